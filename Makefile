@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+KERNELS := $(shell find native -name '*.[ch]') native/build.py
+
+.PHONY: demo test lint bench clean
+
+demo: .venv/built
+	$(BIN)/python docs/examples/collect_docstrings.py build/docstrings
+	$(BIN)/chares -n 2 --dir build/docstrings/run --fresh train docs/examples/docstrings.py
+
+test: .venv/built .venv/extra-test
+	$(BIN)/pytest
+
+lint: .venv/built .venv/extra-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/built .venv/extra-bench
+	$(BIN)/python benchmarks/svm_speed.py
+	$(BIN)/python benchmarks/svm_strategies.py
+	$(BIN)/python benchmarks/svm_convergence.py
+
+clean:
+	rm -rf .venv build chares.egg-info native/*.so
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/built: pyproject.toml $(KERNELS) | $(BIN)/python
+	$(PIP) --editable .
+	touch $@
+
+.venv/extra-%: pyproject.toml | .venv/built
+	$(PIP) --editable '.[$*]'
+	touch $@

@@ -1,0 +1,99 @@
+"""Hands NumPy arrays to C, which trusts their type and layout."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.native._kernels import ffi
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Ints = NDArray[np.int32]
+Longs = NDArray[np.int64]
+
+_DTYPES = {
+    "float": np.dtype(np.float32),
+    "double": np.dtype(np.float64),
+    "uint8_t": np.dtype(np.uint8),
+    "int32_t": np.dtype(np.int32),
+    "int64_t": np.dtype(np.int64),
+}
+_CACHE_LINE = 64
+_HUGE_PAGE = 2 << 20
+
+
+def pointer(c_type: str, array: NDArray[Any]) -> Any:
+    """The array's address, valid for as long as the array lives."""
+    if array.dtype != _DTYPES[c_type]:
+        raise TypeError(f"the kernel takes {_DTYPES[c_type]}, not {array.dtype}")
+    return ffi.from_buffer(f"{c_type}[]", array)
+
+
+def aligned_zeros(shape: tuple[int, ...]) -> Floats:
+    """Zeros for weights that are read at random.
+
+    They start on a cache line, so that no row of 16 floats straddles two. Large ones are padded
+    to whole huge pages, which NumPy asks the system for, so that they do not thrash the TLB.
+    """
+    size = 4 * math.prod(shape)
+    unit = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE
+    room = np.empty((math.ceil(size / unit) + 1) * unit, np.uint8)
+    start = -room.ctypes.data % unit
+    zeros = room[start : start + size].view(np.float32).reshape(shape)
+    zeros.fill(0)
+    return zeros
+
+
+def aligned_copy(array: Floats) -> Floats:
+    copy = aligned_zeros(array.shape)
+    copy[...] = array
+    return copy
+
+
+def offsets_of(sizes: Any) -> Longs:
+    """Where each of several runs starts, and the last ends, when they are laid end to end."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def pick_runs(offsets: Longs, chosen: NDArray[np.integer]) -> tuple[Longs, Longs]:
+    """The offsets of the chosen runs once packed together, and the positions of their items."""
+    starts = offsets[chosen]
+    sizes = offsets[chosen + 1] - starts
+    packed = offsets_of(sizes)
+    return packed, np.repeat(starts - packed[:-1], sizes) + np.arange(packed[-1])
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Sparse rows. Within a row the ids ascend; `values` is None when all are 1."""
+
+    offsets: Longs
+    ids: Ints
+    values: Floats | None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def take(self, chosen: NDArray[np.integer]) -> "Rows":
+        offsets, positions = pick_runs(self.offsets, chosen)
+        values = None if self.values is None else self.values[positions]
+        return Rows(offsets, self.ids[positions], values)
+
+    def renumber(self, new_ids: Ints) -> "Rows":
+        """Replaces each id `i` by `new_ids[i]`, and drops it where that is negative."""
+        ids = new_ids[self.ids]
+        kept = ids >= 0
+        if kept.all():
+            return Rows(self.offsets, ids, self.values)
+        values = None if self.values is None else self.values[kept]
+        return Rows(offsets_of(kept)[self.offsets], ids[kept], values)
+
+    def as_c(self) -> Any:
+        values = ffi.NULL if self.values is None else pointer("float", self.values)
+        fields = len(self), pointer("int64_t", self.offsets), pointer("int32_t", self.ids), values
+        return ffi.new("Rows *", fields)

@@ -1,0 +1,29 @@
+"""Picks the kernels' instruction set at run time."""
+
+import os
+from typing import Any
+
+from chares.native._kernels import ffi, lib
+
+
+def instruction_sets() -> dict[str, Any]:
+    """The kernel tables that this processor can run, by name, fastest first."""
+    tables = {
+        "avx512": lib.avx512_kernels(),
+        "avx2": lib.avx2_kernels(),
+        "baseline": lib.baseline_kernels(),
+    }
+    return {name: table for name, table in tables.items() if table != ffi.NULL}
+
+
+def instruction_set() -> str:
+    """The fastest instruction set, unless `CHARES_ISA` names another."""
+    usable = list(instruction_sets())
+    name = os.environ.get("CHARES_ISA") or usable[0]
+    if name not in usable:
+        raise ValueError(f"CHARES_ISA is {name!r}, but this processor runs {', '.join(usable)}")
+    return name
+
+
+def kernels() -> Any:
+    return instruction_sets()[instruction_set()]

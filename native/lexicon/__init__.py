@@ -1,0 +1,65 @@
+"""Sets of byte strings, held as two arrays so that they can be mapped from a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import Longs, offsets_of, pick_runs, pointer
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Key `i` is `data[offsets[i] : offsets[i + 1]]`."""
+
+    offsets: Longs
+    data: NDArray[np.uint8]
+
+    @staticmethod
+    def of(keys: Sequence[bytes]) -> "Keys":
+        sizes = np.fromiter(map(len, keys), np.int64, len(keys))
+        return Keys(offsets_of(sizes), np.frombuffer(b"".join(keys), np.uint8))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def key(self, index: int) -> bytes:
+        return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
+
+    def between(self, start: int, stop: int) -> "Keys":
+        offsets = self.offsets[start : stop + 1]
+        return Keys(offsets - offsets[0], self.data[offsets[0] : offsets[-1]])
+
+    def take(self, chosen: NDArray[np.integer]) -> "Keys":
+        offsets, positions = pick_runs(self.offsets, chosen)
+        return Keys(offsets, self.data[positions])
+
+    def find(self, wanted: "Keys") -> Longs:
+        """Each wanted key's position in these sorted keys, or -1 - (where it would go)."""
+        places = np.empty(len(wanted), np.int64)
+        lib.find_keys(pointer("int64_t", places), self.as_c(), wanted.as_c())
+        return places
+
+    def as_c(self) -> Any:
+        fields = len(self), pointer("int64_t", self.offsets), pointer("uint8_t", self.data)
+        return ffi.new("Keys *", fields)
+
+
+def merge(a: Keys, a_counts: Longs, b: Keys, b_counts: Longs) -> tuple[Keys, Longs]:
+    """The union of two sorted sets, with the counts of equal keys added."""
+    offsets = np.empty(len(a) + len(b) + 1, np.int64)
+    data = np.empty(len(a.data) + len(b.data), np.uint8)
+    counts = np.empty(len(a) + len(b), np.int64)
+    size = lib.merge_keys(
+        pointer("int64_t", offsets),
+        pointer("uint8_t", data),
+        pointer("int64_t", counts),
+        a.as_c(),
+        pointer("int64_t", a_counts),
+        b.as_c(),
+        pointer("int64_t", b_counts),
+    )
+    return Keys(offsets[: size + 1], data[: offsets[size]]), counts[:size]

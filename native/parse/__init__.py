@@ -1,0 +1,61 @@
+"""Parsers of the text formats that are too large to read in Python."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import Doubles, Longs, Rows, pointer
+
+_FAULTS = {
+    lib.LIBSVM_BAD_LABEL: "expected a number as the label, found {token!r}",
+    lib.LIBSVM_BAD_PAIR: "expected index:value, found {token!r}",
+    lib.LIBSVM_BAD_VALUE: "the value in {token!r} is not a finite number within ±3.4e38",
+    lib.LIBSVM_BIG_INDEX: "the index in {token!r} is past the limit of 2,147,483,647",
+    lib.LIBSVM_REPEATED_INDEX: "index {repeated} occurs twice",
+    lib.LIBSVM_BAD_QID: "expected qid: and a whole number, found {token!r}",
+}
+
+
+class ParseError(ValueError):
+    """A fault on a line, counted from 0."""
+
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(reason)
+        self.line = line
+
+
+@dataclass(frozen=True)
+class Libsvm:
+    """`Libsvm` in kernels.h. The ids of `rows` are the indices as written."""
+
+    rows: Rows
+    labels: Doubles
+    groups: Longs
+    lines: Longs
+
+
+def parse_libsvm(text: bytes) -> Libsvm:
+    if not text.endswith(b"\n"):
+        text += b"\n"
+    characters = np.frombuffer(text, np.uint8)
+    room = np.count_nonzero(characters == ord("\n"))
+    labels = np.empty(room, np.float64)
+    groups, lines, offsets = np.empty((3, room + 1), np.int64)
+    entries = np.empty(np.count_nonzero(characters == ord(":")), [("id", "i4"), ("value", "f4")])
+    out = ffi.new("Libsvm *")
+    out.labels, out.groups = pointer("double", labels), pointer("int64_t", groups)
+    out.lines, out.offsets = pointer("int64_t", lines), pointer("int64_t", offsets)
+    out.entries = ffi.from_buffer("Entry[]", entries)
+
+    if fault := lib.parse_libsvm(out, text, len(text)):
+        token = re.split(rb"[ \t\r\n]", text[out.fault_at : out.fault_at + 40])[0]
+        shown = token.decode(errors="backslashreplace")
+        raise ParseError(out.fault_line, _FAULTS[fault].format(token=shown, repeated=out.repeated))
+
+    count = out.rows
+    entries = entries[: offsets[count]]
+    values = None if (entries["value"] == 1).all() else entries["value"].copy()
+    rows = Rows(offsets[: count + 1], entries["id"].copy(), values)
+    return Libsvm(rows, labels[:count], groups[:count], lines[:count])

@@ -1,0 +1,48 @@
+/* Vectors for kernels that are written once and compiled for each instruction set.
+ *
+ * A file in isa/ defines LANES, the floats in its widest register, and TARGET, its function
+ * attribute. A kernel never uses a vector wider than LANES: compilers split those badly. */
+#ifndef CHARES_SIMD_H
+#define CHARES_SIMD_H
+#include <stdint.h>
+
+#define KERNEL static TARGET
+#define INLINE static inline __attribute__((always_inline)) TARGET
+
+#define PASTE_(a, b) a##b
+#define PASTE(a, b) PASTE_(a, b)
+
+/* Floats<n> and Mask<n> hold n lanes, and may be loaded from any address of a float. */
+#define DEFINE_VECTORS(n)                                                                 \
+    typedef float Floats##n __attribute__((vector_size(4 * n), aligned(4), may_alias));   \
+    typedef int32_t Mask##n __attribute__((vector_size(4 * n), aligned(4), may_alias));   \
+    INLINE Floats##n choose##n(Mask##n where, Floats##n yes, Floats##n no) {              \
+        return (Floats##n)((where & (Mask##n)yes) | (~where & (Mask##n)no));              \
+    }                                                                                     \
+    INLINE Floats##n larger##n(Floats##n a, Floats##n b) { return choose##n(a > b, a, b); }  \
+    INLINE Floats##n smaller##n(Floats##n a, Floats##n b) { return choose##n(a < b, a, b); } \
+    INLINE int any##n(Mask##n mask) {                                                     \
+        int32_t bits = 0;                                                                 \
+        for (int k = 0; k < n; k++) bits |= mask[k];                                      \
+        return bits != 0;                                                                 \
+    }
+
+DEFINE_VECTORS(1)
+DEFINE_VECTORS(4)
+#if LANES >= 8
+DEFINE_VECTORS(8)
+#endif
+#if LANES >= 16
+DEFINE_VECTORS(16)
+#endif
+
+typedef PASTE(Floats, LANES) Widest;
+
+INLINE float sum_lanes(Widest vector) {
+    Floats4 quarter = {0};
+    for (int k = 0; k < LANES; k += 4)
+        quarter += (Floats4){vector[k], vector[k + 1], vector[k + 2], vector[k + 3]};
+    return (quarter[0] + quarter[2]) + (quarter[1] + quarter[3]);
+}
+
+#endif

@@ -1,0 +1,1 @@
+"""What makes the programming model work. Private: import `chares` instead."""
