@@ -1,0 +1,5 @@
+import sys
+
+from chares.cli import main
+
+sys.exit(main())

@@ -1,0 +1,79 @@
+"""The `chares` command: the global flags, and the choice of subcommand."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from chares.runtime.job import ending
+from chares.runtime.job.settings import Settings, parse_ranks, parse_seconds
+
+# Each module has `main(arguments)`, and is imported only when its command is used.
+_COMMANDS = {
+    "run": ("chares.cli.run", "run an actor program"),
+    "train": ("chares.learners.commands.train", "build what is out of date in a spec"),
+    "plan": ("chares.learners.commands.plan", "show a spec's stages and chares"),
+    "eval": ("chares.learners.commands.evaluate", "score a trained spec on labelled data"),
+    "predict": ("chares.learners.commands.predict", "apply a trained spec to new data"),
+}
+
+
+def main() -> int:
+    options = _parser().parse_args()
+    Settings(options.ranks, options.dir, options.checkpoint_every, options.start).export()
+    try:
+        importlib.import_module(_COMMANDS[options.command][0]).main(options.arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `chares predict … | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (Exception, KeyboardInterrupt) as error:
+        return ending.conclude(error)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    listing = "\n".join(f"  {name:<9}{summary}" for name, (_, summary) in _COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="chares",
+        description="Actors and declarative learners on MPI. Global flags come before the command.",
+        epilog=f"commands (each takes --help):\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "-n", "--ranks", type=_explained(parse_ranks), help="default: one for each usable core"
+    )
+    parser.add_argument(
+        "--dir",
+        type=lambda text: Path(text).absolute(),
+        help="for checkpoints, caches and models; default: under .chares/ beside the program",
+    )
+    parser.add_argument(
+        "--checkpoint-every",
+        type=_explained(parse_seconds),
+        metavar="SECONDS",
+        help="overrides the program's interval; 0 saves at every chance",
+    )
+    start = parser.add_mutually_exclusive_group()
+    for name, effect in [
+        ("fresh", "ignore checkpoints and caches, and start again"),
+        ("resume", "go on from a checkpoint although the program has changed"),
+    ]:
+        start.add_argument(f"--{name}", dest="start", action="store_const", const=name, help=effect)
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="…", help=argparse.SUPPRESS)
+    return parser
+
+
+def _explained(parse: Callable[[str], float]) -> Callable[[str], float]:
+    """argparse replaces the message of a ValueError with one of its own."""
+
+    def convert(text: str) -> float:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert

@@ -1,0 +1,21 @@
+"""`chares run APP.py [ARGS]`"""
+
+import argparse
+import runpy
+import sys
+from pathlib import Path
+
+import chares
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="chares run", description="Runs an actor program.")
+    parser.add_argument("program", type=Path, metavar="APP.py")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
+    program = parser.parse_args(arguments[:1]).program
+    if not program.is_file():
+        raise chares.InputError(f"{program}: no such file")
+    chares.launch()
+    sys.argv = arguments
+    sys.path.insert(0, str(program.absolute().parent))
+    runpy.run_path(str(program.absolute()), run_name="__main__")

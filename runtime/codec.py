@@ -1,0 +1,233 @@
+"""Turns values into msgpack and raw arrays, and back. Nothing is pickled.
+
+A type that msgpack lacks is written as the one-entry map `{extension(code): parts}`. The parts
+are ordinary msgpack, so one packer does the whole value and its nesting limit covers all of it.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+import msgpack
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.typing import NDArray
+
+from chares.runtime.names import find_class, name_of
+
+Buffer = NDArray[np.uint8]
+
+# Immutable and native to msgpack, so these need no copy until they leave the rank.
+ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+
+SENDABLE = (
+    "None, numbers, strings, bytes, lists, tuples, dicts, sets, dataclasses, "
+    "NumPy arrays and scalars, and proxies"
+)
+
+# An array smaller than this is cheaper inside the envelope than in a message of its own.
+INLINE_BYTES = 2048
+
+# Checkpoints hold these codes, so their meanings never change.
+_TAGS = [msgpack.ExtType(code, b"") for code in range(10)]
+_TUPLE, _SET, _FROZENSET, _ARRAY, _SCALAR, _RECORD, _NAMED_TUPLE, _HANDLE, _BIG, _COMPLEX = _TAGS
+_PLAIN_TAGS: dict[type, Any] = {tuple: _TUPLE, set: _SET, frozenset: _FROZENSET}
+
+
+class Parcel:
+    """An encoded value: the envelope, and the large arrays that travel beside it."""
+
+    __slots__ = ("buffers", "data")
+
+    def __init__(self, data: bytes, buffers: list[Buffer]) -> None:
+        self.data = data
+        self.buffers = buffers
+
+
+class Handle:
+    """A reference that travels as a few plain values. Its one direct subclass is the proxy."""
+
+    __slots__ = ()
+    kind: ClassVar[type["Handle"]]
+
+    def __chares_parts__(self) -> list[Any]:
+        raise NotImplementedError
+
+    @classmethod
+    def __chares_build__(cls, parts: list[Any]) -> Self:
+        raise NotImplementedError
+
+
+class UnsendableError(TypeError):
+    """`reason` says what is wrong with the value that `path` leads to."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(f"{path} {reason}")
+        self.path, self.reason = path, reason
+
+    def named(self, name: str, of: str) -> TypeError:
+        return TypeError(f"{name}{self.path} {of} {self.reason}")
+
+
+def encode(value: object, *, copy: bool = True) -> Parcel:
+    """Without `copy`, the parcel's buffers are views that the value's owner can still change."""
+    try:
+        return _encode(value, copy)
+    except TypeError:
+        path, culprit = _find_culprit(value)
+        what = type(culprit).__qualname__
+        if isinstance(culprit, np.ndarray):
+            what += f" of dtype {culprit.dtype}"
+        reason = f"has the type {what}, which cannot be sent or saved; use {SENDABLE}"
+        raise UnsendableError(path, reason) from None
+    except ValueError as error:
+        reason = f"contains itself, or is too large or too deeply nested to send ({error})"
+        raise UnsendableError("", reason) from None
+
+
+def decode(parcel: Parcel, *, shared: bool = False) -> Any:
+    """Unless the parcel is `shared`, the value takes over its buffers."""
+
+    def build_array(parts: list[Any]) -> NDArray[Any]:
+        description, shape, transposed, data = parts
+        if isinstance(data, bytes):
+            buffer = np.frombuffer(data, np.uint8).copy()
+        else:
+            buffer = parcel.buffers[data].copy() if shared else parcel.buffers[data]
+        dtype = descr_to_dtype(description)
+        if dtype.hasobject:
+            raise ValueError("an array of Python objects cannot be decoded")
+        array: NDArray[Any] = np.ndarray(shape, dtype, buffer)
+        return array.T if transposed else array
+
+    def find_builder(code: int, _: bytes) -> _Builder:
+        return _Builder(build_array) if code == _ARRAY.code else _BUILDERS[code]
+
+    return msgpack.unpackb(
+        parcel.data,
+        ext_hook=find_builder,
+        object_hook=_build_if_tagged,
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+    )
+
+
+def _encode(value: object, copy: bool) -> Parcel:
+    buffers: list[Buffer] = []
+
+    def array_parts(array: NDArray[Any]) -> list[Any]:
+        if array.dtype.hasobject:
+            raise TypeError
+        # Keeping Fortran order keeps the order of later sums, and so their bits.
+        transposed = array.flags.f_contiguous and not array.flags.c_contiguous
+        if transposed:
+            array = array.T
+        data: bytes | int = len(buffers)
+        if array.nbytes < INLINE_BYTES:
+            data = array.tobytes()
+        else:
+            packed = np.array(array, order="C", copy=copy or None)
+            buffers.append(packed.reshape(-1).view(np.uint8))
+        return [dtype_to_descr(array.dtype), list(array.shape), transposed, data]
+
+    def tagged(item: Any) -> dict[Any, Any]:
+        kind = type(item)
+        if kind in _PLAIN_TAGS:
+            return {_PLAIN_TAGS[kind]: list(item)}
+        if kind is np.ndarray or kind is np.memmap:
+            return {_ARRAY: array_parts(item)}
+        if isinstance(item, Handle):
+            return {_HANDLE: item.__chares_parts__()}
+        if isinstance(item, np.generic):
+            return {_SCALAR: np.asarray(item)}
+        if dataclasses.is_dataclass(kind):
+            return {_RECORD: [name_of(kind), _attributes(item)]}
+        if _is_named_tuple(kind):
+            return {_NAMED_TUPLE: [name_of(kind), list(item)]}
+        if kind is int:
+            return {_BIG: hex(item)}
+        if kind is complex:
+            return {_COMPLEX: [item.real, item.imag]}
+        raise TypeError
+
+    data = msgpack.packb(
+        value, default=tagged, strict_types=True, unicode_errors="surrogatepass", buf_size=1024
+    )
+    return Parcel(data, buffers)
+
+
+def _attributes(record: Any) -> dict[str, Any]:
+    if hasattr(record, "__dict__"):
+        return dict(vars(record))
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+
+
+def _find_culprit(value: object) -> tuple[str, object]:
+    for step, part in _parts(value):
+        try:
+            _encode(part, copy=False)
+        except TypeError:
+            path, culprit = _find_culprit(part)
+            return step + path, culprit
+    return "", value
+
+
+def _parts(value: Any) -> Iterator[tuple[str, object]]:
+    if type(value) is dict:
+        for key, item in value.items():
+            yield from ((f"[{key!r}]", key), (f"[{key!r}]", item))
+    elif type(value) in (list, tuple) or _is_named_tuple(type(value)):
+        yield from ((f"[{at}]", item) for at, item in enumerate(value))
+    elif type(value) in (set, frozenset):
+        yield from (("{…}", item) for item in value)
+    elif dataclasses.is_dataclass(type(value)):
+        yield from ((f".{name}", item) for name, item in _attributes(value).items())
+
+
+class _Builder:
+    __slots__ = ("build",)
+
+    def __init__(self, build: Callable[[Any], object]) -> None:
+        self.build = build
+
+
+def _build_if_tagged(entries: dict[Any, Any]) -> object:
+    if len(entries) == 1:
+        [(key, parts)] = entries.items()
+        if type(key) is _Builder:
+            return key.build(parts)
+    return entries
+
+
+def _build_record(parts: list[Any]) -> object:
+    kind = find_class(parts[0])
+    if not dataclasses.is_dataclass(kind):
+        raise TypeError(f"{parts[0]} is not a dataclass")
+    record: object = object.__new__(kind)
+    for name, value in parts[1].items():
+        object.__setattr__(record, name, value)
+    return record
+
+
+def _build_named_tuple(parts: list[Any]) -> object:
+    kind = find_class(parts[0])
+    if not _is_named_tuple(kind):
+        raise TypeError(f"{parts[0]} is not a named tuple")
+    return tuple.__new__(kind, parts[1])
+
+
+_BUILDERS = {
+    _TUPLE.code: _Builder(tuple),
+    _SET.code: _Builder(set),
+    _FROZENSET.code: _Builder(frozenset),
+    _SCALAR.code: _Builder(lambda array: array[()]),
+    _RECORD.code: _Builder(_build_record),
+    _NAMED_TUPLE.code: _Builder(_build_named_tuple),
+    _HANDLE.code: _Builder(lambda parts: Handle.kind.__chares_build__(parts)),
+    _BIG.code: _Builder(lambda digits: int(digits, 16)),
+    _COMPLEX.code: _Builder(lambda parts: complex(*parts)),
+}

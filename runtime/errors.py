@@ -1,0 +1,77 @@
+"""The runtime's own exceptions, and how any exception travels between chares."""
+
+import traceback
+from typing import Any
+
+from chares.runtime.codec import Parcel, UnsendableError, decode, encode
+from chares.runtime.names import find_class, name_of
+
+
+class InputError(ValueError):
+    """Bad usage or input. The command prints the message alone, and exits with this status."""
+
+    exit_status = 2
+
+
+class DeadlockError(RuntimeError):
+    """Nothing is running or on its way, and some coroutine still waits."""
+
+
+class RemoteError(Exception):
+    """The `__cause__` of an exception from a chare: the traceback of where it was raised."""
+
+
+class Failure(Parcel):
+    """An encoded exception."""
+
+    __slots__ = ()
+
+
+def capture(error: BaseException, where: str) -> Failure:
+    classes = [cls for cls in type(error).__mro__ if issubclass(cls, BaseException)]
+    # Unlike `args`, these include an OSError's file name.
+    arguments = _builtin_base(type(error)).__reduce__(error)[1]
+    if not _is_sendable(arguments):
+        arguments = (str(error),)
+    attributes = {name: value for name, value in vars(error).items() if _is_sendable(value)}
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("chares.runtime."):
+        frames = frames.tb_next
+    trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    names = [name_of(cls) for cls in classes]
+    parcel = encode([names, arguments, attributes, f"in {where}\n{trace}"])
+    return Failure(parcel.data, parcel.buffers)
+
+
+def rebuild(failure: Failure) -> BaseException:
+    """The same exception, or its nearest base class that this rank can make."""
+    names, arguments, attributes, trace = decode(failure, shared=True)
+    error = BaseException(*arguments)
+    for name in names:
+        try:
+            cls: Any = find_class(name)
+            # The class's own constructor may take other arguments than those it passes up.
+            base = _builtin_base(cls)
+            made = base.__new__(cls, *arguments)
+            base.__init__(made, *arguments)
+            vars(made).update(attributes)
+            str(made)
+        except Exception:
+            continue
+        error = made
+        break
+    error.__cause__ = RemoteError(trace)
+    return error
+
+
+def _builtin_base(cls: type) -> Any:
+    bases = (base for base in cls.__mro__ if issubclass(base, BaseException))
+    return next(base for base in bases if base.__module__ == "builtins")
+
+
+def _is_sendable(value: object) -> bool:
+    try:
+        encode(value, copy=False)
+    except UnsendableError:
+        return False
+    return True

@@ -1,0 +1,95 @@
+"""What a coroutine waits for, and the record of a coroutine that is waiting."""
+
+from collections.abc import Callable, Coroutine, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from chares.runtime.errors import Failure, rebuild
+from chares.runtime.placement import Family
+
+# A method of one chare, or of a whole family where the index is None.
+Site = tuple[Family, int | None, str]
+
+
+def describe(site: Site) -> str:
+    family, index, method = site
+    return f"{family.label(index)}.{method}"
+
+
+class Future:
+    """A value or a failure that is on its way."""
+
+    __slots__ = ("__weakref__", "done", "failure", "on_heard", "source", "value", "watchers")
+
+    def __init__(self, source: "Site | str | Sequence[Future]") -> None:
+        self.source = source
+        self.done = False
+        self.value: Any = None
+        self.failure: Failure | None = None
+        self.watchers: list[Callable[[Future], None]] = []
+        self.on_heard: Callable[[], object] | None = None
+
+    def __await__(self) -> Generator["Future", None, Any]:
+        if not self.done:
+            yield self
+        if self.failure is not None:
+            self._hear()
+            raise rebuild(self.failure)
+        return self.value
+
+    def __repr__(self) -> str:
+        return f"<call to {self.awaited()}; await it for the result>"
+
+    def finish(self, value: Any = None, failure: Failure | None = None) -> None:
+        self.done, self.value, self.failure = True, value, failure
+        for watcher in self.watchers:
+            watcher(self)
+        self.watchers.clear()
+
+    def watch(self, watcher: Callable[["Future"], None]) -> None:
+        if self.done:
+            self._hear()
+            watcher(self)
+        else:
+            self.watchers.append(watcher)
+
+    def awaited(self) -> str:
+        if isinstance(self.source, str):
+            return self.source
+        if isinstance(self.source, tuple):
+            return describe(self.source)
+        return ", ".join([part.awaited() for part in self.source if not part.done][:3])
+
+    def _hear(self) -> None:
+        if self.on_heard is not None:
+            self.on_heard()
+
+
+def gather_into(whole: Future, parts: list[Future], fail: Callable[[Failure], None]) -> None:
+    """Finishes `whole` with every part's value in order, or calls `fail` at the first failure."""
+    missing = len(parts)
+
+    def arrive(part: Future) -> None:
+        nonlocal missing
+        missing -= 1
+        if whole.done:
+            return
+        if part.failure is not None:
+            fail(part.failure)
+        elif not missing:
+            whole.finish([each.value for each in parts])
+
+    for part in parts:
+        part.watch(arrive)
+    if not parts:
+        whole.finish([])
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    """A running `async` method. `deliver` takes its result or its `Failure`."""
+
+    coroutine: Coroutine[Any, Any, Any]
+    site: Site
+    deliver: Callable[[Any], None]
+    waiting: Future | None = None

@@ -1,0 +1,178 @@
+"""Checkpoint files. docs/architecture.md describes the format.
+
+Every rank writes its chares to a part file of its own, in chunks. Rank 0 then lists the chunks in
+a manifest, and renames the folder: until that rename, the previous checkpoint is the current one.
+"""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import msgpack
+import numpy as np
+import xxhash
+
+from chares.runtime.codec import Parcel
+from chares.runtime.errors import InputError
+from chares.runtime.job.directory import discard
+from chares.runtime.job.identity import Identity
+
+FORMAT_VERSION = 1
+
+# A rank reads each chunk that holds any of its chares, so chunks are kept small.
+_CHUNK_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The saved states of some of one family's chares, or the arguments of a group."""
+
+    family: list[Any]
+    first: int
+    last: int
+    part: str
+    offset: int
+    head_size: int
+    size: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    identity: Identity
+    next_id: int
+    chunks: list[Chunk]
+
+
+def damaged(path: Path, reason: str) -> InputError:
+    return InputError(
+        f"the checkpoint file {path} is damaged ({reason}); start again with chares --fresh"
+    )
+
+
+class Checkpoints:
+    """The numbered checkpoints in a run's directory. Only rank 0 uses this."""
+
+    def __init__(self, directory: Path) -> None:
+        self.root = directory / "checkpoints"
+
+    def current(self) -> Path | None:
+        numbered = [path for path in self.root.glob("*") if path.name.isdecimal()]
+        return max(numbered, key=lambda path: int(path.name), default=None)
+
+    def begin(self) -> Path:
+        draft = self.root / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        return draft
+
+    def commit(self, draft: Path, manifest: Manifest) -> None:
+        body = json.dumps({"version": FORMAT_VERSION, **asdict(manifest)})
+        with (draft / "manifest").open("w", encoding="ascii") as file:
+            file.write(f"{body}\n{xxhash.xxh3_64_hexdigest(body.encode())}\n")
+            file.flush()
+            os.fsync(file.fileno())
+        _sync_folder(draft)
+        previous = self.current()
+        final = self.root / str(int(previous.name) + 1 if previous else 1)
+        draft.rename(final)
+        _sync_folder(self.root)
+        for stale in set(self.root.iterdir()) - {final}:
+            shutil.rmtree(stale)
+
+    def discard(self) -> None:
+        discard(self.root)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / "manifest"
+    if not path.is_file():
+        raise damaged(path, "it is missing")
+    body, _, checksum = path.read_bytes().rstrip().rpartition(b"\n")
+    if xxhash.xxh3_64_hexdigest(body).encode() != checksum:
+        raise damaged(path, "its checksum does not match")
+    fields = json.loads(body)
+    if fields["version"] > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has checkpoint format {fields['version']}, and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade chares, or start again with chares --fresh"
+        )
+    chunks = [Chunk(**chunk) for chunk in fields["chunks"]]
+    return Manifest(fields["identity"], fields["next_id"], chunks)
+
+
+def write_part(
+    path: Path, families: Iterable[tuple[list[Any], Iterable[tuple[int, Parcel]]]]
+) -> list[Chunk]:
+    with path.open("wb") as file:
+        chunks = [
+            _write_chunk(file, path.name, family, states)
+            for family, members in families
+            for states in _chunked(members)
+        ]
+        file.flush()
+        os.fsync(file.fileno())
+    return chunks
+
+
+def read_chunk(folder: Path, chunk: Chunk) -> list[tuple[int, Parcel]]:
+    path = folder / Path(chunk.part).name
+    if not path.is_file() or path.stat().st_size < chunk.offset + chunk.size:
+        raise damaged(path, "it is missing or cut short")
+    with path.open("rb") as file:
+        file.seek(chunk.offset)
+        head = file.read(chunk.head_size)
+        # The head gives the sizes of the arrays, so it is checked before they are allocated.
+        if xxhash.xxh3_64_hexdigest(head) != chunk.checksum:
+            raise damaged(path, "its checksum does not match")
+        states = []
+        for index, data, arrays in msgpack.unpackb(head):
+            buffers = [np.empty(size, np.uint8) for size, _ in arrays]
+            for buffer, (_, checksum) in zip(buffers, arrays, strict=True):
+                file.readinto(buffer.data)
+                if xxhash.xxh3_64_intdigest(buffer.data) != checksum:
+                    raise damaged(path, "an array's checksum does not match")
+            states.append((index, Parcel(data, buffers)))
+    return states
+
+
+def _chunked(members: Iterable[tuple[int, Parcel]]) -> Iterator[list[tuple[int, Parcel]]]:
+    states, size = [], 0
+    for index, parcel in members:
+        states.append((index, parcel))
+        size += len(parcel.data) + sum(map(len, parcel.buffers))
+        if size >= _CHUNK_BYTES:
+            yield states
+            states, size = [], 0
+    if states:
+        yield states
+
+
+def _write_chunk(
+    file: BinaryIO, part: str, family: list[Any], states: list[tuple[int, Parcel]]
+) -> Chunk:
+    def summary(parcel: Parcel) -> list[tuple[int, int]]:
+        return [(len(buffer), xxhash.xxh3_64_intdigest(buffer.data)) for buffer in parcel.buffers]
+
+    head = msgpack.packb([(index, parcel.data, summary(parcel)) for index, parcel in states])
+    offset = file.tell()
+    file.write(head)
+    for _, parcel in states:
+        for buffer in parcel.buffers:
+            file.write(buffer.data)
+    indices = [index for index, _ in states]
+    checksum = xxhash.xxh3_64_hexdigest(head)
+    size = file.tell() - offset
+    return Chunk(family, min(indices), max(indices), part, offset, len(head), size, checksum)
+
+
+def _sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

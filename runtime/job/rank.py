@@ -1,0 +1,151 @@
+"""One rank's life: step until rank 0 says that the job is over, then leave together."""
+
+import math
+import time
+from typing import Any
+
+from chares.runtime import scheduler
+from chares.runtime.errors import Failure, capture, rebuild
+from chares.runtime.futures import Future
+from chares.runtime.job import ending
+from chares.runtime.job.conductor import Conductor, Program
+from chares.runtime.job.steward import STEWARDS, Steward
+from chares.runtime.job.watchman import ECHO, WAVE, Watchman
+from chares.runtime.post import Record
+from chares.runtime.protocols.quiescence import Counts
+from chares.runtime.transport import Transport
+from chares.runtime.transport.simulated import Network
+from chares.runtime.values import pack_result, unpack_result
+
+FAIL, STOP = "fail", "stop"
+
+# How long a failed job waits for ranks that are busy in a method, before it kills them.
+_GRACE_SECONDS = 2.0
+
+# The rank that is running in this process, if one is.
+running: "Rank | None" = None
+
+
+def current() -> "Rank":
+    scheduler.current()
+    assert running is not None
+    return running
+
+
+class Rank:
+    def __init__(self, transport: Transport, program: Program) -> None:
+        self.transport, self.program = transport, program
+        self.scheduler = scheduler.Scheduler(transport, self._on_signal, self._on_fatal)
+        self.steward = Steward(self.scheduler)
+        self.conductor = Conductor(program, self.steward) if transport.rank == 0 else None
+        self._watchman = Watchman(self.steward, self.conductor)
+        self._failure: Failure | None = None
+        self._give_up_at = math.inf
+        self._stopped = False
+        self._outcome: object = None
+        if self.conductor is not None:
+            conduct = self.scheduler.spawn(self.conductor.conduct(), (STEWARDS, 0, "conduct"))
+            conduct.watch(self._on_conducted)
+
+    def step(self) -> bool:
+        """Does a little work, or waits for some. False once the job is over."""
+        global running
+        running, scheduler.running = self, self.scheduler
+        try:
+            self._step()
+        except BaseException as error:  # Ctrl-C, sys.exit in a method, or a fault of our own
+            self._on_fatal(capture(error, f"rank {self.transport.rank}"))
+        finally:
+            running = scheduler.running = None
+        return not self._stopped
+
+    def leave(self) -> Any:
+        """Returns the result of `main`, or raises the job's exception, on every rank alike."""
+        failed = type(self._outcome) is Failure
+        together = self._give_up_at == math.inf and self.transport.close(
+            self.transport.clock() + _GRACE_SECONDS if failed else math.inf
+        )
+        if self.conductor is not None:
+            self.conductor.directory.release()
+        self._close_coroutines()
+        if not isinstance(self._outcome, Failure):
+            return unpack_result(self._outcome)
+        error = rebuild(self._outcome)
+        if not together:
+            # Rank 0 speaks for the job, unless it is the one that is too busy to.
+            if self._give_up_at == math.inf and self.transport.rank != 0:
+                time.sleep(_GRACE_SECONDS + self.transport.rank / 4)
+            self.transport.abort(ending.report(error) or 1)
+        ending.agree_on(error, speaks=self.transport.rank == 0)
+        raise error
+
+    def _step(self) -> None:
+        if self._failure is not None:
+            self._announce(self._failure)
+        elif not self.scheduler.work() and not self.scheduler.halted:
+            until = self._watchman.idle()
+            if not self.scheduler.queue:
+                timers = self.scheduler.timers
+                self.transport.wait(min(until, timers[0][0]) if timers else until)
+        if self.steward.awaiting_quiet:
+            self._watchman.enforce_deadlines()
+
+    def _announce(self, failure: Failure) -> None:
+        """Rank 0 picks one failure for the whole job, so that there is one message."""
+        if self.conductor is not None:
+            self._stop(failure)
+            return
+        if self._give_up_at == math.inf:
+            self.scheduler.post.signal(0, (FAIL, failure))
+            self._give_up_at = self.transport.clock() + _GRACE_SECONDS + self.transport.rank / 4
+        self.scheduler.post.collect(self._on_signal)
+        if self._stopped:
+            return
+        if self.transport.clock() >= self._give_up_at:
+            self._stopped, self._outcome = True, failure
+        else:
+            self.transport.wait(self._give_up_at)
+
+    def _on_fatal(self, failure: Failure) -> None:
+        # The garbage collector can call this at any moment, so it only takes note.
+        self.scheduler.halted = True
+        self._failure = self._failure or failure
+
+    def _on_conducted(self, conduct: Future) -> None:
+        if conduct.failure is not None:
+            self._on_fatal(conduct.failure)
+        elif self._failure is None:
+            self._stop(pack_result((STEWARDS, 0, "conduct"), conduct.value))
+
+    def _on_signal(self, signal: Record) -> None:
+        if signal[0] == WAVE:
+            self._watchman.start_wave()
+        elif signal[0] == ECHO:
+            self._watchman.hear(Counts(*signal[1]))
+        elif signal[0] == FAIL:
+            self._on_fatal(signal[1])
+        else:
+            self._stop(signal[1])
+
+    def _stop(self, outcome: object) -> None:
+        self._stopped = self.scheduler.halted = True
+        self._outcome, self._give_up_at = outcome, math.inf
+        for child in self.scheduler.post.tree.children():
+            self.scheduler.post.signal(child, (STOP, outcome))
+
+    def _close_coroutines(self) -> None:
+        for task in self.scheduler.tasks:
+            try:
+                task.coroutine.close()
+            except Exception:
+                continue  # a `finally` that calls a chare, with the job already over
+
+
+def simulate(program: Program, ranks: int, seed: int) -> Any:
+    """Runs a job of many ranks in this process. The same seed gives the same run."""
+    network = Network(ranks, seed)
+    members = [Rank(transport, program) for transport in network.transports]
+    network.run([member.step for member in members])
+    for member in members[1:]:
+        member._close_coroutines()
+    return members[0].leave()

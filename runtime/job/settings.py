@@ -1,0 +1,60 @@
+"""The command's global flags. They travel in the environment, which every rank inherits."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from chares.runtime.errors import InputError
+
+T = TypeVar("T")
+
+
+def parse_ranks(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise ValueError(f"expected a whole number of at least 1, found {text!r}")
+    return int(text)
+
+
+def parse_seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal():
+        raise ValueError(f"expected a number of seconds, such as 0 or 2.5, found {text!r}")
+    return float(text)
+
+
+def _parse_start(text: str) -> str:
+    if text not in ("fresh", "resume"):
+        raise ValueError(f"expected 'fresh' or 'resume', found {text!r}")
+    return text
+
+
+@dataclass(frozen=True)
+class Settings:
+    ranks: int | None = None
+    dir: Path | None = None
+    checkpoint_every: float | None = None
+    start: str | None = None
+
+    @staticmethod
+    def read() -> "Settings":
+        return Settings(
+            _variable("CHARES_RANKS", parse_ranks),
+            _variable("CHARES_DIR", lambda text: Path(text).absolute()),
+            _variable("CHARES_CHECKPOINT_EVERY", parse_seconds),
+            _variable("CHARES_START", _parse_start),
+        )
+
+    def export(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None:
+                text = f"{value:f}" if isinstance(value, float) else str(value)
+                os.environ[f"CHARES_{name.upper()}"] = text
+
+
+def _variable(name: str, parse: Callable[[str], T]) -> T | None:
+    text = os.environ.get(name)
+    try:
+        return parse(text) if text else None
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None

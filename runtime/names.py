@@ -1,0 +1,30 @@
+"""Names for classes, so that messages and checkpoints can refer to code without holding any."""
+
+import sys
+from weakref import WeakValueDictionary
+
+# Reaches classes defined inside functions, which no walk from a module can.
+_named: WeakValueDictionary[str, type] = WeakValueDictionary()
+
+
+def name_of(cls: type) -> str:
+    name = f"{cls.__module__}:{cls.__qualname__}"
+    _named[name] = cls
+    return name
+
+
+def find_class(name: str) -> type:
+    """The class of that name, if this process has defined it. Nothing is ever imported."""
+    found: object = _named.get(name)
+    if found is None:
+        module, _, path = name.partition(":")
+        found = sys.modules.get(module)
+        for part in path.split("."):
+            # Not getattr: a module's __getattr__ may import.
+            found = getattr(found, "__dict__", {}).get(part)
+    if not isinstance(found, type):
+        raise LookupError(
+            f"the class {name} is not defined on this rank; "
+            "define or import it at the top level of the program, before chares.run"
+        )
+    return found

@@ -1,0 +1,61 @@
+"""Keeps one rank's broadcasts and direct batches in the order that it sent them.
+
+A direct batch takes one hop and a broadcast goes down a tree, so either can overtake the other.
+Each is stamped with how many of the other kind went before it, and waits for them on arrival.
+"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class Stamps:
+    """The sender's side."""
+
+    def __init__(self) -> None:
+        self._broadcasts = 0
+        self._batches: defaultdict[int, int] = defaultdict(int)
+        self._since_broadcast: dict[int, int] = {}
+
+    def for_batch(self, destination: int) -> int:
+        self._batches[destination] += 1
+        self._since_broadcast[destination] = self._batches[destination]
+        return self._broadcasts
+
+    def for_broadcast(self) -> dict[int, int]:
+        """Batch counts, for only the ranks written to since the last broadcast."""
+        self._broadcasts += 1
+        stamp, self._since_broadcast = self._since_broadcast, {}
+        return stamp
+
+
+@dataclass
+class Arrivals(Generic[T]):
+    """The receiver's side, for one origin."""
+
+    batches_done: int = 0
+    broadcasts_done: int = 0
+    batches: deque[tuple[int, T]] = field(default_factory=deque)
+    broadcasts: deque[tuple[int, T]] = field(default_factory=deque)
+
+    def batch(self, broadcasts_before: int, contents: T) -> list[T]:
+        self.batches.append((broadcasts_before, contents))
+        return self._release()
+
+    def broadcast(self, batches_before: int, contents: T) -> list[T]:
+        self.broadcasts.append((batches_before, contents))
+        return self._release()
+
+    def _release(self) -> list[T]:
+        released = []
+        while True:
+            if self.batches and self.batches[0][0] <= self.broadcasts_done:
+                self.batches_done += 1
+                released.append(self.batches.popleft()[1])
+            elif self.broadcasts and self.broadcasts[0][0] <= self.batches_done:
+                self.broadcasts_done += 1
+                released.append(self.broadcasts.popleft()[1])
+            else:
+                return released

@@ -1,0 +1,46 @@
+"""Carries frames between ranks. Each link is first-in first-out; nothing else is ordered."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from chares.runtime.codec import Buffer
+
+
+class Frame(NamedTuple):
+    envelope: bytes
+    buffers: list[Buffer]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The simulator shrinks these, so that the rare paths run."""
+
+    batch_size: int = 128
+    tree_width: int = 4
+
+
+class Transport(Protocol):
+    rank: int
+    ranks: int
+    tuning: Tuning
+
+    def clock(self) -> float:
+        """Seconds from some fixed moment."""
+
+    def send(self, destination: int, frame: Frame) -> None:
+        """Starts a send. The frame's buffers must not change afterwards."""
+
+    def receive(self) -> Frame | None:
+        """The next frame that has arrived whole."""
+
+    def push(self) -> None:
+        """Gives pending sends a chance to leave, before this rank goes away for a while."""
+
+    def wait(self, until: float) -> None:
+        """Returns when a frame has arrived or the clock reads `until`, if not sooner."""
+
+    def close(self, until: float) -> bool:
+        """Waits for every rank to close too. False if they have not by `until`."""
+
+    def abort(self, status: int) -> None:
+        """Ends every rank now."""

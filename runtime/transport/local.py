@@ -1,0 +1,30 @@
+"""A job of one rank, which has nobody to talk to and never starts MPI."""
+
+import time
+
+from chares.runtime.transport import Frame, Tuning
+
+
+class LocalTransport:
+    rank = 0
+    ranks = 1
+    tuning = Tuning()
+    clock = staticmethod(time.perf_counter)
+
+    def send(self, destination: int, frame: Frame) -> None:
+        raise ValueError(f"a job of one rank has no rank {destination}")
+
+    def receive(self) -> None:
+        return None
+
+    def push(self) -> None:
+        pass
+
+    def wait(self, until: float) -> None:
+        time.sleep(min(max(until - self.clock(), 0), 60))
+
+    def close(self, until: float) -> bool:
+        return True
+
+    def abort(self, status: int) -> None:
+        raise SystemExit(status)

@@ -1,0 +1,182 @@
+"""Frames over MPI. This is the only module that imports mpi4py, and importing it starts MPI.
+
+A small frame is one message, caught by a persistent receive. Any other is announced by such a
+message, and its parts follow on a second communicator, straight into their final arrays.
+"""
+
+import os
+import re
+import time
+from collections import deque
+from pathlib import Path
+
+import msgpack
+import numpy as np
+from mpi4py import MPI
+
+from chares.runtime.codec import Buffer
+from chares.runtime.transport import Frame, Tuning
+
+_WHOLE, _ANNOUNCED = range(2)
+_SMALL_BYTES = 8000  # below both libraries' eager limits, or close enough to cost nothing
+_MOST_PARTS = 500  # whose sizes fit in one announcement
+_PIECE_BYTES = 1 << 30  # Open MPI refuses a message over 2 GiB
+_MOST_PENDING = 1024  # Open MPI stalls with very many sends pending
+_SPIN_SECONDS = 0.002
+_LONGEST_NAP = 0.001
+
+
+class MpiTransport:
+    tuning = Tuning()
+    clock = staticmethod(time.perf_counter)
+
+    def __init__(self) -> None:
+        self._small, self._large = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
+        self.rank, self.ranks = self._small.rank, self._small.size
+        self._small.Barrier()
+        _unlink_shared_memory()
+
+        self._inbox = memoryview(bytearray(_SMALL_BYTES))
+        self._status = MPI.Status()
+        self._listener = self._small.Recv_init(self._inbox, MPI.ANY_SOURCE, MPI.ANY_TAG)
+        self._listener.Start()
+        self._arriving: dict[int, deque[_Arrival]] = {}
+        self._arrived: deque[Frame] = deque()
+        self._sends: list[MPI.Request] = []
+        self._push_until = 0.0
+        self._unreceived = 0  # frames sent less frames received; sums to 0 over the ranks
+
+    def send(self, destination: int, frame: Frame) -> None:
+        envelope, buffers = frame
+        self._unreceived += 1
+        if not buffers and len(envelope) <= _SMALL_BYTES:
+            request = self._small.Isend(envelope, destination, _WHOLE)
+            if request.Test():
+                return
+            self._sends.append(request)
+            size = len(envelope)
+        else:
+            parts = [np.frombuffer(envelope, np.uint8), *buffers]
+            sizes = [len(part) for part in parts]
+            for start in range(0, len(parts), _MOST_PARTS):
+                notice = msgpack.packb([len(parts), sizes[start : start + _MOST_PARTS]])
+                self._sends.append(self._small.Isend(notice, destination, _ANNOUNCED))
+            self._sends += [self._large.Isend(piece, destination) for piece in _pieces(parts)]
+            size = sum(sizes)
+        # Long enough for a receiver that is listening. One that is busy must not hold us up.
+        self._push_until = max(self._push_until, self.clock() + 0.002) + size / 2e8
+        while len(self._sends) > _MOST_PENDING:
+            self._progress()
+            os.sched_yield()
+
+    def receive(self) -> Frame | None:
+        if not self._arrived:
+            self._progress()
+        return self._arrived.popleft() if self._arrived else None
+
+    def push(self) -> None:
+        while self._sends and self.clock() < self._push_until:
+            self._progress()
+            os.sched_yield()
+
+    def wait(self, until: float) -> None:
+        # Spinning starves other ranks on the same core, and sleeping adds 200 µs to every hop.
+        # So yield while an answer is likely, then sleep for longer and longer.
+        busy_at = self.clock()
+        while not self._arrived and (now := self.clock()) < until:
+            if now < self._push_until and self._sends:
+                busy_at = now
+            idle = now - busy_at
+            if idle < _SPIN_SECONDS or self._arriving:
+                os.sched_yield()
+            else:
+                time.sleep(min(idle / 16, _LONGEST_NAP))
+            self._progress()
+
+    def close(self, until: float) -> bool:
+        """Also drains the links, so that nothing is left for a later job in this process."""
+        total = np.ones(1, np.int64)
+        while total[0] or self._sends:
+            count = np.array([self._unreceived], np.int64)
+            counting = self._large.Iallreduce(count, total)
+            while not counting.Test() or self._sends:
+                if self.clock() > until:
+                    return False
+                self._arrived.clear()
+                self.wait(self.clock() + 0.0002)
+        self._listener.Cancel()
+        self._listener.Wait()
+        self._listener.Free()
+        self._small.Free()
+        self._large.Free()
+        return True
+
+    def abort(self, status: int) -> None:
+        time.sleep(0.1)  # for the launcher to pass on what this rank last wrote
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would only confuse
+        MPI.COMM_WORLD.Abort(status)
+
+    def _progress(self) -> None:
+        if self._listener.Test(self._status):
+            self._take_small_message()
+            self._listener.Start()
+        if self._sends and MPI.Request.Testsome(self._sends):
+            self._sends = [request for request in self._sends if request]
+        if self._arriving:
+            for source, arrivals in list(self._arriving.items()):
+                while arrivals and arrivals[0].is_whole():
+                    self._accept(arrivals.popleft().frame())
+                if not arrivals:
+                    del self._arriving[source]
+
+    def _take_small_message(self) -> None:
+        status = self._status
+        message = self._inbox[: status.Get_count()].tobytes()
+        source = status.source
+        if status.tag == _WHOLE:
+            if source in self._arriving:  # it waits behind a larger frame
+                self._arriving[source].append(_Arrival(1, [np.frombuffer(message, np.uint8)]))
+            else:
+                self._accept(Frame(message, []))
+            return
+        count, sizes = msgpack.unpackb(message)
+        arrivals = self._arriving.setdefault(source, deque())
+        if not arrivals or len(arrivals[-1].parts) == arrivals[-1].count:
+            arrivals.append(_Arrival(count, []))
+        parts = [np.empty(size, np.uint8) for size in sizes]
+        arrivals[-1].parts += parts
+        arrivals[-1].requests += [self._large.Irecv(piece, source) for piece in _pieces(parts)]
+
+    def _accept(self, frame: Frame) -> None:
+        self._unreceived -= 1
+        self._arrived.append(frame)
+
+
+class _Arrival:
+    """A frame of `count` parts, the envelope first, that is still coming in."""
+
+    def __init__(self, count: int, parts: list[Buffer]) -> None:
+        self.count, self.parts = count, parts
+        self.requests: list[MPI.Request] = []
+
+    def is_whole(self) -> bool:
+        return len(self.parts) == self.count and MPI.Request.Testall(self.requests)
+
+    def frame(self) -> Frame:
+        return Frame(self.parts[0].tobytes(), self.parts[1:])
+
+
+def _pieces(parts: list[Buffer]) -> list[Buffer]:
+    return [
+        part[start : start + _PIECE_BYTES]
+        for part in parts
+        for start in range(0, len(part), _PIECE_BYTES)
+    ]
+
+
+def _unlink_shared_memory() -> None:
+    """MPICH leaks these files when a job is killed. Every rank has mapped them by now."""
+    maps = Path("/proc/self/maps")
+    if maps.exists():
+        for name in set(re.findall(rb"/dev/shm/mpich_shm\S*", maps.read_bytes())):
+            Path(os.fsdecode(name)).unlink(missing_ok=True)
