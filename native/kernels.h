@@ -51,6 +51,8 @@ typedef struct {
     void (*add_scores)(float *scores, const Rows *rows, const float *weights, int32_t columns);
     /* norms[rows] = the squared length of each row */
     void (*squared_norms)(float *norms, const Rows *rows);
+    /* norms[width] = the squared length of each column of weights[rows, width] */
+    void (*column_norms)(double *norms, const float *weights, int64_t rows, int32_t width);
 } Kernels;
 
 /* A uniform permutation that depends on the three keys alone. */

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import partial
 from types import CoroutineType
 from typing import Any
@@ -133,9 +133,9 @@ class Scheduler:
         gather_into(whole, parts, partial(self._finish_future, whole))
         return whole
 
-    def spawn(self, coroutine: "CoroutineType[Any, Any, Any]", site: Site) -> Future:
+    def spawn(self, coroutine: Coroutine[Any, Any, Any], site: Site) -> Future:
         """Runs a coroutine as part of the chare at `site`. Its result is not copied."""
-        future = Future(f"{coroutine.__qualname__}()")
+        future = Future(getattr(coroutine, "__qualname__", "a coroutine"))
         task = Task(coroutine, site, partial(self._finish_future, future))
         self.tasks[task] = None
         self.queue.append((RESUME, task))

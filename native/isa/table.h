@@ -9,4 +9,5 @@ static const Kernels table = {
     .dual_visit = dual_visit,
     .add_scores = add_scores,
     .squared_norms = squared_norms,
+    .column_norms = column_norms,
 };

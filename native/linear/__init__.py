@@ -21,6 +21,13 @@ def squared_norms(rows: Rows) -> Floats:
     return norms
 
 
+def column_norms(weights: Floats) -> Doubles:
+    """The squared length of each column, of which there are as many as one of `WIDTHS`."""
+    norms = np.empty(weights.shape[1])
+    kernels().column_norms(pointer("double", norms), pointer("float", weights), *weights.shape)
+    return norms
+
+
 def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
     """`rows @ weights + intercepts`. Every id in `rows` must be a row of `weights`."""
     out = np.tile(intercepts, (len(rows), 1))

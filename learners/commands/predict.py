@@ -1,0 +1,72 @@
+"""`chares predict SPEC.py [DATA]`"""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import chares
+from chares.learners import applying
+from chares.learners.commands.specs import launch_for, load_spec, parser_for
+from chares.learners.data.folders import FolderPiece, Folders
+from chares.learners.data.layout import column_names
+from chares.learners.data.row import plain_name
+from chares.learners.data.source import Source
+from chares.learners.data.table import Table
+from chares.learners.metrics.confusion import printable
+from chares.learners.spec.features import Column, Feature, Function
+from chares.learners.spec.fingerprint import names_in
+from chares.learners.spec.recipe import Recipe
+from chares.native.arrays import Floats
+
+
+def main(arguments: list[str]) -> None:
+    parser = parser_for(
+        "predict",
+        "Prints a label for each example, in order; with --json, an object a line, with scores. "
+        "The data has the spec's format, with or without its labels.",
+    )
+    parser.add_argument("data", nargs="?", default="-", metavar="DATA", help="default: stdin")
+    parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
+    parser.add_argument("--columns", help="a table's columns, where they differ from the spec's")
+    options = parser.parse_intermixed_args(arguments)
+    spec = load_spec(options.spec, options.name)
+    classifier, recipe, model = spec.only(options.model)
+    source = _unlabelled(recipe, options.data, options.columns)
+    labels = classifier.labels
+
+    def emit(piece: Any, scores: Floats) -> None:
+        files = piece.files if isinstance(piece, FolderPiece) else None
+        for row, best in enumerate(scores.argmax(axis=1).tolist()):
+            fields = ({"name": files[row]} if files else {}) | {"label": labels[best]}
+            if options.json:
+                by_label = dict(zip(labels, scores[row].tolist(), strict=True))
+                print(json.dumps(fields | {"scores": by_label}))
+            else:
+                print("\t".join(map(printable, fields.values())))
+
+    launch_for([source])
+    applying.predict(recipe, model, source, spec.directory, emit)
+
+
+def _unlabelled(recipe: Recipe, path: str, columns: str | None) -> Source:
+    like = recipe.test or recipe.data
+    source = like.at(path)
+    if columns and not isinstance(source, Table):
+        raise chares.InputError("--columns is for tables, and this spec reads another format")
+    if isinstance(source, Folders):
+        return dataclasses.replace(source, labelled=False)
+    if not isinstance(source, Table):
+        return source
+    table = like if isinstance(like, Table) else source
+    if columns:
+        return table.with_columns(column_names(columns)).unlabelled(path, ())
+    read = set(map(plain_name, _fields_read(recipe.label)))
+    optional = tuple(name for name in table.given.columns or () if plain_name(name) in read)
+    return table.unlabelled(path, optional)
+
+
+def _fields_read(label: Feature) -> set[str]:
+    if isinstance(label, Column):
+        return {label.name}
+    return names_in(label.function) if isinstance(label, Function) else set()

@@ -1,0 +1,15 @@
+"""`chares train SPEC.py`"""
+
+import dataclasses
+
+from chares.learners import driver
+from chares.learners.commands.specs import launch_for, load_spec, parser_for, show
+
+
+def main(arguments: list[str]) -> None:
+    options = parser_for("train", "Builds what is out of date in a spec.").parse_args(arguments)
+    spec = load_spec(options.spec, options.name)
+    launch_for({source for each in spec.recipes.values() for source in (each.data, each.test)})
+    reports = driver.build(spec.recipes, spec.directory)
+    figures = {name: dataclasses.asdict(report) for name, report in reports.items()}
+    show(options.json, figures, "\n\n".join(map(str, reports.values())))

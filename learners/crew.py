@@ -1,0 +1,135 @@
+"""A chare on every rank that does the stages' stateless tasks, and the sharing out of those."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import chares
+from chares.learners.data import blocks, lexicon, shards
+from chares.learners.data.blocks import Block, Label, Labels, Summary
+from chares.learners.data.extract import extract_piece
+from chares.learners.data.store import write_arrays
+from chares.learners.linear.model import LinearModel
+from chares.learners.metrics.confusion import Confusion, confusion
+from chares.learners.spec.recipe import Recipe
+from chares.native.arrays import Floats
+
+# Every rank imports the spec, so a task names its recipe and finds it here.
+recipes: dict[str, Recipe] = {}
+
+
+@contextmanager
+def working_on(named: Mapping[str, Recipe]) -> Iterator[None]:
+    recipes.update(named)
+    try:
+        yield
+    finally:
+        for name in named:
+            del recipes[name]
+
+
+class Hand(chares.Chare):
+    """A task that writes a file is skipped if the file is there, which resumes its stage."""
+
+    def __init__(self) -> None:
+        self._load_model = functools.lru_cache(maxsize=1)(lambda path: LinearModel.load(Path(path)))
+
+    def extract(self, name: str, role: str, piece: Any, path: str) -> Summary:
+        if not os.path.exists(path):
+            blocks.write_block(Path(path), _extract(name, role, piece, labelled=True))
+        return blocks.summarise(blocks.open_block(Path(path)))
+
+    def merge_keys(
+        self, block_paths: list[str], low: bytes, high: bytes | None, least: int, path: str
+    ) -> None:
+        if not os.path.exists(path):
+            keys = lexicon.merge_partition(list(map(Path, block_paths)), low, high, least)
+            lexicon.write_keys(Path(path), keys)
+
+    def number_keys(self, lexicon_path: str, block_path: str, path: str) -> int:
+        """Returns how many of the block's non-zeros the lexicon keeps."""
+        keys, counts = blocks.counted_keys(Path(block_path))
+        ids = lexicon.ids_in(lexicon.open_keys(Path(lexicon_path)), keys)
+        if not os.path.exists(path):
+            write_arrays(Path(path), {"ids": ids})
+        return int(counts[ids >= 0].sum())
+
+    def deal(
+        self, number: int, count: int, numbered: list[list[str]], labels: list[Label], path: str
+    ) -> None:
+        if not os.path.exists(path):
+            pairs = [(Path(block), Path(ids)) for block, ids in numbered]
+            shards.write_shard(Path(path), number, count, pairs, labels)
+
+    def score_fold(self, model_path: str, shard_path: str, fold: int, folds: int) -> Confusion:
+        model, shard = self._load_model(model_path), shards.open_shard(Path(shard_path))
+        held = np.flatnonzero(shard.held_out(fold, folds))
+        truth = Labels(model.labels, shard.labels[held])
+        return confusion(truth, model.labels, model.predict(shard.rows.take(held)))
+
+    def score_block(self, model_path: str, block_path: str) -> Confusion:
+        return _score(self._load_model(model_path), blocks.open_block(Path(block_path)))
+
+    def score_piece(self, model_path: str, name: str, piece: Any) -> Confusion:
+        return _score(self._load_model(model_path), _extract(name, "test", piece, labelled=True))
+
+    def apply(self, model_path: str, name: str, piece: Any) -> Floats:
+        model = self._load_model(model_path)
+        return model.scores(model.rows_of(_extract(name, "test", piece, labelled=False)))
+
+
+async def share_out(
+    crew: Any,
+    method: str,
+    tasks: Sequence[tuple[Any, ...]],
+    title: str | None = None,
+    consume: Callable[[int, Any], None] | None = None,
+) -> list[Any]:
+    """Runs a method of the crew once for each tuple of arguments, on whichever rank is free.
+
+    Results are returned in order or, given `consume`, handed to it in order as they come. If tasks
+    fail, the error is that of the first in order, as it would be on one rank.
+    """
+    results: list[Any] = []
+    finished: dict[int, Any] = {}
+    errors: dict[int, Exception] = {}
+    waiting, taken = iter(enumerate(tasks)), 0
+
+    async def keep_busy(hand: Any, update: Callable[[float], None]) -> None:
+        nonlocal taken
+        for number, arguments in waiting:
+            try:
+                finished[number] = await getattr(hand, method)(*arguments)
+            except Exception as error:
+                errors[number] = error
+            while taken in finished:
+                (consume or results.insert)(taken, finished.pop(taken))
+                taken += 1
+            update(taken + len(finished))
+            if taken in errors:
+                raise errors[taken]
+            if errors:
+                return
+
+    # Rank 0 hands out work only between tasks of its own, so each other rank holds a spare one.
+    hands = [*list(crew)[1:], crew[0], *list(crew)[1:]]
+    meter = chares.progress(title, len(tasks)) if title and tasks else nullcontext(lambda _: None)
+    with meter as update:
+        await chares.gather(*(keep_busy(hand, update) for hand in hands))
+    return results
+
+
+def _extract(name: str, role: str, piece: Any, *, labelled: bool) -> Block:
+    recipe = recipes[name]
+    label = recipe.label if labelled else None
+    return extract_piece(getattr(recipe, role), piece, recipe.features, label)
+
+
+def _score(model: LinearModel, block: Block) -> Confusion:
+    assert block.labels is not None
+    return confusion(block.labels, model.labels, model.predict(model.rows_of(block)))

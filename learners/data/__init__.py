@@ -1,0 +1,1 @@
+"""From files to shards: open, split, extract, number and deal."""

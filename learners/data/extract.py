@@ -1,0 +1,107 @@
+"""Runs the features over examples, and packs the results into a block."""
+
+import dataclasses
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.libsvm import INDICES, Libsvm
+from chares.learners.data.source import Source
+from chares.learners.spec.features import Column, Feature, FeatureError, Memo
+from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
+from chares.native.lexicon import Keys
+
+
+def extract_piece(
+    source: Source, piece: Any, features: Mapping[str, Feature], label: Feature | None
+) -> Block:
+    plain_label = label is None or (isinstance(label, Column) and label.name == "label")
+    if isinstance(source, Libsvm) and plain_label and [*features.values()] == [INDICES]:
+        return source.block(piece, labelled=label is not None)
+    block = extract(source.examples(piece), features, label, lambda at: source.place(piece, at))
+    if isinstance(source, Libsvm):
+        return dataclasses.replace(block, groups=source.groups(piece))
+    return block
+
+
+def extract(
+    examples: Iterable[tuple[int, Any]],
+    features: Mapping[str, Feature],
+    label: Feature | None,
+    place: Callable[[int], str],
+) -> Block:
+    """A discrete value is 1 however often an example has it; real values of one name add up."""
+    # Ids are given in order of appearance, which a dict does at C speed, and sorted afterwards.
+    next_id = itertools.count().__next__
+    tables: dict[str, dict[str, int]] = {name: defaultdict(next_id) for name in features}
+    steps = [(feature, tables[name].__getitem__) for name, feature in features.items()]
+    label_codes: dict[Label, int] = defaultdict(itertools.count().__next__)
+    present: list[int] = []
+    measured: list[int] = []
+    amounts: list[float] = []
+    present_ends, measured_ends, codes = [0], [0], []
+
+    for position, example in examples:
+        memo: Memo = {}
+        try:
+            for feature, id_of in steps:
+                names, values = feature.evaluate(example, memo)
+                if values is None:
+                    present += map(id_of, names)
+                else:
+                    measured += map(id_of, names)
+                    amounts += values
+            if label is not None:
+                codes.append(label_codes[label.as_label(example)])
+        except FeatureError as error:
+            error.args = (f"{place(position)}: {error}",)
+            raise
+        present_ends.append(len(present))
+        measured_ends.append(len(measured))
+
+    keys, ranks = _sort_keys(tables)
+    cells = _distinct(_cells(present_ends, ranks[present]))
+    rows = _rows(
+        len(present_ends) - 1, cells, _cells(measured_ends, ranks[measured]), np.array(amounts)
+    )
+    labels = None if label is None else Labels(list(label_codes), np.array(codes, np.int32))
+    return Block(keys, rows, labels)
+
+
+def _sort_keys(tables: Mapping[str, Mapping[str, int]]) -> tuple[Keys, Ints]:
+    """The keys in byte order, and each id's place among them. UTF-8 sorts as code points do."""
+    keys: list[bytes] = []
+    ids: list[int] = []
+    for name in sorted(tables):
+        values = sorted(tables[name])
+        ids += map(tables[name].__getitem__, values)
+        keys += [f"{name}\0{value}".encode("utf-8", "surrogatepass") for value in values]
+    ranks = np.empty(len(ids), np.int32)
+    ranks[ids] = np.arange(len(ids))
+    return Keys.of(keys), ranks
+
+
+def _cells(ends: list[int], ids: Ints) -> Longs:
+    """Row and id in one number, so that one sort puts every row in order."""
+    return np.repeat(np.arange(len(ends) - 1) << 32, np.diff(ends)) | ids
+
+
+def _distinct(cells: Longs) -> Longs:
+    cells.sort()
+    return cells[np.flatnonzero(np.diff(cells, prepend=-1))]
+
+
+def _rows(count: int, present: Longs, measured: Longs, amounts: Doubles) -> Rows:
+    cells, values = present, None
+    if len(measured):
+        cells, slots = np.unique(np.concatenate([present, measured]), return_inverse=True)
+        sums = np.bincount(slots, np.concatenate([np.ones(len(present)), amounts]))
+        largest = np.finfo(np.float32).max
+        values = sums.clip(-largest, largest).astype(np.float32)
+        cells, values = cells[values != 0], values[values != 0]
+    sizes = np.bincount(cells >> 32, minlength=count)
+    return Rows(offsets_of(sizes), cells.astype(np.int32), values)

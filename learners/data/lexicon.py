@@ -1,0 +1,70 @@
+"""The lexicon: every feature key worth keeping, sorted, so that a key's place is its id.
+
+It is a shuffle. The range of keys is cut into partitions, each partition merges its slice of every
+block's keys, and the partitions are laid end to end. The result does not depend on the cuts.
+"""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from chares.learners.data.blocks import counted_keys
+from chares.learners.data.store import map_arrays, write_arrays
+from chares.native.arrays import Ints, Longs, offsets_of
+from chares.native.lexicon import Keys, merge
+
+_PARTITION_KEYS = 1 << 18
+_SAMPLES_A_PARTITION = 16
+
+
+def choose_cuts(blocks: Sequence[Path], total_keys: int) -> list[bytes]:
+    """Keys that cut the blocks' keys into partitions of about equal size."""
+    if total_keys <= _PARTITION_KEYS:
+        return []
+    stride = _PARTITION_KEYS // _SAMPLES_A_PARTITION
+    samples, offset = [], 0
+    for block in blocks:
+        keys, _ = counted_keys(block)
+        samples += [keys.key(at) for at in range(offset, len(keys), stride)]
+        offset = (offset - len(keys)) % stride
+    return sorted(set(sorted(samples)[_SAMPLES_A_PARTITION::_SAMPLES_A_PARTITION]))
+
+
+def merge_partition(blocks: Sequence[Path], low: bytes, high: bytes | None, least: int) -> Keys:
+    """The keys from `low` up to `high` that at least `least` examples have."""
+    keys, counts = _merge(blocks, low, high)
+    return keys.take(np.flatnonzero(counts >= least))
+
+
+def join(parts: Sequence[Keys]) -> Keys:
+    sizes = np.concatenate([np.diff(part.offsets) for part in parts])
+    return Keys(offsets_of(sizes), np.concatenate([part.data for part in parts]))
+
+
+def ids_in(lexicon: Keys, keys: Keys) -> Ints:
+    """The id of each key, or -1 for one that the lexicon lacks."""
+    return np.maximum(lexicon.find(keys), -1).astype(np.int32)
+
+
+def write_keys(path: Path, keys: Keys) -> None:
+    write_arrays(path, {"offsets": keys.offsets, "bytes": keys.data})
+
+
+def open_keys(path: Path) -> Keys:
+    arrays, _ = map_arrays(path)
+    return Keys(arrays["offsets"], arrays["bytes"])
+
+
+def _merge(blocks: Sequence[Path], low: bytes, high: bytes | None) -> tuple[Keys, Longs]:
+    if len(blocks) > 1:
+        half = len(blocks) // 2
+        return merge(*_merge(blocks[:half], low, high), *_merge(blocks[half:], low, high))
+    keys, counts = counted_keys(blocks[0])
+    start, stop = _bound(keys, low), len(keys) if high is None else _bound(keys, high)
+    return keys.between(start, stop), counts[start:stop]
+
+
+def _bound(keys: Keys, key: bytes) -> int:
+    place = int(keys.find(Keys.of([key]))[0])
+    return place if place >= 0 else -1 - place

@@ -1,0 +1,261 @@
+"""What every reader offers, and the one way that files are found, opened and split.
+
+Rank 0 decides everything about a file once, and cuts it into pieces by size alone. Any rank can
+then read any piece. Input that cannot be read at an offset (a pipe, a compressed file, another
+encoding) is first copied to the spool, as plain UTF-8.
+"""
+
+import codecs
+import dataclasses
+import glob
+import io
+import itertools
+import os
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import xxhash
+
+from chares import InputError
+from chares.learners.data.row import Row
+
+_READ_BYTES = 1 << 20
+_PACKED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
+
+# For the pieces of a whole input: enough for the ranks to share, and each quick to extract.
+_PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 32, 1 << 17, 1 << 23
+
+
+class Source(ABC):
+    """Labelled or unlabelled examples. Making one reads nothing."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """Roughly how many bytes there are, without reading them. 0 for a pipe."""
+
+    @abstractmethod
+    def fingerprint(self, spool: Path) -> str:
+        """A digest of the contents and of how they are read."""
+
+    @abstractmethod
+    def split(self, spool: Path) -> list[Any]:
+        """Sendable pieces that hold every example once, in order."""
+
+    @abstractmethod
+    def examples(self, piece: Any) -> Iterator[tuple[int, Row]]:
+        """A piece's examples, each with a position that `place` can name."""
+
+    @abstractmethod
+    def place(self, piece: Any, position: int) -> str:
+        """For messages: `train.tsv, line 812`."""
+
+    @abstractmethod
+    def at(self, path: str) -> "Source":
+        """Other data in the same format, at a path that the user just typed."""
+
+    def beside(self, folder: Path) -> Self:
+        """The same source, looking for a relative path in the spec's folder first."""
+        return self
+
+
+@dataclass(frozen=True)
+class PathSource(Source):
+    path: str
+    encoding: str | None = None
+    folder: Path | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"{self.path}: there is no encoding {self.encoding!r}") from None
+
+    def __str__(self) -> str:
+        return self.path
+
+    def beside(self, folder: Path) -> Self:
+        return dataclasses.replace(self, folder=self.folder or folder)
+
+    def at(self, path: str) -> Self:
+        return dataclasses.replace(self, path=path, folder=None)
+
+    def candidates(self) -> list[Path]:
+        """Where the path may be: beside the spec, or else in the working directory."""
+        path = Path(self.path).expanduser()
+        return list(dict.fromkeys([(self.folder or Path.cwd()) / path, path.absolute()]))
+
+    def not_found(self, what: str) -> InputError:
+        tried = " or ".join(map(str, self.candidates()))
+        return InputError(
+            f"{self.path}: no such {what}" + f" (looked for {tried})" * (tried != self.path)
+        )
+
+    def options(self) -> str:
+        names = [field.name for field in dataclasses.fields(self)]
+        options = [getattr(self, name) for name in names if name not in ("path", "folder")]
+        return repr([type(self).__name__, options])
+
+
+@dataclass(frozen=True)
+class Span:
+    """Whole lines of a UTF-8 file, which messages call `name`."""
+
+    name: str
+    path: str
+    start: int
+    stop: int
+
+    def read(self) -> bytes:
+        with open(self.path, "rb") as file:
+            file.seek(self.start)
+            return file.read(self.stop - self.start)
+
+    def text(self) -> str:
+        try:
+            return self.read().decode()
+        except UnicodeDecodeError as error:
+            raise undecodable(self.name, self.lines_before(), error) from None
+
+    def lines_before(self) -> int:
+        """Counted only when a message needs it."""
+        with open(self.path, "rb") as file:
+            sizes = (min(_READ_BYTES, self.start - at) for at in range(0, self.start, _READ_BYTES))
+            return sum(file.read(size).count(b"\n") for size in sizes)
+
+    def place(self, line: int) -> str:
+        """Names a line, counted from 0 within the span."""
+        return f"{self.name}, line {self.lines_before() + line + 1}"
+
+    def cut(self, piece_bytes: int) -> list["Span"]:
+        cuts = [self.start]
+        with open(self.path, "rb") as file:
+            while cuts[-1] < self.stop:
+                file.seek(cuts[-1] + piece_bytes)
+                cuts.append(min(self.stop, file.tell() + len(file.readline())))
+        return self.cut_at(cuts)
+
+    def cut_at(self, cuts: list[int]) -> list["Span"]:
+        return [Span(self.name, self.path, *ends) for ends in itertools.pairwise(cuts)]
+
+
+@dataclass(frozen=True)
+class TextSource(PathSource):
+    """A text file, or a glob of them, each of which may be compressed or a pipe."""
+
+    def size(self) -> int:
+        return sum(unpacked_size(path) for path in self._paths().values())
+
+    def fingerprint(self, spool: Path) -> str:
+        files = [digest_of(_seekable(path, spool)) for path in self._paths().values()]
+        return xxhash.xxh3_64_hexdigest(repr([self.options(), files]).encode())
+
+    def spans(self, spool: Path) -> list[Span]:
+        """One span for each whole file."""
+        spans = []
+        for name, path in self._paths().items():
+            plain = _plain(name, _seekable(path, spool), self.encoding, spool)
+            with plain.open("rb") as file:
+                start = len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
+            spans.append(Span(name, str(plain), start, plain.stat().st_size))
+        return spans
+
+    def _paths(self) -> dict[str, Path]:
+        if self.path == "-":
+            return {"standard input": Path("/dev/stdin")}
+        for path in self.candidates():
+            if path.is_dir():
+                raise InputError(
+                    f"{self.path} is a folder; name a file, a glob such as {self.path}/*, "
+                    "or use read.folders"
+                )
+            if path.exists():
+                return {self.path: path}
+        pattern = os.path.expanduser(self.path)
+        for root in (self.folder or Path.cwd(), Path.cwd()):
+            names = sorted(glob.glob(pattern, root_dir=root, recursive=True))
+            if files := {name: root / name for name in names if (root / name).is_file()}:
+                return files
+        raise self.not_found("file")
+
+
+def piece_bytes(total_bytes: int) -> int:
+    return min(max(total_bytes // _PIECES, _SMALLEST_PIECE), _LARGEST_PIECE)
+
+
+def unpacked_size(path: Path) -> int:
+    """A guess, good enough to tell a small input from a large one."""
+    return path.stat().st_size * (4 if path.suffix in _PACKED else 1)
+
+
+def digest_of(path: Path) -> str:
+    digest = xxhash.xxh3_64()
+    with opened(path) as file:
+        while chunk := file.read(_READ_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def opened(path: Path) -> io.BufferedReader:
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+def spooled(spool: Path, *identity: object) -> Path:
+    spool.mkdir(parents=True, exist_ok=True)
+    return spool / xxhash.xxh3_64_hexdigest(ascii(identity).encode())
+
+
+def undecodable(name: str, lines_before: int, error: UnicodeDecodeError) -> InputError:
+    line = lines_before + error.object[: error.start].count(b"\n") + 1
+    return InputError(
+        f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid "
+        f"{error.encoding}; if this is a text file, pass its encoding to the reader, such as "
+        'encoding="cp1252", "latin-1" or "utf-16"'
+    )
+
+
+def _seekable(path: Path, spool: Path) -> Path:
+    if (
+        path.is_file()
+        and not path.is_relative_to("/dev/stdin")
+        and not path.is_relative_to("/dev/fd")
+    ):
+        return path
+    copy = spooled(spool, path)
+    if not copy.exists():  # a pipe can be read only once
+        with opened(path) as pipe, copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+    return copy
+
+
+def _plain(name: str, path: Path, encoding: str | None, spool: Path) -> Path:
+    from xopen import xopen
+
+    recode = codecs.lookup(encoding or "utf-8").name not in ("utf-8", "utf-8-sig")
+    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+    with xopen(path, "rb", threads=0) as source:
+        if not recode and isinstance(getattr(source, "raw", None), io.FileIO):
+            return path
+        copy, lines = spooled(spool, path, encoding), 0
+        with copy.open("wb") as file:
+            while True:
+                try:
+                    chunk = source.read1(_READ_BYTES)  # type: ignore[attr-defined]
+                    plain = decoder.decode(chunk, not chunk).encode() if recode else chunk
+                except UnicodeDecodeError as error:
+                    raise undecodable(name, lines, error) from None
+                except Exception as error:  # each compression library has errors of its own
+                    raise InputError(
+                        f"{name}, line {lines + 1}: the file is cut off or damaged ({error}); "
+                        "copy or compress it again"
+                    ) from None
+                file.write(plain)
+                lines += plain.count(b"\n")
+                if not chunk:
+                    return copy

@@ -1,0 +1,74 @@
+"""Files in the run's directory: written whole or not at all, and never changed afterwards."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_ALIGNMENT = 64
+# A mapping holds a file descriptor, which is too dear for a file smaller than this.
+_MAP_FROM_BYTES = 1 << 18
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a draft's path. If the block ends well, the draft takes the place of `path`."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
+    try:
+        yield draft
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value), encoding="ascii")
+
+
+def read_json(path: Path) -> Any:
+    """None if there is no such file."""
+    return json.loads(path.read_bytes()) if path.is_file() else None
+
+
+def copy_file(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(target) as draft:
+        shutil.copyfile(source, draft)
+
+
+def write_arrays(
+    path: Path,
+    arrays: Mapping[str, Iterable[NDArray[Any]] | NDArray[Any] | None],
+    notes: object = None,
+) -> None:
+    """Writes flat arrays end to end, then an index. An array may come as a stream of parts."""
+    index = {}
+    with replacing(path) as draft, draft.open("wb") as file:
+        for name, parts in arrays.items():
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            start = file.tell()
+            for part in [parts] if isinstance(parts, np.ndarray) else parts or ():
+                file.write(np.ascontiguousarray(part).data)
+                index[name] = part.dtype.str, start, file.tell()
+        trailer = json.dumps([index, notes]).encode()
+        file.write(trailer + len(trailer).to_bytes(8, "little"))
+
+
+def map_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], Any]:
+    """The arrays and notes of `write_arrays`. Only what is then read takes up memory."""
+    large = path.stat().st_size >= _MAP_FROM_BYTES
+    contents = np.asarray(np.memmap(path, mode="r")) if large else np.fromfile(path, np.uint8)
+    trailer = int.from_bytes(contents[-8:].tobytes(), "little")
+    index, notes = json.loads(contents[-8 - trailer : -8].tobytes())
+    arrays = {name: contents[start:stop].view(kind) for name, (kind, start, stop) in index.items()}
+    return arrays, notes

@@ -1,0 +1,114 @@
+"""The one main chare of every spec: it takes each plan through the stages that are not done.
+
+The stages around training resume from their files. Only the fits need checkpoints.
+"""
+
+import dataclasses
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import chares
+from chares.learners import preparation
+from chares.learners.crew import Hand, recipes, share_out, working_on
+from chares.learners.data.store import copy_file
+from chares.learners.fitting import Fitting, finish_training, finish_validation, unfinished
+from chares.learners.metrics.confusion import Scores
+from chares.learners.preparation import Prepared, note
+from chares.learners.report import CrossValidation, Report, Training, count
+from chares.learners.spec.plan import Plan, compile_plan, model_path
+from chares.learners.spec.recipe import Recipe
+
+_CHECKPOINT_SECONDS = 30
+# Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
+_STATE_VERSION = "learners 1"
+
+
+def build(named: Mapping[str, Recipe], directory: Path) -> dict[str, Report]:
+    """Brings the models up to date, on every rank that has been launched."""
+    with working_on(named):
+        reports: dict[str, Report] = chares.run(Driver, directory=directory, version=_STATE_VERSION)
+    return reports
+
+
+class Driver(chares.Chare):
+    def __init__(self) -> None:
+        self.crew = chares.create_group(Hand)
+        self.fittings: dict[str, Fitting] = {}
+
+    async def main(self) -> dict[str, Report]:
+        directory = chares.directory()
+        spool = directory / "spool"
+        shutil.rmtree(spool, ignore_errors=True)
+        plans = [compile_plan(name, recipe, directory, spool) for name, recipe in recipes.items()]
+        reports = {plan.name: await self._build(plan, spool) for plan in plans}
+        # Only now, so that a fault anywhere leaves every previous model as it was.
+        for plan in plans:
+            copy_file(plan.train.folder / "model", model_path(directory, plan.name))
+            plan.remove_outdated()
+        shutil.rmtree(spool, ignore_errors=True)
+        return reports
+
+    async def _build(self, plan: Plan, spool: Path) -> Report:
+        if all(stage.result() is not None for stage in plan.stages()):
+            note(f"{plan.name} is up to date")
+        prepared = await preparation.prepare(self.crew, plan, spool)
+        if unfinished(plan):
+            await self._fit(plan, prepared)
+        await self._evaluate(plan, spool)
+        report = Report(
+            plan.name,
+            str(model_path(plan.directory, plan.name)),
+            **dataclasses.asdict(prepared.shape),
+            training=Training(**plan.train.result()),
+            cv=CrossValidation(**plan.validate.result()) if plan.validate else None,
+            test=Scores.from_json(plan.evaluate.result()) if plan.evaluate else None,
+        )
+        _warn_if_short(report)
+        return report
+
+    async def _fit(self, plan: Plan, prepared: Prepared) -> None:
+        recipe, fitting = plan.recipe, self.fittings.get(plan.name)
+        if fitting and not fitting.serves(plan):
+            await fitting.fits.discard()
+            fitting = None
+        wanted = recipe.shards or recipe.parallel.default_shards(
+            prepared.shape, chares.rank_count()
+        )
+        shards = await preparation.deal(self.crew, prepared, fitting.shards if fitting else wanted)
+        most_passes = recipe.epochs or recipe.parallel.default_passes(len(shards))
+
+        with chares.progress("train", 1) as update:
+            began = time.perf_counter()
+            fitting = self.fittings[plan.name] = fitting or Fitting.start(plan, prepared, shards)
+            while not fitting.is_done():
+                fitting.standings = await fitting.fits.step(most_passes)
+                update(*fitting.progress())
+                await chares.checkpoint(every_seconds=_CHECKPOINT_SECONDS)
+            if plan.train.result() is None:
+                await finish_training(plan, prepared, fitting, began)
+        if plan.validate and plan.validate.result() is None:
+            await finish_validation(self.crew, plan, prepared, fitting, shards)
+        del self.fittings[plan.name]
+
+    async def _evaluate(self, plan: Plan, spool: Path) -> None:
+        if not plan.evaluate or not plan.extract_test or plan.evaluate.result() is not None:
+            return
+        test = await preparation.extract(self.crew, plan, plan.extract_test, "test", spool)
+        preparation.begin(plan, plan.evaluate)
+        tasks = [(str(plan.train.folder / "model"), block) for block in test.blocks]
+        scores = Scores.of(await share_out(self.crew, "score_block", tasks, "evaluate"))
+        plan.evaluate.finish(dataclasses.asdict(scores))
+
+
+def _warn_if_short(report: Report) -> None:
+    advice = "scale real features to about -1 to 1, lower C, or allow more passes with epochs="
+    training = report.training
+    if not training.converged:
+        note(
+            f"warning: {report.name} stopped short of its tolerance after "
+            f"{count(training.passes, 'pass')}, with a gap of {training.gap:.2g}; {advice}"
+        )
+    elif report.cv and not report.cv.converged:
+        note(f"warning: a fold of {report.name} stopped short of its tolerance; {advice}")

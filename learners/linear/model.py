@@ -1,0 +1,77 @@
+"""A trained linear classifier. It never changes, so any number of threads can use it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.learners import model_file
+from chares.learners.data.blocks import Block, Label
+from chares.learners.data.lexicon import ids_in
+from chares.native import linear
+from chares.native.arrays import Floats, Rows
+from chares.native.lexicon import Keys
+
+_KIND = "linear classifier"
+
+
+@dataclass(frozen=True)
+class LinearModel:
+    labels: list[Label]
+    lexicon: Keys
+    weights: Floats  # [features, labels]; with two labels, one column in favour of the second
+    intercepts: Floats
+    signature: dict[str, Any]  # of the features that it was trained with
+
+    def rows_of(self, block: Block) -> Rows:
+        return block.rows.renumber(ids_in(self.lexicon, block.keys))
+
+    def scores(self, rows: Rows) -> Floats:
+        scores = linear.scores(rows, self.weights, self.intercepts)
+        return np.hstack([0 - scores, scores]) if len(self.labels) == 2 else scores
+
+    def predict(self, rows: Rows) -> NDArray[np.intp]:
+        """Places in `labels`. A tie goes to the earlier one."""
+        best: NDArray[np.intp] = self.scores(rows).argmax(axis=1)
+        return best
+
+    def save(self, path: Path) -> None:
+        arrays: dict[str, NDArray[Any]] = {
+            "weights": self.weights,
+            "intercepts": self.intercepts,
+            "key_offsets": self.lexicon.offsets,
+            "key_bytes": self.lexicon.data,
+        }
+        model_file.write(path, _KIND, {"labels": self.labels, "signature": self.signature}, arrays)
+
+    @staticmethod
+    def load(path: Path) -> "LinearModel":
+        fields, arrays = model_file.read(path, _KIND)
+        try:
+            lexicon = Keys(arrays["key_offsets"], arrays["key_bytes"])
+            weights, intercepts = arrays["weights"], arrays["intercepts"]
+            model = LinearModel(fields["labels"], lexicon, weights, intercepts, fields["signature"])
+        except KeyError as error:
+            raise model_file.damaged(path, f"it has no {error}") from None
+        if not model._is_sound():
+            raise model_file.damaged(path, "its arrays do not fit together")
+        return model
+
+    def _is_sound(self) -> bool:
+        """The kernels trust their arguments, and a checksum shows only that nothing has changed."""
+        offsets, data = self.lexicon.offsets, self.lexicon.data
+        columns = 1 if len(self.labels) == 2 else len(self.labels)
+        found = [
+            (each.dtype, each.shape) for each in (offsets, data, self.weights, self.intercepts)
+        ]
+        expected: list[object] = [
+            (np.int64, (offsets.size,)),
+            (np.uint8, (data.size,)),
+            (np.float32, (offsets.size - 1, columns)),
+            (np.float32, (columns,)),
+        ]
+        return found == expected and bool(
+            (np.diff(offsets, prepend=0, append=data.size) >= 0).all()
+        )

@@ -1,0 +1,138 @@
+"""The stages before training: extract blocks, build the lexicon, and deal the shards."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import chares
+from chares.learners.crew import share_out
+from chares.learners.data import lexicon
+from chares.learners.data.blocks import Label, Summary, sorted_labels
+from chares.learners.data.source import Source
+from chares.learners.protocols import Shape
+from chares.learners.spec.plan import Plan, Stage
+
+_MOST_CLASSES = 10_000
+
+
+@dataclass(frozen=True)
+class Extracted:
+    blocks: list[str]
+    rows: int
+    keys: int
+    labels: list[Label]
+
+
+@dataclass(frozen=True)
+class Prepared:
+    extracted: Extracted
+    lexicon: Path
+    shape: Shape
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def begin(plan: Plan, stage: Stage) -> Path:
+    if changes := stage.changes():
+        note(f"{plan.name}: {stage.kind} starts afresh: {changes}")
+    return stage.begin()
+
+
+async def prepare(crew: Any, plan: Plan, spool: Path) -> Prepared:
+    extracted = await extract(crew, plan, plan.extract, "data", spool)
+    if plan.recipe.cv and plan.recipe.cv > extracted.rows:
+        raise chares.InputError(f"cv={plan.recipe.cv} needs more than {extracted.rows} examples")
+    if plan.extract_test:  # now, so that a fault in it is found before the training and not after
+        await extract(crew, plan, plan.extract_test, "test", spool)
+    path = plan.lexicon.folder / "lexicon"
+    if plan.lexicon.result() is None:
+        begin(plan, plan.lexicon)
+        plan.lexicon.finish(await _build_lexicon(crew, plan, extracted, path))
+    features, nonzeros = plan.lexicon.result()
+    return Prepared(
+        extracted, path, Shape(extracted.rows, features, nonzeros, len(extracted.labels))
+    )
+
+
+async def extract(crew: Any, plan: Plan, stage: Stage, role: str, spool: Path) -> Extracted:
+    if stage.result() is None:
+        source: Source = getattr(plan.recipe, role)
+        folder = begin(plan, stage)
+        tasks = [
+            (plan.name, role, piece, str(folder / f"block-{number}"))
+            for number, piece in enumerate(source.split(spool))
+        ]
+        summaries: list[Summary] = await share_out(crew, "extract", tasks, stage.kind)
+        counts = Counter[Label]()
+        for summary in summaries:
+            counts.update(dict(summary.label_counts))
+        if not counts:
+            raise chares.InputError(f"{source} has no examples")
+        if role == "data":
+            _check_labels(source, counts)
+        keys = sum(summary.keys for summary in summaries)
+        stage.finish([len(tasks), counts.total(), keys, sorted_labels(counts)])
+    blocks, *totals = stage.result()
+    return Extracted([str(stage.folder / f"block-{number}") for number in range(blocks)], *totals)
+
+
+async def deal(crew: Any, prepared: Prepared, shards: int) -> list[Path]:
+    folder, extracted = prepared.lexicon.parent, prepared.extracted
+    paths = [folder / f"shard-{number}-of-{shards}" for number in range(shards)]
+    for stale in set(folder.glob("shard-*")) - set(paths):
+        stale.unlink()
+    numbered = [[block, str(folder / f"ids-{at}")] for at, block in enumerate(extracted.blocks)]
+    tasks = [
+        (number, shards, numbered, extracted.labels, str(path))
+        for number, path in enumerate(paths)
+        if not path.exists()
+    ]
+    await share_out(crew, "deal", tasks, "deal")
+    return paths
+
+
+async def _build_lexicon(crew: Any, plan: Plan, extracted: Extracted, path: Path) -> list[int]:
+    blocks, least = extracted.blocks, max(plan.recipe.prune, 1)
+    cuts = lexicon.choose_cuts(list(map(Path, blocks)), extracted.keys)
+    parts = [path.with_name(f"part-{number}") for number in range(len(cuts) + 1)]
+    ranges = zip([b"", *cuts], [*cuts, None], parts, strict=True)
+    merges = [(blocks, low, high, least, str(part)) for low, high, part in ranges]
+    await share_out(crew, "merge_keys", merges, "lexicon")
+    keys = lexicon.join([lexicon.open_keys(part) for part in parts])
+    if not keys:
+        why = f"is in {least} examples; lower prune=" if extracted.keys else "gave any value"
+        raise chares.InputError(f"{plan.name} has nothing to learn from: no feature {why}")
+    if len(keys) >= 2**31 - 1:
+        raise chares.InputError(f"{len(keys):,} features are past the limit of 2^31; raise prune=")
+    lexicon.write_keys(path, keys)
+    tasks = [
+        (str(path), block, str(path.with_name(f"ids-{at}"))) for at, block in enumerate(blocks)
+    ]
+    nonzeros = sum(await share_out(crew, "number_keys", tasks))
+    for part in parts:
+        part.unlink()
+    return [len(keys), nonzeros]
+
+
+def _check_labels(source: Source, counts: Counter[Label]) -> None:
+    """`counts` is in order of first appearance."""
+    first = next(iter(counts))
+    if len(counts) == 1:
+        raise chares.InputError(
+            f"every example in {source} has the label {first!r}; a classifier needs two or more"
+        )
+    if len(counts) > _MOST_CLASSES or len(counts) > max(100, 0.9 * counts.total()):
+        raise chares.InputError(
+            f"{source} has {len(counts):,} different labels in {counts.total():,} examples, "
+            f"such as {str(first)[:40]!r}, and the limit is {_MOST_CLASSES:,} or 9 in 10; "
+            "check that the label reads the right column"
+        )
+    if counts[first] == 1 and sorted(counts.values())[1] >= 5:
+        note(
+            f"warning: only the first example in {source} has the label {first!r}; "
+            "if that row is a header, pass header=True"
+        )

@@ -1,0 +1,1 @@
+"""The spec language, and the plan that a spec compiles to."""

@@ -1,0 +1,189 @@
+"""Features: functions from an example to named values, and the ways to combine them."""
+
+import itertools
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from chares import InputError
+from chares.learners.data.row import Row
+from chares.learners.spec import values as convert
+from chares.learners.spec.values import JOINER
+
+# The names that a feature gives one example, and their values unless it is discrete.
+Found = tuple[list[str], list[float] | None]
+# What each feature gave the current example, so that one used in several places runs once.
+Memo = dict["Feature", Found]
+
+
+class FeatureError(InputError):
+    """A feature raised, or gave something that cannot be learned from."""
+
+    exit_status = 1
+
+
+class Feature(ABC):
+    name: str
+    is_real = False
+
+    @abstractmethod
+    def __call__(self, example: Any) -> Any:
+        """What the feature's function returns, so that one feature can call another."""
+
+    @abstractmethod
+    def definition(self) -> list[object]:
+        """Everything that decides the feature's results, for its fingerprint."""
+
+    def __and__(self, other: "Feature") -> "Feature":
+        """Every pair of this feature's values and the other's. Real values multiply."""
+        return Conjunction(self, checked(other, "each side of &"))
+
+    def __repr__(self) -> str:
+        return f"<feature {self.name}>"
+
+    def evaluate(self, example: Any, memo: Memo) -> Found:
+        found = memo.get(self)
+        if found is None:
+            found = memo[self] = self._guarded(self._find, example, memo)
+        return found
+
+    def as_label(self, example: Any) -> Any:
+        label = self._guarded(lambda: convert.label(self(example)))
+        if label is None:
+            error = FeatureError(f"the label {self.name} is missing")
+            error.exit_status = 2
+            raise error
+        return label
+
+    def _find(self, example: Any, memo: Memo) -> Found:
+        result = self(example)
+        return convert.real(result) if self.is_real else (convert.discrete(result), None)
+
+    def _guarded(self, function: Callable[..., Any], *args: object) -> Any:
+        try:
+            return function(*args)
+        except FeatureError:
+            raise
+        except convert.UnusableError as error:
+            raise FeatureError(f"the feature {self.name} gave {error}") from None
+        except Exception as error:
+            trace = _users_frames(error)
+            message = f"the feature {self.name} raised {type(error).__name__}: {error}\n{trace}"
+            raise FeatureError(message.rstrip()) from error
+
+
+class Function(Feature):
+    def __init__(
+        self, function: Callable[[Any], Any], is_real: bool, built_in: bool = False
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"a feature is a function of one example, not {function!r}")
+        self.function, self.is_real, self._built_in = function, is_real, built_in
+        own_name = function.name if isinstance(function, Feature) else type(function).__name__
+        self.name = getattr(function, "__name__", own_name)
+        self.__doc__ = function.__doc__
+
+    def __call__(self, example: Any) -> Any:
+        return self.function(example)
+
+    def definition(self) -> list[object]:
+        # Our own code may change between releases, and models must outlive that.
+        return ["function", self.is_real, self.name if self._built_in else self.function]
+
+
+class Column(Feature):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, example: Any) -> Any:
+        if isinstance(example, Row | Mapping):
+            return example[self.name]
+        return getattr(example, self.name)
+
+    def definition(self) -> list[object]:
+        return ["column", self.name]
+
+
+class Composite(Feature):
+    def __call__(self, example: Any) -> Any:
+        names, values = self.evaluate(example, {})
+        return names if values is None else list(zip(names, values, strict=True))
+
+
+class Conjunction(Composite):
+    def __init__(self, left: Feature, right: Feature) -> None:
+        self.left, self.right = left, right
+        self.name, self.is_real = f"{left.name} & {right.name}", left.is_real or right.is_real
+
+    def definition(self) -> list[object]:
+        return ["&", self.left, self.right]
+
+    def _find(self, example: Any, memo: Memo) -> Found:
+        left, right = (_weighted(side.evaluate(example, memo)) for side in (self.left, self.right))
+        names = list(map(JOINER.join, itertools.product(left[0], right[0])))
+        if not self.is_real:
+            return names, None
+        return names, convert.finite([a * b for a, b in itertools.product(left[1], right[1])])
+
+
+class Ngrams(Composite):
+    def __init__(self, of: Feature, n: int) -> None:
+        self.of, self.n, self.name = of, n, f"ngrams({of.name}, {n})"
+
+    def definition(self) -> list[object]:
+        return ["ngrams", self.of, self.n]
+
+    def _find(self, example: Any, memo: Memo) -> Found:
+        names, _ = self.of.evaluate(example, memo)
+        shifted = (names[start:] for start in range(self.n))
+        return list(map(JOINER.join, zip(*shifted, strict=False))), None
+
+
+def discrete(function: Callable[[Any], Any]) -> Feature:
+    """A feature that returns one value, or returns or yields several. Each is present or not."""
+    return Function(function, is_real=False)
+
+
+def real(function: Callable[[Any], Any]) -> Feature:
+    """A feature that gives a number, several numbers, or names with numbers as pairs or a dict."""
+    return Function(function, is_real=True)
+
+
+def column(name: str) -> Feature:
+    """One field of the example, as a discrete value. For its number, use `real(column(name))`."""
+    if not isinstance(name, str):
+        raise TypeError(f"a column's name is a string, not {name!r}")
+    return Column(name)
+
+
+def ngrams(feature: Feature, n: int) -> Feature:
+    """Each run of exactly `n` values that a discrete feature gives in a row."""
+    if checked(feature, "the first argument of ngrams").is_real:
+        raise InputError(f"ngrams needs a discrete feature, and {feature.name} is real")
+    if not isinstance(n, int) or n < 1:
+        raise InputError(f"ngrams needs a length of at least 1, not {n!r}")
+    return Ngrams(feature, n)
+
+
+def checked(feature: object, role: str) -> Feature:
+    if isinstance(feature, Feature):
+        return feature
+    hint = f"write column({feature!r})" if isinstance(feature, str) else "use @discrete or @real"
+    raise TypeError(f"{role} must be a feature, not {feature!r}; {hint}")
+
+
+def _weighted(found: Found) -> tuple[list[str], list[float]]:
+    names, values = found
+    if values is None:
+        names = list(dict.fromkeys(names))
+    return names, [1.0] * len(names) if values is None else values
+
+
+def _users_frames(error: Exception) -> str:
+    frames = (
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith("chares.")
+    )
+    return "".join(traceback.StackSummary.extract(frames).format())

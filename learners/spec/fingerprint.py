@@ -1,0 +1,173 @@
+"""Digests of Python values and functions that are the same in every process.
+
+A function of the user's counts by its bytecode, constants and defaults, and by whatever its
+closure and the globals that it names hold, helpers included. Comments, line numbers and file
+names do not count. Installed code counts by its name alone.
+"""
+
+import dis
+import functools
+import re
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from chares.learners.spec.features import Feature
+
+_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
+_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+_OURS = str(PurePath(__file__).parents[2]) + "/"
+_CLASS_NOISE = ("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl")
+_DEEPEST = 60
+
+
+def digest(value: object, *, code_only: bool = False) -> str:
+    """With `code_only`, data that the code merely refers to is left out, except for numbers and
+    patterns: a path, a cache or a setting may well differ on the machine that serves a model."""
+    return _Walk(code_only).digest(value, 0)
+
+
+def names_in(function: Any) -> set[str]:
+    """The attribute names and strings that a function's own code mentions."""
+    codes = list(_codes(function.__code__)) if hasattr(function, "__code__") else []
+    mentioned = (name for code in codes for name in (*code.co_names, *code.co_consts))
+    return {name for name in mentioned if isinstance(name, str)}
+
+
+class _Walk:
+    def __init__(self, code_only: bool) -> None:
+        self._code_only = code_only
+        # Holding each value keeps its id from being used again.
+        self._seen: dict[int, tuple[object, str]] = {}
+
+    def digest(self, value: Any, depth: int) -> str:
+        if type(value) in _ATOMS:
+            return _hash(hex(value) if type(value) is int else ascii(value))
+        if id(value) not in self._seen:
+            self._seen[id(value)] = value, "itself"
+            parts = self._parts(value, depth + 1) if depth < _DEEPEST else []
+            self._seen[id(value)] = value, _hash(" ".join(parts))
+        return self._seen[id(value)][1]
+
+    def _parts(self, value: Any, depth: int) -> list[str]:
+        def each(*items: object) -> list[str]:
+            return [self.digest(item, depth) for item in items]
+
+        if type(value) in (list, tuple):
+            flat = set(map(type, value)) <= {str, float, type(None)}
+            return ["sequence", *([ascii(list(value))] if flat else each(*value))]
+        if isinstance(value, set | frozenset):
+            return ["set", *sorted(each(*value))]
+        if isinstance(value, dict):
+            # A dict built from a set has the set's order, which differs between processes.
+            return ["dict", *sorted("".join(each(*item)) for item in value.items())]
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            return [str(value.dtype), str(value.shape), xxhash.xxh3_64_hexdigest(value.tobytes())]
+        if isinstance(value, Feature):
+            return each(*value.definition())
+        if isinstance(value, re.Pattern):
+            return each(value.pattern, value.flags)
+        if isinstance(value, types.CodeType):
+            return each(value.co_code, value.co_names, value.co_consts)
+        if isinstance(value, types.ModuleType):
+            return ["module", value.__name__]
+        if isinstance(value, types.FunctionType) and _is_users(value.__code__.co_filename):
+            return each(*self._function(value))
+        if isinstance(value, types.MethodType):
+            return each(value.__func__, self._referred(value.__self__))
+        if isinstance(value, property):
+            return each(value.fget)
+        if isinstance(value, functools.partial):
+            return each(value.func, *map(self._referred, (value.args, value.keywords)))
+        if isinstance(value, type):
+            return self._class(value, depth)
+        if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
+            return each(wrapped)
+        if isinstance(value, types.FunctionType):
+            return [value.__qualname__]
+        if isinstance(value, types.BuiltinFunctionType):  # such as PATTERN.findall
+            owner = None if isinstance(value.__self__, types.ModuleType) else value.__self__
+            return [value.__qualname__, *each(self._referred(owner))]
+        return each(type(value), None if self._code_only else _contents(value))
+
+    def _function(self, function: types.FunctionType) -> Iterator[object]:
+        code = function.__code__
+        constants = [None if each is function.__doc__ else each for each in code.co_consts]
+        yield from (code.co_code, code.co_names, constants)
+        yield from map(self._referred, function.__defaults__ or ())
+        yield from map(self._referred, (function.__kwdefaults__ or {}).values())
+        for cell in function.__closure__ or ():
+            yield self._referred(_cell_contents(cell))
+        names = sorted({name for inner in _codes(code) for name in inner.co_names} - _rebound(code))
+        spaces = [function.__globals__]
+        for space in spaces:  # grows by the user's modules, for `helpers.stem(word)`
+            for value in (space[name] for name in names if name in space):
+                if not isinstance(value, types.ModuleType):
+                    yield self._referred(value)
+                elif not _is_users(getattr(value, "__file__", None)):
+                    yield value
+                elif all(vars(value) is not seen for seen in spaces):
+                    spaces.append(vars(value))
+
+    def _class(self, cls: type, depth: int) -> list[str]:
+        module = sys.modules.get(cls.__module__)
+        in_notebook = cls.__module__ == "__main__"
+        if not in_notebook and not _is_users(getattr(module, "__file__", None)):
+            return [cls.__qualname__]
+        members = {
+            name: self._referred(member)
+            for name, member in vars(cls).items()
+            if name not in _CLASS_NOISE and not name.startswith("__dataclass")
+        }
+        return [cls.__qualname__, self.digest([members, cls.__bases__], depth)]
+
+    def _referred(self, value: object) -> object:
+        is_code = callable(value) or isinstance(value, int | float | re.Pattern | property)
+        return None if self._code_only and not is_code else value
+
+
+def _contents(value: Any) -> object:
+    """What an object would be copied from, or nothing for a file, a lock and their like."""
+    if isinstance(value, PurePath):
+        return str(value)
+    try:
+        recipe = value.__reduce_ex__(2)
+    except Exception:
+        return None
+    if isinstance(recipe, str):
+        return recipe
+    return [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
+
+
+def _cell_contents(cell: types.CellType) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not assigned yet
+        return None
+
+
+def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _codes(constant)
+
+
+def _rebound(code: types.CodeType) -> set[str]:
+    """A global that a function assigns is its scratch space, such as a model loaded on demand."""
+    steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
+    return {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+
+
+def _is_users(file: str | None) -> bool:
+    return file is not None and not file.startswith((*_INSTALLED, _OURS, "<frozen"))
+
+
+def _hash(text: str) -> str:
+    return xxhash.xxh3_64_hexdigest(text.encode())

@@ -1,0 +1,117 @@
+"""Compiles a recipe into stages, each named by a fingerprint of all that goes into it.
+
+A stage's files live in a folder named by that fingerprint, and it is done once its result is
+written there. So nothing is ever invalidated: a changed stage simply has a new, empty folder.
+"""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chares.learners.data.store import read_json, write_json
+from chares.learners.spec.fingerprint import digest
+from chares.learners.spec.recipe import Recipe
+
+# Raise this when a stage's files or results change, so that older caches are passed over.
+_CACHE_VERSION = "1"
+
+
+@dataclass(frozen=True)
+class Stage:
+    kind: str
+    ingredients: dict[str, str]  # a digest of each thing that can change, under its name
+    home: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.home / f"{self.kind.replace(' ', '-')}-{digest(self.ingredients)}"
+
+    def result(self) -> Any:
+        """None until the stage is done."""
+        return read_json(self.folder / "result.json")
+
+    def begin(self) -> Path:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_json(self.home / f"{self.kind.replace(' ', '-')}.json", self.ingredients)
+        return self.folder
+
+    def finish(self, result: object) -> None:
+        write_json(self.folder / "result.json", result)
+
+    def changes(self) -> str | None:
+        """How this differs from the stage of its kind that last began, if it does."""
+        before = read_json(self.home / f"{self.kind.replace(' ', '-')}.json")
+        if before is None:
+            return None
+        now = self.ingredients
+        changes = [
+            f"{name} {'is new' if name not in before else 'changed' if name in now else 'is gone'}"
+            for name in now | before
+            if before.get(name) != now.get(name)
+        ]
+        return ", ".join(changes) or None
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    recipe: Recipe
+    signature: dict[str, Any]  # taken before any feature has run
+    directory: Path
+    extract: Stage
+    extract_test: Stage | None
+    lexicon: Stage
+    train: Stage
+    validate: Stage | None
+    evaluate: Stage | None
+
+    def stages(self) -> list[Stage]:
+        every = (
+            self.extract,
+            self.extract_test,
+            self.lexicon,
+            self.train,
+            self.validate,
+            self.evaluate,
+        )
+        return [stage for stage in every if stage is not None]
+
+    def remove_outdated(self) -> None:
+        current = {stage.folder for stage in self.stages()}
+        for folder in self.extract.home.iterdir():
+            if folder.is_dir() and folder not in current:
+                (folder / "result.json").unlink(missing_ok=True)  # first, in case of a kill
+                shutil.rmtree(folder)
+
+
+def model_path(directory: Path, name: str) -> Path:
+    return directory / "models" / f"{name}.model"
+
+
+def compile_plan(name: str, recipe: Recipe, directory: Path, spool: Path) -> Plan:
+    def stage(kind: str, *ingredients: dict[str, str]) -> Stage:
+        merged = {name: value for each in ingredients for name, value in each.items()}
+        return Stage(kind, merged, directory / "cache" / name)
+
+    code = {f"the feature {name}": digest(feature) for name, feature in recipe.features.items()}
+    code |= {"the label": digest(recipe.label), "the cache's format": _CACHE_VERSION}
+    data = {"the data": recipe.data.fingerprint(spool)}
+    test = {"the test data": recipe.test.fingerprint(spool)} if recipe.test else None
+    prune = {"prune=": str(recipe.prune)}
+    arguments = "learner", "parallel", "shards", "epochs", "seed"
+    training = {f"{argument}=": repr(getattr(recipe, argument)) for argument in arguments}
+
+    trained = code, data, prune, training
+    return Plan(
+        name,
+        recipe,
+        recipe.signature(),
+        directory,
+        extract=stage("extract", code, data),
+        extract_test=stage("extract test", code, test) if test else None,
+        lexicon=stage("lexicon", code, data, prune),
+        train=stage("train", *trained),
+        validate=stage("cross-validate", *trained, {"cv=": str(recipe.cv)}) if recipe.cv else None,
+        evaluate=stage("evaluate", *trained, test) if test else None,
+    )

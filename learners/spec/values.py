@@ -1,0 +1,92 @@
+"""Makes names, numbers and labels of whatever a feature function returned."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+# ASCII's unit separator. A space would not keep ("a b", "c") apart from ("a", "b c").
+JOINER = "\x1f"
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class UnusableError(Exception):
+    """Its message completes "the feature gave …"."""
+
+
+def discrete(result: Any) -> list[str]:
+    values: list[Any] = list(result.items()) if isinstance(result, Mapping) else _several(result)
+    if set(map(type, values)) <= {str}:
+        return values
+    return [_name(value) for value in values if not _is_missing(value)]
+
+
+def real(result: Any) -> tuple[list[str], list[float]]:
+    if isinstance(result, Mapping):
+        pairs = list(result.items())
+    else:
+        pairs = [
+            item if isinstance(item, tuple) and len(item) == 2 else (position, item)
+            for position, item in enumerate(_several(result))
+        ]
+    pairs = [pair for pair in pairs if pair[1] is not None]
+    return [_name(name) for name, _ in pairs], finite([_number(value) for _, value in pairs])
+
+
+def finite(values: list[float]) -> list[float]:
+    for value in values:
+        if not abs(value) <= _LARGEST:
+            raise UnusableError(f"{value}; give a finite number within ±3.4e38, or None to skip it")
+    return values
+
+
+def label(result: Any) -> str | int | float | None:
+    """None where the label is missing."""
+    values = _several(result)
+    if len(values) > 1:
+        raise UnusableError(f"{len(values)} values, and a label is one")
+    if not values or _is_missing(values[0]):
+        return None
+    value = values[0].item() if isinstance(values[0], np.generic) else values[0]
+    if isinstance(value, str):
+        return value.strip() or None
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
+    if isinstance(value, int):
+        return value if isinstance(value, bool) else int(value)
+    raise UnusableError(f"a {type(value).__name__}, and a label is a string, a number or a bool")
+
+
+def _several(result: Any) -> list[Any]:
+    if isinstance(result, str | bytes) or not isinstance(result, Iterable):
+        return [result]
+    if isinstance(result, set | frozenset):  # whose own order differs from process to process
+        return sorted(result, key=_name)
+    return list(result)
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+
+
+def _name(value: Any) -> str:
+    """3, 3.0 and "3" are one value, so that a model trained on a file can be served a dict."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    if isinstance(value, tuple | list):
+        return JOINER.join(map(_name, value))
+    if value is None or isinstance(value, numbers.Number):
+        return str(value)
+    if not any("__str__" in vars(cls) for cls in type(value).__mro__[:-1]):
+        raise UnusableError(f"a {type(value).__name__}; give strings, numbers or tuples of them")
+    return str(value)
+
+
+def _number(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise UnusableError(f"{value!r}, which is not a number; give None to skip it") from None
