@@ -22,22 +22,24 @@ def main() -> None:
     problem = liblinear.problem(labels, rows)
 
     print(f"Medians of {repeats} alternating runs, on the {instruction_set()} path.\n")
-    print("| Loss | LIBLINEAR, s | chares, s | Ratio | Ratio, worst to best | Objective |")
-    print("|---|---|---|---|---|---|")
+    print("| Loss | Tolerance | LIBLINEAR, s | chares, s | Ratio | Ratio, worst to best | Objective |")
+    print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        for loss in ("squared_hinge", "hinge"):
+        for loss, tolerance in [("squared_hinge", None), ("hinge", None), ("hinge", 0.001)]:
+            learner = f"learner=SVM(bias=0, loss={loss!r}, tolerance={tolerance})"
             theirs, ours = [], []
             for _ in range(repeats):
                 theirs.append(peer(problem, rows, labels, loss, "-m 2"))
                 time.sleep(0.3)  # until its threads stop spinning
-                report = train(Path(scratch), data, f"learner=SVM(bias=0, loss={loss!r})")
+                report = train(Path(scratch), data, learner)
                 seconds = report["training"]["seconds"]
                 ours.append((seconds, our_objective(report, rows, labels, loss)))
             ratios = sorted(slow[0] / fast[0] for slow, fast in zip(theirs, ours, strict=True))
             slow, bar = map(statistics.median, zip(*theirs, strict=True))
             fast, reached = map(statistics.median, zip(*ours, strict=True))
             print(
-                f"| {loss} | {slow:.3f} | {fast:.3f} | {slow / fast:.1f}× "
+                f"| {loss} | {tolerance or 'default'} "
+                f"| {slow:.3f} | {fast:.3f} | {slow / fast:.1f}× "
                 f"| {ratios[0]:.1f}× to {ratios[-1]:.1f}× | {reached / bar - 1:+.3%} |"
             )
         stored = sum(shard.stat().st_size for shard in Path(scratch).rglob("shard-*"))

@@ -22,7 +22,6 @@ _DTYPES = {
     "int64_t": np.dtype(np.int64),
 }
 _CACHE_LINE = 64
-_HUGE_PAGE = 2 << 20
 
 
 def pointer(c_type: str, array: NDArray[Any]) -> Any:
@@ -33,24 +32,23 @@ def pointer(c_type: str, array: NDArray[Any]) -> Any:
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    """Zeros for weights that are read at random.
-
-    They start on a cache line, so that no row of 16 floats straddles two. Large ones are padded
-    to whole huge pages, which NumPy asks the system for, so that they do not thrash the TLB.
-    """
-    size = 4 * math.prod(shape)
-    unit = _HUGE_PAGE if size >= _HUGE_PAGE // 2 else _CACHE_LINE
-    room = np.empty((math.ceil(size / unit) + 1) * unit, np.uint8)
-    start = -room.ctypes.data % unit
-    zeros = room[start : start + size].view(np.float32).reshape(shape)
+    """Zeros that start on a cache line, so that no row of 16 floats straddles two."""
+    zeros = _aligned(shape)
     zeros.fill(0)
     return zeros
 
 
 def aligned_copy(array: Floats) -> Floats:
-    copy = aligned_zeros(array.shape)
+    copy = _aligned(array.shape)
     copy[...] = array
     return copy
+
+
+def _aligned(shape: tuple[int, ...]) -> Floats:
+    size = math.prod(shape)
+    room = np.empty(size + _CACHE_LINE // 4, np.float32)
+    start = -room.ctypes.data % _CACHE_LINE // 4
+    return room[start : start + size].reshape(shape)
 
 
 def offsets_of(sizes: Any) -> Longs:

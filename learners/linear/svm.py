@@ -14,7 +14,9 @@ from chares.learners.strategies.chain import Chain
 from chares.native.arrays import Floats
 from chares.native.linear import WIDTHS
 
-_LOSSES = ("squared_hinge", "hinge")
+# The losses, with their default tolerances. The hinge's last digits come slowly: on 20 Newsgroups
+# 0.005 already beats LIBLINEAR's default stop, and 0.001 takes nearly twice the passes.
+_LOSSES = {"squared_hinge": 0.001, "hinge": 0.005}
 
 
 @dataclass(frozen=True)
@@ -23,18 +25,20 @@ class SVM:
 
     Every example gets one more feature of value `bias`, whose weight makes the intercept; with 0
     there is none. Training stops when the duality gap proves each class's objective to be within
-    `tolerance` of its optimum, relatively.
+    `tolerance` of its optimum, relatively: by default 0.001, or 0.005 with the hinge.
     """
 
     C: float = 1.0
     _: KW_ONLY
     loss: str = "squared_hinge"
     bias: float = 1.0
-    tolerance: float = 1e-3
+    tolerance: float | None = None
 
     def __post_init__(self) -> None:
         if self.loss not in _LOSSES:
             raise InputError(f"SVM's loss is {' or '.join(map(repr, _LOSSES))}, not {self.loss!r}")
+        if self.tolerance is None:
+            object.__setattr__(self, "tolerance", _LOSSES[self.loss])
         # The kernels work in single precision.
         for name, low, high in [("C", 1e-12, 1e12), ("bias", 0, 1e12), ("tolerance", 1e-7, 1)]:
             value = getattr(self, name)
@@ -48,6 +52,7 @@ class SVM:
         return Chain()
 
     def problems(self, shape: Shape) -> list[DualProblem]:
+        assert self.tolerance is not None
         squared = self.loss == "squared_hinge"
         return [
             DualProblem(*group, shape.features, self.C, self.bias, squared, self.tolerance)

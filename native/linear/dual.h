@@ -24,13 +24,10 @@ INLINE Row row_at(const Rows *rows, int32_t row, int ones) {
     return (Row){rows->ids + start, ones ? 0 : rows->values + start, rows->offsets[row + 1] - start};
 }
 
-/* Rows come in random order, which no hardware prefetcher can follow. A long row is left to it
- * after the first lines. */
-INLINE void prefetch_row(Row row, int ones) {
-    for (int64_t at = 0; at < row.size + 15 && at < 256; at += 16) {
-        __builtin_prefetch(row.ids + at);
-        if (!ones) __builtin_prefetch(row.values + at);
-    }
+/* Rows come in random order, which no hardware prefetcher can follow. */
+INLINE void prefetch_line(Row row, int64_t at, int ones) {
+    __builtin_prefetch(row.ids + at);
+    if (!ones) __builtin_prefetch(row.values + at);
 }
 
 #define WIDTH 1

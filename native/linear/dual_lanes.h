@@ -19,10 +19,18 @@
 #endif
 #define WEIGHTS(id) ((Weights *)(weights + (int64_t)(id) * WIDTH))
 
-/* out[PARTS] = row . weights. Four sums hide the latency of the addition. */
-INLINE void dot(Weights *out, float *weights, Row row, int ones) {
+/* out[PARTS] = row . weights. Four sums hide the latency of the addition. A later row is fetched
+ * a line at a time along the way: in one burst, the prefetches would stall on each other. */
+INLINE void dot(Weights *out, float *weights, Row row, Row later, int ones) {
     Weights sums[4][PARTS] = {0};
     int64_t at = 0;
+    for (; at + 16 <= row.size; at += 16) {
+        if (at < later.size + 15) prefetch_line(later, at, ones);
+        for (int k = 0; k < 16; k++)
+            EACH_PART sums[k % 4][p] += VALUE(at + k) * WEIGHTS(row.ids[at + k])[p];
+    }
+    for (int64_t rest = at; rest < later.size + 15 && rest < at + 1024; rest += 16)
+        prefetch_line(later, rest, ones);
     for (; at + 4 <= row.size; at += 4)
         for (int s = 0; s < 4; s++)
             EACH_PART sums[s][p] += VALUE(at + s) * WEIGHTS(row.ids[at + s])[p];
@@ -34,7 +42,7 @@ INLINE void dot(Weights *out, float *weights, Row row, int ones) {
  * time to fetch the weights of the next. */
 INLINE void add_row(float *weights, Row row, const Weights *steps, Row next, int ones) {
     int64_t at = 0;
-    int64_t both = WIDTH < 8 ? 0 : next.size < row.size ? next.size : row.size;
+    int64_t both = WIDTH < 16 ? 0 : next.size < row.size ? next.size : row.size;
 #pragma GCC unroll 4
     for (; at < both; at++) {
         __builtin_prefetch(WEIGHTS(next.ids[at]));
@@ -68,19 +76,19 @@ INLINE int64_t visit_rows(DualTally *tally, float *weights, int32_t *order, int6
     for (int64_t n = 0; n < count; n++) {
         int32_t i = order[n];
         if (n + 4 < count) {
-            int32_t later = order[n + 4];
-            __builtin_prefetch(dual.rows.offsets + later);
-            __builtin_prefetch(dual.labels + later);
-            __builtin_prefetch(dual.norms + later);
-            __builtin_prefetch(dual.alpha + (int64_t)later * WIDTH);
+            int32_t soon = order[n + 4];
+            __builtin_prefetch(dual.rows.offsets + soon);
+            __builtin_prefetch(dual.labels + soon);
+            __builtin_prefetch(dual.norms + soon);
+            __builtin_prefetch(dual.alpha + (int64_t)soon * WIDTH);
         }
-        if (n + 2 < count) prefetch_row(row_at(&dual.rows, order[n + 2], ones), ones);
 
         Row row = row_at(&dual.rows, i, ones);
         Floats *alpha = (Floats *)(dual.alpha + (int64_t)i * WIDTH);
         float curvature = dual.coupling * dual.norms[i] + diagonal;
         Weights scores[PARTS], steps[PARTS];
-        dot(scores, weights, row, ones);
+        Row later = row_at(&dual.rows, order[n + 2 < count ? n + 2 : n], ones);
+        dot(scores, weights, row, later, ones);
 
         Mask restless = {0}, moving = {0};
         EACH_PART {
