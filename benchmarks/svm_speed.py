@@ -22,7 +22,9 @@ def main() -> None:
     problem = liblinear.problem(labels, rows)
 
     print(f"Medians of {repeats} alternating runs, on the {instruction_set()} path.\n")
-    print("| Loss | Tolerance | LIBLINEAR, s | chares, s | Ratio | Ratio, worst to best | Objective |")
+    print(
+        "| Loss | Tolerance | LIBLINEAR, s | chares, s | Ratio | Ratio, worst to best | Objective |"
+    )
     print("|---|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for loss, tolerance in [("squared_hinge", None), ("hinge", None), ("hinge", 0.001)]:

@@ -103,7 +103,7 @@ class Proxy(Handle):
         return proxy_to(Family(*parts[:-1]), parts[-1])
 
 
-Handle.kind = Proxy
+Handle._chares_class = Proxy
 
 
 def proxy_to(family: Family, index: int | None) -> Proxy:

@@ -48,7 +48,7 @@ class Handle:
     """A reference that travels as a few plain values. Its one direct subclass is the proxy."""
 
     __slots__ = ()
-    kind: ClassVar[type["Handle"]]
+    _chares_class: ClassVar[type["Handle"]]
 
     def __chares_parts__(self) -> list[Any]:
         raise NotImplementedError
@@ -227,7 +227,7 @@ _BUILDERS = {
     _SCALAR.code: _Builder(lambda array: array[()]),
     _RECORD.code: _Builder(_build_record),
     _NAMED_TUPLE.code: _Builder(_build_named_tuple),
-    _HANDLE.code: _Builder(lambda parts: Handle.kind.__chares_build__(parts)),
+    _HANDLE.code: _Builder(lambda parts: Handle._chares_class.__chares_build__(parts)),
     _BIG.code: _Builder(lambda digits: int(digits, 16)),
     _COMPLEX.code: _Builder(lambda parts: complex(*parts)),
 }

@@ -1,0 +1,31 @@
+import bisect
+from collections import Counter
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chares.native.lexicon import Keys, merge
+
+keys = st.lists(st.sampled_from(b"\0a\xff"), max_size=4).map(bytes)
+counters = st.dictionaries(keys, st.integers(1, 9))
+
+
+def counted(counter):
+    ordered = sorted(counter)
+    return Keys.of(ordered), np.array([counter[key] for key in ordered], np.int64)
+
+
+@given(counters, counters)
+def test_merging_adds_counters(a, b):
+    union, counts = merge(*counted(a), *counted(b))
+    found = [(union.key(at), count) for at, count in enumerate(counts)]
+    assert found == sorted((Counter(a) + Counter(b)).items())
+
+
+@given(st.sets(keys, max_size=80).map(sorted), st.lists(keys), st.booleans())
+def test_finding_agrees_with_bisect(known, wanted, ascending):
+    wanted = sorted(wanted) if ascending else wanted
+    places = [bisect.bisect_left(known, key) for key in wanted]
+    expected = [at if key in known else -1 - at for at, key in zip(places, wanted, strict=True)]
+    assert Keys.of(known).find(Keys.of(wanted)).tolist() == expected

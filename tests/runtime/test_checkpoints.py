@@ -1,0 +1,194 @@
+import json
+import threading
+
+import numpy as np
+import pytest
+import xxhash
+
+import chares
+from chares.runtime.job.directory import RunDirectory
+
+crash_at = set()
+constructed = []
+
+
+class CrashError(Exception):
+    pass
+
+
+class Cell(chares.Chare):
+    __slots__ = ("steps",)
+
+    def __init__(self):
+        self.values, self.steps = np.full(700, self.index + 0.1), 0
+
+    def grow(self):
+        self.values, self.steps = np.sin(self.values) + self.steps, self.steps + 1
+        return self.values.sum()
+
+
+class Counter(chares.Chare):
+    def __init__(self):
+        self.lock, self.count = threading.Lock(), 0
+
+    def __getstate__(self):
+        return self.count
+
+    def __setstate__(self, count):
+        self.lock, self.count = threading.Lock(), count
+
+    def add(self):
+        with self.lock:
+            self.count += 1
+        return self.count
+
+
+class Local(chares.Chare):
+    def __init__(self, word):
+        self.word, self.lock = word, threading.Lock()
+
+    def where(self):
+        return self.word, self.index, chares.rank()
+
+
+class Main(chares.Chare):
+    def __init__(self):
+        constructed.append(self)
+        self.cells, self.locals = chares.create_array(Cell, 11), chares.create_group(Local, "hi")
+        self.counters, self.totals = [], []
+
+    async def main(self):
+        while len(self.totals) < 6:
+            self.totals.append(await self.cells.grow.reduce(chares.SUM))
+            self.counters.append(chares.create(Counter))
+            for counter in self.counters:
+                counter.add.send()
+            if len(self.totals) in crash_at:
+                crash_at.remove(len(self.totals))
+                raise CrashError
+            await chares.checkpoint()
+        places = [("hi", rank, rank) for rank in range(chares.rank_count())]
+        assert await self.locals.where() == places
+        return self.totals, await chares.gather(*(counter.add() for counter in self.counters))
+
+
+@pytest.fixture
+def crashed(simulate, run_directory):
+    """A job that saved twice on 3 ranks and then failed."""
+    crash_at.add(3)
+    with pytest.raises(CrashError):
+        simulate(Main)
+    constructed.clear()
+    return run_directory / "checkpoints" / "2"
+
+
+@pytest.mark.parametrize("counts", [(1, 4, 2), (5, 1, 3), (2, 16, 1), (7, 3, 7)])
+def test_restarts_on_other_rank_counts_give_the_undisturbed_result(simulate, counts):
+    expected = simulate(Main)
+    assert expected[1] == [7, 6, 5, 4, 3, 2]
+    constructed.clear()
+    crash_at.update({3, 5})
+    for seed, ranks in enumerate(counts[:2]):
+        with pytest.raises(CrashError):
+            simulate(Main, ranks=ranks, seed=seed)
+    assert simulate(Main, ranks=counts[2]) == expected
+    assert len(constructed) == 1
+
+
+def test_every_rank_writes_a_part_and_a_finished_job_leaves_none(simulate, crashed):
+    assert sorted(path.name for path in crashed.parent.rglob("*")) == [
+        *["2", "manifest"],
+        *["part-0", "part-1", "part-2"],
+    ]
+    simulate(Main)
+    assert not crashed.parent.exists()
+
+
+def test_a_checkpoint_that_was_never_finished_is_ignored(simulate, crashed):
+    (crashed.parent / "draft").mkdir()
+    (crashed.parent / "draft" / "part-0").write_bytes(b"half")
+    assert simulate(Main)[1] == [7, 6, 5, 4, 3, 2]
+    assert not constructed
+
+
+@pytest.mark.parametrize("name", ["manifest", "part-1"])
+@pytest.mark.parametrize("harm", [3, 300, -30, "cut", "delete"])
+def test_damage_is_noticed_and_named(simulate, crashed, name, harm):
+    data = bytearray((crashed / name).read_bytes())
+    if isinstance(harm, int):
+        data[harm] ^= 1
+    (crashed / name).write_bytes(data[:-9] if harm == "cut" else data)
+    if harm == "delete":
+        (crashed / name).unlink()
+    with pytest.raises(chares.InputError, match=f"{name} is damaged.*--fresh"):
+        simulate(Main)
+
+
+def test_a_newer_format_is_refused_by_number(simulate, crashed):
+    body = json.dumps({"version": 99})
+    (crashed / "manifest").write_text(f"{body}\n{xxhash.xxh3_64_hexdigest(body.encode())}\n")
+    with pytest.raises(chares.InputError, match="format 99"):
+        simulate(Main)
+
+
+def test_another_version_starts_afresh(simulate, crashed):
+    simulate(Main, version="other")
+    assert len(constructed) == 1
+
+
+def test_the_interval_is_kept_unless_overridden(simulate, monkeypatch, run_directory):
+    class Timed(chares.Chare):
+        async def main(self):
+            for _ in range(10):
+                await chares.sleep(1)
+                await chares.checkpoint(every_seconds=2.9)
+            return [path.name for path in run_directory.glob("checkpoints/*")]
+
+    assert simulate(Timed) == ["3"]
+    monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
+    assert simulate(Timed) == ["10"]
+
+
+class Awkward(chares.Chare):
+    async def doze(self):
+        await chares.sleep(100)
+
+    async def save(self):
+        await chares.checkpoint()
+
+    def hoard(self):
+        self.things = [threading.Lock()]
+
+
+@pytest.mark.parametrize(
+    ("method", "error", "message"),
+    [
+        ("doze", RuntimeError, r"Awkward\[1\].doze on rank 1 waits for chares.sleep\(100\)"),
+        ("save", RuntimeError, "only main can checkpoint"),
+        ("hoard", TypeError, r"state\['things'\]\[0\] of Awkward\[1\] has the type lock"),
+    ],
+)
+def test_what_cannot_be_saved_is_named(simulate, method, error, message):
+    class Saver(chares.Chare):
+        async def main(self):
+            getattr(chares.create_array(Awkward, 3)[1], method).send()
+            await chares.checkpoint()
+
+    with pytest.raises(error, match=message):
+        simulate(Saver)
+
+
+def test_a_users_own_folders_are_never_taken_over(simulate, run_directory, write):
+    theirs = write("precious", run_directory / "checkpoints" / "1000" / "weights")
+    with pytest.raises(chares.InputError, match="was not made by chares"):
+        simulate(Main)
+    assert theirs.read_text() == "precious"
+
+
+def test_two_jobs_cannot_share_a_directory(simulate, run_directory, monkeypatch):
+    monkeypatch.setattr("chares.runtime.job.directory._LOCK_SECONDS", 0)
+    other = RunDirectory(run_directory)
+    other.claim()
+    with pytest.raises(chares.InputError, match="in use by another job"):
+        simulate(Main)
+    other.release()

@@ -1,0 +1,136 @@
+import collections
+import dataclasses
+import sys
+from typing import NamedTuple
+
+import msgpack
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as npst
+
+from chares.runtime.codec import Parcel, UnsendableError, decode, encode
+from chares.runtime.errors import RemoteError, capture, rebuild
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Point:
+    x: object
+    y: object = 0
+
+
+class Pair(NamedTuple):
+    left: object
+    right: object
+
+
+atoms = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.integers(-(2**80), 2**80),
+    st.floats(allow_nan=False),
+    st.text(st.characters()),
+    st.binary(),
+)
+hashables = st.recursive(
+    atoms, lambda each: st.tuples(each, each) | st.frozensets(each, max_size=1)
+)
+values = st.recursive(
+    hashables,
+    lambda each: st.one_of(
+        st.lists(each),
+        st.dictionaries(hashables, each),
+        st.sets(hashables, max_size=1),
+        st.builds(Point, each, each),
+        st.builds(Pair, each, each),
+    ),
+    max_leaves=12,
+)
+
+
+@given(values)
+def test_values_come_back_equal_and_of_the_same_types(value):
+    assert repr(decode(encode(value))) == repr(value)
+
+
+@given(
+    npst.arrays(
+        npst.scalar_dtypes() | npst.array_dtypes() | npst.unicode_string_dtypes(),
+        npst.array_shapes(min_dims=0, min_side=0, max_side=12),
+    ),
+    st.sampled_from([lambda a: a, np.transpose, lambda a: np.atleast_1d(a)[::-2]]),
+)
+def test_arrays_come_back_equal_and_writable(array, view):
+    array = view(array)
+    copy = decode(encode(array))
+    assert (copy.dtype, copy.shape) == (array.dtype, array.shape)
+    assert repr(copy.tolist()) == repr(array.tolist())
+    assert copy.flags.writeable
+
+
+@pytest.mark.parametrize("scalar", [np.float64(1.5), np.float32(2), np.int8(3), np.True_, 1 + 2j])
+def test_scalars_keep_their_type(scalar):
+    assert repr(decode(encode(scalar))) == repr(scalar)
+
+
+def test_a_large_array_travels_beside_the_envelope_as_a_copy():
+    array = np.asfortranarray(np.ones((100, 100)))
+    parcel = encode({"weights": array})
+    array += 1
+    assert len(parcel.data) < 100
+    copy = decode(parcel)["weights"]
+    assert (copy == 1).all()
+    assert copy.flags.f_contiguous
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [
+        ({"a": [1, Point(2, len)]}, r"\['a'\]\[1\]\.y has the type builtin_function_or_method"),
+        (np.array([None]), "ndarray of dtype object"),
+        (collections.Counter("ab"), "Counter"),
+        (np.ma.array([1]), "MaskedArray"),
+    ],
+)
+def test_other_values_are_refused_with_the_way_to_them(value, message):
+    with pytest.raises(UnsendableError, match=message):
+        encode(value)
+
+
+def test_a_value_that_contains_itself_is_refused():
+    loop = []
+    loop.append((loop,))
+    with pytest.raises(UnsendableError, match="contains itself"):
+        encode(loop)
+
+
+@pytest.mark.parametrize("name", ["this:Thing", "os:system", "collections:Counter"])
+def test_a_message_can_neither_import_nor_call(name):
+    forged = msgpack.packb({msgpack.ExtType(5, b""): [name, {}]})
+    with pytest.raises((LookupError, TypeError), match=name):
+        decode(Parcel(forged, []))
+    assert "this" not in sys.modules
+
+
+class FussyError(KeyError):
+    def __init__(self, code, *, handle):
+        super().__init__(f"code {code}")
+        self.code, self.handle = code, handle
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        FileNotFoundError(2, "No such file", "a.txt"),
+        UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte"),
+        FussyError(7, handle=object()),
+        ValueError(len),
+        SyntaxError("bad", ("a.py", 1, 2, "x")),
+    ],
+)
+def test_exceptions_keep_their_class_and_message(error):
+    copy = rebuild(capture(error, "a test"))
+    assert (type(copy), str(copy)) == (type(error), str(error))
+    assert getattr(copy, "code", None) == getattr(error, "code", None)
+    assert isinstance(copy.__cause__, RemoteError)
