@@ -21,6 +21,7 @@ from chares.learners.spec.plan import Plan, compile_plan, model_path
 from chares.learners.spec.recipe import Recipe
 
 _CHECKPOINT_SECONDS = 30
+_MOST_PASSES = 10_000
 # Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
 _STATE_VERSION = "learners 1"
 
@@ -77,7 +78,7 @@ class Driver(chares.Chare):
             prepared.shape, chares.rank_count()
         )
         shards = await preparation.deal(self.crew, prepared, fitting.shards if fitting else wanted)
-        most_passes = recipe.epochs or recipe.parallel.default_passes(len(shards))
+        most_passes = recipe.epochs or _MOST_PASSES
 
         with chares.progress("train", 1) as update:
             began = time.perf_counter()

@@ -24,6 +24,7 @@ class Share:
 
     coupling: float = 1.0  # it takes each change of its own to happen this many times
     keep: float = 1.0  # the part of its change that will survive the merge
+    momentum: Floats | None = None  # by which the weights were moved on; its state must follow
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,11 @@ class Tally:
 
     objective: Doubles
     gap: Doubles  # at least the distance from `objective` to the optimum
+    merit: Doubles  # the shards' part of `Problem.merit`
     work: int  # in non-zeros visited, or their like
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.objective + other.objective, self.gap + other.gap, self.work + other.work)
+        return Tally(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
 
 
 # A pass yields between kernel calls, so that its rank can answer others.
@@ -66,6 +68,9 @@ class Problem(Protocol):
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Sweep:
         """A sweep over some rows of a shard, from a saved state or, given None, from the start."""
 
+    def merit(self, weights: Floats, tally: Tally) -> Doubles:
+        """For each output, a figure that every sweep raises unless momentum has overshot."""
+
     def trim(self, weights: Floats) -> Floats:
         """The part of the weights that `Learner.assemble` needs."""
 
@@ -95,8 +100,6 @@ class Assignment:
 @runtime_checkable
 class Strategy(Protocol):
     def default_shards(self, shape: Shape, ranks: int) -> int: ...
-
-    def default_passes(self, shards: int) -> int: ...
 
     def create(self, assignments: list[Assignment]) -> Sequence[Graph]: ...
 

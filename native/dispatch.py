@@ -1,11 +1,13 @@
 """Picks the kernels' instruction set at run time."""
 
+import functools
 import os
 from typing import Any
 
 from chares.native._kernels import ffi, lib
 
 
+@functools.cache
 def instruction_sets() -> dict[str, Any]:
     """The kernel tables that this processor can run, by name, fastest first."""
     tables = {

@@ -22,6 +22,7 @@ typedef struct {
     const int32_t *labels; /* [rows]; lane k is positive where the label is first_class + k */
     const float *norms;    /* [rows]; squared lengths, the bias included */
     float *alpha;          /* [rows, width] */
+    const float *previous; /* [rows, width]; alpha before `extrapolate`, or alpha itself */
     int32_t width;         /* 1, 4, 8 or 16 */
     int32_t first_class, classes;
     int32_t features; /* the weights are [features + 1, width]; the last row is the bias's */
@@ -30,15 +31,14 @@ typedef struct {
     float coupling;  /* multiplies the quadratic term and the change to the weights */
     float keep;      /* the part of each step that alpha keeps */
     /* A row rests when in every lane alpha is 0 with a gradient above `rest_above`,
-     * or at its upper bound with a gradient below `rest_below`. */
+     * or at its upper bound with a gradient below `rest_below`, and has no momentum. */
     float rest_above[MAX_WIDTH], rest_below[MAX_WIDTH];
 } Dual;
 
 /* Sums and extremes over the rows visited, lane by lane. The kernels add to what is here. */
 typedef struct {
-    double gap[MAX_WIDTH];   /* the duality gap */
-    double loss[MAX_WIDTH];  /* cost times loss */
-    double moved[MAX_WIDTH]; /* the change in the sum of alpha */
+    double gap[MAX_WIDTH];  /* the duality gap */
+    double loss[MAX_WIDTH]; /* cost times loss */
     float highest[MAX_WIDTH], lowest[MAX_WIDTH]; /* projected gradients */
 } DualTally;
 
@@ -51,8 +51,11 @@ typedef struct {
     void (*add_scores)(float *scores, const Rows *rows, const float *weights, int32_t columns);
     /* norms[rows] = the squared length of each row */
     void (*squared_norms)(float *norms, const Rows *rows);
-    /* norms[width] = the squared length of each column of weights[rows, width] */
-    void (*column_norms)(double *norms, const float *weights, int64_t rows, int32_t width);
+    /* moments[2, width] = the sum, and the sum of squares, of each column of table[rows, width] */
+    void (*column_moments)(double *moments, const float *table, int64_t rows, int32_t width);
+    /* table, previous = table + momentum[width] * (table - previous), table */
+    void (*extrapolate)(float *table, float *previous, const float *momentum, int64_t rows,
+                        int32_t width);
 } Kernels;
 
 /* A uniform permutation that depends on the three keys alone. */

@@ -41,10 +41,17 @@ class DualProblem:
         if state is None:
             never = np.full(self.classes, np.inf, np.float32)
             alpha = aligned_zeros((len(shard.rows), self.width))
-            state = DualState(alpha, np.zeros(self.classes), rows.copy(), never, -never)
+            state = DualState(alpha, rows.copy(), never, -never)
         else:
             state.alpha = aligned_copy(state.alpha)
         return DualSweep(self, shard, rows, seed, state)
+
+    def merit(self, weights: Floats, tally: Tally) -> Doubles:
+        """The dual objective."""
+        return tally.merit - self.penalty(weights)
+
+    def penalty(self, weights: Floats) -> Doubles:
+        return linear.column_moments(weights)[1, : self.classes] / 2
 
     def trim(self, weights: Floats) -> Floats:
         return weights[:, : self.classes]
@@ -53,11 +60,11 @@ class DualProblem:
 @dataclass
 class DualState:
     alpha: Floats
-    alpha_sum: Doubles
     active: Ints
     rest_above: Floats
     rest_below: Floats
     passes: int = 0
+    previous: Floats | None = None  # alpha a pass ago, once there is momentum
 
 
 class DualSweep:
@@ -67,42 +74,55 @@ class DualSweep:
         self.state = state
         self._problem, self._shard, self._rows, self._seed = problem, shard, rows, seed
         self._row_work = _ROW_WORK + len(shard.rows.ids) // max(len(shard.rows), 1)
-        norms = linear.squared_norms(shard.rows) + np.float32(problem.bias**2)
-        if norms.max(initial=0) > _LARGEST_NORM:
+        self._norms = linear.squared_norms(shard.rows) + np.float32(problem.bias**2)
+        if self._norms.max(initial=0) > _LARGEST_NORM:
             raise InputError(
                 "an example's features have a length over 1e12, which is too large to train on; "
                 "scale real features to about -1 to 1"
             )
-        self._kernel = linear.Dual(
-            shard.rows,
-            shard.labels,
-            norms,
-            state.alpha,
-            classes=range(problem.first_class, problem.first_class + problem.classes),
-            features=problem.features,
-            bias=problem.bias,
-            cost=problem.cost,
-            squared=problem.squared,
-        )
+        self._kernel = self._bind()
 
     def sweep(self, weights: Floats, share: Share) -> Pass:
-        state = self.state
+        problem, state = self._problem, self.state
+        if share.momentum is not None:
+            if state.previous is None:
+                state.previous = aligned_copy(state.alpha)
+                self._kernel = self._bind()
+            linear.extrapolate(state.alpha, state.previous, share.momentum)
         linear.shuffle(state.active, self._seed, self._shard.number, state.passes)
-        work = len(state.active) * self._row_work
+        work = len(state.active) * self._row_work + state.alpha.size // 16
         self._kernel.begin(state.rest_above, state.rest_below, share.coupling, share.keep)
         found = yield from self._visit(weights, state.active, descend=True)
-        state.alpha_sum += found.moved
         state.passes += 1
+        sums, squares = linear.column_moments(state.alpha)[:, : problem.classes]
+        merit = sums - problem.squared * squares / (4 * problem.cost)
         # Half of Σα is the optimum with the squared hinge, and at least half of it with the hinge.
-        return Tally(state.alpha_sum / 2, found.gap, work)
+        return Tally(sums / 2, found.gap, merit, work)
 
     def measure(self, weights: Floats) -> Pass:
         self._kernel.begin(self.state.rest_above, self.state.rest_below)
         found = yield from self._visit(weights, self._rows.copy(), descend=False)
         objective = found.loss
         if self._shard.number == 0:  # the penalty is to be counted once
-            objective += linear.column_norms(weights)[: self._problem.classes] / 2
-        return Tally(objective, found.gap, len(self._rows) * self._row_work)
+            objective += self._problem.penalty(weights)
+        return Tally(
+            objective, found.gap, np.zeros_like(objective), len(self._rows) * self._row_work
+        )
+
+    def _bind(self) -> linear.Dual:
+        problem, state = self._problem, self.state
+        return linear.Dual(
+            self._shard.rows,
+            self._shard.labels,
+            self._norms,
+            state.alpha,
+            state.alpha if state.previous is None else state.previous,
+            classes=range(problem.first_class, problem.first_class + problem.classes),
+            features=problem.features,
+            bias=problem.bias,
+            cost=problem.cost,
+            squared=problem.squared,
+        )
 
     def _visit(
         self, weights: Floats, order: Ints, *, descend: bool

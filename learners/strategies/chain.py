@@ -5,87 +5,128 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import chares
-from chares.learners.protocols import Assignment, Shape, Share, Tally
+from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
+from chares.learners.strategies.momentum import Momentum
 from chares.learners.strategies.worker import Worker, run_pass
 from chares.native.arrays import Floats, aligned_copy
+from chares.native.linear import shuffle
 
 _SHARD_NONZEROS = 32_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Chain:
-    """The serial algorithm, exactly. Shards spread its memory and not its time.
+    """The serial algorithm: one shard works at a time, so shards spread memory and not time.
 
     Class groups and folds are chains of their own, and those do run at the same time.
     """
 
+    momentum: bool = True
+
     def default_shards(self, shape: Shape, ranks: int) -> int:
         return max(math.ceil(shape.nonzeros / _SHARD_NONZEROS), 1)
 
-    def default_passes(self, shards: int) -> int:
-        return 10_000
-
-    def create(self, assignments: list[Assignment]) -> list["Ring"]:
-        # One array for all chains spreads them as their fits are spread, so each starts beside its.
+    def create(self, assignments: list[Assignment]) -> list[Graph]:
+        # One array for all chains spreads them as their fits are spread, so each is near its own.
         shards = len(assignments[0].shards)
         links = list(chares.create_array(Link, len(assignments) * shards, assignments))
-        return [Ring(links[start : start + shards]) for start in range(0, len(links), shards)]
+        if shards == 1:
+            return [Solo(link) for link in links]
+        return [
+            Ring(links[at * shards :][:shards], Momentum(each.problem, self.momentum), each.seed)
+            for at, each in enumerate(assignments)
+        ]
 
     def describe(self) -> str:
-        return "Fit → Link[0] → Link[1] → … → Link[0], handing on the weights"
+        return "Fit → Link[one shard] → Link[another] → … → Fit, handing on the weights"
+
+
+@dataclass
+class Solo:
+    """With one shard, the weights never leave it."""
+
+    link: Any
+
+    async def sweep(self) -> Tally:
+        tally: Tally = await self.link.visit(Share())
+        return tally
+
+    async def measure(self) -> Tally:
+        tally: Tally = await self.link.visit(None)
+        return tally
+
+    async def finish(self) -> Floats:
+        weights: Floats = await self.link.solution()
+        await self.link.release()
+        return weights
 
 
 @dataclass
 class Ring:
-    """Between passes, the first link holds the weights."""
-
     links: list[Any]
+    momentum: Momentum
+    seed: int
+    passes: int = 0
 
     async def sweep(self) -> Tally:
-        return await self._go_round(descend=True)
+        # A fixed order converges several times more slowly, as a fixed order of examples does.
+        order = np.arange(len(self.links), dtype=np.int32)
+        shuffle(order, self.seed, len(self.links), self.passes)
+        self.passes += 1
+        share = Share(momentum=self.momentum.leap())
+        weights, tally = await self._go_round([self.links[at] for at in order], share)
+        self.momentum.land(weights, tally)
+        return tally
 
     async def measure(self) -> Tally:
-        return await self._go_round(descend=False)
+        return (await self._go_round(self.links, None))[1]
 
     async def finish(self) -> Floats:
-        weights: Floats = await self.links[0].solution()
         await chares.gather(*(link.release() for link in self.links))
-        return weights
+        return self.momentum.finish()
 
-    async def _go_round(self, *, descend: bool) -> Tally:
-        successors = self.links[1:] + self.links[:1]
-        tallies: list[Tally] = []
-        for link, successor in zip(self.links, successors, strict=True):
-            tallies.append(await link.visit(descend, successor if len(self.links) > 1 else None))
-        return sum(tallies[1:], tallies[0])
+    async def _go_round(self, links: list[Any], share: Share | None) -> tuple[Floats, Tally]:
+        await links[0].take(self.momentum.weights)
+        tallies = [
+            await link.visit(share, successor)
+            for link, successor in zip(links, [*links[1:], None], strict=True)
+        ]
+        weights, tally = await links[-1].give(), sum(tallies[1:], tallies[0])
+        return weights, dataclasses.replace(tally, work=tally.work + len(links) * weights.size // 4)
 
 
 class Link(Worker):
     def __init__(self, assignments: list[Assignment]) -> None:
         chain, shard = divmod(self.index, len(assignments[0].shards))
         super().__init__(assignments[chain], shard)
-        self.weights = self.assignment.problem.first_weights() if shard == 0 else None
+        alone = len(self.assignment.shards) == 1
+        self.weights = self.assignment.problem.first_weights() if alone else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         if state.get("weights") is not None:
             self.take(state["weights"])
 
-    async def visit(self, descend: bool, successor: Any) -> Tally:
+    async def visit(self, share: Share | None, successor: Any = None) -> Tally:
+        """Sweeps or, without a share, measures. Then hands the weights to the successor, if any."""
         weights = self.weights
         assert weights is not None
-        steps = self.part.sweep(weights, Share()) if descend else self.part.measure(weights)
+        steps = self.part.sweep(weights, share) if share else self.part.measure(weights)
         tally = await run_pass(steps)
-        if successor is None:
-            return tally
-        self.weights = None
-        await successor.take(weights)
-        return dataclasses.replace(tally, work=tally.work + weights.size // 4)
+        if successor is not None:
+            await successor.take(self.give())
+        return tally
 
     def take(self, weights: Floats) -> None:
         self.weights = aligned_copy(weights)
 
+    def give(self) -> Floats:
+        weights, self.weights = self.weights, None
+        assert weights is not None
+        return weights
+
     def solution(self) -> Floats:
-        assert self.weights is not None
-        return self.assignment.problem.trim(self.weights)
+        return self.assignment.problem.trim(self.give())

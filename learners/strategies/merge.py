@@ -12,26 +12,33 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners.protocols import Assignment, Problem, Shape, Share, Tally
+from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
 from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.momentum import Momentum
 from chares.learners.strategies.worker import Worker, run_pass
 from chares.native.arrays import Floats, aligned_copy
 
 
+@dataclass(frozen=True, kw_only=True)
 class Merge(ABC):
+    momentum: bool = True
+
     @abstractmethod
     def share(self, shards: int) -> Share: ...
 
     def default_shards(self, shape: Shape, ranks: int) -> int:
         return max(ranks, Chain().default_shards(shape, ranks))
 
-    def default_passes(self, shards: int) -> int:
-        return Chain().default_passes(shards) * shards
-
-    def create(self, assignments: list[Assignment]) -> list["Star"]:
+    def create(self, assignments: list[Assignment]) -> list[Graph]:
         shards = len(assignments[0].shards)
+        if shards == 1:  # with nothing to merge, every strategy is the serial algorithm
+            return Chain().create(assignments)
         return [
-            Star(each.problem, chares.create_array(Replica, shards, each), self.share(shards))
+            Star(
+                chares.create_array(Replica, shards, each),
+                self.share(shards),
+                Momentum(each.problem, self.momentum),
+            )
             for each in assignments
         ]
 
@@ -39,7 +46,6 @@ class Merge(ABC):
         return "Fit ⇉ Replica[every shard] ⇉ Fit, broadcasting weights and reducing changes"
 
 
-@dataclass(frozen=True)
 class Average(Merge):
     """Solution 2 of Jindal, Roth and Kale: each shard works as if alone, and the weights average.
 
@@ -51,7 +57,6 @@ class Average(Merge):
         return Share(keep=1 / shards)
 
 
-@dataclass(frozen=True)
 class CoCoA(Merge):
     """CoCoA+ (Ma et al., 2015): each shard steps as if all did the same, and the steps add up."""
 
@@ -61,32 +66,29 @@ class CoCoA(Merge):
 
 @dataclass
 class Star:
-    problem: Problem
     replicas: Any
     share: Share
-    weights: Floats | None = None  # made where the fit runs, and not sent there
+    momentum: Momentum
 
     async def sweep(self) -> Tally:
-        weights = self._weights()
-        change, tally = await self.replicas.propose.reduce(chares.SUM, weights, self.share)
+        share = dataclasses.replace(self.share, momentum=self.momentum.leap())
+        weights = self.momentum.weights
+        merged: tuple[Floats, Tally] = await self.replicas.propose.reduce(
+            chares.SUM, weights, share
+        )
+        change, tally = merged
         change /= len(self.replicas)
         weights += change
-        assert isinstance(tally, Tally)
+        self.momentum.land(weights, tally)
         return tally
 
     async def measure(self) -> Tally:
-        tally: Tally = await self.replicas.measure.reduce(chares.SUM, self._weights())
+        tally: Tally = await self.replicas.measure.reduce(chares.SUM, self.momentum.weights)
         return tally
 
     async def finish(self) -> Floats:
         await self.replicas.release()
-        weights, self.weights = self._weights(), None
-        return self.problem.trim(weights)
-
-    def _weights(self) -> Floats:
-        if self.weights is None:
-            self.weights = self.problem.first_weights()
-        return self.weights
+        return self.momentum.finish()
 
 
 class Replica(Worker):

@@ -2,6 +2,7 @@
 #include "kernels.h"
 #include "simd.h"
 
+#include "linear/columns.h"
 #include "linear/dual.h"
 #include "linear/scores.h"
 
@@ -9,5 +10,6 @@ static const Kernels table = {
     .dual_visit = dual_visit,
     .add_scores = add_scores,
     .squared_norms = squared_norms,
-    .column_norms = column_norms,
+    .column_moments = column_moments,
+    .extrapolate = extrapolate,
 };

@@ -21,11 +21,22 @@ def squared_norms(rows: Rows) -> Floats:
     return norms
 
 
-def column_norms(weights: Floats) -> Doubles:
-    """The squared length of each column, of which there are as many as one of `WIDTHS`."""
-    norms = np.empty(weights.shape[1])
-    kernels().column_norms(pointer("double", norms), pointer("float", weights), *weights.shape)
-    return norms
+def column_moments(table: Floats) -> Doubles:
+    """The sums, and the sums of squares, of columns that number one of `WIDTHS`."""
+    moments = np.empty((2, table.shape[1]))
+    kernels().column_moments(pointer("double", moments), pointer("float", table), *table.shape)
+    return moments
+
+
+def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
+    """Moves the first columns on by `momentum` times their last move, and updates `previous`."""
+    if table.shape != previous.shape:
+        raise ValueError(f"tables of the shapes {table.shape} and {previous.shape} do not match")
+    factors = np.zeros(table.shape[1], np.float32)
+    factors[: len(momentum)] = momentum
+    kernels().extrapolate(
+        *(pointer("float", each) for each in (table, previous, factors)), *table.shape
+    )
 
 
 def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
@@ -43,13 +54,12 @@ class Tally:
 
     gap: Doubles
     loss: Doubles
-    moved: Doubles
     highest: Floats
     lowest: Floats
 
 
 _TALLY = np.dtype(
-    [(name, np.float64, lib.MAX_WIDTH) for name in ("gap", "loss", "moved")]
+    [(name, np.float64, lib.MAX_WIDTH) for name in ("gap", "loss")]
     + [(name, np.float32, lib.MAX_WIDTH) for name in ("highest", "lowest")]
 )
 
@@ -63,6 +73,7 @@ class Dual:
         labels: Ints,
         norms: Floats,
         alpha: Floats,
+        previous: Floats,
         *,
         classes: range,
         features: int,
@@ -70,7 +81,7 @@ class Dual:
         cost: float,
         squared: bool,
     ) -> None:
-        self._kept_alive = rows, labels, norms, alpha
+        self._kept_alive = rows, labels, norms, alpha, previous
         self._visit = kernels().dual_visit
         self._tally = np.zeros(1, _TALLY)
         self._c = ffi.new(
@@ -80,6 +91,7 @@ class Dual:
                 "labels": pointer("int32_t", labels),
                 "norms": pointer("float", norms),
                 "alpha": pointer("float", alpha),
+                "previous": pointer("float", previous),
                 "width": alpha.shape[1],
                 "first_class": classes.start,
                 "classes": len(classes),

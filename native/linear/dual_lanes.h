@@ -63,14 +63,14 @@ INLINE int64_t visit_rows(DualTally *tally, float *weights, int32_t *order, int6
     const Dual dual = *problem; /* a copy, which no store to the weights can alias */
     const Floats zero = {0}, one = zero + 1;
     const float diagonal = dual.squared ? 0.5f / dual.cost : 0;
-    const float upper = dual.squared ? INFINITY : dual.cost;
+    const float upper = dual.squared ? INFINITY : dual.cost, per_keep = 1 / dual.keep;
     Mask classes[PARTS], used[PARTS];
     for (int k = 0; k < WIDTH; k++) {
         classes[k / SPAN][k % SPAN] = dual.first_class + k;
         used[k / SPAN][k % SPAN] = -(k < dual.classes);
     }
     Floats *highest = (Floats *)tally->highest, *lowest = (Floats *)tally->lowest;
-    Floats gap[PARTS] = {0}, loss[PARTS] = {0}, moved[PARTS] = {0};
+    Floats gap[PARTS] = {0}, loss[PARTS] = {0};
 
     int64_t kept = 0;
     for (int64_t n = 0; n < count; n++) {
@@ -81,10 +81,12 @@ INLINE int64_t visit_rows(DualTally *tally, float *weights, int32_t *order, int6
             __builtin_prefetch(dual.labels + soon);
             __builtin_prefetch(dual.norms + soon);
             __builtin_prefetch(dual.alpha + (int64_t)soon * WIDTH);
+            __builtin_prefetch(dual.previous + (int64_t)soon * WIDTH);
         }
 
         Row row = row_at(&dual.rows, i, ones);
         Floats *alpha = (Floats *)(dual.alpha + (int64_t)i * WIDTH);
+        const Floats *previous = (const Floats *)(dual.previous + (int64_t)i * WIDTH);
         float curvature = dual.coupling * dual.norms[i] + diagonal;
         Weights scores[PARTS], steps[PARTS];
         Row later = row_at(&dual.rows, order[n + 2 < count ? n + 2 : n], ones);
@@ -92,9 +94,12 @@ INLINE int64_t visit_rows(DualTally *tally, float *weights, int32_t *order, int6
 
         Mask restless = {0}, moving = {0};
         EACH_PART {
-            Floats a = alpha[p];
+            /* Momentum can carry alpha out of bounds. It comes back in full, whatever `keep` is. */
+            Floats a = smaller(larger(alpha[p], zero), zero + upper);
+            Floats back = (a - alpha[p]) * per_keep;
             Floats y = choose(classes[p] == dual.labels[i], one, -one);
             Floats slack = 1 - y * (scores[p] + dual.bias * WEIGHTS(dual.features)[p]);
+            slack -= back * (dual.coupling * dual.norms[i]);
             Floats gradient = diagonal * a - slack;
             Floats hinge = larger(slack, zero);
             Floats paid = dual.cost * hinge;
@@ -110,14 +115,14 @@ INLINE int64_t visit_rows(DualTally *tally, float *weights, int32_t *order, int6
             lowest[p] = smaller(lowest[p], projected);
             restless |= used[p] & ~(at_zero & (gradient > ((const Floats *)dual.rest_above)[p])) &
                         ~(at_upper & (gradient < ((const Floats *)dual.rest_below)[p]));
+            restless |= (back != 0) | (a != previous[p]);
             if (!descend) continue;
 
             Floats best = smaller(larger(a - gradient / curvature, zero), zero + upper);
             Floats step = choose(pinned, zero, best - a);
             alpha[p] = a + dual.keep * step;
-            moved[p] += dual.keep * step;
+            step = (step + back) * dual.coupling * y;
             moving |= step != 0;
-            step *= dual.coupling * y;
             __builtin_memcpy(&steps[p], &step, sizeof step);
         }
         if (descend && any(moving)) {
@@ -132,9 +137,8 @@ INLINE int64_t visit_rows(DualTally *tally, float *weights, int32_t *order, int6
             for (int k = 0; k < WIDTH; k++) {
                 tally->gap[k] += gap[k / SPAN][k % SPAN];
                 tally->loss[k] += loss[k / SPAN][k % SPAN];
-                tally->moved[k] += moved[k / SPAN][k % SPAN];
             }
-            EACH_PART gap[p] = loss[p] = moved[p] = zero;
+            EACH_PART gap[p] = loss[p] = zero;
         }
     }
     return kept;

@@ -28,14 +28,3 @@ KERNEL void squared_norms(float *norms, const Rows *rows) {
         norms[row] = sum;
     }
 }
-
-KERNEL void column_norms(double *norms, const float *weights, int64_t rows, int32_t width) {
-    /* Each width divides MAX_WIDTH, so lane k of a flat run always falls in column k % width. */
-    double sums[MAX_WIDTH] = {0};
-    int64_t at = 0, size = rows * width;
-    for (; at + MAX_WIDTH <= size; at += MAX_WIDTH)
-        for (int k = 0; k < MAX_WIDTH; k++) sums[k] += (double)weights[at + k] * weights[at + k];
-    for (int k = 0; at + k < size; k++) sums[k] += (double)weights[at + k] * weights[at + k];
-    for (int k = 0; k < width; k++) norms[k] = 0;
-    for (int k = 0; k < MAX_WIDTH; k++) norms[k % width] += sums[k];
-}

@@ -26,6 +26,9 @@ def random_rows(seed, ones=False, shape=(150, 70)):
 def reference_pass(weights, alpha, dense, signs, order, cost, squared, coupling, keep):
     diagonal, upper = (0.5 / cost, np.inf) if squared else (0, cost)
     for i in order:
+        back = np.clip(alpha[i], 0, upper) - alpha[i]
+        alpha[i] += back
+        weights += coupling / keep * np.outer(dense[i], back * signs[i])
         gradient = signs[i] * (dense[i] @ weights) - 1 + diagonal * alpha[i]
         curvature = coupling * dense[i] @ dense[i] + diagonal
         step = np.clip(alpha[i] - gradient / curvature, 0, upper) - alpha[i]
@@ -46,17 +49,20 @@ def test_dual_passes_match_numpy(width, classes, squared, ones, coupling, keep):
     weights, alpha = np.zeros((71, width), np.float32), np.zeros((len(rows), width), np.float32)
     norms = linear.squared_norms(rows) + np.float32(0.25)
     settings = {"features": 70, "bias": 0.5, "cost": 0.05, "squared": squared}
-    dual = linear.Dual(rows, labels, norms, alpha, classes=range(1, classes + 1), **settings)
+    dual = linear.Dual(rows, labels, norms, alpha, alpha, classes=range(1, classes + 1), **settings)
     true_weights, true_alpha = np.zeros((71, classes)), np.zeros((len(rows), classes))
     never = np.full(classes, np.inf, np.float32)
     order = np.arange(len(rows), dtype=np.int32)
     for step in range(3):
         linear.shuffle(order, 0, 0, step)
-        before = true_alpha.sum(axis=0)
+        if step == 1:  # out of bounds, as momentum can leave it
+            jolt = np.random.default_rng(2).normal(0, 0.002, true_alpha.shape)
+            for duals, primals in [(alpha, weights), (true_alpha, true_weights)]:
+                duals[:, :classes] += jolt
+                primals[:, :classes] += dense.T @ (jolt * signs)
         reference_pass(true_weights, true_alpha, dense, signs, order, 0.05, squared, coupling, keep)
         dual.begin(never, -never, coupling, keep)
         assert len(dual.visit(weights, order, descend=True)) == len(rows)
-        np.testing.assert_allclose(dual.tally().moved, true_alpha.sum(axis=0) - before, atol=1e-4)
     np.testing.assert_allclose(weights[:, :classes], true_weights, atol=2e-5)
     np.testing.assert_allclose(alpha[:, :classes], true_alpha, atol=2e-5)
     assert not weights[:, classes:].any()
@@ -79,9 +85,14 @@ def test_a_row_rests_only_when_every_class_is_done_with_it():
     weights[:3, :2] = [[5, -5], [5, -1.5], [0, -5]]
     settings = {"features": 3, "bias": 0, "cost": 1, "squared": True}
     alpha, norms = np.zeros((3, 4), np.float32), np.ones(3, np.float32)
-    dual = linear.Dual(rows, np.zeros(3, np.int32), norms, alpha, classes=range(2), **settings)
+    previous = alpha.copy()
+    dual = linear.Dual(
+        rows, np.zeros(3, np.int32), norms, alpha, previous, classes=range(2), **settings
+    )
     dual.begin(np.ones(2, np.float32), -np.ones(2, np.float32))
     assert dual.visit(weights, np.arange(3, dtype=np.int32), descend=False).tolist() == [1, 2]
+    previous[0, 1] = 0.5
+    assert len(dual.visit(weights, np.arange(3, dtype=np.int32), descend=False)) == 3
 
 
 @pytest.mark.parametrize("columns", [1, 3, 20])
@@ -95,9 +106,14 @@ def test_scores_and_norms_match_numpy(columns, ones):
 
 
 @pytest.mark.parametrize("width", linear.WIDTHS)
-def test_column_norms_match_numpy(width):
-    weights = np.random.default_rng(0).normal(size=(37, width)).astype(np.float32)
-    np.testing.assert_allclose(linear.column_norms(weights), (weights.astype(float) ** 2).sum(0))
+def test_column_sweeps_match_numpy(width):
+    table, previous = np.random.default_rng(0).normal(size=(2, 37, width)).astype(np.float32)
+    exact, momentum = table.astype(float), np.linspace(0.1, 0.9, width, dtype=np.float32)
+    np.testing.assert_allclose(linear.column_moments(table), [exact.sum(0), (exact**2).sum(0)])
+    expected = exact + momentum * (exact - previous)
+    linear.extrapolate(table, previous, momentum)
+    np.testing.assert_allclose(table, expected, atol=1e-6)
+    assert (previous == exact).all()
 
 
 def test_a_shuffle_is_a_permutation_that_depends_on_each_key():
