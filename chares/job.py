@@ -11,7 +11,13 @@ from chares.runtime import scheduler
 from chares.runtime.job import ending
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.directory import directory_for
-from chares.runtime.job.launch import become_job, launched_as, open_transport, usable_cores
+from chares.runtime.job.launch import (
+    become_job,
+    launched_as,
+    open_transport,
+    take_input,
+    usable_cores,
+)
 from chares.runtime.job.rank import Rank, current
 from chares.runtime.job.settings import Settings
 
@@ -61,6 +67,7 @@ def launch(ranks: int | None = None) -> None:
         raise ValueError(f"a job needs at least 1 rank, not {count}")
     if count > 1 and launched_as() is None:
         become_job(count)
+    take_input()
 
 
 def rank() -> int:

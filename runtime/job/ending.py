@@ -1,5 +1,6 @@
 """How a process that failed says so: once for the whole job, and without leaving ranks behind."""
 
+import contextlib
 import sys
 import time
 import traceback
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from types import TracebackType
 
 from chares.runtime.errors import InputError
-from chares.runtime.job.launch import launched_as
+from chares.runtime.job.launch import launched_as, open_transport
 
 # The exception that every rank has raised, and whether this is the rank to print it.
 _agreed: BaseException | None = None
@@ -36,13 +37,18 @@ def conclude(error: BaseException) -> int:
     """Deals with an exception that reached the top of the program. Returns the exit status."""
     if error is _agreed:
         return report(error) if _speaks else _status(error)
-    # Most likely every rank has met this error. Rank 0's exit ends the others before they speak.
-    rank, _ = launched_as() or (0, 1)
-    if rank and not isinstance(error, KeyboardInterrupt):
-        time.sleep(3 + rank / 4)
-    status = report(error)
-    if _abort is not None:
-        _abort(status)
+    rank, ranks = launched_as() or (0, 1)
+    if ranks == 1 or isinstance(error, KeyboardInterrupt):
+        return report(error)
+    # Only MPI can end the other ranks, so it is started if it has not been. Most likely they have
+    # all met this error, and rank 0 ends them before they repeat its message.
+    status = report(error) if rank == 0 else _status(error)
+    with contextlib.suppress(InputError):
+        abort = _abort or open_transport().abort
+        if rank != 0:
+            time.sleep(3 + rank / 4)
+            report(error)
+        abort(status)
     return status
 
 

@@ -1,5 +1,6 @@
 """Starts the ranks of a job, or finds out that a launcher already has."""
 
+import contextlib
 import os
 import shutil
 import sys
@@ -19,6 +20,7 @@ _LAUNCHERS = {
 
 # The ranks write to pipes. This holds the width of the terminal that the launcher copies them to.
 TERMINAL = "CHARES_TERMINAL"
+_INPUT = "CHARES_INPUT"
 
 
 def launched_as() -> tuple[int, int] | None:
@@ -60,10 +62,30 @@ def become_job(ranks: int) -> NoReturn:
         environment[TERMINAL] = str(os.get_terminal_size(sys.stderr.fileno()).columns or 80)
     for threads in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"):
         environment.setdefault(threads, "1")
+    if not os.isatty(0):
+        # MPICH's launcher dies if it has to forward more than a pipe holds, so it gets no input.
+        descriptor = os.dup(0)
+        os.set_inheritable(descriptor, True)
+        environment[_INPUT] = f"{descriptor} {_identity(descriptor)}"
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     command = [find_mpiexec(), "-n", str(ranks), sys.executable, *sys.orig_argv[1:]]
     sys.stdout.flush()
     sys.stderr.flush()
     os.execve(command[0], command, environment)
+
+
+def take_input() -> None:
+    """Gives rank 0 the standard input that `become_job` kept from the launcher."""
+    descriptor, _, identity = os.environ.pop(_INPUT, "").partition(" ")
+    if descriptor and (launched_as() or (0, 1))[0] == 0:
+        with contextlib.suppress(OSError):  # on another host, or the launcher closed it
+            if _identity(int(descriptor)) == identity:
+                os.dup2(int(descriptor), 0)
+
+
+def _identity(descriptor: int) -> str:
+    status = os.fstat(descriptor)
+    return f"{status.st_dev}:{status.st_ino}"
 
 
 def find_mpiexec() -> str:

@@ -192,3 +192,10 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(shell, write):
     assert plain.endswith(" s, half\n")
     drawn = shell("python app.py", CHARES_TERMINAL="80", TERM="xterm").stderr
     assert all(part in drawn for part in ("[red]work", "━", "100%", "half"))
+
+
+@pytest.mark.parametrize("failing", ["0", "1", "0, 1, 2"])
+def test_a_failure_before_the_job_starts_ends_every_rank(shell, write, failing):
+    program = (EXAMPLES / "cells.py").read_text()
+    write(f"import chares\nassert chares.rank() not in [{failing}], 'early'\n{program}", "app.py")
+    assert shell("chares -n 3 run app.py", status=1).stderr.count("AssertionError: early") == 1

@@ -1,0 +1,71 @@
+import pytest
+
+from chares.learners.spec.fingerprint import digest
+
+SPEC = """
+import functools, re
+STOP = {"a", "the", "of"}
+PATTERN = re.compile("[a-z]+")
+SIZE = 3
+LAZY = None
+
+class Stemmer:
+    def __init__(self, ending):
+        self.ending = ending
+    def stem(self, word):
+        return word.removesuffix(self.ending).strip()
+
+STEMMER = Stemmer("s")
+
+@functools.cache
+def helper(word, upper=False):
+    return helper(word[1:]) if len(word) > 9 else STEMMER.stem(word)[:SIZE]
+
+def make(prefix):
+    def feature(row):
+        global LAZY
+        LAZY = LAZY or 1
+        return [prefix + helper(w) for w in PATTERN.findall(row.text) if w not in STOP]
+    return feature
+
+feature = make("w")
+"""
+
+
+def feature_of(source, file="spec.py"):
+    space = {"__name__": "__main__"}
+    exec(compile(source, file, "exec"), space)
+    return space["feature"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_code"),
+    [
+        ("row.text", "row.body", True),
+        ("> 9", "> 8", True),
+        ("SIZE = 3", "SIZE = 4", True),
+        ("[a-z]+", "[a-y]+", True),
+        ("upper=False", "upper=True", True),
+        ('"of"', '"in"', False),
+        ('Stemmer("s")', 'Stemmer("ed")', False),
+        (".strip()", ".lower()", False),
+        ('make("w")', 'make("x")', False),
+    ],
+)
+def test_a_change_to_anything_that_a_feature_uses_is_seen(old, new, is_code):
+    before, after = feature_of(SPEC), feature_of(SPEC.replace(old, new))
+    assert digest(before) != digest(after)
+    assert (digest(before, code_only=True) != digest(after, code_only=True)) == is_code
+
+
+def test_comments_places_and_scratch_globals_are_not():
+    edited = "# hello\nUNUSED = 1\n" + SPEC.replace("LAZY = None", "LAZY = 1")
+    edited = edited.replace("        global", "        # why\n\n        global")
+    assert digest(feature_of(SPEC)) == digest(feature_of(edited, "elsewhere/other.py"))
+
+
+def test_the_digest_is_the_same_in_every_process(shell, write):
+    write(
+        SPEC + "from chares.learners.spec.fingerprint import digest\nprint(digest(feature))", "a.py"
+    )
+    assert len({shell("python a.py", PYTHONHASHSEED=seed).stdout for seed in "123"}) == 1

@@ -1,0 +1,154 @@
+"""The SVM against LIBLINEAR, by way of scikit-learn, which wraps it."""
+
+import re
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.svm import LinearSVC
+
+from chares.learners import SVM, Average, Chain, CoCoA, discrete, driver, learn, read
+from chares.learners.crew import working_on
+from chares.learners.linear.model import LinearModel
+from chares.learners.linear.svm import class_groups
+
+
+def objective(weights, intercepts, rows, labels, loss):
+    signs = np.where(labels[:, None] == np.unique(labels)[-weights.shape[1] :], 1, -1)
+    slack = np.maximum(0, 1 - signs * (rows @ weights + intercepts))
+    penalty = ((weights.astype(float) ** 2).sum() + (intercepts**2).sum()) / 2
+    return penalty + (slack if loss == "hinge" else slack**2).sum()
+
+
+def check_against_liblinear(path, loss, bias, runs):
+    rows, labels = load_svmlight_file(str(path))
+    rows.indices, rows.indptr = rows.indices.astype(np.int32), rows.indptr.astype(np.int32)
+    peer = LinearSVC(loss=loss, fit_intercept=bias, tol=1e-3, max_iter=10**6, random_state=0)
+    peer.fit(rows, labels)
+    bar = objective(peer.coef_.T, np.asarray(peer.intercept_), rows, labels, loss)
+    used = rows[:, np.flatnonzero(abs(rows).sum(axis=0))]
+    for parallel, shards in runs:
+        learner = SVM(loss=loss, bias=bias, tolerance=5e-4)
+        report = learn(
+            data=read.libsvm(path), learner=learner, parallel=parallel, shards=shards
+        ).train()
+        model = LinearModel.load(Path(report.model))
+        reached = objective(model.weights, model.intercepts, used, labels, loss)
+        assert report.training.converged, (parallel, shards)
+        assert reached == pytest.approx(bar, rel=1e-3), (parallel, shards)
+        assert report.training.objective == pytest.approx(reached, rel=1e-5)
+        assert reached / bar - 1 <= report.training.gap + 1e-6
+
+
+@pytest.fixture
+def clusters(write):
+    """Overlapping classes, sorted by class, with some empty rows."""
+
+    def make(classes, examples=240):
+        random = np.random.default_rng(classes)
+        labels = np.arange(examples) * classes // examples
+        rows = random.normal(size=(classes, 12))[labels] + random.normal(size=(examples, 12))
+        rows *= (random.random(rows.shape) < 0.5) / 3
+        rows[::50] = 0
+        pairs = (" ".join(f"{at}:{x:.4f}" for at, x in enumerate(row, 1) if x) for row in rows)
+        return write("".join(f"{y} {line}\n" for y, line in zip(labels, pairs, strict=True)))
+
+    return make
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+@pytest.mark.parametrize(("classes", "bias"), [(2, False), (3, True), (11, True), (19, False)])
+def test_every_strategy_solves_the_stated_problem(clusters, loss, classes, bias):
+    runs = [(Chain(), 1), (Chain(), 3), (Average(), 3), (CoCoA(), 3)]
+    check_against_liblinear(clusters(classes), loss, bias, runs)
+
+
+def test_so_do_the_plain_forms_and_more_shards_than_examples(clusters):
+    runs = [(strategy(momentum=False), 4) for strategy in (Chain, Average, CoCoA)]
+    check_against_liblinear(clusters(2, 12), "hinge", True, [*runs, (Chain(), 15), (CoCoA(), 15)])
+
+
+@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
+def test_a9a_on_1_4_and_16_shards(real_data, loss):
+    runs = [(Chain(), 1), *((each(), n) for each in (Chain, Average, CoCoA) for n in (4, 16))]
+    check_against_liblinear(real_data("libsvm/a9a.gz"), loss, False, runs)
+
+
+def test_20_newsgroups_tfidf(real_data):
+    runs = [(Chain(), 1), (Chain(), 16), (Average(), 4), (CoCoA(), 4)]
+    check_against_liblinear(real_data("libsvm/20news_tfidf.gz"), "squared_hinge", False, runs)
+
+
+def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
+    archive = real_data("textcat/20news-bydate.tar.gz")
+
+    def tokens(text):
+        return re.findall(r"[a-z0-9]{2,}", text.lower())
+
+    report = learn(
+        using=discrete(lambda message: tokens(message.text)),
+        data=read.folders(archive / "20news-bydate-train", encoding="latin-1"),
+        test=read.folders(archive / "20news-bydate-test", encoding="latin-1"),
+        learner=SVM(C=0.01),
+        prune=2,
+    ).train()
+
+    splits = {"20news-bydate-train": ([], []), "20news-bydate-test": ([], [])}
+    with tarfile.open(archive) as tar:
+        for member in filter(tarfile.TarInfo.isfile, tar):
+            split, group, _ = member.name.split("/")
+            splits[split][0].append(tar.extractfile(member).read().decode("latin-1"))
+            splits[split][1].append(group)
+    (texts, groups), (test_texts, test_groups) = splits.values()
+    vectorizer = CountVectorizer(analyzer=tokens, binary=True, min_df=2)
+    peer = LinearSVC(C=0.01, random_state=0).fit(vectorizer.fit_transform(texts), groups)
+    assert report.features == len(vectorizer.vocabulary_)
+    accuracy = peer.score(vectorizer.transform(test_texts), test_groups)
+    assert report.test.accuracy == pytest.approx(accuracy, abs=0.005)
+
+
+@pytest.mark.parametrize("parallel", [Chain(), Average(), CoCoA()], ids=repr)
+@pytest.mark.parametrize("shards", [1, 3])
+def test_the_bits_survive_restarts_on_any_ranks(simulate, clusters, monkeypatch, parallel, shards):
+    monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 100_000)
+    monkeypatch.setattr("chares.learners.linear.dual._SLICE_WORK", 700)
+    monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
+    data = read.libsvm(clusters(6))
+    classifier = learn(data=data, learner=SVM(), parallel=parallel, shards=shards, cv=2)
+    expected = classifier.train()
+    bits = Path(expected.model).read_bytes()
+
+    # Every job dies at its third step, so it gets on only by way of its checkpoints.
+    steps, progress = [], driver.Fitting.progress
+
+    def dying(fitting):
+        steps.append(None)
+        if len(steps) % 3 == 0:
+            raise InterruptedError
+        return progress(fitting)
+
+    monkeypatch.setattr(driver.Fitting, "progress", dying)
+    monkeypatch.setenv("CHARES_START", "fresh")
+    with working_on({classifier.name: classifier._recipe}):
+        for attempt in range(99):
+            try:
+                [report] = simulate(
+                    driver.Driver, ranks=[2, 5, 1, 3][attempt % 4], seed=attempt
+                ).values()
+                break
+            except InterruptedError:
+                monkeypatch.delenv("CHARES_START", raising=False)
+    assert 2 <= attempt < 98
+    assert Path(report.model).read_bytes() == bits
+    assert report.cv == expected.cv
+
+
+@pytest.mark.parametrize("classes", range(3, 70))
+def test_class_groups_cover_the_classes_in_even_shares(classes):
+    groups = class_groups(classes)
+    assert [k for first, size in groups for k in range(first, first + size)] == [*range(classes)]
+    sizes = [size for _, size in groups]
+    assert max(sizes) <= min(16, min(sizes) + 1)

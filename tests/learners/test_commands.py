@@ -1,0 +1,150 @@
+"""Specs through the command, in processes of their own and on real MPI."""
+
+import json
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
+MODEL = ".chares/spec/models/spam.model"
+
+
+def test_the_example_spec_gives_one_model_under_every_launcher(shell, spam_spec, tmp_path):
+    models, tables = set(), set()
+    for ranks in (1, 2, 5):
+        for command in (f"chares -n {ranks}", f"mpirun -n {ranks} chares"):
+            tables.add(shell(f"{command} train spec.py").stdout)
+            models.add((tmp_path / MODEL).read_bytes())
+            shutil.rmtree(tmp_path / ".chares")
+    assert len(models) == len(tables) == 1
+    table = tables.pop()
+    assert table.count("precision") == table.count("over 5 folds") == 1
+
+
+def test_train_from_a_script_under_mpirun(shell, spam_spec, write):
+    write("from spec import spam\nspam.train()\nprint(spam({'text': 'saw nail'}))", "script.py")
+    assert shell("mpirun -n 2 python script.py").stdout == "tools\ntools\n"
+
+
+def test_plan_eval_and_predict(shell, spam_spec, write, tmp_path):
+    def states():
+        stages = json.loads(shell("chares plan spec.py --json").stdout)["spam"]["stages"]
+        return {stage["stage"]: stage["state"] for stage in stages}
+
+    assert set(states().values()) == {"will run: never built"}
+    assert not (tmp_path / ".chares").exists()
+    assert "chares train spec.py" in shell("chares eval spec.py", status=2).stderr
+    report = json.loads(shell("chares train spec.py --json").stdout)["spam"]
+    assert report["test"]["accuracy"] > 0.9
+    assert json.loads(shell("chares -n 2 eval spec.py --json").stdout) == report["test"]
+    assert json.loads(shell("chares eval spec.py train.tsv --json").stdout)["examples"] == 400
+
+    predicted = shell("chares -n 2 predict spec.py test.tsv").stdout.split()
+    truth = [line.split()[0] for line in (tmp_path / "test.tsv").read_text().splitlines()]
+    right = sum(a == b for a, b in zip(predicted, truth, strict=True))
+    assert right / 100 == report["test"]["accuracy"]
+    lines = "saw nail drill , fig\nripe plum pear , saw\n"
+    assert shell("chares predict spec.py", feed=lines).stdout == "tools\nfruit\n"
+    scored = json.loads(shell("chares predict spec.py --json", feed="saw nail").stdout)
+    assert scored["scores"]["tools"] == -scored["scores"]["fruit"] > 0
+
+    write(spam_spec.read_text().replace("C=1.0", "C=2.0"), "spec.py")
+    assert states()["lexicon"] == "up to date"
+    assert states()["train"] == "will run: learner= changed"
+    assert "Link" in shell("chares plan spec.py").stdout
+
+
+def test_a_large_pipe_reaches_a_job_of_several_ranks(shell, spam_spec, write, messages):
+    write(
+        spam_spec.read_text().replace('"train.tsv"', '"-"').replace("cv=5", "epochs=1"), "spec.py"
+    )
+    done = shell("chares -n 2 train spec.py --json", feed=messages(30_000))
+    assert json.loads(done.stdout)["spam"]["examples"] == 30_000
+
+
+def test_a_spec_and_a_saved_model_are_all_that_a_server_needs(shell, spam_spec, write, tmp_path):
+    shell("chares -n 2 train spec.py")
+    shell("python " + write("from spec import spam\nspam.save('server/spam.bin')", "save.py").name)
+    shutil.copy(spam_spec, tmp_path / "server")
+    shutil.rmtree(tmp_path / ".chares")
+    for data in tmp_path.glob("*.tsv"):
+        data.unlink()
+    server = """
+        import sys
+        from spec import spam
+        print(spam.load("spam.bin")({"text": "sweet pear"}), "mpi4py" in sys.modules)
+    """
+    write(server, "server/serve.py")
+    assert shell("python serve.py", cwd=tmp_path / "server").stdout == "fruit False\n"
+    done = shell("chares predict spec.py --model spam.bin", feed="saw", cwd=tmp_path / "server")
+    assert done.stdout == "tools\n"
+    assert not (tmp_path / "server" / ".chares").exists()
+
+
+@pytest.mark.parametrize("launcher", ["chares -n 3", "mpirun -n 3 chares"])
+def test_a_fault_gives_one_message_and_keeps_the_model(
+    shell, spam_spec, write, messages, tmp_path, launcher
+):
+    shell("chares train spec.py")
+    model, spec = (tmp_path / MODEL).read_bytes(), spam_spec.read_text()
+
+    def message(status):
+        errors = shell(f"{launcher} train spec.py", status=status).stderr
+        assert (tmp_path / MODEL).read_bytes() == model
+        assert errors.count("chares: ") == 1
+        assert "Traceback" not in errors
+        return errors[errors.index("chares: ") :]
+
+    write(messages(6000) + "no tab\n" + messages(6000) + "nor here\n", "train.tsv")
+    assert "train.tsv, line 6001: expected 2 columns (label, text), found 1" in message(2)
+    write(messages(6000), "train.tsv")
+    write(spec.replace("message.text.lower()", "message.txt.lower()"), "spec.py")
+    raised = message(1)
+    assert "train.tsv, line 1: the feature words raised AttributeError" in raised
+    assert 'spec.py", line 8, in words' in raised
+    write(spec, "spec.py")
+    (tmp_path / "test.tsv").unlink()
+    assert "test.tsv: no such file" in message(2)
+
+
+@pytest.mark.parametrize("strategy", ["Chain", "CoCoA"])
+def test_sigkill_and_another_rank_count_give_the_same_bits(
+    shell, write, messages, tmp_path, strategy
+):
+    write(messages(6000, classes=5), "train.tsv")
+    spec = f"""
+        from chares.learners import *
+        spam = learn(
+            using=discrete(lambda row: row.text.split()),
+            data=read.table("train.tsv", "label text"),
+            learner=SVM(C=100, tolerance=1e-6),
+            parallel={strategy}(),
+            shards=4,
+            epochs=800,
+        )
+    """
+    write(spec, "spec.py")
+    shell("chares -n 1 --dir calm train spec.py")
+
+    job = shell.start("chares -n 2 --checkpoint-every 0 train spec.py")
+    while not list(tmp_path.glob(".chares/spec/checkpoints/[0-9]*")):
+        assert job.poll() is None
+        time.sleep(0.005)
+    for process in shell.processes():
+        process.kill()
+    job.communicate(timeout=30)
+    assert not (tmp_path / MODEL).exists()
+
+    assert "Resuming from checkpoint" in shell("chares -n 3 train spec.py").stderr
+    assert (tmp_path / MODEL).read_bytes() == (tmp_path / "calm/models/spam.model").read_bytes()
+
+
+def test_the_demo_learns_where_docstrings_come_from(shell, write):
+    for name in ("collect_docstrings.py", "docstrings.py"):
+        write((EXAMPLES / name).read_text(), name)
+    shell("python collect_docstrings.py build/docstrings")
+    report = json.loads(shell("chares -n 2 train docstrings.py --json").stdout)["package"]
+    assert report["classes"] == 10
+    assert report["test"]["accuracy"] > 0.7

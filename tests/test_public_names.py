@@ -1,0 +1,19 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import chares
+import chares.learners
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+@pytest.mark.parametrize(
+    ("module", "page"),
+    [(chares, "actors.md"), (chares.learners, "specs.md"), (chares.learners.read, "specs.md")],
+)
+def test_every_public_name_exists_and_is_in_the_manual(module, page):
+    manual = (DOCS / page).read_text()
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
+    assert [name for name in module.__all__ if not re.search(rf"`[^`\n]*\b{name}\b", manual)] == []
