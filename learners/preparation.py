@@ -119,7 +119,6 @@ async def _build_lexicon(crew: Any, plan: Plan, extracted: Extracted, path: Path
 
 
 def _check_labels(source: Source, counts: Counter[Label]) -> None:
-    """`counts` is in order of first appearance."""
     first = next(iter(counts))
     if len(counts) == 1:
         raise chares.InputError(
@@ -131,8 +130,9 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
             f"such as {str(first)[:40]!r}, and the limit is {_MOST_CLASSES:,} or 9 in 10; "
             "check that the label reads the right column"
         )
-    if counts[first] == 1 and sorted(counts.values())[1] >= 5:
+    lone = [label for label, count in counts.items() if count == 1]
+    if 0 < len(lone) <= 3 and min((n for n in counts.values() if n > 1), default=0) >= 5:
         note(
-            f"warning: only the first example in {source} has the label {first!r}; "
-            "if that row is a header, pass header=True"
+            f"warning: only one example in {source} has the label {' or '.join(map(repr, lone))}; "
+            "if that row is a header, pass header=True, and if a title or a total, remove it"
         )

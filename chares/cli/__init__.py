@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -21,6 +22,8 @@ _COMMANDS = {
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
     options = _parser().parse_args()
     Settings(options.ranks, options.dir, options.checkpoint_every, options.start).export()
     try:

@@ -97,9 +97,9 @@ class Column(Feature):
         self.name = name
 
     def __call__(self, example: Any) -> Any:
-        if isinstance(example, Row | Mapping):
-            return example[self.name]
-        return getattr(example, self.name)
+        is_keyed = isinstance(example, Row | Mapping)
+        value = example[self.name] if is_keyed else getattr(example, self.name)
+        return value.strip() if isinstance(value, str) else value
 
     def definition(self) -> list[object]:
         return ["column", self.name]

@@ -37,6 +37,8 @@ class Libsvm:
 
 
 def parse_libsvm(text: bytes) -> Libsvm:
+    if b"\n" not in text:  # one line, or lines that end as on classic Mac OS
+        text = text.replace(b"\r", b"\n")
     if not text.endswith(b"\n"):
         text += b"\n"
     characters = np.frombuffer(text, np.uint8)

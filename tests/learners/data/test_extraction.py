@@ -50,7 +50,7 @@ def amount(example):
         (amount, [("a", 1), ("b", 2), ("a", 3), ("c", None)], {"amount=a": 4, "amount=b": 2}),
         (ngrams(same, 2), [*"abca"], {f"ngrams(same, 2)={g}": 1 for g in ("a+b", "b+c", "c+a")}),
         (ngrams(same, 3), [*"ab"], {}),
-        (column("a") & column("b"), {"a": "x", "b": [1, 2]}, {"a & b=x+1": 1, "a & b=x+2": 1}),
+        (column("a") & column("b"), {"a": " x ", "b": [1, 2]}, {"a & b=x+1": 1, "a & b=x+2": 1}),
         (column("a") & real(column("b")), {"a": ["x", "x"], "b": "7"}, {"a & b=x+0": 7}),
         ([column("a"), real(column("a"))], {"a": 2}, {"a=2": 1, "a#2=0": 2}),
     ],

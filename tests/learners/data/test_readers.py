@@ -40,6 +40,7 @@ def rows(request, monkeypatch, tmp_path):
 
 FORMS = {
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
+    "cr": lambda data: data.replace(b"\n", b"\r"),
     "byte-order mark": lambda data: b"\xef\xbb\xbf" + data,
     "no final newline": lambda data: data.rstrip(),
     "blank last lines": lambda data: data + b"\n \n\n",

@@ -148,8 +148,8 @@ def test_data_that_cannot_be_learned_from_is_refused(topics, write, lines, messa
 
 
 def test_a_header_taken_for_an_example_is_pointed_out(topics, write, messages, capsys):
-    topics(data=read.table(write("v1\tv2\n" + messages(50)), "label text")).train()
-    assert "pass header=True" in capsys.readouterr().err
+    topics(data=read.table(write("v1\tv2\n" + messages(50) + "Total\t50"), "label text")).train()
+    assert "'v1' or 'Total'; if that row is a header, pass header=True" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
