@@ -51,7 +51,7 @@ class Report:
             f"{self.classes:,} classes",
             f"{training.strategy} on {count(training.shards, 'shard')}, "
             f"{count(training.passes, 'pass')}: objective {training.objective:.6g}, "
-            f"{outcome} {100 * training.gap:.2g}% of the optimum",
+            f"{outcome} {float(f'{100 * training.gap:.2g}'):g}% of the optimum",
         ]
         if self.cv:
             lines.append(

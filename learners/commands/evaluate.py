@@ -5,7 +5,7 @@ from pathlib import Path
 
 import chares
 from chares.learners import applying
-from chares.learners.commands.specs import launch_for, load_spec, parser_for, show
+from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
 
 
 def main(arguments: list[str]) -> None:
@@ -19,5 +19,6 @@ def main(arguments: list[str]) -> None:
     if source is None:
         raise chares.InputError(f"{classifier.name} has no test=; name the data after the spec")
     launch_for([source])
-    scores = applying.evaluate(recipe, model, source, spec.directory)
+    with prints_aside():
+        scores = applying.evaluate(recipe, model, source, spec.directory)
     show(options.json, dataclasses.asdict(scores), str(scores))

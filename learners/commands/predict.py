@@ -2,12 +2,13 @@
 
 import dataclasses
 import json
+import sys
 from pathlib import Path
 from typing import Any
 
 import chares
 from chares.learners import applying
-from chares.learners.commands.specs import launch_for, load_spec, parser_for
+from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside
 from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.layout import column_names
 from chares.learners.data.row import plain_name
@@ -33,7 +34,7 @@ def main(arguments: list[str]) -> None:
     spec = load_spec(options.spec, options.name)
     classifier, recipe, model = spec.only(options.model)
     source = _unlabelled(recipe, options.data, options.columns)
-    labels = classifier.labels
+    labels, results = classifier.labels, sys.stdout
 
     def emit(piece: Any, scores: Floats) -> None:
         files = piece.files if isinstance(piece, FolderPiece) else None
@@ -41,12 +42,13 @@ def main(arguments: list[str]) -> None:
             fields = ({"name": files[row]} if files else {}) | {"label": labels[best]}
             if options.json:
                 by_label = dict(zip(labels, scores[row].tolist(), strict=True))
-                print(json.dumps(fields | {"scores": by_label}))
+                print(json.dumps(fields | {"scores": by_label}), file=results)
             else:
-                print("\t".join(map(printable, fields.values())))
+                print("\t".join(map(printable, fields.values())), file=results)
 
     launch_for([source])
-    applying.predict(recipe, model, source, spec.directory, emit)
+    with prints_aside():
+        applying.predict(recipe, model, source, spec.directory, emit)
 
 
 def _unlabelled(recipe: Recipe, path: str, columns: str | None) -> Source:
@@ -55,6 +57,8 @@ def _unlabelled(recipe: Recipe, path: str, columns: str | None) -> Source:
     if columns and not isinstance(source, Table):
         raise chares.InputError("--columns is for tables, and this spec reads another format")
     if isinstance(source, Folders):
+        if path == "-":
+            raise chares.InputError("this spec reads a file an example; name a file or a folder")
         return dataclasses.replace(source, labelled=False)
     if not isinstance(source, Table):
         return source

@@ -1,12 +1,15 @@
 """What the commands share: importing a spec, choosing from it, and going parallel."""
 
 import argparse
+import contextlib
 import json
 import sys
+import traceback
 import types
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 import chares
 from chares.learners.data.source import Source
@@ -35,8 +38,15 @@ class Spec:
         return classifier.load(model), classifier._recipe, model
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if message.startswith("unrecognized arguments"):
+            message += "; global flags, such as -n and --fresh, come before the command"
+        super().error(message)
+
+
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"chares {command}", description=description)
+    parser = _Parser(prog=f"chares {command}", description=description)
     parser.add_argument("spec", type=Path, metavar="SPEC.py")
     parser.add_argument("--name", help="one classifier of the spec, where it has several")
     parser.add_argument("--json", action="store_true", help="print JSON in place of text")
@@ -73,6 +83,11 @@ def launch_for(sources: Iterable[Source | None]) -> None:
     chares.launch(1 if size < _SMALL_BYTES else None)
 
 
+def prints_aside() -> contextlib.AbstractContextManager[object]:
+    """Standard output is for results, so what the spec's own code prints goes to standard error."""
+    return contextlib.redirect_stdout(sys.stderr)
+
+
 def show(as_json: bool, figures: object, text: str) -> None:
     if chares.rank() == 0:
         print(json.dumps(figures, indent=2) if as_json else text)
@@ -89,5 +104,13 @@ def _import(path: Path) -> types.ModuleType:
     module.__file__ = str(path)
     sys.modules[module.__name__] = module
     sys.path.insert(0, str(path.parent))
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    try:
+        with prints_aside():
+            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+    except (TypeError, chares.InputError) as error:
+        frames = list(traceback.walk_tb(error.__traceback__))
+        if not frames[-1][0].f_globals.get("__name__", "").startswith("chares.learners."):
+            raise
+        line = [line for frame, line in frames if frame.f_globals is vars(module)][-1]
+        raise chares.InputError(f"{path.name}, line {line}: {error}") from None
     return module

@@ -3,13 +3,14 @@
 import dataclasses
 
 from chares.learners import driver
-from chares.learners.commands.specs import launch_for, load_spec, parser_for, show
+from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
 
 
 def main(arguments: list[str]) -> None:
     options = parser_for("train", "Builds what is out of date in a spec.").parse_args(arguments)
     spec = load_spec(options.spec, options.name)
     launch_for({source for each in spec.recipes.values() for source in (each.data, each.test)})
-    reports = driver.build(spec.recipes, spec.directory)
+    with prints_aside():
+        reports = driver.build(spec.recipes, spec.directory)
     figures = {name: dataclasses.asdict(report) for name, report in reports.items()}
     show(options.json, figures, "\n\n".join(map(str, reports.values())))

@@ -134,7 +134,9 @@ def _readings(
     if columns and options.header is not False:
         spelling = {plain_name(name): name for name in columns}
         for line, header in top:
-            if {*map(plain_name, needed)} <= {*map(plain_name, header)}:
+            # Below other rows, one word alone is more likely a message than a header.
+            plausible = len(header) > 1 or line == top[0][0]
+            if plausible and {*map(plain_name, needed)} <= {*map(plain_name, header)}:
                 names = [spelling.get(plain_name(name), name) for name in header]
                 yield Layout(names, delimiter, header=header, first_line=line), True
                 return

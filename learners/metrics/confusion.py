@@ -18,10 +18,20 @@ def confusion(truth: Labels, labels: Sequence[Label], predicted: NDArray[np.intp
     pairs, counts = np.unique(
         truth.codes.astype(np.int64) * len(labels) + predicted, return_counts=True
     )
-    return {
-        (truth.values[pair // len(labels)], labels[pair % len(labels)]): count
-        for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True)
-    }
+    known = {_spelling(label): label for label in labels} | {label: label for label in labels}
+    true = [known.get(value, known.get(_spelling(value), value)) for value in truth.values]
+    found = Counter[tuple[Label, Label]]()
+    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+        found[true[pair // len(labels)], labels[pair % len(labels)]] += count
+    return dict(found)
+
+
+def _spelling(label: Label) -> Label:
+    """A DataFrame's 1 or True is a file's "1", "1.0" or "True"."""
+    try:
+        return float(str(label))
+    except ValueError:
+        return str(label)
 
 
 @dataclass(frozen=True)
@@ -74,7 +84,8 @@ class Scores:
             figures = f"{each.precision:9.2%}{each.recall:9.2%}{each.f1:9.2%}{each.examples:10,}"
             lines.append(f"{name:<{width}}  {figures}")
         summary = f"accuracy {self.accuracy:.2%}, macro F1 {self.macro_f1:.2%}"
-        return "\n".join([*lines, f"{summary}, on {self.examples:,} examples"])
+        examples = f"{self.examples:,} example{'s' * (self.examples != 1)}"
+        return "\n".join([*lines, f"{summary}, on {examples}"])
 
 
 def printable(label: object) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import chares
-from chares.learners import driver
+from chares.learners import crew, driver
 from chares.learners.data.blocks import Label
 from chares.learners.data.extract import extract
 from chares.learners.data.frame import is_frame, rows_of
@@ -131,6 +131,8 @@ class Classifier:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model to one file, which with the spec is all that a server needs."""
         model, target = self._trained(), Path(path)
+        if target.is_dir():
+            raise IsADirectoryError(f"{path} is a folder; name the model's file")
         target.parent.mkdir(parents=True, exist_ok=True)
         model.save(target)
 
@@ -147,6 +149,16 @@ class Classifier:
             self.load(self._built_model())
         assert self._model is not None
         return self._model
+
+    def _learned(self) -> list[object]:
+        """What decides its answers, for the fingerprint of a feature that calls it."""
+        if any(recipe is self._recipe for recipe in crew.recipes.values()):
+            raise chares.InputError(
+                f"a feature calls {self.name}, which this same run trains; train one classifier "
+                f"at a time with --name, {self.name} first"
+            )
+        model = self._trained()
+        return [self._recipe.features, model.labels, model.weights, model.intercepts]
 
     def _built_model(self) -> Path:
         path = model_path(chares.directory(self._file), self.name)

@@ -51,7 +51,7 @@ class Feature(ABC):
     def as_label(self, example: Any) -> Any:
         label = self._guarded(lambda: convert.label(self(example)))
         if label is None:
-            error = FeatureError(f"the label {self.name} is missing")
+            error = FeatureError(f"the label ({self.name}) is missing")
             error.exit_status = 2
             raise error
         return label
@@ -99,7 +99,7 @@ class Column(Feature):
     def __call__(self, example: Any) -> Any:
         is_keyed = isinstance(example, Row | Mapping)
         value = example[self.name] if is_keyed else getattr(example, self.name)
-        return value.strip() if isinstance(value, str) else value
+        return value.strip() or None if isinstance(value, str) else value
 
     def definition(self) -> list[object]:
         return ["column", self.name]

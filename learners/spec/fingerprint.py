@@ -5,8 +5,10 @@ closure and the globals that it names hold, helpers included. Comments, line num
 names do not count. Installed code counts by its name alone.
 """
 
+import contextlib
 import dis
 import functools
+import importlib.util
 import re
 import sys
 import sysconfig
@@ -71,6 +73,8 @@ class _Walk:
             return [str(value.dtype), str(value.shape), xxhash.xxh3_64_hexdigest(value.tobytes())]
         if isinstance(value, Feature):
             return each(*value.definition())
+        if hasattr(type(value), "_learned") and not self._code_only:
+            return each(*value._learned())
         if isinstance(value, re.Pattern):
             return each(value.pattern, value.flags)
         if isinstance(value, types.CodeType):
@@ -104,8 +108,10 @@ class _Walk:
         yield from map(self._referred, (function.__kwdefaults__ or {}).values())
         for cell in function.__closure__ or ():
             yield self._referred(_cell_contents(cell))
-        names = sorted({name for inner in _codes(code) for name in inner.co_names} - _rebound(code))
-        spaces = [function.__globals__]
+        names = sorted({name for inner in _codes(code) for name in inner.co_names})
+        own = function.__globals__
+        spaces = [{name: own[name] for name in _globals_read(code) if name in own}]
+        spaces += map(vars, _imported_inside(function))
         for space in spaces:  # grows by the user's modules, for `helpers.stem(word)`
             for value in (space[name] for name in names if name in space):
                 if not isinstance(value, types.ModuleType):
@@ -159,10 +165,37 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _codes(constant)
 
 
-def _rebound(code: types.CodeType) -> set[str]:
-    """A global that a function assigns is its scratch space, such as a model loaded on demand."""
+def _steps(code: types.CodeType) -> list[dis.Instruction]:
     steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
-    return {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+    return [step for step in steps if step.opname != "EXTENDED_ARG"]
+
+
+def _globals_read(code: types.CodeType) -> set[str]:
+    """A global that a function assigns is its scratch space, such as a model loaded on demand."""
+    steps = _steps(code)
+    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return read - {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+
+
+def _imported_inside(function: types.FunctionType) -> Iterator[types.ModuleType]:
+    """The user's modules that a function imports as it runs. Installed ones are left unloaded."""
+    steps = _steps(function.__code__)
+    for level, wanted, step in zip(steps, steps[1:], steps[2:], strict=False):
+        if step.opname == "IMPORT_NAME":
+            # An import that fails is the feature's to report, or to catch.
+            with contextlib.suppress(Exception):
+                if level.argval or _is_users_module(step.argval.partition(".")[0]):
+                    yield __import__(
+                        step.argval, function.__globals__, None, wanted.argval or (), level.argval
+                    )
+
+
+def _is_users_module(name: str) -> bool:
+    found = importlib.util.find_spec(name)
+    if found is None:
+        return False
+    places = [found.origin] if found.has_location else found.submodule_search_locations
+    return any(map(_is_users, places or ()))
 
 
 def _is_users(file: str | None) -> bool:

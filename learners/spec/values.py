@@ -32,7 +32,7 @@ def real(result: Any) -> tuple[list[str], list[float]]:
             item if isinstance(item, tuple) and len(item) == 2 else (position, item)
             for position, item in enumerate(_several(result))
         ]
-    pairs = [pair for pair in pairs if pair[1] is not None]
+    pairs = [pair for pair in pairs if not _is_blank(pair[1])]
     return [_name(name) for name, _ in pairs], finite([_number(value) for _, value in pairs])
 
 
@@ -66,6 +66,10 @@ def _several(result: Any) -> list[Any]:
     if isinstance(result, set | frozenset):  # whose own order differs from process to process
         return sorted(result, key=_name)
     return list(result)
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _is_missing(value: Any) -> bool:

@@ -148,3 +148,30 @@ def test_the_demo_learns_where_docstrings_come_from(shell, write):
     report = json.loads(shell("chares -n 2 train docstrings.py --json").stdout)["package"]
     assert report["classes"] == 10
     assert report["test"]["accuracy"] > 0.7
+
+
+def test_results_are_all_that_standard_output_holds(shell, spam_spec, write):
+    noisy = spam_spec.read_text().replace("    yield from", "    print('noise')\n    yield from")
+    write(noisy + "print('loaded')\n", "spec.py")
+    for command in ("train", "eval"):
+        assert json.loads(shell(f"chares -n 2 {command} spec.py --json").stdout)
+    lines = "saw nail\ntext\nripe plum\n"
+    assert shell("chares predict spec.py", feed=lines).stdout.split()[::2] == ["tools", "fruit"]
+
+
+def test_a_wrong_argument_in_a_spec_is_one_line_with_its_place(shell, spam_spec, write):
+    write(spam_spec.read_text().replace("SVM(C=1.0)", "SVM"), "spec.py")
+    [message] = shell("chares train spec.py", status=2).stderr.splitlines()
+    assert message.startswith("chares: spec.py, line 16: learner= takes an object")
+    assert "before the command" in shell("chares train spec.py -n 2", status=2).stderr
+
+
+def test_a_feature_that_calls_a_classifier_follows_its_model(shell, spam_spec, write):
+    second = "echo = learn(using=discrete(lambda m: spam(m)), data=train, learner=SVM())\n"
+    source = f"{spam_spec.read_text()}train = read.table('train.tsv', 'label text')\n{second}"
+    write(source, "spec.py")
+    assert "--name, spam first" in shell("chares train spec.py", status=2).stderr
+    for setting in ("C=1.0", "C=0.001"):
+        write(source.replace("C=1.0", setting), "spec.py")
+        shell("chares train spec.py --name spam")
+        assert "up to date" not in shell("chares train spec.py --name echo").stderr

@@ -136,7 +136,7 @@ def test_a_run_that_stops_short_says_so(topics, capsys):
     [
         ("", "has no examples"),
         ("a\tx\na\ty\n", "every example in .* has the label 'a'"),
-        ("a\tx\n\ty\n", "line 2: the label label is missing"),
+        ("a\tx\n\ty\n", "line 2: the label .label. is missing"),
         ("a\t\nb\t\n", "nothing to learn from"),
         ("".join(f"text {n}\tham\n" for n in range(200)), "check that the label reads the right"),
     ],
@@ -223,3 +223,13 @@ def test_a_newer_model_format_is_refused_by_number(topics, saved):
     safetensors.numpy.save_file({}, saved, {"chares": json.dumps({"version": 99})})
     with pytest.raises(InputError, match="model format 99"):
         topics().load(saved)
+
+
+@pytest.mark.parametrize("labels", [("0", "1"), ("False", "True"), ("0.0", "1.0")])
+def test_a_frame_and_its_file_agree_on_labels_and_empty_cells(write, labels):
+    path = write("label,age,town\n" + "{},-1,\n{},,x\n".format(*labels) * 9, "people.csv")
+    sources = read.table(pd.read_csv(path)), read.table(path)
+    for data, test in (sources, sources[::-1]):
+        using = [real(column("age")), column("town")]
+        report = learn(using=using, data=data, test=test, learner=SVM()).train()
+        assert (report.features, report.test.accuracy, len(report.test.labels)) == (2, 1, 2)

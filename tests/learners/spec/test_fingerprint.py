@@ -69,3 +69,23 @@ def test_the_digest_is_the_same_in_every_process(shell, write):
         SPEC + "from chares.learners.spec.fingerprint import digest\nprint(digest(feature))", "a.py"
     )
     assert len({shell("python a.py", PYTHONHASHSEED=seed).stdout for seed in "123"}) == 1
+
+
+@pytest.mark.parametrize("call", ["from kit.cut import cut; cut", "import kit.cut; kit.cut.cut"])
+def test_a_helper_imported_inside_a_feature_counts(shell, write, call):
+    program = f"""
+        import sys
+        from chares.learners.spec.fingerprint import digest
+
+        def feature(row):
+            import sklearn, not_installed
+            {call}(row)
+
+        print(digest(feature), "sklearn" in sys.modules)
+    """
+    write(program, "a.py")
+    printed = set()
+    for size in (2, 30):
+        write(f"def cut(text): return text[:{size}]", "kit/cut.py")
+        printed.add(shell("python a.py").stdout)
+    assert [line.split()[1] for line in printed] == ["False", "False"]
