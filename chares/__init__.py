@@ -1,11 +1,17 @@
 """Charm++-style actors for Python, on MPI. docs/actors.md is the manual."""
 
-from chares.chare import Chare, create, create_array, create_group
+from chares.chare import Chare, create, create_array, create_group, destroy
 from chares.job import directory, host, launch, rank, rank_count, run
 from chares.meter import progress
+from chares.moving import balance, migrate
+from chares.patterns.channels import Channel, Endpoint, allreduce
+from chares.patterns.tasks import as_completed, map
+from chares.proxy import array_of
 from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
+from chares.runtime.balancers import Loads, greedy, refine
 from chares.runtime.errors import DeadlockError, InputError
-from chares.waiting import checkpoint, gather, quiescence, sleep
+from chares.shared import SharedArray, create_shared
+from chares.waiting import checkpoint, drain, gather, quiescence, sleep, until
 
 __all__ = [
     "ALL",
@@ -14,22 +20,38 @@ __all__ = [
     "MIN",
     "PRODUCT",
     "SUM",
+    "Channel",
     "Chare",
     "DeadlockError",
+    "Endpoint",
     "InputError",
+    "Loads",
+    "SharedArray",
+    "allreduce",
+    "array_of",
+    "as_completed",
+    "balance",
     "checkpoint",
     "create",
     "create_array",
     "create_group",
+    "create_shared",
+    "destroy",
     "directory",
+    "drain",
     "gather",
+    "greedy",
     "host",
     "launch",
+    "map",
+    "migrate",
     "progress",
     "quiescence",
     "rank",
     "rank_count",
     "reducer",
+    "refine",
     "run",
     "sleep",
+    "until",
 ]

@@ -1,49 +1,104 @@
-"""The base class of every actor, and the ways to create one."""
+"""The base class of every actor, and the ways to create and destroy one."""
 
 import inspect
+import math
 import operator
+from collections.abc import Awaitable
 from typing import Any
 
-from chares.proxy import proxy_to
+from chares.proxy import Proxy, address_of, proxy_to
 from chares.runtime import scheduler
+from chares.runtime.job import rank
 from chares.runtime.names import name_of
-from chares.runtime.placement import ARRAY, GROUP, SINGLE
-from chares.runtime.resident import Resident
+from chares.runtime.placement import ARRAY, GROUP, MAIN_ID, SINGLE, Family, Rule, rules
+from chares.runtime.reducing import WAIT
+from chares.runtime.resident import DESTROY, Resident
+from chares.shared import SharedArray
+
+_MOST_ELEMENTS = 2**31 - 1
 
 
 class Chare(Resident):
-    """An object that lives on some rank, and runs one method at a time for whoever calls it."""
+    """An object that lives on some rank, and runs one method at a time for whoever calls it.
+
+    `class Cell(Chare, placement=rule)` starts each instance on `rule(index, shape, ranks)`.
+    """
 
     __slots__ = ()
 
+    def __init_subclass__(cls, placement: Rule | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if placement is not None and not callable(placement):
+            raise TypeError(f"placement= takes a function of index, shape and ranks: {placement!r}")
+        rules.pop(name_of(cls), None)  # of a class that this one replaces, as in a notebook
+        inherited = (rules[name] for name in map(name_of, cls.__mro__) if name in rules)
+        if rule := placement or next(inherited, None):
+            rules[name_of(cls)] = rule
+
     @property
-    def index(self) -> int:
+    def index(self) -> Any:
         """The position in an array, the rank in a group, or 0 for a single chare."""
-        return self._chares_index
+        return self._chares_family.users_index(self._chares_index)
 
     @property
     def proxy(self) -> Any:
         """A proxy to this very chare, which can be sent to others."""
         return proxy_to(self._chares_family, self._chares_index)
 
+    def _chares_destroy(self) -> None:
+        scheduler.current().roster.destroy(self._chares_family, self._chares_index)
+
 
 def create(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:
     """Creates one chare, and returns its proxy at once."""
-    return _create(cls, SINGLE, 1, args, kwargs)
+    return _create(cls, SINGLE, 1, (), args, kwargs)
 
 
-def create_array(cls: type[Chare], shape: int, /, *args: Any, **kwargs: Any) -> Any:
-    """Creates `shape` chares, spread over the ranks, and returns the array's proxy at once."""
-    if not hasattr(shape, "__index__"):
-        raise TypeError(f"an array's shape is a whole number, not {shape!r}")
-    if shape < 1:
-        raise ValueError(f"an array needs at least 1 element, not {shape}")
-    return _create(cls, ARRAY, operator.index(shape), args, kwargs)
+def create_array(
+    cls: type[Chare], shape: int | tuple[int, ...], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Creates an array of chares, spread over the ranks, and returns its proxy at once.
+
+    If `shape` is a tuple, so is each element's index.
+    """
+    is_tuple = isinstance(shape, tuple | list)
+    try:
+        extents = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+    except TypeError:
+        raise TypeError(
+            f"an array's shape is a whole number or a tuple of them, not {shape!r}"
+        ) from None
+    if min(extents, default=0) < 1 or math.prod(extents) > _MOST_ELEMENTS:
+        raise ValueError(
+            f"an array needs at least 1 element and at most {_MOST_ELEMENTS:,}, not {shape}"
+        )
+    return _create(cls, ARRAY, math.prod(extents), extents if is_tuple else (), args, kwargs)
 
 
 def create_group(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:
     """Creates one chare on every rank, and returns the group's proxy at once."""
-    return _create(cls, GROUP, 0, args, kwargs)
+    return _create(cls, GROUP, 0, (), args, kwargs)
+
+
+def destroy(target: Proxy | SharedArray) -> Awaitable[object]:
+    """Frees a chare, an array, a group or a shared array. It need not be awaited.
+
+    The caller's earlier calls run first. A later call, from anyone, raises `ReferenceError`.
+    """
+    here = rank.current()
+    if isinstance(target, SharedArray):
+        return here.scheduler.call((here.sharer._chares_family, None, "free"), (target.id,), WAIT)
+    family, index = address_of(target, "destroy")
+    if family.id == MAIN_ID or (family.kind == GROUP and index is not None):
+        raise ValueError(
+            f"cannot destroy {family.label(index)}: the main chare ends with the job, "
+            "and a group is destroyed whole"
+        )
+    call = here.scheduler.call((family, index, DESTROY), (), WAIT)
+    if index is not None:
+        return call
+    here.scheduler.roster.doomed.add(family.id)
+    return here.steward.spawn(here.steward.disband(family, call), "chares.destroy()")
 
 
 def check_class(cls: object) -> None:
@@ -54,10 +109,15 @@ def check_class(cls: object) -> None:
 
 
 def _create(
-    cls: type[Chare], kind: int, size: int, args: tuple[Any, ...], kwargs: dict[str, Any]
+    cls: type[Chare],
+    kind: int,
+    size: int,
+    shape: tuple[int, ...],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
 ) -> Any:
     check_class(cls)
     here = scheduler.current()
-    family = here.new_family(kind, size, name_of(cls))
+    family = Family(here.new_id(), kind, size, name_of(cls), shape)
     here.create(family, args, kwargs)
     return proxy_to(family, 0 if kind == SINGLE else None)

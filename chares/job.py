@@ -8,6 +8,7 @@ from typing import Any
 
 from chares.chare import Chare, check_class
 from chares.runtime import scheduler
+from chares.runtime.balancers import Balancer, refine
 from chares.runtime.job import ending
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.directory import directory_for
@@ -30,17 +31,22 @@ def run(
     *args: Any,
     directory: str | os.PathLike[str] | None = None,
     version: str | None = None,
+    balance_every: float | None = None,
+    balancer: Balancer = refine,
 ) -> Any:
     """Creates `main(*args)` on rank 0, runs its `main` method, then the calls still outstanding.
 
     Every rank returns what `main` returned, or raises the exception that ended the job. If the
     run's `directory` holds a checkpoint, the job resumes from it, unless the program's code or
     arguments have changed. A program that tracks its own inputs gives a `version` instead: then
-    a checkpoint of another version is dropped, and any other change is allowed.
+    a checkpoint of another version is dropped, and any other change is allowed. With
+    `balance_every`, the `balancer` is run about that many seconds apart.
     """
     check_class(main)
     if not callable(getattr(main, "main", None)):
         raise TypeError(f"{main.__name__} needs a method `async def main(self)`")
+    if balance_every is not None and not balance_every >= 0:
+        raise ValueError(f"cannot balance every {balance_every} seconds")
     path = directory_for(None) if directory is None else Path(directory).absolute()
     if not _one_job.acquire(blocking=False):
         raise RuntimeError("a job is already running in this process")
@@ -48,7 +54,7 @@ def run(
         transport = open_transport()
         if transport.ranks > 1:
             ending.guard(transport.abort)
-        here = Rank(transport, Program(main, args, path, version))
+        here = Rank(transport, Program(main, args, path, version, balance_every, balancer))
         while here.step():
             pass
         return here.leave()
@@ -82,7 +88,7 @@ def rank_count() -> int:
 
 def host() -> str:
     """The name of the machine that this code is running on."""
-    return socket.gethostname()
+    return scheduler.running.post.transport.host if scheduler.running else socket.gethostname()
 
 
 def directory(program: str | os.PathLike[str] | None = None) -> Path:

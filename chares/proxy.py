@@ -3,17 +3,20 @@
 import difflib
 import functools
 import inspect
+import itertools
 import operator
-from collections.abc import Awaitable, Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 from typing import Any
 
+from chares.patterns.slices import Slice
 from chares.reducers import Reducer
 from chares.runtime import scheduler
 from chares.runtime.codec import Handle
 from chares.runtime.futures import Site, describe
-from chares.runtime.placement import Family
+from chares.runtime.placement import SINGLE, Family
 from chares.runtime.reducing import COLLECT
 from chares.runtime.resident import class_of
+from chares.runtime.values import pack_arguments
 
 
 class Method:
@@ -26,11 +29,13 @@ class Method:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Sends the call now. Await the result; from many elements, it is a list in index order."""
-        return scheduler.current().call(self._site, args, kwargs, COLLECT)
+        return scheduler.current().call(
+            self._site, pack_arguments(self._site, args, kwargs), COLLECT
+        )
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
         """Sends a call that has no reply. If the method raises, the job ends."""
-        scheduler.current().send(self._site, args, kwargs)
+        scheduler.current().send(self._site, pack_arguments(self._site, args, kwargs))
 
     def reduce(self, reducer: Reducer, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Calls every element, and combines the results in a fixed tree over the indices."""
@@ -43,7 +48,8 @@ class Method:
                 "reduce takes a reducer first: chares.SUM or its like, or a function of two values "
                 f"decorated with @chares.reducer; found {reducer!r}"
             )
-        return scheduler.current().call(self._site, args, kwargs, reducer.name)
+        arguments = pack_arguments(self._site, args, kwargs)
+        return scheduler.current().call(self._site, arguments, reducer.name)
 
     def __repr__(self) -> str:
         return f"<method {describe(self._site)}>"
@@ -57,29 +63,41 @@ class Proxy(Handle):
     def __init__(self, family: Family, index: int | None) -> None:
         self._chares_family, self._chares_index = family, index
 
-    def __getitem__(self, index: int) -> "Proxy":
-        size = len(self)
-        try:
-            position = operator.index(index)
-        except TypeError:
-            raise TypeError(f"{self!r} is indexed by a whole number, not {index!r}") from None
-        if not -size <= position < size:
-            raise IndexError(f"{self!r} has the indices 0 to {size - 1}, not {position}")
-        return type(self)(self._chares_family, position % size)
+    def __getitem__(self, key: Any) -> Any:
+        family, size = self._chares_family, len(self)
+        if type(key) is int and not family.shape and 0 <= key < size:
+            return type(self)(family, key)
+        shape, keys = family.shape or (size,), key if isinstance(key, tuple) else (key,)
+        if len(keys) != len(shape):
+            raise IndexError(
+                f"{self!r} has the shape {shape}, so it takes {len(shape)} "
+                f"{'indices' if shape[1:] else 'index'}, not {key!r}; a colon takes a whole axis"
+            )
+        positions = [0]
+        for part, extent in zip(keys, shape, strict=True):
+            chosen = _along(self, part, extent)
+            positions = [at * extent + step for at in positions for step in chosen]
+        elements = tuple(type(self)(family, position) for position in positions)
+        return Slice(elements) if any(map(_picks_several, keys)) else elements[0]
 
     def __len__(self) -> int:
         if self._chares_index is not None:
-            raise TypeError(f"{self!r} is one chare, and has no elements")
+            raise TypeError(
+                f"{self!r} is one chare, with no elements; chares.array_of(proxy) gives its array"
+            )
         return self._chares_family.size or scheduler.current().ranks
 
     def __iter__(self) -> Iterator["Proxy"]:
-        return map(self.__getitem__, range(len(self)))
+        return map(type(self), itertools.repeat(self._chares_family), range(len(self)))
 
     def __bool__(self) -> bool:
         return True
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Proxy) and self.__chares_parts__() == other.__chares_parts__()
+        return isinstance(other, Proxy) and (
+            self._chares_index == other._chares_index
+            and self._chares_family == other._chares_family
+        )
 
     def __hash__(self) -> int:
         return hash((self._chares_family.id, self._chares_index))
@@ -96,19 +114,55 @@ class Proxy(Handle):
         raise AttributeError(f"{self._chares_family.label()} has no method {name}; {hint}")
 
     def __chares_parts__(self) -> list[Any]:
-        return [*self._chares_family, self._chares_index]
+        *fields, shape = self._chares_family
+        return [*fields, list(shape), self._chares_index]
 
     @classmethod
     def __chares_build__(cls, parts: list[Any]) -> Any:
-        return proxy_to(Family(*parts[:-1]), parts[-1])
+        return proxy_to(Family.of(parts[:-1]), parts[-1])
 
 
 Handle._chares_class = Proxy
 
 
+def array_of(element: Proxy) -> Any:
+    """The array or group that an element belongs to, as in `chares.array_of(self.proxy)[i]`."""
+    family, _ = address_of(element, "array_of")
+    if family.kind == SINGLE:
+        raise TypeError(f"{element!r} is a single chare, and belongs to no array")
+    return proxy_to(family, None)
+
+
+def address_of(proxy: object, taker: str) -> tuple[Family, int | None]:
+    if not isinstance(proxy, Proxy):
+        hint = "; pass its elements one by one" if isinstance(proxy, Slice) else ""
+        raise TypeError(f"{taker} takes a proxy, such as self.proxy, not {proxy!r}{hint}")
+    return proxy._chares_family, proxy._chares_index
+
+
 def proxy_to(family: Family, index: int | None) -> Proxy:
     cls: type = class_of(family)
     return _proxy_class(cls)(family, index)
+
+
+def _picks_several(part: object) -> bool:
+    return isinstance(part, slice | list | range) or getattr(part, "ndim", 0) > 0
+
+
+def _along(proxy: Proxy, part: Any, extent: int) -> Sequence[int]:
+    """The positions that one part of a key picks, on an axis of that extent."""
+    if isinstance(part, slice):
+        return range(extent)[part]
+    try:
+        positions = [operator.index(each) for each in (part if _picks_several(part) else [part])]
+    except TypeError:
+        raise TypeError(
+            f"{proxy!r} is indexed by a whole number, a slice or a list, not {part!r}"
+        ) from None
+    for position in positions:
+        if not -extent <= position < extent:
+            raise IndexError(f"{proxy!r} has the indices 0 to {extent - 1}, not {position}")
+    return [position % extent for position in positions]
 
 
 @functools.cache

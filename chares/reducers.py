@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from chares.runtime.reducing import reducers
+from chares.runtime.reducing import plain_reducers, reducers
 
 Combine = Callable[[Any, Any], Any]
 
@@ -33,8 +33,8 @@ def reducer(combine: Combine) -> Reducer:
     return _register(name, combine)
 
 
-def _register(name: str, combine: Combine) -> Reducer:
-    reducers[name] = combine
+def _register(name: str, combine: Combine, for_numbers: Combine | None = None) -> Reducer:
+    reducers[name], plain_reducers[name] = combine, for_numbers or combine
     return Reducer(name, combine)
 
 
@@ -61,9 +61,9 @@ def _either(for_arrays: Combine, for_others: Combine) -> Combine:
     return combine
 
 
-SUM = _register("sum", _itemwise(operator.add))
-PRODUCT = _register("product", _itemwise(operator.mul))
-MIN = _register("min", _either(np.minimum, min))
-MAX = _register("max", _either(np.maximum, max))
+SUM = _register("sum", _itemwise(operator.add), operator.add)
+PRODUCT = _register("product", _itemwise(operator.mul), operator.mul)
+MIN = _register("min", _either(np.minimum, min), min)
+MAX = _register("max", _either(np.maximum, max), max)
 ALL = _register("all", _either(np.logical_and, lambda left, right: bool(left and right)))
 ANY = _register("any", _either(np.logical_or, lambda left, right: bool(left or right)))

@@ -1,14 +1,17 @@
 """What a coroutine can wait for, besides a call."""
 
 import inspect
-from collections.abc import Awaitable
+import os
+from collections.abc import Awaitable, Callable
 from typing import Any
 
+from chares.proxy import Proxy, address_of
 from chares.runtime import scheduler
-from chares.runtime.futures import Future, Site
+from chares.runtime.futures import Future
 from chares.runtime.job import rank
-from chares.runtime.job.steward import STEWARDS
 from chares.runtime.placement import MAIN_ID
+from chares.runtime.reducing import WAIT
+from chares.runtime.resident import PING
 
 _HOUR = 3600.0
 
@@ -16,13 +19,14 @@ _HOUR = 3600.0
 def gather(*awaitables: Awaitable[Any]) -> Awaitable[list[Any]]:
     """The results of calls and coroutines, in order. The first to fail raises at once."""
     here = scheduler.current()
-    assert here.latest is not None
+    assert here.runner.latest is not None
     parts = []
     for awaitable in awaitables:
         if isinstance(awaitable, Future):
             parts.append(awaitable)
-        elif inspect.iscoroutine(awaitable):
-            parts.append(here.spawn(awaitable, here.latest))
+        elif inspect.isawaitable(awaitable):
+            coroutine = awaitable if inspect.iscoroutine(awaitable) else _awaiting(awaitable)
+            parts.append(here.spawn(coroutine, *here.runner.latest))
         else:
             raise TypeError(
                 f"gather takes calls and coroutines, not a {type(awaitable).__name__}; "
@@ -38,12 +42,32 @@ def sleep(seconds: float) -> Awaitable[None]:
     return scheduler.current().sleep(seconds)
 
 
+async def until(condition: Callable[[], object]) -> None:
+    """Waits until `condition()` is true. It is tested whenever a method of this chare has run."""
+    if not callable(condition):
+        raise TypeError(f"until takes a function, as in until(lambda: …), not {condition!r}")
+    while not condition():
+        met = Future(_describe(condition))
+        scheduler.current().runner.when(condition, met)
+        await met
+
+
+def drain(proxy: Proxy) -> Awaitable[None]:
+    """Returns when the calls that this chare has sent to a chare, array or group have started.
+
+    A sender that awaits this every so many calls cannot outrun its receiver.
+    """
+    future = scheduler.current().call((*address_of(proxy, "drain"), PING), (), WAIT)
+    future.source = "chares.drain()"
+    return future
+
+
 def quiescence(*, timeout: float = _HOUR) -> Awaitable[None]:
     """Returns when nothing else is running, queued or in flight. Sleepers do not count.
 
     After `timeout` seconds it raises a `TimeoutError` that names what is still running.
     """
-    future = scheduler.current().call((STEWARDS, 0, "quiescence"), (float(timeout),), {})
+    future = rank.current().steward.ask(0, "quiescence", float(timeout))
     future.source = "chares.quiescence()"
     return future
 
@@ -54,11 +78,19 @@ async def checkpoint(every_seconds: float = 0, *, timeout: float = _HOUR) -> Non
     A save is due `every_seconds` after the last. It first waits for quiescence, up to `timeout`.
     """
     here = rank.current()
-    task = here.scheduler.task
-    if here.conductor is None or task is None or not _is_main(task.site):
+    task = here.scheduler.runner.task
+    is_main = task and (task.chare._chares_family.id, task.method) == (MAIN_ID, "main")
+    if here.conductor is None or not is_main:
         raise RuntimeError("only main can checkpoint, because main is what a restart enters again")
     await here.conductor.checkpoint(every_seconds, timeout)
 
 
-def _is_main(site: Site) -> bool:
-    return site[0].id == MAIN_ID and site[2] == "main"
+async def _awaiting(awaitable: Awaitable[Any]) -> Any:
+    return await awaitable
+
+
+def _describe(condition: Callable[[], object]) -> str:
+    if not inspect.isfunction(condition):
+        return str(condition)
+    code = condition.__code__
+    return f"the condition at {os.path.basename(code.co_filename)}, line {code.co_firstlineno}"

@@ -5,6 +5,7 @@ are ordinary msgpack, so one packer does the whole value and its nesting limit c
 """
 
 import dataclasses
+import mmap
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
@@ -29,8 +30,9 @@ SENDABLE = (
 INLINE_BYTES = 2048
 
 # Checkpoints hold these codes, so their meanings never change.
-_TAGS = [msgpack.ExtType(code, b"") for code in range(10)]
-_TUPLE, _SET, _FROZENSET, _ARRAY, _SCALAR, _RECORD, _NAMED_TUPLE, _HANDLE, _BIG, _COMPLEX = _TAGS
+_TAGS = [msgpack.ExtType(code, b"") for code in range(11)]
+_TUPLE, _SET, _FROZENSET, _ARRAY, _SCALAR, _RECORD, _NAMED_TUPLE, _HANDLE = _TAGS[:8]
+_BIG, _COMPLEX, _LOAN = _TAGS[8:]
 _PLAIN_TAGS: dict[type, Any] = {tuple: _TUPLE, set: _SET, frozenset: _FROZENSET}
 
 
@@ -58,6 +60,14 @@ class Handle:
         raise NotImplementedError
 
 
+class SharedMemory(mmap.mmap):
+    """The memory of a host-shared array."""
+
+
+# Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
+Lend = Callable[[object], list[Any]]
+
+
 class UnsendableError(TypeError):
     """`reason` says what is wrong with the value that `path` leads to."""
 
@@ -71,21 +81,34 @@ class UnsendableError(TypeError):
 
 def encode(value: object, *, copy: bool = True) -> Parcel:
     """Without `copy`, the parcel's buffers are views that the value's owner can still change."""
+    return _explained(value, lambda part: _encode(part, copy))
+
+
+def encode_state(state: object, lend: Lend | None) -> Parcel:
+    """Makes no copy, and refuses a view of shared memory, which would silently turn private."""
+    return _explained(state, lambda part: _encode(part, False, is_state=True, lend=lend))
+
+
+def _explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
     try:
-        return _encode(value, copy)
+        return attempt(value)
     except TypeError:
-        path, culprit = _find_culprit(value)
+        path, culprit = _find_culprit(value, attempt)
         what = type(culprit).__qualname__
         if isinstance(culprit, np.ndarray):
             what += f" of dtype {culprit.dtype}"
         reason = f"has the type {what}, which cannot be sent or saved; use {SENDABLE}"
+        if _is_shared_view(culprit):
+            reason = "is a view of a shared array; keep its handle, and take .array when needed"
         raise UnsendableError(path, reason) from None
     except ValueError as error:
         reason = f"contains itself, or is too large or too deeply nested to send ({error})"
         raise UnsendableError("", reason) from None
 
 
-def decode(parcel: Parcel, *, shared: bool = False) -> Any:
+def decode(
+    parcel: Parcel, *, shared: bool = False, borrow: Callable[[list[Any]], object] = tuple
+) -> Any:
     """Unless the parcel is `shared`, the value takes over its buffers."""
 
     def build_array(parts: list[Any]) -> NDArray[Any]:
@@ -101,7 +124,9 @@ def decode(parcel: Parcel, *, shared: bool = False) -> Any:
         return array.T if transposed else array
 
     def find_builder(code: int, _: bytes) -> _Builder:
-        return _Builder(build_array) if code == _ARRAY.code else _BUILDERS[code]
+        if code in _BUILDERS:
+            return _BUILDERS[code]
+        return _Builder(build_array if code == _ARRAY.code else borrow)
 
     return msgpack.unpackb(
         parcel.data,
@@ -112,11 +137,11 @@ def decode(parcel: Parcel, *, shared: bool = False) -> Any:
     )
 
 
-def _encode(value: object, copy: bool) -> Parcel:
+def _encode(value: object, copy: bool, is_state: bool = False, lend: Lend | None = None) -> Parcel:
     buffers: list[Buffer] = []
 
     def array_parts(array: NDArray[Any]) -> list[Any]:
-        if array.dtype.hasobject:
+        if array.dtype.hasobject or (is_state and _is_shared_view(array)):
             raise TypeError
         # Keeping Fortran order keeps the order of later sums, and so their bits.
         transposed = array.flags.f_contiguous and not array.flags.c_contiguous
@@ -148,6 +173,8 @@ def _encode(value: object, copy: bool) -> Parcel:
             return {_BIG: hex(item)}
         if kind is complex:
             return {_COMPLEX: [item.real, item.imag]}
+        if lend is not None:
+            return {_LOAN: lend(item)}
         raise TypeError
 
     data = msgpack.packb(
@@ -166,12 +193,18 @@ def _is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
-def _find_culprit(value: object) -> tuple[str, object]:
+def _is_shared_view(value: object) -> bool:
+    while isinstance(value, np.ndarray):
+        value = value.base
+    return type(value) is SharedMemory
+
+
+def _find_culprit(value: object, attempt: Callable[[object], Parcel]) -> tuple[str, object]:
     for step, part in _parts(value):
         try:
-            _encode(part, copy=False)
+            attempt(part)
         except TypeError:
-            path, culprit = _find_culprit(part)
+            path, culprit = _find_culprit(part, attempt)
             return step + path, culprit
     return "", value
 

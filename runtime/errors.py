@@ -27,6 +27,14 @@ class Failure(Parcel):
     __slots__ = ()
 
 
+def destroyed(label: str, method: str) -> ReferenceError:
+    call = "this" if method.startswith("_") else f"the call to {method}"
+    return ReferenceError(
+        f"{label} was destroyed before {call} arrived; destroy a chare only after its last call, "
+        "and await chares.quiescence() first if other chares may still be calling it"
+    )
+
+
 def capture(error: BaseException, where: str) -> Failure:
     classes = [cls for cls in type(error).__mro__ if issubclass(cls, BaseException)]
     # Unlike `args`, these include an OSError's file name.

@@ -1,11 +1,12 @@
 """What a coroutine waits for, and the record of a coroutine that is waiting."""
 
-from collections.abc import Callable, Coroutine, Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from chares.runtime.errors import Failure, rebuild
 from chares.runtime.placement import Family
+from chares.runtime.resident import Resident
 
 # A method of one chare, or of a whole family where the index is None.
 Site = tuple[Family, int | None, str]
@@ -89,7 +90,8 @@ def gather_into(whole: Future, parts: list[Future], fail: Callable[[Failure], No
 class Task:
     """A running `async` method. `deliver` takes its result or its `Failure`."""
 
-    coroutine: Coroutine[Any, Any, Any]
-    site: Site
+    coroutine: Any
+    chare: Resident
+    method: str
     deliver: Callable[[Any], None]
     waiting: Future | None = None

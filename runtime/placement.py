@@ -1,43 +1,105 @@
 """Which rank holds which chare."""
 
-from typing import NamedTuple
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
-SINGLE, ARRAY, GROUP = range(3)
+# A host-shared array is no chare, but it has an id and is saved as a family is.
+SINGLE, ARRAY, GROUP, SHARED = range(4)
 
-# The families that every job has.
-MAIN_ID, STEWARDS_ID = 0, -1
+# Every job has Main. The runtime's own groups have negative ids.
+MAIN_ID = 0
+
+# The placements that chare classes have asked for, by class name: (index, shape, ranks) -> rank.
+Rule = Callable[[Any, Any, int], int]
+rules: dict[str, Rule] = {}
 
 
 class Family(NamedTuple):
-    """The chares made by one creation. It names no rank, so it stays true on any rank count."""
+    """The chares made by one creation. It names no rank, so it stays true on any rank count.
+
+    Inside the runtime, an element's index is its position in row-major order.
+    """
 
     id: int
     kind: int
     size: int  # 0 for a group, which is as large as the job
     class_name: str
+    shape: tuple[int, ...] = ()  # empty unless the user's indices are tuples
+
+    @staticmethod
+    def of(fields: Sequence[Any]) -> "Family":
+        number, kind, size, class_name, shape = fields
+        return Family(number, kind, size, class_name, tuple(shape))
+
+    def users_index(self, index: int) -> int | tuple[int, ...]:
+        if not self.shape:
+            return index
+        backwards = []
+        for extent in reversed(self.shape):
+            index, coordinate = divmod(index, extent)
+            backwards.append(coordinate)
+        return tuple(reversed(backwards))
 
     def label(self, index: int | None = None) -> str:
         name = self.class_name.rpartition(":")[2].rpartition(".")[2]
-        return name if index is None or self.kind == SINGLE else f"{name}[{index}]"
+        if index is None or self.kind == SINGLE:
+            return name
+        return f"{name}[{str(self.users_index(index)).strip('(,)')}]"
 
 
 class Placement:
-    """Arrays lie in contiguous blocks, and one rank's single chares go round the ranks."""
+    """Arrays start in contiguous blocks, and one rank's single chares go round the ranks.
+
+    Every rank has the same table of the chares that have moved since. It changes only in a pause.
+    """
 
     def __init__(self, ranks: int) -> None:
         self.ranks = ranks
+        self.moved: dict[int, dict[int, int]] = {}
+        self._retired: list[int] = []
+
+    def update(self, moves: Iterable[Sequence[int]]) -> None:
+        """Takes each chare's family id, index, old rank and new rank."""
+        while self._retired:
+            del self.moved[self._retired.pop()]
+        for number, index, _, rank in moves:
+            self.moved.setdefault(number, {})[index] = rank
+
+    def retire(self, family: Family) -> None:
+        """A destroyed array's last reductions still need all ranks to agree on where it was."""
+        if family.id in self.moved and family.id not in self._retired:
+            self._retired.append(family.id)
 
     def size(self, family: Family) -> int:
         return family.size or self.ranks
 
     def rank_of(self, family: Family, index: int) -> int:
-        if family.kind == SINGLE:
+        number, kind, size, class_name, _ = family
+        if number in self.moved and index in self.moved[number]:
+            return self.moved[number][index]
+        if kind == GROUP:
+            return index
+        if class_name in rules and number != MAIN_ID:
+            return self._by_rule(family, index)
+        if kind == SINGLE:
             # A rank's ids step by the rank count. Main's id is 0, which keeps it on rank 0.
-            return (family.id + family.id // self.ranks) % self.ranks
-        return index * self.ranks // (family.size or self.ranks)
+            return (number + number // self.ranks) % self.ranks
+        return index * self.ranks // size
 
-    def indices_on(self, family: Family, rank: int) -> range:
-        if family.kind == SINGLE:
-            return range(self.rank_of(family, 0) == rank)
+    def first_on(self, family: Family, rank: int) -> Sequence[int]:
+        """The indices that start on a rank, in order. Nothing of the family has moved yet."""
         size = self.size(family)
+        if family.kind == SINGLE or family.class_name in rules:
+            return [index for index in range(size) if self.rank_of(family, index) == rank]
         return range(-(-rank * size // self.ranks), -(-(rank + 1) * size // self.ranks))
+
+    def _by_rule(self, family: Family, index: int) -> int:
+        rule = rules[family.class_name]
+        rank = rule(family.users_index(index), family.shape or family.size, self.ranks)
+        if not (hasattr(rank, "__index__") and 0 <= rank < self.ranks):
+            raise ValueError(
+                f"the placement of {family.label(index)} gave {rank!r}; it must return a whole "
+                f"number from 0 to {self.ranks - 1}, as `… % ranks` does"
+            )
+        return operator.index(rank)

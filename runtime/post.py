@@ -1,7 +1,7 @@
 """Batches records into frames, relays broadcasts, and hands on what arrives in the order sent.
 
-A record is a tuple of atoms, tuples and parcels. A signal is a record that bypasses the queue
-and is not counted as work; the waves that look for quiescence and the job's end use signals.
+A signal is a record that bypasses the queue and is not counted as work. The waves that look for
+quiescence use signals, and so do a pause and the job's end.
 """
 
 from collections import defaultdict, deque
@@ -14,9 +14,8 @@ from chares.runtime.codec import Buffer, Parcel
 from chares.runtime.errors import Failure
 from chares.runtime.protocols.broadcast import Arrivals, Stamps
 from chares.runtime.protocols.tree import Tree
+from chares.runtime.records import Record
 from chares.runtime.transport import Frame, Transport
-
-Record = tuple[Any, ...]
 
 # The longest that a record waits for others to share its frame.
 BATCH_SECONDS = 200e-6
@@ -26,7 +25,10 @@ _PARCEL, _FAILURE, _BIG_INTEGER = range(3)
 
 
 class Post:
-    def __init__(self, transport: Transport, queue: deque[Record]) -> None:
+    def __init__(
+        self, transport: Transport, queue: deque[Record], on_signal: Callable[[Record], None]
+    ) -> None:
+        self._on_signal = on_signal
         self.transport = transport
         self.tree = Tree(transport.rank, transport.ranks, transport.tuning.tree_width)
         self.sent = self.received = 0
@@ -56,6 +58,11 @@ class Post:
         while self.batches:
             self._send_batch(next(iter(self.batches)))
 
+    def push(self) -> None:
+        """Sees everything off, before this rank goes away for a while."""
+        self.flush()
+        self.transport.push()
+
     def broadcast(self, record: Record) -> None:
         self._queue.append(record)
         if self.tree.ranks > 1:
@@ -66,7 +73,7 @@ class Post:
     def signal(self, destination: int, record: Record) -> None:
         self.transport.send(destination, self._pack((_SIGNAL, self._rank, None, record)))
 
-    def collect(self, on_signal: Callable[[Record], None]) -> None:
+    def collect(self) -> None:
         """Queues what has arrived. Stops early, so that a flood cannot starve the methods."""
         for _ in range(64):
             frame = self.transport.receive()
@@ -74,7 +81,7 @@ class Post:
                 return
             kind, origin, stamp, records = _unpack(frame)
             if kind == _SIGNAL:
-                on_signal(records)
+                self._on_signal(records)
                 continue
             self.received += 1
             if kind == _BATCH:

@@ -1,23 +1,34 @@
 """Carries the results of a broadcast up the reduction tree to whoever called."""
 
-from collections.abc import Callable
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from chares.runtime.errors import Failure, capture
+import numpy as np
+
+from chares.runtime.codec import ATOMS
+from chares.runtime.errors import Failure, capture, destroyed
 from chares.runtime.futures import Site, describe
 from chares.runtime.placement import Family, Placement
-from chares.runtime.protocols.reduction import Node, Reductions
+from chares.runtime.protocols.reduction import Combine, Node, Waiting, climb, subtrees
 from chares.runtime.values import pack_result, unpack_result
 
-# Every result in index order, which is a reduction that joins lists.
-COLLECT = "collect"
+IMMUTABLE = ATOMS | {np.bool_, np.int32, np.int64, np.float32, np.float64}
 
-# By name, because only the name travels.
-reducers: dict[str, Callable[[Any, Any], Any]] = {COLLECT: list.__iadd__}
+# Every result in index order, which is a reduction that joins lists; and one that only waits.
+COLLECT, WAIT = "collect", "wait"
+
+# By name, because only the name travels. Some have a quicker form for immutable values.
+reducers: dict[str, Combine] = {COLLECT: list.__iadd__, WAIT: lambda left, right: None}
+plain_reducers: dict[str, Combine] = {}
 
 # One reduction: the family, its method, the reducer's name and the caller's token.
 Reduction = tuple[Family, str, str, int]
+
+# What destroyed elements give. Packed, it is an empty tuple, as no other packed value is a tuple.
+_ABSENT = object()
 
 
 class Reducing:
@@ -25,50 +36,109 @@ class Reducing:
         self,
         rank: int,
         placement: Placement,
-        send_node: Callable[[int, Reduction, Node], None],
+        send: Callable[[int, Reduction, list[Node]], None],
         reply: Callable[[int, object], None],
     ) -> None:
-        self._tree = Reductions(rank)
-        self._placement, self._send_node, self._reply = placement, send_node, reply
+        self._rank, self._placement, self._send, self._reply = rank, placement, send, reply
+        self._waiting: dict[Reduction, Waiting] = {}
 
     def contribute(self, reduction: Reduction, index: int, packed: object) -> None:
-        self.add(reduction, Node(0, index, packed), alone=reduction[2] == COLLECT)
+        value = _unpacked(reduction, packed)
+        if reduction[2] == COLLECT and type(value) is not Failure:
+            value = [value]
+        self._add(reduction, [Node(0, index, value)])
 
-    def add(self, reduction: Reduction, node: Node, alone: bool = False) -> None:
-        """Takes a node whose value is packed. A value that stands `alone` becomes a list."""
+    def skip(self, reduction: Reduction, index: int) -> None:
+        self._add(reduction, [Node(0, index, [None] if reduction[2] == COLLECT else _ABSENT)])
+
+    def contribute_plain(self, reduction: Reduction, results: dict[int, Any]) -> None:
+        """Takes immutable results by ascending index. The tree is the same, at far less cost."""
+        family, method, reducer, _ = reduction
+        nodes: list[Node] = []
+        for first, values in _stretches(results):
+            if reducer == COLLECT:
+                values = [[value] for value in values]
+            try:
+                nodes += [*subtrees(first, values, plain_reducers.get(reducer, reducers[reducer]))]
+            except Exception:
+                nodes += subtrees(first, values, partial(_combine, (family, None, method), reducer))
+        self._add(reduction, nodes)
+
+    def add_packed(self, reduction: Reduction, nodes: list[Node]) -> None:
+        self._add(reduction, [Node(at, n, _unpacked(reduction, value)) for at, n, value in nodes])
+
+    def rehome(self) -> None:
+        """After chares have moved, their nodes meet their siblings on other ranks."""
+        stranded, self._waiting = self._waiting, {}
+        for reduction, waiting in stranded.items():
+            self._add(reduction, [Node(*place, value) for place, value in waiting.items()])
+
+    def give_up_failed(self) -> bool:
+        """Reports failures that are stuck behind elements which will never answer."""
+        stuck = False
+        for reduction, waiting in list(self._waiting.items()):
+            failed = [value for value in waiting.values() if type(value) is Failure]
+            if failed:
+                stuck = True
+                del self._waiting[reduction]
+                self._reply(reduction[3], failed[0])
+        return stuck
+
+    def _add(self, reduction: Reduction, nodes: list[Node]) -> None:
         family, method, reducer, token = reduction
-        site = family, None, method
-        try:
-            value = unpack_result(node.value)
-            if alone and type(value) is not Failure:
-                value = [value]
-        except Exception as error:
-            value = capture(error, f"the reduction of {describe(site)}")
-        outcome = self._tree.add(
-            token,
-            Node(node.level, node.number, value),
-            self._placement.size(family),
-            partial(self._placement.rank_of, family),
-            partial(_combine, site, reducer),
-        )
-        if outcome is None:
-            return
-        destination, (level, number, value) = outcome
-        try:
-            packed = value if type(value) is Failure else pack_result(site, value, copy=False)
-        except TypeError as error:
-            packed = capture(error, f"the reducer {reducer}")
-        if destination is None:
-            self._reply(token, packed)
-        else:
-            self._send_node(destination, reduction, Node(level, number, packed))
+        size, rank_of = self._placement.size(family), partial(self._placement.rank_of, family)
+        combine = partial(_combine, (family, None, method), reducer)
+        waiting = self._waiting.pop(reduction, {})
+        leaving: defaultdict[int, list[Node]] = defaultdict(list)
+        for node in nodes:
+            outcome = climb(node, waiting, size, lambda at: rank_of(at) == self._rank, combine)
+            if outcome is None:
+                continue
+            meeting, (level, number, value) = outcome
+            if meeting is not None:
+                leaving[rank_of(meeting)].append(Node(level, number, _packed(reduction, value)))
+            elif value is _ABSENT and reducer != WAIT:
+                error = destroyed(f"every element of {family.label()}", method)
+                self._reply(token, capture(error, "the reduction"))
+            else:
+                self._reply(token, None if value is _ABSENT else _packed(reduction, value))
+        if waiting:
+            self._waiting[reduction] = waiting
+        for rank, parts in leaving.items():
+            self._send(rank, reduction, parts)
+
+
+def _stretches(results: dict[int, Any]) -> Iterator[tuple[int, list[Any]]]:
+    """Each stretch of consecutive indices, as its first index and its values."""
+    indices, values = list(results), list(results.values())
+    cuts = [0, len(indices)]
+    if indices[-1] - indices[0] >= len(indices):
+        cuts[1:1] = (np.flatnonzero(np.diff(indices) != 1) + 1).tolist()
+    for start, stop in itertools.pairwise(cuts):
+        yield indices[start], values[start:stop]
+
+
+def _packed(reduction: Reduction, value: object) -> object:
+    if value is _ABSENT or type(value) is Failure:
+        return () if value is _ABSENT else value
+    try:
+        return pack_result((reduction[0], None, reduction[1]), value, copy=False)
+    except TypeError as error:
+        return capture(error, f"the reducer {reduction[2]}")
+
+
+def _unpacked(reduction: Reduction, packed: object) -> object:
+    try:
+        return _ABSENT if type(packed) is tuple else unpack_result(packed)
+    except Exception as error:
+        return capture(error, f"the reduction of {describe((reduction[0], None, reduction[1]))}")
 
 
 def _combine(site: Site, reducer: str, left: Any, right: Any) -> Any:
     """The failure with the lowest index wins, so that errors repeat as exactly as results do."""
-    if type(left) is Failure:
+    if type(left) is Failure or right is _ABSENT:
         return left
-    if type(right) is Failure:
+    if type(right) is Failure or left is _ABSENT:
         return right
     try:
         if reducer not in reducers:

@@ -1,19 +1,27 @@
-"""The runtime's view of a chare: an object with an address and a state."""
+"""The runtime's view of a chare: an object with an address, a load and a state."""
 
 from typing import Any
 
+from chares.runtime.codec import Lend, Parcel, UnsendableError, encode_state
 from chares.runtime.names import find_class, name_of
 from chares.runtime.placement import Family
 
+# Calls that any chare takes, in their turn among its others.
+PING, DESTROY = "_chares_ping", "_chares_destroy"
+
 
 class Resident:
-    __slots__ = ("__dict__", "__weakref__", "_chares_family", "_chares_index")
+    __slots__ = ("__dict__", "__weakref__", "_chares_family", "_chares_index", "_chares_load")
     _chares_family: Family
     _chares_index: int
+    _chares_load: float  # seconds in its methods, since the loads were last cleared
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         name_of(cls)
+
+    def _chares_ping(self) -> None:
+        pass
 
 
 def class_of(family: Family) -> type[Resident]:
@@ -23,26 +31,40 @@ def class_of(family: Family) -> type[Resident]:
     return cls
 
 
-def blank(cls: type[Resident], family: Family, index: int) -> Any:
+def blank(cls: type[Resident], family: Family, index: int) -> Resident:
     """A chare that knows its address, and awaits its constructor or its saved state."""
     chare = object.__new__(cls)
-    object.__setattr__(chare, "_chares_family", family)
-    object.__setattr__(chare, "_chares_index", index)
+    chare._chares_family, chare._chares_index, chare._chares_load = family, index, 0.0
     return chare
 
 
-def state_of(chare: Resident) -> object:
+def label(chare: Resident) -> str:
+    return chare._chares_family.label(chare._chares_index)
+
+
+def pack_state(chare: Resident, lend: Lend | None = None) -> Parcel:
+    """The parcel's buffers are views of the chare's own arrays."""
+    try:
+        return encode_state(_state_of(chare), lend)
+    except UnsendableError as error:
+        problem = error.named("the state", f"of {label(chare)}")
+        raise TypeError(f"{problem}, or define __getstate__ and __setstate__") from None
+
+
+def revive(cls: type[Resident], family: Family, index: int, state: Any) -> Resident:
+    chare = blank(cls, family, index)
+    if hasattr(chare, "__setstate__"):
+        chare.__setstate__(state)
+    else:
+        for name, value in state.items():
+            object.__setattr__(chare, name, value)
+    return chare
+
+
+def _state_of(chare: Resident) -> object:
     if type(chare).__getstate__ is not object.__getstate__:
         return chare.__getstate__()
     state: Any = object.__getstate__(chare)
     attributes, slots = state
     own_slots = {name: value for name, value in slots.items() if name not in Resident.__slots__}
     return (attributes or {}) | own_slots
-
-
-def set_state(chare: Resident, state: Any) -> None:
-    if hasattr(chare, "__setstate__"):
-        chare.__setstate__(state)
-    else:
-        for name, value in state.items():
-            object.__setattr__(chare, name, value)

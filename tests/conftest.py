@@ -28,7 +28,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def run_directory(tmp_path, monkeypatch):
     """Keeps the jobs that tests run in this process out of the source tree."""
-    for name in ("RANKS", "CHECKPOINT_EVERY", "START", "ISA", "TERMINAL"):
+    for name in ("RANKS", "CHECKPOINT_EVERY", "BALANCE_EVERY", "START", "ISA", "TERMINAL"):
         monkeypatch.delenv(f"CHARES_{name}", raising=False)
     monkeypatch.setenv("CHARES_DIR", str(tmp_path / "run"))
     monkeypatch.chdir(tmp_path)

@@ -25,7 +25,9 @@ def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
     options = _parser().parse_args()
-    Settings(options.ranks, options.dir, options.checkpoint_every, options.start).export()
+    Settings(
+        options.ranks, options.dir, options.checkpoint_every, options.start, options.balance_every
+    ).export()
     try:
         importlib.import_module(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
@@ -58,6 +60,12 @@ def _parser() -> argparse.ArgumentParser:
         type=_explained(parse_seconds),
         metavar="SECONDS",
         help="overrides the program's interval; 0 saves at every chance",
+    )
+    parser.add_argument(
+        "--balance-every",
+        type=_explained(parse_seconds),
+        metavar="SECONDS",
+        help="move chares by their measured load this often",
     )
     start = parser.add_mutually_exclusive_group()
     for name, effect in [

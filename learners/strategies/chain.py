@@ -60,7 +60,7 @@ class Solo:
 
     async def finish(self) -> Floats:
         weights: Floats = await self.link.solution()
-        await self.link.release()
+        await chares.destroy(self.link)
         return weights
 
 
@@ -85,7 +85,7 @@ class Ring:
         return (await self._go_round(self.links, None))[1]
 
     async def finish(self) -> Floats:
-        await chares.gather(*(link.release() for link in self.links))
+        await chares.gather(*map(chares.destroy, self.links))
         return self.momentum.finish()
 
     async def _go_round(self, links: list[Any], share: Share | None) -> tuple[Floats, Tally]:

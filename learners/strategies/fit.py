@@ -31,7 +31,8 @@ class Fit(chares.Chare):
     """
 
     def __init__(self, graphs: list[Graph], tolerances: list[float]) -> None:
-        self.graph, self.tolerance = graphs[self.index], tolerances[self.index]
+        self.graph: Graph = graphs[self.index]
+        self.tolerance: float = tolerances[self.index]
         self.standing = Standing()
         self.floor: Doubles = np.zeros(1)  # the optimum is known to be at least this
         self.full_work = self.unmeasured_work = 0

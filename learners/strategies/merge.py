@@ -87,7 +87,7 @@ class Star:
         return tally
 
     async def finish(self) -> Floats:
-        await self.replicas.release()
+        await chares.destroy(self.replicas)
         return self.momentum.finish()
 
 

@@ -20,9 +20,6 @@ class Worker(chares.Chare):
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_sweep": None}
 
-    def release(self) -> None:
-        vars(self).clear()
-
     @property
     def part(self) -> Sweep:
         if self._sweep is None:

@@ -7,7 +7,7 @@ a manifest, and renames the folder: until that rename, the previous checkpoint i
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,7 +16,7 @@ import msgpack
 import numpy as np
 import xxhash
 
-from chares.runtime.codec import Parcel
+from chares.runtime.codec import Buffer, Parcel
 from chares.runtime.errors import InputError
 from chares.runtime.job.directory import discard
 from chares.runtime.job.identity import Identity
@@ -29,7 +29,7 @@ _CHUNK_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Chunk:
-    """The saved states of some of one family's chares, or the arguments of a group."""
+    """The saved states of some of one family's chares, a group's arguments, or a shared array."""
 
     family: list[Any]
     first: int
@@ -119,7 +119,11 @@ def write_part(
     return chunks
 
 
-def read_chunk(folder: Path, chunk: Chunk) -> list[tuple[int, Parcel]]:
+def read_chunk(
+    folder: Path,
+    chunk: Chunk,
+    allocate: Callable[[int], Buffer] = lambda size: np.empty(size, np.uint8),
+) -> list[tuple[int, Parcel]]:
     path = folder / Path(chunk.part).name
     if not path.is_file() or path.stat().st_size < chunk.offset + chunk.size:
         raise damaged(path, "it is missing or cut short")
@@ -131,7 +135,7 @@ def read_chunk(folder: Path, chunk: Chunk) -> list[tuple[int, Parcel]]:
             raise damaged(path, "its checksum does not match")
         states = []
         for index, data, arrays in msgpack.unpackb(head):
-            buffers = [np.empty(size, np.uint8) for size, _ in arrays]
+            buffers = [allocate(size) for size, _ in arrays]
             for buffer, (_, checksum) in zip(buffers, arrays, strict=True):
                 file.readinto(buffer.data)
                 if xxhash.xxh3_64_intdigest(buffer.data) != checksum:

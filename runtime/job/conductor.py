@@ -1,20 +1,21 @@
 """The course of a job, as rank 0 leads it: start or restore, run `main`, checkpoint, finish."""
 
-import math
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from chares.runtime.balancers import Balancer, refine
 from chares.runtime.errors import DeadlockError, InputError
 from chares.runtime.futures import Future
 from chares.runtime.job import identity
 from chares.runtime.job.checkpoint import Checkpoints, Manifest, read_manifest
 from chares.runtime.job.directory import RunDirectory, discard
 from chares.runtime.job.settings import Settings
-from chares.runtime.job.steward import Steward
 from chares.runtime.names import name_of
 from chares.runtime.placement import MAIN_ID, SINGLE, Family
+from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.steward import Steward
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ class Program:
     arguments: tuple[object, ...]
     directory: Path
     version: str | None = None
+    balance_every: float | None = None
+    balancer: Balancer = refine
 
 
 class Conductor:
-    def __init__(self, program: Program, steward: Steward) -> None:
+    def __init__(self, program: Program, steward: Steward, archivist: Archivist) -> None:
+        self._archivist = archivist
         self.program, self.steward, self.scheduler = program, steward, steward.scheduler
         self.directory = RunDirectory(program.directory)
         self.awaiting_save: Future | None = None
@@ -48,19 +52,27 @@ class Conductor:
             self._identity = {"the version": program.version}
         if not await self._resume():
             self.scheduler.create(self._main, program.arguments, {})
-        result = await self.scheduler.call((self._main, 0, "main"), (), {})
+        result = await self.scheduler.call((self._main, 0, "main"), ())
 
-        self.awaiting_end = Future("the calls still outstanding")
-        if (await self.awaiting_end).suspended:
+        while True:
+            self.awaiting_end = Future("the calls still outstanding")
+            if not (await self.awaiting_end).suspended:
+                break
             await self.report_deadlock()
-        await self.steward.ask_all("raise_unheard")
+        await self.steward.ask(None, "raise_unheard")
         if self._owns_checkpoints:
             self._checkpoints.discard()
         return result
 
     async def report_deadlock(self) -> None:
+        # If one element raised while the others wait for it, that exception is the thing to tell.
+        if any(await self.steward.ask(None, "give_up_failed")):
+            return
         waits = await self.steward.survey("waiting")
-        raise DeadlockError(f"nothing is running or in flight, so these waits never end:{waits}")
+        raise DeadlockError(
+            "nothing is running or in flight, so these waits never end; send what they wait for, "
+            f"or break the cycle with .send in place of an await:{waits}"
+        )
 
     async def checkpoint(self, every_seconds: float, timeout: float) -> None:
         if self._settings.checkpoint_every is not None:
@@ -77,9 +89,7 @@ class Conductor:
             )
         self._claim_checkpoints()
         draft = self._checkpoints.begin()
-        parts = await self.steward.ask_all("save", str(draft))
-        chunks = [chunk for _, chunks in parts for chunk in chunks]
-        next_id = max(next_id for next_id, _ in parts)
+        next_id, chunks = await self._archivist.save_all(draft)
         self._checkpoints.commit(draft, Manifest(self._identity, next_id, chunks))
         self._saved_at = self.scheduler.clock()
 
@@ -105,10 +115,7 @@ class Conductor:
                 "start again with chares --fresh, or go on anyway with chares --resume "
                 "(under python or mpirun, set CHARES_START to fresh or resume)"
             )
-        # Ids begin again at a multiple of the rank count, above every id in the checkpoint.
-        ranks = self.scheduler.ranks
-        next_id = math.ceil(manifest.next_id / ranks) * ranks
-        await self.steward.ask_all("restore", str(folder), next_id, manifest.chunks)
+        await self._archivist.restore_all(folder, manifest)
         print(
             f"Resuming from checkpoint {folder.name} in {self.program.directory}", file=sys.stderr
         )

@@ -9,10 +9,17 @@ from chares.runtime.errors import Failure, capture, rebuild
 from chares.runtime.futures import Future
 from chares.runtime.job import ending
 from chares.runtime.job.conductor import Conductor, Program
-from chares.runtime.job.steward import STEWARDS, Steward
+from chares.runtime.job.metronome import Metronome
+from chares.runtime.job.settings import Settings
 from chares.runtime.job.watchman import ECHO, WAVE, Watchman
-from chares.runtime.post import Record
 from chares.runtime.protocols.quiescence import Counts
+from chares.runtime.records import Record
+from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.leveller import Leveller
+from chares.runtime.services.mover import Mover
+from chares.runtime.services.pauser import HOLD, RELEASE, Pauser
+from chares.runtime.services.sharer import Sharer
+from chares.runtime.services.steward import Steward
 from chares.runtime.transport import Transport
 from chares.runtime.transport.simulated import Network
 from chares.runtime.values import pack_result, unpack_result
@@ -36,16 +43,25 @@ class Rank:
     def __init__(self, transport: Transport, program: Program) -> None:
         self.transport, self.program = transport, program
         self.scheduler = scheduler.Scheduler(transport, self._on_signal, self._on_fatal)
-        self.steward = Steward(self.scheduler)
-        self.conductor = Conductor(program, self.steward) if transport.rank == 0 else None
-        self._watchman = Watchman(self.steward, self.conductor)
+        self.steward, self.sharer = Steward(self.scheduler), Sharer(self.scheduler)
+        self.pauser = Pauser(self.scheduler)
+        self.mover = Mover(self.scheduler, self.pauser)
+        self.leveller = Leveller(self.scheduler, self.pauser, self.mover)
+        archivist = Archivist(self.scheduler, self.sharer)
+        leads = transport.rank == 0
+        self.conductor = Conductor(program, self.steward, archivist) if leads else None
+        self._watchman = Watchman(self.steward, self.pauser, self.conductor)
+        self._metronome: Metronome | None = None
         self._failure: Failure | None = None
         self._give_up_at = math.inf
         self._stopped = False
         self._outcome: object = None
         if self.conductor is not None:
-            conduct = self.scheduler.spawn(self.conductor.conduct(), (STEWARDS, 0, "conduct"))
-            conduct.watch(self._on_conducted)
+            self.steward.spawn(self.conductor.conduct(), "the job").watch(self._on_conducted)
+            chosen = Settings.read().balance_every
+            every = program.balance_every if chosen is None else chosen
+            if every is not None and transport.ranks > 1:
+                self._metronome = Metronome(self.leveller, program.balancer, every)
 
     def step(self) -> bool:
         """Does a little work, or waits for some. False once the job is over."""
@@ -68,6 +84,7 @@ class Rank:
         if self.conductor is not None:
             self.conductor.directory.release()
         self._close_coroutines()
+        self.sharer.memory.clear()
         if not isinstance(self._outcome, Failure):
             return unpack_result(self._outcome)
         error = rebuild(self._outcome)
@@ -82,8 +99,11 @@ class Rank:
     def _step(self) -> None:
         if self._failure is not None:
             self._announce(self._failure)
-        elif not self.scheduler.work() and not self.scheduler.halted:
-            until = self._watchman.idle()
+            return
+        busy = self.scheduler.work()
+        until = self._metronome.tick() if self._metronome else math.inf
+        if not busy and not self.scheduler.halted and not self.scheduler.queue:
+            until = min(until, self._watchman.idle())
             if not self.scheduler.queue:
                 timers = self.scheduler.timers
                 self.transport.wait(min(until, timers[0][0]) if timers else until)
@@ -98,7 +118,7 @@ class Rank:
         if self._give_up_at == math.inf:
             self.scheduler.post.signal(0, (FAIL, failure))
             self._give_up_at = self.transport.clock() + _GRACE_SECONDS + self.transport.rank / 4
-        self.scheduler.post.collect(self._on_signal)
+        self.scheduler.post.collect()
         if self._stopped:
             return
         if self.transport.clock() >= self._give_up_at:
@@ -115,13 +135,15 @@ class Rank:
         if conduct.failure is not None:
             self._on_fatal(conduct.failure)
         elif self._failure is None:
-            self._stop(pack_result((STEWARDS, 0, "conduct"), conduct.value))
+            self._stop(pack_result((self.steward._chares_family, 0, "conduct"), conduct.value))
 
     def _on_signal(self, signal: Record) -> None:
         if signal[0] == WAVE:
             self._watchman.start_wave()
         elif signal[0] == ECHO:
             self._watchman.hear(Counts(*signal[1]))
+        elif signal[0] in (HOLD, RELEASE):
+            self.pauser.spread(signal[0])
         elif signal[0] == FAIL:
             self._on_fatal(signal[1])
         else:
@@ -134,7 +156,7 @@ class Rank:
             self.scheduler.post.signal(child, (STOP, outcome))
 
     def _close_coroutines(self) -> None:
-        for task in self.scheduler.tasks:
+        for task in self.scheduler.runner.tasks:
             try:
                 task.coroutine.close()
             except Exception:

@@ -35,6 +35,7 @@ class Settings:
     dir: Path | None = None
     checkpoint_every: float | None = None
     start: str | None = None
+    balance_every: float | None = None
 
     @staticmethod
     def read() -> "Settings":
@@ -43,6 +44,7 @@ class Settings:
             _variable("CHARES_DIR", lambda text: Path(text).absolute()),
             _variable("CHARES_CHECKPOINT_EVERY", parse_seconds),
             _variable("CHARES_START", _parse_start),
+            _variable("CHARES_BALANCE_EVERY", parse_seconds),
         )
 
     def export(self) -> None:

@@ -3,8 +3,9 @@
 import math
 
 from chares.runtime.job.conductor import Conductor
-from chares.runtime.job.steward import STEWARDS, Steward
 from chares.runtime.protocols.quiescence import Counts, Wave, quiet
+from chares.runtime.services.pauser import Pauser
+from chares.runtime.services.steward import Steward
 
 WAVE, ECHO = "wave", "echo"
 
@@ -13,11 +14,12 @@ _PATROL_SECONDS = 0.25
 
 
 class Watchman:
-    def __init__(self, steward: Steward, conductor: Conductor | None) -> None:
-        self._steward, self._conductor = steward, conductor
+    def __init__(self, steward: Steward, pauser: Pauser, conductor: Conductor | None) -> None:
+        self._steward, self._pauses, self._conductor = steward, pauser.turns, conductor
         self._scheduler, self._post = steward.scheduler, steward.scheduler.post
         self._wave: Wave | None = None
         self._earlier: Counts | None = None
+        self._second = False
         self._patrol_at = self._scheduler.clock() + _PATROL_SECONDS
 
     def start_wave(self) -> None:
@@ -41,7 +43,9 @@ class Watchman:
         if self._wave is None:
             if self._conductor is None:
                 return math.inf
-            asked = self._steward.awaiting_quiet or self._conductor.awaiting_end
+            if self._pauses and self._pauses[0].done:
+                return math.inf
+            asked = self._pauses or self._steward.awaiting_quiet or self._conductor.awaiting_end
             if self._scheduler.clock() < self._patrol_at and not asked:
                 return self._patrol_at
             self.start_wave()
@@ -54,14 +58,21 @@ class Watchman:
         if self._conductor is None:
             self._post.signal(self._post.tree.parent(), (ECHO, total))
             return math.inf
-        counts, self._earlier = quiet(self._earlier, total), total
-        self._patrol_at = self._scheduler.clock() + _PATROL_SECONDS
+        counts = quiet(self._earlier, total)
+        # A patrol is two waves, one straight after the other.
+        self._earlier, self._second = total, not self._second
+        if not self._second:
+            self._patrol_at = self._scheduler.clock() + _PATROL_SECONDS
         return self._judge(self._conductor, counts) if counts else 0
 
     def _judge(self, conductor: Conductor, counts: Counts) -> float:
-        self._earlier = None
+        self._earlier, self._second = None, False
+        self._patrol_at = self._scheduler.clock() + _PATROL_SECONDS
         waiters = self._steward.awaiting_quiet
-        if waiters:
+        if self._pauses:
+            if not self._pauses[0].done:
+                self._pauses[0].finish()
+        elif waiters:
             # Whoever wakes may start new work, so a checkpoint waits for a quiet of its own.
             woken = [entry for entry in waiters if entry[0] is not conductor.awaiting_save]
             for entry in woken or waiters[:]:
@@ -73,5 +84,5 @@ class Watchman:
             ending, conductor.awaiting_end = conductor.awaiting_end, None
             ending.finish(counts)
         else:
-            self._scheduler.spawn(conductor.report_deadlock(), (STEWARDS, 0, "watch"))
+            self._steward.spawn(conductor.report_deadlock(), "the search for a deadlock")
         return 0

@@ -5,8 +5,10 @@ the left one's first element, which spreads the messages; the tree itself ignore
 the bits of the result do too. A reduction ends when the root is whole: it counts elements.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+Combine = Callable[[Any, Any], Any]
 
 
 class Node(NamedTuple):
@@ -15,36 +17,45 @@ class Node(NamedTuple):
     value: Any
 
 
-class Reductions:
-    """The nodes that wait on this rank for their siblings."""
+# One reduction's nodes that wait on this rank for their siblings, by level and number.
+Waiting = dict[tuple[int, int], Any]
 
-    def __init__(self, rank: int) -> None:
-        self._rank = rank
-        self._waiting: dict[tuple[int, int, int], Any] = {}
 
-    def add(
-        self,
-        reduction: int,
-        node: Node,
-        size: int,
-        rank_of: Callable[[int], int],
-        combine: Callable[[Any, Any], Any],
-    ) -> tuple[int | None, Node] | None:
-        """Climbs as far as this rank can.
+def climb(
+    node: Node,
+    waiting: Waiting,
+    size: int,
+    is_here: Callable[[int], bool],
+    combine: Combine,
+) -> tuple[int | None, Node] | None:
+    """Takes a node as far up as this rank can.
 
-        Returns the rank to send a node to, `None` and the root, or `None` alone to wait.
-        """
-        level, number, value = node
-        while 1 << level < size:
-            sibling = number ^ 1
-            if sibling << level < size:
-                meeting = rank_of(min(number, sibling) << level)
-                if meeting != self._rank:
-                    return meeting, Node(level, number, value)
-                if (reduction, level, sibling) not in self._waiting:
-                    self._waiting[reduction, level, number] = value
-                    return None
-                other = self._waiting.pop((reduction, level, sibling))
-                value = combine(value, other) if number < sibling else combine(other, value)
-            level, number = level + 1, number >> 1
-        return None, Node(level, number, value)
+    Returns the element on whose rank it goes on, `None` and the root, or `None` alone to wait.
+    """
+    level, number, value = node
+    while 1 << level < size:
+        sibling = number ^ 1
+        if (level, sibling) in waiting:
+            other = waiting.pop((level, sibling))
+            value = combine(value, other) if number < sibling else combine(other, value)
+        elif sibling << level < size:
+            meeting = (number & sibling) << level
+            if not is_here(meeting):
+                return meeting, Node(level, number, value)
+            waiting[level, number] = value
+            return None
+        level, number = level + 1, number >> 1
+    return None, Node(level, number, value)
+
+
+def subtrees(first: int, values: list[Any], combine: Combine) -> Iterator[Node]:
+    """The whole subtrees over consecutive elements, combined a level at a time."""
+    level = 0
+    while values:
+        if first & 1:
+            yield Node(level, first, values[0])
+            first, values = first + 1, values[1:]
+        if len(values) & 1:
+            yield Node(level, first + len(values) - 1, values[-1])
+        pairs = iter(values)
+        level, first, values = level + 1, first >> 1, list(map(combine, pairs, pairs))

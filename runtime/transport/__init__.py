@@ -22,10 +22,14 @@ class Tuning:
 class Transport(Protocol):
     rank: int
     ranks: int
+    host: str
     tuning: Tuning
 
     def clock(self) -> float:
         """Seconds from some fixed moment."""
+
+    def speed(self) -> float:
+        """How fast this rank computes, in any unit that all ranks share. It takes a moment."""
 
     def send(self, destination: int, frame: Frame) -> None:
         """Starts a send. The frame's buffers must not change afterwards."""

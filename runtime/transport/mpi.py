@@ -6,6 +6,7 @@ message, and its parts follow on a second communicator, straight into their fina
 
 import os
 import re
+import socket
 import time
 from collections import deque
 from pathlib import Path
@@ -15,6 +16,7 @@ import numpy as np
 from mpi4py import MPI
 
 from chares.runtime.codec import Buffer
+from chares.runtime.speed import measure_speed
 from chares.runtime.transport import Frame, Tuning
 
 _WHOLE, _ANNOUNCED = range(2)
@@ -27,8 +29,10 @@ _LONGEST_NAP = 0.001
 
 
 class MpiTransport:
+    host = socket.gethostname()
     tuning = Tuning()
     clock = staticmethod(time.perf_counter)
+    speed = staticmethod(measure_speed)
 
     def __init__(self) -> None:
         self._small, self._large = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()

@@ -34,6 +34,7 @@ class Network:
 class SimulatedTransport:
     def __init__(self, network: Network, rank: int, ranks: int, tuning: Tuning) -> None:
         self.network, self.rank, self.ranks, self.tuning = network, rank, ranks, tuning
+        self.host = f"host{rank // 4}"
         self.asleep_until = 0.0
         self._links: dict[int, deque[tuple[float, Frame]]] = {}
 
@@ -45,6 +46,9 @@ class SimulatedTransport:
         chance = self.network.random.random()
         self.network.now += 3e-4 if chance < 0.05 else 1e-6
         return self.network.now
+
+    def speed(self) -> float:
+        return 1.0
 
     def send(self, destination: int, frame: Frame) -> None:
         # Delays over four orders of magnitude let almost any frame overtake any other.

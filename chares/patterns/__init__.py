@@ -1,0 +1,1 @@
+"""Ways for chares to work together, built on the public API alone."""

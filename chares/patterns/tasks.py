@@ -1,0 +1,88 @@
+"""Results as they finish, and a function applied to many items on all ranks."""
+
+import contextlib
+import functools
+import itertools
+import sys
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from typing import Any
+
+import chares
+from chares.chare import Chare
+
+
+async def as_completed(*awaitables: Awaitable[Any]) -> AsyncIterator[tuple[int, Any]]:
+    """Yields the position and result of each call or coroutine, as it finishes.
+
+    One that failed raises in its turn.
+    """
+    finished: deque[int] = deque()
+    outcomes = [chares.gather(awaitable) for awaitable in awaitables]
+
+    async def watch(position: int) -> None:
+        with contextlib.suppress(Exception):
+            await outcomes[position]
+        finished.append(position)
+
+    chares.gather(*(watch(position) for position in range(len(outcomes))))
+    for _ in outcomes:
+        await chares.until(lambda: finished)
+        position = finished.popleft()
+        [result] = await outcomes[position]
+        yield position, result
+
+
+async def map(
+    function: Callable[..., Any], /, *iterables: Iterable[Any], chunk: int | None = None
+) -> list[Any]:
+    """The built-in `map`, on whichever rank is free, as a list in order.
+
+    The function travels by name. Items go out `chunk` at a time, or else in shrinking chunks.
+    """
+    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
+    if _find(module, name) is not function:
+        raise TypeError(
+            f"map sends its function by name, so define it with def at the top level: {function!r}"
+        )
+    if not iterables or (chunk is not None and chunk < 1):
+        raise ValueError("map needs something to map over, and a chunk of at least 1")
+    items = list(zip(*iterables, strict=False))
+    results: list[Any] = [None] * len(items)
+    workers, taken = chares.create_group(_Worker), 0
+    # This rank hands out work only between chunks of its own, so each other rank holds a spare.
+    others = [worker for rank, worker in enumerate(workers) if rank != chares.rank()]
+    failures: dict[int, Exception] = {}
+
+    async def keep_busy(worker: Any) -> None:
+        nonlocal taken
+        while taken < len(items) and not failures:
+            start = taken
+            taken += chunk or max((len(items) - taken) // (16 * len(workers)), 1)
+            part = slice(start, taken)
+            try:
+                results[part] = await worker.apply(module, name, items[part])
+            except Exception as error:
+                failures[start] = error
+
+    await chares.gather(*(keep_busy(each) for each in [*others, workers[chares.rank()], *others]))
+    await chares.destroy(workers)
+    if failures:
+        raise failures[min(failures)]
+    return results
+
+
+class _Worker(Chare):
+    def apply(self, module: str, name: str, items: list[tuple[Any, ...]]) -> list[Any]:
+        function = _find(module, name)
+        if function is None:
+            raise LookupError(
+                f"the function {name} is not defined on rank {chares.rank()}; define or import "
+                "it at the top level of the program, before chares.run"
+            )
+        return list(itertools.starmap(function, items))
+
+
+def _find(module: str | None, name: str) -> Any:
+    home = sys.modules.get(module or "")
+    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), home)

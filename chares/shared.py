@@ -1,0 +1,45 @@
+"""NumPy arrays that the ranks of one host share."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from chares.runtime.job import rank
+
+
+@dataclass(frozen=True)
+class SharedArray:
+    """A handle, which can be sent and kept in a chare's state. Each host has its own array."""
+
+    id: int
+    shape: tuple[int, ...]
+    _dtype: Any
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """This host's array. Nothing guards it against two ranks that write at once."""
+        memory = rank.current().sharer.memory.get(self.id)
+        if memory is None:
+            raise ReferenceError("this shared array was destroyed; destroy it after its last use")
+        return np.ndarray(self.shape, descr_to_dtype(self._dtype), memory)
+
+
+async def create_shared(
+    shape: int | tuple[int, ...], dtype: DTypeLike = float, fill: ArrayLike = 0
+) -> SharedArray:
+    """Makes one array on each host, filled as `numpy.full` would fill it."""
+    values = np.array(fill, dtype)
+    if values.dtype.hasobject:
+        raise TypeError("an array of Python objects cannot be shared; choose another dtype")
+    shape = np.broadcast_to(values, shape).shape
+    here = rank.current()
+    number, sharer = here.scheduler.new_id(), here.sharer
+    leaders = await sharer.create(number, math.prod(shape) * values.itemsize)
+    if values.size > 1 or any(values.tobytes()):
+        fills = [sharer.ask(leader, "fill", number, shape, values) for leader in leaders]
+        await here.scheduler.gather(fills)
+    return SharedArray(number, shape, dtype_to_descr(values.dtype))

@@ -1,0 +1,86 @@
+"""Pure functions from measured loads to a rank for each chare."""
+
+import bisect
+import heapq
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Doubles = NDArray[np.float64]
+Longs = NDArray[np.int64]
+
+# How far above the ideal time a rank may be left.
+_SLACK = 1.01
+
+
+@dataclass(frozen=True)
+class Loads:
+    """What a balancer is given. Work is in seconds on a rank of speed 1.
+
+    The first four arrays have an entry for each chare that can move, sorted by array and index.
+    The last two have one for each rank.
+    """
+
+    work: Doubles
+    ranks: Longs  # where each is now
+    arrays: Longs  # a number that the elements of one array share
+    indices: Longs  # in row-major order
+    speeds: Doubles  # the fastest rank has 1
+    fixed: Doubles  # the work of the chares that cannot move
+
+    def seconds(self, ranks: ArrayLike) -> Doubles:
+        """How long each rank would take, with the chares on those ranks."""
+        work = np.bincount(np.asarray(ranks, np.int64), self.work, len(self.speeds))
+        return (work + self.fixed) / self.speeds
+
+
+Balancer = Callable[[Loads], ArrayLike]
+
+
+def greedy(loads: Loads) -> Longs:
+    """Starts afresh: each chare, the heaviest first, goes to the rank that would finish it first.
+
+    It comes close to the ideal time, but moves most chares and parts neighbours.
+    """
+    by_speed: dict[float, list[tuple[float, int]]] = {}
+    for rank, (speed, fixed) in enumerate(zip(loads.speeds, loads.fixed, strict=True)):
+        heapq.heappush(by_speed.setdefault(float(speed), []), (float(fixed), rank))
+    ranks, work = loads.ranks.copy(), loads.work.tolist()
+    for chare in np.argsort(-loads.work, kind="stable")[: np.count_nonzero(loads.work)].tolist():
+        _, speed = min(((heap[0][0] + work[chare]) / at, at) for at, heap in by_speed.items())
+        total, ranks[chare] = by_speed[speed][0]
+        heapq.heapreplace(by_speed[speed], (total + work[chare], by_speed[speed][0][1]))
+    return ranks
+
+
+def refine(loads: Loads) -> Longs:
+    """Moves few chares: the busiest rank gives the heaviest that fits to the idlest, in turn."""
+    ranks, speeds = loads.ranks.copy(), loads.speeds.tolist()
+    seconds = loads.seconds(ranks).tolist()
+    ideal = float((loads.work.sum() + loads.fixed.sum()) / loads.speeds.sum())
+    own: list[list[tuple[float, int]]] = [[] for _ in speeds]
+    for chare in np.argsort(loads.work, kind="stable").tolist():
+        if loads.work[chare] > 0:
+            own[ranks[chare]].append((float(loads.work[chare]), chare))
+
+    while givers := [
+        rank for rank, time in enumerate(seconds) if time > ideal * _SLACK and own[rank]
+    ]:
+        giver = max(givers, key=seconds.__getitem__)
+        room = [
+            (ideal * _SLACK - time) * speed for time, speed in zip(seconds, speeds, strict=True)
+        ]
+        taker = room.index(max(room))
+        limit = min(room[taker], (seconds[giver] - ideal / _SLACK) * speeds[giver])
+        # If none is light enough, the lightest may still help.
+        place = max(bisect.bisect(own[giver], (limit, len(ranks))) - 1, 0)
+        work, chare = own[giver].pop(place)
+        if seconds[taker] + work / speeds[taker] < seconds[giver]:
+            ranks[chare] = taker
+            seconds[giver] -= work / speeds[giver]
+            seconds[taker] += work / speeds[taker]
+        else:
+            own[giver].clear()
+    return ranks

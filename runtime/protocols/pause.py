@@ -1,0 +1,35 @@
+"""Divides the calls that wait in a pause between the chares that stay and those that leave."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from chares.runtime.records import CALL, EACH, Record, narrowed
+
+
+def divide(
+    parked: list[Record],
+    leaving: Mapping[int, Mapping[int, int]],
+    members: Mapping[int, Iterable[int]],
+) -> tuple[list[Record], dict[int, list[Record]]]:
+    """Returns the records that stay, and those to ship to each rank, all in their order.
+
+    `leaving` has every family in which any chare moves anywhere, with the new rank of each that
+    leaves this one. A waiting broadcast to such a family is pinned to the elements that are here
+    now. Otherwise one that arrives would run it twice, and one that leaves would never run it.
+    """
+    staying: list[Record] = []
+    shipped: defaultdict[int, list[Record]] = defaultdict(list)
+    for record in parked:
+        if record[0] not in (CALL, EACH) or record[1] not in leaving:
+            staying.append(record)
+            continue
+        ranks = leaving[record[1]]
+        if record[0] == CALL:
+            (shipped[ranks[record[2]]] if record[2] in ranks else staying).append(record)
+            continue
+        parts: defaultdict[int | None, list[int]] = defaultdict(list)
+        for index in record[2] or members[record[1]]:
+            parts[ranks.get(index)].append(index)
+        for rank, indices in parts.items():
+            (staying if rank is None else shipped[rank]).append(narrowed(record, tuple(indices)))
+    return staying, shipped

@@ -1,0 +1,45 @@
+"""The futures that wait on this rank, and the failures that nobody has awaited yet."""
+
+import itertools
+import weakref
+from collections.abc import Callable
+from functools import partial
+
+from chares.runtime.errors import Failure, capture
+from chares.runtime.futures import Future
+from chares.runtime.values import unpack_result
+
+
+class Replies:
+    def __init__(self, rank: int, ranks: int, on_fatal: Callable[[Failure], None]) -> None:
+        # Tokens step by the rank count, so each names the rank that waits for it.
+        self.tokens = itertools.count(rank, ranks)
+        self.expected: dict[int, Future] = {}
+        self.unheard: dict[int, Failure] = {}
+        self._on_fatal = on_fatal
+
+    def arrive(self, token: int, packed: object) -> None:
+        future = self.expected.pop(token, None)
+        if future is None:  # several ranks may each say that a broadcast failed
+            return
+        try:
+            result = unpack_result(packed)
+        except Exception as error:
+            result = capture(error, f"the reply from {future.awaited()}")
+        self.finish(future, result)
+
+    def finish(self, future: Future, result: object) -> None:
+        if type(result) is not Failure:
+            future.finish(result)
+            return
+        if not future.watchers:
+            # It may yet be awaited. If it is dropped first, or the job ends, nobody will.
+            key = next(self.tokens)
+            self.unheard[key] = result
+            future.on_heard = partial(self.unheard.pop, key, None)
+            weakref.finalize(future, self._dropped, key).atexit = False
+        future.finish(failure=result)
+
+    def _dropped(self, key: int) -> None:
+        if key in self.unheard:
+            self._on_fatal(self.unheard.pop(key))

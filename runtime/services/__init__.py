@@ -1,0 +1,30 @@
+"""The runtime's own groups. They call each other as any chares do, but a pause never holds them."""
+
+from collections.abc import Coroutine
+from typing import Any, ClassVar
+
+from chares.runtime.futures import Future
+from chares.runtime.names import name_of
+from chares.runtime.placement import GROUP, Family
+from chares.runtime.reducing import COLLECT
+from chares.runtime.resident import Resident
+from chares.runtime.scheduler import Scheduler
+from chares.runtime.values import pack_arguments
+
+
+class Service(Resident):
+    ID: ClassVar[int]  # of its family; negative
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.scheduler = scheduler
+        self._chares_family = Family(self.ID, GROUP, 0, name_of(type(self)))
+        self._chares_index, self._chares_load = scheduler.rank, 0.0
+        scheduler.roster.admit(self._chares_family)[scheduler.rank] = self
+
+    def ask(self, rank: int | None, method: str, *args: object) -> Future:
+        """Calls this service on one rank or, for a list of answers, on all."""
+        site = self._chares_family, rank, method
+        return self.scheduler.call(site, pack_arguments(site, args, {}), COLLECT)
+
+    def spawn(self, coroutine: Coroutine[Any, Any, Any], title: str) -> Future:
+        return self.scheduler.spawn(coroutine, self, title, title)

@@ -1,0 +1,123 @@
+"""Gathers the measured loads, asks a balancer, and moves chares if that pays."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from chares.runtime.balancers import Balancer, Loads, Longs
+from chares.runtime.placement import GROUP, MAIN_ID
+from chares.runtime.scheduler import Scheduler
+from chares.runtime.services import Service
+from chares.runtime.services.mover import Mover, Moves
+from chares.runtime.services.pauser import Pauser
+
+# A smaller gain than this share of the time is taken for noise.
+_LEAST_GAIN = 0.05
+# What a move is reckoned to cost: in all, for each chare, and for each byte.
+_MOVE_SECONDS, _CHARE_SECONDS, _BYTE_SECONDS = 5e-3, 20e-6, 1e-9
+# Loads that cover less time than this go on adding up, even if they look even.
+_SHORTEST_SAMPLE = 0.05
+# Ranks within this share of the fastest count as equal, and a speed is kept for this long.
+_SAME_SPEED, _SPEED_SECONDS = 0.7, 60
+
+
+class Leveller(Service):
+    ID = -6
+
+    def __init__(self, scheduler: Scheduler, pauser: Pauser, mover: Mover) -> None:
+        super().__init__(scheduler)
+        self._pauser, self._mover = pauser, mover
+        self._speed, self._speed_until = 1.0, -math.inf
+        self._warned: set[str] = set()
+
+    # On the rank that asked.
+
+    async def balance(self, balancer: Balancer, force: bool) -> int:
+        if self.scheduler.ranks == 1:
+            return 0
+        return await self._pauser.during(lambda: self._level(balancer, force))
+
+    async def _level(self, balancer: Balancer, force: bool) -> int:
+        """While a gain is real but too small to pay, the loads add up, until the loss would."""
+        busy = np.array(await self.ask(None, "busy_seconds"))
+        before, after, cost = busy.max(), busy.mean(), _MOVE_SECONDS
+        if force or before - after > max(cost, before * _LEAST_GAIN):
+            moves, after, cost = await self._plan(balancer)
+            if len(moves) and (force or before - after > max(cost, before * _LEAST_GAIN)):
+                await self._mover.move_packed(moves)
+                await self.ask(None, "clear")
+                return len(moves)
+            await self._mover.ask(None, "drop_packed")
+        if before - after <= before * _LEAST_GAIN and before >= _SHORTEST_SAMPLE:
+            await self.ask(None, "clear")
+        return 0
+
+    async def _plan(self, balancer: Balancer) -> tuple[Moves, float, float]:
+        """Packs the chares to move. Returns the moves, the time after them, and their cost."""
+        stuck: list[str] = []
+        while True:
+            loads = _combined(await self.ask(None, "measure", stuck))
+            ranks = _checked(balancer, loads)
+            moves = np.column_stack([loads.arrays, loads.indices, loads.ranks, ranks])
+            moves = moves[ranks != loads.ranks]
+            sizes, problems = await self._mover.pack_all(moves)
+            if not problems:
+                costs = _CHARE_SECONDS + _BYTE_SECONDS * sizes
+                slowest = max(np.bincount(moves[:, end], costs, 1).max() for end in (2, 3))
+                return moves, loads.seconds(ranks).max(), _MOVE_SECONDS + slowest
+            stuck += problems
+            for name in problems.keys() - self._warned:
+                self._warned.add(name)
+                print(f"chares: not moving this class: {problems[name]}", file=sys.stderr)
+
+    # On every rank.
+
+    def busy_seconds(self) -> float:
+        return sum([chare._chares_load for chare in self.scheduler.roster.living()])
+
+    def measure(self, stuck: list[str]) -> tuple[Any, ...]:
+        scheduler = self.scheduler
+        if scheduler.clock() > self._speed_until:
+            self._speed = scheduler.post.transport.speed()
+            self._speed_until = scheduler.clock() + _SPEED_SECONDS
+        busy = {id(task.chare) for task in scheduler.runner.tasks}
+        arrays, indices, seconds, fixed = [], [], [], 0.0
+        for chare in scheduler.roster.living():
+            number, kind, _, class_name, _ = chare._chares_family
+            if kind == GROUP or number == MAIN_ID or class_name in stuck or id(chare) in busy:
+                fixed += chare._chares_load
+            else:
+                arrays.append(number)
+                indices.append(chare._chares_index)
+                seconds.append(chare._chares_load)
+        return np.array([arrays, indices], np.int64), np.array(seconds), fixed, self._speed
+
+    def clear(self) -> None:
+        for chare in self.scheduler.roster.living():
+            chare._chares_load = 0.0
+
+
+def _combined(answers: list[tuple[Any, ...]]) -> Loads:
+    addresses, seconds, fixed, rates = zip(*answers, strict=True)
+    speeds = np.array(rates) / max(rates)
+    speeds = np.where(speeds >= _SAME_SPEED, 1, np.maximum(speeds.round(1), 0.1))
+    ranks = np.repeat(np.arange(len(speeds)), [len(each) for each in seconds])
+    arrays, indices = np.concatenate(addresses, axis=1)
+    order = np.lexsort((indices, arrays))
+    work = np.concatenate(seconds) * speeds[ranks]
+    parts = work[order], ranks[order], arrays[order], indices[order], speeds, speeds * fixed
+    for part in parts:
+        part.flags.writeable = False
+    return Loads(*parts)
+
+
+def _checked(balancer: Balancer, loads: Loads) -> Longs:
+    ranks, count = np.asarray(balancer(loads)), len(loads.speeds)
+    if ranks.shape != loads.ranks.shape or not np.isin(ranks, np.arange(count)).all():
+        raise ValueError(
+            f"a balancer must return a rank from 0 to {count - 1} for each of the "
+            f"{len(loads.ranks)} chares in loads.work; it returned {ranks!r}"
+        )
+    return ranks.astype(np.int64)

@@ -1,0 +1,180 @@
+"""Moves chares in a pause, with the calls that wait for them.
+
+A move has three rounds, each finished on all ranks before the next: pack, reroute and ship. No
+rank resumes until every chare has landed, so no call is ever forwarded.
+"""
+
+import itertools
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.runtime import resident
+from chares.runtime.codec import Parcel, decode
+from chares.runtime.errors import capture
+from chares.runtime.futures import Future
+from chares.runtime.placement import Family
+from chares.runtime.protocols.pause import divide
+from chares.runtime.records import Record
+from chares.runtime.scheduler import Scheduler
+from chares.runtime.services import Service
+from chares.runtime.services.pauser import Pauser
+
+# A row a chare: its family's id, its index, its rank, and the rank that it is to have.
+Moves = NDArray[np.int64]
+
+
+class Mover(Service):
+    ID = -5
+
+    def __init__(self, scheduler: Scheduler, pauser: Pauser) -> None:
+        super().__init__(scheduler)
+        self._pauser = pauser
+        self._packed: dict[tuple[int, int], Parcel] = {}
+        self._calls: dict[int, list[Record]] = {}
+        self._offered: dict[int, Future] = {}  # the futures in the packed states
+        self._lent: dict[int, Future] = {}
+        self._keys = itertools.count()
+
+    # On the rank that asked.
+
+    async def migrate(self, family: Family, index: int, rank: int) -> None:
+        scheduler = self.scheduler
+
+        async def attempt() -> bool:
+            moves = np.array([[family.id, index, scheduler.placement.rank_of(family, index), rank]])
+            if moves[0, 2] == rank:
+                return True
+            sizes, problems = await self.pack_all(moves)
+            for problem in problems.values():
+                raise TypeError(problem)
+            if sizes[0]:
+                await self.move_packed(moves)
+            return bool(sizes[0])
+
+        while not await self._pauser.during(attempt):
+            # It is in an async method, or not constructed yet, or destroyed, which this reports.
+            await scheduler.call((family, index, resident.PING), ())
+            home = scheduler.placement.rank_of(family, index)
+            await self.ask(home, "hold_when_free", family.id, index)
+
+    async def pack_all(self, moves: Moves) -> tuple[NDArray[np.int64], dict[str, str]]:
+        """Each state's bytes, or 0 if it cannot move now; and by class, why one never can."""
+        sizes, problems = np.zeros(len(moves), np.int64), {}
+        for rank, (own_sizes, own_problems) in enumerate(await self.ask(None, "pack", moves)):
+            sizes[moves[:, 2] == rank] = own_sizes
+            problems.update(own_problems)
+        return sizes, problems
+
+    async def move_packed(self, moves: Moves) -> None:
+        await self.ask(None, "reroute", moves)
+        await self.ask(None, "ship", moves)
+
+    # On every rank.
+
+    async def hold_when_free(self, family_id: int, index: int) -> None:
+        """Holds this rank as soon as the chare's oldest method returns, so that no other starts."""
+        chare = self.scheduler.roster.members.get(family_id, {}).get(index)
+        task = next((task for task in self.scheduler.runner.tasks if task.chare is chare), None)
+        if task is None:
+            self.scheduler.hold()
+            return
+        deliver, ended = task.deliver, Future(f"{task.method} to return")
+
+        def deliver_and_hold(result: object) -> None:
+            deliver(result)
+            self.scheduler.hold()
+            ended.finish()
+
+        task.deliver = deliver_and_hold
+        await ended
+
+    def pack(self, moves: Moves) -> tuple[list[int], dict[str, str]]:
+        self.drop_packed()
+        busy = {id(task.chare) for task in self.scheduler.runner.tasks}
+        sizes: list[int] = []
+        problems: dict[str, str] = {}
+        for family_id, index, _, _ in self._own(moves):
+            sizes.append(0)
+            chare = self.scheduler.roster.members.get(family_id, {}).get(index)
+            if chare is None or id(chare) in busy or chare._chares_family.class_name in problems:
+                continue
+            try:
+                state = self._packed[family_id, index] = resident.pack_state(chare, self._lend)
+            except TypeError as error:
+                problems[chare._chares_family.class_name] = str(error)
+            else:
+                sizes[-1] = len(state.data) + sum(map(len, state.buffers))
+        return sizes, problems
+
+    def drop_packed(self) -> None:
+        self._packed, self._offered = {}, {}
+
+    def reroute(self, moves: Moves) -> None:
+        scheduler = self.scheduler
+        leaving: dict[int, dict[int, int]] = {}
+        scheduler.placement.update(rows := moves.tolist())
+        for family_id, index, source, destination in rows:
+            own = leaving.setdefault(family_id, {})
+            if source == scheduler.rank:
+                own[index] = destination
+        assert scheduler.parked is not None
+        scheduler.parked, self._calls = divide(scheduler.parked, leaving, scheduler.roster.members)
+
+    async def ship(self, moves: Moves) -> None:
+        scheduler, roster = self.scheduler, self.scheduler.roster
+        cargo: defaultdict[int, defaultdict[Family, list[tuple[int, Parcel]]]]
+        cargo = defaultdict(lambda: defaultdict(list))
+        for family_id, index, _, destination in self._own(moves):
+            family = roster.families[family_id]
+            cargo[destination][family].append((index, self._packed[family_id, index]))
+            roster.remove(family, index)
+        self._lent |= self._offered
+        self.drop_packed()
+        scheduler.reducing.rehome()
+        # These arguments hold parcels, so they go as they are, and not through the codec.
+        landings = [
+            scheduler.call(
+                (self._chares_family, rank, "land"), ([*states.items()], self._calls.pop(rank, []))
+            )
+            for rank, states in cargo.items()
+        ]
+        await scheduler.gather(landings)
+
+    def land(self, cargo: Any, calls: tuple[Record, ...]) -> None:
+        scheduler = self.scheduler
+        assert scheduler.parked is not None
+        scheduler.parked[:0] = calls
+        for fields, states in cargo:
+            family = Family(*fields)
+            members = scheduler.roster.admit(family)
+            for index, state in states:
+                try:
+                    cls, state = resident.class_of(family), decode(state, borrow=self._borrow)
+                    members[index] = resident.revive(cls, family, index, state)
+                except Exception as error:  # the chare is lost, so the job cannot go on
+                    scheduler.on_fatal(capture(error, f"moving {family.label(index)}"))
+                    return
+            scheduler.roster.members[family.id] = {at: members[at] for at in sorted(members)}
+
+    async def repay(self, key: int) -> Any:
+        """A reply goes to the rank that called. This passes one on to a caller that has moved."""
+        return await self._lent.pop(key)
+
+    def _lend(self, item: object) -> list[Any]:
+        if not isinstance(item, Future):
+            raise TypeError
+        self._offered[key := next(self._keys)] = item
+        return [self.scheduler.rank, key, item.awaited()]
+
+    def _borrow(self, loan: list[Any]) -> Future:
+        rank, key, awaited = loan
+        future = self.ask(rank, "repay", key)
+        future.source = awaited
+        return future
+
+    def _own(self, moves: Moves) -> list[list[int]]:
+        own: list[list[int]] = moves[moves[:, 2] == self.scheduler.rank].tolist()
+        return own
