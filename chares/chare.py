@@ -46,7 +46,9 @@ class Chare(Resident):
         return proxy_to(self._chares_family, self._chares_index)
 
     def _chares_destroy(self) -> None:
-        scheduler.current().roster.destroy(self._chares_family, self._chares_index)
+        here = scheduler.current()
+        here.roster.destroy(self._chares_family, self._chares_index)
+        here.runner.latest = None  # which would keep its memory
 
 
 def create(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:

@@ -154,7 +154,10 @@ def _along(proxy: Proxy, part: Any, extent: int) -> Sequence[int]:
     if isinstance(part, slice):
         return range(extent)[part]
     try:
-        positions = [operator.index(each) for each in (part if _picks_several(part) else [part])]
+        parts = part if _picks_several(part) else [part]
+        if bool in map(type, parts):  # NumPy would take them for a mask
+            raise TypeError
+        positions = [operator.index(each) for each in parts]
     except TypeError:
         raise TypeError(
             f"{proxy!r} is indexed by a whole number, a slice or a list, not {part!r}"

@@ -77,7 +77,7 @@ def refine(loads: Loads) -> Longs:
         # If none is light enough, the lightest may still help.
         place = max(bisect.bisect(own[giver], (limit, len(ranks))) - 1, 0)
         work, chare = own[giver].pop(place)
-        if seconds[taker] + work / speeds[taker] < seconds[giver]:
+        if seconds[taker] + work / speeds[taker] < seconds[giver] / _SLACK:
             ranks[chare] = taker
             seconds[giver] -= work / speeds[giver]
             seconds[taker] += work / speeds[taker]

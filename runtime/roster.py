@@ -1,6 +1,6 @@
 """The chares on one rank, and what it knows of those that are yet to come or are gone."""
 
-from collections import defaultdict, deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 
 from chares.runtime.placement import SINGLE, Family, Placement
@@ -10,6 +10,8 @@ from chares.runtime.values import Arguments
 
 # By index, in order. A destroyed element leaves None, because reductions count elements.
 Members = dict[int, Resident | None]
+
+_MOST_GRAVES = 10_000
 
 
 class Roster:
@@ -22,7 +24,8 @@ class Roster:
         self.restored_below = 0  # every lower id was created before the restart
         self._placement, self._queue = placement, queue
         self._newest: dict[int, int] = {}  # the highest id from each creating rank
-        self._graves: deque[Family] = deque(maxlen=10_000)  # only to name them in errors
+        # The families destroyed lately, each with whether any of it was here.
+        self._graves: OrderedDict[int, tuple[Family, bool]] = OrderedDict()
 
     def admit(self, family: Family) -> Members:
         """Makes a family known here. Calls that outran it go back to the head of the queue."""
@@ -61,16 +64,20 @@ class Roster:
             self.members[family.id][index] = None
 
     def forget(self, family: Family) -> None:
-        self.members.pop(family.id, None)
+        self._graves.setdefault(family.id, (family, bool(self.members.pop(family.id, None))))
+        if len(self._graves) > _MOST_GRAVES:
+            self._graves.popitem(last=False)
         self.families.pop(family.id, None)
         self.group_arguments.pop(family.id, None)
         self.doomed.discard(family.id)
-        self._graves.append(family)
+
+    def had_none_of(self, family_id: int) -> bool:
+        """Nobody waits for such a rank, so a broadcast can reach it after the array's end."""
+        return family_id in self._graves and not self._graves[family_id][1]
 
     def label(self, family_id: int, index: int | None) -> str:
         """Of a destroyed chare too, unless that was long ago."""
-        known = (family for family in self._graves if family.id == family_id)
-        family = self.families.get(family_id) or next(known, None)
+        family = self.families.get(family_id) or self._graves.get(family_id, [None])[0]
         return family.label(index) if family else "a chare"
 
     def living(self) -> Iterator[Resident]:

@@ -260,7 +260,7 @@ class Scheduler:
             self.roster.early[family_id].append(record)
         elif self.parked is not None:
             self.parked.append(record)
-        else:
+        elif record[0] == CALL or not self.roster.had_none_of(family_id):
             label = self.roster.label(family_id, index if record[0] == CALL else None)
             failure = capture(destroyed(label, method), f"a call to {label} on rank {self.rank}")
             if token is None:

@@ -40,7 +40,8 @@ async def map(
 
     The function travels by name. Items go out `chunk` at a time, or else in shrinking chunks.
     """
-    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", "")
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None)
+    name = getattr(function, "__qualname__", "")
     if _find(module, name) is not function:
         raise TypeError(
             f"map sends its function by name, so define it with def at the top level: {function!r}"

@@ -24,6 +24,7 @@ class Main(chares.Chare):
         while self.step < 100:
             self.total = await self.cells.grow.reduce(chares.SUM, 1.0)
             self.step += 1
+            await chares.balance()
             await chares.checkpoint(every_seconds=30)
         print(self.total)
 

@@ -131,6 +131,7 @@ class Mover(Service):
             family = roster.families[family_id]
             cargo[destination][family].append((index, self._packed[family_id, index]))
             roster.remove(family, index)
+        scheduler.runner.latest = None  # which could keep the memory of one that left
         self._lent |= self._offered
         self.drop_packed()
         scheduler.reducing.rehome()

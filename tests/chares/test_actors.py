@@ -9,20 +9,6 @@ import pytest
 import chares
 
 
-@pytest.fixture(params=["in-process", "simulated"])
-def run(request, simulate):
-    """Runs a coroutine function as the body of `main`."""
-
-    def run_body(body):
-        class Main(chares.Chare):
-            async def main(self):
-                return await body()
-
-        return chares.run(Main) if request.param == "in-process" else simulate(Main, ranks=4)
-
-    return run_body
-
-
 class Box(chares.Chare):
     def __init__(self, contents=None):
         self.contents, self.born_at, self.log = contents, self.index, []

@@ -1,7 +1,7 @@
 """The ordering and delivery promises, under random workloads on the simulator."""
 
+import os
 import random
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -9,62 +9,19 @@ import pytest
 import chares
 
 
-class Gossip(chares.Chare):
-    """Passes rumours on at random, and logs what it sends and hears."""
-
-    def __init__(self, seed):
-        self.random = random.Random(f"{seed} {self.proxy} {self.proxy._chares_family.id}")
-        self.sent, self.heard, self.made = [], [], []
-
-    def hear(self, sender, number, hops, known, payload):
-        assert (payload == number).all()
-        payload += 1  # which nobody else may see
-        self.heard.append((sender, number))
-        if self.random.random() < 0.05 and hops:
-            size = self.random.randint(1, 5)
-            self.made.append(chares.create_array(Gossip, size, self.random.random()))
-            known = [*known, self.made[-1]]
-        for _ in range(3 if hops else 0):
-            family = self.random.choice([known[0], known[-1]])
-            broadcast = self.random.random() < 0.25
-            target = family if broadcast else self.random.choice(list(family))
-            payload = np.full(self.random.choice([1, 500]), len(self.sent))
-            target.hear.send(self.proxy, len(self.sent), hops - 1, known, payload)
-            payload += 1
-            self.sent.append(list(family) if broadcast else [target])
-
-    def logs(self):
-        return self.proxy, self.sent, self.heard, self.made
+def seeds():
+    """CHARES_SEEDS=7 replays one seed, and CHARES_SEEDS=0-999 tries many."""
+    first, _, last = os.environ.get("CHARES_SEEDS", "0-25").partition("-")
+    return range(int(first), int(last or first) + 1)
 
 
-class Rumours(chares.Chare):
-    def __init__(self, seed):
-        self.families = [chares.create_array(Gossip, 7, seed)]
-
-    async def main(self):
-        self.families[0][3].hear.send(None, 0, 4, self.families, np.zeros(1))
-        await chares.quiescence()
-        logs = []
-        for family in self.families:
-            for me, sent, heard, made in await family.logs():
-                logs.append((me, sent, heard))
-                self.families += made
-        return logs
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_calls_run_once_in_order_on_their_own_values_before_quiescence(simulate, seed):
-    logs = simulate(Rumours, seed, ranks=[1, 2, 3, 5, 8, 13][seed % 6], seed=seed)
-    sent, heard = defaultdict(list), defaultdict(list)
-    for me, calls, arrivals in logs:
-        for number, receivers in enumerate(calls):
-            for receiver in receivers:
-                sent[me, receiver].append(number)
-        for sender, number in arrivals:
-            if sender is not None:
-                heard[sender, me].append(number)
-    assert sum(map(len, sent.values())) >= 120
-    assert heard == sent
+@pytest.mark.parametrize("seed", seeds())
+def test_every_promise_holds_through_migrations_and_restarts(storm, monkeypatch, seed):
+    for name in ("load", "loads", "Unpickler"):
+        monkeypatch.setattr(f"pickle.{name}", None)
+    witness = storm(seed)
+    assert witness.unrun == 0
+    assert not witness.crash_at
 
 
 @chares.reducer

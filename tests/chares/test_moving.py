@@ -1,0 +1,183 @@
+import threading
+
+import numpy as np
+import pytest
+
+import chares
+from chares.runtime import scheduler
+from chares.runtime.transport.simulated import SimulatedTransport
+
+
+def spend(seconds):
+    scheduler.current().post.transport.network.now += seconds
+
+
+class Walker(chares.Chare):
+    def __init__(self, ballast=0):
+        self.log, self.ballast = [], np.zeros(ballast, np.uint8)
+
+    def note(self, word=None):
+        self.log.append((word, chares.rank()))
+        return self.log
+
+    def where(self):
+        return chares.rank()
+
+    def work(self, seconds):
+        spend(seconds[self.index])
+
+    async def linger(self):
+        self.note("before")
+        await chares.sleep(1)
+        self.note("after")
+
+    async def leave(self, wait):
+        moving = chares.migrate(self.proxy, 3)
+        if wait:
+            await moving
+
+    def lock(self):
+        self.mutex = threading.Lock()
+
+
+class Fragile(Walker):
+    def __setstate__(self, state):
+        raise OSError("cannot reopen")
+
+
+def test_a_chare_moves_with_its_state_and_its_calls(run_on):
+    async def body():
+        walker = chares.create_array(Walker, 4)[0]
+        for rank in (2, 2, 0, 3):
+            moved = chares.migrate(walker, rank)
+            walker.note.send("early")
+            await moved
+            await walker.note(rank)
+        return await walker.note()
+
+    log = run_on(4, body)
+    assert [word for word, _ in log[:-1:2]] == ["early"] * 4
+    assert log[1::2] == [(2, 2), (2, 2), (0, 0), (3, 3)]
+
+
+def test_a_chare_stays_until_its_async_method_returns(run_on):
+    async def body():
+        walker = chares.create_array(Walker, 1)[0]
+        walker.linger.send()
+        await chares.drain(walker)
+        await chares.migrate(walker, 1)
+        return await walker.note("moved")
+
+    assert run_on(2, body) == [("before", 0), ("after", 0), ("moved", 1)]
+
+
+def test_a_chare_can_start_its_own_move_but_not_await_it(run_on):
+    async def body():
+        walkers = chares.create_array(Walker, 2)
+        await walkers[0].leave(wait=False)
+        with pytest.raises(RuntimeError, match=r"Walker\[1\] cannot await its own migration"):
+            await walkers[1].leave(wait=True)
+        await chares.quiescence()
+        return await walkers.where()
+
+    assert run_on(4, body) == [3, 3]
+
+
+def test_a_state_that_cannot_be_sent_is_named_and_stays(run_on, capsys):
+    async def body():
+        walkers = chares.create_array(Walker, 2)
+        await walkers.lock()
+        with pytest.raises(TypeError, match=r"state\['mutex'\] of Walker\[0\].*__getstate__"):
+            await chares.migrate(walkers[0], 1)
+        for _ in range(2):
+            assert await chares.balance(lambda loads: 1 - loads.ranks, force=True) == 0
+        return await walkers.where()
+
+    assert run_on(2, body) == [0, 1]
+    assert capsys.readouterr().err.count("not moving this class: the state['mutex']") == 1
+
+
+def test_a_chare_that_cannot_land_ends_the_job(run_on):
+    async def body():
+        await chares.migrate(chares.create_array(Fragile, 1)[0], 1)
+
+    with pytest.raises(OSError, match="cannot reopen"):
+        run_on(2, body)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "message"),
+    [
+        (lambda walkers: chares.migrate(walkers[0], 2), ValueError, "the job has 0 to 1"),
+        (lambda walkers: chares.migrate(walkers, 1), TypeError, "pick an element"),
+        (lambda walkers: chares.migrate(walkers[:1], 1), TypeError, "one by one"),
+        (lambda _: chares.migrate(chares.create_group(Walker)[0], 1), ValueError, "keep their"),
+        (lambda _: chares.balance("greedy"), TypeError, "such as chares.greedy"),
+        (lambda _: chares.balance(lambda _: [0], force=True), ValueError, "each of the 2 chares"),
+        (lambda _: chares.balance(lambda _: [0, 2], force=True), ValueError, "from 0 to 1"),
+        (lambda _: chares.balance(lambda _: 1 / 0, force=True), ZeroDivisionError, "zero"),
+    ],
+)
+def test_a_mistake_says_what_to_change_and_the_job_goes_on(run_on, mistake, error, message):
+    async def body():
+        walkers = chares.create_array(Walker, 2)
+        await chares.quiescence()
+        with pytest.raises(error, match=message):
+            await mistake(walkers)
+        return await walkers.where()
+
+    assert run_on(2, body) == [0, 1]
+
+
+def balanced(run_on, seconds, ranks=2, ballast=0, rounds=1, **options):
+    """How many chares each balance moved, and each rank's seconds in the end."""
+
+    async def body():
+        walkers, moved = chares.create_array(Walker, len(seconds), ballast), []
+        for _ in range(rounds):
+            await walkers.work(seconds)
+            moved.append(await chares.balance(**options))
+        return moved, np.bincount(await walkers.where(), seconds, ranks).tolist()
+
+    return run_on(ranks, body)
+
+
+@pytest.mark.parametrize("balancer", [chares.refine, chares.greedy])
+def test_one_balance_evens_out_a_skewed_load_and_the_next_moves_nothing(run_on, balancer):
+    moved, seconds = balanced(run_on, [0.9] * 20 + [0.1] * 20, rounds=2, balancer=balancer)
+    assert max(seconds) < 10.3
+    assert moved[1] == 0
+    assert moved[0] <= 10 or balancer is chares.greedy
+
+
+def test_a_balance_that_would_not_pay_moves_nothing(run_on):
+    assert balanced(run_on, [1.04] * 40 + [1.0] * 40)[0] == [0]
+    assert balanced(run_on, [9.0, 0.0, 0.0, 0.0])[0] == [0]
+    assert balanced(run_on, [1.04] * 40 + [0.96] * 40, force=True)[0] == [1]
+
+
+def test_a_costly_move_waits_until_the_loss_has_added_up(run_on):
+    seconds = [0.02, 0.02, 0, 0]
+    assert balanced(run_on, seconds)[0] == [1]
+    moved, _ = balanced(run_on, seconds, ballast=40_000_000, rounds=3)
+    assert moved == [0, 0, 1]
+
+
+def test_a_slow_rank_is_given_less(run_on, monkeypatch):
+    speeds = [1, 1 / 2]
+    monkeypatch.setattr(SimulatedTransport, "speed", lambda self: speeds[self.rank])
+    (moved,), _ = balanced(run_on, [1.0] * 15 + [2.0] * 15)
+    assert moved == 5
+
+
+@pytest.mark.parametrize("every", ["0", "2"])
+def test_a_run_can_balance_with_no_call_in_the_program(run_on, monkeypatch, every):
+    async def body():
+        walkers = chares.create_array(Walker, 8)
+        for _ in range(6):
+            await walkers.work([0.5] * 4 + [0] * 4)
+        return (await walkers.where())[:4]
+
+    assert run_on(2, body) == [0] * 4
+    monkeypatch.setenv("CHARES_BALANCE_EVERY", every)
+    assert sorted(run_on(2, body)) == [0, 0, 1, 1]

@@ -1,0 +1,218 @@
+"""A random workload that uses the whole model at once, and checks its promises as it goes."""
+
+import random
+import shutil
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+
+import chares
+from chares.runtime import codec
+from chares.runtime.job import checkpoint
+
+RANK_COUNTS = [1, 2, 2, 3, 3, 4, 5, 5, 8, 8, 13, 21, 64]
+
+
+@dataclass
+class Witness:
+    """What no chare could know. The simulated ranks share one process, and so this."""
+
+    unrun: int = 0
+    inside: object = None
+    moves: int = 0
+    crash_at: set = field(default_factory=set)
+
+
+witness = Witness()
+
+
+class CrashError(Exception):
+    pass
+
+
+@chares.reducer
+def bracket(left, right):
+    return f"({left} {right})"
+
+
+def tree(low, high):
+    if high - low == 1:
+        return str(low)
+    middle = low + (1 << (high - low - 1).bit_length() - 1)
+    return f"({tree(low, middle)} {tree(middle, high)})"
+
+
+class Gossip(chares.Chare):
+    """Passes rumours on at random, and logs what it sends and hears."""
+
+    def __init__(self, seed):
+        self.seed, self.draws = f"{seed} {self.index}", 0
+        self.sent, self.heard, self.made, self.promised = [], [], [], []
+
+    def __setstate__(self, state):
+        witness.moves += 1
+        vars(self).update(state)
+
+    def _dice(self):
+        self.draws += 1
+        return random.Random(f"{self.seed} {self.draws}")
+
+    def hear(self, sender, number, hops, known, payload):
+        assert witness.inside is None
+        witness.inside = self
+        witness.unrun -= 1
+        assert (payload == number).all()
+        payload += 1  # which nobody else may see
+        self.heard.append((sender, number))
+        if hops:
+            self._spread(self._dice(), hops - 1, known)
+        witness.inside = None
+
+    def _spread(self, dice, hops, known):
+        if dice.random() < 0.15:
+            cls, shape = dice.choice([Gossip, Scattered]), dice.choice([1, 3, (2, 2), None])
+            seed = dice.random()
+            made = chares.create_array(cls, shape, seed) if shape else chares.create(cls, seed)
+            self.made.append(made if shape else [made])
+            known = [*known, self.made[-1]]
+        for _ in range(3):
+            family = dice.choice([known[0], known[-1]])
+            broadcast = type(family) is not list and dice.random() < 0.2
+            target = family if broadcast else dice.choice(list(family))
+            payload = np.full(dice.choice([1, 300]), len(self.sent))
+            target.hear.send(self.proxy, len(self.sent), hops, known, payload)
+            payload += 1
+            self.sent.append(list(family) if broadcast else [target])
+            witness.unrun += len(self.sent[-1])
+        other, chance = dice.choice(list(known[-1])), dice.random()
+        if chance < 0.1:
+            chares.migrate(dice.choice([other, self.proxy]), dice.randrange(chares.rank_count()))
+        elif chance < 0.3:
+            self.promised.append((other, other.identify(dice.random() / 100)))
+
+    async def identify(self, seconds):
+        await chares.sleep(seconds)
+        return self.proxy
+
+    async def settle(self):
+        """The calls may have been made on another rank."""
+        while self.promised:
+            other, reply = self.promised.pop()
+            assert await reply == other
+
+    def name(self):
+        if self._dice().random() < 0.3:
+            return self._name_late()
+        return str(self.index)
+
+    async def _name_late(self):
+        rank = chares.rank()
+        await chares.sleep(self._dice().random() / 20)
+        assert chares.rank() == rank
+        return str(self.index)
+
+    def refuse(self, culprits):
+        if self.index in culprits:
+            raise KeyError(self.index)
+
+    def logs(self):
+        return self.proxy, self.sent, self.heard, self.made
+
+
+class Scattered(Gossip, placement=lambda index, shape, ranks: (np.sum(index) * 7 + 1) % ranks):
+    pass
+
+
+class Storm(chares.Chare):
+    def __init__(self, seed):
+        self.seed, self.round = seed, 0
+        self.crowd = chares.create_array(Gossip, random.Random(seed).choice([2, 7, 11]), seed)
+
+    async def main(self):
+        while self.round < 3:
+            await self._stir(random.Random(f"{self.seed} {self.round}"))
+            await chares.quiescence()
+            assert witness.unrun == 0
+            self._check(await self._logs())
+            self.round += 1
+            if self.round in witness.crash_at:
+                witness.crash_at.remove(self.round)
+                raise CrashError
+            await chares.checkpoint()
+
+    async def _stir(self, dice):
+        crowd, ranks = self.crowd, chares.rank_count()
+        witness.unrun += 1
+        dice.choice(crowd).hear.send(None, 0, 3, [crowd], np.zeros(1))
+        names, shapes = crowd.name(), [crowd.name.reduce(bracket) for _ in range(2)]
+        culprits = dice.sample(range(len(crowd)), 2)
+        refusal = crowd.refuse(culprits)
+        passing = chares.create_array(Gossip, 3, dice.random())
+
+        def shuffle(loads):
+            return [dice.randrange(ranks) for _ in loads.work]
+
+        await chares.balance(shuffle, force=True)
+        shapes.append(crowd[:].name.reduce(bracket))
+        moved = chares.migrate(dice.choice(crowd), dice.randrange(ranks))
+        last, destroyed = passing.name(), chares.destroy(passing)
+        shapes.append(crowd.name.reduce(bracket))
+        await chares.gather(moved, destroyed, chares.balance(shuffle, force=True))
+
+        assert await last == ["0", "1", "2"]
+        assert await names == [str(index) for index in range(len(crowd))]
+        assert set(await chares.gather(*shapes)) == {tree(0, len(crowd))}
+        with pytest.raises(KeyError, match=f"^{min(culprits)}$") as raised:
+            await refusal
+        assert "in refuse" in str(raised.value.__cause__)
+        with pytest.raises(TypeError, match="cannot be sent"):
+            crowd.refuse.send(dice)
+
+    async def _logs(self):
+        logs, families = [], [self.crowd]
+        for family in families:
+            await chares.gather(*(each.settle() for each in family))
+            for *log, made in await chares.gather(*(each.logs() for each in family)):
+                logs.append(log)
+                families += made
+        return logs
+
+    def _check(self, logs):
+        sent, heard = defaultdict(list), defaultdict(list)
+        for me, calls, arrivals in logs:
+            for number, receivers in enumerate(calls):
+                for receiver in receivers:
+                    sent[me, receiver].append(number)
+            for sender, number in arrivals:
+                if sender is not None:
+                    heard[sender, me].append(number)
+        assert sum(map(len, sent.values())) >= 39 * (self.round + 1)
+        assert heard == sent
+
+
+@pytest.fixture
+def storm(simulate, monkeypatch, run_directory):
+    """Runs the workload to its end, through crashes and other rank counts, all from one seed."""
+
+    def run(seed, most_ranks=64):
+        dice = random.Random(seed)
+        monkeypatch.setattr(codec, "INLINE_BYTES", dice.choice([1, 2048, 1 << 20]))
+        monkeypatch.setattr(checkpoint, "_CHUNK_BYTES", dice.choice([1, 1 << 20]))
+        shutil.rmtree(run_directory, ignore_errors=True)
+        witness.crash_at, witness.moves = set(dice.choice([[], [2], [3], [1, 3]])), 0
+        ranks = RANK_COUNTS[seed % len(RANK_COUNTS)]
+        while True:
+            witness.unrun, witness.inside = 0, None
+            try:
+                simulate(Storm, seed, ranks=min(ranks, most_ranks), seed=seed)
+            except CrashError:
+                ranks = dice.choice(RANK_COUNTS[:-2])
+            except Exception as error:
+                error.add_note(f"Replay it with CHARES_SEEDS={seed} pytest -k every_promise")
+                raise
+            else:
+                return witness
+
+    return run

@@ -1,0 +1,126 @@
+"""Each rule of the protocols is needed: with it taken out, the promises' tests fail."""
+
+import pytest
+
+import chares
+from chares.runtime.futures import Future
+from chares.runtime.job import watchman
+from chares.runtime.protocols.broadcast import Stamps
+from chares.runtime.records import CALL
+from chares.runtime.reducing import Reducing
+from chares.runtime.roster import Roster
+from chares.runtime.services import mover
+from chares.runtime.services.archivist import Archivist
+
+
+def calls_may_overtake_broadcasts(patch):
+    stamp = Stamps.for_batch
+    patch(Stamps, "for_batch", lambda self, destination: 0 * stamp(self, destination))
+
+
+def broadcasts_may_overtake_calls(patch):
+    stamp = Stamps.for_broadcast
+    patch(Stamps, "for_broadcast", lambda self: dict.fromkeys(stamp(self), 0))
+
+
+def early_calls_do_not_wait(patch):
+    patch(Roster, "is_to_come", lambda self, family_id: False)
+
+
+def queued_broadcasts_stay_whole(patch):
+    divide = mover.divide
+
+    def calls_only(parked, leaving, members):
+        _, shipped = divide([record for record in parked if record[0] == CALL], leaving, members)
+        gone = {id(record) for records in shipped.values() for record in records}
+        return [record for record in parked if id(record) not in gone], shipped
+
+    patch(mover, "divide", calls_only)
+
+
+def ranks_resume_before_all_have_landed(patch):
+    async def hasty(self, moves):
+        await self.ask(None, "reroute", moves)
+        self.ask(None, "ship", moves)
+
+    patch(mover.Mover, "move_packed", hasty)
+
+
+def replies_stay_with_the_rank(patch):
+    patch(mover.Mover, "_borrow", lambda self, loan: Future("a reply that went elsewhere"))
+
+
+def ids_ignore_restarts(patch):
+    prepare = Archivist.prepare
+    patch(Archivist, "prepare", lambda self, next_id, chunks: prepare(self, 1, chunks))
+
+
+def partial_results_stay_behind(patch):
+    patch(Reducing, "rehome", lambda self: None)
+
+
+def one_wave_is_believed(patch):
+    patch(watchman, "quiet", lambda _, wave: wave if wave.sent == wave.received else None)
+
+
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+@pytest.mark.parametrize(
+    "take_out",
+    [
+        calls_may_overtake_broadcasts,
+        broadcasts_may_overtake_calls,
+        early_calls_do_not_wait,
+        queued_broadcasts_stay_whole,
+        ranks_resume_before_all_have_landed,
+        replies_stay_with_the_rank,
+        ids_ignore_restarts,
+        partial_results_stay_behind,
+    ],
+)
+def test_the_storm_fails_without_the_rule(storm, take_out):
+    def fails(seed):
+        try:
+            storm(seed, most_ranks=8)
+        except (AssertionError, LookupError, ReferenceError, RuntimeError):
+            return True
+        return False
+
+    with pytest.MonkeyPatch.context() as mutation:
+        take_out(mutation.setattr)
+        seed = next(filter(fails, range(8, 26)), None)
+    assert seed is not None
+    assert not fails(seed)
+
+
+unrun = 0
+
+
+class Runner(chares.Chare):
+    def relay(self, legs):
+        global unrun
+        unrun -= 1
+        group = chares.array_of(self.proxy)
+        for step, rest in [(1, legs - 1), (2, 0)] if legs else []:
+            unrun += 1
+            group[(self.index * 3 + legs + step) % len(group)].relay.send(rest)
+
+
+class Race(chares.Chare):
+    """A few messages cross the waves, so that the counts of one wave can agree by chance."""
+
+    async def main(self):
+        global unrun
+        runners = chares.create_group(Runner)
+        for legs in range(30):
+            unrun = 1
+            runners[legs % len(runners)].relay.send(4 + legs % 5)
+            await chares.quiescence()
+            if unrun:
+                return "too soon"
+        return "in time"
+
+
+def test_quiescence_takes_two_waves(simulate, monkeypatch):
+    assert {simulate(Race, ranks=5, seed=seed) for seed in range(8)} == {"in time"}
+    one_wave_is_believed(monkeypatch.setattr)
+    assert "too soon" in {simulate(Race, ranks=5, seed=seed) for seed in range(8)}
