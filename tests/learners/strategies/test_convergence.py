@@ -14,6 +14,7 @@ from chares.learners import SVM, Average, Chain, CoCoA, discrete, driver, learn,
 from chares.learners.crew import working_on
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.svm import class_groups
+from chares.runtime.services.leveller import Leveller
 
 
 def objective(weights, intercepts, rows, labels, loss):
@@ -144,6 +145,26 @@ def test_the_bits_survive_restarts_on_any_ranks(simulate, clusters, monkeypatch,
     assert 2 <= attempt < 98
     assert Path(report.model).read_bytes() == bits
     assert report.cv == expected.cv
+
+
+@pytest.mark.parametrize("parallel", [Chain(), CoCoA()], ids=repr)
+def test_the_bits_survive_balancing(simulate, clusters, monkeypatch, parallel):
+    monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 100_000)
+    classifier = learn(data=read.libsvm(clusters(6)), learner=SVM(), parallel=parallel, shards=3)
+    bits = Path(classifier.train().model).read_bytes()
+
+    moved, balance = [], Leveller.balance
+
+    async def rotate(self, balancer, force):
+        moved.append(await balance(self, lambda loads: (loads.ranks + 1) % 3, True))
+
+    monkeypatch.setattr(Leveller, "balance", rotate)
+    monkeypatch.setenv("CHARES_BALANCE_EVERY", "0")
+    monkeypatch.setenv("CHARES_START", "fresh")
+    with working_on({classifier.name: classifier._recipe}):
+        [report] = simulate(driver.Driver, ranks=3).values()
+    assert sum(moved) >= 3
+    assert Path(report.model).read_bytes() == bits
 
 
 @pytest.mark.parametrize("classes", range(3, 70))

@@ -1,0 +1,13 @@
+"""The work that the three programs do alike."""
+
+import numpy as np
+import psutil
+
+ROUND_TRIPS, ONE_WAY_CALLS = 20_000, 200_000
+ARRAY_TRIPS, ARRAY = 8, np.ones(64 << 20, np.uint8)
+REDUCTIONS, REDUCED = 300, 1000
+CREATED = 100_000
+
+
+def resident_mib() -> float:
+    return psutil.Process().memory_info().rss / 2**20

@@ -1,0 +1,62 @@
+import json
+from time import perf_counter as now
+
+import sizes
+
+import chares
+
+
+class Echo(chares.Chare):
+    def __init__(self):
+        self.count = 0
+
+    def echo(self, value):
+        return value
+
+    def add(self, amount):
+        self.count += amount
+
+    def total(self):
+        return self.count
+
+    def memory(self):
+        return sizes.resident_mib()
+
+
+class Main(chares.Chare):
+    async def main(self):
+        group, figures = chares.create_group(Echo), {}
+        near, far = group
+
+        before, began = sum(await group.memory()), now()
+        await chares.create_array(Echo, sizes.CREATED).total.reduce(chares.SUM)
+        figures["create"] = now() - began
+        figures["memory"] = sum(await group.memory()) - before
+
+        began = now()
+        for number in range(sizes.ROUND_TRIPS):
+            await far.echo(number)
+        figures["reply"] = (now() - began) / sizes.ROUND_TRIPS
+
+        for name, target in [("one-way", far), ("local", near)]:
+            began = now()
+            for _ in range(sizes.ONE_WAY_CALLS):
+                target.add.send(1)
+            assert await target.total() == sizes.ONE_WAY_CALLS
+            figures[name] = (now() - began) / sizes.ONE_WAY_CALLS
+
+        began = now()
+        for _ in range(sizes.ARRAY_TRIPS):
+            assert (await far.echo(sizes.ARRAY))[-1] == 1
+        figures["array"] = (now() - began) / sizes.ARRAY_TRIPS
+
+        elements = chares.create_array(Echo, sizes.REDUCED)
+        await elements.total()
+        began = now()
+        for number in range(sizes.REDUCTIONS):
+            assert await elements.echo.reduce(chares.SUM, number) == number * sizes.REDUCED
+        figures["reduce"] = (now() - began) / sizes.REDUCTIONS
+        print(json.dumps(figures))
+
+
+chares.run(Main)
