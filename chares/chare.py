@@ -11,7 +11,6 @@ from chares.runtime import scheduler
 from chares.runtime.job import rank
 from chares.runtime.names import name_of
 from chares.runtime.placement import ARRAY, GROUP, MAIN_ID, SINGLE, Family, Rule, rules
-from chares.runtime.reducing import WAIT
 from chares.runtime.resident import DESTROY, Resident
 from chares.shared import SharedArray
 
@@ -48,7 +47,7 @@ class Chare(Resident):
     def _chares_destroy(self) -> None:
         here = scheduler.current()
         here.roster.destroy(self._chares_family, self._chares_index)
-        here.runner.latest = None  # which would keep its memory
+        here.runner.chare = None  # which would keep its memory
 
 
 def create(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:
@@ -89,14 +88,14 @@ def destroy(target: Proxy | SharedArray) -> Awaitable[object]:
     """
     here = rank.current()
     if isinstance(target, SharedArray):
-        return here.scheduler.call((here.sharer._chares_family, None, "free"), (target.id,), WAIT)
+        return here.scheduler.call((here.sharer._chares_family, None, "free"), (target.id,))
     family, index = address_of(target, "destroy")
     if family.id == MAIN_ID or (family.kind == GROUP and index is not None):
         raise ValueError(
             f"cannot destroy {family.label(index)}: the main chare ends with the job, "
             "and a group is destroyed whole"
         )
-    call = here.scheduler.call((family, index, DESTROY), (), WAIT)
+    call = here.scheduler.call((family, index, DESTROY))
     if index is not None:
         return call
     here.scheduler.roster.doomed.add(family.id)

@@ -16,7 +16,6 @@ from chares.runtime.futures import Site, describe
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.reducing import COLLECT
 from chares.runtime.resident import class_of
-from chares.runtime.values import pack_arguments
 
 
 class Method:
@@ -29,13 +28,11 @@ class Method:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Sends the call now. Await the result; from many elements, it is a list in index order."""
-        return scheduler.current().call(
-            self._site, pack_arguments(self._site, args, kwargs), COLLECT
-        )
+        return (scheduler.running or scheduler.current()).call(self._site, args, kwargs, COLLECT)
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
         """Sends a call that has no reply. If the method raises, the job ends."""
-        scheduler.current().send(self._site, pack_arguments(self._site, args, kwargs))
+        (scheduler.running or scheduler.current()).send(self._site, args, kwargs)
 
     def reduce(self, reducer: Reducer, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Calls every element, and combines the results in a fixed tree over the indices."""
@@ -48,8 +45,7 @@ class Method:
                 "reduce takes a reducer first: chares.SUM or its like, or a function of two values "
                 f"decorated with @chares.reducer; found {reducer!r}"
             )
-        arguments = pack_arguments(self._site, args, kwargs)
-        return scheduler.current().call(self._site, arguments, reducer.name)
+        return scheduler.current().call(self._site, args, kwargs, reducer.name)
 
     def __repr__(self) -> str:
         return f"<method {describe(self._site)}>"
@@ -58,15 +54,23 @@ class Method:
 class Proxy(Handle):
     """Stands for one chare or, where the index is None, for a whole array or group."""
 
-    __slots__ = ("_chares_family", "_chares_index")
+    __slots__ = ("__dict__", "_chares_family", "_chares_index")
+    _chares_family: Family
+    _chares_index: int | None
 
     def __init__(self, family: Family, index: int | None) -> None:
-        self._chares_family, self._chares_index = family, index
+        _set_family(self, family)
+        _set_index(self, index)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"cannot set {name}: a proxy reaches methods, not attributes")
 
     def __getitem__(self, key: Any) -> Any:
-        family, size = self._chares_family, len(self)
-        if type(key) is int and not family.shape and 0 <= key < size:
+        family = self._chares_family
+        is_plain = type(key) is int and self._chares_index is None and not family.shape
+        if is_plain and 0 <= key < family.size:
             return type(self)(family, key)
+        size = len(self)
         shape, keys = family.shape or (size,), key if isinstance(key, tuple) else (key,)
         if len(keys) != len(shape):
             raise IndexError(
@@ -89,6 +93,10 @@ class Proxy(Handle):
 
     def __iter__(self) -> Iterator["Proxy"]:
         return map(type(self), itertools.repeat(self._chares_family), range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For the `copy` module, which would otherwise set attributes."""
+        return type(self), (self._chares_family, self._chares_index)
 
     def __bool__(self) -> bool:
         return True
@@ -123,6 +131,21 @@ class Proxy(Handle):
 
 
 Handle._chares_class = Proxy
+_set_family, _set_index = (vars(Proxy)[slot].__set__ for slot in Proxy.__slots__[1:])
+
+
+class _Forward:
+    """Makes a proxy's method on first use. Later uses find it in the proxy, and run no code."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, proxy: Proxy | None, _: type) -> "Method | _Forward":
+        if proxy is None:
+            return self
+        name = self._name
+        method = proxy.__dict__[name] = Method((proxy._chares_family, proxy._chares_index, name))
+        return method
 
 
 def array_of(element: Proxy) -> Any:
@@ -170,11 +193,6 @@ def _along(proxy: Proxy, part: Any, extent: int) -> Sequence[int]:
 
 @functools.cache
 def _proxy_class(cls: type) -> type[Proxy]:
-    """A property for each method is several times faster than going through `__getattr__`."""
-
-    def forward(name: str) -> property:
-        return property(lambda self: Method((self._chares_family, self._chares_index, name)))
-
     members = inspect.getmembers(cls, callable)
-    methods = {name: forward(name) for name, _ in members if not name.startswith("_")}
+    methods = {name: _Forward(name) for name, _ in members if not name.startswith("_")}
     return type(f"{cls.__name__}Proxy", (Proxy,), {"__slots__": (), **methods})

@@ -10,7 +10,6 @@ from chares.runtime import scheduler
 from chares.runtime.futures import Future
 from chares.runtime.job import rank
 from chares.runtime.placement import MAIN_ID
-from chares.runtime.reducing import WAIT
 from chares.runtime.resident import PING
 
 _HOUR = 3600.0
@@ -57,7 +56,7 @@ def drain(proxy: Proxy) -> Awaitable[None]:
 
     A sender that awaits this every so many calls cannot outrun its receiver.
     """
-    future = scheduler.current().call((*address_of(proxy, "drain"), PING), (), WAIT)
+    future = scheduler.current().call((*address_of(proxy, "drain"), PING))
     future.source = "chares.drain()"
     return future
 

@@ -14,9 +14,8 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
+from chares.runtime.buffers import Buffer, allocate
 from chares.runtime.names import find_class, name_of
-
-Buffer = NDArray[np.uint8]
 
 # Immutable and native to msgpack, so these need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
@@ -150,9 +149,11 @@ def _encode(value: object, copy: bool, is_state: bool = False, lend: Lend | None
         data: bytes | int = len(buffers)
         if array.nbytes < INLINE_BYTES:
             data = array.tobytes()
+        elif copy or not array.flags.c_contiguous:
+            buffers.append(allocate(array.nbytes))
+            np.ndarray(array.shape, array.dtype, buffers[-1])[...] = array
         else:
-            packed = np.array(array, order="C", copy=copy or None)
-            buffers.append(packed.reshape(-1).view(np.uint8))
+            buffers.append(np.asarray(array).reshape(-1).view(np.uint8))
         return [dtype_to_descr(array.dtype), list(array.shape), transposed, data]
 
     def tagged(item: Any) -> dict[Any, Any]:

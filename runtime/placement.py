@@ -75,17 +75,18 @@ class Placement:
         return family.size or self.ranks
 
     def rank_of(self, family: Family, index: int) -> int:
-        number, kind, size, class_name, _ = family
-        if number in self.moved and index in self.moved[number]:
-            return self.moved[number][index]
+        kind = family.kind
         if kind == GROUP:
             return index
-        if class_name in rules and number != MAIN_ID:
+        number = family.id
+        if number in self.moved and index in self.moved[number]:
+            return self.moved[number][index]
+        if rules and family.class_name in rules and number != MAIN_ID:
             return self._by_rule(family, index)
         if kind == SINGLE:
             # A rank's ids step by the rank count. Main's id is 0, which keeps it on rank 0.
             return (number + number // self.ranks) % self.ranks
-        return index * self.ranks // size
+        return index * self.ranks // family.size
 
     def first_on(self, family: Family, rank: int) -> Sequence[int]:
         """The indices that start on a rank, in order. Nothing of the family has moved yet."""

@@ -6,11 +6,11 @@ quiescence use signals, and so do a pause and the job's end.
 
 from collections import defaultdict, deque
 from collections.abc import Callable
-from typing import Any
 
 import msgpack
 
-from chares.runtime.codec import Buffer, Parcel
+from chares.runtime.buffers import Buffer
+from chares.runtime.codec import Parcel
 from chares.runtime.errors import Failure
 from chares.runtime.protocols.broadcast import Arrivals, Stamps
 from chares.runtime.protocols.tree import Tree
@@ -40,23 +40,29 @@ class Post:
         self._due = [0.0] * transport.ranks
         self._stamps = Stamps()
         self._arrivals: defaultdict[int, Arrivals[list[Record]]] = defaultdict(Arrivals)
-        self._buffers: list[Buffer] = []
+        # The arrays of the frame that is being packed, and of the one being unpacked.
+        self._outgoing: list[Buffer] = []
+        self._incoming: deque[Buffer] = deque()
         self._packer = msgpack.Packer(default=self._pack_parcel, unicode_errors="surrogatepass")
 
     def send(self, destination: int, record: Record) -> None:
         if destination == self._rank:
             self._queue.append(record)
-            return
-        batch = self.batches.setdefault(destination, [])
-        batch.append(record)
-        # The first record on a link that has been quiet leaves at once, so that its receiver
-        # can start while the sender's method goes on.
-        if len(batch) >= self._batch_size or self._clock() > self._due[destination]:
-            self._send_batch(destination)
+        elif destination in self.batches:
+            batch = self.batches[destination]
+            batch.append(record)
+            if len(batch) >= self._batch_size or self._clock() > self._due[destination]:
+                self._send_batch(destination, self.batches.pop(destination))
+        elif self._clock() > self._due[destination]:
+            # The first record on a link that has been quiet, or has just answered, leaves at
+            # once, so that its receiver can start while the sender's method goes on.
+            self._send_batch(destination, [record])
+        else:
+            self.batches[destination] = [record]
 
     def flush(self) -> None:
         while self.batches:
-            self._send_batch(next(iter(self.batches)))
+            self._send_batch(*self.batches.popitem())
 
     def push(self) -> None:
         """Sees everything off, before this rank goes away for a while."""
@@ -74,29 +80,34 @@ class Post:
         self.transport.send(destination, self._pack((_SIGNAL, self._rank, None, record)))
 
     def collect(self) -> None:
-        """Queues what has arrived. Stops early, so that a flood cannot starve the methods."""
-        for _ in range(64):
-            frame = self.transport.receive()
-            if frame is None:
-                return
-            kind, origin, stamp, records = _unpack(frame)
-            if kind == _SIGNAL:
+        """Queues what has arrived."""
+        for frame in self.transport.receive():
+            if frame[1]:
+                self._incoming += frame[1]
+            kind, origin, stamp, records = msgpack.unpackb(
+                frame[0],
+                ext_hook=self._unpack_parcel,
+                use_list=False,
+                strict_map_key=False,
+                unicode_errors="surrogatepass",
+            )
+            if kind == _BATCH:
+                self._due[origin] = 0.0
+                released = self._arrivals[origin].batch(stamp, records)
+            elif kind == _BROADCAST:
+                self._relay(origin, frame)
+                released = self._arrivals[origin].broadcast(stamp.get(self._rank, 0), records)
+            else:
                 self._on_signal(records)
                 continue
             self.received += 1
-            if kind == _BATCH:
-                released = self._arrivals[origin].batch(stamp, records)
-            else:
-                self._relay(origin, frame)
-                released = self._arrivals[origin].broadcast(stamp.get(self._rank, 0), records)
             for records in released:
                 self._queue.extend(records)
 
-    def _send_batch(self, destination: int) -> None:
-        records = self.batches.pop(destination)
+    def _send_batch(self, destination: int, records: list[Record]) -> None:
         frame = self._pack((_BATCH, self._rank, self._stamps.for_batch(destination), records))
-        self.sent += 1
         self.transport.send(destination, frame)
+        self.sent += 1
         self._due[destination] = self._clock() + BATCH_SECONDS
 
     def _relay(self, origin: int, frame: Frame) -> None:
@@ -106,31 +117,20 @@ class Post:
 
     def _pack(self, contents: Record) -> Frame:
         envelope = self._packer.pack(contents)
-        buffers, self._buffers = self._buffers, []
-        return Frame(envelope, buffers)
+        if not self._outgoing:
+            return envelope, ()
+        buffers, self._outgoing = self._outgoing, []
+        return envelope, buffers
 
     def _pack_parcel(self, item: Parcel | int) -> msgpack.ExtType:
         if isinstance(item, int):
             return msgpack.ExtType(_BIG_INTEGER, b"%x" % item)
-        self._buffers += item.buffers
+        self._outgoing += item.buffers
         code = _FAILURE if type(item) is Failure else _PARCEL
         return msgpack.ExtType(code, len(item.buffers).to_bytes(4) + item.data)
 
-
-def _unpack(frame: Frame) -> Any:
-    taken = 0
-
-    def unpack_parcel(code: int, data: bytes) -> Parcel | int:
-        nonlocal taken
+    def _unpack_parcel(self, code: int, data: bytes) -> Parcel | int:
         if code == _BIG_INTEGER:
             return int(data, 16)
-        start, taken = taken, taken + int.from_bytes(data[:4])
-        return (Failure if code == _FAILURE else Parcel)(data[4:], frame.buffers[start:taken])
-
-    return msgpack.unpackb(
-        frame.envelope,
-        ext_hook=unpack_parcel,
-        use_list=False,
-        strict_map_key=False,
-        unicode_errors="surrogatepass",
-    )
+        buffers = [self._incoming.popleft() for _ in range(int.from_bytes(data[:4]))]
+        return (Failure if code == _FAILURE else Parcel)(data[4:], buffers)

@@ -5,8 +5,10 @@ import weakref
 from collections.abc import Callable
 from functools import partial
 
+from chares.runtime.codec import ATOMS
 from chares.runtime.errors import Failure, capture
 from chares.runtime.futures import Future
+from chares.runtime.records import Record
 from chares.runtime.values import unpack_result
 
 
@@ -18,9 +20,13 @@ class Replies:
         self.unheard: dict[int, Failure] = {}
         self._on_fatal = on_fatal
 
-    def arrive(self, token: int, packed: object) -> None:
+    def arrive(self, reply: Record) -> None:
+        _, token, packed = reply
         future = self.expected.pop(token, None)
         if future is None:  # several ranks may each say that a broadcast failed
+            return
+        if type(packed) in ATOMS:
+            future.finish(packed)
             return
         try:
             result = unpack_result(packed)

@@ -25,20 +25,27 @@ class Runner:
     def __init__(self, post: Post, queue: deque[Record]) -> None:
         self.tasks: dict[Task, None] = {}
         self.task: Task | None = None
-        self.latest: tuple[Resident, str] | None = None  # the user's running or last method
-        self.now = 0.0  # when the clock was last read
+        self.chare: Resident | None = None
+        self.method = ""
+        # A short method is timed from here, so read the clock again after any other long work.
+        self.now = 0.0
         self._post, self._queue, self._clock = post, queue, post.transport.clock
         self._short: defaultdict[type, set[object]] = defaultdict(set)
         self._conditions: dict[int, list[tuple[Callable[[], object], Future]]] = {}
 
+    @property
+    def latest(self) -> tuple[Resident, str] | None:
+        """The user's running or last method."""
+        return None if self.chare is None else (self.chare, self.method)
+
     def run(self, chare: Resident, method: str, arguments: Arguments, shared: bool) -> Any:
         """Returns the method's result or its `Failure`. Every call passes here, so it is flat."""
-        short = self._short[type(chare)]
-        if method not in short:
-            self._post.push()
-        if chare._chares_family.id >= 0:
-            self.latest = chare, method
-        started = self._clock()
+        was_short = method in self._short[type(chare)]
+        if was_short:  # and so the user's
+            self.chare, self.method = chare, method
+            started = self.now
+        else:
+            started = self._prepare(chare, method)
         try:
             if type(arguments) is tuple:
                 result = getattr(chare, method)(*arguments)
@@ -47,12 +54,11 @@ class Runner:
                 result = getattr(chare, method)(*args, **kwargs)
         except Exception as error:
             result = self.failure(error, chare, method)
-        now = self.now = self._clock()
-        chare._chares_load += now - started
-        if now - started < SHORT_SECONDS:
-            short.add(method)
-        else:
-            short.discard(method)
+        self.now = now = self._clock()
+        seconds = now - started
+        chare._chares_load += seconds
+        if seconds >= SHORT_SECONDS or not was_short:
+            self._classify(chare, method, seconds)
         if self._conditions:
             self._test_conditions(chare)
         return result
@@ -64,13 +70,14 @@ class Runner:
     def advance(self, task: Task) -> None:
         """Runs a coroutine up to its next wait, or its end."""
         chare, coroutine = task.chare, task.coroutine
-        short, place = self._short[type(chare)], (task.method, coroutine.cr_frame.f_lasti)
-        if place not in short:
-            self._post.push()
-        if chare._chares_family.id >= 0:
-            self.latest = chare, task.method
+        place = task.method, coroutine.cr_frame.f_lasti
+        was_short = place in self._short[type(chare)]
+        if was_short:
+            self.chare, self.method = chare, task.method
+            started = self.now
+        else:
+            started = self._prepare(chare, task.method)
         self.task = task
-        started = self._clock()
         try:
             awaited = coroutine.send(None)
             while type(awaited) is not Future:
@@ -79,13 +86,12 @@ class Runner:
             awaited, result = None, stop.value
         except Exception as error:
             awaited, result = None, self.failure(error, chare, task.method)
-        now = self.now = self._clock()
+        self.now = now = self._clock()
         self.task, task.waiting = None, awaited
-        chare._chares_load += now - started
-        if now - started < SHORT_SECONDS:
-            short.add(place)
-        else:
-            short.discard(place)
+        seconds = now - started
+        chare._chares_load += seconds
+        if seconds >= SHORT_SECONDS or not was_short:
+            self._classify(chare, place, seconds)
         if self._conditions:
             self._test_conditions(chare)
         if awaited is None:
@@ -96,11 +102,22 @@ class Runner:
 
     def when(self, condition: Callable[[], object], future: Future) -> None:
         """Finishes the future once a method of the running chare has made the condition true."""
-        assert self.latest is not None
-        self._conditions.setdefault(id(self.latest[0]), []).append((condition, future))
+        self._conditions.setdefault(id(self.chare), []).append((condition, future))
 
     def failure(self, error: Exception, chare: Resident, method: str) -> Failure:
         return capture(error, f"{label(chare)}.{method} on rank {self._post.transport.rank}")
+
+    def _prepare(self, chare: Resident, method: str) -> float:
+        self._post.push()
+        if chare._chares_family.id >= 0:
+            self.chare, self.method = chare, method
+        return self._clock()
+
+    def _classify(self, chare: Resident, place: object, seconds: float) -> None:
+        if seconds < SHORT_SECONDS and chare._chares_family.id >= 0:
+            self._short[type(chare)].add(place)
+        else:
+            self._short[type(chare)].discard(place)
 
     def _test_conditions(self, chare: Resident) -> None:
         for condition, future in self._conditions.pop(id(chare), ()):

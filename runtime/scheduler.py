@@ -14,7 +14,7 @@ from chares.runtime.placement import GROUP, SINGLE, Family, Placement
 from chares.runtime.post import BATCH_SECONDS, Post
 from chares.runtime.protocols.reduction import Node
 from chares.runtime.records import CALL, CREATE, EACH, NODE, REPLY, RESUME, Record, narrowed
-from chares.runtime.reducing import IMMUTABLE, Reducing, Reduction
+from chares.runtime.reducing import IMMUTABLE, WAIT, Reducing, Reduction
 from chares.runtime.replies import Replies
 from chares.runtime.resident import Resident, blank, class_of
 from chares.runtime.roster import Roster
@@ -55,14 +55,13 @@ class Scheduler:
         self.next_id = self.ranks + self.rank
         self.on_fatal = on_fatal
         self._poll_at = 0.0
-        self._handlers = [
-            self._on_call,
-            self._on_each,
-            self._on_create,
-            self._on_reply,
-            self._on_node,
-            self._on_resume,
-        ]
+        self._handlers = {
+            EACH: self._on_each,
+            CREATE: self._on_create,
+            REPLY: self.replies.arrive,
+            NODE: self._on_node,
+            RESUME: self._on_resume,
+        }
 
     # What a method can ask for.
 
@@ -80,27 +79,44 @@ class Scheduler:
     def send(
         self,
         site: Site,
-        arguments: Arguments,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any] | None,
         token: int | None = None,
         reducer: str | None = None,
     ) -> None:
+        """With `kwargs` None, the `args` are the runtime's own, and travel as they are."""
+        arguments: Arguments = args
+        if kwargs:
+            arguments = pack_arguments(site, args, kwargs)
+        elif kwargs is not None:
+            for argument in args:  # as `pack_arguments` would, less the cost of a call
+                if type(argument) not in ATOMS:
+                    arguments = pack_arguments(site, args, kwargs)
+                    break
         family, index, method = site
+        number = family.id
         if index is None:
-            if family.id in self.roster.doomed:
+            if number in self.roster.doomed:
                 raise destroyed(family.label(), method)
-            self.post.broadcast((EACH, family.id, None, method, arguments, token, reducer))
+            self.post.broadcast((EACH, number, None, method, arguments, token, reducer))
             return
         rank = self.placement.rank_of(family, index)
         if rank == self.rank:
-            self.queue.append((CALL, family.id, index, method, arguments, token))
+            self.queue.append((CALL, number, index, method, arguments, token))
         elif rank < self.ranks:
-            self.post.send(rank, (CALL, family.id, index, method, arguments, token))
+            self.post.send(rank, (CALL, number, index, method, arguments, token))
         else:
             raise IndexError(f"{family.label(index)} is gone: the job now has {self.ranks} ranks")
 
-    def call(self, site: Site, arguments: Arguments, reducer: str | None = None) -> Future:
+    def call(
+        self,
+        site: Site,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+        reducer: str = WAIT,
+    ) -> Future:
         token = next(self.replies.tokens)
-        self.send(site, arguments, token, reducer)
+        self.send(site, args, kwargs, token, reducer)
         future = self.replies.expected[token] = Future(site)
         return future
 
@@ -134,19 +150,37 @@ class Scheduler:
     # The loop.
 
     def work(self) -> bool:
-        """Runs what is ready, for a short while. False if nothing was."""
-        queue, handlers, runner, timers = self.queue, self._handlers, self.runner, self.timers
-        self._poll()
-        while timers and timers[0][0] <= runner.now:
+        """Runs what is ready, for a short while. True if the rank is then idle."""
+        queue, runner, timers, members = self.queue, self.runner, self.timers, self.roster.members
+        self.post.collect()
+        now = runner.now = self.clock()
+        until = self._poll_at = now + BATCH_SECONDS
+        while timers and timers[0][0] <= now:
             heapq.heappop(timers)[2].finish()
-        busy, until = bool(queue), self._poll_at
         while queue and not self.halted:
             record = queue.popleft()
-            handlers[record[0]](record)
+            if record[0] == CALL:  # most records are, so it is handled in line
+                _, family_id, index, method, arguments, token = record
+                try:
+                    chare = members[family_id][index]
+                except KeyError:
+                    chare = None
+                if chare is None or (self.parked is not None and family_id >= 0):
+                    self._set_aside(record)
+                    continue
+                result = runner.run(chare, method, arguments, False)
+                if token is not None:
+                    self._answer(token, chare, method, result)
+                elif result is not None:
+                    self._deliver(chare, method, result, self._unanswered)
+            else:
+                self._handlers[record[0]](record)
+                runner.now = self.clock()
             if runner.now >= until:
                 break
-        self.post.flush()
-        return busy
+        if self.post.batches:
+            self.post.flush()
+        return not (queue or self.halted or (timers and timers[0][0] <= runner.now))
 
     def hold(self) -> None:
         if self.parked is None:
@@ -172,15 +206,12 @@ class Scheduler:
             if self.halted:
                 return
 
-    def _poll(self) -> None:
-        self.post.collect()
-        now = self.runner.now = self.clock()
-        self._poll_at = now + BATCH_SECONDS
-
     def _look_up(self) -> None:
         """Keeps the rank answering between the elements of a long broadcast."""
         self.post.flush()
-        self._poll()
+        self.post.collect()
+        self.runner.now = self.clock()
+        self._poll_at = self.runner.now + BATCH_SECONDS
 
     def _on_create(self, record: Record) -> None:
         family = Family(*record[1])
@@ -190,24 +221,6 @@ class Scheduler:
             self.parked.append(record)
         else:
             self.construct(family, record[2])
-
-    def _on_call(self, record: Record) -> None:
-        _, family_id, index, method, arguments, token = record
-        try:
-            chare = self.roster.members[family_id][index]
-        except KeyError:
-            chare = None
-        if chare is None or (self.parked is not None and family_id >= 0):
-            self._set_aside(record)
-            return
-        result = self.runner.run(chare, method, arguments, False)
-        if token is None:
-            if result is not None:
-                self._deliver(chare, method, result, self._unanswered)
-        elif type(result) in ATOMS:
-            self.post.send(token % self.ranks, (REPLY, token, result))
-        else:
-            self._deliver(chare, method, result, partial(self._answer, token, chare, method))
 
     def _on_each(self, record: Record) -> None:
         _, family_id, indices, method, arguments, token, reducer = record
@@ -238,9 +251,6 @@ class Scheduler:
                 return
         if token is not None and plain:
             self.reducing.contribute_plain(reduction, plain)
-
-    def _on_reply(self, record: Record) -> None:
-        self.replies.arrive(record[1], record[2])
 
     def _on_node(self, record: Record) -> None:
         _, (family, method, reducer, token), nodes = record
@@ -277,12 +287,19 @@ class Scheduler:
             self.runner.start(Task(result, chare, method, deliver))
         else:
             deliver(result)
+        self.runner.now = self.clock()
 
     def _unanswered(self, result: object) -> None:
         if type(result) is Failure:
             self.on_fatal(result)
 
     def _answer(self, token: int, chare: Resident, method: str, result: object) -> None:
+        if type(result) in ATOMS:
+            self.post.send(token % self.ranks, (REPLY, token, result))
+        else:
+            self._deliver(chare, method, result, partial(self._answer_packed, token, chare, method))
+
+    def _answer_packed(self, token: int, chare: Resident, method: str, result: object) -> None:
         self.reply(token, self._packed(chare, method, result))
 
     def _contribute(self, reduction: Reduction, chare: Resident, result: object) -> None:

@@ -11,6 +11,7 @@ from mpi4py import MPI
 
 world, status, inbox = MPI.COMM_WORLD, MPI.Status(), memoryview(bytearray(8000))
 leads, other = world.rank == 0, 1 - world.rank
+listener = world.Recv_init(inbox, other)
 pack, figures = msgpack.Packer().pack, {}
 
 
@@ -26,7 +27,9 @@ class Echo:
 
 
 def receive():
-    world.Recv(inbox, other, 0, status)
+    listener.Start()
+    while not listener.Test(status):
+        pass
     return msgpack.unpackb(inbox[: status.Get_count()])
 
 
@@ -93,7 +96,9 @@ target, landing = Echo(), np.ones_like(sizes.ARRAY)
 timed("reply", reply, sizes.ROUND_TRIPS)
 timed("one-way", one_way, sizes.ONE_WAY_CALLS)
 timed("local", local, sizes.ONE_WAY_CALLS)
+array()
 timed("array", array, sizes.ARRAY_TRIPS)
 timed("reduce", reduce, sizes.REDUCTIONS)
+listener.Free()
 if leads:
     print(json.dumps(figures))

@@ -45,8 +45,8 @@ class Main(chares.Chare):
             assert await target.total() == sizes.ONE_WAY_CALLS
             figures[name] = (now() - began) / sizes.ONE_WAY_CALLS
 
-        began = now()
-        for _ in range(sizes.ARRAY_TRIPS):
+        for trip in range(-sizes.UNTIMED_TRIPS, sizes.ARRAY_TRIPS):
+            began = began if trip else now()
             assert (await far.echo(sizes.ARRAY))[-1] == 1
         figures["array"] = (now() - began) / sizes.ARRAY_TRIPS
 

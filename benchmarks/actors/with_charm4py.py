@@ -52,8 +52,8 @@ def main(_):
         assert target.total(ret=True).get() == sizes.ONE_WAY_CALLS
         figures[name] = (now() - began) / sizes.ONE_WAY_CALLS
 
-    began = now()
-    for _ in range(sizes.ARRAY_TRIPS):
+    for trip in range(-sizes.UNTIMED_TRIPS, sizes.ARRAY_TRIPS):
+        began = began if trip else now()
         assert far.echo(sizes.ARRAY, ret=True).get()[-1] == 1
     figures["array"] = (now() - began) / sizes.ARRAY_TRIPS
 

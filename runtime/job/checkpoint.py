@@ -16,7 +16,8 @@ import msgpack
 import numpy as np
 import xxhash
 
-from chares.runtime.codec import Buffer, Parcel
+from chares.runtime.buffers import Buffer
+from chares.runtime.codec import Parcel
 from chares.runtime.errors import InputError
 from chares.runtime.job.directory import discard
 from chares.runtime.job.identity import Identity

@@ -52,7 +52,7 @@ class Conductor:
             self._identity = {"the version": program.version}
         if not await self._resume():
             self.scheduler.create(self._main, program.arguments, {})
-        result = await self.scheduler.call((self._main, 0, "main"), ())
+        result = await self.scheduler.call((self._main, 0, "main"))
 
         while True:
             self.awaiting_end = Future("the calls still outstanding")

@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from chares.runtime import scheduler
+from chares.runtime.buffers import drop_spares
 from chares.runtime.errors import Failure, capture, rebuild
 from chares.runtime.futures import Future
 from chares.runtime.job import ending
@@ -85,6 +86,7 @@ class Rank:
             self.conductor.directory.release()
         self._close_coroutines()
         self.sharer.memory.clear()
+        drop_spares()
         if not isinstance(self._outcome, Failure):
             return unpack_result(self._outcome)
         error = rebuild(self._outcome)
@@ -100,15 +102,17 @@ class Rank:
         if self._failure is not None:
             self._announce(self._failure)
             return
-        busy = self.scheduler.work()
-        until = self._metronome.tick() if self._metronome else math.inf
-        if not busy and not self.scheduler.halted and not self.scheduler.queue:
-            until = min(until, self._watchman.idle())
-            if not self.scheduler.queue:
-                timers = self.scheduler.timers
-                self.transport.wait(min(until, timers[0][0]) if timers else until)
+        queue, timers = self.scheduler.queue, self.scheduler.timers
+        idle = self.scheduler.work()
+        tick = self._metronome.tick() if self._metronome else math.inf
         if self.steward.awaiting_quiet:
             self._watchman.enforce_deadlines()
+        if idle and not queue:
+            until = self._watchman.idle()
+            if not queue:
+                if timers or tick < until:
+                    until = min(until, tick, timers[0][0] if timers else until)
+                self.transport.wait(until)
 
     def _announce(self, failure: Failure) -> None:
         """Rank 0 picks one failure for the whole job, so that there is one message."""

@@ -20,8 +20,8 @@ class Stamps:
         self._since_broadcast: dict[int, int] = {}
 
     def for_batch(self, destination: int) -> int:
-        self._batches[destination] += 1
-        self._since_broadcast[destination] = self._batches[destination]
+        count = self._batches[destination] + 1
+        self._batches[destination] = self._since_broadcast[destination] = count
         return self._broadcasts
 
     def for_broadcast(self) -> dict[int, int]:
@@ -41,6 +41,9 @@ class Arrivals(Generic[T]):
     broadcasts: deque[tuple[int, T]] = field(default_factory=deque)
 
     def batch(self, broadcasts_before: int, contents: T) -> list[T]:
+        if broadcasts_before <= self.broadcasts_done and not (self.batches or self.broadcasts):
+            self.batches_done += 1
+            return [contents]
         self.batches.append((broadcasts_before, contents))
         return self._release()
 

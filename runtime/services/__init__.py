@@ -9,7 +9,6 @@ from chares.runtime.placement import GROUP, Family
 from chares.runtime.reducing import COLLECT
 from chares.runtime.resident import Resident
 from chares.runtime.scheduler import Scheduler
-from chares.runtime.values import pack_arguments
 
 
 class Service(Resident):
@@ -24,7 +23,7 @@ class Service(Resident):
     def ask(self, rank: int | None, method: str, *args: object) -> Future:
         """Calls this service on one rank or, for a list of answers, on all."""
         site = self._chares_family, rank, method
-        return self.scheduler.call(site, pack_arguments(site, args, {}), COLLECT)
+        return self.scheduler.call(site, args, {}, COLLECT)
 
     def spawn(self, coroutine: Coroutine[Any, Any, Any], title: str) -> Future:
         return self.scheduler.spawn(coroutine, self, title, title)

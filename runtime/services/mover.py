@@ -56,7 +56,7 @@ class Mover(Service):
 
         while not await self._pauser.during(attempt):
             # It is in an async method, or not constructed yet, or destroyed, which this reports.
-            await scheduler.call((family, index, resident.PING), ())
+            await scheduler.call((family, index, resident.PING))
             home = scheduler.placement.rank_of(family, index)
             await self.ask(home, "hold_when_free", family.id, index)
 
@@ -131,7 +131,7 @@ class Mover(Service):
             family = roster.families[family_id]
             cargo[destination][family].append((index, self._packed[family_id, index]))
             roster.remove(family, index)
-        scheduler.runner.latest = None  # which could keep the memory of one that left
+        scheduler.runner.chare = None  # which could keep the memory of one that left
         self._lent |= self._offered
         self.drop_packed()
         scheduler.reducing.rehome()

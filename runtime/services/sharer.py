@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.runtime.codec import Buffer, SharedMemory
+from chares.runtime.buffers import Buffer
+from chares.runtime.codec import SharedMemory
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 

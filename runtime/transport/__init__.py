@@ -1,14 +1,13 @@
 """Carries frames between ranks. Each link is first-in first-out; nothing else is ordered."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-from chares.runtime.codec import Buffer
+from chares.runtime.buffers import Buffer
 
-
-class Frame(NamedTuple):
-    envelope: bytes
-    buffers: list[Buffer]
+# An envelope, and the arrays that travel beside it.
+Frame = tuple[bytes, Sequence[Buffer]]
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,8 @@ class Transport(Protocol):
     def send(self, destination: int, frame: Frame) -> None:
         """Starts a send. The frame's buffers must not change afterwards."""
 
-    def receive(self) -> Frame | None:
-        """The next frame that has arrived whole."""
+    def receive(self) -> Sequence[Frame]:
+        """Frames that have arrived whole: a bounded number, so that a flood starves no method."""
 
     def push(self) -> None:
         """Gives pending sends a chance to leave, before this rank goes away for a while."""

@@ -18,8 +18,8 @@ class LocalTransport:
     def send(self, destination: int, frame: Frame) -> None:
         raise ValueError(f"a job of one rank has no rank {destination}")
 
-    def receive(self) -> None:
-        return None
+    def receive(self) -> tuple[()]:
+        return ()
 
     def push(self) -> None:
         pass

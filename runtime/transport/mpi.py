@@ -15,7 +15,7 @@ import msgpack
 import numpy as np
 from mpi4py import MPI
 
-from chares.runtime.codec import Buffer
+from chares.runtime.buffers import Buffer, allocate, drop_spares
 from chares.runtime.speed import measure_speed
 from chares.runtime.transport import Frame, Tuning
 
@@ -24,8 +24,12 @@ _SMALL_BYTES = 8000  # below both libraries' eager limits, or close enough to co
 _MOST_PARTS = 500  # whose sizes fit in one announcement
 _PIECE_BYTES = 1 << 30  # Open MPI refuses a message over 2 GiB
 _MOST_PENDING = 1024  # Open MPI stalls with very many sends pending
+_MOST_FRAMES = 64  # in one receive
+_TESTS_A_YIELD = range(16)  # a yield costs as much as several tests, and delays what arrives in it
+_ONCE = range(1)
 _SPIN_SECONDS = 0.002
 _LONGEST_NAP = 0.001
+_SPARE_SECONDS = 0.2
 
 
 class MpiTransport:
@@ -43,9 +47,9 @@ class MpiTransport:
         self._inbox = memoryview(bytearray(_SMALL_BYTES))
         self._status = MPI.Status()
         self._listener = self._small.Recv_init(self._inbox, MPI.ANY_SOURCE, MPI.ANY_TAG)
-        self._listener.Start()
+        self._listening = False  # it starts again only after the last message has been acted on
         self._arriving: dict[int, deque[_Arrival]] = {}
-        self._arrived: deque[Frame] = deque()
+        self._arrived: list[Frame] = []
         self._sends: list[MPI.Request] = []
         self._push_until = 0.0
         self._unreceived = 0  # frames sent less frames received; sums to 0 over the ranks
@@ -73,10 +77,12 @@ class MpiTransport:
             self._progress()
             os.sched_yield()
 
-    def receive(self) -> Frame | None:
+    def receive(self) -> list[Frame]:
         if not self._arrived:
-            self._progress()
-        return self._arrived.popleft() if self._arrived else None
+            while self._progress() and len(self._arrived) < _MOST_FRAMES:
+                pass
+        frames, self._arrived = self._arrived, []
+        return frames
 
     def push(self) -> None:
         while self._sends and self.clock() < self._push_until:
@@ -87,7 +93,7 @@ class MpiTransport:
         # Spinning starves other ranks on the same core, and sleeping adds 200 µs to every hop.
         # So yield while an answer is likely, then sleep for longer and longer.
         busy_at = self.clock()
-        while not self._arrived and (now := self.clock()) < until:
+        while not self._arrived and not self._listen() and (now := self.clock()) < until:
             if now < self._push_until and self._sends:
                 busy_at = now
             idle = now - busy_at
@@ -95,6 +101,8 @@ class MpiTransport:
                 os.sched_yield()
             else:
                 time.sleep(min(idle / 16, _LONGEST_NAP))
+                if idle > _SPARE_SECONDS:
+                    drop_spares()
             self._progress()
 
     def close(self, until: float) -> bool:
@@ -108,8 +116,9 @@ class MpiTransport:
                     return False
                 self._arrived.clear()
                 self.wait(self.clock() + 0.0002)
-        self._listener.Cancel()
-        self._listener.Wait()
+        if self._listening:
+            self._listener.Cancel()
+            self._listener.Wait()
         self._listener.Free()
         self._small.Free()
         self._large.Free()
@@ -120,10 +129,26 @@ class MpiTransport:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would only confuse
         MPI.COMM_WORLD.Abort(status)
 
-    def _progress(self) -> None:
-        if self._listener.Test(self._status):
-            self._take_small_message()
-            self._listener.Start()
+    def _listen(self, tests: range = _TESTS_A_YIELD) -> bool:
+        """Takes one small message, if it comes within so many tests."""
+        listener, status = self._listener, self._status
+        if not self._listening:
+            listener.Start()
+        for _ in tests:
+            if listener.Test(status):
+                message = self._inbox[: status.count].tobytes()
+                self._listening = False
+                if status.tag == _WHOLE and not self._arriving:
+                    self._unreceived -= 1
+                    self._arrived.append((message, ()))
+                else:
+                    self._take_in_turn(message, status.source, status.tag)
+                return True
+        self._listening = True
+        return False
+
+    def _progress(self) -> bool:
+        heard = self._listen(_ONCE)
         if self._sends and MPI.Request.Testsome(self._sends):
             self._sends = [request for request in self._sends if request]
         if self._arriving:
@@ -132,22 +157,20 @@ class MpiTransport:
                     self._accept(arrivals.popleft().frame())
                 if not arrivals:
                     del self._arriving[source]
+        return heard
 
-    def _take_small_message(self) -> None:
-        status = self._status
-        message = self._inbox[: status.Get_count()].tobytes()
-        source = status.source
-        if status.tag == _WHOLE:
+    def _take_in_turn(self, message: bytes, source: int, tag: int) -> None:
+        if tag == _WHOLE:
             if source in self._arriving:  # it waits behind a larger frame
                 self._arriving[source].append(_Arrival(1, [np.frombuffer(message, np.uint8)]))
             else:
-                self._accept(Frame(message, []))
+                self._accept((message, ()))
             return
         count, sizes = msgpack.unpackb(message)
         arrivals = self._arriving.setdefault(source, deque())
         if not arrivals or len(arrivals[-1].parts) == arrivals[-1].count:
             arrivals.append(_Arrival(count, []))
-        parts = [np.empty(size, np.uint8) for size in sizes]
+        parts = [allocate(size) for size in sizes]
         arrivals[-1].parts += parts
         arrivals[-1].requests += [self._large.Irecv(piece, source) for piece in _pieces(parts)]
 
@@ -167,7 +190,7 @@ class _Arrival:
         return len(self.parts) == self.count and MPI.Request.Testall(self.requests)
 
     def frame(self) -> Frame:
-        return Frame(self.parts[0].tobytes(), self.parts[1:])
+        return self.parts[0].tobytes(), self.parts[1:]
 
 
 def _pieces(parts: list[Buffer]) -> list[Buffer]:

@@ -53,18 +53,18 @@ class SimulatedTransport:
     def send(self, destination: int, frame: Frame) -> None:
         # Delays over four orders of magnitude let almost any frame overtake any other.
         arrival = self.network.now + 10 ** self.network.random.uniform(-6, -2)
-        copy = Frame(frame.envelope, [buffer.copy() for buffer in frame.buffers])
+        copy = frame[0], [buffer.copy() for buffer in frame[1]]
         links = self.network.transports[destination]._links
         links.setdefault(self.rank, deque()).append((arrival, copy))
 
-    def receive(self) -> Frame | None:
-        for source, link in self._links.items():
-            if link[0][0] <= self.network.now:
-                frame = link.popleft()[1]
-                if not link:
-                    del self._links[source]
-                return frame
-        return None
+    def receive(self) -> list[Frame]:
+        frames: list[Frame] = []
+        for source, link in list(self._links.items()):
+            while link and link[0][0] <= self.network.now and len(frames) < self.tuning.batch_size:
+                frames.append(link.popleft()[1])
+            if not link:
+                del self._links[source]
+        return frames
 
     def push(self) -> None:
         pass

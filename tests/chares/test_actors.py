@@ -1,6 +1,7 @@
 """The programming model, on one real rank and on several simulated ones."""
 
 import asyncio
+import copy
 import traceback
 
 import numpy as np
@@ -252,3 +253,13 @@ def test_a_proxy_has_only_the_users_methods(run):
 def test_chares_need_a_job():
     with pytest.raises(RuntimeError, match=r"chares\.run"):
         chares.create(Box)
+
+
+def test_a_proxy_can_be_copied_but_not_assigned_to(run):
+    async def body():
+        box = chares.create(Box)
+        with pytest.raises(AttributeError, match="cannot set value"):
+            box.value = 1
+        return copy.copy(box) == copy.deepcopy([box])[0] == box
+
+    assert run(body)
