@@ -19,6 +19,8 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/lint-imports --no-cache
 
 bench: .venv/built .venv/extra-bench
+	$(BIN)/python benchmarks/actor_speed.py
+	$(BIN)/python benchmarks/actor_scale.py
 	$(BIN)/python benchmarks/svm_speed.py
 	$(BIN)/python benchmarks/svm_strategies.py
 	$(BIN)/python benchmarks/svm_convergence.py

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-from chares.runtime.codec import decode
+from chares.runtime.codec import ATOMS, decode
 from chares.runtime.errors import Failure, capture
 from chares.runtime.futures import Future, Task
 from chares.runtime.post import Post
@@ -47,7 +47,9 @@ class Runner:
         else:
             started = self._prepare(chare, method)
         try:
-            if type(arguments) is tuple:
+            if type(arguments) in ATOMS:
+                result = getattr(chare, method)(arguments)
+            elif type(arguments) is tuple:
                 result = getattr(chare, method)(*arguments)
             else:
                 args, kwargs = decode(arguments, shared=shared)  # type: ignore[arg-type]

@@ -86,13 +86,10 @@ class Scheduler:
     ) -> None:
         """With `kwargs` None, the `args` are the runtime's own, and travel as they are."""
         arguments: Arguments = args
-        if kwargs:
+        if len(args) == 1 and not kwargs and type(args[0]) in ATOMS:
+            arguments = args[0]
+        elif kwargs or (args and kwargs is not None):
             arguments = pack_arguments(site, args, kwargs)
-        elif kwargs is not None:
-            for argument in args:  # as `pack_arguments` would, less the cost of a call
-                if type(argument) not in ATOMS:
-                    arguments = pack_arguments(site, args, kwargs)
-                    break
         family, index, method = site
         number = family.id
         if index is None:
@@ -174,6 +171,7 @@ class Scheduler:
                 elif result is not None:
                     self._deliver(chare, method, result, self._unanswered)
             else:
+                chare = None  # which may have been destroyed, or be about to leave
                 self._handlers[record[0]](record)
                 runner.now = self.clock()
             if runner.now >= until:

@@ -5,12 +5,12 @@ import time
 _SECONDS = 0.015  # several of the kernel's time slices
 
 
-def measure_speed() -> float:
-    """The best rate of a fixed loop, which noise cannot inflate, times the share of a core had."""
+def measure_speed() -> tuple[float, float]:
+    """The best rate of a fixed loop, which noise cannot inflate, and the share of a core had."""
     began, used = time.perf_counter(), time.thread_time()
     best, now = _SECONDS, began
     while now - began < _SECONDS:
         sum(number * number for number in range(1000))
         earlier, now = now, time.perf_counter()
         best = min(best, now - earlier)
-    return min((time.thread_time() - used) / (now - began), 1) / best
+    return 1 / best, min((time.thread_time() - used) / (now - began), 1)

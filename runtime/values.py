@@ -7,7 +7,8 @@ from chares.runtime.codec import ATOMS, Parcel, UnsendableError, decode, encode
 from chares.runtime.futures import Site, describe
 from chares.runtime.resident import class_of
 
-Arguments = tuple[Any, ...] | Parcel
+# A call's lone atom goes without a tuple, which halves the garbage collector's work on a queue.
+Arguments = tuple[Any, ...] | Parcel | Any
 
 
 def pack_arguments(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:

@@ -1,5 +1,7 @@
 """Ordered channels between two chares, and an allreduce over them."""
 
+import functools
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,10 +53,11 @@ async def allreduce(element: Endpoint, reducer: Any, value: Any, among: Any = No
     """
     if not callable(reducer):
         raise TypeError(f"allreduce takes self, then a reducer such as chares.SUM: {reducer!r}")
-    members = list(chares.array_of(element.proxy) if among is None else among)
-    if element.proxy not in members:
+    among = chares.array_of(element.proxy) if among is None else among
+    members, positions = _roll(among if isinstance(among, Hashable) else tuple(among), len(among))
+    if element.proxy not in positions:
         raise ValueError(f"{element.proxy!r} is not among the chares of this allreduce")
-    own, step, children = members.index(element.proxy), 1, []
+    own, step, children = positions[element.proxy], 1, []
     while step < len(members) and not own & step:
         if own + step < len(members):
             children.append(Channel(element, members[own + step], "allreduce"))
@@ -67,6 +70,12 @@ async def allreduce(element: Endpoint, reducer: Any, value: Any, among: Any = No
     for child in reversed(children):
         child.send(value)
     return value
+
+
+@functools.lru_cache(maxsize=4)
+def _roll(among: Any, count: int) -> tuple[list[Any], dict[Any, int]]:
+    """Kept, since every element needs it. A group's `count` can differ from job to job."""
+    return list(among), {member: position for position, member in enumerate(among)}
 
 
 def _inboxes(chare: Endpoint) -> dict[tuple[Any, str], list[Any]]:

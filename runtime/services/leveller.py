@@ -29,7 +29,7 @@ class Leveller(Service):
     def __init__(self, scheduler: Scheduler, pauser: Pauser, mover: Mover) -> None:
         super().__init__(scheduler)
         self._pauser, self._mover = pauser, mover
-        self._speed, self._speed_until = 1.0, -math.inf
+        self._speed, self._speed_until = (1.0, 1.0), -math.inf
         self._warned: set[str] = set()
 
     # On the rank that asked.
@@ -92,7 +92,8 @@ class Leveller(Service):
                 arrays.append(number)
                 indices.append(chare._chares_index)
                 seconds.append(chare._chares_load)
-        return np.array([arrays, indices], np.int64), np.array(seconds), fixed, self._speed
+        addresses, host = np.array([arrays, indices], np.int64), scheduler.post.transport.host
+        return addresses, np.array(seconds), fixed, host, *self._speed
 
     def clear(self) -> None:
         for chare in self.scheduler.roster.living():
@@ -100,8 +101,11 @@ class Leveller(Service):
 
 
 def _combined(answers: list[tuple[Any, ...]]) -> Loads:
-    addresses, seconds, fixed, rates = zip(*answers, strict=True)
-    speeds = np.array(rates) / max(rates)
+    addresses, seconds, fixed, hosts, rates, shares = zip(*answers, strict=True)
+    # The cores of one host differ only for moments, as when a virtual machine's neighbour wakes.
+    best = dict(sorted(zip(hosts, rates, strict=True)))
+    speeds = np.array([best[host] for host in hosts]) * shares
+    speeds = speeds / speeds.max()
     speeds = np.where(speeds >= _SAME_SPEED, 1, np.maximum(speeds.round(1), 0.1))
     ranks = np.repeat(np.arange(len(speeds)), [len(each) for each in seconds])
     arrays, indices = np.concatenate(addresses, axis=1)

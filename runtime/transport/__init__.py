@@ -27,8 +27,8 @@ class Transport(Protocol):
     def clock(self) -> float:
         """Seconds from some fixed moment."""
 
-    def speed(self) -> float:
-        """How fast this rank computes, in any unit that all ranks share. It takes a moment."""
+    def speed(self) -> tuple[float, float]:
+        """How fast a core computes, in any unit, and this rank's share of one. Takes a moment."""
 
     def send(self, destination: int, frame: Frame) -> None:
         """Starts a send. The frame's buffers must not change afterwards."""

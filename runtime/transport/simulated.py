@@ -47,8 +47,8 @@ class SimulatedTransport:
         self.network.now += 3e-4 if chance < 0.05 else 1e-6
         return self.network.now
 
-    def speed(self) -> float:
-        return 1.0
+    def speed(self) -> tuple[float, float]:
+        return 1.0, 1.0
 
     def send(self, destination: int, frame: Frame) -> None:
         # Delays over four orders of magnitude let almost any frame overtake any other.

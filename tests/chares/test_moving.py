@@ -163,11 +163,22 @@ def test_a_costly_move_waits_until_the_loss_has_added_up(run_on):
     assert moved == [0, 0, 1]
 
 
-def test_a_slow_rank_is_given_less(run_on, monkeypatch):
-    speeds = [1, 1 / 2]
-    monkeypatch.setattr(SimulatedTransport, "speed", lambda self: speeds[self.rank])
+def test_a_rank_with_half_a_core_is_given_less(run_on, monkeypatch):
+    monkeypatch.setattr(SimulatedTransport, "speed", lambda self: (1, 1 / (1 + self.rank)))
     (moved,), _ = balanced(run_on, [1.0] * 15 + [2.0] * 15)
     assert moved == 5
+
+
+def test_ranks_take_the_speed_of_the_fastest_core_of_their_host(run_on, monkeypatch):
+    rates, seen = [8, 5, 8, 8, 4, 3], []  # four ranks a host
+    monkeypatch.setattr(SimulatedTransport, "speed", lambda self: (rates[self.rank], 1))
+
+    def spy(loads):
+        seen.extend(loads.speeds)
+        return loads.ranks
+
+    balanced(run_on, [1.0] * 6, ranks=6, balancer=spy, force=True)
+    assert seen == [1, 1, 1, 1, 0.5, 0.5]
 
 
 @pytest.mark.parametrize("every", ["0", "2"])
