@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from chares.runtime.job.launch import find_mpiexec
+from chares.runtime.job.installation import chosen_mpi
 
 PROGRAMS = Path(__file__).parent / "actors"
-MPIEXEC = [find_mpiexec(), "-n", "2", sys.executable]
+MPIEXEC = [chosen_mpi().launcher, "-n", "2", sys.executable]
 COMMANDS = {
     "bare": [*MPIEXEC, "with_bare_mpi.py"],
     "peer": [sys.executable, "-m", "charmrun.start", "+p2", "with_charm4py.py"],

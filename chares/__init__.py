@@ -1,7 +1,7 @@
 """Charm++-style actors for Python, on MPI. docs/actors.md is the manual."""
 
 from chares.chare import Chare, create, create_array, create_group, destroy
-from chares.job import directory, host, launch, rank, rank_count, run
+from chares.job import directory, host, launch, rank, rank_count, run, supervise
 from chares.meter import progress
 from chares.moving import balance, migrate
 from chares.patterns.channels import Channel, Endpoint, allreduce
@@ -9,7 +9,7 @@ from chares.patterns.tasks import as_completed, map
 from chares.proxy import array_of
 from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
 from chares.runtime.balancers import Loads, greedy, refine
-from chares.runtime.errors import DeadlockError, InputError
+from chares.runtime.errors import DeadlockError, InputError, Stopped
 from chares.shared import SharedArray, create_shared
 from chares.waiting import checkpoint, drain, gather, quiescence, sleep, until
 
@@ -27,6 +27,7 @@ __all__ = [
     "InputError",
     "Loads",
     "SharedArray",
+    "Stopped",
     "allreduce",
     "array_of",
     "as_completed",
@@ -53,5 +54,6 @@ __all__ = [
     "refine",
     "run",
     "sleep",
+    "supervise",
     "until",
 ]

@@ -1,26 +1,29 @@
 """Starting a job, and asking where one is running."""
 
+import operator
 import os
 import socket
+import sys
 import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chares.chare import Chare, check_class
 from chares.runtime import scheduler
 from chares.runtime.balancers import Balancer, refine
+from chares.runtime.errors import InputError, Stopped
 from chares.runtime.job import ending
+from chares.runtime.job.clerk import attended
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.directory import directory_for
-from chares.runtime.job.launch import (
-    become_job,
-    launched_as,
-    open_transport,
-    take_input,
-    usable_cores,
-)
+from chares.runtime.job.launch import is_in_job, launched_as, open_transport
 from chares.runtime.job.rank import Rank, current
-from chares.runtime.job.settings import Settings
+from chares.runtime.job.settings import MOST_RANKS, Settings
+
+if TYPE_CHECKING:
+    from chares.runtime.supervisor.attempt import Ended
 
 _one_job = threading.Lock()
 
@@ -33,6 +36,7 @@ def run(
     version: str | None = None,
     balance_every: float | None = None,
     balancer: Balancer = refine,
+    resumable: bool = True,
 ) -> Any:
     """Creates `main(*args)` on rank 0, runs its `main` method, then the calls still outstanding.
 
@@ -40,40 +44,76 @@ def run(
     run's `directory` holds a checkpoint, the job resumes from it, unless the program's code or
     arguments have changed. A program that tracks its own inputs gives a `version` instead: then
     a checkpoint of another version is dropped, and any other change is allowed. With
-    `balance_every`, the `balancer` is run about that many seconds apart.
+    `balance_every`, the `balancer` is run about that many seconds apart. A job that is not
+    `resumable` saves nothing and takes no lock, and a signal ends it at once.
     """
     check_class(main)
     if not callable(getattr(main, "main", None)):
         raise TypeError(f"{main.__name__} needs a method `async def main(self)`")
     if balance_every is not None and not balance_every >= 0:
         raise ValueError(f"cannot balance every {balance_every} seconds")
-    path = directory_for(None) if directory is None else Path(directory).absolute()
+    program = Program(main, args, _chosen(directory), version, balance_every, balancer, resumable)
     if not _one_job.acquire(blocking=False):
         raise RuntimeError("a job is already running in this process")
     try:
-        transport = open_transport()
-        if transport.ranks > 1:
-            ending.guard(transport.abort)
-        here = Rank(transport, Program(main, args, path, version, balance_every, balancer))
-        while here.step():
-            pass
-        return here.leave()
+        if rank_count() > 1:
+            ending.guard()
+        here = Rank(open_transport(), program)
+        clerk = here.conductor.hire_clerk() if here.conductor and resumable else None
+        with attended(clerk, program.directory) if resumable else nullcontext():
+            while here.step():
+                pass
+            return here.leave()
     finally:
         _one_job.release()
 
 
-def launch(ranks: int | None = None) -> None:
-    """Starts this same command again as an MPI job, in place of this process.
+def launch(
+    ranks: int | None = None,
+    *,
+    directory: str | os.PathLike[str] | None = None,
+    resumable: bool = True,
+) -> None:
+    """Runs this same command again as a supervised job, and exits with the job's status.
 
-    The job has the ranks that `chares -n` asked for, or else `ranks`, or else one for each usable
-    core. The call returns, having done nothing, if that is 1 or this is already a rank of a job.
+    The job has the ranks that `chares -n` asked for, or else `ranks`, or else one for each slot of
+    its hosts. The call returns in each rank, and also if a single rank is all that is wanted and
+    no flag asks for a job. A job that is not `resumable` takes no lock, and is never restarted.
     """
-    count = Settings.read().ranks or (usable_cores() if ranks is None else ranks)
-    if count < 1:
-        raise ValueError(f"a job needs at least 1 rank, not {count}")
-    if count > 1 and launched_as() is None:
-        become_job(count)
-    take_input()
+    settings = Settings.read()
+    asked = bool(settings.ranks or settings.hosts or settings.hostfile)
+    if is_in_job(asked_for_ranks=asked or (ranks or 1) > 1) or (ranks == 1 and not asked):
+        return
+    from chares.runtime.supervisor.hosts import chosen_hosts
+
+    wanted = None if asked else ranks
+    count = settings.ranks or (sum(chosen_hosts(settings).values()) if wanted is None else wanted)
+    if count != 1 or asked:
+        outcome = _supervise(sys.orig_argv[1:], count, directory, resumable)
+        if outcome.error and not outcome.reported:
+            print(f"chares: {outcome.error}", file=sys.stderr)
+        sys.exit(outcome.status)
+
+
+def supervise(
+    arguments: Sequence[str],
+    ranks: int,
+    *,
+    directory: str | os.PathLike[str] | None = None,
+    resumable: bool = True,
+) -> None:
+    """Runs Python with these arguments as a supervised job, and returns when it is done.
+
+    Raises `Stopped` if it stopped, `InputError` on bad input, and `RuntimeError` if it failed.
+    """
+    outcome = _supervise(list(arguments), ranks, directory, resumable)
+    reason = outcome.error or f"exit status {outcome.status}"
+    if outcome.status == Stopped.STATUS:
+        raise Stopped(outcome.status)
+    if outcome.status == InputError.exit_status:
+        raise InputError(reason)
+    if outcome.status:
+        raise RuntimeError(f"the job failed: {reason}")
 
 
 def rank() -> int:
@@ -105,3 +145,17 @@ def directory(program: str | os.PathLike[str] | None = None) -> Path:
     else:
         here.program.directory.mkdir(parents=True, exist_ok=True)
     return here.program.directory
+
+
+def _supervise(
+    arguments: list[str], ranks: int, directory: str | os.PathLike[str] | None, resumable: bool
+) -> "Ended":
+    from chares.runtime.supervisor import supervision
+
+    if isinstance(ranks, bool) or not 1 <= operator.index(ranks) <= MOST_RANKS:
+        raise InputError(f"a job needs at least 1 rank and at most {MOST_RANKS:,}, not {ranks}")
+    return supervision.supervise(arguments, int(ranks), _chosen(directory), resumable=resumable)
+
+
+def _chosen(directory: str | os.PathLike[str] | None) -> Path:
+    return directory_for(None) if directory is None else Path(directory).absolute()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from chares.runtime.job import clerk
 from chares.runtime.job.launch import TERMINAL
 
 _SECONDS_BETWEEN_LINES = 5.0
@@ -26,8 +27,17 @@ def progress(title: str, total: float) -> Iterator[Update]:
     """
     on_terminal = sys.stderr.isatty() or TERMINAL in os.environ
     display = _bar if on_terminal and os.environ.get("TERM") != "dumb" else _lines
-    with display(title, total or 1) as update:
+    with display(title, total or 1) as show:
+
+        def update(done: float, note: str = "") -> None:
+            clerk.shown.update(
+                title=str(title), fraction=float(done / (total or 1)), note=str(note)
+            )
+            show(done, note)
+
+        clerk.shown.update(title=str(title), fraction=0.0, note="")
         yield update
+        clerk.shown.update(fraction=1.0)
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def predict(
 
 def _run(main: type[chares.Chare], recipe: Recipe, source: Source, directory: Path) -> Any:
     with working_on({_NAME: dataclasses.replace(recipe, test=source)}):
-        return chares.run(main, directory=directory / _NAME, version=_NAME)
+        return chares.run(main, directory=directory, resumable=False)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
 """A chare on every rank that does the stages' stateless tasks, and the sharing out of those."""
 
 import functools
+import math
 import os
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -93,34 +95,43 @@ async def share_out(
     """Runs a method of the crew once for each tuple of arguments, on whichever rank is free.
 
     Results are returned in order or, given `consume`, handed to it in order as they come. If tasks
-    fail, the error is that of the first in order, as it would be on one rank.
+    fail, the error is that of the first in order, as it would be on one rank. Work with a `title`
+    is a stage that resumes from its files, so the job can stop in the middle of it.
     """
     results: list[Any] = []
     finished: dict[int, Any] = {}
     errors: dict[int, Exception] = {}
-    waiting, taken = iter(enumerate(tasks)), 0
+    # Rank 0 hands out work only between tasks of its own, so each other rank holds a spare one.
+    idle = deque([*list(crew)[1:], crew[0], *list(crew)[1:]])
+    hands, taken = len(idle), 0
 
-    async def keep_busy(hand: Any, update: Callable[[float], None]) -> None:
+    async def run(number: int, hand: Any, update: Callable[[float], None]) -> None:
         nonlocal taken
-        for number, arguments in waiting:
-            try:
-                finished[number] = await getattr(hand, method)(*arguments)
-            except Exception as error:
-                errors[number] = error
+        try:
+            finished[number] = await getattr(hand, method)(*tasks[number])
+        except Exception as error:
+            errors[number] = error
+        try:
             while taken in finished:
                 (consume or results.insert)(taken, finished.pop(taken))
                 taken += 1
-            update(taken + len(finished))
-            if taken in errors:
-                raise errors[taken]
-            if errors:
-                return
+        except Exception as error:
+            errors[taken] = error
+        update(taken + len(finished))
+        idle.append(hand)
 
-    # Rank 0 hands out work only between tasks of its own, so each other rank holds a spare one.
-    hands = [*list(crew)[1:], crew[0], *list(crew)[1:]]
     meter = chares.progress(title, len(tasks)) if title and tasks else nullcontext(lambda _: None)
     with meter as update:
-        await chares.gather(*(keep_busy(hand, update) for hand in hands))
+        for number in range(len(tasks)):
+            await chares.until(lambda: idle)
+            if errors:
+                break
+            if title and taken:
+                await chares.checkpoint(every_seconds=math.inf)
+            chares.gather(run(number, idle.popleft(), update))
+        await chares.until(lambda: len(idle) == hands or taken in errors)
+        if errors:
+            raise errors[taken]
     return results
 
 

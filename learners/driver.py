@@ -12,15 +12,16 @@ from pathlib import Path
 import chares
 from chares.learners import preparation
 from chares.learners.crew import Hand, recipes, share_out, working_on
-from chares.learners.data.store import copy_file
+from chares.learners.data.store import copy_file, write_json
 from chares.learners.fitting import Fitting, finish_training, finish_validation, unfinished
 from chares.learners.metrics.confusion import Scores
 from chares.learners.preparation import Prepared, note
 from chares.learners.report import CrossValidation, Report, Training, count
-from chares.learners.spec.plan import Plan, compile_plan, model_path
+from chares.learners.spec.plan import Plan, compile_plan, model_path, report_path
 from chares.learners.spec.recipe import Recipe
 
-_CHECKPOINT_SECONDS = 30
+# The fits are saved this often, unless that would take more than this share of the time.
+_CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 10, 0.02
 _MOST_PASSES = 10_000
 # Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
 _STATE_VERSION = "learners 1"
@@ -47,6 +48,7 @@ class Driver(chares.Chare):
         # Only now, so that a fault anywhere leaves every previous model as it was.
         for plan in plans:
             copy_file(plan.train.folder / "model", model_path(directory, plan.name))
+            write_json(report_path(directory, plan.name), dataclasses.asdict(reports[plan.name]))
             plan.remove_outdated()
         shutil.rmtree(spool, ignore_errors=True)
         return reports
@@ -72,7 +74,7 @@ class Driver(chares.Chare):
     async def _fit(self, plan: Plan, prepared: Prepared) -> None:
         recipe, fitting = plan.recipe, self.fittings.get(plan.name)
         if fitting and not fitting.serves(plan):
-            await fitting.fits.discard()
+            await self.fittings.pop(plan.name).fits.discard()
             fitting = None
         wanted = recipe.shards or recipe.parallel.default_shards(
             prepared.shape, chares.rank_count()
@@ -81,12 +83,14 @@ class Driver(chares.Chare):
         most_passes = recipe.epochs or _MOST_PASSES
 
         with chares.progress("train", 1) as update:
-            began = time.perf_counter()
+            began, interval = time.perf_counter(), float(_CHECKPOINT_SECONDS)
             fitting = self.fittings[plan.name] = fitting or Fitting.start(plan, prepared, shards)
             while not fitting.is_done():
                 fitting.standings = await fitting.fits.step(most_passes)
                 update(*fitting.progress())
-                await chares.checkpoint(every_seconds=_CHECKPOINT_SECONDS)
+                before = time.perf_counter()
+                await chares.checkpoint(every_seconds=interval)
+                interval = max(interval, (time.perf_counter() - before) / _CHECKPOINT_SHARE)
             if plan.train.result() is None:
                 await finish_training(plan, prepared, fitting, began)
         if plan.validate and plan.validate.result() is None:

@@ -43,6 +43,15 @@ class Report:
     cv: CrossValidation | None
     test: Scores | None
 
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Report":
+        parts: dict[str, Any] = {
+            "training": Training(**fields["training"]),
+            "cv": fields["cv"] and CrossValidation(**fields["cv"]),
+            "test": fields["test"] and Scores.from_json(fields["test"]),
+        }
+        return Report(**fields | parts)
+
     def __str__(self) -> str:
         training = self.training
         outcome = "within" if training.converged else "STOPPED SHORT, and only known to be within"

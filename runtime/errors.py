@@ -13,6 +13,15 @@ class InputError(ValueError):
     exit_status = 2
 
 
+class Stopped(SystemExit):
+    """The job stopped at a checkpoint, and running it again resumes it. Python exits with 75."""
+
+    STATUS = 75
+    TO_RESIZE = "stopped to change the rank count"
+
+    reason: str | None = None
+
+
 class DeadlockError(RuntimeError):
     """Nothing is running or on its way, and some coroutine still waits."""
 
@@ -25,6 +34,13 @@ class Failure(Parcel):
     """An encoded exception."""
 
     __slots__ = ()
+
+
+def unseen(host: str, directory: object) -> InputError:
+    return InputError(
+        f"the host {host} cannot see {directory}; choose a directory on a shared file system "
+        "with --dir"
+    )
 
 
 def destroyed(label: str, method: str) -> ReferenceError:

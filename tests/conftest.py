@@ -1,8 +1,10 @@
 import itertools
+import json
 import os
 import subprocess
 import sys
 import textwrap
+import time
 import uuid
 from pathlib import Path
 
@@ -12,7 +14,9 @@ import pytest
 
 from chares.runtime.job import rank
 from chares.runtime.job.conductor import Program
-from chares.runtime.job.launch import find_mpiexec
+from chares.runtime.job.installation import chosen_mpi
+
+OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -28,8 +32,10 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def run_directory(tmp_path, monkeypatch):
     """Keeps the jobs that tests run in this process out of the source tree."""
-    for name in ("RANKS", "CHECKPOINT_EVERY", "BALANCE_EVERY", "START", "ISA", "TERMINAL"):
-        monkeypatch.delenv(f"CHARES_{name}", raising=False)
+    kept = ("CHARES_DATA", "CHARES_SEEDS", "CHARES_MPI")
+    for name in list(os.environ):
+        if name.startswith(("CHARES_", "SLURM_")) and name not in kept:
+            monkeypatch.delenv(name)
     monkeypatch.setenv("CHARES_DIR", str(tmp_path / "run"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "run"
@@ -73,17 +79,17 @@ class Shell:
     """Runs commands in a test's folder. A tag in the environment finds all that they start."""
 
     def __init__(self, folder):
-        self.folder, self.tag = folder, uuid.uuid4().hex
+        self.folder, self.tag, self.jobs = folder, uuid.uuid4().hex, []
 
     def start(self, line, *, stdin=subprocess.DEVNULL, cwd=None, **variables):
         words = {
             "chares": [sys.executable, "-P", "-m", "chares"],
             "python": [sys.executable],
-            "mpirun": [find_mpiexec()],
+            "mpirun": [chosen_mpi().launcher, *OPEN_MPI_FLAGS * chosen_mpi().is_open_mpi],
         }
         command = [part for word in line.split() for part in words.get(word, [word])]
         environment = {name: value for name, value in os.environ.items() if name != "CHARES_DIR"}
-        return subprocess.Popen(
+        job = subprocess.Popen(
             command,
             cwd=cwd or self.folder,
             env=environment | variables | {"TEST_TAG": self.tag},
@@ -92,21 +98,40 @@ class Shell:
             stderr=subprocess.PIPE,
             text=True,
         )
+        self.jobs.append(job)
+        return job
 
     def __call__(self, line, *, status=0, feed="", **options):
         process = self.start(line, stdin=subprocess.PIPE, **options)
-        out, err = process.communicate(feed, timeout=90)
-        assert process.returncode == status, out + err
-        self.expect_none_left()
-        return subprocess.CompletedProcess(line, status, out, err)
+        return self.finish(process, status, feed)
+
+    def finish(self, job, status=0, feed=None):
+        out, err = job.communicate(feed, timeout=90)
+        assert job.returncode == status, out + err
+        if all(each.poll() is not None for each in self.jobs):
+            self.expect_none_left()
+        return subprocess.CompletedProcess(job.args, status, out, err)
+
+    def wait_for(self, job, name, condition=lambda status: status["progress"].get("steps")):
+        """The status of the run `name`, once it is running and meets the condition."""
+        path, deadline = self.folder / ".chares" / name / "status.json", time.monotonic() + 60
+        while time.monotonic() < deadline:
+            assert job.poll() is None, job.communicate()
+            status = json.loads(path.read_bytes()) if path.exists() else {"state": None}
+            if status["state"] == "running" and condition(status):
+                return status
+            time.sleep(0.01)
+        raise TimeoutError(status)
 
     def processes(self):
         everything = psutil.process_iter(["environ"])
         return [p for p in everything if (p.info["environ"] or {}).get("TEST_TAG") == self.tag]
 
     def expect_none_left(self):
-        psutil.wait_procs(self.processes(), timeout=10)
-        assert not self.processes()
+        deadline = time.monotonic() + 10
+        while self.processes():
+            assert time.monotonic() < deadline, self.processes()
+            time.sleep(0.02)
 
 
 @pytest.fixture

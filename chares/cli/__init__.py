@@ -1,6 +1,7 @@
 """The `chares` command: the global flags, and the choice of subcommand."""
 
 import argparse
+import dataclasses
 import importlib
 import io
 import os
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from chares.runtime.job import ending
-from chares.runtime.job.settings import Settings, parse_ranks, parse_seconds
+from chares.runtime.job.settings import Settings, parse_ranks, parse_seconds, parse_timeout
 
 # Each module has `main(arguments)`, and is imported only when its command is used.
 _COMMANDS = {
@@ -18,6 +19,10 @@ _COMMANDS = {
     "plan": ("chares.learners.commands.plan", "show a spec's stages and chares"),
     "eval": ("chares.learners.commands.evaluate", "score a trained spec on labelled data"),
     "predict": ("chares.learners.commands.predict", "apply a trained spec to new data"),
+    "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),
+    "stop": ("chares.cli.stop", "ask a running job to save and exit"),
+    "resize": ("chares.cli.resize", "ask a running job to go on with N ranks"),
+    "doctor": ("chares.cli.doctor", "say which MPI and kernels are in use, and try a job"),
 }
 
 
@@ -25,9 +30,7 @@ def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
     options = _parser().parse_args()
-    Settings(
-        options.ranks, options.dir, options.checkpoint_every, options.start, options.balance_every
-    ).export()
+    Settings(*(getattr(options, field.name) for field in dataclasses.fields(Settings))).export()
     try:
         importlib.import_module(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
@@ -48,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument(
-        "-n", "--ranks", type=_explained(parse_ranks), help="default: one for each usable core"
+        "-n", "--ranks", type=explained(parse_ranks), help="default: one for each usable core"
     )
     parser.add_argument(
         "--dir",
@@ -57,15 +60,35 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument(
         "--checkpoint-every",
-        type=_explained(parse_seconds),
+        type=explained(parse_seconds),
         metavar="SECONDS",
         help="overrides the program's interval; 0 saves at every chance",
     )
     parser.add_argument(
         "--balance-every",
-        type=_explained(parse_seconds),
+        type=explained(parse_seconds),
         metavar="SECONDS",
         help="move chares by their measured load this often",
+    )
+    parser.add_argument(
+        "--time-limit",
+        type=explained(parse_seconds),
+        metavar="SECONDS",
+        help="save and exit within this time; default: the end of the Slurm job; 0 for none",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=explained(parse_timeout),
+        metavar="SECONDS",
+        help="take a rank for dead once it has been frozen this long; default: 60",
+    )
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "--hosts", metavar="HOST[:SLOTS],…", help="default: the Slurm job's, or else this one"
+    )
+    where.add_argument("--hostfile", type=Path, metavar="FILE", help="a host on each line")
+    parser.add_argument(
+        "--mpi", metavar="MPIEXEC", help="the launcher of a site's own MPI, by name or path"
     )
     start = parser.add_mutually_exclusive_group()
     for name, effect in [
@@ -78,7 +101,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _explained(parse: Callable[[str], float]) -> Callable[[str], float]:
+def explained(parse: Callable[[str], float]) -> Callable[[str], float]:
     """argparse replaces the message of a ValueError with one of its own."""
 
     def convert(text: str) -> float:

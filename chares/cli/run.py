@@ -15,7 +15,7 @@ def main(arguments: list[str]) -> None:
     program = parser.parse_args(arguments[:1]).program
     if not program.is_file():
         raise chares.InputError(f"{program}: no such file")
-    chares.launch()
+    chares.launch(directory=chares.directory(program))
     sys.argv = arguments
     sys.path.insert(0, str(program.absolute().parent))
     runpy.run_path(str(program.absolute()), run_name="__main__")

@@ -18,7 +18,7 @@ def main(arguments: list[str]) -> None:
     source = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
     if source is None:
         raise chares.InputError(f"{classifier.name} has no test=; name the data after the spec")
-    launch_for([source])
+    launch_for([source], spec.directory, resumable=False)
     with prints_aside():
         scores = applying.evaluate(recipe, model, source, spec.directory)
     show(options.json, dataclasses.asdict(scores), str(scores))

@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> None:
             else:
                 print("\t".join(map(printable, fields.values())), file=results)
 
-    launch_for([source])
+    launch_for([source], spec.directory, resumable=False)
     with prints_aside():
         applying.predict(recipe, model, source, spec.directory, emit)
 

@@ -4,8 +4,6 @@ import argparse
 import contextlib
 import json
 import sys
-import traceback
-import types
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from typing import NoReturn
 import chares
 from chares.learners.data.source import Source
 from chares.learners.spec.classifier import Classifier
+from chares.learners.spec.importing import Import, import_spec
 from chares.learners.spec.recipe import Recipe
 
 # Below this much input, starting MPI costs more than it saves.
@@ -54,7 +53,12 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
 
 
 def load_spec(path: Path, name: str | None) -> Spec:
-    found = {id(value): value for value in vars(_import(path)).values()}.values()
+    with prints_aside():
+        module = import_spec(path, course := Import())
+    if course.halted_at and chares.rank() == 0:
+        skipped = "train() and the lines after it are skipped when a spec is imported"
+        print(f"{path.name}, line {course.halted_at}: {skipped}", file=sys.stderr)
+    found = {id(value): value for value in vars(module).values()}.values()
     classifiers: dict[str, Classifier] = {}
     for value in found:
         # A list or a dict of classifiers counts, so that a spec can declare them in a loop.
@@ -77,10 +81,12 @@ def load_spec(path: Path, name: str | None) -> Spec:
     return Spec(directory, {each: classifiers[each] for each in homes if homes[each] == directory})
 
 
-def launch_for(sources: Iterable[Source | None]) -> None:
+def launch_for(sources: Iterable[Source | None], directory: Path, *, resumable: bool) -> None:
     """Without `-n`, takes the usable cores, unless the input is small."""
-    size = sum(source.size() for source in sources if source)
-    chares.launch(1 if size < _SMALL_BYTES else None)
+    given = [source for source in sources if source]
+    ranks = 1 if sum(source.size() for source in given) < _SMALL_BYTES else None
+    resumable &= all(source.can_be_reread() for source in given)
+    chares.launch(ranks, directory=directory, resumable=resumable)
 
 
 def prints_aside() -> contextlib.AbstractContextManager[object]:
@@ -91,26 +97,3 @@ def prints_aside() -> contextlib.AbstractContextManager[object]:
 def show(as_json: bool, figures: object, text: str) -> None:
     if chares.rank() == 0:
         print(json.dumps(figures, indent=2) if as_json else text)
-
-
-def _import(path: Path) -> types.ModuleType:
-    """Not through the bytecode cache, which misses an edit made within the same second."""
-    if not path.is_file():
-        raise chares.InputError(f"{path}: no such file")
-    if path.suffix != ".py":
-        raise chares.InputError(f"{path}: expected a spec, which is a Python file ending in .py")
-    path = path.absolute()
-    module = types.ModuleType(f"{path.stem}_spec" if path.stem in sys.modules else path.stem)
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    sys.path.insert(0, str(path.parent))
-    try:
-        with prints_aside():
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    except (TypeError, chares.InputError) as error:
-        frames = list(traceback.walk_tb(error.__traceback__))
-        if not frames[-1][0].f_globals.get("__name__", "").startswith("chares.learners."):
-            raise
-        line = [line for frame, line in frames if frame.f_globals is vars(module)][-1]
-        raise chares.InputError(f"{path.name}, line {line}: {error}") from None
-    return module

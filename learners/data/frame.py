@@ -46,6 +46,9 @@ class Frame(Source):
     def __str__(self) -> str:
         return "the DataFrame"
 
+    def definition(self) -> str:
+        return self.fingerprint(Path())
+
     def size(self) -> int:
         return int(self._frame.memory_usage(deep=True).sum())
 

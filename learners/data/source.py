@@ -61,6 +61,14 @@ class Source(ABC):
         """The same source, looking for a relative path in the spec's folder first."""
         return self
 
+    def definition(self) -> str:
+        """The same in any process that declares this source. It reads no file."""
+        return repr(self)
+
+    def can_be_reread(self) -> bool:
+        """By a job that has been restarted. The supervisor repeats standard input."""
+        return True
+
 
 @dataclass(frozen=True)
 class PathSource(Source):
@@ -148,6 +156,9 @@ class TextSource(PathSource):
 
     def size(self) -> int:
         return sum(unpacked_size(path) for path in self._paths().values())
+
+    def can_be_reread(self) -> bool:
+        return all(path.is_file() or path == Path("/dev/stdin") for path in self._paths().values())
 
     def fingerprint(self, spool: Path) -> str:
         files = [digest_of(_seekable(path, spool)) for path in self._paths().values()]

@@ -1,6 +1,7 @@
 """`learn`, and the classifier that it declares."""
 
 import itertools
+import json
 import os
 import re
 import sys
@@ -16,15 +17,18 @@ from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.libsvm import INDICES, Libsvm
 from chares.learners.data.row import Row
 from chares.learners.data.source import Source
+from chares.learners.data.store import read_json
 from chares.learners.linear.model import LinearModel
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.report import Report
+from chares.learners.spec import importing
 from chares.learners.spec.features import Feature, checked, column
-from chares.learners.spec.plan import model_path
+from chares.learners.spec.plan import model_path, report_path
 from chares.learners.spec.recipe import Recipe, checked_instance, checked_source, named_features
 from chares.native.arrays import Rows
 
 _BATCH = 2048
+MOVE_IT = "move the features and learn(…) into a file of their own"
 
 
 def learn(
@@ -85,6 +89,8 @@ class Classifier:
     def __init__(self, recipe: Recipe, name: str | None, home: dict[str, Any], file: Path) -> None:
         self._recipe, self._name, self._home, self._file = recipe, name, home, file
         self._model: LinearModel | None = None
+        if importing.current is not None:
+            importing.current.declared.append(self)
 
     @property
     def name(self) -> str:
@@ -103,10 +109,20 @@ class Classifier:
     def __repr__(self) -> str:
         return f"<classifier {self.name}>"
 
-    def train(self) -> Report:
-        """Builds what is out of date: in this process, or on every rank under `mpirun`."""
+    def train(self, ranks: int | None = None) -> Report:
+        """Builds what is out of date: as a supervised job of so many `ranks`, or else in this
+        process. Under `mpirun`, it builds on the ranks that are already running."""
         directory = chares.directory(self._file)
-        report = driver.build({self.name: self._recipe}, directory)[self.name]
+        stored = report_path(directory, self.name)
+        if importing.current is not None:
+            if not (importing.current.goes_past(self) and stored.is_file()):
+                raise importing.Halt
+            report = Report.from_json(read_json(stored))
+        elif ranks is None or chares.rank_count() > 1:
+            report = driver.build({self.name: self._recipe}, directory)[self.name]
+        else:
+            self._delegate(ranks, directory)
+            report = Report.from_json(read_json(stored))
         self._model = LinearModel.load(model_path(directory, self.name))
         return report
 
@@ -142,6 +158,26 @@ class Classifier:
         self._recipe.check_signature(model.signature, Path(path))
         self._model = model
         return self
+
+    def _delegate(self, ranks: int, directory: Path) -> None:
+        if self._file.suffix != ".py" or not self._file.is_file():
+            raise chares.InputError(
+                f"the ranks cannot import {self.name}, which was declared in a notebook or at a "
+                f"prompt; {MOVE_IT} and import it from there, or call train() without ranks="
+            )
+        request = {
+            "file": str(self._file),
+            "package": self._home.get("__package__"),
+            "name": self.name,
+            "definition": self._recipe.definition(),
+            "directory": str(directory),
+            "argv": sys.argv,
+            "path": list(map(str, sys.path)),
+        }
+        command = ["-P", "-m", "chares.learners.commands.delegated", json.dumps(request)]
+        sources = self._recipe.data, self._recipe.test
+        resumable = all(source.can_be_reread() for source in sources if source)
+        chares.supervise(command, ranks, directory=directory, resumable=resumable)
 
     def _trained(self) -> LinearModel:
         # Threads that get here together each load an equal model, which is harmless.

@@ -89,6 +89,10 @@ def model_path(directory: Path, name: str) -> Path:
     return directory / "models" / f"{name}.model"
 
 
+def report_path(directory: Path, name: str) -> Path:
+    return directory / "models" / f"{name}.json"
+
+
 def compile_plan(name: str, recipe: Recipe, directory: Path, spool: Path) -> Plan:
     def stage(kind: str, *ingredients: dict[str, str]) -> Stage:
         merged = {name: value for each in ingredients for name, value in each.items()}

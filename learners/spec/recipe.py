@@ -52,6 +52,13 @@ class Recipe:
                 raise InputError(f"{name}= takes a whole number {span}, not {value!r}")
             object.__setattr__(self, name, int(value))
 
+    def definition(self) -> str:
+        """A digest by which another process knows this recipe. It reads no file."""
+        sources = [source and source.definition() for source in (self.data, self.test)]
+        settings = [repr(value) for value in vars(self).values() if isinstance(value, int | None)]
+        parts = repr(self.learner), repr(self.parallel), self.label, self.features
+        return digest([sources, settings, *parts])
+
     def signature(self) -> dict[str, Any]:
         """What a model remembers of its features, to notice being used with others."""
         code = {name: digest(feature, code_only=True) for name, feature in self.features.items()}

@@ -7,6 +7,7 @@ a manifest, and renames the folder: until that rename, the previous checkpoint i
 import json
 import os
 import shutil
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -23,6 +24,7 @@ from chares.runtime.job.directory import discard
 from chares.runtime.job.identity import Identity
 
 FORMAT_VERSION = 1
+_KEPT = 2
 
 # A rank reads each chunk that holds any of its chares, so chunks are kept small.
 _CHUNK_BYTES = 1 << 20
@@ -44,46 +46,65 @@ class Chunk:
 
 @dataclass(frozen=True)
 class Manifest:
+    main: str  # the name of its class
+    earlier_jobs: int  # that the program had finished in this directory
     identity: Identity
     next_id: int
     chunks: list[Chunk]
 
+    def digest(self) -> str:
+        """Equal for two checkpoints of one state."""
+        checksums = sorted(chunk.checksum for chunk in self.chunks)
+        return xxhash.xxh3_64_hexdigest("".join(checksums).encode())
 
-def damaged(path: Path, reason: str) -> InputError:
-    return InputError(
-        f"the checkpoint file {path} is damaged ({reason}); start again with chares --fresh"
-    )
+
+class DamageError(InputError):
+    pass
+
+
+def damaged(path: Path, reason: str) -> DamageError:
+    return DamageError(f"the checkpoint file {path} is damaged ({reason})")
 
 
 class Checkpoints:
-    """The numbered checkpoints in a run's directory. Only rank 0 uses this."""
+    """The numbered checkpoints in a run's directory. Only rank 0 writes them."""
 
     def __init__(self, directory: Path) -> None:
         self.root = directory / "checkpoints"
 
-    def current(self) -> Path | None:
+    def newest_first(self) -> list[Path]:
         numbered = [path for path in self.root.glob("*") if path.name.isdecimal()]
-        return max(numbered, key=lambda path: int(path.name), default=None)
+        return sorted(numbered, key=lambda path: -int(path.name))
 
     def begin(self) -> Path:
-        draft = self.root / "draft"
-        shutil.rmtree(draft, ignore_errors=True)
+        """The name is new each time, so a rank that was taken for dead cannot write into it."""
+        self.drop_drafts()
+        draft = self.root / f"draft-{uuid.uuid4().hex[:8]}"
         draft.mkdir(parents=True)
         return draft
 
-    def commit(self, draft: Path, manifest: Manifest) -> None:
+    def drop_drafts(self) -> None:
+        for draft in self.root.glob("draft*"):
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def commit(self, draft: Path, manifest: Manifest) -> Path:
         body = json.dumps({"version": FORMAT_VERSION, **asdict(manifest)})
         with (draft / "manifest").open("w", encoding="ascii") as file:
             file.write(f"{body}\n{xxhash.xxh3_64_hexdigest(body.encode())}\n")
             file.flush()
             os.fsync(file.fileno())
         _sync_folder(draft)
-        previous = self.current()
-        final = self.root / str(int(previous.name) + 1 if previous else 1)
-        draft.rename(final)
+        numbers = (path.name.removeprefix("damaged-") for path in self.root.iterdir())
+        last = max((int(number) for number in numbers if number.isdecimal()), default=0)
+        final = draft.rename(self.root / str(last + 1))
         _sync_folder(self.root)
-        for stale in set(self.root.iterdir()) - {final}:
-            shutil.rmtree(stale)
+        for stale in self.newest_first()[_KEPT:]:
+            shutil.rmtree(stale.rename(self.root / f"draft-was-{stale.name}"))
+        return final
+
+    def set_aside(self, folder: Path) -> None:
+        """It is kept until the job ends, in case the fault was the file system's, and passes."""
+        folder.rename(folder.with_name(f"damaged-{folder.name}"))
 
     def discard(self) -> None:
         discard(self.root)
@@ -103,7 +124,9 @@ def read_manifest(folder: Path) -> Manifest:
             f"{FORMAT_VERSION}; upgrade chares, or start again with chares --fresh"
         )
     chunks = [Chunk(**chunk) for chunk in fields["chunks"]]
-    return Manifest(fields["identity"], fields["next_id"], chunks)
+    return Manifest(
+        fields["main"], fields["earlier_jobs"], fields["identity"], fields["next_id"], chunks
+    )
 
 
 def write_part(

@@ -1,19 +1,24 @@
 """The course of a job, as rank 0 leads it: start or restore, run `main`, checkpoint, finish."""
 
+import os
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from chares.runtime.balancers import Balancer, refine
-from chares.runtime.errors import DeadlockError, InputError
+from chares.runtime.errors import DeadlockError, Stopped, capture, unseen
 from chares.runtime.futures import Future
-from chares.runtime.job import identity
-from chares.runtime.job.checkpoint import Checkpoints, Manifest, read_manifest
-from chares.runtime.job.directory import RunDirectory, discard
+from chares.runtime.job import identity, tether
+from chares.runtime.job.board import Board
+from chares.runtime.job.clerk import RESIZE, TIME, Clerk
+from chares.runtime.job.directory import RunDirectory, is_in_use
+from chares.runtime.job.history import DiskFullError, History
 from chares.runtime.job.settings import Settings
 from chares.runtime.names import name_of
 from chares.runtime.placement import MAIN_ID, SINGLE, Family
+from chares.runtime.services import Service
 from chares.runtime.services.archivist import Archivist
 from chares.runtime.services.steward import Steward
 
@@ -28,29 +33,46 @@ class Program:
     version: str | None = None
     balance_every: float | None = None
     balancer: Balancer = refine
+    resumable: bool = True
+
+
+class Porter(Service):
+    """Answers the roll call at the start of a job."""
+
+    ID = -7
+
+    def whereabouts(self) -> dict[str, Any]:
+        host = self.scheduler.post.transport.host
+        return {"rank": self.scheduler.rank, "host": host, "pid": os.getpid()}
+
+    def sees(self, directory: str, token: str) -> bool:
+        status = Board(Path(directory)).status()
+        return status is not None and status.token == token
 
 
 class Conductor:
-    def __init__(self, program: Program, steward: Steward, archivist: Archivist) -> None:
-        self._archivist = archivist
+    def __init__(
+        self, program: Program, steward: Steward, archivist: Archivist, porter: Porter
+    ) -> None:
         self.program, self.steward, self.scheduler = program, steward, steward.scheduler
         self.directory = RunDirectory(program.directory)
+        self.clerk: Clerk | None = None  # a simulated job has none
         self.awaiting_save: Future | None = None
         self.awaiting_end: Future | None = None
         self._main = Family(MAIN_ID, SINGLE, 1, name_of(program.main))
-        self._settings = Settings.read()
-        self._checkpoints = Checkpoints(program.directory)
-        self._identity: identity.Identity = {}
+        self._settings, self._porter = Settings.read(), porter
+        self._history = History(self.directory, archivist, self._main.class_name)
         self._saved_at = self.scheduler.clock()
-        self._owns_checkpoints = False
+
+    def hire_clerk(self) -> Clerk:
+        self.clerk = Clerk(self.directory)
+        return self.clerk
 
     async def conduct(self) -> Any:
         program = self.program
-        if program.version is None:
-            self._identity = identity.identify(program.main, program.arguments)
-        else:
-            self._identity = {"the version": program.version}
-        if not await self._resume():
+        if self.clerk is not None:
+            await self._call_roll(self.clerk)
+        if not (program.resumable and await self._resume()):
             self.scheduler.create(self._main, program.arguments, {})
         result = await self.scheduler.call((self._main, 0, "main"))
 
@@ -60,8 +82,7 @@ class Conductor:
                 break
             await self.report_deadlock()
         await self.steward.ask(None, "raise_unheard")
-        if self._owns_checkpoints:
-            self._checkpoints.discard()
+        self._history.finish()
         return result
 
     async def report_deadlock(self) -> None:
@@ -75,10 +96,55 @@ class Conductor:
         )
 
     async def checkpoint(self, every_seconds: float, timeout: float) -> None:
+        if not self.program.resumable:
+            return
+        self.directory.claim()
+        clerk = self.clerk
         if self._settings.checkpoint_every is not None:
             every_seconds = self._settings.checkpoint_every
-        if self.scheduler.clock() - self._saved_at < every_seconds:
+        request = clerk and clerk.chance()
+        due = self.scheduler.clock() - self._saved_at >= every_seconds
+        if not (due or request or (clerk and clerk.wants_a_save())):
             return
+
+        began, digest = time.time(), None
+        await self._wait_for_quiet(timeout)
+        try:
+            folder, digest = await self._history.save()
+        except DiskFullError as error:
+            if request not in (None, RESIZE):
+                raise
+            print(f"chares: warning: {error}; going on without saving", file=sys.stderr)
+        self._saved_at = self.scheduler.clock()
+        if clerk is not None:
+            clerk.note_save(began, digest)
+            if digest is None and request:
+                clerk.decline_resize()
+            elif request:
+                await self._stop(request, folder)
+
+    async def _call_roll(self, clerk: Clerk) -> None:
+        ranks = clerk.status.ranks = await self._porter.ask(None, "whereabouts")
+        # A lone process with nothing to save, such as a script's, leaves no directory behind.
+        if len(ranks) > 1 or self._settings.dir or tether.orders or is_in_use(self.directory.path):
+            self.directory.claim()
+        if clerk.post() and len({each["host"] for each in ranks}) > 1:
+            path = str(self.directory.path)
+            sights = await self._porter.ask(None, "sees", path, clerk.status.token)
+            for each in (each for each, sees in zip(ranks, sights, strict=True) if not sees):
+                raise unseen(each["host"], path)
+
+    async def _resume(self) -> bool:
+        program = self.program
+        if program.version is None:
+            now = identity.identify(program.main, program.arguments)
+        else:
+            now = {identity.VERSION: program.version}
+        resumed = await self._history.resume(now, self._settings.start)
+        self._saved_at = self.scheduler.clock()
+        return resumed
+
+    async def _wait_for_quiet(self, timeout: float) -> None:
         self.awaiting_save = Future("chares.checkpoint()")
         counts = await self.steward.wait_for_quiet(self.awaiting_save, timeout)
         if counts.suspended > 1:
@@ -87,41 +153,16 @@ class Conductor:
                 "cannot checkpoint while a coroutine other than main is suspended; "
                 f"run long work as bounded calls that main awaits:{waits}"
             )
-        self._claim_checkpoints()
-        draft = self._checkpoints.begin()
-        next_id, chunks = await self._archivist.save_all(draft)
-        self._checkpoints.commit(draft, Manifest(self._identity, next_id, chunks))
-        self._saved_at = self.scheduler.clock()
 
-    async def _resume(self) -> bool:
-        if self._settings.start == "fresh" and self.directory.path.exists():
-            self._claim_checkpoints()
-            self._checkpoints.discard()
-            discard(self.directory.path / "cache")
-        if self._checkpoints.current() is None:
-            return False
-        self._claim_checkpoints()
-        folder = self._checkpoints.current()
-        if folder is None:
-            return False
-        manifest = read_manifest(folder)
-        changed = identity.differences(manifest.identity, self._identity)
-        if changed and self.program.version is not None:
-            self._checkpoints.discard()
-            return False
-        if changed and self._settings.start != "resume":
-            raise InputError(
-                f"{' and '.join(changed)} changed since the checkpoint in {self.directory.path}; "
-                "start again with chares --fresh, or go on anyway with chares --resume "
-                "(under python or mpirun, set CHARES_START to fresh or resume)"
+    async def _stop(self, request: str, folder: Path) -> None:
+        stopped = Stopped(Stopped.STATUS)
+        if request == RESIZE:
+            stopped.reason = Stopped.TO_RESIZE
+        else:
+            print(
+                f"Stopped at checkpoint {folder.name} in {self.directory.path}"
+                f"{', before the time limit' * (request == TIME)}; run the same command to resume",
+                file=sys.stderr,
             )
-        await self._archivist.restore_all(folder, manifest)
-        print(
-            f"Resuming from checkpoint {folder.name} in {self.program.directory}", file=sys.stderr
-        )
-        self._saved_at = self.scheduler.clock()
-        return True
-
-    def _claim_checkpoints(self) -> None:
-        self.directory.claim()
-        self._owns_checkpoints = True
+        self.scheduler.on_fatal(capture(stopped, "chares.checkpoint()"))
+        await Future("the end of the job")

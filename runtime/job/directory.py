@@ -1,23 +1,28 @@
 """The run's directory: where it is, and the lock that keeps it to one job."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chares.runtime.errors import InputError
+from chares.runtime.job import tether
+from chares.runtime.job.board import Board
 from chares.runtime.job.settings import Settings
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
 # The ranks of a job that was just killed may take a moment to follow their launcher.
-_LOCK_SECONDS = 5
+_LOCK_SECONDS = 2
 
 # Jobs delete things in these folders, so they must be ours: the marker says that they are.
-_MARKER = ".chares-run"
-_MANAGED = ("cache", "checkpoints", "discarded", "models", "spool")
+_MARKER, _LOCK = ".chares-run", ".chares-lock"
+_MANAGED = ("cache", "checkpoints", "discarded", "models", "spool", "status.json")
 
 
 def directory_for(program: str | os.PathLike[str] | None) -> Path:
@@ -36,16 +41,51 @@ def discard(folder: Path) -> None:
         shutil.rmtree(folder.rename(discarded))
 
 
+def is_in_use(path: Path) -> bool:
+    try:
+        with (path / _LOCK).open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
 class RunDirectory:
-    """Made and locked on first use, so that a program which saves nothing leaves nothing."""
+    """The kernel holds the lock, and drops it however its process ends."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.is_claimed = path, False
+        supervised = tether.steering_directory()
+        self.is_supervised = supervised is not None and supervised.resolve() == path.resolve()
         self._lock: BaseFileLock | None = None
 
     def claim(self) -> None:
+        if not self.is_claimed and not self.is_supervised:
+            with self.explained():
+                self._lock = self._acquire()
+                Board(self.path).clear()
+                for stale in self.path.glob(".chares-supervisor-*"):
+                    shutil.rmtree(stale, ignore_errors=True)
+        self.is_claimed = True
+
+    def release(self) -> None:
+        self.is_claimed = False
         if self._lock is not None:
-            return
+            self._lock.release()
+
+    @contextlib.contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise InputError(
+                f"cannot use {self.path} as the run's directory ({error.strerror}); "
+                "choose another with --dir"
+            ) from None
+
+    def _acquire(self) -> "BaseFileLock":
         from filelock import FileLock, Timeout
 
         in_the_way = [name for name in _MANAGED if (self.path / name).exists()]
@@ -54,22 +94,14 @@ class RunDirectory:
                 f"{self.path / in_the_way[0]} was not made by chares, and a job would overwrite "
                 "it; choose another directory with --dir"
             )
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self.path / _MARKER).touch()
+        lock = FileLock(self.path / _LOCK)
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            (self.path / _MARKER).touch()
-            lock = FileLock(self.path / ".chares-lock")
             lock.acquire(timeout=_LOCK_SECONDS)
         except Timeout:
             raise InputError(
-                f"{self.path} is in use by another job; wait for it, or choose another with --dir"
+                f"{self.path} is in use by another job; wait for it, end it with chares stop, "
+                "or choose another directory with --dir"
             ) from None
-        except OSError as error:
-            raise InputError(
-                f"cannot use {self.path} as the run's directory ({error.strerror}); "
-                "choose another with --dir"
-            ) from None
-        self._lock = lock
-
-    def release(self) -> None:
-        if self._lock is not None:
-            self._lock.release()
+        return lock

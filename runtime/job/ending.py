@@ -1,31 +1,34 @@
 """How a process that failed says so: once for the whole job, and without leaving ranks behind."""
 
 import contextlib
+import os
 import sys
 import time
 import traceback
-from collections.abc import Callable
 from types import TracebackType
+from typing import NoReturn
 
-from chares.runtime.errors import InputError
-from chares.runtime.job.launch import launched_as, open_transport
+from chares.runtime.errors import InputError, Stopped
+from chares.runtime.job import launch, tether
+
+_LONGEST_SUMMARY = 500
 
 # The exception that every rank has raised, and whether this is the rank to print it.
 _agreed: BaseException | None = None
 _speaks = True
-# Set once MPI has started. From then on, a rank that left on its own would hang the others.
-_abort: Callable[[int], None] | None = None
 
 
 def agree_on(error: BaseException, *, speaks: bool) -> None:
     global _agreed, _speaks
     _agreed, _speaks = error, speaks
+    is_script = not (hasattr(sys, "ps1") or sys.flags.inspect)
+    if isinstance(error, InputError) and is_script and sys.excepthook is sys.__excepthook__:
+        guard()
+    tether.say(status=status_of(error), error=summary(error))
 
 
-def guard(abort: Callable[[int], None]) -> None:
-    """Takes over uncaught exceptions, in a process that is one rank of several."""
-    global _abort
-    _abort = abort
+def guard() -> None:
+    """Takes over uncaught exceptions."""
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         sys.exit(conclude(error))
@@ -33,23 +36,38 @@ def guard(abort: Callable[[int], None]) -> None:
     sys.excepthook = hook
 
 
+def abort(status: int) -> NoReturn:
+    """Ends every rank now."""
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+    if tether.orders:
+        tether.say(ended="for all")
+    elif launch.joined is not None:
+        launch.joined.abort(status)
+    os._exit(status)
+
+
 def conclude(error: BaseException) -> int:
     """Deals with an exception that reached the top of the program. Returns the exit status."""
     if error is _agreed:
-        return report(error) if _speaks else _status(error)
-    rank, ranks = launched_as() or (0, 1)
+        return report(error) if _speaks else status_of(error)
+    rank, ranks = launch.launched_as() or (0, 1)
     if ranks == 1 or isinstance(error, KeyboardInterrupt):
         return report(error)
-    # Only MPI can end the other ranks, so it is started if it has not been. Most likely they have
-    # all met this error, and rank 0 ends them before they repeat its message.
-    status = report(error) if rank == 0 else _status(error)
-    with contextlib.suppress(InputError):
-        abort = _abort or open_transport().abort
-        if rank != 0:
-            time.sleep(3 + rank / 4)
-            report(error)
-        abort(status)
-    return status
+    # Most likely all have met this error, and rank 0 ends them before they repeat its message.
+    if rank == 0:
+        report(error)
+    if not tether.orders and launch.joined is None:
+        # Only MPI can end the other ranks, so it is started.
+        try:
+            launch.open_transport()
+        except InputError:
+            time.sleep(1 if rank else 0)  # or the launcher would kill rank 0 before it has spoken
+            return status_of(error)
+    if rank != 0:
+        time.sleep(3 + rank / 4)
+        report(error)
+    abort(status_of(error))
 
 
 def report(error: BaseException) -> int:
@@ -62,12 +80,24 @@ def report(error: BaseException) -> int:
         traceback.print_exception(error)
     sys.stdout.flush()
     sys.stderr.flush()
-    return _status(error)
+    tether.say(status=status_of(error), error=summary(error))
+    return status_of(error)
 
 
-def _status(error: BaseException) -> int:
+def summary(error: BaseException) -> str | None:
+    if isinstance(error, SystemExit | KeyboardInterrupt):
+        return error.reason if isinstance(error, Stopped) else None
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return f"{kind}{error}"[:_LONGEST_SUMMARY]
+
+
+def status_of(error: BaseException) -> int:
     if isinstance(error, SystemExit) and not isinstance(error.code, str):
         return error.code or 0
     if isinstance(error, KeyboardInterrupt):
         return 130
     return error.exit_status if isinstance(error, InputError) else 1
+
+
+if tether.orders:
+    guard()

@@ -10,6 +10,7 @@ import xxhash
 from chares.runtime.codec import encode
 
 Identity = dict[str, str]
+ARGUMENTS, VERSION = "the arguments", "the version"
 
 
 def identify(main: type, arguments: tuple[object, ...]) -> Identity:
@@ -18,7 +19,7 @@ def identify(main: type, arguments: tuple[object, ...]) -> Identity:
     digest = xxhash.xxh3_64(parcel.data)
     for buffer in parcel.buffers:
         digest.update(buffer.data)
-    identity = {"the arguments": digest.hexdigest()}
+    identity = {ARGUMENTS: digest.hexdigest()}
 
     home = getattr(sys.modules.get(main.__module__), "__file__", None)
     if home is None:

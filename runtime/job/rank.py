@@ -9,7 +9,8 @@ from chares.runtime.buffers import drop_spares
 from chares.runtime.errors import Failure, capture, rebuild
 from chares.runtime.futures import Future
 from chares.runtime.job import ending
-from chares.runtime.job.conductor import Conductor, Program
+from chares.runtime.job.board import state_after
+from chares.runtime.job.conductor import Conductor, Porter, Program
 from chares.runtime.job.metronome import Metronome
 from chares.runtime.job.settings import Settings
 from chares.runtime.job.watchman import ECHO, WAVE, Watchman
@@ -48,9 +49,9 @@ class Rank:
         self.pauser = Pauser(self.scheduler)
         self.mover = Mover(self.scheduler, self.pauser)
         self.leveller = Leveller(self.scheduler, self.pauser, self.mover)
-        archivist = Archivist(self.scheduler, self.sharer)
+        archivist, porter = Archivist(self.scheduler, self.sharer), Porter(self.scheduler)
         leads = transport.rank == 0
-        self.conductor = Conductor(program, self.steward, archivist) if leads else None
+        self.conductor = Conductor(program, self.steward, archivist, porter) if leads else None
         self._watchman = Watchman(self.steward, self.pauser, self.conductor)
         self._metronome: Metronome | None = None
         self._failure: Failure | None = None
@@ -82,19 +83,22 @@ class Rank:
         together = self._give_up_at == math.inf and self.transport.close(
             self.transport.clock() + _GRACE_SECONDS if failed else math.inf
         )
+        error = rebuild(self._outcome) if isinstance(self._outcome, Failure) else None
         if self.conductor is not None:
+            if clerk := self.conductor.clerk:
+                state = state_after(ending.status_of(error) if error else 0)
+                clerk.sign_off(state, ending.summary(error) if error else None)
             self.conductor.directory.release()
         self._close_coroutines()
         self.sharer.memory.clear()
         drop_spares()
-        if not isinstance(self._outcome, Failure):
+        if error is None:
             return unpack_result(self._outcome)
-        error = rebuild(self._outcome)
         if not together:
             # Rank 0 speaks for the job, unless it is the one that is too busy to.
             if self._give_up_at == math.inf and self.transport.rank != 0:
                 time.sleep(_GRACE_SECONDS + self.transport.rank / 4)
-            self.transport.abort(ending.report(error) or 1)
+            ending.abort(ending.report(error) or 1)
         ending.agree_on(error, speaks=self.transport.rank == 0)
         raise error
 

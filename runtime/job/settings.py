@@ -10,16 +10,26 @@ from chares.runtime.errors import InputError
 
 T = TypeVar("T")
 
+MOST_RANKS = 65_536
+
 
 def parse_ranks(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise ValueError(f"expected a whole number of at least 1, found {text!r}")
+    if not text.isdecimal() or len(text) > 9 or not 1 <= int(text) <= MOST_RANKS:
+        raise ValueError(
+            f"expected a whole number of at least 1 and at most {MOST_RANKS:,}, found {text!r}"
+        )
     return int(text)
 
 
 def parse_seconds(text: str) -> float:
     if not text.replace(".", "", 1).isdecimal():
         raise ValueError(f"expected a number of seconds, such as 0 or 2.5, found {text!r}")
+    return float(text)
+
+
+def parse_timeout(text: str) -> float:
+    if parse_seconds(text) < 1:
+        raise ValueError(f"expected at least 1 second, found {text!r}")
     return float(text)
 
 
@@ -36,6 +46,11 @@ class Settings:
     checkpoint_every: float | None = None
     start: str | None = None
     balance_every: float | None = None
+    time_limit: float | None = None
+    timeout: float | None = None
+    hosts: str | None = None
+    hostfile: Path | None = None
+    mpi: str | None = None
 
     @staticmethod
     def read() -> "Settings":
@@ -45,6 +60,11 @@ class Settings:
             _variable("CHARES_CHECKPOINT_EVERY", parse_seconds),
             _variable("CHARES_START", _parse_start),
             _variable("CHARES_BALANCE_EVERY", parse_seconds),
+            _variable("CHARES_TIME_LIMIT", parse_seconds),
+            _variable("CHARES_TIMEOUT", parse_timeout),
+            _variable("CHARES_HOSTS", str),
+            _variable("CHARES_HOSTFILE", Path),
+            _variable("CHARES_MPI", str),
         )
 
     def export(self) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chares.runtime import resident
 from chares.runtime.codec import Parcel, decode, encode
-from chares.runtime.job.checkpoint import Chunk, Manifest, read_chunk, write_part
+from chares.runtime.job.checkpoint import Chunk, DamageError, Manifest, read_chunk, write_part
 from chares.runtime.placement import GROUP, SHARED, SINGLE, Family
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
@@ -20,21 +20,28 @@ class Archivist(Service):
     def __init__(self, scheduler: Scheduler, sharer: Sharer) -> None:
         super().__init__(scheduler)
         self._sharer = sharer
+        self._loaded: dict[Family, dict[int, Parcel]] = {}
 
     async def save_all(self, folder: Path) -> tuple[int, list[Chunk]]:
         """Returns an id above all that are in use, and the chunks. The job must be quiet."""
         parts = await self.ask(None, "save", str(folder))
         return max(next_id for next_id, _ in parts), [each for _, some in parts for each in some]
 
-    async def restore_all(self, folder: Path, manifest: Manifest) -> None:
+    async def load_all(self, folder: Path, manifest: Manifest) -> None:
+        """Reads and checks everything before `revive` runs any of it, so damage does no harm."""
+        shared = []
+        try:
+            await self.ask(None, "load", str(folder), manifest.chunks)
+            for chunk in manifest.chunks:
+                if (family := Family.of(chunk.family)).kind == SHARED:
+                    shared.append(family.id)
+                    for rank in await self._sharer.create(family.id, family.size):
+                        await self.ask(rank, "load_shared", str(folder), chunk)
+        except DamageError:
+            await self.ask(None, "unload", shared)
+            raise
         # Before any `__setstate__` or constructor runs, as those may create and call chares.
         await self.ask(None, "prepare", manifest.next_id, manifest.chunks)
-        for chunk in manifest.chunks:
-            if (family := Family.of(chunk.family)).kind == SHARED:
-                leaders = await self._sharer.create(family.id, family.size)
-                loads = [self.ask(rank, "load_shared", str(folder), chunk) for rank in leaders]
-                await self.scheduler.gather(loads)
-        await self.ask(None, "restore", str(folder), manifest.chunks)
 
     def save(self, folder: str) -> tuple[int, list[Chunk]]:
         scheduler = self.scheduler
@@ -60,33 +67,41 @@ class Archivist(Service):
         memory = self._sharer.bytes_of(chunk.family[0])
         read_chunk(Path(folder), chunk, allocate=lambda _: memory)
 
-    def restore(self, folder: str, chunks: list[Chunk]) -> None:
+    def load(self, folder: str, chunks: list[Chunk]) -> None:
         by_family: dict[Family, list[Chunk]] = {}
         for chunk in chunks:
             by_family.setdefault(Family.of(chunk.family), []).append(chunk)
         for family in sorted(filter(self._concerns_this_rank, by_family)):
+            placement, rank = self.scheduler.placement, self.scheduler.rank
+            mine = [0] if family.kind == GROUP else placement.first_on(family, rank)
+            states = self._loaded[family] = dict.fromkeys(mine, _NO_STATE)
+            for chunk in by_family[family]:
+                if mine and mine[0] <= chunk.last and chunk.first <= mine[-1]:
+                    found = read_chunk(Path(folder), chunk)
+                    states.update((index, state) for index, state in found if index in states)
+
+    def unload(self, shared: list[int]) -> None:
+        self._loaded.clear()
+        for number in shared:
+            self._sharer.free(number)
+
+    def revive(self) -> None:
+        for family in list(self._loaded):
+            states = self._loaded.pop(family)
             if family.kind == GROUP:
-                [(_, arguments)] = read_chunk(Path(folder), by_family[family][0])
-                self.scheduler.construct(family, arguments)
-            else:
-                self._restore_family(Path(folder), family, by_family[family])
+                self.scheduler.construct(family, states[0])
+                continue
+            cls, members = resident.class_of(family), self.scheduler.roster.admit(family)
+            members.update(dict.fromkeys(states))
+            for index in list(states):
+                if (state := states.pop(index)).data:
+                    members[index] = resident.revive(cls, family, index, decode(state))
 
     def _concerns_this_rank(self, family: Family) -> bool:
         scheduler = self.scheduler
         if family.kind == SINGLE:
             return scheduler.placement.rank_of(family, 0) == scheduler.rank
         return family.kind != SHARED
-
-    def _restore_family(self, folder: Path, family: Family, chunks: list[Chunk]) -> None:
-        scheduler, cls = self.scheduler, resident.class_of(family)
-        mine = scheduler.placement.first_on(family, scheduler.rank)
-        members = scheduler.roster.admit(family)
-        members.update(dict.fromkeys(mine))
-        for chunk in chunks:
-            if mine and mine[0] <= chunk.last and chunk.first <= mine[-1]:
-                for index, state in read_chunk(folder, chunk):
-                    if index in members and state.data:
-                        members[index] = resident.revive(cls, family, index, decode(state))
 
     def _states(self, family: Family) -> Iterator[tuple[int, Parcel]]:
         roster = self.scheduler.roster

@@ -1,4 +1,4 @@
-"""Frames over MPI. This is the only module that imports mpi4py, and importing it starts MPI.
+"""Frames over MPI. This is the only module that imports mpi4py, and making a transport starts MPI.
 
 A small frame is one message, caught by a persistent receive. Any other is announced by such a
 message, and its parts follow on a second communicator, straight into their final arrays.
@@ -8,16 +8,27 @@ import os
 import re
 import socket
 import time
+import warnings
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
+import mpi4py
 import msgpack
 import numpy as np
-from mpi4py import MPI
 
 from chares.runtime.buffers import Buffer, allocate, drop_spares
+from chares.runtime.errors import InputError
 from chares.runtime.speed import measure_speed
 from chares.runtime.transport import Frame, Tuning
+
+# A library aborts if it starts under a launcher that it does not match, so that is checked first.
+mpi4py.rc(initialize=False, finalize=True)
+try:
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        from mpi4py import MPI
+except (ImportError, RuntimeError) as error:
+    raise InputError(f"{' '.join(str(error).split())}; check --mpi and MPI4PY_LIBMPI") from None
 
 _WHOLE, _ANNOUNCED = range(2)
 _SMALL_BYTES = 8000  # below both libraries' eager limits, or close enough to cost nothing
@@ -30,6 +41,7 @@ _ONCE = range(1)
 _SPIN_SECONDS = 0.002
 _LONGEST_NAP = 0.001
 _SPARE_SECONDS = 0.2
+_SILENT_SECONDS = 1
 
 
 class MpiTransport:
@@ -38,8 +50,14 @@ class MpiTransport:
     clock = staticmethod(time.perf_counter)
     speed = staticmethod(measure_speed)
 
-    def __init__(self) -> None:
+    def __init__(self, ranks: int, on_silence: Callable[[bool], None]) -> None:
+        """`on_silence` is told when nothing has arrived for a while, and when that ends."""
+        _start(ranks)
+        self._on_silence = on_silence
         self._small, self._large = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
+        # A lost peer must not reach a method as an exception, and pass for the program's own.
+        for communicator in (self._small, self._large):
+            communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
         self.rank, self.ranks = self._small.rank, self._small.size
         self._small.Barrier()
         _unlink_shared_memory()
@@ -92,7 +110,7 @@ class MpiTransport:
     def wait(self, until: float) -> None:
         # Spinning starves other ranks on the same core, and sleeping adds 200 µs to every hop.
         # So yield while an answer is likely, then sleep for longer and longer.
-        busy_at = self.clock()
+        busy_at, silent = self.clock(), False
         while not self._arrived and not self._listen() and (now := self.clock()) < until:
             if now < self._push_until and self._sends:
                 busy_at = now
@@ -103,7 +121,11 @@ class MpiTransport:
                 time.sleep(min(idle / 16, _LONGEST_NAP))
                 if idle > _SPARE_SECONDS:
                     drop_spares()
+                if idle > _SILENT_SECONDS and not silent:
+                    self._on_silence(silent := True)
             self._progress()
+        if silent:
+            self._on_silence(False)
 
     def close(self, until: float) -> bool:
         """Also drains the links, so that nothing is left for a later job in this process."""
@@ -191,6 +213,31 @@ class _Arrival:
 
     def frame(self) -> Frame:
         return self.parts[0].tobytes(), self.parts[1:]
+
+
+def library_version() -> str:
+    return " ".join(MPI.Get_library_version().replace("\0", "").splitlines()[0].split())
+
+
+def _start(ranks: int) -> None:
+    vendor = MPI.get_vendor()[0]
+    advice = "name the launcher with --mpi or CHARES_MPI, or its library in MPI4PY_LIBMPI"
+    under_open_mpi, under_mpich = (
+        "OMPI_COMM_WORLD_SIZE" in os.environ,
+        "MPI_LOCALNRANKS" in os.environ,
+    )
+    if (vendor == "MPICH" and under_open_mpi) or (vendor == "Open MPI" and under_mpich):
+        launcher = "Open MPI" if under_open_mpi else "MPICH"
+        raise InputError(f"{launcher}'s launcher does not match {vendor}'s library; {advice}")
+    if not MPI.Is_initialized():
+        MPI.Init_thread()
+    if MPI.COMM_WORLD.size != ranks:
+        if "SLURM_STEP_NUM_TASKS" in os.environ:
+            advice = f"use srun --mpi={'pmix' if vendor == 'Open MPI' else 'pmi2'}, or no srun"
+        raise InputError(
+            f"the launcher started {ranks} ranks, but {vendor} sees {MPI.COMM_WORLD.size}, so the "
+            f"two do not match; {advice}"
+        )
 
 
 def _pieces(parts: list[Buffer]) -> list[Buffer]:

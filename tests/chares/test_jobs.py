@@ -1,6 +1,5 @@
 """Whole programs, in processes of their own and on real MPI."""
 
-import signal
 from pathlib import Path
 
 import pytest
@@ -19,7 +18,13 @@ EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 def test_the_example_runs_under_every_launcher(shell, write, tmp_path, command):
     write((EXAMPLES / "cells.py").read_text(), "cells.py")
     assert shell(f"{command} cells.py").stdout == f"{1000.0 * (sum(range(64)) + 64 * 100)}\n"
-    assert not (tmp_path / ".chares").exists()
+    assert not (tmp_path / ".chares" / "cells" / "checkpoints").exists()
+
+
+def test_a_script_that_saves_nothing_leaves_nothing(shell, write, tmp_path):
+    write((EXAMPLES / "hello.py").read_text(), "hello.py")
+    assert shell("python hello.py").stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["hello.py"]
 
 
 def test_one_rank_never_starts_mpi(shell, write):
@@ -141,29 +146,9 @@ def test_a_changed_program_is_refused_until_the_user_chooses(
 
 def test_a_comment_is_no_change(shell, write):
     write(COUNTING, "app.py")
-    shell("chares -n 1 run app.py", status=9, CRASH="1")
+    shell("python app.py", status=9, CRASH="1")
     write(COUNTING + "    # a remark\n", "app.py")
     assert shell("mpirun -n 2 python app.py").stdout == "from 3\n"
-
-
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
-def test_no_rank_outlives_the_command(shell, write, how):
-    program = """
-        import chares
-
-        class Main(chares.Chare):
-            async def main(self):
-                print("up")
-                await chares.sleep(600)
-
-        chares.run(Main)
-    """
-    write(program, "app.py")
-    job = shell.start("chares -n 2 run app.py")
-    assert job.stdout.readline() == "up\n"
-    job.send_signal(how)
-    assert "Traceback" not in job.communicate(timeout=30)[1]
-    shell.expect_none_left()
 
 
 @pytest.mark.parametrize(

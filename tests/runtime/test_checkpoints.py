@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import threading
 
 import numpy as np
@@ -96,10 +98,8 @@ def test_restarts_on_other_rank_counts_give_the_undisturbed_result(simulate, cou
 
 
 def test_every_rank_writes_a_part_and_a_finished_job_leaves_none(simulate, crashed):
-    assert sorted(path.name for path in crashed.parent.rglob("*")) == [
-        *["2", "manifest"],
-        *["part-0", "part-1", "part-2"],
-    ]
+    assert sorted(os.listdir(crashed.parent)) == ["1", "2"]
+    assert sorted(os.listdir(crashed)) == ["manifest", "part-0", "part-1", "part-2"]
     simulate(Main)
     assert not crashed.parent.exists()
 
@@ -111,17 +111,88 @@ def test_a_checkpoint_that_was_never_finished_is_ignored(simulate, crashed):
     assert not constructed
 
 
-@pytest.mark.parametrize("name", ["manifest", "part-1"])
-@pytest.mark.parametrize("harm", [3, 300, -30, "cut", "delete"])
-def test_damage_is_noticed_and_named(simulate, crashed, name, harm):
-    data = bytearray((crashed / name).read_bytes())
+def damage(path, harm):
+    data = bytearray(path.read_bytes())
     if isinstance(harm, int):
         data[harm] ^= 1
-    (crashed / name).write_bytes(data[:-9] if harm == "cut" else data)
+    path.write_bytes(data[:-9] if harm == "cut" else data)
     if harm == "delete":
-        (crashed / name).unlink()
-    with pytest.raises(chares.InputError, match=f"{name} is damaged.*--fresh"):
+        path.unlink()
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.parametrize("name", ["manifest", "part-1"])
+@pytest.mark.parametrize("harm", [3, 300, -30, "cut", "delete"])
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(simulate, crashed, capsys, name, harm):
+    damage(crashed / name, harm)
+    result = simulate(Main, ranks=2)
+    assert not constructed
+    said = capsys.readouterr().err
+    assert f"{crashed / name} is damaged" in said
+    assert "falling back to checkpoint 1" in said
+    assert result == simulate(Main)
+
+
+def test_a_damaged_checkpoint_does_not_push_out_the_good_one(simulate, crashed):
+    damage(crashed / "part-0", -30)
+    crash_at.add(3)
+    with pytest.raises(CrashError):
         simulate(Main)
+    assert sorted(os.listdir(crashed.parent)) == ["1", "3", "damaged-2"]
+
+
+def test_damage_to_a_shared_array_is_found_before_anything_runs(simulate, run_directory):
+    class Sharing(chares.Chare):
+        async def main(self):
+            if hasattr(self, "handle"):
+                return self.handle.array.sum()
+            self.handle = await chares.create_shared(10_000)
+            for _ in range(2):
+                self.handle.array[:] += 1
+                await chares.checkpoint()
+            raise CrashError
+
+    with pytest.raises(CrashError):
+        simulate(Sharing, ranks=6)
+    damage(run_directory / "checkpoints" / "2" / "part-0", -30)
+    assert simulate(Sharing, ranks=6) == 10_000
+
+
+def test_if_both_are_damaged_nothing_is_lost(simulate, crashed):
+    for folder in crashed.parent.iterdir():
+        damage(folder / "part-1", "cut")
+    before = contents(crashed.parent)
+    with pytest.raises(chares.InputError, match=r"2/part-1 is damaged.*--fresh"):
+        simulate(Main)
+    assert contents(crashed.parent) == before
+
+
+def test_a_full_disk_leaves_the_checkpoints_alone_and_the_job_goes_on(
+    simulate, crashed, monkeypatch, capsys
+):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = contents(crashed.parent)
+    monkeypatch.setattr(os, "fsync", full)
+    crash_at.add(5)
+    with pytest.raises(CrashError):
+        simulate(Main)
+    assert contents(crashed.parent) == before
+    assert capsys.readouterr().err.count("(No space left on device)") == 2
+
+
+def test_another_main_class_never_takes_the_checkpoint(crashed, monkeypatch):
+    class Other(chares.Chare):
+        async def main(self):
+            pass
+
+    monkeypatch.setenv("CHARES_START", "resume")
+    with pytest.raises(chares.InputError, match="the main class changed"):
+        chares.run(Other)
 
 
 def test_a_newer_format_is_refused_by_number(simulate, crashed):
@@ -142,11 +213,11 @@ def test_the_interval_is_kept_unless_overridden(simulate, monkeypatch, run_direc
             for _ in range(10):
                 await chares.sleep(1)
                 await chares.checkpoint(every_seconds=2.9)
-            return [path.name for path in run_directory.glob("checkpoints/*")]
+            return sorted(int(path.name) for path in run_directory.glob("checkpoints/*"))
 
-    assert simulate(Timed) == ["3"]
+    assert simulate(Timed) == [2, 3]
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
-    assert simulate(Timed) == ["10"]
+    assert simulate(Timed) == [9, 10]
 
 
 class Awkward(chares.Chare):

@@ -1,0 +1,31 @@
+"""`chares resize N`"""
+
+import argparse
+import sys
+
+from chares.cli import explained
+from chares.cli.steering import add_program, find_job
+from chares.runtime.errors import InputError
+from chares.runtime.job.directory import RunDirectory
+from chares.runtime.job.settings import parse_ranks
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="chares resize", description="Asks a running job to save, and go on with N ranks."
+    )
+    parser.add_argument("ranks", type=explained(parse_ranks), metavar="N")
+    add_program(parser)
+    options = parser.parse_args(arguments)
+    board, status = find_job(options.program)
+    if status.supervisor is None:
+        raise InputError(
+            "only a job started with chares -n can be resized; use chares stop, and then run it "
+            f"again on {options.ranks}"
+        )
+    if status.state == "running" and len(status.ranks) == options.ranks and not board.asked_size():
+        print("The job already has that many ranks", file=sys.stderr)
+        return
+    with RunDirectory(board.directory).explained():
+        board.ask_to_resize(options.ranks)
+    print(f"The job in {board.directory} will resize at its next checkpoint", file=sys.stderr)

@@ -1,0 +1,64 @@
+"""`chares status`"""
+
+import argparse
+import contextlib
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from chares.cli.steering import add_program, find_run
+from chares.runtime.job.checkpoint import Checkpoints
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="chares status", description="Shows how a run stands.")
+    add_program(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+    options = parser.parse_args(arguments)
+    directory, status = find_run(options.program)
+    figures = {
+        "directory": str(directory),
+        "state": status.state,
+        "error": status.error,
+        "supervisor": status.supervisor,
+        "restarts": status.restarts,
+        "ranks": status.ranks,
+        "progress": status.progress,
+        "checkpoints": list(_checkpoints(directory)),
+    }
+    print(json.dumps(figures, indent=2) if options.json else "\n".join(_lines(figures)))
+
+
+def _checkpoints(directory: Path) -> Iterator[dict[str, Any]]:
+    for folder in Checkpoints(directory).newest_first():
+        with contextlib.suppress(FileNotFoundError):  # the job has just replaced it
+            saved = datetime.fromtimestamp((folder / "manifest").stat().st_mtime).astimezone()
+            yield {
+                "number": int(folder.name),
+                "time": saved.isoformat(timespec="seconds"),
+                "bytes": sum(file.stat().st_size for file in folder.iterdir()),
+                "path": str(folder),
+            }
+
+
+def _lines(figures: dict[str, Any]) -> Iterator[str]:
+    def line(name: str, *parts: object) -> str:
+        text = ", ".join(str(part) for part in parts if part)
+        return f"{name:<12}{''.join(c if c.isprintable() else ' ' for c in text)}"
+
+    restarts, progress = figures["restarts"], figures["progress"]
+    yield line("directory", figures["directory"])
+    yield line("state", figures["state"], restarts and f"{restarts} restart{'s' * (restarts > 1)}")
+    if figures["error"]:
+        yield line("reason", figures["error"])
+    if progress:
+        done = "title" in progress and f"{progress['title']} {progress['fraction']:.0%}"
+        yield line("progress", done, progress.get("note"), f"step {progress['steps']:,}")
+    if supervisor := figures["supervisor"]:
+        yield line("supervisor", supervisor["host"], f"pid {supervisor['pid']}")
+    for rank in figures["ranks"]:
+        yield line(f"rank {rank['rank']}", rank["host"], f"pid {rank['pid']}")
+    for each in figures["checkpoints"]:
+        yield line("checkpoint", each["number"], each["time"], f"{each['bytes']:,} bytes")

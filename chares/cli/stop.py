@@ -1,0 +1,18 @@
+"""`chares stop`"""
+
+import argparse
+import sys
+
+from chares.cli.steering import add_program, find_job
+from chares.runtime.job.directory import RunDirectory
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="chares stop", description="Asks a running job to save and exit with status 75."
+    )
+    add_program(parser)
+    board, _ = find_job(parser.parse_args(arguments).program)
+    with RunDirectory(board.directory).explained():
+        board.ask_to_stop()
+    print(f"The job in {board.directory} will stop at its next checkpoint", file=sys.stderr)

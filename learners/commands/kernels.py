@@ -1,0 +1,7 @@
+"""What `chares doctor` says of the kernels."""
+
+from chares.native.dispatch import instruction_set, instruction_sets
+
+
+def describe() -> str:
+    return f"{instruction_set()} (this processor runs {', '.join(instruction_sets())})"

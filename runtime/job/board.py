@@ -1,0 +1,80 @@
+"""The files through which a run is watched and steered: its status, and requests to it."""
+
+import contextlib
+import json
+import os
+import uuid
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
+
+
+@dataclass
+class Status:
+    state: str
+    steered_from: str  # the directory in which the job looks for requests
+    supervisor: dict[str, Any] | None = None  # its host and pid
+    restarts: int = 0
+    ranks: list[dict[str, Any]] = field(default_factory=list)  # each one's rank, host and pid
+    progress: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+def state_after(status: int) -> str:
+    return {0: "finished", 75: "stopped", 130: "stopped"}.get(status, "failed")
+
+
+class Board:
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+        self._status, self._stop, self._resize = (
+            directory / name for name in ("status.json", ".chares-stop", ".chares-resize")
+        )
+
+    def post(self, status: Status) -> bool:
+        """False if it cannot be written, as on a full disk, which is no reason to end a job."""
+        try:
+            _replace(self._status, json.dumps(asdict(status)))
+        except OSError:
+            return False
+        return True
+
+    def status(self) -> Status | None:
+        with contextlib.suppress(OSError, ValueError, TypeError):
+            return Status(**json.loads(self._status.read_bytes()))
+        return None
+
+    def ask_to_stop(self) -> None:
+        self._stop.touch()
+
+    def ask_to_resize(self, ranks: int) -> None:
+        _replace(self._resize, str(ranks))
+
+    def is_asked_to_stop(self) -> bool:
+        return self._stop.exists()
+
+    def asked_size(self) -> int | None:
+        with contextlib.suppress(OSError, ValueError):
+            return int(self._resize.read_bytes())
+        return None
+
+    def take_size(self) -> int | None:
+        if (size := self.asked_size()) is not None:
+            self._resize.unlink(missing_ok=True)
+        return size
+
+    def clear(self) -> None:
+        for path in (self._stop, self._resize, *self.directory.glob(".chares-draft-*")):
+            path.unlink(missing_ok=True)
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_name(f".chares-draft-{uuid.uuid4().hex}")
+    try:
+        draft.write_text(text, encoding="ascii")
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,130 @@
+"""When a job must stop: on a signal, or before its time limit."""
+
+import contextlib
+import functools
+import math
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from chares.runtime.errors import Stopped
+from chares.runtime.job import slurm
+from chares.runtime.job.settings import Settings
+
+_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
+# `timeout` and its like signal a process and then its group, which is not a second Ctrl-C.
+_ECHO_SECONDS = 0.02
+# A program may never call `checkpoint`, so a stop waits only this long for its first call.
+_FIRST_CHANCE_SECONDS = 10
+
+
+@contextlib.contextmanager
+def on_signals(act: Callable[[int], None]) -> Iterator[None]:
+    """Calls `act` on a request to stop, unless the program has a handler of its own for it.
+
+    A second Ctrl-C raises `KeyboardInterrupt`.
+    """
+    owner, interrupted_at = os.getpid(), math.inf
+    earlier = {number: signal.getsignal(number) for number in _SIGNALS}
+    usual = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
+    is_main = threading.current_thread() is threading.main_thread()
+    taken = [number for number in _SIGNALS if is_main and earlier[number] in usual]
+
+    def handle(number: int, _: object) -> None:
+        nonlocal interrupted_at
+        if os.getpid() != owner:  # a process that a method has forked
+            signal.signal(number, earlier[signal.Signals(number)])
+            signal.raise_signal(number)
+            return
+        if number == signal.SIGINT:
+            if time.monotonic() > interrupted_at + _ECHO_SECONDS:
+                raise KeyboardInterrupt
+            interrupted_at = time.monotonic()
+        act(number)
+
+    for number in taken:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, earlier[number])
+
+
+def announcement(number: int | None) -> str:
+    hint = "; press Ctrl-C again to exit at once" if number == signal.SIGINT else ""
+    return f"Stopping at the next checkpoint{hint}"
+
+
+def last_moment() -> float:
+    """When the job must be on its way out, in seconds since the epoch."""
+    limit = Settings.read().time_limit
+    end = _slurm_end() if limit is None else _process_start() + limit if limit else None
+    if end is None:
+        return math.inf
+    return end - min(max(0.02 * (end - _process_start()), 0.3), 20)
+
+
+@dataclass
+class Patience:
+    """Decides when to give up waiting for a checkpoint."""
+
+    ends_at: float
+    asked_at: float = math.inf
+
+    def exhausted(self, *, had_chance: bool, saved: bool) -> tuple[int, str] | None:
+        """The exit status, and why."""
+        now = time.time()
+        if now >= self.ends_at and saved:
+            return (
+                Stopped.STATUS,
+                "the time limit came before the next checkpoint; the last is kept",
+            )
+        if now >= self.ends_at:  # not 75, or a script would requeue it for ever
+            return 1, (
+                "the time limit came before anything was saved; raise it, "
+                "or call chares.checkpoint() more often"
+            )
+        if not had_chance and now >= self.asked_at + _FIRST_CHANCE_SECONDS:
+            return (
+                Stopped.STATUS,
+                "stopped without saving, as the job had reached no checkpoint yet",
+            )
+        return None
+
+
+class Pace:
+    """Tells, at a chance to save, whether another is likely to come in time."""
+
+    def __init__(self, ends_at: float, now: float) -> None:
+        self._ends_at, self._began, self._chance_at = ends_at, now, now
+        self._gap: float | None = None
+        self._save: float | None = None
+
+    def is_last_chance(self, now: float) -> bool:
+        # The first gap holds the program's setting up, so it stands only until there is another.
+        gap = max(now - self._chance_at, self._gap or 0)
+        self._gap, self._chance_at = (0 if self._gap is None else gap), now
+        return now + 1.5 * gap + 2 * (self._save or 0) + 0.3 >= self._ends_at
+
+    def needs_rehearsal(self, now: float) -> bool:
+        """One save must come early enough to show how long the last will take."""
+        return self._save is None and now - self._began > self._ends_at - now
+
+    def note_save(self, began: float, now: float) -> None:
+        self._save, self._chance_at = max(now - began, self._save or 0), now
+
+
+@functools.cache
+def _slurm_end() -> float | None:
+    return slurm.end_time()
+
+
+@functools.cache
+def _process_start() -> float:
+    ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,78 @@
+"""A supervised rank's end of the line to its keeper. In any other process, it does nothing."""
+
+import atexit
+import contextlib
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from chares.runtime.supervisor import keeper
+
+VARIABLE = "CHARES_SUPERVISION"
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What the supervisor tells the ranks of one attempt."""
+
+    folder: Path  # of this attempt. It is removed when the attempt is over
+    directory: Path | None  # that the supervisor has locked; None if the job cannot restart
+    restarts: int
+    ends_at: float | None
+    input: str | None  # where rank 0 finds the command's standard input, on the host `host`
+    host: str
+
+    def encode(self) -> str:
+        return json.dumps(vars(self), default=str)
+
+    @staticmethod
+    def decode(text: str) -> "Orders":
+        fields = json.loads(text)
+        paths = {name: Path(fields[name]) for name in ("folder", "directory") if fields[name]}
+        return Orders(**fields | paths)
+
+
+orders: Orders | None = None
+_line = _parent = -1
+
+
+def say(**fields: object) -> None:
+    """Adds to the keeper's record of this rank."""
+    if os.getppid() == _parent:  # and so not a process that the rank has forked
+        with contextlib.suppress(OSError):
+            os.write(_line, json.dumps(fields).encode() + b"\n")
+
+
+def steering_directory() -> Path | None:
+    return orders.directory if orders else None
+
+
+def is_dismissed() -> bool:
+    """True for a rank that was given up for dead, and must not disturb its successors."""
+    return orders is not None and not (orders.folder / keeper.PULSE).exists()
+
+
+def _attach() -> None:
+    global orders, _line, _parent
+    link, text = os.environ.pop(keeper.VARIABLE, ""), os.environ.pop(VARIABLE, "")
+    if not link:
+        return
+    _parent, _line = map(int, link.split())
+    os.set_inheritable(_line, False)
+    orders = Orders.decode(text)
+    # A crash or `os._exit` skips this, which tells a silent exit from the program's own end.
+    atexit.register(say, ended="in order")
+    leads = os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK", "0")) == "0"
+    if leads and orders.input and orders.host == os.uname().nodename:
+        # MPICH's launcher dies if it has to forward more input than a pipe holds.
+        path, _, offset = orders.input.partition(" ")
+        with contextlib.suppress(OSError):
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+            os.set_blocking(descriptor, True)
+            os.dup2(descriptor, 0)
+            os.close(descriptor)
+            os.lseek(0, int(offset or 0), os.SEEK_SET)
+
+
+_attach()

@@ -1,0 +1,162 @@
+"""One launch of a job's ranks, and what their keepers' records say has become of it."""
+
+import contextlib
+import os
+import shutil
+import signal
+import sys
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from chares.runtime.job import tether
+from chares.runtime.job.launch import TERMINAL
+from chares.runtime.supervisor import keeper
+from chares.runtime.supervisor.hosts import Hosts
+from chares.runtime.supervisor.launcher import Launch
+from chares.runtime.supervisor.streams import Output
+
+Record = dict[str, Any]
+
+_LEAST_SECONDS_TO_START = 10
+# How long the other ranks have to follow one that has left with an error.
+_FOLLOW_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Ended:
+    """The program ended by its own decision."""
+
+    status: int
+    error: str | None = None
+    reported: bool = True  # by the ranks
+
+
+@dataclass(frozen=True)
+class Lost:
+    reason: str
+
+
+class Attempt:
+    def __init__(
+        self, arguments: list[str], counts: Hosts, orders: tether.Orders, timeout: float
+    ) -> None:
+        self._folder, self._timeout = orders.folder, timeout
+        self._hosts = [host for host, count in counts.items() for _ in range(count)]
+        self.period = max(0.02, len(self._hosts) / 500)
+        self.records: list[Record] = [{} for _ in self._hosts]
+        self._watch, self._pulse_at = keeper.Stopwatch(), 0.0
+        self._heard_at = [max(_LEAST_SECONDS_TO_START - timeout, 0)] * len(self._hosts)
+        self._since: dict[str, float] = {}
+
+        self._folder.mkdir()
+        for name in (keeper.PULSE, *map(str, range(len(self._hosts)))):
+            keeper.write_record(str(self._folder / name), {})
+        self.output = Output()
+        keep = [keeper.__file__, str(self._folder), str(timeout), str(2.5 * self.period)]
+        command = [sys.executable, "-I", "-S", *keep, sys.executable, *arguments]
+        variables = {tether.VARIABLE: orders.encode()}
+        if os.isatty(2):
+            variables[TERMINAL] = str(os.get_terminal_size(2).columns or 80)
+        try:
+            self._launch = Launch(command, counts, variables, self.output.writer)
+        finally:
+            os.close(self.output.writer)
+
+    def look(self) -> Ended | Lost | None:
+        launcher_left = self._launch.process.poll() is not None  # before the records are read
+        self._read_records()
+        outcome = self._judge()
+        if isinstance(outcome, Ended) and all("exit" in record for record in self.records):
+            # The launcher may still have output to pass on, to a reader that is slow.
+            in_order = all(
+                each["exit"] >= 0 and each["ended"] == "in order" for each in self.records
+            )
+            return outcome if launcher_left or not in_order else None
+        if outcome is None and self._lasted("no launcher", launcher_left, 5 * self.period):
+            return Lost("the MPI launcher ended before its ranks did")
+        return outcome
+
+    def end(self, *, patient: bool) -> None:
+        """Dismisses the keepers, and kills whatever on this host does not follow them."""
+        (self._folder / keeper.PULSE).unlink(missing_ok=True)
+        self._launch.end(1.5 if patient else 0)
+        self._read_records()
+        keeper.unlink_all(path for record in self.records for path in record.get("memory", ()))
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def _read_records(self) -> None:
+        now = self._watch.read()
+        if now >= self._pulse_at and (self._folder / keeper.PULSE).exists():
+            self._pulse_at = now + keeper.beat_seconds(self._timeout)
+            with contextlib.suppress(OSError):
+                keeper.write_record(str(self._folder / keeper.PULSE), {"beat": time.time()})
+        started = all(self.records)
+        for rank, earlier in enumerate(self.records):
+            record = self.records[rank] = keeper.read_record(f"{self._folder}/{rank}") or earlier
+            if record.get("beat") != earlier.get("beat"):
+                self._heard_at[rank] = now
+        if all(self.records) and not started:
+            self._launch.note_family()
+
+    def _judge(self) -> Ended | Lost | None:
+        records, now = self.records, self._watch.read()
+        gone = {rank: record for rank, record in enumerate(records) if "exit" in record}
+        for rank, record in gone.items():
+            if "ended" not in record:
+                return Lost(f"{self._name(rank)} {_cause(record['exit'])}")
+        for record in gone.values():
+            if record["ended"] == "for all":
+                return Ended(record["exit"], record.get("error"))
+        # A rank killed after the program's last line has lost nothing.
+        status = next((each["exit"] for each in gone.values() if each["exit"] > 0), 0)
+        finished = all("ended" in record for record in records)
+        cut_short = any(record["exit"] < 0 for record in gone.values())
+        if len(gone) == len(records) or self._lasted(
+            "left", bool(status) or (finished and cut_short), _FOLLOW_SECONDS
+        ):
+            return self._verdict(status)
+
+        jobs = max(record.get("jobs", 0) for record in records)
+        early = [
+            rank
+            for rank, each in enumerate(records)
+            if "ended" in each and each.get("jobs", 0) < jobs
+        ]
+        if self._lasted("early", bool(early), _FOLLOW_SECONDS + 1):
+            error = f"{self._name(early[0])} left the program; every rank must call chares.run"
+            return Ended(1, error, reported=False)
+        for rank, heard_at in enumerate(self._heard_at):
+            if rank not in gone and now - heard_at > self._timeout + keeper.beat_seconds(
+                self._timeout
+            ):
+                if finished:
+                    return self._verdict(status)
+                return Lost(f"{self._name(rank)} has been silent for {self._timeout:g} s")
+        # An idle job still has its patrols, so some rank hears something unless the network is cut.
+        if self._lasted("idle", all(record.get("idle") for record in records), self._timeout):
+            return Lost(f"every rank has waited {self._timeout:g} s for a message")
+        return None
+
+    def _verdict(self, status: int) -> Ended:
+        leader = self.records[0]
+        if leader.get("exit", -1) < 0:  # killed on its way out, so its last word stands
+            status = status or leader.get("status", 0)
+        return Ended(status, leader.get("error") if status else None)
+
+    def _lasted(self, name: str, holds: bool, seconds: float) -> bool:
+        if not holds:
+            self._since.pop(name, None)
+            return False
+        return self._watch.read() - self._since.setdefault(name, self._watch.read()) >= seconds
+
+    def _name(self, rank: int) -> str:
+        return f"rank {rank} on {self.records[rank].get('host', self._hosts[rank])}"
+
+
+def _cause(code: int) -> str:
+    if code >= 0:
+        return f"exited without a word, with status {code}"
+    if -code == signal.SIGKILL:
+        return "was killed, perhaps for want of memory"
+    return f"died of signal {-code} ({signal.strsignal(-code)})"

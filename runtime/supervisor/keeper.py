@@ -1,0 +1,164 @@
+"""The parent of one rank: python keeper.py FOLDER TIMEOUT PERIOD COMMAND…
+
+An MPI launcher misreports how a rank ended, and a thread in the rank falls silent whenever a method
+holds the GIL. A parent has neither fault. It keeps a record of its rank in FOLDER, beats in it
+unless the rank is stopped, and kills the rank once the launcher is gone, or the supervisor's pulse
+in FOLDER. It runs as a script and imports nothing of ours, so it is small and starts at once.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import re
+import select
+import signal
+import sys
+import time
+from collections.abc import Iterable
+from typing import Any
+
+VARIABLE = "CHARES_KEEPER"
+PULSE = "pulse"
+_RECORD_BYTES = 8192
+_SHARED_MEMORY = re.compile(r"/dev/shm/(?:mpich_|sm_segment|ucx_shm)\S*$", re.MULTILINE)
+_LINGER_SECONDS = 5
+
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with_parent(parent: int, number: int = signal.SIGKILL) -> None:
+    _prctl(1, int(number))  # PR_SET_PDEATHSIG
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def beat_seconds(timeout: float) -> float:
+    return min(timeout / 4, 1)
+
+
+def write_record(path: str, record: dict[str, Any]) -> None:
+    """In place and at one size, so that it still works on a full disk."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
+        file.write(json.dumps(record).encode().ljust(_RECORD_BYTES))
+
+
+def read_record(path: str) -> dict[str, Any] | None:
+    """None if it is missing, or was caught in the middle of a write."""
+    with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        record: dict[str, Any] = json.load(file)
+        return record
+    return None
+
+
+def unlink_all(paths: Iterable[str]) -> None:
+    for path in paths:
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+
+
+class Stopwatch:
+    """Leaves out the time for which this process was itself suspended, as by Ctrl-Z."""
+
+    def __init__(self) -> None:
+        self._read_at, self._seconds = time.monotonic(), 0.0
+
+    def read(self) -> float:
+        earlier, self._read_at = self._read_at, time.monotonic()
+        self._seconds += min(self._read_at - earlier, 2)
+        return self._seconds
+
+
+class Keeper:
+    def __init__(self, folder: str, timeout: float, period: float, command: list[str]) -> None:
+        rank = os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or "0"
+        self._path, self._pulse_path = os.path.join(folder, rank), os.path.join(folder, PULSE)
+        self._timeout, self._period, self._launcher = timeout, period, os.getppid()
+        self._pulse: dict[str, Any] = {}
+        self._watch, self._pulse_at = Stopwatch(), 0.0
+        self._stopped, self._unread = False, b""
+
+        self._words, speaker = os.pipe()
+        self._alarm, bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(bell)
+        for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
+            signal.signal(number, lambda *_: None)  # a request to stop is the rank's to act on
+        with contextlib.suppress(OSError):  # the launcher may have made it a group's leader
+            os.setpgid(0, 0)
+        self._child = _spawn(command, speaker)
+        self._record: dict[str, Any] = {"host": os.uname().nodename, "beat": 0, "memory": []}
+
+    def keep(self) -> None:
+        written, beat_at = None, 0.0
+        while "exit" not in self._record and self._is_wanted():
+            if self._watch.read() >= beat_at and not self._stopped:
+                beat_at = self._watch.read() + beat_seconds(self._timeout)
+                self._record["beat"] += 1
+            if self._record != written:
+                written = dict(self._record)
+                self._write()
+            self._listen()
+        if "exit" not in self._record:
+            self._note_shared_memory()
+        self._write()
+        if self._record.get("exit", -1) >= 0 and self._record.get("ended") == "in order":
+            return
+        # If this process left first, the launcher would kill the other keepers before they tidy.
+        until = self._watch.read() + _LINGER_SECONDS
+        while self._is_wanted() and self._watch.read() < until:
+            time.sleep(self._period)
+        unlink_all(self._record["memory"])
+        os.killpg(0, signal.SIGKILL)
+
+    def _write(self) -> None:
+        with contextlib.suppress(OSError):  # the supervisor takes that for silence
+            write_record(self._path, self._record)
+
+    def _is_wanted(self) -> bool:
+        if not os.path.exists(self._pulse_path):
+            return False
+        if (pulse := read_record(self._pulse_path)) and pulse != self._pulse:
+            self._pulse, self._pulse_at = pulse, self._watch.read()
+        silent = self._watch.read() - self._pulse_at > max(self._timeout, 10)
+        return not silent and os.getppid() == self._launcher
+
+    def _listen(self) -> None:
+        joining = self._record.get("joining")
+        ready = select.select(
+            [self._words, self._alarm], [], [], 0.005 if joining else self._period
+        )
+        if self._alarm in ready[0]:
+            os.read(self._alarm, 1024)
+        if joining:
+            self._note_shared_memory()
+        pid, status = os.waitpid(self._child, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
+        while select.select([self._words], [], [], 0)[0]:
+            *lines, self._unread = (self._unread + os.read(self._words, 1 << 16)).split(b"\n")
+            for line in lines:
+                self._record |= json.loads(line)
+        if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
+            self._record["exit"] = os.waitstatus_to_exitcode(status)
+        elif pid:
+            self._stopped = os.WIFSTOPPED(status)
+
+    def _note_shared_memory(self) -> None:
+        """MPI makes these files as it starts, and leaves them behind if it is killed."""
+        with (
+            contextlib.suppress(OSError),
+            open(f"/proc/{self._child}/maps", errors="replace") as maps,
+        ):
+            found = {*self._record["memory"], *_SHARED_MEMORY.findall(maps.read())}
+            self._record["memory"] = sorted(filter(os.path.exists, found))[:16]
+
+
+def _spawn(command: list[str], speaker: int) -> int:
+    parent = os.getpid()
+    if child := os.fork():
+        return child
+    die_with_parent(parent)
+    os.set_inheritable(speaker, True)
+    os.execve(command[0], command, os.environ | {VARIABLE: f"{parent} {speaker}"})
+
+
+if __name__ == "__main__":
+    Keeper(sys.argv[1], float(sys.argv[2]), float(sys.argv[3]), sys.argv[4:]).keep()

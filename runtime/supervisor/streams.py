@@ -1,0 +1,92 @@
+"""The command's standard input and output, which outlast any one launch of the ranks."""
+
+import contextlib
+import os
+import stat
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+_CHUNK = 1 << 16
+
+
+class Input:
+    """Lets rank 0 of every attempt read the same input, from its start."""
+
+    def __init__(self, folder: Path, repeats: bool) -> None:
+        self._folder, self._repeats = folder, repeats
+        self._copy: int | None = None
+        self._reading = threading.Lock()
+        self.error: OSError | None = None
+
+    @contextlib.contextmanager
+    def offered(self) -> Iterator[str | None]:
+        """Yields a path to open on this host and, for a file, the offset at which to begin."""
+        try:
+            mode = os.fstat(0).st_mode
+        except OSError:
+            mode = 0
+        if stat.S_ISREG(mode):
+            yield f"/proc/{os.getpid()}/fd/0 {os.lseek(0, 0, os.SEEK_CUR)}"
+        elif stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+            reader, writer = os.pipe()
+            if self._repeats and self._copy is None:
+                with tempfile.TemporaryFile(dir=self._folder) as file:
+                    self._copy = os.dup(file.fileno())
+            threading.Thread(target=self._feed, args=[writer], daemon=True).start()
+            try:
+                yield f"/proc/{os.getpid()}/fd/{reader}"
+            finally:
+                os.close(reader)
+        else:
+            yield f"/proc/{os.getpid()}/fd/0" if mode else None
+
+    def _feed(self, writer: int) -> None:
+        offset = 0
+        with contextlib.suppress(BrokenPipeError), open(writer, "wb") as pipe:
+            while chunk := self._chunk_at(offset):
+                pipe.write(chunk)
+                pipe.flush()
+                offset += len(chunk)
+
+    def _chunk_at(self, offset: int) -> bytes:
+        if self._copy is None:
+            return os.read(0, _CHUNK)
+        if chunk := os.pread(self._copy, _CHUNK, offset):
+            return chunk
+        with self._reading:  # an earlier attempt's thread may still be waiting for the next chunk
+            if chunk := os.pread(self._copy, _CHUNK, offset):
+                return chunk
+            chunk = os.read(0, _CHUNK)
+            try:
+                with open(self._copy, "ab", closefd=False) as copy:
+                    copy.write(chunk)
+            except OSError as error:  # closing the pipe would pass off a part as the whole
+                self.error = error
+                threading.Event().wait()
+            return chunk
+
+
+class Output:
+    """Copies what the ranks print, so that the launcher's own notices can be left out."""
+
+    def __init__(self) -> None:
+        reader, self.writer = os.pipe()
+        self.error: OSError | None = None
+        self._copier = threading.Thread(target=self._copy, args=[reader], daemon=True)
+        self._copier.start()
+
+    def wait(self, seconds: float) -> bool:
+        """True once all has been copied."""
+        self._copier.join(seconds)
+        return not self._copier.is_alive()
+
+    def _copy(self, reader: int) -> None:
+        with open(reader, "rb", buffering=0) as pipe:
+            while chunk := pipe.read(_CHUNK):
+                try:
+                    while chunk:
+                        chunk = chunk[os.write(1, chunk) :]
+                except OSError as error:
+                    self.error = error

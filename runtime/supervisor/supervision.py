@@ -1,0 +1,223 @@
+"""The supervisor's decisions: when to launch again, on which hosts, and when to give up."""
+
+import contextlib
+import math
+import os
+import shutil
+import sys
+import tempfile
+import time
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+
+from chares.runtime.errors import InputError, Stopped, unseen
+from chares.runtime.job import stopping
+from chares.runtime.job.board import Board, Status, state_after
+from chares.runtime.job.checkpoint import Checkpoints
+from chares.runtime.job.directory import RunDirectory
+from chares.runtime.job.settings import Settings
+from chares.runtime.job.tether import Orders
+from chares.runtime.supervisor import hosts
+from chares.runtime.supervisor.attempt import Attempt, Ended, Lost
+from chares.runtime.supervisor.launcher import probe
+from chares.runtime.supervisor.streams import Input
+
+_TIMEOUT_SECONDS = 60
+_MOST_FRUITLESS = 5
+# A state that holds a clock or a counter looks like progress each time, so there is a second bound.
+_MOST_LOSSES, _WITHIN_SECONDS = 50, 600
+_PROBE_SECONDS = 5, 30  # the least and the most
+
+
+def supervise(arguments: list[str], ranks: int, directory: Path, *, resumable: bool) -> Ended:
+    """Runs Python with these arguments on every rank, until the job is over."""
+    with _workplace(directory, resumable) as folder:
+        board = Board(directory) if resumable else None
+        return _Supervision(arguments, ranks, folder, board).run()
+
+
+@contextlib.contextmanager
+def _workplace(path: Path, locked: bool) -> Iterator[Path]:
+    directory = RunDirectory(path)
+    if locked:
+        directory.claim()
+    with directory.explained():
+        path.mkdir(parents=True, exist_ok=True)
+        prefix = ".chares-supervisor-" if locked else ".chares-passing-"
+        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=path))
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        directory.release()
+
+
+class _Supervision:
+    def __init__(self, arguments: list[str], ranks: int, folder: Path, board: Board | None) -> None:
+        settings = Settings.read()
+        self._arguments, self._ranks, self._folder, self._board = arguments, ranks, folder, board
+        self._timeout = settings.timeout or _TIMEOUT_SECONDS
+        self._all_hosts = self._hosts = hosts.chosen_hosts(settings)
+        self._patience = stopping.Patience(stopping.last_moment())
+        self._input = Input(folder, repeats=board is not None)
+        self._signal: int | None = None
+        self._restarts = self._fruitless = 0
+        self._saves: set[str] = set()
+        self._losses: deque[float] = deque(maxlen=_MOST_LOSSES)
+
+    def run(self) -> Ended:
+        outcome = Ended(130)
+        try:
+            with stopping.on_signals(self._hear):
+                self._post("starting")
+                self._check_hosts()
+                outcome = self._persist()
+        except (InputError, OSError) as error:
+            outcome = Ended(2, str(error))
+            raise
+        finally:
+            self._post(state_after(outcome.status), outcome.error)
+        return outcome
+
+    def _persist(self) -> Ended:
+        while True:
+            outcome = self._attempt()
+            if isinstance(outcome, Lost):
+                outcome = self._recover(outcome.reason) or outcome
+            elif outcome.status == Stopped.STATUS and outcome.error == Stopped.TO_RESIZE:
+                outcome = self._stop_between() or Lost("resized")
+                self._post("resizing")
+            if isinstance(outcome, Ended):
+                return outcome
+            self._restarts += 1
+            self._resize()
+
+    def _attempt(self) -> Ended | Lost:
+        sys.stdout.flush()
+        with self._input.offered() as offered:
+            orders = Orders(
+                folder=self._folder / f"attempt-{self._restarts}",
+                directory=self._board.directory if self._board else None,
+                restarts=self._restarts,
+                ends_at=self._patience.ends_at if self._patience.ends_at < math.inf else None,
+                input=offered,
+                host=os.uname().nodename,
+            )
+            counts = hosts.spread(self._ranks, self._hosts)
+            attempt = Attempt(self._arguments, counts, orders, self._timeout)
+            seen = None
+            try:
+                while not (outcome := (seen := attempt.look()) or self._cut_short(attempt)):
+                    time.sleep(attempt.period)
+            finally:
+                attempt.end(patient=seen is not None)
+        while seen and not attempt.output.wait(0.5) and self._signal is None:
+            pass
+        if isinstance(seen, Ended) and attempt.records[0].get("finished") and self._board:
+            Checkpoints(self._board.directory).discard()
+        if (digest := attempt.records[0].get("saved")) and digest not in self._saves:
+            self._saves.add(digest)
+            self._fruitless = 0
+        return self._broken_stream(attempt) or outcome
+
+    def _cut_short(self, attempt: Attempt) -> Ended | None:
+        """Passes a signal on, and says if the ranks cannot be waited for any longer."""
+        if self._signal is not None and self._board is None:
+            return Ended(128 + self._signal)
+        if self._is_stopping() and self._patience.asked_at == math.inf and self._board:
+            self._patience.asked_at = time.time()
+            print(stopping.announcement(self._signal), file=sys.stderr)
+            try:
+                self._board.ask_to_stop()
+            except OSError as error:
+                return Ended(1, f"cannot ask the ranks to save ({error.strerror})", reported=False)
+        leader = attempt.records[0]
+        given_up = self._patience.exhausted(
+            had_chance="had_chance" in leader, saved="saved" in leader or bool(self._saves)
+        )
+        return Ended(*given_up, reported=False) if given_up else self._broken_stream(attempt)
+
+    def _broken_stream(self, attempt: Attempt) -> Ended | None:
+        if isinstance(attempt.output.error, BrokenPipeError):  # as in `chares predict … | head`
+            return Ended(1)
+        if error := attempt.output.error:
+            return Ended(1, f"cannot write the output ({error.strerror})", reported=False)
+        if error := self._input.error:
+            return Ended(1, f"cannot keep a copy of the input ({error.strerror})", reported=False)
+        return None
+
+    def _recover(self, reason: str) -> Ended | None:
+        """None if the job is to go on."""
+        if self._board is None:
+            return Ended(1, f"{reason}; run the command again", reported=False)
+        print(f"chares: {reason}", file=sys.stderr)
+        self._post("recovering", reason)
+        self._fruitless += 1
+        self._losses.append(time.monotonic())
+        if stop := self._stop_between():
+            return stop
+        remaining = self._usable(self._hosts)
+        if not remaining:
+            return Ended(1, "no host is left to run on", reported=False)
+        if remaining != self._hosts:
+            self._ranks = hosts.ranks_left(self._ranks, self._hosts, remaining)
+            self._hosts, self._fruitless = remaining, 0
+        if self._fruitless >= _MOST_FRUITLESS:
+            why = f"{_MOST_FRUITLESS} tries in a row saved nothing new"
+        elif (
+            len(self._losses) == _MOST_LOSSES
+            and time.monotonic() - self._losses[0] < _WITHIN_SECONDS
+        ):
+            why = f"the job was lost {_MOST_LOSSES} times in {_WITHIN_SECONDS // 60} minutes"
+        else:
+            print(f"Recovering on {_ranks(self._ranks)}", file=sys.stderr)
+            return None
+        return Ended(1, f"giving up, as {why}; in the last, {reason}", reported=False)
+
+    def _resize(self) -> None:
+        if self._board and (size := self._board.take_size()):
+            if self._hosts != self._all_hosts:  # a lost host may be back
+                self._hosts = self._usable(self._all_hosts) or self._hosts
+            print(f"Resizing from {self._ranks} to {_ranks(size)}", file=sys.stderr)
+            self._ranks = size
+
+    def _stop_between(self) -> Ended | None:
+        if not self._is_stopping():
+            return None
+        return Ended(Stopped.STATUS, "stopped; run the same command to resume", reported=False)
+
+    def _check_hosts(self) -> None:
+        for host, problem in self._probe(self._hosts, _PROBE_SECONDS[1]).items():
+            if problem is None:
+                raise unseen(host, self._folder.parent)
+            raise InputError(f"cannot start {sys.executable} on the host {host}: {problem}")
+
+    def _usable(self, candidates: hosts.Hosts) -> hosts.Hosts:
+        problems = self._probe(candidates, self._timeout)
+        for host, problem in problems.items():
+            why = problem or "it cannot see the run's directory"
+            print(f"chares: going on without the host {host}: {why}", file=sys.stderr)
+        return {host: slots for host, slots in candidates.items() if host not in problems}
+
+    def _probe(self, candidates: hosts.Hosts, seconds: float) -> dict[str, str | None]:
+        least, most = _PROBE_SECONDS
+        return probe(candidates, self._folder, min(max(seconds, least), most))
+
+    def _hear(self, number: int) -> None:
+        self._signal = number
+
+    def _is_stopping(self) -> bool:
+        return self._signal is not None or bool(self._board and self._board.is_asked_to_stop())
+
+    def _post(self, state: str, error: str | None = None) -> None:
+        if self._board:
+            earlier = self._board.status() if state != "starting" else None
+            status = Status(state, str(self._board.directory), restarts=self._restarts, error=error)
+            status.supervisor = {"host": os.uname().nodename, "pid": os.getpid()}
+            status.progress = earlier.progress if earlier else {}
+            self._board.post(status)
+
+
+def _ranks(count: int) -> str:
+    return f"{count} rank{'s' * (count != 1)}"
