@@ -40,6 +40,13 @@ class Peer(chares.Endpoint):
         shape = await chares.allreduce(self, bracket, str(self.index), among)
         return shape, (await chares.allreduce(self, chares.SUM, np.ones(2), among)).tolist()
 
+    async def total(self, value, among=None):
+        return await chares.allreduce(self, chares.SUM, value, among), value
+
+    async def total_later(self, seconds, value, among=None):
+        await chares.sleep(seconds[self.index])
+        return (await self.total(value, among))[0]
+
     async def agree_unless(self, culprit):
         if self.index == culprit:
             raise KeyError("not me")
@@ -78,6 +85,39 @@ def test_allreduce_works_over_the_rows_of_a_grid_at_once(run):
         return await chares.gather(*(grid[row, :].agree(grid[row, :]) for row in range(2)))
 
     assert run(body) == [[(f"(({row}, 0) ({row}, 1))", [2, 2])] * 2 for row in range(2)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_overlapping_allreduces_keep_apart(run_on, seed):
+    async def body():
+        peers = chares.create_array(Peer, 5)
+        await peers.total(0)
+        await chares.migrate(peers[1], 2)
+        rounds = [peers.total_later([0, 1, 2, 0, 1], value) for value in (1, 10, 100)]
+        # The first element starts this round last, and the second starts it first.
+        pair = peers[:2].total_later([3, 0], 1000, peers[:2])
+        return await chares.gather(*rounds, pair)
+
+    assert run_on(3, body, seed) == [[5] * 5, [50] * 5, [500] * 5, [2000] * 2]
+
+
+def test_allreduce_leaves_its_argument_alone(run):
+    async def body():
+        return await chares.create_array(Peer, 4).total({"n": 1})
+
+    assert run(body) == [({"n": 4}, {"n": 1})] * 4
+
+
+def test_receivers_on_one_channel_are_served_in_their_order(run):
+    async def body():
+        first, second = chares.create_array(Peer, 2)
+        early = second.listen(first, "", 1)
+        second.channel_put.send(first, "", "a")
+        late = second.listen(first, "", 1)
+        second.channel_put.send(first, "", "b")
+        return await chares.gather(early, late)
+
+    assert run(body) == [["a"], ["b"]]
 
 
 def test_an_exception_is_reported_in_place_of_the_deadlock_that_it_causes(run):
