@@ -1,7 +1,7 @@
 """Results as they finish, and a function applied to many items on all ranks."""
 
-import contextlib
 import functools
+import inspect
 import itertools
 import sys
 from collections import deque
@@ -15,17 +15,23 @@ from chares.chare import Chare
 async def as_completed(*awaitables: Awaitable[Any]) -> AsyncIterator[tuple[int, Any]]:
     """Yields the position and result of each call or coroutine, as it finishes.
 
-    One that failed raises in its turn.
+    One that failed raises in its turn. If the loop is left before that, the failure ends the job.
     """
+    for awaitable in awaitables:
+        if not inspect.isawaitable(awaitable):
+            raise TypeError(
+                f"as_completed takes calls and coroutines, not a {type(awaitable).__name__}; "
+                "to pass a list of them, write as_completed(*calls)"
+            )
     finished: deque[int] = deque()
-    outcomes = [chares.gather(awaitable) for awaitable in awaitables]
 
-    async def watch(position: int) -> None:
-        with contextlib.suppress(Exception):
-            await outcomes[position]
-        finished.append(position)
+    async def watch(position: int) -> Any:
+        try:
+            return await awaitables[position]
+        finally:
+            finished.append(position)
 
-    chares.gather(*(watch(position) for position in range(len(outcomes))))
+    outcomes = [chares.gather(watch(position)) for position in range(len(awaitables))]
     for _ in outcomes:
         await chares.until(lambda: finished)
         position = finished.popleft()

@@ -168,6 +168,29 @@ def test_results_come_as_they_finish(run_on):
     assert run_on(3, body) == [(1, 1), (2, 0.5), (0, 0.25)]
 
 
+@pytest.mark.parametrize("seconds", [0, 2])
+def test_a_failure_that_as_completed_never_reaches_ends_the_job(run_on, seconds):
+    async def fail():
+        await chares.sleep(seconds)
+        raise KeyError("lost")
+
+    async def body():
+        async for _ in chares.as_completed(chares.gather(), fail()):
+            await chares.sleep(1)
+            break
+
+    with pytest.raises(KeyError, match="lost"):
+        run_on(2, body)
+
+
+def test_a_mistake_with_a_pattern_says_what_to_change(run):
+    async def body():
+        with pytest.raises(TypeError, match=r"write as_completed\(\*calls\)"):
+            await anext(chares.as_completed([]))
+
+    run(body)
+
+
 def power(base, exponent):
     return base**exponent, chares.rank()
 
