@@ -21,6 +21,7 @@ class Chare(Resident):
     """An object that lives on some rank, and runs one method at a time for whoever calls it.
 
     `class Cell(Chare, placement=rule)` starts each instance on `rule(index, shape, ranks)`.
+    Every rank asks the rule, so its answer must depend on those arguments alone.
     """
 
     __slots__ = ()

@@ -20,6 +20,11 @@ class Slice:
         return iter(self._chares_elements)
 
     def __getitem__(self, key: int | slice) -> Any:
+        if not (isinstance(key, slice) or hasattr(key, "__index__")):
+            raise TypeError(
+                f"a slice of chares is flat, so it takes one whole number or slice, not {key!r}; "
+                "index the array itself for anything else"
+            )
         found = self._chares_elements[key]
         return Slice(found) if isinstance(key, slice) else found
 

@@ -187,6 +187,8 @@ def test_a_mistake_with_a_pattern_says_what_to_change(run):
     async def body():
         with pytest.raises(TypeError, match=r"write as_completed\(\*calls\)"):
             await anext(chares.as_completed([]))
+        with pytest.raises(TypeError, match=r"is flat.*index the array itself"):
+            chares.create_array(Peer, (2, 2))[:, :][0, 1]
 
     run(body)
 
