@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer, allocate
 from chares.runtime.names import find_class, name_of
+from chares.runtime.overlap import find_overlap, owner_of
 
 # Immutable and native to msgpack, so these need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
@@ -84,8 +85,18 @@ def encode(value: object, *, copy: bool = True) -> Parcel:
 
 
 def encode_state(state: object, lend: Lend | None) -> Parcel:
-    """Makes no copy, and refuses a view of shared memory, which would silently turn private."""
-    return _explained(state, lambda part: _encode(part, False, is_state=True, lend=lend))
+    """Makes no copy. Refuses views of shared memory or of each other, which would come apart."""
+    arrays: list[NDArray[Any]] = []
+    parcel = _explained(state, lambda part: _encode(part, False, arrays, lend))
+    if len(arrays) > 1 and (pair := find_overlap(arrays)):
+        first = next(_paths_to(pair[0], state), "")
+        second = next((path for path in _paths_to(pair[1], state) if path != first), "")
+        reason = (
+            f"shares memory with the state{first}, and they would come apart when moved or saved; "
+            "keep one and take the other from it when needed, or keep a .copy()"
+        )
+        raise UnsendableError(second, reason)
+    return parcel
 
 
 def _explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
@@ -136,12 +147,20 @@ def decode(
     )
 
 
-def _encode(value: object, copy: bool, is_state: bool = False, lend: Lend | None = None) -> Parcel:
+def _encode(
+    value: object,
+    copy: bool,
+    state_arrays: list[NDArray[Any]] | None = None,
+    lend: Lend | None = None,
+) -> Parcel:
+    """For a chare's state, it adds each array to `state_arrays`."""
     buffers: list[Buffer] = []
 
     def array_parts(array: NDArray[Any]) -> list[Any]:
-        if array.dtype.hasobject or (is_state and _is_shared_view(array)):
+        if array.dtype.hasobject or (state_arrays is not None and _is_shared_view(array)):
             raise TypeError
+        if state_arrays is not None:
+            state_arrays.append(array)
         # Keeping Fortran order keeps the order of later sums, and so their bits.
         transposed = array.flags.f_contiguous and not array.flags.c_contiguous
         if transposed:
@@ -195,9 +214,14 @@ def _is_named_tuple(kind: type) -> bool:
 
 
 def _is_shared_view(value: object) -> bool:
-    while isinstance(value, np.ndarray):
-        value = value.base
-    return type(value) is SharedMemory
+    return isinstance(value, np.ndarray) and type(owner_of(value)) is SharedMemory
+
+
+def _paths_to(wanted: object, value: object) -> Iterator[str]:
+    if value is wanted:
+        yield ""
+    for step, part in _parts(value):
+        yield from (step + path for path in _paths_to(wanted, part))
 
 
 def _find_culprit(value: object, attempt: Callable[[object], Parcel]) -> tuple[str, object]:

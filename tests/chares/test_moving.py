@@ -97,6 +97,53 @@ def test_a_state_that_cannot_be_sent_is_named_and_stays(run_on, capsys):
     assert capsys.readouterr().err.count("not moving this class: the state['mutex']") == 1
 
 
+def holder_of(views):
+    class Holder(Walker):
+        def __init__(self):
+            self.first, *self.rest = views(np.zeros((4, 6)))
+
+    return chares.create_array(Holder, 1)[0]
+
+
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda grid: (grid, grid[1:-1]),
+        lambda grid: (grid, grid),
+        lambda grid: (grid[::-1, 2], grid[:, 3], grid[3, :3]),
+        lambda grid: (grid.T, np.frombuffer(grid.data, np.uint8)[5:6]),
+    ],
+)
+def test_a_state_whose_arrays_overlap_is_neither_moved_nor_saved(run_on, views):
+    message = r"\['rest'\]\[\d\] of Holder\[0\] shares memory with the state\['first'\].*copy"
+
+    async def body():
+        with pytest.raises(TypeError, match=message):
+            await chares.migrate(holder_of(views), 1)
+        assert await chares.balance(lambda loads: 1 - loads.ranks, force=True) == 0
+        with pytest.raises(TypeError, match=message):
+            await chares.checkpoint()
+
+    run_on(2, body)
+
+
+@pytest.mark.parametrize(
+    "views",
+    [
+        lambda grid: grid,
+        lambda grid: grid.T,
+        lambda grid: (grid, grid[:0], grid[0, 0], np.broadcast_to(grid, (2, 4, 6))),
+    ],
+    ids=["rows", "columns", "empty or read-only"],
+)
+def test_views_that_cannot_change_each_other_move(run_on, views):
+    async def body():
+        await chares.migrate(holder := holder_of(views), 1)
+        return await holder.where()
+
+    assert run_on(2, body) == 1
+
+
 def test_a_chare_that_cannot_land_ends_the_job(run_on):
     async def body():
         await chares.migrate(chares.create_array(Fragile, 1)[0], 1)
