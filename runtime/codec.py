@@ -65,7 +65,7 @@ class SharedMemory(mmap.mmap):
 
 
 # Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
-Lend = Callable[[object], list[Any]]
+Lend = Callable[[Any], tuple[Any, ...]]
 
 
 class UnsendableError(TypeError):
@@ -116,9 +116,7 @@ def _explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
         raise UnsendableError("", reason) from None
 
 
-def decode(
-    parcel: Parcel, *, shared: bool = False, borrow: Callable[[list[Any]], object] = tuple
-) -> Any:
+def decode(parcel: Parcel, *, shared: bool = False, borrow: Callable[[Any], object] = tuple) -> Any:
     """Unless the parcel is `shared`, the value takes over its buffers."""
 
     def build_array(parts: list[Any]) -> NDArray[Any]:

@@ -54,6 +54,10 @@ class Future:
         else:
             self.watchers.append(watcher)
 
+    def is_heeded(self) -> bool:
+        """Whether a failure has reached, or would reach, someone who waits for it."""
+        return self.on_heard is None if self.done else bool(self.watchers)
+
     def awaited(self) -> str:
         if isinstance(self.source, str):
             return self.source
@@ -64,6 +68,7 @@ class Future:
     def _hear(self) -> None:
         if self.on_heard is not None:
             self.on_heard()
+            self.on_heard = None
 
 
 def gather_into(whole: Future, parts: list[Future], fail: Callable[[Failure], None]) -> None:

@@ -4,6 +4,7 @@ A move has three rounds, each finished on all ranks before the next: pack, rerou
 rank resumes until every chare has landed, so no call is ever forwarded.
 """
 
+import functools
 import itertools
 from collections import defaultdict
 from typing import Any
@@ -94,6 +95,7 @@ class Mover(Service):
     def pack(self, moves: Moves) -> tuple[list[int], dict[str, str]]:
         self.drop_packed()
         busy = {id(task.chare) for task in self.scheduler.runner.tasks}
+        lend = functools.cache(self._lend)  # a future that is held twice stays one future
         sizes: list[int] = []
         problems: dict[str, str] = {}
         for family_id, index, _, _ in self._own(moves):
@@ -102,7 +104,7 @@ class Mover(Service):
             if chare is None or id(chare) in busy or chare._chares_family.class_name in problems:
                 continue
             try:
-                state = self._packed[family_id, index] = resident.pack_state(chare, self._lend)
+                state = self._packed[family_id, index] = resident.pack_state(chare, lend)
             except TypeError as error:
                 problems[chare._chares_family.class_name] = str(error)
             else:
@@ -148,12 +150,13 @@ class Mover(Service):
         scheduler = self.scheduler
         assert scheduler.parked is not None
         scheduler.parked[:0] = calls
+        borrow = functools.cache(self._borrow)
         for fields, states in cargo:
             family = Family(*fields)
             members = scheduler.roster.admit(family)
             for index, state in states:
                 try:
-                    cls, state = resident.class_of(family), decode(state, borrow=self._borrow)
+                    cls, state = resident.class_of(family), decode(state, borrow=borrow)
                     members[index] = resident.revive(cls, family, index, state)
                 except Exception as error:  # the chare is lost, so the job cannot go on
                     scheduler.on_fatal(capture(error, f"moving {family.label(index)}"))
@@ -164,16 +167,18 @@ class Mover(Service):
         """A reply goes to the rank that called. This passes one on to a caller that has moved."""
         return await self._lent.pop(key)
 
-    def _lend(self, item: object) -> list[Any]:
+    def _lend(self, item: object) -> tuple[Any, ...]:
         if not isinstance(item, Future):
             raise TypeError
         self._offered[key := next(self._keys)] = item
-        return [self.scheduler.rank, key, item.awaited()]
+        return self.scheduler.rank, key, item.awaited(), item.is_heeded()
 
-    def _borrow(self, loan: list[Any]) -> Future:
-        rank, key, awaited = loan
+    def _borrow(self, loan: tuple[Any, ...]) -> Future:
+        rank, key, awaited, is_heeded = loan
         future = self.ask(rank, "repay", key)
         future.source = awaited
+        if is_heeded:  # so its failure need not be awaited again
+            future.watch(lambda _: None)
         return future
 
     def _own(self, moves: Moves) -> list[list[int]]:

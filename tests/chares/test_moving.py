@@ -239,3 +239,45 @@ def test_a_run_can_balance_with_no_call_in_the_program(run_on, monkeypatch, ever
     assert run_on(2, body) == [0] * 4
     monkeypatch.setenv("CHARES_BALANCE_EVERY", every)
     assert sorted(run_on(2, body)) == [0, 0, 1, 1]
+
+
+class Caller(Walker):
+    def fail(self):
+        raise KeyError("failed")
+
+    def call(self):
+        self.reply = self.same = self.proxy.fail()
+
+    def call_and_gather(self):
+        self.part = self.proxy.fail()
+        self.reply = chares.gather(self.part)
+
+    async def catch(self):
+        with pytest.raises(KeyError):
+            await self.reply
+
+
+@pytest.mark.parametrize(
+    "steps",
+    ["call catch move move", "call move catch move catch", "call_and_gather move catch move"],
+)
+def test_a_failure_that_is_caught_stays_caught_across_moves(run_on, steps):
+    async def body():
+        caller = chares.create_array(Caller, 1)[0]
+        for step in steps.split():
+            if step == "move":
+                await chares.migrate(caller, 1 - await caller.where())
+            else:
+                await getattr(caller, step)()
+
+    run_on(2, body)
+
+
+def test_a_failure_that_is_never_caught_ends_the_job_after_a_move(run_on):
+    async def body():
+        caller = chares.create_array(Caller, 1)[0]
+        await caller.call()
+        await chares.migrate(caller, 1)
+
+    with pytest.raises(KeyError, match="failed"):
+        run_on(2, body)
