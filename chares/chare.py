@@ -12,6 +12,7 @@ from chares.runtime.job import rank
 from chares.runtime.names import name_of
 from chares.runtime.placement import ARRAY, GROUP, MAIN_ID, SINGLE, Family, Rule, rules
 from chares.runtime.resident import DESTROY, Resident
+from chares.runtime.services.steward import TIMEOUT_SECONDS
 from chares.shared import SharedArray
 
 _MOST_ELEMENTS = 2**31 - 1
@@ -45,10 +46,8 @@ class Chare(Resident):
         """A proxy to this very chare, which can be sent to others."""
         return proxy_to(self._chares_family, self._chares_index)
 
-    def _chares_destroy(self) -> None:
-        here = scheduler.current()
-        here.roster.destroy(self._chares_family, self._chares_index)
-        here.runner.chare = None  # which would keep its memory
+    def _chares_destroy(self, timeout: float) -> Awaitable[None] | None:
+        return rank.current().steward.destroy(self, timeout)
 
 
 def create(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:
@@ -82,10 +81,11 @@ def create_group(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:
     return _create(cls, GROUP, 0, (), args, kwargs)
 
 
-def destroy(target: Proxy | SharedArray) -> Awaitable[object]:
+def destroy(target: Proxy | SharedArray, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[object]:
     """Frees a chare, an array, a group or a shared array. It need not be awaited.
 
     The caller's earlier calls run first. A later call, from anyone, raises `ReferenceError`.
+    Suspended methods that owe a reply get `timeout` seconds to return, and the rest are cancelled.
     """
     here = rank.current()
     if isinstance(target, SharedArray):
@@ -96,7 +96,7 @@ def destroy(target: Proxy | SharedArray) -> Awaitable[object]:
             f"cannot destroy {family.label(index)}: the main chare ends with the job, "
             "and a group is destroyed whole"
         )
-    call = here.scheduler.call((family, index, DESTROY))
+    call = here.scheduler.call((family, index, DESTROY), (float(timeout),))
     if index is not None:
         return call
     here.scheduler.roster.doomed.add(family.id)

@@ -11,8 +11,7 @@ from chares.runtime.futures import Future
 from chares.runtime.job import rank
 from chares.runtime.placement import MAIN_ID
 from chares.runtime.resident import PING
-
-_HOUR = 3600.0
+from chares.runtime.services.steward import TIMEOUT_SECONDS
 
 
 def gather(*awaitables: Awaitable[Any]) -> Awaitable[list[Any]]:
@@ -61,7 +60,7 @@ def drain(proxy: Proxy) -> Awaitable[None]:
     return future
 
 
-def quiescence(*, timeout: float = _HOUR) -> Awaitable[None]:
+def quiescence(*, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
     """Returns when nothing else is running, queued or in flight. Sleepers do not count.
 
     After `timeout` seconds it raises a `TimeoutError` that names what is still running.
@@ -71,7 +70,7 @@ def quiescence(*, timeout: float = _HOUR) -> Awaitable[None]:
     return future
 
 
-async def checkpoint(every_seconds: float = 0, *, timeout: float = _HOUR) -> None:
+async def checkpoint(every_seconds: float = 0, *, timeout: float = TIMEOUT_SECONDS) -> None:
     """Marks a point at which `main` can be entered again, and saves every chare if one is due.
 
     A save is due `every_seconds` after the last. It first waits for quiescence, up to `timeout`.

@@ -1,6 +1,6 @@
 """What a coroutine waits for, and the record of a coroutine that is waiting."""
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +58,13 @@ class Future:
         """Whether a failure has reached, or would reach, someone who waits for it."""
         return self.on_heard is None if self.done else bool(self.watchers)
 
+    def with_parts(self) -> Iterator["Future"]:
+        """This future and, at any depth, those that it gathers."""
+        yield self
+        if isinstance(self.source, list):
+            for part in self.source:
+                yield from part.with_parts()
+
     def awaited(self) -> str:
         if isinstance(self.source, str):
             return self.source
@@ -99,4 +106,5 @@ class Task:
     chare: Resident
     method: str
     deliver: Callable[[Any], None]
+    has_caller: bool = False  # whether a reply is due
     waiting: Future | None = None

@@ -30,6 +30,7 @@ class Runner:
         # A short method is timed from here, so read the clock again after any other long work.
         self.now = 0.0
         self._post, self._queue, self._clock = post, queue, post.transport.clock
+        self._tasks_by_chare: dict[int, dict[Task, None]] = {}
         self._short: defaultdict[type, set[object]] = defaultdict(set)
         self._conditions: dict[int, list[tuple[Callable[[], object], Future]]] = {}
 
@@ -65,9 +66,18 @@ class Runner:
             self._test_conditions(chare)
         return result
 
-    def start(self, task: Task) -> None:
-        self.tasks[task] = None
-        self.advance(task)
+    def add(self, task: Task) -> None:
+        self.tasks[task] = self._tasks_by_chare.setdefault(id(task.chare), {})[task] = None
+
+    def tasks_of(self, chare: Resident | None) -> list[Task]:
+        """The oldest first."""
+        return list(self._tasks_by_chare.get(id(chare), ()))
+
+    def cancel(self, task: Task) -> None:
+        """For a chare that is destroyed. Raises what the coroutine's `finally` blocks raise."""
+        self._remove(task)
+        self._conditions.pop(id(task.chare), None)
+        task.coroutine.close()
 
     def advance(self, task: Task) -> None:
         """Runs a coroutine up to its next wait, or its end."""
@@ -97,7 +107,7 @@ class Runner:
         if self._conditions:
             self._test_conditions(chare)
         if awaited is None:
-            del self.tasks[task]
+            self._remove(task)
             task.deliver(result)
         else:
             awaited.watch(lambda _: self._queue.append((RESUME, task)))
@@ -108,6 +118,12 @@ class Runner:
 
     def failure(self, error: Exception, chare: Resident, method: str) -> Failure:
         return capture(error, f"{label(chare)}.{method} on rank {self._post.transport.rank}")
+
+    def _remove(self, task: Task) -> None:
+        own = self._tasks_by_chare[id(task.chare)]
+        del self.tasks[task], own[task]
+        if not own:
+            del self._tasks_by_chare[id(task.chare)]
 
     def _prepare(self, chare: Resident, method: str) -> float:
         self._post.push()

@@ -137,7 +137,7 @@ class Scheduler:
         """Runs a coroutine as part of a chare's method. Its result is not copied."""
         future = Future(title or getattr(coroutine, "__qualname__", "a coroutine"))
         task = Task(coroutine, chare, method, partial(self.replies.finish, future))
-        self.runner.tasks[task] = None
+        self.runner.add(task)
         self.queue.append((RESUME, task))
         return future
 
@@ -258,7 +258,7 @@ class Scheduler:
     def _on_resume(self, record: Record) -> None:
         if self.parked is not None and record[1].chare._chares_family.id >= 0:
             self.parked.append(record)
-        else:
+        elif record[1] in self.runner.tasks:  # or else it was cancelled
             self.runner.advance(record[1])
 
     def _set_aside(self, record: Record) -> None:
@@ -282,7 +282,9 @@ class Scheduler:
         self, chare: Resident, method: str, result: object, deliver: Callable[[Any], None]
     ) -> None:
         if type(result) is CoroutineType:
-            self.runner.start(Task(result, chare, method, deliver))
+            task = Task(result, chare, method, deliver, deliver != self._unanswered)
+            self.runner.add(task)
+            self.runner.advance(task)
         else:
             deliver(result)
         self.runner.now = self.clock()

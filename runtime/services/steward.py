@@ -1,13 +1,19 @@
-"""Waits for quiet, destroys arrays, and says what the chares are doing when something is wrong."""
+"""Waits for quiet, destroys chares, and says what the chares are doing when something is wrong."""
+
+import heapq
+from collections.abc import Awaitable, Callable, Iterable
 
 from chares.runtime.errors import rebuild
 from chares.runtime.futures import Future, Task
 from chares.runtime.placement import Family
 from chares.runtime.protocols.quiescence import Counts
 from chares.runtime.records import CALL, EACH
-from chares.runtime.resident import label
+from chares.runtime.resident import Resident, label
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
+
+# How long a wait that may never end is given, unless the user says otherwise.
+TIMEOUT_SECONDS = 3600.0
 
 
 class Steward(Service):
@@ -16,6 +22,8 @@ class Steward(Service):
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__(scheduler)
         self.awaiting_quiet: list[tuple[Future, float]] = []  # with deadlines; on rank 0 only
+        self.deadlines: set[Future] = set()  # the timers that only bound a wait
+        self._called_off: set[Future] = set()
 
     async def quiescence(self, timeout: float) -> None:
         await self.wait_for_quiet(Future("chares.quiescence()"), timeout)
@@ -28,8 +36,93 @@ class Steward(Service):
             raise TimeoutError(f"still not quiet after {timeout:g} s:{await self.survey('active')}")
         return counts
 
+    async def outlast(
+        self, task: Task, seconds: float, aim: str, then: Callable[[], None] = lambda: None
+    ) -> None:
+        """Waits for a method to return. If it does in time, `then` runs before anything else."""
+        woken, deliver = self.scheduler.sleep(seconds), task.deliver
+        woken.source = f"{task.method} to return"
+        self.deadlines.add(woken)
+
+        def deliver_and_wake(result: object) -> None:
+            deliver(result)
+            if not woken.done:
+                then()
+                woken.finish()
+
+        task.deliver = deliver_and_wake
+        await woken
+        self._call_off([woken])
+        if task in self.scheduler.runner.tasks:
+            methods = dict.fromkeys(
+                f"{label(each.chare)}.{each.method}"
+                for each in self.scheduler.runner.tasks_of(task.chare)
+                if each is not self.scheduler.runner.task
+            )
+            raise TimeoutError(
+                f"cannot {aim} {label(task.chare)}: at the timeout it is still running "
+                f"{', '.join(methods)}; let its async methods return first"
+            )
+
+    def destroy(self, chare: Resident, timeout: float) -> Awaitable[None] | None:
+        """Lets the methods that owe a reply return, then cancels the chare's other coroutines."""
+        scheduler, runner = self.scheduler, self.scheduler.runner
+        if owing := [task for task in runner.tasks_of(chare) if task.has_caller]:
+            return self._destroy_after(chare, owing, scheduler.clock() + timeout)
+        self._bury(chare)
+        return None
+
+    async def _destroy_after(self, chare: Resident, owing: list[Task], deadline: float) -> None:
+        for task in owing:
+            if task in self.scheduler.runner.tasks:
+                await self.outlast(task, deadline - self.scheduler.clock(), "destroy")
+        self._bury(chare)
+
+    def _bury(self, chare: Resident) -> None:
+        runner = self.scheduler.runner
+        self.scheduler.roster.destroy(chare._chares_family, chare._chares_index)
+        for task in runner.tasks_of(chare):
+            if task is not runner.task:
+                self._cancel(task)
+        runner.chare = None  # which would keep its memory
+
+    def _cancel(self, task: Task) -> None:
+        runner = self.scheduler.runner
+        if task.waiting is not None:
+            self._call_off(task.waiting.with_parts())
+        try:
+            runner.cancel(task)
+        except Exception as error:
+            self.scheduler.on_fatal(runner.failure(error, task.chare, task.method))
+        cut_short = ReferenceError(
+            f"{label(task.chare)} was destroyed before {task.method} returned; "
+            "destroy a chare only after its last call"
+        )
+        task.deliver(
+            runner.failure(cut_short, task.chare, task.method) if task.has_caller else None
+        )
+
+    def _call_off(self, futures: Iterable[Future]) -> None:
+        """Nobody waits for these now, so a failure is unheard and a timer must not hold the job."""
+        if not self._called_off:
+            self.ask(self.scheduler.rank, "drop_timers")  # later, and so once for many
+        for future in futures:
+            future.watchers.clear()
+            self._called_off.add(future)
+
+    def drop_timers(self) -> None:
+        timers = self.scheduler.timers
+        timers[:] = [timer for timer in timers if timer[2] not in self._called_off]
+        heapq.heapify(timers)
+        self.deadlines -= self._called_off
+        self._called_off.clear()
+
     async def disband(self, family: Family, elements_destroyed: Future) -> None:
-        await elements_destroyed
+        try:
+            await elements_destroyed
+        except TimeoutError:
+            self.scheduler.roster.doomed.discard(family.id)  # some elements live on
+            raise
         await self.ask(None, "forget", family)
 
     def forget(self, family: Family) -> None:

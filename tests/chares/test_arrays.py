@@ -214,3 +214,73 @@ def test_drain_keeps_a_receivers_queue_short(run_on):
 
     assert flood(10) <= 11
     assert flood(1000) > 100
+
+
+class Lingerer(chares.Endpoint):
+    async def total(self):
+        return await chares.allreduce(self, chares.SUM, 1)
+
+    async def nap(self, seconds):
+        await chares.sleep(seconds)
+        return seconds
+
+    async def tick(self, witness):
+        try:
+            while True:
+                await chares.gather(chares.sleep(1e6), self.nap(1e6), chares.until(lambda: False))
+        finally:
+            witness.note.send()
+
+    async def watch_a_failure(self, other):
+        await other.nap("soon")
+
+    def note(self):
+        self.notes = getattr(self, "notes", 0) + 1
+        return self.notes
+
+
+def test_destroy_lets_the_methods_that_owe_a_reply_return(run):
+    async def body():
+        array = chares.create_array(Lingerer, 5)
+        totals = array.total()
+        chares.destroy(array)
+        return await totals
+
+    assert run(body) == [5] * 5
+
+
+def test_destroy_cancels_the_methods_that_were_sent(run):
+    async def body():
+        array, witness = chares.create_array(Lingerer, 3), chares.create(Lingerer)
+        array.tick.send(witness)
+        await chares.destroy(array)
+        await chares.quiescence()
+        return await witness.note()
+
+    assert run(body) == 4
+
+
+def test_destroy_waits_for_a_bounded_time_and_not_for_later_calls(run_on):
+    async def body():
+        array = chares.create_array(Lingerer, 1)
+        first = array[0].nap(3)
+        with pytest.raises(
+            TimeoutError, match=r"destroy Lingerer\[0\].*running Lingerer\[0\].nap;"
+        ):
+            await chares.destroy(array, timeout=1)
+        chares.destroy(array)
+        with pytest.raises(ReferenceError, match="destroyed before nap returned"):
+            await array[0].nap(1e6)
+        return await first
+
+    assert run_on(2, body) == 3
+
+
+def test_a_failure_that_a_cancelled_method_awaited_ends_the_job(run_on):
+    async def body():
+        watcher = chares.create_array(Lingerer, 1)[0]
+        watcher.watch_a_failure.send(chares.create_array(Lingerer, 1)[0])
+        chares.destroy(watcher)
+
+    with pytest.raises(TypeError):
+        run_on(1, body)
