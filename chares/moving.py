@@ -7,12 +7,15 @@ from chares.proxy import Proxy, address_of
 from chares.runtime.balancers import Balancer, refine
 from chares.runtime.job.rank import current
 from chares.runtime.placement import GROUP, MAIN_ID
+from chares.runtime.resident import PING
+from chares.runtime.services.steward import TIMEOUT_SECONDS
 
 
-def migrate(proxy: Proxy, rank: int) -> Awaitable[None]:
+def migrate(proxy: Proxy, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
     """Moves one chare, with the calls that wait for it. It starts now, awaited or not.
 
-    A chare in the middle of an `async` method stays until the method returns.
+    A chare in the middle of an `async` method stays until the method returns. After `timeout`
+    seconds, a `TimeoutError` names the methods that are still running.
     """
     here = current()
     family, index = address_of(proxy, "migrate")
@@ -23,12 +26,18 @@ def migrate(proxy: Proxy, rank: int) -> Awaitable[None]:
         raise TypeError("migrate moves one chare; pick an element, or use chares.balance()")
     if not 0 <= operator.index(rank) < ranks:
         raise ValueError(f"cannot migrate {label} to rank {rank}: the job has 0 to {ranks - 1}")
-    move = here.mover.migrate(family, index, operator.index(rank))
-    moved = here.mover.spawn(move, f"chares.migrate({label}, {rank})")
+    moved = here.mover.ask(0, "migrate", family, index, operator.index(rank), float(timeout))
     assert here.scheduler.runner.latest is not None
     caller = here.scheduler.runner.latest[0]
-    is_own = (caller._chares_family.id, caller._chares_index) == (family.id, index)
-    return _OwnMigration(label) if is_own else moved
+    if (caller._chares_family.id, caller._chares_index) == (family.id, index):
+        return _OwnMigration(label)
+    # A chare that is destroyed already is a mistake. One destroyed later just needs no move.
+    both = here.scheduler.gather([here.scheduler.call((family, index, PING)), moved])
+
+    async def wait() -> None:
+        await both
+
+    return here.mover.spawn(wait(), f"chares.migrate({label}, {rank})")
 
 
 def balance(balancer: Balancer = refine, *, force: bool = False) -> Awaitable[int]:

@@ -6,7 +6,7 @@ rank resumes until every chare has landed, so no call is ever forwarded.
 
 import functools
 import itertools
-from collections import defaultdict
+from collections import defaultdict, deque
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ from chares.runtime.records import Record
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.pauser import Pauser
+from chares.runtime.services.steward import Steward
 
 # A row a chare: its family's id, its index, its rank, and the rank that it is to have.
 Moves = NDArray[np.int64]
@@ -33,15 +34,31 @@ class Mover(Service):
     def __init__(self, scheduler: Scheduler, pauser: Pauser) -> None:
         super().__init__(scheduler)
         self._pauser = pauser
+        self._turns: dict[tuple[int, int], deque[Future]] = {}  # each chare's migrations
         self._packed: dict[tuple[int, int], Parcel] = {}
         self._calls: dict[int, list[Record]] = {}
         self._offered: dict[int, Future] = {}  # the futures in the packed states
         self._lent: dict[int, Future] = {}
         self._keys = itertools.count()
 
-    # On the rank that asked.
+    # On rank 0, so that the moves of a chare keep their order even if their caller moves.
 
-    async def migrate(self, family: Family, index: int, rank: int) -> None:
+    async def migrate(self, family: Family, index: int, rank: int, timeout: float) -> None:
+        deadline = self.scheduler.clock() + timeout
+        turns = self._turns.setdefault((family.id, index), deque())
+        turns.append(turn := Future("an earlier migration"))
+        if len(turns) > 1:
+            await turn
+        try:
+            await self._move_when_free(family, index, rank, deadline)
+        finally:
+            turns.popleft()
+            if turns:
+                turns[0].finish()
+            else:
+                del self._turns[family.id, index]
+
+    async def _move_when_free(self, family: Family, index: int, rank: int, deadline: float) -> None:
         scheduler = self.scheduler
 
         async def attempt() -> bool:
@@ -56,10 +73,15 @@ class Mover(Service):
             return bool(sizes[0])
 
         while not await self._pauser.during(attempt):
-            # It is in an async method, or not constructed yet, or destroyed, which this reports.
-            await scheduler.call((family, index, resident.PING))
+            # It is in an async method, or not constructed yet, or destroyed.
+            try:
+                await scheduler.call((family, index, resident.PING))
+            except ReferenceError:
+                return
             home = scheduler.placement.rank_of(family, index)
-            await self.ask(home, "hold_when_free", family.id, index)
+            await self.ask(home, "hold_when_free", family.id, index, deadline - scheduler.clock())
+
+    # On the rank that leads the pause.
 
     async def pack_all(self, moves: Moves) -> tuple[NDArray[np.int64], dict[str, str]]:
         """Each state's bytes, or 0 if it cannot move now; and by class, why one never can."""
@@ -75,22 +97,16 @@ class Mover(Service):
 
     # On every rank.
 
-    async def hold_when_free(self, family_id: int, index: int) -> None:
+    async def hold_when_free(self, family_id: int, index: int, seconds: float) -> None:
         """Holds this rank as soon as the chare's oldest method returns, so that no other starts."""
-        chare = self.scheduler.roster.members.get(family_id, {}).get(index)
-        task = next((task for task in self.scheduler.runner.tasks if task.chare is chare), None)
-        if task is None:
-            self.scheduler.hold()
-            return
-        deliver, ended = task.deliver, Future(f"{task.method} to return")
-
-        def deliver_and_hold(result: object) -> None:
-            deliver(result)
-            self.scheduler.hold()
-            ended.finish()
-
-        task.deliver = deliver_and_hold
-        await ended
+        scheduler = self.scheduler
+        chare = scheduler.roster.members.get(family_id, {}).get(index)
+        if tasks := scheduler.runner.tasks_of(chare):
+            steward = scheduler.roster.members[Steward.ID][scheduler.rank]
+            assert isinstance(steward, Steward)
+            await steward.outlast(tasks[0], seconds, "migrate", then=scheduler.hold)
+        else:
+            scheduler.hold()
 
     def pack(self, moves: Moves) -> tuple[list[int], dict[str, str]]:
         self.drop_packed()

@@ -71,6 +71,52 @@ def test_a_chare_stays_until_its_async_method_returns(run_on):
     assert run_on(2, body) == [("before", 0), ("after", 0), ("moved", 1)]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_moves_of_a_chare_happen_in_the_order_asked(run_on, seed):
+    async def body():
+        walker = chares.create_array(Walker, 1)[0]
+        walker.linger.send()
+        await chares.gather(*(chares.migrate(walker, rank) for rank in (1, 2, 0)))
+        return await walker.where()
+
+    assert run_on(3, body, seed) == 0
+
+
+def test_a_chare_that_is_never_free_times_out_and_the_job_goes_on(run_on):
+    async def body():
+        walker = chares.create_array(Walker, 2)[1]
+
+        async def pester(delay):
+            await chares.sleep(delay)
+            for _ in range(4):
+                await walker.linger()
+
+        pestering = chares.gather(pester(0), pester(0.5))
+        await chares.sleep(0.7)
+        with pytest.raises(TimeoutError, match=r"migrate Walker\[1\].*running Walker\[1\].linger"):
+            await chares.migrate(walker, 0, timeout=2)
+        await pestering
+        return await walker.where()
+
+    assert run_on(2, body) == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_later_destroy_calls_off_a_move_and_an_earlier_one_refuses_it(run_on, seed):
+    async def body():
+        walkers, single = chares.create_array(Walker, 4), chares.create(Walker)
+        walkers[2].linger.send()
+        for walker in (walkers[0], walkers[2], single):
+            chares.migrate(walker, 3)
+        walkers[1].leave.send(wait=False)
+        await chares.gather(chares.destroy(walkers), chares.destroy(single))
+        for rank in (0, 1):
+            with pytest.raises(ReferenceError, match="was destroyed"):
+                await chares.migrate(walkers[0], rank)
+
+    run_on(4, body, seed)
+
+
 def test_a_chare_can_start_its_own_move_but_not_await_it(run_on):
     async def body():
         walkers = chares.create_array(Walker, 2)
