@@ -89,7 +89,7 @@ def destroy(target: Proxy | SharedArray, *, timeout: float = TIMEOUT_SECONDS) ->
     """
     here = rank.current()
     if isinstance(target, SharedArray):
-        return here.scheduler.call((here.sharer._chares_family, None, "free"), (target.id,))
+        return here.sharer.spawn(_free(here, target), "chares.destroy()")
     family, index = address_of(target, "destroy")
     if family.id == MAIN_ID or (family.kind == GROUP and index is not None):
         raise ValueError(
@@ -108,6 +108,11 @@ def check_class(cls: object) -> None:
         raise TypeError(f"expected a subclass of chares.Chare, found {cls!r}")
     if inspect.iscoroutinefunction(cls.__init__):
         raise TypeError(f"{cls.__name__}.__init__ cannot be async; move that work into a method")
+
+
+async def _free(here: rank.Rank, shared: SharedArray) -> None:
+    await here.mover.drain_all()  # since no pause holds the sharer, it could overtake them
+    await here.sharer.ask(None, "free", shared.id)
 
 
 def _create(

@@ -18,7 +18,7 @@ from chares.runtime.errors import capture
 from chares.runtime.futures import Future
 from chares.runtime.placement import Family
 from chares.runtime.protocols.pause import divide
-from chares.runtime.records import Record
+from chares.runtime.records import REPLY, Record
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.pauser import Pauser
@@ -40,6 +40,7 @@ class Mover(Service):
         self._offered: dict[int, Future] = {}  # the futures in the packed states
         self._lent: dict[int, Future] = {}
         self._keys = itertools.count()
+        self._reroutes = 0
 
     # On rank 0, so that the moves of a chare keep their order even if their caller moves.
 
@@ -81,7 +82,14 @@ class Mover(Service):
             home = scheduler.placement.rank_of(family, index)
             await self.ask(home, "hold_when_free", family.id, index, deadline - scheduler.clock())
 
-    # On the rank that leads the pause.
+    # On the rank that asked.
+
+    async def drain_all(self) -> None:
+        """Returns when every call that this rank has sent has started, wherever it was taken."""
+        reroutes = None
+        while reroutes != self._reroutes:  # a move can take calls to a rank that has answered
+            reroutes = self._reroutes
+            await self.ask(None, "catch_up")
 
     async def pack_all(self, moves: Moves) -> tuple[NDArray[np.int64], dict[str, str]]:
         """Each state's bytes, or 0 if it cannot move now; and by class, why one never can."""
@@ -108,6 +116,16 @@ class Mover(Service):
         else:
             scheduler.hold()
 
+    async def catch_up(self) -> None:
+        """Waits in line behind the calls that a pause holds, or that came before their chare."""
+        scheduler, replies = self.scheduler, self.scheduler.replies
+        while True:
+            line = next(filter(None, scheduler.roster.early.values()), scheduler.parked)
+            if line is None:
+                return
+            line.append((REPLY, token := next(replies.tokens), None))
+            await replies.expected.setdefault(token, Future("the calls that wait"))
+
     def pack(self, moves: Moves) -> tuple[list[int], dict[str, str]]:
         self.drop_packed()
         busy = {id(task.chare) for task in self.scheduler.runner.tasks}
@@ -132,6 +150,7 @@ class Mover(Service):
 
     def reroute(self, moves: Moves) -> None:
         scheduler = self.scheduler
+        self._reroutes += 1
         leaving: dict[int, dict[int, int]] = {}
         scheduler.placement.update(rows := moves.tolist())
         for family_id, index, source, destination in rows:

@@ -159,6 +159,26 @@ def test_each_host_has_one_copy_of_a_shared_array(run_on):
     assert run_on(6, body) == [[1, 11, 21, 31, 40, 50]] * 4 + [[0, 10, 20, 30, 41, 51]] * 2
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_shared_array_outlives_earlier_calls_that_a_pause_holds_or_moves(run_on, seed):
+    class Reader(chares.Chare):
+        def read(self, shared):
+            return int(shared.array.sum())
+
+    async def body():
+        readers = chares.create_array(Reader, 4)
+        for step in range(20):
+            shared = await chares.create_shared(2, fill=1)
+            moves = [chares.balance(lambda at: (at.ranks + 1) % 3, force=True) for _ in range(2)]
+            for _ in range(step % 10):  # into ever later stages of the pause
+                await chares.sleep(0)
+            sums = chares.gather(readers.read(shared), chares.create(Reader).read(shared))
+            await chares.gather(chares.destroy(shared), *moves)
+            assert await sums == [[2] * 4, 2]
+
+    run_on(3, body, seed)
+
+
 def test_a_view_of_shared_memory_is_never_moved_as_a_private_copy(run_on):
     async def body():
         tile = chares.create_array(Tile, 1, await chares.create_shared(3))[0]
