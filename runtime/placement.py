@@ -57,7 +57,7 @@ class Placement:
     def __init__(self, ranks: int) -> None:
         self.ranks = ranks
         self.moved: dict[int, dict[int, int]] = {}
-        self._retired: list[int] = []
+        self._retired: set[int] = set()
 
     def update(self, moves: Iterable[Sequence[int]]) -> None:
         """Takes each chare's family id, index, old rank and new rank."""
@@ -68,8 +68,8 @@ class Placement:
 
     def retire(self, family: Family) -> None:
         """A destroyed array's last reductions still need all ranks to agree on where it was."""
-        if family.id in self.moved and family.id not in self._retired:
-            self._retired.append(family.id)
+        if family.id in self.moved:
+            self._retired.add(family.id)
 
     def size(self, family: Family) -> int:
         return family.size or self.ranks

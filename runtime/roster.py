@@ -49,7 +49,7 @@ class Roster:
             return True
         newest = self._newest.get(family_id % self._placement.ranks, -1)
         is_new = family_id > newest and family_id >= self.restored_below
-        return is_new and family_id not in self._placement.moved
+        return is_new and family_id not in self._placement.moved and family_id not in self._graves
 
     def remove(self, family: Family, index: int) -> None:
         """For a chare that moves away."""

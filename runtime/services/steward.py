@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from chares.runtime.errors import rebuild
 from chares.runtime.futures import Future, Task
-from chares.runtime.placement import Family
+from chares.runtime.placement import SINGLE, Family
 from chares.runtime.protocols.quiescence import Counts
 from chares.runtime.records import CALL, EACH
 from chares.runtime.resident import Resident, label
@@ -79,8 +79,10 @@ class Steward(Service):
         self._bury(chare)
 
     def _bury(self, chare: Resident) -> None:
-        runner = self.scheduler.runner
-        self.scheduler.roster.destroy(chare._chares_family, chare._chares_index)
+        runner, family = self.scheduler.runner, chare._chares_family
+        self.scheduler.roster.destroy(family, chare._chares_index)
+        if family.kind == SINGLE and family.id in self.scheduler.placement.moved:
+            self.ask(None, "forget", family)
         for task in runner.tasks_of(chare):
             if task is not runner.task:
                 self._cancel(task)

@@ -117,6 +117,20 @@ def test_a_later_destroy_calls_off_a_move_and_an_earlier_one_refuses_it(run_on, 
     run_on(4, body, seed)
 
 
+def test_the_table_of_moves_forgets_destroyed_chares(run_on):
+    async def body():
+        walkers = [chares.create(Walker) for _ in range(4)]
+        for walker in walkers:
+            await chares.migrate(walker, 1 - await walker.where())
+            await chares.destroy(walker)
+        for walker in walkers:
+            with pytest.raises(ReferenceError, match="Walker was destroyed"):
+                await walker.where()
+        return len(scheduler.current().placement.moved)
+
+    assert run_on(2, body) == 1  # the last, until the next move
+
+
 def test_a_chare_can_start_its_own_move_but_not_await_it(run_on):
     async def body():
         walkers = chares.create_array(Walker, 2)
