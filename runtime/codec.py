@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer, allocate
 from chares.runtime.names import find_class, name_of
-from chares.runtime.overlap import find_overlap, owner_of
+from chares.runtime.overlap import common_spans, owner_of
 
 # Immutable and native to msgpack, so these need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
@@ -85,17 +85,11 @@ def encode(value: object, *, copy: bool = True) -> Parcel:
 
 
 def encode_state(state: object, lend: Lend | None) -> Parcel:
-    """Makes no copy. Refuses views of shared memory or of each other, which would come apart."""
+    """Makes no copy. Arrays that overlap stay so; a view of shared memory cannot, and is refused."""
     arrays: list[NDArray[Any]] = []
     parcel = _explained(state, lambda part: _encode(part, False, arrays, lend))
-    if len(arrays) > 1 and (pair := find_overlap(arrays)):
-        first = next(_paths_to(pair[0], state), "")
-        second = next((path for path in _paths_to(pair[1], state) if path != first), "")
-        reason = (
-            f"shares memory with the state{first}, and they would come apart when moved or saved; "
-            "keep one and take the other from it when needed, or keep a .copy()"
-        )
-        raise UnsendableError(second, reason)
+    if len(arrays) > 1 and (spans := common_spans(arrays)):
+        return _encode(state, False, [], lend, spans)
     return parcel
 
 
@@ -121,14 +115,17 @@ def decode(parcel: Parcel, *, shared: bool = False, borrow: Callable[[Any], obje
 
     def build_array(parts: list[Any]) -> NDArray[Any]:
         description, shape, transposed, data = parts
-        if isinstance(data, bytes):
+        window = []  # an offset and strides, for an array that shares its buffer
+        if isinstance(data, list):
+            buffer, window = parcel.buffers[data[0]], data[1:]
+        elif isinstance(data, bytes):
             buffer = np.frombuffer(data, np.uint8).copy()
         else:
             buffer = parcel.buffers[data].copy() if shared else parcel.buffers[data]
         dtype = descr_to_dtype(description)
         if dtype.hasobject:
             raise ValueError("an array of Python objects cannot be decoded")
-        array: NDArray[Any] = np.ndarray(shape, dtype, buffer)
+        array: NDArray[Any] = np.ndarray(shape, dtype, buffer, *window)
         return array.T if transposed else array
 
     def find_builder(code: int, _: bytes) -> _Builder:
@@ -150,15 +147,22 @@ def _encode(
     copy: bool,
     state_arrays: list[NDArray[Any]] | None = None,
     lend: Lend | None = None,
+    spans: dict[int, Buffer] | None = None,
 ) -> Parcel:
     """For a chare's state, it adds each array to `state_arrays`."""
-    buffers: list[Buffer] = []
+    buffers: list[Buffer] = (
+        list({id(span): span for span in spans.values()}.values()) if spans else []
+    )
+    places = {id(span): place for place, span in enumerate(buffers)} if spans else {}
 
     def array_parts(array: NDArray[Any]) -> list[Any]:
         if array.dtype.hasobject or (state_arrays is not None and _is_shared_view(array)):
             raise TypeError
         if state_arrays is not None:
             state_arrays.append(array)
+        if spans and (span := spans.get(id(array))) is not None:
+            window = [places[id(span)], array.ctypes.data - span.ctypes.data, list(array.strides)]
+            return [dtype_to_descr(array.dtype), list(array.shape), False, window]
         # Keeping Fortran order keeps the order of later sums, and so their bits.
         transposed = array.flags.f_contiguous and not array.flags.c_contiguous
         if transposed:
@@ -213,13 +217,6 @@ def _is_named_tuple(kind: type) -> bool:
 
 def _is_shared_view(value: object) -> bool:
     return isinstance(value, np.ndarray) and type(owner_of(value)) is SharedMemory
-
-
-def _paths_to(wanted: object, value: object) -> Iterator[str]:
-    if value is wanted:
-        yield ""
-    for step, part in _parts(value):
-        yield from (step + path for path in _paths_to(wanted, part))
 
 
 def _find_culprit(value: object, attempt: Callable[[object], Parcel]) -> tuple[str, object]:

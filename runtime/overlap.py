@@ -2,11 +2,14 @@
 
 import itertools
 from collections import defaultdict
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
+
+from chares.runtime.buffers import Buffer
 
 Array = NDArray[Any]
 
@@ -20,29 +23,39 @@ def owner_of(value: Any) -> object:
         value = base
 
 
-def find_overlap(arrays: list[Array]) -> tuple[Array, Array] | None:
-    """Two of the writable arrays that share a byte, in their order in the list."""
+def common_spans(arrays: list[Array]) -> dict[int, Buffer]:
+    """By the id of each writable array that overlaps another, the bytes that hold them both."""
     by_owner: defaultdict[int, list[Array]] = defaultdict(list)
     for array in arrays:
         if array.flags.writeable and array.nbytes:
             by_owner[id(owner_of(array))].append(array)
+    spans: dict[int, Buffer] = {}
     for views in by_owner.values():
-        if len(views) > 1 and (pair := _among_views(views)):
-            return pair
-    return None
+        if len(views) > 1 and _any_overlap(views):
+            starts, ends = zip(*map(byte_bounds, views), strict=True)
+            layout = {"data": (min(starts), False), "shape": (max(ends) - min(starts),)}
+            interface = {**layout, "typestr": "|u1", "version": 3}
+            span = np.asarray(SimpleNamespace(__array_interface__=interface, kept_alive=views))
+            spans |= dict.fromkeys(map(id, views), span)
+    return spans
 
 
-def _among_views(views: list[Array]) -> tuple[Array, Array] | None:
+def _any_overlap(views: list[Array]) -> bool:
     bounds = sorted(map(byte_bounds, views))
     if all(end <= start for (_, end), (start, _) in itertools.pairwise(bounds)):
-        return None
+        return False
+    if len(set(bounds)) < len(bounds) or max(view.nbytes for view in views) == _width(bounds):
+        return True  # the usual cases: one array twice, or an array and a view of it
     # Columns interleave without touching. Marking their bytes avoids a test of every pair.
-    low = bounds[0][0]
-    taken = np.zeros(max(end for _, end in bounds) - low, bool)
+    low, taken = bounds[0][0], np.zeros(_width(bounds), bool)
     for view in views:
         shape, strides = (*view.shape, view.itemsize), (*view.strides, 1)
         marks: Array = np.ndarray(shape, bool, taken, view.ctypes.data - low, strides)
         if marks.any():
-            return next(other for other in views if np.shares_memory(other, view)), view
+            return True
         marks[...] = True
-    return None
+    return False
+
+
+def _width(bounds: list[tuple[int, int]]) -> int:
+    return max(end for _, end in bounds) - bounds[0][0]

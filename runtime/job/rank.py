@@ -47,7 +47,7 @@ class Rank:
         self.scheduler = scheduler.Scheduler(transport, self._on_signal, self._on_fatal)
         self.steward, self.sharer = Steward(self.scheduler), Sharer(self.scheduler)
         self.pauser = Pauser(self.scheduler)
-        self.mover = Mover(self.scheduler, self.pauser)
+        self.mover = Mover(self.scheduler, self.pauser, self.steward)
         self.leveller = Leveller(self.scheduler, self.pauser, self.mover)
         archivist, porter = Archivist(self.scheduler, self.sharer), Porter(self.scheduler)
         leads = transport.rank == 0

@@ -50,7 +50,8 @@ class Watchman:
                 return self._patrol_at
             self.start_wave()
         assert self._wave is not None
-        sleeping, suspended = len(self._scheduler.timers), len(self._steward.users_tasks())
+        sleeping = len(self._scheduler.timers) - len(self._steward.deadlines)
+        suspended = len(self._steward.users_tasks())
         total = self._wave.echo(Counts(self._post.sent, self._post.received, sleeping, suspended))
         if total is None:
             return min((due for _, due in self._steward.awaiting_quiet), default=math.inf)

@@ -31,9 +31,9 @@ Moves = NDArray[np.int64]
 class Mover(Service):
     ID = -5
 
-    def __init__(self, scheduler: Scheduler, pauser: Pauser) -> None:
+    def __init__(self, scheduler: Scheduler, pauser: Pauser, steward: Steward) -> None:
         super().__init__(scheduler)
-        self._pauser = pauser
+        self._pauser, self._steward = pauser, steward
         self._turns: dict[tuple[int, int], deque[Future]] = {}  # each chare's migrations
         self._packed: dict[tuple[int, int], Parcel] = {}
         self._calls: dict[int, list[Record]] = {}
@@ -110,9 +110,7 @@ class Mover(Service):
         scheduler = self.scheduler
         chare = scheduler.roster.members.get(family_id, {}).get(index)
         if tasks := scheduler.runner.tasks_of(chare):
-            steward = scheduler.roster.members[Steward.ID][scheduler.rank]
-            assert isinstance(steward, Steward)
-            await steward.outlast(tasks[0], seconds, "migrate", then=scheduler.hold)
+            await self._steward.outlast(tasks[0], seconds, "migrate", then=scheduler.hold)
         else:
             scheduler.hold()
 

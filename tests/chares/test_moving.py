@@ -174,17 +174,31 @@ def holder_of(views):
         lambda grid: (grid.T, np.frombuffer(grid.data, np.uint8)[5:6]),
     ],
 )
-def test_a_state_whose_arrays_overlap_is_neither_moved_nor_saved(run_on, views):
-    message = r"\['rest'\]\[\d\] of Holder\[0\] shares memory with the state\['first'\].*copy"
+def test_arrays_that_overlap_still_do_after_moves_and_a_restart(simulate, views):
+    class Holder(chares.Chare):
+        def __init__(self):
+            self.views = views(np.arange(24.0).reshape(4, 6))
 
-    async def body():
-        with pytest.raises(TypeError, match=message):
-            await chares.migrate(holder_of(views), 1)
-        assert await chares.balance(lambda loads: 1 - loads.ranks, force=True) == 0
-        with pytest.raises(TypeError, match=message):
+        def bump(self):
+            for view in self.views:
+                view += 1
+            return [view.tolist() for view in self.views]
+
+    class Main(chares.Chare):
+        async def main(self):
+            if hasattr(self, "holder"):
+                return await self.holder.bump()
+            self.holder = chares.create(Holder)
+            for rank in range(3):
+                await chares.migrate(self.holder, rank)
+                await self.holder.bump()
             await chares.checkpoint()
+            raise ZeroDivisionError
 
-    run_on(2, body)
+    with pytest.raises(ZeroDivisionError):
+        simulate(Main)
+    unmoved = Holder()
+    assert simulate(Main, ranks=2) == [unmoved.bump() for _ in range(4)][-1]
 
 
 @pytest.mark.parametrize(
