@@ -85,7 +85,7 @@ def encode(value: object, *, copy: bool = True) -> Parcel:
 
 
 def encode_state(state: object, lend: Lend | None) -> Parcel:
-    """Makes no copy. Arrays that overlap stay so; a view of shared memory cannot, and is refused."""
+    """Makes no copy. Arrays that overlap stay so, but a view of shared memory is refused."""
     arrays: list[NDArray[Any]] = []
     parcel = _explained(state, lambda part: _encode(part, False, arrays, lend))
     if len(arrays) > 1 and (spans := common_spans(arrays)):

@@ -7,7 +7,7 @@ from chares.learners import SVM, learn, read
 
 model = learn(
     data=read.libsvm(os.environ["CHURN_DATA"]),
-    learner=SVM(C=100, loss="hinge", tolerance=1e-9),
+    learner=SVM(C=100, loss="hinge", tolerance=1e-7),
     parallel=getattr(learners, os.environ["CHURN_STRATEGY"])(),
     shards=4,
     epochs=int(os.environ["CHURN_PASSES"]),

@@ -1,0 +1,109 @@
+"""Learners as supervised jobs: from Python, through lost ranks, and stopped in any stage."""
+
+import json
+import os
+import threading
+
+import pytest
+
+SPEC = """
+import os, time
+from chares.learners import SVM, discrete, learn, read
+
+@discrete
+def words(message):
+    {during}
+    yield from message.text.split()
+
+def declare(C):
+    return learn(using=words, data=read.table({data!r}, columns="label text"), learner=SVM(C=C))
+
+spam = declare(1)
+"""
+ROWS = "".join(f"{'ab'[n % 2]}\t{'xy'[n % 2]} w{n} {'pad ' * 20}\n" for n in range(8000))
+DIE_ONCE = """if "w7000" in message.text and not os.path.exists("hit"):
+        open("hit", "w"), os._exit(0)"""
+
+
+@pytest.fixture
+def spec(write):
+    def make(during="", data="train.tsv", after="", name="spec.py"):
+        write(ROWS, "train.tsv")
+        write(SPEC.format(during=during, data=data) + after, name)
+
+    return make
+
+
+def test_a_script_trains_an_imported_spec_through_a_lost_rank(shell, spec, write):
+    spec(DIE_ONCE)
+    script = "from spec import spam\nprint(spam.train(ranks=2).examples, spam({'text': 'y'}))"
+    write(script, "script.py")
+    done = shell("python script.py")
+    assert done.stdout == "8000 b\n"
+    assert "Recovering on 2 ranks" in done.stderr
+
+
+def test_a_spec_that_trains_itself_runs_each_line_once(shell, spec, tmp_path):
+    after = """
+print("before")
+for C in (0.001, 10):
+    print(round(declare(C).train(ranks=2).training.objective))
+open("log", "a").write("after")
+"""
+    spec(after=after)
+    first, *objectives = shell("python spec.py").stdout.splitlines()
+    assert first == "before"
+    assert len(objectives) == len(set(objectives)) == 2
+    assert (tmp_path / "log").read_text() == "after"
+    assert "are skipped when a spec is imported" in shell("chares plan spec.py").stderr
+    assert (tmp_path / "log").read_text() == "after"
+
+
+def test_a_spec_in_a_package_keeps_its_relative_imports(shell, spec, write):
+    spec(after="from .other import ANSWER", name="kit/spec.py")
+    write("ANSWER = 42", "kit/other.py")
+    write("from kit.spec import spam\nprint(spam.train(ranks=1).classes)", "script.py")
+    assert shell("python script.py").stdout == "2\n"
+
+
+@pytest.mark.parametrize("where", ["prompt", "guard"])
+def test_what_the_ranks_cannot_import_is_to_be_moved_into_a_file(shell, spec, tmp_path, where):
+    spec(after="if __name__ == '__main__':\n    declare(2).train(ranks=2)\n")
+    if where == "prompt":
+        done = shell("python", feed=(tmp_path / "spec.py").read_text(), status=1)
+    else:
+        done = shell("python spec.py", status=1)
+    assert "InputError" in done.stderr
+    assert "into a file" in done.stderr.splitlines()[-1]
+
+
+def test_a_feature_that_raises_fails_the_call(shell, spec):
+    spec("1 / 0", after="spam.train(ranks=2)")
+    done = shell("python spec.py", status=1)
+    assert "the job failed: ZeroDivisionError" in done.stderr.splitlines()[-1]
+    assert "Recovering" not in done.stderr
+
+
+def test_extraction_stops_in_the_middle_and_goes_on(shell, spec, tmp_path):
+    spec("os.path.exists('go') or time.sleep(0.0005)")
+    job = shell.start("chares -n 1 train spec.py")
+    status = shell.wait_for(job, "spec", lambda status: status["progress"].get("title"))
+    assert status["progress"]["title"] == "extract"
+    job.terminate()
+    shell.finish(job, 75)
+    assert 0 < len(list(tmp_path.glob(".chares/spec/cache/spam/extract-*/block-*"))) < 6
+    (tmp_path / "go").touch()
+    assert json.loads(shell("chares train spec.py --json").stdout)["spam"]["examples"] == 8000
+
+
+def test_standard_input_is_read_again_after_a_loss(shell, spec):
+    spec(DIE_ONCE, data="-")
+    done = shell("chares -n 2 train spec.py --json", feed=ROWS)
+    assert json.loads(done.stdout)["spam"]["examples"] == 8000
+
+
+def test_a_named_pipe_is_never_read_twice(shell, spec, tmp_path):
+    spec(DIE_ONCE, data="pipe")
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[ROWS], daemon=True).start()
+    assert "run the command again" in shell("chares -n 2 train spec.py", status=1).stderr
