@@ -34,6 +34,7 @@ class Launch:
     ) -> None:
         environment = {
             **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+            "UCX_LOG_FILE": "stderr",  # or the network library would complain among the results
             **{name: value for name, value in os.environ.items() if not _INHERITED.match(name)},
             # For the launcher's srun, which may start while the last one's step is still ending.
             "SLURM_CPU_BIND": "none",

@@ -1,7 +1,7 @@
 """Frames over MPI. This is the only module that imports mpi4py, and making a transport starts MPI.
 
-A small frame is one message, caught by a persistent receive. Any other is announced by such a
-message, and its parts follow on a second communicator, straight into their final arrays.
+A small frame is one message, caught by a persistent receive or a probe. Any other is announced by
+such a message, and its parts follow on a second communicator, straight into their final arrays.
 """
 
 import os
@@ -65,6 +65,10 @@ class MpiTransport:
         self._inbox = memoryview(bytearray(_SMALL_BYTES))
         self._status = MPI.Status()
         self._listener = self._small.Recv_init(self._inbox, MPI.ANY_SOURCE, MPI.ANY_TAG)
+        # MPICH 5.0 loses messages when shared memory and the network race for one posted receive.
+        neighbours = self._small.Split_type(MPI.COMM_TYPE_SHARED)
+        self._listen = self._await_posted if neighbours.size == self.ranks else self._probe
+        neighbours.Free()
         self._listening = False  # it starts again only after the last message has been acted on
         self._arriving: dict[int, deque[_Arrival]] = {}
         self._arrived: list[Frame] = []
@@ -151,7 +155,7 @@ class MpiTransport:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would only confuse
         MPI.COMM_WORLD.Abort(status)
 
-    def _listen(self, tests: range = _TESTS_A_YIELD) -> bool:
+    def _await_posted(self, tests: range = _TESTS_A_YIELD) -> bool:
         """Takes one small message, if it comes within so many tests."""
         listener, status = self._listener, self._status
         if not self._listening:
@@ -167,6 +171,16 @@ class MpiTransport:
                     self._take_in_turn(message, status.source, status.tag)
                 return True
         self._listening = True
+        return False
+
+    def _probe(self, tests: range = _TESTS_A_YIELD) -> bool:
+        """As `_await_posted`, a little slower, for a job on several hosts."""
+        status = self._status
+        for _ in tests:
+            if matched := self._small.Improbe(MPI.ANY_SOURCE, MPI.ANY_TAG, status):
+                matched.Recv(self._inbox)
+                self._take_in_turn(self._inbox[: status.count].tobytes(), status.source, status.tag)
+                return True
         return False
 
     def _progress(self) -> bool:

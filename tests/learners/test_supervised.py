@@ -47,7 +47,7 @@ def test_a_spec_that_trains_itself_runs_each_line_once(shell, spec, tmp_path):
     after = """
 print("before")
 for C in (0.001, 10):
-    print(round(declare(C).train(ranks=2).training.objective))
+    print(round(declare(C).train(ranks=2).training.objective, 3))
 open("log", "a").write("after")
 """
     spec(after=after)
@@ -80,7 +80,7 @@ def test_what_the_ranks_cannot_import_is_to_be_moved_into_a_file(shell, spec, tm
 def test_a_feature_that_raises_fails_the_call(shell, spec):
     spec("1 / 0", after="spam.train(ranks=2)")
     done = shell("python spec.py", status=1)
-    assert "the job failed: ZeroDivisionError" in done.stderr.splitlines()[-1]
+    assert "RuntimeError: the job failed: train.tsv, line 1: the feature words" in done.stderr
     assert "Recovering" not in done.stderr
 
 

@@ -115,7 +115,7 @@ def test_a_job_loses_a_host_and_finishes_on_the_other(shell, app, write, cluster
     network = os.readlink(f"/proc/{status['ranks'][-1]['pid']}/ns/net")
     if how == "is cut off":
         enter = ["nsenter", "--net", "--target", str(status["ranks"][-1]["pid"])]
-        subprocess.run([*enter, "ip", "link", "set", "wire", "down"], check=True)
+        subprocess.run([*enter, "ip", "address", "flush", "wire"], check=True)
     else:
         far = [p for p in shell.processes() if os.readlink(f"/proc/{p.pid}/ns/net") == network]
         for number in [signal.SIGSTOP] + [signal.SIGKILL] * (how == "crashes"):
@@ -142,6 +142,29 @@ def test_a_job_goes_from_2_to_4_to_1_ranks_over_two_hosts(shell, app, write, clu
         shell.wait_for(job, "app", lambda status, hosts=hosts: hosts_of(status) == hosts)
     write("", "go")
     assert shell.finish(job).stdout.endswith(" on 1\ndone\n")
+
+
+def test_no_message_is_lost_between_shared_memory_and_the_network(shell, write, cluster):
+    program = """
+        import numpy as np
+        import chares
+
+        class Main(chares.Chare):
+            async def main(self):
+                group, total = chares.create_group(Main), 0
+                for step in range(1500):
+                    cargo = np.ones(1 if step % 50 else 200_000)
+                    total += (await group.echo.reduce(chares.SUM, cargo))[0]
+                print(total)
+
+            def echo(self, cargo):
+                return cargo
+
+        chares.run(Main)
+    """
+    write(program, "app.py")
+    done = shell(f"{cluster} chares --hosts near:2,far:2 --timeout 5 run app.py")
+    assert (done.stdout, done.stderr) == ("6000.0\n", "")
 
 
 @pytest.mark.parametrize(
