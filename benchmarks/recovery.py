@@ -57,32 +57,13 @@ def freeze(folder: Path) -> None:
     print(f"SIGSTOP: work resumes after {outages(folder, 2, signal.SIGSTOP, 1)[0]:.1f} s")
 
 
-def evict(folder: Path) -> None:
-    """So that a read comes from the disk."""
+def settled(folder: Path, line: list[object]) -> dict[str, float]:
+    """Runs a command with the folder's files out of the cache, so that reads come from the disk."""
     for path in filter(Path.is_file, folder.rglob("*")):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def plain(folder: Path) -> tuple[float, float]:
-    blocks = [np.random.default_rng(seed).random(62_500_000 // 8) for seed in range(16)]
-    began = time.perf_counter()
-    with (folder / "plain").open("wb") as file:
-        for block in blocks:
-            file.write(block.data)
-        file.flush()
-        os.fsync(file.fileno())
-    written = time.perf_counter() - began
-    del blocks, block  # as the job that restores finds the memory of the one that saved
-    evict(folder)
-    began = time.perf_counter()
-    with (folder / "plain").open("rb") as file:
-        copies = [np.empty(62_500_000, np.uint8) for _ in range(16)]
-        for copy in copies:
-            file.readinto(copy.data)
-    read = time.perf_counter() - began
-    (folder / "plain").unlink()
-    return written, read
+    time.sleep(5)  # on a virtual machine, memory that has just been freed is much quicker to get
+    return figures(line)
 
 
 def arrays(folder: Path) -> None:
@@ -90,11 +71,12 @@ def arrays(folder: Path) -> None:
     print("|---|---|---|---|---|---|---|---|")
     for ranks in (1, 2):
         rows, memory = [], 0.0
-        for _ in range(7):
-            written, read = plain(folder)
-            saved = figures(command(folder, ranks, "heavy.py"))
-            evict(folder)
-            restored = figures(command(folder, ranks, "heavy.py"))
+        for _ in range(5):
+            plain = [sys.executable, PROGRAMS / "plain.py", folder / "plain"]
+            written, read = (settled(folder, plain)["seconds"] for _ in range(2))
+            saved, restored = (
+                settled(folder, command(folder, ranks, "heavy.py")) for _ in range(2)
+            )
             shutil.rmtree(folder / "run")
             rows.append([written, saved["seconds"], read, restored["seconds"]])
             memory = max(memory, saved["memory"], restored["memory"])

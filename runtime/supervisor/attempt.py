@@ -42,6 +42,7 @@ class Attempt:
         self, arguments: list[str], counts: Hosts, orders: tether.Orders, timeout: float
     ) -> None:
         self._folder, self._timeout = orders.folder, timeout
+        self._is_first = orders.restarts == 0
         self._hosts = [host for host, count in counts.items() for _ in range(count)]
         self.period = max(0.02, len(self._hosts) / 500)
         self.records: list[Record] = [{} for _ in self._hosts]
@@ -73,6 +74,8 @@ class Attempt:
                 each["exit"] >= 0 and each["ended"] == "in order" for each in self.records
             )
             return outcome if launcher_left or not in_order else None
+        if self._is_first and (self._launch.process.returncode or 0) > 0 and not any(self.records):
+            return Ended(1, "the MPI launcher started no rank; try chares doctor", reported=False)
         if outcome is None and self._lasted("no launcher", launcher_left, 5 * self.period):
             return Lost("the MPI launcher ended before its ranks did")
         return outcome
@@ -80,7 +83,7 @@ class Attempt:
     def end(self, *, patient: bool) -> None:
         """Dismisses the keepers, and kills whatever on this host does not follow them."""
         (self._folder / keeper.PULSE).unlink(missing_ok=True)
-        self._launch.end(1.5 if patient else 0)
+        self._launch.end(1.5 if patient else 0.15)
         self._read_records()
         keeper.unlink_all(path for record in self.records for path in record.get("memory", ()))
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -108,7 +108,7 @@ class Keeper:
         while self._is_wanted() and self._watch.read() < until:
             time.sleep(self._period)
         unlink_all(self._record["memory"])
-        os.killpg(0, signal.SIGKILL)
+        _kill_the_rest_of_the_group()
 
     def _write(self) -> None:
         with contextlib.suppress(OSError):  # the supervisor takes that for silence
@@ -149,6 +149,14 @@ class Keeper:
         ):
             found = {*self._record["memory"], *_SHARED_MEMORY.findall(maps.read())}
             self._record["memory"] = sorted(filter(os.path.exists, found))[:16]
+
+
+def _kill_the_rest_of_the_group() -> None:
+    """The rank and whatever it started. If the keeper died too, the launcher would blame it."""
+    for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
+        with contextlib.suppress(OSError):
+            if pid != os.getpid() == os.getpgid(pid):
+                os.kill(pid, signal.SIGKILL)
 
 
 def _spawn(command: list[str], speaker: int) -> int:

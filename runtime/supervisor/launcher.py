@@ -49,7 +49,7 @@ class Launch:
             mpi = chosen_mpi()
             environment |= {LIBRARY: mpi.library} if mpi.library else {}
             if mpi.is_open_mpi:
-                flags = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "--quiet"]
+                flags = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
                 if placed:
                     passed = [name for name in environment if not _OF_THIS_HOST.match(name)]
                     flags += [
@@ -57,6 +57,8 @@ class Launch:
                         listing,
                         *(part for name in passed for part in ("-x", name)),
                     ]
+                for version in ("PRTE_MCA_prte", "OMPI_MCA_orte"):
+                    environment[f"{version}_allowed_exit_without_sync"] = "1"
                 farewell = signal.SIGTERM  # on which it tidies its files
             else:
                 # It would print its report of a dead rank among the results.

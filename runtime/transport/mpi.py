@@ -60,7 +60,7 @@ class MpiTransport:
             communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
         self.rank, self.ranks = self._small.rank, self._small.size
         self._small.Barrier()
-        _unlink_shared_memory()
+        _unlink_shared_memory(b"mpich_shm")  # every rank has mapped them by now
 
         self._inbox = memoryview(bytearray(_SMALL_BYTES))
         self._status = MPI.Status()
@@ -246,6 +246,7 @@ def _start(ranks: int) -> None:
     if not MPI.Is_initialized():
         MPI.Init_thread()
     if MPI.COMM_WORLD.size != ranks:
+        _unlink_shared_memory(b"sm_segment")
         if "SLURM_STEP_NUM_TASKS" in os.environ:
             advice = f"use srun --mpi={'pmix' if vendor == 'Open MPI' else 'pmi2'}, or no srun"
         raise InputError(
@@ -262,9 +263,9 @@ def _pieces(parts: list[Buffer]) -> list[Buffer]:
     ]
 
 
-def _unlink_shared_memory() -> None:
-    """MPICH leaks these files when a job is killed. Every rank has mapped them by now."""
+def _unlink_shared_memory(prefix: bytes) -> None:
+    """MPICH leaks its files when a job is killed, and Open MPI when it finds no launcher."""
     maps = Path("/proc/self/maps")
     if maps.exists():
-        for name in set(re.findall(rb"/dev/shm/mpich_shm\S*", maps.read_bytes())):
+        for name in set(re.findall(rb"/dev/shm/%b\S*" % prefix, maps.read_bytes())):
             Path(os.fsdecode(name)).unlink(missing_ok=True)

@@ -102,7 +102,7 @@ def test_under_mpirun_the_traceback_is_printed_once(shell, write):
     write(FAILING.format(failing=[1, 2], busy=[], error="KeyError('lost')"), "app.py")
     errors = shell("mpirun -n 3 python app.py", status=1).stderr
     assert errors.count("in work") == 1
-    assert errors.endswith("KeyError: 'lost'\n")
+    assert errors.partition("-" * 70)[0].endswith("KeyError: 'lost'\n")  # Open MPI adds a notice
 
 
 def test_exit_in_a_method_is_the_jobs_status(shell, write):

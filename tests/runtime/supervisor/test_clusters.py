@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -125,7 +126,9 @@ def test_a_job_loses_a_host_and_finishes_on_the_other(shell, app, write, cluster
     shell.wait_for(job, "app", lambda status: hosts_of(status) == ["near", "near"])
     write("", "go")
     done = shell.finish(job)
-    first, second, last = done.stdout.splitlines()
+    # Open MPI's launcher prints its notice of a lost host on standard output.
+    results = re.sub(r"(?s)-{60}\n.*-{60}\n", "", done.stdout)
+    first, second, last = results.splitlines()
     assert (first, last) == ("from 0 on 4", "done")
     assert second.endswith(" on 2")
     assert not second.startswith("from 0")
