@@ -14,9 +14,10 @@ from chares.chare import Chare, check_class
 from chares.runtime import scheduler
 from chares.runtime.balancers import Balancer, refine
 from chares.runtime.errors import InputError, Stopped
-from chares.runtime.job import ending
+from chares.runtime.job import ending, tether
 from chares.runtime.job.clerk import attended
 from chares.runtime.job.conductor import Program
+from chares.runtime.job.console import tell
 from chares.runtime.job.directory import directory_for
 from chares.runtime.job.launch import is_in_job, launched_as, open_transport
 from chares.runtime.job.rank import Rank, current
@@ -56,6 +57,7 @@ def run(
     if not _one_job.acquire(blocking=False):
         raise RuntimeError("a job is already running in this process")
     try:
+        tether.say(resumable=resumable)
         if rank_count() > 1:
             ending.guard()
         here = Rank(open_transport(), program)
@@ -91,7 +93,7 @@ def launch(
     if count != 1 or asked:
         outcome = _supervise(sys.orig_argv[1:], count, directory, resumable)
         if outcome.error and not outcome.reported:
-            print(f"chares: {outcome.error}", file=sys.stderr)
+            tell(f"chares: {outcome.error}")
         sys.exit(outcome.status)
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from chares.runtime.job import clerk
-from chares.runtime.job.launch import TERMINAL
+from chares.runtime.job.console import TERMINAL, is_on_terminal
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -25,8 +25,7 @@ def progress(title: str, total: float) -> Iterator[Update]:
         ...
         update(step, f"residual {residual:.3g}")
     """
-    on_terminal = sys.stderr.isatty() or TERMINAL in os.environ
-    display = _bar if on_terminal and os.environ.get("TERM") != "dumb" else _lines
+    display = _bar if is_on_terminal() else _lines
     with display(title, total or 1) as show:
 
         def update(done: float, note: str = "") -> None:

@@ -4,6 +4,7 @@ The stages around training resume from their files. Only the fits need checkpoin
 """
 
 import dataclasses
+import errno
 import shutil
 import time
 from collections.abc import Mapping
@@ -27,6 +28,10 @@ _MOST_PASSES = 10_000
 _STATE_VERSION = "learners 1"
 
 
+class DiskFullError(chares.InputError):
+    exit_status = 1
+
+
 def build(named: Mapping[str, Recipe], directory: Path) -> dict[str, Report]:
     """Brings the models up to date, on every rank that has been launched."""
     with working_on(named):
@@ -40,7 +45,17 @@ class Driver(chares.Chare):
         self.fittings: dict[str, Fitting] = {}
 
     async def main(self) -> dict[str, Report]:
-        directory = chares.directory()
+        try:
+            return await self._build_all(chares.directory())
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise DiskFullError(
+                f"cannot write in {chares.directory()} ({error.strerror}); make room, and run the "
+                "same command to go on"
+            ) from None
+
+    async def _build_all(self, directory: Path) -> dict[str, Report]:
         spool = directory / "spool"
         shutil.rmtree(spool, ignore_errors=True)
         plans = [compile_plan(name, recipe, directory, spool) for name, recipe in recipes.items()]

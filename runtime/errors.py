@@ -21,6 +21,9 @@ class Stopped(SystemExit):
 
     reason: str | None = None
 
+    def __str__(self) -> str:
+        return self.reason or "the job has stopped; run it again to resume"
+
 
 class DeadlockError(RuntimeError):
     """Nothing is running or on its way, and some coroutine still waits."""

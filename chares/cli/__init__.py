@@ -24,12 +24,15 @@ _COMMANDS = {
     "resize": ("chares.cli.resize", "ask a running job to go on with N ranks"),
     "doctor": ("chares.cli.doctor", "say which MPI and kernels are in use, and try a job"),
 }
+_TAKE_FLAGS_ANYWHERE = "status", "stop", "resize", "doctor"
 
 
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
     options = _parser().parse_args()
+    if options.command in _TAKE_FLAGS_ANYWHERE:
+        options.arguments = _flags().parse_known_args(options.arguments, options)[1]
     Settings(*(getattr(options, field.name) for field in dataclasses.fields(Settings))).export()
     try:
         importlib.import_module(_COMMANDS[options.command][0]).main(options.arguments)
@@ -49,7 +52,15 @@ def _parser() -> argparse.ArgumentParser:
         description="Actors and declarative learners on MPI. Global flags come before the command.",
         epilog=f"commands (each takes --help):\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        parents=[_flags()],
     )
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="…", help=argparse.SUPPRESS)
+    return parser
+
+
+def _flags() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="chares", add_help=False)
     parser.add_argument(
         "-n", "--ranks", type=explained(parse_ranks), help="default: one for each usable core"
     )
@@ -96,8 +107,6 @@ def _parser() -> argparse.ArgumentParser:
         ("resume", "go on from a checkpoint although the program has changed"),
     ]:
         start.add_argument(f"--{name}", dest="start", action="store_const", const=name, help=effect)
-    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="…", help=argparse.SUPPRESS)
     return parser
 
 

@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _checkpoints(directory: Path) -> Iterator[dict[str, Any]]:
-    for folder in Checkpoints(directory).newest_first():
+    for folder in Checkpoints.of(directory).newest_first():
         with contextlib.suppress(FileNotFoundError):  # the job has just replaced it
             saved = datetime.fromtimestamp((folder / "manifest").stat().st_mtime).astimezone()
             yield {

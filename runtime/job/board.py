@@ -36,10 +36,16 @@ class Board:
 
     def post(self, status: Status) -> bool:
         """False if it cannot be written, as on a full disk, which is no reason to end a job."""
+        text = json.dumps(asdict(status))
         try:
-            _replace(self._status, json.dumps(asdict(status)))
+            _replace(self._status, text)
         except OSError:
-            return False
+            try:  # the room that the last one takes may do
+                with self._status.open("r+", encoding="ascii") as file:
+                    file.write(text)
+                    file.truncate()
+            except OSError:
+                return False
         return True
 
     def status(self) -> Status | None:

@@ -4,6 +4,9 @@ Every rank writes its chares to a part file of its own, in chunks. Rank 0 then l
 a manifest, and renames the folder: until that rename, the previous checkpoint is the current one.
 """
 
+import contextlib
+import errno
+import io
 import json
 import os
 import shutil
@@ -47,6 +50,7 @@ class Chunk:
 @dataclass(frozen=True)
 class Manifest:
     main: str  # the name of its class
+    job: str  # a digest of that and its arguments, and how many such jobs came before
     earlier_jobs: int  # that the program had finished in this directory
     identity: Identity
     next_id: int
@@ -69,8 +73,17 @@ def damaged(path: Path, reason: str) -> DamageError:
 class Checkpoints:
     """The numbered checkpoints in a run's directory. Only rank 0 writes them."""
 
-    def __init__(self, directory: Path) -> None:
-        self.root = directory / "checkpoints"
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @staticmethod
+    def of(directory: Path) -> "Checkpoints":
+        return Checkpoints(directory / "checkpoints")
+
+    def of_earlier(self, job: str) -> "Checkpoints":
+        """Those of a job that the program has finished once, and repeats after a restart."""
+        name = f"earlier-{job}"
+        return self if self.root.name == name else Checkpoints(self.root / name)
 
     def newest_first(self) -> list[Path]:
         numbered = [path for path in self.root.glob("*") if path.name.isdecimal()]
@@ -106,15 +119,37 @@ class Checkpoints:
         """It is kept until the job ends, in case the fault was the file system's, and passes."""
         folder.rename(folder.with_name(f"damaged-{folder.name}"))
 
+    def retire(self, job: str) -> None:
+        if (earlier := self.of_earlier(job)) is not self:
+            for folder in reversed(self.newest_first()):
+                earlier.root.mkdir(exist_ok=True)
+                folder.rename(earlier.root / folder.name)
+
+    def discard_retired(self) -> None:
+        if not self.newest_first():
+            self.discard()
+
     def discard(self) -> None:
         discard(self.root)
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[io.BufferedReader]:
+    try:
+        with path.open("rb") as file:
+            yield file
+    except OSError as error:
+        if error.errno not in (errno.EIO, errno.ESTALE):
+            raise
+        raise damaged(path, str(error.strerror)) from None
 
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / "manifest"
     if not path.is_file():
         raise damaged(path, "it is missing")
-    body, _, checksum = path.read_bytes().rstrip().rpartition(b"\n")
+    with _reading(path) as file:
+        body, _, checksum = file.read().rstrip().rpartition(b"\n")
     if xxhash.xxh3_64_hexdigest(body).encode() != checksum:
         raise damaged(path, "its checksum does not match")
     fields = json.loads(body)
@@ -124,9 +159,8 @@ def read_manifest(folder: Path) -> Manifest:
             f"{FORMAT_VERSION}; upgrade chares, or start again with chares --fresh"
         )
     chunks = [Chunk(**chunk) for chunk in fields["chunks"]]
-    return Manifest(
-        fields["main"], fields["earlier_jobs"], fields["identity"], fields["next_id"], chunks
-    )
+    del fields["version"]
+    return Manifest(**fields | {"chunks": chunks})
 
 
 def write_part(
@@ -151,7 +185,7 @@ def read_chunk(
     path = folder / Path(chunk.part).name
     if not path.is_file() or path.stat().st_size < chunk.offset + chunk.size:
         raise damaged(path, "it is missing or cut short")
-    with path.open("rb") as file:
+    with _reading(path) as file:
         file.seek(chunk.offset)
         head = file.read(chunk.head_size)
         # The head gives the sizes of the arrays, so it is checked before they are allocated.

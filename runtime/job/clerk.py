@@ -3,7 +3,6 @@
 import contextlib
 import math
 import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 
 from chares.runtime.job import ending, stopping, tether
 from chares.runtime.job.board import Board, Status, state_after
+from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 
 STOP, RESIZE, TIME = "stop", "resize", "time"
@@ -112,10 +112,10 @@ class Clerk:
         if self._request == STOP and self._patience.asked_at == math.inf:
             self._patience.asked_at = time.time()
             if not self._orders:
-                print(stopping.announcement(self._signal), file=sys.stderr)
+                tell(stopping.announcement(self._signal))
 
     def _give_up(self, status: int, reason: str) -> None:
-        print(f"chares: {reason}", file=sys.stderr)
+        tell(f"chares: {reason}")
         self._done.set()
         if self._signal == signal.SIGINT and len(self.status.ranks) == 1:
             # As a second Ctrl-C, which a notebook survives.

@@ -1,7 +1,6 @@
 """The course of a job, as rank 0 leads it: start or restore, run `main`, checkpoint, finish."""
 
 import os
-import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from chares.runtime.futures import Future
 from chares.runtime.job import identity, tether
 from chares.runtime.job.board import Board
 from chares.runtime.job.clerk import RESIZE, TIME, Clerk
+from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory, is_in_use
 from chares.runtime.job.history import DiskFullError, History
 from chares.runtime.job.settings import Settings
@@ -62,7 +62,7 @@ class Conductor:
         self._main = Family(MAIN_ID, SINGLE, 1, name_of(program.main))
         self._settings, self._porter = Settings.read(), porter
         self._history = History(self.directory, archivist, self._main.class_name)
-        self._saved_at = self.scheduler.clock()
+        self._saved_at, self._is_disk_full = self.scheduler.clock(), False
 
     def hire_clerk(self) -> Clerk:
         self.clerk = Clerk(self.directory)
@@ -114,8 +114,9 @@ class Conductor:
         except DiskFullError as error:
             if request not in (None, RESIZE):
                 raise
-            print(f"chares: warning: {error}; going on without saving", file=sys.stderr)
-        self._saved_at = self.scheduler.clock()
+            if not self._is_disk_full:
+                tell(f"chares: warning: {error}; going on without saving until there is room")
+        self._saved_at, self._is_disk_full = self.scheduler.clock(), digest is None
         if clerk is not None:
             clerk.note_save(began, digest)
             if digest is None and request:
@@ -159,10 +160,9 @@ class Conductor:
         if request == RESIZE:
             stopped.reason = Stopped.TO_RESIZE
         else:
-            print(
+            tell(
                 f"Stopped at checkpoint {folder.name} in {self.directory.path}"
-                f"{', before the time limit' * (request == TIME)}; run the same command to resume",
-                file=sys.stderr,
+                f"{', before the time limit' * (request == TIME)}; run the same command to resume"
             )
         self.scheduler.on_fatal(capture(stopped, "chares.checkpoint()"))
         await Future("the end of the job")

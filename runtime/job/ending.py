@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from chares.runtime.errors import InputError, Stopped
 from chares.runtime.job import launch, tether
+from chares.runtime.job.console import tell
 
 _LONGEST_SUMMARY = 500
 
@@ -21,8 +22,9 @@ _speaks = True
 def agree_on(error: BaseException, *, speaks: bool) -> None:
     global _agreed, _speaks
     _agreed, _speaks = error, speaks
+    is_plain = isinstance(error, InputError | KeyboardInterrupt)  # it needs no traceback
     is_script = not (hasattr(sys, "ps1") or sys.flags.inspect)
-    if isinstance(error, InputError) and is_script and sys.excepthook is sys.__excepthook__:
+    if is_plain and is_script and sys.excepthook is sys.__excepthook__:
         guard()
     tether.say(status=status_of(error), error=summary(error))
 
@@ -76,7 +78,9 @@ def report(error: BaseException) -> int:
     elif isinstance(error, SystemExit):
         if isinstance(error.code, str):
             print(error.code, file=sys.stderr)
-    elif not isinstance(error, KeyboardInterrupt):
+    elif isinstance(error, KeyboardInterrupt):
+        tell("Interrupted")
+    else:
         traceback.print_exception(error)
     sys.stdout.flush()
     sys.stderr.flush()

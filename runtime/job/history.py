@@ -1,8 +1,7 @@
 """On rank 0: which checkpoint a job resumes from, if any, and the saving of the next."""
 
 import errno
-import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import xxhash
@@ -10,13 +9,12 @@ import xxhash
 from chares.runtime.errors import InputError
 from chares.runtime.job import identity, tether
 from chares.runtime.job.checkpoint import Checkpoints, DamageError, Manifest, read_manifest
+from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory, discard
 from chares.runtime.services.archivist import Archivist
 
-# The jobs that this process has finished, by directory. A program may call `chares.run` again.
-_finished: Counter[Path] = Counter()
-# Checkpoints of a finished job that the supervisor will remove, as the program has yet to end.
-_spent: list[Checkpoints] = []
+# A program may call `chares.run` again. The jobs that it has finished, by directory and kind.
+_finished: defaultdict[Path, Counter[str]] = defaultdict(Counter)
 
 
 class DiskFullError(InputError):
@@ -26,25 +24,28 @@ class DiskFullError(InputError):
 class History:
     def __init__(self, directory: RunDirectory, archivist: Archivist, main: str) -> None:
         self._directory, self._archivist, self._main = directory, archivist, main
-        self._checkpoints = Checkpoints(directory.path)
+        self._checkpoints = Checkpoints.of(directory.path)
         self._identity: identity.Identity = {}
+        self._finished, self._kind, self._job = _finished[directory.path], "", ""
 
     async def resume(self, now: identity.Identity, start: str | None) -> bool:
         """False if the job is to start from the beginning."""
-        self._identity, path = now, self._directory.path
-        while _spent:
-            tether.say(finished=False)
-            _spent.pop().discard()
+        self._identity, path, orders = now, self._directory.path, tether.orders
+        self._kind = _digest(f"{self._main} {now.get(identity.ARGUMENTS)}")
+        self._job = f"{self._kind}-{self._finished[self._kind]}"
+        tether.say(finished=False)
         # It tells a later attempt that `--fresh` has been obeyed, and the checkpoints are its own.
-        name = f"begun-{xxhash.xxh3_64_hexdigest(bytes(path))}"
-        marker = tether.orders.folder.with_name(name) if tether.orders else None
-        is_retry = marker is not None and marker.exists()
-        if start == "fresh" and not is_retry and path.exists():
+        marker = orders.folder.with_name(f"begun-{_digest(str(path))}") if orders else None
+        has_begun = marker is not None and marker.exists()
+        if start == "fresh" and not has_begun and path.exists():
             self._directory.claim()
             self._checkpoints.discard()
             discard(path / "cache")
-        if self._checkpoints.newest_first():
+        if self._checkpoints.root.exists():
             self._directory.claim()
+        if (earlier := self._checkpoints.of_earlier(self._job)).newest_first():
+            self._checkpoints = earlier
+        is_retry = has_begun and orders is not None and orders.restarts > 0
         resumed = await self._restore_newest(start == "resume", is_retry)
         if marker is not None:
             marker.touch()
@@ -57,8 +58,8 @@ class History:
         try:
             draft = self._checkpoints.begin()
             next_id, chunks = await self._archivist.save_all(draft)
-            earlier = _finished[self._directory.path]
-            manifest = Manifest(self._main, earlier, self._identity, next_id, chunks)
+            program = self._main, self._job, self._finished.total(), self._identity
+            manifest = Manifest(*program, next_id, chunks)
             return self._checkpoints.commit(draft, manifest), manifest.digest()
         except OSError as error:
             self._checkpoints.drop_drafts()
@@ -70,11 +71,14 @@ class History:
             ) from None
 
     def finish(self) -> None:
-        _finished[self._directory.path] += 1
-        if self._directory.is_supervised and self._checkpoints.root.parent == self._directory.path:
-            _spent.append(self._checkpoints)
+        """A rank can still be lost before the program ends, so a supervisor keeps what there is."""
+        self._finished[self._kind] += 1
+        if not self._kind or not self._directory.is_claimed:
+            return
+        if self._directory.is_supervised:
+            self._checkpoints.retire(self._job)
             tether.say(finished=True)
-        elif self._directory.is_claimed:
+        else:
             self._checkpoints.discard()
 
     async def _restore_newest(self, anyway: bool, is_retry: bool) -> bool:
@@ -84,9 +88,9 @@ class History:
             try:
                 manifest = read_manifest(folder)
                 if self._is_of_a_later_job(manifest):
-                    self._checkpoints = Checkpoints(self._checkpoints.root)
+                    self._checkpoints = self._checkpoints.of_earlier(self._job)
                     return await self._restore_newest(anyway, is_retry)
-                if not self._is_wanted(manifest, anyway, is_retry):
+                if not self._is_wanted(manifest, anyway):
                     self._checkpoints.discard()
                     return False
                 await self._archivist.load_all(folder, manifest)
@@ -100,24 +104,19 @@ class History:
         for folder, fault in faults.items():
             self._checkpoints.set_aside(folder)
             instead = f"checkpoint {resumed.name}" if resumed else "the beginning"
-            print(f"chares: {fault}; falling back to {instead}", file=sys.stderr)
+            tell(f"chares: {fault}; falling back to {instead}")
         if resumed:
             await self._archivist.ask(None, "revive")
-            print(
-                f"Resuming from checkpoint {resumed.name} in {self._directory.path}",
-                file=sys.stderr,
-            )
+            tell(f"Resuming from checkpoint {resumed.name} in {self._directory.path}")
         return resumed is not None
 
     def _is_of_a_later_job(self, manifest: Manifest) -> bool:
         """If so, the program is repeating an earlier `chares.run`, which must save elsewhere."""
-        differs = manifest.main != self._main or manifest.identity != self._identity
-        return differs and manifest.earlier_jobs > _finished[self._directory.path]
+        is_later = manifest.earlier_jobs > self._finished.total()
+        return is_later and manifest.job != self._job and identity.VERSION not in self._identity
 
-    def _is_wanted(self, manifest: Manifest, anyway: bool, is_retry: bool) -> bool:
+    def _is_wanted(self, manifest: Manifest, anyway: bool) -> bool:
         changed = identity.differences(manifest.identity, self._identity)
-        if is_retry:  # the command is the same, so these hold the time of day or the like
-            changed = [name for name in changed if name != identity.ARGUMENTS]
         if manifest.main != self._main:
             changed, anyway = ["the main class"], False
         if changed and identity.VERSION in self._identity:
@@ -130,3 +129,7 @@ class History:
                 "(under python or mpirun, set CHARES_START to fresh or resume)"
             )
         return True
+
+
+def _digest(text: str) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii(text).encode())

@@ -17,9 +17,6 @@ _LAUNCHERS = {
     "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
 }
 
-# The ranks write to pipes. This holds the width of the terminal that the launcher copies them to.
-TERMINAL = "CHARES_TERMINAL"
-
 # Set once MPI has started. From then on, a rank that left on its own would hang the others.
 joined: Transport | None = None
 _jobs = itertools.count(1)

@@ -15,7 +15,7 @@ from chares.runtime.errors import Stopped
 from chares.runtime.job import slurm
 from chares.runtime.job.settings import Settings
 
-_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
+_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP
 # `timeout` and its like signal a process and then its group, which is not a second Ctrl-C.
 _ECHO_SECONDS = 0.02
 # A program may never call `checkpoint`, so a stop waits only this long for its first call.
@@ -33,6 +33,8 @@ def on_signals(act: Callable[[int], None]) -> Iterator[None]:
     usual = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
     is_main = threading.current_thread() is threading.main_thread()
     taken = [number for number in _SIGNALS if is_main and earlier[number] in usual]
+    if signal.SIGHUP in taken and earlier[signal.SIGHUP] == signal.SIG_IGN:  # under nohup
+        taken.remove(signal.SIGHUP)
 
     def handle(number: int, _: object) -> None:
         nonlocal interrupted_at
@@ -85,10 +87,7 @@ class Patience:
                 "the time limit came before the next checkpoint; the last is kept",
             )
         if now >= self.ends_at:  # not 75, or a script would requeue it for ever
-            return 1, (
-                "the time limit came before anything was saved; raise it, "
-                "or call chares.checkpoint() more often"
-            )
+            return 1, "the time limit came before the job's first chance to save; raise the limit"
         if not had_chance and now >= self.asked_at + _FIRST_CHANCE_SECONDS:
             return (
                 Stopped.STATUS,
@@ -101,15 +100,13 @@ class Pace:
     """Tells, at a chance to save, whether another is likely to come in time."""
 
     def __init__(self, ends_at: float, now: float) -> None:
-        self._ends_at, self._began, self._chance_at = ends_at, now, now
-        self._gap: float | None = None
+        self._ends_at, self._began = ends_at, now
+        self._chance_at, self._gap = math.inf, 0.0  # setting up comes first, and is no step
         self._save: float | None = None
 
     def is_last_chance(self, now: float) -> bool:
-        # The first gap holds the program's setting up, so it stands only until there is another.
-        gap = max(now - self._chance_at, self._gap or 0)
-        self._gap, self._chance_at = (0 if self._gap is None else gap), now
-        return now + 1.5 * gap + 2 * (self._save or 0) + 0.3 >= self._ends_at
+        self._gap, self._chance_at = max(now - self._chance_at, self._gap), now
+        return now + 1.5 * self._gap + 2 * (self._save or 0) + 0.3 >= self._ends_at
 
     def needs_rehearsal(self, now: float) -> bool:
         """One save must come early enough to show how long the last will take."""

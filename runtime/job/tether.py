@@ -2,11 +2,14 @@
 
 import atexit
 import contextlib
+import io
 import json
 import os
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from chares.runtime.errors import InputError
 from chares.runtime.supervisor import keeper
 
 VARIABLE = "CHARES_SUPERVISION"
@@ -63,16 +66,29 @@ def _attach() -> None:
     orders = Orders.decode(text)
     # A crash or `os._exit` skips this, which tells a silent exit from the program's own end.
     atexit.register(say, ended="in order")
-    leads = os.environ.get("PMI_RANK", os.environ.get("OMPI_COMM_WORLD_RANK", "0")) == "0"
-    if leads and orders.input and orders.host == os.uname().nodename:
-        # MPICH's launcher dies if it has to forward more input than a pipe holds.
-        path, _, offset = orders.input.partition(" ")
-        with contextlib.suppress(OSError):
+    if keeper.own_rank() == "0" and orders.input:
+        _take_input(*orders.input.partition(" ")[::2], orders.host)
+
+
+def _take_input(path: str, offset: str, host: str) -> None:
+    """Not from the launcher: MPICH's dies if it has to forward more than a pipe holds."""
+    if host == os.uname().nodename:
+        with contextlib.suppress(OSError):  # a pipe has no offset
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
             os.set_blocking(descriptor, True)
             os.dup2(descriptor, 0)
             os.close(descriptor)
             os.lseek(0, int(offset or 0), os.SEEK_SET)
+    elif offset:
+        sys.stdin = io.TextIOWrapper(io.BufferedReader(_Elsewhere()))
+
+
+class _Elsewhere(io.RawIOBase):
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: object) -> int:
+        raise InputError("standard input is on another host than rank 0; read a file instead")
 
 
 _attach()

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from chares.runtime.job import tether
-from chares.runtime.job.launch import TERMINAL
+from chares.runtime.job.console import TERMINAL
 from chares.runtime.supervisor import keeper
 from chares.runtime.supervisor.hosts import Hosts
 from chares.runtime.supervisor.launcher import Launch
@@ -53,27 +53,31 @@ class Attempt:
         self._folder.mkdir()
         for name in (keeper.PULSE, *map(str, range(len(self._hosts)))):
             keeper.write_record(str(self._folder / name), {})
-        self.output = Output()
+        self.output, self._errors = Output(1), Output(2)
         keep = [keeper.__file__, str(self._folder), str(timeout), str(2.5 * self.period)]
         command = [sys.executable, "-I", "-S", *keep, sys.executable, *arguments]
         variables = {tether.VARIABLE: orders.encode()}
         if os.isatty(2):
             variables[TERMINAL] = str(os.get_terminal_size(2).columns or 80)
         try:
-            self._launch = Launch(command, counts, variables, self.output.writer)
+            self._launch = Launch(
+                command, counts, variables, self.output.writer, self._errors.writer
+            )
         finally:
             os.close(self.output.writer)
+            os.close(self._errors.writer)
+
+    def is_printing(self) -> bool:
+        return self.output.is_held_up() or self._errors.is_held_up()
 
     def look(self) -> Ended | Lost | None:
         launcher_left = self._launch.process.poll() is not None  # before the records are read
         self._read_records()
         outcome = self._judge()
-        if isinstance(outcome, Ended) and all("exit" in record for record in self.records):
-            # The launcher may still have output to pass on, to a reader that is slow.
-            in_order = all(
-                each["exit"] >= 0 and each["ended"] == "in order" for each in self.records
-            )
-            return outcome if launcher_left or not in_order else None
+        if isinstance(outcome, Ended) and all(map(keeper.is_in_order, self.records)):
+            # The launcher may still have output to pass on.
+            is_done = launcher_left or self._lasted("flushed", not self.is_printing(), 0.5)
+            return outcome if is_done else None
         if self._is_first and (self._launch.process.returncode or 0) > 0 and not any(self.records):
             return Ended(1, "the MPI launcher started no rank; try chares doctor", reported=False)
         if outcome is None and self._lasted("no launcher", launcher_left, 5 * self.period):
@@ -139,6 +143,12 @@ class Attempt:
         # An idle job still has its patrols, so some rank hears something unless the network is cut.
         if self._lasted("idle", all(record.get("idle") for record in records), self._timeout):
             return Lost(f"every rank has waited {self._timeout:g} s for a message")
+        # A cut also keeps MPI from starting or ending, which take a while on any network.
+        patience = max(self._timeout, _LEAST_SECONDS_TO_START)
+        if self._lasted("joining", all(record.get("joining") for record in records), patience):
+            return Lost(f"MPI has not connected the ranks in {patience:g} s")
+        if self._lasted("ending", finished and jobs > 0, patience):
+            return self._verdict(status)
         return None
 
     def _verdict(self, status: int) -> Ended:

@@ -42,7 +42,8 @@ def chosen_hosts(settings: Settings) -> Hosts:
 def spread(ranks: int, hosts: Hosts) -> Hosts:
     """The ranks on each host, in proportion to its slots. A host that gets none is left out."""
     counts = dict.fromkeys(hosts, 0)
-    turns = [(1 / slots, place, host) for place, (host, slots) in enumerate(hosts.items())]
+    # The first host gets rank 0, however small it is.
+    turns = [(bool(at) / slots, at, host) for at, (host, slots) in enumerate(hosts.items())]
     heapq.heapify(turns)
     for _ in range(ranks):
         _, place, host = turns[0]

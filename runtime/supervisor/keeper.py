@@ -33,6 +33,10 @@ def die_with_parent(parent: int, number: int = signal.SIGKILL) -> None:
         os._exit(1)
 
 
+def own_rank() -> str:
+    return os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or "0"
+
+
 def beat_seconds(timeout: float) -> float:
     return min(timeout / 4, 1)
 
@@ -49,6 +53,11 @@ def read_record(path: str) -> dict[str, Any] | None:
         record: dict[str, Any] = json.load(file)
         return record
     return None
+
+
+def is_in_order(record: dict[str, Any]) -> bool:
+    """True if the rank has come to the end of its program, and exited."""
+    return bool(record.get("exit", -1) >= 0 and record.get("ended") == "in order")
 
 
 def unlink_all(paths: Iterable[str]) -> None:
@@ -71,8 +80,7 @@ class Stopwatch:
 
 class Keeper:
     def __init__(self, folder: str, timeout: float, period: float, command: list[str]) -> None:
-        rank = os.environ.get("PMI_RANK") or os.environ.get("OMPI_COMM_WORLD_RANK") or "0"
-        self._path, self._pulse_path = os.path.join(folder, rank), os.path.join(folder, PULSE)
+        self._path, self._pulse_path = f"{folder}/{own_rank()}", f"{folder}/{PULSE}"
         self._timeout, self._period, self._launcher = timeout, period, os.getppid()
         self._pulse: dict[str, Any] = {}
         self._watch, self._pulse_at = Stopwatch(), 0.0
@@ -101,13 +109,12 @@ class Keeper:
         if "exit" not in self._record:
             self._note_shared_memory()
         self._write()
-        if self._record.get("exit", -1) >= 0 and self._record.get("ended") == "in order":
-            return
-        # If this process left first, the launcher would kill the other keepers before they tidy.
-        until = self._watch.read() + _LINGER_SECONDS
-        while self._is_wanted() and self._watch.read() < until:
-            time.sleep(self._period)
-        unlink_all(self._record["memory"])
+        if not is_in_order(self._record):
+            # If this process left first, the launcher would kill the others before they tidy.
+            until = self._watch.read() + _LINGER_SECONDS
+            while self._is_wanted() and self._watch.read() < until:
+                time.sleep(self._period)
+            unlink_all(self._record["memory"])
         _kill_the_rest_of_the_group()
 
     def _write(self) -> None:

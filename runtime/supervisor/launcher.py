@@ -30,7 +30,7 @@ class Launch:
         counts: Hosts,
         variables: dict[str, str],
         output: int,
-        errors: int | None = None,
+        errors: int,
     ) -> None:
         environment = {
             **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
@@ -44,7 +44,7 @@ class Launch:
         ranks, remote = sum(counts.values()), not all(map(is_here, counts))
         listing = ",".join(f"{host}:{count}" for host, count in counts.items())
         placed = remote or "SLURM_JOB_ID" in os.environ
-        own_output, farewell = output, signal.SIGKILL
+        own_output, farewell = output, signal.SIGCONT  # a keeper sees for itself that we are gone
         if ranks > 1 or remote:
             mpi = chosen_mpi()
             environment |= {LIBRARY: mpi.library} if mpi.library else {}
@@ -63,7 +63,7 @@ class Launch:
             else:
                 # It would print its report of a dead rank among the results.
                 flags = ["-outfile-pattern", f"/dev/fd/{output}", *["-hosts", listing] * placed]
-                own_output = subprocess.DEVNULL
+                own_output, farewell = subprocess.DEVNULL, signal.SIGKILL
             command = [mpi.launcher, *flags, "-n", str(ranks), *command]
         self.process = subprocess.Popen(
             command,

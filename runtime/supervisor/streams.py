@@ -1,10 +1,12 @@
 """The command's standard input and output, which outlast any one launch of the ranks."""
 
 import contextlib
+import math
 import os
 import stat
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,7 +24,7 @@ class Input:
 
     @contextlib.contextmanager
     def offered(self) -> Iterator[str | None]:
-        """Yields a path to open on this host and, for a file, the offset at which to begin."""
+        """Yields a path to open on this host and, unless it is a device, an offset in it."""
         try:
             mode = os.fstat(0).st_mode
         except OSError:
@@ -36,7 +38,7 @@ class Input:
                     self._copy = os.dup(file.fileno())
             threading.Thread(target=self._feed, args=[writer], daemon=True).start()
             try:
-                yield f"/proc/{os.getpid()}/fd/{reader}"
+                yield f"/proc/{os.getpid()}/fd/{reader} 0"
             finally:
                 os.close(reader)
         else:
@@ -69,24 +71,27 @@ class Input:
 
 
 class Output:
-    """Copies what the ranks print, so that the launcher's own notices can be left out."""
+    """Copies what the ranks print to a descriptor, so that a reader who leaves kills no rank."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: int) -> None:
+        self._target = target
         reader, self.writer = os.pipe()
         self.error: OSError | None = None
+        self._idle_since = time.monotonic()
         self._copier = threading.Thread(target=self._copy, args=[reader], daemon=True)
         self._copier.start()
 
-    def wait(self, seconds: float) -> bool:
-        """True once all has been copied."""
-        self._copier.join(seconds)
-        return not self._copier.is_alive()
+    def is_held_up(self) -> bool:
+        """By a slow reader, or only just past that. A rank's stray child can keep the pipe open."""
+        return self._copier.is_alive() and time.monotonic() < self._idle_since + 0.5
 
     def _copy(self, reader: int) -> None:
         with open(reader, "rb", buffering=0) as pipe:
             while chunk := pipe.read(_CHUNK):
+                self._idle_since = math.inf
                 try:
                     while chunk:
-                        chunk = chunk[os.write(1, chunk) :]
+                        chunk = chunk[os.write(self._target, chunk) :]
                 except OSError as error:
                     self.error = error
+                self._idle_since = time.monotonic()

@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from chares.runtime.errors import InputError, Stopped, unseen
-from chares.runtime.job import stopping
+from chares.runtime.job import ending, stopping
 from chares.runtime.job.board import Board, Status, state_after
 from chares.runtime.job.checkpoint import Checkpoints
+from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.settings import Settings
 from chares.runtime.job.tether import Orders
@@ -62,19 +63,20 @@ class _Supervision:
         self._patience = stopping.Patience(stopping.last_moment())
         self._input = Input(folder, repeats=board is not None)
         self._signal: int | None = None
-        self._restarts = self._fruitless = 0
+        self._restarts = self._fruitless = self._heard = 0
+        self._is_resumable = board is not None
         self._saves: set[str] = set()
         self._losses: deque[float] = deque(maxlen=_MOST_LOSSES)
 
     def run(self) -> Ended:
-        outcome = Ended(130)
+        outcome = Ended(1)
         try:
             with stopping.on_signals(self._hear):
                 self._post("starting")
                 self._check_hosts()
                 outcome = self._persist()
-        except (InputError, OSError) as error:
-            outcome = Ended(2, str(error))
+        except BaseException as error:
+            outcome = Ended(ending.status_of(error), ending.summary(error))
             raise
         finally:
             self._post(state_after(outcome.status), outcome.error)
@@ -84,12 +86,14 @@ class _Supervision:
         while True:
             outcome = self._attempt()
             if isinstance(outcome, Lost):
-                outcome = self._recover(outcome.reason) or outcome
-            elif outcome.status == Stopped.STATUS and outcome.error == Stopped.TO_RESIZE:
-                outcome = self._stop_between() or Lost("resized")
+                end = self._recover(outcome.reason)
+            elif outcome == Ended(Stopped.STATUS, Stopped.TO_RESIZE):
                 self._post("resizing")
-            if isinstance(outcome, Ended):
-                return outcome
+                end = self._stop_between()
+            else:
+                end = outcome
+            if end is not None:
+                return end
             self._restarts += 1
             self._resize()
 
@@ -105,17 +109,20 @@ class _Supervision:
                 host=os.uname().nodename,
             )
             counts = hosts.spread(self._ranks, self._hosts)
-            attempt = Attempt(self._arguments, counts, orders, self._timeout)
+            with RunDirectory(self._folder.parent).explained():
+                attempt = Attempt(self._arguments, counts, orders, self._timeout)
             seen = None
             try:
                 while not (outcome := (seen := attempt.look()) or self._cut_short(attempt)):
                     time.sleep(attempt.period)
             finally:
                 attempt.end(patient=seen is not None)
-        while seen and not attempt.output.wait(0.5) and self._signal is None:
-            pass
+        heard = self._heard
+        while seen and attempt.is_printing() and self._heard == heard:
+            time.sleep(0.005)
+        self._is_resumable &= attempt.records[0].get("resumable", True)
         if isinstance(seen, Ended) and attempt.records[0].get("finished") and self._board:
-            Checkpoints(self._board.directory).discard()
+            Checkpoints.of(self._board.directory).discard_retired()
         if (digest := attempt.records[0].get("saved")) and digest not in self._saves:
             self._saves.add(digest)
             self._fruitless = 0
@@ -123,11 +130,12 @@ class _Supervision:
 
     def _cut_short(self, attempt: Attempt) -> Ended | None:
         """Passes a signal on, and says if the ranks cannot be waited for any longer."""
-        if self._signal is not None and self._board is None:
+        is_resumable = self._is_resumable and attempt.records[0].get("resumable", True)
+        if self._signal is not None and not is_resumable:
             return Ended(128 + self._signal)
         if self._is_stopping() and self._patience.asked_at == math.inf and self._board:
             self._patience.asked_at = time.time()
-            print(stopping.announcement(self._signal), file=sys.stderr)
+            tell(stopping.announcement(self._signal))
             try:
                 self._board.ask_to_stop()
             except OSError as error:
@@ -136,12 +144,16 @@ class _Supervision:
         given_up = self._patience.exhausted(
             had_chance="had_chance" in leader, saved="saved" in leader or bool(self._saves)
         )
-        return Ended(*given_up, reported=False) if given_up else self._broken_stream(attempt)
+        if given_up and not all("exit" in record for record in attempt.records):
+            return Ended(*given_up, reported=False)
+        return self._broken_stream(attempt)
 
     def _broken_stream(self, attempt: Attempt) -> Ended | None:
-        if isinstance(attempt.output.error, BrokenPipeError):  # as in `chares predict … | head`
+        # Ctrl-C also ends the reader of a pipe, and that must not cost the job its save.
+        error = None if self._is_stopping() else attempt.output.error
+        if isinstance(error, BrokenPipeError):  # as in `chares predict … | head`
             return Ended(1)
-        if error := attempt.output.error:
+        if error:
             return Ended(1, f"cannot write the output ({error.strerror})", reported=False)
         if error := self._input.error:
             return Ended(1, f"cannot keep a copy of the input ({error.strerror})", reported=False)
@@ -149,9 +161,9 @@ class _Supervision:
 
     def _recover(self, reason: str) -> Ended | None:
         """None if the job is to go on."""
-        if self._board is None:
+        if not self._is_resumable:
             return Ended(1, f"{reason}; run the command again", reported=False)
-        print(f"chares: {reason}", file=sys.stderr)
+        tell(f"chares: {reason}")
         self._post("recovering", reason)
         self._fruitless += 1
         self._losses.append(time.monotonic())
@@ -171,7 +183,7 @@ class _Supervision:
         ):
             why = f"the job was lost {_MOST_LOSSES} times in {_WITHIN_SECONDS // 60} minutes"
         else:
-            print(f"Recovering on {_ranks(self._ranks)}", file=sys.stderr)
+            tell(f"Recovering on {_ranks(self._ranks)}")
             return None
         return Ended(1, f"giving up, as {why}; in the last, {reason}", reported=False)
 
@@ -179,7 +191,7 @@ class _Supervision:
         if self._board and (size := self._board.take_size()):
             if self._hosts != self._all_hosts:  # a lost host may be back
                 self._hosts = self._usable(self._all_hosts) or self._hosts
-            print(f"Resizing from {self._ranks} to {_ranks(size)}", file=sys.stderr)
+            tell(f"Resizing from {self._ranks} to {_ranks(size)}")
             self._ranks = size
 
     def _stop_between(self) -> Ended | None:
@@ -197,7 +209,7 @@ class _Supervision:
         problems = self._probe(candidates, self._timeout)
         for host, problem in problems.items():
             why = problem or "it cannot see the run's directory"
-            print(f"chares: going on without the host {host}: {why}", file=sys.stderr)
+            tell(f"chares: going on without the host {host}: {why}")
         return {host: slots for host, slots in candidates.items() if host not in problems}
 
     def _probe(self, candidates: hosts.Hosts, seconds: float) -> dict[str, str | None]:
@@ -205,7 +217,7 @@ class _Supervision:
         return probe(candidates, self._folder, min(max(seconds, least), most))
 
     def _hear(self, number: int) -> None:
-        self._signal = number
+        self._signal, self._heard = number, self._heard + 1
 
     def _is_stopping(self) -> bool:
         return self._signal is not None or bool(self._board and self._board.is_asked_to_stop())

@@ -41,7 +41,7 @@ _ONCE = range(1)
 _SPIN_SECONDS = 0.002
 _LONGEST_NAP = 0.001
 _SPARE_SECONDS = 0.2
-_SILENT_SECONDS = 1
+_SILENT_SECONDS, _SLOWEST_BYTES_A_SECOND = 1, 5e6
 
 
 class MpiTransport:
@@ -95,9 +95,14 @@ class MpiTransport:
             size = sum(sizes)
         # Long enough for a receiver that is listening. One that is busy must not hold us up.
         self._push_until = max(self._push_until, self.clock() + 0.002) + size / 2e8
-        while len(self._sends) > _MOST_PENDING:
-            self._progress()
-            os.sched_yield()
+        if len(self._sends) > _MOST_PENDING:
+            began, silent = self.clock(), False
+            while len(self._sends) > _MOST_PENDING:
+                self._progress()
+                os.sched_yield()
+                silent = silent or self._falls_silent(self.clock() - began)
+            if silent:
+                self._on_silence(False)
 
     def receive(self) -> list[Frame]:
         if not self._arrived:
@@ -125,8 +130,8 @@ class MpiTransport:
                 time.sleep(min(idle / 16, _LONGEST_NAP))
                 if idle > _SPARE_SECONDS:
                     drop_spares()
-                if idle > _SILENT_SECONDS and not silent:
-                    self._on_silence(silent := True)
+            if idle > _SILENT_SECONDS and not silent:
+                silent = self._falls_silent(idle)
             self._progress()
         if silent:
             self._on_silence(False)
@@ -134,6 +139,7 @@ class MpiTransport:
     def close(self, until: float) -> bool:
         """Also drains the links, so that nothing is left for a later job in this process."""
         total = np.ones(1, np.int64)
+        self._on_silence(True)
         while total[0] or self._sends:
             count = np.array([self._unreceived], np.int64)
             counting = self._large.Iallreduce(count, total)
@@ -142,6 +148,7 @@ class MpiTransport:
                     return False
                 self._arrived.clear()
                 self.wait(self.clock() + 0.0002)
+        self._on_silence(False)
         if self._listening:
             self._listener.Cancel()
             self._listener.Wait()
@@ -154,6 +161,14 @@ class MpiTransport:
         time.sleep(0.1)  # for the launcher to pass on what this rank last wrote
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would only confuse
         MPI.COMM_WORLD.Abort(status)
+
+    def _falls_silent(self, seconds: float) -> bool:
+        """Says so, and returns True, if a wait this long is more than a slow link explains."""
+        arrivals = (arrival for line in self._arriving.values() for arrival in line)
+        expected = sum(len(part) for arrival in arrivals for part in arrival.parts)
+        if is_silent := seconds > _SILENT_SECONDS + expected / _SLOWEST_BYTES_A_SECOND:
+            self._on_silence(True)
+        return is_silent
 
     def _await_posted(self, tests: range = _TESTS_A_YIELD) -> bool:
         """Takes one small message, if it comes within so many tests."""

@@ -182,7 +182,7 @@ def test_a_full_disk_leaves_the_checkpoints_alone_and_the_job_goes_on(
     with pytest.raises(CrashError):
         simulate(Main)
     assert contents(crashed.parent) == before
-    assert capsys.readouterr().err.count("(No space left on device)") == 2
+    assert capsys.readouterr().err.count("(No space left on device)") == 1
 
 
 def test_another_main_class_never_takes_the_checkpoint(crashed, monkeypatch):

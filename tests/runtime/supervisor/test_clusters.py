@@ -49,6 +49,7 @@ def test_ranks_fill_the_slots_evenly_before_and_after_a_loss(ranks, slots):
     hosts = {f"h{number}": count for number, count in enumerate(slots)}
     counts, rounds = spread(ranks, hosts), -(-ranks // sum(slots))
     assert sum(counts.values()) == ranks
+    assert next(iter(counts)) == "h0"
     assert all(0 < count <= rounds * hosts[host] for host, count in counts.items())
     remaining = dict(list(hosts.items())[1:])
     left = ranks_left(ranks, hosts, remaining)
@@ -168,6 +169,12 @@ def test_no_message_is_lost_between_shared_memory_and_the_network(shell, write, 
     write(program, "app.py")
     done = shell(f"{cluster} chares --hosts near:2,far:2 --timeout 5 run app.py")
     assert (done.stdout, done.stderr) == ("6000.0\n", "")
+
+
+def test_input_that_rank_0_cannot_reach_is_an_error(shell, app, cluster):
+    app("sys.stdin.read()")
+    done = shell(f"{cluster} chares --hosts far:1 run app.py", feed="1\n", status=2)
+    assert "standard input is on another host" in done.stderr
 
 
 @pytest.mark.parametrize(

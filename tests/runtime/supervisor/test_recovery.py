@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import psutil
@@ -88,13 +89,22 @@ def test_with_no_sound_checkpoint_a_recovery_starts_from_the_beginning(shell, ap
     assert "falling back to the beginning" in done.stderr
 
 
-def test_each_of_a_programs_jobs_resumes_its_own_checkpoint(shell, write):
-    program = """
+@pytest.mark.parametrize(
+    ("call", "restart"),
+    [
+        ("chares.run(Main, name)", "a 4\nb 3"),
+        ("chares.run(Main)", "a 4\nb 3"),
+        ("os.path.exists(name) or (chares.run(Main, name), open(name, 'w'))", "b 3"),
+    ],
+    ids=["by argument", "by a global", "skipping the finished"],
+)
+def test_each_of_a_programs_jobs_resumes_its_own_checkpoint(shell, write, tmp_path, call, restart):
+    program = f"""
         import os
         import chares
 
         class Main(chares.Chare):
-            def __init__(self, name):
+            def __init__(self, *_):
                 self.name, self.step = name, 0
 
             async def main(self):
@@ -106,10 +116,43 @@ def test_each_of_a_programs_jobs_resumes_its_own_checkpoint(shell, write):
                         os._exit(0)
 
         for name in "abc":
-            chares.run(Main, name)
+            {call}
     """
     write(program, "app.py")
-    assert shell("chares -n 1 run app.py").stdout == "a 0\nb 0\na 0\nb 3\nc 0\n"
+    assert shell("chares -n 1 run app.py").stdout == f"a 0\nb 0\n{restart}\nc 0\n"
+    assert not (tmp_path / ".chares" / "app" / "checkpoints").exists()
+
+
+def test_a_job_never_takes_the_checkpoint_of_one_that_failed(shell, app, tmp_path):
+    app("assert step < 2")
+    path = tmp_path / "app.py"
+    twice = "try: chares.run(Main)\nexcept AssertionError: sys.argv.append('b'), chares.run(Main)"
+    path.write_text(path.read_text().replace("chares.run(Main)", twice))
+    assert "the arguments changed" in shell("chares -n 1 run app.py", status=2).stderr
+
+
+def test_a_job_that_is_not_resumable_is_not_retried(shell, app, tmp_path):
+    app("os._exit(0)")
+    path = tmp_path / "app.py"
+    path.write_text(path.read_text().replace("run(Main)", "run(Main, resumable=False)"))
+    assert shell("chares -n 1 run app.py", status=1).stdout == "from 0 on 1\n"
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_ranks_stray_child_neither_holds_the_job_nor_outlives_it(shell, app, ranks):
+    app(after="import subprocess; subprocess.Popen(['sleep', '600'])")
+    assert shell(f"chares -n {ranks} run app.py").stdout.endswith("done\n")
+
+
+def test_a_slow_reader_gets_all_that_was_printed_before_a_stop(shell, app):
+    app("if (self.index, step) == (0, 0): print('x' * 120_000)", every=1000, held=True)
+    job = shell.start("chares -n 1 run app.py")
+    shell.wait_for(job, "app")
+    job.terminate()
+    while "Stopped at" not in job.stderr.readline():
+        pass
+    time.sleep(1.5)
+    assert shell.finish(job, 75).stdout.count("x") == 120_000
 
 
 @pytest.mark.parametrize("kind", ["pipe", "file"])
@@ -147,7 +190,7 @@ def test_a_rank_that_never_joins_is_named(shell, app, tmp_path):
 
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_no_rank_outlives_the_supervisor_and_its_lock_goes_too(shell, app, write, ranks):
-    app(held=True)
+    app("if step == 0: os.system('sleep 600 &')", held=True)
     job = shell.start(f"chares -n {ranks} run app.py")
     status = shell.wait_for(job, "app")
     os.kill(status["ranks"][-1]["pid"], signal.SIGSTOP)

@@ -62,7 +62,7 @@ def test_a_program_with_a_directory_of_its_own_is_steered_through_it(shell, app,
     path.write_text(path.read_text().replace("run(Main)", "run(Main, directory='.chares/own')"))
     job = shell.start("chares -n 2 run app.py")
     shell.wait_for(job, "own")
-    shell("chares --dir .chares/own stop")
+    shell("chares stop --dir .chares/own")
     shell.finish(job, 75)
     assert (tmp_path / ".chares" / "own" / "checkpoints" / "1").is_dir()
 
@@ -73,6 +73,7 @@ def test_a_program_with_a_directory_of_its_own_is_steered_through_it(shell, app,
         ("chares -n 2 run", signal.SIGINT, None),
         ("chares -n 2 run", signal.SIGTERM, None),
         ("chares -n 2 run", signal.SIGUSR1, None),
+        ("chares -n 1 run", signal.SIGHUP, None),
         ("chares -n 2 run", signal.SIGTERM, 1),
         ("mpirun -n 2 python", signal.SIGUSR1, None),
         ("python", signal.SIGINT, None),
@@ -97,7 +98,19 @@ def test_a_second_ctrl_c_exits_at_once(shell, app, launch):
     assert "Ctrl-C again" in job.stderr.readline()
     shell("chares status")
     job.send_signal(signal.SIGINT)
-    shell.finish(job, 130 if "chares" in launch else -signal.SIGINT)
+    shell.finish(job, 130)
+
+
+def test_ctrl_c_saves_although_it_has_ended_the_reader_of_the_output(shell, app):
+    app("print('.', file=sys.stderr if step % 2 else sys.stdout)", every=1000, held=True)
+    job = shell.start("chares -n 2 run app.py")
+    shell.wait_for(job, "app")
+    job.send_signal(signal.SIGINT)
+    job.stdout.close()
+    job.stderr.close()
+    assert job.wait(30) == 75
+    app()
+    assert "Resuming" in shell("chares -n 1 --resume run app.py").stderr
 
 
 def test_a_process_that_a_method_forks_can_still_be_terminated(shell, app):
