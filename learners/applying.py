@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.crew import Hand, recipes, share_out, working_on
+from chares.learners.crew import Crew, recipes, working_on
 from chares.learners.data.source import Source
 from chares.learners.metrics.confusion import Scores
 from chares.learners.spec.recipe import Recipe
@@ -24,7 +24,7 @@ def evaluate(recipe: Recipe, model: Path, source: Source, directory: Path) -> Sc
     class Evaluator(chares.Chare):
         async def main(self) -> Scores:
             with _tasks(model, directory) as tasks:
-                parts = await share_out(chares.create_group(Hand), "score_piece", tasks, "evaluate")
+                parts = await Crew().share_out("score_piece", tasks, "evaluate")
             if not any(parts):
                 raise chares.InputError(f"{source} has no examples")
             return Scores.of(parts)
@@ -45,8 +45,7 @@ def predict(
     class Predictor(chares.Chare):
         async def main(self) -> None:
             with _tasks(model, directory) as tasks:
-                await share_out(
-                    chares.create_group(Hand),
+                await Crew().share_out(
                     "apply",
                     tasks,
                     consume=lambda number, scores: emit(tasks[number][2], scores),

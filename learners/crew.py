@@ -1,11 +1,11 @@
 """A chare on every rank that does the stages' stateless tasks, and the sharing out of those."""
 
 import functools
-import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.confusion import Confusion, confusion
 from chares.learners.spec.recipe import Recipe
 from chares.native.arrays import Floats
+
+_CHECKPOINT_SECONDS = 60
 
 # Every rank imports the spec, so a task names its recipe and finds it here.
 recipes: dict[str, Recipe] = {}
@@ -85,54 +87,63 @@ class Hand(chares.Chare):
         return model.scores(model.rows_of(_extract(name, "test", piece, labelled=False)))
 
 
-async def share_out(
-    crew: Any,
-    method: str,
-    tasks: Sequence[tuple[Any, ...]],
-    title: str | None = None,
-    consume: Callable[[int, Any], None] | None = None,
-) -> list[Any]:
-    """Runs a method of the crew once for each tuple of arguments, on whichever rank is free.
+@dataclass
+class Crew:
+    hands: Any = field(default_factory=lambda: chares.create_group(Hand))
+    # The stages' progress is in their files. Saving this count is what shows it to a supervisor,
+    # which gives up on a job that keeps failing with nothing new in its checkpoints.
+    chances: int = 0
 
-    Results are returned in order or, given `consume`, handed to it in order as they come. If tasks
-    fail, the error is that of the first in order, as it would be on one rank. Work with a `title`
-    is a stage that resumes from its files, so the job can stop in the middle of it.
-    """
-    results: list[Any] = []
-    finished: dict[int, Any] = {}
-    errors: dict[int, Exception] = {}
-    # Rank 0 hands out work only between tasks of its own, so each other rank holds a spare one.
-    idle = deque([*list(crew)[1:], crew[0], *list(crew)[1:]])
-    hands, taken = len(idle), 0
+    async def share_out(
+        self,
+        method: str,
+        tasks: Sequence[tuple[Any, ...]],
+        title: str | None = None,
+        consume: Callable[[int, Any], None] | None = None,
+    ) -> list[Any]:
+        """Runs a method of the crew once for each tuple of arguments, on whichever rank is free.
 
-    async def run(number: int, hand: Any, update: Callable[[float], None]) -> None:
-        nonlocal taken
-        try:
-            finished[number] = await getattr(hand, method)(*tasks[number])
-        except Exception as error:
-            errors[number] = error
-        try:
-            while taken in finished:
-                (consume or results.insert)(taken, finished.pop(taken))
-                taken += 1
-        except Exception as error:
-            errors[taken] = error
-        update(taken + len(finished))
-        idle.append(hand)
+        Results are returned in order or, given `consume`, handed to it in order as they come. If
+        tasks fail, the error is that of the first in order, as it would be on one rank. Work with a
+        `title` is a stage that resumes from its files, so the job can stop in the middle of it.
+        """
+        results: list[Any] = []
+        finished: dict[int, Any] = {}
+        errors: dict[int, Exception] = {}
+        # Rank 0 hands out work only between tasks of its own, so each other rank holds a spare one.
+        first, *others = self.hands
+        idle = deque([*others, first, *others])
+        hands, taken = len(idle), 0
 
-    meter = chares.progress(title, len(tasks)) if title and tasks else nullcontext(lambda _: None)
-    with meter as update:
-        for number in range(len(tasks)):
-            await chares.until(lambda: idle)
+        async def run(number: int, hand: Any, update: Callable[[float], None]) -> None:
+            nonlocal taken
+            try:
+                finished[number] = await getattr(hand, method)(*tasks[number])
+            except Exception as error:
+                errors[number] = error
+            try:
+                while taken in finished:
+                    (consume or results.insert)(taken, finished.pop(taken))
+                    taken += 1
+            except Exception as error:
+                errors[taken] = error
+            update(taken + len(finished))
+            idle.append(hand)
+
+        unseen = nullcontext(lambda _: None)
+        with chares.progress(title, len(tasks)) if title and tasks else unseen as update:
+            for number in range(len(tasks)):
+                await chares.until(lambda: idle)
+                if errors:
+                    break
+                if title and taken:
+                    self.chances += 1
+                    await chares.checkpoint(every_seconds=_CHECKPOINT_SECONDS)
+                chares.gather(run(number, idle.popleft(), update))
+            await chares.until(lambda: len(idle) == hands or taken in errors)
             if errors:
-                break
-            if title and taken:
-                await chares.checkpoint(every_seconds=math.inf)
-            chares.gather(run(number, idle.popleft(), update))
-        await chares.until(lambda: len(idle) == hands or taken in errors)
-        if errors:
-            raise errors[taken]
-    return results
+                raise errors[taken]
+        return results
 
 
 def _extract(name: str, role: str, piece: Any, *, labelled: bool) -> Block:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import chares
 from chares.learners import preparation
-from chares.learners.crew import Hand, recipes, share_out, working_on
+from chares.learners.crew import Crew, recipes, working_on
 from chares.learners.data.store import copy_file, write_json
 from chares.learners.fitting import Fitting, finish_training, finish_validation, unfinished
 from chares.learners.metrics.confusion import Scores
@@ -41,7 +41,7 @@ def build(named: Mapping[str, Recipe], directory: Path) -> dict[str, Report]:
 
 class Driver(chares.Chare):
     def __init__(self) -> None:
-        self.crew = chares.create_group(Hand)
+        self.crew = Crew()
         self.fittings: dict[str, Fitting] = {}
 
     async def main(self) -> dict[str, Report]:
@@ -118,7 +118,7 @@ class Driver(chares.Chare):
         test = await preparation.extract(self.crew, plan, plan.extract_test, "test", spool)
         preparation.begin(plan, plan.evaluate)
         tasks = [(str(plan.train.folder / "model"), block) for block in test.blocks]
-        scores = Scores.of(await share_out(self.crew, "score_block", tasks, "evaluate"))
+        scores = Scores.of(await self.crew.share_out("score_block", tasks, "evaluate"))
         plan.evaluate.finish(dataclasses.asdict(scores))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.crew import share_out
+from chares.learners.crew import Crew
 from chares.learners.data.lexicon import open_keys
 from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.confusion import Scores
@@ -96,7 +96,7 @@ async def finish_training(plan: Plan, prepared: Prepared, fitting: Fitting, bega
 
 
 async def finish_validation(
-    crew: Any, plan: Plan, prepared: Prepared, fitting: Fitting, shards: list[Path]
+    crew: Crew, plan: Plan, prepared: Prepared, fitting: Fitting, shards: list[Path]
 ) -> None:
     assert plan.validate is not None
     folds = [fold for fold in fitting.folds if fold is not None]
@@ -107,7 +107,7 @@ async def finish_validation(
         path = plan.validate.begin() / f"model-{fold}"
         _assemble(plan, prepared, solutions).save(path)
         tasks = [(str(path), str(shard), fold, len(folds)) for shard in shards]
-        confusions = await share_out(crew, "score_fold", tasks)
+        confusions = await crew.share_out("score_fold", tasks)
         path.unlink()
         if not any(confusions):
             raise chares.InputError(

@@ -4,10 +4,11 @@ import sys
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 import chares
-from chares.learners.crew import share_out
+from chares.learners.crew import Crew
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import Label, Summary, sorted_labels
 from chares.learners.data.source import Source
@@ -42,7 +43,7 @@ def begin(plan: Plan, stage: Stage) -> Path:
     return stage.begin()
 
 
-async def prepare(crew: Any, plan: Plan, spool: Path) -> Prepared:
+async def prepare(crew: Crew, plan: Plan, spool: Path) -> Prepared:
     extracted = await extract(crew, plan, plan.extract, "data", spool)
     if plan.recipe.cv and plan.recipe.cv > extracted.rows:
         raise chares.InputError(f"cv={plan.recipe.cv} needs more than {extracted.rows} examples")
@@ -58,7 +59,7 @@ async def prepare(crew: Any, plan: Plan, spool: Path) -> Prepared:
     )
 
 
-async def extract(crew: Any, plan: Plan, stage: Stage, role: str, spool: Path) -> Extracted:
+async def extract(crew: Crew, plan: Plan, stage: Stage, role: str, spool: Path) -> Extracted:
     if stage.result() is None:
         source: Source = getattr(plan.recipe, role)
         folder = begin(plan, stage)
@@ -66,7 +67,11 @@ async def extract(crew: Any, plan: Plan, stage: Stage, role: str, spool: Path) -
             (plan.name, role, piece, str(folder / f"block-{number}"))
             for number, piece in enumerate(source.split(spool))
         ]
-        summaries: list[Summary] = await share_out(crew, "extract", tasks, stage.kind)
+        fresh = {at: task for at, task in enumerate(tasks) if not Path(task[-1]).exists()}
+        kept = {at: task for at, task in enumerate(tasks) if at not in fresh}
+        found = await crew.share_out("extract", [*fresh.values()], stage.kind)
+        found += await crew.share_out("extract", [*kept.values()])
+        summaries: list[Summary] = [found[at] for at in np.argsort([*fresh, *kept])]
         counts = Counter[Label]()
         for summary in summaries:
             counts.update(dict(summary.label_counts))
@@ -80,7 +85,7 @@ async def extract(crew: Any, plan: Plan, stage: Stage, role: str, spool: Path) -
     return Extracted([str(stage.folder / f"block-{number}") for number in range(blocks)], *totals)
 
 
-async def deal(crew: Any, prepared: Prepared, shards: int) -> list[Path]:
+async def deal(crew: Crew, prepared: Prepared, shards: int) -> list[Path]:
     folder, extracted = prepared.lexicon.parent, prepared.extracted
     paths = [folder / f"shard-{number}-of-{shards}" for number in range(shards)]
     for stale in set(folder.glob("shard-*")) - set(paths):
@@ -91,17 +96,18 @@ async def deal(crew: Any, prepared: Prepared, shards: int) -> list[Path]:
         for number, path in enumerate(paths)
         if not path.exists()
     ]
-    await share_out(crew, "deal", tasks, "deal")
+    await crew.share_out("deal", tasks, "deal")
     return paths
 
 
-async def _build_lexicon(crew: Any, plan: Plan, extracted: Extracted, path: Path) -> list[int]:
+async def _build_lexicon(crew: Crew, plan: Plan, extracted: Extracted, path: Path) -> list[int]:
     blocks, least = extracted.blocks, max(plan.recipe.prune, 1)
     cuts = lexicon.choose_cuts(list(map(Path, blocks)), extracted.keys)
     parts = [path.with_name(f"part-{number}") for number in range(len(cuts) + 1)]
     ranges = zip([b"", *cuts], [*cuts, None], parts, strict=True)
     merges = [(blocks, low, high, least, str(part)) for low, high, part in ranges]
-    await share_out(crew, "merge_keys", merges, "lexicon")
+    merges = [task for task in merges if not Path(task[-1]).exists()]
+    await crew.share_out("merge_keys", merges, "lexicon")
     keys = lexicon.join([lexicon.open_keys(part) for part in parts])
     if not keys:
         why = f"is in {least} examples; lower prune=" if extracted.keys else "gave any value"
@@ -112,7 +118,7 @@ async def _build_lexicon(crew: Any, plan: Plan, extracted: Extracted, path: Path
     tasks = [
         (str(path), block, str(path.with_name(f"ids-{at}"))) for at, block in enumerate(blocks)
     ]
-    nonzeros = sum(await share_out(crew, "number_keys", tasks))
+    nonzeros = sum(await crew.share_out("number_keys", tasks))
     for part in parts:
         part.unlink()
     return [len(keys), nonzeros]

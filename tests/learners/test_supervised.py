@@ -107,3 +107,12 @@ def test_a_named_pipe_is_never_read_twice(shell, spec, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_text, args=[ROWS], daemon=True).start()
     assert "run the command again" in shell("chares -n 2 train spec.py", status=1).stderr
+
+
+def test_pieces_extracted_count_as_progress_however_often_a_rank_dies(shell, spec):
+    spec("""row = int(message.text.split()[1][1:])
+    if row % 2600 == 2599 and not os.path.exists(f"hit{row}"):
+        open(f"hit{row}", "w"), os._exit(0)""")
+    with open("train.tsv", "a") as file:
+        file.writelines(f"a\tx w{n} {'pad ' * 20}\n" for n in range(8000, 16000))
+    assert shell("chares -n 1 --checkpoint-every 0 train spec.py").stderr.count("Recovering") == 6
