@@ -90,8 +90,8 @@ class Job:
         sys.exit(f"{self.log.read_text()}\nthe job {how}")
 
 
-def strike(job: Job, fault: str, dice: random.Random) -> bool:
-    """Waits for new work to be saved, and strikes. True if the job then had to start again."""
+def strike(job: Job, fault: str, dice: random.Random) -> list[str]:
+    """Waits for new work to be saved, and strikes. Returns the fault that restarted the job."""
     newest = max((int(path.name) for path in job.checkpoints()), default=0) + 1 + dice.randrange(3)
     pause, choice, size = dice.random() / 50, dice.random(), dice.randint(1, 3)
     if not job.wait_for(
@@ -100,7 +100,7 @@ def strike(job: Job, fault: str, dice: random.Random) -> bool:
             and any(int(path.name) > newest for path in job.checkpoints())
         )
     ):
-        return False
+        return []
     time.sleep(pause)
     status = job.status()
     pids = [rank["pid"] for rank in status["ranks"]]
@@ -119,9 +119,12 @@ def strike(job: Job, fault: str, dice: random.Random) -> bool:
             else:
                 os.kill(pids[0], signal.SIGSTOP)  # so that the newest checkpoint stays the newest
                 time.sleep(0.02)
-                damage(job.checkpoints()[-1], fault, random.Random(choice))
+                if saved := job.checkpoints():
+                    damage(saved[-1], fault, random.Random(choice))
+                else:  # the job has just ended, and put them away
+                    fault = "kill"
             os.kill(victim, signal.SIGKILL)
-    return job.wait_for(lambda: job.status()["restarts"] > status["restarts"])
+    return [fault] * job.wait_for(lambda: job.status()["restarts"] > status["restarts"])
 
 
 def hold_in_a_write(job: Job, leader: int) -> bool:
@@ -171,7 +174,7 @@ def main() -> None:
                 expected[workload] = Job(workload, 2, home).answer()
             job, here = Job(workload, dice.randint(2, 3), home), Counter()
             for fault in itertools.islice(faults, min(FAULTS_A_JOB, wanted - landed.total())):
-                here[fault] += strike(job, fault, dice)
+                here.update(strike(job, fault, dice))
             if job.answer() != expected[workload]:
                 job.fail("gave another answer")
             if job.log.read_text().count("falling back") < here["cut"] + here["bit flip"]:

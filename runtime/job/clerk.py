@@ -27,6 +27,7 @@ class Clerk:
         self._directory, self._orders = directory, tether.orders
         self._supervised = tether.steering_directory()
         self._board = Board(self._supervised or directory.path)
+        self._signals = _signal_board(directory.path)
         self.status = Status("running", str(self._board.directory))
         if self._orders and self._supervised:
             self.status.restarts = self._orders.restarts
@@ -103,7 +104,7 @@ class Clerk:
 
     def _listen(self) -> None:
         if self._supervised or self._directory.is_claimed:
-            if self._board.is_asked_to_stop():
+            if self._board.is_asked_to_stop() or self._signals.is_asked_to_stop():
                 self._request = TIME if self._request == TIME else STOP
             elif self._request is None and self._board.asked_size():
                 self._request = RESIZE
@@ -125,13 +126,19 @@ class Clerk:
             ending.abort(status)
 
 
+def _signal_board(directory: Path) -> Board:
+    """A launcher that has lost a host signals the other ranks. That must not stop the job that
+    recovers, so under a supervisor a rank's request lasts only as long as its attempt."""
+    return Board(tether.orders.folder if tether.orders else directory)
+
+
 @contextlib.contextmanager
 def attended(clerk: Clerk | None, directory: Path) -> Iterator[None]:
     """For as long as a rank runs. One with no clerk passes signals on as `chares stop` would."""
 
     def pass_on(_: int) -> None:
         with contextlib.suppress(OSError):
-            Board(tether.steering_directory() or directory).ask_to_stop()
+            _signal_board(directory).ask_to_stop()
 
     with stopping.on_signals(clerk.hear if clerk else pass_on), contextlib.ExitStack() as stack:
         if clerk is not None:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import time
 
 import psutil
 import pytest
@@ -87,6 +88,19 @@ def test_a_signal_saves_and_exits_with_75(shell, app, write, launch, number, ran
     os.kill(job.pid if rank is None else status["ranks"][rank]["pid"], number)
     assert "Traceback" not in shell.finish(job, 75).stderr
     assert resumes(shell, write)
+
+
+def test_a_signal_from_a_dying_launcher_does_not_stop_the_recovery(shell, app, write):
+    app(held=True)
+    job = shell.start("chares -n 2 run app.py")
+    leader, other = (rank["pid"] for rank in shell.wait_for(job, "app")["ranks"])
+    os.kill(leader, signal.SIGSTOP)
+    os.kill(other, signal.SIGTERM)
+    time.sleep(0.2)
+    os.kill(leader, signal.SIGKILL)
+    shell.wait_for(job, "app", lambda status: status["restarts"])
+    write("", "go")
+    assert shell.finish(job).stdout.endswith("done\n")
 
 
 @pytest.mark.parametrize("launch", ["chares -n 2 run", "python"])
