@@ -1,7 +1,7 @@
 """Charm++-style actors for Python, on MPI. docs/actors.md is the manual."""
 
 from chares.chare import Chare, create, create_array, create_group, destroy
-from chares.job import directory, host, launch, rank, rank_count, run, supervise
+from chares.job import directory, host, launch, rank, rank_count, remove_run, run, supervise
 from chares.meter import progress
 from chares.moving import balance, migrate
 from chares.patterns.channels import Channel, Endpoint, allreduce
@@ -52,6 +52,7 @@ __all__ = [
     "rank_count",
     "reducer",
     "refine",
+    "remove_run",
     "run",
     "sleep",
     "supervise",

@@ -18,7 +18,7 @@ from chares.runtime.job import ending, tether
 from chares.runtime.job.clerk import attended
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import directory_for
+from chares.runtime.job.directory import directory_for, remove
 from chares.runtime.job.launch import is_in_job, launched_as, open_transport
 from chares.runtime.job.rank import Rank, current
 from chares.runtime.job.settings import MOST_RANKS, Settings
@@ -147,6 +147,11 @@ def directory(program: str | os.PathLike[str] | None = None) -> Path:
     else:
         here.program.directory.mkdir(parents=True, exist_ok=True)
     return here.program.directory
+
+
+def remove_run(directory: str | os.PathLike[str]) -> None:
+    """Deletes a run's directory, unless a job or its supervisor is using it, or none ever has."""
+    remove(Path(directory))
 
 
 def _supervise(

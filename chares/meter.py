@@ -18,14 +18,16 @@ class Update(Protocol):
 
 
 @contextmanager
-def progress(title: str, total: float) -> Iterator[Update]:
+def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[Update]:
     """Shows a piece of work on standard error. Call what it yields with the amount done so far.
+
+    If `quiet`, only `chares status` shows it.
 
     with chares.progress("relax", steps) as update:
         ...
         update(step, f"residual {residual:.3g}")
     """
-    display = _bar if is_on_terminal() else _lines
+    display = _nothing if quiet else _bar if is_on_terminal() else _lines
     with display(title, total or 1) as show:
 
         def update(done: float, note: str = "") -> None:
@@ -37,6 +39,11 @@ def progress(title: str, total: float) -> Iterator[Update]:
         clerk.shown.update(title=str(title), fraction=0.0, note="")
         yield update
         clerk.shown.update(fraction=1.0)
+
+
+@contextmanager
+def _nothing(title: str, total: float) -> Iterator[Update]:
+    yield lambda done, note="": None
 
 
 @contextmanager

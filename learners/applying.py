@@ -13,23 +13,23 @@ from typing import Any
 import chares
 from chares.learners.crew import Crew, recipes, working_on
 from chares.learners.data.source import Source
-from chares.learners.metrics.confusion import Scores
+from chares.learners.metrics.scoring import Figures, figures_of
 from chares.learners.spec.recipe import Recipe
 from chares.native.arrays import Floats
 
 _NAME = "applied"
 
 
-def evaluate(recipe: Recipe, model: Path, source: Source, directory: Path) -> Scores:
+def evaluate(recipe: Recipe, model: Path, source: Source, directory: Path) -> Figures:
     class Evaluator(chares.Chare):
-        async def main(self) -> Scores:
+        async def main(self) -> Figures:
             with _tasks(model, directory) as tasks:
                 parts = await Crew().share_out("score_piece", tasks, "evaluate")
             if not any(parts):
                 raise chares.InputError(f"{source} has no examples")
-            return Scores.of(parts)
+            return figures_of(parts)
 
-    scores: Scores = _run(Evaluator, recipe, source, directory)
+    scores: Figures = _run(Evaluator, recipe, source, directory)
     return scores
 
 

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 import chares
+from chares.learners import console
 from chares.learners.data import blocks, lexicon, shards
 from chares.learners.data.blocks import Block, Label, Labels, Summary
 from chares.learners.data.extract import extract_piece
 from chares.learners.data.store import write_arrays
 from chares.learners.linear.model import LinearModel
-from chares.learners.metrics.confusion import Confusion, confusion
+from chares.learners.metrics.scoring import Part, score
 from chares.learners.spec.recipe import Recipe
 from chares.native.arrays import Floats
 
@@ -52,34 +53,48 @@ class Hand(chares.Chare):
         self, block_paths: list[str], low: bytes, high: bytes | None, least: int, path: str
     ) -> None:
         if not os.path.exists(path):
-            keys = lexicon.merge_partition(list(map(Path, block_paths)), low, high, least)
-            lexicon.write_keys(Path(path), keys)
+            counted = lexicon.merge_partition(list(map(Path, block_paths)), low, high, least)
+            lexicon.write_keys(Path(path), *counted)
 
     def number_keys(self, lexicon_path: str, block_path: str, path: str) -> int:
         """Returns how many of the block's non-zeros the lexicon keeps."""
         keys, counts = blocks.counted_keys(Path(block_path))
         ids = lexicon.ids_in(lexicon.open_keys(Path(lexicon_path)), keys)
         if not os.path.exists(path):
-            write_arrays(Path(path), {"ids": ids})
+            places = lexicon.open_numbers(Path(lexicon_path))
+            write_arrays(Path(path), {"ids": np.where(ids >= 0, places[ids], ids)})
         return int(counts[ids >= 0].sum())
 
     def deal(
-        self, number: int, count: int, numbered: list[list[str]], labels: list[Label], path: str
+        self,
+        number: int,
+        count: int,
+        numbered: list[list[str]],
+        labels: list[Label],
+        columns: int | None,
+        path: str,
     ) -> None:
-        if not os.path.exists(path):
-            pairs = [(Path(block), Path(ids)) for block, ids in numbered]
-            shards.write_shard(Path(path), number, count, pairs, labels)
+        """Given the number of `columns`, it deals those, and otherwise the rows."""
+        pairs = [(Path(block), Path(ids)) for block, ids in numbered]
+        if columns is None:
+            shards.write_rows(Path(path), number, count, pairs, labels)
+        else:
+            shards.write_columns(Path(path), number, count, pairs, labels, columns)
 
-    def score_fold(self, model_path: str, shard_path: str, fold: int, folds: int) -> Confusion:
-        model, shard = self._load_model(model_path), shards.open_shard(Path(shard_path))
+    def score_fold(
+        self, model: LinearModel, labels: list[Label], shard_path: str, fold: int, folds: int
+    ) -> Part:
+        shard = shards.open_shard(Path(shard_path))
         held = np.flatnonzero(shard.held_out(fold, folds))
-        truth = Labels(model.labels, shard.labels[held])
-        return confusion(truth, model.labels, model.predict(shard.rows.take(held)))
+        if shard.labels is not None:
+            return score(model, shard.rows.take(held), Labels(labels, shard.labels[held]))
+        assert shard.targets is not None
+        return score(model, shard.rows.take(held), shard.targets[held])
 
-    def score_block(self, model_path: str, block_path: str) -> Confusion:
+    def score_block(self, model_path: str, block_path: str) -> Part:
         return _score(self._load_model(model_path), blocks.open_block(Path(block_path)))
 
-    def score_piece(self, model_path: str, name: str, piece: Any) -> Confusion:
+    def score_piece(self, model_path: str, name: str, piece: Any) -> Part:
         return _score(self._load_model(model_path), _extract(name, "test", piece, labelled=True))
 
     def apply(self, model_path: str, name: str, piece: Any) -> Floats:
@@ -131,7 +146,7 @@ class Crew:
             idle.append(hand)
 
         unseen = nullcontext(lambda _: None)
-        with chares.progress(title, len(tasks)) if title and tasks else unseen as update:
+        with console.progress(title, len(tasks)) if title and tasks else unseen as update:
             for number in range(len(tasks)):
                 await chares.until(lambda: idle)
                 if errors:
@@ -148,10 +163,9 @@ class Crew:
 
 def _extract(name: str, role: str, piece: Any, *, labelled: bool) -> Block:
     recipe = recipes[name]
-    label = recipe.label if labelled else None
-    return extract_piece(getattr(recipe, role), piece, recipe.features, label)
+    labelling = recipe.labelling(role) if labelled else None
+    return extract_piece(getattr(recipe, role), piece, recipe.features, recipe.label, labelling)
 
 
-def _score(model: LinearModel, block: Block) -> Confusion:
-    assert block.labels is not None
-    return confusion(block.labels, model.labels, model.predict(model.rows_of(block)))
+def _score(model: LinearModel, block: Block) -> Part:
+    return score(model, model.rows_of(block), block.labels or block.targets)

@@ -1,6 +1,6 @@
 """The stages before training: extract blocks, build the lexicon, and deal the shards."""
 
-import sys
+import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 import chares
+from chares.learners.console import note, warn
 from chares.learners.crew import Crew
 from chares.learners.data import lexicon
-from chares.learners.data.blocks import Label, Summary, sorted_labels
+from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_labels
 from chares.learners.data.source import Source
 from chares.learners.protocols import Shape
 from chares.learners.spec.plan import Plan, Stage
@@ -23,7 +24,14 @@ class Extracted:
     blocks: list[str]
     rows: int
     keys: int
-    labels: list[Label]
+    labels: dict[Label, int]  # in the order first met, each with its count
+    magnitudes: Magnitudes
+
+    @staticmethod
+    def by(stage: Stage) -> "Extracted":
+        blocks, rows, keys, labels, magnitudes = stage.result()
+        paths = [str(stage.folder / f"block-{number}") for number in range(blocks)]
+        return Extracted(paths, rows, keys, dict(labels), Magnitudes(*magnitudes))
 
 
 @dataclass(frozen=True)
@@ -33,30 +41,38 @@ class Prepared:
     shape: Shape
 
 
-def note(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
 def begin(plan: Plan, stage: Stage) -> Path:
     if changes := stage.changes():
         note(f"{plan.name}: {stage.kind} starts afresh: {changes}")
     return stage.begin()
 
 
+def known_shape(plan: Plan) -> Shape | None:
+    if plan.extract.result() is None or plan.lexicon.result() is None:
+        return None
+    extracted = Extracted.by(plan.extract)
+    labels = {label: extracted.labels[label] for label in sorted_labels(extracted.labels)}
+    features, nonzeros = plan.lexicon.result()
+    return Shape(extracted.rows, features, nonzeros, labels, extracted.magnitudes)
+
+
 async def prepare(crew: Crew, plan: Plan, spool: Path) -> Prepared:
     extracted = await extract(crew, plan, plan.extract, "data", spool)
     if plan.recipe.cv and plan.recipe.cv > extracted.rows:
-        raise chares.InputError(f"cv={plan.recipe.cv} needs more than {extracted.rows} examples")
+        raise chares.InputError(
+            f"{plan.recipe.cv} folds are too many for {extracted.rows} examples"
+        )
     if plan.extract_test:  # now, so that a fault in it is found before the training and not after
         await extract(crew, plan, plan.extract_test, "test", spool)
     path = plan.lexicon.folder / "lexicon"
     if plan.lexicon.result() is None:
         begin(plan, plan.lexicon)
         plan.lexicon.finish(await _build_lexicon(crew, plan, extracted, path))
-    features, nonzeros = plan.lexicon.result()
-    return Prepared(
-        extracted, path, Shape(extracted.rows, features, nonzeros, len(extracted.labels))
-    )
+    shape = known_shape(plan)
+    assert shape is not None
+    for doubt in plan.recipe.learner.doubts(shape):
+        warn(doubt)
+    return Prepared(extracted, path, shape)
 
 
 async def extract(crew: Crew, plan: Plan, stage: Stage, role: str, spool: Path) -> Extracted:
@@ -75,28 +91,32 @@ async def extract(crew: Crew, plan: Plan, stage: Stage, role: str, spool: Path) 
         counts = Counter[Label]()
         for summary in summaries:
             counts.update(dict(summary.label_counts))
-        if not counts:
+        if not (rows := sum(summary.rows for summary in summaries)):
             raise chares.InputError(f"{source} has no examples")
-        if role == "data":
+        if role == "data" and plan.recipe.learner.traits.task == "classification":
             _check_labels(source, counts)
         keys = sum(summary.keys for summary in summaries)
-        stage.finish([len(tasks), counts.total(), keys, sorted_labels(counts)])
-    blocks, *totals = stage.result()
-    return Extracted([str(stage.folder / f"block-{number}") for number in range(blocks)], *totals)
+        magnitudes = sum((summary.magnitudes for summary in summaries), Magnitudes())
+        stage.finish([len(tasks), rows, keys, [*counts.items()], dataclasses.astuple(magnitudes)])
+    return Extracted.by(stage)
 
 
-async def deal(crew: Crew, prepared: Prepared, shards: int) -> list[Path]:
-    folder, extracted = prepared.lexicon.parent, prepared.extracted
-    paths = [folder / f"shard-{number}-of-{shards}" for number in range(shards)]
-    for stale in set(folder.glob("shard-*")) - set(paths):
+async def deal(
+    crew: Crew, prepared: Prepared, shards: int, by_columns: bool, title: str | None = "deal"
+) -> list[Path]:
+    folder, shape = prepared.lexicon.parent, prepared.shape
+    kind, columns = ("columns", shape.features) if by_columns else ("shard", None)
+    paths = [folder / f"{kind}-{number}-of-{shards}" for number in range(shards)]
+    for stale in set(folder.glob(f"{kind}-*")) - set(paths):
         stale.unlink()
-    numbered = [[block, str(folder / f"ids-{at}")] for at, block in enumerate(extracted.blocks)]
+    blocks = prepared.extracted.blocks
+    numbered = [[block, str(folder / f"ids-{at}")] for at, block in enumerate(blocks)]
     tasks = [
-        (number, shards, numbered, extracted.labels, str(path))
+        (number, shards, numbered, list(shape.labels), columns, str(path))
         for number, path in enumerate(paths)
         if not path.exists()
     ]
-    await crew.share_out("deal", tasks, "deal")
+    await crew.share_out("deal", tasks, title)
     return paths
 
 
@@ -114,7 +134,8 @@ async def _build_lexicon(crew: Crew, plan: Plan, extracted: Extracted, path: Pat
         raise chares.InputError(f"{plan.name} has nothing to learn from: no feature {why}")
     if len(keys) >= 2**31 - 1:
         raise chares.InputError(f"{len(keys):,} features are past the limit of 2^31; raise prune=")
-    lexicon.write_keys(path, keys)
+    counts = np.concatenate([lexicon.open_numbers(part) for part in parts])
+    lexicon.write_keys(path, keys, lexicon.places_by_count(counts))
     tasks = [
         (str(path), block, str(path.with_name(f"ids-{at}"))) for at, block in enumerate(blocks)
     ]
@@ -134,11 +155,11 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
         raise chares.InputError(
             f"{source} has {len(counts):,} different labels in {counts.total():,} examples, "
             f"such as {str(first)[:40]!r}, and the limit is {_MOST_CLASSES:,} or 9 in 10; "
-            "check that the label reads the right column"
+            "check that the label reads the right column, and for numbers use regression"
         )
     lone = [label for label, count in counts.items() if count == 1]
     if 0 < len(lone) <= 3 and min((n for n in counts.values() if n > 1), default=0) >= 5:
-        note(
-            f"warning: only one example in {source} has the label {' or '.join(map(repr, lone))}; "
+        warn(
+            f"only one example in {source} has the label {' or '.join(map(repr, lone))}; "
             "if that row is a header, pass header=True, and if a title or a total, remove it"
         )

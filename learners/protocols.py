@@ -1,11 +1,15 @@
 """What a learner, which knows nothing of ranks, and a strategy, which knows no loss, agree on."""
 
+import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
+from chares.learners.data.blocks import Label, Magnitudes
 from chares.learners.data.shards import Shard
 from chares.native.arrays import Doubles, Floats, Ints
+
+Task = Literal["classification", "regression", "detection"]
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,22 @@ class Shape:
     examples: int
     features: int
     nonzeros: int
-    classes: int
+    labels: dict[Label, int]  # in sorted order, each with its count; empty unless they are classes
+    magnitudes: Magnitudes
+
+
+@dataclass
+class Standing:
+    """How far one problem has come."""
+
+    passes: int = 0
+    gap: float = 1.0  # the largest among the outputs, in the terms of the problem's tolerance
+    objective: float = math.nan  # the sum over the outputs, when last measured
+    converged: bool = False
+    stopped: bool = False
+
+
+# ---- Sweeps: each shard improves the weights ----
 
 
 @dataclass(frozen=True)
@@ -26,14 +45,20 @@ class Share:
     keep: float = 1.0  # the part of its change that will survive the merge
     momentum: Floats | None = None  # by which the weights were moved on; its state must follow
 
+    @property
+    def among(self) -> float:
+        """The number of passes whose changes will be averaged."""
+        return self.coupling / self.keep
+
 
 @dataclass(frozen=True)
 class Tally:
     """What a pass found, with an entry for each output of the weights. Shards' tallies add up."""
 
     objective: Doubles
-    gap: Doubles  # at least the distance from `objective` to the optimum
-    merit: Doubles  # the shards' part of `Problem.merit`
+    gap: Doubles  # 0 at the optimum
+    scale: Doubles  # what the gap is relative to
+    merit: Doubles  # the shards' part of `SweepProblem.merit`
     work: int  # in non-zeros visited, or their like
 
     def __add__(self, other: "Tally") -> "Tally":
@@ -50,68 +75,125 @@ class Sweep(Protocol):
     state: Any  # all that a checkpoint needs
 
     def sweep(self, weights: Floats, share: Share) -> Pass:
-        """Improves the weights in place. The tally is an estimate, and its objective a low one."""
+        """Improves the weights in place. The tally is an estimate, and its scale a low one."""
 
     def measure(self, weights: Floats) -> Pass:
         """Leaves the weights alone, and returns an exact tally."""
 
+    def own(self) -> Any:
+        """What `SweepProblem.solution` needs of this shard."""
 
-class Problem(Protocol):
+
+class SweepProblem(Protocol):
     """An optimisation that is independent of all others. A dataclass, so that it can be sent."""
 
     @property
     def tolerance(self) -> float:
-        """It is solved when every gap is at most this much of its objective."""
+        """It is solved when every gap is at most this much of its scale."""
 
     def first_weights(self) -> Floats: ...
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Sweep:
-        """A sweep over some rows of a shard, from a saved state or, given None, from the start."""
+        """A sweep over some examples, from a saved state or, given None, from the start."""
 
-    def merit(self, weights: Floats, tally: Tally) -> Doubles:
-        """For each output, a figure that every sweep raises unless momentum has overshot."""
+    def merit(self, weights: Floats, tally: Tally) -> Doubles | None:
+        """For each output, a figure that every sweep raises unless momentum has overshot. With
+        None, there is no momentum."""
 
-    def trim(self, weights: Floats) -> Floats:
-        """The part of the weights that `Learner.assemble` needs."""
+    def solution(self, weights: Floats, owned: list[Any]) -> Floats:
+        """What `Learner.assemble` needs."""
 
 
-class Graph(Protocol):
-    """The chares that solve one problem under a strategy. Its fields are saved state."""
+# ---- Sums: each shard gives its part of a sum, and a method asks for the next ----
 
-    async def sweep(self) -> Tally:
-        """One pass over every shard."""
 
-    async def measure(self) -> Tally: ...
+class Summand(Protocol):
+    state: Any
 
-    async def finish(self) -> Floats:
-        """Returns the weights, and lets go of everything else."""
+    def part(self, query: Any) -> Generator[None, None, Any]:
+        """The result takes `+=`, has a `work`, and is valid until the next query."""
+
+
+class Method(Protocol):
+    """A dataclass, whose fields are saved state."""
+
+    def query(self) -> Any: ...
+
+    def advance(self, total: Any, standing: Standing) -> None:
+        """Takes the answer to its query, and brings the standing up to date, but for its passes."""
+
+    def solution(self) -> Floats: ...
+
+
+class SumProblem(Protocol):
+    @property
+    def tolerance(self) -> float: ...
+
+    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Summand: ...
+
+    def method(self, start: Floats | None) -> Method:
+        """`start` is the solution of a like problem."""
+
+
+# ---- Strategies and learners ----
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """A problem, and the examples to solve it on."""
+    """A problem of the kind that the strategy serves, and the examples to solve it on."""
 
-    problem: Problem
+    problem: Any
     shards: list[str]
     seed: int
     held_out: tuple[int, int] | None = None  # a fold, and the number of folds
 
 
+class Graph(Protocol):
+    """The chares that solve one problem under a strategy. Its fields are saved state."""
+
+    async def advance(self, standing: Standing, most_passes: int) -> tuple[Standing, int]:
+        """Makes a pass over every shard. Returns the new standing, and the work that it took."""
+
+    async def finish(self) -> Floats:
+        """Returns the solution, and lets go of everything else."""
+
+
 @runtime_checkable
 class Strategy(Protocol):
-    def default_shards(self, shape: Shape, ranks: int) -> int: ...
+    @property
+    def serves(self) -> Literal["sweeps", "sums"]: ...
 
-    def create(self, assignments: list[Assignment]) -> Sequence[Graph]: ...
+    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int: ...
+
+    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> Sequence[Graph]:
+        """`starts` are solutions of like problems, which a strategy may pass over."""
 
     def describe(self) -> str:
         """The chare graph, for `chares plan`."""
 
 
+@dataclass(frozen=True)
+class Traits:
+    """What the stages around training need to know of a learner."""
+
+    task: Task
+    needs: Literal["sweeps", "sums"]
+    criterion: Literal["duality gap", "gradient"]  # what its tolerance bounds
+    by_columns: bool = False  # a shard holds some features of all examples
+    logistic: bool = False  # its scores are log-odds
+
+
 @runtime_checkable
 class Learner(Protocol):
-    def default_strategy(self) -> Strategy: ...
+    @property
+    def traits(self) -> Traits: ...
 
-    def problems(self, shape: Shape) -> Sequence[Problem]: ...
+    def default_strategy(self, shape: Shape) -> Strategy: ...
 
-    def assemble(self, solutions: list[Floats]) -> tuple[Floats, Floats]:
-        """The model's weights and intercepts, from each problem's trimmed weights."""
+    def problems(self, shape: Shape) -> Sequence[SweepProblem | SumProblem]: ...
+
+    def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
+        """The model's weights and intercepts, from each problem's solution."""
+
+    def doubts(self, shape: Shape) -> list[str]:
+        """Warnings about how it suits the data."""

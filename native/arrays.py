@@ -21,7 +21,7 @@ _DTYPES = {
     "int32_t": np.dtype(np.int32),
     "int64_t": np.dtype(np.int64),
 }
-_CACHE_LINE = 64
+_CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
 def pointer(c_type: str, array: NDArray[Any]) -> Any:
@@ -29,6 +29,10 @@ def pointer(c_type: str, array: NDArray[Any]) -> Any:
     if array.dtype != _DTYPES[c_type]:
         raise TypeError(f"the kernel takes {_DTYPES[c_type]}, not {array.dtype}")
     return ffi.from_buffer(f"{c_type}[]", array)
+
+
+def optional_pointer(c_type: str, array: NDArray[Any] | None) -> Any:
+    return ffi.NULL if array is None else pointer(c_type, array)
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
@@ -46,8 +50,11 @@ def aligned_copy(array: Floats) -> Floats:
 
 def _aligned(shape: tuple[int, ...]) -> Floats:
     size = math.prod(shape)
-    room = np.empty(size + _CACHE_LINE // 4, np.float32)
-    start = -room.ctypes.data % _CACHE_LINE // 4
+    # A table is read at random, so on small pages it would miss the TLB at every turn. NumPy asks
+    # for huge ones from 4 MiB up, and only those that lie wholly in the array are given.
+    unit = _HUGE_PAGE if 4 * size >= _HUGE_PAGE // 4 else _CACHE_LINE
+    room = np.empty((math.ceil(4 * size / unit) + 1) * unit // 4, np.float32)
+    start = -room.ctypes.data % unit // 4
     return room[start : start + size].reshape(shape)
 
 
@@ -92,6 +99,6 @@ class Rows:
         return Rows(offsets_of(kept)[self.offsets], ids[kept], values)
 
     def as_c(self) -> Any:
-        values = ffi.NULL if self.values is None else pointer("float", self.values)
+        values = optional_pointer("float", self.values)
         fields = len(self), pointer("int64_t", self.offsets), pointer("int32_t", self.ids), values
         return ffi.new("Rows *", fields)

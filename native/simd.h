@@ -25,7 +25,8 @@
         int32_t bits = 0;                                                                 \
         for (int k = 0; k < n; k++) bits |= mask[k];                                      \
         return bits != 0;                                                                 \
-    }
+    }                                                                                     \
+    INLINE Floats##n size##n(Floats##n a) { return (Floats##n)((Mask##n)a & INT32_MAX); }
 
 DEFINE_VECTORS(1)
 DEFINE_VECTORS(4)

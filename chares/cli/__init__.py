@@ -19,6 +19,10 @@ _COMMANDS = {
     "plan": ("chares.learners.commands.plan", "show a spec's stages and chares"),
     "eval": ("chares.learners.commands.evaluate", "score a trained spec on labelled data"),
     "predict": ("chares.learners.commands.predict", "apply a trained spec to new data"),
+    "linear": (
+        "chares.learners.commands.linear",
+        "train or predict with LIBLINEAR's flags and files",
+    ),
     "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),
     "stop": ("chares.cli.stop", "ask a running job to save and exit"),
     "resize": ("chares.cli.resize", "ask a running job to go on with N ranks"),

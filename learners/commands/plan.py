@@ -4,6 +4,9 @@ import tempfile
 from pathlib import Path
 
 from chares.learners.commands.specs import load_spec, parser_for, show
+from chares.learners.data.blocks import Magnitudes
+from chares.learners.preparation import known_shape
+from chares.learners.protocols import Shape, Strategy
 from chares.learners.spec.plan import Plan, Stage, compile_plan
 
 
@@ -33,9 +36,9 @@ def _stages(plan: Plan) -> list[dict[str, str]]:
         "extract": f"{', '.join(recipe.features)}; label {recipe.label.name}; from {recipe.data}",
         "extract test": f"the same, from {recipe.test}",
         "lexicon": f"features in at least {max(recipe.prune, 1)} of the examples",
-        "train": f"{recipe.learner} under {recipe.parallel}, shards={recipe.shards or 'by size'}",
+        "train": f"{recipe.learner} under {_strategy(plan)}, shards={recipe.shards or 'by size'}",
         "cross-validate": f"{recipe.cv} folds, trained beside the model",
-        "evaluate": f"precision, recall and F1 on {recipe.test}",
+        "evaluate": f"the model's scores on {recipe.test}",
     }
     return [
         {"stage": stage.kind, "state": _state(stage), "work": work[stage.kind]}
@@ -56,5 +59,11 @@ def _chares(plan: Plan) -> list[str]:
     return [
         "Driver → Hand[every rank], for each stage but training",
         f"Driver → Fit[{fits}]",
-        plan.recipe.parallel.describe(),
+        _strategy(plan).describe(),
     ]
+
+
+def _strategy(plan: Plan) -> Strategy:
+    """The default goes by the data's shape. Until that is known, it is the one for little data."""
+    shape = known_shape(plan) or Shape(1, 1, 1, {}, Magnitudes())
+    return plan.recipe.parallel or plan.recipe.learner.default_strategy(shape)

@@ -14,6 +14,7 @@ from chares.learners.data.layout import column_names
 from chares.learners.data.row import plain_name
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
+from chares.learners.linear.model import probabilities
 from chares.learners.metrics.confusion import printable
 from chares.learners.spec.features import Column, Feature, Function
 from chares.learners.spec.fingerprint import names_in
@@ -34,15 +35,19 @@ def main(arguments: list[str]) -> None:
     spec = load_spec(options.spec, options.name)
     classifier, recipe, model = spec.only(options.model)
     source = _unlabelled(recipe, options.data, options.columns)
-    labels, results = classifier.labels, sys.stdout
+    trained, results = classifier._trained(), sys.stdout
 
     def emit(piece: Any, scores: Floats) -> None:
         files = piece.files if isinstance(piece, FolderPiece) else None
-        for row, best in enumerate(scores.argmax(axis=1).tolist()):
-            fields = ({"name": files[row]} if files else {}) | {"label": labels[best]}
+        tables: dict[str, Any] = {"scores": scores} if trained.labels else {}
+        if trained.logistic and options.json:
+            tables["probabilities"] = probabilities(scores)
+        for row, answer in enumerate(trained.answers(scores)):
+            fields: dict[str, Any] = ({"name": files[row]} if files else {}) | {"label": answer}
             if options.json:
-                by_label = dict(zip(labels, scores[row].tolist(), strict=True))
-                print(json.dumps(fields | {"scores": by_label}), file=results)
+                for name, table in tables.items():
+                    fields[name] = dict(zip(trained.labels, table[row].tolist(), strict=True))
+                print(json.dumps(fields), file=results)
             else:
                 print("\t".join(map(printable, fields.values())), file=results)
 

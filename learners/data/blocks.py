@@ -3,25 +3,36 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares.learners.data.store import map_arrays, write_arrays
-from chares.native.arrays import Ints, Longs, Rows
+from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows
 from chares.native.lexicon import Keys
+from chares.native.linear import squared_norms
 
 Label = str | int | float | bool
+# How the examples' labels are read, if at all.
+Labelling = Literal["classes", "numbers"] | None
 
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:
     return sorted(dict.fromkeys(labels), key=lambda label: (isinstance(label, str), label))
 
 
+def spelling(label: Label) -> Label:
+    """A DataFrame's 1 or True is a file's "1", "1.0" or "True"."""
+    try:
+        return float(str(label))
+    except ValueError:
+        return str(label)
+
+
 @dataclass(frozen=True)
 class Labels:
-    """Row `i` has the label `values[codes[i]]`."""
+    """Row `i` has the label `values[codes[i]]`. In a block, the values are as first met."""
 
     values: list[Label]
     codes: Ints
@@ -35,7 +46,20 @@ class Block:
     keys: Keys  # sorted; the ids in `rows` are places in it
     rows: Rows
     labels: Labels | None
+    targets: Doubles | None = None  # in place of the labels, where those are numbers
     groups: Longs | None = None  # rows that share a group, other than -1, share a fold
+    costs: Floats | None = None  # how much each row counts
+
+
+@dataclass(frozen=True)
+class Magnitudes:
+    largest: float = 0.0  # of the values' sizes
+    longest: float = 0.0  # of the rows' squared lengths
+    total: float = 0.0  # of those
+
+    def __add__(self, other: "Magnitudes") -> "Magnitudes":
+        largest, longest = max(self.largest, other.largest), max(self.longest, other.longest)
+        return Magnitudes(largest, longest, self.total + other.total)
 
 
 @dataclass(frozen=True)
@@ -44,12 +68,11 @@ class Summary:
 
     rows: int
     keys: int
-    nonzeros: int
     label_counts: list[tuple[Label, int]]
+    magnitudes: Magnitudes
 
 
 def write_block(path: Path, block: Block) -> None:
-    assert block.labels is not None
     arrays: dict[str, NDArray[Any] | None] = {
         "key_offsets": block.keys.offsets,
         "key_bytes": block.keys.data,
@@ -57,10 +80,12 @@ def write_block(path: Path, block: Block) -> None:
         "offsets": block.rows.offsets,
         "ids": block.rows.ids,
         "values": block.rows.values,
-        "labels": block.labels.codes,
+        "labels": block.labels.codes if block.labels else None,
+        "targets": block.targets,
         "groups": block.groups,
+        "costs": block.costs,
     }
-    write_arrays(path, arrays, block.labels.values)
+    write_arrays(path, arrays, block.labels and block.labels.values)
 
 
 def open_block(path: Path) -> Block:
@@ -68,8 +93,8 @@ def open_block(path: Path) -> Block:
     return Block(
         Keys(arrays["key_offsets"], arrays["key_bytes"]),
         Rows(arrays["offsets"], arrays["ids"], arrays.get("values")),
-        Labels(labels, arrays["labels"]),
-        arrays.get("groups"),
+        None if labels is None else Labels(labels, arrays["labels"]),
+        *map(arrays.get, ("targets", "groups", "costs")),
     )
 
 
@@ -80,7 +105,10 @@ def counted_keys(path: Path) -> tuple[Keys, Longs]:
 
 
 def summarise(block: Block) -> Summary:
-    assert block.labels is not None
-    counts = np.bincount(block.labels.codes).tolist()
-    label_counts = list(zip(block.labels.values, counts, strict=True))
-    return Summary(len(block.rows), len(block.keys), len(block.rows.ids), label_counts)
+    rows, counts = block.rows, []
+    if block.labels is not None:
+        counts = [*zip(block.labels.values, np.bincount(block.labels.codes).tolist(), strict=True)]
+    largest = bool(len(rows.ids)) if rows.values is None else np.abs(rows.values).max(initial=0)
+    norms = np.minimum(squared_norms(rows), np.finfo(np.float32).max)
+    sizes = largest, norms.max(initial=0), norms.sum(dtype=np.float64)
+    return Summary(len(rows), len(block.keys), counts, Magnitudes(*map(float, sizes)))

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from chares.learners.data.blocks import Block, Label, Labels
-from chares.learners.data.libsvm import INDICES, Libsvm
+from chares.learners.data.blocks import Block, Label, Labelling, Labels
+from chares.learners.data.indexed import INDICES, Indexed
+from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.source import Source
 from chares.learners.spec.features import Column, Feature, FeatureError, Memo
 from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
@@ -17,12 +18,17 @@ from chares.native.lexicon import Keys
 
 
 def extract_piece(
-    source: Source, piece: Any, features: Mapping[str, Feature], label: Feature | None
+    source: Source,
+    piece: Any,
+    features: Mapping[str, Feature],
+    label: Feature,
+    labelling: Labelling,
 ) -> Block:
-    plain_label = label is None or (isinstance(label, Column) and label.name == "label")
-    if isinstance(source, Libsvm) and plain_label and [*features.values()] == [INDICES]:
-        return source.block(piece, labelled=label is not None)
-    block = extract(source.examples(piece), features, label, lambda at: source.place(piece, at))
+    plain_label = not labelling or (isinstance(label, Column) and label.name == "label")
+    if isinstance(source, Indexed) and plain_label and [*features.values()] == [INDICES]:
+        return source.block(piece, labelling)
+    examples, wanted = source.examples(piece), label if labelling else None
+    block = extract(examples, features, wanted, lambda at: source.place(piece, at), labelling)
     if isinstance(source, Libsvm):
         return dataclasses.replace(block, groups=source.groups(piece))
     return block
@@ -33,6 +39,7 @@ def extract(
     features: Mapping[str, Feature],
     label: Feature | None,
     place: Callable[[int], str],
+    labelling: Labelling = "classes",
 ) -> Block:
     """A discrete value is 1 however often an example has it; real values of one name add up."""
     # Ids are given in order of appearance, which a dict does at C speed, and sorted afterwards.
@@ -43,7 +50,7 @@ def extract(
     present: list[int] = []
     measured: list[int] = []
     amounts: list[float] = []
-    present_ends, measured_ends, codes = [0], [0], []
+    present_ends, measured_ends, codes, targets = [0], [0], [], []
 
     for position, example in examples:
         memo: Memo = {}
@@ -55,7 +62,9 @@ def extract(
                 else:
                     measured += map(id_of, names)
                     amounts += values
-            if label is not None:
+            if label is not None and labelling == "numbers":
+                targets.append(label.as_target(example))
+            elif label is not None:
                 codes.append(label_codes[label.as_label(example)])
         except FeatureError as error:
             error.args = (f"{place(position)}: {error}",)
@@ -68,6 +77,8 @@ def extract(
     rows = _rows(
         len(present_ends) - 1, cells, _cells(measured_ends, ranks[measured]), np.array(amounts)
     )
+    if labelling == "numbers":
+        return Block(keys, rows, None, np.array(targets, np.float64))
     labels = None if label is None else Labels(list(label_codes), np.array(codes, np.int32))
     return Block(keys, rows, labels)
 

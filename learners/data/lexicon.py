@@ -6,8 +6,10 @@ block's keys, and the partitions are laid end to end. The result does not depend
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chares.learners.data.blocks import counted_keys
 from chares.learners.data.store import map_arrays, write_arrays
@@ -31,10 +33,13 @@ def choose_cuts(blocks: Sequence[Path], total_keys: int) -> list[bytes]:
     return sorted(set(sorted(samples)[_SAMPLES_A_PARTITION::_SAMPLES_A_PARTITION]))
 
 
-def merge_partition(blocks: Sequence[Path], low: bytes, high: bytes | None, least: int) -> Keys:
-    """The keys from `low` up to `high` that at least `least` examples have."""
+def merge_partition(
+    blocks: Sequence[Path], low: bytes, high: bytes | None, least: int
+) -> tuple[Keys, Longs]:
+    """The keys from `low` up to `high` that at least `least` examples have, and their counts."""
     keys, counts = _merge(blocks, low, high)
-    return keys.take(np.flatnonzero(counts >= least))
+    kept = np.flatnonzero(counts >= least)
+    return keys.take(kept), counts[kept]
 
 
 def join(parts: Sequence[Keys]) -> Keys:
@@ -47,8 +52,21 @@ def ids_in(lexicon: Keys, keys: Keys) -> Ints:
     return np.maximum(lexicon.find(keys), -1).astype(np.int32)
 
 
-def write_keys(path: Path, keys: Keys) -> None:
-    write_arrays(path, {"offsets": keys.offsets, "bytes": keys.data})
+def places_by_count(counts: Longs) -> Ints:
+    """A place for each id, commonest first, so that the weights most in use share cache lines."""
+    octaves = np.frexp(counts)[1].astype(np.int8)  # small numbers sort in linear time
+    places = np.empty(len(counts), np.int32)
+    places[np.argsort(-octaves, kind="stable")] = np.arange(len(counts))
+    return places
+
+
+def write_keys(path: Path, keys: Keys, numbers: Longs | Ints) -> None:
+    """A partition's numbers are counts, and the whole lexicon's are places."""
+    write_arrays(path, {"offsets": keys.offsets, "bytes": keys.data, "numbers": numbers})
+
+
+def open_numbers(path: Path) -> NDArray[Any]:
+    return map_arrays(path)[0]["numbers"]
 
 
 def open_keys(path: Path) -> Keys:

@@ -1,10 +1,11 @@
 """A shard: its share of every block's examples, with final ids, in one memory-mapped file.
 
 A shard that was a run of blocks would inherit the input's order, and data sorted by class would
-then give each shard a different problem. So examples are dealt out instead.
+then give each shard a different problem. So examples are dealt out instead. For a learner that
+works by columns, the features are dealt, and every shard has the labels of all examples.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.learners.data.blocks import Block, Label, open_block
+from chares.learners.data.blocks import Block, Label, counted_keys, open_block
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.learners.spec.folds import fold_of, shard_members
 from chares.native.arrays import Floats, Ints, Longs, Rows, offsets_of
+from chares.native.linear import scatter_columns
+
+# A block's file, and that of its keys' ids.
+Numbered = tuple[Path, Path]
 
 
 @dataclass(frozen=True)
@@ -23,54 +28,44 @@ class Shard:
     number: int
     shards: int
     total: int  # the examples in all shards
+    by_columns: bool  # if so, row r is feature r × shards + number; past the last comes one of ones
     rows: Rows
-    labels: Ints  # places in the sorted labels
+    labels: Ints | None  # places in the sorted labels
+    targets: Floats | None
     groups: Longs | None
+    costs: Floats | None
+
+    @property
+    def examples(self) -> int:
+        return self.total if self.by_columns else len(self.rows)
 
     def held_out(self, fold: int, folds: int) -> NDArray[np.bool_]:
-        examples = shard_members(0, self.total, self.number, self.shards)
+        share = (0, 1) if self.by_columns else (self.number, self.shards)
+        examples = shard_members(0, self.total, *share)
         held: NDArray[np.bool_] = fold_of(examples, self.groups, folds) == fold
         return held
 
 
-def write_shard(
-    path: Path,
-    number: int,
-    shards: int,
-    blocks: Sequence[tuple[Path, Path]],
-    labels: Sequence[Label],
+def write_rows(
+    path: Path, number: int, shards: int, blocks: Sequence[Numbered], labels: Sequence[Label]
 ) -> None:
-    """Each block comes with the file of its keys' ids. Only one is in memory at a time."""
-    codes = {label: code for code, label in enumerate(labels)}
-    total, has_values, has_groups = 0, False, False
-    for block_path, _ in blocks:
-        block = open_block(block_path)
-        total += len(block.rows)
-        has_values |= block.rows.values is not None
-        has_groups |= block.groups is not None
+    """Only one block is in memory at a time."""
+    total, has_values, has_groups = _survey(blocks)
+    notes, sizes = _Notes(labels, has_groups), []
 
     def shares() -> Iterator[tuple[Block, Longs, Rows]]:
-        start = 0
-        for block_path, ids_path in blocks:
-            block = open_block(block_path)
+        for start, block, ids in _opened(blocks):
             chosen = shard_members(start, start + len(block.rows), number, shards) - start
-            rows = block.rows if shards == 1 else block.rows.take(chosen)
-            yield block, chosen, rows.renumber(map_arrays(ids_path)[0]["ids"])
-            start += len(block.rows)
-
-    sizes: list[Longs] = []
-    row_labels: list[Ints] = []
-    groups: list[Longs] = []
+            yield (
+                block,
+                chosen,
+                (block.rows if shards == 1 else block.rows.take(chosen)).renumber(ids),
+            )
 
     def ids() -> Iterator[Ints]:
         for block, chosen, rows in shares():
-            assert block.labels is not None
             sizes.append(np.diff(rows.offsets))
-            row_labels.append(block.labels.recoded(codes)[chosen])
-            if has_groups:
-                groups.append(
-                    np.full(len(chosen), -1) if block.groups is None else block.groups[chosen]
-                )
+            notes.add(block, chosen)
             yield rows.ids
 
     def values() -> Iterator[Floats]:
@@ -81,17 +76,86 @@ def write_shard(
         yield offsets_of(np.concatenate(sizes))
 
     # Written in this order, so the lists are full by the time that they are read.
-    arrays: dict[str, Iterable[NDArray[Any]] | None] = {
-        "ids": ids(),
-        "values": values() if has_values else None,
-        "offsets": offsets(),
-        "labels": row_labels,
-        "groups": groups,
-    }
-    write_arrays(path, arrays, [number, shards, total])
+    arrays = {"ids": ids(), "values": values() if has_values else None, "offsets": offsets()}
+    write_arrays(path, {**arrays, **notes.arrays}, [number, shards, total, False])
+
+
+def write_columns(
+    path: Path,
+    number: int,
+    shards: int,
+    blocks: Sequence[Numbered],
+    labels: Sequence[Label],
+    features: int,
+) -> None:
+    """One block is in memory at a time, beside this shard."""
+    total, has_values, has_groups = _survey(blocks)
+
+    def columns_of(ids: Ints) -> Ints:
+        return np.where((ids >= 0) & (ids % shards == number), ids // shards, -1)
+
+    sizes = np.zeros(len(range(number, features + 1, shards)), np.int64)
+    for block_path, ids_path in blocks:
+        own = columns_of(map_arrays(ids_path)[0]["ids"])
+        sizes[own[own >= 0]] += counted_keys(block_path)[1][own >= 0]
+    ones = total if features % shards == number else 0
+    sizes[-1:] += ones
+
+    offsets, notes = offsets_of(sizes), _Notes(labels, has_groups)
+    values = np.ones(offsets[-1], np.float32) if has_values else None
+    columns, ends = Rows(offsets, np.empty(offsets[-1], np.int32), values), offsets[:-1].copy()
+    columns.ids[offsets[-1] - ones :] = np.arange(ones)
+    for start, block, ids in _opened(blocks):
+        scatter_columns(columns, ends, block.rows, start, columns_of(ids))
+        notes.add(block, np.arange(len(block.rows)))
+    arrays = {"ids": columns.ids, "values": values, "offsets": offsets}
+    write_arrays(path, {**arrays, **notes.arrays}, [number, shards, total, True])
 
 
 def open_shard(path: Path) -> Shard:
-    arrays, (number, shards, total) = map_arrays(path)
+    arrays, (number, shards, total, by_columns) = map_arrays(path)
     rows = Rows(arrays["offsets"], arrays["ids"], arrays.get("values"))
-    return Shard(number, shards, total, rows, arrays["labels"], arrays.get("groups"))
+    return Shard(number, shards, total, by_columns, rows, *map(arrays.get, _Notes.NAMES))
+
+
+class _Notes:
+    """Gathers what a shard holds for each example, beside its features."""
+
+    NAMES = "labels", "targets", "groups", "costs"
+
+    def __init__(self, labels: Sequence[Label], has_groups: bool) -> None:
+        self._codes = {label: code for code, label in enumerate(labels)}
+        self._has_groups = has_groups
+        self.arrays: dict[str, list[NDArray[Any]]] = {name: [] for name in self.NAMES}
+
+    def add(self, block: Block, chosen: Longs) -> None:
+        ungrouped = np.full(len(block.rows), -1) if self._has_groups else None
+        found = (
+            None if block.labels is None else block.labels.recoded(self._codes),
+            None if block.targets is None else block.targets.astype(np.float32),
+            ungrouped if block.groups is None else block.groups,
+            block.costs,
+        )
+        for parts, array in zip(self.arrays.values(), found, strict=True):
+            if array is not None:
+                parts.append(array[chosen])
+
+
+def _survey(blocks: Sequence[Numbered]) -> tuple[int, bool, bool]:
+    """The number of examples, whether any value is not 1, and whether any example has a group."""
+    total, has_values, has_groups = 0, False, False
+    for block_path, _ in blocks:
+        block = open_block(block_path)
+        total += len(block.rows)
+        has_values |= block.rows.values is not None
+        has_groups |= block.groups is not None
+    return total, has_values, has_groups
+
+
+def _opened(blocks: Sequence[Numbered]) -> Iterator[tuple[int, Block, Ints]]:
+    """Each block, after the number of its first example and before its keys' ids."""
+    start = 0
+    for block_path, ids_path in blocks:
+        block = open_block(block_path)
+        yield start, block, map_arrays(ids_path)[0]["ids"]
+        start += len(block.rows)

@@ -1,16 +1,18 @@
-"""Files in the run's directory: written whole or not at all, and never changed afterwards."""
+"""Files that are written whole or not at all, and never changed afterwards."""
 
 import json
 import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from chares import InputError
 
 _ALIGNMENT = 64
 # A mapping holds a file descriptor, which is too dear for a file smaller than this.
@@ -28,6 +30,36 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[IO[bytes]]:
+    """A user's output file, which is replaced whole; or a device or pipe, which cannot be."""
+    is_stream = path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev"))
+    try:
+        with (
+            nullcontext(path) if is_stream else replacing(path.resolve()) as draft,
+            draft.open("ab" if is_stream else "wb") as file,
+        ):
+            yield file
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        failure = InputError(f"cannot write {path} ({error.strerror})")
+        failure.exit_status = 1
+        raise failure from None
+
+
+def check_writable(path: Path, inputs: Iterable[str | Path]) -> None:
+    """Before the work, so that none is lost."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name the file to write")
+    if path.is_file() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
+        raise InputError(f"{path} is also an input, and writing it would destroy that")
+    if not path.resolve().parent.is_dir():
+        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
+    if not os.access(path if path.exists() else path.resolve().parent, os.W_OK):
+        raise InputError(f"cannot write {path} (Permission denied)")
 
 
 def write_json(path: Path, value: object) -> None:

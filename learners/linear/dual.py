@@ -1,140 +1,153 @@
-"""Passes of dual coordinate descent over one shard. native/linear/dual.h has the mathematics.
+"""Passes of dual coordinate descent over one shard. native/linear/lanes/dual.h has the mathematics.
 
-Shrinking follows LIBLINEAR: an example at a bound, whose gradient lies beyond the last pass's
+Shrinking follows LIBLINEAR: an example at a bound, whose gradient is large beside the last pass's
 projected gradients, rests. Here it rests until the next measurement, which sees every example.
 """
 
 from collections.abc import Generator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from chares import InputError
 from chares.learners.data.shards import Shard
+from chares.learners.linear.objective import Objective, row_work, slices
+from chares.learners.linear.polish import polish
 from chares.learners.protocols import Pass, Share, Tally
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_zeros
+from chares.native.linear.dual import Dual, resting_bounds
+from chares.native.linear.examples import Found
 
-_SLICE_WORK = 4_000_000  # for one kernel call: 10 to 30 ms
-_ROW_WORK = 10  # the fixed cost of a row, in non-zeros
-_LARGEST_NORM = 1e24
+_POLISH = 0.01  # the part of a pass's gap that polishing leaves
 
 
 @dataclass(frozen=True)
 class DualProblem:
-    first_class: int
-    classes: int
-    features: int
-    cost: float
-    bias: float
-    squared: bool
+    objective: Objective
     tolerance: float
 
-    @property
-    def width(self) -> int:
-        return min(width for width in linear.WIDTHS if width >= self.classes)
-
     def first_weights(self) -> Floats:
-        return aligned_zeros((self.features + 1, self.width))
+        return aligned_zeros((self.objective.features + 1, self.objective.width))
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: "DualState | None") -> "DualSweep":
-        if state is None:
-            never = np.full(self.classes, np.inf, np.float32)
-            alpha = aligned_zeros((len(shard.rows), self.width))
-            state = DualState(alpha, rows.copy(), never, -never)
-        else:
-            state.alpha = aligned_copy(state.alpha)
         return DualSweep(self, shard, rows, seed, state)
 
-    def merit(self, weights: Floats, tally: Tally) -> Doubles:
+    def merit(self, weights: Floats, tally: Tally) -> Doubles | None:
         """The dual objective."""
         return tally.merit - self.penalty(weights)
 
     def penalty(self, weights: Floats) -> Doubles:
-        return linear.column_moments(weights)[1, : self.classes] / 2
+        outputs = self.objective.outputs
+        return (
+            linear.column_moments(weights.reshape(-1, 1) if outputs == 1 else weights)[1, :outputs]
+            / 2
+        )
 
-    def trim(self, weights: Floats) -> Floats:
-        return weights[:, : self.classes]
+    def solution(self, weights: Floats, owned: list[Any]) -> Floats:
+        return weights[: self.objective.features + 1, : self.objective.columns]
 
 
 @dataclass
 class DualState:
     alpha: Floats
     active: Ints
-    rest_above: Floats
-    rest_below: Floats
+    bounds: tuple[Floats, Floats]  # the gradients beyond which an example rests
+    worth: Doubles  # this shard's part of the dual objective, less the penalty
     passes: int = 0
     previous: Floats | None = None  # alpha a pass ago, once there is momentum
 
 
 class DualSweep:
+    polishes = True
+
     def __init__(
-        self, problem: DualProblem, shard: Shard, rows: Ints, seed: int, state: DualState
+        self, problem: DualProblem, shard: Shard, rows: Ints, seed: int, state: DualState | None
     ) -> None:
-        self.state = state
-        self._problem, self._shard, self._rows, self._seed = problem, shard, rows, seed
-        self._row_work = _ROW_WORK + len(shard.rows.ids) // max(len(shard.rows), 1)
-        self._norms = linear.squared_norms(shard.rows) + np.float32(problem.bias**2)
-        if self._norms.max(initial=0) > _LARGEST_NORM:
-            raise InputError(
-                "an example's features have a length over 1e12, which is too large to train on; "
-                "scale real features to about -1 to 1"
+        objective = problem.objective
+        if state is None:
+            alpha = aligned_zeros((len(shard.rows), objective.width))
+            state = DualState(
+                alpha, rows.copy(), resting_bounds(objective.outputs), np.zeros(objective.outputs)
             )
+        else:
+            state.alpha = aligned_copy(state.alpha)
+        self.state, self.problem, self.shard, self.rows, self._seed = (
+            state,
+            problem,
+            shard,
+            rows,
+            seed,
+        )
+        self._row_work = row_work(shard.rows) * max(objective.width // 16, 1)
+        self._norms = linear.squared_norms(shard.rows) + np.float32(objective.bias**2)
+        self._examples = objective.bind(shard)
         self._kernel = self._bind()
 
     def sweep(self, weights: Floats, share: Share) -> Pass:
-        problem, state = self._problem, self.state
+        state = self.state
+        work = len(state.active) * self._row_work
         if share.momentum is not None:
             if state.previous is None:
                 state.previous = aligned_copy(state.alpha)
                 self._kernel = self._bind()
             linear.extrapolate(state.alpha, state.previous, share.momentum)
-        linear.shuffle(state.active, self._seed, self._shard.number, state.passes)
-        work = len(state.active) * self._row_work + state.alpha.size // 16
-        self._kernel.begin(state.rest_above, state.rest_below, share.coupling, share.keep)
+            work += state.alpha.size // 16
+        linear.shuffle(state.active, self._seed, self.shard.number, state.passes)
+        self._kernel.begin(*state.bounds, share.coupling, share.keep)
         found = yield from self._visit(weights, state.active, descend=True)
         state.passes += 1
-        sums, squares = linear.column_moments(state.alpha)[:, : problem.classes]
-        merit = sums - problem.squared * squares / (4 * problem.cost)
-        # Half of Σα is the optimum with the squared hinge, and at least half of it with the hinge.
-        return Tally(sums / 2, found.gap, merit, work)
+        state.worth = state.worth + found.gain
+        work += yield from self._polish(weights, found.gap)
+        # At the optimum, the worth is the objective plus the penalty, and so at most twice it.
+        return Tally(state.worth / 2, found.gap, state.worth / 2, state.worth, work)
 
     def measure(self, weights: Floats) -> Pass:
-        self._kernel.begin(self.state.rest_above, self.state.rest_below)
-        found = yield from self._visit(weights, self._rows.copy(), descend=False)
+        self._kernel.begin(*self.state.bounds)
+        found = yield from self._visit(weights, self.rows.copy(), descend=False)
         objective = found.loss
-        if self._shard.number == 0:  # the penalty is to be counted once
-            objective += self._problem.penalty(weights)
-        return Tally(
-            objective, found.gap, np.zeros_like(objective), len(self._rows) * self._row_work
-        )
+        if self.shard.number == 0:  # the penalty is to be counted once
+            objective += self.problem.penalty(weights)
+        work = len(self.rows) * self._row_work
+        return Tally(objective, found.gap, objective, self.state.worth, work)
 
-    def _bind(self) -> linear.Dual:
-        problem, state = self._problem, self.state
-        return linear.Dual(
-            self._shard.rows,
-            self._shard.labels,
+    def own(self) -> None:
+        pass
+
+    def _polish(self, weights: Floats, gaps: Doubles) -> Generator[None, None, int]:
+        """With other shards to allow for, a closer fit to this one's examples would be wasted."""
+        state, objective = self.state, self.problem.objective
+        is_sparse = self.polishes and objective.loss in ("hinge", "squared_hinge")
+        if self.shard.shards > 1 or not is_sparse:
+            return 0
+        enough = self.problem.tolerance * state.worth / 2
+        wanted = np.where(gaps > enough / 2, np.maximum(enough / 5, _POLISH * gaps), np.inf)
+        gains, work = yield from polish(
+            objective,
+            self.shard,
             self._norms,
+            weights,
             state.alpha,
-            state.alpha if state.previous is None else state.previous,
-            classes=range(problem.first_class, problem.first_class + problem.classes),
-            features=problem.features,
-            bias=problem.bias,
-            cost=problem.cost,
-            squared=problem.squared,
+            wanted,
+            self._seed ^ state.passes,
         )
+        state.worth = state.worth + gains
+        return work
+
+    def _bind(self) -> Dual:
+        state = self.state
+        previous = state.alpha if state.previous is None else state.previous
+        return Dual(self._examples, self._norms, state.alpha, previous)
 
     def _visit(
         self, weights: Floats, order: Ints, *, descend: bool
-    ) -> Generator[None, None, linear.Tally]:
-        kept = [order[:0]]
-        size = max(_SLICE_WORK // self._row_work, 1)
-        for start in range(0, len(order), size):
-            if start:
+    ) -> Generator[None, None, Found]:
+        kept: list[Ints] = []
+        for rows in slices(order, self._row_work):
+            if kept:
                 yield
-            kept.append(self._kernel.visit(weights, order[start : start + size], descend=descend))
-        found = self._kernel.tally()
+            kept.append(self._kernel.visit(weights, rows, descend=descend))
+        found = self._kernel.tally.take()
         self.state.active = np.concatenate(kept)
-        self.state.rest_above = np.where(found.highest > 0, found.highest, np.inf)
-        self.state.rest_below = np.where(found.lowest < 0, found.lowest, -np.inf)
+        self.state.bounds = resting_bounds(len(found.gap), found)
         return found

@@ -1,4 +1,4 @@
-"""A trained linear classifier. It never changes, so any number of threads can use it."""
+"""A trained linear model. It never changes, so any number of threads can use it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,19 +11,20 @@ from chares.learners import model_file
 from chares.learners.data.blocks import Block, Label
 from chares.learners.data.lexicon import ids_in
 from chares.native import linear
-from chares.native.arrays import Floats, Rows
+from chares.native.arrays import Doubles, Floats, Rows
 from chares.native.lexicon import Keys
 
-_KIND = "linear classifier"
+_KIND = "linear model"
 
 
 @dataclass(frozen=True)
 class LinearModel:
-    labels: list[Label]
+    labels: list[Label]  # none in regression
     lexicon: Keys
-    weights: Floats  # [features, labels]; with two labels, one column in favour of the second
+    weights: Floats  # [features, labels]; one column for none, or in favour of the second of two
     intercepts: Floats
     signature: dict[str, Any]  # of the features that it was trained with
+    logistic: bool = False
 
     def rows_of(self, block: Block) -> Rows:
         return block.rows.renumber(ids_in(self.lexicon, block.keys))
@@ -32,10 +33,11 @@ class LinearModel:
         scores = linear.scores(rows, self.weights, self.intercepts)
         return np.hstack([0 - scores, scores]) if len(self.labels) == 2 else scores
 
-    def predict(self, rows: Rows) -> NDArray[np.intp]:
-        """Places in `labels`. A tie goes to the earlier one."""
-        best: NDArray[np.intp] = self.scores(rows).argmax(axis=1)
-        return best
+    def answers(self, scores: Floats) -> list[Label]:
+        """The best labels, of which a tie goes to the earlier; or in regression, the numbers."""
+        if not self.labels:
+            return list(scores[:, 0].tolist())
+        return [self.labels[best] for best in scores.argmax(axis=1).tolist()]
 
     def save(self, path: Path) -> None:
         arrays: dict[str, NDArray[Any]] = {
@@ -44,7 +46,8 @@ class LinearModel:
             "key_offsets": self.lexicon.offsets,
             "key_bytes": self.lexicon.data,
         }
-        model_file.write(path, _KIND, {"labels": self.labels, "signature": self.signature}, arrays)
+        fields = {"labels": self.labels, "signature": self.signature, "logistic": self.logistic}
+        model_file.write(path, _KIND, fields, arrays)
 
     @staticmethod
     def load(path: Path) -> "LinearModel":
@@ -52,7 +55,8 @@ class LinearModel:
         try:
             lexicon = Keys(arrays["key_offsets"], arrays["key_bytes"])
             weights, intercepts = arrays["weights"], arrays["intercepts"]
-            model = LinearModel(fields["labels"], lexicon, weights, intercepts, fields["signature"])
+            rest = fields["signature"], fields["logistic"]
+            model = LinearModel(fields["labels"], lexicon, weights, intercepts, *rest)
         except KeyError as error:
             raise model_file.damaged(path, f"it has no {error}") from None
         if not model._is_sound():
@@ -62,7 +66,7 @@ class LinearModel:
     def _is_sound(self) -> bool:
         """The kernels trust their arguments, and a checksum shows only that nothing has changed."""
         offsets, data = self.lexicon.offsets, self.lexicon.data
-        columns = 1 if len(self.labels) == 2 else len(self.labels)
+        columns = 1 if len(self.labels) <= 2 else len(self.labels)
         found = [
             (each.dtype, each.shape) for each in (offsets, data, self.weights, self.intercepts)
         ]
@@ -75,3 +79,11 @@ class LinearModel:
         return found == expected and bool(
             (np.diff(offsets, prepend=0, append=data.size) >= 0).all()
         )
+
+
+def probabilities(scores: NDArray[np.floating]) -> Doubles:
+    """Each label's chance against the rest, scaled so that a row's add up to 1."""
+    logs = -np.logaddexp(0, -scores.astype(np.float64))
+    chances = np.exp(logs - logs.max(axis=1, keepdims=True))
+    shares: Doubles = chances / chances.sum(axis=1, keepdims=True)
+    return shares

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.learners.data.blocks import Label, Labels, sorted_labels
+from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
 
 # How often each true label got each predicted one.
 Confusion = dict[tuple[Label, Label], int]
@@ -18,20 +18,12 @@ def confusion(truth: Labels, labels: Sequence[Label], predicted: NDArray[np.intp
     pairs, counts = np.unique(
         truth.codes.astype(np.int64) * len(labels) + predicted, return_counts=True
     )
-    known = {_spelling(label): label for label in labels} | {label: label for label in labels}
-    true = [known.get(value, known.get(_spelling(value), value)) for value in truth.values]
+    known = {spelling(label): label for label in labels} | {label: label for label in labels}
+    true = [known.get(value, known.get(spelling(value), value)) for value in truth.values]
     found = Counter[tuple[Label, Label]]()
     for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
         found[true[pair // len(labels)], labels[pair % len(labels)]] += count
     return dict(found)
-
-
-def _spelling(label: Label) -> Label:
-    """A DataFrame's 1 or True is a file's "1", "1.0" or "True"."""
-    try:
-        return float(str(label))
-    except ValueError:
-        return str(label)
 
 
 @dataclass(frozen=True)

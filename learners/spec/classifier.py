@@ -9,16 +9,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
 import chares
 from chares.learners import crew, driver
 from chares.learners.data.blocks import Label
 from chares.learners.data.extract import extract
 from chares.learners.data.frame import is_frame, rows_of
-from chares.learners.data.libsvm import INDICES, Libsvm
+from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.row import Row
 from chares.learners.data.source import Source
 from chares.learners.data.store import read_json
-from chares.learners.linear.model import LinearModel
+from chares.learners.linear.model import LinearModel, probabilities
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.report import Report
 from chares.learners.spec import importing
@@ -56,7 +58,7 @@ def learn(
     file = Path(home.get("__file__", "interactive")).absolute()
     data = checked_source(data, "data", file.parent)
     learner = checked_instance(learner, Learner, "learner", "SVM()")
-    if using is None and not isinstance(data, Libsvm):
+    if using is None and not isinstance(data, Indexed):
         raise TypeError("learn needs using=, a feature or a list of them")
     if name is not None and not re.fullmatch(r"\w[\w.-]*", name):
         raise chares.InputError(
@@ -68,9 +70,7 @@ def learn(
         data=data,
         test=None if test is None else checked_source(test, "test", file.parent),
         learner=learner,
-        parallel=checked_instance(
-            parallel or learner.default_strategy(), Strategy, "parallel", "CoCoA()"
-        ),
+        parallel=parallel and checked_instance(parallel, Strategy, "parallel", "CoCoA()"),
         prune=prune,
         cv=cv,
         shards=shards,
@@ -127,14 +127,25 @@ class Classifier:
         return report
 
     def __call__(self, example: Any) -> Label:
-        """The best label for one example."""
+        """The best label for one example or, in regression, the number."""
         return self.predict([example])[0]
 
     def scores(self, example: Any) -> dict[Label, float]:
         """Each label's score for one example. The highest wins; they are not probabilities."""
         model = self._trained()
+        if not model.labels:
+            raise TypeError(f"{self.name} predicts a number, so call {self.name}(example)")
         [rows] = self._batches(model, [example])
         return dict(zip(model.labels, model.scores(rows)[0].tolist(), strict=True))
+
+    def probabilities(self, example: Any) -> dict[Label, float]:
+        """Each label's probability for one example."""
+        if not self._trained().logistic:
+            raise TypeError(f"only LogisticRegression gives probabilities; see {self.name}.scores")
+        scores = self.scores(example)
+        return dict(
+            zip(scores, probabilities(np.array([[*scores.values()]]))[0].tolist(), strict=True)
+        )
 
     def predict(self, examples: Iterable[Any]) -> list[Label]:
         """The best label for each example of an iterable, or each row of a DataFrame."""
@@ -142,7 +153,7 @@ class Classifier:
             raise TypeError(f"predict takes many examples; for one, call {self.name}(example)")
         model = self._trained()
         batches = self._batches(model, rows_of(examples) if is_frame(examples) else examples)
-        return [model.labels[best] for rows in batches for best in model.predict(rows).tolist()]
+        return [answer for rows in batches for answer in model.answers(model.scores(rows))]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model to one file, which with the spec is all that a server needs."""

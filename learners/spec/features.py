@@ -56,6 +56,15 @@ class Feature(ABC):
             raise error
         return label
 
+    def as_target(self, example: Any) -> float:
+        label = self.as_label(example)
+        try:
+            return convert.target(label)
+        except convert.UnusableError as unusable:
+            error = FeatureError(f"the label ({self.name}) is {unusable}")
+            error.exit_status = 2
+            raise error from None
+
     def _find(self, example: Any, memo: Memo) -> Found:
         result = self(example)
         return convert.real(result) if self.is_real else (convert.discrete(result), None)

@@ -101,7 +101,10 @@ def compile_plan(name: str, recipe: Recipe, directory: Path, spool: Path) -> Pla
     code = {f"the feature {name}": digest(feature) for name, feature in recipe.features.items()}
     code |= {"the label": digest(recipe.label), "the cache's format": _CACHE_VERSION}
     data = {"the data": recipe.data.fingerprint(spool)}
+    data["the kind of label"] = f"{recipe.learner.traits.task}, {recipe.labelling('data')}"
     test = {"the test data": recipe.test.fingerprint(spool)} if recipe.test else None
+    if test:
+        test["the kind of test label"] = str(recipe.labelling("test"))
     prune = {"prune=": str(recipe.prune)}
     arguments = "learner", "parallel", "shards", "epochs", "seed"
     training = {f"{argument}=": repr(getattr(recipe, argument)) for argument in arguments}

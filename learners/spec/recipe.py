@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from chares import InputError
+from chares.learners.data.blocks import Labelling
 from chares.learners.data.source import Source
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.spec.features import Feature, checked
@@ -24,7 +25,7 @@ class Recipe:
     data: Source
     test: Source | None
     learner: Learner
-    parallel: Strategy
+    parallel: Strategy | None
     prune: int
     cv: int | None
     shards: int | None
@@ -51,6 +52,18 @@ class Recipe:
                 span = f"from {low} to {high:,}" if high < 2**32 else f"of at least {low}"
                 raise InputError(f"{name}= takes a whole number {span}, not {value!r}")
             object.__setattr__(self, name, int(value))
+        if self.parallel and self.parallel.serves != self.learner.traits.needs:
+            usable = (
+                "Sum()" if self.parallel.serves == "sweeps" else "Chain(), Average() or CoCoA()"
+            )
+            raise InputError(f"{self.learner} runs under {usable}, not {self.parallel}")
+
+    def labelling(self, role: str) -> Labelling:
+        """How the labels of the `data` or the `test` are read."""
+        task = self.learner.traits.task
+        if task == "detection" and role == "data" and not self.cv:
+            return None
+        return "numbers" if task == "regression" else "classes"
 
     def definition(self) -> str:
         """A digest by which another process knows this recipe. It reads no file."""

@@ -1,5 +1,6 @@
 """Makes names, numbers and labels of whatever a feature function returned."""
 
+import contextlib
 import math
 import numbers
 from collections.abc import Iterable, Mapping
@@ -58,6 +59,13 @@ def label(result: Any) -> str | int | float | None:
     if isinstance(value, int):
         return value if isinstance(value, bool) else int(value)
     raise UnusableError(f"a {type(value).__name__}, and a label is a string, a number or a bool")
+
+
+def target(label: str | int | float) -> float:
+    with contextlib.suppress(ValueError, OverflowError):
+        if abs(float(label)) <= _LARGEST:
+            return float(label)
+    raise UnusableError(f"{label!r}, and regression needs a finite number within ±3.4e38")
 
 
 def _several(result: Any) -> list[Any]:

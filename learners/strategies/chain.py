@@ -1,20 +1,18 @@
 """Solution 1 of Jindal, Roth and Kale: the weights pass from shard to shard."""
 
 import dataclasses
-import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 import chares
 from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.worker import Worker, run_pass
+from chares.learners.strategies.sweeping import Route, Sweeping
+from chares.learners.strategies.worker import Worker, fewest_shards, run_pass
 from chares.native.arrays import Floats, aligned_copy
 from chares.native.linear import shuffle
-
-_SHARD_NONZEROS = 32_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,18 +24,26 @@ class Chain:
 
     momentum: bool = True
 
-    def default_shards(self, shape: Shape, ranks: int) -> int:
-        return max(math.ceil(shape.nonzeros / _SHARD_NONZEROS), 1)
+    @property
+    def serves(self) -> Literal["sweeps"]:
+        return "sweeps"
 
-    def create(self, assignments: list[Assignment]) -> list[Graph]:
+    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+        return fewest_shards(shape)
+
+    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> list[Graph]:
         # One array for all chains spreads them as their fits are spread, so each is near its own.
         shards = len(assignments[0].shards)
         links = list(chares.create_array(Link, len(assignments) * shards, assignments))
-        if shards == 1:
-            return [Solo(link) for link in links]
+
+        def route(at: int, each: Assignment) -> Route:
+            if shards == 1:
+                return Solo(links[at])
+            momentum = Momentum(each.problem, self.momentum)
+            return Ring(links[at * shards :][:shards], momentum, each.seed)
+
         return [
-            Ring(links[at * shards :][:shards], Momentum(each.problem, self.momentum), each.seed)
-            for at, each in enumerate(assignments)
+            Sweeping(route(at, each), each.problem.tolerance) for at, each in enumerate(assignments)
         ]
 
     def describe(self) -> str:
@@ -85,8 +91,9 @@ class Ring:
         return (await self._go_round(self.links, None))[1]
 
     async def finish(self) -> Floats:
+        owned = await chares.gather(*(link.own() for link in self.links))
         await chares.gather(*map(chares.destroy, self.links))
-        return self.momentum.finish()
+        return self.momentum.finish(owned)
 
     async def _go_round(self, links: list[Any], share: Share | None) -> tuple[Floats, Tally]:
         await links[0].take(self.momentum.weights)
@@ -103,7 +110,8 @@ class Link(Worker):
         chain, shard = divmod(self.index, len(assignments[0].shards))
         super().__init__(assignments[chain], shard)
         alone = len(self.assignment.shards) == 1
-        self.weights = self.assignment.problem.first_weights() if alone else None
+        first = self.assignment.problem.first_weights
+        self.weights: Floats | None = first() if alone else None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -115,7 +123,7 @@ class Link(Worker):
         weights = self.weights
         assert weights is not None
         steps = self.part.sweep(weights, share) if share else self.part.measure(weights)
-        tally = await run_pass(steps)
+        tally: Tally = await run_pass(steps)
         if successor is not None:
             await successor.take(self.give())
         return tally
@@ -129,4 +137,5 @@ class Link(Worker):
         return weights
 
     def solution(self) -> Floats:
-        return self.assignment.problem.trim(self.give())
+        solution: Floats = self.assignment.problem.solution(self.give(), [self.own()])
+        return solution

@@ -5,9 +5,10 @@ The strategies differ in how a shard allows for the others.
 """
 
 import dataclasses
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,7 +16,8 @@ import chares
 from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.worker import Worker, run_pass
+from chares.learners.strategies.sweeping import Sweeping
+from chares.learners.strategies.worker import Worker, fewest_shards, run_pass
 from chares.native.arrays import Floats, aligned_copy
 
 
@@ -26,21 +28,23 @@ class Merge(ABC):
     @abstractmethod
     def share(self, shards: int) -> Share: ...
 
-    def default_shards(self, shape: Shape, ranks: int) -> int:
-        return max(ranks, Chain().default_shards(shape, ranks))
+    @property
+    def serves(self) -> Literal["sweeps"]:
+        return "sweeps"
 
-    def create(self, assignments: list[Assignment]) -> list[Graph]:
+    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+        return ranks * math.ceil(fewest_shards(shape) / ranks)
+
+    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> list[Graph]:
         shards = len(assignments[0].shards)
         if shards == 1:  # with nothing to merge, every strategy is the serial algorithm
-            return Chain().create(assignments)
-        return [
-            Star(
-                chares.create_array(Replica, shards, each),
-                self.share(shards),
-                Momentum(each.problem, self.momentum),
-            )
-            for each in assignments
-        ]
+            return Chain().create(assignments, starts)
+
+        def star(each: Assignment) -> Star:
+            replicas = chares.create_array(Replica, shards, each)
+            return Star(replicas, self.share(shards), Momentum(each.problem, self.momentum))
+
+        return [Sweeping(star(each), each.problem.tolerance) for each in assignments]
 
     def describe(self) -> str:
         return "Fit ⇉ Replica[every shard] ⇉ Fit, broadcasting weights and reducing changes"
@@ -87,8 +91,9 @@ class Star:
         return tally
 
     async def finish(self) -> Floats:
+        owned = await self.replicas.own()
         await chares.destroy(self.replicas)
-        return self.momentum.finish()
+        return self.momentum.finish(owned)
 
 
 class Replica(Worker):
@@ -102,4 +107,5 @@ class Replica(Worker):
         return change, dataclasses.replace(tally, work=tally.work + weights.size)
 
     async def measure(self, weights: Floats) -> Tally:
-        return await run_pass(self.part.measure(weights))
+        tally: Tally = await run_pass(self.part.measure(weights))
+        return tally

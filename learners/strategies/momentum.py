@@ -6,10 +6,11 @@ what momentum speeds up. It starts again whenever a pass loses ground (O'Donoghu
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from chares.learners.protocols import Problem, Tally
+from chares.learners.protocols import SweepProblem, Tally
 from chares.native.arrays import Doubles, Floats, Longs
 from chares.native.linear import extrapolate
 
@@ -21,7 +22,7 @@ _MOST = 0.995
 class Momentum:
     """The weights of one problem, made where its fit runs so that they are never sent there."""
 
-    problem: Problem
+    problem: SweepProblem
     enabled: bool
     current: Floats | None = None
     previous: Floats | None = None
@@ -47,15 +48,15 @@ class Momentum:
     def land(self, weights: Floats, tally: Tally) -> None:
         """Takes the outcome of the pass."""
         self.current = weights
-        if not self.enabled:
+        merit = self.problem.merit(weights, tally) if self.enabled else None
+        if merit is None:
             return
-        merit = self.problem.merit(weights, tally)
         if self.streak is None or self.merit is None:
             self.streak = np.zeros(len(merit), np.int64)
         else:
             self.streak = np.where(merit < self.merit, 0, self.streak + 1)
         self.merit = merit
 
-    def finish(self) -> Floats:
+    def finish(self, owned: list[Any]) -> Floats:
         weights, self.current, self.previous = self.weights, None, None
-        return self.problem.trim(weights)
+        return self.problem.solution(weights, owned)

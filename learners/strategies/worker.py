@@ -1,12 +1,19 @@
 """What the chares of every strategy have in common: one shard of one problem."""
 
-from typing import Any
+import math
+from collections.abc import Generator
+from typing import Any, TypeVar
 
 import numpy as np
 
 import chares
 from chares.learners.data.shards import open_shard
-from chares.learners.protocols import Assignment, Pass, Sweep, Tally
+from chares.learners.protocols import Assignment, Shape
+
+PASS_WORK = 50_000  # what the messages of a pass cost, in non-zeros
+_SHARD_NONZEROS = 32_000_000
+
+T = TypeVar("T")
 
 
 class Worker(chares.Chare):
@@ -15,29 +22,44 @@ class Worker(chares.Chare):
     def __init__(self, assignment: Assignment, shard: int) -> None:
         self.assignment, self.shard = assignment, shard
         self.state: Any = None
-        self._sweep: Sweep | None = None
+        self._part: Any = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_sweep": None}
+        return vars(self) | {"_part": None}
 
     @property
-    def part(self) -> Sweep:
-        if self._sweep is None:
+    def part(self) -> Any:
+        """A `Sweep` or a `Summand`."""
+        if self._part is None:
             assignment = self.assignment
             shard = open_shard(chares.directory() / assignment.shards[self.shard])
-            rows = np.arange(len(shard.rows), dtype=np.int32)
+            rows = np.arange(shard.examples, dtype=np.int32)
             if assignment.held_out is not None:
                 rows = rows[~shard.held_out(*assignment.held_out)]
-            self._sweep = assignment.problem.open(shard, rows, assignment.seed, self.state)
-            self.state = self._sweep.state
-        return self._sweep
+            self._part = assignment.problem.open(shard, rows, assignment.seed, self.state)
+            self.state = self._part.state
+        return self._part
+
+    def own(self) -> Any:
+        return self.part.own()
 
 
-async def run_pass(steps: Pass) -> Tally:
+def fewest_shards(shape: Shape) -> int:
+    """So that no shard is too large to deal, or to spread the data's memory over the ranks."""
+    return max(math.ceil(shape.nonzeros / _SHARD_NONZEROS), 1)
+
+
+def check_finite(objective: float) -> float:
+    if not math.isfinite(objective):
+        raise chares.InputError("training overflowed; scale the real features, or lower C")
+    return objective
+
+
+async def run_pass(steps: Generator[None, None, T]) -> T:
     while True:
         try:
             next(steps)
         except StopIteration as stop:
-            tally: Tally = stop.value
-            return tally
+            result: T = stop.value
+            return result
         await chares.sleep(0)

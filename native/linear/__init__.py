@@ -1,11 +1,9 @@
-"""The kernels of linear models."""
-
-from dataclasses import dataclass
+"""The kernels of linear models. Those of each solver are in a module of their own."""
 
 import numpy as np
 
-from chares.native._kernels import ffi, lib
-from chares.native.arrays import Doubles, Floats, Ints, Rows, pointer
+from chares.native._kernels import lib
+from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows, optional_pointer, pointer
 from chares.native.dispatch import kernels
 
 WIDTHS = (1, 4, 8, 16)
@@ -32,6 +30,8 @@ def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
     """Moves the first columns on by `momentum` times their last move, and updates `previous`."""
     if table.shape != previous.shape:
         raise ValueError(f"tables of the shapes {table.shape} and {previous.shape} do not match")
+    if len(momentum) == 1:  # for a table of any width that is all one output's
+        table, previous = table.reshape(-1, 1), previous.reshape(-1, 1)
     factors = np.zeros(table.shape[1], np.float32)
     factors[: len(momentum)] = momentum
     kernels().extrapolate(
@@ -48,82 +48,16 @@ def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
     return out
 
 
-@dataclass(frozen=True)
-class Tally:
-    """`DualTally` in kernels.h, with one entry a class."""
-
-    gap: Doubles
-    loss: Doubles
-    highest: Floats
-    lowest: Floats
+def exact_scores(rows: Rows, values: Doubles, weights: Doubles) -> Doubles:
+    """`rows @ weights` with the given values, rounded as LIBLINEAR does. Other ids count as 0."""
+    out = np.zeros((len(rows), weights.shape[1]))
+    tables = pointer("double", values), pointer("double", weights)
+    lib.add_exact_scores(pointer("double", out), rows.as_c(), *tables, *weights.shape)
+    return out
 
 
-_TALLY = np.dtype(
-    [(name, np.float64, lib.MAX_WIDTH) for name in ("gap", "loss")]
-    + [(name, np.float32, lib.MAX_WIDTH) for name in ("highest", "lowest")]
-)
-
-
-class Dual:
-    """One shard of several one-against-rest SVMs; `Dual` in kernels.h describes the fields."""
-
-    def __init__(
-        self,
-        rows: Rows,
-        labels: Ints,
-        norms: Floats,
-        alpha: Floats,
-        previous: Floats,
-        *,
-        classes: range,
-        features: int,
-        bias: float,
-        cost: float,
-        squared: bool,
-    ) -> None:
-        self._kept_alive = rows, labels, norms, alpha, previous
-        self._visit = kernels().dual_visit
-        self._tally = np.zeros(1, _TALLY)
-        self._c = ffi.new(
-            "Dual *",
-            {
-                "rows": rows.as_c()[0],
-                "labels": pointer("int32_t", labels),
-                "norms": pointer("float", norms),
-                "alpha": pointer("float", alpha),
-                "previous": pointer("float", previous),
-                "width": alpha.shape[1],
-                "first_class": classes.start,
-                "classes": len(classes),
-                "features": features,
-                "bias": bias,
-                "cost": cost,
-                "squared": squared,
-            },
-        )
-
-    def begin(
-        self, rest_above: Floats, rest_below: Floats, coupling: float = 1, keep: float = 1
-    ) -> None:
-        """Starts a pass, which any number of visits then make."""
-        self._tally.fill(0)
-        self._c.rest_above, self._c.rest_below = rest_above.tolist(), rest_below.tolist()
-        self._c.coupling, self._c.keep = coupling, keep
-
-    def visit(self, weights: Floats, order: Ints, *, descend: bool) -> Ints:
-        """Visits the rows in `order`, which is overwritten, and returns those that do not rest."""
-        if weights.shape != (self._c.features + 1, self._c.width):
-            raise ValueError(f"weights of shape {weights.shape} do not fit this problem")
-        kept = self._visit(
-            ffi.from_buffer("DualTally[]", self._tally),
-            pointer("float", weights),
-            pointer("int32_t", order),
-            len(order),
-            self._c,
-            descend,
-        )
-        return order[:kept]
-
-    def tally(self) -> Tally:
-        """What the visits since `begin` found."""
-        return Tally(*(lanes[: self._c.classes].copy() for lanes in self._tally[0].item()))
+def scatter_columns(columns: Rows, ends: Longs, rows: Rows, first: int, column_of: Ints) -> None:
+    """Adds rows, numbered from `first`, to the columns, which are filled as far as `ends`."""
+    values = optional_pointer("float", columns.values)
+    outputs = pointer("int32_t", columns.ids), values, pointer("int64_t", ends)
+    lib.scatter_columns(*outputs, rows.as_c(), first, pointer("int32_t", column_of))

@@ -1,4 +1,4 @@
-"""Parsers of the text formats that are too large to read in Python."""
+"""The text formats that are too large to read and write in Python."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Doubles, Longs, Rows, pointer
+from chares.native.arrays import Doubles, Floats, Longs, Rows, pointer
 
 _FAULTS = {
     lib.LIBSVM_BAD_LABEL: "expected a number as the label, found {token!r}",
@@ -16,6 +16,7 @@ _FAULTS = {
     lib.LIBSVM_REPEATED_INDEX: "index {repeated} occurs twice",
     lib.LIBSVM_BAD_QID: "expected qid: and a whole number, found {token!r}",
 }
+_ENTRY = np.dtype([("id", np.int32), ("value", np.float64)], align=True)
 
 
 class ParseError(ValueError):
@@ -31,6 +32,7 @@ class Libsvm:
     """`Libsvm` in kernels.h. The ids of `rows` are the indices as written."""
 
     rows: Rows
+    exact_values: Doubles  # not contiguous
     labels: Doubles
     groups: Longs
     lines: Longs
@@ -45,7 +47,7 @@ def parse_libsvm(text: bytes) -> Libsvm:
     room = np.count_nonzero(characters == ord("\n"))
     labels = np.empty(room, np.float64)
     groups, lines, offsets = np.empty((3, room + 1), np.int64)
-    entries = np.empty(np.count_nonzero(characters == ord(":")), [("id", "i4"), ("value", "f4")])
+    entries = np.empty(np.count_nonzero(characters == ord(":")), _ENTRY)
     out = ffi.new("Libsvm *")
     out.labels, out.groups = pointer("double", labels), pointer("int64_t", groups)
     out.lines, out.offsets = pointer("int64_t", lines), pointer("int64_t", offsets)
@@ -58,6 +60,15 @@ def parse_libsvm(text: bytes) -> Libsvm:
 
     count = out.rows
     entries = entries[: offsets[count]]
-    values = None if (entries["value"] == 1).all() else entries["value"].copy()
-    rows = Rows(offsets[: count + 1], entries["id"].copy(), values)
-    return Libsvm(rows, labels[:count], groups[:count], lines[:count])
+    values = entries["value"].astype(np.float32)
+    rows = Rows(offsets[: count + 1], entries["id"].copy(), None if (values == 1).all() else values)
+    return Libsvm(rows, entries["value"], labels[:count], groups[:count], lines[:count])
+
+
+def format_table(table: Floats) -> memoryview:
+    """A line a row, in which each number is followed by a space and reads back the same."""
+    if not np.isfinite(table).all():
+        raise ValueError("only finite numbers can be written")
+    text = np.empty(table.size * lib.NUMBER_BYTES + len(table), np.uint8)
+    size = lib.format_table(ffi.from_buffer(text), pointer("float", table), *table.shape)
+    return text[:size].data

@@ -93,7 +93,7 @@ static LibsvmFault parse_row(Libsvm *out, const char **cursor) {
         if (index > INT32_MAX) return LIBSVM_BIG_INDEX;
         if (!(at = read_number(&value, at + 1))) return LIBSVM_BAD_VALUE;
         ascending &= size == 0 || entries[size - 1].id < index;
-        entries[size++] = (Entry){(int32_t)index, (float)value};
+        entries[size++] = (Entry){(int32_t)index, value};
     }
     if (!ascending) qsort(entries, (size_t)size, sizeof *entries, by_index);
 

@@ -52,6 +52,14 @@ def is_in_use(path: Path) -> bool:
     return False
 
 
+def remove(path: Path) -> None:
+    if (path / _MARKER).exists() and not is_in_use(path):
+        shutil.rmtree(path, ignore_errors=True)
+        if path.parent.name == ".chares":
+            with contextlib.suppress(OSError):  # other runs are in it
+                path.parent.rmdir()
+
+
 class RunDirectory:
     """The kernel holds the lock, and drops it however its process ends."""
 

@@ -1,6 +1,7 @@
 import random
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 TOPICS = {
@@ -37,3 +38,21 @@ def spam_spec(write, messages):
     write(messages(100, seed=1), "test.tsv")
     example = Path(__file__).parents[2] / "docs" / "examples" / "spam.py"
     return write(example.read_text(), "spec.py")
+
+
+@pytest.fixture
+def clusters(write):
+    """Overlapping classes, sorted by class, with some empty rows."""
+
+    def make(classes, examples=240, centre=0):
+        random = np.random.default_rng(classes)
+        labels = np.arange(examples) * classes // examples
+        rows = random.normal(size=(classes, 12))[labels] + random.normal(
+            centre, size=(examples, 12)
+        )
+        rows *= (random.random(rows.shape) < 0.5) / 3
+        rows[::50] = 0
+        pairs = (" ".join(f"{at}:{x:.4f}" for at, x in enumerate(row, 1) if x) for row in rows)
+        return write("".join(f"{y} {line}\n" for y, line in zip(labels, pairs, strict=True)))
+
+    return make

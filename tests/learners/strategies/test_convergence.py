@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 from chares.learners import SVM, Average, Chain, CoCoA, discrete, driver, learn, read
 from chares.learners.crew import working_on
 from chares.learners.linear.model import LinearModel
-from chares.learners.linear.svm import class_groups
+from chares.learners.linear.solving import class_groups
 from chares.runtime.services.leveller import Leveller
 
 
@@ -42,22 +42,6 @@ def check_against_liblinear(path, loss, bias, runs):
         assert reached == pytest.approx(bar, rel=1e-3), (parallel, shards)
         assert report.training.objective == pytest.approx(reached, rel=1e-5)
         assert reached / bar - 1 <= report.training.gap + 1e-6
-
-
-@pytest.fixture
-def clusters(write):
-    """Overlapping classes, sorted by class, with some empty rows."""
-
-    def make(classes, examples=240):
-        random = np.random.default_rng(classes)
-        labels = np.arange(examples) * classes // examples
-        rows = random.normal(size=(classes, 12))[labels] + random.normal(size=(examples, 12))
-        rows *= (random.random(rows.shape) < 0.5) / 3
-        rows[::50] = 0
-        pairs = (" ".join(f"{at}:{x:.4f}" for at, x in enumerate(row, 1) if x) for row in rows)
-        return write("".join(f"{y} {line}\n" for y, line in zip(labels, pairs, strict=True)))
-
-    return make
 
 
 @pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
@@ -115,7 +99,7 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
 @pytest.mark.parametrize("shards", [1, 3])
 def test_the_bits_survive_restarts_on_any_ranks(simulate, clusters, monkeypatch, parallel, shards):
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 100_000)
-    monkeypatch.setattr("chares.learners.linear.dual._SLICE_WORK", 700)
+    monkeypatch.setattr("chares.learners.linear.objective._SLICE_WORK", 700)
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     data = read.libsvm(clusters(6))
     classifier = learn(data=data, learner=SVM(), parallel=parallel, shards=shards, cv=2)

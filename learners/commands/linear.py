@@ -1,0 +1,13 @@
+"""`chares linear train` and `chares linear predict`"""
+
+import argparse
+import importlib
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="chares linear", description="LIBLINEAR's two programs. Each takes --help."
+    )
+    parser.add_argument("program", choices=["train", "predict"])
+    program = parser.parse_args(arguments[:1]).program
+    importlib.import_module(f"chares.learners.commands.linear_{program}").main(arguments[1:])

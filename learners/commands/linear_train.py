@@ -1,0 +1,122 @@
+"""`chares linear train [FLAGS] TRAINING_FILE [MODEL_FILE]`"""
+
+import argparse
+import dataclasses
+import functools
+import math
+from pathlib import Path
+from typing import Any
+
+import chares
+from chares.learners import console, driver, learn
+from chares.learners.commands.specs import launch_for, show
+from chares.learners.data.libsvm import Libsvm
+from chares.learners.data.store import check_writable
+from chares.learners.liblinear import flags as liblinear_flags
+from chares.learners.liblinear import model_text
+from chares.learners.liblinear.solvers import SOLVERS
+from chares.learners.linear.cost_search import MOST_COST, cost_search
+from chares.learners.linear.model import LinearModel
+from chares.learners.preparation import Prepared
+from chares.learners.searching import Course, Trial, search
+from chares.learners.spec.fingerprint import digest
+from chares.learners.spec.recipe import Recipe
+
+_NAME = "model"
+
+
+def main(arguments: list[str]) -> None:
+    flags = liblinear_flags.parse(arguments)
+    data = Libsvm(flags.data, folder=Path.cwd(), whole_classes=True)
+    recipe = learn(data=data, learner=liblinear_flags.learner_for(flags), cv=flags.v)._recipe
+    output = Path(flags.model or f"{'stdin' if flags.data == '-' else Path(flags.data).name}.model")
+    if not flags.v:
+        check_writable(output, [flags.data])
+    # Named by the flags too, as a script may run several at once with no model's name given.
+    folder = output.parent if output.is_file() or not output.exists() else Path.cwd()
+    home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
+    directory = chares.directory(home)
+    is_temporary = directory == home.parent / ".chares" / home.stem
+
+    status: object = 0
+    try:
+        launch_for([data], directory, resumable=True)
+        with console.showing("warnings" if flags.q else "all"):
+            if flags.v:
+                _validate(flags, recipe, directory)
+            else:
+                _train(flags, recipe, directory, output)
+    except BaseException as error:
+        status = getattr(error, "code", getattr(error, "exit_status", 1))
+        raise
+    finally:
+        # LIBLINEAR leaves only the model, so the caches stay only for a run that can be resumed.
+        if status in (0, 2) and is_temporary and chares.rank() == 0:
+            chares.remove_run(directory)
+
+
+def _train(flags: argparse.Namespace, recipe: Recipe, directory: Path, output: Path) -> None:
+    report = driver.build({_NAME: recipe}, directory)[_NAME]
+    if chares.rank() != 0:
+        return
+    model = LinearModel.load(Path(report.model))
+    if model_text.write(output, model, SOLVERS[flags.s], flags.B, report.labels):
+        console.warn(
+            f"the indices of {flags.data} start from 0, so each is one higher in the model; keep "
+            f"{model_text.record_of(output)} beside it for chares linear predict"
+        )
+    report = dataclasses.replace(report, model=str(output))
+    if flags.json or not flags.q:
+        show(
+            flags.json,
+            dataclasses.asdict(report),
+            str(dataclasses.replace(report, name=flags.data)),
+        )
+
+
+def _validate(flags: argparse.Namespace, recipe: Recipe, directory: Path) -> None:
+    def once(data: Prepared) -> Course:
+        yield recipe.learner, False
+
+    course = functools.partial(cost_search, recipe.learner, flags.c, flags.p) if flags.C else once
+    if flags.C and not flags.solver_was_given and chares.rank() == 0:
+        console.note("No solver was given, so -C uses -s 2")
+    trials = search(_NAME, recipe, directory, course, repr([flags.C, flags.c, flags.p]))
+    if chares.rank() == 0 and not all(trial.cv.converged for trial in trials):
+        console.warn(f"a fold stopped short of its tolerance; {driver.ADVICE}")
+    if flags.C:
+        _show_search(flags, trials)
+        return
+    pooled: Any = trials[0].cv.pooled
+    if recipe.learner.traits.task == "regression":
+        correlation = math.nan if pooled.squared_correlation is None else pooled.squared_correlation
+        text = (
+            f"Cross Validation Mean squared error = {pooled.mean_squared_error:g}\n"
+            f"Cross Validation Squared correlation coefficient = {correlation:g}"
+        )
+    else:
+        text = f"Cross Validation Accuracy = {100 * pooled.accuracy:g}%"
+    show(flags.json, dataclasses.asdict(trials[0].cv), text)
+
+
+def _show_search(flags: argparse.Namespace, trials: list[Trial]) -> None:
+    tried: list[tuple[Any, Any]] = [(trial.learner, trial.cv.pooled) for trial in trials]
+    task = tried[0][0].task
+    if task == "regression":
+        rows = [{"C": x.C, "p": x.epsilon, "error": cv.mean_squared_error} for x, cv in tried]
+        best = min(rows, key=lambda row: row["error"])
+        details = ["p={p:7.2f}\tMean squared error={error:g}".format(**row) for row in rows]
+        verdict = "Best C = {C:g} Best p = {p:g}  CV MSE = {error:g}".format(**best)
+    else:
+        rows = [{"C": x.C, "accuracy": cv.accuracy} for x, cv in tried]
+        best = max(rows, key=lambda row: row["accuracy"])
+        details = [f"rate={100 * row['accuracy']:g}" for row in rows]
+        verdict = f"Best C = {best['C']:g}  CV accuracy = {100 * best['accuracy']:g}%"
+    if 2 * best["C"] > MOST_COST[task] and chares.rank() == 0:
+        console.warn("the best C is the largest that the search tries; a larger one may be better")
+    lines = [
+        f"log2c={math.log2(row['C']):7.2f}\t{text}" for row, text in zip(rows, details, strict=True)
+    ]
+    opening = f"Doing parameter search with {flags.v}-fold cross validation."
+    text = "\n".join([opening, *([] if flags.q else lines), verdict])
+    show(flags.json, {"best": best, "trials": rows}, text)

@@ -1,0 +1,34 @@
+"""What a build says on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, Literal
+
+import chares
+
+_shown: Literal["all", "warnings", "nothing"] = "all"
+
+
+@contextmanager
+def showing(what: Literal["all", "warnings", "nothing"]) -> Iterator[None]:
+    global _shown
+    before, _shown = _shown, what
+    try:
+        yield
+    finally:
+        _shown = before
+
+
+def note(message: str) -> None:
+    if _shown == "all":
+        print(message, file=sys.stderr)
+
+
+def warn(message: str) -> None:
+    if _shown != "nothing":
+        print(f"warning: {message}", file=sys.stderr)
+
+
+def progress(title: str, total: float) -> AbstractContextManager[Any]:
+    return chares.progress(title, total, quiet=_shown != "all")

@@ -1,0 +1,1 @@
+"""LIBLINEAR 2.50's flags and files."""

@@ -1,0 +1,130 @@
+"""LIBLINEAR's model file: a few named fields, then a line of weights for each index from 1."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import xxhash
+
+from chares import InputError
+from chares.learners.data.blocks import Label
+from chares.learners.data.indexed import indices_of
+from chares.learners.data.source import digest_of, opened
+from chares.learners.data.store import replacing, writing
+from chares.learners.liblinear.solvers import SOLVERS, Solver
+from chares.learners.linear.model import LinearModel
+from chares.native.arrays import Doubles, Floats
+from chares.native.parse import format_table
+
+_JOINT = SOLVERS[4]  # the one solver that has a column for each of two classes
+_NUMBERS_AT_ONCE = 1 << 20
+_MOST_HEADER_LINES, _LONGEST_LINE = 20, 1 << 24
+
+
+@dataclass(frozen=True)
+class TextModel:
+    solver: Solver
+    labels: list[int]  # none in regression and for one class
+    first_index: int
+    weights: Doubles  # [features, columns]; a lone column is in favour of the first label
+    intercepts: Doubles
+
+
+def record_of(path: Path) -> Path:
+    """The format has no field to say that the data's indices start from 0, so this file does."""
+    return path.with_name(f"{path.name}.zero-based")
+
+
+def write(path: Path, model: LinearModel, solver: Solver, bias: float, met: list[Label]) -> bool:
+    """`met` has the labels in the order first met. Returns whether the indices start from 0."""
+    labels = [1, -1] if met == [-1, 1] else met
+    indices = indices_of(model.lexicon)
+    is_zero_based = bool(indices[0] == 0)
+    lines, intercepts = indices - (not is_zero_based), model.intercepts[None, :]
+
+    def arranged(table: Floats) -> Floats:
+        if len(labels) > 2:
+            return table.take([model.labels.index(label) for label in labels], axis=1)
+        table = -table if labels[:1] == model.labels[:1] != [] else table
+        return np.hstack([table, -table]) if solver is _JOINT else table
+
+    def pieces() -> Iterator[bytes | memoryview]:
+        header = [f"solver_type {solver.name}", f"nr_class {max(len(labels), 2)}"]
+        header += [f"label {' '.join(map(str, labels))}"] if labels else []
+        header += [f"nr_feature {lines[-1] + 1}", f"bias {bias:.17g}"]
+        header += [f"rho {0 - intercepts.item():.17g}"] if solver.plain.task == "detection" else []
+        yield "\n".join([*header, "w\n"]).encode()
+        size = max(_NUMBERS_AT_ONCE // intercepts.size, 1)
+        for start in range(0, lines[-1] + 1, size):
+            table = np.zeros((min(size, lines[-1] + 1 - start), intercepts.size), np.float32)
+            used = slice(*lines.searchsorted([start, start + size]))
+            table[lines[used] - start] = model.weights[used]
+            yield format_table(arranged(table))
+        if bias >= 0:
+            yield format_table(arranged(intercepts / np.float32(bias or 1)))
+
+    digest = xxhash.xxh3_64()
+    with writing(path) as file:
+        for piece in pieces():
+            file.write(piece)
+            digest.update(piece)
+        # The record names its model, so it can neither be missing for it nor pass to another.
+        if is_zero_based and (path.is_file() or not path.exists()):
+            with replacing(record_of(path)) as draft:
+                draft.write_text(f"{digest.hexdigest()}\n")
+    if not is_zero_based:
+        record_of(path).unlink(missing_ok=True)
+    return is_zero_based
+
+
+def read(path: Path) -> TextModel:
+    with opened(path) as file:
+        try:
+            return _parsed(path, _header(file), file)
+        except (ValueError, KeyError) as error:
+            fault = f"it has no {error.args[0]} line" if isinstance(error, KeyError) else error
+            raise InputError(f"{path} is not a whole LIBLINEAR model: {fault}") from None
+
+
+def _header(file: IO[bytes]) -> dict[str, str]:
+    fields: dict[str, str] = {}
+    for _ in range(_MOST_HEADER_LINES):
+        name, *value = file.readline(_LONGEST_LINE).decode("utf-8-sig", "replace").split() or [""]
+        if name == "w":
+            return fields
+        fields[name] = " ".join(value)
+    raise KeyError("w" if "solver_type" in fields else "solver_type")
+
+
+def _parsed(path: Path, fields: dict[str, str], file: IO[bytes]) -> TextModel:
+    solver = next((each for each in SOLVERS.values() if each.name == fields["solver_type"]), None)
+    if solver is None:
+        raise ValueError(f"there is no solver {fields['solver_type'][:40]!r}")
+    task = solver.plain.task
+    classes, features, bias = (
+        int(fields["nr_class"]),
+        int(fields["nr_feature"]),
+        float(fields["bias"]),
+    )
+    labels = list(map(int, fields["label"].split())) if task == "classification" else []
+    if classes != (len(labels) or 2) or features < 0:
+        raise ValueError("nr_class, label and nr_feature do not fit together")
+    shape = features + (bias >= 0), 1 if classes == 2 and solver is not _JOINT else classes
+    with warnings.catch_warnings(action="error"):  # older NumPy only warns of what it cannot read
+        try:
+            numbers = np.fromstring(file.read(), sep=" ")
+        except (ValueError, DeprecationWarning):
+            raise ValueError("a weight is not a number") from None
+    if numbers.size != shape[0] * shape[1]:
+        raise ValueError(f"it should have {shape[0] * shape[1]:,} weights, not {numbers.size:,}")
+    weights = numbers.reshape(shape)
+    intercepts = weights[-1] * bias if bias >= 0 else np.zeros(shape[1])
+    intercepts -= float(fields["rho"]) if task == "detection" else 0
+    if not (np.isfinite(numbers).all() and np.isfinite(intercepts).all()):
+        raise ValueError("a weight is not finite")
+    record = record_of(path)
+    is_zero_based = record.is_file() and record.read_bytes().strip() == digest_of(path).encode()
+    return TextModel(solver, labels, int(not is_zero_based), weights[:features], intercepts)

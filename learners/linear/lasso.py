@@ -1,0 +1,170 @@
+"""An L1 penalty plus any smooth loss, by proximal Newton steps over shards of columns.
+
+The roles of the dual are swapped: a shard keeps the weights of its own features, and what goes
+from shard to shard is the examples' margins. So the same strategies serve both.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+
+import numpy as np
+
+from chares.learners.data.shards import Shard
+from chares.learners.linear.objective import Objective, row_work, slices
+from chares.learners.protocols import Pass, Share, Tally
+from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
+from chares.native.linear import shuffle
+from chares.native.linear.examples import Found
+from chares.native.linear.lasso import Lasso
+
+# The quadratic model is solved until this much of the subgradient is left, or for so many passes.
+_INNER_TOLERANCE, _MOST_INNER_PASSES = 0.2, 20
+_MOST_HALVINGS, _NOISE = 20, 1e-7
+
+
+@dataclass(frozen=True)
+class LassoProblem:
+    objective: Objective
+    tolerance: float
+    balance: list[float]  # for each output, the part of the tolerance that its gradient must meet
+    examples: int
+
+    def first_weights(self) -> Floats:
+        return aligned_zeros((self.examples, self.objective.width))
+
+    def open(self, shard: Shard, rows: Ints, seed: int, state: "LassoState | None") -> "LassoSweep":
+        return LassoSweep(self, shard, rows, seed, state)
+
+    def merit(self, weights: Floats, tally: Tally) -> None:
+        return None
+
+    def solution(self, weights: Floats, owned: list[Floats]) -> Floats:
+        joined = np.empty((self.objective.features + 1, self.objective.outputs), np.float32)
+        for number, part in enumerate(owned):
+            joined[number :: len(owned)] = part
+        joined[-1] /= self.objective.bias or 1
+        return joined
+
+
+@dataclass
+class LassoState:
+    weights: Floats
+    first_gradient: Doubles | None = None  # the length of this shard's part of it, at 0
+    surveyed: Ints | None = None  # the columns worth a step, if they have just been found
+    passes: int = 0
+
+
+class LassoSweep:
+    def __init__(
+        self, problem: LassoProblem, shard: Shard, rows: Ints, seed: int, state: LassoState | None
+    ) -> None:
+        objective, columns = problem.objective, len(shard.rows)
+        self.state = state or LassoState(aligned_zeros((columns, objective.width)))
+        self._problem, self._shard, self._seed = problem, shard, seed
+        self._columns, self._penalties = np.arange(columns, dtype=np.int32), np.ones(columns, "f4")
+        # The last column is all ones, so its weight is the intercept: the bias times its weight.
+        if shard.number == objective.features % shard.shards:
+            self._penalties[-1] = objective.penalise_bias / (objective.bias or 1)
+            self._columns = self._columns[: columns - (not objective.bias)]
+        costs = np.zeros(shard.total, np.float32)
+        costs[rows] = 1 if shard.costs is None else shard.costs[rows]
+        examples = objective.bind(shard, costs)
+        self._kernel = Lasso(examples, shard.total, self.state.weights, self._penalties)
+        self._work, self._outputs = 0, objective.outputs
+
+    def sweep(self, margins: Floats, share: Share) -> Pass:
+        state, kernel = self.state, self._kernel
+        yield from self._begin(margins)
+        loss = kernel.expand(margins)
+        if share.among != 1:  # the loss is convex, so the mean of such steps is sure to be no worse
+            kernel.curvatures *= share.among
+        order = self._columns.copy() if state.surveyed is None else state.surveyed
+        active, found = yield from self._visit(order, descend=False)
+        state.surveyed, before = None, state.weights[active]
+
+        order, enough = active.copy(), self._scale() * self._problem.tolerance / 2
+        wanted, slack = np.maximum(_INNER_TOLERANCE * found.gap, enough), found.highest
+        for _ in range(_MOST_INNER_PASSES):
+            shuffle(order, self._seed, self._shard.number, state.passes)
+            state.passes += 1
+            order, found = yield from self._visit(order, slack, descend=True)
+            slack = found.highest
+            if (found.gap <= wanted).all():
+                break
+        yield from self._search(margins, active, before, loss, share.among)
+        return self._tally(loss, found.gap)
+
+    def measure(self, margins: Floats) -> Pass:
+        yield from self._begin(margins)
+        loss = self._kernel.expand(margins)
+        self.state.surveyed, found = yield from self._visit(self._columns.copy(), descend=False)
+        penalty = self._penalty(self._columns, self.state.weights[self._columns])
+        return self._tally(loss * (self._shard.number == 0) + penalty, found.gap)
+
+    def own(self) -> Floats:
+        return self.state.weights[:, : self._outputs]
+
+    def _begin(self, margins: Floats) -> Generator[None, None, None]:
+        self._work = margins.size
+        if self.state.first_gradient is None:
+            self._kernel.expand(np.zeros_like(margins))
+            active, found = yield from self._visit(self._columns.copy(), descend=False)
+            self.state.first_gradient = found.gap
+            self.state.surveyed = None if margins.any() else active
+
+    def _search(
+        self, margins: Floats, active: Ints, before: Floats, loss: Doubles, among: float
+    ) -> Generator[None, None, None]:
+        """Takes the step that the model found, halved until the true objective falls."""
+        kernel, outputs = self._kernel, self._outputs
+        changes = self.state.weights[active] - before
+        moves, done = aligned_zeros(margins.shape), 0
+        for columns in slices(active, self._column_work(active)):
+            kernel.spread(moves, columns, changes[done : done + len(columns)])
+            done += len(columns)
+            yield
+        moves *= among
+        start = loss / among + self._penalty(active, before)
+        lengths = np.ones(margins.shape[1], np.float32)
+        trial, weights = margins + moves, before + changes
+        for halvings in range(_MOST_HALVINGS + 1):
+            reached = kernel.expand(trial) / among + self._penalty(active, weights)
+            short = ~(reached <= start * (1 + _NOISE))
+            if not short.any():
+                break
+            lengths[:outputs][short] *= 0.5 * (halvings < _MOST_HALVINGS)
+            trial, weights = margins + lengths * moves, before + lengths * changes
+            yield
+        margins[...], self.state.weights[active] = trial, weights
+
+    def _visit(
+        self, order: Ints, slack: Floats | None = None, *, descend: bool
+    ) -> Generator[None, None, tuple[Ints, Found]]:
+        """Nearer the optimum, gradients move less, and a column can rest with less `slack`."""
+        room = np.zeros(0, np.float32) if slack is None else slack / np.float32(self._shard.total)
+        kept: list[Ints] = []
+        work = self._column_work(order)
+        self._work += len(order) * work
+        for columns in slices(order, work):
+            if kept:
+                yield
+            kept.append(self._kernel.visit(columns, room, descend=descend))
+        return np.concatenate(kept), self._kernel.tally.take()
+
+    def _column_work(self, columns: Ints) -> int:
+        """The columns that matter are the long ones, so the mean over all would be far too low."""
+        offsets, sample = self._shard.rows.offsets, columns[:: len(columns) // 4096 + 1]
+        lengths = int((offsets[sample + 1] - offsets[sample]).sum())
+        return max(lengths // max(len(sample), 1), row_work(self._shard.rows))
+
+    def _penalty(self, columns: Ints, weights: Floats) -> Doubles:
+        sizes = np.abs(weights[:, : self._outputs], dtype=np.float64)
+        total: Doubles = np.einsum("i,ij->j", self._penalties[columns].astype(np.float64), sizes)
+        return total
+
+    def _scale(self) -> Doubles:
+        assert self.state.first_gradient is not None
+        return self.state.first_gradient * self._problem.balance
+
+    def _tally(self, objective: Doubles, gap: Doubles) -> Tally:
+        return Tally(objective, gap, self._scale(), np.zeros_like(gap), self._work)

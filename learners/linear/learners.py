@@ -1,0 +1,132 @@
+"""The linear learners. docs/linear.md has their objectives, and their names in LIBLINEAR.
+
+Every example gets one more feature of value `bias`, whose weight makes the intercept; with 0 there
+is none. Under a dual solver, `tolerance` bounds the objective's distance from its optimum,
+relatively. Under a primal one, it bounds the gradient, relative to the first.
+"""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from chares.learners.data.blocks import Label
+from chares.learners.linear.objective import Objective
+from chares.learners.linear.one_class import OneClassProblem
+from chares.learners.linear.solving import Linear
+from chares.learners.protocols import Shape
+from chares.native.arrays import Floats
+
+
+@dataclass(frozen=True)
+class SVM(Linear):
+    """The support vector machine, for each class against the rest."""
+
+    C: float = 1.0
+    _: KW_ONLY
+    loss: str = "squared_hinge"
+    penalty: str = "l2"
+    solver: str | None = None
+    bias: float = 1.0
+    penalise_bias: bool = True
+    class_weights: Mapping[Label, float] | None = None
+    tolerance: float | None = None
+
+    def kernel_loss(self) -> str:
+        self._choose("loss", "squared_hinge", "hinge")
+        return self.loss
+
+
+@dataclass(frozen=True)
+class LogisticRegression(Linear):
+    """For each class against the rest. It alone gives probabilities."""
+
+    C: float = 1.0
+    _: KW_ONLY
+    penalty: str = "l2"
+    solver: str | None = None
+    bias: float = 1.0
+    penalise_bias: bool = True
+    class_weights: Mapping[Label, float] | None = None
+    tolerance: float | None = None
+
+    def kernel_loss(self) -> str:
+        return "logistic"
+
+
+@dataclass(frozen=True)
+class CrammerSinger(Linear):
+    """The support vector machine that sets the right class against the best of the wrong ones."""
+
+    C: float = 1.0
+    _: KW_ONLY
+    bias: float = 1.0
+    class_weights: Mapping[Label, float] | None = None
+    tolerance: float | None = None
+
+    def kernel_loss(self) -> str:
+        return "joint_hinge"
+
+    def objectives(self, shape: Shape) -> list[Objective]:
+        weights = self.weights_of(shape.labels)
+        return [self.objective(shape, 1, [self.C], [self.C], class_weights=weights)]
+
+    def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
+        """The classes' weights add up to 0, so with two the first's follow from the second's."""
+        [solution] = solutions
+        return super().assemble([solution[:, len(shape.labels) == 2 :]], shape)
+
+
+@dataclass(frozen=True)
+class SVR(Linear):
+    """Support vector regression, in which an error of up to `epsilon` costs nothing."""
+
+    task = "regression"
+    C: float = 1.0
+    _: KW_ONLY
+    epsilon: float = 0.1
+    loss: str = "squared"
+    solver: str | None = None
+    bias: float = 1.0
+    penalise_bias: bool = True
+    tolerance: float | None = None
+
+    def kernel_loss(self) -> str:
+        self._choose("loss", "squared", "absolute")
+        return "squared_tube" if self.loss == "squared" else "tube"
+
+    def objectives(self, shape: Shape) -> list[Objective]:
+        return [self.objective(shape, self.epsilon, [self.C], [self.C])]
+
+
+@dataclass(frozen=True)
+class OneClassSVM(Linear):
+    """Parts the examples from the origin, leaving out the share `nu` of them as outliers."""
+
+    task = "detection"
+    nu: float = 0.5
+    _: KW_ONLY
+    tolerance: float | None = 1e-5
+
+    def kernel_loss(self) -> str:
+        return "hinge"
+
+    def problems(self, shape: Shape) -> list[OneClassProblem]:
+        assert self.tolerance is not None
+        super().problems(shape)
+        return [OneClassProblem(self.objectives(shape)[0], self.tolerance, self.nu)]
+
+    def objectives(self, shape: Shape) -> list[Objective]:
+        plain = self.objective(shape, 0, [1.0], [1.0])
+        return [dataclasses.replace(plain, bias=_stiffness(shape))]
+
+    def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
+        [weights] = solutions
+        return weights[:-1], weights[-1] * np.float32(_stiffness(shape))
+
+
+def _stiffness(shape: Shape) -> float:
+    """A typical example's length. Less meets the constraint slowly, and more slows each step."""
+    return math.sqrt(shape.magnitudes.total / shape.examples) or 1.0

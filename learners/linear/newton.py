@@ -1,0 +1,190 @@
+"""Newton's method with a line search, for an L2 penalty plus any smooth loss.
+
+Each step comes from preconditioned conjugate gradients, which stop once the quadratic model has
+nearly ceased to fall (Galli and Lin, 2021). The outputs of a problem move in step, in SIMD lanes.
+"""
+
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.learners.data.shards import Shard
+from chares.learners.linear.objective import Objective, row_work, slices
+from chares.learners.protocols import Standing
+from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
+from chares.native.linear import newton
+
+_SUFFICIENT = 0.01  # of the fall that the slope promises
+_MOST_HALVINGS = 20
+# A small gradient can be far from the optimum, so the last step must also have gained under this.
+_SETTLED = 0.03
+_NOISE = 1e-7  # in an objective that is summed from floats
+# A gradient that has fallen this far, and stalls, has met the limit of single precision.
+_PRECISION = 1e-4
+
+
+@dataclass(frozen=True)
+class NewtonProblem:
+    objective: Objective
+    tolerance: float
+    balance: list[float]  # for each output, the part of the tolerance that its gradient must meet
+
+    def open(self, shard: Shard, rows: Ints, seed: int, state: "Curvature | None") -> "Derivatives":
+        return Derivatives(self.objective, shard, rows, state)
+
+    def method(self, start: Floats | None) -> "Newton":
+        shape = self.objective.features + 1, self.objective.width
+        return Newton(self, aligned_zeros((4, *shape)), aligned_zeros(shape), start)
+
+
+@dataclass(frozen=True)
+class Query:
+    """For the loss and its derivatives at `vector`, or else for the last Hessian times it."""
+
+    evaluate: bool
+    vector: Floats
+
+
+@dataclass
+class Total:
+    sums: Doubles  # the loss; or vector · product
+    tables: Floats  # the gradient and the Hessian's diagonal; or the product alone
+    work: int
+
+    def __iadd__(self, other: "Total") -> Self:
+        self.sums += other.sums
+        self.tables += other.tables
+        self.work += other.work
+        return self
+
+
+@dataclass
+class Curvature:
+    values: Floats
+    rows: Ints  # those that have any
+
+
+class Derivatives:
+    """One shard's part of the loss."""
+
+    def __init__(
+        self, objective: Objective, shard: Shard, rows: Ints, state: Curvature | None
+    ) -> None:
+        self.state = state or Curvature(aligned_zeros((len(shard.rows), objective.width)), rows)
+        self._examples, self._rows = objective.bind(shard), rows
+        self._tables = aligned_zeros((2, objective.features + 1, objective.width))
+        self._row_work = 2 * row_work(shard.rows)
+
+    def part(self, query: Query) -> Generator[None, None, Total]:
+        state, examples, vector = self.state, self._examples, query.vector
+        sums, tables = np.zeros(examples.width), self._tables[: 1 + query.evaluate]
+        tables.fill(0)
+        order = self._rows.copy() if query.evaluate else state.rows
+        curved = []
+        for number, rows in enumerate(slices(order, self._row_work)):
+            if number:
+                yield
+            if query.evaluate:
+                curved.append(newton.evaluate(sums, tables, state.values, rows, examples, vector))
+            else:
+                newton.multiply(sums, tables[0], rows, examples, state.values, vector)
+        if query.evaluate:
+            state.rows = np.concatenate(curved)
+        return Total(sums, tables, len(order) * self._row_work + tables.size // 4)
+
+
+@dataclass
+class Step:
+    """A step from the accepted weights: first being found, then being tried."""
+
+    live: NDArray[np.bool_]  # the outputs that are not solved
+    unsettled: NDArray[np.bool_]  # those whose model is still falling fast
+    objective: Doubles
+    patience: Doubles
+    residual: Doubles  # its square, scaled by the preconditioner
+    direction: Doubles  # its square, under the penalty
+    fall: Doubles  # of the quadratic model, which is half of what the slope promises
+    products: int = 0
+    halvings: int = 0
+
+
+@dataclass
+class Newton:
+    problem: NewtonProblem
+    tables: Floats  # the trial weights, and the rest of `Conjugate`
+    weights: Floats  # the last accepted
+    start: Floats | None
+    first_gradient: Doubles | None = None  # its length at 0
+    step: Step | None = None
+
+    def query(self) -> Query:
+        finding = self.step is not None and self.step.unsettled.any()
+        return Query(not finding, self.tables[2 if finding else 0])
+
+    def advance(self, total: Total, standing: Standing) -> None:
+        objective = self.problem.objective
+        kernel = newton.Conjugate(self.tables, objective.features + objective.penalise_bias)
+        if self.step is not None and self.step.unsettled.any():
+            self._improve(self.step, kernel, total)
+            return
+        squares, gradient, residual, direction = kernel.begin(*total.tables)
+        reached, gradient = total.sums + squares / 2, np.sqrt(gradient)
+        if self.first_gradient is None:
+            self.first_gradient, standing.objective = gradient, float(reached.sum())
+            if self.start is not None:
+                self.tables[0, :, : objective.outputs], self.start = self.start, None
+                return
+        if self.step is not None and self._shortens(self.step, reached):
+            return
+
+        self.weights[...] = self.tables[0]
+        live = self._judge(reached, gradient / np.maximum(self.first_gradient, 1e-30), standing)
+        patience = np.minimum(0.5, residual**0.25)
+        self.step = Step(live, live, reached, patience, residual, direction, np.zeros(len(live)))
+
+    def solution(self) -> Floats:
+        return self.weights[:, : self.problem.objective.outputs]
+
+    def _improve(self, step: Step, kernel: newton.Conjugate, total: Total) -> None:
+        """One step of conjugate gradients. A settled output goes on too, as its lane is free."""
+        bend = total.sums + step.direction
+        moving = step.live & (bend > 1e-30) & (step.residual > 1e-30)
+        length = np.divide(step.residual, bend, out=np.zeros_like(bend), where=moving)
+        residual = kernel.move(total.tables[0], length)
+        fall = length * step.residual / 2
+        step.fall += fall
+        step.products += 1
+        step.unsettled = step.unsettled & (step.products * fall > step.patience * step.fall)
+        if step.unsettled.any():
+            kept = np.divide(residual, step.residual, out=np.zeros_like(bend), where=moving)
+            step.direction, step.residual = kernel.turn(kept), residual
+
+    def _shortens(self, step: Step, reached: Doubles) -> bool:
+        """Halves the step of each output that has not fallen enough, and in the end drops it."""
+        enough = reached <= step.objective * (1 + _NOISE) - _SUFFICIENT * 2 * step.fall
+        if (enough | ~step.live).all() or step.halvings > _MOST_HALVINGS:
+            return False
+        step.halvings += 1
+        kept = np.where(enough, 1, 0.5 * (step.halvings <= _MOST_HALVINGS)).astype(np.float32)
+        self.tables[0] = np.where(
+            enough, self.tables[0], self.weights + kept * (self.tables[0] - self.weights)
+        )
+        step.fall *= kept
+        return True
+
+    def _judge(self, reached: Doubles, left: Doubles, standing: Standing) -> NDArray[np.bool_]:
+        """`left` is the part of the first gradient that remains. Returns the outputs to go on."""
+        gaps = left.copy()
+        gaps[: len(self.problem.balance)] /= self.problem.balance
+        solved = gaps <= self.problem.tolerance
+        live = ~solved
+        if self.step is not None:
+            live |= reached < self.step.objective * (1 - _SETTLED)
+            live &= self.step.live & (reached < self.step.objective * (1 - _NOISE / 10))
+        standing.objective, standing.gap = float(reached.sum()), float(gaps.max())
+        standing.stopped = not live.any()
+        standing.converged = standing.stopped and bool((solved | (left <= _PRECISION)).all())
+        return live

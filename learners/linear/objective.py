@@ -1,0 +1,73 @@
+"""What is minimised, whichever solver does it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from chares.learners.data.shards import Shard
+from chares.native.arrays import Floats, Ints, Rows
+from chares.native.linear.examples import Examples, width_for
+
+_SLICE_WORK = 4_000_000  # for one kernel call: 10 to 30 ms
+_ROW_WORK = 10  # the fixed cost of a row, in non-zeros
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A penalty plus the examples' losses, for each of a few outputs that share SIMD lanes."""
+
+    loss: str  # a `Loss` of native/kernels.h, in lower case
+    features: int
+    bias: float
+    margin: float
+    positive: list[float]  # for each output, the C of its positive examples
+    negative: list[float]
+    first_class: int = 0
+    penalise_bias: bool = True
+    class_weights: list[float] | None = None  # for a loss that is over all classes at once
+
+    @property
+    def outputs(self) -> int:
+        return len(self.positive)
+
+    @property
+    def columns(self) -> int:
+        return len(self.class_weights or self.positive)
+
+    @property
+    def width(self) -> int:
+        return width_for(self.columns)
+
+    def alone(self, output: int) -> "Objective":
+        costs = {name: [getattr(self, name)[output]] for name in ("positive", "negative")}
+        return replace(self, first_class=self.first_class + output, **costs)
+
+    def bind(self, shard: Shard, costs: Floats | None = None) -> Examples:
+        costs = shard.costs if costs is None else costs
+        if self.class_weights:
+            by_class = np.array(self.class_weights, np.float32)[shard.labels]
+            costs = by_class if costs is None else by_class * costs
+        return Examples(
+            shard.rows,
+            labels=shard.labels,
+            targets=shard.targets,
+            costs=costs,
+            classes=range(self.first_class, self.first_class + self.columns),
+            features=self.features,
+            loss=self.loss,
+            margin=self.margin,
+            bias=self.bias,
+            positive=self.positive,
+            negative=self.negative,
+        )
+
+
+def row_work(rows: Rows) -> int:
+    return _ROW_WORK + len(rows.ids) // max(len(rows), 1)
+
+
+def slices(order: Ints, work_each: int) -> Iterator[Ints]:
+    """Cuts the rows to visit into views that each make one short kernel call."""
+    size = max(_SLICE_WORK // work_each, 1)
+    return (order[start : start + size] for start in range(0, max(len(order), 1), size))

@@ -1,0 +1,67 @@
+"""The one-class SVM (Schölkopf et al., 2001), as the hinge's dual with one more constraint.
+
+    primal   min  |w|² / 2 - ν n ρ + Σ max(0, ρ - w·x)
+    dual     max  -|w|² / 2,   where w = Σ α x,  0 ≤ α ≤ 1  and  Σ α = ν n
+
+Steps on pairs of examples would keep the sum, but could never move any of it to another shard. So
+it is met by the method of multipliers. The bias's weight, which stands for -ρ, is an anchor plus
+bias × (Σ α - ν n), and each pass moves the anchor up to it. The anchor is one more row of weights.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from chares.learners.data.shards import Shard
+from chares.learners.linear.dual import DualProblem, DualState, DualSweep
+from chares.learners.protocols import Pass, Share, Tally
+from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
+
+
+@dataclass(frozen=True)
+class OneClassProblem(DualProblem):
+    nu: float
+
+    def first_weights(self) -> Floats:
+        return aligned_zeros((self.objective.features + 2, 1))
+
+    def open(self, shard: Shard, rows: Ints, seed: int, state: DualState | None) -> DualSweep:
+        return OneClassSweep(self, dataclasses.replace(shard, labels=None), rows, seed, state)
+
+    def merit(self, weights: Floats, tally: Tally) -> None:
+        return None
+
+    def penalty(self, weights: Floats) -> Doubles:
+        return super().penalty(weights[: self.objective.features])
+
+
+class OneClassSweep(DualSweep):
+    problem: OneClassProblem
+    polishes = False  # the anchor must move between passes
+
+    def sweep(self, weights: Floats, share: Share) -> Pass:
+        if self.state.passes == 0:
+            weights[-2] -= share.among * self.problem.objective.bias * self._quota()
+        else:  # shards that run at once all make the whole move, and those in a chain share it
+            weights[-2:] += (weights[-2] - weights[-1]) * (share.among / self.shard.shards)
+        tally = yield from super().sweep(weights[:-1], share)
+        return self._completed(tally, weights)
+
+    def measure(self, weights: Floats) -> Pass:
+        tally = yield from super().measure(weights[:-1])
+        rho = -self.problem.objective.bias * float(weights[-2, 0])
+        tally = dataclasses.replace(tally, objective=tally.objective - rho * self._quota())
+        return self._completed(tally, weights)
+
+    def _quota(self) -> float:
+        return self.problem.nu * len(self.rows)
+
+    def _completed(self, tally: Tally, weights: Floats) -> Tally:
+        """Counts the sum's error into the gap. The objective may be 0, so the scale has a floor."""
+        if self.shard.number:
+            return dataclasses.replace(tally, scale=np.zeros(1))
+        bias = self.problem.objective.bias
+        error = abs(float(weights[-2, 0] - weights[-1, 0])) / bias
+        gap = tally.gap + bias**2 * error * (1 + error)
+        return dataclasses.replace(tally, gap=gap, scale=self.problem.penalty(weights) + bias**2)

@@ -1,0 +1,210 @@
+"""What the linear learners share: checking their settings, and choosing their solver."""
+
+import itertools
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.data.blocks import Label, spelling
+from chares.learners.linear.dual import DualProblem
+from chares.learners.linear.lasso import LassoProblem
+from chares.learners.linear.newton import NewtonProblem
+from chares.learners.linear.objective import Objective
+from chares.learners.protocols import Shape, Strategy, SumProblem, SweepProblem, Task, Traits
+from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.sum import Sum
+from chares.native.arrays import Floats
+from chares.native.linear import WIDTHS
+
+# The kernels work in single precision.
+_RANGES = {
+    "C": (1e-12, 1e12),
+    "bias": (0, 1e12),
+    "epsilon": (0, 1e12),
+    "nu": (1e-9, 1),
+    "tolerance": (1e-12, 1e3),
+}
+_LONGEST = 1e12
+_FEATURES_IN_CACHE = 1 << 17
+# The hinge's last digits come slowly: on 20 Newsgroups a gap of 0.005 already beats LIBLINEAR's
+# default stop, and 0.001 takes nearly twice the passes.
+_GAPS = {"hinge": 0.005, "joint_hinge": 0.005, "tube": 0.005}
+_GAP, _GRADIENT, _REGRESSION_GRADIENT = 0.001, 0.01, 0.0001
+
+
+class Linear(ABC):
+    """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
+
+    task: Task = "classification"
+    C: float = 1.0
+    bias: float = 0.0
+    penalty: str = "l2"
+    penalise_bias: bool = True
+    solver: str | None = "dual"
+    class_weights: Mapping[Label, float] | None = None
+    tolerance: float | None = None
+
+    @abstractmethod
+    def kernel_loss(self) -> str:
+        """The name of a `Loss` in native/kernels.h."""
+
+    def __post_init__(self) -> None:
+        self._choose("penalty", "l2", "l1")
+        self._choose("solver", None, "dual", "primal")
+        smooth = self.kernel_loss() in ("squared_hinge", "logistic", "squared_tube")
+        needs_primal = 'penalty="l1"' if self.penalty == "l1" else "penalise_bias=False"
+        wants_primal = self.penalty == "l1" or not self.penalise_bias
+        if self.solver is None:
+            is_primal = smooth and (wants_primal or self.kernel_loss() != "squared_hinge")
+            self._set("solver", "primal" if is_primal else "dual")
+        if self.solver == "primal" and not smooth:
+            raise self._refusal("this loss has no primal solver; use the squared one")
+        if self.solver == "dual" and wants_primal:
+            raise self._refusal(
+                f'{needs_primal} needs a squared or logistic loss, and solver="primal"'
+            )
+        if self.tolerance is None:
+            self._set("tolerance", self._default_tolerance())
+        for name in _RANGES.keys() & vars(self).keys():
+            self._set(name, self._number(name, getattr(self, name), *_RANGES[name]))
+        if not self.penalise_bias and not self.bias:
+            raise self._refusal("penalise_bias=False needs a bias above 0")
+        if self.class_weights is not None:
+            if not isinstance(self.class_weights, Mapping):
+                raise self._refusal("class_weights is a dict from label to weight")
+            checked = {
+                label: self._number(f"weight for {label!r}", weight, 0, 1e12)
+                for label, weight in self.class_weights.items()
+            }
+            self._set("class_weights", checked)
+
+    @property
+    def traits(self) -> Traits:
+        by_columns, is_dual = self.penalty == "l1", self.solver == "dual"
+        return Traits(
+            self.task,
+            "sweeps" if is_dual or by_columns else "sums",
+            "duality gap" if is_dual else "gradient",
+            by_columns,
+            self.kernel_loss() == "logistic",
+        )
+
+    def default_strategy(self, shape: Shape) -> Strategy:
+        return Sum() if self.traits.needs == "sums" else Chain()
+
+    def problems(self, shape: Shape) -> Sequence[SweepProblem | SumProblem]:
+        assert self.tolerance is not None
+        if shape.magnitudes.longest + self.bias**2 > 2 * _LONGEST**2:
+            raise InputError(
+                "an example's features have a length over 1e12, which is too large to train on; "
+                "scale real features to about -1 to 1"
+            )
+        objectives = self.objectives(shape)
+        if self.solver == "dual":
+            return [DualProblem(each, self.tolerance) for each in objectives]
+        if self.penalty == "l2":
+            return [
+                NewtonProblem(each, self.tolerance, _balance(each, shape)) for each in objectives
+            ]
+        return [
+            LassoProblem(each, self.tolerance, _balance(each, shape), shape.examples)
+            for each in objectives
+        ]
+
+    def objectives(self, shape: Shape) -> list[Objective]:
+        """One class against the rest. As in LIBLINEAR, a rest of several is not weighted."""
+        costs = [self.C * weight for weight in self.weights_of(shape.labels)]
+        rest = costs[0] if len(costs) == 2 else self.C
+        return [
+            self.objective(shape, 1, costs[first : first + size], [rest] * size, first_class=first)
+            for first, size in class_groups(len(costs), self._goes_alone(shape))
+        ]
+
+    def objective(
+        self, shape: Shape, margin: float, positive: list[float], negative: list[float], **more: Any
+    ) -> Objective:
+        sizes = shape.features, self.bias, margin, positive, negative
+        return Objective(self.kernel_loss(), *sizes, penalise_bias=self.penalise_bias, **more)
+
+    def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
+        weights = np.hstack(solutions)
+        return weights[:-1], weights[-1] * np.float32(self.bias)
+
+    def weights_of(self, labels: Iterable[Label]) -> list[float]:
+        given = {spelling(label): weight for label, weight in (self.class_weights or {}).items()}
+        return [given.get(spelling(label), 1.0) for label in labels]
+
+    def doubts(self, shape: Shape) -> list[str]:
+        known = set(map(spelling, shape.labels))
+        doubts = [
+            f"the label {label!r} is given a weight, but no example has it"
+            for label in self.class_weights or ()
+            if spelling(label) not in known
+        ]
+        largest, length = (
+            shape.magnitudes.largest,
+            math.sqrt(shape.magnitudes.total / shape.examples),
+        )
+        if largest > 1e4 or (largest > 10 and length > 100) or largest < 1e-3:
+            doubts.append(
+                f"the features look unscaled, as the largest value is {largest:g}. Training can "
+                "then be slow, or stop at a poor model; scale them to about -1 to 1"
+            )
+        return doubts
+
+    def _goes_alone(self, shape: Shape) -> bool:
+        """In the primal, each class of the squared hinge soon needs only a few examples of its own.
+        Lanes then gain little, and lose if their tables are too large for the cache."""
+        is_sparse = self.solver == "primal" and self.kernel_loss() == "squared_hinge"
+        return is_sparse and self.penalty == "l2" and shape.features > _FEATURES_IN_CACHE
+
+    def _default_tolerance(self) -> float:
+        if self.solver == "dual":
+            return _GAPS.get(self.kernel_loss(), _GAP)
+        return _REGRESSION_GRADIENT if self.task == "regression" else _GRADIENT
+
+    def _choose(self, name: str, *choices: str | None) -> None:
+        if (value := getattr(self, name)) not in choices:
+            listed = " or ".join(map(repr, filter(None, choices)))
+            raise InputError(f"{type(self).__name__}'s {name} is {listed}, not {value!r}")
+
+    def _number(self, name: str, value: object, low: float, high: float) -> float:
+        if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+            raise InputError(
+                f"{type(self).__name__}'s {name} is a number from {low:g} to {high:g}, "
+                f"not {value!r}"
+            )
+        return float(value)
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"{type(self).__name__}: {reason}")
+
+
+def class_groups(classes: int, alone: bool = False) -> list[tuple[int, int]]:
+    """The first class and the size of each group that shares a row of SIMD lanes.
+
+    Two classes are one problem, for the second against the first. More than fill the narrowest
+    vector make at least two groups, for two cores. The rank count plays no part, so that it cannot
+    change the model.
+    """
+    if classes == 2:
+        return [(1, 1)]
+    if alone:
+        return [(first, 1) for first in range(classes)]
+    groups = 1 if classes <= WIDTHS[1] else 2 * math.ceil(classes / (2 * WIDTHS[-1]))
+    edges = [classes * group // groups for group in range(groups + 1)]
+    return [(first, stop - first) for first, stop in itertools.pairwise(edges)]
+
+
+def _balance(objective: Objective, shape: Shape) -> list[float]:
+    """The rarer side's share of the examples. Without it, a rare class would stop too soon."""
+    counts = list(shape.labels.values())[objective.first_class :][: objective.outputs]
+    return [min(count, shape.examples - count) / shape.examples for count in counts] or [1.0]

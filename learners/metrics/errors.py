@@ -1,0 +1,66 @@
+"""How far predicted numbers are from the true ones."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.native.arrays import Doubles
+
+
+@dataclass(frozen=True)
+class Deviations:
+    """Of some examples. Sums about the means keep their digits where plain sums would not."""
+
+    count: int
+    squared: float
+    absolute: float
+    means: Doubles  # of the truth and of the predictions
+    scatter: Doubles  # [2, 2]
+
+    def __bool__(self) -> bool:
+        return self.count > 0
+
+
+def deviations(truth: NDArray[np.floating], predicted: NDArray[np.floating]) -> Deviations:
+    both = np.array([truth, predicted], np.float64)
+    errors, means = np.abs(both[0] - both[1]), both.sum(axis=1) / max(len(truth), 1)
+    both -= means[:, None]
+    scatter = np.einsum("in,jn->ij", both, both)
+    return Deviations(len(truth), float((errors**2).sum()), float(errors.sum()), means, scatter)
+
+
+@dataclass(frozen=True)
+class Errors:
+    examples: int
+    mean_squared_error: float
+    mean_absolute_error: float
+    squared_correlation: float | None  # None where the truth or the prediction never varies
+
+    @staticmethod
+    def of(parts: Iterable[Deviations]) -> "Errors":
+        parts = list(parts)
+        count = sum(part.count for part in parts)
+        means = np.average([part.means for part in parts], 0, [part.count for part in parts])
+        scatter: Any = sum(
+            part.scatter + part.count * np.outer(part.means - means, part.means - means)
+            for part in parts
+        )
+        varies = (np.diag(scatter) > 1e-24 * count * means**2).all()
+        return Errors(
+            count,
+            sum(part.squared for part in parts) / count,
+            sum(part.absolute for part in parts) / count,
+            float(scatter[0, 1] ** 2 / (scatter[0, 0] * scatter[1, 1])) if varies else None,
+        )
+
+    def __str__(self) -> str:
+        correlation = self.squared_correlation
+        return (
+            f"mean squared error {self.mean_squared_error:.6g}, "
+            f"mean absolute error {self.mean_absolute_error:.6g}, "
+            + ("" if correlation is None else f"squared correlation {correlation:.4f}, ")
+            + f"on {self.examples:,} example{'s' * (self.examples != 1)}"
+        )

@@ -1,0 +1,90 @@
+"""Cross-validates one learner after another on the same shards, and keeps no model."""
+
+import dataclasses
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import chares
+from chares.learners import console, preparation
+from chares.learners.crew import working_on
+from chares.learners.driver import STATE_VERSION, Driver
+from chares.learners.fitting import Fitting
+from chares.learners.preparation import Prepared
+from chares.learners.protocols import Learner
+from chares.learners.report import CrossValidation
+from chares.learners.spec.plan import Plan
+from chares.learners.spec.recipe import Recipe
+from chares.native.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Trial:
+    learner: Learner
+    cv: CrossValidation
+    moved: bool  # whether any fold's solution differs from the one that it started at
+
+
+# Yields each learner to try, and whether to start from the last one's solutions. It is sent each
+# trial. After a restart it is sent them all again, so it must depend on nothing else.
+Course = Generator[tuple[Learner, bool], Trial, None]
+
+
+def search(
+    name: str, recipe: Recipe, directory: Path, course: Callable[[Prepared], Course], key: str
+) -> list[Trial]:
+    """`key` stands for the course, so that another's checkpoint is not resumed."""
+
+    class Searcher(Driver):
+        def __init__(self) -> None:
+            super().__init__()
+            self.purpose = ""
+            self.trials: list[Trial] = []
+            self.solutions: list[Floats] = []
+
+        async def work(self, plans: list[Plan], spool: Path) -> list[Trial]:
+            [plan] = plans
+            assert plan.validate is not None
+            prepared = await preparation.prepare(self.crew, plan, spool)
+            if self.purpose != plan.validate.folder.name:
+                await self.abandon(name)
+                self.purpose, self.trials = plan.validate.folder.name, []
+            steps, done = course(prepared), 0
+            learner, warm = next(steps)
+            with console.progress("cross-validate", 1) as update:
+                while True:
+                    if done == len(self.trials):
+                        tried = dataclasses.replace(recipe, learner=learner)
+                        await self.trial(
+                            dataclasses.replace(plan, recipe=tried), prepared, warm, update
+                        )
+                    try:
+                        learner, warm = steps.send(self.trials[done])
+                    except StopIteration:
+                        return self.trials
+                    done += 1
+
+        async def trial(
+            self, plan: Plan, prepared: Prepared, warm: bool, update: Callable[[float, str], None]
+        ) -> None:
+            starts = self.solutions if warm else None
+            if name not in self.fittings:
+                folds: list[int | None] = list(range(recipe.cv or 0))
+                self.fittings[name] = await Fitting.start(
+                    self.crew, plan, prepared, [], folds, starts
+                )
+            await self.fittings[name].check_shards(self.crew, plan, prepared)
+            title = f"trial {len(self.trials) + 1}"
+            await self.solve(name, lambda done, state: update(done, f"{title}, {state}"))
+            self.solutions = []
+            cv = await self.fittings[name].validate(self.crew, plan, prepared, self.solutions)
+            await chares.destroy(self.fittings.pop(name).fits)
+            moved = starts is None or not all(map(np.array_equal, starts, self.solutions))
+            self.trials.append(Trial(plan.recipe.learner, cv, moved))
+
+    with working_on({name: recipe}):
+        version = f"{STATE_VERSION} {key}"
+        trials: list[Trial] = chares.run(Searcher, directory=directory, version=version)
+    return trials

@@ -1,0 +1,95 @@
+"""Every shard adds its part of a sum at once, and a method then asks for the next sum."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import chares
+from chares.learners.protocols import Assignment, Graph, Method, Shape, Standing
+from chares.learners.strategies.worker import (
+    PASS_WORK,
+    Worker,
+    check_finite,
+    fewest_shards,
+    run_pass,
+)
+from chares.native.arrays import Floats
+
+# A shard is worth a rank if its pass takes longer than sending it a row for each feature.
+_LEAST_NONZEROS, _NONZEROS_A_FEATURE = 100_000, 3
+
+
+@dataclass(frozen=True)
+class Sum:
+    """The serial algorithm, exactly: more shards change only the order in which it adds."""
+
+    @property
+    def serves(self) -> Literal["sums"]:
+        return "sums"
+
+    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+        worthwhile = shape.nonzeros // (_LEAST_NONZEROS + _NONZEROS_A_FEATURE * shape.features)
+        side_by_side = max(min(ranks // problems, worthwhile), 1)
+        return side_by_side * math.ceil(fewest_shards(shape) / side_by_side)
+
+    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> list[Graph]:
+        shards = len(assignments[0].shards)
+        adders = chares.create_array(Adder, len(assignments) * shards, assignments)
+        adders.meet.send(adders)
+        trees = [list(adders[at * shards : (at + 1) * shards]) for at in range(len(assignments))]
+        for at, tree in enumerate(trees):
+            tree[0].lead.send(starts and starts[at])
+        return [Tree(tree) for tree in trees]
+
+    def describe(self) -> str:
+        return "Fit → Adder[one shard] ⇉ Adder[every other], queries down a tree and sums up it"
+
+
+@dataclass
+class Tree:
+    adders: list[Any]
+
+    async def advance(self, standing: Standing, most_passes: int) -> tuple[Standing, int]:
+        standing, work = await self.adders[0].advance(standing)
+        check_finite(standing.objective)
+        standing.passes += 1
+        standing.stopped |= standing.passes >= most_passes
+        return standing, work + PASS_WORK
+
+    async def finish(self) -> Floats:
+        solution: Floats = await self.adders[0].solution()
+        await chares.gather(*map(chares.destroy, self.adders))
+        return solution
+
+
+class Adder(Worker):
+    """The root of each tree also holds the method, so with one shard no table is ever copied."""
+
+    def __init__(self, assignments: list[Assignment]) -> None:
+        tree, shard = divmod(self.index, len(assignments[0].shards))
+        super().__init__(assignments[tree], shard)
+        self.children: list[Any] = []
+
+    def meet(self, adders: Any) -> None:
+        below = range(2 * self.shard + 1, min(2 * self.shard + 3, len(self.assignment.shards)))
+        self.children = [adders[self.index - self.shard + shard] for shard in below]
+
+    def lead(self, start: Floats | None) -> None:
+        self.method: Method = self.assignment.problem.method(start)
+
+    async def advance(self, standing: Standing) -> tuple[Standing, int]:
+        total = await self.add_up(self.method.query())
+        self.method.advance(total, standing)
+        return standing, total.work
+
+    async def add_up(self, query: Any) -> Any:
+        parts = [child.add_up(query) for child in self.children]
+        if parts:
+            await chares.sleep(0)  # lets the queries leave
+        total = await run_pass(self.part.part(query))
+        for part in parts:
+            total += await part
+        return total
+
+    def solution(self) -> Floats:
+        return self.method.solution()

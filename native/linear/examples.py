@@ -1,0 +1,93 @@
+"""What every solver's kernels take, and what they find. kernels.h describes the fields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import Doubles, Floats, Ints, Rows, optional_pointer, pointer
+from chares.native.dispatch import kernels
+from chares.native.linear import WIDTHS
+
+
+def width_for(classes: int) -> int:
+    return min((each for each in WIDTHS if each >= classes), default=classes + -classes % 16)
+
+
+class Examples:
+    """`loss` is the name of a `Loss` in lower case. There is a cost for each output and sign."""
+
+    def __init__(
+        self,
+        rows: Rows,
+        *,
+        labels: Ints | None = None,
+        targets: Floats | None = None,
+        costs: Floats | None = None,
+        classes: range,
+        features: int,
+        loss: str,
+        margin: float,
+        bias: float,
+        positive: Sequence[float],
+        negative: Sequence[float],
+    ) -> None:
+        self.rows, self._kept_alive = rows, (labels, targets, costs)
+        self.kernels, self.width, self.outputs = kernels(), width_for(len(classes)), len(positive)
+        self.c = ffi.new(
+            "Examples *",
+            {
+                "rows": rows.as_c()[0],
+                "labels": optional_pointer("int32_t", labels),
+                "targets": optional_pointer("float", targets),
+                "costs": optional_pointer("float", costs),
+                "width": self.width,
+                "first_class": classes.start,
+                "classes": len(classes),
+                "features": features,
+                "loss": getattr(lib, loss.upper()),
+                "margin": margin,
+                "bias": bias,
+                "positive": list(positive),
+                "negative": list(negative),
+            },
+        )
+
+    def table(self, table: Floats, rows: int) -> Any:
+        """The address of a table, which the kernels trust to be of this shape."""
+        if table.shape != (rows, self.width):
+            raise ValueError(f"expected a table of shape {(rows, self.width)}, not {table.shape}")
+        return pointer("float", table)
+
+    def weights(self, table: Floats) -> Any:
+        return self.table(table, self.c.features + 1)
+
+
+@dataclass(frozen=True)
+class Found:
+    """A `Tally`, with one entry an output."""
+
+    gap: Doubles
+    loss: Doubles
+    gain: Doubles
+    highest: Floats
+    lowest: Floats
+
+
+class Tally:
+    _FIELDS = np.dtype(
+        [(name, np.float64, lib.MAX_WIDTH) for name in ("gap", "loss", "gain")]
+        + [(name, np.float32, lib.MAX_WIDTH) for name in ("highest", "lowest")]
+    )
+
+    def __init__(self, outputs: int) -> None:
+        self._outputs, self._record = outputs, np.zeros(1, self._FIELDS)
+        self.c = ffi.from_buffer("Tally[]", self._record)
+
+    def take(self) -> Found:
+        """What the visits have found since the last call."""
+        found = Found(*(lanes[: self._outputs].copy() for lanes in self._record[0].item()))
+        self._record.fill(0)
+        return found

@@ -1,0 +1,32 @@
+/* Included once for each WIDTH. A row of a table is PARTS vectors of SPAN lanes. */
+#define PARTS (WIDTH / SPAN)
+#define EACH_PART for (int p = 0; p < PARTS; p++)
+#define Floats PASTE(Floats, SPAN)
+#define Mask PASTE(Mask, SPAN)
+#define choose PASTE(choose, SPAN)
+#define larger PASTE(larger, SPAN)
+#define smaller PASTE(smaller, SPAN)
+#define any PASTE(any, SPAN)
+#define size_of PASTE(size, SPAN)
+
+/* Marks a name of which each width has its own. */
+#define OWN(name) PASTE(name, WIDTH)
+/* Row `i` of a table. */
+#define AT(table, i) ((Floats *)((table) + (int64_t)(i) * WIDTH))
+/* Calls a kernel's body, compiled apart for values that are all 1. */
+#define BY_VALUES(body, ...) \
+    (examples->rows.values ? OWN(body)(__VA_ARGS__, 0) : OWN(body)(__VA_ARGS__, 1))
+
+#include "linear/lanes/products.h"
+
+#include "linear/lanes/losses.h"
+
+#include "linear/lanes/dual_step.h"
+
+#include "linear/lanes/dual.h"
+#include "linear/lanes/lasso.h"
+#include "linear/lanes/newton.h"
+
+#undef WIDTH
+#undef SPAN
+#undef Cell

@@ -1,0 +1,71 @@
+/* Dual coordinate descent: the walk over the rows, which is the same for every loss.
+ *
+ *   primal   min_w  |w|^2 / 2 + sum_i C loss(y_i w.x_i)
+ *   dual     max_a  sum_i worth(a_i) - |w|^2 / 2,   where w = sum_i a_i y_i x_i
+ *
+ * The duality gap is a sum over rows of terms that need only a_i and w.x_i, so every visit adds
+ * it up for free. It is exact when the weights stand still, and an estimate while they move. */
+
+INLINE int64_t OWN(dual_walk)(Tally *tally, float *weights, int32_t *order, int64_t count,
+                              const Examples *given, const Dual *state, int descend, Loss loss,
+                              int ones) {
+    const Examples examples = *given; /* copies, which no store to the weights can alias */
+    const Dual dual = *state;
+    const int64_t stride = loss == JOINT_HINGE ? examples.width : WIDTH;
+    float *bias_weights = weights + examples.features * stride;
+    Floats lanes[PARTS], *scores = loss == JOINT_HINGE ? (Floats *)dual.scratch : lanes;
+    OWN(Sums) sums = {0};
+
+    int64_t kept = 0;
+    for (int64_t n = 0; n < count; n++) {
+        int32_t i = order[n];
+        if (n + 8 < count) {
+            int32_t soon = order[n + 8];
+            __builtin_prefetch(examples.rows.offsets + soon);
+            __builtin_prefetch(examples.labels ? (const void *)(examples.labels + soon)
+                                               : examples.targets ? examples.targets + soon : 0);
+            __builtin_prefetch(dual.norms + soon);
+            __builtin_prefetch(dual.alpha + soon * stride);
+            __builtin_prefetch(dual.previous + soon * stride);
+        }
+
+        Row row = row_at(&examples.rows, i, ones);
+        for (int64_t at = 0; at < stride; at += WIDTH) {
+            OWN(dot)(scores + at / SPAN, weights + at, stride, row, FORESIGHT(0, 0), ones);
+            EACH_PART scores[at / SPAN + p] += examples.bias * AT(bias_weights + at, 0)[p];
+        }
+        Verdict verdict =
+            loss == JOINT_HINGE
+                ? joint_step(dual.scratch, tally, i, &examples, &dual, descend)
+                : OWN(dual_step)(scores, &sums, tally, i, &examples, &dual, descend, loss);
+        for (int64_t at = 0; verdict.moves && at < stride; at += WIDTH) {
+            OWN(add_row)(weights + at, stride, row, scores + at / SPAN, ones);
+            EACH_PART AT(bias_weights + at, 0)[p] += examples.bias * scores[at / SPAN + p];
+        }
+        order[kept] = i;
+        kept += verdict.restless;
+
+        if (CARRY_NOW(n, count)) {
+            OWN(carry)(tally->gap, sums.gap);
+            OWN(carry)(tally->loss, sums.loss);
+            OWN(carry)(tally->gain, sums.gain);
+        }
+    }
+    return kept;
+}
+
+KERNEL int64_t OWN(dual_visit)(Tally *tally, float *weights, int32_t *order, int64_t count,
+                               const Examples *examples, const Dual *dual, int descend) {
+#define WALK(loss) BY_VALUES(dual_walk, tally, weights, order, count, examples, dual, descend, loss)
+    switch (examples->loss) {
+    case HINGE: return WALK(HINGE);
+    case SQUARED_HINGE: return WALK(SQUARED_HINGE);
+    case LOGISTIC: return WALK(LOGISTIC);
+#if WIDTH == 1
+    case TUBE: return WALK(TUBE);
+    default: return WALK(SQUARED_TUBE);
+#else
+    default: return WALK(JOINT_HINGE);
+#endif
+    }
+}

@@ -1,0 +1,75 @@
+/* A sparse row times a table, and its transpose. The table's rows are `stride` floats apart. */
+
+#if WIDTH == 1
+#define Cell float /* compilers keep a vector of one float in the integer registers */
+#else
+#define Cell Floats
+#endif
+#define CELLS(table, id) ((Cell *)((table) + (int64_t)(id) * stride))
+#define VALUE(at) (ones ? 1.0f : row.values[at])
+
+INLINE void OWN(prefetch_line)(Row row, int64_t at, int ones) {
+    __builtin_prefetch(row.ids + at);
+    if (!ones) __builtin_prefetch(row.values + at);
+}
+
+/* Fetches the cells that soon.ids[from..to) will want, in the table and in up to two others. */
+INLINE void OWN(prefetch_cells)(const float *table, int64_t stride, Foresight ahead, int64_t from,
+                                int64_t to) {
+    for (int64_t at = from; at < to; at++) {
+        int32_t id = ahead.soon.ids[at];
+        __builtin_prefetch(CELLS(table, id));
+        for (int t = 0; t < ahead.others; t++) __builtin_prefetch(CELLS(ahead.other[t], id));
+    }
+}
+
+/* out[PARTS] = row . table. Four sums hide the latency of the addition. The prefetches are spread
+ * along the way: in one burst, they would stall on each other. */
+INLINE void OWN(dot)(Floats *out, const float *table, int64_t stride, Row row, Foresight ahead,
+                     int ones) {
+    if (row.size > 128) ahead.soon = (Row){row.ids + 64, 0, row.size - 64};
+    Cell sums[4][PARTS] = {0};
+    int64_t at = 0, seen = 0;
+    for (; at + 16 <= row.size; at += 16) {
+        if (at < ahead.later.size + 15) OWN(prefetch_line)(ahead.later, at, ones);
+        if (at + 16 <= ahead.soon.size) {
+            OWN(prefetch_cells)(table, stride, ahead, at, at + 16);
+            seen = at + 16;
+        }
+#pragma GCC unroll 16
+        for (int k = 0; k < 16; k++)
+            EACH_PART sums[k % 4][p] += VALUE(at + k) * CELLS(table, row.ids[at + k])[p];
+    }
+    for (int64_t rest = at; rest < ahead.later.size + 15 && rest < at + 1024; rest += 16)
+        OWN(prefetch_line)(ahead.later, rest, ones);
+    OWN(prefetch_cells)(table, stride, ahead, seen,
+                        ahead.soon.size < seen + 64 ? ahead.soon.size : seen + 64);
+    for (; at + 4 <= row.size; at += 4)
+        for (int s = 0; s < 4; s++)
+            EACH_PART sums[s][p] += VALUE(at + s) * CELLS(table, row.ids[at + s])[p];
+    for (; at < row.size; at++) EACH_PART sums[0][p] += VALUE(at) * CELLS(table, row.ids[at])[p];
+    EACH_PART ((Cell *)out)[p] = (sums[0][p] + sums[1][p]) + (sums[2][p] + sums[3][p]);
+}
+
+/* table += row x factors[PARTS] */
+INLINE void OWN(add_row)(float *table, int64_t stride, Row row, const Floats *factors, int ones) {
+    Cell steps[PARTS];
+    EACH_PART steps[p] = ((const Cell *)factors)[p];
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < row.size; at++) {
+        Cell *to = CELLS(table, row.ids[at]);
+        float value = VALUE(at);
+        EACH_PART to[p] += value * steps[p];
+    }
+}
+
+/* totals[WIDTH] += sums[PARTS], which start again: done often, before float sums lose digits. */
+INLINE void OWN(carry)(double *totals, Floats *sums) {
+    for (int k = 0; k < WIDTH; k++) totals[k] += sums[k / SPAN][k % SPAN];
+    EACH_PART sums[p] = (Floats){0};
+}
+
+#define CARRY_NOW(n, count) ((n) % 128 == 127 || (n) == (count) - 1)
+/* The row that is visited so many places after the nth, or else the nth. */
+#define AHEAD(places) row_at(&examples.rows, order[n + places < count ? n + places : n], ones)
+#define FORESIGHT(others, ...) ((Foresight){AHEAD(2), AHEAD(5), others, {__VA_ARGS__}})

@@ -1,0 +1,45 @@
+"""Coordinate descent under an L1 penalty. lanes/lasso.h has the mathematics."""
+
+import numpy as np
+
+from chares.native._kernels import ffi
+from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros, pointer
+from chares.native.linear.examples import Examples, Tally
+
+
+class Lasso:
+    """The rows of `examples` are columns of data, with ids below `count`."""
+
+    def __init__(self, examples: Examples, count: int, weights: Floats, penalties: Floats) -> None:
+        self._examples, self._count, self.tally = examples, count, Tally(examples.outputs)
+        self.slopes, self.curvatures = aligned_zeros((2, count, examples.width))
+        diagonal = aligned_zeros(weights.shape)
+        self._kept_alive = weights, diagonal, penalties
+        others = (pointer("float", each) for each in (diagonal, penalties, self.curvatures))
+        self._c = ffi.new("Lasso *", [examples.table(weights, len(examples.rows)), *others])
+
+    def expand(self, margins: Floats) -> Doubles:
+        """Makes the quadratic model at these margins, and returns the loss there."""
+        examples, loss = self._examples, np.zeros(self._examples.width)
+        tables = (examples.table(t, self._count) for t in (self.slopes, self.curvatures, margins))
+        examples.kernels.lasso_expand(pointer("double", loss), *tables, self._count, examples.c)
+        return loss[: examples.outputs]
+
+    def visit(self, order: Ints, slack: Floats, *, descend: bool) -> Ints:
+        """Visits the columns in `order`, which is overwritten. Returns those that do not rest."""
+        examples, columns = self._examples, (pointer("int32_t", order), len(order))
+        self._c.slack = slack.tolist()
+        kept = examples.kernels.lasso_visit(
+            self.tally.c, pointer("float", self.slopes), *columns, examples.c, self._c, descend
+        )
+        return order[:kept]
+
+    def spread(self, margins: Floats, order: Ints, changes: Floats) -> None:
+        examples = self._examples
+        examples.kernels.lasso_spread(
+            examples.table(margins, self._count),
+            pointer("int32_t", order),
+            len(order),
+            examples.c,
+            examples.table(changes, len(order)),
+        )

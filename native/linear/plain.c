@@ -1,0 +1,27 @@
+/* Kernels that wait on memory, or must round as plain C does, and so have one form. */
+#include "kernels.h"
+
+void scatter_columns(int32_t *ids, float *values, int64_t *ends, const Rows *rows, int32_t first,
+                     const int32_t *column_of) {
+    for (int64_t row = 0; row < rows->count; row++) {
+        for (int64_t at = rows->offsets[row]; at < rows->offsets[row + 1]; at++) {
+            int32_t column = column_of[rows->ids[at]];
+            if (column < 0) continue;
+            int64_t to = ends[column]++;
+            ids[to] = first + (int32_t)row;
+            if (values) values[to] = rows->values ? rows->values[at] : 1;
+        }
+    }
+}
+
+void add_exact_scores(double *scores, const Rows *rows, const double *values,
+                      const double *weights, int32_t features, int32_t columns) {
+    for (int64_t row = 0; row < rows->count; row++) {
+        for (int64_t at = rows->offsets[row]; at < rows->offsets[row + 1]; at++) {
+            int64_t id = rows->ids[at];
+            if (id < 0 || id >= features) continue;
+            for (int32_t k = 0; k < columns; k++)
+                scores[row * columns + k] += weights[id * columns + k] * values[at];
+        }
+    }
+}
