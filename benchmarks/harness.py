@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 CHARES = [sys.executable, "-P", "-m", "chares"]
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
 
 
 def data_file(name: str) -> Path:

@@ -4,8 +4,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from harness import SOLVERS, data_file, our_objective, peer, train
-from liblinear import liblinear
+from harness import data_file, train
+from linear_peers import objective, official, solve
 from sklearn.datasets import load_svmlight_file
 
 SHARDS = (1, 4, 16)
@@ -22,10 +22,10 @@ def main() -> None:
     for name in names:
         data = data_file(f"libsvm/{name}.gz")
         rows, labels = load_svmlight_file(str(data), zero_based=False)
-        problem = liblinear.problem(labels, rows)
+        problem = official.problem(labels, rows)
         with tempfile.TemporaryDirectory() as scratch:
-            for loss in SOLVERS:
-                _, bar = peer(problem, rows, labels, loss, "-e 0.0001")
+            for loss, solver in [("squared_hinge", 1), ("hinge", 3)]:
+                bar = objective(solve(official, problem, f"-s {solver} -e 0.0001")[1], rows, labels)
                 learner = f"learner=SVM(bias=0, loss={loss!r}, tolerance={TOLERANCE})"
                 for strategy in ("Chain", "Average", "CoCoA"):
                     cells = []
@@ -33,7 +33,7 @@ def main() -> None:
                         arguments = f"{learner}, parallel={strategy}(), shards={shards}"
                         report = train(Path(scratch), data, arguments)
                         training = report["training"]
-                        excess = our_objective(report, rows, labels, loss) / bar - 1
+                        excess = training["objective"] / bar - 1
                         short = "" if training["converged"] else ", stopped short"
                         cells.append(f"{training['passes']:,}; {excess:+.3%}{short}")
                     print(f"| {name} | {loss} | {strategy} | {' | '.join(cells)} |", flush=True)

@@ -78,10 +78,12 @@ class Driver(chares.Chare):
             plan.remove_outdated()
         return reports
 
-    async def solve(self, name: str, update: Callable[[float, str], None]) -> None:
-        fitting, interval = self.fittings[name], float(_CHECKPOINT_SECONDS)
+    async def solve(
+        self, plan: Plan, prepared: Prepared, update: Callable[[float, str], None]
+    ) -> None:
+        fitting, interval = self.fittings[plan.name], float(_CHECKPOINT_SECONDS)
         while not fitting.is_done():
-            await fitting.step()
+            await fitting.step(plan, prepared)
             update(*fitting.progress())
             before = time.perf_counter()
             await chares.checkpoint(every_seconds=interval)
@@ -89,7 +91,7 @@ class Driver(chares.Chare):
 
     async def abandon(self, name: str) -> None:
         if name in self.fittings:
-            await self.fittings.pop(name).fits.discard()
+            await self.fittings.pop(name).discard()
 
     async def _build(self, plan: Plan, spool: Path) -> Report:
         if all(stage.result() is not None for stage in plan.stages()):
@@ -100,7 +102,9 @@ class Driver(chares.Chare):
         shape, trained = prepared.shape, plan.train.result()
         training = Training(**trained["training"])
         cv = CrossValidation.from_json(plan.validate.result()) if plan.validate else None
-        warnings = _shortfalls(plan, training, cv, trained["is_empty"])
+        warnings = _shortfalls(plan, training, cv) + [
+            f"{plan.name}: {x}" for x in trained["faults"]
+        ]
         for warning in warnings:
             console.warn(warning)
         is_classifier = plan.recipe.learner.traits.task == "classification"
@@ -128,13 +132,13 @@ class Driver(chares.Chare):
             for stage in stages:
                 preparation.begin(plan, stage)
                 folds += [None] if stage is plan.train else range(plan.recipe.cv or 0)
-            self.fittings[name] = await Fitting.start(self.crew, plan, prepared, purpose, folds)
+            self.fittings[name] = Fitting.of(plan, prepared, purpose, folds)
         fitting = self.fittings[name]
-        await fitting.check_shards(self.crew, plan, prepared)
+        await fitting.start(self.crew, plan, prepared)
 
         began = time.perf_counter()
         with console.progress("train", 1) as update:
-            await self.solve(name, update)
+            await self.solve(plan, prepared, update)
             if plan.train in stages:
                 await _finish_training(plan, prepared, fitting, began)
         if plan.validate in stages:
@@ -166,31 +170,24 @@ async def _finish_training(plan: Plan, prepared: Prepared, fitting: Fitting, beg
     training = Training(
         strategy=fitting.strategy,
         shards=fitting.shards,
-        passes=max(standing.passes for standing in standings),
+        passes=fitting.earlier_passes + max(standing.passes for standing in standings),
         objective=sum(standing.objective for standing in standings),
-        criterion=learner.traits.criterion,
+        criterion=fitting.criterion,
         gap=max(*(standing.gap for standing in standings), 0.0),
         converged=all(standing.converged for standing in standings),
         seconds=time.perf_counter() - began,
     )
     model.save(plan.train.begin() / "model")
-    is_empty = not model.weights.any()
-    plan.train.finish({"training": dataclasses.asdict(training), "is_empty": is_empty})
+    faults = learner.faults(model.weights, prepared.shape)
+    plan.train.finish({"training": dataclasses.asdict(training), "faults": faults})
 
 
-def _shortfalls(
-    plan: Plan, training: Training, cv: CrossValidation | None, is_empty: bool
-) -> list[str]:
+def _shortfalls(plan: Plan, training: Training, cv: CrossValidation | None) -> list[str]:
     advice = "allow more passes with epochs=, " * bool(plan.recipe.epochs) + ADVICE
     if not training.converged:
         return [
             f"{plan.name} stopped short of its tolerance after {count(training.passes, 'pass')}, "
             f"with a {training.criterion} of {training.gap:.2g}; {advice}"
-        ]
-    if is_empty:
-        return [
-            f"every weight of {plan.name} is 0, so it gives one answer to everything; "
-            "raise C, or lower epsilon or the tolerance"
         ]
     if cv and not cv.converged:
         return [f"a fold of {plan.name} stopped short of its tolerance; {advice}"]

@@ -1,14 +1,14 @@
 """A classifier's fits, for the model itself and for every fold, which all run at the same time."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import chares
 from chares.learners.crew import Crew
 from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.scoring import figures_of
-from chares.learners.preparation import Prepared, deal
+from chares.learners.preparation import Prepared, deal, shard_paths
 from chares.learners.protocols import Assignment, Learner, Shape, Standing
 from chares.learners.report import CrossValidation
 from chares.learners.spec.plan import Plan
@@ -17,6 +17,7 @@ from chares.native.arrays import Floats
 from chares.native.lexicon import Keys
 
 _MOST_PASSES = 10_000
+_PATIENCE = 300  # passes, after which a learner's successor takes over
 
 
 @dataclass
@@ -24,55 +25,50 @@ class Fitting:
     """The driver keeps one of these in its checkpoints. It holds no weights: the fits do."""
 
     purpose: list[str]  # the folders of the stages that it is for
-    strategy: str
     shards: int
     folds: list[int | None]  # None stands for the model itself
-    fits: Any
-    tolerance: float
-    most_passes: int
-    standings: list[Standing]
+    fits: Any = None
+    strategy: str = ""
+    criterion: str = ""
+    tolerance: float = 1.0
+    earlier_passes: int = 0  # before a successor took over
+    standings: list[Standing] = field(default_factory=list)
 
     @staticmethod
-    async def start(
-        crew: Crew,
-        plan: Plan,
-        prepared: Prepared,
-        purpose: list[str],
-        folds: list[int | None],
-        starts: list[Floats] | None = None,
+    def of(
+        plan: Plan, prepared: Prepared, purpose: list[str], folds: list[int | None]
     ) -> "Fitting":
         recipe, shape = plan.recipe, prepared.shape
-        problems = recipe.learner.problems(shape)
+        problems = len(recipe.learner.problems(shape))
         strategy = recipe.parallel or recipe.learner.default_strategy(shape)
-        count = recipe.shards or strategy.default_shards(shape, chares.rank_count(), len(problems))
-        shards = await deal(crew, prepared, count, recipe.learner.traits.by_columns)
-        # Relative, so that a run's directory can be moved between a stop and the resume.
-        paths = [str(shard.relative_to(plan.directory)) for shard in shards]
-        assignments = [
-            Assignment(
-                problem, paths, recipe.seed, None if fold is None else (fold, recipe.cv or 0)
-            )
-            for fold in folds
-            for problem in problems
-        ]
-        graphs = list(strategy.create(assignments, starts))
-        return Fitting(
-            purpose,
-            type(strategy).__name__,
-            count,
-            folds,
-            chares.create_array(Fit, len(graphs), graphs),
-            min(problem.tolerance for problem in problems),
-            recipe.epochs or _MOST_PASSES,
-            [Standing()] * len(graphs),
-        )
+        shards = recipe.shards or strategy.default_shards(shape, chares.rank_count(), problems)
+        return Fitting(purpose, shards, folds)
 
-    async def check_shards(self, crew: Crew, plan: Plan, prepared: Prepared) -> None:
-        """After a restart, deals them again if the cache has been deleted."""
+    async def start(
+        self, crew: Crew, plan: Plan, prepared: Prepared, starts: list[Floats] | None = None
+    ) -> None:
+        """After a restart, it only deals the shards that are missing."""
         await deal(crew, prepared, self.shards, plan.recipe.learner.traits.by_columns)
+        if self.fits is None:
+            await self._create(plan, prepared, plan.recipe.learner, starts)
 
-    async def step(self) -> None:
-        self.standings = await self.fits.step(self.most_passes)
+    async def step(self, plan: Plan, prepared: Prepared) -> None:
+        recipe = plan.recipe
+        is_free = not (recipe.parallel or recipe.epochs or self.earlier_passes)
+        successor = recipe.learner.successor() if is_free else None
+        self.standings = await self.fits.step(
+            _PATIENCE if successor else recipe.epochs or _MOST_PASSES
+        )
+        if successor and self.is_done() and not all(each.converged for each in self.standings):
+            starts = []
+            for fold in self.folds:
+                starts += successor.divide((await self.solutions(fold))[0], prepared.shape)
+            self.earlier_passes = _PATIENCE
+            await self._create(plan, prepared, successor, starts)
+
+    async def discard(self) -> None:
+        if self.fits is not None:
+            await self.fits.discard()
 
     def is_done(self) -> bool:
         return all(standing.stopped for standing in self.standings)
@@ -115,6 +111,27 @@ class Fitting:
                 keep += solutions
         pooled = figures_of([part for fold_parts in parts for part in fold_parts])
         return CrossValidation.of(list(map(figures_of, parts)), pooled, converged)
+
+    async def _create(
+        self, plan: Plan, prepared: Prepared, learner: Learner, starts: list[Floats] | None
+    ) -> None:
+        recipe, problems = plan.recipe, learner.problems(prepared.shape)
+        strategy = recipe.parallel or learner.default_strategy(prepared.shape)
+        # Relative, so that a run's directory can be moved between a stop and the resume.
+        shards = shard_paths(prepared, self.shards, learner.traits.by_columns)
+        paths = [str(shard.relative_to(plan.directory)) for shard in shards]
+        assignments = [
+            Assignment(
+                problem, paths, recipe.seed, None if fold is None else (fold, recipe.cv or 0)
+            )
+            for fold in self.folds
+            for problem in problems
+        ]
+        graphs = list(await strategy.create(assignments, starts))
+        self.fits = chares.create_array(Fit, len(graphs), graphs)
+        self.strategy, self.criterion = type(strategy).__name__, learner.traits.criterion
+        self.tolerance = min(problem.tolerance for problem in problems)
+        self.standings = [Standing()] * len(graphs)
 
 
 def assemble(learner: Learner, shape: Shape, solutions: list[Floats]) -> LinearModel:

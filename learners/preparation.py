@@ -101,13 +101,20 @@ async def extract(crew: Crew, plan: Plan, stage: Stage, role: str, spool: Path) 
     return Extracted.by(stage)
 
 
+def shard_paths(prepared: Prepared, shards: int, by_columns: bool) -> list[Path]:
+    kind = "columns" if by_columns else "shard"
+    return [prepared.lexicon.with_name(f"{kind}-{number}-of-{shards}") for number in range(shards)]
+
+
 async def deal(
     crew: Crew, prepared: Prepared, shards: int, by_columns: bool, title: str | None = "deal"
 ) -> list[Path]:
     folder, shape = prepared.lexicon.parent, prepared.shape
-    kind, columns = ("columns", shape.features) if by_columns else ("shard", None)
-    paths = [folder / f"{kind}-{number}-of-{shards}" for number in range(shards)]
-    for stale in set(folder.glob(f"{kind}-*")) - set(paths):
+    paths, columns = (
+        shard_paths(prepared, shards, by_columns),
+        shape.features if by_columns else None,
+    )
+    for stale in set(folder.glob("columns-*" if by_columns else "shard-*")) - set(paths):
         stale.unlink()
     blocks = prepared.extracted.blocks
     numbered = [[block, str(folder / f"ids-{at}")] for at, block in enumerate(blocks)]

@@ -165,7 +165,9 @@ class Strategy(Protocol):
 
     def default_shards(self, shape: Shape, ranks: int, problems: int) -> int: ...
 
-    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> Sequence[Graph]:
+    async def create(
+        self, assignments: list[Assignment], starts: list[Floats] | None
+    ) -> Sequence[Graph]:
         """`starts` are solutions of like problems, which a strategy may pass over."""
 
     def describe(self) -> str:
@@ -197,3 +199,12 @@ class Learner(Protocol):
 
     def doubts(self, shape: Shape) -> list[str]:
         """Warnings about how it suits the data."""
+
+    def faults(self, weights: Floats, shape: Shape) -> list[str]:
+        """Warnings about a model that it has made."""
+
+    def successor(self) -> "Learner | None":
+        """Another way to the same model, to take over if this one proves slow."""
+
+    def divide(self, solutions: list[Floats], shape: Shape) -> list[Floats]:
+        """A start for each of its problems, from the solutions of the learner before it."""

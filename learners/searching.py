@@ -72,12 +72,10 @@ def search(
             starts = self.solutions if warm else None
             if name not in self.fittings:
                 folds: list[int | None] = list(range(recipe.cv or 0))
-                self.fittings[name] = await Fitting.start(
-                    self.crew, plan, prepared, [], folds, starts
-                )
-            await self.fittings[name].check_shards(self.crew, plan, prepared)
+                self.fittings[name] = Fitting.of(plan, prepared, [], folds)
+            await self.fittings[name].start(self.crew, plan, prepared, starts)
             title = f"trial {len(self.trials) + 1}"
-            await self.solve(name, lambda done, state: update(done, f"{title}, {state}"))
+            await self.solve(plan, prepared, lambda done, state: update(done, f"{title}, {state}"))
             self.solutions = []
             cv = await self.fittings[name].validate(self.crew, plan, prepared, self.solutions)
             await chares.destroy(self.fittings.pop(name).fits)

@@ -16,5 +16,5 @@ builder.set_source(
     depends=sorted(map(str, ROOT.rglob("*.h"))),
     include_dirs=[str(ROOT)],
     # No -march: a cluster's nodes differ, so isa/ names each target and one is picked at run time.
-    extra_compile_args=["-std=c11", "-O3", "-ffp-contract=fast", "-Wall"],
+    extra_compile_args=["-std=c11", "-O3", "-g0", "-ffp-contract=fast", "-Wall"],
 )

@@ -20,6 +20,7 @@ from chares.native.linear.lasso import Lasso
 # The quadratic model is solved until this much of the subgradient is left, or for so many passes.
 _INNER_TOLERANCE, _MOST_INNER_PASSES = 0.2, 20
 _MOST_HALVINGS, _NOISE = 20, 1e-7
+_SETTLED = 0.01
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,11 @@ class LassoSweep:
             slack = found.highest
             if (found.gap <= wanted).all():
                 break
-        yield from self._search(margins, active, before, loss, share.among)
-        return self._tally(loss, found.gap)
+        fall = yield from self._search(margins, active, before, loss, share.among)
+        # The model's own gap is a guess at the next pass's. But a small gradient can be far from
+        # the optimum, so nothing is promised until the steps have also ceased to gain much.
+        unsettled = np.maximum(found.gap, 4 * enough)
+        return self._tally(loss, np.where(fall > _SETTLED, unsettled, found.gap))
 
     def measure(self, margins: Floats) -> Pass:
         yield from self._begin(margins)
@@ -114,8 +118,9 @@ class LassoSweep:
 
     def _search(
         self, margins: Floats, active: Ints, before: Floats, loss: Doubles, among: float
-    ) -> Generator[None, None, None]:
-        """Takes the step that the model found, halved until the true objective falls."""
+    ) -> Generator[None, None, Doubles]:
+        """Takes the step that the model found, halved until the true objective falls. Returns the
+        part by which it fell."""
         kernel, outputs = self._kernel, self._outputs
         changes = self.state.weights[active] - before
         moves, done = aligned_zeros(margins.shape), 0
@@ -136,6 +141,7 @@ class LassoSweep:
             trial, weights = margins + lengths * moves, before + lengths * changes
             yield
         margins[...], self.state.weights[active] = trial, weights
+        return 1 - reached / np.maximum(start, 1e-30)
 
     def _visit(
         self, order: Ints, slack: Floats | None = None, *, descend: bool

@@ -126,6 +126,14 @@ class OneClassSVM(Linear):
         [weights] = solutions
         return weights[:-1], weights[-1] * np.float32(_stiffness(shape))
 
+    def faults(self, weights: Floats, shape: Shape) -> list[str]:
+        if np.linalg.norm(weights) > 0.03 * _stiffness(shape) * min(self.nu * shape.examples, 1):
+            return []
+        return [
+            "the examples surround the origin, so no plane parts them from it, and the answers "
+            "mean nothing; shift the features to be positive, or raise nu"
+        ]
+
 
 def _stiffness(shape: Shape) -> float:
     """A typical example's length. Less meets the constraint slowly, and more slows each step."""

@@ -40,8 +40,13 @@ class Objective:
         return width_for(self.columns)
 
     def alone(self, output: int) -> "Objective":
-        costs = {name: [getattr(self, name)[output]] for name in ("positive", "negative")}
-        return replace(self, first_class=self.first_class + output, **costs)
+        own = slice(output, output + 1)
+        first, positive, negative = (
+            self.first_class + output,
+            self.positive[own],
+            self.negative[own],
+        )
+        return replace(self, first_class=first, positive=positive, negative=negative)
 
     def bind(self, shard: Shard, costs: Floats | None = None) -> Examples:
         costs = shard.costs if costs is None else costs

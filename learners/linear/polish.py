@@ -34,7 +34,7 @@ def polish(
     Returns the gain in each output's worth, and the work.
     """
     gains, work, outputs = np.zeros(objective.outputs), 0, np.flatnonzero(wanted < np.inf).tolist()
-    support = np.count_nonzero(alpha != 0) * len(outputs) // objective.outputs
+    support = int(np.count_nonzero(alpha != 0)) * len(outputs) // objective.outputs
     visits = len(alpha) * (_VISITS_ALONE if objective.width == 1 else _VISITS_IN_LANES)
     rounds = min(visits // max(support, 1), _MOST_ROUNDS)
     if not outputs or rounds < _FEWEST_ROUNDS:

@@ -1,5 +1,6 @@
 """What the linear learners share: checking their settings, and choosing their solver."""
 
+import dataclasses
 import itertools
 import math
 import numbers
@@ -29,8 +30,9 @@ _RANGES = {
     "nu": (1e-9, 1),
     "tolerance": (1e-12, 1e3),
 }
+_SMOOTH = "squared_hinge", "logistic", "squared_tube"
 _LONGEST = 1e12
-_FEATURES_IN_CACHE = 1 << 17
+_ROWS_IN_CACHE = 1 << 17
 # The hinge's last digits come slowly: on 20 Newsgroups a gap of 0.005 already beats LIBLINEAR's
 # default stop, and 0.001 takes nearly twice the passes.
 _GAPS = {"hinge": 0.005, "joint_hinge": 0.005, "tube": 0.005}
@@ -56,7 +58,7 @@ class Linear(ABC):
     def __post_init__(self) -> None:
         self._choose("penalty", "l2", "l1")
         self._choose("solver", None, "dual", "primal")
-        smooth = self.kernel_loss() in ("squared_hinge", "logistic", "squared_tube")
+        smooth = self.kernel_loss() in _SMOOTH
         needs_primal = 'penalty="l1"' if self.penalty == "l1" else "penalise_bias=False"
         wants_primal = self.penalty == "l1" or not self.penalise_bias
         if self.solver is None:
@@ -157,11 +159,31 @@ class Linear(ABC):
             )
         return doubts
 
+    def faults(self, weights: Floats, shape: Shape) -> list[str]:
+        advice = "raise C, or lower epsilon" if self.task == "regression" else "raise C"
+        return (
+            [] if weights.any() else [f"every weight is 0, so all answers are the same; {advice}"]
+        )
+
+    def successor(self) -> "Linear | None":
+        """A dual solver crawls on unscaled data or at a large C, where Newton's method does not."""
+        if self.solver != "dual" or self.kernel_loss() not in _SMOOTH:
+            return None
+        same: Any = self
+        primal: Linear = dataclasses.replace(same, solver="primal", tolerance=None)
+        primal._set("tolerance", primal._default_tolerance() * same.tolerance / _GAP / 10)
+        return primal
+
+    def divide(self, solutions: list[Floats], shape: Shape) -> list[Floats]:
+        ends = np.cumsum([each.outputs for each in self.objectives(shape)])
+        return np.hsplit(np.hstack(solutions), ends[:-1])
+
     def _goes_alone(self, shape: Shape) -> bool:
         """In the primal, each class of the squared hinge soon needs only a few examples of its own.
         Lanes then gain little, and lose if their tables are too large for the cache."""
         is_sparse = self.solver == "primal" and self.kernel_loss() == "squared_hinge"
-        return is_sparse and self.penalty == "l2" and shape.features > _FEATURES_IN_CACHE
+        rows = shape.examples if self.penalty == "l1" else shape.features
+        return is_sparse and rows > _ROWS_IN_CACHE
 
     def _default_tolerance(self) -> float:
         if self.solver == "dual":

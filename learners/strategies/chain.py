@@ -10,7 +10,7 @@ import chares
 from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
 from chares.learners.strategies.momentum import Momentum
 from chares.learners.strategies.sweeping import Route, Sweeping
-from chares.learners.strategies.worker import Worker, fewest_shards, run_pass
+from chares.learners.strategies.worker import Worker, create_workers, fewest_shards, run_pass
 from chares.native.arrays import Floats, aligned_copy
 from chares.native.linear import shuffle
 
@@ -31,16 +31,19 @@ class Chain:
     def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
         return fewest_shards(shape)
 
-    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> list[Graph]:
-        # One array for all chains spreads them as their fits are spread, so each is near its own.
-        shards = len(assignments[0].shards)
-        links = list(chares.create_array(Link, len(assignments) * shards, assignments))
+    async def create(
+        self, assignments: list[Assignment], starts: list[Floats] | None
+    ) -> list[Graph]:
+        chains = create_workers(Link, assignments)
 
         def route(at: int, each: Assignment) -> Route:
-            if shards == 1:
-                return Solo(links[at])
-            momentum = Momentum(each.problem, self.momentum)
-            return Ring(links[at * shards :][:shards], momentum, each.seed)
+            links = chains[at]
+            if len(links) == 1:
+                return Solo(links[0])
+            # Among the problems of one fold, so that asking for folds does not change the model.
+            problems = sum(other.held_out == each.held_out for other in assignments)
+            turn = at % problems * len(links) // problems
+            return Ring(links, Momentum(each.problem, self.momentum), each.seed, turn)
 
         return [
             Sweeping(route(at, each), each.problem.tolerance) for at, each in enumerate(assignments)
@@ -75,12 +78,14 @@ class Ring:
     links: list[Any]
     momentum: Momentum
     seed: int
+    turn: int  # keeps chains that run at the same time on different ranks
     passes: int = 0
 
     async def sweep(self) -> Tally:
         # A fixed order converges several times more slowly, as a fixed order of examples does.
         order = np.arange(len(self.links), dtype=np.int32)
         shuffle(order, self.seed, len(self.links), self.passes)
+        order = (order + self.turn) % len(order)
         self.passes += 1
         share = Share(momentum=self.momentum.leap())
         weights, tally = await self._go_round([self.links[at] for at in order], share)
@@ -107,8 +112,7 @@ class Ring:
 
 class Link(Worker):
     def __init__(self, assignments: list[Assignment]) -> None:
-        chain, shard = divmod(self.index, len(assignments[0].shards))
-        super().__init__(assignments[chain], shard)
+        super().__init__(assignments)
         alone = len(self.assignment.shards) == 1
         first = self.assignment.problem.first_weights
         self.weights: Floats | None = first() if alone else None

@@ -35,13 +35,15 @@ class Merge(ABC):
     def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
         return ranks * math.ceil(fewest_shards(shape) / ranks)
 
-    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> list[Graph]:
+    async def create(
+        self, assignments: list[Assignment], starts: list[Floats] | None
+    ) -> list[Graph]:
         shards = len(assignments[0].shards)
         if shards == 1:  # with nothing to merge, every strategy is the serial algorithm
-            return Chain().create(assignments, starts)
+            return await Chain().create(assignments, starts)
 
         def star(each: Assignment) -> Star:
-            replicas = chares.create_array(Replica, shards, each)
+            replicas = chares.create_array(Replica, shards, [each])
             return Star(replicas, self.share(shards), Momentum(each.problem, self.momentum))
 
         return [Sweeping(star(each), each.problem.tolerance) for each in assignments]
@@ -97,9 +99,6 @@ class Star:
 
 
 class Replica(Worker):
-    def __init__(self, assignment: Assignment) -> None:
-        super().__init__(assignment, self.index)
-
     async def propose(self, weights: Floats, share: Share) -> tuple[Floats, Tally]:
         improved = aligned_copy(weights)
         tally = await run_pass(self.part.sweep(improved, share))

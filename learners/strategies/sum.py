@@ -10,6 +10,7 @@ from chares.learners.strategies.worker import (
     PASS_WORK,
     Worker,
     check_finite,
+    create_workers,
     fewest_shards,
     run_pass,
 )
@@ -32,13 +33,14 @@ class Sum:
         side_by_side = max(min(ranks // problems, worthwhile), 1)
         return side_by_side * math.ceil(fewest_shards(shape) / side_by_side)
 
-    def create(self, assignments: list[Assignment], starts: list[Floats] | None) -> list[Graph]:
-        shards = len(assignments[0].shards)
-        adders = chares.create_array(Adder, len(assignments) * shards, assignments)
-        adders.meet.send(adders)
-        trees = [list(adders[at * shards : (at + 1) * shards]) for at in range(len(assignments))]
+    async def create(
+        self, assignments: list[Assignment], starts: list[Floats] | None
+    ) -> list[Graph]:
+        trees, calls = create_workers(Adder, assignments), []
         for at, tree in enumerate(trees):
-            tree[0].lead.send(starts and starts[at])
+            calls += [tree[n].adopt(tree[2 * n + 1 : 2 * n + 3]) for n in range(len(tree) // 2)]
+            calls.append(tree[0].lead(starts and starts[at]))
+        await chares.gather(*calls)
         return [Tree(tree) for tree in trees]
 
     def describe(self) -> str:
@@ -66,13 +68,11 @@ class Adder(Worker):
     """The root of each tree also holds the method, so with one shard no table is ever copied."""
 
     def __init__(self, assignments: list[Assignment]) -> None:
-        tree, shard = divmod(self.index, len(assignments[0].shards))
-        super().__init__(assignments[tree], shard)
+        super().__init__(assignments)
         self.children: list[Any] = []
 
-    def meet(self, adders: Any) -> None:
-        below = range(2 * self.shard + 1, min(2 * self.shard + 3, len(self.assignment.shards)))
-        self.children = [adders[self.index - self.shard + shard] for shard in below]
+    def adopt(self, children: list[Any]) -> None:
+        self.children = children
 
     def lead(self, start: Floats | None) -> None:
         self.method: Method = self.assignment.problem.method(start)

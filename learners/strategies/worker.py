@@ -19,8 +19,10 @@ T = TypeVar("T")
 class Worker(chares.Chare):
     """It saves what training changes, and opens its shard again when it is next needed."""
 
-    def __init__(self, assignment: Assignment, shard: int) -> None:
-        self.assignment, self.shard = assignment, shard
+    def __init__(self, assignments: list[Assignment]) -> None:
+        """An array of them goes shard by shard, so that a rank maps only some of the shards."""
+        self.shard, problem = divmod(self.index, len(assignments))
+        self.assignment = assignments[problem]
         self.state: Any = None
         self._part: Any = None
 
@@ -42,6 +44,14 @@ class Worker(chares.Chare):
 
     def own(self) -> Any:
         return self.part.own()
+
+
+def create_workers(kind: type[Worker], assignments: list[Assignment]) -> list[list[Any]]:
+    """For each problem, a worker on each shard."""
+    workers = list(
+        chares.create_array(kind, len(assignments) * len(assignments[0].shards), assignments)
+    )
+    return [workers[at :: len(assignments)] for at in range(len(assignments))]
 
 
 def fewest_shards(shape: Shape) -> int:

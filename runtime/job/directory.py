@@ -5,17 +5,14 @@ import fcntl
 import os
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from chares.runtime.errors import InputError
 from chares.runtime.job import tether
 from chares.runtime.job.board import Board
 from chares.runtime.job.settings import Settings
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 # The ranks of a job that was just killed may take a moment to follow their launcher.
 _LOCK_SECONDS = 2
@@ -67,7 +64,7 @@ class RunDirectory:
         self.path, self.is_claimed = path, False
         supervised = tether.steering_directory()
         self.is_supervised = supervised is not None and supervised.resolve() == path.resolve()
-        self._lock: BaseFileLock | None = None
+        self._lock: int | None = None
 
     def claim(self) -> None:
         if not self.is_claimed and not self.is_supervised:
@@ -81,7 +78,9 @@ class RunDirectory:
     def release(self) -> None:
         self.is_claimed = False
         if self._lock is not None:
-            self._lock.release()
+            fcntl.flock(self._lock, fcntl.LOCK_UN)  # also for any process that was forked
+            os.close(self._lock)
+            self._lock = None
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -93,9 +92,7 @@ class RunDirectory:
                 "choose another with --dir"
             ) from None
 
-    def _acquire(self) -> "BaseFileLock":
-        from filelock import FileLock, Timeout
-
+    def _acquire(self) -> int:
         in_the_way = [name for name in _MANAGED if (self.path / name).exists()]
         if in_the_way and not (self.path / _MARKER).exists():
             raise InputError(
@@ -104,12 +101,14 @@ class RunDirectory:
             )
         self.path.mkdir(parents=True, exist_ok=True)
         (self.path / _MARKER).touch()
-        lock = FileLock(self.path / _LOCK)
-        try:
-            lock.acquire(timeout=_LOCK_SECONDS)
-        except Timeout:
-            raise InputError(
-                f"{self.path} is in use by another job; wait for it, end it with chares stop, "
-                "or choose another directory with --dir"
-            ) from None
-        return lock
+        lock = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+        for _ in range(_LOCK_SECONDS * 20):
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return lock
+            time.sleep(0.05)
+        os.close(lock)
+        raise InputError(
+            f"{self.path} is in use by another job; wait for it, end it with chares stop, "
+            "or choose another directory with --dir"
+        )

@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sysconfig
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 
 from chares.runtime.errors import InputError
@@ -32,6 +31,8 @@ def chosen_mpi() -> Installation:
 @functools.cache
 def _embedded_launcher() -> str | None:
     """Wherever pip put it."""
+    from importlib import metadata  # slow to import, and only a launch needs it
+
     for package in metadata.distributions(name="mpich"):
         for file in package.files or ():
             if file.name == "mpiexec":

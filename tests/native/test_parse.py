@@ -2,10 +2,10 @@ import contextlib
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from chares.native.parse import ParseError, parse_libsvm
+from chares.native.parse import ParseError, format_table, parse_libsvm
 
 
 def as_dicts(rows):
@@ -80,3 +80,16 @@ def test_any_text_is_parsed_soundly_or_refused(text):
     with contextlib.suppress(ParseError):
         rows = parse_libsvm(text.encode()).rows
         assert rows.offsets[-1] == len(rows.ids) <= text.count(":")
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1))
+@example(
+    [0.0, 1.0, -0.5, 1e9, 123456789.0, 1e-4, 9.9999997e-5, 1e-45, -3.4e38, -1.2345678e-4, 100.0]
+)
+def test_written_floats_read_back_the_same_and_look_like_printfs(numbers):
+    table = np.array([numbers, numbers], np.float32)
+    first, second, end = bytes(format_table(table)).decode().split("\n")
+    assert (first, end, first[-1]) == (second, "", " ")
+    for word, value in zip(first.split(), table[0], strict=True):
+        assert np.float32(word) == value
+        assert word[:8] == f"{value + 0.0:.9g}"[:8]

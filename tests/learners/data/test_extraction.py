@@ -7,7 +7,7 @@ from chares.learners import column, discrete, ngrams, read, real
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import write_block
 from chares.learners.data.extract import extract
-from chares.learners.data.libsvm import INDICES
+from chares.learners.data.indexed import INDICES
 from chares.learners.data.row import Row
 from chares.learners.spec.features import FeatureError
 from chares.learners.spec.folds import fold_of, shard_members
@@ -85,7 +85,7 @@ def test_a_feature_used_twice_runs_once_an_example():
 def test_libsvm_gives_the_same_block_in_c_as_through_python(write, tmp_path, largest):
     source = read.libsvm(write(f"1 {largest}:2 0:1\n2.5\n1 3:4\n"))
     [piece] = source.split(tmp_path)
-    fast = source.block(piece, labelled=True)
+    fast = source.block(piece, "classes")
     slow = block_of([row for _, row in source.examples(piece)], INDICES, column("label"))
     assert named(fast) == named(slow)
     assert repr(fast.labels.values) == repr(slow.labels.values) == "[1, 2.5]"
@@ -103,7 +103,7 @@ def test_the_lexicon_is_the_same_however_it_is_cut(tmp_path, monkeypatch, pieces
         write_block(path, block_of(piece, same, discrete(len)))
     cuts = lexicon.choose_cuts(paths, 99)
     ranges = zip([b"", *cuts], [*cuts, None], strict=True)
-    keys = lexicon.join([lexicon.merge_partition(paths, *ends, least) for ends in ranges])
+    keys = lexicon.join([lexicon.merge_partition(paths, *ends, least)[0] for ends in ranges])
     seen = [f"same\0{word}".encode() for piece in pieces for row in piece for word in set(row)]
     expected = sorted({key for key in seen if seen.count(key) >= least})
     assert [keys.key(at) for at in range(len(keys))] == expected

@@ -1,3 +1,4 @@
+import os
 import sys
 
 import pytest
@@ -9,11 +10,11 @@ from chares import cli
 def linear(capfd, monkeypatch):
     """Runs `chares linear …` in this process, and returns what it printed."""
 
-    def run(line, status=0):
+    def run(line, status=0, before=""):
         capfd.readouterr()
         with monkeypatch.context() as patch:
-            patch.delenv("CHARES_DIR")
-            patch.setattr(sys, "argv", ["chares", "linear", *line.split()])
+            patch.setattr(os, "environ", {k: v for k, v in os.environ.items() if k != "CHARES_DIR"})
+            patch.setattr(sys, "argv", ["chares", *before.split(), "linear", *line.split()])
             try:
                 ended = cli.main()
             except SystemExit as stop:

@@ -82,13 +82,13 @@ def test_cross_validation_never_sees_the_held_out_examples(write):
     report = learn(using=words, data=data, test=data, learner=SVM(), cv=4, shards=3).train()
     assert report.test.accuracy == 1
     assert len(report.cv.folds) == 4
-    assert report.cv.accuracy < 0.6
+    assert report.cv.mean < 0.6
 
 
 def test_folds_keep_a_qid_together(write):
     labels = np.random.default_rng(0).integers(0, 2, 200)
     lines = "".join(f"{y} qid:{at} {at}:1\n" * 5 for at, y in enumerate(labels))
-    assert learn(data=read.libsvm(write(lines)), learner=SVM(), cv=5).train().cv.accuracy < 0.65
+    assert learn(data=read.libsvm(write(lines)), learner=SVM(), cv=5).train().cv.mean < 0.65
 
 
 @pytest.mark.parametrize(
@@ -211,10 +211,8 @@ def test_any_damage_to_a_model_is_refused_or_harmless(topics, saved, write):
 
 
 def test_a_well_signed_model_with_unsound_arrays_is_refused(saved):
-    fields, arrays = model_file.read(saved, "linear classifier")
-    model_file.write(
-        saved, "linear classifier", fields, arrays | {"weights": arrays["weights"][1:]}
-    )
+    fields, arrays = model_file.read(saved, "linear model")
+    model_file.write(saved, "linear model", fields, arrays | {"weights": arrays["weights"][1:]})
     with pytest.raises(InputError, match="do not fit together"):
         LinearModel.load(saved)
 

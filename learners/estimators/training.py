@@ -1,0 +1,64 @@
+"""Trains a learner on a matrix, in this process or as a supervised job."""
+
+import dataclasses
+import json
+import operator
+import os
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import chares
+from chares.learners.commands.matrix import NAME, build
+from chares.learners.data.indexed import indices_of
+from chares.learners.data.matrix import Matrix
+from chares.learners.data.store import read_json
+from chares.learners.linear.model import LinearModel
+from chares.learners.report import Report
+from chares.learners.spec.plan import model_path, report_path
+from chares.native.arrays import Doubles, Floats, Rows
+
+_one_job = threading.Lock()  # a process runs one at a time, and joblib may call from threads
+
+
+def train(
+    learner: Any,
+    rows: Rows,
+    features: int,
+    labels: Doubles,
+    costs: Floats | None,
+    ranks: int,
+    **options: int | None,
+) -> tuple[Doubles, Doubles, Report]:
+    """The weights, as [outputs, features], and the intercepts. `options` go to `learn`."""
+    settings = {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner)}
+    with tempfile.TemporaryDirectory(prefix="chares-") as scratch:
+        folder = Path(scratch)
+        Matrix.store(folder / "matrix", rows, labels, costs)
+        (folder / "request").write_text(
+            json.dumps([type(learner).__name__, settings, options], default=operator.index)
+        )
+        if ranks > 1:
+            chares.supervise(
+                ["-P", "-m", build.__module__, scratch], ranks, directory=folder / "run"
+            )
+        else:
+            with _one_job:
+                build(folder, resumable=False)
+        model = LinearModel.load(model_path(folder / "run", NAME))
+        report = Report.from_json(read_json(report_path(folder / "run", NAME)))
+    weights = np.zeros((len(model.intercepts), features))
+    weights[:, indices_of(model.lexicon)] = model.weights.T
+    return weights, model.intercepts.astype(np.float64), report
+
+
+def ranks_for(jobs: int | None) -> int:
+    """As in scikit-learn, -1 is every core, and -2 all but one."""
+    if jobs == 0:
+        raise ValueError("n_jobs is the number of ranks, or -1 for one a core, but not 0")
+    if jobs is None or jobs > 0:
+        return jobs or 1
+    return max(len(os.sched_getaffinity(0)) + 1 + jobs, 1)

@@ -1,0 +1,117 @@
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+from sklearn import datasets, linear_model, svm
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+from chares.learners.estimators import LinearClassifier, LinearRegressor, distinct
+from chares.native.arrays import Rows
+
+
+@pytest.fixture
+def blobs():
+    X, y = datasets.make_classification(300, 8, n_informative=5, n_classes=3, random_state=0)
+    return X / 3, np.array(["ash", "elm", "oak"])[y], np.random.default_rng(0).uniform(0, 3, 300)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "estimator",
+    [LinearClassifier(), LinearClassifier(loss="logistic"), LinearRegressor()],
+    ids=repr,
+)
+def test_scikit_learns_checks_pass(estimator):
+    outcomes = check_estimator(estimator, on_fail=None)
+    assert [
+        (each["check_name"], each["exception"]) for each in outcomes if each["status"] == "failed"
+    ] == []
+    assert sum(each["status"] == "passed" for each in outcomes) > 50
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"loss": "hinge"}, {"solver": "primal"}, {"penalty": "l1"}, {"loss": "crammer_singer"}],
+    ids=repr,
+)
+def test_weighted_classifiers_match_linear_svc(blobs, settings):
+    X, y, weights = blobs
+    ours = LinearClassifier(tol=1e-5, intercept_scaling=2, **settings)
+    theirs = svm.LinearSVC(tol=1e-6, intercept_scaling=2, max_iter=10**6, random_state=0)
+    if settings.get("loss") == "crammer_singer":
+        theirs.set_params(multi_class="crammer_singer")
+    else:
+        theirs.set_params(**{name: value for name, value in settings.items() if name != "solver"})
+    ours.fit(sparse.coo_array(X), y, weights)
+    theirs.fit(X, y, weights)
+    np.testing.assert_allclose(ours.decision_function(X), theirs.decision_function(X), atol=0.03)
+
+
+def test_class_weights_scale_the_examples_as_in_logistic_regression(blobs):
+    X, y, weights = blobs
+    common = {"class_weight": "balanced", "tol": 1e-6}
+    ours = LinearClassifier(loss="logistic", **common).fit(X, y == "oak", weights)
+    theirs = linear_model.LogisticRegression(solver="liblinear", **common).fit(
+        X, y == "oak", weights
+    )
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-3)
+
+
+def test_the_regressor_matches_ridge(blobs):
+    X, _, weights = blobs
+    X, y = X[:, 1:], X[:, 0]
+    ours = LinearRegressor(C=0.25, fit_intercept=False, tol=1e-6).fit(X, y, weights)
+    theirs = linear_model.Ridge(alpha=2, fit_intercept=False).fit(X, y, weights)
+    np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
+
+
+def test_a_grid_search_over_a_pipeline():
+    X, y = datasets.load_wine(return_X_y=True)
+    pipeline = make_pipeline(StandardScaler(), LinearClassifier())
+    search = GridSearchCV(pipeline, {"linearclassifier__C": [1e-9, 0.1]}, cv=3).fit(X, y)
+    assert search.best_params_ == {"linearclassifier__C": 0.1}
+    assert search.best_score_ > 0.95
+
+
+def test_ranks_threads_and_row_order_leave_the_model_alone(blobs, capfd):
+    X, y, _ = blobs
+    expected = LinearClassifier().fit(X, y).coef_
+    with ThreadPoolExecutor(2) as pool:
+        fits = list(pool.map(lambda step: LinearClassifier().fit(X[::step], y[::step]), [1, -1]))
+    for fit in [*fits, LinearClassifier(n_jobs=2).fit(X, y)]:
+        assert (fit.coef_ == expected).all()
+    assert capfd.readouterr() == ("", "")
+
+
+def test_poor_models_come_with_warnings(blobs):
+    X, y, _ = blobs
+    with pytest.warns(ConvergenceWarning, match="stopped short.*max_iter="):
+        LinearClassifier(max_iter=1).fit(X, y)
+    with pytest.warns(ConvergenceWarning, match="unscaled"):
+        LinearClassifier(loss="logistic").fit(X * 1e4, y)
+    with warnings.catch_warnings(action="error"):
+        LinearClassifier().fit(X, y)
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 5), min_size=1), st.integers(1, 9))
+def test_equal_examples_and_only_those_are_merged(table, at_once):
+    table = np.array(table, float)
+    matrix, labels, weights = sparse.csr_array(table[:, :3], dtype="f4"), *table[:, 3:].T.copy()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(distinct, "_NONZEROS_AT_ONCE", at_once)
+        rows = Rows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
+        chosen, totals = distinct.distinct(rows, labels, weights)
+    expected = {}
+    for *example, weight in table[weights > 0].tolist():
+        expected[*example] = expected.get((*example,), 0) + weight
+    assert sorted(zip(map(tuple, table[chosen, :4].tolist()), totals, strict=True)) == sorted(
+        expected.items()
+    )
