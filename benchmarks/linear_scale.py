@@ -18,7 +18,6 @@ from harness import CHARES, forget_training
 
 FEATURES_A_BAND, BANDS, ROWS_AT_ONCE = 20_000, 40, 100_000
 RUNS = [
-    "learner=SVM()",
     "learner=SVM(), parallel=Chain()",
     "learner=SVM(), parallel=CoCoA()",
     "learner=LogisticRegression()",
@@ -97,11 +96,9 @@ def main() -> None:
                     f"| {millions} M | `{arguments}` | {watched(Path(scratch), arguments, None)} |",
                     flush=True,
                 )
-            for arguments in RUNS[::3] if cgroup and millions == 200 else ():
-                print(
-                    f"| 200 M, capped | `{arguments}` | {watched(Path(scratch), arguments, cgroup)} |",
-                    flush=True,
-                )
+            for arguments in RUNS[::2] if cgroup and millions == 200 else ():
+                row = watched(Path(scratch), arguments, cgroup)
+                print(f"| 200 M, capped | `{arguments}` | {row} |", flush=True)
 
 
 if __name__ == "__main__":

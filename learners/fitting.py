@@ -54,11 +54,10 @@ class Fitting:
 
     async def step(self, plan: Plan, prepared: Prepared) -> None:
         recipe = plan.recipe
-        is_free = not (recipe.parallel or recipe.epochs or self.earlier_passes)
+        left = (recipe.epochs or _MOST_PASSES) - self.earlier_passes
+        is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
         successor = recipe.learner.successor() if is_free else None
-        self.standings = await self.fits.step(
-            _PATIENCE if successor else recipe.epochs or _MOST_PASSES
-        )
+        self.standings = await self.fits.step(_PATIENCE if successor else left)
         if successor and self.is_done() and not all(each.converged for each in self.standings):
             starts = []
             for fold in self.folds:

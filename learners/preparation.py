@@ -12,6 +12,7 @@ from chares.learners.console import note, warn
 from chares.learners.crew import Crew
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_labels
+from chares.learners.data.indexed import Indexed
 from chares.learners.data.source import Source
 from chares.learners.protocols import Shape
 from chares.learners.spec.plan import Plan, Stage
@@ -158,14 +159,20 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
         raise chares.InputError(
             f"every example in {source} has the label {first!r}; a classifier needs two or more"
         )
-    if len(counts) > _MOST_CLASSES or len(counts) > max(100, 0.9 * counts.total()):
+    # Only where a spec picks the label, and may have picked the wrong column.
+    is_picked = not isinstance(source, Indexed)
+    if len(counts) > _MOST_CLASSES or (is_picked and len(counts) > max(100, 0.9 * counts.total())):
         raise chares.InputError(
             f"{source} has {len(counts):,} different labels in {counts.total():,} examples, "
             f"such as {str(first)[:40]!r}, and the limit is {_MOST_CLASSES:,} or 9 in 10; "
             "check that the label reads the right column, and for numbers use regression"
         )
     lone = [label for label, count in counts.items() if count == 1]
-    if 0 < len(lone) <= 3 and min((n for n in counts.values() if n > 1), default=0) >= 5:
+    if (
+        is_picked
+        and 0 < len(lone) <= 3
+        and min((n for n in counts.values() if n > 1), default=0) >= 5
+    ):
         warn(
             f"only one example in {source} has the label {' or '.join(map(repr, lone))}; "
             "if that row is a header, pass header=True, and if a title or a total, remove it"

@@ -5,13 +5,19 @@ import pytest
 
 import chares
 import chares.learners
+from chares.learners import estimators
 
 DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.mark.parametrize(
     ("module", "page"),
-    [(chares, "actors.md"), (chares.learners, "specs.md"), (chares.learners.read, "specs.md")],
+    [
+        (chares, "actors.md"),
+        (chares.learners, "specs.md"),
+        (chares.learners.read, "specs.md"),
+        (estimators, "linear.md"),
+    ],
 )
 def test_every_public_name_exists_and_is_in_the_manual(module, page):
     manual = (DOCS / page).read_text()

@@ -11,7 +11,7 @@ import chares
 from chares.learners import console, driver, learn
 from chares.learners.commands.specs import launch_for, show
 from chares.learners.data.libsvm import Libsvm
-from chares.learners.data.store import check_writable
+from chares.learners.data.store import check_writable, is_stream
 from chares.learners.liblinear import flags as liblinear_flags
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.solvers import SOLVERS
@@ -33,7 +33,7 @@ def main(arguments: list[str]) -> None:
     if not flags.v:
         check_writable(output, [flags.data])
     # Named by the flags too, as a script may run several at once with no model's name given.
-    folder = output.parent if output.is_file() or not output.exists() else Path.cwd()
+    folder = Path.cwd() if is_stream(output) else output.parent
     home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
     directory = chares.directory(home)
     is_temporary = directory == home.parent / ".chares" / home.stem
@@ -82,11 +82,10 @@ def _validate(flags: argparse.Namespace, recipe: Recipe, directory: Path) -> Non
     if flags.C and not flags.solver_was_given and chares.rank() == 0:
         console.note("No solver was given, so -C uses -s 2")
     trials = search(_NAME, recipe, directory, course, repr([flags.C, flags.c, flags.p]))
-    if chares.rank() == 0 and not all(trial.cv.converged for trial in trials):
-        console.warn(f"a fold stopped short of its tolerance; {driver.ADVICE}")
     if flags.C:
         _show_search(flags, trials)
         return
+    _warn_if_short(trials[0])
     pooled: Any = trials[0].cv.pooled
     if recipe.learner.traits.task == "regression":
         correlation = math.nan if pooled.squared_correlation is None else pooled.squared_correlation
@@ -112,6 +111,7 @@ def _show_search(flags: argparse.Namespace, trials: list[Trial]) -> None:
         best = max(rows, key=lambda row: row["accuracy"])
         details = [f"rate={100 * row['accuracy']:g}" for row in rows]
         verdict = f"Best C = {best['C']:g}  CV accuracy = {100 * best['accuracy']:g}%"
+    _warn_if_short(trials[rows.index(best)])
     if 2 * best["C"] > MOST_COST[task] and chares.rank() == 0:
         console.warn("the best C is the largest that the search tries; a larger one may be better")
     lines = [
@@ -120,3 +120,8 @@ def _show_search(flags: argparse.Namespace, trials: list[Trial]) -> None:
     opening = f"Doing parameter search with {flags.v}-fold cross validation."
     text = "\n".join([opening, *([] if flags.q else lines), verdict])
     show(flags.json, {"best": best, "trials": rows}, text)
+
+
+def _warn_if_short(trial: Trial) -> None:
+    if chares.rank() == 0 and not trial.cv.converged:
+        console.warn(f"a fold stopped short of its tolerance; {driver.ADVICE}")

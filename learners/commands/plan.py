@@ -65,5 +65,5 @@ def _chares(plan: Plan) -> list[str]:
 
 def _strategy(plan: Plan) -> Strategy:
     """The default goes by the data's shape. Until that is known, it is the one for little data."""
-    shape = known_shape(plan) or Shape(1, 1, 1, {}, Magnitudes())
+    shape = known_shape(plan) or Shape(2, 1, 1, {0: 1, 1: 1}, Magnitudes())
     return plan.recipe.parallel or plan.recipe.learner.default_strategy(shape)

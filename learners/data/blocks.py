@@ -1,7 +1,8 @@
 """A block: the extracted examples of one piece of input, numbered by a lexicon of its own."""
 
+import operator
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -56,10 +57,14 @@ class Magnitudes:
     largest: float = 0.0  # of the values' sizes
     longest: float = 0.0  # of the rows' squared lengths
     total: float = 0.0  # of those
+    targets: float = 0.0  # their sum
+    squared_targets: float = 0.0
 
     def __add__(self, other: "Magnitudes") -> "Magnitudes":
         largest, longest = max(self.largest, other.largest), max(self.longest, other.longest)
-        return Magnitudes(largest, longest, self.total + other.total)
+        return Magnitudes(
+            largest, longest, *map(operator.add, astuple(self)[2:], astuple(other)[2:])
+        )
 
 
 @dataclass(frozen=True)
@@ -110,5 +115,6 @@ def summarise(block: Block) -> Summary:
         counts = [*zip(block.labels.values, np.bincount(block.labels.codes).tolist(), strict=True)]
     largest = bool(len(rows.ids)) if rows.values is None else np.abs(rows.values).max(initial=0)
     norms = np.minimum(squared_norms(rows), np.finfo(np.float32).max)
-    sizes = largest, norms.max(initial=0), norms.sum(dtype=np.float64)
+    targets = np.zeros(0) if block.targets is None else block.targets
+    sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()
     return Summary(len(rows), len(block.keys), counts, Magnitudes(*map(float, sizes)))

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,14 +33,20 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def is_stream(path: Path) -> bool:
+    """A device, a pipe, or a descriptor that the shell has opened."""
+    is_descriptor = re.fullmatch(r"/dev/std\w+|/(dev|proc/\w+)/fd/\d+", os.path.abspath(path))
+    return bool(is_descriptor) or (path.exists() and not path.is_file())
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A user's output file, which is replaced whole; or a device or pipe, which cannot be."""
-    is_stream = path.exists() and (not path.is_file() or path.absolute().is_relative_to("/dev"))
+    """A user's output file, which is replaced whole; or a stream, which cannot be."""
+    streams = is_stream(path)
     try:
         with (
-            nullcontext(path) if is_stream else replacing(path.resolve()) as draft,
-            draft.open("ab" if is_stream else "wb") as file,
+            nullcontext(path) if streams else replacing(path.resolve()) as draft,
+            draft.open("ab" if streams else "wb") as file,
         ):
             yield file
     except BrokenPipeError:
@@ -56,6 +63,8 @@ def check_writable(path: Path, inputs: Iterable[str | Path]) -> None:
         raise InputError(f"{path} is a folder; name the file to write")
     if path.is_file() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
         raise InputError(f"{path} is also an input, and writing it would destroy that")
+    if is_stream(path):
+        return
     if not path.resolve().parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}")
     if not os.access(path if path.exists() else path.resolve().parent, os.W_OK):

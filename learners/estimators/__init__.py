@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("sklearn") is None:
-    raise ModuleNotFoundError("the estimators need scikit-learn: pip install 'chares[sklearn]'")
+    raise ModuleNotFoundError("the estimators need scikit-learn; pip install scikit-learn")
 
 from chares.learners.estimators.linear import LinearClassifier, LinearRegressor
 

@@ -1,5 +1,6 @@
 """A classifier and a regressor, with the settings of scikit-learn's own linear models."""
 
+import operator
 import warnings
 from typing import Any, Self
 
@@ -18,6 +19,8 @@ from chares.learners.estimators.training import ranks_for, train
 from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression
 from chares.learners.linear.model import probabilities
 from chares.native.arrays import Doubles, Rows
+
+_NEVER = -1e3  # a score with a probability of 0
 
 
 class _Linear(BaseEstimator):  # type: ignore[misc]
@@ -48,7 +51,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             None if (costs == 1).all() else costs.astype(np.float32),
             ranks_for(self.n_jobs),
             epochs=self.max_iter,
-            seed=self.random_state or 0,
+            seed=_seed(self.random_state),
         )
         self.n_iter_ = report.training.passes
         for warning in report.warnings:
@@ -108,7 +111,15 @@ class LinearClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
                 f"a classifier needs two classes or more, and y has one class: {classes[present]}"
             )
         self._fit(learner, X, codes.astype(np.float64), weights)
-        self.classes_ = classes[present]
+        self.classes_ = classes
+        if len(present) < len(classes):  # a class with no weight keeps its place, and never wins
+            signs = [[-1], [1]] if len(present) == 2 else 1
+            coef, intercepts = np.zeros((len(classes), X.shape[1])), np.full(len(classes), _NEVER)
+            coef[present], intercepts[present] = (
+                self.coef_ * signs,
+                self.intercept_ * np.ravel(signs),
+            )
+            self.coef_, self.intercept_ = coef, intercepts
         return self
 
     def decision_function(self, X: Any) -> Doubles:
@@ -182,6 +193,12 @@ class LinearRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     def predict(self, X: Any) -> Doubles:
         scores: Doubles = self._scores(X)
         return scores
+
+
+def _seed(state: Any) -> int:
+    if isinstance(state, np.random.RandomState):
+        return state.randint(2**31 - 1)
+    return operator.index(state or 0)
 
 
 def _rows(matrix: Any) -> Rows:

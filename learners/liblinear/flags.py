@@ -100,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("-v", type=_folds, metavar="FOLDS", help="cross-validate, and write no model")
     add("-C", action="store_true", help="search for the best -c and -p, and write no model")
+    add("-m", type=int, metavar="THREADS", help="multi-core LIBLINEAR's; ignored, see chares -n")
     add("-q", action="store_true", help="print only results and warnings")
     add("--json", action="store_true", help="print the figures as JSON")
     return parser

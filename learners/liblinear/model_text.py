@@ -13,7 +13,7 @@ from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.indexed import indices_of
 from chares.learners.data.source import digest_of, opened
-from chares.learners.data.store import replacing, writing
+from chares.learners.data.store import is_stream, replacing, writing
 from chares.learners.liblinear.solvers import SOLVERS, Solver
 from chares.learners.linear.model import LinearModel
 from chares.native.arrays import Doubles, Floats
@@ -72,10 +72,10 @@ def write(path: Path, model: LinearModel, solver: Solver, bias: float, met: list
             file.write(piece)
             digest.update(piece)
         # The record names its model, so it can neither be missing for it nor pass to another.
-        if is_zero_based and (path.is_file() or not path.exists()):
+        if is_zero_based and not is_stream(path):
             with replacing(record_of(path)) as draft:
                 draft.write_text(f"{digest.hexdigest()}\n")
-    if not is_zero_based:
+    if not is_zero_based and not is_stream(path):
         record_of(path).unlink(missing_ok=True)
     return is_zero_based
 

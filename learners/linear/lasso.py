@@ -84,7 +84,7 @@ class LassoSweep:
         state.surveyed, before = None, state.weights[active]
 
         order, enough = active.copy(), self._scale() * self._problem.tolerance / 2
-        wanted, slack = np.maximum(_INNER_TOLERANCE * found.gap, enough), found.highest
+        wanted, slack = np.maximum(_INNER_TOLERANCE * found.gap, enough / 10), found.highest
         for _ in range(_MOST_INNER_PASSES):
             shuffle(order, self._seed, self._shard.number, state.passes)
             state.passes += 1

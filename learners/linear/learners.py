@@ -100,6 +100,19 @@ class SVR(Linear):
     def objectives(self, shape: Shape) -> list[Objective]:
         return [self.objective(shape, self.epsilon, [self.C], [self.C])]
 
+    def doubts(self, shape: Shape) -> list[str]:
+        """The intercept is penalised, and under the absolute loss C limits every weight."""
+        mean = shape.magnitudes.targets / shape.examples
+        spread = math.sqrt(max(shape.magnitudes.squared_targets / shape.examples - mean**2, 0))
+        is_large = self.loss == "absolute" and abs(mean) + spread > 100 * self.C
+        if abs(mean) <= 30 * spread and not is_large:
+            return super().doubts(shape)
+        return [
+            *super().doubts(shape),
+            f"the labels look unscaled, with a mean of {mean:g} and a spread of {spread:.3g}. The "
+            "model can then be poor; subtract their mean, and divide by their spread",
+        ]
+
 
 @dataclass(frozen=True)
 class OneClassSVM(Linear):

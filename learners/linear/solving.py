@@ -18,7 +18,9 @@ from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
 from chares.learners.protocols import Shape, Strategy, SumProblem, SweepProblem, Task, Traits
 from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.merge import CoCoA
 from chares.learners.strategies.sum import Sum
+from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats
 from chares.native.linear import WIDTHS
 
@@ -32,6 +34,7 @@ _RANGES = {
 }
 _SMOOTH = "squared_hinge", "logistic", "squared_tube"
 _LONGEST = 1e12
+_SHARDS_A_CHAIN = 4
 _ROWS_IN_CACHE = 1 << 17
 # The hinge's last digits come slowly: on 20 Newsgroups a gap of 0.005 already beats LIBLINEAR's
 # default stop, and 0.001 takes nearly twice the passes.
@@ -97,7 +100,13 @@ class Linear(ABC):
         )
 
     def default_strategy(self, shape: Shape) -> Strategy:
-        return Sum() if self.traits.needs == "sums" else Chain()
+        """A chain uses one rank at a time, and CoCoA all of them for over twice the passes. So
+        CoCoA pays only for data that fills several shards, and only with its momentum."""
+        if self.traits.needs == "sums":
+            return Sum()
+        has_momentum = self.solver == "dual" and self.task != "detection"
+        is_large = fewest_shards(shape) > _SHARDS_A_CHAIN * len(self.objectives(shape))
+        return CoCoA() if has_momentum and is_large else Chain()
 
     def problems(self, shape: Shape) -> Sequence[SweepProblem | SumProblem]:
         assert self.tolerance is not None

@@ -115,3 +115,23 @@ def test_equal_examples_and_only_those_are_merged(table, at_once):
     assert sorted(zip(map(tuple, table[chosen, :4].tolist()), totals, strict=True)) == sorted(
         expected.items()
     )
+
+
+@pytest.mark.parametrize("classes", [3, 4])
+def test_a_class_with_no_weight_keeps_its_place(classes):
+    X, y = np.tile(np.eye(classes), (2, 1)), np.tile(np.arange(classes), 2)
+    model = LinearClassifier(loss="logistic", class_weight={0: 0}).fit(X, y)
+    assert model.classes_.tolist() == [*range(classes)]
+    assert (model.predict(X) == y).tolist() == (y > 0).tolist()
+    assert not model.predict_proba(X)[:, 0].any()
+
+
+def test_a_class_for_each_distinct_row_and_a_random_state_object():
+    X, y = np.repeat(np.eye(120), 2, axis=0), np.repeat(np.arange(120), 2)
+    assert LinearClassifier(random_state=np.random.RandomState(0)).fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize(("loss", "scale", "shift"), [("absolute", 1e4, 0), ("squared", 1, 1e4)])
+def test_unscaled_targets_come_with_a_warning(blobs, loss, scale, shift):
+    with pytest.warns(ConvergenceWarning, match="the labels look unscaled"):
+        LinearRegressor(loss=loss).fit(blobs[0], blobs[0][:, 0] * scale + shift)

@@ -190,3 +190,13 @@ def test_a_slow_dual_hands_over_to_newtons_method(linear, write, dual, primal):
     )
     assert (ours["strategy"], ours["converged"]) == ("Sum", True)
     assert ours["objective"] == pytest.approx(best["objective"], rel=1e-3)
+
+
+def test_only_streams_are_appended_to(linear, write, tmp_path):
+    write(TINY, "data")
+    for _ in range(2):
+        linear(f"train -m 2 data /dev/..{tmp_path}/model")
+    with open("log", "w") as log:
+        print("before", file=log, flush=True)
+        linear(f"train data /dev/fd/{log.fileno()}")
+    assert Path("log").read_text() == "before\n" + Path("model").read_text()

@@ -10,7 +10,20 @@ from sklearn.datasets import load_svmlight_file
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.svm import LinearSVC
 
-from chares.learners import SVM, Average, Chain, CoCoA, discrete, driver, learn, read
+from chares.learners import (
+    SVM,
+    SVR,
+    Average,
+    Chain,
+    CoCoA,
+    CrammerSinger,
+    LogisticRegression,
+    OneClassSVM,
+    discrete,
+    driver,
+    learn,
+    read,
+)
 from chares.learners.crew import working_on
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.solving import class_groups
@@ -95,14 +108,31 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
     assert report.test.accuracy == pytest.approx(accuracy, abs=0.005)
 
 
-@pytest.mark.parametrize("parallel", [Chain(), Average(), CoCoA()], ids=repr)
-@pytest.mark.parametrize("shards", [1, 3])
-def test_the_bits_survive_restarts_on_any_ranks(simulate, clusters, monkeypatch, parallel, shards):
+@pytest.mark.parametrize(
+    ("learner", "parallel", "shards"),
+    [
+        *((SVM(), each, 3) for each in (Chain(), Average(), CoCoA())),
+        (SVM(), None, 1),
+        (SVM(solver="primal"), None, 1),
+        (LogisticRegression(), None, 4),
+        (LogisticRegression(penalty="l1", tolerance=1e-4), None, 1),
+        (SVM(penalty="l1"), CoCoA(), 3),
+        (CrammerSinger(tolerance=0.05), None, 2),
+        (SVR(C=30, solver="dual"), None, 2),  # which hands over to Newton's method
+        (OneClassSVM(0.9), None, 2),
+    ],
+)
+def test_the_bits_survive_restarts_on_any_ranks(
+    simulate, clusters, monkeypatch, learner, parallel, shards
+):
+    monkeypatch.setattr(
+        "chares.learners.fitting._PATIENCE", 20 if learner.task == "regression" else 300
+    )
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 100_000)
     monkeypatch.setattr("chares.learners.linear.objective._SLICE_WORK", 700)
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     data = read.libsvm(clusters(6))
-    classifier = learn(data=data, learner=SVM(), parallel=parallel, shards=shards, cv=2)
+    classifier = learn(data=data, learner=learner, parallel=parallel, shards=shards, cv=2)
     expected = classifier.train()
     bits = Path(expected.model).read_bytes()
 
