@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 KERNELS := $(shell find native -name '*.[ch]') native/build.py
+# The tests start hundreds of processes, and each would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-openmpi lint bench clean
 
@@ -10,10 +12,10 @@ demo: .venv/built
 	$(BIN)/chares -n 2 --dir build/docstrings/run --fresh train docs/examples/docstrings.py
 
 test: .venv/built .venv/extra-test
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-openmpi: .venv/built .venv/extra-test .venv/openmpi
-	CHARES_MPI="$$PWD/.venv/openmpi/bin/mpiexec" $(BIN)/pytest --numprocesses 2
+	CHARES_MPI="$$PWD/.venv/openmpi/bin/mpiexec" $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .

@@ -96,7 +96,7 @@ def main() -> None:
                     f"| {millions} M | `{arguments}` | {watched(Path(scratch), arguments, None)} |",
                     flush=True,
                 )
-            for arguments in RUNS[::2] if cgroup and millions == 200 else ():
+            for arguments in RUNS[2:3] if cgroup and millions == 200 else ():
                 row = watched(Path(scratch), arguments, cgroup)
                 print(f"| 200 M, capped | `{arguments}` | {row} |", flush=True)
 

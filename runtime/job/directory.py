@@ -102,7 +102,7 @@ class RunDirectory:
         self.path.mkdir(parents=True, exist_ok=True)
         (self.path / _MARKER).touch()
         lock = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
-        for _ in range(_LOCK_SECONDS * 20):
+        for _ in range(1 + 20 * _LOCK_SECONDS):
             with contextlib.suppress(BlockingIOError):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return lock

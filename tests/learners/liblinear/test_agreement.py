@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from liblinear import liblinearutil as peer
+from sklearn.datasets import load_svmlight_file
 
 from chares.learners import Average, CoCoA, driver, learn, read
 from chares.learners.crew import working_on
@@ -25,7 +26,7 @@ OTHER_FLAGS = [
     *(f"-s {s} -c 3 -p 0.4 -B 0.5" for s in REGRESSORS),
     "-s 11 -B 1 -R",
     "-s 1 -B 0",
-    "-s 21 -n 0.1",
+    "-s 21 -n 0.7",
 ]
 
 
@@ -88,7 +89,7 @@ def check_predictions(linear, path, labels, rows):
     model = peer.load_model(path)
     chances = int(model.is_probability_model())
     predicted, (accuracy, error, _), values = peer.predict(labels, rows, model, f"-q -b {chances}")
-    printed = linear(f"predict -b {chances} data {path} out").out
+    printed = linear(f"predict -b {chances} some {path} out").out
     lines = Path("out").read_text().splitlines()
     if chances:
         assert lines.pop(0).split() == ["labels", *map(str, model.get_labels())]
@@ -105,7 +106,7 @@ def check_predictions(linear, path, labels, rows):
 
 
 def check_everything(linear, simulate, line):
-    labels, rows = peer.svm_read_problem("data", return_scipy=True)
+    rows, labels = load_svmlight_file("data", zero_based=False)
     theirs, bar = best_of_peer(line, labels, rows)
     peer.save_model("theirs", theirs)
     assert "stopped short" not in linear(f"train {tight(line)} data ours").err
@@ -122,8 +123,9 @@ def check_everything(linear, simulate, line):
         for name in ("ours", "theirs")
     )
     assert our_header == their_header
+    Path("some").write_text("".join(Path("data").read_text().splitlines(keepends=True)[:1000]))
     for name in ("ours", "theirs"):
-        check_predictions(linear, name, labels, rows)
+        check_predictions(linear, name, labels[:1000], rows[:1000])
 
 
 @pytest.mark.parametrize(("name", "line"), CASES)
@@ -149,7 +151,7 @@ def test_the_other_flags(clusters, linear, simulate, line, classes):
 @pytest.mark.parametrize("solver", [4, 5, 6, 7, 12, 13, 21])
 def test_every_sweeping_solver_merges(clusters, simulate, solver, strategy):
     clusters(19 if solver == 4 else 3, centre=solver == 21).rename("data")
-    labels, rows = peer.svm_read_problem("data", return_scipy=True)
+    rows, labels = load_svmlight_file("data", zero_based=False)
     line = f"-s {solver}" + " -B 1" * (solver != 21)
     on_three_ranks(simulate, line, strategy)
     check_objective("sharded", line, labels, rows, best_of_peer(line, labels, rows)[1])

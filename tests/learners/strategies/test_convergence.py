@@ -115,7 +115,7 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
         (SVM(), None, 1),
         (SVM(solver="primal"), None, 1),
         (LogisticRegression(), None, 4),
-        (LogisticRegression(penalty="l1", tolerance=1e-4), None, 1),
+        (LogisticRegression(30, penalty="l1", tolerance=1e-5), None, 1),
         (SVM(penalty="l1"), CoCoA(), 3),
         (CrammerSinger(tolerance=0.05), None, 2),
         (SVR(C=30, solver="dual"), None, 2),  # which hands over to Newton's method
