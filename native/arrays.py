@@ -75,7 +75,7 @@ def pick_runs(offsets: Longs, chosen: NDArray[np.integer]) -> tuple[Longs, Longs
 
 @dataclass(frozen=True)
 class Rows:
-    """Sparse rows. Within a row the ids ascend; `values` is None when all are 1."""
+    """Sparse rows. Within a row no id repeats; `values` is None when all are 1."""
 
     offsets: Longs
     ids: Ints

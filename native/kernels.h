@@ -4,7 +4,7 @@
 #define CHARES_KERNELS_H
 #include <stdint.h>
 
-/* Sparse rows. Within a row the ids ascend and do not repeat. */
+/* Sparse rows. Within a row, no id repeats. */
 typedef struct {
     int64_t count;
     const int64_t *offsets; /* [count + 1] */

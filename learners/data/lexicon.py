@@ -1,4 +1,4 @@
-"""The lexicon: every feature key worth keeping, sorted, so that a key's place is its id.
+"""The lexicon: every feature key worth keeping, sorted, so that a key's position is its id.
 
 It is a shuffle. The range of keys is cut into partitions, each partition merges its slice of every
 block's keys, and the partitions are laid end to end. The result does not depend on the cuts.

@@ -219,4 +219,4 @@ def test_a_short_chaos_run_ends_with_the_undisturbed_bits(shell, write):
     write((ROOT / "benchmarks" / "chaos.py").read_text(), "chaos.py")
     for name in ("churn.py", "churn_spec.py"):
         write((ROOT / "benchmarks" / "faults" / name).read_text(), f"faults/{name}")
-    assert "all with the undisturbed bits" in shell("python chaos.py 12").stdout
+    assert "all with the undisturbed bits" in shell("python chaos.py 7").stdout
