@@ -128,10 +128,24 @@ class Shell:
         return [p for p in everything if (p.info["environ"] or {}).get("TEST_TAG") == self.tag]
 
     def expect_none_left(self):
-        deadline = time.monotonic() + 10
-        while self.processes():
-            assert time.monotonic() < deadline, self.processes()
-            time.sleep(0.02)
+        wait_until_empty(self.processes)
+
+    def expect_ended(self, pids):
+        """A dying process loses its environment, and so its tag, a moment before it ends."""
+        wait_until_empty(
+            lambda: [
+                each
+                for each in psutil.process_iter(["status"])
+                if each.pid in pids and each.info["status"] != psutil.STATUS_ZOMBIE
+            ]
+        )
+
+
+def wait_until_empty(find):
+    deadline = time.monotonic() + 10
+    while left := find():
+        assert time.monotonic() < deadline, left
+        time.sleep(0.02)
 
 
 @pytest.fixture

@@ -103,6 +103,11 @@ def cluster(write):
     return "unshare -nm python network.py"
 
 
+def network_of(pid):
+    with contextlib.suppress(OSError):  # the process has ended
+        return os.readlink(f"/proc/{pid}/ns/net")
+
+
 def hosts_of(status):
     return [rank["host"] for rank in status["ranks"]]
 
@@ -114,12 +119,12 @@ def test_a_job_loses_a_host_and_finishes_on_the_other(shell, app, write, cluster
     status = shell.wait_for(job, "app")
     assert hosts_of(status) == ["near", "near", "far", "far"]
     write("", "far is down")
-    network = os.readlink(f"/proc/{status['ranks'][-1]['pid']}/ns/net")
+    network = network_of(status["ranks"][-1]["pid"])
     if how == "is cut off":
         enter = ["nsenter", "--net", "--target", str(status["ranks"][-1]["pid"])]
         subprocess.run([*enter, "ip", "address", "flush", "wire"], check=True)
     else:
-        far = [p for p in shell.processes() if os.readlink(f"/proc/{p.pid}/ns/net") == network]
+        far = [p for p in shell.processes() if network_of(p.pid) == network]
         for number in [signal.SIGSTOP] + [signal.SIGKILL] * (how == "crashes"):
             for process in far:
                 with contextlib.suppress(psutil.NoSuchProcess):

@@ -5,7 +5,6 @@ import signal
 import time
 from pathlib import Path
 
-import psutil
 import pytest
 
 ROOT = Path(__file__).parents[3]
@@ -196,10 +195,7 @@ def test_no_rank_outlives_the_supervisor_and_its_lock_goes_too(shell, app, write
     os.kill(status["ranks"][-1]["pid"], signal.SIGSTOP)
     job.kill()
     shell.finish(job, -signal.SIGKILL)
-    assert not any(
-        psutil.pid_exists(rank["pid"]) and psutil.Process(rank["pid"]).status() != "zombie"
-        for rank in status["ranks"]
-    )
+    shell.expect_ended([rank["pid"] for rank in status["ranks"]])
     assert "killed" in shell("chares status").stdout
     write("", "go")
     assert "Resuming from checkpoint" in shell("python app.py").stderr
