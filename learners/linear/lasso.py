@@ -21,6 +21,9 @@ from chares.native.linear.lasso import Lasso
 _INNER_TOLERANCE, _MOST_INNER_PASSES = 0.2, 20
 _MOST_HALVINGS, _NOISE = 20, 1e-7
 _SETTLED = 0.01
+# Far on the wrong side, the logistic loss is steep and straight, and its model would let a rare
+# feature's weight run away. So its curvature is taken to be at least this much of its slope.
+_BEND = 0.03
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class LassoSweep:
         state, kernel = self.state, self._kernel
         yield from self._begin(margins)
         loss = kernel.expand(margins)
+        if self._problem.objective.loss == "logistic":
+            np.maximum(kernel.curvatures, _BEND * np.abs(kernel.slopes), out=kernel.curvatures)
         if share.among != 1:  # the loss is convex, so the mean of such steps is sure to be no worse
             kernel.curvatures *= share.among
         order = self._columns.copy() if state.surveyed is None else state.surveyed
@@ -120,7 +125,7 @@ class LassoSweep:
         self, margins: Floats, active: Ints, before: Floats, loss: Doubles, among: float
     ) -> Generator[None, None, Doubles]:
         """Takes the step that the model found, halved until the true objective falls. Returns the
-        part by which it fell."""
+        part by which it fell, for a whole step: a short one gains little even far from the end."""
         kernel, outputs = self._kernel, self._outputs
         changes = self.state.weights[active] - before
         moves, done = aligned_zeros(margins.shape), 0
@@ -141,7 +146,7 @@ class LassoSweep:
             trial, weights = margins + lengths * moves, before + lengths * changes
             yield
         margins[...], self.state.weights[active] = trial, weights
-        return 1 - reached / np.maximum(start, 1e-30)
+        return (1 - reached / np.maximum(start, 1e-30)) / np.maximum(lengths[:outputs], 1e-3)
 
     def _visit(
         self, order: Ints, slack: Floats | None = None, *, descend: bool

@@ -24,6 +24,9 @@ _SETTLED = 0.03
 _NOISE = 1e-7  # in an objective that is summed from floats
 # A gradient that has fallen this far, and stalls, has met the limit of single precision.
 _PRECISION = 1e-4
+# A squared loss has no curvature where it is 0, so a step can run blindly into examples there, time
+# after time. Once one has, an example keeps a fading part of the curvature that it last showed.
+_FADING, _FAINTEST = 0.5, 0.1
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Query:
 
     evaluate: bool
     vector: Floats
+    memory: Floats | None = None  # for each output, the part of its last curvatures to keep
 
 
 @dataclass
@@ -77,6 +81,7 @@ class Derivatives:
         self._examples, self._rows = objective.bind(shard), rows
         self._tables = aligned_zeros((2, objective.features + 1, objective.width))
         self._row_work = 2 * row_work(shard.rows)
+        self._faintest = _FAINTEST * 2 * min(objective.negative)
 
     def part(self, query: Query) -> Generator[None, None, Total]:
         state, examples, vector = self.state, self._examples, query.vector
@@ -84,6 +89,7 @@ class Derivatives:
         tables.fill(0)
         order = self._rows.copy() if query.evaluate else state.rows
         curved = []
+        remembered = None if query.memory is None else state.values * query.memory
         for number, rows in enumerate(slices(order, self._row_work)):
             if number:
                 yield
@@ -91,7 +97,11 @@ class Derivatives:
                 curved.append(newton.evaluate(sums, tables, state.values, rows, examples, vector))
             else:
                 newton.multiply(sums, tables[0], rows, examples, state.values, vector)
-        if query.evaluate:
+        if remembered is not None:
+            remembered *= remembered > self._faintest
+            np.maximum(state.values, remembered, out=state.values)
+            state.rows = np.flatnonzero(state.values.any(axis=1)).astype(np.int32)
+        elif query.evaluate:
             state.rows = np.concatenate(curved)
         return Total(sums, tables, len(order) * self._row_work + tables.size // 4)
 
@@ -119,10 +129,15 @@ class Newton:
     start: Floats | None
     first_gradient: Doubles | None = None  # its length at 0
     step: Step | None = None
+    overshot: NDArray[np.bool_] | None = None  # the outputs that have ever stepped too far
 
     def query(self) -> Query:
-        finding = self.step is not None and self.step.unsettled.any()
-        return Query(not finding, self.tables[2 if finding else 0])
+        if self.step is not None and self.step.unsettled.any():
+            return Query(False, self.tables[2])
+        if self.step is None or self.overshot is None:
+            return Query(True, self.tables[0])
+        kept = 1 if self.step.halvings else _FADING
+        return Query(True, self.tables[0], self.overshot * np.float32(kept))
 
     def advance(self, total: Total, standing: Standing) -> None:
         objective = self.problem.objective
@@ -168,6 +183,8 @@ class Newton:
         if (enough | ~step.live).all() or step.halvings > _MOST_HALVINGS:
             return False
         step.halvings += 1
+        if self.problem.objective.loss != "logistic":
+            self.overshot = ~enough if self.overshot is None else ~enough | self.overshot
         kept = np.where(enough, 1, 0.5 * (step.halvings <= _MOST_HALVINGS)).astype(np.float32)
         self.tables[0] = np.where(
             enough, self.tables[0], self.weights + kept * (self.tables[0] - self.weights)
