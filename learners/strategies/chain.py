@@ -14,6 +14,9 @@ from chares.learners.strategies.worker import Worker, create_workers, fewest_sha
 from chares.native.arrays import Floats, aligned_copy
 from chares.native.linear import shuffle
 
+# A lone shard takes up momentum if so many passes have each done this part of the first's work.
+_PLAIN_PASSES, _BUSY = 8, 0.9
+
 
 @dataclass(frozen=True, kw_only=True)
 class Chain:
@@ -39,7 +42,7 @@ class Chain:
         def route(at: int, each: Assignment) -> Route:
             links = chains[at]
             if len(links) == 1:
-                return Solo(links[0])
+                return Solo(links[0], self.momentum)
             # Among the problems of one fold, so that asking for folds does not change the model.
             problems = sum(other.held_out == each.held_out for other in assignments)
             turn = at % problems * len(links) // problems
@@ -55,12 +58,20 @@ class Chain:
 
 @dataclass
 class Solo:
-    """With one shard, the weights never leave it."""
+    """With one shard, the weights never leave it.
+
+    Momentum keeps examples from resting, so it is only for a problem in which few would.
+    """
 
     link: Any
+    may_hurry: bool
+    works: list[int] = dataclasses.field(default_factory=list)  # of the first passes
 
     async def sweep(self) -> Tally:
-        tally: Tally = await self.link.visit(Share())
+        hurries = len(self.works) == _PLAIN_PASSES and min(self.works) > _BUSY * self.works[0]
+        tally: Tally = await (self.link.hurry() if hurries else self.link.visit(Share()))
+        if self.may_hurry and len(self.works) < _PLAIN_PASSES:
+            self.works.append(tally.work)
         return tally
 
     async def measure(self) -> Tally:
@@ -116,6 +127,7 @@ class Link(Worker):
         alone = len(self.assignment.shards) == 1
         first = self.assignment.problem.first_weights
         self.weights: Floats | None = first() if alone else None
+        self.momentum = Momentum(self.assignment.problem, enabled=True)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -130,6 +142,14 @@ class Link(Worker):
         tally: Tally = await run_pass(steps)
         if successor is not None:
             await successor.take(self.give())
+        return tally
+
+    async def hurry(self) -> Tally:
+        """A sweep with momentum, by the only link."""
+        self.momentum.current = self.weights
+        tally = await self.visit(Share(momentum=self.momentum.leap()))
+        self.momentum.land(self.momentum.weights, tally)
+        self.momentum.current = None  # or a checkpoint would hold the weights twice
         return tally
 
     def take(self, weights: Floats) -> None:

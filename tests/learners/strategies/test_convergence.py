@@ -75,6 +75,16 @@ def test_a9a_on_1_4_and_16_shards(real_data, loss):
     check_against_liblinear(real_data("libsvm/a9a.gz"), loss, False, runs)
 
 
+def test_one_shard_takes_up_momentum_when_few_examples_rest(clusters):
+    data, learner = read.libsvm(clusters(5, centre=2)), SVR(C=5, solver="dual")
+    fast, plain = (
+        learn(data=data, learner=learner, parallel=Chain(momentum=momentum)).train().training
+        for momentum in (True, False)
+    )
+    assert fast.passes < plain.passes / 2
+    assert fast.objective == pytest.approx(plain.objective, rel=1e-3)
+
+
 def test_20_newsgroups_tfidf(real_data):
     runs = [(Chain(), 1), (Chain(), 16), (Average(), 4), (CoCoA(), 4)]
     check_against_liblinear(real_data("libsvm/20news_tfidf.gz"), "squared_hinge", False, runs)
@@ -119,6 +129,7 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
         (SVM(penalty="l1"), CoCoA(), 3),
         (CrammerSinger(tolerance=0.05), None, 2),
         (SVR(C=30, solver="dual"), None, 2),  # which hands over to Newton's method
+        (SVR(C=2, loss="absolute"), None, 1),  # which takes up momentum
         (OneClassSVM(0.9), None, 2),
     ],
 )
