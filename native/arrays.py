@@ -18,6 +18,7 @@ _DTYPES = {
     "float": np.dtype(np.float32),
     "double": np.dtype(np.float64),
     "uint8_t": np.dtype(np.uint8),
+    "uint16_t": np.dtype(np.uint16),
     "int32_t": np.dtype(np.int32),
     "int64_t": np.dtype(np.int64),
 }

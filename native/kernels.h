@@ -77,6 +77,36 @@ typedef struct {
     int32_t width;
 } Conjugate;
 
+/* ---- embedding/ ---- */
+
+enum { MAX_WINDOW = 1000, MAX_NEGATIVES = 1000, MAX_BATCH = 256, MAX_SHARED = 256, LINE_END = -1 };
+
+/* Some words to train on. Word i has the neighbours from i - before[i] to i + after[i]. */
+typedef struct {
+    float *inputs, *outputs;                /* [vocabulary, stride] */
+    const int32_t *words, *before, *after;  /* [count] */
+    const int32_t *noise;                   /* [noise_count] */
+    int64_t count, noise_count;
+    int32_t stride, negatives; /* a multiple of 16; the noise words for each true pair */
+    float rate;
+} Run;
+
+/* One of several copies of a table. */
+typedef struct {
+    float *table, *base; /* [rows, stride]; the base is what all the copies last agreed on */
+    const float *axes;   /* [rows / run, stride]; for each run of rows, of length 1 or 0 */
+    int64_t run;
+} Replica;
+
+typedef struct {
+    int64_t *rows;    /* [count], ascending */
+    uint16_t *values; /* [count, stride], as bfloat16 */
+    float *squares;   /* [count, 2]; those of the changes that were added, along and across the axis */
+    int64_t count, stride;
+} Changes;
+
+/* ---- The kernels that are compiled for each instruction set ---- */
+
 /* Each kernel that takes an `order` visits rows order[0..count). One that returns a number has
  * moved that many rows to the front of `order`: those that are worth another visit. */
 typedef struct {
@@ -122,7 +152,30 @@ typedef struct {
     /* table, previous = table + momentum[width] * (table - previous), table */
     void (*extrapolate)(float *table, float *previous, const float *momentum, int64_t rows,
                         int32_t width);
+
+    /* Each trains on a run, and returns the sum of its losses, each taken just before its step. */
+
+    /* Skip-gram, with `shared` noise words for each `batch` of words. Both are multiples of 4.
+     * scratch[batch, stride + shared] */
+    double (*learn_in_batches)(float *scratch, const Run *run, int32_t batch, int32_t shared);
+    /* Skip-gram, with noise words for each pair. scratch[stride] */
+    double (*learn_pairs)(float *scratch, const Run *run);
+    /* The continuous bag of words, with noise words for each word. scratch[2, stride] */
+    double (*learn_bags)(float *scratch, const Run *run);
+
+    /* out = table - base, in those of rows[count] where they differ. Returns how many do. */
+    int64_t (*find_changes)(Changes *out, const Replica *replica, const int64_t *rows,
+                            int64_t count);
+    /* out = a + b. Returns its count. */
+    int64_t (*add_changes)(Changes *out, const Changes *a, const Changes *b);
+    /* base += a share of the total, and table += the same - own; or without `own`, table = base.
+     * Across the axis, the share is the lesser of shares[row] and boldness x `squares` / the
+     * total's square. Along it, the share is the lesser of that and `squares` / the total's. */
+    void (*apply_changes)(const Replica *replica, const Changes *total, const float *shares,
+                          float boldness, const Changes *own);
 } Kernels;
+
+/* ---- linear/, in plain C ---- */
 
 /* A uniform permutation that depends on the three keys alone. */
 void shuffle(int32_t *order, int64_t count, uint64_t seed, uint64_t shard, uint64_t step);
@@ -136,6 +189,35 @@ void scatter_columns(int32_t *ids, float *values, int64_t *ends, const Rows *row
  * of the rows, and ids outside [0, features) are passed over. */
 void add_exact_scores(double *scores, const Rows *rows, const double *values,
                       const double *weights, int32_t features, int32_t columns);
+
+/* ---- embedding/, in plain C ---- */
+
+/* Keeps each token with chances[token], and draws its reach. Returns how many were kept. */
+int64_t draw_windows(int32_t *words, int32_t *before, int32_t *after, const int32_t *tokens,
+                     int64_t count, const float *chances, int32_t window, uint64_t seed,
+                     uint64_t step);
+
+/* A slot gives its own number with a chance of own / 2^32, and otherwise the other. */
+typedef struct {
+    uint32_t own;
+    int32_t other;
+} Alias;
+
+/* shares[count] have a mean of 1, and are used up. pending[count] is scratch. */
+void build_alias(Alias *table, double *shares, int32_t *pending, int32_t count);
+void draw_noise(int32_t *noise, int64_t count, const Alias *table, int32_t words, uint64_t seed,
+                uint64_t step);
+
+typedef struct {
+    const int64_t *offsets; /* [nodes + 1] */
+    const int32_t *targets; /* [edges], ascending for each node */
+    const double *sums;     /* [edges + 1]; running sums of weights that add up to 1 for each node,
+                               or NULL when a node's edges all weigh the same */
+} Graph;
+
+/* Writes up to `length` nodes and a LINE_END for each start, and returns the total. */
+int64_t walk_graph(int32_t *tokens, const Graph *graph, const int32_t *starts, int64_t count,
+                   int32_t length, double p, double q, uint64_t seed, int64_t first);
 
 /* ---- isa/ ---- Each is NULL where this processor cannot run it. */
 
@@ -191,6 +273,27 @@ typedef struct {
 
 /* Parses text[0..size), which ends with a newline. */
 LibsvmFault parse_libsvm(Libsvm *out, const char *text, int64_t size);
+
+typedef struct {
+    uint64_t head;
+    const uint8_t *start;
+    int64_t size;
+    int32_t number, count;
+} Word;
+
+typedef struct {
+    /* With room for n = size / 2 + 1 words. */
+    int32_t *tokens;  /* [count <= 2 n]; places among the distinct words, and LINE_END */
+    int64_t *offsets; /* [distinct + 1]; with `bytes`, the distinct words as sorted Keys */
+    uint8_t *bytes;
+    int64_t *counts;  /* [distinct] */
+    Word *words;      /* scratch[n] */
+    int32_t *slots;   /* scratch[8 n + 16] */
+    int64_t count, distinct;
+} Words;
+
+/* Splits text[0..size), which is followed by 8 spaces. */
+void split_words(Words *out, const uint8_t *text, int64_t size);
 
 enum { NUMBER_BYTES = 16 };
 

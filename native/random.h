@@ -28,4 +28,9 @@ static inline uint64_t stream_below(Stream *stream, uint64_t limit) {
     return (uint64_t)(((__uint128_t)stream_next(stream) * limit) >> 64);
 }
 
+/* A number in [0, 1). */
+static inline double stream_unit(Stream *stream) {
+    return (double)(int64_t)(stream_next(stream) >> 11) * 0x1p-53;
+}
+
 #endif

@@ -28,16 +28,38 @@
     }                                                                                     \
     INLINE Floats##n size##n(Floats##n a) { return (Floats##n)((Mask##n)a & INT32_MAX); }
 
+/* These stand for the vectors of SPAN lanes, wherever SPAN is defined. */
+#define Floats PASTE(Floats, SPAN)
+#define Mask PASTE(Mask, SPAN)
+#define choose PASTE(choose, SPAN)
+#define larger PASTE(larger, SPAN)
+#define smaller PASTE(smaller, SPAN)
+#define any PASTE(any, SPAN)
+#define size_of PASTE(size, SPAN)
+#define decay PASTE(decay, SPAN)
+#define log_one_plus PASTE(log_one_plus, SPAN)
+#define logarithm PASTE(logarithm, SPAN)
+
 DEFINE_VECTORS(1)
+#define SPAN 1
+#include "elementary.h"
 DEFINE_VECTORS(4)
+#define SPAN 4
+#include "elementary.h"
 #if LANES >= 8
 DEFINE_VECTORS(8)
+#define SPAN 8
+#include "elementary.h"
 #endif
 #if LANES >= 16
 DEFINE_VECTORS(16)
+#define SPAN 16
+#include "elementary.h"
 #endif
 
-typedef PASTE(Floats, LANES) Widest;
+#define SPAN LANES
+typedef Floats Widest;
+#undef SPAN
 
 INLINE float sum_lanes(Widest vector) {
     Floats4 quarter = {0};

@@ -2,7 +2,7 @@
 
 #ifdef __x86_64__
 #define LANES 8
-#define TARGET __attribute__((target("avx2,fma")))
+#define TARGET __attribute__((target("avx2,fma,prfchw")))
 #include "isa/table.h"
 
 const Kernels *avx2_kernels(void) {

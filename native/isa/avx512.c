@@ -2,7 +2,7 @@
 
 #ifdef __x86_64__
 #define LANES 16
-#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,fma")))
+#define TARGET __attribute__((target("avx512f,avx512vl,avx512dq,fma,prfchw")))
 #include "isa/table.h"
 
 const Kernels *avx512_kernels(void) {

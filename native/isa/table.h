@@ -2,6 +2,9 @@
 #include "kernels.h"
 #include "simd.h"
 
+#include "embedding/passes.h"
+
+#include "embedding/changes.h"
 #include "linear/columns.h"
 #include "linear/conjugate.h"
 #include "linear/scores.h"
@@ -21,4 +24,10 @@ static const Kernels table = {
     .squared_norms = squared_norms,
     .column_moments = column_moments,
     .extrapolate = extrapolate,
+    .learn_in_batches = learn_in_batches,
+    .learn_pairs = learn_pairs,
+    .learn_bags = learn_bags,
+    .find_changes = find_changes,
+    .add_changes = add_changes,
+    .apply_changes = apply_changes,
 };

@@ -1,6 +1,7 @@
 """Sets of byte strings, held as two arrays so that they can be mapped from a file."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,17 @@ class Keys:
 
     def key(self, index: int) -> bytes:
         return self.data[self.offsets[index] : self.offsets[index + 1]].tobytes()
+
+    def __iter__(self) -> Iterator[bytes]:
+        data = self.data.tobytes()
+        return (data[start:stop] for start, stop in itertools.pairwise(self.offsets.tolist()))
+
+    def is_sound(self) -> bool:
+        """For keys from a file, which the kernels would trust."""
+        kinds = [(each.dtype, each.ndim) for each in (self.offsets, self.data)]
+        if kinds != [(np.dtype(np.int64), 1), (np.dtype(np.uint8), 1)] or not self.offsets.size:
+            return False
+        return bool((np.diff(self.offsets, prepend=0, append=self.data.size) >= 0).all())
 
     def between(self, start: int, stop: int) -> "Keys":
         offsets = self.offsets[start : stop + 1]

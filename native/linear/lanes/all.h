@@ -1,13 +1,6 @@
 /* Included once for each WIDTH. A row of a table is PARTS vectors of SPAN lanes. */
 #define PARTS (WIDTH / SPAN)
 #define EACH_PART for (int p = 0; p < PARTS; p++)
-#define Floats PASTE(Floats, SPAN)
-#define Mask PASTE(Mask, SPAN)
-#define choose PASTE(choose, SPAN)
-#define larger PASTE(larger, SPAN)
-#define smaller PASTE(smaller, SPAN)
-#define any PASTE(any, SPAN)
-#define size_of PASTE(size, SPAN)
 
 /* Marks a name of which each width has its own. */
 #define OWN(name) PASTE(name, WIDTH)

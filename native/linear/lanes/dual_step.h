@@ -15,7 +15,7 @@ typedef struct {
 
 INLINE Floats OWN(entropy)(Floats a, Floats cost) {
     const Floats least = (Floats){0} + 1e-30f, p = smaller(a, cost - a) / cost;
-    return -cost * (p * OWN(logarithm)(larger(p, least)) + (1 - p) * OWN(log_one_plus)(-p));
+    return -cost * (p * logarithm(larger(p, least)) + (1 - p) * log_one_plus(-p));
 }
 
 INLINE Floats OWN(worth)(Floats a, Loss loss, Floats cost, Floats diagonal, float margin,
@@ -33,7 +33,7 @@ INLINE Floats OWN(logistic_best)(Floats a, Floats m, Floats curvature, Floats co
     Floats offset = choose(mirrored, -m - curvature * (cost - a), m - curvature * a);
     Floats t = smaller(choose(mirrored, m, -m), zero), p, move;
     for (int tries = 0; tries < 60; tries++) {
-        Floats e = OWN(decay)(t);
+        Floats e = decay(t);
         p = e / (1 + e);
         move = smaller(-(t + reach * p + offset) / (1 + reach * p * (1 - p)), -t);
         t += move;

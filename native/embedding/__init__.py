@@ -1,0 +1,91 @@
+"""The kernels of word and node embeddings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros, pointer
+from chares.native.dispatch import kernels
+
+MAX_WINDOW: int = lib.MAX_WINDOW
+MAX_NEGATIVES: int = lib.MAX_NEGATIVES
+MAX_BATCH: int = lib.MAX_BATCH
+MAX_SHARED: int = lib.MAX_SHARED
+
+
+def stride_for(dimension: int) -> int:
+    """A row fills whole cache lines. Its spare floats start at 0, and so stay there."""
+    return dimension + -dimension % 16
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Word `i` has the neighbours from `i - before[i]` to `i + after[i]`, and at least one."""
+
+    words: Ints
+    before: Ints
+    after: Ints
+
+    @property
+    def pairs(self) -> int:
+        return int(self.before.sum() + self.after.sum())
+
+
+def draw_windows(tokens: Ints, chances: Floats, window: int, seed: int, step: int) -> Windows:
+    """Keeps each word by its chance, and lets it reach from 1 to `window` words along its line."""
+    drawn = np.empty((3, len(tokens)), np.int32)
+    given = pointer("int32_t", tokens), len(tokens), pointer("float", chances)
+    kept = lib.draw_windows(*(pointer("int32_t", row) for row in drawn), *given, window, seed, step)
+    return Windows(*drawn[:, :kept])
+
+
+class Noise:
+    """Draws words in proportion to their weights."""
+
+    def __init__(self, weights: Doubles) -> None:
+        shares, pending = weights * (len(weights) / weights.sum()), np.empty(len(weights), np.int32)
+        self._table = ffi.new("Alias[]", len(weights))
+        lib.build_alias(
+            self._table, pointer("double", shares), pointer("int32_t", pending), len(weights)
+        )
+
+    def draw(self, count: int, seed: int, step: int) -> Ints:
+        noise = np.empty(count, np.int32)
+        lib.draw_noise(pointer("int32_t", noise), count, self._table, len(self._table), seed, step)
+        return noise
+
+
+@dataclass(frozen=True)
+class Run:
+    """`Run` in kernels.h. Each method trains the table on it in place, and returns the loss."""
+
+    table: Floats  # every word's input, and then every word's output
+    windows: Windows
+    noise: Ints
+    negatives: int
+    rate: float
+
+    def learn_in_batches(self, batch: int, shared: int) -> float:
+        assert len(self.noise) == -(-len(self.windows.words) // batch) * shared
+        scratch = self._scratch(batch, shared)
+        return float(kernels().learn_in_batches(scratch, self._as_c(), batch, shared))
+
+    def learn_pairs(self) -> float:
+        assert len(self.noise) == self.windows.pairs * self.negatives
+        return float(kernels().learn_pairs(self._scratch(1), self._as_c()))
+
+    def learn_bags(self) -> float:
+        assert len(self.noise) == len(self.windows.words) * self.negatives
+        return float(kernels().learn_bags(self._scratch(2), self._as_c()))
+
+    def _scratch(self, rows: int, more: int = 0) -> Any:
+        return pointer("float", aligned_zeros((rows, self.table.shape[1] + more)))
+
+    def _as_c(self) -> Any:
+        table, windows, words = self.table, self.windows, len(self.table) // 2
+        tables = pointer("float", table[:words]), pointer("float", table[words:])
+        lists = (pointer("int32_t", each) for each in (*vars(windows).values(), self.noise))
+        sizes = len(windows.words), len(self.noise), table.shape[1], self.negatives
+        return ffi.new("Run *", (*tables, *lists, *sizes, self.rate))

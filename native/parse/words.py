@@ -1,0 +1,33 @@
+"""Text as numbered words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import Ints, Longs, pointer
+from chares.native.lexicon import Keys
+
+LINE_END: int = lib.LINE_END
+
+
+@dataclass(frozen=True)
+class Words:
+    keys: Keys  # sorted
+    counts: Longs
+    tokens: Ints  # places among the keys; one LINE_END follows each line that has any
+
+
+def split_words(text: bytes) -> Words:
+    """For under 2 GiB. The arrays have room for the worst text, and what is unused is untouched."""
+    most = len(text) // 2 + 1
+    tokens, slots = np.empty(2 * most, np.int32), np.empty(8 * most + 16, np.int32)
+    offsets, counts = np.empty((2, most + 1), np.int64)
+    data, words = np.empty(len(text), np.uint8), np.empty((most, ffi.sizeof("Word")), np.uint8)
+    out = ffi.new("Words *")
+    out.tokens, out.slots = pointer("int32_t", tokens), pointer("int32_t", slots)
+    out.offsets, out.counts = pointer("int64_t", offsets), pointer("int64_t", counts)
+    out.bytes, out.words = pointer("uint8_t", data), ffi.from_buffer("Word[]", words)
+    lib.split_words(out, text + b" " * 8, len(text))
+    keys = Keys(offsets[: out.distinct + 1], data[: offsets[out.distinct]])
+    return Words(keys, counts[: out.distinct], tokens[: out.count])
