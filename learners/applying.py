@@ -11,19 +11,19 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.crew import Crew, recipes, working_on
+from chares.learners.crew import Crew, working_on
 from chares.learners.data.source import Source
 from chares.learners.metrics.scoring import Figures, figures_of
-from chares.learners.spec.recipe import Recipe
+from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.arrays import Floats
 
 _NAME = "applied"
 
 
-def evaluate(recipe: Recipe, model: Path, source: Source, directory: Path) -> Figures:
+def evaluate(recipe: ClassifierRecipe, model: Path, source: Source, directory: Path) -> Figures:
     class Evaluator(chares.Chare):
         async def main(self) -> Figures:
-            with _tasks(model, directory) as tasks:
+            with _tasks(model, source, directory) as tasks:
                 parts = await Crew().share_out("score_piece", tasks, "evaluate")
             if not any(parts):
                 raise chares.InputError(f"{source} has no examples")
@@ -34,7 +34,7 @@ def evaluate(recipe: Recipe, model: Path, source: Source, directory: Path) -> Fi
 
 
 def predict(
-    recipe: Recipe,
+    recipe: ClassifierRecipe,
     model: Path,
     source: Source,
     directory: Path,
@@ -44,7 +44,7 @@ def predict(
 
     class Predictor(chares.Chare):
         async def main(self) -> None:
-            with _tasks(model, directory) as tasks:
+            with _tasks(model, source, directory) as tasks:
                 await Crew().share_out(
                     "apply",
                     tasks,
@@ -54,15 +54,15 @@ def predict(
     _run(Predictor, recipe, source, directory)
 
 
-def _run(main: type[chares.Chare], recipe: Recipe, source: Source, directory: Path) -> Any:
+def _run(
+    main: type[chares.Chare], recipe: ClassifierRecipe, source: Source, directory: Path
+) -> Any:
     with working_on({_NAME: dataclasses.replace(recipe, test=source)}):
         return chares.run(main, directory=directory, resumable=False)
 
 
 @contextmanager
-def _tasks(model: Path, directory: Path) -> Iterator[list[tuple[str, str, Any]]]:
-    source = recipes[_NAME].test
-    assert source is not None
+def _tasks(model: Path, source: Source, directory: Path) -> Iterator[list[tuple[str, str, Any]]]:
     # Other hosts cannot see this one's temporary folder; one rank may not be able to write here.
     shared = chares.rank_count() > 1
     if shared:

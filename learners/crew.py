@@ -17,9 +17,10 @@ from chares.learners.data import blocks, lexicon, shards
 from chares.learners.data.blocks import Block, Label, Labels, Summary
 from chares.learners.data.extract import extract_piece
 from chares.learners.data.store import write_arrays
+from chares.learners.embedding import corpus, graph
 from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.scoring import Part, score
-from chares.learners.spec.recipe import Recipe
+from chares.learners.spec.recipe import ClassifierRecipe, Recipe
 from chares.native.arrays import Floats
 
 _CHECKPOINT_SECONDS = 60
@@ -46,15 +47,14 @@ class Hand(chares.Chare):
 
     def extract(self, name: str, role: str, piece: Any, path: str) -> Summary:
         if not os.path.exists(path):
-            blocks.write_block(Path(path), _extract(name, role, piece, labelled=True))
+            blocks.write_block(Path(path), _extract(name, role, piece, None, labelled=True))
         return blocks.summarise(blocks.open_block(Path(path)))
 
     def merge_keys(
         self, block_paths: list[str], low: bytes, high: bytes | None, least: int, path: str
     ) -> None:
-        if not os.path.exists(path):
-            counted = lexicon.merge_partition(list(map(Path, block_paths)), low, high, least)
-            lexicon.write_keys(Path(path), *counted)
+        counted = lexicon.merge_partition(list(map(Path, block_paths)), low, high, least)
+        lexicon.write_keys(Path(path), *counted)
 
     def number_keys(self, lexicon_path: str, block_path: str, path: str) -> int:
         """Returns how many of the block's non-zeros the lexicon keeps."""
@@ -95,11 +95,24 @@ class Hand(chares.Chare):
         return _score(self._load_model(model_path), blocks.open_block(Path(block_path)))
 
     def score_piece(self, model_path: str, name: str, piece: Any) -> Part:
-        return _score(self._load_model(model_path), _extract(name, "test", piece, labelled=True))
+        model = self._load_model(model_path)
+        return _score(model, _extract(name, "test", piece, model, labelled=True))
 
     def apply(self, model_path: str, name: str, piece: Any) -> Floats:
         model = self._load_model(model_path)
-        return model.scores(model.rows_of(_extract(name, "test", piece, labelled=False)))
+        return model.scores(model.rows_of(_extract(name, "test", piece, model, labelled=False)))
+
+    def count_words(self, *task: Any) -> None:
+        corpus.count_words(*task)
+
+    def encode_words(self, *task: Any) -> None:
+        corpus.encode_words(*task)
+
+    def read_edges(self, *task: Any) -> None:
+        graph.read_edges(*task)
+
+    def walk(self, *task: Any) -> None:
+        graph.walk(*task)
 
 
 @dataclass
@@ -108,6 +121,24 @@ class Crew:
     # The stages' progress is in their files. Saving this count is what shows it to a supervisor,
     # which gives up on a job that keeps failing with nothing new in its checkpoints.
     chances: int = 0
+
+    async def write_missing(
+        self, method: str, tasks: Sequence[tuple[Any, ...]], title: str
+    ) -> None:
+        """Each task writes the file that it names last, unless that is there."""
+        missing = [task for task in tasks if not os.path.exists(task[-1])]
+        await self.share_out(method, missing, title)
+
+    async def merge_keys(
+        self, block_paths: list[str], total: int, least: int, folder: Path, title: str
+    ) -> list[Path]:
+        """Files that, end to end, hold in order the blocks' keys that are counted `least` times."""
+        cuts = lexicon.choose_cuts(list(map(Path, block_paths)), total)
+        parts = [folder / f"part-{number}" for number in range(len(cuts) + 1)]
+        ranges = zip([b"", *cuts], [*cuts, None], parts, strict=True)
+        tasks = [(block_paths, low, high, least, str(part)) for low, high, part in ranges]
+        await self.write_missing("merge_keys", tasks, title)
+        return parts
 
     async def share_out(
         self,
@@ -161,10 +192,14 @@ class Crew:
         return results
 
 
-def _extract(name: str, role: str, piece: Any, *, labelled: bool) -> Block:
+def _extract(
+    name: str, role: str, piece: Any, model: LinearModel | None, *, labelled: bool
+) -> Block:
     recipe = recipes[name]
+    assert isinstance(recipe, ClassifierRecipe)
+    features = recipe.features_with(model.upstream) if model else recipe.features
     labelling = recipe.labelling(role) if labelled else None
-    return extract_piece(getattr(recipe, role), piece, recipe.features, recipe.label, labelling)
+    return extract_piece(getattr(recipe, role), piece, features, recipe.label, labelling)
 
 
 def _score(model: LinearModel, block: Block) -> Part:

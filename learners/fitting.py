@@ -11,7 +11,7 @@ from chares.learners.metrics.scoring import figures_of
 from chares.learners.preparation import Prepared, deal, shard_paths
 from chares.learners.protocols import Assignment, Learner, Shape, Standing
 from chares.learners.report import CrossValidation
-from chares.learners.spec.plan import Plan
+from chares.learners.spec.plan import ClassifierPlan
 from chares.learners.strategies.fit import Fit
 from chares.native.arrays import Floats
 from chares.native.lexicon import Keys
@@ -36,7 +36,7 @@ class Fitting:
 
     @staticmethod
     def of(
-        plan: Plan, prepared: Prepared, purpose: list[str], folds: list[int | None]
+        plan: ClassifierPlan, prepared: Prepared, purpose: list[str], folds: list[int | None]
     ) -> "Fitting":
         recipe, shape = plan.recipe, prepared.shape
         problems = len(recipe.learner.problems(shape))
@@ -45,14 +45,18 @@ class Fitting:
         return Fitting(purpose, shards, folds)
 
     async def start(
-        self, crew: Crew, plan: Plan, prepared: Prepared, starts: list[Floats] | None = None
+        self,
+        crew: Crew,
+        plan: ClassifierPlan,
+        prepared: Prepared,
+        starts: list[Floats] | None = None,
     ) -> None:
         """After a restart, it only deals the shards that are missing."""
         await deal(crew, prepared, self.shards, plan.recipe.learner.traits.by_columns)
         if self.fits is None:
             await self._create(plan, prepared, plan.recipe.learner, starts)
 
-    async def step(self, plan: Plan, prepared: Prepared) -> None:
+    async def step(self, plan: ClassifierPlan, prepared: Prepared) -> None:
         recipe = plan.recipe
         left = (recipe.epochs or _MOST_PASSES) - self.earlier_passes
         is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
@@ -87,7 +91,7 @@ class Fitting:
         return weights, [self.standings[member] for member in members]
 
     async def validate(
-        self, crew: Crew, plan: Plan, prepared: Prepared, keep: list[Floats] | None = None
+        self, crew: Crew, plan: ClassifierPlan, prepared: Prepared, keep: list[Floats] | None = None
     ) -> CrossValidation:
         """Scores each fold's model on what it held out. Its solutions are added to `keep`."""
         folds = [fold for fold in self.folds if fold is not None]
@@ -112,7 +116,11 @@ class Fitting:
         return CrossValidation.of(list(map(figures_of, parts)), pooled, converged)
 
     async def _create(
-        self, plan: Plan, prepared: Prepared, learner: Learner, starts: list[Floats] | None
+        self,
+        plan: ClassifierPlan,
+        prepared: Prepared,
+        learner: Learner,
+        starts: list[Floats] | None,
     ) -> None:
         recipe, problems = plan.recipe, learner.problems(prepared.shape)
         strategy = recipe.parallel or learner.default_strategy(prepared.shape)

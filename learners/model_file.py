@@ -18,11 +18,15 @@ from chares.learners.data.source import opened
 from chares.learners.data.store import replacing
 
 FORMAT_VERSION = 1
+_TYPES = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
 
 Arrays = Mapping[str, NDArray[Any]]
 
 
 def write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name the model's file")
+    path.parent.mkdir(parents=True, exist_ok=True)
     packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     description = {"version": FORMAT_VERSION, "kind": kind, "fields": fields}
     description["checksum"] = _checksum(description, packed)
@@ -32,14 +36,21 @@ def write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None
         draft.write_bytes(safetensors.numpy.save(packed, metadata))
 
 
-def read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
+def is_model(path: Path) -> bool:
+    """Whether a file starts as ours do: with the length of a JSON object."""
+    with opened(path) as file:
+        return file.read(9)[4:] == b"\0\0\0\0{"
+
+
+def read(path: Path, kind: str, mapped: bool = False) -> tuple[dict[str, Any], Arrays]:
+    """Arrays that are `mapped` are read only when used, and so their checksum is not checked."""
     opened(path).close()
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads(file.metadata()["chares"])
             is_newer = description["version"] > FORMAT_VERSION
             names = [] if is_newer else file.keys()
-            arrays = {name: file.get_tensor(name) for name in names}
+            arrays = _map(path, names) if mapped else {n: file.get_tensor(n) for n in names}
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError):
         raise InputError(f"{path} is not a chares model, or is cut short") from None
     if is_newer:
@@ -47,7 +58,7 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
             f"{path} has model format {description['version']}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade chares"
         )
-    if description.pop("checksum", None) != _checksum(description, arrays):
+    if not mapped and description.pop("checksum", None) != _checksum(description, arrays):
         raise damaged(path, "its checksum does not match")
     if description["kind"] != kind:
         raise InputError(f"{path} holds a {description['kind']}, not a {kind}")
@@ -56,6 +67,20 @@ def read(path: Path, kind: str) -> tuple[dict[str, Any], Arrays]:
 
 def damaged(path: Path, reason: str) -> InputError:
     return InputError(f"the model {path} is damaged ({reason}); copy or train it again")
+
+
+def _map(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
+    """safetensors has checked the header, but gives NumPy only copies."""
+    contents = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int.from_bytes(contents[:8].tobytes(), "little")
+    header, body = json.loads(contents[8:start].tobytes()), contents[start:]
+    return {
+        name: body[slice(*entry["data_offsets"])]
+        .view(_TYPES[entry["dtype"]])
+        .reshape(entry["shape"])
+        for name, entry in header.items()
+        if name in names
+    }
 
 
 def _checksum(description: dict[str, Any], arrays: Arrays) -> str:

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 import chares
-from chares.learners.console import note, warn
+from chares.learners.console import warn
 from chares.learners.crew import Crew
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_labels
 from chares.learners.data.indexed import Indexed
 from chares.learners.data.source import Source
 from chares.learners.protocols import Shape
-from chares.learners.spec.plan import Plan, Stage
+from chares.learners.spec.plan import ClassifierPlan, Stage
 
 _MOST_CLASSES = 10_000
 
@@ -42,13 +42,7 @@ class Prepared:
     shape: Shape
 
 
-def begin(plan: Plan, stage: Stage) -> Path:
-    if changes := stage.changes():
-        note(f"{plan.name}: {stage.kind} starts afresh: {changes}")
-    return stage.begin()
-
-
-def known_shape(plan: Plan) -> Shape | None:
+def known_shape(plan: ClassifierPlan) -> Shape | None:
     if plan.extract.result() is None or plan.lexicon.result() is None:
         return None
     extracted = Extracted.by(plan.extract)
@@ -57,7 +51,7 @@ def known_shape(plan: Plan) -> Shape | None:
     return Shape(extracted.rows, features, nonzeros, labels, extracted.magnitudes)
 
 
-async def prepare(crew: Crew, plan: Plan, spool: Path) -> Prepared:
+async def prepare(crew: Crew, plan: ClassifierPlan, spool: Path) -> Prepared:
     extracted = await extract(crew, plan, plan.extract, "data", spool)
     if plan.recipe.cv and plan.recipe.cv > extracted.rows:
         raise chares.InputError(
@@ -67,7 +61,7 @@ async def prepare(crew: Crew, plan: Plan, spool: Path) -> Prepared:
         await extract(crew, plan, plan.extract_test, "test", spool)
     path = plan.lexicon.folder / "lexicon"
     if plan.lexicon.result() is None:
-        begin(plan, plan.lexicon)
+        plan.begin(plan.lexicon)
         plan.lexicon.finish(await _build_lexicon(crew, plan, extracted, path))
     shape = known_shape(plan)
     assert shape is not None
@@ -76,10 +70,12 @@ async def prepare(crew: Crew, plan: Plan, spool: Path) -> Prepared:
     return Prepared(extracted, path, shape)
 
 
-async def extract(crew: Crew, plan: Plan, stage: Stage, role: str, spool: Path) -> Extracted:
+async def extract(
+    crew: Crew, plan: ClassifierPlan, stage: Stage, role: str, spool: Path
+) -> Extracted:
     if stage.result() is None:
         source: Source = getattr(plan.recipe, role)
-        folder = begin(plan, stage)
+        folder = plan.begin(stage)
         tasks = [
             (plan.name, role, piece, str(folder / f"block-{number}"))
             for number, piece in enumerate(source.split(spool))
@@ -128,14 +124,11 @@ async def deal(
     return paths
 
 
-async def _build_lexicon(crew: Crew, plan: Plan, extracted: Extracted, path: Path) -> list[int]:
+async def _build_lexicon(
+    crew: Crew, plan: ClassifierPlan, extracted: Extracted, path: Path
+) -> list[int]:
     blocks, least = extracted.blocks, max(plan.recipe.prune, 1)
-    cuts = lexicon.choose_cuts(list(map(Path, blocks)), extracted.keys)
-    parts = [path.with_name(f"part-{number}") for number in range(len(cuts) + 1)]
-    ranges = zip([b"", *cuts], [*cuts, None], parts, strict=True)
-    merges = [(blocks, low, high, least, str(part)) for low, high, part in ranges]
-    merges = [task for task in merges if not Path(task[-1]).exists()]
-    await crew.share_out("merge_keys", merges, "lexicon")
+    parts = await crew.merge_keys(blocks, extracted.keys, least, path.parent, "lexicon")
     keys = lexicon.join([lexicon.open_keys(part) for part in parts])
     if not keys:
         why = f"is in {least} examples; lower prune=" if extracted.keys else "gave any value"

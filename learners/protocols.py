@@ -3,6 +3,7 @@
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from chares.learners.data.blocks import Label, Magnitudes
@@ -133,6 +134,64 @@ class SumProblem(Protocol):
 
     def method(self, start: Floats | None) -> Method:
         """`start` is the solution of a like problem."""
+
+
+# ---- Streams: stochastic sweeps, in which each chunk of the data moves a few rows of a table ----
+
+
+@dataclass(frozen=True)
+class Loss:
+    total: float = 0.0
+    count: int = 0
+
+    def __add__(self, other: "Loss") -> "Loss":
+        return Loss(self.total + other.total, self.count + other.count)
+
+    @property
+    def mean(self) -> float:
+        return self.total / max(self.count, 1)
+
+
+class Stream(Protocol):
+    """It has no state to save. Chunks are counted through all the epochs."""
+
+    def initialise(self, table: Floats) -> None:
+        """Of a table of zeros, and the same each time."""
+
+    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+        """Improves the table in place, in a few milliseconds, at `boost` times the due rate."""
+
+    def paces(self, chunk: int) -> Doubles:
+        """For each row, the x for which a chunk leaves about e^-x of its way to the optimum."""
+
+    def axes(self, table: Floats) -> Floats:
+        """For each of some equal runs of rows, the direction in which they settle far sooner."""
+
+
+class StreamProblem(Protocol):
+    """A dataclass, so that it can be sent."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def chunks(self) -> int:
+        """In an epoch."""
+
+    def open(self, directory: Path) -> Stream: ...
+
+
+class StreamGraph(Protocol):
+    """The chares that train one table under a strategy. Its fields are saved state."""
+
+    async def advance(self, first: int, end: int) -> tuple[int, Loss]:
+        """Trains on some chunks from `first`, and not past `end`. Returns the next one's number."""
+
+    async def replicas(self) -> int: ...
+
+    async def table(self) -> Floats: ...
+
+    async def discard(self) -> None: ...
 
 
 # ---- Strategies and learners ----

@@ -5,14 +5,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from chares import InputError
+from chares.learners.data.edges import Edges
 from chares.learners.data.folders import Folders
 from chares.learners.data.frame import Frame, is_frame
 from chares.learners.data.layout import Options, column_names
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
+from chares.learners.data.text import Text
+from chares.learners.embedding.exams import Analogies, Exam, Links, NodeLabels, Similarities
+from chares.learners.spec.settings import real_number, whole_number
 
-__all__ = ["folders", "libsvm", "table"]
+__all__ = [
+    "analogies",
+    "edges",
+    "folders",
+    "libsvm",
+    "links",
+    "node_labels",
+    "similarities",
+    "table",
+    "text",
+]
 
 
 def table(
@@ -36,10 +50,7 @@ def table(
         raise TypeError(f"read.table takes a path or a DataFrame, not a {type(data).__name__}")
     if header is False and not names:
         raise InputError(f"{data}: a table with no header needs columns= to name its columns")
-    if delimiter is not None and (
-        len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'
-    ):
-        raise InputError(f"{data}: the delimiter must be one ASCII character, not {delimiter!r}")
+    _check_delimiter(data, delimiter)
     return Table(os.fspath(data), encoding, given=Options(names, header, delimiter, quoted))
 
 
@@ -54,3 +65,58 @@ def folders(path: str | os.PathLike[str], *, encoding: str | None = None) -> Sou
 def libsvm(path: str | os.PathLike[str], *, encoding: str | None = None) -> Source:
     """A line an example, with the fields `label`, `features` (index to value) and `qid`."""
     return Libsvm(os.fspath(path), encoding)
+
+
+def text(path: str | os.PathLike[str], *, encoding: str | None = None) -> Text:
+    """Running text for word vectors: words between ASCII white space, on lines of any length."""
+    return Text(os.fspath(path), encoding)
+
+
+def edges(
+    path: str | os.PathLike[str],
+    *,
+    weighted: bool = False,
+    directed: bool = False,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+) -> Edges:
+    """A graph for node vectors, with two nodes on each line and, if `weighted`, a weight."""
+    _check_delimiter(path, delimiter)
+    options = bool(weighted), bool(directed), header, delimiter
+    return Edges(os.fspath(path), encoding, None, *options)
+
+
+def similarities(path: str | os.PathLike[str], *, encoding: str | None = None) -> Exam:
+    """A test of vectors: two words and people's rating of their likeness, on each line."""
+    return Similarities(os.fspath(path), encoding)
+
+
+def analogies(
+    path: str | os.PathLike[str], *, top: int = 30_000, encoding: str | None = None
+) -> Exam:
+    """A test of vectors: four words on each line, the last to be found among the `top` words."""
+    return Analogies(os.fspath(path), encoding, top=whole_number("top=", top, 1, 2**63 - 1))
+
+
+def node_labels(
+    path: str | os.PathLike[str], *, share: float = 0.5, encoding: str | None = None
+) -> Exam:
+    """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
+    return NodeLabels(os.fspath(path), encoding, share=real_number("share=", share, 0.001, 0.999))
+
+
+def links(
+    path: str | os.PathLike[str], *, known: Edges | None = None, encoding: str | None = None
+) -> Exam:
+    """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
+    if not isinstance(known, Edges | None):
+        raise TypeError(f"known= takes read.edges(…), not {known!r}")
+    return Links(os.fspath(path), encoding, known=known)
+
+
+def _check_delimiter(path: object, delimiter: str | None) -> None:
+    if delimiter is not None and (
+        len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'
+    ):
+        raise InputError(f"{path}: the delimiter must be one ASCII character, not {delimiter!r}")

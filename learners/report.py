@@ -60,8 +60,14 @@ class CrossValidation:
         return f"cross-validation: {self.metric} {spread} over {len(self.folds)} folds"
 
 
+class Shown:
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """For a notebook, where the value of a cell's last line is shown."""
+        printer.text(str(self))
+
+
 @dataclass(frozen=True)
-class Report:
+class Report(Shown):
     name: str
     model: str  # the path of its file
     examples: int
@@ -90,10 +96,6 @@ class Report:
         if self.test:
             lines += ["", "On the test data:", str(self.test), ""]
         return "\n".join([*lines, f"model: {self.model}"])
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """For a notebook, where the value of a cell's last line is shown."""
-        printer.text(str(self))
 
 
 def count(number: int, noun: str) -> str:

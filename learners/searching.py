@@ -15,8 +15,8 @@ from chares.learners.fitting import Fitting
 from chares.learners.preparation import Prepared
 from chares.learners.protocols import Learner
 from chares.learners.report import CrossValidation
-from chares.learners.spec.plan import Plan
-from chares.learners.spec.recipe import Recipe
+from chares.learners.spec.plan import ClassifierPlan, plan_classifier
+from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.arrays import Floats
 
 
@@ -33,7 +33,11 @@ Course = Generator[tuple[Learner, bool], Trial, None]
 
 
 def search(
-    name: str, recipe: Recipe, directory: Path, course: Callable[[Prepared], Course], key: str
+    name: str,
+    recipe: ClassifierRecipe,
+    directory: Path,
+    course: Callable[[Prepared], Course],
+    key: str,
 ) -> list[Trial]:
     """`key` stands for the course, so that another's checkpoint is not resumed."""
 
@@ -44,8 +48,8 @@ def search(
             self.trials: list[Trial] = []
             self.solutions: list[Floats] = []
 
-        async def work(self, plans: list[Plan], spool: Path) -> list[Trial]:
-            [plan] = plans
+        async def work(self, directory: Path, spool: Path) -> list[Trial]:
+            plan = plan_classifier(name, recipe, directory, spool)
             assert plan.validate is not None
             prepared = await preparation.prepare(self.crew, plan, spool)
             if self.purpose != plan.validate.folder.name:
@@ -67,7 +71,11 @@ def search(
                     done += 1
 
         async def trial(
-            self, plan: Plan, prepared: Prepared, warm: bool, update: Callable[[float, str], None]
+            self,
+            plan: ClassifierPlan,
+            prepared: Prepared,
+            warm: bool,
+            update: Callable[[float, str], None],
         ) -> None:
             starts = self.solutions if warm else None
             if name not in self.fittings:
@@ -75,7 +83,12 @@ def search(
                 self.fittings[name] = Fitting.of(plan, prepared, [], folds)
             await self.fittings[name].start(self.crew, plan, prepared, starts)
             title = f"trial {len(self.trials) + 1}"
-            await self.solve(plan, prepared, lambda done, state: update(done, f"{title}, {state}"))
+            await self.solve(
+                self.fittings[name],
+                lambda done, state: update(done, f"{title}, {state}"),
+                plan,
+                prepared,
+            )
             self.solutions = []
             cv = await self.fittings[name].validate(self.crew, plan, prepared, self.solutions)
             await chares.destroy(self.fittings.pop(name).fits)

@@ -23,6 +23,11 @@ _COMMANDS = {
         "chares.learners.commands.linear",
         "train or predict with LIBLINEAR's flags and files",
     ),
+    "word2vec": (
+        "chares.learners.commands.word2vec",
+        "train word vectors, with word2vec.c's flags",
+    ),
+    "node2vec": ("chares.learners.commands.node2vec", "train node vectors, with node2vec's flags"),
     "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),
     "stop": ("chares.cli.stop", "ask a running job to save and exit"),
     "resize": ("chares.cli.resize", "ask a running job to go on with N ranks"),
@@ -50,7 +55,7 @@ def main() -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    listing = "\n".join(f"  {name:<9}{summary}" for name, (_, summary) in _COMMANDS.items())
+    listing = "\n".join(f"  {name:<10}{summary}" for name, (_, summary) in _COMMANDS.items())
     parser = argparse.ArgumentParser(
         prog="chares",
         description="Actors and declarative learners on MPI. Global flags come before the command.",

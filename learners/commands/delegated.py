@@ -5,11 +5,12 @@ import io
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import chares
 from chares.learners import driver
 from chares.learners.commands.specs import prints_aside
-from chares.learners.spec.classifier import MOVE_IT, Classifier
+from chares.learners.spec.declared import MOVE_IT, Declared
 from chares.learners.spec.importing import Import, import_spec
 
 
@@ -18,7 +19,7 @@ def main(arguments: list[str]) -> None:
     file, name = Path(request["file"]), request["name"]
     sys.argv[:], sys.path[:] = request["argv"], request["path"]
 
-    def is_wanted(classifier: Classifier) -> bool:
+    def is_wanted(classifier: Declared[Any, Any, Any]) -> bool:
         return bool(classifier._recipe.definition() == request["definition"])
 
     course = Import(goes_past=lambda classifier: not is_wanted(classifier))
@@ -31,8 +32,9 @@ def main(arguments: list[str]) -> None:
             f"it; {MOVE_IT}, outside any function or `if __name__` block, and import it again "
             "after an edit"
         )
+    found._name = name
     with prints_aside():
-        driver.build({name: found._recipe}, Path(request["directory"]))
+        driver.build(found._recipes(), Path(request["directory"]))
 
 
 if __name__ == "__main__":

@@ -6,15 +6,20 @@ from pathlib import Path
 import chares
 from chares.learners import applying
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
+from chares.learners.embedding.declared import Embedding
 
 
 def main(arguments: list[str]) -> None:
-    parser = parser_for("eval", "Scores a trained classifier on labelled data.")
+    parser = parser_for("eval", "Scores a trained classifier or embedding.")
     parser.add_argument("data", nargs="?", metavar="DATA", help="default: the spec's test=")
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
-    classifier, recipe, model = spec.only(options.model)
+    classifier, model = spec.only(options.model)
+    if isinstance(classifier, Embedding):
+        _score_vectors(classifier, options.data, options.json)
+        return
+    recipe = classifier._recipe
     source = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
     if source is None:
         raise chares.InputError(f"{classifier.name} has no test=; name the data after the spec")
@@ -22,3 +27,15 @@ def main(arguments: list[str]) -> None:
     with prints_aside():
         scores = applying.evaluate(recipe, model, source, spec.directory)
     show(options.json, dataclasses.asdict(scores), str(scores))
+
+
+def _score_vectors(embedding: Embedding, data: str | None, as_json: bool) -> None:
+    exams = embedding._recipe.test
+    if not exams or (data and len(set(map(type, exams))) > 1):
+        raise chares.InputError(
+            f"{embedding.name} needs a test= of one kind, to say how to read the data"
+            if data
+            else f"{embedding.name} has no test="
+        )
+    scores = [embedding.vectors.evaluate(each) for each in ([exams[0].at(data)] if data else exams)]
+    show(as_json, {"test": list(map(dataclasses.asdict, scores))}, "\n".join(map(str, scores)))

@@ -9,9 +9,11 @@ from typing import Any
 
 import chares
 from chares.learners import console, driver, learn
-from chares.learners.commands.specs import launch_for, show
+from chares.learners.classifying import ADVICE
+from chares.learners.commands.ready import job_beside
+from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
-from chares.learners.data.store import check_writable, is_stream
+from chares.learners.data.store import check_writable
 from chares.learners.liblinear import flags as liblinear_flags
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.solvers import SOLVERS
@@ -19,8 +21,7 @@ from chares.learners.linear.cost_search import MOST_COST, cost_search
 from chares.learners.linear.model import LinearModel
 from chares.learners.preparation import Prepared
 from chares.learners.searching import Course, Trial, search
-from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.recipe import Recipe
+from chares.learners.spec.recipe import ClassifierRecipe
 
 _NAME = "model"
 
@@ -32,30 +33,19 @@ def main(arguments: list[str]) -> None:
     output = Path(flags.model or f"{'stdin' if flags.data == '-' else Path(flags.data).name}.model")
     if not flags.v:
         check_writable(output, [flags.data])
-    # Named by the flags too, as a script may run several at once with no model's name given.
-    folder = Path.cwd() if is_stream(output) else output.parent
-    home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
-    directory = chares.directory(home)
-    is_temporary = directory == home.parent / ".chares" / home.stem
-
-    status: object = 0
-    try:
-        launch_for([data], directory, resumable=True)
-        with console.showing("warnings" if flags.q else "all"):
-            if flags.v:
-                _validate(flags, recipe, directory)
-            else:
-                _train(flags, recipe, directory, output)
-    except BaseException as error:
-        status = getattr(error, "code", getattr(error, "exit_status", 1))
-        raise
-    finally:
-        # LIBLINEAR leaves only the model, so the caches stay only for a run that can be resumed.
-        if status in (0, 2) and is_temporary and chares.rank() == 0:
-            chares.remove_run(directory)
+    with (
+        job_beside(output, arguments, recipe) as directory,
+        console.showing("warnings" if flags.q else "all"),
+    ):
+        if flags.v:
+            _validate(flags, recipe, directory)
+        else:
+            _train(flags, recipe, directory, output)
 
 
-def _train(flags: argparse.Namespace, recipe: Recipe, directory: Path, output: Path) -> None:
+def _train(
+    flags: argparse.Namespace, recipe: ClassifierRecipe, directory: Path, output: Path
+) -> None:
     report = driver.build({_NAME: recipe}, directory)[_NAME]
     if chares.rank() != 0:
         return
@@ -74,7 +64,7 @@ def _train(flags: argparse.Namespace, recipe: Recipe, directory: Path, output: P
         )
 
 
-def _validate(flags: argparse.Namespace, recipe: Recipe, directory: Path) -> None:
+def _validate(flags: argparse.Namespace, recipe: ClassifierRecipe, directory: Path) -> None:
     def once(data: Prepared) -> Course:
         yield recipe.learner, False
 
@@ -124,4 +114,4 @@ def _show_search(flags: argparse.Namespace, trials: list[Trial]) -> None:
 
 def _warn_if_short(trial: Trial) -> None:
     if chares.rank() == 0 and not trial.cv.converged:
-        console.warn(f"a fold stopped short of its tolerance; {driver.ADVICE}")
+        console.warn(f"a fold stopped short of its tolerance; {ADVICE}")

@@ -16,9 +16,10 @@ from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.linear.model import probabilities
 from chares.learners.metrics.confusion import printable
+from chares.learners.spec.classifier import Classifier
 from chares.learners.spec.features import Column, Feature, Function
 from chares.learners.spec.fingerprint import names_in
-from chares.learners.spec.recipe import Recipe
+from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.arrays import Floats
 
 
@@ -33,7 +34,12 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--columns", help="a table's columns, where they differ from the spec's")
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
-    classifier, recipe, model = spec.only(options.model)
+    classifier, model = spec.only(options.model)
+    if not isinstance(classifier, Classifier):
+        raise chares.InputError(
+            f"{classifier.name} predicts nothing; in Python, use {classifier.name}.vectors"
+        )
+    recipe = classifier._recipe
     source = _unlabelled(recipe, options.data, options.columns)
     trained, results = classifier._trained(), sys.stdout
 
@@ -56,7 +62,7 @@ def main(arguments: list[str]) -> None:
         applying.predict(recipe, model, source, spec.directory, emit)
 
 
-def _unlabelled(recipe: Recipe, path: str, columns: str | None) -> Source:
+def _unlabelled(recipe: ClassifierRecipe, path: str, columns: str | None) -> Source:
     like = recipe.test or recipe.data
     source = like.at(path)
     if columns and not isinstance(source, Table):

@@ -3,15 +3,16 @@
 import argparse
 import contextlib
 import json
+import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import chares
-from chares.learners.data.source import Source
-from chares.learners.spec.classifier import Classifier
+from chares.learners.data.source import Input
+from chares.learners.spec.declared import Declared
 from chares.learners.spec.importing import Import, import_spec
 from chares.learners.spec.recipe import Recipe
 
@@ -22,19 +23,24 @@ _SMALL_BYTES = 4 << 20
 @dataclass(frozen=True)
 class Spec:
     directory: Path
-    classifiers: dict[str, Classifier]
+    parts: dict[str, Declared[Any, Any, Any]]
 
     @property
     def recipes(self) -> dict[str, Recipe]:
-        return {name: classifier._recipe for name, classifier in self.classifiers.items()}
+        """With what the parts build on, in an order in which they can be built."""
+        return {
+            name: recipe for each in self.parts.values() for name, recipe in each._recipes().items()
+        }
 
-    def only(self, model: Path | None) -> tuple[Classifier, Recipe, Path]:
-        """The one classifier chosen, loaded from the `model` file or else as last trained."""
-        if len(self.classifiers) > 1:
-            raise chares.InputError(f"choose one of {', '.join(self.classifiers)} with --name")
-        [classifier] = self.classifiers.values()
-        model = model or classifier._built_model()
-        return classifier.load(model), classifier._recipe, model
+    def only(self, model: Path | None) -> tuple[Any, Path]:
+        """The one part chosen, loaded from the `model` file or else as last trained. A part that
+        another builds on is chosen only by name."""
+        below = {need.name for each in self.parts.values() for need in each._needs()}
+        part, *others = (each for name, each in self.parts.items() if name not in below)
+        if others:
+            raise chares.InputError(f"choose one of {', '.join(self.parts)} with --name")
+        model = model or part._built_model()
+        return part.load(model), model
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,7 +53,7 @@ class _Parser(argparse.ArgumentParser):
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     parser = _Parser(prog=f"chares {command}", description=description)
     parser.add_argument("spec", type=Path, metavar="SPEC.py")
-    parser.add_argument("--name", help="one classifier of the spec, where it has several")
+    parser.add_argument("--name", help="one learned part of the spec, where it has several")
     parser.add_argument("--json", action="store_true", help="print JSON in place of text")
     return parser
 
@@ -59,33 +65,43 @@ def load_spec(path: Path, name: str | None) -> Spec:
         skipped = "train() and the lines after it are skipped when a spec is imported"
         print(f"{path.name}, line {course.halted_at}: {skipped}", file=sys.stderr)
     found = {id(value): value for value in vars(module).values()}.values()
-    classifiers: dict[str, Classifier] = {}
+    parts: dict[str, Declared[Any, Any, Any]] = {}
     for value in found:
-        # A list or a dict of classifiers counts, so that a spec can declare them in a loop.
+        # A list or a dict of them counts, so that a spec can declare them in a loop.
         several = value.values() if isinstance(value, dict) else value
         for each in several if isinstance(value, dict | list | tuple) else [value]:
-            if isinstance(each, Classifier) and classifiers.setdefault(each.name, each) is not each:
-                raise chares.InputError(f"{path} has two classifiers named {each.name}; pass name=")
-    if not classifiers:
+            if isinstance(each, Declared) and parts.setdefault(each.name, each) is not each:
+                raise chares.InputError(
+                    f"{path} has two learned parts named {each.name}; pass name="
+                )
+    if not parts:
         raise chares.InputError(
             f"{path} declares nothing; write `name = learn(…)` at its top level"
         )
     if name is not None:
-        if name not in classifiers:
-            raise chares.InputError(f"{path} has no {name}, only {', '.join(classifiers)}")
-        classifiers = {name: classifiers[name]}
-    # Where each will look for its model: an imported classifier belongs to its own spec.
-    homes = {each: chares.directory(value._file) for each, value in classifiers.items()}
+        if name not in parts:
+            raise chares.InputError(f"{path} has no {name}, only {', '.join(parts)}")
+        parts = {name: parts[name]}
+    # Where each will look for its model: an imported part belongs to its own spec.
+    homes = {each: chares.directory(value._file) for each, value in parts.items()}
     own = chares.directory(path)
     directory = own if own in homes.values() else next(iter(homes.values()))
-    return Spec(directory, {each: classifiers[each] for each in homes if homes[each] == directory})
+    return Spec(directory, {each: parts[each] for each in homes if homes[each] == directory})
 
 
-def launch_for(sources: Iterable[Source | None], directory: Path, *, resumable: bool) -> None:
-    """Without `-n`, takes the usable cores, unless the input is small."""
-    given = [source for source in sources if source]
-    ranks = 1 if sum(source.size() for source in given) < _SMALL_BYTES else None
-    resumable &= all(source.can_be_reread() for source in given)
+def launch_for(
+    inputs: Collection[Input],
+    directory: Path,
+    *,
+    resumable: bool,
+    effort: float = 1,
+    most_ranks: int | None = None,
+) -> None:
+    """Without `-n`, takes the usable cores, unless the input is small for the `effort` on it."""
+    ranks = None if most_ranks is None else min(most_ranks, len(os.sched_getaffinity(0)))
+    if effort * sum(each.size() for each in inputs) < _SMALL_BYTES:
+        ranks = 1
+    resumable &= all(each.can_be_reread() for each in inputs)
     chares.launch(ranks, directory=directory, resumable=resumable)
 
 

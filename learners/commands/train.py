@@ -9,8 +9,9 @@ from chares.learners.commands.specs import launch_for, load_spec, parser_for, pr
 def main(arguments: list[str]) -> None:
     options = parser_for("train", "Builds what is out of date in a spec.").parse_args(arguments)
     spec = load_spec(options.spec, options.name)
-    sources = {source for each in spec.recipes.values() for source in (each.data, each.test)}
-    launch_for(sources, spec.directory, resumable=True)
+    inputs = {each for recipe in spec.recipes.values() for each in recipe.inputs()}
+    effort = max(recipe.effort for recipe in spec.recipes.values())
+    launch_for(inputs, spec.directory, resumable=True, effort=effort)
     with prints_aside():
         reports = driver.build(spec.recipes, spec.directory)
     figures = {name: dataclasses.asdict(report) for name, report in reports.items()}

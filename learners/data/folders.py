@@ -27,7 +27,7 @@ class FolderPiece:
 
 
 @dataclass(frozen=True)
-class Folders(source.PathSource):
+class Folders(source.PathSource, source.Source):
     """Without `labelled`, files directly in the folder count too, and so does a lone file."""
 
     labelled: bool = True

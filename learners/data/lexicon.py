@@ -16,7 +16,8 @@ from chares.learners.data.store import map_arrays, write_arrays
 from chares.native.arrays import Ints, Longs, offsets_of
 from chares.native.lexicon import Keys, merge
 
-_PARTITION_KEYS = 1 << 18
+# Every partition opens every block, so their number must not grow with the data for ever.
+_PARTITION_KEYS, _MOST_PARTITIONS = 1 << 18, 256
 _SAMPLES_A_PARTITION = 16
 
 
@@ -24,7 +25,7 @@ def choose_cuts(blocks: Sequence[Path], total_keys: int) -> list[bytes]:
     """Keys that cut the blocks' keys into partitions of about equal size."""
     if total_keys <= _PARTITION_KEYS:
         return []
-    stride = _PARTITION_KEYS // _SAMPLES_A_PARTITION
+    stride = max(_PARTITION_KEYS, total_keys // _MOST_PARTITIONS) // _SAMPLES_A_PARTITION
     samples, offset = [], 0
     for block in blocks:
         keys, _ = counted_keys(block)

@@ -12,6 +12,7 @@ import io
 import itertools
 import os
 import shutil
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,16 +23,18 @@ import xxhash
 
 from chares import InputError
 from chares.learners.data.row import Row
+from chares.learners.data.store import read_json, replacing, write_json
 
-_READ_BYTES = 1 << 20
+_READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
+_KEPT = ".kept"
 _PACKED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
 
 # For the pieces of a whole input: enough for the ranks to share, and each quick to extract.
 _PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 32, 1 << 17, 1 << 23
 
 
-class Source(ABC):
-    """Labelled or unlabelled examples. Making one reads nothing."""
+class Input(ABC):
+    """What a reader returns. Making one reads nothing."""
 
     @abstractmethod
     def size(self) -> int:
@@ -40,6 +43,22 @@ class Source(ABC):
     @abstractmethod
     def fingerprint(self, spool: Path) -> str:
         """A digest of the contents and of how they are read."""
+
+    def beside(self, folder: Path) -> Self:
+        """The same source, looking for a relative path in the spec's folder first."""
+        return self
+
+    def definition(self) -> str:
+        """The same in any process that declares this source. It reads no file."""
+        return repr(self)
+
+    def can_be_reread(self) -> bool:
+        """By a job that has been restarted. The supervisor repeats standard input."""
+        return True
+
+
+class Source(Input):
+    """Labelled or unlabelled examples."""
 
     @abstractmethod
     def split(self, spool: Path) -> list[Any]:
@@ -57,21 +76,9 @@ class Source(ABC):
     def at(self, path: str) -> "Source":
         """Other data in the same format, at a path that the user just typed."""
 
-    def beside(self, folder: Path) -> Self:
-        """The same source, looking for a relative path in the spec's folder first."""
-        return self
-
-    def definition(self) -> str:
-        """The same in any process that declares this source. It reads no file."""
-        return repr(self)
-
-    def can_be_reread(self) -> bool:
-        """By a job that has been restarted. The supervisor repeats standard input."""
-        return True
-
 
 @dataclass(frozen=True)
-class PathSource(Source):
+class PathSource(Input):
     path: str
     encoding: str | None = None
     folder: Path | None = None
@@ -161,7 +168,7 @@ class TextSource(PathSource):
         return all(path.is_file() or path == Path("/dev/stdin") for path in self._paths().values())
 
     def fingerprint(self, spool: Path) -> str:
-        files = [digest_of(_seekable(path, spool)) for path in self._paths().values()]
+        files = [_digests(_seekable(path, spool), spool) for path in self._paths().values()]
         return xxhash.xxh3_64_hexdigest(repr([self.options(), files]).encode())
 
     def spans(self, spool: Path) -> list[Span]:
@@ -202,11 +209,13 @@ def unpacked_size(path: Path) -> int:
     return path.stat().st_size * (4 if path.suffix in _PACKED else 1)
 
 
-def digest_of(path: Path) -> str:
+def digest_of(path: Path, start: int = 0, most: int = sys.maxsize) -> str:
     digest = xxhash.xxh3_64()
     with opened(path) as file:
-        while chunk := file.read(_READ_BYTES):
+        file.seek(start)
+        while chunk := file.read(min(_READ_BYTES, most)):
             digest.update(chunk)
+            most -= len(chunk)
     return digest.hexdigest()
 
 
@@ -222,6 +231,15 @@ def spooled(spool: Path, *identity: object) -> Path:
     return spool / xxhash.xxh3_64_hexdigest(ascii(identity).encode())
 
 
+def clear_spool(spool: Path) -> None:
+    """All but the work on whole files, which a job that is often stopped must not start again."""
+    for each in spool.glob("*"):
+        if each.is_dir():
+            shutil.rmtree(each)
+        elif each.suffix != _KEPT:
+            each.unlink()
+
+
 def undecodable(name: str, lines_before: int, error: UnicodeDecodeError) -> InputError:
     line = lines_before + error.object[: error.start].count(b"\n") + 1
     return InputError(
@@ -229,6 +247,24 @@ def undecodable(name: str, lines_before: int, error: UnicodeDecodeError) -> Inpu
         f"{error.encoding}; if this is a text file, pass its encoding to the reader, such as "
         'encoding="cp1252", "latin-1" or "utf-16"'
     )
+
+
+def _kept(spool: Path, path: Path, purpose: str) -> Path:
+    stat = path.stat()
+    version = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return spooled(spool, path, version, purpose).with_suffix(_KEPT)
+
+
+def _digests(path: Path, spool: Path) -> list[str]:
+    """One for each part of the file."""
+    if (size := path.stat().st_size) <= _DIGEST_BYTES:
+        return [digest_of(path)]
+    record = _kept(spool, path, "digests")
+    digests: list[str] = read_json(record) or []
+    for start in range(len(digests) * _DIGEST_BYTES, size, _DIGEST_BYTES):
+        digests.append(digest_of(path, start, _DIGEST_BYTES))
+        write_json(record, digests)
+    return digests
 
 
 def _seekable(path: Path, spool: Path) -> Path:
@@ -253,8 +289,10 @@ def _plain(name: str, path: Path, encoding: str | None, spool: Path) -> Path:
     with xopen(path, "rb", threads=0) as source:
         if not recode and isinstance(getattr(source, "raw", None), io.FileIO):
             return path
-        copy, lines = spooled(spool, path, encoding), 0
-        with copy.open("wb") as file:
+        copy, lines = _kept(spool, path, f"plain {encoding}"), 0
+        if copy.exists():
+            return copy
+        with replacing(copy) as draft, draft.open("wb") as file:
             while True:
                 try:
                     chunk = source.read1(_READ_BYTES)  # type: ignore[attr-defined]

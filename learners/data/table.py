@@ -12,7 +12,7 @@ from chares import InputError
 from chares.learners.data import layout as layouts
 from chares.learners.data.layout import Layout, Options, is_blank
 from chares.learners.data.row import Row
-from chares.learners.data.source import Span, TextSource, piece_bytes
+from chares.learners.data.source import Source, Span, TextSource, piece_bytes
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class TablePiece:
 
 
 @dataclass(frozen=True)
-class Table(TextSource):
+class Table(TextSource, Source):
     given: Options = field(default_factory=Options)
 
     def split(self, spool: Path) -> list[TablePiece]:

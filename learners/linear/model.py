@@ -1,6 +1,6 @@
 """A trained linear model. It never changes, so any number of threads can use it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from chares.learners import model_file
 from chares.learners.data.blocks import Block, Label
 from chares.learners.data.lexicon import ids_in
+from chares.learners.embedding.vectors import Vectors
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Rows
 from chares.native.lexicon import Keys
@@ -25,6 +26,7 @@ class LinearModel:
     intercepts: Floats
     signature: dict[str, Any]  # of the features that it was trained with
     logistic: bool = False
+    upstream: list[Vectors] = field(default_factory=list)  # that its features read
 
     def rows_of(self, block: Block) -> Rows:
         return block.rows.renumber(ids_in(self.lexicon, block.keys))
@@ -47,7 +49,9 @@ class LinearModel:
             "key_bytes": self.lexicon.data,
         }
         fields = {"labels": self.labels, "signature": self.signature, "logistic": self.logistic}
-        model_file.write(path, _KIND, fields, arrays)
+        for number, vectors in enumerate(self.upstream):
+            arrays |= vectors._arrays(f"upstream/{number}/")
+        model_file.write(path, _KIND, fields | {"upstream": len(self.upstream)}, arrays)
 
     @staticmethod
     def load(path: Path) -> "LinearModel":
@@ -55,7 +59,9 @@ class LinearModel:
         try:
             lexicon = Keys(arrays["key_offsets"], arrays["key_bytes"])
             weights, intercepts = arrays["weights"], arrays["intercepts"]
-            rest = fields["signature"], fields["logistic"]
+            prefixes = (f"upstream/{number}/" for number in range(fields["upstream"]))
+            upstream = [Vectors._from_arrays(path, arrays, prefix) for prefix in prefixes]
+            rest = fields["signature"], fields["logistic"], upstream
             model = LinearModel(fields["labels"], lexicon, weights, intercepts, *rest)
         except KeyError as error:
             raise model_file.damaged(path, f"it has no {error}") from None
@@ -65,20 +71,13 @@ class LinearModel:
 
     def _is_sound(self) -> bool:
         """The kernels trust their arguments, and a checksum shows only that nothing has changed."""
-        offsets, data = self.lexicon.offsets, self.lexicon.data
         columns = 1 if len(self.labels) <= 2 else len(self.labels)
-        found = [
-            (each.dtype, each.shape) for each in (offsets, data, self.weights, self.intercepts)
-        ]
+        found = [(each.dtype, each.shape) for each in (self.weights, self.intercepts)]
         expected: list[object] = [
-            (np.int64, (offsets.size,)),
-            (np.uint8, (data.size,)),
-            (np.float32, (offsets.size - 1, columns)),
+            (np.float32, (self.lexicon.offsets.size - 1, columns)),
             (np.float32, (columns,)),
         ]
-        return found == expected and bool(
-            (np.diff(offsets, prepend=0, append=data.size) >= 0).all()
-        )
+        return found == expected and self.lexicon.is_sound()
 
 
 def probabilities(scores: NDArray[np.floating]) -> Doubles:

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from chares.learners.linear.lasso import LassoProblem
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
 from chares.learners.protocols import Shape, Strategy, SumProblem, SweepProblem, Task, Traits
+from chares.learners.spec.settings import real_number
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import CoCoA
 from chares.learners.strategies.sum import Sum
@@ -205,12 +205,7 @@ class Linear(ABC):
             raise InputError(f"{type(self).__name__}'s {name} is {listed}, not {value!r}")
 
     def _number(self, name: str, value: object, low: float, high: float) -> float:
-        if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
-            raise InputError(
-                f"{type(self).__name__}'s {name} is a number from {low:g} to {high:g}, "
-                f"not {value!r}"
-            )
-        return float(value)
+        return real_number(f"{type(self).__name__}'s {name}", value, low, high)
 
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)

@@ -35,6 +35,14 @@ class Feature(ABC):
     def definition(self) -> list[object]:
         """Everything that decides the feature's results, for its fingerprint."""
 
+    def upstream(self) -> list[Any]:
+        """The learned parts that it reads, which a model's file must hold."""
+        return []
+
+    def with_upstream(self, copies: Mapping[int, Any]) -> "Feature":
+        """The same feature, reading a copy of each of those, which is found by the part's id."""
+        return self
+
     def __and__(self, other: "Feature") -> "Feature":
         """Every pair of this feature's values and the other's. Real values multiply."""
         return Conjunction(self, checked(other, "each side of &"))
@@ -127,6 +135,12 @@ class Conjunction(Composite):
 
     def definition(self) -> list[object]:
         return ["&", self.left, self.right]
+
+    def upstream(self) -> list[Any]:
+        return self.left.upstream() + self.right.upstream()
+
+    def with_upstream(self, copies: Mapping[int, Any]) -> Feature:
+        return Conjunction(self.left.with_upstream(copies), self.right.with_upstream(copies))
 
     def _find(self, example: Any, memo: Memo) -> Found:
         left, right = (_weighted(side.evaluate(example, memo)) for side in (self.left, self.right))

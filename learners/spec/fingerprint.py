@@ -29,10 +29,11 @@ _CLASS_NOISE = ("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakr
 _DEEPEST = 60
 
 
-def digest(value: object, *, code_only: bool = False) -> str:
+def digest(value: object, *, code_only: bool = False, as_declared: bool = False) -> str:
     """With `code_only`, data that the code merely refers to is left out, except for numbers and
-    patterns: a path, a cache or a setting may well differ on the machine that serves a model."""
-    return _Walk(code_only).digest(value, 0)
+    patterns: a path, a cache or a setting may well differ on the machine that serves a model.
+    With `as_declared`, a learned part counts by its recipe, and need not have been trained."""
+    return _Walk(code_only, as_declared).digest(value, 0)
 
 
 def names_in(function: Any) -> set[str]:
@@ -43,8 +44,8 @@ def names_in(function: Any) -> set[str]:
 
 
 class _Walk:
-    def __init__(self, code_only: bool) -> None:
-        self._code_only = code_only
+    def __init__(self, code_only: bool, as_declared: bool) -> None:
+        self._code_only, self._as_declared = code_only, as_declared
         # Holding each value keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {}
 
@@ -74,7 +75,8 @@ class _Walk:
         if isinstance(value, Feature):
             return each(*value.definition())
         if hasattr(type(value), "_learned") and not self._code_only:
-            return each(*value._learned())
+            is_declared = self._as_declared and hasattr(value, "_recipe")
+            return [value._recipe.definition()] if is_declared else each(*value._learned())
         if isinstance(value, re.Pattern):
             return each(value.pattern, value.flags)
         if isinstance(value, types.CodeType):

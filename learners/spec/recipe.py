@@ -1,6 +1,7 @@
 """The arguments of `learn`, checked."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,18 +9,63 @@ from typing import Any
 
 from chares import InputError
 from chares.learners.data.blocks import Labelling
-from chares.learners.data.source import Source
+from chares.learners.data.source import Input, Source
+from chares.learners.embedding.vectors import Vectors
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.spec.features import Feature, checked
 from chares.learners.spec.fingerprint import digest
+from chares.learners.spec.settings import whole_number
 
-_MOST_SHARDS = 65_536
+_LIMITS = {
+    "prune": (0, 2**63 - 1),
+    "cv": (2, 1000),
+    "shards": (1, 65_536),
+    "epochs": (1, 2**63 - 1),
+    "seed": (0, 2**63 - 1),
+}
 # Bytecode is comparable only within one version of Python.
 _PYTHON = sys.implementation.cache_tag
 
 
-@dataclass(frozen=True)
-class Recipe:
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ABC):
+    """What every family of learners is told."""
+
+    shards: int | None
+    epochs: int | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _LIMITS.items():
+            value = getattr(self, name, None)
+            if value is not None or (name in ("prune", "seed") and hasattr(self, name)):
+                object.__setattr__(self, name, whole_number(f"{name}=", value, low, high))
+
+    @property
+    def effort(self) -> float:
+        """Roughly the work on a byte of its input, beside a linear classifier's."""
+        return 1
+
+    @abstractmethod
+    def inputs(self) -> list[Input]: ...
+
+    @abstractmethod
+    def upstream(self) -> list[Any]:
+        """The vectors, or embeddings that are to be trained first, which it builds on."""
+
+    def definition(self) -> str:
+        """A digest by which another process knows this recipe. It reads no file."""
+        inputs = [each.definition() for each in self.inputs()]
+        parts = [
+            repr(value) if name in ("learner", "parallel") else value
+            for name, value in vars(self).items()
+            if name not in ("data", "test")
+        ]
+        return digest([inputs, parts], as_declared=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierRecipe(Recipe):
     label: Feature
     features: dict[str, Feature]
     data: Source
@@ -28,35 +74,25 @@ class Recipe:
     parallel: Strategy | None
     prune: int
     cv: int | None
-    shards: int | None
-    epochs: int | None
-    seed: int
 
     def __post_init__(self) -> None:
-        limits = {
-            "prune": (0, 2**63 - 1),
-            "cv": (2, 1000),
-            "shards": (1, _MOST_SHARDS),
-            "epochs": (1, 2**63 - 1),
-            "seed": (0, 2**63 - 1),
-        }
-        for name, (low, high) in limits.items():
-            value = getattr(self, name)
-            if value is None and name not in ("prune", "seed"):
-                continue
-            if (
-                isinstance(value, bool)
-                or not hasattr(value, "__index__")
-                or not low <= value <= high
-            ):
-                span = f"from {low} to {high:,}" if high < 2**32 else f"of at least {low}"
-                raise InputError(f"{name}= takes a whole number {span}, not {value!r}")
-            object.__setattr__(self, name, int(value))
+        super().__post_init__()
         if self.parallel and self.parallel.serves != self.learner.traits.needs:
-            usable = (
-                "Sum()" if self.parallel.serves == "sweeps" else "Chain(), Average() or CoCoA()"
-            )
+            is_sweep = self.learner.traits.needs == "sweeps"
+            usable = "Chain(), Average() or CoCoA()" if is_sweep else "Sum()"
             raise InputError(f"{self.learner} runs under {usable}, not {self.parallel}")
+
+    def inputs(self) -> list[Input]:
+        return [each for each in (self.data, self.test) if each]
+
+    def upstream(self) -> list[Any]:
+        found = (each for feature in self.features.values() for each in feature.upstream())
+        return list({id(each): each for each in found}.values())
+
+    def features_with(self, saved: list[Vectors]) -> dict[str, Feature]:
+        """The features, reading a model's own copies of what is upstream."""
+        copies = dict(zip(map(id, self.upstream()), saved, strict=True))
+        return {name: feature.with_upstream(copies) for name, feature in self.features.items()}
 
     def labelling(self, role: str) -> Labelling:
         """How the labels of the `data` or the `test` are read."""
@@ -64,13 +100,6 @@ class Recipe:
         if task == "detection" and role == "data" and not self.cv:
             return None
         return "numbers" if task == "regression" else "classes"
-
-    def definition(self) -> str:
-        """A digest by which another process knows this recipe. It reads no file."""
-        sources = [source and source.definition() for source in (self.data, self.test)]
-        settings = [repr(value) for value in vars(self).values() if isinstance(value, int | None)]
-        parts = repr(self.learner), repr(self.parallel), self.label, self.features
-        return digest([sources, settings, *parts])
 
     def signature(self) -> dict[str, Any]:
         """What a model remembers of its features, to notice being used with others."""
@@ -103,11 +132,10 @@ def named_features(using: object) -> dict[str, Feature]:
     return named
 
 
-def checked_source(source: object, argument: str, folder: Path) -> Source:
-    if not isinstance(source, Source):
-        raise TypeError(
-            f"{argument}= takes a reader, such as read.table(…), not a {type(source).__name__}"
-        )
+def checked_input(source: Any, kind: Any, argument: str, example: str, folder: Path) -> Any:
+    if not isinstance(source, kind):
+        found = type(source).__name__
+        raise TypeError(f"{argument}= takes a reader, such as {example}, not a {found}")
     return source.beside(folder)
 
 

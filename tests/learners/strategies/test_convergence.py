@@ -25,6 +25,7 @@ from chares.learners import (
     read,
 )
 from chares.learners.crew import working_on
+from chares.learners.fitting import Fitting
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.solving import class_groups
 from chares.runtime.services.leveller import Leveller
@@ -148,7 +149,7 @@ def test_the_bits_survive_restarts_on_any_ranks(
     bits = Path(expected.model).read_bytes()
 
     # Every job dies at its third step, so it gets on only by way of its checkpoints.
-    steps, progress = [], driver.Fitting.progress
+    steps, progress = [], Fitting.progress
 
     def dying(fitting):
         steps.append(None)
@@ -156,7 +157,7 @@ def test_the_bits_survive_restarts_on_any_ranks(
             raise InterruptedError
         return progress(fitting)
 
-    monkeypatch.setattr(driver.Fitting, "progress", dying)
+    monkeypatch.setattr(Fitting, "progress", dying)
     monkeypatch.setenv("CHARES_START", "fresh")
     with working_on({classifier.name: classifier._recipe}):
         for attempt in range(99):

@@ -1,0 +1,52 @@
+"""`chares node2vec --input FILE --output FILE [FLAGS]`"""
+
+import dataclasses
+from pathlib import Path
+
+from chares.learners import Hogwild, Node2Vec, driver, learn, read
+from chares.learners.commands.embedders import NAME, Parser, given, write_out
+from chares.learners.commands.ready import job_beside
+from chares.learners.data.store import check_writable
+
+
+def main(arguments: list[str]) -> None:
+    parser = _parser()
+    flags = parser.parse_args(arguments)
+    edges = read.edges(
+        flags.data, weighted=flags.weighted, directed=flags.directed, encoding=flags.encoding
+    )
+    with parser.naming_flags():
+        recipe = learn(
+            data=dataclasses.replace(edges, folder=Path.cwd()),
+            learner=Node2Vec(**given(flags, Node2Vec)),
+            parallel=Hogwild(deterministic=flags.deterministic),
+            epochs=flags.epochs,
+            seed=flags.seed,
+        )._recipe
+    check_writable(flags.output, [flags.data])
+    with job_beside(flags.output, arguments, recipe, flags.workers) as directory:
+        write_out(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)
+
+
+def _parser() -> Parser:
+    parser = Parser("node2vec", "Trains node vectors, with the flags and files of node2vec.")
+    parser.add_argument("--input", dest="data", required=True, metavar="FILE", help="the edges")
+    parser.add_argument(
+        "--output", type=Path, required=True, metavar="FILE", help="for the vectors"
+    )
+    parser.number("--dimensions", "dimension", int, "of each vector; default 128")
+    parser.number("--walk-length", "length", int, "default 80")
+    parser.number("--num-walks", "walks", int, "from each node; default 10")
+    parser.number("--window-size", "window", int, "the farthest neighbour on a walk; default 10")
+    parser.number("--iter", "epochs", int, "epochs; default 1")
+    parser.number("--p", "p", float, "a walk turns back with the weight 1 / p; default 1")
+    parser.number("--q", "q", float, "and moves away with the weight 1 / q; default 1")
+    for name, summary in (
+        ("weighted", "a third column holds weights"),
+        ("directed", "edges are one-way"),
+    ):
+        parser.add_argument(f"--{name}", action="store_true", help=summary)
+        parser.add_argument(f"--un{name}", dest=name, action="store_false", help="the default")
+    parser.number("--workers", "workers", int, "the most ranks, unless -n is given")
+    parser.set_defaults(binary=False)
+    return parser

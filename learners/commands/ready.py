@@ -1,0 +1,36 @@
+"""What the ready-made commands share: a job beside their output, which leaves only that behind."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import chares
+from chares.learners.commands.specs import launch_for
+from chares.learners.data.store import is_stream
+from chares.learners.spec.fingerprint import digest
+from chares.learners.spec.recipe import Recipe
+
+
+@contextmanager
+def job_beside(
+    output: Path, arguments: list[str], recipe: Recipe, most_ranks: int | None = None
+) -> Iterator[Path]:
+    """Launches the job, and yields its directory. That stays only if the run can be resumed."""
+    # Named by the flags too, as a script may run several at once with no output's name given.
+    folder = Path.cwd() if is_stream(output) else output.parent
+    home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
+    directory = chares.directory(home)
+    is_temporary = directory == home.parent / ".chares" / home.stem
+
+    status: object = 0
+    try:
+        launch_for(
+            recipe.inputs(), directory, resumable=True, effort=recipe.effort, most_ranks=most_ranks
+        )
+        yield directory
+    except BaseException as error:
+        status = getattr(error, "code", getattr(error, "exit_status", 1))
+        raise
+    finally:
+        if status in (0, 2) and is_temporary and chares.rank() == 0:
+            chares.remove_run(directory)

@@ -1,0 +1,94 @@
+"""`chares word2vec -train FILE -output FILE [FLAGS]`"""
+
+import argparse
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import chares
+from chares.learners import CBOW, Hogwild, SkipGram, console, driver, learn, read
+from chares.learners.commands.embedders import NAME, Parser, given, write_out
+from chares.learners.commands.ready import job_beside
+from chares.learners.crew import working_on
+from chares.learners.data.source import TextSource
+from chares.learners.data.store import check_writable
+from chares.learners.embedding import preparation
+from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
+from chares.learners.embedding.vocabulary import Vocabulary, write_counts
+
+
+def main(arguments: list[str]) -> None:
+    parser = _parser()
+    flags = parser.parse_args(arguments)
+    if flags.hs:
+        parser.error("-hs 1 is not supported; use -hs 0 and -negative")
+    if flags.classes:
+        parser.error("-classes is not supported; cluster the vectors with another tool")
+    outputs = [each for each in (flags.output, flags.save_vocab) if each]
+    if not outputs:
+        parser.error("-output is needed, or else -save-vocab")
+    with parser.naming_flags():
+        recipe = _recipe(flags)
+    for at, output in enumerate(outputs):
+        check_writable(output, filter(None, [flags.data, flags.read_vocab]))
+        if output in outputs[:at]:
+            parser.error("-output and -save-vocab name the same file")
+
+    class Trainer(driver.Driver):
+        async def work(self, directory: Path, spool: Path) -> Any:
+            if flags.save_vocab:
+                plan = plan_embedding(NAME, recipe, directory, spool)
+                corpus = await preparation.prepare(self.crew, plan, spool)
+                words = Vocabulary.open(plan.encode.folder / "vocabulary")
+                write_counts(flags.save_vocab, words, corpus.lines)
+            return flags.output and await super().work(directory, spool)
+
+    with (
+        job_beside(outputs[0], arguments, recipe, flags.threads) as directory,
+        console.showing("warnings" if flags.debug == 0 else "all"),
+        working_on({NAME: recipe}),
+    ):
+        if reports := chares.run(Trainer, directory=directory, version=driver.STATE_VERSION):
+            write_out(reports[NAME], flags, quiet=flags.debug == 0)
+
+
+def _recipe(flags: argparse.Namespace) -> EmbeddingRecipe:
+    kind: Any = CBOW if flags.cbow else SkipGram
+    declared = learn(
+        data=dataclasses.replace(read.text(flags.data, encoding=flags.encoding), folder=Path.cwd()),
+        learner=kind(**given(flags, kind)),
+        parallel=Hogwild(deterministic=flags.deterministic),
+        epochs=flags.epochs,
+        seed=flags.seed,
+    )
+    counts = flags.read_vocab and TextSource(flags.read_vocab, folder=Path.cwd())
+    recipe: Any = declared._recipe
+    with_counts: EmbeddingRecipe = dataclasses.replace(recipe, counts=counts)
+    return with_counts
+
+
+def _parser() -> Parser:
+    parser = Parser("word2vec", "Trains word vectors, with the flags and files of word2vec.c.")
+    parser.add_argument("-train", dest="data", required=True, metavar="FILE", help="the text")
+    parser.add_argument("-output", type=Path, metavar="FILE", help="for the vectors")
+    parser.number("-size", "dimension", int, "of each vector; default 100")
+    parser.number("-window", "window", int, "the farthest neighbour; default 5")
+    parser.number("-negative", "negatives", int, "noise words for each true pair; default 5")
+    parser.number(
+        "-sample", "sample", float, "thins out words more frequent than this; default 1e-3"
+    )
+    parser.number("-min-count", "min_count", int, "drops rarer words; default 5")
+    parser.number("-iter", "epochs", int, "epochs; default 5")
+    parser.number("-alpha", "rate", float, "the first rate; default 0.05, or 0.025 for skip-gram")
+    parser.add_argument(
+        "-cbow", type=int, choices=[0, 1], default=1, help="0 for skip-gram; default 1"
+    )
+    parser.add_argument("-binary", type=int, choices=[0, 1], default=0, help="default 0")
+    parser.add_argument("-save-vocab", type=Path, metavar="FILE", help="for the words and counts")
+    parser.add_argument("-read-vocab", metavar="FILE", help="takes the words and counts from here")
+    parser.number("-threads", "threads", int, "the most ranks, unless -n is given")
+    parser.number("-debug", "debug", int, "0 shows only warnings")
+    parser.number("-hs", "hs", int, "only 0")
+    parser.number("-classes", "classes", int, "only 0")
+    parser.number("--max-vocab", "max_vocab", int, "keeps only the commonest words")
+    return parser

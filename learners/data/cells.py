@@ -1,0 +1,53 @@
+"""Files with a few cells on each line, as edge lists and word pairs have."""
+
+import csv
+import re
+from collections.abc import Iterator
+
+from chares import InputError
+from chares.learners.data.source import Span
+
+_CELL = re.compile(r"[^ \t]+")
+_SAMPLE_BYTES = 1 << 18
+
+
+def delimiter_of(span: Span) -> str:
+    """That of the first row, decided once for a whole file. A space stands for any blanks."""
+    for piece in span.cut(_SAMPLE_BYTES):
+        for _, line in _lines(piece):
+            plain = line.partition(" {")[0]  # NetworkX writes a dict after each edge
+            return next((each for each in "\t,;" if each in plain), " ")
+    return " "
+
+
+def rows_of(span: Span, delimiter: str, comments: str = "#%") -> Iterator[tuple[int, list[str]]]:
+    """Each line's number in the span, and its cells. Comments and blank lines are left out."""
+    for number, line in _lines(span, comments):
+        if delimiter == " " or delimiter not in line:
+            cells = _CELL.findall(line)
+        elif delimiter == "\t" or '"' not in line:
+            cells = [cell.strip(" \t") for cell in line.split(delimiter)]
+        else:
+            try:
+                [cells] = csv.reader(
+                    [line], delimiter=delimiter, skipinitialspace=True, strict=True
+                )
+            except csv.Error:
+                raise InputError(f"{span.place(number)}: a quote is out of place") from None
+        if any(cells):
+            yield number, cells
+
+
+def number_in(cell: str) -> float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return None
+
+
+def _lines(span: Span, comments: str = "#%") -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(
+        span.text().replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    ):
+        if (line := line.strip(" \t")) and line[0] not in comments:
+            yield number, line

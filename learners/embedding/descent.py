@@ -1,0 +1,65 @@
+"""An embedding's training: epochs of bounded steps, each with its true loss."""
+
+import math
+import time
+from dataclasses import dataclass, field
+
+from chares import InputError
+from chares.learners import console
+from chares.learners.embedding.problem import Word2Vec
+from chares.learners.protocols import Loss, StreamGraph
+
+# Vectors of zeros lose log 2 on each pair. A step that loses so many times that is running away.
+_RUNAWAY = 3
+
+
+class DivergedError(InputError):
+    exit_status = 1
+
+
+@dataclass
+class Descent:
+    """`Live`. The driver keeps it in its checkpoints, and the graph's chares keep the table."""
+
+    purpose: str  # the folder of the stage that it is for
+    problem: Word2Vec
+    graph: StreamGraph
+    chunk: int = 0  # the next, counted through all the epochs
+    losses: list[Loss] = field(default_factory=list)  # for each epoch that has begun
+    seconds: list[float] = field(default_factory=list)
+
+    @property
+    def blind_loss(self) -> float:
+        return (1 + self.problem.learner.negatives) * math.log(2)
+
+    def is_done(self) -> bool:
+        return self.chunk == self.problem.chunks * self.problem.epochs
+
+    async def step(self) -> None:
+        epoch, began = self.chunk // self.problem.chunks, time.perf_counter()
+        end = (epoch + 1) * self.problem.chunks
+        self.chunk, loss = await self.graph.advance(self.chunk, end)
+        if epoch == len(self.losses):
+            self.losses.append(Loss())
+            self.seconds.append(0.0)
+        self.losses[epoch] += loss
+        self.seconds[epoch] += time.perf_counter() - began
+        if not loss.mean <= _RUNAWAY * self.blind_loss:
+            raise DivergedError(f"training diverged in epoch {epoch + 1}; {self.advice()}")
+        if self.chunk == end:
+            mean, seconds = self.losses[epoch].mean, self.seconds[epoch]
+            console.note(f"epoch {epoch + 1}: loss {mean:.4f}, {seconds:.1f} s")
+
+    def advice(self) -> str:
+        learner = self.problem.learner
+        other = ", or share negatives less widely with a smaller batch" * (
+            learner.kernel == "batches"
+        )
+        return f"lower the rate from {learner.rate:g}{other}"
+
+    def progress(self) -> tuple[float, str]:
+        done = self.chunk / (self.problem.chunks * self.problem.epochs)
+        return done, f"epoch {len(self.losses)}, loss {self.losses[-1].mean:.4f}"
+
+    async def discard(self) -> None:
+        await self.graph.discard()

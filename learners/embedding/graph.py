@@ -1,0 +1,95 @@
+"""From a list of edges to walks, which are then trained on as text is."""
+
+import itertools
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chares.learners.data.edges import EdgePiece
+from chares.learners.data.store import map_arrays, write_arrays
+from chares.native.arrays import offsets_of
+from chares.native.embedding.walks import Graph
+from chares.native.lexicon import Keys
+
+
+def read_edges(piece: EdgePiece, path: str) -> None:
+    numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+    ends: list[int] = []
+    weights = []
+    for source, target, weight in piece.edges():
+        if weight:
+            ends += numbers[source], numbers[target]
+            weights.append(weight)
+    names = sorted(numbers)  # UTF-8 sorts as code points do
+    places = np.argsort([numbers[name] for name in names]).astype(np.int32)
+    keys = Keys.of([name.encode() for name in names])
+    arrays: dict[str, Any] = {
+        "key_offsets": keys.offsets,
+        "key_bytes": keys.data,
+        "ends": places[ends],
+    }
+    more = {"key_counts": np.ones(len(keys), np.int64), "weights": np.array(weights)}
+    write_arrays(Path(path), arrays | more)
+
+
+def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> tuple[int, int]:
+    """An edge that is listed twice counts once, at its greater weight. Returns the number of
+    edges, and that of the self-loops, which are left out."""
+    cells, weights, loops = [], [], 0
+    for block in blocks:
+        arrays, _ = map_arrays(Path(block))
+        ids = nodes.find(Keys(arrays["key_offsets"], arrays["key_bytes"]))
+        sources, targets = ids[arrays["ends"]].reshape(-1, 2).T
+        kept = sources != targets
+        loops += int((~kept).sum())
+        for tails, heads in [(sources, targets), (targets, sources)][: 2 - directed]:
+            cells.append((tails << 32 | heads)[kept])
+            weights.append(arrays["weights"][kept])
+    every = np.concatenate(cells)
+    order = np.argsort(every)
+    firsts = np.flatnonzero(np.diff(every[order], prepend=-1))
+    every, sums = every[order[firsts]], None
+    sources = every >> 32
+    offsets = offsets_of(np.bincount(sources, minlength=len(nodes)))
+    if len(every):
+        shares = np.maximum.reduceat(np.concatenate(weights)[order], firsts)
+        if (shares != shares[0]).any():
+            largest = np.zeros(len(nodes))
+            np.maximum.at(largest, sources, shares)
+            shares /= largest[sources]  # so that their sum cannot overflow
+            sums = np.append(0, np.cumsum(shares / np.bincount(sources, shares)[sources]))
+    write_arrays(path, {"offsets": offsets, "targets": every.astype(np.int32), "sums": sums})
+    return len(every) // (2 - directed), loops
+
+
+def open_graph(path: Path) -> Graph:
+    arrays, _ = map_arrays(path)
+    return Graph(arrays["offsets"], arrays["targets"], arrays.get("sums"))
+
+
+@dataclass(frozen=True)
+class Walks:
+    """Round after round of walks, each round with one from every node."""
+
+    length: int
+    p: float
+    q: float
+    seed: int
+
+
+def walk(graph_path: str, walks: Walks, first: int, stop: int, path: str) -> None:
+    graph = open_graph(Path(graph_path))
+    # Strides of about the golden ratio visit every node once a round, and part like names.
+    stride = next(
+        n for n in itertools.count(len(graph) * 618 // 1000) if math.gcd(n, len(graph)) == 1
+    )
+    starts = (np.arange(first, stop) % len(graph) * stride % len(graph)).astype(np.int32)
+    tokens = graph.walk(starts, walks.length, walks.p, walks.q, walks.seed, first)
+    visits = np.bincount(tokens + 1)[1:]
+    seen = np.flatnonzero(visits)
+    arrays: dict[str, Any] = {"tokens": tokens, "seen": seen, "visits": visits[seen]}
+    write_arrays(Path(path), arrays, notes=len(starts))

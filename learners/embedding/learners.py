@@ -1,0 +1,110 @@
+"""The learners of word and node vectors, as a spec declares them."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+from chares import InputError
+from chares.learners.data.edges import Edges
+from chares.learners.data.source import TextSource
+from chares.learners.data.text import Text
+from chares.learners.spec.settings import real_number, whole_number
+from chares.native.embedding import MAX_BATCH, MAX_NEGATIVES, MAX_SHARED, MAX_WINDOW
+
+_WHOLE = {
+    "dimension": (1, 16_384),
+    "window": (1, MAX_WINDOW),
+    "negatives": (1, MAX_NEGATIVES),
+    "min_count": (0, 2**63 - 1),
+    "max_vocab": (1, 2**31 - 2),
+    "batch": (4, MAX_BATCH),
+    "shared_negatives": (4, MAX_SHARED),
+    "walks": (1, 1_000_000),
+    "length": (2, 1_000_000),
+}
+_REAL = {"sample": (0, 1), "rate": (1e-9, 1e3), "p": (1e-9, 1e9), "q": (1e-9, 1e9)}
+
+
+class Embedder:
+    """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
+
+    reads: ClassVar[type[TextSource]] = Text
+    reader: ClassVar[str] = "read.text(…)"
+    epochs: ClassVar[int] = 5
+    dimension: int
+    window: int
+    negatives: int
+    sample: float | None
+    rate: float
+    min_count: int = 0
+    max_vocab: int | None = None
+    kernel: str = "bags"
+    batch: int | None = None
+    shared_negatives: int | None = None
+
+    def __post_init__(self) -> None:
+        kind, given = type(self).__name__, vars(self)
+        for name, value in given.items():
+            if value is None and type(self).__dict__.get(name, 0) is None:
+                continue
+            if name in _REAL:
+                given[name] = real_number(f"{kind}'s {name}", value, *_REAL[name])
+            elif name in _WHOLE:
+                given[name] = whole_number(f"{kind}'s {name}", value, *_WHOLE[name])
+        if given.get("kernel", "batches") not in ("batches", "pairs"):
+            raise InputError(f"{kind}'s kernel is 'batches' or 'pairs', not {self.kernel!r}")
+        for name in "batch", "shared_negatives":
+            if given.get(name) and (given[name] % 4 or self.kernel != "batches"):
+                raise InputError(f"{kind}'s {name} is a multiple of 4, for kernel='batches'")
+
+
+@dataclass(frozen=True)
+class SkipGram(Embedder):
+    """Each word learns to tell its neighbours from noise."""
+
+    dimension: int = 100
+    _: KW_ONLY
+    window: int = 5
+    negatives: int = 5
+    sample: float = 1e-3
+    rate: float = 0.025
+    min_count: int = 5
+    max_vocab: int | None = None
+    kernel: str = "batches"
+    batch: int | None = None
+    shared_negatives: int | None = None
+
+
+@dataclass(frozen=True)
+class CBOW(Embedder):
+    """The mean of a word's neighbours learns to tell that word from noise."""
+
+    dimension: int = 100
+    _: KW_ONLY
+    window: int = 5
+    negatives: int = 5
+    sample: float = 1e-3
+    rate: float = 0.05
+    min_count: int = 5
+    max_vocab: int | None = None
+
+
+@dataclass(frozen=True)
+class Node2Vec(Embedder):
+    """Skip-gram on random walks. A low `p` makes them turn back, and a low `q` move away."""
+
+    reads = Edges
+    reader = "read.edges(…)"
+    epochs = 1
+    dimension: int = 128
+    _: KW_ONLY
+    p: float = 1.0
+    q: float = 1.0
+    walks: int = 10
+    length: int = 80
+    window: int = 10
+    negatives: int = 5
+    sample: float | None = None
+    rate: float = 0.025
+    kernel: str = "batches"
+    batch: int | None = None
+    shared_negatives: int | None = None

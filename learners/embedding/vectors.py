@@ -1,0 +1,187 @@
+"""Trained vectors. They never change, so any number of threads can use them."""
+
+import functools
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from chares.learners import model_file
+from chares.learners.embedding import word2vec_file
+from chares.native.arrays import Floats, Longs
+from chares.native.lexicon import Keys
+
+if TYPE_CHECKING:
+    from chares.learners.embedding.exams import Exam, Score
+
+_KIND = "set of vectors"
+_TINY = np.float32(1e-30)
+
+Word = str | int
+
+
+class Vectors:
+    """A vector for each word or node. `words[i]` has `array[i]`, and was seen `counts[i]` times."""
+
+    def __init__(self, words: Iterable[Word], array: ArrayLike) -> None:
+        names, table = [str(word) for word in words], np.array(array, np.float32)
+        if table.ndim != 2 or len(table) != len(names) or not table.size:
+            raise ValueError(f"{len(names)} words need an array with a row each, not {table.shape}")
+        if len(set(names)) < len(names) or not np.isfinite(table).all():
+            raise ValueError("the words must all differ, and the numbers must be finite")
+        self._hold(Keys.of([name.encode() for name in names]), table, None, None)
+
+    @staticmethod
+    def load(
+        path: str | os.PathLike[str], *, mmap: bool = False, encoding: str | None = None
+    ) -> "Vectors":
+        """From a file that `save` wrote, or one in word2vec's text or binary format, or GloVe's.
+
+        With `mmap`, the first kind is read only as it is used, and processes share its memory.
+        """
+        file = Path(path)
+        if file.is_file() and model_file.is_model(file):
+            return Vectors._from_arrays(file, model_file.read(file, _KIND, mmap)[1], "")
+        if mmap and file.exists():
+            raise ValueError(f"{path} cannot be mapped; load it once, and save() it as a model")
+        words, array = word2vec_file.read(os.fspath(path), encoding)
+        return Vectors._of(Keys.of(words), array, None, None)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """With the counts and the output weights, so that training can go on from it."""
+        arrays = self._arrays("")
+        arrays |= {} if self._outputs is None else {"outputs": self._outputs}
+        model_file.write(Path(path), _KIND, {}, arrays)
+
+    def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
+        word2vec_file.write(Path(path), list(self._keys), self.array, binary)
+
+    @functools.cached_property
+    def words(self) -> list[str]:
+        return [key.decode(errors="replace") for key in self._keys]
+
+    @property
+    def dimension(self) -> int:
+        return int(self.array.shape[1])
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __contains__(self, word: object) -> bool:
+        return str(word) in self._rows
+
+    def __getitem__(self, word: Word) -> Floats:
+        """A number stands for its digits, as the name of a node."""
+        vector: Floats = self.array[self._row(word)]
+        return vector
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} vectors of {self.dimension}>"
+
+    def similarity(self, one: Word, other: Word) -> float:
+        """The cosine of their angle."""
+        first, second = self._units([self._row(one), self._row(other)])
+        return float(first @ second)
+
+    def nearest(self, to: Word | ArrayLike, count: int = 10) -> list[tuple[str, float]]:
+        """The words nearest to another word or to a vector, each with its cosine."""
+        if isinstance(to, str | int | np.integer):
+            return self._nearest(self.array[row := self._row(str(to))], [row], count)
+        target = np.asarray(to, np.float32)
+        if target.shape != (self.dimension,):
+            raise ValueError(f"expected a word or {self.dimension} numbers, not {target.shape}")
+        return self._nearest(target, [], count)
+
+    def analogy(self, a: Word, b: Word, c: Word, count: int = 10) -> list[tuple[str, float]]:
+        """The best answers to: `a` is to `b` as `c` is to what?"""
+        rows = [self._row(word) for word in (a, b, c)]
+        first, second, third = self._units(rows)
+        return self._nearest(second - first + third, rows, count)
+
+    def evaluate(self, test: "Exam") -> "Score":
+        """Scores them on `read.similarities(…)`, `analogies`, `node_labels` or `links`."""
+        with tempfile.TemporaryDirectory() as spool:
+            return test.score(self, test.questions(Path(spool)))
+
+    @property
+    def vectors(self) -> "Vectors":
+        """So that these can stand wherever an embedding can."""
+        return self
+
+    def _hold(
+        self, keys: Keys, array: Floats, counts: Longs | None, outputs: Floats | None
+    ) -> None:
+        array.flags.writeable = False
+        self._keys, self.array, self.counts, self._outputs = keys, array, counts, outputs
+
+    @staticmethod
+    def _of(keys: Keys, array: Floats, counts: Longs | None, outputs: Floats | None) -> "Vectors":
+        vectors = Vectors.__new__(Vectors)
+        vectors._hold(keys, array, counts, outputs)
+        return vectors
+
+    def _arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+        keys: dict[str, Any] = {"key_offsets": self._keys.offsets, "key_bytes": self._keys.data}
+        arrays = keys | {"vectors": self.array, "counts": self.counts}
+        return {prefix + name: array for name, array in arrays.items() if array is not None}
+
+    @staticmethod
+    def _from_arrays(path: Path, arrays: Mapping[str, NDArray[Any]], prefix: str) -> "Vectors":
+        names = "key_offsets", "key_bytes", "vectors", "counts", "outputs"
+        offsets, data, array, counts, outputs = (arrays.get(prefix + name) for name in names)
+        if offsets is None or data is None or array is None:
+            raise model_file.damaged(path, "it lacks its words or their vectors")
+        keys = Keys(offsets, data)
+        if not (
+            keys.is_sound()
+            and (array.dtype, array.ndim, array.shape[:1])
+            == (np.dtype(np.float32), 2, (len(keys),))
+            and (
+                counts is None or (counts.dtype, counts.shape) == (np.dtype(np.int64), (len(keys),))
+            )
+            and (outputs is None or (outputs.dtype, outputs.shape) == (array.dtype, array.shape))
+        ):
+            raise model_file.damaged(path, "its arrays do not fit together")
+        return Vectors._of(keys, array, counts, outputs)
+
+    def _learned(self) -> list[object]:
+        return [self._keys.offsets, self._keys.data, self.array]
+
+    @functools.cached_property
+    def _rows(self) -> dict[str, int]:
+        return dict(zip(self.words, range(len(self)), strict=True))
+
+    @functools.cached_property
+    def _lengths(self) -> Floats:
+        lengths: Floats = np.sqrt(np.einsum("ij,ij->i", self.array, self.array)) + _TINY
+        return lengths
+
+    @functools.cached_property
+    def _axes(self) -> list[str]:
+        return list(map(str, range(self.dimension)))
+
+    def _row(self, word: Word) -> int:
+        if (row := self._rows.get(str(word))) is None:
+            hint = f"; try {str(word).lower()!r}" * (str(word).lower() in self._rows)
+            raise KeyError(f"{word!r} has no vector{hint}")
+        return row
+
+    def _units(self, rows: Sequence[int] | NDArray[np.integer]) -> Floats:
+        chosen = self.array[rows]
+        units: Floats = chosen / (np.linalg.norm(chosen, axis=-1, keepdims=True) + _TINY)
+        return units
+
+    def _nearest(self, target: Floats, left_out: list[int], count: int) -> list[tuple[str, float]]:
+        cosines = self.array @ (target / (np.linalg.norm(target) + _TINY)) / self._lengths
+        cosines[left_out] = -np.inf
+        count = max(min(count, len(self) - len(set(left_out))), 0)
+        best = np.sort(np.argpartition(-cosines, count - 1)[:count])
+        best = best[np.argsort(-cosines[best], kind="stable")]
+        return [(self.words[row], float(cosines[row])) for row in best]

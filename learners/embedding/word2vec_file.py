@@ -1,0 +1,152 @@
+"""word2vec.c's two formats: a line `COUNT DIMENSION`, then each word, a space and its numbers.
+
+The numbers are text, or else little-endian floats. GloVe's files are the text with no first line.
+"""
+
+import itertools
+import mmap
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from chares import InputError
+from chares.learners import console
+from chares.learners.data.cells import number_in
+from chares.learners.data.source import Span, TextSource
+from chares.learners.data.store import writing
+from chares.native.arrays import Floats
+from chares.native.parse import format_table
+
+_NUMBERS_AT_ONCE, _PIECE_BYTES = 1 << 18, 1 << 22
+
+
+def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
+    spaced = [word for word in words if word.split() != [word]]
+    broken = [word for word in spaced if binary or word.splitlines() != [word.strip()]]
+    if broken:
+        raise InputError(f"{path} cannot hold {broken[0].decode()!r}, which has white space")
+    if spaced:
+        console.warn(f"other programs may not read {path}, as {spaced[0].decode()!r} has a space")
+    size = _NUMBERS_AT_ONCE // array.shape[1] + 1
+    with writing(path) as file:
+        file.write(b"%d %d\n" % array.shape)
+        for start in range(0, len(array), size):
+            rows = np.ascontiguousarray(array[start : start + size], "<f4")
+            numbers = map(bytes, rows) if binary else bytes(format_table(rows)).splitlines()
+            entries = zip(words[start : start + size], numbers, strict=True)
+            file.write(b"".join(b"%s %s\n" % entry for entry in entries))
+
+
+def read(path: str, encoding: str | None) -> tuple[list[bytes], Floats]:
+    """Of a word that comes twice, the first vector counts."""
+    with tempfile.TemporaryDirectory() as spool:
+        span, *others = TextSource(path).spans(Path(spool))
+        if others:
+            raise InputError(f"{path} names {len(others) + 1} files, and vectors are in one")
+        if _is_binary(span) and not (encoding or "").startswith(("utf-16", "utf-32")):
+            words, array = _read_binary(span, encoding or "utf-8")
+        else:
+            [span] = TextSource(path, encoding).spans(Path(spool))
+            words, array = _read_text(span)
+    for row in np.flatnonzero(~np.isfinite(array).all(axis=1))[:1]:
+        raise InputError(f"{path}: the vector of {words[row]!r} is not finite")
+    firsts = sorted(dict(zip(words[::-1], range(len(words))[::-1], strict=True)).values())
+    kept = array if len(firsts) == len(words) else array[firsts]
+    return [words[row].encode() for row in firsts], kept
+
+
+def _header_of(line: bytes) -> tuple[int, int] | None:
+    cells = line.split()
+    if len(cells) == 2 and all(cell.isdigit() and len(cell) < 19 for cell in cells):
+        return int(cells[0]), int(cells[1])
+    return None
+
+
+def _is_binary(span: Span) -> bool:
+    """Text ends its first entry with the header's count of numbers, or holds no control bytes."""
+    with open(span.path, "rb") as file:
+        file.seek(span.start)
+        header, entry = _header_of(file.readline(99)), file.readline(1 << 20)
+        sample = entry + file.read(1000)
+    if header is None:
+        return False
+    numbers = entry.decode("latin-1").split()[1:][-header[1] :]
+    if len(numbers) == header[1] and None not in map(number_in, numbers):
+        return False
+    return (
+        any(byte < 9 or 13 < byte < 32 for byte in sample) or not entry.partition(b" ")[2].isascii()
+    )
+
+
+def _read_binary(span: Span, encoding: str) -> tuple[list[str], Floats]:
+    with open(span.path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+        data.seek(span.start)
+        count, dimension = _header_of(data.readline()) or (0, 0)
+        if not 0 < count * dimension <= len(data) // 4:
+            raise _miscounted(span, count, dimension)
+        words, array, at = [], np.empty((count, dimension), "<f4"), data.tell()
+        for row in array:
+            space = data.find(b" ", at)
+            if not at < space < len(data) - row.nbytes:
+                raise _miscounted(span, count, dimension)
+            try:
+                words.append(data[at:space].lstrip(b"\n").decode(encoding))
+            except UnicodeDecodeError:
+                raise InputError(
+                    f"{span.name}: word {len(words) + 1:,} is not valid {encoding}; pass "
+                    'encoding=, such as "latin-1"'
+                ) from None
+            at = space + 1 + row.nbytes
+            row[...] = np.frombuffer(data[space + 1 : at], "<f4")
+        if data[at : at + 99].strip():
+            raise _miscounted(span, count, dimension)
+    return words, array
+
+
+def _read_text(span: Span) -> tuple[list[str], Floats]:
+    lines = _lines(span)
+    sample = list(itertools.islice(lines, 100))
+    header = _header_of(sample[0][2].encode()) if sample else None
+    # A word can hold spaces, or be a number, so the least count of numbers is the dimension.
+    dimension = header[1] if header else min((_numbers_in(text) for *_, text in sample), default=0)
+    if not dimension:
+        raise InputError(
+            f"{span.name} has no vectors: expected a word and its numbers on each line"
+        )
+    words, numbers = [], bytearray()
+    for piece, line, text in itertools.chain(sample[bool(header) :], lines):
+        word, *cells = text.replace("\t", " ").rsplit(" ", dimension)
+        try:
+            if "" in cells:
+                word, *cells = text.rsplit(None, dimension)
+            with np.errstate(over="ignore"):
+                numbers += np.array(cells, np.float32).reshape(dimension).tobytes()
+        except ValueError:
+            raise InputError(
+                f"{piece.place(line)}: expected a word and {dimension} numbers"
+            ) from None
+        words.append(word.rstrip(" ") or word)
+    if header and (header[0] != len(words) or not words):
+        raise _miscounted(span, *header)
+    return words, np.frombuffer(numbers, np.float32).reshape(-1, dimension)
+
+
+def _lines(span: Span) -> Iterator[tuple[Span, int, str]]:
+    for piece in span.cut(_PIECE_BYTES):
+        for number, line in enumerate(piece.text().split("\n")):
+            if text := line.rstrip(" \t\r"):
+                yield piece, number, text
+
+
+def _numbers_in(line: str) -> int:
+    cells = line.encode().split()[1:]
+    return len([*itertools.takewhile(lambda x: number_in(x.decode()) is not None, cells[::-1])])
+
+
+def _miscounted(span: Span, count: int, dimension: int) -> InputError:
+    return InputError(
+        f"{span.name} does not hold the {count:,} vectors of {dimension:,} that its first line "
+        "promises; it is cut off or damaged, so copy it again"
+    )

@@ -1,0 +1,138 @@
+"""What everything that `learn` returns can do: be named, trained, saved and loaded."""
+
+import json
+import os
+import re
+import sys
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import chares
+from chares.learners import driver
+from chares.learners.data.store import read_json
+from chares.learners.spec import importing
+from chares.learners.spec.plan import model_path, report_path
+from chares.learners.spec.recipe import Recipe
+
+MOVE_IT = "move the features and learn(…) into a file of their own"
+
+
+class Model(Protocol):
+    def save(self, path: Path) -> None: ...
+
+
+RecipeT = TypeVar("RecipeT", bound=Recipe)
+ModelT = TypeVar("ModelT", bound=Model)
+ReportT = TypeVar("ReportT")
+
+
+class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
+    def __init__(self, recipe: RecipeT, name: str | None, home: dict[str, Any], file: Path) -> None:
+        self._recipe, self._name, self._home, self._file = recipe, name, home, file
+        self._model: ModelT | None = None
+        self._was_loaded = False
+        if importing.current is not None:
+            importing.current.declared.append(self)
+
+    @property
+    def name(self) -> str:
+        """The name of its model and caches in the run's directory."""
+        if self._name is None:
+            variables = [name for name, value in list(self._home.items()) if value is self]
+            fallback = re.sub(r"\W+", "_", self._fallback_name())
+            self._name = min(variables, key=lambda name: name.startswith("_"), default=fallback)
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__.lower()} {self.name}>"
+
+    def train(self, ranks: int | None = None) -> ReportT:
+        """Builds what is out of date: as a supervised job of so many `ranks`, or else in this
+        process. Under `mpirun`, it builds on the ranks that are already running."""
+        directory = chares.directory(self._file)
+        stored = report_path(directory, self.name)
+        for each in self._needs():
+            each._model = None
+        if importing.current is not None:
+            if not (importing.current.goes_past(self) and stored.is_file()):
+                raise importing.Halt
+            report = self._report(read_json(stored))
+        elif ranks is None or chares.rank_count() > 1:
+            report = driver.build(self._recipes(), directory)[self.name]
+        else:
+            self._delegate(ranks, directory)
+            report = self._report(read_json(stored))
+        self._model, self._was_loaded = self._read(self._model_path()), False
+        return report
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model to one file, which with the spec is all that a server needs."""
+        self._trained().save(Path(path))
+
+    def load(self, path: str | os.PathLike[str]) -> Self:
+        """Uses the model in a file that `save` wrote, and returns this object."""
+        self._model, self._was_loaded = self._read(Path(path)), True
+        return self
+
+    @abstractmethod
+    def _fallback_name(self) -> str: ...
+
+    @abstractmethod
+    def _report(self, fields: dict[str, Any]) -> ReportT: ...
+
+    @abstractmethod
+    def _read(self, path: Path) -> ModelT: ...
+
+    def _needs(self) -> list["Declared[Any, Any, Any]"]:
+        """What is built before it, in order: not a part that was loaded, or is another spec's."""
+        needs: list[Declared[Any, Any, Any]] = []
+        for each in self._recipe.upstream():
+            is_own = isinstance(each, Declared) and not each._was_loaded
+            if is_own and chares.directory(each._file) == chares.directory(self._file):
+                needs += [*each._needs(), each]
+        return needs
+
+    def _recipes(self) -> dict[str, Recipe]:
+        recipes: dict[str, Recipe] = {}
+        for each in [*self._needs(), self]:
+            if recipes.setdefault(each.name, each._recipe) is not each._recipe:
+                raise chares.InputError(f"two learned parts are named {each.name}; pass name=")
+        return recipes
+
+    def _delegate(self, ranks: int, directory: Path) -> None:
+        if self._file.suffix != ".py" or not self._file.is_file():
+            raise chares.InputError(
+                f"the ranks cannot import {self.name}, which was declared in a notebook or at a "
+                f"prompt; {MOVE_IT} and import it from there, or call train() without ranks="
+            )
+        request = {
+            "file": str(self._file),
+            "package": self._home.get("__package__"),
+            "name": self.name,
+            "definition": self._recipe.definition(),
+            "directory": str(directory),
+            "argv": sys.argv,
+            "path": list(map(str, sys.path)),
+        }
+        command = ["-P", "-m", "chares.learners.commands.delegated", json.dumps(request)]
+        inputs = (each for recipe in self._recipes().values() for each in recipe.inputs())
+        resumable = all(each.can_be_reread() for each in inputs)
+        chares.supervise(command, ranks, directory=directory, resumable=resumable)
+
+    def _trained(self) -> ModelT:
+        # Threads that get here together each load an equal model, which is harmless.
+        if self._model is None:
+            self._model = self._read(self._built_model())
+        return self._model
+
+    def _model_path(self) -> Path:
+        return model_path(chares.directory(self._file), self.name)
+
+    def _built_model(self) -> Path:
+        if not (path := self._model_path()).is_file():
+            raise chares.InputError(
+                f"{self.name} is not trained: there is no {path}; run `chares train "
+                f"{self._file.name}`, or call {self.name}.train() or {self.name}.load(path)"
+            )
+        return path

@@ -1,0 +1,134 @@
+"""Hogwild (Niu et al., 2011): the ranks of a host train one table together, with no locks.
+
+Each host's table is a replica. While the ranks train, the hosts exchange their busy rows, and at
+the end of a step all the rest, so that any one host's table is a whole checkpoint.
+"""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import chares
+from chares.learners.protocols import Loss, Stream, StreamGraph, StreamProblem
+from chares.learners.strategies.ledger import Ledger, Round, boost_for
+from chares.learners.strategies.lockstep import Lockstep, round_chunks, step_chunks
+from chares.native.arrays import Floats
+from chares.native.embedding.changes import Changes
+
+_REPLICAS = 4
+_STEP_CHUNKS = 400  # for each rank
+# Rank 0 hands out work only between tasks of its own, so each other rank holds spare ones.
+_TASKS_HELD, _TASK_CHUNKS, _RANKS_A_CHUNK = 3, 2, 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hogwild:
+    """With `deterministic`, `shards=` replicas take the hosts' place, and each has one writer."""
+
+    deterministic: bool = False
+
+    async def create(self, problem: StreamProblem, shards: int | None) -> StreamGraph:
+        if self.deterministic:
+            return Lockstep.create(problem, shards or _REPLICAS)
+        try:
+            shared = await chares.create_shared(problem.shape, np.float32)
+        except MemoryError as error:
+            raise chares.InputError(f"the model is too large: {error}") from None
+        hosts = Hosts(problem, shared, chares.create_group(Trainer, problem, shared))
+        await (await hosts.leaders()).initialise()
+        return hosts
+
+    def describe(self) -> str:
+        if self.deterministic:
+            return "Driver ⇉ Copy[every shard] ⇉ Driver, reducing and broadcasting changed rows"
+        return "Driver → Trainer[every rank], on one table a host; hosts exchange changed rows"
+
+
+@dataclass
+class Hosts:
+    problem: StreamProblem
+    shared: chares.SharedArray
+    trainers: Any
+
+    async def leaders(self) -> Any:
+        """The first trainer of each host. A restart can change them."""
+        hosts = await self.trainers.host()
+        return self.trainers[sorted(map(hosts.index, set(hosts)))]
+
+    async def advance(self, first: int, end: int) -> tuple[int, Loss]:
+        leaders, ranks = await self.leaders(), len(self.trainers)
+        hosts, size = len(leaders), max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK)
+        wanted = max(ranks * _STEP_CHUNKS, hosts * step_chunks(self.problem) * (hosts > 1))
+        stop = first + math.ceil((end - first) / math.ceil((end - first) / wanted))
+        tasks, losses = iter(range(first, stop, size)), list[Loss]()
+
+        async def feed(trainer: Any) -> None:
+            for start in tasks:
+                losses.append(await trainer.train(start, min(start + size, stop), boost_for(hosts)))
+
+        def done() -> int:
+            return min(first + size * len(losses), stop)
+
+        async def exchange() -> None:
+            since, apart = first, hosts * round_chunks(self.problem, hosts)
+            while since < stop:
+                await chares.until(lambda: done() >= min(since + apart, stop))  # noqa: B023
+                until = done()
+                past = Round(since, until, hosts, until == stop)
+                await leaders.accept(await leaders.offer.reduce(chares.SUM, past))
+                since = until
+
+        if hosts > 1:
+            await leaders.open_ledger()
+        own, *others = self.trainers
+        await chares.gather(
+            *map(feed, [*others * _TASKS_HELD, own]), *([exchange()] if hosts > 1 else [])
+        )
+        return stop, sum(losses, Loss())
+
+    async def replicas(self) -> int:
+        return len(await self.leaders())
+
+    async def table(self) -> Floats:
+        return self.shared.array
+
+    async def discard(self) -> None:
+        await chares.destroy(self.trainers)
+        await chares.destroy(self.shared)
+
+
+class Trainer(chares.Chare):
+    def __init__(self, problem: StreamProblem, shared: chares.SharedArray) -> None:
+        self._problem, self._shared = problem, shared
+        self._ledger: Ledger | None = None
+
+    @functools.cached_property
+    def _stream(self) -> Stream:
+        """Not at once: after a restart its files may be gone, with the plan that they were for."""
+        return self._problem.open(chares.directory())
+
+    def host(self) -> str:
+        return chares.host()
+
+    def initialise(self) -> None:
+        self._stream.initialise(self._shared.array)
+
+    def train(self, first: int, stop: int, boost: float) -> Loss:
+        table = self._shared.array
+        return sum(
+            (self._stream.train(table, chunk, boost) for chunk in range(first, stop)), Loss()
+        )
+
+    def open_ledger(self) -> None:
+        self._ledger = self._ledger or Ledger.of(self._shared.array)
+
+    def offer(self, past: Round) -> Changes:
+        assert self._ledger is not None
+        return self._ledger.offer(self._shared.array, self._stream, past)
+
+    def accept(self, total: Changes) -> None:
+        assert self._ledger is not None
+        self._ledger.accept(self._shared.array, total)

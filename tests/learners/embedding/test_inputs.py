@@ -1,0 +1,152 @@
+"""Text and edge lists, as people save them."""
+
+import gzip
+import itertools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import chares
+from chares.learners import Node2Vec, SkipGram, learn, read
+from chares.learners.data import source
+from chares.learners.data.lexicon import open_keys
+from chares.learners.data.text import words_of
+from chares.learners.embedding.graph import open_graph
+
+EDGES = "1 2\n2 3\n3 1\n3 10\n"
+
+
+def tokens_of(text, spool):
+    pieces = map(words_of, text.split(spool))
+    return [each.keys.key(at) if at >= 0 else None for each in pieces for at in each.tokens]
+
+
+@given(st.text("ab é\u00a0\t\r\n", max_size=60), st.integers(1, 9))
+def test_any_cut_of_a_text_gives_the_same_words(write, monkeypatch, tmp_path, text, size):
+    monkeypatch.setattr(source, "_SMALLEST_PIECE", size)
+    monkeypatch.setattr("chares.learners.data.text._LOOK_BYTES", 2)
+    lines = [line.split() for line in text.encode().splitlines() if line.split()]
+    expected = [word for line in lines for word in [*line, None]]
+    assert tokens_of(read.text(write(text.encode())), tmp_path) == expected
+
+
+def test_one_long_line_is_shared_out_and_a_long_word_is_kept_whole(write, tmp_path):
+    text = read.text(write(b"ab cd " * 100_000 + b"x" * 300_000 + b" end"))
+    assert len(text.split(tmp_path)) > 4
+    assert tokens_of(text, tmp_path) == [b"ab", b"cd"] * 100_000 + [b"x" * 300_000, b"end", None]
+
+
+def test_a_text_as_saved_gives_the_same_model(write, topics, monkeypatch):
+    monkeypatch.setattr(source, "_SMALLEST_PIECE", 999)
+    clean = topics(99)
+    head, _, tail = clean.partition("\n")
+    write(head, "part 1.txt"), write(tail, "part 2.txt")
+    texts = [
+        read.text(write(clean)),
+        read.text(write(b"\xef\xbb\xbf" + clean.replace("\n", " \r\n\r\n").encode())),
+        read.text(write(gzip.compress(clean.strip().replace(" ", "\t ").encode()), "é.gz")),
+        read.text(write(clean.encode("utf-16")), encoding="utf-16"),
+        read.text(write(clean.replace("\n", " </s> ").removesuffix(" </s> "))),
+        read.text("part *.txt"),
+    ]
+    reports = (learn(data=each, learner=SkipGram(4, sample=0)).train() for each in texts)
+    assert len({Path(report.model).read_bytes() for report in reports}) == 1
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (b"", "has no words"),
+        (b"a b\nc \xff\n", "line 2: byte 0xff"),
+        ("a b".encode("utf-16-le"), "line 1: found a zero byte"),
+        (b"a b c\n", "occurs 5 times; lower the minimum"),
+        (b"a\n" * 9, "no line has two words"),
+    ],
+)
+def test_a_bad_text_is_explained(write, contents, message):
+    with pytest.raises(chares.InputError, match=message):
+        learn(data=read.text(write(contents)), learner=SkipGram()).train()
+
+
+def test_an_unpacked_file_and_its_digests_outlast_a_restart(write, tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "_DIGEST_BYTES", 9)
+    text, spool = read.text(write(gzip.compress(b"a b"), "a.gz")), tmp_path / "spool"
+    fingerprint, [span] = text.fingerprint(spool), text.spans(spool)
+    source.clear_spool(spool)
+    with monkeypatch.context() as patch:
+        patch.setattr(source, "digest_of", None)
+        assert (text.fingerprint(spool), span.read()) == (fingerprint, b"a b")
+    write(gzip.compress(b"a b c"), "a.gz")
+    assert text.fingerprint(spool) != fingerprint
+    assert text.spans(spool)[0].read() == b"a b c"
+
+
+@pytest.fixture
+def graph_of(write, run_directory):
+    def build(contents, **options):
+        edges = read.edges(write(contents.encode()), **options)
+        learn(data=edges, learner=Node2Vec(2, walks=1, length=4), name="nodes").train()
+        [folder] = run_directory.glob("cache/nodes/graph-*")
+        graph, names = (
+            open_graph(folder / "graph"),
+            [*map(bytes.decode, open_keys(folder / "nodes"))],
+        )
+        sources = np.repeat(names, np.diff(graph.offsets))
+        shares = itertools.repeat(None) if graph.sums is None else np.diff(graph.sums).round(6)
+        return {(a, names[b]): x for a, b, x in zip(sources, graph.targets, shares, strict=False)}
+
+    return build
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "# about\n% it\n" + EDGES + "\n\n",
+        "\ufeff" + EDGES.replace(" ", ",").replace("\n", "\r\n").strip(),
+        EDGES.replace(" ", "\t"),
+        EDGES.replace(" ", " ; "),
+        EDGES.replace("\n", " {}\n"),
+        EDGES + "2 1\n3 2\n1 1\n1  2\n",
+        'Source,Target\n"1","2"\n2,3\n3,1\n3,10\n',
+        "FROM to\n" + EDGES,
+        "author paper\n" + EDGES,
+        "%%MatrixMarket matrix coordinate pattern symmetric\n10 11 4\n" + EDGES,
+    ],
+)
+def test_an_edge_list_as_saved_gives_the_same_graph(graph_of, saved):
+    pairs = [tuple(line.split()) for line in EDGES.splitlines()]
+    assert graph_of(saved) == dict.fromkeys(pairs + [pair[::-1] for pair in pairs])
+
+
+def test_a_header_is_announced_and_can_be_overruled(graph_of, capsys):
+    assert set(graph_of("src dst\na b\n", directed=True)) == {("a", "b")}
+    assert "took 'src dst' for a header" in capsys.readouterr().err
+    assert ("src", "dst") in graph_of("src dst\na b\n", header=False)
+    assert ("a", "b") not in graph_of("a b\nc d\n", header=True)
+
+
+def test_weights_directions_and_names_are_kept(graph_of):
+    edges = f'New York,"Zürich, ZH",3\nNew York,{2**70},1e-0\nNew York,x,0\nNew York,{2**70},.5\n'
+    assert graph_of(edges, weighted=True, directed=True) == {
+        ("New York", "Zürich, ZH"): 0.75,
+        ("New York", str(2**70)): 0.25,
+    }
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("# none\n", "has no edges"),
+        ("a a 1\n", "no edge between two different nodes"),
+        ("a b 1\n\nb c\n", "line 3: expected two nodes and a weight"),
+        ("a b 1\nb c -2\n", "line 2: a weight is a finite number of at least 0"),
+        ("a b nan\n", "line 1: a weight is a finite"),
+        ('a,b,1\n"b,c,1\n', "line 2: a quote is out of place"),
+    ],
+)
+def test_a_bad_edge_list_is_explained(graph_of, contents, message):
+    with pytest.raises(chares.InputError, match=message):
+        graph_of(contents, weighted=True)
