@@ -23,7 +23,7 @@ lint: .venv/built .venv/extra-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/built .venv/extra-bench .venv/multicore
+bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/actor_speed.py
 	$(BIN)/python benchmarks/actor_scale.py
 	$(BIN)/python benchmarks/recovery.py
@@ -33,6 +33,11 @@ bench: .venv/built .venv/extra-bench .venv/multicore
 	$(BIN)/python benchmarks/linear_scale.py
 	$(BIN)/python benchmarks/svm_strategies.py
 	$(BIN)/python benchmarks/svm_convergence.py
+	$(BIN)/python benchmarks/embedding_speed.py
+	$(BIN)/python benchmarks/embedding_variants.py
+	$(BIN)/python benchmarks/embedding_scale.py
+	$(BIN)/python benchmarks/embedding_small.py
+	$(BIN)/python benchmarks/embedding_graphs.py
 
 clean:
 	rm -rf .venv build chares.egg-info native/*.so
@@ -48,6 +53,11 @@ $(BIN)/python:
 # Apart, since it has the official package's name.
 .venv/multicore: | $(BIN)/python
 	$(PIP) --no-deps --target $@ liblinear-multicore==2.50.0
+
+# In an environment of its own, since it needs NumPy 1.
+.venv/pecanpy: | $(BIN)/python
+	$(PYTHON) -m venv $@
+	$@/bin/python -m pip install --quiet pecanpy 'numpy<2' || { rm -r $@; false; }
 
 .venv/built: pyproject.toml $(KERNELS) | $(BIN)/python
 	$(PIP) --editable .
