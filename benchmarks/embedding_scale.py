@@ -1,6 +1,8 @@
-"""Skip-gram on more ranks, hosts and replicas, and through the loss of a rank."""
+"""Skip-gram on more ranks, hosts and replicas, on more text, and through faults."""
 
 import argparse
+import contextlib
+import itertools
 import json
 import os
 import signal
@@ -12,6 +14,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+import psutil
 from embedding_peers import WIKI, command_for, row, run_ours, wiki, word_scores
 from harness import CHARES
 
@@ -40,6 +43,27 @@ def with_a_kill(output: Path, seed: int) -> None:
         os.kill(status["ranks"][-1]["pid"], signal.SIGKILL)
         assert b"Resuming from checkpoint" in job.stderr.read()
     assert job.returncode == 0
+
+
+def on_copies(output: Path, copies: int, *flags: str) -> tuple[int, int]:
+    """The attempts that it takes, and the most private memory of any process, in MB."""
+    folder = Path(tempfile.mkdtemp(dir=output.parent))
+    for number in range(copies):
+        (folder / f"text-{number}").symlink_to(wiki())
+    settings = WIKI | {"iter": 1, "min-count": 5 * copies, "binary": 1}
+    command = [*CHARES, "-n", "2", *flags, *command_for(folder / "text-*", output, settings)]
+    most = 0
+    for attempt in itertools.count(1):
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
+            while job.poll() is None:
+                with contextlib.suppress(psutil.Error):
+                    for child in psutil.Process(job.pid).children(recursive=True):
+                        memory = child.memory_info()
+                        most = max(most, memory.rss - memory.shared)
+                time.sleep(0.05)
+        if job.returncode != 75:
+            assert job.returncode == 0
+            return attempt, most // 10**6
 
 
 def main() -> None:
@@ -73,6 +97,11 @@ def main() -> None:
         for name, run in scored.items() if options.seeds else ():
             scores = [(run(seed), word_scores(output))[1] for seed in range(options.seeds)]
             row(name, *np.mean(scores, axis=0))
+
+        print("\n| Text | Attempts | Private memory, MB |\n|---|---|---|")
+        row("Once", *on_copies(output, 1))
+        row("Ten times", *on_copies(output, 10))
+        row("Ten times, stopped every 4 s", *on_copies(output, 10, "--time-limit", "4"))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,8 @@ It holds no time, path or host, so the same model is always the same bytes.
 """
 
 import json
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -33,7 +35,16 @@ def write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None
     # One entry, because safetensors writes several in a random order.
     metadata = {"chares": json.dumps(description, sort_keys=True)}
     with replacing(path) as draft:
-        draft.write_bytes(safetensors.numpy.save(packed, metadata))
+        draft.touch()
+        usual = draft.stat().st_mode
+        try:
+            safetensors.numpy.save_file(packed, draft, metadata)
+        except safetensors.SafetensorError as error:  # it gives an OSError only as text
+            number = re.search(r"os error (\d+)", str(error))
+            if number is None:
+                raise
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
+        draft.chmod(usual)  # it makes a file that only its owner can read
 
 
 def is_model(path: Path) -> bool:

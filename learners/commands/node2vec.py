@@ -1,5 +1,6 @@
 """`chares node2vec --input FILE --output FILE [FLAGS]`"""
 
+import argparse
 import dataclasses
 from pathlib import Path
 
@@ -12,9 +13,8 @@ from chares.learners.data.store import check_writable
 def main(arguments: list[str]) -> None:
     parser = _parser()
     flags = parser.parse_args(arguments)
-    edges = read.edges(
-        flags.data, weighted=flags.weighted, directed=flags.directed, encoding=flags.encoding
-    )
+    options = "weighted", "directed", "header", "delimiter", "encoding"
+    edges = read.edges(flags.data, **{name: getattr(flags, name) for name in options})
     with parser.naming_flags():
         recipe = learn(
             data=dataclasses.replace(edges, folder=Path.cwd()),
@@ -48,5 +48,7 @@ def _parser() -> Parser:
         parser.add_argument(f"--{name}", action="store_true", help=summary)
         parser.add_argument(f"--un{name}", dest=name, action="store_false", help="the default")
     parser.number("--workers", "workers", int, "the most ranks, unless -n is given")
+    parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="default: guess")
+    parser.add_argument("--delimiter", metavar="CHARACTER", help="default: that of the first row")
     parser.set_defaults(binary=False)
     return parser

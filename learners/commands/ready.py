@@ -22,6 +22,8 @@ def job_beside(
     directory = chares.directory(home)
     is_temporary = directory == home.parent / ".chares" / home.stem
 
+    # Bad input leaves nothing behind, but must not cost an earlier attempt its work.
+    tidy_after = (0,) if directory.exists() else (0, chares.InputError.exit_status)
     status: object = 0
     try:
         launch_for(
@@ -32,5 +34,5 @@ def job_beside(
         status = getattr(error, "code", getattr(error, "exit_status", 1))
         raise
     finally:
-        if status in (0, 2) and is_temporary and chares.rank() == 0:
+        if status in tidy_after and is_temporary and chares.rank() == 0:
             chares.remove_run(directory)

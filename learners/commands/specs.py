@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import chares
 from chares.learners.data.source import Input
-from chares.learners.spec.declared import Declared
+from chares.learners.spec.declared import Declared, recipes_of
 from chares.learners.spec.importing import Import, import_spec
 from chares.learners.spec.recipe import Recipe
 
@@ -27,10 +27,7 @@ class Spec:
 
     @property
     def recipes(self) -> dict[str, Recipe]:
-        """With what the parts build on, in an order in which they can be built."""
-        return {
-            name: recipe for each in self.parts.values() for name, recipe in each._recipes().items()
-        }
+        return recipes_of(self.parts.values())
 
     def only(self, model: Path | None) -> tuple[Any, Path]:
         """The one part chosen, loaded from the `model` file or else as last trained. A part that
@@ -99,7 +96,9 @@ def launch_for(
 ) -> None:
     """Without `-n`, takes the usable cores, unless the input is small for the `effort` on it."""
     ranks = None if most_ranks is None else min(most_ranks, len(os.sched_getaffinity(0)))
-    if effort * sum(each.size() for each in inputs) < _SMALL_BYTES:
+    # Standard input has no size, and what is piped in to train on is seldom small.
+    is_piped = resumable and any(not each.size() and each.can_be_reread() for each in inputs)
+    if not is_piped and effort * sum(each.size() for each in inputs) < _SMALL_BYTES:
         ranks = 1
     resumable &= all(each.can_be_reread() for each in inputs)
     chares.launch(ranks, directory=directory, resumable=resumable)

@@ -8,6 +8,7 @@ from chares import InputError
 from chares.learners.data.source import Span
 
 _CELL = re.compile(r"[^ \t]+")
+_ASIDE = re.compile(r'"[^"]*"| [{#].*')  # quoted text, NetworkX's dict of an edge, or a comment
 _SAMPLE_BYTES = 1 << 18
 
 
@@ -15,8 +16,8 @@ def delimiter_of(span: Span) -> str:
     """That of the first row, decided once for a whole file. A space stands for any blanks."""
     for piece in span.cut(_SAMPLE_BYTES):
         for _, line in _lines(piece):
-            plain = line.partition(" {")[0]  # NetworkX writes a dict after each edge
-            return next((each for each in "\t,;" if each in plain), " ")
+            plain = _ASIDE.sub("", line).strip()
+            return next((each for each in "\t;," if each in plain), " ")
     return " "
 
 
@@ -26,7 +27,7 @@ def rows_of(span: Span, delimiter: str, comments: str = "#%") -> Iterator[tuple[
         if delimiter == " " or delimiter not in line:
             cells = _CELL.findall(line)
         elif delimiter == "\t" or '"' not in line:
-            cells = [cell.strip(" \t") for cell in line.split(delimiter)]
+            cells = line.split(delimiter)
         else:
             try:
                 [cells] = csv.reader(
@@ -34,6 +35,8 @@ def rows_of(span: Span, delimiter: str, comments: str = "#%") -> Iterator[tuple[
                 )
             except csv.Error:
                 raise InputError(f"{span.place(number)}: a quote is out of place") from None
+        if delimiter != " ":
+            cells = [cell.strip(" \t") for cell in cells]
         if any(cells):
             yield number, cells
 
@@ -49,5 +52,5 @@ def _lines(span: Span, comments: str = "#%") -> Iterator[tuple[int, str]]:
     for number, line in enumerate(
         span.text().replace("\r\n", "\n").replace("\r", "\n").split("\n")
     ):
-        if (line := line.strip(" \t")) and line[0] not in comments:
+        if (start := line.lstrip(" \t")) and start[0] not in comments:
             yield number, line

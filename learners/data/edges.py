@@ -65,7 +65,9 @@ class Edges(TextSource):
         if is_header is None:
             is_numbered = len(rest) > 2 and all(cell.isdecimal() for x in rest for cell in x[:2])
             is_wordy = all(name[:1].isalpha() for name in names) and len(names) == 2
-            is_header = " ".join(names) in _HEADERS or (is_numbered and is_wordy)
+            has_weights = [len(row) > 2 and number_in(row[2]) is not None for row in (first, *rest)]
+            names_weights = len(first) > 2 and has_weights == [False] + [True] * max(len(rest), 1)
+            is_header = " ".join(names) in _HEADERS or (is_wordy and (is_numbered or names_weights))
             if is_header:
                 console.note(f"{span.name}: took {' '.join(first)[:60]!r} for a header")
         if not self.weighted and any(any(row[2:3]) and row[2] != "{}" for row in rest or [first]):

@@ -30,6 +30,7 @@ async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingR
     corpus = await preparation.prepare(driver.crew, plan, spool)
     if plan.train.result() is None:
         await _train(driver, plan, corpus)
+    await driver.abandon(plan.name)
     if plan.evaluate and exams:
         plan.begin(plan.evaluate)
         vectors = Vectors.load(plan.train.folder / "model", mmap=True)
@@ -73,7 +74,6 @@ async def _train(driver: Stepper, plan: EmbeddingPlan, corpus: Corpus) -> None:
         raise DivergedError(f"training diverged in its last step; {descent.advice()}")
     _vectors(plan, words, table).save(plan.train.begin() / "model")
     plan.train.finish(await _figures(plan, words, descent))
-    await driver.abandon(name)
 
 
 def _vectors(plan: EmbeddingPlan, words: Vocabulary, table: Floats) -> Vectors:

@@ -80,7 +80,7 @@ class Sampler:
         counts = Vocabulary.open(self._folder / "vocabulary").counts
         chances, weights = chances_of(counts, learner.sample), np.power(counts, _NOISE_POWER)
         self._chances, self._noise = chances.astype(np.float32), Noise(weights)
-        self._batch, self._shared = batch_sizes(learner, counts * chances, weights)
+        self._commonest = max(float(x.max() / x.sum()) for x in (counts * chances, weights))
         self._pairs = _pairs_a_token(learner, counts * chances / counts.sum(), weights)
         self._epoch, self._order = -1, np.zeros(0, np.int32)
 
@@ -107,9 +107,9 @@ class Sampler:
         words, pairs = len(windows.words), windows.pairs
         if learner.kernel == "bags":
             return Loss(run(words * learner.negatives).learn_bags(), words)
-        if not self._batch:
+        batch, shared = batch_sizes(learner, self._commonest, boost * learner.rate)
+        if not batch:
             return Loss(run(pairs * learner.negatives).learn_pairs(), pairs)
-        batch, shared = self._batch, self._shared
         return Loss(run(math.ceil(words / batch) * shared).learn_in_batches(batch, shared), pairs)
 
     def paces(self, chunk: int) -> Doubles:
@@ -143,16 +143,15 @@ def chances_of(counts: Longs, sample: float | None) -> Doubles:
     return np.minimum(np.sqrt(rarity) + rarity, 1) if sample else np.ones(len(counts))
 
 
-def batch_sizes(learner: Embedder, kept: Doubles, noise: Doubles) -> tuple[int, int]:
+def batch_sizes(learner: Embedder, commonest: float, rate: float) -> tuple[int, int]:
     """The words in a batch, or 0 for no batches; and the negatives that they share.
 
     A word that comes several times in a batch takes all those steps from one place, and would
-    overshoot. So the commoner the commonest word, the smaller the batch.
+    overshoot. So the greater the share of the `commonest` word, the smaller the batch.
     """
     alone = (learner.window + 1) * learner.negatives
     shared = learner.shared_negatives or min(4 * math.ceil(_SHARED * alone / 4), MAX_SHARED)
-    commonest = max(kept.max() / kept.sum(), noise.max() / noise.sum())
-    safe = 4 * int(_MOST_STEP / (commonest * alone * learner.rate) / 4)
+    safe = 4 * int(_MOST_STEP / (commonest * alone * rate) / 4)
     return learner.batch or min(safe, _BATCH) * (learner.kernel == "batches"), shared
 
 

@@ -59,7 +59,7 @@ class LinearModel:
         try:
             lexicon = Keys(arrays["key_offsets"], arrays["key_bytes"])
             weights, intercepts = arrays["weights"], arrays["intercepts"]
-            prefixes = (f"upstream/{number}/" for number in range(fields["upstream"]))
+            prefixes = (f"upstream/{number}/" for number in range(fields.get("upstream", 0)))
             upstream = [Vectors._from_arrays(path, arrays, prefix) for prefix in prefixes]
             rest = fields["signature"], fields["logistic"], upstream
             model = LinearModel(fields["labels"], lexicon, weights, intercepts, *rest)

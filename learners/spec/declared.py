@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -94,11 +95,7 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         return needs
 
     def _recipes(self) -> dict[str, Recipe]:
-        recipes: dict[str, Recipe] = {}
-        for each in [*self._needs(), self]:
-            if recipes.setdefault(each.name, each._recipe) is not each._recipe:
-                raise chares.InputError(f"two learned parts are named {each.name}; pass name=")
-        return recipes
+        return recipes_of([self])
 
     def _delegate(self, ranks: int, directory: Path) -> None:
         if self._file.suffix != ".py" or not self._file.is_file():
@@ -136,3 +133,12 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
                 f"{self._file.name}`, or call {self.name}.train() or {self.name}.load(path)"
             )
         return path
+
+
+def recipes_of(parts: Iterable[Declared[Any, Any, Any]]) -> dict[str, Recipe]:
+    """With what the parts build on, in an order in which they can be built."""
+    recipes: dict[str, Recipe] = {}
+    for each in (need for part in parts for need in [*part._needs(), part]):
+        if recipes.setdefault(each.name, each._recipe) is not each._recipe:
+            raise chares.InputError(f"two learned parts are named {each.name}; pass name=")
+    return recipes

@@ -100,3 +100,25 @@ def test_one_spec_builds_vectors_and_a_classifier_on_them(shell, write, topics):
     assert shell("chares train spec.py").stderr.count("is up to date") == 2
     assert shell("chares predict spec.py", feed="b9\na9\n").stdout == "b\na\n"
     assert "spearman 1.000, on 2 of 2" in shell("chares eval spec.py --name vectors").stdout
+
+
+def test_two_unnamed_embeddings_are_not_taken_for_one(shell, write):
+    other = "learn(data=read.text('other'), learner=SkipGram())"
+    write(
+        f"{SPEC}two = learn(using=embed(words, {other}), data=rows, learner=SVM())".replace(
+            "two", "    two"
+        ),
+        "spec.py",
+    )
+    assert "two learned parts are named vectors" in shell("chares train spec.py", status=2).stderr
+
+
+def test_missing_input_does_not_cost_a_stopped_run_its_work(shell, write, topics, tmp_path):
+    text, line = write(topics(), "text"), "word2vec -train text -output out -iter 99999"
+    job = shell.start(f"chares -n 1 {line}")
+    next(said for said in job.stderr if said.startswith("epoch"))
+    job.terminate()
+    shell.finish(job, 75)
+    text.unlink()
+    assert "no such file" in shell(f"chares {line}", status=2).stderr
+    assert any(tmp_path.glob(".chares/*/cache/model/count-*"))

@@ -111,6 +111,9 @@ def graph_of(write, run_directory):
         EDGES.replace("\n", " {}\n"),
         EDGES + "2 1\n3 2\n1 1\n1  2\n",
         'Source,Target\n"1","2"\n2,3\n3,1\n3,10\n',
+        EDGES.replace(" ", ";").replace("\n", ";0,5\n"),
+        EDGES.replace("\n", " # one, two\n"),
+        EDGES.replace(" ", ' ,"').replace("\n", '"\n'),
         "FROM to\n" + EDGES,
         "author paper\n" + EDGES,
         "%%MatrixMarket matrix coordinate pattern symmetric\n10 11 4\n" + EDGES,
@@ -125,6 +128,7 @@ def test_a_header_is_announced_and_can_be_overruled(graph_of, capsys):
     assert set(graph_of("src dst\na b\n", directed=True)) == {("a", "b")}
     assert "took 'src dst' for a header" in capsys.readouterr().err
     assert ("src", "dst") in graph_of("src dst\na b\n", header=False)
+    assert set(graph_of("one,other,score\na,b,1\n", directed=True)) == {("a", "b")}
     assert ("a", "b") not in graph_of("a b\nc d\n", header=True)
 
 
@@ -143,6 +147,8 @@ def test_weights_directions_and_names_are_kept(graph_of):
         ("a a 1\n", "no edge between two different nodes"),
         ("a b 1\n\nb c\n", "line 3: expected two nodes and a weight"),
         ("a b 1\nb c -2\n", "line 2: a weight is a finite number of at least 0"),
+        ("a\tb\t1\nNew York 2\t\n", "line 2: expected two nodes"),
+        ("a\tb\t1\n\tb\t3\t4\n", "line 2: expected two nodes"),
         ("a b nan\n", "line 1: a weight is a finite"),
         ('a,b,1\n"b,c,1\n', "line 2: a quote is out of place"),
     ],

@@ -141,11 +141,12 @@ def test_divergence_stops_the_run_early_with_advice(write, topics, capsys):
         words.train()
 
 
-def test_a_few_very_common_words_do_not_make_the_defaults_diverge(write):
+@pytest.mark.parametrize("parallel", [SAME, Hogwild()], ids=repr)
+def test_a_few_very_common_words_do_not_make_the_defaults_diverge(write, parallel):
     star = read.edges(write("".join(f"hub {number}\n" for number in range(40))))
     runs = read.text(write(("a " * 30 + "b " * 30 + "c d\n") * 50))
     for data, learner in (star, Node2Vec(sample=0)), (runs, SMALL):
-        assert learn(data=data, learner=learner).train().losses[-1] < 3
+        assert learn(data=data, learner=learner, parallel=parallel).train().losses[-1] < 3
 
 
 def test_training_goes_on_with_new_text_and_new_words(write, topics, purity, tmp_path):

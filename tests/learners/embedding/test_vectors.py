@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -109,8 +110,9 @@ def test_a_word_that_a_format_cannot_hold_is_refused(tmp_path):
     assert not (tmp_path / "file").exists()
 
 
-def test_a_model_can_be_mapped(vectors):
+def test_a_model_can_be_mapped(vectors, write):
     vectors.save("model")
+    assert os.stat("model").st_mode == write("any file").stat().st_mode
     mapped = Vectors.load("model", mmap=True)
     assert same(mapped, vectors)
     assert same(Vectors.load("model"), vectors)
