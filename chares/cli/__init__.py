@@ -2,12 +2,14 @@
 
 import argparse
 import dataclasses
+import gc
 import importlib
 import io
 import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 
 from chares.runtime.job import ending
 from chares.runtime.job.settings import Settings, parse_ranks, parse_seconds, parse_timeout
@@ -44,7 +46,7 @@ def main() -> int:
         options.arguments = _flags().parse_known_args(options.arguments, options)[1]
     Settings(*(getattr(options, field.name) for field in dataclasses.fields(Settings))).export()
     try:
-        importlib.import_module(_COMMANDS[options.command][0]).main(options.arguments)
+        _load(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `chares predict … | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -52,6 +54,16 @@ def main() -> int:
     except (Exception, KeyboardInterrupt) as error:
         return ending.conclude(error)
     return 0
+
+
+def _load(name: str) -> ModuleType:
+    """Modules are never garbage, so the collector is kept from searching them, now and at exit."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _parser() -> argparse.ArgumentParser:
