@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -29,6 +30,14 @@ def on_two_hosts(output: Path, flags: dict, *more: object) -> float:
     report = json.loads(done.stdout)
     assert report["replicas"] == 2
     return float(np.mean(report["seconds"]))
+
+
+def side_by_side(output: Path, flags: dict) -> float:
+    """Half an epoch of two jobs that share nothing: the best that two of these cores can do."""
+    with ThreadPoolExecutor() as pool:
+        outputs = output, output.with_name("other")
+        jobs = pool.map(lambda each: run_ours(wiki(), each, flags, ranks=1)[0], outputs)
+        return 1 / sum(1 / seconds for seconds in jobs)
 
 
 def with_a_kill(output: Path, seed: int) -> None:
@@ -72,11 +81,12 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        output, once = Path(scratch, "vectors"), WIKI | {"iter": 1, "binary": 1}
+        output, short = Path(scratch, "vectors"), WIKI | {"iter": 2, "binary": 1}
         timed = {
-            "1 rank": lambda: run_ours(wiki(), output, once, ranks=1)[0],
-            "2 ranks on one host": lambda: run_ours(wiki(), output, once)[0],
-            "2 hosts over TCP": lambda: on_two_hosts(output, once),
+            "1 rank": lambda: run_ours(wiki(), output, short, ranks=1)[0],
+            "2 separate jobs": lambda: side_by_side(output, short),
+            "2 ranks on one host": lambda: run_ours(wiki(), output, short)[0],
+            "2 hosts over TCP": lambda: on_two_hosts(output, short),
         }
         times = np.array([[run() for run in timed.values()] for _ in range(options.repeats)]).T
         print("| Ranks | Seconds an epoch | Against 1 rank | Worst to best |\n|---|---|---|---|")

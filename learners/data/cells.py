@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from chares import InputError
 from chares.learners.data.source import Span
 
-_CELL = re.compile(r"[^ \t]+")
+_CELL, _QUOTED = re.compile(r"[^ \t]+"), re.compile(r'"[^"]+"')
 _ASIDE = re.compile(r'"[^"]*"| [{#].*')  # quoted text, NetworkX's dict of an edge, or a comment
 _SAMPLE_BYTES = 1 << 18
 
@@ -37,6 +37,8 @@ def rows_of(span: Span, delimiter: str, comments: str = "#%") -> Iterator[tuple[
                 raise InputError(f"{span.place(number)}: a quote is out of place") from None
         if delimiter != " ":
             cells = [cell.strip(" \t") for cell in cells]
+        if '"' in line and delimiter in " \t":  # as R writes them
+            cells = [cell[1:-1] if _QUOTED.fullmatch(cell) else cell for cell in cells]
         if any(cells):
             yield number, cells
 
@@ -49,8 +51,6 @@ def number_in(cell: str) -> float | None:
 
 
 def _lines(span: Span, comments: str = "#%") -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(
-        span.text().replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    ):
+    for number, line in enumerate(map(bytes.decode, span.checked().splitlines())):
         if (start := line.lstrip(" \t")) and start[0] not in comments:
             yield number, line

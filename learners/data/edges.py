@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
 from chares import InputError
@@ -12,7 +13,10 @@ from chares.learners import console
 from chares.learners.data.cells import delimiter_of, number_in, rows_of
 from chares.learners.data.source import Span, TextSource, piece_bytes
 
-_HEADERS = {"source target", "src dst", "from to", "node1 node2", "id1 id2", "fromnodeid tonodeid"}
+_HEADERS = [
+    *(("source", "target"), ("src", "dst"), ("from", "to")),
+    *(("node1", "node2"), ("id1", "id2"), ("fromnodeid", "tonodeid")),
+]
 _SAMPLE_ROWS = 100
 
 
@@ -21,15 +25,16 @@ class EdgePiece:
     span: Span
     delimiter: str
     skipped: int  # rows at its start
-    weighted: bool
+    columns: tuple[int, ...]  # of the source, the target and, if there is one, the weight
 
     def edges(self) -> Iterator[tuple[str, str, float]]:
-        for line, cells in itertools.islice(rows_of(self.span, self.delimiter), self.skipped, None):
-            if len(cells) < 2 + self.weighted or not (cells[0] and cells[1]):
-                wanted = "two nodes and a weight" if self.weighted else "two nodes"
-                found = self.delimiter.join(cells)[:60]
+        pick, width, weighted = itemgetter(*self.columns), max(self.columns), len(self.columns) > 2
+        for line, row in itertools.islice(rows_of(self.span, self.delimiter), self.skipped, None):
+            if len(row) <= width or not all((cells := pick(row))[:2]):
+                wanted = "two nodes and a weight" if weighted else "two nodes"
+                found = self.delimiter.join(row)[:60]
                 raise InputError(f"{self.span.place(line)}: expected {wanted}, found {found!r}")
-            weight = number_in(cells[2]) if self.weighted else 1.0
+            weight = number_in(cells[2]) if weighted else 1.0
             if weight is None or not 0 <= weight < math.inf:
                 raise InputError(
                     f"{self.span.place(line)}: a weight is a finite number of at least 0, "
@@ -46,30 +51,42 @@ class Edges(TextSource):
     delimiter: str | None = None
 
     def split(self, spool: Path) -> list[EdgePiece]:
-        spans, pieces = self.spans(spool), []
+        spans, pieces = self.spans(spool), list[EdgePiece]()
         size = piece_bytes(sum(span.stop for span in spans))
         for span in spans:
             delimiter, parts = self.delimiter or delimiter_of(span), span.cut(size)
             parts = list(itertools.dropwhile(lambda x: not any(rows_of(x, " ")), parts))
-            for number, part in enumerate(parts):
-                skipped = 0 if number else self._opening_rows(part, delimiter)
-                pieces.append(EdgePiece(part, delimiter, skipped, self.weighted))
+            skipped, columns = self._layout(parts[0], delimiter) if parts else (0, ())
+            pieces += (
+                EdgePiece(part, delimiter, 0 if number else skipped, columns)
+                for number, part in enumerate(parts)
+            )
         return pieces
 
-    def _opening_rows(self, span: Span, delimiter: str) -> int:
+    def _layout(self, span: Span, delimiter: str) -> tuple[int, tuple[int, ...]]:
+        """The rows to skip, and the columns to read."""
         first, *rest = (row for _, row in itertools.islice(rows_of(span, delimiter), _SAMPLE_ROWS))
-        if span.read().startswith(b"%%MatrixMarket"):  # whose first row is its size
-            return 1
-        names = [re.sub(r"[\W_]", "", cell.lower()) for cell in first[:2]]
+        names = [re.sub(r"[\W_]", "", cell.lower()) for cell in first]
+        ends = next(([*map(names.index, pair)] for pair in _HEADERS if {*pair} <= {*names}), None)
         is_header = self.header
-        if is_header is None:
-            is_numbered = len(rest) > 2 and all(cell.isdecimal() for x in rest for cell in x[:2])
-            is_wordy = all(name[:1].isalpha() for name in names) and len(names) == 2
-            has_weights = [len(row) > 2 and number_in(row[2]) is not None for row in (first, *rest)]
-            names_weights = len(first) > 2 and has_weights == [False] + [True] * max(len(rest), 1)
-            is_header = " ".join(names) in _HEADERS or (is_wordy and (is_numbered or names_weights))
-            if is_header:
-                console.note(f"{span.name}: took {' '.join(first)[:60]!r} for a header")
-        if not self.weighted and any(any(row[2:3]) and row[2] != "{}" for row in rest or [first]):
+        if span.read().startswith(b"%%MatrixMarket"):  # whose first row is its size
+            is_header = True
+        elif is_header is None and (is_header := bool(ends) or _is_unlike(first, rest)):
+            console.note(f"{span.name}: took {' '.join(first)[:60]!r} for a header")
+        if not (is_header and ends) or any(len(row) > len(first) for row in rest):
+            ends = [0, 1]
+        third = names.index("weight") if is_header and "weight" in names else max(ends) + 1
+        if not self.weighted and any(
+            row[third:] not in ([], [""], ["{}"]) for row in [first, *rest]
+        ):
             console.warn(f"{span.name}: only two columns are read, as the graph is not weighted")
-        return int(is_header)
+        return 1 if is_header else 0, (*ends, third)[: 2 + self.weighted]
+
+
+def _is_unlike(first: list[str], rest: list[list[str]]) -> bool:
+    """Whether a row of words stands above numbered nodes, or above weights."""
+    is_wordy = len(first) > 1 and all(cell[:1].isalpha() for cell in first[:2])
+    is_numbered = len(rest) > 2 and all(cell.isdecimal() for row in rest for cell in row[:2])
+    has_weight = [len(row) > 2 and number_in(row[2]) is not None for row in (first, *rest)]
+    names_weights = len(first) > 2 and has_weight == [False] + [True] * max(len(rest), 1)
+    return is_wordy and (is_numbered or names_weights)

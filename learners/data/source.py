@@ -135,6 +135,18 @@ class Span:
         except UnicodeDecodeError as error:
             raise undecodable(self.name, self.lines_before(), error) from None
 
+    def checked(self) -> bytes:
+        """The bytes, once they are known to be UTF-8 text."""
+        data = self.read()
+        if not data.isascii():
+            self.text()
+        if (zero := data.find(b"\0")) >= 0:
+            where = self.place(data.count(b"\n", 0, zero))
+            raise InputError(
+                f'{where}: found a zero byte; if this is a text file, pass encoding="utf-16"'
+            )
+        return data
+
     def lines_before(self) -> int:
         """Counted only when a message needs it."""
         with open(self.path, "rb") as file:

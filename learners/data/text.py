@@ -22,14 +22,7 @@ class Text(TextSource):
 
 
 def words_of(piece: Span) -> Words:
-    text = piece.read()
-    if not text.isascii():
-        piece.text()
-    if (zero := text.find(b"\0")) >= 0:
-        where = piece.place(text.count(b"\n", 0, zero))
-        raise InputError(
-            f'{where}: found a zero byte; if this is a text file, pass encoding="utf-16"'
-        )
+    text = piece.checked()
     return split_words(text + b"\n" * (piece.stop == Path(piece.path).stat().st_size))
 
 

@@ -64,9 +64,9 @@ class Similarities(Exam):
     def _read(self, spool: Path) -> Iterator[tuple[str, str, float]]:
         for number, (span, line, cells) in enumerate(self._rows(spool)):
             rating = next((x for x in map(number_in, cells[2:]) if x is not None), math.nan)
-            if math.isfinite(rating):
+            if math.isfinite(rating) and all(cells[:2]):
                 yield cells[0], cells[1], rating
-            elif number:  # the first row may be a header
+            elif number or not "".join(cells[2:3])[:1].isalpha():  # and so is no header
                 raise InputError(f"{span.place(line)}: expected two words and a rating")
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:

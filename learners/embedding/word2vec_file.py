@@ -135,8 +135,8 @@ def _read_text(span: Span) -> tuple[list[str], Floats]:
 
 def _lines(span: Span) -> Iterator[tuple[Span, int, str]]:
     for piece in span.cut(_PIECE_BYTES):
-        for number, line in enumerate(piece.text().split("\n")):
-            if text := line.rstrip(" \t\r"):
+        for number, line in enumerate(map(bytes.decode, piece.checked().splitlines())):
+            if text := line.rstrip(" \t"):
                 yield piece, number, text
 
 

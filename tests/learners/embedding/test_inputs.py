@@ -114,6 +114,8 @@ def graph_of(write, run_directory):
         EDGES.replace(" ", ";").replace("\n", ";0,5\n"),
         EDGES.replace("\n", " # one, two\n"),
         EDGES.replace(" ", ' ,"').replace("\n", '"\n'),
+        ",target,source\n0,2,1\n1,3,2\n2,1,3\n3,10,3\n",
+        '"from" "to"\r"1" "2"\r"2" "3"\r"3" "1"\r"3" "10"',
         "FROM to\n" + EDGES,
         "author paper\n" + EDGES,
         "%%MatrixMarket matrix coordinate pattern symmetric\n10 11 4\n" + EDGES,
@@ -129,6 +131,7 @@ def test_a_header_is_announced_and_can_be_overruled(graph_of, capsys):
     assert "took 'src dst' for a header" in capsys.readouterr().err
     assert ("src", "dst") in graph_of("src dst\na b\n", header=False)
     assert set(graph_of("one,other,score\na,b,1\n", directed=True)) == {("a", "b")}
+    assert graph_of("Weight,Source,Target\n1,a,b\n3,a,c\n", weighted=True)["a", "c"] == 0.75
     assert ("a", "b") not in graph_of("a b\nc d\n", header=True)
 
 
