@@ -77,7 +77,7 @@ def test_any_numbers_come_back(array, binary):
         b"3 2\rNew York 1 2\r1984 3 4\rx 5 6\r",
         b"New York 1 2\n1984 3.0 4e0\nx 5 6",
         b"\xef\xbb\xbf3 2\r\nNew York 1 2 \r\n1984\t3\t4\r\nx  5  6\r\n\r\n",
-        gzip.compress(b"4 2\nNew York 1 2\n1984 3 4\nx 5 6\nx 0 0\n"),
+        gzip.compress(b"4 2\nNew York 1 2\n1984 3 4\nx 5 6\nx 0 0\n", mtime=0),
     ],
 )
 def test_text_as_saved_loads(write, saved):
