@@ -136,7 +136,7 @@ def test_whatever_csv_writes_is_read_back(rows, write, texts, delimiter):
         ('a,"two\nlines"\nb,c\nd\ne,f\n', "line 4: expected 2 columns"),
         ('a,b\nc,"never closed\ne,f\n', "line 2: a quoted cell is not closed"),
         (CLEAN.encode() * 9000 + b"ham\t\xff\n", "line 27001: byte 0xff"),
-        (gzip.compress(CLEAN.encode() * 99)[:-20], r"line \d+: the file is cut off"),
+        (gzip.compress(CLEAN.encode() * 99, mtime=0)[:-20], r"line \d+: the file is cut off"),
     ],
     ids=range(7),
 )
