@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 import json
 import os
@@ -127,6 +128,12 @@ class Shell:
         everything = psutil.process_iter(["environ"])
         return [p for p in everything if (p.info["environ"] or {}).get("TEST_TAG") == self.tag]
 
+    def kill_all(self):
+        """One that is tied to another may have ended by the time that its turn comes."""
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+
     def expect_none_left(self):
         wait_until_empty(self.processes)
 
@@ -152,5 +159,4 @@ def wait_until_empty(find):
 def shell(tmp_path):
     runner = Shell(tmp_path)
     yield runner
-    for process in runner.processes():
-        process.kill()
+    runner.kill_all()

@@ -47,13 +47,15 @@ def test_the_stencil_balanced_killed_and_resumed_has_the_bits_of_a_plain_loop(
     # The tiles are equally heavy, so a balancer of our own makes sure that they move.
     path = example("stencil.py")
     rotate = "assert await chares.balance(lambda loads: (loads.ranks + 1) % 2, force=True)"
-    path.write_text(path.read_text().replace("await chares.balance()", rotate))
+    # On two ranks it goes no further than its third checkpoint, however late the kill comes.
+    is_due = "chares.rank_count() == 2 and self.left < 305 - 3 * STEPS_A_CALL"
+    wait = f"await chares.sleep(60 * ({is_due}))"
+    path.write_text(path.read_text().replace("await chares.balance()", f"{rotate}; {wait}"))
     job = shell.start("chares -n 2 --checkpoint-every 0 run stencil.py 305")
-    while not list(tmp_path.glob(".chares/stencil/checkpoints/*[3-9]")):
+    while not (tmp_path / ".chares/stencil/checkpoints/3").exists():
         assert job.poll() is None
         time.sleep(0.001)
-    for process in shell.processes():
-        process.kill()
+    shell.kill_all()
     assert not job.communicate(timeout=30)[0]
 
     resumed = shell("chares -n 3 run stencil.py 305")

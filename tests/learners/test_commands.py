@@ -132,8 +132,7 @@ def test_sigkill_and_another_rank_count_give_the_same_bits(
     while not list(tmp_path.glob(".chares/spec/checkpoints/[0-9]*")):
         assert job.poll() is None
         time.sleep(0.005)
-    for process in shell.processes():
-        process.kill()
+    shell.kill_all()
     job.communicate(timeout=30)
     assert not (tmp_path / MODEL).exists()
 
