@@ -13,6 +13,7 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
 
 _DTYPES = {
     "float": np.dtype(np.float32),
@@ -21,6 +22,7 @@ _DTYPES = {
     "uint16_t": np.dtype(np.uint16),
     "int32_t": np.dtype(np.int32),
     "int64_t": np.dtype(np.int64),
+    "uint64_t": np.dtype(np.uint64),
 }
 _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 

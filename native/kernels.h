@@ -105,6 +105,78 @@ typedef struct {
     int64_t count, stride;
 } Changes;
 
+/* ---- online/ ---- */
+
+/* Weights that have a row only for the features that have been changed. */
+typedef struct {
+    int32_t *slots; /* [features + 1]; each one's row, or 0 for a row of zeros; the bias is last */
+    float *weights; /* [room, width] */
+    float *sums;    /* [room, width]; of each change times the clock; or NULL */
+    int64_t used, room;
+    int32_t features;
+    int32_t width; /* 4, 8 or a multiple of 16 */
+    double clock;  /* the examples or sentences seen */
+} Table;
+
+typedef enum {
+    BY_MISTAKE,  /* the perceptron's */
+    BY_FACTOR,   /* Winnow's */
+    BY_DISTANCE, /* passive-aggressive */
+    BY_LOGISTIC,
+    BY_HINGE,
+    BY_SQUARE,
+    BY_COUNT
+} Rule;
+
+/* What to learn from, and how. */
+typedef struct {
+    Rows rows;
+    const int32_t *labels; /* [rows] */
+    const float *targets;  /* [rows], in place of the labels; or NULL */
+    const Rows *sets;      /* the classes that each label stands for; or NULL, if for itself */
+    int32_t classes;
+    Rule rule;
+    float rate, margin;
+    float dropout; /* the chance that a non-zero is passed over, by a draw that `key` fixes */
+    uint64_t key;
+    float *scratch; /* [2, width] */
+    int32_t *moved; /* scratch[width] */
+    double loss;    /* the kernels add to it */
+} Lesson;
+
+enum { MAX_LAG = 4 };
+
+/* A feature that reads earlier tags. It has a row from `base` on for each value that they have. */
+typedef struct {
+    int32_t base;
+    int32_t lags; /* bit k is set if it reads the tag k + 1 back */
+    float value;
+} Recall;
+
+/* The start of a tag sequence. */
+typedef struct {
+    float score;
+    int32_t back;          /* its own start, among the last token's */
+    int32_t tags[MAX_LAG]; /* the latest first */
+} Path;
+
+/* How to search. The tag `labels` stands before a sentence. A penalty is 0 or minus infinity. */
+typedef struct {
+    int32_t labels, beam;
+    int32_t order;              /* how many earlier tags matter; at least 1 */
+    int32_t ends[1 << MAX_LAG]; /* the features with the lags m lie from ends[m - 1] to ends[m] */
+    const float *follows;       /* [labels + 1, width]; the penalty of a tag after another */
+    const float *finishes;      /* [horizon, width]; that of a tag with so many tokens after it */
+    int32_t horizon;            /* its last row holds for any more tokens */
+    /* Scratch, for the n tokens of the longest sentence. */
+    float *scores;     /* [2 n + labels + beam + 2, width] */
+    Path *paths;       /* [n + 1, beam] */
+    Recall *recalls;   /* [the most non-zeros in a sentence] */
+    int64_t *recalled; /* [n + 1] */
+    int32_t *links;    /* [beam (width + 2) + labels + 1] */
+    int32_t *guesses;  /* [n] */
+} Decoder;
+
 /* ---- The kernels that are compiled for each instruction set ---- */
 
 /* Each kernel that takes an `order` visits rows order[0..count). One that returns a number has
@@ -173,6 +245,15 @@ typedef struct {
      * total's square. Along it, the share is the lesser of that and `squares` / the total's. */
     void (*apply_changes)(const Replica *replica, const Changes *total, const float *shares,
                           float boldness, const Changes *own);
+
+    /* These two return how many of order[count] they learned from before the table was full. */
+    int64_t (*learn_examples)(Table *table, Lesson *lesson, const int32_t *order, int64_t count);
+    /* Sentence s is the rows from starts[s] to starts[s + 1]. The rule is BY_MISTAKE. */
+    int64_t (*learn_sentences)(Table *table, Lesson *lesson, const Decoder *decoder,
+                               const int64_t *starts, const int32_t *order, int64_t count);
+    /* tags[rows] = the best tags found, or -1 in a sentence for which none are allowed. */
+    void (*tag_sentences)(int32_t *tags, const Table *table, const Rows *rows,
+                          const Decoder *decoder, const int64_t *starts, int64_t count);
 } Kernels;
 
 /* ---- linear/, in plain C ---- */
@@ -241,6 +322,74 @@ int64_t merge_keys(int64_t *offsets, uint8_t *bytes, int64_t *counts, const Keys
 
 /* places[i] = the position of wanted key i in `sorted`, or -1 - (where it would go). */
 void find_keys(int64_t *places, const Keys *sorted, const Keys *wanted);
+
+/* Copies the chosen keys end to end, to where offsets[count + 1] says. */
+void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const int64_t *chosen,
+               int64_t count);
+
+/* hashes[keys] = a hash of each, which is the same on every machine. Models hold these. */
+void hash_keys(uint64_t *hashes, const Keys *keys);
+
+/* ---- sequence/ ---- */
+
+/* The values of one feature for every token. Tokens with the same code have the same values. */
+typedef struct {
+    const int32_t *codes;   /* [tokens]; `kinds` stands before a sentence, and one more after it */
+    const int64_t *offsets; /* [kinds + 3]; where each code's values start; or NULL, for one each */
+    int32_t kinds;
+    Keys values;            /* each with a last byte that is not part of it */
+    const uint64_t *hashes; /* [values] */
+    const float *amounts;   /* [values], or NULL when all are 1 */
+} Atom;
+
+typedef struct {
+    int32_t atom, offset;
+} Part;
+
+enum { MAX_PARTS = 16 };
+
+/* A feature for each way to pick one value from every part. */
+typedef struct {
+    uint64_t hash; /* of its name */
+    int32_t lags, count;
+    Part parts[MAX_PARTS];
+} Template;
+
+typedef struct {
+    const Atom *atoms;
+    const Template *templates;
+    Keys names;            /* one a template */
+    const int64_t *starts; /* [sentences + 1] */
+    int64_t sentences;
+} Templates;
+
+/* offsets[tokens + 1] = where each token's features start; past 2^40, they stop being exact. */
+void count_features(int64_t *offsets, const Templates *all);
+
+/* For each feature in turn: a hash whose top 4 bits are its lags and, unless those arrays are
+ * NULL, its amount and the number of its template. */
+void hash_features(uint64_t *hashes, float *amounts, int32_t *origins, const Templates *all);
+
+/* A key for each of the features at places[count]: the hash with its highest byte first, the
+ * template's name and, if it has parts, a zero byte and the values with 0x1f between. `bytes` has
+ * one to spare at its end. Without it, this finds only the sizes. */
+void name_features(uint8_t *bytes, int64_t *key_offsets, const Templates *all,
+                   const int64_t *places, const int32_t *tokens, const int32_t *sentences,
+                   int64_t count, const uint64_t *hashes, const int32_t *origins,
+                   const int64_t *offsets);
+
+typedef struct {
+    uint64_t hash;
+    int32_t id; /* -1 in an empty one */
+} Bucket;
+
+/* buckets[2^bits], which are more than `count`. */
+void fill_buckets(Bucket *buckets, int32_t bits, const uint64_t *hashes, const int32_t *ids,
+                  int64_t count);
+
+/* Rows of the ids of the hashes that the buckets have. `offsets` and `amounts` shrink in place. */
+void find_hashes(int32_t *ids, int64_t *offsets, float *amounts, int64_t rows,
+                 const uint64_t *hashes, const Bucket *buckets, int32_t bits);
 
 /* ---- parse/ ---- */
 

@@ -15,6 +15,12 @@ static inline uint64_t stream_next(Stream *stream) {
     return bits ^ (bits >> 31);
 }
 
+/* A hash of a hash and one more word. */
+static inline uint64_t mixed(uint64_t hash, uint64_t word) {
+    Stream stream = {hash ^ word};
+    return stream_next(&stream);
+}
+
 static inline Stream stream_keyed(uint64_t seed, uint64_t shard, uint64_t step) {
     Stream stream = {seed};
     stream.state = stream_next(&stream) ^ shard;

@@ -9,6 +9,8 @@
 #include "linear/conjugate.h"
 #include "linear/scores.h"
 #include "linear/widths.h"
+#include "online/examples.h"
+#include "online/sentences.h"
 
 static const Kernels table = {
     .dual_visit = dual_visit,
@@ -30,4 +32,7 @@ static const Kernels table = {
     .find_changes = find_changes,
     .add_changes = add_changes,
     .apply_changes = apply_changes,
+    .learn_examples = learn_examples,
+    .learn_sentences = learn_sentences,
+    .tag_sentences = tag_sentences,
 };

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Longs, offsets_of, pick_runs, pointer
+from chares.native.arrays import Hashes, Longs, offsets_of, pointer
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,17 @@ class Keys:
         return Keys(offsets - offsets[0], self.data[offsets[0] : offsets[-1]])
 
     def take(self, chosen: NDArray[np.integer]) -> "Keys":
-        offsets, positions = pick_runs(self.offsets, chosen)
-        return Keys(offsets, self.data[positions])
+        places = np.arange(len(self))[chosen]
+        offsets = offsets_of(self.offsets[places + 1] - self.offsets[places])
+        data = np.empty(offsets[-1], np.uint8)
+        outputs = pointer("uint8_t", data), pointer("int64_t", offsets)
+        lib.take_keys(*outputs, self.as_c(), pointer("int64_t", places), len(places))
+        return Keys(offsets, data)
+
+    def hashes(self) -> Hashes:
+        hashes = np.empty(len(self), np.uint64)
+        lib.hash_keys(pointer("uint64_t", hashes), self.as_c())
+        return hashes
 
     def find(self, wanted: "Keys") -> Longs:
         """Each wanted key's position in these sorted keys, or -1 - (where it would go)."""

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels.h"
+#include "random.h"
 
 static int compare(const Keys *a, int64_t i, const Keys *b, int64_t j) {
     int64_t a_size = a->offsets[i + 1] - a->offsets[i], b_size = b->offsets[j + 1] - b->offsets[j];
@@ -47,5 +48,26 @@ void find_keys(int64_t *places, const Keys *sorted, const Keys *wanted) {
             else high = middle;
         }
         places[j] = low < sorted->count && !compare(sorted, low, wanted, j) ? low : -1 - low;
+    }
+}
+
+void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const int64_t *chosen,
+               int64_t count) {
+    for (int64_t n = 0; n < count; n++) {
+        size_t size = (size_t)(offsets[n + 1] - offsets[n]);
+        if (size) memcpy(bytes + offsets[n], keys->bytes + keys->offsets[chosen[n]], size);
+    }
+}
+
+void hash_keys(uint64_t *hashes, const Keys *keys) {
+    for (int64_t n = 0; n < keys->count; n++) {
+        int64_t at = keys->offsets[n], end = keys->offsets[n + 1];
+        uint64_t hash = mixed(0, (uint64_t)(end - at));
+        while (at < end) {
+            uint64_t word = 0;
+            for (int k = 0; k < 8 && at < end; k++) word = word << 8 | keys->bytes[at++];
+            hash = mixed(hash, word);
+        }
+        hashes[n] = hash;
     }
 }

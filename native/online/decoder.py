@@ -1,0 +1,100 @@
+"""The search for a sentence's best tags."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import Floats, Ints, Longs, Rows, pointer
+from chares.native.dispatch import kernels
+from chares.native.online.table import Table, width_for
+
+MAX_LAG: int = lib.MAX_LAG
+
+
+def rows_for(lags: NDArray[np.integer], labels: int) -> Longs:
+    """A feature has a row for each value of the earlier tags, which the bits of `lags` name."""
+    rows: Longs = np.int64(labels + 1) ** np.bitwise_count(lags)
+    return rows
+
+
+@dataclass(frozen=True)
+class Decoder:
+    beam: int
+    ends: list[int]  # the rows of the features with the lags m lie from ends[m - 1] to ends[m]
+    allowed: NDArray[np.bool_]  # [tag before, tag]; one more of each stands for a sentence's edge
+
+    @property
+    def labels(self) -> int:
+        return len(self.allowed) - 1
+
+    @property
+    def order(self) -> int:
+        """How many earlier tags matter."""
+        return max(self.ends.index(self.ends[-1]).bit_length(), 1)
+
+    def tag(self, table: Table, rows: Rows, starts: Longs) -> Ints:
+        """A tag for each row, or -1 in a sentence for which none are allowed."""
+        tags, search = np.empty(len(rows), np.int32), Search(self, rows, starts)
+        sentences = pointer("int64_t", starts), len(starts) - 1
+        kernels().tag_sentences(
+            pointer("int32_t", tags), table.as_c(), rows.as_c(), search.c, *sentences
+        )
+        return tags
+
+    def given(self, rows: Rows, starts: Longs, tags: Ints) -> Rows:
+        """The rows, with each feature that reads earlier tags at its own row for these."""
+        [places] = (rows.ids >= self.ends[0]).nonzero()
+        tokens = rows.offsets.searchsorted(places, "right") - 1
+        positions = tokens - starts[starts.searchsorted(tokens, "right") - 1]
+        lags = np.searchsorted(self.ends, rows.ids[places], "right")
+        states, ids = np.zeros(len(places), np.int32), rows.ids.copy()
+        for back in range(self.order):
+            earlier = np.where(
+                positions > back, tags.take(tokens - back - 1, mode="clip"), self.labels
+            )
+            states = np.where(lags >> back & 1, states * (self.labels + 1) + earlier, states)
+        ids[places] += states
+        return Rows(rows.offsets, ids, rows.values)
+
+
+class Search:
+    """A decoder as the kernels take it, with room for any of some sentences."""
+
+    def __init__(self, decoder: Decoder, rows: Rows, starts: Longs) -> None:
+        labels, beam, width = decoder.labels, decoder.beam, width_for(decoder.labels)
+        longest = int(np.diff(starts).max(initial=1))
+        finishes = _penalties(_can_finish(decoder.allowed, longest), width)
+        most = int(np.diff(rows.offsets[starts]).max(initial=0))
+        self._arrays: dict[str, tuple[str, NDArray[Any]]] = {
+            "follows": ("float", _penalties(decoder.allowed[:, :-1], width)),
+            "finishes": ("float", finishes),
+            "scores": ("float", np.empty((2 * longest + labels + beam + 2, width), np.float32)),
+            "paths": ("Path", np.empty((longest + 1) * beam * ffi.sizeof("Path"), np.uint8)),
+            "recalls": ("Recall", np.empty((most + 1) * ffi.sizeof("Recall"), np.uint8)),
+            "recalled": ("int64_t", np.empty(longest + 1, np.int64)),
+            "links": ("int32_t", np.empty(beam * (width + 2) + labels + 1, np.int32)),
+            "guesses": ("int32_t", np.empty(longest, np.int32)),
+        }
+        fields = {name: ffi.from_buffer(f"{kind}[]", x) for name, (kind, x) in self._arrays.items()}
+        sizes = {"labels": labels, "beam": beam, "order": decoder.order, "horizon": len(finishes)}
+        self.c = ffi.new("Decoder *", fields | sizes | {"ends": decoder.ends})
+
+
+def _can_finish(allowed: NDArray[np.bool_], longest: int) -> NDArray[np.bool_]:
+    """Whether a tag can be followed by 0 tokens, by 1, and so on until that ceases to change."""
+    found = [allowed[:-1, -1]]
+    while len(found) < longest:
+        earlier = allowed[:-1, :-1] @ found[-1]
+        if np.array_equal(earlier, found[-1]):
+            break
+        found.append(earlier)
+    return np.array(found)
+
+
+def _penalties(allowed: NDArray[np.bool_], width: int) -> Floats:
+    penalties = np.full((len(allowed), width), -np.inf, np.float32)
+    penalties[:, : allowed.shape[1]][allowed] = 0
+    return penalties

@@ -1,0 +1,114 @@
+/* Online learning from one example at a time. A rule gives each class a step, and the class's
+ * weights move by that times the example. With y = ±1 for whether the class is right, and s its
+ * score or, where one class is to win, the lead of the right one over the best of the others:
+ *
+ *   BY_MISTAKE   rate y, if y s <= margin (Rosenblatt, 1958)
+ *   BY_FACTOR    the same, on the exponents of w = (e^θ - e^-θ) / 2 (Littlestone, 1989)
+ *   BY_DISTANCE  the least that brings the loss to 0, and at most `rate` (Crammer et al., 2006)
+ *   BY_LOGISTIC, BY_HINGE, BY_SQUARE   -rate x the slope of the loss, each class against the rest
+ *   BY_COUNT     rate for the right classes, and for one more column that counts every example */
+#include "online/table.h"
+
+INLINE float step_for_square(Lesson *lesson, float error, float length) {
+    lesson->loss += (double)error * error;
+    return error * fminf(lesson->rate, 1 / length); /* never past the target */
+}
+
+/* The step for a lead of `lead`, in a direction of the given squared length. */
+INLINE float step_for_lead(Lesson *lesson, float lead, float length) {
+    float shortfall = lesson->margin - lead;
+    switch (lesson->rule) {
+    case BY_DISTANCE:
+        lesson->loss += fmaxf(shortfall, 0);
+        return fminf(fmaxf(shortfall, 0) / length, lesson->rate);
+    case BY_LOGISTIC:
+        if (lead > 12) return 0;
+        lesson->loss += lead < -12 ? -lead : log1pf(expf(-lead));
+        return lesson->rate / (1 + expf(lead));
+    case BY_HINGE:
+        lesson->loss += fmaxf(shortfall, 0);
+        return shortfall > 0 ? lesson->rate : 0;
+    case BY_SQUARE:
+        return step_for_square(lesson, 1 - lead, length);
+    default:
+        lesson->loss += shortfall >= 0;
+        return shortfall >= 0 ? lesson->rate : 0;
+    }
+}
+
+INLINE float step_for_error(Lesson *lesson, float error, float length) {
+    if (lesson->rule == BY_DISTANCE)
+        return copysignf(step_for_lead(lesson, 2 * lesson->margin - fabsf(error), length), error);
+    return step_for_square(lesson, error, length);
+}
+
+/* Turns scores[width] into steps. `signs` is scratch. */
+INLINE void find_steps(float *scores, float *signs, Lesson *lesson, int32_t row, float length) {
+    if (lesson->targets) {
+        scores[0] = step_for_error(lesson, lesson->targets[row] - scores[0], length);
+        return;
+    }
+    int32_t classes = lesson->classes, label = lesson->labels[row];
+    const Rows *sets = lesson->sets;
+    if (!sets && lesson->rule <= BY_DISTANCE) {
+        int32_t rival = !label;
+        for (int32_t k = 0; k < classes; k++)
+            if (k != label && scores[k] > scores[rival]) rival = k;
+        float step = step_for_lead(lesson, scores[label] - scores[rival], 2 * length);
+        memset(scores, 0, (size_t)classes * sizeof(float));
+        scores[label] = step, scores[rival] = -step;
+        return;
+    }
+    for (int32_t k = 0; k < classes; k++) signs[k] = sets || k != label ? -1 : 1;
+    if (sets)
+        for (int64_t at = sets->offsets[label]; at < sets->offsets[label + 1]; at++)
+            signs[sets->ids[at]] = 1;
+    for (int32_t k = 0; k < classes; k++)
+        scores[k] = lesson->rule == BY_COUNT
+                        ? lesson->rate * (signs[k] > 0)
+                        : signs[k] * step_for_lead(lesson, signs[k] * scores[k], length);
+    if (lesson->rule == BY_COUNT) scores[classes] = lesson->rate;
+}
+
+INLINE void take_steps(Table *table, Rule rule, int32_t id, float value, const float *steps,
+                       const int32_t *moved, int32_t count) {
+    int64_t first = claim_row(table, id);
+    for (int32_t n = 0; n < count; n++) {
+        float by = steps[moved[n]] * value, weight = table->weights[first + moved[n]];
+        if (rule == BY_FACTOR) by = sinhf(fmaxf(fminf(asinhf(weight) + by, 30), -30)) - weight;
+        change(table, first + moved[n], by);
+    }
+}
+
+KERNEL int64_t learn_examples(Table *table, Lesson *lesson, const int32_t *order, int64_t count) {
+    const Rows *rows = &lesson->rows;
+    float *steps = lesson->scratch;
+    Gathered gathered = {.count = 0};
+    for (int64_t n = 0; n < count; n++, table->clock++) {
+        int64_t first = rows->offsets[order[n]], stop = rows->offsets[order[n] + 1];
+        if (table->used + stop - first + 1 > table->room) return n;
+        if (n + 1 < count) __builtin_prefetch(rows->ids + rows->offsets[order[n + 1]]);
+
+        float length = 1;
+        memcpy(steps, row_in(table, table->features), (size_t)table->width * sizeof(float));
+        for (int64_t at = first; at < stop; at++) {
+            float value = is_dropped(lesson, at) ? 0 : value_at(rows, at);
+            length += value * value;
+            gather(steps, &gathered, table, rows->ids[at], value);
+        }
+        add_gathered(steps, &gathered, table->width);
+        find_steps(steps, steps + table->width, lesson, order[n], length);
+
+        int32_t moving = 0, *moved = lesson->moved;
+        for (int32_t k = 0; k < lesson->classes + (lesson->rule == BY_COUNT); k++)
+            if (steps[k] != 0) moved[moving++] = k;
+        if (!moving) continue;
+        for (int64_t at = first; at < stop; at++) {
+            if (is_dropped(lesson, at)) continue;
+            float value = value_at(rows, at);
+            take_steps(table, lesson->rule, rows->ids[at], value, steps, moved, moving);
+        }
+        take_steps(table, lesson->rule, table->features, 1, steps, moved, moving);
+    }
+    return count;
+}

@@ -1,0 +1,170 @@
+/* Finds a sentence's best tags. One search serves for all: a beam in which paths that agree in the
+ * tags that still matter are merged. At a width of 1 it is greedy, and at full width Viterbi's.
+ * The commonest case of that, where one table scores each tag after another, has its own loop. */
+#include "online/table.h"
+
+/* Which of a feature's rows goes with the earlier tags, of which the latest is first. */
+INLINE int32_t state_of(int32_t lags, const int32_t *tags, int32_t labels) {
+    int32_t state = 0;
+    for (int k = 0; lags >> k; k++)
+        if (lags >> k & 1) state = state * (labels + 1) + tags[k];
+    return state;
+}
+
+/* Scores each token by the features that read no tags, and lists the others. */
+INLINE void score_tokens(const Decoder *decoder, const Table *table, const Rows *rows,
+                         const Lesson *lesson, int64_t first, int64_t length) {
+    int32_t width = table->width;
+    int64_t recalls = decoder->recalled[0] = 0, last = rows->offsets[first + length];
+    Gathered gathered = {.count = 0};
+    for (int64_t t = 0; t < length; t++) {
+        float *out = decoder->scores + t * width;
+        memcpy(out, row_in(table, table->features), (size_t)width * sizeof(float));
+        for (int64_t at = rows->offsets[first + t]; at < rows->offsets[first + t + 1]; at++) {
+            int32_t id = rows->ids[at], lags = 0;
+            if (at + 32 < last) __builtin_prefetch(table->slots + rows->ids[at + 32]);
+            if (id < decoder->ends[0]) {
+                gather(out, &gathered, table, id, value_at(rows, at) * !is_dropped(lesson, at));
+                continue;
+            }
+            while (id >= decoder->ends[lags]) lags++;
+            decoder->recalls[recalls++] = (Recall){id, lags, value_at(rows, at)};
+        }
+        add_gathered(out, &gathered, width);
+        decoder->recalled[t + 1] = recalls;
+    }
+}
+
+/* out[width] = what the earlier tags add to each tag's score at a token. */
+INLINE void score_history(float *out, const Decoder *decoder, const Table *table, int64_t t,
+                          const int32_t *tags) {
+    const float *follows = decoder->follows + (int64_t)tags[0] * table->width;
+    for (int32_t k = 0; k < table->width; k += 4) *(Floats4 *)(out + k) = *(Floats4 *)(follows + k);
+    for (int64_t n = decoder->recalled[t]; n < decoder->recalled[t + 1]; n++) {
+        Recall each = decoder->recalls[n];
+        const float *row = row_in(table, each.base + state_of(each.lags, tags, decoder->labels));
+        for (int32_t k = 0; k < table->width; k += 4)
+            *(Floats4 *)(out + k) += each.value * *(const Floats4 *)(row + k);
+    }
+}
+
+INLINE int has_one_table(const Decoder *decoder, int64_t length) {
+    int64_t count = decoder->recalled[1];
+    if (decoder->order > 1 || decoder->beam < decoder->labels) return 0;
+    for (int64_t t = 1; t < length; t++)
+        if (decoder->recalled[t + 1] != (t + 1) * count ||
+            memcmp(decoder->recalls, decoder->recalls + t * count, (size_t)count * sizeof(Recall)))
+            return 0;
+    return 1;
+}
+
+#define LARGER(lanes) larger##lanes
+#define BEST_ARRIVALS(Vector, lanes)                                                  \
+    for (int32_t k = 0; k < width; k += lanes) {                                      \
+        Vector best[4];                                                               \
+        for (int j = 0; j < 4; j++) best[j] = (Vector){0} - INFINITY;                 \
+        for (int32_t tag = 0; tag < labels; tag += 4)                                 \
+            for (int j = 0; j < 4; j++) {                                             \
+                const float *row = steps + (tag + j < labels ? tag + j : 0) * width;  \
+                Vector arrival = before[tag + j] + *(const Vector *)(row + k);        \
+                best[j] = LARGER(lanes)(arrival, best[j]);                            \
+            }                                                                         \
+        for (int j = 1; j < 4; j++) best[0] = LARGER(lanes)(best[0], best[j]);        \
+        *(Vector *)(now + k) = best[0] + *(const Vector *)(own + k);                  \
+    }
+
+INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
+    int32_t width = table->width, labels = decoder->labels;
+    float *lattice = decoder->scores + length * width, *steps = lattice + length * width;
+    for (int32_t tag = 0; tag <= labels; tag++)
+        score_history(steps + tag * width, decoder, table, 0, &tag);
+    for (int32_t k = 0; k < width; k++) lattice[k] = steps[labels * width + k] + decoder->scores[k];
+    for (int64_t t = 1; t < length; t++) {
+        float *now = lattice + t * width;
+        const float *before = now - width, *own = decoder->scores + t * width;
+        if (width % LANES == 0) BEST_ARRIVALS(Widest, LANES)
+        else BEST_ARRIVALS(Floats4, 4)
+    }
+    for (int64_t t = length - 1; t >= 0; t--) {
+        const float *onward = t == length - 1 ? decoder->finishes : steps + tags[t + 1];
+        int32_t stride = t == length - 1 ? 1 : width, chosen = -1;
+        float best = -INFINITY;
+        for (int32_t tag = 0; tag < labels; tag++) {
+            float score = lattice[t * width + tag] + onward[tag * stride];
+            chosen = score > best ? tag : chosen, best = score > best ? score : best;
+        }
+        if ((tags[t] = chosen) < 0) return 0;
+    }
+    return 1;
+}
+
+/* Extends paths[count] by a token. Those that differ only in the tag that now ceases to matter
+ * form a group, which keeps for each new tag its best score and path. Returns the groups' count. */
+INLINE int32_t extend_paths(float *best, int32_t *from, const Decoder *decoder, const Table *table,
+                            int64_t t, const Path *paths, int32_t count) {
+    int32_t width = table->width, groups = 0;
+    int32_t *firsts = from + (int64_t)decoder->beam * width, *nexts = firsts + decoder->beam;
+    int32_t *heads = nexts + decoder->beam; /* of a list of groups, for each latest tag */
+    size_t shared = (size_t)(decoder->order - 1) * sizeof(int32_t);
+    float *scores = best + (int64_t)decoder->beam * width;
+    for (int32_t n = 0; n < count; n++) heads[shared ? paths[n].tags[0] : 0] = -1;
+    for (int32_t n = 0; n < count; n++) {
+        int32_t *head = heads + (shared ? paths[n].tags[0] : 0), group = *head;
+        while (group >= 0 && shared > 4 && memcmp(paths[firsts[group]].tags, paths[n].tags, shared))
+            group = nexts[group];
+        int is_new = group < 0;
+        if (is_new) group = groups++, firsts[group] = n, nexts[group] = *head, *head = group;
+        score_history(scores, decoder, table, t, paths[n].tags);
+        for (int64_t k = 0, at = (int64_t)group * width; k < width; k += 4, at += 4) {
+            Floats4 score = paths[n].score + *(Floats4 *)(scores + k);
+            Floats4 *kept = (Floats4 *)(best + at);
+            Mask4 wins = (score > *kept) | -is_new, *origin = (Mask4 *)(from + at);
+            *kept = choose4(wins, score, *kept), *origin = (wins & n) | (~wins & *origin);
+        }
+    }
+    return groups;
+}
+
+INLINE int run_beam(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
+    int32_t width = table->width, labels = decoder->labels, beam = decoder->beam, count = 1;
+    int32_t *from = decoder->links;
+    float *best = decoder->scores + length * width;
+    Path *paths = decoder->paths;
+    paths[0] = (Path){0, 0, {labels, labels, labels, labels}};
+    for (int64_t t = 0; t < length && count; t++, paths += beam) {
+        int32_t groups = extend_paths(best, from, decoder, table, t, paths, count);
+        int64_t left = length - 1 - t < decoder->horizon ? length - 1 - t : decoder->horizon - 1;
+        const float *own = decoder->scores + t * width, *ends = decoder->finishes + left * width;
+        int all_fit = (int64_t)groups * labels <= beam;
+        Path *kept = paths + beam;
+        float least = -INFINITY;
+        count = 0;
+        for (int32_t at = 0, k = 0; at < groups * width; at += 4, k = k + 4 < width ? k + 4 : 0) {
+            Floats4 scores = *(Floats4 *)(best + at) + *(Floats4 *)(own + k);
+            scores += *(Floats4 *)(ends + k);
+            if (!any4(scores > least)) continue;
+            for (int j = 0; j < 4; j++) {
+                if (!(scores[j] > least)) continue;
+                const int32_t *earlier = paths[from[at + j]].tags;
+                int32_t place = count < beam ? count++ : beam - 1;
+                for (; !all_fit && place && kept[place - 1].score < scores[j]; place--)
+                    kept[place] = kept[place - 1];
+                kept[place] = (Path){scores[j], from[at + j], {k + j}};
+                memcpy(kept[place].tags + 1, earlier, (MAX_LAG - 1) * sizeof(int32_t));
+                if (count == beam && !all_fit) least = kept[beam - 1].score;
+            }
+        }
+    }
+    int32_t chosen = 0;
+    for (int32_t n = 1; n < count; n++)
+        if (paths[n].score > paths[chosen].score) chosen = n;
+    for (int64_t t = length - 1; count && t >= 0; t--, paths -= beam)
+        tags[t] = paths[chosen].tags[0], chosen = paths[chosen].back;
+    return count > 0;
+}
+
+/* After `score_tokens`. Returns whether any tags are allowed. */
+KERNEL int search_tags(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
+    return has_one_table(decoder, length) ? run_viterbi(tags, decoder, table, length)
+                                          : run_beam(tags, decoder, table, length);
+}

@@ -1,0 +1,119 @@
+"""Weights that have a row only for the features that training has changed."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from chares.native._kernels import ffi
+from chares.native.arrays import (
+    Floats,
+    Ints,
+    aligned_copy,
+    aligned_zeros,
+    optional_pointer,
+    pointer,
+)
+
+
+def width_for(columns: int) -> int:
+    return 4 if columns <= 4 else 8 if columns <= 8 else -(-columns // 16) * 16
+
+
+@dataclass
+class Table:
+    """Feature `i` has `weights[slots[i]]`. Row 0 stays zero, and the last feature is the bias.
+
+    Tables of one size add, subtract and divide as the arrays that they stand for would.
+    """
+
+    slots: Ints
+    weights: Floats
+    sums: Floats | None = None  # of each change, times the clock when it was made
+    clock: float = 0.0
+
+    @staticmethod
+    def blank(features: int, columns: int, averaged: bool) -> "Table":
+        weights = np.zeros((1, width_for(columns)), np.float32)
+        return Table(
+            np.zeros(features + 1, np.int32), weights, weights.copy() if averaged else None
+        )
+
+    @staticmethod
+    def of(dense: Floats) -> "Table":
+        used = np.flatnonzero(dense.any(axis=1))
+        slots = np.zeros(len(dense), np.int32)
+        slots[used] = np.arange(1, len(used) + 1)
+        weights = aligned_zeros((len(used) + 1, width_for(dense.shape[1])))
+        weights[1:, : dense.shape[1]] = dense[used]
+        return Table(slots, weights)
+
+    @property
+    def size(self) -> int:
+        return self.weights.size
+
+    def dense(self, columns: int) -> Floats:
+        return np.ascontiguousarray(self.weights[:, :columns]).take(self.slots, axis=0)
+
+    def copy(self) -> "Table":
+        sums = None if self.sums is None else self.sums.copy()
+        return Table(self.slots.copy(), aligned_copy(self.weights), sums, self.clock)
+
+    def mean(self) -> "Table":
+        """Over all the steps of training, if it has kept the sums for that."""
+        if self.sums is None or not self.clock:
+            return Table(self.slots.copy(), self.weights.copy())
+        weights = self.sums * np.float32(-1 / self.clock)
+        weights += self.weights
+        return Table(self.slots.copy(), weights)
+
+    def scale(self, factor: float) -> None:
+        """As a step of training, which the mean takes into account."""
+        if self.sums is not None:
+            self.sums += self.weights * np.float32(self.clock * (factor - 1))
+        self.weights *= np.float32(factor)
+
+    def __add__(self, other: "Table") -> "Table":
+        return self.copy()._combine(other, np.add)
+
+    def __iadd__(self, other: "Table") -> Self:
+        return self._combine(other, np.add)
+
+    def __isub__(self, other: "Table") -> Self:
+        return self._combine(other, np.subtract)
+
+    def __itruediv__(self, divisor: int) -> Self:
+        for array in self._arrays().values():
+            array /= divisor
+        self.clock /= divisor
+        return self
+
+    def with_room(self, rows: int) -> "Table":
+        """A copy with spare rows, which shares the slots."""
+        larger = {name: aligned_zeros((rows, self.weights.shape[1])) for name in self._arrays()}
+        for name, array in self._arrays().items():
+            larger[name][: len(array)] = array
+        return dataclasses.replace(self, **larger)  # type: ignore[arg-type]
+
+    def as_c(self, used: int | None = None) -> Any:
+        room, width = self.weights.shape
+        arrays = pointer("float", self.weights), optional_pointer("float", self.sums)
+        sizes = room if used is None else used, room, len(self.slots) - 1, width
+        return ffi.new("Table *", (pointer("int32_t", self.slots), *arrays, *sizes, self.clock))
+
+    def _arrays(self) -> dict[str, Floats]:
+        return {"weights": self.weights} | ({} if self.sums is None else {"sums": self.sums})
+
+    def _combine(self, other: "Table", operation: np.ufunc) -> Self:
+        [theirs], used = other.slots.nonzero(), len(self.weights)
+        new = theirs[self.slots[theirs] == 0]
+        if len(new):
+            self.slots[new] = np.arange(used, used + len(new))
+            vars(self).update(self.with_room(used + len(new))._arrays())
+        rows = np.zeros(len(self.weights), np.int32)
+        rows[self.slots[theirs]] = other.slots[theirs]
+        for own, given in zip(self._arrays().values(), other._arrays().values(), strict=True):
+            operation(own, given.take(rows, axis=0), out=own)
+        self.clock = float(operation(self.clock, other.clock))
+        return self
