@@ -1,14 +1,40 @@
 """Declare features, data and a learner; chares does the rest. docs/specs.md is the manual."""
 
 from chares.learners import read
+from chares.learners.constraints.declared import constraint
+from chares.learners.constraints.logic import at_least, at_most, exists, for_all, implies
+from chares.learners.embedding.clustering import KMeans
+from chares.learners.embedding.clusters import Clusters
 from chares.learners.embedding.declared import Embedding
 from chares.learners.embedding.feature import embed
 from chares.learners.embedding.learners import CBOW, Node2Vec, SkipGram
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression, OneClassSVM
+from chares.learners.metrics.scoring import (
+    accuracy,
+    macro_f1,
+    mean_absolute_error,
+    mean_squared_error,
+    micro_f1,
+    span_f1,
+)
+from chares.learners.online.learners import (
+    AveragedPerceptron,
+    LinearSGD,
+    NaiveBayes,
+    PassiveAggressive,
+    Perceptron,
+    Winnow,
+)
+from chares.learners.sequence.decoding import InfeasibleError, beam, valid_bio
+from chares.learners.sequence.features import history, offset, window
+from chares.learners.sequence.gazetteer import gazetteer
 from chares.learners.spec.classifier import Classifier
 from chares.learners.spec.features import column, discrete, ngrams, real
+from chares.learners.spec.folds import folds
+from chares.learners.spec.grid import grid
 from chares.learners.spec.learn import learn
+from chares.learners.spec.multilabel import multilabel
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.hogwild import Hogwild
 from chares.learners.strategies.merge import Average, CoCoA
@@ -19,23 +45,53 @@ __all__ = [
     "SVM",
     "SVR",
     "Average",
+    "AveragedPerceptron",
     "Chain",
     "Classifier",
+    "Clusters",
     "CoCoA",
     "CrammerSinger",
     "Embedding",
     "Hogwild",
+    "InfeasibleError",
+    "KMeans",
+    "LinearSGD",
     "LogisticRegression",
+    "NaiveBayes",
     "Node2Vec",
     "OneClassSVM",
+    "PassiveAggressive",
+    "Perceptron",
     "SkipGram",
     "Sum",
     "Vectors",
+    "Winnow",
+    "accuracy",
+    "at_least",
+    "at_most",
+    "beam",
     "column",
+    "constraint",
     "discrete",
     "embed",
+    "exists",
+    "folds",
+    "for_all",
+    "gazetteer",
+    "grid",
+    "history",
+    "implies",
     "learn",
+    "macro_f1",
+    "mean_absolute_error",
+    "mean_squared_error",
+    "micro_f1",
+    "multilabel",
     "ngrams",
+    "offset",
     "read",
     "real",
+    "span_f1",
+    "valid_bio",
+    "window",
 ]

@@ -11,11 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.crew import Crew, working_on
+from chares.learners.answering import Answered
+from chares.learners.crew import Crew
 from chares.learners.data.source import Source
-from chares.learners.metrics.scoring import Figures, figures_of
+from chares.learners.hand import working_on
+from chares.learners.metrics.scoring import Figures
 from chares.learners.spec.recipe import ClassifierRecipe
-from chares.native.arrays import Floats
 
 _NAME = "applied"
 
@@ -23,11 +24,11 @@ _NAME = "applied"
 def evaluate(recipe: ClassifierRecipe, model: Path, source: Source, directory: Path) -> Figures:
     class Evaluator(chares.Chare):
         async def main(self) -> Figures:
-            with _tasks(model, source, directory) as tasks:
-                parts = await Crew().share_out("score_piece", tasks, "evaluate")
+            with _tasks(recipe, model, source, directory) as tasks:
+                parts = await Crew().share_out("score_pieces", tasks, "evaluate")
             if not any(parts):
                 raise chares.InputError(f"{source} has no examples")
-            return figures_of(parts)
+            return recipe.marking.figures(parts)
 
     scores: Figures = _run(Evaluator, recipe, source, directory)
     return scores
@@ -38,17 +39,15 @@ def predict(
     model: Path,
     source: Source,
     directory: Path,
-    emit: Callable[[Any, Floats], None],
+    emit: Callable[[list[Any], Answered], None],
 ) -> None:
-    """Calls `emit` on rank 0 with each piece and its scores, in order."""
+    """Calls `emit` on rank 0 with each run of pieces and its answers, in order."""
 
     class Predictor(chares.Chare):
         async def main(self) -> None:
-            with _tasks(model, source, directory) as tasks:
+            with _tasks(recipe, model, source, directory) as tasks:
                 await Crew().share_out(
-                    "apply",
-                    tasks,
-                    consume=lambda number, scores: emit(tasks[number][2], scores),
+                    "apply", tasks, consume=lambda number, found: emit(tasks[number][-1], found)
                 )
 
     _run(Predictor, recipe, source, directory)
@@ -62,10 +61,13 @@ def _run(
 
 
 @contextmanager
-def _tasks(model: Path, source: Source, directory: Path) -> Iterator[list[tuple[str, str, Any]]]:
+def _tasks(
+    recipe: ClassifierRecipe, model: Path, source: Source, directory: Path
+) -> Iterator[list[tuple[Any, ...]]]:
     # Other hosts cannot see this one's temporary folder; one rank may not be able to write here.
     shared = chares.rank_count() > 1
     if shared:
         directory.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="spool-", dir=directory if shared else None) as spool:
-        yield [(str(model.absolute()), _NAME, piece) for piece in source.split(Path(spool))]
+        batches = filter(None, recipe.batches(source.split(Path(spool))))
+        yield [(_NAME, str(model.absolute()), {}, pieces) for pieces in batches]

@@ -1,118 +1,187 @@
-"""Takes a classifier through the stages of its plan that are not done."""
+"""Takes classifiers through the stages of their plans that are not done, all at the same time."""
 
 import dataclasses
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from chares.learners import console, preparation
-from chares.learners.data.lexicon import open_keys, open_numbers
-from chares.learners.fitting import Fitting, assemble
-from chares.learners.metrics.scoring import figures_from_json, figures_of
+import chares
+from chares.learners import console, fitting, folding, preparation
+from chares.learners.assembling import assemble, with_lexicon
+from chares.learners.fitting import Fitting
+from chares.learners.hand import recipes
+from chares.learners.linear.model import LinearModel
 from chares.learners.preparation import Prepared
-from chares.learners.report import CrossValidation, Report, Training, count
-from chares.learners.spec.plan import ClassifierPlan, model_path
+from chares.learners.report import Training
+from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.spec.plan import Stage
+from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
 
-ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
+# Stages run together until their weights would come to this much for each rank.
+_BYTES_AT_ONCE, _STAGES_AT_ONCE = 1 << 30, 64
 
 
-async def build(driver: Stepper, plan: ClassifierPlan, spool: Path) -> Report:
-    prepared = await preparation.prepare(driver.crew, plan, spool)
-    await _fit(driver, plan, prepared)
-    await _evaluate(driver, plan, spool)
-    shape, trained = prepared.shape, plan.train.result()
-    training = Training(**trained["training"])
-    cv = CrossValidation.from_json(plan.validate.result()) if plan.validate else None
-    warnings = _shortfalls(plan, training, cv) + [f"{plan.name}: {x}" for x in trained["faults"]]
-    for warning in warnings:
-        console.warn(warning)
-    is_classifier = plan.recipe.learner.traits.task == "classification"
-    labels = list(prepared.extracted.labels) if is_classifier else []
-    return Report(
-        plan.name,
-        str(model_path(plan.directory, plan.name)),
-        *(shape.examples, shape.features, shape.nonzeros, len(labels)),
-        labels,
-        training,
-        cv,
-        figures_from_json(plan.evaluate.result()) if plan.evaluate else None,
-        plan.recipe.learner.doubts(shape) + warnings,
-    )
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A stage that has fits."""
+
+    plan: ClassifierPlan
+    stage: Stage
+    prepared: Prepared
+
+    @property
+    def key(self) -> str:
+        return f"{self.plan.name}/{self.stage.folder.name}"
 
 
-async def _fit(driver: Stepper, plan: ClassifierPlan, prepared: Prepared) -> None:
-    stages = [each for each in (plan.train, plan.validate) if each and each.result() is None]
-    if not stages:
-        return
-    name, purpose = plan.name, [stage.folder.name for stage in stages]
-    if name in driver.fittings and not set(purpose) <= set(driver.fittings[name].purpose):
-        await driver.abandon(name)
-    if name not in driver.fittings:
-        folds: list[int | None] = []
-        for stage in stages:
-            plan.begin(stage)
-            folds += [None] if stage is plan.train else range(plan.recipe.cv or 0)
-        driver.fittings[name] = Fitting.of(plan, prepared, purpose, folds)
-    fitting: Fitting = driver.fittings[name]
-    await fitting.start(driver.crew, plan, prepared)
-
-    began = time.perf_counter()
-    with console.progress("train", 1) as update:
-        await driver.solve(fitting, update, plan, prepared)
-        if plan.train in stages:
-            await _finish_training(plan, prepared, fitting, began)
-    if plan.validate in stages:
-        cv = await fitting.validate(driver.crew, plan, prepared)
-        plan.validate.begin()
-        plan.validate.finish(dataclasses.asdict(cv))
-    del driver.fittings[name]
-
-
-async def _evaluate(driver: Stepper, plan: ClassifierPlan, spool: Path) -> None:
-    if not plan.evaluate or not plan.extract_test or plan.evaluate.result() is not None:
-        return
-    test = await preparation.extract(driver.crew, plan, plan.extract_test, "test", spool)
-    plan.begin(plan.evaluate)
-    tasks = [(str(plan.train.folder / "model"), block) for block in test.blocks]
-    figures = figures_of(await driver.crew.share_out("score_block", tasks, "evaluate"))
-    plan.evaluate.finish(dataclasses.asdict(figures))
-
-
-async def _finish_training(
-    plan: ClassifierPlan, prepared: Prepared, fitting: Fitting, began: float
-) -> None:
-    solutions, standings = await fitting.solutions(None)
-    learner = plan.recipe.learner
-    model = assemble(learner, prepared.shape, solutions)
-    model = dataclasses.replace(
-        model,
-        lexicon=open_keys(prepared.lexicon),
-        weights=model.weights.take(open_numbers(prepared.lexicon), axis=0),
-        signature=plan.signature,
-        upstream=[each.vectors for each in plan.recipe.upstream()],
-    )
-    training = Training(
-        strategy=fitting.strategy,
-        shards=fitting.shards,
-        passes=fitting.earlier_passes + max(standing.passes for standing in standings),
-        objective=sum(standing.objective for standing in standings),
-        criterion=fitting.criterion,
-        gap=max(*(standing.gap for standing in standings), 0.0),
-        converged=all(standing.converged for standing in standings),
-        seconds=time.perf_counter() - began,
-    )
-    model.save(plan.train.begin() / "model")
-    faults = learner.faults(model.weights, prepared.shape)
-    plan.train.finish({"training": dataclasses.asdict(training), "faults": faults})
-
-
-def _shortfalls(plan: ClassifierPlan, training: Training, cv: CrossValidation | None) -> list[str]:
-    advice = "allow more passes with epochs=, " * bool(plan.recipe.epochs) + ADVICE
-    if not training.converged:
-        return [
-            f"{plan.name} stopped short of its tolerance after {count(training.passes, 'pass')}, "
-            f"with a {training.criterion} of {training.gap:.2g}; {advice}"
+async def build(
+    driver: Stepper, plans: Callable[[], list[ClassifierPlan]], spool: Path
+) -> list[ClassifierPlan]:
+    """It asks for the `plans` again after the trials of a grid, which choose the stages to come."""
+    for plan in plans():
+        prepared = await preparation.prepare(driver.crew, plan, spool)
+        for doubt in plan.recipe.learner.doubts(prepared.shape):
+            console.warn(doubt)
+    while True:
+        current = plans()
+        are_chosen = all(plan.is_chosen() for plan in current)
+        jobs = [
+            Job(point, stage, await preparation.prepare(driver.crew, point, spool))
+            for plan in current
+            for point, stage in _wanted(plan)
+            if stage.result() is None
         ]
-    if cv and not cv.converged:
-        return [f"a fold of {plan.name} stopped short of its tolerance; {advice}"]
-    return []
+        names, keys = {plan.name for plan in current}, {job.key for job in jobs}
+        for key in [x for x in driver.fittings if x.partition("/")[0] in names and x not in keys]:
+            await driver.abandon(key)
+        while jobs:
+            jobs = await _fit_some(driver, jobs, spool)
+        for plan in current:
+            for point in [plan, *plan.rivals * (not plan.validate)]:
+                if point.train.result() is not None:
+                    await evaluate(driver, point, point.evaluate_dev, "dev", spool)
+        if are_chosen:
+            return current
+
+
+async def evaluate(
+    driver: Stepper, plan: ClassifierPlan, stage: Stage | None, role: str, spool: Path
+) -> None:
+    if stage is None or stage.result() is not None:
+        return
+    plan.begin(stage)
+    recipe, model = plan.recipe, str(plan.train.folder / "model")
+    if role == "test" and recipe.test and recipe.constraints:
+        batches = recipe.batches(recipe.test.split(spool))
+        tasks: list[Any] = [(plan.name, model, plan.built, each) for each in batches]
+        parts = await driver.crew.share_out("score_pieces", tasks, stage.kind)
+    else:
+        blocks = preparation.Extracted.by(plan.extracts[role]).blocks
+        tasks = [(plan.name, model, block) for block in blocks]
+        parts = await driver.crew.share_out("score_block", tasks, stage.kind)
+    stage.finish(dataclasses.asdict(recipe.marking.figures(parts)))
+
+
+def _wanted(plan: ClassifierPlan) -> list[tuple[ClassifierPlan, Stage]]:
+    if not plan.is_chosen():
+        return [(point, point.trial()[0]) for point in plan.rivals]
+    stages = plan.train, plan.validate, plan.hold_out if plan.is_upstream else None
+    return [(plan, stage) for stage in stages if stage]
+
+
+async def _fit_some(driver: Stepper, jobs: list[Job], spool: Path) -> list[Job]:
+    """Returns those that there was no room for."""
+    jobs = sorted(jobs, key=lambda job: job.key not in driver.fittings)
+    race, room = _Race([], driver.fittings), _BYTES_AT_ONCE * chares.rank_count()
+    while jobs and room > 0 and len(race.jobs) < _STAGES_AT_ONCE:
+        race.jobs.append(job := jobs.pop(0))
+        if job.key not in driver.fittings:
+            job.plan.begin(job.stage)
+            folds = await _folds(driver, job, spool)
+            driver.fittings[job.key] = Fitting.of(job.plan, job.prepared, folds)
+        shape, each = job.prepared.shape, driver.fittings[job.key]
+        room -= 4 * shape.features * min(len(shape.classes) or 1, 16) * (each.folds or 1)
+    started = [(driver.fittings[job.key], job.plan, job.prepared) for job in race.jobs]
+    for job in race.jobs:
+        preparation.drop_other_shards(job.prepared, {each.shards for each, _, _ in started})
+    await fitting.start(driver.crew, started)
+
+    began, total = time.perf_counter(), len(race.jobs)
+    with console.progress("train", total) as update:
+        while race.jobs:
+            await driver.solve(
+                race, lambda done, state: update(total - len(race.jobs) + done, state)
+            )
+            for job in [each for each in race.jobs if driver.fittings[each.key].is_done()]:
+                await _finish(driver, job, time.perf_counter() - began)
+                race.jobs.remove(job)
+                del driver.fittings[job.key]
+    return jobs
+
+
+@dataclass
+class _Race:
+    """Fittings that step together, until one of them is done."""
+
+    jobs: list[Job]
+    fittings: dict[str, Fitting]
+
+    def is_done(self) -> bool:
+        return any(self.fittings[job.key].is_done() for job in self.jobs)
+
+    async def step(self) -> None:
+        await chares.gather(*(self.fittings[x.key].step(x.plan, x.prepared) for x in self.jobs))
+
+    def progress(self) -> tuple[float, str]:
+        each = [self.fittings[job.key].progress() for job in self.jobs]
+        return sum(done for done, _ in each), min(each)[1]
+
+
+async def _folds(driver: Stepper, job: Job, spool: Path) -> tuple[Path, int] | None:
+    if job.stage is job.plan.validate:
+        return await folding.for_validation(driver.crew, job.plan, job.prepared, spool)
+    if job.stage is job.plan.hold_out:
+        return folding.for_holding_out(job.plan, job.prepared)
+    return None
+
+
+async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
+    plan, prepared, recipe = job.plan, job.prepared, job.plan.recipe
+    done: Fitting = driver.fittings[job.key]
+    standings, folder = done.standings, job.stage.begin()
+    converged = all(standing.converged for standing in standings)
+    if job.stage is plan.validate:
+        parts, figures = await done.validate(driver.crew, plan, prepared), recipe.marking.figures
+        pooled = dataclasses.asdict(figures([part for fold in parts for part in fold]))
+        folds = [dataclasses.asdict(figures(fold)) for fold in parts]
+        job.stage.finish({"folds": folds, "pooled": pooled, "converged": converged})
+        return
+    for fold in range(done.folds or 1):
+        solutions, _ = await done.solutions(fold)
+        model = with_lexicon(assemble(recipe.learner, prepared.shape, solutions), prepared.lexicon)
+        if done.folds:
+            model._stored().save(folder / f"model-{fold}")
+    if done.folds:
+        job.stage.finish(True)
+        return
+    weights = model.weights if isinstance(model, LinearModel) else model.table.weights
+    faults = recipe.learner.faults(weights, prepared.shape)
+    upstream = Shelf(recipes, plan.built).models(recipe.upstream()).values()
+    stored = model._stored().holding("upstream", [each._stored() for each in upstream])
+    stored.fields["signature"] = plan.survey.signature
+    stored.save(folder / "model")
+    training = Training(
+        strategy=done.strategy,
+        shards=done.shards,
+        passes=done.earlier_passes + max(standing.passes for standing in standings),
+        objective=sum(standing.objective for standing in standings),
+        criterion=done.criterion,
+        gap=max(*(standing.gap for standing in standings), 0.0),
+        converged=converged,
+        seconds=seconds,
+        kept=standings[0].kept if recipe.stops_early else None,
+    )
+    job.stage.finish({"training": dataclasses.asdict(training), "faults": faults})

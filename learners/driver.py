@@ -5,6 +5,7 @@ The stages around training resume from their files. Only the fits need checkpoin
 
 import dataclasses
 import errno
+import functools
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,17 +13,21 @@ from typing import Any
 
 import chares
 from chares.learners import classifying, console
-from chares.learners.crew import recipes, working_on
 from chares.learners.data.source import clear_spool
 from chares.learners.data.store import copy_file, write_json
-from chares.learners.embedding import building
-from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
-from chares.learners.spec.plan import Plan, model_path, plan_classifier, report_path
-from chares.learners.spec.recipe import ClassifierRecipe, Recipe
+from chares.learners.embedding import building, sorting
+from chares.learners.embedding.clustering import ClustersPlan
+from chares.learners.embedding.plan import EmbeddingPlan
+from chares.learners.hand import recipes, working_on
+from chares.learners.planner import Planner
+from chares.learners.reporting import report_of
+from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.spec.plan import Plan, model_path, report_path
+from chares.learners.spec.recipe import Recipe
 from chares.learners.stepper import Stepper
 
 # Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
-STATE_VERSION = "learners 1"
+STATE_VERSION = "learners 2"
 
 
 class DiskFullError(chares.InputError):
@@ -30,10 +35,7 @@ class DiskFullError(chares.InputError):
 
 
 def build(named: Mapping[str, Recipe], directory: Path, resumable: bool = True) -> dict[str, Any]:
-    """Brings the models up to date, on every rank that has been launched. Returns their reports.
-
-    An embedding comes after any that it starts from.
-    """
+    """Brings the models up to date, on every rank that has been launched. Returns their reports."""
     with working_on(named):
         reports: dict[str, Any] = chares.run(
             Driver, directory=directory, version=STATE_VERSION, resumable=resumable
@@ -59,26 +61,37 @@ class Driver(Stepper):
         return outcome
 
     async def work(self, directory: Path, spool: Path) -> Any:
-        reports: dict[str, Any] = {}
-        # Each at once, since the plans after it depend on its very weights.
-        for name, recipe in recipes.items():
-            if isinstance(recipe, EmbeddingRecipe):
-                embedding = plan_embedding(name, recipe, directory, spool)
-                _note_if_done(embedding)
-                reports[name] = await building.build(self, embedding, spool)
-                _publish(embedding, reports[name])
-        plans = [
-            plan_classifier(name, recipe, directory, spool)
-            for name, recipe in recipes.items()
-            if isinstance(recipe, ClassifierRecipe)
-        ]
-        for plan in plans:
-            _note_if_done(plan)
-            reports[plan.name] = await classifying.build(self, plan, spool)
+        planner, reports = Planner(recipes, directory, spool), dict[str, Any]()
+        for wave in planner.waves():
+            classifiers = []
+            for name in wave:
+                _note_if_done(plan := planner.plan(name))
+                if isinstance(plan, EmbeddingPlan):
+                    reports[name] = await building.build(self, plan, spool)
+                elif isinstance(plan, ClustersPlan):
+                    reports[name] = await sorting.build(self.crew, plan)
+                else:
+                    classifiers.append(name)
+                    continue
+                _publish(plan, reports[name])
+                planner.note(plan)
+            replan = functools.partial(_classifier_plans, planner, classifiers)
+            for plan in await classifying.build(self, replan, spool):
+                planner.note(plan)
+
+        # Last, since a constraint may ask any other part.
+        plans = _classifier_plans(planner, [name for name in recipes if name not in reports])
+        for each in plans:
+            await classifying.evaluate(self, each, each.evaluate, "test", spool)
+            reports[each.name] = report_of(each, planner.given_classifiers(each.name))
         # Only now, so that a fault anywhere leaves every previous classifier as it was.
-        for plan in plans:
-            _publish(plan, reports[plan.name])
-        return reports
+        for each in plans:
+            _publish(each, reports[each.name])
+        return {name: reports[name] for name in recipes}
+
+
+def _classifier_plans(planner: Planner, names: list[str]) -> list[ClassifierPlan]:
+    return [plan for plan in map(planner.plan, names) if isinstance(plan, ClassifierPlan)]
 
 
 def _note_if_done(plan: Plan) -> None:

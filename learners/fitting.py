@@ -1,149 +1,191 @@
-"""A classifier's fits, for the model itself and for every fold, which all run at the same time."""
+"""The fits of one stage of a classifier, and the starting of many such at the same time."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import chares
+from chares.learners.assembling import Model, assemble, score_shard
 from chares.learners.crew import Crew
-from chares.learners.linear.model import LinearModel
-from chares.learners.metrics.scoring import figures_of
-from chares.learners.preparation import Prepared, deal, shard_paths
-from chares.learners.protocols import Assignment, Learner, Shape, Standing
-from chares.learners.report import CrossValidation
-from chares.learners.spec.plan import ClassifierPlan
+from chares.learners.data.blocks import Label
+from chares.learners.data.shards import open_shard
+from chares.learners.hand import recipes
+from chares.learners.metrics.scoring import Part
+from chares.learners.preparation import Prepared, deal, deal_dev, shard_paths
+from chares.learners.protocols import Assignment, Learner, Shape, Standing, Strategy
+from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.spec.recipe import ClassifierRecipe
 from chares.learners.strategies.fit import Fit
 from chares.native.arrays import Floats
-from chares.native.lexicon import Keys
 
-_MOST_PASSES = 10_000
 _PATIENCE = 300  # passes, after which a learner's successor takes over
+
+
+@dataclass(frozen=True)
+class DevJudge:
+    name: str
+    learner: Learner
+    shape: Shape
+    shard: str
+    labels: list[Label]
+    patience: int
+
+    def merit(self, solution: Any) -> float:
+        recipe = recipes[self.name]
+        assert isinstance(recipe, ClassifierRecipe)
+        model = assemble(self.learner, self.shape, [solution])
+        shard, measure = open_shard(chares.directory() / self.shard), recipe.measure
+        part = score_shard(model, recipe.marking, shard, self.labels)
+        return measure.merit(measure.read(recipe.marking.figures([part])))
 
 
 @dataclass
 class Fitting:
     """The driver keeps one of these in its checkpoints. It holds no weights: the fits do."""
 
-    purpose: list[str]  # the folders of the stages that it is for
     shards: int
-    folds: list[int | None]  # None stands for the model itself
-    fits: Any = None
+    folds: int  # or 0, for one model of all the data
+    # Paths are relative, so that a run's directory can be moved between a stop and the resume.
+    folds_file: str | None
+    fits: list[Any] = field(default_factory=list)
     strategy: str = ""
     criterion: str = ""
     tolerance: float = 1.0
+    most_passes: int = 1
     earlier_passes: int = 0  # before a successor took over
     standings: list[Standing] = field(default_factory=list)
 
     @staticmethod
-    def of(
-        plan: ClassifierPlan, prepared: Prepared, purpose: list[str], folds: list[int | None]
-    ) -> "Fitting":
+    def of(plan: ClassifierPlan, prepared: Prepared, folds: tuple[Path, int] | None) -> "Fitting":
         recipe, shape = plan.recipe, prepared.shape
         problems = len(recipe.learner.problems(shape))
         strategy = recipe.parallel or recipe.learner.default_strategy(shape)
         shards = recipe.shards or strategy.default_shards(shape, chares.rank_count(), problems)
-        return Fitting(purpose, shards, folds)
-
-    async def start(
-        self,
-        crew: Crew,
-        plan: ClassifierPlan,
-        prepared: Prepared,
-        starts: list[Floats] | None = None,
-    ) -> None:
-        """After a restart, it only deals the shards that are missing."""
-        await deal(crew, prepared, self.shards, plan.recipe.learner.traits.by_columns)
-        if self.fits is None:
-            await self._create(plan, prepared, plan.recipe.learner, starts)
+        if folds is None:
+            return Fitting(shards, 0, None)
+        return Fitting(shards, folds[1], str(folds[0].relative_to(plan.directory)))
 
     async def step(self, plan: ClassifierPlan, prepared: Prepared) -> None:
         recipe = plan.recipe
-        left = (recipe.epochs or _MOST_PASSES) - self.earlier_passes
+        left = recipe.most_passes - self.earlier_passes
         is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
         successor = recipe.learner.successor() if is_free else None
-        self.standings = await self.fits.step(_PATIENCE if successor else left)
+        most = _PATIENCE if successor else left
+        self.standings = await chares.gather(*(fit.step(most) for fit in self.fits))
         if successor and self.is_done() and not all(each.converged for each in self.standings):
             starts = []
-            for fold in self.folds:
+            for fold in range(self.folds or 1):
                 starts += successor.divide((await self.solutions(fold))[0], prepared.shape)
             self.earlier_passes = _PATIENCE
-            await self._create(plan, prepared, successor, starts)
+            await _create([self._assign(plan, prepared, successor, None)], starts)
 
     async def discard(self) -> None:
-        if self.fits is not None:
-            await self.fits.discard()
+        await chares.gather(*(fit.discard() for fit in self.fits))
+        await chares.gather(*map(chares.destroy, self.fits))
 
     def is_done(self) -> bool:
         return all(standing.stopped for standing in self.standings)
 
     def progress(self) -> tuple[float, str]:
         """The gap falls about geometrically, so the fraction done goes by its logarithm."""
-        gap = max(standing.gap for standing in self.standings)
         passes = max(standing.passes for standing in self.standings)
+        if not self.tolerance:
+            loss = max(standing.objective for standing in self.standings)
+            return passes / self.most_passes, f"pass {passes:,}, loss {loss:.3g}"
+        gap = max(standing.gap for standing in self.standings)
         done = math.log(min(max(gap, self.tolerance), 1)) / math.log(min(self.tolerance, 0.999))
         return max(done, 0), f"pass {passes:,}, gap {gap:.1e}"
 
-    async def solutions(self, fold: int | None) -> tuple[list[Floats], list[Standing]]:
-        """Takes the weights of one fold's problems away from their fits."""
-        size = len(self.standings) // len(self.folds)
-        members = range(self.folds.index(fold) * size, (self.folds.index(fold) + 1) * size)
-        weights = await chares.gather(*(self.fits[member].finish() for member in members))
-        return weights, [self.standings[member] for member in members]
+    async def solutions(self, fold: int = 0) -> tuple[list[Floats], list[Standing]]:
+        """Takes the weights of one fold's problems away from their fits, which then end."""
+        size = len(self.standings) // (self.folds or 1)
+        members = slice(fold * size, (fold + 1) * size)
+        weights = await chares.gather(*(fit.finish() for fit in self.fits[members]))
+        await chares.gather(*map(chares.destroy, self.fits[members]))
+        return weights, self.standings[members]
 
     async def validate(
         self, crew: Crew, plan: ClassifierPlan, prepared: Prepared, keep: list[Floats] | None = None
-    ) -> CrossValidation:
+    ) -> list[list[Part]]:
         """Scores each fold's model on what it held out. Its solutions are added to `keep`."""
-        folds = [fold for fold in self.folds if fold is not None]
-        # It cannot stop here: the model's own solutions may have been taken from the fits.
+        # It cannot stop here, once solutions have been taken from the fits.
         shards = await deal(crew, prepared, self.shards, by_columns=False, title=None)
-        parts, converged = [], True
-        for fold in folds:
-            solutions, standings = await self.solutions(fold)
-            converged &= all(standing.converged for standing in standings)
-            model = assemble(plan.recipe.learner, prepared.shape, solutions)
-            labels = list(prepared.shape.labels)
-            tasks = [(model, labels, str(shard), fold, len(folds)) for shard in shards]
+        parts, labels = [], list(prepared.shape.labels)
+        for fold in range(self.folds):
+            solutions, _ = await self.solutions(fold)
+            model: Model = assemble(plan.recipe.learner, prepared.shape, solutions)
+            held = str(plan.directory / str(self.folds_file)), fold
+            tasks = [(plan.name, model, labels, str(shard), *held) for shard in shards]
             parts.append(await crew.share_out("score_fold", tasks))
-            if not any(parts[-1]):
-                raise chares.InputError(
-                    f"fold {fold + 1} of {len(folds)} is empty, as the data has too few qid "
-                    "groups; use fewer folds"
-                )
             if keep is not None:
                 keep += solutions
-        pooled = figures_of([part for fold_parts in parts for part in fold_parts])
-        return CrossValidation.of(list(map(figures_of, parts)), pooled, converged)
+        return parts
 
-    async def _create(
-        self,
-        plan: ClassifierPlan,
-        prepared: Prepared,
-        learner: Learner,
-        starts: list[Floats] | None,
-    ) -> None:
-        recipe, problems = plan.recipe, learner.problems(prepared.shape)
-        strategy = recipe.parallel or learner.default_strategy(prepared.shape)
-        # Relative, so that a run's directory can be moved between a stop and the resume.
+    def _assign(
+        self, plan: ClassifierPlan, prepared: Prepared, learner: Learner, judge: DevJudge | None
+    ) -> "_Work":
+        recipe, shape, problems = plan.recipe, prepared.shape, learner.problems(prepared.shape)
+        strategy = recipe.parallel or learner.default_strategy(shape)
         shards = shard_paths(prepared, self.shards, learner.traits.by_columns)
         paths = [str(shard.relative_to(plan.directory)) for shard in shards]
+        decodes = getattr(learner, "is_structured", False) or learner.traits.by_columns
+        history = None if decodes else shape.decoder
+        held = (
+            [(self.folds_file, fold) for fold in range(self.folds)] if self.folds_file else [None]
+        )
         assignments = [
-            Assignment(
-                problem, paths, recipe.seed, None if fold is None else (fold, recipe.cv or 0)
-            )
-            for fold in self.folds
+            Assignment(problem, paths, recipe.seed, fold, history, judge)
+            for fold in held
             for problem in problems
         ]
-        graphs = list(await strategy.create(assignments, starts))
-        self.fits = chares.create_array(Fit, len(graphs), graphs)
         self.strategy, self.criterion = type(strategy).__name__, learner.traits.criterion
         self.tolerance = min(problem.tolerance for problem in problems)
-        self.standings = [Standing()] * len(graphs)
+        self.most_passes, self.standings = recipe.most_passes, [Standing()] * len(assignments)
+        return _Work(self, strategy, assignments)
 
 
-def assemble(learner: Learner, shape: Shape, solutions: list[Floats]) -> LinearModel:
-    """A model of the shards' rows, which has no lexicon, as their features are numbered already."""
-    traits = learner.traits
-    weights, intercepts = learner.assemble(solutions, shape)
-    labels: list[Any] = [-1, 1] if traits.task == "detection" else list(shape.labels)
-    return LinearModel(labels, Keys.of([]), weights, intercepts, {}, traits.logistic)
+@dataclass(frozen=True)
+class _Work:
+    fitting: Fitting
+    strategy: Strategy
+    assignments: list[Assignment]
+
+
+async def start(
+    crew: Crew,
+    jobs: Sequence[tuple[Fitting, ClassifierPlan, Prepared]],
+    starts: list[Floats] | None = None,
+) -> None:
+    """After a restart, it only deals the shards that are missing. `starts` are for a lone job."""
+    judges: list[DevJudge | None] = []
+    for fitting, plan, prepared in jobs:
+        recipe, judge = plan.recipe, None
+        await deal(crew, prepared, fitting.shards, recipe.learner.traits.by_columns)
+        if recipe.stops_early:
+            path, labels = await deal_dev(crew, plan, prepared)
+            dev = str(path.relative_to(plan.directory)), labels, recipe.patience
+            judge = DevJudge(plan.name, recipe.learner, prepared.shape, *dev)
+        judges.append(judge)
+    # Made as one array, fits of one shard spread over the ranks. Apart, each would start on rank 0.
+    alike: dict[object, list[_Work]] = defaultdict(list)
+    for (fitting, plan, prepared), judge in zip(jobs, judges, strict=True):
+        if not fitting.fits:
+            work = fitting._assign(plan, prepared, plan.recipe.learner, judge)
+            alike[work.strategy if fitting.shards == 1 else id(fitting)].append(work)
+    for works in alike.values():
+        await _create(works, starts)
+
+
+async def _create(works: list[_Work], starts: list[Floats] | None) -> None:
+    assignments = [each for work in works for each in work.assignments]
+    # An array lies on the ranks in blocks, and each rank is to have a share of every work.
+    ranks = chares.rank_count() if works[1:] else 1
+    order = sorted(range(len(assignments)), key=lambda at: at % ranks)
+    graphs = list(await works[0].strategy.create([assignments[at] for at in order], starts))
+    fits = dict(zip(order, chares.create_array(Fit, len(graphs), graphs), strict=True))
+    waiting = (fits[at] for at in range(len(fits)))
+    for work in works:
+        work.fitting.fits = [next(waiting) for _ in work.assignments]

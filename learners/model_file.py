@@ -6,7 +6,8 @@ It holds no time, path or host, so the same model is always the same bytes.
 import json
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,53 @@ FORMAT_VERSION = 1
 _TYPES = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
 
 Arrays = Mapping[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A model as its file holds it, with any models inside it."""
+
+    kind: str
+    fields: dict[str, Any]
+    arrays: Arrays
+    path: Path = Path()
+
+    def holding(self, role: str, others: Iterable["Stored"]) -> "Stored":
+        fields, arrays = {**self.fields, role: []}, dict(self.arrays)
+        for number, other in enumerate(others):
+            fields[role].append({"kind": other.kind, "fields": other.fields})
+            arrays |= {f"{role}/{number}/{name}": array for name, array in other.arrays.items()}
+        return Stored(self.kind, fields, arrays, self.path)
+
+    def held(self, role: str) -> list["Stored"]:
+        found = []
+        for number, entry in enumerate(self.fields.get(role, [])):
+            prefix = f"{role}/{number}/"
+            own = {
+                x.removeprefix(prefix): y for x, y in self.arrays.items() if x.startswith(prefix)
+            }
+            found.append(Stored(entry["kind"], entry["fields"], own, self.path))
+        return found
+
+    def parts(self, kind: str, *names: str) -> list[Any]:
+        """These fields and arrays, once it is known to be of that kind."""
+        if self.kind != kind:
+            raise InputError(f"{self.path} holds a {self.kind}, not a {kind}")
+        both = {**self.fields, **self.arrays}
+        if missing := [name for name in names if name not in both]:
+            raise damaged(self.path, f"it has no {missing[0]}")
+        return [both[name] for name in names]
+
+    def check(self, is_sound: object) -> None:
+        """The kernels trust their arguments, and a checksum shows only that nothing has changed."""
+        if not is_sound:
+            raise damaged(self.path, "its arrays do not fit together")
+
+    def checksum(self) -> str:
+        return _checksum(self.fields, {x: np.ascontiguousarray(y) for x, y in self.arrays.items()})
+
+    def save(self, path: Path) -> None:
+        write(path, self.kind, self.fields, self.arrays)
 
 
 def write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None:
@@ -53,7 +101,7 @@ def is_model(path: Path) -> bool:
         return file.read(9)[4:] == b"\0\0\0\0{"
 
 
-def read(path: Path, kind: str, mapped: bool = False) -> tuple[dict[str, Any], Arrays]:
+def read(path: Path, mapped: bool = False) -> Stored:
     """Arrays that are `mapped` are read only when used, and so their checksum is not checked."""
     opened(path).close()
     try:
@@ -71,9 +119,7 @@ def read(path: Path, kind: str, mapped: bool = False) -> tuple[dict[str, Any], A
         )
     if not mapped and description.pop("checksum", None) != _checksum(description, arrays):
         raise damaged(path, "its checksum does not match")
-    if description["kind"] != kind:
-        raise InputError(f"{path} holds a {description['kind']}, not a {kind}")
-    return description["fields"], arrays
+    return Stored(description["kind"], description["fields"], arrays, path)
 
 
 def damaged(path: Path, reason: str) -> InputError:

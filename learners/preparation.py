@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +14,18 @@ from chares.learners.crew import Crew
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_labels
 from chares.learners.data.indexed import Indexed
+from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source
+from chares.learners.metrics.scoring import span_f1
 from chares.learners.protocols import Shape
-from chares.learners.spec.plan import ClassifierPlan, Stage
+from chares.learners.sequence import schemes
+from chares.learners.sequence.decoding import make_decoder
+from chares.learners.sequence.model import ends_of, places_by_lags
+from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.spec.multilabel import classes_in
+from chares.learners.spec.plan import Stage
 
-_MOST_CLASSES = 10_000
+_MOST_CLASSES, _MOST_HISTORIES = 10_000, 1 << 28
 
 
 @dataclass(frozen=True)
@@ -27,12 +35,14 @@ class Extracted:
     keys: int
     labels: dict[Label, int]  # in the order first met, each with its count
     magnitudes: Magnitudes
+    units: int
+    votes: list[int]
 
     @staticmethod
     def by(stage: Stage) -> "Extracted":
-        blocks, rows, keys, labels, magnitudes = stage.result()
+        blocks, rows, keys, labels, magnitudes, *rest = stage.result()
         paths = [str(stage.folder / f"block-{number}") for number in range(blocks)]
-        return Extracted(paths, rows, keys, dict(labels), Magnitudes(*magnitudes))
+        return Extracted(paths, rows, keys, dict(labels), Magnitudes(*magnitudes), *rest)
 
 
 @dataclass(frozen=True)
@@ -43,41 +53,36 @@ class Prepared:
 
 
 def known_shape(plan: ClassifierPlan) -> Shape | None:
-    if plan.extract.result() is None or plan.lexicon.result() is None:
+    if plan.extract.result() is None or (found := plan.lexicon.result()) is None:
         return None
-    extracted = Extracted.by(plan.extract)
+    recipe, extracted, ends = plan.recipe, Extracted.by(plan.extract), found["ends"]
     labels = {label: extracted.labels[label] for label in sorted_labels(extracted.labels)}
-    features, nonzeros = plan.lexicon.result()
-    return Shape(extracted.rows, features, nonzeros, labels, extracted.magnitudes)
+    scheme = schemes.elected(extracted.votes) if extracted.votes else None
+    decoder = ends and make_decoder(recipe.decode, ends, list(labels), recipe.neighbours, scheme)
+    sizes = extracted.rows, ends[-1] if ends else found["keys"], found["nonzeros"]
+    return Shape(*sizes, labels, extracted.magnitudes, recipe.task, decoder, scheme)
 
 
 async def prepare(crew: Crew, plan: ClassifierPlan, spool: Path) -> Prepared:
-    extracted = await extract(crew, plan, plan.extract, "data", spool)
-    if plan.recipe.cv and plan.recipe.cv > extracted.rows:
-        raise chares.InputError(
-            f"{plan.recipe.cv} folds are too many for {extracted.rows} examples"
-        )
-    if plan.extract_test:  # now, so that a fault in it is found before the training and not after
-        await extract(crew, plan, plan.extract_test, "test", spool)
-    path = plan.lexicon.folder / "lexicon"
+    for role in plan.extracts:  # all now, so that a fault is found before training and not after
+        await extract(crew, plan, role, spool)
+    extracted, path = Extracted.by(plan.extract), plan.lexicon.folder / "lexicon"
+    if plan.recipe.measure is span_f1 and not schemes.are_span_tags(extracted.labels):
+        raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {plan.recipe.data}")
     if plan.lexicon.result() is None:
         plan.begin(plan.lexicon)
         plan.lexicon.finish(await _build_lexicon(crew, plan, extracted, path))
     shape = known_shape(plan)
     assert shape is not None
-    for doubt in plan.recipe.learner.doubts(shape):
-        warn(doubt)
     return Prepared(extracted, path, shape)
 
 
-async def extract(
-    crew: Crew, plan: ClassifierPlan, stage: Stage, role: str, spool: Path
-) -> Extracted:
-    if stage.result() is None:
+async def extract(crew: Crew, plan: ClassifierPlan, role: str, spool: Path) -> None:
+    if (stage := plan.extracts[role]).result() is None:
         source: Source = getattr(plan.recipe, role)
         folder = plan.begin(stage)
         tasks = [
-            (plan.name, role, piece, str(folder / f"block-{number}"))
+            (plan.name, role, plan.built, piece, str(folder / f"block-{number}"))
             for number, piece in enumerate(source.split(spool))
         ]
         fresh = {at: task for at, task in enumerate(tasks) if not Path(task[-1]).exists()}
@@ -90,12 +95,16 @@ async def extract(
             counts.update(dict(summary.label_counts))
         if not (rows := sum(summary.rows for summary in summaries)):
             raise chares.InputError(f"{source} has no examples")
-        if role == "data" and plan.recipe.learner.traits.task == "classification":
+        if role == "data" and plan.recipe.task == "classification":
             _check_labels(source, counts)
+        if role == "data" and plan.recipe.task == "multilabel":
+            _check_classes(source, len(classes_in(counts)))
         keys = sum(summary.keys for summary in summaries)
         magnitudes = sum((summary.magnitudes for summary in summaries), Magnitudes())
-        stage.finish([len(tasks), rows, keys, [*counts.items()], dataclasses.astuple(magnitudes)])
-    return Extracted.by(stage)
+        units = sum(summary.units for summary in summaries)
+        votes = np.sum([summary.votes for summary in summaries], axis=0).tolist()
+        found = [[*counts.items()], dataclasses.astuple(magnitudes), units, votes]
+        stage.finish([len(tasks), rows, keys, *found])
 
 
 def shard_paths(prepared: Prepared, shards: int, by_columns: bool) -> list[Path]:
@@ -111,8 +120,6 @@ async def deal(
         shard_paths(prepared, shards, by_columns),
         shape.features if by_columns else None,
     )
-    for stale in set(folder.glob("columns-*" if by_columns else "shard-*")) - set(paths):
-        stale.unlink()
     blocks = prepared.extracted.blocks
     numbered = [[block, str(folder / f"ids-{at}")] for at, block in enumerate(blocks)]
     tasks = [
@@ -124,9 +131,28 @@ async def deal(
     return paths
 
 
+def drop_other_shards(prepared: Prepared, counts: set[int]) -> None:
+    for path in prepared.lexicon.parent.glob("[cs]*-of-*"):
+        if int(path.name.rpartition("-")[2]) not in counts:
+            path.unlink()
+
+
+async def deal_dev(
+    crew: Crew, plan: ClassifierPlan, prepared: Prepared
+) -> tuple[Path, list[Label]]:
+    """The development data as one shard, and its labels."""
+    stage, lexicon_path = plan.extracts["dev"], str(prepared.lexicon)
+    dev, path = Extracted.by(stage), stage.folder / f"for-{plan.lexicon.folder.name}"
+    if not path.exists():
+        numbered = [[block, f"{path}-ids-{at}"] for at, block in enumerate(dev.blocks)]
+        await crew.share_out("number_keys", [(lexicon_path, *each) for each in numbered])
+        await crew.share_out("deal", [(0, 1, numbered, list(dev.labels), None, str(path))])
+    return path, list(dev.labels)
+
+
 async def _build_lexicon(
     crew: Crew, plan: ClassifierPlan, extracted: Extracted, path: Path
-) -> list[int]:
+) -> dict[str, Any]:
     blocks, least = extracted.blocks, max(plan.recipe.prune, 1)
     parts = await crew.merge_keys(blocks, extracted.keys, least, path.parent, "lexicon")
     keys = lexicon.join([lexicon.open_keys(part) for part in parts])
@@ -136,14 +162,29 @@ async def _build_lexicon(
     if len(keys) >= 2**31 - 1:
         raise chares.InputError(f"{len(keys):,} features are past the limit of 2^31; raise prune=")
     counts = np.concatenate([lexicon.open_numbers(part) for part in parts])
-    lexicon.write_keys(path, keys, lexicon.places_by_count(counts))
+    places, labels = lexicon.places_by_count(counts), len(extracted.labels)
+    if ends := ends_of(keys, labels) if plan.recipe.is_tagger else None:
+        if ends[-1] > _MOST_HISTORIES:
+            raise chares.InputError(
+                f"with {labels} tags, the features and their histories come to {ends[-1]:,}, and "
+                f"the limit is {_MOST_HISTORIES:,}; join history with less, or raise prune="
+            )
+        places = places_by_lags(keys, places, labels)
+    lexicon.write_keys(path, keys, places)
     tasks = [
         (str(path), block, str(path.with_name(f"ids-{at}"))) for at, block in enumerate(blocks)
     ]
     nonzeros = sum(await crew.share_out("number_keys", tasks))
     for part in parts:
         part.unlink()
-    return [len(keys), nonzeros]
+    return {"keys": len(keys), "nonzeros": nonzeros, "ends": ends}
+
+
+def _check_classes(source: Source, count: int) -> None:
+    if not 0 < count <= _MOST_CLASSES:
+        raise chares.InputError(
+            f"{source} has {count:,} different labels, and needs from 1 to {_MOST_CLASSES:,}"
+        )
 
 
 def _check_labels(source: Source, counts: Counter[Label]) -> None:
@@ -153,7 +194,7 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
             f"every example in {source} has the label {first!r}; a classifier needs two or more"
         )
     # Only where a spec picks the label, and may have picked the wrong column.
-    is_picked = not isinstance(source, Indexed)
+    is_picked = not isinstance(source, Indexed | SentenceSource)
     if len(counts) > _MOST_CLASSES or (is_picked and len(counts) > max(100, 0.9 * counts.total())):
         raise chares.InputError(
             f"{source} has {len(counts):,} different labels in {counts.total():,} examples, "

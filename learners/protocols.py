@@ -8,9 +8,11 @@ from typing import Any, Literal, Protocol, runtime_checkable
 
 from chares.learners.data.blocks import Label, Magnitudes
 from chares.learners.data.shards import Shard
+from chares.learners.spec.multilabel import classes_in
 from chares.native.arrays import Doubles, Floats, Ints
+from chares.native.online.decoder import Decoder
 
-Task = Literal["classification", "regression", "detection"]
+Task = Literal["classification", "multilabel", "regression", "detection"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Shape:
     nonzeros: int
     labels: dict[Label, int]  # in sorted order, each with its count; empty unless they are classes
     magnitudes: Magnitudes
+    task: Task = "classification"
+    decoder: Decoder | None = None  # if the examples are the tokens of sentences
+    scheme: str | None = None  # in which their spans are written
+
+    @property
+    def classes(self) -> list[Label]:
+        return classes_in(self.labels) if self.task == "multilabel" else list(self.labels)
 
 
 @dataclass
@@ -33,6 +42,7 @@ class Standing:
     objective: float = math.nan  # the sum over the outputs, when last measured
     converged: bool = False
     stopped: bool = False
+    kept: int = 0  # the pass whose weights an online learner keeps
 
 
 # ---- Sweeps: each shard improves the weights ----
@@ -90,7 +100,8 @@ class SweepProblem(Protocol):
 
     @property
     def tolerance(self) -> float:
-        """It is solved when every gap is at most this much of its scale."""
+        """It is solved when every gap is at most this much of its scale. With 0, it runs for its
+        epochs, and is never measured."""
 
     def first_weights(self) -> Floats: ...
 
@@ -197,6 +208,17 @@ class StreamGraph(Protocol):
 # ---- Strategies and learners ----
 
 
+class Judge(Protocol):
+    """A dataclass, so that it can be sent."""
+
+    @property
+    def patience(self) -> int:
+        """The passes to make after the best, in the hope of a better."""
+
+    def merit(self, solution: Any) -> float:
+        """On the development data. Higher is better."""
+
+
 @dataclass(frozen=True)
 class Assignment:
     """A problem of the kind that the strategy serves, and the examples to solve it on."""
@@ -204,7 +226,9 @@ class Assignment:
     problem: Any
     shards: list[str]
     seed: int
-    held_out: tuple[int, int] | None = None  # a fold, and the number of folds
+    held_out: tuple[str, int] | None = None  # the file of each example's fold, and a fold
+    history: Decoder | None = None  # by which a token's features are to read the true tags
+    judge: Judge | None = None
 
 
 class Graph(Protocol):
@@ -239,9 +263,13 @@ class Traits:
 
     task: Task
     needs: Literal["sweeps", "sums"]
-    criterion: Literal["duality gap", "gradient"]  # what its tolerance bounds
+    criterion: Literal[
+        "duality gap", "gradient", "loss"
+    ]  # what its tolerance bounds, if it has one
     by_columns: bool = False  # a shard holds some features of all examples
     logistic: bool = False  # its scores are log-odds
+    more_tasks: tuple[Task, ...] = ()  # that it takes up if the label is of their kind
+    epochs: int = 10_000  # unless the spec says
 
 
 @runtime_checkable

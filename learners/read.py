@@ -1,13 +1,16 @@
 """The readers. Each only describes its data: nothing is opened until a stage needs it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from chares import InputError
+from chares.learners.data.conll import Conll
 from chares.learners.data.edges import Edges
 from chares.learners.data.folders import Folders
 from chares.learners.data.frame import Frame, is_frame
+from chares.learners.data.iterable import AsSentences, Items
+from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.layout import Options, column_names
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.source import Source
@@ -18,11 +21,15 @@ from chares.learners.spec.settings import real_number, whole_number
 
 __all__ = [
     "analogies",
+    "conll",
     "edges",
     "folders",
+    "iterable",
+    "jsonl",
     "libsvm",
     "links",
     "node_labels",
+    "sentences",
     "similarities",
     "table",
     "text",
@@ -65,6 +72,37 @@ def folders(path: str | os.PathLike[str], *, encoding: str | None = None) -> Sou
 def libsvm(path: str | os.PathLike[str], *, encoding: str | None = None) -> Source:
     """A line an example, with the fields `label`, `features` (index to value) and `qid`."""
     return Libsvm(os.fspath(path), encoding)
+
+
+def jsonl(path: str | os.PathLike[str], *, encoding: str | None = None) -> Source:
+    """JSON Lines: an object on each line, whose keys are the example's fields."""
+    return JsonLines(os.fspath(path), encoding)
+
+
+def iterable(items: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
+    """Dicts or objects from a list, a generator or the like; or tuples, with their `columns`."""
+    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
+        raise TypeError(f"expected a list or other iterable of examples, not {items!r:.40}")
+    return Items(items, None if columns is None else column_names(columns))
+
+
+def conll(
+    path: str | os.PathLike[str],
+    columns: str | Sequence[str] | None = None,
+    *,
+    encoding: str | None = None,
+) -> Source:
+    """Sentences, with a token on each line. CoNLL-U needs no `columns`."""
+    names = None if columns is None else column_names(columns)
+    if repeated := [x for at, x in enumerate(names or ()) if x != "_" and x in (names or ())[:at]]:
+        raise InputError(f'{path}: two columns are named {repeated[0]}; only "_" may repeat')
+    return Conll(os.fspath(path), encoding, columns=names or None)
+
+
+def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] = ()) -> Source:
+    """Sentences from an iterable or from `read.jsonl`. Each is a list of tokens, which are dicts,
+    objects, or tuples with their `columns`; or it holds a list for each column."""
+    return AsSentences(data if isinstance(data, Source) else iterable(data), column_names(columns))
 
 
 def text(path: str | os.PathLike[str], *, encoding: str | None = None) -> Text:

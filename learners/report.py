@@ -1,12 +1,12 @@
 """What a build found, as `train()` returns it and the command prints it."""
 
+import math
 import statistics
 from dataclasses import dataclass
 from typing import Any
 
 from chares.learners.data.blocks import Label
-from chares.learners.metrics.confusion import Scores
-from chares.learners.metrics.scoring import Figures, figures_from_json
+from chares.learners.metrics.scoring import Figures, Metric, figures_from_json
 
 
 @dataclass(frozen=True)
@@ -14,13 +14,18 @@ class Training:
     strategy: str
     shards: int
     passes: int  # the most that any class took
-    objective: float  # summed over the classes
-    criterion: str  # "duality gap" or "gradient"
+    objective: float  # summed over the classes; or online, an example's loss in the last pass
+    criterion: str  # "duality gap", "gradient" or, for an online learner, "loss"
     gap: float  # the most that is left of it in any class, relatively
     converged: bool
     seconds: float  # from shards on disk to weights, in the run that finished
+    kept: int | None = None  # the pass that did best on the development data
 
     def __str__(self) -> str:
+        effort = f"{count(self.shards, 'shard')}, {count(self.passes, 'pass')}"
+        if self.criterion == "loss":
+            kept = f"; kept pass {self.kept}, the best on the development data" * bool(self.kept)
+            return f"{self.strategy} on {effort}: loss {self.objective:.4g}{kept}"
         left = f"{float(f'{100 * self.gap:.2g}'):g}%"
         if self.criterion == "gradient":
             outcome = (
@@ -29,25 +34,34 @@ class Training:
         else:
             within = "within" if self.converged else "STOPPED SHORT, and only known to be within"
             outcome = f"{within} {left} of the optimum"
-        effort = f"{count(self.shards, 'shard')}, {count(self.passes, 'pass')}"
         return f"{self.strategy} on {effort}: objective {self.objective:.6g}, {outcome}"
 
 
 @dataclass(frozen=True)
 class CrossValidation:
-    metric: str  # "accuracy" or "mean squared error"
+    metric: str
+    is_share: bool
     mean: float
     deviation: float
+    confidence: float
+    interval: list[float]  # for the mean, by Student's t
     folds: list[float]
     pooled: Figures  # of all the held-out examples together
     converged: bool
 
     @staticmethod
-    def of(folds: list[Figures], pooled: Figures, converged: bool) -> "CrossValidation":
-        metric = "accuracy" if isinstance(pooled, Scores) else "mean squared error"
-        values = [getattr(fold, metric.replace(" ", "_")) for fold in folds]
+    def of(
+        metric: Metric, folds: list[Figures], pooled: Figures, converged: bool, confidence: float
+    ) -> "CrossValidation":
+        from scipy.special import stdtrit
+
+        values = list(map(metric.read, folds))
         mean, deviation = statistics.fmean(values), statistics.stdev(values)
-        return CrossValidation(metric, mean, deviation, values, pooled, converged)
+        quantile = float(stdtrit(len(values) - 1, (1 + confidence) / 2))
+        reach = quantile * deviation / math.sqrt(len(values))
+        low, high = (0.0, 1.0) if metric.is_share else (-math.inf, math.inf)
+        spread = mean, deviation, confidence, [max(mean - reach, low), min(mean + reach, high)]
+        return CrossValidation(metric.name, metric.is_share, *spread, values, pooled, converged)
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "CrossValidation":
@@ -55,9 +69,28 @@ class CrossValidation:
         return CrossValidation(**fields | parts)
 
     def __str__(self) -> str:
-        style = ".2%" if self.metric == "accuracy" else ".4g"
-        spread = f"{self.mean:{style}} ± {self.deviation:{style}}"
-        return f"cross-validation: {self.metric} {spread} over {len(self.folds)} folds"
+        figures = self.mean, self.deviation, *self.interval
+        mean, deviation, low, high = (_shown(each, self.is_share) for each in figures)
+        return (
+            f"cross-validation: {self.metric} {mean} ± {deviation} over {len(self.folds)} folds; "
+            f"{100 * self.confidence:g}% confidence from {low} to {high}"
+        )
+
+
+@dataclass(frozen=True)
+class Search:
+    metric: str
+    is_share: bool
+    chosen_by: str
+    scores: dict[str, float]  # by the title of each grid point
+    best: str
+
+    def __str__(self) -> str:
+        lines = [
+            f"{'*' if title == self.best else ' '} {_shown(score, self.is_share):>9}  {title}"
+            for title, score in self.scores.items()
+        ]
+        return "\n".join([f"{self.metric} in the grid, by {self.chosen_by}:", *lines])
 
 
 class Shown:
@@ -79,6 +112,8 @@ class Report(Shown):
     cv: CrossValidation | None
     test: Figures | None
     warnings: list[str]
+    dev: Figures | None
+    search: Search | None
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Report":
@@ -86,16 +121,23 @@ class Report(Shown):
             "training": Training(**fields["training"]),
             "cv": fields["cv"] and CrossValidation.from_json(fields["cv"]),
             "test": fields["test"] and figures_from_json(fields["test"]),
+            "dev": fields["dev"] and figures_from_json(fields["dev"]),
+            "search": fields["search"] and Search(**fields["search"]),
         }
         return Report(**fields | parts)
 
     def __str__(self) -> str:
         classes = f", {self.classes:,} classes" if self.classes else ""
         sizes = f"{self.name}: {self.examples:,} examples, {self.features:,} features{classes}"
-        lines = [sizes, str(self.training), *([str(self.cv)] if self.cv else [])]
-        if self.test:
-            lines += ["", "On the test data:", str(self.test), ""]
+        lines = [sizes, *(str(each) for each in (self.search, self.training, self.cv) if each)]
+        for title, figures in (("development", self.dev), ("test", self.test)):
+            lines += ["", f"On the {title} data:", str(figures)] if figures else []
+        lines += [""] * bool(self.dev or self.test)
         return "\n".join([*lines, f"model: {self.model}"])
+
+
+def _shown(figure: float, is_share: bool) -> str:
+    return format(figure, ".2%" if is_share else ".4g")
 
 
 def count(number: int, noun: str) -> str:

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 
 import chares
-from chares.learners import console, preparation
-from chares.learners.crew import working_on
+from chares.learners import console, fitting, folding, preparation
 from chares.learners.driver import STATE_VERSION, Driver
 from chares.learners.fitting import Fitting
+from chares.learners.hand import working_on
 from chares.learners.preparation import Prepared
 from chares.learners.protocols import Learner
 from chares.learners.report import CrossValidation
-from chares.learners.spec.plan import ClassifierPlan, plan_classifier
+from chares.learners.spec.classifier_plan import ClassifierPlan, Survey, plan_classifier
 from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.arrays import Floats
 
@@ -49,9 +49,12 @@ def search(
             self.solutions: list[Floats] = []
 
         async def work(self, directory: Path, spool: Path) -> list[Trial]:
-            plan = plan_classifier(name, recipe, directory, spool)
+            plan = plan_classifier(name, recipe, directory, Survey.of(recipe, spool))
             assert plan.validate is not None
             prepared = await preparation.prepare(self.crew, plan, spool)
+            for doubt in recipe.learner.doubts(prepared.shape):
+                console.warn(doubt)
+            folds = await folding.for_validation(self.crew, plan, prepared, spool)
             if self.purpose != plan.validate.folder.name:
                 await self.abandon(name)
                 self.purpose, self.trials = plan.validate.folder.name, []
@@ -62,7 +65,7 @@ def search(
                     if done == len(self.trials):
                         tried = dataclasses.replace(recipe, learner=learner)
                         await self.trial(
-                            dataclasses.replace(plan, recipe=tried), prepared, warm, update
+                            dataclasses.replace(plan, recipe=tried), prepared, folds, warm, update
                         )
                     try:
                         learner, warm = steps.send(self.trials[done])
@@ -74,14 +77,14 @@ def search(
             self,
             plan: ClassifierPlan,
             prepared: Prepared,
+            folds: tuple[Path, int],
             warm: bool,
             update: Callable[[float, str], None],
         ) -> None:
             starts = self.solutions if warm else None
             if name not in self.fittings:
-                folds: list[int | None] = list(range(recipe.cv or 0))
-                self.fittings[name] = Fitting.of(plan, prepared, [], folds)
-            await self.fittings[name].start(self.crew, plan, prepared, starts)
+                self.fittings[name] = Fitting.of(plan, prepared, folds)
+            await fitting.start(self.crew, [(self.fittings[name], plan, prepared)], starts)
             title = f"trial {len(self.trials) + 1}"
             await self.solve(
                 self.fittings[name],
@@ -90,8 +93,11 @@ def search(
                 prepared,
             )
             self.solutions = []
-            cv = await self.fittings[name].validate(self.crew, plan, prepared, self.solutions)
-            await chares.destroy(self.fittings.pop(name).fits)
+            done, figures = self.fittings.pop(name), recipe.marking.figures
+            parts = await done.validate(self.crew, plan, prepared, self.solutions)
+            pooled = figures([part for fold in parts for part in fold])
+            converged = all(standing.converged for standing in done.standings)
+            cv = CrossValidation.of(recipe.measure, [*map(figures, parts)], pooled, converged, 0.95)
             moved = starts is None or not all(map(np.array_equal, starts, self.solutions))
             self.trials.append(Trial(plan.recipe.learner, cv, moved))
 

@@ -12,7 +12,7 @@ _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 10, 0.02
 
 
 class Live(Protocol):
-    """Training that is under way. A dataclass, whose fields are saved state."""
+    """Training that is under way."""
 
     def is_done(self) -> bool: ...
 
@@ -21,13 +21,11 @@ class Live(Protocol):
 
     def progress(self) -> tuple[float, str]: ...
 
-    async def discard(self) -> None: ...
-
 
 class Stepper(chares.Chare):
     def __init__(self) -> None:
         self.crew = Crew()
-        self.fittings: dict[str, Any] = {}  # what is `Live`, by the name of its plan
+        self.fittings: dict[str, Any] = {}  # saved state that can be discarded, by its plan's name
 
     async def solve(
         self, fitting: Live, update: Callable[[float, str], None], *context: Any

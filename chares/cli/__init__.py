@@ -30,6 +30,7 @@ _COMMANDS = {
         "train word vectors, with word2vec.c's flags",
     ),
     "node2vec": ("chares.learners.commands.node2vec", "train node vectors, with node2vec's flags"),
+    "tag": ("chares.learners.commands.tag", "train or apply a tagger for column files"),
     "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),
     "stop": ("chares.cli.stop", "ask a running job to save and exit"),
     "resize": ("chares.cli.resize", "ask a running job to go on with N ranks"),

@@ -6,27 +6,54 @@ from pathlib import Path
 import chares
 from chares.learners import applying
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
+from chares.learners.data.blocks import Label
 from chares.learners.embedding.declared import Embedding
+from chares.learners.metrics.confusion import Scores
+from chares.learners.metrics.labels import printable
+from chares.learners.spec.classifier import Classifier
 
 
 def main(arguments: list[str]) -> None:
     parser = parser_for("eval", "Scores a trained classifier or embedding.")
     parser.add_argument("data", nargs="?", metavar="DATA", help="default: the spec's test=")
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
+    parser.add_argument("--confusion", action="store_true", help="add the confusion table")
+    parser.add_argument(
+        "--heaviest", type=int, metavar="N", help="add the N heaviest features of each label"
+    )
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
     if isinstance(classifier, Embedding):
         _score_vectors(classifier, options.data, options.json)
         return
+    if not isinstance(classifier, Classifier):
+        raise chares.InputError(f"{classifier.name} has no scores")
     recipe = classifier._recipe
+    heaviest = {} if options.heaviest is None else classifier.heaviest(options.heaviest)
     source = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
+    if source is None and heaviest:
+        show(options.json, {"heaviest": heaviest}, _listing(heaviest))
+        return
     if source is None:
         raise chares.InputError(f"{classifier.name} has no test=; name the data after the spec")
     launch_for([source], spec.directory, resumable=False)
     with prints_aside():
         scores = applying.evaluate(recipe, model, source, spec.directory)
-    show(options.json, dataclasses.asdict(scores), str(scores))
+    figures, texts = dataclasses.asdict(scores), [str(scores)]
+    if options.confusion and isinstance(scores, Scores):
+        texts.append(scores.confusion_table())
+    if heaviest:
+        figures["heaviest"] = heaviest
+        texts.append(_listing(heaviest))
+    show(options.json, figures, "\n\n".join(texts))
+
+
+def _listing(heaviest: dict[Label, list[tuple[str, float]]]) -> str:
+    lines = []
+    for label, features in heaviest.items():
+        lines += [printable(label), *(f"{y:10.3f}  {printable(x)}" for x, y in features)]
+    return "\n".join(lines)
 
 
 def _score_vectors(embedding: Embedding, data: str | None, as_json: bool) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import chares
 from chares.learners import console, driver, learn
-from chares.learners.classifying import ADVICE
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
@@ -20,6 +19,7 @@ from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.cost_search import MOST_COST, cost_search
 from chares.learners.linear.model import LinearModel
 from chares.learners.preparation import Prepared
+from chares.learners.reporting import ADVICE
 from chares.learners.searching import Course, Trial, search
 from chares.learners.spec.recipe import ClassifierRecipe
 
@@ -77,7 +77,7 @@ def _validate(flags: argparse.Namespace, recipe: ClassifierRecipe, directory: Pa
         return
     _warn_if_short(trials[0])
     pooled: Any = trials[0].cv.pooled
-    if recipe.learner.traits.task == "regression":
+    if recipe.task == "regression":
         correlation = math.nan if pooled.squared_correlation is None else pooled.squared_correlation
         text = (
             f"Cross Validation Mean squared error = {pooled.mean_squared_error:g}\n"

@@ -1,37 +1,41 @@
 """`chares plan SPEC.py`"""
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
-from chares.learners.commands.specs import load_spec, parser_for, show
+from chares.learners.commands.specs import load_spec, parser_for, prints_aside, show
 from chares.learners.data.blocks import Magnitudes
-from chares.learners.embedding.plan import EmbeddingPlan, EmbeddingRecipe, plan_embedding
+from chares.learners.embedding.clustering import ClustersPlan
+from chares.learners.embedding.plan import EmbeddingPlan
+from chares.learners.planner import Planner
 from chares.learners.preparation import known_shape
 from chares.learners.protocols import Shape
-from chares.learners.spec.plan import ClassifierPlan, Plan, Stage, plan_classifier
-from chares.learners.spec.recipe import ClassifierRecipe, Recipe
+from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.spec.plan import Plan, Stage
 
 _CREW = "Driver → Hand[every rank], for each stage but training"
 
-# What each kind of stage does, and the chares.
-Outline = tuple[dict[str, str], list[str]]
+# What each stage does, and the chares.
+Outline = tuple[Callable[[Stage], str], list[str]]
 
 
 def main(arguments: list[str]) -> None:
     description = "Shows a spec's stages, which of them would run and why, and their chares."
     options = parser_for("plan", description).parse_args(arguments)
     spec = load_spec(options.spec, options.name)
-    figures, lines, outdated = {}, [], set[str]()
-    with tempfile.TemporaryDirectory() as spool:
-        for name, recipe in spec.recipes.items():
-            plan, (work, graph) = _outline(name, recipe, spec.directory, Path(spool))
-            waits = outdated & {getattr(each, "name", "") for each in recipe.upstream()}
+    figures, lines = {}, []
+    with tempfile.TemporaryDirectory() as spool, prints_aside():
+        planner = Planner(spec.recipes, spec.directory, Path(spool))
+        names = [name for wave in planner.waves() for name in wave]
+        for name in names:
+            planner.note(planner.plan(name))
+        for name in names:
+            work, graph = _outline(plan := planner.plan(name))
             stages = [
-                {"stage": stage.kind, "state": _state(stage, waits), "work": work[stage.kind]}
+                {"stage": stage.kind, "state": _state(planner, plan, stage), "work": work(stage)}
                 for stage in plan.stages()
             ]
-            if waits or plan.train.result() is None:
-                outdated.add(name)
             figures[name] = {"stages": stages, "chares": graph}
             lines.append(f"{name}, in {spec.directory}")
             for each in stages:
@@ -40,13 +44,14 @@ def main(arguments: list[str]) -> None:
     show(options.json, figures, "\n".join(lines[:-1]))
 
 
-def _outline(name: str, recipe: Recipe, directory: Path, spool: Path) -> tuple[Plan, Outline]:
-    if isinstance(recipe, EmbeddingRecipe):
-        embedding = plan_embedding(name, recipe, directory, spool)
-        return embedding, _of_embedding(embedding)
-    assert isinstance(recipe, ClassifierRecipe)
-    classifier = plan_classifier(name, recipe, directory, spool)
-    return classifier, _of_classifier(classifier)
+def _outline(plan: Plan) -> Outline:
+    if isinstance(plan, EmbeddingPlan):
+        return _of_embedding(plan)
+    if isinstance(plan, ClustersPlan):
+        work = f"{plan.recipe.learner} over {plan.recipe.data._title}"
+        return lambda stage: work, ["Driver → Hand[every rank], for each count of classes"]
+    assert isinstance(plan, ClassifierPlan)
+    return _of_classifier(plan)
 
 
 def _of_classifier(plan: ClassifierPlan) -> Outline:
@@ -54,16 +59,27 @@ def _of_classifier(plan: ClassifierPlan) -> Outline:
     # The default goes by the data's shape. Until that is known, it is the one for little data.
     shape = known_shape(plan) or Shape(2, 1, 1, {0: 1, 1: 1}, Magnitudes())
     strategy = recipe.parallel or recipe.learner.default_strategy(shape)
+    folds = recipe.cv and recipe.cv.count
     work = {
         "extract": f"{', '.join(recipe.features)}; label {recipe.label.name}; from {recipe.data}",
+        "extract dev": f"the same, from {recipe.dev}",
         "extract test": f"the same, from {recipe.test}",
         "lexicon": f"features in at least {max(recipe.prune, 1)} of the examples",
         "train": f"{recipe.learner} under {strategy}, shards={recipe.shards or 'by size'}",
-        "cross-validate": f"{recipe.cv} folds, trained beside the model",
+        "evaluate dev": f"the model's scores on {recipe.dev}",
+        "cross-validate": f"{folds or 'the given'} folds, trained beside the model",
+        "hold out": "a model for each of 5 folds, whose answers the parts above it learn from",
         "evaluate": f"the model's scores on {recipe.test}",
     }
     fits = "each group of classes" + (", in the model and in each fold" if plan.validate else "")
-    return work, [_CREW, f"Driver → Fit[{fits}]", strategy.describe()]
+    trials = {each.folder for point in plan.rivals for each in point.trial()}
+
+    def describe(stage: Stage) -> str:
+        if stage.folder in trials:
+            return f"the grid's point {stage.point}"
+        return "the grid's best point" if stage.kind == "train" and trials else work[stage.kind]
+
+    return describe, [_CREW, f"Driver → Fit[{fits}]", strategy.describe()]
 
 
 def _of_embedding(plan: EmbeddingPlan) -> Outline:
@@ -78,12 +94,17 @@ def _of_embedding(plan: EmbeddingPlan) -> Outline:
         "train": f"{recipe.learner} under {recipe.parallel}, epochs={recipe.epochs}",
         "evaluate": f"the vectors' scores on {', '.join(map(str, recipe.test))}",
     }
-    return work, [_CREW, recipe.parallel.describe()]
+    return lambda stage: work[stage.kind], [_CREW, recipe.parallel.describe()]
 
 
-def _state(stage: Stage, waits: set[str]) -> str:
-    if waits:
-        return f"will run after {', '.join(sorted(waits))}"
+def _state(planner: Planner, plan: Plan, stage: Stage) -> str:
+    needed = planner.below(plan.name) + planner.beside(plan.name) * (stage is plan.evaluate)
+    if waits := sorted(set(needed) - planner.built.keys()):
+        return f"will run after {', '.join(waits)}"
+    if isinstance(plan, ClassifierPlan) and stage.point and not plan.is_chosen():
+        trials = {each.folder for point in plan.rivals for each in point.trial()}
+        if stage.folder not in trials:
+            return "will run after the grid, unless its choice stands"
     if stage.result() is not None:
         return "up to date"
     if stage.folder.exists():

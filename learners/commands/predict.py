@@ -8,19 +8,21 @@ from typing import Any
 
 import chares
 from chares.learners import applying
+from chares.learners.answering import Answered
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside
+from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.layout import column_names
 from chares.learners.data.row import plain_name
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
-from chares.learners.linear.model import probabilities
-from chares.learners.metrics.confusion import printable
+from chares.learners.linear.model import LinearModel
+from chares.learners.metrics.labels import printable
 from chares.learners.spec.classifier import Classifier
 from chares.learners.spec.features import Column, Feature, Function
 from chares.learners.spec.fingerprint import names_in
+from chares.learners.spec.multilabel import Multilabel
 from chares.learners.spec.recipe import ClassifierRecipe
-from chares.native.arrays import Floats
 
 
 def main(arguments: list[str]) -> None:
@@ -31,31 +33,37 @@ def main(arguments: list[str]) -> None:
     )
     parser.add_argument("data", nargs="?", default="-", metavar="DATA", help="default: stdin")
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
-    parser.add_argument("--columns", help="a table's columns, where they differ from the spec's")
+    parser.add_argument("--columns", help="the data's columns, where they differ from the spec's")
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
     if not isinstance(classifier, Classifier):
         raise chares.InputError(
-            f"{classifier.name} predicts nothing; in Python, use {classifier.name}.vectors"
+            f"{classifier.name} predicts nothing; use it from Python, as {classifier.name}(word)"
         )
     recipe = classifier._recipe
     source = _unlabelled(recipe, options.data, options.columns)
-    trained, results = classifier._trained(), sys.stdout
+    trained, results = classifier._trained().model, sys.stdout
 
-    def emit(piece: Any, scores: Floats) -> None:
-        files = piece.files if isinstance(piece, FolderPiece) else None
-        tables: dict[str, Any] = {"scores": scores} if trained.labels else {}
-        if trained.logistic and options.json:
-            tables["probabilities"] = probabilities(scores)
-        for row, answer in enumerate(trained.answers(scores)):
+    def emit(pieces: list[Any], found: Answered) -> None:
+        if isinstance(pieces[0], ConllPiece) and not options.json:
+            results.buffer.write(with_column(pieces[0], found.answers))
+            return
+        files = [name for each in pieces if isinstance(each, FolderPiece) for name in each.files]
+        tables: dict[str, Any] = {}
+        if isinstance(trained, LinearModel) and trained.labels and found.scores is not None:
+            tables["scores"] = found.scores
+            if trained.logistic and options.json:
+                tables["probabilities"] = trained.chances(found.scores)
+        for row, answer in enumerate(found.answers):
             fields: dict[str, Any] = ({"name": files[row]} if files else {}) | {"label": answer}
             if options.json:
                 for name, table in tables.items():
                     fields[name] = dict(zip(trained.labels, table[row].tolist(), strict=True))
                 print(json.dumps(fields), file=results)
             else:
-                print("\t".join(map(printable, fields.values())), file=results)
+                cells = [*files[row : row + 1], *(answer if isinstance(answer, list) else [answer])]
+                print("\t".join(map(printable, cells)), file=results)
 
     launch_for([source], spec.directory, resumable=False)
     with prints_aside():
@@ -65,8 +73,12 @@ def main(arguments: list[str]) -> None:
 def _unlabelled(recipe: ClassifierRecipe, path: str, columns: str | None) -> Source:
     like = recipe.test or recipe.data
     source = like.at(path)
+    if isinstance(source, Conll):
+        if columns:
+            return dataclasses.replace(source, columns=column_names(columns))
+        return source.unlabelled(path, recipe.label.name)
     if columns and not isinstance(source, Table):
-        raise chares.InputError("--columns is for tables, and this spec reads another format")
+        raise chares.InputError("--columns is for tables and column files, not this spec's format")
     if isinstance(source, Folders):
         if path == "-":
             raise chares.InputError("this spec reads a file an example; name a file or a folder")
@@ -84,4 +96,8 @@ def _unlabelled(recipe: ClassifierRecipe, path: str, columns: str | None) -> Sou
 def _fields_read(label: Feature) -> set[str]:
     if isinstance(label, Column):
         return {label.name}
+    if isinstance(label, Multilabel):
+        return _fields_read(label.of)
+    if isinstance(label, Function) and (label.of or isinstance(label.function, Column)):
+        return {label.of or label.name}
     return names_in(label.function) if isinstance(label, Function) else set()

@@ -32,7 +32,7 @@ class Spec:
     def only(self, model: Path | None) -> tuple[Any, Path]:
         """The one part chosen, loaded from the `model` file or else as last trained. A part that
         another builds on is chosen only by name."""
-        below = {need.name for each in self.parts.values() for need in each._needs()}
+        below = {need.name for each in self.parts.values() for need in each._needs(False)}
         part, *others = (each for name, each in self.parts.items() if name not in below)
         if others:
             raise chares.InputError(f"choose one of {', '.join(self.parts)} with --name")

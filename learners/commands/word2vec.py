@@ -9,12 +9,12 @@ import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, driver, learn, read
 from chares.learners.commands.embedders import NAME, Parser, given, write_out
 from chares.learners.commands.ready import job_beside
-from chares.learners.crew import working_on
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import check_writable
 from chares.learners.embedding import preparation
 from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
 from chares.learners.embedding.vocabulary import Vocabulary, write_counts
+from chares.learners.hand import working_on
 
 
 def main(arguments: list[str]) -> None:
@@ -37,7 +37,7 @@ def main(arguments: list[str]) -> None:
     class Trainer(driver.Driver):
         async def work(self, directory: Path, spool: Path) -> Any:
             if flags.save_vocab:
-                plan = plan_embedding(NAME, recipe, directory, spool)
+                plan = plan_embedding(NAME, recipe, directory, spool, {})
                 corpus = await preparation.prepare(self.crew, plan, spool)
                 words = Vocabulary.open(plan.encode.folder / "vocabulary")
                 write_counts(flags.save_vocab, words, corpus.lines)

@@ -1,7 +1,7 @@
 """A block: the extracted examples of one piece of input, numbered by a lexicon of its own."""
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -38,6 +38,17 @@ class Labels:
     values: list[Label]
     codes: Ints
 
+    @staticmethod
+    def of(labels: Sequence[Label]) -> "Labels":
+        numbers = {label: code for code, label in enumerate(dict.fromkeys(labels))}
+        return Labels(list(numbers), np.array([numbers[label] for label in labels], np.int32))
+
+    def listed(self) -> list[Label]:
+        return list(map(self.values.__getitem__, self.codes.tolist()))
+
+    def numbers(self) -> dict[Label, int]:
+        return {value: code for code, value in enumerate(self.values)}
+
     def recoded(self, numbers: Mapping[Label, int]) -> Ints:
         return np.array([numbers[value] for value in self.values], np.int32)[self.codes]
 
@@ -50,6 +61,13 @@ class Block:
     targets: Doubles | None = None  # in place of the labels, where those are numbers
     groups: Longs | None = None  # rows that share a group, other than -1, share a fold
     costs: Floats | None = None  # how much each row counts
+    starts: Longs | None = None  # of the sentences, if the rows are tokens
+    votes: Longs | None = None  # for each scheme in which their spans may have been written
+
+    @property
+    def units(self) -> int:
+        """The examples or sentences, each of which goes whole to one shard and one fold."""
+        return len(self.rows) if self.starts is None else len(self.starts) - 1
 
 
 @dataclass(frozen=True)
@@ -75,6 +93,8 @@ class Summary:
     keys: int
     label_counts: list[tuple[Label, int]]
     magnitudes: Magnitudes
+    units: int
+    votes: list[int]
 
 
 def write_block(path: Path, block: Block) -> None:
@@ -89,6 +109,8 @@ def write_block(path: Path, block: Block) -> None:
         "targets": block.targets,
         "groups": block.groups,
         "costs": block.costs,
+        "starts": block.starts,
+        "votes": block.votes,
     }
     write_arrays(path, arrays, block.labels and block.labels.values)
 
@@ -99,7 +121,7 @@ def open_block(path: Path) -> Block:
         Keys(arrays["key_offsets"], arrays["key_bytes"]),
         Rows(arrays["offsets"], arrays["ids"], arrays.get("values")),
         None if labels is None else Labels(labels, arrays["labels"]),
-        *map(arrays.get, ("targets", "groups", "costs")),
+        *map(arrays.get, ("targets", "groups", "costs", "starts", "votes")),
     )
 
 
@@ -117,4 +139,6 @@ def summarise(block: Block) -> Summary:
     norms = np.minimum(squared_norms(rows), np.finfo(np.float32).max)
     targets = np.zeros(0) if block.targets is None else block.targets
     sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()
-    return Summary(len(rows), len(block.keys), counts, Magnitudes(*map(float, sizes)))
+    magnitudes = Magnitudes(*map(float, sizes))
+    votes = [] if block.votes is None else block.votes.tolist()
+    return Summary(len(rows), len(block.keys), counts, magnitudes, block.units, votes)

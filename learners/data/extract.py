@@ -1,9 +1,10 @@
 """Runs the features over examples, and packs the results into a block."""
 
+import contextlib
 import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from chares.learners.data.source import Source
 from chares.learners.spec.features import Column, Feature, FeatureError, Memo
 from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
 from chares.native.lexicon import Keys
+
+_BATCH = 2048
 
 
 def extract_piece(
@@ -52,8 +55,7 @@ def extract(
     amounts: list[float] = []
     present_ends, measured_ends, codes, targets = [0], [0], [], []
 
-    for position, example in examples:
-        memo: Memo = {}
+    for position, example, memo in _with_memos(examples, features.values()):
         try:
             for feature, id_of in steps:
                 names, values = feature.evaluate(example, memo)
@@ -81,6 +83,23 @@ def extract(
         return Block(keys, rows, None, np.array(targets, np.float64))
     labels = None if label is None else Labels(list(label_codes), np.array(codes, np.int32))
     return Block(keys, rows, labels)
+
+
+def _with_memos(
+    examples: Iterable[tuple[int, Any]], features: Iterable[Feature]
+) -> Iterator[tuple[int, Any, Memo]]:
+    """Each memo starts with what the features that work in batches give."""
+    inner, stream = dict.fromkeys(x for each in features for x in each.within()), iter(examples)
+    while batch := list(itertools.islice(stream, _BATCH)):
+        memos: list[Memo] = [{} for _ in batch]
+        for feature in inner:
+            # It will fail again by itself, where the error can name the example.
+            with contextlib.suppress(Exception):
+                found = feature.batch([example for _, example in batch])
+                for memo, each in zip(memos, found or (), strict=False):
+                    memo[feature] = each
+        memos.reverse()
+        yield from ((position, example, memos.pop()) for position, example in batch)
 
 
 def _sort_keys(tables: Mapping[str, Mapping[str, int]]) -> tuple[Keys, Ints]:

@@ -40,3 +40,7 @@ def _match(name: str, fields: tuple[Any, ...]) -> Any:
     if name.startswith("__"):
         return None
     return next((each for each in fields if plain_name(str(each)) == plain_name(name)), None)
+
+
+def as_example(given: Any) -> Any:
+    return Row(given) if isinstance(given, Mapping) else given

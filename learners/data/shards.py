@@ -1,10 +1,12 @@
 """A shard: its share of every block's examples, with final ids, in one memory-mapped file.
 
 A shard that was a run of blocks would inherit the input's order, and data sorted by class would
-then give each shard a different problem. So examples are dealt out instead. For a learner that
-works by columns, the features are dealt, and every shard has the labels of all examples.
+then give each shard a different problem. So examples, or whole sentences, are dealt out instead.
+For a learner that works by columns, the features are dealt, and every shard has the labels of all
+examples.
 """
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +17,10 @@ from numpy.typing import NDArray
 
 from chares.learners.data.blocks import Block, Label, counted_keys, open_block
 from chares.learners.data.store import map_arrays, write_arrays
-from chares.learners.spec.folds import fold_of, shard_members
-from chares.native.arrays import Floats, Ints, Longs, Rows, offsets_of
+from chares.learners.spec.folds import shard_members
+from chares.native.arrays import Floats, Ints, Longs, Rows, offsets_of, pick_runs
 from chares.native.linear import scatter_columns
+from chares.native.online.decoder import Decoder
 
 # A block's file, and that of its keys' ids.
 Numbered = tuple[Path, Path]
@@ -32,35 +35,42 @@ class Shard:
     rows: Rows
     labels: Ints | None  # places in the sorted labels
     targets: Floats | None
-    groups: Longs | None
     costs: Floats | None
+    starts: Longs | None  # of its sentences
 
     @property
     def examples(self) -> int:
         return self.total if self.by_columns else len(self.rows)
 
-    def held_out(self, fold: int, folds: int) -> NDArray[np.bool_]:
+    def of_units(self, of_all: NDArray[Any]) -> NDArray[Any]:
+        """Its own part of an entry for each example or sentence of the data."""
         share = (0, 1) if self.by_columns else (self.number, self.shards)
-        examples = shard_members(0, self.total, *share)
-        held: NDArray[np.bool_] = fold_of(examples, self.groups, folds) == fold
-        return held
+        return of_all[shard_members(0, len(of_all), *share)]
+
+    def of_rows(self, of_all: NDArray[Any]) -> NDArray[Any]:
+        own = self.of_units(of_all)
+        return own if self.starts is None else np.repeat(own, np.diff(self.starts))
+
+    def given_tags(self, decoder: Decoder) -> "Shard":
+        """So that each token is an example by itself, which knows the true tags before it."""
+        assert self.starts is not None
+        assert self.labels is not None
+        return dataclasses.replace(self, rows=decoder.given(self.rows, self.starts, self.labels))
 
 
 def write_rows(
     path: Path, number: int, shards: int, blocks: Sequence[Numbered], labels: Sequence[Label]
 ) -> None:
     """Only one block is in memory at a time."""
-    total, has_values, has_groups = _survey(blocks)
-    notes, sizes = _Notes(labels, has_groups), []
+    (total, has_values), notes, sizes = _survey(blocks), _Notes(labels), []
 
     def shares() -> Iterator[tuple[Block, Longs, Rows]]:
-        for start, block, ids in _opened(blocks):
-            chosen = shard_members(start, start + len(block.rows), number, shards) - start
-            yield (
-                block,
-                chosen,
-                (block.rows if shards == 1 else block.rows.take(chosen)).renumber(ids),
-            )
+        start = 0
+        for _, block, ids in _opened(blocks):
+            chosen = shard_members(start, start + block.units, number, shards) - start
+            start += block.units
+            rows = block.rows if shards == 1 else block.rows.take(rows_in(block.starts, chosen)[1])
+            yield block, chosen, rows.renumber(ids)
 
     def ids() -> Iterator[Ints]:
         for block, chosen, rows in shares():
@@ -89,7 +99,7 @@ def write_columns(
     features: int,
 ) -> None:
     """One block is in memory at a time, beside this shard."""
-    total, has_values, has_groups = _survey(blocks)
+    total, has_values = _survey(blocks)
 
     def columns_of(ids: Ints) -> Ints:
         return np.where((ids >= 0) & (ids % shards == number), ids // shards, -1)
@@ -101,13 +111,13 @@ def write_columns(
     ones = total if features % shards == number else 0
     sizes[-1:] += ones
 
-    offsets, notes = offsets_of(sizes), _Notes(labels, has_groups)
+    offsets, notes = offsets_of(sizes), _Notes(labels)
     values = np.ones(offsets[-1], np.float32) if has_values else None
     columns, ends = Rows(offsets, np.empty(offsets[-1], np.int32), values), offsets[:-1].copy()
     columns.ids[offsets[-1] - ones :] = np.arange(ones)
     for start, block, ids in _opened(blocks):
         scatter_columns(columns, ends, block.rows, start, columns_of(ids))
-        notes.add(block, np.arange(len(block.rows)))
+        notes.add(block, np.arange(block.units))
     arrays = {"ids": columns.ids, "values": values, "offsets": offsets}
     write_arrays(path, {**arrays, **notes.arrays}, [number, shards, total, True])
 
@@ -115,41 +125,51 @@ def write_columns(
 def open_shard(path: Path) -> Shard:
     arrays, (number, shards, total, by_columns) = map_arrays(path)
     rows = Rows(arrays["offsets"], arrays["ids"], arrays.get("values"))
-    return Shard(number, shards, total, by_columns, rows, *map(arrays.get, _Notes.NAMES))
+    labels, targets, costs, lengths = map(arrays.get, _Notes.NAMES)
+    starts = None if lengths is None else offsets_of(lengths)
+    return Shard(number, shards, total, by_columns, rows, labels, targets, costs, starts)
+
+
+def open_folds(path: Path) -> NDArray[np.int16]:
+    return map_arrays(path)[0]["folds"]
+
+
+def rows_in(starts: Longs | None, units: Longs) -> tuple[Longs | None, Longs]:
+    """Of some examples or sentences: their starts once packed together, and their rows."""
+    return (None, units) if starts is None else pick_runs(starts, units)
 
 
 class _Notes:
     """Gathers what a shard holds for each example, beside its features."""
 
-    NAMES = "labels", "targets", "groups", "costs"
+    NAMES = "labels", "targets", "costs", "lengths"
 
-    def __init__(self, labels: Sequence[Label], has_groups: bool) -> None:
+    def __init__(self, labels: Sequence[Label]) -> None:
         self._codes = {label: code for code, label in enumerate(labels)}
-        self._has_groups = has_groups
         self.arrays: dict[str, list[NDArray[Any]]] = {name: [] for name in self.NAMES}
 
-    def add(self, block: Block, chosen: Longs) -> None:
-        ungrouped = np.full(len(block.rows), -1) if self._has_groups else None
+    def add(self, block: Block, units: Longs) -> None:
+        starts, chosen = rows_in(block.starts, units)
+        if starts is not None:
+            self.arrays["lengths"].append(np.diff(starts))
         found = (
             None if block.labels is None else block.labels.recoded(self._codes),
             None if block.targets is None else block.targets.astype(np.float32),
-            ungrouped if block.groups is None else block.groups,
             block.costs,
         )
-        for parts, array in zip(self.arrays.values(), found, strict=True):
+        for parts, array in zip(self.arrays.values(), found, strict=False):
             if array is not None:
                 parts.append(array[chosen])
 
 
-def _survey(blocks: Sequence[Numbered]) -> tuple[int, bool, bool]:
-    """The number of examples, whether any value is not 1, and whether any example has a group."""
-    total, has_values, has_groups = 0, False, False
+def _survey(blocks: Sequence[Numbered]) -> tuple[int, bool]:
+    """The number of examples, and whether any value is not 1."""
+    total, has_values = 0, False
     for block_path, _ in blocks:
         block = open_block(block_path)
         total += len(block.rows)
         has_values |= block.rows.values is not None
-        has_groups |= block.groups is not None
-    return total, has_values, has_groups
+    return total, has_values
 
 
 def _opened(blocks: Sequence[Numbered]) -> Iterator[tuple[int, Block, Ints]]:

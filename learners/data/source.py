@@ -22,7 +22,6 @@ from typing import Any, Self
 import xxhash
 
 from chares import InputError
-from chares.learners.data.row import Row
 from chares.learners.data.store import read_json, replacing, write_json
 
 _READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
@@ -65,7 +64,7 @@ class Source(Input):
         """Sendable pieces that hold every example once, in order."""
 
     @abstractmethod
-    def examples(self, piece: Any) -> Iterator[tuple[int, Row]]:
+    def examples(self, piece: Any) -> Iterator[tuple[int, Any]]:
         """A piece's examples, each with a position that `place` can name."""
 
     @abstractmethod
@@ -174,26 +173,26 @@ class TextSource(PathSource):
     """A text file, or a glob of them, each of which may be compressed or a pipe."""
 
     def size(self) -> int:
-        return sum(unpacked_size(path) for path in self._paths().values())
+        return sum(unpacked_size(path) for path in self.paths().values())
 
     def can_be_reread(self) -> bool:
-        return all(path.is_file() or path == Path("/dev/stdin") for path in self._paths().values())
+        return all(path.is_file() or path == Path("/dev/stdin") for path in self.paths().values())
 
     def fingerprint(self, spool: Path) -> str:
-        files = [_digests(_seekable(path, spool), spool) for path in self._paths().values()]
+        files = [_digests(_seekable(path, spool), spool) for path in self.paths().values()]
         return xxhash.xxh3_64_hexdigest(repr([self.options(), files]).encode())
 
     def spans(self, spool: Path) -> list[Span]:
         """One span for each whole file."""
         spans = []
-        for name, path in self._paths().items():
+        for name, path in self.paths().items():
             plain = _plain(name, _seekable(path, spool), self.encoding, spool)
             with plain.open("rb") as file:
                 start = len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
             spans.append(Span(name, str(plain), start, plain.stat().st_size))
         return spans
 
-    def _paths(self) -> dict[str, Path]:
+    def paths(self) -> dict[str, Path]:
         if self.path == "-":
             return {"standard input": Path("/dev/stdin")}
         for path in self.candidates():

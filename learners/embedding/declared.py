@@ -6,6 +6,7 @@ from typing import Any
 from chares.learners.embedding.plan import EmbeddingRecipe
 from chares.learners.embedding.report import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
+from chares.learners.model_file import Stored
 from chares.learners.spec.declared import Declared
 from chares.native.arrays import Floats
 
@@ -30,6 +31,5 @@ class Embedding(Declared[EmbeddingRecipe, Vectors, EmbeddingReport]):
     def _read(self, path: Path) -> Vectors:
         return Vectors.load(path)
 
-    def _learned(self) -> list[object]:
-        """For the fingerprint of what builds on it, which `chares plan` takes before any build."""
-        return self.vectors._learned() if self._model or self._model_path().is_file() else []
+    def _revive(self, stored: Stored) -> Vectors:
+        return Vectors._revive(stored)

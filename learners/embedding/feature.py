@@ -1,6 +1,5 @@
 """Vectors as a feature of another learner."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,26 +7,23 @@ import numpy as np
 from chares import InputError
 from chares.learners.embedding.declared import Embedding
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.spec.features import Composite, Feature, Found, Memo, checked
+from chares.learners.spec.features import Derived, Feature, Found, Memo, checked
 
 
-class Embed(Composite):
+class Embed(Derived):
     is_real = True
 
     def __init__(self, of: Feature, source: Vectors | Embedding) -> None:
         self.of, self.source, self.name = of, source, f"embed({of.name})"
 
     def definition(self) -> list[object]:
-        return ["embed", self.of, self.source]
+        return ["embed", self.of]
 
     def upstream(self) -> list[Any]:
         return [self.source]
 
-    def with_upstream(self, copies: Mapping[int, Any]) -> Feature:
-        return Embed(self.of, copies[id(self.source)])
-
     def _find(self, example: Any, memo: Memo) -> Found:
-        vectors = self.source.vectors
+        vectors = self.source._trained()
         rows = [
             row
             for row in map(vectors._rows.get, self.of.evaluate(example, memo)[0])
@@ -41,7 +37,7 @@ class Embed(Composite):
 
 def embed(feature: Feature, vectors: Vectors | Embedding) -> Feature:
     """The mean direction of the vectors of a discrete feature's values, at a length of 1."""
-    if checked(feature, "the first argument of embed").is_real:
+    if (feature := checked(feature, "the first argument of embed")).is_real:
         raise InputError(f"embed needs a discrete feature, and {feature.name} is real")
     if not isinstance(vectors, Vectors | Embedding):
         raise TypeError(f"embed takes an embedding or Vectors.load(path), not {vectors!r}")

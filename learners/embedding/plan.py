@@ -11,7 +11,6 @@ from chares.learners.data.source import Input, TextSource
 from chares.learners.data.text import Text
 from chares.learners.embedding.exams import Exam
 from chares.learners.embedding.learners import Embedder, Node2Vec
-from chares.learners.spec.fingerprint import digest
 from chares.learners.spec.plan import Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import Recipe
 from chares.learners.strategies.hogwild import Hogwild
@@ -57,11 +56,10 @@ class EmbeddingPlan(Plan):
 
 
 def plan_embedding(
-    name: str, recipe: EmbeddingRecipe, directory: Path, spool: Path
+    name: str, recipe: EmbeddingRecipe, directory: Path, spool: Path, start: dict[str, str]
 ) -> EmbeddingPlan:
     stage, learner = functools.partial(make_stage, directory, name), recipe.learner
     data = {"the data": recipe.data.fingerprint(spool)}
-    start = {} if recipe.start is None else {"start=": digest(recipe.start)}
     if isinstance(learner, Node2Vec):
         kinds, words = ("read", "graph", "walk"), start
         tokens = settings_of(learner, "p", "q", "walks", "length") | settings_of(recipe, "seed")

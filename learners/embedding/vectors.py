@@ -3,7 +3,7 @@
 import functools
 import os
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from chares.learners import model_file
 from chares.learners.embedding import word2vec_file
+from chares.learners.model_file import Stored
+from chares.learners.spec.in_use import model_in_use
 from chares.native.arrays import Floats, Longs
 from chares.native.lexicon import Keys
 
@@ -45,7 +47,7 @@ class Vectors:
         """
         file = Path(path)
         if file.is_file() and model_file.is_model(file):
-            return Vectors._from_arrays(file, model_file.read(file, _KIND, mmap)[1], "")
+            return Vectors._revive(model_file.read(file, mmap))
         if mmap and file.exists():
             raise ValueError(f"{path} cannot be mapped; load it once, and save() it as a model")
         words, array = word2vec_file.read(os.fspath(path), encoding)
@@ -53,9 +55,8 @@ class Vectors:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """With the counts and the output weights, so that training can go on from it."""
-        arrays = self._arrays("")
-        arrays |= {} if self._outputs is None else {"outputs": self._outputs}
-        model_file.write(Path(path), _KIND, {}, arrays)
+        outputs = {} if self._outputs is None else {"outputs": self._outputs}
+        model_file.write(Path(path), _KIND, {}, {**self._stored().arrays, **outputs})
 
     def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
         word2vec_file.write(Path(path), list(self._keys), self.array, binary)
@@ -115,6 +116,16 @@ class Vectors:
         """So that these can stand wherever an embedding can."""
         return self
 
+    _title = "the vectors"
+
+    @property
+    def _key(self) -> object:
+        return id(self)
+
+    def _trained(self) -> "Vectors":
+        copy = model_in_use(self)
+        return self if copy is None else copy
+
     def _hold(
         self, keys: Keys, array: Floats, counts: Longs | None, outputs: Floats | None
     ) -> None:
@@ -127,19 +138,16 @@ class Vectors:
         vectors._hold(keys, array, counts, outputs)
         return vectors
 
-    def _arrays(self, prefix: str) -> dict[str, NDArray[Any]]:
+    def _stored(self) -> Stored:
         keys: dict[str, Any] = {"key_offsets": self._keys.offsets, "key_bytes": self._keys.data}
         arrays = keys | {"vectors": self.array, "counts": self.counts}
-        return {prefix + name: array for name, array in arrays.items() if array is not None}
+        return Stored(_KIND, {}, {name: each for name, each in arrays.items() if each is not None})
 
     @staticmethod
-    def _from_arrays(path: Path, arrays: Mapping[str, NDArray[Any]], prefix: str) -> "Vectors":
-        names = "key_offsets", "key_bytes", "vectors", "counts", "outputs"
-        offsets, data, array, counts, outputs = (arrays.get(prefix + name) for name in names)
-        if offsets is None or data is None or array is None:
-            raise model_file.damaged(path, "it lacks its words or their vectors")
-        keys = Keys(offsets, data)
-        if not (
+    def _revive(stored: Stored) -> "Vectors":
+        offsets, data, array = stored.parts(_KIND, "key_offsets", "key_bytes", "vectors")
+        keys, counts, outputs = Keys(offsets, data), *map(stored.arrays.get, ("counts", "outputs"))
+        stored.check(
             keys.is_sound()
             and (array.dtype, array.ndim, array.shape[:1])
             == (np.dtype(np.float32), 2, (len(keys),))
@@ -147,8 +155,7 @@ class Vectors:
                 counts is None or (counts.dtype, counts.shape) == (np.dtype(np.int64), (len(keys),))
             )
             and (outputs is None or (outputs.dtype, outputs.shape) == (array.dtype, array.shape))
-        ):
-            raise model_file.damaged(path, "its arrays do not fit together")
+        )
         return Vectors._of(keys, array, counts, outputs)
 
     def _learned(self) -> list[object]:

@@ -1,6 +1,7 @@
 """A trained linear model. It never changes, so any number of threads can use it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.learners import model_file
-from chares.learners.data.blocks import Block, Label
+from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import ids_in
-from chares.learners.embedding.vectors import Vectors
+from chares.learners.model_file import Stored
+from chares.learners.spec.multilabel import as_set
+from chares.learners.spec.values import JOINER
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Rows
 from chares.native.lexicon import Keys
@@ -22,62 +25,78 @@ _KIND = "linear model"
 class LinearModel:
     labels: list[Label]  # none in regression
     lexicon: Keys
-    weights: Floats  # [features, labels]; one column for none, or in favour of the second of two
+    weights: Floats  # [features, labels]; or one column for none, or for the second of two
     intercepts: Floats
-    signature: dict[str, Any]  # of the features that it was trained with
     logistic: bool = False
-    upstream: list[Vectors] = field(default_factory=list)  # that its features read
+    multiple: bool = False  # an example has every label that scores above 0
 
     def rows_of(self, block: Block) -> Rows:
         return block.rows.renumber(ids_in(self.lexicon, block.keys))
 
     def scores(self, rows: Rows) -> Floats:
-        scores = linear.scores(rows, self.weights, self.intercepts)
-        return np.hstack([0 - scores, scores]) if len(self.labels) == 2 else scores
+        return self._by_label(linear.scores(rows, self.weights, self.intercepts))
 
-    def answers(self, scores: Floats) -> list[Label]:
+    def choose(self, scores: Floats) -> Labels | Floats:
         """The best labels, of which a tie goes to the earlier; or in regression, the numbers."""
         if not self.labels:
-            return list(scores[:, 0].tolist())
-        return [self.labels[best] for best in scores.argmax(axis=1).tolist()]
+            return scores[:, 0]
+        if not self.multiple:
+            return Labels(self.labels, scores.argmax(axis=1).astype(np.int32))
+        return Labels.of([as_set(each) for each in self.answers(scores)])
 
-    def save(self, path: Path) -> None:
+    def answers(self, scores: Floats) -> list[Any]:
+        if self.multiple:
+            return [[self.labels[at] for at in np.flatnonzero(row)] for row in scores > 0]
+        chosen = self.choose(scores)
+        return chosen.listed() if isinstance(chosen, Labels) else list(chosen.tolist())
+
+    def chances(self, scores: Floats) -> Doubles:
+        return (
+            np.exp(-np.logaddexp(0, -scores, dtype=float))
+            if self.multiple
+            else probabilities(scores)
+        )
+
+    def heaviest(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
+        """In regression, those that raise the number and those that lower it."""
+        columns = self._by_label(self.weights) if self.labels else self.weights * [1, -1]
+        for label, weights in zip(self.labels or ["higher", "lower"], columns.T, strict=True):
+            best = np.argsort(-weights, kind="stable")[:count]
+            yield label, [(self._name(at), float(weights[at])) for at in best if weights[at] > 0]
+
+    @staticmethod
+    def load(path: Path) -> "LinearModel":
+        return LinearModel.revive(model_file.read(path))
+
+    @staticmethod
+    def revive(stored: Stored) -> "LinearModel":
+        keys = Keys(*stored.parts(_KIND, "key_offsets", "key_bytes"))
+        labels, *rest = stored.parts(
+            _KIND, "labels", "weights", "intercepts", "logistic", "multiple"
+        )
+        model = LinearModel(labels, keys, *rest)
+        found = [(each.dtype, each.shape) for each in (model.weights, model.intercepts)]
+        widths = {len(labels) or 1, *[1] * (len(labels) == 2 and not model.multiple)}
+        fitting = ([(np.float32, (keys.offsets.size - 1, x)), (np.float32, (x,))] for x in widths)
+        stored.check(found in list[object](fitting) and keys.is_sound())
+        return model
+
+    def _stored(self) -> Stored:
         arrays: dict[str, NDArray[Any]] = {
             "weights": self.weights,
             "intercepts": self.intercepts,
             "key_offsets": self.lexicon.offsets,
             "key_bytes": self.lexicon.data,
         }
-        fields = {"labels": self.labels, "signature": self.signature, "logistic": self.logistic}
-        for number, vectors in enumerate(self.upstream):
-            arrays |= vectors._arrays(f"upstream/{number}/")
-        model_file.write(path, _KIND, fields | {"upstream": len(self.upstream)}, arrays)
+        fields = {"labels": self.labels, "logistic": self.logistic, "multiple": self.multiple}
+        return Stored(_KIND, fields, arrays)
 
-    @staticmethod
-    def load(path: Path) -> "LinearModel":
-        fields, arrays = model_file.read(path, _KIND)
-        try:
-            lexicon = Keys(arrays["key_offsets"], arrays["key_bytes"])
-            weights, intercepts = arrays["weights"], arrays["intercepts"]
-            prefixes = (f"upstream/{number}/" for number in range(fields.get("upstream", 0)))
-            upstream = [Vectors._from_arrays(path, arrays, prefix) for prefix in prefixes]
-            rest = fields["signature"], fields["logistic"], upstream
-            model = LinearModel(fields["labels"], lexicon, weights, intercepts, *rest)
-        except KeyError as error:
-            raise model_file.damaged(path, f"it has no {error}") from None
-        if not model._is_sound():
-            raise model_file.damaged(path, "its arrays do not fit together")
-        return model
+    def _by_label(self, columns: Floats) -> Floats:
+        return np.hstack([0 - columns, columns]) if len(self.labels) > columns.shape[1] else columns
 
-    def _is_sound(self) -> bool:
-        """The kernels trust their arguments, and a checksum shows only that nothing has changed."""
-        columns = 1 if len(self.labels) <= 2 else len(self.labels)
-        found = [(each.dtype, each.shape) for each in (self.weights, self.intercepts)]
-        expected: list[object] = [
-            (np.float32, (self.lexicon.offsets.size - 1, columns)),
-            (np.float32, (columns,)),
-        ]
-        return found == expected and self.lexicon.is_sound()
+    def _name(self, number: int) -> str:
+        key = self.lexicon.key(number).decode(errors="replace")
+        return key.replace("\0", " = ", 1).replace(JOINER, " ")
 
 
 def probabilities(scores: NDArray[np.floating]) -> Doubles:

@@ -16,6 +16,7 @@ from chares.learners.linear.lasso import LassoProblem
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
 from chares.learners.protocols import Shape, Strategy, SumProblem, SweepProblem, Task, Traits
+from chares.learners.spec.grid import Tunable
 from chares.learners.spec.settings import real_number
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import CoCoA
@@ -42,7 +43,7 @@ _GAPS = {"hinge": 0.005, "joint_hinge": 0.005, "tube": 0.005}
 _GAP, _GRADIENT, _REGRESSION_GRADIENT = 0.001, 0.01, 0.0001
 
 
-class Linear(ABC):
+class Linear(Tunable, ABC):
     """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
 
     task: Task = "classification"

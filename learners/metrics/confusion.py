@@ -2,84 +2,97 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
+from chares.learners.metrics.labels import Counts, LabelScores, printable, table_of
+from chares.learners.metrics.spans import SpanScores
+from chares.learners.spec.multilabel import members
 
 # How often each true label got each predicted one.
 Confusion = dict[tuple[Label, Label], int]
 
 
-def confusion(truth: Labels, labels: Sequence[Label], predicted: NDArray[np.intp]) -> Confusion:
-    pairs, counts = np.unique(
-        truth.codes.astype(np.int64) * len(labels) + predicted, return_counts=True
-    )
-    known = {spelling(label): label for label in labels} | {label: label for label in labels}
-    true = [known.get(value, known.get(spelling(value), value)) for value in truth.values]
+def confusion(truth: Labels, predicted: Labels) -> Confusion:
+    size = len(predicted.values)
+    cells = truth.codes.astype(np.int64) * size + predicted.codes
     found = Counter[tuple[Label, Label]]()
-    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
-        found[true[pair // len(labels)], labels[pair % len(labels)]] += count
+    for cell, count in zip(
+        *(x.tolist() for x in np.unique(cells, return_counts=True)), strict=True
+    ):
+        found[truth.values[cell // size], predicted.values[cell % size]] += count
     return dict(found)
 
 
-@dataclass(frozen=True)
-class LabelScores:
-    label: Label
-    precision: float
-    recall: float
-    f1: float
-    examples: int
+def respelt(truth: Labels, labels: Sequence[Label]) -> Labels:
+    """With each label as the model has it, if it has one like it."""
+    known = {spelling(label): label for label in labels} | {label: label for label in labels}
+    values = [known.get(value, known.get(spelling(value), value)) for value in truth.values]
+    return Labels(values, truth.codes)
 
 
 @dataclass(frozen=True)
 class Scores:
     examples: int
-    accuracy: float
+    accuracy: float  # with several labels an example, of getting them all
     macro_f1: float
+    micro_f1: float
     labels: list[LabelScores]
+    confusion: list[list[Any]]  # a true label, a predicted one and a count; none with several
+    spans: SpanScores | None = None
+    custom: dict[str, float] = field(default_factory=dict)
 
     @staticmethod
-    def of(parts: Iterable[Confusion]) -> "Scores":
-        true, predicted, right = Counter[Label](), Counter[Label](), Counter[Label]()
+    def of(parts: Iterable[Confusion], multiple: bool = False) -> "Scores":
+        cells = Counter[tuple[Label, Label]]()
         for part in parts:
-            for (truth, guess), count in part.items():
-                true[truth] += count
-                predicted[guess] += count
-                right[truth] += count * (truth == guess)
-        labels = [
-            LabelScores(
-                label,
-                precision=right[label] / max(predicted[label], 1),
-                recall=right[label] / max(true[label], 1),
-                f1=2 * right[label] / (predicted[label] + true[label]),
-                examples=true[label],
-            )
-            for label in sorted_labels(true + predicted)
-        ]
-        macro_f1 = sum(each.f1 for each in labels) / len(labels)
-        return Scores(true.total(), right.total() / true.total(), macro_f1, labels)
+            cells.update(part)
+        true, predicted, right = Counter[Label](), Counter[Label](), Counter[Label]()
+        for pair, count in cells.items():
+            truth, guess = ({*members(each)} if multiple else {each} for each in pair)
+            for counter, found in ((true, truth), (predicted, guess), (right, truth & guess)):
+                counter.update(dict.fromkeys(found, count))
+        counts = Counts(true, predicted, right)
+        labels, examples = counts.scores(), cells.total()
+        places = {each.label: at for at, each in enumerate(labels)}
+        pairs = [] if multiple else sorted(cells, key=lambda pair: [places[x] for x in pair])
+        return Scores(
+            examples,
+            accuracy=sum(count for (a, b), count in cells.items() if a == b) / examples,
+            macro_f1=sum(each.f1 for each in labels) / max(len(labels), 1),
+            micro_f1=counts.overall().f1,
+            labels=labels,
+            confusion=[[*pair, cells[pair]] for pair in pairs],
+        )
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Scores":
-        labels = [LabelScores(**each) for each in fields["labels"]]
-        return Scores(fields["examples"], fields["accuracy"], fields["macro_f1"], labels)
+        parts: dict[str, Any] = {
+            "labels": [LabelScores(**each) for each in fields["labels"]],
+            "spans": fields["spans"] and SpanScores.from_json(fields["spans"]),
+        }
+        return Scores(**fields | parts)
+
+    def confusion_table(self) -> str:
+        """A row for each true label, and a column for each predicted one."""
+        cells = {(truth, guess): f"{count:,}" for truth, guess, count in self.confusion}
+        if not cells:
+            return "With several labels an example, there is no confusion table."
+        truths, guesses = (sorted_labels(each) for each in zip(*cells, strict=True))
+        rows = [["true \\ predicted", *map(printable, guesses)]]
+        rows += [[printable(x), *(cells.get((x, y), ".") for y in guesses)] for x in truths]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join(
+            " ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows
+        )
 
     def __str__(self) -> str:
-        names = [printable(each.label) for each in self.labels]
-        width = max(len("label"), *map(len, names))
-        lines = [f"{'label':<{width}}  precision   recall       F1  examples"]
-        for name, each in zip(names, self.labels, strict=True):
-            figures = f"{each.precision:9.2%}{each.recall:9.2%}{each.f1:9.2%}{each.examples:10,}"
-            lines.append(f"{name:<{width}}  {figures}")
-        summary = f"accuracy {self.accuracy:.2%}, macro F1 {self.macro_f1:.2%}"
         examples = f"{self.examples:,} example{'s' * (self.examples != 1)}"
-        return "\n".join([*lines, f"{summary}, on {examples}"])
-
-
-def printable(label: object) -> str:
-    """On one line, and with nothing that a terminal would obey."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(label))
+        figures = [f"accuracy {self.accuracy:.2%}", f"macro F1 {self.macro_f1:.2%}"]
+        figures += [f"micro F1 {self.micro_f1:.2%}"] * (not self.confusion)
+        figures += [f"{name} {value:.4g}" for name, value in self.custom.items()]
+        lines = [str(self.spans)] if self.spans else table_of(self.labels, "label")
+        return "\n".join([*lines, f"{', '.join(figures)}, on {examples}"])

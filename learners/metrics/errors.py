@@ -1,7 +1,7 @@
 """How far predicted numbers are from the true ones."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,7 @@ class Errors:
     mean_squared_error: float
     mean_absolute_error: float
     squared_correlation: float | None  # None where the truth or the prediction never varies
+    custom: dict[str, float] = field(default_factory=dict)
 
     @staticmethod
     def of(parts: Iterable[Deviations]) -> "Errors":
@@ -62,5 +63,6 @@ class Errors:
             f"mean squared error {self.mean_squared_error:.6g}, "
             f"mean absolute error {self.mean_absolute_error:.6g}, "
             + ("" if correlation is None else f"squared correlation {correlation:.4f}, ")
+            + "".join(f"{name} {value:.4g}, " for name, value in self.custom.items())
             + f"on {self.examples:,} example{'s' * (self.examples != 1)}"
         )

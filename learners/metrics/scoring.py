@@ -1,30 +1,134 @@
-"""Scores a model on a part of the data, and puts the parts together, for labels or numbers."""
+"""Scores answers on a part of the data, and puts the parts together, for labels or numbers."""
 
-from collections.abc import Sequence
+import dataclasses
+import itertools
+import math
+import numbers
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chares import InputError
 from chares.learners.data.blocks import Labels
-from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.confusion import Confusion, Scores, confusion
 from chares.learners.metrics.errors import Deviations, Errors, deviations
-from chares.native.arrays import Rows
+from chares.learners.metrics.labels import Counts
+from chares.learners.metrics.spans import SpanScores, count_spans
+from chares.learners.spec.multilabel import as_set, members
+from chares.native.arrays import Longs, offsets_of
 
-Part = Confusion | Deviations
+Answers = Labels | NDArray[np.floating]
 Figures = Scores | Errors
 
 
-def score(model: LinearModel, rows: Rows, truth: Labels | NDArray[np.floating] | None) -> Part:
-    assert truth is not None
-    if isinstance(truth, Labels):
-        return confusion(truth, model.labels, model.scores(rows).argmax(axis=1))
-    return deviations(truth, model.scores(rows)[:, 0])
+@dataclass(frozen=True)
+class Part:
+    counts: Confusion | Deviations
+    spans: Counts | None
+    answers: list[list[Any]] | None  # the true and the predicted ones, for a user's metric
+
+    def __bool__(self) -> bool:
+        return bool(self.counts)
 
 
-def figures_of(parts: Sequence[Any]) -> Figures:
-    return Errors.of(parts) if isinstance(parts[0], Deviations) else Scores.of(parts)
+@dataclass(frozen=True)
+class Marking:
+    """How answers are to be scored."""
+
+    multiple: bool = False
+    custom: Callable[[list[Any], list[Any]], Any] | None = None
+
+    @property
+    def custom_name(self) -> str:
+        return str(getattr(self.custom, "__name__", "metric"))
+
+    def mark(self, truth: Answers, predicted: Answers, starts: Longs | None = None) -> Part:
+        kept = [self._listed(each, starts) for each in (truth, predicted)] if self.custom else None
+        if isinstance(truth, Labels) and isinstance(predicted, Labels):
+            spans = None if starts is None else count_spans(truth, predicted, starts)
+            return Part(confusion(truth, predicted), spans, kept)
+        assert not isinstance(truth, Labels)
+        assert not isinstance(predicted, Labels)
+        return Part(deviations(truth, predicted), None, kept)
+
+    def figures(self, parts: Sequence[Part]) -> Figures:
+        counts: list[Any] = [part.counts for part in parts]
+        figures: Figures
+        if isinstance(counts[0], Deviations):
+            figures = Errors.of(counts)
+        else:
+            figures, spans = Scores.of(counts, self.multiple), [x.spans for x in parts if x.spans]
+            if len(spans) == len(parts) and any(
+                len(str(x.label)) > 1 or x.label == "O" for x in figures.labels
+            ):
+                figures = dataclasses.replace(figures, spans=SpanScores.of(spans))
+        if self.custom is None:
+            return figures
+        truth, predicted = (
+            [each for part in parts if part.answers for each in part.answers[side]]
+            for side in (0, 1)
+        )
+        value = self.custom(truth, predicted)
+        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+            raise InputError(
+                f"the metric {self.custom_name} gave {value!r:.40}, not a finite number"
+            )
+        return dataclasses.replace(figures, custom={self.custom_name: float(value)})
+
+    def _listed(self, answers: Answers, starts: Longs | None) -> list[Any]:
+        flat: list[Any] = answers.listed() if isinstance(answers, Labels) else answers.tolist()
+        if starts is not None:
+            return [flat[start:stop] for start, stop in itertools.pairwise(starts.tolist())]
+        return list(map(members, flat)) if self.multiple else flat
+
+
+@dataclass(frozen=True)
+class Metric:
+    """One of the figures. As a user's metric does, it takes true and predicted answers."""
+
+    name: str
+    read: Callable[[Any], float]
+    is_error: bool = False  # lower is better, and it is for numbers
+    is_share: bool = True
+
+    def __call__(self, truth: Sequence[Any], predicted: Sequence[Any]) -> float:
+        """Of labels or numbers, of sets of labels, or of a list of tags for each sentence."""
+        if len(truth) != len(predicted) or not len(truth):
+            raise ValueError(f"expected an answer for each of {len(truth)}, not {len(predicted)}")
+        sides, starts = [list(truth), list(predicted)], None
+        marking = Marking(multiple=isinstance(sides[0][0], set | frozenset))
+        if marking.multiple:
+            sides = [list(map(as_set, side)) for side in sides]
+        elif isinstance(sides[0][0], list | tuple):
+            starts = offsets_of(list(map(len, truth)))
+            if list(map(len, truth)) != list(map(len, predicted)):
+                raise ValueError("a sentence has more or fewer predicted tags than true ones")
+            sides = [[tag for tags in side for tag in tags] for side in sides]
+        true, found = (np.array(x, float) if self.is_error else Labels.of(x) for x in sides)
+        return self.read(marking.figures([marking.mark(true, found, starts)]))
+
+    def __repr__(self) -> str:
+        return self.name.lower().replace(" ", "_")
+
+    def merit(self, value: float) -> float:
+        return -value if self.is_error else value
+
+
+def _span_f1(scores: Scores) -> float:
+    if scores.spans is None:
+        raise InputError("span_f1 needs sentences whose tags are like B-NP, I-NP and O")
+    return scores.spans.f1
+
+
+accuracy = Metric("accuracy", lambda scores: scores.accuracy)
+macro_f1 = Metric("macro F1", lambda scores: scores.macro_f1)
+micro_f1 = Metric("micro F1", lambda scores: scores.micro_f1)
+span_f1 = Metric("span F1", _span_f1)
+mean_squared_error = Metric("mean squared error", lambda x: x.mean_squared_error, True, False)
+mean_absolute_error = Metric("mean absolute error", lambda x: x.mean_absolute_error, True, False)
 
 
 def figures_from_json(fields: dict[str, Any]) -> Figures:

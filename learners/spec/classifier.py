@@ -1,66 +1,89 @@
 """The classifier that `learn` declares."""
 
-import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-import chares
-from chares.learners import crew
+from chares.learners import model_file
+from chares.learners.constraints.logic import open_questions
 from chares.learners.data.blocks import Label
-from chares.learners.data.extract import extract
 from chares.learners.data.frame import is_frame, rows_of
-from chares.learners.data.row import Row
-from chares.learners.linear.model import LinearModel, probabilities
+from chares.learners.data.row import as_example
+from chares.learners.linear.model import LinearModel
+from chares.learners.model_file import Stored
+from chares.learners.predictor import Predictor
 from chares.learners.report import Report
 from chares.learners.spec.declared import Declared
+from chares.learners.spec.features import Feature
+from chares.learners.spec.in_use import model_in_use
+from chares.learners.spec.learned import Learned
 from chares.learners.spec.recipe import ClassifierRecipe
-from chares.native.arrays import Rows
+from chares.learners.spec.settings import whole_number
+from chares.learners.spec.signature import check_signature
 
-_BATCH = 2048
 
-
-class Classifier(Declared[ClassifierRecipe, LinearModel, Report]):
+class Classifier(Declared[ClassifierRecipe, Predictor, Report]):
     """What `learn` returns. Once trained or loaded, any number of threads can call it.
 
-    An example is an object or a dict with the fields that the features read.
+    An example is an object or a dict with the fields that the features read. A tagger's is a
+    sentence, and its answer is a list of tags.
     """
+
+    _feature: Feature | None = None
 
     @property
     def labels(self) -> list[Label]:
         """The labels that it was trained on, sorted."""
         return list(self._trained().labels)
 
-    def __call__(self, example: Any) -> Label:
-        """The best label for one example or, in regression, the number."""
+    def __call__(self, example: Any) -> Any:
+        """The best label for one example; or its labels, its tags or its number."""
         return self.predict([example])[0]
 
-    def scores(self, example: Any) -> dict[Label, float]:
-        """Each label's score for one example. The highest wins; they are not probabilities."""
-        model = self._trained()
-        if not model.labels:
+    def __and__(self, other: Any) -> Feature:
+        return self._as_feature().__and__(other)
+
+    def scores(self, example: Any) -> Any:
+        """A dict of each label's score for one example, or a list of those for a sentence. The
+        highest wins, or with several labels any above 0; they are not probabilities."""
+        predictor = self._trained()
+        if not predictor.labels:
             raise TypeError(f"{self.name} predicts a number, so call {self.name}(example)")
-        [rows] = self._batches(model, [example])
-        return dict(zip(model.labels, model.scores(rows)[0].tolist(), strict=True))
+        rows = predictor.scores([as_example(example)]).tolist()
+        found = [dict(zip(predictor.labels, row, strict=True)) for row in rows]
+        return found if self._recipe.is_tagger else found[0]
 
     def probabilities(self, example: Any) -> dict[Label, float]:
         """Each label's probability for one example."""
-        if not self._trained().logistic:
-            raise TypeError(f"only LogisticRegression gives probabilities; see {self.name}.scores")
-        scores = self.scores(example)
-        return dict(
-            zip(scores, probabilities(np.array([[*scores.values()]]))[0].tolist(), strict=True)
-        )
+        predictor = self._trained()
+        if not (isinstance(predictor.model, LinearModel) and predictor.is_logistic):
+            raise TypeError(
+                "only LogisticRegression and LinearSGD's logistic loss give probabilities, and not "
+                f"in a tagger; see {self.name}.scores"
+            )
+        [row] = predictor.model.chances(predictor.scores([as_example(example)])).tolist()
+        return dict(zip(predictor.labels, row, strict=True))
 
-    def predict(self, examples: Iterable[Any]) -> list[Label]:
-        """The best label for each example of an iterable, or each row of a DataFrame."""
+    def predict(self, examples: Iterable[Any], *, as_document: bool = False) -> list[Any]:
+        """The answer for each example of an iterable, or each row of a DataFrame. Sentences are
+        each a document of their own, unless `as_document`."""
         if isinstance(examples, str | Mapping):
             raise TypeError(f"predict takes many examples; for one, call {self.name}(example)")
-        model = self._trained()
-        batches = self._batches(model, rows_of(examples) if is_frame(examples) else examples)
-        return [answer for rows in batches for answer in model.answers(model.scores(rows))]
+        predictor = self._trained()
+        if (questions := open_questions()) and predictor.labels:
+            return [questions.ask(self, each) for each in examples]
+        rows = rows_of(examples) if is_frame(examples) else map(as_example, examples)
+        if self._recipe.constraints and model_in_use(self) is None:
+            return predictor.answers(list(rows))
+        return predictor.free_answers(rows, as_document)
+
+    def heaviest(self, count: int = 10) -> dict[Label, list[tuple[str, float]]]:
+        """For each label, the features that count most in its favour, with their weights."""
+        return dict(self._trained().model.heaviest(whole_number("the count", count, 1, 2**31)))
+
+    def _as_feature(self) -> Feature:
+        self._feature = self._feature or Learned(self)
+        return self._feature
 
     def _fallback_name(self) -> str:
         return self._recipe.label.name
@@ -68,24 +91,9 @@ class Classifier(Declared[ClassifierRecipe, LinearModel, Report]):
     def _report(self, fields: dict[str, Any]) -> Report:
         return Report.from_json(fields)
 
-    def _read(self, path: Path) -> LinearModel:
-        model = LinearModel.load(path)
-        self._recipe.check_signature(model.signature, path)
-        return model
+    def _read(self, path: Path) -> Predictor:
+        check_signature(self._recipe, stored := model_file.read(path))
+        return self._revive(stored)
 
-    def _learned(self) -> list[object]:
-        """What decides its answers, for the fingerprint of a feature that calls it."""
-        if any(recipe is self._recipe for recipe in crew.recipes.values()):
-            raise chares.InputError(
-                f"a feature calls {self.name}, which this same run trains; train one classifier "
-                f"at a time with --name, {self.name} first"
-            )
-        model = self._trained()
-        return [self._recipe.features, model.labels, model.weights, model.intercepts]
-
-    def _batches(self, model: LinearModel, examples: Iterable[Any]) -> Iterator[Rows]:
-        numbered = enumerate(Row(each) if isinstance(each, Mapping) else each for each in examples)
-        features = self._recipe.features_with(model.upstream)
-        while batch := list(itertools.islice(numbered, _BATCH)):
-            block = extract(batch, features, None, "example {}".format)
-            yield model.rows_of(block)
+    def _revive(self, stored: Stored) -> Predictor:
+        return Predictor(self._recipe, stored)

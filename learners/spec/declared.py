@@ -12,7 +12,9 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import chares
 from chares.learners import driver
 from chares.learners.data.store import read_json
+from chares.learners.model_file import Stored
 from chares.learners.spec import importing
+from chares.learners.spec.in_use import model_in_use
 from chares.learners.spec.plan import model_path, report_path
 from chares.learners.spec.recipe import Recipe
 
@@ -44,6 +46,14 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
             fallback = re.sub(r"\W+", "_", self._fallback_name())
             self._name = min(variables, key=lambda name: name.startswith("_"), default=fallback)
         return self._name
+
+    @property
+    def _key(self) -> object:
+        return self._recipe.key
+
+    @property
+    def _title(self) -> str:
+        return f"the model {self.name}"
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.name}>"
@@ -85,14 +95,18 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
     @abstractmethod
     def _read(self, path: Path) -> ModelT: ...
 
-    def _needs(self) -> list["Declared[Any, Any, Any]"]:
-        """What is built before it, in order: not a part that was loaded, or is another spec's."""
-        needs: list[Declared[Any, Any, Any]] = []
-        for each in self._recipe.upstream():
-            is_own = isinstance(each, Declared) and not each._was_loaded
-            if is_own and chares.directory(each._file) == chares.directory(self._file):
-                needs += [*each._needs(), each]
-        return needs
+    @abstractmethod
+    def _revive(self, stored: Stored) -> ModelT: ...
+
+    def _needs(self, partners: bool = True) -> list["Declared[Any, Any, Any]"]:
+        """What is built with it, farthest first: not what was loaded, or is another spec's."""
+        found, home = [self], chares.directory(self._file)
+        for part in found:
+            for each in part._recipe.upstream() + part._recipe.partners() * partners:
+                is_own = isinstance(each, Declared) and not each._was_loaded
+                if is_own and each not in found and chares.directory(each._file) == home:
+                    found.append(each)
+        return list(found[:0:-1])
 
     def _recipes(self) -> dict[str, Recipe]:
         return recipes_of([self])
@@ -118,6 +132,9 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         chares.supervise(command, ranks, directory=directory, resumable=resumable)
 
     def _trained(self) -> ModelT:
+        in_use: ModelT | None = model_in_use(self)
+        if in_use is not None:
+            return in_use
         # Threads that get here together each load an equal model, which is harmless.
         if self._model is None:
             self._model = self._read(self._built_model())
@@ -136,7 +153,7 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
 
 
 def recipes_of(parts: Iterable[Declared[Any, Any, Any]]) -> dict[str, Recipe]:
-    """With what the parts build on, in an order in which they can be built."""
+    """With what the parts need."""
     recipes: dict[str, Recipe] = {}
     for each in (need for part in parts for need in [*part._needs(), part]):
         if recipes.setdefault(each.name, each._recipe) is not each._recipe:

@@ -1,13 +1,17 @@
 """Features: functions from an example to named values, and the ways to combine them."""
 
+import functools
 import itertools
+import os
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
 
 from chares import InputError
 from chares.learners.data.row import Row
+from chares.learners.data.source import TextSource
 from chares.learners.spec import values as convert
 from chares.learners.spec.values import JOINER
 
@@ -15,6 +19,8 @@ from chares.learners.spec.values import JOINER
 Found = tuple[list[str], list[float] | None]
 # What each feature gave the current example, so that one used in several places runs once.
 Memo = dict["Feature", Found]
+Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Over = Literal["sentence", "document"] | None
 
 
 class FeatureError(InputError):
@@ -26,6 +32,8 @@ class FeatureError(InputError):
 class Feature(ABC):
     name: str
     is_real = False
+    needs_sentences = False
+    files: tuple[TextSource, ...] = ()  # that its code reads
 
     @abstractmethod
     def __call__(self, example: Any) -> Any:
@@ -36,14 +44,27 @@ class Feature(ABC):
         """Everything that decides the feature's results, for its fingerprint."""
 
     def upstream(self) -> list[Any]:
-        """The learned parts that it reads, which a model's file must hold."""
+        """The parts that it reads, beside the learned ones that its definition leads to."""
         return []
 
-    def with_upstream(self, copies: Mapping[int, Any]) -> "Feature":
-        """The same feature, reading a copy of each of those, which is found by the part's id."""
-        return self
+    def within(self) -> Iterator["Feature"]:
+        """Itself, and the features that it is made of."""
+        yield self
+        for each in self.definition():
+            if isinstance(each, Feature):
+                yield from each.within()
 
-    def __and__(self, other: "Feature") -> "Feature":
+    def batch(self, examples: Sequence[Any]) -> list[Found] | None:
+        """What it gives each example, if that is quicker to find for many at once."""
+        return None
+
+    def result(self, example: Any) -> Any:
+        return self(example)
+
+    def converted(self, result: Any) -> Found:
+        return convert.real(result) if self.is_real else (convert.discrete(result), None)
+
+    def __and__(self, other: Any) -> "Feature":
         """Every pair of this feature's values and the other's. Real values multiply."""
         return Conjunction(self, checked(other, "each side of &"))
 
@@ -53,11 +74,11 @@ class Feature(ABC):
     def evaluate(self, example: Any, memo: Memo) -> Found:
         found = memo.get(self)
         if found is None:
-            found = memo[self] = self._guarded(self._find, example, memo)
+            found = memo[self] = self.guarded(self._find, example, memo)
         return found
 
     def as_label(self, example: Any) -> Any:
-        label = self._guarded(lambda: convert.label(self(example)))
+        label = self.guarded(lambda: convert.label(self.result(example)))
         if label is None:
             error = FeatureError(f"the label ({self.name}) is missing")
             error.exit_status = 2
@@ -74,10 +95,9 @@ class Feature(ABC):
             raise error from None
 
     def _find(self, example: Any, memo: Memo) -> Found:
-        result = self(example)
-        return convert.real(result) if self.is_real else (convert.discrete(result), None)
+        return self.converted(self.result(example))
 
-    def _guarded(self, function: Callable[..., Any], *args: object) -> Any:
+    def guarded(self, function: Callable[..., Any], *args: object) -> Any:
         try:
             return function(*args)
         except FeatureError:
@@ -92,11 +112,24 @@ class Feature(ABC):
 
 class Function(Feature):
     def __init__(
-        self, function: Callable[[Any], Any], is_real: bool, built_in: bool = False
+        self,
+        function: Callable[[Any], Any],
+        is_real: bool,
+        of: str | None = None,
+        over: Over = None,
+        files: Files = (),
+        built_in: bool = False,
     ) -> None:
         if not callable(function):
             raise TypeError(f"a feature is a function of one example, not {function!r}")
+        if not isinstance(of, str | None):
+            raise TypeError(f"of= takes a column's name, not {of!r}")
+        if over not in (None, "sentence", "document"):
+            raise InputError(f'over= is "sentence" or "document", not {over!r}')
         self.function, self.is_real, self._built_in = function, is_real, built_in
+        self.of, self.over, self.needs_sentences = of, over, over is not None
+        home = Path(getattr(function, "__globals__", {}).get("__file__", "interactive"))
+        self.files = text_sources(files, home.absolute().parent)
         own_name = function.name if isinstance(function, Feature) else type(function).__name__
         self.name = getattr(function, "__name__", own_name)
         self.__doc__ = function.__doc__
@@ -106,7 +139,22 @@ class Function(Feature):
 
     def definition(self) -> list[object]:
         # Our own code may change between releases, and models must outlive that.
-        return ["function", self.is_real, self.name if self._built_in else self.function]
+        code = self.name if self._built_in else self.function
+        return ["function", self.is_real, code, self.of, self.over]
+
+    def batch(self, examples: Sequence[Any]) -> list[Found] | None:
+        if self.of is None:
+            return None
+        find = functools.lru_cache(None, typed=True)(lambda cell: self.converted(self.apply(cell)))
+        return list(map(find, map(Column(self.of), examples)))
+
+    def result(self, example: Any) -> Any:
+        if self.of is not None:
+            return self.apply(Column(self.of)(example))
+        return getattr(self.function, "result", self.function)(example)
+
+    def apply(self, cell: Any) -> Any:
+        return None if cell is None else self.function(cell)
 
 
 class Column(Feature):
@@ -136,12 +184,6 @@ class Conjunction(Composite):
     def definition(self) -> list[object]:
         return ["&", self.left, self.right]
 
-    def upstream(self) -> list[Any]:
-        return self.left.upstream() + self.right.upstream()
-
-    def with_upstream(self, copies: Mapping[int, Any]) -> Feature:
-        return Conjunction(self.left.with_upstream(copies), self.right.with_upstream(copies))
-
     def _find(self, example: Any, memo: Memo) -> Found:
         left, right = (_weighted(side.evaluate(example, memo)) for side in (self.left, self.right))
         names = list(map(JOINER.join, itertools.product(left[0], right[0])))
@@ -150,7 +192,13 @@ class Conjunction(Composite):
         return names, convert.finite([a * b for a, b in itertools.product(left[1], right[1])])
 
 
-class Ngrams(Composite):
+class Derived(Composite):
+    """It goes by the values of one other feature, and by nothing else of the example."""
+
+    of: Feature
+
+
+class Ngrams(Derived):
     def __init__(self, of: Feature, n: int) -> None:
         self.of, self.n, self.name = of, n, f"ngrams({of.name}, {n})"
 
@@ -163,14 +211,31 @@ class Ngrams(Composite):
         return list(map(JOINER.join, zip(*shifted, strict=False))), None
 
 
-def discrete(function: Callable[[Any], Any]) -> Feature:
-    """A feature that returns one value, or returns or yields several. Each is present or not."""
-    return Function(function, is_real=False)
+class _Decorator:
+    def __init__(self, is_real: bool, doc: str) -> None:
+        self._is_real, self.__doc__ = is_real, doc
+
+    @overload
+    def __call__(
+        self, function: Callable[[Any], Any], *, of: str = ..., over: Over = ..., files: Files = ...
+    ) -> Feature: ...
+
+    @overload
+    def __call__(
+        self, *, of: str = ..., over: Over = ..., files: Files = ...
+    ) -> Callable[[Callable[[Any], Any]], Feature]: ...
+
+    def __call__(
+        self, function: Any = ..., *, of: str | None = None, over: Over = None, files: Files = ()
+    ) -> Any:
+        """Given `of`, the function takes that column's value. With `over`, it takes a whole
+        "sentence" or "document", and gives a result for each token. `files` are those it reads."""
+        make = functools.partial(Function, is_real=self._is_real, of=of, over=over, files=files)
+        return make if function is ... else make(function)
 
 
-def real(function: Callable[[Any], Any]) -> Feature:
-    """A feature that gives a number, several numbers, or names with numbers as pairs or a dict."""
-    return Function(function, is_real=True)
+discrete = _Decorator(False, "A feature that gives one value or several, each present or not.")
+real = _Decorator(True, "A feature that gives a number, several, or names with numbers.")
 
 
 def column(name: str) -> Feature:
@@ -182,16 +247,36 @@ def column(name: str) -> Feature:
 
 def ngrams(feature: Feature, n: int) -> Feature:
     """Each run of exactly `n` values that a discrete feature gives in a row."""
-    if checked(feature, "the first argument of ngrams").is_real:
+    if (feature := checked(feature, "the first argument of ngrams")).is_real:
         raise InputError(f"ngrams needs a discrete feature, and {feature.name} is real")
     if not isinstance(n, int) or n < 1:
         raise InputError(f"ngrams needs a length of at least 1, not {n!r}")
     return Ngrams(feature, n)
 
 
-def checked(feature: object, role: str) -> Feature:
+def unique_names(features: Iterable[Feature]) -> dict[str, Feature]:
+    """Different features of one name, such as lambdas, get a number."""
+    named: dict[str, Feature] = {}
+    for feature in dict.fromkeys(features):
+        name, number = feature.name, 1
+        while name in named:
+            number += 1
+            name = f"{feature.name}#{number}"
+        named[name] = feature
+    return named
+
+
+def text_sources(files: Files, folder: Path) -> tuple[TextSource, ...]:
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    return tuple(TextSource(os.fspath(path), folder=folder) for path in paths)
+
+
+def checked(feature: Any, role: str) -> Feature:
     if isinstance(feature, Feature):
         return feature
+    if hasattr(type(feature), "_as_feature"):
+        learned: Feature = feature._as_feature()
+        return learned
     hint = f"write column({feature!r})" if isinstance(feature, str) else "use @discrete or @real"
     raise TypeError(f"{role} must be a feature, not {feature!r}; {hint}")
 

@@ -2,24 +2,28 @@
 
 A function of the user's counts by its bytecode, constants and defaults, and by whatever its
 closure and the globals that it names hold, helpers included. Comments, line numbers and file
-names do not count. Installed code counts by its name alone.
+names do not count. Installed code counts by its name alone. A learned part is only noted: what
+builds on it goes by its model.
 """
 
 import contextlib
 import dis
 import functools
 import importlib.util
+import itertools
 import re
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import xxhash
 
+from chares.learners.data.source import TextSource
 from chares.learners.spec.features import Feature
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
@@ -27,13 +31,36 @@ _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "p
 _OURS = str(PurePath(__file__).parents[2]) + "/"
 _CLASS_NOISE = ("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl")
 _DEEPEST = 60
+_CONTAINERS = list, tuple, set, frozenset, dict
+_MUTATORS = {"add", "append", "clear", "extend", "insert", "pop", "setdefault", "update"}
+_PATH = re.compile(r"[^\s/\\]*([/\\][\w .~-]+)+/?|[\w-]+\.\w{2,8}")
 
 
-def digest(value: object, *, code_only: bool = False, as_declared: bool = False) -> str:
-    """With `code_only`, data that the code merely refers to is left out, except for numbers and
-    patterns: a path, a cache or a setting may well differ on the machine that serves a model.
-    With `as_declared`, a learned part counts by its recipe, and need not have been trained."""
-    return _Walk(code_only, as_declared).digest(value, 0)
+@dataclass(frozen=True)
+class Reach:
+    """What some code leads to, in the order met."""
+
+    parts: list[Any]
+    files: list[TextSource]
+
+
+def digest(value: object, *, named: bool = True) -> str:
+    """Unless `named`, learned parts count by their order and not by their names."""
+    return _Walk(named).digest(value, 0)
+
+
+def portable_digests(values: Iterable[object]) -> list[str]:
+    """They leave out what may well differ on the machine that serves a model: paths, containers
+    that the code changes as it runs, and the state of objects."""
+    first = _Walk(named=False, scratch=set())
+    first.digest(values := list(values), 0)
+    return [_Walk(named=False, scratch=first.changed).digest(value, 0) for value in values]
+
+
+def reach(value: object) -> Reach:
+    walk = _Walk(named=False)
+    walk.digest(value, 0)
+    return Reach(list(walk.parts.values()), list(dict.fromkeys(walk.files)))
 
 
 def names_in(function: Any) -> set[str]:
@@ -44,8 +71,12 @@ def names_in(function: Any) -> set[str]:
 
 
 class _Walk:
-    def __init__(self, code_only: bool, as_declared: bool) -> None:
-        self._code_only, self._as_declared = code_only, as_declared
+    def __init__(self, named: bool, scratch: set[int] | None = None) -> None:
+        """Given the ids of the `scratch` containers, the digest is a portable one."""
+        self._named, self._scratch = named, scratch
+        self.parts: dict[object, Any] = {}
+        self.files: list[TextSource] = []
+        self.changed: set[int] = set()  # the ids of what the code changes
         # Holding each value keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {}
 
@@ -69,14 +100,19 @@ class _Walk:
             return ["set", *sorted(each(*value))]
         if isinstance(value, dict):
             # A dict built from a set has the set's order, which differs between processes.
-            return ["dict", *sorted("".join(each(*item)) for item in value.items())]
+            items = zip(value, map(self._referred, value.values()), strict=True)
+            return ["dict", *sorted("".join(each(*item)) for item in items)]
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return [str(value.dtype), str(value.shape), xxhash.xxh3_64_hexdigest(value.tobytes())]
         if isinstance(value, Feature):
-            return each(*value.definition())
-        if hasattr(type(value), "_learned") and not self._code_only:
-            is_declared = self._as_declared and hasattr(value, "_recipe")
-            return [value._recipe.definition()] if is_declared else each(*value._learned())
+            self.files += value.files
+            return [*each(*value.definition()), *map(self._note, value.upstream())]
+        if hasattr(type(value), "_built_model"):
+            return [self._note(value)]
+        if hasattr(type(value), "_learned") and self._scratch is None:
+            return each(*value._learned())
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return each(type(value), *value)
         if isinstance(value, re.Pattern):
             return each(value.pattern, value.flags)
         if isinstance(value, types.CodeType):
@@ -100,7 +136,11 @@ class _Walk:
         if isinstance(value, types.BuiltinFunctionType):  # such as PATTERN.findall
             owner = None if isinstance(value.__self__, types.ModuleType) else value.__self__
             return [value.__qualname__, *each(self._referred(owner))]
-        return each(type(value), None if self._code_only else _contents(value))
+        return each(type(value), _contents(value) if self._scratch is None else None)
+
+    def _note(self, part: Any) -> str:
+        self.parts.setdefault(part._key, part)
+        return part._title if self._named else f"part {list(self.parts).index(part._key)}"
 
     def _function(self, function: types.FunctionType) -> Iterator[object]:
         code = function.__code__
@@ -108,10 +148,17 @@ class _Walk:
         yield from (code.co_code, code.co_names, constants)
         yield from map(self._referred, function.__defaults__ or ())
         yield from map(self._referred, (function.__kwdefaults__ or {}).values())
-        for cell in function.__closure__ or ():
-            yield self._referred(_cell_contents(cell))
+        cells = map(_cell_contents, function.__closure__ or ())
+        own, closure = function.__globals__, dict(zip(code.co_freevars, cells, strict=True))
+        defaults = zip(
+            code.co_varnames[: code.co_argcount][::-1],
+            (function.__defaults__ or ())[::-1],
+            strict=False,
+        )
+        scope = {**own, **closure, **dict(defaults)}
+        self.changed |= {id(scope[name]) for name in _names_changed(code) if name in scope}
+        yield from map(self._referred, closure.values())
         names = sorted({name for inner in _codes(code) for name in inner.co_names})
-        own = function.__globals__
         spaces = [{name: own[name] for name in _globals_read(code) if name in own}]
         spaces += map(vars, _imported_inside(function))
         for space in spaces:  # grows by the user's modules, for `helpers.stem(word)`
@@ -136,8 +183,12 @@ class _Walk:
         return [cls.__qualname__, self.digest([members, cls.__bases__], depth)]
 
     def _referred(self, value: object) -> object:
-        is_code = callable(value) or isinstance(value, int | float | re.Pattern | property)
-        return None if self._code_only and not is_code else value
+        if self._scratch is None:
+            return value
+        if isinstance(value, _CONTAINERS):
+            is_constant = type(value) in _CONTAINERS and id(value) not in self._scratch
+            return value if is_constant else None
+        return None if isinstance(value, str) and _PATH.fullmatch(value[:4096]) else value
 
 
 def _contents(value: Any) -> object:
@@ -177,6 +228,21 @@ def _globals_read(code: types.CodeType) -> set[str]:
     steps = _steps(code)
     read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     return read - {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+
+
+def _names_changed(code: types.CodeType) -> Iterator[str]:
+    """Those in `name[key] = …`, and in `name.append(…)` and its like."""
+    steps = _steps(code)
+
+    def start(step: dis.Instruction) -> object:
+        return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+    stores = {start(step) for step in steps if step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR")}
+    for step, following in itertools.pairwise(steps):
+        if step.opname.startswith("LOAD_") and isinstance(step.argval, str):
+            is_method = following.opname in ("LOAD_METHOD", "LOAD_ATTR")
+            if start(step) in stores or (is_method and following.argval in _MUTATORS):
+                yield step.argval
 
 
 def _imported_inside(function: types.FunctionType) -> Iterator[types.ModuleType]:

@@ -4,7 +4,6 @@ A stage's files live in a folder named by that fingerprint, and it is done once 
 written there. So nothing is ever invalidated: a changed stage simply has a new, empty folder.
 """
 
-import functools
 import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -14,10 +13,9 @@ from typing import Any
 from chares.learners.console import note
 from chares.learners.data.store import read_json, write_json
 from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.recipe import ClassifierRecipe
 
 # Raise this when a stage's files or results change, so that older caches are passed over.
-_CACHE_VERSION = "1"
+_CACHE_VERSION = "2"
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Stage:
     kind: str
     ingredients: dict[str, str]  # a digest of each thing that can change, under its name
     home: Path
+    point: str = ""  # the title of its grid point, if it differs from one to the next
 
     @property
     def folder(self) -> Path:
@@ -36,7 +35,7 @@ class Stage:
 
     def begin(self) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_json(self.home / f"{self.kind.replace(' ', '-')}.json", self.ingredients)
+        write_json(self._record, self.ingredients)
         return self.folder
 
     def finish(self, result: object) -> None:
@@ -44,7 +43,7 @@ class Stage:
 
     def changes(self) -> str | None:
         """How this differs from the stage of its kind that last began, if it does."""
-        before = read_json(self.home / f"{self.kind.replace(' ', '-')}.json")
+        before = read_json(self._record)
         if before is None:
             return None
         now = self.ingredients
@@ -54,6 +53,20 @@ class Stage:
             if before.get(name) != now.get(name)
         ]
         return ", ".join(changes) or None
+
+    @property
+    def _record(self) -> Path:
+        point = f".{digest(self.point)}" if self.point else ""
+        return self.home / f"{self.kind.replace(' ', '-')}{point}.json"
+
+
+@dataclass(frozen=True)
+class Built:
+    """The files of a part that is up to date, for those that build on it."""
+
+    model: str
+    held_out: str | None  # the folder of its out-of-fold models
+    digest: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,26 +85,15 @@ class Plan(ABC):
             note(f"{self.name}: {stage.kind} starts afresh: {changes}")
         return stage.begin()
 
+    def worth_keeping(self) -> list[Stage]:
+        return self.stages()
+
     def remove_outdated(self) -> None:
-        current = {stage.folder for stage in self.stages()}
+        current = {stage.folder for stage in self.worth_keeping()}
         for folder in self.train.home.iterdir():
             if folder.is_dir() and folder not in current:
                 (folder / "result.json").unlink(missing_ok=True)  # first, in case of a kill
                 shutil.rmtree(folder)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ClassifierPlan(Plan):
-    recipe: ClassifierRecipe
-    signature: dict[str, Any]  # taken before any feature has run
-    extract: Stage
-    extract_test: Stage | None
-    lexicon: Stage
-    validate: Stage | None
-
-    def stages(self) -> list[Stage]:
-        before = self.extract, self.extract_test, self.lexicon
-        return [each for each in (*before, self.train, self.validate, self.evaluate) if each]
 
 
 def model_path(directory: Path, name: str) -> Path:
@@ -109,32 +111,3 @@ def make_stage(directory: Path, name: str, kind: str, *ingredients: dict[str, st
 
 def settings_of(holder: object, *names: str) -> dict[str, str]:
     return {f"{name}=": repr(getattr(holder, name)) for name in names}
-
-
-def plan_classifier(
-    name: str, recipe: ClassifierRecipe, directory: Path, spool: Path
-) -> ClassifierPlan:
-    stage = functools.partial(make_stage, directory, name)
-    code = {f"the feature {name}": digest(feature) for name, feature in recipe.features.items()}
-    code["the label"] = digest(recipe.label)
-    data = {"the data": recipe.data.fingerprint(spool)}
-    data["the kind of label"] = f"{recipe.learner.traits.task}, {recipe.labelling('data')}"
-    test = {"the test data": recipe.test.fingerprint(spool)} if recipe.test else None
-    if test:
-        test["the kind of test label"] = str(recipe.labelling("test"))
-    prune = settings_of(recipe, "prune")
-    training = settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed")
-
-    trained = code, data, prune, training
-    return ClassifierPlan(
-        name=name,
-        recipe=recipe,
-        signature=recipe.signature(),
-        directory=directory,
-        extract=stage("extract", code, data),
-        extract_test=stage("extract test", code, test) if test else None,
-        lexicon=stage("lexicon", code, data, prune),
-        train=stage("train", *trained),
-        validate=stage("cross-validate", *trained, {"cv=": str(recipe.cv)}) if recipe.cv else None,
-        evaluate=stage("evaluate", *trained, test) if test else None,
-    )

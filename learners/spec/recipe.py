@@ -1,30 +1,40 @@
 """The arguments of `learn`, checked."""
 
-import sys
+import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from chares import InputError
+from chares.learners.constraints.declared import Constraint
 from chares.learners.data.blocks import Labelling
+from chares.learners.data.row import plain_name
+from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Input, Source
-from chares.learners.embedding.vectors import Vectors
-from chares.learners.protocols import Learner, Strategy
-from chares.learners.spec.features import Feature, checked
-from chares.learners.spec.fingerprint import digest
+from chares.learners.metrics import scoring
+from chares.learners.metrics.scoring import Marking, Metric
+from chares.learners.protocols import Learner, Strategy, Task
+from chares.learners.sequence.decoding import Beam, Neighbours, checked_decode, valid_bio
+from chares.learners.sequence.features import History
+from chares.learners.sequence.templates import lay_out
+from chares.learners.spec.features import Column, Feature, checked, unique_names
+from chares.learners.spec.fingerprint import digest, reach
+from chares.learners.spec.folds import Folds
+from chares.learners.spec.multilabel import Multilabel
 from chares.learners.spec.settings import whole_number
+from chares.learners.strategies.merge import CoCoA
 
 _LIMITS = {
     "prune": (0, 2**63 - 1),
-    "cv": (2, 1000),
     "shards": (1, 65_536),
     "epochs": (1, 2**63 - 1),
+    "patience": (1, 2**63 - 1),
     "seed": (0, 2**63 - 1),
 }
-# Bytecode is comparable only within one version of Python.
-_PYTHON = sys.implementation.cache_tag
+ROLES = "data", "dev", "test"
+_EPOCHS_WITH_DEV = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,11 +44,12 @@ class Recipe(ABC):
     shards: int | None
     epochs: int | None
     seed: int
+    key: object = field(default_factory=object)  # of its part, which changed copies keep
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
             value = getattr(self, name, None)
-            if value is not None or (name in ("prune", "seed") and hasattr(self, name)):
+            if value is not None or (name not in ("shards", "epochs") and hasattr(self, name)):
                 object.__setattr__(self, name, whole_number(f"{name}=", value, low, high))
 
     @property
@@ -51,83 +62,187 @@ class Recipe(ABC):
 
     @abstractmethod
     def upstream(self) -> list[Any]:
-        """The vectors, or embeddings that are to be trained first, which it builds on."""
+        """The parts that it builds on."""
+
+    def partners(self) -> list[Any]:
+        """The other parts that its constraints ask."""
+        return []
 
     def definition(self) -> str:
         """A digest by which another process knows this recipe. It reads no file."""
         inputs = [each.definition() for each in self.inputs()]
-        parts = [
-            repr(value) if name in ("learner", "parallel") else value
+        settings = [
+            repr(value) if name in ("learner", "parallel", "points") else value
             for name, value in vars(self).items()
-            if name not in ("data", "test")
+            if name not in ROLES
         ]
-        return digest([inputs, parts], as_declared=True)
+        below = [x._recipe.definition() for x in self.upstream() if hasattr(x, "_recipe")]
+        return digest([inputs, settings, below], named=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierRecipe(Recipe):
+    """With a grid, its own settings are those of the first point."""
+
     label: Feature
     features: dict[str, Feature]
     data: Source
+    dev: Source | None
     test: Source | None
     learner: Learner
     parallel: Strategy | None
     prune: int
-    cv: int | None
+    cv: Folds | None
+    metric: Callable[..., Any] | None
+    patience: int
+    decode: str | Beam | None
+    subject_to: tuple[Constraint | Neighbours, ...]
+    points: dict[str, dict[str, Any]]  # of the grid, by their titles
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.parallel and self.parallel.serves != self.learner.traits.needs:
-            is_sweep = self.learner.traits.needs == "sweeps"
-            usable = "Chain(), Average() or CoCoA()" if is_sweep else "Sum()"
-            raise InputError(f"{self.learner} runs under {usable}, not {self.parallel}")
+        checked_instance(self.learner, Learner, "learner", "SVM()")
+        self._check_learner()
+        self._check_features()
+        if self.points and not (self.cv or self.dev):
+            raise InputError("a grid needs cv= or dev= to choose by; test= is never used for that")
+        if any(self.at(title).task != self.task for title in self.points):
+            raise InputError("the learners of a grid must all classify, or all predict numbers")
+
+    @property
+    def effort(self) -> float:
+        fits = max(len(self.points), 1) * (1 + ((self.cv.count or 5) if self.cv else 0))
+        return (3 if self.is_tagger else 1) * (fits if self.points or self.is_tagger else 1)
+
+    @property
+    def is_tagger(self) -> bool:
+        return isinstance(self.data, SentenceSource)
+
+    @property
+    def learns_spans(self) -> bool:
+        return valid_bio in self.subject_to
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        """Those for the integer program."""
+        return [each for each in self.subject_to if isinstance(each, Constraint)]
+
+    @property
+    def neighbours(self) -> list[Neighbours]:
+        return [each for each in self.subject_to if isinstance(each, Neighbours)]
+
+    @property
+    def task(self) -> Task:
+        if isinstance(self.label, Multilabel):
+            return "multilabel"
+        traits = self.learner.traits
+        return "regression" if self.label.is_real and traits.more_tasks else traits.task
+
+    @property
+    def stops_early(self) -> bool:
+        traits = self.learner.traits
+        return bool(self.dev) and traits.criterion == "loss" and traits.epochs > 1
+
+    @property
+    def most_passes(self) -> int:
+        return self.epochs or (_EPOCHS_WITH_DEV if self.stops_early else self.learner.traits.epochs)
+
+    @property
+    def marking(self) -> Marking:
+        custom = None if isinstance(self.metric, Metric) else self.metric
+        return Marking(self.task == "multilabel", custom)
+
+    @property
+    def measure(self) -> Metric:
+        """The figure that it is judged by."""
+        if isinstance(self.metric, Metric):
+            return self.metric
+        if self.metric:
+            name = self.marking.custom_name
+            return Metric(name, lambda figures: next(iter(figures.custom.values())), is_share=False)
+        usual = {"regression": scoring.mean_squared_error, "multilabel": scoring.micro_f1}
+        return scoring.span_f1 if self.learns_spans else usual.get(self.task, scoring.accuracy)
+
+    def at(self, title: str) -> Self:
+        return dataclasses.replace(self, **self.points[title], points={})
 
     def inputs(self) -> list[Input]:
-        return [each for each in (self.data, self.test) if each]
+        return [each for each in (self.data, self.dev, self.test) if each]
 
     def upstream(self) -> list[Any]:
-        found = (each for feature in self.features.values() for each in feature.upstream())
-        return list({id(each): each for each in found}.values())
+        return reach([*self.features.values(), self.label]).parts
 
-    def features_with(self, saved: list[Vectors]) -> dict[str, Feature]:
-        """The features, reading a model's own copies of what is upstream."""
-        copies = dict(zip(map(id, self.upstream()), saved, strict=True))
-        return {name: feature.with_upstream(copies) for name, feature in self.features.items()}
+    def partners(self) -> list[Any]:
+        return [each for each in reach(self.constraints).parts if each._key is not self.key]
+
+    def batches(self, pieces: list[Any]) -> list[list[Any]]:
+        """Runs of pieces that can be answered apart. A constraint's groups may span any."""
+        return [pieces] if any(x.by for x in self.constraints) else [[each] for each in pieces]
 
     def labelling(self, role: str) -> Labelling:
-        """How the labels of the `data` or the `test` are read."""
-        task = self.learner.traits.task
-        if task == "detection" and role == "data" and not self.cv:
+        """How the labels of the `data`, the `dev` or the `test` are read."""
+        if self.task == "detection" and role == "data" and not self.cv:
             return None
-        return "numbers" if task == "regression" else "classes"
+        return "numbers" if self.task == "regression" else "classes"
 
-    def signature(self) -> dict[str, Any]:
-        """What a model remembers of its features, to notice being used with others."""
-        code = {name: digest(feature, code_only=True) for name, feature in self.features.items()}
-        return {"python": _PYTHON, "features": code}
+    def _check_learner(self) -> None:
+        traits, name = self.learner.traits, type(self.learner).__name__
+        is_online = traits.criterion == "loss"
+        if self.parallel and (
+            self.parallel.serves != traits.needs or (is_online and isinstance(self.parallel, CoCoA))
+        ):
+            sweeps = "Chain() or Average()" if is_online else "Chain(), Average() or CoCoA()"
+            usable = sweeps if traits.needs == "sweeps" else "Sum()"
+            raise InputError(f"{self.learner} runs under {usable}, not {self.parallel}")
+        if self.task == "regression" and self.task not in (traits.task, *traits.more_tasks):
+            raise InputError(
+                f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"
+            )
+        if self.task == "multilabel" and not is_online:
+            raise InputError(f"{name} gives one label; for several use an online learner")
+        if self.task != "classification" and self.is_tagger:
+            raise InputError("a tagger gives each token one label, and not a number or a set")
+        if self.task == "regression" and self.subject_to:
+            raise InputError("subject_to= constrains labels, and this predicts a number")
+        if isinstance(self.metric, Metric) and self.metric.is_error != (self.task == "regression"):
+            kind = "numbers" if self.metric.is_error else "labels"
+            raise InputError(f"metric={self.metric} is for {kind}, and this predicts none")
 
-    def check_signature(self, saved: dict[str, Any], path: Path) -> None:
-        theirs, ours = saved["features"], self.signature()["features"]
-        if theirs.keys() != ours.keys():
-            problem = f"the features [{', '.join(theirs)}], but the spec has [{', '.join(ours)}]"
-        elif saved["python"] == _PYTHON and theirs != ours:
-            changed = next(name for name in ours if ours[name] != theirs[name])
-            problem = f"another definition of the feature {changed}"
-        else:
+    def _check_features(self) -> None:
+        checked_decode(self.decode)
+        inner = [each for feature in self.features.values() for each in feature.within()]
+        if isinstance(self.label, Column):
+            label = plain_name(self.label.name)
+            if any(isinstance(each, Column) and plain_name(each.name) == label for each in inner):
+                raise InputError(f"{self.label.name} is the label, so it cannot also be a feature")
+        if any(isinstance(each, SentenceSource) != self.is_tagger for each in self.inputs()):
+            raise InputError("data=, dev= and test= must all read sentences, or none of them")
+        if not self.is_tagger:
+            needy = [each.name for each in inner if each.needs_sentences]
+            needy += ["decode="] * bool(self.decode) + ["span_f1"] * (
+                self.metric is scoring.span_f1
+            )
+            if needy := needy + ["a constraint on neighbours"] * bool(self.neighbours):
+                raise InputError(f"{needy[0]} needs sentences, from read.conll or read.sentences")
             return
-        raise InputError(f"{path} was trained with {problem}; train it again, or use its own spec")
+        lay_out(self.features.values())
+        has_history = any(isinstance(each, History) for each in inner)
+        if has_history and self.learner.traits.by_columns:
+            raise InputError('history cannot be learned under penalty="l1"')
+        if self.constraints and (has_history or self.neighbours):
+            raise InputError(
+                f"{self.constraints[0].name} would be solved over each token's own scores, which "
+                "history and constraints on neighbours make wrong; use @constraint(neighbours=True)"
+            )
+        if self.cv and self.cv.split == "stratified":
+            raise InputError("a sentence has many labels, so its folds cannot be stratified")
+        if any(each.by for each in self.constraints):
+            raise InputError("a tagger's constraint takes one sentence, so it has no by=")
 
 
 def named_features(using: object) -> dict[str, Feature]:
-    """Flattens nested lists. Different features of one name, such as lambdas, get a number."""
-    named: dict[str, Feature] = {}
-    for feature in dict.fromkeys(_flatten(using)):
-        name, number = feature.name, 1
-        while name in named:
-            number += 1
-            name = f"{feature.name}#{number}"
-        named[name] = feature
-    if not named:
+    """Flattens nested lists."""
+    if not (named := unique_names(_flatten(using))):
         raise InputError("using= needs at least one feature")
     return named
 

@@ -19,7 +19,7 @@ class UnusableError(Exception):
 
 
 def discrete(result: Any) -> list[str]:
-    values: list[Any] = list(result.items()) if isinstance(result, Mapping) else _several(result)
+    values: list[Any] = list(result.items()) if isinstance(result, Mapping) else several(result)
     if set(map(type, values)) <= {str}:
         return values
     return [_name(value) for value in values if not _is_missing(value)]
@@ -31,7 +31,7 @@ def real(result: Any) -> tuple[list[str], list[float]]:
     else:
         pairs = [
             item if isinstance(item, tuple) and len(item) == 2 else (position, item)
-            for position, item in enumerate(_several(result))
+            for position, item in enumerate(several(result))
         ]
     pairs = [pair for pair in pairs if not _is_blank(pair[1])]
     return [_name(name) for name, _ in pairs], finite([_number(value) for _, value in pairs])
@@ -46,7 +46,7 @@ def finite(values: list[float]) -> list[float]:
 
 def label(result: Any) -> str | int | float | None:
     """None where the label is missing."""
-    values = _several(result)
+    values = several(result)
     if len(values) > 1:
         raise UnusableError(f"{len(values)} values, and a label is one")
     if not values or _is_missing(values[0]):
@@ -68,7 +68,7 @@ def target(label: str | int | float) -> float:
     raise UnusableError(f"{label!r}, and regression needs a finite number within ±3.4e38")
 
 
-def _several(result: Any) -> list[Any]:
+def several(result: Any) -> list[Any]:
     if isinstance(result, str | bytes) or not isinstance(result, Iterable):
         return [result]
     if isinstance(result, set | frozenset):  # whose own order differs from process to process

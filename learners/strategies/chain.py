@@ -8,10 +8,17 @@ import numpy as np
 
 import chares
 from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
+from chares.learners.strategies.epochs import graph_over
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.sweeping import Route, Sweeping
-from chares.learners.strategies.worker import Worker, create_workers, fewest_shards, run_pass
-from chares.native.arrays import Floats, aligned_copy
+from chares.learners.strategies.sweeping import Route
+from chares.learners.strategies.worker import (
+    Worker,
+    create_workers,
+    fewest_shards,
+    own_copy,
+    run_pass,
+)
+from chares.native.arrays import Floats
 from chares.native.linear import shuffle
 
 # A lone shard takes up momentum if so many passes have each done this part of the first's work.
@@ -42,15 +49,13 @@ class Chain:
         def route(at: int, each: Assignment) -> Route:
             links = chains[at]
             if len(links) == 1:
-                return Solo(links[0], self.momentum)
-            # Among the problems of one fold, so that asking for folds does not change the model.
+                return Solo(links[0], self.momentum and each.problem.tolerance > 0)
+            # Among the problems of one fold, so that each fold's chains turn as the model's do.
             problems = sum(other.held_out == each.held_out for other in assignments)
             turn = at % problems * len(links) // problems
             return Ring(links, Momentum(each.problem, self.momentum), each.seed, turn)
 
-        return [
-            Sweeping(route(at, each), each.problem.tolerance) for at, each in enumerate(assignments)
-        ]
+        return [graph_over(route(at, each), each) for at, each in enumerate(assignments)]
 
     def describe(self) -> str:
         return "Fit → Link[one shard] → Link[another] → … → Fit, handing on the weights"
@@ -77,6 +82,9 @@ class Solo:
     async def measure(self) -> Tally:
         tally: Tally = await self.link.visit(None)
         return tally
+
+    async def peek(self) -> Any:
+        return await self.link.peek()
 
     async def finish(self) -> Floats:
         weights: Floats = await self.link.solution()
@@ -105,6 +113,9 @@ class Ring:
 
     async def measure(self) -> Tally:
         return (await self._go_round(self.links, None))[1]
+
+    async def peek(self) -> Any:
+        return self.momentum.weights
 
     async def finish(self) -> Floats:
         owned = await chares.gather(*(link.own() for link in self.links))
@@ -153,7 +164,10 @@ class Link(Worker):
         return tally
 
     def take(self, weights: Floats) -> None:
-        self.weights = aligned_copy(weights)
+        self.weights = own_copy(weights)
+
+    def peek(self) -> Any:
+        return self.weights
 
     def give(self) -> Floats:
         weights, self.weights = self.weights, None

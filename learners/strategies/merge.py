@@ -10,15 +10,13 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 import chares
 from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
 from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.epochs import graph_over
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.sweeping import Sweeping
-from chares.learners.strategies.worker import Worker, fewest_shards, run_pass
-from chares.native.arrays import Floats, aligned_copy
+from chares.learners.strategies.worker import Worker, fewest_shards, own_copy, run_pass
+from chares.native.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +44,7 @@ class Merge(ABC):
             replicas = chares.create_array(Replica, shards, [each])
             return Star(replicas, self.share(shards), Momentum(each.problem, self.momentum))
 
-        return [Sweeping(star(each), each.problem.tolerance) for each in assignments]
+        return [graph_over(star(each), each) for each in assignments]
 
     def describe(self) -> str:
         return "Fit ⇉ Replica[every shard] ⇉ Fit, broadcasting weights and reducing changes"
@@ -92,6 +90,9 @@ class Star:
         tally: Tally = await self.replicas.measure.reduce(chares.SUM, self.momentum.weights)
         return tally
 
+    async def peek(self) -> Any:
+        return self.momentum.weights
+
     async def finish(self) -> Floats:
         owned = await self.replicas.own()
         await chares.destroy(self.replicas)
@@ -100,10 +101,10 @@ class Star:
 
 class Replica(Worker):
     async def propose(self, weights: Floats, share: Share) -> tuple[Floats, Tally]:
-        improved = aligned_copy(weights)
+        improved = own_copy(weights)
         tally = await run_pass(self.part.sweep(improved, share))
-        change = np.subtract(improved, weights, out=weights)
-        return change, dataclasses.replace(tally, work=tally.work + weights.size)
+        improved -= weights
+        return improved, dataclasses.replace(tally, work=tally.work + weights.size)
 
     async def measure(self, weights: Floats) -> Tally:
         tally: Tally = await run_pass(self.part.measure(weights))

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,6 +20,9 @@ class Route(Protocol):
     async def sweep(self) -> Tally: ...
 
     async def measure(self) -> Tally: ...
+
+    async def peek(self) -> Any:
+        """The weights, which are not to be changed."""
 
     async def finish(self) -> Floats: ...
 

@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 import chares
-from chares.learners.data.shards import open_shard
+from chares.learners.data.shards import open_folds, open_shard
 from chares.learners.protocols import Assignment, Shape
+from chares.native.arrays import aligned_copy
 
 PASS_WORK = 50_000  # what the messages of a pass cost, in non-zeros
 _SHARD_NONZEROS = 32_000_000
@@ -37,7 +38,10 @@ class Worker(chares.Chare):
             shard = open_shard(chares.directory() / assignment.shards[self.shard])
             rows = np.arange(shard.examples, dtype=np.int32)
             if assignment.held_out is not None:
-                rows = rows[~shard.held_out(*assignment.held_out)]
+                path, fold = assignment.held_out
+                rows = rows[shard.of_rows(open_folds(chares.directory() / path)) != fold]
+            if assignment.history is not None:
+                shard = shard.given_tags(assignment.history)
             self._part = assignment.problem.open(shard, rows, assignment.seed, self.state)
             self.state = self._part.state
         return self._part
@@ -57,6 +61,10 @@ def create_workers(kind: type[Worker], assignments: list[Assignment]) -> list[li
 def fewest_shards(shape: Shape) -> int:
     """So that no shard is too large to deal, or to spread the data's memory over the ranks."""
     return max(math.ceil(shape.nonzeros / _SHARD_NONZEROS), 1)
+
+
+def own_copy(weights: Any) -> Any:
+    return aligned_copy(weights) if isinstance(weights, np.ndarray) else weights.copy()
 
 
 def check_finite(objective: float) -> float:

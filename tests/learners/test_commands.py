@@ -169,8 +169,6 @@ def test_a_feature_that_calls_a_classifier_follows_its_model(shell, spam_spec, w
     second = "echo = learn(using=discrete(lambda m: spam(m)), data=train, learner=SVM())\n"
     source = f"{spam_spec.read_text()}train = read.table('train.tsv', 'label text')\n{second}"
     write(source, "spec.py")
-    assert "--name, spam first" in shell("chares train spec.py", status=2).stderr
     for setting in ("C=1.0", "C=0.001"):
         write(source.replace("C=1.0", setting), "spec.py")
-        shell("chares train spec.py --name spam")
         assert "up to date" not in shell("chares train spec.py --name echo").stderr

@@ -19,10 +19,10 @@ from chares.learners import (
     learn,
     read,
 )
-from chares.learners.crew import Hand, working_on
 from chares.learners.embedding.corpus import Corpus
 from chares.learners.embedding.descent import Descent
 from chares.learners.embedding.problem import Word2Vec, chances_of
+from chares.learners.hand import Hand, working_on
 from chares.learners.strategies.hogwild import Trainer
 
 SMALL, SAME = SkipGram(20, sample=0), Hogwild(deterministic=True)

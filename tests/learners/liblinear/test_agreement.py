@@ -10,7 +10,7 @@ from liblinear import liblinearutil as peer
 from sklearn.datasets import load_svmlight_file
 
 from chares.learners import Average, CoCoA, driver, learn, read
-from chares.learners.crew import working_on
+from chares.learners.hand import working_on
 from chares.learners.liblinear import flags, model_text
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.model import LinearModel

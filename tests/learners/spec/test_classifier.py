@@ -211,8 +211,9 @@ def test_any_damage_to_a_model_is_refused_or_harmless(topics, saved, write):
 
 
 def test_a_well_signed_model_with_unsound_arrays_is_refused(saved):
-    fields, arrays = model_file.read(saved, "linear model")
-    model_file.write(saved, "linear model", fields, arrays | {"weights": arrays["weights"][1:]})
+    stored = model_file.read(saved)
+    stored.arrays["weights"] = stored.arrays["weights"][1:]
+    stored.save(saved)
     with pytest.raises(InputError, match="do not fit together"):
         LinearModel.load(saved)
 

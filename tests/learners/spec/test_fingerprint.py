@@ -1,6 +1,6 @@
 import pytest
 
-from chares.learners.spec.fingerprint import digest
+from chares.learners.spec.fingerprint import digest, portable_digests
 
 SPEC = """
 import functools, re
@@ -8,6 +8,8 @@ STOP = {"a", "the", "of"}
 PATTERN = re.compile("[a-z]+")
 SIZE = 3
 LAZY = None
+SEEN = {}
+PLACE = "/data/stems"
 
 class Stemmer:
     def __init__(self, ending):
@@ -25,6 +27,7 @@ def make(prefix):
     def feature(row):
         global LAZY
         LAZY = LAZY or 1
+        SEEN[row.id] = PLACE
         return [prefix + helper(w) for w in PATTERN.findall(row.text) if w not in STOP]
     return feature
 
@@ -39,23 +42,25 @@ def feature_of(source, file="spec.py"):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "is_code"),
+    ("old", "new", "is_portable"),
     [
         ("row.text", "row.body", True),
         ("> 9", "> 8", True),
         ("SIZE = 3", "SIZE = 4", True),
         ("[a-z]+", "[a-y]+", True),
         ("upper=False", "upper=True", True),
-        ('"of"', '"in"', False),
+        ('"of"', '"in"', True),
         ('Stemmer("s")', 'Stemmer("ed")', False),
-        (".strip()", ".lower()", False),
-        ('make("w")', 'make("x")', False),
+        (".strip()", ".lower()", True),
+        ('make("w")', 'make("x")', True),
+        ("/data/stems", "/served/stems", False),
+        ("SEEN = {}", "SEEN = {'cat': 1}", False),
     ],
 )
-def test_a_change_to_anything_that_a_feature_uses_is_seen(old, new, is_code):
+def test_a_change_to_anything_that_a_feature_uses_is_seen(old, new, is_portable):
     before, after = feature_of(SPEC), feature_of(SPEC.replace(old, new))
     assert digest(before) != digest(after)
-    assert (digest(before, code_only=True) != digest(after, code_only=True)) == is_code
+    assert (portable_digests([before]) != portable_digests([after])) == is_portable
 
 
 def test_comments_places_and_scratch_globals_are_not():

@@ -24,8 +24,8 @@ from chares.learners import (
     learn,
     read,
 )
-from chares.learners.crew import working_on
 from chares.learners.fitting import Fitting
+from chares.learners.hand import working_on
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.solving import class_groups
 from chares.runtime.services.leveller import Leveller

@@ -1,0 +1,88 @@
+"""Makes a model of a learner's solutions, and scores a model on rows that are numbered for it."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.lexicon import open_keys, open_numbers
+from chares.learners.data.shards import Shard, rows_in
+from chares.learners.linear.model import LinearModel
+from chares.learners.metrics.confusion import respelt
+from chares.learners.metrics.scoring import Answers, Marking, Part
+from chares.learners.model_file import Stored
+from chares.learners.protocols import Learner, Shape
+from chares.learners.sequence import model as tagging
+from chares.learners.sequence.decoding import checked_tags
+from chares.learners.sequence.model import TaggerModel
+from chares.native.arrays import Longs, Rows
+from chares.native.lexicon import Keys
+from chares.native.online.table import Table
+
+Model = LinearModel | TaggerModel
+
+
+def assemble(learner: Learner, shape: Shape, solutions: list[Any]) -> Model:
+    """A model of the shards' rows, which has no lexicon, as their features are numbered already."""
+    labels: list[Any] = [-1, 1] if shape.task == "detection" else shape.classes
+    if shape.decoder and isinstance(solutions[0], Table):
+        return TaggerModel(labels, Keys.of([]), solutions[0], shape.decoder, shape.scheme)
+    weights, intercepts = learner.assemble(solutions, shape)
+    if shape.decoder:
+        dense = np.vstack([weights, intercepts])
+        table = Table.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
+        return TaggerModel(labels, Keys.of([]), table, shape.decoder, shape.scheme)
+    is_logistic = learner.traits.logistic and bool(labels)
+    multiple = shape.task == "multilabel"
+    return LinearModel(labels, Keys.of([]), weights, intercepts, is_logistic, multiple)
+
+
+def with_lexicon(model: Model, lexicon: Path) -> Model:
+    keys, places = open_keys(lexicon), open_numbers(lexicon)
+    if isinstance(model, TaggerModel):
+        return model.with_keys(keys, places)
+    return dataclasses.replace(model, lexicon=keys, weights=model.weights.take(places, axis=0))
+
+
+def revive(stored: Stored) -> Model:
+    return (TaggerModel if stored.kind == tagging.KIND else LinearModel).revive(stored)
+
+
+def score_rows(
+    model: Model, marking: Marking, rows: Rows, truth: Answers | None, starts: Longs | None
+) -> Part:
+    assert truth is not None
+    if isinstance(model, LinearModel):
+        return score_answers(model, marking, truth, model.choose(model.scores(rows)), None)
+    assert starts is not None
+    codes = checked_tags(model.decode(rows, starts), lambda token: "a held-out sentence")
+    tags = model.written(Labels(model.labels, codes), starts)
+    return score_answers(model, marking, truth, tags, starts)
+
+
+def score_block(model: Model, marking: Marking, block: Block) -> Part:
+    truth, rows = block.labels or block.targets, model.rows_of(block)
+    return score_rows(model, marking, rows, truth, block.starts)
+
+
+def score_answers(
+    model: Model, marking: Marking, truth: Answers, answers: Answers, starts: Longs | None
+) -> Part:
+    if isinstance(truth, Labels):
+        truth = respelt(truth, model.labels)
+        if isinstance(model, TaggerModel) and starts is not None:
+            truth = model.written(truth, starts)
+    return marking.mark(truth, answers, starts)
+
+
+def score_shard(
+    model: Model, marking: Marking, shard: Shard, labels: list[Label], units: Longs | None = None
+) -> Part:
+    """On some of its examples or sentences, or else on all."""
+    starts, rows = (shard.starts, slice(None)) if units is None else rows_in(shard.starts, units)
+    targets = None if shard.targets is None else shard.targets[rows]
+    truth = targets if shard.labels is None else Labels(labels, shard.labels[rows])
+    chosen = shard.rows if isinstance(rows, slice) else shard.rows.take(rows)
+    return score_rows(model, marking, chosen, truth, starts)

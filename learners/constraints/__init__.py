@@ -1,0 +1,1 @@
+"""Constraints over the answers of classifiers, and their exact solution."""

@@ -1,0 +1,237 @@
+"""Sentences, held as a column for each field of their tokens."""
+
+import functools
+import itertools
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.data.row import Row, plain_name
+from chares.learners.data.source import Source
+from chares.native.arrays import Ints, Longs, offsets_of
+
+LONGEST_SENTENCE = 100_000
+
+
+class Coded(NamedTuple):
+    """Token `i` has `values[codes[i]]`."""
+
+    codes: Ints
+    values: list[Any]
+
+    @staticmethod
+    def of(cells: Sequence[Hashable]) -> "Coded":
+        numbers: dict[Hashable, int] = defaultdict(itertools.count().__next__)
+        codes = np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
+        return Coded(codes, list(numbers))
+
+    def cells(self) -> list[Any]:
+        return list(map(self.values.__getitem__, self.codes.tolist()))
+
+
+class NoColumnError(InputError, AttributeError):
+    pass
+
+
+@dataclass(frozen=True)
+class Sentences:
+    """Sentence `s` is the tokens from `starts[s]` to `starts[s + 1]`. Documents are likewise."""
+
+    column: Callable[[str], Coded]
+    starts: Longs
+    documents: Longs
+    place: Callable[[int], str]  # names a token, for messages
+    _cells: dict[str, list[Any]] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        lengths = np.diff(self.starts)
+        if lengths.max(initial=0) > LONGEST_SENTENCE:
+            raise InputError(
+                f"{self.place(int(self.starts[lengths.argmax()]))}: a sentence of {lengths.max():,}"
+                f" tokens is past the limit of {LONGEST_SENTENCE:,}; a blank line ends a sentence"
+            )
+
+    @staticmethod
+    def of(
+        sentences: Iterable[Any],
+        names: Sequence[str],
+        place: Callable[[int], str],
+        as_document: bool = False,
+    ) -> "Sentences":
+        """Each is a list of words, of tuples with these `names`, of dicts or of objects; or it
+        holds a list for each column. `place` names a sentence."""
+        lists = [_tokens_of(each, at, place) for at, each in enumerate(sentences)]
+        starts = offsets_of(list(map(len, lists)))
+        documents = np.array([0, len(lists)]) if as_document else np.arange(len(lists) + 1)
+
+        def place_token(token: int) -> str:
+            number = int(starts.searchsorted(token, "right")) - 1
+            return f"{place(number)}, token {token - starts[number]}"
+
+        columns = _Fields(list(itertools.chain.from_iterable(lists)), names, place_token)
+        return Sentences(functools.cache(columns.read), starts, documents, place_token)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def size(self) -> int:
+        return int(self.starts[-1])
+
+    def hiding(self, name: str) -> "Sentences":
+        def column(wanted: str) -> Coded:
+            if plain_name(wanted) == plain_name(name):
+                raise NoColumnError(
+                    f"{wanted} is the label, so no feature may read it; see history(1)"
+                )
+            return self.column(wanted)
+
+        return Sentences(column, self.starts, self.documents, self.place)
+
+    def cells(self, name: str) -> list[Any]:
+        if name not in self._cells:
+            self._cells[name] = self.column(name).cells()
+        return self._cells[name]
+
+    def cut(self, items: list[Any]) -> list[list[Any]]:
+        """An item for each token, as a list for each sentence."""
+        return [items[start:stop] for start, stop in itertools.pairwise(self.starts.tolist())]
+
+    @functools.cached_property
+    def tokens(self) -> list[list[list["Token"]]]:
+        """By document and by sentence."""
+        starts, documents = self.starts.tolist(), []
+        for first, stop in itertools.pairwise(self.documents.tolist()):
+            document: list[list[Token]] = []
+            for start, end in itertools.pairwise(starts[first : stop + 1]):
+                line: list[Token] = []
+                line += [Token(self, at, at - start, line, document) for at in range(start, end)]
+                document.append(line)
+            documents.append(document)
+        return documents
+
+    def all_tokens(self) -> list["Token"]:
+        return [token for document in self.tokens for line in document for token in line]
+
+
+class Token:
+    """What a feature of a tagger sees. Its columns are `token.form` or `token["form"]`."""
+
+    __slots__ = "_at", "_of", "document", "position", "sentence"
+
+    def __init__(
+        self,
+        of: Sentences,
+        at: int,
+        position: int,
+        sentence: list["Token"],
+        document: list[list["Token"]],
+    ) -> None:
+        self._of, self._at = of, at
+        self.position, self.sentence, self.document = position, sentence, document
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return self._of.cells(name)[self._at]
+
+    __getitem__ = __getattr__
+
+
+class SentenceSource(Source):
+    """Its examples are tokens, which come in sentences."""
+
+    @abstractmethod
+    def sentences(self, piece: Any) -> Sentences: ...
+
+    @abstractmethod
+    def names(self) -> tuple[str, ...]:
+        """The columns that the spec declares, in order, if it does."""
+
+    def examples(self, piece: Any) -> Iterator[tuple[int, Any]]:
+        """Each sentence's first token."""
+        sentences = self.sentences(piece)
+        tokens = sentences.all_tokens()
+        return ((start, tokens[start]) for start in sentences.starts[:-1].tolist())
+
+    def place(self, piece: Any, position: int) -> str:
+        return self.sentences(piece).place(position)
+
+
+def position_of(name: str, names: Sequence[str]) -> int:
+    for at, each in enumerate(names):
+        if plain_name(each) == plain_name(name):
+            return at
+    raise NoColumnError(f"the tokens have no column {name!r}, only {', '.join(names) or 'unnamed'}")
+
+
+def _tokens_of(sentence: Any, number: int, place: Callable[[int], str]) -> Sequence[Any]:
+    if type(sentence) is list:
+        return sentence
+    if isinstance(sentence, Mapping | Row):
+        columns = {name: sentence[name] for name in sentence}
+        columns = {name: x for name, x in columns.items() if isinstance(x, list | tuple)}
+        if len(set(map(len, columns.values()))) != 1:
+            sizes = ", ".join(f"{len(cells)} in {name}" for name, cells in columns.items())
+            raise InputError(
+                f"{place(number)}: expected lists of one length, an item a token; found "
+                + (sizes or "no list")
+            )
+        return [dict(zip(columns, x, strict=True)) for x in zip(*columns.values(), strict=True)]
+    if isinstance(sentence, str | bytes) or not isinstance(sentence, Iterable):
+        raise InputError(
+            f"{place(number)}: a sentence is a list of words or tokens, not {sentence!r:.40}"
+        )
+    return list(sentence)
+
+
+class _Fields:
+    """The columns of tokens that came from Python."""
+
+    def __init__(self, tokens: list[Any], names: Sequence[str], place: Callable[[int], str]):
+        self._tokens, self._names, self._place = tokens, names, place
+        self._bare: str | None = None  # bare words stand for whichever column is read first
+
+    def read(self, name: str) -> Coded:
+        kinds = set(map(type, self._tokens))
+        if kinds <= {str}:
+            return Coded.of(self._words(name))
+        cells: list[Any] = []
+        try:
+            if kinds <= {tuple, list}:
+                at = position_of(name, self._names)
+                cells += (token[at] for token in self._tokens)
+            else:
+                cells += (self._field(token, name) for token in self._tokens)
+        except (AttributeError, LookupError) as error:
+            raise NoColumnError(
+                f"{self._place(len(cells))}: cannot read {name} from "
+                f"{self._tokens[len(cells)]!r:.60} ({error})"
+            ) from None
+        try:
+            return Coded.of(cells)
+        except TypeError:  # as for lists
+            return Coded(np.arange(len(cells), dtype=np.int32), cells)
+
+    def _words(self, name: str) -> list[str]:
+        self._bare = self._bare or name
+        if self._tokens and plain_name(self._bare) != plain_name(name):
+            raise NoColumnError(
+                f"bare words are one column, and the features read {self._bare} and {name}; give "
+                "each token as a tuple or a dict"
+            )
+        return self._tokens
+
+    def _field(self, token: Any, name: str) -> Any:
+        if isinstance(token, Mapping):
+            return token[name] if name in token else Row(token)[name]
+        if isinstance(token, str):
+            return token if self._words(name) else None
+        if type(token) in (tuple, list):
+            return token[position_of(name, self._names)]
+        return getattr(token, name)

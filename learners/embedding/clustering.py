@@ -1,0 +1,103 @@
+"""Word classes: k-means over the directions of some vectors."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.data.source import Input
+from chares.learners.data.store import write_arrays
+from chares.learners.embedding.vectors import Vectors
+from chares.learners.report import Shown
+from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
+from chares.learners.spec.recipe import Recipe
+from chares.learners.spec.settings import whole_number
+from chares.native.arrays import Floats, Ints
+
+_MOST_CLASSES, _CELLS = 100_000, 1 << 20
+_SETTLED = 0.005  # the share of the words that may still be changing class
+
+
+@dataclass(frozen=True, init=False)
+class KMeans:
+    """Sorts the words into each of these numbers of classes, to give coarse ones and fine ones."""
+
+    counts: tuple[int, ...]
+
+    def __init__(self, *counts: int) -> None:
+        checked = (whole_number("KMeans", each, 2, _MOST_CLASSES) for each in counts or [256])
+        object.__setattr__(self, "counts", tuple(dict.fromkeys(checked)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClustersRecipe(Recipe):
+    data: Any  # vectors, or an embedding
+    learner: KMeans
+
+    def inputs(self) -> list[Input]:
+        return []
+
+    def upstream(self) -> list[Any]:
+        return [self.data]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClustersPlan(Plan):
+    recipe: ClustersRecipe
+    built: Mapping[str, Built]
+
+    def stages(self) -> list[Stage]:
+        return [self.train]
+
+
+@dataclass(frozen=True)
+class ClustersReport(Shown):
+    name: str
+    model: str
+    words: int
+    classes: list[int]
+
+    def __str__(self) -> str:
+        counts = " and ".join(f"{each:,}" for each in self.classes)
+        return f"{self.name}: {self.words:,} words in {counts} classes\nmodel: {self.model}"
+
+
+def plan_clusters(
+    name: str,
+    recipe: ClustersRecipe,
+    directory: Path,
+    upstream: dict[str, str],
+    built: Mapping[str, Built],
+) -> ClustersPlan:
+    settings = settings_of(recipe, "learner", "epochs", "seed")
+    train = make_stage(directory, name, "train", upstream, settings)
+    return ClustersPlan(
+        name=name, directory=directory, train=train, evaluate=None, recipe=recipe, built=built
+    )
+
+
+def write_classes(vectors: Vectors, count: int, epochs: int, seed: int, path: Path) -> None:
+    if count > len(vectors):
+        raise InputError(f"{count:,} classes are too many for {len(vectors):,} vectors")
+    units = vectors._units(np.arange(len(vectors)))
+    write_arrays(path, {"classes": k_means(units, count, epochs, seed)})
+
+
+def k_means(units: Floats, count: int, epochs: int, seed: int) -> Ints:
+    """The centres start among the first rows, which are the commonest words and the best known."""
+    firsts = np.random.default_rng([seed, count]).permutation(min(len(units), 10 * count))[:count]
+    centres, classes = units[firsts], np.full(len(units), -1, np.int32)
+    for _ in range(epochs):
+        parts = np.array_split(units, len(units) * count // _CELLS + 1)
+        before, classes = classes, np.concatenate([(x @ centres.T).argmax(axis=1) for x in parts])
+        if (before != classes).mean() <= _SETTLED:
+            break
+        sums = np.stack([np.bincount(classes, axis, count) for axis in units.T], axis=1)
+        lengths = np.linalg.norm(sums, axis=1, keepdims=True)
+        centres = np.where(lengths > 0, sums / np.maximum(lengths, 1e-30), centres).astype(
+            np.float32
+        )
+    return classes.astype(np.int32)

@@ -1,0 +1,39 @@
+"""Runs a recipe's features, on examples or on sentences, with one set of upstream models."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from chares.learners.data.blocks import Block
+from chares.learners.data.extract import extract, extract_piece
+from chares.learners.data.sentences import Sentences, SentenceSource
+from chares.learners.data.source import Source
+from chares.learners.sequence.extractor import Extractor
+from chares.learners.spec.in_use import Models, using
+from chares.learners.spec.recipe import ClassifierRecipe
+from chares.native.sequence import Hashed
+
+
+class Featuriser:
+    def __init__(self, recipe: ClassifierRecipe, upstream: Models) -> None:
+        self.recipe, self.upstream = recipe, upstream
+        if recipe.is_tagger:
+            self.extractor = Extractor(recipe.features.values(), recipe.label)
+
+    def of_piece(self, source: Source, piece: Any, role: str | None) -> Block:
+        """Its labels are read as those of the `data`, the `dev` or the `test`, or not at all."""
+        recipe = self.recipe
+        with using(self.upstream):
+            if isinstance(source, SentenceSource):
+                return self.extractor.block(source.sentences(piece), recipe.learns_spans)
+            labelling = recipe.labelling(role) if role else None
+            return extract_piece(source, piece, recipe.features, recipe.label, labelling)
+
+    def of_examples(
+        self, examples: Iterable[tuple[int, Any]], place: Callable[[int], str]
+    ) -> Block:
+        with using(self.upstream):
+            return extract(examples, self.recipe.features, None, place)
+
+    def of_sentences(self, sentences: Sentences) -> Hashed:
+        with using(self.upstream):
+            return self.extractor.expand(sentences).hashed()

@@ -1,0 +1,154 @@
+"""The chare on every rank that does the stages' stateless tasks."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import chares
+from chares.learners import answering, assembling, model_file
+from chares.learners.assembling import Model
+from chares.learners.data import blocks, lexicon, shards
+from chares.learners.data.blocks import Label, Labels, Summary
+from chares.learners.data.store import write_arrays
+from chares.learners.embedding import clustering, corpus, graph
+from chares.learners.featuriser import Featuriser
+from chares.learners.metrics.scoring import Part
+from chares.learners.predictor import Predictor
+from chares.learners.spec.plan import Built
+from chares.learners.spec.recipe import ClassifierRecipe, Recipe
+from chares.learners.stacking import Shelf
+
+_EPOCHS_OF_K_MEANS = 20
+
+# Every rank imports the spec, so a task names its recipe and finds it here.
+recipes: dict[str, Recipe] = {}
+
+
+@contextmanager
+def working_on(named: Mapping[str, Recipe]) -> Iterator[None]:
+    recipes.update(named)
+    try:
+        yield
+    finally:
+        for name in named:
+            del recipes[name]
+
+
+class Hand(chares.Chare):
+    """A task that writes a file is skipped if the file is there, which resumes its stage."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, Any] = None, None  # what the tasks of one stage all need
+
+    def extract(
+        self, name: str, role: str, built: dict[str, Built], piece: Any, path: str
+    ) -> Summary:
+        if not os.path.exists(path):
+            recipe, shelf = _recipe(name), Shelf(recipes, built)
+            featuriser = self._shared(
+                [name, role == "data", built],
+                lambda: Featuriser(recipe, shelf.models(recipe.upstream(), role == "data")),
+            )
+            blocks.write_block(Path(path), featuriser.of_piece(getattr(recipe, role), piece, role))
+        return blocks.summarise(blocks.open_block(Path(path)))
+
+    def read_groups(self, name: str, number: int, piece: Any) -> Labels:
+        return answering.groups_in(_recipe(name), number, piece)
+
+    def merge_keys(
+        self, block_paths: list[str], low: bytes, high: bytes | None, least: int, path: str
+    ) -> None:
+        counted = lexicon.merge_partition(list(map(Path, block_paths)), low, high, least)
+        lexicon.write_keys(Path(path), *counted)
+
+    def number_keys(self, lexicon_path: str, block_path: str, path: str) -> int:
+        """Returns how many of the block's non-zeros the lexicon keeps."""
+        keys, counts = blocks.counted_keys(Path(block_path))
+        ids = lexicon.ids_in(lexicon.open_keys(Path(lexicon_path)), keys)
+        if not os.path.exists(path):
+            places = lexicon.open_numbers(Path(lexicon_path))
+            write_arrays(Path(path), {"ids": np.where(ids >= 0, places[ids], ids)})
+        return int(counts[ids >= 0].sum())
+
+    def deal(
+        self,
+        number: int,
+        count: int,
+        numbered: list[list[str]],
+        labels: list[Label],
+        columns: int | None,
+        path: str,
+    ) -> None:
+        """Given the number of `columns`, it deals those, and otherwise the rows."""
+        pairs = [(Path(block), Path(ids)) for block, ids in numbered]
+        if columns is None:
+            shards.write_rows(Path(path), number, count, pairs, labels)
+        else:
+            shards.write_columns(Path(path), number, count, pairs, labels, columns)
+
+    def score_fold(
+        self, name: str, model: Model, labels: list[Label], shard_path: str, folds: str, fold: int
+    ) -> Part:
+        shard = shards.open_shard(Path(shard_path))
+        held = np.flatnonzero(shard.of_units(shards.open_folds(Path(folds))) == fold)
+        return assembling.score_shard(model, _recipe(name).marking, shard, labels, held)
+
+    def score_block(self, name: str, model_path: str, block_path: str) -> Part:
+        model = self._shared(
+            model_path, lambda: assembling.revive(model_file.read(Path(model_path)))
+        )
+        return assembling.score_block(
+            model, _recipe(name).marking, blocks.open_block(Path(block_path))
+        )
+
+    def score_pieces(
+        self, name: str, model: str, built: dict[str, Built], pieces: list[Any]
+    ) -> Part:
+        return answering.score(self._predictor(name, model, built), pieces)
+
+    def apply(self, name: str, model: str, built: dict[str, Built], pieces: list[Any]) -> Any:
+        return answering.answer(self._predictor(name, model, built), pieces)
+
+    def cluster(self, name: str, built: dict[str, Built], count: int, path: str) -> None:
+        recipe = recipes[name]
+        [vectors] = Shelf(recipes, built).models(recipe.upstream()).values()
+        epochs = recipe.epochs or _EPOCHS_OF_K_MEANS
+        clustering.write_classes(vectors, count, epochs, recipe.seed, Path(path))
+
+    def count_words(self, *task: Any) -> None:
+        corpus.count_words(*task)
+
+    def encode_words(self, *task: Any) -> None:
+        corpus.encode_words(*task)
+
+    def read_edges(self, *task: Any) -> None:
+        graph.read_edges(*task)
+
+    def walk(self, *task: Any) -> None:
+        graph.walk(*task)
+
+    def _predictor(self, name: str, model: str, built: dict[str, Built]) -> Predictor:
+        def load() -> Predictor:
+            predictor = Predictor(_recipe(name), model_file.read(Path(model)))
+            if built:
+                predictor.partners = {**Shelf(recipes, built).models(predictor.recipe.partners())}
+            return predictor
+
+        predictor: Predictor = self._shared([name, model, built], load)
+        return predictor
+
+    def _shared(self, key: object, make: Callable[[], Any]) -> Any:
+        if self._last[0] != key:
+            self._last = None, None  # lets go of the old before the new is made
+            self._last = key, make()
+        return self._last[1]
+
+
+def _recipe(name: str) -> ClassifierRecipe:
+    recipe = recipes[name]
+    assert isinstance(recipe, ClassifierRecipe)
+    return recipe

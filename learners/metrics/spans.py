@@ -1,0 +1,45 @@
+"""Precision, recall and F1 of whole spans, which are counted as conlleval counts them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from chares.learners.data.blocks import Labels
+from chares.learners.metrics.labels import Counts, LabelScores, table_of
+from chares.learners.sequence.schemes import Spans, is_span_tag
+from chares.native.arrays import Longs
+
+
+def count_spans(truth: Labels, predicted: Labels, starts: Longs) -> Counts | None:
+    """None unless the tags write spans."""
+    if not all(map(is_span_tag, [*truth.values, *predicted.values])):
+        return None
+    true, found = (Spans.of(each, starts).listed() for each in (truth, predicted))
+    sides: list[Any] = [true, found, true & found]
+    return Counts(*(dict(Counter(span[2] for span in each)) for each in sides))
+
+
+@dataclass(frozen=True)
+class SpanScores:
+    spans: int
+    precision: float
+    recall: float
+    f1: float
+    types: list[LabelScores]
+
+    @staticmethod
+    def of(parts: Iterable[Counts]) -> "SpanScores":
+        counts = sum(parts, Counts({}, {}, {}))
+        total = counts.overall()
+        return SpanScores(total.examples, total.precision, total.recall, total.f1, counts.scores())
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "SpanScores":
+        types: dict[str, Any] = {"types": [LabelScores(**each) for each in fields["types"]]}
+        return SpanScores(**fields | types)
+
+    def __str__(self) -> str:
+        figures = f"precision {self.precision:.2%}, recall {self.recall:.2%}"
+        summary = f"span F1 {self.f1:.2%}, {figures}, on {self.spans:,} spans"
+        return "\n".join([*table_of(self.types, "span"), summary])

@@ -1,0 +1,1 @@
+"""The learners that take one example, or one sentence, at a time."""

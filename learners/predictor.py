@@ -1,0 +1,144 @@
+"""A classifier's model, joined to its features and to the upstream models that those read."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chares.learners import assembling
+from chares.learners.constraints.declared import obeying
+from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.sentences import Sentences, SentenceSource
+from chares.learners.featuriser import Featuriser
+from chares.learners.held_out import HeldOut, block_prints, prints_of
+from chares.learners.linear.model import LinearModel
+from chares.learners.model_file import Stored
+from chares.learners.sequence.decoding import checked_tags
+from chares.learners.sequence.model import TaggerModel, some_sentences
+from chares.learners.spec.in_use import Models, using
+from chares.learners.spec.recipe import ClassifierRecipe
+from chares.native.arrays import Floats, Ints
+from chares.native.sequence import Hashed
+
+_BATCH = 2048
+Place = Callable[[int], str]
+_EXAMPLE: Place = "example {}".format
+
+
+class Predictor:
+    """Any number of threads can use one."""
+
+    def __init__(
+        self,
+        recipe: ClassifierRecipe,
+        stored: Stored,
+        upstream: Models | None = None,
+        held_out: HeldOut | None = None,
+    ) -> None:
+        """The upstream models are those that are `stored` with it, unless others are given."""
+        self.recipe, self.model = recipe, assembling.revive(stored)
+        self._file, self._held_out = stored, held_out
+        if upstream is None:
+            upstream = _revived(recipe.upstream(), stored.held("upstream"))
+        self.featuriser = Featuriser(recipe, upstream)
+        self.partners = _revived(recipe.partners(), stored.held("partners"))
+
+    @property
+    def labels(self) -> list[Label]:
+        return self.model.tags if isinstance(self.model, TaggerModel) else self.model.labels
+
+    @property
+    def is_logistic(self) -> bool:
+        return isinstance(self.model, LinearModel) and self.model.logistic
+
+    @property
+    def tags_freely(self) -> bool:
+        assert isinstance(self.model, TaggerModel)
+        decoder = self.model.decoder
+        return decoder.ends[0] == decoder.ends[-1] and bool(decoder.allowed.all())
+
+    def save(self, path: Path) -> None:
+        """With the other classifiers that its constraints ask."""
+        with using(self.partners):
+            others = [each._trained()._stored() for each in self.recipe.partners()]
+        (self._file.holding("partners", others) if others else self._file).save(path)
+
+    def answers(self, examples: Sequence[Any], place: Place = _EXAMPLE) -> list[Any]:
+        """Under its constraints."""
+        with using({**self.partners, self.recipe.key: self}):
+            return obeying(self.recipe.constraints, _Subject(self), examples, place)
+
+    def free_answers(self, examples: Iterable[Any], as_document: bool = False) -> list[Any]:
+        if isinstance(self.model, LinearModel):
+            return [x for scores in self._batches(examples) for x in self.model.answers(scores)]
+        answers: list[list[Label]] = []
+        stream = iter(examples)
+        while batch := list(itertools.islice(stream, None if as_document else _BATCH)):
+            sentences = self.sentences(batch, len(answers), as_document)
+            answers += sentences.cut(self.tag(sentences).listed())
+        return answers
+
+    def scores(self, examples: Sequence[Any]) -> Floats:
+        """A row for each example, or for each token of the sentences."""
+        if isinstance(self.model, LinearModel):
+            return np.concatenate(list(self._batches(examples)))
+        sentences = self.sentences(examples)
+        found = self.featuriser.of_sentences(sentences)
+        codes = self._decode(found, sentences)
+        return self.model.scores(self.model.rows_from(found), sentences.starts, codes)
+
+    def block_scores(self, block: Block) -> Floats:
+        model: Any = self.model
+        scores: Floats = model.scores(model.rows_of(block))
+        if self._held_out:
+            for model, chosen in self._held_out.route(block_prints(block), self.model):
+                scores[chosen] = model.scores(model.rows_of(block).take(chosen))
+        return scores
+
+    def sentences(
+        self, given: Iterable[Any], first: int = 0, as_document: bool = False
+    ) -> Sentences:
+        assert isinstance(self.recipe.data, SentenceSource)
+        names = self.recipe.data.names()
+        return Sentences.of(given, names, lambda at: f"sentence {first + at}", as_document)
+
+    def tag(self, sentences: Sentences) -> Labels:
+        assert isinstance(self.model, TaggerModel)
+        codes = self._decode(self.featuriser.of_sentences(sentences), sentences)
+        return self.model.written(Labels(self.model.labels, codes), sentences.starts)
+
+    def _stored(self) -> Stored:
+        return self._file
+
+    def _decode(self, found: Hashed, sentences: Sentences) -> Ints:
+        model: Any = self.model
+        starts = sentences.starts
+        if not self._held_out:
+            return checked_tags(model.decode(model.rows_from(found), starts), sentences.place)
+        codes = np.empty(sentences.size, np.int32)
+        prints = prints_of(found.hashes, found.amounts, found.offsets[starts])
+        for model, chosen in self._held_out.route(prints, self.model):
+            some, packed, tokens = some_sentences(found, starts, chosen)
+            codes[tokens] = model.decode(model.rows_from(some), packed)
+        return checked_tags(codes, sentences.place)
+
+    def _batches(self, examples: Iterable[Any]) -> Iterator[Floats]:
+        numbered = enumerate(examples)
+        while batch := list(itertools.islice(numbered, _BATCH)):
+            yield self.block_scores(self.featuriser.of_examples(batch, _EXAMPLE))
+
+
+class _Subject:
+    """Stands for a predictor's own classifier, where a constraint's solver asks for its answers."""
+
+    name = "the classifier"
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._recipe, self._key = predictor.recipe, predictor.recipe.key
+        self._trained = lambda: predictor
+
+
+def _revived(parts: list[Any], stored: list[Stored]) -> dict[object, Any]:
+    return {part._key: part._revive(each) for part, each in zip(parts, stored, strict=False)}

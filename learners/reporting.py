@@ -1,0 +1,62 @@
+"""Gathers a classifier's report from the results of its stages."""
+
+from chares.learners import console
+from chares.learners.metrics.scoring import figures_from_json
+from chares.learners.preparation import Extracted, known_shape
+from chares.learners.report import CrossValidation, Report, Search, Training, count
+from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.spec.plan import model_path
+
+ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
+
+
+def report_of(plan: ClassifierPlan, given: list[str]) -> Report:
+    """`given` are the classifiers that it builds on, and that the build did not train."""
+    recipe, shape, trained = plan.recipe, known_shape(plan), plan.train.result()
+    assert shape is not None
+    training, cv, search = Training(**trained["training"]), None, None
+    if plan.validate and recipe.cv:
+        result = plan.validate.result()
+        folds = list(map(figures_from_json, result["folds"]))
+        rest = figures_from_json(result["pooled"]), result["converged"], recipe.cv.confidence
+        cv = CrossValidation.of(recipe.measure, folds, *rest)
+    if plan.rivals:
+        scores = {each.point: each.trial_score() or 0.0 for each in plan.rivals}
+        where = "cross-validation" if cv else "the development data"
+        search = Search(recipe.measure.name, recipe.measure.is_share, where, scores, plan.point)
+    warnings = _shortfalls(plan, training, cv) + [f"{plan.name}: {x}" for x in trained["faults"]]
+    warnings += [
+        f"{plan.name} reads {name} as it stands, and not out of fold; if they share training data, "
+        "declare both in one spec, and load neither"
+        for name in given
+    ]
+    for warning in warnings:
+        console.warn(warning)
+    met = list(Extracted.by(plan.extract).labels)
+    labels = {"classification": met, "multilabel": shape.classes}.get(shape.task, [])
+    scored = plan.evaluate_dev, plan.evaluate
+    dev, test = (figures_from_json(stage.result()) if stage else None for stage in scored)
+    return Report(
+        plan.name,
+        str(model_path(plan.directory, plan.name)),
+        *(shape.examples, plan.lexicon.result()["keys"], shape.nonzeros, len(labels)),
+        labels,
+        training,
+        cv,
+        test,
+        recipe.learner.doubts(shape) + warnings,
+        dev,
+        search,
+    )
+
+
+def _shortfalls(plan: ClassifierPlan, training: Training, cv: CrossValidation | None) -> list[str]:
+    advice = "allow more passes with epochs=, " * bool(plan.recipe.epochs) + ADVICE
+    if not training.converged:
+        return [
+            f"{plan.name} stopped short of its tolerance after {count(training.passes, 'pass')}, "
+            f"with a {training.criterion} of {training.gap:.2g}; {advice}"
+        ]
+    if cv and not cv.converged:
+        return [f"a fold of {plan.name} stopped short of its tolerance; {advice}"]
+    return []

@@ -1,0 +1,1 @@
+"""Taggers: features over sentences, decoding, and the trained model."""

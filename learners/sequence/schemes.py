@@ -1,0 +1,117 @@
+"""Spans, and the schemes of tags that write them. Any scheme is read as conlleval reads it.
+
+Taggers learn BIOES, in which a span's end has tags of its own, and write the scheme of their data.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners.data.blocks import Label, Labels
+from chares.native.arrays import Ints, Longs
+
+# The letters for a span of one token, and for the first, a middle and the last of several. A
+# small one is for where another span of the same type touches that end; elsewhere it is I.
+SCHEMES = {
+    "IOB2": "BBII",
+    "IOB1": "bbII",
+    "BIOES": "SBIE",
+    "BILOU": "UBIL",
+    "BMES": "SBME",
+    "IOE2": "EIIE",
+    "IOE1": "eIIe",
+}
+_LEARNED, _OPENING, _CLOSING, _OUTSIDE = "BIOES", "BSU", "ELSU", "O"
+
+
+def is_span_tag(label: Label) -> bool:
+    tag = str(label)
+    return tag == _OUTSIDE or (tag[0] in "BIESLUM" and tag[1:2] in ("", "-", "_"))
+
+
+def are_span_tags(labels: Iterable[Label]) -> bool:
+    tags = list(map(str, labels))
+    return all(map(is_span_tag, tags)) and (_OUTSIDE in tags or any(tag[1:] for tag in tags))
+
+
+@dataclass(frozen=True)
+class Spans:
+    """For each token."""
+
+    endings: list[str]  # what follows a tag's letter, such as `-NP`
+    types: Ints  # places in `endings`, or -1 outside any span
+    opens: NDArray[np.bool_]
+    closes: NDArray[np.bool_]
+    touches: NDArray[np.bool_]  # the token before, in its sentence, has the same type
+
+    @staticmethod
+    def of(labels: Labels, starts: Longs) -> "Spans":
+        tags, codes = list(map(str, labels.values)), labels.codes
+        endings = sorted({tag[1:] for tag in tags if tag != _OUTSIDE})
+        places = [-1 if tag == _OUTSIDE else endings.index(tag[1:]) for tag in tags]
+        types = np.array(places, np.int32)[codes]
+        opening, closing = (
+            np.array([tag[0] in letters for tag in tags], bool)[codes]
+            for letters in (_OPENING, _CLOSING)
+        )
+        touches = types == np.roll(types, 1)
+        touches[starts[starts < len(types)]] = False
+        joins, inside = touches & ~opening & ~np.roll(closing, 1), types >= 0
+        return Spans(endings, types, inside & ~joins, inside & ~np.roll(joins, -1), touches)
+
+    def listed(self) -> set[tuple[int, int, str]]:
+        """Each span's first token, last token and type."""
+        [firsts], [lasts] = self.opens.nonzero(), self.closes.nonzero()
+        names = [self.endings[each][1:] for each in self.types[firsts].tolist()]
+        return set(zip(firsts.tolist(), lasts.tolist(), names, strict=True))
+
+    def written(self, scheme: str) -> Labels:
+        roles = np.where(self.opens, 1 - self.closes, 2 + self.closes)
+        letters = np.frombuffer(SCHEMES[scheme].encode(), np.uint8)[roles]
+        for small, is_needed in (("b", self.touches), ("e", np.roll(self.touches, -1))):
+            if small in SCHEMES[scheme]:
+                chosen = np.where(is_needed, ord(small.upper()), ord("I"))
+                letters = np.where(letters == ord(small), chosen, letters)
+        numbers = np.where(self.types < 0, ord(_OUTSIDE), (self.types + 1) << 7 | letters)
+        [used], endings = np.bincount(numbers).nonzero(), ["", *self.endings]
+        values: list[Label] = [chr(each & 127) + endings[each >> 7] for each in used.tolist()]
+        return Labels(values, used.searchsorted(numbers).astype(np.int32))
+
+
+def standardised(
+    labels: Labels, starts: Longs, place: Callable[[int], str]
+) -> tuple[Labels, Longs]:
+    """The tags to learn, and for each of the schemes, how many of the given ones agree with it."""
+    for code, label in enumerate(labels.values):
+        if not is_span_tag(label):
+            raise InputError(
+                f"{place(int((labels.codes == code).argmax()))}: valid_bio needs tags such as "
+                f"B-NP, I-NP and O, and this one is {label!r}"
+            )
+    spans, numbers, votes = Spans.of(labels, starts), labels.numbers(), []
+    for scheme in SCHEMES:
+        written = spans.written(scheme)
+        codes = np.array([numbers.get(each, -1) for each in written.values])[written.codes]
+        votes.append((codes == labels.codes).sum())
+    return spans.written(_LEARNED), np.array(votes, np.int64)
+
+
+def elected(votes: list[int]) -> str:
+    return list(SCHEMES)[votes.index(max(votes))]
+
+
+def may_follow(before: str | None, tag: str | None) -> bool:
+    """Of the tags that are learned. None is a sentence's edge."""
+    is_open, goes_on = before and before[0] in "BI", tag and tag[0] in "IE"
+    return bool(before and tag and before[1:] == tag[1:] and goes_on) if is_open else not goes_on
+
+
+def spellings(tag: str, scheme: str) -> list[str]:
+    """How a learned tag can be written, with the usual way first."""
+    if tag == _OUTSIDE:
+        return [tag]
+    letter = SCHEMES[scheme][SCHEMES[_LEARNED].index(tag[0])]
+    return [each + tag[1:] for each in (letter if letter.isupper() else f"I{letter.upper()}")]

@@ -1,0 +1,68 @@
+"""Settings to choose among."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from chares import InputError
+
+_MOST_POINTS = 1000
+
+
+@dataclass(frozen=True)
+class Grid:
+    points: tuple[Any, ...]
+    titles: tuple[str, ...]
+
+
+def grid(*values: Any) -> Any:
+    """Stands for each of the values in turn, in a setting of a learner or of `learn`."""
+    if (
+        len(values) == 1
+        and isinstance(values[0], Iterable)
+        and not isinstance(values[0], str | dict)
+    ):
+        values = tuple(itertools.islice(values[0], _MOST_POINTS + 1))
+    points: dict[str, Any] = {}
+    for value in values:
+        if isinstance(value, Grid):  # a learner with a grid of its own
+            points |= dict(zip(value.titles, value.points, strict=True))
+        else:
+            plain = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+            points[getattr(plain, "_written", None) or repr(plain)] = plain
+    if not points:
+        raise InputError("grid needs at least one value")
+    _check_size(len(points))
+    return Grid(tuple(points.values()), tuple(points))
+
+
+def points_of(settings: Mapping[Any, Any]) -> Iterator[tuple[dict[Any, Any], dict[Any, str]]]:
+    """Each way to choose from the grids among the settings, and the titles of what is chosen."""
+    grids = {name: value for name, value in settings.items() if isinstance(value, Grid)}
+    _check_size(math.prod(len(each.points) for each in grids.values()))
+    for places in itertools.product(*(range(len(each.points)) for each in grids.values())):
+        chosen = list(zip(grids.items(), places, strict=True))
+        yield (
+            {**settings, **{name: each.points[at] for (name, each), at in chosen}},
+            {name: each.titles[at] for (name, each), at in chosen},
+        )
+
+
+class Tunable:
+    """Made with a grid among its settings, it is a grid of its kind."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        settings = dict(zip(getattr(cls, "__match_args__", ()), args, strict=False)) | kwargs
+        if len(settings) == len(args) + len(kwargs) and Grid in map(type, settings.values()):
+            return grid(*(cls(**point) for point, _ in points_of(settings)))
+        made = super().__new__(cls)
+        written = ", ".join(f"{name}={value!r}" for name, value in settings.items())
+        object.__setattr__(made, "_written", f"{cls.__name__}({written})")
+        return made
+
+
+def _check_size(points: int) -> None:
+    if points > _MOST_POINTS:
+        raise InputError(f"the grid is past the limit of {_MOST_POINTS:,} points")

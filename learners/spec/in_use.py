@@ -1,0 +1,46 @@
+"""Which model stands for each learned part while features run.
+
+A model is used with the upstream models that it was trained on, whatever has been trained or loaded
+since. Features name those parts in their own code, so the choice cannot be handed to them.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Protocol
+
+from chares.learners.model_file import Stored
+
+# By the key of each part.
+Models = Mapping[object, Any]
+
+_models: ContextVar[Models | None] = ContextVar("models", default=None)
+
+
+class Part(Protocol):
+    """Something that features read, and that a model's file holds a copy of."""
+
+    @property
+    def _key(self) -> object: ...
+
+    @property
+    def _title(self) -> str:
+        """For messages."""
+
+    def _trained(self) -> Any:
+        """Its model, which has `_stored()`."""
+
+    def _revive(self, stored: Stored) -> Any: ...
+
+
+def model_in_use(part: Part) -> Any:
+    return (_models.get() or {}).get(part._key)
+
+
+@contextmanager
+def using(models: Models) -> Iterator[None]:
+    token = _models.set(models)
+    try:
+        yield
+    finally:
+        _models.reset(token)

@@ -1,0 +1,43 @@
+"""Labels that are sets. Each set passes through the stages as one label, which is its JSON."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from chares.learners.data.blocks import Label, sorted_labels
+from chares.learners.spec import values as convert
+from chares.learners.spec.features import Feature, checked
+
+
+class Multilabel(Feature):
+    def __init__(self, of: Feature, separator: str | None) -> None:
+        self.of, self.separator, self.name = of, separator, of.name
+
+    def __call__(self, example: Any) -> str:
+        given = convert.several(self.of.result(example))
+        if self.separator:
+            given = [part for each in given if each for part in str(each).split(self.separator)]
+        return as_set(label for label in map(convert.label, given) if label is not None)
+
+    def definition(self) -> list[object]:
+        return ["multilabel", self.of, self.separator]
+
+
+def multilabel(feature: Feature, separator: str | None = None) -> Feature:
+    """A label that is all the values of a feature, or all their parts between separators."""
+    if not isinstance(separator, str | None):
+        raise TypeError(f"the separator is a string, not {separator!r}")
+    return Multilabel(checked(feature, "the first argument of multilabel"), separator)
+
+
+def as_set(labels: Iterable[Label]) -> str:
+    return json.dumps(sorted_labels(labels))
+
+
+def members(label: Label) -> list[Label]:
+    found: list[Label] = json.loads(str(label))
+    return found
+
+
+def classes_in(sets: Iterable[Label]) -> list[Label]:
+    return sorted_labels(member for each in sets for member in members(each))

@@ -1,0 +1,58 @@
+"""What a model remembers of its features, to notice being used with others."""
+
+import sys
+from typing import Any
+
+from chares import InputError
+from chares.learners.data.source import TextSource, digest_of
+from chares.learners.model_file import Stored
+from chares.learners.spec.fingerprint import portable_digests, reach
+from chares.learners.spec.recipe import ClassifierRecipe
+
+# Bytecode is comparable only within one version of Python.
+_PYTHON = sys.implementation.cache_tag
+
+
+def signature_of(recipe: ClassifierRecipe) -> dict[str, Any]:
+    features = list(recipe.features.values())
+    return {
+        "python": _PYTHON,
+        "features": dict(zip(recipe.features, portable_digests(features), strict=True)),
+        "files": [contents_of(file) for file in reach(features).files],
+    }
+
+
+def contents_of(file: TextSource) -> str:
+    return " ".join(map(digest_of, file.paths().values()))
+
+
+def check_signature(recipe: ClassifierRecipe, stored: Stored, whose: str = "") -> None:
+    """And those of the models inside it."""
+    if "signature" not in stored.fields:
+        raise InputError(f"{stored.path} holds a {stored.kind}{whose}, not a classifier")
+    if (stored.kind == "tagger") != recipe.is_tagger:
+        wanted = "tagger" if recipe.is_tagger else "classifier of examples"
+        raise InputError(f"{stored.path} holds a {stored.kind}{whose}, not a {wanted}")
+    if problem := _difference(recipe, stored.fields["signature"]):
+        raise InputError(
+            f"{stored.path} was trained with {problem}{whose}; train it again, or use its own spec"
+        )
+    for role, parts in (("upstream", recipe.upstream()), ("partners", recipe.partners())):
+        for part, inner in zip(parts, stored.held(role), strict=False):
+            if isinstance(getattr(part, "_recipe", None), ClassifierRecipe):
+                check_signature(part._recipe, inner, f" in {part.name}")
+
+
+def _difference(recipe: ClassifierRecipe, saved: dict[str, Any]) -> str | None:
+    now = signature_of(recipe)
+    theirs, ours = saved["features"], now["features"]
+    if theirs.keys() != ours.keys():
+        return f"the features [{', '.join(theirs)}], but the spec has [{', '.join(ours)}]"
+    if saved["python"] == _PYTHON and theirs != ours:
+        changed = next(name for name in ours if ours[name] != theirs[name])
+        return f"another definition of the feature {changed}"
+    if saved["files"] != now["files"]:
+        files = zip(reach(list(recipe.features.values())).files, now["files"], strict=True)
+        new = [str(file) for file, contents in files if contents not in saved["files"]]
+        return f"another {new[0]}" if new else "other files"
+    return None

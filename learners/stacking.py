@@ -1,0 +1,36 @@
+"""Finds the models that a build has made, for the parts that are built on them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chares.learners import model_file
+from chares.learners.held_out import HeldOut
+from chares.learners.predictor import Predictor
+from chares.learners.spec.in_use import Models
+from chares.learners.spec.plan import Built
+from chares.learners.spec.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Shelf:
+    recipes: Mapping[str, Recipe]
+    built: Mapping[str, Built]
+
+    def models(self, parts: Iterable[Any], out_of_fold: bool = False) -> Models:
+        """A part that this build does not make is taken as it stands."""
+        made = {self.recipes[name].key: each for name, each in self.built.items()}
+        return {
+            part._key: self._open(part, made[part._key], out_of_fold)
+            if part._key in made
+            else part._trained()
+            for part in parts
+        }
+
+    def _open(self, part: Any, built: Built, out_of_fold: bool) -> Any:
+        stored = model_file.read(Path(built.model))
+        if not (out_of_fold and built.held_out):
+            return part._revive(stored)
+        upstream = self.models(part._recipe.upstream(), out_of_fold)
+        return Predictor(part._recipe, stored, upstream, HeldOut.open(Path(built.held_out)))

@@ -1,0 +1,42 @@
+"""When to stop a learner that has no optimum to measure: after so many passes, or once the
+development data has ceased to gain."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from chares.learners.protocols import Assignment, Graph, Standing
+from chares.learners.strategies.sweeping import Route, Sweeping
+from chares.learners.strategies.worker import PASS_WORK, check_finite
+
+
+@dataclass
+class Epochs:
+    route: Route
+    assignment: Assignment
+    best: Any = None  # the solution that the judge has liked most
+    merit: float = -math.inf
+
+    async def advance(self, standing: Standing, most_passes: int) -> tuple[Standing, int]:
+        tally, judge = await self.route.sweep(), self.assignment.judge
+        standing.passes += 1
+        standing.objective = check_finite(float(tally.objective[0] / max(tally.scale[0], 1)))
+        standing.gap, standing.converged = 0.0, True
+        if judge is None:
+            standing.kept = standing.passes
+        else:
+            solution = self.assignment.problem.solution(await self.route.peek(), [])
+            if (merit := judge.merit(solution)) > self.merit or self.best is None:
+                self.best, self.merit, standing.kept = solution, merit, standing.passes
+            standing.stopped = standing.passes - standing.kept >= judge.patience
+        standing.stopped |= standing.passes >= most_passes
+        return standing, tally.work + PASS_WORK
+
+    async def finish(self) -> Any:
+        last, best, self.best = await self.route.finish(), self.best, None
+        return last if best is None else best
+
+
+def graph_over(route: Route, assignment: Assignment) -> Graph:
+    tolerance = assignment.problem.tolerance
+    return Sweeping(route, tolerance) if tolerance else Epochs(route, assignment)
