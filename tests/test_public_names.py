@@ -11,15 +11,15 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 @pytest.mark.parametrize(
-    ("module", "page"),
+    ("module", "pages"),
     [
         (chares, "actors.md"),
-        (chares.learners, "specs.md"),
+        (chares.learners, "specs.md constraints.md"),
         (chares.learners.read, "specs.md"),
         (estimators, "linear.md"),
     ],
 )
-def test_every_public_name_exists_and_is_in_the_manual(module, page):
-    manual = (DOCS / page).read_text()
+def test_every_public_name_exists_and_is_in_the_manual(module, pages):
+    manual = "".join((DOCS / page).read_text() for page in pages.split())
     assert [name for name in module.__all__ if not hasattr(module, name)] == []
     assert [name for name in module.__all__ if not re.search(rf"`[^`\n]*\b{name}\b", manual)] == []

@@ -59,7 +59,7 @@ def declare(
         column("upos" if columns == CONLLU else "tag"),
         using=using,
         data=Conll(path, encoding, Path.cwd(), columns),
-        learner=AveragedPerceptron(dropout=0.1),
+        learner=AveragedPerceptron(),
         subject_to=[valid_bio] * has_spans,
         name="tagger",
         **options,
