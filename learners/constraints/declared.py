@@ -1,148 +1,225 @@
 """What `@constraint` declares, and the answers that obey it."""
 
 import functools
-import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from chares import InputError
 from chares.learners.constraints import logic, program
-from chares.learners.constraints.logic import Answer, Formula, Questions
+from chares.learners.constraints.logic import Formula, asking, open_questions
+from chares.learners.constraints.questions import Questions, identity, scores_for
+from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.row import as_example
 from chares.learners.sequence.decoding import InfeasibleError, Neighbours
-from chares.learners.spec.features import Feature, checked, column
+from chares.learners.spec.features import Feature, _users_frames, checked, column
+
+Place = Callable[[int], str]
+_BATCH = 2048  # questions, from as many problems as it takes, that are scored at once
 
 
-@dataclass(frozen=True)
+class ConstraintError(InputError):
+    """A constraint raised, or gave something that is not a statement."""
+
+    exit_status = 1
+
+
+@dataclass(frozen=True, repr=False)
 class Constraint:
-    function: Callable[[Any], object]
+    function: Callable[[Any], Any]
     by: Feature | None
 
     @property
     def name(self) -> str:
-        return str(getattr(self.function, "__name__", "the constraint"))
+        return str(getattr(self.function, "__name__", type(self.function).__name__))
+
+    def __repr__(self) -> str:
+        return f"<constraint {self.name}>"
 
     def __call__(self, head: Any) -> Any:
         """Whether the classifiers' own answers obey it; or inside a constraint, its statement."""
-        if logic.open_questions():
-            return self._formula(head)
-        with logic.asking() as questions:
-            formula = self._formula(head)
-        return program.holds(formula, program.free_choice(_scores(questions)))
+        if open_questions():
+            return self._formula(self._seen(head, as_example))
+        problem = self._posed(head)
+        own = program.free_choice(scores_for([problem.questions]))
+        return not program.broken([problem.formula], own)
 
     def solve(self, head: Any) -> "Solution":
         """The best answers of all its classifiers together that obey it."""
-        return _solve([(self, head)], [], "this input")
+        problem = self._posed(head)
+        return problem.solve(scores_for([problem.questions]))
+
+    def _posed(self, head: Any) -> "_Problem":
+        problem = _Problem("this input")
+        problem.pose(self, self._seen(head, problem.questions.admit))
+        return problem
+
+    def _seen(self, head: Any, convert: Callable[[Any], Any]) -> Any:
+        if not self.by:
+            return convert(head)
+        if not logic.is_several(head):
+            raise TypeError(f"{self.name} has by=, so it takes a list of examples")
+        return list(map(convert, rows_of(head) if is_frame(head) else head))
 
     def _formula(self, head: Any) -> Formula:
-        result = self.function(head)
-        return logic.for_all(result) if isinstance(result, Iterable) else logic.as_formula(result)
+        if (result := self.function(head)) is None:
+            raise TypeError(f"{self.name} returned None; return or yield a statement, or True")
+        return logic.for_all(result if logic.is_several(result) else [result])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Solution:
     _questions: Questions
     _choice: program.Choice
 
     def __call__(self, classifier: Any, example: Any) -> Any:
         """The classifier's answer, which is its own if the constraint never asked for it."""
-        answers = self._questions.asked.get((classifier._key, logic.identity(example)))
-        if answers is None:
-            return classifier._trained().free_answers([as_example(example)])[0]
-        chosen = [list(itertools.compress(each.labels, self._choice[each])) for each in answers]
-        if classifier._recipe.is_tagger:
-            return [tag for [tag] in chosen]
-        return chosen[0] if answers[0].multiple else chosen[0][0]
+        if not hasattr(getattr(classifier, "_recipe", None), "is_tagger"):
+            raise TypeError(f"a solution takes a classifier and an example, not {classifier!r:.40}")
+        if question := self._questions.find(classifier, example):
+            return question.answer(self._choice)
+        return classifier._trained().free_answers([as_example(example)])[0]
+
+
+class _Problem:
+    """Constraints on some input, which are solved together."""
+
+    def __init__(self, where: str) -> None:
+        self.questions = Questions(where)
+        self._posed: dict[str, list[Formula]] = defaultdict(list)  # by the constraint's name
+
+    @property
+    def formula(self) -> Formula:
+        return logic.for_all(each for formulas in self._posed.values() for each in formulas)
+
+    def pose(self, rule: Constraint, head: Any, where: str | None = None) -> None:
+        try:
+            with asking(self.questions):
+                self._posed[rule.name].append(rule._formula(head))
+        except Exception as error:
+            kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+            where = where or self.questions.where
+            message = f"{where}: in the constraint {rule.name}, {kind}{error}"
+            raise ConstraintError(f"{message}\n{_users_frames(error)}".rstrip()) from error
+
+    def solve(self, scores: program.Scores) -> Solution:
+        unknowns = (each for asked in self.questions.asked.values() for each in asked.unknowns)
+        scores = {each: scores[each] for each in unknowns}
+        if (choice := program.best_choice(self.formula, scores)) is not None:
+            return Solution(self.questions, choice)
+        # Leaves out each constraint that the others conflict without.
+        guilty = dict(self._posed)
+        for name in reversed(self._posed):
+            others = logic.for_all(x for key in guilty if key != name for x in guilty[key])
+            if program.best_choice(others, scores) is None:
+                del guilty[name]
+        names = " together with ".join(guilty)
+        raise InfeasibleError(f"{self.questions.where}: no answers satisfy {names}")
 
 
 def constraint(
-    function: Any = None, *, by: str | Feature | None = None, neighbours: bool = False
+    function: Any = ..., *, by: str | Feature | None = None, neighbours: bool = False
 ) -> Any:
     """Declares a function that returns, or yields, statements about classifiers' answers.
 
     It takes one example or, with `by`, a list of all those that agree in that field or feature.
     With `neighbours`, it takes a tag and the next, and says whether they may stand together.
     """
-    if function is None:
+    if function is ...:
         return functools.partial(constraint, by=by, neighbours=neighbours)
-    if not callable(function) or (neighbours and by is not None):
-        raise TypeError("constraint takes a function, and either by= or neighbours=True")
+    if not callable(function):
+        hint = f"; write by={function!r}" * isinstance(function, str)
+        raise TypeError(f"constraint takes a function, not {function!r}{hint}")
     if neighbours:
+        if by is not None:
+            raise TypeError("constraint takes by= or neighbours=True, not both")
         return Neighbours(function)
-    grouping = column(by) if isinstance(by, str) else by and checked(by, "by=")
+    grouping = column(by) if isinstance(by, str) else None if by is None else checked(by, "by=")
     return Constraint(function, grouping)
 
 
 def obeying(
-    constraints: Sequence[Constraint],
-    part: Any,
-    examples: Sequence[Any],
-    place: Callable[[int], str],
+    constraints: Sequence[Constraint], part: Any, examples: Sequence[Any], place: Place
 ) -> list[Any]:
     """The part's answers. Examples that any constraint takes together are solved together."""
-    roots = list(range(len(examples)))
+    answers = [None] * len(examples)
+    for batch in _batches(_problems(constraints, part, examples, place)):
+        scores = scores_for([problem.questions for problem, _ in batch])
+        for problem, members in batch:
+            solution = problem.solve(scores)
+            for at in members:
+                answers[at] = solution(part, examples[at])
+    return answers
+
+
+# A problem, and the positions of its examples.
+_Posed = tuple[_Problem, list[int]]
+
+
+def _problems(
+    constraints: Sequence[Constraint], part: Any, examples: Sequence[Any], place: Place
+) -> Iterator[_Posed]:
+    groupings = [_groups(each, examples, place) for each in constraints]
+    for members in _joined(groupings, len(examples)):
+        problem = _Problem(place(members[0]))
+        for at in members:
+            problem.questions.admit(examples[at])
+        for rule, groups in zip(constraints, groupings, strict=True):
+            for at in filter(groups.__contains__, members):
+                head = [examples[each] for each in groups[at]] if rule.by else examples[at]
+                problem.pose(rule, head, place(at))
+        for at in members:
+            problem.questions.ask(part, examples[at])
+        yield problem, members
+
+
+def _batches(problems: Iterator[_Posed]) -> Iterator[list[_Posed]]:
+    batch, size = [], 0
+    for posed in problems:
+        batch.append(posed)
+        if (size := size + len(posed[0].questions.asked)) >= _BATCH:
+            yield batch
+            batch, size = [], 0
+    yield batch
+
+
+def _groups(rule: Constraint, examples: Sequence[Any], place: Place) -> dict[int, list[int]]:
+    """The positions of the examples that it takes together, under the first of each group."""
+    if rule.by is None:
+        return {at: [at] for at in range(len(examples))}
+    groups: dict[object, list[int]] = defaultdict(list)
+    for at, example in enumerate(examples):
+        try:
+            key = rule.by.guarded(_group_of, rule.by, example)
+            if key is None:
+                raise InputError(f"{rule.by.name} is missing")
+        except InputError as error:
+            error.args = (f"{place(at)}: for the by= of {rule.name}, {error}",)
+            raise
+        groups[key].append(at)
+    return {group[0]: group for group in groups.values()}
+
+
+def _group_of(by: Feature, example: Any) -> object:
+    result = by.result(example)
+    return identity(list(result) if isinstance(result, Iterator) else result)
+
+
+def _joined(groupings: list[dict[int, list[int]]], count: int) -> list[list[int]]:
+    """The positions, in sets that no group crosses."""
+    roots = list(range(count))
 
     def root(at: int) -> int:
         while roots[at] != at:
             roots[at] = at = roots[roots[at]]
         return at
 
-    heads: list[tuple[int, Constraint, Any]] = []
-    for each in constraints:
-        groups: dict[object, list[int]] = defaultdict(list)
-        for at, example in enumerate(examples):
-            groups[logic.identity(each.by.result(example)) if each.by else at].append(at)
+    for groups in groupings:
         for first, *rest in groups.values():
             for at in rest:
                 roots[root(at)] = root(first)
-            head = [examples[at] for at in (first, *rest)] if each.by else examples[first]
-            heads.append((first, each, head))
-    problems: dict[int, tuple[list[int], list[tuple[Constraint, Any]]]] = {}
-    for at in range(len(examples)):
-        problems.setdefault(root(at), ([], []))[0].append(at)
-    for first, each, head in heads:
-        problems[root(first)][1].append((each, head))
-
-    answers = [None] * len(examples)
-    for members, posed in problems.values():
-        solution = _solve(posed, [(part, examples[at]) for at in members], place(members[0]))
-        for at in members:
-            answers[at] = solution(part, examples[at])
-    return answers
-
-
-def _solve(posed: list[tuple[Constraint, Any]], wanted: list[Any], where: str) -> Solution:
-    with logic.asking() as questions:
-        formulas = [(each, each._formula(head)) for each, head in posed]
-        for part, example in wanted:
-            questions.ask(part, example)
-    scores = _scores(questions)
-    choice = program.best_choice(logic.for_all(formula for _, formula in formulas), scores)
-    if choice is None:
-        alone = [x.name for x, formula in formulas if program.best_choice(formula, scores) is None]
-        names = alone[:1] or list(dict.fromkeys(each.name for each, _ in formulas))
-        raise InfeasibleError(f"{where}: no answers satisfy {' together with '.join(names)}")
-    return Solution(questions, choice)
-
-
-def _scores(questions: Questions) -> program.Scores:
-    by_part: dict[object, list[list[Answer]]] = defaultdict(list)
-    for answers in filter(None, questions.asked.values()):
-        by_part[answers[0].part._key].append(answers)
-    scores: dict[Answer, Any] = {}
-    for asked in by_part.values():
-        predictor = asked[0][0].part._trained()
-        if predictor.recipe.is_tagger and not predictor.tags_freely:
-            raise InputError(
-                f"the tags of {asked[0][0].part.name} depend on each other, through history or a "
-                "constraint on neighbours, so an integer program cannot choose them"
-            )
-        rows = predictor.scores([as_example(answers[0].example) for answers in asked])
-        if predictor.is_logistic and not asked[0][0].multiple:
-            rows = -np.logaddexp(0, -rows)
-        scores |= zip(itertools.chain.from_iterable(asked), rows, strict=True)
-    return scores
+    sets: dict[int, list[int]] = defaultdict(list)
+    for at in range(count):
+        sets[root(at)].append(at)
+    return list(sets.values())

@@ -1,6 +1,7 @@
 """Statements about classifiers' answers, which are made before the answers are chosen."""
 
 import numbers
+import operator
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -11,122 +12,162 @@ import numpy as np
 
 from chares import InputError
 from chares.learners.data.blocks import Label, spelling
-from chares.learners.spec.settings import whole_number
+
+_BRACKETS = "put each == in brackets"
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    """What a classifier will say of an example, or a tagger of one token of it."""
+
+    name: str  # of the classifier
+    labels: list[Label]
+    multiple: bool
+
+    def place_of(self, label: Any) -> int | None:
+        if label in self.labels:
+            return self.labels.index(label)
+        spellings = list(map(spelling, self.labels))
+        return spellings.index(spelling(label)) if spelling(label) in spellings else None
 
 
 class Statement:
+    """Whatever would make Python decide one on the spot is an error, and never a wrong bool."""
+
+    __array_ufunc__ = None  # so that NumPy's bools leave & and | to us
+
     def __and__(self, other: object) -> "Formula":
         return for_all([self, other])
 
     def __or__(self, other: object) -> "Formula":
         return exists([self, other])
 
-    __rand__, __ror__ = __and__, __or__
+    def __xor__(self, other: object) -> "Formula":
+        return (self | other) & ~(self & other)
+
+    __rand__, __ror__, __rxor__ = __and__, __or__, __xor__
 
     def __invert__(self) -> "Formula":
-        return as_formula(self).negated()
+        return ~as_formula(self)
+
+    def __eq__(self, other: object) -> "Formula":  # type: ignore[override]
+        return implies(self, other) & implies(other, self)
+
+    def __ne__(self, other: object) -> "Formula":  # type: ignore[override]
+        return ~(self == other)
 
     def __bool__(self) -> NoReturn:
-        raise TypeError(
-            "in a constraint, a classifier's answer is not known yet; write &, |, ~, implies, "
-            "for_all and exists for and, or, not, if, all and any, and put each == in brackets"
+        _refuse(
+            "write &, |, ~, implies, for_all and exists for and, or, not, if, all and any, and "
+            + _BRACKETS
         )
 
+    def __hash__(self) -> int:
+        _refuse("it cannot be looked up; write exists(answer == label for label in labels)")
 
-@dataclass(frozen=True, eq=False)
+    def __add__(self, other: object) -> NoReturn:
+        _refuse("it cannot be added up; count with at_least or at_most")
+
+    __radd__ = __add__
+
+
 class Is(Statement):
-    answer: "Answer"
-    label: int  # a place among the answer's labels
-    holds: bool = True
+    def __init__(self, unknown: Unknown, label: int, holds: bool = True) -> None:
+        """`label` is a place among the unknown's labels."""
+        self.unknown, self.label, self.holds = unknown, label, holds
 
-    def negated(self) -> "Is":
-        return Is(self.answer, self.label, not self.holds)
+    def __invert__(self) -> "Is":
+        return Is(self.unknown, self.label, not self.holds)
 
 
-@dataclass(frozen=True, eq=False)
 class AtLeast(Statement):
     """Of no terms, at least 0 is true and at least 1 is false."""
 
-    count: int
-    terms: tuple["Formula", ...]
+    def __init__(self, count: int, terms: list["Formula"]) -> None:
+        self.count, self.terms = count, terms
+        self._opposite: AtLeast | None = None  # kept, or shared terms would multiply with depth
 
-    def negated(self) -> "AtLeast":
-        return AtLeast(len(self.terms) - self.count + 1, tuple(x.negated() for x in self.terms))
+    @property
+    def needs_all(self) -> bool:
+        return self.count == len(self.terms)
+
+    def __invert__(self) -> "AtLeast":
+        if self._opposite is None:
+            self._opposite = AtLeast(len(self.terms) - self.count + 1, [~x for x in self.terms])
+            self._opposite._opposite = self
+        return self._opposite
 
 
 Formula = Is | AtLeast
-_TRUE, _FALSE = AtLeast(0, ()), AtLeast(1, ())
+_TRUE, _FALSE = AtLeast(0, []), AtLeast(1, [])
 
 
 class Answer(Statement):
-    """What a classifier will say of an example, or a tagger of one token of it."""
+    """What a call of a classifier gives inside a constraint."""
 
-    def __init__(self, part: Any, example: Any, labels: list[Label], multiple: bool) -> None:
-        self.part, self.example, self.labels, self.multiple = part, example, labels, multiple
+    def __init__(self, unknown: Unknown) -> None:
+        self._unknown = unknown
+
+    def __repr__(self) -> str:
+        return f"<an answer of {self._unknown.name}>"
+
+    def __str__(self) -> NoReturn:
+        _refuse("it has no text; compare it with a label")
 
     def __eq__(self, other: object) -> Formula:  # type: ignore[override]
-        if self.multiple:
-            raise TypeError(f"{self.part.name} gives several labels, so ask it .has(label)")
-        if isinstance(other, Answer):
-            shared = [label for label in self.labels if label in other.labels]
-            return exists(self.has(label) & (other == label) for label in shared)
-        return self.has(other)
+        if isinstance(other, Is | AtLeast):
+            return other == self
+        if not isinstance(other, Answer):
+            self._expect_one_label()
+            return self.has(other)
+        ours, theirs = self._expect_one_label(), other._expect_one_label()
+        places = [(at, theirs.place_of(label)) for at, label in enumerate(ours.labels)]
+        if all(place is None for _, place in places):
+            raise InputError(f"{ours.name} and {theirs.name} have no label in common")
+        # As clauses, it needs no variables of its own in the program.
+        return for_all(
+            implies(Is(ours, at), place is not None and Is(theirs, place)) for at, place in places
+        )
 
-    def __ne__(self, other: object) -> Formula:  # type: ignore[override]
-        return (self == other).negated()
+    __hash__ = Statement.__hash__
 
-    __hash__ = object.__hash__
+    def __contains__(self, label: object) -> NoReturn:
+        _refuse("write answer.has(label) for `label in answer`")
 
     def has(self, label: Any) -> Is:
-        if label in self.labels:
-            return Is(self, self.labels.index(label))
-        for at, each in enumerate(self.labels):
-            if spelling(each) == spelling(label):
-                return Is(self, at)
-        known = ", ".join(map(repr, self.labels[:20]))
-        raise InputError(f"{self.part.name} has no label {label!r}, only {known}")
+        unknown = self._unknown
+        if (place := unknown.place_of(label)) is None:
+            known = ", ".join(map(repr, unknown.labels[:20]))
+            raise InputError(f"{unknown.name} has no label {label!r}, only {known}")
+        return Is(unknown, place)
+
+    def _expect_one_label(self) -> Unknown:
+        if self._unknown.multiple:
+            raise TypeError(f"{self._unknown.name} gives several labels, so ask it .has(label)")
+        return self._unknown
+
+    def _is_true(self) -> Is:
+        unknown = self._expect_one_label()
+        truths = [x for x in unknown.labels if str(x).lower() == "true" or spelling(x) == 1]
+        if len(unknown.labels) != 2 or not truths:
+            raise TypeError(
+                f"{unknown.name} is not true or false, so compare it with a label, and {_BRACKETS}"
+            )
+        return self.has(truths[0])
 
 
-class Questions:
-    """The answers that a constraint asks for. Equal examples have one answer."""
-
-    def __init__(self) -> None:
-        self.asked: dict[object, list[Answer]] = {}
-
-    def ask(self, part: Any, example: Any) -> Any:
-        key, predictor = (part._key, identity(example)), part._trained()
-        if key not in self.asked:
-            recipe = predictor.recipe
-            count = predictor.sentences([example]).size if recipe.is_tagger else 1
-            given = part, example, predictor.labels, recipe.task == "multilabel"
-            self.asked[key] = [Answer(*given) for _ in range(count)]
-        return list(self.asked[key]) if predictor.recipe.is_tagger else self.asked[key][0]
-
-
-_questions: ContextVar[Questions | None] = ContextVar("questions", default=None)
-open_questions = _questions.get
+_open: ContextVar[Any] = ContextVar("questions", default=None)
+open_questions = _open.get
 
 
 @contextmanager
-def asking() -> Iterator[Questions]:
-    """Meanwhile, a call of a classifier gives an `Answer`."""
-    token = _questions.set(questions := Questions())
+def asking(questions: Any) -> Iterator[None]:
+    """Meanwhile, a call of a classifier is put to these `Questions`; or with None, answered."""
+    token = _open.set(questions)
     try:
-        yield questions
+        yield
     finally:
-        _questions.reset(token)
-
-
-def identity(example: Any) -> object:
-    if isinstance(example, Mapping):
-        return frozenset((name, identity(value)) for name, value in example.items())
-    if type(example) in (list, tuple):
-        return tuple(map(identity, example))
-    try:
-        hash(example)
-    except TypeError:
-        return "the object at", id(example)
-    return example
+        _open.reset(token)
 
 
 def as_formula(value: object) -> Formula:
@@ -135,49 +176,80 @@ def as_formula(value: object) -> Formula:
     if isinstance(value, bool | np.bool_):
         return _TRUE if value else _FALSE
     if isinstance(value, Answer):
-        truths = [x for x in value.labels if str(x).lower() in ("true", "1")]
-        if len(value.labels) == 2 and truths:
-            return value == truths[0]
-        raise TypeError(f"{value.part.name} is not true or false, so compare it with a label")
-    hint = "; on a plain bool, write `not` for ~" * isinstance(value, numbers.Integral)
-    raise TypeError(f"a constraint is made of comparisons and bools, not {value!r:.40}{hint}")
+        return value._is_true()
+    hint = ""
+    if isinstance(value, numbers.Integral) and int(value) in (~1, ~0):
+        hint = "; on a plain bool, write `not` for ~"
+    elif isinstance(value, str):
+        hint = f"; {_BRACKETS}"
+    elif is_several(value):
+        hint = "; join several with for_all or exists"
+    raise TypeError(f"expected a comparison or a bool, not {value!r:.40}{hint}")
+
+
+def is_several(value: object) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
 
 
 def at_least(count: int, statements: Iterable[object]) -> Formula:
     """So many of the statements hold, or more."""
-    count, terms = whole_number("at_least", count, 0, 2**62), []
-    for formula in map(as_formula, statements):
+    count, terms = _checked_count(count), list[Formula]()
+    for formula in _formulas(statements):
         if isinstance(formula, Is) or formula.terms:
             terms.append(formula)
         else:
-            count -= formula.count <= 0
+            count -= formula.count == 0
     if not 0 < count <= len(terms):
         return _TRUE if count <= 0 else _FALSE
     if len(terms) == 1:
         return terms[0]
-    if count not in (1, len(terms)):
-        return AtLeast(count, tuple(terms))
-    flat: list[Formula] = []  # an "or" of "or"s is one, and likewise for "and"
-    for term in terms:
-        is_alike = isinstance(term, AtLeast) and term.count == (
-            1 if count == 1 else len(term.terms)
-        )
-        flat += term.terms if is_alike and isinstance(term, AtLeast) else [term]
-    return AtLeast(1 if count == 1 else len(flat), tuple(flat))
+    if count == len(terms):
+        terms = [each for term in terms for each in conjuncts(term)]
+        return AtLeast(len(terms), terms)
+    if count == 1:
+        terms = [each for term in terms for each in _disjuncts(term)]
+    return AtLeast(count, terms)
 
 
 def at_most(count: int, statements: Iterable[object]) -> Formula:
     """So many of the statements hold, or fewer."""
-    return at_least(whole_number("at_most", count, 0, 2**61) + 1, statements).negated()
+    return ~at_least(_checked_count(count) + 1, statements)
 
 
 def for_all(statements: Iterable[object]) -> Formula:
-    return at_least(len(terms := list(statements)), terms)
+    """Every one of the statements holds, as is so if there are none."""
+    return at_least(len(terms := _formulas(statements)), terms)
 
 
 def exists(statements: Iterable[object]) -> Formula:
+    """One of the statements holds, or more."""
     return at_least(1, statements)
 
 
 def implies(condition: object, consequence: object) -> Formula:
-    return exists([as_formula(condition).negated(), consequence])
+    """If the first holds, so does the second."""
+    return exists([~as_formula(condition), consequence])
+
+
+def conjuncts(formula: Formula) -> list[Formula]:
+    return formula.terms if isinstance(formula, AtLeast) and formula.needs_all else [formula]
+
+
+def _disjuncts(formula: Formula) -> list[Formula]:
+    return formula.terms if isinstance(formula, AtLeast) and formula.count == 1 else [formula]
+
+
+def _formulas(statements: Iterable[object]) -> list[Formula]:
+    if not is_several(statements):
+        raise TypeError("for_all, exists, at_least and at_most take a list of statements, not one")
+    return list(map(as_formula, statements))
+
+
+def _checked_count(count: Any) -> int:
+    if not hasattr(count, "__index__"):
+        raise TypeError(f"at_least and at_most take a whole number first, not {count!r:.40}")
+    return operator.index(count)
+
+
+def _refuse(advice: str) -> NoReturn:
+    raise TypeError(f"a classifier's answer is not known yet, so {advice}")

@@ -5,38 +5,46 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.learners.constraints.logic import Answer, AtLeast, Formula, Is
+from chares.learners.constraints.logic import AtLeast, Formula, Is, Unknown, conjuncts
 
 # For each answer, something of each of its labels.
-Scores = Mapping[Answer, NDArray[np.floating]]
-Choice = dict[Answer, NDArray[np.bool_]]
+Scores = Mapping[Unknown, NDArray[np.float64]]
+Choice = dict[Unknown, NDArray[np.bool_]]
 
 _INFEASIBLE = 2
+_GREATEST_GAIN = 1e4  # beside which HiGHS's absolute gap is as nothing
 
 
 def free_choice(scores: Scores) -> Choice:
     return {
-        answer: row > 0 if answer.multiple else np.arange(len(row)) == row.argmax()
-        for answer, row in scores.items()
+        each: row > 0 if each.multiple else np.arange(len(row)) == row.argmax()
+        for each, row in scores.items()
     }
 
 
-def holds(formula: Formula, choice: Choice) -> bool:
-    if isinstance(formula, Is):
-        return bool(choice[formula.answer][formula.label]) == formula.holds
-    return sum(holds(term, choice) for term in formula.terms) >= formula.count
+def broken(formulas: list[Formula], choice: Choice) -> list[Formula]:
+    """Those that do not hold."""
+    known: dict[int, bool] = {}  # by id, since formulas share their terms
+
+    def holds(formula: Formula) -> bool:
+        if isinstance(formula, Is):
+            return bool(choice[formula.unknown][formula.label]) == formula.holds
+        if id(formula) not in known:
+            known[id(formula)] = sum(map(holds, formula.terms)) >= formula.count
+        return known[id(formula)]
+
+    return [each for each in formulas if not holds(each)]
 
 
 def best_choice(formula: Formula, scores: Scores) -> Choice | None:
     """That with the greatest sum of scores, or None if no choice satisfies the formula."""
-    choice = free_choice(scores)
-    is_all = isinstance(formula, AtLeast) and formula.count == len(formula.terms)
-    waiting = list(formula.terms) if is_all and isinstance(formula, AtLeast) else [formula]
-    program = _Program(scores)
+    choice, program, required = free_choice(scores), _Program(scores), set[int]()
     # Only the terms that are broken join the program. Its best is the whole's once it breaks none.
-    while broken := {id(term): term for term in waiting if not holds(term, choice)}:
-        waiting = [term for term in waiting if id(term) not in broken]
-        for term in broken.values():
+    while terms := broken(conjuncts(formula), choice):
+        if not required.isdisjoint(map(id, terms)):
+            raise RuntimeError("HiGHS gave answers that break a constraint")
+        required.update(map(id, terms))
+        for term in terms:
             program.require(term, None)
         if (found := program.solve()) is None:
             return None
@@ -49,14 +57,15 @@ class _Program:
 
     def __init__(self, scores: Scores) -> None:
         self._scores = scores
-        self._firsts: dict[Answer, int] = {}
+        self._firsts: dict[Unknown, int] = {}
+        self._inner: dict[int, int] = {}  # the variable of a formula, by its id
         self._gains: list[float] = []
         self._cells: list[tuple[float, int, int]] = []
         self._bounds: list[tuple[float, float]] = []
 
     def require(self, formula: Formula, given: int | None) -> None:
         """The formula must hold or, with a variable `given`, must hold if that is 1."""
-        if isinstance(formula, AtLeast) and formula.count == len(formula.terms):
+        if isinstance(formula, AtLeast) and formula.needs_all:
             for term in formula.terms:
                 self.require(term, given)
             return
@@ -79,9 +88,7 @@ class _Program:
         matrix = sparse.csr_array((factors, (rows, columns)), (len(self._bounds), len(self._gains)))
         gains = np.array(self._gains)
         result = optimize.milp(
-            -gains
-            * 1e4
-            / (np.abs(gains).max() or 1),  # to which HiGHS's absolute gap is as nothing
+            -gains * _GREATEST_GAIN / (np.abs(gains).max() or 1),
             constraints=optimize.LinearConstraint(matrix, *np.transpose(self._bounds)),
             integrality=1,
             bounds=optimize.Bounds(0, 1),
@@ -97,16 +104,18 @@ class _Program:
     def _literal(self, term: Formula) -> tuple[float, int]:
         """A variable, after 1 if the term holds when it is 1, and -1 if when it is 0."""
         if isinstance(term, AtLeast):
-            self._gains.append(0)
-            self.require(term, variable := len(self._gains) - 1)
-            return 1, variable
-        if term.answer not in self._firsts:
-            first = self._firsts[term.answer] = len(self._gains)
-            scores = self._scores[term.answer].astype(float)
-            self._gains += (scores if term.answer.multiple else scores - scores.max()).tolist()
-            if not term.answer.multiple:
+            if id(term) not in self._inner:
+                self._inner[id(term)] = len(self._gains)
+                self._gains.append(0)
+                self.require(term, self._inner[id(term)])
+            return 1, self._inner[id(term)]
+        if term.unknown not in self._firsts:
+            first = self._firsts[term.unknown] = len(self._gains)
+            scores = self._scores[term.unknown]
+            self._gains += (scores if term.unknown.multiple else scores - scores.max()).tolist()
+            if not term.unknown.multiple:
                 self._add_row([(1, at) for at in range(first, len(self._gains))], 1, 1)
-        return 1 if term.holds else -1, self._firsts[term.answer] + term.label
+        return 1 if term.holds else -1, self._firsts[term.unknown] + term.label
 
     def _add_row(self, cells: list[tuple[float, int]], low: float, high: float) -> None:
         self._cells += [(factor, len(self._bounds), variable) for factor, variable in cells]
