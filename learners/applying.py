@@ -4,6 +4,7 @@ These jobs keep nothing and take no lock, so they can run while the spec is bein
 """
 
 import dataclasses
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,6 +20,13 @@ from chares.learners.metrics.scoring import Figures
 from chares.learners.spec.recipe import ClassifierRecipe
 
 _NAME = "applied"
+
+
+def workplace(directory: Path) -> Path:
+    """Where a job makes its passing folders: the run's directory or else the nearest above it that
+    exists, which other hosts can see; failing that, this host's temporary folder."""
+    nearest = next(each for each in (directory, *directory.parents) if os.path.isdir(each))
+    return nearest if os.access(nearest, os.W_OK) else Path(tempfile.gettempdir())
 
 
 def evaluate(recipe: ClassifierRecipe, model: Path, source: Source, directory: Path) -> Figures:
@@ -45,10 +53,16 @@ def predict(
 
     class Predictor(chares.Chare):
         async def main(self) -> None:
+            counts = []
+
+            def consume(number: int, found: Answered) -> None:
+                counts.append(len(found.answers))
+                emit(tasks[number][-1], found)
+
             with _tasks(recipe, model, source, directory) as tasks:
-                await Crew().share_out(
-                    "apply", tasks, consume=lambda number, found: emit(tasks[number][-1], found)
-                )
+                await Crew().share_out("apply", tasks, consume=consume)
+            if not any(counts):
+                raise chares.InputError(f"{source} has no examples")
 
     _run(Predictor, recipe, source, directory)
 
@@ -64,10 +78,7 @@ def _run(
 def _tasks(
     recipe: ClassifierRecipe, model: Path, source: Source, directory: Path
 ) -> Iterator[list[tuple[Any, ...]]]:
-    # Other hosts cannot see this one's temporary folder; one rank may not be able to write here.
-    shared = chares.rank_count() > 1
-    if shared:
-        directory.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="spool-", dir=directory if shared else None) as spool:
+    home = directory if chares.rank_count() > 1 else None  # other hosts may have to see it
+    with tempfile.TemporaryDirectory(prefix=".chares-spool-", dir=home) as spool:
         batches = filter(None, recipe.batches(source.split(Path(spool))))
         yield [(_NAME, str(model.absolute()), {}, pieces) for pieces in batches]

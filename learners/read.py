@@ -13,6 +13,7 @@ from chares.learners.data.iterable import AsSentences, Items
 from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.layout import Options, column_names
 from chares.learners.data.libsvm import Libsvm
+from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.data.text import Text
@@ -81,6 +82,8 @@ def jsonl(path: str | os.PathLike[str], *, encoding: str | None = None) -> Sourc
 
 def iterable(items: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
     """Dicts or objects from a list, a generator or the like; or tuples, with their `columns`."""
+    if is_frame(items):
+        return table(items, columns)
     if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
         raise TypeError(f"expected a list or other iterable of examples, not {items!r:.40}")
     return Items(items, None if columns is None else column_names(columns))
@@ -102,6 +105,10 @@ def conll(
 def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] = ()) -> Source:
     """Sentences from an iterable or from `read.jsonl`. Each is a list of tokens, which are dicts,
     objects, or tuples with their `columns`; or it holds a list for each column."""
+    if isinstance(data, SentenceSource):
+        raise TypeError(f"{data} is read as sentences already, so leave out read.sentences")
+    if isinstance(data, str | os.PathLike):
+        raise TypeError("read.sentences takes no path; give it read.jsonl(path), or use read.conll")
     return AsSentences(data if isinstance(data, Source) else iterable(data), column_names(columns))
 
 

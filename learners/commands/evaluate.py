@@ -37,9 +37,10 @@ def main(arguments: list[str]) -> None:
         return
     if source is None:
         raise chares.InputError(f"{classifier.name} has no test=; name the data after the spec")
-    launch_for([source], spec.directory, resumable=False)
+    directory = applying.workplace(spec.directory)
+    launch_for([source], directory, resumable=False)
     with prints_aside():
-        scores = applying.evaluate(recipe, model, source, spec.directory)
+        scores = applying.evaluate(recipe, model, source, directory)
     figures, texts = dataclasses.asdict(scores), [str(scores)]
     if options.confusion and isinstance(scores, Scores):
         texts.append(scores.confusion_table())

@@ -12,6 +12,7 @@ from chares.learners.answering import Answered
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
+from chares.learners.data.iterable import AsSentences
 from chares.learners.data.layout import column_names
 from chares.learners.data.row import plain_name
 from chares.learners.data.source import Source
@@ -65,9 +66,10 @@ def main(arguments: list[str]) -> None:
                 cells = [*files[row : row + 1], *(answer if isinstance(answer, list) else [answer])]
                 print("\t".join(map(printable, cells)), file=results)
 
-    launch_for([source], spec.directory, resumable=False)
+    directory = applying.workplace(spec.directory)
+    launch_for([source], directory, resumable=False)
     with prints_aside():
-        applying.predict(recipe, model, source, spec.directory, emit)
+        applying.predict(recipe, model, source, directory, emit)
 
 
 def _unlabelled(recipe: ClassifierRecipe, path: str, columns: str | None) -> Source:
@@ -76,9 +78,13 @@ def _unlabelled(recipe: ClassifierRecipe, path: str, columns: str | None) -> Sou
     if isinstance(source, Conll):
         if columns:
             return dataclasses.replace(source, columns=column_names(columns))
-        return source.unlabelled(path, recipe.label.name)
+        read = set(map(plain_name, _fields_read(recipe.label)))
+        labels = [name for name in source.names() if plain_name(name) in read]
+        return source.unlabelled(path, labels[0] if len(labels) == 1 else None)
     if columns and not isinstance(source, Table):
         raise chares.InputError("--columns is for tables and column files, not this spec's format")
+    if isinstance(source, AsSentences):
+        return dataclasses.replace(source, keeps_empty=True)
     if isinstance(source, Folders):
         if path == "-":
             raise chares.InputError("this spec reads a file an example; name a file or a folder")

@@ -2,11 +2,13 @@
 
 import argparse
 import dataclasses
+import os
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,38 +18,61 @@ from chares.learners.answering import Answered
 from chares.learners.commands import tag_spec
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import launch_for, show
-from chares.learners.data.conll import CONLLU, Conll, first_token, with_column
-from chares.learners.data.source import TextSource
+from chares.learners.data.conll import CONLLU, Conll, shape_of, with_column
+from chares.learners.data.source import opened
 from chares.learners.data.store import check_writable, is_stream, writing
 from chares.learners.sequence.schemes import are_span_tags
+from chares.learners.spec.signature import check_signature
 
 _SETTINGS = "chares tag"  # the field of the model that says how to declare it again
+_COPY = "CHARES_PIPE_COPY"  # tells the ranks, which run the command again, where a pipe went
 # Tagging so few bytes takes about as long as starting MPI does.
 _EFFORT_OF_TAGGING = 0.25
 
 
+@dataclass(frozen=True)
+class _Copy(Conll):
+    """A file that messages call by the name of the pipe that filled it."""
+
+    name: str = ""
+
+    def __str__(self) -> str:
+        return self.name
+
+    def paths(self) -> dict[str, Path]:
+        return {self.name: Path(self.path)}
+
+
 def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
-    if options.program == "train":
-        _train(options, arguments)
-    else:
-        _predict(options)
+    try:
+        if options.program == "train":
+            _train(options, arguments)
+        else:
+            _predict(options)
+    except chares.InputError as error:
+        # The readers' advice is for specs.
+        advice = str(error).replace(" to the reader", "").replace(' encoding="', ' --encoding "')
+        error.args = (advice,)
+        raise
 
 
 def _train(options: argparse.Namespace, arguments: list[str]) -> None:
     check_writable(options.model, filter(None, [options.data, options.dev, options.test]))
-    with _as_file(options.data) as path:
-        columns, has_spans = _survey(path, options.encoding)
+    with _as_file(Conll(options.data, options.encoding, Path.cwd()), options.model) as data:
+        columns, has_spans = _survey(data)
         others = {
             role: Conll(name, options.encoding, Path.cwd(), columns)
             for role in ("dev", "test")
             if (name := getattr(options, role))
         }
         settings = {"epochs": options.epochs, "seed": options.seed, **others}
-        tagger = tag_spec.declare(path, options.encoding, columns, has_spans, **settings)
-        ranks = None if path == options.data else 1  # others could not see the copy
-        with job_beside(options.model, arguments, tagger._recipe, ranks) as directory:
-            report = driver.build({tagger.name: tagger._recipe}, directory)[tagger.name]
+        tagger = tag_spec.declare(data.path, options.encoding, columns, has_spans, **settings)
+        recipe = dataclasses.replace(
+            tagger._recipe, data=dataclasses.replace(data, columns=columns)
+        )
+        with job_beside(options.model, arguments, recipe) as directory:
+            report = driver.build({tagger.name: recipe}, directory)[tagger.name]
             if chares.rank() != 0:
                 return
             stored = model_file.read(Path(report.model))
@@ -55,63 +80,76 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
             stored.save(Path(report.model))
             with writing(options.model) as file, open(report.model, "rb") as built:
                 shutil.copyfileobj(built, file)
-    report = dataclasses.replace(report, name=options.data, model=str(options.model))
+    report = dataclasses.replace(report, name=str(data), model=str(options.model))
     show(options.json, dataclasses.asdict(report), str(report))
 
 
 def _predict(options: argparse.Namespace) -> None:
-    settings = model_file.read(options.model, mapped=True).fields.get(_SETTINGS)
-    if settings is None:
+    stored = model_file.read(options.model)
+    if (settings := stored.fields.get(_SETTINGS)) is None:
         raise chares.InputError(
             f"{options.model} was not made by `chares tag train`; for a spec's model, use "
             "`chares predict SPEC.py --model`"
         )
     columns, has_spans = tuple(settings["columns"]), settings["has_spans"]
     recipe = tag_spec.declare(options.data, options.encoding, columns, has_spans)._recipe
-    source = Conll(options.data, options.encoding, None, None if columns == CONLLU else columns)
-    source = source.unlabelled(options.data, recipe.label.name)
+    check_signature(recipe, stored)
+    source = Conll(options.data, options.encoding, optional=recipe.label.name)
+    if columns != CONLLU:
+        source = dataclasses.replace(source, columns=columns, fewest=len(columns) - 1)
 
     def emit(pieces: list[Any], found: Answered) -> None:
         sys.stdout.buffer.write(with_column(pieces[0], found.answers))
 
-    directory = chares.directory(Path("tag.py").absolute())
+    directory = applying.workplace(chares.directory(Path("tag.py").absolute()))
     launch_for([source], directory, resumable=False, effort=_EFFORT_OF_TAGGING)
     applying.predict(recipe, options.model, source, directory, emit)
 
 
 @contextmanager
-def _as_file(path: str) -> Iterator[str]:
-    """The spec depends on the columns, so a pipe must be looked at before it is read."""
-    if (path != "-" and not is_stream(Path(path))) or Path(path).is_dir():
-        yield path
-        return
-    with tempfile.NamedTemporaryFile(prefix="chares-piped-") as copy:
-        with open("/dev/stdin" if path == "-" else path, "rb") as pipe:
-            shutil.copyfileobj(pipe, copy)
-        copy.flush()
-        yield copy.name
+def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
+    """The spec depends on the columns, so every rank must look at a pipe before it is read."""
+    name = "standard input" if data.path == "-" else data.path
+    if _COPY in os.environ:
+        yield _Copy(os.environ[_COPY], data.encoding, name=name)
+    elif not is_stream(path := next(iter(data.paths().values()))):
+        yield data
+    elif chares.rank_count() > 1:
+        raise chares.InputError(
+            f"under a launcher, only one rank could read {name}; name a file, or use `chares -n`"
+        )
+    else:
+        home = applying.workplace(Path.cwd() if is_stream(model) else model.absolute().parent)
+        with tempfile.NamedTemporaryFile(prefix=".chares-piped-", dir=home) as copy:
+            with opened(path) as pipe:
+                shutil.copyfileobj(pipe, copy)
+            copy.flush()
+            os.environ[_COPY] = copy.name
+            try:
+                yield _Copy(copy.name, data.encoding, name=name)
+            finally:
+                del os.environ[_COPY]
 
 
-def _survey(path: str, encoding: str | None) -> tuple[tuple[str, ...], bool]:
+def _survey(data: Conll) -> tuple[tuple[str, ...], bool]:
     """The file's columns, and whether its tags write spans, by how it starts."""
     with tempfile.TemporaryDirectory() as scratch:
         spool = Path(scratch)
-        found = (first_token(span) for span in TextSource(path, encoding).spans(spool))
-        _, cells, is_conllu = next((each for each in found if each[1]), (b"", [], False))
-        if len(cells) < 2:
+        shape = next((each for each in map(shape_of, data.spans(spool)) if each.cells), None)
+        if shape is None or shape.filled < 2:
             raise chares.InputError(
-                f"{path} has {'one column' if cells else 'no examples'}; expected a word and its "
+                f"{data} has {'one column' if shape else 'no examples'}; expected a word and its "
                 "tag on each line, and a blank line after each sentence"
             )
-        source = Conll(path, encoding, None, tag_spec.columns_for(len(cells), is_conllu))
-        if is_conllu:
-            return source.names(), False
-        tags = set[str]()
+        columns = tag_spec.columns_for(shape.filled, shape.is_conllu)
+        if shape.is_conllu:
+            return columns, False
+        source, tags = dataclasses.replace(data, columns=columns), set[str]()
         for piece in source.split(spool):
             tags |= set(filter(None, source.sentences(piece).column("tag").values))
             if tags - {"O"}:
                 break
-    return source.names(), are_span_tags(tags)
+    return columns, are_span_tags(tags)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -2,9 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
 import mmap
 import operator
 import re
+import statistics
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -23,9 +25,22 @@ _DOCUMENT = rb"-DOCSTART-|#begin document|# ?newdoc\b"
 _OPENS, _CLOSES = re.compile(_DOCUMENT), re.compile(rb"#end document")
 _DOCUMENT_LINE = re.compile(rb"\n(?=" + _DOCUMENT + rb")")
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
+_NUMBERED = re.compile(rb"\d+([-.]\d+)?\s")
 _NOT_A_WORD = re.compile(rb"\d+[-.]\d+\s")  # several words in one, or a word that is not said
+_MARKS = {b"#", b"-"}  # a line that starts with one may be no token
 # Every block repeats the commonest features, so small ones cost more than they share out.
-_SMALLEST_PIECE, _SAMPLE_BYTES = 3 << 17, 1 << 18
+_SMALLEST_PIECE = 3 << 17
+_SAMPLE_LINES = 200
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What most of a file's first tokens look like. With no tokens, it has no cells."""
+
+    cells: int
+    filled: int  # leaves out the last cells, where no line fills them
+    tabbed: bool
+    is_conllu: bool
 
 
 @dataclass(frozen=True)
@@ -42,12 +57,14 @@ class Columns:
 class ConllPiece:
     span: Span
     layout: Columns
+    precedes_a_file: bool
 
 
 @dataclass(frozen=True)
 class Conll(TextSource, SentenceSource):
     columns: tuple[str, ...] | None = None
     optional: str | None = None  # for prediction: it may be missing, and so may the last columns
+    fewest: int = 1  # of the columns that must then be left
 
     def names(self) -> tuple[str, ...]:
         return self.columns or CONLLU
@@ -70,41 +87,67 @@ class Conll(TextSource, SentenceSource):
                     found = edge.search(text, cuts[-1] + size)
                     cuts.append(found.end() if found else span.stop)
             layout = self._layout(span, marked)
-            pieces += [ConllPiece(part, layout) for part in span.cut_at(cuts)]
+            pieces += [
+                ConllPiece(part, layout, part.stop == span.stop and span is not spans[-1])
+                for part in span.cut_at(cuts)
+            ]
         return pieces
 
     def sentences(self, piece: ConllPiece) -> Sentences:
         return parse(piece)[0]
 
     def _layout(self, span: Span, has_documents: bool) -> Columns:
-        line, cells, is_conllu = first_token(span)
-        names = self.names()
-        if is_conllu and (len(names) == len(CONLLU) or {*map(plain_name, names)} <= {*CONLLU}):
-            return Columns(
-                names if len(names) == len(CONLLU) else CONLLU, True, True, has_documents
-            )
-        if self.optional is not None and 0 < len(cells) < len(names):
-            kept = names if self.columns else names[1:]
-            names = (*(x for x in kept if plain_name(x) != plain_name(self.optional)),)[
-                : len(cells)
-            ]
-        elif cells and not self.columns:
-            raise InputError(
-                f"{span.name} is not CoNLL-U, so name its {len(cells)} columns, as in "
-                'columns="form pos chunk"'
-            )
-        return Columns(names, b"\t" in line, False, has_documents)
+        shape, names = shape_of(span), self.names()
+        given = tuple(x for x in names if plain_name(x) != plain_name(self.optional or ""))
+        if shape.is_conllu and len(names) == len(CONLLU):
+            return Columns(names, shape.tabbed, True, has_documents)
+        if shape.is_conllu and {*map(plain_name, given)} <= {*CONLLU}:
+            return Columns(CONLLU, shape.tabbed, True, has_documents)
+        if shape.cells and not self.columns:
+            if self.optional is None or shape.filled >= len(names):
+                raise InputError(
+                    f"{span.name} is not CoNLL-U, which has 10 columns; name its {shape.filled}, "
+                    'as in columns="form pos chunk"'
+                )
+            names = ("form", *["_"] * (shape.filled - 1))
+        elif self.optional is not None and shape.cells != len(names) > shape.filled > 0:
+            if shape.filled < self.fewest:
+                raise InputError(
+                    f"{span.name}: expected the {len(names)} columns that the model learned from, "
+                    f"or all but its tags; found {shape.filled}. To tag bare words, train on a "
+                    "file of words and tags alone"
+                )
+            names = given[: shape.filled]
+        return Columns(names, shape.tabbed, False, has_documents)
 
 
-def first_token(span: Span) -> tuple[bytes, list[bytes], bool]:
-    """A file's first token as a line and as cells, and whether it looks like CoNLL-U's."""
-    for part in span.cut(_SAMPLE_BYTES):
-        lines = [x for x in part.checked().splitlines() if x.strip() and not _OPENS.match(x)]
-        # The token "#" and a comment look alike, so any other line is a better guide.
-        for line in [x for x in lines if not x.startswith(b"#")] or lines[: part.stop == span.stop]:
-            cells = line.split(b"\t") if b"\t" in line.strip() else line.split()
-            return line, cells, len(cells) == len(CONLLU) and cells[0][:1].isdigit()
-    return b"", [], False
+def shape_of(span: Span) -> Shape:
+    if not (lines := _first_tokens(span)):
+        return Shape(0, 0, False, False)
+    words = [len(line.split()) for line in lines]
+    filled = [line.rstrip().count(b"\t") + 1 for line in lines]
+    # Where every line has as many spaces, they part columns, as after `paste`.
+    is_mixed = len(lines) > 1 and min(words) == max(words) > max(filled)
+    tabbed = statistics.mode(filled) > 1 and not is_mixed
+    cells = statistics.mode([line.count(b"\t") + 1 for line in lines] if tabbed else words)
+    numbered = sum(map(bool, map(_NUMBERED.match, lines)))
+    is_conllu = cells == len(CONLLU) and 2 * numbered > len(lines)
+    return Shape(cells, min(cells, max(filled)) if tabbed else cells, tabbed, is_conllu)
+
+
+def _first_tokens(span: Span) -> list[bytes]:
+    """The token `#` and a comment look alike, so neither is a guide."""
+    with open(span.path, "rb") as file:
+        file.seek(span.start)
+        lines = (line for each in file for line in each.splitlines() if line.strip())
+        tokens = (
+            line
+            for line in lines
+            if not (line.startswith(b"# ") or _OPENS.match(line) or _CLOSES.match(line))
+        )
+        found = list(itertools.islice(tokens, _SAMPLE_LINES))
+        dataclasses.replace(span, stop=file.tell()).checked()
+    return found
 
 
 def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
@@ -112,9 +155,11 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
     layout, lines = piece.layout, piece.span.checked().splitlines()
     rows = [line.split(b"\t") for line in lines] if layout.tabbed else list(map(bytes.split, lines))
     sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    is_break = ~np.fromiter(map(bool, map(bytes.strip, lines)), bool, len(lines))
+    is_break = (
+        ~np.fromiter(map(bytes.strip, lines), bool, len(lines)) if layout.tabbed else sizes == 0
+    )
     is_token, opens = ~is_break, np.zeros(len(lines), bool)
-    for at in [at for at, line in enumerate(lines) if line[:1] in b"#-"]:
+    for at in [at for at, line in enumerate(lines) if line[:1] in _MARKS]:
         opens[at] = bool(_OPENS.match(lines[at]))
         is_break[at] |= opens[at] or bool(_CLOSES.match(lines[at]))
         is_stray = layout.is_conllu or (
@@ -144,16 +189,31 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
 
 
 def with_column(piece: ConllPiece, sentences: list[list[Any]]) -> bytes:
-    """The piece's lines, with one more cell on each token's, and on those that imitate one."""
-    lines, gap = piece.span.read().splitlines(), b"\t" if piece.layout.tabbed else b" "
+    """The piece's lines, with one more cell on each token's, and on those that imitate one.
+
+    conlleval wants as many cells on every line that is not blank.
+    """
+    layout, lines = piece.layout, piece.span.read().splitlines()
+    width, gap = len(layout.names), b"\t" if layout.tabbed else b" "
+
+    def trimmed(line: bytes) -> bytes:
+        """An empty last cell stays."""
+        return line.rstrip(b" " if layout.tabbed and line.count(gap) < width else None)
+
+    for at, line in enumerate(lines):
+        if line.startswith(b"-DOCSTART-"):
+            cells = line.split()
+            kept = cells if len(cells) == width else [cells[0], *[b"O"] * (width - 1)]
+            lines[at] = gap.join([*kept, b"O"])
+        elif layout.is_conllu and _NOT_A_WORD.match(line):
+            lines[at] = trimmed(line) + gap + b"_"
     codes, values = Coded.of([tag for tags in sentences for tag in tags])
-    cells = [gap + str(value).encode() for value in values]
-    for number, code in zip(parse(piece)[1].tolist(), codes.tolist(), strict=True):
-        lines[number] = lines[number].rstrip(b" " if piece.layout.tabbed else None) + cells[code]
-    return b"".join(
-        line.rstrip() + gap + b"O\n" if line.startswith(b"-DOCSTART-") else line + b"\n"
-        for line in lines
-    )
+    added = [gap + str(value).encode() for value in values]
+    for at, code in zip(parse(piece)[1].tolist(), codes.tolist(), strict=True):
+        lines[at] = trimmed(lines[at]) + added[code]
+    if piece.precedes_a_file and lines[-1].strip():
+        lines.append(b"")
+    return b"\n".join([*lines, b""])
 
 
 def _runs(is_edge: NDArray[np.bool_], lines: Longs) -> Longs:
@@ -162,12 +222,16 @@ def _runs(is_edge: NDArray[np.bool_], lines: Longs) -> Longs:
 
 
 def _cells(piece: ConllPiece, number: int, line: bytes) -> list[bytes]:
-    """Of a line that is not spaced as the first was."""
-    names = piece.layout.names
-    for cells in (line.strip().split(b"\t"), line.split()):
+    """Of a line that is not spaced as most are."""
+    names, by_tabs = piece.layout.names, line.rstrip().split(b"\t")
+    ways = [by_tabs, [cell for cell in by_tabs if cell.strip()]]
+    # Among tabs, a space is within a cell, and must not make up for a missing one.
+    if not (piece.layout.tabbed and len(by_tabs) > 1):
+        ways.append(line.split())
+    for cells in ways:
         if len(cells) == len(names):
             return cells
     raise InputError(
         f"{piece.span.place(number)}: expected {len(names)} column{'s' * (len(names) != 1)} "
-        f"({', '.join(names)}), found {len(line.split())}"
+        f"({', '.join(names)}), found {len(ways[-1])}"
     )

@@ -1,13 +1,17 @@
 """Reads examples, or sentences, from any Python iterable."""
 
+import dataclasses
 import itertools
+import os
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import msgpack
+import numpy as np
 import xxhash
 
 import chares
@@ -28,16 +32,61 @@ class ItemPiece:
     path: str | None  # of the items as msgpack, if they are plain data
 
 
+class _Record:
+    """One pass over an iterable, in pieces. Plain data waits on disk, and other objects here."""
+
+    def __init__(self, items: Iterable[Any]) -> None:
+        self.items = items
+        self.digests: list[str] = []
+        self.objects: dict[int, list[Any]] = {}
+        self.is_whole = self.is_spent = False
+        self._ends = [0]
+        # It has no name, so that nothing is left however the process ends.
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def fill(self) -> None:
+        stream = iter(self.items)
+        self.is_spent = stream is self.items
+        settled = map(self._settled, stream)
+        while chunk := list(itertools.islice(settled, _PIECE_ITEMS)):
+            try:
+                packed = msgpack.packb(chunk, strict_types=True)
+            except (TypeError, ValueError, OverflowError):
+                self.objects[len(self.digests)] = chunk
+                self.digests.append(digest(chunk))
+            else:
+                self.digests.append(xxhash.xxh3_64_hexdigest(packed))
+                self._file.write(packed)
+            self._ends.append(self._file.tell())
+        self._file.flush()
+        self.is_whole = True
+
+    def packed(self, number: int) -> bytes:
+        start, stop = self._ends[number : number + 2]
+        return os.pread(self._file.fileno(), stop - start, start)
+
+    def _settled(self, item: Any) -> Any:
+        """A generator may fill one dict or list again and again, and a `zip` can be read once."""
+        if type(item) in (dict, list):
+            return item.copy()
+        if isinstance(item, Iterator):
+            self.is_spent = True
+            return list(item)
+        return item
+
+
+# What cannot be read again, by its id, for every other part that is given the same iterable.
+_spent: weakref.WeakValueDictionary[int, _Record] = weakref.WeakValueDictionary()
+
+
 class Items(Source):
     """Rank 0 spools plain data. Other objects cannot travel, so each rank takes its own from the
     spec, and checks that they are the same."""
 
     def __init__(self, items: Iterable[Any], columns: tuple[str, ...] | None) -> None:
         self._items, self._columns = items, columns
-        self._is_spent = False
-        self._digests: list[str] = []
-        self._objects: dict[int, list[Any]] = {}
-        self._packed: tempfile.TemporaryDirectory[str] | None = None
+        self._record: _Record | None = None
 
     def __str__(self) -> str:
         return f"the {type(self._items).__name__}"
@@ -49,18 +98,14 @@ class Items(Source):
         return _ITEM_BYTES * len(self._items) + 1 if isinstance(self._items, Sized) else 0
 
     def fingerprint(self, spool: Path) -> str:
-        self._scan()
-        return digest([self._columns, self._digests])
+        return digest([self._columns, self._scan().digests])
 
     def split(self, spool: Path) -> list[ItemPiece]:
-        if self._packed is None:
-            self._scan()
-        assert self._packed is not None
-        pieces = []
-        for number, each in enumerate(self._digests):
-            path = None if number in self._objects else spooled(spool, each)
+        record, pieces = self._latest(), []
+        for number, each in enumerate(record.digests):
+            path = None if number in record.objects else spooled(spool, each)
             if path:
-                path.write_bytes(Path(self._packed.name, each).read_bytes())
+                path.write_bytes(record.packed(number))
             pieces.append(ItemPiece(number * _PIECE_ITEMS, each, str(path) if path else None))
         return pieces
 
@@ -70,7 +115,7 @@ class Items(Source):
         else:
             items = self._own(piece)
         for position, item in enumerate(items, piece.start):
-            if self._columns and type(item) in (tuple, list):
+            if self._columns and type(item) in (tuple, list, np.ndarray):
                 if len(item) != len(self._columns):
                     raise chares.InputError(
                         f"{self.place(piece, position)}: expected {len(self._columns)} values "
@@ -87,34 +132,29 @@ class Items(Source):
 
     def _own(self, piece: ItemPiece) -> list[Any]:
         number = piece.start // _PIECE_ITEMS
-        if self._packed is None or self._digests[number : number + 1] != [piece.digest]:
-            self._scan()
-        if self._digests[number : number + 1] != [piece.digest]:
-            raise chares.InputError(
-                f"{self} differs from rank to rank, as each rank builds its own; give any "
-                "shuffling or sampling in the spec a fixed seed, or yield dicts of plain values"
-            )
-        return self._objects[number]
+        for look in (self._latest, self._scan):
+            if (record := look()).digests[number : number + 1] == [piece.digest]:
+                return record.objects[number]
+        raise chares.InputError(
+            f"{self} differs from rank to rank, as each rank builds its own; give any "
+            "shuffling or sampling in the spec a fixed seed, or yield dicts of plain values"
+        )
 
-    def _scan(self) -> None:
-        """What an iterator gave is kept, since it cannot give it again."""
-        if self._is_spent:
-            if self._packed is None:
-                raise chares.InputError(f"{self} failed partway, and cannot be read again")
-            return
-        stream, self._packed = iter(self._items), None
-        self._is_spent, self._digests, self._objects = stream is self._items, [], {}
-        folder = tempfile.TemporaryDirectory(prefix="chares-")
-        while chunk := list(itertools.islice(stream, _PIECE_ITEMS)):
+    def _latest(self) -> _Record:
+        return self._record if self._record and self._record.is_whole else self._scan()
+
+    def _scan(self) -> _Record:
+        """Afresh if it can be, since a list may have changed."""
+        record = self._record = _spent.get(id(self._items)) or _Record(self._items)
+        if not record.is_spent:
             try:
-                packed = msgpack.packb(chunk, strict_types=True)
-            except (TypeError, ValueError, OverflowError):
-                self._objects[len(self._digests)] = chunk
-                self._digests.append(digest(chunk))
-            else:
-                self._digests.append(xxhash.xxh3_64_hexdigest(packed))
-                Path(folder.name, self._digests[-1]).write_bytes(packed)
-        self._packed = folder
+                record.fill()
+            finally:
+                if record.is_spent:
+                    _spent[id(self._items)] = record
+        if not record.is_whole:
+            raise chares.InputError(f"{self} failed partway, and cannot be read again")
+        return record
 
 
 @dataclass(frozen=True)
@@ -123,6 +163,7 @@ class AsSentences(SentenceSource):
 
     source: Source
     columns: tuple[str, ...]
+    keeps_empty: bool = False  # for prediction, which answers every one
 
     def __str__(self) -> str:
         return str(self.source)
@@ -140,7 +181,7 @@ class AsSentences(SentenceSource):
         return self.source.can_be_reread()
 
     def beside(self, folder: Path) -> Self:
-        return type(self)(self.source.beside(folder), self.columns)
+        return dataclasses.replace(self, source=self.source.beside(folder))
 
     def fingerprint(self, spool: Path) -> str:
         return digest([self.source.fingerprint(spool), self.columns])
@@ -149,14 +190,17 @@ class AsSentences(SentenceSource):
         return self.source.split(spool)
 
     def sentences(self, piece: Any) -> Sentences:
-        found = [(at, each) for at, each in self.source.examples(piece) if each not in ([], ())]
-        return Sentences.of(
+        source = self.source
+        found = list((source.values if isinstance(source, JsonLines) else source.examples)(piece))
+        sentences = Sentences.of(
             [each for _, each in found],
             self.columns,
-            lambda number: self.source.place(piece, found[number][0]),
+            lambda number: source.place(piece, found[number][0]),
         )
+        starts = sentences.starts if self.keeps_empty else np.unique(sentences.starts)
+        return dataclasses.replace(sentences, starts=starts, documents=np.arange(len(starts)))
 
     def at(self, path: str) -> SentenceSource:
-        if self.columns and isinstance(self.source, Items) and ".json" not in path:
+        if self.columns and isinstance(self.source, Items) and ".json" not in Path(path).name:
             return Conll(path, columns=self.columns)
         return AsSentences(self.source.at(path), self.columns)

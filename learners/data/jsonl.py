@@ -19,6 +19,16 @@ class JsonLines(TextSource, Source):
         return [piece for span in spans for piece in span.cut(size)]
 
     def examples(self, piece: Span) -> Iterator[tuple[int, Any]]:
+        for number, value in self.values(piece):
+            if not isinstance(value, dict):
+                raise InputError(
+                    f"{piece.place(number)}: expected one JSON object on each line, found "
+                    f"{json.dumps(value):.40}"
+                )
+            yield number, Row(value)
+
+    def values(self, piece: Span) -> Iterator[tuple[int, Any]]:
+        """Of any kind, as a sentence may be a list."""
         for number, line in enumerate(piece.checked().splitlines()):
             if not line.strip():
                 continue
@@ -29,7 +39,7 @@ class JsonLines(TextSource, Source):
                 raise InputError(
                     f"{piece.place(number)}: expected one whole JSON object on each line ({reason})"
                 ) from None
-            yield number, Row(value) if isinstance(value, dict) else value
+            yield number, value
 
     def place(self, piece: Span, position: int) -> str:
         return piece.place(position)

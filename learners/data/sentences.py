@@ -4,7 +4,7 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -65,7 +65,7 @@ class Sentences:
     ) -> "Sentences":
         """Each is a list of words, of tuples with these `names`, of dicts or of objects; or it
         holds a list for each column. `place` names a sentence."""
-        lists = [_tokens_of(each, at, place) for at, each in enumerate(sentences)]
+        lists = [_tokens_of(each, names, at, place) for at, each in enumerate(sentences)]
         starts = offsets_of(list(map(len, lists)))
         documents = np.array([0, len(lists)]) if as_document else np.arange(len(lists) + 1)
 
@@ -170,12 +170,17 @@ def position_of(name: str, names: Sequence[str]) -> int:
     raise NoColumnError(f"the tokens have no column {name!r}, only {', '.join(names) or 'unnamed'}")
 
 
-def _tokens_of(sentence: Any, number: int, place: Callable[[int], str]) -> Sequence[Any]:
+def _tokens_of(
+    sentence: Any, names: Sequence[str], number: int, place: Callable[[int], str]
+) -> Sequence[Any]:
     if type(sentence) is list:
         return sentence
-    if isinstance(sentence, Mapping | Row):
-        columns = {name: sentence[name] for name in sentence}
-        columns = {name: x for name, x in columns.items() if isinstance(x, list | tuple)}
+    if isinstance(sentence, Mapping | Row) or hasattr(sentence, "columns"):  # or a DataFrame
+        fields: Any = sentence
+        columns = {name: _listed(fields[name]) for name in fields if _is_list(fields[name])}
+        if len(set(map(len, columns.values()))) > 1:  # the others may be lists of spans, say
+            wanted = set(map(plain_name, names))
+            columns = {x: y for x, y in columns.items() if plain_name(str(x)) in wanted} or columns
         if len(set(map(len, columns.values()))) != 1:
             sizes = ", ".join(f"{len(cells)} in {name}" for name, cells in columns.items())
             raise InputError(
@@ -183,11 +188,20 @@ def _tokens_of(sentence: Any, number: int, place: Callable[[int], str]) -> Seque
                 + (sizes or "no list")
             )
         return [dict(zip(columns, x, strict=True)) for x in zip(*columns.values(), strict=True)]
-    if isinstance(sentence, str | bytes) or not isinstance(sentence, Iterable):
+    if not _is_list(sentence):
         raise InputError(
             f"{place(number)}: a sentence is a list of words or tokens, not {sentence!r:.40}"
         )
-    return list(sentence)
+    return _listed(sentence)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
+
+
+def _listed(items: Any) -> list[Any]:
+    """An array's items become Python's."""
+    return list(items.tolist() if hasattr(items, "tolist") else items)
 
 
 class _Fields:
@@ -196,6 +210,7 @@ class _Fields:
     def __init__(self, tokens: list[Any], names: Sequence[str], place: Callable[[int], str]):
         self._tokens, self._names, self._place = tokens, names, place
         self._bare: str | None = None  # bare words stand for whichever column is read first
+        self._are_checked = False
 
     def read(self, name: str) -> Coded:
         kinds = set(map(type, self._tokens))
@@ -204,7 +219,7 @@ class _Fields:
         cells: list[Any] = []
         try:
             if kinds <= {tuple, list}:
-                at = position_of(name, self._names)
+                at = self._position(name)
                 cells += (token[at] for token in self._tokens)
             else:
                 cells += (self._field(token, name) for token in self._tokens)
@@ -217,6 +232,28 @@ class _Fields:
             return Coded.of(cells)
         except TypeError:  # as for lists
             return Coded(np.arange(len(cells), dtype=np.int32), cells)
+
+    def _position(self, name: str) -> int:
+        if not self._names:
+            raise NoColumnError("give read.sentences columns= to name a tuple's values")
+        if not self._are_checked:
+            self._check_tuples()
+            self._are_checked = True
+        return position_of(name, self._names)
+
+    def _check_tuples(self) -> None:
+        """They may lack the last columns, but one out of step would be read as another."""
+        tuples = [token for token in self._tokens if type(token) in (tuple, list)]
+        first, names = tuples[0], self._names
+        lacks_id = names[0] == "id" and 0 < len(first) < len(names) and not str(first[0]).isdigit()
+        width = len(names) if lacks_id else min(len(first), len(names))
+        if set(map(len, tuples)) != {width}:
+            odd = next(token for token in tuples if len(token) != width)
+            at = next(at for at, token in enumerate(self._tokens) if token is odd)
+            raise InputError(
+                f"{self._place(at)}: expected ({', '.join(names[:width])}) or a dict, "
+                f"found {odd!r:.60}"
+            )
 
     def _words(self, name: str) -> list[str]:
         self._bare = self._bare or name
@@ -231,7 +268,8 @@ class _Fields:
         if isinstance(token, Mapping):
             return token[name] if name in token else Row(token)[name]
         if isinstance(token, str):
-            return token if self._words(name) else None
+            self._words(name)
+            return token
         if type(token) in (tuple, list):
-            return token[position_of(name, self._names)]
+            return token[self._position(name)]
         return getattr(token, name)
