@@ -43,7 +43,8 @@ async def build(
     """It asks for the `plans` again after the trials of a grid, which choose the stages to come."""
     for plan in plans():
         prepared = await preparation.prepare(driver.crew, plan, spool)
-        for doubt in plan.recipe.learner.doubts(prepared.shape):
+        learners = [point.recipe.learner for point in plan.rivals or [plan]]
+        for doubt in dict.fromkeys(x for each in learners for x in each.doubts(prepared.shape)):
             console.warn(doubt)
     while True:
         current = plans()
@@ -87,7 +88,9 @@ async def evaluate(
 
 def _wanted(plan: ClassifierPlan) -> list[tuple[ClassifierPlan, Stage]]:
     if not plan.is_chosen():
-        return [(point, point.trial()[0]) for point in plan.rivals]
+        # Points that are written differently can be the same, as SVM() and SVM(C=1) are.
+        distinct = {point.trial()[0].folder: point for point in plan.rivals}
+        return [(point, point.trial()[0]) for point in distinct.values()]
     stages = plan.train, plan.validate, plan.hold_out if plan.is_upstream else None
     return [(plan, stage) for stage in stages if stage]
 

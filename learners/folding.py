@@ -13,8 +13,7 @@ from chares.learners.data.shards import open_folds
 from chares.learners.data.store import write_arrays
 from chares.learners.preparation import Prepared
 from chares.learners.spec.classifier_plan import ClassifierPlan
-from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.folds import MOST_FOLDS, fold_of, split_into
+from chares.learners.spec.folds import MOST_FOLDS, split_into
 from chares.native.arrays import Longs
 
 
@@ -22,7 +21,7 @@ async def for_validation(
     crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: Path
 ) -> tuple[Path, int]:
     """The file, and the number of folds."""
-    path = plan.extract.folder / f"folds-{digest([plan.survey.folds, plan.recipe.seed])}"
+    path = plan.folds_file
     if not path.exists():
         folds = await _assign(crew, plan, prepared, spool)
         write_arrays(path, {"folds": folds.astype(np.int16)})
@@ -62,21 +61,30 @@ async def _assign(crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: P
 
     assert count is not None
     _check_count(count, size, "sentences" if recipe.is_tagger else "examples")
-    blocks: Any = (open_block(Path(path)) for path in prepared.extracted.blocks)
-    if split == "stratified":
-        found = [x.labels or x.targets for x in blocks]
-        strata = _joined(found).codes if prepared.shape.labels else np.concatenate(found)
-        folds = np.empty(size, np.int64)
-        folds[np.argsort(strata, kind="stable")] = split_into(count, "spread", size, 0)
-        return folds
+    blocks = map(open_block, map(Path, prepared.extracted.blocks))
     qids = np.concatenate([np.full(x.units, -1) if x.groups is None else x.groups for x in blocks])
     if (qids < 0).all():
+        if split == "stratified":
+            return _stratified(count, prepared)
         return split_into(count, split, size, recipe.seed)
+    if split == "stratified":
+        raise chares.InputError(
+            f"each qid in {recipe.data} is a group, and folds cannot be both stratified and grouped"
+        )
     distinct, which = np.unique(np.where(qids < 0, -1 - np.arange(size), qids), return_inverse=True)
     _check_count(count, len(distinct), "qid groups")
-    if split == "spread":
-        return fold_of(which, None, count)
     return split_into(count, split, len(distinct), recipe.seed)[which]
+
+
+def _stratified(count: int, prepared: Prepared) -> Longs:
+    blocks = map(open_block, map(Path, prepared.extracted.blocks))
+    found: list[Any] = [block.labels or block.targets for block in blocks]
+    # Dealt strictly in turn, the same fold would get the least of every few numbers.
+    split = "kth" if prepared.shape.labels else "spread"
+    strata = _joined(found).codes if prepared.shape.labels else np.concatenate(found)
+    folds = np.empty(len(strata), np.int64)
+    folds[np.argsort(strata, kind="stable")] = split_into(count, split, len(strata), 0)
+    return folds
 
 
 def _joined(parts: list[Labels]) -> Labels:

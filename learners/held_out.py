@@ -47,6 +47,8 @@ class HeldOut:
 def write_folds(path: Path, prints: Hashes, folds: NDArray[np.int16]) -> None:
     distinct, firsts, which, copies = np.unique(prints, True, True, True)
     together = np.where(copies[which] <= _MOST_COPIES, folds[firsts][which], folds)
+    if not np.ptp(together):  # that fold's model would have nothing to learn from
+        together[:] = FOLDS
     write_arrays(path, {"folds": together, "prints": distinct, "first_folds": folds[firsts]})
 
 

@@ -81,6 +81,12 @@ class Planner:
         self.built[plan.name] = Built(str(plan.train.folder / "model"), held_out, digest)
         return True
 
+    def awaited(self, name: str, with_partners: bool) -> dict[str, str]:
+        """The parts that it needs and that are not built: the name of each as an ingredient."""
+        parts = self._upstream[name] + self._partners[name] * with_partners
+        own = {self._names[x._key]: x._title for x in parts if x._key in self._names}
+        return {each: own[each] for each in sorted(own.keys() - self.built.keys())}
+
     def _own(self, parts: list[Any]) -> list[str]:
         return [self._names[each._key] for each in parts if each._key in self._names]
 

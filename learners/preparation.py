@@ -141,8 +141,8 @@ async def deal_dev(
     crew: Crew, plan: ClassifierPlan, prepared: Prepared
 ) -> tuple[Path, list[Label]]:
     """The development data as one shard, and its labels."""
-    stage, lexicon_path = plan.extracts["dev"], str(prepared.lexicon)
-    dev, path = Extracted.by(stage), stage.folder / f"for-{plan.lexicon.folder.name}"
+    dev, path = Extracted.by(plan.extracts["dev"]), plan.dev_shard
+    lexicon_path = str(prepared.lexicon)
     if not path.exists():
         numbered = [[block, f"{path}-ids-{at}"] for at, block in enumerate(dev.blocks)]
         await crew.share_out("number_keys", [(lexicon_path, *each) for each in numbered])

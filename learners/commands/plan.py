@@ -1,7 +1,7 @@
 """`chares plan SPEC.py`"""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from chares.learners.commands.specs import load_spec, parser_for, prints_aside, show
@@ -33,8 +33,8 @@ def main(arguments: list[str]) -> None:
         for name in names:
             work, graph = _outline(plan := planner.plan(name))
             stages = [
-                {"stage": stage.kind, "state": _state(planner, plan, stage), "work": work(stage)}
-                for stage in plan.stages()
+                {"stage": stage.kind, "state": state, "work": work(stage)}
+                for stage, state in _states(planner, plan)
             ]
             figures[name] = {"stages": stages, "chares": graph}
             lines.append(f"{name}, in {spec.directory}")
@@ -75,6 +75,8 @@ def _of_classifier(plan: ClassifierPlan) -> Outline:
     trials = {each.folder for point in plan.rivals for each in point.trial()}
 
     def describe(stage: Stage) -> str:
+        if stage.kind == "lexicon" and stage.point:
+            return f"the features that {stage.point} keeps"
         if stage.folder in trials:
             return f"the grid's point {stage.point}"
         return "the grid's best point" if stage.kind == "train" and trials else work[stage.kind]
@@ -97,16 +99,36 @@ def _of_embedding(plan: EmbeddingPlan) -> Outline:
     return lambda stage: work[stage.kind], [_CREW, recipe.parallel.describe()]
 
 
-def _state(planner: Planner, plan: Plan, stage: Stage) -> str:
-    needed = planner.below(plan.name) + planner.beside(plan.name) * (stage is plan.evaluate)
-    if waits := sorted(set(needed) - planner.built.keys()):
-        return f"will run after {', '.join(waits)}"
-    if isinstance(plan, ClassifierPlan) and stage.point and not plan.is_chosen():
-        trials = {each.folder for point in plan.rivals for each in point.trial()}
-        if stage.folder not in trials:
-            return "will run after the grid, unless its choice stands"
+def _states(planner: Planner, plan: Plan) -> Iterator[tuple[Stage, str]]:
+    points = plan.rivals if isinstance(plan, ClassifierPlan) and not plan.is_chosen() else ()
+    trials = {stage.folder for point in points for stage in (point.lexicon, *point.trial())}
+    for stage in plan.stages():
+        awaited = planner.awaited(plan.name, with_partners=stage is plan.evaluate)
+        if not (points and stage.point) or stage.folder in trials:
+            yield stage, _state(stage, awaited)
+            continue
+        # Any of the points may win.
+        options = (x for point in points for x in point.stages() if x.kind == stage.kind)
+        if any(_may_stand(each, awaited) for each in options):
+            yield stage, "may run after the grid, if it gives another model"
+        else:
+            yield stage, "will run after the grid"
+
+
+def _state(stage: Stage, awaited: dict[str, str]) -> str:
+    reason = stage.changes(ignoring=awaited.values()) or "never built"
+    if awaited and _may_stand(stage, awaited):
+        return f"may run after {', '.join(awaited)}, if that gives another model"
+    if awaited:
+        return f"will run after {', '.join(awaited)}: {reason}"
     if stage.result() is not None:
         return "up to date"
-    if stage.folder.exists():
-        return "will resume"
-    return f"will run: {stage.changes() or 'never built'}"
+    return "will resume" if stage.folder.exists() else f"will run: {reason}"
+
+
+def _may_stand(stage: Stage, awaited: dict[str, str]) -> bool:
+    """Whether it is done, supposing that the models it awaits come out as they were."""
+    last = stage.last() if awaited else stage
+    if last is None or (awaited and stage.changes(ignoring=awaited.values())):
+        return False
+    return last.result() is not None

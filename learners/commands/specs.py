@@ -33,9 +33,10 @@ class Spec:
         """The one part chosen, loaded from the `model` file or else as last trained. A part that
         another builds on is chosen only by name."""
         below = {need.name for each in self.parts.values() for need in each._needs(False)}
-        part, *others = (each for name, each in self.parts.items() if name not in below)
-        if others:
+        tops = [each for name, each in self.parts.items() if name not in below]
+        if len(tops) != 1:
             raise chares.InputError(f"choose one of {', '.join(self.parts)} with --name")
+        [part] = tops
         model = model or part._built_model()
         return part.load(model), model
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,8 +34,9 @@ class Survey:
     def of(recipe: ClassifierRecipe, spool: Path) -> "Survey":
         code = {f"the feature {name}": digest(each) for name, each in recipe.features.items()}
         code["the label"] = digest(recipe.label)
-        for file in reach([recipe.features, recipe.label]).files:
-            code[f"the file {file}"] = code.get(f"the file {file}", "") + contents_of(file)
+        code |= _files_of([*recipe.features.values(), recipe.label])
+        # Their models may come out the same from features that treat this data differently.
+        code |= _code_of(recipe.upstream())
         data = {
             role: {
                 _DATA[role]: getattr(recipe, role).fingerprint(spool),
@@ -46,16 +47,46 @@ class Survey:
             for role in ROLES
             if getattr(recipe, role)
         }
-        cv, measure = recipe.cv, recipe.marking.custom or repr(recipe.measure)
+        rules = _joined((f"the constraint {x.name}", digest(x)) for x in recipe.constraints)
+        cv, folds = recipe.cv, {}
+        if cv:
+            folds = {"cv=": digest([cv.count, cv.split, cv.groups])}
+            folds |= _files_of([cv.groups] if cv.groups else [])
+        measure = recipe.marking.custom or repr(recipe.measure)
         return Survey(
             signature_of(recipe),
             code,
             data,
             {"subject_to=": digest(recipe.neighbours)} if recipe.neighbours else {},
-            {f"the constraint {each.name}": digest(each) for each in recipe.constraints},
+            rules | _files_of(recipe.constraints) | _code_of(recipe.partners()),
             {"metric=": digest([measure, recipe.marking.custom_name])},
-            {"cv=": digest([cv.count, cv.split, cv.groups])} if cv else {},
+            folds,
         )
+
+
+def _files_of(declared: Iterable[Any]) -> Ingredients:
+    return _joined((f"the file {file}", contents_of(file)) for file in reach(declared).files)
+
+
+def _code_of(parts: list[Any]) -> Ingredients:
+    """The features of those that are classifiers, and of the classifiers below them."""
+    found, below = [], {part._key: part for part in parts}
+    for part in (waiting := list(parts)):
+        if isinstance(recipe := getattr(part, "_recipe", None), ClassifierRecipe):
+            code = digest([recipe.features, _files_of(recipe.features.values())])
+            found.append((f"a feature of {part.name}", code))
+            new = {each._key: each for each in recipe.upstream() if each._key not in below}
+            below |= new
+            waiting += new.values()
+    return _joined(found)
+
+
+def _joined(digests: Iterable[tuple[str, str]]) -> Ingredients:
+    """Names can repeat, as those of lambdas do."""
+    joined: Ingredients = {}
+    for name, each in digests:
+        joined[name] = joined.get(name, "") + each
+    return joined
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +108,15 @@ class ClassifierPlan(Plan):
     @property
     def extract(self) -> Stage:
         return self.extracts["data"]
+
+    @property
+    def folds_file(self) -> Path:
+        """All the points of a grid share it."""
+        return self.extract.folder / f"folds-{digest([self.survey.folds, self.recipe.seed])}"
+
+    @property
+    def dev_shard(self) -> Path:
+        return self.extracts["dev"].folder / f"for-{self.lexicon.folder.name}"
 
     def trial(self) -> list[Stage]:
         """What it takes to score a point of the grid."""
@@ -104,6 +144,15 @@ class ClassifierPlan(Plan):
     def worth_keeping(self) -> list[Stage]:
         return [*self.stages(), self.hold_out]
 
+    def remove_outdated(self) -> None:
+        super().remove_outdated()
+        shared = set(self.extract.folder.glob("folds-*")) - {self.folds_file}
+        if "dev" in self.extracts:
+            shards = {each.dev_shard for each in (self, *self.rivals)}
+            shared |= set(self.extracts["dev"].folder.glob("for-*")) - shards
+        for path in shared:
+            path.unlink()
+
 
 def plan_classifier(
     name: str,
@@ -126,6 +175,7 @@ def plan_classifier(
 
     def plan(recipe: ClassifierRecipe, point: str) -> ClassifierPlan:
         prune = settings_of(recipe, "prune")
+        pruning = f"prune={recipe.prune}" if point else ""
         trained = code | data | prune | survey.neighbours
         trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
         if recipe.stops_early and dev:
@@ -142,7 +192,7 @@ def plan_classifier(
             survey=survey,
             built=built or {},
             extracts=extracts,
-            lexicon=stage("lexicon", code, data, prune),
+            lexicon=dataclasses.replace(stage("lexicon", code, data, prune), point=pruning),
             train=after("train"),
             evaluate_dev=after("evaluate dev", dev, custom) if dev else None,
             validate=after("cross-validate", survey.folds, custom) if recipe.cv else None,

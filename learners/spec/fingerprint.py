@@ -1,22 +1,20 @@
 """Digests of Python values and functions that are the same in every process.
 
 A function of the user's counts by its bytecode, constants and defaults, and by whatever its
-closure and the globals that it names hold, helpers included. Comments, line numbers and file
-names do not count. Installed code counts by its name alone. A learned part is only noted: what
-builds on it goes by its model.
+closure and the globals that it names hold, helpers included. Comments, docstrings, line numbers
+and file names do not count, nor does what the code keeps as it runs. Installed code counts by its
+name alone. A learned part is only noted: what builds on it goes by its model.
 """
 
 import contextlib
-import dis
 import functools
 import importlib.util
-import itertools
 import re
 import sys
 import sysconfig
 import types
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
 
@@ -24,16 +22,23 @@ import numpy as np
 import xxhash
 
 from chares.learners.data.source import TextSource
+from chares.learners.spec import bytecode
 from chares.learners.spec.features import Feature
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
 _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
 _OURS = str(PurePath(__file__).parents[2]) + "/"
-_CLASS_NOISE = ("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl")
+_CLASS_NOISE = (
+    *("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl"),
+    *("__annotations__", "__slotnames__"),  # which Python adds when they are first wanted
+)
 _DEEPEST = 60
 _CONTAINERS = list, tuple, set, frozenset, dict
-_MUTATORS = {"add", "append", "clear", "extend", "insert", "pop", "setdefault", "update"}
+_ABSOLUTE_PATH = re.compile(r"(/[^/\n]+){2,}/?")
 _PATH = re.compile(r"[^\s/\\]*([/\\][\w .~-]+)+/?|[\w-]+\.\w{2,8}")
+
+# By their ids. A memo starts empty, and this knows it again once the features have filled it.
+_once_empty: dict[int, object] = {}
 
 
 @dataclass(frozen=True)
@@ -44,39 +49,50 @@ class Reach:
     files: list[TextSource]
 
 
+@dataclass
+class _Scratch:
+    """What the code changes as it runs."""
+
+    containers: set[int] = field(default_factory=set)  # by their ids
+    attributes: set[str] = field(default_factory=set)  # that hold such containers
+    variables: set[object] = field(default_factory=set)  # such as a model loaded on demand
+
+
 def digest(value: object, *, named: bool = True) -> str:
     """Unless `named`, learned parts count by their order and not by their names."""
-    return _Walk(named).digest(value, 0)
+    found = _Walk(scratch := _Scratch(), named).digest(value, 0)
+    # One function may read what another, met later, turns out to change.
+    return found if scratch == _Scratch() else _Walk(scratch, named).digest(value, 0)
 
 
 def portable_digests(values: Iterable[object]) -> list[str]:
     """They leave out what may well differ on the machine that serves a model: paths, containers
     that the code changes as it runs, and the state of objects."""
-    first = _Walk(named=False, scratch=set())
-    first.digest(values := list(values), 0)
-    return [_Walk(named=False, scratch=first.changed).digest(value, 0) for value in values]
+    _Walk(scratch := _Scratch(), portable=True).digest(values := list(values), 0)
+    return [_Walk(scratch, portable=True).digest(value, 0) for value in values]
 
 
-def reach(value: object) -> Reach:
-    walk = _Walk(named=False)
-    walk.digest(value, 0)
+def reach(declared: Iterable[Any]) -> Reach:
+    """Of features or constraints. It takes them by name, since a model's file holds its parts in
+    this order, and must go on fitting a spec that lists them in another."""
+    walk = _Walk(_Scratch())
+    walk.digest(sorted(declared, key=lambda each: each.name), 0)
     return Reach(list(walk.parts.values()), list(dict.fromkeys(walk.files)))
 
 
 def names_in(function: Any) -> set[str]:
     """The attribute names and strings that a function's own code mentions."""
-    codes = list(_codes(function.__code__)) if hasattr(function, "__code__") else []
+    codes = list(bytecode.codes_in(function.__code__)) if hasattr(function, "__code__") else []
     mentioned = (name for code in codes for name in (*code.co_names, *code.co_consts))
     return {name for name in mentioned if isinstance(name, str)}
 
 
 class _Walk:
-    def __init__(self, named: bool, scratch: set[int] | None = None) -> None:
-        """Given the ids of the `scratch` containers, the digest is a portable one."""
-        self._named, self._scratch = named, scratch
+    def __init__(self, scratch: _Scratch, named: bool = False, portable: bool = False) -> None:
+        """It adds to the `scratch` as it goes."""
+        self._scratch, self._named, self._portable = scratch, named, portable
         self.parts: dict[object, Any] = {}
         self.files: list[TextSource] = []
-        self.changed: set[int] = set()  # the ids of what the code changes
         # Holding each value keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {}
 
@@ -94,6 +110,8 @@ class _Walk:
             return [self.digest(item, depth) for item in items]
 
         if type(value) in (list, tuple):
+            if self._portable:
+                value = [None if _is_path(item, _ABSOLUTE_PATH) else item for item in value]
             flat = set(map(type, value)) <= {str, float, type(None)}
             return ["sequence", *([ascii(list(value))] if flat else each(*value))]
         if isinstance(value, set | frozenset):
@@ -109,14 +127,14 @@ class _Walk:
             return [*each(*value.definition()), *map(self._note, value.upstream())]
         if hasattr(type(value), "_built_model"):
             return [self._note(value)]
-        if hasattr(type(value), "_learned") and self._scratch is None:
+        if hasattr(type(value), "_learned") and not self._portable:
             return each(*value._learned())
         if isinstance(value, tuple) and hasattr(value, "_fields"):
             return each(type(value), *value)
         if isinstance(value, re.Pattern):
             return each(value.pattern, value.flags)
         if isinstance(value, types.CodeType):
-            return each(value.co_code, value.co_names, value.co_consts)
+            return each(*bytecode.meaning(value))
         if isinstance(value, types.ModuleType):
             return ["module", value.__name__]
         if isinstance(value, types.FunctionType) and _is_users(value.__code__.co_filename):
@@ -125,56 +143,63 @@ class _Walk:
             return each(value.__func__, self._referred(value.__self__))
         if isinstance(value, property):
             return each(value.fget)
+        if isinstance(value, functools.cached_property):
+            return each(value.func)
+        if isinstance(value, staticmethod | classmethod):
+            return each(value.__func__)
         if isinstance(value, functools.partial):
             return each(value.func, *map(self._referred, (value.args, value.keywords)))
         if isinstance(value, type):
             return self._class(value, depth)
         if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
-            return each(wrapped)
+            return each(wrapped, dict(vars(value).get("registry", {})))  # of singledispatch
         if isinstance(value, types.FunctionType):
             return [value.__qualname__]
         if isinstance(value, types.BuiltinFunctionType):  # such as PATTERN.findall
             owner = None if isinstance(value.__self__, types.ModuleType) else value.__self__
             return [value.__qualname__, *each(self._referred(owner))]
-        return each(type(value), _contents(value) if self._scratch is None else None)
+        self._mark_attributes(getattr(value, "__dict__", {}))
+        return each(type(value), None if self._portable else _contents(value))
 
     def _note(self, part: Any) -> str:
         self.parts.setdefault(part._key, part)
         return part._title if self._named else f"part {list(self.parts).index(part._key)}"
 
     def _function(self, function: types.FunctionType) -> Iterator[object]:
-        code = function.__code__
-        constants = [None if each is function.__doc__ else each for each in code.co_consts]
-        yield from (code.co_code, code.co_names, constants)
-        yield from map(self._referred, function.__defaults__ or ())
-        yield from map(self._referred, (function.__kwdefaults__ or {}).values())
-        cells = map(_cell_contents, function.__closure__ or ())
-        own, closure = function.__globals__, dict(zip(code.co_freevars, cells, strict=True))
-        defaults = zip(
-            code.co_varnames[: code.co_argcount][::-1],
-            (function.__defaults__ or ())[::-1],
-            strict=False,
-        )
-        scope = {**own, **closure, **dict(defaults)}
-        self.changed |= {id(scope[name]) for name in _names_changed(code) if name in scope}
-        yield from map(self._referred, closure.values())
-        names = sorted({name for inner in _codes(code) for name in inner.co_names})
-        spaces = [{name: own[name] for name in _globals_read(code) if name in own}]
-        spaces += map(vars, _imported_inside(function))
-        for space in spaces:  # grows by the user's modules, for `helpers.stem(word)`
-            for value in (space[name] for name in names if name in space):
+        code, own, scratch = function.__code__, function.__globals__, self._scratch
+        usage = bytecode.usage(code)
+        cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+        scratch.variables |= {(id(own), name) for name in usage.globals_assigned}
+        scratch.variables |= {id(cells[name]) for name in usage.cells_assigned & cells.keys()}
+        scratch.attributes |= usage.attributes_changed
+
+        last_first = code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1]
+        bound = dict(zip(*last_first, strict=False)) | (function.__kwdefaults__ or {})
+        bound |= {x: _cell_contents(y) for x, y in cells.items() if id(y) not in scratch.variables}
+        for names, space in ((usage.locals_changed, bound), (usage.globals_changed, own)):
+            scratch.containers |= {id(space[name]) for name in names if name in space}
+        yield code
+        yield from map(self._referred, bound.values())
+
+        spaces = [(own, usage.globals_read)]
+        spaces += [(vars(module), set(usage.names)) for module in _imported_inside(function)]
+        for space, read in spaces:  # grows by the user's modules, for `helpers.stem(word)`
+            fixed = [x for x in usage.names if (id(space), x) not in scratch.variables]
+            for value in [space[name] for name in fixed if name in read and name in space]:
                 if not isinstance(value, types.ModuleType):
                     yield self._referred(value)
                 elif not _is_users(getattr(value, "__file__", None)):
                     yield value
-                elif all(vars(value) is not seen for seen in spaces):
-                    spaces.append(vars(value))
+                elif all(vars(value) is not seen for seen, _ in spaces):
+                    self._mark_attributes(vars(value))
+                    spaces.append((vars(value), set(usage.names)))
 
     def _class(self, cls: type, depth: int) -> list[str]:
         module = sys.modules.get(cls.__module__)
         in_notebook = cls.__module__ == "__main__"
         if not in_notebook and not _is_users(getattr(module, "__file__", None)):
             return [cls.__qualname__]
+        self._mark_attributes(vars(cls))
         members = {
             name: self._referred(member)
             for name, member in vars(cls).items()
@@ -182,13 +207,25 @@ class _Walk:
         }
         return [cls.__qualname__, self.digest([members, cls.__bases__], depth)]
 
+    def _mark_attributes(self, space: Mapping[str, object]) -> None:
+        changed = (space[name] for name in self._scratch.attributes if name in space)
+        self._scratch.containers.update(map(id, changed))
+
     def _referred(self, value: object) -> object:
-        if self._scratch is None:
-            return value
-        if isinstance(value, _CONTAINERS):
-            is_constant = type(value) in _CONTAINERS and id(value) not in self._scratch
-            return value if is_constant else None
-        return None if isinstance(value, str) and _PATH.fullmatch(value[:4096]) else value
+        """The value of a variable, or None if that is not to count."""
+        if not isinstance(value, _CONTAINERS):
+            return None if self._portable and _is_path(value, _ABSOLUTE_PATH, _PATH) else value
+        is_changed = id(value) in self._scratch.containers
+        if not value and (is_changed or self._portable):
+            _once_empty[id(value)] = value
+        if self._portable:
+            is_constant = type(value) in _CONTAINERS and not is_changed
+            return value if is_constant and id(value) not in _once_empty else None
+        return None if is_changed and id(value) in _once_empty else value
+
+
+def _is_path(value: object, *patterns: re.Pattern[str]) -> bool:
+    return isinstance(value, str) and any(each.fullmatch(value[:4096]) for each in patterns)
 
 
 def _contents(value: Any) -> object:
@@ -211,51 +248,13 @@ def _cell_contents(cell: types.CellType) -> object:
         return None
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
-
-
-def _steps(code: types.CodeType) -> list[dis.Instruction]:
-    steps = (step for inner in _codes(code) for step in dis.get_instructions(inner))
-    return [step for step in steps if step.opname != "EXTENDED_ARG"]
-
-
-def _globals_read(code: types.CodeType) -> set[str]:
-    """A global that a function assigns is its scratch space, such as a model loaded on demand."""
-    steps = _steps(code)
-    read = {step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    return read - {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
-
-
-def _names_changed(code: types.CodeType) -> Iterator[str]:
-    """Those in `name[key] = …`, and in `name.append(…)` and its like."""
-    steps = _steps(code)
-
-    def start(step: dis.Instruction) -> object:
-        return step.positions and (step.positions.lineno, step.positions.col_offset)
-
-    stores = {start(step) for step in steps if step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR")}
-    for step, following in itertools.pairwise(steps):
-        if step.opname.startswith("LOAD_") and isinstance(step.argval, str):
-            is_method = following.opname in ("LOAD_METHOD", "LOAD_ATTR")
-            if start(step) in stores or (is_method and following.argval in _MUTATORS):
-                yield step.argval
-
-
 def _imported_inside(function: types.FunctionType) -> Iterator[types.ModuleType]:
     """The user's modules that a function imports as it runs. Installed ones are left unloaded."""
-    steps = _steps(function.__code__)
-    for level, wanted, step in zip(steps, steps[1:], steps[2:], strict=False):
-        if step.opname == "IMPORT_NAME":
-            # An import that fails is the feature's to report, or to catch.
-            with contextlib.suppress(Exception):
-                if level.argval or _is_users_module(step.argval.partition(".")[0]):
-                    yield __import__(
-                        step.argval, function.__globals__, None, wanted.argval or (), level.argval
-                    )
+    for name, wanted, level in bytecode.usage(function.__code__).imports:
+        # An import that fails is the feature's to report, or to catch.
+        with contextlib.suppress(Exception):
+            if level or _is_users_module(name.partition(".")[0]):
+                yield __import__(name, function.__globals__, None, wanted, level)
 
 
 def _is_users_module(name: str) -> bool:

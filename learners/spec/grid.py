@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from chares import InputError
 
 _MOST_POINTS = 1000
@@ -30,7 +32,7 @@ def grid(*values: Any) -> Any:
         if isinstance(value, Grid):  # a learner with a grid of its own
             points |= dict(zip(value.titles, value.points, strict=True))
         else:
-            plain = value.item() if hasattr(value, "item") else value  # NumPy's scalars
+            plain = value.item() if isinstance(value, np.generic) else value
             points[getattr(plain, "_written", None) or repr(plain)] = plain
     if not points:
         raise InputError("grid needs at least one value")

@@ -4,8 +4,11 @@ A stage's files live in a folder named by that fingerprint, and it is done once 
 written there. So nothing is ever invalidated: a changed stage simply has a new, empty folder.
 """
 
+import dataclasses
+import functools
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +28,7 @@ class Stage:
     home: Path
     point: str = ""  # the title of its grid point, if it differs from one to the next
 
-    @property
+    @functools.cached_property
     def folder(self) -> Path:
         return self.home / f"{self.kind.replace(' ', '-')}-{digest(self.ingredients)}"
 
@@ -35,27 +38,36 @@ class Stage:
 
     def begin(self) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
-        write_json(self._record, self.ingredients)
+        self.remember()
         return self.folder
+
+    def remember(self) -> None:
+        """As the one of its kind that changes are told from."""
+        if read_json(self.record) != self.ingredients:
+            write_json(self.record, self.ingredients)
 
     def finish(self, result: object) -> None:
         write_json(self.folder / "result.json", result)
 
-    def changes(self) -> str | None:
-        """How this differs from the stage of its kind that last began, if it does."""
-        before = read_json(self._record)
-        if before is None:
+    def last(self) -> "Stage | None":
+        """The stage of its kind that was last begun or used."""
+        before = read_json(self.record)
+        return None if before is None else dataclasses.replace(self, ingredients=before)
+
+    def changes(self, ignoring: Collection[str] = ()) -> str | None:
+        """How this differs from the last, if it does."""
+        if (last := self.last()) is None:
             return None
-        now = self.ingredients
+        before, now = last.ingredients, self.ingredients
         changes = [
             f"{name} {'is new' if name not in before else 'changed' if name in now else 'is gone'}"
             for name in now | before
-            if before.get(name) != now.get(name)
+            if before.get(name) != now.get(name) and name not in ignoring
         ]
         return ", ".join(changes) or None
 
     @property
-    def _record(self) -> Path:
+    def record(self) -> Path:
         point = f".{digest(self.point)}" if self.point else ""
         return self.home / f"{self.kind.replace(' ', '-')}{point}.json"
 
@@ -89,11 +101,16 @@ class Plan(ABC):
         return self.stages()
 
     def remove_outdated(self) -> None:
-        current = {stage.folder for stage in self.worth_keeping()}
-        for folder in self.train.home.iterdir():
-            if folder.is_dir() and folder not in current:
-                (folder / "result.json").unlink(missing_ok=True)  # first, in case of a kill
-                shutil.rmtree(folder)
+        current = {path for stage in self.worth_keeping() for path in (stage.folder, stage.record)}
+        for path in set(self.train.home.iterdir()) - current:
+            if path.is_dir():
+                (path / "result.json").unlink(missing_ok=True)  # first, in case of a kill
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+        # A build that failed may have begun others since these were made.
+        for stage in {each.record: each for each in self.stages()}.values():
+            stage.remember()
 
 
 def model_path(directory: Path, name: str) -> Path:

@@ -52,7 +52,7 @@ def _difference(recipe: ClassifierRecipe, saved: dict[str, Any]) -> str | None:
         changed = next(name for name in ours if ours[name] != theirs[name])
         return f"another definition of the feature {changed}"
     if saved["files"] != now["files"]:
-        files = zip(reach(list(recipe.features.values())).files, now["files"], strict=True)
+        files = zip(reach(recipe.features.values()).files, now["files"], strict=True)
         new = [str(file) for file, contents in files if contents not in saved["files"]]
         return f"another {new[0]}" if new else "other files"
     return None

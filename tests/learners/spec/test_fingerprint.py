@@ -94,3 +94,39 @@ def test_a_helper_imported_inside_a_feature_counts(shell, write, call):
         write(f"def cut(text): return text[:{size}]", "kit/cut.py")
         printed.add(shell("python a.py").stdout)
     assert [line.split()[1] for line in printed] == ["False", "False"]
+
+
+@pytest.mark.parametrize(
+    ("plain", "commented"),
+    [
+        ("def feature(x):\n return x or None", "def feature(x):\n 'Why.'\n return x or None"),
+        ("def feature(x):\n def f(): return 1", "def feature(x):\n def f(): 'Why.'; return 1"),
+        ("def feature(x):\n class C: a = 1", "def feature(x):\n class C: 'Why.'; a = 1"),
+        (
+            "def feature(x):\n try: x()\n except OSError: pass",
+            "def feature(x):\n try:\n  x()\n except OSError:\n  pass",
+        ),
+    ],
+)
+def test_nor_are_docstrings_and_line_breaks(plain, commented):
+    assert digest(feature_of(plain)) == digest(feature_of(commented))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class C:\n @staticmethod\n def f(): return 1\ndef feature(x): return C.f()",
+        "class C:\n @classmethod\n def f(cls): return 1\ndef feature(x): return C.f()",
+        "class C:\n @cached_property\n def f(self): return 1\ndef feature(x): return C().f",
+        "f = singledispatch(lambda x: 0)\nf.register(str, lambda x: 1)\nfeature = lambda x: f(x)",
+        "def feature(x): return round(x, ndigits=1)",
+        "def feature(x): return x.split(**dict(a1=0))",
+        "def feature(x):\n '1'\n return '1'",
+        "w = [1]\ndef f(w): w.append(0)\ndef feature(x): return f([]), w",
+    ],
+)
+def test_no_way_of_writing_a_helper_hides_it(source):
+    head = "from functools import cached_property, singledispatch\n"
+    before, after = (feature_of(head + each) for each in (source, source.replace("1", "2")))
+    assert digest(before) != digest(after)
+    assert portable_digests([before]) != portable_digests([after])
