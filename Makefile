@@ -38,6 +38,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/embedding_scale.py
 	$(BIN)/python benchmarks/embedding_small.py
 	$(BIN)/python benchmarks/embedding_graphs.py
+	$(BIN)/python benchmarks/tagger_speed.py
 
 clean:
 	rm -rf .venv build chares.egg-info native/*.so

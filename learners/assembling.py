@@ -71,7 +71,7 @@ def score_answers(
     model: Model, marking: Marking, truth: Answers, answers: Answers, starts: Longs | None
 ) -> Part:
     if isinstance(truth, Labels):
-        truth = respelt(truth, model.labels)
+        truth = respelt(truth, model.labels, marking.multiple)
         if isinstance(model, TaggerModel) and starts is not None:
             truth = model.written(truth, starts)
     return marking.mark(truth, answers, starts)

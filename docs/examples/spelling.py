@@ -2,7 +2,10 @@
 
 import re
 
-from chares.learners import discrete
+from chares.learners import column, discrete, ngrams, window
+
+LETTERS = "abcdefghijklmnopqrstuvwxyz"
+KINDS = str.maketrans(LETTERS + LETTERS.upper() + "0123456789", "x" * 26 + "X" * 26 + "0" * 10)
 
 
 @discrete(of="form")
@@ -31,5 +34,8 @@ def ending(form):
     return form[-3:].lower()
 
 
-LETTERS = "abcdefghijklmnopqrstuvwxyz"
-KINDS = str.maketrans(LETTERS + LETTERS.upper() + "0123456789", "x" * 26 + "X" * 26 + "0" * 10)
+spelling = [
+    [column("form"), prefixes, suffixes],
+    [window(word, -2, 2), ngrams(window(word, -1, 1), 2)],
+    [window(shape, -1, 1), window(ending, -1, 1)],
+]

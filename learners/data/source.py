@@ -89,7 +89,7 @@ class PathSource(Input):
             raise InputError(f"{self.path}: there is no encoding {self.encoding!r}") from None
 
     def __str__(self) -> str:
-        return self.path
+        return "standard input" if self.path == "-" else self.path
 
     def beside(self, folder: Path) -> Self:
         return dataclasses.replace(self, folder=self.folder or folder)

@@ -29,7 +29,7 @@ _LEARNED, _OPENING, _CLOSING, _OUTSIDE = "BIOES", "BSU", "ELSU", "O"
 
 def is_span_tag(label: Label) -> bool:
     tag = str(label)
-    return tag == _OUTSIDE or (tag[0] in "BIESLUM" and tag[1:2] in ("", "-", "_"))
+    return tag == _OUTSIDE or (tag[:1] in set("BIESLUM") and tag[1:2] in ("", "-", "_"))
 
 
 def are_span_tags(labels: Iterable[Label]) -> bool:

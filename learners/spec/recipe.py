@@ -211,8 +211,7 @@ class ClassifierRecipe(Recipe):
     def _check_features(self) -> None:
         checked_decode(self.decode)
         inner = [each for feature in self.features.values() for each in feature.within()]
-        if isinstance(self.label, Column):
-            label = plain_name(self.label.name)
+        for label in (plain_name(x.name) for x in self.label.within() if isinstance(x, Column)):
             if any(isinstance(each, Column) and plain_name(each.name) == label for each in inner):
                 raise InputError(f"{self.label.name} is the label, so it cannot also be a feature")
         if any(isinstance(each, SentenceSource) != self.is_tagger for each in self.inputs()):
