@@ -25,7 +25,9 @@ class Training:
         effort = f"{count(self.shards, 'shard')}, {count(self.passes, 'pass')}"
         if self.criterion == "loss":
             kept = f"; kept pass {self.kept}, the best on the development data" * bool(self.kept)
-            return f"{self.strategy} on {effort}: loss {self.objective:.4g}{kept}"
+            only_counts = self.passes == 1 and not self.objective
+            loss = "" if only_counts else f": loss {self.objective:.4g}"
+            return f"{self.strategy} on {effort}{loss}{kept}"
         left = f"{float(f'{100 * self.gap:.2g}'):g}%"
         if self.criterion == "gradient":
             outcome = (

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from chares import InputError
+from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
 from chares.learners.protocols import Shape, Strategy, Task, Traits
 from chares.learners.spec.grid import Tunable
@@ -18,7 +19,6 @@ from chares.learners.strategies.merge import Average
 from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats, Rows, offsets_of
 from chares.native.online import Step
-from chares.native.online.table import Table
 
 _RANGES = {
     "rate": (1e-9, 1e6),
@@ -30,23 +30,23 @@ _RANGES = {
     "smoothing": (1e-9, 1e9),
 }
 _LABELS: tuple[Task, ...] = "classification", "multilabel"
+_LONGEST = 1e12
 
 
 class Online(Tunable, ABC):
     """A subclass is a frozen dataclass."""
 
     tasks: ClassVar[tuple[Task, ...]] = _LABELS
-    averages: ClassVar[bool] = False
     is_structured: ClassVar[bool] = False  # in a tagger, it learns from its own decoding
     epochs: ClassVar[int] = 10
 
     @abstractmethod
-    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
-        """After so many passes, on one `among` several shards whose changes are averaged."""
+    def problem(self, shape: Shape) -> OnlineProblem | BayesProblem: ...
 
     def __post_init__(self) -> None:
-        for name in _RANGES.keys() & vars(self).keys():
-            if (value := getattr(self, name)) is not None or name != "margin":
+        for name in filter(_RANGES.__contains__, list(vars(self))):
+            value, default = getattr(self, name), getattr(type(self), name)
+            if value is not None or default is not None:
                 checked = real_number(f"{type(self).__name__}'s {name}", value, *_RANGES[name])
                 object.__setattr__(self, name, checked)
 
@@ -54,28 +54,17 @@ class Online(Tunable, ABC):
     def traits(self) -> Traits:
         return Traits("classification", "sweeps", "loss", more_tasks=self.tasks, epochs=self.epochs)
 
-    @property
-    def decay(self) -> float:
-        """The share of the weights that an example takes away, at a rate of 1."""
-        return 0.0
-
     def default_strategy(self, shape: Shape) -> Strategy:
         """Averaging learns less in a pass, so it is only for data that fills several shards."""
         return Average() if fewest_shards(shape) > 1 else Chain()
 
     def problems(self, shape: Shape) -> list[Any]:
-        classes, sets = shape.classes, None
-        if shape.task == "multilabel":
-            numbers = {label: at for at, label in enumerate(classes)}
-            lists = [[numbers[each] for each in members(label)] for label in shape.labels]
-            ids = np.array([number for each in lists for number in each], np.int32)
-            sets = Rows(offsets_of(list(map(len, lists))), ids, None)
-        length = 1 + shape.magnitudes.total / shape.examples
-        decoder = shape.decoder if self.is_structured else None
-        return [OnlineProblem(self, shape.features, len(classes) or 1, length, sets, decoder)]
-
-    def finished(self, table: Table, problem: OnlineProblem) -> Table:
-        return table
+        if shape.magnitudes.longest > _LONGEST**2:
+            raise InputError(
+                "an example's features have a length over 1e12, which is too large to train on; "
+                "scale real features to about -1 to 1"
+            )
+        return [self.problem(shape)]
 
     def assemble(self, solutions: list[Any], shape: Shape) -> tuple[Floats, Floats]:
         weights = solutions[0].dense(len(shape.classes) or 1)
@@ -90,8 +79,6 @@ class Online(Tunable, ABC):
         ]
 
     def faults(self, weights: Floats, shape: Shape) -> list[str]:
-        if not np.isfinite(weights).all():
-            raise InputError("training overflowed; scale the real features, or lower the rate")
         return []
 
     def successor(self) -> None:
@@ -101,14 +88,35 @@ class Online(Tunable, ABC):
         return solutions
 
 
+class Stepping(Online):
+    """Moves the weights by a rule, after each example."""
+
+    averages: ClassVar[bool] = True
+
+    @abstractmethod
+    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
+        """After so many passes, on one `among` several shards whose changes are averaged."""
+
+    @property
+    def decay(self) -> float:
+        """The share of the weights that an example takes away, at a rate of 1."""
+        return 0.0
+
+    def problem(self, shape: Shape) -> OnlineProblem:
+        sizes = shape.examples, shape.features, len(shape.classes) or 1
+        length = 1 + shape.magnitudes.total / shape.examples
+        decoder = shape.decoder if self.is_structured else None
+        return OnlineProblem(self, *sizes, length, _sets_in(shape), decoder)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Perceptron(Online):
+class Perceptron(Stepping):
     """Learns from each example that the right label fails to win by more than `margin`.
 
     `dropout` is the chance that a feature of a training example is passed over.
     """
 
-    is_structured = True
+    is_structured, averages = True, False
     margin: float | None = 0.0
     dropout: float = 0.0
 
@@ -127,39 +135,59 @@ class AveragedPerceptron(Perceptron):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Winnow(Online):
-    """Balanced Winnow: a mistake multiplies each feature's two weights by e^±rate."""
+class Winnow(Stepping):
+    """Balanced Winnow: a mistake multiplies each feature's two weights by e^±step.
 
-    averages = True
-    rate: float = 0.1
+    The step is `rate` times the feature's value, over a typical example's length.
+    """
+
+    rate: float = 0.3
     margin: float = 1.0
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
-        return Step("factor", self.rate, self.margin)
+        return Step("factor", self.rate * _boost(among) / math.sqrt(problem.length), self.margin)
 
 
 @dataclass(frozen=True)
-class PassiveAggressive(Online):
+class PassiveAggressive(Stepping):
     """PA-I: the least step, of at most `C`, that wins by 1 or comes within `epsilon`."""
 
-    tasks, averages = (*_LABELS, "regression"), True
+    tasks = *_LABELS, "regression"
     C: float = 1.0
     _: KW_ONLY
     epsilon: float = 0.1
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
-        is_regression = problem.classes == 1 and problem.sets is None
-        return Step("distance", self.C, self.epsilon if is_regression else 1)
+        """`C` limits what is left of a step once the shards are averaged."""
+        return Step("distance", self.C * among, self.epsilon if problem.is_regression else 1)
+
+    def doubts(self, shape: Shape) -> list[str]:
+        if shape.task != "regression":
+            return super().doubts(shape)
+        size = math.sqrt(shape.magnitudes.squared_targets / shape.examples)
+        mean = shape.magnitudes.targets / shape.examples
+        spread, doubts = math.sqrt(max(size**2 - mean**2, 0)), super().doubts(shape)
+        if size > self.C * shape.examples:
+            doubts.append(
+                f"the labels are about {size:.3g} in size, which steps of at most C={self.C:g} "
+                "may not reach; scale them to about -1 to 1, or raise C"
+            )
+        if 0 < spread < self.epsilon:
+            doubts.append(
+                f"the labels have a spread of {spread:.3g}, and errors within "
+                f"epsilon={self.epsilon:g} are ignored; scale them up, or lower epsilon"
+            )
+        return doubts
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearSGD(Online):
+class LinearSGD(Stepping):
     """Stochastic gradient descent on each class against the rest, or on the squared error.
 
     The step is `rate` over an example's mean squared length, and falls with the root of time.
     """
 
-    tasks, averages = (*_LABELS, "regression"), True
+    tasks = *_LABELS, "regression"
     loss: str = "logistic"
     rate: float = 4.0
     l2: float = 1e-6
@@ -178,10 +206,12 @@ class LinearSGD(Online):
         return self.l2
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
-        rate = self.rate / problem.length / math.sqrt(1 + passes)
-        if problem.classes == 1 and problem.sets is None:
-            return Step("square", rate / 16)  # its curvature is 8 times the logistic loss's
-        return Step(self.loss, rate, 1)
+        rate = self.rate * _boost(among) / problem.length / math.sqrt(1 + passes)
+        if problem.is_regression:
+            rate /= 6  # the squared error bends far more sharply than the other losses
+        if self.l2:  # or the penalty would wipe out all but the last few examples
+            rate = min(rate, 4 * among / (self.l2 * problem.examples * (1 + passes)))
+        return Step("square" if problem.is_regression else self.loss, rate, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,27 +221,20 @@ class NaiveBayes(Online):
     epochs = 1
     smoothing: float = 1.0
 
-    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
-        return Step("count", 0 if passes >= 1 else among)
+    def problem(self, shape: Shape) -> BayesProblem:
+        return BayesProblem(self.smoothing, shape.features, len(shape.classes), _sets_in(shape))
 
-    def finished(self, table: Table, problem: OnlineProblem) -> Table:
-        """The counts have a column for each class, and then one for all the examples."""
-        counts, classes = table.weights[1:].astype(np.float64), problem.classes
-        if counts.min(initial=0) < 0:
-            raise InputError("NaiveBayes counts features, so their values cannot be negative")
-        bias, own = table.slots[-1] - 1, counts[:, :classes]
-        logs = self._logs(own, bias)
-        if problem.sets is not None:
-            logs -= self._logs(np.maximum(counts[:, classes, None] - own, 0), bias)
-        else:  # which changes no answer, and shows the features that tell the classes apart
-            logs -= logs.mean(axis=1, keepdims=True)
-        table.weights[1:] = 0
-        table.weights[1:, :classes] = logs
-        return table
 
-    def _logs(self, counts: Any, bias: int) -> Any:
-        """Of each feature's chance in each class, and in the bias's row, of the class's own."""
-        totals = counts.sum(axis=0) - counts[bias] + self.smoothing * max(len(counts) - 1, 1)
-        logs = np.log(counts + self.smoothing) - np.log(totals)
-        logs[bias] = np.log(np.maximum(counts[bias], 1e-9))
-        return logs
+def _boost(among: float) -> float:
+    """Of the rate. Averaging shrinks a shard's progress, and also the noise of a higher rate."""
+    return min(math.sqrt(among), 4)
+
+
+def _sets_in(shape: Shape) -> Rows | None:
+    """The classes of each label, if it has several."""
+    if shape.task != "multilabel":
+        return None
+    numbers = {label: at for at, label in enumerate(shape.classes)}
+    lists = [[numbers[each] for each in members(label)] for label in shape.labels]
+    ids = np.array([number for each in lists for number in each], np.int32)
+    return Rows(offsets_of(list(map(len, lists))), ids, None)

@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from chares import InputError
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
 from chares.learners.protocols import Pass, Share, Tally
-from chares.native.arrays import Ints, Rows
+from chares.learners.strategies.worker import OVERFLOW
+from chares.native.arrays import Ints, Longs, Rows
 from chares.native.linear import shuffle
 from chares.native.online import Lesson, Step
 from chares.native.online.decoder import Decoder
 from chares.native.online.table import Table
+
+# Weights decay between kernel calls, and by no more than this share each time.
+_MOST_DECAY = 0.05
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,7 @@ class OnlineProblem:
     """It has no optimum to stop at, which its tolerance of 0 says."""
 
     learner: Any
+    examples: int
     features: int
     classes: int  # 1 in regression
     length: float  # an example's mean squared length, with the bias
@@ -28,9 +34,12 @@ class OnlineProblem:
     decoder: Decoder | None  # with which it learns from whole sentences
     tolerance: float = 0.0
 
+    @property
+    def is_regression(self) -> bool:
+        return self.classes == 1 and self.sets is None
+
     def first_weights(self) -> Table:
-        columns = self.classes + (self.learner.step(self, 0, 1).rule == "count")
-        return Table.blank(self.features, columns, self.learner.averages)
+        return Table.blank(self.features, self.classes, self.learner.averages)
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "OnlineSweep":
         return OnlineSweep(self, shard, rows, seed, state or Progress())
@@ -39,7 +48,10 @@ class OnlineProblem:
         return None
 
     def solution(self, weights: Table, owned: list[Any]) -> Table:
-        solution: Table = self.learner.finished(weights.mean(), self)
+        with np.errstate(over="ignore", invalid="ignore"):
+            solution = weights.mean()
+        if not np.isfinite(solution.weights).all():
+            raise InputError(OVERFLOW)
         return solution
 
 
@@ -53,36 +65,46 @@ class OnlineSweep:
         self, problem: OnlineProblem, shard: Shard, rows: Ints, seed: int, state: Progress
     ) -> None:
         self.state, self._problem, self._shard, self._seed = state, problem, shard, seed
-        truth, sentences = shard.targets if shard.labels is None else shard.labels, None
-        self._units, self._rows = rows, len(rows)
+        self._units, self._rows, sentences = rows, len(rows), None
         if problem.decoder and shard.starts is not None:
-            is_chosen = np.zeros(len(shard.rows), bool)
-            is_chosen[rows] = True
-            self._units = np.flatnonzero(is_chosen[shard.starts[:-1]]).astype(np.int32)
+            chosen = rows.searchsorted(shard.starts)
+            self._units = np.flatnonzero(np.diff(chosen)).astype(np.int32)
             sentences = problem.decoder, shard.starts
-        assert truth is not None
-        self._lesson = Lesson(shard.rows, truth, problem.classes, problem.sets, sentences)
+        self._lesson = lesson_of(shard, problem.classes, problem.sets, sentences)
         self._work = row_work(shard.rows) * math.ceil(problem.classes / 16) * len(rows)
 
     def sweep(self, weights: Table, share: Share) -> Pass:
         problem, passes, order = self._problem, self.state.passes, self._units.copy()
-        shuffle(order, self._seed, self._shard.number, passes)
-        key = int(
-            np.random.SeedSequence([self._seed, self._shard.number, passes]).generate_state(
-                1, np.uint64
-            )[0]
-        )
-        loss, done = 0.0, 0
-        for units in slices(order, self._work // max(len(order), 1) + 1):
-            step: Step = problem.learner.step(problem, passes + done / len(order), share.among)
-            loss += self._lesson.teach(weights, step, units, key)
-            if decay := problem.learner.decay * step.rate:
-                weights.scale(math.exp(-decay * len(units)))
-            done += len(units)
-            yield
+        learner, seeds = problem.learner, [self._seed, self._shard.number, passes]
+        shuffle(order, *seeds)
+        key = int(np.random.SeedSequence(seeds).generate_state(1, np.uint64)[0])
+        loss, done, count = 0.0, 0, max(len(order), 1)
+        decay = learner.decay * learner.step(problem, passes, share.among).rate
+        for some in slices(order, self._work // count + 1):
+            parts = min(math.ceil(decay * len(some) / _MOST_DECAY), len(some))
+            for units in np.array_split(some, max(parts, 1)):
+                step: Step = learner.step(problem, passes + done / count, share.among)
+                loss += self._lesson.teach(weights, step, units, key)
+                if decay:
+                    with np.errstate(over="ignore", invalid="ignore"):  # `solution` reports it
+                        weights.scale(math.exp(-learner.decay * step.rate * len(units)))
+                done += len(units)
+                yield
         self.state.passes += 1
-        nothing = np.zeros(1)
-        return Tally(np.array([loss]), nothing, np.array([float(self._rows)]), nothing, self._work)
+        return tally_of(loss, self._rows, self._work)
 
     def own(self) -> None:
         return None
+
+
+def lesson_of(
+    shard: Shard, classes: int, sets: Rows | None, sentences: tuple[Decoder, Longs] | None = None
+) -> Lesson:
+    truth = shard.targets if shard.labels is None else shard.labels
+    assert truth is not None
+    return Lesson(shard.rows, truth, classes, sets, sentences)
+
+
+def tally_of(loss: float, rows: int, work: int) -> Tally:
+    nothing = np.zeros(1)
+    return Tally(np.array([loss]), nothing, np.array([float(rows)]), nothing, work)

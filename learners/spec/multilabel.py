@@ -1,7 +1,7 @@
 """Labels that are sets. Each set passes through the stages as one label, which is its JSON."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from chares.learners.data.blocks import Label, sorted_labels
@@ -14,10 +14,14 @@ class Multilabel(Feature):
         self.of, self.separator, self.name = of, separator, of.name
 
     def __call__(self, example: Any) -> str:
-        given = convert.several(self.of.result(example))
+        given = self.of.result(example)
+        if isinstance(given, Mapping):
+            raise convert.UnusableError("a dict, and several labels are a list or a set")
+        labels = map(convert.label, convert.several(given))
         if self.separator:
-            given = [part for each in given if each for part in str(each).split(self.separator)]
-        return as_set(label for label in map(convert.label, given) if label is not None)
+            texts = [str(each) for each in labels if each is not None]
+            labels = map(convert.label, [x for text in texts for x in text.split(self.separator)])
+        return as_set(label for label in labels if label is not None)
 
     def definition(self) -> list[object]:
         return ["multilabel", self.of, self.separator]
@@ -25,8 +29,8 @@ class Multilabel(Feature):
 
 def multilabel(feature: Feature, separator: str | None = None) -> Feature:
     """A label that is all the values of a feature, or all their parts between separators."""
-    if not isinstance(separator, str | None):
-        raise TypeError(f"the separator is a string, not {separator!r}")
+    if not isinstance(separator, str | None) or separator == "":
+        raise TypeError(f"the separator is a string such as ',', not {separator!r}")
     return Multilabel(checked(feature, "the first argument of multilabel"), separator)
 
 

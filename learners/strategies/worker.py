@@ -13,6 +13,7 @@ from chares.native.arrays import aligned_copy
 
 PASS_WORK = 50_000  # what the messages of a pass cost, in non-zeros
 _SHARD_NONZEROS = 32_000_000
+OVERFLOW = "training overflowed; scale the real features and labels, or lower C or the rate"
 
 T = TypeVar("T")
 
@@ -69,7 +70,7 @@ def own_copy(weights: Any) -> Any:
 
 def check_finite(objective: float) -> float:
     if not math.isfinite(objective):
-        raise chares.InputError("training overflowed; scale the real features, or lower C")
+        raise chares.InputError(OVERFLOW)
     return objective
 
 
