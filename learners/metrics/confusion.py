@@ -10,7 +10,7 @@ import numpy as np
 from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
 from chares.learners.metrics.labels import Counts, LabelScores, printable, table_of
 from chares.learners.metrics.spans import SpanScores
-from chares.learners.spec.multilabel import members
+from chares.learners.spec.multilabel import as_set, members
 
 # How often each true label got each predicted one.
 Confusion = dict[tuple[Label, Label], int]
@@ -27,10 +27,14 @@ def confusion(truth: Labels, predicted: Labels) -> Confusion:
     return dict(found)
 
 
-def respelt(truth: Labels, labels: Sequence[Label]) -> Labels:
-    """With each label as the model has it, if it has one like it."""
+def respelt(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> Labels:
+    """With each label, or each member of a set, as the model has it, if it has one like it."""
     known = {spelling(label): label for label in labels} | {label: label for label in labels}
-    values = [known.get(value, known.get(spelling(value), value)) for value in truth.values]
+
+    def like(label: Label) -> Label:
+        return known.get(label, known.get(spelling(label), label))
+
+    values = [as_set(map(like, members(x))) if multiple else like(x) for x in truth.values]
     return Labels(values, truth.codes)
 
 

@@ -17,11 +17,13 @@ from chares.learners.metrics.confusion import Confusion, Scores, confusion
 from chares.learners.metrics.errors import Deviations, Errors, deviations
 from chares.learners.metrics.labels import Counts
 from chares.learners.metrics.spans import SpanScores, count_spans
+from chares.learners.sequence.schemes import are_span_tags
 from chares.learners.spec.multilabel import as_set, members
 from chares.native.arrays import Longs, offsets_of
 
 Answers = Labels | NDArray[np.floating]
 Figures = Scores | Errors
+_SEVERAL = {list, tuple, set, frozenset}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,8 @@ class Marking:
 
     @property
     def custom_name(self) -> str:
-        return str(getattr(self.custom, "__name__", "metric"))
+        name = getattr(getattr(self.custom, "func", self.custom), "__name__", "")  # of a partial
+        return name if name.isidentifier() else "metric"
 
     def mark(self, truth: Answers, predicted: Answers, starts: Longs | None = None) -> Part:
         kept = [self._listed(each, starts) for each in (truth, predicted)] if self.custom else None
@@ -61,9 +64,7 @@ class Marking:
             figures = Errors.of(counts)
         else:
             figures, spans = Scores.of(counts, self.multiple), [x.spans for x in parts if x.spans]
-            if len(spans) == len(parts) and any(
-                len(str(x.label)) > 1 or x.label == "O" for x in figures.labels
-            ):
+            if len(spans) == len(parts) and are_span_tags(each.label for each in figures.labels):
                 figures = dataclasses.replace(figures, spans=SpanScores.of(spans))
         if self.custom is None:
             return figures
@@ -96,17 +97,26 @@ class Metric:
 
     def __call__(self, truth: Sequence[Any], predicted: Sequence[Any]) -> float:
         """Of labels or numbers, of sets of labels, or of a list of tags for each sentence."""
-        if len(truth) != len(predicted) or not len(truth):
-            raise ValueError(f"expected an answer for each of {len(truth)}, not {len(predicted)}")
-        sides, starts = [list(truth), list(predicted)], None
-        marking = Marking(multiple=isinstance(sides[0][0], set | frozenset))
+        sides, starts = [[_plain(each) for each in side] for side in (truth, predicted)], None
+        if len(sides[0]) != len(sides[1]):
+            raise ValueError(f"there are {len(sides[0])} true answers, and {len(sides[1])} others")
+        kinds = {type(each) for side in sides for each in side}
+        marking = Marking(multiple=bool(kinds & {set, frozenset}))
+        if kinds & _SEVERAL and (self.is_error or kinds - _SEVERAL):
+            raise ValueError("the answers must all be labels or numbers, or all hold labels")
         if marking.multiple:
-            sides = [list(map(as_set, side)) for side in sides]
-        elif isinstance(sides[0][0], list | tuple):
-            starts = offsets_of(list(map(len, truth)))
-            if list(map(len, truth)) != list(map(len, predicted)):
-                raise ValueError("a sentence has more or fewer predicted tags than true ones")
-            sides = [[tag for tags in side for tag in tags] for side in sides]
+            sides = [[as_set(map(_plain, each)) for each in side] for side in sides]
+        elif kinds & _SEVERAL:
+            lengths, others = (list(map(len, side)) for side in sides)
+            if lengths != others:
+                raise ValueError(
+                    "a sentence has more or fewer predicted tags than true ones; if these are "
+                    "several labels of an example, give them as sets"
+                )
+            starts = offsets_of(lengths)
+            sides = [[_plain(tag) for tags in side for tag in tags] for side in sides]
+        if not sides[0]:
+            raise ValueError("there are no answers to score")
         true, found = (np.array(x, float) if self.is_error else Labels.of(x) for x in sides)
         return self.read(marking.figures([marking.mark(true, found, starts)]))
 
@@ -115,6 +125,10 @@ class Metric:
 
     def merit(self, value: float) -> float:
         return -value if self.is_error else value
+
+
+def _plain(answer: Any) -> Any:
+    return answer.tolist() if isinstance(answer, np.generic | np.ndarray) else answer
 
 
 def _span_f1(scores: Scores) -> float:
