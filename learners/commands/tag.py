@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 import tempfile
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import applying, driver, model_file
+from chares.learners import applying, console, driver, model_file
 from chares.learners.answering import Answered
 from chares.learners.commands import tag_spec
 from chares.learners.commands.ready import job_beside
@@ -99,11 +100,25 @@ def _predict(options: argparse.Namespace) -> None:
         source = dataclasses.replace(source, columns=columns, fewest=len(columns) - 1)
 
     def emit(pieces: list[Any], found: Answered) -> None:
-        sys.stdout.buffer.write(with_column(pieces[0], found.answers))
+        piece, names = pieces[0], pieces[0].layout.names
+        lacks_tags = len(names) > 1 and names == columns[:-1]
+        printed = with_column(piece, found.answers)
+        if lacks_tags and piece.span.start <= len(BOM_UTF8) and _echoes(printed):
+            console.warn(
+                f"the last column of {piece.span.name} looks like tags, but is read as column "
+                f"{len(names)} of the {len(columns)} that the model learned from; is one missing?"
+            )
+        sys.stdout.buffer.write(printed)
 
     directory = applying.workplace(chares.directory(Path("tag.py").absolute()))
     launch_for([source], directory, resumable=False, effort=_EFFORT_OF_TAGGING)
     applying.predict(recipe, options.model, source, directory, emit)
+
+
+def _echoes(printed: bytes) -> bool:
+    """Whether most of the first tags repeat the cell before them."""
+    rows = [cells for line in printed[:4096].splitlines()[:-1] if len(cells := line.split()) > 1]
+    return len(rows) >= 10 and 2 * sum(row[-1] == row[-2] for row in rows) > len(rows)
 
 
 @contextmanager

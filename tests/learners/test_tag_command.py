@@ -127,6 +127,13 @@ def test_predict_refuses_data_that_does_not_fit(model, run, write):
             run(f"predict {model} new.txt")
 
 
+def test_tags_in_the_place_of_a_missing_column_get_a_warning(model, write, capsys):
+    for text, is_warned in (TEXT.replace(" N ", " ").replace(" V ", " "), True), (TEXT, False):
+        write(first_columns(text * 3, 2).replace("-X-", "O"), "new.txt")
+        tag.main(["predict", str(model), "new.txt"])
+        assert ("looks like tags" in capsys.readouterr().err) == is_warned
+
+
 def test_predict_refuses_other_models_and_damaged_ones(model, run, write):
     model_file.write(Path("other"), "tagger", {}, {})
     data = model.read_bytes()
