@@ -13,6 +13,7 @@ from chares.learners.data.shards import open_folds
 from chares.learners.data.store import write_arrays
 from chares.learners.preparation import Prepared
 from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.spec.fingerprint import reach
 from chares.learners.spec.folds import MOST_FOLDS, split_into
 from chares.native.arrays import Longs
 
@@ -48,6 +49,11 @@ async def _assign(crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: P
     assert recipe.cv is not None
     count, split = recipe.cv.count, recipe.cv.split or _usual_split(plan)
     if recipe.cv.groups:
+        if parts := reach([recipe.cv.groups]).parts:
+            raise chares.InputError(
+                f"the folds of {plan.name} go by {parts[0]._title}; "
+                "groups= and by= can read only the data"
+            )
         tasks = [(plan.name, at, piece) for at, piece in enumerate(recipe.data.split(spool))]
         groups = _joined(await crew.share_out("read_groups", tasks))
         size, name = len(groups.values), f"values of {recipe.cv.groups.name}"

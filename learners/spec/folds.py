@@ -46,9 +46,10 @@ def folds(
     if split == "stratified" and groups is not None:
         raise InputError("folds cannot be both stratified and grouped")
     key = groups if by is None else by
-    feature = column(key) if isinstance(key, str) else key and checked(key, "groups= or by=")
+    if key is not None:
+        key = column(key) if isinstance(key, str) else checked(key, "groups= or by=")
     count = whole_number("cv=", count, 2, MOST_FOLDS) if by is None else None
-    return Folds(count, split, feature, real_number("confidence=", confidence, 0.5, 0.9999))
+    return Folds(count, split, key, real_number("confidence=", confidence, 0.5, 0.9999))
 
 
 def split_into(count: int, split: str, size: int, seed: int) -> Longs:

@@ -18,6 +18,9 @@ class Grid:
     points: tuple[Any, ...]
     titles: tuple[str, ...]
 
+    def __repr__(self) -> str:
+        return f"grid({', '.join(self.titles)})"
+
 
 def grid(*values: Any) -> Any:
     """Stands for each of the values in turn, in a setting of a learner or of `learn`."""

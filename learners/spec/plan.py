@@ -19,6 +19,7 @@ from chares.learners.spec.fingerprint import digest
 
 # Raise this when a stage's files or results change, so that older caches are passed over.
 _CACHE_VERSION = "2"
+_MOST_REASONS = 4
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class Stage:
             for name in now | before
             if before.get(name) != now.get(name) and name not in ignoring
         ]
+        if len(changes) > _MOST_REASONS:
+            changes[_MOST_REASONS - 1 :] = [f"and {len(changes) - _MOST_REASONS + 1} more changes"]
         return ", ".join(changes) or None
 
     @property

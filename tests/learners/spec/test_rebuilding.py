@@ -264,6 +264,13 @@ def test_a_new_grid_value_trains_its_own_point_and_the_model_if_it_wins(rebuild,
     assert ran == ["topic cross-validate", *reruns]
 
 
+def test_a_long_list_of_reasons_is_cut_short(rebuild):
+    more = "C=3), prune=2, seed=1, epochs=90, shards=2"
+    foretold, _ = rebuild(STACKED, "spec.py", "C=2)", more)
+    reason = "will run: prune= changed, learner= changed, shards= changed, and 2 more changes"
+    assert dict(foretold)["above train"] == reason
+
+
 def test_a_build_that_failed_is_no_part_of_the_reason(rebuild, write, load):
     load(write(EARLY, "spec.py"))["topic"].train()
     with pytest.raises(chares.InputError, match="ZeroDivisionError"):

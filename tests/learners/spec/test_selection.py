@@ -139,6 +139,8 @@ def test_the_interval_is_students(confidence):
         (lambda: folds(7, groups="author"), "7 folds are too many for 6 values of author"),
         (lambda: folds(by=discrete(lambda row: 1)), "by= needs 2 to 1,000 values"),
         (lambda: folds(2, groups="writer"), "item 0: for its fold, .*writer"),
+        (lambda: folds(by=learn(using=words, data=ROWS, learner=SVM())), "can read only the data"),
+        (lambda: folds(grid(2, 3)), r"a whole number .* not grid\(2, 3\)"),
         (lambda: folds(2, "shuffled"), "a split is 'spread' or"),
         (lambda: folds(2, by="fold"), "takes no count"),
         (lambda: folds(2, "stratified", groups="author"), "both stratified and grouped"),
