@@ -14,6 +14,7 @@ from chares import InputError
 from chares.learners.data.blocks import Label, spelling
 
 _BRACKETS = "put each == in brackets"
+_DEEPEST = 200  # which Python's stack has room for
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,8 @@ class Statement:
 
 
 class Is(Statement):
+    depth = 0
+
     def __init__(self, unknown: Unknown, label: int, holds: bool = True) -> None:
         """`label` is a place among the unknown's labels."""
         self.unknown, self.label, self.holds = unknown, label, holds
@@ -85,6 +88,9 @@ class AtLeast(Statement):
 
     def __init__(self, count: int, terms: list["Formula"]) -> None:
         self.count, self.terms = count, terms
+        self.depth: int = 1 + max((each.depth for each in terms), default=0)
+        if self.depth > _DEEPEST:
+            raise InputError(f"statements are nested more than {_DEEPEST} deep")
         self._opposite: AtLeast | None = None  # kept, or shared terms would multiply with depth
 
     @property

@@ -19,6 +19,8 @@ from chares.native.arrays import Floats, Ints
 
 _MOST_CLASSES, _CELLS = 100_000, 1 << 20
 _SETTLED = 0.005  # the share of the words that may still be changing class
+_SMALLEST_POOL, _MOST_SPREAD, _TRIALS = 4096, 1024, 8
+_NEAREST = 1e-9  # so that something can be drawn even when all the rows are alike
 
 
 @dataclass(frozen=True, init=False)
@@ -88,8 +90,9 @@ def write_classes(vectors: Vectors, count: int, epochs: int, seed: int, path: Pa
 
 def k_means(units: Floats, count: int, epochs: int, seed: int) -> Ints:
     """The centres start among the first rows, which are the commonest words and the best known."""
-    firsts = np.random.default_rng([seed, count]).permutation(min(len(units), 10 * count))[:count]
-    centres, classes = units[firsts], np.full(len(units), -1, np.int32)
+    pool = units[: max(10 * count, _SMALLEST_POOL)]
+    centres = pool[_far_apart(pool, count, np.random.default_rng([seed, count]))]
+    classes = np.full(len(units), -1, np.int32)
     for _ in range(epochs):
         parts = np.array_split(units, len(units) * count // _CELLS + 1)
         before, classes = classes, np.concatenate([(x @ centres.T).argmax(axis=1) for x in parts])
@@ -97,7 +100,19 @@ def k_means(units: Floats, count: int, epochs: int, seed: int) -> Ints:
             break
         sums = np.stack([np.bincount(classes, axis, count) for axis in units.T], axis=1)
         lengths = np.linalg.norm(sums, axis=1, keepdims=True)
-        centres = np.where(lengths > 0, sums / np.maximum(lengths, 1e-30), centres).astype(
-            np.float32
-        )
+        np.divide(sums, lengths, out=centres, where=lengths > 0)  # an empty class stays put
     return classes.astype(np.int32)
+
+
+def _far_apart(pool: Floats, count: int, random: np.random.Generator) -> list[int]:
+    """Greedy k-means++: of a few rows drawn by their distance from those chosen so far, each is
+    the one that leaves the least distance. Past a limit on that work, the rest are drawn evenly."""
+    chosen, distances = [], np.full(len(pool), 2.0)
+    for _ in range(min(count, _MOST_SPREAD)):
+        trials = random.choice(len(pool), _TRIALS, p=distances / distances.sum())
+        left = np.clip(1 - pool[trials] @ pool.T, _NEAREST, distances)
+        best = left.sum(axis=1).argmin()
+        chosen.append(int(trials[best]))
+        distances = left[best]
+    others = random.permutation(np.setdiff1d(np.arange(len(pool)), chosen))
+    return [*chosen, *others[: count - len(chosen)].tolist()]

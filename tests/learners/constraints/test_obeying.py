@@ -379,7 +379,8 @@ def test_predict_prints_only_the_answers(shell, write):
         def one_place(rows):
             return at_most(1, (kind(row) == "place" for row in rows))
 
-        kind = learn(using=column("name"), data=read.table("a.csv"), learner=SVM(), subject_to=one_place)
+        data = read.table("a.csv")
+        kind = learn(using=column("name"), data=data, learner=SVM(), subject_to=one_place)
         """,
         "spec.py",
     )

@@ -6,6 +6,7 @@ import random
 import numpy as np
 import pytest
 
+from chares import InputError
 from chares.learners import at_least, at_most, exists, for_all, implies
 from chares.learners.constraints import program
 from chares.learners.constraints.logic import Answer, Unknown, as_formula
@@ -81,9 +82,9 @@ def random_statement(draw, depth):
 @pytest.mark.parametrize(
     ("scale", "offset", "rounded"), [(1, 0, False), (1, 0, True), (1e-9, 0, False), (1, 1e6, False)]
 )
-def test_the_best_choice_is_that_of_brute_force(scale, offset, rounded, capfd, cases=60):
+def test_the_best_choice_is_that_of_brute_force(scale, offset, rounded, capfd):
     outcomes = set()
-    for case in range(cases):
+    for case in range(60):
         draw = random.Random(f"{scale} {offset} {rounded} {case}")
         parts = [random_statement(draw, draw.randrange(4)) for _ in range(draw.randint(1, 3))]
         allowed = np.all([truth for _, truth in parts], axis=0)
@@ -122,3 +123,14 @@ def test_labels_that_are_spelled_differently_can_agree():
     scores = {number: np.array([0.0, 5]), text: np.array([1.0, 0])}
     choice = program.best_choice(Answer(number) == Answer(text), scores)
     assert choice[text].tolist() == [False, True]
+
+
+def test_the_deepest_statement_is_solved_and_a_deeper_one_is_refused():
+    a, b = (Answer(each) == "a" for each in UNKNOWNS[:2])
+    statement = a
+    for _ in range(100):
+        statement = (statement & a) | b
+    scores = {each: np.array([1.0, 0, -1]) for each in UNKNOWNS[:2]}
+    assert [row.argmax() for row in program.best_choice(~statement, scores).values()] == [1, 1]
+    with pytest.raises(InputError, match="more than 200 deep"):
+        statement & a
