@@ -12,6 +12,7 @@ import pycrfsuite
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 KINDS = str.maketrans(LETTERS + LETTERS.upper() + "0123456789", "x" * 26 + "X" * 26 + "0" * 10)
+REPEATS = re.compile(r"(.)(?=\1)")
 LABELS = {"pos": 1, "chunk": 2, "entity": 3, "command": 2}  # the column that each task learns
 
 
@@ -23,7 +24,7 @@ def sentences_in(path: str) -> list[list[list[str]]]:
 
 @functools.cache
 def shape(form: str) -> str:
-    return re.sub(r"(.)\1+", r"\1", form.translate(KINDS))
+    return REPEATS.sub("", form.translate(KINDS))
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from chares.learners.data.source import Source
 from chares.learners.sequence.extractor import Extractor
 from chares.learners.spec.in_use import Models, using
 from chares.learners.spec.recipe import ClassifierRecipe
-from chares.native.sequence import Hashed
+from chares.native.sequence import Expansion
 
 
 class Featuriser:
@@ -34,6 +34,6 @@ class Featuriser:
         with using(self.upstream):
             return extract(examples, self.recipe.features, None, place)
 
-    def of_sentences(self, sentences: Sentences) -> Hashed:
+    def of_sentences(self, sentences: Sentences) -> Callable[[int, int], Expansion]:
         with using(self.upstream):
-            return self.extractor.expand(sentences).hashed()
+            return self.extractor.expander(sentences)

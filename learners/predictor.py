@@ -1,12 +1,15 @@
 """A classifier's model, joined to its features and to the upstream models that those read."""
 
 import itertools
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+import chares
 from chares.learners import assembling
 from chares.learners.constraints.declared import obeying
 from chares.learners.data.blocks import Block, Label, Labels
@@ -20,9 +23,10 @@ from chares.learners.sequence.model import TaggerModel, some_sentences
 from chares.learners.spec.in_use import Models, using
 from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.arrays import Floats, Ints
-from chares.native.sequence import Hashed
+from chares.native.sequence import Expansion
 
-_BATCH = 2048
+_BATCH, _SENTENCES = 2048, 1 << 14
+_RUN_TOKENS, _MOST_THREADS = 4096, 4
 Place = Callable[[int], str]
 _EXAMPLE: Place = "example {}".format
 
@@ -75,7 +79,7 @@ class Predictor:
             return [x for scores in self._batches(examples) for x in self.model.answers(scores)]
         answers: list[list[Label]] = []
         stream = iter(examples)
-        while batch := list(itertools.islice(stream, None if as_document else _BATCH)):
+        while batch := list(itertools.islice(stream, None if as_document else _SENTENCES)):
             sentences = self.sentences(batch, len(answers), as_document)
             answers += sentences.cut(self.tag(sentences).listed())
         return answers
@@ -85,9 +89,9 @@ class Predictor:
         if isinstance(self.model, LinearModel):
             return np.concatenate(list(self._batches(examples)))
         sentences = self.sentences(examples)
-        found = self.featuriser.of_sentences(sentences)
-        codes = self._decode(found, sentences)
-        return self.model.scores(self.model.rows_from(found), sentences.starts, codes)
+        expand = self.featuriser.of_sentences(sentences)
+        rows = self.model.rows_from(expand(0, len(sentences)).hashed())
+        return self.model.scores(rows, sentences.starts, self._tags(sentences, expand))
 
     def block_scores(self, block: Block) -> Floats:
         model: Any = self.model
@@ -106,23 +110,35 @@ class Predictor:
 
     def tag(self, sentences: Sentences) -> Labels:
         assert isinstance(self.model, TaggerModel)
-        codes = self._decode(self.featuriser.of_sentences(sentences), sentences)
+        codes = self._tags(sentences, self.featuriser.of_sentences(sentences))
         return self.model.written(Labels(self.model.labels, codes), sentences.starts)
 
     def _stored(self) -> Stored:
         return self._file
 
-    def _decode(self, found: Hashed, sentences: Sentences) -> Ints:
+    def _tags(self, sentences: Sentences, expand: Callable[[int, int], Expansion]) -> Ints:
+        """A run of sentences at a time, which stays in the cache. The kernels free the GIL."""
+        if sentences.size <= _RUN_TOKENS:
+            return checked_tags(self._decode(expand(0, len(sentences))), sentences.place)
+        cuts = sentences.starts.searchsorted(np.arange(0, sentences.size, _RUN_TOKENS)).tolist()
+        runs = itertools.pairwise(sorted({*cuts, len(sentences)}))
+        cores = len(os.sched_getaffinity(0)) if chares.rank_count() == 1 else 1
+        with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as pool:
+            parts = list(pool.map(lambda run: self._decode(expand(*run)), runs))
+        return checked_tags(np.concatenate(parts), sentences.place)
+
+    def _decode(self, expansion: Expansion) -> Ints:
         model: Any = self.model
-        starts = sentences.starts
+        found, starts = expansion.hashed(), expansion.starts
+        codes = np.empty(starts[-1], np.int32)
         if not self._held_out:
-            return checked_tags(model.decode(model.rows_from(found), starts), sentences.place)
-        codes = np.empty(sentences.size, np.int32)
+            codes[:] = model.decode(model.rows_from(found), starts)
+            return codes
         prints = prints_of(found.hashes, found.amounts, found.offsets[starts])
         for model, chosen in self._held_out.route(prints, self.model):
             some, packed, tokens = some_sentences(found, starts, chosen)
             codes[tokens] = model.decode(model.rows_from(some), packed)
-        return checked_tags(codes, sentences.place)
+        return codes
 
     def _batches(self, examples: Iterable[Any]) -> Iterator[Floats]:
         numbered = enumerate(examples)

@@ -1,6 +1,7 @@
 """Hands NumPy arrays to C, which trusts their type and layout."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,23 +41,28 @@ def optional_pointer(c_type: str, array: NDArray[Any] | None) -> Any:
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     """Zeros that start on a cache line, so that no row of 16 floats straddles two."""
-    zeros = _aligned(shape)
+    zeros = _aligned(shape, np.empty)
     zeros.fill(0)
     return zeros
 
 
+def aligned_room(shape: tuple[int, ...]) -> Floats:
+    """The same, of which only the pages that come to be used take memory or time."""
+    return _aligned(shape, np.zeros)
+
+
 def aligned_copy(array: Floats) -> Floats:
-    copy = _aligned(array.shape)
+    copy = _aligned(array.shape, np.empty)
     copy[...] = array
     return copy
 
 
-def _aligned(shape: tuple[int, ...]) -> Floats:
+def _aligned(shape: tuple[int, ...], make: Callable[..., Floats]) -> Floats:
     size = math.prod(shape)
     # A table is read at random, so on small pages it would miss the TLB at every turn. NumPy asks
     # for huge ones from 4 MiB up, and only those that lie wholly in the array are given.
     unit = _HUGE_PAGE if 4 * size >= _HUGE_PAGE // 4 else _CACHE_LINE
-    room = np.empty((math.ceil(4 * size / unit) + 1) * unit // 4, np.float32)
+    room = make((math.ceil(4 * size / unit) + 1) * unit // 4, np.float32)
     start = -room.ctypes.data % unit // 4
     return room[start : start + size].reshape(shape)
 

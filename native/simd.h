@@ -5,6 +5,9 @@
 #ifndef CHARES_SIMD_H
 #define CHARES_SIMD_H
 #include <stdint.h>
+#if LANES > 4
+#include <immintrin.h>
+#endif
 
 #define KERNEL static TARGET
 #define INLINE static inline __attribute__((always_inline)) TARGET
@@ -60,6 +63,17 @@ DEFINE_VECTORS(16)
 #define SPAN LANES
 typedef Floats Widest;
 #undef SPAN
+
+/* As `larger`, of which compilers make three instructions and not this one. */
+INLINE Widest larger_widest(Widest a, Widest b) {
+#if LANES == 16
+    return _mm512_max_ps(a, b);
+#elif LANES == 8
+    return _mm256_max_ps(a, b);
+#else
+    return larger4(a, b);
+#endif
+}
 
 INLINE float sum_lanes(Widest vector) {
     Floats4 quarter = {0};

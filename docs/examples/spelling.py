@@ -6,6 +6,7 @@ from chares.learners import column, discrete, ngrams, window
 
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 KINDS = str.maketrans(LETTERS + LETTERS.upper() + "0123456789", "x" * 26 + "X" * 26 + "0" * 10)
+REPEATS = re.compile(r"(.)(?=\1)")
 
 
 @discrete(of="form")
@@ -16,17 +17,19 @@ def word(form):
 @discrete(of="form")
 def shape(form):
     """McDonald's is XxXx'x."""
-    return re.sub(r"(.)\1+", r"\1", form.translate(KINDS))
+    return REPEATS.sub("", form.translate(KINDS))
 
 
 @discrete(of="form")
 def prefixes(form):
-    return [form[:size].lower() for size in (1, 2, 3, 4)]
+    small = form.lower()
+    return small[:1], small[:2], small[:3], small[:4]
 
 
 @discrete(of="form")
 def suffixes(form):
-    return [form[-size:].lower() for size in (1, 2, 3, 4, 5)]
+    small = form.lower()
+    return small[-1:], small[-2:], small[-3:], small[-4:], small[-5:]
 
 
 @discrete(of="form")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 
+@functools.lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """What `Full Text`, `full-text` and `full_text` have in common."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())

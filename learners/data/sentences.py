@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
@@ -49,8 +50,10 @@ class Sentences:
     _cells: dict[str, list[Any]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        lengths = np.diff(self.starts)
-        if lengths.max(initial=0) > LONGEST_SENTENCE:
+        if (
+            self.size > LONGEST_SENTENCE
+            and (lengths := np.diff(self.starts)).max() > LONGEST_SENTENCE
+        ):
             raise InputError(
                 f"{self.place(int(self.starts[lengths.argmax()]))}: a sentence of {lengths.max():,}"
                 f" tokens is past the limit of {LONGEST_SENTENCE:,}; a blank line ends a sentence"
@@ -210,17 +213,16 @@ class _Fields:
     def __init__(self, tokens: list[Any], names: Sequence[str], place: Callable[[int], str]):
         self._tokens, self._names, self._place = tokens, names, place
         self._bare: str | None = None  # bare words stand for whichever column is read first
-        self._are_checked = False
+        self._kinds, self._are_checked = set(map(type, tokens)), False
 
     def read(self, name: str) -> Coded:
-        kinds = set(map(type, self._tokens))
-        if kinds <= {str}:
+        if (kinds := self._kinds) <= {str}:
             return Coded.of(self._words(name))
         cells: list[Any] = []
         try:
             if kinds <= {tuple, list}:
                 at = self._position(name)
-                cells += (token[at] for token in self._tokens)
+                cells += map(operator.itemgetter(at), self._tokens)
             else:
                 cells += (self._field(token, name) for token in self._tokens)
         except (AttributeError, LookupError) as error:

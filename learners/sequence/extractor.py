@@ -1,29 +1,37 @@
 """Runs a tagger's features: Python for each distinct value or token, and C for all the rest."""
 
+import contextlib
 import itertools
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.blocks import Block, Labels
 from chares.learners.data.row import Row
 from chares.learners.data.sentences import Coded, NoColumnError, Sentences
 from chares.learners.sequence import schemes
 from chares.learners.sequence.gazetteer import Gazetteer
 from chares.learners.sequence.templates import lay_out
-from chares.learners.spec.features import Column, Derived, Feature, FeatureError, Found, Function
+from chares.learners.spec.features import (
+    Column,
+    Derived,
+    Feature,
+    FeatureError,
+    Found,
+    Function,
+    Memo,
+)
 from chares.learners.spec.learned import Learned
 from chares.native.arrays import Ints
-from chares.native.sequence import Atom, Expansion
+from chares.native.sequence import NOTHING, Atom, Expansion, all_joined, joined, parted
 
-_MOST_REMEMBERED, _MOST_NONZEROS = 1 << 20, 1 << 31
+_MOST_REMEMBERED, _MOST_NONZEROS = 1 << 20, 1 << 30
 
-# What a feature gives a token, in which a lone discrete value stands for itself.
-Value = str | Found
-_NOTHING: Found = ([], None)
+# What a feature gives a token: discrete values that are `joined`, or names with their amounts.
+Value = str | dict[str, float]
 
 
 class Extractor:
@@ -31,20 +39,34 @@ class Extractor:
 
     def __init__(self, features: Iterable[Feature], label: Feature) -> None:
         self._layout, self._label = lay_out(features), label
-        self._known: dict[Feature, dict[Any, Value]] = {}
+        self._of_column: dict[str, list[Function]] = defaultdict(list)
+        for atom in self._layout.atoms:
+            while isinstance(atom, Derived):
+                atom = atom.of
+            if isinstance(atom, Function) and (name := _column_read(atom)):
+                self._of_column[name] += [atom] * (atom not in self._of_column[name])
+        self._known: dict[str, dict[Any, tuple[Value, ...]]] = {x: {} for x in self._of_column}
 
-    def expand(self, sentences: Sentences) -> Expansion:
+    def expander(self, sentences: Sentences) -> Callable[[int, int], Expansion]:
+        """Runs the features. What it returns takes a run of the sentences, in any thread."""
         label = self._label
         visible = sentences.hiding(label.name) if isinstance(label, Column) else sentences
         found: dict[Feature, Coded] = {}
         atoms = [_atom(self._values(each, visible, found), each) for each in self._layout.atoms]
-        expansion = Expansion(self._layout.templates, atoms, sentences.starts)
-        if expansion.offsets[-1] > _MOST_NONZEROS:
-            raise InputError(
-                f"{sentences.place(0)}: the next {sentences.size:,} tokens have over 2^31 "
-                "features; join fewer features that each give many values"
-            )
-        return expansion
+
+        def expand(first: int, stop: int) -> Expansion:
+            expansion = Expansion(self._layout.templates, atoms, sentences.starts[first : stop + 1])
+            if expansion.offsets[-1] >= _MOST_NONZEROS:
+                raise InputError(
+                    f"{sentences.place(sentences.starts[first])}: the tokens from here have over "
+                    "2^30 features; join fewer features that each give many values"
+                )
+            return expansion
+
+        return expand
+
+    def expand(self, sentences: Sentences) -> Expansion:
+        return self.expander(sentences)(0, len(sentences))
 
     def block(self, sentences: Sentences, as_spans: bool) -> Block:
         """With `as_spans`, the tags are put in the one scheme that taggers learn."""
@@ -55,11 +77,8 @@ class Extractor:
 
     def labels(self, sentences: Sentences) -> Labels:
         label = self._label
-        if (
-            name := label.name
-            if isinstance(label, Column)
-            else isinstance(label, Function) and label.of
-        ):
+        name = label.name if isinstance(label, Column) else _column_read(label)
+        if name:
             codes, cells = _column(sentences, name)
             examples: list[Any] = [Row({name: cell}) for cell in cells]
         else:
@@ -79,37 +98,49 @@ class Extractor:
         if isinstance(feature, Gazetteer):
             words = sentences.cut(sentences.cells(feature.of))
             codes, matches = Coded.of(list(feature.matches(words)))
-            return Coded(codes, [(list(dict.fromkeys(each)), None) for each in matches])
+            return Coded(codes, all_joined(matches))
         if isinstance(feature, Learned):
             codes, answers = feature.of_tokens(sentences)
             return Coded(codes, _plain(feature, answers, codes, sentences))
         if isinstance(feature, Derived):
             codes, inner = self._values(feature.of, sentences, found)
-            memos = [{feature.of: ([x], None) if isinstance(x, str) else x} for x in inner]
+            memos: list[Memo] = [{feature.of: (parted(each), None)} for each in inner]
             return Coded(codes, [_merged(feature.evaluate(None, memo)) for memo in memos])
         if isinstance(feature, Function) and feature.over:
             return _interned(feature, _spread(feature, sentences), sentences)
         if isinstance(feature, Function) and feature.of:
-            return self._by_column(feature, feature.of, sentences)
+            found |= self._by_column(feature.of, sentences)
+            return found[feature]
         tokens = sentences.all_tokens()
         return _interned(feature, _run(feature, feature.result, tokens, None, sentences), sentences)
 
-    def _by_column(self, feature: Function, name: str, sentences: Sentences) -> Coded:
-        codes, cells = _column(sentences, name)
-        if not set(map(type, cells)) <= {str}:
-            results = _run(feature, feature.apply, cells, codes, sentences)
-            return Coded(codes, _plain(feature, results, codes, sentences))
-        known = self._known.get(feature)
-        if known is None or len(known) > _MOST_REMEMBERED:
-            known = self._known[feature] = {}
-        new = [cell for cell in cells if cell not in known] if known else cells
-        try:
-            results = _plain(feature, list(map(feature.function, new)), codes, sentences)
-        except Exception:  # again and slowly, to find the token
-            _plain(feature, _run(feature, feature.apply, cells, codes, sentences), codes, sentences)
-            raise
-        known.update(zip(new, results, strict=True))
-        return Coded(codes, results if new is cells else list(map(known.__getitem__, cells)))
+    def _by_column(self, name: str, sentences: Sentences) -> dict[Feature, Coded]:
+        """What all the features of one column give, of which each is run on new cells alone."""
+        (codes, cells), features = _column(sentences, name), self._of_column[name]
+        is_text = set(map(type, cells)) <= {str}  # else 1 and True would be one cell
+        if len(self._known[name]) > _MOST_REMEMBERED:
+            self._known[name] = {}
+        known = self._known[name] if is_text else {}
+        new = list(itertools.filterfalse(known.__contains__, cells)) if known else cells
+        columns: list[Any] = []
+        for feature in features if new or not cells else ():
+            try:
+                results = list(map(feature.function if is_text else feature.apply, new))
+                columns.append(_plain(feature, results, codes, sentences))
+            except Exception:  # again and slowly, to find the token
+                results = _run(feature, feature.apply, cells, codes, sentences)
+                _plain(feature, results, codes, sentences)
+                raise
+        if is_text:
+            known.update(zip(new, zip(*columns, strict=True), strict=True))
+        if len(new) < len(cells):
+            columns = list(zip(*map(known.__getitem__, cells), strict=True))
+        return {x: Coded(codes, values) for x, values in zip(features, columns, strict=True)}
+
+
+def _column_read(feature: Feature) -> str | None:
+    """That of a function of one cell."""
+    return feature.of if isinstance(feature, Function) and not feature.over else None
 
 
 def _column(sentences: Sentences, name: str) -> Coded:
@@ -175,14 +206,20 @@ def _spread(feature: Function, sentences: Sentences) -> list[Any]:
 def _plain(
     feature: Feature, results: list[Any], codes: Ints | None, sentences: Sentences
 ) -> list[Value]:
-    kinds = set(map(type, results))
-    if not feature.is_real and kinds <= {str}:
-        return results
-    if not feature.is_real and kinds <= {str, bool, int, type(None)}:
-        return [_NOTHING if each is None else str(each) for each in results]
-    return _run(
-        feature, lambda result: _merged(feature.converted(result)), results, codes, sentences
-    )
+    """The usual kinds of result are told apart once for all, and converted with no call each."""
+    if not feature.is_real:
+        kinds = set(map(type, results))
+        if kinds <= {str}:
+            return results
+        if kinds <= {str, bool, int, type(None)}:
+            return [NOTHING if each is None else str(each) for each in results]
+        if kinds <= {list, tuple, set, type(None)}:
+            with contextlib.suppress(TypeError):
+                lists = [each or () for each in results] if type(None) in kinds else results
+                if set in kinds:  # whose order differs from process to process
+                    lists = [sorted(each) if type(each) is set else each for each in lists]
+                return [*all_joined(lists)]
+    return _run(feature, lambda x: _merged(feature.converted(x)), results, codes, sentences)
 
 
 def _interned(feature: Feature, results: list[Any], sentences: Sentences) -> Coded:
@@ -192,23 +229,20 @@ def _interned(feature: Feature, results: list[Any], sentences: Sentences) -> Cod
     return Coded(_every(sentences), _plain(feature, results, None, sentences))
 
 
-def _merged(found: Found) -> Found:
-    """A discrete value counts once, and real values of one name add up."""
+def _merged(found: Found) -> Value:
+    """Real values of one name add up."""
     names, amounts = found
-    if len(names) < 2 or len(set(names)) == len(names):
-        return found
     if amounts is None:
-        return list(dict.fromkeys(names)), None
-    totals: dict[Label, Any] = Counter()
+        return joined(names)
+    totals = dict.fromkeys(names, 0.0)
     for name, amount in zip(names, amounts, strict=True):
         totals[name] += amount
-    return list(map(str, totals)), list(totals.values())
+    return totals
 
 
 def _atom(coded: Coded, feature: Feature) -> Atom:
     codes, values = coded
-    if set(map(type, values)) <= {str}:
+    if not feature.is_real:
         return Atom(codes, values)
-    lists = [(each,) if type(each) is str else each[0] for each in values]
-    amounts = [amount for each in values for amount in each[1]] if feature.is_real else None
-    return Atom(codes, [name for each in lists for name in each], list(map(len, lists)), amounts)
+    amounts = [amount for each in values for amount in each.values()]
+    return Atom(codes, all_joined(values), amounts)

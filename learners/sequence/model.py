@@ -60,7 +60,11 @@ class TaggerModel:
         return self.decoder.tag(self.table, rows, starts)
 
     def written(self, learned: Labels, starts: Longs) -> Labels:
-        return schemes.Spans.of(learned, starts).written(self.scheme) if self.scheme else learned
+        if self.scheme is None:
+            return learned
+        if learned.values is self.labels and self._plain_spellings:
+            return Labels(self._plain_spellings, learned.codes)
+        return schemes.Spans.of(learned, starts).written(self.scheme)
 
     def scores(self, rows: Rows, starts: Longs, codes: Ints) -> Floats:
         """[tokens, tags], after the earlier tags that the `codes` give."""
@@ -128,6 +132,12 @@ class TaggerModel:
     @functools.cached_property
     def _buckets(self) -> Buckets:
         return Buckets(hashes_of(self.lexicon), self._starts[:-1].astype(np.int32))
+
+    @functools.cached_property
+    def _plain_spellings(self) -> list[Label] | None:
+        """Each label's, if its neighbours make no difference."""
+        every = [tag for label in self.labels for tag in self._spellings(label)]
+        return every if len(every) == len(self.labels) else None
 
     @property
     def _bias(self) -> Floats:

@@ -70,14 +70,20 @@ class Recipe(ABC):
 
     def definition(self) -> str:
         """A digest by which another process knows this recipe. It reads no file."""
+        recipes = [self]
+        for recipe in recipes:
+            below = (x._recipe for x in recipe.upstream() if hasattr(x, "_recipe"))
+            recipes += [x for x in below if all(x.key is not seen.key for seen in recipes)]
+        return digest([recipe._own_definition() for recipe in recipes], named=False)
+
+    def _own_definition(self) -> list[object]:
         inputs = [each.definition() for each in self.inputs()]
         settings = [
             repr(value) if name in ("learner", "parallel", "points") else value
             for name, value in vars(self).items()
             if name not in ROLES
         ]
-        below = [x._recipe.definition() for x in self.upstream() if hasattr(x, "_recipe")]
-        return digest([inputs, settings, below], named=False)
+        return [inputs, settings]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from chares.native.dispatch import kernels
 from chares.native.online.decoder import Decoder, Search
 from chares.native.online.table import Table
 
-_FIRST_ROOM = 1 << 12
+_FIRST_ROOM, _FIRST_CELLS = 1 << 12, 1 << 24
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,8 @@ class Lesson:
         }
         lesson = ffi.new("Lesson *", vars(step) | fields | {"classes": self._classes, "key": key})
         if self._roomy is None or not _is_view(table, self._roomy):
-            self._roomy = table.with_room(max(2 * len(table.weights), _FIRST_ROOM))
+            likely = min(len(table.slots) + _FIRST_ROOM, _FIRST_CELLS // width)
+            self._roomy = table.with_room(max(2 * len(table.weights), likely))
         while len(order := order[self._run(table, self._roomy, lesson, order) :]):
             self._roomy = table.with_room(3 * len(self._roomy.weights))
         return float(lesson.loss)

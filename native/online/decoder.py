@@ -1,5 +1,6 @@
 """The search for a sentence's best tags."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from chares.native.dispatch import kernels
 from chares.native.online.table import Table, width_for
 
 MAX_LAG: int = lib.MAX_LAG
+_USUAL_LENGTH = 64
 
 
 def rows_for(lags: NDArray[np.integer], labels: int) -> Longs:
@@ -34,6 +36,20 @@ class Decoder:
     def order(self) -> int:
         """How many earlier tags matter."""
         return max(self.ends.index(self.ends[-1]).bit_length(), 1)
+
+    @functools.cached_property
+    def _usual(self) -> tuple[Floats, Floats]:
+        return self._penalties_for(_USUAL_LENGTH)
+
+    def penalties(self, longest: int) -> tuple[Floats, Floats]:
+        """What the kernels take as `follows` and `finishes`."""
+        is_enough = longest <= _USUAL_LENGTH or len(self._usual[1]) < _USUAL_LENGTH
+        return self._usual if is_enough else self._penalties_for(longest)
+
+    def _penalties_for(self, longest: int) -> tuple[Floats, Floats]:
+        masks = self.allowed[:, :-1], _can_finish(self.allowed, longest)
+        follows, finishes = (_penalties(mask, width_for(self.labels)) for mask in masks)
+        return follows, finishes
 
     def tag(self, table: Table, rows: Rows, starts: Longs) -> Ints:
         """A tag for each row, or -1 in a sentence for which none are allowed."""
@@ -65,11 +81,10 @@ class Search:
 
     def __init__(self, decoder: Decoder, rows: Rows, starts: Longs) -> None:
         labels, beam, width = decoder.labels, decoder.beam, width_for(decoder.labels)
-        longest = int(np.diff(starts).max(initial=1))
-        finishes = _penalties(_can_finish(decoder.allowed, longest), width)
-        most = int(np.diff(rows.offsets[starts]).max(initial=0))
+        longest, most = _longest(starts), _longest(rows.offsets[starts])
+        follows, finishes = decoder.penalties(longest)
         self._arrays: dict[str, tuple[str, NDArray[Any]]] = {
-            "follows": ("float", _penalties(decoder.allowed[:, :-1], width)),
+            "follows": ("float", follows),
             "finishes": ("float", finishes),
             "scores": ("float", np.empty((2 * longest + labels + beam + 2, width), np.float32)),
             "paths": ("Path", np.empty((longest + 1) * beam * ffi.sizeof("Path"), np.uint8)),
@@ -81,6 +96,10 @@ class Search:
         fields = {name: ffi.from_buffer(f"{kind}[]", x) for name, (kind, x) in self._arrays.items()}
         sizes = {"labels": labels, "beam": beam, "order": decoder.order, "horizon": len(finishes)}
         self.c = ffi.new("Decoder *", fields | sizes | {"ends": decoder.ends})
+
+
+def _longest(starts: Longs) -> int:
+    return int((starts[1:] - starts[:-1]).max(initial=1))
 
 
 def _can_finish(allowed: NDArray[np.bool_], longest: int) -> NDArray[np.bool_]:

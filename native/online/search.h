@@ -38,13 +38,17 @@ INLINE void score_tokens(const Decoder *decoder, const Table *table, const Rows 
 /* out[width] = what the earlier tags add to each tag's score at a token. */
 INLINE void score_history(float *out, const Decoder *decoder, const Table *table, int64_t t,
                           const int32_t *tags) {
-    const float *follows = decoder->follows + (int64_t)tags[0] * table->width;
-    for (int32_t k = 0; k < table->width; k += 4) *(Floats4 *)(out + k) = *(Floats4 *)(follows + k);
-    for (int64_t n = decoder->recalled[t]; n < decoder->recalled[t + 1]; n++) {
+    int32_t width = table->width, wide = width % LANES == 0;
+    const float *sum = decoder->follows + (int64_t)tags[0] * width;
+    if (decoder->recalled[t] == decoder->recalled[t + 1])
+        memcpy(out, sum, (size_t)width * sizeof(float));
+    for (int64_t n = decoder->recalled[t]; n < decoder->recalled[t + 1]; n++, sum = out) {
         Recall each = decoder->recalls[n];
         const float *row = row_in(table, each.base + state_of(each.lags, tags, decoder->labels));
-        for (int32_t k = 0; k < table->width; k += 4)
-            *(Floats4 *)(out + k) += each.value * *(const Floats4 *)(row + k);
+        for (int32_t k = 0; wide && k < width; k += LANES)
+            *(Widest *)(out + k) = *(Widest *)(sum + k) + each.value * *(Widest *)(row + k);
+        for (int32_t k = 0; !wide && k < width; k += 4)
+            *(Floats4 *)(out + k) = *(Floats4 *)(sum + k) + each.value * *(Floats4 *)(row + k);
     }
 }
 
@@ -58,44 +62,47 @@ INLINE int has_one_table(const Decoder *decoder, int64_t length) {
     return 1;
 }
 
-#define LARGER(lanes) larger##lanes
-#define BEST_ARRIVALS(Vector, lanes)                                                  \
-    for (int32_t k = 0; k < width; k += lanes) {                                      \
-        Vector best[4];                                                               \
-        for (int j = 0; j < 4; j++) best[j] = (Vector){0} - INFINITY;                 \
-        for (int32_t tag = 0; tag < labels; tag += 4)                                 \
-            for (int j = 0; j < 4; j++) {                                             \
-                const float *row = steps + (tag + j < labels ? tag + j : 0) * width;  \
-                Vector arrival = before[tag + j] + *(const Vector *)(row + k);        \
-                best[j] = LARGER(lanes)(arrival, best[j]);                            \
-            }                                                                         \
-        for (int j = 1; j < 4; j++) best[0] = LARGER(lanes)(best[0], best[j]);        \
-        *(Vector *)(now + k) = best[0] + *(const Vector *)(own + k);                  \
+/* now = the best arrival at each tag + own, and own = that arrival. */
+#define BEST_ARRIVALS(Vector, lanes, greater)                                     \
+    for (int32_t k = 0; k < width; k += lanes) {                                  \
+        Vector best[4];                                                           \
+        for (int j = 0; j < 4; j++) best[j] = (Vector){0} - INFINITY;             \
+        for (int32_t tag = 0; tag < labels; tag += 4)                             \
+            for (int j = 0; j < 4; j++) {                                         \
+                const float *row = steps + (tag + j < labels ? tag + j : 0) * width;\
+                Vector arrival = before[tag + j] + *(const Vector *)(row + k);    \
+                best[j] = greater(arrival, best[j]);                              \
+            }                                                                     \
+        for (int j = 1; j < 4; j++) best[0] = greater(best[0], best[j]);          \
+        *(Vector *)(now + k) = best[0] + *(Vector *)(own + k);                    \
+        *(Vector *)(own + k) = best[0];                                           \
     }
 
+/* It spends the tokens' scores. */
 INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
-    int32_t width = table->width, labels = decoder->labels;
+    int32_t width = table->width, labels = decoder->labels, chosen = -1;
     float *lattice = decoder->scores + length * width, *steps = lattice + length * width;
     for (int32_t tag = 0; tag <= labels; tag++)
         score_history(steps + tag * width, decoder, table, 0, &tag);
     for (int32_t k = 0; k < width; k++) lattice[k] = steps[labels * width + k] + decoder->scores[k];
     for (int64_t t = 1; t < length; t++) {
-        float *now = lattice + t * width;
-        const float *before = now - width, *own = decoder->scores + t * width;
-        if (width % LANES == 0) BEST_ARRIVALS(Widest, LANES)
-        else BEST_ARRIVALS(Floats4, 4)
+        float *now = lattice + t * width, *own = decoder->scores + t * width;
+        const float *before = now - width;
+        if (width % LANES == 0) BEST_ARRIVALS(Widest, LANES, larger_widest)
+        else BEST_ARRIVALS(Floats4, 4, larger4)
     }
-    for (int64_t t = length - 1; t >= 0; t--) {
-        const float *onward = t == length - 1 ? decoder->finishes : steps + tags[t + 1];
-        int32_t stride = t == length - 1 ? 1 : width, chosen = -1;
-        float best = -INFINITY;
-        for (int32_t tag = 0; tag < labels; tag++) {
-            float score = lattice[t * width + tag] + onward[tag * stride];
-            chosen = score > best ? tag : chosen, best = score > best ? score : best;
-        }
-        if ((tags[t] = chosen) < 0) return 0;
+    float most = -INFINITY;
+    for (int32_t tag = 0; tag < labels; tag++) {
+        float score = lattice[(length - 1) * width + tag] + decoder->finishes[tag];
+        if (score > most) most = score, chosen = tag;
     }
-    return 1;
+    for (int64_t t = length - 1; chosen >= 0 && (tags[t] = chosen, t > 0); t--) {
+        const float *before = lattice + (t - 1) * width, *onward = steps + chosen;
+        float arrival = decoder->scores[t * width + chosen];
+        for (chosen = 0; chosen < labels - 1; chosen++)
+            if (before[chosen] + onward[chosen * width] == arrival) break;
+    }
+    return chosen >= 0;
 }
 
 /* Extends paths[count] by a token. Those that differ only in the tag that now ceases to matter

@@ -11,6 +11,7 @@ from chares.native.arrays import (
     Floats,
     Ints,
     aligned_copy,
+    aligned_room,
     aligned_zeros,
     optional_pointer,
     pointer,
@@ -91,7 +92,7 @@ class Table:
 
     def with_room(self, rows: int) -> "Table":
         """A copy with spare rows, which shares the slots."""
-        larger = {name: aligned_zeros((rows, self.weights.shape[1])) for name in self._arrays()}
+        larger = {name: aligned_room((rows, self.weights.shape[1])) for name in self._arrays()}
         for name, array in self._arrays().items():
             larger[name][: len(array)] = array
         return dataclasses.replace(self, **larger)  # type: ignore[arg-type]

@@ -1,8 +1,7 @@
 """Windows and conjunctions over sentences. A feature is known by a hash, and named on request."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from chares.native.arrays import (
     Ints,
     Longs,
     Rows,
-    offsets_of,
     optional_pointer,
     pointer,
 )
@@ -22,33 +20,60 @@ from chares.native.lexicon import Keys
 MAX_PARTS: int = lib.MAX_PARTS
 # The values that every feature has before a sentence's start and after its end.
 BEFORE, AFTER = "\x02", "\x03"
+_NEXT, NOTHING = "\x01", "\x04"
+_HARMLESS = str.maketrans("\0\x01\x04", "\x05\x06\x07")
+_new = ffi.new_allocator(should_clear_after_alloc=False)
+_RECENT = 32  # the values among which the kernel finds a repeat
+
+
+def joined(values: Iterable[str]) -> str:
+    """Any number of values, as an atom takes them."""
+    texts = [each.translate(_HARMLESS) for each in values]
+    return _NEXT.join(texts) if texts else NOTHING
+
+
+def parted(text: str) -> list[str]:
+    return [] if text == NOTHING else text.split(_NEXT)
+
+
+def all_joined(lists: Sequence[Collection[str]]) -> list[str]:
+    """The same for many, and far faster. Raises TypeError if a value is not a string."""
+    sizes, texts = list(map(len, lists)), list(map(_NEXT.join, lists))
+    whole, empty = "".join(texts), sizes.count(0)
+    is_clean = whole.count(_NEXT) == sum(sizes) - len(sizes) + empty and NOTHING not in whole
+    if not is_clean:
+        return list(map(joined, lists))
+    return (
+        [x if size else NOTHING for x, size in zip(texts, sizes, strict=True)] if empty else texts
+    )
 
 
 class Atom:
-    """One feature of every token. Those with the code `c` have the next `sizes[c]` of the values,
-    or without `sizes`, the value `c`."""
+    """One feature of every token. Those with the code `c` have `values[c]`, which may be several
+    that are `joined`. There is an amount for each of those."""
 
-    def __init__(
-        self,
-        codes: Ints,
-        values: list[str],
-        sizes: Sequence[int] | None = None,
-        amounts: list[float] | None = None,
-    ) -> None:
+    def __init__(self, codes: Ints, values: list[str], amounts: list[float] | None = None) -> None:
+        self.codes, self.is_real = pointer("int32_t", codes), amounts is not None
+        if self._read(values, amounts, 0 if self.is_real else _RECENT) > _RECENT:
+            distinct = [_NEXT.join(dict.fromkeys(each.split(_NEXT))) for each in values]
+            self._read(values if self.is_real else distinct, amounts, 0)
+
+    def _read(self, values: list[str], amounts: list[float] | None, recent: int) -> int:
         text = "\0".join([*values, BEFORE, AFTER, ""])
         if text.count("\0") > len(values) + 2:
-            text = "\0".join([*(x.replace("\0", "\x01") for x in values), BEFORE, AFTER, ""])
-        data = np.frombuffer(text.encode("utf-8", "surrogatepass"), np.uint8)
-        self.codes, self.kinds = codes, len(values if sizes is None else sizes)
-        self.values = Keys(np.concatenate([[0], (data == 0).nonzero()[0] + 1]), data)
-        self.hashes = self.values.hashes()
-        self.offsets = None if sizes is None else offsets_of([*sizes, 1, 1])
-        self.amounts = None if amounts is None else np.array([*amounts, 1, 1], np.float32)
-
-    def fields(self) -> tuple[Any, ...]:
-        layout = pointer("int32_t", self.codes), optional_pointer("int64_t", self.offsets)
-        rest = pointer("uint64_t", self.hashes), optional_pointer("float", self.amounts)
-        return *layout, self.kinds, self.values.as_c()[0], *rest
+            text = "\0".join([*(x.replace("\0", "\x05") for x in values), BEFORE, AFTER, ""])
+        kinds, most = len(values), len(values) + text.count(_NEXT) + 2
+        data = ffi.from_buffer("uint8_t[]", bytearray(text, "utf-8", "surrogatepass"))
+        ends, offsets = _new("int64_t[]", most + 1), _new("int64_t[]", kinds + 3)
+        hashes = _new("uint64_t[]", most)
+        longest: int = lib.read_values(data, ends, hashes, offsets, kinds + 2, recent)
+        is_plain = longest == 1 and offsets[kinds] == kinds
+        if amounts is not None and len(amounts) != offsets[kinds]:
+            raise ValueError(f"{len(amounts)} amounts do not fit {offsets[kinds]} values")
+        numbers = ffi.NULL if amounts is None else ffi.new("float[]", [*amounts, 1, 1])
+        keys = offsets[kinds + 2], ends, data
+        self.rest = ffi.NULL if is_plain else offsets, kinds, keys, hashes, numbers
+        return longest
 
 
 class Templates:
@@ -60,7 +85,7 @@ class Templates:
             (name, lags, len(parts), parts)
             for name, (_, lags, parts) in zip(self.names.hashes().tolist(), templates, strict=True)
         ]
-        self.c = ffi.new("Template[]", fields)
+        self.c, self.c_names = ffi.new("Template[]", fields), self.names.as_c()
 
 
 class Buckets:
@@ -100,50 +125,44 @@ class Hashed:
 
 
 class Expansion:
-    """Templates, applied to some sentences."""
+    """Templates, applied to some sentences, which need not start at the atoms' first token."""
 
     def __init__(self, templates: Templates, atoms: list[Atom], starts: Longs) -> None:
-        self._templates, self._atoms, self._starts = templates, atoms, starts
-        self._c_atoms = ffi.new("Atom[]", [atom.fields() for atom in atoms])
-        fields = self._c_atoms, templates.c, templates.names.as_c()[0], pointer("int64_t", starts)
+        first = int(starts[0])
+        self._templates, self._atoms, self.starts = templates, atoms, starts - first
+        self._c_atoms = ffi.new("Atom[]", [(atom.codes + first, *atom.rest) for atom in atoms])
+        fields = self._c_atoms, templates.c, templates.c_names[0], pointer("int64_t", self.starts)
         self._c = ffi.new("Templates *", (*fields, len(starts) - 1))
-        self.offsets = np.empty(starts[-1] + 1, np.int64)
+        self.offsets = np.empty(self.starts[-1] + 1, np.int64)
         lib.count_features(pointer("int64_t", self.offsets), self._c)
 
-    def hashed(self, origins: Ints | None = None) -> Hashed:
+    def hashed(self) -> Hashed:
         hashes = np.empty(self.offsets[-1], np.uint64)
-        is_real = any(atom.amounts is not None for atom in self._atoms)
+        is_real = any(atom.is_real for atom in self._atoms)
         amounts = np.empty(len(hashes), np.float32) if is_real else None
-        more = optional_pointer("float", amounts), optional_pointer("int32_t", origins)
+        more = optional_pointer("float", amounts), pointer("int64_t", self.offsets.copy())
         lib.hash_features(pointer("uint64_t", hashes), *more, self._c)
         return Hashed(self.offsets, hashes, amounts)
 
     def named(self) -> tuple[Keys, Rows]:
         """Sorted keys, each of which starts with its hash, and rows of places among them."""
-        origins = np.empty(self.offsets[-1], np.int32)
-        found = self.hashed(origins)
-        distinct = np.sort(found.hashes)
-        distinct = distinct[np.append(True, distinct[1:] != distinct[:-1])[: len(distinct)]]
-        buckets = Buckets(distinct, np.arange(len(distinct), dtype=np.int32))
-        rows = buckets.rows(self.offsets, found.hashes, found.amounts)
+        found = self.hashed()
+        hashes, size = pointer("uint64_t", found.hashes), len(found.hashes)
+        ids, firsts = np.empty(size, np.int32), np.empty(size, np.int64)
+        distinct = np.empty(size, np.uint64)
+        bits, places = (size + size // 4).bit_length(), pointer("int64_t", firsts)
+        outputs = pointer("int32_t", ids), places, pointer("uint64_t", distinct)
+        slots = pointer("int32_t", np.zeros(1 << bits, np.int32))
+        count = lib.number_hashes(*outputs, slots, bits, hashes, size)
 
-        places, offsets = np.empty(len(distinct), np.int64), np.empty(len(distinct) + 1, np.int64)
-        places[rows.ids] = np.arange(len(rows.ids))
-        places.sort()  # so that the tokens are read in order
-        tokens = _owners(self.offsets)[places]
-        sentences = _owners(self._starts)[tokens]
-        arguments = (
-            *(pointer("int64_t", offsets), self._c, pointer("int64_t", places)),
-            *(pointer("int32_t", tokens), pointer("int32_t", sentences), len(places)),
-            *(pointer("uint64_t", found.hashes), pointer("int32_t", origins)),
-            pointer("int64_t", self.offsets),
-        )
+        ends, offsets = np.empty(count + 1, np.int64), pointer("int64_t", self.offsets)
+        arguments = pointer("int64_t", ends), self._c, places, count, hashes, offsets
         lib.name_features(ffi.NULL, *arguments)
-        data = np.empty(offsets[-1] + 1, np.uint8)
+        data = np.empty(ends[-1] + 1, np.uint8)
         lib.name_features(pointer("uint8_t", data), *arguments)
-        order = np.empty(len(places), np.int64)
-        order[rows.ids[places]] = np.arange(len(places))
-        return Keys(offsets, data).take(order), rows
+        order, ranks = np.argsort(distinct[:count]), np.empty(count, np.int32)
+        ranks[order] = np.arange(count)
+        return Keys(ends, data).take(order), Rows(self.offsets, ranks.take(ids), found.amounts)
 
 
 def hashes_of(keys: Keys) -> Hashes:
@@ -158,7 +177,3 @@ def hashes_of(keys: Keys) -> Hashes:
 def lags_of(keys: Keys) -> Ints:
     lags: Ints = (keys.data[keys.offsets[:-1]] >> (8 - lib.MAX_LAG)).astype(np.int32)
     return lags
-
-
-def _owners(offsets: Longs) -> Ints:
-    return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))

@@ -31,3 +31,17 @@ void find_hashes(int32_t *ids, int64_t *offsets, float *amounts, int64_t rows,
         offsets[row] = kept;
     }
 }
+
+int64_t number_hashes(int32_t *ids, int64_t *firsts, uint64_t *distinct, int32_t *slots,
+                      int32_t bits, const uint64_t *hashes, int64_t count) {
+    uint64_t last = (UINT64_C(1) << bits) - 1;
+    int32_t found = 0;
+    for (int64_t n = 0; n < count; n++) {
+        if (n + AHEAD < count) __builtin_prefetch(slots + (hashes[n + AHEAD] & last));
+        uint64_t at = hashes[n] & last;
+        while (slots[at] && distinct[slots[at] - 1] != hashes[n]) at = (at + 1) & last;
+        if (!slots[at]) firsts[found] = n, distinct[found] = hashes[n], slots[at] = ++found;
+        ids[n] = slots[at] - 1;
+    }
+    return found;
+}

@@ -8,12 +8,14 @@ typedef struct {
     int64_t first, stop;
 } Range;
 
+static inline int64_t code_at(const Atom *atom, int64_t at, Range sentence) {
+    if (at < sentence.first) return atom->kinds;
+    return at < sentence.stop ? atom->codes[at] : atom->kinds + 1;
+}
+
 static inline Range values_at(const Templates *all, Part part, int64_t token, Range sentence) {
     const Atom *atom = all->atoms + part.atom;
-    int64_t at = token + part.offset;
-    int64_t code = at < sentence.first ? atom->kinds
-                   : at >= sentence.stop ? atom->kinds + 1
-                                         : atom->codes[at];
+    int64_t code = code_at(atom, token + part.offset, sentence);
     return atom->offsets ? (Range){atom->offsets[code], atom->offsets[code + 1]}
                          : (Range){code, code + 1};
 }
@@ -66,29 +68,61 @@ void count_features(int64_t *offsets, const Templates *all) {
         offsets[token + 1] += plain + (offsets[token] >> 40 ? INT64_C(1) << 40 : offsets[token]);
 }
 
-void hash_features(uint64_t *restrict hashes, float *restrict amounts, int32_t *restrict origins,
-                   const Templates *all) {
+static inline uint64_t with_lags(uint64_t hash, const Template *template) {
+    return hash >> MAX_LAG | (uint64_t)template->lags << (64 - MAX_LAG);
+}
+
+/* For a template whose parts have one value each. */
+static void hash_plainly(uint64_t *restrict hashes, int64_t *restrict ends, const Templates *all,
+                         const Template *template, Range sentence) {
+    for (int64_t token = sentence.first; token < sentence.stop; token++)
+        hashes[ends[token]] = template->hash;
+    for (const Part *part = template->parts; part < template->parts + template->count; part++) {
+        const Atom atom = all->atoms[part->atom];
+        for (int64_t token = sentence.first; token < sentence.stop; token++) {
+            uint64_t value = atom.hashes[code_at(&atom, token + part->offset, sentence)];
+            hashes[ends[token]] = mixed(hashes[ends[token]], value);
+        }
+    }
+    for (int64_t token = sentence.first; token < sentence.stop; token++)
+        hashes[ends[token]] = with_lags(hashes[ends[token]], template), ends[token]++;
+}
+
+static void hash_ways(uint64_t *restrict hashes, float *restrict amounts, int64_t *restrict ends,
+                      const Templates *all, const Template *template, Range sentence) {
     Range ranges[MAX_PARTS];
-    for (int64_t s = 0, n = 0; s < all->sentences; s++) {
-        Range sentence = {all->starts[s], all->starts[s + 1]};
-        for (int64_t token = sentence.first; token < sentence.stop; token++)
-            for (int32_t number = 0; number < all->names.count; number++) {
-                const Template *template = all->templates + number;
-                int64_t ways = ways_of(ranges, all, template, token, sentence);
-                for (int64_t way = 0; way < ways; way++, n++) {
-                    uint64_t hash = template->hash;
-                    float amount = 1;
-                    for (int64_t p = 0, left = way; p < template->count; p++) {
-                        const Atom *atom = all->atoms + template->parts[p].atom;
-                        int64_t value = pick(&left, ranges[p]);
-                        hash = mixed(hash, atom->hashes[value]);
-                        if (atom->amounts) amount *= atom->amounts[value];
-                    }
-                    hashes[n] = hash >> MAX_LAG | (uint64_t)template->lags << (64 - MAX_LAG);
-                    if (amounts) amounts[n] = amount;
-                    if (origins) origins[n] = number;
-                }
+    for (int64_t token = sentence.first; token < sentence.stop; token++) {
+        int64_t ways = ways_of(ranges, all, template, token, sentence), n = ends[token];
+        ends[token] += ways;
+        if (template->count == 1 && !amounts) {
+            const uint64_t *values = all->atoms[template->parts[0].atom].hashes + ranges[0].first;
+            for (int64_t way = 0; way < ways; way++)
+                hashes[n + way] = with_lags(mixed(template->hash, values[way]), template);
+            continue;
+        }
+        for (int64_t way = 0; way < ways; way++, n++) {
+            uint64_t hash = template->hash;
+            float amount = 1;
+            for (int64_t p = 0, left = way; p < template->count; p++) {
+                const Atom *atom = all->atoms + template->parts[p].atom;
+                int64_t value = pick(&left, ranges[p]);
+                hash = mixed(hash, atom->hashes[value]);
+                if (atom->amounts) amount *= atom->amounts[value];
             }
+            hashes[n] = with_lags(hash, template);
+            if (amounts) amounts[n] = amount;
+        }
+    }
+}
+
+void hash_features(uint64_t *hashes, float *amounts, int64_t *ends, const Templates *all) {
+    for (int64_t s = 0; s < all->sentences; s++) {
+        Range sentence = {all->starts[s], all->starts[s + 1]};
+        for (int32_t number = 0; number < all->names.count; number++) {
+            const Template *each = all->templates + number;
+            if (!amounts && is_plain(all, each)) hash_plainly(hashes, ends, all, each, sentence);
+            else hash_ways(hashes, amounts, ends, all, each, sentence);
+        }
     }
 }
 
@@ -99,26 +133,24 @@ static inline int64_t append(uint8_t *bytes, int64_t at, const Keys *keys, int64
 }
 
 void name_features(uint8_t *bytes, int64_t *key_offsets, const Templates *all,
-                   const int64_t *places, const int32_t *tokens, const int32_t *sentences,
-                   int64_t count, const uint64_t *hashes, const int32_t *origins,
+                   const int64_t *places, int64_t count, const uint64_t *hashes,
                    const int64_t *offsets) {
     Range ranges[MAX_PARTS];
+    int64_t s = 0, token = 0, first = 0, ways = 0; /* the ways of this template start at `first` */
+    int32_t number = -1;
     key_offsets[0] = 0;
-    for (int64_t n = 0, first = 0; n < count; n++) {
+    for (int64_t n = 0; n < count; n++) {
         int64_t place = places[n], at = key_offsets[n];
-        int32_t number = origins[place];
-        const Template *template = all->templates + number;
-        Range sentence = {all->starts[sentences[n]], all->starts[sentences[n] + 1]};
-        int64_t ways = ways_of(ranges, all, template, tokens[n], sentence);
-        /* Where the template's features start at this token. There may be millions of them. */
-        if (!n || tokens[n - 1] != tokens[n] || origins[places[n - 1]] != number)
-            for (first = place; ways > 1 && first > offsets[tokens[n]]; first--)
-                if (origins[first - 1] != number) break;
-        int64_t way = place - first;
+        while (offsets[token + 1] <= place) first = offsets[++token], ways = 0, number = -1;
+        while (all->starts[s + 1] <= token) s++;
+        Range sentence = {all->starts[s], all->starts[s + 1]};
+        while (first + ways <= place)
+            first += ways, ways = ways_of(ranges, all, all->templates + ++number, token, sentence);
         for (int k = 0; bytes && k < 8; k++)
             bytes[at + k] = (uint8_t)(hashes[place] >> (56 - 8 * k));
         at = append(bytes, at + 8, &all->names, number);
-        for (int32_t p = 0; p < template->count; p++) {
+        const Template *template = all->templates + number;
+        for (int64_t p = 0, way = place - first; p < template->count; p++) {
             if (bytes) bytes[at] = p ? 0x1f : 0;
             const Keys *values = &all->atoms[template->parts[p].atom].values;
             at = append(bytes, at + 1, values, pick(&way, ranges[p])) - 1;

@@ -18,7 +18,9 @@ from chares.native.sequence import (
     Buckets,
     Expansion,
     Templates,
+    all_joined,
     hashes_of,
+    joined,
     lags_of,
 )
 
@@ -45,10 +47,10 @@ def expansion(templates, sentences):
     flat = list(itertools.chain(*sentences))
     atoms = [Atom(*coded([token[0] for token in flat]))]
     codes, sets = coded([tuple(token[1]) for token in flat])
-    atoms.append(Atom(codes, list(itertools.chain(*sets)), list(map(len, sets))))
+    atoms.append(Atom(codes, all_joined(sets)))
     codes, maps = coded([tuple(token[2].items()) for token in flat])
-    names, amounts = ([pair[k] for pair in itertools.chain(*maps)] for k in range(2))
-    atoms.append(Atom(codes, names, list(map(len, maps)), amounts))
+    amounts = [amount for _, amount in itertools.chain(*maps)]
+    atoms.append(Atom(codes, [joined(dict(each)) for each in maps], amounts))
     return Expansion(Templates(templates), atoms, offsets_of(list(map(len, sentences))))
 
 
@@ -101,7 +103,7 @@ def test_a_hash_depends_on_the_value_alone():
     atoms = [
         Atom(np.array([0], np.int32), ["a"]),
         Atom(np.array([1], np.int32), ["zero\0byte", "a"]),
-        Atom(np.array([1], np.int32), ["b", "c", "a"], [2, 1]),
+        Atom(np.array([1], np.int32), all_joined([["b", "c"], ["a", "a"]])),
         Atom(np.array([0], np.int32), ["a"], amounts=[2.5]),
     ]
     found = [Expansion(templates, [atom], starts).hashed() for atom in atoms]
@@ -143,3 +145,11 @@ def test_buckets_agree_with_a_dict(size, real):
     assert rows.offsets.tolist() == offsets_of(kept)[offsets].tolist()
     assert rows.ids.tolist() == [known[each] for each in hashes[kept]]
     assert np.array_equal(rows.values, amounts[kept] if real else None)
+
+
+@pytest.mark.parametrize("size", [2, 33, 70])
+def test_a_repeated_value_counts_once_however_far_apart(size):
+    values = [*map(str, range(size)), "", "\x01", "\x04"]
+    atom = Atom(np.array([1, 0], np.int32), all_joined([values * 2, []]))
+    found = Expansion(Templates([("w", 0, [(0, 0)])]), [atom], offsets_of([2])).hashed()
+    assert found.offsets.tolist() == [0, 0, len(set(found.hashes))] == [0, 0, size + 3]

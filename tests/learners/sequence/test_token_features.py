@@ -1,5 +1,6 @@
 """What each kind of feature gives a token."""
 
+import itertools
 import random
 from collections import Counter
 
@@ -34,7 +35,7 @@ def found(features, *lines, as_document=False):
     names = [key[8:].decode().replace("\0", "=").replace("\x1f", " ") for key in keys]
     amounts = [1] * len(rows.ids) if rows.values is None else rows.values.tolist()
     pairs = [(names[each], amount) for each, amount in zip(rows.ids, amounts, strict=True)]
-    return [dict(pairs[a:b]) for a, b in zip(rows.offsets, rows.offsets[1:], strict=False)]
+    return [dict(pairs[a:b]) for a, b in itertools.pairwise(rows.offsets)]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -47,9 +48,7 @@ def test_windows_and_conjunctions_stay_inside_their_sentence(seed):
         for at in range(len(line)):
             near = [BEFORE] * 3 + line + [AFTER] * 4
             near = near[3 + at + first :][: size + 1]
-            expected.append(
-                sorted(near + [f"{a} {b}" for a, b in zip(near, near[1:], strict=False)])
-            )
+            expected.append(sorted(near + [f"{a} {b}" for a, b in itertools.pairwise(near)]))
     around = window(FORM, first, first + size)
     tokens = found([around, ngrams(around, 2)], *map(" ".join, lines))
     assert [sorted(name.partition("=")[2] for name in each) for each in tokens] == expected
