@@ -1,8 +1,10 @@
 """Runs a recipe's features, on examples or on sentences, with one set of upstream models."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from chares.learners.constraints.logic import asking
 from chares.learners.data.blocks import Block
 from chares.learners.data.extract import extract, extract_piece
 from chares.learners.data.sentences import Sentences, SentenceSource
@@ -22,7 +24,7 @@ class Featuriser:
     def of_piece(self, source: Source, piece: Any, role: str | None) -> Block:
         """Its labels are read as those of the `data`, the `dev` or the `test`, or not at all."""
         recipe = self.recipe
-        with using(self.upstream):
+        with self._running():
             if isinstance(source, SentenceSource):
                 return self.extractor.block(source.sentences(piece), recipe.learns_spans)
             labelling = recipe.labelling(role) if role else None
@@ -31,9 +33,15 @@ class Featuriser:
     def of_examples(
         self, examples: Iterable[tuple[int, Any]], place: Callable[[int], str]
     ) -> Block:
-        with using(self.upstream):
+        with self._running():
             return extract(examples, self.recipe.features, None, place)
 
     def of_sentences(self, sentences: Sentences) -> Callable[[int, int], Expansion]:
-        with using(self.upstream):
+        with self._running():
             return self.extractor.expander(sentences)
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """A classifier that a feature calls answers at once, even within a constraint."""
+        with using(self.upstream), asking(None):
+            yield

@@ -22,6 +22,7 @@ from chares.learners.sequence.decoding import checked_tags
 from chares.learners.sequence.model import TaggerModel, some_sentences
 from chares.learners.spec.in_use import Models, using
 from chares.learners.spec.recipe import ClassifierRecipe
+from chares.learners.spec.signature import held_partners, held_upstream
 from chares.native.arrays import Floats, Ints
 from chares.native.sequence import Expansion
 
@@ -45,9 +46,9 @@ class Predictor:
         self.recipe, self.model = recipe, assembling.revive(stored)
         self._file, self._held_out = stored, held_out
         if upstream is None:
-            upstream = _revived(recipe.upstream(), stored.held("upstream"))
+            upstream = _revived(held_upstream(recipe, stored))
         self.featuriser = Featuriser(recipe, upstream)
-        self.partners = _revived(recipe.partners(), stored.held("partners"))
+        self.partners = _revived(held_partners(recipe, stored))
 
     @property
     def labels(self) -> list[Label]:
@@ -65,9 +66,12 @@ class Predictor:
 
     def save(self, path: Path) -> None:
         """With the other classifiers that its constraints ask."""
-        with using(self.partners):
-            others = [each._trained()._stored() for each in self.recipe.partners()]
-        (self._file.holding("partners", others) if others else self._file).save(path)
+        whole = self._file
+        if parts := self.recipe.partners():
+            with using(self.partners):
+                whole = whole.holding("partners", [each._trained()._stored() for each in parts])
+            whole.fields["partner_titles"] = [each._title for each in parts]
+        whole.save(path)
 
     def answers(self, examples: Sequence[Any], place: Place = _EXAMPLE) -> list[Any]:
         """Under its constraints."""
@@ -156,5 +160,5 @@ class _Subject:
         self._trained = lambda: predictor
 
 
-def _revived(parts: list[Any], stored: list[Stored]) -> dict[object, Any]:
-    return {part._key: part._revive(each) for part, each in zip(parts, stored, strict=False)}
+def _revived(held: list[tuple[Any, Stored]]) -> dict[object, Any]:
+    return {part._key: part._revive(stored) for part, stored in held}

@@ -16,6 +16,7 @@ from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_label
 from chares.learners.data.indexed import Indexed
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source
+from chares.learners.data.table import Table
 from chares.learners.metrics.scoring import span_f1
 from chares.learners.protocols import Shape
 from chares.learners.sequence import schemes
@@ -58,7 +59,9 @@ def known_shape(plan: ClassifierPlan) -> Shape | None:
     recipe, extracted, ends = plan.recipe, Extracted.by(plan.extract), found["ends"]
     labels = {label: extracted.labels[label] for label in sorted_labels(extracted.labels)}
     scheme = schemes.elected(extracted.votes) if extracted.votes else None
-    decoder = ends and make_decoder(recipe.decode, ends, list(labels), recipe.neighbours, scheme)
+    is_local = ends and ends[0] < ends[-1] and not recipe.learner.traits.sums_over_tokens
+    decode = recipe.decode or ("greedy" if is_local else None)
+    decoder = ends and make_decoder(decode, ends, list(labels), recipe.neighbours, scheme)
     sizes = extracted.rows, ends[-1] if ends else found["keys"], found["nonzeros"]
     return Shape(*sizes, labels, extracted.magnitudes, recipe.task, decoder, scheme)
 
@@ -203,7 +206,7 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
         )
     lone = [label for label, count in counts.items() if count == 1]
     if (
-        is_picked
+        isinstance(source, Table)
         and 0 < len(lone) <= 3
         and min((n for n in counts.values() if n > 1), default=0) >= 5
     ):

@@ -269,6 +269,7 @@ class Traits:
     by_columns: bool = False  # a shard holds some features of all examples
     logistic: bool = False  # its scores are log-odds
     more_tasks: tuple[Task, ...] = ()  # that it takes up if the label is of their kind
+    sums_over_tokens: bool = False  # so its scores after different earlier tags can be compared
     epochs: int = 10_000  # unless the spec says
 
 

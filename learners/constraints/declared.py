@@ -13,7 +13,7 @@ from chares.learners.constraints.questions import Questions, identity, scores_fo
 from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.row import as_example
 from chares.learners.sequence.decoding import InfeasibleError, Neighbours
-from chares.learners.spec.features import Feature, _users_frames, checked, column
+from chares.learners.spec.features import Feature, checked, column, users_frames
 
 Place = Callable[[int], str]
 _BATCH = 2048  # questions, from as many problems as it takes, that are scored at once
@@ -101,7 +101,7 @@ class _Problem:
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             where = where or self.questions.where
             message = f"{where}: in the constraint {rule.name}, {kind}{error}"
-            raise ConstraintError(f"{message}\n{_users_frames(error)}".rstrip()) from error
+            raise ConstraintError(f"{message}\n{users_frames(error)}".rstrip()) from error
 
     def solve(self, scores: program.Scores) -> Solution:
         unknowns = (each for asked in self.questions.asked.values() for each in asked.unknowns)

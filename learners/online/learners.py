@@ -52,7 +52,8 @@ class Online(Tunable, ABC):
 
     @property
     def traits(self) -> Traits:
-        return Traits("classification", "sweeps", "loss", more_tasks=self.tasks, epochs=self.epochs)
+        usual = Traits("classification", "sweeps", "loss", more_tasks=self.tasks)
+        return replace(usual, sums_over_tokens=self.is_structured, epochs=self.epochs)
 
     def default_strategy(self, shape: Shape) -> Strategy:
         """Averaging learns less in a pass, so it is only for data that fills several shards."""
@@ -220,6 +221,10 @@ class NaiveBayes(Online):
 
     epochs = 1
     smoothing: float = 1.0
+
+    @property
+    def traits(self) -> Traits:
+        return replace(super().traits, sums_over_tokens=True)
 
     def problem(self, shape: Shape) -> BayesProblem:
         return BayesProblem(self.smoothing, shape.features, len(shape.classes), _sets_in(shape))

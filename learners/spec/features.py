@@ -105,7 +105,7 @@ class Feature(ABC):
         except convert.UnusableError as error:
             raise FeatureError(f"the feature {self.name} gave {error}") from None
         except Exception as error:
-            trace = _users_frames(error)
+            trace = users_frames(error)
             message = f"the feature {self.name} raised {type(error).__name__}: {error}\n{trace}"
             raise FeatureError(message.rstrip()) from error
 
@@ -288,7 +288,7 @@ def _weighted(found: Found) -> tuple[list[str], list[float]]:
     return names, [1.0] * len(names) if values is None else values
 
 
-def _users_frames(error: Exception) -> str:
+def users_frames(error: Exception) -> str:
     frames = (
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

@@ -118,7 +118,7 @@ class ClassifierRecipe(Recipe):
     @property
     def effort(self) -> float:
         fits = max(len(self.points), 1) * (1 + ((self.cv.count or 5) if self.cv else 0))
-        return (3 if self.is_tagger else 1) * (fits if self.points or self.is_tagger else 1)
+        return fits if self.points or self.is_tagger else 1
 
     @property
     def is_tagger(self) -> bool:

@@ -37,10 +37,25 @@ def check_signature(recipe: ClassifierRecipe, stored: Stored, whose: str = "") -
         raise InputError(
             f"{stored.path} was trained with {problem}{whose}; train it again, or use its own spec"
         )
-    for role, parts in (("upstream", recipe.upstream()), ("partners", recipe.partners())):
-        for part, inner in zip(parts, stored.held(role), strict=False):
-            if isinstance(getattr(part, "_recipe", None), ClassifierRecipe):
-                check_signature(part._recipe, inner, f" in {part.name}")
+    for part, inner in held_upstream(recipe, stored) + held_partners(recipe, stored):
+        if isinstance(getattr(part, "_recipe", None), ClassifierRecipe):
+            check_signature(part._recipe, inner, f" in {part.name}")
+
+
+def held_upstream(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, Stored]]:
+    return list(zip(recipe.upstream(), stored.held("upstream"), strict=False))
+
+
+def held_partners(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, Stored]]:
+    """By title, since a constraint may be rewritten to ask them in another order."""
+    titles, held = [*stored.fields.get("partner_titles", [])], stored.held("partners")
+    pairs = []
+    for part in recipe.partners():
+        if part._title in titles[: len(held)]:
+            at = titles.index(part._title)
+            pairs.append((part, held.pop(at)))
+            del titles[at]
+    return pairs
 
 
 def _difference(recipe: ClassifierRecipe, saved: dict[str, Any]) -> str | None:

@@ -19,7 +19,7 @@ class UnusableError(Exception):
 
 
 def discrete(result: Any) -> list[str]:
-    values: list[Any] = list(result.items()) if isinstance(result, Mapping) else several(result)
+    values: list[Any] = _pairs(result) if isinstance(result, Mapping) else several(result)
     if set(map(type, values)) <= {str}:
         return values
     return [_name(value) for value in values if not _is_missing(value)]
@@ -74,6 +74,15 @@ def several(result: Any) -> list[Any]:
     if isinstance(result, set | frozenset):  # whose own order differs from process to process
         return sorted(result, key=_name)
     return list(result)
+
+
+def _pairs(named: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
+    """A list or a set holds several values of its name, and a tuple is one."""
+    return [
+        (name, each)
+        for name, value in named.items()
+        for each in (several(value) if isinstance(value, list | set | frozenset) else [value])
+    ]
 
 
 def _is_blank(value: Any) -> bool:

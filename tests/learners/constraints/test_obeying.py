@@ -131,6 +131,28 @@ def test_the_test_obeys_and_the_development_data_does_not():
     assert (report.test.accuracy, report.dev.accuracy) == (1, pytest.approx(2 / 3))
 
 
+def test_a_saved_model_finds_its_partners_in_a_rewritten_constraint(run_directory):
+    def declared(swapped):
+        kind = kinds()
+        other = kinds(data=rows({"ann x": 5, "acme y": 5}, "name"), name="other")
+        asked = [(kind, "person"), (other, "x")][:: -1 if swapped else 1]
+
+        @constraint
+        def rule(pair):
+            fits = for_all(each(pair.left) == label for each, label in asked)
+            return implies(relation(pair) == "works", fits)
+
+        data = rows(VERBS, "verb")
+        relation = learn(using=column("verb"), data=data, learner=SVM(), subject_to=rule, name="r")
+        return relation
+
+    relation = declared(swapped=False)
+    relation.train()
+    relation.save("whole.model")
+    shutil.rmtree(run_directory)
+    assert declared(swapped=True).load("whole.model")(pair("ann", "joined", "acme")) == "works"
+
+
 def test_one_file_serves_with_no_run_directory(run_directory):
     _, relation, _ = system()
     relation.train()

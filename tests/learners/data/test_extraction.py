@@ -44,6 +44,7 @@ def amount(example):
         (same, [3, 3.0, "3", np.int8(3), None, float("nan")], {"same=3": 1}),
         (same, [True, ("a", 1)], {"same=True": 1, "same=a+1": 1}),
         (same, {"size": 2}, {"same=size+2": 1}),
+        (same, {"k": ["a", "b"], "t": (1, 2)}, {"same=k+a": 1, "same=k+b": 1, "same=t+1+2": 1}),
         (same, None, {}),
         (amount, " 2.5", {"amount=0": 2.5}),
         (amount, np.array([4, 0, 5]), {"amount=0": 4, "amount=2": 5}),

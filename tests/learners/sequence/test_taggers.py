@@ -14,6 +14,7 @@ from chares.learners import (
     AveragedPerceptron,
     InfeasibleError,
     LogisticRegression,
+    NaiveBayes,
     beam,
     column,
     constraint,
@@ -83,6 +84,23 @@ def test_viterbi_revises_a_tag_that_greedy_search_is_held_to(tagger):
     assert trained(tagger(lines=lines, decode="viterbi"))(["x", "q"]) == ["B", "Q"]
     greedy = trained(tagger(lines=lines, decode="greedy"))
     assert greedy(["x", "q"])[0] == greedy(["x", "p"])[0]
+
+
+@pytest.mark.parametrize(
+    ("learner", "using", "width"),
+    [
+        (AveragedPerceptron(), history(1), 3),
+        (NaiveBayes(), history(1), 3),
+        (SVM(), history(1), 1),
+        (SVM(), [], 3),
+    ],
+    ids=range(4),
+)
+def test_the_default_search_is_greedy_where_scores_do_not_add_up(tagger, learner, using, width):
+    lines = [[("x", "A", "O"), ("y", "B", "O"), ("z", "C", "O")]] * 4
+    rule = constraint(neighbours=True)(lambda before, tag: (before, tag) != ("A", "A"))
+    part = tagger(lines=lines, using=[column("form"), using], learner=learner, subject_to=rule)
+    assert trained(part)._trained().model.decoder.beam == width
 
 
 def rewritten(lines, scheme):
