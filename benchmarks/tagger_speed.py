@@ -1,7 +1,8 @@
 """Taggers beside python-crfsuite on 2 cores, with the same features and 10 passes.
 
 Training is a whole command, from a plain file to a model. Tagging is in one process with the model
-loaded, from the test set's words to its tags, with nothing remembered from earlier runs.
+loaded, from the test set's words to its tags, with nothing remembered from earlier runs. Both programs
+remember what they made of each word, so it is timed again, as a server would come to run.
 """
 
 import argparse
@@ -85,14 +86,15 @@ def compare(task: str, folder: Path, runs: int) -> None:
             folder / ".chares/spec/models/model.model",
         )
         fast, ours = timed(tagger.load(path).predict, given)
+        again = timed(list, map(peer, test))[0] / timed(tagger.predict, given)[0]
         singly, _ = timed(list, map(tagger.load(path), given))
-        times.append([*training, slow, fast, singly])
-    peer, own, slow, fast, singly = map(statistics.median, zip(*times, strict=True))
+        times.append([*training, slow, fast, again, singly])
+    peer, own, slow, fast, again, singly = map(statistics.median, zip(*times, strict=True))
     score, size = accuracy if task == "pos" else span_f1, sum(map(len, test)) / 1000
     print(
         f"| {title} | {100 * score(truth, theirs):.2f}, {100 * score(truth, ours):.2f} "
         f"| {peer:.1f}, {own:.2f} | {peer / own:.1f}× | {size / slow:.0f}, {size / fast:.0f} "
-        f"| {slow / fast:.1f}× | {slow / singly:.1f}× |",
+        f"| {slow / fast:.1f}× | {again:.1f}× | {slow / singly:.1f}× |",
         flush=True,
     )
 
@@ -109,7 +111,10 @@ def compare_command(folder: Path, runs: int) -> None:
     theirs = list(map(tagger_peer.tagger_for("command", str(folder / "peer.model")), test))
     truth = [[token[2] for token in sentence] for sentence in test]
     scores = ", ".join(f"{100 * span_f1(truth, each):.2f}" for each in (theirs, ours))
-    print(f"| `chares tag`, Spanish | {scores} | {peer:.1f}, {own:.2f} | {peer / own:.1f}× | | | |")
+    print(
+        f"| `chares tag`, Spanish | {scores} | {peer:.1f}, {own:.2f} | {peer / own:.1f}× |",
+        "| " * 4,
+    )
 
 
 def main() -> None:
@@ -118,8 +123,8 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="the median is shown")
     options = parser.parse_args()
     print("Each pair is python-crfsuite, then chares.\n")
-    print("| Task | Test score | Training, s | | Thousand tokens a second | | A call a sentence |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Task | Test score | Training, s | | Thousand tokens a second | | Again | One by one |")
+    print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as scratch:
         for name in ("chunker.py", "spelling.py"):
             shutil.copy(EXAMPLES / name, scratch)

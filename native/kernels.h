@@ -160,6 +160,14 @@ typedef struct {
     int32_t tags[MAX_LAG]; /* the latest first */
 } Path;
 
+/* A row of a table, and its factor in a sum. */
+typedef struct {
+    int32_t slot;
+    float value;
+} Term;
+
+enum { TERMS_AHEAD = 24 };
+
 /* How to search. The tag `labels` stands before a sentence. A penalty is 0 or minus infinity. */
 typedef struct {
     int32_t labels, beam;
@@ -171,6 +179,8 @@ typedef struct {
     /* Scratch, for the n tokens of the longest sentence. */
     float *scores;     /* [2 n + labels + beam + 2, width] */
     Path *paths;       /* [n + 1, beam] */
+    Term *terms;       /* [the most non-zeros in a sentence + TERMS_AHEAD] */
+    int64_t *summed;   /* [n + 1] */
     Recall *recalls;   /* [the most non-zeros in a sentence] */
     int64_t *recalled; /* [n + 1] */
     int32_t *links;    /* [beam (width + 2) + labels + 1] */

@@ -29,7 +29,7 @@ _NUMBERED = re.compile(rb"\d+([-.]\d+)?\s")
 _NOT_A_WORD = re.compile(rb"\d+[-.]\d+\s")  # several words in one, or a word that is not said
 _MARKS = {b"#", b"-"}  # a line that starts with one may be no token
 # Every block repeats the commonest features, so small ones cost more than they share out.
-_SMALLEST_PIECE = 3 << 17
+_SMALLEST_PIECE = 3 << 19
 _SAMPLE_LINES = 200
 
 

@@ -245,7 +245,9 @@ class _Fields:
 
     def _check_tuples(self) -> None:
         """They may lack the last columns, but one out of step would be read as another."""
-        tuples = [token for token in self._tokens if type(token) in (tuple, list)]
+        tuples = self._tokens
+        if not self._kinds <= {tuple, list}:
+            tuples = [token for token in tuples if type(token) in (tuple, list)]
         first, names = tuples[0], self._names
         lacks_id = names[0] == "id" and 0 < len(first) < len(names) and not str(first[0]).isdigit()
         width = len(names) if lacks_id else min(len(first), len(names))

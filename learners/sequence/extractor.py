@@ -45,7 +45,7 @@ class Extractor:
                 atom = atom.of
             if isinstance(atom, Function) and (name := _column_read(atom)):
                 self._of_column[name] += [atom] * (atom not in self._of_column[name])
-        self._known: dict[str, dict[Any, tuple[Value, ...]]] = {x: {} for x in self._of_column}
+        self._known: dict[str, list[dict[Any, Value]]] = {}  # for each feature of a column
 
     def expander(self, sentences: Sentences) -> Callable[[int, int], Expansion]:
         """Runs the features. What it returns takes a run of the sentences, in any thread."""
@@ -118,10 +118,11 @@ class Extractor:
         """What all the features of one column give, of which each is run on new cells alone."""
         (codes, cells), features = _column(sentences, name), self._of_column[name]
         is_text = set(map(type, cells)) <= {str}  # else 1 and True would be one cell
-        if len(self._known[name]) > _MOST_REMEMBERED:
-            self._known[name] = {}
-        known = self._known[name] if is_text else {}
-        new = list(itertools.filterfalse(known.__contains__, cells)) if known else cells
+        known = self._known.get(name) if is_text else None
+        if not known or len(known[-1]) > _MOST_REMEMBERED:
+            known = [{} for _ in features]
+        # The last is filled last, so what another thread has put there is in all.
+        new = list(itertools.filterfalse(known[-1].__contains__, cells)) if known[-1] else cells
         columns: list[Any] = []
         for feature in features if new or not cells else ():
             try:
@@ -132,9 +133,11 @@ class Extractor:
                 _plain(feature, results, codes, sentences)
                 raise
         if is_text:
-            known.update(zip(new, zip(*columns, strict=True), strict=True))
+            for memo, values in zip(known, columns, strict=False):
+                memo.update(zip(new, values, strict=True))
+            self._known[name] = known
         if len(new) < len(cells):
-            columns = list(zip(*map(known.__getitem__, cells), strict=True))
+            columns = [list(map(memo.__getitem__, cells)) for memo in known]
         return {x: Coded(codes, values) for x, values in zip(features, columns, strict=True)}
 
 

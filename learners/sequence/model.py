@@ -62,9 +62,9 @@ class TaggerModel:
     def written(self, learned: Labels, starts: Longs) -> Labels:
         if self.scheme is None:
             return learned
-        if learned.values is self.labels and self._plain_spellings:
-            return Labels(self._plain_spellings, learned.codes)
-        return schemes.Spans.of(learned, starts).written(self.scheme)
+        is_own = learned.values is self.labels
+        speller = self._speller if is_own else schemes.Speller(learned.values, self.scheme)
+        return speller.write(learned.codes, starts)
 
     def scores(self, rows: Rows, starts: Longs, codes: Ints) -> Floats:
         """[tokens, tags], after the earlier tags that the `codes` give."""
@@ -123,7 +123,9 @@ class TaggerModel:
         )
         table.slots[ids] = np.arange(1, len(ids) + 1)
         table.weights[1:][np.divmod(cells, size)] = values
-        return TaggerModel(labels, keys, table, Decoder(beam, ends, allowed != 0), scheme)
+        model = TaggerModel(labels, keys, table, Decoder(beam, ends, allowed != 0), scheme)
+        _ = model._buckets  # now, so that a server's first call is as quick as the rest
+        return model
 
     @functools.cached_property
     def _starts(self) -> Longs:
@@ -134,10 +136,9 @@ class TaggerModel:
         return Buckets(hashes_of(self.lexicon), self._starts[:-1].astype(np.int32))
 
     @functools.cached_property
-    def _plain_spellings(self) -> list[Label] | None:
-        """Each label's, if its neighbours make no difference."""
-        every = [tag for label in self.labels for tag in self._spellings(label)]
-        return every if len(every) == len(self.labels) else None
+    def _speller(self) -> schemes.Speller:
+        assert self.scheme is not None
+        return schemes.Speller(self.labels, self.scheme)
 
     @property
     def _bias(self) -> Floats:

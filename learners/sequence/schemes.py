@@ -81,6 +81,23 @@ class Spans:
         return Labels(values, used.searchsorted(numbers).astype(np.int32))
 
 
+class Speller:
+    """Writes tags that are as learned in another scheme."""
+
+    def __init__(self, learned: list[Label], scheme: str) -> None:
+        ways = [spellings(str(tag), scheme) for tag in learned]
+        self._tags: list[Label] = [each[at] for each in ways for at in (0, -1)]
+        endings = [None if tag == _OUTSIDE else str(tag)[1:] for tag in learned]
+        self._types = np.array(list(map(endings.index, endings)))
+        self._looks_ahead = "e" in SCHEMES[scheme]
+
+    def write(self, codes: Ints, starts: Longs) -> Labels:
+        types, touches = self._types[codes], np.zeros(len(codes) + 1, bool)
+        touches[1:-1] = types[1:] == types[:-1]
+        touches[starts] = False
+        return Labels(self._tags, 2 * codes + (touches[1:] if self._looks_ahead else touches[:-1]))
+
+
 def standardised(
     labels: Labels, starts: Longs, place: Callable[[int], str]
 ) -> tuple[Labels, Longs]:

@@ -88,6 +88,8 @@ class Search:
             "finishes": ("float", finishes),
             "scores": ("float", np.empty((2 * longest + labels + beam + 2, width), np.float32)),
             "paths": ("Path", np.empty((longest + 1) * beam * ffi.sizeof("Path"), np.uint8)),
+            "terms": ("Term", np.empty((most + lib.TERMS_AHEAD) * ffi.sizeof("Term"), np.uint8)),
+            "summed": ("int64_t", np.empty(longest + 1, np.int64)),
             "recalls": ("Recall", np.empty((most + 1) * ffi.sizeof("Recall"), np.uint8)),
             "recalled": ("int64_t", np.empty(longest + 1, np.int64)),
             "links": ("int32_t", np.empty(beam * (width + 2) + labels + 1, np.int32)),

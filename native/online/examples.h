@@ -80,23 +80,39 @@ INLINE void take_steps(Table *table, Rule rule, int32_t id, float value, const f
     }
 }
 
+/* Fills scores[width], and returns the example's squared length, with the bias. */
+INLINE float score_example(float *scores, const Table *table, const Lesson *lesson, int64_t at,
+                           int64_t stop) {
+    enum { SOME = 128 };
+    Term terms[SOME + TERMS_AHEAD];
+    float length = 1;
+    const float *start = row_in(table, table->features);
+    do {
+        int count = 0;
+        for (int64_t end = at + SOME < stop ? at + SOME : stop; at < end; at++) {
+            float value = is_dropped(lesson, at) ? 0 : value_at(&lesson->rows, at);
+            length += value * value;
+            int32_t slot = table->slots[lesson->rows.ids[at]];
+            __builtin_prefetch(table->weights + (int64_t)slot * table->width);
+            terms[count] = (Term){slot, value};
+            count += (slot != 0) & (value != 0);
+        }
+        memset(terms + count, 0, TERMS_AHEAD * sizeof(Term));
+        add_terms(scores, start, table, terms, terms + count);
+        start = scores;
+    } while (at < stop);
+    return length;
+}
+
 KERNEL int64_t learn_examples(Table *table, Lesson *lesson, const int32_t *order, int64_t count) {
     const Rows *rows = &lesson->rows;
     float *steps = lesson->scratch;
-    Gathered gathered = {.count = 0};
     for (int64_t n = 0; n < count; n++, table->clock++) {
         int64_t first = rows->offsets[order[n]], stop = rows->offsets[order[n] + 1];
         if (table->used + stop - first + 1 > table->room) return n;
         if (n + 1 < count) __builtin_prefetch(rows->ids + rows->offsets[order[n + 1]]);
 
-        float length = 1;
-        memcpy(steps, row_in(table, table->features), (size_t)table->width * sizeof(float));
-        for (int64_t at = first; at < stop; at++) {
-            float value = is_dropped(lesson, at) ? 0 : value_at(rows, at);
-            length += value * value;
-            gather(steps, &gathered, table, rows->ids[at], value);
-        }
-        add_gathered(steps, &gathered, table->width);
+        float length = score_example(steps, table, lesson, first, stop);
         find_steps(steps, steps + table->width, lesson, order[n], length);
 
         int32_t moving = 0, *moved = lesson->moved;

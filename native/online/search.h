@@ -11,28 +11,41 @@ INLINE int32_t state_of(int32_t lags, const int32_t *tags, int32_t labels) {
     return state;
 }
 
-/* Scores each token by the features that read no tags, and lists the others. */
-INLINE void score_tokens(const Decoder *decoder, const Table *table, const Rows *rows,
-                         const Lesson *lesson, int64_t first, int64_t length) {
-    int32_t width = table->width;
-    int64_t recalls = decoder->recalled[0] = 0, last = rows->offsets[first + length];
-    Gathered gathered = {.count = 0};
-    for (int64_t t = 0; t < length; t++) {
-        float *out = decoder->scores + t * width;
-        memcpy(out, row_in(table, table->features), (size_t)width * sizeof(float));
-        for (int64_t at = rows->offsets[first + t]; at < rows->offsets[first + t + 1]; at++) {
-            int32_t id = rows->ids[at], lags = 0;
-            if (at + 32 < last) __builtin_prefetch(table->slots + rows->ids[at + 32]);
-            if (id < decoder->ends[0]) {
-                gather(out, &gathered, table, id, value_at(rows, at) * !is_dropped(lesson, at));
+/* Lists each token's terms, and apart from them its features that read tags. */
+INLINE void list_terms(const Decoder *decoder, const Table *table, Rows rows, const Lesson *lesson,
+                       int64_t first, int64_t length) {
+    const int32_t *slots = table->slots, plain = decoder->ends[0];
+    Term *terms = decoder->terms;
+    int64_t count = decoder->summed[0] = 0, recalls = decoder->recalled[0] = 0;
+    for (int64_t at = rows.offsets[first]; at < rows.offsets[first + length]; at++)
+        __builtin_prefetch(slots + rows.ids[at]);
+    for (int64_t t = 0, at = rows.offsets[first]; t < length; t++) {
+        for (int64_t stop = rows.offsets[first + t + 1]; at < stop; at++) {
+            int32_t id = rows.ids[at], lags = 0;
+            if (id < plain) {
+                terms[count] = (Term){slots[id], value_at(&rows, at)};
+                count += (slots[id] != 0) & !is_dropped(lesson, at);
                 continue;
             }
             while (id >= decoder->ends[lags]) lags++;
-            decoder->recalls[recalls++] = (Recall){id, lags, value_at(rows, at)};
+            decoder->recalls[recalls++] = (Recall){id, lags, value_at(&rows, at)};
         }
-        add_gathered(out, &gathered, width);
-        decoder->recalled[t + 1] = recalls;
+        decoder->summed[t + 1] = count, decoder->recalled[t + 1] = recalls;
     }
+    memset(terms + count, 0, TERMS_AHEAD * sizeof(Term));
+}
+
+/* Scores each token by the features that read no tags. */
+INLINE void score_tokens(const Decoder *decoder, const Table *table, const Rows *rows,
+                         const Lesson *lesson, int64_t first, int64_t length) {
+    if (rows->values || (lesson && lesson->dropout != 0))
+        list_terms(decoder, table, *rows, lesson, first, length);
+    else /* the usual case, in a loop with less to test */
+        list_terms(decoder, table, (Rows){.offsets = rows->offsets, .ids = rows->ids}, NULL, first,
+                   length);
+    for (int64_t t = 0; t < length; t++)
+        add_terms(decoder->scores + t * table->width, row_in(table, table->features), table,
+                  decoder->terms + decoder->summed[t], decoder->terms + decoder->summed[t + 1]);
 }
 
 /* out[width] = what the earlier tags add to each tag's score at a token. */
@@ -63,19 +76,18 @@ INLINE int has_one_table(const Decoder *decoder, int64_t length) {
 }
 
 /* now = the best arrival at each tag + own, and own = that arrival. */
-#define BEST_ARRIVALS(Vector, lanes, greater)                                     \
-    for (int32_t k = 0; k < width; k += lanes) {                                  \
-        Vector best[4];                                                           \
-        for (int j = 0; j < 4; j++) best[j] = (Vector){0} - INFINITY;             \
-        for (int32_t tag = 0; tag < labels; tag += 4)                             \
-            for (int j = 0; j < 4; j++) {                                         \
-                const float *row = steps + (tag + j < labels ? tag + j : 0) * width;\
-                Vector arrival = before[tag + j] + *(const Vector *)(row + k);    \
-                best[j] = greater(arrival, best[j]);                              \
-            }                                                                     \
-        for (int j = 1; j < 4; j++) best[0] = greater(best[0], best[j]);          \
-        *(Vector *)(now + k) = best[0] + *(Vector *)(own + k);                    \
-        *(Vector *)(own + k) = best[0];                                           \
+#define BEST_ARRIVALS(Vector, lanes, vectors, greater)                                      \
+    {                                                                                       \
+        Vector best[vectors];                                                               \
+        for (int j = 0; j < vectors; j++) best[j] = (Vector){0} - INFINITY;                 \
+        for (int32_t tag = 0; tag < labels; tag++) {                                        \
+            const Vector *row = (const Vector *)(steps + tag * width + k);                  \
+            for (int j = 0; j < vectors; j++) best[j] = greater(before[tag] + row[j], best[j]); \
+        }                                                                                   \
+        for (int j = 0; j < vectors; j++) {                                                 \
+            ((Vector *)(now + k))[j] = best[j] + ((Vector *)(own + k))[j];                  \
+            ((Vector *)(own + k))[j] = best[j];                                             \
+        }                                                                                   \
     }
 
 /* It spends the tokens' scores. */
@@ -88,8 +100,7 @@ INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const Table *table
     for (int64_t t = 1; t < length; t++) {
         float *now = lattice + t * width, *own = decoder->scores + t * width;
         const float *before = now - width;
-        if (width % LANES == 0) BEST_ARRIVALS(Widest, LANES, larger_widest)
-        else BEST_ARRIVALS(Floats4, 4, larger4)
+        OVER_A_ROW(BEST_ARRIVALS, width)
     }
     float most = -INFINITY;
     for (int32_t tag = 0; tag < labels; tag++) {

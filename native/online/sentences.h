@@ -73,12 +73,19 @@ INLINE void correct_sentence(Table *table, Lesson *lesson, const Decoder *decode
     }
 }
 
+INLINE void fetch_ids(const Rows *rows, const int64_t *sentence) {
+    for (int64_t at = rows->offsets[sentence[0]]; at < rows->offsets[sentence[1]]; at += 16)
+        __builtin_prefetch(rows->ids + at);
+}
+
 KERNEL int64_t learn_sentences(Table *table, Lesson *lesson, const Decoder *decoder,
                                const int64_t *starts, const int32_t *order, int64_t count) {
     const int64_t *offsets = lesson->rows.offsets;
     for (int64_t n = 0; n < count; n++, table->clock++) {
         int64_t first = starts[order[n]], length = starts[order[n] + 1] - first;
         if (table->used + 2 * (offsets[first + length] - offsets[first]) >= table->room) return n;
+        if (n + 2 < count) __builtin_prefetch(offsets + starts[order[n + 2]]);
+        if (n + 1 < count) fetch_ids(&lesson->rows, starts + order[n + 1]);
         if (!length) continue;
         score_tokens(decoder, table, &lesson->rows, lesson, first, length);
         for (int64_t t = 0; t < length; t++)

@@ -6,15 +6,6 @@
 
 #include "random.h"
 
-enum { GATHERED = 128 };
-
-/* Some rows of a table that are to be added up, and are on their way from memory. */
-typedef struct {
-    const float *rows[GATHERED];
-    float values[GATHERED];
-    int count;
-} Gathered;
-
 INLINE const float *row_in(const Table *table, int32_t id) {
     return table->weights + (int64_t)table->slots[id] * table->width;
 }
@@ -28,31 +19,35 @@ INLINE int is_dropped(const Lesson *lesson, int64_t at) {
     return (float)(int32_t)(bits >> 40) < lesson->dropout * 0x1p24f;
 }
 
-#define ADD_ROWS(Vector, lanes)                                                    \
-    for (int32_t k = 0; k < width; k += lanes) {                                   \
-        Vector even = *(Vector *)(out + k), odd = {0};                             \
-        int n = 0;                                                                 \
-        for (; n + 1 < from->count; n += 2) {                                      \
-            even += from->values[n] * *(const Vector *)(from->rows[n] + k);        \
-            odd += from->values[n + 1] * *(const Vector *)(from->rows[n + 1] + k); \
-        }                                                                          \
-        if (n < from->count) even += from->values[n] * *(const Vector *)(from->rows[n] + k); \
-        *(Vector *)(out + k) = even + odd;                                         \
+/* Runs a block for each part of a row, from `k`, with as much of it as registers can hold. */
+#define OVER_A_ROW(BLOCK, width)                                             \
+    for (int64_t k = 0; k < width; k += 48) {                                \
+        if (width - k >= 48) BLOCK(Widest, LANES, 48 / LANES, larger_widest) \
+        else if (width - k == 32) BLOCK(Widest, LANES, 32 / LANES, larger_widest) \
+        else if (width - k == 16) BLOCK(Widest, LANES, 16 / LANES, larger_widest) \
+        else if (width == 8) BLOCK(Floats4, 4, 2, larger4)                   \
+        else BLOCK(Floats4, 4, 1, larger4)                                   \
     }
 
-INLINE void add_gathered(float *out, Gathered *from, int32_t width) {
-    if (width % LANES == 0) ADD_ROWS(Widest, LANES)
-    else ADD_ROWS(Floats4, 4)
-    from->count = 0;
-}
+#define ADD_TERMS(Vector, lanes, vectors, greater)                                     \
+    {                                                                                  \
+        Vector sums[vectors];                                                          \
+        for (int j = 0; j < vectors; j++) sums[j] = ((const Vector *)(start + k))[j];  \
+        for (const Term *term = first; term < stop; term++) {                          \
+            const Vector *row = (const Vector *)(weights + k + term->slot * width);    \
+            const float *later = weights + k + term[TERMS_AHEAD].slot * width;         \
+            for (int j = 0; j < vectors * lanes; j += 16) __builtin_prefetch(later + j); \
+            for (int j = 0; j < vectors; j++) sums[j] += term->value * row[j];         \
+        }                                                                              \
+        for (int j = 0; j < vectors; j++) ((Vector *)(out + k))[j] = sums[j];          \
+    }
 
-/* out += value x the feature's row, by the next `add_gathered` at the latest. */
-INLINE void gather(float *out, Gathered *into, const Table *table, int32_t id, float value) {
-    const float *row = row_in(table, id);
-    for (int32_t k = 0; k < table->width && k < 64; k += 16) __builtin_prefetch(row + k);
-    into->rows[into->count] = row, into->values[into->count] = value;
-    into->count += (row != table->weights) & (value != 0);
-    if (into->count == GATHERED) add_gathered(out, into, table->width);
+/* out[width] = start + the terms' rows. It fetches those of the TERMS_AHEAD after `stop` too. */
+INLINE void add_terms(float *out, const float *start, const Table *table, const Term *first,
+                      const Term *stop) {
+    const float *weights = table->weights;
+    int64_t width = table->width;
+    OVER_A_ROW(ADD_TERMS, width)
 }
 
 /* Where a feature's row starts, which is made if need be. The spare rows are zeros. */
