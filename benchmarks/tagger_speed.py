@@ -1,8 +1,8 @@
 """Taggers beside python-crfsuite on 2 cores, with the same features and 10 passes.
 
 Training is a whole command, from a plain file to a model. Tagging is in one process with the model
-loaded, from the test set's words to its tags, with nothing remembered from earlier runs. Both programs
-remember what they made of each word, so it is timed again, as a server would come to run.
+loaded, from the test set's words to its tags, with nothing remembered from earlier runs.
+Both programs remember what they made of each word, so it is also timed a second time.
 """
 
 import argparse

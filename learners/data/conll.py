@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import mmap
-import operator
 import re
 import statistics
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
+from chares.learners.data.lines import Listed, Spaced
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import Coded, Sentences, SentenceSource, position_of
 from chares.learners.data.source import Span, TextSource, piece_bytes
@@ -27,7 +27,7 @@ _DOCUMENT_LINE = re.compile(rb"\n(?=" + _DOCUMENT + rb")")
 _BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
 _NUMBERED = re.compile(rb"\d+([-.]\d+)?\s")
 _NOT_A_WORD = re.compile(rb"\d+[-.]\d+\s")  # several words in one, or a word that is not said
-_MARKS = {b"#", b"-"}  # a line that starts with one may be no token
+_MARKS = b"#", b"-"  # a line that starts with one may be no token
 # Every block repeats the commonest features, so small ones cost more than they share out.
 _SMALLEST_PIECE = 3 << 19
 _SAMPLE_LINES = 200
@@ -152,14 +152,14 @@ def _first_tokens(span: Span) -> list[bytes]:
 
 def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
     """The sentences, and each token's line in the piece."""
-    layout, lines = piece.layout, piece.span.checked().splitlines()
-    rows = [line.split(b"\t") for line in lines] if layout.tabbed else list(map(bytes.split, lines))
-    sizes = np.fromiter(map(len, rows), np.int64, len(rows))
-    is_break = (
-        ~np.fromiter(map(bytes.strip, lines), bool, len(lines)) if layout.tabbed else sizes == 0
+    layout, lines = piece.layout, (text := piece.span.checked()).splitlines()
+    is_token = np.fromiter(map(bytes.strip, lines), bool, len(lines))
+    table = (
+        Listed(lines, b"\t") if layout.tabbed else Spaced(text, is_token.nonzero()[0], len(lines))
     )
-    is_token, opens = ~is_break, np.zeros(len(lines), bool)
-    for at in [at for at, line in enumerate(lines) if line[:1] in _MARKS]:
+    sizes, is_break, opens = table.sizes, ~is_token, np.zeros(len(lines), bool)
+    are_marked = map(bytes.startswith, lines, itertools.repeat(_MARKS))
+    for at in itertools.compress(itertools.count(), are_marked):
         opens[at] = bool(_OPENS.match(lines[at]))
         is_break[at] |= opens[at] or bool(_CLOSES.match(lines[at]))
         is_stray = layout.is_conllu or (
@@ -170,15 +170,15 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
     if layout.is_conllu:
         is_token[[at for at, line in enumerate(lines) if _NOT_A_WORD.match(line)]] = False
     for at in np.flatnonzero(is_token & (sizes != len(layout.names))).tolist():
-        rows[at] = _cells(piece, at, lines[at])
+        table = table if isinstance(table, Listed) else Listed(lines, None)
+        table.rows[at] = _cells(piece, at, lines[at])
 
     numbers = np.flatnonzero(is_token)
-    kept, starts = list(map(rows.__getitem__, numbers.tolist())), _runs(is_break, numbers)
+    starts = _runs(is_break, numbers)
     documents = _runs(opens, numbers[starts[:-1]]) if layout.has_documents else None
 
     def column(name: str) -> Coded:
-        cell_of = operator.itemgetter(position_of(name, layout.names))
-        codes, cells = Coded.of(list(map(cell_of, kept)))
+        codes, cells = table.column(numbers, position_of(name, layout.names))
         return Coded(codes, [cell.strip().decode() or None for cell in cells])
 
     def place(token: int) -> str:

@@ -162,7 +162,7 @@ class Expansion:
         lib.name_features(pointer("uint8_t", data), *arguments)
         order, ranks = np.argsort(distinct[:count]), np.empty(count, np.int32)
         ranks[order] = np.arange(count)
-        return Keys(ends, data).take(order), Rows(self.offsets, ranks.take(ids), found.amounts)
+        return Keys(ends, data).take(order), Rows(self.offsets, ranks[ids], found.amounts)
 
 
 def hashes_of(keys: Keys) -> Hashes:

@@ -6,10 +6,13 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from chares import InputError
 from chares.learners import read
 from chares.learners.data import conll, source
+from chares.learners.data.lines import Listed, Spaced
 from chares.learners.data.sentences import Sentences
 
 CLEAN = "-DOCSTART- -X- O\n\nEl D O\ncafé N B-X\n\n# S O\n- P O\n\n-DOCSTART- -X- O\n\n北京 N B-X\n"
@@ -237,3 +240,15 @@ def test_bare_words_are_only_one_column():
     assert sentences.cells("form") == ["a"]
     with pytest.raises(InputError, match="features read form and pos"):
         sentences.cells("pos")
+
+
+@given(st.lists(st.sampled_from([b"a", b"bc", b"\0", b" ", b"\t", b"\x0b", b"\n", b"\r"])))
+def test_both_ways_of_splitting_lines_give_the_same_columns(parts):
+    lines = (text := b"".join(parts)).splitlines()
+    listed = Listed(lines, None)
+    spaced = Spaced(text, listed.sizes.nonzero()[0], len(lines))
+    assert spaced.sizes.tolist() == listed.sizes.tolist()
+    for position in range(3):
+        [chosen] = (listed.sizes > position).nonzero()
+        ours, theirs = spaced.column(chosen, position), listed.column(chosen, position)
+        assert (ours.codes.tolist(), ours.values) == (theirs.codes.tolist(), theirs.values)
