@@ -2,6 +2,7 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -18,6 +19,9 @@ from chares.runtime.job.conductor import Program
 from chares.runtime.job.installation import chosen_mpi
 
 OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+
+# Under nohup, every job would inherit its deafness to the signal.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 hypothesis.settings.register_profile(
     "seeded",

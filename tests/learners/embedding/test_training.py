@@ -218,7 +218,7 @@ def test_the_karate_club_splits(real_data):
         (lambda: Node2Vec(q=0), "q is a number"),
         (lambda: learn(data=read.edges("x"), learner=SMALL), r"such as read\.text"),
         (lambda: learn(data=read.text("x"), learner=SVM()), r"such as read\.table"),
-        (lambda: learn(data=read.text("x"), learner=SMALL, cv=3), "takes no label"),
+        (lambda: learn(data=read.text("x"), learner=SMALL, cv=3), "takes no cv="),
         (lambda: learn(data=read.text("x"), learner=SMALL, shards=2), "deterministic=True"),
         (lambda: learn(data=read.text("x"), learner=SMALL, parallel=Chain()), "Hogwild"),
     ],
