@@ -82,4 +82,10 @@ INLINE float sum_lanes(Widest vector) {
     return (quarter[0] + quarter[2]) + (quarter[1] + quarter[3]);
 }
 
+/* The count is a multiple of LANES. */
+INLINE void add_scaled(float *to, const float *from, float factor, int64_t count) {
+    for (int64_t at = 0; at < count; at += LANES)
+        *(Widest *)(to + at) += factor * *(const Widest *)(from + at);
+}
+
 #endif

@@ -89,10 +89,6 @@ INLINE void claim(const float *start, int floats) {
 }
 
 /* to += factor x from */
-INLINE void add_scaled(float *to, const float *from, float factor, int stride) {
-    for (int at = 0; at < stride; at += LANES) *PART(to, at) += factor * *PART(from, at);
-}
-
 INLINE void trade(int at, int vectors, float *change, const float *input, float *const *rows,
                   const float *steps, int count) {
     Floats inputs[TILE], changes[TILE];

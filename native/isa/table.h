@@ -5,6 +5,8 @@
 #include "embedding/passes.h"
 
 #include "embedding/changes.h"
+#include "language/master.h"
+#include "language/network.h"
 #include "linear/columns.h"
 #include "linear/conjugate.h"
 #include "linear/scores.h"
@@ -35,4 +37,7 @@ static const Kernels table = {
     .learn_examples = learn_examples,
     .learn_sentences = learn_sentences,
     .tag_sentences = tag_sentences,
+    .run_network = run_network,
+    .weigh_changes = weigh_changes,
+    .follow_changes = follow_changes,
 };

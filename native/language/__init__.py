@@ -1,0 +1,117 @@
+"""The recurrent language model. native/language/network.h has the mathematics."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import (
+    Floats,
+    Ints,
+    Longs,
+    aligned_room,
+    optional_pointer,
+    pointer,
+)
+from chares.native.dispatch import kernels
+
+
+def padded(count: int) -> int:
+    return -(-count // 16) * 16
+
+
+@dataclass(frozen=True)
+class Network:
+    """The sizes. A class is a run of words."""
+
+    class_starts: Ints
+    hidden: int
+
+    @property
+    def words(self) -> int:
+        return int(self.class_starts[-1])
+
+    @property
+    def classes(self) -> int:
+        return len(self.class_starts) - 1
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of its table, in which the columns past `hidden` are zeros."""
+        return 2 * self.words + self.classes + self.hidden, padded(self.hidden)
+
+    def layers(self, table: Floats) -> list[Floats]:
+        """Views of the inputs, the words' outputs, the classes' and the recurrent weights."""
+        return np.split(table[:, : self.hidden], np.cumsum([self.words, self.words, self.classes]))
+
+
+@dataclass(frozen=True)
+class Strides:
+    """`Strides` in kernels.h. Each layer has a rate, and a limit on the gradient of a row."""
+
+    inputs: tuple[float, float]
+    words: tuple[float, float]
+    classes: tuple[float, float]
+    recurrent: tuple[float, float]
+    reach: int
+    changed: NDArray[np.uint8]
+
+
+class Runner:
+    """Takes `batch` runs of up to `longest` tokens at a time. It is for one thread."""
+
+    def __init__(self, network: Network, batch: int, longest: int) -> None:
+        self.batch, self._longest, self._shape = batch, longest, network.shape
+        tokens, width, sizes = (
+            batch * longest,
+            padded(network.hidden),
+            np.diff(network.class_starts),
+        )
+        classes = padded(network.classes)
+        floats = dict.fromkeys(["states", "befores", "slopes", "aged"], tokens * width) | {
+            "scores": max(tokens * classes, lib.CLASS_TOKENS * padded(int(sizes.max()))),
+            "gathered": 2 * lib.CLASS_TOKENS * width,
+            "gradients": max(classes, width) * width,
+            "turned_classes": width * classes,
+            "turned_recurrent": width * width,
+            "logs": tokens,
+        }
+        ints = dict.fromkeys(["inputs", "targets", "by_class"], tokens)
+        ints |= {"order": batch, "starts": longest + 2, "class_ends": classes + 1}
+        ints["first_of"] = network.words
+        self._scratch: dict[str, Any] = {"places": ffi.new("int64_t[]", tokens)}
+        self._scratch |= {x: pointer("float", aligned_room((y,))) for x, y in floats.items()}
+        self._scratch |= {x: ffi.new("int32_t[]", y) for x, y in ints.items()}
+        self._c = ffi.new("Batch *", self._scratch | {"runs": batch})
+        class_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
+        lists = pointer("int32_t", class_of), pointer("int32_t", network.class_starts)
+        self._network = *lists, network.words, network.classes, network.hidden, width
+
+    def fresh_states(self) -> Floats:
+        return np.zeros((self.batch, self._shape[1]), np.float32)
+
+    def run(
+        self,
+        table: Floats,
+        tokens: Ints,
+        firsts: Longs,
+        lengths: Ints,
+        *,
+        strides: Strides | None = None,
+        logs: Floats | None = None,
+        carried: Floats | None = None,
+    ) -> float:
+        """`run_network` in kernels.h."""
+        if table.shape != self._shape or lengths.max(initial=0) > self._longest:
+            raise ValueError("the table or the runs are not of the sizes that were planned for")
+        steps = ffi.NULL
+        if strides:
+            steps = ffi.new(
+                "Strides *", vars(strides) | {"changed": pointer("uint8_t", strides.changed)}
+            )
+        network = ffi.new("Network *", (pointer("float", table), *self._network))
+        outputs = optional_pointer("float", logs), optional_pointer("float", carried)
+        runs = pointer("int32_t", tokens), pointer("int64_t", firsts), pointer("int32_t", lengths)
+        return float(kernels().run_network(*outputs, network, self._c, steps, *runs, len(firsts)))

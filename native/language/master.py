@@ -1,0 +1,31 @@
+"""Weights that follow their workers' changes, with momentum."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from chares.native._kernels import ffi
+from chares.native.arrays import Floats, Longs, pointer
+from chares.native.dispatch import kernels
+from chares.native.embedding.changes import Changes
+
+
+@dataclass(frozen=True)
+class Master:
+    """`Master` in kernels.h."""
+
+    table: Floats
+    base: Floats
+    velocity: Floats
+
+    def changes(self, rows: Longs, weight: float) -> Changes:
+        room = Changes.room(len(rows), self.table.shape[1])
+        room.rows[:] = rows
+        kernels().weigh_changes(room.as_c(), self._as_c(), weight)
+        return room
+
+    def follow(self, total: Changes, factor: float, momentum: float, shrink: float) -> None:
+        kernels().follow_changes(self._as_c(), total.as_c(), factor, momentum, shrink)
+
+    def _as_c(self) -> Any:
+        tables = (pointer("float", each) for each in (self.table, self.base, self.velocity))
+        return ffi.new("Master *", (*tables, len(self.table)))
