@@ -9,6 +9,9 @@ from chares.learners.embedding.declared import Embedding
 from chares.learners.embedding.feature import embed
 from chares.learners.embedding.learners import CBOW, Node2Vec, SkipGram
 from chares.learners.embedding.vectors import Vectors
+from chares.learners.language.declared import Language
+from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
+from chares.learners.language.model import LanguageModel
 from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression, OneClassSVM
 from chares.learners.metrics.scoring import (
     accuracy,
@@ -38,10 +41,12 @@ from chares.learners.spec.multilabel import multilabel
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.hogwild import Hogwild
 from chares.learners.strategies.merge import Average, CoCoA
+from chares.learners.strategies.sis import SisSGD
 from chares.learners.strategies.sum import Sum
 
 __all__ = [
     "CBOW",
+    "RNNLM",
     "SVM",
     "SVR",
     "Average",
@@ -54,7 +59,11 @@ __all__ = [
     "Embedding",
     "Hogwild",
     "InfeasibleError",
+    "Interpolation",
     "KMeans",
+    "KneserNey",
+    "Language",
+    "LanguageModel",
     "LinearSGD",
     "LogisticRegression",
     "NaiveBayes",
@@ -62,6 +71,7 @@ __all__ = [
     "OneClassSVM",
     "PassiveAggressive",
     "Perceptron",
+    "SisSGD",
     "SkipGram",
     "Sum",
     "Vectors",

@@ -19,6 +19,8 @@ from chares.learners.embedding import building, sorting
 from chares.learners.embedding.clustering import ClustersPlan
 from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.hand import recipes, working_on
+from chares.learners.language import building as language
+from chares.learners.language.plan import LanguagePlan
 from chares.learners.planner import Planner
 from chares.learners.reporting import report_of
 from chares.learners.spec.classifier_plan import ClassifierPlan
@@ -70,6 +72,8 @@ class Driver(Stepper):
                     reports[name] = await building.build(self, plan, spool)
                 elif isinstance(plan, ClustersPlan):
                     reports[name] = await sorting.build(self.crew, plan)
+                elif isinstance(plan, LanguagePlan):
+                    reports[name] = await language.build(self, plan, spool)
                 else:
                     classifiers.append(name)
                     continue

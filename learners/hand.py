@@ -16,6 +16,7 @@ from chares.learners.data.blocks import Label, Labels, Summary
 from chares.learners.data.store import write_arrays
 from chares.learners.embedding import clustering, corpus, graph
 from chares.learners.featuriser import Featuriser
+from chares.learners.language import kneser_ney
 from chares.learners.metrics.scoring import Part
 from chares.learners.predictor import Predictor
 from chares.learners.spec.plan import Built
@@ -124,6 +125,9 @@ class Hand(chares.Chare):
 
     def encode_words(self, *task: Any) -> None:
         corpus.encode_words(*task)
+
+    def count_ngrams(self, *task: Any) -> None:
+        kneser_ney.count_ngrams(*task)
 
     def read_edges(self, *task: Any) -> None:
         graph.read_edges(*task)

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
 from chares.learners.data.blocks import Label, Magnitudes
 from chares.learners.data.shards import Shard
 from chares.learners.spec.multilabel import classes_in
@@ -13,6 +17,10 @@ from chares.native.arrays import Doubles, Floats, Ints
 from chares.native.online.decoder import Decoder
 
 Task = Literal["classification", "multilabel", "regression", "detection"]
+
+
+class DivergedError(InputError):
+    exit_status = 1
 
 
 @dataclass(frozen=True)
@@ -203,6 +211,52 @@ class StreamGraph(Protocol):
     async def table(self) -> Floats: ...
 
     async def discard(self) -> None: ...
+
+
+# ---- Samples: stochastic sweeps over any part of an epoch, each from the same weights ----
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Its places are shares of the work in an epoch, whose order is drawn afresh each time."""
+
+    epoch: int
+    since: float  # how far training has come at its start, and at its end
+    until: float
+    stretches: list[tuple[float, float]]  # to train on
+    scale: float  # of the due rates
+
+
+class Sampler(Protocol):
+    """It has no state to save."""
+
+    def initialise(self, table: Floats) -> None:
+        """Of a table of zeros, and the same each time."""
+
+    def train(
+        self, table: Floats, changed: NDArray[np.uint8], sample: Sample
+    ) -> Generator[None, None, tuple[Loss, float]]:
+        """Improves the table in place, and marks the rows that it changes. Returns the loss in
+        nats, and the x for which every weight has yet to shrink by e^-x."""
+
+    def judge(self, table: Floats, part: int, parts: int) -> Generator[None, None, Loss]:
+        """On one part of the development data."""
+
+
+class SampleProblem(Protocol):
+    """A dataclass, so that it can be sent."""
+
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def examples(self) -> int: ...
+
+    @property
+    def usual_sample(self) -> int:
+        """The examples that are worth an exchange of weights."""
+
+    def open(self, directory: Path) -> Sampler: ...
 
 
 # ---- Strategies and learners ----

@@ -1,7 +1,7 @@
 """The readers. Each only describes its data: nothing is opened until a stage needs it."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from chares import InputError
@@ -14,10 +14,11 @@ from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.layout import Options, column_names
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.sentences import SentenceSource
-from chares.learners.data.source import Source
+from chares.learners.data.source import Source, TextSource
 from chares.learners.data.table import Table
 from chares.learners.data.text import Text
 from chares.learners.embedding.exams import Analogies, Exam, Links, NodeLabels, Similarities
+from chares.learners.language.nbest import NBest
 from chares.learners.spec.settings import real_number, whole_number
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "jsonl",
     "libsvm",
     "links",
+    "nbest",
     "node_labels",
     "sentences",
     "similarities",
@@ -113,8 +115,23 @@ def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] = ()) -
 
 
 def text(path: str | os.PathLike[str], *, encoding: str | None = None) -> Text:
-    """Running text for word vectors: words between ASCII white space, on lines of any length."""
+    """Words between ASCII white space, on lines of any length. A line is a sentence."""
     return Text(os.fspath(path), encoding)
+
+
+def nbest(
+    path: str | os.PathLike[str],
+    references: str | os.PathLike[str] | None = None,
+    *,
+    words: Callable[[str], str | Sequence[str]] | None = None,
+    encoding: str | None = None,
+) -> NBest:
+    """A recogniser's hypotheses, as lines of `id rank score words`, and lines of `id words` for
+    what was said. `words` turns a hypothesis into a language model's words, as `str.lower` may."""
+    if words is not None and not callable(words):
+        raise TypeError(f"words= takes a function, such as str.lower, not {words!r}")
+    said = None if references is None else TextSource(os.fspath(references), encoding)
+    return NBest(TextSource(os.fspath(path), encoding), said, words)
 
 
 def edges(

@@ -30,6 +30,10 @@ _COMMANDS = {
         "train word vectors, with word2vec.c's flags",
     ),
     "node2vec": ("chares.learners.commands.node2vec", "train node vectors, with node2vec's flags"),
+    "rnnlm": (
+        "chares.learners.commands.rnnlm",
+        "train or apply an RNN, with the RNNLM toolkit's flags",
+    ),
     "tag": ("chares.learners.commands.tag", "train or apply a tagger for column files"),
     "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),
     "stop": ("chares.cli.stop", "ask a running job to save and exit"),

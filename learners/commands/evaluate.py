@@ -1,6 +1,7 @@
 """`chares eval SPEC.py [DATA]`"""
 
 import dataclasses
+import tempfile
 from pathlib import Path
 
 import chares
@@ -8,13 +9,15 @@ from chares.learners import applying
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
 from chares.learners.data.blocks import Label
 from chares.learners.embedding.declared import Embedding
+from chares.learners.language.declared import Language
+from chares.learners.language.examining import Examiner
 from chares.learners.metrics.confusion import Scores
 from chares.learners.metrics.labels import printable
 from chares.learners.spec.classifier import Classifier
 
 
 def main(arguments: list[str]) -> None:
-    parser = parser_for("eval", "Scores a trained classifier or embedding.")
+    parser = parser_for("eval", "Scores a trained classifier, embedding or language model.")
     parser.add_argument("data", nargs="?", metavar="DATA", help="default: the spec's test=")
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
     parser.add_argument("--confusion", action="store_true", help="add the confusion table")
@@ -26,6 +29,9 @@ def main(arguments: list[str]) -> None:
     classifier, model = spec.only(options.model)
     if isinstance(classifier, Embedding):
         _score_vectors(classifier, options.data, options.json)
+        return
+    if isinstance(classifier, Language):
+        _score_language(classifier, options.data, options.json)
         return
     if not isinstance(classifier, Classifier):
         raise chares.InputError(f"{classifier.name} has no scores")
@@ -55,6 +61,25 @@ def _listing(heaviest: dict[Label, list[tuple[str, float]]]) -> str:
     for label, features in heaviest.items():
         lines += [printable(label), *(f"{y:10.3f}  {printable(x)}" for x, y in features)]
     return "\n".join(lines)
+
+
+def _score_language(language: Language, data: str | None, as_json: bool) -> None:
+    recipe = language._recipe
+    if data:
+        recipe = dataclasses.replace(recipe, test=[recipe.text_at(data)])
+    if not recipe.test:
+        raise chares.InputError(f"{language.name} has no test=; name the text after the spec")
+    with tempfile.TemporaryDirectory() as spool:
+        examiner = Examiner.of(recipe, Path(spool))
+        test, rescored = (
+            examiner.perplexities(language.model, "test"),
+            examiner.rescored(language.model),
+        )
+    figures = {
+        "test": list(map(dataclasses.asdict, test)),
+        "rescoring": list(map(dataclasses.asdict, rescored)),
+    }
+    show(as_json, figures, "\n".join(map(str, [*test, *rescored])))
 
 
 def _score_vectors(embedding: Embedding, data: str | None, as_json: bool) -> None:

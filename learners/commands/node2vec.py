@@ -5,7 +5,8 @@ import dataclasses
 from pathlib import Path
 
 from chares.learners import Hogwild, Node2Vec, driver, learn, read
-from chares.learners.commands.embedders import NAME, Parser, given, write_out
+from chares.learners.commands.embedders import NAME, parser_for, write_out
+from chares.learners.commands.flags import Parser, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.store import check_writable
 
@@ -29,7 +30,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _parser() -> Parser:
-    parser = Parser("node2vec", "Trains node vectors, with the flags and files of node2vec.")
+    parser = parser_for("node2vec", "Trains node vectors, with the flags and files of node2vec.")
     parser.add_argument("--input", dest="data", required=True, metavar="FILE", help="the edges")
     parser.add_argument(
         "--output", type=Path, required=True, metavar="FILE", help="for the vectors"

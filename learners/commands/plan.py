@@ -8,11 +8,14 @@ from chares.learners.commands.specs import load_spec, parser_for, prints_aside, 
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.embedding.clustering import ClustersPlan
 from chares.learners.embedding.plan import EmbeddingPlan
+from chares.learners.language.learners import RNNLM
+from chares.learners.language.plan import LanguagePlan
 from chares.learners.planner import Planner
 from chares.learners.preparation import known_shape
 from chares.learners.protocols import Shape
 from chares.learners.spec.classifier_plan import ClassifierPlan
 from chares.learners.spec.plan import Plan, Stage
+from chares.learners.strategies.sis import SisSGD
 
 _CREW = "Driver → Hand[every rank], for each stage but training"
 
@@ -47,6 +50,8 @@ def main(arguments: list[str]) -> None:
 def _outline(plan: Plan) -> Outline:
     if isinstance(plan, EmbeddingPlan):
         return _of_embedding(plan)
+    if isinstance(plan, LanguagePlan):
+        return _of_language(plan)
     if isinstance(plan, ClustersPlan):
         work = f"{plan.recipe.learner} over {plan.recipe.data._title}"
         return lambda stage: work, ["Driver → Hand[every rank], for each count of classes"]
@@ -97,6 +102,19 @@ def _of_embedding(plan: EmbeddingPlan) -> Outline:
         "evaluate": f"the vectors' scores on {', '.join(map(str, recipe.test))}",
     }
     return lambda stage: work[stage.kind], [_CREW, recipe.parallel.describe()]
+
+
+def _of_language(plan: LanguagePlan) -> Outline:
+    recipe, strategy = plan.recipe, plan.recipe.parallel or SisSGD()
+    is_rnn = isinstance(recipe.learner, RNNLM)
+    work = {
+        "count": f"the words of {recipe.data}",
+        "encode": "the vocabulary, and the text as its numbers",
+        "train": f"{recipe.learner}" + f" under {strategy}, epochs={recipe.most_epochs}" * is_rnn,
+        "evaluate": f"the model's scores on {', '.join(map(str, recipe.dev + recipe.test))}",
+    }
+    others = ["Driver → Hand[every rank], for each stage" if plan.read else "Driver"]
+    return lambda stage: work[stage.kind], [_CREW, strategy.describe()] if is_rnn else others
 
 
 def _states(planner: Planner, plan: Plan) -> Iterator[tuple[Stage, str]]:

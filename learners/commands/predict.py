@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from chares.learners.data.layout import column_names
 from chares.learners.data.row import plain_name
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
+from chares.learners.language.declared import Language
+from chares.learners.language.passage import PIECE_BYTES
 from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.labels import printable
 from chares.learners.spec.classifier import Classifier
@@ -30,7 +33,8 @@ def main(arguments: list[str]) -> None:
     parser = parser_for(
         "predict",
         "Prints a label for each example, in order; with --json, an object a line, with scores. "
-        "The data has the spec's format, with or without its labels.",
+        "The data has the spec's format, with or without its labels. "
+        "A language model prints the log10 probability of each line.",
     )
     parser.add_argument("data", nargs="?", default="-", metavar="DATA", help="default: stdin")
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
@@ -38,6 +42,9 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
+    if isinstance(classifier, Language):
+        _score_lines(classifier, options.data, options.json)
+        return
     if not isinstance(classifier, Classifier):
         raise chares.InputError(
             f"{classifier.name} predicts nothing; use it from Python, as {classifier.name}(word)"
@@ -70,6 +77,17 @@ def main(arguments: list[str]) -> None:
     launch_for([source], directory, resumable=False)
     with prints_aside():
         applying.predict(recipe, model, source, directory, emit)
+
+
+def _score_lines(language: Language, path: str, as_json: bool) -> None:
+    if chares.rank() != 0:
+        return
+    with tempfile.TemporaryDirectory() as spool:
+        for span in language._recipe.text_at(path).spans(Path(spool)):
+            for piece in span.cut(PIECE_BYTES):
+                lines = piece.checked().decode().removesuffix("\n").split("\n")
+                for score in language.model.scores(lines).tolist():
+                    print(json.dumps({"log10": score}) if as_json else f"{score:f}")
 
 
 def _unlabelled(recipe: ClassifierRecipe, path: str, columns: str | None) -> Source:

@@ -7,7 +7,8 @@ from typing import Any
 
 import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, driver, learn, read
-from chares.learners.commands.embedders import NAME, Parser, given, write_out
+from chares.learners.commands.embedders import NAME, parser_for, write_out
+from chares.learners.commands.flags import Parser, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import check_writable
@@ -68,7 +69,7 @@ def _recipe(flags: argparse.Namespace) -> EmbeddingRecipe:
 
 
 def _parser() -> Parser:
-    parser = Parser("word2vec", "Trains word vectors, with the flags and files of word2vec.c.")
+    parser = parser_for("word2vec", "Trains word vectors, with the flags and files of word2vec.c.")
     parser.add_argument("-train", dest="data", required=True, metavar="FILE", help="the text")
     parser.add_argument("-output", type=Path, metavar="FILE", help="for the vectors")
     parser.number("-size", "dimension", int, "of each vector; default 100")

@@ -10,13 +10,14 @@ import chares
 from chares.learners import console
 from chares.learners.embedding import preparation
 from chares.learners.embedding.corpus import Corpus
-from chares.learners.embedding.descent import Descent, DivergedError
+from chares.learners.embedding.descent import Descent
 from chares.learners.embedding.exams import Score
 from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.embedding.problem import Word2Vec
 from chares.learners.embedding.report import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
+from chares.learners.protocols import DivergedError
 from chares.learners.spec.plan import model_path
 from chares.learners.stepper import Stepper
 from chares.native.arrays import Floats

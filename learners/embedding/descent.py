@@ -4,17 +4,12 @@ import math
 import time
 from dataclasses import dataclass, field
 
-from chares import InputError
 from chares.learners import console
 from chares.learners.embedding.problem import Word2Vec
-from chares.learners.protocols import Loss, StreamGraph
+from chares.learners.protocols import DivergedError, Loss, StreamGraph
 
 # Vectors of zeros lose log 2 on each pair. A step that loses so many times that is running away.
 _RUNAWAY = 3
-
-
-class DivergedError(InputError):
-    exit_status = 1
 
 
 @dataclass

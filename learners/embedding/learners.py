@@ -7,7 +7,7 @@ from chares import InputError
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
-from chares.learners.spec.settings import real_number, whole_number
+from chares.learners.spec.settings import check_numbers
 from chares.native.embedding import MAX_BATCH, MAX_NEGATIVES, MAX_SHARED, MAX_WINDOW
 
 _WHOLE = {
@@ -42,14 +42,8 @@ class Embedder:
     shared_negatives: int | None = None
 
     def __post_init__(self) -> None:
+        check_numbers(self, _WHOLE, _REAL)
         kind, given = type(self).__name__, vars(self)
-        for name, value in given.items():
-            if value is None and type(self).__dict__.get(name, 0) is None:
-                continue
-            if name in _REAL:
-                given[name] = real_number(f"{kind}'s {name}", value, *_REAL[name])
-            elif name in _WHOLE:
-                given[name] = whole_number(f"{kind}'s {name}", value, *_WHOLE[name])
         if given.get("kernel", "batches") not in ("batches", "pairs"):
             raise InputError(f"{kind}'s kernel is 'batches' or 'pairs', not {self.kernel!r}")
         for name in "batch", "shared_negatives":

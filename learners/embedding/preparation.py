@@ -11,6 +11,7 @@ from chares.learners.crew import Crew
 from chares.learners.data import blocks, lexicon
 from chares.learners.data.edges import Edges
 from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.data.text import Text
 from chares.learners.embedding import graph, vocabulary
 from chares.learners.embedding.corpus import END_WORD, Corpus
 from chares.learners.embedding.learners import Node2Vec
@@ -18,6 +19,7 @@ from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
 from chares.learners.report import count
+from chares.learners.spec.plan import Plan, Stage
 from chares.native.lexicon import Keys
 
 _WALKED_TOKENS = 1 << 19  # in one task
@@ -32,7 +34,7 @@ async def prepare(crew: Crew, plan: EmbeddingPlan, spool: Path) -> Corpus:
             f"from have {start.dimension}"
         )
     if plan.encode.result() is None:
-        pieces, keys = await _read(crew, plan, spool)
+        pieces, keys = await read_pieces(crew, plan, plan.read, recipe.data, spool)
         if isinstance(learner, Node2Vec):
             await _build_graph(crew, plan, pieces, keys, start)
             files, words = await _walk(crew, plan, learner)
@@ -48,9 +50,10 @@ async def prepare(crew: Crew, plan: EmbeddingPlan, spool: Path) -> Corpus:
     return Corpus(str(plan.encode.folder.relative_to(plan.directory)), *plan.encode.result())
 
 
-async def _read(crew: Crew, plan: EmbeddingPlan, spool: Path) -> tuple[list[str], int]:
+async def read_pieces(
+    crew: Crew, plan: Plan, stage: Stage, data: Text | Edges, spool: Path
+) -> tuple[list[str], int]:
     """The pieces' files, and the total of their keys."""
-    stage, data = plan.read, plan.recipe.data
     if stage.result() is None:
         folder, is_graph = plan.begin(stage), isinstance(data, Edges)
         tasks = [(piece, str(folder / f"piece-{at}")) for at, piece in enumerate(data.split(spool))]

@@ -12,6 +12,7 @@ from chares.learners.constraints.declared import Constraint
 from chares.learners.data.frame import is_frame
 from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.source import Input, Source
+from chares.learners.data.text import Text
 from chares.learners.embedding.clustering import ClustersRecipe, KMeans
 from chares.learners.embedding.clusters import Clusters
 from chares.learners.embedding.declared import Embedding
@@ -19,6 +20,10 @@ from chares.learners.embedding.exams import Exam, Links
 from chares.learners.embedding.learners import Embedder
 from chares.learners.embedding.plan import EmbeddingRecipe
 from chares.learners.embedding.vectors import Vectors
+from chares.learners.language.declared import Language, recipe_for
+from chares.learners.language.learners import Interpolation, KneserNey, Modeller
+from chares.learners.language.model import LanguageModel
+from chares.learners.language.nbest import NBest
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.sequence.decoding import Beam, Neighbours
 from chares.learners.spec.classifier import Classifier
@@ -31,7 +36,9 @@ from chares.learners.spec.recipe import (
     checked_instance,
     named_features,
 )
+from chares.learners.spec.settings import listed
 from chares.learners.strategies.hogwild import Hogwild
+from chares.learners.strategies.sis import SisSGD
 
 
 @overload
@@ -83,12 +90,27 @@ def learn(
 ) -> Clusters: ...
 
 
+@overload
+def learn(
+    *,
+    data: Text | Sequence[Language | LanguageModel],
+    learner: Modeller,
+    test: Text | NBest | Sequence[Text | NBest] | None = None,
+    dev: Text | NBest | Sequence[Text | NBest] | None = None,
+    parallel: SisSGD | None = None,
+    shards: int | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    name: str | None = None,
+) -> Language: ...
+
+
 def learn(
     label: Feature | None = None,
     *,
     using: Any = None,
     data: Any,
-    learner: Learner | Embedder | KMeans,
+    learner: Learner | Embedder | KMeans | Modeller,
     test: Any = None,
     dev: Any = None,
     prune: int = 1,
@@ -103,7 +125,7 @@ def learn(
     epochs: int | None = None,
     seed: int = 0,
     name: str | None = None,
-) -> Classifier | Embedding | Clusters:
+) -> Classifier | Embedding | Clusters | Language:
     """Declares a learned part. Nothing is read until `train()` or `chares train`.
 
     `label` defaults to the field of that name, and `using` to the indices of LIBSVM data.
@@ -120,8 +142,11 @@ def learn(
         )
     folder = file.parent
 
-    if isinstance(learner, Embedder | KMeans):
-        unwanted = {"label": label, "using=": using, "dev=": dev, "cv=": cv, "metric=": metric}
+    if isinstance(learner, Embedder | KMeans | Modeller):
+        unwanted = {"label": label, "using=": using, "cv=": cv, "metric=": metric}
+        unwanted |= {"start=": start} if isinstance(learner, Modeller) else {"dev=": dev}
+        if isinstance(learner, KneserNey | Interpolation):
+            unwanted |= {"parallel=": parallel, "shards=": shards, "epochs=": epochs}
         unwanted |= {
             "decode=": decode,
             "subject_to=": subject_to or None,
@@ -131,6 +156,10 @@ def learn(
             unwanted |= {"test=": test, "start=": start, "parallel=": parallel, "shards=": shards}
         if given := [argument for argument, value in unwanted.items() if value is not None]:
             raise TypeError(f"{type(learner).__name__} takes no {given[0]}")
+    if isinstance(learner, Modeller):
+        settings = {"shards": shards, "epochs": epochs, "seed": seed}
+        language = recipe_for(learner, data, dev, test, parallel, folder, **settings)
+        return Language(language, name, home, file)
     if isinstance(learner, KMeans):
         if not isinstance(data, Vectors | Embedding):
             raise TypeError(f"KMeans takes an embedding or Vectors.load(path), not {data!r}")
@@ -139,8 +168,7 @@ def learn(
     if isinstance(learner, Embedder):
         if not isinstance(start, Vectors | Embedding | None):
             raise TypeError(f"start= takes an embedding or Vectors.load(path), not {start!r}")
-        exams = test if isinstance(test, list | tuple) else [] if test is None else [test]
-        exams = [checked_input(x, Exam, "test", "read.analogies(…)", folder) for x in exams]
+        exams = [checked_input(x, Exam, "test", "read.analogies(…)", folder) for x in listed(test)]
         corpus = checked_input(data, learner.reads, "data", learner.reader, folder)
         embedding = EmbeddingRecipe(
             data=corpus,

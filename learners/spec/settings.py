@@ -1,6 +1,7 @@
-"""Checks of the numbers that a spec gives as settings."""
+"""Checks of what a spec gives as settings."""
 
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 from chares import InputError
@@ -17,3 +18,22 @@ def real_number(name: str, value: object, low: float, high: float) -> float:
     if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
         raise InputError(f"{name} is a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
+
+
+def listed(given: object) -> list[Any]:
+    """Of a setting that takes none, one or several."""
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+
+
+def check_numbers(
+    holder: object, whole: Mapping[str, tuple[int, int]], real: Mapping[str, tuple[float, float]]
+) -> None:
+    """Of a frozen dataclass, by the limits for each name. A default of None may stay None."""
+    kind, given = type(holder).__name__, vars(holder)
+    for name, value in given.items():
+        if value is None and type(holder).__dict__.get(name, 0) is None:
+            continue
+        if name in real:
+            given[name] = real_number(f"{kind}'s {name}", value, *real[name])
+        elif name in whole:
+            given[name] = whole_number(f"{kind}'s {name}", value, *whole[name])

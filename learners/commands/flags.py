@@ -1,0 +1,46 @@
+"""The flags of a command that stands in for another program."""
+
+import argparse
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import chares
+
+
+class Parser(argparse.ArgumentParser):
+    """A flag's `dest` is the name of the setting that it gives."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(f"chares {command}", description=description, allow_abbrev=False)
+        self._flags: dict[str, str] = {}
+        self.extras = self.add_argument_group("flags that the original lacks")
+        self.extras.add_argument("--encoding", help="of the input; default UTF-8")
+        self.extras.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+    def number(self, flag: str, setting: str, kind: Callable[[str], float], summary: str) -> None:
+        self._flags[setting] = flag
+        self.add_argument(flag, dest=setting, type=kind, metavar="N", help=summary)
+
+    def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments: (-\S+)", message):
+            message = (
+                f"{unknown[1]} is not supported; global flags, such as -n, come before the command"
+            )
+        super().error(message)
+
+    @contextmanager
+    def naming_flags(self) -> Iterator[None]:
+        """So that an error in a setting names the flag that gave it."""
+        try:
+            yield
+        except chares.InputError as error:
+            setting = re.compile(r"^(?:\w+'s )?(\w+)=?")
+            self.error(setting.sub(lambda found: self._flags.get(found[1], found[0]), str(error)))
+
+
+def given(flags: argparse.Namespace, learner: type) -> dict[str, Any]:
+    names = (field.name for field in dataclasses.fields(learner))
+    return {name: value for name in names if (value := vars(flags).get(name)) is not None}

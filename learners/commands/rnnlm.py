@@ -1,0 +1,98 @@
+"""`chares rnnlm -train FILE -valid FILE -rnnlm FILE [FLAGS]`, or with `-test FILE` or `-gen N`"""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+import chares
+from chares.learners import RNNLM, LanguageModel, console, driver, learn, read
+from chares.learners.commands import rnnlm_use
+from chares.learners.commands.flags import Parser, given
+from chares.learners.commands.ready import job_beside
+from chares.learners.commands.specs import show
+from chares.learners.data.source import TextSource
+from chares.learners.data.store import check_writable, copy_file, is_stream
+from chares.learners.spec.settings import real_number, whole_number
+
+_NAME = "model"
+
+
+def main(arguments: list[str]) -> None:
+    parser = _parser()
+    flags = parser.parse_args(arguments)
+    _check(parser, flags)
+    if flags.train:
+        _train(parser, flags, arguments)
+    if chares.rank() != 0 or not (flags.test or flags.gen):
+        return
+    model = LanguageModel.load(flags.rnnlm)
+    if flags.test:
+        rnnlm_use.test(model, flags)
+    if flags.gen:
+        rnnlm_use.generate(model, flags.gen, flags.seed)
+
+
+def _check(parser: Parser, flags: argparse.Namespace) -> None:
+    if not (flags.train or flags.test or flags.gen):
+        parser.error("one of -train, -test and -gen is needed")
+    if flags.train and not (flags.valid or flags.epochs):
+        parser.error("-train needs -valid, or else --epochs")
+    if (flags.nbest or flags.lm_prob) and not flags.test:
+        parser.error("-nbest and -lm-prob go with -test")
+    if is_stream(flags.rnnlm) and flags.train:
+        parser.error("-rnnlm names a file, and not a stream")
+    if flags.train and flags.test == "-":
+        parser.error("-test - cannot follow -train in one command")
+    with parser.naming_flags():
+        real_number("weight", flags.weight, 0, 1)
+        whole_number("gen", flags.gen, 0, 2**63 - 1)
+        whole_number("seed", flags.seed, 0, 2**63 - 1)
+    for path in filter(None, [flags.test, flags.lm_prob]):
+        TextSource(path).paths()  # now, so that a slip costs no training
+
+
+def _train(parser: Parser, flags: argparse.Namespace, arguments: list[str]) -> None:
+    train, dev = (
+        path and read.text(path, encoding=flags.encoding).beside(Path.cwd())
+        for path in (flags.train, flags.valid)
+    )
+    with parser.naming_flags():
+        schedule = "halving" if flags.epochs is None else "linear"
+        learner = RNNLM(**given(flags, RNNLM), schedule=schedule, shuffle=flags.independent)
+        declared = learn(data=train, dev=dev, learner=learner, epochs=flags.epochs, seed=flags.seed)
+    inputs = flags.train, flags.valid, flags.test, flags.lm_prob
+    check_writable(flags.rnnlm, filter(None, inputs))
+    with (
+        job_beside(flags.rnnlm, arguments, declared._recipe) as directory,
+        console.showing("warnings" if flags.debug == 0 else "all"),
+    ):
+        report = driver.build({_NAME: declared._recipe}, directory)[_NAME]
+        if chares.rank() == 0:
+            copy_file(Path(report.model), flags.rnnlm)
+    report = dataclasses.replace(report, name=flags.train, model=str(flags.rnnlm))
+    if flags.json or flags.debug:
+        show(flags.json, dataclasses.asdict(report), str(report))
+
+
+def _parser() -> Parser:
+    parser = Parser("rnnlm", "Trains or applies an RNN, with the flags of the RNNLM toolkit.")
+    parser.add_argument("-rnnlm", type=Path, required=True, metavar="FILE", help="the model")
+    parser.add_argument("-train", metavar="FILE", help="the text, with a sentence on each line")
+    parser.add_argument("-valid", metavar="FILE", help="text that says when to halve the rate")
+    parser.number("-hidden", "hidden", int, "units; default 30")
+    parser.number("-class", "classes", int, "of words; default 100")
+    parser.number("-bptt", "bptt", int, "steps that an error goes back; default: to the start")
+    parser.number("-alpha", "rate", float, "the first rate of the outputs; default 0.1")
+    parser.number("-beta", "decay", float, "weight decay a word; default 4.6 / the text's tokens")
+    parser.number("-min-improvement", "min_improvement", float, "of an epoch; default 1.003")
+    parser.add_argument("-independent", action="store_true", help="start each sentence afresh")
+    parser.add_argument("-test", metavar="FILE", help="text to score, or - for standard input")
+    parser.add_argument("-nbest", action="store_true", help="score each line of `id words`")
+    parser.add_argument("-lm-prob", metavar="FILE", help="another model's probability a token")
+    parser.number("-lambda", "weight", float, "the RNN's weight beside -lm-prob; default 0.75")
+    parser.number("-gen", "gen", int, "print so many random words")
+    parser.number("-rand-seed", "seed", int, "default 1")
+    parser.number("-debug", "debug", int, "0 leaves out progress, and the totals after -nbest")
+    parser.number("--epochs", "epochs", int, "so many, at a falling rate, in place of halving")
+    parser.set_defaults(hidden=30, classes=100, weight=0.75, gen=0, seed=1, debug=1)
+    return parser

@@ -1,0 +1,92 @@
+"""What `chares rnnlm` prints for `-test`, `-nbest` and `-gen`, by the toolkit's rules."""
+
+import argparse
+import itertools
+import math
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.commands.specs import show
+from chares.learners.data.source import TextSource
+from chares.learners.data.text import Text
+from chares.learners.language.model import LanguageModel
+from chares.learners.language.nbest import numbered_lines
+from chares.learners.language.passage import END_WORD, Passage
+from chares.native.arrays import Doubles
+
+# The log10 probability of an unknown word: in a list, and in a text if another model knows it.
+_IN_A_LIST, _IN_A_TEXT = -5.0, -8.0
+
+
+def test(model: LanguageModel, flags: argparse.Namespace) -> None:
+    text = Text(flags.test, flags.encoding)
+    with tempfile.TemporaryDirectory() as folder:
+        passages = _passages(text, flags.nbest, Path(folder))
+        judged = [model._judge(each, is_running=not flags.nbest) for each in passages]
+        logs, known = map(np.concatenate, zip(*judged, strict=True))
+        other = np.zeros(len(logs))
+        if flags.lm_prob:
+            other = _chances(TextSource(flags.lm_prob), len(logs), Path(folder))
+    weight, floor = flags.weight if flags.lm_prob else 1, _IN_A_LIST if flags.nbest else _IN_A_TEXT
+    share = np.where(known, 1 - weight, 1 if flags.nbest else 1 - weight)
+    both = _log10(weight * known * 10**logs + share * other, floor)
+    totals = {"net": np.where(known, logs, floor), "other": _log10(other, floor), "combine": both}
+    counted = known | (other > 0) | flags.nbest
+    names = list(totals) if flags.lm_prob else ["net"]
+    sums = {name: float(totals[name][counted].sum()) for name in names}
+    perplexities = {name: 10 ** min(-each / int(counted.sum()), 300) for name, each in sums.items()}
+    scores = np.add.reduceat(both, passages[0].ends[:-1]).tolist() if flags.nbest else []
+    lines = [f"{score:f}" for score in scores]
+    if flags.debug or not flags.nbest:
+        lines += _summary(sums, perplexities, weight)
+    figures = {"scores": scores, "log10": sums, "perplexity": perplexities}
+    show(flags.json, figures, "\n".join(lines))
+
+
+def generate(model: LanguageModel, tokens: int, seed: int) -> None:
+    drawn = model._draw(model._state_after(""), np.random.default_rng(seed), 1.0)
+    for word in itertools.islice(drawn, tokens):
+        print("\n" if word == END_WORD else word.decode(errors="replace") + " ", end="")
+
+
+def _summary(sums: dict[str, float], perplexities: dict[str, float], weight: float) -> list[str]:
+    mix = f" {weight:f}*rnn + {1 - weight:f}*other_lm"
+    titles = {"net": "", "other": " given by other lm", "combine": mix}
+    lines = [f"test log probability{titles[name]}: {each:f}" for name, each in sums.items()]
+    return ["", *lines, "", *(f"PPL {name}: {each:f}" for name, each in perplexities.items())]
+
+
+def _passages(text: Text, is_list: bool, spool: Path) -> list[Passage]:
+    if is_list:
+        hypotheses = [cells[1:] for _, _, cells in numbered_lines(text, spool)]
+        passages = [Passage.of(hypotheses)] if hypotheses else []
+    else:
+        passages = list(Passage.all_of(text, spool))
+    if not passages:
+        raise InputError(f"{text} has no sentences")
+    return passages
+
+
+def _chances(source: TextSource, tokens: int, spool: Path) -> Doubles:
+    chances = []
+    for span, line, cells in numbered_lines(source, spool):
+        try:
+            chances.append(float(cells[0]))
+        except ValueError:
+            chances.append(math.nan)
+        if not 0 <= chances[-1] <= 1:
+            raise InputError(f"{span.place(line)}: expected a probability, not {cells[0][:40]!r}")
+    if len(chances) != tokens:
+        raise InputError(
+            f"{source} has {len(chances):,} probabilities, but the text has {tokens:,} tokens, "
+            "with the end of each sentence"
+        )
+    return np.array(chances)
+
+
+def _log10(chances: Doubles, floor: float) -> Doubles:
+    logs: Doubles = np.log10(chances, out=np.full(len(chances), floor), where=chances > 0)
+    return logs

@@ -1,0 +1,1 @@
+"""Language models: recurrent networks, n-grams and mixtures of them."""

@@ -1,0 +1,164 @@
+"""The ARPA text format of back-off n-gram models."""
+
+import itertools
+import math
+import re
+import tempfile
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.data.source import Span, TextSource
+from chares.learners.data.store import writing
+from chares.learners.language.ngram import MAX_ORDER, Level, NgramModel
+from chares.learners.language.passage import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
+from chares.native.arrays import Ints, Longs
+from chares.native.lexicon import Keys
+
+_NEVER = -99.0  # the format's log of zero
+_PIECE_BYTES, _WRITTEN_LINES = 1 << 22, 1 << 16
+_SIZE, _HEADING = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)"), re.compile(rb"\\(\d+)-grams:")
+_START = -1  # apart from END, until the levels are built
+
+
+@dataclass
+class _Section:
+    promised: int
+    words: "array[int]" = field(default_factory=lambda: array("i"))
+    logs: "array[float]" = field(default_factory=lambda: array("f"))
+    backoffs: "array[float]" = field(default_factory=lambda: array("f"))
+
+
+def read(path: str, encoding: str | None) -> NgramModel:
+    numbers = {START_WORD: _START, END_WORD: END, UNKNOWN_WORD: UNKNOWN}
+    with tempfile.TemporaryDirectory() as spool:
+        spans = TextSource(path, encoding).spans(Path(spool))
+        sections = _sections(path, (x for span in spans for x in span.cut(_PIECE_BYTES)), numbers)
+    for order, section in enumerate(sections, 1):
+        if len(section.logs) != section.promised:
+            sizes = f"{section.promised:,} {order}-grams, but holds {len(section.logs):,}"
+            raise InputError(f"{path} promises {sizes}")
+    if END not in sections[0].words:
+        raise InputError(f"{path} gives </s> no probability, so no sentence could end")
+    levels = _levels(path, sections, len(numbers) - 1)
+    return NgramModel(Keys.of(list(numbers)[1:]), bool(levels[0].logs[UNKNOWN] > _NEVER), levels)
+
+
+def write(path: Path, words: list[bytes], levels: list[Level]) -> None:
+    with writing(path) as file:
+        sizes = [int((~np.isnan(x.logs)).sum()) + (x is levels[0]) for x in levels]
+        file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % x for x in enumerate(sizes, 1)))
+        for order in range(1, len(levels) + 1):
+            file.write(b"\n\\%d-grams:\n" % order)
+            file.writelines(_lines(words, levels[:order]))
+        file.write(b"\n\\end\\\n")
+
+
+def _sections(path: str, pieces: Iterator[Span], numbers: dict[bytes, int]) -> list[_Section]:
+    sections, order = list[_Section](), -1  # -1 before \data\, and 0 among the sizes
+    for piece in pieces:
+        for at, line in enumerate(map(bytes.strip, piece.checked().split(b"\n"))):
+            try:
+                if order < 0 or not line:
+                    order += line == b"\\data\\"
+                elif order and not line.startswith(b"\\"):
+                    _add(sections[order - 1], order, line.split(), numbers)
+                elif line == b"\\end\\" and sections:
+                    return sections
+                else:
+                    order = _follow_heading(sections, order, line)
+            except ValueError as error:
+                raise InputError(f"{piece.place(at)}: {error}") from None
+    if order < 0:
+        raise InputError(f"{path} is neither a chares model nor an ARPA file: it has no \\data\\")
+    raise InputError(f"{path} is cut short: it has no \\end\\")
+
+
+def _follow_heading(sections: list[_Section], order: int, line: bytes) -> int:
+    if (size := _SIZE.fullmatch(line)) and int(size[1]) == len(sections) + 1:
+        if len(sections) == MAX_ORDER:
+            raise ValueError(f"the order is past the limit of {MAX_ORDER}")
+        sections.append(_Section(int(size[2])))
+        return order
+    if (heading := _HEADING.fullmatch(line)) and order < int(heading[1]) <= len(sections):
+        return int(heading[1])
+    raise ValueError(f"did not expect {line.decode()[:40]!r} in an ARPA file here")
+
+
+def _add(section: _Section, order: int, cells: list[bytes], numbers: dict[bytes, int]) -> None:
+    try:
+        log, *rest = map(float, [cells[0], *cells[order + 1 :]])
+    except ValueError:
+        log, rest = math.nan, []
+    backoff = rest[0] if rest else 0.0
+    if not (order < len(cells) <= order + 2 and log < 1e-3 and backoff < 1e30):
+        raise ValueError(f"expected a log probability, a {order}-gram, and maybe a back-off weight")
+    if order == 1:
+        numbers.setdefault(cells[1], len(numbers) - 1)
+    try:
+        section.words.extend([numbers[word] for word in cells[1 : order + 1]])
+    except KeyError as error:
+        raise ValueError(f"{error.args[0].decode()!r} is not among the 1-grams") from None
+    section.logs.append(max(log, _NEVER))
+    section.backoffs.append(max(backoff, _NEVER))
+
+
+def _levels(path: str, sections: list[_Section], size: int) -> list[Level]:
+    """A pruned model may lack the last words of an n-gram, so those are added as blanks."""
+    logs, backoffs = np.full(size, _NEVER, np.float32), np.zeros(size, np.float32)
+    words = np.array(sections[0].words)
+    _check_distinct(path, 1, words)
+    logs[words[words != _START]] = np.array(sections[0].logs)[words != _START]
+    backoffs[np.maximum(words[words != END], END)] = np.array(sections[0].backoffs)[words != END]
+    levels = [Level(np.arange(size), logs, backoffs)]
+
+    usable = [_usable(section, order) for order, section in enumerate(sections[1:], 2)]
+    places = [grams[:, -1].astype(np.int64) for grams, _ in usable]
+    for at, section in enumerate(sections[1:]):
+        wanted = [x * size + y[:, -at - 2] for x, (y, _) in zip(places, usable[at:], strict=True)]
+        keys = np.unique(np.concatenate(wanted))
+        own, *places = map(keys.searchsorted, wanted)
+        _check_distinct(path, at + 2, own)
+        logs, backoffs = np.full(len(keys), np.nan, np.float32), np.zeros(len(keys), np.float32)
+        rows = usable[at][1]
+        logs[own], backoffs[own] = np.array(section.logs)[rows], np.array(section.backoffs)[rows]
+        levels.append(Level(keys, logs, backoffs))
+    return [*levels[:-1], Level(levels[-1].keys, levels[-1].logs, np.zeros(0, np.float32))]
+
+
+def _usable(section: _Section, order: int) -> tuple[Ints, Longs]:
+    """The n-grams that fit in one sentence, and their places in the section."""
+    grams = np.array(section.words, np.int32).reshape(-1, order)
+    rows = np.flatnonzero((grams[:, 1:] != _START).all(axis=1) & (grams[:, :-1] != END).all(axis=1))
+    return np.maximum(grams[rows], END), rows
+
+
+def _check_distinct(path: str, order: int, places: Longs) -> None:
+    if len(places) and np.bincount(places + 1).max() > 1:
+        raise InputError(f"{path} lists one of its {order}-grams twice")
+
+
+def _lines(words: list[bytes], levels: list[Level]) -> Iterator[bytes]:
+    level, last = levels[-1], np.array(words, object)
+    first = np.array([START_WORD, *words[1:]], object)
+    backoffs = level.backoffs
+    if len(levels) == 1:
+        yield _line(_NEVER, [START_WORD], float(backoffs[:1].sum()))
+        backoffs = np.where(np.arange(len(backoffs)) == END, 0, backoffs)
+    real = np.flatnonzero(~np.isnan(level.logs))
+    for some in np.array_split(real, len(real) // _WRITTEN_LINES + 1):
+        places, columns = some, []
+        for each in levels[:0:-1]:
+            places, firsts = np.divmod(each.keys[places], len(words))
+            columns.append(first[firsts])
+        weights = backoffs[some].tolist() if len(backoffs) else itertools.repeat(0.0)
+        grams = zip(*columns, last[places], strict=True)
+        yield from map(_line, level.logs[some].tolist(), grams, weights)
+
+
+def _line(log: float, gram: list[bytes] | tuple[bytes, ...], backoff: float) -> bytes:
+    return b"%.7g\t%s%s\n" % (log, b" ".join(gram), b"\t%.7g" % backoff if backoff else b"")

@@ -1,0 +1,182 @@
+"""Takes a language model through the stages of its plan that are not done."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chares import InputError
+from chares.learners import console
+from chares.learners.crew import Crew
+from chares.learners.data import lexicon
+from chares.learners.data.store import write_arrays
+from chares.learners.embedding import vocabulary
+from chares.learners.embedding.preparation import read_pieces
+from chares.learners.hand import recipes
+from chares.learners.language import kneser_ney
+from chares.learners.language.corpus import MARKS, Corpus, write_corpus
+from chares.learners.language.course import Course
+from chares.learners.language.examining import NO_SCORES, Examiner
+from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
+from chares.learners.language.mixture import Mixture
+from chares.learners.language.model import LanguageModel, numbered, rows_of
+from chares.learners.language.ngram import NgramModel
+from chares.learners.language.passage import END, Passage
+from chares.learners.language.plan import LanguagePlan, texts
+from chares.learners.language.problem import Recurrence, network_for
+from chares.learners.language.recurrent import RecurrentModel
+from chares.learners.language.report import LanguageReport
+from chares.learners.protocols import DivergedError
+from chares.learners.report import count
+from chares.learners.spec.plan import model_path
+from chares.learners.stacking import Shelf
+from chares.learners.stepper import Stepper
+from chares.learners.strategies.sis import SisSGD
+
+# A model, and what the report says of its training.
+Trained = tuple[LanguageModel, dict[str, Any]]
+_PLAIN = {"tokens": 0, "workers": 0, "curve": [], "weights": [], "warnings": []}
+_MOST_RUNS = 2**31 - 1
+
+
+async def build(driver: Stepper, plan: LanguagePlan, spool: Path) -> LanguageReport:
+    is_due = plan.evaluate and plan.evaluate.result() is None
+    examiner, model = Examiner.of(plan.recipe, spool) if is_due else None, None
+    if plan.train.result() is None:
+        model, figures = await _train(driver, plan, spool)
+        model.save(plan.train.begin() / "model")
+        plan.train.finish(_PLAIN | {"words": len(model._keys)} | figures)
+    await driver.abandon(plan.name)
+    if plan.evaluate and examiner:
+        plan.begin(plan.evaluate)
+        plan.evaluate.finish(
+            examiner.scores(model or LanguageModel.load(plan.train.folder / "model"))
+        )
+    names = {"name": plan.name, "model": str(model_path(plan.directory, plan.name))}
+    scores = plan.evaluate.result() if plan.evaluate else NO_SCORES
+    report = LanguageReport.from_json(names | plan.train.result() | scores)
+    for warning in report.warnings:
+        console.warn(warning)
+    return report
+
+
+async def _train(driver: Stepper, plan: LanguagePlan, spool: Path) -> Trained:
+    learner = plan.recipe.learner
+    if isinstance(learner, Interpolation):
+        return _interpolate(plan, spool)
+    path = await _encode(driver.crew, plan, learner, spool)
+    if isinstance(learner, KneserNey):
+        return await _count(driver.crew, plan, learner, path)
+    return await _descend(driver, plan, learner, path, spool)
+
+
+async def _encode(crew: Crew, plan: LanguagePlan, learner: RNNLM | KneserNey, spool: Path) -> Path:
+    assert plan.read is not None
+    assert plan.encode is not None
+    path, data = plan.encode.folder / "corpus", plan.recipe.data
+    if plan.encode.result() is None:
+        pieces, keys = await read_pieces(crew, plan, plan.read, data, spool)
+        folder, least = plan.begin(plan.encode), learner.min_count
+        parts = await crew.merge_keys(pieces, keys, least, folder, plan.encode.kind)
+        counted = ((lexicon.open_keys(part), lexicon.open_numbers(part)) for part in parts)
+        most = learner.max_vocab and learner.max_vocab + 1  # <s> is chosen, and then left out
+        chosen, counts = vocabulary.choose(counted, least, most, MARKS)
+        if len(chosen) == len(MARKS):
+            advice = "; lower the minimum count" * (least > 1)
+            raise InputError(f"no word of {data} occurs {count(max(least, 1), 'time')}{advice}")
+        write_corpus(path, chosen, counts, pieces)
+        plan.encode.finish(len(chosen) - 1)
+        for part in parts:
+            part.unlink()
+    return path
+
+
+async def _count(crew: Crew, plan: LanguagePlan, learner: KneserNey, path: Path) -> Trained:
+    corpus, folder, order = Corpus.open(path), plan.begin(plan.train), learner.order
+    parts = {folder / f"ngrams-{x[0]}": x for x in kneser_ney.ranges(corpus.counts)}
+    tasks = [(str(path), order, *words, str(part)) for part, words in parts.items()]
+    await crew.write_missing("count_ngrams", tasks, plan.train.kind)
+    levels, scarce = kneser_ney.smooth(list(parts), order, len(corpus.keys))
+    for part in parts:
+        part.unlink()
+    if scarce:
+        orders = ", ".join(map(str, scarce))
+        console.note(f"{plan.name}: too few rare n-grams of order {orders} to fit their discounts")
+    sizes = f"{sum(len(each.keys) for each in levels):,} n-grams up to order {order}"
+    return NgramModel(corpus.keys, corpus.is_open, levels), _figures(corpus, sizes)
+
+
+async def _descend(
+    driver: Stepper, plan: LanguagePlan, learner: RNNLM, path: Path, spool: Path
+) -> Trained:
+    corpus, name, purpose = Corpus.open(path), plan.name, plan.train.folder.name
+    if name in driver.fittings and driver.fittings[name].purpose != purpose:
+        await driver.abandon(name)
+    plan.begin(plan.train)
+    dev = _write_dev(plan, corpus, spool)
+    if name not in driver.fittings:
+        recipe, network = plan.recipe, network_for(learner, corpus.counts)
+        sizes = len(corpus.cuts) - 1, len(corpus.tokens) - 1, recipe.most_epochs
+        if sizes[0] > _MOST_RUNS:
+            raise InputError(f"{recipe.data} is past the limit of 2^31 sentences")
+        files = str(path.relative_to(plan.directory)), dev
+        problem = Recurrence(learner, network, *files, *sizes, recipe.seed)
+        team = (recipe.parallel or SisSGD()).create(problem, recipe.shards)
+        driver.fittings[name] = Course(purpose, problem, team)
+    course: Course = driver.fittings[name]
+    with console.progress("train", 1) as update:
+        await driver.solve(course, update)
+    table, network = await course.team.table(), course.problem.network
+    if not np.isfinite(table).all():
+        raise DivergedError(f"training diverged in its last step; {course.advice()}")
+
+    shares, workers = (
+        corpus.counts[corpus.counts > 0] / course.problem.tokens,
+        course.team.rules.workers,
+    )
+    is_poor = math.log(course.curve[-1].training) > -(shares @ np.log(shares))
+    warning = f"{name} predicts worse than word counts do; it needs more text or epochs, or else"
+    sizes_said = f"{count(network.hidden, 'hidden unit')} and {count(network.classes, 'class')}"
+    effort = f"{count(course.epoch, 'epoch')} on {count(workers, 'worker')}"
+    figures = _figures(corpus, f"{sizes_said}, {effort}") | {
+        "workers": workers,
+        "curve": list(map(asdict, course.curve)),
+        "warnings": [f"{warning} {course.advice()}"] if is_poor else [],
+    }
+    return RecurrentModel(corpus.keys, corpus.is_open, network, table, learner.independent), figures
+
+
+def _write_dev(plan: LanguagePlan, corpus: Corpus, spool: Path) -> str | None:
+    if not texts(plan.recipe.dev):
+        return None
+    if not (path := plan.train.folder / "dev").exists():
+        rows = rows_of(corpus.keys, corpus.is_open)
+        tokens, known = zip(*(numbered(each, rows) for each in _dev(plan, spool)), strict=True)
+        stream = [np.array([END], np.int32), *(each[1:] for each in tokens)]
+        write_arrays(path, {"tokens": stream, "known": known})
+    return str(path.relative_to(plan.directory))
+
+
+def _interpolate(plan: LanguagePlan, spool: Path) -> Trained:
+    plan.begin(plan.train)
+    parts = plan.recipe.upstream()
+    models = Shelf(recipes, plan.built).models(parts)
+    mixture = Mixture.tuned([models[each._key] for each in parts], _dev(plan, spool))
+    names = (getattr(each, "name", None) or repr(each) for each in parts)
+    summary = " + ".join(f"{x:.3f} × {y}" for x, y in zip(mixture.weights, names, strict=True))
+    return mixture, {"summary": summary, "weights": mixture.weights}
+
+
+def _dev(plan: LanguagePlan, spool: Path) -> Iterator[Passage]:
+    return (each for text in texts(plan.recipe.dev) for each in Passage.all_of(text, spool))
+
+
+def _figures(corpus: Corpus, model: str) -> dict[str, Any]:
+    tokens = len(corpus.tokens) - 1
+    return {
+        "tokens": tokens,
+        "summary": f"{len(corpus.keys):,} words in {tokens:,} tokens; {model}",
+    }

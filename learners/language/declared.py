@@ -1,0 +1,65 @@
+"""The language model that `learn` declares."""
+
+from pathlib import Path
+from typing import Any
+
+from chares.learners.data.text import Text
+from chares.learners.language.learners import Interpolation
+from chares.learners.language.model import LanguageModel
+from chares.learners.language.nbest import NBest
+from chares.learners.language.passage import Sentence
+from chares.learners.language.plan import LanguageRecipe
+from chares.learners.language.report import LanguageReport
+from chares.learners.model_file import Stored
+from chares.learners.spec.declared import Declared
+from chares.learners.spec.recipe import checked_input, checked_instance
+from chares.learners.spec.settings import listed
+from chares.learners.strategies.sis import SisSGD
+
+
+class Language(Declared[LanguageRecipe, LanguageModel, LanguageReport]):
+    """What `learn` returns for `RNNLM`, `KneserNey` and `Interpolation`."""
+
+    @property
+    def model(self) -> LanguageModel:
+        """The one last built in the run's directory, unless one was loaded."""
+        return self._trained()
+
+    def __call__(self, sentence: Sentence) -> float:
+        return self.model.score(sentence)
+
+    def _fallback_name(self) -> str:
+        return type(self._recipe.learner).__name__.lower()
+
+    def _report(self, fields: dict[str, Any]) -> LanguageReport:
+        return LanguageReport.from_json(fields)
+
+    def _read(self, path: Path) -> LanguageModel:
+        return LanguageModel.load(path)
+
+    def _revive(self, stored: Stored) -> LanguageModel:
+        return LanguageModel._revive(stored)
+
+
+def recipe_for(
+    learner: Any, data: Any, dev: Any, test: Any, parallel: Any, folder: Path, **settings: Any
+) -> LanguageRecipe:
+    def inputs(given: Any, role: str) -> list[Any]:
+        return [checked_input(x, Text | NBest, role, "read.text(…)", folder) for x in listed(given)]
+
+    if not isinstance(learner, Interpolation):
+        data = checked_input(data, Text, "data", "read.text(…)", folder)
+    elif not (
+        isinstance(data, list | tuple)
+        and len(data) > 1
+        and all(isinstance(each, Language | LanguageModel) for each in data)
+    ):
+        raise TypeError("Interpolation takes data=[…], a list of two or more language models")
+    return LanguageRecipe(
+        data=data,
+        dev=inputs(dev, "dev"),
+        test=inputs(test, "test"),
+        learner=learner,
+        parallel=parallel and checked_instance(parallel, SisSGD, "parallel", "SisSGD()"),
+        **settings,
+    )

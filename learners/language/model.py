@@ -1,0 +1,275 @@
+"""What every language model can do. None changes, so any number of threads can use one."""
+
+import functools
+import math
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners import model_file
+from chares.learners.data.text import Text
+from chares.learners.language import rescoring
+from chares.learners.language.nbest import NBest
+from chares.learners.language.passage import (
+    END,
+    END_WORD,
+    UNKNOWN,
+    UNKNOWN_WORD,
+    Passage,
+    Sentence,
+    words_in,
+)
+from chares.learners.language.rescoring import Rescoring, Weights
+from chares.learners.model_file import Stored
+from chares.learners.report import Shown, count
+from chares.learners.spec.in_use import model_in_use
+from chares.learners.spec.settings import listed, real_number, whole_number
+from chares.native.arrays import Doubles, Ints
+from chares.native.lexicon import Keys
+
+# For each token that a passage predicts: its log10 probability, which for an unknown word is that
+# of <unk>, and whether it is known.
+Judged = tuple[Doubles, NDArray[np.bool_]]
+
+
+@dataclass(frozen=True)
+class Perplexity(Shown):
+    name: str
+    perplexity: float
+    log10: float  # of the probability of the tokens that count
+    tokens: int  # that count, with the ends of sentences
+    unknown: int
+    counts_unknown: bool
+
+    def __str__(self) -> str:
+        treatment = "scored as <unk>" if self.counts_unknown else "left out"
+        unknown = f"; {count(self.unknown, 'unknown word')} {treatment}" * bool(self.unknown)
+        over = count(self.tokens, "token")
+        return f"{self.name}: perplexity {self.perplexity:,.2f} over {over}{unknown}"
+
+
+class LanguageModel(ABC):
+    """The probability of each word, given those before it. Every score is a log10."""
+
+    def __init__(self, keys: Keys, is_open: bool) -> None:
+        self._keys = keys
+        self._is_open = is_open  # it has met <unk>, which is then a word like any other
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], *, encoding: str | None = None) -> "LanguageModel":
+        """From a file that `save` wrote, or an ARPA file."""
+        from chares.learners.language import arpa
+
+        if Path(path).is_file() and model_file.is_model(Path(path)):
+            return LanguageModel._revive(model_file.read(Path(path)))
+        return arpa.read(os.fspath(path), encoding)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._stored().save(Path(path))
+
+    def save_arpa(self, path: str | os.PathLike[str]) -> None:
+        raise InputError(f"only an n-gram model can be written as ARPA, and not {self!r}")
+
+    @functools.cached_property
+    def words(self) -> list[str]:
+        """The vocabulary, which starts with `</s>` and `<unk>`."""
+        return [key.decode(errors="replace") for key in self._keys]
+
+    def __contains__(self, word: object) -> bool:
+        return isinstance(word, str) and word.encode(errors="surrogatepass") in self._rows
+
+    def perplexity(
+        self, text: Text | Iterable[Sentence], *, count_unknown: bool = False
+    ) -> Perplexity:
+        """Ends of sentences count. An unknown word is `<unk>` to the words after it, and is itself
+        left out, unless `count_unknown`."""
+        name = str(text) if isinstance(text, Text) else "the text"
+        return self._perplexity(name, passages(text), count_unknown)
+
+    def score(self, sentence: Sentence, *, unknown: float | None = None) -> float:
+        """Of the sentence and its end. A word outside the vocabulary gets the score `unknown`, or
+        else that of `<unk>`."""
+        return float(self.scores([sentence], unknown=unknown)[0])
+
+    def scores(
+        self, sentences: Text | Iterable[Sentence], *, unknown: float | None = None
+    ) -> Doubles:
+        """The `score` of each, and far sooner."""
+        found = [np.zeros(0)]
+        for passage in passages(sentences):
+            logs, known = self._judge(passage, is_running=False)
+            if unknown is not None:
+                logs[~known] = real_number("unknown=", unknown, -math.inf, 0)
+            found.append(np.add.reduceat(logs, passage.ends[:-1]))
+        return np.concatenate(found)
+
+    def next_word(self, start: Sentence = "") -> Doubles:
+        """The probability of each of `words`, after the start of a sentence."""
+        return self._chances(self._state_after(start))
+
+    def sample(
+        self,
+        sentences: int = 1,
+        *,
+        start: Sentence = "",
+        temperature: float = 1.0,
+        longest: int = 200,
+        seed: int | None = None,
+    ) -> list[str]:
+        """Random sentences, which each go on from `start` for at most `longest` words."""
+        real_number("temperature=", temperature, 1e-3, 1e3)
+        whole_number("longest=", longest, 1, 2**63 - 1)
+        random, state, found = np.random.default_rng(seed), self._state_after(start), []
+        for _ in range(whole_number("the number of sentences", sentences, 0, 2**63 - 1)):
+            words = words_in(start)
+            drawn = iter(self._draw(state, random, temperature).__next__, END_WORD)
+            words += (word for _, word in zip(range(longest), drawn, strict=False))
+            found.append(b" ".join(words).decode(errors="replace"))
+        return found
+
+    def interpolate(
+        self,
+        other: "LanguageModel",
+        *,
+        dev: Text | Iterable[Sentence] | None = None,
+        weight: float | None = None,
+    ) -> "LanguageModel":
+        """A mixture, in which this model has the given `weight`, or the best one for `dev`."""
+        from chares.learners.language.mixture import Mixture
+
+        if not isinstance(other := getattr(other, "model", other), LanguageModel):
+            raise TypeError(f"interpolate takes another language model, not {other!r:.40}")
+        if (dev is None) == (weight is None):
+            raise TypeError("interpolate takes either dev=, to tune the weight on, or weight=")
+        if dev is None:
+            weight = real_number("weight=", weight, 0, 1)
+            return Mixture([self, other], [weight, 1 - weight])
+        return Mixture.tuned([self, other], passages(dev))
+
+    def rescore(
+        self,
+        lists: NBest,
+        *,
+        dev: NBest | Sequence[NBest] | None = None,
+        weights: Weights | None = None,
+    ) -> Rescoring:
+        """Chooses anew from n-best lists, with weights tuned on `dev` or from an earlier result."""
+        if (dev is None) == (weights is None):
+            raise TypeError("rescore takes either dev=, to tune the weights on, or weights=")
+        tuning = listed(dev)
+        if not all(isinstance(each, NBest) for each in (lists, *tuning)):
+            raise TypeError("rescore takes lists from read.nbest(…)")
+        with tempfile.TemporaryDirectory() as spool:
+            asked, *known = (each.load(Path(spool)) for each in (lists, *tuning))
+        return rescoring.rescore(self._judge, asked, weights or rescoring.tune(self._judge, known))
+
+    @property
+    def model(self) -> "LanguageModel":
+        """So that this can stand wherever a declared one can."""
+        return self
+
+    @abstractmethod
+    def _judge(self, passage: Passage, is_running: bool) -> Judged:
+        """In running text, a model may remember the sentences before."""
+
+    @abstractmethod
+    def _advance(self, state: Any, word: bytes) -> Any:
+        """A text starts with the state None, and then END_WORD."""
+
+    @abstractmethod
+    def _chances(self, state: Any) -> Doubles: ...
+
+    @abstractmethod
+    def _stored(self) -> Stored: ...
+
+    @staticmethod
+    def _revive(stored: Stored) -> "LanguageModel":
+        from chares.learners.language import mixture, ngram, recurrent
+
+        for each in (recurrent, ngram, mixture):
+            if stored.kind == each.KIND:
+                model: LanguageModel = each.revive(stored)
+                return model
+        raise InputError(f"{stored.path} holds a {stored.kind}, not a language model")
+
+    _title = "the language model"
+
+    @property
+    def _key(self) -> object:
+        return id(self)
+
+    def _trained(self) -> "LanguageModel":
+        copy = model_in_use(self)
+        return self if copy is None else copy
+
+    def _learned(self) -> list[object]:
+        return [self._stored().checksum()]
+
+    @functools.cached_property
+    def _rows(self) -> dict[bytes, int]:
+        return rows_of(self._keys, self._is_open)
+
+    def _stored_as(self, kind: str, fields: dict[str, Any], arrays: dict[str, Any]) -> Stored:
+        keys: dict[str, Any] = {"key_offsets": self._keys.offsets, "key_bytes": self._keys.data}
+        return Stored(kind, fields | {"open": self._is_open}, arrays | keys)
+
+    def _perplexity(
+        self, name: str, text: Iterable[Passage], count_unknown: bool = False
+    ) -> Perplexity:
+        total, tokens, unknown = 0.0, 0, 0
+        for passage in text:
+            logs, known = self._judge(passage, is_running=True)
+            counted = logs if count_unknown else logs[known]
+            total, tokens = total + float(counted.sum()), tokens + len(counted)
+            unknown += int((~known).sum())
+        if not tokens:
+            raise InputError(f"{name} has no sentences")
+        return Perplexity(
+            name, 10 ** min(-total / tokens, 300), total, tokens, unknown, count_unknown
+        )
+
+    def _state_after(self, start: Sentence) -> Any:
+        return functools.reduce(self._advance, [END_WORD, *words_in(start)], None)
+
+    def _draw(self, state: Any, random: np.random.Generator, temperature: float) -> Iterator[bytes]:
+        while True:
+            chances = self._chances(state)
+            sums = np.cumsum((chances / chances.max()) ** (1 / temperature))
+            yield (word := self._keys.key(int(sums.searchsorted(random.random() * sums[-1]))))
+            state = self._advance(state, word)
+
+
+def passages(text: Text | Iterable[Sentence]) -> Iterator[Passage]:
+    if isinstance(text, Text):
+        with tempfile.TemporaryDirectory() as spool:
+            yield from Passage.all_of(text, Path(spool))
+    elif isinstance(text, str | bytes | os.PathLike) or not isinstance(text, Iterable):
+        raise TypeError(f"expected read.text(path) or a list of sentences, not {text!r:.40}")
+    elif len((passage := Passage.of(text)).tokens) > 1:
+        yield passage
+
+
+def rows_of(keys: Keys, is_open: bool) -> dict[bytes, int]:
+    return {key: row for row, key in enumerate(keys) if is_open or row != UNKNOWN}
+
+
+def numbered(passage: Passage, rows: dict[bytes, int]) -> tuple[Ints, NDArray[np.bool_]]:
+    """Its tokens in a model's vocabulary, and whether each that is predicted is known."""
+    tokens = np.array([rows.get(word, -1) for word in passage.words], np.int32)[passage.tokens]
+    return np.where(tokens < 0, np.int32(UNKNOWN), tokens), tokens[1:] >= 0
+
+
+def stored_words(stored: Stored) -> tuple[Keys, bool]:
+    offsets, data, is_open = stored.parts(stored.kind, "key_offsets", "key_bytes", "open")
+    keys = Keys(offsets, data)
+    stored.check(keys.is_sound() and len(keys) > UNKNOWN)
+    stored.check((keys.key(END), keys.key(UNKNOWN)) == (END_WORD, UNKNOWN_WORD))
+    return keys, bool(is_open)

@@ -1,0 +1,246 @@
+"""Sentence-independent subsampling SGD (Shi, Hwang, Yao and Larson, 2013).
+
+In a round, each worker runs SGD from the master's weights over a sample of its own. The master then
+follows their changes, weighted by the logarithm of each worker's entropy, with momentum. Here every
+worker keeps a copy of the master, so changed rows are all that travels, and no rank only waits.
+"""
+
+import functools
+import math
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+import chares
+from chares.learners.protocols import Loss, Sample, SampleProblem, Sampler
+from chares.learners.spec.settings import check_numbers, real_number, whole_number
+from chares.native.arrays import Floats, aligned_copy, aligned_zeros
+from chares.native.embedding.changes import Changes
+from chares.native.language.master import Master
+
+_STEP_ROUNDS = 8
+_FEWEST_ROUNDS, _SMALLEST_SAMPLE = 32, 64  # in an epoch, and in examples, unless the spec says
+_LEAST_WEIGHT = 0.01  # for an entropy under 1, whose logarithm is negative
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SisSGD:
+    """`sample` is what a worker takes in a round: so many sentences, or such a share of them all.
+    Together the samples cover each sentence `overlap` times. `step` is the paper's α/n."""
+
+    sample: int | float | None = None
+    overlap: float | None = None
+    step: float = 1.0
+    momentum: float | None = None
+    asynchronous: bool = False
+
+    def __post_init__(self) -> None:
+        check_numbers(
+            self, {}, {"overlap": (1, 65_536), "step": (1e-6, 1e3), "momentum": (0, 0.999)}
+        )
+        if isinstance(self.sample, float):
+            real_number("SisSGD's sample, as a share,", self.sample, 1e-9, 1)
+        elif self.sample is not None:
+            vars(self)["sample"] = whole_number("SisSGD's sample", self.sample, 1, 2**63 - 1)
+
+    def create(self, problem: SampleProblem, shards: int | None) -> "Team":
+        most = problem.examples // (_FEWEST_ROUNDS * _SMALLEST_SAMPLE)
+        workers = shards or max(min(chares.rank_count(), most), 1)
+        if isinstance(self.sample, float):
+            share, overlap = self.sample, self.overlap or max(workers * self.sample, 1)
+        else:
+            usual = max(problem.examples // (workers * _FEWEST_ROUNDS), _SMALLEST_SAMPLE)
+            share = (self.sample or min(usual, problem.usual_sample)) / problem.examples
+            overlap = self.overlap or 1
+        overlap = min(overlap, workers)
+        rounds = max(round(overlap / (workers * share)), 1)
+        # Momentum makes up for the averaging, where there are rounds enough for it to build up.
+        gain = max(min(workers / overlap, rounds / 8), 1)
+        momentum = 1 - 1 / gain if self.momentum is None else self.momentum
+        rules = Rules(workers, rounds, overlap, self.step, momentum, self.asynchronous)
+        return Team(rules, chares.create_array(Worker, workers, problem, rules))
+
+    def describe(self) -> str:
+        way = "pass on changed rows in turn" if self.asynchronous else "add up their changed rows"
+        return f"Driver ⇉ Worker[every shard], which {way} after each sample"
+
+
+@dataclass(frozen=True)
+class Rules:
+    workers: int
+    rounds: int  # in an epoch
+    overlap: float
+    step: float
+    momentum: float
+    asynchronous: bool
+
+    def sample(self, epoch: int, number: int, worker: int, scale: float) -> Sample:
+        """A round has a stretch of the epoch. Its samples start evenly along it, and wrap."""
+        start, stop = worker / self.workers, (worker + self.overlap) / self.workers
+        spans = [(start, min(stop, 1)), (0, max(stop - 1, 0))]
+        stretches = [((number + x) / self.rounds, (number + y) / self.rounds) for x, y in spans]
+        return Sample(epoch, number / self.rounds, (number + 1) / self.rounds, stretches, scale)
+
+
+@dataclass
+class Team:
+    rules: Rules
+    workers: Any
+
+    @property
+    def rounds(self) -> int:
+        return self.rules.rounds
+
+    async def advance(self, epoch: int, first: int, end: int, scale: float) -> tuple[int, Loss]:
+        """Runs some rounds from `first`, and not past `end`. Returns the next one's number."""
+        stop = first + math.ceil((end - first) / math.ceil((end - first) / _STEP_ROUNDS))
+        await self.workers.catch_up()
+        return stop, await self.workers.train.reduce(chares.SUM, epoch, first, stop, scale)
+
+    async def judge(self) -> Loss:
+        await self.workers.catch_up()
+        loss: Loss = await self.workers.judge.reduce(chares.SUM)
+        return loss
+
+    async def keep(self) -> None:
+        await self.workers[0].keep()
+
+    async def revert(self) -> None:
+        """To the weights that were last kept."""
+        await self.workers.revert()
+
+    async def table(self) -> Floats:
+        table: Floats = await self.workers[0].weights()
+        return table
+
+    def advice(self) -> str:
+        rules = self.rules
+        return f", or SisSGD's step from {rules.step:g}" * (rules.workers > 1 or rules.step != 1)
+
+    async def discard(self) -> None:
+        await chares.destroy(self.workers)
+
+
+class Worker(chares.Endpoint):
+    """Between steps all hold the same master. Only the first saves it; the rest ask again."""
+
+    def __init__(self, problem: SampleProblem, rules: Rules) -> None:
+        self.problem, self.rules = problem, rules
+        self.master: Master | None = None
+        self.best: Floats | None = None
+        table = aligned_zeros(problem.shape)
+        self._sampler.initialise(table)
+        self._adopt(table, None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_sampler"}
+        return state | {"master": None if self.index else self.snapshot()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if state["master"]:
+            self._adopt(*state["master"])
+
+    async def train(self, epoch: int, first: int, stop: int, scale: float) -> Loss:
+        rules, total = self.rules, Loss()
+        for number in range(first, stop):
+            loss, offer = await self._learn(rules.sample(epoch, number, self.index, scale))
+            if rules.asynchronous:
+                await self._take_turn(offer, is_first=number == first)
+            else:
+                self._follow(await chares.allreduce(self, chares.SUM, offer), rules.workers, 1)
+            total += loss
+        if rules.asynchronous:
+            await self._hear(range(self.index + 1, rules.workers))
+        return total
+
+    async def judge(self) -> Loss:
+        return await _finish(
+            self._sampler.judge(self._master.table, self.index, self.rules.workers)
+        )
+
+    async def catch_up(self) -> None:
+        if self.master is None:
+            self._adopt(*await chares.array_of(self.proxy)[0].snapshot())
+
+    def snapshot(self) -> tuple[Floats, Floats]:
+        return self._master.base, self._master.velocity
+
+    def weights(self) -> Floats:
+        return self._master.base
+
+    def keep(self) -> None:
+        self.best = self._master.base.copy()
+
+    def revert(self) -> None:
+        self.master = None
+        if self.best is not None:
+            self._adopt(self.best, None)
+
+    async def _learn(self, sample: Sample) -> tuple[Loss, "Offer"]:
+        master, changed = self._master, np.zeros(self.problem.shape[0], np.uint8)
+        loss, decay = await _finish(self._sampler.train(master.table, changed, sample))
+        weight = max(math.log(max(min(loss.mean / math.log(2), 1e9), 1)), _LEAST_WEIGHT)
+        # The turns of the asynchronous mode have no sum to divide by.
+        weight = 1 if self.rules.asynchronous else weight
+        return loss, Offer(master.changes(np.flatnonzero(changed), weight), weight, decay)
+
+    def _follow(self, total: "Offer", workers: int, share: float) -> None:
+        """For the offers of so many workers, which are such a share of a round."""
+        rules = self.rules
+        gain, momentum = rules.step / (1 - rules.momentum), rules.momentum**share
+        factor = gain * share * (1 - momentum) / total.weight
+        shrink = math.exp(-gain * share * total.decay / workers)
+        self._master.follow(total.changes, factor, momentum, shrink)
+
+    async def _take_turn(self, offer: "Offer", is_first: bool) -> None:
+        """All follow the offers in one order, so a worker waits only for those before its own."""
+        own, team = self.index, chares.array_of(self.proxy)
+        for other in (each for each in range(len(team)) if each != own):
+            chares.Channel(self, team[other]).send(offer)
+        await self._hear([*range(own + 1, 0 if is_first else len(team)), *range(own)])
+        self._follow(offer, 1, 1 / len(team))
+
+    async def _hear(self, others: Any) -> None:
+        team = chares.array_of(self.proxy)
+        for other in others:
+            self._follow(await chares.Channel(self, team[other]).receive(), 1, 1 / len(team))
+
+    def _adopt(self, weights: Floats, velocity: Floats | None) -> None:
+        moving = aligned_zeros(weights.shape) if velocity is None else aligned_copy(velocity)
+        self.master = Master(aligned_copy(weights), aligned_copy(weights), moving)
+
+    @property
+    def _master(self) -> Master:
+        assert self.master is not None
+        return self.master
+
+    @functools.cached_property
+    def _sampler(self) -> Sampler:
+        """Not at once: after a restart its files may be gone, with the plan that they were for."""
+        return self.problem.open(chares.directory())
+
+
+@dataclass(frozen=True)
+class Offer:
+    changes: Changes  # times the weight
+    weight: float
+    decay: float
+
+    def __add__(self, other: "Offer") -> "Offer":
+        return Offer(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
+
+
+async def _finish(work: Generator[None, None, T]) -> T:
+    """Lets the rank answer others between its parts."""
+    try:
+        while True:
+            next(work)
+            await chares.sleep(0)
+    except StopIteration as end:
+        result: T = end.value
+        return result
