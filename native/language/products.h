@@ -1,5 +1,5 @@
 /* Matrix products of the small and thin shapes that a batch of sentences makes. */
-enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, TILE_DEPTH = 256 };
+enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, TILE_DEPTH = 256, AHEAD_ROWS = 12 };
 
 /* An entry is at[row * down + column * across], so that a transpose is the same memory. */
 typedef struct {
@@ -67,14 +67,17 @@ INLINE Floats4 paired(Floats4 a, Floats4 b) {
     return (Floats4){a[0], a[2], b[0], b[2]} + (Floats4){a[1], a[3], b[1], b[3]};
 }
 
+/* A class's words are seldom in the cache, so it fetches two later rows as it goes. */
 INLINE void dot_tile(float *out, int64_t stride, const float *left, const float *const *right,
-                     int64_t width, int rows) {
+                     const float *later, int64_t width, int rows) {
     Floats sums[3][4] = {0};
-    for (int64_t at = 0; at < width; at += LANES)
+    for (int64_t at = 0; at < width; at += LANES) {
+        for (int k = 0; k < 2 * LANES; k += 16) __builtin_prefetch(later + 2 * at + k, 0, 2);
         for (int j = 0; j < 4; j++)
             for (int i = 0; i < rows; i++)
                 sums[i][j] +=
                     *(const Floats *)(left + i * width + at) * *(const Floats *)(right[j] + at);
+    }
     for (int i = 0; i < rows; i++)
         *(Floats4 *)(out + i * stride) = paired(paired(folded(sums[i][0]), folded(sums[i][1])),
                                                 paired(folded(sums[i][2]), folded(sums[i][3])));
@@ -89,13 +92,13 @@ KERNEL __attribute__((noinline)) void multiply_across(float *out, int64_t stride
         const float *four[4];
         for (int j = 0; j < 4; j++)
             four[j] = right + (column + j < columns ? column + j : column) * width;
-        int64_t i = 0;
-        for (; i + 3 <= rows; i += 3)
-            dot_tile(out + i * stride + column, stride, left + i * width, four, width, 3);
-        if (rows - i == 2)
-            dot_tile(out + i * stride + column, stride, left + i * width, four, width, 2);
-        if (rows - i == 1)
-            dot_tile(out + i * stride + column, stride, left + i * width, four, width, 1);
+        for (int64_t i = 0; i < rows; i += 3) {
+            float *to = out + i * stride + column;
+            const float *later = four[0] + (AHEAD_ROWS + 2 * (i % 2)) * width;
+            if (rows - i >= 3) dot_tile(to, stride, left + i * width, four, later, width, 3);
+            if (rows - i == 2) dot_tile(to, stride, left + i * width, four, later, width, 2);
+            if (rows - i == 1) dot_tile(to, stride, left + i * width, four, later, width, 1);
+        }
     }
 }
 
