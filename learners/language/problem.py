@@ -15,7 +15,7 @@ from chares.learners.language.learners import RNNLM
 from chares.learners.language.passage import END
 from chares.learners.language.recurrent import LONGEST_RUN, natural_logs
 from chares.learners.protocols import Loss, Sample
-from chares.native.arrays import Floats, Ints, Longs, offsets_of
+from chares.native.arrays import Floats, Ints, Longs, offsets_of, pick_runs
 from chares.native.language import Network, Runner, Strides
 from chares.native.linear import shuffle
 
@@ -24,6 +24,7 @@ _SHARED_CLIP = 0.375  # of the limit, for the rows that every token moves
 _DECAY_AN_EPOCH = 4.6
 _STEADY_SHARE = 0.25  # of a linear schedule, before the rate starts to fall
 _LEAST_SAMPLE, _BATCHES_A_TURN = 512, 4
+_SHORTEST_RUN = 16  # where history crosses sentences
 _DEV_TOKENS = 1 << 13  # in one part
 # An untrained network loses about log(words) on a token. So many times that is running away.
 _RUNAWAY = 3
@@ -93,7 +94,8 @@ class Trainer:
     def train(
         self, table: Floats, changed: NDArray[np.uint8], sample: Sample
     ) -> Generator[None, None, tuple[Loss, float]]:
-        problem, learner, (firsts, lengths) = self._problem, self._learner, self._runs(sample)
+        problem, learner = self._problem, self._learner
+        text, firsts, lengths = self._runs(sample)
         carried = None if learner.independent else self._runner.fresh_states()
         decay = _DECAY_AN_EPOCH / problem.tokens if learner.decay is None else learner.decay
         loss, owed, size = Loss(), 0.0, _BATCHES_A_TURN * learner.batch
@@ -105,9 +107,7 @@ class Trainer:
             )
             pace, tokens = sample.scale * problem.pace(sample.epoch + done), int(runs[1].sum())
             strides = self._strides(pace, changed)
-            lost = -self._runner.run(
-                table, self._corpus.tokens, *runs, strides=strides, carried=carried
-            )
+            lost = -self._runner.run(table, text, *runs, strides=strides, carried=carried)
             if not lost <= problem.runaway * tokens:
                 return Loss(math.inf, tokens), 0.0
             loss, owed = loss + Loss(lost, tokens), owed + pace * learner.rate * decay * tokens
@@ -139,19 +139,26 @@ class Trainer:
             shuffle(order, self._problem.seed, 0, epoch)
         return order, offsets_of(np.diff(self._corpus.cuts)[order])
 
-    def _runs(self, sample: Sample) -> tuple[Longs, Ints]:
+    def _runs(self, sample: Sample) -> tuple[Ints, Longs, Ints]:
+        """Some tokens, and the first place and the length of each run among them."""
         order, before = self._shuffled(sample.epoch)
         shares = np.ravel(sample.stretches)
         places = before.searchsorted(np.round(shares * before[-1]).astype(np.int64))
         chosen = np.concatenate(
             [order[x:y] for x, y in zip(places[::2], places[1::2], strict=True)]
         )
-        if not self._learner.independent:  # each row of a batch goes on where it was in the last
-            lanes = np.array_split(chosen, self._learner.batch)
-            steps = np.concatenate([np.arange(len(lane)) for lane in lanes])
-            chosen = chosen[np.argsort(steps, kind="stable")]
-        befores = self._corpus.cuts[chosen]
-        return befores + 1, (self._corpus.cuts[chosen + 1] - befores).astype(np.int32)
+        tokens, cuts = self._corpus.tokens, self._corpus.cuts
+        if self._learner.independent:
+            return tokens, cuts[chosen] + 1, (cuts[chosen + 1] - cuts[chosen]).astype(np.int32)
+        joined = np.insert(tokens[pick_runs(cuts, chosen)[1] + 1], 0, END)
+        return joined, *self._lanes(len(joined) - 1)
+
+    def _lanes(self, tokens: int) -> tuple[Longs, Ints]:
+        """Runs that ignore the ends of sentences. Each goes on from its row in the batch before."""
+        length = max(self._problem.tokens // self._problem.examples, _SHORTEST_RUN)
+        edges = np.linspace(1, tokens + 1, self._learner.batch + 1).astype(np.int64)
+        firsts = edges[:-1] + np.arange(0, np.diff(edges).max(), length)[:, None]
+        return firsts.ravel(), np.minimum(edges[1:] - firsts, length).ravel().astype(np.int32)
 
     def _strides(self, pace: float, changed: NDArray[np.uint8]) -> Strides:
         learner, rate, limit = self._learner, self._learner.rate, self._learner.clip

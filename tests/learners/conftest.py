@@ -4,6 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from chares.learners import driver
+from chares.learners.hand import working_on
+
 TOPICS = {
     "fruit": ["apple", "pear", "plum", "fig", "ripe", "sweet", "juice"],
     "tools": ["saw", "drill", "hammer", "nail", "sharp", "steel", "grip"],
@@ -12,6 +15,15 @@ TOPICS = {
     "music": ["note", "chord", "song", "drum", "tune", "band", "sharp"],
 }
 FILLER = [f"word{number}" for number in range(200)]
+
+
+@pytest.fixture
+def build(simulate):
+    def run(declared, **options):
+        with working_on(declared._recipes()):
+            return simulate(driver.Driver, **options)[declared.name]
+
+    return run
 
 
 @pytest.fixture

@@ -14,7 +14,6 @@ from chares.learners import (
     SkipGram,
     Vectors,
     discrete,
-    driver,
     embed,
     learn,
     read,
@@ -22,19 +21,10 @@ from chares.learners import (
 from chares.learners.embedding.corpus import Corpus
 from chares.learners.embedding.descent import Descent
 from chares.learners.embedding.problem import Word2Vec, chances_of
-from chares.learners.hand import Hand, working_on
+from chares.learners.hand import Hand
 from chares.learners.strategies.hogwild import Trainer
 
 SMALL, SAME = SkipGram(20, sample=0), Hogwild(deterministic=True)
-
-
-@pytest.fixture
-def build(simulate):
-    def run(declared, **options):
-        with working_on(declared._recipes()):
-            return simulate(driver.Driver, **options)[declared.name]
-
-    return run
 
 
 @pytest.mark.parametrize(

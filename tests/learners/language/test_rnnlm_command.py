@@ -1,0 +1,112 @@
+import json
+import math
+import os
+import re
+import signal
+
+import pytest
+
+from chares.learners import LanguageModel
+from chares.learners.commands import rnnlm
+
+SPEC = """
+    from chares.learners import *
+
+    rnn = learn(data=read.text("train"), learner=RNNLM(8, 4), shards=2, epochs=30)
+    ngrams = learn(data=read.text("train"), learner=KneserNey(3))
+    text = read.text("valid")
+    both = learn(data=[rnn, ngrams], dev=text, test=text, learner=Interpolation())
+"""
+
+
+@pytest.fixture
+def run(trained, capsys):
+    """Applies a model that knows `a` and `b`."""
+    trained("a b\nb\n").save("model")
+
+    def call(flags):
+        capsys.readouterr()
+        rnnlm.main(["-rnnlm", "model", *flags.split()])
+        return capsys.readouterr().out
+
+    return call
+
+
+def test_it_trains_and_tests_with_the_toolkits_flags(shell, write, grammar, tmp_path):
+    write(grammar(4200), "train"), write(grammar(99, seed=1), "valid")
+    flags = "-hidden 15 -class 4 -bptt 4 -alpha 0.1 -beta 1e-6 -min-improvement 1.01 -rand-seed 2"
+    files = "-train train -valid valid -test valid -rnnlm model"
+    out = shell(f"chares -n 2 rnnlm {files} {flags} -independent").stdout
+    expected = LanguageModel.load("model").perplexity(grammar(99, seed=1).splitlines())
+    assert "15 hidden units and 4 classes" in out
+    assert out.endswith(f"probability: {expected.log10:f}\n\nPPL net: {expected.perplexity:f}\n")
+    assert expected.perplexity < 3
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "train", "valid"]
+    scores = shell("chares rnnlm -rnnlm model -test - -nbest -debug 0", feed="1 a0\n1\n").stdout
+    assert len(list(map(float, scores.split()))) == 2
+
+
+def test_nbest_prints_a_score_a_line(run, write):
+    write("7 a b\n7 a new\n8\n", "lists")
+    expected = LanguageModel.load("model").scores(["a b", "a new", ""], unknown=-5)
+    assert run("-test lists -nbest -debug 0") == "".join(f"{each:f}\n" for each in expected)
+
+
+def test_another_models_probabilities_are_mixed_in(run, write):
+    write("a new\nlost\n", "text"), write("0.5\n0.25 ignored\n0.5\n0\n0.5\n", "other")
+    model = LanguageModel.load("model")
+    own = [
+        model.next_word(x)[model.words.index(y)]
+        for x, y in [("", "a"), ("a new", "</s>"), ("lost", "</s>")]
+    ]
+    found = dict(re.findall(r"PPL (\w+): (\S+)", run("-test text -lm-prob other -lambda 0.6")))
+    mixed = 0.4 * 0.25 * math.prod(0.6 * each + 0.4 * 0.5 for each in own)
+    chances = {"net": 1e-8 * math.prod(own), "other": 0.5**5, "combine": mixed}
+    assert {x: float(y) ** -4 for x, y in found.items()} == pytest.approx(chances, rel=1e-4)
+
+
+def test_gen_prints_so_many_tokens_by_the_seed(run):
+    text = run("-gen 50 -rand-seed 3")
+    assert len(text.split()) + text.count("\n") == 50
+    assert run("-gen 50") != text == run("-gen 50 -rand-seed 3")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("-test text -direct 2", "-direct is not supported"),
+        ("-test text -bptt-block 10", "-bptt-block is not supported"),
+        ("-test text -binary", "-binary is not supported"),
+        ("-test text -lambda 2", "-lambda is a number from 0 to 1"),
+        ("-train text", "-train needs -valid"),
+        ("-train text -valid text -class 0", "-class takes a whole number from 1"),
+        ("-train text -valid text -test lost", "lost: no such file"),
+        ("-train model -valid text", "model is also an input"),
+        ("-test text -lm-prob text", "text, line 1: expected a probability"),
+        ("-test text -lm-prob other", "has 1 probabilities, but the text has 3 tokens"),
+        ("-nbest", "one of -train, -test and -gen"),
+    ],
+)
+def test_a_bad_flag_is_named(run, write, capsys, flags, message):
+    write("a b\n", "text"), write("0.5\n", "other")
+    with pytest.raises(BaseException) as raised:  # noqa: PT011
+        run(flags)
+    assert message in str(raised.value) + capsys.readouterr().err
+
+
+def test_a_killed_spec_resumes_on_other_ranks_to_the_same_bits(shell, write, grammar, tmp_path):
+    write(grammar(600), "train"), write(grammar(99, seed=1), "valid")
+    write(SPEC, "spec.py")
+    assert "will run after ngrams, rnn" in shell("chares plan spec.py").stdout
+    job = shell.start("chares -n 2 --checkpoint-every 0 train spec.py")
+    next(said for said in job.stderr if said.startswith("epoch 12"))
+    os.kill(job.pid, signal.SIGKILL)
+    shell.finish(job, -signal.SIGKILL)
+    assert "epoch 2:" not in shell("chares -n 3 train spec.py").stderr
+    report = json.loads(shell("chares -n 1 --dir calm train spec.py --json").stdout)["both"]
+    killed, calm = (tmp_path / each / "models/both.model" for each in (".chares/spec", "calm"))
+    assert killed.read_bytes() == calm.read_bytes()
+    assert json.loads(shell("chares eval spec.py --json").stdout)["test"] == report["test"]
+    expected = LanguageModel.load(calm).scores(["a0 b1", "", "open0"])
+    printed = shell("chares predict spec.py", feed="a0 b1\n\nopen0").stdout
+    assert printed == "".join(f"{each:f}\n" for each in expected)
