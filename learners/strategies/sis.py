@@ -22,6 +22,8 @@ from chares.native.language.master import Master
 
 _STEP_ROUNDS = 8
 _FEWEST_ROUNDS, _SMALLEST_SAMPLE = 32, 64  # in an epoch, and in examples, unless the spec says
+# A worker settles some directions within one round. Past these, the master would swing in them.
+_LONGEST_STEP, _STALE_GAIN = 2, 1.5
 _LEAST_WEIGHT = 0.01  # for an entropy under 1, whose logarithm is negative
 
 T = TypeVar("T")
@@ -34,7 +36,7 @@ class SisSGD:
 
     sample: int | float | None = None
     overlap: float | None = None
-    step: float = 1.0
+    step: float | None = None
     momentum: float | None = None
     asynchronous: bool = False
 
@@ -58,10 +60,14 @@ class SisSGD:
             overlap = self.overlap or 1
         overlap = min(overlap, workers)
         rounds = max(round(overlap / (workers * share)), 1)
-        # Momentum makes up for the averaging, where there are rounds enough for it to build up.
-        gain = max(min(workers / overlap, rounds / 8), 1)
-        momentum = 1 - 1 / gain if self.momentum is None else self.momentum
-        rules = Rules(workers, rounds, overlap, self.step, momentum, self.asynchronous)
+        # Step and momentum make up for the averaging, where there are rounds enough to settle.
+        gain = max(min(workers / overlap, rounds / 4), 1)
+        step = min(math.sqrt(max(gain / 2, 1)), _LONGEST_STEP)
+        if self.asynchronous:
+            step = gain = min(gain, _STALE_GAIN)
+        step = self.step or (step if self.momentum is None else 1)
+        momentum = max(1 - step / gain, 0) if self.momentum is None else self.momentum
+        rules = Rules(workers, rounds, overlap, step, momentum, self.asynchronous)
         return Team(rules, chares.create_array(Worker, workers, problem, rules))
 
     def describe(self) -> str:
