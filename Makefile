@@ -39,6 +39,9 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/embedding_small.py
 	$(BIN)/python benchmarks/embedding_graphs.py
 	$(BIN)/python benchmarks/tagger_speed.py
+	$(BIN)/python benchmarks/language_speed.py
+	$(BIN)/python benchmarks/language_paper.py
+	$(BIN)/python benchmarks/language_rescoring.py
 
 clean:
 	rm -rf .venv build chares.egg-info native/*.so

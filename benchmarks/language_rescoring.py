@@ -1,0 +1,56 @@
+"""Rescores LibriSpeech's 10-best lists with models of Wikipedia, which has 223,000 words."""
+
+import gzip
+import json
+import re
+import resource
+import tempfile
+from pathlib import Path
+
+from harness import chares, data_file
+
+SPEC = """
+import re
+from chares.learners import *
+
+def words(text):
+    return re.findall("[a-z]+", text.lower())
+
+def lists(part):
+    start = f"{FOLDER}/librispeech-{part}"
+    return read.nbest(f"{start}.nbest.tsv.gz", f"{start}.ref.txt.gz", words=words)
+
+dev, test = ([lists(f"{part}_{x}") for x in ("clean", "other")] for part in ("dev", "test"))
+rnn = learn(data=read.text(TEXT), dev=dev, test=test, learner=RNNLM(), epochs=2)
+kn5 = learn(data=read.text(TEXT), dev=dev, test=test, learner=KneserNey())
+both = learn(data=[rnn, kn5], dev=[*dev, read.text("said")], test=test, learner=Interpolation())
+"""
+
+
+def main() -> None:
+    folder, text = data_file("nbest"), data_file("text/enwiki-17m.txt.gz")
+    with tempfile.TemporaryDirectory() as work:
+        files = sorted(folder.glob("librispeech-dev_*.ref.txt.gz"))
+        lines = (
+            x for file in files for x in gzip.decompress(file.read_bytes()).decode().splitlines()
+        )
+        said = (" ".join(re.findall("[a-z]+", line.partition(" ")[2].lower())) for line in lines)
+        Path(work, "said").write_text("\n".join(said))
+        spec = Path(work, "spec.py")
+        spec.write_text(f"FOLDER, TEXT = {str(folder)!r}, {str(text)!r}\n{SPEC}")
+        reports = json.loads(chares("-n", 2, "train", spec, "--json").stdout)
+    last = reports["rnn"]["curve"][-1]
+    print(f"{last['epochs'] * reports['rnn']['tokens'] / last['seconds']:,.0f} words a second")
+    print(f"largest process: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10:,} MiB")
+    for name, report in reports.items():
+        print(f"{name}: {report['summary']}")
+        for result in report["rescoring"]:
+            rates = result["errors"]
+            figures = ", ".join(f"{x} {rates[x]:.2%}" for x in ("first", "rescored", "oracle"))
+            interval = " to ".join(f"{100 * x:.2f}" for x in rates["interval"])
+            gain = 100 * (rates["first"] - rates["rescored"])
+            print(f"  {Path(result['name']).name}: {figures}; gain {gain:.2f} ({interval})")
+
+
+if __name__ == "__main__":
+    main()
