@@ -23,7 +23,7 @@ _INPUT_RATE, _RECURRENT_RATE = 20, 0.3  # times the rate of the outputs
 _SHARED_CLIP = 0.375  # of the limit, for the rows that every token moves
 _DECAY_AN_EPOCH = 4.6
 _STEADY_SHARE = 0.25  # of a linear schedule, before the rate starts to fall
-_LEAST_SAMPLE, _BATCHES_A_TURN = 512, 4
+_LEAST_SAMPLE, _BATCHES_A_TURN = 768, 4
 _SHORTEST_RUN = 16  # where history crosses sentences
 _DEV_TOKENS = 1 << 13  # in one part
 # An untrained network loses about log(words) on a token. So many times that is running away.
