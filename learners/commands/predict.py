@@ -85,7 +85,7 @@ def _score_lines(language: Language, path: str, as_json: bool) -> None:
     with tempfile.TemporaryDirectory() as spool:
         for span in language._recipe.text_at(path).spans(Path(spool)):
             for piece in span.cut(PIECE_BYTES):
-                lines = piece.checked().decode().removesuffix("\n").split("\n")
+                lines = map(bytes.decode, piece.checked().splitlines())
                 for score in language.model.scores(lines).tolist():
                     print(json.dumps({"log10": score}) if as_json else f"{score:f}")
 

@@ -61,7 +61,7 @@ def write(path: Path, words: list[bytes], levels: list[Level]) -> None:
 def _sections(path: str, pieces: Iterator[Span], numbers: dict[bytes, int]) -> list[_Section]:
     sections, order = list[_Section](), -1  # -1 before \data\, and 0 among the sizes
     for piece in pieces:
-        for at, line in enumerate(map(bytes.strip, piece.checked().split(b"\n"))):
+        for at, line in enumerate(map(bytes.strip, piece.checked().splitlines())):
             try:
                 if order < 0 or not line:
                     order += line == b"\\data\\"

@@ -57,7 +57,8 @@ class NBest(Input):
             try:
                 rank, score, text = int(cells[1]), float(cells[2]), " ".join(cells[3:])
             except (ValueError, IndexError):
-                raise InputError(f"{span.place(line)}: {_LAYOUT}") from None
+                start = " ".join(cells[:3])[:60]
+                raise InputError(f"{span.place(line)}: {_LAYOUT}, not {start!r}") from None
             if not math.isfinite(score):
                 raise InputError(f"{span.place(line)}: the score {cells[2]} is not a finite number")
             if rank in (ranks := found.setdefault(cells[0], {})):

@@ -112,9 +112,10 @@ def test_an_arpa_file_gives_the_model_back(trained, tmp_path, order):
     [
         ARPA.encode(),
         ARPA.replace(" ", "\t").replace("\n", "\r\n").encode("utf-8-sig"),
+        ARPA.replace("\n", "\r").encode(),
         gzip.compress(ARPA.encode()),
     ],
-    ids=["spaces", "windows", "gzip"],
+    ids=["spaces", "windows", "old mac", "gzip"],
 )
 def test_a_pruned_arpa_file_backs_off_by_the_formats_rule(write, saved):
     model = LanguageModel.load(write(saved))
