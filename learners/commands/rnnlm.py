@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import functools
 from pathlib import Path
 
 import chares
@@ -21,15 +22,17 @@ def main(arguments: list[str]) -> None:
     parser = _parser()
     flags = parser.parse_args(arguments)
     _check(parser, flags)
-    if flags.train:
-        _train(parser, flags, arguments)
-    if chares.rank() != 0 or not (flags.test or flags.gen):
+    figures, lines = _train(parser, flags, arguments) if flags.train else ({}, [])
+    if chares.rank() != 0:
         return
-    model = LanguageModel.load(flags.rnnlm)
+    load = functools.cache(lambda: LanguageModel.load(flags.rnnlm, encoding=flags.encoding))
     if flags.test:
-        rnnlm_use.test(model, flags)
+        scores, more = rnnlm_use.test(load(), flags)
+        figures, lines = figures | scores, lines + more
+    if flags.json or lines:
+        show(flags.json, figures, "\n".join(lines))
     if flags.gen:
-        rnnlm_use.generate(model, flags.gen, flags.seed)
+        rnnlm_use.generate(load(), flags.gen, flags.seed)
 
 
 def _check(parser: Parser, flags: argparse.Namespace) -> None:
@@ -39,7 +42,9 @@ def _check(parser: Parser, flags: argparse.Namespace) -> None:
         parser.error("-train needs -valid, or else --epochs")
     if (flags.nbest or flags.lm_prob) and not flags.test:
         parser.error("-nbest and -lm-prob go with -test")
-    if is_stream(flags.rnnlm) and flags.train:
+    if flags.gen and flags.json:
+        parser.error("-gen prints text, so it takes no --json")
+    if is_stream(flags.rnnlm):
         parser.error("-rnnlm names a file, and not a stream")
     if flags.train and flags.test == "-":
         parser.error("-test - cannot follow -train in one command")
@@ -51,7 +56,7 @@ def _check(parser: Parser, flags: argparse.Namespace) -> None:
         TextSource(path).paths()  # now, so that a slip costs no training
 
 
-def _train(parser: Parser, flags: argparse.Namespace, arguments: list[str]) -> None:
+def _train(parser: Parser, flags: argparse.Namespace, arguments: list[str]) -> rnnlm_use.Outcome:
     train, dev = (
         path and read.text(path, encoding=flags.encoding).beside(Path.cwd())
         for path in (flags.train, flags.valid)
@@ -70,8 +75,7 @@ def _train(parser: Parser, flags: argparse.Namespace, arguments: list[str]) -> N
         if chares.rank() == 0:
             copy_file(Path(report.model), flags.rnnlm)
     report = dataclasses.replace(report, name=flags.train, model=str(flags.rnnlm))
-    if flags.json or flags.debug:
-        show(flags.json, dataclasses.asdict(report), str(report))
+    return dataclasses.asdict(report), [str(report)] if flags.debug else []
 
 
 def _parser() -> Parser:

@@ -5,11 +5,11 @@ import itertools
 import math
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from chares import InputError
-from chares.learners.commands.specs import show
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
 from chares.learners.language.model import LanguageModel
@@ -20,8 +20,10 @@ from chares.native.arrays import Doubles
 # The log10 probability of an unknown word: in a list, and in a text if another model knows it.
 _IN_A_LIST, _IN_A_TEXT = -5.0, -8.0
 
+Outcome = tuple[dict[str, Any], list[str]]  # as JSON, and as lines
 
-def test(model: LanguageModel, flags: argparse.Namespace) -> None:
+
+def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
     text = Text(flags.test, flags.encoding)
     with tempfile.TemporaryDirectory() as folder:
         passages = _passages(text, flags.nbest, Path(folder))
@@ -42,12 +44,12 @@ def test(model: LanguageModel, flags: argparse.Namespace) -> None:
     lines = [f"{score:f}" for score in scores]
     if flags.debug or not flags.nbest:
         lines += _summary(sums, perplexities, weight)
-    figures = {"scores": scores, "log10": sums, "perplexity": perplexities}
-    show(flags.json, figures, "\n".join(lines))
+    figures: dict[str, Any] = {"scores": scores, "log10": sums, "perplexity": perplexities}
+    return figures, lines
 
 
 def generate(model: LanguageModel, tokens: int, seed: int) -> None:
-    drawn = model._draw(model._state_after(""), np.random.default_rng(seed), 1.0)
+    drawn = model._draw(model._state_after([]), np.random.default_rng(seed), 1.0)
     for word in itertools.islice(drawn, tokens):
         print("\n" if word == END_WORD else word.decode(errors="replace") + " ", end="")
 

@@ -79,7 +79,7 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
             stored = model_file.read(Path(report.model))
             stored.fields[_SETTINGS] = {"columns": columns, "has_spans": has_spans}
             stored.save(Path(report.model))
-            with writing(options.model) as file, open(report.model, "rb") as built:
+            with writing(options.model, as_named=False) as file, open(report.model, "rb") as built:
                 shutil.copyfileobj(built, file)
     report = dataclasses.replace(report, name=str(data), model=str(options.model))
     show(options.json, dataclasses.asdict(report), str(report))

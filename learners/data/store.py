@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from chares import InputError
 
 _ALIGNMENT = 64
+_PACKINGS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 # A mapping holds a file descriptor, which is too dear for a file smaller than this.
 _MAP_FROM_BYTES = 1 << 18
 
@@ -40,15 +41,19 @@ def is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[IO[bytes]]:
-    """A user's output file, which is replaced whole; or a stream, which cannot be."""
-    streams = is_stream(path)
+def writing(path: Path, as_named: bool = True) -> Iterator[IO[bytes]]:
+    """A user's output file, which is replaced whole; or a stream, which cannot be. It is compressed
+    if its name says so, since the readers go by that."""
+    from xopen import xopen
+
+    streams, packing = is_stream(path), _PACKINGS.get(path.suffix) if as_named else None
     try:
         with (
             nullcontext(path) if streams else replacing(path.resolve()) as draft,
             draft.open("ab" if streams else "wb") as file,
+            xopen(file, "wb", format=packing, threads=0) if packing else nullcontext(file) as out,
         ):
-            yield file
+            yield out
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -1,5 +1,6 @@
 """The ARPA text format of back-off n-gram models."""
 
+import dataclasses
 import itertools
 import math
 import re
@@ -22,6 +23,7 @@ from chares.native.lexicon import Keys
 _NEVER = -99.0  # the format's log of zero
 _PIECE_BYTES, _WRITTEN_LINES = 1 << 22, 1 << 16
 _SIZE, _HEADING = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)"), re.compile(rb"\\(\d+)-grams:")
+_CLOSED = b"# Training never met <unk>.\n"  # a first line, which other programs pass over
 _START = -1  # apart from END, until the levels are built
 
 
@@ -37,6 +39,7 @@ def read(path: str, encoding: str | None) -> NgramModel:
     numbers = {START_WORD: _START, END_WORD: END, UNKNOWN_WORD: UNKNOWN}
     with tempfile.TemporaryDirectory() as spool:
         spans = TextSource(path, encoding).spans(Path(spool))
+        is_closed = dataclasses.replace(spans[0], stop=len(_CLOSED)).read() == _CLOSED
         sections = _sections(path, (x for span in spans for x in span.cut(_PIECE_BYTES)), numbers)
     for order, section in enumerate(sections, 1):
         if len(section.logs) != section.promised:
@@ -45,11 +48,13 @@ def read(path: str, encoding: str | None) -> NgramModel:
     if END not in sections[0].words:
         raise InputError(f"{path} gives </s> no probability, so no sentence could end")
     levels = _levels(path, sections, len(numbers) - 1)
-    return NgramModel(Keys.of(list(numbers)[1:]), bool(levels[0].logs[UNKNOWN] > _NEVER), levels)
+    is_open = bool(levels[0].logs[UNKNOWN] > _NEVER) and not is_closed
+    return NgramModel(Keys.of(list(numbers)[1:]), is_open, levels)
 
 
-def write(path: Path, words: list[bytes], levels: list[Level]) -> None:
+def write(path: Path, words: list[bytes], is_open: bool, levels: list[Level]) -> None:
     with writing(path) as file:
+        file.write(b"" if is_open else _CLOSED)
         sizes = [int((~np.isnan(x.logs)).sum()) + (x is levels[0]) for x in levels]
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % x for x in enumerate(sizes, 1)))
         for order in range(1, len(levels) + 1):

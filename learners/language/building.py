@@ -1,6 +1,5 @@
 """Takes a language model through the stages of its plan that are not done."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
@@ -27,7 +26,7 @@ from chares.learners.language.ngram import NgramModel
 from chares.learners.language.passage import END, Passage
 from chares.learners.language.plan import LanguagePlan, texts
 from chares.learners.language.problem import Recurrence, network_for
-from chares.learners.language.recurrent import RecurrentModel
+from chares.learners.language.recurrent import RecurrentModel, natural_logs
 from chares.learners.language.report import LanguageReport
 from chares.learners.protocols import DivergedError
 from chares.learners.report import count
@@ -39,7 +38,7 @@ from chares.learners.strategies.sis import SisSGD
 # A model, and what the report says of its training.
 Trained = tuple[LanguageModel, dict[str, Any]]
 _PLAIN = {"tokens": 0, "workers": 0, "curve": [], "weights": [], "warnings": []}
-_MOST_RUNS = 2**31 - 1
+_MOST_RUNS, _TRIAL_TOKENS = 2**31 - 1, 1 << 14
 
 
 async def build(driver: Stepper, plan: LanguagePlan, spool: Path) -> LanguageReport:
@@ -133,11 +132,8 @@ async def _descend(
     if not np.isfinite(table).all():
         raise DivergedError(f"training diverged in its last step; {course.advice()}")
 
-    shares, workers = (
-        corpus.counts[corpus.counts > 0] / course.problem.tokens,
-        course.team.rules.workers,
-    )
-    is_poor = math.log(course.curve[-1].training) > -(shares @ np.log(shares))
+    model = RecurrentModel(corpus.keys, corpus.is_open, network, table, learner.independent)
+    workers, is_poor = course.team.rules.workers, _is_poor(model, corpus)
     warning = f"{name} predicts worse than word counts do; it needs more text or epochs, or else"
     sizes_said = f"{count(network.hidden, 'hidden unit')} and {count(network.classes, 'class')}"
     effort = f"{count(course.epoch, 'epoch')} on {count(workers, 'worker')}"
@@ -146,7 +142,14 @@ async def _descend(
         "curve": list(map(asdict, course.curve)),
         "warnings": [f"{warning} {course.advice()}"] if is_poor else [],
     }
-    return RecurrentModel(corpus.keys, corpus.is_open, network, table, learner.independent), figures
+    return model, figures
+
+
+def _is_poor(model: RecurrentModel, corpus: Corpus) -> bool:
+    """Whether it does worse than the words' counts, even on some of its own text."""
+    tokens = np.append(corpus.tokens[:_TRIAL_TOKENS], np.int32(END))
+    logs = natural_logs(model._network, model._table, tokens, not model._independent)[:-1]
+    return bool(logs.sum() < np.log(corpus.counts[tokens[1:-1]] / corpus.counts.sum()).sum())
 
 
 def _write_dev(plan: LanguagePlan, corpus: Corpus, spool: Path) -> str | None:

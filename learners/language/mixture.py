@@ -5,6 +5,7 @@ probabilities still sum to 1.
 """
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -47,8 +48,9 @@ class Mixture(LanguageModel):
         return f"<{' + '.join(terms)}>"
 
     def _judge(self, passage: Passage, is_running: bool) -> Judged:
-        chances, known = _each_chance(self._parts, passage, is_running)
-        return np.log10(np.array(self.weights) @ chances), known
+        parts = list(itertools.compress(self._parts, self.weights))
+        chances, known = _each_chance(parts, passage, is_running)
+        return np.log10(np.array([x for x in self.weights if x]) @ chances), known
 
     def _advance(self, state: list[Any] | None, word: bytes) -> list[Any]:
         states = state or [None] * len(self._parts)

@@ -113,7 +113,7 @@ class LanguageModel(ABC):
 
     def next_word(self, start: Sentence = "") -> Doubles:
         """The probability of each of `words`, after the start of a sentence."""
-        return self._chances(self._state_after(start))
+        return self._chances(self._state_after(words_in(start)))
 
     def sample(
         self,
@@ -127,9 +127,10 @@ class LanguageModel(ABC):
         """Random sentences, which each go on from `start` for at most `longest` words."""
         real_number("temperature=", temperature, 1e-3, 1e3)
         whole_number("longest=", longest, 1, 2**63 - 1)
-        random, state, found = np.random.default_rng(seed), self._state_after(start), []
+        random, given, found = np.random.default_rng(seed), words_in(start), []
+        state = self._state_after(given)
         for _ in range(whole_number("the number of sentences", sentences, 0, 2**63 - 1)):
-            words = words_in(start)
+            words = list(given)
             drawn = iter(self._draw(state, random, temperature).__next__, END_WORD)
             words += (word for _, word in zip(range(longest), drawn, strict=False))
             found.append(b" ".join(words).decode(errors="replace"))
@@ -164,6 +165,8 @@ class LanguageModel(ABC):
         """Chooses anew from n-best lists, with weights tuned on `dev` or from an earlier result."""
         if (dev is None) == (weights is None):
             raise TypeError("rescore takes either dev=, to tune the weights on, or weights=")
+        if not isinstance(weights, Weights | None):
+            raise TypeError(f"weights= takes those of an earlier result, not {weights!r:.40}")
         tuning = listed(dev)
         if not all(isinstance(each, NBest) for each in (lists, *tuning)):
             raise TypeError("rescore takes lists from read.nbest(…)")
@@ -236,8 +239,8 @@ class LanguageModel(ABC):
             name, 10 ** min(-total / tokens, 300), total, tokens, unknown, count_unknown
         )
 
-    def _state_after(self, start: Sentence) -> Any:
-        return functools.reduce(self._advance, [END_WORD, *words_in(start)], None)
+    def _state_after(self, words: list[bytes]) -> Any:
+        return functools.reduce(self._advance, [END_WORD, *words], None)
 
     def _draw(self, state: Any, random: np.random.Generator, temperature: float) -> Iterator[bytes]:
         while True:

@@ -49,7 +49,7 @@ class NgramModel(LanguageModel):
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
         from chares.learners.language import arpa
 
-        arpa.write(Path(path), list(self._keys), self._levels)
+        arpa.write(Path(path), list(self._keys), self._is_open, self._levels)
 
     def _judge(self, passage: Passage, is_running: bool) -> Judged:
         tokens, known = numbered(passage, self._rows)

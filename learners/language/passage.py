@@ -51,10 +51,12 @@ def words_in(sentence: Sentence) -> list[bytes]:
     """Without any marks of its start and end. A string is split as a file's line is."""
     if isinstance(sentence, str):
         words = sentence.encode(errors="surrogatepass").split()
-    elif isinstance(sentence, Iterable) and all(isinstance(word, str) for word in sentence):
-        words = [word.encode(errors="surrogatepass") for word in sentence]
     else:
-        raise TypeError(f"a sentence is a string or a list of words, not {sentence!r:.40}")
+        try:
+            words = [str.encode(word, errors="surrogatepass") for word in sentence]
+        except TypeError:
+            message = f"a sentence is a string or a list of words, not {sentence!r:.40}"
+            raise TypeError(message) from None
     return [word for word in words if word not in _MARKS]
 
 

@@ -14,6 +14,7 @@ from chares.native.lexicon import Keys
 KIND = "recurrent language model"
 LONGEST_RUN = 128  # tokens; an error goes no farther back, and a longer sentence is several runs
 _BATCH = 128
+_UNMET, _SHUT = 0.01, -1e4  # a share of the mean word's probability; a weight
 
 
 class RecurrentModel(LanguageModel):
@@ -24,6 +25,14 @@ class RecurrentModel(LanguageModel):
         self._network, self._independent = network, independent
         self._table = aligned_zeros(network.shape)
         self._table[:, : network.hidden] = weights[:, : network.hidden]
+        # Never having met <unk>, the network leaves it likelier than most words. So it is shut off
+        # there, and gets a fixed probability.
+        self._unmet = 0 if is_open else _UNMET / len(keys)
+        if not is_open:
+            _, words, classes, _ = network.layers(self._table)
+            words[UNKNOWN] = _SHUT
+            if network.class_starts[1:3].tolist() == [UNKNOWN, UNKNOWN + 1]:
+                classes[1] = _SHUT
 
     def __repr__(self) -> str:
         sizes = f"{self._network.hidden:,} hidden units and {self._network.classes:,} classes"
@@ -33,7 +42,10 @@ class RecurrentModel(LanguageModel):
         tokens, known = numbered(passage, self._rows)
         remembers = is_running and not self._independent
         logs = natural_logs(self._network, self._table, tokens, remembers)
-        return logs.astype(np.float64) / math.log(10), known
+        tens = (logs.astype(np.float64) + math.log1p(-self._unmet)) / math.log(10)
+        if self._unmet:
+            tens[~known] = math.log10(self._unmet)
+        return tens, known
 
     def _advance(self, state: Floats | None, word: bytes) -> Doubles:
         inputs, _, _, recurrent = self._network.layers(self._table)
@@ -47,7 +59,10 @@ class RecurrentModel(LanguageModel):
         _, words, classes, _ = self._network.layers(self._table)
         starts, hidden = self._network.class_starts, state.astype(np.float32)
         of_classes = _softmax(classes @ hidden, np.array([0, len(classes)], np.int32))
-        return np.repeat(of_classes, np.diff(starts)) * _softmax(words @ hidden, starts)
+        shares = np.repeat(of_classes * (1 - self._unmet), np.diff(starts))
+        chances: Doubles = shares * _softmax(words @ hidden, starts)
+        chances[UNKNOWN] += self._unmet
+        return chances
 
     def _stored(self) -> Stored:
         starts = self._network.class_starts.astype(np.int64)

@@ -33,6 +33,8 @@ def check_numbers(
     for name, value in given.items():
         if value is None and type(holder).__dict__.get(name, 0) is None:
             continue
+        if isinstance(type(holder).__dict__.get(name), bool) and value not in (True, False):
+            raise InputError(f"{kind}'s {name} is True or False, not {value!r}")
         if name in real:
             given[name] = real_number(f"{kind}'s {name}", value, *real[name])
         elif name in whole:

@@ -125,7 +125,8 @@ class Team:
 
     def advice(self) -> str:
         rules = self.rules
-        return f", or SisSGD's step from {rules.step:g}" * (rules.workers > 1 or rules.step != 1)
+        others = f", or SisSGD's step from {rules.step:.3g} or momentum from {rules.momentum:.3g}"
+        return others * ((rules.step, rules.momentum) != (1, 0))
 
     async def discard(self) -> None:
         await chares.destroy(self.workers)

@@ -49,8 +49,16 @@ def is_in_use(path: Path) -> bool:
     return False
 
 
+@contextlib.contextmanager
+def in_use(path: Path) -> Iterator[None]:
+    with (path / _LOCK).open("wb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
 def remove(path: Path) -> None:
-    if (path / _MARKER).exists() and not is_in_use(path):
+    folders = [path, *path.glob(".chares-passing-*")]  # of supervisors that took no lock on it
+    if (path / _MARKER).exists() and not any(map(is_in_use, folders)):
         shutil.rmtree(path, ignore_errors=True)
         if path.parent.name == ".chares":
             with contextlib.suppress(OSError):  # other runs are in it

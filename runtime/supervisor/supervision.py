@@ -16,7 +16,7 @@ from chares.runtime.job import ending, stopping
 from chares.runtime.job.board import Board, Status, state_after
 from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import RunDirectory
+from chares.runtime.job.directory import RunDirectory, in_use
 from chares.runtime.job.settings import Settings
 from chares.runtime.job.tether import Orders
 from chares.runtime.supervisor import hosts
@@ -48,7 +48,8 @@ def _workplace(path: Path, locked: bool) -> Iterator[Path]:
         prefix = ".chares-supervisor-" if locked else ".chares-passing-"
         folder = Path(tempfile.mkdtemp(prefix=prefix, dir=path))
     try:
-        yield folder
+        with in_use(folder):
+            yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
         directory.release()

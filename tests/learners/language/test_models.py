@@ -31,7 +31,7 @@ def test_a_score_is_the_product_of_next_words_that_sum_to_1(model):
             chances = model.next_word(words[:at])
             assert chances.sum() == pytest.approx(1, abs=1e-5)
             total += math.log10(chances[model.words.index(word if word in model else "<unk>")])
-        assert model.score(sentence) == model.score(words) == pytest.approx(total, rel=1e-4)
+        assert model.score(sentence) == model.score(iter(words)) == pytest.approx(total, rel=1e-4)
         assert model.scores(["a0", sentence, "b0"])[1] == pytest.approx(total, rel=1e-4)
 
 
@@ -78,6 +78,19 @@ def test_arrays_that_do_not_fit_are_refused(model, tmp_path):
             )
             with pytest.raises(chares.InputError, match="damaged"):
                 LanguageModel.load(tmp_path / "x")
+
+
+@pytest.mark.parametrize("classes", [1, 2, 16])
+def test_an_rnn_that_never_met_an_unknown_word_ranks_it_low(trained, grammar, classes):
+    chances = trained(grammar(20), RNNLM(8, classes)).next_word("open0")
+    assert (chances[1], chances.sum()) == pytest.approx((0.01 / 16, 1))
+
+
+def test_a_model_of_no_weight_adds_no_known_words(trained):
+    one, other = trained("a b\n", name="one"), trained("c\n", name="other")
+    assert one.interpolate(other, weight=1).perplexity(["a c"]).log10 == pytest.approx(
+        one.perplexity(["a c"]).log10
+    )
 
 
 def test_the_tuned_weight_is_the_best(trained, grammar):

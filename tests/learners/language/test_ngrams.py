@@ -101,8 +101,11 @@ def test_the_model_is_the_textbooks_in_any_number_of_parts(trained, monkeypatch,
 def test_an_arpa_file_gives_the_model_back(trained, tmp_path, order):
     model = trained(as_text(random_sentences(0, 200)) + "é \u00a0 \\end\\\n", KneserNey(order))
     model.save_arpa("first.arpa")
-    again, asked = LanguageModel.load("first.arpa"), [*random_sentences(1, 50), ["\u00a0", "new"]]
+    model.save_arpa(packed := f"first.arpa.{ {1: 'gz', 2: 'bz2', 4: 'xz', 10: 'zst'}[order] }")
+    assert (tmp_path / packed).stat().st_size < (tmp_path / "first.arpa").stat().st_size
+    again, asked = LanguageModel.load(packed), [*random_sentences(1, 50), ["\u00a0", "new"]]
     np.testing.assert_allclose(again.scores(asked), model.scores(asked), atol=1e-4)
+    assert "<unk>" not in again
     again.save_arpa("second.arpa")
     assert (tmp_path / "first.arpa").read_bytes() == (tmp_path / "second.arpa").read_bytes()
 

@@ -3,6 +3,7 @@ import math
 import os
 import re
 import signal
+import threading
 
 import pytest
 
@@ -44,6 +45,16 @@ def test_it_trains_and_tests_with_the_toolkits_flags(shell, write, grammar, tmp_
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "train", "valid"]
     scores = shell("chares rnnlm -rnnlm model -test - -nbest -debug 0", feed="1 a0\n1\n").stdout
     assert len(list(map(float, scores.split()))) == 2
+
+
+def test_a_job_that_reads_a_pipe_ends_well(shell, write, grammar, tmp_path):
+    write(grammar(99), "valid"), os.mkfifo(tmp_path / "train")
+    flags = "-train train -test valid -rnnlm model --epochs 1 --json"
+    job = shell.start(f"chares -n 1 rnnlm {flags}")
+    threading.Thread(target=write, args=(grammar(99), "train"), daemon=True).start()
+    found = json.loads(shell.finish(job).stdout)
+    assert (found["tokens"], list(found["perplexity"])) == (495, ["net"])
+    assert not (tmp_path / ".chares").exists()
 
 
 def test_nbest_prints_a_score_a_line(run, write):
