@@ -46,7 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
-    parser.add_argument("--batches", type=int, nargs="*", default=[32, 64, 128, 256, 512])
+    parser.add_argument("--batches", type=int, nargs="*", default=[64, 128, 256, 512])
     parser.add_argument("--toolkit", type=Path, help="the RNNLM toolkit's program")
     options, runs = parser.parse_args(), collections.defaultdict(list)
     for seed in range(options.seeds):

@@ -22,8 +22,9 @@ from chares.native.language.master import Master
 
 _STEP_ROUNDS = 8
 _FEWEST_ROUNDS, _SMALLEST_SAMPLE = 32, 64  # in an epoch, and in examples, unless the spec says
-# A worker settles some directions within one round. Past these, the master would swing in them.
-_LONGEST_STEP, _STALE_GAIN = 2, 1.5
+# A worker settles some directions within one round. Past these, the master would swing in them:
+# the second is for changes that are stale, or rounds that are few.
+_LONGEST_STEP, _SAFE_GAIN = 2, 1.5
 _LEAST_WEIGHT = 0.01  # for an entropy under 1, whose logarithm is negative
 
 T = TypeVar("T")
@@ -61,10 +62,10 @@ class SisSGD:
         overlap = min(overlap, workers)
         rounds = max(round(overlap / (workers * share)), 1)
         # Step and momentum make up for the averaging, where there are rounds enough to settle.
-        gain = max(min(workers / overlap, rounds / 4), 1)
+        gain = min(workers / overlap, max(rounds / 4, _SAFE_GAIN))
         step = min(math.sqrt(max(gain / 2, 1)), _LONGEST_STEP)
         if self.asynchronous:
-            step = gain = min(gain, _STALE_GAIN)
+            step = gain = min(gain, _SAFE_GAIN)
         step = self.step or (step if self.momentum is None else 1)
         momentum = max(1 - step / gain, 0) if self.momentum is None else self.momentum
         rules = Rules(workers, rounds, overlap, step, momentum, self.asynchronous)
