@@ -13,10 +13,11 @@ from pathlib import Path
 from language_runs import PARTS, train_rnn
 
 GOAL = 150  # a development perplexity
+FOR_MIXING = "input_rate=1, recurrent_rate=0.08"
 
 
-def ours(settings: str, ranks: int, seed: int, mixed: bool) -> dict:
-    found = train_rnn(f"checks=16, {settings}", f"seed={seed}", ranks, mixed)
+def ours(settings: str, ranks: int, seed: int, mixed: bool, epochs: int | None = None) -> dict:
+    found = train_rnn(f"checks=16, {settings}", f"seed={seed}, epochs={epochs}", ranks, mixed)
     last = found["curve"][-1]
     return {
         "speed": last["epochs"] * found["tokens"] / last["seconds"],
@@ -53,6 +54,7 @@ def main() -> None:
         runs["chares, 2 ranks"].append(ours("", 2, seed, mixed=True))
         runs["chares, 1 rank"].append(ours("", 1, seed, mixed=False))
         runs["chares, 2 ranks, halving"].append(ours("schedule='halving'", 2, seed, mixed=True))
+        runs["chares, 2 ranks, for mixing"].append(ours(FOR_MIXING, 2, seed, mixed=True, epochs=10))
         for batch in options.batches:
             runs[f"PyTorch, batch {batch}"].append(pytorch(options.torch, batch))
         if options.toolkit:
