@@ -1,3 +1,4 @@
+import itertools
 import random
 from pathlib import Path
 
@@ -22,6 +23,37 @@ def build(simulate):
     def run(declared, **options):
         with working_on(declared._recipes()):
             return simulate(driver.Driver, **options)[declared.name]
+
+    return run
+
+
+@pytest.fixture
+def build_by_restarts(build, monkeypatch):
+    """Builds afresh in jobs that die at every third call of `trainer.progress`.
+
+    So the build gets on only by way of its checkpoints, each taken up on another number of
+    ranks. Gives the report and the number of restarts.
+    """
+
+    def run(declared, trainer):
+        steps, progress = itertools.count(1), trainer.progress
+
+        def dying(self):
+            if next(steps) % 3 == 0:
+                raise InterruptedError
+            return progress(self)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(trainer, "progress", dying)
+            patch.setenv("CHARES_CHECKPOINT_EVERY", "0")
+            patch.setenv("CHARES_START", "fresh")
+            for restarts in range(98):
+                ranks = [2, 5, 1, 3][restarts % 4]
+                try:
+                    return build(declared, ranks=ranks, seed=restarts), restarts
+                except InterruptedError:
+                    patch.delenv("CHARES_START", raising=False)
+        pytest.fail("the build does not get on from its checkpoints")
 
     return run
 

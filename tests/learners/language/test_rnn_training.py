@@ -167,26 +167,11 @@ def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
         (RNNLM(8, 4), SisSGD(asynchronous=True)),
     ],
 )
-def test_the_bits_survive_restarts_on_any_ranks(build, declare, monkeypatch, learner, parallel):
-    monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
+def test_the_bits_survive_restarts_on_any_ranks(build_by_restarts, declare, learner, parallel):
     declared = declare(learner, parallel=parallel, shards=3, epochs=5)
-    bits, steps, progress = Path(declared.train().model).read_bytes(), [], Course.progress
-
-    def dying(course):
-        steps.append(None)
-        if len(steps) % 3 == 0:
-            raise InterruptedError
-        return progress(course)
-
-    monkeypatch.setattr(Course, "progress", dying)
-    monkeypatch.setenv("CHARES_START", "fresh")
-    for attempt in range(99):
-        try:
-            report = build(declared, ranks=[2, 5, 1, 3][attempt % 4], seed=attempt)
-            break
-        except InterruptedError:
-            monkeypatch.delenv("CHARES_START", raising=False)
-    assert attempt > 3
+    bits = Path(declared.train().model).read_bytes()
+    report, restarts = build_by_restarts(declared, Course)
+    assert restarts > 3
     assert Path(report.model).read_bytes() == bits
 
 

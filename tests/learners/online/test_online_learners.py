@@ -19,7 +19,6 @@ from chares.learners import (
     Winnow,
     column,
     discrete,
-    driver,
     grid,
     history,
     learn,
@@ -28,7 +27,6 @@ from chares.learners import (
     real,
 )
 from chares.learners.fitting import Fitting
-from chares.learners.hand import working_on
 from chares.learners.linear.model import LinearModel
 
 ALL = Perceptron, AveragedPerceptron, Winnow, PassiveAggressive, LinearSGD, NaiveBayes
@@ -99,11 +97,10 @@ def test_a_shard_may_be_empty(parallel, learner):
     ids=["alone", "chain", "sets", "numbers", "counts", "sentences"],
 )
 def test_the_bits_survive_restarts_on_any_ranks(
-    simulate, examples, monkeypatch, label, learner, parallel, shards
+    build_by_restarts, examples, monkeypatch, label, learner, parallel, shards
 ):
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 1)
     monkeypatch.setattr("chares.learners.linear.objective._SLICE_WORK", 200)
-    monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     given = {"using": words, "data": examples(60, noise=0.3), "dev": examples(20, 1)}
     if label is None:
         given = {"using": [column("form"), history(1)]}
@@ -111,26 +108,8 @@ def test_the_bits_survive_restarts_on_any_ranks(
     model = learn(label, learner=learner, parallel=parallel, shards=shards, epochs=4, **given)
     expected = model.train()
     bits = Path(expected.model).read_bytes()
-
-    # Every job dies at its third step, so it gets on only by way of its checkpoints.
-    steps, progress = [], Fitting.progress
-
-    def dying(fitting):
-        steps.append(None)
-        if len(steps) % 3 == 0:
-            raise InterruptedError
-        return progress(fitting)
-
-    monkeypatch.setattr(Fitting, "progress", dying)
-    monkeypatch.setenv("CHARES_START", "fresh")
-    with working_on({model.name: model._recipe}):
-        for attempt in range(9):
-            try:
-                [report] = simulate(driver.Driver, ranks=[2, 3][attempt % 2], seed=attempt).values()
-                break
-            except InterruptedError:
-                monkeypatch.delenv("CHARES_START", raising=False)
-    assert 1 <= attempt < 8
+    report, restarts = build_by_restarts(model, Fitting)
+    assert 1 <= restarts < 8
     assert Path(report.model).read_bytes() == bits
     assert report.training.kept == expected.training.kept
 

@@ -135,40 +135,19 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
     ],
 )
 def test_the_bits_survive_restarts_on_any_ranks(
-    simulate, clusters, monkeypatch, learner, parallel, shards
+    build_by_restarts, clusters, monkeypatch, learner, parallel, shards
 ):
     monkeypatch.setattr(
         "chares.learners.fitting._PATIENCE", 20 if learner.task == "regression" else 300
     )
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 100_000)
     monkeypatch.setattr("chares.learners.linear.objective._SLICE_WORK", 700)
-    monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     data = read.libsvm(clusters(6))
     classifier = learn(data=data, learner=learner, parallel=parallel, shards=shards, cv=2)
     expected = classifier.train()
     bits = Path(expected.model).read_bytes()
-
-    # Every job dies at its third step, so it gets on only by way of its checkpoints.
-    steps, progress = [], Fitting.progress
-
-    def dying(fitting):
-        steps.append(None)
-        if len(steps) % 3 == 0:
-            raise InterruptedError
-        return progress(fitting)
-
-    monkeypatch.setattr(Fitting, "progress", dying)
-    monkeypatch.setenv("CHARES_START", "fresh")
-    with working_on({classifier.name: classifier._recipe}):
-        for attempt in range(99):
-            try:
-                [report] = simulate(
-                    driver.Driver, ranks=[2, 5, 1, 3][attempt % 4], seed=attempt
-                ).values()
-                break
-            except InterruptedError:
-                monkeypatch.delenv("CHARES_START", raising=False)
-    assert 2 <= attempt < 98
+    report, restarts = build_by_restarts(classifier, Fitting)
+    assert restarts >= 2
     assert Path(report.model).read_bytes() == bits
     assert report.cv == expected.cv
 
