@@ -9,6 +9,10 @@ from chares.learners.data.conll import Conll
 from chares.learners.data.edges import Edges
 from chares.learners.data.folders import Folders
 from chares.learners.data.frame import Frame, is_frame
+from chares.learners.data.images import Images, Jitter
+from chares.learners.data.images.finding import InMemory, OnDisk
+from chares.learners.data.images.labels import Listed
+from chares.learners.data.images.shapes import checked_size
 from chares.learners.data.iterable import AsSentences, Items
 from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.layout import Options, column_names
@@ -26,6 +30,7 @@ __all__ = [
     "conll",
     "edges",
     "folders",
+    "images",
     "iterable",
     "jsonl",
     "libsvm",
@@ -70,6 +75,47 @@ def folders(path: str | os.PathLike[str], *, encoding: str | None = None) -> Sou
     The path may lead into a tar or zip archive, as in `news.tar.gz/train`.
     """
     return Folders(os.fspath(path), encoding)
+
+
+def images(
+    data: Any,
+    labels: Any = None,
+    *,
+    size: int | tuple[int, int] | None = None,
+    colour: bool | None = None,
+    shift: float = 0,
+    scale: float = 0,
+    rotation: float = 0,
+    votes: int = 1,
+    encoding: str | None = None,
+) -> Images:
+    """Images, with the fields `image`, `label` and `name`: from an array, an IDX, .npy or NORB
+    file, or image files. A folder a class gives the labels; or else `labels` is a sequence, an
+    array, a file of one, or a text file with a label a line, in that `encoding`.
+
+    `size` is a side or (height, width). Training may `shift` an image by so many pixels, `scale`
+    it by that share and turn it by `rotation` degrees. So many `votes` decide a prediction.
+    """
+    if colour not in (None, True, False):
+        raise InputError(f"colour= is True, False or None, not {colour!r}")
+    jitter = Jitter(
+        real_number("shift=", shift, 0, 4096),
+        real_number("scale=", scale, 0, 0.9),
+        real_number("rotation=", rotation, 0, 180),
+    )
+    if isinstance(labels, str | os.PathLike):
+        labels = TextSource(os.fspath(labels), encoding)
+    elif labels is not None:
+        labels = Listed.of(labels)
+    return Images(
+        OnDisk(os.fspath(data)) if isinstance(data, str | os.PathLike) else InMemory.of(data),
+        labels,
+        None if size is None else checked_size(size),
+        None if colour is None else bool(colour),
+        jitter,
+        whole_number("votes=", votes, 1, 1000),
+        encoding,
+    )
 
 
 def libsvm(path: str | os.PathLike[str], *, encoding: str | None = None) -> Source:

@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -47,12 +48,12 @@ class Folders(source.PathSource, source.Source):
         return xxhash.xxh3_64_hexdigest(ascii([self.options(), files]).encode())
 
     def split(self, spool: Path) -> list[FolderPiece]:
-        root, inside = self._locate()
-        if root.is_file():
-            if not (tarfile.is_tarfile(root) or zipfile.is_zipfile(root) or self.labelled):
-                return [FolderPiece(str(root.parent), [root.name])]
-            root = _unpack(root, inside, source.spooled(spool, root, inside))
-        sizes = {name: (root / name).stat().st_size for name in self._files(root)}
+        root, _ = self._locate()
+        may_be_lone = root.is_file() and not self.labelled
+        if may_be_lone and not (tarfile.is_tarfile(root) or zipfile.is_zipfile(root)):
+            return [FolderPiece(str(root.parent), [root.name])]
+        root, names = self.unpacked(spool)
+        sizes = {name: (root / name).stat().st_size for name in names}
         if not sizes:
             raise InputError(f"{self.path} has no examples: expected a folder of files a class")
         limit = source.piece_bytes(sum(sizes.values()))
@@ -79,6 +80,23 @@ class Folders(source.PathSource, source.Source):
     def place(self, piece: FolderPiece, position: int) -> str:
         name = piece.files[position]
         return self.path if Path(self.path).name == name else str(Path(self.path, name))
+
+    def unpacked(self, spool: Path) -> tuple[Path, list[str]]:
+        """The folder, or a copy of it from its archive; and the names of its files."""
+        root, inside = self._locate()
+        if root.is_file():
+            root = _unpack(root, inside, source.spooled(spool, root, inside))
+        return root, self._files(root)
+
+    def names(self) -> list[str]:
+        """Of the files, without unpacking any."""
+        root, inside = self._locate()
+        if root.is_dir():
+            return self._files(root)
+        with _reading(root):
+            paths = [PurePosixPath(name.lstrip("/")) for name, _ in _members(root)]
+        names = [str(path.relative_to(inside)) for path in paths if _is_within(path, inside)]
+        return sorted(name for name in names if "/" in name or not self.labelled)
 
     def _locate(self) -> tuple[Path, PurePosixPath]:
         """The folder or the archive, and the rest of the path inside the archive."""
@@ -107,23 +125,33 @@ def _is_content(name: str) -> bool:
     return not name.startswith(".") and name not in _LITTER
 
 
-def _unpack(archive: Path, inside: PurePosixPath, target: Path) -> Path:
-    tops = set()
+def _is_within(path: PurePosixPath, inside: PurePosixPath) -> bool:
+    # ".." starts with a dot, so this also keeps every copy inside its target.
+    return path.is_relative_to(inside) and all(map(_is_content, path.parts))
+
+
+@contextmanager
+def _reading(archive: Path) -> Iterator[None]:
     try:
-        for name, contents in _members(archive):
-            path = PurePosixPath(name.lstrip("/"))
-            tops.add(path.parts[0])
-            # ".." starts with a dot, so this also keeps every file inside the target.
-            if path.is_relative_to(inside) and all(map(_is_content, path.parts)):
-                copy = target / path.relative_to(inside)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                with copy.open("wb") as file:
-                    shutil.copyfileobj(contents, file)
+        yield
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
         reason = str(error).partition("\n")[0].rstrip(":")
         raise InputError(
             f"{archive} is not a folder, nor a whole tar or zip archive ({reason})"
         ) from None
+
+
+def _unpack(archive: Path, inside: PurePosixPath, target: Path) -> Path:
+    tops = set()
+    with _reading(archive):
+        for name, contents in _members(archive):
+            path = PurePosixPath(name.lstrip("/"))
+            tops.add(path.parts[0])
+            if _is_within(path, inside):
+                copy = target / path.relative_to(inside)
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                with copy.open("wb") as file:
+                    shutil.copyfileobj(contents, file)
     if not target.is_dir():
         raise InputError(
             f"{archive} has no folder {inside}; it holds {', '.join(sorted(tops)[:10])}"

@@ -27,6 +27,7 @@ from chares.learners.data.store import read_json, replacing, write_json
 _READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
 _KEPT = ".kept"
 _PACKED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 # For the pieces of a whole input: enough for the ranks to share, and each quick to extract.
 _PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 32, 1 << 17, 1 << 23
@@ -192,6 +193,16 @@ class TextSource(PathSource):
             spans.append(Span(name, str(plain), start, plain.stat().st_size))
         return spans
 
+    def binaries(self, spool: Path) -> dict[str, Path]:
+        """Each whole file, uncompressed but not decoded."""
+        found = {}
+        for name, path in self.paths().items():
+            with opened(path := _seekable(path, spool)) as file:
+                # A browser may uncompress a download and leave its name as it was.
+                is_packed = file.read(8).startswith(_COMPRESSED)
+            found[name] = _plain(name, path, None, spool, has_lines=False) if is_packed else path
+        return found
+
     def paths(self) -> dict[str, Path]:
         if self.path == "-":
             return {"standard input": Path("/dev/stdin")}
@@ -292,7 +303,9 @@ def _seekable(path: Path, spool: Path) -> Path:
     return copy
 
 
-def _plain(name: str, path: Path, encoding: str | None, spool: Path) -> Path:
+def _plain(
+    name: str, path: Path, encoding: str | None, spool: Path, has_lines: bool = True
+) -> Path:
     from xopen import xopen
 
     recode = codecs.lookup(encoding or "utf-8").name not in ("utf-8", "utf-8-sig")
@@ -311,11 +324,12 @@ def _plain(name: str, path: Path, encoding: str | None, spool: Path) -> Path:
                 except UnicodeDecodeError as error:
                     raise undecodable(name, lines, error) from None
                 except Exception as error:  # each compression library has errors of its own
+                    where = f"{name}, line {lines + 1}" if has_lines else name
                     raise InputError(
-                        f"{name}, line {lines + 1}: the file is cut off or damaged ({error}); "
+                        f"{where}: the file is cut off or damaged ({error}); "
                         "copy or compress it again"
                     ) from None
                 file.write(plain)
-                lines += plain.count(b"\n")
+                lines += plain.count(b"\n") if has_lines else 0
                 if not chunk:
                     return copy

@@ -1,0 +1,119 @@
+"""Decodes image files, with Pillow."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners.data.images.fitting import fitted, require_pillow
+from chares.learners.data.images.shapes import Shape3, Size
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+# Pillow knows many more, but some of those run other programs.
+_FORMATS = "PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP"
+FORMAT_NAMES = "PNG, JPEG, BMP, GIF, PNM, TIFF or WebP"
+_SUFFIX = re.compile(r"\.(png|jpe?g|jpe|jfif|bmp|gif|p[bgpn]m|tiff?|webp)", re.IGNORECASE)
+_MAGIC = re.compile(
+    rb"\x89PNG|\xff\xd8\xff|BM....\0{4}|GIF8[79]a|P[1-6]\s+(#|\d+\s+\d)|II\*\0|MM\0\*|RIFF....WEBP",
+    re.DOTALL,
+)
+_ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
+
+
+@dataclass(frozen=True)
+class Survey:
+    sizes: Counter[Size]
+    has_colour: bool
+    is_deep: bool  # some file has more than 8 bits a value
+
+
+def has_image_suffix(name: str) -> bool:
+    return bool(_SUFFIX.fullmatch(PurePath(name).suffix))
+
+
+def is_image(head: bytes) -> bool:
+    return bool(_MAGIC.match(head))
+
+
+def survey(files: Iterable[tuple[str, Path]]) -> Survey:
+    """From the headers, of files with their names for messages."""
+    sizes, has_colour, is_deep = Counter[Size](), False, False
+    for name, path in files:
+        with _opened(name, path) as image:
+            sizes[_upright_size(image)] += 1
+            has_colour = has_colour or _has_colour(image)
+            is_deep = is_deep or _is_deep(image)
+    return Survey(sizes, has_colour, is_deep)
+
+
+def read_image(name: str, path: Path, shape: Shape3) -> NDArray[Any]:
+    """As [1, h, w, c]."""
+    with _opened(name, path) as image:
+        return pixels_of(name, image, shape)
+
+
+def pixels_of(name: str, image: "Image", shape: Shape3) -> NDArray[Any]:
+    from PIL import ImageOps
+
+    image = ImageOps.exif_transpose(image) or image
+    if _is_deep(image):  # which `convert` would clip at 255
+        values = np.asarray(image)
+        pixels = values.astype(np.float32) / np.float32(1 if image.mode == "F" else 65535)
+        pixels[values == image.info.get("transparency")] = 1
+        if not np.isfinite(pixels).all():
+            raise InputError(f"{name}: a pixel is nan or inf; pixels are finite numbers")
+    elif image.has_transparency_data:
+        pixels = np.array(image.convert("RGBA"))
+    else:
+        pixels = np.array(image.convert("L" if image.mode in ("1", "L") else "RGB"))
+    return fitted(name, np.atleast_3d(pixels)[None], shape)
+
+
+@contextmanager
+def _opened(name: str, path: Path) -> Iterator["Image"]:
+    require_pillow(name, "reading an image file")
+    import PIL.Image
+
+    try:
+        # Given a path, Pillow may map the file, and would then garble a sideways TIFF.
+        with path.open("rb") as file, PIL.Image.open(file, formats=_FORMATS) as image:
+            yield image
+    except (InputError, MemoryError):
+        raise
+    except PIL.UnidentifiedImageError:
+        fault = f"is damaged, or is not {FORMAT_NAMES}" if path.stat().st_size else "is empty"
+        raise InputError(f"{name} {fault}; replace or remove it") from None
+    except PIL.Image.DecompressionBombError:
+        raise InputError(f"{name} has too many pixels to decode; shrink or remove it") from None
+    except Exception as error:  # each decoder has errors of its own
+        if isinstance(error, OSError) and error.strerror:
+            raise InputError(f"{name}: {error.strerror}") from None
+        raise InputError(f"{name} is cut off or damaged ({error}); replace or remove it") from None
+
+
+def _upright_size(image: "Image") -> Size:
+    import PIL.Image
+
+    # A PNG's own `getexif` decodes the whole image, and a TIFF's size is upright already.
+    turn = None if image.format == "TIFF" else PIL.Image.Image.getexif(image).get(_ORIENTATION)
+    return image.size if turn in _SIDEWAYS else (image.height, image.width)
+
+
+def _has_colour(image: "Image") -> bool:
+    if image.mode in ("P", "PA"):
+        colours = np.asarray(image.convert("RGBA"))[..., :3]
+        return bool((colours != colours[..., :1]).any())
+    return image.mode not in ("1", "L", "LA") and not _is_deep(image)
+
+
+def _is_deep(image: "Image") -> bool:
+    return image.mode.startswith(("I", "F"))

@@ -1,0 +1,167 @@
+"""What the data turns out to be: arrays, or image files."""
+
+import contextlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners import console
+from chares.learners.data.folders import Folders
+from chares.learners.data.images import files, values
+from chares.learners.data.images.arrays import Stored, head_of, stored_in
+from chares.learners.data.source import Input, TextSource, spooled
+from chares.learners.data.store import replacing
+
+_TAR_MAGIC = slice(257, 262)
+
+
+@dataclass(frozen=True)
+class Album:
+    """Image files by their names, in order. Messages put `folder` before a name."""
+
+    paths: dict[str, Path]
+    folder: str = ""
+    has_classes: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class InMemory(Input):
+    """Rank 0 spools its own array for all, so it is no matter if the other ranks' differ."""
+
+    array: NDArray[Any]
+
+    @staticmethod
+    def of(given: Any) -> "InMemory":
+        if not hasattr(given, "__array__"):
+            raise TypeError(f"read.images takes a path or an array, not a {type(given).__name__}")
+        values.check_numeric("the array", array := np.asarray(given))
+        return InMemory(array)
+
+    def __str__(self) -> str:
+        return "the array"
+
+    def __repr__(self) -> str:
+        return f"InMemory({self.fingerprint(Path())})"
+
+    def size(self) -> int:
+        return self.array.nbytes
+
+    def fingerprint(self, spool: Path) -> str:
+        digest = xxhash.xxh3_64(repr([self.array.dtype.str, self.array.shape]).encode())
+        for _, chunk in values.chunks(np.atleast_1d(self.array)):
+            digest.update(chunk.tobytes())
+        return digest.hexdigest()
+
+    def has_classes(self) -> bool:
+        return False
+
+    def found(self, spool: Path) -> list[Stored]:
+        if not (copy := spooled(spool, "array", self.fingerprint(spool))).exists():
+            with replacing(copy) as draft, draft.open("wb") as file:
+                np.save(file, self.array, allow_pickle=False)
+        return [_array_in(str(self), copy)]
+
+
+@dataclass(frozen=True)
+class OnDisk(TextSource):
+    """Files, as for any reader; or else a folder, which may be in an archive."""
+
+    def size(self) -> int:
+        return folders.size() if (folders := self._folders()) else super().size()
+
+    def can_be_reread(self) -> bool:
+        return bool(self._folders()) or super().can_be_reread()
+
+    def fingerprint(self, spool: Path) -> str:
+        folders = self._folders()
+        return folders.fingerprint(spool) if folders else super().fingerprint(spool)
+
+    def has_classes(self) -> bool:
+        folders = self._folders()
+        return folders is not None and _has_classes(folders.names())
+
+    def found(self, spool: Path) -> Album | list[Stored]:
+        if folders := self._folders():
+            root, names = folders.unpacked(spool)
+            kept = self._images_among(names, has_classes := _has_classes(names))
+            return Album({name: root / name for name in kept}, self.path, has_classes)
+        paths = self.paths()
+        if len(paths) > 1 and any(map(files.has_image_suffix, paths)):
+            return Album({name: paths[name] for name in self._images_among(list(paths), False)})
+        paths = self.binaries(spool)
+        if all(_is_image(name, path) for name, path in paths.items()):
+            return Album(paths)
+        return [_array_in(name, path) for name, path in paths.items()]
+
+    def _folders(self) -> Folders | None:
+        if self.path == "-":
+            return None
+        for path in self.candidates():
+            if path.is_dir() or any(map(_is_archive, (path, *path.parents))):
+                return Folders(self.path, None, self.folder, labelled=False)
+            if path.exists():
+                break
+        return None
+
+    def _images_among(self, names: list[str], has_classes: bool) -> list[str]:
+        strays = [name for name in names if not files.has_image_suffix(name)]
+        images = [name for name in names if files.has_image_suffix(name)]
+        if not images and names and all(name.endswith(".npy") for name in names):
+            raise InputError(
+                f"{self} holds arrays ({', '.join(names[:4])}), as a .npz does; name one .npy "
+                "file, after unzipping it or saving it with numpy.save"
+            )
+        if not images:
+            others = names and f", only the likes of {names[0]}; if that is an array, name it"
+            raise InputError(f"{self} has no {files.FORMAT_NAMES} files{others or ''}")
+        loose = [name for name in images if has_classes and "/" not in name]
+        for skipped, why in ((strays, "not named as an image"), (loose, "in no class's folder")):
+            if skipped:
+                count = f"{len(skipped):,} files" if skipped[1:] else "1 file"
+                which = skipped[0] + ", …" * (len(skipped) > 1)
+                console.note(f"{self}: skipped {count} {why} ({which})")
+        return [name for name in images if "/" in name or not has_classes]
+
+
+def _has_classes(names: list[str]) -> bool:
+    return any("/" in name and files.has_image_suffix(name) for name in names)
+
+
+def _is_archive(path: Path) -> bool:
+    from xopen import xopen
+
+    if not path.is_file() or path.is_relative_to("/dev/stdin") or path.is_relative_to("/dev/fd"):
+        return False
+    # Whatever is wrong with the file is reported when it is read.
+    with contextlib.suppress(Exception), xopen(path, "rb", threads=0) as file:
+        head = file.read(_TAR_MAGIC.stop)
+        return head.startswith((b"PK\3\4", b"PK\5\6")) or head[_TAR_MAGIC] == b"ustar"
+    return False
+
+
+def _is_image(name: str, path: Path) -> bool:
+    return files.is_image(head_of(path)) or (
+        files.has_image_suffix(name) and not stored_in(name, path)
+    )
+
+
+def _array_in(name: str, path: Path) -> Stored:
+    if stored := stored_in(name, path):
+        return stored
+    head = head_of(path)
+    if head[_TAR_MAGIC] == b"ustar":
+        raise InputError(f"{name} is a tar archive; name it by itself, not by a pipe or a glob")
+    if head.startswith((b"\xff\xfe", b"\xfe\xff")) or min(head) >= ord("\t"):
+        raise InputError(
+            f"{name} is text, and not images; load a CSV file of pixels with numpy.loadtxt and "
+            "pass the array, and pass a file of labels as labels="
+        )
+    raise InputError(
+        f"{name} is not an IDX, .npy or NORB file, nor a {files.FORMAT_NAMES} image; "
+        "load it yourself, and pass the array"
+    )

@@ -1,0 +1,118 @@
+"""The images' labels, from a file of their own or from a sequence."""
+
+import re
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners.data.blocks import Label
+from chares.learners.data.images import files
+from chares.learners.data.images.arrays import head_of, stored_in
+from chares.learners.data.source import Input, Span, TextSource
+
+_LARGEST = 2**63 - 1
+_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
+_DECIMAL = re.compile(r"[+-]?[0-9]+\.[0-9]*(e[+-]?[0-9]+)?", re.IGNORECASE)  # as savetxt writes
+_COLUMNS = re.compile(r"[,;\t]|\.(png|jpe?g) ", re.IGNORECASE)
+_ORDER = "the images come first, as in read.images(images, labels)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Listed(Input):
+    values: list[Label]
+
+    @staticmethod
+    def of(given: Any) -> "Listed":
+        if isinstance(given, bytes | Mapping | Set) or not isinstance(given, Iterable):
+            raise TypeError(f"labels= takes a path or a sequence, not a {type(given).__name__}")
+        return Listed(_labels_of("labels=", given))
+
+    def __str__(self) -> str:
+        return "labels="
+
+    def __repr__(self) -> str:
+        return f"Listed({self.fingerprint(Path())})"
+
+    def size(self) -> int:
+        return len(self.values)
+
+    def fingerprint(self, spool: Path) -> str:
+        return xxhash.xxh3_64_hexdigest(ascii(self.values).encode())
+
+
+def read_labels(source: TextSource, spool: Path) -> list[Label]:
+    plain = source.binaries(spool)
+    arrays = [stored_in(name, path) for name, path in plain.items()]
+    if all(arrays):
+        return [x for each in arrays if each for x in _labels_of(each.name, each.mapped())]
+    for (name, path), array in zip(plain.items(), arrays, strict=True):
+        if array:
+            raise InputError(f"{source} matches both text and arrays, such as {name}; narrow it")
+        if files.is_image(head_of(path)):
+            raise InputError(f"{name} is an image, and not labels; {_ORDER}")
+    return _parsed([line for span in source.spans(spool) for line in _lines(span)])
+
+
+def _labels_of(name: str, given: Any) -> list[Label]:
+    """Of an array or any sequence."""
+    array = np.asarray(given) if hasattr(given, "__array__") else np.array(list(given), object)
+    if array.ndim == 2:
+        array = array[:, 0] if array.shape[1] == 1 else _hot(name, array)
+    if array.ndim != 1:
+        raise InputError(
+            f"{name} has the shape {array.shape}, and labels are (N,), (N, 1) or one-hot (N, K); "
+            + _ORDER
+        )
+    if array.dtype.kind in "iu":
+        return list(array.tolist())
+    return [_label(name, at, each) for at, each in enumerate(array.tolist())]
+
+
+def _hot(name: str, rows: NDArray[Any]) -> NDArray[Any]:
+    is_hot = ((rows == 1).sum(axis=1) == 1) & ((rows != 0).sum(axis=1) == 1)
+    if not is_hot.all():
+        raise InputError(
+            f"{name}, row {is_hot.argmin()}: labels of the shape {rows.shape} must be one-hot, "
+            "with a single 1 among 0s; or else give one label an image"
+        )
+    return np.asarray((rows == 1).argmax(axis=1))
+
+
+def _label(name: str, at: int, value: Any) -> Label:
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if isinstance(value, str) and value.strip():
+        return value.strip()
+    if isinstance(value, int | float) and abs(value) <= _LARGEST and value % 1 == 0:
+        return int(value)
+    raise InputError(f"{name}, label {at}: expected a whole number or a name, found {value!r:.40}")
+
+
+def _lines(span: Span) -> list[str]:
+    """A blank line that stands for a missing label shows in the count."""
+    lines = [line for each in span.checked().splitlines() if (line := each.decode().strip())]
+    if len(set(lines)) == len(lines) > 2 and all(map(_COLUMNS.search, lines)):
+        raise InputError(
+            f"{span.name} seems to be a table, with lines such as {lines[1]!r:.40}; "
+            "keep only the column of labels, in the order of the images"
+        )
+    return lines
+
+
+def _parsed(lines: list[str]) -> list[Label]:
+    whole: dict[str, Label] = {}
+    for line in set(lines):
+        if _INTEGER.fullmatch(line):
+            whole[line] = int(line)
+        elif _DECIMAL.fullmatch(line) and float(line).is_integer() and abs(float(line)) < 2**53:
+            whole[line] = int(float(line))
+        else:
+            return list(lines)
+    return [whole[line] for line in lines]

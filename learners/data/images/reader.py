@@ -1,0 +1,260 @@
+"""The source that `read.images` returns.
+
+Rank 0 decides the shape and the type of pixel once, and every piece carries that decision.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners import console
+from chares.learners.data.blocks import Label
+from chares.learners.data.images import files, values
+from chares.learners.data.images.arrays import Stored
+from chares.learners.data.images.finding import Album, InMemory, OnDisk
+from chares.learners.data.images.fitting import check_channels, fitted
+from chares.learners.data.images.labels import Listed, read_labels
+from chares.learners.data.images.shapes import (
+    Shape3,
+    Size,
+    arranged,
+    arranged_for,
+    check_limits,
+    spelt,
+)
+from chares.learners.data.row import Row
+from chares.learners.data.source import Input, Source, TextSource, piece_bytes
+
+_PIECE_FILES, _LONGEST_SIDE = 2000, 96
+
+
+@dataclass(frozen=True)
+class Jitter:
+    """How far training may move an image: in pixels, as a share of its size, and in degrees."""
+
+    shift: float = 0.0
+    scale: float = 0.0
+    rotation: float = 0.0
+
+    def __bool__(self) -> bool:
+        return bool(self.shift or self.scale or self.rotation)
+
+
+@dataclass(frozen=True)
+class Pictures:
+    pixels: NDArray[Any]  # [n, h, w, c] in C order, of uint8 or float32
+    labels: list[Label] | None
+    names: list[str] | None  # of image files
+
+
+@dataclass(frozen=True)
+class Run:
+    """Some of an array's images."""
+
+    stored: Stored
+    start: int
+    stop: int
+    coding: values.Coding
+
+    def __len__(self) -> int:
+        return self.stop - self.start
+
+    def place(self, position: int) -> str:
+        return self.stored.place(self.start + position)
+
+
+@dataclass(frozen=True)
+class Files:
+    folder: str
+    names: list[str]
+    paths: list[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def place(self, position: int) -> str:
+        return str(Path(self.folder, self.names[position]))
+
+
+@dataclass(frozen=True)
+class ImagePiece:
+    images: Run | Files
+    shape: Shape3
+    is_float: bool
+    labels: list[Label] | None = None
+
+
+@dataclass(frozen=True)
+class Images(Source):
+    data: OnDisk | InMemory
+    labels: TextSource | Listed | None = None
+    resize: Size | None = None
+    colour: bool | None = None
+    jitter: Jitter = Jitter()
+    votes: int = 1
+    encoding: str | None = None  # of a text file of labels
+    shape: Shape3 | None = None  # a trained model's, which overrides `resize` and `colour`
+
+    def __str__(self) -> str:
+        return str(self.data)
+
+    def size(self) -> int:
+        return self.data.size()
+
+    def can_be_reread(self) -> bool:
+        return all(each.can_be_reread() for each in self._inputs())
+
+    def fingerprint(self, spool: Path) -> str:
+        """Without `jitter` and `votes`, which change nothing that is read."""
+        contents = [each.fingerprint(spool) for each in self._inputs()]
+        settings = self.shape or (self.resize, self.colour)
+        return xxhash.xxh3_64_hexdigest(repr([contents, settings]).encode())
+
+    def beside(self, folder: Path) -> Self:
+        labels = self.labels and self.labels.beside(folder)
+        return dataclasses.replace(self, data=self.data.beside(folder), labels=labels)
+
+    def at(self, path: str) -> Self:
+        return dataclasses.replace(self, data=OnDisk(path), labels=None)
+
+    def with_labels(self, path: str) -> Self:
+        return dataclasses.replace(self, labels=TextSource(path, self.encoding))
+
+    def shaped(self, shape: Shape3) -> Self:
+        height, width, channels = map(int, shape)
+        return dataclasses.replace(self, shape=(height, width, channels))
+
+    def has_labels(self) -> bool:
+        return self.labels is not None or self.data.has_classes()
+
+    def split(self, spool: Path) -> list[ImagePiece]:
+        found = self.data.found(spool)
+        labels: list[Label] | None = None
+        if isinstance(found, Album) and found.has_classes:
+            if self.labels:
+                raise InputError(
+                    f"{self} has a folder a class, which gives the labels; leave out labels=, or "
+                    f"name the images with a glob such as {Path(found.folder, '*/*')}"
+                )
+            labels = [name.partition("/")[0] for name in found.paths]
+        pieces = self._of_files(found) if isinstance(found, Album) else self._of_arrays(found)
+        counts = [len(piece.images) for piece in pieces]
+        check_limits(str(self), sum(counts), pieces[0].shape)
+        if not (labels := labels or self._given_labels(sum(counts), spool)):
+            return pieces
+        return [
+            dataclasses.replace(piece, labels=labels[stop - len(piece.images) : stop])
+            for piece, stop in zip(pieces, np.cumsum(counts).tolist(), strict=True)
+        ]
+
+    def load(self, piece: ImagePiece) -> Pictures:
+        images, names = piece.images, None
+        if isinstance(images, Run):
+            array = self._arranged(images.stored)[images.start : images.stop]
+            parts = [fitted(images.stored.name, values.decoded(array, images.coding), piece.shape)]
+        else:
+            names = images.names
+            parts = [
+                files.read_image(images.place(at), Path(path), piece.shape)
+                for at, path in enumerate(images.paths)
+            ]
+        if piece.is_float:
+            parts = [values.as_floats(part) for part in parts]
+        return Pictures(np.concatenate(parts) if parts[1:] else parts[0], piece.labels, names)
+
+    def examples(self, piece: ImagePiece) -> Iterator[tuple[int, Row]]:
+        pictures = self.load(piece)
+        for at, image in enumerate(values.as_floats(pictures.pixels)):
+            label = pictures.labels[at] if pictures.labels else None
+            name = pictures.names[at] if pictures.names else None
+            yield at, Row({"image": image, "label": label, "name": name})
+
+    def place(self, piece: ImagePiece, position: int) -> str:
+        return piece.images.place(position)
+
+    def _inputs(self) -> list[Input]:
+        return [self.data, self.labels] if self.labels else [self.data]
+
+    def _given_labels(self, count: int, spool: Path) -> list[Label] | None:
+        if (given := self.labels) is None:
+            return None
+        labels = given.values if isinstance(given, Listed) else read_labels(given, spool)
+        if len(labels) != count:
+            has_header = len(labels) == count + 1 and isinstance(labels[0], str)
+            raise InputError(
+                f"{self} has {count:,} images, but {given} has {len(labels):,} labels; "
+                + (f"if {labels[0]!r:.40} is a header, drop it" if has_header else "give one each")
+            )
+        return labels
+
+    def _arranged(self, stored: Stored) -> NDArray[Any]:
+        array = stored.mapped()
+        if self.shape:
+            return arranged_for(stored.name, array, self.shape)
+        return arranged(stored.name, array, self.resize)
+
+    def _target(self, size: Size, channels: int) -> Shape3:
+        wanted = channels if self.colour is None else 3 if self.colour else 1
+        return self.shape or (*(self.resize or size), wanted)
+
+    def _of_arrays(self, found: list[Stored]) -> list[ImagePiece]:
+        arrays = [self._arranged(stored) for stored in found]
+        shapes = [self._target(array.shape[1:3], array.shape[3]) for array in arrays]
+        for stored, array, shape in zip(found, arrays, shapes, strict=True):
+            values.check_numeric(stored.name, array)
+            check_channels(stored.name, array.shape[3], shape[2])
+            if shape != shapes[0]:
+                raise InputError(
+                    f"{stored.name} has images of {spelt(shape)}, and {found[0].name} of "
+                    f"{spelt(shapes[0])}; pass size= or colour= to make them alike"
+                )
+        check_limits(str(self), sum(map(len, arrays)), shape := shapes[0])
+        codings = values.codings([(x, y.place) for x, y in zip(arrays, found, strict=True)])
+        is_float = values.needs_floats(codings)
+        image_bytes = max(_bytes(shape, is_float), *(array[0].nbytes for array in arrays))
+        step = _piece_images(sum(map(len, arrays)), image_bytes)
+        return [
+            ImagePiece(Run(stored, start, min(start + step, len(array)), coding), shape, is_float)
+            for stored, array, coding in zip(found, arrays, codings, strict=True)
+            for start in range(0, len(array), step)
+        ]
+
+    def _of_files(self, album: Album) -> list[ImagePiece]:
+        names, paths = list(album.paths), list(album.paths.values())
+        survey = files.survey((str(Path(album.folder, x)), y) for x, y in album.paths.items())
+        ((commonest, _),) = survey.sizes.most_common(1)
+        shape = self._target(size := _shrunk(commonest), 3 if survey.has_colour else 1)
+        check_channels(str(self), 3 if survey.has_colour else 1, shape[2])
+        if not (self.shape or self.resize) and (resized := len(names) - survey.sizes[size]):
+            console.note(
+                f"{self}: resizing {resized:,} of {len(names):,} images to {spelt(size)} pixels; "
+                "pass size= to choose"
+            )
+        # A large photograph takes its time to decode, however small it ends up.
+        file_bytes = sum(path.stat().st_size for path in paths) // len(paths)
+        image_bytes = max(_bytes(shape, survey.is_deep), file_bytes)
+        step = min(_piece_images(len(names), image_bytes), _PIECE_FILES)
+        cuts = [slice(start, start + step) for start in range(0, len(names), step)]
+        parts = [Files(album.folder, names[cut], list(map(str, paths[cut]))) for cut in cuts]
+        return [ImagePiece(part, shape, survey.is_deep) for part in parts]
+
+
+def _shrunk(size: Size) -> Size:
+    share = min(1, _LONGEST_SIDE / max(size))
+    return max(1, round(size[0] * share)), max(1, round(size[1] * share))
+
+
+def _bytes(shape: Shape3, is_float: bool) -> int:
+    return math.prod(shape) * (4 if is_float else 1)
+
+
+def _piece_images(count: int, image_bytes: int) -> int:
+    return max(1, piece_bytes(count * image_bytes) // image_bytes)
