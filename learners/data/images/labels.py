@@ -1,5 +1,6 @@
 """The images' labels, from a file of their own or from a sequence."""
 
+import csv
 import re
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
@@ -18,8 +19,9 @@ from chares.learners.data.source import Input, Span, TextSource
 
 _LARGEST = 2**63 - 1
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
-_DECIMAL = re.compile(r"[+-]?[0-9]+\.[0-9]*(e[+-]?[0-9]+)?", re.IGNORECASE)  # as savetxt writes
-_COLUMNS = re.compile(r"[,;\t]|\.(png|jpe?g) ", re.IGNORECASE)
+_DECIMAL = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?(e[+-][0-9]+)?", re.IGNORECASE)  # as savetxt writes
+_MISSING = re.compile(r"nan|n/?a|-?inf", re.IGNORECASE)
+_NAMED = re.compile(r"\.(png|jpe?g) ", re.IGNORECASE)  # as in "001.png cat"
 _ORDER = "the images come first, as in read.images(images, labels)"
 
 
@@ -56,7 +58,7 @@ def read_labels(source: TextSource, spool: Path) -> list[Label]:
             raise InputError(f"{source} matches both text and arrays, such as {name}; narrow it")
         if files.is_image(head_of(path)):
             raise InputError(f"{name} is an image, and not labels; {_ORDER}")
-    return _parsed([line for span in source.spans(spool) for line in _lines(span)])
+    return _parsed(str(source), [line for span in source.spans(spool) for line in _lines(span)])
 
 
 def _labels_of(name: str, given: Any) -> list[Label]:
@@ -97,22 +99,43 @@ def _label(name: str, at: int, value: Any) -> Label:
 
 def _lines(span: Span) -> list[str]:
     """A blank line that stands for a missing label shows in the count."""
-    lines = [line for each in span.checked().splitlines() if (line := each.decode().strip())]
-    if len(set(lines)) == len(lines) > 2 and all(map(_COLUMNS.search, lines)):
+    lines = span.checked().splitlines()
+    found: dict[bytes, str] = {}
+    for line in dict.fromkeys(lines):
+        cells = _cells(text := line.decode().strip())
+        if len(cells) > 1 or _NAMED.search(text):
+            raise InputError(
+                f"{span.place(lines.index(line))}: expected one label, found {text!r:.40}; keep "
+                "only the labels, in the order of the images, and quote any with , or ; or a tab"
+            )
+        found[line] = "".join(cells)
+    return [label for line in lines if (label := found[line])]
+
+
+def _cells(line: str) -> list[str]:
+    """Those that are not empty. A spreadsheet saves even one column as CSV."""
+    delimiter = next((each for each in "\t;" if each in line), ",")
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, strict=True))
+    except csv.Error:  # an unbalanced quote is text
+        cells = line.split(delimiter)
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _parsed(name: str, lines: list[str]) -> list[Label]:
+    whole = {line: _whole(line) for line in dict.fromkeys(lines)}
+    others = [line for line, number in whole.items() if number is None]
+    if 0 < len(others) < len(whole) and all(map(_MISSING.fullmatch, others)):
         raise InputError(
-            f"{span.name} seems to be a table, with lines such as {lines[1]!r:.40}; "
-            "keep only the column of labels, in the order of the images"
+            f"{name}, label {lines.index(others[0])}: expected a whole number like the others, "
+            f"found {others[0]!r}; give that image a label, or leave it out"
         )
-    return lines
+    return list(lines) if others else [whole[line] or 0 for line in lines]
 
 
-def _parsed(lines: list[str]) -> list[Label]:
-    whole: dict[str, Label] = {}
-    for line in set(lines):
-        if _INTEGER.fullmatch(line):
-            whole[line] = int(line)
-        elif _DECIMAL.fullmatch(line) and float(line).is_integer() and abs(float(line)) < 2**53:
-            whole[line] = int(float(line))
-        else:
-            return list(lines)
-    return [whole[line] for line in lines]
+def _whole(line: str) -> int | None:
+    if _INTEGER.fullmatch(line):
+        return int(line)
+    if _DECIMAL.fullmatch(line) and (number := float(line)).is_integer() and abs(number) < 2**53:
+        return int(number)
+    return None
