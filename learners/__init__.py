@@ -21,6 +21,23 @@ from chares.learners.metrics.scoring import (
     micro_f1,
     span_f1,
 )
+from chares.learners.nets.declared import Vision
+from chares.learners.nets.feature import pixels
+from chares.learners.nets.layers.contrast import ContrastNorm
+from chares.learners.nets.layers.dropout import Dropout
+from chares.learners.nets.layers.pooling import L2Pool, MaxPool
+from chares.learners.nets.layers.sparsity import Sparsity
+from chares.learners.nets.layers.weighted import Conv, Dense, Local, Softmax
+from chares.learners.nets.learners import (
+    RBM,
+    Autoencoder,
+    DeepBelief,
+    Network,
+    SparseAutoencoder,
+    SparseCoding,
+    TopographicICA,
+)
+from chares.learners.nets.model import ImageModel
 from chares.learners.online.learners import (
     AveragedPerceptron,
     LinearSGD,
@@ -39,6 +56,7 @@ from chares.learners.spec.grid import grid
 from chares.learners.spec.learn import learn
 from chares.learners.spec.multilabel import multilabel
 from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 from chares.learners.strategies.merge import Average, CoCoA
 from chares.learners.strategies.sis import SisSGD
@@ -46,35 +64,54 @@ from chares.learners.strategies.sum import Sum
 
 __all__ = [
     "CBOW",
+    "RBM",
     "RNNLM",
     "SVM",
     "SVR",
+    "Autoencoder",
     "Average",
     "AveragedPerceptron",
     "Chain",
     "Classifier",
     "Clusters",
     "CoCoA",
+    "ContrastNorm",
+    "Conv",
     "CrammerSinger",
+    "DeepBelief",
+    "Dense",
+    "Downpour",
+    "Dropout",
     "Embedding",
     "Hogwild",
+    "ImageModel",
     "InfeasibleError",
     "Interpolation",
     "KMeans",
     "KneserNey",
+    "L2Pool",
     "Language",
     "LanguageModel",
     "LinearSGD",
+    "Local",
     "LogisticRegression",
+    "MaxPool",
     "NaiveBayes",
+    "Network",
     "Node2Vec",
     "OneClassSVM",
     "PassiveAggressive",
     "Perceptron",
     "SisSGD",
     "SkipGram",
+    "Softmax",
+    "SparseAutoencoder",
+    "SparseCoding",
+    "Sparsity",
     "Sum",
+    "TopographicICA",
     "Vectors",
+    "Vision",
     "Winnow",
     "accuracy",
     "at_least",
@@ -99,6 +136,7 @@ __all__ = [
     "multilabel",
     "ngrams",
     "offset",
+    "pixels",
     "read",
     "real",
     "span_f1",

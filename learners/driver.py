@@ -21,6 +21,8 @@ from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.hand import recipes, working_on
 from chares.learners.language import building as language
 from chares.learners.language.plan import LanguagePlan
+from chares.learners.nets import building as vision
+from chares.learners.nets.plan import VisionPlan
 from chares.learners.planner import Planner
 from chares.learners.reporting import report_of
 from chares.learners.spec.classifier_plan import ClassifierPlan
@@ -74,6 +76,8 @@ class Driver(Stepper):
                     reports[name] = await sorting.build(self.crew, plan)
                 elif isinstance(plan, LanguagePlan):
                     reports[name] = await language.build(self, plan, spool)
+                elif isinstance(plan, VisionPlan):
+                    reports[name] = await vision.build(self, plan, spool)
                 else:
                     classifiers.append(name)
                     continue

@@ -18,6 +18,8 @@ from chares.learners.embedding import clustering, corpus, graph
 from chares.learners.featuriser import Featuriser
 from chares.learners.language import kneser_ney
 from chares.learners.metrics.scoring import Part
+from chares.learners.nets import album, marking
+from chares.learners.nets.model import ImageModel
 from chares.learners.predictor import Predictor
 from chares.learners.spec.plan import Built
 from chares.learners.spec.recipe import ClassifierRecipe, Recipe
@@ -119,6 +121,15 @@ class Hand(chares.Chare):
         [vectors] = Shelf(recipes, built).models(recipe.upstream()).values()
         epochs = recipe.epochs or _EPOCHS_OF_K_MEANS
         clustering.write_classes(vectors, count, epochs, recipe.seed, Path(path))
+
+    def decode_images(self, name: str, role: str, shape: Any, piece: Any, path: str) -> None:
+        source = getattr(recipes[name], role)
+        album.write_part(Path(path), (source.shaped(shape) if shape else source).load(piece))
+
+    def score_images(self, name: str, role: str, model: str, path: str, some: list[int]) -> Any:
+        loaded = self._shared(model, lambda: ImageModel.load(model))
+        images = album.Album.open(Path(path)).part(*some)
+        return marking.mark(loaded, getattr(recipes[name], role), images.pixels, images.labels)
 
     def count_words(self, *task: Any) -> None:
         corpus.count_words(*task)

@@ -10,6 +10,7 @@ from chares.learners.data.source import digest_of
 from chares.learners.embedding.clustering import ClustersRecipe, plan_clusters
 from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
 from chares.learners.language.plan import LanguageRecipe, plan_language
+from chares.learners.nets.plan import VisionRecipe, plan_vision
 from chares.learners.spec.classifier_plan import ClassifierPlan, Survey, plan_classifier
 from chares.learners.spec.plan import Built, Plan
 from chares.learners.spec.recipe import ClassifierRecipe, Recipe
@@ -63,6 +64,9 @@ class Planner:
         if isinstance(recipe, LanguageRecipe):
             places = self._directory, self._spool
             return plan_language(name, recipe, *places, upstream, dict(self.built))
+        if isinstance(recipe, VisionRecipe):
+            places = self._directory, self._spool
+            return plan_vision(name, recipe, *places, upstream, dict(self.built))
         assert isinstance(recipe, ClassifierRecipe)
         partners = self._digests(self._partners[name])
         is_upstream = any(name in self.below(each) for each in self._surveys)

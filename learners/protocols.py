@@ -171,7 +171,7 @@ class Loss:
         return self.total / max(self.count, 1)
 
 
-class Stream(Protocol):
+class Chunks(Protocol):
     """It has no state to save. Chunks are counted through all the epochs."""
 
     def initialise(self, table: Floats) -> None:
@@ -180,6 +180,10 @@ class Stream(Protocol):
     def train(self, table: Floats, chunk: int, boost: float) -> Loss:
         """Improves the table in place, in a few milliseconds, at `boost` times the due rate."""
 
+
+class Stream(Chunks, Protocol):
+    """With what Hogwild needs to merge its hosts' tables."""
+
     def paces(self, chunk: int) -> Doubles:
         """For each row, the x for which a chunk leaves about e^-x of its way to the optimum."""
 
@@ -187,16 +191,21 @@ class Stream(Protocol):
         """For each of some equal runs of rows, the direction in which they settle far sooner."""
 
 
-class StreamProblem(Protocol):
+class ChunkProblem(Protocol):
     """A dataclass, so that it can be sent."""
 
     @property
-    def shape(self) -> tuple[int, int]: ...
+    def shape(self) -> tuple[int, int]:
+        """Of the table, whose width is a multiple of 16."""
 
     @property
     def chunks(self) -> int:
         """In an epoch."""
 
+    def open(self, directory: Path) -> Chunks: ...
+
+
+class StreamProblem(ChunkProblem, Protocol):
     def open(self, directory: Path) -> Stream: ...
 
 

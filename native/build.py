@@ -7,8 +7,16 @@ from cffi import FFI
 
 ROOT = Path("chares/native")
 
+
+def declarations(name: str) -> str:
+    """A header with ours that it includes, and no other preprocessor lines."""
+    text = (ROOT / name).read_text(encoding="utf-8")
+    text = re.sub(r'(?m)^#include "(.*)"', lambda found: declarations(found[1]), text)
+    return re.sub(r"(?m)^#.*$", "", text)
+
+
 builder = FFI()
-builder.cdef(re.sub(r"(?m)^#.*$", "", (ROOT / "kernels.h").read_text(encoding="utf-8")))
+builder.cdef(declarations("kernels.h"))
 builder.set_source(
     "chares.native._kernels",
     '#include "kernels.h"',

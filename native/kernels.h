@@ -105,6 +105,9 @@ typedef struct {
     int64_t count, stride;
 } Changes;
 
+#include "downpour/api.h"
+#include "nets/api.h"
+
 /* ---- online/ ---- */
 
 /* Weights that have a row only for the features that have been changed. */
@@ -316,6 +319,9 @@ typedef struct {
     /* velocity = momentum velocity + factor total; table = base = shrink (base + velocity) */
     void (*follow_changes)(const Master *master, const Changes *total, float factor, float momentum,
                            float shrink);
+
+    DownpourKernels downpour;
+    NetKernels nets;
 } Kernels;
 
 /* ---- linear/, in plain C ---- */

@@ -75,6 +75,17 @@ INLINE Widest larger_widest(Widest a, Widest b) {
 #endif
 }
 
+INLINE Widest root_widest(Widest x) {
+#if LANES == 16
+    return _mm512_sqrt_ps(x);
+#elif LANES == 8
+    return _mm256_sqrt_ps(x);
+#else
+    for (int k = 0; k < LANES; k++) x[k] = __builtin_sqrtf(x[k]);
+    return x;
+#endif
+}
+
 INLINE float sum_lanes(Widest vector) {
     Floats4 quarter = {0};
     for (int k = 0; k < LANES; k += 4)

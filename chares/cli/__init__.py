@@ -35,6 +35,7 @@ _COMMANDS = {
         "train or apply an RNN, with the RNNLM toolkit's flags",
     ),
     "tag": ("chares.learners.commands.tag", "train or apply a tagger for column files"),
+    "vision": ("chares.learners.commands.vision", "train or apply a model of images"),
     "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),
     "stop": ("chares.cli.stop", "ask a running job to save and exit"),
     "resize": ("chares.cli.resize", "ask a running job to go on with N ranks"),

@@ -1,25 +1,31 @@
 """`chares eval SPEC.py [DATA]`"""
 
+import argparse
 import dataclasses
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import chares
 from chares.learners import applying
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
 from chares.learners.data.blocks import Label
+from chares.learners.data.images import Images
 from chares.learners.embedding.declared import Embedding
 from chares.learners.language.declared import Language
 from chares.learners.language.examining import Examiner
 from chares.learners.metrics.confusion import Scores
 from chares.learners.metrics.labels import printable
+from chares.learners.nets import examining
+from chares.learners.nets.declared import Vision
 from chares.learners.spec.classifier import Classifier
 
 
 def main(arguments: list[str]) -> None:
-    parser = parser_for("eval", "Scores a trained classifier, embedding or language model.")
+    parser = parser_for("eval", "Scores a trained classifier, embedding, language or image model.")
     parser.add_argument("data", nargs="?", metavar="DATA", help="default: the spec's test=")
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
+    parser.add_argument("--labels", metavar="FILE", help="of DATA, if that holds images")
     parser.add_argument("--confusion", action="store_true", help="add the confusion table")
     parser.add_argument(
         "--heaviest", type=int, metavar="N", help="add the N heaviest features of each label"
@@ -27,6 +33,13 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
+    if options.labels and not (options.data and isinstance(classifier._recipe.data, Images)):
+        raise chares.InputError("--labels goes with DATA, for a spec that reads images")
+    if isinstance(classifier, Vision):
+        marks = examining.score(classifier.model, _data_to_score(classifier, options))
+        table = [marks.confusion_table()] if options.confusion and isinstance(marks, Scores) else []
+        show(options.json, dataclasses.asdict(marks), "\n\n".join([str(marks), *table]))
+        return
     if isinstance(classifier, Embedding):
         _score_vectors(classifier, options.data, options.json)
         return
@@ -37,13 +50,10 @@ def main(arguments: list[str]) -> None:
         raise chares.InputError(f"{classifier.name} has no scores")
     recipe = classifier._recipe
     heaviest = {} if options.heaviest is None else classifier.heaviest(options.heaviest)
-    source = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
-    if source is None and heaviest:
+    if heaviest and not (options.data or recipe.test):
         show(options.json, {"heaviest": heaviest}, _listing(heaviest))
         return
-    if source is None:
-        raise chares.InputError(f"{classifier.name} has no test=; name the data after the spec")
-    directory = applying.workplace(spec.directory)
+    source, directory = _data_to_score(classifier, options), applying.workplace(spec.directory)
     launch_for([source], directory, resumable=False)
     with prints_aside():
         scores = applying.evaluate(recipe, model, source, directory)
@@ -54,6 +64,14 @@ def main(arguments: list[str]) -> None:
         figures["heaviest"] = heaviest
         texts.append(_listing(heaviest))
     show(options.json, figures, "\n\n".join(texts))
+
+
+def _data_to_score(part: Classifier | Vision, options: argparse.Namespace) -> Any:
+    recipe = part._recipe
+    if not (options.data or recipe.test):
+        raise chares.InputError(f"{part.name} has no test=; name the data after the spec")
+    source: Any = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
+    return source.with_labels(options.labels) if options.labels else source
 
 
 def _listing(heaviest: dict[Label, list[tuple[str, float]]]) -> str:

@@ -10,6 +10,7 @@ from chares.learners.embedding.clustering import ClustersPlan
 from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.language.learners import RNNLM
 from chares.learners.language.plan import LanguagePlan
+from chares.learners.nets.plan import VisionPlan
 from chares.learners.planner import Planner
 from chares.learners.preparation import known_shape
 from chares.learners.protocols import Shape
@@ -52,6 +53,8 @@ def _outline(plan: Plan) -> Outline:
         return _of_embedding(plan)
     if isinstance(plan, LanguagePlan):
         return _of_language(plan)
+    if isinstance(plan, VisionPlan):
+        return _of_vision(plan)
     if isinstance(plan, ClustersPlan):
         work = f"{plan.recipe.learner} over {plan.recipe.data._title}"
         return lambda stage: work, ["Driver → Hand[every rank], for each count of classes"]
@@ -115,6 +118,15 @@ def _of_language(plan: LanguagePlan) -> Outline:
     }
     others = ["Driver → Hand[every rank], for each stage" if plan.read else "Driver"]
     return lambda stage: work[stage.kind], [_CREW, strategy.describe()] if is_rnn else others
+
+
+def _of_vision(plan: VisionPlan) -> Outline:
+    recipe, sources = plan.recipe, plan.recipe.sources()
+    work = {stage.kind: f"the images of {sources[role]}" for role, stage in plan.reads.items()}
+    for stage, learner in zip([*plan.pretrain, plan.train], recipe.learners(), strict=True):
+        work[stage.kind] = f"{learner} under Downpour, epochs={recipe.epochs_of(learner)}"
+    work["evaluate"] = f"the model's scores on {', '.join(map(str, recipe.inputs()[1:]))}"
+    return lambda stage: work[stage.kind], [_CREW, recipe.parallel.describe()]
 
 
 def _states(planner: Planner, plan: Plan) -> Iterator[tuple[Stage, str]]:

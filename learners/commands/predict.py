@@ -11,6 +11,7 @@ import chares
 from chares.learners import applying
 from chares.learners.answering import Answered
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside
+from chares.learners.commands.vision import print_answers
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.iterable import AsSentences
@@ -22,6 +23,7 @@ from chares.learners.language.declared import Language
 from chares.learners.language.passage import PIECE_BYTES
 from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.labels import printable
+from chares.learners.nets.declared import Vision
 from chares.learners.spec.classifier import Classifier
 from chares.learners.spec.features import Column, Feature, Function
 from chares.learners.spec.fingerprint import names_in
@@ -45,9 +47,15 @@ def main(arguments: list[str]) -> None:
     if isinstance(classifier, Language):
         _score_lines(classifier, options.data, options.json)
         return
+    if isinstance(classifier, Vision) and classifier.model.labels:
+        if chares.rank() == 0:
+            like = classifier._recipe.test or classifier._recipe.data
+            print_answers(classifier.model, like.at(options.data), options.json, with_names=True)
+        return
     if not isinstance(classifier, Classifier):
+        call = f"{classifier.name}({'image' if isinstance(classifier, Vision) else 'word'})"
         raise chares.InputError(
-            f"{classifier.name} predicts nothing; use it from Python, as {classifier.name}(word)"
+            f"{classifier.name} predicts nothing; use it from Python, as {call}"
         )
     recipe = classifier._recipe
     source = _unlabelled(recipe, options.data, options.columns)

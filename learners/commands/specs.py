@@ -41,7 +41,7 @@ class Spec:
         return part.load(model), model
 
 
-class _Parser(argparse.ArgumentParser):
+class SubParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         if message.startswith("unrecognized arguments"):
             message += "; global flags, such as -n and --fresh, come before the command"
@@ -49,7 +49,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
-    parser = _Parser(prog=f"chares {command}", description=description)
+    parser = SubParser(prog=f"chares {command}", description=description)
     parser.add_argument("spec", type=Path, metavar="SPEC.py")
     parser.add_argument("--name", help="one learned part of the spec, where it has several")
     parser.add_argument("--json", action="store_true", help="print JSON in place of text")

@@ -14,6 +14,7 @@ from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.source import Source
 from chares.learners.spec.features import Column, Feature, FeatureError, Memo
+from chares.learners.spec.vector import Vector, side_by_side
 from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
 from chares.native.lexicon import Keys
 
@@ -45,6 +46,13 @@ def extract(
     labelling: Labelling = "classes",
 ) -> Block:
     """A discrete value is 1 however often an example has it; real values of one name add up."""
+    vectors = {name: each for name, each in features.items() if isinstance(each, Vector)}
+    if vectors and len(vectors) == len(features):
+        examples = list(examples)
+        labelled = extract(examples, {}, label, place, labelling)
+        with contextlib.suppress(Exception):  # it will fail again, where it can name the example
+            keys, rows = side_by_side(vectors, [example for _, example in examples])
+            return dataclasses.replace(labelled, keys=keys, rows=rows)
     # Ids are given in order of appearance, which a dict does at C speed, and sorted afterwards.
     next_id = itertools.count().__next__
     tables: dict[str, dict[str, int]] = {name: defaultdict(next_id) for name in features}

@@ -10,6 +10,7 @@ import chares
 from chares.learners import read
 from chares.learners.constraints.declared import Constraint
 from chares.learners.data.frame import is_frame
+from chares.learners.data.images import Images
 from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.source import Input, Source
 from chares.learners.data.text import Text
@@ -24,6 +25,8 @@ from chares.learners.language.declared import Language, recipe_for
 from chares.learners.language.learners import Interpolation, KneserNey, Modeller
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import NBest
+from chares.learners.nets.declared import Vision, vision_recipe
+from chares.learners.nets.learners import Viewer
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.sequence.decoding import Beam, Neighbours
 from chares.learners.spec.classifier import Classifier
@@ -37,6 +40,7 @@ from chares.learners.spec.recipe import (
     named_features,
 )
 from chares.learners.spec.settings import listed
+from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 from chares.learners.strategies.sis import SisSGD
 
@@ -105,12 +109,28 @@ def learn(
 ) -> Language: ...
 
 
+@overload
+def learn(
+    *,
+    data: Images,
+    learner: Viewer,
+    test: Images | None = None,
+    dev: Images | None = None,
+    start: Vision | None = None,
+    parallel: Downpour | None = None,
+    shards: int | None = None,
+    epochs: int | None = None,
+    seed: int = 0,
+    name: str | None = None,
+) -> Vision: ...
+
+
 def learn(
     label: Feature | None = None,
     *,
     using: Any = None,
     data: Any,
-    learner: Learner | Embedder | KMeans | Modeller,
+    learner: Learner | Embedder | KMeans | Modeller | Viewer,
     test: Any = None,
     dev: Any = None,
     prune: int = 1,
@@ -119,20 +139,20 @@ def learn(
     patience: int = 3,
     decode: str | Beam | None = None,
     subject_to: Any = (),
-    start: Vectors | Embedding | None = None,
+    start: Vectors | Embedding | Vision | None = None,
     parallel: Any = None,
     shards: int | None = None,
     epochs: int | None = None,
     seed: int = 0,
     name: str | None = None,
-) -> Classifier | Embedding | Clusters | Language:
+) -> Classifier | Embedding | Clusters | Language | Vision:
     """Declares a learned part. Nothing is read until `train()` or `chares train`.
 
     `label` defaults to the field of that name, and `using` to the indices of LIBSVM data.
     `prune` is the fewest training examples that a feature must occur in. `epochs` limits the
     passes over the data, and an online learner stops `patience` passes after its best on `dev`.
-    An embedding can `start` from earlier vectors. `name` defaults to the variable that the result
-    is assigned to. docs/specs.md has the rest.
+    An embedding can `start` from earlier vectors, and an image network from RBMs. `name` defaults
+    to the variable that the result is assigned to. docs/specs.md has the rest.
     """
     home = sys._getframe(1).f_globals
     file = Path(home.get("__file__", "interactive")).absolute()
@@ -142,9 +162,10 @@ def learn(
         )
     folder = file.parent
 
-    if isinstance(learner, Embedder | KMeans | Modeller):
+    if isinstance(learner, Embedder | KMeans | Modeller | Viewer):
         unwanted = {"label": label, "using=": using, "cv=": cv, "metric=": metric}
-        unwanted |= {"start=": start} if isinstance(learner, Modeller) else {"dev=": dev}
+        if not isinstance(learner, Viewer):
+            unwanted |= {"start=": start} if isinstance(learner, Modeller) else {"dev=": dev}
         if isinstance(learner, KneserNey | Interpolation):
             unwanted |= {"parallel=": parallel, "shards=": shards, "epochs=": epochs}
         unwanted |= {
@@ -156,8 +177,12 @@ def learn(
             unwanted |= {"test=": test, "start=": start, "parallel=": parallel, "shards=": shards}
         if given := [argument for argument, value in unwanted.items() if value is not None]:
             raise TypeError(f"{type(learner).__name__} takes no {given[0]}")
+    settings = {"shards": shards, "epochs": epochs, "seed": seed}
+    if isinstance(learner, Viewer):
+        inputs = {"data": data, "dev": dev, "test": test}
+        vision = vision_recipe(learner, inputs, start, parallel, folder, **settings)
+        return Vision(vision, name, home, file)
     if isinstance(learner, Modeller):
-        settings = {"shards": shards, "epochs": epochs, "seed": seed}
         language = recipe_for(learner, data, dev, test, parallel, folder, **settings)
         return Language(language, name, home, file)
     if isinstance(learner, KMeans):
@@ -186,7 +211,9 @@ def learn(
     if using is None and not isinstance(data, Indexed):
         raise TypeError("learn needs using=, a feature or a list of them")
     if start is not None:
-        raise TypeError("start= is for embeddings; a classifier always trains afresh")
+        raise TypeError(
+            "start= is for embeddings and image networks; this classifier always trains afresh"
+        )
     if metric is not None and not callable(metric):
         raise TypeError(f"metric= takes a function, such as macro_f1, not {metric!r}")
     rules = tuple(subject_to) if isinstance(subject_to, list | tuple) else (subject_to,)

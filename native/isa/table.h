@@ -5,12 +5,15 @@
 #include "embedding/passes.h"
 
 #include "embedding/changes.h"
+
+#include "downpour/rows.h"
 #include "language/master.h"
 #include "language/network.h"
 #include "linear/columns.h"
 #include "linear/conjugate.h"
 #include "linear/scores.h"
 #include "linear/widths.h"
+#include "nets/layers.h"
 #include "online/examples.h"
 #include "online/sentences.h"
 
@@ -40,4 +43,6 @@ static const Kernels table = {
     .run_network = run_network,
     .weigh_changes = weigh_changes,
     .follow_changes = follow_changes,
+    .downpour = {take_changes, apply_push, adopt_rows},
+    .nets = NET_KERNELS,
 };

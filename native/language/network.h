@@ -9,7 +9,7 @@
 
 #define SPAN LANES
 
-#include "language/products.h"
+#include "language/across.h"
 
 #include "language/outputs.h"
 

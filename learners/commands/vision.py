@@ -1,0 +1,143 @@
+"""`chares vision train --images F [--labels F] MODEL`, and `chares vision predict MODEL IMAGES`"""
+
+import argparse
+import dataclasses
+import json
+from pathlib import Path
+
+import chares
+from chares.learners import Downpour, ImageModel, driver, learn, read
+from chares.learners.commands.ready import job_beside
+from chares.learners.commands.specs import SubParser, show
+from chares.learners.commands.vision_models import MODELS
+from chares.learners.data.images import Images
+from chares.learners.data.store import check_writable, copy_file, is_stream
+from chares.learners.metrics.labels import printable
+from chares.learners.nets import examining, pictures
+
+_NAME = "model"
+
+
+def main(arguments: list[str]) -> None:
+    flags = _parser().parse_args(arguments)
+    if flags.action == "train":
+        _train(flags, arguments)
+    elif chares.rank() == 0:
+        _predict(flags)
+
+
+def print_answers(model: ImageModel, source: Images, as_json: bool, with_names: bool) -> None:
+    for name, label, chances in examining.answers(model, source):
+        if as_json:
+            named = {"name": name} if name else {}
+            print(json.dumps(named | {"label": label, "probabilities": chances}))
+        else:
+            print("\t".join(map(printable, [name, label] if name and with_names else [label])))
+
+
+def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
+    jitter = {name: getattr(flags, name) for name in ("shift", "scale", "rotation", "votes")}
+    data = read.images(flags.images, flags.labels, size=flags.size, **jitter).beside(Path.cwd())
+    test = flags.test and read.images(flags.test, flags.test_labels).beside(Path.cwd())
+    if flags.test_labels and not test:
+        raise chares.InputError("--test-labels goes with --test")
+    learner = MODELS[flags.kind](data.has_labels() and not flags.unlabelled)
+    given = {name: value for name in ("rate", "batch") if (value := vars(flags)[name]) is not None}
+    parallel = Downpour(synchronous=flags.synchronous)
+    settings = {"parallel": parallel, "epochs": flags.epochs, "seed": flags.seed}
+    declared = learn(
+        data=data, test=test, learner=dataclasses.replace(learner, **given), **settings
+    )
+    if flags.reconstructions and declared._recipe.classifies:
+        raise chares.InputError("a classifier has no reconstructions; add --unlabelled")
+    if is_stream(flags.model):
+        raise chares.InputError("MODEL names a file, and not a stream")
+    if flags.reconstructions and not (test or data).size():
+        raise chares.InputError("--reconstructions reads the images again, so they cannot be piped")
+    inputs = [each for each in (flags.images, flags.labels, flags.test, flags.test_labels) if each]
+    check_writable(flags.model, inputs)
+    _check_pictures(flags, inputs)
+    with job_beside(flags.model, arguments, declared._recipe) as directory:
+        report = driver.build({_NAME: declared._recipe}, directory)[_NAME]
+        if chares.rank() == 0:
+            copy_file(Path(report.model), flags.model)
+            _draw(flags, ImageModel.load(flags.model), test or data)
+    report = dataclasses.replace(report, name=flags.images, model=str(flags.model))
+    show(flags.json, dataclasses.asdict(report), str(report))
+
+
+def _predict(flags: argparse.Namespace) -> None:
+    model = ImageModel.load(flags.model)
+    source = read.images(flags.images, flags.labels).beside(Path.cwd())
+    if flags.votes is not None:
+        model = dataclasses.replace(model, _votes=flags.votes)
+    _check_pictures(flags, [flags.images, *[flags.labels] * bool(flags.labels)])
+    if flags.score or flags.labels:
+        marks = examining.score(model, source)
+        show(flags.json, dataclasses.asdict(marks), str(marks))
+    elif model.labels:
+        print_answers(model, source, flags.json, flags.names)
+    elif not (flags.filters or flags.reconstructions):
+        raise chares.InputError(
+            f"{flags.model} learned without labels, so it predicts none; ask for --score, "
+            "--filters or --reconstructions, or take its features from Python"
+        )
+    _draw(flags, model, source)
+
+
+def _check_pictures(flags: argparse.Namespace, inputs: list[str]) -> None:
+    paths = [each for each in (flags.filters, flags.reconstructions) if each]
+    for path in paths:
+        pictures.pillow()
+        check_writable(path, inputs)
+    if len({each.resolve() for each in (flags.model, *paths)}) <= len(paths):
+        raise chares.InputError("MODEL and each picture need a file of their own")
+
+
+def _draw(flags: argparse.Namespace, model: ImageModel, source: Images) -> None:
+    if flags.filters:
+        model.save_filters(flags.filters)
+    if flags.reconstructions:
+        model.save_reconstructions(examining.first_images(model, source), flags.reconstructions)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = SubParser(prog="chares vision", description="Trains or applies a model of images.")
+    actions = parser.add_subparsers(dest="action", required=True)
+    train = actions.add_parser(
+        "train", help="train a classifier or, with no labels, an autoencoder"
+    )
+    train.add_argument("model", type=Path, metavar="MODEL", help="the file to write")
+    add = train.add_argument
+    add("--model", dest="kind", choices=MODELS, default="conv", help="default: conv")
+    add("--images", required=True, metavar="F", help="IDX, .npy, NORB's format, or class folders")
+    add("--labels", metavar="F", help="in one of those formats, or a label a line")
+    add("--unlabelled", action="store_true", help="pass over the names of class folders")
+    add("--test", metavar="F", help="images to score the model on")
+    add("--test-labels", metavar="F", help="their labels")
+    add("--epochs", type=int, metavar="N", help="passes over the images in each stage; default 10")
+    add("--rate", type=float, metavar="X", help="of back-propagation")
+    add("--batch", type=int, metavar="N", help="images a step of it")
+    add("--size", type=int, metavar="N", help="resize the images to N × N")
+    add("--shift", type=float, default=0, metavar="PIXELS", help="jitter in training")
+    add("--scale", type=float, default=0, metavar="SHARE", help="the same")
+    add("--rotation", type=float, default=0, metavar="DEGREES", help="the same")
+    add("--votes", type=int, default=1, metavar="N", help="presentations of an image to classify")
+    add("--synchronous", action="store_true", help="give the same bits each time")
+    add("--seed", type=int, default=0, metavar="N")
+
+    predict = actions.add_parser("predict", help="print a label a line")
+    predict.add_argument("model", type=Path, metavar="MODEL")
+    predict.add_argument(
+        "images", metavar="IMAGES", help="a file, a folder, a glob, or - for stdin"
+    )
+    add = predict.add_argument
+    add("--names", action="store_true", help="put each image file's name before its label")
+    add("--score", action="store_true", help="print scores in place of labels")
+    add("--labels", metavar="F", help="the true labels, which imply --score")
+    add("--votes", type=int, metavar="N", help="default: as given in training")
+    for each in (train, predict):
+        each.add_argument("--filters", type=Path, metavar="PNG", help="draw the first layer")
+        each.add_argument("--reconstructions", type=Path, metavar="PNG", help="of an autoencoder")
+        each.add_argument("--json", action="store_true", help="print JSON in place of text")
+    return parser

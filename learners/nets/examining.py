@@ -1,0 +1,51 @@
+"""Applies a finished image model to a source, a piece at a time, in this process."""
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.learners.data.blocks import Label, Labels
+from chares.learners.data.images import Images, Pictures
+from chares.learners.nets import marking
+from chares.learners.nets.marking import Marks
+from chares.learners.nets.model import MOST_SHOWN, ImageModel
+
+
+def pictures_for(model: ImageModel, source: Images) -> Iterator[Pictures]:
+    source = source.shaped(model.shape)
+    with tempfile.TemporaryDirectory() as spool:
+        yield from map(source.load, source.split(Path(spool)))
+
+
+def first_images(model: ImageModel, source: Images) -> NDArray[Any]:
+    """As many as a picture shows, or a few more."""
+    parts = []
+    for each in pictures_for(model, source):
+        parts.append(each.pixels)
+        if sum(map(len, parts)) >= MOST_SHOWN:
+            break
+    return np.concatenate(parts)
+
+
+def score(model: ImageModel, source: Images) -> Marks:
+    if model.labels:
+        marking.check_labelled(source)
+    parts = [
+        marking.mark(model, source, each.pixels, Labels.of(each.labels) if each.labels else None)
+        for each in pictures_for(model, source)
+    ]
+    return marking.total(parts)
+
+
+def answers(
+    model: ImageModel, source: Images
+) -> Iterator[tuple[str | None, Label, dict[Label, float]]]:
+    """For each image: its file's name if it has one, its label, and each label's probability."""
+    for each in pictures_for(model, source):
+        for at, chances in enumerate(marking.vote(model, source, each.pixels)):
+            table = dict(zip(model.labels, chances.tolist(), strict=True))
+            yield each.names[at] if each.names else None, model.labels[chances.argmax()], table

@@ -1,0 +1,19 @@
+"""The layers, each as a spec declares it and as it works on a batch."""
+
+from chares.learners.nets.layers.base import Layer
+from chares.learners.nets.layers.boltzmann import Machine
+from chares.learners.nets.layers.coding import Atoms
+from chares.learners.nets.layers.contrast import ContrastNorm
+from chares.learners.nets.layers.dropout import Dropout
+from chares.learners.nets.layers.pooling import L2Pool, MaxPool
+from chares.learners.nets.layers.sparsity import Sparsity
+from chares.learners.nets.layers.topography import Topography
+from chares.learners.nets.layers.weighted import Conv, Dense, Local, Output, Softmax
+from chares.learners.nets.layers.whitening import Whiten
+
+_DECLARED = Dense, Conv, Local, Softmax, MaxPool, L2Pool, ContrastNorm, Dropout, Sparsity
+
+# Model files hold these names, and those of their fields, so neither can change.
+KINDS: dict[str, type[Layer]] = {
+    each.__name__: each for each in (*_DECLARED, Output, Machine, Whiten, Atoms, Topography)
+}

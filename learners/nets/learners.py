@@ -1,0 +1,236 @@
+"""The learners of images, as a spec declares them. docs/vision.md is their manual.
+
+Each grows the model below it by its own layers, and says how those are to be trained.
+"""
+
+import dataclasses
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.nets import growing
+from chares.learners.nets.album import Album
+from chares.learners.nets.growing import Draft
+from chares.learners.nets.layers.base import Layer, Settings
+from chares.learners.nets.layers.boltzmann import Machine
+from chares.learners.nets.layers.coding import Atoms
+from chares.learners.nets.layers.dropout import Dropout
+from chares.learners.nets.layers.sparsity import Sparsity
+from chares.learners.nets.layers.topography import Topography
+from chares.learners.nets.layers.weighted import Dense, Softmax
+from chares.learners.nets.model import ImageModel
+from chares.learners.strategies.downpour import Habits
+
+
+class Viewer(Settings, ABC):
+    """A subclass is a frozen dataclass."""
+
+    batch: int
+    stacks: ClassVar[bool] = True  # on machines, of its own or from `start=`
+    habits: ClassVar[Habits] = Habits(1, 0.01)
+
+    def machines(self) -> "list[RBM]":
+        """To be trained first, one after another."""
+        return []
+
+    @abstractmethod
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft: ...
+
+
+@dataclass(frozen=True)
+class RBM(Viewer):
+    """A restricted Boltzmann machine, by contrastive divergence over so many `steps`. Its hidden
+    units are binary or, with the activation "linear", Gaussian. Among a learner's layers, it is
+    pre-trained for its own `epochs`, or else for the spec's."""
+
+    units: int = 500
+    activation: str = "sigmoid"
+    _: KW_ONLY
+    steps: int = 1
+    rate: float | None = None
+    batch: int = 64
+    l1: float = 0.0
+    l2: float = 1e-4
+    epochs: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.activation not in ("sigmoid", "linear"):
+            raise InputError(f"RBM's activation is 'sigmoid' or 'linear', not {self.activation!r}")
+
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+        visible = growing.activation_under(below, len(below._layers), album)
+        model = growing.topped(
+            below, [Machine(self.units, self.activation, visible, self.steps)], random
+        )
+        usual = 0.005 if "linear" in (visible, self.activation) else 0.1
+        return Draft(model, len(below._layers), "own", self.rate or usual)
+
+
+class Layered(Viewer):
+    layers: Sequence[Any]
+    kinds: ClassVar[tuple[type, ...]]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        name = type(self).__name__
+        if not isinstance(self.layers, list | tuple):
+            raise TypeError(f"{name} takes a list of layers, not {self.layers!r}")
+        vars(self)["layers"] = tuple(self.layers)
+        for layer in self.layers:
+            if not self.takes(layer):
+                kinds = ", ".join(each.__name__ for each in self.kinds)
+                raise TypeError(
+                    f"{name} takes {kinds.replace('Layer', 'Dense(…) and such')}; not {layer!r}"
+                )
+        if any(isinstance(each, RBM) for each in self.layers[len(self.machines()) :]):
+            raise InputError("an RBM learns from the images or another RBM, so those come first")
+        for before, layer in zip((None, *self.layers), self.layers, strict=False):
+            if isinstance(layer, Sparsity) and getattr(before, "activation", "") != "sigmoid":
+                raise InputError("Sparsity follows a layer whose activation is 'sigmoid'")
+
+    def takes(self, layer: object) -> bool:
+        return type(layer) in self.kinds
+
+    def machines(self) -> list[RBM]:
+        others = (at for at, each in enumerate(self.layers) if not isinstance(each, RBM))
+        return list(self.layers[: next(others, None)])
+
+    @property
+    def own_layers(self) -> list[Layer]:
+        return list(self.layers[len(self.machines()) :])
+
+
+@dataclass(frozen=True)
+class DeepBelief(Layered):
+    """RBMs, each trained on the one before, with no fine-tuning."""
+
+    layers: Sequence[RBM]
+    kinds = (RBM,)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.layers:
+            raise InputError("DeepBelief needs at least one RBM")
+
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+        raise NotImplementedError("its machines are all that it trains")
+
+
+@dataclass(frozen=True)
+class Network(Layered):
+    """A classifier, by back-propagation through its layers and a last `Softmax`."""
+
+    layers: Sequence[Layer | RBM]
+    _: KW_ONLY
+    rate: float = 0.1
+    batch: int = 64
+    l1: float = 0.0
+    l2: float = 0.0
+    kinds = RBM, Layer
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(isinstance(each, Softmax) for each in self.layers[:-1]):
+            raise InputError("Softmax() is a network's last layer")
+
+    def takes(self, layer: object) -> bool:
+        return isinstance(layer, self.kinds)
+
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+        assert album.labels is not None
+        if not below._layers:
+            gain, offset = album.standardising()
+            below = dataclasses.replace(below, _gain=gain, _offset=offset)
+        hidden = [each for each in self.own_layers if not isinstance(each, Softmax)]
+        model = growing.topped(growing.loosened(below), hidden, random)
+        top = growing.topped(model, [Softmax(len(album.labels.values))], random)
+        top = dataclasses.replace(top, labels=album.labels.values, _code=model._code)
+        return Draft(top, 0, "labels", self.rate)
+
+
+@dataclass(frozen=True)
+class Autoencoder(Layered):
+    """Its layers lead to the code, and their mirror image leads back. RBMs are unfolded."""
+
+    layers: Sequence[Dense | RBM | Dropout | Sparsity]
+    _: KW_ONLY
+    rate: float = 0.01
+    batch: int = 64
+    l1: float = 0.0
+    l2: float = 0.0
+    kinds = RBM, Dense, Dropout, Sparsity
+
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+        encoder = growing.topped(below, self.own_layers, random)
+        if not any(encoder._weights):
+            raise InputError("Autoencoder needs a Dense layer or an RBM, to give its code")
+        return Draft(growing.unfolded(encoder, album, random), 0, "inputs", self.rate)
+
+
+@dataclass(frozen=True)
+class SparseAutoencoder(Viewer):
+    """One layer of sigmoids, each of which is held near a mean of `sparsity`."""
+
+    units: int = 200
+    _: KW_ONLY
+    sparsity: float = 0.05
+    penalty: float = 3.0
+    patch: int | None = None
+    rate: float = 0.03
+    batch: int = 128
+    l1: float = 0.0
+    l2: float = 1e-3
+    stacks = False
+
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+        layers = [Dense(self.units, "sigmoid"), Sparsity(self.sparsity, self.penalty)]
+        encoder = growing.topped(below, layers, random)
+        return Draft(growing.unfolded(encoder, album, random), 0, "inputs", self.rate)
+
+
+@dataclass(frozen=True)
+class SparseCoding(Viewer):
+    """So many atoms, a few of which add up to each whitened input. A code takes `steps` to find."""
+
+    units: int = 256
+    _: KW_ONLY
+    penalty: float = 1.0
+    steps: int = 20
+    patch: int | None = None
+    rate: float = 0.3
+    batch: int = 128
+    stacks = False
+
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+        whitened = growing.whitened(below, album, math.ceil(self.units / 2), random)
+        model = growing.topped(whitened, [Atoms(self.units, self.penalty, self.steps)], random)
+        return Draft(model, 1, "own", self.rate)
+
+
+@dataclass(frozen=True)
+class TopographicICA(Viewer):
+    """Filters on a torus of `grid` × `grid`, pooled over squares of `neighbourhood` a side."""
+
+    grid: int = 12
+    _: KW_ONLY
+    neighbourhood: int = 3
+    patch: int | None = 16
+    rate: float = 1.0
+    batch: int = 256
+    stacks = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.neighbourhood >= self.grid:
+            raise InputError("TopographicICA's neighbourhood must be smaller than its grid")
+
+    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+        whitened = growing.whitened(below, album, self.grid**2, random)
+        model = growing.topped(whitened, [Topography(self.grid, self.neighbourhood)], random)
+        return Draft(model, 1, "own", self.rate)

@@ -1,0 +1,142 @@
+"""One stage's training, as a stream of batches. It knows nothing of ranks."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from chares.learners.data.images import Jitter
+from chares.learners.nets import views
+from chares.learners.nets.album import Album
+from chares.learners.nets.circuit import Circuit
+from chares.learners.nets.growing import Goal
+from chares.learners.nets.layers.base import Turn, flat
+from chares.learners.nets.model import ImageModel
+from chares.learners.protocols import Loss
+from chares.native import nets
+from chares.native.arrays import Floats, Longs, aligned_zeros
+
+# The rate rises over so many batches, and falls to zero over the last part of training.
+_WARM_UP, _FALLING = 100, 0.6
+_LEAST_CHANCE = 1e-15
+
+
+@dataclass(frozen=True, kw_only=True)
+class Practice:
+    """`ChunkProblem`, whose chunk is a batch. Its paths are relative to the run's directory."""
+
+    album: str
+    first: str  # the model from which it starts
+    frozen: int
+    goal: Goal
+    shape: tuple[int, int]
+    examples: int  # images, or their patches, in an epoch
+    epochs: int
+    batch: int
+    rate: float
+    l1: float
+    l2: float
+    jitter: Jitter
+    seed: int
+
+    @property
+    def chunks(self) -> int:
+        return -(-self.examples // self.batch)
+
+    def open(self, directory: Path) -> "Batches":
+        model = ImageModel.load(directory / self.first)
+        return Batches(self, model, Album.open(directory / self.album))
+
+    def rate_at(self, chunk: int) -> float:
+        total = self.chunks * self.epochs
+        rising = (chunk + 1) / min(_WARM_UP, total * (1 - _FALLING))
+        return self.rate * min(rising, 1, (1 - chunk / total) / _FALLING)
+
+
+class Batches:
+    def __init__(self, problem: Practice, model: ImageModel, album: Album) -> None:
+        self._problem, self._model, self._album = problem, model, album
+        self._gallery = nets.Gallery(album.pixels, model._gain, model._offset)
+        self._epoch, self._order = -1, np.zeros(0, np.int64)
+        self._live: Circuit | None = None
+
+    def initialise(self, table: Floats) -> None:
+        frozen = self._problem.frozen
+        table[...] = self._model._design.part(frozen).pack(self._model._weights[frozen:])
+
+    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+        problem, chosen = self._problem, self._chosen(chunk)
+        if self._live is None or self._live.table is not table:
+            self._prepare(table)
+        assert self._live is not None
+        key = xxhash.xxh3_64_intdigest(chunk.to_bytes(8), problem.seed)
+        turn = Turn(len(chosen), boost * problem.rate_at(chunk), key, problem.l1, problem.l2)
+        self._gallery.present(self._shown, chosen, self._views(turn))
+        # A loss that is not finite is reported as divergence.
+        with np.errstate(all="ignore"), one_thread() if problem.goal == "own" else _NOTHING:
+            loss = self._learn(self._live, self._below.forward(self._shown), chosen, turn)
+        return Loss(loss + turn.penalty, turn.count)
+
+    def _learn(self, live: Circuit, given: Floats, chosen: Longs, turn: Turn) -> float:
+        if self._problem.goal == "own":
+            return live.works[0].learn(live.weights[0], given, turn)
+        made = live.forward(given, turn)
+        if self._problem.goal == "inputs":
+            loss = nets.compare(self._errors, made, given, turn.count)
+        else:
+            assert self._album.labels is not None
+            self._errors[...] = made
+            errors, true = (
+                flat(self._errors),
+                (self._album.labels.codes[chosen], self._columns[: turn.count]),
+            )
+            loss = -float(np.log(errors[true] + _LEAST_CHANCE).sum())
+            errors[true] -= 1
+        live.backward(self._errors, turn)
+        return loss
+
+    def _prepare(self, table: Floats) -> None:
+        design, frozen, batch = self._model._design, self._problem.frozen, self._problem.batch
+        below, self._columns = design.part(0, frozen), np.arange(batch)
+        self._below = Circuit(below, below.pack(self._model._weights[:frozen]), batch)
+        self._live = Circuit(design.part(frozen), table, batch)
+        self._shown, self._errors = (
+            aligned_zeros((*design.shapes[at], nets.whole_vectors(batch))) for at in (0, -1)
+        )
+
+    def _chosen(self, chunk: int) -> Longs:
+        problem = self._problem
+        epoch, at = divmod(chunk, problem.chunks)
+        if epoch != self._epoch:
+            order = np.random.default_rng([problem.seed, epoch]).permutation(problem.examples)
+            self._epoch, self._order = epoch, order % len(self._album.pixels)
+        return self._order[at * problem.batch : (at + 1) * problem.batch]
+
+    def _views(self, turn: Turn) -> Floats | None:
+        jitter, patch = self._problem.jitter, self._model._patch
+        if not (jitter or patch):
+            return None
+        random = np.random.default_rng(turn.draw_key())
+        return views.jittered(jitter, self._album.shape, turn.count, random, patch)
+
+
+_NOTHING = contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Of NumPy's BLAS, whose bits depend on its threads, so that one process agrees with a job."""
+    with _pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@functools.cache
+def _pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

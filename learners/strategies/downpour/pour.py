@@ -1,0 +1,148 @@
+"""The chares of one training under Downpour, and its bounded steps."""
+
+import itertools
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+import chares
+from chares.learners.protocols import ChunkProblem, Loss
+from chares.learners.report import count
+from chares.learners.strategies.downpour.replica import Effort, Replica
+from chares.learners.strategies.downpour.rules import Habits
+from chares.learners.strategies.downpour.shard import Shard
+from chares.native.arrays import Floats, aligned_zeros
+
+if TYPE_CHECKING:
+    from chares.learners.strategies.downpour.settings import Downpour
+
+_STEP_CHUNKS = 400  # for each replica
+_FEWEST_CHUNKS = 16  # of an epoch, for a replica to be worth having
+_SMALLEST_SHARD, _LARGEST_SHARD = 1 << 14, 1 << 24  # in weights
+_TASK_CHUNKS, _REPLICAS_A_CHUNK = 3, 4
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What each replica has done. A push counts once for each shard that it went to."""
+
+    shards: int
+    batches: list[int]
+    pushes: list[int]
+    dropped: list[int]
+
+    def __str__(self) -> str:
+        sizes = f"{count(len(self.batches), 'replica')} and {count(self.shards, 'shard')}"
+        pushes = f"{sum(self.pushes):,} pushes, {sum(self.dropped):,} dropped as stale"
+        return f"Downpour on {sizes}: {pushes}"
+
+
+@dataclass
+class Pour:
+    """`StreamGraph`. Between steps the shards hold everything, so the replicas can change."""
+
+    settings: "Downpour"
+    problem: ChunkProblem
+    habits: Habits
+    fixed: int | None  # the count of replicas, unless it follows the ranks
+    cuts: list[int]  # the row at which each shard starts, and the last ends
+    shards: Any
+    dealer: Any
+    team: Any = None
+    efforts: list[Effort] = field(default_factory=list)
+
+    @staticmethod
+    async def begin(
+        settings: "Downpour", problem: ChunkProblem, habits: Habits, replicas: int | None
+    ) -> "Pour":
+        (rows, width), usual = problem.shape, replicas or _usual_replicas(problem)
+        fitting = max(
+            min(usual, rows * width // _SMALLEST_SHARD), -(-rows * width // _LARGEST_SHARD)
+        )
+        shards = min(settings.parameter_shards or fitting, rows)
+        cuts = [rows * at // shards for at in range(shards + 1)]
+        fixed = usual if settings.synchronous else replicas
+        parts = chares.create_array(Shard, shards), chares.create_array(Dealer, 1)
+        pour, table = (
+            Pour(settings, problem, habits, fixed, cuts, *parts),
+            aligned_zeros((rows, width)),
+        )
+        problem.open(chares.directory()).initialise(table)
+        await pour.load(table)
+        return pour
+
+    async def advance(self, first: int, end: int) -> tuple[int, Loss]:
+        team, warm = await self._replicas(), round(self.settings.warm_start * self.problem.chunks)
+        active, end = (1, min(end, warm)) if first < warm else (len(team), end)
+        rules = self.settings.rules(self.habits, active)
+        wanted = active * max(_STEP_CHUNKS, rules.push_every, rules.fetch_every)
+        stop = first + math.ceil((end - first) / math.ceil((end - first) / wanted))
+        await self.dealer[0].open(first, stop, active)
+        runs = (team[at].run(rules, self.dealer[0], first, stop) for at in range(active))
+        losses, efforts = zip(*await chares.gather(*runs), strict=True)
+        pairs = itertools.zip_longest(self.efforts, efforts, fillvalue=Effort())
+        self.efforts = [before + now for before, now in pairs]
+        return stop, sum(losses, Loss())
+
+    async def replicas(self) -> int:
+        return len(self.efforts)
+
+    def traffic(self) -> Traffic:
+        columns = ([vars(x)[name] for x in self.efforts] for name in vars(Effort()))
+        return Traffic(len(self.shards), *columns)
+
+    def advice(self) -> str:
+        """The end of a sentence, for a training that has run away."""
+        rules = self.settings.rules(self.habits, max(len(self.efforts), 1))
+        is_ours = len(self.efforts) > 1 or self.settings.rate or rules.momentum is None
+        return f", or Downpour's rate from {rules.rate:.3g}" * bool(is_ours)
+
+    async def table(self) -> Floats:
+        return np.concatenate(await self.shards.whole())
+
+    async def load(self, table: Floats) -> None:
+        """The shards start afresh from it."""
+        parts = zip(self.shards, np.split(table, self.cuts[1:-1]), strict=True)
+        await chares.gather(*(shard.load(rows) for shard, rows in parts))
+
+    async def discard(self) -> None:
+        parts = self.team, self.shards, self.dealer
+        await chares.gather(*(chares.destroy(each) for each in parts if each is not None))
+
+    async def _replicas(self) -> Any:
+        wanted = self.fixed or _usual_replicas(self.problem)
+        if self.team is not None and len(self.team) != wanted:
+            await chares.destroy(self.team)
+            self.team = None
+        if self.team is None:
+            self.team = chares.create_array(Replica, wanted, self.problem, self.shards, self.cuts)
+        return self.team
+
+
+class Dealer(chares.Chare):
+    """Hands out a step's chunks to whichever replica asks, so a slow one simply gets fewer."""
+
+    def open(self, first: int, stop: int, replicas: int) -> None:
+        self.next, self.stop, self.size = (
+            first,
+            stop,
+            max(_TASK_CHUNKS, replicas // _REPLICAS_A_CHUNK),
+        )
+        self.last = dict.fromkeys(range(replicas), first)  # how far it had dealt at each one's turn
+
+    def deal(self, replica: int) -> tuple[int, int] | None:
+        # While this replica did one task, so many were dealt. It has another in hand, and the step
+        # must not be left waiting for it.
+        lag, left = self.next - self.last[replica], self.stop - self.next
+        is_slow = len(self.last) > 1 and lag > 2 * self.size * len(self.last)
+        if not left or (is_slow and left < 2 * lag):
+            del self.last[replica]
+            return None
+        self.last[replica] = self.next = self.next + min(self.size, left)
+        return self.next - min(self.size, left), self.next
+
+
+def _usual_replicas(problem: ChunkProblem) -> int:
+    return max(min(chares.rank_count(), problem.chunks // _FEWEST_CHUNKS), 1)

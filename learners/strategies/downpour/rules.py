@@ -1,0 +1,48 @@
+"""What Downpour's chares go by, and what passes between them."""
+
+from dataclasses import dataclass
+
+from chares.native.arrays import Floats, Longs
+from chares.native.embedding.changes import Changes
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What suits a learner, for the settings that a spec leaves open."""
+
+    push_every: int  # chunks
+    adagrad_rate: float
+    rule: str = "momentum"
+    momentum: float = 0.5
+    damping: float = 1.0  # a push counts for the replicas to the power of minus this
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Of one step."""
+
+    replicas: int  # that train in it
+    push_every: int
+    fetch_every: int
+    rate: float
+    momentum: float | None  # or None, for AdaGrad
+    max_staleness: float
+    synchronous: bool
+
+
+@dataclass(frozen=True)
+class Request:
+    push: Changes | None
+    fetches: bool
+    version: int  # of the shard, when the replica last fetched; -1 if it never has
+    own: int  # the pushes that it has made since
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """The rows that have changed since a replica's version."""
+
+    version: int
+    rows: Longs
+    values: Floats
+    is_refresh: bool  # its push was dropped, so it is to give up what it has learned since

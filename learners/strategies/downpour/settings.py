@@ -1,0 +1,67 @@
+"""`Downpour`, as a spec declares it."""
+
+import math
+from dataclasses import dataclass
+
+from chares import InputError
+from chares.learners.protocols import ChunkProblem
+from chares.learners.spec.settings import check_numbers
+from chares.learners.strategies.downpour.pour import Pour
+from chares.learners.strategies.downpour.rules import Habits, Rules
+
+_WHOLE = {"push_every": (1, 2**31), "fetch_every": (1, 2**31), "parameter_shards": (1, 65_536)}
+_REAL = {
+    "rate": (1e-9, 1e3),
+    "momentum": (0, 0.999),
+    "max_staleness": (0, math.inf),
+    "warm_start": (0, 1e9),
+}
+_LAGS = 4  # a replica is slow once it is so many times as stale as its equals would make it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Downpour:
+    """Shards follow each push by the `rule` "adagrad" or "momentum", at that `rate`.
+
+    The intervals count batches. A push is dropped if more than `max_staleness` others have reached
+    its shard since its replica last fetched. For `warm_start` epochs, one replica trains alone.
+    """
+
+    rule: str | None = None
+    rate: float | None = None
+    momentum: float | None = None
+    push_every: int | None = None
+    fetch_every: int | None = None
+    max_staleness: float | None = None
+    warm_start: float = 0.0
+    synchronous: bool = False
+    parameter_shards: int | None = None
+
+    def __post_init__(self) -> None:
+        check_numbers(self, _WHOLE, _REAL)
+        if self.rule not in ("adagrad", "momentum", None):
+            raise InputError(f"Downpour's rule is 'adagrad' or 'momentum', not {self.rule!r}")
+        if self.rule == "adagrad" and self.momentum is not None:
+            raise InputError("Downpour's momentum goes with rule='momentum', and not 'adagrad'")
+
+    async def pour(self, problem: ChunkProblem, habits: Habits, shards: int | None) -> Pour:
+        """`shards` is the count of replicas, as the shards of the data."""
+        return await Pour.begin(self, problem, habits, shards)
+
+    def rules(self, habits: Habits, replicas: int) -> Rules:
+        push = self.push_every or min(habits.push_every, self.fetch_every or habits.push_every)
+        fetch = self.fetch_every or push
+        usual = _LAGS * (replicas - 1) * math.ceil(fetch / push)
+        most = usual if self.max_staleness is None else self.max_staleness
+        is_paced = self.synchronous or replicas == 1
+        momentum = habits.momentum if self.momentum is None else self.momentum
+        rule = self.rule or (habits.rule if self.momentum is None else "momentum")
+        if rule == "adagrad":
+            update: tuple[float, float | None] = self.rate or habits.adagrad_rate, None
+        else:
+            update = self.rate or replicas**-habits.damping, momentum
+        return Rules(replicas, push, fetch, *update, math.inf if is_paced else most, is_paced)
+
+    def describe(self) -> str:
+        way = "in rounds" if self.synchronous else "each at its own pace"
+        return f"Driver → Replica[every shard] ⇄ Shard[of the weights], pushing and fetching {way}"

@@ -1,0 +1,129 @@
+"""The kernels of image networks. native/nets/api.h has their layouts and meanings."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.native._kernels import ffi, lib
+from chares.native.arrays import Floats, Longs, optional_pointer, pointer
+from chares.native.dispatch import kernels
+
+Shape3 = tuple[int, int, int]  # height, width and channels
+
+ACTIVATIONS = {
+    name: getattr(lib, f"AS_{name.upper()}")
+    for name in ("linear", "relu", "leaky_relu", "elu", "sigmoid", "tanh", "softplus")
+}
+
+
+def whole_vectors(count: int) -> int:
+    return -(-count // 16) * 16
+
+
+def pitch_for(units: int) -> int:
+    """Rows that lie a power of two apart would crowd into a few sets of the cache."""
+    width = whole_vectors(units)
+    return width + 16 * (width > 64 and width % 64 == 0)
+
+
+class Fields:
+    """`Fields` in api.h, with the kernels that take one."""
+
+    def __init__(
+        self, given: Shape3, window: Shape3, made: Shape3, batch: int, is_tied: bool = True
+    ) -> None:
+        """The `window` is its height, its width and its stride."""
+        pitch = pitch_for(made[2])
+        apart = 0 if is_tied else (window[0] * window[1] * given[2] + 1) * pitch
+        self._c = ffi.new("Fields *", (*given, *window, *made, batch, pitch, apart))
+        self._kernels = kernels().nets
+        self.scratch_shape = made[1], batch, pitch
+
+    def weigh(
+        self, out: Floats, weights: Floats, given: Floats, activation: str, biased: bool = True
+    ) -> None:
+        kind = ACTIVATIONS[activation]
+        self._kernels.weigh(_at(out), self._c, _at(weights), _at(given), biased, kind)
+
+    def weigh_back(self, out: Floats, weights: Floats, errors: Floats) -> None:
+        self._kernels.weigh_back(_at(out), self._c, _at(weights), _at(errors))
+
+    def step(
+        self,
+        weights: Floats,
+        given: Floats,
+        errors: Floats,
+        count: int,
+        factor: float,
+        scratch: Floats,
+    ) -> None:
+        arrays = _at(weights), self._c, _at(given), _at(errors)
+        self._kernels.weigh_step(*arrays, count, factor, True, _at(scratch))
+
+    def pool(self, out: Floats, given: Floats, by_length: bool) -> None:
+        self._kernels.pool(_at(out), self._c, _at(given), by_length)
+
+    def pool_back(
+        self, out: Floats, given: Floats, made: Floats, errors: Floats, by_length: bool
+    ) -> None:
+        self._kernels.pool_back(_at(out), self._c, _at(given), _at(made), _at(errors), by_length)
+
+    def normalise(self, out: Floats, maps: Floats, given: Floats, least: float) -> None:
+        self._kernels.normalise(_at(out), _at(maps), self._c, _at(given), least)
+
+    def normalise_back(self, out: Floats, maps: Floats, made: Floats, errors: Floats) -> None:
+        self._kernels.normalise_back(_at(out), _at(maps), self._c, _at(made), _at(errors))
+
+
+class Gallery:
+    """Images of [count, height, width, channels], in which a byte stands for itself over 255."""
+
+    def __init__(self, pixels: NDArray[Any], gain: float = 1.0, offset: float = 0.0) -> None:
+        is_bytes, self._pixels = pixels.dtype == np.uint8, pixels
+        stored = (
+            optional_pointer("uint8_t", pixels if is_bytes else None),
+            optional_pointer("float", None if is_bytes else pixels),
+        )
+        gain /= 255 if is_bytes else 1
+        self._c = ffi.new("Gallery *", (*stored, *pixels.shape[1:], gain, offset))
+
+    def present(self, out: Floats, chosen: Longs, views: Floats | None) -> None:
+        height, width, _, batch = out.shape
+        which = pointer("int64_t", chosen), optional_pointer("float", views), len(chosen)
+        kernels().nets.present(_at(out), height, width, batch, self._c, *which)
+
+
+def activate(values: Floats, biases: Floats, activation: str) -> None:
+    batch = values.shape[-1]
+    sizes = values.size // batch, batch
+    kernels().nets.activate(_at(values), _at(biases), *sizes, ACTIVATIONS[activation])
+
+
+def activate_back(errors: Floats, values: Floats, activation: str) -> None:
+    kernels().nets.activate_back(_at(errors), _at(values), values.size, ACTIVATIONS[activation])
+
+
+def penalise(weights: Floats, l1: float, l2: float) -> None:
+    kernels().nets.penalise(_at(weights), weights.size, l1, l2)
+
+
+def drop(out: Floats, given: Floats, chance: float, key: int) -> None:
+    kernels().nets.drop(_at(out), _at(given), out.size, chance, key)
+
+
+def draw_bits(out: Floats, chances: Floats, key: int) -> None:
+    kernels().nets.draw_bits(_at(out), _at(chances), out.size, key)
+
+
+def softmax(scores: Floats) -> None:
+    kernels().nets.softmax(_at(scores), *scores.shape[-2:])
+
+
+def compare(errors: Floats, found: Floats, wanted: Floats, count: int) -> float:
+    batch, arrays = found.shape[-1], map(_at, (errors, found, wanted))
+    return float(kernels().nets.compare(*arrays, found.size // batch, batch, count))
+
+
+def _at(array: Floats) -> Any:
+    return pointer("float", array)

@@ -1,0 +1,90 @@
+/* Weighted sums over windows. A dense layer has one window, a convolution shares its weights among
+ * many, and a locally connected layer does not. */
+
+INLINE int64_t window_at(const Fields *f, int64_t row, int64_t column) {
+    return (row * f->width + column) * f->stride * f->channels * f->batch;
+}
+
+KERNEL void weigh(float *out, const Fields *f, const float *weights, const float *in, int biased,
+                  Activation activation) {
+    const int64_t run = f->wide * f->channels, batch = f->batch;
+    Product product = {{0, 1, f->pitch}, 0, batch, batch, run, f->tall, run * f->pitch,
+                       f->width * f->channels * batch};
+    for (int64_t row = 0; row < f->rows; row++)
+        for (int64_t column = 0; column < f->columns; column++) {
+            product.left.at = weights, product.right = in + window_at(f, row, column);
+            multiply_runs(out, &product, f->units, batch, 0);
+            const float *biases = biased ? weights + f->tall * run * f->pitch : 0;
+            activate(out, biases, f->units, batch, activation);
+            out += f->units * batch, weights += f->apart;
+        }
+}
+
+KERNEL void weigh_back(float *in_errors, const Fields *f, const float *weights,
+                       const float *errors) {
+    const int64_t run = f->wide * f->channels, batch = f->batch;
+    const int64_t line = f->width * f->channels * batch;
+    const int adds = f->tall < f->height || f->wide < f->width;
+    if (adds) memset(in_errors, 0, sizeof(float) * f->height * line);
+    Product product = {{0, f->pitch, 1}, errors, batch, batch, f->units, 1};
+    for (int64_t row = 0; row < f->rows; row++)
+        for (int64_t column = 0; column < f->columns; column++) {
+            for (int64_t y = 0; y < f->tall; y++) {
+                product.left.at = weights + y * run * f->pitch;
+                multiply_runs(in_errors + window_at(f, row, column) + y * line, &product, run,
+                              batch, adds);
+            }
+            product.right += f->units * batch, weights += f->apart;
+        }
+}
+
+/* out[4, 4] = factor times the transpose of from[4, 4]. */
+INLINE void turn_square(float *out, int64_t out_down, const float *from, int64_t down,
+                        float factor) {
+    Floats4 a = *(Floats4 *)from, b = *(Floats4 *)(from + down);
+    Floats4 c = *(Floats4 *)(from + 2 * down), d = *(Floats4 *)(from + 3 * down);
+    const Floats4 halves[4] = {{a[0], b[0], a[1], b[1]}, {c[0], d[0], c[1], d[1]},
+                               {a[2], b[2], a[3], b[3]}, {c[2], d[2], c[3], d[3]}};
+    for (int k = 0; k < 4; k += 2) {
+        a = halves[k], b = halves[k + 1];
+        *(Floats4 *)(out + k * out_down) = factor * (Floats4){a[0], a[1], b[0], b[1]};
+        *(Floats4 *)(out + (k + 1) * out_down) = factor * (Floats4){a[2], a[3], b[2], b[3]};
+    }
+}
+
+/* out[count, pitch] = factor times the transpose of one place's errors[units, batch]. */
+INLINE void turn_errors(float *out, const Fields *f, const float *errors, int64_t count,
+                        float factor) {
+    const int64_t pitch = f->pitch, batch = f->batch, units = f->units;
+    int64_t unit = 0;
+    for (; unit + 4 <= units; unit += 4)
+        for (int64_t n = 0; n < count; n += 4)
+            turn_square(out + n * pitch + unit, pitch, errors + unit * batch + n, batch, factor);
+    for (; unit < units; unit++)
+        for (int64_t n = 0; n < count; n++) out[n * pitch + unit] = factor * errors[unit * batch + n];
+}
+
+KERNEL void weigh_step(float *weights, const Fields *f, const float *in, const float *errors,
+                       int64_t count, float factor, int biased, float *scratch) {
+    const int64_t run = f->wide * f->channels, batch = f->batch, pitch = f->pitch;
+    const int64_t width = (f->units + 15) / 16 * 16, line = f->width * f->channels * batch;
+    const int64_t together = f->apart ? 1 : f->columns; /* places whose steps are one product */
+    Product product = {{0, batch, 1}, scratch, pitch, pitch, count, together,
+                       f->stride * f->channels * batch, batch * pitch};
+    for (int64_t row = 0; row < f->rows; row++)
+        for (int64_t column = 0; column < f->columns; column += together, weights += f->apart) {
+            for (int64_t place = 0; place < together; place++, errors += f->units * batch) {
+                float *turned = scratch + place * batch * pitch;
+                turn_errors(turned, f, errors, count, factor);
+                for (int64_t at = 0; biased && at < width; at += LANES) {
+                    Floats total = {0};
+                    for (int64_t n = 0; n < count; n++) total += VECTOR(turned + n * pitch + at);
+                    VECTOR(weights + f->tall * run * pitch + at) += total;
+                }
+            }
+            for (int64_t y = 0; y < f->tall; y++) {
+                product.left.at = in + window_at(f, row, column) + y * line;
+                multiply_runs(weights + y * run * pitch, &product, run, width, 1);
+            }
+        }
+}
