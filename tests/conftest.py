@@ -23,6 +23,9 @@ OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 # Under nohup, every job would inherit its deafness to the signal.
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
+# Or OpenBLAS's idle threads would spin in each process that we start, at the cost of other tests.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,

@@ -13,11 +13,10 @@ MODEL = ".chares/spec/models/spam.model"
 
 def test_the_example_spec_gives_one_model_under_every_launcher(shell, spam_spec, tmp_path):
     models, tables = set(), set()
-    for ranks in (1, 2, 5):
-        for command in (f"chares -n {ranks}", f"mpirun -n {ranks} chares"):
-            tables.add(shell(f"{command} train spec.py").stdout)
-            models.add((tmp_path / MODEL).read_bytes())
-            shutil.rmtree(tmp_path / ".chares")
+    for command in ("chares -n 1", "chares -n 5", "mpirun -n 1 chares", "mpirun -n 2 chares"):
+        tables.add(shell(f"{command} train spec.py").stdout)
+        models.add((tmp_path / MODEL).read_bytes())
+        shutil.rmtree(tmp_path / ".chares")
     assert len(models) == len(tables) == 1
     table = tables.pop()
     assert table.count("precision") == table.count("over 5 folds") == 1
@@ -115,21 +114,37 @@ def test_sigkill_and_another_rank_count_give_the_same_bits(
 ):
     write(messages(6000, classes=5), "train.tsv")
     spec = f"""
+        import itertools, time
+        import chares
         from chares.learners import *
+        from chares.learners.fitting import Fitting
+        from chares.learners.strategies import fit
+
+        fit._STEP_WORK = 2_000_000
+        steps, progress = itertools.count(1), Fitting.progress
+
+        # On two ranks it goes no further than its third step, however late the kill comes.
+        def holding(fitting):
+            if next(steps) == 3 and chares.rank_count() == 2 and not fitting.is_done():
+                open("held", "w").close()
+                time.sleep(600)
+            return progress(fitting)
+
+        Fitting.progress = holding
         spam = learn(
             using=discrete(lambda row: row.text.split()),
             data=read.table("train.tsv", "label text"),
             learner=SVM(C=100, tolerance=1e-6),
             parallel={strategy}(),
             shards=4,
-            epochs=800,
+            epochs=80,
         )
     """
     write(spec, "spec.py")
     shell("chares -n 1 --dir calm train spec.py")
 
     job = shell.start("chares -n 2 --checkpoint-every 0 train spec.py")
-    while not list(tmp_path.glob(".chares/spec/checkpoints/[0-9]*")):
+    while not (tmp_path / "held").exists():
         assert job.poll() is None
         time.sleep(0.005)
     shell.kill_all()

@@ -16,8 +16,9 @@ from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.model import LinearModel
 
 CLASSIFIERS, REGRESSORS = [0, 1, 2, 3, 4, 5, 6, 7], [11, 12, 13]
-SETS = ["heart_scale", "a9a.gz", "dna.scale.gz", "rcv1_sample.gz"]
-CASES = [(name, f"-s {s} -B {B}") for name in SETS for s in CLASSIFIERS for B in (-1, 1)]
+# The large sets take one bias each. OTHER_FLAGS has many classes with a bias, for every solver.
+SETS = {"heart_scale": [-1, 1], "a9a.gz": [1], "dna.scale.gz": [-1], "rcv1_sample.gz": [-1]}
+CASES = [(name, f"-s {s} -B {B}") for name in SETS for s in CLASSIFIERS for B in SETS[name]]
 CASES += [("housing_scale", f"-s {s} -B {B}") for s in REGRESSORS for B in (-1, 1)]
 CASES += [(name, "-s 21") for name in [*SETS, "housing_scale"]]
 OTHER_FLAGS = [

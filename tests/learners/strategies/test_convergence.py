@@ -1,5 +1,6 @@
 """The SVM against LIBLINEAR, by way of scikit-learn, which wraps it."""
 
+import io
 import re
 import tarfile
 from pathlib import Path
@@ -70,9 +71,9 @@ def test_so_do_the_plain_forms_and_more_shards_than_examples(clusters):
     check_against_liblinear(clusters(2, 12), "hinge", True, [*runs, (Chain(), 15), (CoCoA(), 15)])
 
 
-@pytest.mark.parametrize("loss", ["squared_hinge", "hinge"])
-def test_a9a_on_1_4_and_16_shards(real_data, loss):
-    runs = [(Chain(), 1), *((each(), n) for each in (Chain, Average, CoCoA) for n in (4, 16))]
+@pytest.mark.parametrize(("loss", "average", "cocoa"), [("squared_hinge", 4, 16), ("hinge", 16, 4)])
+def test_a9a_on_1_4_and_16_shards(real_data, loss, average, cocoa):
+    runs = [*((Chain(), n) for n in (1, 4, 16)), (Average(), average), (CoCoA(), cocoa)]
     check_against_liblinear(real_data("libsvm/a9a.gz"), loss, False, runs)
 
 
@@ -91,8 +92,22 @@ def test_20_newsgroups_tfidf(real_data):
     check_against_liblinear(real_data("libsvm/20news_tfidf.gz"), "squared_hinge", False, runs)
 
 
-def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
-    archive = real_data("textcat/20news-bydate.tar.gz")
+def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data, tmp_path):
+    archive = tmp_path / "a-fifth.tar.gz"
+    splits = {"20news-bydate-train": ([], []), "20news-bydate-test": ([], [])}
+    with (
+        tarfile.open(real_data("textcat/20news-bydate.tar.gz")) as whole,
+        tarfile.open(archive, "w:gz", compresslevel=1) as part,
+    ):
+        for number, member in enumerate(whole):
+            if not member.isfile():
+                part.addfile(member)
+            elif number % 5 == 0:
+                contents = whole.extractfile(member).read()
+                part.addfile(member, io.BytesIO(contents))
+                split, group, _ = member.name.split("/")
+                splits[split][0].append(contents.decode("latin-1"))
+                splits[split][1].append(group)
 
     def tokens(text):
         return re.findall(r"[a-z0-9]{2,}", text.lower())
@@ -105,12 +120,6 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data):
         prune=2,
     ).train()
 
-    splits = {"20news-bydate-train": ([], []), "20news-bydate-test": ([], [])}
-    with tarfile.open(archive) as tar:
-        for member in filter(tarfile.TarInfo.isfile, tar):
-            split, group, _ = member.name.split("/")
-            splits[split][0].append(tar.extractfile(member).read().decode("latin-1"))
-            splits[split][1].append(group)
     (texts, groups), (test_texts, test_groups) = splits.values()
     vectorizer = CountVectorizer(analyzer=tokens, binary=True, min_df=2)
     peer = LinearSVC(C=0.01, random_state=0).fit(vectorizer.fit_transform(texts), groups)

@@ -154,8 +154,9 @@ def test_two_jobs_cannot_share_a_directory(shell, app, write):
     app(every=1000, held=True)
     job = shell.start("chares -n 1 run app.py")
     first = shell.wait_for(job, "app")
-    for launch in ("chares -n 2 --fresh run", "python"):
-        assert "in use by another job" in shell(f"{launch} app.py", status=2).stderr
+    others = [shell.start(f"{launch} app.py") for launch in ("chares -n 2 --fresh run", "python")]
+    for other in others:
+        assert "in use by another job" in shell.finish(other, 2).stderr
     assert shell.wait_for(job, "app")["ranks"] == first["ranks"]
     write("", "go")
     shell.finish(job)
