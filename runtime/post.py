@@ -64,10 +64,10 @@ class Post:
         while self.batches:
             self._send_batch(*self.batches.popitem())
 
-    def push(self) -> None:
+    def push(self, waits: bool) -> None:
         """Sees everything off, before this rank goes away for a while."""
         self.flush()
-        self.transport.push()
+        self.transport.push(waits)
 
     def broadcast(self, record: Record) -> None:
         self._queue.append(record)

@@ -14,6 +14,9 @@ from chares.runtime.values import Arguments
 
 # A method that last took less than this is run without first sending what is waiting.
 SHORT_SECONDS = 50e-6
+# Before one that last took less than this, a large send is not waited for: the rank is soon back to
+# move it on, and the receiver may be just as busy.
+_BRIEF_SECONDS = 0.05
 
 _NOT_ASYNCIO = (
     "a chare can await only calls, coroutines, and chares' own sleep, gather, until and their "
@@ -32,6 +35,7 @@ class Runner:
         self._post, self._queue, self._clock = post, queue, post.transport.clock
         self._tasks_by_chare: dict[int, dict[Task, None]] = {}
         self._short: defaultdict[type, set[object]] = defaultdict(set)
+        self._brief: defaultdict[type, set[object]] = defaultdict(set)
         self._conditions: dict[int, list[tuple[Callable[[], object], Future]]] = {}
 
     @property
@@ -46,7 +50,7 @@ class Runner:
             self.chare, self.method = chare, method
             started = self.now
         else:
-            started = self._prepare(chare, method)
+            started = self._prepare(chare, method, method)
         try:
             if type(arguments) in ATOMS:
                 result = getattr(chare, method)(arguments)
@@ -88,7 +92,7 @@ class Runner:
             self.chare, self.method = chare, task.method
             started = self.now
         else:
-            started = self._prepare(chare, task.method)
+            started = self._prepare(chare, task.method, place)
         self.task = task
         try:
             awaited = coroutine.send(None)
@@ -125,17 +129,18 @@ class Runner:
         if not own:
             del self._tasks_by_chare[id(task.chare)]
 
-    def _prepare(self, chare: Resident, method: str) -> float:
-        self._post.push()
+    def _prepare(self, chare: Resident, method: str, place: object) -> float:
+        self._post.push(waits=place not in self._brief[type(chare)])
         if chare._chares_family.id >= 0:
             self.chare, self.method = chare, method
         return self._clock()
 
     def _classify(self, chare: Resident, place: object, seconds: float) -> None:
-        if seconds < SHORT_SECONDS and chare._chares_family.id >= 0:
-            self._short[type(chare)].add(place)
-        else:
-            self._short[type(chare)].discard(place)
+        for places, most in ((self._short, SHORT_SECONDS), (self._brief, _BRIEF_SECONDS)):
+            if seconds < most and chare._chares_family.id >= 0:
+                places[type(chare)].add(place)
+            else:
+                places[type(chare)].discard(place)
 
     def _test_conditions(self, chare: Resident) -> None:
         for condition, future in self._conditions.pop(id(chare), ()):

@@ -30,7 +30,7 @@ from chares.native.nets import Shape3
 
 _TASK_PRODUCTS, _TASK_IMAGES = 2e9, 1024  # of scoring
 # An exchange costs about so many multiplications a weight, and should be a small part of the work.
-_EXCHANGE_PRODUCTS, _EXCHANGE_OVERHEAD, _EXCHANGE_SHARE, _LONGEST_INTERVAL = 80, 6e6, 0.1, 8
+_EXCHANGE_PRODUCTS, _EXCHANGE_OVERHEAD, _EXCHANGE_SHARE, _LONGEST_INTERVAL = 160, 2e7, 0.1, 8
 
 
 async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:

@@ -1,4 +1,5 @@
 /* From stored images to a batch. */
+enum { FETCHED_BYTES = 4096 }; /* of each image, as they lie far apart */
 
 INLINE float stored_at(const Gallery *g, int64_t at) {
     return g->bytes ? g->bytes[at] : g->floats[at];
@@ -38,6 +39,11 @@ KERNEL void present(float *out, int64_t height, int64_t width, int64_t batch, co
     if (count < batch) memset(out, 0, sizeof(float) * units * batch);
     for (int64_t n = 0; views && n < count; n++)
         present_view(out + n, height, width, batch, &g, chosen[n] * size, views + 6 * n);
+    const char *stored = g.bytes ? (const char *)g.bytes : (const char *)g.floats;
+    const int64_t bytes = g.bytes ? size : 4 * size;
+    for (int64_t n = 0; !views && n < count; n++)
+        for (int64_t at = 0; at < bytes && at < FETCHED_BYTES; at += 64)
+            __builtin_prefetch(stored + chosen[n] * bytes + at, 0, 2);
     /* In blocks, since a whole image's rows of the batch would not stay in the cache. */
     for (int64_t start = 0; !views && start < size; start += 32) {
         const int64_t stop = start + 32 < size ? start + 32 : size;

@@ -36,8 +36,9 @@ class Transport(Protocol):
     def receive(self) -> Sequence[Frame]:
         """Frames that have arrived whole: a bounded number, so that a flood starves no method."""
 
-    def push(self) -> None:
-        """Gives pending sends a chance to leave, before this rank goes away for a while."""
+    def push(self, waits: bool) -> None:
+        """Gives pending sends a chance to leave, before this rank goes away for a while. Unless it
+        `waits`, that is a single try."""
 
     def wait(self, until: float) -> None:
         """Returns when a frame has arrived or the clock reads `until`, if not sooner."""

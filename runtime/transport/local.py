@@ -21,7 +21,7 @@ class LocalTransport:
     def receive(self) -> tuple[()]:
         return ()
 
-    def push(self) -> None:
+    def push(self, waits: bool) -> None:
         pass
 
     def wait(self, until: float) -> None:

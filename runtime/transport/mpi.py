@@ -111,8 +111,10 @@ class MpiTransport:
         frames, self._arrived = self._arrived, []
         return frames
 
-    def push(self) -> None:
-        while self._sends and self.clock() < self._push_until:
+    def push(self, waits: bool) -> None:
+        if self._sends or self._arriving:
+            self._progress()
+        while waits and self._sends and self.clock() < self._push_until:
             self._progress()
             os.sched_yield()
 

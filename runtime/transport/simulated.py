@@ -66,7 +66,7 @@ class SimulatedTransport:
                 del self._links[source]
         return frames
 
-    def push(self) -> None:
+    def push(self, waits: bool) -> None:
         pass
 
     def wait(self, until: float) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import chares
 from chares.learners.protocols import ChunkProblem, Loss
 from chares.learners.report import count
+from chares.learners.strategies.downpour.dealer import Dealer
 from chares.learners.strategies.downpour.replica import Effort, Replica
 from chares.learners.strategies.downpour.rules import Habits
 from chares.learners.strategies.downpour.shard import Shard
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 _STEP_CHUNKS = 400  # for each replica
 _FEWEST_CHUNKS = 16  # of an epoch, for a replica to be worth having
 _SMALLEST_SHARD, _LARGEST_SHARD = 1 << 14, 1 << 24  # in weights
-_TASK_CHUNKS, _REPLICAS_A_CHUNK = 3, 4
 
 
 @dataclass(frozen=True)
@@ -119,29 +119,6 @@ class Pour:
         if self.team is None:
             self.team = chares.create_array(Replica, wanted, self.problem, self.shards, self.cuts)
         return self.team
-
-
-class Dealer(chares.Chare):
-    """Hands out a step's chunks to whichever replica asks, so a slow one simply gets fewer."""
-
-    def open(self, first: int, stop: int, replicas: int) -> None:
-        self.next, self.stop, self.size = (
-            first,
-            stop,
-            max(_TASK_CHUNKS, replicas // _REPLICAS_A_CHUNK),
-        )
-        self.last = dict.fromkeys(range(replicas), first)  # how far it had dealt at each one's turn
-
-    def deal(self, replica: int) -> tuple[int, int] | None:
-        # While this replica did one task, so many were dealt. It has another in hand, and the step
-        # must not be left waiting for it.
-        lag, left = self.next - self.last[replica], self.stop - self.next
-        is_slow = len(self.last) > 1 and lag > 2 * self.size * len(self.last)
-        if not left or (is_slow and left < 2 * lag):
-            del self.last[replica]
-            return None
-        self.last[replica] = self.next = self.next + min(self.size, left)
-        return self.next - min(self.size, left), self.next
 
 
 def _usual_replicas(problem: ChunkProblem) -> int:
