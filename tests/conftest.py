@@ -14,6 +14,7 @@ import hypothesis
 import psutil
 import pytest
 
+from chares.native.dispatch import instruction_sets
 from chares.runtime.job import rank
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.installation import chosen_mpi
@@ -47,6 +48,14 @@ def run_directory(tmp_path, monkeypatch):
     monkeypatch.setenv("CHARES_DIR", str(tmp_path / "run"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "run"
+
+
+@pytest.fixture(params=["baseline", "avx2", "avx512"])
+def isa(request, monkeypatch):
+    if request.param not in instruction_sets():
+        pytest.skip(f"this processor lacks {request.param}")
+    monkeypatch.setenv("CHARES_ISA", request.param)
+    return request.param
 
 
 @pytest.fixture

@@ -17,12 +17,14 @@ from chares.learners.embedding.problem import Word2Vec
 from chares.learners.embedding.report import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
-from chares.learners.protocols import DivergedError
+from chares.learners.protocols import DivergedError, StreamGraph
 from chares.learners.spec.plan import model_path
 from chares.learners.stepper import Stepper
+from chares.learners.strategies.downpour import Downpour, Habits
 from chares.native.arrays import Floats
 
 _CHECKED_ROWS = 1 << 16
+_HABITS = Habits(push_every=16, adagrad_rate=0.05, momentum=0, damping=0.5)
 
 
 async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingReport:
@@ -58,7 +60,10 @@ async def _train(driver: Stepper, plan: EmbeddingPlan, corpus: Corpus) -> None:
         problem = Word2Vec(recipe.learner, corpus, len(words.rows), recipe.epochs, recipe.seed)
         if len(corpus) == corpus.lines:
             raise chares.InputError(f"{recipe.data} has none of the vocabulary's words")
-        graph = await recipe.parallel.create(problem, recipe.shards)
+        if isinstance(recipe.parallel, Downpour):
+            graph: StreamGraph = await recipe.parallel.pour(problem, _HABITS, recipe.shards)
+        else:
+            graph = await recipe.parallel.create(problem, recipe.shards)
         driver.fittings[name] = Descent(purpose, problem, graph)
     descent: Descent = driver.fittings[name]
     with console.progress("train", 1) as update:

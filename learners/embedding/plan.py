@@ -13,6 +13,7 @@ from chares.learners.embedding.exams import Exam
 from chares.learners.embedding.learners import Embedder, Node2Vec
 from chares.learners.spec.plan import Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import Recipe
+from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 
 
@@ -21,14 +22,14 @@ class EmbeddingRecipe(Recipe):
     data: Text | Edges
     test: list[Exam]
     learner: Embedder
-    parallel: Hogwild
+    parallel: Hogwild | Downpour
     start: Any  # vectors, an embedding, or None
     epochs: int
     counts: TextSource | None = None  # a vocabulary file, in place of the text's own counts
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.shards and not self.parallel.deterministic:
+        if self.shards and self.parallel == Hogwild():
             raise InputError("shards= is for Hogwild(deterministic=True); else each host is one")
 
     @property

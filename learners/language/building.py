@@ -123,7 +123,7 @@ async def _descend(
             raise InputError(f"{recipe.data} is past the limit of 2^31 sentences")
         files = str(path.relative_to(plan.directory)), dev
         problem = Recurrence(learner, network, *files, *sizes, recipe.seed)
-        team = (recipe.parallel or SisSGD()).create(problem, recipe.shards)
+        team = await (recipe.parallel or SisSGD()).team(problem, recipe.shards)
         driver.fittings[name] = Course(purpose, problem, team)
     course: Course = driver.fittings[name]
     with console.progress("train", 1) as update:
@@ -133,7 +133,7 @@ async def _descend(
         raise DivergedError(f"training diverged in its last step; {course.advice()}")
 
     model = RecurrentModel(corpus.keys, corpus.is_open, network, table, learner.independent)
-    workers, is_poor = course.team.rules.workers, _is_poor(model, corpus)
+    workers, is_poor = course.team.size, _is_poor(model, corpus)
     warning = f"{name} predicts worse than word counts do; it needs more text or epochs, or else"
     sizes_said = f"{count(network.hidden, 'hidden unit')} and {count(network.classes, 'class')}"
     effort = f"{count(course.epoch, 'epoch')} on {count(workers, 'worker')}"

@@ -8,6 +8,7 @@ from chares.learners import console
 from chares.learners.language.problem import Recurrence
 from chares.learners.language.report import Point
 from chares.learners.protocols import DivergedError, Loss
+from chares.learners.strategies.downpour.samples import Samples
 from chares.learners.strategies.sis import Team
 
 
@@ -17,7 +18,7 @@ class Course:
 
     purpose: str  # the folder of the stage that it is for
     problem: Recurrence
-    team: Team
+    team: Team | Samples
     epoch: int = 0
     round: int = 0  # the next, within the epoch
     loss: Loss = field(default_factory=Loss)  # since the last point

@@ -14,6 +14,7 @@ from chares.learners.model_file import Stored
 from chares.learners.spec.declared import Declared
 from chares.learners.spec.recipe import checked_input, checked_instance
 from chares.learners.spec.settings import listed
+from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.sis import SisSGD
 
 
@@ -60,6 +61,6 @@ def recipe_for(
         dev=inputs(dev, "dev"),
         test=inputs(test, "test"),
         learner=learner,
-        parallel=parallel and checked_instance(parallel, SisSGD, "parallel", "SisSGD()"),
+        parallel=parallel and checked_instance(parallel, SisSGD | Downpour, "parallel", "SisSGD()"),
         **settings,
     )

@@ -12,6 +12,7 @@ from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.nbest import NBest
 from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import Recipe
+from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.sis import SisSGD
 
 _EPOCHS = {"linear": 4, "halving": 50}
@@ -23,7 +24,7 @@ class LanguageRecipe(Recipe):
     dev: list[Text | NBest]
     test: list[Text | NBest]
     learner: RNNLM | KneserNey | Interpolation
-    parallel: SisSGD | None
+    parallel: SisSGD | Downpour | None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -105,6 +105,7 @@ async def _train(
     if name not in driver.fittings:
         problem, design = _draft(plan, stage, learner, below, images)
         pour = await recipe.parallel.pour(problem, _habits(learner, design), recipe.shards)
+        pour.is_aside = False
         driver.fittings[name] = Course(folder.name, stage.kind, problem, pour)
     course: Course = driver.fittings[name]
     first = ImageModel.load(folder / "first")

@@ -1,6 +1,7 @@
 """Passes of an online learner over one shard. native/online/ has the mathematics."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,24 +75,40 @@ class OnlineSweep:
         self._work = row_work(shard.rows) * math.ceil(problem.classes / 16) * len(rows)
 
     def sweep(self, weights: Table, share: Share) -> Pass:
-        problem, passes, order = self._problem, self.state.passes, self._units.copy()
-        learner, seeds = problem.learner, [self._seed, self._shard.number, passes]
+        passes, loss = self.state.passes, 0.0
+        for lost in self.teach(weights, *self.order(passes), passes, passes + 1, share.among):
+            loss += lost
+            yield
+        self.state.passes += 1
+        return tally_of(loss, self._rows, self._work)
+
+    def order(self, passes: int) -> tuple[Ints, int]:
+        """The examples or sentences as that pass takes them, and the key of its dropout."""
+        order, seeds = self._units.copy(), [self._seed, self._shard.number, passes]
         shuffle(order, *seeds)
-        key = int(np.random.SeedSequence(seeds).generate_state(1, np.uint64)[0])
-        loss, done, count = 0.0, 0, max(len(order), 1)
-        decay = learner.decay * learner.step(problem, passes, share.among).rate
-        for some in slices(order, self._work // count + 1):
+        return order, int(np.random.SeedSequence(seeds).generate_state(1, np.uint64)[0])
+
+    def teach(
+        self, weights: Table, order: Ints, key: int, since: float, until: float, among: float
+    ) -> Iterator[float]:
+        """Yields the loss of each kernel call. Training goes from so many passes to so many."""
+        problem, learner, done = self._problem, self._problem.learner, 0
+        decay = learner.decay * learner.step(problem, since, among).rate
+        for some in slices(order, self._work // max(len(self._units), 1) + 1):
             parts = min(math.ceil(decay * len(some) / _MOST_DECAY), len(some))
             for units in np.array_split(some, max(parts, 1)):
-                step: Step = learner.step(problem, passes + done / count, share.among)
-                loss += self._lesson.teach(weights, step, units, key)
+                passes = since + (until - since) * done / max(len(order), 1)
+                step: Step = learner.step(problem, passes, among)
+                loss = self._lesson.teach(weights, step, units, key)
                 if decay:
                     with np.errstate(over="ignore", invalid="ignore"):  # `solution` reports it
                         weights.scale(math.exp(-learner.decay * step.rate * len(units)))
                 done += len(units)
-                yield
-        self.state.passes += 1
-        return tally_of(loss, self._rows, self._work)
+                yield loss
+
+    def rows_in(self, units: Ints) -> int:
+        starts = self._shard.starts if self._problem.decoder else None
+        return len(units) if starts is None else int((starts[units + 1] - starts[units]).sum())
 
     def own(self) -> None:
         return None

@@ -75,7 +75,7 @@ def learn(
     learner: Embedder,
     test: Exam | Sequence[Exam] | None = None,
     start: Vectors | Embedding | None = None,
-    parallel: Hogwild | None = None,
+    parallel: Hogwild | Downpour | None = None,
     shards: int | None = None,
     epochs: int | None = None,
     seed: int = 0,
@@ -101,7 +101,7 @@ def learn(
     learner: Modeller,
     test: Text | NBest | Sequence[Text | NBest] | None = None,
     dev: Text | NBest | Sequence[Text | NBest] | None = None,
-    parallel: SisSGD | None = None,
+    parallel: SisSGD | Downpour | None = None,
     shards: int | None = None,
     epochs: int | None = None,
     seed: int = 0,
@@ -200,7 +200,9 @@ def learn(
             test=[each.after(corpus) if isinstance(each, Links) else each for each in exams],
             learner=learner,
             start=start,
-            parallel=checked_instance(parallel or Hogwild(), Hogwild, "parallel", "Hogwild()"),
+            parallel=checked_instance(
+                parallel or Hogwild(), Hogwild | Downpour, "parallel", "Hogwild()"
+            ),
             epochs=learner.epochs if epochs is None else epochs,
             shards=shards,
             seed=seed,

@@ -24,7 +24,10 @@ from chares.learners.spec.fingerprint import digest, reach
 from chares.learners.spec.folds import Folds
 from chares.learners.spec.multilabel import Multilabel
 from chares.learners.spec.settings import whole_number
-from chares.learners.strategies.merge import CoCoA
+from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.downpour import Downpour
+from chares.learners.strategies.merge import Average, CoCoA
+from chares.learners.strategies.sum import Sum
 
 _LIMITS = {
     "prune": (0, 2**63 - 1),
@@ -194,12 +197,15 @@ class ClassifierRecipe(Recipe):
     def _check_learner(self) -> None:
         traits, name = self.learner.traits, type(self.learner).__name__
         is_online = traits.criterion == "loss"
+        # Downpour scales and drops updates, which would spoil counts, or a dual's match with α.
+        third = [Downpour] * (traits.epochs > 1) if is_online else [CoCoA]
+        usable: list[Any] = [Chain, Average, *third] if traits.needs == "sweeps" else [Sum]
+        is_known = isinstance(self.parallel, Downpour | CoCoA)
         if self.parallel and (
-            self.parallel.serves != traits.needs or (is_online and isinstance(self.parallel, CoCoA))
+            self.parallel.serves != traits.needs or (is_known and type(self.parallel) not in usable)
         ):
-            sweeps = "Chain() or Average()" if is_online else "Chain(), Average() or CoCoA()"
-            usable = sweeps if traits.needs == "sweeps" else "Sum()"
-            raise InputError(f"{self.learner} runs under {usable}, not {self.parallel}")
+            names = " or".join(", ".join(f"{x.__name__}()" for x in usable).rsplit(",", 1))
+            raise InputError(f"{self.learner} runs under {names}, not {self.parallel}")
         if self.task == "regression" and self.task not in (traits.task, *traits.more_tasks):
             raise InputError(
                 f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"
@@ -259,7 +265,7 @@ def checked_input(source: Any, kind: Any, argument: str, example: str, folder: P
     return source.beside(folder)
 
 
-def checked_instance(value: Any, kind: type, argument: str, example: str) -> Any:
+def checked_instance(value: Any, kind: Any, argument: str, example: str) -> Any:
     if isinstance(value, type) or not isinstance(value, kind):
         raise TypeError(f"{argument}= takes an object such as {example}, not {value!r}")
     return value

@@ -7,15 +7,15 @@ worker keeps a copy of the master, so changed rows are all that travels, and no 
 
 import functools
 import math
-from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 import chares
 from chares.learners.protocols import Loss, Sample, SampleProblem, Sampler
 from chares.learners.spec.settings import check_numbers, real_number, whole_number
+from chares.learners.strategies.worker import run_pass
 from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
 from chares.native.language.master import Master
@@ -26,8 +26,6 @@ _FEWEST_ROUNDS, _SMALLEST_SAMPLE = 32, 64  # in an epoch, and in examples, unles
 # the second is for changes that are stale, or rounds that are few.
 _LONGEST_STEP, _SAFE_GAIN = 2, 1.5
 _LEAST_WEIGHT = 0.01  # for an entropy under 1, whose logarithm is negative
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +48,7 @@ class SisSGD:
         elif self.sample is not None:
             vars(self)["sample"] = whole_number("SisSGD's sample", self.sample, 1, 2**63 - 1)
 
-    def create(self, problem: SampleProblem, shards: int | None) -> "Team":
+    async def team(self, problem: SampleProblem, shards: int | None) -> "Team":
         most = problem.examples // (_FEWEST_ROUNDS * _SMALLEST_SAMPLE)
         workers = shards or max(min(chares.rank_count(), most), 1)
         if isinstance(self.sample, float):
@@ -101,6 +99,10 @@ class Team:
     @property
     def rounds(self) -> int:
         return self.rules.rounds
+
+    @property
+    def size(self) -> int:
+        return self.rules.workers
 
     async def advance(self, epoch: int, first: int, end: int, scale: float) -> tuple[int, Loss]:
         """Runs some rounds from `first`, and not past `end`. Returns the next one's number."""
@@ -167,7 +169,7 @@ class Worker(chares.Endpoint):
         return total
 
     async def judge(self) -> Loss:
-        return await _finish(
+        return await run_pass(
             self._sampler.judge(self._master.table, self.index, self.rules.workers)
         )
 
@@ -191,7 +193,7 @@ class Worker(chares.Endpoint):
 
     async def _learn(self, sample: Sample) -> tuple[Loss, "Offer"]:
         master, changed = self._master, np.zeros(self.problem.shape[0], np.uint8)
-        loss, decay = await _finish(self._sampler.train(master.table, changed, sample))
+        loss, decay = await run_pass(self._sampler.train(master.table, changed, sample))
         weight = max(math.log(max(min(loss.mean / math.log(2), 1e9), 1)), _LEAST_WEIGHT)
         # The turns of the asynchronous mode have no sum to divide by.
         weight = 1 if self.rules.asynchronous else weight
@@ -241,14 +243,3 @@ class Offer:
 
     def __add__(self, other: "Offer") -> "Offer":
         return Offer(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
-
-
-async def _finish(work: Generator[None, None, T]) -> T:
-    """Lets the rank answer others between its parts."""
-    try:
-        while True:
-            next(work)
-            await chares.sleep(0)
-    except StopIteration as end:
-        result: T = end.value
-        return result

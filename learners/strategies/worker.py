@@ -35,20 +35,23 @@ class Worker(chares.Chare):
     def part(self) -> Any:
         """A `Sweep` or a `Summand`."""
         if self._part is None:
-            assignment = self.assignment
-            shard = open_shard(chares.directory() / assignment.shards[self.shard])
-            rows = np.arange(shard.examples, dtype=np.int32)
-            if assignment.held_out is not None:
-                path, fold = assignment.held_out
-                rows = rows[shard.of_rows(open_folds(chares.directory() / path)) != fold]
-            if assignment.history is not None:
-                shard = shard.given_tags(assignment.history)
-            self._part = assignment.problem.open(shard, rows, assignment.seed, self.state)
+            self._part = open_part(self.assignment, self.shard, self.state)
             self.state = self._part.state
         return self._part
 
     def own(self) -> Any:
         return self.part.own()
+
+
+def open_part(assignment: Assignment, number: int, state: Any) -> Any:
+    shard = open_shard(chares.directory() / assignment.shards[number])
+    rows = np.arange(shard.examples, dtype=np.int32)
+    if assignment.held_out is not None:
+        path, fold = assignment.held_out
+        rows = rows[shard.of_rows(open_folds(chares.directory() / path)) != fold]
+    if assignment.history is not None:
+        shard = shard.given_tags(assignment.history)
+    return assignment.problem.open(shard, rows, assignment.seed, state)
 
 
 def create_workers(kind: type[Worker], assignments: list[Assignment]) -> list[list[Any]]:

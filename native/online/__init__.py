@@ -56,7 +56,9 @@ class Lesson:
             "moved": pointer("int32_t", moved),
         }
         lesson = ffi.new("Lesson *", vars(step) | fields | {"classes": self._classes, "key": key})
-        if self._roomy is None or not _is_view(table, self._roomy):
+        if table.is_full:
+            self._roomy = table
+        elif self._roomy is None or not _is_view(table, self._roomy):
             likely = min(len(table.slots) + _FIRST_ROOM, _FIRST_CELLS // width)
             self._roomy = table.with_room(max(2 * len(table.weights), likely))
         while len(order := order[self._run(table, self._roomy, lesson, order) :]):

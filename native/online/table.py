@@ -33,6 +33,7 @@ class Table:
     weights: Floats
     sums: Floats | None = None  # of each change, times the clock when it was made
     clock: float = 0.0
+    is_full: bool = False  # every feature has a row, so it is trained where it lies
 
     @staticmethod
     def blank(features: int, columns: int, averaged: bool) -> "Table":
@@ -100,7 +101,12 @@ class Table:
     def as_c(self, used: int | None = None) -> Any:
         room, width = self.weights.shape
         arrays = pointer("float", self.weights), optional_pointer("float", self.sums)
-        sizes = room if used is None else used, room, len(self.slots) - 1, width
+        sizes = (
+            room if used is None else used,
+            2**62 if self.is_full else room,
+            len(self.slots) - 1,
+            width,
+        )
         return ffi.new("Table *", (pointer("int32_t", self.slots), *arrays, *sizes, self.clock))
 
     def _arrays(self) -> dict[str, Floats]:

@@ -2,15 +2,6 @@ import numpy as np
 import pytest
 
 from chares.native.arrays import Rows, offsets_of
-from chares.native.dispatch import instruction_sets
-
-
-@pytest.fixture(params=["baseline", "avx2", "avx512"])
-def isa(request, monkeypatch):
-    if request.param not in instruction_sets():
-        pytest.skip(f"this processor lacks {request.param}")
-    monkeypatch.setenv("CHARES_ISA", request.param)
-    return request.param
 
 
 @pytest.fixture

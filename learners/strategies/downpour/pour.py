@@ -2,12 +2,13 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import chares
+from chares.learners import console
 from chares.learners.protocols import ChunkProblem, Loss
 from chares.learners.report import count
 from chares.learners.strategies.downpour.dealer import Dealer
@@ -51,6 +52,7 @@ class Pour:
     shards: Any
     dealer: Any
     team: Any = None
+    is_aside: bool = True  # no report has its traffic, so the log is to
     efforts: list[Effort] = field(default_factory=list)
 
     @staticmethod
@@ -73,10 +75,10 @@ class Pour:
         await pour.load(table)
         return pour
 
-    async def advance(self, first: int, end: int) -> tuple[int, Loss]:
+    async def advance(self, first: int, end: int, boost: float = 1.0) -> tuple[int, Loss]:
         team, warm = await self._replicas(), round(self.settings.warm_start * self.problem.chunks)
         active, end = (1, min(end, warm)) if first < warm else (len(team), end)
-        rules = self.settings.rules(self.habits, active)
+        rules = replace(self.settings.rules(self.habits, active), boost=boost)
         wanted = active * max(_STEP_CHUNKS, rules.push_every, rules.fetch_every)
         stop = first + math.ceil((end - first) / math.ceil((end - first) / wanted))
         await self.dealer[0].open(first, stop, active)
@@ -85,6 +87,10 @@ class Pour:
         pairs = itertools.zip_longest(self.efforts, efforts, fillvalue=Effort())
         self.efforts = [before + now for before, now in pairs]
         return stop, sum(losses, Loss())
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.problem.shape)
 
     async def replicas(self) -> int:
         return len(self.efforts)
@@ -108,6 +114,8 @@ class Pour:
         await chares.gather(*(shard.load(rows) for shard, rows in parts))
 
     async def discard(self) -> None:
+        if self.is_aside and self.efforts:
+            console.note(str(self.traffic()))
         parts = self.team, self.shards, self.dealer
         await chares.gather(*(chares.destroy(each) for each in parts if each is not None))
 

@@ -88,7 +88,7 @@ class Replica(chares.Chare):
         line.version, line.own = fresh.version, 0
 
     async def learn(self, chunk: int) -> Loss:
-        return self._parts.stream.train(self._parts.table, chunk, 1.0)
+        return self._parts.stream.train(self._parts.table, chunk, self._rules.boost)
 
     async def _tick(self, chunk: int | None) -> None:
         if chunk is not None:

@@ -28,6 +28,7 @@ class Rules:
     momentum: float | None  # or None, for AdaGrad
     max_staleness: float
     synchronous: bool
+    boost: float = 1.0  # of the learner's own rate
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,19 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 from chares import InputError
-from chares.learners.protocols import ChunkProblem
+from chares.learners.online.chunks import OnlineChunks
+from chares.learners.protocols import Assignment, ChunkProblem, Graph, SampleProblem, Shape
 from chares.learners.spec.settings import check_numbers
+from chares.learners.strategies.downpour.passes import Passes
 from chares.learners.strategies.downpour.pour import Pour
 from chares.learners.strategies.downpour.rules import Habits, Rules
+from chares.learners.strategies.downpour.samples import SampleChunks, Samples
+from chares.learners.strategies.epochs import Epochs
+from chares.learners.strategies.merge import Average
+from chares.native.arrays import Floats
 
 _WHOLE = {"push_every": (1, 2**31), "fetch_every": (1, 2**31), "parameter_shards": (1, 65_536)}
 _REAL = {
@@ -16,6 +23,8 @@ _REAL = {
     "max_staleness": (0, math.inf),
     "warm_start": (0, 1e9),
 }
+_OF_CLASSIFIERS = Habits(push_every=2, adagrad_rate=0.1, momentum=0, damping=0.5)
+_OF_SAMPLES = Habits(push_every=4, adagrad_rate=0.03, momentum=0, damping=0.5)
 _LAGS = 4  # a replica is slow once it is so many times as stale as its equals would make it
 
 
@@ -47,6 +56,27 @@ class Downpour:
     async def pour(self, problem: ChunkProblem, habits: Habits, shards: int | None) -> Pour:
         """`shards` is the count of replicas, as the shards of the data."""
         return await Pour.begin(self, problem, habits, shards)
+
+    @property
+    def serves(self) -> Literal["sweeps"]:
+        return "sweeps"
+
+    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+        return Average().default_shards(shape, ranks, problems)
+
+    async def create(
+        self, assignments: list[Assignment], starts: list[Floats] | None
+    ) -> list[Graph]:
+        async def graph(each: Assignment) -> Graph:
+            problem = OnlineChunks(each)
+            pour = await self.pour(problem, _OF_CLASSIFIERS, len(each.shards))
+            return Epochs(Passes(pour, problem), each)
+
+        return [await graph(each) for each in assignments]
+
+    async def team(self, problem: SampleProblem, shards: int | None) -> Samples:
+        chunks = SampleChunks(problem)
+        return Samples(await self.pour(chunks, _OF_SAMPLES, shards), chunks)
 
     def rules(self, habits: Habits, replicas: int) -> Rules:
         push = self.push_every or min(habits.push_every, self.fetch_every or habits.push_every)

@@ -1,0 +1,50 @@
+"""Downpour as a classifier's strategy: a pass at a time, for the loop that judges and stops."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chares.learners.online.chunks import OnlineChunks
+from chares.learners.online.problem import tally_of
+from chares.learners.protocols import Loss, Tally
+from chares.learners.strategies.downpour.pour import Pour
+from chares.native.arrays import Floats
+
+_LOOKS = 4  # at the weights in each pass, by a learner that keeps their mean
+_EXAMPLE_WORK = 200
+
+
+@dataclass
+class Passes:
+    """`Route`. The mean of the weights favours later looks, as the early ones are far off."""
+
+    pour: Pour
+    problem: OnlineChunks
+    chunk: int = 0
+    looks: int = 0
+    mean: Floats | None = None
+
+    async def sweep(self) -> Tally:
+        total, chunks = Loss(), self.problem.chunks
+        averages = self.problem.problem.learner.averages
+        for end in np.linspace(0, chunks, (_LOOKS if averages else 1) + 1)[1:] + self.chunk:
+            while self.chunk < int(end):
+                self.chunk, loss = await self.pour.advance(self.chunk, int(end))
+                total += loss
+            if averages:
+                table, self.looks = await self.pour.table(), self.looks + 1
+                past = table if self.mean is None else self.mean
+                self.mean = past + np.float32(2 / (self.looks + 1)) * (table - past)
+        return tally_of(total.total, total.count, _EXAMPLE_WORK * total.count + self.pour.size)
+
+    async def measure(self) -> Tally:
+        raise NotImplementedError("an online learner has no optimum to measure")
+
+    async def peek(self) -> Any:
+        return self.problem.weights_in(await self.pour.table() if self.mean is None else self.mean)
+
+    async def finish(self) -> Any:
+        weights, self.mean = await self.peek(), None
+        await self.pour.discard()
+        return self.problem.problem.solution(weights, [])
