@@ -12,7 +12,7 @@ from chares import InputError
 from chares.learners.data.images import Jitter
 from chares.learners.nets import views
 from chares.learners.nets.album import Album
-from chares.learners.nets.circuit import Design
+from chares.learners.nets.circuit import Circuit, Design
 from chares.learners.nets.layers.base import Layer, Weights, flat
 from chares.learners.nets.layers.basis import Basis
 from chares.learners.nets.layers.boltzmann import Machine
@@ -24,6 +24,7 @@ from chares.native.nets import Gallery
 
 # What the last layer's output is compared with; or its "own" rule, which trains that layer alone.
 Goal = Literal["labels", "inputs", "own"]
+_SAMPLE, _LEAST_MEAN = 1024, 0.01
 _WHITENING_BATCH, _WHITENING_BATCHES, _MOST_WHITENED = 2048, 32, 4096
 
 
@@ -70,7 +71,20 @@ def unfolded(encoder: ImageModel, album: Album, random: np.random.Generator) -> 
             model = _extended(model, [mirror], [{"weights": turned[None]}])
         else:
             model = topped(model, [mirror], random)
+            if kind is Output:
+                bare = dataclasses.replace(encoder, _layers=(), _weights=(), _code=0)
+                model._weights[-1]["weights"][0, -1] = resting_biases(bare, album, mirror.activation)
     return dataclasses.replace(model, _code=encoder._code)
+
+
+def resting_biases(below: ImageModel, album: Album, activation: str) -> Floats:
+    """Those with which idle units give the mean of its output, so that no weight has to."""
+    sample, size = album.pixels[:: len(album.pixels) // _SAMPLE + 1], math.prod(below._design.shapes[-1])
+    means: Floats = below._apply(sample, Circuit.forward, size).mean(axis=0)
+    if activation != "sigmoid":
+        return means
+    means = means.clip(_LEAST_MEAN, 1 - _LEAST_MEAN)
+    return np.log(means / (1 - means))
 
 
 def activation_under(model: ImageModel, at: int, album: Album) -> str:

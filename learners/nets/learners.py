@@ -26,6 +26,8 @@ from chares.learners.nets.layers.weighted import Dense, Softmax
 from chares.learners.nets.model import ImageModel
 from chares.learners.strategies.downpour import Habits
 
+_CONSTRAINED = Habits(1, 0.01, momentum=0)  # which would carry a basis off its constraint
+
 
 class Viewer(Settings, ABC):
     """A subclass is a frozen dataclass."""
@@ -68,7 +70,8 @@ class RBM(Viewer):
         model = growing.topped(
             below, [Machine(self.units, self.activation, visible, self.steps)], random
         )
-        usual = 0.005 if "linear" in (visible, self.activation) else 0.1
+        model._weights[-1]["visible"][0, 0] = growing.resting_biases(below, album, visible)
+        usual = 0.005 if "linear" in (visible, self.activation) else 0.3
         return Draft(model, len(below._layers), "own", self.rate or usual)
 
 
@@ -128,7 +131,7 @@ class Network(Layered):
 
     layers: Sequence[Layer | RBM]
     _: KW_ONLY
-    rate: float = 0.1
+    rate: float | None = None
     batch: int = 64
     l1: float = 0.0
     l2: float = 0.0
@@ -151,7 +154,9 @@ class Network(Layered):
         model = growing.topped(growing.loosened(below), hidden, random)
         top = growing.topped(model, [Softmax(len(album.labels.values))], random)
         top = dataclasses.replace(top, labels=album.labels.values, _code=model._code)
-        return Draft(top, 0, "labels", self.rate)
+        # Sigmoids pass back a quarter of an error at most.
+        is_gentle = {getattr(x, "activation", "sigmoid") for x in model._layers} == {"sigmoid"}
+        return Draft(top, 0, "labels", self.rate or (1.5 if is_gentle and below._layers else 0.1))
 
 
 @dataclass(frozen=True)
@@ -160,7 +165,7 @@ class Autoencoder(Layered):
 
     layers: Sequence[Dense | RBM | Dropout | Sparsity]
     _: KW_ONLY
-    rate: float = 0.01
+    rate: float | None = None
     batch: int = 64
     l1: float = 0.0
     l2: float = 0.0
@@ -170,7 +175,8 @@ class Autoencoder(Layered):
         encoder = growing.topped(below, self.own_layers, random)
         if not any(encoder._weights):
             raise InputError("Autoencoder needs a Dense layer or an RBM, to give its code")
-        return Draft(growing.unfolded(encoder, album, random), 0, "inputs", self.rate)
+        usual = 0.03 if below._layers else 0.01
+        return Draft(growing.unfolded(encoder, album, random), 0, "inputs", self.rate or usual)
 
 
 @dataclass(frozen=True)
@@ -181,8 +187,7 @@ class SparseAutoencoder(Viewer):
     _: KW_ONLY
     sparsity: float = 0.05
     penalty: float = 3.0
-    patch: int | None = None
-    rate: float = 0.03
+    rate: float = 0.1
     batch: int = 128
     l1: float = 0.0
     l2: float = 1e-3
@@ -191,6 +196,7 @@ class SparseAutoencoder(Viewer):
     def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
         layers = [Dense(self.units, "sigmoid"), Sparsity(self.sparsity, self.penalty)]
         encoder = growing.topped(below, layers, random)
+        encoder._weights[0]["weights"] *= 0.1  # or their first noise would outlast training
         return Draft(growing.unfolded(encoder, album, random), 0, "inputs", self.rate)
 
 
@@ -203,9 +209,9 @@ class SparseCoding(Viewer):
     penalty: float = 1.0
     steps: int = 20
     patch: int | None = None
-    rate: float = 0.3
+    rate: float = 2.0
     batch: int = 128
-    stacks = False
+    stacks, habits = False, _CONSTRAINED
 
     def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
         whitened = growing.whitened(below, album, math.ceil(self.units / 2), random)
@@ -223,7 +229,7 @@ class TopographicICA(Viewer):
     patch: int | None = 16
     rate: float = 1.0
     batch: int = 256
-    stacks = False
+    stacks, habits = False, _CONSTRAINED
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -1,5 +1,6 @@
 """Topographic independent component analysis (Hyvärinen, Hoyer and Inki, 2001)."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,7 @@ from chares.native.arrays import Floats
 from chares.native.nets import Shape3
 
 _LEAST_ENERGY = 0.005
-_LONGEST_STEP = 1.5  # past which one round would not make the filters orthonormal again
+_LONGEST_STEP = 1.5
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Topography(Basis):
 class Mapping(Projecting):
     def __init__(self, layer: Topography, given: Shape3, batch: int) -> None:
         super().__init__(layer, given, batch)
-        ring = np.arange(layer.grid)
+        self._layer, ring = layer, np.arange(layer.grid)
         is_near = (
             ring[:, None] - ring + layer.neighbourhood // 2
         ) % layer.grid < layer.neighbourhood
@@ -64,5 +65,9 @@ class Mapping(Projecting):
         slopes -= (turning + turning.T) / 2 @ filters  # the part that would only stretch them
         length = float(np.linalg.norm(slopes)) or 1.0
         filters -= min(turn.rate / turn.count, _LONGEST_STEP / length) * slopes
-        filters += (filters - filters @ filters.T @ filters) / 2
+        excess = filters @ filters.T - np.eye(len(filters), dtype=np.float32)
+        if 1 < np.linalg.norm(excess) < math.inf:
+            self._layer.constrain(filters)
+        else:  # so near that a round of Newton and Schulz's iteration will do
+            filters -= excess @ filters / 2
         return loss
