@@ -42,6 +42,9 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/language_speed.py
 	$(BIN)/python benchmarks/language_paper.py
 	$(BIN)/python benchmarks/language_rescoring.py
+	$(BIN)/python benchmarks/vision_speed.py
+	$(BIN)/python benchmarks/vision_quality.py
+	$(BIN)/python benchmarks/vision_downpour.py
 
 clean:
 	rm -rf .venv build chares.egg-info native/*.so

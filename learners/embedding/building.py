@@ -24,7 +24,7 @@ from chares.learners.strategies.downpour import Downpour, Habits
 from chares.native.arrays import Floats
 
 _CHECKED_ROWS = 1 << 16
-_HABITS = Habits(push_every=16, adagrad_rate=0.05, momentum=0, damping=0.5)
+_HABITS = Habits(push_every=16, adagrad_rate=0.05)
 
 
 async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingReport:

@@ -30,7 +30,8 @@ from chares.native.nets import Shape3
 
 _TASK_PRODUCTS, _TASK_IMAGES = 2e9, 1024  # of scoring
 # An exchange costs about so many multiplications a weight, and should be a small part of the work.
-_EXCHANGE_PRODUCTS, _EXCHANGE_OVERHEAD, _EXCHANGE_SHARE, _LONGEST_INTERVAL = 160, 2e7, 0.1, 8
+_EXCHANGE_PRODUCTS, _EXCHANGE_OVERHEAD, _EXCHANGE_SHARE, _LONGEST_INTERVAL = 250, 2e7, 0.1, 16
+_ADAGRAD_RATE = 0.01
 
 
 async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:
@@ -158,6 +159,7 @@ def _draft(
         rate=draft.rate,
         l1=getattr(learner, "l1", 0.0),
         l2=getattr(learner, "l2", 0.0),
+        decorrelates=getattr(learner, "decorrelate", False),
         jitter=recipe.data.jitter,
         seed=int(random.integers(2**63)),
     )
@@ -167,7 +169,7 @@ def _draft(
 def _habits(learner: Viewer, design: Design) -> Habits:
     exchange = _EXCHANGE_PRODUCTS * design.weights + _EXCHANGE_OVERHEAD
     interval = math.ceil(exchange / _EXCHANGE_SHARE / (3 * design.products * learner.batch))
-    return dataclasses.replace(learner.habits, push_every=min(interval, _LONGEST_INTERVAL))
+    return Habits(min(interval, _LONGEST_INTERVAL), _ADAGRAD_RATE)
 
 
 async def _score(crew: Crew, plan: VisionPlan, role: str, model: Path) -> Marks:

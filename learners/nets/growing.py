@@ -73,18 +73,23 @@ def unfolded(encoder: ImageModel, album: Album, random: np.random.Generator) -> 
             model = topped(model, [mirror], random)
             if kind is Output:
                 bare = dataclasses.replace(encoder, _layers=(), _weights=(), _code=0)
-                model._weights[-1]["weights"][0, -1] = resting_biases(bare, album, mirror.activation)
+                model._weights[-1]["weights"][0, -1] = resting_biases(
+                    bare, album, mirror.activation
+                )
     return dataclasses.replace(model, _code=encoder._code)
 
 
 def resting_biases(below: ImageModel, album: Album, activation: str) -> Floats:
     """Those with which idle units give the mean of its output, so that no weight has to."""
-    sample, size = album.pixels[:: len(album.pixels) // _SAMPLE + 1], math.prod(below._design.shapes[-1])
+    sample, size = (
+        album.pixels[:: len(album.pixels) // _SAMPLE + 1],
+        math.prod(below._design.shapes[-1]),
+    )
     means: Floats = below._apply(sample, Circuit.forward, size).mean(axis=0)
     if activation != "sigmoid":
         return means
     means = means.clip(_LEAST_MEAN, 1 - _LEAST_MEAN)
-    return np.log(means / (1 - means))
+    return np.log(means / (1 - means), out=means)
 
 
 def activation_under(model: ImageModel, at: int, album: Album) -> str:

@@ -22,11 +22,8 @@ from chares.learners.nets.layers.coding import Atoms
 from chares.learners.nets.layers.dropout import Dropout
 from chares.learners.nets.layers.sparsity import Sparsity
 from chares.learners.nets.layers.topography import Topography
-from chares.learners.nets.layers.weighted import Dense, Softmax
+from chares.learners.nets.layers.weighted import Conv, Dense, Softmax
 from chares.learners.nets.model import ImageModel
-from chares.learners.strategies.downpour import Habits
-
-_CONSTRAINED = Habits(1, 0.01, momentum=0)  # which would carry a basis off its constraint
 
 
 class Viewer(Settings, ABC):
@@ -34,7 +31,6 @@ class Viewer(Settings, ABC):
 
     batch: int
     stacks: ClassVar[bool] = True  # on machines, of its own or from `start=`
-    habits: ClassVar[Habits] = Habits(1, 0.01)
 
     def machines(self) -> "list[RBM]":
         """To be trained first, one after another."""
@@ -135,6 +131,7 @@ class Network(Layered):
     batch: int = 64
     l1: float = 0.0
     l2: float = 0.0
+    decorrelate: bool = True
     kinds = RBM, Layer
 
     def __post_init__(self) -> None:
@@ -154,9 +151,14 @@ class Network(Layered):
         model = growing.topped(growing.loosened(below), hidden, random)
         top = growing.topped(model, [Softmax(len(album.labels.values))], random)
         top = dataclasses.replace(top, labels=album.labels.values, _code=model._code)
-        # Sigmoids pass back a quarter of an error at most.
-        is_gentle = {getattr(x, "activation", "sigmoid") for x in model._layers} == {"sigmoid"}
-        return Draft(top, 0, "labels", self.rate or (1.5 if is_gentle and below._layers else 0.1))
+        return Draft(top, 0, "labels", self.rate or _usual_rate(model._layers))
+
+
+def _usual_rate(layers: Sequence[Layer]) -> float:
+    """A filter's step adds up over its places, and a sigmoid passes back at most a quarter."""
+    if any(isinstance(each, Conv) for each in layers):
+        return 0.12
+    return 1.0 if {x.activation for x in layers if isinstance(x, Dense)} == {"sigmoid"} else 0.25
 
 
 @dataclass(frozen=True)
@@ -169,6 +171,7 @@ class Autoencoder(Layered):
     batch: int = 64
     l1: float = 0.0
     l2: float = 0.0
+    decorrelate: bool = True
     kinds = RBM, Dense, Dropout, Sparsity
 
     def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
@@ -211,7 +214,7 @@ class SparseCoding(Viewer):
     patch: int | None = None
     rate: float = 2.0
     batch: int = 128
-    stacks, habits = False, _CONSTRAINED
+    stacks = False
 
     def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
         whitened = growing.whitened(below, album, math.ceil(self.units / 2), random)
@@ -229,7 +232,7 @@ class TopographicICA(Viewer):
     patch: int | None = 16
     rate: float = 1.0
     batch: int = 256
-    stacks, habits = False, _CONSTRAINED
+    stacks = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

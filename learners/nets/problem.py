@@ -41,6 +41,7 @@ class Practice:
     rate: float
     l1: float
     l2: float
+    decorrelates: bool
     jitter: Jitter
     seed: int
 
@@ -75,7 +76,8 @@ class Batches:
             self._prepare(table)
         assert self._live is not None
         key = xxhash.xxh3_64_intdigest(chunk.to_bytes(8), problem.seed)
-        turn = Turn(len(chosen), boost * problem.rate_at(chunk), key, problem.l1, problem.l2)
+        rule = problem.l1, problem.l2, problem.decorrelates
+        turn = Turn(len(chosen), boost * problem.rate_at(chunk), key, *rule)
         self._gallery.present(self._shown, chosen, self._views(turn))
         # A loss that is not finite is reported as divergence.
         with np.errstate(all="ignore"), one_thread() if problem.goal == "own" else _NOTHING:

@@ -40,11 +40,9 @@ class Fields:
         self._kernels = kernels().nets
         self.scratch_shape = made[1], batch, pitch
 
-    def weigh(
-        self, out: Floats, weights: Floats, given: Floats, activation: str, biased: bool = True
-    ) -> None:
+    def weigh(self, out: Floats, weights: Floats, given: Floats, activation: str) -> None:
         kind = ACTIVATIONS[activation]
-        self._kernels.weigh(_at(out), self._c, _at(weights), _at(given), biased, kind)
+        self._kernels.weigh(_at(out), self._c, _at(weights), _at(given), kind)
 
     def weigh_back(self, out: Floats, weights: Floats, errors: Floats) -> None:
         self._kernels.weigh_back(_at(out), self._c, _at(weights), _at(errors))
@@ -59,7 +57,7 @@ class Fields:
         scratch: Floats,
     ) -> None:
         arrays = _at(weights), self._c, _at(given), _at(errors)
-        self._kernels.weigh_step(*arrays, count, factor, True, _at(scratch))
+        self._kernels.weigh_step(*arrays, count, factor, _at(scratch))
 
     def pool(self, out: Floats, given: Floats, by_length: bool) -> None:
         self._kernels.pool(_at(out), self._c, _at(given), by_length)
@@ -92,6 +90,12 @@ class Gallery:
         height, width, _, batch = out.shape
         which = pointer("int64_t", chosen), optional_pointer("float", views), len(chosen)
         kernels().nets.present(_at(out), height, width, batch, self._c, *which)
+
+
+def decorrelate(out: Floats, given: Floats, errors: Floats, count: int) -> None:
+    batch = out.shape[-1]
+    sizes = given.size // batch, out.size // batch, batch, count
+    kernels().nets.decorrelate(_at(out), _at(given), _at(errors), *sizes)
 
 
 def activate(values: Floats, biases: Floats, activation: str) -> None:

@@ -30,7 +30,7 @@ INLINE void activate_rows(float *values, const float *biases, int64_t units, int
                           Activation activation) {
     for (int64_t unit = 0; unit < units; unit++, values += batch)
         for (int64_t n = 0; n < batch; n += LANES)
-            VECTOR(values + n) = activated(VECTOR(values + n) + (biases ? biases[unit] : 0), activation);
+            VECTOR(values + n) = activated(VECTOR(values + n) + biases[unit], activation);
 }
 
 KERNEL void activate(float *values, const float *biases, int64_t units, int64_t batch,

@@ -41,17 +41,21 @@ typedef struct {
                     const Gallery *gallery, const int64_t *chosen, const float *views,
                     int64_t count);
 
-    /* Weighted sums of the windows, then the biases if `biased`, then the activation. */
+    /* Weighted sums of the windows, then the biases, then the activation. */
     void (*weigh)(float *out, const Fields *fields, const float *weights, const float *in,
-                  int biased, Activation activation);
+                  Activation activation);
     /* The transpose of those sums. */
     void (*weigh_back)(float *in_errors, const Fields *fields, const float *weights,
                        const float *errors);
     /* Adds `factor` times the derivatives by the weights. scratch[columns, batch, pitch] starts as
      * zeros. */
     void (*weigh_step)(float *weights, const Fields *fields, const float *in, const float *errors,
-                       int64_t count, float factor, int biased, float *scratch);
-    /* In place, on values[units, batch]. The biases may be NULL. */
+                       int64_t count, float factor, float *scratch);
+    /* out[units, batch] = the errors with which a dense layer's step is as if its in[inputs, batch]
+     * were nearer to white. */
+    void (*decorrelate)(float *out, const float *in, const float *errors, int64_t inputs,
+                        int64_t units, int64_t batch, int64_t count);
+    /* In place, on values[units, batch]. The biases are added first. */
     void (*activate)(float *values, const float *biases, int64_t units, int64_t batch,
                      Activation activation);
     /* Takes errors back through the activation that gave the values. */

@@ -5,7 +5,7 @@ INLINE int64_t window_at(const Fields *f, int64_t row, int64_t column) {
     return (row * f->width + column) * f->stride * f->channels * f->batch;
 }
 
-KERNEL void weigh(float *out, const Fields *f, const float *weights, const float *in, int biased,
+KERNEL void weigh(float *out, const Fields *f, const float *weights, const float *in,
                   Activation activation) {
     const int64_t run = f->wide * f->channels, batch = f->batch;
     Product product = {{0, 1, f->pitch}, 0, batch, batch, run, f->tall, run * f->pitch,
@@ -14,8 +14,7 @@ KERNEL void weigh(float *out, const Fields *f, const float *weights, const float
         for (int64_t column = 0; column < f->columns; column++) {
             product.left.at = weights, product.right = in + window_at(f, row, column);
             multiply_runs(out, &product, f->units, batch, 0);
-            const float *biases = biased ? weights + f->tall * run * f->pitch : 0;
-            activate(out, biases, f->units, batch, activation);
+            activate(out, weights + f->tall * run * f->pitch, f->units, batch, activation);
             out += f->units * batch, weights += f->apart;
         }
 }
@@ -64,8 +63,53 @@ INLINE void turn_errors(float *out, const Fields *f, const float *errors, int64_
         for (int64_t n = 0; n < count; n++) out[n * pitch + unit] = factor * errors[unit * batch + n];
 }
 
+enum { FEW_UNITS = 3, FEW_INPUTS = LANES == 16 ? 5 : 3 };
+
+/* Adds to weights[FEW_INPUTS, FEW_UNITS], or those that are left, their sums over a row of places. */
+INLINE void step_tile(float *weights, const Fields *f, const float *in, const float *errors,
+                      int64_t inputs, int64_t units, int64_t count, float factor) {
+    int64_t down[FEW_INPUTS], across[FEW_UNITS];
+    for (int i = 0; i < FEW_INPUTS; i++) down[i] = (i < inputs ? i : 0) * f->batch;
+    for (int j = 0; j < FEW_UNITS; j++) across[j] = (j < units ? j : 0) * f->batch;
+    Floats sums[FEW_INPUTS][FEW_UNITS] = {0};
+    const int64_t in_jump = f->stride * f->channels * f->batch, jump = f->units * f->batch;
+    for (int64_t left = f->columns; left; left--, in += in_jump, errors += jump)
+        for (int64_t n = 0; n < count; n += LANES)
+            for (int i = 0; i < FEW_INPUTS; i++)
+                for (int j = 0; j < FEW_UNITS; j++)
+                    sums[i][j] += VECTOR(in + down[i] + n) * VECTOR(errors + across[j] + n);
+    for (int i = 0; i < FEW_INPUTS; i++)
+        for (int j = 0; j < FEW_UNITS; j++)
+            if (i < inputs && j < units) weights[i * f->pitch + j] += factor * sum_lanes(sums[i][j]);
+}
+
+/* For a convolution whose few filters would leave most of a vector empty: here it holds images. */
+KERNEL void step_narrow(float *weights, const Fields *f, const float *in, const float *errors,
+                        int64_t count, float factor) {
+    const int64_t run = f->wide * f->channels, batch = f->batch, pitch = f->pitch;
+    for (int64_t row = 0; row < f->rows; row++, errors += f->columns * f->units * batch) {
+        for (int64_t unit = 0; unit < f->units; unit += FEW_UNITS)
+            for (int64_t y = 0; y < f->tall; y++)
+                for (int64_t k = 0; k < run; k += FEW_INPUTS)
+                    step_tile(weights + (y * run + k) * pitch + unit, f,
+                              in + window_at(f, row, 0) + (y * f->width * f->channels + k) * batch,
+                              errors + unit * batch, run - k, f->units - unit, count, factor);
+        for (int64_t unit = 0; unit < f->units; unit++) {
+            Floats total = {0};
+            for (int64_t column = 0; column < f->columns; column++)
+                for (int64_t n = 0; n < count; n += LANES)
+                    total += VECTOR(errors + (column * f->units + unit) * batch + n);
+            weights[f->tall * run * pitch + unit] += factor * sum_lanes(total);
+        }
+    }
+}
+
 KERNEL void weigh_step(float *weights, const Fields *f, const float *in, const float *errors,
-                       int64_t count, float factor, int biased, float *scratch) {
+                       int64_t count, float factor, float *scratch) {
+    if (!f->apart && f->columns > 1 && f->units <= 16 && count % LANES == 0) {
+        step_narrow(weights, f, in, errors, count, factor);
+        return;
+    }
     const int64_t run = f->wide * f->channels, batch = f->batch, pitch = f->pitch;
     const int64_t width = (f->units + 15) / 16 * 16, line = f->width * f->channels * batch;
     const int64_t together = f->apart ? 1 : f->columns; /* places whose steps are one product */
@@ -76,7 +120,7 @@ KERNEL void weigh_step(float *weights, const Fields *f, const float *in, const f
             for (int64_t place = 0; place < together; place++, errors += f->units * batch) {
                 float *turned = scratch + place * batch * pitch;
                 turn_errors(turned, f, errors, count, factor);
-                for (int64_t at = 0; biased && at < width; at += LANES) {
+                for (int64_t at = 0; at < width; at += LANES) {
                     Floats total = {0};
                     for (int64_t n = 0; n < count; n++) total += VECTOR(turned + n * pitch + at);
                     VECTOR(weights + f->tall * run * pitch + at) += total;

@@ -9,6 +9,7 @@
 
 #include "nets/activations.h"
 #include "nets/contrast.h"
+#include "nets/decorrelate.h"
 #include "nets/fields.h"
 #include "nets/gallery.h"
 #include "nets/noise.h"
@@ -19,6 +20,7 @@
 
 #define NET_KERNELS                                                                            \
     {                                                                                          \
-        present, weigh, weigh_back, weigh_step, activate, activate_back, penalise, pool,       \
-            pool_back, normalise, normalise_back, drop, draw_bits, softmax, compare            \
+        present, weigh, weigh_back, weigh_step, decorrelate, activate, activate_back,          \
+            penalise, pool, pool_back, normalise, normalise_back, drop, draw_bits, softmax,    \
+            compare                                                                            \
     }

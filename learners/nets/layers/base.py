@@ -57,6 +57,7 @@ class Turn:
     key: int
     l1: float = 0.0
     l2: float = 0.0
+    decorrelates: bool = False  # the inputs of dense layers
     penalty: float = 0.0  # that layers add to the images' summed loss
 
     def draw_key(self) -> int:

@@ -129,6 +129,7 @@ class Weighing(Work):
         window, made = layer.window(given), layer.output(given)
         self.fields = Fields(self.shape, window, made, batch, layer.is_tied)
         self._scratch = aligned_zeros(self.fields.scratch_shape)
+        self._mixed = aligned_zeros(self.out.shape) if made[:2] == (1, 1) else None
 
     def forward(self, weights: Weights, given: Floats, turn: Turn | None) -> Floats:
         if self._padded is not None:
@@ -142,6 +143,9 @@ class Weighing(Work):
         if passes_on:
             self.fields.weigh_back(self.in_errors, weights["weights"], errors)
         self.penalise(weights, turn)
+        if turn.decorrelates and self._mixed is not None:
+            nets.decorrelate(self._mixed, self._given, errors, turn.count)
+            errors = self._mixed
         self.step(weights, self._given, errors, turn, -1)
         return np.ascontiguousarray(self.in_errors[self._inside]) if passes_on else errors
 

@@ -12,9 +12,6 @@ class Habits:
 
     push_every: int  # chunks
     adagrad_rate: float
-    rule: str = "momentum"
-    momentum: float = 0.5
-    damping: float = 1.0  # a push counts for the replicas to the power of minus this
 
 
 @dataclass(frozen=True)

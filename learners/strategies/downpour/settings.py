@@ -23,8 +23,8 @@ _REAL = {
     "max_staleness": (0, math.inf),
     "warm_start": (0, 1e9),
 }
-_OF_CLASSIFIERS = Habits(push_every=2, adagrad_rate=0.1, momentum=0, damping=0.5)
-_OF_SAMPLES = Habits(push_every=4, adagrad_rate=0.03, momentum=0, damping=0.5)
+_OF_CLASSIFIERS = Habits(push_every=2, adagrad_rate=0.2)
+_OF_SAMPLES = Habits(push_every=4, adagrad_rate=0.06)
 _LAGS = 4  # a replica is slow once it is so many times as stale as its equals would make it
 
 
@@ -36,9 +36,9 @@ class Downpour:
     its shard since its replica last fetched. For `warm_start` epochs, one replica trains alone.
     """
 
-    rule: str | None = None
+    rule: str = "momentum"
     rate: float | None = None
-    momentum: float | None = None
+    momentum: float = 0.0
     push_every: int | None = None
     fetch_every: int | None = None
     max_staleness: float | None = None
@@ -48,9 +48,9 @@ class Downpour:
 
     def __post_init__(self) -> None:
         check_numbers(self, _WHOLE, _REAL)
-        if self.rule not in ("adagrad", "momentum", None):
+        if self.rule not in ("adagrad", "momentum"):
             raise InputError(f"Downpour's rule is 'adagrad' or 'momentum', not {self.rule!r}")
-        if self.rule == "adagrad" and self.momentum is not None:
+        if self.rule == "adagrad" and self.momentum:
             raise InputError("Downpour's momentum goes with rule='momentum', and not 'adagrad'")
 
     async def pour(self, problem: ChunkProblem, habits: Habits, shards: int | None) -> Pour:
@@ -84,12 +84,12 @@ class Downpour:
         usual = _LAGS * (replicas - 1) * math.ceil(fetch / push)
         most = usual if self.max_staleness is None else self.max_staleness
         is_paced = self.synchronous or replicas == 1
-        momentum = habits.momentum if self.momentum is None else self.momentum
-        rule = self.rule or (habits.rule if self.momentum is None else "momentum")
-        if rule == "adagrad":
+        if self.rule == "adagrad":
             update: tuple[float, float | None] = self.rate or habits.adagrad_rate, None
         else:
-            update = self.rate or replicas**-habits.damping, momentum
+            # Where the loss is steep, every replica takes the same step, and their sum would swing.
+            share = min(2 / (replicas + 0.5), 1)
+            update = self.rate or share * (1 - self.momentum), self.momentum
         return Rules(replicas, push, fetch, *update, math.inf if is_paced else most, is_paced)
 
     def describe(self) -> str:

@@ -129,9 +129,10 @@ def check_slopes(bench):
         assert found == pytest.approx(terms.sum(), abs=2e-3 * np.linalg.norm(terms) + 1e-3)
 
 
+@pytest.mark.parametrize("count", [48, COUNT])
 @pytest.mark.parametrize("layer", LAYERS, ids=repr)
-def test_a_layer_agrees_with_numpy_and_with_finite_differences(layer, isa):
-    bench = Bench(layer)
+def test_a_layer_agrees_with_numpy_and_with_finite_differences(layer, count, isa):
+    bench = Bench(layer, count=count)
     if not isinstance(layer, Dropout):
         expected = reference(layer, bench.weights, bench.given.astype(float))
         np.testing.assert_allclose(bench.run(), expected, atol=2e-5)
@@ -142,7 +143,7 @@ def test_a_layer_agrees_with_numpy_and_with_finite_differences(layer, isa):
     st.sampled_from([Conv, Local]),
     st.tuples(*[st.integers(1, 7)] * 3),
     st.tuples(st.integers(1, 35), st.integers(1, 4), st.integers(1, 3), st.integers(0, 2)),
-    st.integers(1, 70),
+    st.integers(1, 70) | st.sampled_from([16, 32]),
 )
 def test_receptive_fields_of_any_shape_are_right_both_ways(kind, shape, sizes, count):
     filters, size, stride, pad = sizes
@@ -209,6 +210,21 @@ def test_a_sparse_code_meets_the_conditions_of_the_optimum(isa):
     assert np.abs(pull).max() < 0.501
     np.testing.assert_allclose(pull[codes != 0], 0.5 * np.sign(codes[codes != 0]), atol=2e-3)
     assert 0.05 < (codes != 0).mean() < 0.4
+
+
+@pytest.mark.parametrize("count", [1, 20, 64, 107])
+def test_a_decorrelated_step_divides_the_inputs_by_their_covariance(count, isa):
+    bench = Bench(Dense(19, "linear"), (3, 3, 5), count)
+    bench.given += 2
+    errors = bench.noise(bench.run(decorrelates=True).shape)
+    expected = np.zeros((46, 19))
+    for some in np.split(np.arange(count), [64] * (count > 64)):
+        inputs = np.vstack([flat(bench.given)[:, some], np.ones(len(some))])
+        ridge = 2 * np.square(inputs).sum() / len(some)
+        whiter = np.linalg.solve(np.eye(46) + inputs @ inputs.T / ridge, inputs)
+        whiter *= np.linalg.norm(inputs) / np.linalg.norm(whiter)
+        expected += whiter @ flat(errors)[:, some].T
+    np.testing.assert_allclose(bench.back(errors)[1]["weights"][0], expected, atol=2e-3)
 
 
 def test_penalties_shrink_the_weights_and_leave_the_biases(isa):

@@ -173,10 +173,10 @@ def topics(write, messages):
     [
         (LinearSGD(), "momentum"),
         (LinearSGD(), "adagrad"),
-        (AveragedPerceptron(), None),
-        (Perceptron(), None),
-        (PassiveAggressive(), None),
-        (Winnow(), None),
+        (AveragedPerceptron(), "momentum"),
+        (Perceptron(), "momentum"),
+        (PassiveAggressive(), "momentum"),
+        (Winnow(), "momentum"),
     ],
     ids=repr,
 )
