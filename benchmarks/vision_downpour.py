@@ -57,17 +57,19 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--epochs", type=int, default=8)
     options = parser.parse_args()
-    print("accuracy (range), seconds, batches a second of the first three and of the last, and drops")
+    print("accuracy, seconds, batches a second of the first three and of the last, and drops")
     with tempfile.TemporaryDirectory() as name:
         split_off_dev(folder := Path(name), "fashion-mnist")
         for title in RUNS:
             is_long = "synchronous" in title  # so one epoch, to show its pace
             epochs, runs = (1, 1) if is_long else (options.epochs, options.runs)
-            found = list(zip(*(measure(folder, title, epochs, x) for x in range(runs)), strict=True))
+            found = list(
+                zip(*(measure(folder, title, epochs, x) for x in range(runs)), strict=True)
+            )
             accuracy, seconds, pace, last, others, dropped, pushes = map(statistics.mean, found)
             print(
-                f"{title:<25}{accuracy:6.2f} ({min(found[0]):.2f} to {max(found[0]):.2f}){seconds:6.1f}"
-                f"{pace:6.0f}{last:6.1f}   {others:.0f}, and {dropped:.0f} of {pushes:.0f}",
+                f"{title:<25}{accuracy:6.2f} ({min(found[0]):.2f} to {max(found[0]):.2f})"
+                f"{seconds:6.1f}{pace:6.0f}{last:6.1f}   {others:.0f}, and {dropped:.0f} of {pushes:.0f}",
                 flush=True,
             )
 

@@ -18,7 +18,13 @@ _FINE = 64  # the side to which a filter is padded, for its spectrum
 def command(folder: Path, model: str, data: str, has_labels: bool) -> tuple[dict, float]:
     """The test scores, and the seconds of the whole command."""
     (images, labels), (test, truth) = (files_of(data, part) for part in ("train", "t10k"))
-    flags = ["--images", images, "--test", test, *["--labels", labels, "--test-labels", truth] * has_labels]
+    flags = [
+        "--images",
+        images,
+        "--test",
+        test,
+        *["--labels", labels, "--test-labels", truth] * has_labels,
+    ]
     began = time.perf_counter()
     done = chares("-n", 2, "vision", "train", "--model", model, *flags, "--json", folder / "model")
     return json.loads(done.stdout)["test"], time.perf_counter() - began
@@ -38,7 +44,10 @@ def autoencoder(folder: Path) -> None:
     scores, seconds = command(folder, "dbn", "mnist", False)
     train, test = (arrays_of("mnist", x)[0].reshape(-1, 784) / 255 for x in ("train", "t10k"))
     axes, test = np.linalg.eigh(np.cov(train.T))[1][:, -30:], test - train.mean(axis=0)
-    ours, linear = scores["squared_error"], np.square(test - test @ axes @ axes.T).sum(axis=1).mean()
+    ours, linear = (
+        scores["squared_error"],
+        np.square(test - test @ axes @ axes.T).sum(axis=1).mean(),
+    )
     print(f"30 codes on MNIST: squared error {ours:.2f}, {seconds:.0f} s")
     print(f"30 principal components: {linear:.2f}; the ratio is {ours / linear:.2f}")
 
@@ -62,12 +71,14 @@ def ica(folder: Path, picture: Path | None) -> None:
         model = ImageModel.load(report["model"])
         found = tuning(model.filters()[..., 0]).reshape(12, 12)
         near, far = (
-            np.mean([np.abs(np.angle(found / np.roll(found, x, (0, 1)), deg=True)) / 2 for x in steps])
+            np.mean(
+                [np.abs(np.angle(found / np.roll(found, x, (0, 1)), deg=True)) / 2 for x in steps]
+            )
             for steps in ([(0, 1), (1, 0)], [(y, x) for y in range(4, 9) for x in range(4, 9)])
         )
         print(
-            f"topographic ICA, {title}: median selectivity {np.median(np.abs(found)):.2f}; directions "
-            f"differ by {near:.0f}° between neighbours, and {far:.0f}° between far units"
+            f"topographic ICA, {title}: median selectivity {np.median(np.abs(found)):.2f}; "
+            f"directions differ by {near:.0f}° between neighbours, and {far:.0f}° between far units"
         )
     if picture:
         model.save_filters(picture)

@@ -1,7 +1,8 @@
 """Time to an accuracy on Fashion-MNIST beside PyTorch, and an RBM's speed beside scikit-learn's.
 
-Each side trains for 1, 2, … epochs under each of its settings, with a rate that falls to zero, until
-it reaches the mark on the development data. Its quickest such run is then repeated with new seeds.
+Each side trains for 2, 3, … epochs under each of its settings, with a rate that falls to zero,
+until it reaches the mark on the development data. Its quickest such run is then repeated with other
+seeds.
 """
 
 import argparse
@@ -22,10 +23,10 @@ from vision_data import NETWORKS, split_off_dev, train
 from chares.learners import ImageModel
 
 MARKS, MOST_EPOCHS = {"MLP": 0.89, "LeNet-5": 0.895}, 10
-# The best rate of each rule and batch, from two epochs at several.
+# Rule, rate and batch: the best three of several, by their accuracy and time over two epochs.
 PEER = {
-    "MLP": ["sgd,0.2,128", "momentum,0.05,256", "adam,0.002,256"],
-    "LeNet-5": ["momentum,0.05,128", "adam,0.005,128", "adam,0.01,256"],
+    "MLP": ["momentum,0.05,128", "adam,0.002,128", "adam,0.004,256"],
+    "LeNet-5": ["momentum,0.05,128", "adam,0.01,128", "adam,0.02,256"],
 }
 
 
@@ -37,9 +38,13 @@ def quickest(runs: dict[str, Callable[[int, int], dict]], mark: float, seeds: in
             if pace * epochs > best["seconds"]:
                 break
             pace = (found := run(epochs, 0))["seconds"] / epochs
-            print(f"  {title}, {epochs} epochs: {found['accuracy']:.2%} in {found['seconds']:.1f} s")
+            print(
+                f"  {title}, {epochs} epochs: {found['accuracy']:.2%} in {found['seconds']:.1f} s"
+            )
             if found["accuracy"] >= mark:
-                best = min(best, found | {"title": title, "epochs": epochs}, key=lambda x: x["seconds"])
+                best = min(
+                    best, found | {"title": title, "epochs": epochs}, key=lambda x: x["seconds"]
+                )
                 break
     if "title" not in best:
         return best["seconds"]
@@ -68,21 +73,32 @@ def networks(folder: Path, python: str, seeds: int) -> None:
 
 
 def machines(folder: Path, runs: int, epochs: int = 2) -> None:
-    images, dev = (np.load(folder / f"{x}-x.npy").reshape(-1, 784) / np.float32(255) for x in ("train", "dev"))
-    print(f"RBM of 500, {epochs} epochs: images a second, and the squared error of a reconstruction")
+    images, dev = (
+        np.load(folder / f"{x}-x.npy").reshape(-1, 784) / np.float32(255) for x in ("train", "dev")
+    )
+    print(
+        f"RBM of 500, {epochs} epochs: images a second, and the squared error of a reconstruction"
+    )
     for batch in (64, 256):
         own, peer = [], []
         for seed in range(runs):
             report = train(folder, f"learner=RBM(500, {batch=}), {epochs=}, {seed=}")
             made = ImageModel.load(report["model"]).reconstruct(dev).reshape(dev.shape)
-            own.append((epochs * len(images) / report["seconds"], np.square(made - dev).sum(1).mean()))
+            own.append(
+                (epochs * len(images) / report["seconds"], np.square(made - dev).sum(1).mean())
+            )
             began = time.perf_counter()
-            rbm = BernoulliRBM(500, learning_rate=0.05, batch_size=batch, n_iter=epochs, random_state=seed)
+            rbm = BernoulliRBM(
+                500, learning_rate=0.05, batch_size=batch, n_iter=epochs, random_state=seed
+            )
             rate = epochs * len(images) / (rbm.fit(images) and time.perf_counter() - began)
             made = expit(rbm.transform(dev) @ rbm.components_ + rbm.intercept_visible_)
             peer.append((rate, np.square(made - dev).sum(1).mean()))
         (ours, error), (theirs, other) = (np.median(each, axis=0) for each in (own, peer))
-        print(f"  batch {batch}: {ours:,.0f} ({error:.1f}), scikit-learn {theirs:,.0f} ({other:.1f}): {ours / theirs:.1f} times")
+        print(
+            f"  batch {batch}: {ours:,.0f} ({error:.1f}), "
+            f"scikit-learn {theirs:,.0f} ({other:.1f}): {ours / theirs:.1f} times"
+        )
 
 
 def main() -> None:

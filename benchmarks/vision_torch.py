@@ -21,16 +21,22 @@ def network(name: str) -> nn.Sequential:
         front = [nn.Conv2d(1, 6, 5, padding=2), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
         front += [nn.Conv2d(6, 16, 5), nn.MaxPool2d(2), nn.ReLU(inplace=True)]
         sizes = 400, 120, 84
-    dense = [x for pair in (sizes[:2], sizes[1:]) for x in (nn.Linear(*pair), nn.ReLU(inplace=True))]
+    dense = [
+        x for pair in (sizes[:2], sizes[1:]) for x in (nn.Linear(*pair), nn.ReLU(inplace=True))
+    ]
     model = nn.Sequential(*front, nn.Flatten(), *dense, nn.Linear(sizes[2], 10))
     for layer in model:
         if hasattr(layer, "weight"):
-            nn.init.kaiming_normal_(layer.weight, nonlinearity="linear" if layer is model[-1] else "relu")
+            nn.init.kaiming_normal_(
+                layer.weight, nonlinearity="linear" if layer is model[-1] else "relu"
+            )
             nn.init.zeros_(layer.bias)
     return model.to(memory_format=torch.channels_last)
 
 
-def run(folder: Path, name: str, rule: str, rate: float, batch: int, epochs: int, seed: int) -> dict:
+def run(
+    folder: Path, name: str, rule: str, rate: float, batch: int, epochs: int, seed: int
+) -> dict:
     torch.manual_seed(seed)
     x, y, dev_x, dev_y = (
         torch.from_numpy(np.load(folder / f"{part}-{kind}.npy"))
@@ -72,4 +78,6 @@ if __name__ == "__main__":
     torch.set_flush_denormal(True)
     for each in options.runs:
         name, rule, rate, *counts = each.split(",")
-        print(json.dumps(run(options.folder, name, rule, float(rate), *map(int, counts))), flush=True)
+        print(
+            json.dumps(run(options.folder, name, rule, float(rate), *map(int, counts))), flush=True
+        )

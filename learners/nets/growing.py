@@ -89,7 +89,8 @@ def resting_biases(below: ImageModel, album: Album, activation: str) -> Floats:
     if activation != "sigmoid":
         return means
     means = means.clip(_LEAST_MEAN, 1 - _LEAST_MEAN)
-    return np.log(means / (1 - means), out=means)
+    logits: Floats = np.log(means / (1 - means))
+    return logits
 
 
 def activation_under(model: ImageModel, at: int, album: Album) -> str:

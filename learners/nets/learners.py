@@ -158,7 +158,7 @@ def _usual_rate(layers: Sequence[Layer]) -> float:
     """A filter's step adds up over its places, and a sigmoid passes back at most a quarter."""
     if any(isinstance(each, Conv) for each in layers):
         return 0.12
-    return 1.0 if {x.activation for x in layers if isinstance(x, Dense)} == {"sigmoid"} else 0.25
+    return 2.0 if {x.activation for x in layers if isinstance(x, Dense)} == {"sigmoid"} else 0.25
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Machine(Dense):
         return super().arrays(given) | {"visible": (1, 1, math.prod(given))}
 
     def spread(self, inputs: int) -> float:
-        return 0.03
+        return inputs**-0.5
 
     def work(self, given: Shape3, batch: int) -> Weighing:
         return Sampling(self, given, batch)

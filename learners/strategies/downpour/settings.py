@@ -23,8 +23,8 @@ _REAL = {
     "max_staleness": (0, math.inf),
     "warm_start": (0, 1e9),
 }
-_OF_CLASSIFIERS = Habits(push_every=2, adagrad_rate=0.2)
-_OF_SAMPLES = Habits(push_every=4, adagrad_rate=0.06)
+_OF_CLASSIFIERS = Habits(push_every=2, adagrad_rate=0.1)
+_OF_SAMPLES = Habits(push_every=4, adagrad_rate=0.03)
 _LAGS = 4  # a replica is slow once it is so many times as stale as its equals would make it
 
 

@@ -42,13 +42,13 @@ CONV = [Conv(8, 3, pad=1), MaxPool(2), Dropout(0.1), Dense(24)]
         ([Dense(96)], "adagrad"),
         (CONV, "momentum"),
         ([Local(12, 3, "tanh"), L2Pool(2), ContrastNorm(3)], "momentum"),
-        ([RBM(96, batch=16)], "momentum"),
+        ([RBM(96, batch=8, epochs=15)], "momentum"),
     ],
     ids=repr,
 )
 def test_a_network_learns_on_several_replicas(build, images, layers, rule):
     options = {"parallel": Downpour(rule=rule, push_every=2), "shards": 2, "epochs": 8}
-    learner = Network(layers, batch=20, rate=0.2, l2=1e-4)
+    learner = Network(layers, batch=20, l2=1e-4)
     report = build(learn(data=images(500), dev=images(seed=1), learner=learner, **options))
     last = report.stages[-1]
     assert report.dev.accuracy == last.epochs[-1].dev > 0.9

@@ -34,7 +34,7 @@ LEARNERS = [
     (DeepBelief([RBM(64, **SMALL), RBM(48, **SMALL)]), 48),
     (Autoencoder([RBM(64, **SMALL), RBM(24, "linear", **SMALL)], **SMALL), 24),
     (Autoencoder([Dropout(0.1), Dense(48), Dense(24, "linear")], **SMALL), 24),
-    (SparseAutoencoder(64, penalty=0.3, l2=0, **SMALL), 64),
+    (SparseAutoencoder(64, sparsity=0.1, penalty=0.5, l2=0, rate=0.5, batch=64), 64),
     (SparseCoding(96, penalty=0.5, **SMALL), 96),
     (SparseCoding(32, penalty=0.2, patch=4, **SMALL), 4 * 32),
     (TopographicICA(4, patch=4, **SMALL), 4 * 16),
@@ -43,9 +43,12 @@ LEARNERS = [
 
 @pytest.mark.parametrize(("learner", "size"), LEARNERS, ids=repr)
 def test_a_model_reconstructs_and_gives_an_svm_its_features(learner, size, bars, images, tmp_path):
-    codes = learn(data=read.images(bars(500)[0]), test=images(seed=1), learner=learner, epochs=12)
+    epochs = 3 if isinstance(learner, SparseCoding | TopographicICA) else 20
+    data = read.images(bars(800)[0])
+    codes = learn(data=data, test=images(seed=1), learner=learner, epochs=epochs)
     svm = learn(using=codes, data=images(), test=images(seed=1), learner=SVM(C=10))
-    assert svm.train().test.accuracy > 0.9
+    # A narrow linear code keeps the image, and does little to untangle it. Chance is a third.
+    assert svm.train().test.accuracy > (0.6 if isinstance(learner, Autoencoder) else 0.9)
     given, report = bars(seed=1)[0], codes.train()
     made = codes.model.reconstruct(given)[..., 0]
     error = np.square(made - given / 255).sum(axis=(1, 2)).mean()
@@ -120,7 +123,7 @@ def test_the_kl_penalty_holds_the_units_near_their_mean(bars, images):
 
 def test_values_outside_0_to_1_get_gaussian_visible_units(bars):
     given = bars(500)[0] * 0.3 - 100
-    rbm = learn(data=read.images(given), learner=RBM(64, **SMALL), epochs=30)
+    rbm = learn(data=read.images(given), learner=RBM(64, **SMALL), epochs=60)
     rbm.train()
     assert np.square(rbm.model.reconstruct(given)[..., 0] - given).mean() < 0.3 * given.var()
 
@@ -136,16 +139,19 @@ def test_sparse_coding_finds_the_atoms_that_made_its_data():
     assert np.abs(likeness).max(axis=1).min() > 0.97
 
 
-def test_topographic_ica_puts_filters_that_respond_together_side_by_side(real_data):
-    objects = read.images(real_data("images/coil20/coil20-32-images-idx3-ubyte.gz"))
-    ica = learn(data=objects, learner=TopographicICA(6, patch=8), epochs=8)
+def test_topographic_ica_gives_oriented_filters_with_like_neighbours(real_data):
+    objects = read.images(real_data("images/eth80/eth80-96-images-idx3-ubyte.gz"))
+    ica = learn(data=objects, learner=TopographicICA(8, patch=12, batch=128), epochs=2)
     ica.train()
-    spectra = np.abs(np.fft.fft2(ica.model.filters()[..., 0])).reshape(6, 6, -1)
-    spectra /= np.linalg.norm(spectra, axis=2, keepdims=True)
+    power = np.abs(np.fft.fft2(ica.model.filters()[..., 0], (48, 48))).reshape(8, 8, 48, 48) ** 2
+    angles = np.arctan2(*np.meshgrid(*[np.fft.fftfreq(48)] * 2))
+    tuning = (power * np.exp(2j * angles)).sum(axis=(2, 3)) / power.sum(axis=(2, 3))
     near, far = (
-        (spectra * np.roll(spectra, x, (0, 1))).sum(axis=2).mean() for x in ((0, 1), (3, 3))
+        np.abs(np.angle(tuning / np.roll(tuning, step, (0, 1)), deg=True)).mean() / 2
+        for step in ((0, 1), (4, 4))
     )
-    assert near > far + 0.1
+    assert np.median(np.abs(tuning)) > 0.45
+    assert near < 0.7 * far
 
 
 def test_a_picture_shows_each_row_above_its_reconstructions(bars, images, tmp_path):

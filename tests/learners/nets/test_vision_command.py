@@ -15,7 +15,7 @@ COMMANDS = {"eval": evaluate, "plan": plan, "predict": predict, "train": train, 
 def run(capsys, monkeypatch, bars):
     """In this process, and in a folder that has `x.npy`, `y.npy` and the class folders `pets`."""
     monkeypatch.delenv("CHARES_DIR")
-    monkeypatch.setenv("CHARES_RANKS", "1")
+    monkeypatch.setattr(chares, "launch", lambda *ranks, **options: None)
     pixels, labels = bars(300)
     np.save("x.npy", pixels)
     np.save("y.npy", labels)
