@@ -69,7 +69,8 @@ def main() -> None:
             accuracy, seconds, pace, last, others, dropped, pushes = map(statistics.mean, found)
             print(
                 f"{title:<25}{accuracy:6.2f} ({min(found[0]):.2f} to {max(found[0]):.2f})"
-                f"{seconds:6.1f}{pace:6.0f}{last:6.1f}   {others:.0f}, and {dropped:.0f} of {pushes:.0f}",
+                f"{seconds:6.1f}{pace:6.0f}{last:6.1f}   "
+                f"{others:.0f}, and {dropped:.0f} of {pushes:.0f}",
                 flush=True,
             )
 

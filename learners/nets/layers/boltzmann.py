@@ -24,7 +24,7 @@ class Machine(Dense):
         return super().arrays(given) | {"visible": (1, 1, math.prod(given))}
 
     def spread(self, inputs: int) -> float:
-        return inputs**-0.5
+        return 1 / math.sqrt(inputs)
 
     def work(self, given: Shape3, batch: int) -> Weighing:
         return Sampling(self, given, batch)

@@ -151,7 +151,7 @@ def test_topographic_ica_gives_oriented_filters_with_like_neighbours(real_data):
         for step in ((0, 1), (4, 4))
     )
     assert np.median(np.abs(tuning)) > 0.45
-    assert near < 0.7 * far
+    assert near < far - 5
 
 
 def test_a_picture_shows_each_row_above_its_reconstructions(bars, images, tmp_path):
