@@ -1,9 +1,9 @@
-/* Matrix products of the thin shapes that a batch makes. Nothing is packed: a batch uses each
- * weight too few times to repay that. */
+/* Matrix products of the thin shapes that a batch makes. The left side is never packed: a batch
+ * uses each weight too few times to repay that. */
 #ifndef CHARES_PRODUCTS_H
 #define CHARES_PRODUCTS_H
 
-enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, TILE_DEPTH = 256 };
+enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, TILE_DEPTH = 256, PACKED_ROWS = 48 };
 
 /* An entry is at[row * down + column * across], so that a transpose is the same memory. */
 typedef struct {
@@ -56,9 +56,20 @@ INLINE void multiply_panel(float *out, Product p, int64_t rows, int adds, int ve
 
 INLINE void multiply_block(float *out, Product p, int64_t rows, int64_t width, int adds) {
     const float *end = out + width;
-    for (; out + TILE_VECTORS * LANES <= end; out += TILE_VECTORS * LANES) {
-        multiply_panel(out, p, rows, adds, TILE_VECTORS);
-        p.right += TILE_VECTORS * LANES;
+    enum { WIDE = TILE_VECTORS * LANES };
+    /* Rows that lie far apart would crowd into a few sets of the cache. */
+    const int packs = rows >= PACKED_ROWS && p.right_down > WIDE && p.right_down % 32 == 0;
+    _Alignas(64) float packed[TILE_DEPTH * WIDE];
+    for (; out + WIDE <= end; out += WIDE, p.right += WIDE) {
+        Product panel = p;
+        if (packs) {
+            for (int64_t run = 0; run < p.runs; run++)
+                for (int64_t k = 0; k < p.depth; k++)
+                    __builtin_memcpy(packed + (run * p.depth + k) * WIDE,
+                                     p.right + run * p.right_jump + k * p.right_down, sizeof(float[WIDE]));
+            panel.right = packed, panel.right_down = WIDE, panel.right_jump = p.depth * WIDE;
+        }
+        multiply_panel(out, panel, rows, adds, TILE_VECTORS);
     }
     if (LANES == 16 && out + 2 * LANES <= end) {
         multiply_panel(out, p, rows, adds, 2);
