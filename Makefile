@@ -45,6 +45,9 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/vision_speed.py
 	$(BIN)/python benchmarks/vision_quality.py
 	$(BIN)/python benchmarks/vision_downpour.py
+	$(BIN)/python benchmarks/leabra_speed.py
+	$(BIN)/python benchmarks/leabra_quality.py
+	$(BIN)/python benchmarks/leabra_thesis.py
 
 clean:
 	rm -rf .venv build chares.egg-info native/*.so

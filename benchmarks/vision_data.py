@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -30,18 +31,54 @@ def arrays_of(name: str, part: str) -> tuple[np.ndarray, np.ndarray]:
     return pixels, np.frombuffer(labels, np.uint8, offset=8)
 
 
-def split_off_dev(folder: Path, name: str) -> None:
-    """The last 10,000 training images are the development data."""
-    for kind, array in zip("xy", arrays_of(name, "train"), strict=True):
-        np.save(folder / f"train-{kind}", array[:-10_000])
-        np.save(folder / f"dev-{kind}", array[-10_000:])
+def eth80() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The images, their categories, and the number of each one's object within its category."""
+    images = gzip.decompress(data_file("images/eth80/eth80-96-images-idx3-ubyte.gz").read_bytes())
+    labels, numbers = np.loadtxt(
+        data_file("images/eth80/eth80-info.tsv"), int, skiprows=1, usecols=(1, 3)
+    ).T
+    for label in set(labels):  # the cars' own numbers have gaps
+        numbers[labels == label] = np.unique(numbers[labels == label], return_inverse=True)[1] + 1
+    return np.frombuffer(images, np.uint8, offset=16).reshape(-1, 96, 96), labels, numbers
 
 
-def train(folder: Path, arguments: str, ranks: int = 2, preamble: str = "") -> dict:
+def save_split(folder: Path, pixels: np.ndarray, labels: np.ndarray, *parts: object) -> None:
+    for role, chosen in zip(("train", "dev"), parts, strict=True):
+        np.save(folder / f"{role}-x", pixels[chosen])
+        np.save(folder / f"{role}-y", labels[chosen])
+
+
+def split_off_dev(folder: Path, name: str, trained: int = 50_000, tested: int = 10_000) -> None:
+    """The last of the training images are the development data."""
+    save_split(folder, *arrays_of(name, "train"), np.s_[:trained], np.s_[-tested:])
+
+
+def command(
+    folder: Path, model: str, data: str, has_labels: bool, *more: object
+) -> tuple[dict, float]:
+    """The test scores, and the seconds of the whole command."""
+    (images, labels), (test, truth) = (files_of(data, part) for part in ("train", "t10k"))
+    flags = [
+        "--images",
+        images,
+        "--test",
+        test,
+        *["--labels", labels, "--test-labels", truth] * has_labels,
+        *more,
+    ]
+    began = time.perf_counter()
+    done = chares("-n", 2, "vision", "train", "--model", model, *flags, "--json", folder / "model")
+    return json.loads(done.stdout)["test"], time.perf_counter() - began
+
+
+def train(
+    folder: Path, arguments: str, ranks: int = 2, preamble: str = "", reading: str = ""
+) -> dict:
     """On the split in the folder, from scratch. The report gains `seconds`, of training alone."""
     (folder / "spec.py").write_text(
         f"from chares.learners import *\n{preamble}\n"
-        'data, dev = (read.images(f"{x}-x.npy", f"{x}-y.npy") for x in ("train", "dev"))\n'
+        f"data = read.images('train-x.npy', 'train-y.npy', {reading})\n"
+        "dev = read.images('dev-x.npy', 'dev-y.npy')\n"
         f"model = learn(data=data, test=dev, {arguments})\n"
     )
     for trained in folder.glob(".chares/spec/cache/model/*train-*/"):

@@ -3,31 +3,15 @@
 import argparse
 import json
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from harness import chares, data_file
-from vision_data import arrays_of, files_of
+from vision_data import arrays_of, command
 
 from chares.learners import ImageModel
 
 _FINE = 64  # the side to which a filter is padded, for its spectrum
-
-
-def command(folder: Path, model: str, data: str, has_labels: bool) -> tuple[dict, float]:
-    """The test scores, and the seconds of the whole command."""
-    (images, labels), (test, truth) = (files_of(data, part) for part in ("train", "t10k"))
-    flags = [
-        "--images",
-        images,
-        "--test",
-        test,
-        *["--labels", labels, "--test-labels", truth] * has_labels,
-    ]
-    began = time.perf_counter()
-    done = chares("-n", 2, "vision", "train", "--model", model, *flags, "--json", folder / "model")
-    return json.loads(done.stdout)["test"], time.perf_counter() - began
 
 
 def conv(folder: Path) -> None:

@@ -12,6 +12,10 @@ from chares.learners.embedding.vectors import Vectors
 from chares.learners.language.declared import Language
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.model import LanguageModel
+from chares.learners.leabra.columns import Columns
+from chares.learners.leabra.learners import Leabra, LVis
+from chares.learners.leabra.model import LeabraModel
+from chares.learners.leabra.parts import Area, Gabor, Pathway
 from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression, OneClassSVM
 from chares.learners.metrics.scoring import (
     accuracy,
@@ -68,6 +72,7 @@ __all__ = [
     "RNNLM",
     "SVM",
     "SVR",
+    "Area",
     "Autoencoder",
     "Average",
     "AveragedPerceptron",
@@ -75,6 +80,7 @@ __all__ = [
     "Classifier",
     "Clusters",
     "CoCoA",
+    "Columns",
     "ContrastNorm",
     "Conv",
     "CrammerSinger",
@@ -83,6 +89,7 @@ __all__ = [
     "Downpour",
     "Dropout",
     "Embedding",
+    "Gabor",
     "Hogwild",
     "ImageModel",
     "InfeasibleError",
@@ -90,8 +97,11 @@ __all__ = [
     "KMeans",
     "KneserNey",
     "L2Pool",
+    "LVis",
     "Language",
     "LanguageModel",
+    "Leabra",
+    "LeabraModel",
     "LinearSGD",
     "Local",
     "LogisticRegression",
@@ -101,6 +111,7 @@ __all__ = [
     "Node2Vec",
     "OneClassSVM",
     "PassiveAggressive",
+    "Pathway",
     "Perceptron",
     "SisSGD",
     "SkipGram",

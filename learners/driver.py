@@ -31,7 +31,7 @@ from chares.learners.spec.recipe import Recipe
 from chares.learners.stepper import Stepper
 
 # Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
-STATE_VERSION = "learners 2"
+STATE_VERSION = "learners 3"
 
 
 class DiskFullError(chares.InputError):

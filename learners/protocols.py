@@ -181,6 +181,17 @@ class Chunks(Protocol):
         """Improves the table in place, in a few milliseconds, at `boost` times the due rate."""
 
 
+@runtime_checkable
+class MindfulChunks(Chunks, Protocol):
+    """It trains one table, and keeps things of its own beside it."""
+
+    def attach(self, table: Floats) -> Floats:
+        """Returns the array in which it keeps all that it cannot make again."""
+
+    def notice(self) -> None:
+        """That the table has been changed from outside."""
+
+
 class Stream(Chunks, Protocol):
     """With what Hogwild needs to merge its hosts' tables."""
 

@@ -106,6 +106,7 @@ typedef struct {
 } Changes;
 
 #include "downpour/api.h"
+#include "leabra/api.h"
 #include "nets/api.h"
 
 /* ---- online/ ---- */
@@ -322,6 +323,7 @@ typedef struct {
 
     DownpourKernels downpour;
     NetKernels nets;
+    LeabraKernels leabra;
 } Kernels;
 
 /* ---- linear/, in plain C ---- */

@@ -66,7 +66,8 @@ INLINE void multiply_block(float *out, Product p, int64_t rows, int64_t width, i
             for (int64_t run = 0; run < p.runs; run++)
                 for (int64_t k = 0; k < p.depth; k++)
                     __builtin_memcpy(packed + (run * p.depth + k) * WIDE,
-                                     p.right + run * p.right_jump + k * p.right_down, sizeof(float[WIDE]));
+                                     p.right + run * p.right_jump + k * p.right_down,
+                                     sizeof(float[WIDE]));
             panel.right = packed, panel.right_down = WIDE, panel.right_jump = p.depth * WIDE;
         }
         multiply_panel(out, panel, rows, adds, TILE_VECTORS);

@@ -5,7 +5,7 @@
 #ifndef CHARES_SIMD_H
 #define CHARES_SIMD_H
 #include <stdint.h>
-#if LANES > 4
+#ifdef __x86_64__
 #include <immintrin.h>
 #endif
 
@@ -34,6 +34,7 @@
 /* These stand for the vectors of SPAN lanes, wherever SPAN is defined. */
 #define Floats PASTE(Floats, SPAN)
 #define Mask PASTE(Mask, SPAN)
+#define VECTOR(address) (*(Floats *)(address))
 #define choose PASTE(choose, SPAN)
 #define larger PASTE(larger, SPAN)
 #define smaller PASTE(smaller, SPAN)
@@ -91,6 +92,36 @@ INLINE float sum_lanes(Widest vector) {
     for (int k = 0; k < LANES; k += 4)
         quarter += (Floats4){vector[k], vector[k + 1], vector[k + 2], vector[k + 3]};
     return (quarter[0] + quarter[2]) + (quarter[1] + quarter[3]);
+}
+
+typedef int32_t WidestMask __attribute__((vector_size(4 * LANES)));
+
+/* A bit for each lane that is set. */
+INLINE uint32_t lanes_of(WidestMask mask) {
+#if LANES == 16
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif LANES == 8
+    return _mm256_movemask_ps((__m256)mask);
+#else
+    return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
+#endif
+}
+
+/* x86 is slow with subnormal numbers. Between these two, results that small become zero. */
+INLINE uint32_t flush_subnormals(void) {
+#ifdef __x86_64__
+    const uint32_t mode = _mm_getcsr();
+    _mm_setcsr(mode | _MM_FLUSH_ZERO_ON);
+    return mode;
+#else
+    return 0;
+#endif
+}
+
+INLINE void restore_subnormals(uint32_t mode) {
+#ifdef __x86_64__
+    _mm_setcsr(mode);
+#endif
 }
 
 /* The count is a multiple of LANES. */

@@ -124,7 +124,8 @@ def _of_vision(plan: VisionPlan) -> Outline:
     recipe, sources = plan.recipe, plan.recipe.sources()
     work = {stage.kind: f"the images of {sources[role]}" for role, stage in plan.reads.items()}
     for stage, learner in zip([*plan.pretrain, plan.train], recipe.learners(), strict=True):
-        work[stage.kind] = f"{learner} under Downpour, epochs={recipe.epochs_of(learner)}"
+        strategy = type(recipe.parallel).__name__
+        work[stage.kind] = f"{learner} under {strategy}, epochs={recipe.epochs_of(learner)}"
     work["evaluate"] = f"the model's scores on {', '.join(map(str, recipe.inputs()[1:]))}"
     return lambda stage: work[stage.kind], [_CREW, recipe.parallel.describe()]
 

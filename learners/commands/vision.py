@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 import chares
-from chares.learners import Downpour, ImageModel, driver, learn, read
+from chares.learners import Columns, Downpour, ImageModel, driver, learn, read
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import SubParser, show
 from chares.learners.commands.vision_models import MODELS
@@ -43,7 +43,12 @@ def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
         raise chares.InputError("--test-labels goes with --test")
     learner = MODELS[flags.kind](data.has_labels() and not flags.unlabelled)
     given = {name: value for name in ("rate", "batch") if (value := vars(flags)[name]) is not None}
-    parallel = Downpour(synchronous=flags.synchronous)
+    if flags.kind == "lvis" and "batch" in given:
+        raise chares.InputError("--model lvis learns from each image in turn, so takes no --batch")
+    if flags.kind != "lvis" and flags.columns is not None:
+        raise chares.InputError("--columns goes with --model lvis")
+    is_whole = flags.columns is None
+    parallel = Downpour(synchronous=flags.synchronous) if is_whole else Columns(flags.columns)
     settings = {"parallel": parallel, "epochs": flags.epochs, "seed": flags.seed}
     declared = learn(
         data=data, test=test, learner=dataclasses.replace(learner, **given), **settings
@@ -116,14 +121,17 @@ def _parser() -> argparse.ArgumentParser:
     add("--test", metavar="F", help="images to score the model on")
     add("--test-labels", metavar="F", help="their labels")
     add("--epochs", type=int, metavar="N", help="passes over the images in each stage; default 10")
-    add("--rate", type=float, metavar="X", help="of back-propagation")
-    add("--batch", type=int, metavar="N", help="images a step of it")
+    add("--rate", type=float, metavar="X", help="of back-propagation, or of lvis's learning")
+    add("--batch", type=int, metavar="N", help="images a step of back-propagation")
     add("--size", type=int, metavar="N", help="resize the images to N × N")
     add("--shift", type=float, default=0, metavar="PIXELS", help="jitter in training")
     add("--scale", type=float, default=0, metavar="SHARE", help="the same")
     add("--rotation", type=float, default=0, metavar="DEGREES", help="the same")
     add("--votes", type=int, default=1, metavar="N", help="presentations of an image to classify")
     add("--synchronous", action="store_true", help="give the same bits each time")
+    add(
+        "--columns", type=int, metavar="N", help="cut one lvis network into N, in place of replicas"
+    )
     add("--seed", type=int, default=0, metavar="N")
 
     predict = actions.add_parser("predict", help="print a label a line")

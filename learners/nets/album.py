@@ -49,6 +49,14 @@ class Album:
         gain = 1 / (float(sample.std()) or 1)
         return gain, -gain * float(sample.mean())
 
+    def bounding(self) -> tuple[float, float]:
+        """The gain and offset that bring the values within 0 to 1."""
+        if self.is_bounded:
+            return 1.0, 0.0
+        least = float(self.pixels.min())
+        gain = 1 / (float(self.pixels.max()) - least or 1)
+        return gain, -gain * least
+
 
 def write_part(path: Path, pictures: Pictures) -> None:
     labels = None if pictures.labels is None else Labels.of(pictures.labels)

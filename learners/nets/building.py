@@ -11,27 +11,22 @@ from chares import InputError
 from chares.learners import console
 from chares.learners.crew import Crew
 from chares.learners.hand import recipes
-from chares.learners.nets import album, growing, marking
+from chares.learners.nets import album, marking
 from chares.learners.nets.album import Album
-from chares.learners.nets.circuit import Design
 from chares.learners.nets.course import Course
+from chares.learners.nets.layered import LayeredModel
 from chares.learners.nets.layers.boltzmann import Machine
-from chares.learners.nets.learners import Viewer
 from chares.learners.nets.marking import Marks
 from chares.learners.nets.model import ImageModel
 from chares.learners.nets.plan import VisionPlan
-from chares.learners.nets.problem import Practice, one_thread
 from chares.learners.nets.report import Training, VisionReport
+from chares.learners.nets.viewer import Outset, Setup, Viewer
 from chares.learners.spec.plan import Stage, model_path
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
-from chares.learners.strategies.downpour import Habits
 from chares.native.nets import Shape3
 
 _TASK_PRODUCTS, _TASK_IMAGES = 2e9, 1024  # of scoring
-# An exchange costs about so many multiplications a weight, and should be a small part of the work.
-_EXCHANGE_PRODUCTS, _EXCHANGE_OVERHEAD, _EXCHANGE_SHARE, _LONGEST_INTERVAL = 250, 2e7, 0.1, 16
-_ADAGRAD_RATE = 0.01
 
 
 async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:
@@ -43,7 +38,7 @@ async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:
         for role in list(plan.reads)[1:]:  # now, so that a fault costs no training
             await _read(driver.crew, plan, role, images.shape, spool)
         _check(plan, images)
-        below = start or growing.blank(images, getattr(recipe.learner, "patch", None))
+        below: ImageModel | None = start
         for stage, learner in zip(stages, recipe.learners(), strict=True):
             if stage.result() is None:
                 await _train(driver, plan, stage, learner, below)
@@ -67,7 +62,7 @@ def _start(plan: VisionPlan) -> ImageModel | None:
     if (start := plan.recipe.start) is None:
         return None
     model: ImageModel = Shelf(recipes, plan.built).models([start])[start._key]
-    if not all(isinstance(each, Machine) for each in model._layers):
+    if not isinstance(model, LayeredModel) or {type(x) for x in model._layers} != {Machine}:
         raise InputError(f"start= takes an RBM or a DeepBelief, and {start._title} is neither")
     return model
 
@@ -97,25 +92,24 @@ def _check(plan: VisionPlan, images: Album) -> None:
 
 
 async def _train(
-    driver: Stepper, plan: VisionPlan, stage: Stage, learner: Viewer, below: ImageModel
+    driver: Stepper, plan: VisionPlan, stage: Stage, learner: Viewer, below: ImageModel | None
 ) -> None:
     name, recipe, folder = plan.name, plan.recipe, plan.begin(stage)
     images = Album.open(plan.album("data"))
     if name in driver.fittings and driver.fittings[name].purpose != folder.name:
         await driver.abandon(name)
     if name not in driver.fittings:
-        problem, design = _draft(plan, stage, learner, below, images)
-        pour = await recipe.parallel.pour(problem, _habits(learner, design), recipe.shards)
+        outset = _outset(plan, stage, learner, below, images)
+        pour = await recipe.parallel.pour(outset.exercise, outset.habits, recipe.shards)
         pour.is_aside = False
-        driver.fittings[name] = Course(folder.name, stage.kind, problem, pour)
+        driver.fittings[name] = Course(folder.name, stage.kind, outset.exercise, pour)
     course: Course = driver.fittings[name]
-    first = ImageModel.load(folder / "first")
 
     async def save(path: Path) -> ImageModel:
-        if not np.isfinite(table := await course.pour.table()).all():
+        tables = await course.pour.tables()
+        if not all(np.isfinite(each).all() for each in tables):
             raise course.diverged(f"epoch {-(-course.chunk // course.problem.chunks)}")
-        with one_thread():
-            model = growing.trained(first, course.problem.frozen, table)
+        model = course.problem.trained(plan.directory, tables)
         model.save(path)
         return model
 
@@ -130,52 +124,33 @@ async def _train(
     model = await save(folder / "model")
     training = dataclasses.asdict(Training(stage.kind, course.epochs, course.pour.traffic()))
     figures = {"images": len(images.pixels), "summary": model._summary(), "stages": training}
-    stage.finish(figures | {"warnings": _warnings(name, course, images)})
+    stage.finish(
+        figures | {"warnings": _warnings(name, course, images) if learner.classifies else []}
+    )
     (folder / "first").unlink()
 
 
-def _draft(
-    plan: VisionPlan, stage: Stage, learner: Viewer, below: ImageModel, images: Album
-) -> tuple[Practice, Design]:
+def _outset(plan: VisionPlan, stage: Stage, learner: Viewer, below: Any, images: Album) -> Outset:
     """Writes the model that the stage starts from."""
-    recipe, patch = plan.recipe, below._patch
-    random = np.random.default_rng([recipe.seed, len(below._layers)])
-    with one_thread():
-        draft = learner.grow(below, images, random)
-    model = dataclasses.replace(draft.model, _jitter=recipe.data.jitter, _votes=recipe.data.votes)
-    model._design.check_size(learner.batch)
-    model.save(stage.folder / "first")
-    design = model._design.part(draft.frozen)
-    patches = math.prod(size // patch for size in images.shape[:2]) if patch else 1
-    problem = Practice(
-        album=str(plan.album("data").relative_to(plan.directory)),
-        first=str((stage.folder / "first").relative_to(plan.directory)),
-        frozen=draft.frozen,
-        goal=draft.goal,
-        shape=design.table_shape,
-        examples=len(images.pixels) * patches,
-        epochs=recipe.epochs_of(learner),
-        batch=learner.batch,
-        rate=draft.rate,
-        l1=getattr(learner, "l1", 0.0),
-        l2=getattr(learner, "l2", 0.0),
-        decorrelates=getattr(learner, "decorrelate", False),
-        jitter=recipe.data.jitter,
-        seed=int(random.integers(2**63)),
+    recipe, first = plan.recipe, stage.folder / "first"
+    random = np.random.default_rng([recipe.seed, len(below._layers) if below else 0])
+    paths = (
+        str(plan.album("data").relative_to(plan.directory)),
+        str(first.relative_to(plan.directory)),
     )
-    return problem, design
-
-
-def _habits(learner: Viewer, design: Design) -> Habits:
-    exchange = _EXCHANGE_PRODUCTS * design.weights + _EXCHANGE_OVERHEAD
-    interval = math.ceil(exchange / _EXCHANGE_SHARE / (3 * design.products * learner.batch))
-    return Habits(min(interval, _LONGEST_INTERVAL), _ADAGRAD_RATE)
+    outset = learner.outset(
+        Setup(images, below, paths, recipe.epochs_of(learner), recipe.data.jitter, random)
+    )
+    dataclasses.replace(outset.model, _jitter=recipe.data.jitter, _votes=recipe.data.votes).save(
+        first
+    )
+    return outset
 
 
 async def _score(crew: Crew, plan: VisionPlan, role: str, model: Path) -> Marks:
     images, products = (
         len(Album.open(plan.album(role)).pixels),
-        ImageModel.load(model)._design.products,
+        ImageModel.load(model)._products(),
     )
     size = 64 * math.ceil(min(_TASK_PRODUCTS / products, _TASK_IMAGES) / 64)
     files = plan.name, role, str(model), str(plan.album(role))
@@ -184,9 +159,8 @@ async def _score(crew: Crew, plan: VisionPlan, role: str, model: Path) -> Marks:
 
 
 def _warnings(name: str, course: Course, images: Album) -> list[str]:
-    if course.problem.goal != "labels" or images.labels is None:
-        return []
+    assert images.labels is not None
     shares = np.bincount(images.labels.codes) / len(images.pixels)
-    if course.epochs[-1].loss < -0.97 * (shares * np.log(shares)).sum():
+    if course.epochs[-1].loss < 0.97 * course.problem.loss_of_guessing(shares):
         return []
     return [f"{name} has learned next to nothing; it needs more epochs, or else {course.advice()}"]

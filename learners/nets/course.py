@@ -6,22 +6,23 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from chares.learners import console
+from chares.learners.leabra.columns import Colonnade
 from chares.learners.metrics.confusion import Scores
 from chares.learners.nets.marking import Marks
-from chares.learners.nets.problem import Practice
 from chares.learners.nets.report import Epoch
+from chares.learners.nets.viewer import Exercise
 from chares.learners.protocols import DivergedError, Loss
 from chares.learners.strategies.downpour import Pour
 
 
 @dataclass
 class Course:
-    """`Live`. The driver keeps it in its checkpoints, and the shards keep the weights."""
+    """`Live`. The driver keeps it in its checkpoints, and its chares keep the weights."""
 
     purpose: str  # the folder of the stage that it is for
     title: str
-    problem: Practice
-    pour: Pour
+    problem: Exercise
+    pour: Pour | Colonnade
     chunk: int = 0  # the next, counted through all the epochs
     loss: Loss = field(default_factory=Loss)  # of this epoch so far
     seconds: float = 0.0

@@ -7,10 +7,10 @@ from chares.learners.data.blocks import Label
 from chares.learners.data.images import Images
 from chares.learners.model_file import Stored
 from chares.learners.nets.feature import Codes
-from chares.learners.nets.learners import Viewer
 from chares.learners.nets.model import ImageModel
 from chares.learners.nets.plan import VisionRecipe
 from chares.learners.nets.report import VisionReport
+from chares.learners.nets.viewer import Viewer
 from chares.learners.spec.declared import Declared
 from chares.learners.spec.features import Feature
 from chares.learners.spec.recipe import checked_input, checked_instance
@@ -64,5 +64,7 @@ def vision_recipe(
         more[role] = (
             None if is_absent else checked_input(given, Images, role, "read.images(…)", folder)
         )
-    parallel = checked_instance(parallel or Downpour(), Downpour, "parallel", "Downpour()")
+    parallel = checked_instance(
+        parallel or Downpour(), learner.strategies, "parallel", "Downpour()"
+    )
     return VisionRecipe(learner=learner, parallel=parallel, start=start, **more)

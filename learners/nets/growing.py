@@ -13,12 +13,12 @@ from chares.learners.data.images import Jitter
 from chares.learners.nets import views
 from chares.learners.nets.album import Album
 from chares.learners.nets.circuit import Circuit, Design
+from chares.learners.nets.layered import LayeredModel
 from chares.learners.nets.layers.base import Layer, Weights, flat
 from chares.learners.nets.layers.basis import Basis
 from chares.learners.nets.layers.boltzmann import Machine
 from chares.learners.nets.layers.weighted import Dense, Output
 from chares.learners.nets.layers.whitening import Whiten, whitening
-from chares.learners.nets.model import ImageModel
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.nets import Gallery
 
@@ -30,21 +30,23 @@ _WHITENING_BATCH, _WHITENING_BATCHES, _MOST_WHITENED = 2048, 32, 4096
 
 @dataclass(frozen=True)
 class Draft:
-    model: ImageModel
+    model: LayeredModel
     frozen: int  # so many of its first layers stay as they are
     goal: Goal
     rate: float
 
 
-def blank(album: Album, patch: int | None) -> ImageModel:
+def blank(album: Album, patch: int | None) -> LayeredModel:
     if patch and patch > min(album.shape[:2]):
         height, width, _ = album.shape
         raise InputError(f"patch={patch} does not fit images of {height} × {width}")
     gain, offset = (1.0, 0.0) if album.is_bounded else album.standardising()
-    return ImageModel(album.shape, _patch=patch, _gain=gain, _offset=offset)
+    return LayeredModel(album.shape, _patch=patch, _gain=gain, _offset=offset)
 
 
-def topped(below: ImageModel, layers: Sequence[Layer], random: np.random.Generator) -> ImageModel:
+def topped(
+    below: LayeredModel, layers: Sequence[Layer], random: np.random.Generator
+) -> LayeredModel:
     """With more layers, the last of which gives its code."""
     design = Design(below._design.shapes[-1], tuple(layers))
     design.check_size(1)
@@ -52,14 +54,14 @@ def topped(below: ImageModel, layers: Sequence[Layer], random: np.random.Generat
     return _extended(below, layers, [layer.first_weights(shape, random) for layer, shape in pairs])
 
 
-def loosened(model: ImageModel) -> ImageModel:
+def loosened(model: LayeredModel) -> LayeredModel:
     """With its machines as plain layers."""
     layers = [Dense(x.units, x.activation) if isinstance(x, Machine) else x for x in model._layers]
     weights = [{x: y for x, y in each.items() if x != "visible"} for each in model._weights]
     return dataclasses.replace(model, _layers=tuple(layers), _weights=tuple(weights))
 
 
-def unfolded(encoder: ImageModel, album: Album, random: np.random.Generator) -> ImageModel:
+def unfolded(encoder: LayeredModel, album: Album, random: np.random.Generator) -> LayeredModel:
     """With a decoder, in which each machine starts as its own transpose."""
     model, shapes = loosened(encoder), encoder._design.shapes
     weighted = [at for at, each in enumerate(encoder._weights) if each]
@@ -79,7 +81,7 @@ def unfolded(encoder: ImageModel, album: Album, random: np.random.Generator) -> 
     return dataclasses.replace(model, _code=encoder._code)
 
 
-def resting_biases(below: ImageModel, album: Album, activation: str) -> Floats:
+def resting_biases(below: LayeredModel, album: Album, activation: str) -> Floats:
     """Those with which idle units give the mean of its output, so that no weight has to."""
     sample, size = (
         album.pixels[:: len(album.pixels) // _SAMPLE + 1],
@@ -93,14 +95,16 @@ def resting_biases(below: ImageModel, album: Album, activation: str) -> Floats:
     return logits
 
 
-def activation_under(model: ImageModel, at: int, album: Album) -> str:
+def activation_under(model: LayeredModel, at: int, album: Album) -> str:
     """The one that can give what that layer takes."""
     below = [each.activation for each in model._layers[:at] if isinstance(each, Dense)]
     is_bounded = album.is_bounded and (model._gain, model._offset) == (1, 0)
     return below[-1] if below else "sigmoid" if is_bounded else "linear"
 
 
-def whitened(below: ImageModel, album: Album, most: int, random: np.random.Generator) -> ImageModel:
+def whitened(
+    below: LayeredModel, album: Album, most: int, random: np.random.Generator
+) -> LayeredModel:
     """With at most so many principal components of a sample of its inputs."""
     shape = below._design.shape
     if (size := math.prod(shape)) > _MOST_WHITENED:
@@ -125,7 +129,7 @@ def whitened(below: ImageModel, album: Album, most: int, random: np.random.Gener
     return _extended(below, [Whiten(units)], [weights])
 
 
-def trained(first: ImageModel, frozen: int, table: Floats) -> ImageModel:
+def trained(first: LayeredModel, frozen: int, table: Floats) -> LayeredModel:
     """With the table's weights. Adding up pushes keeps a basis only near its constraint."""
     design = first._design.part(frozen)
     weights = [{x: y.copy() for x, y in each.items()} for each in design.unpack(table)]
@@ -134,7 +138,7 @@ def trained(first: ImageModel, frozen: int, table: Floats) -> ImageModel:
     return dataclasses.replace(first, _weights=(*first._weights[:frozen], *weights))
 
 
-def _extended(below: ImageModel, layers: Sequence[Layer], weights: list[Weights]) -> ImageModel:
+def _extended(below: LayeredModel, layers: Sequence[Layer], weights: list[Weights]) -> LayeredModel:
     whole = *below._layers, *layers
     return dataclasses.replace(
         below, _layers=whole, _weights=(*below._weights, *weights), _code=len(whole)

@@ -1,11 +1,7 @@
-"""The learners of images, as a spec declares them. docs/vision.md is their manual.
-
-Each grows the model below it by its own layers, and says how those are to be trained.
-"""
+"""The layered learners of images, as a spec declares them. docs/vision.md is their manual."""
 
 import dataclasses
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar
@@ -15,33 +11,20 @@ import numpy as np
 from chares import InputError
 from chares.learners.nets import growing
 from chares.learners.nets.album import Album
+from chares.learners.nets.grower import Grower
 from chares.learners.nets.growing import Draft
-from chares.learners.nets.layers.base import Layer, Settings
+from chares.learners.nets.layered import LayeredModel
+from chares.learners.nets.layers.base import Layer
 from chares.learners.nets.layers.boltzmann import Machine
 from chares.learners.nets.layers.coding import Atoms
 from chares.learners.nets.layers.dropout import Dropout
 from chares.learners.nets.layers.sparsity import Sparsity
 from chares.learners.nets.layers.topography import Topography
 from chares.learners.nets.layers.weighted import Conv, Dense, Softmax
-from chares.learners.nets.model import ImageModel
-
-
-class Viewer(Settings, ABC):
-    """A subclass is a frozen dataclass."""
-
-    batch: int
-    stacks: ClassVar[bool] = True  # on machines, of its own or from `start=`
-
-    def machines(self) -> "list[RBM]":
-        """To be trained first, one after another."""
-        return []
-
-    @abstractmethod
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft: ...
 
 
 @dataclass(frozen=True)
-class RBM(Viewer):
+class RBM(Grower):
     """A restricted Boltzmann machine, by contrastive divergence over so many `steps`. Its hidden
     units are binary or, with the activation "linear", Gaussian. Among a learner's layers, it is
     pre-trained for its own `epochs`, or else for the spec's."""
@@ -61,7 +44,7 @@ class RBM(Viewer):
         if self.activation not in ("sigmoid", "linear"):
             raise InputError(f"RBM's activation is 'sigmoid' or 'linear', not {self.activation!r}")
 
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+    def grow(self, below: LayeredModel, album: Album, random: np.random.Generator) -> Draft:
         visible = growing.activation_under(below, len(below._layers), album)
         model = growing.topped(
             below, [Machine(self.units, self.activation, visible, self.steps)], random
@@ -71,7 +54,7 @@ class RBM(Viewer):
         return Draft(model, len(below._layers), "own", self.rate or usual)
 
 
-class Layered(Viewer):
+class Layered(Grower):
     layers: Sequence[Any]
     kinds: ClassVar[tuple[type, ...]]
 
@@ -117,7 +100,7 @@ class DeepBelief(Layered):
         if not self.layers:
             raise InputError("DeepBelief needs at least one RBM")
 
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+    def grow(self, below: LayeredModel, album: Album, random: np.random.Generator) -> Draft:
         raise NotImplementedError("its machines are all that it trains")
 
 
@@ -133,6 +116,7 @@ class Network(Layered):
     l2: float = 0.0
     decorrelate: bool = True
     kinds = RBM, Layer
+    classifies = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,7 +126,7 @@ class Network(Layered):
     def takes(self, layer: object) -> bool:
         return isinstance(layer, self.kinds)
 
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+    def grow(self, below: LayeredModel, album: Album, random: np.random.Generator) -> Draft:
         assert album.labels is not None
         if not below._layers:
             gain, offset = album.standardising()
@@ -174,7 +158,7 @@ class Autoencoder(Layered):
     decorrelate: bool = True
     kinds = RBM, Dense, Dropout, Sparsity
 
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+    def grow(self, below: LayeredModel, album: Album, random: np.random.Generator) -> Draft:
         encoder = growing.topped(below, self.own_layers, random)
         if not any(encoder._weights):
             raise InputError("Autoencoder needs a Dense layer or an RBM, to give its code")
@@ -183,7 +167,7 @@ class Autoencoder(Layered):
 
 
 @dataclass(frozen=True)
-class SparseAutoencoder(Viewer):
+class SparseAutoencoder(Grower):
     """One layer of sigmoids, each of which is held near a mean of `sparsity`."""
 
     units: int = 200
@@ -196,7 +180,7 @@ class SparseAutoencoder(Viewer):
     l2: float = 1e-3
     stacks = False
 
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+    def grow(self, below: LayeredModel, album: Album, random: np.random.Generator) -> Draft:
         layers = [Dense(self.units, "sigmoid"), Sparsity(self.sparsity, self.penalty)]
         encoder = growing.topped(below, layers, random)
         encoder._weights[0]["weights"] *= 0.1  # or their first noise would outlast training
@@ -204,7 +188,7 @@ class SparseAutoencoder(Viewer):
 
 
 @dataclass(frozen=True)
-class SparseCoding(Viewer):
+class SparseCoding(Grower):
     """So many atoms, a few of which add up to each whitened input. A code takes `steps` to find."""
 
     units: int = 256
@@ -216,14 +200,14 @@ class SparseCoding(Viewer):
     batch: int = 128
     stacks = False
 
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+    def grow(self, below: LayeredModel, album: Album, random: np.random.Generator) -> Draft:
         whitened = growing.whitened(below, album, math.ceil(self.units / 2), random)
         model = growing.topped(whitened, [Atoms(self.units, self.penalty, self.steps)], random)
         return Draft(model, 1, "own", self.rate)
 
 
 @dataclass(frozen=True)
-class TopographicICA(Viewer):
+class TopographicICA(Grower):
     """Filters on a torus of `grid` × `grid`, pooled over squares of `neighbourhood` a side."""
 
     grid: int = 12
@@ -239,7 +223,7 @@ class TopographicICA(Viewer):
         if self.neighbourhood >= self.grid:
             raise InputError("TopographicICA's neighbourhood must be smaller than its grid")
 
-    def grow(self, below: ImageModel, album: Album, random: np.random.Generator) -> Draft:
+    def grow(self, below: LayeredModel, album: Album, random: np.random.Generator) -> Draft:
         whitened = growing.whitened(below, album, self.grid**2, random)
         model = growing.topped(whitened, [Topography(self.grid, self.neighbourhood)], random)
         return Draft(model, 1, "own", self.rate)

@@ -1,13 +1,10 @@
-"""A trained image model of any kind, and its file."""
+"""What every trained image model offers."""
 
-import dataclasses
-import functools
-import math
 import os
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,35 +15,29 @@ from chares.learners.data.blocks import Label
 from chares.learners.data.images import Jitter, as_pixels
 from chares.learners.model_file import Stored
 from chares.learners.nets import pictures, views
-from chares.learners.nets.circuit import Circuit, Design
-from chares.learners.nets.layers import KINDS
-from chares.learners.nets.layers.base import Layer, Weights, flat
 from chares.learners.spec.settings import whole_number
-from chares.native.arrays import Floats, Longs, aligned_zeros
-from chares.native.nets import Gallery, Shape3, whole_vectors
+from chares.native.arrays import Floats
+from chares.native.nets import Shape3
 
-KIND = "image model"
-_BATCH, MOST_SHOWN = 64, 100
+MOST_SHOWN = 100
+_PLAIN = "labels", "_gain", "_offset", "_votes"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ImageModel:
+class ImageModel(ABC):
     """Its methods take an array of images, or a sequence of arrays, Pillow images or paths."""
 
     shape: Shape3
     labels: list[Label] = field(default_factory=list)
-    _patch: int | None = None  # the side of the squares that it sees in place of whole images
     _gain: float = 1.0
     _offset: float = 0.0
-    _layers: tuple[Layer, ...] = ()
-    _weights: tuple[Weights, ...] = ()
-    _code: int = 0  # so many layers give its features; the rest classify or decode
     _jitter: Jitter = field(default_factory=Jitter)
     _votes: int = 1
+    _KIND: ClassVar[str] = "model of images"  # as a subclass's files name it
 
-    @staticmethod
-    def load(path: str | os.PathLike[str]) -> "ImageModel":
-        return ImageModel._revive(model_file.read(Path(path)))
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        return cls._revive(model_file.read(Path(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._stored().save(Path(path))
@@ -58,55 +49,17 @@ class ImageModel:
         """[images, labels]: the mean over so many presentations, all but the first jittered."""
         return self._vote(as_pixels(images, self.shape), votes, self._jitter)
 
+    @abstractmethod
     def features(self, images: Any) -> Floats:
-        """[images, features]. A model of patches gives their codes' mean size in each quarter."""
-        pixels, design = as_pixels(images, self.shape), self._design
-
-        def encode(circuit: Circuit, shown: Floats) -> Floats:
-            made = circuit.forward(shown, stop=self._code)
-            return circuit.works[self._code - 1].code(made) if self._code else made
-
-        size = math.prod(design.shapes[self._code])
-        if self._patch is None:
-            return self._apply(pixels, encode, size)
-        corners = views.corners(self.shape, self._patch)
-        halves = [_halves(count) for count in corners.shape[:2]]
-        shares = np.einsum("ay,bx->abyx", *halves).reshape(-1, corners.size // 2)
-        found = np.empty((len(pixels), len(shares), size), np.float32)
-        for some, codes in self._by_patches(pixels, encode, size):
-            found[some] = np.einsum("qp,ipk->iqk", shares, np.abs(codes))
-        return found.reshape(len(pixels), len(shares) * size)
+        """[images, features]."""
 
     def reconstruct(self, images: Any) -> Floats:
         """[images, height, width, channels], from their codes. Bytes come back as 0 to 1."""
         return self._reconstruct(as_pixels(images, self.shape))
 
-    def _reconstruct(self, pixels: NDArray[Any]) -> Floats:
-        if self.labels:
-            raise InputError("this model classifies, so it has no reconstructions")
-        size = math.prod(self._design.shape)
-
-        def decode(circuit: Circuit, shown: Floats) -> Floats:
-            made = circuit.forward(shown)
-            return circuit.reverse(made) if self._code == len(self._layers) else made
-
-        if (patch := self._patch) is None:
-            found = self._apply(pixels, decode, size).reshape(pixels.shape)
-        else:
-            found, layers = np.zeros(pixels.shape, np.float32), np.zeros(self.shape, np.float32)
-            corners = views.corners(self.shape, patch).reshape(-1, 2)
-            squares = [np.s_[..., y : y + patch, x : x + patch, :] for y, x in corners]
-            for some, parts in self._by_patches(pixels, decode, size):
-                for at, square in enumerate(squares):
-                    found[some][square] += parts[:, at].reshape(-1, *self._design.shape)
-            for square in squares:
-                layers[square] += 1
-            found /= layers
-        return (found - np.float32(self._offset)) / np.float32(self._gain)
-
+    @abstractmethod
     def filters(self) -> Floats:
         """[units, height, width, channels]: the pattern that each of the first units stands for."""
-        return pictures.filters(self._design, self._weights)
 
     def save_filters(self, path: str | os.PathLike[str]) -> None:
         """As a PNG picture, in which grey is zero."""
@@ -120,90 +73,59 @@ class ImageModel:
     def __repr__(self) -> str:
         return f"<image model of {self._summary()}>"
 
-    def _summary(self) -> str:
-        design, patches = self._design, f" in patches of {self._patch}" * bool(self._patch)
-        uses = zip(design.shapes, (True, *design.arrays), strict=True)
-        sizes = [" × ".join(map(str, x if x[0] * x[1] > 1 else x[2:])) for x, has in uses if has]
-        return f"{' → '.join(sizes)}{patches}, with {design.weights:,} weights"
+    @abstractmethod
+    def _summary(self) -> str: ...
 
-    @functools.cached_property
-    def _design(self) -> Design:
-        patch = self._patch
-        return Design((patch, patch, self.shape[2]) if patch else self.shape, self._layers)
+    @abstractmethod
+    def _products(self) -> int:
+        """The multiplications that an image costs, or their like."""
 
-    @functools.cached_property
-    def _table(self) -> Floats:
-        return self._design.pack(self._weights)
+    @abstractmethod
+    def _chances(self, pixels: NDArray[Any], view: Floats | None) -> Floats:
+        """[images, labels], from one presentation."""
+
+    def _reconstruct(self, pixels: NDArray[Any]) -> Floats:
+        raise InputError("this model classifies, so it has no reconstructions")
 
     def _vote(self, pixels: NDArray[Any], votes: int | None, jitter: Jitter) -> Floats:
         if not self.labels:
             raise InputError("this model learned without labels, so it gives features and no label")
         votes = whole_number("votes", self._votes if votes is None else votes, 1, 1000)
         check_votes(votes, jitter)
-        total = self._apply(pixels, Circuit.forward, len(self.labels))
+        total = self._chances(pixels, None)
         # The same for every image, so that an answer does not depend on the others asked with it.
         for view in views.jittered(jitter, self.shape, votes - 1, np.random.default_rng(0)):
-            total += self._apply(pixels, Circuit.forward, len(self.labels), view[None])
+            total += self._chances(pixels, view)
         return total / np.float32(votes)
 
-    def _by_patches(
-        self, pixels: NDArray[Any], work: Callable[[Circuit, Floats], Floats], size: int
-    ) -> Iterator[tuple[slice, Floats]]:
-        """For a few images at a time, [images, patches, size]."""
-        looks = views.from_corners(views.corners(self.shape, self._patch or 1).reshape(-1, 2))
-        for start in range(0, len(pixels), step := 64 * _BATCH // len(looks) + 1):
-            some = np.s_[start : start + step]
-            yield some, self._apply(pixels[some], work, size, looks).reshape(-1, len(looks), size)
+    @abstractmethod
+    def _stored(self) -> Stored: ...
 
-    def _apply(
-        self,
-        pixels: NDArray[Any],
-        work: Callable[[Circuit, Floats], Floats],
-        size: int,
-        looks: Floats | None = None,
-    ) -> Floats:
-        """A row for each view of each image. The buffers are its own, so threads may share it."""
-        each = 1 if looks is None else len(looks)
-        found = np.empty((len(pixels) * each, size), np.float32)
-        batch = whole_vectors(min(max(len(found), 1), self._design.largest_batch(_BATCH)))
-        gallery = Gallery(np.ascontiguousarray(pixels), self._gain, self._offset)
-        circuit = Circuit(self._design, self._table, batch)
-        shown = aligned_zeros((*self._design.shape, batch))
-        for start in range(0, len(found), batch):
-            rows: Longs = np.arange(start, min(start + batch, len(found)))
-            gallery.present(shown, rows // each, None if looks is None else looks[rows % each])
-            found[start : start + batch] = flat(work(circuit, shown))[:, : len(rows)].T
-        return found
+    @classmethod
+    @abstractmethod
+    def _from_stored(cls, stored: Stored) -> Self: ...
 
-    def _stored(self) -> Stored:
+    @classmethod
+    def _revive(cls, stored: Stored) -> Self:
+        for kind in (cls, *cls.__subclasses__()):
+            if stored.kind == kind._KIND and kind is not ImageModel:
+                return kind._from_stored(stored)
+        raise InputError(f"{stored.path} holds a {stored.kind}, not a {cls._KIND}")
+
+    def _shared_fields(self) -> dict[str, Any]:
         fields = {name.lstrip("_"): getattr(self, name) for name in _PLAIN}
-        fields["layers"] = [{"kind": type(each).__name__} | vars(each) for each in self._layers]
-        fields["jitter"] = vars(self._jitter)
-        arrays = {f"{at}/{x}": y for at, each in enumerate(self._weights) for x, y in each.items()}
-        return Stored(KIND, fields, arrays)
+        return fields | {"shape": self.shape, "jitter": vars(self._jitter)}
 
-    @staticmethod
-    def _revive(stored: Stored) -> "ImageModel":
-        *plain, layers, jitter = stored.parts(KIND, *(x.lstrip("_") for x in _PLAIN), *_NESTED)
+    @classmethod
+    def _read_shared_fields(cls, stored: Stored) -> dict[str, Any]:
+        names = (each.lstrip("_") for each in _PLAIN)
+        shape, jitter, *plain = stored.parts(cls._KIND, "shape", "jitter", *names)
         try:
-            made = tuple(KINDS[each["kind"]](**_without_kind(each)) for each in layers)
-            fields: dict[str, Any] = dict(zip(_PLAIN, [tuple(plain[0]), *plain[1:]], strict=True))
-            model = ImageModel(**fields, _layers=made, _jitter=Jitter(**jitter))
-            shapes, outputs = model._design.arrays, model._design.shapes[-1]
-        except (KeyError, TypeError, ValueError, InputError):
-            raise model_file.damaged(stored.path, "its layers do not fit together") from None
-        names = ([f"{at}/{name}" for name in each] for at, each in enumerate(shapes))
-        weights = tuple(
-            dict(zip(each, stored.parts(KIND, *wanted), strict=True))
-            for each, wanted in zip(shapes, names, strict=True)
-        )
-        stored.check([{x: y.shape for x, y in each.items()} for each in weights] == shapes)
-        stored.check(len(model.labels) in (0, math.prod(outputs)) and model._code <= len(made))
-        return dataclasses.replace(model, _weights=weights)
-
-
-_PLAIN = "shape", "labels", "_patch", "_gain", "_offset", "_code", "_votes"
-_NESTED = "layers", "jitter"
+            height, width, channels = (whole_number("a side", each, 1, 2**24) for each in shape)
+            fields = {"shape": (height, width, channels), "_jitter": Jitter(**jitter)}
+        except (TypeError, ValueError, InputError):
+            raise model_file.damaged(stored.path, "its images have no shape") from None
+        return fields | dict(zip(_PLAIN, plain, strict=True))
 
 
 def check_votes(votes: int, jitter: Jitter) -> None:
@@ -211,15 +133,3 @@ def check_votes(votes: int, jitter: Jitter) -> None:
         raise InputError(
             f"{votes} votes would all see the same image; train with a shift, a scale or a rotation"
         )
-
-
-def _halves(count: int) -> Floats:
-    """The weight of each of so many places in the mean of each half. A middle one is in both."""
-    places = np.arange(count)
-    inside = np.stack([2 * places < count, 2 * places >= count - 1][: min(count, 2)])
-    shares: Floats = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
-    return shares
-
-
-def _without_kind(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if name != "kind"}

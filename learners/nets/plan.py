@@ -8,8 +8,10 @@ from typing import Any
 from chares import InputError
 from chares.learners.data.images import Images
 from chares.learners.data.source import Input
-from chares.learners.nets.learners import RBM, DeepBelief, Network, Viewer
+from chares.learners.leabra.columns import Columns
+from chares.learners.nets.learners import RBM, DeepBelief
 from chares.learners.nets.model import check_votes
+from chares.learners.nets.viewer import Viewer
 from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import ROLES, Recipe
 from chares.learners.strategies.downpour import Downpour
@@ -23,7 +25,7 @@ class VisionRecipe(Recipe):
     dev: Images | None
     test: Images | None
     learner: Viewer
-    parallel: Downpour
+    parallel: Downpour | Columns
     start: Any  # machines that go under the learner's layers
 
     def __post_init__(self) -> None:
@@ -32,12 +34,14 @@ class VisionRecipe(Recipe):
             raise InputError(
                 f"{type(self.learner).__name__} starts from the images, so takes no start="
             )
+        if self.shards and isinstance(self.parallel, Columns):
+            raise InputError("shards= counts replicas; to count columns, write Columns(count)")
         for each in self.sources().values():
             check_votes(each.votes, each.jitter or self.data.jitter)
 
     @property
     def classifies(self) -> bool:
-        return isinstance(self.learner, Network)
+        return self.learner.classifies
 
     @property
     def effort(self) -> float:

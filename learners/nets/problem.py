@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from chares.learners.data.images import Jitter
-from chares.learners.nets import views
+from chares.learners.nets import growing, views
 from chares.learners.nets.album import Album
 from chares.learners.nets.circuit import Circuit
 from chares.learners.nets.growing import Goal
+from chares.learners.nets.layered import LayeredModel
 from chares.learners.nets.layers.base import Turn, flat
-from chares.learners.nets.model import ImageModel
+from chares.learners.nets.viewer import Exercise, Order
 from chares.learners.protocols import Loss
 from chares.native import nets
-from chares.native.arrays import Floats, Longs, aligned_zeros
+from chares.native.arrays import Doubles, Floats, Longs, aligned_zeros
 
 # The rate rises over so many batches, and falls to zero over the last part of training.
 _WARM_UP, _FALLING = 100, 0.6
@@ -27,30 +27,15 @@ _LEAST_CHANCE = 1e-15
 
 
 @dataclass(frozen=True, kw_only=True)
-class Practice:
-    """`ChunkProblem`, whose chunk is a batch. Its paths are relative to the run's directory."""
-
-    album: str
-    first: str  # the model from which it starts
+class Practice(Exercise):
     frozen: int
     goal: Goal
-    shape: tuple[int, int]
-    examples: int  # images, or their patches, in an epoch
-    epochs: int
-    batch: int
-    rate: float
     l1: float
     l2: float
     decorrelates: bool
-    jitter: Jitter
-    seed: int
-
-    @property
-    def chunks(self) -> int:
-        return -(-self.examples // self.batch)
 
     def open(self, directory: Path) -> "Batches":
-        model = ImageModel.load(directory / self.first)
+        model = LayeredModel.load(directory / self.first)
         return Batches(self, model, Album.open(directory / self.album))
 
     def rate_at(self, chunk: int) -> float:
@@ -58,12 +43,19 @@ class Practice:
         rising = (chunk + 1) / min(_WARM_UP, total * (1 - _FALLING))
         return self.rate * min(rising, 1, (1 - chunk / total) / _FALLING)
 
+    def trained(self, directory: Path, tables: list[Floats]) -> LayeredModel:
+        with one_thread():
+            return growing.trained(LayeredModel.load(directory / self.first), self.frozen, *tables)
+
+    def loss_of_guessing(self, shares: Doubles) -> float:
+        return -float((shares * np.log(shares)).sum())
+
 
 class Batches:
-    def __init__(self, problem: Practice, model: ImageModel, album: Album) -> None:
+    def __init__(self, problem: Practice, model: LayeredModel, album: Album) -> None:
         self._problem, self._model, self._album = problem, model, album
         self._gallery = nets.Gallery(album.pixels, model._gain, model._offset)
-        self._epoch, self._order = -1, np.zeros(0, np.int64)
+        self._order = Order(problem, album)
         self._live: Circuit | None = None
 
     def initialise(self, table: Floats) -> None:
@@ -71,7 +63,7 @@ class Batches:
         table[...] = self._model._design.part(frozen).pack(self._model._weights[frozen:])
 
     def train(self, table: Floats, chunk: int, boost: float) -> Loss:
-        problem, chosen = self._problem, self._chosen(chunk)
+        problem, chosen = self._problem, self._order.chosen(chunk)
         if self._live is None or self._live.table is not table:
             self._prepare(table)
         assert self._live is not None
@@ -110,14 +102,6 @@ class Batches:
         self._shown, self._errors = (
             aligned_zeros((*design.shapes[at], nets.whole_vectors(batch))) for at in (0, -1)
         )
-
-    def _chosen(self, chunk: int) -> Longs:
-        problem = self._problem
-        epoch, at = divmod(chunk, problem.chunks)
-        if epoch != self._epoch:
-            order = np.random.default_rng([problem.seed, epoch]).permutation(problem.examples)
-            self._epoch, self._order = epoch, order % len(self._album.pixels)
-        return self._order[at * problem.batch : (at + 1) * problem.batch]
 
     def _views(self, turn: Turn) -> Floats | None:
         jitter, patch = self._problem.jitter, self._model._patch

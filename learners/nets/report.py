@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from chares.learners.leabra.columns import Crossings
 from chares.learners.nets.marking import Marks, marks_from_json
 from chares.learners.report import Shown, count
 from chares.learners.strategies.downpour import Traffic
@@ -19,12 +20,13 @@ class Epoch:
 class Training:
     stage: str
     epochs: list[Epoch]
-    traffic: Traffic
+    traffic: Traffic | Crossings
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Training":
         epochs = [Epoch(**each) for each in fields["epochs"]]
-        return Training(fields["stage"], epochs, Traffic(**fields["traffic"]))
+        kind = Crossings if "columns" in fields["traffic"] else Traffic
+        return Training(fields["stage"], epochs, kind(**fields["traffic"]))
 
     def __str__(self) -> str:
         effort = (

@@ -25,8 +25,9 @@ from chares.learners.language.declared import Language, recipe_for
 from chares.learners.language.learners import Interpolation, KneserNey, Modeller
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import NBest
+from chares.learners.leabra.columns import Columns
 from chares.learners.nets.declared import Vision, vision_recipe
-from chares.learners.nets.learners import Viewer
+from chares.learners.nets.viewer import Viewer
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.sequence.decoding import Beam, Neighbours
 from chares.learners.spec.classifier import Classifier
@@ -117,7 +118,7 @@ def learn(
     test: Images | None = None,
     dev: Images | None = None,
     start: Vision | None = None,
-    parallel: Downpour | None = None,
+    parallel: Downpour | Columns | None = None,
     shards: int | None = None,
     epochs: int | None = None,
     seed: int = 0,

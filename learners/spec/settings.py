@@ -31,9 +31,9 @@ def check_numbers(
     """Of a frozen dataclass, by the limits for each name. A default of None may stay None."""
     kind, given = type(holder).__name__, vars(holder)
     for name, value in given.items():
-        if value is None and type(holder).__dict__.get(name, 0) is None:
+        if value is None and getattr(type(holder), name, 0) is None:
             continue
-        if isinstance(type(holder).__dict__.get(name), bool) and value not in (True, False):
+        if isinstance(getattr(type(holder), name, None), bool) and value not in (True, False):
             raise InputError(f"{kind}'s {name} is True or False, not {value!r}")
         if name in real:
             given[name] = real_number(f"{kind}'s {name}", value, *real[name])

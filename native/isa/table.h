@@ -9,6 +9,7 @@
 #include "downpour/rows.h"
 #include "language/master.h"
 #include "language/network.h"
+#include "leabra/cortex.h"
 #include "linear/columns.h"
 #include "linear/conjugate.h"
 #include "linear/scores.h"
@@ -45,4 +46,5 @@ static const Kernels table = {
     .follow_changes = follow_changes,
     .downpour = {take_changes, apply_push, adopt_rows},
     .nets = NET_KERNELS,
+    .leabra = LEABRA_KERNELS,
 };

@@ -5,7 +5,6 @@
 #include "products.h"
 
 #define SPAN LANES
-#define VECTOR(address) (*(Floats *)(address))
 
 #include "nets/activations.h"
 #include "nets/contrast.h"
@@ -15,7 +14,6 @@
 #include "nets/noise.h"
 #include "nets/pools.h"
 
-#undef VECTOR
 #undef SPAN
 
 #define NET_KERNELS                                                                            \

@@ -20,7 +20,6 @@ from chares.native.arrays import Floats, aligned_zeros
 if TYPE_CHECKING:
     from chares.learners.strategies.downpour.settings import Downpour
 
-_STEP_CHUNKS = 400  # for each replica
 _FEWEST_CHUNKS = 16  # of an epoch, for a replica to be worth having
 _SMALLEST_SHARD, _LARGEST_SHARD = 1 << 14, 1 << 24  # in weights
 
@@ -79,7 +78,7 @@ class Pour:
         team, warm = await self._replicas(), round(self.settings.warm_start * self.problem.chunks)
         active, end = (1, min(end, warm)) if first < warm else (len(team), end)
         rules = replace(self.settings.rules(self.habits, active), boost=boost)
-        wanted = active * max(_STEP_CHUNKS, rules.push_every, rules.fetch_every)
+        wanted = active * max(self.habits.step_chunks, rules.push_every, rules.fetch_every)
         stop = first + math.ceil((end - first) / math.ceil((end - first) / wanted))
         await self.dealer[0].open(first, stop, active)
         runs = (team[at].run(rules, self.dealer[0], first, stop) for at in range(active))
@@ -107,6 +106,9 @@ class Pour:
 
     async def table(self) -> Floats:
         return np.concatenate(await self.shards.whole())
+
+    async def tables(self) -> list[Floats]:
+        return [await self.table()]
 
     async def load(self, table: Floats) -> None:
         """The shards start afresh from it."""

@@ -1,10 +1,10 @@
 """A replica: it trains its own copy of the table, and trades with every shard."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import chares
-from chares.learners.protocols import ChunkProblem, Chunks, Loss
+from chares.learners.protocols import ChunkProblem, Chunks, Loss, MindfulChunks
 from chares.learners.strategies.downpour.rules import Fresh, Request, Rules
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.downpour import Copy
@@ -39,7 +39,7 @@ class Line:
 
 @dataclass
 class Workings:
-    """All that a replica has can be made again, so none of it is saved."""
+    """They can be made again, so they are not saved."""
 
     stream: Chunks
     table: Floats
@@ -49,10 +49,11 @@ class Workings:
 class Replica(chares.Chare):
     def __init__(self, problem: ChunkProblem, shards: Any, cuts: list[int]) -> None:
         self.problem, self.shards, self.cuts = problem, shards, cuts
+        self.memory: Floats | None = None  # of a mindful stream
         self._workings: Workings | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("problem", "shards", "cuts")}
+        return {name: vars(self)[name] for name in ("problem", "shards", "cuts", "memory")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _workings=None)
@@ -86,6 +87,8 @@ class Replica(chares.Chare):
             self._effort.dropped += 1
         line.copy.adopt(fresh.rows, fresh.values)
         line.version, line.own = fresh.version, 0
+        if self.memory is not None:
+            cast(MindfulChunks, self._parts.stream).notice()
 
     async def learn(self, chunk: int) -> Loss:
         return self._parts.stream.train(self._parts.table, chunk, self._rules.boost)
@@ -138,5 +141,10 @@ class Replica(chares.Chare):
             lines = [
                 Line(x, Copy(table[y], base[y])) for x, y in zip(self.shards, spans, strict=True)
             ]
-            self._workings = Workings(self.problem.open(chares.directory()), table, lines)
+            stream = self.problem.open(chares.directory())
+            if isinstance(stream, MindfulChunks):
+                saved, self.memory = self.memory, stream.attach(table)
+                if saved is not None:
+                    self.memory[...] = saved
+            self._workings = Workings(stream, table, lines)
         return self._workings

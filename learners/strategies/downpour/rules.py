@@ -12,6 +12,7 @@ class Habits:
 
     push_every: int  # chunks
     adagrad_rate: float
+    step_chunks: int = 400  # for each replica, between the points at which all of them meet
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,11 @@ class Downpour:
         return Samples(await self.pour(chunks, _OF_SAMPLES, shards), chunks)
 
     def rules(self, habits: Habits, replicas: int) -> Rules:
-        push = self.push_every or min(habits.push_every, self.fetch_every or habits.push_every)
+        is_alone = replicas == 1 and self.rule == "momentum" and not (self.rate or self.momentum)
+        often = (
+            habits.step_chunks if is_alone else habits.push_every
+        )  # its shards would add nothing
+        push = self.push_every or min(often, self.fetch_every or often)
         fetch = self.fetch_every or push
         usual = _LAGS * (replicas - 1) * math.ceil(fetch / push)
         most = usual if self.max_staleness is None else self.max_staleness

@@ -63,6 +63,14 @@ def test_a_job_trains_and_the_model_labels_files_of_another_size_and_mode(run, s
     assert json.loads(run("vision predict m x.npy --labels y.npy --json"))["accuracy"] > 0.9
 
 
+def test_lvis_trains_in_replicas_or_in_columns(run):
+    line = "vision train --model lvis --images x.npy --labels y.npy --epochs 1 --filters f.png"
+    assert "Downpour on 1 replica" in run(f"{line} m")
+    assert "2 columns" in run(f"{line} --columns 2 m")
+    assert json.loads(run("vision predict m x.npy --labels y.npy --json"))["accuracy"] > 0.9
+    assert Image.open("f.png").size == (8 * 42, 8 * 42)
+
+
 def test_without_labels_it_trains_an_autoencoder(run):
     run("vision train --model mlp --images x.npy --epochs 1 --reconstructions r.png m")
     assert Image.open("r.png").size == (500, 1000)
@@ -74,6 +82,9 @@ def test_without_labels_it_trains_an_autoencoder(run):
     ("flags", "message"),
     [
         ("--images x.npy m", "--model conv needs --labels"),
+        ("--images x.npy --model lvis m", "--model lvis needs --labels"),
+        ("--images pets --model lvis --batch 8 m", "takes no --batch"),
+        ("--images pets --columns 2 m", "--columns goes with --model lvis"),
         ("--images x.npy --labels y.npy x.npy", "x.npy is also an input"),
         ("--images pets --filters m m", "a file of their own"),
         ("--images pets --reconstructions r.png m", "a classifier has no reconstructions"),

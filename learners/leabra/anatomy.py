@@ -1,0 +1,192 @@
+"""A network's areas, and which of their pools are joined."""
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.leabra.parts import INPUT, Area, Pathway, Physiology
+from chares.native.arrays import Floats, Longs
+from chares.native.nets import whole_vectors
+
+_MOST_UNITS, _MOST_SYNAPSES, _MOST_BLOCKS = 2**24, 2**30, 2**22
+
+
+@dataclass(frozen=True)
+class Tract:
+    """A pathway in one direction. Its weights are [blocks, senders, receivers]."""
+
+    sender: int
+    receiver: int
+    blocks: Longs  # [blocks, 2]: a sending pool and a receiving one
+    strength: float
+    share: float
+    mirrors: bool  # the tract before it
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """Every area has its units, inhibition and activity. The first is the input."""
+
+    areas: tuple[Area, ...]
+    pathways: tuple[Pathway, ...]
+    physiology: Physiology
+
+    def __post_init__(self) -> None:
+        check_plan([each.name for each in self.areas], self.pathways)
+        units = sum(
+            x.pool_count * whole_vectors(y) for x, y in zip(self.areas, self.units, strict=True)
+        )
+        blocks = synapses = 0
+        for pathway in self.pathways:
+            sender, receiver = self._ends(pathway)
+            count = math.prod(self._tile(pathway)) * self.areas[receiver].pool_count
+            for ends in [(sender, receiver), (receiver, sender)][: 1 + pathway.leads_back]:
+                blocks += count
+                synapses += count * self.units[ends[0]] * whole_vectors(self.units[ends[1]])
+        for title, size, most in (
+            ("units", units, _MOST_UNITS),
+            ("synapses", synapses, _MOST_SYNAPSES),
+            ("pairs of joined pools", blocks, _MOST_BLOCKS),
+        ):
+            if size > most:
+                raise InputError(
+                    f"a Leabra network has at most {most:,} {title}, and this one needs {size:,}; "
+                    "use smaller areas or images, or give its pathways a tile="
+                )
+
+    @functools.cached_property
+    def units(self) -> list[int]:
+        """Of a pool of each area."""
+        return [each.units or 0 for each in self.areas]
+
+    @functools.cached_property
+    def sizes(self) -> list[int]:
+        return [x.pool_count * y for x, y in zip(self.areas, self.units, strict=True)]
+
+    @functools.cached_property
+    def tracts(self) -> list[Tract]:
+        found = []
+        for each in self.pathways:
+            ends, blocks = self._ends(each), self._blocks(each)
+            found.append(Tract(*ends, blocks, each.strength, each.share, mirrors=False))
+            if each.leads_back:
+                found.append(Tract(*ends[::-1], blocks[:, ::-1], 1.0, each.back, mirrors=True))
+        return found
+
+    @functools.cached_property
+    def shapes(self) -> list[tuple[int, int, int]]:
+        """Of each tract's weights."""
+        return [(len(x.blocks), self.units[x.sender], self.units[x.receiver]) for x in self.tracts]
+
+    @property
+    def synapses(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    def first_weights(self, random: np.random.Generator) -> list[Floats]:
+        """Linear ones, which contrast enhancement makes uniform from 0.25 to 0.75."""
+        found: list[Floats] = []
+        for tract, shape in zip(self.tracts, self.shapes, strict=True):
+            if tract.mirrors:
+                found.append(found[-1].transpose(0, 2, 1).copy())
+            else:
+                found.append(linear_of(random.uniform(0.25, 0.75, shape).astype(np.float32)))
+        return found
+
+    def first_activities(self) -> Floats:
+        return np.array([each.activity for each in self.areas], np.float32)
+
+    def scales(self, activities: Sequence[float]) -> list[float]:
+        """Of each tract's net input: its part of its receiver's, over the senders that are expected
+        to be active, given each area's mean activity."""
+        found = []
+        for tract, (part, fan_in) in zip(self.tracts, self._inputs, strict=True):
+            activity, size = activities[tract.sender], self.sizes[tract.sender]
+            active = max(1, int(activity * size + 0.5))
+            if fan_in < size:
+                found.append(part / min(max(1, int(activity * fan_in + 0.5)) + 2, fan_in, active))
+            else:
+                found.append(part / active)
+        return found
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Anatomy":
+        areas = tuple(Area(**each) for each in fields["areas"])
+        if any(None in (each.units, each.inhibition, each.activity) for each in areas):
+            raise ValueError("an area is not complete")
+        pathways = tuple(Pathway(**each) for each in fields["pathways"])
+        return Anatomy(areas, pathways, Physiology(**fields["physiology"]))
+
+    @functools.cached_property
+    def _inputs(self) -> list[tuple[float, int]]:
+        """For each tract: its part of its receiver's input, and a receiving unit's mean senders."""
+        found = []
+        for each in self.tracts:
+            shares = sum(x.share for x in self.tracts if x.receiver == each.receiver)
+            senders = len(each.blocks) * self.units[each.sender]
+            fan_in = max(round(senders / self.areas[each.receiver].pool_count), 1)
+            found.append((each.strength * each.share / shares, fan_in))
+        return found
+
+    def _ends(self, pathway: Pathway) -> tuple[int, int]:
+        names = [each.name for each in self.areas]
+        return names.index(pathway.sender), names.index(pathway.receiver)
+
+    def _tile(self, pathway: Pathway) -> list[int]:
+        grid = self.areas[self._ends(pathway)[0]].grid
+        return [int(each) for each in np.minimum(grid, pathway.tile or grid)]
+
+    def _blocks(self, pathway: Pathway) -> Longs:
+        """A tile is centred on its receiving pool, and wraps round the edges."""
+        sending, receiving = (self.areas[at].grid for at in self._ends(pathway))
+        rows, columns = map(_tiles, sending, receiving, self._tile(pathway))
+        senders = rows[:, None, :, None] * sending[1] + columns[None, :, None, :]
+        receivers = np.arange(math.prod(receiving)).repeat(senders[0, 0].size)
+        return np.stack([senders.ravel(), receivers], axis=1)
+
+
+def check_plan(names: Sequence[str], pathways: Sequence[Pathway]) -> None:
+    """The first name is the input's, and the last the output's."""
+    if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
+        raise InputError(f"two areas are named {repeated[0]!r}")
+    joined: list[tuple[str, str]] = []
+    for each in pathways:
+        ends = each.sender, each.receiver
+        if unknown := [name for name in ends if name not in names]:
+            raise InputError(
+                f"a pathway names {unknown[0]!r}, but the areas are {', '.join(names)}"
+            )
+        if each.receiver == names[0]:
+            raise InputError(f"{INPUT} is set by the image, so no pathway leads into it")
+        for pair in [ends, ends[::-1]][: 1 + each.leads_back]:
+            if pair in joined:
+                raise InputError(
+                    f"two pathways lead from {pair[0]} to {pair[1]}; each brings its own way "
+                    "back, unless it has back=0"
+                )
+            joined.append(pair)
+    reached = {names[0]}
+    while more := {receiver for sender, receiver in joined if sender in reached} - reached:
+        reached |= more
+    if missed := [name for name in names if name not in reached]:
+        raise InputError(f"no pathways lead from {names[0]} to {missed[0]}")
+
+
+def linear_of(weights: Floats) -> Floats:
+    """The inverse of contrast enhancement."""
+    found: Floats = 1 / (1 + np.cbrt(np.sqrt((1 - weights) / weights)))
+    return found
+
+
+def _tiles(sending: int, receiving: int, tile: int) -> Longs:
+    """Along one axis: [receiving pools, tile]."""
+    firsts = ((2 * np.arange(receiving) + 1) * sending + (1 - tile) * receiving) // (2 * receiving)
+    found: Longs = (firsts[:, None] + np.arange(tile)) % sending
+    return found

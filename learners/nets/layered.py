@@ -1,0 +1,167 @@
+"""A trained chain of layers, and its file."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners import model_file
+from chares.learners.data.images import as_pixels
+from chares.learners.model_file import Stored
+from chares.learners.nets import pictures, views
+from chares.learners.nets.circuit import Circuit, Design
+from chares.learners.nets.layers import KINDS
+from chares.learners.nets.layers.base import Layer, Weights, flat
+from chares.learners.nets.model import ImageModel
+from chares.native.arrays import Floats, Longs, aligned_zeros
+from chares.native.nets import Gallery, whole_vectors
+
+_BATCH = 64
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class LayeredModel(ImageModel):
+    _patch: int | None = None  # the side of the squares that it sees in place of whole images
+    _layers: tuple[Layer, ...] = ()
+    _weights: tuple[Weights, ...] = ()
+    _code: int = 0  # so many layers give its features; the rest classify or decode
+    _KIND = "layered image model"
+
+    def features(self, images: Any) -> Floats:
+        """[images, features]. A model of patches gives their codes' mean size in each quarter."""
+        pixels, design = as_pixels(images, self.shape), self._design
+
+        def encode(circuit: Circuit, shown: Floats) -> Floats:
+            made = circuit.forward(shown, stop=self._code)
+            return circuit.works[self._code - 1].code(made) if self._code else made
+
+        size = math.prod(design.shapes[self._code])
+        if self._patch is None:
+            return self._apply(pixels, encode, size)
+        corners = views.corners(self.shape, self._patch)
+        halves = [_halves(count) for count in corners.shape[:2]]
+        shares = np.einsum("ay,bx->abyx", *halves).reshape(-1, corners.size // 2)
+        found = np.empty((len(pixels), len(shares), size), np.float32)
+        for some, codes in self._by_patches(pixels, encode, size):
+            found[some] = np.einsum("qp,ipk->iqk", shares, np.abs(codes))
+        return found.reshape(len(pixels), len(shares) * size)
+
+    def _reconstruct(self, pixels: NDArray[Any]) -> Floats:
+        if self.labels:
+            return super()._reconstruct(pixels)
+        size = math.prod(self._design.shape)
+
+        def decode(circuit: Circuit, shown: Floats) -> Floats:
+            made = circuit.forward(shown)
+            return circuit.reverse(made) if self._code == len(self._layers) else made
+
+        if (patch := self._patch) is None:
+            found = self._apply(pixels, decode, size).reshape(pixels.shape)
+        else:
+            found, layers = np.zeros(pixels.shape, np.float32), np.zeros(self.shape, np.float32)
+            corners = views.corners(self.shape, patch).reshape(-1, 2)
+            squares = [np.s_[..., y : y + patch, x : x + patch, :] for y, x in corners]
+            for some, parts in self._by_patches(pixels, decode, size):
+                for at, square in enumerate(squares):
+                    found[some][square] += parts[:, at].reshape(-1, *self._design.shape)
+            for square in squares:
+                layers[square] += 1
+            found /= layers
+        return (found - np.float32(self._offset)) / np.float32(self._gain)
+
+    def filters(self) -> Floats:
+        return pictures.filters(self._design, self._weights)
+
+    def _products(self) -> int:
+        return self._design.products
+
+    def _summary(self) -> str:
+        design, patches = self._design, f" in patches of {self._patch}" * bool(self._patch)
+        uses = zip(design.shapes, (True, *design.arrays), strict=True)
+        sizes = [" × ".join(map(str, x if x[0] * x[1] > 1 else x[2:])) for x, has in uses if has]
+        return f"{' → '.join(sizes)}{patches}, with {design.weights:,} weights"
+
+    @functools.cached_property
+    def _design(self) -> Design:
+        patch = self._patch
+        return Design((patch, patch, self.shape[2]) if patch else self.shape, self._layers)
+
+    @functools.cached_property
+    def _table(self) -> Floats:
+        return self._design.pack(self._weights)
+
+    def _chances(self, pixels: NDArray[Any], view: Floats | None) -> Floats:
+        looks = None if view is None else view[None]
+        return self._apply(pixels, Circuit.forward, len(self.labels), looks)
+
+    def _by_patches(
+        self, pixels: NDArray[Any], work: Callable[[Circuit, Floats], Floats], size: int
+    ) -> Iterator[tuple[slice, Floats]]:
+        """For a few images at a time, [images, patches, size]."""
+        looks = views.from_corners(views.corners(self.shape, self._patch or 1).reshape(-1, 2))
+        for start in range(0, len(pixels), step := 64 * _BATCH // len(looks) + 1):
+            some = np.s_[start : start + step]
+            yield some, self._apply(pixels[some], work, size, looks).reshape(-1, len(looks), size)
+
+    def _apply(
+        self,
+        pixels: NDArray[Any],
+        work: Callable[[Circuit, Floats], Floats],
+        size: int,
+        looks: Floats | None = None,
+    ) -> Floats:
+        """A row for each view of each image. The buffers are its own, so threads may share it."""
+        each = 1 if looks is None else len(looks)
+        found = np.empty((len(pixels) * each, size), np.float32)
+        batch = whole_vectors(min(max(len(found), 1), self._design.largest_batch(_BATCH)))
+        gallery = Gallery(np.ascontiguousarray(pixels), self._gain, self._offset)
+        circuit = Circuit(self._design, self._table, batch)
+        shown = aligned_zeros((*self._design.shape, batch))
+        for start in range(0, len(found), batch):
+            rows: Longs = np.arange(start, min(start + batch, len(found)))
+            gallery.present(shown, rows // each, None if looks is None else looks[rows % each])
+            found[start : start + batch] = flat(work(circuit, shown))[:, : len(rows)].T
+        return found
+
+    def _stored(self) -> Stored:
+        fields = self._shared_fields() | {"patch": self._patch, "code": self._code}
+        fields["layers"] = [{"kind": type(each).__name__} | vars(each) for each in self._layers]
+        arrays = {f"{at}/{x}": y for at, each in enumerate(self._weights) for x, y in each.items()}
+        return Stored(self._KIND, fields, arrays)
+
+    @classmethod
+    def _from_stored(cls, stored: Stored) -> "LayeredModel":
+        shared = cls._read_shared_fields(stored)
+        patch, code, layers = stored.parts(cls._KIND, "patch", "code", "layers")
+        try:
+            made = tuple(KINDS[each["kind"]](**_without_kind(each)) for each in layers)
+            model = cls(**shared, _patch=patch, _code=code, _layers=made)
+            shapes, outputs = model._design.arrays, model._design.shapes[-1]
+        except (KeyError, TypeError, ValueError, InputError):
+            raise model_file.damaged(stored.path, "its layers do not fit together") from None
+        names = ([f"{at}/{name}" for name in each] for at, each in enumerate(shapes))
+        weights = tuple(
+            dict(zip(each, stored.parts(cls._KIND, *wanted), strict=True))
+            for each, wanted in zip(shapes, names, strict=True)
+        )
+        stored.check([{x: y.shape for x, y in each.items()} for each in weights] == shapes)
+        stored.check(len(model.labels) in (0, math.prod(outputs)) and model._code <= len(made))
+        return dataclasses.replace(model, _weights=weights)
+
+
+def _halves(count: int) -> Floats:
+    """The weight of each of so many places in the mean of each half. A middle one is in both."""
+    places = np.arange(count)
+    inside = np.stack([2 * places < count, 2 * places >= count - 1][: min(count, 2)])
+    shares: Floats = (inside / inside.sum(axis=1, keepdims=True)).astype(np.float32)
+    return shares
+
+
+def _without_kind(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name != "kind"}

@@ -1,0 +1,186 @@
+"""Leabra's kernels. native/leabra/api.h has their layouts and meanings."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from typing import Any
+
+import numpy as np
+
+from chares.native._kernels import ffi
+from chares.native.arrays import Floats, Longs, aligned_zeros, optional_pointer, pointer
+from chares.native.dispatch import kernels
+
+_RESTING_POTENTIAL = 0.4
+
+
+@dataclass(frozen=True)
+class Response:
+    gain: float = 100.0
+    noise: float = 0.005
+
+    def __call__(self, drives: Floats) -> Floats:
+        """Of a multiple of 16."""
+        found = np.empty_like(drives)
+        kernels().leabra.respond(_at(found), self.as_c(), _at(drives), drives.size)
+        return found
+
+    def as_c(self) -> Any:
+        foot = 0.33 * (self.gain * self.noise) ** 0.8
+        return ffi.new("Response *", (self.gain, self.noise, foot))
+
+
+@dataclass(frozen=True)
+class Span:
+    """`Area` in api.h."""
+
+    start: int
+    pools: int
+    units: int
+    width: int
+    first: int
+    stop: int
+    is_shared: bool
+    inhibition: float
+    pool_inhibition: float
+    feedback: float
+
+    @property
+    def end(self) -> int:
+        return self.start + self.pools * self.width
+
+    def of(self, values: Floats) -> Floats:
+        """Its part of an array of all the units, as [pools, units]."""
+        return values[self.start : self.end].reshape(self.pools, self.width)[:, : self.units]
+
+
+@dataclass(frozen=True)
+class Fan:
+    sender: int
+    units: int
+    targets: int
+    count: int
+    width: int
+    weights: int
+    norms: int
+    pathway: int
+
+
+class Layout:
+    """What all the sheets of one column have in common."""
+
+    def __init__(self, spans: Sequence[Span], fans: Sequence[Fan], targets: Longs) -> None:
+        self.size, self.area_count = spans[-1].end, len(spans)
+        self.fields = {
+            "size": self.size,
+            "area_count": len(spans),
+            "fan_count": len(fans),
+            "areas": ffi.new("Area[]", list(map(astuple, spans))),
+            "fans": ffi.new("Fan[]", [tuple(vars(each).values()) for each in fans]),
+            "targets": pointer("int64_t", targets),
+        }
+
+
+class Link:
+    """A message starts with a byte for its sender, so that a call needs no other argument."""
+
+    def __init__(self, layout: Layout, starts: Longs, sender: int, receiver: int) -> None:
+        self._starts = pointer("int64_t", starts)
+        self.c = ffi.new("Link *", (len(starts), self._starts, sender, sender == receiver))
+        self.size: int = 1 + layout.area_count * ffi.sizeof("Tiding") + 64 * len(starts)
+        self.room = ffi.new("uint8_t[]", self.size)
+        self.contents = ffi.buffer(self.room)
+
+
+@dataclass(frozen=True)
+class Plasticity:
+    linear: Floats
+    momenta: Floats
+    norms: Floats | None
+    recent: Floats
+    slow: Floats
+    hebbian: Floats
+
+
+class Sheet:
+    """A column's units, through one trial at a time. It keeps the arrays that it is given."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        weights: Floats,
+        scales: Floats,
+        response: Response,
+        leak: float,
+        delay: int,
+        averages: Floats | None = None,
+    ) -> None:
+        size, areas, self._kernels = layout.size, layout.area_count, kernels().leabra
+        self._units = aligned_zeros((6 + delay, size))
+        self.activity, _, self.excitation, self.potential, self.given = self._units[:5]
+        self._groups = np.zeros((areas + size // 16, ffi.sizeof("Group")), np.uint8)
+        self._late_sums = np.zeros((delay, areas))
+        groups = ffi.from_buffer("Group[]", self._groups)
+        now = *map(_at, [*self._units[:6], self._units[6:]]), pointer("double", self._late_sums)
+        self._fields = layout.fields | {
+            "scales": _at(scales),
+            "weights": _at(weights),
+            "response": (kept := response.as_c())[0],
+            "leak": leak,
+            "delay": delay,
+            "now": (*now, groups, groups + areas),
+            "averages": optional_pointer("float", averages),
+            "changed": ffi.new("int64_t[]", size),
+            "changes": _at(aligned_zeros((size,))),
+        }
+        self._c, self._kept = ffi.new("Sheet *", self._fields), kept
+
+    def reset(self) -> None:
+        for each in (self._units, self._groups, self._late_sums):
+            each.fill(0)
+        self.potential.fill(_RESTING_POTENTIAL)
+        self._c.cycle, self._c.target = 0, ffi.NULL
+
+    def clamp(self, target: Floats) -> None:
+        """The last area is held at its part of that, from now on."""
+        self._c.target = self._target = _at(target)
+
+    def inhibition(self, area: int) -> float:
+        return float(self._c.now.areas[area].inhibition)
+
+    def run(self, cycles: int) -> None:
+        self._kernels.run_cycles(self._c, cycles)
+
+    def send(self) -> None:
+        self._kernels.send(self._c)
+
+    def tell(self, link: Link) -> bytes:
+        self._kernels.tell(link.room, self._c, link.c)
+        message: bytes = link.contents[:]
+        return message
+
+    def hear(self, link: Link, message: bytes) -> None:
+        assert len(message) == link.size
+        self._kernels.hear(self._c, link.c, message)
+
+    def fire(self) -> None:
+        self._kernels.fire(self._c)
+
+    def learn(self, plasticity: Plasticity, rate: float, momentum: float) -> None:
+        arrays = [optional_pointer("float", each) for each in vars(plasticity).values()]
+        self._kernels.learn(self._c, ffi.new("Plasticity *", (*arrays, rate, momentum)))
+
+
+def enhance(weights: Floats, linear: Floats) -> None:
+    kernels().leabra.enhance(_at(weights), _at(linear), weights.size)
+
+
+def compete(strengths: Floats, by_neighbours: Floats) -> Floats:
+    """All three are [rows, columns, 4, 16]."""
+    found, places = np.empty_like(strengths), strengths.size // 64
+    given, scratch = (_at(strengths), _at(by_neighbours)), np.empty((2, places, 16), np.float32)
+    kernels().leabra.compete(_at(found), Response().as_c(), *given, places, _at(scratch))
+    return found
+
+
+def _at(array: Floats) -> Any:
+    return pointer("float", array)
