@@ -77,6 +77,8 @@ def _predict(flags: argparse.Namespace) -> None:
     if flags.votes is not None:
         model = dataclasses.replace(model, _votes=flags.votes)
     _check_pictures(flags, [flags.images, *[flags.labels] * bool(flags.labels)])
+    if flags.reconstructions and model.labels:
+        raise chares.InputError(f"{flags.model} classifies, so it has no reconstructions")
     if flags.score or flags.labels:
         marks = examining.score(model, source)
         show(flags.json, dataclasses.asdict(marks), str(marks))
@@ -128,7 +130,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--scale", type=float, default=0, metavar="SHARE", help="the same")
     add("--rotation", type=float, default=0, metavar="DEGREES", help="the same")
     add("--votes", type=int, default=1, metavar="N", help="presentations of an image to classify")
-    add("--synchronous", action="store_true", help="give the same bits each time")
+    add("--synchronous", action="store_true", help="give the same bits for the same -n")
     add(
         "--columns", type=int, metavar="N", help="cut one lvis network into N, in place of replicas"
     )

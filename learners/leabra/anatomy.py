@@ -13,6 +13,8 @@ from chares.learners.leabra.parts import INPUT, Area, Pathway, Physiology
 from chares.native.arrays import Floats, Longs
 from chares.native.nets import whole_vectors
 
+MINUS_CYCLES, PLUS_CYCLES = 75, 25
+_RISING_CYCLES = 8  # that an area needs, to pass its input on
 _MOST_UNITS, _MOST_SYNAPSES, _MOST_BLOCKS = 2**24, 2**30, 2**22
 
 
@@ -37,7 +39,7 @@ class Anatomy:
     physiology: Physiology
 
     def __post_init__(self) -> None:
-        check_plan([each.name for each in self.areas], self.pathways)
+        self.check_delay(0)
         units = sum(
             x.pool_count * whole_vectors(y) for x, y in zip(self.areas, self.units, strict=True)
         )
@@ -87,6 +89,16 @@ class Anatomy:
     def synapses(self) -> int:
         return sum(map(math.prod, self.shapes))
 
+    def check_delay(self, crossing: int) -> None:
+        """With so many more cycles on each pathway."""
+        steps = depths([each.name for each in self.areas], self.pathways)[self.areas[-1].name]
+        most = max(MINUS_CYCLES // steps - _RISING_CYCLES, 0)
+        if (delay := self.physiology.delay + crossing) > most:
+            raise InputError(
+                f"with a delay of {delay}, the input would not get through {steps} pathways within "
+                f"{MINUS_CYCLES} cycles; this network takes at most {most}"
+            )
+
     def first_weights(self, random: np.random.Generator) -> list[Floats]:
         """Linear ones, which contrast enhancement makes uniform from 0.25 to 0.75."""
         found: list[Floats] = []
@@ -119,8 +131,10 @@ class Anatomy:
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Anatomy":
         areas = tuple(Area(**each) for each in fields["areas"])
-        if any(None in (each.units, each.inhibition, each.activity) for each in areas):
-            raise ValueError("an area is not complete")
+        if len(areas) < 2 or any(
+            None in (each.units, each.inhibition, each.activity) for each in areas
+        ):
+            raise ValueError("its areas are not complete")
         pathways = tuple(Pathway(**each) for each in fields["pathways"])
         return Anatomy(areas, pathways, Physiology(**fields["physiology"]))
 
@@ -152,8 +166,8 @@ class Anatomy:
         return np.stack([senders.ravel(), receivers], axis=1)
 
 
-def check_plan(names: Sequence[str], pathways: Sequence[Pathway]) -> None:
-    """The first name is the input's, and the last the output's."""
+def depths(names: Sequence[str], pathways: Sequence[Pathway]) -> dict[str, int]:
+    """The fewest pathways from the first area to each. It refuses a plan that makes no network."""
     if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
         raise InputError(f"two areas are named {repeated[0]!r}")
     joined: list[tuple[str, str]] = []
@@ -172,11 +186,12 @@ def check_plan(names: Sequence[str], pathways: Sequence[Pathway]) -> None:
                     "back, unless it has back=0"
                 )
             joined.append(pair)
-    reached = {names[0]}
-    while more := {receiver for sender, receiver in joined if sender in reached} - reached:
-        reached |= more
+    reached = {names[0]: 0}
+    while more := {receiver for sender, receiver in joined if sender in reached} - set(reached):
+        reached |= dict.fromkeys(more, max(reached.values()) + 1)
     if missed := [name for name in names if name not in reached]:
         raise InputError(f"no pathways lead from {names[0]} to {missed[0]}")
+    return reached
 
 
 def linear_of(weights: Floats) -> Floats:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chares.learners.leabra.cortex import MINUS_CYCLES, PLUS_CYCLES, Pupil
+from chares.learners.leabra.anatomy import MINUS_CYCLES, PLUS_CYCLES
+from chares.learners.leabra.cortex import Pupil
 from chares.native.arrays import Doubles, Floats
 
 CYCLES = MINUS_CYCLES + PLUS_CYCLES

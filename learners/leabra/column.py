@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import chares
+from chares.learners.leabra.anatomy import MINUS_CYCLES
 from chares.learners.leabra.border import CYCLES, Border
-from chares.learners.leabra.cortex import MINUS_CYCLES, Pupil
+from chares.learners.leabra.cortex import Pupil
 from chares.learners.leabra.model import LeabraModel
 from chares.learners.leabra.problem import Lessons, Schooling
 from chares.learners.leabra.wiring import Wiring

@@ -6,6 +6,7 @@ from typing import Any
 
 import chares
 from chares.learners.leabra.column import Column
+from chares.learners.leabra.model import LeabraModel
 from chares.learners.protocols import Loss
 from chares.learners.report import count
 from chares.learners.spec.settings import check_numbers
@@ -27,8 +28,10 @@ class Columns:
 
     async def pour(self, problem: Any, habits: Habits, shards: int | None) -> "Colonnade":
         size = self.count or chares.rank_count()
-        team = chares.create_array(Column, size, problem, size, self.delay)
-        return Colonnade(team, habits.step_chunks, Crossings(size, self.delay))
+        delay = self.delay if size > 1 else 0
+        LeabraModel.load(chares.directory() / problem.first)._anatomy.check_delay(delay)
+        team = chares.create_array(Column, size, problem, size, delay)
+        return Colonnade(team, habits.step_chunks, Crossings(size, delay))
 
     def describe(self) -> str:
         return "Driver → Column[of receptive fields], each telling the others its borders' input"

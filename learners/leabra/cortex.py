@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from chares.learners.leabra.anatomy import MINUS_CYCLES, PLUS_CYCLES
 from chares.learners.leabra.wiring import Wiring
 from chares.native import leabra
 from chares.native.arrays import Doubles, Floats, aligned_zeros, offsets_of
 from chares.native.leabra import Plasticity, Response, Sheet
 
-MINUS_CYCLES, PLUS_CYCLES = 75, 25
 _CLAMPED = np.float32(0.95)  # the most that a clamped unit is given
 _FIRST_AVERAGE, _FIRST_SLOW, _LEAST_SLOW = 0.15, 0.4, 0.2
 _TIE_BREAK = 1e-6  # of the excitation, for when no output unit is active

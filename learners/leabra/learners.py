@@ -10,7 +10,7 @@ from typing import Any
 
 from chares import InputError
 from chares.learners.leabra import front
-from chares.learners.leabra.anatomy import Anatomy, check_plan
+from chares.learners.leabra.anatomy import Anatomy, depths
 from chares.learners.leabra.columns import Columns
 from chares.learners.leabra.model import LeabraModel
 from chares.learners.leabra.parts import INPUT, Area, Gabor, Pathway, Physiology
@@ -99,7 +99,7 @@ class Leabra(Cortical):
             raise InputError(f"{bare[0]} needs its units; only the last area has one a label")
         if output.pool_count > 1:
             raise InputError(f"{output.name} is the output, so it is a single pool")
-        check_plan([INPUT, *(each.name for each in self._areas)], pathways)
+        depths([INPUT, *(each.name for each in self._areas)], pathways)
 
     def plan(self, shape: Shape3) -> tuple[Gabor, Sequence[Area], Sequence[Pathway]]:
         assert isinstance(self.layers[0], Gabor)

@@ -152,7 +152,7 @@ class LeabraModel(ImageModel):
         weights = stored.parts(cls._KIND, *(f"{at}/weights" for at in range(len(anatomy.tracts))))
         v1 = gabor.pools(*shared["shape"][:2]), front.KINDS * front.ANGLES
         stored.check([each.shape for each in weights] == anatomy.shapes)
-        stored.check((anatomy.areas[0].grid, anatomy.units[0]) == v1 and len(anatomy.areas) > 1)
+        stored.check((anatomy.areas[0].grid, anatomy.units[0]) == v1)
         stored.check(activities.shape == (len(anatomy.areas),) and np.isfinite(activities).all())
         stored.check(len(shared["labels"]) == anatomy.sizes[-1])
         return cls(

@@ -11,6 +11,7 @@ from chares import InputError
 from chares.learners import console
 from chares.learners.crew import Crew
 from chares.learners.hand import recipes
+from chares.learners.metrics.confusion import respelt
 from chares.learners.nets import album, marking
 from chares.learners.nets.album import Album
 from chares.learners.nets.course import Course
@@ -89,6 +90,16 @@ def _check(plan: VisionPlan, images: Album) -> None:
         if images.labels and len(images.labels.values) < 2:
             only = f"only the label {images.labels.values[0]!r}"
             raise InputError(f"{plan.recipe.data} has {only}, and a classifier needs two")
+        for role, source in plan.recipe.sources().items():
+            labels = Album.open(plan.album(role)).labels
+            assert labels is not None
+            assert images.labels is not None
+            known = images.labels.values
+            if set(known).isdisjoint(respelt(labels, known).values):
+                raise InputError(
+                    f"{source} has labels such as {labels.values[0]!r}, and none of the training "
+                    f"data's, such as {known[0]!r}"
+                )
 
 
 async def _train(

@@ -5,6 +5,7 @@ from typing import Any
 
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import Images
+from chares.learners.leabra.columns import Columns
 from chares.learners.model_file import Stored
 from chares.learners.nets.feature import Codes
 from chares.learners.nets.model import ImageModel
@@ -63,6 +64,10 @@ def vision_recipe(
         is_absent = given is None and role != "data"
         more[role] = (
             None if is_absent else checked_input(given, Images, role, "read.images(…)", folder)
+        )
+    if isinstance(parallel, Columns) and Columns not in learner.strategies:
+        raise TypeError(
+            f"Columns is for Leabra and LVis; {type(learner).__name__} takes Downpour()"
         )
     parallel = checked_instance(
         parallel or Downpour(), learner.strategies, "parallel", "Downpour()"

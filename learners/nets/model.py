@@ -1,5 +1,6 @@
 """What every trained image model offers."""
 
+import dataclasses
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -67,8 +68,13 @@ class ImageModel(ABC):
 
     def save_reconstructions(self, images: Any, path: str | os.PathLike[str]) -> None:
         """As a PNG picture of the first 100, with each row above its reconstructions."""
-        pixels = as_pixels(images[:MOST_SHOWN], self.shape)
+        some = images[:MOST_SHOWN] if isinstance(images, list | tuple) else images
+        pixels = as_pixels(some, self.shape)[:MOST_SHOWN]
         pictures.save_pairs(Path(path), pixels, self._reconstruct(pixels))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what it has cached, which may be the kernels' own."""
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
 
     def __repr__(self) -> str:
         return f"<image model of {self._summary()}>"

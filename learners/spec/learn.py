@@ -161,6 +161,8 @@ def learn(
         raise chares.InputError(
             f"name= names files, so it takes letters, digits, _ . -: not {name!r}"
         )
+    if isinstance(learner, type):
+        raise TypeError(f"learner= takes an object such as {learner.__name__}(), not its class")
     folder = file.parent
 
     if isinstance(learner, Embedder | KMeans | Modeller | Viewer):

@@ -1,5 +1,6 @@
 import itertools
 import random
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,13 @@ TOPICS = {
     "music": ["note", "chord", "song", "drum", "tune", "band", "sharp"],
 }
 FILLER = [f"word{number}" for number in range(200)]
+
+
+@pytest.fixture(autouse=True)
+def forgotten_spec():
+    """A command that runs in this process imports the test's spec.py."""
+    yield
+    sys.modules.pop("spec", None)
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 import runpy
 from concurrent.futures import ThreadPoolExecutor
@@ -139,6 +140,7 @@ def test_a_model_answers_alike_however_it_is_asked(trained, bars, tmp_path):
     assert np.array_equal(model.features(pixels), activities["IT"][:, 0, 0])
     assert model.probabilities(np.zeros((1, 8, 8))).sum() == pytest.approx(1)
     assert model.predict(pixels[:0]) == []
+    assert np.array_equal(copy.deepcopy(model).probabilities(pixels), chances)
 
 
 def test_an_output_units_receptive_field_is_its_own_class(trained, bars, tmp_path):
@@ -191,7 +193,11 @@ def test_a_bad_declaration_is_named(declare, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"learner": Network([]), "parallel": Columns()}, "such as Downpour"),
+        ({"learner": Network([]), "parallel": Columns()}, "Columns is for Leabra and LVis"),
+        ({"learner": LVis}, "an object such as LVis.., not its class"),
+        ({"learner": LVis(delay=18)}, "3 pathways within 75 cycles; this network takes at most 17"),
+        ({"learner": LVis(delay=9), "parallel": Columns(2, delay=9)}, "with a delay of 18"),
+        ({"learner": SMALL, "test": read.images(np.eye(8)[None], ["c"])}, "none of the training"),
         ({"learner": SMALL, "parallel": Columns(), "shards": 2}, "write Columns"),
         ({"learner": LVis(2**20, 2**20)}, "at most 1,073,741,824 synapses"),
         ({"learner": Leabra([*LAYERS[:2], Area("Output", 4)], PATHWAYS)}, "4 units for 3 labels"),
