@@ -13,10 +13,10 @@ from vision_data import command, eth80, save_split, train
 JITTER = "shift=4, scale=0.1, rotation=8, votes=7"
 # Objects 7 and 8 of each category chose everyone's settings, and so are never tested.
 DEVELOPMENT, FOLDS = (7, 8), ((1, 2), (3, 4), (5, 6), (9, 10))
-PEERS = {
-    "nearest neighbours": [KNeighborsClassifier(k) for k in (1, 3, 5, 9)],
-    "logistic regression": [LogisticRegression(C=c, max_iter=500) for c in (0.01, 0.1, 1)],
-}
+PEERS = [
+    [KNeighborsClassifier(k) for k in (1, 3, 5, 9)],
+    [LogisticRegression(C=c, max_iter=5000) for c in (0.01, 0.1, 1)],
+]
 
 
 def fashion(folder: Path, epochs: int) -> None:
@@ -26,32 +26,37 @@ def fashion(folder: Path, epochs: int) -> None:
 
 def objects(folder: Path) -> None:
     pixels, labels, numbers = eth80()
+    for reading in ("", JITTER):
+        found = []
+        for tested in FOLDS:
+            save_split(folder, pixels, labels, ~(test := np.isin(numbers, tested)), test)
+            found.append(train(folder, "learner=LVis()", reading=reading)["test"]["accuracy"])
+        show(f"LVis {reading}", found)
+
+
+def peers(_: Path) -> None:
+    pixels, labels, numbers = eth80()
     rows = pixels.reshape(len(pixels), -1) / np.float32(255)
 
-    def theirs(peer: KNeighborsClassifier, tested: tuple[int, int], unseen: tuple = ()) -> float:
+    def score(peer: KNeighborsClassifier, tested: tuple[int, int], unseen: tuple = ()) -> float:
         test, seen = np.isin(numbers, tested), ~np.isin(numbers, tested + unseen)
-        return peer.fit(rows[seen], labels[seen]).score(rows[test], labels[test])
+        centred = rows - rows[seen].mean(axis=0)  # or the regression is slow to converge
+        return peer.fit(centred[seen], labels[seen]).score(centred[test], labels[test])
 
-    def ours(reading: str, tested: tuple[int, int]) -> float:
-        save_split(folder, pixels, labels, ~(test := np.isin(numbers, tested)), test)
-        return train(folder, "learner=LVis()", reading=reading)["test"]["accuracy"]
+    for candidates in PEERS:
+        best = max(candidates, key=lambda each: score(each, DEVELOPMENT, FOLDS[-1]))
+        show(str(best), [score(best, each) for each in FOLDS])
 
-    scorers = {
-        "LVis": functools.partial(ours, ""),
-        f"LVis, {JITTER}": functools.partial(ours, JITTER),
-    }
-    for title, peers in PEERS.items():
-        best = max(peers, key=lambda each: theirs(each, DEVELOPMENT, FOLDS[-1]))
-        scorers[f"{title}, {best}"] = functools.partial(theirs, best)
-    for title, score in scorers.items():
-        found = 100 * np.array([score(each) for each in FOLDS])
-        print(f"ETH-80, {title}: {found.mean():.1f}%, of {found.round(1)}", flush=True)
+
+def show(title: str, found: list[float]) -> None:
+    print(f"ETH-80, {title}: {np.mean(found):.1%}, of {np.round(found, 3)}", flush=True)
 
 
 def main() -> None:
     parts = {
         "short": functools.partial(fashion, epochs=1),
         "objects": objects,
+        "peers": peers,
         "long": functools.partial(fashion, epochs=16),
     }
     parser = argparse.ArgumentParser(description=__doc__)
