@@ -128,7 +128,7 @@ def test_a_model_answers_alike_however_it_is_asked(trained, bars, tmp_path):
     pixels, labels = bars(40, 1)
     ImageModel.load(trained.model).save(tmp_path / "copy")
     model = LeabraModel.load(tmp_path / "copy")
-    assert np.mean(np.equal(model.predict(pixels, votes=5), labels)) > 0.85
+    assert model.predict(pixels, votes=5) == labels
     chances, activities = model.probabilities(pixels), model.activities(pixels)
     with ThreadPoolExecutor(4) as threads:
         assert np.array_equal(
