@@ -58,7 +58,6 @@ class Colonnade:
     team: Any
     step_chunks: int
     crossings: Crossings
-    is_aside: bool = False
 
     async def advance(self, first: int, end: int) -> tuple[int, Loss]:
         stop = first + math.ceil((end - first) / math.ceil((end - first) / self.step_chunks))

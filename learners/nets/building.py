@@ -111,8 +111,8 @@ async def _train(
         await driver.abandon(name)
     if name not in driver.fittings:
         outset = _outset(plan, stage, learner, below, images)
-        pour = await recipe.parallel.pour(outset.exercise, outset.habits, recipe.shards)
-        pour.is_aside = False
+        habits = dataclasses.replace(outset.habits, is_reported=True)
+        pour = await recipe.parallel.pour(outset.exercise, habits, recipe.shards)
         driver.fittings[name] = Course(folder.name, stage.kind, outset.exercise, pour)
     course: Course = driver.fittings[name]
 

@@ -51,7 +51,6 @@ class Pour:
     shards: Any
     dealer: Any
     team: Any = None
-    is_aside: bool = True  # no report has its traffic, so the log is to
     efforts: list[Effort] = field(default_factory=list)
 
     @staticmethod
@@ -116,7 +115,7 @@ class Pour:
         await chares.gather(*(shard.load(rows) for shard, rows in parts))
 
     async def discard(self) -> None:
-        if self.is_aside and self.efforts:
+        if self.efforts and not self.habits.is_reported:
             console.note(str(self.traffic()))
         parts = self.team, self.shards, self.dealer
         await chares.gather(*(chares.destroy(each) for each in parts if each is not None))

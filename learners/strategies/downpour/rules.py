@@ -13,6 +13,7 @@ class Habits:
     push_every: int  # chunks
     adagrad_rate: float
     step_chunks: int = 400  # for each replica, between the points at which all of them meet
+    is_reported: bool = False  # a report has its traffic, so the log need not
 
 
 @dataclass(frozen=True)
