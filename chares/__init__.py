@@ -1,8 +1,9 @@
 """Charm++-style actors for Python, on MPI. docs/actors.md is the manual."""
 
 from chares.chare import Chare, create, create_array, create_group, destroy
-from chares.job import directory, host, launch, rank, rank_count, remove_run, run, supervise
+from chares.job import clock, directory, host, launch, rank, rank_count, remove_run, run, supervise
 from chares.meter import progress
+from chares.metrics import record
 from chares.moving import balance, migrate
 from chares.patterns.channels import Channel, Endpoint, allreduce
 from chares.patterns.tasks import as_completed, map
@@ -33,6 +34,7 @@ __all__ = [
     "as_completed",
     "balance",
     "checkpoint",
+    "clock",
     "create",
     "create_array",
     "create_group",
@@ -50,6 +52,7 @@ __all__ = [
     "quiescence",
     "rank",
     "rank_count",
+    "record",
     "reducer",
     "refine",
     "remove_run",

@@ -112,7 +112,7 @@ def check_class(cls: object) -> None:
 
 async def _free(here: rank.Rank, shared: SharedArray) -> None:
     await here.mover.drain_all()  # since no pause holds the sharer, it could overtake them
-    await here.sharer.ask(None, "free", shared.id)
+    await here.sharer.tell_all("free", shared.id)
 
 
 def _create(

@@ -1,12 +1,14 @@
 """Starting a job, and asking where one is running."""
 
+import dataclasses
 import operator
 import os
 import socket
 import sys
 import threading
+import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,8 +20,9 @@ from chares.runtime.job import ending, tether
 from chares.runtime.job.clerk import attended
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import directory_for, remove
+from chares.runtime.job.directory import SIMULATED, directory_for, remove
 from chares.runtime.job.launch import is_in_job, launched_as, open_transport
+from chares.runtime.job.lookout import looking_out
 from chares.runtime.job.rank import Rank, current
 from chares.runtime.job.settings import MOST_RANKS, Settings
 
@@ -57,12 +60,20 @@ def run(
     if not _one_job.acquire(blocking=False):
         raise RuntimeError("a job is already running in this process")
     try:
+        if (settings := Settings.read()).is_simulated:
+            from chares.runtime.job.simulation import simulate_as_set
+
+            apart = dataclasses.replace(program, directory=program.directory / SIMULATED)
+            return simulate_as_set(apart, settings)
         tether.say(resumable=resumable)
         if rank_count() > 1:
             ending.guard()
         here = Rank(open_transport(), program)
         clerk = here.conductor.hire_clerk() if here.conductor and resumable else None
-        with attended(clerk, program.directory) if resumable else nullcontext():
+        with ExitStack() as stack:
+            if resumable:
+                stack.enter_context(attended(clerk, program.directory))
+                stack.enter_context(looking_out(here.steward, program.directory))
             while here.step():
                 pass
             return here.leave()
@@ -85,6 +96,8 @@ def launch(
     settings = Settings.read()
     asked = bool(settings.ranks or settings.hosts or settings.hostfile)
     if is_in_job(asked_for_ranks=asked or (ranks or 1) > 1) or (ranks == 1 and not asked):
+        return
+    if settings.is_simulated:
         return
     from chares.runtime.supervisor.hosts import chosen_hosts
 
@@ -133,6 +146,11 @@ def host() -> str:
     return scheduler.running.post.transport.host if scheduler.running else socket.gethostname()
 
 
+def clock() -> float:
+    """Seconds from some fixed moment, for timing on one rank. In a simulation they are virtual."""
+    return scheduler.running.post.transport.glance() if scheduler.running else time.perf_counter()
+
+
 def directory(program: str | os.PathLike[str] | None = None) -> Path:
     """The running job's directory, which from then on exists and is locked against other jobs.
 
@@ -150,8 +168,12 @@ def directory(program: str | os.PathLike[str] | None = None) -> Path:
 
 
 def remove_run(directory: str | os.PathLike[str]) -> None:
-    """Deletes a run's directory, unless a job or its supervisor is using it, or none ever has."""
-    remove(Path(directory))
+    """Deletes a run's directory, unless a job or its supervisor is using it, or none ever has.
+
+    Under `--trace` it is kept.
+    """
+    if not Settings.read().trace:
+        remove(Path(directory))
 
 
 def _supervise(

@@ -3,14 +3,19 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-from chares.runtime.job import clerk
-from chares.runtime.job.console import TERMINAL, is_on_terminal
+from chares.job import clock
+from chares.runtime.job import clerk, rank
+from chares.runtime.job.console import TERMINAL, duration, is_on_terminal
 
 _SECONDS_BETWEEN_LINES = 5.0
+_TEXT_COLUMNS = 72  # that the bar leaves free, if it can
+
+# Takes the share done, and what to say of it. With None, the work is over.
+Show = Callable[[float | None, str], None]
 
 
 class Update(Protocol):
@@ -21,72 +26,83 @@ class Update(Protocol):
 def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[Update]:
     """Shows a piece of work on standard error. Call what it yields with the amount done so far.
 
-    If `quiet`, only `chares status` shows it.
+    It adds the time left and the last checkpoint's age. If `quiet`, only `chares status` shows it.
 
     with chares.progress("relax", steps) as update:
         ...
         update(step, f"residual {residual:.3g}")
     """
-    display = _nothing if quiet else _bar if is_on_terminal() else _lines
-    with display(title, total or 1) as show:
+    title, began, latest = str(title), clock(), ""
+    first: tuple[float, float] | None = None  # work that resumes does not start from nothing
+    with (_nothing if quiet else _bar if is_on_terminal() else _lines)(title) as show:
 
         def update(done: float, note: str = "") -> None:
-            clerk.shown.update(
-                title=str(title), fraction=float(done / (total or 1)), note=str(note)
-            )
-            show(done, note)
+            nonlocal first, latest
+            fraction, now, latest = float(done / (total or 1)), clock(), str(note)
+            first = first or (fraction, now)
+            gained, left = fraction - first[0], None
+            if gained > 0:
+                left = max(1 - fraction, 0) * (now - first[1]) / gained
+            clerk.shown.update(title=title, fraction=fraction, note=latest, seconds_left=left)
+            show(fraction, _joined(latest, left and f"{duration(left)} left", _last_save(now)))
 
-        clerk.shown.update(title=str(title), fraction=0.0, note="")
+        clerk.shown.update(title=title, fraction=0.0, note="", seconds_left=None)
         yield update
-        clerk.shown.update(fraction=1.0)
+        seconds = clock() - began
+        clerk.shown.update(fraction=1.0, seconds_left=None)
+        show(None, _joined(f"{seconds:.1f} s", latest))
+    if rank.running is not None and rank.running.conductor is not None:
+        rank.running.scribe.note("stage", title=title, seconds=round(seconds, 6))
+
+
+def _joined(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _last_save(now: float) -> str | None:
+    conductor = rank.running and rank.running.conductor
+    if conductor and conductor.last_save is not None:
+        return f"saved {duration(now - conductor.last_save)} ago"
+    return "not saved yet" if conductor and conductor.has_had_chance else None
 
 
 @contextmanager
-def _nothing(title: str, total: float) -> Iterator[Update]:
-    yield lambda done, note="": None
+def _nothing(title: str) -> Iterator[Show]:
+    yield lambda fraction, text: None
 
 
 @contextmanager
-def _lines(title: str, total: float) -> Iterator[Update]:
-    started = shown_at = time.monotonic()
-    latest = ""
+def _lines(title: str) -> Iterator[Show]:
+    shown_at = time.monotonic()
 
-    def show(state: str) -> None:
-        elapsed = f"{time.monotonic() - started:.1f} s"
-        print(f"{title}: {', '.join(filter(None, [state, elapsed, latest]))}", file=sys.stderr)
+    def show(fraction: float | None, text: str) -> None:
+        nonlocal shown_at
+        if fraction is None or time.monotonic() - shown_at >= _SECONDS_BETWEEN_LINES:
+            shown_at, state = time.monotonic(), "done" if fraction is None else f"{fraction:.0%}"
+            print(f"{title}: {_joined(state, text)}", file=sys.stderr)
 
-    def update(done: float, note: str = "") -> None:
-        nonlocal shown_at, latest
-        latest = note
-        if time.monotonic() - shown_at >= _SECONDS_BETWEEN_LINES:
-            shown_at = time.monotonic()
-            show(f"{done / total:.0%}")
-
-    yield update
-    show("done")
+    yield show
 
 
 @contextmanager
-def _bar(title: str, total: float) -> Iterator[Update]:
+def _bar(title: str) -> Iterator[Show]:
     from rich import progress as rich
     from rich.console import Console
 
     width = int(os.environ[TERMINAL]) if TERMINAL in os.environ else None
+    console = Console(stderr=True, force_terminal=True, width=width)
+    spare = console.width - _TEXT_COLUMNS - len(" 100% ")
     bar = rich.Progress(
-        rich.TextColumn("{task.description:<18}", markup=False),
-        rich.BarColumn(bar_width=20),
+        rich.TextColumn(f"{{task.description:<{min(max(spare - 20, 1), 18)}}}", markup=False),
+        rich.BarColumn(bar_width=min(max(spare, 6), 20)),
         rich.TaskProgressColumn(),
-        rich.TimeElapsedColumn(),
-        rich.TextColumn("{task.fields[note]}", markup=False),
-        console=Console(stderr=True, force_terminal=True, width=width),
+        rich.TextColumn("{task.fields[text]}", markup=False),
+        console=console,
         redirect_stdout=False,
     )
-    task = bar.add_task(title, total=total, note="")
-
-    def update(done: float, note: str = "") -> None:
-        bar.update(task, completed=done, note=note)
-
+    task = bar.add_task(title, total=1, text="")
     with bar:
-        bar.console.show_cursor()  # or a killed job would leave the terminal without one
-        yield update
-        bar.update(task, completed=total)
+        console.show_cursor()  # or a killed job would leave the terminal without one
+        yield lambda share, text: bar.update(
+            task, completed=1 if share is None else share, text=text
+        )

@@ -40,6 +40,5 @@ async def create_shared(
     number, sharer = here.scheduler.new_id(), here.sharer
     leaders = await sharer.create(number, math.prod(shape) * values.itemsize)
     if values.size > 1 or any(values.tobytes()):
-        fills = [sharer.ask(leader, "fill", number, shape, values) for leader in leaders]
-        await here.scheduler.gather(fills)
+        await sharer.tell_all("fill", leaders, number, shape, values)
     return SharedArray(number, shape, dtype_to_descr(values.dtype))

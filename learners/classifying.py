@@ -1,7 +1,6 @@
 """Takes classifiers through the stages of their plans that are not done, all at the same time."""
 
 import dataclasses
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from chares.learners.report import Training
 from chares.learners.spec.classifier_plan import ClassifierPlan
 from chares.learners.spec.plan import Stage
 from chares.learners.stacking import Shelf
-from chares.learners.stepper import Stepper
+from chares.learners.stepper import Stepper, Stride
 
 # Stages run together until their weights would come to this much for each rank.
 _BYTES_AT_ONCE, _STAGES_AT_ONCE = 1 << 30, 64
@@ -35,6 +34,11 @@ class Job:
     @property
     def key(self) -> str:
         return f"{self.plan.name}/{self.stage.folder.name}"
+
+    @property
+    def series(self) -> str:
+        parts = self.plan.name, self.stage.point, self.stage.kind * (self.stage.kind != "train")
+        return ", ".join(filter(None, parts))
 
 
 async def build(
@@ -112,14 +116,14 @@ async def _fit_some(driver: Stepper, jobs: list[Job], spool: Path) -> list[Job]:
         preparation.drop_other_shards(job.prepared, {each.shards for each, _, _ in started})
     await fitting.start(driver.crew, started)
 
-    began, total = time.perf_counter(), len(race.jobs)
+    began, total = chares.clock(), len(race.jobs)
     with console.progress("train", total) as update:
         while race.jobs:
             await driver.solve(
                 race, lambda done, state: update(total - len(race.jobs) + done, state)
             )
             for job in [each for each in race.jobs if driver.fittings[each.key].is_done()]:
-                await _finish(driver, job, time.perf_counter() - began)
+                await _finish(driver, job, chares.clock() - began)
                 race.jobs.remove(job)
                 del driver.fittings[job.key]
     return jobs
@@ -135,8 +139,11 @@ class _Race:
     def is_done(self) -> bool:
         return any(self.fittings[job.key].is_done() for job in self.jobs)
 
-    async def step(self) -> None:
-        await chares.gather(*(self.fittings[x.key].step(x.plan, x.prepared) for x in self.jobs))
+    async def step(self) -> Stride:
+        steps = (self.fittings[x.key].step(x.plan, x.prepared, x.series) for x in self.jobs)
+        strides: list[Stride] = await chares.gather(*steps)
+        curves = {series: points for each in strides for series, points in each.curves.items()}
+        return Stride(sum(each.amount for each in strides), "examples", curves, is_notable=True)
 
     def progress(self) -> tuple[float, str]:
         each = [self.fittings[job.key].progress() for job in self.jobs]

@@ -24,6 +24,7 @@ from chares.learners.language.plan import LanguagePlan
 from chares.learners.nets import building as vision
 from chares.learners.nets.plan import VisionPlan
 from chares.learners.planner import Planner
+from chares.learners.recording import record_scores
 from chares.learners.reporting import report_of
 from chares.learners.spec.classifier_plan import ClassifierPlan
 from chares.learners.spec.plan import Plan, model_path, report_path
@@ -31,7 +32,7 @@ from chares.learners.spec.recipe import Recipe
 from chares.learners.stepper import Stepper
 
 # Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
-STATE_VERSION = "learners 3"
+STATE_VERSION = "learners 4"
 
 
 class DiskFullError(chares.InputError):
@@ -110,4 +111,5 @@ def _note_if_done(plan: Plan) -> None:
 def _publish(plan: Plan, report: Any) -> None:
     copy_file(plan.train.folder / "model", model_path(plan.directory, plan.name))
     write_json(report_path(plan.directory, plan.name), dataclasses.asdict(report))
+    record_scores(report)
     plan.remove_outdated()

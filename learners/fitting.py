@@ -18,7 +18,9 @@ from chares.learners.preparation import Prepared, deal, deal_dev, shard_paths
 from chares.learners.protocols import Assignment, Learner, Shape, Standing, Strategy
 from chares.learners.spec.classifier_plan import ClassifierPlan
 from chares.learners.spec.recipe import ClassifierRecipe
+from chares.learners.stepper import Point, Stride
 from chares.learners.strategies.fit import Fit
+from chares.learners.strategies.trail import Trails
 from chares.native.arrays import Floats
 
 _PATIENCE = 300  # passes, after which a learner's successor takes over
@@ -57,6 +59,7 @@ class Fitting:
     most_passes: int = 1
     earlier_passes: int = 0  # before a successor took over
     standings: list[Standing] = field(default_factory=list)
+    trails: Trails = field(default_factory=Trails)
 
     @staticmethod
     def of(plan: ClassifierPlan, prepared: Prepared, folds: tuple[Path, int] | None) -> "Fitting":
@@ -68,19 +71,26 @@ class Fitting:
             return Fitting(shards, 0, None)
         return Fitting(shards, folds[1], str(folds[0].relative_to(plan.directory)))
 
-    async def step(self, plan: ClassifierPlan, prepared: Prepared) -> None:
-        recipe = plan.recipe
+    async def step(self, plan: ClassifierPlan, prepared: Prepared, series: str | None) -> Stride:
+        recipe, before = plan.recipe, sum(each.passes for each in self.standings)
         left = recipe.most_passes - self.earlier_passes
         is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
         successor = recipe.learner.successor() if is_free else None
         most = _PATIENCE if successor else left
-        self.standings = await chares.gather(*(fit.step(most) for fit in self.fits))
+        answers = await chares.gather(*(fit.step(most) for fit in self.fits))
+        self.standings, news = map(list, zip(*answers, strict=True))
+        merged = self.trails.merge(news, self.standings)
+        points = [self._point(recipe, *each) for each in merged.items()]
+        # A pass is over all the classes, and most of the examples of a fold.
+        passes = (sum(each.passes for each in self.standings) - before) / len(self.fits)
+        examples = passes * prepared.shape.examples * max(self.folds - 1, 1)
         if successor and self.is_done() and not all(each.converged for each in self.standings):
             starts = []
             for fold in range(self.folds or 1):
                 starts += successor.divide((await self.solutions(fold))[0], prepared.shape)
             self.earlier_passes = _PATIENCE
             await _create([self._assign(plan, prepared, successor, None)], starts)
+        return Stride(examples, "examples", {series: points} if series else {}, is_notable=True)
 
     async def discard(self) -> None:
         await chares.gather(*(fit.discard() for fit in self.fits))
@@ -92,12 +102,13 @@ class Fitting:
     def progress(self) -> tuple[float, str]:
         """The gap falls about geometrically, so the fraction done goes by its logarithm."""
         passes = max(standing.passes for standing in self.standings)
+        loss = self._loss(self.standings)
         if not self.tolerance:
-            loss = max(standing.objective for standing in self.standings)
             return passes / self.most_passes, f"pass {passes:,}, loss {loss:.3g}"
         gap = max(standing.gap for standing in self.standings)
         done = math.log(min(max(gap, self.tolerance), 1)) / math.log(min(self.tolerance, 0.999))
-        return max(done, 0), f"pass {passes:,}, gap {gap:.1e}"
+        measured = f", loss {loss:.4g}" * math.isfinite(loss)
+        return max(done, 0), f"pass {passes:,}{measured}, gap {gap:.1e}"
 
     async def solutions(self, fold: int = 0) -> tuple[list[Floats], list[Standing]]:
         """Takes the weights of one fold's problems away from their fits, which then end."""
@@ -124,6 +135,17 @@ class Fitting:
                 keep += solutions
         return parts
 
+    def _loss(self, standings: list[Standing]) -> float:
+        return sum(each.objective for each in standings) / (self.folds or 1)
+
+    def _point(self, recipe: ClassifierRecipe, passes: int, standings: list[Standing]) -> Point:
+        point: Point = {"pass": self.earlier_passes + passes, "loss": self._loss(standings)}
+        if self.tolerance:
+            point["gap"] = max(each.gap for each in standings)
+        if (merit := standings[0].merit) is not None:
+            point[f"dev_{recipe.measure.name}"] = recipe.measure.merit(merit)  # its own inverse
+        return point
+
     def _assign(
         self, plan: ClassifierPlan, prepared: Prepared, learner: Learner, judge: DevJudge | None
     ) -> "_Work":
@@ -144,6 +166,7 @@ class Fitting:
         self.strategy, self.criterion = type(strategy).__name__, learner.traits.criterion
         self.tolerance = min(problem.tolerance for problem in problems)
         self.most_passes, self.standings = recipe.most_passes, [Standing()] * len(assignments)
+        self.trails = Trails()
         return _Work(self, strategy, assignments)
 
 

@@ -51,6 +51,7 @@ class Standing:
     converged: bool = False
     stopped: bool = False
     kept: int = 0  # the pass whose weights an online learner keeps
+    merit: float | None = None  # on the development data, if that judges each pass
 
 
 # ---- Sweeps: each shard improves the weights ----

@@ -91,6 +91,7 @@ def search(
                 lambda done, state: update(done, f"{title}, {state}"),
                 plan,
                 prepared,
+                None,
             )
             self.solutions = []
             done, figures = self.fittings.pop(name), recipe.marking.figures

@@ -1,7 +1,7 @@
 """The part of the driver that the families share: its crew, and the fits that it steps."""
 
-import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import chares
@@ -9,6 +9,19 @@ from chares.learners.crew import Crew
 
 # The fits are saved this often, unless that would take more than this share of the time.
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 10, 0.02
+_LEAST_ADVANCE = 0.001  # of the training, from one point of its curves to the next
+
+Point = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Stride:
+    """What one step got through."""
+
+    amount: float
+    unit: str  # such as "words"
+    curves: dict[str, list[Point]]  # the new points of each
+    is_notable: bool  # so that they are recorded, however small the step was
 
 
 class Live(Protocol):
@@ -16,7 +29,7 @@ class Live(Protocol):
 
     def is_done(self) -> bool: ...
 
-    async def step(self, *context: Any, **more: Any) -> None:
+    async def step(self, *context: Any, **more: Any) -> Stride:
         """A bounded amount of work, after which a checkpoint can be taken."""
 
     def progress(self) -> tuple[float, str]: ...
@@ -30,14 +43,32 @@ class Stepper(chares.Chare):
     async def solve(
         self, fitting: Live, update: Callable[[float, str], None], *context: Any
     ) -> None:
-        interval = float(_CHECKPOINT_SECONDS)
+        interval, amount, began, recorded = float(_CHECKPOINT_SECONDS), 0.0, chares.clock(), -1.0
         while not fitting.is_done():
-            await fitting.step(*context)
-            update(*fitting.progress())
-            before = time.perf_counter()
+            before = chares.clock()
+            stride = await fitting.step(*context)
+            (done, state), now = fitting.progress(), chares.clock()
+            amount += stride.amount
+            update(done, f"{state}, {_rounded(amount / (now - began))} {stride.unit}/s")
+            if stride.is_notable or done >= recorded + _LEAST_ADVANCE:
+                recorded = done
+                _record(stride, now - before)
+            before = chares.clock()
             await chares.checkpoint(every_seconds=interval)
-            interval = max(interval, (time.perf_counter() - before) / _CHECKPOINT_SHARE)
+            interval = max(interval, (chares.clock() - before) / _CHECKPOINT_SHARE)
 
     async def abandon(self, name: str) -> None:
         if name in self.fittings:
             await self.fittings.pop(name).discard()
+
+
+def _record(stride: Stride, seconds: float) -> None:
+    rate = {f"{stride.unit}_per_second": round(stride.amount / seconds, 1)}
+    for series, points in stride.curves.items():
+        for point in points:
+            chares.record(series, **point, **(rate if point is points[-1] else {}))
+
+
+def _rounded(rate: float) -> str:
+    size, suffix = next((x for x in [(1e9, "G"), (1e6, "M"), (1e3, "k")] if rate >= x[0]), (1, ""))
+    return f"{float(f'{rate / size:.3g}'):g}{suffix}"

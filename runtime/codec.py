@@ -5,6 +5,7 @@ are ordinary msgpack, so one packer does the whole value and its nesting limit c
 """
 
 import dataclasses
+import functools
 import mmap
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
@@ -58,6 +59,13 @@ class Handle:
     @classmethod
     def __chares_build__(cls, parts: list[Any]) -> Self:
         raise NotImplementedError
+
+
+class Outline(str):
+    """Stands for a value."""
+
+    def __repr__(self) -> str:
+        return f"<{self}>"
 
 
 class SharedMemory(mmap.mmap):
@@ -136,6 +144,34 @@ def decode(parcel: Parcel, *, shared: bool = False, borrow: Callable[[Any], obje
     return msgpack.unpackb(
         parcel.data,
         ext_hook=find_builder,
+        object_hook=_build_if_tagged,
+        strict_map_key=False,
+        unicode_errors="surrogatepass",
+    )
+
+
+def decode_blindly(parcel: Parcel) -> Any:
+    """Looks up no class. What needs one, and every array, comes as a few words of `Outline`."""
+
+    def outline(code: int, parts: Any) -> object:
+        if code == _ARRAY.code and not parts[1] and isinstance(parts[3], bytes):
+            return np.frombuffer(parts[3], descr_to_dtype(parts[0])).reshape(())
+        if code == _ARRAY.code:
+            shape = parts[1][::-1] if parts[2] else parts[1]
+            return Outline(f"{descr_to_dtype(parts[0])} array of shape {tuple(shape)}")
+        if code in (_RECORD.code, _NAMED_TUPLE.code):
+            fields = parts[1].items() if code == _RECORD.code else enumerate(parts[1])
+            plain = (f", {name}={each!r:.30}" for name, each in fields if type(each) in ATOMS)
+            return Outline(f"{parts[0].rpartition(':')[2]}{''.join(plain)}")
+        if code == _SCALAR.code and isinstance(parts, Outline):
+            return parts
+        if code == _HANDLE.code:
+            return Outline("a proxy")
+        return _BUILDERS[code].build(parts)
+
+    return msgpack.unpackb(
+        parcel.data,
+        ext_hook=lambda code, _: _Builder(functools.partial(outline, code)),
         object_hook=_build_if_tagged,
         strict_map_key=False,
         unicode_errors="surrogatepass",

@@ -1,6 +1,10 @@
 """The runtime's own exceptions, and how any exception travels between chares."""
 
+import contextlib
 import traceback
+from collections import deque
+from collections.abc import Iterator
+from types import TracebackType
 from typing import Any
 
 from chares.runtime.codec import Parcel, UnsendableError, decode, encode
@@ -39,6 +43,21 @@ class Failure(Parcel):
     __slots__ = ()
 
 
+# In a simulation: the last few exceptions' tracebacks as text, each with its own frames.
+_frames: deque[tuple[str, TracebackType | None]] | None = None
+
+
+@contextlib.contextmanager
+def keeping_frames() -> Iterator[None]:
+    """Where all ranks share a process, a debugger can open the frame that raised an exception."""
+    global _frames
+    _frames = deque(maxlen=16)
+    try:
+        yield
+    finally:
+        _frames = None
+
+
 def unseen(host: str, directory: object) -> InputError:
     return InputError(
         f"the host {host} cannot see {directory}; choose a directory on a shared file system "
@@ -66,7 +85,10 @@ def capture(error: BaseException, where: str) -> Failure:
         frames = frames.tb_next
     trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
     names = [name_of(cls) for cls in classes]
-    parcel = encode([names, arguments, attributes, f"in {where}\n{trace}"])
+    trace = f"in {where}\n{trace}"
+    if _frames is not None:
+        _frames.append((trace, frames))
+    parcel = encode([names, arguments, attributes, trace])
     return Failure(parcel.data, parcel.buffers)
 
 
@@ -88,7 +110,7 @@ def rebuild(failure: Failure) -> BaseException:
         error = made
         break
     error.__cause__ = RemoteError(trace)
-    return error
+    return error.with_traceback(dict(_frames or ()).get(trace))
 
 
 def _builtin_base(cls: type) -> Any:

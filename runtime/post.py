@@ -15,6 +15,8 @@ from chares.runtime.errors import Failure
 from chares.runtime.protocols.broadcast import Arrivals, Stamps
 from chares.runtime.protocols.tree import Tree
 from chares.runtime.records import Record
+from chares.runtime.trace.events import RECEIVED, SENT
+from chares.runtime.trace.recorder import Recorder
 from chares.runtime.transport import Frame, Transport
 
 # The longest that a record waits for others to share its frame.
@@ -26,9 +28,13 @@ _PARCEL, _FAILURE, _BIG_INTEGER = range(3)
 
 class Post:
     def __init__(
-        self, transport: Transport, queue: deque[Record], on_signal: Callable[[Record], None]
+        self,
+        transport: Transport,
+        queue: deque[Record],
+        on_signal: Callable[[Record], None],
+        trace: Recorder | None,
     ) -> None:
-        self._on_signal = on_signal
+        self._on_signal, self._trace = on_signal, trace
         self.transport = transport
         self.tree = Tree(transport.rank, transport.ranks, transport.tuning.tree_width)
         self.sent = self.received = 0
@@ -77,7 +83,10 @@ class Post:
             self._relay(self._rank, frame)
 
     def signal(self, destination: int, record: Record) -> None:
-        self.transport.send(destination, self._pack((_SIGNAL, self._rank, None, record)))
+        frame = self._pack((_SIGNAL, self._rank, None, record))
+        if self._trace:
+            self._trace.frame(SENT, True, destination, frame)
+        self.transport.send(destination, frame)
 
     def collect(self) -> None:
         """Queues what has arrived."""
@@ -91,6 +100,9 @@ class Post:
                 strict_map_key=False,
                 unicode_errors="surrogatepass",
             )
+            if self._trace:
+                source = self.tree.parent(origin) if kind == _BROADCAST else origin
+                self._trace.frame(RECEIVED, kind == _SIGNAL, source, frame)
             if kind == _BATCH:
                 self._due[origin] = 0.0
                 released = self._arrivals[origin].batch(stamp, records)
@@ -106,6 +118,8 @@ class Post:
 
     def _send_batch(self, destination: int, records: list[Record]) -> None:
         frame = self._pack((_BATCH, self._rank, self._stamps.for_batch(destination), records))
+        if self._trace:
+            self._trace.frame(SENT, False, destination, frame)
         self.transport.send(destination, frame)
         self.sent += 1
         self._due[destination] = self._clock() + BATCH_SECONDS
@@ -113,6 +127,8 @@ class Post:
     def _relay(self, origin: int, frame: Frame) -> None:
         for child in self.tree.children(origin):
             self.sent += 1
+            if self._trace:
+                self._trace.frame(SENT, False, child, frame)
             self.transport.send(child, frame)
 
     def _pack(self, contents: Record) -> Frame:

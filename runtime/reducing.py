@@ -19,9 +19,16 @@ IMMUTABLE = ATOMS | {np.bool_, np.int32, np.int64, np.float32, np.float64}
 
 # Every result in index order, which is a reduction that joins lists; and one that only waits.
 COLLECT, WAIT = "collect", "wait"
+# For the runtime's own questions: dicts' union, and the greatest and the sum from pairs of those.
+MERGE, SPREAD = "merge", "spread"
 
 # By name, because only the name travels. Some have a quicker form for immutable values.
-reducers: dict[str, Combine] = {COLLECT: list.__iadd__, WAIT: lambda left, right: None}
+reducers: dict[str, Combine] = {
+    COLLECT: list.__iadd__,
+    WAIT: lambda left, right: None,
+    MERGE: dict.__or__,
+    SPREAD: lambda left, right: (max(left[0], right[0]), left[1] + right[1]),
+}
 plain_reducers: dict[str, Combine] = {}
 
 # One reduction: the family, its method, the reducer's name and the caller's token.

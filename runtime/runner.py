@@ -1,5 +1,6 @@
 """Runs the user's methods and coroutines, one at a time, and times them."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ from chares.runtime.futures import Future, Task
 from chares.runtime.post import Post
 from chares.runtime.records import RESUME, Record
 from chares.runtime.resident import Resident, label
+from chares.runtime.trace.events import RUN
+from chares.runtime.trace.recorder import Recorder
 from chares.runtime.values import Arguments
 
 # A method that last took less than this is run without first sending what is waiting.
@@ -25,7 +28,7 @@ _NOT_ASYNCIO = (
 
 
 class Runner:
-    def __init__(self, post: Post, queue: deque[Record]) -> None:
+    def __init__(self, post: Post, queue: deque[Record], trace: Recorder | None) -> None:
         self.tasks: dict[Task, None] = {}
         self.task: Task | None = None
         self.chare: Resident | None = None
@@ -33,6 +36,8 @@ class Runner:
         # A short method is timed from here, so read the clock again after any other long work.
         self.now = 0.0
         self._post, self._queue, self._clock = post, queue, post.transport.clock
+        # A trace takes note of every method, by the test that would otherwise pick the long ones.
+        self._trace, self._notable = trace, -math.inf if trace else SHORT_SECONDS
         self._tasks_by_chare: dict[int, dict[Task, None]] = {}
         self._short: defaultdict[type, set[object]] = defaultdict(set)
         self._brief: defaultdict[type, set[object]] = defaultdict(set)
@@ -64,8 +69,8 @@ class Runner:
         self.now = now = self._clock()
         seconds = now - started
         chare._chares_load += seconds
-        if seconds >= SHORT_SECONDS or not was_short:
-            self._classify(chare, method, seconds)
+        if seconds >= self._notable or not was_short:
+            self._note(chare, method, method, started, was_short)
         if self._conditions:
             self._test_conditions(chare)
         return result
@@ -106,8 +111,8 @@ class Runner:
         self.task, task.waiting = None, awaited
         seconds = now - started
         chare._chares_load += seconds
-        if seconds >= SHORT_SECONDS or not was_short:
-            self._classify(chare, place, seconds)
+        if seconds >= self._notable or not was_short:
+            self._note(chare, task.method, place, started, was_short)
         if self._conditions:
             self._test_conditions(chare)
         if awaited is None:
@@ -135,7 +140,15 @@ class Runner:
             self.chare, self.method = chare, method
         return self._clock()
 
-    def _classify(self, chare: Resident, place: object, seconds: float) -> None:
+    def _note(
+        self, chare: Resident, method: str, place: object, started: float, was_short: bool
+    ) -> None:
+        seconds = self.now - started
+        if trace := self._trace:
+            name, resumes = trace.name(chare._chares_family, method), place is not method
+            trace.span(started, self.now, RUN, name, resumes, chare._chares_index)
+            if was_short and seconds < SHORT_SECONDS:
+                return
         for places, most in ((self._short, SHORT_SECONDS), (self._brief, _BRIEF_SECONDS)):
             if seconds < most and chare._chares_family.id >= 0:
                 places[type(chare)].add(place)

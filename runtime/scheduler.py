@@ -19,6 +19,7 @@ from chares.runtime.replies import Replies
 from chares.runtime.resident import Resident, blank, class_of
 from chares.runtime.roster import Roster
 from chares.runtime.runner import Runner
+from chares.runtime.trace.recorder import Recorder
 from chares.runtime.transport import Transport
 from chares.runtime.values import Arguments, pack_arguments, pack_result
 
@@ -38,13 +39,15 @@ class Scheduler:
         transport: Transport,
         on_signal: Callable[[Record], None],
         on_fatal: Callable[[Failure], None],
+        trace: Recorder | None = None,
     ) -> None:
+        self.trace = trace
         self.rank, self.ranks, self.clock = transport.rank, transport.ranks, transport.clock
         self.queue: deque[Record] = deque()
         self.placement = Placement(self.ranks)
         self.roster = Roster(self.placement, self.queue)
-        self.post = Post(transport, self.queue, on_signal)
-        self.runner = Runner(self.post, self.queue)
+        self.post = Post(transport, self.queue, on_signal, trace)
+        self.runner = Runner(self.post, self.queue, trace)
         self.replies = Replies(self.rank, self.ranks, on_fatal)
         self.reducing = Reducing(self.rank, self.placement, self._send_node, self.reply)
         self.timers: list[tuple[float, int, Future]] = []

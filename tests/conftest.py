@@ -15,9 +15,10 @@ import psutil
 import pytest
 
 from chares.native.dispatch import instruction_sets
-from chares.runtime.job import rank
+from chares.runtime.job import simulation
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.installation import chosen_mpi
+from chares.runtime.transport.simulated import Network
 
 OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 
@@ -61,7 +62,9 @@ def isa(request, monkeypatch):
 @pytest.fixture
 def simulate(run_directory):
     def run(main, *args, ranks=3, seed=0, version="test"):
-        return rank.simulate(Program(main, args, run_directory, version), ranks, seed)
+        return simulation.simulate(
+            Program(main, args, run_directory, version), Network(ranks, seed)
+        )
 
     return run
 

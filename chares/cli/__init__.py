@@ -10,9 +10,19 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
+from typing import TypeVar
 
 from chares.runtime.job import ending
-from chares.runtime.job.settings import Settings, parse_ranks, parse_seconds, parse_timeout
+from chares.runtime.job.settings import (
+    Settings,
+    parse_ranks,
+    parse_seconds,
+    parse_seed,
+    parse_timeout,
+)
+from chares.runtime.transport.model import Model
+
+T = TypeVar("T")
 
 # Each module has `main(arguments)`, and is imported only when its command is used.
 _COMMANDS = {
@@ -39,18 +49,25 @@ _COMMANDS = {
     "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),
     "stop": ("chares.cli.stop", "ask a running job to save and exit"),
     "resize": ("chares.cli.resize", "ask a running job to go on with N ranks"),
+    "report": ("chares.cli.report", "write a page about a run: curves, timelines and findings"),
+    "inspect": ("chares.cli.inspect", "describe a checkpoint or a model, and run none of its code"),
     "doctor": ("chares.cli.doctor", "say which MPI and kernels are in use, and try a job"),
 }
-_TAKE_FLAGS_ANYWHERE = "status", "stop", "resize", "doctor"
+_TAKE_FLAGS_ANYWHERE = "status", "stop", "resize", "report", "inspect", "doctor"
 
 
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
-    options = _parser().parse_args()
+    options = (parser := _parser()).parse_args()
     if options.command in _TAKE_FLAGS_ANYWHERE:
         options.arguments = _flags().parse_known_args(options.arguments, options)[1]
-    Settings(*(getattr(options, field.name) for field in dataclasses.fields(Settings))).export()
+    settings = Settings(*(getattr(options, field.name) for field in dataclasses.fields(Settings)))
+    if settings.is_simulated and options.command not in ("run", "train"):
+        parser.error("--simulate and --network go with the commands run and train")
+    if settings.trace and options.command in ("eval", "predict"):
+        parser.error(f"{options.command} keeps no run, and so cannot be traced")
+    settings.export()
     try:
         _load(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
@@ -128,6 +145,25 @@ def _flags() -> argparse.ArgumentParser:
     parser.add_argument(
         "--mpi", metavar="MPIEXEC", help="the launcher of a site's own MPI, by name or path"
     )
+    parser.add_argument(
+        "--trace",
+        action="store_const",
+        const=True,
+        help="record every call and message, for chares report and Perfetto",
+    )
+    simulation = parser.add_mutually_exclusive_group()
+    simulation.add_argument(
+        "--simulate",
+        type=explained(parse_seed),
+        metavar="SEED",
+        help="run the ranks in this process, in an order that the seed repeats",
+    )
+    simulation.add_argument(
+        "--network",
+        type=explained(Model.parse),
+        metavar="MODEL",
+        help="likewise, and predict the time on this network: 'default', or latency=2e-6,…",
+    )
     start = parser.add_mutually_exclusive_group()
     for name, effect in [
         ("fresh", "ignore checkpoints and caches, and start again"),
@@ -137,10 +173,10 @@ def _flags() -> argparse.ArgumentParser:
     return parser
 
 
-def explained(parse: Callable[[str], float]) -> Callable[[str], float]:
+def explained(parse: Callable[[str], T]) -> Callable[[str], T]:
     """argparse replaces the message of a ValueError with one of its own."""
 
-    def convert(text: str) -> float:
+    def convert(text: str) -> T:
         try:
             return parse(text)
         except ValueError as error:

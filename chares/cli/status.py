@@ -8,16 +8,25 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from chares.cli.steering import add_program, find_run
+from chares.cli import dump
+from chares.cli.steering import add_program, find_job, find_run
 from chares.runtime.job.checkpoint import Checkpoints
+from chares.runtime.job.console import duration, printable
 
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="chares status", description="Shows how a run stands.")
     add_program(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+    parser.add_argument(
+        "--dump", action="store_true", help="ask each rank for its method, queue and coroutines"
+    )
     options = parser.parse_args(arguments)
     directory, status = find_run(options.program)
+    if options.dump:
+        board, status = find_job(options.program)
+        for rank, answer in zip(status.ranks, dump.ask(board.directory, status.ranks), strict=True):
+            rank["dump"] = answer
     figures = {
         "directory": str(directory),
         "state": status.state,
@@ -46,7 +55,7 @@ def _checkpoints(directory: Path) -> Iterator[dict[str, Any]]:
 def _lines(figures: dict[str, Any]) -> Iterator[str]:
     def line(name: str, *parts: object) -> str:
         text = ", ".join(str(part) for part in parts if part)
-        return f"{name:<12}{''.join(c if c.isprintable() else ' ' for c in text)}"
+        return f"{name:<12}{printable(text)}"
 
     restarts, progress = figures["restarts"], figures["progress"]
     yield line("directory", figures["directory"])
@@ -55,10 +64,14 @@ def _lines(figures: dict[str, Any]) -> Iterator[str]:
         yield line("reason", figures["error"])
     if progress:
         done = "title" in progress and f"{progress['title']} {progress['fraction']:.0%}"
-        yield line("progress", done, progress.get("note"), f"step {progress['steps']:,}")
+        left = progress.get("seconds_left") if figures["ranks"] else None
+        remaining = left and f"{duration(left)} left"
+        yield line("progress", done, progress.get("note"), remaining, f"step {progress['steps']:,}")
     if supervisor := figures["supervisor"]:
         yield line("supervisor", supervisor["host"], f"pid {supervisor['pid']}")
     for rank in figures["ranks"]:
         yield line(f"rank {rank['rank']}", rank["host"], f"pid {rank['pid']}")
+        if "dump" in rank:
+            yield from (line("", each) for each in dump.lines(rank["dump"]))
     for each in figures["checkpoints"]:
         yield line("checkpoint", each["number"], each["time"], f"{each['bytes']:,} bytes")

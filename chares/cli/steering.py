@@ -1,4 +1,4 @@
-"""What `status`, `stop` and `resize` share: finding the run that is meant."""
+"""What the commands that watch or steer share: finding the run that is meant."""
 
 import argparse
 import dataclasses
@@ -19,18 +19,23 @@ def add_program(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def find_run(program: str | None) -> tuple[Path, Status]:
+def find_directory(program: str | None, *signs: str) -> Path:
+    """Unless it is named, it is the one here that has a file among the `signs`."""
     if program or Settings.read().dir:
-        directory = directory_for(program)
-    else:
-        runs = sorted(path.parent for path in Path(".chares").absolute().glob("*/status.json"))
-        runs = [path for path in runs if is_in_use(path)] or runs
-        if len(runs) != 1:
-            found = f"several runs ({', '.join(run.name for run in runs)})" if runs else "no run"
-            raise InputError(
-                f"found {found} under .chares here; name the program, or its directory with --dir"
-            )
-        [directory] = runs
+        return directory_for(program)
+    folders = sorted(Path(".chares").absolute().glob("*"))
+    runs = [path for path in folders if any((path / sign).exists() for sign in signs)]
+    runs = [path for path in runs if is_in_use(path)] or runs
+    if len(runs) != 1:
+        found = f"several runs ({', '.join(run.name for run in runs)})" if runs else "no run"
+        raise InputError(
+            f"found {found} under .chares here; name the program, or its directory with --dir"
+        )
+    return runs[0]
+
+
+def find_run(program: str | None) -> tuple[Path, Status]:
+    directory = find_directory(program, "status.json")
     # In this order, since a job posts its last state before it lets go of the lock.
     in_use, status = is_in_use(directory), Board(directory).status()
     if status is None:

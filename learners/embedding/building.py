@@ -67,7 +67,7 @@ async def _train(driver: Stepper, plan: EmbeddingPlan, corpus: Corpus) -> None:
         driver.fittings[name] = Descent(purpose, problem, graph)
     descent: Descent = driver.fittings[name]
     with console.progress("train", 1) as update:
-        await driver.solve(descent, update)
+        await driver.solve(descent, update, name)
     if not any(loss.count for loss in descent.losses):
         raise chares.InputError(
             f"{recipe.data} gives nothing to learn from: no line has two words that are kept; "

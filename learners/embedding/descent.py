@@ -1,12 +1,13 @@
 """An embedding's training: epochs of bounded steps, each with its true loss."""
 
 import math
-import time
 from dataclasses import dataclass, field
 
+import chares
 from chares.learners import console
 from chares.learners.embedding.problem import Word2Vec
 from chares.learners.protocols import DivergedError, Loss, StreamGraph
+from chares.learners.stepper import Point, Stride
 
 # Vectors of zeros lose log 2 on each pair. A step that loses so many times that is running away.
 _RUNAWAY = 3
@@ -30,20 +31,24 @@ class Descent:
     def is_done(self) -> bool:
         return self.chunk == self.problem.chunks * self.problem.epochs
 
-    async def step(self) -> None:
-        epoch, began = self.chunk // self.problem.chunks, time.perf_counter()
+    async def step(self, name: str) -> Stride:
+        first, epoch, began = self.chunk, self.chunk // self.problem.chunks, chares.clock()
         end = (epoch + 1) * self.problem.chunks
         self.chunk, loss = await self.graph.advance(self.chunk, end)
         if epoch == len(self.losses):
             self.losses.append(Loss())
             self.seconds.append(0.0)
         self.losses[epoch] += loss
-        self.seconds[epoch] += time.perf_counter() - began
+        self.seconds[epoch] += chares.clock() - began
         if not loss.mean <= _RUNAWAY * self.blind_loss:
             raise DivergedError(f"training diverged in epoch {epoch + 1}; {self.advice()}")
         if self.chunk == end:
             mean, seconds = self.losses[epoch].mean, self.seconds[epoch]
             console.note(f"epoch {epoch + 1}: loss {mean:.4f}, {seconds:.1f} s")
+        corpus, chunks = self.problem.corpus, self.problem.chunks
+        words = (len(corpus) - corpus.lines) * (self.chunk - first) / chunks
+        point: Point = {"epoch": self.chunk / chunks, "loss": loss.mean}
+        return Stride(words, "words", {name: [point]}, is_notable=self.chunk == end)
 
     def advice(self) -> str:
         learner = self.problem.learner

@@ -127,7 +127,7 @@ async def _descend(
         driver.fittings[name] = Course(purpose, problem, team)
     course: Course = driver.fittings[name]
     with console.progress("train", 1) as update:
-        await driver.solve(course, update)
+        await driver.solve(course, update, name)
     table, network = await course.team.table(), course.problem.network
     if not np.isfinite(table).all():
         raise DivergedError(f"training diverged in its last step; {course.advice()}")

@@ -1,13 +1,14 @@
 """An RNN's training: epochs of bounded steps, checked on the development text."""
 
 import math
-import time
 from dataclasses import dataclass, field
 
+import chares
 from chares.learners import console
 from chares.learners.language.problem import Recurrence
 from chares.learners.language.report import Point
 from chares.learners.protocols import DivergedError, Loss
+from chares.learners.stepper import Stride
 from chares.learners.strategies.downpour.samples import Samples
 from chares.learners.strategies.sis import Team
 
@@ -32,15 +33,21 @@ class Course:
     def is_done(self) -> bool:
         return self.is_settled or self.epoch == self.problem.epochs
 
-    async def step(self) -> None:
-        rounds, checks, began = self.team.rounds, self.problem.learner.checks, time.perf_counter()
+    async def step(self, name: str) -> Stride:
+        rounds, checks, began = self.team.rounds, self.problem.learner.checks, chares.clock()
         due = -(-(self.round * checks // rounds + 1) * rounds // checks)
         self.round, loss = await self.team.advance(self.epoch, self.round, due, self.scale)
-        self.seconds += time.perf_counter() - began
+        self.seconds += chares.clock() - began
         self.loss, self.latest = self.loss + loss, loss.mean
-        self._check(loss)
-        if self.round < due:
-            return
+        perplexity, is_due = math.exp(self._check(loss)), self.round >= due
+        point = {"epoch": self.epoch + self.round / rounds, "perplexity": perplexity}
+        if is_due and (dev := await self._take_stock(due)) is not None:
+            point["dev_perplexity"] = dev
+        return Stride(loss.count, "words", {name: [{**point}]}, is_notable=is_due)
+
+    async def _take_stock(self, due: int) -> float | None:
+        """Returns the perplexity of the development text."""
+        rounds = self.team.rounds
         dev = self._check(await self.team.judge()) if self.problem.dev else None
         figures = math.exp(self.loss.mean), None if dev is None else math.exp(dev)
         self.curve.append(Point(self.epoch + due / rounds, self.seconds, *figures))
@@ -50,6 +57,7 @@ class Course:
             self.epoch, self.round = self.epoch + 1, 0
             if dev is not None and self.problem.learner.schedule == "halving":
                 await self._halve(dev)
+        return self.curve[-1].dev
 
     def progress(self) -> tuple[float, str]:
         done = (self.epoch + self.round / self.team.rounds) / self.problem.epochs

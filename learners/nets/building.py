@@ -131,7 +131,7 @@ async def _train(
         return marks
 
     with console.progress(stage.kind, 1) as update:
-        await driver.solve(course, update, check if recipe.dev else None)
+        await driver.solve(course, update, name, check if recipe.dev else None)
     model = await save(folder / "model")
     training = dataclasses.asdict(Training(stage.kind, course.epochs, course.pour.traffic()))
     figures = {"images": len(images.pixels), "summary": model._summary(), "stages": training}

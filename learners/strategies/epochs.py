@@ -26,7 +26,8 @@ class Epochs:
             standing.kept = standing.passes
         else:
             solution = self.assignment.problem.solution(await self.route.peek(), [])
-            if (merit := judge.merit(solution)) > self.merit or self.best is None:
+            standing.merit = merit = judge.merit(solution)
+            if merit > self.merit or self.best is None:
                 self.best, self.merit, standing.kept = solution, merit, standing.passes
             standing.stopped = standing.passes - standing.kept >= judge.patience
         standing.stopped |= standing.passes >= most_passes

@@ -2,6 +2,7 @@
 
 import chares
 from chares.learners.protocols import Graph, Standing
+from chares.learners.strategies.trail import Trail, extend
 from chares.native.arrays import Floats
 
 # Steps are sized by work and never by time, so that a run does not depend on the machine's speed.
@@ -13,12 +14,13 @@ class Fit(chares.Chare):
         self.graph: Graph = graphs[self.index]
         self.standing = Standing()
 
-    async def step(self, most_passes: int) -> Standing:
-        done = 0
+    async def step(self, most_passes: int) -> tuple[Standing, Trail]:
+        done, trail = 0, Trail()
         while done < _STEP_WORK and not self.standing.stopped:
             self.standing, work = await self.graph.advance(self.standing, most_passes)
             done += work
-        return self.standing
+            extend(trail, self.standing)
+        return self.standing, trail
 
     async def finish(self) -> Floats:
         return await self.graph.finish()

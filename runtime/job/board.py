@@ -3,12 +3,14 @@
 import contextlib
 import json
 import os
+import shutil
 import uuid
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
+QUESTIONS = ".chares-dump"  # holds a folder for each `chares status --dump` under way
 
 
 @dataclass
@@ -75,6 +77,7 @@ class Board:
     def clear(self) -> None:
         for path in (self._stop, self._resize, *self.directory.glob(".chares-draft-*")):
             path.unlink(missing_ok=True)
+        shutil.rmtree(self.directory / QUESTIONS, ignore_errors=True)
 
 
 def _replace(path: Path, text: str) -> None:

@@ -9,8 +9,8 @@ from typing import Any
 from chares.runtime.balancers import Balancer, refine
 from chares.runtime.errors import DeadlockError, Stopped, capture, unseen
 from chares.runtime.futures import Future
-from chares.runtime.job import identity, tether
-from chares.runtime.job.board import Board
+from chares.runtime.job import ending, identity, tether
+from chares.runtime.job.board import Board, state_after
 from chares.runtime.job.clerk import RESIZE, TIME, Clerk
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory, is_in_use
@@ -20,6 +20,7 @@ from chares.runtime.names import name_of
 from chares.runtime.placement import MAIN_ID, SINGLE, Family
 from chares.runtime.services import Service
 from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.scribe import Scribe
 from chares.runtime.services.steward import Steward
 
 
@@ -34,6 +35,7 @@ class Program:
     balance_every: float | None = None
     balancer: Balancer = refine
     resumable: bool = True
+    simulation: str | None = None  # what it says of itself, for a job that the user simulates
 
 
 class Porter(Service):
@@ -52,7 +54,12 @@ class Porter(Service):
 
 class Conductor:
     def __init__(
-        self, program: Program, steward: Steward, archivist: Archivist, porter: Porter
+        self,
+        program: Program,
+        steward: Steward,
+        archivist: Archivist,
+        porter: Porter,
+        scribe: Scribe,
     ) -> None:
         self.program, self.steward, self.scheduler = program, steward, steward.scheduler
         self.directory = RunDirectory(program.directory)
@@ -60,7 +67,9 @@ class Conductor:
         self.awaiting_save: Future | None = None
         self.awaiting_end: Future | None = None
         self._main = Family(MAIN_ID, SINGLE, 1, name_of(program.main))
-        self._settings, self._porter = Settings.read(), porter
+        self._settings, self._porter, self.scribe = Settings.read(), porter, scribe
+        self.has_had_chance = False
+        self.last_save: float | None = None  # or the restart from one
         self._history = History(self.directory, archivist, self._main.class_name)
         self._saved_at, self._is_disk_full = self.scheduler.clock(), False
 
@@ -72,7 +81,7 @@ class Conductor:
         program = self.program
         if self.clerk is not None:
             await self._call_roll(self.clerk)
-        if not (program.resumable and await self._resume()):
+        if not (program.resumable and await self._start()):
             self.scheduler.create(self._main, program.arguments, {})
         result = await self.scheduler.call((self._main, 0, "main"))
 
@@ -81,9 +90,22 @@ class Conductor:
             if not (await self.awaiting_end).suspended:
                 break
             await self.report_deadlock()
-        await self.steward.ask(None, "raise_unheard")
+        await self.steward.tell_all("raise_unheard")
         self._history.finish()
         return result
+
+    def sign_off(self, error: BaseException | None) -> None:
+        """When the other ranks have left."""
+        state = state_after(ending.status_of(error) if error else 0)
+        summary = ending.summary(error) if error else None
+        self.scribe.note("end", state=state, error=summary)
+        if self.scheduler.trace and state != "stopped":  # which may have no time to spare
+            from chares.runtime.trace.perfetto import export_all
+
+            export_all(self.directory.path)
+        if self.clerk is not None:
+            self.clerk.sign_off(state, summary)
+        self.directory.release()
 
     async def report_deadlock(self) -> None:
         # If one element raised while the others wait for it, that exception is the thing to tell.
@@ -99,7 +121,7 @@ class Conductor:
         if not self.program.resumable:
             return
         self.directory.claim()
-        clerk = self.clerk
+        clerk, self.has_had_chance = self.clerk, True
         if self._settings.checkpoint_every is not None:
             every_seconds = self._settings.checkpoint_every
         request = clerk and clerk.chance()
@@ -107,7 +129,7 @@ class Conductor:
         if not (due or request or (clerk and clerk.wants_a_save())):
             return
 
-        began, digest = time.time(), None
+        began, asked_at, digest = time.time(), self.scheduler.clock(), None
         await self._wait_for_quiet(timeout)
         try:
             folder, digest = await self._history.save()
@@ -117,6 +139,10 @@ class Conductor:
             if not self._is_disk_full:
                 tell(f"chares: warning: {error}; going on without saving until there is room")
         self._saved_at, self._is_disk_full = self.scheduler.clock(), digest is None
+        if digest is not None:
+            self.last_save = self._saved_at
+            seconds = round(self._saved_at - asked_at, 6)
+            self.scribe.note("checkpoint", seconds=seconds, number=int(folder.name))
         if clerk is not None:
             clerk.note_save(began, digest)
             if digest is None and request:
@@ -135,15 +161,31 @@ class Conductor:
             for each in (each for each, sees in zip(ranks, sights, strict=True) if not sees):
                 raise unseen(each["host"], path)
 
-    async def _resume(self) -> bool:
-        program = self.program
+    async def _start(self) -> bool:
+        """False if there is no checkpoint to go on from."""
+        program, scribe = self.program, self.scribe
         if program.version is None:
             now = identity.identify(program.main, program.arguments)
         else:
             now = {identity.VERSION: program.version}
-        resumed = await self._history.resume(now, self._settings.start)
+        start = self._settings.start or ("fresh" if program.simulation else None)
+        number = await self._history.resume(now, start)
         self._saved_at = self.scheduler.clock()
-        return resumed
+        if number is not None:
+            self.last_save = self._saved_at
+        is_retry = bool(tether.orders and tether.orders.restarts)
+        continues = number is not None or is_retry or not self._history.is_first_job()
+        scribe.keep(self.directory)
+        scribe.note(
+            "start",
+            main=self._main.label(),
+            ranks=self.scheduler.ranks,
+            checkpoint=number,
+            continues=continues,
+            simulation=program.simulation,
+        )
+        await scribe.start_traces(continues=continues)
+        return number is not None
 
     async def _wait_for_quiet(self, timeout: float) -> None:
         self.awaiting_save = Future("chares.checkpoint()")

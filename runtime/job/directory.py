@@ -19,7 +19,13 @@ _LOCK_SECONDS = 2
 
 # Jobs delete things in these folders, so they must be ours: the marker says that they are.
 _MARKER, _LOCK = ".chares-run", ".chares-lock"
-_MANAGED = ("cache", "checkpoints", "discarded", "models", "spool", "status.json")
+_MANAGED = (
+    *("cache", "checkpoints", "discarded", "models", "spool", "trace"),
+    *("metrics.jsonl", "report.html", "status.json", "trace.json"),
+)
+
+# A simulated job runs in this folder of the directory, and leaves a real job's files alone.
+SIMULATED = "simulated"
 
 
 def directory_for(program: str | os.PathLike[str] | None) -> Path:

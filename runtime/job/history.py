@@ -7,11 +7,12 @@ from pathlib import Path
 import xxhash
 
 from chares.runtime.errors import InputError
-from chares.runtime.job import identity, tether
+from chares.runtime.job import identity, journal, tether
 from chares.runtime.job.checkpoint import Checkpoints, DamageError, Manifest, read_manifest
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory, discard
 from chares.runtime.services.archivist import Archivist
+from chares.runtime.trace.events import remove_trace
 
 # A program may call `chares.run` again. The jobs that it has finished, by directory and kind.
 _finished: defaultdict[Path, Counter[str]] = defaultdict(Counter)
@@ -28,8 +29,8 @@ class History:
         self._identity: identity.Identity = {}
         self._finished, self._kind, self._job = _finished[directory.path], "", ""
 
-    async def resume(self, now: identity.Identity, start: str | None) -> bool:
-        """False if the job is to start from the beginning."""
+    async def resume(self, now: identity.Identity, start: str | None) -> int | None:
+        """The number of the checkpoint, or None if the job is to start from the beginning."""
         self._identity, path, orders = now, self._directory.path, tether.orders
         self._kind = _digest(f"{self._main} {now.get(identity.ARGUMENTS)}")
         self._job = f"{self._kind}-{self._finished[self._kind]}"
@@ -41,6 +42,9 @@ class History:
             self._directory.claim()
             self._checkpoints.discard()
             discard(path / "cache")
+            if self.is_first_job():
+                (path / journal.NAME).unlink(missing_ok=True)
+                remove_trace(path)
         if self._checkpoints.root.exists():
             self._directory.claim()
         if (earlier := self._checkpoints.of_earlier(self._job)).newest_first():
@@ -50,6 +54,9 @@ class History:
         if marker is not None:
             marker.touch()
         return resumed
+
+    def is_first_job(self) -> bool:
+        return not self._finished.total()
 
     async def save(self) -> tuple[Path, str]:
         """The job must be quiet. Returns the checkpoint's folder, and a digest of its contents."""
@@ -81,7 +88,7 @@ class History:
         else:
             self._checkpoints.discard()
 
-    async def _restore_newest(self, anyway: bool, is_retry: bool) -> bool:
+    async def _restore_newest(self, anyway: bool, is_retry: bool) -> int | None:
         faults: dict[Path, DamageError] = {}
         resumed = None
         for folder in self._checkpoints.newest_first():
@@ -92,7 +99,7 @@ class History:
                     return await self._restore_newest(anyway, is_retry)
                 if not self._is_wanted(manifest, anyway):
                     self._checkpoints.discard()
-                    return False
+                    return None
                 await self._archivist.load_all(folder, manifest)
             except DamageError as error:
                 faults[folder] = error
@@ -106,9 +113,9 @@ class History:
             instead = f"checkpoint {resumed.name}" if resumed else "the beginning"
             tell(f"chares: {fault}; falling back to {instead}")
         if resumed:
-            await self._archivist.ask(None, "revive")
+            await self._archivist.tell_all("revive")
             tell(f"Resuming from checkpoint {resumed.name} in {self._directory.path}")
-        return resumed is not None
+        return int(resumed.name) if resumed else None
 
     def _is_of_a_later_job(self, manifest: Manifest) -> bool:
         """If so, the program is repeating an earlier `chares.run`, which must save elsewhere."""

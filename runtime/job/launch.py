@@ -42,8 +42,9 @@ def open_transport() -> Transport:
     _, ranks = launched_as() or (0, 1)
     tether.say(status=0, error=None)  # the program may have caught an earlier job's exception
     # Whole lines, at once: on a pipe Python would hold output back, and cut it anywhere.
-    if (ranks > 1 or tether.orders) and hasattr(sys.stdout, "reconfigure"):
-        sys.stdout.reconfigure(line_buffering=True, write_through=False)
+    for stream in (sys.stdout, sys.stderr):
+        if (ranks > 1 or tether.orders) and hasattr(stream, "reconfigure"):
+            stream.reconfigure(line_buffering=True, write_through=False)
     if ranks == 1:
         return LocalTransport()
     if Settings.read().mpi and LIBRARY not in os.environ:

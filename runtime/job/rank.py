@@ -9,7 +9,6 @@ from chares.runtime.buffers import drop_spares
 from chares.runtime.errors import Failure, capture, rebuild
 from chares.runtime.futures import Future
 from chares.runtime.job import ending
-from chares.runtime.job.board import state_after
 from chares.runtime.job.conductor import Conductor, Porter, Program
 from chares.runtime.job.metronome import Metronome
 from chares.runtime.job.settings import Settings
@@ -20,10 +19,12 @@ from chares.runtime.services.archivist import Archivist
 from chares.runtime.services.leveller import Leveller
 from chares.runtime.services.mover import Mover
 from chares.runtime.services.pauser import HOLD, RELEASE, Pauser
+from chares.runtime.services.scribe import Scribe
 from chares.runtime.services.sharer import Sharer
 from chares.runtime.services.steward import Steward
+from chares.runtime.trace.events import IDLE
+from chares.runtime.trace.hooks import TracedScheduler
 from chares.runtime.transport import Transport
-from chares.runtime.transport.simulated import Network
 from chares.runtime.values import pack_result, unpack_result
 
 FAIL, STOP = "fail", "stop"
@@ -44,23 +45,26 @@ def current() -> "Rank":
 class Rank:
     def __init__(self, transport: Transport, program: Program) -> None:
         self.transport, self.program = transport, program
-        self.scheduler = scheduler.Scheduler(transport, self._on_signal, self._on_fatal)
+        settings = Settings.read()
+        kind = TracedScheduler if settings.trace and program.resumable else scheduler.Scheduler
+        self.scheduler = kind(transport, self._on_signal, self._on_fatal)
         self.steward, self.sharer = Steward(self.scheduler), Sharer(self.scheduler)
-        self.pauser = Pauser(self.scheduler)
+        self.pauser, self.scribe = Pauser(self.scheduler), Scribe(self.scheduler)
         self.mover = Mover(self.scheduler, self.pauser, self.steward)
-        self.leveller = Leveller(self.scheduler, self.pauser, self.mover)
+        self.leveller = Leveller(self.scheduler, self.pauser, self.mover, self.scribe)
         archivist, porter = Archivist(self.scheduler, self.sharer), Porter(self.scheduler)
-        leads = transport.rank == 0
-        self.conductor = Conductor(program, self.steward, archivist, porter) if leads else None
+        staff = self.steward, archivist, porter, self.scribe
+        self.conductor = Conductor(program, *staff) if transport.rank == 0 else None
         self._watchman = Watchman(self.steward, self.pauser, self.conductor)
         self._metronome: Metronome | None = None
         self._failure: Failure | None = None
         self._give_up_at = math.inf
         self._stopped = False
+        self._idle_since: float | None = None  # in a traced job
         self._outcome: object = None
         if self.conductor is not None:
             self.steward.spawn(self.conductor.conduct(), "the job").watch(self._on_conducted)
-            chosen = Settings.read().balance_every
+            chosen = settings.balance_every
             every = program.balance_every if chosen is None else chosen
             if every is not None and transport.ranks > 1:
                 self._metronome = Metronome(self.leveller, program.balancer, every)
@@ -75,6 +79,8 @@ class Rank:
             self._on_fatal(capture(error, f"rank {self.transport.rank}"))
         finally:
             running = scheduler.running = None
+        if self._stopped and self.scheduler.trace:
+            self.scheduler.trace.flush()
         return not self._stopped
 
     def leave(self) -> Any:
@@ -85,13 +91,8 @@ class Rank:
         )
         error = rebuild(self._outcome) if isinstance(self._outcome, Failure) else None
         if self.conductor is not None:
-            if clerk := self.conductor.clerk:
-                state = state_after(ending.status_of(error) if error else 0)
-                clerk.sign_off(state, ending.summary(error) if error else None)
-            self.conductor.directory.release()
-        self._close_coroutines()
-        self.sharer.memory.clear()
-        drop_spares()
+            self.conductor.sign_off(error)
+        self.tidy()
         if error is None:
             return unpack_result(self._outcome)
         if not together:
@@ -102,7 +103,20 @@ class Rank:
         ending.agree_on(error, speaks=self.transport.rank == 0)
         raise error
 
+    def tidy(self) -> None:
+        for task in self.scheduler.runner.tasks:
+            try:
+                task.coroutine.close()
+            except Exception:
+                continue  # a `finally` that calls a chare, with the job already over
+        self.sharer.memory.clear()
+        drop_spares()
+
     def _step(self) -> None:
+        trace = self.scheduler.trace
+        if trace and self._idle_since is not None:  # only now, as a simulated wait returns at once
+            trace.span(self._idle_since, trace.clock(), IDLE)
+            self._idle_since = None
         if self._failure is not None:
             self._announce(self._failure)
             return
@@ -116,6 +130,8 @@ class Rank:
             if not queue:
                 if timers or tick < until:
                     until = min(until, tick, timers[0][0] if timers else until)
+                if trace:
+                    self._idle_since = trace.clock()
                 self.transport.wait(until)
 
     def _announce(self, failure: Failure) -> None:
@@ -162,20 +178,3 @@ class Rank:
         self._outcome, self._give_up_at = outcome, math.inf
         for child in self.scheduler.post.tree.children():
             self.scheduler.post.signal(child, (STOP, outcome))
-
-    def _close_coroutines(self) -> None:
-        for task in self.scheduler.runner.tasks:
-            try:
-                task.coroutine.close()
-            except Exception:
-                continue  # a `finally` that calls a chare, with the job already over
-
-
-def simulate(program: Program, ranks: int, seed: int) -> Any:
-    """Runs a job of many ranks in this process. The same seed gives the same run."""
-    network = Network(ranks, seed)
-    members = [Rank(transport, program) for transport in network.transports]
-    network.run([member.step for member in members])
-    for member in members[1:]:
-        member._close_coroutines()
-    return members[0].leave()

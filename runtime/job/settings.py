@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from chares.runtime.errors import InputError
+from chares.runtime.transport.model import Model
 
 T = TypeVar("T")
 
@@ -33,6 +34,18 @@ def parse_timeout(text: str) -> float:
     return float(text)
 
 
+def parse_seed(text: str) -> int:
+    if not text.isdecimal() or len(text) > 20:
+        raise ValueError(f"expected a seed, such as 0 or 7, found {text!r}")
+    return int(text)
+
+
+def _parse_switch(text: str) -> bool:
+    if text.lower() not in ("0", "1", "false", "true"):
+        raise ValueError(f"expected 1 or 0, found {text!r}")
+    return text.lower() in ("1", "true")
+
+
 def _parse_start(text: str) -> str:
     if text not in ("fresh", "resume"):
         raise ValueError(f"expected 'fresh' or 'resume', found {text!r}")
@@ -51,6 +64,13 @@ class Settings:
     hosts: str | None = None
     hostfile: Path | None = None
     mpi: str | None = None
+    trace: bool | None = None
+    simulate: int | None = None  # a seed
+    network: Model | None = None
+
+    @property
+    def is_simulated(self) -> bool:
+        return self.simulate is not None or self.network is not None
 
     @staticmethod
     def read() -> "Settings":
@@ -65,6 +85,9 @@ class Settings:
             _variable("CHARES_HOSTS", str),
             _variable("CHARES_HOSTFILE", Path),
             _variable("CHARES_MPI", str),
+            _variable("CHARES_TRACE", _parse_switch),
+            _variable("CHARES_SIMULATE", parse_seed),
+            _variable("CHARES_NETWORK", Model.parse),
         )
 
     def export(self) -> None:

@@ -14,6 +14,5 @@ class Tree:
         places = range(first, min(first + self.width, self.ranks))
         return [(place + root) % self.ranks for place in places]
 
-    def parent(self) -> int:
-        """In the tree rooted at rank 0."""
-        return (self.rank - 1) // self.width
+    def parent(self, root: int = 0) -> int:
+        return (((self.rank - root) % self.ranks - 1) // self.width + root) % self.ranks

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from chares.runtime.futures import Future
 from chares.runtime.names import name_of
 from chares.runtime.placement import GROUP, Family
-from chares.runtime.reducing import COLLECT
+from chares.runtime.reducing import COLLECT, WAIT
 from chares.runtime.resident import Resident
 from chares.runtime.scheduler import Scheduler
 
@@ -24,6 +24,13 @@ class Service(Resident):
         """Calls this service on one rank or, for a list of answers, on all."""
         site = self._chares_family, rank, method
         return self.scheduler.call(site, args, {}, COLLECT)
+
+    def reduce(self, reducer: str, method: str, *args: object) -> Future:
+        """Calls it on all ranks. No rank has to handle an answer from each, as it would a list."""
+        return self.scheduler.call((self._chares_family, None, method), args, {}, reducer)
+
+    def tell_all(self, method: str, *args: object) -> Future:
+        return self.reduce(WAIT, method, *args)
 
     def spawn(self, coroutine: Coroutine[Any, Any, Any], title: str) -> Future:
         return self.scheduler.spawn(coroutine, self, title, title)

@@ -31,17 +31,17 @@ class Archivist(Service):
         """Reads and checks everything before `revive` runs any of it, so damage does no harm."""
         shared = []
         try:
-            await self.ask(None, "load", str(folder), manifest.chunks)
+            await self.tell_all("load", str(folder), manifest.chunks)
             for chunk in manifest.chunks:
                 if (family := Family.of(chunk.family)).kind == SHARED:
                     shared.append(family.id)
-                    for rank in await self._sharer.create(family.id, family.size):
-                        await self.ask(rank, "load_shared", str(folder), chunk)
+                    leaders = await self._sharer.create(family.id, family.size)
+                    await self.tell_all("load_shared", leaders, str(folder), chunk)
         except DamageError:
-            await self.ask(None, "unload", shared)
+            await self.tell_all("unload", shared)
             raise
         # Before any `__setstate__` or constructor runs, as those may create and call chares.
-        await self.ask(None, "prepare", manifest.next_id, manifest.chunks)
+        await self.tell_all("prepare", manifest.next_id, manifest.chunks)
 
     def save(self, folder: str) -> tuple[int, list[Chunk]]:
         scheduler = self.scheduler
@@ -63,9 +63,10 @@ class Archivist(Service):
             if self._concerns_this_rank(family):
                 scheduler.roster.expect(family.id)
 
-    def load_shared(self, folder: str, chunk: Chunk) -> None:
-        memory = self._sharer.bytes_of(chunk.family[0])
-        read_chunk(Path(folder), chunk, allocate=lambda _: memory)
+    def load_shared(self, leaders: list[int], folder: str, chunk: Chunk) -> None:
+        if self.scheduler.rank in leaders:
+            memory = self._sharer.bytes_of(chunk.family[0])
+            read_chunk(Path(folder), chunk, allocate=lambda _: memory)
 
     def load(self, folder: str, chunks: list[Chunk]) -> None:
         by_family: dict[Family, list[Chunk]] = {}

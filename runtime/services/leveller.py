@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from chares.runtime.balancers import Balancer, Loads, Longs
+from chares.runtime.balancers import Balancer, Doubles, Loads, Longs
 from chares.runtime.placement import GROUP, MAIN_ID
+from chares.runtime.reducing import SPREAD
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.mover import Mover, Moves
 from chares.runtime.services.pauser import Pauser
+from chares.runtime.services.scribe import Scribe
 
 # A smaller gain than this share of the time is taken for noise.
 _LEAST_GAIN = 0.05
@@ -26,9 +28,9 @@ _SAME_SPEED, _SPEED_SECONDS = 0.7, 60
 class Leveller(Service):
     ID = -6
 
-    def __init__(self, scheduler: Scheduler, pauser: Pauser, mover: Mover) -> None:
+    def __init__(self, scheduler: Scheduler, pauser: Pauser, mover: Mover, scribe: Scribe) -> None:
         super().__init__(scheduler)
-        self._pauser, self._mover = pauser, mover
+        self._pauser, self._mover, self._scribe = pauser, mover, scribe
         self._speed, self._speed_until = (1.0, 1.0), -math.inf
         self._warned: set[str] = set()
 
@@ -41,21 +43,30 @@ class Leveller(Service):
 
     async def _level(self, balancer: Balancer, force: bool) -> int:
         """While a gain is real but too small to pay, the loads add up, until the loss would."""
-        busy = np.array(await self.ask(None, "busy_seconds"))
-        before, after, cost = busy.max(), busy.mean(), _MOVE_SECONDS
+        began = self.scheduler.clock()
+        before, total = await self.reduce(SPREAD, "busy_seconds")
+        after, cost = total / self.scheduler.ranks, _MOVE_SECONDS
         if force or before - after > max(cost, before * _LEAST_GAIN):
-            moves, after, cost = await self._plan(balancer)
+            moves, measured, planned, cost = await self._plan(balancer)
+            after = planned.max()
             if len(moves) and (force or before - after > max(cost, before * _LEAST_GAIN)):
                 await self._mover.move_packed(moves)
-                await self.ask(None, "clear")
+                await self.tell_all("clear")
+                self._scribe.note(
+                    "balance",
+                    seconds=round(self.scheduler.clock() - began, 6),
+                    moved=len(moves),
+                    before=measured.round(6).tolist(),
+                    planned=planned.round(6).tolist(),
+                )
                 return len(moves)
-            await self._mover.ask(None, "drop_packed")
+            await self._mover.tell_all("drop_packed")
         if before - after <= before * _LEAST_GAIN and before >= _SHORTEST_SAMPLE:
-            await self.ask(None, "clear")
+            await self.tell_all("clear")
         return 0
 
-    async def _plan(self, balancer: Balancer) -> tuple[Moves, float, float]:
-        """Packs the chares to move. Returns the moves, the time after them, and their cost."""
+    async def _plan(self, balancer: Balancer) -> tuple[Moves, Doubles, Doubles, float]:
+        """Packs the chares to move. Returns the moves, the times before and after, and the cost."""
         stuck: list[str] = []
         while True:
             loads = _combined(await self.ask(None, "measure", stuck))
@@ -66,7 +77,8 @@ class Leveller(Service):
             if not problems:
                 costs = _CHARE_SECONDS + _BYTE_SECONDS * sizes
                 slowest = max(np.bincount(moves[:, end], costs, 1).max() for end in (2, 3))
-                return moves, loads.seconds(ranks).max(), _MOVE_SECONDS + slowest
+                times = loads.seconds(loads.ranks), loads.seconds(ranks)
+                return moves, *times, _MOVE_SECONDS + slowest
             stuck += problems
             for name in problems.keys() - self._warned:
                 self._warned.add(name)
@@ -74,8 +86,9 @@ class Leveller(Service):
 
     # On every rank.
 
-    def busy_seconds(self) -> float:
-        return sum([chare._chares_load for chare in self.scheduler.roster.living()])
+    def busy_seconds(self) -> tuple[float, float]:
+        seconds = sum([chare._chares_load for chare in self.scheduler.roster.living()])
+        return seconds, seconds
 
     def measure(self, stuck: list[str]) -> tuple[Any, ...]:
         scheduler = self.scheduler

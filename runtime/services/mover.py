@@ -19,10 +19,12 @@ from chares.runtime.futures import Future
 from chares.runtime.placement import Family
 from chares.runtime.protocols.pause import divide
 from chares.runtime.records import REPLY, Record
+from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.pauser import Pauser
 from chares.runtime.services.steward import Steward
+from chares.runtime.trace.events import MOVE
 
 # A row a chare: its family's id, its index, its rank, and the rank that it is to have.
 Moves = NDArray[np.int64]
@@ -89,19 +91,19 @@ class Mover(Service):
         reroutes = None
         while reroutes != self._reroutes:  # a move can take calls to a rank that has answered
             reroutes = self._reroutes
-            await self.ask(None, "catch_up")
+            await self.tell_all("catch_up")
 
     async def pack_all(self, moves: Moves) -> tuple[NDArray[np.int64], dict[str, str]]:
         """Each state's bytes, or 0 if it cannot move now; and by class, why one never can."""
         sizes, problems = np.zeros(len(moves), np.int64), {}
-        for rank, (own_sizes, own_problems) in enumerate(await self.ask(None, "pack", moves)):
+        for rank, (own_sizes, own_problems) in (await self.reduce(MERGE, "pack", moves)).items():
             sizes[moves[:, 2] == rank] = own_sizes
             problems.update(own_problems)
         return sizes, problems
 
     async def move_packed(self, moves: Moves) -> None:
-        await self.ask(None, "reroute", moves)
-        await self.ask(None, "ship", moves)
+        await self.tell_all("reroute", moves)
+        await self.tell_all("ship", moves)
 
     # On every rank.
 
@@ -124,7 +126,7 @@ class Mover(Service):
             line.append((REPLY, token := next(replies.tokens), None))
             await replies.expected.setdefault(token, Future("the calls that wait"))
 
-    def pack(self, moves: Moves) -> tuple[list[int], dict[str, str]]:
+    def pack(self, moves: Moves) -> dict[int, tuple[list[int], dict[str, str]]]:
         self.drop_packed()
         busy = {id(task.chare) for task in self.scheduler.runner.tasks}
         lend = functools.cache(self._lend)  # a future that is held twice stays one future
@@ -141,7 +143,7 @@ class Mover(Service):
                 problems[chare._chares_family.class_name] = str(error)
             else:
                 sizes[-1] = len(state.data) + sum(map(len, state.buffers))
-        return sizes, problems
+        return {self.scheduler.rank: (sizes, problems)} if sizes else {}
 
     def drop_packed(self) -> None:
         self._packed, self._offered = {}, {}
@@ -166,6 +168,8 @@ class Mover(Service):
             family = roster.families[family_id]
             cargo[destination][family].append((index, self._packed[family_id, index]))
             roster.remove(family, index)
+            if trace := scheduler.trace:
+                trace.instant(MOVE, trace.name(family, "__init__"), destination, index)
         scheduler.runner.chare = None  # which could keep the memory of one that left
         self._lent |= self._offered
         self.drop_packed()

@@ -1,6 +1,6 @@
 """Memory that the ranks of one host share.
 
-The first rank of each host makes a file with no name, and the others open it through /proc. So
+One rank of each host makes a file with no name, and the others open it through /proc. So
 nothing is left behind however the job ends, and the size of /dev/shm is no limit.
 """
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer
 from chares.runtime.codec import SharedMemory
+from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 
@@ -25,15 +26,12 @@ class Sharer(Service):
         self._descriptors: dict[int, int] = {}
 
     async def create(self, number: int, size: int) -> list[int]:
-        """Gives every host `size` zero bytes. Returns the first rank of each host."""
-        leaders: dict[str, int] = {}
-        for rank, host in enumerate(await self.ask(None, "host")):
-            leaders.setdefault(host, rank)
-        calls = [self.ask(rank, "allocate", number, size) for rank in leaders.values()]
-        paths = await self.scheduler.gather(calls)
-        await self.ask(None, "attach", number, dict(zip(leaders, paths, strict=True)))
-        await self.ask(None, "close", number)
-        return list(leaders.values())
+        """Gives every host `size` zero bytes. Returns a rank of each host."""
+        leaders = list((await self.reduce(MERGE, "stand_for_host")).values())
+        paths = await self.reduce(MERGE, "allocate", leaders, number, size)
+        await self.tell_all("attach", number, paths)
+        await self.tell_all("close", number)
+        return leaders
 
     def bytes_of(self, number: int) -> Buffer:
         return np.ndarray(len(self.memory[number]), np.uint8, self.memory[number])
@@ -41,14 +39,19 @@ class Sharer(Service):
     def host(self) -> str:
         return self.scheduler.post.transport.host
 
-    def allocate(self, number: int, size: int) -> str:
+    def stand_for_host(self) -> dict[str, int]:
+        return {self.host(): self.scheduler.rank}
+
+    def allocate(self, leaders: list[int], number: int, size: int) -> dict[str, str]:
+        if self.scheduler.rank not in leaders:
+            return {}
         # The kernel would accept any size, and kill the job once too much of it was touched.
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if size > memory:
             raise MemoryError(f"cannot share {size:,} bytes: {self.host()} has {memory:,}")
         descriptor = self._descriptors[number] = os.memfd_create("chares")
         os.ftruncate(descriptor, max(size, 1))
-        return f"/proc/{os.getpid()}/fd/{descriptor}"
+        return {self.host(): f"/proc/{os.getpid()}/fd/{descriptor}"}
 
     def attach(self, number: int, paths: dict[str, str]) -> None:
         with open(paths[self.host()], "r+b") as file:
@@ -58,8 +61,11 @@ class Sharer(Service):
         if number in self._descriptors:
             os.close(self._descriptors.pop(number))
 
-    def fill(self, number: int, shape: tuple[int, ...], values: NDArray[Any]) -> None:
-        np.ndarray(shape, values.dtype, self.memory[number])[...] = values
+    def fill(
+        self, leaders: list[int], number: int, shape: tuple[int, ...], values: NDArray[Any]
+    ) -> None:
+        if self.scheduler.rank in leaders:
+            np.ndarray(shape, values.dtype, self.memory[number])[...] = values
 
     def free(self, number: int) -> None:
         """The memory goes with the last view of it."""

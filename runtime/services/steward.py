@@ -82,7 +82,7 @@ class Steward(Service):
         runner, family = self.scheduler.runner, chare._chares_family
         self.scheduler.roster.destroy(family, chare._chares_index)
         if family.kind == SINGLE and family.id in self.scheduler.placement.moved:
-            self.ask(None, "forget", family)
+            self.tell_all("forget", family)
         for task in runner.tasks_of(chare):
             if task is not runner.task:
                 self._cancel(task)
@@ -125,7 +125,7 @@ class Steward(Service):
         except TimeoutError:
             self.scheduler.roster.doomed.discard(family.id)  # some elements live on
             raise
-        await self.ask(None, "forget", family)
+        await self.tell_all("forget", family)
 
     def forget(self, family: Family) -> None:
         self.scheduler.roster.forget(family)
@@ -138,7 +138,8 @@ class Steward(Service):
         return "".join(f"\n  {line}" for line in lines[:20] + more)
 
     def users_tasks(self) -> list[Task]:
-        return [task for task in self.scheduler.runner.tasks if task.chare._chares_family.id >= 0]
+        tasks = list(self.scheduler.runner.tasks)  # in one step, since another thread may ask
+        return [task for task in tasks if task.chare._chares_family.id >= 0]
 
     def waiting(self) -> list[str]:
         rank = self.scheduler.rank

@@ -14,7 +14,7 @@ from chares.runtime.job.console import TERMINAL
 from chares.runtime.supervisor import keeper
 from chares.runtime.supervisor.hosts import Hosts
 from chares.runtime.supervisor.launcher import Launch
-from chares.runtime.supervisor.streams import Output
+from chares.runtime.supervisor.output import outputs
 
 Record = dict[str, Any]
 
@@ -53,7 +53,8 @@ class Attempt:
         self._folder.mkdir()
         for name in (keeper.PULSE, *map(str, range(len(self._hosts)))):
             keeper.write_record(str(self._folder / name), {})
-        self.output, self._errors = Output(1), Output(2)
+        self._outputs = outputs(len(self._hosts))
+        self.output, errors = self._outputs[0], self._outputs[-1]
         keep = [keeper.__file__, str(self._folder), str(timeout), str(2.5 * self.period)]
         command = [sys.executable, "-I", "-S", *keep, sys.executable, *arguments]
         variables = {tether.VARIABLE: orders.encode()}
@@ -61,14 +62,22 @@ class Attempt:
             variables[TERMINAL] = str(os.get_terminal_size(2).columns or 80)
         try:
             self._launch = Launch(
-                command, counts, variables, self.output.writer, self._errors.writer
+                command,
+                counts,
+                variables,
+                self.output.writer,
+                errors.writer,
+                lambda: (self.output.pattern("out"), errors.pattern("err")),
             )
+        except BaseException:
+            self._remove_pipes()
+            raise
         finally:
-            os.close(self.output.writer)
-            os.close(self._errors.writer)
+            for each in self._outputs:
+                each.start()
 
     def is_printing(self) -> bool:
-        return self.output.is_held_up() or self._errors.is_held_up()
+        return any(each.is_held_up() for each in self._outputs)
 
     def look(self) -> Ended | Lost | None:
         launcher_left = self._launch.process.poll() is not None  # before the records are read
@@ -91,6 +100,11 @@ class Attempt:
         self._read_records()
         keeper.unlink_all(path for record in self.records for path in record.get("memory", ()))
         shutil.rmtree(self._folder, ignore_errors=True)
+        self._remove_pipes()
+
+    def _remove_pipes(self) -> None:
+        for each in self._outputs:
+            each.remove_pipes()
 
     def _read_records(self) -> None:
         now = self._watch.read()

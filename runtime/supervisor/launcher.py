@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,7 +23,11 @@ _OF_THIS_HOST = re.compile(r"HOSTNAME$|SLURM|.*\W")
 
 
 class Launch:
-    """The ranks write to the descriptor `output`. They have no terminal, so Ctrl-C misses them."""
+    """The ranks write to the descriptor `output`. They have no terminal, so Ctrl-C misses them.
+
+    MPICH's launcher cuts their lines anywhere, so it writes to the `patterns` of a file for each
+    rank. Open MPI's passes on whole lines.
+    """
 
     def __init__(
         self,
@@ -31,6 +36,7 @@ class Launch:
         variables: dict[str, str],
         output: int,
         errors: int,
+        patterns: Callable[[], tuple[str, str]] | None = None,
     ) -> None:
         environment = {
             **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
@@ -62,7 +68,9 @@ class Launch:
                 farewell = signal.SIGTERM  # on which it tidies its files
             else:
                 # It would print its report of a dead rank among the results.
-                flags = ["-outfile-pattern", f"/dev/fd/{output}", *["-hosts", listing] * placed]
+                files = patterns() if patterns else (f"/dev/fd/{output}", f"/dev/fd/{errors}")
+                flags = ["-outfile-pattern", files[0], "-errfile-pattern", files[1]]
+                flags += ["-hosts", listing] * placed
                 own_output, farewell = subprocess.DEVNULL, signal.SIGKILL
             command = [mpi.launcher, *flags, "-n", str(ranks), *command]
         self.process = subprocess.Popen(
@@ -71,7 +79,7 @@ class Launch:
             stdin=subprocess.DEVNULL,
             stdout=own_output,
             stderr=errors,
-            pass_fds=[output, *_inherited_descriptors()],
+            pass_fds=[output, errors, *_inherited_descriptors()],
             start_new_session=True,
             preexec_fn=functools.partial(die_with_parent, os.getpid(), farewell),
         )

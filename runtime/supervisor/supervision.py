@@ -17,12 +17,13 @@ from chares.runtime.job.board import Board, Status, state_after
 from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory, in_use
+from chares.runtime.job.journal import Journal
 from chares.runtime.job.settings import Settings
 from chares.runtime.job.tether import Orders
 from chares.runtime.supervisor import hosts
 from chares.runtime.supervisor.attempt import Attempt, Ended, Lost
+from chares.runtime.supervisor.input import Input
 from chares.runtime.supervisor.launcher import probe
-from chares.runtime.supervisor.streams import Input
 
 _TIMEOUT_SECONDS = 60
 _MOST_FRUITLESS = 5
@@ -166,6 +167,9 @@ class _Supervision:
             return Ended(1, f"{reason}; run the command again", reported=False)
         tell(f"chares: {reason}")
         self._post("recovering", reason)
+        if self._board:
+            loss = {"time": round(time.time(), 6), "event": "loss", "reason": reason}
+            Journal(self._board.directory).write(loss)
         self._fruitless += 1
         self._losses.append(time.monotonic())
         if stop := self._stop_between():

@@ -23,9 +23,13 @@ class Transport(Protocol):
     ranks: int
     host: str
     tuning: Tuning
+    origin: float  # the Unix time at which its clock read 0
 
     def clock(self) -> float:
         """Seconds from some fixed moment."""
+
+    def glance(self) -> float:
+        """The clock, for an onlooker. Unlike `clock`, it cannot change the course of a seed."""
 
     def speed(self) -> tuple[float, float]:
         """How fast a core computes, in any unit, and this rank's share of one. Takes a moment."""

@@ -12,7 +12,8 @@ class LocalTransport:
     ranks = 1
     host = socket.gethostname()
     tuning = Tuning()
-    clock = staticmethod(time.perf_counter)
+    origin = time.time() - time.perf_counter()
+    clock = glance = staticmethod(time.perf_counter)
     speed = staticmethod(measure_speed)
 
     def send(self, destination: int, frame: Frame) -> None:

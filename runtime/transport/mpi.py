@@ -47,7 +47,8 @@ _SILENT_SECONDS, _SLOWEST_BYTES_A_SECOND = 1, 5e6
 class MpiTransport:
     host = socket.gethostname()
     tuning = Tuning()
-    clock = staticmethod(time.perf_counter)
+    origin = time.time() - time.perf_counter()
+    clock = glance = staticmethod(time.perf_counter)
     speed = staticmethod(measure_speed)
 
     def __init__(self, ranks: int, on_silence: Callable[[bool], None]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import random
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
@@ -11,7 +12,7 @@ from chares.runtime.transport import Frame, Tuning
 class Network:
     def __init__(self, ranks: int, seed: int) -> None:
         self.random = random.Random(seed)
-        self.now = 0.0
+        self.now, self.origin = 0.0, time.time()
         tuning = Tuning(self.random.choice([1, 2, 5, 128]), self.random.choice([1, 2, 4]))
         self.transports = [SimulatedTransport(self, rank, ranks, tuning) for rank in range(ranks)]
 
@@ -34,7 +35,7 @@ class Network:
 class SimulatedTransport:
     def __init__(self, network: Network, rank: int, ranks: int, tuning: Tuning) -> None:
         self.network, self.rank, self.ranks, self.tuning = network, rank, ranks, tuning
-        self.host = f"host{rank // 4}"
+        self.host, self.origin = f"host{rank // 4}", network.origin
         self.asleep_until = 0.0
         self._links: dict[int, deque[tuple[float, Frame]]] = {}
 
@@ -45,6 +46,9 @@ class SimulatedTransport:
         # Time passes whenever anyone looks, and now and then by a long method's worth.
         chance = self.network.random.random()
         self.network.now += 3e-4 if chance < 0.05 else 1e-6
+        return self.network.now
+
+    def glance(self) -> float:
         return self.network.now
 
     def speed(self) -> tuple[float, float]:

@@ -1,12 +1,10 @@
-"""The command's standard input and output, which outlast any one launch of the ranks."""
+"""The command's standard input, which outlasts any one launch of the ranks."""
 
 import contextlib
-import math
 import os
 import stat
 import tempfile
 import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -68,30 +66,3 @@ class Input:
                 self.error = error
                 threading.Event().wait()
             return chunk
-
-
-class Output:
-    """Copies what the ranks print to a descriptor, so that a reader who leaves kills no rank."""
-
-    def __init__(self, target: int) -> None:
-        self._target = target
-        reader, self.writer = os.pipe()
-        self.error: OSError | None = None
-        self._idle_since = time.monotonic()
-        self._copier = threading.Thread(target=self._copy, args=[reader], daemon=True)
-        self._copier.start()
-
-    def is_held_up(self) -> bool:
-        """By a slow reader, or only just past that. A rank's stray child can keep the pipe open."""
-        return self._copier.is_alive() and time.monotonic() < self._idle_since + 0.5
-
-    def _copy(self, reader: int) -> None:
-        with open(reader, "rb", buffering=0) as pipe:
-            while chunk := pipe.read(_CHUNK):
-                self._idle_since = math.inf
-                try:
-                    while chunk:
-                        chunk = chunk[os.write(self._target, chunk) :]
-                except OSError as error:
-                    self.error = error
-                self._idle_since = time.monotonic()

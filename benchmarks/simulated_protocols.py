@@ -1,0 +1,103 @@
+"""The real protocols on up to 1,024 simulated ranks: simulated_protocols.py [MODEL]"""
+
+import sys
+from statistics import median
+
+from simulation.stage import RANKS, busiest, frames, run, spend
+
+import chares
+from chares.runtime.job.rank import current
+from chares.runtime.transport.model import Model
+
+REPEATS = 7
+heard_at: list[float] = []  # the simulated ranks share this process
+
+
+class Member(chares.Chare):
+    def hear(self):
+        heard_at.append(chares.clock())
+
+    async def one_at(self, moment):
+        await chares.sleep(moment - chares.clock())
+        return 1
+
+    def work(self):
+        spend(0.03 if self.index < 2 * chares.rank_count() else 0.01)
+
+
+async def nothing():
+    pass
+
+
+async def broadcast(group):
+    began = chares.clock()
+    heard_at.clear()
+    group.hear.send()
+    await chares.sleep(0.01)
+    assert len(heard_at) == len(group)
+    return max(heard_at) - began
+
+
+async def reduction(group):
+    """All give their values at one moment. The count includes the broadcast that asks for them."""
+    moment = chares.clock() + 0.01
+    assert await group.one_at.reduce(chares.SUM, moment) == len(group)
+    return chares.clock() - moment
+
+
+async def timed(awaitable):
+    began = chares.clock()
+    await awaitable
+    return chares.clock() - began
+
+
+async def migration(_):
+    [chare] = chares.create_array(Member, 1)
+    await chare.hear()
+    await chares.sleep(0.01)
+    return await timed(chares.migrate(chare, chares.rank_count() - 1))
+
+
+async def skewed_balance(_):
+    array = chares.create_array(Member, 4 * chares.rank_count())
+    await array.work.reduce(chares.ANY)
+    seconds = await timed(moved := chares.balance())
+    assert await moved
+    await chares.destroy(array)
+    return seconds
+
+
+OPERATIONS = {
+    "Broadcast": broadcast,
+    "Reduction": reduction,
+    "Quiescence, which is two waves": lambda _: timed(chares.quiescence()),
+    "Pause": lambda _: timed(current().pauser.during(nothing)),
+    "Balance that finds no need": lambda _: timed(chares.balance()),
+    "Migration of one chare": migration,
+    "Balance that moves chares on every rank": skewed_balance,
+}
+
+
+async def measure():
+    group, figures = chares.create_group(Member), []
+    for operation in OPERATIONS.values():
+        samples = []
+        for _ in range(1 if operation is skewed_balance else REPEATS):
+            await chares.quiescence()
+            await chares.sleep(0.01)
+            before = frames()
+            samples.append((await operation(group), busiest(before)))
+        figures.append([median(each) for each in zip(*samples, strict=True)])
+    return figures
+
+
+def main() -> None:
+    model = Model.parse(sys.argv[1]) if sys.argv[1:] else Model()
+    columns = [run(measure, ranks, model) for ranks in RANKS]
+    print(f"| Ranks | {' | '.join(f'{each:,}' for each in RANKS)} |\n|---|{'---|' * len(RANKS)}")
+    for name, *cells in zip(OPERATIONS, *columns, strict=True):
+        print(f"| {name} | {' | '.join(f'{x * 1e6:,.0f} ({y})' for x, y in cells)} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+"""`chares report`"""
+
+import argparse
+import math
+from pathlib import Path
+
+from chares.cli import explained
+from chares.cli.report import page
+from chares.cli.report.profile import profile_of
+from chares.cli.report.story import story_of
+from chares.cli.steering import add_program, find_directory
+from chares.runtime.errors import InputError
+from chares.runtime.job import journal
+from chares.runtime.job.directory import SIMULATED
+from chares.runtime.job.settings import parse_seconds
+from chares.runtime.trace import perfetto
+from chares.runtime.trace.reading import open_trace
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="chares report",
+        description="Writes report.html in a run's directory and, if it was traced, trace.json.",
+    )
+    add_program(parser)
+    for flag, name, usual in (("--from", "since", 0.0), ("--to", "until", math.inf)):
+        parser.add_argument(
+            flag,
+            dest=name,
+            type=explained(parse_seconds),
+            default=usual,
+            metavar="SECONDS",
+            help="show only a part of the trace",
+        )
+    options = parser.parse_args(arguments)
+    home, directory = _latest(options.program)
+    trace, profile = open_trace(directory), None
+    if trace is not None:
+        since, until = options.since, min(options.until, trace.seconds)
+        if since >= until:
+            raise InputError(f"--from must be before --to, in a trace of {trace.seconds:.3f} s")
+        profile = profile_of(trace, since, until)
+    elif options.since or options.until < math.inf:
+        raise InputError("--from and --to choose a part of a trace; run the job with --trace")
+    path = directory / "report.html"
+    try:
+        path.write_bytes(page.render(home.name, story_of(directory), profile))
+        if profile is not None:
+            perfetto.export(directory, profile.trace, profile.since, profile.until)
+    except OSError as error:
+        raise InputError(f"cannot write the report in {directory} ({error.strerror})") from None
+    print(path)
+
+
+def _latest(program: str | None) -> tuple[Path, Path]:
+    """The run's directory, and that of its last job, which may have been simulated."""
+    signs = journal.NAME, f"{SIMULATED}/{journal.NAME}"
+    home = find_directory(program, *signs)
+    journals = [home / sign for sign in signs if (home / sign).exists()]
+    if not journals:
+        raise InputError(f"no job has left metrics in {home}; name its directory with --dir")
+    return home, max(journals, key=lambda path: path.stat().st_mtime_ns).parent

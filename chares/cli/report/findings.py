@@ -1,0 +1,113 @@
+"""Says in plain words where a run's time went."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from chares.cli.report.loads import Balance
+from chares.cli.report.profile import NOBODY, RUNTIME, WAITING, Profile
+from chares.cli.report.story import Story
+from chares.cli.report.wording import count, span
+
+_NOTABLE = 0.05  # of the time
+_MOST_WAITS, _MOST_BALANCES = 3, 3
+_UNEVEN = 1.25  # the busiest rank's load, against the mean
+_SHORT_SECONDS, _LONG_SECONDS = 50e-6, 1.0
+
+
+def findings(story: Story, profile: Profile | None, balances: list[Balance]) -> Iterator[str]:
+    if profile is not None:
+        yield from _of_shares(profile)
+        yield from _of_waits(profile)
+        yield from _of_methods(profile)
+        work = (profile.doing >= 0).sum(axis=1)
+        if (
+            not balances
+            and work.max() > _UNEVEN * work.mean()
+            and work.max() > profile.doing.shape[1] / 4
+        ):
+            yield (
+                f"The load was uneven: rank {work.argmax()} worked {work.max() / work.mean():.2f} "
+                "times the mean. If its chares can move, chares.balance() or --balance-every "
+                "would spread them."
+            )
+    for each in balances[:_MOST_BALANCES]:
+        yield (
+            f"The balance at {span(each.at)} moved {count(each.moved, 'chare')}. The busiest rank "
+            f"had {each.before.max():.2f} times the mean load, and afterwards "
+            f"{'had' if each.is_measured else 'was to have'} {each.after.max():.2f}."
+        )
+    yield from _of_story(story)
+
+
+def _of_shares(profile: Profile) -> Iterator[str]:
+    doing, pauses = profile.doing, profile.pauses
+    work, runtime, idle = map(profile.share, (doing >= 0, doing == RUNTIME, doing == WAITING))
+    yield (
+        f"The ranks spent {work:.0%} of their time in methods, {runtime:.0%} in the runtime and "
+        f"{idle:.0%} waiting."
+    )
+    unexplained = profile.share((doing == WAITING) & (profile.culprits == NOBODY))
+    if unexplained >= 2 * _NOTABLE:
+        yield (
+            f"For {unexplained:.0%} of their time they waited on no busy rank, but on the network "
+            "or a sleep."
+        )
+    if pauses.seconds >= _NOTABLE * (profile.until - profile.since):
+        yield (
+            f"{count(pauses.calls, 'pause')} took {span(pauses.seconds)}, to move "
+            f"{count(profile.moves, 'chare')}. Balancing less often would save some of that."
+        )
+
+
+def _of_waits(profile: Profile) -> Iterator[str]:
+    culprits, names, unit = profile.culprits, list(profile.methods), profile.seconds_an_instant
+    blame = np.bincount(culprits[culprits != NOBODY], minlength=1)
+    for culprit in np.argsort(-blame, kind="stable")[:_MOST_WAITS].tolist():
+        waits = culprits == culprit
+        each = waits.sum(axis=1)
+        if (share := each.max() / waits.shape[1]) < _NOTABLE:
+            continue
+        others = int((each >= each.max() / 2).sum()) - 1
+        also = f", as {count(others, 'other rank')} did for nearly as long" * bool(others)
+        doing = (
+            np.bincount(profile.doing[culprit][waits[each.argmax()]] - RUNTIME).argmax() + RUNTIME
+        )
+        yield (
+            f"Rank {each.argmax()} waited on rank {culprit} for {span(each.max() * unit)}, or "
+            f"{share:.0%} of the time{also}. Rank {culprit} was then mostly in "
+            f"{'the runtime' if doing == RUNTIME else names[doing]}."
+        )
+
+
+def _of_methods(profile: Profile) -> Iterator[str]:
+    costs = profile.costliest()
+    if not (total := sum(cost.seconds for _, cost in costs)):
+        return
+    name, cost = costs[0]
+    yield f"{name} took {cost.seconds / total:.0%} of the time in methods."
+    name, cost = max(costs, key=lambda each: each[1].longest)
+    if cost.longest >= _LONG_SECONDS and len(profile.doing) > 1:
+        yield (
+            f"{name} once ran for {span(cost.longest)} without an await, and its rank answered "
+            "nobody meanwhile."
+        )
+    calls, doing = sum(cost.calls for _, cost in costs), profile.doing
+    if total < _SHORT_SECONDS * calls and (doing == RUNTIME).sum() > (doing >= 0).sum() / 2:
+        yield f"The mean call takes {span(total / calls)}. Fewer and larger calls would cost less."
+
+
+def _of_story(story: Story) -> Iterator[str]:
+    if len(stages := story.stages()) > 1 and not story.recoveries():
+        title = max(stages, key=stages.__getitem__)
+        share = stages[title] / (sum(stages.values()) or 1)
+        yield f"The stage “{title}” took {span(stages[title])}, or {share:.0%} of them all."
+    if saves := story.all("checkpoint"):
+        seconds = sum(each["seconds"] for each in saves)
+        yield f"{count(len(saves), 'checkpoint')} took {span(seconds)}."
+    if losses := [each for each in story.recoveries() if each.is_loss and each.start]:
+        seconds = sum(each.start["time"] - each.saved_at for each in losses if each.start)
+        times = "once" if len(losses) == 1 else f"{len(losses)} times"
+        yield f"The job recovered {times}, which cost {span(seconds)} in restarts and lost work."
+    if story.events and (error := story.events[-1].get("error")):
+        yield f"The job ended with this: {error}"

@@ -1,0 +1,96 @@
+"""Each rank's part of the work, before and after each balance."""
+
+from dataclasses import dataclass
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.cli.report import wording
+from chares.cli.report.markup import COLOURS, legend, picture, remark, tag
+from chares.cli.report.profile import INSTANTS, MOST_BANDS, Profile
+from chares.cli.report.story import Story
+
+Doubles = NDArray[np.float64]
+
+_FEWEST_INSTANTS = 100  # of work on the busiest rank, for a load to count as measured
+_MOST_SHOWN = 12
+_WIDTH, _HEIGHT, _TOP, _FLOOR, _GAP = 300, 150, 16, 116, 24
+_BEFORE, _AFTER = COLOURS[5], COLOURS[2]
+
+
+@dataclass(frozen=True)
+class Balance:
+    at: float  # seconds into the run
+    moved: int
+    before: Doubles  # each rank's load, against the mean
+    after: Doubles
+    is_measured: bool  # or else `after` is what the balancer planned
+
+
+def balances(story: Story, profile: Profile | None) -> list[Balance]:
+    entries, found = story.all("balance"), []
+    turns = [each["time"] for each in story.events if each["event"] in ("balance", "start")]
+    for entry in entries:
+        after, is_measured = np.array(entry["planned"]), False
+        at = profile.trace.place(entry["time"]) if profile else None
+        if profile and at is not None:
+            following = next((each for each in turns if each > entry["time"]), None)
+            end = following and profile.trace.place(following, nearest=True)
+            stop = profile.instant(end) if end else INSTANTS
+            work = (profile.doing[: len(after), profile.instant(at) : stop] >= 0).sum(axis=1)
+            if is_measured := bool(work.max() >= _FEWEST_INSTANTS):
+                after = work
+        before = np.array(entry["before"])
+        loads = (each / (each.mean() or 1) for each in (before, after))
+        at = entry["time"] - story.events[0]["time"] if at is None else at
+        found.append(Balance(at, entry["moved"], *loads, is_measured=is_measured))  # type: ignore[misc]
+    return found
+
+
+def charts(shown: list[Balance]) -> Element:
+    said = "A bar is a rank's load, against the mean. The busiest rank sets the pace."
+    if (more := len(shown) - _MOST_SHOWN) > 0:
+        said += f" metrics.jsonl has {more:,} more."
+    return tag("div", tag("div", *map(_chart, shown[:_MOST_SHOWN]), class_="row"), remark(said))
+
+
+def _chart(balance: Balance) -> Element:
+    side, tallest = (_WIDTH - _GAP) / 2, max(balance.before.max(), balance.after.max(), 1)
+    ranks, band, shapes = len(balance.before), -(-len(balance.before) // MOST_BANDS), []
+    halves = (0, balance.before, _BEFORE), (side + _GAP, balance.after, _AFTER)
+    for left, loads, colour in halves:
+        firsts = range(0, len(loads), band)
+        for column, first in enumerate(firsts):
+            load, width = loads[first : first + band].max(), side / len(firsts)
+            height, name = (_FLOOR - _TOP) * load / tallest, wording.ranks(first, band, ranks)
+            hint = tag("title", f"rank {name}: {load:.2f}×")
+            x = left + column * width
+            shapes.append(
+                tag(
+                    "rect",
+                    hint,
+                    x=x + width / 10,
+                    y=_FLOOR - height,
+                    width=width * 0.8,
+                    height=height,
+                    fill=colour,
+                )
+            )
+            if len(firsts) <= 8:
+                shapes.append(tag("text", name, x=x + width / 2, y=_FLOOR + 13, class_="middle"))
+        shapes.append(
+            tag(
+                "text",
+                f"busiest {loads.max():.2f}×",
+                x=left + side / 2,
+                y=_HEIGHT - 4,
+                class_="middle mark",
+            )
+        )
+    mean = _FLOOR - (_FLOOR - _TOP) / tallest
+    shapes.append(tag("line", x1=0, x2=_WIDTH, y1=mean, y2=mean, class_="checkpoint"))
+    title = f"At {wording.span(balance.at)}, {wording.count(balance.moved, 'chare')} moved"
+    after = "after, as measured" if balance.is_measured else "after, as planned"
+    keys = legend([("before", _BEFORE), (after, _AFTER)])
+    return tag("figure", tag("h3", title), keys, picture(_WIDTH, _HEIGHT, title, *shapes))

@@ -1,0 +1,143 @@
+"""Boils a trace down to totals, and to what each rank was doing at some thousands of instants."""
+
+import functools
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.runtime.trace.events import CALL, IDLE, MOVE, PAUSE, RECEIVED, RUN, SENT
+from chares.runtime.trace.reading import Events, Trace, Track
+
+INSTANTS = 7200
+MOST_BANDS = 32  # with more ranks, neighbours are shown together
+
+# What a rank can be doing, besides a method. Those are numbered from 0.
+ABSENT, WAITING, RUNTIME = -3, -2, -1
+NOBODY = -1
+
+_UNSEEN = -4
+_LONGEST_CHAIN = 64
+
+
+@dataclass
+class Cost:
+    calls: int = 0
+    seconds: float = 0.0
+    longest: float = 0.0  # without an await
+
+
+@dataclass
+class Profile:
+    trace: Trace
+    since: float
+    until: float
+    doing: NDArray[np.int32]  # by rank and instant
+    awaiting: NDArray[np.int32]  # likewise: the rank that sent it its next work
+    traffic: NDArray[np.int64]  # messages and bytes, from each band of ranks to each
+    methods: dict[str, int] = field(default_factory=dict)  # their numbers
+    costs: defaultdict[str, Cost] = field(default_factory=lambda: defaultdict(Cost))
+    calls: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # class, class, method
+    moves: int = 0
+    pauses: Cost = field(default_factory=Cost)  # on rank 0
+
+    @property
+    def seconds_an_instant(self) -> float:
+        return (self.until - self.since) / INSTANTS
+
+    @property
+    def band(self) -> int:
+        return -(-len(self.doing) // MOST_BANDS)
+
+    def instant(self, seconds: NDArray[np.float64] | float) -> NDArray[np.int64]:
+        """The first at or after that time."""
+        places = np.ceil((np.asarray(seconds) - self.since) / self.seconds_an_instant - 0.5)
+        instants: NDArray[np.int64] = places.clip(0, INSTANTS).astype(np.int64)
+        return instants
+
+    def share(self, chosen: NDArray[np.bool_], ranks: slice = slice(None)) -> float:
+        """Of the instants at which those ranks were there."""
+        return int(chosen[ranks].sum()) / max(int((self.doing[ranks] > ABSENT).sum()), 1)
+
+    def costliest(self) -> list[tuple[str, Cost]]:
+        return sorted(self.costs.items(), key=lambda each: -each[1].seconds)
+
+    @functools.cached_property
+    def culprits(self) -> NDArray[np.int32]:
+        """By rank and instant, the working rank at the end of the chain that it waits on."""
+        instants, is_idle = np.arange(INSTANTS), self.doing == WAITING
+        found = np.where(is_idle, self.awaiting, NOBODY)
+        for _ in range(min(len(found), _LONGEST_CHAIN)):
+            passes_on = (found != NOBODY) & is_idle[found, instants]
+            if not passes_on.any():
+                break
+            found = np.where(passes_on, self.awaiting[found, instants], found)
+        return np.where(self.doing[found, instants] >= RUNTIME, found, NOBODY).astype(np.int32)
+
+
+def profile_of(trace: Trace, since: float, until: float) -> Profile:
+    shape, bands = (trace.ranks, INSTANTS), -(-trace.ranks // -(-trace.ranks // MOST_BANDS))
+    states = np.full(shape, ABSENT, np.int32), np.full(shape, NOBODY, np.int32)
+    profile = Profile(trace, since, until, *states, np.zeros((2, bands, bands), np.int64))
+    for track in trace.tracks:
+        _add_track(profile, track)
+    return profile
+
+
+def _add_track(profile: Profile, track: Track) -> None:
+    numbers = [
+        profile.methods.setdefault(str(name), len(profile.methods)) if name.is_users else RUNTIME
+        for name in track.names
+    ]
+    doing, first, last = np.full(INSTANTS, _UNSEEN, np.int32), INSTANTS, 0
+    heard = int(profile.instant(track.events(0, 1)["start"][0]))
+    for events in track.pieces():
+        starts, ends = profile.instant(events["start"]), profile.instant(events["end"])
+        first, last = min(first, starts.min()), max(last, ends.max())
+        for at in np.flatnonzero((starts < ends) & np.isin(events["kind"], (RUN, IDLE))):
+            span, event = doing[starts[at] : ends[at]], events[at]
+            # A method that runs within another ends first.
+            span[span == _UNSEEN] = numbers[event["name"]] if event["kind"] == RUN else WAITING
+        # A rank may also run methods for others while it waits, so this is only the likeliest.
+        is_work = (events["kind"] == RECEIVED) & (events["name"] == 0)
+        if is_work.any():
+            instants = np.arange(heard, heard := max(heard, int(ends[is_work][-1])))
+            following = np.searchsorted(ends[is_work], instants, "right")
+            senders = events["other"][is_work][following]
+            profile.awaiting[track.rank, instants] = np.where(
+                senders < len(profile.doing), senders, NOBODY
+            )
+        _add_totals(
+            profile,
+            track,
+            events[(events["end"] >= profile.since) & (events["start"] <= profile.until)],
+        )
+    profile.doing[track.rank, first:last] = np.where(doing == _UNSEEN, RUNTIME, doing)[first:last]
+
+
+def _add_totals(profile: Profile, track: Track, events: Events) -> None:
+    kinds, names = events["kind"], track.names
+    seconds = np.minimum(events["end"], profile.until) - np.maximum(events["start"], profile.since)
+    for number in np.unique(events["name"][kinds == RUN]).tolist():
+        if names[number].is_users:
+            own, cost = (
+                (kinds == RUN) & (events["name"] == number),
+                profile.costs[str(names[number])],
+            )
+            cost.calls += int(np.count_nonzero(events["other"][own] == 0))
+            cost.seconds += float(seconds[own].sum())
+            cost.longest = max(cost.longest, float(seconds[own].max()))
+    calls = events[kinds == CALL]
+    pairs, counts = np.unique(calls["other"] * len(names) + calls["name"], return_counts=True)
+    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
+        caller, called = (names[each] for each in divmod(pair, len(names)))
+        if caller.is_users and not called.method.startswith("_chares"):
+            profile.calls[caller.chare(), called.chare(), called.method] += count
+    sent = events[(kinds == SENT) & (events["other"] < len(profile.doing))]
+    for table, amounts in zip(profile.traffic, (1, sent["amount"]), strict=True):
+        np.add.at(table[track.rank // profile.band], sent["other"] // profile.band, amounts)
+    profile.moves += int(np.count_nonzero(kinds == MOVE))
+    if track.rank == 0:
+        profile.pauses.calls += int(np.count_nonzero(kinds == PAUSE))
+        profile.pauses.seconds += float(seconds[kinds == PAUSE].sum())

@@ -1,0 +1,94 @@
+"""What a run's journal tells: its series of figures, and the events of its last run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from chares.runtime.job import journal
+from chares.runtime.job.journal import Entry
+
+
+@dataclass
+class Series:
+    axis: str  # the name of the first figure
+    is_table: bool
+    run: int
+    time: float = 0.0
+    rows: dict[Any, dict[str, Any]] = field(default_factory=dict)  # by that figure
+
+    def add(self, place: Any, figures: dict[str, Any]) -> None:
+        """Work that is repeated after a restart takes the place of what was lost."""
+        while self.rows and not self.is_table and next(reversed(self.rows)) > place:
+            self.rows.popitem()
+        self.rows.setdefault(place, {}).update(figures)
+
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows.values() for name in row))
+
+
+@dataclass
+class Story:
+    """A run is a start from the beginning, with the recoveries and resumptions that follow."""
+
+    series: dict[str, Series] = field(default_factory=dict)
+    events: list[Entry] = field(default_factory=list)
+    run: int = 0
+
+    def all(self, event: str) -> list[Entry]:
+        return [entry for entry in self.events if entry["event"] == event]
+
+    def stages(self) -> dict[str, float]:
+        seconds: dict[str, float] = {}
+        for entry in self.all("stage"):
+            seconds[entry["title"]] = seconds.get(entry["title"], 0) + entry["seconds"]
+        return seconds
+
+    def recoveries(self) -> list["Recovery"]:
+        found, last, saved_at = list[Recovery](), None, 0.0
+        for entry in self.events:
+            if entry["event"] == "loss":
+                found.append(Recovery(entry["time"], entry["reason"], saved_at))
+            elif entry["event"] == "start" and last and last["event"] == "loss":
+                found[-1].start = entry
+            elif entry["event"] == "start" and last and last.get("state") != "finished":
+                reason = "the job was killed"
+                if last["event"] == "end":
+                    reason = last["error"] or "the job was stopped"
+                found.append(Recovery(last["time"], reason, saved_at, entry, is_loss=False))
+            if entry["event"] in ("start", "checkpoint"):
+                saved_at = entry["time"]
+            last = entry
+        return found
+
+    def _add_figures(self, entry: Entry) -> None:
+        figures = {x: y for x, y in entry.items() if x not in ("time", "event", "series")}
+        axis = next(iter(figures))
+        if (place := figures.pop(axis)) is None:
+            return
+        kind, name = (axis, isinstance(place, str), self.run), entry["series"]
+        known = self.series.get(name)
+        if known is None or (known.axis, known.is_table, known.run) != kind:
+            self.series[name] = Series(*kind)
+        self.series[name].add(place, figures)
+        self.series[name].time = entry["time"]
+
+
+@dataclass
+class Recovery:
+    time: float
+    reason: str
+    saved_at: float  # when the work that was lost began
+    start: Entry | None = None  # that followed
+    is_loss: bool = True  # of a rank, under a supervisor
+
+
+def story_of(directory: Path) -> Story:
+    story = Story()
+    for entry in journal.read(directory):
+        if entry["event"] == "start" and not entry["continues"]:
+            story.events, story.run = [], story.run + 1
+        if entry["event"] == "metrics":
+            story._add_figures(entry)
+        else:
+            story.events.append(entry)
+    return story

@@ -1,0 +1,93 @@
+"""Draws what each rank was doing, along the time of a trace."""
+
+import itertools
+from collections.abc import Iterator
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.cli.report import wording
+from chares.cli.report.curves import ticks
+from chares.cli.report.markup import COLOURS, FAINT, OTHER, legend, picture, remark, tag
+from chares.cli.report.profile import ABSENT, INSTANTS, RUNTIME, Profile
+from chares.cli.report.story import Story
+
+_COLUMNS, _COLUMN, _LEFT, _TOP, _RIGHT = 400, 2, 104, 20, 44
+_PLOT = _COLUMNS * _COLUMN
+_MARKS = {"balance": "balance", "checkpoint": "saved", "loss": "lost"}
+_MOST_MARKS, _WORD_WIDTH = 100, 52
+
+
+def timeline(profile: Profile, story: Story) -> Element:
+    named = [name for name, cost in profile.costliest()[: len(COLOURS)]]
+    total = sum(cost.seconds for cost in profile.costs.values())
+    named = [name for name in named if profile.costs[name].seconds >= total / 200]
+    keys = [*zip(named, COLOURS, strict=False), ("other methods", OTHER), ("the runtime", FAINT)]
+    # For each thing that a rank can be doing, its place among the keys.
+    layers = np.full(len(profile.methods) - ABSENT, len(named))
+    layers[[profile.methods[name] for name in named]] = range(len(named))
+    layers[ABSENT:] = len(keys)
+    layers[RUNTIME] = len(named) + 1
+
+    ranks, band, shapes = len(profile.doing), profile.band, list[Element]()
+    firsts, is_working = range(0, ranks, band), profile.doing >= 0
+    height = min(max(420 // len(firsts), 16), 52)
+    for row, first in enumerate(firsts):
+        top, doing = _TOP + row * height, profile.doing[first : first + band]
+        title = f"rank {wording.ranks(first, band, ranks)}"
+        busy = profile.share(is_working, slice(first, first + band))
+        middle = top + height / 2 + 2
+        shapes += [
+            tag("rect", x=_LEFT, y=top, width=_PLOT, height=height - 4, class_="lane"),
+            *_stack(layers[doing], [colour for _, colour in keys], top, height - 4),
+            tag("text", title, x=_LEFT - 6, y=middle, class_="end"),
+            tag("text", f"{busy:.0%}", x=_LEFT + _PLOT + 6, y=middle),
+        ]
+    bottom = _TOP + len(firsts) * height
+    for seconds in ticks(profile.since, profile.until, 10):
+        shapes.append(
+            tag("text", f"{seconds:.6g} s", x=_x(profile, seconds), y=bottom + 12, class_="middle")
+        )
+    shapes += _marks(profile, story, bottom - 4)
+    return tag(
+        "figure",
+        legend(keys),
+        picture(_LEFT + _PLOT + _RIGHT, bottom + 18, "What each rank was doing", *shapes),
+        remark("A blank is time spent waiting. On the right is the share of the time in methods."),
+    )
+
+
+def _x(profile: Profile, seconds: float) -> float:
+    return _LEFT + _PLOT * (seconds - profile.since) / (profile.until - profile.since)
+
+
+def _stack(
+    layers: NDArray[np.int64], colours: list[str], top: float, height: float
+) -> list[Element]:
+    """Each layer is drawn up from the floor, and the lower ones cover it."""
+    columns = layers.reshape(len(layers), _COLUMNS, INSTANTS // _COLUMNS)
+    outlines = []
+    for layer, colour in enumerate(colours):
+        if (columns == layer).any():
+            levels = (top + height * (columns > layer).mean(axis=(0, 2))).round(1).tolist()
+            steps = (f"V{y:g}h{_COLUMN * len([*run])}" for y, run in itertools.groupby(levels))
+            path = f"M{_LEFT} {top + height}{''.join(steps)}V{top + height}z"
+            outlines.append(tag("path", d=path, fill=colour))
+    return outlines[::-1]
+
+
+def _marks(profile: Profile, story: Story, bottom: float) -> Iterator[Element]:
+    taken: list[float] = []
+    for event, word in _MARKS.items():
+        times = (
+            profile.trace.place(each["time"], nearest=event == "loss") for each in story.all(event)
+        )
+        places = [
+            _x(profile, x) for x in times if x is not None and profile.since <= x <= profile.until
+        ]
+        for x in places if len(places) <= _MOST_MARKS else ():
+            yield tag("line", tag("title", word), x1=x, x2=x, y1=_TOP - 6, y2=bottom, class_=event)
+            if all(abs(x - other) >= _WORD_WIDTH for other in taken):
+                taken.append(x)
+                yield tag("text", word, x=x, y=_TOP - 9, class_="middle mark")

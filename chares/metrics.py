@@ -1,0 +1,35 @@
+"""Figures that a program records as it goes, for the run's `metrics.jsonl` and `chares report`."""
+
+import math
+import numbers
+
+from chares.runtime.job.rank import current
+
+_RESERVED = "time", "event", "series"
+
+
+def record(series: str, /, **figures: float | str | None) -> None:
+    """Adds a line to the run's metrics, from any rank. The first figure places the others.
+
+    If it is a number, the report draws curves along it, and if it is text, a table:
+
+    chares.record("relax", step=step, residual=residual)
+    chares.record("scores", label="spam", recall=0.93)
+    """
+    if not figures:
+        raise TypeError("record takes figures by name, as in record('fit', step=1, loss=0.5)")
+    if taken := [name for name in figures if name in _RESERVED]:
+        raise ValueError(f"every line has a {taken[0]} already; give this figure another name")
+    plain = {name: _plain(name, value) for name, value in figures.items()}
+    current().scribe.note("metrics", series=str(series), **plain)
+
+
+def _plain(name: str, value: object) -> float | str | None:
+    """JSON has no infinity and no NaN."""
+    if value is None or isinstance(value, str):
+        return value and str(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value) if math.isfinite(value) else None
+    raise TypeError(f"the figure {name} must be a number or text, not a {type(value).__name__}")

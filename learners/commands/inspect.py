@@ -1,0 +1,52 @@
+"""What `chares inspect` says of a model file."""
+
+import json
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from chares.learners import model_file
+
+_ROLES = "upstream", "partners", "parts"
+_WIDEST = 160
+
+
+def describe(path: Path) -> dict[str, Any]:
+    stored = model_file.read(path)
+    return {"model": str(path), "bytes": path.stat().st_size, **_contents(stored)}
+
+
+def lines(figures: dict[str, Any]) -> Iterator[str]:
+    yield f"model       {figures['model']}"
+    yield f"size        {figures['bytes']:,} bytes, and its checksum matches"
+    yield f"kind        {figures['kind']}"
+    yield from _listing(figures)
+
+
+def _contents(stored: model_file.Stored) -> dict[str, Any]:
+    arrays = {
+        name: {"type": str(array.dtype), "shape": list(array.shape)}
+        for name, array in sorted(stored.arrays.items())
+        if name.partition("/")[0] not in _ROLES
+    }
+    return {
+        "kind": stored.kind,
+        "fields": {name: value for name, value in stored.fields.items() if name not in _ROLES},
+        "arrays": arrays,
+        **{role: list(map(_contents, stored.held(role))) for role in _ROLES},
+    }
+
+
+def _listing(figures: dict[str, Any]) -> Iterator[str]:
+    for name, value in figures["fields"].items():
+        text = json.dumps(value, ensure_ascii=False)
+        if len(text) > _WIDEST:
+            text = text[:_WIDEST] + "…" + (f" ({len(value):,} in all)" * isinstance(value, list))
+        yield f"  {name} = {text}"
+    for name, array in figures["arrays"].items():
+        yield f"  {name} = <{array['type']} array of shape {tuple(array['shape'])}>"
+    for role in _ROLES:
+        for number, inner in enumerate(figures[role]):
+            yield f"  {role} {number}: {inner['kind']}"
+            yield from (textwrap.indent(line, "  ") for line in _listing(inner))

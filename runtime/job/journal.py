@@ -1,0 +1,45 @@
+"""The run's `metrics.jsonl`: an object a line, for each figure recorded and each turn of events."""
+
+import contextlib
+import json
+import os
+from collections import deque
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+NAME = "metrics.jsonl"
+
+Entry = dict[str, Any]
+
+
+class Journal:
+    """A failure to write, as on a full disk, is no reason to end a job."""
+
+    def __init__(self, directory: Path) -> None:
+        self.path = directory / NAME
+        self._held: deque[Entry] = deque(maxlen=1000)
+
+    def hold(self, entry: Entry) -> None:
+        """For a job that may never have a directory. The next write takes it along."""
+        self._held.append(entry)
+
+    def write(self, *entries: Entry) -> None:
+        text = "".join(f"{json.dumps(each, allow_nan=False)}\n" for each in [*self._held, *entries])
+        self._held.clear()
+        with contextlib.suppress(OSError), self.path.open("a+b", buffering=0) as file:
+            size = file.tell()
+            is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
+            file.write(b"\n" * is_torn + text.encode())
+
+
+def read(directory: Path) -> Iterator[Entry]:
+    """It passes over a line that a kill or a full disk has cut short."""
+    with contextlib.suppress(FileNotFoundError), (directory / NAME).open("rb") as file:
+        for line in file:
+            try:
+                entry = json.loads(line)
+            except ValueError:
+                continue
+            if isinstance(entry, dict) and entry.keys() >= {"time", "event"}:
+                yield entry

@@ -1,0 +1,114 @@
+"""A thread in each rank that says what the rank is doing, when `chares status --dump` asks.
+
+The command makes a folder in the run's directory, and each rank writes its answer there. A method
+that holds the GIL silences the thread, so a rank also writes its stack on SIGUSR2, from C.
+"""
+
+import contextlib
+import faulthandler
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from chares.runtime.futures import Task
+from chares.runtime.job import tether
+from chares.runtime.job.board import QUESTIONS
+from chares.runtime.records import CALL, EACH
+from chares.runtime.resident import label
+from chares.runtime.runner import Runner
+from chares.runtime.services.steward import Steward
+
+STACK_FILE = "chares-stack"  # its name in /proc
+
+_LISTEN_SECONDS = 0.25
+_MOST_LISTED = 20
+_RUNNING = Runner.run.__code__, Runner.advance.__code__
+
+
+@contextlib.contextmanager
+def looking_out(steward: Steward, directory: Path) -> Iterator[None]:
+    """For as long as a rank runs, in the calling thread."""
+    questions = (tether.steering_directory() or directory) / QUESTIONS
+    worker, done = threading.get_ident(), threading.Event()
+
+    def serve() -> None:
+        while not done.wait(_LISTEN_SECONDS) and not tether.is_dismissed():
+            with contextlib.suppress(OSError):  # there is no question, or it has been withdrawn
+                for folder in questions.iterdir():
+                    if not (path := folder / str(steward.scheduler.rank)).exists():
+                        sight = _sight(steward, sys._current_frames()[worker])
+                        path.write_text(json.dumps(sight), encoding="ascii")
+
+    thread = threading.Thread(target=serve, name="chares lookout", daemon=True)
+    with _stack_on_signal():
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+@contextlib.contextmanager
+def _stack_on_signal() -> Iterator[None]:
+    if signal.getsignal(signal.SIGUSR2) != signal.SIG_DFL:  # the program has its own use for it
+        yield
+        return
+    with open(os.memfd_create(STACK_FILE), "wb") as file:
+        faulthandler.register(signal.SIGUSR2, file)
+        try:
+            yield
+        finally:
+            faulthandler.unregister(signal.SIGUSR2)
+
+
+def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
+    scheduler = steward.scheduler
+    tasks = [task for task in steward.users_tasks() if task is not scheduler.runner.task]
+    queue = [*scheduler.queue, *(scheduler.parked or ())]
+    calls = [record for record in queue if record[0] in (CALL, EACH) and record[1] >= 0]
+    return {
+        "running": _running(innermost, scheduler.clock()),
+        "paused": scheduler.parked is not None,
+        "queued": len(calls),
+        "next": [
+            f"{scheduler.roster.label(number, index if kind == CALL else None)}.{method}"
+            for kind, number, index, method, *_ in calls[:3]
+        ],
+        "suspended": len(tasks),
+        "waiting": list(map(_wait, tasks[:_MOST_LISTED])),
+    }
+
+
+def _running(innermost: FrameType, now: float) -> dict[str, Any] | None:
+    stack: list[str] = []
+    for frame, line in traceback.walk_stack(innermost):
+        if frame.f_code in _RUNNING and "started" in (names := frame.f_locals):
+            method = names["task"].method if "task" in names else names["method"]
+            name, seconds = f"{label(names['chare'])}.{method}", round(now - names["started"], 3)
+            return {"method": name, "seconds": seconds, "stack": stack[:_MOST_LISTED]}
+        stack.append(_place(frame, line))
+    return None
+
+
+def _wait(task: Task) -> dict[str, Any]:
+    """Its place is the innermost `await` outside the runtime and the programming model."""
+    coroutine, place, awaited = task.coroutine, None, task.waiting
+    while frame := getattr(coroutine, "cr_frame", None):
+        module = frame.f_globals.get("__name__", "")
+        if not module.startswith("chares.") or module.startswith("chares.learners."):
+            place = _place(frame, frame.f_lineno)
+        coroutine = coroutine.cr_await
+    awaits = awaited.awaited() if awaited and not awaited.done else "its turn"
+    return {"method": f"{label(task.chare)}.{task.method}", "awaits": awaits, "place": place}
+
+
+def _place(frame: FrameType, line: int) -> str:
+    return f"{frame.f_code.co_filename}, line {line}, in {frame.f_code.co_name}"

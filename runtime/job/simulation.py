@@ -1,0 +1,53 @@
+"""Runs every rank of a job in this process, in virtual time."""
+
+import dataclasses
+import resource
+from typing import Any
+
+from chares.runtime import errors
+from chares.runtime.job.conductor import Program
+from chares.runtime.job.console import tell
+from chares.runtime.job.launch import launched_as
+from chares.runtime.job.rank import Rank
+from chares.runtime.job.settings import Settings
+from chares.runtime.transport.modelled import ModelledNetwork
+from chares.runtime.transport.simulated import Network
+
+_USUAL_RANKS, _MOST_RANKS = 4, 4096
+
+
+def simulate_as_set(program: Program, settings: Settings) -> Any:
+    """As `--simulate` or `--network` asks."""
+    ranks, seed, model = settings.ranks or _USUAL_RANKS, settings.simulate, settings.network
+    if seed is not None and model is not None:
+        raise errors.InputError("a simulation takes a seed or a model of the network, not both")
+    if ranks > _MOST_RANKS:
+        raise errors.InputError(f"the simulator runs at most {_MOST_RANKS:,} ranks, not {ranks:,}")
+    if (launched_as() or (0, 1))[1] > 1:
+        raise errors.InputError("a simulation is one process; start it with no MPI launcher")
+    network = ModelledNetwork(ranks, model) if model else Network(ranks, seed or 0)
+    title = f"on the network {model}" if model else f"with the seed {seed}"
+    result = simulate(dataclasses.replace(program, simulation=title), network)
+    if isinstance(network, ModelledNetwork):
+        frames = max(each.frames for each in network.transports)
+        tell(
+            f"Simulated {ranks:,} rank{'s' * (ranks > 1)}: {network.now:.4g} s; "
+            f"the busiest sent or received {frames:,} messages"
+        )
+    return result
+
+
+def simulate(program: Program, network: Network | ModelledNetwork) -> Any:
+    """Returns what `main` did."""
+    # Each rank keeps a descriptor for each shared array.
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    try:
+        with errors.keeping_frames():
+            leader, *others = [Rank(transport, program) for transport in network.transports]
+            network.run([member.step for member in (leader, *others)])
+            for member in others:
+                member.tidy()
+            return leader.leave()
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (usual, most))

@@ -1,0 +1,57 @@
+"""Keeps the run's journal on rank 0, for all the ranks, and starts their traces."""
+
+from pathlib import Path
+
+from chares.runtime.job.directory import RunDirectory
+from chares.runtime.job.journal import Entry, Journal
+from chares.runtime.scheduler import Scheduler
+from chares.runtime.services import Service
+from chares.runtime.trace.events import FOLDER, remove_trace, starts_in
+
+
+class Scribe(Service):
+    ID = -8
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
+        self._keeping: tuple[RunDirectory, Journal] | None = None
+
+    def keep(self, directory: RunDirectory) -> None:
+        """On rank 0, if the job is one that may write in its directory."""
+        self._keeping = directory, Journal(directory.path)
+
+    def note(self, event: str, /, **fields: object) -> None:
+        transport = self.scheduler.post.transport
+        entry = {"time": round(transport.origin + transport.glance(), 6), "event": event, **fields}
+        if self.scheduler.rank:
+            self.ask(0, "write", entry)
+        else:
+            self.write(entry)
+
+    def write(self, entry: Entry) -> None:
+        if self._keeping is None:
+            return
+        directory, journal = self._keeping
+        if entry["event"] == "metrics":
+            directory.claim()
+        if directory.is_claimed:
+            journal.write(entry)
+        else:
+            journal.hold(entry)
+
+    async def start_traces(self, *, continues: bool) -> None:
+        """All ranks hear even of no trace, so that a seed takes one course with and without."""
+        folder = None
+        if self.scheduler.trace and self._keeping:
+            directory, _ = self._keeping
+            directory.claim()
+            with directory.explained():
+                if not continues:
+                    remove_trace(directory.path)
+                number = max(starts_in(directory.path), default=0) + 1
+                (folder := directory.path / FOLDER / str(number)).mkdir(parents=True)
+        await self.tell_all("start_trace", folder and str(folder))
+
+    def start_trace(self, folder: str | None) -> None:
+        if self.scheduler.trace and folder:
+            self.scheduler.trace.begin(Path(folder))

@@ -1,0 +1,95 @@
+"""The command's standard output or error, to which one launch's ranks print."""
+
+import contextlib
+import math
+import os
+import resource
+import selectors
+import shutil
+import tempfile
+import threading
+import time
+
+from chares.runtime.supervisor.lines import Lines
+
+_CHUNK = 1 << 16
+_SPARE_DESCRIPTORS = 512
+
+
+class Output:
+    """Copies what the ranks print to a descriptor, so that a reader who leaves kills no rank."""
+
+    def __init__(self, target: int, ranks: int) -> None:
+        self._target, self._ranks, self._lines = target, ranks, Lines(os.isatty(target))
+        self._reader, self.writer = os.pipe()
+        self._sources = selectors.DefaultSelector()
+        self._sources.register(self._reader, selectors.EVENT_READ)
+        self._folder: str | None = None
+        self.error: OSError | None = None
+        self._idle_since = time.monotonic()
+        self._copier = threading.Thread(target=self._copy, daemon=True)
+
+    def pattern(self, stream: str) -> str:
+        """Where MPICH's launcher is to write: to a named pipe for each rank, if it can."""
+        needed = 2 * self._ranks + _SPARE_DESCRIPTORS
+        usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if needed > most:
+            return f"/dev/fd/{self.writer}"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, needed), most))
+        self._folder = self._folder or tempfile.mkdtemp(prefix="chares-output-")
+        for rank in range(self._ranks):
+            os.mkfifo(path := f"{self._folder}/{stream}-{rank}")
+            self._sources.register(os.open(path, os.O_RDWR), selectors.EVENT_READ)
+        return f"{self._folder.replace('%', '%%')}/{stream}-%r"
+
+    def start(self) -> None:
+        """Once the launcher has the `writer`. The copying ends when all have let go of that."""
+        os.close(self.writer)
+        self._copier.start()
+
+    def remove_pipes(self) -> None:
+        """What is in them is still copied."""
+        if self._folder is not None:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    def is_held_up(self) -> bool:
+        """By a slow reader, or only just past that. A rank's stray child can keep the pipe open."""
+        return self._copier.is_alive() and time.monotonic() < self._idle_since + 0.5
+
+    def _copy(self) -> None:
+        is_open = True
+        while True:
+            patience = min(max(self._lines.due - time.monotonic(), 0), 60) if is_open else 0
+            ready = self._sources.select(patience)
+            if not (ready or is_open):
+                break
+            for key, _ in ready:
+                if chunk := os.read(key.fd, _CHUNK):
+                    self._lines.add(key.fd, chunk)
+                else:
+                    is_open = False
+                    os.close(self._sources.unregister(key.fd).fd)
+            self._write(self._lines.release(time.monotonic()))
+        self._write(self._lines.release(math.inf))
+        with contextlib.closing(self._sources):
+            for key in self._sources.get_map().values():
+                os.close(key.fd)
+
+    def _write(self, text: bytes) -> None:
+        if not text:
+            return
+        self._idle_since = math.inf
+        try:
+            while text:
+                text = text[os.write(self._target, text) :]
+        except OSError as error:
+            self.error = error
+        self._idle_since = time.monotonic()
+
+
+def outputs(ranks: int) -> list[Output]:
+    """For standard output and error. Where those are one file, their lines too must take turns."""
+    with contextlib.suppress(OSError):  # one is closed
+        if os.path.sameopenfile(1, 2):
+            return [Output(1, ranks)]
+    return [Output(1, ranks), Output(2, ranks)]

@@ -1,0 +1,1 @@
+"""What `--trace` records, and how it is read back."""

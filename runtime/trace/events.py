@@ -1,0 +1,57 @@
+"""A trace's files. They are working files, which only the release that wrote them need read.
+
+`trace/` has a numbered folder for each start of the ranks. There, `R.events` holds rank R's events,
+and `R.names` is JSON Lines: a heading, and then each `Name`, in the order of their numbers.
+"""
+
+import shutil
+import struct
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from chares.runtime.placement import Family
+
+FOLDER, EXPORT = "trace", "trace.json"
+
+LAYOUT = struct.Struct("<ddiiqq")
+EVENT = np.dtype(
+    {
+        "names": ["start", "end", "kind", "name", "other", "amount"],
+        "formats": ["<f8", "<f8", "<i4", "<i4", "<i8", "<i8"],
+    }
+)
+
+# The kinds of event, with the meanings of `name`, `other` and `amount` in each.
+RUN = 0  # a method; whether this is a step of its coroutine, and not its call; the chare's index
+CALL = 1  # the method called; the caller's method; the index called, or -1 for all
+SENT = 2  # whether the frame is only a signal; the other rank; bytes
+RECEIVED = 3  # likewise
+IDLE = 4
+PAUSE = 5
+MOVE = 6  # the class; the new rank; the chare's index
+
+
+def starts_in(directory: Path) -> list[int]:
+    folders = (directory / FOLDER).glob("*")
+    return sorted(int(each.name) for each in folders if each.name.isdecimal())
+
+
+def remove_trace(directory: Path) -> None:
+    shutil.rmtree(directory / FOLDER, ignore_errors=True)
+    (directory / EXPORT).unlink(missing_ok=True)
+
+
+class Name(NamedTuple):
+    is_users: bool
+    kind: int
+    class_name: str
+    shape: tuple[int, ...]
+    method: str
+
+    def chare(self, index: int | None = None) -> str:
+        return Family(0, self.kind, 0, self.class_name, tuple(self.shape)).label(index)
+
+    def __str__(self) -> str:
+        return f"{self.chare()}.{self.method.removeprefix('_chares_')}"

@@ -1,0 +1,131 @@
+"""Exports a trace in the JSON of Chrome's trace events, which Perfetto opens."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import xxhash
+
+from chares.runtime.job import journal
+from chares.runtime.job.console import tell
+from chares.runtime.trace.events import CALL, EXPORT, IDLE, MOVE, PAUSE, RECEIVED, RUN, SENT
+from chares.runtime.trace.reading import Trace, Track, open_trace
+
+# Perfetto holds a whole trace in the browser's memory.
+MOST_EVENTS = 1_000_000
+
+_THREADS = {1: "methods", 2: "messages", 3: "pauses", 4: "checkpoints", 5: "balances"}
+
+
+def export_all(directory: Path) -> None:
+    """At a job's end. Its result stands even if there is no room for this."""
+    try:
+        if trace := open_trace(directory):
+            export(directory, trace, 0, trace.seconds)
+            tell(f"Trace for Perfetto: {directory / EXPORT}")
+    except OSError as error:
+        tell(f"chares: warning: cannot write {directory / EXPORT} ({error.strerror})")
+
+
+def export(directory: Path, trace: Trace, since: float, until: float) -> None:
+    """Writes the events that end between those times, or as many as fit."""
+    wanted, until = until, _fitted(trace, since, until)
+    if until < wanted:
+        tell(
+            f"chares: {EXPORT} ends at {until:.3f} s of {trace.seconds:.3f} s, where it has "
+            f"{MOST_EVENTS:,} events; choose another part with chares report --from SECONDS"
+        )
+    with (directory / EXPORT).open("w", encoding="ascii") as file:
+        file.write('{"traceEvents":[\n')
+        for track in trace.tracks:
+            file.writelines(_of_track(track, since, until))
+        file.writelines(_of_journal(directory, trace, since, until))
+        hosts = {track.rank: track.host for track in trace.tracks}
+        file.write(",\n".join(map(json.dumps, _titles(hosts))) + "\n]}\n")
+
+
+def _fitted(trace: Trace, since: float, until: float) -> float:
+    if sum(track.count for track in trace.tracks) <= MOST_EVENTS:
+        return until
+    edges = np.linspace(since, until, 1 << 16)
+    pieces = (piece for track in trace.tracks for piece in track.pieces())
+    counts = np.cumsum(sum(np.histogram(piece["end"], edges)[0] for piece in pieces))
+    return float(edges[np.searchsorted(counts, MOST_EVENTS, "right")])
+
+
+def _titles(hosts: dict[int, str]) -> Iterator[dict[str, object]]:
+    """Perfetto takes the process 0 for the kernel's, so a rank's number is one more."""
+    for rank, host in hosts.items():
+        title = {"name": f"rank {rank} on {host}"}
+        yield {"ph": "M", "pid": rank + 1, "name": "process_name", "args": title}
+        for thread, name in _THREADS.items():
+            place = {"pid": rank + 1, "tid": _thread(rank, thread)}
+            yield {"ph": "M", **place, "name": "thread_name", "args": {"name": name}}
+
+
+def _thread(rank: int, number: int) -> int:
+    return 1_000_000 + 10 * rank + number
+
+
+def _slice(rank: int, thread: int, start: float, end: float) -> str:
+    """It starts a nanosecond late, since Perfetto drops a slice that rounding makes overlap."""
+    first = max(round(start * 1e9), 0) + 1
+    times = f'"ts":{first / 1e3:.3f},"dur":{max(round(end * 1e9) - first, 0) / 1e3:.3f}'
+    return f'{{"ph":"X","pid":{rank + 1},"tid":{_thread(rank, thread)},{times}'
+
+
+def _flow(*key: int) -> str:
+    """Perfetto reads it as 64 bits in hexadecimal."""
+    return f"0x{xxhash.xxh3_64_hexdigest(repr(key).encode())}"
+
+
+def _of_track(track: Track, since: float, until: float) -> Iterator[str]:
+    rank, titles = track.rank, [json.dumps(str(name)) for name in track.names]
+    frames = Counter[tuple[int, int]]()  # a link keeps its order, so the count pairs the two ends
+    for piece in track.pieces():
+        if piece["end"].min() > until:
+            return
+        is_frame = np.isin(piece["kind"], (SENT, RECEIVED))
+        for start, end, kind, name, other, amount in piece[
+            is_frame | (piece["end"] >= since)
+        ].tolist():
+            if kind in (SENT, RECEIVED):
+                frames[kind, other] += 1
+            if not since <= end <= until:
+                continue
+            if kind == RUN:
+                thread, owner = 1, "method" if track.names[name].is_users else "runtime"
+                chare = json.dumps(track.names[name].chare(amount))
+                rest = f'"name":{titles[name]},"cat":"{owner}","args":{{"chare":{chare}}}'
+            elif kind == CALL:
+                chare = json.dumps(track.names[name].chare(None if amount < 0 else amount))
+                thread = 2
+                rest = f'"name":{titles[name]},"cat":"call","args":{{"chare":{chare}}}'
+            elif kind == MOVE:
+                title = json.dumps(f"{track.names[name].chare(amount)} moves to rank {other}")
+                thread, rest = 2, f'"name":{title},"cat":"migration"'
+            elif kind == IDLE:
+                thread, rest = 1, '"name":"idle","cat":"idle"'
+            elif kind == PAUSE:
+                thread, rest = 3, '"name":"pause","cat":"pause"'
+            else:
+                way, flow, link = ("to", "out", (rank, other))
+                if kind == RECEIVED:
+                    way, flow, link = "from", "in", (other, rank)
+                thread = 2
+                rest = (
+                    f'"name":"{way} rank {other}","cat":"{"signal" if name else "message"}",'
+                    f'"bind_id":"{_flow(track.start, *link, frames[kind, other])}",'
+                    f'"flow_{flow}":true,"args":{{"bytes":{amount}}}'
+                )
+            yield f"{_slice(rank, thread, start, end)},{rest}}},\n"
+
+
+def _of_journal(directory: Path, trace: Trace, since: float, until: float) -> Iterator[str]:
+    for entry in journal.read(directory):
+        thread = {"checkpoint": 4, "balance": 5}.get(entry["event"])
+        if thread and (end := trace.place(entry["time"])) is not None and since <= end <= until:
+            fields = json.dumps({"name": entry["event"], "cat": entry["event"], "args": entry})
+            yield f"{_slice(0, thread, end - entry['seconds'], end)},{fields[1:]},\n"

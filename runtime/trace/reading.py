@@ -1,0 +1,101 @@
+"""Reads a trace a piece at a time, with every start of the ranks on one axis of time."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.runtime.trace.events import EVENT, FOLDER, Name, starts_in
+
+Events = NDArray[Any]
+
+_PIECE_EVENTS = 1 << 17
+# A job may be resumed days later, so the axis leaves at most this between two starts.
+_LONGEST_GAP = 2.0
+
+
+@dataclass
+class Track:
+    """One rank, from one start."""
+
+    start: int
+    rank: int
+    host: str
+    names: list[Name]
+    path: Path
+    count: int  # of its events when it was opened; the job may still be adding to them
+    shift: float  # from its clock to the axis
+
+    def pieces(self) -> Iterator[Events]:
+        """The events go by when they ended."""
+        for first in range(0, self.count, _PIECE_EVENTS):
+            yield self.events(first, min(_PIECE_EVENTS, self.count - first))
+
+    def events(self, first: int, count: int) -> Events:
+        events = np.fromfile(self.path, EVENT, count, offset=first * EVENT.itemsize)
+        events["start"] += self.shift
+        events["end"] += self.shift
+        return events
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The part of the axis that one start of the ranks takes."""
+
+    start: int
+    began: float  # in Unix time
+    first: float
+    last: float
+
+
+@dataclass(frozen=True)
+class Trace:
+    tracks: list[Track]
+    stretches: list[Stretch]
+
+    @property
+    def ranks(self) -> int:
+        return 1 + max(track.rank for track in self.tracks)
+
+    @property
+    def seconds(self) -> float:
+        return self.stretches[-1].last
+
+    def place(self, unix_time: float, nearest: bool = False) -> float | None:
+        """On the axis. If nothing was being traced then, the `nearest` is the end before it."""
+        for each in reversed(self.stretches):
+            if unix_time >= each.began:
+                seconds = each.first + unix_time - each.began
+                return min(seconds, each.last) if nearest or seconds <= each.last else None
+        return None
+
+
+def open_trace(directory: Path) -> Trace | None:
+    tracks, stretches, ended = list[Track](), list[Stretch](), math.nan
+    for start in starts_in(directory):
+        files = (directory / FOLDER / str(start)).glob("*.events")
+        own = [_track(start, each) for each in files if each.stat().st_size >= EVENT.itemsize]
+        if not own:
+            continue
+        began = min(float(each.events(0, 1)["start"][0]) for each in own)
+        first = stretches[-1].last + min(max(began - ended, 0), _LONGEST_GAP) if stretches else 0.0
+        for each in own:
+            each.shift += first - began
+        last = max(float(each.events(each.count - 1, 1)["end"][0]) for each in own)
+        stretches.append(Stretch(start, began, first, last))
+        tracks += sorted(own, key=lambda each: each.rank)
+        ended = began + last - first
+    return Trace(tracks, stretches) if tracks else None
+
+
+def _track(start: int, path: Path) -> Track:
+    count = path.stat().st_size // EVENT.itemsize  # before the names, which are written first
+    *lines, _ = path.with_suffix(".names").read_bytes().split(b"\n")
+    heading, *rest = map(json.loads, lines)
+    names = [Name(*each) for each in rest]
+    return Track(start, int(path.stem), heading["host"], names, path, count, heading["origin"])

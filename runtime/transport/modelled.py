@@ -1,0 +1,159 @@
+"""Many ranks in one process, on a model of a real network, to predict how long a job would take.
+
+Each rank has its own virtual clock, which runs for as long as this process works for that rank. The
+rank that is furthest behind goes next. A frame occupies its sender's outlet and its receiver's
+inlet for as long as its bytes take, and then arrives after the latency.
+"""
+
+import gc
+import heapq
+import itertools
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from chares.runtime.transport import Frame, Tuning
+from chares.runtime.transport.model import Model
+
+_SMALL_BYTES = 8000  # up to which a frame slips in between the packets of larger ones
+_MOST_FRAMES = 64  # in one receive
+_TICK = 1e-8  # for a look at the clock, so that time passes even where computing is free
+
+
+@dataclass
+class _Port:
+    """When a rank's or a host's link is next free, each way."""
+
+    outlet: float = 0.0
+    inlet: float = 0.0
+
+
+class ModelledNetwork:
+    def __init__(self, ranks: int, model: Model) -> None:
+        self.model, self.origin = model, time.time()
+        self.transports = [ModelledTransport(self, rank, ranks) for rank in range(ranks)]
+        # Turns, and frames about to leave, by time: a rank may run far ahead before it sends.
+        self._agenda: list[tuple[float, int, ModelledTransport, tuple[int, Frame] | None]] = []
+        self._order = itertools.count()
+        self._of_ranks = [_Port() for _ in range(ranks)]
+        self._of_hosts = [_Port() for _ in range(0, ranks, model.host_ranks)]
+        self._last_arrivals: dict[tuple[int, int], float] = {}
+        self._began = 0.0  # the running rank's clock was last brought up to date then
+
+    @property
+    def now(self) -> float:
+        return max(transport.now for transport in self.transports)
+
+    def run(self, steps: Sequence[Callable[[], bool]]) -> None:
+        """A step returns whether its rank goes on."""
+        alive = set(self.transports)
+        for transport in self.transports:
+            self._plan_turn(transport, 0.0)
+        gc.callbacks.append(self._leave_out_collection)
+        try:
+            while alive:
+                if not self._agenda:
+                    raise RuntimeError("every simulated rank waits for ever")
+                due, _, transport, leaving = heapq.heappop(self._agenda)
+                if leaving is not None:
+                    self._carry(due, transport.rank, *leaving)
+                elif due == transport.turn_at and transport in alive:
+                    goes_on = self._take_turn(transport, steps[transport.rank])
+                    alive -= set() if goes_on else {transport}
+        finally:
+            gc.callbacks.remove(self._leave_out_collection)
+
+    def elapsed(self) -> float:
+        """The virtual seconds of computing since the last call."""
+        earlier, self._began = self._began, time.perf_counter()
+        return (self._began - earlier) / self.model.speed
+
+    def post(self, source: "ModelledTransport", destination: int, frame: Frame) -> None:
+        copy = frame[0], [buffer.copy() for buffer in frame[1]]
+        heapq.heappush(self._agenda, (source.now, next(self._order), source, (destination, copy)))
+        self.elapsed()  # which was the simulator's own work
+
+    def _take_turn(self, transport: "ModelledTransport", step: Callable[[], bool]) -> bool:
+        transport.now = max(transport.now, transport.turn_at)
+        transport.turn_at, transport.asleep_until = math.inf, 0.0
+        self.elapsed()
+        goes_on = step()
+        transport.clock()
+        inbox = transport.inbox
+        self._plan_turn(transport, min(transport.asleep_until, inbox[0][0] if inbox else math.inf))
+        return goes_on
+
+    def _plan_turn(self, transport: "ModelledTransport", due: float) -> None:
+        if (due := max(due, transport.now)) < transport.turn_at:
+            transport.turn_at = due
+            heapq.heappush(self._agenda, (due, next(self._order), transport, None))
+
+    def _carry(self, now: float, source: int, destination: int, frame: Frame) -> None:
+        model, size = self.model, len(frame[0]) + sum(map(len, frame[1]))
+        hosts = source // model.host_ranks, destination // model.host_ranks
+        if hosts[0] == hosts[1]:
+            here, there = self._of_ranks[source], self._of_ranks[destination]
+            latency, seconds = model.local_latency, size / model.local_bandwidth
+        else:
+            here, there = self._of_hosts[hosts[0]], self._of_hosts[hosts[1]]
+            latency, seconds = model.latency, size / model.bandwidth
+        here.outlet, there.inlet = (max(now, x) + seconds for x in (here.outlet, there.inlet))
+        ends = now + seconds if size <= _SMALL_BYTES else max(here.outlet, there.inlet)
+        link = source, destination
+        arrival = self._last_arrivals[link] = max(ends + latency, self._last_arrivals.get(link, 0))
+        receiver = self.transports[destination]
+        heapq.heappush(receiver.inbox, (arrival, next(self._order), frame))
+        self._plan_turn(receiver, arrival)
+
+    def _leave_out_collection(self, phase: str, _: object) -> None:
+        """The collector goes through all the ranks' objects, which no one rank would have."""
+        self._began += time.perf_counter() * (1 if phase == "stop" else -1)
+
+
+class ModelledTransport:
+    tuning = Tuning()
+
+    def __init__(self, network: ModelledNetwork, rank: int, ranks: int) -> None:
+        self.network, self.rank, self.ranks, self.origin = network, rank, ranks, network.origin
+        self.host = f"host{rank // network.model.host_ranks}"
+        self.now = self.asleep_until = 0.0
+        self.turn_at = math.inf
+        self.inbox: list[tuple[float, int, Frame]] = []
+        self.frames = 0  # sent and received
+
+    def clock(self) -> float:
+        self.now += self.network.elapsed() + _TICK
+        return self.now
+
+    glance = clock
+
+    def speed(self) -> tuple[float, float]:
+        return 1.0, 1.0
+
+    def send(self, destination: int, frame: Frame) -> None:
+        self.now = self.clock() + self.network.model.overhead
+        self.frames += 1
+        self.network.post(self, destination, frame)
+
+    def receive(self) -> list[Frame]:
+        frames: list[Frame] = []
+        now = self.clock()
+        while self.inbox and self.inbox[0][0] <= now and len(frames) < _MOST_FRAMES:
+            frames.append(heapq.heappop(self.inbox)[2])
+        self.now += len(frames) * self.network.model.overhead
+        self.frames += len(frames)
+        self.network.elapsed()
+        return frames
+
+    def push(self, waits: bool) -> None:
+        pass
+
+    def wait(self, until: float) -> None:
+        self.asleep_until = until
+
+    def close(self, until: float) -> bool:
+        return True
+
+    def abort(self, status: int) -> None:
+        raise SystemExit(status)
