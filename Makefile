@@ -26,6 +26,11 @@ lint: .venv/built .venv/extra-lint
 bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/actor_speed.py
 	$(BIN)/python benchmarks/actor_scale.py
+	$(BIN)/python benchmarks/trace_cost.py
+	$(BIN)/python benchmarks/network.py
+	$(BIN)/python benchmarks/simulated_stencil.py
+	$(BIN)/python benchmarks/simulated_protocols.py
+	$(BIN)/python benchmarks/simulated_strategies.py
 	$(BIN)/python benchmarks/recovery.py
 	$(BIN)/python benchmarks/chaos.py
 	$(BIN)/python benchmarks/linear_speed.py

@@ -12,6 +12,7 @@ from pathlib import Path
 from harness import chares
 
 LINKS = Path(__file__).parent / "simulation/links.py"
+_LARGE, _LARGEST = 1 << 14, 1 << 24
 
 
 def measure(*flags: str) -> dict:
@@ -26,7 +27,10 @@ def model_of(figures: dict) -> str:
     links = list(figures["one_way"].values())
     for prefix, times in (("local_", links[0]), ("", links[-1])):
         model[f"{prefix}latency"] = max(times["1"] - 2 * figures["overhead"], 0)
-        model[f"{prefix}bandwidth"] = (1 << 20) / (times[str(1 << 20)] - times["1"])
+        bandwidth = (_LARGEST - _LARGE) / (times[str(_LARGEST)] - times[str(_LARGE)])
+        model[f"{prefix}bandwidth"] = bandwidth
+    fixed = times[str(_LARGE)] - _LARGE / bandwidth - model["latency"]
+    model["large_overhead"] = max(fixed / 2, figures["overhead"])
     return ",".join(f"{name}={value:.3g}" for name, value in model.items())
 
 
@@ -36,9 +40,8 @@ def show(figures: dict) -> None:
         for size, seconds in times.items():
             print(f"| {int(size):,} | {seconds * 1e6:.1f} | {int(size) / seconds / 1e9:.3g} |")
         print()
-    print(
-        f"| kB, on {figures['ranks']} ranks | All to all, µs | Each writes a file, µs |\n|---|---|---|"
-    )
+    print(f"| kB, on {figures['ranks']} ranks | All to all, µs | Each writes a file, µs |")
+    print("|---|---|---|")
     for size, seconds in figures["all_to_all"].items():
         print(f"| {int(size) // 1000} | {seconds * 1e6:.1f} | {figures['write'][size] * 1e6:.0f} |")
     print(f"\n--network {model_of(figures)}")

@@ -3,7 +3,7 @@
 import sys
 from statistics import median
 
-from simulation.stage import RANKS, busiest, frames, run, spend
+from simulation.stage import RANKS, busiest, frames, plot, run, spend
 
 import chares
 from chares.runtime.job.rank import current
@@ -51,6 +51,11 @@ async def timed(awaitable):
     return chares.clock() - began
 
 
+async def pause(_):
+    pauser = current().pauser
+    return await timed(pauser.spawn(pauser.during(nothing), "a pause"))
+
+
 async def migration(_):
     [chare] = chares.create_array(Member, 1)
     await chare.hear()
@@ -71,7 +76,7 @@ OPERATIONS = {
     "Broadcast": broadcast,
     "Reduction": reduction,
     "Quiescence, which is two waves": lambda _: timed(chares.quiescence()),
-    "Pause": lambda _: timed(current().pauser.during(nothing)),
+    "Pause": pause,
     "Balance that finds no need": lambda _: timed(chares.balance()),
     "Migration of one chare": migration,
     "Balance that moves chares on every rank": skewed_balance,
@@ -84,8 +89,9 @@ async def measure():
         samples = []
         for _ in range(1 if operation is skewed_balance else REPEATS):
             await chares.quiescence()
-            await chares.sleep(0.01)
             before = frames()
+            await chares.sleep(0.01)
+            current().leveller.clear()  # of the load of this bookkeeping
             samples.append((await operation(group), busiest(before)))
         figures.append([median(each) for each in zip(*samples, strict=True)])
     return figures
@@ -95,7 +101,10 @@ def main() -> None:
     model = Model.parse(sys.argv[1]) if sys.argv[1:] else Model()
     columns = [run(measure, ranks, model) for ranks in RANKS]
     print(f"| Ranks | {' | '.join(f'{each:,}' for each in RANKS)} |\n|---|{'---|' * len(RANKS)}")
-    for name, *cells in zip(OPERATIONS, *columns, strict=True):
+    rows = dict(zip(OPERATIONS, zip(*columns, strict=True), strict=True))
+    curves = {name: [seconds * 1e6 for seconds, _ in rows[name]] for name in [*rows][:4]}
+    plot("simulated-protocols", "µs", curves, logarithmic=False)
+    for name, cells in rows.items():
         print(f"| {name} | {' | '.join(f'{x * 1e6:,.0f} ({y})' for x, y in cells)} |")
 
 

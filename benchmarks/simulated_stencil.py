@@ -37,9 +37,8 @@ def main() -> None:
             errors = [predicted / real - 1 for (real, _), (predicted, _) in pairs]
             real, predicted = (median(pair[at][0] for pair in pairs) for at in range(2))
             spread = f"{min(errors):+.0%} to {max(errors):+.0%}"
-            print(
-                f"| {side} | {real:.2f} | {predicted:.2f} | {predicted / real - 1:+.0%} | {spread} |"
-            )
+            error = predicted / real - 1
+            print(f"| {side} | {real:.2f} | {predicted:.2f} | {error:+.0%} | {spread} |")
 
 
 if __name__ == "__main__":

@@ -57,22 +57,18 @@ def greedy(loads: Loads) -> Longs:
 
 def refine(loads: Loads) -> Longs:
     """Moves few chares: the busiest rank gives the heaviest that fits to the idlest, in turn."""
-    ranks, speeds = loads.ranks.copy(), loads.speeds.tolist()
-    seconds = loads.seconds(ranks).tolist()
+    ranks, speeds = loads.ranks.copy(), loads.speeds
+    seconds = loads.seconds(ranks)
     ideal = float((loads.work.sum() + loads.fixed.sum()) / loads.speeds.sum())
     own: list[list[tuple[float, int]]] = [[] for _ in speeds]
     for chare in np.argsort(loads.work, kind="stable").tolist():
         if loads.work[chare] > 0:
             own[ranks[chare]].append((float(loads.work[chare]), chare))
 
-    while givers := [
-        rank for rank, time in enumerate(seconds) if time > ideal * _SLACK and own[rank]
-    ]:
-        giver = max(givers, key=seconds.__getitem__)
-        room = [
-            (ideal * _SLACK - time) * speed for time, speed in zip(seconds, speeds, strict=True)
-        ]
-        taker = room.index(max(room))
+    can_give = np.array([bool(each) for each in own])
+    while can_give[giver := int((seconds * can_give).argmax())] and seconds[giver] > ideal * _SLACK:
+        room = (ideal * _SLACK - seconds) * speeds
+        taker = int(room.argmax())
         limit = min(room[taker], (seconds[giver] - ideal / _SLACK) * speeds[giver])
         # If none is light enough, the lightest may still help.
         place = max(bisect.bisect(own[giver], (limit, len(ranks))) - 1, 0)
@@ -83,4 +79,5 @@ def refine(loads: Loads) -> Longs:
             seconds[taker] += work / speeds[taker]
         else:
             own[giver].clear()
+        can_give[giver] = bool(own[giver])
     return ranks

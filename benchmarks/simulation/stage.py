@@ -3,6 +3,8 @@
 import tempfile
 from pathlib import Path
 
+from matplotlib import pyplot
+
 import chares
 from chares.runtime import scheduler
 from chares.runtime.job.conductor import Program
@@ -20,6 +22,20 @@ def run(body, ranks: int, model: Model):
 
     with tempfile.TemporaryDirectory() as folder:
         return simulate(Program(Main, (), Path(folder), "1"), ModelledNetwork(ranks, model))
+
+
+def plot(name: str, label: str, curves: dict[str, list[float]], *, logarithmic: bool) -> None:
+    figure, axes = pyplot.subplots(figsize=(6.4, 3.6), layout="constrained")
+    for title, values in curves.items():
+        axes.plot(RANKS, values, "o-", label=title)
+    axes.set(xscale="log", yscale="log" if logarithmic else "linear", xlabel="Simulated ranks")
+    axes.set(ylabel=label, xticks=RANKS, xticklabels=[f"{each:,}" for each in RANKS])
+    axes.minorticks_off()
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    path = Path(__file__).parents[2] / "build" / f"{name}.png"
+    path.parent.mkdir(exist_ok=True)
+    figure.savefig(path, dpi=100)
 
 
 def spend(seconds: float) -> None:

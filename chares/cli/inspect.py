@@ -42,10 +42,10 @@ def main(arguments: list[str]) -> None:
         path = find_directory(path, "checkpoints")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.name == "manifest" or (path.parent / "manifest").exists():
+    if path.name == "manifest" or (path.match("part-*") and (path.parent / "manifest").exists()):
         path = path.parent
     if path.is_dir():
-        figures = _of_checkpoint(_checkpoint_in(path))
+        figures = _of_checkpoint(_checkpoint_in(path.absolute()))
         lines = _lines(figures)
     else:
         models = importlib.import_module("chares.learners.commands.inspect")

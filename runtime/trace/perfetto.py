@@ -1,5 +1,6 @@
 """Exports a trace in the JSON of Chrome's trace events, which Perfetto opens."""
 
+import functools
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -82,45 +83,42 @@ def _flow(*key: int) -> str:
 
 
 def _of_track(track: Track, since: float, until: float) -> Iterator[str]:
-    rank, titles = track.rank, [json.dumps(str(name)) for name in track.names]
+    rank, describe = track.rank, functools.lru_cache(4096)(functools.partial(_describe, track))
     frames = Counter[tuple[int, int]]()  # a link keeps its order, so the count pairs the two ends
     for piece in track.pieces():
         if piece["end"].min() > until:
             return
-        is_frame = np.isin(piece["kind"], (SENT, RECEIVED))
-        for start, end, kind, name, other, amount in piece[
-            is_frame | (piece["end"] >= since)
-        ].tolist():
-            if kind in (SENT, RECEIVED):
+        wanted = piece[np.isin(piece["kind"], (SENT, RECEIVED)) | (piece["end"] >= since)]
+        for start, end, kind, name, other, amount in wanted.tolist():
+            if is_frame := kind in (SENT, RECEIVED):
                 frames[kind, other] += 1
             if not since <= end <= until:
                 continue
-            if kind == RUN:
-                thread, owner = 1, "method" if track.names[name].is_users else "runtime"
-                chare = json.dumps(track.names[name].chare(amount))
-                rest = f'"name":{titles[name]},"cat":"{owner}","args":{{"chare":{chare}}}'
-            elif kind == CALL:
-                chare = json.dumps(track.names[name].chare(None if amount < 0 else amount))
-                thread = 2
-                rest = f'"name":{titles[name]},"cat":"call","args":{{"chare":{chare}}}'
-            elif kind == MOVE:
-                title = json.dumps(f"{track.names[name].chare(amount)} moves to rank {other}")
-                thread, rest = 2, f'"name":{title},"cat":"migration"'
-            elif kind == IDLE:
-                thread, rest = 1, '"name":"idle","cat":"idle"'
-            elif kind == PAUSE:
-                thread, rest = 3, '"name":"pause","cat":"pause"'
-            else:
-                way, flow, link = ("to", "out", (rank, other))
-                if kind == RECEIVED:
-                    way, flow, link = "from", "in", (other, rank)
-                thread = 2
-                rest = (
-                    f'"name":"{way} rank {other}","cat":"{"signal" if name else "message"}",'
-                    f'"bind_id":"{_flow(track.start, *link, frames[kind, other])}",'
-                    f'"flow_{flow}":true,"args":{{"bytes":{amount}}}'
-                )
-            yield f"{_slice(rank, thread, start, end)},{rest}}},\n"
+            thread, fields = describe(kind, name, other, 0 if is_frame else amount)
+            if is_frame:
+                link = (rank, other) if kind == SENT else (other, rank)
+                flow = _flow(track.start, *link, frames[kind, other])
+                fields += f',"bind_id":"{flow}","args":{{"bytes":{amount}}}'
+            yield f"{_slice(rank, thread, start, end)},{fields}}},\n"
+
+
+def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tuple[int, str]:
+    """An event's thread, and its fields as JSON with no braces."""
+    fields: dict[str, object]
+    if kind in (RUN, CALL):
+        method = track.names[name]
+        category = "call" if kind == CALL else "method" if method.is_users else "runtime"
+        chare = method.chare(None if amount < 0 else amount)
+        fields = {"name": str(method), "cat": category, "args": {"chare": chare}}
+    elif kind in (SENT, RECEIVED):
+        way, flow = ("to", "flow_out") if kind == SENT else ("from", "flow_in")
+        fields = {"name": f"{way} rank {other}", "cat": "signal" if name else "message", flow: True}
+    elif kind == MOVE:
+        title = f"{track.names[name].chare(amount)} moves to rank {other}"
+        fields = {"name": title, "cat": "migration"}
+    else:
+        fields = dict.fromkeys(["name", "cat"], "idle" if kind == IDLE else "pause")
+    return {RUN: 1, IDLE: 1, PAUSE: 3}.get(kind, 2), json.dumps(fields, separators=(",", ":"))[1:-1]
 
 
 def _of_journal(directory: Path, trace: Trace, since: float, until: float) -> Iterator[str]:

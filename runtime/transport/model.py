@@ -14,6 +14,7 @@ class Model:
     local_latency: float = 5e-7  # within a host
     local_bandwidth: float = 8e9  # of a rank
     overhead: float = 1e-6  # of a core, to send a message or to receive one
+    large_overhead: float = 15e-6  # likewise, past 8 kB or with an array of 2 KiB
     host_ranks: int = 32
     speed: float = 1.0  # of a core, against this machine's
 

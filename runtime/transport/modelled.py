@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from chares.runtime.transport import Frame, Tuning
 from chares.runtime.transport.model import Model
 
-_SMALL_BYTES = 8000  # up to which a frame slips in between the packets of larger ones
+_SMALL_BYTES = 8000  # such a frame is one MPI message, and slips in between larger ones' packets
 _MOST_FRAMES = 64  # in one receive
 _TICK = 1e-8  # for a look at the clock, so that time passes even where computing is free
 
@@ -39,7 +39,7 @@ class ModelledNetwork:
         self._of_ranks = [_Port() for _ in range(ranks)]
         self._of_hosts = [_Port() for _ in range(0, ranks, model.host_ranks)]
         self._last_arrivals: dict[tuple[int, int], float] = {}
-        self._began = 0.0  # the running rank's clock was last brought up to date then
+        self._began = time.perf_counter()  # when a rank's clock was last brought up to date
 
     @property
     def now(self) -> float:
@@ -132,7 +132,7 @@ class ModelledTransport:
         return 1.0, 1.0
 
     def send(self, destination: int, frame: Frame) -> None:
-        self.now = self.clock() + self.network.model.overhead
+        self.now = self.clock() + self._overhead(frame)
         self.frames += 1
         self.network.post(self, destination, frame)
 
@@ -141,7 +141,7 @@ class ModelledTransport:
         now = self.clock()
         while self.inbox and self.inbox[0][0] <= now and len(frames) < _MOST_FRAMES:
             frames.append(heapq.heappop(self.inbox)[2])
-        self.now += len(frames) * self.network.model.overhead
+        self.now += sum(map(self._overhead, frames))
         self.frames += len(frames)
         self.network.elapsed()
         return frames
@@ -157,3 +157,7 @@ class ModelledTransport:
 
     def abort(self, status: int) -> None:
         raise SystemExit(status)
+
+    def _overhead(self, frame: Frame) -> float:
+        is_small = not frame[1] and len(frame[0]) <= _SMALL_BYTES
+        return self.network.model.overhead if is_small else self.network.model.large_overhead

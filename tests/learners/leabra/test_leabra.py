@@ -55,7 +55,8 @@ def test_lvis_learns_digits_from_a_thousand(real_data):
 
 def test_replicas_push_their_changes_after_a_warm_start(build, images):
     options = {"parallel": Downpour(warm_start=0.25), "shards": 3, "epochs": 2}
-    report = build(learn(data=images(400), test=images(seed=1), learner=SMALL, **options))
+    # On one rank, since the simulator's long delays can leave a distant replica with no work.
+    report = build(learn(data=images(400), test=images(seed=1), learner=SMALL, **options), ranks=1)
     assert report.test.accuracy > 0.95
     assert min(report.stages[0].traffic.pushes) > 0
 

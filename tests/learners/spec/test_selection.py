@@ -245,7 +245,7 @@ def test_a_search_that_is_killed_resumes_on_any_ranks(topics, simulate, monkeypa
         steps.append(fitting)
         if sum(each is fitting for each in steps) == 2:
             raise InterruptedError
-        await step(fitting, *context)
+        return await step(fitting, *context)
 
     finished.clear()
     monkeypatch.setattr(Fitting, "step", dying)

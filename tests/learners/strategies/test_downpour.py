@@ -181,10 +181,15 @@ def topics(write, messages):
     ids=repr,
 )
 def test_an_online_learner_does_as_well_as_alone(build, topics, learner, rule, capsys):
-    alone = build(topics(learner=learner, epochs=3)).test.accuracy
-    report = build(topics(learner=learner, epochs=3, parallel=Downpour(rule=rule), shards=3))
-    assert report.test.accuracy > alone - 0.03
-    assert report.training.strategy == "Downpour"
+    def reports(**options):
+        return [
+            build(topics(learner=learner, epochs=3, seed=x, **options), seed=x) for x in range(3)
+        ]
+
+    alone, poured = reports(), reports(parallel=Downpour(rule=rule), shards=3)
+    losses = [x.test.accuracy - y.test.accuracy for x, y in zip(alone, poured, strict=True)]
+    assert sum(losses) / 3 < 0.03
+    assert poured[0].training.strategy == "Downpour"
     assert "Downpour on 3 replicas" in capsys.readouterr().err
 
 

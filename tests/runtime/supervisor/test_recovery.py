@@ -27,7 +27,7 @@ def test_the_job_goes_on_from_its_last_checkpoint(shell, app, tmp_path, fault, c
     assert cause in done.stderr
     assert "launcher" in cause or "rank 1 on" in done.stderr
     left = {path.name for path in (tmp_path / ".chares" / "app").iterdir()}
-    assert left <= {"status.json", ".chares-run", ".chares-lock"}
+    assert left <= {"status.json", "metrics.jsonl", ".chares-run", ".chares-lock"}
 
 
 def test_one_rank_is_supervised_too(shell, app):

@@ -1,0 +1,67 @@
+"""How far each strategy's throughput scales on simulated ranks: [MODEL [STRATEGY…]]"""
+
+import sys
+
+from simulation.stage import RANKS, busiest, frames, plot, run
+from simulation.workloads import Dual, DualReplica, Samples, Table, worked
+
+import chares
+from chares.learners import CoCoA, Downpour, Hogwild, SisSGD
+from chares.learners.protocols import Assignment
+from chares.learners.strategies.downpour import Habits
+from chares.learners.strategies.merge import Star
+from chares.learners.strategies.momentum import Momentum
+from chares.runtime.transport.model import Model
+
+
+async def cocoa(ranks):
+    problem = Dual(features=250_000, seconds=10 / ranks)
+    replicas = chares.create_array(DualReplica, ranks, [Assignment(problem, [], 0)])
+    return Star(replicas, CoCoA().share(ranks), Momentum(problem, enabled=False)).sweep
+
+
+async def hogwild(ranks):
+    problem = Table((40_000, 128), seconds=0.002, touched=64)
+    graph = await Hogwild().create(problem, None)
+    return lambda: graph.advance(0, problem.chunks)
+
+
+async def sis_sgd(ranks):
+    team = await SisSGD().team(Samples((2000, 128), seconds=0.025), ranks)
+    return lambda: team.advance(0, 0, 2, 1)
+
+
+async def downpour(ranks):
+    problem = Table((2000, 128), seconds=0.003)
+    pour = await Downpour().pour(problem, Habits(16, 0.1, step_chunks=100), ranks)
+    return lambda: pour.advance(0, problem.chunks)
+
+
+STRATEGIES = {"CoCoA": cocoa, "Hogwild": hogwild, "SisSGD": sis_sgd, "Downpour": downpour}
+
+
+def measure(begin, ranks: int, model: Model) -> tuple[float, int]:
+    async def body():
+        step = await begin(ranks)
+        await step()  # the first also makes the tables
+        await chares.quiescence()
+        worked[0], before, began = 0.0, frames(), chares.clock()
+        await step()
+        return worked[0] / (chares.clock() - began), busiest(before)
+
+    return run(body, ranks, model)
+
+
+def main() -> None:
+    model = Model.parse(sys.argv[1]) if sys.argv[1:] else Model()
+    print(f"| Ranks | {' | '.join(f'{each:,}' for each in RANKS)} |\n|---|{'---|' * len(RANKS)}")
+    curves = {}
+    for name in sys.argv[2:] or STRATEGIES:
+        cells = [measure(STRATEGIES[name], ranks, model) for ranks in RANKS]
+        curves[name] = [cores for cores, _ in cells]
+        print(f"| `{name}` | {' | '.join(f'{x:,.1f} ({y:,})' for x, y in cells)} |", flush=True)
+    plot("simulated-strategies", "Cores' worth of training", curves, logarithmic=True)
+
+
+if __name__ == "__main__":
+    main()
