@@ -9,7 +9,7 @@ import chares
 from chares.runtime.job.rank import current
 from chares.runtime.transport.model import Model
 
-REPEATS = 7
+REPEATS = 15
 heard_at: list[float] = []  # the simulated ranks share this process
 
 

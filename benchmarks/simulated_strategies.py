@@ -1,6 +1,7 @@
 """How far each strategy's throughput scales on simulated ranks: [MODEL [STRATEGY…]]"""
 
 import sys
+from statistics import median
 
 from simulation.stage import RANKS, busiest, frames, plot, run
 from simulation.workloads import Dual, DualReplica, Samples, Table, worked
@@ -44,10 +45,13 @@ def measure(begin, ranks: int, model: Model) -> tuple[float, int]:
     async def body():
         step = await begin(ranks)
         await step()  # the first also makes the tables
-        await chares.quiescence()
-        worked[0], before, began = 0.0, frames(), chares.clock()
-        await step()
-        return worked[0] / (chares.clock() - began), busiest(before)
+        samples = []
+        for _ in range(5 if begin is cocoa else 1):  # whose steps are short
+            await chares.quiescence()
+            worked[0], before, began = 0.0, frames(), chares.clock()
+            await step()
+            samples.append((worked[0] / (chares.clock() - began), busiest(before)))
+        return tuple(map(median, zip(*samples, strict=True)))
 
     return run(body, ranks, model)
 

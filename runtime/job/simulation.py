@@ -1,5 +1,6 @@
 """Runs every rank of a job in this process, in virtual time."""
 
+import ctypes
 import dataclasses
 import resource
 from typing import Any
@@ -39,6 +40,8 @@ def simulate_as_set(program: Program, settings: Settings) -> Any:
 
 def simulate(program: Program, network: Network | ModelledNetwork) -> Any:
     """Returns what `main` did."""
+    if isinstance(network, ModelledNetwork):
+        _keep_freed_memory()
     # Each rank keeps a descriptor for each shared array.
     usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
@@ -51,3 +54,10 @@ def simulate(program: Program, network: Network | ModelledNetwork) -> Any:
             return leader.leave()
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (usual, most))
+
+
+def _keep_freed_memory() -> None:
+    """Or the heap would shrink and grow by all the ranks' messages, and they be charged for it."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(-1, -1)  # M_TRIM_THRESHOLD: never
+        mallopt(-3, 1 << 25)  # M_MMAP_THRESHOLD: as high as it would rise by itself
