@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners import answering, assembling, model_file
+from chares.learners import answering, assembling, gpus, model_file
 from chares.learners.assembling import Model
 from chares.learners.data import blocks, lexicon, shards
 from chares.learners.data.blocks import Label, Labels, Summary
@@ -58,6 +58,9 @@ class Hand(chares.Chare):
             )
             blocks.write_block(Path(path), featuriser.of_piece(getattr(recipe, role), piece, role))
         return blocks.summarise(blocks.open_block(Path(path)))
+
+    def look_for_gpus(self) -> gpus.Sight:
+        return gpus.look()
 
     def read_groups(self, name: str, number: int, piece: Any) -> Labels:
         return answering.groups_in(_recipe(name), number, piece)

@@ -193,8 +193,26 @@ class MindfulChunks(Chunks, Protocol):
         """That the table has been changed from outside."""
 
 
+class Residence(Protocol):
+    """A table's copy on a GPU. Training moves that copy alone."""
+
+    def start(self, first: int, stop: int, boost: float) -> None:
+        """On those chunks. It may return before they are done."""
+
+    def fetch(self) -> Floats:
+        """The table, brought up to date with all that has been started."""
+
+    def send(self) -> None:
+        """After the table has been changed."""
+
+    def take_loss(self) -> Loss:
+        """Of all that has been started since the last call."""
+
+
 class Stream(Chunks, Protocol):
-    """With what Hogwild needs to merge its hosts' tables."""
+    """With what Hogwild needs to merge its replicas' tables, and to put one on a GPU."""
+
+    def on_gpu(self, number: int, table: Floats) -> Residence: ...
 
     def paces(self, chunk: int) -> Doubles:
         """For each row, the x for which a chunk leaves about e^-x of its way to the optimum."""

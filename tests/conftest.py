@@ -1,7 +1,9 @@
 import contextlib
+import importlib.util
 import itertools
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +16,7 @@ import hypothesis
 import psutil
 import pytest
 
+from chares.native import cuda
 from chares.native.dispatch import instruction_sets
 from chares.runtime.job import simulation
 from chares.runtime.job.conductor import Program
@@ -57,6 +60,31 @@ def isa(request, monkeypatch):
         pytest.skip(f"this processor lacks {request.param}")
     monkeypatch.setenv("CHARES_ISA", request.param)
     return request.param
+
+
+@pytest.fixture
+def stand_in(monkeypatch, tmp_path_factory):
+    """Puts a pretended GPU in CuPy's place, here and in the processes that a test starts."""
+    if not shutil.which("g++"):
+        pytest.skip("needs g++")
+    folder = Path(__file__).with_name("stand_in")
+    for name in ("cupy", "cupyx"):
+        spec = importlib.util.spec_from_file_location(name, folder / f"{name}.py")
+        monkeypatch.setitem(sys.modules, name, module := importlib.util.module_from_spec(spec))
+        spec.loader.exec_module(module)
+    monkeypatch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+    monkeypatch.setenv("STAND_IN_GPUS", "1")
+    monkeypatch.setenv("STAND_IN_CACHE", str(tmp_path_factory.getbasetemp()))
+
+
+@pytest.fixture(params=["stand-in", pytest.param("real", marks=pytest.mark.gpu)])
+def gpu(request):
+    if request.param == "stand-in":
+        request.getfixturevalue("stand_in")
+    try:
+        return cuda.gpus()[0]
+    except cuda.GpuError as error:
+        pytest.skip(f"needs a GPU: {error}")
 
 
 @pytest.fixture

@@ -20,7 +20,15 @@ def parser_for(command: str, description: str) -> Parser:
     parser.extras.add_argument(
         "--deterministic", action="store_true", help="the same bits on any number of ranks"
     )
+    parser.extras.add_argument("--device", choices=["cpu", "cuda"], help="default: cpu")
     return parser
+
+
+def without_device(arguments: list[str]) -> list[str]:
+    """They name the run, which can go on with another device."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--device")
+    return parser.parse_known_args(arguments)[1]
 
 
 def write_out(report: EmbeddingReport, flags: argparse.Namespace, quiet: bool) -> None:

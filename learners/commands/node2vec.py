@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 from chares.learners import Hogwild, Node2Vec, driver, learn, read
-from chares.learners.commands.embedders import NAME, parser_for, write_out
+from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
 from chares.learners.commands.flags import Parser, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.store import check_writable
@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
             seed=flags.seed,
         )._recipe
     check_writable(flags.output, [flags.data])
-    with job_beside(flags.output, arguments, recipe, flags.workers) as directory:
+    with job_beside(flags.output, without_device(arguments), recipe, flags.workers) as directory:
         write_out(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, driver, learn, read
-from chares.learners.commands.embedders import NAME, parser_for, write_out
+from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
 from chares.learners.commands.flags import Parser, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.source import TextSource
@@ -25,6 +25,8 @@ def main(arguments: list[str]) -> None:
         parser.error("-hs 1 is not supported; use -hs 0 and -negative")
     if flags.classes:
         parser.error("-classes is not supported; cluster the vectors with another tool")
+    if flags.cbow and flags.device == "cuda":
+        parser.error("--device cuda trains skip-gram; add -cbow 0")
     outputs = [each for each in (flags.output, flags.save_vocab) if each]
     if not outputs:
         parser.error("-output is needed, or else -save-vocab")
@@ -45,7 +47,7 @@ def main(arguments: list[str]) -> None:
             return flags.output and await super().work(directory, spool)
 
     with (
-        job_beside(outputs[0], arguments, recipe, flags.threads) as directory,
+        job_beside(outputs[0], without_device(arguments), recipe, flags.threads) as directory,
         console.showing("warnings" if flags.debug == 0 else "all"),
         working_on({NAME: recipe}),
     ):

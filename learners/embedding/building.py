@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners import console
+from chares.learners import console, gpus
 from chares.learners.embedding import preparation
 from chares.learners.embedding.corpus import Corpus
 from chares.learners.embedding.descent import Descent
@@ -18,9 +18,11 @@ from chares.learners.embedding.report import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
 from chares.learners.protocols import DivergedError, StreamGraph
+from chares.learners.report import count
 from chares.learners.spec.plan import model_path
 from chares.learners.stepper import Stepper
 from chares.learners.strategies.downpour import Downpour, Habits
+from chares.learners.strategies.hogwild import Hosts
 from chares.native.arrays import Floats
 
 _CHECKED_ROWS = 1 << 16
@@ -30,9 +32,11 @@ _HABITS = Habits(push_every=16, adagrad_rate=0.05)
 async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingReport:
     exams = plan.recipe.test if plan.evaluate and plan.evaluate.result() is None else []
     questions = [exam.questions(spool) for exam in exams]  # now, so that a fault costs no training
+    needs_gpus = plan.recipe.learner.device == "cuda" and plan.train.result() is None
+    chosen = gpus.assign(await driver.crew.hands.look_for_gpus()) if needs_gpus else {}
     corpus = await preparation.prepare(driver.crew, plan, spool)
     if plan.train.result() is None:
-        await _train(driver, plan, corpus)
+        await _train(driver, plan, corpus, chosen)
     await driver.abandon(plan.name)
     if plan.evaluate and exams:
         plan.begin(plan.evaluate)
@@ -50,14 +54,19 @@ async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingR
     return report
 
 
-async def _train(driver: Stepper, plan: EmbeddingPlan, corpus: Corpus) -> None:
+async def _train(
+    driver: Stepper, plan: EmbeddingPlan, corpus: Corpus, chosen: dict[int, int]
+) -> None:
+    """`chosen` has the GPU of each rank that is to train on one."""
     recipe, name, purpose = plan.recipe, plan.name, plan.train.folder.name
     words = Vocabulary.open(plan.encode.folder / "vocabulary")
     if name in driver.fittings and driver.fittings[name].purpose != purpose:
         await driver.abandon(name)
     if name not in driver.fittings:
         plan.begin(plan.train)
-        problem = Word2Vec(recipe.learner, corpus, len(words.rows), recipe.epochs, recipe.seed)
+        problem = Word2Vec(
+            recipe.learner.anywhere(), corpus, len(words.rows), recipe.epochs, recipe.seed
+        )
         if len(corpus) == corpus.lines:
             raise chares.InputError(f"{recipe.data} has none of the vocabulary's words")
         if isinstance(recipe.parallel, Downpour):
@@ -66,6 +75,10 @@ async def _train(driver: Stepper, plan: EmbeddingPlan, corpus: Corpus) -> None:
             graph = await recipe.parallel.create(problem, recipe.shards)
         driver.fittings[name] = Descent(purpose, problem, graph)
     descent: Descent = driver.fittings[name]
+    if isinstance(descent.graph, Hosts):
+        await descent.graph.use(chosen)
+    if chosen:
+        console.note(f"{name} trains on {count(len(chosen), 'GPU')}")
     with console.progress("train", 1) as update:
         await driver.solve(descent, update, name)
     if not any(loss.count for loss in descent.losses):

@@ -1,7 +1,7 @@
 """The learners of word and node vectors, as a spec declares them."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self, cast
 
 from chares import InputError
 from chares.learners.data.edges import Edges
@@ -40,6 +40,7 @@ class Embedder:
     kernel: str = "bags"
     batch: int | None = None
     shared_negatives: int | None = None
+    device: str = "cpu"
 
     def __post_init__(self) -> None:
         check_numbers(self, _WHOLE, _REAL)
@@ -49,6 +50,15 @@ class Embedder:
         for name in "batch", "shared_negatives":
             if given.get(name) and (given[name] % 4 or self.kernel != "batches"):
                 raise InputError(f"{kind}'s {name} is a multiple of 4, for kernel='batches'")
+        if self.device not in ("cpu", "cuda"):
+            raise InputError(f"{kind}'s device is 'cpu' or 'cuda', not {self.device!r}")
+        if self.device == "cuda" and self.kernel != "batches":
+            raise InputError(f"{kind} has only kernel='batches' for device='cuda'")
+
+    def anywhere(self) -> Self:
+        """What it learns, without where. A run goes on from one device on another."""
+        fields: Any = self
+        return self if self.device == "cpu" else cast(Self, replace(fields, device="cpu"))
 
 
 @dataclass(frozen=True)
@@ -66,6 +76,7 @@ class SkipGram(Embedder):
     kernel: str = "batches"
     batch: int | None = None
     shared_negatives: int | None = None
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -102,3 +113,4 @@ class Node2Vec(Embedder):
     kernel: str = "batches"
     batch: int | None = None
     shared_negatives: int | None = None
+    device: str = "cpu"

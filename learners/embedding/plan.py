@@ -31,6 +31,8 @@ class EmbeddingRecipe(Recipe):
         super().__post_init__()
         if self.shards and self.parallel == Hogwild():
             raise InputError("shards= is for Hogwild(deterministic=True); else each host is one")
+        if self.learner.device == "cuda" and self.parallel != Hogwild():
+            raise InputError(f"device='cuda' trains under Hogwild(), and not {self.parallel}")
 
     @property
     def effort(self) -> float:
@@ -68,7 +70,8 @@ def plan_embedding(
         kinds, tokens = ("count", "vocabulary", "encode"), {}
         words = start | settings_of(learner, "min_count", "max_vocab")
         words |= {"the vocabulary": recipe.counts.fingerprint(spool)} if recipe.counts else {}
-    training = settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed")
+    training = {"learner=": repr(learner.anywhere())}
+    training |= settings_of(recipe, "parallel", "shards", "epochs", "seed")
     tests = {"the test data": " ".join(each.fingerprint(spool) for each in recipe.test)}
     return EmbeddingPlan(
         name=name,

@@ -13,8 +13,8 @@ from chares.learners.data.store import map_arrays
 from chares.learners.embedding.corpus import Corpus
 from chares.learners.embedding.learners import Embedder
 from chares.learners.embedding.vocabulary import Vocabulary
-from chares.learners.protocols import Loss
-from chares.native.arrays import Doubles, Floats, Longs
+from chares.learners.protocols import Loss, Residence
+from chares.native.arrays import Doubles, Floats, Ints, Longs
 from chares.native.embedding import MAX_SHARED, Noise, Run, draw_windows, stride_for
 from chares.native.linear import shuffle
 
@@ -75,19 +75,20 @@ class Sampler:
     """A `Stream`."""
 
     def __init__(self, problem: Word2Vec, directory: Path) -> None:
-        self._problem, self._directory, learner = problem, directory, problem.learner
+        self.problem, self._directory, learner = problem, directory, problem.learner
         self._folder = directory / problem.corpus.folder
         counts = Vocabulary.open(self._folder / "vocabulary").counts
         chances, weights = chances_of(counts, learner.sample), np.power(counts, _NOISE_POWER)
-        self._chances, self._noise = chances.astype(np.float32), Noise(weights)
+        self.chances, self.noise = chances.astype(np.float32), Noise(weights)
         self._commonest = max(float(x.max() / x.sum()) for x in (counts * chances, weights))
-        self._pairs = _pairs_a_token(learner, counts * chances / counts.sum(), weights)
+        self.pairs = _pairs_a_token(learner, counts * chances / counts.sum(), weights)
+        self.kept = float(counts @ chances / counts.sum())  # of the tokens
         self._epoch, self._order = -1, np.zeros(0, np.int32)
 
     def initialise(self, table: Floats) -> None:
         """Of a table of zeros."""
-        words, dimension = self._problem.words, self._problem.learner.dimension
-        random = np.random.default_rng(self._problem.seed)
+        words, dimension = self.problem.words, self.problem.learner.dimension
+        random = np.random.default_rng(self.problem.seed)
         for rows in np.array_split(table[:words, :dimension], words // 4096 + 1):
             rows[...] = (random.random(rows.shape, np.float32) * 2 - 1) / dimension
         if (self._folder / "start").exists():
@@ -95,44 +96,54 @@ class Sampler:
             table[start["rows"], :dimension] = start["vectors"].reshape(-1, dimension)
 
     def train(self, table: Floats, chunk: int, boost: float) -> Loss:
-        problem, learner = self._problem, self._problem.learner
-        start, keys = self._start_of(chunk), (problem.seed, chunk)
-        tokens = problem.corpus.read(self._directory, start, start + problem.chunk_tokens)
-        windows = draw_windows(tokens, self._chances, learner.window, *keys)
+        problem, learner = self.problem, self.problem.learner
+        keys = problem.seed, chunk
+        windows = draw_windows(self.tokens_of(chunk), self.chances, learner.window, *keys)
 
         def run(noise: int) -> Run:
-            drawn = self._noise.draw(noise, *keys)
+            drawn = self.noise.draw(noise, *keys)
             return Run(table, windows, drawn, learner.negatives, boost * problem.rate_at(chunk))
 
         words, pairs = len(windows.words), windows.pairs
         if learner.kernel == "bags":
             return Loss(run(words * learner.negatives).learn_bags(), words)
-        batch, shared = batch_sizes(learner, self._commonest, boost * learner.rate)
+        batch, shared = self.batch_sizes(boost)
         if not batch:
             return Loss(run(pairs * learner.negatives).learn_pairs(), pairs)
         return Loss(run(math.ceil(words / batch) * shared).learn_in_batches(batch, shared), pairs)
 
+    def tokens_of(self, chunk: int) -> Ints:
+        start = self._start_of(chunk)
+        return self.problem.corpus.read(self._directory, start, start + self.problem.chunk_tokens)
+
+    def batch_sizes(self, boost: float) -> tuple[int, int]:
+        learner = self.problem.learner
+        return batch_sizes(learner, self._commonest, boost * learner.rate)
+
+    def on_gpu(self, number: int, table: Floats) -> Residence:
+        from chares.learners.embedding.on_gpu import Resident
+
+        return Resident(self, number, table)
+
     def paces(self, chunk: int) -> Doubles:
-        problem = self._problem
-        return self._pairs * (problem.chunk_tokens * problem.rate_at(chunk) * _STIFFNESS)
+        problem = self.problem
+        return self.pairs * (problem.chunk_tokens * problem.rate_at(chunk) * _STIFFNESS)
 
     def axes(self, table: Floats) -> Floats:
         """An input is moved by outputs, which all lean one way; and an output likewise."""
-        words, rows = self._problem.words, slice(min(self._problem.words, _SAMPLED_ROWS))
-        weights = self._pairs[words:][rows].astype(np.float32)
+        words, rows = self.problem.words, slice(min(self.problem.words, _SAMPLED_ROWS))
+        weights = self.pairs[words:][rows].astype(np.float32)
         means = np.einsum("j,ijk->ik", weights, table.reshape(2, words, -1)[::-1, rows])
         axes: Floats = means / (np.linalg.norm(means, axis=1, keepdims=True) + np.float32(1e-30))
         return np.ascontiguousarray(axes)
 
     def _start_of(self, chunk: int) -> int:
-        stretches, each = self._problem.stretches
+        stretches, each = self.problem.stretches
         epoch, within = divmod(chunk, stretches * each)
         if epoch != self._epoch:
             self._epoch, self._order = epoch, np.arange(stretches, dtype=np.int32)
-            shuffle(self._order, self._problem.seed, 3, epoch)
-        return (
-            int(self._order[within // each]) * each + within % each
-        ) * self._problem.chunk_tokens
+            shuffle(self._order, self.problem.seed, 3, epoch)
+        return (int(self._order[within // each]) * each + within % each) * self.problem.chunk_tokens
 
 
 def chances_of(counts: Longs, sample: float | None) -> Doubles:

@@ -1,27 +1,30 @@
 """Hogwild (Niu et al., 2011): the ranks of a host train one table together, with no locks.
 
 Each host's table is a replica. While the ranks train, the hosts exchange their busy rows, and at
-the end of a step all the rest, so that any one host's table is a whole checkpoint.
+the end of a step all the rest, so that any one host's table is a whole checkpoint. With GPUs, each
+of those has a replica, and one rank that feeds it.
 """
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import chares
-from chares.learners.protocols import Loss, Stream, StreamGraph, StreamProblem
+from chares.learners.protocols import Loss, Residence, Stream, StreamGraph, StreamProblem
 from chares.learners.strategies.ledger import Ledger, Round, boost_for
 from chares.learners.strategies.lockstep import Lockstep, round_chunks, step_chunks
-from chares.native.arrays import Floats
+from chares.native.arrays import Floats, aligned_copy
 from chares.native.embedding.changes import Changes
 
 _REPLICAS = 4
 _STEP_CHUNKS = 400  # for each rank
 # Rank 0 hands out work only between tasks of its own, so each other rank holds spare ones.
 _TASKS_HELD, _TASK_CHUNKS, _RANKS_A_CHUNK = 3, 2, 4
+# For each GPU. An exchange, like the end of a step, copies the whole table from it and back.
+_GPU_STEP_CHUNKS, _GPU_ROUND_CHUNKS, _GPU_TASK_CHUNKS = 32_768, 4224, 528
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,16 +55,38 @@ class Hosts:
     problem: StreamProblem
     shared: chares.SharedArray
     trainers: Any
+    feeders: list[int] = field(default_factory=list)  # the ranks that have GPUs
+
+    async def use(self, gpus: dict[int, int]) -> None:
+        """After each start: the GPU of each rank that is to have one. With none, all train."""
+        self.feeders, hosts = sorted(gpus), await self.trainers.host()
+        firsts = {hosts[rank]: rank for rank in reversed(self.feeders)}
+        await self.trainers.use(gpus, list(firsts.values()))
 
     async def leaders(self) -> Any:
-        """The first trainer of each host. A restart can change them."""
+        """A trainer for each replica. A restart can change them."""
+        if self.feeders:
+            return self.trainers[self.feeders]
         hosts = await self.trainers.host()
         return self.trainers[sorted(map(hosts.index, set(hosts)))]
 
     async def advance(self, first: int, end: int) -> tuple[int, Loss]:
         leaders, ranks = await self.leaders(), len(self.trainers)
-        hosts, size = len(leaders), max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK)
-        wanted = max(ranks * _STEP_CHUNKS, hosts * step_chunks(self.problem) * (hosts > 1))
+        hosts, (own, *others) = len(leaders), self.trainers
+        if self.feeders:
+            each = round_chunks(self.problem, hosts, _GPU_ROUND_CHUNKS) if hosts > 1 else end
+            wanted, size, hands = (
+                hosts * _GPU_STEP_CHUNKS,
+                min(each, _GPU_TASK_CHUNKS),
+                [*leaders] * 2,
+            )
+        else:
+            each, size = (
+                round_chunks(self.problem, hosts),
+                max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK),
+            )
+            wanted = max(ranks * _STEP_CHUNKS, hosts * step_chunks(self.problem) * (hosts > 1))
+            hands = [*others * _TASKS_HELD, own]
         stop = first + math.ceil((end - first) / math.ceil((end - first) / wanted))
         tasks, losses = iter(range(first, stop, size)), list[Loss]()
 
@@ -73,7 +98,7 @@ class Hosts:
             return min(first + size * len(losses), stop)
 
         async def exchange() -> None:
-            since, apart = first, hosts * round_chunks(self.problem, hosts)
+            since, apart = first, hosts * each
             while since < stop:
                 await chares.until(lambda: done() >= min(since + apart, stop))  # noqa: B023
                 until = done()
@@ -83,11 +108,8 @@ class Hosts:
 
         if hosts > 1:
             await leaders.open_ledger()
-        own, *others = self.trainers
-        await chares.gather(
-            *map(feed, [*others * _TASKS_HELD, own]), *([exchange()] if hosts > 1 else [])
-        )
-        return stop, sum(losses, Loss())
+        await chares.gather(*map(feed, hands), *([exchange()] if hosts > 1 else []))
+        return stop, sum([*losses, *(await leaders.collect() if self.feeders else ())], Loss())
 
     async def replicas(self) -> int:
         return len(await self.leaders())
@@ -104,6 +126,7 @@ class Trainer(chares.Chare):
     def __init__(self, problem: StreamProblem, shared: chares.SharedArray) -> None:
         self._problem, self._shared = problem, shared
         self._ledger: Ledger | None = None
+        self._gpu: Residence | None = None
 
     @functools.cached_property
     def _stream(self) -> Stream:
@@ -116,19 +139,39 @@ class Trainer(chares.Chare):
     def initialise(self) -> None:
         self._stream.initialise(self._shared.array)
 
+    def use(self, gpus: dict[int, int], firsts: list[int]) -> None:
+        """The first GPU of each host has the host's table, and any other a copy."""
+        if self.index in gpus:
+            table = self._shared.array if self.index in firsts else aligned_copy(self._shared.array)
+            self._gpu = self._stream.on_gpu(gpus[self.index], table)
+
     def train(self, first: int, stop: int, boost: float) -> Loss:
+        if self._gpu:
+            self._gpu.start(first, stop, boost)
+            return Loss()
         table = self._shared.array
         return sum(
             (self._stream.train(table, chunk, boost) for chunk in range(first, stop)), Loss()
         )
 
+    def collect(self) -> Loss:
+        """What the GPU has learned and lost in this step."""
+        assert self._gpu is not None
+        self._gpu.fetch()
+        return self._gpu.take_loss()
+
     def open_ledger(self) -> None:
-        self._ledger = self._ledger or Ledger.of(self._shared.array)
+        self._ledger = self._ledger or Ledger.of(self._table())
 
     def offer(self, past: Round) -> Changes:
         assert self._ledger is not None
-        return self._ledger.offer(self._shared.array, self._stream, past)
+        return self._ledger.offer(self._table(), self._stream, past)
 
     def accept(self, total: Changes) -> None:
         assert self._ledger is not None
-        self._ledger.accept(self._shared.array, total)
+        self._ledger.accept(self._table(), total)
+        if self._gpu:
+            self._gpu.send()
+
+    def _table(self) -> Floats:
+        return self._gpu.fetch() if self._gpu else self._shared.array

@@ -18,9 +18,9 @@ _ROUND_CHUNKS, _FEWEST_ROUNDS = 32, 32
 _STEP_CHUNKS, _ROWS_A_CHUNK = range(1200, 4097), 256
 
 
-def round_chunks(problem: StreamProblem, replicas: int) -> int:
+def round_chunks(problem: StreamProblem, replicas: int, most: int = _ROUND_CHUNKS) -> int:
     """Those that each replica takes between two exchanges."""
-    return max(min(_ROUND_CHUNKS, problem.chunks // (replicas * _FEWEST_ROUNDS)), 1)
+    return max(min(most, problem.chunks // (replicas * _FEWEST_ROUNDS)), 1)
 
 
 def step_chunks(problem: StreamProblem) -> int:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros, pointer
@@ -50,6 +51,11 @@ class Noise:
         lib.build_alias(
             self._table, pointer("double", shares), pointer("int32_t", pending), len(weights)
         )
+
+    @property
+    def table(self) -> NDArray[np.uint32]:
+        """An `Alias` in each row."""
+        return np.frombuffer(ffi.buffer(self._table), np.uint32).reshape(-1, 2)
 
     def draw(self, count: int, seed: int, step: int) -> Ints:
         noise = np.empty(count, np.int32)
