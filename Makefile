@@ -5,7 +5,7 @@ KERNELS := $(shell find native -name '*.[ch]') native/build.py
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-openmpi lint bench clean
+.PHONY: demo test test-openmpi gpu lint bench clean
 
 demo: .venv/built
 	$(BIN)/python docs/examples/collect_docstrings.py build/docstrings
@@ -16,6 +16,17 @@ test: .venv/built .venv/extra-test
 
 test-openmpi: .venv/built .venv/extra-test .venv/openmpi
 	CHARES_MPI="$$PWD/.venv/openmpi/bin/mpiexec" $(BIN)/pytest --numprocesses 2 --dist worksteal
+
+# With a driver older than 580: make gpu CUDA=cuda12
+CUDA ?= cuda
+gpu: .venv/built .venv/extra-test .venv/extra-$(CUDA)
+	$(BIN)/python -c 'from chares.native.cuda import gpus; print(gpus())'
+	$(BIN)/pytest -m gpu
+	command -v compute-sanitizer || { echo 'compute-sanitizer is not here; skipping it'; exit; }; \
+	for tool in memcheck racecheck synccheck; do \
+	    compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -m gpu tests/native || exit; \
+	done
+	$(BIN)/python benchmarks/embedding_gpu.py
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .

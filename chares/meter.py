@@ -98,7 +98,7 @@ def _bar(title: str) -> Iterator[Show]:
         rich.TaskProgressColumn(),
         rich.TextColumn("{task.fields[text]}", markup=False),
         console=console,
-        redirect_stdout=False,
+        redirect_stdout=sys.stdout.isatty(),
     )
     task = bar.add_task(title, total=1, text="")
     with bar:

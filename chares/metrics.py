@@ -3,6 +3,8 @@
 import math
 import numbers
 
+import numpy as np
+
 from chares.runtime.job.rank import current
 
 _RESERVED = "time", "event", "series"
@@ -16,10 +18,12 @@ def record(series: str, /, **figures: float | str | None) -> None:
     chares.record("relax", step=step, residual=residual)
     chares.record("scores", label="spam", recall=0.93)
     """
-    if not figures:
-        raise TypeError("record takes figures by name, as in record('fit', step=1, loss=0.5)")
+    if len(figures) < 2:
+        raise TypeError(
+            "record takes a place and figures by name, as in record('fit', step=1, loss=0.5)"
+        )
     if taken := [name for name in figures if name in _RESERVED]:
-        raise ValueError(f"every line has a {taken[0]} already; give this figure another name")
+        raise ValueError(f"every line has its {taken[0]} already; give this figure another name")
     plain = {name: _plain(name, value) for name, value in figures.items()}
     current().scribe.note("metrics", series=str(series), **plain)
 
@@ -28,7 +32,7 @@ def _plain(name: str, value: object) -> float | str | None:
     """JSON has no infinity and no NaN."""
     if value is None or isinstance(value, str):
         return value and str(value)
-    if isinstance(value, numbers.Integral):
+    if isinstance(value, numbers.Integral | np.bool_):
         return int(value)
     if isinstance(value, numbers.Real):
         return float(value) if math.isfinite(value) else None

@@ -14,6 +14,10 @@ from chares.learners.report import Report
 
 
 def record_scores(report: object) -> None:
+    if isinstance(report, Report) and (search := report.search):
+        for point, figure in search.scores.items():
+            fields: dict[str, Any] = {"score": figure, "chosen": "yes" * (point == search.best)}
+            chares.record(f"{report.name}: {search.metric} in the grid", point=point, **fields)
     if isinstance(report, Report | VisionReport):
         folds = report.cv.pooled if isinstance(report, Report) and report.cv else None
         sets = {"cross-validation": folds, "development data": report.dev, "test data": report.test}

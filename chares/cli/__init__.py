@@ -65,8 +65,8 @@ def main() -> int:
     settings = Settings(*(getattr(options, field.name) for field in dataclasses.fields(Settings)))
     if settings.is_simulated and options.command not in ("run", "train"):
         parser.error("--simulate and --network go with the commands run and train")
-    if settings.trace and options.command in ("eval", "predict"):
-        parser.error(f"{options.command} keeps no run, and so cannot be traced")
+    if settings.trace and {options.command, *options.arguments[:1]} & {"eval", "predict"}:
+        parser.error("eval and predict keep no run, and so cannot be traced")
     settings.export()
     try:
         _load(_COMMANDS[options.command][0]).main(options.arguments)

@@ -14,6 +14,7 @@ from chares.runtime.codec import decode_blindly
 from chares.runtime.errors import InputError
 from chares.runtime.job.checkpoint import Checkpoints, Chunk, read_chunk, read_manifest
 from chares.runtime.job.console import printable
+from chares.runtime.job.directory import SIMULATED
 from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
 
 Figures = dict[str, Any]
@@ -39,7 +40,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     path = options.path
     if path is None or path.suffix == ".py":
-        path = find_directory(path, "checkpoints")
+        path = find_directory(path, "checkpoints", f"{SIMULATED}/checkpoints")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if path.name == "manifest" or (path.match("part-*") and (path.parent / "manifest").exists()):
@@ -57,10 +58,9 @@ def main(arguments: list[str]) -> None:
 def _checkpoint_in(path: Path) -> Path:
     if (path / "manifest").exists() or any(path.glob("part-*")):
         return path
-    for folder in (
-        Checkpoints(path) if path.name == "checkpoints" else Checkpoints.of(path)
-    ).newest_first():
-        return folder
+    for checkpoints in (Checkpoints.of(path), Checkpoints(path), Checkpoints.of(path / SIMULATED)):
+        for folder in checkpoints.newest_first():
+            return folder
     models = ", ".join(str(each) for each in sorted(path.glob("models/*.model")))
     advice = f"inspect a model: {models}" if models else "a job that finishes removes them"
     raise InputError(f"{path} holds no checkpoint; {advice}")

@@ -15,12 +15,14 @@ def add_program(parser: argparse.ArgumentParser) -> None:
         "program",
         nargs="?",
         metavar="PROGRAM.py",
-        help="without --dir, the program or spec whose run is meant; default: the one run here",
+        help="the program or spec whose run is meant, or its directory; default: the one run here",
     )
 
 
 def find_directory(program: str | None, *signs: str) -> Path:
     """Unless it is named, it is the one here that has a file among the `signs`."""
+    if program and Path(program).is_dir():
+        return Path(program).absolute()
     if program or Settings.read().dir:
         return directory_for(program)
     folders = sorted(Path(".chares").absolute().glob("*"))

@@ -5,8 +5,6 @@ chares -n 2 run docs/examples/particles.py
 The crowded cells start on the first ranks. Watch the time of a round fall after the first balance.
 """
 
-import time
-
 import numpy as np
 
 import chares
@@ -49,12 +47,12 @@ class Main(chares.Chare):
     async def main(self) -> None:
         cells = chares.create_array(Cell, CELLS)
         for number in range(1, 5):
-            began = time.perf_counter()
+            began = chares.clock()
             for _ in range(5):
                 cells.push.send()
                 await chares.quiescence()
                 count, moment = await cells.settle.reduce(chares.SUM)
-            seconds = time.perf_counter() - began
+            seconds = chares.clock() - began
             print(f"round {number}: {seconds:.2f} s; {await chares.balance()} cells moved")
         print(f"{count} particles, centred on x = {moment / count:.6f}")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from chares import InputError
 from chares.learners import model_file
 
 _ROLES = "upstream", "partners", "parts"
@@ -13,6 +14,11 @@ _WIDEST = 160
 
 
 def describe(path: Path) -> dict[str, Any]:
+    if not (path.is_file() and model_file.is_model(path)):
+        raise InputError(
+            f"{path} is not in chares' own model format, which is all that inspect reads; the "
+            "commands linear, word2vec and node2vec write the formats of the programs they follow"
+        )
     stored = model_file.read(path)
     return {"model": str(path), "bytes": path.stat().st_size, **_contents(stored)}
 

@@ -1,6 +1,7 @@
 """Text as numbers on disk. It is split into words once, and streamed from then on."""
 
 import bisect
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from chares import InputError
 from chares.learners.data import lexicon
 from chares.learners.data.source import Span
 from chares.learners.data.store import map_arrays, write_arrays
@@ -55,13 +57,27 @@ class Corpus:
     def file(folder: Path, number: int) -> Path:
         return folder / f"tokens-{number}"
 
-    def read(self, directory: Path, start: int, stop: int) -> Ints:
-        """Not through a mapping, so that what has been read takes up no memory."""
-        parts, stop = [], min(stop, len(self))
-        while start < stop:
-            number = bisect.bisect_right(self.starts, start) - 1
-            count = min(stop, self.starts[number + 1]) - start
-            with open(self.file(directory / self.folder, number), "rb", buffering=0) as file:
-                parts.append(os.pread(file.fileno(), 4 * count, 4 * (start - self.starts[number])))
-            start += count
-        return np.frombuffer(b"".join(parts), np.int32)
+    def read_into(self, directory: Path, start: int, room: Ints) -> Ints:
+        """The part of the room that it fills. A mapping would keep what has been read in memory."""
+        at, stop = start, min(start + len(room), len(self))
+        while at < stop:
+            number = bisect.bisect_right(self.starts, at) - 1
+            end = min(stop, self.starts[number + 1])
+            descriptor = os.open(_path(directory, self.folder, number), os.O_RDONLY)
+            try:
+                part = room[at - start : end - start]
+                size = os.preadv(descriptor, [part.data], 4 * (at - self.starts[number]))
+            finally:
+                os.close(descriptor)
+            if size < part.nbytes:  # the kernels would take what is left for words
+                raise InputError(
+                    f"{directory / self.folder} is cut short; start again with --fresh"
+                )
+            at = end
+        return room[: at - start]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _path(directory: Path, folder: str, number: int) -> bytes:
+    """Kept, since making it takes longer than reading a chunk."""
+    return bytes(Corpus.file(directory / folder, number))

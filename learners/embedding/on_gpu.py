@@ -11,7 +11,7 @@ from chares import InputError
 from chares.learners.protocols import Loss
 from chares.native import cuda
 from chares.native.arrays import Floats
-from chares.native.cuda.skipgram import Chunk, Engine, Setup
+from chares.native.cuda.skipgram import Engine, Setup
 from chares.native.cuda.tiling import Tiling
 
 if TYPE_CHECKING:
@@ -22,8 +22,9 @@ _MOST_BLOCKS = 132
 # Blocks are left idle unless the whole training gives each so many batches, one after another.
 _FEWEST_BATCHES = 4000
 _SLOT_TOKENS = 1 << 20
-# The rate times the pairs that a row can meet at once, before its moves are scaled down.
-_MOST_STEP = 0.8
+# The rate times the pairs that a row can meet at once, before its moves are scaled down. At twice
+# this, the loss begins to suffer.
+_MOST_STEP = 1.6
 
 
 class Resident:
@@ -40,9 +41,8 @@ class Resident:
     def start(self, first: int, stop: int, boost: float) -> None:
         problem, size = self._sampler.problem, self._setup.slot_chunks
         for start in range(first, stop, size):
-            numbers = range(start, min(start + size, stop))
-            read = self._sampler.tokens_of
-            self._engine.start([Chunk(x, boost * problem.rate_at(x), read(x)) for x in numbers])
+            numbers = np.arange(start, min(start + size, stop))
+            self._engine.start(numbers, boost * problem.rates_at(numbers), self._sampler.tokens_of)
             self._is_ahead = True
 
     def fetch(self) -> Floats:

@@ -65,7 +65,10 @@ class Word2Vec:
         return math.prod(self.stretches)
 
     def rate_at(self, chunk: int) -> float:
-        return self.learner.rate * max(1 - chunk / (self.chunks * self.epochs), _LAST_RATE)
+        return float(self.rates_at(np.asarray(chunk)))
+
+    def rates_at(self, chunks: Longs) -> Doubles:
+        return self.learner.rate * np.maximum(1 - chunks / (self.chunks * self.epochs), _LAST_RATE)
 
     def open(self, directory: Path) -> "Sampler":
         return Sampler(self, directory)
@@ -83,6 +86,7 @@ class Sampler:
         self._commonest = max(float(x.max() / x.sum()) for x in (counts * chances, weights))
         self.pairs = _pairs_a_token(learner, counts * chances / counts.sum(), weights)
         self.kept = float(counts @ chances / counts.sum())  # of the tokens
+        self._stretches, self._room = problem.stretches, np.empty(problem.chunk_tokens, np.int32)
         self._epoch, self._order = -1, np.zeros(0, np.int32)
 
     def initialise(self, table: Floats) -> None:
@@ -97,8 +101,8 @@ class Sampler:
 
     def train(self, table: Floats, chunk: int, boost: float) -> Loss:
         problem, learner = self.problem, self.problem.learner
-        keys = problem.seed, chunk
-        windows = draw_windows(self.tokens_of(chunk), self.chances, learner.window, *keys)
+        tokens, keys = self.tokens_of(chunk, self._room), (problem.seed, chunk)
+        windows = draw_windows(tokens, self.chances, learner.window, *keys)
 
         def run(noise: int) -> Run:
             drawn = self.noise.draw(noise, *keys)
@@ -112,9 +116,8 @@ class Sampler:
             return Loss(run(pairs * learner.negatives).learn_pairs(), pairs)
         return Loss(run(math.ceil(words / batch) * shared).learn_in_batches(batch, shared), pairs)
 
-    def tokens_of(self, chunk: int) -> Ints:
-        start = self._start_of(chunk)
-        return self.problem.corpus.read(self._directory, start, start + self.problem.chunk_tokens)
+    def tokens_of(self, chunk: int, room: Ints) -> Ints:
+        return self.problem.corpus.read_into(self._directory, self._start_of(chunk), room)
 
     def batch_sizes(self, boost: float) -> tuple[int, int]:
         learner = self.problem.learner
@@ -138,12 +141,12 @@ class Sampler:
         return np.ascontiguousarray(axes)
 
     def _start_of(self, chunk: int) -> int:
-        stretches, each = self.problem.stretches
+        stretches, each = self._stretches
         epoch, within = divmod(chunk, stretches * each)
         if epoch != self._epoch:
             self._epoch, self._order = epoch, np.arange(stretches, dtype=np.int32)
             shuffle(self._order, self.problem.seed, 3, epoch)
-        return (int(self._order[within // each]) * each + within % each) * self.problem.chunk_tokens
+        return (int(self._order[within // each]) * each + within % each) * len(self._room)
 
 
 def chances_of(counts: Longs, sample: float | None) -> Doubles:

@@ -5,7 +5,7 @@ fills the other, and its copy and its thinning run beside that training.
 """
 
 import importlib
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.native.arrays import Floats, Ints
+from chares.native.arrays import Doubles, Floats, Ints, Longs
 from chares.native.cuda import INSTALL, Gpu, GpuError, cupy, first_line
 from chares.native.cuda.tiling import THREADS, Tiling
 
@@ -32,13 +32,6 @@ class Setup:
     slot_chunks: int
     chunk_tokens: int  # at most
     seed: int
-
-
-@dataclass(frozen=True)
-class Chunk:
-    number: int
-    rate: float
-    tokens: Ints
 
 
 class Slot:
@@ -93,15 +86,18 @@ class Engine:
         self._put(self._totals, np.zeros(2))
         return float(loss), int(pairs)
 
-    def start(self, chunks: Sequence[Chunk]) -> None:
-        """On a slot's worth at most. It waits only if the GPU is more than a slot behind."""
+    def start(self, chunks: Longs, rates: Doubles, read: Callable[[int, Ints], Ints]) -> None:
+        """On a slot's worth at most. It waits only if the GPU is more than a slot behind.
+
+        `read` puts a chunk's tokens in the room that it is given, and returns the part filled.
+        """
         setup, (earlier, slot), count = self._setup, self._slots, len(chunks)
         room, seed = np.int32(setup.chunk_tokens), np.uint64(setup.seed)
         with self._device, slot.stream:
             slot.copied.synchronize()
-            for at, chunk in enumerate(chunks):
-                slot.tokens[at, : len(chunk.tokens)] = chunk.tokens
-            slot.headers.view(CHUNK)[:count] = [(x.number, len(x.tokens), x.rate) for x in chunks]
+            headers = slot.headers.view(CHUNK)[:count]
+            headers["number"], headers["rate"] = chunks, rates
+            headers["count"] = list(map(len, map(read, chunks.tolist(), slot.tokens)))
             slot.words[:count].set(slot.tokens[:count])
             slot.chunks.set(slot.headers)
             slot.copied.record()

@@ -43,7 +43,8 @@ class History:
             self._checkpoints.discard()
             discard(path / "cache")
             if self.is_first_job():
-                (path / journal.NAME).unlink(missing_ok=True)
+                for name in (journal.NAME, "report.html"):
+                    (path / name).unlink(missing_ok=True)
                 remove_trace(path)
         if self._checkpoints.root.exists():
             self._directory.claim()

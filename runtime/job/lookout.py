@@ -2,6 +2,7 @@
 
 The command makes a folder in the run's directory, and each rank writes its answer there. A method
 that holds the GIL silences the thread, so a rank also writes its stack on SIGUSR2, from C.
+The thread also keeps a trace's files up to date, in case the rank hangs or dies.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -21,15 +23,25 @@ from chares.runtime.futures import Task
 from chares.runtime.job import tether
 from chares.runtime.job.board import QUESTIONS
 from chares.runtime.records import CALL, EACH
-from chares.runtime.resident import label
+from chares.runtime.resident import Resident, label
 from chares.runtime.runner import Runner
 from chares.runtime.services.steward import Steward
+from chares.runtime.trace.recorder import Recorder
 
 STACK_FILE = "chares-stack"  # its name in /proc
 
 _LISTEN_SECONDS = 0.25
 _MOST_LISTED = 20
 _RUNNING = Runner.run.__code__, Runner.advance.__code__
+
+
+@dataclass(frozen=True)
+class _Run:
+    chare: Resident
+    method: str
+    resumes: bool  # a coroutine
+    started: float
+    stack: list[str]
 
 
 @contextlib.contextmanager
@@ -40,6 +52,8 @@ def looking_out(steward: Steward, directory: Path) -> Iterator[None]:
 
     def serve() -> None:
         while not done.wait(_LISTEN_SECONDS) and not tether.is_dismissed():
+            if trace := steward.scheduler.trace:
+                _update(trace, _running(sys._current_frames()[worker]))
             with contextlib.suppress(OSError):  # there is no question, or it has been withdrawn
                 for folder in questions.iterdir():
                     if not (path := folder / str(steward.scheduler.rank)).exists():
@@ -74,8 +88,14 @@ def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
     tasks = [task for task in steward.users_tasks() if task is not scheduler.runner.task]
     queue = [*scheduler.queue, *(scheduler.parked or ())]
     calls = [record for record in queue if record[0] in (CALL, EACH) and record[1] >= 0]
+    run = _running(innermost)
     return {
-        "running": _running(innermost, scheduler.clock()),
+        "running": run
+        and {
+            "method": f"{label(run.chare)}.{run.method}",
+            "seconds": round(scheduler.clock() - run.started, 3),
+            "stack": run.stack[:_MOST_LISTED],
+        },
         "paused": scheduler.parked is not None,
         "queued": len(calls),
         "next": [
@@ -87,13 +107,20 @@ def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
     }
 
 
-def _running(innermost: FrameType, now: float) -> dict[str, Any] | None:
+def _update(trace: Recorder, run: _Run | None) -> None:
+    if run is None:
+        trace.flush()
+    else:
+        name = trace.name(run.chare._chares_family, run.method)
+        trace.running(run.started, name, run.resumes, run.chare._chares_index)
+
+
+def _running(innermost: FrameType) -> _Run | None:
     stack: list[str] = []
     for frame, line in traceback.walk_stack(innermost):
         if frame.f_code in _RUNNING and "started" in (names := frame.f_locals):
             method = names["task"].method if "task" in names else names["method"]
-            name, seconds = f"{label(names['chare'])}.{method}", round(now - names["started"], 3)
-            return {"method": name, "seconds": seconds, "stack": stack[:_MOST_LISTED]}
+            return _Run(names["chare"], method, "task" in names, names["started"], stack)
         stack.append(_place(frame, line))
     return None
 

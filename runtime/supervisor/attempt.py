@@ -65,8 +65,8 @@ class Attempt:
                 command,
                 counts,
                 variables,
-                self.output.writer,
-                errors.writer,
+                self.output.writer("out"),
+                errors.writer("err"),
                 lambda: (self.output.pattern("out"), errors.pattern("err")),
             )
         except BaseException:

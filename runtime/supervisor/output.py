@@ -21,20 +21,25 @@ class Output:
 
     def __init__(self, target: int, ranks: int) -> None:
         self._target, self._ranks, self._lines = target, ranks, Lines(os.isatty(target))
-        self._reader, self.writer = os.pipe()
         self._sources = selectors.DefaultSelector()
-        self._sources.register(self._reader, selectors.EVENT_READ)
+        self._writers: dict[str, int] = {}
         self._folder: str | None = None
         self.error: OSError | None = None
         self._idle_since = time.monotonic()
         self._copier = threading.Thread(target=self._copy, daemon=True)
+
+    def writer(self, stream: str) -> int:
+        """A pipe for the launcher's "out" or "err"."""
+        reader, self._writers[stream] = os.pipe()
+        self._sources.register(reader, selectors.EVENT_READ)
+        return self._writers[stream]
 
     def pattern(self, stream: str) -> str:
         """Where MPICH's launcher is to write: to a named pipe for each rank, if it can."""
         needed = 2 * self._ranks + _SPARE_DESCRIPTORS
         usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         if needed > most:
-            return f"/dev/fd/{self.writer}"
+            return f"/dev/fd/{self._writers[stream]}"
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, needed), most))
         self._folder = self._folder or tempfile.mkdtemp(prefix="chares-output-")
         for rank in range(self._ranks):
@@ -43,8 +48,9 @@ class Output:
         return f"{self._folder.replace('%', '%%')}/{stream}-%r"
 
     def start(self) -> None:
-        """Once the launcher has the `writer`. The copying ends when all have let go of that."""
-        os.close(self.writer)
+        """Once the launcher has the writers. The copying ends when all have let go of those."""
+        for each in self._writers.values():
+            os.close(each)
         self._copier.start()
 
     def remove_pipes(self) -> None:
@@ -57,17 +63,17 @@ class Output:
         return self._copier.is_alive() and time.monotonic() < self._idle_since + 0.5
 
     def _copy(self) -> None:
-        is_open = True
+        unended = len(self._writers)
         while True:
-            patience = min(max(self._lines.due - time.monotonic(), 0), 60) if is_open else 0
+            patience = min(max(self._lines.due - time.monotonic(), 0), 60) if unended else 0
             ready = self._sources.select(patience)
-            if not (ready or is_open):
+            if not (ready or unended):
                 break
             for key, _ in ready:
                 if chunk := os.read(key.fd, _CHUNK):
                     self._lines.add(key.fd, chunk)
                 else:
-                    is_open = False
+                    unended -= 1
                     os.close(self._sources.unregister(key.fd).fd)
             self._write(self._lines.release(time.monotonic()))
         self._write(self._lines.release(math.inf))

@@ -2,6 +2,7 @@
 
 `trace/` has a numbered folder for each start of the ranks. There, `R.events` holds rank R's events,
 and `R.names` is JSON Lines: a heading, and then each `Name`, in the order of their numbers.
+`R.running` has the method that was last seen under way.
 """
 
 import shutil

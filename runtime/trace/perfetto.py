@@ -2,6 +2,7 @@
 
 import functools
 import json
+import shlex
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,8 @@ def export_all(directory: Path) -> None:
     try:
         if trace := open_trace(directory):
             export(directory, trace, 0, trace.seconds)
-            tell(f"Trace for Perfetto: {directory / EXPORT}")
+            tell(f"Traced. Open {directory / EXPORT} in Perfetto, or run")
+            tell(f"  chares report {shlex.quote(str(directory))}")
     except OSError as error:
         tell(f"chares: warning: cannot write {directory / EXPORT} ({error.strerror})")
 

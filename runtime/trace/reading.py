@@ -1,5 +1,6 @@
 """Reads a trace a piece at a time, with every start of the ranks on one axis of time."""
 
+import contextlib
 import json
 import math
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.runtime.trace.events import EVENT, FOLDER, Name, starts_in
+from chares.runtime.trace.events import EVENT, FOLDER, RUN, Name, starts_in
 
 Events = NDArray[Any]
 
@@ -30,14 +31,23 @@ class Track:
     path: Path
     count: int  # of its events when it was opened; the job may still be adding to them
     shift: float  # from its clock to the axis
+    unfinished: Events  # the method that it was in when last seen, if any
 
     def pieces(self) -> Iterator[Events]:
         """The events go by when they ended."""
         for first in range(0, self.count, _PIECE_EVENTS):
             yield self.events(first, min(_PIECE_EVENTS, self.count - first))
+        if len(self.unfinished):
+            yield self._shifted(self.unfinished.copy())
 
     def events(self, first: int, count: int) -> Events:
-        events = np.fromfile(self.path, EVENT, count, offset=first * EVENT.itemsize)
+        return self._shifted(np.fromfile(self.path, EVENT, count, offset=first * EVENT.itemsize))
+
+    def end(self) -> float:
+        last = self.events(self.count - 1, 1)["end"]
+        return float(np.append(last, self.unfinished["end"] + self.shift).max())
+
+    def _shifted(self, events: Events) -> Events:
         events["start"] += self.shift
         events["end"] += self.shift
         return events
@@ -86,7 +96,7 @@ def open_trace(directory: Path) -> Trace | None:
         first = stretches[-1].last + min(max(began - ended, 0), _LONGEST_GAP) if stretches else 0.0
         for each in own:
             each.shift += first - began
-        last = max(float(each.events(each.count - 1, 1)["end"][0]) for each in own)
+        last = max(each.end() for each in own)
         stretches.append(Stretch(start, began, first, last))
         tracks += sorted(own, key=lambda each: each.rank)
         ended = began + last - first
@@ -94,8 +104,22 @@ def open_trace(directory: Path) -> Trace | None:
 
 
 def _track(start: int, path: Path) -> Track:
+    running = np.zeros(0, EVENT)
+    with contextlib.suppress(FileNotFoundError):
+        running = np.fromfile(path.with_suffix(".running"), EVENT)
     count = path.stat().st_size // EVENT.itemsize  # before the names, which are written first
+    last = np.fromfile(
+        path,
+        EVENT,
+        min(count, _PIECE_EVENTS),
+        offset=max(count - _PIECE_EVENTS, 0) * EVENT.itemsize,
+    )
+    ended = last["end"][last["kind"] == RUN].max(initial=-math.inf)
     *lines, _ = path.with_suffix(".names").read_bytes().split(b"\n")
     heading, *rest = map(json.loads, lines)
     names = [Name(*each) for each in rest]
-    return Track(start, int(path.stem), heading["host"], names, path, count, heading["origin"])
+    whereabouts, unfinished = (
+        (start, int(path.stem), heading["host"]),
+        running[running["start"] >= ended],
+    )
+    return Track(*whereabouts, names, path, count, heading["origin"], unfinished)

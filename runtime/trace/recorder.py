@@ -1,22 +1,24 @@
 """Writes one rank's events to its files, a small buffer at a time."""
 
 import json
+import threading
 from pathlib import Path
 
 from chares.runtime.job.console import tell
 from chares.runtime.placement import Family
-from chares.runtime.trace.events import LAYOUT, Name
+from chares.runtime.trace.events import LAYOUT, RUN, Name
 from chares.runtime.transport import Frame, Transport
 
-# The second is about what a rank that is killed loses.
-_BUFFER_BYTES, _BUFFER_SECONDS = 1 << 18, 0.25
+_BUFFER_BYTES = 1 << 18
 
 
 class Recorder:
+    """The rank's lookout, which is another thread, may `flush` it and note what is `running`."""
+
     def __init__(self, transport: Transport) -> None:
         self._rank, self.clock = transport.rank, transport.glance
         self._numbers: dict[tuple[object, ...], int] = {}
-        self._events, self._flush_at = bytearray(), 0.0
+        self._events, self._lock = bytearray(), threading.Lock()
         self._names: list[object] = [{"host": transport.host, "origin": transport.origin}]
         self._folder: Path | None = None
         self._has_failed = False
@@ -29,17 +31,18 @@ class Recorder:
     def name(self, family: Family, method: str) -> int:
         key = family.class_name, method, family.kind, family.shape
         if (number := self._numbers.get(key)) is None:
-            number = self._numbers[key] = len(self._numbers)
             name = Name(family.id >= 0, family.kind, family.class_name, family.shape, method)
-            self._names.append(name)
+            with self._lock:
+                if key not in self._numbers:
+                    self._names.append(name)
+                number = self._numbers.setdefault(key, len(self._numbers))
         return number
 
     def span(
         self, start: float, end: float, kind: int, name: int = 0, other: int = 0, amount: int = 0
     ) -> None:
-        self._events += LAYOUT.pack(start, end, kind, name, other, amount)
-        if end > self._flush_at or len(self._events) > _BUFFER_BYTES:
-            self._flush_at = end + _BUFFER_SECONDS
+        self._events.extend(LAYOUT.pack(start, end, kind, name, other, amount))
+        if len(self._events) > _BUFFER_BYTES:
             self.flush()
 
     def instant(self, kind: int, name: int, other: int, amount: int) -> None:
@@ -49,20 +52,28 @@ class Recorder:
     def frame(self, kind: int, is_signal: bool, other: int, frame: Frame) -> None:
         self.instant(kind, is_signal, other, len(frame[0]) + sum(map(len, frame[1])))
 
+    def running(self, start: float, name: int, resumes: bool, index: int) -> None:
+        """A method that may never return, and so have no event."""
+        self.flush()
+        self._write("running", "wb", LAYOUT.pack(start, self.clock(), RUN, name, resumes, index))
+
     def flush(self) -> None:
         if self._folder is None:
             return
-        names = "".join(f"{json.dumps(each)}\n" for each in self._names).encode()
-        # Names first, so that no event on disk lacks its name.
-        for suffix, data in (("names", names), ("events", self._events)):
-            if data and not self._has_failed:
-                self._append(self._folder / f"{self._rank}.{suffix}", data)
-        self._names.clear()
-        self._events.clear()
+        with self._lock:
+            events = self._events[:]
+            del self._events[: len(events)]
+            # Names first, so that no event on disk lacks its name.
+            self._write("names", "ab", "".join(f"{json.dumps(x)}\n" for x in self._names).encode())
+            self._names.clear()
+            self._write("events", "ab", events)
 
-    def _append(self, path: Path, data: bytes | bytearray) -> None:
+    def _write(self, suffix: str, mode: str, data: bytes | bytearray) -> None:
+        if self._folder is None or self._has_failed or not data:
+            return
+        path = self._folder / f"{self._rank}.{suffix}"
         try:
-            with path.open("ab") as file:
+            with path.open(mode) as file:
                 file.write(data)
         except OSError as error:
             self._has_failed = True

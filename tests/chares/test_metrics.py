@@ -28,7 +28,11 @@ def test_every_rank_records_in_one_file_of_strict_json(simulate, run_directory):
 
 @pytest.mark.parametrize(
     ("figures", "message"),
-    [({}, "takes figures by name"), ({"time": 1}, "another name"), ({"x": [1]}, "not a list")],
+    [
+        ({"x": 1}, "a place and figures"),
+        ({"time": 1, "y": 2}, "another name"),
+        ({"x": [1], "y": 2}, "not a list"),
+    ],
 )
 def test_bad_figures_are_refused(figures, message):
     class Main(chares.Chare):

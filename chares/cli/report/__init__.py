@@ -44,7 +44,11 @@ def main(arguments: list[str]) -> None:
         raise InputError("--from and --to choose a part of a trace; run the job with --trace")
     path = directory / "report.html"
     try:
-        path.write_bytes(page.render(home.name, story_of(directory), profile))
+        path.write_bytes(
+            page.render(
+                (home.parent if home.name == SIMULATED else home).name, story_of(directory), profile
+            )
+        )
         if profile is not None:
             perfetto.export(directory, profile.trace, profile.since, profile.until)
     except OSError as error:

@@ -28,9 +28,14 @@ def curves(series: Series) -> Element:
             if isinstance(row.get(name), int | float)
         ]
         if rows:
-            charts.setdefault(name.removeprefix("dev_"), {})[name] = np.array(rows, np.float64)
+            charts.setdefault(name.removeprefix("dev_"), {})[name] = np.array(
+                sorted(rows), np.float64
+            )
     lone = [name for name, lines in charts.items() if max(map(len, lines.values())) == 1]
     said = [_title(*each) for name in lone for each in charts.pop(name).items()]
+    said += [
+        f"{name} is not finite from {series.axis} {at:g} on" for name, at in series.lapses().items()
+    ]
     drawn = tag("div", *(_chart(series.axis, lines) for lines in charts.values()), class_="row")
     return tag("div", drawn, remark("; ".join(said)))
 

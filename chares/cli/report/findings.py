@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from chares.cli.report.loads import Balance
-from chares.cli.report.profile import NOBODY, RUNTIME, WAITING, Profile
+from chares.cli.report.profile import ABSENT, NOBODY, RUNTIME, WAITING, Profile
 from chares.cli.report.story import Story
 from chares.cli.report.wording import count, span
 
@@ -16,21 +16,19 @@ _SHORT_SECONDS, _LONG_SECONDS = 50e-6, 1.0
 
 
 def findings(story: Story, profile: Profile | None, balances: list[Balance]) -> Iterator[str]:
-    if profile is not None:
+    for title, series in story.series.items():
+        for name, place in series.lapses().items():
+            yield f"In “{title}”, {name} was not finite from {series.axis} {place:g} on."
+    if story.is_seeded:
+        yield from _of_ending(story)
+        return
+    if profile is not None and (profile.doing == ABSENT).all():
+        yield "No rank was running in this part of the trace."
+    elif profile is not None:
         yield from _of_shares(profile)
         yield from _of_waits(profile)
         yield from _of_methods(profile)
-        work = (profile.doing >= 0).sum(axis=1)
-        if (
-            not balances
-            and work.max() > _UNEVEN * work.mean()
-            and work.max() > profile.doing.shape[1] / 4
-        ):
-            yield (
-                f"The load was uneven: rank {work.argmax()} worked {work.max() / work.mean():.2f} "
-                "times the mean. If its chares can move, chares.balance() or --balance-every "
-                "would spread them."
-            )
+        yield from () if balances else _of_evenness(profile)
     for each in balances[:_MOST_BALANCES]:
         yield (
             f"The balance at {span(each.at)} moved {count(each.moved, 'chare')}. The busiest rank "
@@ -38,6 +36,7 @@ def findings(story: Story, profile: Profile | None, balances: list[Balance]) -> 
             f"{'had' if each.is_measured else 'was to have'} {each.after.max():.2f}."
         )
     yield from _of_story(story)
+    yield from _of_ending(story)
 
 
 def _of_shares(profile: Profile) -> Iterator[str]:
@@ -57,6 +56,18 @@ def _of_shares(profile: Profile) -> Iterator[str]:
         yield (
             f"{count(pauses.calls, 'pause')} took {span(pauses.seconds)}, to move "
             f"{count(profile.moves, 'chare')}. Balancing less often would save some of that."
+        )
+
+
+def _of_evenness(profile: Profile) -> Iterator[str]:
+    """Each rank is judged by the time for which it was there."""
+    work, present = (profile.doing >= 0).sum(axis=1), (profile.doing > ABSENT).sum(axis=1)
+    shares = np.where(present >= present.max() / 2, work / np.maximum(present, 1), np.nan)
+    if (most := np.nanmax(shares)) > max(_UNEVEN * np.nanmean(shares), 0.25):
+        advice = " If its chares can move, chares.balance() or --balance-every would spread them."
+        yield (
+            f"The load was uneven: rank {np.nanargmax(shares)} worked "
+            f"{most / np.nanmean(shares):.2f} times the mean.{advice * (not profile.pauses.calls)}"
         )
 
 
@@ -109,5 +120,8 @@ def _of_story(story: Story) -> Iterator[str]:
         seconds = sum(each.start["time"] - each.saved_at for each in losses if each.start)
         times = "once" if len(losses) == 1 else f"{len(losses)} times"
         yield f"The job recovered {times}, which cost {span(seconds)} in restarts and lost work."
+
+
+def _of_ending(story: Story) -> Iterator[str]:
     if story.events and (error := story.events[-1].get("error")):
         yield f"The job ended with this: {error}"

@@ -9,7 +9,7 @@ Content = Element | str | None
 
 # Okabe and Ito's, which people with the common kinds of colour blindness can tell apart.
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
-OTHER, FAINT = "#6b7280", "#c9ced6"
+OTHER, FAINT, PALE = "#596273", "#aab1bc", "#eceef1"
 
 
 def tag(name: str, /, *contents: Content, **attributes: str | float) -> Element:

@@ -48,7 +48,7 @@ def _sections(story: Story, profile: Profile | None) -> Iterator[tuple[str, str,
         yield "timeline", "Timeline", [timeline(profile, story)]
     yield "balances", "Balances", [loads.charts(balances)] if balances else []
     if profile:
-        yield "methods", "Costliest methods", [_methods(profile)]
+        yield "methods", "Costliest methods", [] if story.is_seeded else [_methods(profile)]
         yield "graph", "Chare graph", [graph(profile.calls, _main(story))] if profile.calls else []
         yield "traffic", "Traffic between ranks", _traffic(profile)
     yield "recoveries", "Recoveries", [_recoveries(story)]
@@ -59,11 +59,17 @@ def _sections(story: Story, profile: Profile | None) -> Iterator[tuple[str, str,
 def _heading(story: Story, profile: Profile | None) -> Iterator[Content]:
     if starts := story.all("start"):
         first, last = starts[0], story.events[-1]
-        state = last.get("state") or "running or killed"
+        lasted = f" after {span(last['time'] - first['time'])}"
+        state = last["state"] + lasted if "state" in last else "still running, or killed"
         parts = count(starts[-1]["ranks"], "rank"), f"started {moment(first['time'])}"
-        yield tag("p", f"{', '.join(parts)}; {state} after {span(last['time'] - first['time'])}.")
+        yield tag("p", f"{', '.join(parts)}; {state}.")
         if first["simulation"]:
-            yield tag("p", f"Simulated {first['simulation']}. Times are virtual.", class_="notice")
+            times = (
+                "The order is real, but times are made up"
+                if story.is_seeded
+                else "Times are virtual"
+            )
+            yield tag("p", f"Simulated {first['simulation']}. {times}.", class_="notice")
     if profile is None:
         advice = "for the timeline, the costliest methods, the chare graph and the traffic."
         yield remark("Run the job with ", tag("code", "chares --trace"), f" {advice}")

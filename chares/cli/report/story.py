@@ -15,12 +15,26 @@ class Series:
     run: int
     time: float = 0.0
     rows: dict[Any, dict[str, Any]] = field(default_factory=dict)  # by that figure
+    has_restarted: bool = False  # since its last row
 
     def add(self, place: Any, figures: dict[str, Any]) -> None:
         """Work that is repeated after a restart takes the place of what was lost."""
-        while self.rows and not self.is_table and next(reversed(self.rows)) > place:
+        is_repeat = self.has_restarted and not self.is_table
+        while is_repeat and self.rows and next(reversed(self.rows)) > place:
             self.rows.popitem()
+        self.has_restarted = False
         self.rows.setdefault(place, {}).update(figures)
+
+    def lapses(self) -> dict[str, Any]:
+        """For each figure whose last values were not finite, the place of the first of those."""
+        found: dict[str, Any] = {}
+        for place, row in self.rows.items() if not self.is_table else ():
+            for name, value in row.items():
+                if value is None:
+                    found.setdefault(name, place)
+                else:
+                    found.pop(name, None)
+        return found
 
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows.values() for name in row))
@@ -33,6 +47,11 @@ class Story:
     series: dict[str, Series] = field(default_factory=dict)
     events: list[Entry] = field(default_factory=list)
     run: int = 0
+
+    @property
+    def is_seeded(self) -> bool:
+        """Then its times are made up."""
+        return any("seed" in (each["simulation"] or "") for each in self.all("start"))
 
     def all(self, event: str) -> list[Entry]:
         return [entry for entry in self.events if entry["event"] == event]
@@ -87,6 +106,8 @@ def story_of(directory: Path) -> Story:
     for entry in journal.read(directory):
         if entry["event"] == "start" and not entry["continues"]:
             story.events, story.run = [], story.run + 1
+        for series in story.series.values() if entry["event"] == "start" else ():
+            series.has_restarted = True
         if entry["event"] == "metrics":
             story._add_figures(entry)
         else:

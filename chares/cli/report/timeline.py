@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from chares.cli.report import wording
 from chares.cli.report.curves import ticks
-from chares.cli.report.markup import COLOURS, FAINT, OTHER, legend, picture, remark, tag
-from chares.cli.report.profile import ABSENT, INSTANTS, RUNTIME, Profile
+from chares.cli.report.markup import COLOURS, FAINT, OTHER, PALE, legend, picture, remark, tag
+from chares.cli.report.profile import ABSENT, INSTANTS, RUNTIME, WAITING, Profile
 from chares.cli.report.story import Story
 
 _COLUMNS, _COLUMN, _LEFT, _TOP, _RIGHT = 400, 2, 104, 20, 44
@@ -23,12 +23,17 @@ def timeline(profile: Profile, story: Story) -> Element:
     named = [name for name, cost in profile.costliest()[: len(COLOURS)]]
     total = sum(cost.seconds for cost in profile.costs.values())
     named = [name for name in named if profile.costs[name].seconds >= total / 200]
-    keys = [*zip(named, COLOURS, strict=False), ("other methods", OTHER), ("the runtime", FAINT)]
+    keys = [
+        *zip(named, COLOURS, strict=False),
+        ("other methods", OTHER),
+        ("the runtime", FAINT),
+        ("waiting", PALE),
+    ]
     # For each thing that a rank can be doing, its place among the keys.
     layers = np.full(len(profile.methods) - ABSENT, len(named))
     layers[[profile.methods[name] for name in named]] = range(len(named))
     layers[ABSENT:] = len(keys)
-    layers[RUNTIME] = len(named) + 1
+    layers[[RUNTIME, WAITING]] = len(named) + 1, len(named) + 2
 
     ranks, band, shapes = len(profile.doing), profile.band, list[Element]()
     firsts, is_working = range(0, ranks, band), profile.doing >= 0
@@ -39,7 +44,6 @@ def timeline(profile: Profile, story: Story) -> Element:
         busy = profile.share(is_working, slice(first, first + band))
         middle = top + height / 2 + 2
         shapes += [
-            tag("rect", x=_LEFT, y=top, width=_PLOT, height=height - 4, class_="lane"),
             *_stack(layers[doing], [colour for _, colour in keys], top, height - 4),
             tag("text", title, x=_LEFT - 6, y=middle, class_="end"),
             tag("text", f"{busy:.0%}", x=_LEFT + _PLOT + 6, y=middle),
@@ -54,7 +58,7 @@ def timeline(profile: Profile, story: Story) -> Element:
         "figure",
         legend(keys),
         picture(_LEFT + _PLOT + _RIGHT, bottom + 18, "What each rank was doing", *shapes),
-        remark("A blank is time spent waiting. On the right is the share of the time in methods."),
+        remark("On the right is the share of the time in methods. A gap is a rank's absence."),
     )
 
 

@@ -83,6 +83,20 @@ def test_a_dump_counts_the_calls_in_a_queue(shell, write, tmp_path):
     assert (rank["dump"]["queued"], rank["dump"]["next"]) == (2, ["Part[1].work"] * 2)
 
 
+def test_a_trace_has_the_method_that_a_rank_is_stuck_in(shell, write, tmp_path):
+    write(STUCK, "app.py")
+    job, run = shell.start("chares -n 2 --trace run app.py"), tmp_path / ".chares/app"
+    shell.wait_for(job, "app", lambda _: (tmp_path / "stuck-1").exists())
+    time.sleep(1)
+    shell(f"chares report {run}")
+    events = json.loads((run / "trace.json").read_text())["traceEvents"]
+    works = [
+        x["args"]["chare"] for x in events if (x.get("cat"), x["name"]) == ("method", "Part.work")
+    ]
+    assert works == ["Part[0]", "Part[1]"]
+    assert "Part.work took" in (run / "report.html").read_text()
+
+
 def test_a_seed_replays_a_race_and_leaves_the_real_run_alone(shell, write):
     write(RACE.format(last=""), "app.py")
     kept = write("a real job's", ".chares/app/checkpoints/1/manifest")
@@ -115,6 +129,8 @@ def test_a_modelled_network_gives_the_same_result_and_a_time(shell, write):
         ("--trace predict app.py", "cannot be traced"),
         ("-n 5000 --simulate 1 run app.py", "at most 4,096 ranks"),
         ("inspect app.py", "no such file or folder"),
+        ("--trace tag predict a b", "cannot be traced"),
+        ("inspect /dev/null", "not in chares' own model format"),
         ("inspect .", "holds no checkpoint"),
         ("report app.py", "no job has left metrics"),
     ],

@@ -143,7 +143,7 @@ def test_blame_goes_to_the_end_of_a_chain_of_waits(page_of):
 def test_many_ranks_are_shown_in_bands(page_of):
     page = Path(page_of(Skewed, 70).strip()).read_text()
     assert "rank 66 to 68" in page
-    assert page.count('class="lane"') == 24
+    assert page.count('class="end">rank ') == 24
 
 
 def test_repeated_work_replaces_lost_work_and_recoveries_are_told(run_directory, capsys):
@@ -173,6 +173,23 @@ def test_repeated_work_replaces_lost_work_and_recoveries_are_told(run_directory,
     assert "rank 1 on &lt;host&gt; was killed" in page
     assert "went on from checkpoint 1 on 2 ranks, after 1 s" in page
     assert "chares --trace" in page
+
+
+def test_curves_may_go_downwards_and_a_loss_that_runs_away_is_told(page_of):
+    class Main(chares.Chare):
+        def main(self):
+            for rate, loss in [
+                (1, 3),
+                (0.1, 2),
+                (0.01, 1),
+                (0.001, float("nan")),
+                (0, float("inf")),
+            ]:
+                chares.record("sweep", rate=rate, loss=loss)
+
+    path = page_of(Main, 1)
+    assert findings(path)[0] == "In “sweep”, loss was not finite from rate 0.001 on."
+    assert Path(path.strip()).read_text().count("<circle") == 3
 
 
 numbers = st.floats(allow_nan=False, allow_infinity=False) | st.integers(-(10**30), 10**30)

@@ -61,7 +61,7 @@ def test_tokens_are_read_past_2_to_the_32(tmp_path):
         file.write(np.array([7, 8], np.int32).tobytes())
     (tmp_path / "tokens-2").write_bytes(np.array([9, -1], np.int32).tobytes())
     corpus = Corpus(".", [0, 2**32 + 5, 2**32 + 5, 2**32 + 7], 1)
-    assert corpus.read(tmp_path, 2**32 + 3, 2**33).tolist() == [7, 8, 9, -1]
+    assert corpus.read_into(tmp_path, 2**32 + 3, np.empty(99, np.int32)).tolist() == [7, 8, 9, -1]
 
 
 def test_hosts_learn_together_and_end_with_one_table(build, write, topics, purity, monkeypatch):

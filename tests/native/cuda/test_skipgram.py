@@ -10,12 +10,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chares.native import cuda
-from chares.native.cuda.skipgram import Chunk, Engine, Setup, source
+from chares.native.cuda.skipgram import Engine, Setup, source
 from chares.native.cuda.tiling import Tiling
 from chares.native.embedding import Noise, stride_for
 
 WORDS, NEGATIVES, SEED = 60, 3, 2**63 + 5
 KEEP, REACH, NOISE = range(3)
+
+
+@dataclasses.dataclass
+class Chunk:
+    number: int
+    rate: float
+    tokens: np.ndarray
 
 
 def mix(hashed, word):
@@ -64,7 +71,7 @@ def example(dimension, batch=24, window=8, shared=32):
     random = np.random.default_rng(dimension)
     table = np.zeros((2 * WORDS, stride_for(dimension)), np.float32)
     table[:, :dimension] = random.normal(size=(2 * WORDS, dimension)) / dimension**0.25 / 2
-    layouts = [[70, 1, 0, 2, 17], [3, 31, 1, 1], [], [1], [9, 0, 0, 33, 5]]
+    layouts = [[70, 1, 0, 2, 17], [], [3, 31, 1, 1], [1], [9, 0, 0, 33, 5]]
     texts = [
         np.array([x for n in each for x in [-1, *random.integers(WORDS, size=n)]])
         for each in layouts
@@ -89,8 +96,15 @@ def example(dimension, batch=24, window=8, shared=32):
 def check(table, chunks, setup, gpu):
     engine, expected, first = Engine(gpu, setup), table.astype(float), table.copy()
     engine.upload(table)
+
+    def read(number, room):
+        tokens = chunks[number - 2**40].tokens
+        room[: len(tokens)] = tokens
+        return tokens
+
     for at in range(0, len(chunks), setup.slot_chunks):
-        engine.start(chunks[at : at + setup.slot_chunks])
+        some = chunks[at : at + setup.slot_chunks]
+        engine.start(np.array([x.number for x in some]), np.array([x.rate for x in some]), read)
     engine.download(table)
     loss, pairs = np.sum([reference(expected, each, setup) for each in chunks], axis=0)
     assert engine.take_totals() == (pytest.approx(loss, rel=2e-4), pairs)
