@@ -53,7 +53,7 @@ class Attempt:
         self._folder.mkdir()
         for name in (keeper.PULSE, *map(str, range(len(self._hosts)))):
             keeper.write_record(str(self._folder / name), {})
-        self._outputs = outputs(len(self._hosts))
+        self._outputs = outputs(len(self._hosts), self._folder)
         self.output, errors = self._outputs[0], self._outputs[-1]
         keep = [keeper.__file__, str(self._folder), str(timeout), str(2.5 * self.period)]
         command = [sys.executable, "-I", "-S", *keep, sys.executable, *arguments]
@@ -69,9 +69,6 @@ class Attempt:
                 errors.writer("err"),
                 lambda: (self.output.pattern("out"), errors.pattern("err")),
             )
-        except BaseException:
-            self._remove_pipes()
-            raise
         finally:
             for each in self._outputs:
                 each.start()
@@ -100,11 +97,6 @@ class Attempt:
         self._read_records()
         keeper.unlink_all(path for record in self.records for path in record.get("memory", ()))
         shutil.rmtree(self._folder, ignore_errors=True)
-        self._remove_pipes()
-
-    def _remove_pipes(self) -> None:
-        for each in self._outputs:
-            each.remove_pipes()
 
     def _read_records(self) -> None:
         now = self._watch.read()

@@ -5,10 +5,9 @@ import math
 import os
 import resource
 import selectors
-import shutil
-import tempfile
 import threading
 import time
+from pathlib import Path
 
 from chares.runtime.supervisor.lines import Lines
 
@@ -19,11 +18,11 @@ _SPARE_DESCRIPTORS = 512
 class Output:
     """Copies what the ranks print to a descriptor, so that a reader who leaves kills no rank."""
 
-    def __init__(self, target: int, ranks: int) -> None:
+    def __init__(self, target: int, ranks: int, folder: Path) -> None:
         self._target, self._ranks, self._lines = target, ranks, Lines(os.isatty(target))
         self._sources = selectors.DefaultSelector()
         self._writers: dict[str, int] = {}
-        self._folder: str | None = None
+        self._folder = folder
         self.error: OSError | None = None
         self._idle_since = time.monotonic()
         self._copier = threading.Thread(target=self._copy, daemon=True)
@@ -38,25 +37,20 @@ class Output:
         """Where MPICH's launcher is to write: to a named pipe for each rank, if it can."""
         needed = 2 * self._ranks + _SPARE_DESCRIPTORS
         usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        if needed > most:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, needed), most))
+            for rank in range(self._ranks):
+                os.mkfifo(path := self._folder / f"{stream}-{rank}", 0o600)
+                self._sources.register(os.open(path, os.O_RDWR), selectors.EVENT_READ)
+        except (OSError, ValueError):  # too many files, or a file system with no such pipes
             return f"/dev/fd/{self._writers[stream]}"
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, needed), most))
-        self._folder = self._folder or tempfile.mkdtemp(prefix="chares-output-")
-        for rank in range(self._ranks):
-            os.mkfifo(path := f"{self._folder}/{stream}-{rank}")
-            self._sources.register(os.open(path, os.O_RDWR), selectors.EVENT_READ)
-        return f"{self._folder.replace('%', '%%')}/{stream}-%r"
+        return f"{str(self._folder).replace('%', '%%')}/{stream}-%r"
 
     def start(self) -> None:
         """Once the launcher has the writers. The copying ends when all have let go of those."""
         for each in self._writers.values():
             os.close(each)
         self._copier.start()
-
-    def remove_pipes(self) -> None:
-        """What is in them is still copied."""
-        if self._folder is not None:
-            shutil.rmtree(self._folder, ignore_errors=True)
 
     def is_held_up(self) -> bool:
         """By a slow reader, or only just past that. A rank's stray child can keep the pipe open."""
@@ -93,9 +87,9 @@ class Output:
         self._idle_since = time.monotonic()
 
 
-def outputs(ranks: int) -> list[Output]:
+def outputs(ranks: int, folder: Path) -> list[Output]:
     """For standard output and error. Where those are one file, their lines too must take turns."""
     with contextlib.suppress(OSError):  # one is closed
         if os.path.sameopenfile(1, 2):
-            return [Output(1, ranks)]
-    return [Output(1, ranks), Output(2, ranks)]
+            return [Output(1, ranks, folder)]
+    return [Output(1, ranks, folder), Output(2, ranks, folder)]
