@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 from chares.runtime.transport import Frame, Tuning
 from chares.runtime.transport.model import Model
+from chares.runtime.transport.virtual import VirtualTransport
 
 _SMALL_BYTES = 8000  # such a frame is one MPI message, and slips in between larger ones' packets
 _MOST_FRAMES = 64  # in one receive
@@ -111,13 +112,13 @@ class ModelledNetwork:
         self._began += time.perf_counter() * (1 if phase == "stop" else -1)
 
 
-class ModelledTransport:
+class ModelledTransport(VirtualTransport):
     tuning = Tuning()
 
     def __init__(self, network: ModelledNetwork, rank: int, ranks: int) -> None:
         self.network, self.rank, self.ranks, self.origin = network, rank, ranks, network.origin
         self.host = f"host{rank // network.model.host_ranks}"
-        self.now = self.asleep_until = 0.0
+        self.now = 0.0
         self.turn_at = math.inf
         self.inbox: list[tuple[float, int, Frame]] = []
         self.frames = 0  # sent and received
@@ -127,9 +128,6 @@ class ModelledTransport:
         return self.now
 
     glance = clock
-
-    def speed(self) -> tuple[float, float]:
-        return 1.0, 1.0
 
     def send(self, destination: int, frame: Frame) -> None:
         self.now = self.clock() + self._overhead(frame)
@@ -145,18 +143,6 @@ class ModelledTransport:
         self.frames += len(frames)
         self.network.elapsed()
         return frames
-
-    def push(self, waits: bool) -> None:
-        pass
-
-    def wait(self, until: float) -> None:
-        self.asleep_until = until
-
-    def close(self, until: float) -> bool:
-        return True
-
-    def abort(self, status: int) -> None:
-        raise SystemExit(status)
 
     def _overhead(self, frame: Frame) -> float:
         is_small = not frame[1] and len(frame[0]) <= _SMALL_BYTES

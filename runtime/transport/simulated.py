@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from chares.runtime.transport import Frame, Tuning
+from chares.runtime.transport.virtual import VirtualTransport
 
 
 class Network:
@@ -32,11 +33,10 @@ class Network:
                 alive.remove(transport)
 
 
-class SimulatedTransport:
+class SimulatedTransport(VirtualTransport):
     def __init__(self, network: Network, rank: int, ranks: int, tuning: Tuning) -> None:
         self.network, self.rank, self.ranks, self.tuning = network, rank, ranks, tuning
         self.host, self.origin = f"host{rank // 4}", network.origin
-        self.asleep_until = 0.0
         self._links: dict[int, deque[tuple[float, Frame]]] = {}
 
     def due(self) -> float:
@@ -50,9 +50,6 @@ class SimulatedTransport:
 
     def glance(self) -> float:
         return self.network.now
-
-    def speed(self) -> tuple[float, float]:
-        return 1.0, 1.0
 
     def send(self, destination: int, frame: Frame) -> None:
         # Delays over four orders of magnitude let almost any frame overtake any other.
@@ -69,15 +66,3 @@ class SimulatedTransport:
             if not link:
                 del self._links[source]
         return frames
-
-    def push(self, waits: bool) -> None:
-        pass
-
-    def wait(self, until: float) -> None:
-        self.asleep_until = until
-
-    def close(self, until: float) -> bool:
-        return True
-
-    def abort(self, status: int) -> None:
-        raise SystemExit(status)

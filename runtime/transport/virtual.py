@@ -1,0 +1,22 @@
+"""What the two simulators' transports have in common."""
+
+
+class VirtualTransport:
+    """It never blocks: its network gives the rank another turn when it is due."""
+
+    asleep_until = 0.0
+
+    def speed(self) -> tuple[float, float]:
+        return 1.0, 1.0
+
+    def push(self, waits: bool) -> None:
+        pass
+
+    def wait(self, until: float) -> None:
+        self.asleep_until = until
+
+    def close(self, until: float) -> bool:
+        return True
+
+    def abort(self, status: int) -> None:
+        raise SystemExit(status)
