@@ -75,16 +75,11 @@ class Hosts:
         hosts, (own, *others) = len(leaders), self.trainers
         if self.feeders:
             each = round_chunks(self.problem, hosts, _GPU_ROUND_CHUNKS) if hosts > 1 else end
-            wanted, size, hands = (
-                hosts * _GPU_STEP_CHUNKS,
-                min(each, _GPU_TASK_CHUNKS),
-                [*leaders] * 2,
-            )
+            size, wanted = min(each, _GPU_TASK_CHUNKS), hosts * _GPU_STEP_CHUNKS
+            hands = [*leaders] * 2
         else:
-            each, size = (
-                round_chunks(self.problem, hosts),
-                max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK),
-            )
+            each = round_chunks(self.problem, hosts)
+            size = max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK)
             wanted = max(ranks * _STEP_CHUNKS, hosts * step_chunks(self.problem) * (hosts > 1))
             hands = [*others * _TASKS_HELD, own]
         stop = first + math.ceil((end - first) / math.ceil((end - first) / wanted))

@@ -3,11 +3,13 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 import chares
 from chares.learners import Downpour, Hogwild, Node2Vec, SkipGram, Vectors, gpus, learn, read
 from chares.learners.embedding.descent import Descent
+from chares.native.cuda.skipgram import Engine
 
 SMALL = {"dimension": 16, "window": 3, "sample": 0, "rate": 0.05}
 
@@ -29,12 +31,23 @@ def test_a_gpu_learns_what_the_cpus_do(gpu, declare, build, purity, monkeypatch,
 
 
 @pytest.mark.parametrize(("count", "ranks", "replicas"), [(2, 3, 2), (1, 5, 2)])
-def test_each_gpu_has_a_replica(
+def test_each_gpu_has_a_replica_and_all_end_with_the_saved_vectors(
     stand_in, declare, build, purity, monkeypatch, count, ranks, replicas
 ):
     monkeypatch.setenv("STAND_IN_GPUS", str(count))  # on each host, which has 4 ranks
+    shapes, upload = {}, Engine.upload
+
+    def noting(engine, table):
+        shapes[engine] = table.shape
+        upload(engine, table)
+
+    monkeypatch.setattr(Engine, "upload", noting)
     report = build(declare("cuda"), ranks=ranks)
-    assert report.replicas == replicas
+    assert report.replicas == len(shapes) == replicas
+    saved = np.sort(Vectors.load(report.model).array, axis=0)
+    for engine, shape in shapes.items():
+        engine.download(table := np.empty(shape, np.float32))
+        assert (np.sort(table[: len(saved)], axis=0) == saved).all()
     assert purity(Vectors.load(report.model)) > 0.95
 
 
