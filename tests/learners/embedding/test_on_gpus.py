@@ -35,18 +35,20 @@ def test_each_gpu_has_a_replica_and_all_end_with_the_saved_vectors(
     stand_in, declare, build, purity, monkeypatch, count, ranks, replicas
 ):
     monkeypatch.setenv("STAND_IN_GPUS", str(count))  # on each host, which has 4 ranks
-    shapes, upload = {}, Engine.upload
+    mirrors, upload = {}, Engine.upload
 
     def noting(engine, table):
-        shapes[engine] = table.shape
+        mirrors[engine] = table
         upload(engine, table)
 
     monkeypatch.setattr(Engine, "upload", noting)
     report = build(declare("cuda"), ranks=ranks)
-    assert report.replicas == len(shapes) == replicas
+    assert report.replicas == len(mirrors) == replicas
     saved = np.sort(Vectors.load(report.model).array, axis=0)
-    for engine, shape in shapes.items():
-        engine.download(table := np.empty(shape, np.float32))
+    for engine, mirror in mirrors.items():
+        engine.download(table := np.empty_like(mirror))
+        assert (mirror == table).all()
+        mirror[...] = 0  # which would show in the next, if two shared their memory on the host
         assert (np.sort(table[: len(saved)], axis=0) == saved).all()
     assert purity(Vectors.load(report.model)) > 0.95
 
