@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from embedding_peers import WIKI, command_for, row, wiki, word_scores
-from harness import chares
+from harness import chares, epoch_seconds
 
 
 def run(output: Path, device: str, seed: int) -> list[float]:
@@ -16,8 +16,7 @@ def run(output: Path, device: str, seed: int) -> list[float]:
     ranks = 1 if device == "cuda" else len(os.sched_getaffinity(0))
     command = command_for(wiki(), output, WIKI, "--seed", seed, "--device", device)
     report = json.loads(chares("-n", ranks, *command).stdout)
-    seconds = report["seconds"]
-    return [report["tokens"] * len(seconds) / sum(seconds) / 1e6, *word_scores(output)]
+    return [report["tokens"] / epoch_seconds(report) / 1e6, *word_scores(output)]
 
 
 def main() -> None:

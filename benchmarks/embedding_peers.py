@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-from harness import chares, data_file
+from harness import chares, data_file, epoch_seconds
 
 HOME = Path(__file__).absolute().parents[1] / "build" / "embedding"
 # word2vec.c's flags, and gensim's names for them.
@@ -51,8 +51,7 @@ def run_ours(text: Path, output: Path, flags: dict, *more: object, ranks: int = 
     """The seconds of an epoch, and of the whole command."""
     began = time.perf_counter()
     done = chares("-n", ranks, *command_for(text, output, flags, *more))
-    seconds = json.loads(done.stdout)["seconds"]
-    return sum(seconds) / len(seconds), time.perf_counter() - began
+    return epoch_seconds(json.loads(done.stdout)), time.perf_counter() - began
 
 
 def run_gensim(text: Path, output: Path, flags: dict, seed: int = 0) -> tuple:

@@ -17,7 +17,7 @@ from statistics import median
 import numpy as np
 import psutil
 from embedding_peers import WIKI, command_for, row, run_ours, wiki, word_scores
-from harness import CHARES
+from harness import CHARES, epoch_seconds
 
 NETWORK = Path(__file__).absolute().parents[1] / "tests" / "runtime" / "supervisor" / "network.py"
 
@@ -29,7 +29,7 @@ def on_two_hosts(output: Path, flags: dict, *more: object) -> float:
     done = subprocess.run(command, cwd=output.parent, check=True, capture_output=True)
     report = json.loads(done.stdout)
     assert report["replicas"] == 2
-    return float(np.mean(report["seconds"]))
+    return epoch_seconds(report)
 
 
 def side_by_side(output: Path, flags: dict) -> float:

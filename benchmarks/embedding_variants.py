@@ -6,11 +6,10 @@ import math
 import os
 import tempfile
 from pathlib import Path
-from statistics import mean
 from unittest import mock
 
 from embedding_peers import WIKI, row, run_gensim, wiki, word_scores
-from harness import chares, forget_training
+from harness import chares, epoch_seconds, forget_training
 
 SETTINGS = "window=8, sample=1e-4"
 CACHE_FLOATS = 32 * 2**20 / 4
@@ -25,7 +24,7 @@ def train(folder: Path, learner: str, epochs: int) -> tuple[float, Path]:
     )
     forget_training(folder / ".chares/spec")
     report = json.loads(chares("-n", 2, "train", spec, "--json").stdout)["model"]
-    return mean(report["seconds"]), Path(report["model"])
+    return epoch_seconds(report), Path(report["model"])
 
 
 def moved(batch: int | None, shared: int = 32) -> float:

@@ -38,3 +38,8 @@ def train(folder: Path, data: Path, arguments: str, ranks: int = 2) -> dict:
     )
     forget_training(folder / ".chares/spec")
     return json.loads(chares("-n", ranks, "train", spec, "--json").stdout)["model"]
+
+
+def epoch_seconds(report: dict) -> float:
+    """The mean, from a report's learning curve."""
+    return report["curve"][-1]["seconds"] / report["curve"][-1]["epoch"]

@@ -27,9 +27,9 @@ PANELS = {
     },
     "Synchronous against asynchronous": {
         "2 workers, short rounds": ("", "shards=2"),
-        "2 asynchronous workers": ("", "shards=2, parallel=SisSGD(asynchronous=True)"),
+        "2 asynchronous workers": ("", "shards=2, parallel=SisSGD(synchronous=False)"),
         "8 disjoint parts, short rounds": ("", "shards=8"),
-        "8 asynchronous workers": ("", "shards=8, parallel=SisSGD(asynchronous=True)"),
+        "8 asynchronous workers": ("", "shards=8, parallel=SisSGD(synchronous=False)"),
     },
 }
 
@@ -39,7 +39,7 @@ def plot(results: dict[str, dict], path: Path) -> None:
     for panel, (title, runs) in zip(panels, PANELS.items(), strict=True):
         for name in runs:
             curve = results[name]["curve"]
-            panel.plot([x["epochs"] for x in curve], [x["dev"] for x in curve], ".-", label=name)
+            panel.plot([x["epoch"] for x in curve], [x["dev"] for x in curve], ".-", label=name)
         panel.set(title=title, xlabel="Epochs", ylim=(120, 240))
         panel.xaxis.get_major_locator().set_params(integer=True)
         panel.grid(alpha=0.3)

@@ -7,7 +7,7 @@ import resource
 import tempfile
 from pathlib import Path
 
-from harness import chares, data_file
+from harness import chares, data_file, epoch_seconds
 
 SPEC = """
 import re
@@ -39,8 +39,7 @@ def main() -> None:
         spec = Path(work, "spec.py")
         spec.write_text(f"FOLDER, TEXT = {str(folder)!r}, {str(text)!r}\n{SPEC}")
         reports = json.loads(chares("-n", 2, "train", spec, "--json").stdout)
-    last = reports["rnn"]["curve"][-1]
-    print(f"{last['epochs'] * reports['rnn']['tokens'] / last['seconds']:,.0f} words a second")
+    print(f"{reports['rnn']['tokens'] / epoch_seconds(reports['rnn']):,.0f} words a second")
     print(f"largest process: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10:,} MiB")
     for name, report in reports.items():
         print(f"{name}: {report['summary']}")

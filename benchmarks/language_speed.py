@@ -20,8 +20,8 @@ def ours(settings: str, ranks: int, seed: int, mixed: bool, epochs: int | None =
     found = train_rnn(f"checks=16, {settings}", f"seed={seed}, epochs={epochs}", ranks, mixed)
     last = found["curve"][-1]
     return {
-        "speed": last["epochs"] * found["tokens"] / last["seconds"],
-        "epochs": last["epochs"],
+        "speed": last["epoch"] * found["tokens"] / last["seconds"],
+        "epochs": last["epoch"],
         "seconds": last["seconds"],
         f"to {GOAL}": next(each["seconds"] for each in found["curve"] if each["dev"] <= GOAL),
         "perplexity": found["rnn"],

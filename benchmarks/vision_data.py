@@ -84,4 +84,4 @@ def train(
     for trained in folder.glob(".chares/spec/cache/model/*train-*/"):
         shutil.rmtree(trained)
     report = json.loads(chares("-n", ranks, "train", folder / "spec.py", "--json").stdout)["model"]
-    return report | {"seconds": sum(x["seconds"] for y in report["stages"] for x in y["epochs"])}
+    return report | {"seconds": sum(each["curve"][-1]["seconds"] for each in report["stages"])}

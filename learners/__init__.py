@@ -1,8 +1,10 @@
 """Declare features, data and a learner; chares does the rest. docs/specs.md is the manual."""
 
 from chares.learners import read
+from chares.learners.classifier.declared import Classifier
 from chares.learners.constraints.declared import constraint
 from chares.learners.constraints.logic import at_least, at_most, exists, for_all, implies
+from chares.learners.custom.sweep import Batch, Sweep
 from chares.learners.embedding.clustering import KMeans
 from chares.learners.embedding.clusters import Clusters
 from chares.learners.embedding.declared import Embedding
@@ -53,7 +55,6 @@ from chares.learners.online.learners import (
 from chares.learners.sequence.decoding import InfeasibleError, beam, valid_bio
 from chares.learners.sequence.features import history, offset, window
 from chares.learners.sequence.gazetteer import gazetteer
-from chares.learners.spec.classifier import Classifier
 from chares.learners.spec.features import column, discrete, ngrams, real
 from chares.learners.spec.folds import folds
 from chares.learners.spec.grid import grid
@@ -76,6 +77,7 @@ __all__ = [
     "Autoencoder",
     "Average",
     "AveragedPerceptron",
+    "Batch",
     "Chain",
     "Classifier",
     "Clusters",
@@ -120,6 +122,7 @@ __all__ = [
     "SparseCoding",
     "Sparsity",
     "Sum",
+    "Sweep",
     "TopographicICA",
     "Vectors",
     "Vision",

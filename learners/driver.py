@@ -7,15 +7,19 @@ import dataclasses
 import errno
 import functools
 import shutil
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import classifying, console
+from chares.learners import console
+from chares.learners.classifier import building as classifying
+from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.reporting import report_of
 from chares.learners.data.source import clear_spool
 from chares.learners.data.store import copy_file, write_json
-from chares.learners.embedding import building, sorting
+from chares.learners.embedding import building as embedding
+from chares.learners.embedding import sorting
 from chares.learners.embedding.clustering import ClustersPlan
 from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.hand import recipes, working_on
@@ -25,14 +29,20 @@ from chares.learners.nets import building as vision
 from chares.learners.nets.plan import VisionPlan
 from chares.learners.planner import Planner
 from chares.learners.recording import record_scores
-from chares.learners.reporting import report_of
-from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.report import Report
 from chares.learners.spec.plan import Plan, model_path, report_path
 from chares.learners.spec.recipe import Recipe
 from chares.learners.stepper import Stepper
 
 # Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
-STATE_VERSION = "learners 4"
+STATE_VERSION = "learners 1"
+
+_BUILDERS: dict[type[Plan], Callable[[Stepper, Any, Path], Awaitable[Report]]] = {
+    EmbeddingPlan: embedding.build,
+    ClustersPlan: sorting.build,
+    LanguagePlan: language.build,
+    VisionPlan: vision.build,
+}
 
 
 class DiskFullError(chares.InputError):
@@ -71,17 +81,12 @@ class Driver(Stepper):
             classifiers = []
             for name in wave:
                 _note_if_done(plan := planner.plan(name))
-                if isinstance(plan, EmbeddingPlan):
-                    reports[name] = await building.build(self, plan, spool)
-                elif isinstance(plan, ClustersPlan):
-                    reports[name] = await sorting.build(self.crew, plan)
-                elif isinstance(plan, LanguagePlan):
-                    reports[name] = await language.build(self, plan, spool)
-                elif isinstance(plan, VisionPlan):
-                    reports[name] = await vision.build(self, plan, spool)
-                else:
+                if isinstance(plan, ClassifierPlan):
                     classifiers.append(name)
                     continue
+                reports[name] = await _BUILDERS[type(plan)](self, plan, spool)
+                for warning in reports[name].warnings:
+                    console.warn(warning)
                 _publish(plan, reports[name])
                 planner.note(plan)
             replan = functools.partial(_classifier_plans, planner, classifiers)
@@ -108,7 +113,7 @@ def _note_if_done(plan: Plan) -> None:
         console.note(f"{plan.name} is up to date")
 
 
-def _publish(plan: Plan, report: Any) -> None:
+def _publish(plan: Plan, report: Report) -> None:
     copy_file(plan.train.folder / "model", model_path(plan.directory, plan.name))
     write_json(report_path(plan.directory, plan.name), dataclasses.asdict(report))
     record_scores(report)

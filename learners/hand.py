@@ -9,20 +9,22 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners import answering, assembling, gpus, model_file
-from chares.learners.assembling import Model
+from chares.learners import gpus, model_file
+from chares.learners.classifier import answering, assembling
+from chares.learners.classifier.assembling import Model
+from chares.learners.classifier.featuriser import Featuriser
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.data import blocks, lexicon, shards
 from chares.learners.data.blocks import Label, Labels, Summary
 from chares.learners.data.store import write_arrays
 from chares.learners.embedding import clustering, corpus, graph
-from chares.learners.featuriser import Featuriser
 from chares.learners.language import kneser_ney
 from chares.learners.metrics.scoring import Part
 from chares.learners.nets import album, marking
 from chares.learners.nets.model import ImageModel
-from chares.learners.predictor import Predictor
 from chares.learners.spec.plan import Built
-from chares.learners.spec.recipe import ClassifierRecipe, Recipe
+from chares.learners.spec.recipe import Recipe
 from chares.learners.stacking import Shelf
 
 _EPOCHS_OF_K_MEANS = 20
@@ -105,7 +107,7 @@ class Hand(chares.Chare):
 
     def score_block(self, name: str, model_path: str, block_path: str) -> Part:
         model = self._shared(
-            model_path, lambda: assembling.revive(model_file.read(Path(model_path)))
+            model_path, lambda: assembling.revive(model_file.read(Path(model_path)), _recipe(name))
         )
         return assembling.score_block(
             model, _recipe(name).marking, blocks.open_block(Path(block_path))

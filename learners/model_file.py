@@ -1,12 +1,16 @@
 """The model file that every family shares: safetensors, with one JSON description.
 
-It holds no time, path or host, so the same model is always the same bytes.
+It holds no time, path or host, so the same model is always the same bytes. A checksum shows only
+that nothing has changed, and the kernels trust their arguments, so whatever is taken from a file is
+taken with its type and shape.
 """
 
 import json
+import math
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,9 +23,11 @@ from numpy.typing import NDArray
 from chares import InputError
 from chares.learners.data.source import opened
 from chares.learners.data.store import replacing
+from chares.native.lexicon import Keys
 
 FORMAT_VERSION = 1
-_TYPES = {"F32": "<f4", "I64": "<i8", "U8": "u1"}
+_TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
+_DEEPEST = 100  # of models within models
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -34,6 +40,7 @@ class Stored:
     fields: dict[str, Any]
     arrays: Arrays
     path: Path = Path()
+    depth: int = 0
 
     def holding(self, role: str, others: Iterable["Stored"]) -> "Stored":
         fields, arrays = {**self.fields, role: []}, dict(self.arrays)
@@ -44,36 +51,79 @@ class Stored:
 
     def held(self, role: str) -> list["Stored"]:
         found = []
-        for number, entry in enumerate(self.fields.get(role, [])):
+        for number, entry in enumerate(self.items(role, dict) if role in self.fields else []):
             prefix = f"{role}/{number}/"
             own = {
                 x.removeprefix(prefix): y for x, y in self.arrays.items() if x.startswith(prefix)
             }
-            found.append(Stored(entry["kind"], entry["fields"], own, self.path))
+            found.append(_described(entry, own, self.path, self.depth + 1))
         return found
 
-    def parts(self, kind: str, *names: str) -> list[Any]:
-        """These fields and arrays, once it is known to be of that kind."""
+    def expect(self, kind: str) -> None:
         if self.kind != kind:
             raise InputError(f"{self.path} holds a {self.kind}, not a {kind}")
-        both = {**self.fields, **self.arrays}
-        if missing := [name for name in names if name not in both]:
-            raise damaged(self.path, f"it has no {missing[0]}")
-        return [both[name] for name in names]
 
-    def check(self, is_sound: object) -> None:
-        """The kernels trust their arguments, and a checksum shows only that nothing has changed."""
+    def field(self, name: str, *types: type) -> Any:
+        value = self.fields.get(name, ...)
+        self.check(_is_among(value, types), name)
+        return value
+
+    def items(self, name: str, *types: type) -> list[Any]:
+        """A field that is a list."""
+        values: list[Any] = self.field(name, list)
+        self.check(all(_is_among(value, types) for value in values), name)
+        return values
+
+    def labels(self) -> list[Any]:
+        labels = self.items("labels", str, int, float, bool)
+        self.check(len(set(labels)) == len(labels), "labels")
+        return labels
+
+    def array(self, name: str, dtype: type, *shape: int | None, is_finite: bool = True) -> Any:
+        """None stands for any size. To see that it `is_finite` takes a pass over it."""
+        array = self.arrays.get(name, np.empty(0, object))
+        self.check(array.dtype == dtype and array.ndim == len(shape) and array.flags.aligned, name)
+        self.check(all(x in (None, y) for x, y in zip(shape, array.shape, strict=True)), name)
+        if is_finite and dtype is np.float32:
+            self.check(np.isfinite([array.min(initial=0), array.max(initial=0)]).all(), name)
+        return array
+
+    def places(self, name: str, dtype: type, size: int | None, among: int) -> Any:
+        """An array of positions in something of the length `among`."""
+        array = self.array(name, dtype, size)
+        self.check(array.min(initial=0) >= 0 and array.max(initial=-1) < among, name)
+        return array
+
+    def keys(self) -> Keys:
+        data = self.array("key_bytes", np.uint8, None)
+        offsets = self.places("key_offsets", np.int64, None, len(data) + 1)
+        self.check(len(offsets) and (np.diff(offsets) >= 0).all(), "key_offsets")
+        return Keys(offsets, data)
+
+    def check(self, is_sound: object, name: str) -> None:
         if not is_sound:
-            raise damaged(self.path, "its arrays do not fit together")
+            raise damaged(self.path, f"{name} is missing from it, or does not fit the rest")
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        """Around a constructor that is handed a field, and checks what it is handed."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError):
+            self.check(False, name)
 
     def checksum(self) -> str:
         return _checksum(self.fields, {x: np.ascontiguousarray(y) for x, y in self.arrays.items()})
 
     def save(self, path: Path) -> None:
-        write(path, self.kind, self.fields, self.arrays)
+        _write(path, self.kind, self.fields, self.arrays)
 
 
-def write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None:
+def key_arrays(keys: Keys) -> dict[str, NDArray[Any]]:
+    return {"key_offsets": keys.offsets, "key_bytes": keys.data}
+
+
+def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name the model's file")
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -119,11 +169,24 @@ def read(path: Path, mapped: bool = False) -> Stored:
         )
     if not mapped and description.pop("checksum", None) != _checksum(description, arrays):
         raise damaged(path, "its checksum does not match")
-    return Stored(description["kind"], description["fields"], arrays, path)
+    return _described(description, arrays, path, 0)
 
 
 def damaged(path: Path, reason: str) -> InputError:
     return InputError(f"the model {path} is damaged ({reason}); copy or train it again")
+
+
+def _described(entry: dict[str, Any], arrays: Arrays, path: Path, depth: int) -> Stored:
+    if depth > _DEEPEST:
+        raise InputError(f"{path} holds models within models, past the limit of {_DEEPEST} deep")
+    described = Stored("", entry, {}, path)
+    return Stored(
+        described.field("kind", str), described.field("fields", dict), arrays, path, depth
+    )
+
+
+def _is_among(value: Any, types: tuple[type, ...]) -> bool:
+    return type(value) in types and (type(value) is not float or math.isfinite(value))
 
 
 def _map(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
@@ -143,5 +206,7 @@ def _map(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
 def _checksum(description: dict[str, Any], arrays: Arrays) -> str:
     digest = xxhash.xxh3_64(json.dumps(description, sort_keys=True).encode())
     for name in sorted(arrays):
-        digest.update(arrays[name].reshape(-1).view(np.uint8).data)
+        array = arrays[name]
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 import chares
+from chares.learners.classifier.plan import ClassifierPlan, Survey, plan_classifier
+from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.data.source import digest_of
 from chares.learners.embedding.clustering import ClustersRecipe, plan_clusters
 from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
 from chares.learners.language.plan import LanguageRecipe, plan_language
 from chares.learners.nets.plan import VisionRecipe, plan_vision
-from chares.learners.spec.classifier_plan import ClassifierPlan, Survey, plan_classifier
 from chares.learners.spec.plan import Built, Plan
-from chares.learners.spec.recipe import ClassifierRecipe, Recipe
+from chares.learners.spec.recipe import Recipe
 
 
 class Planner:

@@ -89,7 +89,7 @@ class Tally:
 Pass = Generator[None, None, Tally]
 
 
-class Sweep(Protocol):
+class Sweeper(Protocol):
     """One shard's part in a problem."""
 
     state: Any  # all that a checkpoint needs
@@ -114,7 +114,7 @@ class SweepProblem(Protocol):
 
     def first_weights(self) -> Floats: ...
 
-    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Sweep:
+    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Sweeper:
         """A sweep over some examples, from a saved state or, given None, from the start."""
 
     def merit(self, weights: Floats, tally: Tally) -> Doubles | None:

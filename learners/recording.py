@@ -4,22 +4,22 @@ import dataclasses
 from typing import Any
 
 import chares
+from chares.learners.classifier.report import ClassifierReport
 from chares.learners.embedding.report import EmbeddingReport
 from chares.learners.language.report import LanguageReport
 from chares.learners.metrics.confusion import Scores
 from chares.learners.metrics.errors import Errors
 from chares.learners.nets.marking import Fidelity
 from chares.learners.nets.report import VisionReport
-from chares.learners.report import Report
 
 
 def record_scores(report: object) -> None:
-    if isinstance(report, Report) and (search := report.search):
+    if isinstance(report, ClassifierReport) and (search := report.search):
         for point, figure in search.scores.items():
             fields: dict[str, Any] = {"score": figure, "chosen": "yes" * (point == search.best)}
             chares.record(f"{report.name}: {search.metric} in the grid", point=point, **fields)
-    if isinstance(report, Report | VisionReport):
-        folds = report.cv.pooled if isinstance(report, Report) and report.cv else None
+    if isinstance(report, ClassifierReport | VisionReport):
+        folds = report.cv.pooled if isinstance(report, ClassifierReport) and report.cv else None
         sets = {"cross-validation": folds, "development data": report.dev, "test data": report.test}
         scored = {where: figures for where, figures in sets.items() if figures}
         for where, figures in scored.items():

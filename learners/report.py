@@ -1,98 +1,12 @@
-"""What a build found, as `train()` returns it and the command prints it."""
+"""What the reports of all the families have in common."""
 
-import math
-import statistics
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from chares.learners.data.blocks import Label
-from chares.learners.metrics.scoring import Figures, Metric, figures_from_json
+import dacite
 
-
-@dataclass(frozen=True)
-class Training:
-    strategy: str
-    shards: int
-    passes: int  # the most that any class took
-    objective: float  # summed over the classes; or online, an example's loss in the last pass
-    criterion: str  # "duality gap", "gradient" or, for an online learner, "loss"
-    gap: float  # the most that is left of it in any class, relatively
-    converged: bool
-    seconds: float  # from shards on disk to weights, in the run that finished
-    kept: int | None = None  # the pass that did best on the development data
-
-    def __str__(self) -> str:
-        effort = f"{count(self.shards, 'shard')}, {count(self.passes, 'pass')}"
-        if self.criterion == "loss":
-            kept = f"; kept pass {self.kept}, the best on the development data" * bool(self.kept)
-            only_counts = self.passes == 1 and not self.objective
-            loss = "" if only_counts else f": loss {self.objective:.4g}"
-            return f"{self.strategy} on {effort}{loss}{kept}"
-        left = f"{float(f'{100 * self.gap:.2g}'):g}%"
-        if self.criterion == "gradient":
-            outcome = (
-                f"{'with' if self.converged else 'STOPPED SHORT, with'} {left} of the gradient left"
-            )
-        else:
-            within = "within" if self.converged else "STOPPED SHORT, and only known to be within"
-            outcome = f"{within} {left} of the optimum"
-        return f"{self.strategy} on {effort}: objective {self.objective:.6g}, {outcome}"
-
-
-@dataclass(frozen=True)
-class CrossValidation:
-    metric: str
-    is_share: bool
-    mean: float
-    deviation: float
-    confidence: float
-    interval: list[float]  # for the mean, by Student's t
-    folds: list[float]
-    pooled: Figures  # of all the held-out examples together
-    converged: bool
-
-    @staticmethod
-    def of(
-        metric: Metric, folds: list[Figures], pooled: Figures, converged: bool, confidence: float
-    ) -> "CrossValidation":
-        from scipy.special import stdtrit
-
-        values = list(map(metric.read, folds))
-        mean, deviation = statistics.fmean(values), statistics.stdev(values)
-        quantile = float(stdtrit(len(values) - 1, (1 + confidence) / 2))
-        reach = quantile * deviation / math.sqrt(len(values))
-        low, high = (0.0, 1.0) if metric.is_share else (-math.inf, math.inf)
-        spread = mean, deviation, confidence, [max(mean - reach, low), min(mean + reach, high)]
-        return CrossValidation(metric.name, metric.is_share, *spread, values, pooled, converged)
-
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> "CrossValidation":
-        parts: dict[str, Any] = {"pooled": figures_from_json(fields["pooled"])}
-        return CrossValidation(**fields | parts)
-
-    def __str__(self) -> str:
-        figures = self.mean, self.deviation, *self.interval
-        mean, deviation, low, high = (_shown(each, self.is_share) for each in figures)
-        return (
-            f"cross-validation: {self.metric} {mean} ± {deviation} over {len(self.folds)} folds; "
-            f"{100 * self.confidence:g}% confidence from {low} to {high}"
-        )
-
-
-@dataclass(frozen=True)
-class Search:
-    metric: str
-    is_share: bool
-    chosen_by: str
-    scores: dict[str, float]  # by the title of each grid point
-    best: str
-
-    def __str__(self) -> str:
-        lines = [
-            f"{'*' if title == self.best else ' '} {_shown(score, self.is_share):>9}  {title}"
-            for title, score in self.scores.items()
-        ]
-        return "\n".join([f"{self.metric} in the grid, by {self.chosen_by}:", *lines])
+T = TypeVar("T")
 
 
 class Shown:
@@ -101,45 +15,42 @@ class Shown:
         printer.text(str(self))
 
 
-@dataclass(frozen=True)
-class Report(Shown):
+@dataclass(frozen=True, kw_only=True)
+class Report(Shown, ABC):
+    """What a build found, as `train()` returns it and the command prints it."""
+
     name: str
     model: str  # the path of its file
-    examples: int
-    features: int
-    nonzeros: int
-    classes: int  # 0 unless it classifies
-    labels: list[Label]  # in the order first met
-    training: Training
-    cv: CrossValidation | None
-    test: Figures | None
     warnings: list[str]
-    dev: Figures | None
-    search: Search | None
 
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> "Report":
-        parts: dict[str, Any] = {
-            "training": Training(**fields["training"]),
-            "cv": fields["cv"] and CrossValidation.from_json(fields["cv"]),
-            "test": fields["test"] and figures_from_json(fields["test"]),
-            "dev": fields["dev"] and figures_from_json(fields["dev"]),
-            "search": fields["search"] and Search(**fields["search"]),
-        }
-        return Report(**fields | parts)
+    @abstractmethod
+    def _lines(self) -> list[str]:
+        """The first says what it learned from."""
 
     def __str__(self) -> str:
-        classes = f", {self.classes:,} classes" if self.classes else ""
-        sizes = f"{self.name}: {self.examples:,} examples, {self.features:,} features{classes}"
-        lines = [sizes, *(str(each) for each in (self.search, self.training, self.cv) if each)]
-        for title, figures in (("development", self.dev), ("test", self.test)):
-            lines += ["", f"On the {title} data:", str(figures)] if figures else []
-        lines += [""] * bool(self.dev or self.test)
-        return "\n".join([*lines, f"model: {self.model}"])
+        return "\n".join([f"{self.name}: " + "\n".join(self._lines()), f"model: {self.model}"])
 
 
-def _shown(figure: float, is_share: bool) -> str:
-    return format(figure, ".2%" if is_share else ".4g")
+@dataclass(frozen=True)
+class Point:
+    """On a learning curve."""
+
+    epoch: float
+    seconds: float  # of training so far, without the checks
+    loss: float  # the mean since the last point; of a language model, the perplexity
+    dev: float | None  # the figure on the development data
+
+
+def score_lines(dev: object, test: object) -> list[str]:
+    lines = []
+    for title, figures in (("development", dev), ("test", test)):
+        lines += ["", f"On the {title} data:", str(figures)] if figures else []
+    return lines + [""] * bool(lines)
+
+
+def from_json(kind: type[T], fields: dict[str, Any]) -> T:
+    """Undoes `dataclasses.asdict`."""
+    return dacite.from_dict(kind, fields, dacite.Config(check_types=False))
 
 
 def count(number: int, noun: str) -> str:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from chares.learners import model_file
-from chares.learners.held_out import HeldOut
-from chares.learners.predictor import Predictor
+from chares.learners.classifier.held_out import HeldOut
+from chares.learners.classifier.predictor import Predictor
 from chares.learners.spec.in_use import Models
 from chares.learners.spec.plan import Built
 from chares.learners.spec.recipe import Recipe
@@ -33,4 +33,5 @@ class Shelf:
         if not (out_of_fold and built.held_out):
             return part._revive(stored)
         upstream = self.models(part._recipe.upstream(), out_of_fold)
-        return Predictor(part._recipe, stored, upstream, HeldOut.open(Path(built.held_out)))
+        held_out = HeldOut.open(Path(built.held_out), part._recipe)
+        return Predictor(part._recipe, stored, upstream, held_out)

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import chares
+from chares.learners import console
 from chares.learners.crew import Crew
+from chares.learners.spec.plan import Stage
 
 # The fits are saved this often, unless that would take more than this share of the time.
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 10, 0.02
 _LEAST_ADVANCE = 0.001  # of the training, from one point of its curves to the next
 
-Point = dict[str, float | None]
+Figures = dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Stride:
 
     amount: float
     unit: str  # such as "words"
-    curves: dict[str, list[Point]]  # the new points of each
+    curves: dict[str, list[Figures]]  # the new points of each
     is_notable: bool  # so that they are recorded, however small the step was
 
 
@@ -56,6 +58,17 @@ class Stepper(chares.Chare):
             before = chares.clock()
             await chares.checkpoint(every_seconds=interval)
             interval = max(interval, (chares.clock() - before) / _CHECKPOINT_SHARE)
+
+    async def resumed(self, name: str, stage: Stage) -> Any:
+        """That part's course, if there is one for this stage. One for another is abandoned."""
+        if name in self.fittings and self.fittings[name].purpose != stage.folder.name:
+            await self.abandon(name)
+        return self.fittings.get(name)
+
+    async def follow(self, name: str, course: Live, title: str, *context: Any) -> None:
+        self.fittings[name] = course
+        with console.progress(title, 1) as update:
+            await self.solve(course, update, name, *context)
 
     async def abandon(self, name: str) -> None:
         if name in self.fittings:

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 
 import chares
-from chares.learners.commands.flags import Parser
+from chares.learners.commands.flags import StandIn
 from chares.learners.commands.specs import show
 from chares.learners.data.store import is_stream
 from chares.learners.embedding.report import EmbeddingReport
@@ -14,8 +14,8 @@ from chares.learners.embedding.vectors import Vectors
 NAME = "model"
 
 
-def parser_for(command: str, description: str) -> Parser:
-    parser = Parser(command, description)
+def parser_for(command: str, description: str) -> StandIn:
+    parser = StandIn(command, description)
     parser.extras.add_argument("--seed", type=int, default=0)
     parser.extras.add_argument(
         "--deterministic", action="store_true", help="the same bits on any number of ranks"

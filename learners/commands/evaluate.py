@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import applying
+from chares.learners.classifier import applying
+from chares.learners.classifier.declared import Classifier
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import Images
@@ -18,7 +19,6 @@ from chares.learners.metrics.confusion import Scores
 from chares.learners.metrics.labels import printable
 from chares.learners.nets import examining
 from chares.learners.nets.declared import Vision
-from chares.learners.spec.classifier import Classifier
 
 
 def main(arguments: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""The flags of a command that stands in for another program."""
+"""The parsers of the commands' flags."""
 
 import argparse
 import dataclasses
@@ -11,10 +11,27 @@ import chares
 
 
 class Parser(argparse.ArgumentParser):
-    """A flag's `dest` is the name of the setting that it gives."""
+    """It takes no abbreviations, which a flag added later could make ambiguous."""
+
+    def __init__(self, prog: str, description: str | None = None, **more: Any) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False, **more)
+
+    def add_json(self) -> None:
+        self.add_argument("--json", action="store_true", help="print JSON in place of text")
+
+    def error(self, message: str) -> NoReturn:
+        if unknown := re.match(r"unrecognized arguments: (-\S+)", message):
+            message = (
+                f"{unknown[1]} is not supported; global flags, such as -n, come before the command"
+            )
+        super().error(message)
+
+
+class StandIn(Parser):
+    """With another program's flags. A flag's `dest` is the name of the setting that it gives."""
 
     def __init__(self, command: str, description: str) -> None:
-        super().__init__(f"chares {command}", description=description, allow_abbrev=False)
+        super().__init__(f"chares {command}", description)
         self._flags: dict[str, str] = {}
         self.extras = self.add_argument_group("flags that the original lacks")
         self.extras.add_argument("--encoding", help="of the input; default UTF-8")
@@ -23,13 +40,6 @@ class Parser(argparse.ArgumentParser):
     def number(self, flag: str, setting: str, kind: Callable[[str], float], summary: str) -> None:
         self._flags[setting] = flag
         self.add_argument(flag, dest=setting, type=kind, metavar="N", help=summary)
-
-    def error(self, message: str) -> NoReturn:
-        if unknown := re.match(r"unrecognized arguments: (-\S+)", message):
-            message = (
-                f"{unknown[1]} is not supported; global flags, such as -n, come before the command"
-            )
-        super().error(message)
 
     @contextmanager
     def naming_flags(self) -> Iterator[None]:

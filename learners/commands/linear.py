@@ -1,11 +1,12 @@
 """`chares linear train` and `chares linear predict`"""
 
-import argparse
 import importlib
+
+from chares.learners.commands.flags import Parser
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="chares linear", description="LIBLINEAR's two programs. Each takes --help."
     )
     parser.add_argument("program", choices=["train", "predict"])

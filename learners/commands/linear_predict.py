@@ -13,12 +13,13 @@ import numpy as np
 
 import chares
 from chares.learners import console
+from chares.learners.classifier.scorer import probabilities
+from chares.learners.commands.flags import Parser
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.store import check_writable, writing
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.model_text import TextModel
-from chares.learners.linear.model import probabilities
 from chares.learners.metrics.errors import Errors, deviations
 from chares.native import linear, parse
 from chares.native.arrays import Doubles
@@ -63,7 +64,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="chares linear predict", description="Applies a LIBLINEAR model to a LIBSVM file."
     )
     parser.add_argument("data", metavar="TEST_FILE")
@@ -71,7 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("output", type=Path, metavar="OUTPUT_FILE")
     parser.add_argument("-b", type=int, choices=[0, 1], default=0, help="1 adds probabilities")
     parser.add_argument("-q", action="store_true", help="do not print the accuracy")
-    parser.add_argument("--json", action="store_true", help="print the figures as JSON")
+    parser.add_json()
     return parser
 
 

@@ -9,6 +9,10 @@ from typing import Any
 
 import chares
 from chares.learners import console, driver, learn
+from chares.learners.classifier.preparation import Prepared
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.reporting import ADVICE
+from chares.learners.classifier.searching import Course, Trial, search
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
@@ -18,10 +22,6 @@ from chares.learners.liblinear import model_text
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.cost_search import MOST_COST, cost_search
 from chares.learners.linear.model import LinearModel
-from chares.learners.preparation import Prepared
-from chares.learners.reporting import ADVICE
-from chares.learners.searching import Course, Trial, search
-from chares.learners.spec.recipe import ClassifierRecipe
 
 _NAME = "model"
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from chares.learners import Hogwild, Node2Vec, driver, learn, read
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
-from chares.learners.commands.flags import Parser, given
+from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.store import check_writable
 
@@ -29,7 +29,7 @@ def main(arguments: list[str]) -> None:
         write_out(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)
 
 
-def _parser() -> Parser:
+def _parser() -> StandIn:
     parser = parser_for("node2vec", "Trains node vectors, with the flags and files of node2vec.")
     parser.add_argument("--input", dest="data", required=True, metavar="FILE", help="the edges")
     parser.add_argument(

@@ -4,6 +4,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.preparation import known_shape
 from chares.learners.commands.specs import load_spec, parser_for, prints_aside, show
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.embedding.clustering import ClustersPlan
@@ -12,9 +14,7 @@ from chares.learners.language.learners import RNNLM
 from chares.learners.language.plan import LanguagePlan
 from chares.learners.nets.plan import VisionPlan
 from chares.learners.planner import Planner
-from chares.learners.preparation import known_shape
 from chares.learners.protocols import Shape
-from chares.learners.spec.classifier_plan import ClassifierPlan
 from chares.learners.spec.plan import Plan, Stage
 from chares.learners.strategies.sis import SisSGD
 

@@ -8,8 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import applying
-from chares.learners.answering import Answered
+from chares.learners.classifier import applying
+from chares.learners.classifier.answering import Answered
+from chares.learners.classifier.declared import Classifier
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.scorer import Scorer
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside
 from chares.learners.commands.vision import print_answers
 from chares.learners.data.conll import Conll, ConllPiece, with_column
@@ -21,14 +24,11 @@ from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.language.declared import Language
 from chares.learners.language.passage import PIECE_BYTES
-from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.labels import printable
 from chares.learners.nets.declared import Vision
-from chares.learners.spec.classifier import Classifier
 from chares.learners.spec.features import Column, Feature, Function
 from chares.learners.spec.fingerprint import names_in
 from chares.learners.spec.multilabel import Multilabel
-from chares.learners.spec.recipe import ClassifierRecipe
 
 
 def main(arguments: list[str]) -> None:
@@ -67,7 +67,7 @@ def main(arguments: list[str]) -> None:
             return
         files = [name for each in pieces if isinstance(each, FolderPiece) for name in each.files]
         tables: dict[str, Any] = {}
-        if isinstance(trained, LinearModel) and trained.labels and found.scores is not None:
+        if isinstance(trained, Scorer) and trained.labels and found.scores is not None:
             tables["scores"] = found.scores
             if trained.logistic and options.json:
                 tables["probabilities"] = trained.chances(found.scores)

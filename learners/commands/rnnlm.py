@@ -8,7 +8,7 @@ from pathlib import Path
 import chares
 from chares.learners import RNNLM, LanguageModel, console, driver, learn, read
 from chares.learners.commands import rnnlm_use
-from chares.learners.commands.flags import Parser, given
+from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
 from chares.learners.data.source import TextSource
@@ -35,7 +35,7 @@ def main(arguments: list[str]) -> None:
         rnnlm_use.generate(load(), flags.gen, flags.seed)
 
 
-def _check(parser: Parser, flags: argparse.Namespace) -> None:
+def _check(parser: StandIn, flags: argparse.Namespace) -> None:
     if not (flags.train or flags.test or flags.gen):
         parser.error("one of -train, -test and -gen is needed")
     if flags.train and not (flags.valid or flags.epochs):
@@ -56,7 +56,7 @@ def _check(parser: Parser, flags: argparse.Namespace) -> None:
         TextSource(path).paths()  # now, so that a slip costs no training
 
 
-def _train(parser: Parser, flags: argparse.Namespace, arguments: list[str]) -> rnnlm_use.Outcome:
+def _train(parser: StandIn, flags: argparse.Namespace, arguments: list[str]) -> rnnlm_use.Outcome:
     train, dev = (
         path and read.text(path, encoding=flags.encoding).beside(Path.cwd())
         for path in (flags.train, flags.valid)
@@ -78,8 +78,8 @@ def _train(parser: Parser, flags: argparse.Namespace, arguments: list[str]) -> r
     return dataclasses.asdict(report), [str(report)] if flags.debug else []
 
 
-def _parser() -> Parser:
-    parser = Parser("rnnlm", "Trains or applies an RNN, with the flags of the RNNLM toolkit.")
+def _parser() -> StandIn:
+    parser = StandIn("rnnlm", "Trains or applies an RNN, with the flags of the RNNLM toolkit.")
     parser.add_argument("-rnnlm", type=Path, required=True, metavar="FILE", help="the model")
     parser.add_argument("-train", metavar="FILE", help="the text, with a sentence on each line")
     parser.add_argument("-valid", metavar="FILE", help="text that says when to halve the rate")

@@ -8,9 +8,10 @@ import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import chares
+from chares.learners.commands.flags import Parser
 from chares.learners.data.source import Input
 from chares.learners.spec.declared import Declared, recipes_of
 from chares.learners.spec.importing import Import, import_spec
@@ -41,18 +42,11 @@ class Spec:
         return part.load(model), model
 
 
-class SubParser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        if message.startswith("unrecognized arguments"):
-            message += "; global flags, such as -n and --fresh, come before the command"
-        super().error(message)
-
-
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
-    parser = SubParser(prog=f"chares {command}", description=description)
+    parser = Parser(prog=f"chares {command}", description=description)
     parser.add_argument("spec", type=Path, metavar="SPEC.py")
     parser.add_argument("--name", help="one learned part of the spec, where it has several")
-    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+    parser.add_json()
     return parser
 
 

@@ -14,16 +14,18 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import applying, console, driver, model_file
-from chares.learners.answering import Answered
+from chares.learners import console, driver, model_file
+from chares.learners.classifier import applying
+from chares.learners.classifier.answering import Answered
+from chares.learners.classifier.signature import check_signature
 from chares.learners.commands import tag_spec
+from chares.learners.commands.flags import Parser
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import launch_for, show
 from chares.learners.data.conll import CONLLU, Conll, shape_of, with_column
 from chares.learners.data.source import opened
 from chares.learners.data.store import check_writable, is_stream, writing
 from chares.learners.sequence.schemes import are_span_tags
-from chares.learners.spec.signature import check_signature
 
 _SETTINGS = "chares tag"  # the field of the model that says how to declare it again
 _COPY = "CHARES_PIPE_COPY"  # tells the ranks, which run the command again, where a pipe went
@@ -87,12 +89,14 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     stored = model_file.read(options.model)
-    if (settings := stored.fields.get(_SETTINGS)) is None:
+    if _SETTINGS not in stored.fields:
         raise chares.InputError(
             f"{options.model} was not made by `chares tag train`; for a spec's model, use "
             "`chares predict SPEC.py --model`"
         )
-    columns, has_spans = tuple(settings["columns"]), settings["has_spans"]
+    settings = dataclasses.replace(stored, fields=stored.field(_SETTINGS, dict))
+    columns, has_spans = tuple(settings.items("columns", str)), settings.field("has_spans", bool)
+    stored.check(columns in (CONLLU, tag_spec.columns_for(len(columns), False)), _SETTINGS)
     recipe = tag_spec.declare(options.data, options.encoding, columns, has_spans)._recipe
     check_signature(recipe, stored)
     source = Conll(options.data, options.encoding, optional=recipe.label.name)
@@ -168,7 +172,7 @@ def _survey(data: Conll) -> tuple[tuple[str, ...], bool]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="chares tag", description="A tagger for column files.")
+    parser = Parser(prog="chares tag", description="A tagger for column files.")
     programs = parser.add_subparsers(dest="program", required=True)
     summary = "learn the last column of a file from the others, of which the first is the word"
     train = programs.add_parser("train", help=summary, description=summary.capitalize() + ".")
@@ -178,7 +182,7 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--test", metavar="FILE", help="prints the model's scores on this")
     train.add_argument("--epochs", type=int, help="the most passes; default 10, or 50 with --dev")
     train.add_argument("--seed", type=int, default=0, help="for the order of the sentences")
-    train.add_argument("--json", action="store_true", help="print JSON in place of text")
+    train.add_json()
     summary = "print a file with one more column; its own tags may be there or not"
     predict = programs.add_parser("predict", help=summary, description=summary.capitalize() + ".")
     predict.add_argument("model", type=Path, metavar="MODEL")

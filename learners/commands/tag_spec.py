@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from chares.learners import AveragedPerceptron, column, history, learn, ngrams, valid_bio, window
+from chares.learners.classifier.declared import Classifier
 from chares.learners.data.conll import CONLLU, Conll
-from chares.learners.spec.classifier import Classifier
 from chares.learners.spec.features import Feature, Function
 
 

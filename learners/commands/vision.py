@@ -7,8 +7,9 @@ from pathlib import Path
 
 import chares
 from chares.learners import Columns, Downpour, ImageModel, driver, learn, read
+from chares.learners.commands.flags import Parser
 from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import SubParser, show
+from chares.learners.commands.specs import show
 from chares.learners.commands.vision_models import MODELS
 from chares.learners.data.images import Images
 from chares.learners.data.store import check_writable, copy_file, is_stream
@@ -109,7 +110,7 @@ def _draw(flags: argparse.Namespace, model: ImageModel, source: Images) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = SubParser(prog="chares vision", description="Trains or applies a model of images.")
+    parser = Parser(prog="chares vision", description="Trains or applies a model of images.")
     actions = parser.add_subparsers(dest="action", required=True)
     train = actions.add_parser(
         "train", help="train a classifier or, with no labels, an autoencoder"
@@ -149,5 +150,5 @@ def _parser() -> argparse.ArgumentParser:
     for each in (train, predict):
         each.add_argument("--filters", type=Path, metavar="PNG", help="draw the first layer")
         each.add_argument("--reconstructions", type=Path, metavar="PNG", help="of an autoencoder")
-        each.add_argument("--json", action="store_true", help="print JSON in place of text")
+        each.add_json()
     return parser

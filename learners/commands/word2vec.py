@@ -8,7 +8,7 @@ from typing import Any
 import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, driver, learn, read
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
-from chares.learners.commands.flags import Parser, given
+from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import check_writable
@@ -70,7 +70,7 @@ def _recipe(flags: argparse.Namespace) -> EmbeddingRecipe:
     return with_counts
 
 
-def _parser() -> Parser:
+def _parser() -> StandIn:
     parser = parser_for("word2vec", "Trains word vectors, with the flags and files of word2vec.c.")
     parser.add_argument("-train", dest="data", required=True, metavar="FILE", help="the text")
     parser.add_argument("-output", type=Path, metavar="FILE", help="for the vectors")

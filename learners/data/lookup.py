@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chares.learners.model_file import Stored
+from chares.learners.model_file import Stored, key_arrays
 from chares.native.arrays import Ints
 from chares.native.lexicon import Keys
 
@@ -32,7 +32,8 @@ class Lookup:
     @functools.cached_property
     def table(self) -> dict[str, tuple[str, ...]]:
         table: dict[str, tuple[str, ...]] = {}
-        for key, code in zip(map(bytes.decode, self.keys), self.codes.tolist(), strict=True):
+        keys = (each.decode(errors="replace") for each in self.keys)
+        for key, code in zip(keys, self.codes.tolist(), strict=True):
             table[key] = (*table.get(key, ()), self.classes[code])
         return table
 
@@ -46,12 +47,11 @@ class Lookup:
         self._stored().save(path)
 
     def _stored(self) -> Stored:
-        keys = {"key_offsets": self.keys.offsets, "key_bytes": self.keys.data}
-        return Stored(_KIND, {"classes": self.classes}, {**keys, "codes": self.codes})  # type: ignore[dict-item]
+        arrays = key_arrays(self.keys) | {"codes": self.codes}
+        return Stored(_KIND, {"classes": self.classes}, arrays)
 
     @staticmethod
     def revive(stored: Stored) -> "Lookup":
-        offsets, data, *rest = stored.parts(_KIND, "key_offsets", "key_bytes", "codes", "classes")
-        found = Lookup(Keys(offsets, data), *rest)
-        stored.check(found.keys.is_sound() and found.codes.shape == (len(found.keys),))
-        return found
+        stored.expect(_KIND)
+        keys, classes = stored.keys(), stored.items("classes", str)
+        return Lookup(keys, stored.places("codes", np.int32, len(keys), len(classes)), classes)

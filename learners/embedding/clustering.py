@@ -11,7 +11,7 @@ from chares import InputError
 from chares.learners.data.source import Input
 from chares.learners.data.store import write_arrays
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.report import Shown
+from chares.learners.report import Report
 from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import Recipe
 from chares.learners.spec.settings import whole_number
@@ -55,16 +55,13 @@ class ClustersPlan(Plan):
         return [self.train]
 
 
-@dataclass(frozen=True)
-class ClustersReport(Shown):
-    name: str
-    model: str
+@dataclass(frozen=True, kw_only=True)
+class ClustersReport(Report):
     words: int
     classes: list[int]
 
-    def __str__(self) -> str:
-        counts = " and ".join(f"{each:,}" for each in self.classes)
-        return f"{self.name}: {self.words:,} words in {counts} classes\nmodel: {self.model}"
+    def _lines(self) -> list[str]:
+        return [f"{self.words:,} words in {' and '.join(f'{x:,}' for x in self.classes)} classes"]
 
 
 def plan_clusters(

@@ -27,7 +27,7 @@ _WALKED_TOKENS = 1 << 19  # in one task
 
 async def prepare(crew: Crew, plan: EmbeddingPlan, spool: Path) -> Corpus:
     recipe, learner = plan.recipe, plan.recipe.learner
-    start: Vectors | None = None if recipe.start is None else recipe.start.vectors
+    start: Vectors | None = None if recipe.start is None else recipe.start._trained()
     if start is not None and start.dimension != learner.dimension:
         raise InputError(
             f"{plan.name} has the dimension {learner.dimension}, but the vectors that it starts "

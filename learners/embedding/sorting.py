@@ -1,22 +1,23 @@
 """Builds word classes, with each count of classes as a task of its own."""
 
+from pathlib import Path
+
 import numpy as np
 
-from chares.learners.crew import Crew
 from chares.learners.data.lookup import Lookup
 from chares.learners.data.store import map_arrays
 from chares.learners.embedding.clustering import ClustersPlan, ClustersReport
 from chares.learners.hand import recipes
-from chares.learners.spec.plan import model_path
 from chares.learners.stacking import Shelf
+from chares.learners.stepper import Stepper
 
 
-async def build(crew: Crew, plan: ClustersPlan) -> ClustersReport:
+async def build(driver: Stepper, plan: ClustersPlan, spool: Path) -> ClustersReport:
     counts = plan.recipe.learner.counts
     if plan.train.result() is None:
         paths = {count: plan.begin(plan.train) / f"classes-{count}" for count in counts}
         tasks = [(plan.name, plan.built, x, str(paths[x])) for x in sorted(counts, reverse=True)]
-        await crew.write_missing("cluster", tasks, "cluster")
+        await driver.crew.write_missing("cluster", tasks, "cluster")
         [vectors] = Shelf(recipes, plan.built).models(plan.recipe.upstream()).values()
         firsts = np.cumsum([0, *counts], dtype=np.int32)
         codes = [map_arrays(paths[x])[0]["classes"] + firsts[at] for at, x in enumerate(counts)]
@@ -24,5 +25,4 @@ async def build(crew: Crew, plan: ClustersPlan) -> ClustersReport:
         names = [f"{number}/{count}" for count in counts for number in range(count)]
         Lookup(keys, np.concatenate(codes), names).save(plan.train.folder / "model")
         plan.train.finish(len(vectors))
-    path = str(model_path(plan.directory, plan.name))
-    return ClustersReport(plan.name, path, plan.train.result(), list(counts))
+    return ClustersReport(**plan.naming, warnings=[], words=plan.train.result(), classes=[*counts])

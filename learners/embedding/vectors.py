@@ -5,14 +5,15 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from chares import InputError
 from chares.learners import model_file
 from chares.learners.embedding import word2vec_file
-from chares.learners.model_file import Stored
+from chares.learners.model_file import Stored, key_arrays
 from chares.learners.spec.in_use import model_in_use
 from chares.native.arrays import Floats, Longs
 from chares.native.lexicon import Keys
@@ -32,9 +33,9 @@ class Vectors:
     def __init__(self, words: Iterable[Word], array: ArrayLike) -> None:
         names, table = [str(word) for word in words], np.array(array, np.float32)
         if table.ndim != 2 or len(table) != len(names) or not table.size:
-            raise ValueError(f"{len(names)} words need an array with a row each, not {table.shape}")
+            raise InputError(f"{len(names)} words need an array with a row each, not {table.shape}")
         if len(set(names)) < len(names) or not np.isfinite(table).all():
-            raise ValueError("the words must all differ, and the numbers must be finite")
+            raise InputError("the words must all differ, and the numbers must be finite")
         self._hold(Keys.of([name.encode() for name in names]), table, None, None)
 
     @staticmethod
@@ -47,16 +48,16 @@ class Vectors:
         """
         file = Path(path)
         if file.is_file() and model_file.is_model(file):
-            return Vectors._revive(model_file.read(file, mmap))
+            return Vectors._revive(model_file.read(file, mmap), mmap)
         if mmap and file.exists():
-            raise ValueError(f"{path} cannot be mapped; load it once, and save() it as a model")
+            raise InputError(f"{path} cannot be mapped; load it once, and save() it as a model")
         words, array = word2vec_file.read(os.fspath(path), encoding)
         return Vectors._of(Keys.of(words), array, None, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """With the counts and the output weights, so that training can go on from it."""
         outputs = {} if self._outputs is None else {"outputs": self._outputs}
-        model_file.write(Path(path), _KIND, {}, {**self._stored().arrays, **outputs})
+        Stored(_KIND, {}, {**self._stored().arrays, **outputs}).save(Path(path))
 
     def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
         word2vec_file.write(Path(path), list(self._keys), self.array, binary)
@@ -97,7 +98,7 @@ class Vectors:
             return self._nearest(self.array[row := self._row(str(to))], [row], count)
         target = np.asarray(to, np.float32)
         if target.shape != (self.dimension,):
-            raise ValueError(f"expected a word or {self.dimension} numbers, not {target.shape}")
+            raise InputError(f"expected a word or {self.dimension} numbers, not {target.shape}")
         return self._nearest(target, [], count)
 
     def analogy(self, a: Word, b: Word, c: Word, count: int = 10) -> list[tuple[str, float]]:
@@ -110,11 +111,6 @@ class Vectors:
         """Scores them on `read.similarities(…)`, `analogies`, `node_labels` or `links`."""
         with tempfile.TemporaryDirectory() as spool:
             return test.score(self, test.questions(Path(spool)))
-
-    @property
-    def vectors(self) -> "Vectors":
-        """So that these can stand wherever an embedding can."""
-        return self
 
     _title = "the vectors"
 
@@ -139,23 +135,19 @@ class Vectors:
         return vectors
 
     def _stored(self) -> Stored:
-        keys: dict[str, Any] = {"key_offsets": self._keys.offsets, "key_bytes": self._keys.data}
-        arrays = keys | {"vectors": self.array, "counts": self.counts}
-        return Stored(_KIND, {}, {name: each for name, each in arrays.items() if each is not None})
+        counts = {} if self.counts is None else {"counts": self.counts}
+        return Stored(_KIND, {}, key_arrays(self._keys) | {"vectors": self.array} | counts)
 
     @staticmethod
-    def _revive(stored: Stored) -> "Vectors":
-        offsets, data, array = stored.parts(_KIND, "key_offsets", "key_bytes", "vectors")
-        keys, counts, outputs = Keys(offsets, data), *map(stored.arrays.get, ("counts", "outputs"))
-        stored.check(
-            keys.is_sound()
-            and (array.dtype, array.ndim, array.shape[:1])
-            == (np.dtype(np.float32), 2, (len(keys),))
-            and (
-                counts is None or (counts.dtype, counts.shape) == (np.dtype(np.int64), (len(keys),))
-            )
-            and (outputs is None or (outputs.dtype, outputs.shape) == (array.dtype, array.shape))
-        )
+    def _revive(stored: Stored, mapped: bool = False) -> "Vectors":
+        stored.expect(_KIND)
+        keys, counts, outputs = stored.keys(), None, None
+        array = stored.array("vectors", np.float32, len(keys), None, is_finite=not mapped)
+        stored.check(array.size, "vectors")
+        if "counts" in stored.arrays:
+            counts = stored.array("counts", np.int64, len(keys))
+        if "outputs" in stored.arrays:
+            outputs = stored.array("outputs", np.float32, *array.shape, is_finite=not mapped)
         return Vectors._of(keys, array, counts, outputs)
 
     def _learned(self) -> list[object]:

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 import chares
+from chares.learners.classifier.report import ClassifierReport
 from chares.learners.commands.matrix import NAME, build
 from chares.learners.data.indexed import indices_of
 from chares.learners.data.matrix import Matrix
 from chares.learners.data.store import read_json
 from chares.learners.linear.model import LinearModel
-from chares.learners.report import Report
+from chares.learners.report import from_json
 from chares.learners.spec.plan import model_path, report_path
 from chares.native.arrays import Doubles, Floats, Rows
 
@@ -32,7 +33,7 @@ def train(
     costs: Floats | None,
     ranks: int,
     **options: int | None,
-) -> tuple[Doubles, Doubles, Report]:
+) -> tuple[Doubles, Doubles, ClassifierReport]:
     """The weights, as [outputs, features], and the intercepts. `options` go to `learn`."""
     settings = {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner)}
     with tempfile.TemporaryDirectory(prefix="chares-") as scratch:
@@ -49,7 +50,7 @@ def train(
             with _one_job:
                 build(folder, resumable=False)
         model = LinearModel.load(model_path(folder / "run", NAME))
-        report = Report.from_json(read_json(report_path(folder / "run", NAME)))
+        report = from_json(ClassifierReport, read_json(report_path(folder / "run", NAME)))
     weights = np.zeros((len(model.intercepts), features))
     weights[:, indices_of(model.lexicon)] = model.weights.T
     return weights, model.intercepts.astype(np.float64), report

@@ -17,8 +17,8 @@ from chares.learners.embedding.preparation import read_pieces
 from chares.learners.hand import recipes
 from chares.learners.language import kneser_ney
 from chares.learners.language.corpus import MARKS, Corpus, write_corpus
-from chares.learners.language.course import Course
-from chares.learners.language.examining import NO_SCORES, Examiner
+from chares.learners.language.course import LanguageCourse
+from chares.learners.language.examining import Examiner
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.mixture import Mixture
 from chares.learners.language.model import LanguageModel, numbered, rows_of
@@ -28,16 +28,13 @@ from chares.learners.language.plan import LanguagePlan, texts
 from chares.learners.language.problem import Recurrence, network_for
 from chares.learners.language.recurrent import RecurrentModel, natural_logs
 from chares.learners.language.report import LanguageReport
-from chares.learners.protocols import DivergedError
-from chares.learners.report import count
-from chares.learners.spec.plan import model_path
+from chares.learners.report import count, from_json
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
 from chares.learners.strategies.sis import SisSGD
 
 # A model, and what the report says of its training.
 Trained = tuple[LanguageModel, dict[str, Any]]
-_PLAIN = {"tokens": 0, "workers": 0, "curve": [], "weights": [], "warnings": []}
 _MOST_RUNS, _TRIAL_TOKENS = 2**31 - 1, 1 << 14
 
 
@@ -47,19 +44,15 @@ async def build(driver: Stepper, plan: LanguagePlan, spool: Path) -> LanguageRep
     if plan.train.result() is None:
         model, figures = await _train(driver, plan, spool)
         model.save(plan.train.begin() / "model")
-        plan.train.finish(_PLAIN | {"words": len(model._keys)} | figures)
+        plan.train.finish({"words": len(model._keys), "warnings": []} | figures)
     await driver.abandon(plan.name)
     if plan.evaluate and examiner:
         plan.begin(plan.evaluate)
         plan.evaluate.finish(
             examiner.scores(model or LanguageModel.load(plan.train.folder / "model"))
         )
-    names = {"name": plan.name, "model": str(model_path(plan.directory, plan.name))}
-    scores = plan.evaluate.result() if plan.evaluate else NO_SCORES
-    report = LanguageReport.from_json(names | plan.train.result() | scores)
-    for warning in report.warnings:
-        console.warn(warning)
-    return report
+    scores = plan.evaluate.result() if plan.evaluate else {}
+    return from_json(LanguageReport, plan.naming | plan.train.result() | scores)
 
 
 async def _train(driver: Stepper, plan: LanguagePlan, spool: Path) -> Trained:
@@ -111,12 +104,11 @@ async def _count(crew: Crew, plan: LanguagePlan, learner: KneserNey, path: Path)
 async def _descend(
     driver: Stepper, plan: LanguagePlan, learner: RNNLM, path: Path, spool: Path
 ) -> Trained:
-    corpus, name, purpose = Corpus.open(path), plan.name, plan.train.folder.name
-    if name in driver.fittings and driver.fittings[name].purpose != purpose:
-        await driver.abandon(name)
-    plan.begin(plan.train)
+    corpus, name = Corpus.open(path), plan.name
+    course: LanguageCourse | None = await driver.resumed(name, plan.train)
+    purpose = plan.begin(plan.train).name
     dev = _write_dev(plan, corpus, spool)
-    if name not in driver.fittings:
+    if course is None:
         recipe, network = plan.recipe, network_for(learner, corpus.counts)
         sizes = len(corpus.cuts) - 1, len(corpus.tokens) - 1, recipe.most_epochs
         if sizes[0] > _MOST_RUNS:
@@ -124,21 +116,17 @@ async def _descend(
         files = str(path.relative_to(plan.directory)), dev
         problem = Recurrence(learner, network, *files, *sizes, recipe.seed)
         team = await (recipe.parallel or SisSGD()).team(problem, recipe.shards)
-        driver.fittings[name] = Course(purpose, problem, team)
-    course: Course = driver.fittings[name]
-    with console.progress("train", 1) as update:
-        await driver.solve(course, update, name)
-    table, network = await course.team.table(), course.problem.network
-    if not np.isfinite(table).all():
-        raise DivergedError(f"training diverged in its last step; {course.advice()}")
-
+        span = problem.epochs, team.rounds, learner.checks
+        course = LanguageCourse(purpose, "train", problem, team, *span)
+    await driver.follow(name, course, course.title)
+    table, network = course.finite(await course.graph.table()), course.problem.network
     model = RecurrentModel(corpus.keys, corpus.is_open, network, table, learner.independent)
-    workers, is_poor = course.team.size, _is_poor(model, corpus)
+    replicas, is_poor = course.graph.size, _is_poor(model, corpus)
     warning = f"{name} predicts worse than word counts do; it needs more text or epochs, or else"
     sizes_said = f"{count(network.hidden, 'hidden unit')} and {count(network.classes, 'class')}"
-    effort = f"{count(course.epoch, 'epoch')} on {count(workers, 'worker')}"
+    effort = f"{count(course.epoch, 'epoch')} on {count(replicas, 'replica')}"
     figures = _figures(corpus, f"{sizes_said}, {effort}") | {
-        "workers": workers,
+        "replicas": replicas,
         "curve": list(map(asdict, course.curve)),
         "warnings": [f"{warning} {course.advice()}"] if is_poor else [],
     }

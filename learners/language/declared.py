@@ -21,6 +21,8 @@ from chares.learners.strategies.sis import SisSGD
 class Language(Declared[LanguageRecipe, LanguageModel, LanguageReport]):
     """What `learn` returns for `RNNLM`, `KneserNey` and `Interpolation`."""
 
+    _REPORT = LanguageReport
+
     @property
     def model(self) -> LanguageModel:
         """The one last built in the run's directory, unless one was loaded."""
@@ -29,12 +31,6 @@ class Language(Declared[LanguageRecipe, LanguageModel, LanguageReport]):
     def __call__(self, sentence: Sentence) -> float:
         return self.model.score(sentence)
 
-    def _fallback_name(self) -> str:
-        return type(self._recipe.learner).__name__.lower()
-
-    def _report(self, fields: dict[str, Any]) -> LanguageReport:
-        return LanguageReport.from_json(fields)
-
     def _read(self, path: Path) -> LanguageModel:
         return LanguageModel.load(path)
 
@@ -42,8 +38,14 @@ class Language(Declared[LanguageRecipe, LanguageModel, LanguageReport]):
         return LanguageModel._revive(stored)
 
 
-def recipe_for(
-    learner: Any, data: Any, dev: Any, test: Any, parallel: Any, folder: Path, **settings: Any
+def language_recipe(
+    learner: Any,
+    folder: Path,
+    data: Any,
+    dev: Any,
+    test: Any,
+    parallel: Any = None,
+    **settings: Any,
 ) -> LanguageRecipe:
     def inputs(given: Any, role: str) -> list[Any]:
         return [checked_input(x, Text | NBest, role, "read.text(…)", folder) for x in listed(given)]

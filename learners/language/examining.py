@@ -12,8 +12,6 @@ from chares.learners.language.passage import Passage
 from chares.learners.language.plan import LanguageRecipe, lists, texts
 from chares.learners.language.rescoring import Rescoring
 
-NO_SCORES: dict[str, Any] = {"dev": [], "test": [], "rescoring": []}
-
 
 @dataclass(frozen=True)
 class Examiner:
@@ -43,9 +41,6 @@ class Examiner:
 
     def scores(self, model: LanguageModel) -> dict[str, Any]:
         """As the report's JSON has them."""
-        found: tuple[list[Any], ...] = (
-            self.perplexities(model, "dev"),
-            self.perplexities(model, "test"),
-            self.rescored(model),
-        )
-        return {name: list(map(asdict, each)) for name, each in zip(NO_SCORES, found, strict=True)}
+        found: dict[str, list[Any]] = {x: self.perplexities(model, x) for x in ("dev", "test")}
+        found["rescoring"] = self.rescored(model)
+        return {name: list(map(asdict, each)) for name, each in found.items()}

@@ -73,8 +73,9 @@ class Mixture(LanguageModel):
 
 
 def revive(stored: Stored) -> Mixture:
-    [weights], parts = stored.parts(KIND, "weights"), stored.held("parts")
-    stored.check(parts and isinstance(weights, list) and len(weights) == len(parts))
+    weights, parts = stored.items("weights", int, float), stored.held("parts")
+    stored.check(len(weights) == len(parts) and all(0 <= each <= 1 for each in weights), "weights")
+    stored.check(abs(sum(weights) - 1) < 1e-6, "weights")
     return Mixture(list(map(LanguageModel._revive, parts)), weights)
 
 

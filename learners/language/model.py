@@ -28,7 +28,7 @@ from chares.learners.language.passage import (
     words_in,
 )
 from chares.learners.language.rescoring import Rescoring, Weights
-from chares.learners.model_file import Stored
+from chares.learners.model_file import Stored, key_arrays
 from chares.learners.report import Shown, count
 from chares.learners.spec.in_use import model_in_use
 from chares.learners.spec.settings import listed, real_number, whole_number
@@ -174,11 +174,6 @@ class LanguageModel(ABC):
             asked, *known = (each.load(Path(spool)) for each in (lists, *tuning))
         return rescoring.rescore(self._judge, asked, weights or rescoring.tune(self._judge, known))
 
-    @property
-    def model(self) -> "LanguageModel":
-        """So that this can stand wherever a declared one can."""
-        return self
-
     @abstractmethod
     def _judge(self, passage: Passage, is_running: bool) -> Judged:
         """In running text, a model may remember the sentences before."""
@@ -221,8 +216,7 @@ class LanguageModel(ABC):
         return rows_of(self._keys, self._is_open)
 
     def _stored_as(self, kind: str, fields: dict[str, Any], arrays: dict[str, Any]) -> Stored:
-        keys: dict[str, Any] = {"key_offsets": self._keys.offsets, "key_bytes": self._keys.data}
-        return Stored(kind, fields | {"open": self._is_open}, arrays | keys)
+        return Stored(kind, fields | {"open": self._is_open}, arrays | key_arrays(self._keys))
 
     def _perplexity(
         self, name: str, text: Iterable[Passage], count_unknown: bool = False
@@ -271,8 +265,7 @@ def numbered(passage: Passage, rows: dict[bytes, int]) -> tuple[Ints, NDArray[np
 
 
 def stored_words(stored: Stored) -> tuple[Keys, bool]:
-    offsets, data, is_open = stored.parts(stored.kind, "key_offsets", "key_bytes", "open")
-    keys = Keys(offsets, data)
-    stored.check(keys.is_sound() and len(keys) > UNKNOWN)
-    stored.check((keys.key(END), keys.key(UNKNOWN)) == (END_WORD, UNKNOWN_WORD))
-    return keys, bool(is_open)
+    keys = stored.keys()
+    marks = len(keys) > UNKNOWN and (keys.key(END), keys.key(UNKNOWN)) == (END_WORD, UNKNOWN_WORD)
+    stored.check(marks and len(set(keys)) == len(keys), "key_bytes")
+    return keys, stored.field("open", bool)

@@ -94,16 +94,14 @@ class NgramModel(LanguageModel):
 
 def revive(stored: Stored) -> NgramModel:
     keys, is_open = stored_words(stored)
-    [order] = stored.parts(KIND, "order")
-    stored.check(isinstance(order, int) and 1 <= order <= MAX_ORDER)
-    levels = [
-        Level(*stored.parts(KIND, f"keys/{n}", f"logs/{n}", f"backoffs/{n}"))
-        for n in range(1, order + 1)
-    ]
-    for level in levels:
-        size = len(keys) if level is levels[0] else level.keys.size
-        shapes = [(size,), (size,), (0 if level is levels[-1] else size,)]
-        stored.check([each.shape for each in vars(level).values()] == shapes)
+    order, levels = stored.field("order", int), []
+    stored.check(1 <= order <= MAX_ORDER, "order")
+    for n in range(1, order + 1):
+        grams = stored.array(f"keys/{n}", np.int64, len(keys) if n == 1 else None)
+        logs = stored.array(f"logs/{n}", np.float32, len(grams), is_finite=False)
+        size = len(grams) * (n < order)
+        backoffs = stored.array(f"backoffs/{n}", np.float32, size, is_finite=False)
+        levels.append(Level(grams, logs, backoffs))
     return NgramModel(keys, is_open, levels)
 
 

@@ -72,15 +72,13 @@ class RecurrentModel(LanguageModel):
 
 def revive(stored: Stored) -> RecurrentModel:
     keys, is_open = stored_words(stored)
-    starts, weights, independent = stored.parts(KIND, "class_starts", "weights", "independent")
-    stored.check(
-        (starts.dtype, starts.ndim, weights.dtype, weights.ndim) == (np.int64, 1, np.float32, 2)
-        and [*starts[:1], *starts[-1:]] == [0, len(keys)]
-        and (starts[1:] > starts[:-1]).all()
-    )
+    starts = stored.places("class_starts", np.int64, None, len(keys) + 1)
+    ends, is_rising = [*starts[:1], *starts[-1:]], (np.diff(starts) > 0).all()
+    stored.check(ends == [0, len(keys)] and is_rising, "class_starts")
+    weights = stored.array("weights", np.float32, None, None)
     network = Network(starts.astype(np.int32), weights.shape[1])
-    stored.check(weights.size and len(weights) == network.shape[0])
-    return RecurrentModel(keys, is_open, network, weights, bool(independent))
+    stored.check(weights.size and len(weights) == network.shape[0], "weights")
+    return RecurrentModel(keys, is_open, network, weights, stored.field("independent", bool))
 
 
 def natural_logs(network: Network, table: Floats, tokens: Ints, remembers: bool) -> Floats:

@@ -53,11 +53,6 @@ class Rescoring(Shown):
     errors: Errors | None  # None without references
     choices: dict[str, str]  # by the utterance's id
 
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> "Rescoring":
-        errors = fields["errors"] and Errors(**fields["errors"])
-        return Rescoring(fields["name"], Weights(**fields["weights"]), errors, fields["choices"])
-
     def __repr__(self) -> str:
         return f"<{self}>"
 

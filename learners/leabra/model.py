@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners import model_file
 from chares.learners.data.images import as_pixels
 from chares.learners.leabra import fields, front
 from chares.learners.leabra.anatomy import Anatomy
@@ -144,17 +143,17 @@ class LeabraModel(ImageModel):
     @classmethod
     def _from_stored(cls, stored: Stored) -> "LeabraModel":
         shared = cls._read_shared_fields(stored)
-        gabor, anatomy, activities = stored.parts(cls._KIND, "gabor", "anatomy", "activities")
-        try:
-            gabor, anatomy = Gabor(**gabor), Anatomy.from_json(anatomy)
-        except (KeyError, TypeError, ValueError, IndexError, InputError):
-            raise model_file.damaged(stored.path, "its areas do not fit together") from None
-        weights = stored.parts(cls._KIND, *(f"{at}/weights" for at in range(len(anatomy.tracts))))
+        with stored.reading("gabor"):
+            gabor = Gabor(**stored.field("gabor", dict))
+        with stored.reading("anatomy"):
+            anatomy = Anatomy.from_json(stored.field("anatomy", dict))
         v1 = gabor.pools(*shared["shape"][:2]), front.KINDS * front.ANGLES
-        stored.check([each.shape for each in weights] == anatomy.shapes)
-        stored.check((anatomy.areas[0].grid, anatomy.units[0]) == v1)
-        stored.check(activities.shape == (len(anatomy.areas),) and np.isfinite(activities).all())
-        stored.check(len(shared["labels"]) == anatomy.sizes[-1])
+        stored.check((anatomy.areas[0].grid, anatomy.units[0]) == v1, "anatomy")
+        stored.check(len(shared["labels"]) == anatomy.sizes[-1], "labels")
+        shapes = enumerate(anatomy.shapes)
+        weights = [stored.array(f"{at}/weights", np.float32, *shape) for at, shape in shapes]
+        activities = stored.array("activities", np.float32, len(anatomy.areas))
+        stored.check(all(0 <= x.min() <= x.max() <= 1 for x in (*weights, activities)), "weights")
         return cls(
             **shared, _gabor=gabor, _anatomy=anatomy, _weights=weights, _activities=activities
         )

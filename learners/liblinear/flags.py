@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from chares.learners.commands.flags import Parser
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.solving import Linear
 
@@ -66,7 +67,7 @@ def learner_for(flags: argparse.Namespace) -> Linear:
 
 def _parser() -> argparse.ArgumentParser:
     listing = "\n".join(f"  {number:>2}  {each.summary}" for number, each in SOLVERS.items())
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="chares linear train",
         description="Trains on a LIBSVM file, and writes a model that LIBLINEAR reads.",
         epilog=f"solvers:\n{listing}",
@@ -102,7 +103,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-C", action="store_true", help="search for the best -c and -p, and write no model")
     add("-m", type=int, metavar="THREADS", help="multi-core LIBLINEAR's; ignored, see chares -n")
     add("-q", action="store_true", help="print only results and warnings")
-    add("--json", action="store_true", help="print the figures as JSON")
+    parser.add_json()
     return parser
 
 

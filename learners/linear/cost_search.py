@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from chares.learners.classifier.preparation import Prepared
+from chares.learners.classifier.searching import Course
 from chares.learners.data.blocks import open_block
-from chares.learners.preparation import Prepared
-from chares.learners.searching import Course
 
 MOST_COST = {"classification": 2.0**10, "regression": 2.0**20}
 _LEAST_COST = 2.0**-39  # the learners take nothing less

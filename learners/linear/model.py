@@ -1,61 +1,38 @@
-"""A trained linear model. It never changes, so any number of threads can use it."""
+"""A trained linear model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares.learners import model_file
-from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.classifier.scorer import Scorer
+from chares.learners.data.blocks import Block, Label
 from chares.learners.data.lexicon import ids_in
-from chares.learners.model_file import Stored
-from chares.learners.spec.multilabel import as_set
+from chares.learners.model_file import Stored, key_arrays
 from chares.learners.spec.values import JOINER
 from chares.native import linear
-from chares.native.arrays import Doubles, Floats, Rows
+from chares.native.arrays import Floats, Ints, Rows
 from chares.native.lexicon import Keys
 
 _KIND = "linear model"
 
 
-@dataclass(frozen=True)
-class LinearModel:
-    labels: list[Label]  # none in regression
-    lexicon: Keys
+@dataclass(frozen=True, kw_only=True)
+class LinearModel(Scorer):
     weights: Floats  # [features, labels]; or one column for none, or for the second of two
     intercepts: Floats
-    logistic: bool = False
-    multiple: bool = False  # an example has every label that scores above 0
+
+    def with_keys(self, lexicon: Keys, places: Ints) -> Self:
+        return replace(self, lexicon=lexicon, weights=self.weights.take(places, axis=0))
 
     def rows_of(self, block: Block) -> Rows:
         return block.rows.renumber(ids_in(self.lexicon, block.keys))
 
     def scores(self, rows: Rows) -> Floats:
         return self._by_label(linear.scores(rows, self.weights, self.intercepts))
-
-    def choose(self, scores: Floats) -> Labels | Floats:
-        """The best labels, of which a tie goes to the earlier; or in regression, the numbers."""
-        if not self.labels:
-            return scores[:, 0]
-        if not self.multiple:
-            return Labels(self.labels, scores.argmax(axis=1).astype(np.int32))
-        return Labels.of([as_set(each) for each in self.answers(scores)])
-
-    def answers(self, scores: Floats) -> list[Any]:
-        if self.multiple:
-            return [[self.labels[at] for at in np.flatnonzero(row)] for row in scores > 0]
-        chosen = self.choose(scores)
-        return chosen.listed() if isinstance(chosen, Labels) else list(chosen.tolist())
-
-    def chances(self, scores: Floats) -> Doubles:
-        return (
-            np.exp(-np.logaddexp(0, -scores, dtype=float))
-            if self.multiple
-            else probabilities(scores)
-        )
 
     def heaviest(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
         """In regression, those that raise the number and those that lower it."""
@@ -70,24 +47,22 @@ class LinearModel:
 
     @staticmethod
     def revive(stored: Stored) -> "LinearModel":
-        keys = Keys(*stored.parts(_KIND, "key_offsets", "key_bytes"))
-        labels, *rest = stored.parts(
-            _KIND, "labels", "weights", "intercepts", "logistic", "multiple"
+        stored.expect(_KIND)
+        keys, labels, multiple = stored.keys(), stored.labels(), stored.field("multiple", bool)
+        weights = stored.array("weights", np.float32, len(keys), None)
+        widths = len(labels) or 1, *[1] * (len(labels) == 2 and not multiple)
+        stored.check(weights.shape[1] in widths, "weights")
+        return LinearModel(
+            labels=labels,
+            lexicon=keys,
+            logistic=stored.field("logistic", bool),
+            multiple=multiple,
+            weights=weights,
+            intercepts=stored.array("intercepts", np.float32, weights.shape[1]),
         )
-        model = LinearModel(labels, keys, *rest)
-        found = [(each.dtype, each.shape) for each in (model.weights, model.intercepts)]
-        widths = {len(labels) or 1, *[1] * (len(labels) == 2 and not model.multiple)}
-        fitting = ([(np.float32, (keys.offsets.size - 1, x)), (np.float32, (x,))] for x in widths)
-        stored.check(found in list[object](fitting) and keys.is_sound())
-        return model
 
     def _stored(self) -> Stored:
-        arrays: dict[str, NDArray[Any]] = {
-            "weights": self.weights,
-            "intercepts": self.intercepts,
-            "key_offsets": self.lexicon.offsets,
-            "key_bytes": self.lexicon.data,
-        }
+        arrays = key_arrays(self.lexicon) | {"weights": self.weights, "intercepts": self.intercepts}
         fields = {"labels": self.labels, "logistic": self.logistic, "multiple": self.multiple}
         return Stored(_KIND, fields, arrays)
 
@@ -97,11 +72,3 @@ class LinearModel:
     def _name(self, number: int) -> str:
         key = self.lexicon.key(number).decode(errors="replace")
         return key.replace("\0", " = ", 1).replace(JOINER, " ")
-
-
-def probabilities(scores: NDArray[np.floating]) -> Doubles:
-    """Each label's chance against the rest, scaled so that a row's add up to 1."""
-    logs = -np.logaddexp(0, -scores.astype(np.float64))
-    chances = np.exp(logs - logs.max(axis=1, keepdims=True))
-    shares: Doubles = chances / chances.sum(axis=1, keepdims=True)
-    return shares

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from chares.learners import report
 from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
 from chares.learners.metrics.labels import Counts, LabelScores, printable, table_of
 from chares.learners.metrics.spans import SpanScores
@@ -72,14 +73,6 @@ class Scores:
             confusion=[[*pair, cells[pair]] for pair in pairs],
         )
 
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> "Scores":
-        parts: dict[str, Any] = {
-            "labels": [LabelScores(**each) for each in fields["labels"]],
-            "spans": fields["spans"] and SpanScores.from_json(fields["spans"]),
-        }
-        return Scores(**fields | parts)
-
     def confusion_table(self) -> str:
         """A row for each true label, and a column for each predicted one."""
         cells = {(truth, guess): f"{count:,}" for truth, guess, count in self.confusion}
@@ -94,7 +87,7 @@ class Scores:
         )
 
     def __str__(self) -> str:
-        examples = f"{self.examples:,} example{'s' * (self.examples != 1)}"
+        examples = report.count(self.examples, "example")
         figures = [f"accuracy {self.accuracy:.2%}", f"macro F1 {self.macro_f1:.2%}"]
         figures += [f"micro F1 {self.micro_f1:.2%}"] * (not self.confusion)
         figures += [f"{name} {value:.4g}" for name, value in self.custom.items()]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chares.learners import report
 from chares.native.arrays import Doubles
 
 
@@ -64,5 +65,5 @@ class Errors:
             f"mean absolute error {self.mean_absolute_error:.6g}, "
             + ("" if correlation is None else f"squared correlation {correlation:.4f}, ")
             + "".join(f"{name} {value:.4g}, " for name, value in self.custom.items())
-            + f"on {self.examples:,} example{'s' * (self.examples != 1)}"
+            + f"on {report.count(self.examples, 'example')}"
         )

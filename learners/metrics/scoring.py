@@ -17,6 +17,7 @@ from chares.learners.metrics.confusion import Confusion, Scores, confusion
 from chares.learners.metrics.errors import Deviations, Errors, deviations
 from chares.learners.metrics.labels import Counts
 from chares.learners.metrics.spans import SpanScores, count_spans
+from chares.learners.report import from_json
 from chares.learners.sequence.schemes import are_span_tags
 from chares.learners.spec.multilabel import as_set, members
 from chares.native.arrays import Longs, offsets_of
@@ -146,4 +147,4 @@ mean_absolute_error = Metric("mean absolute error", lambda x: x.mean_absolute_er
 
 
 def figures_from_json(fields: dict[str, Any]) -> Figures:
-    return Scores.from_json(fields) if "accuracy" in fields else Errors(**fields)
+    return from_json(Scores, fields) if "accuracy" in fields else Errors(**fields)

@@ -34,11 +34,6 @@ class SpanScores:
         total = counts.overall()
         return SpanScores(total.examples, total.precision, total.recall, total.f1, counts.scores())
 
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> "SpanScores":
-        types: dict[str, Any] = {"types": [LabelScores(**each) for each in fields["types"]]}
-        return SpanScores(**fields | types)
-
     def __str__(self) -> str:
         figures = f"precision {self.precision:.2%}, recall {self.recall:.2%}"
         summary = f"span F1 {self.f1:.2%}, {figures}, on {self.spans:,} spans"

@@ -8,21 +8,21 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
-from chares.learners import console
 from chares.learners.crew import Crew
 from chares.learners.hand import recipes
-from chares.learners.metrics.confusion import respelt
+from chares.learners.metrics.confusion import Scores, respelt
 from chares.learners.nets import album, marking
 from chares.learners.nets.album import Album
-from chares.learners.nets.course import Course
+from chares.learners.nets.course import VisionCourse
 from chares.learners.nets.layered import LayeredModel
 from chares.learners.nets.layers.boltzmann import Machine
 from chares.learners.nets.marking import Marks
 from chares.learners.nets.model import ImageModel
 from chares.learners.nets.plan import VisionPlan
 from chares.learners.nets.report import Training, VisionReport
-from chares.learners.nets.viewer import Outset, Setup, Viewer
-from chares.learners.spec.plan import Stage, model_path
+from chares.learners.nets.viewer import Setup, Viewer
+from chares.learners.report import from_json
+from chares.learners.spec.plan import Stage
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
 from chares.native.nets import Shape3
@@ -50,13 +50,10 @@ async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:
         model, roles = plan.train.folder / "model", list(plan.reads)[1:]
         marks = {role: await _score(driver.crew, plan, role, model) for role in roles}
         plan.evaluate.finish({role: dataclasses.asdict(each) for role, each in marks.items()})
-    fields = {"name": plan.name, "model": str(model_path(plan.directory, plan.name))}
-    fields |= plan.train.result() | {"stages": [each.result()["stages"] for each in stages]}
-    scores = {"dev": None, "test": None} | (plan.evaluate.result() if plan.evaluate else {})
-    report = VisionReport.from_json(fields | scores)
-    for warning in report.warnings:
-        console.warn(warning)
-    return report
+    trainings = [each.result()["training"] for each in stages]
+    fields = plan.train.result() | {"stages": trainings, "curve": trainings[-1]["curve"]}
+    scores = plan.evaluate.result() if plan.evaluate else {}
+    return from_json(VisionReport, plan.naming | fields | scores)
 
 
 def _start(plan: VisionPlan) -> ImageModel | None:
@@ -107,41 +104,35 @@ async def _train(
 ) -> None:
     name, recipe, folder = plan.name, plan.recipe, plan.begin(stage)
     images = Album.open(plan.album("data"))
-    if name in driver.fittings and driver.fittings[name].purpose != folder.name:
-        await driver.abandon(name)
-    if name not in driver.fittings:
-        outset = _outset(plan, stage, learner, below, images)
-        habits = dataclasses.replace(outset.habits, is_reported=True)
-        pour = await recipe.parallel.pour(outset.exercise, habits, recipe.shards)
-        driver.fittings[name] = Course(folder.name, stage.kind, outset.exercise, pour)
-    course: Course = driver.fittings[name]
+    course = await driver.resumed(name, stage) or await _begin(plan, stage, learner, below, images)
 
     async def save(path: Path) -> ImageModel:
-        tables = await course.pour.tables()
-        if not all(np.isfinite(each).all() for each in tables):
-            raise course.diverged(f"epoch {-(-course.chunk // course.problem.chunks)}")
-        model = course.problem.trained(plan.directory, tables)
+        tables = list(map(course.finite, await course.graph.tables()))
+        model: ImageModel = course.problem.trained(plan.directory, tables)
         model.save(path)
         return model
 
-    async def check() -> Marks:
+    async def check() -> tuple[str, float]:
         await save(path := folder / f"epoch-{course.chunk}")
         marks = await _score(driver.crew, plan, "dev", path)
         path.unlink()
-        return marks
+        if isinstance(marks, Scores):
+            return "accuracy", marks.accuracy
+        return "squared error", marks.squared_error
 
-    with console.progress(stage.kind, 1) as update:
-        await driver.solve(course, update, name, check if recipe.dev else None)
+    await driver.follow(name, course, stage.kind, check if recipe.dev else None)
     model = await save(folder / "model")
-    training = dataclasses.asdict(Training(stage.kind, course.epochs, course.pour.traffic()))
-    figures = {"images": len(images.pixels), "summary": model._summary(), "stages": training}
+    training = dataclasses.asdict(Training(stage.kind, course.curve, course.graph.traffic()))
+    figures = {"images": len(images.pixels), "summary": model._summary(), "training": training}
     stage.finish(
         figures | {"warnings": _warnings(name, course, images) if learner.classifies else []}
     )
     (folder / "first").unlink()
 
 
-def _outset(plan: VisionPlan, stage: Stage, learner: Viewer, below: Any, images: Album) -> Outset:
+async def _begin(
+    plan: VisionPlan, stage: Stage, learner: Viewer, below: Any, images: Album
+) -> VisionCourse:
     """Writes the model that the stage starts from."""
     recipe, first = plan.recipe, stage.folder / "first"
     random = np.random.default_rng([recipe.seed, len(below._layers) if below else 0])
@@ -155,7 +146,10 @@ def _outset(plan: VisionPlan, stage: Stage, learner: Viewer, below: Any, images:
     dataclasses.replace(outset.model, _jitter=recipe.data.jitter, _votes=recipe.data.votes).save(
         first
     )
-    return outset
+    problem, habits = outset.exercise, dataclasses.replace(outset.habits, is_reported=True)
+    pour = await recipe.parallel.pour(problem, habits, recipe.shards)
+    span = problem.epochs, problem.chunks
+    return VisionCourse(stage.folder.name, stage.kind, problem, pour, *span)
 
 
 async def _score(crew: Crew, plan: VisionPlan, role: str, model: Path) -> Marks:
@@ -169,9 +163,9 @@ async def _score(crew: Crew, plan: VisionPlan, role: str, model: Path) -> Marks:
     return marking.total(await crew.share_out("score_images", tasks))
 
 
-def _warnings(name: str, course: Course, images: Album) -> list[str]:
+def _warnings(name: str, course: VisionCourse, images: Album) -> list[str]:
     assert images.labels is not None
     shares = np.bincount(images.labels.codes) / len(images.pixels)
-    if course.epochs[-1].loss < 0.97 * course.problem.loss_of_guessing(shares):
+    if course.curve[-1].loss < 0.97 * course.problem.loss_of_guessing(shares):
         return []
     return [f"{name} has learned next to nothing; it needs more epochs, or else {course.advice()}"]

@@ -5,13 +5,14 @@ from abc import abstractmethod
 
 import numpy as np
 
+from chares.learners.blas import one_thread
 from chares.learners.nets import growing
 from chares.learners.nets.album import Album
 from chares.learners.nets.circuit import Design
 from chares.learners.nets.growing import Draft
 from chares.learners.nets.layered import LayeredModel
 from chares.learners.nets.layers.base import Settings
-from chares.learners.nets.problem import Practice, one_thread
+from chares.learners.nets.problem import Practice
 from chares.learners.nets.viewer import Outset, Setup, Viewer
 from chares.learners.strategies.downpour import Habits
 

@@ -5,13 +5,12 @@ import functools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from types import NoneType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError
-from chares.learners import model_file
 from chares.learners.data.images import as_pixels
 from chares.learners.model_file import Stored
 from chares.learners.nets import pictures, views
@@ -138,20 +137,18 @@ class LayeredModel(ImageModel):
     @classmethod
     def _from_stored(cls, stored: Stored) -> "LayeredModel":
         shared = cls._read_shared_fields(stored)
-        patch, code, layers = stored.parts(cls._KIND, "patch", "code", "layers")
-        try:
-            made = tuple(KINDS[each["kind"]](**_without_kind(each)) for each in layers)
+        patch, code = stored.field("patch", int, NoneType), stored.field("code", int)
+        stored.check(patch is None or 0 < patch <= min(shared["shape"][:2]), "patch")
+        with stored.reading("layers"):
+            made = tuple(KINDS[x["kind"]](**_without_kind(x)) for x in stored.items("layers", dict))
             model = cls(**shared, _patch=patch, _code=code, _layers=made)
-            shapes, outputs = model._design.arrays, model._design.shapes[-1]
-        except (KeyError, TypeError, ValueError, InputError):
-            raise model_file.damaged(stored.path, "its layers do not fit together") from None
-        names = ([f"{at}/{name}" for name in each] for at, each in enumerate(shapes))
+            model._design.check_size(1)
+        stored.check(0 <= code <= len(made) and any(model._design.arrays), "code")
+        stored.check(len(model.labels) in (0, math.prod(model._design.shapes[-1])), "labels")
         weights = tuple(
-            dict(zip(each, stored.parts(cls._KIND, *wanted), strict=True))
-            for each, wanted in zip(shapes, names, strict=True)
+            {name: stored.array(f"{at}/{name}", np.float32, *shape) for name, shape in each.items()}
+            for at, each in enumerate(model._design.arrays)
         )
-        stored.check([{x: y.shape for x, y in each.items()} for each in weights] == shapes)
-        stored.check(len(model.labels) in (0, math.prod(outputs)) and model._code <= len(made))
         return dataclasses.replace(model, _weights=weights)
 
 

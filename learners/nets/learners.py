@@ -20,7 +20,7 @@ from chares.learners.nets.layers.coding import Atoms
 from chares.learners.nets.layers.dropout import Dropout
 from chares.learners.nets.layers.sparsity import Sparsity
 from chares.learners.nets.layers.topography import Topography
-from chares.learners.nets.layers.weighted import Conv, Dense, Softmax
+from chares.learners.nets.layers.weighted import Choice, Conv, Dense, Softmax
 
 
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ class Network(Layered):
             below = dataclasses.replace(below, _gain=gain, _offset=offset)
         hidden = [each for each in self.own_layers if not isinstance(each, Softmax)]
         model = growing.topped(growing.loosened(below), hidden, random)
-        top = growing.topped(model, [Softmax(len(album.labels.values))], random)
+        top = growing.topped(model, [Choice(len(album.labels.values))], random)
         top = dataclasses.replace(top, labels=album.labels.values, _code=model._code)
         return Draft(top, 0, "labels", self.rate or _usual_rate(model._layers))
 

@@ -59,7 +59,3 @@ def total(parts: Sequence[Any]) -> Marks:
         return Scores.of(parts)
     loss = sum(parts, Loss())
     return Fidelity(loss.count, loss.mean)
-
-
-def marks_from_json(fields: dict[str, Any]) -> Marks:
-    return Scores.from_json(fields) if "accuracy" in fields else Fidelity(**fields)

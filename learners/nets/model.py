@@ -1,6 +1,7 @@
 """What every trained image model offers."""
 
 import dataclasses
+import math
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -16,11 +17,12 @@ from chares.learners.data.blocks import Label
 from chares.learners.data.images import Jitter, as_pixels
 from chares.learners.model_file import Stored
 from chares.learners.nets import pictures, views
-from chares.learners.spec.settings import whole_number
+from chares.learners.spec.settings import check_numbers, whole_number
 from chares.native.arrays import Floats
 from chares.native.nets import Shape3
 
-MOST_SHOWN = 100
+MOST_SHOWN, _MOST_VOTES = 100, 1000
+_JITTERS = {"shift": (0, 4096), "scale": (0, 0.9), "rotation": (0, 180)}
 _PLAIN = "labels", "_gain", "_offset", "_votes"
 
 
@@ -43,10 +45,10 @@ class ImageModel(ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         self._stored().save(Path(path))
 
-    def predict(self, images: Any, votes: int | None = None) -> list[Label]:
-        return [self.labels[at] for at in self.probabilities(images, votes).argmax(axis=1)]
+    def predict(self, images: Any, *, votes: int | None = None) -> list[Label]:
+        return [self.labels[at] for at in self.probabilities(images, votes=votes).argmax(axis=1)]
 
-    def probabilities(self, images: Any, votes: int | None = None) -> Floats:
+    def probabilities(self, images: Any, *, votes: int | None = None) -> Floats:
         """[images, labels]: the mean over so many presentations, all but the first jittered."""
         return self._vote(as_pixels(images, self.shape), votes, self._jitter)
 
@@ -96,7 +98,7 @@ class ImageModel(ABC):
     def _vote(self, pixels: NDArray[Any], votes: int | None, jitter: Jitter) -> Floats:
         if not self.labels:
             raise InputError("this model learned without labels, so it gives features and no label")
-        votes = whole_number("votes", self._votes if votes is None else votes, 1, 1000)
+        votes = whole_number("votes", self._votes if votes is None else votes, 1, _MOST_VOTES)
         check_votes(votes, jitter)
         total = self._chances(pixels, None)
         # The same for every image, so that an answer does not depend on the others asked with it.
@@ -124,14 +126,16 @@ class ImageModel(ABC):
 
     @classmethod
     def _read_shared_fields(cls, stored: Stored) -> dict[str, Any]:
-        names = (each.lstrip("_") for each in _PLAIN)
-        shape, jitter, *plain = stored.parts(cls._KIND, "shape", "jitter", *names)
-        try:
-            height, width, channels = (whole_number("a side", each, 1, 2**24) for each in shape)
-            fields = {"shape": (height, width, channels), "_jitter": Jitter(**jitter)}
-        except (TypeError, ValueError, InputError):
-            raise model_file.damaged(stored.path, "its images have no shape") from None
-        return fields | dict(zip(_PLAIN, plain, strict=True))
+        shape, jitter = stored.items("shape", int), stored.field("jitter", dict)
+        stored.check(len(shape) == 3 and min(shape) > 0 and math.prod(shape) <= 2**24, "shape")
+        with stored.reading("jitter"):
+            check_numbers(jitter := Jitter(**jitter), {}, _JITTERS)
+        gain, offset = (stored.field(name, int, float) for name in ("gain", "offset"))
+        stored.check(0 < abs(gain) < 1e38 and abs(offset) < 1e38, "gain")
+        votes = stored.field("votes", int)
+        stored.check(votes == 1 or (1 < votes <= _MOST_VOTES and jitter), "votes")
+        plain = dict(zip(_PLAIN, (stored.labels(), gain, offset, votes), strict=True))
+        return plain | {"shape": tuple(shape), "_jitter": jitter}
 
 
 def check_votes(votes: int, jitter: Jitter) -> None:

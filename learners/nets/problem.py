@@ -1,15 +1,13 @@
 """One stage's training, as a stream of batches. It knows nothing of ranks."""
 
 import contextlib
-import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xxhash
 
+from chares.learners.blas import one_thread
 from chares.learners.nets import growing, views
 from chares.learners.nets.album import Album
 from chares.learners.nets.circuit import Circuit
@@ -112,17 +110,3 @@ class Batches:
 
 
 _NOTHING = contextlib.nullcontext()
-
-
-@contextlib.contextmanager
-def one_thread() -> Iterator[None]:
-    """Of NumPy's BLAS, whose bits depend on its threads, so that one process agrees with a job."""
-    with _pools().limit(limits=1, user_api="blas"):
-        yield
-
-
-@functools.cache
-def _pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

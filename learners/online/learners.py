@@ -13,7 +13,7 @@ from chares.learners.online.problem import OnlineProblem
 from chares.learners.protocols import Shape, Strategy, Task, Traits
 from chares.learners.spec.grid import Tunable
 from chares.learners.spec.multilabel import members
-from chares.learners.spec.settings import real_number
+from chares.learners.spec.settings import check_numbers
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import Average
 from chares.learners.strategies.worker import fewest_shards
@@ -44,11 +44,7 @@ class Online(Tunable, ABC):
     def problem(self, shape: Shape) -> OnlineProblem | BayesProblem: ...
 
     def __post_init__(self) -> None:
-        for name in filter(_RANGES.__contains__, list(vars(self))):
-            value, default = getattr(self, name), getattr(type(self), name)
-            if value is not None or default is not None:
-                checked = real_number(f"{type(self).__name__}'s {name}", value, *_RANGES[name])
-                object.__setattr__(self, name, checked)
+        check_numbers(self, {}, _RANGES)
 
     @property
     def traits(self) -> Traits:
@@ -107,7 +103,7 @@ class Stepping(Online):
         sizes = shape.examples, shape.features, len(shape.classes) or 1
         length = 1 + shape.magnitudes.total / shape.examples
         decoder = shape.decoder if self.is_structured else None
-        return OnlineProblem(self, *sizes, length, _sets_in(shape), decoder)
+        return OnlineProblem(self, *sizes, length, sets_in(shape), decoder)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -227,7 +223,7 @@ class NaiveBayes(Online):
         return replace(super().traits, sums_over_tokens=True)
 
     def problem(self, shape: Shape) -> BayesProblem:
-        return BayesProblem(self.smoothing, shape.features, len(shape.classes), _sets_in(shape))
+        return BayesProblem(self.smoothing, shape.features, len(shape.classes), sets_in(shape))
 
 
 def _boost(among: float) -> float:
@@ -235,7 +231,7 @@ def _boost(among: float) -> float:
     return min(math.sqrt(among), 4)
 
 
-def _sets_in(shape: Shape) -> Rows | None:
+def sets_in(shape: Shape) -> Rows | None:
     """The classes of each label, if it has several."""
     if shape.task != "multilabel":
         return None

@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from chares import InputError
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
-from chares.learners.protocols import Pass, Share, Tally
+from chares.learners.protocols import DivergedError, Pass, Share, Tally
 from chares.learners.strategies.worker import OVERFLOW
 from chares.native.arrays import Ints, Longs, Rows
 from chares.native.linear import shuffle
@@ -52,7 +51,7 @@ class OnlineProblem:
         with np.errstate(over="ignore", invalid="ignore"):
             solution = weights.mean()
         if not np.isfinite(solution.weights).all():
-            raise InputError(OVERFLOW)
+            raise DivergedError(OVERFLOW)
         return solution
 
 

@@ -14,7 +14,7 @@ from chares.native.arrays import Ints
 from chares.native.online.decoder import Decoder
 
 _WIDEST, _USUAL = 1000, 4
-_MOST_STATES = 1 << 16
+MOST_STATES = 1 << 16
 
 
 class InfeasibleError(InputError):
@@ -82,10 +82,10 @@ def make_decoder(
                 allowed[first, second] = rule(written[first][0], written[second][-touches])
     order = Decoder(1, ends, allowed).order
     states = len(labels) ** order
-    if decode == "viterbi" and states > _MOST_STATES:
+    if decode == "viterbi" and states > MOST_STATES:
         raise InputError(
             f"Viterbi over {len(labels)} tags and history({order}) has {states:,} states, and the "
-            f"limit is {_MOST_STATES:,}; use decode=beam(width)"
+            f"limit is {MOST_STATES:,}; use decode=beam(width)"
         )
     if isinstance(decode, Beam):
         return Decoder(min(decode.width, states), ends, allowed)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
+from chares.learners.classifier.learned import Learned
 from chares.learners.data.blocks import Block, Labels
 from chares.learners.data.row import Row
 from chares.learners.data.sentences import Coded, NoColumnError, Sentences
@@ -24,7 +25,6 @@ from chares.learners.spec.features import (
     Function,
     Memo,
 )
-from chares.learners.spec.learned import Learned
 from chares.native.arrays import Ints
 from chares.native.sequence import NOTHING, Atom, Expansion, all_joined, joined, parted
 

@@ -3,14 +3,15 @@
 import functools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from types import NoneType
 
 import numpy as np
 
 from chares.learners.data.blocks import Block, Label, Labels, sorted_labels
 from chares.learners.data.lexicon import ids_in
-from chares.learners.model_file import Stored
+from chares.learners.model_file import Stored, key_arrays
 from chares.learners.sequence import schemes
+from chares.learners.sequence.decoding import MOST_STATES
 from chares.native import linear
 from chares.native.arrays import Floats, Ints, Longs, Rows, aligned_zeros, offsets_of, pick_runs
 from chares.native.lexicon import Keys
@@ -19,7 +20,7 @@ from chares.native.online.table import Table, width_for
 from chares.native.sequence import AFTER, BEFORE, Buckets, Hashed, hashes_of, lags_of
 
 KIND = "tagger"
-_HASH_BYTES = 8
+MOST_IDS, _HASH_BYTES = 1 << 28, 8
 
 
 @dataclass(frozen=True)
@@ -92,10 +93,7 @@ class TaggerModel:
         order = np.argsort(rows)  # as training first changed them, which is about commonest first
         weights = self.table.weights.take(rows[order], axis=0)[:, : len(self.labels)]
         cells = np.flatnonzero(weights != 0)
-        arrays: dict[str, Any] = {
-            "key_offsets": self.lexicon.offsets,
-            "key_bytes": self.lexicon.data,
-        }
+        arrays = key_arrays(self.lexicon)
         arrays |= {"ids": used[order], "cells": cells, "weights": weights.flat[cells]}
         arrays["allowed"] = self.decoder.allowed.view(np.uint8)
         fields = {"labels": self.labels, "beam": self.decoder.beam, "scheme": self.scheme}
@@ -103,21 +101,18 @@ class TaggerModel:
 
     @staticmethod
     def revive(stored: Stored) -> "TaggerModel":
-        labels, beam, scheme, allowed = stored.parts(KIND, "labels", "beam", "scheme", "allowed")
-        ids, cells, values = stored.parts(KIND, "ids", "cells", "weights")
-        keys, size = Keys(*stored.parts(KIND, "key_offsets", "key_bytes")), len(labels)
-        stored.check(keys.is_sound() and (np.diff(keys.offsets) > _HASH_BYTES).all())
-        ends = ends_of(keys, size)
-        stored.check(
-            (np.diff(lags_of(keys)) >= 0).all()
-            and ends[-1] < 2**31 - 1
-            and allowed.shape == (size + 1, size + 1)
-            and 0 < beam <= 1 << 16
-            and scheme in (None, *schemes.SCHEMES)
-            and ((ids >= 0) & (ids <= ends[-1])).all()
-            and ((cells >= 0) & (cells < len(ids) * size)).all()
-            and cells.shape == values.shape
-        )
+        stored.expect(KIND)
+        keys, labels, beam = stored.keys(), stored.labels(), stored.field("beam", int)
+        scheme, size = stored.field("scheme", str, NoneType), len(labels)
+        stored.check(size and (not scheme or all(map(schemes.is_learned, labels))), "labels")
+        stored.check(scheme in (None, *schemes.SCHEMES), "scheme")
+        stored.check(0 < beam <= MOST_STATES, "beam")
+        stored.check((np.diff(keys.offsets) > _HASH_BYTES).all(), "key_offsets")
+        allowed, ends = stored.array("allowed", np.uint8, size + 1, size + 1), ends_of(keys, size)
+        stored.check((np.diff(lags_of(keys)) >= 0).all() and ends[-1] <= MOST_IDS, "key_bytes")
+        ids = stored.places("ids", np.int64, None, ends[-1] + 1)
+        cells = stored.places("cells", np.int64, None, len(ids) * size)
+        values = stored.array("weights", np.float32, len(cells))
         table = Table(
             np.zeros(ends[-1] + 1, np.int32), aligned_zeros((len(ids) + 1, width_for(size)))
         )

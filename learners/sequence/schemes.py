@@ -32,6 +32,10 @@ def is_span_tag(label: Label) -> bool:
     return tag == _OUTSIDE or (tag[:1] in set("BIESLUM") and tag[1:2] in ("", "-", "_"))
 
 
+def is_learned(label: Label) -> bool:
+    return isinstance(label, str) and is_span_tag(label) and label[0] in _LEARNED
+
+
 def are_span_tags(labels: Iterable[Label]) -> bool:
     tags = list(map(str, labels))
     return all(map(is_span_tag, tags)) and (_OUTSIDE in tags or any(tag[1:] for tag in tags))

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import chares
-from chares.learners import driver
+from chares.learners import driver, model_file
 from chares.learners.data.store import read_json
 from chares.learners.model_file import Stored
+from chares.learners.report import from_json
 from chares.learners.spec import importing
 from chares.learners.spec.in_use import model_in_use
 from chares.learners.spec.plan import model_path, report_path
@@ -31,6 +32,8 @@ ReportT = TypeVar("ReportT")
 
 
 class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
+    _REPORT: type[ReportT]
+
     def __init__(self, recipe: RecipeT, name: str | None, home: dict[str, Any], file: Path) -> None:
         self._recipe, self._name, self._home, self._file = recipe, name, home, file
         self._model: ModelT | None = None
@@ -68,12 +71,12 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         if importing.current is not None:
             if not (importing.current.goes_past(self) and stored.is_file()):
                 raise importing.Halt
-            report = self._report(read_json(stored))
+            report = from_json(self._REPORT, read_json(stored))
         elif ranks is None or chares.rank_count() > 1:
             report = driver.build(self._recipes(), directory)[self.name]
         else:
             self._delegate(ranks, directory)
-            report = self._report(read_json(stored))
+            report = from_json(self._REPORT, read_json(stored))
         self._model, self._was_loaded = self._read(self._model_path()), False
         return report
 
@@ -86,14 +89,11 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         self._model, self._was_loaded = self._read(Path(path)), True
         return self
 
-    @abstractmethod
-    def _fallback_name(self) -> str: ...
+    def _fallback_name(self) -> str:
+        return type(self._recipe.learner).__name__.lower()
 
-    @abstractmethod
-    def _report(self, fields: dict[str, Any]) -> ReportT: ...
-
-    @abstractmethod
-    def _read(self, path: Path) -> ModelT: ...
+    def _read(self, path: Path) -> ModelT:
+        return self._revive(model_file.read(path))
 
     @abstractmethod
     def _revive(self, stored: Stored) -> ModelT: ...

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -63,9 +64,20 @@ class Tunable:
         if len(settings) == len(args) + len(kwargs) and Grid in map(type, settings.values()):
             return grid(*(cls(**point) for point, _ in points_of(settings)))
         made = super().__new__(cls)
-        written = ", ".join(f"{name}={value!r}" for name, value in settings.items())
-        object.__setattr__(made, "_written", f"{cls.__name__}({written})")
+        object.__setattr__(made, "_written", written(cls, settings))
         return made
+
+
+def written(kind: type, settings: Mapping[str, Any]) -> str:
+    """As a call that makes one, and the same in every process."""
+    parts = (f"{name}={_plain(value)}" for name, value in settings.items())
+    return f"{kind.__name__}({', '.join(parts)})"
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, set | frozenset):
+        return f"{{{', '.join(sorted(map(_plain, value)))}}}"
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
 
 
 def _check_size(points: int) -> None:

@@ -2,48 +2,50 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, overload
 
 import chares
-from chares.learners import read
-from chares.learners.constraints.declared import Constraint
-from chares.learners.data.frame import is_frame
+from chares.learners.classifier.declared import Classifier, classifier_recipe
+from chares.learners.custom.sweep import Sweep
 from chares.learners.data.images import Images
-from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.source import Input, Source
 from chares.learners.data.text import Text
-from chares.learners.embedding.clustering import ClustersRecipe, KMeans
-from chares.learners.embedding.clusters import Clusters
-from chares.learners.embedding.declared import Embedding
-from chares.learners.embedding.exams import Exam, Links
+from chares.learners.embedding.clustering import KMeans
+from chares.learners.embedding.clusters import Clusters, clusters_recipe
+from chares.learners.embedding.declared import Embedding, embedding_recipe
+from chares.learners.embedding.exams import Exam
 from chares.learners.embedding.learners import Embedder
-from chares.learners.embedding.plan import EmbeddingRecipe
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.language.declared import Language, recipe_for
-from chares.learners.language.learners import Interpolation, KneserNey, Modeller
+from chares.learners.language.declared import Language, language_recipe
+from chares.learners.language.learners import RNNLM, Modeller
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import NBest
 from chares.learners.leabra.columns import Columns
 from chares.learners.nets.declared import Vision, vision_recipe
 from chares.learners.nets.viewer import Viewer
 from chares.learners.protocols import Learner, Strategy
-from chares.learners.sequence.decoding import Beam, Neighbours
-from chares.learners.spec.classifier import Classifier
-from chares.learners.spec.features import Feature, checked, column
-from chares.learners.spec.folds import Folds, folds
-from chares.learners.spec.grid import Grid, points_of
-from chares.learners.spec.recipe import (
-    ClassifierRecipe,
-    checked_input,
-    checked_instance,
-    named_features,
-)
-from chares.learners.spec.settings import listed
+from chares.learners.sequence.decoding import Beam
+from chares.learners.spec.features import Feature
+from chares.learners.spec.folds import Folds
+from chares.learners.spec.recipe import Recipe
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 from chares.learners.strategies.sis import SisSGD
+
+_TRAINING = "parallel shards epochs"
+_OF_FEATURES = "label using prune cv metric patience decode subject_to"
+
+# For each kind of learner: what `learn` returns, what makes its recipe, and the arguments it takes.
+_FAMILIES: dict[Any, tuple[Any, Callable[..., Recipe], str]] = {
+    Embedder: (Embedding, embedding_recipe, f"test start {_TRAINING}"),
+    KMeans: (Clusters, clusters_recipe, "epochs"),
+    RNNLM: (Language, language_recipe, f"dev test {_TRAINING}"),
+    Modeller: (Language, language_recipe, "dev test"),
+    Viewer: (Vision, vision_recipe, f"dev test start {_TRAINING}"),
+    object: (Classifier, classifier_recipe, f"dev test {_OF_FEATURES} {_TRAINING}"),
+}
 
 
 @overload
@@ -52,7 +54,7 @@ def learn(
     *,
     using: Any = None,
     data: Source | Iterable[Any],
-    learner: Learner,
+    learner: Learner | Sweep,
     test: Source | Iterable[Any] | None = None,
     dev: Source | Iterable[Any] | None = None,
     prune: int = 1,
@@ -131,7 +133,7 @@ def learn(
     *,
     using: Any = None,
     data: Any,
-    learner: Learner | Embedder | KMeans | Modeller | Viewer,
+    learner: Learner | Sweep | Embedder | KMeans | Modeller | Viewer,
     test: Any = None,
     dev: Any = None,
     prune: int = 1,
@@ -163,97 +165,21 @@ def learn(
         )
     if isinstance(learner, type):
         raise TypeError(f"learner= takes an object such as {learner.__name__}(), not its class")
-    folder = file.parent
-
-    if isinstance(learner, Embedder | KMeans | Modeller | Viewer):
-        unwanted = {"label": label, "using=": using, "cv=": cv, "metric=": metric}
-        if not isinstance(learner, Viewer):
-            unwanted |= {"start=": start} if isinstance(learner, Modeller) else {"dev=": dev}
-        if isinstance(learner, KneserNey | Interpolation):
-            unwanted |= {"parallel=": parallel, "shards=": shards, "epochs=": epochs}
-        unwanted |= {
-            "decode=": decode,
-            "subject_to=": subject_to or None,
-            "prune=": prune - 1 or None,
-        }
-        if isinstance(learner, KMeans):
-            unwanted |= {"test=": test, "start=": start, "parallel=": parallel, "shards=": shards}
-        if given := [argument for argument, value in unwanted.items() if value is not None]:
-            raise TypeError(f"{type(learner).__name__} takes no {given[0]}")
-    settings = {"shards": shards, "epochs": epochs, "seed": seed}
-    if isinstance(learner, Viewer):
-        inputs = {"data": data, "dev": dev, "test": test}
-        vision = vision_recipe(learner, inputs, start, parallel, folder, **settings)
-        return Vision(vision, name, home, file)
-    if isinstance(learner, Modeller):
-        language = recipe_for(learner, data, dev, test, parallel, folder, **settings)
-        return Language(language, name, home, file)
-    if isinstance(learner, KMeans):
-        if not isinstance(data, Vectors | Embedding):
-            raise TypeError(f"KMeans takes an embedding or Vectors.load(path), not {data!r}")
-        clusters = ClustersRecipe(data=data, learner=learner, shards=None, epochs=epochs, seed=seed)
-        return Clusters(clusters, name, home, file)
-    if isinstance(learner, Embedder):
-        if not isinstance(start, Vectors | Embedding | None):
-            raise TypeError(f"start= takes an embedding or Vectors.load(path), not {start!r}")
-        exams = [checked_input(x, Exam, "test", "read.analogies(…)", folder) for x in listed(test)]
-        corpus = checked_input(data, learner.reads, "data", learner.reader, folder)
-        embedding = EmbeddingRecipe(
-            data=corpus,
-            test=[each.after(corpus) if isinstance(each, Links) else each for each in exams],
-            learner=learner,
-            start=start,
-            parallel=checked_instance(
-                parallel or Hogwild(), Hogwild | Downpour, "parallel", "Hogwild()"
-            ),
-            epochs=learner.epochs if epochs is None else epochs,
-            shards=shards,
-            seed=seed,
-        )
-        return Embedding(embedding, name, home, file)
-
-    data = _source(data, "data", folder)
-    if using is None and not isinstance(data, Indexed):
-        raise TypeError("learn needs using=, a feature or a list of them")
-    if start is not None:
-        raise TypeError(
-            "start= is for embeddings and image networks; this classifier always trains afresh"
-        )
-    if metric is not None and not callable(metric):
-        raise TypeError(f"metric= takes a function, such as macro_f1, not {metric!r}")
-    rules = tuple(subject_to) if isinstance(subject_to, list | tuple) else (subject_to,)
-    if not all(isinstance(each, Constraint | Neighbours) for each in rules):
-        raise TypeError("subject_to= takes valid_bio or a @constraint, or a list of them")
-    points = {
-        ", ".join(x if key == "learner" else f"{key}={x}" for key, x in titles.items()): settings
-        for settings, titles in points_of(
-            {"learner": learner, "epochs": epochs, "prune": prune, "decode": decode}
-        )
-    }
-    if any(isinstance(each, Grid) for each in (using, parallel, metric, cv)):
-        raise TypeError("a grid goes in learner=, a learner's settings, epochs=, prune= or decode=")
-    recipe = ClassifierRecipe(
-        label=column("label") if label is None else checked(label, "the label"),
-        features=named_features(INDICES if using is None else using),
-        data=data,
-        dev=None if dev is None else _source(dev, "dev", folder),
-        test=None if test is None else _source(test, "test", folder),
-        parallel=parallel and checked_instance(parallel, Strategy, "parallel", "CoCoA()"),
-        cv=cv if isinstance(cv, Folds | None) else folds(cv),
-        metric=metric,
-        patience=patience,
-        subject_to=rules,
-        shards=shards,
-        seed=seed,
-        points={} if "" in points else points,
-        **next(iter(points.values())),
+    given = {"label": label, "using": using, "data": data, "dev": dev, "test": test, "start": start}
+    given |= {"prune": prune, "cv": cv, "metric": metric, "patience": patience, "decode": decode}
+    given |= {"subject_to": subject_to, "parallel": parallel, "shards": shards, "epochs": epochs}
+    declared, recipe_of, takes = next(y for x, y in _FAMILIES.items() if isinstance(learner, x))
+    wanted = {"data", *takes.split()}
+    for argument in (x for x in given if x not in wanted and not _is_usual(x, given[x])):
+        title = "label" if argument == "label" else f"{argument}="
+        raise TypeError(f"{type(learner).__name__} takes no {title}")
+    arguments = {argument: value for argument, value in given.items() if argument in wanted}
+    part: Classifier = declared(
+        recipe_of(learner, file.parent, seed=seed, **arguments), name, home, file
     )
-    return Classifier(recipe, name, home, file)
+    return part
 
 
-def _source(given: Any, argument: str, folder: Path) -> Any:
-    if is_frame(given):
-        given = read.table(given)
-    elif isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
-        given = read.iterable(given)
-    return checked_input(given, Source, argument, "read.table(…)", folder)
+def _is_usual(argument: str, value: Any) -> bool:
+    usual = {"prune": 1, "patience": 3, "subject_to": ()}.get(argument)
+    return type(value) is type(usual) and value == usual

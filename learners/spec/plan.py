@@ -95,6 +95,11 @@ class Plan(ABC):
     def stages(self) -> list[Stage]:
         """In the order that they run."""
 
+    @property
+    def naming(self) -> dict[str, Any]:
+        """The fields of its report that say whose it is."""
+        return {"name": self.name, "model": str(model_path(self.directory, self.name))}
+
     def begin(self, stage: Stage) -> Path:
         if changes := stage.changes():
             note(f"{self.name}: {stage.kind} starts afresh: {changes}")

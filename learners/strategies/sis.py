@@ -37,7 +37,7 @@ class SisSGD:
     overlap: float | None = None
     step: float | None = None
     momentum: float | None = None
-    asynchronous: bool = False
+    synchronous: bool = True
 
     def __post_init__(self) -> None:
         check_numbers(
@@ -62,15 +62,15 @@ class SisSGD:
         # Step and momentum make up for the averaging, where there are rounds enough to settle.
         gain = min(workers / overlap, max(rounds / 4, _SAFE_GAIN))
         step = min(math.sqrt(max(gain / 2, 1)), _LONGEST_STEP)
-        if self.asynchronous:
+        if not self.synchronous:
             step = gain = min(gain, _SAFE_GAIN)
         step = self.step or (step if self.momentum is None else 1)
         momentum = max(1 - step / gain, 0) if self.momentum is None else self.momentum
-        rules = Rules(workers, rounds, overlap, step, momentum, self.asynchronous)
+        rules = Rules(workers, rounds, overlap, step, momentum, not self.synchronous)
         return Team(rules, chares.create_array(Worker, workers, problem, rules))
 
     def describe(self) -> str:
-        way = "pass on changed rows in turn" if self.asynchronous else "add up their changed rows"
+        way = "add up their changed rows" if self.synchronous else "pass on changed rows in turn"
         return f"Driver ⇉ Worker[every shard], which {way} after each sample"
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 import chares
 from chares.learners.data.shards import open_folds, open_shard
-from chares.learners.protocols import Assignment, Shape
+from chares.learners.protocols import Assignment, DivergedError, Shape
 from chares.native.arrays import aligned_copy
 
 PASS_WORK = 50_000  # what the messages of a pass cost, in non-zeros
 _SHARD_NONZEROS = 32_000_000
-OVERFLOW = "training overflowed; scale the real features and labels, or lower C or the rate"
+OVERFLOW = "training diverged; scale the real features and labels, or lower C or the rate"
 
 T = TypeVar("T")
 
@@ -33,7 +33,7 @@ class Worker(chares.Chare):
 
     @property
     def part(self) -> Any:
-        """A `Sweep` or a `Summand`."""
+        """A `Sweeper` or a `Summand`."""
         if self._part is None:
             self._part = open_part(self.assignment, self.shard, self.state)
             self.state = self._part.state
@@ -73,7 +73,7 @@ def own_copy(weights: Any) -> Any:
 
 def check_finite(objective: float) -> float:
     if not math.isfinite(objective):
-        raise chares.InputError(OVERFLOW)
+        raise DivergedError(OVERFLOW)
     return objective
 
 

@@ -34,13 +34,6 @@ class Keys:
         data = self.data.tobytes()
         return (data[start:stop] for start, stop in itertools.pairwise(self.offsets.tolist()))
 
-    def is_sound(self) -> bool:
-        """For keys from a file, which the kernels would trust."""
-        kinds = [(each.dtype, each.ndim) for each in (self.offsets, self.data)]
-        if kinds != [(np.dtype(np.int64), 1), (np.dtype(np.uint8), 1)] or not self.offsets.size:
-            return False
-        return bool((np.diff(self.offsets, prepend=0, append=self.data.size) >= 0).all())
-
     def between(self, start: int, stop: int) -> "Keys":
         offsets = self.offsets[start : stop + 1]
         return Keys(offsets - offsets[0], self.data[offsets[0] : offsets[-1]])

@@ -117,7 +117,7 @@ def test_sigkill_and_another_rank_count_give_the_same_bits(
         import itertools, time
         import chares
         from chares.learners import *
-        from chares.learners.fitting import Fitting
+        from chares.learners.classifier.fitting import Fitting
         from chares.learners.strategies import fit
 
         fit._STEP_WORK = 2_000_000

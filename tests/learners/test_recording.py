@@ -8,16 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chares.cli.report.story import story_of
-from chares.learners import (
-    RNNLM,
-    SVM,
-    AveragedPerceptron,
-    Dense,
-    Network,
-    SkipGram,
-    learn,
-    read,
-)
+from chares.learners import RNNLM, SVM, AveragedPerceptron, Dense, Network, SkipGram, learn, read
 from chares.learners.commands import inspect
 from chares.learners.protocols import Standing
 from chares.learners.strategies.trail import Trails, extend

@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from chares import InputError
-from chares.learners import applying, model_file
+from chares.learners import model_file
+from chares.learners.classifier import applying
 from chares.learners.commands import evaluate, predict, tag, train
 from chares.learners.data import conll
 
@@ -135,7 +136,7 @@ def test_tags_in_the_place_of_a_missing_column_get_a_warning(model, write, capsy
 
 
 def test_predict_refuses_other_models_and_damaged_ones(model, run, write):
-    model_file.write(Path("other"), "tagger", {}, {})
+    model_file.Stored("tagger", {}, {}).save(Path("other"))
     data = model.read_bytes()
     for contents, message in [
         (Path("other").read_bytes(), "was not made by `chares tag train`"),

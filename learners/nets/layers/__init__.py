@@ -8,12 +8,12 @@ from chares.learners.nets.layers.dropout import Dropout
 from chares.learners.nets.layers.pooling import L2Pool, MaxPool
 from chares.learners.nets.layers.sparsity import Sparsity
 from chares.learners.nets.layers.topography import Topography
-from chares.learners.nets.layers.weighted import Conv, Dense, Local, Output, Softmax
+from chares.learners.nets.layers.weighted import Choice, Conv, Dense, Local, Output
 from chares.learners.nets.layers.whitening import Whiten
 
-_DECLARED = Dense, Conv, Local, Softmax, MaxPool, L2Pool, ContrastNorm, Dropout, Sparsity
+_DECLARED = Dense, Conv, Local, MaxPool, L2Pool, ContrastNorm, Dropout, Sparsity
 
 # Model files hold these names, and those of their fields, so neither can change.
 KINDS: dict[str, type[Layer]] = {
-    each.__name__: each for each in (*_DECLARED, Output, Machine, Whiten, Atoms, Topography)
+    each.__name__: each for each in (*_DECLARED, Output, Choice, Machine, Whiten, Atoms, Topography)
 }

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -103,17 +103,21 @@ class Output(Dense):
 
 
 @dataclass(frozen=True)
-class Softmax(Output):
-    """A probability for each class. The data says how many those are."""
+class Choice(Output):
+    """A probability for each class."""
 
-    units: int = 1
     activation: str = "linear"
-
-    def __repr__(self) -> str:
-        return "Softmax()"
 
     def work(self, given: Shape3, batch: int) -> "Weighing":
         return Choosing(self, given, batch)
+
+
+@dataclass(frozen=True)
+class Softmax(Choice):
+    """A probability for each class. The data says how many those are."""
+
+    units: int = field(default=1, init=False, repr=False)
+    activation: str = field(default="linear", init=False, repr=False)
 
 
 class Weighing(Work):

@@ -72,7 +72,7 @@ def test_node2vec_takes_the_originals_flags(shell, write, purity):
         f"chares -n 2 node2vec --input graph.csv --output out {flags} --weighted --directed --json"
     )
     report = json.loads(shell(line).stdout)
-    assert (report["vectors"], report["dimension"], len(report["losses"])) == (28, 16, 2)
+    assert (report["vectors"], report["dimension"], len(report["curve"])) == (28, 16, 2)
     assert purity(Vectors.load("out")) > 0.85
 
 
@@ -85,7 +85,7 @@ def test_a_killed_rank_costs_no_quality(shell, write, topics, purity, tmp_path):
     )
     os.kill(status["ranks"][-1]["pid"], signal.SIGKILL)
     done = shell.finish(job)
-    losses = json.loads(done.stdout)["losses"]
+    losses = [each["loss"] for each in json.loads(done.stdout)["curve"]]
     assert "Resuming from checkpoint" in done.stderr
     assert len(losses) == 120
     assert max(losses[1:]) < losses[0]
@@ -110,7 +110,7 @@ def test_two_unnamed_embeddings_are_not_taken_for_one(shell, write):
         ),
         "spec.py",
     )
-    assert "two learned parts are named vectors" in shell("chares train spec.py", status=2).stderr
+    assert "two learned parts are named skipgram" in shell("chares train spec.py", status=2).stderr
 
 
 def test_missing_input_does_not_cost_a_stopped_run_its_work(shell, write, topics, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 
 import chares
 from chares.learners import Downpour, Hogwild, Node2Vec, SkipGram, Vectors, gpus, learn, read
-from chares.learners.embedding.descent import Descent
+from chares.learners.embedding.course import EmbeddingCourse
 from chares.native.cuda.skipgram import Engine
 
 SMALL = {"dimension": 16, "window": 3, "sample": 0, "rate": 0.05}
@@ -25,7 +25,9 @@ def declare(topics, write):
 def test_a_gpu_learns_what_the_cpus_do(gpu, declare, build, purity, monkeypatch, capsys):
     monkeypatch.setenv("CHARES_START", "fresh")
     expected, report = build(declare("cpu"), ranks=1), build(declare("cuda"), ranks=1)
-    assert report.losses == pytest.approx(expected.losses, rel=0.03)
+    assert [each.loss for each in report.curve] == pytest.approx(
+        [each.loss for each in expected.curve], rel=0.03
+    )
     assert purity(Vectors.load(report.model)) > 0.95
     assert "words trains on 1 GPU" in capsys.readouterr().err
 
@@ -57,23 +59,23 @@ def test_each_gpu_has_a_replica_and_all_end_with_the_saved_vectors(
 def test_a_run_goes_on_with_the_other_device(
     gpu, declare, build, purity, monkeypatch, capsys, devices
 ):
-    step = Descent.step
+    step = EmbeddingCourse.step
 
-    async def dying(descent, name):
-        if len(descent.losses) == 2:
+    async def dying(course, name):
+        if len(course.curve) == 2:
             raise InterruptedError
-        return await step(descent, name)
+        return await step(course, name)
 
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     with monkeypatch.context() as patch:
-        patch.setattr(Descent, "step", dying)
+        patch.setattr(EmbeddingCourse, "step", dying)
         with pytest.raises(InterruptedError):
             build(declare(devices[0]), ranks=1)
     capsys.readouterr()
     report = build(declare(devices[1]), ranks=1 if devices[1] == "cuda" else 3)
     said = capsys.readouterr().err
     assert ("Resuming" in said, "epoch 2:" in said, "epoch 3:" in said) == (True, False, True)
-    assert report.losses[2] < 1.02 * report.losses[1] < report.losses[0]
+    assert report.curve[2].loss < 1.02 * report.curve[1].loss < report.curve[0].loss
     assert purity(Vectors.load(report.model)) > 0.95
 
 

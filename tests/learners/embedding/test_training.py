@@ -19,7 +19,7 @@ from chares.learners import (
     read,
 )
 from chares.learners.embedding.corpus import Corpus
-from chares.learners.embedding.descent import Descent
+from chares.learners.embedding.course import EmbeddingCourse
 from chares.learners.embedding.problem import Word2Vec, chances_of
 from chares.learners.hand import Hand
 from chares.learners.strategies.hogwild import Trainer
@@ -34,7 +34,7 @@ def test_words_of_a_topic_come_together(write, topics, purity, learner):
     words = learn(data=read.text(write(topics())), learner=learner, epochs=3)
     report = words.train()
     assert (report.tokens, report.vectors, report.warnings) == (18_000, 60, [])
-    assert 6 * math.log(2) > report.losses[0] > report.losses[-1] > 1
+    assert 6 * math.log(2) > report.curve[0].loss > report.curve[-1].loss > 1
     assert purity(words.vectors) == 1
     assert (np.diff(words.vectors.counts) <= 0).all()
     assert words("a0").shape == (20,)
@@ -42,7 +42,7 @@ def test_words_of_a_topic_come_together(write, topics, purity, learner):
 
 def test_the_first_loss_is_that_of_knowing_nothing(write, topics):
     report = learn(data=read.text(write(topics(99))), learner=SkipGram(rate=1e-9), epochs=1).train()
-    assert report.losses == [pytest.approx(6 * math.log(2), rel=1e-4)]
+    assert [each.loss for each in report.curve] == [pytest.approx(6 * math.log(2), rel=1e-4)]
     assert "next to nothing" in report.warnings[0]
 
 
@@ -111,7 +111,7 @@ def test_a_job_that_keeps_dying_ends_as_one_that_never_did(
 
     for name in "count_words", "encode_words", "read_edges", "walk":
         die_after(Hand, name)
-    die_after(Descent, "progress")
+    die_after(EmbeddingCourse, "progress")
     monkeypatch.setenv("CHARES_START", "fresh")
     for attempt in range(99):
         try:
@@ -122,7 +122,9 @@ def test_a_job_that_keeps_dying_ends_as_one_that_never_did(
             monkeypatch.delenv("CHARES_START", raising=False)
     assert 4 <= attempt < 98
     assert Path(report.model).read_bytes() == bits
-    assert report.losses == pytest.approx(expected.losses, rel=1e-12)
+    assert [each.loss for each in report.curve] == pytest.approx(
+        [each.loss for each in expected.curve], rel=1e-12
+    )
 
 
 def test_divergence_stops_the_run_early_with_advice(write, topics, capsys):
@@ -136,7 +138,7 @@ def test_a_few_very_common_words_do_not_make_the_defaults_diverge(write, paralle
     star = read.edges(write("".join(f"hub {number}\n" for number in range(40))))
     runs = read.text(write(("a " * 30 + "b " * 30 + "c d\n") * 50))
     for data, learner in (star, Node2Vec(sample=0)), (runs, SMALL):
-        assert learn(data=data, learner=learner, parallel=parallel).train().losses[-1] < 3
+        assert learn(data=data, learner=learner, parallel=parallel).train().curve[-1].loss < 3
 
 
 def test_training_goes_on_with_new_text_and_new_words(write, topics, purity, tmp_path):
@@ -155,7 +157,7 @@ def test_training_goes_on_with_new_text_and_new_words(write, topics, purity, tmp
     first.save(tmp_path / "saved")
     same = {"data": first._recipe.data, "epochs": 1, "start": Vectors.load(tmp_path / "saved")}
     again = learn(learner=SkipGram(20, sample=0, rate=1e-6), **same).train()
-    assert again.losses[0] == pytest.approx(first.train().losses[-1], abs=0.05)
+    assert again.curve[0].loss == pytest.approx(first.train().curve[-1].loss, abs=0.05)
     with pytest.raises(chares.InputError, match=r"dimension 7, but .* have 20"):
         learn(learner=SkipGram(7), **same).train()
 

@@ -22,7 +22,7 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.language.course import Course
+from chares.learners.language.course import LanguageCourse
 from chares.learners.language.problem import Trainer, network_for
 from chares.learners.protocols import Loss
 from chares.learners.strategies.sis import Rules, Team, Worker
@@ -43,7 +43,7 @@ def declare(write, grammar):
     [
         (1, None),
         (3, None),
-        (3, SisSGD(asynchronous=True)),
+        (3, SisSGD(synchronous=False)),
         (4, SisSGD(sample=64, overlap=2, step=1.2)),
         (3, SisSGD(sample=0.9)),
     ],
@@ -51,7 +51,7 @@ def declare(write, grammar):
 )
 def test_it_learns_an_agreement_at_a_distance(build, declare, shards, parallel):
     report = build(declare(shards=shards, parallel=parallel, epochs=12))
-    assert (report.words, report.tokens, report.workers, report.warnings) == (
+    assert (report.words, report.tokens, report.replicas, report.warnings) == (
         16,
         20_000,
         shards,
@@ -134,7 +134,7 @@ def test_workers_agree_and_send_only_changed_rows(build, write, monkeypatch, asy
 
     monkeypatch.setattr(Worker, "_follow", noting)
     data = read.text(write("".join(f"w{at} x{at}\n" for at in range(300))))
-    parallel = SisSGD(sample=5, asynchronous=asynchronous)
+    parallel = SisSGD(sample=5, synchronous=not asynchronous)
     build(learn(data=data, learner=RNNLM(4, 200), parallel=parallel, shards=3, epochs=1))
     assert len(set(tables.values())) == 1
     assert max(sizes) < 200 + 4 + 200  # of 1,408 rows
@@ -164,20 +164,20 @@ def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
     [
         (RNNLM(8, 4, checks=3), None),
         (RNNLM(8, 4, schedule="halving", independent=False), SisSGD(overlap=2)),
-        (RNNLM(8, 4), SisSGD(asynchronous=True)),
+        (RNNLM(8, 4), SisSGD(synchronous=False)),
     ],
 )
 def test_the_bits_survive_restarts_on_any_ranks(build_by_restarts, declare, learner, parallel):
     declared = declare(learner, parallel=parallel, shards=3, epochs=5)
     bits = Path(declared.train().model).read_bytes()
-    report, restarts = build_by_restarts(declared, Course)
+    report, restarts = build_by_restarts(declared, LanguageCourse)
     assert restarts > 3
     assert Path(report.model).read_bytes() == bits
 
 
 @pytest.mark.parametrize("shards", [1, 2])
 def test_divergence_stops_in_the_first_step(build, declare, monkeypatch, shards):
-    monkeypatch.setattr(Course, "progress", None)
+    monkeypatch.setattr(LanguageCourse, "progress", None)
     with pytest.raises(chares.InputError, match="diverged in epoch 1; lower the rate from 100"):
         build(declare(RNNLM(rate=100), shards=shards))
 

@@ -27,7 +27,7 @@ from chares.learners import (
     read,
 )
 from chares.learners.leabra.column import Column
-from chares.learners.nets.course import Course
+from chares.learners.nets.course import VisionCourse
 
 SMALL = LVis(20, 30)
 LAYERS = [Gabor(), Area("IT", 9), Area("Output")]
@@ -121,7 +121,7 @@ def test_restarts_on_other_rank_counts_give_the_same_bits(
 ):
     net = learn(data=images(24, rotation=10), learner=SMALL, epochs=5, **options)
     whole = (path := Path(build(net, ranks=1).model)).read_bytes()
-    assert build_by_restarts(net, Course)[1] > 1
+    assert build_by_restarts(net, VisionCourse)[1] > 1
     assert path.read_bytes() == whole
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from liblinear import liblinearutil as peer
 
-from chares.learners.fitting import Fitting
+from chares.learners.classifier.fitting import Fitting
 
 TINY = "-1 1:1 3:0.5\n+1 2:1\n-1 1:2\n1 2:0.5 5:1\n"
 

@@ -17,7 +17,6 @@ from chares.learners import (
     L2Pool,
     Local,
     MaxPool,
-    Softmax,
     Sparsity,
 )
 from chares.learners.data.images import Jitter
@@ -25,6 +24,7 @@ from chares.learners.nets import views
 from chares.learners.nets.circuit import Circuit, Design
 from chares.learners.nets.layers import Atoms, Machine, Output, Topography
 from chares.learners.nets.layers.base import Turn, flat
+from chares.learners.nets.layers.weighted import Choice
 from chares.native import nets
 
 ACTIVATIONS = {
@@ -153,14 +153,14 @@ def test_receptive_fields_of_any_shape_are_right_both_ways(kind, shape, sizes, c
     check_slopes(bench)
 
 
-@pytest.mark.parametrize("layer", [Softmax(5), Output(5, "sigmoid"), Output(5, "linear")], ids=repr)
+@pytest.mark.parametrize("layer", [Choice(5), Output(5, "sigmoid"), Output(5, "linear")], ids=repr)
 def test_a_last_layers_errors_are_the_slopes_of_its_loss(layer, isa):
     bench = Bench(layer, count=96)
     wanted = np.eye(5, dtype=np.float32)[bench.random.integers(5, size=96)].T.copy()
 
     def loss(weights):
         found = flat(bench.run(weights=weights))
-        if isinstance(layer, Softmax):
+        if isinstance(layer, Choice):
             return -(wanted * np.log(found)).sum()
         if layer.activation == "sigmoid":
             return -np.log(np.where(wanted, found, 1 - found)).sum()

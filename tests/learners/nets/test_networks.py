@@ -29,7 +29,7 @@ from chares.learners import (
     model_file,
     read,
 )
-from chares.learners.nets.course import Course
+from chares.learners.nets.course import VisionCourse
 from chares.learners.protocols import DivergedError
 
 CONV = [Conv(8, 3, pad=1), MaxPool(2), Dropout(0.1), Dense(24)]
@@ -51,7 +51,7 @@ def test_a_network_learns_on_several_replicas(build, images, layers, rule):
     learner = Network(layers, batch=20, l2=1e-4)
     report = build(learn(data=images(500), dev=images(seed=1), learner=learner, **options))
     last = report.stages[-1]
-    assert report.dev.accuracy == last.epochs[-1].dev > 0.9
+    assert report.dev.accuracy == last.curve[-1].dev > 0.9
     assert sum(last.traffic.batches) == 8 * 25
     assert all(last.traffic.batches)
 
@@ -79,7 +79,7 @@ def test_a_trained_network_answers_alike_however_it_is_asked(bars, images, tmp_p
     net.save(tmp_path / "model")
     model = ImageModel.load(tmp_path / "model")
     with ThreadPoolExecutor(3) as pool:
-        parts = list(pool.map(lambda some: model.probabilities(some, 5), np.split(pixels, 7)))
+        parts = list(pool.map(lambda some: model.probabilities(some, votes=5), np.split(pixels, 7)))
     assert (np.concatenate(parts) == net.model.probabilities(pixels, votes=5)).all()
 
 
@@ -89,7 +89,9 @@ def test_votes_average_the_image_and_its_jittered_views(bars, images):
     pixels, model = bars(4)[0], net.model
     second = 2 * model.probabilities(pixels) - model.probabilities(pixels, votes=1)
     padded = np.pad(pixels, [(0, 0), (1, 1), (1, 1)], mode="edge")
-    shifted = [model.probabilities(padded[:, y : y + 8, x : x + 8], 1) for y, x in np.ndindex(3, 3)]
+    shifted = [
+        model.probabilities(padded[:, y : y + 8, x : x + 8], votes=1) for y, x in np.ndindex(3, 3)
+    ]
     assert sum(np.allclose(second, each, atol=1e-5) for each in shifted) == 1
 
 
@@ -100,7 +102,7 @@ def test_floats_of_any_scale_learn_as_bytes_do(bars):
         report = learn(
             data=read.images(given, labels), learner=Network([Dense(16)]), epochs=3
         ).train()
-        return report.stages[0].epochs[-1].loss
+        return report.stages[0].curve[-1].loss
 
     assert loss(pixels * 1000.0 - 5e4) == pytest.approx(loss(pixels), rel=0.01)
 
@@ -118,7 +120,7 @@ def test_restarts_on_other_rank_counts_give_the_same_bits(
     net = learn(data=data, dev=images(), learner=learner, **options)
     build(net, ranks=1)
     whole = (path := run_directory / "models/net.model").read_bytes()
-    _, restarts = build_by_restarts(net, Course)
+    _, restarts = build_by_restarts(net, VisionCourse)
     assert restarts > 2
     assert path.read_bytes() == whole
 
@@ -127,7 +129,7 @@ def test_an_asynchronous_run_takes_a_replica_for_each_rank_that_it_resumes_on(
     build_by_restarts, images
 ):
     net = learn(data=images(640), learner=Network([Dense(16)], batch=8), epochs=6)
-    report, _ = build_by_restarts(net, Course)
+    report, _ = build_by_restarts(net, VisionCourse)
     assert len(report.stages[0].traffic.batches) == 5
     assert sum(report.stages[0].traffic.batches) == 6 * 80
 
@@ -139,17 +141,17 @@ def test_a_killed_job_resumes_with_its_adagrad_sums(shell, write, bars, tmp_path
         import time
         import chares
         from chares.learners import *
-        from chares.learners.nets.course import Course
+        from chares.learners.nets.course import VisionCourse
 
-        progress = Course.progress
+        progress = VisionCourse.progress
 
         def holding(course):
-            if len(course.epochs) == 3 and chares.rank_count() == 2:
+            if len(course.curve) == 3 and chares.rank_count() == 2:
                 open("held", "w").close()
                 time.sleep(600)
             return progress(course)
 
-        Course.progress = holding
+        VisionCourse.progress = holding
         net = learn(
             data=read.images("x.npy", "y.npy"),
             learner=Network([Dense(16)], batch=16),
@@ -174,7 +176,7 @@ def test_a_new_top_keeps_the_pre_training_and_new_votes_keep_the_images(images, 
     def trained(rate, **options):
         learner = Network([RBM(8, epochs=1), RBM(6, epochs=2)], rate=rate)
         report = learn(data=images(), learner=learner, epochs=3, name="net", **options).train()
-        assert [len(each.epochs) for each in report.stages] == [1, 2, 3]
+        assert [len(each.curve) for each in report.stages] == [1, 2, 3]
         return set(re.findall(r"^([\w -]+): done", capsys.readouterr().err, re.M))
 
     assert trained(0.1) == {"read", "pre-train 1", "pre-train 2", "train"}

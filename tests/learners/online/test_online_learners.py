@@ -26,7 +26,7 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.fitting import Fitting
+from chares.learners.classifier.fitting import Fitting
 from chares.learners.linear.model import LinearModel
 
 ALL = Perceptron, AveragedPerceptron, Winnow, PassiveAggressive, LinearSGD, NaiveBayes
@@ -189,8 +189,8 @@ def test_a_grid_is_titled_as_it_was_written(examples):
     ("text", "learner", "cv", "message"),
     [
         ("1 1:1e20\n2 2:1\n", Perceptron(), None, "too large to train on"),
-        ("3e38 1:1\n-3e38 1:1\n" * 9, LinearSGD(), None, "overflowed"),
-        ("3e38 1:1\n3e38 2:1\n" * 9, LinearSGD(), 2, "overflowed"),
+        ("3e38 1:1\n-3e38 1:1\n" * 9, LinearSGD(), None, "diverged"),
+        ("3e38 1:1\n3e38 2:1\n" * 9, LinearSGD(), 2, "diverged"),
         ("1 1:5\n1 1:-1\n2 2:1\n", NaiveBayes(), None, "cannot be negative"),
     ],
     ids=["long", "overflow", "in a fold", "negative"],

@@ -214,7 +214,7 @@ def test_a_well_signed_model_with_unsound_arrays_is_refused(saved):
     stored = model_file.read(saved)
     stored.arrays["weights"] = stored.arrays["weights"][1:]
     stored.save(saved)
-    with pytest.raises(InputError, match="do not fit together"):
+    with pytest.raises(InputError, match="weights is missing from it, or does not fit"):
         LinearModel.load(saved)
 
 

@@ -25,7 +25,7 @@ from chares.learners import (
     learn,
     read,
 )
-from chares.learners.fitting import Fitting
+from chares.learners.classifier.fitting import Fitting
 from chares.learners.hand import working_on
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.solving import class_groups
@@ -147,7 +147,7 @@ def test_the_bits_survive_restarts_on_any_ranks(
     build_by_restarts, clusters, monkeypatch, learner, parallel, shards
 ):
     monkeypatch.setattr(
-        "chares.learners.fitting._PATIENCE", 20 if learner.task == "regression" else 300
+        "chares.learners.classifier.fitting._PATIENCE", 20 if learner.task == "regression" else 300
     )
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 100_000)
     monkeypatch.setattr("chares.learners.linear.objective._SLICE_WORK", 700)

@@ -22,7 +22,7 @@ from chares.learners import (
     read,
     window,
 )
-from chares.learners.fitting import Fitting
+from chares.learners.classifier.fitting import Fitting
 from chares.learners.protocols import Loss
 from chares.learners.strategies.downpour import Habits
 from chares.learners.strategies.downpour.replica import Replica
@@ -222,7 +222,7 @@ def test_embeddings_and_language_models_learn_nearly_as_much(build, write, messa
         vectors = learn(data=text, learner=SkipGram(16, sample=0), epochs=2, name="a", **options)
         learner = RNNLM(16, schedule="halving")
         language = learn(data=text, dev=dev, learner=learner, epochs=3, name="b", **options)
-        return build(vectors).losses[-1], math.log(build(language).dev[0].perplexity)
+        return build(vectors).curve[-1].loss, math.log(build(language).dev[0].perplexity)
 
     assert losses(parallel=Downpour(), shards=2) == pytest.approx(losses(), rel=0.03)
 

@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 
 import chares
-from chares.learners import console, fitting, folding, preparation
+from chares.learners import console
+from chares.learners.classifier import fitting, folding, preparation
+from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.plan import ClassifierPlan, Survey, plan_classifier
+from chares.learners.classifier.preparation import Prepared
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.report import CrossValidation
 from chares.learners.driver import STATE_VERSION, Driver
-from chares.learners.fitting import Fitting
 from chares.learners.hand import working_on
-from chares.learners.preparation import Prepared
 from chares.learners.protocols import Learner
-from chares.learners.report import CrossValidation
-from chares.learners.spec.classifier_plan import ClassifierPlan, Survey, plan_classifier
-from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.arrays import Floats
 
 

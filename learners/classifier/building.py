@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import console, fitting, folding, preparation
-from chares.learners.assembling import assemble, with_lexicon
-from chares.learners.fitting import Fitting
+from chares.learners import console
+from chares.learners.classifier import fitting, folding, preparation
+from chares.learners.classifier.assembling import assemble, with_lexicon
+from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.preparation import Prepared
+from chares.learners.classifier.report import Training
 from chares.learners.hand import recipes
-from chares.learners.linear.model import LinearModel
-from chares.learners.preparation import Prepared
-from chares.learners.report import Training
-from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.sequence.model import TaggerModel
 from chares.learners.spec.plan import Stage
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper, Stride
@@ -177,8 +178,8 @@ async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
     if done.folds:
         job.stage.finish(True)
         return
-    weights = model.weights if isinstance(model, LinearModel) else model.table.weights
-    faults = recipe.learner.faults(weights, prepared.shape)
+    holder: Any = model.table if isinstance(model, TaggerModel) else model
+    faults = recipe.learner.faults(holder.weights, prepared.shape)
     upstream = Shelf(recipes, plan.built).models(recipe.upstream()).values()
     stored = model._stored().holding("upstream", [each._stored() for each in upstream])
     stored.fields["signature"] = plan.survey.signature

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners import held_out
+from chares.learners.classifier import held_out
+from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.preparation import Prepared
 from chares.learners.crew import Crew
 from chares.learners.data.blocks import Labels, open_block, sorted_labels
 from chares.learners.data.shards import open_folds
 from chares.learners.data.store import write_arrays
-from chares.learners.preparation import Prepared
-from chares.learners.spec.classifier_plan import ClassifierPlan
 from chares.learners.spec.fingerprint import reach
 from chares.learners.spec.folds import MOST_FOLDS, split_into
 from chares.native.arrays import Longs

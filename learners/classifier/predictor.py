@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners import assembling
+from chares.learners.classifier import assembling
+from chares.learners.classifier.featuriser import Featuriser
+from chares.learners.classifier.held_out import HeldOut, block_prints, prints_of
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.scorer import Scorer
+from chares.learners.classifier.signature import held_partners, held_upstream
 from chares.learners.constraints.declared import obeying
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.sentences import Sentences, SentenceSource
-from chares.learners.featuriser import Featuriser
-from chares.learners.held_out import HeldOut, block_prints, prints_of
-from chares.learners.linear.model import LinearModel
 from chares.learners.model_file import Stored
 from chares.learners.sequence.decoding import checked_tags
 from chares.learners.sequence.model import TaggerModel, some_sentences
 from chares.learners.spec.in_use import Models, using
-from chares.learners.spec.recipe import ClassifierRecipe
-from chares.learners.spec.signature import held_partners, held_upstream
 from chares.native.arrays import Floats, Ints
 from chares.native.sequence import Expansion
 
@@ -43,7 +43,7 @@ class Predictor:
         held_out: HeldOut | None = None,
     ) -> None:
         """The upstream models are those that are `stored` with it, unless others are given."""
-        self.recipe, self.model = recipe, assembling.revive(stored)
+        self.recipe, self.model = recipe, assembling.revive(stored, recipe)
         self._file, self._held_out = stored, held_out
         if upstream is None:
             upstream = _revived(held_upstream(recipe, stored))
@@ -56,7 +56,7 @@ class Predictor:
 
     @property
     def is_logistic(self) -> bool:
-        return isinstance(self.model, LinearModel) and self.model.logistic
+        return isinstance(self.model, Scorer) and self.model.logistic
 
     @property
     def tags_freely(self) -> bool:
@@ -79,7 +79,7 @@ class Predictor:
             return obeying(self.recipe.constraints, _Subject(self), examples, place)
 
     def free_answers(self, examples: Iterable[Any], as_document: bool = False) -> list[Any]:
-        if isinstance(self.model, LinearModel):
+        if isinstance(self.model, Scorer):
             return [x for scores in self._batches(examples) for x in self.model.answers(scores)]
         answers: list[list[Label]] = []
         stream = iter(examples)
@@ -90,7 +90,7 @@ class Predictor:
 
     def scores(self, examples: Sequence[Any]) -> Floats:
         """A row for each example, or for each token of the sentences."""
-        if isinstance(self.model, LinearModel):
+        if isinstance(self.model, Scorer):
             return np.concatenate(list(self._batches(examples)))
         sentences = self.sentences(examples)
         expand = self.featuriser.of_sentences(sentences)

@@ -4,31 +4,41 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from chares.learners import model_file
+from chares.learners import model_file, read
+from chares.learners.classifier.learned import Learned
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.recipe import ClassifierRecipe, named_features
+from chares.learners.classifier.report import ClassifierReport
+from chares.learners.classifier.scorer import Scorer
+from chares.learners.classifier.signature import check_signature
+from chares.learners.constraints.declared import Constraint
 from chares.learners.constraints.logic import open_questions
+from chares.learners.custom.learner import adapted
 from chares.learners.data.blocks import Label
 from chares.learners.data.frame import is_frame, rows_of
+from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.row import as_example
-from chares.learners.linear.model import LinearModel
+from chares.learners.data.source import Source
 from chares.learners.model_file import Stored
-from chares.learners.predictor import Predictor
-from chares.learners.report import Report
+from chares.learners.protocols import Strategy
+from chares.learners.sequence.decoding import Neighbours
 from chares.learners.spec.declared import Declared
-from chares.learners.spec.features import Feature
+from chares.learners.spec.features import Feature, checked, column
+from chares.learners.spec.folds import Folds, folds
+from chares.learners.spec.grid import Grid, points_of
 from chares.learners.spec.in_use import model_in_use
-from chares.learners.spec.learned import Learned
-from chares.learners.spec.recipe import ClassifierRecipe
-from chares.learners.spec.settings import whole_number
-from chares.learners.spec.signature import check_signature
+from chares.learners.spec.recipe import ROLES, checked_input, checked_instance
+from chares.learners.spec.settings import listed, whole_number
 
 
-class Classifier(Declared[ClassifierRecipe, Predictor, Report]):
+class Classifier(Declared[ClassifierRecipe, Predictor, ClassifierReport]):
     """What `learn` returns. Once trained or loaded, any number of threads can call it.
 
     An example is an object or a dict with the fields that the features read. A tagger's is a
     sentence, and its answer is a list of tags.
     """
 
+    _REPORT = ClassifierReport
     _feature: Feature | None = None
 
     @property
@@ -56,7 +66,7 @@ class Classifier(Declared[ClassifierRecipe, Predictor, Report]):
     def probabilities(self, example: Any) -> dict[Label, float]:
         """Each label's probability for one example."""
         predictor = self._trained()
-        if not (isinstance(predictor.model, LinearModel) and predictor.is_logistic):
+        if not (isinstance(predictor.model, Scorer) and predictor.is_logistic):
             raise TypeError(
                 "only LogisticRegression and LinearSGD's logistic loss give probabilities, and not "
                 f"in a tagger; see {self.name}.scores"
@@ -88,12 +98,50 @@ class Classifier(Declared[ClassifierRecipe, Predictor, Report]):
     def _fallback_name(self) -> str:
         return self._recipe.label.name
 
-    def _report(self, fields: dict[str, Any]) -> Report:
-        return Report.from_json(fields)
-
     def _read(self, path: Path) -> Predictor:
         check_signature(self._recipe, stored := model_file.read(path))
         return self._revive(stored)
 
     def _revive(self, stored: Stored) -> Predictor:
         return Predictor(self._recipe, stored)
+
+
+def classifier_recipe(learner: Any, folder: Path, **given: Any) -> ClassifierRecipe:
+    using, metric, cv, rules = (given.pop(x) for x in ("using", "metric", "cv", "subject_to"))
+    label, parallel = given.pop("label"), given.pop("parallel")
+    for role in ROLES:
+        if role == "data" or given[role] is not None:
+            given[role] = _source(given[role], role, folder)
+    if using is None and not isinstance(given["data"], Indexed):
+        raise TypeError("learn needs using=, a feature or a list of them")
+    if metric is not None and not callable(metric):
+        raise TypeError(f"metric= takes a function, such as macro_f1, not {metric!r}")
+    if not all(isinstance(each, Constraint | Neighbours) for each in listed(rules)):
+        raise TypeError("subject_to= takes valid_bio or a @constraint, or a list of them")
+    if any(isinstance(each, Grid) for each in (using, parallel, metric, cv)):
+        raise TypeError("a grid goes in learner=, a learner's settings, epochs=, prune= or decode=")
+    tunable = {"learner": adapted(learner, given["seed"])}
+    tunable |= {name: given.pop(name) for name in ("epochs", "prune", "decode")}
+    points = {
+        ", ".join(x if key == "learner" else f"{key}={x}" for key, x in titles.items()): settings
+        for settings, titles in points_of(tunable)
+    }
+    return ClassifierRecipe(
+        label=column("label") if label is None else checked(label, "the label"),
+        features=named_features(INDICES if using is None else using),
+        parallel=parallel and checked_instance(parallel, Strategy, "parallel", "CoCoA()"),
+        cv=cv if isinstance(cv, Folds | None) else folds(cv),
+        metric=metric,
+        subject_to=tuple(listed(rules)),
+        points={} if "" in points else points,
+        **next(iter(points.values())),
+        **given,
+    )
+
+
+def _source(given: Any, argument: str, folder: Path) -> Any:
+    if is_frame(given):
+        given = read.table(given)
+    elif isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+        given = read.iterable(given)
+    return checked_input(given, Source, argument, "read.table(…)", folder)

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.learners import model_file
-from chares.learners.assembling import Model, revive
+from chares.learners.classifier.assembling import Model, revive
+from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.data.blocks import Block
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.native.arrays import Floats, Hashes, Longs
@@ -31,9 +32,10 @@ class HeldOut:
     models: list[Model]
 
     @staticmethod
-    def open(folder: Path) -> "HeldOut":
+    def open(folder: Path, recipe: ClassifierRecipe) -> "HeldOut":
         arrays, _ = map_arrays(folder / "folds")
-        models = [revive(model_file.read(folder / f"model-{fold}")) for fold in range(FOLDS)]
+        files = (model_file.read(folder / f"model-{fold}") for fold in range(FOLDS))
+        models = [revive(each, recipe) for each in files]
         return HeldOut(arrays["prints"], arrays["first_folds"], models)
 
     def route(self, prints: Hashes, whole: Model) -> Iterator[tuple[Model, Longs]]:

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.signature import contents_of, signature_of
+from chares.learners.custom.learner import Custom
 from chares.learners.metrics.scoring import Figures, figures_from_json
 from chares.learners.spec.fingerprint import digest, reach
 from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
-from chares.learners.spec.recipe import ROLES, ClassifierRecipe
-from chares.learners.spec.signature import contents_of, signature_of
+from chares.learners.spec.recipe import ROLES
 
 Ingredients = dict[str, str]
 _DATA = {"data": "the data", "dev": "the development data", "test": "the test data"}
@@ -29,6 +31,7 @@ class Survey:
     constraints: Ingredients
     metric: Ingredients
     folds: Ingredients
+    learners: Ingredients  # a user's own, by their keys
 
     @staticmethod
     def of(recipe: ClassifierRecipe, spool: Path) -> "Survey":
@@ -61,6 +64,7 @@ class Survey:
             rules | _files_of(recipe.constraints) | _code_of(recipe.partners()),
             {"metric=": digest([measure, recipe.marking.custom_name])},
             folds,
+            {each.key: digest(each.sweep) for each in recipe.custom_learners},
         )
 
 
@@ -178,6 +182,8 @@ def plan_classifier(
         pruning = f"prune={recipe.prune}" if point else ""
         trained = code | data | prune | survey.neighbours
         trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
+        if isinstance(recipe.learner, Custom):
+            trained["the learner's code"] = survey.learners[recipe.learner.key]
         if recipe.stops_early and dev:
             trained |= dev | survey.metric | settings_of(recipe, "patience")
 

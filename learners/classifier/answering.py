@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from chares.learners import assembling
+from chares.learners.classifier import assembling
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.scorer import Scorer
 from chares.learners.data.blocks import Labels
 from chares.learners.data.sentences import NoColumnError, Sentences, SentenceSource
 from chares.learners.data.source import Source
-from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.scoring import Part
-from chares.learners.predictor import Predictor
 from chares.learners.spec.features import Column, FeatureError
 from chares.learners.spec.multilabel import as_set
-from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.arrays import Floats, offsets_of
 
 
@@ -29,7 +29,7 @@ def answer(predictor: Predictor, pieces: list[Any]) -> Answered:
     source = _source(predictor)
     if isinstance(source, SentenceSource):
         return Answered([x for y in pieces for x in _tags(predictor, source.sentences(y))], None)
-    assert isinstance(predictor.model, LinearModel)
+    assert isinstance(predictor.model, Scorer)
     blocks = (predictor.featuriser.of_piece(source, piece, None) for piece in pieces)
     scores = np.concatenate([predictor.block_scores(block) for block in blocks])
     if not predictor.recipe.constraints:

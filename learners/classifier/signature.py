@@ -1,13 +1,15 @@
 """What a model remembers of its features, to notice being used with others."""
 
+import dataclasses
 import sys
 from typing import Any
 
 from chares import InputError
+from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.data.source import TextSource, digest_of
 from chares.learners.model_file import Stored
+from chares.learners.report import count
 from chares.learners.spec.fingerprint import portable_digests, reach
-from chares.learners.spec.recipe import ClassifierRecipe
 
 # Bytecode is comparable only within one version of Python.
 _PYTHON = sys.implementation.cache_tag
@@ -33,7 +35,7 @@ def check_signature(recipe: ClassifierRecipe, stored: Stored, whose: str = "") -
     if (stored.kind == "tagger") != recipe.is_tagger:
         wanted = "tagger" if recipe.is_tagger else "classifier of examples"
         raise InputError(f"{stored.path} holds a {stored.kind}{whose}, not a {wanted}")
-    if problem := _difference(recipe, stored.fields["signature"]):
+    if problem := _difference(recipe, _saved(stored)):
         raise InputError(
             f"{stored.path} was trained with {problem}{whose}; train it again, or use its own spec"
         )
@@ -43,12 +45,20 @@ def check_signature(recipe: ClassifierRecipe, stored: Stored, whose: str = "") -
 
 
 def held_upstream(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, Stored]]:
-    return list(zip(recipe.upstream(), stored.held("upstream"), strict=False))
+    parts, held = recipe.upstream(), stored.held("upstream")
+    if len(parts) != len(held):
+        raise InputError(
+            f"{stored.path} builds on {count(len(held), 'model')}, but the spec's features read "
+            f"{len(parts)}; train it again, or use its own spec"
+        )
+    return list(zip(parts, held, strict=True))
 
 
 def held_partners(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, Stored]]:
     """By title, since a constraint may be rewritten to ask them in another order."""
-    titles, held = [*stored.fields.get("partner_titles", [])], stored.held("partners")
+    titles, held = list[str](), stored.held("partners")
+    if held:
+        titles += stored.items("partner_titles", str)
     pairs = []
     for part in recipe.partners():
         if part._title in titles[: len(held)]:
@@ -56,6 +66,12 @@ def held_partners(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, S
             pairs.append((part, held.pop(at)))
             del titles[at]
     return pairs
+
+
+def _saved(stored: Stored) -> dict[str, Any]:
+    saved = dataclasses.replace(stored, fields=stored.field("signature", dict))
+    kinds = {"python": str, "features": dict, "files": list}
+    return {name: saved.field(name, kind) for name, kind in kinds.items()}
 
 
 def _difference(recipe: ClassifierRecipe, saved: dict[str, Any]) -> str | None:

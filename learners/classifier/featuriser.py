@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.constraints.logic import asking
 from chares.learners.data.blocks import Block
 from chares.learners.data.extract import extract, extract_piece
@@ -11,7 +12,6 @@ from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.sequence.extractor import Extractor
 from chares.learners.spec.in_use import Models, using
-from chares.learners.spec.recipe import ClassifierRecipe
 from chares.native.sequence import Expansion
 
 

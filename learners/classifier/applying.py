@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.answering import Answered
+from chares.learners.classifier.answering import Answered
+from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.crew import Crew
 from chares.learners.data.source import Source
 from chares.learners.hand import working_on
 from chares.learners.metrics.scoring import Figures
-from chares.learners.spec.recipe import ClassifierRecipe
 
 _NAME = "applied"
 

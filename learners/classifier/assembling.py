@@ -1,11 +1,14 @@
 """Makes a model of a learner's solutions, and scores a model on rows that are numbered for it."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.scorer import Scorer
+from chares.learners.custom import model as custom
+from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.shards import Shard, rows_in
@@ -21,11 +24,13 @@ from chares.native.arrays import Longs, Rows
 from chares.native.lexicon import Keys
 from chares.native.online.table import Table
 
-Model = LinearModel | TaggerModel
+Model = Scorer | TaggerModel
 
 
 def assemble(learner: Learner, shape: Shape, solutions: list[Any]) -> Model:
     """A model of the shards' rows, which has no lexicon, as their features are numbered already."""
+    if isinstance(learner, Custom):
+        return learner.model(solutions[0], shape)
     labels: list[Any] = [-1, 1] if shape.task == "detection" else shape.classes
     if shape.decoder and isinstance(solutions[0], Table):
         return TaggerModel(labels, Keys.of([]), solutions[0], shape.decoder, shape.scheme)
@@ -34,19 +39,23 @@ def assemble(learner: Learner, shape: Shape, solutions: list[Any]) -> Model:
         dense = np.vstack([weights, intercepts])
         table = Table.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
         return TaggerModel(labels, Keys.of([]), table, shape.decoder, shape.scheme)
-    is_logistic = learner.traits.logistic and bool(labels)
-    multiple = shape.task == "multilabel"
-    return LinearModel(labels, Keys.of([]), weights, intercepts, is_logistic, multiple)
+    return LinearModel(
+        labels=labels,
+        lexicon=Keys.of([]),
+        logistic=learner.traits.logistic and bool(labels),
+        multiple=shape.task == "multilabel",
+        weights=weights,
+        intercepts=intercepts,
+    )
 
 
 def with_lexicon(model: Model, lexicon: Path) -> Model:
-    keys, places = open_keys(lexicon), open_numbers(lexicon)
-    if isinstance(model, TaggerModel):
-        return model.with_keys(keys, places)
-    return dataclasses.replace(model, lexicon=keys, weights=model.weights.take(places, axis=0))
+    return model.with_keys(open_keys(lexicon), open_numbers(lexicon))
 
 
-def revive(stored: Stored) -> Model:
+def revive(stored: Stored, recipe: ClassifierRecipe) -> Model:
+    if stored.kind == custom.KIND:
+        return custom.CustomModel.revive(stored, {x.title: x.key for x in recipe.custom_learners})
     return (TaggerModel if stored.kind == tagging.KIND else LinearModel).revive(stored)
 
 
@@ -54,7 +63,7 @@ def score_rows(
     model: Model, marking: Marking, rows: Rows, truth: Answers | None, starts: Longs | None
 ) -> Part:
     assert truth is not None
-    if isinstance(model, LinearModel):
+    if isinstance(model, Scorer):
         return score_answers(model, marking, truth, model.choose(model.scores(rows)), None)
     assert starts is not None
     codes = checked_tags(model.decode(rows, starts), lambda token: "a held-out sentence")

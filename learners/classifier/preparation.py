@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 import chares
+from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.console import warn
 from chares.learners.crew import Crew
 from chares.learners.data import lexicon
@@ -21,12 +22,11 @@ from chares.learners.metrics.scoring import span_f1
 from chares.learners.protocols import Shape
 from chares.learners.sequence import schemes
 from chares.learners.sequence.decoding import make_decoder
-from chares.learners.sequence.model import ends_of, places_by_lags
-from chares.learners.spec.classifier_plan import ClassifierPlan
+from chares.learners.sequence.model import MOST_IDS, ends_of, places_by_lags
 from chares.learners.spec.multilabel import classes_in
 from chares.learners.spec.plan import Stage
 
-_MOST_CLASSES, _MOST_HISTORIES = 10_000, 1 << 28
+_MOST_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
@@ -167,10 +167,10 @@ async def _build_lexicon(
     counts = np.concatenate([lexicon.open_numbers(part) for part in parts])
     places, labels = lexicon.places_by_count(counts), len(extracted.labels)
     if ends := ends_of(keys, labels) if plan.recipe.is_tagger else None:
-        if ends[-1] > _MOST_HISTORIES:
+        if ends[-1] > MOST_IDS:
             raise chares.InputError(
                 f"with {labels} tags, the features and their histories come to {ends[-1]:,}, and "
-                f"the limit is {_MOST_HISTORIES:,}; join history with less, or raise prune="
+                f"the limit is {MOST_IDS:,}; join history with less, or raise prune="
             )
         places = places_by_lags(keys, places, labels)
     lexicon.write_keys(path, keys, places)

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.assembling import Model, assemble, score_shard
+from chares.learners.classifier.assembling import Model, assemble, score_shard
+from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.preparation import Prepared, deal, deal_dev, shard_paths
+from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.crew import Crew
 from chares.learners.data.blocks import Label
 from chares.learners.data.shards import open_shard
 from chares.learners.hand import recipes
 from chares.learners.metrics.scoring import Part
-from chares.learners.preparation import Prepared, deal, deal_dev, shard_paths
 from chares.learners.protocols import Assignment, Learner, Shape, Standing, Strategy
-from chares.learners.spec.classifier_plan import ClassifierPlan
-from chares.learners.spec.recipe import ClassifierRecipe
-from chares.learners.stepper import Point, Stride
+from chares.learners.stepper import Figures, Stride
 from chares.learners.strategies.fit import Fit
 from chares.learners.strategies.trail import Trails
 from chares.native.arrays import Floats
@@ -138,8 +138,8 @@ class Fitting:
     def _loss(self, standings: list[Standing]) -> float:
         return sum(each.objective for each in standings) / (self.folds or 1)
 
-    def _point(self, recipe: ClassifierRecipe, passes: int, standings: list[Standing]) -> Point:
-        point: Point = {"pass": self.earlier_passes + passes, "loss": self._loss(standings)}
+    def _point(self, recipe: ClassifierRecipe, passes: int, standings: list[Standing]) -> Figures:
+        point: Figures = {"pass": self.earlier_passes + passes, "loss": self._loss(standings)}
         if self.tolerance:
             point["gap"] = max(each.gap for each in standings)
         if (merit := standings[0].merit) is not None:

@@ -1,16 +1,16 @@
 """Gathers a classifier's report from the results of its stages."""
 
 from chares.learners import console
+from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.preparation import Extracted, known_shape
+from chares.learners.classifier.report import ClassifierReport, CrossValidation, Search, Training
 from chares.learners.metrics.scoring import figures_from_json
-from chares.learners.preparation import Extracted, known_shape
-from chares.learners.report import CrossValidation, Report, Search, Training, count
-from chares.learners.spec.classifier_plan import ClassifierPlan
-from chares.learners.spec.plan import model_path
+from chares.learners.report import count
 
 ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
 
 
-def report_of(plan: ClassifierPlan, given: list[str]) -> Report:
+def report_of(plan: ClassifierPlan, given: list[str]) -> ClassifierReport:
     """`given` are the classifiers that it builds on, and that the build did not train."""
     recipe, shape, trained = plan.recipe, known_shape(plan), plan.train.result()
     assert shape is not None
@@ -36,17 +36,19 @@ def report_of(plan: ClassifierPlan, given: list[str]) -> Report:
     labels = {"classification": met, "multilabel": shape.classes}.get(shape.task, [])
     scored = plan.evaluate_dev, plan.evaluate
     dev, test = (figures_from_json(stage.result()) if stage else None for stage in scored)
-    return Report(
-        plan.name,
-        str(model_path(plan.directory, plan.name)),
-        *(shape.examples, plan.lexicon.result()["keys"], shape.nonzeros, len(labels)),
-        labels,
-        training,
-        cv,
-        test,
-        recipe.learner.doubts(shape) + warnings,
-        dev,
-        search,
+    return ClassifierReport(
+        **plan.naming,
+        warnings=recipe.learner.doubts(shape) + warnings,
+        examples=shape.examples,
+        features=plan.lexicon.result()["keys"],
+        nonzeros=shape.nonzeros,
+        classes=len(labels),
+        labels=labels,
+        training=training,
+        cv=cv,
+        test=test,
+        dev=dev,
+        search=search,
     )
 
 

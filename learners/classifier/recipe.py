@@ -1,0 +1,215 @@
+"""What `learn` is told about a classifier, checked."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+from chares import InputError
+from chares.learners.constraints.declared import Constraint
+from chares.learners.custom.learner import Custom
+from chares.learners.data.blocks import Labelling
+from chares.learners.data.row import plain_name
+from chares.learners.data.sentences import SentenceSource
+from chares.learners.data.source import Input, Source
+from chares.learners.metrics import scoring
+from chares.learners.metrics.scoring import Marking, Metric
+from chares.learners.protocols import Learner, Strategy, Task
+from chares.learners.sequence.decoding import Beam, Neighbours, checked_decode, valid_bio
+from chares.learners.sequence.features import History
+from chares.learners.sequence.templates import lay_out
+from chares.learners.spec.features import Column, Feature, checked, unique_names
+from chares.learners.spec.fingerprint import reach
+from chares.learners.spec.folds import Folds
+from chares.learners.spec.multilabel import Multilabel
+from chares.learners.spec.recipe import Recipe, checked_instance
+from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.downpour import Downpour
+from chares.learners.strategies.merge import Average, CoCoA
+from chares.learners.strategies.sum import Sum
+
+_EPOCHS_WITH_DEV = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClassifierRecipe(Recipe):
+    """With a grid, its own settings are those of the first point."""
+
+    label: Feature
+    features: dict[str, Feature]
+    data: Source
+    dev: Source | None
+    test: Source | None
+    learner: Learner
+    parallel: Strategy | None
+    prune: int
+    cv: Folds | None
+    metric: Callable[..., Any] | None
+    patience: int
+    decode: str | Beam | None
+    subject_to: tuple[Constraint | Neighbours, ...]
+    points: dict[str, dict[str, Any]]  # of the grid, by their titles
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        checked_instance(self.learner, Learner, "learner", "SVM()")
+        self._check_learner()
+        self._check_features()
+        if self.points and not (self.cv or self.dev):
+            raise InputError("a grid needs cv= or dev= to choose by; test= is never used for that")
+        if any(self.at(title).task != self.task for title in self.points):
+            raise InputError("the learners of a grid must all classify, or all predict numbers")
+
+    @property
+    def effort(self) -> float:
+        fits = max(len(self.points), 1) * (1 + ((self.cv.count or 5) if self.cv else 0))
+        return fits if self.points or self.is_tagger else 1
+
+    @property
+    def is_tagger(self) -> bool:
+        return isinstance(self.data, SentenceSource)
+
+    @property
+    def learns_spans(self) -> bool:
+        return valid_bio in self.subject_to
+
+    @property
+    def constraints(self) -> list[Constraint]:
+        """Those for the integer program."""
+        return [each for each in self.subject_to if isinstance(each, Constraint)]
+
+    @property
+    def neighbours(self) -> list[Neighbours]:
+        return [each for each in self.subject_to if isinstance(each, Neighbours)]
+
+    @property
+    def task(self) -> Task:
+        if isinstance(self.label, Multilabel):
+            return "multilabel"
+        traits = self.learner.traits
+        return "regression" if self.label.is_real and traits.more_tasks else traits.task
+
+    @property
+    def stops_early(self) -> bool:
+        traits = self.learner.traits
+        return bool(self.dev) and traits.criterion == "loss" and traits.epochs > 1
+
+    @property
+    def most_passes(self) -> int:
+        return self.epochs or (_EPOCHS_WITH_DEV if self.stops_early else self.learner.traits.epochs)
+
+    @property
+    def marking(self) -> Marking:
+        custom = None if isinstance(self.metric, Metric) else self.metric
+        return Marking(self.task == "multilabel", custom)
+
+    @property
+    def measure(self) -> Metric:
+        """The figure that it is judged by."""
+        if isinstance(self.metric, Metric):
+            return self.metric
+        if self.metric:
+            name = self.marking.custom_name
+            return Metric(name, lambda figures: next(iter(figures.custom.values())), is_share=False)
+        usual = {"regression": scoring.mean_squared_error, "multilabel": scoring.micro_f1}
+        return scoring.span_f1 if self.learns_spans else usual.get(self.task, scoring.accuracy)
+
+    @property
+    def custom_learners(self) -> list[Custom]:
+        learners = [self.learner, *(each["learner"] for each in self.points.values())]
+        return [each for each in learners if isinstance(each, Custom)]
+
+    def at(self, title: str) -> Self:
+        return dataclasses.replace(self, **self.points[title], points={})
+
+    def inputs(self) -> list[Input]:
+        return [each for each in (self.data, self.dev, self.test) if each]
+
+    def upstream(self) -> list[Any]:
+        return reach([*self.features.values(), self.label]).parts
+
+    def partners(self) -> list[Any]:
+        return [each for each in reach(self.constraints).parts if each._key is not self.key]
+
+    def batches(self, pieces: list[Any]) -> list[list[Any]]:
+        """Runs of pieces that can be answered apart. A constraint's groups may span any."""
+        return [pieces] if any(x.by for x in self.constraints) else [[each] for each in pieces]
+
+    def labelling(self, role: str) -> Labelling:
+        """How the labels of the `data`, the `dev` or the `test` are read."""
+        if self.task == "detection" and role == "data" and not self.cv:
+            return None
+        return "numbers" if self.task == "regression" else "classes"
+
+    def _check_learner(self) -> None:
+        traits, name = self.learner.traits, type(self.learner).__name__
+        is_online, is_custom = traits.criterion == "loss", isinstance(self.learner, Custom)
+        if is_custom and self.is_tagger:
+            raise InputError(f"{self.learner} is a Sweep, which takes examples and not sentences")
+        # Downpour scales and drops updates, which would spoil counts, or a dual's match with α.
+        third = [Downpour] * (traits.epochs > 1 and not is_custom) if is_online else [CoCoA]
+        usable: list[Any] = [Chain, Average, *third] if traits.needs == "sweeps" else [Sum]
+        is_known = isinstance(self.parallel, Downpour | CoCoA)
+        if self.parallel and (
+            self.parallel.serves != traits.needs or (is_known and type(self.parallel) not in usable)
+        ):
+            names = " or".join(", ".join(f"{x.__name__}()" for x in usable).rsplit(",", 1))
+            raise InputError(f"{self.learner} runs under {names}, not {self.parallel}")
+        if self.task == "regression" and self.task not in (traits.task, *traits.more_tasks):
+            raise InputError(
+                f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"
+            )
+        if self.task == "multilabel" and not is_online:
+            raise InputError(f"{name} gives one label; for several use an online learner")
+        if self.task != "classification" and self.is_tagger:
+            raise InputError("a tagger gives each token one label, and not a number or a set")
+        if self.task == "regression" and self.subject_to:
+            raise InputError("subject_to= constrains labels, and this predicts a number")
+        if isinstance(self.metric, Metric) and self.metric.is_error != (self.task == "regression"):
+            kind = "numbers" if self.metric.is_error else "labels"
+            raise InputError(f"metric={self.metric} is for {kind}, and this predicts none")
+
+    def _check_features(self) -> None:
+        checked_decode(self.decode)
+        inner = [each for feature in self.features.values() for each in feature.within()]
+        for label in (plain_name(x.name) for x in self.label.within() if isinstance(x, Column)):
+            if any(isinstance(each, Column) and plain_name(each.name) == label for each in inner):
+                raise InputError(f"{self.label.name} is the label, so it cannot also be a feature")
+        if any(isinstance(each, SentenceSource) != self.is_tagger for each in self.inputs()):
+            raise InputError("data=, dev= and test= must all read sentences, or none of them")
+        if not self.is_tagger:
+            needy = [each.name for each in inner if each.needs_sentences]
+            needy += ["decode="] * bool(self.decode) + ["span_f1"] * (
+                self.metric is scoring.span_f1
+            )
+            if needy := needy + ["a constraint on neighbours"] * bool(self.neighbours):
+                raise InputError(f"{needy[0]} needs sentences, from read.conll or read.sentences")
+            return
+        lay_out(self.features.values())
+        has_history = any(isinstance(each, History) for each in inner)
+        if has_history and self.learner.traits.by_columns:
+            raise InputError('history cannot be learned under penalty="l1"')
+        if self.constraints and (has_history or self.neighbours):
+            raise InputError(
+                f"{self.constraints[0].name} would be solved over each token's own scores, which "
+                "history and constraints on neighbours make wrong; use @constraint(neighbours=True)"
+            )
+        if self.cv and self.cv.split == "stratified":
+            raise InputError("a sentence has many labels, so its folds cannot be stratified")
+        if any(each.by for each in self.constraints):
+            raise InputError("a tagger's constraint takes one sentence, so it has no by=")
+
+
+def named_features(using: object) -> dict[str, Feature]:
+    """Flattens nested lists."""
+    if not (named := unique_names(_flatten(using))):
+        raise InputError("using= needs at least one feature")
+    return named
+
+
+def _flatten(using: object) -> Iterator[Feature]:
+    if isinstance(using, list | tuple):
+        for each in using:
+            yield from _flatten(each)
+    else:
+        yield checked(using, "each item of using=")

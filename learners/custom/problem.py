@@ -1,0 +1,107 @@
+"""Passes of a user's learner over one shard. To a strategy, its weights are one flat array."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from chares.learners.blas import one_thread
+from chares.learners.custom import calling
+from chares.learners.custom.calling import as_matrix, known
+from chares.learners.custom.sweep import Batch, Weights
+from chares.learners.data.shards import Shard
+from chares.learners.online.problem import tally_of
+from chares.learners.protocols import DivergedError, Pass, Share, Tally
+from chares.native.arrays import Floats, Ints, Rows, offsets_of
+from chares.native.linear import shuffle
+
+_RUN = 1024  # about the examples between two chances for the rank to answer others
+_EXAMPLE_WORK = 1000  # in non-zeros, for what Python costs
+
+
+@dataclass(frozen=True)
+class CustomProblem:
+    """`SweepProblem`. Once the spec has changed, a restart only discards it, with no learner."""
+
+    key: str
+    features: int
+    outputs: int
+    sets: Rows | None  # the classes of each label, where it has several
+    seed: int
+    shapes: dict[str, tuple[int, ...]]
+    tolerance: float = 0.0
+
+    def first_weights(self) -> Floats:
+        first = calling.first_weights(known[self.key], self.features, self.outputs, self.seed)
+        return np.concatenate([first[x].reshape(math.prod(y)) for x, y in self.shapes.items()])
+
+    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "CustomSweep":
+        return CustomSweep(self, shard, rows, seed, state or CustomState())
+
+    def merit(self, weights: Floats, tally: Tally) -> None:
+        return None
+
+    def solution(self, weights: Floats, owned: list[Any]) -> Weights:
+        if not np.isfinite(weights).all():
+            raise DivergedError("training diverged; the weights are not all finite")
+        return self.views(weights.copy())
+
+    def views(self, weights: Floats) -> Weights:
+        parts = np.split(weights, offsets_of(list(map(math.prod, self.shapes.values())))[1:-1])
+        return {x: y.reshape(self.shapes[x]) for x, y in zip(self.shapes, parts, strict=True)}
+
+
+@dataclass
+class CustomState:
+    passes: int = 0
+    own: dict[str, Any] = field(default_factory=dict)
+
+
+class CustomSweep:
+    def __init__(
+        self, problem: CustomProblem, shard: Shard, rows: Ints, seed: int, state: CustomState
+    ) -> None:
+        self.state, self._problem, self._shard = state, problem, shard
+        self._rows, self._seed = rows, seed
+
+    def sweep(self, weights: Floats, share: Share) -> Pass:
+        problem, shard, passes = self._problem, self._shard, self.state.passes
+        learner, views, order = known[problem.key], problem.views(weights), self._rows.copy()
+        shuffle(order, *(seeds := [self._seed, shard.number, passes]))
+        random, loss, each = np.random.default_rng(seeds), 0.0, max(_RUN // learner.batch, 1)
+        for first in range(0, len(order), run := each * learner.batch):
+            with one_thread():
+                for start in range(first, min(first + run, len(order)), learner.batch):
+                    rows = order[start : start + learner.batch]
+                    batch = Batch(
+                        x=as_matrix(shard.rows.take(rows), problem.features),
+                        y=self._truth(rows),
+                        rows=rows,
+                        shard_size=shard.examples,
+                        shards=round(share.among),
+                        epoch=passes + start / len(order),
+                        random=random,
+                        state=self.state.own,
+                    )
+                    loss += calling.sweep(learner, views, batch)
+            yield
+        self.state.passes += 1
+        return tally_of(loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order))
+
+    def own(self) -> None:
+        return None
+
+    def _truth(self, rows: Ints) -> Floats:
+        shard, sets = self._shard, self._problem.sets
+        if shard.labels is None:
+            assert shard.targets is not None
+            return shard.targets[rows, None]
+        if sets is not None:
+            dense: Floats = as_matrix(
+                sets.take(shard.labels[rows]), self._problem.outputs
+            ).toarray()
+            return dense
+        truth = np.zeros((len(rows), self._problem.outputs), np.float32)
+        truth[np.arange(len(rows)), shard.labels[rows]] = 1
+        return truth
