@@ -16,6 +16,7 @@ import hypothesis
 import psutil
 import pytest
 
+from chares.learners.spec.importing import Import, import_spec
 from chares.native import cuda
 from chares.native.dispatch import instruction_sets
 from chares.runtime.job import simulation
@@ -23,6 +24,7 @@ from chares.runtime.job.conductor import Program
 from chares.runtime.job.installation import chosen_mpi
 from chares.runtime.transport.simulated import Network
 
+STORED_MODELS = Path(__file__).with_name("stored") / "models-1"
 OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 
 # Under nohup, every job would inherit its deafness to the signal.
@@ -106,6 +108,17 @@ def real_data():
         return path
 
     return find
+
+
+@pytest.fixture
+def stored_parts(monkeypatch):
+    """The parts whose models the first release wrote, by name, each with a way to question it."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setitem(sys.modules, "spec", None)  # so that the name stays free for other specs
+    asked = import_spec(STORED_MODELS / "spec.py", Import()).ASKED
+    return {
+        part.name: (part, ask, STORED_MODELS / f"{part.name}.model") for part, ask in asked.items()
+    }
 
 
 @pytest.fixture

@@ -48,7 +48,9 @@ def _listing(figures: dict[str, Any]) -> Iterator[str]:
     for name, value in figures["fields"].items():
         text = json.dumps(value, ensure_ascii=False)
         if len(text) > _WIDEST:
-            text = text[:_WIDEST] + "…" + (f" ({len(value):,} in all)" * isinstance(value, list))
+            text = text[:_WIDEST] + (
+                f"… ({len(value):,} in all)" if isinstance(value, list) else "…"
+            )
         yield f"  {name} = {text}"
     for name, array in figures["arrays"].items():
         yield f"  {name} = <{array['type']} array of shape {tuple(array['shape'])}>"

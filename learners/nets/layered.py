@@ -15,7 +15,7 @@ from chares.learners.data.images import as_pixels
 from chares.learners.model_file import Stored
 from chares.learners.nets import pictures, views
 from chares.learners.nets.circuit import Circuit, Design
-from chares.learners.nets.layers import KINDS
+from chares.learners.nets.layers import KINDS, REVERSIBLE
 from chares.learners.nets.layers.base import Layer, Weights, flat
 from chares.learners.nets.model import ImageModel
 from chares.native.arrays import Floats, Longs, aligned_zeros
@@ -128,6 +128,15 @@ class LayeredModel(ImageModel):
             found[start : start + batch] = flat(work(circuit, shown))[:, : len(rows)].T
         return found
 
+    def _ends_fit(self) -> bool:
+        """Whether its layers give a score for each label, or else can give their input back."""
+        first, last = (math.prod(self._design.shapes[at]) for at in (0, -1))
+        if self.labels:
+            return last == len(self.labels) and self._patch is None
+        if self._code < len(self._layers):
+            return last == first
+        return all(isinstance(each, REVERSIBLE) for each in self._layers)
+
     def _stored(self) -> Stored:
         fields = self._shared_fields() | {"patch": self._patch, "code": self._code}
         fields["layers"] = [{"kind": type(each).__name__} | vars(each) for each in self._layers]
@@ -144,7 +153,7 @@ class LayeredModel(ImageModel):
             model = cls(**shared, _patch=patch, _code=code, _layers=made)
             model._design.check_size(1)
         stored.check(0 <= code <= len(made) and any(model._design.arrays), "code")
-        stored.check(len(model.labels) in (0, math.prod(model._design.shapes[-1])), "labels")
+        stored.check(model._ends_fit(), "layers")
         weights = tuple(
             {name: stored.array(f"{at}/{name}", np.float32, *shape) for name, shape in each.items()}
             for at, each in enumerate(model._design.arrays)

@@ -14,8 +14,9 @@ def whole_number(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
-def real_number(name: str, value: object, low: float, high: float) -> float:
-    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+def real_number(name: str, value: Any, low: float, high: float) -> float:
+    is_number = isinstance(value, numbers.Real)
+    if not (is_number and low <= value <= high):
         raise InputError(f"{name} is a number from {low:g} to {high:g}, not {value!r}")
     return float(value)
 

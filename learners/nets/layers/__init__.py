@@ -13,7 +13,9 @@ from chares.learners.nets.layers.whitening import Whiten
 
 _DECLARED = Dense, Conv, Local, MaxPool, L2Pool, ContrastNorm, Dropout, Sparsity
 
+REVERSIBLE = Machine, Whiten, Atoms, Topography
+
 # Model files hold these names, and those of their fields, so neither can change.
 KINDS: dict[str, type[Layer]] = {
-    each.__name__: each for each in (*_DECLARED, Output, Choice, Machine, Whiten, Atoms, Topography)
+    each.__name__: each for each in (*_DECLARED, *REVERSIBLE, Output, Choice)
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from chares import InputError
 from chares.learners.nets.layers.base import Turn, Weights, flat
 from chares.learners.nets.layers.weighted import Dense, Weighing
 from chares.native import nets
@@ -19,6 +20,11 @@ class Machine(Dense):
 
     visible: str = "sigmoid"
     steps: int = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not {self.activation, self.visible} <= {"sigmoid", "linear"}:
+            raise InputError("an RBM's units are 'sigmoid' or 'linear'")
 
     def arrays(self, given: Shape3) -> dict[str, Shape3]:
         return super().arrays(given) | {"visible": (1, 1, math.prod(given))}

@@ -1,0 +1,61 @@
+"""Models that a release wrote must load in every later one, and give the same answers.
+
+A failure here is mended in the code, with a migration if need be, and never in the files.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+import safetensors.numpy
+
+from chares import InputError
+from chares.learners import model_file
+from chares.learners.commands import tag
+
+FOLDER = Path(__file__).with_name("models-1")
+ANSWERS = json.loads((FOLDER / "answers.json").read_text())
+
+
+def leaves(value):
+    if isinstance(value, dict):
+        value = list(value.items())
+    if isinstance(value, list | tuple):
+        return ["[", *(leaf for each in value for leaf in leaves(each)), "]"]
+    return [value]
+
+
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_stored_model_gives_its_answers_and_is_saved_whole(name, stored_parts, isa, tmp_path):
+    part, ask, path = stored_parts[name]
+    # Settling amplifies the differences in rounding between instruction sets.
+    expected = pytest.approx(leaves(ANSWERS[name]), abs=1e-3 if name == "leabra" else 1e-5)
+    assert leaves(ask(part.load(path))) == expected
+    part.save(tmp_path / "again")
+    assert model_file.read(tmp_path / "again").checksum() == model_file.read(path).checksum()
+
+
+def test_the_stored_model_of_the_tag_command_tags(write, capfd):
+    tag.main(["predict", str(FOLDER / "command.model"), str(write("Ana\nsaw\nNew\nYork\n"))])
+    assert capfd.readouterr().out == "Ana B-PER\nsaw O\nNew B-LOC\nYork I-LOC\n"
+
+
+def test_a_newer_format_is_refused_by_name_in_every_family(stored_parts, tmp_path):
+    newer = {"chares": json.dumps({"version": model_file.FORMAT_VERSION + 1, "other": "things"})}
+    safetensors.numpy.save_file({}, tmp_path / "newer", newer)
+    for part, _, _ in stored_parts.values():
+        with pytest.raises(InputError, match=r"newer has model format 2, and .* up to 1; upgrade"):
+            part.load(tmp_path / "newer")
+
+
+def test_a_model_of_another_kind_is_refused_by_its_kind(stored_parts):
+    for name, other, kind in [
+        ("linear", "vectors", "set of vectors"),
+        ("tagger", "custom", "custom model"),
+        ("vectors", "clusters", "lookup table"),
+        ("clusters", "rnn", "recurrent language model"),
+        ("rnn", "network", "layered image model"),
+        ("leabra", "tagger", "tagger"),
+    ]:
+        with pytest.raises(InputError, match=f"{other}.model holds a {kind}, not a"):
+            stored_parts[name][0].load(stored_parts[other][2])
