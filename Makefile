@@ -17,6 +17,9 @@ test: .venv/built .venv/extra-test
 test-openmpi: .venv/built .venv/extra-test .venv/openmpi
 	CHARES_MPI="$$PWD/.venv/openmpi/bin/mpiexec" $(BIN)/pytest --numprocesses 2 --dist worksteal
 
+test-install: .venv/built .venv/extra-test
+	$(BIN)/pytest -m install tests/install
+
 # With a driver older than 580: make gpu CUDA=cuda12
 CUDA ?= cuda
 gpu: .venv/built .venv/extra-test .venv/extra-$(CUDA)
@@ -64,6 +67,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/leabra_speed.py
 	$(BIN)/python benchmarks/leabra_quality.py
 	$(BIN)/python benchmarks/leabra_thesis.py
+	$(BIN)/python benchmarks/tenfold.py
 
 clean:
 	rm -rf .venv build chares.egg-info native/*.so

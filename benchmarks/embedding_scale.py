@@ -1,7 +1,6 @@
 """Skip-gram on more ranks, hosts and replicas, on more text, and through faults."""
 
 import argparse
-import contextlib
 import itertools
 import json
 import os
@@ -15,9 +14,8 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-import psutil
 from embedding_peers import WIKI, command_for, row, run_ours, wiki, word_scores
-from harness import CHARES, epoch_seconds
+from harness import CHARES, epoch_seconds, watch
 
 NETWORK = Path(__file__).absolute().parents[1] / "tests" / "runtime" / "supervisor" / "network.py"
 
@@ -64,12 +62,7 @@ def on_copies(output: Path, copies: int, *flags: str) -> tuple[int, int]:
     most = 0
     for attempt in itertools.count(1):
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as job:
-            while job.poll() is None:
-                with contextlib.suppress(psutil.Error):
-                    for child in psutil.Process(job.pid).children(recursive=True):
-                        memory = child.memory_info()
-                        most = max(most, memory.rss - memory.shared)
-                time.sleep(0.05)
+            most = max([most, *(memory for _, memory in watch(job))])
         if job.returncode != 75:
             assert job.returncode == 0
             return attempt, most // 10**6

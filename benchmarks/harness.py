@@ -1,10 +1,15 @@
 """What the benchmarks share: finding the data, and running chares as a user would."""
 
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import time
+from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 CHARES = [sys.executable, "-P", "-m", "chares"]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
@@ -43,3 +48,13 @@ def train(folder: Path, data: Path, arguments: str, ranks: int = 2) -> dict:
 def epoch_seconds(report: dict) -> float:
     """The mean, from a report's learning curve."""
     return report["curve"][-1]["seconds"] / report["curve"][-1]["epoch"]
+
+
+def watch(job: subprocess.Popen) -> Iterator[tuple[int, int]]:
+    """Until the job ends: the id of each of its processes and its private bytes, again and again."""
+    while job.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(job.pid).children(recursive=True):
+                memory = child.memory_info()
+                yield child.pid, memory.rss - memory.shared
+        time.sleep(0.05)

@@ -8,13 +8,11 @@ import re
 import subprocess
 import sys
 import tempfile
-import time
 from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-import psutil
-from harness import CHARES, forget_training
+from harness import CHARES, forget_training, watch
 
 FEATURES_A_BAND, BANDS, ROWS_AT_ONCE = 20_000, 40, 100_000
 RUNS = [
@@ -54,30 +52,25 @@ def watched(folder: Path, arguments: str, cgroup: Path | None) -> str:
         with path.open("rb") as file:  # or its pages would count against another group
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    private, mapped = defaultdict(int), defaultdict(set)
+    private, mapped = 0, defaultdict(set)
     with subprocess.Popen(
         [*CHARES, "-n", "2", "train", spec, "--json"],
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         preexec_fn=cgroup and (lambda: (cgroup / "cgroup.procs").write_text("0")),
     ) as job:
-        while job.poll() is None:
-            with contextlib.suppress(OSError, psutil.Error, TypeError):
-                for child in psutil.Process(job.pid).children(recursive=True):
-                    status, maps = (
-                        Path(f"/proc/{child.pid}", x).read_text() for x in ("status", "maps")
-                    )
-                    kilobytes = int(re.search(r"RssAnon:\s*(\d+)", status)[1])
-                    private[child.pid] = max(private[child.pid], kilobytes)
-                    mapped[child.pid] |= set(re.findall(r"/(?:shard|columns)-(\d+)-of", maps))
-            time.sleep(0.1)
+        for pid, memory in watch(job):
+            private = max(private, memory)
+            with contextlib.suppress(OSError):
+                maps = Path(f"/proc/{pid}/maps").read_text()
+                mapped[pid] |= set(re.findall(r"/(?:shard|columns)-(\d+)-of", maps))
         if job.returncode:
             sys.exit(f"{arguments} exited with {job.returncode}")
         training = json.load(job.stdout)["model"]["training"]
     shards = " + ".join(str(len(each)) for each in mapped.values() if each)
     return (
         f"{training['strategy']} | {training['passes']} | {training['seconds']:.1f} "
-        f"| {training['seconds'] / training['passes']:.3f} | {max(private.values()) / 1000:.0f} "
+        f"| {training['seconds'] / training['passes']:.3f} | {private / 1e6:.0f} "
         f"| {shards} of {training['shards']} | {training['objective']:.6g}"
     )
 
