@@ -51,7 +51,7 @@ def epoch_seconds(report: dict) -> float:
 
 
 def watch(job: subprocess.Popen) -> Iterator[tuple[int, int]]:
-    """Until the job ends: the id of each of its processes and its private bytes, again and again."""
+    """Until the job ends: the id and the private bytes of each of its processes, in turn."""
     while job.poll() is None:
         with contextlib.suppress(psutil.Error):
             for child in psutil.Process(job.pid).children(recursive=True):
