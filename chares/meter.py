@@ -9,7 +9,7 @@ from typing import Protocol
 
 from chares.job import clock
 from chares.runtime.job import clerk, rank
-from chares.runtime.job.console import TERMINAL, duration, is_on_terminal
+from chares.runtime.job.console import TERMINAL, duration, is_on_terminal, tell
 
 _SECONDS_BETWEEN_LINES = 5.0
 _TEXT_COLUMNS = 72  # that the bar leaves free, if it can
@@ -79,7 +79,7 @@ def _lines(title: str) -> Iterator[Show]:
         nonlocal shown_at
         if fraction is None or time.monotonic() - shown_at >= _SECONDS_BETWEEN_LINES:
             shown_at, state = time.monotonic(), "done" if fraction is None else f"{fraction:.0%}"
-            print(f"{title}: {_joined(state, text)}", file=sys.stderr)
+            tell(f"{title}: {_joined(state, text)}")
 
     yield show
 

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from chares.runtime.job.board import QUESTIONS
+from chares.runtime.job.console import count
 from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.lookout import STACK_FILE
 
@@ -57,7 +58,7 @@ def lines(answer: Answer) -> Iterator[str]:
         yield "is held in a pause" if answer["paused"] else "runs no method"
     queued, more = answer["queued"], answer["suspended"] - len(answer["waiting"])
     first = f", starting with {', '.join(answer['next'])}" * bool(queued)
-    yield f"{queued:,} call{'s' * (queued != 1)} queued{first}"
+    yield f"{count(queued, 'call')} queued{first}"
     for wait in answer["waiting"]:
         yield f"{wait['method']} waits for {wait['awaits']}"
         yield from [f"  at {wait['place']}"] * bool(wait["place"])

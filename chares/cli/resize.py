@@ -1,11 +1,11 @@
 """`chares resize N`"""
 
 import argparse
-import sys
 
 from chares.cli import explained
 from chares.cli.steering import add_program, find_job
 from chares.runtime.errors import InputError
+from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.settings import parse_ranks
 
@@ -24,8 +24,8 @@ def main(arguments: list[str]) -> None:
             f"again on {options.ranks}"
         )
     if status.state == "running" and len(status.ranks) == options.ranks and not board.asked_size():
-        print("The job already has that many ranks", file=sys.stderr)
+        tell("The job already has that many ranks")
         return
     with RunDirectory(board.directory).explained():
         board.ask_to_resize(options.ranks)
-    print(f"The job in {board.directory} will resize at its next checkpoint", file=sys.stderr)
+    tell(f"The job in {board.directory} will resize at its next checkpoint")

@@ -11,7 +11,7 @@ from typing import Any
 from chares.cli import dump
 from chares.cli.steering import add_program, find_job, find_run
 from chares.runtime.job.checkpoint import Checkpoints
-from chares.runtime.job.console import duration, printable
+from chares.runtime.job.console import count, duration, printable
 
 
 def main(arguments: list[str]) -> None:
@@ -59,7 +59,7 @@ def _lines(figures: dict[str, Any]) -> Iterator[str]:
 
     restarts, progress = figures["restarts"], figures["progress"]
     yield line("directory", figures["directory"])
-    yield line("state", figures["state"], restarts and f"{restarts} restart{'s' * (restarts > 1)}")
+    yield line("state", figures["state"], restarts and count(restarts, "restart"))
     if figures["error"]:
         yield line("reason", figures["error"])
     if progress:

@@ -1,9 +1,9 @@
 """`chares stop`"""
 
 import argparse
-import sys
 
 from chares.cli.steering import add_program, find_job
+from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 
 
@@ -15,4 +15,4 @@ def main(arguments: list[str]) -> None:
     board, _ = find_job(parser.parse_args(arguments).program)
     with RunDirectory(board.directory).explained():
         board.ask_to_stop()
-    print(f"The job in {board.directory} will stop at its next checkpoint", file=sys.stderr)
+    tell(f"The job in {board.directory} will stop at its next checkpoint")

@@ -7,6 +7,18 @@ import sys
 TERMINAL = "CHARES_TERMINAL"
 
 
+def _open_closed_streams() -> None:
+    """After `2>&-`, the next file opened would get that descriptor, and our messages with it."""
+    for descriptor, name in enumerate(["stdin", "stdout", "stderr"]):
+        try:
+            os.fstat(descriptor)
+        except OSError:
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)  # it takes the lowest free
+        if getattr(sys, name) is None:
+            stream = open(os.devnull, "r+", encoding="utf-8", errors="replace")  # noqa: SIM115
+            setattr(sys, name, stream)
+
+
 def is_on_terminal() -> bool:
     return (sys.stderr.isatty() or TERMINAL in os.environ) and os.environ.get("TERM") != "dumb"
 
@@ -19,6 +31,10 @@ def tell(message: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def duration(seconds: float) -> str:
     """Roughly, in a few characters."""
     if seconds < 99.5:
@@ -29,3 +45,6 @@ def duration(seconds: float) -> str:
 def printable(text: str) -> str:
     """For text from a file, which must not steer the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
+
+
+_open_closed_streams()

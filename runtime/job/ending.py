@@ -74,16 +74,15 @@ def conclude(error: BaseException) -> int:
 
 def report(error: BaseException) -> int:
     if isinstance(error, InputError):
-        print(f"chares: {error}", file=sys.stderr)
+        tell(f"chares: {error}")
     elif isinstance(error, SystemExit):
         if isinstance(error.code, str):
-            print(error.code, file=sys.stderr)
+            tell(error.code)
     elif isinstance(error, KeyboardInterrupt):
         tell("Interrupted")
     else:
-        traceback.print_exception(error)
+        tell("".join(traceback.format_exception(error)).removesuffix("\n"))
     sys.stdout.flush()
-    sys.stderr.flush()
     tether.say(status=status_of(error), error=summary(error))
     return status_of(error)
 

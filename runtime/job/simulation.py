@@ -7,7 +7,7 @@ from typing import Any
 
 from chares.runtime import errors
 from chares.runtime.job.conductor import Program
-from chares.runtime.job.console import tell
+from chares.runtime.job.console import count, tell
 from chares.runtime.job.launch import launched_as
 from chares.runtime.job.rank import Rank
 from chares.runtime.job.settings import Settings
@@ -32,7 +32,7 @@ def simulate_as_set(program: Program, settings: Settings) -> Any:
     if isinstance(network, ModelledNetwork):
         frames = max(each.frames for each in network.transports)
         tell(
-            f"Simulated {ranks:,} rank{'s' * (ranks > 1)}: {network.now:.4g} s; "
+            f"Simulated {count(ranks, 'rank')}: {network.now:.4g} s; "
             f"the busiest sent or received {frames:,} messages"
         )
     return result

@@ -23,7 +23,7 @@ class Orders:
     directory: Path | None  # that the supervisor has locked; None if the job cannot restart
     restarts: int
     ends_at: float | None
-    input: str | None  # where rank 0 finds the command's standard input, on the host `host`
+    input: str  # where rank 0 finds the command's standard input, on the host `host`
     host: str
 
     def encode(self) -> str:
@@ -66,7 +66,7 @@ def _attach() -> None:
     orders = Orders.decode(text)
     # A crash or `os._exit` skips this, which tells a silent exit from the program's own end.
     atexit.register(say, ended="in order")
-    if keeper.own_rank() == "0" and orders.input:
+    if keeper.own_rank() == "0":
         _take_input(*orders.input.partition(" ")[::2], orders.host)
 
 

@@ -1,12 +1,12 @@
 """Gathers the measured loads, asks a balancer, and moves chares if that pays."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
 from chares.runtime.balancers import Balancer, Doubles, Loads, Longs
+from chares.runtime.job.console import tell
 from chares.runtime.placement import GROUP, MAIN_ID
 from chares.runtime.reducing import SPREAD
 from chares.runtime.scheduler import Scheduler
@@ -82,7 +82,7 @@ class Leveller(Service):
             stuck += problems
             for name in problems.keys() - self._warned:
                 self._warned.add(name)
-                print(f"chares: not moving this class: {problems[name]}", file=sys.stderr)
+                tell(f"chares: warning: not moving this class: {problems[name]}")
 
     # On every rank.
 

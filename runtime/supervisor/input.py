@@ -21,12 +21,9 @@ class Input:
         self.error: OSError | None = None
 
     @contextlib.contextmanager
-    def offered(self) -> Iterator[str | None]:
+    def offered(self) -> Iterator[str]:
         """Yields a path to open on this host and, unless it is a device, an offset in it."""
-        try:
-            mode = os.fstat(0).st_mode
-        except OSError:
-            mode = 0
+        mode = os.fstat(0).st_mode
         if stat.S_ISREG(mode):
             yield f"/proc/{os.getpid()}/fd/0 {os.lseek(0, 0, os.SEEK_CUR)}"
         elif stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
@@ -40,7 +37,7 @@ class Input:
             finally:
                 os.close(reader)
         else:
-            yield f"/proc/{os.getpid()}/fd/0" if mode else None
+            yield f"/proc/{os.getpid()}/fd/0"
 
     def _feed(self, writer: int) -> None:
         offset = 0

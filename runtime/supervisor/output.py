@@ -89,7 +89,6 @@ class Output:
 
 def outputs(ranks: int, folder: Path) -> list[Output]:
     """For standard output and error. Where those are one file, their lines too must take turns."""
-    with contextlib.suppress(OSError):  # one is closed
-        if os.path.sameopenfile(1, 2):
-            return [Output(1, ranks, folder)]
+    if os.path.sameopenfile(1, 2):
+        return [Output(1, ranks, folder)]
     return [Output(1, ranks, folder), Output(2, ranks, folder)]

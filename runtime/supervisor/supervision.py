@@ -15,7 +15,7 @@ from chares.runtime.errors import InputError, Stopped, unseen
 from chares.runtime.job import ending, stopping
 from chares.runtime.job.board import Board, Status, state_after
 from chares.runtime.job.checkpoint import Checkpoints
-from chares.runtime.job.console import tell
+from chares.runtime.job.console import count, tell
 from chares.runtime.job.directory import RunDirectory, in_use
 from chares.runtime.job.journal import Journal
 from chares.runtime.job.settings import Settings
@@ -188,7 +188,7 @@ class _Supervision:
         ):
             why = f"the job was lost {_MOST_LOSSES} times in {_WITHIN_SECONDS // 60} minutes"
         else:
-            tell(f"Recovering on {_ranks(self._ranks)}")
+            tell(f"Recovering on {count(self._ranks, 'rank')}")
             return None
         return Ended(1, f"giving up, as {why}; in the last, {reason}", reported=False)
 
@@ -196,7 +196,7 @@ class _Supervision:
         if self._board and (size := self._board.take_size()):
             if self._hosts != self._all_hosts:  # a lost host may be back
                 self._hosts = self._usable(self._all_hosts) or self._hosts
-            tell(f"Resizing from {self._ranks} to {_ranks(size)}")
+            tell(f"Resizing from {self._ranks} to {count(size, 'rank')}")
             self._ranks = size
 
     def _stop_between(self) -> Ended | None:
@@ -234,7 +234,3 @@ class _Supervision:
             status.supervisor = {"host": os.uname().nodename, "pid": os.getpid()}
             status.progress = earlier.progress if earlier else {}
             self._board.post(status)
-
-
-def _ranks(count: int) -> str:
-    return f"{count} rank{'s' * (count != 1)}"

@@ -7,7 +7,8 @@ import numpy as np
 from chares.cli.report.loads import Balance
 from chares.cli.report.profile import ABSENT, NOBODY, RUNTIME, WAITING, Profile
 from chares.cli.report.story import Story
-from chares.cli.report.wording import count, span
+from chares.cli.report.wording import span
+from chares.runtime.job.console import count
 
 _NOTABLE = 0.05  # of the time
 _MOST_WAITS, _MOST_BALANCES = 3, 3

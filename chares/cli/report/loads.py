@@ -10,6 +10,7 @@ from chares.cli.report import wording
 from chares.cli.report.markup import COLOURS, legend, picture, remark, tag
 from chares.cli.report.profile import INSTANTS, MOST_BANDS, Profile
 from chares.cli.report.story import Story
+from chares.runtime.job.console import count
 
 Doubles = NDArray[np.float64]
 
@@ -90,7 +91,7 @@ def _chart(balance: Balance) -> Element:
         )
     mean = _FLOOR - (_FLOOR - _TOP) / tallest
     shapes.append(tag("line", x1=0, x2=_WIDTH, y1=mean, y2=mean, class_="checkpoint"))
-    title = f"At {wording.span(balance.at)}, {wording.count(balance.moved, 'chare')} moved"
+    title = f"At {wording.span(balance.at)}, {count(balance.moved, 'chare')} moved"
     after = "after, as measured" if balance.is_measured else "after, as planned"
     keys = legend([("before", _BEFORE), (after, _AFTER)])
     return tag("figure", tag("h3", title), keys, picture(_WIDTH, _HEIGHT, title, *shapes))

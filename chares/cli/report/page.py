@@ -11,7 +11,8 @@ from chares.cli.report.markup import Content, gauge, remark, table, tag
 from chares.cli.report.profile import Profile
 from chares.cli.report.story import Story
 from chares.cli.report.timeline import timeline
-from chares.cli.report.wording import count, moment, ranks, size, span
+from chares.cli.report.wording import moment, ranks, size, span
+from chares.runtime.job.console import count
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _MOST_METHODS, _MOST_OPEN, _MOST_RECOVERIES, _MOST_LABELLED = 15, 6, 100, 8
