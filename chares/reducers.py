@@ -1,15 +1,13 @@
 """The functions that a reduction can combine results with."""
 
 import operator
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from chares.runtime.protocols.reduction import Combine
 from chares.runtime.reducing import plain_reducers, reducers
-
-Combine = Callable[[Any, Any], Any]
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,7 @@ class Reducer:
         return self.combine(left, right)
 
 
-def reducer(combine: Combine) -> Reducer:
+def reducer(combine: Combine, /) -> Reducer:
     """Makes `combine(left, right)` usable in `reduce`. Define it at the top level of a module.
 
     It should be associative. It need not commute, as `left` always covers the lower indices, and

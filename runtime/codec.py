@@ -46,6 +46,9 @@ class Parcel:
         self.data = data
         self.buffers = buffers
 
+    def size(self) -> int:
+        return len(self.data) + sum(map(len, self.buffers))
+
 
 class Handle:
     """A reference that travels as a few plain values. Its one direct subclass is the proxy."""

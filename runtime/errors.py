@@ -10,6 +10,8 @@ from typing import Any
 from chares.runtime.codec import Parcel, UnsendableError, decode, encode
 from chares.runtime.names import find_class, name_of
 
+INTERRUPTED = 130  # the exit status after a second Ctrl-C
+
 
 class InputError(ValueError):
     """Bad usage or input. The command prints the message alone, and exits with this status."""

@@ -9,6 +9,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from chares.runtime.errors import INTERRUPTED, Stopped
+
 ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
 QUESTIONS = ".chares-dump"  # holds a folder for each `chares status --dump` under way
 
@@ -26,7 +28,7 @@ class Status:
 
 
 def state_after(status: int) -> str:
-    return {0: "finished", 75: "stopped", 130: "stopped"}.get(status, "failed")
+    return {0: "finished", Stopped.STATUS: "stopped", INTERRUPTED: "stopped"}.get(status, "failed")
 
 
 class Board:

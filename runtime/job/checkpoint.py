@@ -206,7 +206,7 @@ def _chunked(members: Iterable[tuple[int, Parcel]]) -> Iterator[list[tuple[int, 
     states, size = [], 0
     for index, parcel in members:
         states.append((index, parcel))
-        size += len(parcel.data) + sum(map(len, parcel.buffers))
+        size += parcel.size()
         if size >= _CHUNK_BYTES:
             yield states
             states, size = [], 0

@@ -8,7 +8,7 @@ import traceback
 from types import TracebackType
 from typing import NoReturn
 
-from chares.runtime.errors import InputError, Stopped
+from chares.runtime.errors import INTERRUPTED, InputError, Stopped
 from chares.runtime.job import launch, tether
 from chares.runtime.job.console import tell
 
@@ -98,7 +98,7 @@ def status_of(error: BaseException) -> int:
     if isinstance(error, SystemExit) and not isinstance(error.code, str):
         return error.code or 0
     if isinstance(error, KeyboardInterrupt):
-        return 130
+        return INTERRUPTED
     return error.exit_status if isinstance(error, InputError) else 1
 
 

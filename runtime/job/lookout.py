@@ -22,7 +22,6 @@ from typing import Any
 from chares.runtime.futures import Task
 from chares.runtime.job import tether
 from chares.runtime.job.board import QUESTIONS
-from chares.runtime.records import CALL, EACH
 from chares.runtime.resident import Resident, label
 from chares.runtime.runner import Runner
 from chares.runtime.services.steward import Steward
@@ -86,9 +85,7 @@ def _stack_on_signal() -> Iterator[None]:
 def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
     scheduler = steward.scheduler
     tasks = [task for task in steward.users_tasks() if task is not scheduler.runner.task]
-    queue = [*scheduler.queue, *(scheduler.parked or ())]
-    calls = [record for record in queue if record[0] in (CALL, EACH) and record[1] >= 0]
-    run = _running(innermost)
+    calls, run = steward.users_calls(), _running(innermost)
     return {
         "running": run
         and {
@@ -98,10 +95,7 @@ def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
         },
         "paused": scheduler.parked is not None,
         "queued": len(calls),
-        "next": [
-            f"{scheduler.roster.label(number, index if kind == CALL else None)}.{method}"
-            for kind, number, index, method, *_ in calls[:3]
-        ],
+        "next": list(map(steward.describe_call, calls[:3])),
         "suspended": len(tasks),
         "waiting": list(map(_wait, tasks[:_MOST_LISTED])),
     }

@@ -142,7 +142,7 @@ class Mover(Service):
             except TypeError as error:
                 problems[chare._chares_family.class_name] = str(error)
             else:
-                sizes[-1] = len(state.data) + sum(map(len, state.buffers))
+                sizes[-1] = state.size()
         return {self.scheduler.rank: (sizes, problems)} if sizes else {}
 
     def drop_packed(self) -> None:

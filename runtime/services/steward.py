@@ -7,7 +7,7 @@ from chares.runtime.errors import rebuild
 from chares.runtime.futures import Future, Task
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.protocols.quiescence import Counts
-from chares.runtime.records import CALL, EACH
+from chares.runtime.records import CALL, EACH, Record
 from chares.runtime.resident import Resident, label
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
@@ -141,6 +141,15 @@ class Steward(Service):
         tasks = list(self.scheduler.runner.tasks)  # in one step, since another thread may ask
         return [task for task in tasks if task.chare._chares_family.id >= 0]
 
+    def users_calls(self) -> list[Record]:
+        """Those that wait for their turn on this rank."""
+        queue = [*self.scheduler.queue, *(self.scheduler.parked or ())]
+        return [record for record in queue if record[0] in (CALL, EACH) and record[1] >= 0]
+
+    def describe_call(self, call: Record) -> str:
+        kind, number, index, method, *_ = call
+        return f"{self.scheduler.roster.label(number, index if kind == CALL else None)}.{method}"
+
     def waiting(self) -> list[str]:
         rank = self.scheduler.rank
         return [
@@ -152,10 +161,7 @@ class Steward(Service):
     def active(self) -> list[str]:
         scheduler, latest = self.scheduler, self.scheduler.runner.latest
         names = [f"{label(latest[0])}.{latest[1]}"] if latest else []
-        for kind, *rest in scheduler.queue:
-            if kind in (CALL, EACH) and rest[0] >= 0 and len(names) < 3:
-                index = rest[1] if kind == CALL else None
-                names.append(f"{scheduler.roster.label(rest[0], index)}.{rest[2]}")
+        names += map(self.describe_call, self.users_calls()[: 3 - len(names)])
         return [f"rank {scheduler.rank} is running {name}" for name in dict.fromkeys(names)]
 
     def give_up_failed(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 from chares.runtime.job.console import tell
 from chares.runtime.placement import Family
 from chares.runtime.trace.events import LAYOUT, RUN, Name
-from chares.runtime.transport import Frame, Transport
+from chares.runtime.transport import Frame, Transport, size_of
 
 _BUFFER_BYTES = 1 << 18
 
@@ -50,7 +50,7 @@ class Recorder:
         self.span(now, now, kind, name, other, amount)
 
     def frame(self, kind: int, is_signal: bool, other: int, frame: Frame) -> None:
-        self.instant(kind, is_signal, other, len(frame[0]) + sum(map(len, frame[1])))
+        self.instant(kind, is_signal, other, size_of(frame))
 
     def running(self, start: float, name: int, resumes: bool, index: int) -> None:
         """A method that may never return, and so have no event."""

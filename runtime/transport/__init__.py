@@ -9,6 +9,15 @@ from chares.runtime.buffers import Buffer
 # An envelope, and the arrays that travel beside it.
 Frame = tuple[bytes, Sequence[Buffer]]
 
+# A frame with no arrays and no more bytes than this is one MPI message. It is below both libraries'
+# eager limits, or close enough to cost nothing.
+SMALL_BYTES = 8000
+MOST_FRAMES = 64  # in one receive
+
+
+def size_of(frame: Frame) -> int:
+    return len(frame[0]) + sum(map(len, frame[1]))
+
 
 @dataclass(frozen=True)
 class Tuning:

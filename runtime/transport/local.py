@@ -1,20 +1,14 @@
 """A job of one rank, which has nobody to talk to and never starts MPI."""
 
-import socket
 import time
 
-from chares.runtime.speed import measure_speed
-from chares.runtime.transport import Frame, Tuning
+from chares.runtime.transport import Frame
+from chares.runtime.transport.real import RealTransport
 
 
-class LocalTransport:
+class LocalTransport(RealTransport):
     rank = 0
     ranks = 1
-    host = socket.gethostname()
-    tuning = Tuning()
-    origin = time.time() - time.perf_counter()
-    clock = glance = staticmethod(time.perf_counter)
-    speed = staticmethod(measure_speed)
 
     def send(self, destination: int, frame: Frame) -> None:
         raise ValueError(f"a job of one rank has no rank {destination}")

@@ -13,12 +13,10 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from chares.runtime.transport import Frame, Tuning
+from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, Tuning, size_of
 from chares.runtime.transport.model import Model
 from chares.runtime.transport.virtual import VirtualTransport
 
-_SMALL_BYTES = 8000  # such a frame is one MPI message, and slips in between larger ones' packets
-_MOST_FRAMES = 64  # in one receive
 _TICK = 1e-8  # for a look at the clock, so that time passes even where computing is free
 
 
@@ -91,7 +89,7 @@ class ModelledNetwork:
             heapq.heappush(self._agenda, (due, next(self._order), transport, None))
 
     def _carry(self, now: float, source: int, destination: int, frame: Frame) -> None:
-        model, size = self.model, len(frame[0]) + sum(map(len, frame[1]))
+        model, size = self.model, size_of(frame)
         hosts = source // model.host_ranks, destination // model.host_ranks
         if hosts[0] == hosts[1]:
             here, there = self._of_ranks[source], self._of_ranks[destination]
@@ -100,7 +98,8 @@ class ModelledNetwork:
             here, there = self._of_hosts[hosts[0]], self._of_hosts[hosts[1]]
             latency, seconds = model.latency, size / model.bandwidth
         here.outlet, there.inlet = (max(now, x) + seconds for x in (here.outlet, there.inlet))
-        ends = now + seconds if size <= _SMALL_BYTES else max(here.outlet, there.inlet)
+        # A small frame slips in between larger ones' packets.
+        ends = now + seconds if size <= SMALL_BYTES else max(here.outlet, there.inlet)
         link = source, destination
         arrival = self._last_arrivals[link] = max(ends + latency, self._last_arrivals.get(link, 0))
         receiver = self.transports[destination]
@@ -137,7 +136,7 @@ class ModelledTransport(VirtualTransport):
     def receive(self) -> list[Frame]:
         frames: list[Frame] = []
         now = self.clock()
-        while self.inbox and self.inbox[0][0] <= now and len(frames) < _MOST_FRAMES:
+        while self.inbox and self.inbox[0][0] <= now and len(frames) < MOST_FRAMES:
             frames.append(heapq.heappop(self.inbox)[2])
         self.now += sum(map(self._overhead, frames))
         self.frames += len(frames)
@@ -145,5 +144,5 @@ class ModelledTransport(VirtualTransport):
         return frames
 
     def _overhead(self, frame: Frame) -> float:
-        is_small = not frame[1] and len(frame[0]) <= _SMALL_BYTES
+        is_small = not frame[1] and len(frame[0]) <= SMALL_BYTES
         return self.network.model.overhead if is_small else self.network.model.large_overhead

@@ -6,7 +6,6 @@ such a message, and its parts follow on a second communicator, straight into the
 
 import os
 import re
-import socket
 import time
 import warnings
 from collections import deque
@@ -19,8 +18,8 @@ import numpy as np
 
 from chares.runtime.buffers import Buffer, allocate, drop_spares
 from chares.runtime.errors import InputError
-from chares.runtime.speed import measure_speed
-from chares.runtime.transport import Frame, Tuning
+from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame
+from chares.runtime.transport.real import RealTransport
 
 # A library aborts if it starts under a launcher that it does not match, so that is checked first.
 mpi4py.rc(initialize=False, finalize=True)
@@ -31,11 +30,9 @@ except (ImportError, RuntimeError) as error:
     raise InputError(f"{' '.join(str(error).split())}; check --mpi and MPI4PY_LIBMPI") from None
 
 _WHOLE, _ANNOUNCED = range(2)
-_SMALL_BYTES = 8000  # below both libraries' eager limits, or close enough to cost nothing
 _MOST_PARTS = 500  # whose sizes fit in one announcement
 _PIECE_BYTES = 1 << 30  # Open MPI refuses a message over 2 GiB
 _MOST_PENDING = 1024  # Open MPI stalls with very many sends pending
-_MOST_FRAMES = 64  # in one receive
 _TESTS_A_YIELD = range(16)  # a yield costs as much as several tests, and delays what arrives in it
 _ONCE = range(1)
 _SPIN_SECONDS = 0.002
@@ -44,13 +41,7 @@ _SPARE_SECONDS = 0.2
 _SILENT_SECONDS, _SLOWEST_BYTES_A_SECOND = 1, 5e6
 
 
-class MpiTransport:
-    host = socket.gethostname()
-    tuning = Tuning()
-    origin = time.time() - time.perf_counter()
-    clock = glance = staticmethod(time.perf_counter)
-    speed = staticmethod(measure_speed)
-
+class MpiTransport(RealTransport):
     def __init__(self, ranks: int, on_silence: Callable[[bool], None]) -> None:
         """`on_silence` is told when nothing has arrived for a while, and when that ends."""
         _start(ranks)
@@ -63,7 +54,7 @@ class MpiTransport:
         self._small.Barrier()
         _unlink_shared_memory(b"mpich_shm")  # every rank has mapped them by now
 
-        self._inbox = memoryview(bytearray(_SMALL_BYTES))
+        self._inbox = memoryview(bytearray(SMALL_BYTES))
         self._status = MPI.Status()
         self._listener = self._small.Recv_init(self._inbox, MPI.ANY_SOURCE, MPI.ANY_TAG)
         # MPICH 5.0 loses messages when shared memory and the network race for one posted receive.
@@ -80,7 +71,7 @@ class MpiTransport:
     def send(self, destination: int, frame: Frame) -> None:
         envelope, buffers = frame
         self._unreceived += 1
-        if not buffers and len(envelope) <= _SMALL_BYTES:
+        if not buffers and len(envelope) <= SMALL_BYTES:
             request = self._small.Isend(envelope, destination, _WHOLE)
             if request.Test():
                 return
@@ -107,7 +98,7 @@ class MpiTransport:
 
     def receive(self) -> list[Frame]:
         if not self._arrived:
-            while self._progress() and len(self._arrived) < _MOST_FRAMES:
+            while self._progress() and len(self._arrived) < MOST_FRAMES:
                 pass
         frames, self._arrived = self._arrived, []
         return frames
