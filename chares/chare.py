@@ -81,7 +81,9 @@ def create_group(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:
     return _create(cls, GROUP, 0, (), args, kwargs)
 
 
-def destroy(target: Proxy | SharedArray, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[object]:
+def destroy(
+    target: Proxy | SharedArray, /, *, timeout: float = TIMEOUT_SECONDS
+) -> Awaitable[object]:
     """Frees a chare, an array, a group or a shared array. It need not be awaited.
 
     The caller's earlier calls run first. A later call, from anyone, raises `ReferenceError`.
@@ -112,7 +114,7 @@ def check_class(cls: object) -> None:
 
 async def _free(here: rank.Rank, shared: SharedArray) -> None:
     await here.mover.drain_all()  # since no pause holds the sharer, it could overtake them
-    await here.sharer.tell_all("free", shared.id)
+    await here.sharer.tell_all("free", shared._id)
 
 
 def _create(

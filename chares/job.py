@@ -151,7 +151,7 @@ def clock() -> float:
     return scheduler.running.post.transport.glance() if scheduler.running else time.perf_counter()
 
 
-def directory(program: str | os.PathLike[str] | None = None) -> Path:
+def directory(program: str | os.PathLike[str] | None = None, /) -> Path:
     """The running job's directory, which from then on exists and is locked against other jobs.
 
     Given the file of a program, returns where that program's jobs go, and creates nothing:
@@ -167,7 +167,7 @@ def directory(program: str | os.PathLike[str] | None = None) -> Path:
     return here.program.directory
 
 
-def remove_run(directory: str | os.PathLike[str]) -> None:
+def remove_run(directory: str | os.PathLike[str], /) -> None:
     """Deletes a run's directory, unless a job or its supervisor is using it, or none ever has.
 
     Under `--trace` it is kept.

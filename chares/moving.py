@@ -11,7 +11,7 @@ from chares.runtime.resident import PING
 from chares.runtime.services.steward import TIMEOUT_SECONDS
 
 
-def migrate(proxy: Proxy, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
+def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
     """Moves one chare, with the calls that wait for it. It starts now, awaited or not.
 
     A chare in the middle of an `async` method stays until the method returns. After `timeout`

@@ -148,7 +148,7 @@ class _Forward:
         return method
 
 
-def array_of(element: Proxy) -> Any:
+def array_of(element: Proxy, /) -> Any:
     """The array or group that an element belongs to, as in `chares.array_of(self.proxy)[i]`."""
     family, _ = address_of(element, "array_of")
     if family.kind == SINGLE:

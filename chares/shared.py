@@ -15,21 +15,21 @@ from chares.runtime.job import rank
 class SharedArray:
     """A handle, which can be sent and kept in a chare's state. Each host has its own array."""
 
-    id: int
-    shape: tuple[int, ...]
+    _id: int
+    _shape: tuple[int, ...]
     _dtype: Any
 
     @property
     def array(self) -> NDArray[Any]:
         """This host's array. Nothing guards it against two ranks that write at once."""
-        memory = rank.current().sharer.memory.get(self.id)
+        memory = rank.current().sharer.memory.get(self._id)
         if memory is None:
             raise ReferenceError("this shared array was destroyed; destroy it after its last use")
-        return np.ndarray(self.shape, descr_to_dtype(self._dtype), memory)
+        return np.ndarray(self._shape, descr_to_dtype(self._dtype), memory)
 
 
 async def create_shared(
-    shape: int | tuple[int, ...], dtype: DTypeLike = float, fill: ArrayLike = 0
+    shape: int | tuple[int, ...], dtype: DTypeLike = float, *, fill: ArrayLike = 0
 ) -> SharedArray:
     """Makes one array on each host, filled as `numpy.full` would fill it."""
     values = np.array(fill, dtype)

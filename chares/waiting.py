@@ -40,7 +40,7 @@ def sleep(seconds: float) -> Awaitable[None]:
     return scheduler.current().sleep(seconds)
 
 
-async def until(condition: Callable[[], object]) -> None:
+async def until(condition: Callable[[], object], /) -> None:
     """Waits until `condition()` is true. It is tested whenever a method of this chare has run."""
     if not callable(condition):
         raise TypeError(f"until takes a function, as in until(lambda: …), not {condition!r}")
@@ -50,7 +50,7 @@ async def until(condition: Callable[[], object]) -> None:
         await met
 
 
-def drain(proxy: Proxy) -> Awaitable[None]:
+def drain(proxy: Proxy, /) -> Awaitable[None]:
     """Returns when the calls that this chare has sent to a chare, array or group have started.
 
     A sender that awaits this every so many calls cannot outrun its receiver.

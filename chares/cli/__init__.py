@@ -94,6 +94,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="chares",
         description="Actors and declarative learners on MPI. Global flags come before the command.",
+        allow_abbrev=False,
         epilog=f"commands (each takes --help):\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         parents=[_flags()],
@@ -104,7 +105,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _flags() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="chares", add_help=False)
+    parser = argparse.ArgumentParser(prog="chares", add_help=False, allow_abbrev=False)
     parser.add_argument(
         "-n", "--ranks", type=explained(parse_ranks), help="default: one for each usable core"
     )
@@ -170,6 +171,16 @@ def _flags() -> argparse.ArgumentParser:
         ("resume", "go on from a checkpoint although the program has changed"),
     ]:
         start.add_argument(f"--{name}", dest="start", action="store_const", const=name, help=effect)
+    return parser
+
+
+def command_parser(
+    name: str, description: str, *, has_json: bool = False
+) -> argparse.ArgumentParser:
+    """It takes no abbreviation of a flag, since a flag that is added later could spoil one."""
+    parser = argparse.ArgumentParser(f"chares {name}", description=description, allow_abbrev=False)
+    if has_json:
+        parser.add_argument("--json", action="store_true", help="print JSON in place of text")
     return parser
 
 

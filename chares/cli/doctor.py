@@ -1,6 +1,5 @@
 """`chares doctor`"""
 
-import argparse
 import importlib
 import json
 import sys
@@ -10,6 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 import chares
+from chares.cli import command_parser
 from chares.runtime.job.installation import chosen_mpi
 from chares.runtime.job.settings import Settings
 from chares.runtime.supervisor.hosts import chosen_hosts, is_here
@@ -17,10 +17,9 @@ from chares.runtime.supervisor.supervision import supervise
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="chares doctor", description="Says which MPI and kernels are in use, and tries a job."
+    parser = command_parser(
+        "doctor", "Says which MPI and kernels are in use, and tries a job.", has_json=True
     )
-    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
     as_json = parser.parse_args(arguments).json
     findings = {}
 

@@ -1,6 +1,5 @@
 """`chares inspect PATH`"""
 
-import argparse
 import importlib
 import json
 import reprlib
@@ -9,6 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from chares.cli import command_parser
 from chares.cli.steering import find_directory
 from chares.runtime.codec import decode_blindly
 from chares.runtime.errors import InputError
@@ -25,9 +25,10 @@ _brief.maxlevel, _brief.maxstring, _brief.maxother = 2, 60, 160
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="chares inspect",
-        description="Checks a checkpoint or a model, and describes it. None of its code is run.",
+    parser = command_parser(
+        "inspect",
+        "Checks a checkpoint or a model, and describes it. None of its code is run.",
+        has_json=True,
     )
     parser.add_argument(
         "path",
@@ -36,7 +37,6 @@ def main(arguments: list[str]) -> None:
         metavar="PATH",
         help="a model, a checkpoint, or a program or run for its newest; default: the one run here",
     )
-    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
     options = parser.parse_args(arguments)
     path = options.path
     if path is None or path.suffix == ".py":

@@ -1,8 +1,6 @@
 """`chares resize N`"""
 
-import argparse
-
-from chares.cli import explained
+from chares.cli import command_parser, explained
 from chares.cli.steering import add_program, find_job
 from chares.runtime.errors import InputError
 from chares.runtime.job.console import tell
@@ -11,9 +9,7 @@ from chares.runtime.job.settings import parse_ranks
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="chares resize", description="Asks a running job to save, and go on with N ranks."
-    )
+    parser = command_parser("resize", "Asks a running job to save, and go on with N ranks.")
     parser.add_argument("ranks", type=explained(parse_ranks), metavar="N")
     add_program(parser)
     options = parser.parse_args(arguments)

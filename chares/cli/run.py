@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 
 import chares
+from chares.cli import command_parser
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="chares run", description="Runs an actor program.")
+    parser = command_parser("run", "Runs an actor program.")
     parser.add_argument("program", type=Path, metavar="APP.py")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
     program = parser.parse_args(arguments[:1]).program

@@ -1,6 +1,5 @@
 """`chares status`"""
 
-import argparse
 import contextlib
 import json
 from collections.abc import Iterator
@@ -8,16 +7,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from chares.cli import dump
+from chares.cli import command_parser, dump
 from chares.cli.steering import add_program, find_job, find_run
 from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import count, duration, printable
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="chares status", description="Shows how a run stands.")
+    parser = command_parser("status", "Shows how a run stands.", has_json=True)
     add_program(parser)
-    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
     parser.add_argument(
         "--dump", action="store_true", help="ask each rank for its method, queue and coroutines"
     )

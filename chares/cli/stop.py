@@ -1,16 +1,13 @@
 """`chares stop`"""
 
-import argparse
-
+from chares.cli import command_parser
 from chares.cli.steering import add_program, find_job
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="chares stop", description="Asks a running job to save and exit with status 75."
-    )
+    parser = command_parser("stop", "Asks a running job to save and exit with status 75.")
     add_program(parser)
     board, _ = find_job(parser.parse_args(arguments).program)
     with RunDirectory(board.directory).explained():

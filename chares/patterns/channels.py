@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import chares
@@ -29,7 +29,7 @@ class Channel:
 
     owner: Endpoint
     peer: Any
-    name: str = ""
+    name: str = field(default="", kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.owner, Endpoint) or not hasattr(self.peer, "channel_put"):
@@ -52,7 +52,7 @@ class Channel:
         return arrival.values[0]
 
 
-async def allreduce(element: Endpoint, reducer: Any, value: Any, among: Any = None) -> Any:
+async def allreduce(element: Endpoint, reducer: Any, value: Any, /, *, among: Any = None) -> Any:
     """Combines a value from each element of an array, group or slice, and gives all the result.
 
     Every element calls it, equally often. Calls may overlap: the n-th that each element starts
@@ -70,16 +70,16 @@ async def allreduce(element: Endpoint, reducer: Any, value: Any, among: Any = No
     name = f"allreduce {rounds[team]} among {team:x}"
     own, step, children = positions[element.proxy], 1, []
     if own % 2 == 0:  # the reducer may change its arguments, so it gets a copy, as in `reduce`
-        loop = Channel(element, element.proxy, name)
+        loop = Channel(element, element.proxy, name=name)
         loop.send(value)
         value = await loop.receive()
     while step < len(members) and not own & step:
         if own + step < len(members):
-            children.append(Channel(element, members[own + step], name))
+            children.append(Channel(element, members[own + step], name=name))
             value = reducer(value, await children[-1].receive())
         step *= 2
     if own:
-        parent = Channel(element, members[own - step], name)
+        parent = Channel(element, members[own - step], name=name)
         parent.send(value)
         value = await parent.receive()
     for child in reversed(children):

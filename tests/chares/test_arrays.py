@@ -196,7 +196,9 @@ def test_a_restart_keeps_shapes_placements_shared_arrays_and_the_destroyed(simul
 
         async def main(self):
             if self.tiles is None:
-                self.tiles = chares.create_array(Tile, 3, await chares.create_shared(3, int, 7))
+                self.tiles = chares.create_array(
+                    Tile, 3, await chares.create_shared(3, int, fill=7)
+                )
                 self.grid, self.gone = chares.create_array(Striped, (1, 4)), chares.create(Tile)
                 self.tiles[0].mark.send()
                 await chares.gather(chares.destroy(self.tiles[1]), chares.destroy(self.gone))

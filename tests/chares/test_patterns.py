@@ -30,18 +30,18 @@ class Peer(chares.Endpoint):
 
     def speak(self, other, name, values):
         for value in values:
-            chares.Channel(self, other, name).send(value)
+            chares.Channel(self, other, name=name).send(value)
 
     async def listen(self, other, name, count):
-        channel = chares.Channel(self, other, name)
+        channel = chares.Channel(self, other, name=name)
         return [await channel.receive() for _ in range(count)]
 
     async def agree(self, among=None):
-        shape = await chares.allreduce(self, bracket, str(self.index), among)
-        return shape, (await chares.allreduce(self, chares.SUM, np.ones(2), among)).tolist()
+        shape = await chares.allreduce(self, bracket, str(self.index), among=among)
+        return shape, (await chares.allreduce(self, chares.SUM, np.ones(2), among=among)).tolist()
 
     async def total(self, value, among=None):
-        return await chares.allreduce(self, chares.SUM, value, among), value
+        return await chares.allreduce(self, chares.SUM, value, among=among), value
 
     async def total_later(self, seconds, value, among=None):
         await chares.sleep(seconds[self.index])

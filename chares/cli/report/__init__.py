@@ -1,10 +1,9 @@
 """`chares report`"""
 
-import argparse
 import math
 from pathlib import Path
 
-from chares.cli import explained
+from chares.cli import command_parser, explained
 from chares.cli.report import page
 from chares.cli.report.profile import profile_of
 from chares.cli.report.story import story_of
@@ -18,9 +17,8 @@ from chares.runtime.trace.reading import open_trace
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="chares report",
-        description="Writes report.html in a run's directory and, if it was traced, trace.json.",
+    parser = command_parser(
+        "report", "Writes report.html in a run's directory and, if it was traced, trace.json."
     )
     add_program(parser)
     for flag, name, usual in (("--from", "since", 0.0), ("--to", "until", math.inf)):
