@@ -10,12 +10,19 @@ from chares.proxy import Proxy, address_of, proxy_to
 from chares.runtime import scheduler
 from chares.runtime.job import rank
 from chares.runtime.names import name_of
-from chares.runtime.placement import ARRAY, GROUP, MAIN_ID, SINGLE, Family, Rule, rules
+from chares.runtime.placement import (
+    ARRAY,
+    GROUP,
+    MAIN_ID,
+    MOST_ELEMENTS,
+    SINGLE,
+    Family,
+    Rule,
+    rules,
+)
 from chares.runtime.resident import DESTROY, Resident
 from chares.runtime.services.steward import TIMEOUT_SECONDS
 from chares.shared import SharedArray
-
-_MOST_ELEMENTS = 2**31 - 1
 
 
 class Chare(Resident):
@@ -69,9 +76,9 @@ def create_array(
         raise TypeError(
             f"an array's shape is a whole number or a tuple of them, not {shape!r}"
         ) from None
-    if min(extents, default=0) < 1 or math.prod(extents) > _MOST_ELEMENTS:
+    if min(extents, default=0) < 1 or math.prod(extents) > MOST_ELEMENTS:
         raise ValueError(
-            f"an array needs at least 1 element and at most {_MOST_ELEMENTS:,}, not {shape}"
+            f"an array needs at least 1 element and at most {MOST_ELEMENTS:,}, not {shape}"
         )
     return _create(cls, ARRAY, math.prod(extents), extents if is_tuple else (), args, kwargs)
 

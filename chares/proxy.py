@@ -11,8 +11,9 @@ from typing import Any
 from chares.patterns.slices import Slice
 from chares.reducers import Reducer
 from chares.runtime import scheduler
-from chares.runtime.codec import Handle
+from chares.runtime.codec import Handle, Tag
 from chares.runtime.futures import Site, describe
+from chares.runtime.names import name_for_good
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.reducing import COLLECT
 from chares.runtime.resident import class_of
@@ -51,7 +52,7 @@ class Method:
         return f"<method {describe(self._site)}>"
 
 
-class Proxy(Handle):
+class Proxy(Handle, tag=Tag.PROXY):
     """Stands for one chare or, where the index is None, for a whole array or group."""
 
     __slots__ = ("__dict__", "_chares_family", "_chares_index")
@@ -130,7 +131,7 @@ class Proxy(Handle):
         return proxy_to(Family.of(parts[:-1]), parts[-1])
 
 
-Handle._chares_class = Proxy
+name_for_good(Slice, "chares:Slice")
 _set_family, _set_index = (vars(Proxy)[slot].__set__ for slot in Proxy.__slots__[1:])
 
 

@@ -2,17 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from chares.runtime.codec import Handle, Tag
 from chares.runtime.job import rank
 
 
 @dataclass(frozen=True)
-class SharedArray:
+class SharedArray(Handle, tag=Tag.SHARED_ARRAY):
     """A handle, which can be sent and kept in a chare's state. Each host has its own array."""
 
     _id: int
@@ -26,6 +27,13 @@ class SharedArray:
         if memory is None:
             raise ReferenceError("this shared array was destroyed; destroy it after its last use")
         return np.ndarray(self._shape, descr_to_dtype(self._dtype), memory)
+
+    def __chares_parts__(self) -> list[Any]:
+        return [self._id, list(self._shape), self._dtype]
+
+    @classmethod
+    def __chares_build__(cls, parts: list[Any]) -> Self:
+        return cls(parts[0], tuple(parts[1]), parts[2])
 
 
 async def create_shared(

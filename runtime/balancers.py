@@ -8,6 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from chares.runtime.names import name_for_good
+
 Doubles = NDArray[np.float64]
 Longs = NDArray[np.int64]
 
@@ -35,6 +37,8 @@ class Loads:
         work = np.bincount(np.asarray(ranks, np.int64), self.work, len(self.speeds))
         return (work + self.fixed) / self.speeds
 
+
+name_for_good(Loads, "chares:Loads")
 
 Balancer = Callable[[Loads], ArrayLike]
 

@@ -2,12 +2,14 @@
 
 A type that msgpack lacks is written as the one-entry map `{extension(code): parts}`. The parts
 are ordinary msgpack, so one packer does the whole value and its nesting limit covers all of it.
+Checkpoints hold this encoding, and docs/checkpoint-format.md describes it.
 """
 
 import dataclasses
-import functools
+import enum
 import mmap
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import msgpack
@@ -27,14 +29,41 @@ SENDABLE = (
     "NumPy arrays and scalars, and proxies"
 )
 
+TOO_LARGE = "has over 4 GiB outside its arrays; put large data in NumPy arrays"
+_TOO_DEEP = "contains itself, or is too deeply nested; keep to 150 levels"
+
 # An array smaller than this is cheaper inside the envelope than in a message of its own.
 INLINE_BYTES = 2048
 
-# Checkpoints hold these codes, so their meanings never change.
-_TAGS = [msgpack.ExtType(code, b"") for code in range(11)]
-_TUPLE, _SET, _FROZENSET, _ARRAY, _SCALAR, _RECORD, _NAMED_TUPLE, _HANDLE = _TAGS[:8]
-_BIG, _COMPLEX, _LOAN = _TAGS[8:]
-_PLAIN_TAGS: dict[type, Any] = {tuple: _TUPLE, set: _SET, frozenset: _FROZENSET}
+# An envelope travels, and is saved, as one msgpack value.
+_MOST_BYTES = (1 << 32) - 8
+
+_MOST_LEVELS = 1024  # that msgpack reads
+
+
+class Tag(enum.IntEnum):
+    """Checkpoints hold these codes, so their meanings never change."""
+
+    TUPLE = 0
+    SET = 1
+    FROZENSET = 2
+    ARRAY = 3
+    SCALAR = 4
+    RECORD = 5
+    NAMED_TUPLE = 6
+    PROXY = 7
+    BIG_INTEGER = 8
+    COMPLEX = 9
+    SHARED_ARRAY = 10
+    LOAN = 127  # only in a chare that moves, and never in a file
+
+
+_KEYS = {tag: msgpack.ExtType(tag.value, b"") for tag in Tag}
+_PLAIN_KEYS: dict[type, Any] = {
+    tuple: _KEYS[Tag.TUPLE],
+    set: _KEYS[Tag.SET],
+    frozenset: _KEYS[Tag.FROZENSET],
+}
 
 
 class Parcel:
@@ -51,10 +80,14 @@ class Parcel:
 
 
 class Handle:
-    """A reference that travels as a few plain values. Its one direct subclass is the proxy."""
+    """A reference that travels as a few plain values. A proxy is one, and so is a shared array."""
 
     __slots__ = ()
-    _chares_class: ClassVar[type["Handle"]]
+    _chares_tag: ClassVar[Tag]
+
+    def __init_subclass__(cls, tag: Tag | None = None) -> None:
+        if tag is not None:
+            cls._chares_tag, _BUILDERS[tag] = tag, Builder(cls.__chares_build__)
 
     def __chares_parts__(self) -> list[Any]:
         raise NotImplementedError
@@ -64,11 +97,13 @@ class Handle:
         raise NotImplementedError
 
 
-class Outline(str):
-    """Stands for a value."""
+class Builder:
+    """What a tag unpacks to. It makes the value from the parts that follow."""
 
-    def __repr__(self) -> str:
-        return f"<{self}>"
+    __slots__ = ("build",)
+
+    def __init__(self, build: Callable[[Any], object]) -> None:
+        self.build = build
 
 
 class SharedMemory(mmap.mmap):
@@ -117,68 +152,47 @@ def _explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
             reason = "is a view of a shared array; keep its handle, and take .array when needed"
         raise UnsendableError(path, reason) from None
     except ValueError as error:
-        reason = f"contains itself, or is too large or too deeply nested to send ({error})"
+        reason = f"cannot be sent or saved ({error})"
+        if "too large" in str(error):
+            reason = TOO_LARGE
+        elif isinstance(error, msgpack.StackError) or "recursion" in str(error):
+            reason = _TOO_DEEP
         raise UnsendableError("", reason) from None
 
 
 def decode(parcel: Parcel, *, shared: bool = False, borrow: Callable[[Any], object] = tuple) -> Any:
-    """Unless the parcel is `shared`, the value takes over its buffers."""
+    """Unless the parcel is `shared`, the value takes over its buffers. It must not be damaged."""
 
-    def build_array(parts: list[Any]) -> NDArray[Any]:
-        description, shape, transposed, data = parts
-        window = []  # an offset and strides, for an array that shares its buffer
-        if isinstance(data, list):
-            buffer, window = parcel.buffers[data[0]], data[1:]
-        elif isinstance(data, bytes):
-            buffer = np.frombuffer(data, np.uint8).copy()
-        else:
-            buffer = parcel.buffers[data].copy() if shared else parcel.buffers[data]
-        dtype = descr_to_dtype(description)
-        if dtype.hasobject:
-            raise ValueError("an array of Python objects cannot be decoded")
-        array: NDArray[Any] = np.ndarray(shape, dtype, buffer, *window)
-        return array.T if transposed else array
-
-    def find_builder(code: int, _: bytes) -> _Builder:
+    def find_builder(code: int, _: bytes) -> Builder:
         if code in _BUILDERS:
             return _BUILDERS[code]
-        return _Builder(build_array if code == _ARRAY.code else borrow)
+        return Builder(partial(_build_array, parcel, shared) if code == Tag.ARRAY else borrow)
 
+    return unpack(parcel.data, find_builder)
+
+
+def unpack(data: bytes, find_builder: Callable[[int, bytes], Builder]) -> Any:
     return msgpack.unpackb(
-        parcel.data,
+        data,
         ext_hook=find_builder,
+        max_ext_len=0,
         object_hook=_build_if_tagged,
         strict_map_key=False,
         unicode_errors="surrogatepass",
     )
 
 
-def decode_blindly(parcel: Parcel) -> Any:
-    """Looks up no class. What needs one, and every array, comes as a few words of `Outline`."""
+def build(parcel: Parcel, tag: Tag, parts: Any) -> object:
+    """One tagged value, as `decode` makes it."""
+    return _build_array(parcel, False, parts) if tag == Tag.ARRAY else _BUILDERS[tag].build(parts)
 
-    def outline(code: int, parts: Any) -> object:
-        if code == _ARRAY.code and not parts[1] and isinstance(parts[3], bytes):
-            return np.frombuffer(parts[3], descr_to_dtype(parts[0])).reshape(())
-        if code == _ARRAY.code:
-            shape = parts[1][::-1] if parts[2] else parts[1]
-            return Outline(f"{descr_to_dtype(parts[0])} array of shape {tuple(shape)}")
-        if code in (_RECORD.code, _NAMED_TUPLE.code):
-            fields = parts[1].items() if code == _RECORD.code else enumerate(parts[1])
-            plain = (f", {name}={each!r:.30}" for name, each in fields if type(each) in ATOMS)
-            return Outline(f"{parts[0].rpartition(':')[2]}{''.join(plain)}")
-        if code == _SCALAR.code and isinstance(parts, Outline):
-            return parts
-        if code == _HANDLE.code:
-            return Outline("a proxy")
-        return _BUILDERS[code].build(parts)
 
-    return msgpack.unpackb(
-        parcel.data,
-        ext_hook=lambda code, _: _Builder(functools.partial(outline, code)),
-        object_hook=_build_if_tagged,
-        strict_map_key=False,
-        unicode_errors="surrogatepass",
-    )
+def check_structure(data: bytes) -> None:
+    """Raises unless it is all there and not too deep. Unpacking would first allocate its lists."""
+    if len(data) > _MOST_LEVELS:
+        walker = msgpack.Unpacker(max_buffer_size=len(data), read_size=len(data))
+        walker.feed(data)
+        walker.skip()
 
 
 def _encode(
@@ -218,36 +232,44 @@ def _encode(
 
     def tagged(item: Any) -> dict[Any, Any]:
         kind = type(item)
-        if kind in _PLAIN_TAGS:
-            return {_PLAIN_TAGS[kind]: list(item)}
+        if kind in _PLAIN_KEYS:
+            return {_PLAIN_KEYS[kind]: list(item)}
         if kind is np.ndarray or kind is np.memmap:
-            return {_ARRAY: array_parts(item)}
+            return {_KEYS[Tag.ARRAY]: array_parts(item)}
         if isinstance(item, Handle):
-            return {_HANDLE: item.__chares_parts__()}
+            return {_KEYS[item._chares_tag]: item.__chares_parts__()}
         if isinstance(item, np.generic):
-            return {_SCALAR: np.asarray(item)}
+            return {_KEYS[Tag.SCALAR]: np.asarray(item)}
         if dataclasses.is_dataclass(kind):
-            return {_RECORD: [name_of(kind), _attributes(item)]}
+            return {_KEYS[Tag.RECORD]: [name_of(kind), fields_of(item)]}
         if _is_named_tuple(kind):
-            return {_NAMED_TUPLE: [name_of(kind), list(item)]}
+            return {_KEYS[Tag.NAMED_TUPLE]: [name_of(kind), list(item)]}
         if kind is int:
-            return {_BIG: hex(item)}
+            return {_KEYS[Tag.BIG_INTEGER]: hex(item)}
         if kind is complex:
-            return {_COMPLEX: [item.real, item.imag]}
+            return {_KEYS[Tag.COMPLEX]: [item.real, item.imag]}
         if lend is not None:
-            return {_LOAN: lend(item)}
+            return {_KEYS[Tag.LOAN]: lend(item)}
         raise TypeError
 
     data = msgpack.packb(
         value, default=tagged, strict_types=True, unicode_errors="surrogatepass", buf_size=1024
     )
+    if len(data) > _MOST_BYTES:
+        raise ValueError("too large")
+    if state_arrays is not None:
+        check_structure(data)  # msgpack can write one level more than it reads
     return Parcel(data, buffers)
 
 
-def _attributes(record: Any) -> dict[str, Any]:
+def fields_of(record: Any) -> dict[str, Any]:
     if hasattr(record, "__dict__"):
         return dict(vars(record))
     return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def are_names(attributes: object) -> bool:
+    return type(attributes) is dict and all(type(name) is str for name in attributes)
 
 
 def _is_named_tuple(kind: type) -> bool:
@@ -259,13 +281,17 @@ def _is_shared_view(value: object) -> bool:
 
 
 def _find_culprit(value: object, attempt: Callable[[object], Parcel]) -> tuple[str, object]:
-    for step, part in _parts(value):
+    def is_refused(part: object) -> bool:
         try:
             attempt(part)
         except TypeError:
-            path, culprit = _find_culprit(part, attempt)
-            return step + path, culprit
-    return "", value
+            return True
+        return False
+
+    path = ""
+    while inner := next((each for each in _parts(value) if is_refused(each[1])), None):
+        path, value = path + inner[0], inner[1]
+    return path, value
 
 
 def _parts(value: Any) -> Iterator[tuple[str, object]]:
@@ -277,22 +303,31 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
     elif type(value) in (set, frozenset):
         yield from (("{…}", item) for item in value)
     elif dataclasses.is_dataclass(type(value)):
-        yield from ((f".{name}", item) for name, item in _attributes(value).items())
-
-
-class _Builder:
-    __slots__ = ("build",)
-
-    def __init__(self, build: Callable[[Any], object]) -> None:
-        self.build = build
+        yield from ((f".{name}", item) for name, item in fields_of(value).items())
 
 
 def _build_if_tagged(entries: dict[Any, Any]) -> object:
     if len(entries) == 1:
         [(key, parts)] = entries.items()
-        if type(key) is _Builder:
+        if type(key) is Builder:
             return key.build(parts)
     return entries
+
+
+def _build_array(parcel: Parcel, shared: bool, parts: list[Any]) -> NDArray[Any]:
+    description, shape, transposed, data = parts
+    window = []  # an offset and strides, for an array that shares its buffer
+    if isinstance(data, list):
+        buffer, window = parcel.buffers[data[0]], data[1:]
+    elif isinstance(data, bytes):
+        buffer = np.frombuffer(data, np.uint8).copy()
+    else:
+        buffer = parcel.buffers[data].copy() if shared else parcel.buffers[data]
+    dtype = descr_to_dtype(description)
+    if dtype.hasobject:
+        raise ValueError("an array of Python objects cannot be decoded")
+    array: NDArray[Any] = np.ndarray(shape, dtype, buffer, *window)
+    return array.T if transposed else array
 
 
 def _build_record(parts: list[Any]) -> object:
@@ -309,17 +344,18 @@ def _build_named_tuple(parts: list[Any]) -> object:
     kind = find_class(parts[0])
     if not _is_named_tuple(kind):
         raise TypeError(f"{parts[0]} is not a named tuple")
+    if len(parts[1]) != len(kind._fields):  # type: ignore[attr-defined]
+        raise TypeError(f"{parts[0]} does not have {len(parts[1])} fields")
     return tuple.__new__(kind, parts[1])
 
 
-_BUILDERS = {
-    _TUPLE.code: _Builder(tuple),
-    _SET.code: _Builder(set),
-    _FROZENSET.code: _Builder(frozenset),
-    _SCALAR.code: _Builder(lambda array: array[()]),
-    _RECORD.code: _Builder(_build_record),
-    _NAMED_TUPLE.code: _Builder(_build_named_tuple),
-    _HANDLE.code: _Builder(lambda parts: Handle._chares_class.__chares_build__(parts)),
-    _BIG.code: _Builder(lambda digits: int(digits, 16)),
-    _COMPLEX.code: _Builder(lambda parts: complex(*parts)),
+_BUILDERS: dict[int, Builder] = {
+    Tag.TUPLE: Builder(tuple),
+    Tag.SET: Builder(set),
+    Tag.FROZENSET: Builder(frozenset),
+    Tag.SCALAR: Builder(lambda array: array[()]),
+    Tag.RECORD: Builder(_build_record),
+    Tag.NAMED_TUPLE: Builder(_build_named_tuple),
+    Tag.BIG_INTEGER: Builder(lambda digits: int(digits, 16)),
+    Tag.COMPLEX: Builder(lambda parts: complex(*parts)),
 }

@@ -5,10 +5,20 @@ from weakref import WeakValueDictionary
 
 # Reaches classes defined inside functions, which no walk from a module can.
 _named: WeakValueDictionary[str, type] = WeakValueDictionary()
+_lasting: dict[type, str] = {}
+
+
+class UnknownClassError(LookupError):
+    name: str
+
+
+def name_for_good(cls: type, name: str) -> None:
+    """For a class of ours that a checkpoint can hold, so that its module is still free to move."""
+    _lasting[cls], _named[name] = name, cls
 
 
 def name_of(cls: type) -> str:
-    name = f"{cls.__module__}:{cls.__qualname__}"
+    name = _lasting.get(cls) or f"{cls.__module__}:{cls.__qualname__}"
     _named[name] = cls
     return name
 
@@ -23,8 +33,10 @@ def find_class(name: str) -> type:
             # Not getattr: a module's __getattr__ may import.
             found = getattr(found, "__dict__", {}).get(part)
     if not isinstance(found, type):
-        raise LookupError(
+        error = UnknownClassError(
             f"the class {name} is not defined on this rank; "
             "define or import it at the top level of the program, before chares.run"
         )
+        error.name = name
+        raise error
     return found

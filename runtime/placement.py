@@ -4,11 +4,13 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-# A host-shared array is no chare, but it has an id and is saved as a family is.
+# Checkpoints hold these numbers. A host-shared array is no chare, but is saved as a family is.
 SINGLE, ARRAY, GROUP, SHARED = range(4)
 
 # Every job has Main. The runtime's own groups have negative ids.
 MAIN_ID = 0
+
+MOST_ELEMENTS = 2**31 - 1
 
 # The placements that chare classes have asked for, by class name: (index, shape, ranks) -> rank.
 Rule = Callable[[Any, Any, int], int]

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import msgpack
 
 from chares.runtime.buffers import Buffer
-from chares.runtime.codec import Parcel
+from chares.runtime.codec import TOO_LARGE, Parcel
 from chares.runtime.errors import Failure
 from chares.runtime.protocols.broadcast import Arrivals, Stamps
 from chares.runtime.protocols.tree import Tree
@@ -132,7 +132,11 @@ class Post:
             self.transport.send(child, frame)
 
     def _pack(self, contents: Record) -> Frame:
-        envelope = self._packer.pack(contents)
+        try:
+            envelope = self._packer.pack(contents)
+        except ValueError:  # a string or bytes, which the codec never saw
+            self._outgoing = []
+            raise TypeError(f"an argument or a result {TOO_LARGE}") from None
         if not self._outgoing:
             return envelope, ()
         buffers, self._outgoing = self._outgoing, []

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from chares.runtime.codec import Lend, Parcel, UnsendableError, encode_state
+from chares.runtime.codec import Lend, Parcel, UnsendableError, are_names, encode_state
 from chares.runtime.names import find_class, name_of
 from chares.runtime.placement import Family
 
@@ -63,7 +63,13 @@ def revive(cls: type[Resident], family: Family, index: int, state: Any) -> Resid
 
 def _state_of(chare: Resident) -> object:
     if type(chare).__getstate__ is not object.__getstate__:
-        return chare.__getstate__()
+        own = chare.__getstate__()
+        if not (hasattr(chare, "__setstate__") or are_names(own)):
+            raise TypeError(
+                f"the __getstate__ of {label(chare)} gives no dict of attributes, "
+                "so its class needs a __setstate__ too"
+            )
+        return own
     state: Any = object.__getstate__(chare)
     attributes, slots = state
     own_slots = {name: value for name, value in slots.items() if name not in Resident.__slots__}

@@ -2,26 +2,33 @@
 
 import importlib
 import json
-import reprlib
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from chares.cli import command_parser
+from chares.cli.outline import brief, outline
 from chares.cli.steering import find_directory
-from chares.runtime.codec import decode_blindly
+from chares.runtime.codec import Parcel
 from chares.runtime.errors import InputError
-from chares.runtime.job.checkpoint import Checkpoints, Chunk, read_chunk, read_manifest
-from chares.runtime.job.console import printable
+from chares.runtime.job.checkpoint import Checkpoints, saved_at
+from chares.runtime.job.console import count, printable
 from chares.runtime.job.directory import SIMULATED
+from chares.runtime.job.manifest import (
+    FORMAT_VERSION,
+    NAME,
+    Chunk,
+    by_family,
+    entries_of,
+    read_manifest,
+)
+from chares.runtime.job.parts import read_family
+from chares.runtime.job.states import decode_arguments, decode_state
 from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
 
 Figures = dict[str, Any]
 
 _KINDS = {SINGLE: "single", ARRAY: "array", GROUP: "group", SHARED: "shared array"}
-_brief = reprlib.Repr()
-_brief.maxlevel, _brief.maxstring, _brief.maxother = 2, 60, 160
 
 
 def main(arguments: list[str]) -> None:
@@ -43,7 +50,7 @@ def main(arguments: list[str]) -> None:
         path = find_directory(path, "checkpoints", f"{SIMULATED}/checkpoints")
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    if path.name == "manifest" or (path.match("part-*") and (path.parent / "manifest").exists()):
+    if path.name == NAME or (path.match("part-*") and (path.parent / NAME).exists()):
         path = path.parent
     if path.is_dir():
         figures = _of_checkpoint(_checkpoint_in(path.absolute()))
@@ -56,7 +63,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _checkpoint_in(path: Path) -> Path:
-    if (path / "manifest").exists() or any(path.glob("part-*")):
+    if (path / NAME).exists() or any(path.glob("part-*")):
         return path
     for checkpoints in (Checkpoints.of(path), Checkpoints(path), Checkpoints.of(path / SIMULATED)):
         for folder in checkpoints.newest_first():
@@ -69,57 +76,69 @@ def _checkpoint_in(path: Path) -> Path:
 def _of_checkpoint(folder: Path) -> Figures:
     manifest = read_manifest(folder)
     # A program may have made single chares by the million, so those go by their class.
-    alike: dict[object, list[Chunk]] = {}
-    for chunk in sorted(manifest.chunks, key=lambda each: (each.family[0], each.first)):
-        family = Family.of(chunk.family)
-        alike.setdefault(family.class_name if family.kind == SINGLE else family.id, []).append(
-            chunk
-        )
-    saved = datetime.fromtimestamp((folder / "manifest").stat().st_mtime).astimezone()
+    alike: dict[object, dict[Family, list[Chunk]]] = {}
+    for family, chunks in by_family(manifest.chunks).items():
+        key = family.class_name if family.kind == SINGLE else family.id
+        alike.setdefault(key, {})[family] = chunks
     return {
         "checkpoint": str(folder),
-        "time": saved.isoformat(timespec="seconds"),
+        "version": FORMAT_VERSION,
+        "time": saved_at(folder),
         "main": manifest.main,
         "ranks": len(list(folder.glob("part-*"))),
         "bytes": sum(chunk.size for chunk in manifest.chunks),
         "depends_on": list(manifest.identity),
-        "chares": [_of_family(folder, chunks) for chunks in alike.values()],
+        "chares": [_of_families(folder, families) for families in alike.values()],
     }
 
 
-def _of_family(folder: Path, chunks: list[Chunk]) -> Figures:
-    family, living, sample, state = Family.of(chunks[0].family), 0, None, None
-    for chunk in chunks:
-        for index, parcel in read_chunk(folder, chunk):
-            living += bool(parcel.data)
-            if parcel.data and sample is None:
-                sample, state = family.label(index), decode_blindly(parcel)
-    if family.kind == GROUP:
-        sample, state = "its arguments", dict(enumerate(state[0])) | state[1]  # type: ignore[index]
-    parts = state if isinstance(state, dict) else {"state": state}
+def _of_families(folder: Path, families: dict[Family, list[Chunk]]) -> Figures:
+    family, living = next(iter(families)), 0
+    samples: list[tuple[str, dict[str, str]]] = []
+
+    def take(index: int, parcel: Parcel) -> None:
+        nonlocal living
+        living += 1
+        if family.kind == GROUP:
+            arguments, keywords = decode_arguments(parcel, outline)
+            state = dict(enumerate(arguments)) | keywords
+        else:
+            state = decode_state(parcel, outline)
+        if not samples:
+            parts = state.items() if isinstance(state, dict) else [("state", state)]
+            words = {x if type(x) is str else brief(x): brief(y) for x, y in parts}
+            samples.append(
+                ("its arguments" if family.kind == GROUP else family.label(index), words)
+            )
+
+    for chunks in families.values():
+        read_family(folder, chunks, range(entries_of(family)), take)
+    sample, state = samples[0] if samples else (None, {})
     return {
         "class": family.class_name,
         "kind": _KINDS[family.kind],
         "count": living if family.kind in (SINGLE, ARRAY) else None,
         "shape": list(family.shape),
-        "bytes": sum(chunk.size for chunk in chunks),
+        "bytes": sum(chunk.size for chunks in families.values() for chunk in chunks),
         "sample": sample,
-        "state": {str(name): _brief.repr(each) for name, each in parts.items()} if sample else {},
+        "state": state,
     }
 
 
 def _lines(figures: Figures) -> Iterator[str]:
-    ranks = figures["ranks"]
-    yield f"checkpoint  {figures['checkpoint']}"
-    yield f"saved       {figures['time']}, by {ranks} rank{'s' * (ranks != 1)}"
+    yield f"checkpoint  {figures['checkpoint']}, in format version {figures['version']}"
+    yield f"saved       {figures['time']}, by {count(figures['ranks'], 'rank')}"
     yield f"size        {figures['bytes']:,} bytes, and every checksum matches"
     yield f"main        {figures['main']}"
     yield f"depends on  {', '.join(figures['depends_on'])}"
     for each in figures["chares"]:
-        count = (
-            "" if each["count"] is None else f"{each['count']:,} chare{'s' * (each['count'] != 1)}"
+        living = "" if each["count"] is None else count(each["count"], "chare")
+        parts = (
+            each["kind"],
+            " × ".join(map(str, each["shape"])),
+            living,
+            f"{each['bytes']:,} bytes",
         )
-        parts = each["kind"], " × ".join(map(str, each["shape"])), count, f"{each['bytes']:,} bytes"
         yield ""
         yield f"{each['class'] or 'memory'}: {', '.join(filter(None, parts))}"
         if each["state"] and each["count"] != 1:

@@ -3,13 +3,12 @@
 import contextlib
 import json
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from chares.cli import command_parser, dump
 from chares.cli.steering import add_program, find_job, find_run
-from chares.runtime.job.checkpoint import Checkpoints
+from chares.runtime.job.checkpoint import Checkpoints, saved_at
 from chares.runtime.job.console import count, duration, printable
 
 
@@ -40,11 +39,10 @@ def main(arguments: list[str]) -> None:
 
 def _checkpoints(directory: Path) -> Iterator[dict[str, Any]]:
     for folder in Checkpoints.of(directory).newest_first():
-        with contextlib.suppress(FileNotFoundError):  # the job has just replaced it
-            saved = datetime.fromtimestamp((folder / "manifest").stat().st_mtime).astimezone()
+        with contextlib.suppress(OSError):  # it is damaged, or the job has just replaced it
             yield {
                 "number": int(folder.name),
-                "time": saved.isoformat(timespec="seconds"),
+                "time": saved_at(folder),
                 "bytes": sum(file.stat().st_size for file in folder.iterdir()),
                 "path": str(folder),
             }

@@ -1,73 +1,20 @@
-"""Checkpoint files. docs/architecture.md describes the format.
+"""The folders of a run's checkpoints.
 
-Every rank writes its chares to a part file of its own, in chunks. Rank 0 then lists the chunks in
-a manifest, and renames the folder: until that rename, the previous checkpoint is the current one.
+Every rank writes its chares to a part file of its own. Rank 0 then lists their chunks in a
+manifest, and renames the folder: until that rename, the previous checkpoint is the current one.
 """
 
 import contextlib
-import errno
-import io
-import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO
 
-import msgpack
-import numpy as np
-import xxhash
-
-from chares.runtime.buffers import Buffer
-from chares.runtime.codec import Parcel
-from chares.runtime.errors import InputError
 from chares.runtime.job.directory import discard
-from chares.runtime.job.identity import Identity
+from chares.runtime.job.manifest import NAME, DamageError, Manifest, check_version, write_manifest
 
-FORMAT_VERSION = 1
 _KEPT = 2
-
-# A rank reads each chunk that holds any of its chares, so chunks are kept small.
-_CHUNK_BYTES = 1 << 20
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """The saved states of some of one family's chares, a group's arguments, or a shared array."""
-
-    family: list[Any]
-    first: int
-    last: int
-    part: str
-    offset: int
-    head_size: int
-    size: int
-    checksum: str
-
-
-@dataclass(frozen=True)
-class Manifest:
-    main: str  # the name of its class
-    job: str  # a digest of that and its arguments, and how many such jobs came before
-    earlier_jobs: int  # that the program had finished in this directory
-    identity: Identity
-    next_id: int
-    chunks: list[Chunk]
-
-    def digest(self) -> str:
-        """Equal for two checkpoints of one state."""
-        checksums = sorted(chunk.checksum for chunk in self.chunks)
-        return xxhash.xxh3_64_hexdigest("".join(checksums).encode())
-
-
-class DamageError(InputError):
-    pass
-
-
-def damaged(path: Path, reason: str) -> DamageError:
-    return DamageError(f"the checkpoint file {path} is damaged ({reason})")
 
 
 class Checkpoints:
@@ -89,6 +36,12 @@ class Checkpoints:
         numbered = [path for path in self.root.glob("*") if path.name.isdecimal()]
         return sorted(numbered, key=lambda path: -int(path.name))
 
+    def refuse_newer(self) -> None:
+        """A job removes checkpoints as it goes, so it must not start beside one it cannot judge."""
+        for path in self.root.rglob(NAME):
+            with contextlib.suppress(DamageError):
+                check_version(path.parent)
+
     def begin(self) -> Path:
         """The name is new each time, so a rank that was taken for dead cannot write into it."""
         self.drop_drafts()
@@ -101,11 +54,7 @@ class Checkpoints:
             shutil.rmtree(draft, ignore_errors=True)
 
     def commit(self, draft: Path, manifest: Manifest) -> Path:
-        body = json.dumps({"version": FORMAT_VERSION, **asdict(manifest)})
-        with (draft / "manifest").open("w", encoding="ascii") as file:
-            file.write(f"{body}\n{xxhash.xxh3_64_hexdigest(body.encode())}\n")
-            file.flush()
-            os.fsync(file.fileno())
+        write_manifest(draft, manifest)
         _sync_folder(draft)
         numbers = (path.name.removeprefix("damaged-") for path in self.root.iterdir())
         last = max((int(number) for number in numbers if number.isdecimal()), default=0)
@@ -133,103 +82,9 @@ class Checkpoints:
         discard(self.root)
 
 
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[io.BufferedReader]:
-    try:
-        with path.open("rb") as file:
-            yield file
-    except OSError as error:
-        if error.errno not in (errno.EIO, errno.ESTALE):
-            raise
-        raise damaged(path, str(error.strerror)) from None
-
-
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / "manifest"
-    if not path.is_file():
-        raise damaged(path, "it is missing")
-    with _reading(path) as file:
-        body, _, checksum = file.read().rstrip().rpartition(b"\n")
-    if xxhash.xxh3_64_hexdigest(body).encode() != checksum:
-        raise damaged(path, "its checksum does not match")
-    fields = json.loads(body)
-    if fields["version"] > FORMAT_VERSION:
-        raise InputError(
-            f"{folder} has checkpoint format {fields['version']}, and this release reads up to "
-            f"{FORMAT_VERSION}; upgrade chares, or start again with chares --fresh"
-        )
-    chunks = [Chunk(**chunk) for chunk in fields["chunks"]]
-    del fields["version"]
-    return Manifest(**fields | {"chunks": chunks})
-
-
-def write_part(
-    path: Path, families: Iterable[tuple[list[Any], Iterable[tuple[int, Parcel]]]]
-) -> list[Chunk]:
-    with path.open("wb") as file:
-        chunks = [
-            _write_chunk(file, path.name, family, states)
-            for family, members in families
-            for states in _chunked(members)
-        ]
-        file.flush()
-        os.fsync(file.fileno())
-    return chunks
-
-
-def read_chunk(
-    folder: Path,
-    chunk: Chunk,
-    allocate: Callable[[int], Buffer] = lambda size: np.empty(size, np.uint8),
-) -> list[tuple[int, Parcel]]:
-    path = folder / Path(chunk.part).name
-    if not path.is_file() or path.stat().st_size < chunk.offset + chunk.size:
-        raise damaged(path, "it is missing or cut short")
-    with _reading(path) as file:
-        file.seek(chunk.offset)
-        head = file.read(chunk.head_size)
-        # The head gives the sizes of the arrays, so it is checked before they are allocated.
-        if xxhash.xxh3_64_hexdigest(head) != chunk.checksum:
-            raise damaged(path, "its checksum does not match")
-        states = []
-        for index, data, arrays in msgpack.unpackb(head):
-            buffers = [allocate(size) for size, _ in arrays]
-            for buffer, (_, checksum) in zip(buffers, arrays, strict=True):
-                file.readinto(buffer.data)
-                if xxhash.xxh3_64_intdigest(buffer.data) != checksum:
-                    raise damaged(path, "an array's checksum does not match")
-            states.append((index, Parcel(data, buffers)))
-    return states
-
-
-def _chunked(members: Iterable[tuple[int, Parcel]]) -> Iterator[list[tuple[int, Parcel]]]:
-    states, size = [], 0
-    for index, parcel in members:
-        states.append((index, parcel))
-        size += parcel.size()
-        if size >= _CHUNK_BYTES:
-            yield states
-            states, size = [], 0
-    if states:
-        yield states
-
-
-def _write_chunk(
-    file: BinaryIO, part: str, family: list[Any], states: list[tuple[int, Parcel]]
-) -> Chunk:
-    def summary(parcel: Parcel) -> list[tuple[int, int]]:
-        return [(len(buffer), xxhash.xxh3_64_intdigest(buffer.data)) for buffer in parcel.buffers]
-
-    head = msgpack.packb([(index, parcel.data, summary(parcel)) for index, parcel in states])
-    offset = file.tell()
-    file.write(head)
-    for _, parcel in states:
-        for buffer in parcel.buffers:
-            file.write(buffer.data)
-    indices = [index for index, _ in states]
-    checksum = xxhash.xxh3_64_hexdigest(head)
-    size = file.tell() - offset
-    return Chunk(family, min(indices), max(indices), part, offset, len(head), size, checksum)
+def saved_at(folder: Path) -> str:
+    moment = datetime.fromtimestamp((folder / NAME).stat().st_mtime).astimezone()
+    return moment.isoformat(timespec="seconds")
 
 
 def _sync_folder(path: Path) -> None:

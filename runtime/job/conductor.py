@@ -22,6 +22,7 @@ from chares.runtime.services import Service
 from chares.runtime.services.archivist import Archivist
 from chares.runtime.services.scribe import Scribe
 from chares.runtime.services.steward import Steward
+from chares.runtime.values import pack_arguments
 
 
 @dataclass(frozen=True)
@@ -165,9 +166,10 @@ class Conductor:
         """False if there is no checkpoint to go on from."""
         program, scribe = self.program, self.scribe
         if program.version is None:
+            pack_arguments((self._main, 0, "__init__"), program.arguments, {})  # to check them
             now = identity.identify(program.main, program.arguments)
         else:
-            now = {identity.VERSION: program.version}
+            now = {identity.VERSION: [str(program.version)]}
         start = self._settings.start or ("fresh" if program.simulation else None)
         number = await self._history.resume(now, start)
         self._saved_at = self.scheduler.clock()

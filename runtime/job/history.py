@@ -8,9 +8,10 @@ import xxhash
 
 from chares.runtime.errors import InputError
 from chares.runtime.job import identity, journal, tether
-from chares.runtime.job.checkpoint import Checkpoints, DamageError, Manifest, read_manifest
+from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory, discard
+from chares.runtime.job.manifest import DamageError, Manifest, read_manifest
 from chares.runtime.services.archivist import Archivist
 from chares.runtime.trace.events import remove_trace
 
@@ -32,7 +33,7 @@ class History:
     async def resume(self, now: identity.Identity, start: str | None) -> int | None:
         """The number of the checkpoint, or None if the job is to start from the beginning."""
         self._identity, path, orders = now, self._directory.path, tether.orders
-        self._kind = _digest(f"{self._main} {now.get(identity.ARGUMENTS)}")
+        self._kind = _digest(" ".join([self._main, *now.get(identity.ARGUMENTS, [])]))
         self._job = f"{self._kind}-{self._finished[self._kind]}"
         tether.say(finished=False)
         # It tells a later attempt that `--fresh` has been obeyed, and the checkpoints are its own.
@@ -48,6 +49,7 @@ class History:
                 remove_trace(path)
         if self._checkpoints.root.exists():
             self._directory.claim()
+            self._checkpoints.refuse_newer()
         if (earlier := self._checkpoints.of_earlier(self._job)).newest_first():
             self._checkpoints = earlier
         is_retry = has_begun and orders is not None and orders.restarts > 0
@@ -120,7 +122,8 @@ class History:
 
     def _is_of_a_later_job(self, manifest: Manifest) -> bool:
         """If so, the program is repeating an earlier `chares.run`, which must save elsewhere."""
-        is_later = manifest.earlier_jobs > self._finished.total()
+        is_own = self._checkpoints.of_earlier(self._job) is self._checkpoints
+        is_later = manifest.earlier_jobs > self._finished.total() and not is_own
         return is_later and manifest.job != self._job and identity.VERSION not in self._identity
 
     def _is_wanted(self, manifest: Manifest, anyway: bool) -> bool:
@@ -140,4 +143,4 @@ class History:
 
 
 def _digest(text: str) -> str:
-    return xxhash.xxh3_64_hexdigest(ascii(text).encode())
+    return xxhash.xxh3_64_hexdigest(text.encode(errors="surrogatepass"))

@@ -1,25 +1,27 @@
 """Tells whether a checkpoint was written by the program that is about to resume it."""
 
 import ast
+import dataclasses
+import itertools
 import sys
 import sysconfig
 from pathlib import Path
+from typing import Any
 
-import xxhash
+import numpy as np
+from xxhash import xxh3_64_hexdigest as _hash
 
-from chares.runtime.codec import encode
+from chares.runtime.codec import Handle, encode, fields_of
+from chares.runtime.names import name_of
 
-Identity = dict[str, str]
+# Digests of each thing that a checkpoint depends on. It is unchanged if any of them is.
+Identity = dict[str, list[str]]
 ARGUMENTS, VERSION = "the arguments", "the version"
 
 
 def identify(main: type, arguments: tuple[object, ...]) -> Identity:
     """Digests of the arguments, and of each imported file in or below the folder of `main`."""
-    parcel = encode([sys.argv[1:], _in_order(arguments)], copy=False)
-    digest = xxhash.xxh3_64(parcel.data)
-    for buffer in parcel.buffers:
-        digest.update(buffer.data)
-    identity = {ARGUMENTS: digest.hexdigest()}
+    identity = {ARGUMENTS: [_digest([sys.argv[1:], list(arguments)])]}
 
     home = getattr(sys.modules.get(main.__module__), "__file__", None)
     if home is None:
@@ -32,9 +34,7 @@ def identify(main: type, arguments: tuple[object, ...]) -> Identity:
         if file == home or (file.endswith(".py") and not theirs):
             path = Path(file).absolute()
             if path.is_relative_to(folder) and path.is_file():
-                # Of the syntax tree, so that comments and layout change nothing.
-                code = ast.unparse(ast.parse(path.read_bytes())).encode(errors="surrogatepass")
-                identity[str(path.relative_to(folder))] = xxhash.xxh3_64_hexdigest(code)
+                identity[str(path.relative_to(folder))] = _digests_of_code(path.read_bytes())
     return identity
 
 
@@ -43,15 +43,30 @@ def differences(saved: Identity, now: Identity) -> list[str]:
     shared = [name for name in now if name in saved]
     if len(shared) < min(2, len(now), len(saved)) or not shared:
         return ["the program"]
-    return [name for name in shared if saved[name] != now[name]]
+    return [name for name in shared if set(saved[name]).isdisjoint(now[name])]
 
 
-def _in_order(value: object) -> object:
-    """Sets iterate in another order in each process."""
-    if isinstance(value, set | frozenset):
-        return sorted(repr(_in_order(item)) for item in value)
-    if isinstance(value, list | tuple):
-        return [_in_order(item) for item in value]
-    if isinstance(value, dict):
-        return _in_order(list(value.items()))
-    return value
+def _digests_of_code(source: bytes) -> list[str]:
+    """The bytes are the same under any Python, and the syntax tree through any change of layout."""
+    tree = ast.unparse(ast.parse(source)).encode(errors="surrogatepass")
+    return [_hash(source), _hash(tree)]
+
+
+def _digest(value: Any) -> str:
+    """Not of its encoding, which may change, and in which each process orders a set its own way."""
+    kind, parts = type(value).__name__, []
+    if isinstance(value, np.ndarray | np.generic):
+        kind, parts = "array", [value.dtype.str, *map(str, value.shape), _hash(value.tobytes())]
+    elif isinstance(value, Handle):
+        kind, parts = "handle", [_digest(value.__chares_parts__())]
+    elif dataclasses.is_dataclass(value):
+        kind, parts = name_of(type(value)), [_digest(fields_of(value))]
+    elif isinstance(value, dict):
+        parts = list(map(_digest, itertools.chain(*value.items())))
+    elif isinstance(value, set | frozenset):
+        parts = sorted(map(_digest, value))
+    elif isinstance(value, list | tuple):
+        parts = list(map(_digest, value))
+    else:
+        parts = [_hash(encode(value).data)]
+    return _hash(" ".join([kind, *parts]).encode(errors="surrogatepass"))

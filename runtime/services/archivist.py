@@ -1,11 +1,23 @@
 """Writes each rank's part of a checkpoint, and reads a checkpoint onto any number of ranks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from chares.runtime import resident
-from chares.runtime.codec import Parcel, decode, encode
-from chares.runtime.job.checkpoint import Chunk, DamageError, Manifest, read_chunk, write_part
+from chares.runtime.codec import Parcel, are_names, encode
+from chares.runtime.job.manifest import (
+    NAME,
+    Chunk,
+    DamageError,
+    Manifest,
+    blaming,
+    by_family,
+    expect,
+)
+from chares.runtime.job.parts import read_chunk, read_family, write_part
+from chares.runtime.job.states import decode_arguments, decode_state
 from chares.runtime.placement import GROUP, SHARED, SINGLE, Family
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
@@ -20,7 +32,7 @@ class Archivist(Service):
     def __init__(self, scheduler: Scheduler, sharer: Sharer) -> None:
         super().__init__(scheduler)
         self._sharer = sharer
-        self._loaded: dict[Family, dict[int, Parcel]] = {}
+        self._loaded: dict[Family, dict[int, Any]] = {}  # what `_take` gave, or None
 
     async def save_all(self, folder: Path) -> tuple[int, list[Chunk]]:
         """Returns an id above all that are in use, and the chunks. The job must be quiet."""
@@ -33,7 +45,7 @@ class Archivist(Service):
         try:
             await self.tell_all("load", str(folder), manifest.chunks)
             for chunk in manifest.chunks:
-                if (family := Family.of(chunk.family)).kind == SHARED:
+                if (family := chunk.family).kind == SHARED:
                     shared.append(family.id)
                     leaders = await self._sharer.create(family.id, family.size)
                     await self.tell_all("load_shared", leaders, str(folder), chunk)
@@ -51,35 +63,31 @@ class Archivist(Service):
             for number, memory in self._sharer.memory.items()
             if scheduler.rank == 0
         ]
-        contents = (([*family], self._states(family)) for family in families)
-        return scheduler.next_id, write_part(Path(folder, f"part-{scheduler.rank}"), contents)
+        contents = ((family, self._states(family)) for family in families)
+        return scheduler.next_id, write_part(Path(folder), scheduler.rank, contents)
 
     def prepare(self, next_id: int, chunks: list[Chunk]) -> None:
         scheduler = self.scheduler
         # Ids begin again at a multiple of the rank count, above every id in the checkpoint.
         scheduler.roster.restored_below = next_id + -next_id % scheduler.ranks
         scheduler.next_id = scheduler.roster.restored_below + scheduler.rank
-        for family in {Family.of(chunk.family) for chunk in chunks}:
+        for family in {chunk.family for chunk in chunks}:
             if self._concerns_this_rank(family):
                 scheduler.roster.expect(family.id)
 
     def load_shared(self, leaders: list[int], folder: str, chunk: Chunk) -> None:
         if self.scheduler.rank in leaders:
-            memory = self._sharer.bytes_of(chunk.family[0])
+            memory = self._sharer.bytes_of(chunk.family.id)
             read_chunk(Path(folder), chunk, allocate=lambda _: memory)
 
     def load(self, folder: str, chunks: list[Chunk]) -> None:
-        by_family: dict[Family, list[Chunk]] = {}
-        for chunk in chunks:
-            by_family.setdefault(Family.of(chunk.family), []).append(chunk)
-        for family in sorted(filter(self._concerns_this_rank, by_family)):
-            placement, rank = self.scheduler.placement, self.scheduler.rank
-            mine = [0] if family.kind == GROUP else placement.first_on(family, rank)
-            states = self._loaded[family] = dict.fromkeys(mine, _NO_STATE)
-            for chunk in by_family[family]:
-                if mine and mine[0] <= chunk.last and chunk.first <= mine[-1]:
-                    found = read_chunk(Path(folder), chunk)
-                    states.update((index, state) for index, state in found if index in states)
+        placement, rank = self.scheduler.placement, self.scheduler.rank
+        for family, own in by_family(chunks).items():
+            if self._concerns_this_rank(family):
+                with blaming(Path(folder, NAME)):
+                    take = partial(_take, resident.class_of(family), family)
+                mine = [0] if family.kind == GROUP else placement.first_on(family, rank)
+                self._loaded[family] = read_family(Path(folder), own, mine, take)
 
     def unload(self, shared: list[int]) -> None:
         self._loaded.clear()
@@ -92,11 +100,11 @@ class Archivist(Service):
             if family.kind == GROUP:
                 self.scheduler.construct(family, states[0])
                 continue
-            cls, members = resident.class_of(family), self.scheduler.roster.admit(family)
+            members = self.scheduler.roster.admit(family)
             members.update(dict.fromkeys(states))
             for index in list(states):
-                if (state := states.pop(index)).data:
-                    members[index] = resident.revive(cls, family, index, decode(state))
+                if (chare := states.pop(index)) is not None:
+                    members[index] = chare if isinstance(chare, resident.Resident) else chare()
 
     def _concerns_this_rank(self, family: Family) -> bool:
         scheduler = self.scheduler
@@ -114,3 +122,18 @@ class Archivist(Service):
         elif self.scheduler.rank == 0:
             arguments = roster.group_arguments[family.id]
             yield 0, arguments if isinstance(arguments, Parcel) else encode([list(arguments), {}])
+
+
+def _take(
+    cls: type[resident.Resident], family: Family, index: int, parcel: Parcel
+) -> Parcel | resident.Resident | Callable[[], resident.Resident]:
+    """A group's arguments; a chare; or, if that would run the program's code, a way to make it."""
+    if family.kind == GROUP:
+        decode_arguments(parcel)
+        return parcel
+    state = decode_state(parcel)
+    if hasattr(cls, "__setstate__"):
+        return partial(resident.revive, cls, family, index, state)
+    is_sound = are_names(state) and state.keys().isdisjoint(resident.Resident.__slots__)
+    expect(is_sound, "a state is not a chare's attributes")
+    return resident.revive(cls, family, index, state)

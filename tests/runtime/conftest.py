@@ -10,7 +10,7 @@ import pytest
 
 import chares
 from chares.runtime import codec
-from chares.runtime.job import checkpoint
+from chares.runtime.job import parts
 
 RANK_COUNTS = [1, 2, 2, 3, 3, 4, 5, 5, 8, 8, 13, 21, 64]
 
@@ -199,7 +199,7 @@ def storm(simulate, monkeypatch, run_directory):
     def run(seed, most_ranks=64):
         dice = random.Random(seed)
         monkeypatch.setattr(codec, "INLINE_BYTES", dice.choice([1, 2048, 1 << 20]))
-        monkeypatch.setattr(checkpoint, "_CHUNK_BYTES", dice.choice([1, 1 << 20]))
+        monkeypatch.setattr(parts, "_CHUNK_BYTES", dice.choice([1, 1 << 20]))
         shutil.rmtree(run_directory, ignore_errors=True)
         witness.crash_at, witness.moves = set(dice.choice([[], [2], [3], [1, 3]])), 0
         ranks = RANK_COUNTS[seed % len(RANK_COUNTS)]

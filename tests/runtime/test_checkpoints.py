@@ -1,13 +1,15 @@
+import dataclasses
 import errno
-import json
 import os
 import threading
 
 import numpy as np
 import pytest
-import xxhash
 
 import chares
+from chares.cli import inspect
+from chares.runtime import codec, names
+from chares.runtime.job import identity
 from chares.runtime.job.directory import RunDirectory
 
 crash_at = set()
@@ -195,11 +197,55 @@ def test_another_main_class_never_takes_the_checkpoint(crashed, monkeypatch):
         chares.run(Other)
 
 
-def test_a_newer_format_is_refused_by_number(simulate, crashed):
-    body = json.dumps({"version": 99})
-    (crashed / "manifest").write_text(f"{body}\n{xxhash.xxh3_64_hexdigest(body.encode())}\n")
-    with pytest.raises(chares.InputError, match="format 99"):
+@pytest.mark.parametrize("place", ["1", "2", "earlier-job/1"])
+@pytest.mark.parametrize("version", ["test", "one that would drop the checkpoints"])
+def test_a_newer_format_is_refused_by_name_and_left_alone(simulate, crashed, write, place, version):
+    path = write(
+        b"chares checkpoint 12\n\xff, and no checksum", crashed.parent / place / "manifest"
+    )
+    before = contents(crashed.parent)
+    message = f"{path} has checkpoint format version 12, and this release reads version 1;"
+    with pytest.raises(chares.InputError, match=message):
+        simulate(Main, version=version)
+    with pytest.raises(chares.InputError, match=message):
+        inspect.main([str(path)])
+    assert contents(crashed.parent) == before
+
+
+def test_a_class_that_is_gone_is_named_and_is_no_damage(simulate, crashed, monkeypatch):
+    monkeypatch.delitem(names._named, names.name_of(Counter))
+    monkeypatch.delitem(globals(), "Counter")
+    before = contents(crashed.parent)
+    with pytest.raises(chares.InputError, match=r"holds the class .*:Counter, which the program"):
         simulate(Main)
+    assert contents(crashed.parent) == before
+
+
+@dataclasses.dataclass
+class Options:
+    words: set
+    table: np.ndarray
+
+
+def test_the_digest_of_the_arguments_goes_by_their_values_alone(monkeypatch):
+    def digest(*arguments):
+        return identity.identify(Main, arguments)[identity.ARGUMENTS]
+
+    one, other = set(range(0, 24, 8)), set(range(16, -1, -8))
+    assert list(one) != list(other)
+    usual = digest(Options(one, np.eye(30)))
+    monkeypatch.setattr(codec, "INLINE_BYTES", 1 << 20)
+    assert digest(Options(other, np.asfortranarray(np.eye(30)))) == usual
+    assert digest(Options(one, np.eye(30) * 2)) != usual
+    assert len({digest(each)[0] for each in (1, 1.0, True, "1", [1], (1,), {1}, {1: 1})}) == 8
+
+
+def test_the_same_bytes_are_the_same_program_under_another_python(monkeypatch):
+    saved = identity.identify(Main, ())
+    monkeypatch.setattr("ast.unparse", lambda tree: "as a later release would print it")
+    now = identity.identify(Main, ())
+    assert now != saved
+    assert identity.differences(saved, now) == []
 
 
 def test_another_version_starts_afresh(simulate, crashed):
@@ -230,6 +276,14 @@ class Awkward(chares.Chare):
     def hoard(self):
         self.things = [threading.Lock()]
 
+    def breed(self):
+        chares.create(OneWay)
+
+
+class OneWay(chares.Chare):
+    def __getstate__(self):
+        return 1, 2
+
 
 @pytest.mark.parametrize(
     ("method", "error", "message"),
@@ -237,6 +291,11 @@ class Awkward(chares.Chare):
         ("doze", RuntimeError, r"Awkward\[1\].doze on rank 1 waits for chares.sleep\(100\)"),
         ("save", RuntimeError, "only main can checkpoint"),
         ("hoard", TypeError, r"state\['things'\]\[0\] of Awkward\[1\] has the type lock"),
+        (
+            "breed",
+            TypeError,
+            "of OneWay gives no dict of attributes, so its class needs a __setstate__",
+        ),
     ],
 )
 def test_what_cannot_be_saved_is_named(simulate, method, error, message):

@@ -1,0 +1,233 @@
+"""The file that lists a checkpoint's contents. docs/checkpoint-format.md describes it."""
+
+import contextlib
+import errno
+import io
+import itertools
+import json
+import operator
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from chares.runtime.errors import InputError
+from chares.runtime.job.console import printable
+from chares.runtime.job.identity import Identity
+from chares.runtime.names import UnknownClassError
+from chares.runtime.placement import ARRAY, GROUP, MAIN_ID, MOST_ELEMENTS, SHARED, SINGLE, Family
+
+FORMAT_VERSION = 1
+NAME = "manifest"
+
+# Every later version starts its manifest with this line too, whatever else it changes.
+_HEADING = re.compile(rb"chares checkpoint ([1-9][0-9]{0,8})\n")
+_PART = re.compile(r"part-[0-9]{1,9}")
+_LEAST_ENTRY_BYTES = 5  # that a chare takes in the head of a chunk
+_MOST_SAID = 200
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The saved states of some of one family's chares, a group's arguments, or a shared array."""
+
+    family: Family
+    first: int
+    last: int
+    part: str
+    offset: int
+    head_size: int
+    size: int
+    checksum: str
+
+
+@dataclass(frozen=True)
+class Manifest:
+    main: str  # the name of its class
+    job: str  # a digest of that and its arguments, and how many such jobs came before
+    earlier_jobs: int  # that the program had finished in this directory
+    identity: Identity
+    next_id: int
+    chunks: list[Chunk]
+
+    def digest(self) -> str:
+        """Equal for two checkpoints of one state."""
+        checksums = sorted(chunk.checksum for chunk in self.chunks)
+        return xxhash.xxh3_64_hexdigest("".join(checksums).encode())
+
+
+class DamageError(InputError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"the checkpoint file {path} is damaged ({_brief(reason)})")
+
+
+class FlawError(ValueError):
+    """What `expect` raises."""
+
+
+def expect(holds: object, flaw: str) -> None:
+    if not holds:
+        raise FlawError(flaw)
+
+
+def is_count(value: object) -> bool:
+    """It leaves room to add to it within 64 bits."""
+    return type(value) is int and 0 <= value < 1 << 62
+
+
+@contextlib.contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file is the file's fault, but for three things."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except UnknownClassError as error:
+        raise InputError(
+            f"{path} holds the class {_brief(error.name)}, which the program has not defined; "
+            "define or import it before chares.run, or start again with chares --fresh"
+        ) from None
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ESTALE):
+            raise DamageError(path, str(error.strerror)) from None
+        raise InputError(f"cannot read the checkpoint file {path} ({error.strerror})") from None
+    except FlawError as error:
+        raise DamageError(path, str(error)) from None
+    except Exception as error:
+        reason = f"it cannot be decoded: {str(error) or type(error).__name__}"
+        raise DamageError(path, reason) from None
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[io.BufferedReader]:
+    with blaming(path):
+        expect(path.is_file(), "it is missing")
+        with path.open("rb") as file:
+            yield file
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    text = f"chares checkpoint {FORMAT_VERSION}\n{json.dumps(asdict(manifest))}\n"
+    with (folder / NAME).open("w", encoding="ascii") as file:
+        file.write(f"{text}{xxhash.xxh3_64_hexdigest(text.encode())}\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def check_version(folder: Path) -> None:
+    """It comes before the checksum, which a later version may take in another way."""
+    with reading(path := folder / NAME) as file:
+        heading = _HEADING.fullmatch(file.readline(64))
+        if heading is None:
+            raise FlawError("it does not start as a manifest does")
+    if (version := int(heading[1])) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has checkpoint format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}; upgrade chares, or choose another directory with --dir"
+        )
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Every size in the result is backed by bytes on disk, and so is safe to allocate."""
+    check_version(folder)
+    with reading(folder / NAME) as file:
+        heading, body, checksum = file.readline(), file.readline(), file.read(64)
+        digest = xxhash.xxh3_64_hexdigest(heading + body)
+        expect(checksum == f"{digest}\n".encode(), "its checksum does not match")
+        values = _fields(Manifest, json.loads(body))
+        expect(type(values["chunks"]) is list, "its chunks are no list")
+        values["chunks"] = list(map(_chunk, values["chunks"]))
+        manifest = Manifest(**values)
+        _check_identity(manifest.identity)
+        _check_families(manifest)
+        ends = _ends_of_parts(manifest.chunks)
+    for part, end in ends.items():
+        with reading(folder / part) as file:
+            expect(file.seek(0, os.SEEK_END) >= end, "it is cut short")
+    return manifest
+
+
+def by_family(chunks: list[Chunk]) -> dict[Family, list[Chunk]]:
+    """In the order of their creation."""
+    families: dict[Family, list[Chunk]] = {}
+    for chunk in sorted(chunks, key=lambda each: (each.family.id, each.first)):
+        families.setdefault(chunk.family, []).append(chunk)
+    return families
+
+
+def entries_of(family: Family) -> int:
+    return family.size if family.kind == ARRAY else 1
+
+
+def checked_family(values: Any) -> Family:
+    types = [int, int, int, str, list]
+    expect(type(values) is list and list(map(type, values)) == types, "a family is malformed")
+    number, kind, size, _, shape = family = Family.of(values)
+    sizes = {SINGLE: (1, 1), ARRAY: (1, MOST_ELEMENTS), GROUP: (0, 0), SHARED: (1, 1 << 62)}
+    expect(is_count(number) and kind in sizes, "a family has no such id or kind")
+    expect(sizes[kind][0] <= size <= sizes[kind][1], "a family cannot have its size")
+    if shape:
+        expect(kind == ARRAY and all(map(is_count, shape)), "a family's shape is malformed")
+        left = size
+        for extent in shape:  # not by their product, which could be vast
+            left = left // extent if extent and left % extent == 0 else 0
+        expect(left == 1, "a family's shape does not give its size")
+    return family
+
+
+def _fields(cls: type, values: Any) -> dict[str, Any]:
+    """It passes over other keys, so that a release can add some and keep the version."""
+    expect(type(values) is dict, "it is not laid out as a manifest is")
+    for each in fields(cls):
+        value = values.get(each.name)
+        is_sound = value is not None
+        if each.type in (int, str):
+            is_sound = is_count(value) if each.type is int else type(value) is str
+        expect(is_sound, f"its field {each.name} is missing or malformed")
+    return {each.name: values[each.name] for each in fields(cls)}
+
+
+def _chunk(values: Any) -> Chunk:
+    values = _fields(Chunk, values)
+    chunk = Chunk(**values | {"family": checked_family(values["family"])})
+    expect(_PART.fullmatch(chunk.part), "a chunk is in no part file")
+    expect(chunk.first <= chunk.last < entries_of(chunk.family), "a chunk is outside its family")
+    expect(_LEAST_ENTRY_BYTES < chunk.head_size <= chunk.size, "a chunk cannot have its head")
+    return chunk
+
+
+def _check_identity(identity: Any) -> None:
+    is_sound = type(identity) is dict and all(
+        type(digests) is list and set(map(type, digests)) == {str} for digests in identity.values()
+    )
+    expect(is_sound, "its field identity is malformed")
+
+
+def _check_families(manifest: Manifest) -> None:
+    families = by_family(manifest.chunks)
+    numbers = [family.id for family in families]
+    expect(Family(MAIN_ID, SINGLE, 1, manifest.main) in families, "it has no main chare")
+    expect(len(set(numbers)) == len(numbers), "two families have one id")
+    expect(max(numbers) < manifest.next_id, "a family's id was never given out")
+    for family, chunks in families.items():
+        heads = sum(chunk.head_size for chunk in chunks)
+        expect(entries_of(family) * _LEAST_ENTRY_BYTES <= heads, "an array outgrows its chunks")
+        expect(family.kind == ARRAY or len(chunks) == 1, "a family is saved twice")
+        if family.kind == SHARED:
+            expect(chunks[0].size - heads == family.size, "a shared array has two sizes")
+
+
+def _ends_of_parts(chunks: list[Chunk]) -> dict[str, int]:
+    ordered = sorted(chunks, key=operator.attrgetter("part", "offset"))
+    for one, following in itertools.pairwise(ordered):
+        is_apart = one.part != following.part or one.offset + one.size <= following.offset
+        expect(is_apart, "two chunks overlap")
+    return {chunk.part: chunk.offset + chunk.size for chunk in ordered}
+
+
+def _brief(text: str) -> str:
+    return printable(text[:_MOST_SAID]) + "…" * (len(text) > _MOST_SAID)
