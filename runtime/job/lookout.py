@@ -8,7 +8,6 @@ The thread also keeps a trace's files up to date, in case the rank hangs or dies
 import contextlib
 import faulthandler
 import json
-import os
 import signal
 import sys
 import threading
@@ -22,6 +21,7 @@ from typing import Any
 from chares.runtime.futures import Task
 from chares.runtime.job import tether
 from chares.runtime.job.board import QUESTIONS
+from chares.runtime.memfd import create_memfd
 from chares.runtime.resident import Resident, label
 from chares.runtime.runner import Runner
 from chares.runtime.services.steward import Steward
@@ -74,7 +74,7 @@ def _stack_on_signal() -> Iterator[None]:
     if signal.getsignal(signal.SIGUSR2) != signal.SIG_DFL:  # the program has its own use for it
         yield
         return
-    with open(os.memfd_create(STACK_FILE), "wb") as file:
+    with open(create_memfd(STACK_FILE), "wb") as file:
         faulthandler.register(signal.SIGUSR2, file)
         try:
             yield

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer
 from chares.runtime.codec import SharedMemory
+from chares.runtime.memfd import create_memfd
 from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
@@ -49,7 +50,7 @@ class Sharer(Service):
         memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         if size > memory:
             raise MemoryError(f"cannot share {size:,} bytes: {self.host()} has {memory:,}")
-        descriptor = self._descriptors[number] = os.memfd_create("chares")
+        descriptor = self._descriptors[number] = create_memfd("chares")
         os.ftruncate(descriptor, max(size, 1))
         return {self.host(): f"/proc/{os.getpid()}/fd/{descriptor}"}
 

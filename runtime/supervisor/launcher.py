@@ -14,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from chares.runtime.job.installation import LIBRARY, chosen_mpi
+from chares.runtime.memfd import create_memfd
 from chares.runtime.supervisor.hosts import Hosts, is_here
 from chares.runtime.supervisor.keeper import die_with_parent
 
@@ -106,7 +107,7 @@ def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
     test = "import os, sys; print('seen' if os.path.exists(sys.argv[1]) else 'unseen')"
 
     def ask(*names: str) -> str | None:
-        with open(os.memfd_create("errors"), "rb") as errors:
+        with open(create_memfd("errors"), "rb") as errors:
             reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             with open(reader, "rb", buffering=0) as output, open(writer, "wb"):
                 command = [sys.executable, "-I", "-S", "-c", test, str(file)]
