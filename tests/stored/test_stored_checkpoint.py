@@ -63,7 +63,8 @@ def test_a_reader_written_from_the_manual_finds_every_tag_and_no_private_class()
     for chunk in json.loads(body)["chunks"]:
         with (STORED / chunk["part"]).open("rb") as file:
             file.seek(chunk["offset"])
-            assert xxh3_64_hexdigest(head := file.read(chunk["head_size"])) == chunk["checksum"]
+            head = file.read(chunk["head_size"])
+            assert xxh3_64_hexdigest(head) == chunk["checksum"]
             for _, state, buffers in msgpack.unpackb(head):
                 assert all(xxh3_64_intdigest(file.read(size)) == each for size, each in buffers)
                 if state:

@@ -1,0 +1,161 @@
+"""Every block of Python or shell in the runtime's pages, taken from the pages themselves."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import chares
+from chares import cli
+from chares.runtime.job import journal
+from chares.runtime.job.installation import chosen_mpi
+from chares.runtime.job.settings import Settings
+from chares.runtime.supervisor.hosts import chosen_hosts
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def blocks(page, *languages):
+    """Naming all of a page's blocks makes its tests fail when it gains one that none runs."""
+    found = re.findall(r"^```(python|sh)\n(.*?)^```$", (DOCS / page).read_text(), re.M | re.S)
+    assert [language for language, _ in found] == list(languages)
+    return [text for _, text in found]
+
+
+@pytest.fixture
+def sh(shell, write, tmp_path):
+    """Runs a script in which the commands are those of this environment."""
+    mpi = chosen_mpi()
+    flags = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"] * mpi.is_open_mpi
+    commands = {
+        "chares": [sys.executable, "-P", "-m", "chares"],
+        "python": [sys.executable],
+        "mpirun": [mpi.launcher, *flags],
+    }
+    for name, words in commands.items():
+        write(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n', f"bin/{name}").chmod(0o755)
+    for name in ("stencil.py", "particles.py"):  # with fewer particles, to save time
+        write((DOCS / "examples" / name).read_text().replace("24_000", "2_400"), name)
+
+    def run(script, **options):
+        path = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
+        return shell(f"bash -e {write(script).name}", PATH=path, **options)
+
+    return run
+
+
+def parsed(line):
+    """The settings that the command's own parser takes from the words after `chares`."""
+    options = cli._parser().parse_args(line)
+    return Settings(**{name: getattr(options, name) for name in vars(Settings())}), options.command
+
+
+def words(line):
+    return shlex.split(line, comments=True)
+
+
+def test_actors(sh, write, tmp_path, run_on):
+    program, launches, reducer = blocks("actors.md", "python", "sh", "python")
+    assert program in (DOCS / "examples" / "cells.py").read_text()
+    write(program, "cells.py")
+    assert sh(launches).stdout == f"{1000.0 * (sum(range(64)) + 64 * 100)}\n" * 3
+    assert not (tmp_path / ".chares" / "cells" / "checkpoints").exists()
+
+    exec(reducer, names := {"chares": chares, "__name__": "manual"})
+
+    class Part(chares.Chare):
+        def own(self):
+            return {self.index}
+
+    assert run_on(2, lambda: chares.create_array(Part, 3).own.reduce(names["union"])) == {0, 1, 2}
+
+
+def test_from_charm4py(sh, write):
+    program, launch = blocks("from-charm4py.md", "python", "sh")
+    write(program, "pi.py")
+    assert sh(launch).stdout == "3.1416\n"
+
+
+def test_jobs(sh, shell):
+    """Each line waits for the one before to take effect, as someone who typed them would."""
+    [session] = blocks("jobs.md", "sh")
+    start, status, resize, stop, again = session.splitlines()
+    job = shell.start(start.removesuffix("&"))
+    shell.wait_for(job, "stencil")
+    assert "rank 3" in sh(status).stdout
+    sh(resize)
+    shell.wait_for(job, "stencil", lambda now: len(now["ranks"]) == 2 and now["progress"]["steps"])
+    sh(stop)
+    shell.finish(job, 75)
+    job = shell.start(shlex.join(words(again)))
+    shell.wait_for(job, "stencil")
+    job.terminate()
+    assert "Resuming from checkpoint" in shell.finish(job, 75).stderr
+
+
+def test_watching(sh, shell, write, tmp_path, run_on, run_directory):
+    session, figures = blocks("watching.md", "sh", "python")
+    stuck = """
+        import chares
+
+        class Main(chares.Chare):
+            async def main(self):
+                await chares.checkpoint()
+                await chares.sleep(100)
+
+        chares.run(Main)
+    """
+    write(stuck, "app.py")
+    job = shell.start("python app.py")
+    shell.wait_for(job, "app")
+    said = sh(session).stdout
+    assert f"{tmp_path}/.chares/particles/report.html\n" in said
+    assert "Main.main waits for chares.sleep(100)" in said
+    assert "__main__:Main: single" in said
+
+    async def record():
+        exec(figures, {"chares": chares, "step": 1, "residual": 0.5})
+
+    run_on(1, record)
+    entries = journal.read(run_directory)
+    assert [each["series"] for each in entries if "series" in each] == ["relax", "scores"]
+
+
+def test_simulation(sh, write):
+    replay, predict = blocks("simulation.md", "sh", "sh")
+    write((DOCS / "examples" / "hello.py").read_text(), "app.py")
+    two_seeds = "seq() { echo 1 2; }\n"  # and not a hundred
+    assert sh(two_seeds + replay, feed="c\nq\n").stdout.count("element 3 on rank 6") == 3
+
+    measure, *simulations = predict.splitlines()
+    assert sh("\n".join(simulations)).stderr.count("Simulated 16 ranks") == 2
+    # The hosts a and b do not exist. The script hands its flags on to the command.
+    _, script, *flags = words(measure)
+    assert (DOCS.parent / script).is_file()
+    assert chosen_hosts(parsed([*flags, "run"])[0]) == {"a": 4, "b": 4}
+
+
+def test_clusters(sh, write):
+    """There are no such hosts, Slurm or modules here, so the command only parses most lines."""
+    hosts, script, submit, site = blocks("clusters.md", "sh", "sh", "sh", "sh")
+    write("ant:16\nbee slots=16\n", "hosts.txt")
+    for line in hosts.splitlines():
+        assert chosen_hosts(parsed(words(line)[1:])[0]) == {"ant": 16, "bee": 16}
+
+    kept = (DOCS / "examples" / "until_done.sbatch").read_text()
+    assert re.sub(r"(# .*\n)+\n", "", kept) == script
+    assert submit in kept
+    assert parsed(words(submit.partition("until_done.sbatch")[2]))[1] == "train"
+    for status, said in [(75, "requeue 7\n"), (0, ""), (1, "")]:
+        stubs = f'set +e; chares() {{ return {status}; }}; scontrol() {{ echo "$@"; }}\n'
+        assert sh(stubs + script, status=status, SLURM_JOB_ID="7").stdout == said
+
+    module, doctor, direct = map(words, site.splitlines())
+    assert module[:2] == ["module", "load"]
+    assert parsed(doctor[1:]) == (Settings(mpi="mpiexec"), "doctor")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv(*direct[0].split("="))
+        assert Settings.read().mpi == direct[1]
