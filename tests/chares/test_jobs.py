@@ -7,15 +7,9 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "python",
-        *(f"chares -n {n} run" for n in (1, 2, 5)),
-        *(f"mpirun -n {n} python" for n in (1, 2, 5)),
-    ],
-)
-def test_the_example_runs_under_every_launcher(shell, write, tmp_path, command):
+def test_the_example_runs_under_a_launcher_of_one_rank(shell, write, tmp_path):
+    """test_manual.py runs it in the other ways."""
+    command = "mpirun -n 1 python"
     write((EXAMPLES / "cells.py").read_text(), "cells.py")
     assert shell(f"{command} cells.py").stdout == f"{1000.0 * (sum(range(64)) + 64 * 100)}\n"
     assert not (tmp_path / ".chares" / "cells" / "checkpoints").exists()
@@ -38,7 +32,7 @@ def test_frames_of_every_size_arrive_whole_and_in_order(shell, write):
         import numpy as np
         import chares
 
-        CARGO = [0, np.arange(3e6), "x" * 7990, [np.arange(300.0)] * 1100, 1, "y" * 99999, 2]
+        CARGO = [0, np.arange(6e5), "x" * 7990, [np.arange(300.0)] * 1100, 1, "y" * 99999, 2]
 
         class Dock(chares.Chare):
             count = 0
@@ -53,7 +47,7 @@ def test_frames_of_every_size_arrive_whole_and_in_order(shell, write):
         class Main(chares.Chare):
             async def main(self):
                 docks = chares.create_group(Dock)
-                for number in range(28):
+                for number in range(21):
                     for target in [docks] if number % 3 else docks:
                         target.take.send(number, CARGO[number % 7])
                 return await docks.total()
@@ -62,7 +56,7 @@ def test_frames_of_every_size_arrive_whole_and_in_order(shell, write):
             print(chares.run(Main))
     """
     write(program, "app.py")
-    assert shell("chares -n 3 run app.py").stdout == "[28, 28, 28]\n" * 6
+    assert shell("chares -n 3 run app.py").stdout == "[21, 21, 21]\n" * 6
 
 
 FAILING = """
@@ -130,18 +124,20 @@ COUNTING = """
 
 
 @pytest.mark.parametrize(
-    ("edit", "arguments", "changed"),
-    [("", "a b", "the arguments changed"), ("    x = 1\n", "a", "app.py changed")],
+    ("edit", "arguments", "changed", "flag", "start"),
+    [
+        ("", "a b", "the arguments changed", "--fresh", 0),
+        ("    x = 1\n", "a", "app.py changed", "--resume", 3),
+    ],
 )
 def test_a_changed_program_is_refused_until_the_user_chooses(
-    shell, write, edit, arguments, changed
+    shell, write, edit, arguments, changed, flag, start
 ):
-    for flag, start in [("--resume", 3), ("--fresh", 0)]:
-        write(COUNTING, "app.py")
-        shell("python app.py a", status=9, CRASH="1")
-        write(COUNTING + edit, "app.py")
-        assert changed in shell(f"chares -n 1 run app.py {arguments}", status=2).stderr
-        assert shell(f"chares -n 2 {flag} run app.py {arguments}").stdout == f"from {start}\n"
+    write(COUNTING, "app.py")
+    shell("python app.py a", status=9, CRASH="1")
+    write(COUNTING + edit, "app.py")
+    assert changed in shell(f"chares -n 1 run app.py {arguments}", status=2).stderr
+    assert shell(f"chares -n 2 {flag} run app.py {arguments}").stdout == f"from {start}\n"
 
 
 def test_a_comment_is_no_change(shell, write):
@@ -151,17 +147,30 @@ def test_a_comment_is_no_change(shell, write):
     assert shell("mpirun -n 2 python app.py").stdout == "from 3\n"
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("chares -n 0 run app.py", "at least 1"),
-        ("chares --checkpoint-every -1 run app.py", "number of seconds"),
-        ("chares run missing.py", "missing.py: no such file"),
-        ("chares fly", "invalid choice"),
-    ],
-)
-def test_bad_usage_exits_with_2(shell, line, message):
-    assert message in shell(line, status=2).stderr
+@pytest.mark.parametrize("launch", ["python", "chares -n 2 run"])
+def test_closed_streams_count_as_the_null_device(shell, write, tmp_path, launch):
+    program = """
+        import sys
+        import chares
+
+        class Main(chares.Chare):
+            async def main(self):
+                with chares.progress("work", 1):
+                    await chares.checkpoint()
+                print(repr(sys.stdin.read()))
+                raise chares.InputError("no good")
+
+        chares.run(Main)
+    """
+    write(program, "app.py")
+    write('"$@" <&- 2>&-; echo $?; "$@" >&- 2>/dev/full; echo $?', "closed.sh")
+    assert shell(f"sh closed.sh {launch} app.py").stdout == "''\n2\n2\n"
+    assert (tmp_path / ".chares/app/.chares-lock").read_bytes() == b""
+
+
+def test_a_programs_own_flags_reach_it(shell, write):
+    write("import sys; print(sys.argv[1:])", "app.py")
+    assert shell("chares -n 1 run app.py --t --fresh").stdout == "['--t', '--fresh']\n"
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(shell, write):

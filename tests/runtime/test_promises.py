@@ -10,8 +10,11 @@ import chares
 
 
 def seeds():
-    """CHARES_SEEDS=7 replays one seed, and CHARES_SEEDS=0-999 tries many."""
-    first, _, last = os.environ.get("CHARES_SEEDS", "0-25").partition("-")
+    """CHARES_SEEDS=7 replays one seed, and CHARES_SEEDS=0-999 tries many.
+
+    The usual ones take 64 ranks once, which is slow, and each other count at least twice.
+    """
+    first, _, last = os.environ.get("CHARES_SEEDS", "13-37").partition("-")
     return range(int(first), int(last or first) + 1)
 
 

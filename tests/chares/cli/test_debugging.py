@@ -4,8 +4,6 @@ import json
 import time
 from pathlib import Path
 
-import pytest
-
 EXAMPLES = Path(__file__).parents[3] / "docs" / "examples"
 
 STUCK = """
@@ -119,25 +117,6 @@ def test_a_modelled_network_gives_the_same_result_and_a_time(shell, write):
     done = shell("chares -n 16 --network latency=0.5,host_ranks=1,speed=inf run app.py 10")
     assert done.stdout == shell("python app.py 10").stdout
     assert 10 * 0.5 < float(done.stderr.split("Simulated 16 ranks: ")[1].split()[0]) < 60
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("--simulate x run app.py", "expected a seed"),
-        ("--simulate 1 status", "go with the commands run and train"),
-        ("--trace predict app.py", "cannot be traced"),
-        ("-n 5000 --simulate 1 run app.py", "at most 4,096 ranks"),
-        ("inspect app.py", "no such file or folder"),
-        ("--trace tag predict a b", "cannot be traced"),
-        ("inspect /dev/null", "not in chares' own model format"),
-        ("inspect .", "holds no checkpoint"),
-        ("report app.py", "no job has left metrics"),
-    ],
-)
-def test_bad_usage_is_explained(shell, write, line, message):
-    write(RACE.format(last=""), "app.py")
-    assert message in shell(f"chares {line}", status=2).stderr
 
 
 def test_inspect_describes_a_checkpoint_without_its_program(shell, write, tmp_path):

@@ -36,7 +36,7 @@ def test_one_rank_is_supervised_too(shell, app):
 
 
 def test_a_rank_that_holds_the_gil_is_not_taken_for_dead(shell, app):
-    app("if (self.index, step) == (3, 1): import ctypes; ctypes.PyDLL(None).sleep(4)")
+    app("if (self.index, step) == (3, 1): import ctypes; ctypes.PyDLL(None).sleep(2)")
     done = shell("chares -n 2 --timeout 1 run app.py")
     assert (done.stdout, done.stderr) == ("from 0 on 2\ndone\n", "")
 

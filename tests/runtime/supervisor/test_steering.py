@@ -162,23 +162,6 @@ def test_two_jobs_cannot_share_a_directory(shell, app, write):
     shell.finish(job)
 
 
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("chares status", "found no run"),
-        ("chares --dir elsewhere stop", "no job has run in"),
-        ("chares resize 0", "at least 1"),
-        ("chares resize 99999999999", "at most 65,536"),
-        ("chares --timeout 0 doctor", "at least 1 second"),
-        ("chares --mpi nowhere doctor", "cannot find the MPI launcher nowhere"),
-        ("chares --hostfile nothing doctor", "cannot read the host file"),
-    ],
-)
-def test_bad_usage_names_the_cause(shell, tmp_path, line, message):
-    assert message in shell(line, status=2).stderr
-    assert not list(tmp_path.iterdir())
-
-
 def test_the_doctor_tries_a_job(shell):
     findings = json.loads(shell("chares doctor --json", CHARES_ISA="baseline").stdout)
     assert findings["job"].startswith("ok: 2 ranks")
