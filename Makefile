@@ -5,7 +5,7 @@ KERNELS := $(shell find native -name '*.[ch]') native/build.py
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-openmpi gpu lint bench clean
+.PHONY: demo test test-openmpi gpu fuzz lint bench clean
 
 demo: .venv/built
 	$(BIN)/python docs/examples/collect_docstrings.py build/docstrings
@@ -30,6 +30,30 @@ gpu: .venv/built .venv/extra-test .venv/extra-$(CUDA)
 	    compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -m gpu tests/native || exit; \
 	done
 	$(BIN)/python benchmarks/embedding_gpu.py
+
+# A copy of the package, with kernels that stop at the first fault. It needs gcc's sanitizers.
+CASES ?= 20000
+FUZZED ?= tests/fuzz
+SANITIZED := -std=c11 -O1 -g1 -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all -Inative
+fuzz: .venv/built .venv/extra-test build/fuzz/_kernels.abi3.so
+	rm -rf build/fuzz/chares
+	cp -RL chares build/fuzz
+	cp build/fuzz/_kernels.abi3.so build/fuzz/chares/native
+	CHARES_FUZZ_CASES=$(CASES) PYTHONPATH="$$PWD/build/fuzz" PYTHONMALLOC=malloc \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1 \
+	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
+	$(BIN)/pytest --capture=sys --timeout=3600 $(FUZZED)
+
+build/fuzz/_kernels.abi3.so: $(patsubst %.c,build/fuzz/%.o,$(filter %.c,$(KERNELS))) | .venv/built
+	$(BIN)/python -c 'from runpy import run_path; \
+	    run_path("native/build.py")["builder"].emit_c_code("build/fuzz/_kernels.c")'
+	gcc $(SANITIZED) -O0 -shared -o $@ build/fuzz/_kernels.c $^ -lm \
+	    -I"$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')"
+
+build/fuzz/%.o: %.c $(filter %.h,$(KERNELS))
+	mkdir -p $(@D)
+	gcc $(SANITIZED) -c -o $@ $<
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .
