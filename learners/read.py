@@ -65,7 +65,7 @@ def table(
         raise TypeError(f"read.table takes a path or a DataFrame, not a {type(data).__name__}")
     if header is False and not names:
         raise InputError(f"{data}: a table with no header needs columns= to name its columns")
-    _check_delimiter(data, delimiter)
+    _check_layout(data, header, delimiter)
     return Table(os.fspath(data), encoding, given=Options(names, header, delimiter, quoted))
 
 
@@ -128,13 +128,13 @@ def jsonl(path: str | os.PathLike[str], *, encoding: str | None = None) -> Sourc
     return JsonLines(os.fspath(path), encoding)
 
 
-def iterable(items: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
+def iterable(data: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
     """Dicts or objects from a list, a generator or the like; or tuples, with their `columns`."""
-    if is_frame(items):
-        return table(items, columns)
-    if isinstance(items, str | bytes | Mapping) or not isinstance(items, Iterable):
-        raise TypeError(f"expected a list or other iterable of examples, not {items!r:.40}")
-    return Items(items, None if columns is None else column_names(columns))
+    if is_frame(data):
+        return table(data, columns)
+    if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
+        raise TypeError(f"expected a list or other iterable of examples, not {data!r:.40}")
+    return Items(data, None if columns is None else column_names(columns))
 
 
 def conll(
@@ -150,14 +150,15 @@ def conll(
     return Conll(os.fspath(path), encoding, columns=names or None)
 
 
-def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] = ()) -> Source:
+def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
     """Sentences from an iterable or from `read.jsonl`. Each is a list of tokens, which are dicts,
     objects, or tuples with their `columns`; or it holds a list for each column."""
     if isinstance(data, SentenceSource):
         raise TypeError(f"{data} is read as sentences already, so leave out read.sentences")
     if isinstance(data, str | os.PathLike):
         raise TypeError("read.sentences takes no path; give it read.jsonl(path), or use read.conll")
-    return AsSentences(data if isinstance(data, Source) else iterable(data), column_names(columns))
+    names = () if columns is None else column_names(columns)
+    return AsSentences(data if isinstance(data, Source) else iterable(data), names)
 
 
 def text(path: str | os.PathLike[str], *, encoding: str | None = None) -> Text:
@@ -190,14 +191,20 @@ def edges(
     encoding: str | None = None,
 ) -> Edges:
     """A graph for node vectors, with two nodes on each line and, if `weighted`, a weight."""
-    _check_delimiter(path, delimiter)
-    options = bool(weighted), bool(directed), header, delimiter
-    return Edges(os.fspath(path), encoding, None, *options)
+    _check_layout(path, header, delimiter)
+    return Edges(os.fspath(path), encoding, None, header, delimiter, bool(weighted), bool(directed))
 
 
-def similarities(path: str | os.PathLike[str], *, encoding: str | None = None) -> Exam:
+def similarities(
+    path: str | os.PathLike[str],
+    *,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+) -> Exam:
     """A test of vectors: two words and people's rating of their likeness, on each line."""
-    return Similarities(os.fspath(path), encoding)
+    _check_layout(path, header, delimiter)
+    return Similarities(os.fspath(path), encoding, None, header, delimiter)
 
 
 def analogies(
@@ -208,22 +215,38 @@ def analogies(
 
 
 def node_labels(
-    path: str | os.PathLike[str], *, share: float = 0.5, encoding: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    share: float = 0.5,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
 ) -> Exam:
     """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
-    return NodeLabels(os.fspath(path), encoding, share=real_number("share=", share, 0.001, 0.999))
+    _check_layout(path, header, delimiter)
+    share = real_number("share=", share, 0.001, 0.999)
+    return NodeLabels(os.fspath(path), encoding, None, header, delimiter, share)
 
 
 def links(
-    path: str | os.PathLike[str], *, known: Edges | None = None, encoding: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    known: Edges | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
 ) -> Exam:
     """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
     if not isinstance(known, Edges | None):
         raise TypeError(f"known= takes read.edges(…), not {known!r}")
-    return Links(os.fspath(path), encoding, known=known)
+    _check_layout(path, header, delimiter)
+    return Links(os.fspath(path), encoding, None, header, delimiter, known)
 
 
-def _check_delimiter(path: object, delimiter: str | None) -> None:
+def _check_layout(path: object, header: bool | None, delimiter: str | None) -> None:
+    # To pandas, header=0 means that there is one.
+    if not isinstance(header, bool | None):
+        raise InputError(f"{path}: header= is True, False or None, not {header!r}")
     if delimiter is not None and (
         len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n'
     ):

@@ -55,7 +55,7 @@ def main(arguments: list[str]) -> None:
             _predict(options)
     except chares.InputError as error:
         # The readers' advice is for specs.
-        advice = str(error).replace(" to the reader", "").replace(' encoding="', ' --encoding "')
+        advice = str(error).replace(' encoding="', ' --encoding "')
         error.args = (advice,)
         raise
 

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import itertools
-import mmap
 import re
 import statistics
 from dataclasses import dataclass
@@ -17,14 +16,19 @@ from chares import InputError
 from chares.learners.data.lines import Listed, Spaced
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import Coded, Sentences, SentenceSource, position_of
-from chares.learners.data.source import Span, TextSource, piece_bytes
+from chares.learners.data.source import TextSource, piece_size
+from chares.learners.data.span import LONGEST_LINE, Span, Unit
 from chares.native.arrays import Longs
 
 CONLLU = "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"
 _DOCUMENT = rb"-DOCSTART-|#begin document|# ?newdoc\b"
 _OPENS, _CLOSES = re.compile(_DOCUMENT), re.compile(rb"#end document")
-_DOCUMENT_LINE = re.compile(rb"\n(?=" + _DOCUMENT + rb")")
-_BLANK_LINE = re.compile(rb"\n[ \t\r]*\n")
+_DOCUMENTS = Unit(
+    "a document", re.compile(rb"[\r\n](?=%s)" % _DOCUMENT), LONGEST_LINE, "mark more, or none"
+)
+_SENTENCES = Unit(
+    "a sentence", re.compile(rb"\n[ \t\r]*\n|\r[ \t]*\r\n?"), LONGEST_LINE, "a blank line ends one"
+)
 _NUMBERED = re.compile(rb"\d+([-.]\d+)?\s")
 _NOT_A_WORD = re.compile(rb"\d+[-.]\d+\s")  # several words in one, or a word that is not said
 _MARKS = b"#", b"-"  # a line that starts with one may be no token
@@ -74,22 +78,15 @@ class Conll(TextSource, SentenceSource):
 
     def split(self, spool: Path) -> list[ConllPiece]:
         spans = [span for span in self.spans(spool) if span.stop > span.start]
-        size = max(piece_bytes(sum(span.stop for span in spans)), _SMALLEST_PIECE)
-        pieces = []
+        size, pieces = max(piece_size(spans), _SMALLEST_PIECE), []
         for span in spans:
-            with (
-                open(span.path, "rb") as file,
-                mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as text,
-            ):
-                marked = bool(_OPENS.match(text, span.start) or _DOCUMENT_LINE.search(text))
-                cuts, edge = [span.start], _DOCUMENT_LINE if marked else _BLANK_LINE
-                while cuts[-1] < span.stop:
-                    found = edge.search(text, cuts[-1] + size)
-                    cuts.append(found.end() if found else span.stop)
+            marked = bool(
+                _OPENS.match(span.read(99)) or span.find(_DOCUMENTS.edge, span.start, span.stop)
+            )
             layout = self._layout(span, marked)
             pieces += [
                 ConllPiece(part, layout, part.stop == span.stop and span is not spans[-1])
-                for part in span.cut_at(cuts)
+                for part in span.cut(size, _DOCUMENTS if marked else _SENTENCES)
             ]
         return pieces
 
@@ -126,28 +123,25 @@ def shape_of(span: Span) -> Shape:
         return Shape(0, 0, False, False)
     words = [len(line.split()) for line in lines]
     filled = [line.rstrip().count(b"\t") + 1 for line in lines]
+    is_numbered = 2 * sum(map(bool, map(_NUMBERED.match, lines))) > len(lines)
     # Where every line has as many spaces, they part columns, as after `paste`.
     is_mixed = len(lines) > 1 and min(words) == max(words) > max(filled)
+    is_mixed &= not (is_numbered and max(filled) == len(CONLLU))
     tabbed = statistics.mode(filled) > 1 and not is_mixed
     cells = statistics.mode([line.count(b"\t") + 1 for line in lines] if tabbed else words)
-    numbered = sum(map(bool, map(_NUMBERED.match, lines)))
-    is_conllu = cells == len(CONLLU) and 2 * numbered > len(lines)
-    return Shape(cells, min(cells, max(filled)) if tabbed else cells, tabbed, is_conllu)
+    used = min(cells, max(filled)) if tabbed else cells
+    is_conllu = len(CONLLU) in (cells, used) and is_numbered
+    return Shape(cells, used, tabbed, is_conllu)
 
 
 def _first_tokens(span: Span) -> list[bytes]:
     """The token `#` and a comment look alike, so neither is a guide."""
-    with open(span.path, "rb") as file:
-        file.seek(span.start)
-        lines = (line for each in file for line in each.splitlines() if line.strip())
-        tokens = (
-            line
-            for line in lines
-            if not (line.startswith(b"# ") or _OPENS.match(line) or _CLOSES.match(line))
-        )
-        found = list(itertools.islice(tokens, _SAMPLE_LINES))
-        dataclasses.replace(span, stop=file.tell()).checked()
-    return found
+    tokens = (
+        line
+        for _, line in span.lines()
+        if not (line.startswith(b"# ") or _OPENS.match(line) or _CLOSES.match(line))
+    )
+    return list(itertools.islice(tokens, _SAMPLE_LINES))
 
 
 def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
@@ -193,7 +187,7 @@ def with_column(piece: ConllPiece, sentences: list[list[Any]]) -> bytes:
 
     conlleval wants as many cells on every line that is not blank.
     """
-    layout, lines = piece.layout, piece.span.read().splitlines()
+    layout, lines = piece.layout, piece.span.checked().splitlines()
     width, gap = len(layout.names), b"\t" if layout.tabbed else b" "
 
     def trimmed(line: bytes) -> bytes:
@@ -233,5 +227,5 @@ def _cells(piece: ConllPiece, number: int, line: bytes) -> list[bytes]:
             return cells
     raise InputError(
         f"{piece.span.place(number)}: expected {len(names)} column{'s' * (len(names) != 1)} "
-        f"({', '.join(names)}), found {len(ways[-1])}"
+        f"({', '.join(names)}), found {len(ways[-1])}; correct the line, or name every column"
     )

@@ -1,11 +1,12 @@
 """Reads a folder a class, and a file an example, from disk or from inside an archive."""
 
-import lzma
+import errno
+import glob
+import io
 import os
 import shutil
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,8 +16,9 @@ from typing import IO
 import xxhash
 
 from chares import InputError
-from chares.learners.data import source
+from chares.learners.data import source, unpacking
 from chares.learners.data.row import Row
+from chares.learners.data.span import LONGEST_LINE, undecodable
 
 _LITTER = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
@@ -35,23 +37,27 @@ class Folders(source.PathSource, source.Source):
 
     def size(self) -> int:
         root, _ = self._locate()
-        if root.is_file():
+        if not root.is_dir():
             return source.unpacked_size(root)
         return sum((root / name).stat().st_size for name in self._files(root))
 
+    def can_be_reread(self) -> bool:
+        return source.can_be_reread(self._locate()[0])
+
     def fingerprint(self, spool: Path) -> str:
         root, inside = self._locate()
-        if root.is_file():
-            files = [(str(inside), source.digest_of(root))]
-        else:
+        if root.is_dir():
             files = [(name, source.digest_of(root / name)) for name in self._files(root)]
+        else:
+            files = [(str(inside), source.digest_of(source.seekable(root, spool)))]
         return xxhash.xxh3_64_hexdigest(ascii([self.options(), files]).encode())
 
     def split(self, spool: Path) -> list[FolderPiece]:
         root, _ = self._locate()
-        may_be_lone = root.is_file() and not self.labelled
-        if may_be_lone and not (tarfile.is_tarfile(root) or zipfile.is_zipfile(root)):
-            return [FolderPiece(str(root.parent), [root.name])]
+        if not (
+            self.labelled or root.is_dir() or _is_archive(lone := source.seekable(root, spool))
+        ):
+            return [FolderPiece(str(lone.parent), [lone.name])]
         root, names = self.unpacked(spool)
         sizes = {name: (root / name).stat().st_size for name in names}
         if not sizes:
@@ -68,12 +74,7 @@ class Folders(source.PathSource, source.Source):
 
     def examples(self, piece: FolderPiece) -> Iterator[tuple[int, Row]]:
         for position, name in enumerate(piece.files):
-            with source.opened(Path(piece.root, name)) as file:
-                contents = file.read()
-            try:
-                text = contents.decode(self.encoding or "utf-8-sig").replace("\r\n", "\n")
-            except UnicodeDecodeError as error:
-                raise source.undecodable(self.place(piece, position), 0, error) from None
+            text = self._text(Path(piece.root, name), piece, position)
             label = name.partition("/")[0] if "/" in name else None
             yield position, Row({"label": label, "text": text, "name": name})
 
@@ -84,8 +85,9 @@ class Folders(source.PathSource, source.Source):
     def unpacked(self, spool: Path) -> tuple[Path, list[str]]:
         """The folder, or a copy of it from its archive; and the names of its files."""
         root, inside = self._locate()
-        if root.is_file():
-            root = _unpack(root, inside, source.spooled(spool, root, inside))
+        if not root.is_dir():
+            target = source.spooled(spool, root, inside)
+            root = _unpack(self._name(root), source.seekable(root, spool), inside, target)
         return root, self._files(root)
 
     def names(self) -> list[str]:
@@ -93,31 +95,63 @@ class Folders(source.PathSource, source.Source):
         root, inside = self._locate()
         if root.is_dir():
             return self._files(root)
-        with _reading(root):
-            paths = [PurePosixPath(name.lstrip("/")) for name, _ in _members(root)]
+        with _reading(self._name(root)):
+            paths = [path for path, _ in _members(self._name(root), root)]
         names = [str(path.relative_to(inside)) for path in paths if _is_within(path, inside)]
         return sorted(name for name in names if "/" in name or not self.labelled)
 
+    def _name(self, archive: Path) -> str:
+        return str(self if self.path == "-" else archive)
+
+    def _text(self, path: Path, piece: FolderPiece, position: int) -> str:
+        where, contents = self.place(piece, position), bytearray()
+        try:
+            with source.opened(path) as file:
+                for chunk in unpacking.chunks_of(where, file):
+                    if len(contents) + len(chunk) > LONGEST_LINE:
+                        raise InputError(
+                            f"{where} is past the limit of {LONGEST_LINE >> 20} MiB for one "
+                            "example; shorten or remove it"
+                        )
+                    contents += chunk
+            text = contents.decode(self.encoding or "utf-8").removeprefix("\ufeff")
+        except UnicodeError as error:
+            unpacking.check_is_text(where, bytes(contents[: unpacking.HEAD_BYTES]))
+            raise undecodable(where, 0, error) from None
+        except unpacking.DamageError as error:
+            raise InputError(f"{where}: {error}") from None
+        return io.StringIO(text, newline=None).read() if "\r" in text else text
+
     def _locate(self) -> tuple[Path, PurePosixPath]:
         """The folder or the archive, and the rest of the path inside the archive."""
+        if self.path == "-":
+            return Path("/dev/stdin"), PurePosixPath()
         for path in self.candidates():
-            if path.is_dir():
+            if path.exists():
                 return path, PurePosixPath()
-            for archive in (path, *path.parents):
-                if archive.is_file():
+            for archive in path.parents:
+                if archive.exists() and not archive.is_dir():
                     return archive, PurePosixPath(path.relative_to(archive))
+        if glob.escape(self.path) != self.path:
+            raise InputError(
+                f"{self} is a glob; name the one folder that holds those of the classes"
+            )
         raise self.not_found("folder")
 
     def _files(self, root: Path) -> list[str]:
-        found = []
+        """Links are followed, except back to a folder on the way there."""
+        found, above = [], {str(root): {os.path.realpath(root)}}
         for folder, folders, files in os.walk(root, followlinks=True):
-            folders[:] = filter(_is_content, folders)
+            visited = above.pop(folder)
+            reals = {name: os.path.realpath(Path(folder, name)) for name in folders}
+            folders[:] = [x for x in folders if _is_content(x) and reals[x] not in visited]
+            above |= {os.path.join(folder, name): visited | {reals[name]} for name in folders}
             prefix = Path(folder).relative_to(root)
-            if prefix.parts or not self.labelled:
-                found += [
-                    f"{prefix.as_posix()}/{name}".removeprefix("./")
-                    for name in filter(_is_content, files)
-                ]
+            for name in filter(_is_content, files) if prefix.parts or not self.labelled else ():
+                found.append(f"{prefix.as_posix()}/{name}".removeprefix("./"))
+                if not os.path.isfile(os.path.join(folder, name)):
+                    where = Path(self.path, found[-1])
+                    raise InputError(f"{where} is a broken link, or not a file; remove it")
         return sorted(found)
 
 
@@ -130,44 +164,56 @@ def _is_within(path: PurePosixPath, inside: PurePosixPath) -> bool:
     return path.is_relative_to(inside) and all(map(_is_content, path.parts))
 
 
+def _is_archive(path: Path) -> bool:
+    with _reading(str(path)):
+        return tarfile.is_tarfile(path) or zipfile.is_zipfile(path)
+
+
 @contextmanager
-def _reading(archive: Path) -> Iterator[None]:
+def _reading(name: str) -> Iterator[None]:
     try:
         yield
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, lzma.LZMAError) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # each format and compression library has errors of its own
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         reason = str(error).partition("\n")[0].rstrip(":")
         raise InputError(
-            f"{archive} is not a folder, nor a whole tar or zip archive ({reason})"
+            f"{name} is not a folder, nor a whole tar or zip archive ({reason}); copy it again, "
+            "or unpack it yourself"
         ) from None
 
 
-def _unpack(archive: Path, inside: PurePosixPath, target: Path) -> Path:
-    tops = set()
-    with _reading(archive):
-        for name, contents in _members(archive):
-            path = PurePosixPath(name.lstrip("/"))
-            tops.add(path.parts[0])
-            if _is_within(path, inside):
+def _unpack(name: str, archive: Path, inside: PurePosixPath, target: Path) -> Path:
+    tops = set[str]()
+    with _reading(name):
+        for path, contents in _members(name, archive):
+            tops.update(path.parts[:1])
+            if _is_within(path, inside) and path != inside:
                 copy = target / path.relative_to(inside)
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 with copy.open("wb") as file:
                     shutil.copyfileobj(contents, file)
     if not target.is_dir():
-        raise InputError(
-            f"{archive} has no folder {inside}; it holds {', '.join(sorted(tops)[:10])}"
-        )
+        held = ", ".join(sorted(tops)[:10]) or "nothing"
+        raise InputError(f"{name} has no folder {inside}; it holds {held}")
     return target
 
 
-def _members(archive: Path) -> Iterator[tuple[str, IO[bytes]]]:
+def _members(name: str, archive: Path) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
+    """Both formats give a file's size before its contents."""
+    packed, size = archive.stat().st_size, 0
     if zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as zipped:
-            for entry in zipped.infolist():
-                if not entry.is_dir():
-                    with zipped.open(entry) as contents:
-                        yield entry.filename, contents
+            entries = [entry for entry in zipped.infolist() if not entry.is_dir()]
+            unpacking.check_growth(name, packed, sum(entry.file_size for entry in entries))
+            for entry in entries:
+                with zipped.open(entry) as contents:
+                    yield PurePosixPath(entry.filename.lstrip("/")), contents
         return
     with tarfile.open(archive) as tar:
         for member in tar:
+            unpacking.check_growth(name, packed, size := size + max(member.size, 0))
             if member.isfile() and (extracted := tar.extractfile(member)):
-                yield member.name, extracted
+                yield PurePosixPath(member.name.lstrip("/")), extracted

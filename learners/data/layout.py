@@ -5,6 +5,7 @@ import csv
 import dataclasses
 import io
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,13 +14,15 @@ from typing import Any
 
 from chares import InputError
 from chares.learners.data.row import plain_name
-from chares.learners.data.source import Span
+from chares.learners.data.span import LONGEST_LINE, Span
 
 _DELIMITERS = "\t;,"
 _SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 200
-_MOST_TITLE_ROWS = 10
+MOST_TITLE_ROWS = 10
+LONGEST_QUOTED = 1 << 25  # a row of several lines
+_DECLARED = re.compile(rb'"?sep=([\t -~])"?[ \t;,]*(\r|\n|$)', re.IGNORECASE)
 
-csv.field_size_limit(max(csv.field_size_limit(), 2**31 - 1))
+csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Layout:
     names: list[str]
     delimiter: str
     quoted: bool = True
-    header: list[str] | None = None
+    header: list[str] | None = None  # without the empty cells at its end
     first_line: int = 0  # of the data, counted from 0
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
@@ -38,6 +41,11 @@ class Layout:
             skipinitialspace=self.delimiter != "\t",
             strict=strict,
         )
+
+    def skips(self, cells: list[str]) -> bool:
+        """Files joined with `cat` repeat their header."""
+        header = self.header
+        return is_blank(cells) or (header is not None and cells[: len(header)] == header)
 
     def fits(self, cells: list[str]) -> bool:
         """Spreadsheets pad rows with empty cells."""
@@ -69,16 +77,29 @@ def delimiters_by_name(name: str) -> str:
     return ",;" if ".csv" in map(str.lower, PurePath(name).suffixes) else "\t"
 
 
+def declared_delimiter(span: Span) -> tuple[Span, str | None]:
+    """What follows a first line such as `sep=;`, which is written for Excel, and its delimiter."""
+    found = _DECLARED.match(span.read(_SAMPLE_ROWS))
+    return (span.after(1), found[1].decode()) if found and found[1] != b'"' else (span, None)
+
+
 def find_layout(span: Span, options: Options) -> Layout | None:
     """The layout that explains most of the first rows, or None for a file with no rows."""
-    sample = span.cut(_SAMPLE_BYTES)[0].text() if span.stop > span.start else ""
+    sample = next((piece.checked().decode() for piece in span.cut(_SAMPLE_BYTES)), "")
     likely = delimiters_by_name(span.name)
     scored = []
-    for delimiter in options.delimiter or dict.fromkeys("\t" + likely + _DELIMITERS):
-        quoted = delimiter != "\t" if options.quoted is None else options.quoted
+    ways = [
+        (delimiter, quoted)
+        for delimiter in options.delimiter or dict.fromkeys("\t" + likely + _DELIMITERS)
+        for quoted in (False, True)
+        if quoted == options.quoted or (options.quoted is None and (quoted or delimiter == "\t"))
+    ]
+    for delimiter, quoted in ways:
         rows = _sample_rows(sample, Layout([], delimiter, quoted))
         for layout, matched in _readings(rows, delimiter, options):
             share = sum(layout.fits(cells) for _, cells in rows) / len(rows)
+            if not options.columns and len({len(cells) for _, cells in rows}) == 1:
+                share = 1  # so that a header of two rows is an error, and not one column
             # Nearly any file can be read as one column, so that is the last resort.
             merit = matched, share * (1 if len(layout.names) > 1 else 0.51), delimiter in likely
             scored.append((merit, layout))
@@ -89,7 +110,7 @@ def find_layout(span: Span, options: Options) -> Layout | None:
     if repeated:
         raise InputError(
             f"{span.place(max(layout.first_line - 1, 0))}: two columns are named {repeated[0]!r}; "
-            "if this row is not a header, name the columns with columns="
+            "rename one or, if this row is not a header, name the columns with columns="
         )
     return layout
 
@@ -98,12 +119,10 @@ def split_table(
     span: Span, layout: Layout, quoted: bool | None, size: int
 ) -> tuple[Layout, list[Span]]:
     """Settles the quoting, and cuts the data into spans of whole rows."""
-    with _latin(span) as file:
-        skipped = sum(map(len, itertools.islice(file, layout.first_line)))
-    body = dataclasses.replace(span, start=span.start + skipped)
+    body = span.after(layout.first_line)
     plain = dataclasses.replace(layout, quoted=False)
     if quoted is False or not any(b'"' in piece.read() for piece in body.cut(size)):
-        return plain, body.cut(size)
+        return plain, list(body.cut(size))
     as_quoted = _scan(body, layout, size)
     if quoted is None and layout.delimiter == "\t":
         # Spreadsheets quote tab-separated cells, and most other programs never do. A quote is text
@@ -111,7 +130,8 @@ def split_table(
         as_plain = _scan(body, plain, size)
         swallows = as_plain.sound_until == body.stop and as_plain.rows != as_quoted.rows
         if swallows or as_plain.sound_until > as_quoted.sound_until:
-            return plain, body.cut(size)
+            return plain, list(body.cut(size))
+    # What follows a fault is not worth reading.
     return layout, body.cut_at(as_quoted.cuts)
 
 
@@ -130,7 +150,7 @@ def _readings(
         return
     columns = list(options.columns or ())
     needed = [name for name in columns if name not in options.optional]
-    top = [(line, _header_names(cells)) for line, cells in rows[:_MOST_TITLE_ROWS]]
+    top = [(line, _header_names(cells)) for line, cells in rows[:MOST_TITLE_ROWS]]
     if columns and options.header is not False:
         spelling = {plain_name(name): name for name in columns}
         for line, header in top:
@@ -172,27 +192,21 @@ def _scan(body: Span, layout: Layout, size: int) -> _Scan:
     offset = sound_until = body.start
     cuts, rows = [body.start], 0
 
-    def counted(lines: Iterable[str]) -> Iterator[str]:
+    def lines() -> Iterator[str]:
         nonlocal offset
-        for line in lines:
-            offset += len(line)
-            yield line
+        for piece in body.cut(_SAMPLE_BYTES):
+            for line in piece.read().splitlines(keepends=True):
+                if offset - sound_until > LONGEST_QUOTED:
+                    return
+                offset += len(line)
+                yield line.decode(errors="replace").removeprefix("\ufeff")
 
-    with _latin(body) as file, contextlib.suppress(csv.Error):
-        for cells in layout.reader(counted(file)):
-            if not layout.fits(cells) and not is_blank(cells):
+    with contextlib.suppress(csv.Error):
+        for cells in layout.reader(lines()):
+            if not layout.fits(cells) and not layout.skips(cells):
                 break
             rows += bool(cells)
             sound_until = offset
             if offset - cuts[-1] >= size:
                 cuts.append(offset)
-    return _Scan(sorted({*cuts, offset, body.stop}), rows, sound_until)
-
-
-@contextlib.contextmanager
-def _latin(span: Span) -> Iterator[io.TextIOWrapper]:
-    """One character a byte, so that lengths are offsets. Delimiters and quotes are ASCII."""
-    with open(span.path, "rb") as file:
-        file.seek(span.start)
-        with io.TextIOWrapper(file, encoding="latin-1", newline="") as text:
-            yield text
+    return _Scan(sorted({*cuts, offset}), rows, sound_until)

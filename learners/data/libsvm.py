@@ -1,5 +1,6 @@
 """Reads the LIBSVM format. Indices are kept as written, so files from 0 and from 1 both work."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,8 @@ from chares import InputError
 from chares.learners.data.blocks import Block, Labelling
 from chares.learners.data.indexed import Indexed, as_written, indexed_block
 from chares.learners.data.row import Row
-from chares.learners.data.source import Span, TextSource, piece_bytes
+from chares.learners.data.source import TextSource
+from chares.learners.data.span import Span
 from chares.native.arrays import Longs
 from chares.native.parse import Libsvm as Parsed
 from chares.native.parse import ParseError, parse_libsvm
@@ -21,9 +23,7 @@ class Libsvm(TextSource, Indexed):
     whole_classes: bool = False  # as LIBLINEAR's model file needs
 
     def split(self, spool: Path) -> list[Span]:
-        spans = self.spans(spool)
-        size = piece_bytes(sum(span.stop for span in spans))
-        return [piece for span in spans for piece in span.cut(size)]
+        return self.pieces(spool)
 
     def examples(self, piece: Span) -> Iterator[tuple[int, Row]]:
         parsed = self.parse(piece)
@@ -49,7 +49,8 @@ class Libsvm(TextSource, Indexed):
     def block(self, piece: Span, labelling: Labelling) -> Block:
         parsed = self.parse(piece)
         if labelling and (missing := np.isnan(parsed.labels)).any():
-            raise InputError(f"{piece.place(parsed.lines[missing][0])}: the label is missing")
+            where = piece.place(parsed.lines[missing][0])
+            raise InputError(f"{where}: the label is missing; start the line with it")
         if labelling == "classes" and self.whole_classes:
             for row in np.flatnonzero((parsed.labels % 1 != 0) | (abs(parsed.labels) >= 2**31))[:1]:
                 raise InputError(
@@ -60,8 +61,11 @@ class Libsvm(TextSource, Indexed):
         return indexed_block(parsed.rows, parsed.labels, labelling, groups=_groups(parsed))
 
     def parse(self, piece: Span) -> Parsed:
-        try:
+        # Sound lines are ASCII, so the text is checked only to explain a fault.
+        with contextlib.suppress(ParseError):
             return parse_libsvm(piece.read())
+        try:
+            return parse_libsvm(piece.checked())
         except ParseError as error:
             raise InputError(
                 f"{piece.place(error.line)}: {error}; a LIBSVM line reads `label index:value …`"

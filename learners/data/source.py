@@ -1,4 +1,4 @@
-"""What every reader offers, and the one way that files are found, opened and split.
+"""What every reader offers, and the one way that files are found and opened.
 
 Rank 0 decides everything about a file once, and cuts it into pieces by size alone. Any rank can
 then read any piece. Input that cannot be read at an offset (a pipe, a compressed file, another
@@ -9,12 +9,13 @@ import codecs
 import dataclasses
 import glob
 import io
-import itertools
 import os
 import shutil
 import sys
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -22,12 +23,13 @@ from typing import Any, Self
 import xxhash
 
 from chares import InputError
+from chares.learners.data import unpacking
+from chares.learners.data.span import LINE, Span, Unit, line_ends, undecodable
 from chares.learners.data.store import read_json, replacing, write_json
 
 _READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
 _KEPT = ".kept"
 _PACKED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
-_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 # For the pieces of a whole input: enough for the ranks to share, and each quick to extract.
 _PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 32, 1 << 17, 1 << 23
@@ -116,60 +118,6 @@ class PathSource(Input):
 
 
 @dataclass(frozen=True)
-class Span:
-    """Whole lines of a UTF-8 file, which messages call `name`."""
-
-    name: str
-    path: str
-    start: int
-    stop: int
-
-    def read(self) -> bytes:
-        with open(self.path, "rb") as file:
-            file.seek(self.start)
-            return file.read(self.stop - self.start)
-
-    def text(self) -> str:
-        try:
-            return self.read().decode()
-        except UnicodeDecodeError as error:
-            raise undecodable(self.name, self.lines_before(), error) from None
-
-    def checked(self) -> bytes:
-        """The bytes, once they are known to be UTF-8 text."""
-        data = self.read()
-        if not data.isascii():
-            self.text()
-        if (zero := data.find(b"\0")) >= 0:
-            where = self.place(data.count(b"\n", 0, zero))
-            raise InputError(
-                f'{where}: found a zero byte; if this is a text file, pass encoding="utf-16"'
-            )
-        return data
-
-    def lines_before(self) -> int:
-        """Counted only when a message needs it."""
-        with open(self.path, "rb") as file:
-            sizes = (min(_READ_BYTES, self.start - at) for at in range(0, self.start, _READ_BYTES))
-            return sum(file.read(size).count(b"\n") for size in sizes)
-
-    def place(self, line: int) -> str:
-        """Names a line, counted from 0 within the span."""
-        return f"{self.name}, line {self.lines_before() + line + 1}"
-
-    def cut(self, piece_bytes: int) -> list["Span"]:
-        cuts = [self.start]
-        with open(self.path, "rb") as file:
-            while cuts[-1] < self.stop:
-                file.seek(cuts[-1] + piece_bytes)
-                cuts.append(min(self.stop, file.tell() + len(file.readline())))
-        return self.cut_at(cuts)
-
-    def cut_at(self, cuts: list[int]) -> list["Span"]:
-        return [Span(self.name, self.path, *ends) for ends in itertools.pairwise(cuts)]
-
-
-@dataclass(frozen=True)
 class TextSource(PathSource):
     """A text file, or a glob of them, each of which may be compressed or a pipe."""
 
@@ -177,31 +125,43 @@ class TextSource(PathSource):
         return sum(unpacked_size(path) for path in self.paths().values())
 
     def can_be_reread(self) -> bool:
-        return all(path.is_file() or path == Path("/dev/stdin") for path in self.paths().values())
+        return all(map(can_be_reread, self.paths().values()))
 
     def fingerprint(self, spool: Path) -> str:
-        files = [_digests(_seekable(path, spool), spool) for path in self.paths().values()]
+        files = [_digests(seekable(path, spool), spool) for path in self.paths().values()]
         return xxhash.xxh3_64_hexdigest(repr([self.options(), files]).encode())
 
     def spans(self, spool: Path) -> list[Span]:
         """One span for each whole file."""
         spans = []
         for name, path in self.paths().items():
-            plain = _plain(name, _seekable(path, spool), self.encoding, spool)
-            with plain.open("rb") as file:
-                start = len(codecs.BOM_UTF8) * (file.read(3) == codecs.BOM_UTF8)
+            plain = _plain(name, seekable(path, spool), self.encoding or "utf-8", spool)
+            with opened(plain) as file:
+                unpacking.check_is_text(name, head := file.read(unpacking.HEAD_BYTES))
+            start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
             spans.append(Span(name, str(plain), start, plain.stat().st_size))
         return spans
 
+    def pieces(self, spool: Path, unit: Unit = LINE) -> list[Span]:
+        spans = self.spans(spool)
+        size = piece_size(spans)
+        return [piece for span in spans for piece in span.cut(size, unit)]
+
+    def lines(self, spool: Path) -> Iterator[tuple[Span, int, bytes]]:
+        """Those that are not blank, each with its file and the number that `Span.place` takes."""
+        return ((span, number, line) for span in self.spans(spool) for number, line in span.lines())
+
+    def whole(self, spool: Path, what: str) -> Span:
+        """Of a format whose files cannot be joined."""
+        span, *others = self.spans(spool)
+        if others:
+            raise InputError(f"{self} matches {len(others) + 1} files; name the one with {what}")
+        return span
+
     def binaries(self, spool: Path) -> dict[str, Path]:
         """Each whole file, uncompressed but not decoded."""
-        found = {}
-        for name, path in self.paths().items():
-            with opened(path := _seekable(path, spool)) as file:
-                # A browser may uncompress a download and leave its name as it was.
-                is_packed = file.read(8).startswith(_COMPRESSED)
-            found[name] = _plain(name, path, None, spool, has_lines=False) if is_packed else path
-        return found
+        paths = self.paths().items()
+        return {name: _plain(name, seekable(path, spool), None, spool) for name, path in paths}
 
     def paths(self) -> dict[str, Path]:
         if self.path == "-":
@@ -224,6 +184,19 @@ class TextSource(PathSource):
 
 def piece_bytes(total_bytes: int) -> int:
     return min(max(total_bytes // _PIECES, _SMALLEST_PIECE), _LARGEST_PIECE)
+
+
+def piece_size(spans: list[Span]) -> int:
+    return piece_bytes(sum(span.stop for span in spans))
+
+
+def can_be_reread(path: Path) -> bool:
+    return path.is_file() or path.is_dir() or path == Path("/dev/stdin")
+
+
+def is_pipe(path: Path) -> bool:
+    """Or a descriptor, which other ranks would not find under its name."""
+    return not path.is_file() or any(map(path.is_relative_to, ("/dev/stdin", "/dev/fd")))
 
 
 def unpacked_size(path: Path) -> int:
@@ -253,6 +226,13 @@ def spooled(spool: Path, *identity: object) -> Path:
     return spool / xxhash.xxh3_64_hexdigest(ascii(identity).encode())
 
 
+@contextmanager
+def own_spool() -> Iterator[Path]:
+    """For reading outside a job."""
+    with tempfile.TemporaryDirectory() as spool:
+        yield Path(spool)
+
+
 def clear_spool(spool: Path) -> None:
     """All but the work on whole files, which a job that is often stopped must not start again."""
     for each in spool.glob("*"):
@@ -262,13 +242,14 @@ def clear_spool(spool: Path) -> None:
             each.unlink()
 
 
-def undecodable(name: str, lines_before: int, error: UnicodeDecodeError) -> InputError:
-    line = lines_before + error.object[: error.start].count(b"\n") + 1
-    return InputError(
-        f"{name}, line {line}: byte 0x{error.object[error.start]:02x} is not valid "
-        f"{error.encoding}; if this is a text file, pass its encoding to the reader, such as "
-        'encoding="cp1252", "latin-1" or "utf-16"'
-    )
+def seekable(path: Path, spool: Path) -> Path:
+    if not is_pipe(path):
+        return path
+    copy = spooled(spool, path)
+    if not copy.exists():  # a pipe can be read only once
+        with opened(path) as pipe, copy.open("wb") as file:
+            shutil.copyfileobj(pipe, file)
+    return copy
 
 
 def _kept(spool: Path, path: Path, purpose: str) -> Path:
@@ -289,47 +270,26 @@ def _digests(path: Path, spool: Path) -> list[str]:
     return digests
 
 
-def _seekable(path: Path, spool: Path) -> Path:
-    if (
-        path.is_file()
-        and not path.is_relative_to("/dev/stdin")
-        and not path.is_relative_to("/dev/fd")
-    ):
-        return path
-    copy = spooled(spool, path)
-    if not copy.exists():  # a pipe can be read only once
-        with opened(path) as pipe, copy.open("wb") as file:
-            shutil.copyfileobj(pipe, file)
-    return copy
-
-
-def _plain(
-    name: str, path: Path, encoding: str | None, spool: Path, has_lines: bool = True
-) -> Path:
-    from xopen import xopen
-
+def _plain(name: str, path: Path, encoding: str | None, spool: Path) -> Path:
+    """Uncompressed and, if it is text with an `encoding`, as UTF-8."""
     recode = codecs.lookup(encoding or "utf-8").name not in ("utf-8", "utf-8-sig")
-    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    with xopen(path, "rb", threads=0) as source:
-        if not recode and isinstance(getattr(source, "raw", None), io.FileIO):
+    decoder, lines = codecs.getincrementaldecoder(encoding or "utf-8")(), 0
+    with opened(path) as source:
+        if not recode and not unpacking.packing_of(source):
             return path
-        copy, lines = _kept(spool, path, f"plain {encoding}"), 0
-        if copy.exists():
+        if (copy := _kept(spool, path, f"plain {recode and encoding}")).exists():
             return copy
         with replacing(copy) as draft, draft.open("wb") as file:
-            while True:
-                try:
-                    chunk = source.read1(_READ_BYTES)  # type: ignore[attr-defined]
-                    plain = decoder.decode(chunk, not chunk).encode() if recode else chunk
-                except UnicodeDecodeError as error:
-                    raise undecodable(name, lines, error) from None
-                except Exception as error:  # each compression library has errors of its own
-                    where = f"{name}, line {lines + 1}" if has_lines else name
-                    raise InputError(
-                        f"{where}: the file is cut off or damaged ({error}); "
-                        "copy or compress it again"
-                    ) from None
-                file.write(plain)
-                lines += plain.count(b"\n") if has_lines else 0
-                if not chunk:
-                    return copy
+            try:
+                for chunk in unpacking.chunks_of(name, source):
+                    if recode and not file.tell():
+                        unpacking.check_is_text(name, chunk[: unpacking.HEAD_BYTES])
+                    file.write(plain := decoder.decode(chunk).encode() if recode else chunk)
+                    lines += line_ends(plain) if encoding else 0
+                file.write(decoder.decode(b"", final=True).encode())
+            except UnicodeError as error:
+                raise undecodable(name, lines, error) from None
+            except unpacking.DamageError as error:
+                where = f"{name}, line {lines + 1}" if encoding else name
+                raise InputError(f"{where}: {error}") from None
+    return copy

@@ -10,9 +10,10 @@ from typing import Self
 
 from chares import InputError
 from chares.learners.data import layout as layouts
-from chares.learners.data.layout import Layout, Options, is_blank
+from chares.learners.data.layout import LONGEST_QUOTED, Layout, Options
 from chares.learners.data.row import Row
-from chares.learners.data.source import Source, Span, TextSource, piece_bytes
+from chares.learners.data.source import Source, TextSource, piece_size
+from chares.learners.data.span import Span
 
 
 @dataclass(frozen=True)
@@ -27,30 +28,30 @@ class Table(TextSource, Source):
 
     def split(self, spool: Path) -> list[TablePiece]:
         spans = self.spans(spool)
-        size = piece_bytes(sum(span.stop for span in spans))
-        pieces = []
-        for span in spans:
-            if found := layouts.find_layout(span, self.given):
-                layout, parts = layouts.split_table(span, found, self.given.quoted, size)
+        size, pieces = piece_size(spans), []
+        for span, declared in map(layouts.declared_delimiter, spans):
+            given = dataclasses.replace(self.given, delimiter=self.given.delimiter or declared)
+            if found := layouts.find_layout(span, given):
+                layout, parts = layouts.split_table(span, found, given.quoted, size)
                 pieces += [TablePiece(part, layout) for part in parts]
         return pieces
 
     def examples(self, piece: TablePiece) -> Iterator[tuple[int, Row]]:
         layout, names = piece.layout, piece.layout.names
-        reader = layout.reader(io.StringIO(piece.span.text(), newline=None))
+        reader = layout.reader(io.StringIO(piece.span.checked().decode(), newline=None))
         line = 0
         try:
             for cells in reader:
-                # Files joined with `cat` repeat their header.
-                if not is_blank(cells) and cells != layout.header:
+                if not layout.skips(cells):
                     if len(cells) != len(names) and not layout.fits(cells):
                         raise self._misfit(piece, line, cells)
                     yield line, Row(dict(zip(names, cells, strict=False)))
                 line = reader.line_num
         except csv.Error as error:
             raise InputError(
-                f"{self.place(piece, line)}: a quoted cell is not closed properly ({error}); "
-                'write a quote inside a cell as "", or pass quoted=False if quotes are just text'
+                f"{self.place(piece, line)}: a quoted cell is not closed properly, or not within "
+                f'{LONGEST_QUOTED >> 20} MiB ({error}); write a quote inside a cell as "", or '
+                "pass quoted=False if quotes are just text"
             ) from None
 
     def place(self, piece: TablePiece, position: int) -> str:
@@ -75,5 +76,6 @@ class Table(TextSource, Source):
         expected = f"{len(names)} column{'s' * (len(names) != 1)} ({', '.join(names)})"
         return InputError(
             f"{self.place(piece, line)}: expected {expected}, found {len(cells)}; "
-            f"correct the line, or check columns= and delimiter= (now {piece.layout.delimiter!r})"
+            "correct the line or the header, or check columns= and delimiter= (now "
+            f"{piece.layout.delimiter!r})"
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from chares import InputError
 from chares.learners.data import lexicon
-from chares.learners.data.source import Span
+from chares.learners.data.span import Span
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.learners.data.text import words_of
 from chares.native.arrays import Ints

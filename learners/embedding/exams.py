@@ -1,6 +1,8 @@
 """Test data for vectors. Each kind is read into questions, and then scored."""
 
+import itertools
 import math
+import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
@@ -12,15 +14,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.data.cells import delimiter_of, number_in, rows_of
+from chares.learners.data.cells import CellSource, Sheet, names_in, number_in
 from chares.learners.data.edges import Edges
-from chares.learners.data.source import Span, TextSource
+from chares.learners.data.layout import MOST_TITLE_ROWS
+from chares.learners.data.source import TextSource
 from chares.learners.embedding.probe import logistic_scores
 from chares.learners.embedding.vectors import Vectors
 from chares.native.arrays import Doubles, Longs
 
 _COSINES_AT_ONCE = 1 << 23
 _SPLITS = 3
+_NUMBER_START = re.compile(r"[+-]?[.,]?\d")
+_NODE = re.compile(r"(node|vertex)(id)?|id|name")
+_LABEL = re.compile(r"(labels?|class|classes|groups?|category|community)\d*")
 
 
 @dataclass(frozen=True)
@@ -54,20 +60,25 @@ class Exam(TextSource):
     @abstractmethod
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]: ...
 
-    def _rows(self, spool: Path) -> Iterator[tuple[Span, int, list[str]]]:
-        for span in self.spans(spool):
-            yield from ((span, *row) for row in rows_of(span, delimiter_of(span)))
-
 
 @dataclass(frozen=True)
-class Similarities(Exam):
+class Similarities(Exam, CellSource):
     def _read(self, spool: Path) -> Iterator[tuple[str, str, float]]:
-        for number, (span, line, cells) in enumerate(self._rows(spool)):
-            rating = next((x for x in map(number_in, cells[2:]) if x is not None), math.nan)
-            if math.isfinite(rating) and all(cells[:2]):
-                yield cells[0], cells[1], rating
-            elif number or not "".join(cells[2:3])[:1].isalpha():  # and so is no header
-                raise InputError(f"{span.place(line)}: expected two words and a rating")
+        for sheet in map(self.sheet, self.spans(spool)):
+            first = sheet.first_column()
+            # Other columns, such as the part of speech, may come before the rating.
+            places = (at for row in sheet.sample() for at, x in enumerate(row) if _is_rating(x))
+            column = min((at for at in places if at >= first + 2), default=first + 2)
+            for line, cells in sheet.rows():
+                rating = number_in(cells[column]) if len(cells) > column else None
+                if rating is None or not math.isfinite(rating) or not all(cells[first:][:2]):
+                    raise sheet.misfit(line, cells, "two words and a rating such as 7.5")
+                yield cells[first], cells[first + 1], rating
+
+    def _header_among(self, rows: list[list[str]]) -> int | None:
+        unrated = list(itertools.takewhile(lambda row: not any(map(_is_rating, row[2:])), rows))
+        is_named = 0 < len(unrated) <= MOST_TITLE_ROWS and "".join(unrated[-1][2:3])[:1].isalpha()
+        return len(unrated) - 1 if is_named else None
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         rows, known = _find(vectors.words, [question[:2] for question in questions])
@@ -85,9 +96,12 @@ class Analogies(Exam):
 
     def _read(self, spool: Path) -> Iterator[list[str]]:
         for span in self.spans(spool):
-            for line, cells in rows_of(span, " ", comments="#:"):
+            for line, cells in Sheet(span, " ", comments="#:").rows():
                 if len(cells) != 4:
-                    raise InputError(f"{span.place(line)}: expected four words, found {len(cells)}")
+                    raise InputError(
+                        f"{span.place(line)}: expected four words, found {len(cells)}; put spaces "
+                        "or tabs between them, and : before a heading"
+                    )
                 yield cells
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
@@ -110,16 +124,24 @@ class Analogies(Exam):
 
 
 @dataclass(frozen=True)
-class NodeLabels(Exam):
+class NodeLabels(Exam, CellSource):
     """As DeepWalk's authors score them: each node is given as many labels as it truly has."""
 
     share: float = 0.5
 
     def _read(self, spool: Path) -> Iterator[tuple[str, set[str]]]:
         labels = defaultdict[str, set[str]](set)
-        for _, _, (node, *own) in self._rows(spool):
-            labels[node] |= {*own} - {""}
+        for sheet in map(self.sheet, self.spans(spool)):
+            node, others = _node_columns(sheet.header or []) or (sheet.first_column(), {0})
+            for line, cells in sheet.rows():
+                if len(cells) <= node or not cells[node]:
+                    raise sheet.misfit(line, cells, "a node and its labels")
+                own = (x for at, x in enumerate(cells) if x and at != node and at not in others)
+                labels[cells[node]].update(own)
         return iter([entry for entry in sorted(labels.items()) if entry[1]])
+
+    def _header_among(self, rows: list[list[str]]) -> int | None:
+        return next((at for at, x in enumerate(rows[:MOST_TITLE_ROWS]) if _node_columns(x)), None)
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         known = [(vectors._rows[node], own) for node, own in questions if node in vectors]
@@ -146,15 +168,19 @@ class NodeLabels(Exam):
 class Links(Exam):
     """Edges that training did not see, against as many pairs that are in neither graph."""
 
+    header: bool | None = None
+    delimiter: str | None = None
     known: Edges | None = None
 
     def fingerprint(self, spool: Path) -> str:
-        own = Edges(self.path, self.encoding, self.folder)
-        return " ".join(each.fingerprint(spool) for each in (own, *self._known()))
+        return " ".join(each.fingerprint(spool) for each in (self._held(), *self._known()))
 
     def after(self, data: TextSource) -> "Links":
         """A spec's training graph is known without being named again."""
         return replace(self, known=data) if isinstance(data, Edges) and not self.known else self
+
+    def _held(self) -> Edges:
+        return Edges(self.path, self.encoding, self.folder, self.header, self.delimiter)
 
     def _known(self) -> list[Edges]:
         return [self.known.beside(self.folder or Path.cwd())] if self.known else []
@@ -166,7 +192,7 @@ class Links(Exam):
         return [(*pair, taken) for pair in held]
 
     def _read(self, spool: Path) -> Iterator[tuple[str, str]]:
-        return _pairs(Edges(self.path, self.encoding, self.folder), spool)
+        return _pairs(self._held(), spool)
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         find, words, random = vectors._rows, vectors.words, np.random.default_rng(0)
@@ -186,6 +212,19 @@ class Links(Exam):
         truth, count = truth[half:], size - half // 2
         area = (_ranks(odds)[truth].mean() - (count - 1) / 2) / count
         return {"auc": area, "accuracy": ((odds > 0) == truth).mean()}, size
+
+
+def _is_rating(cell: str) -> bool:
+    """Or is meant as one, as `7,5` is."""
+    return bool(_NUMBER_START.match(cell))
+
+
+def _node_columns(header: list[str]) -> tuple[int, set[int]] | None:
+    """If it names both a node and a label: the node's column, and all that hold no label."""
+    names = names_in(header)
+    nodes = [at for at, name in enumerate(names) if _NODE.fullmatch(name)]
+    others = {at for at, x in enumerate(names) if not _LABEL.fullmatch(x) and (x or not at)}
+    return (nodes[0], others) if nodes and any(map(_LABEL.fullmatch, names)) else None
 
 
 def _pairs(edges: Edges, spool: Path) -> Iterator[tuple[str, str]]:

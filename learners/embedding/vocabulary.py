@@ -9,7 +9,7 @@ import numpy as np
 
 from chares import InputError
 from chares.learners.data import lexicon
-from chares.learners.data.source import Span
+from chares.learners.data.span import Span
 from chares.learners.data.store import map_arrays, write_arrays, writing
 from chares.learners.embedding.corpus import END_WORD
 from chares.learners.embedding.vectors import Vectors
@@ -73,10 +73,8 @@ def read_counts(spans: Sequence[Span]) -> Counted:
     """word2vec.c's vocabulary file, with a word and its count on each line."""
     counts: dict[bytes, int] = {}
     for span in spans:
-        for line, cells in enumerate(map(bytes.split, span.checked().splitlines())):
-            if not cells:
-                continue
-            if len(cells) != 2 or not cells[1].isdigit() or len(cells[1]) > 15:
+        for line, text in span.lines():
+            if len(cells := text.split()) != 2 or not cells[1].isdigit() or len(cells[1]) > 15:
                 raise InputError(f"{span.place(line)}: expected a word and its count")
             counts[cells[0]] = counts.get(cells[0], 0) + int(cells[1])
     words = sorted(counts)

@@ -5,8 +5,6 @@ The numbers are text, or else little-endian floats. GloVe's files are the text w
 
 import itertools
 import mmap
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +12,13 @@ import numpy as np
 from chares import InputError
 from chares.learners import console
 from chares.learners.data.cells import number_in
-from chares.learners.data.source import Span, TextSource
+from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.span import Span
 from chares.learners.data.store import writing
 from chares.native.arrays import Floats
 from chares.native.parse import format_table
 
-_NUMBERS_AT_ONCE, _PIECE_BYTES = 1 << 18, 1 << 22
+_NUMBERS_AT_ONCE = 1 << 18
 
 
 def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
@@ -41,17 +40,13 @@ def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
 
 def read(path: str, encoding: str | None) -> tuple[list[bytes], Floats]:
     """Of a word that comes twice, the first vector counts."""
-    with tempfile.TemporaryDirectory() as spool:
-        span, *others = TextSource(path).spans(Path(spool))
-        if others:
-            raise InputError(f"{path} names {len(others) + 1} files, and vectors are in one")
-        if _is_binary(span) and not (encoding or "").startswith(("utf-16", "utf-32")):
-            words, array = _read_binary(span, encoding or "utf-8")
+    with own_spool() as spool:
+        if _is_binary(span := TextSource(path).whole(spool, "the vectors")):
+            words, array = _read_binary(span, TextSource(path, encoding).encoding or "utf-8")
         else:
-            [span] = TextSource(path, encoding).spans(Path(spool))
-            words, array = _read_text(span)
+            words, array = _read_text(TextSource(path, encoding).whole(spool, "the vectors"))
     for row in np.flatnonzero(~np.isfinite(array).all(axis=1))[:1]:
-        raise InputError(f"{path}: the vector of {words[row]!r} is not finite")
+        raise InputError(f"{path}: the vector of {words[row]!r} is not finite; remove it")
     firsts = sorted(dict(zip(words[::-1], range(len(words))[::-1], strict=True)).values())
     kept = array if len(firsts) == len(words) else array[firsts]
     return [words[row].encode() for row in firsts], kept
@@ -93,7 +88,7 @@ def _read_binary(span: Span, encoding: str) -> tuple[list[str], Floats]:
                 raise _miscounted(span, count, dimension)
             try:
                 words.append(data[at:space].lstrip(b"\n").decode(encoding))
-            except UnicodeDecodeError:
+            except UnicodeError:
                 raise InputError(
                     f"{span.name}: word {len(words) + 1:,} is not valid {encoding}; pass "
                     'encoding=, such as "latin-1"'
@@ -106,17 +101,17 @@ def _read_binary(span: Span, encoding: str) -> tuple[list[str], Floats]:
 
 
 def _read_text(span: Span) -> tuple[list[str], Floats]:
-    lines = _lines(span)
+    lines = ((number, line.decode().rstrip(" \t")) for number, line in span.lines())
     sample = list(itertools.islice(lines, 100))
-    header = _header_of(sample[0][2].encode()) if sample else None
+    header = _header_of(sample[0][1].encode()) if sample else None
     # A word can hold spaces, or be a number, so the least count of numbers is the dimension.
-    dimension = header[1] if header else min((_numbers_in(text) for *_, text in sample), default=0)
+    dimension = header[1] if header else min((_numbers_in(text) for _, text in sample), default=0)
     if not dimension:
         raise InputError(
             f"{span.name} has no vectors: expected a word and its numbers on each line"
         )
     words, numbers = [], bytearray()
-    for piece, line, text in itertools.chain(sample[bool(header) :], lines):
+    for line, text in itertools.chain(sample[bool(header) :], lines):
         word, *cells = text.replace("\t", " ").rsplit(" ", dimension)
         try:
             if "" in cells:
@@ -125,19 +120,13 @@ def _read_text(span: Span) -> tuple[list[str], Floats]:
                 numbers += np.array(cells, np.float32).reshape(dimension).tobytes()
         except ValueError:
             raise InputError(
-                f"{piece.place(line)}: expected a word and {dimension} numbers"
+                f"{span.place(line)}: expected a word and {dimension} numbers, with spaces between "
+                "them; correct or remove the line"
             ) from None
         words.append(word.rstrip(" ") or word)
     if header and (header[0] != len(words) or not words):
         raise _miscounted(span, *header)
     return words, np.frombuffer(numbers, np.float32).reshape(-1, dimension)
-
-
-def _lines(span: Span) -> Iterator[tuple[Span, int, str]]:
-    for piece in span.cut(_PIECE_BYTES):
-        for number, line in enumerate(map(bytes.decode, piece.checked().splitlines())):
-            if text := line.rstrip(" \t"):
-                yield piece, number, text
 
 
 def _numbers_in(line: str) -> int:

@@ -1,10 +1,8 @@
 """The ARPA text format of back-off n-gram models."""
 
-import dataclasses
 import itertools
 import math
 import re
-import tempfile
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.source import Span, TextSource
+from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.span import Span
 from chares.learners.data.store import writing
 from chares.learners.language.ngram import MAX_ORDER, Level, NgramModel
 from chares.learners.language.passage import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
@@ -21,7 +20,7 @@ from chares.native.arrays import Ints, Longs
 from chares.native.lexicon import Keys
 
 _NEVER = -99.0  # the format's log of zero
-_PIECE_BYTES, _WRITTEN_LINES = 1 << 22, 1 << 16
+_WRITTEN_LINES = 1 << 16
 _SIZE, _HEADING = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)"), re.compile(rb"\\(\d+)-grams:")
 _CLOSED = b"# Training never met <unk>.\n"  # a first line, which other programs pass over
 _START = -1  # apart from END, until the levels are built
@@ -37,14 +36,14 @@ class _Section:
 
 def read(path: str, encoding: str | None) -> NgramModel:
     numbers = {START_WORD: _START, END_WORD: END, UNKNOWN_WORD: UNKNOWN}
-    with tempfile.TemporaryDirectory() as spool:
-        spans = TextSource(path, encoding).spans(Path(spool))
-        is_closed = dataclasses.replace(spans[0], stop=len(_CLOSED)).read() == _CLOSED
-        sections = _sections(path, (x for span in spans for x in span.cut(_PIECE_BYTES)), numbers)
+    with own_spool() as spool:
+        span = TextSource(path, encoding).whole(spool, "the model")
+        is_closed = span.read(len(_CLOSED)).rstrip() == _CLOSED.rstrip()
+        sections = _sections(span, numbers)
     for order, section in enumerate(sections, 1):
         if len(section.logs) != section.promised:
             sizes = f"{section.promised:,} {order}-grams, but holds {len(section.logs):,}"
-            raise InputError(f"{path} promises {sizes}")
+            raise InputError(f"{path} promises {sizes}; correct its header, or copy it again")
     if END not in sections[0].words:
         raise InputError(f"{path} gives </s> no probability, so no sentence could end")
     levels = _levels(path, sections, len(numbers) - 1)
@@ -63,24 +62,26 @@ def write(path: Path, words: list[bytes], is_open: bool, levels: list[Level]) ->
         file.write(b"\n\\end\\\n")
 
 
-def _sections(path: str, pieces: Iterator[Span], numbers: dict[bytes, int]) -> list[_Section]:
+def _sections(span: Span, numbers: dict[bytes, int]) -> list[_Section]:
     sections, order = list[_Section](), -1  # -1 before \data\, and 0 among the sizes
-    for piece in pieces:
-        for at, line in enumerate(map(bytes.strip, piece.checked().splitlines())):
-            try:
-                if order < 0 or not line:
-                    order += line == b"\\data\\"
-                elif order and not line.startswith(b"\\"):
-                    _add(sections[order - 1], order, line.split(), numbers)
-                elif line == b"\\end\\" and sections:
-                    return sections
-                else:
-                    order = _follow_heading(sections, order, line)
-            except ValueError as error:
-                raise InputError(f"{piece.place(at)}: {error}") from None
+    for at, text in span.lines():
+        line = text.strip()
+        try:
+            if order < 0:
+                order += line == b"\\data\\"
+            elif order and not line.startswith(b"\\"):
+                _add(sections[order - 1], order, line.split(), numbers)
+            elif line == b"\\end\\" and sections:
+                return sections
+            else:
+                order = _follow_heading(sections, order, line)
+        except ValueError as error:
+            raise InputError(f"{span.place(at)}: {error}") from None
     if order < 0:
-        raise InputError(f"{path} is neither a chares model nor an ARPA file: it has no \\data\\")
-    raise InputError(f"{path} is cut short: it has no \\end\\")
+        raise InputError(
+            f"{span.name} is neither a chares model nor an ARPA file: it has no \\data\\"
+        )
+    raise InputError(f"{span.name} is cut short: it has no \\end\\; copy it again")
 
 
 def _follow_heading(sections: list[_Section], order: int, line: bytes) -> int:

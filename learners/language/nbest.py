@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from chares import InputError
-from chares.learners.data.source import Input, Span, TextSource
+from chares.learners.data.source import Input, TextSource
+from chares.learners.data.span import Span
 from chares.learners.language.passage import Passage, Sentence
 from chares.learners.spec.fingerprint import digest
 
 _LAYOUT = "expected an utterance's id, a rank, a score and then the words"
+_AS = "write them as in `utt1 2 -34.5 a word`, with no header"
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class NBest(Input):
                 rank, score, text = int(cells[1]), float(cells[2]), " ".join(cells[3:])
             except (ValueError, IndexError):
                 start = " ".join(cells[:3])[:60]
-                raise InputError(f"{span.place(line)}: {_LAYOUT}, not {start!r}") from None
+                raise InputError(f"{span.place(line)}: {_LAYOUT}, not {start!r}; {_AS}") from None
             if not math.isfinite(score):
                 raise InputError(f"{span.place(line)}: the score {cells[2]} is not a finite number")
             if rank in (ranks := found.setdefault(cells[0], {})):
@@ -99,7 +101,5 @@ class NBest(Input):
 
 def numbered_lines(source: TextSource, spool: Path) -> Iterator[tuple[Span, int, list[str]]]:
     """The cells of each line that has any, between ASCII white space."""
-    for span in source.spans(spool):
-        for line, text in enumerate(span.checked().splitlines()):
-            if cells := text.split():
-                yield span, line, list(map(bytes.decode, cells))
+    for span, number, line in source.lines(spool):
+        yield span, number, list(map(bytes.decode, line.split()))

@@ -1,10 +1,10 @@
 """LIBLINEAR's model file: a few named fields, then a line of weights for each index from 1."""
 
+import itertools
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 import xxhash
@@ -12,7 +12,8 @@ import xxhash
 from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.indexed import indices_of
-from chares.learners.data.source import digest_of, opened
+from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.span import Span
 from chares.learners.data.store import is_stream, replacing, writing
 from chares.learners.liblinear.solvers import SOLVERS, Solver
 from chares.learners.linear.model import LinearModel
@@ -21,7 +22,8 @@ from chares.native.parse import format_table
 
 _JOINT = SOLVERS[4]  # the one solver that has a column for each of two classes
 _NUMBERS_AT_ONCE = 1 << 20
-_MOST_HEADER_LINES, _LONGEST_LINE = 20, 1 << 24
+_WHITE_SPACE = b" \t\r\n"  # which the record's digest leaves out
+_MOST_HEADER_LINES, _PIECE_BYTES = 20, 1 << 22
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def write(path: Path, model: LinearModel, solver: Solver, bias: float, met: list
     with writing(path) as file:
         for piece in pieces():
             file.write(piece)
-            digest.update(piece)
+            digest.update(bytes(piece).translate(None, _WHITE_SPACE) if is_zero_based else b"")
         # The record names its model, so it can neither be missing for it nor pass to another.
         if is_zero_based and not is_stream(path):
             with replacing(record_of(path)) as draft:
@@ -81,25 +83,59 @@ def write(path: Path, model: LinearModel, solver: Solver, bias: float, met: list
 
 
 def read(path: Path) -> TextModel:
-    with opened(path) as file:
+    with own_spool() as spool:
+        span = TextSource(str(path)).whole(spool, "the model")
         try:
-            return _parsed(path, _header(file), file)
+            return _parsed(span, *_header(span))
+        except InputError:
+            raise
         except (ValueError, KeyError) as error:
             fault = f"it has no {error.args[0]} line" if isinstance(error, KeyError) else error
-            raise InputError(f"{path} is not a whole LIBLINEAR model: {fault}") from None
+            raise InputError(
+                f"{path} is not a whole LIBLINEAR model: {fault}; copy or train it again"
+            ) from None
 
 
-def _header(file: IO[bytes]) -> dict[str, str]:
+def _header(span: Span) -> tuple[dict[str, str], Span]:
+    """The fields, and what follows them."""
     fields: dict[str, str] = {}
-    for _ in range(_MOST_HEADER_LINES):
-        name, *value = file.readline(_LONGEST_LINE).decode("utf-8-sig", "replace").split() or [""]
+    for number, line in itertools.islice(span.lines(), _MOST_HEADER_LINES):
+        name, *value = map(bytes.decode, line.split())
         if name == "w":
-            return fields
+            return fields, span.after(number + 1)
         fields[name] = " ".join(value)
     raise KeyError("w" if "solver_type" in fields else "solver_type")
 
 
-def _parsed(path: Path, fields: dict[str, str], file: IO[bytes]) -> TextModel:
+def _numbers(text: bytes) -> Doubles | None:
+    with warnings.catch_warnings(action="error"):  # older NumPy only warns of what it cannot read
+        try:
+            numbers = np.fromstring(text.strip(), sep=" ")  # to which white space alone is -1
+        except (ValueError, DeprecationWarning):
+            return None
+    return numbers if np.isfinite(numbers).all() else None
+
+
+def _weights(piece: Span) -> Doubles:
+    if (numbers := _numbers(piece.checked())) is None:
+        line = next((at for at, line in piece.lines() if _numbers(line) is None), 0)
+        raise InputError(
+            f"{piece.place(line)}: a weight is not a finite number; copy or train the model again"
+        )
+    return numbers
+
+
+def _is_zero_based(span: Span) -> bool:
+    """The record still holds once the model is compressed, or saved on Windows."""
+    if not (record := record_of(Path(span.name))).is_file():
+        return False
+    digest = xxhash.xxh3_64()
+    for piece in span.cut(_PIECE_BYTES):
+        digest.update(piece.read().translate(None, _WHITE_SPACE))
+    return record.read_bytes().strip() == digest.hexdigest().encode()
+
+
+def _parsed(span: Span, fields: dict[str, str], body: Span) -> TextModel:
     solver = next((each for each in SOLVERS.values() if each.name == fields["solver_type"]), None)
     if solver is None:
         raise ValueError(f"there is no solver {fields['solver_type'][:40]!r}")
@@ -110,21 +146,19 @@ def _parsed(path: Path, fields: dict[str, str], file: IO[bytes]) -> TextModel:
         float(fields["bias"]),
     )
     labels = list(map(int, fields["label"].split())) if task == "classification" else []
-    if classes != (len(labels) or 2) or features < 0:
+    if classes != (len(labels) if task == "classification" else 2) or classes < 1 or features < 0:
         raise ValueError("nr_class, label and nr_feature do not fit together")
+    if any(abs(label) > 2**31 for label in labels):
+        raise ValueError("a label is past ±2,147,483,647")
     shape = features + (bias >= 0), 1 if classes == 2 and solver is not _JOINT else classes
-    with warnings.catch_warnings(action="error"):  # older NumPy only warns of what it cannot read
-        try:
-            numbers = np.fromstring(file.read(), sep=" ")
-        except (ValueError, DeprecationWarning):
-            raise ValueError("a weight is not a number") from None
+    numbers = np.concatenate([[], *map(_weights, body.cut(_PIECE_BYTES))])
     if numbers.size != shape[0] * shape[1]:
         raise ValueError(f"it should have {shape[0] * shape[1]:,} weights, not {numbers.size:,}")
     weights = numbers.reshape(shape)
-    intercepts = weights[-1] * bias if bias >= 0 else np.zeros(shape[1])
-    intercepts -= float(fields["rho"]) if task == "detection" else 0
-    if not (np.isfinite(numbers).all() and np.isfinite(intercepts).all()):
-        raise ValueError("a weight is not finite")
-    record = record_of(path)
-    is_zero_based = record.is_file() and record.read_bytes().strip() == digest_of(path).encode()
-    return TextModel(solver, labels, int(not is_zero_based), weights[:features], intercepts)
+    with np.errstate(all="ignore"):
+        intercepts = weights[-1] * bias if bias >= 0 else np.zeros(shape[1])
+        intercepts -= float(fields["rho"]) if task == "detection" else 0
+    if not np.isfinite(intercepts).all():
+        raise ValueError("bias or rho is not finite")
+    first_index = int(not _is_zero_based(span))
+    return TextModel(solver, labels, first_index, weights[:features], intercepts)

@@ -2,14 +2,13 @@
 
 import os
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from chares import InputError
 from chares.learners.data.lookup import Lookup
-from chares.learners.data.source import TextSource
+from chares.learners.data.source import TextSource, own_spool
 from chares.learners.model_file import Stored
 from chares.learners.sequence.features import InSentence
 from chares.learners.spec.in_use import model_in_use
@@ -65,7 +64,11 @@ class Gazetteer(InSentence):
 
 
 def gazetteer(
-    lists: Mapping[str, Phrases], *, of: str = "form", ignore_case: bool = False
+    lists: Mapping[str, Phrases],
+    *,
+    of: str = "form",
+    ignore_case: bool = False,
+    encoding: str | None = None,
 ) -> Gazetteer:
     """Marks the tokens that lie in a phrase of each list. A list is a file with a phrase on each
     line, or the phrases themselves. Their words are separated by spaces."""
@@ -73,7 +76,7 @@ def gazetteer(
         raise TypeError('gazetteer takes a dict of lists or files, as in {"city": "cities.txt"}')
     folder = Path(sys._getframe(1).f_globals.get("__file__", "interactive")).absolute().parent
     given = {
-        str(name): TextSource(os.fspath(each), folder=folder)
+        str(name): TextSource(os.fspath(each), encoding, folder)
         if isinstance(each, str | os.PathLike)
         else [phrase if isinstance(phrase, str) else " ".join(phrase) for phrase in each]
         for name, each in lists.items()
@@ -84,10 +87,8 @@ def gazetteer(
 def _phrases(given: TextSource | list[str]) -> list[str]:
     if isinstance(given, list):
         return given
-    with tempfile.TemporaryDirectory() as spool:
-        lines = [
-            x.decode() for span in given.spans(Path(spool)) for x in span.checked().splitlines()
-        ]
+    with own_spool() as spool:
+        lines = [line.decode() for _, _, line in given.lines(spool)]
     if not any(map(str.strip, lines)):
         raise InputError(f"{given} has no phrases; a gazetteer's file has one on each line")
     return lines

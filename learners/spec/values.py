@@ -110,4 +110,5 @@ def _number(value: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        raise UnusableError(f"{value!r}, which is not a number; give None to skip it") from None
+        advice = "write it like 1234.5" if "," in str(value) else "give None to skip it"
+        raise UnusableError(f"{value!r}, which is not a number; {advice}") from None

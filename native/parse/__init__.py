@@ -39,14 +39,13 @@ class Libsvm:
 
 
 def parse_libsvm(text: bytes) -> Libsvm:
-    if b"\n" not in text:  # one line, or lines that end as on classic Mac OS
-        text = text.replace(b"\r", b"\n")
     if not text.endswith(b"\n"):
         text += b"\n"
     characters = np.frombuffer(text, np.uint8)
     room = np.count_nonzero(characters == ord("\n"))
-    labels = np.empty(room, np.float64)
-    groups, lines, offsets = np.empty((3, room + 1), np.int64)
+    room += np.count_nonzero(characters == ord("\r")) if b"\r" in text else 0
+    labels, offsets = np.empty(room, np.float64), np.empty(room + 1, np.int64)
+    groups, lines = np.empty(room, np.int64), np.empty(room, np.int64)
     entries = np.empty(np.count_nonzero(characters == ord(":")), _ENTRY)
     out = ffi.new("Libsvm *")
     out.labels, out.groups = pointer("double", labels), pointer("int64_t", groups)

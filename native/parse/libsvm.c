@@ -4,13 +4,12 @@
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "kernels.h"
 
 static int is_digit(char c) { return c >= '0' && c <= '9'; }
-static int is_blank(char c) { return c == ' ' || c == '\t' || c == '\r'; }
-static int ends_line(char c) { return c == '\n' || c == '#'; }
+static int is_blank(char c) { return c == ' ' || c == '\t'; }
+static int ends_line(char c) { return c == '\n' || c == '\r' || c == '#'; }
 static int ends_token(char c) { return is_blank(c) || ends_line(c); }
 
 static const char *skip_blanks(const char *at) {
@@ -123,7 +122,8 @@ LibsvmFault parse_libsvm(Libsvm *out, const char *text, int64_t size) {
             }
             out->lines[out->rows++] = line;
         }
-        at = (const char *)memchr(at, '\n', (size_t)(end - at)) + 1;
+        while (*at != '\n' && *at != '\r') at++;
+        at += 1 + (at[0] == '\r' && at[1] == '\n');
     }
     return LIBSVM_OK;
 }

@@ -22,7 +22,7 @@ def split_words(text: bytes) -> Words:
     """For under 2 GiB. The arrays have room for the worst text, and what is unused is untouched."""
     most = len(text) // 2 + 1
     tokens, slots = np.empty(2 * most, np.int32), np.empty(8 * most + 16, np.int32)
-    offsets, counts = np.empty((2, most + 1), np.int64)
+    offsets, counts = np.empty(most + 1, np.int64), np.empty(most, np.int64)
     data, words = np.empty(len(text), np.uint8), np.empty((most, ffi.sizeof("Word")), np.uint8)
     out = ffi.new("Words *")
     out.tokens, out.slots = pointer("int32_t", tokens), pointer("int32_t", slots)

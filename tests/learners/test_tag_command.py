@@ -89,7 +89,7 @@ def test_conllu_and_plain_files_can_be_tagged_by_each_others_models(run, write):
 
 def test_the_model_depends_on_neither_the_cuts_nor_the_encoding(model, run, write, monkeypatch):
     monkeypatch.setattr(conll, "_SMALLEST_PIECE", 1)
-    monkeypatch.setattr(conll, "piece_bytes", lambda total: 1)
+    monkeypatch.setattr(conll, "piece_size", lambda total: 1)
     write((TEXT * 3 + "-DOCSTART-\n").replace("\n", "\r\n").encode("latin-1"), "old.txt")
     with pytest.raises(InputError, match=r"old.txt, line 6: .* such as --encoding"):
         run("train old.txt other.model")

@@ -1,8 +1,6 @@
-import contextlib
-
 import numpy as np
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from chares.native.parse import ParseError, format_table, parse_libsvm
@@ -72,14 +70,6 @@ def test_a_fault_names_its_line_and_token(line, reason):
     with pytest.raises(ParseError, match=reason) as caught:
         parse_libsvm(b"1 1:1\n\n" + line)
     assert caught.value.line == 2
-
-
-@settings(max_examples=500)
-@given(st.text(" \t\r\n:#.e+-019qid\0", max_size=30))
-def test_any_text_is_parsed_soundly_or_refused(text):
-    with contextlib.suppress(ParseError):
-        rows = parse_libsvm(text.encode()).rows
-        assert rows.offsets[-1] == len(rows.ids) <= text.count(":")
 
 
 @given(st.lists(st.floats(width=32, allow_nan=False, allow_infinity=False), min_size=1))

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners import console
+from chares.learners.data import unpacking
 from chares.learners.data.folders import Folders
 from chares.learners.data.images import files, values
 from chares.learners.data.images.arrays import Stored, head_of, stored_in
-from chares.learners.data.source import Input, TextSource, spooled
+from chares.learners.data.source import Input, TextSource, is_pipe, opened, spooled
 from chares.learners.data.store import replacing
 
 _TAR_MAGIC = slice(257, 262)
@@ -133,13 +134,11 @@ def _has_classes(names: list[str]) -> bool:
 
 
 def _is_archive(path: Path) -> bool:
-    from xopen import xopen
-
-    if not path.is_file() or path.is_relative_to("/dev/stdin") or path.is_relative_to("/dev/fd"):
+    if is_pipe(path):
         return False
     # Whatever is wrong with the file is reported when it is read.
-    with contextlib.suppress(Exception), xopen(path, "rb", threads=0) as file:
-        head = file.read(_TAR_MAGIC.stop)
+    with contextlib.suppress(InputError, unpacking.DamageError), opened(path) as file:
+        head = next(unpacking.chunks_of(str(path), file), b"")
         return head.startswith((b"PK\3\4", b"PK\5\6")) or head[_TAR_MAGIC] == b"ustar"
     return False
 

@@ -15,7 +15,8 @@ from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import files
 from chares.learners.data.images.arrays import head_of, stored_in
-from chares.learners.data.source import Input, Span, TextSource
+from chares.learners.data.source import Input, TextSource
+from chares.learners.data.span import Span
 
 _LARGEST = 2**63 - 1
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
@@ -49,7 +50,9 @@ class Listed(Input):
 
 
 def read_labels(source: TextSource, spool: Path) -> list[Label]:
-    plain = source.binaries(spool)
+    plain = {name: path for name, path in source.binaries(spool).items() if path.stat().st_size}
+    if not plain:
+        raise InputError(f"{source} is empty")
     arrays = [stored_in(name, path) for name, path in plain.items()]
     if all(arrays):
         return [x for each in arrays if each for x in _labels_of(each.name, each.mapped())]
@@ -99,17 +102,19 @@ def _label(name: str, at: int, value: Any) -> Label:
 
 def _lines(span: Span) -> list[str]:
     """A blank line that stands for a missing label shows in the count."""
-    lines = span.checked().splitlines()
     found: dict[bytes, str] = {}
-    for line in dict.fromkeys(lines):
-        cells = _cells(text := line.decode().strip())
-        if len(cells) > 1 or _NAMED.search(text):
-            raise InputError(
-                f"{span.place(lines.index(line))}: expected one label, found {text!r:.40}; keep "
-                "only the labels, in the order of the images, and quote any with , or ; or a tab"
-            )
-        found[line] = "".join(cells)
-    return [label for line in lines if (label := found[line])]
+    labels = []
+    for number, line in span.lines():
+        if line not in found:
+            cells = _cells(text := line.decode().strip())
+            if len(cells) > 1 or _NAMED.search(text):
+                raise InputError(
+                    f"{span.place(number)}: expected one label, found {text!r:.40}; keep only the "
+                    "labels, in the order of the images, and quote any with , or ; or a tab"
+                )
+            found[line] = "".join(cells)
+        labels.append(found[line])
+    return list(filter(None, labels))
 
 
 def _cells(line: str) -> list[str]:

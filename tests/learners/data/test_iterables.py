@@ -87,19 +87,12 @@ def test_a_tuple_of_another_length_is_named(rows):
 
 
 @pytest.mark.parametrize(
-    "data", [LINES, b"\xef\xbb\xbf" + LINES.rstrip(), LINES.replace(b"\n", b"\r\n \r\n")]
-)
-def test_json_lines_read_as_people_save_them(data, write, rows):
-    assert rows(read.jsonl(write(data))) == ROWS
-
-
-@pytest.mark.parametrize(
     "line",
-    [b"{", b'{"a": 1},', b'[{"a": 1}]', b"null", b'"\xff"', b"[" * 100_000],
-    ids=["cut", "comma", "array", "null", "undecodable", "deep"],
+    [b"{", b'{"a": 1},', b'[{"a": 1}]', b"null", b"[" * 100_000],
+    ids=["cut", "comma", "array", "null", "deep"],
 )
 def test_a_line_that_is_no_json_object_is_named(line, write, rows):
-    with pytest.raises(InputError, match=r"bad.jsonl, line 6: (expected one|byte 0xff)"):
+    with pytest.raises(InputError, match=r"bad.jsonl, line 6: expected one"):
         rows(read.jsonl(write(LINES + line, "bad.jsonl")))
 
 

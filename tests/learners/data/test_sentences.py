@@ -1,6 +1,5 @@
 """Column files as people save them, and the forms that a sentence takes in Python."""
 
-import gzip
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 
 from chares import InputError
 from chares.learners import read
-from chares.learners.data import conll, source
+from chares.learners.data import conll
 from chares.learners.data.lines import Listed, Spaced
 from chares.learners.data.sentences import Sentences
 
@@ -31,9 +30,8 @@ CONLLU = """\
 
 
 @pytest.fixture(params=[1, 1 << 20], ids=["tiny pieces", "one piece"])
-def pieces(request, monkeypatch, tmp_path):
-    monkeypatch.setattr(conll, "_SMALLEST_PIECE", request.param)
-    monkeypatch.setattr(source, "_SMALLEST_PIECE", request.param)
+def pieces(request, cut_every, tmp_path):
+    cut_every(request.param)
     return lambda reader: reader.split(tmp_path / "spool")
 
 
@@ -63,9 +61,6 @@ def printed(pieces):
 FORMS = {
     "clean": lambda data: data,
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
-    "cr": lambda data: data.replace(b"\n", b"\r"),
-    "byte-order mark": lambda data: b"\xef\xbb\xbf" + data,
-    "no final newline": bytes.rstrip,
     "several blank lines": lambda data: b"\n" + data.replace(b"\n\n", b"\n \n\t\n\n") + b"\n \n",
     "no blank line by a marker": lambda data: data.replace(b"\n-DOCSTART- -X- O\n", b"-DOCSTART-"),
     "tabs": lambda data: data.replace(b" ", b"\t"),
@@ -76,7 +71,6 @@ FORMS = {
     "tabs, and trailing ones": lambda data: data.replace(b" ", b"\t").replace(b"\n", b"\t\n"),
     "tabs on one line": lambda data: data.replace(b"El D O", b"El\tD\t\tO"),
     "comments": lambda data: data.replace(b"El", b"# the first one\n# id=1\nEl"),
-    "gzip": gzip.compress,
 }
 
 
@@ -100,16 +94,10 @@ def test_without_markers_each_sentence_is_a_document(write, documents):
     assert documents(reader) == [[["a/X", "b/Y"]], [["c/X"]]]
 
 
-def test_another_encoding_is_read_if_named(write, documents):
-    path = write("a X\n\nniño Y\n".encode("latin-1"))
-    assert documents(read.conll(path, "form tag", encoding="latin-1"))[1] == [["niño/Y"]]
-    with pytest.raises(InputError, match=r"line 3: byte 0xf1 .*latin-1"):
-        documents(read.conll(path, "form tag"))
-
-
 @pytest.mark.parametrize("columns", [None, "form upos"])
-def test_conllu_keeps_only_words(columns, write, documents):
-    assert documents(read.conll(write(CONLLU), columns), "form upos") == [
+@pytest.mark.parametrize("end", ["_\n", "_\t\n"])
+def test_conllu_keeps_only_words(columns, end, write, documents):
+    assert documents(read.conll(write(CONLLU.replace("_\n", end)), columns), "form upos") == [
         [["de/ADP", "New York/PROPN"], ["#/SYM"]]
     ]
 

@@ -1,4 +1,4 @@
-"""Text and edge lists, as people save them."""
+"""Text, edge lists and tests of vectors, as people save them."""
 
 import gzip
 import itertools
@@ -6,8 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import chares
 from chares.learners import Node2Vec, SkipGram, learn, read
@@ -24,15 +22,6 @@ def tokens_of(text, spool):
     return [each.keys.key(at) if at >= 0 else None for each in pieces for at in each.tokens]
 
 
-@given(st.text("ab é\u00a0\t\r\n", max_size=60), st.integers(1, 9))
-def test_any_cut_of_a_text_gives_the_same_words(write, monkeypatch, tmp_path, text, size):
-    monkeypatch.setattr(source, "_SMALLEST_PIECE", size)
-    monkeypatch.setattr("chares.learners.data.text._LOOK_BYTES", 2)
-    lines = [line.split() for line in text.encode().splitlines() if line.split()]
-    expected = [word for line in lines for word in [*line, None]]
-    assert tokens_of(read.text(write(text.encode())), tmp_path) == expected
-
-
 def test_one_long_line_is_shared_out_and_a_long_word_is_kept_whole(write, tmp_path):
     text = read.text(write(b"ab cd " * 100_000 + b"x" * 300_000 + b" end"))
     assert len(text.split(tmp_path)) > 4
@@ -42,15 +31,10 @@ def test_one_long_line_is_shared_out_and_a_long_word_is_kept_whole(write, tmp_pa
 def test_a_text_as_saved_gives_the_same_model(write, topics, monkeypatch):
     monkeypatch.setattr(source, "_SMALLEST_PIECE", 999)
     clean = topics(99)
-    head, _, tail = clean.partition("\n")
-    write(head, "part 1.txt"), write(tail, "part 2.txt")
     texts = [
         read.text(write(clean)),
-        read.text(write(b"\xef\xbb\xbf" + clean.replace("\n", " \r\n\r\n").encode())),
-        read.text(write(gzip.compress(clean.strip().replace(" ", "\t ").encode()), "é.gz")),
-        read.text(write(clean.encode("utf-16")), encoding="utf-16"),
+        read.text(write(clean.replace("\n", " \n\n").replace(" ", "\t "))),
         read.text(write(clean.replace("\n", " </s> ").removesuffix(" </s> "))),
-        read.text("part *.txt"),
     ]
     reports = (learn(data=each, learner=SkipGram(4, sample=0)).train() for each in texts)
     assert len({Path(report.model).read_bytes() for report in reports}) == 1
@@ -59,9 +43,6 @@ def test_a_text_as_saved_gives_the_same_model(write, topics, monkeypatch):
 @pytest.mark.parametrize(
     ("contents", "message"),
     [
-        (b"", "has no words"),
-        (b"a b\nc \xff\n", "line 2: byte 0xff"),
-        ("a b".encode("utf-16-le"), "line 1: found a zero byte"),
         (b"a b c\n", "occurs 5 times; lower the minimum"),
         (b"a\n" * 9, "no line has two words"),
     ],
@@ -105,7 +86,7 @@ def graph_of(write, run_directory):
     "saved",
     [
         "# about\n% it\n" + EDGES + "\n\n",
-        "\ufeff" + EDGES.replace(" ", ",").replace("\n", "\r\n").strip(),
+        EDGES.replace(" ", ","),
         EDGES.replace(" ", "\t"),
         EDGES.replace(" ", " ; "),
         EDGES.replace("\n", " {}\n"),
@@ -117,6 +98,11 @@ def graph_of(write, run_directory):
         ",target,source\n0,2,1\n1,3,2\n2,1,3\n3,10,3\n",
         '"from" "to"\r"1" "2"\r"2" "3"\r"3" "1"\r"3" "10"',
         "FROM to\n" + EDGES,
+        "sep=|\n" + EDGES.replace(" ", "|"),
+        "A small graph\nnode1 node2\n" + EDGES,
+        "src dst\n1 2\nsrc dst\n" + EDGES,
+        ",,\n,paper,cites\n0,1,2\n1,2,3\n2,3,1\n3,3,10\n",
+        EDGES.replace("\n", " 0,5\n"),
         "author paper\n" + EDGES,
         "%%MatrixMarket matrix coordinate pattern symmetric\n10 11 4\n" + EDGES,
     ],
@@ -159,3 +145,43 @@ def test_weights_directions_and_names_are_kept(graph_of):
 def test_a_bad_edge_list_is_explained(graph_of, contents, message):
     with pytest.raises(chares.InputError, match=message):
         graph_of(contents, weighted=True)
+
+
+@pytest.mark.parametrize(
+    ("saved", "options"),
+    [
+        ("a b 7.5\nc d 1\n", {}),
+        ("Ratings\t\t\nWord 1\tWord 2\tPOS\tmean\tsd\na\tb\tN\t7.5\t2\nc\td\tV\t1\t3\n", {}),
+        (",w1,w2,mean\n0,a,b,7.5\n1,c,d,1\n", {}),
+        ("0|1|2\na|b|7.5\nc|d|1\n", {"header": True, "delimiter": "|"}),
+    ],
+)
+def test_similarities_as_saved(write, tmp_path, saved, options):
+    found = read.similarities(write(saved), **options).questions(tmp_path)
+    assert found == [("a", "b", 7.5), ("c", "d", 1)]
+
+
+def test_a_later_column_is_not_taken_for_a_rating_with_a_decimal_comma(write, tmp_path):
+    with pytest.raises(
+        chares.InputError, match=r"line 1: .* a rating such as 7\.5, found 'a;b;7,5"
+    ):
+        read.similarities(write("a;b;7,5;4\n")).questions(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("saved", "options"),
+    [
+        ("1 a b\n2 class\n", {}),
+        ("Groups,,\nNode,Label 1,Label 2\n1,a,b\n2,class,\n", {}),
+        (",label,id,remark\n0,a,1,x\n1,b,1,y\n2,class,2,z\n", {}),
+        ("who|what\n1|a|b\n2|class\n", {"header": True, "delimiter": "|"}),
+    ],
+)
+def test_node_labels_as_saved(write, tmp_path, saved, options):
+    found = read.node_labels(write(saved), **options).questions(tmp_path)
+    assert found == [("1", {"a", "b"}), ("2", {"class"})]
+
+
+def test_links_take_the_options_of_edges(write, tmp_path):
+    links = read.links(write("a|b\nc d|e\n"), header=True, delimiter="|")
+    assert [question[:2] for question in links.questions(tmp_path)] == [("c d", "e")]

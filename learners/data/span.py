@@ -1,0 +1,133 @@
+"""A part of a text file: how it is cut, read as lines, and named in a message.
+
+A line ends with LF, CRLF or CR, here and in the C parsers.
+"""
+
+import dataclasses
+import itertools
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from chares import InputError
+
+LONGEST_LINE = 1 << 27
+_LINES_BYTES, _LOOK_BYTES = 1 << 18, 1 << 14
+_EDGE_BYTES = 64  # by which two looks overlap
+_LATER_MARK = re.compile(rb"(?<![^\r\n])" + BOM_UTF8)
+
+
+class Unit(NamedTuple):
+    """What a cut must not go through. The next starts where a match of `edge` ends."""
+
+    name: str
+    edge: re.Pattern[bytes]
+    longest: int
+    advice: str
+
+
+LINE = Unit("a line", re.compile(rb"\n|\r\n?"), LONGEST_LINE, "break it into shorter ones")
+
+
+@dataclass(frozen=True)
+class Span:
+    """Bytes of a UTF-8 file, which messages call `name`."""
+
+    name: str
+    path: str
+    start: int
+    stop: int
+
+    def read(self, most: int | None = None) -> bytes:
+        with open(self.path, "rb") as file:
+            file.seek(self.start)
+            return file.read(min(self.stop - self.start, most or self.stop))
+
+    def checked(self) -> bytes:
+        """The bytes, once they are known to be UTF-8 text."""
+        data = self.read()
+        if not data.isascii():
+            try:
+                has_marks = "\ufeff" in data.decode()
+            except UnicodeDecodeError as error:
+                raise undecodable(self.name, self._lines_before(), error) from None
+            # Files that were joined with `cat` keep their byte-order marks.
+            data = _LATER_MARK.sub(b"", data) if has_marks else data
+        if (zero := data.find(b"\0")) >= 0:
+            raise InputError(
+                f"{self.place(line_ends(data[:zero]))}: found a zero byte; if this is text, save "
+                'it as UTF-8 or name its encoding, such as encoding="utf-16-le"'
+            )
+        return data
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        """Those that are not blank, each with the number that `place` takes."""
+        pieces = (piece.checked().splitlines() for piece in self.cut(_LINES_BYTES))
+        numbered = enumerate(itertools.chain.from_iterable(pieces))
+        return (entry for entry in numbered if entry[1].strip())
+
+    def after(self, lines: int) -> "Span":
+        pieces = (piece.read().splitlines(keepends=True) for piece in self.cut(_LINES_BYTES))
+        skipped = sum(map(len, itertools.islice(itertools.chain.from_iterable(pieces), lines)))
+        return dataclasses.replace(self, start=self.start + skipped)
+
+    def place(self, line: int) -> str:
+        """Names a line, counted from 0 within the span."""
+        return f"{self.name}, line {self._lines_before() + line + 1}"
+
+    def cut(self, piece_bytes: int, unit: Unit = LINE) -> Iterator["Span"]:
+        """Into pieces of whole units, each of that size or a little more."""
+        start = self.start
+        while start < self.stop:
+            least = start + piece_bytes
+            stop = self.find(unit.edge, least, least + unit.longest)
+            if stop is None and self.stop > least + unit.longest:
+                raise InputError(
+                    f"{dataclasses.replace(self, start=least).place(0)}: {unit.name} is past the "
+                    f"limit of {unit.longest >> 20} MiB; {unit.advice}"
+                )
+            yield Span(self.name, self.path, start, start := stop or self.stop)
+
+    def cut_at(self, cuts: Iterable[int]) -> list["Span"]:
+        return [Span(self.name, self.path, *ends) for ends in itertools.pairwise(cuts)]
+
+    def find(self, pattern: re.Pattern[bytes], first: int, last: int) -> int | None:
+        """The end of the first match that starts between those offsets."""
+        with open(self.path, "rb") as file:
+            for at in range(first, min(last + 1, self.stop), _LOOK_BYTES):
+                file.seek(at)
+                found = pattern.search(file.read(min(_LOOK_BYTES + _EDGE_BYTES, self.stop - at)))
+                if found and found.start() < _LOOK_BYTES:
+                    return at + found.end()
+        return None
+
+    def _lines_before(self) -> int:
+        """Counted only when a message needs it."""
+        count = 0
+        with open(self.path, "rb") as file:
+            for at in range(0, self.start, _LINES_BYTES):
+                file.seek(at)
+                size = min(_LINES_BYTES, self.start - at)
+                chunk = file.read(size + 1)
+                count += line_ends(chunk[:size]) - (chunk[size - 1 :] == b"\r\n")
+        return count
+
+
+def line_ends(data: bytes) -> int:
+    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+
+
+def undecodable(name: str, lines_before: int, error: UnicodeError) -> InputError:
+    advice = (
+        'if this is text, save it as UTF-8 or name its encoding, such as encoding="latin-1", '
+        '"cp1252" (Excel\'s CSV) or "utf-16" (its Unicode Text)'
+    )
+    if not isinstance(error, UnicodeDecodeError):
+        return InputError(f"{name}, line {lines_before + 1}: {error}; {advice}")
+    before = error.object[: error.start].decode(error.encoding, "replace").encode()
+    return InputError(
+        f"{name}, line {lines_before + line_ends(before) + 1}: byte "
+        f"0x{error.object[error.start]:02x} is not valid {error.encoding}; {advice}"
+    )

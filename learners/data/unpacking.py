@@ -1,0 +1,76 @@
+"""What a file's first bytes say that it is, and its contents if it is compressed."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import IO, Literal
+
+from chares import InputError
+
+HEAD_BYTES = 512
+_READ_BYTES = 1 << 20
+# Text shrinks about tenfold, so only a file that was made to fill a disk comes near this.
+_MOST_GROWTH, _ALWAYS_UNPACKED = 1000, 1 << 28
+
+_PACKINGS: dict[Literal["gz", "bz2", "xz", "zst"], bytes] = {
+    "gz": rb"\x1f\x8b",
+    "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
+    "xz": rb"\xfd7zXZ",
+    "zst": rb"\x28\xb5\x2f\xfd",
+}
+_NOT_TEXT = {
+    rb"PK\x03\x04.*(Content_Types|_rels/|docProps/|xl/|opendocument)|\xd0\xcf\x11\xe0": (
+        'a workbook or another office document; save it as "CSV UTF-8" or as plain text'
+    ),
+    rb"PK\x03\x04|.{257}ustar(\0| {2}\0)": "an archive; unpack it, and name the file inside",
+    rb"PAR1\x15": "a Parquet file; load it with pandas, and pass the DataFrame",
+    rb"%PDF-\d": "a PDF file; save its text",
+    rb"\x93NUMPY": "a NumPy array; load it with numpy.load, and pass its contents",
+    rb"\x80[\x02-\x05]": "a pickle, which is never loaded; save its contents as text",
+}
+
+
+class DamageError(Exception):
+    """The caller knows how far it has got, and so names the place."""
+
+
+def check_is_text(name: str, head: bytes) -> None:
+    for magic, reason in _NOT_TEXT.items():
+        if re.match(magic, head, re.DOTALL):
+            raise InputError(f"{name} is not text, but {reason}")
+
+
+def packing_of(file: io.BufferedReader) -> Literal["gz", "bz2", "xz", "zst"] | None:
+    """Not by its name: a browser may uncompress a download and leave that as it was."""
+    head = file.peek(HEAD_BYTES)
+    return next((name for name, magic in _PACKINGS.items() if re.match(magic, head)), None)
+
+
+def chunks_of(name: str, file: io.BufferedReader) -> Iterator[bytes]:
+    """The contents, uncompressed."""
+    from xopen import xopen
+
+    source: IO[bytes] = file
+    size = 0
+    if packing := packing_of(file):
+        source = xopen(file, "rb", format=packing, threads=0)
+    with source:
+        while True:
+            try:
+                chunk = source.read1(_READ_BYTES)  # type: ignore[attr-defined]
+            except Exception as error:  # each compression library has errors of its own
+                raise DamageError(
+                    f"the file is cut off or damaged ({error}); copy or compress it again"
+                ) from None
+            if not chunk:
+                return
+            check_growth(name, file.tell(), size := size + len(chunk))
+            yield chunk
+
+
+def check_growth(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(_ALWAYS_UNPACKED, _MOST_GROWTH * packed):
+        raise InputError(
+            f"{name} unpacks to over {_MOST_GROWTH:,} times its size, which is past the limit; "
+            "if you trust it, unpack it yourself"
+        )

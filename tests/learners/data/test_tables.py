@@ -1,0 +1,122 @@
+"""Tables as spreadsheets and other programs save them."""
+
+import pandas as pd
+import pytest
+
+from chares import InputError
+from chares.learners import SVM, column, learn, read, real
+
+CLEAN = "ham\tsee you at café\nspam\twin, now; or never\nham\tok\n"
+ROWS = [
+    {"label": "ham", "text": "see you at café"},
+    {"label": "spam", "text": "win, now; or never"},
+    {"label": "ham", "text": "ok"},
+]
+
+
+@pytest.fixture(params=[1, 1 << 17], ids=["a piece a line", "one piece"])
+def rows(request, cut_every, tmp_path):
+    cut_every(request.param)
+
+    def of(source, *fields):
+        pieces = source.split(tmp_path / "spool")
+        found = [row for piece in pieces for _, row in source.examples(piece)]
+        return [{name: row[name] for name in fields or row} for row in found]
+
+    return of
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'label,text\nham,see you at café\nspam,"win, now; or never"\nham,ok\n',
+        'Label;TEXT\nham;see you at café\nspam;"win, now; or never"\nham;ok\n',
+        'label, text\rham, see you at café\rspam, "win, now; or never"\rham, ok\r',
+        'Title,,\nlabel,text,\nham,see you at café,\n,,\nspam,"win, now; or never",\nham,ok,\n',
+        "My messages\n\nlabel\ttext\n" + CLEAN,
+        ',text,label\n0,see you at café,ham\n1,"win, now; or never",spam\n2,ok,ham\n',
+        '"label"\t"text"\n"ham"\t"see you at café"\n"spam"\t"win, now; or never"\n"ham"\t"ok"\n',
+        "label\ttext\n" + CLEAN.replace("spam", "label\ttext\nspam"),
+        "\ufefflabel\ttext\t\n" + CLEAN.replace("spam", "\ufefflabel\ttext\t\nspam"),
+        "\ufeffsep=|\r\nlabel|text\r\nham|see you at café\r\nspam|win, now; or never\r\nham|ok\r\n",
+        '"sep=;"\nlabel;text;;\nham;see you at café;;\nspam;"win, now; or never";;\nham;ok\n;;;\n',
+        ',label,,text\n1,ham,,see you at café\n2,spam,x,"win, now; or never"\n3,ham,,ok\n',
+    ],
+)
+@pytest.mark.parametrize("columns", [None, "label text"])
+def test_tables_as_spreadsheets_save_them(rows, write, text, columns):
+    assert rows(read.table(write(text.encode()), columns), "label", "text") == ROWS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("label,text,text\nham,a,b\n", "line 1: two columns are named 'text'; rename one"),
+        ("sep=;\nlabel;text\nham;a\nham\n", "line 4: expected 2 columns"),
+        ("Facts,Figures,,\nlabel,text,x,y\nham,a,1,2\nham,b,3,4\n", "line 2: .* or the header"),
+    ],
+)
+def test_a_header_that_does_not_fit_is_named(rows, write, text, message):
+    with pytest.raises(InputError, match=message):
+        rows(read.table(write(text)))
+
+
+def test_a_decimal_comma_is_not_guessed_at(write):
+    prices = read.table(
+        write("label;price\r\nthé;1\r\nb;1,5\r\n".encode("cp1252")), encoding="cp1252"
+    )
+    with pytest.raises(InputError, match=r"line 3: .*'1,5', .* like 1234\.5"):
+        learn(using=real(column("price")), data=prices, learner=SVM()).train()
+
+
+@pytest.mark.parametrize(
+    "reader", [read.table, read.edges, read.similarities, read.node_labels, read.links]
+)
+@pytest.mark.parametrize(
+    "option", [{"header": 0}, {"delimiter": "\\t"}, {"encoding": "ansi?"}], ids=str
+)
+def test_a_bad_option_is_refused_at_once(reader, option):
+    with pytest.raises(InputError, match=f"^any: .*{next(iter(option))}"):
+        reader("any", **option)
+
+
+def test_a_header_with_other_names_is_skipped_when_asked(rows, write):
+    assert rows(read.table(write("v1\tv2\n" + CLEAN), "label text", header=True)) == ROWS
+
+
+@pytest.mark.parametrize(
+    "texts", [['"open', "plain", 'shut"'], ['"open', "plain"], ['"Hi" there', 'a "b" c']]
+)
+def test_stray_quotes_in_tab_separated_text_are_text(rows, write, texts):
+    path = write("".join(f"ham\t{text}\n" for text in texts))
+    assert [row["text"] for row in rows(read.table(path, "label text"))] == texts
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        (CLEAN + "oops\n" + CLEAN, r"line 4: expected 2 columns \(label, text\), found 1"),
+        ("oops\n" + CLEAN, "line 1: expected 2 columns"),
+        (CLEAN + "a\tb\tc\n", "line 4: expected 2 columns.*found 3"),
+        ('a,"two\nlines"\nb,c\nd\ne,f\n', "line 4: expected 2 columns"),
+        ('a,b\nc,"never closed\ne,f\n', "line 2: a quoted cell is not closed"),
+        ("a,b\nc,d\n\0", "line 3: found a zero byte"),
+    ],
+    ids=range(6),
+)
+def test_a_faulty_table_names_the_file_and_line(rows, write, contents, message):
+    write(contents, "train.txt")
+    with pytest.raises(InputError, match=f"^train.txt, {message}"):
+        rows(read.table("train.txt", columns="label text"))
+
+
+def test_a_frame_keeps_its_types_and_gives_none_for_what_is_missing(rows):
+    frame = pd.DataFrame({"n": [1, 2], "Full Text": ["a", None], "x": [0.5, float("nan")]})
+    found = rows(read.table(frame), "n", "full_text", "x")
+    assert repr(found) == repr(
+        [{"n": 1, "full_text": "a", "x": 0.5}, {"n": 2, "full_text": None, "x": None}]
+    )
+
+
+def test_the_sms_collection_has_all_its_rows(rows, real_data):
+    assert len(rows(read.table(real_data("textcat/sms-spam/SMSSpamCollection"), "a b"))) == 5574
