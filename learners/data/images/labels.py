@@ -74,6 +74,11 @@ def _labels_of(name: str, given: Any) -> list[Label]:
             f"{name} has the shape {array.shape}, and labels are (N,), (N, 1) or one-hot (N, K); "
             + _ORDER
         )
+    if array.dtype.kind == "U":  # NumPy trusts a file's characters
+        try:
+            np.ascontiguousarray(array, array.dtype.newbyteorder("<")).tobytes().decode("utf-32-le")
+        except UnicodeError:
+            raise InputError(f"{name} holds names that are not text; save it again") from None
     if array.dtype.kind in "iu":
         return list(array.tolist())
     return [_label(name, at, each) for at, each in enumerate(array.tolist())]

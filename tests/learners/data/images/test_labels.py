@@ -55,6 +55,7 @@ BAD_LABELS = {
     "label 2: .* found nan": npy([1, 2, np.nan]),
     "row 1: .* one-hot": npy([[1, 0], [1, 1], [0, 1]]),
     "images come first": idx(noise(3, 2, 2)),
+    "names that are not text": npy(["a", "b", "c"])[:-1] + b"n",
     "y is an image": plain(),
 }
 
