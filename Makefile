@@ -5,7 +5,7 @@ KERNELS := $(shell find native -name '*.[ch]') native/build.py
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-openmpi gpu fuzz lint bench clean
+.PHONY: demo test test-openmpi gpu fuzz fuzz-guided lint bench clean
 
 demo: .venv/built
 	$(BIN)/python docs/examples/collect_docstrings.py build/docstrings
@@ -44,6 +44,14 @@ fuzz: .venv/built .venv/extra-test build/fuzz/_kernels.abi3.so
 	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
 	$(BIN)/pytest --capture=sys --timeout=3600 $(FUZZED)
+
+# It needs clang with libFuzzer, which on Debian 12 is in libclang-rt-14-dev.
+FUZZ_SECONDS ?= 180
+fuzz-guided:
+	mkdir -p build/fuzz/corpus
+	clang $(SANITIZED) -fsanitize=fuzzer -o build/fuzz/parsers \
+	    tests/fuzz/parsers.c native/parse/*.c native/lexicon/*.c -lm
+	cd build/fuzz && ./parsers -max_total_time=$(FUZZ_SECONDS) -max_len=512 corpus
 
 build/fuzz/_kernels.abi3.so: $(patsubst %.c,build/fuzz/%.o,$(filter %.c,$(KERNELS))) | .venv/built
 	$(BIN)/python -c 'from runpy import run_path; \

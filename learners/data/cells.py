@@ -17,7 +17,7 @@ from chares.learners.data.span import Span
 _CELL, _QUOTED = re.compile(r"[^ \t]+"), re.compile(r'"[^"]+"')
 # Quoted text, NetworkX's dict of an edge, a comment, or a third cell with a decimal comma.
 _ASIDE = re.compile(r'"[^"]*"| [{#].*|^[^\s,;]+ +[^\s,;]+ +\d+,\d+ *$')
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS, _COMMENTS = 100, b"#%"
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,15 @@ class Sheet:
     span: Span
     delimiter: str  # a space stands for any blanks
     header: list[str] | None = None  # which is above the span
-    comments: str = "#%"
+    comments: bytes = _COMMENTS
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each line's number in the span, and its cells. Comments and blank lines are left out."""
-        delimiter, header = self.delimiter, self.header
-        for number, line in _lines(self.span, self.comments):
+        delimiter, header, comments = self.delimiter, self.header, self.comments
+        for number, text in self.span.lines():
+            if text.lstrip()[0] in comments:
+                continue
+            line = text.decode()
             if delimiter == " " or delimiter not in line:
                 cells = _CELL.findall(line)
             elif delimiter == "\t" or '"' not in line:
@@ -108,11 +111,7 @@ def number_in(cell: str) -> float | None:
 
 def _delimiter_of(span: Span) -> str:
     """That of the first row. A spreadsheet pads a title with tabs, but one may be a slip."""
-    first = next((_ASIDE.sub("", line) for _, line in _lines(span, "#%")), "")
+    lines = (line.decode() for _, line in span.lines() if line.lstrip()[0] not in _COMMENTS)
+    first = _ASIDE.sub("", next(lines, ""))
     plain = first if first.endswith("\t\t") else first.strip()
     return next((each for each in "\t;," if each in plain), " ")
-
-
-def _lines(span: Span, comments: str) -> Iterator[tuple[int, str]]:
-    marks = comments.encode()
-    return ((number, x.decode()) for number, x in span.lines() if x.lstrip()[0] not in marks)

@@ -23,9 +23,6 @@ from chares.native.arrays import Longs
 CONLLU = "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"
 _DOCUMENT = rb"-DOCSTART-|#begin document|# ?newdoc\b"
 _OPENS, _CLOSES = re.compile(_DOCUMENT), re.compile(rb"#end document")
-_DOCUMENTS = Unit(
-    "a document", re.compile(rb"[\r\n](?=%s)" % _DOCUMENT), LONGEST_LINE, "mark more, or none"
-)
 _SENTENCES = Unit(
     "a sentence", re.compile(rb"\n[ \t\r]*\n|\r[ \t]*\r\n?"), LONGEST_LINE, "a blank line ends one"
 )
@@ -80,13 +77,11 @@ class Conll(TextSource, SentenceSource):
         spans = [span for span in self.spans(spool) if span.stop > span.start]
         size, pieces = max(piece_size(spans), _SMALLEST_PIECE), []
         for span in spans:
-            marked = bool(
-                _OPENS.match(span.read(99)) or span.find(_DOCUMENTS.edge, span.start, span.stop)
-            )
-            layout = self._layout(span, marked)
+            documents = _documents_in(span)
+            layout = self._layout(span, documents is not None)
             pieces += [
                 ConllPiece(part, layout, part.stop == span.stop and span is not spans[-1])
-                for part in span.cut(size, _DOCUMENTS if marked else _SENTENCES)
+                for part in span.cut(size, documents or _SENTENCES)
             ]
         return pieces
 
@@ -116,6 +111,15 @@ class Conll(TextSource, SentenceSource):
                 )
             names = given[: shape.filled]
         return Columns(names, shape.tabbed, False, has_documents)
+
+
+def _documents_in(span: Span) -> Unit | None:
+    """A search for one kind of line end is three times as fast as for either."""
+    head = span.read(1 << 16)
+    edge = re.compile(b"%s(?=%s)" % (b"\n" if b"\n" in head else b"\r", _DOCUMENT))
+    if _OPENS.match(head) or span.find(edge, span.start, span.stop):
+        return Unit("a document", edge, LONGEST_LINE, "mark more of them, or none")
+    return None
 
 
 def shape_of(span: Span) -> Shape:

@@ -64,9 +64,11 @@ class Span:
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Those that are not blank, each with the number that `place` takes."""
-        pieces = (piece.checked().splitlines() for piece in self.cut(_LINES_BYTES))
-        numbered = enumerate(itertools.chain.from_iterable(pieces))
-        return (entry for entry in numbered if entry[1].strip())
+        first = 0
+        for piece in self.cut(_LINES_BYTES):
+            lines = piece.checked().splitlines()
+            yield from itertools.compress(enumerate(lines, first), map(bytes.strip, lines))
+            first += len(lines)
 
     def after(self, lines: int) -> "Span":
         pieces = (piece.read().splitlines(keepends=True) for piece in self.cut(_LINES_BYTES))

@@ -96,7 +96,7 @@ class Analogies(Exam):
 
     def _read(self, spool: Path) -> Iterator[list[str]]:
         for span in self.spans(spool):
-            for line, cells in Sheet(span, " ", comments="#:").rows():
+            for line, cells in Sheet(span, " ", comments=b"#:").rows():
                 if len(cells) != 4:
                     raise InputError(
                         f"{span.place(line)}: expected four words, found {len(cells)}; put spaces "
