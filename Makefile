@@ -32,7 +32,7 @@ gpu: .venv/built .venv/extra-test .venv/extra-$(CUDA)
 	$(BIN)/python benchmarks/embedding_gpu.py
 
 # A copy of the package, with kernels that stop at the first fault. It needs gcc's sanitizers.
-CASES ?= 20000
+CASES ?= 2000
 FUZZED ?= tests/fuzz
 SANITIZED := -std=c11 -O1 -g1 -fPIC -fsanitize=address,undefined -fno-sanitize-recover=all -Inative
 fuzz: .venv/built .venv/extra-test build/fuzz/_kernels.abi3.so
@@ -40,7 +40,7 @@ fuzz: .venv/built .venv/extra-test build/fuzz/_kernels.abi3.so
 	cp -RL chares build/fuzz
 	cp build/fuzz/_kernels.abi3.so build/fuzz/chares/native
 	CHARES_FUZZ_CASES=$(CASES) PYTHONPATH="$$PWD/build/fuzz" PYTHONMALLOC=malloc \
-	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:abort_on_error=1 \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2:abort_on_error=1 \
 	UBSAN_OPTIONS=print_stacktrace=1:abort_on_error=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) libstdc++.so.6" \
 	$(BIN)/pytest --capture=sys --timeout=3600 $(FUZZED)

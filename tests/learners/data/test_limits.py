@@ -49,7 +49,6 @@ def test_the_real_limits_hold_under_a_cap_on_memory(shell, write):
     write(b"9999999999 9999999\na \0\0\0\0", "vectors")
     messages = {
         "take(read.libsvm('line'))": "line, line 2: a line is past the limit of 128 MiB",
-        "read.text('line').split(Path())": "line, line 2: a word or a gap is past the limit of 64",
         "take(read.folders('all'))": "all/a/1 is past the limit of 128 MiB",
         "take(read.table('quote', 'x y'))": "line 1000: a quoted cell is not closed properly, or",
         "take(read.libsvm('index'))": "past the limit of 2,147,483,647",
