@@ -22,6 +22,7 @@ import pytest
 from chares import InputError
 from chares.learners import read
 from chares.learners.data import conll, source, span
+from chares.learners.model_file import Stored
 from chares.native import lexicon, parse
 from chares.native._kernels import ffi, lib
 from chares.native.parse import words
@@ -155,13 +156,15 @@ def test_any_keys_are_merged_found_and_taken_as_in_python():
         assert len({*keys_of(a).hashes()}) == len(a)
 
 
-def test_keys_that_pass_for_sound_can_be_used():
+def test_the_keys_of_a_model_are_refused_or_can_be_used():
     draw, sound = random.Random(0), 0
     for _ in range(CASES):
         offsets = np.array([0, 1, 3, 3, 9][: draw.randrange(6)], np.int64)
         for at in draw.choices(range(len(offsets)), k=draw.randrange(4)) if len(offsets) else ():
             offsets[at] = draw.choice([-1, 0, 2, 9, 10, 2**62, 2**63 - 1, -(2**62), -(2**63)])
-        if (keys := lexicon.Keys(offsets, exact(b"abcdefghi"))).is_sound():
+        arrays = {"key_offsets": offsets, "key_bytes": exact(b"abcdefghi")}
+        with contextlib.suppress(InputError):
+            keys = Stored("lookup table", {}, arrays).keys()
             assert offsets.tolist() == sorted(np.clip(offsets, 0, 9).tolist())
             assert len(keys.hashes()) == len(keys.find(keys)) == len(keys)
             sound += 1

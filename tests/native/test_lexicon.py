@@ -42,11 +42,6 @@ def test_keys_that_differ_in_any_byte_or_in_length_have_different_hashes():
     assert len(set(Keys.of(known).hashes())) == len(known)
 
 
-def test_offsets_whose_differences_overflow_are_not_sound():
-    offsets = np.array([0, 2**63 - 1, -(2**62), 1])
-    assert not Keys(offsets, np.zeros(1, np.uint8)).is_sound()
-
-
 def test_the_hashes_that_models_hold_never_change():
     hashes = Keys.of([b"", b"a", "naïve, and long".encode()]).hashes()
     assert hashes.tolist() == [0xE220A8397B1DCDAF, 0x5E025F9ADE9EAF3E, 0x391F6EE05ED2465F]

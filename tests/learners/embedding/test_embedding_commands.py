@@ -103,12 +103,9 @@ def test_one_spec_builds_vectors_and_a_classifier_on_them(shell, write, topics):
 
 
 def test_two_unnamed_embeddings_are_not_taken_for_one(shell, write):
-    other = "learn(data=read.text('other'), learner=SkipGram())"
+    unnamed = "embed(words, learn(data=read.text('text'), learner=SkipGram()))"
     write(
-        f"{SPEC}two = learn(using=embed(words, {other}), data=rows, learner=SVM())".replace(
-            "two", "    two"
-        ),
-        "spec.py",
+        f"{SPEC}    two = learn(using=[{unnamed}, {unnamed}], data=rows, learner=SVM())", "spec.py"
     )
     assert "two learned parts are named skipgram" in shell("chares train spec.py", status=2).stderr
 

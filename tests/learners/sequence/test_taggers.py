@@ -201,7 +201,7 @@ def test_a_well_signed_tagger_with_unsound_arrays_is_refused(tagger, tmp_path, n
     array = stored.arrays[name]
     stored.arrays[name] = array[1:] if name == "allowed" else array + 10**6
     stored.save(tmp_path / "pos")
-    with pytest.raises(InputError, match="do not fit together"):
+    with pytest.raises(InputError, match=f"{name} is missing from it, or does not fit"):
         tagger().load(tmp_path / "pos")
 
 
