@@ -17,7 +17,7 @@ _ROW_WORK = 10  # the fixed cost of a row, in non-zeros
 class Objective:
     """A penalty plus the examples' losses, for each of a few outputs that share SIMD lanes."""
 
-    loss: str  # a `Loss` of native/kernels.h, in lower case
+    loss: str  # a `Loss` of native/linear/api.h, in lower case
     features: int
     bias: float
     margin: float

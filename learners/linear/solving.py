@@ -57,7 +57,7 @@ class Linear(Tunable, ABC):
 
     @abstractmethod
     def kernel_loss(self) -> str:
-        """The name of a `Loss` in native/kernels.h."""
+        """The name of a `Loss` in native/linear/api.h."""
 
     def __post_init__(self) -> None:
         self._choose("penalty", "l2", "l1")

@@ -65,7 +65,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class Run:
-    """`Run` in kernels.h. Each method trains the table on it in place, and returns the loss."""
+    """`Run` in api.h. Each method trains the table on it in place, and returns the loss."""
 
     table: Floats  # every word's input, and then every word's output
     windows: Windows
@@ -76,15 +76,15 @@ class Run:
     def learn_in_batches(self, batch: int, shared: int) -> float:
         assert len(self.noise) == -(-len(self.windows.words) // batch) * shared
         scratch = self._scratch(batch, shared)
-        return float(kernels().learn_in_batches(scratch, self._as_c(), batch, shared))
+        return float(kernels().embedding.learn_in_batches(scratch, self._as_c(), batch, shared))
 
     def learn_pairs(self) -> float:
         assert len(self.noise) == self.windows.pairs * self.negatives
-        return float(kernels().learn_pairs(self._scratch(1), self._as_c()))
+        return float(kernels().embedding.learn_pairs(self._scratch(1), self._as_c()))
 
     def learn_bags(self) -> float:
         assert len(self.noise) == len(self.windows.words) * self.negatives
-        return float(kernels().learn_bags(self._scratch(2), self._as_c()))
+        return float(kernels().embedding.learn_bags(self._scratch(2), self._as_c()))
 
     def _scratch(self, rows: int, more: int = 0) -> Any:
         return pointer("float", aligned_zeros((rows, self.table.shape[1] + more)))

@@ -13,7 +13,7 @@ from chares.native.dispatch import kernels
 
 @dataclass(frozen=True)
 class Changes:
-    """`Changes` in kernels.h."""
+    """`Changes` in api.h."""
 
     rows: Longs
     values: NDArray[np.uint16]
@@ -23,7 +23,7 @@ class Changes:
         if not len(self.rows) or not len(other.rows):
             return self if len(self.rows) else other
         out = Changes.room(len(self.rows) + len(other.rows), self.values.shape[1])
-        return out.first(kernels().add_changes(out.as_c(), self.as_c(), other.as_c()))
+        return out.first(kernels().embedding.add_changes(out.as_c(), self.as_c(), other.as_c()))
 
     @staticmethod
     def room(count: int, stride: int) -> "Changes":
@@ -40,7 +40,7 @@ class Changes:
 
 @dataclass(frozen=True)
 class Replica:
-    """`Replica` in kernels.h, which also has the rule for the shares."""
+    """`Replica` in api.h, which also has the rule for the shares."""
 
     table: Floats
     base: Floats
@@ -49,11 +49,13 @@ class Replica:
     def changes(self, rows: Longs) -> Changes:
         """Among some rows, which ascend."""
         out, given = Changes.room(len(rows), self.table.shape[1]), pointer("int64_t", rows)
-        return out.first(kernels().find_changes(out.as_c(), self._as_c(), given, len(rows)))
+        return out.first(
+            kernels().embedding.find_changes(out.as_c(), self._as_c(), given, len(rows))
+        )
 
     def apply(self, total: Changes, shares: Floats, boldness: float, own: Changes | None) -> None:
         rule, sent = (pointer("float", shares), boldness), own.as_c() if own else ffi.NULL
-        kernels().apply_changes(self._as_c(), total.as_c(), *rule, sent)
+        kernels().embedding.apply_changes(self._as_c(), total.as_c(), *rule, sent)
 
     def _as_c(self) -> Any:
         tables = (pointer("float", each) for each in (self.table, self.base, self.axes))

@@ -10,7 +10,7 @@ from chares.native.arrays import Doubles, Ints, Longs, optional_pointer, pointer
 
 @dataclass(frozen=True)
 class Graph:
-    """`Graph` in kernels.h."""
+    """`Graph` in api.h."""
 
     offsets: Longs
     targets: Ints

@@ -49,7 +49,7 @@ class Network:
 
 @dataclass(frozen=True)
 class Strides:
-    """`Strides` in kernels.h. Each layer has a rate, and a limit on the gradient of a row."""
+    """`Strides` in api.h. Each layer has a rate, and a limit on the gradient of a row."""
 
     inputs: tuple[float, float]
     words: tuple[float, float]
@@ -103,7 +103,7 @@ class Runner:
         logs: Floats | None = None,
         carried: Floats | None = None,
     ) -> float:
-        """`run_network` in kernels.h."""
+        """`run_network` in api.h."""
         if table.shape != self._shape or lengths.max(initial=0) > self._longest:
             raise ValueError("the table or the runs are not of the sizes that were planned for")
         steps = ffi.NULL
@@ -114,4 +114,6 @@ class Runner:
         network = ffi.new("Network *", (pointer("float", table), *self._network))
         outputs = optional_pointer("float", logs), optional_pointer("float", carried)
         runs = pointer("int32_t", tokens), pointer("int64_t", firsts), pointer("int32_t", lengths)
-        return float(kernels().run_network(*outputs, network, self._c, steps, *runs, len(firsts)))
+        return float(
+            kernels().language.run_network(*outputs, network, self._c, steps, *runs, len(firsts))
+        )

@@ -11,7 +11,7 @@ from chares.native.embedding.changes import Changes
 
 @dataclass(frozen=True)
 class Master:
-    """`Master` in kernels.h."""
+    """`Master` in api.h."""
 
     table: Floats
     base: Floats
@@ -20,11 +20,11 @@ class Master:
     def changes(self, rows: Longs, weight: float) -> Changes:
         room = Changes.room(len(rows), self.table.shape[1])
         room.rows[:] = rows
-        kernels().weigh_changes(room.as_c(), self._as_c(), weight)
+        kernels().language.weigh_changes(room.as_c(), self._as_c(), weight)
         return room
 
     def follow(self, total: Changes, factor: float, momentum: float, shrink: float) -> None:
-        kernels().follow_changes(self._as_c(), total.as_c(), factor, momentum, shrink)
+        kernels().language.follow_changes(self._as_c(), total.as_c(), factor, momentum, shrink)
 
     def _as_c(self) -> Any:
         tables = (pointer("float", each) for each in (self.table, self.base, self.velocity))

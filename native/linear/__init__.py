@@ -15,14 +15,16 @@ def shuffle(order: Ints, seed: int, shard: int, step: int) -> None:
 
 def squared_norms(rows: Rows) -> Floats:
     norms = np.empty(len(rows), np.float32)
-    kernels().squared_norms(pointer("float", norms), rows.as_c())
+    kernels().linear.squared_norms(pointer("float", norms), rows.as_c())
     return norms
 
 
 def column_moments(table: Floats) -> Doubles:
     """The sums, and the sums of squares, of columns that number one of `WIDTHS`."""
     moments = np.empty((2, table.shape[1]))
-    kernels().column_moments(pointer("double", moments), pointer("float", table), *table.shape)
+    kernels().linear.column_moments(
+        pointer("double", moments), pointer("float", table), *table.shape
+    )
     return moments
 
 
@@ -34,7 +36,7 @@ def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
         table, previous = table.reshape(-1, 1), previous.reshape(-1, 1)
     factors = np.zeros(table.shape[1], np.float32)
     factors[: len(momentum)] = momentum
-    kernels().extrapolate(
+    kernels().linear.extrapolate(
         *(pointer("float", each) for each in (table, previous, factors)), *table.shape
     )
 
@@ -42,7 +44,7 @@ def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
 def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
     """`rows @ weights + intercepts`. Every id in `rows` must be a row of `weights`."""
     out = np.tile(intercepts, (len(rows), 1))
-    kernels().add_scores(
+    kernels().linear.add_scores(
         pointer("float", out), rows.as_c(), pointer("float", weights), weights.shape[1]
     )
     return out

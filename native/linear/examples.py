@@ -1,4 +1,4 @@
-"""What every solver's kernels take, and what they find. kernels.h describes the fields."""
+"""What every solver's kernels take, and what they find. api.h describes the fields."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,11 @@ class Examples:
         negative: Sequence[float],
     ) -> None:
         self.rows, self._kept_alive = rows, (labels, targets, costs)
-        self.kernels, self.width, self.outputs = kernels(), width_for(len(classes)), len(positive)
+        self.kernels, self.width, self.outputs = (
+            kernels().linear,
+            width_for(len(classes)),
+            len(positive),
+        )
         self.c = ffi.new(
             "Examples *",
             {

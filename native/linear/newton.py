@@ -59,13 +59,15 @@ class Conjugate:
         self._c = ffi.new("Conjugate *", [*addresses, rows, penalised, self._width])
 
     def begin(self, gradient: Floats, diagonal: Floats) -> Doubles:
-        return self._call(kernels().conjugate_begin, (4, self._width), gradient, diagonal)
+        return self._call(kernels().linear.conjugate_begin, (4, self._width), gradient, diagonal)
 
     def move(self, product: Floats, steps: Doubles) -> Doubles:
-        return self._call(kernels().conjugate_move, self._width, product, steps.astype(np.float32))
+        return self._call(
+            kernels().linear.conjugate_move, self._width, product, steps.astype(np.float32)
+        )
 
     def turn(self, kept: Doubles) -> Doubles:
-        return self._call(kernels().conjugate_turn, self._width, kept.astype(np.float32))
+        return self._call(kernels().linear.conjugate_turn, self._width, kept.astype(np.float32))
 
     def _call(self, kernel: Any, shape: int | tuple[int, int], *inputs: Floats) -> Doubles:
         sums = np.empty(shape)

@@ -19,7 +19,7 @@ _FIRST_ROOM, _FIRST_CELLS = 1 << 12, 1 << 24
 class Step:
     """native/online/examples.h says what the settings mean under each rule."""
 
-    rule: str  # the name of a `Rule` in native/kernels.h, after its BY_
+    rule: str  # the name of a `Rule` in api.h, after its BY_
     rate: float = 1.0
     margin: float = 0.0
     dropout: float = 0.0
@@ -71,9 +71,9 @@ class Lesson:
         state, chosen = roomy.as_c(len(table.weights)), (pointer("int32_t", order), len(order))
         if self._search and self._starts is not None:
             starts = pointer("int64_t", self._starts)
-            done = kernels().learn_sentences(state, lesson, self._search.c, starts, *chosen)
+            done = kernels().online.learn_sentences(state, lesson, self._search.c, starts, *chosen)
         else:
-            done = kernels().learn_examples(state, lesson, *chosen)
+            done = kernels().online.learn_examples(state, lesson, *chosen)
         table.weights, table.clock = roomy.weights[: state.used], state.clock
         table.sums = None if roomy.sums is None else roomy.sums[: state.used]
         return int(done)

@@ -55,7 +55,7 @@ class Decoder:
         """A tag for each row, or -1 in a sentence for which none are allowed."""
         tags, search = np.empty(len(rows), np.int32), Search(self, rows, starts)
         sentences = pointer("int64_t", starts), len(starts) - 1
-        kernels().tag_sentences(
+        kernels().online.tag_sentences(
             pointer("int32_t", tags), table.as_c(), rows.as_c(), search.c, *sentences
         )
         return tags

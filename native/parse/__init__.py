@@ -29,7 +29,7 @@ class ParseError(ValueError):
 
 @dataclass(frozen=True)
 class Libsvm:
-    """`Libsvm` in kernels.h. The ids of `rows` are the indices as written."""
+    """`Libsvm` in api.h. The ids of `rows` are the indices as written."""
 
     rows: Rows
     exact_values: Doubles  # not contiguous

@@ -1,5 +1,5 @@
 /* The C parsers under libFuzzer, for `make fuzz-guided`. Each buffer has just the room that
- * kernels.h asks for. */
+ * their api.h asks for. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

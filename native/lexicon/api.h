@@ -1,0 +1,23 @@
+/* Sorted sets of byte strings. */
+
+/* Byte strings laid end to end. */
+typedef struct {
+    int64_t count;
+    const int64_t *offsets; /* [count + 1] */
+    const uint8_t *bytes;
+} Keys;
+
+/* Merges two sorted sets of keys, adding the counts of equal ones. Returns the union's size.
+ * The outputs have room for both inputs. */
+int64_t merge_keys(int64_t *offsets, uint8_t *bytes, int64_t *counts, const Keys *a,
+                   const int64_t *a_counts, const Keys *b, const int64_t *b_counts);
+
+/* places[i] = the position of wanted key i in `sorted`, or -1 - (where it would go). */
+void find_keys(int64_t *places, const Keys *sorted, const Keys *wanted);
+
+/* Copies the chosen keys end to end, to where offsets[count + 1] says. */
+void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const int64_t *chosen,
+               int64_t count);
+
+/* hashes[keys] = a hash of each, which is the same on every machine. Models hold these. */
+void hash_keys(uint64_t *hashes, const Keys *keys);

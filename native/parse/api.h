@@ -1,0 +1,58 @@
+/* Reading and writing text. */
+
+typedef enum {
+    LIBSVM_OK,
+    LIBSVM_BAD_LABEL,
+    LIBSVM_BAD_PAIR,
+    LIBSVM_BAD_VALUE,
+    LIBSVM_BIG_INDEX,
+    LIBSVM_REPEATED_INDEX,
+    LIBSVM_BAD_QID
+} LibsvmFault;
+
+typedef struct {
+    int32_t id;
+    double value;
+} Entry;
+
+typedef struct {
+    /* With room for one row a line, and one entry a colon. */
+    double *labels;   /* [rows]; NaN where a line starts with its first pair */
+    int64_t *groups;  /* [rows]; the qid, or -1 */
+    int64_t *lines;   /* [rows]; counted from 0 */
+    int64_t *offsets; /* [rows + 1] */
+    Entry *entries;   /* sorted by index within a row; zeros are left out */
+    int64_t rows;
+    int64_t fault_line, fault_at; /* of the first fault; `fault_at` is its token's first byte */
+    int32_t repeated;             /* the index, after LIBSVM_REPEATED_INDEX */
+} Libsvm;
+
+/* Parses text[0..size), which ends with a newline. */
+LibsvmFault parse_libsvm(Libsvm *out, const char *text, int64_t size);
+
+typedef struct {
+    uint64_t head;
+    const uint8_t *start;
+    int64_t size;
+    int32_t number, count;
+} Word;
+
+typedef struct {
+    /* With room for n = size / 2 + 1 words. */
+    int32_t *tokens;  /* [count <= 2 n]; places among the distinct words, and LINE_END */
+    int64_t *offsets; /* [distinct + 1]; with `bytes`, the distinct words as sorted Keys */
+    uint8_t *bytes;
+    int64_t *counts;  /* [distinct] */
+    Word *words;      /* scratch[n] */
+    int32_t *slots;   /* scratch[8 n + 16] */
+    int64_t count, distinct;
+} Words;
+
+/* Splits text[0..size), which is followed by 8 spaces. */
+void split_words(Words *out, const uint8_t *text, int64_t size);
+
+enum { NUMBER_BYTES = 16 };
+
+/* Writes a line for each row of table[rows, columns], each number as "%.9g " would, which is enough
+ * to read the same float back. `text` has NUMBER_BYTES a number and one a row. Returns its size. */
+int64_t format_table(char *text, const float *table, int64_t rows, int32_t columns);
