@@ -31,7 +31,7 @@ def record_scores(report: object) -> None:
                     chares.record(f"{report.name}: labels, on the {where}", **fields)
     elif isinstance(report, EmbeddingReport):
         for score in report.test:
-            chares.record(f"{report.name}: scores", on=score.data, **score.figures, used=score.used)
+            chares.record(f"{report.name}: scores", on=score.name, **score.figures, used=score.used)
     elif isinstance(report, LanguageReport):
         for text in [*report.dev, *report.test]:
             fields = {"perplexity": text.perplexity, "tokens": text.tokens, "unknown": text.unknown}

@@ -31,14 +31,14 @@ _LABEL = re.compile(r"(labels?|class|classes|groups?|category|community)\d*")
 
 @dataclass(frozen=True)
 class Score:
-    data: str
+    name: str
     figures: dict[str, float]  # empty if too few of the items have vectors
     used: int
     items: int
 
     def __str__(self) -> str:
         figures = ", ".join(f"{name} {value:.3f}" for name, value in self.figures.items())
-        return f"{self.data}: {figures or 'no score'}, on {self.used:,} of {self.items:,}"
+        return f"{self.name}: {figures or 'no score'}, on {self.used:,} of {self.items:,}"
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,9 @@ class Vectors:
     def __repr__(self) -> str:
         return f"<{len(self):,} vectors of {self.dimension}>"
 
-    def similarity(self, one: Word, other: Word) -> float:
+    def similarity(self, a: Word, b: Word) -> float:
         """The cosine of their angle."""
-        first, second = self._units([self._row(one), self._row(other)])
+        first, second = self._units([self._row(a), self._row(b)])
         return float(first @ second)
 
     def nearest(self, to: Word | ArrayLike, count: int = 10) -> list[tuple[str, float]]:

@@ -99,12 +99,10 @@ class LanguageModel(ABC):
         else that of `<unk>`."""
         return float(self.scores([sentence], unknown=unknown)[0])
 
-    def scores(
-        self, sentences: Text | Iterable[Sentence], *, unknown: float | None = None
-    ) -> Doubles:
-        """The `score` of each, and far sooner."""
+    def scores(self, text: Text | Iterable[Sentence], *, unknown: float | None = None) -> Doubles:
+        """The `score` of each sentence, and far sooner."""
         found = [np.zeros(0)]
-        for passage in passages(sentences):
+        for passage in passages(text):
             logs, known = self._judge(passage, is_running=False)
             if unknown is not None:
                 logs[~known] = real_number("unknown=", unknown, -math.inf, 0)

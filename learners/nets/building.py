@@ -20,11 +20,12 @@ from chares.learners.nets.marking import Marks
 from chares.learners.nets.model import ImageModel
 from chares.learners.nets.plan import VisionPlan
 from chares.learners.nets.report import Training, VisionReport
-from chares.learners.nets.viewer import Setup, Viewer
+from chares.learners.nets.viewer import Exercise, Setup, Viewer
 from chares.learners.report import from_json
 from chares.learners.spec.plan import Stage
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
+from chares.learners.strategies.downpour.rules import Habits
 from chares.native.nets import Shape3
 
 _TASK_PRODUCTS, _TASK_IMAGES = 2e9, 1024  # of scoring
@@ -104,7 +105,13 @@ async def _train(
 ) -> None:
     name, recipe, folder = plan.name, plan.recipe, plan.begin(stage)
     images = Album.open(plan.album("data"))
-    course = await driver.resumed(name, stage) or await _begin(plan, stage, learner, below, images)
+    course = await driver.resumed(name, stage)
+    if course is None or not (folder / "first").exists():  # as when the cache has been deleted
+        problem, habits = _write_first(plan, stage, learner, below, images)
+    if course is None:
+        pour = await recipe.parallel.pour(problem, habits, recipe.shards)
+        span = problem.epochs, problem.chunks
+        course = VisionCourse(folder.name, stage.kind, problem, pour, *span)
 
     async def save(path: Path) -> ImageModel:
         tables = list(map(course.finite, await course.graph.tables()))
@@ -130,26 +137,17 @@ async def _train(
     (folder / "first").unlink()
 
 
-async def _begin(
+def _write_first(
     plan: VisionPlan, stage: Stage, learner: Viewer, below: Any, images: Album
-) -> VisionCourse:
+) -> tuple[Exercise, Habits]:
     """Writes the model that the stage starts from."""
-    recipe, first = plan.recipe, stage.folder / "first"
+    recipe, first, jitter = plan.recipe, stage.folder / "first", plan.recipe.data.jitter
     random = np.random.default_rng([recipe.seed, len(below._layers) if below else 0])
-    paths = (
-        str(plan.album("data").relative_to(plan.directory)),
-        str(first.relative_to(plan.directory)),
-    )
-    outset = learner.outset(
-        Setup(images, below, paths, recipe.epochs_of(learner), recipe.data.jitter, random)
-    )
-    dataclasses.replace(outset.model, _jitter=recipe.data.jitter, _votes=recipe.data.votes).save(
-        first
-    )
-    problem, habits = outset.exercise, dataclasses.replace(outset.habits, is_reported=True)
-    pour = await recipe.parallel.pour(problem, habits, recipe.shards)
-    span = problem.epochs, problem.chunks
-    return VisionCourse(stage.folder.name, stage.kind, problem, pour, *span)
+    album_path, path = (str(x.relative_to(plan.directory)) for x in (plan.album("data"), first))
+    setup = Setup(images, below, (album_path, path), recipe.epochs_of(learner), jitter, random)
+    outset = learner.outset(setup)
+    dataclasses.replace(outset.model, _jitter=jitter, _votes=recipe.data.votes).save(first)
+    return outset.exercise, dataclasses.replace(outset.habits, is_reported=True)
 
 
 async def _score(crew: Crew, plan: VisionPlan, role: str, model: Path) -> Marks:
