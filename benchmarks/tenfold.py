@@ -91,7 +91,7 @@ def digits(count: int):
 
 JOBS = {
     "SVM": (messages, "using=[words, ngrams(words, 2)], data=table, learner=SVM(0.01)"),
-    "Online": (messages, "using=[words, ngrams(words, 2)], data=table, learner=Perceptron()"),
+    "Perceptron": (messages, "using=[words, ngrams(words, 2)], data=table, learner=Perceptron()"),
     "Sweep": (messages, "using=words, data=table, learner=Hidden(), parallel=Average(), epochs=2"),
     "Tagger": (
         sentences,

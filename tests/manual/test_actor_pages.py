@@ -1,9 +1,7 @@
 """Every block of Python or shell in the runtime's pages, taken from the pages themselves."""
 
-import os
 import re
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
@@ -11,40 +9,16 @@ import pytest
 import chares
 from chares import cli
 from chares.runtime.job import journal
-from chares.runtime.job.installation import chosen_mpi
 from chares.runtime.job.settings import Settings
 from chares.runtime.supervisor.hosts import chosen_hosts
 
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-def blocks(page, *languages):
-    """Naming all of a page's blocks makes its tests fail when it gains one that none runs."""
-    found = re.findall(r"^```(python|sh)\n(.*?)^```$", (DOCS / page).read_text(), re.M | re.S)
-    assert [language for language, _ in found] == list(languages)
-    return [text for _, text in found]
-
-
-@pytest.fixture
-def sh(shell, write, tmp_path):
-    """Runs a script in which the commands are those of this environment."""
-    mpi = chosen_mpi()
-    flags = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"] * mpi.is_open_mpi
-    commands = {
-        "chares": [sys.executable, "-P", "-m", "chares"],
-        "python": [sys.executable],
-        "mpirun": [mpi.launcher, *flags],
-    }
-    for name, words in commands.items():
-        write(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n', f"bin/{name}").chmod(0o755)
+@pytest.fixture(autouse=True)
+def examples(write):
     for name in ("stencil.py", "particles.py"):  # with fewer particles, to save time
         write((DOCS / "examples" / name).read_text().replace("24_000", "2_400"), name)
-
-    def run(script, **options):
-        path = f"{tmp_path / 'bin'}:{os.environ['PATH']}"
-        return shell(f"bash -e {write(script).name}", PATH=path, **options)
-
-    return run
 
 
 def parsed(line):
@@ -57,7 +31,7 @@ def words(line):
     return shlex.split(line, comments=True)
 
 
-def test_actors(sh, write, tmp_path, run_on):
+def test_actors(blocks, sh, write, tmp_path, simulate):
     program, launches, reducer = blocks("actors.md", "python", "sh", "python")
     assert program in (DOCS / "examples" / "cells.py").read_text()
     write(program, "cells.py")
@@ -70,16 +44,20 @@ def test_actors(sh, write, tmp_path, run_on):
         def own(self):
             return {self.index}
 
-    assert run_on(2, lambda: chares.create_array(Part, 3).own.reduce(names["union"])) == {0, 1, 2}
+    class Main(chares.Chare):
+        async def main(self):
+            return await chares.create_array(Part, 3).own.reduce(names["union"])
+
+    assert simulate(Main) == {0, 1, 2}
 
 
-def test_from_charm4py(sh, write):
+def test_from_charm4py(blocks, sh, write):
     program, launch = blocks("from-charm4py.md", "python", "sh")
     write(program, "pi.py")
     assert sh(launch).stdout == "3.1416\n"
 
 
-def test_jobs(sh, shell):
+def test_jobs(blocks, sh, shell):
     """Each line waits for the one before to take effect, as someone who typed them would."""
     [session] = blocks("jobs.md", "sh")
     start, status, resize, stop, again = session.splitlines()
@@ -96,7 +74,7 @@ def test_jobs(sh, shell):
     assert "Resuming from checkpoint" in shell.finish(job, 75).stderr
 
 
-def test_watching(sh, shell, write, tmp_path, run_on, run_directory):
+def test_watching(blocks, sh, shell, write, tmp_path, simulate, run_directory):
     session, figures = blocks("watching.md", "sh", "python")
     stuck = """
         import chares
@@ -116,15 +94,16 @@ def test_watching(sh, shell, write, tmp_path, run_on, run_directory):
     assert "Main.main waits for chares.sleep(100)" in said
     assert "__main__:Main: single" in said
 
-    async def record():
-        exec(figures, {"chares": chares, "step": 1, "residual": 0.5})
+    class Main(chares.Chare):
+        def main(self):
+            exec(figures, {"chares": chares, "step": 1, "residual": 0.5})
 
-    run_on(1, record)
+    simulate(Main)
     entries = journal.read(run_directory)
     assert [each["series"] for each in entries if "series" in each] == ["relax", "scores"]
 
 
-def test_simulation(sh, write):
+def test_simulation(blocks, sh, write):
     replay, predict = blocks("simulation.md", "sh", "sh")
     write((DOCS / "examples" / "hello.py").read_text(), "app.py")
     two_seeds = "seq() { echo 1 2; }\n"  # and not a hundred
@@ -138,7 +117,7 @@ def test_simulation(sh, write):
     assert chosen_hosts(parsed([*flags, "run"])[0]) == {"a": 4, "b": 4}
 
 
-def test_clusters(sh, write):
+def test_clusters(blocks, sh, write):
     """There are no such hosts, Slurm or modules here, so the command only parses most lines."""
     hosts, script, submit, site = blocks("clusters.md", "sh", "sh", "sh", "sh")
     write("ant:16\nbee slots=16\n", "hosts.txt")

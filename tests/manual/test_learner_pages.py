@@ -1,0 +1,201 @@
+"""Every block of Python or shell in the learners' pages and the README, on tiny made-up files."""
+
+import gzip
+import random
+import struct
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from chares.learners import Vectors
+from chares.learners.spec.declared import Declared
+
+ROOT = Path(__file__).parents[2]
+
+MESSAGES = "spam\tFree entry! Txt WIN\nham\tSee you at six\n" * 10
+COLUMNS = "Dogs NNS B-NP\nbark VBP B-VP\n\nThe DT B-NP\nking NN I-NP\nsees VBZ B-VP\n\n" * 10
+LIBSVM = "+1 3:1 11:0.5\n-1 4:1 11:0.5\n" * 10
+WORDS = ["king", "man", "woman", "dogs", "bark", *(f"word{number}" for number in range(30))]
+TEXT = "".join(" ".join(random.Random(n).choices(WORDS, k=8)) + "\n" for n in range(100))
+EDGES = "source,target\n" + "".join(f"{n},{(n + 1) % 9}\n" for n in range(9))
+LABELS = np.arange(32, dtype=np.uint8) % 2
+HALVES = (250 * (np.indices((28, 28))[LABELS] < 14)).astype(np.uint8)
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs blocks one after another, as one file, and trains all that they declare."""
+
+    def run(*pieces):
+        names = {"__file__": str(tmp_path / "page.py"), "__name__": "page"}
+        for piece in pieces:
+            exec(piece, names)
+        for part in [each for each in names.values() if isinstance(each, Declared)]:
+            part.train()
+        return names
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def files(write, tmp_path):
+    for contents, names in {
+        MESSAGES: "train.tsv test.tsv",
+        TEXT: "text.txt books.txt ptb/ptb.train.txt ptb/ptb.valid.txt ptb/ptb.test.txt",
+        EDGES: "graph.csv",
+        "Dogs NNS\nbark VBP\n": "new.txt",
+        idx(HALVES): "train-images.gz train-images-idx3-ubyte.gz t10k-images-idx3-ubyte.gz",
+        idx(LABELS): "train-labels.gz train-labels-idx1-ubyte.gz t10k-labels-idx1-ubyte.gz",
+    }.items():
+        for name in names.split():
+            write(contents, name)
+    for name in ("new-images.npy", "unlabelled.npy"):
+        np.save(name, HALVES[:2])
+    for number, label in enumerate(["top", "left"] * 4):
+        (folder := tmp_path / "photos" / label).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(HALVES[number]).save(folder / f"{number}.png")
+
+
+def idx(array):
+    head = struct.pack(f">2xBB{array.ndim}I", 8, array.ndim, *array.shape)
+    return gzip.compress(head + array.tobytes())
+
+
+def example(name):
+    return (ROOT / "docs" / "examples" / name).read_text()
+
+
+def test_readme(blocks, sh, write):
+    making, spec, using, others, seeing = blocks("../README.md", "sh", "python", *["sh"] * 3)
+    assert "collect_docstrings.py" in sh(f"cd '{ROOT}'\n{making}", MAKEFLAGS="n").stdout
+    write(spec, "spec.py")
+    assert sh(using).stdout.endswith("\nspam\n")
+
+    for contents, name in [(LIBSVM, "train.svm"), (COLUMNS, "train.conll"), (TEXT, "valid.txt")]:
+        write(contents, name)
+    sh(others)
+    assert {each.name for each in Path().glob("*.model")} == {
+        f"{name}.model" for name in ("linear", "rnn", "tagger", "image")
+    }
+    assert [len(Vectors.load(name)) for name in ("words.txt", "nodes.txt")] == [len(WORDS), 9]
+
+    write(example("particles.py").replace("24_000", "2_400"), "docs/examples/particles.py")
+    assert Path(sh(seeing).stdout.splitlines()[-1]).is_file()
+
+
+def test_specs(blocks, python):
+    [spec] = blocks("specs.md", "python")
+    assert spec in example("spam.py")
+    assert python(spec)["spam"]({"text": "at six"}) == "ham"
+
+
+def test_data(blocks, python, write):
+    write(LIBSVM, "a9a")
+    write("price;place\n1,5;café\n".encode("cp1252"), "export.csv")
+    names = python(*blocks("data.md", "python", "python", "python"))
+    assert names["model"]({3: 1}) == 1
+    assert names["price"]("1,5") == 1.5
+
+
+def test_linear(blocks, python):
+    names = python(*blocks("linear.md", "python"))
+    assert names["model"].score(names["X"], names["y"]) > 0.6
+
+
+def test_from_liblinear(blocks, python, sh, write):
+    commands, *pieces = blocks("from-liblinear.md", "sh", "python", "python")
+    write(LIBSVM, "train.txt"), write(LIBSVM, "test.txt")
+    write(gzip.compress(LIBSVM.encode()), "big.txt.gz")
+    assert "Accuracy = 100% (20/20)" in sh(commands.replace("-n 16", "-n 2")).stdout
+    assert python(*pieces)["report"].test.accuracy == 1
+
+
+def test_selection(blocks, python):
+    report = python(*blocks("selection.md", "python"))["spam"].train()
+    assert (report.cv.metric, len(report.search.scores)) == ("macro F1", 3)
+
+
+def test_constraints(blocks, python, write):
+    write("name,kind\n" + "Ana,person\nAcme,company\n" * 5, "mentions.csv")
+    rows = "Ana,of,Acme,works for\nAcme,and,Ana,none\n"
+    write("left,between,right,relation\n" + rows * 5, "pairs.csv")
+    relation = python(*blocks("constraints.md", "python"))["relation"]
+    assert relation({"left": "Ana", "between": "of", "right": "Acme"}) == "works for"
+    assert relation({"left": "Acme", "between": "of", "right": "Ana"}) == "none"
+
+
+def test_adding_a_learner(blocks, sh, write):
+    spec, command = blocks("adding-a-learner.md", "python", "sh")
+    assert spec in example("hidden.py")
+    write(spec, "spec.py")
+    assert "100.00%" in sh(command).stdout
+
+
+def test_tagging(blocks, python, sh, write):
+    first, commands, *rest = blocks("tagging.md", "python", "sh", "python", "python")
+    write(COLUMNS, "train.txt")
+    names = python(first, *rest)
+    assert names["chunk"](["Dogs", "bark"]) == ["B-NP", "B-VP"]
+    assert names["informed"](["The", "king"]) == ["DT", "NN"]
+    assert names["strict"](["The"]) != ["DT"]
+    assert sh(commands).stdout.endswith("Dogs NNS B-NP\nbark VBP B-VP\n")
+
+
+def test_embeddings(blocks, python, sh, write):
+    kinds = "sh", "python", "python", "sh", "python", "python"
+    commands, spec, use, on_gpu, *features = blocks("embeddings.md", *kinds)
+    write("king\tman\t7\nking\tbark\t1\nman\twoman\t8\n", "wordsim353.tsv")
+    write(": people\nman king woman dogs\n", "questions-words.txt")
+    names = python(spec, use, *(each.replace("64, 512", "4, 8") for each in features))
+    assert names["spam"]({"text": "at six"}) == "ham"
+    assert [each.partition("/")[2] for each in names["classes"]("king")] == ["4", "8"]
+    sh(commands)
+    assert [Vectors.load(name).dimension for name in ("vectors.txt", "nodes.txt")] == [128, 128]
+
+    _, command = on_gpu.splitlines()
+    refusal = sh(command, status=2, CUDA_VISIBLE_DEVICES="").stderr
+    assert "CuPy" in refusal or "GPU" in refusal
+
+
+def test_from_gensim(blocks, python):
+    words = python(*blocks("from-gensim.md", "python", "python"))["words"]
+    assert (Vectors.load("vectors.bin").array == words.vectors.array).all()
+
+
+def test_language(blocks, python, sh, write):
+    *pieces, commands = blocks("language.md", "python", "python", "sh")
+    for part in ("dev", "test"):
+        write("a\t1\t-1\tKING BARK\na\t2\t-2\tKING MAN\n", f"{part}.nbest.tsv")
+        write("a KING MAN\n", f"{part}.ref.txt")
+    names = python(*pieces)
+    assert names["both"].train().test[0].perplexity < len(WORDS)
+    assert names["lm"].train().rescoring[0].errors.oracle == 0
+
+    for name in ("train.txt", "valid.txt", "test.txt"):
+        write(TEXT, name)
+    write("1 king bark\n1 king man\n", "lists.txt")
+    assert "PPL net:" in sh(commands).stdout
+    assert np.loadtxt("scores.txt").shape == (2,)
+
+
+def test_vision(blocks, python, sh):
+    first, commands, *rest = blocks("vision.md", "python", "sh", "python", "python")
+    names = python(first, *rest)
+    assert names["net"].predict(HALVES[:2]) == [0, 1]
+    assert names["svm"]({"image": HALVES[1]}) == 1
+    assert names["codes"](HALVES[0]).shape == (30,)
+    assert sh(commands).stdout.endswith("\n0\n1\n")
+
+
+def test_leabra(blocks, python, sh):
+    commands, *pieces = blocks("leabra.md", "sh", "python", "python")
+    names = python(*pieces)
+    assert set(names["own"].model.activities(HALVES[:1])) == {"V1", "V4", "IT", "Output"}
+    assert set(sh(commands).stdout.splitlines()[-2:]) <= {"0", "1"}
+
+
+def test_downpour(blocks, python):
+    net = python(*blocks("downpour.md", "python"))["net"]
+    assert net.predict(HALVES[:2]) == ["top", "left"]
