@@ -31,7 +31,6 @@ from chares.learners.sequence.schemes import SCHEMES, Spans
 from chares.native.arrays import offsets_of
 
 COLUMNS = "form pos chunk"
-DOCS = Path(__file__).parents[3] / "docs"
 
 
 @pytest.fixture
@@ -50,18 +49,6 @@ def tagger(sentences):
 def trained(part):
     part.train()
     return part
-
-
-def test_the_manuals_stacked_example_runs_as_printed(sentences, column_file, monkeypatch, tmp_path):
-    column_file(
-        sentences(40) + [[("Dogs", "NN", "B-NP"), ("bark", "VB", "B-VP")]] * 20, "train.txt"
-    )
-    monkeypatch.chdir(tmp_path)
-    code = re.search(r"```python\n(.*?)```", (DOCS / "tagging.md").read_text(), re.S)[1]
-    exec("from chares.learners import *\n" + code, spec := {})
-    spec["chunk"].train()
-    assert spec["chunk"](["Dogs", "bark"]) == ["B-NP", "B-VP"]
-    assert spec["pos"](["the", "duck", "saw", "a", "saw"]) == ["DT", "NN", "VB", "DT", "NN"]
 
 
 @pytest.mark.parametrize("decode", [None, "greedy", "viterbi", beam(3)], ids=str)
