@@ -66,12 +66,14 @@ def test_an_installation_runs_a_job_for_any_user(place, monkeypatch, source, com
         home.chmod(0o777)
         for name in ("spam.py", "hello.py"):
             shutil.copy(ROOT / "docs/examples" / name, home)
+        with (home / "spam.py").open("a") as spec:
+            spec.write("import chares\nopen(f'rank {chares.rank()}', 'w').close()\n")
         for name in ("train.tsv", "test.tsv"):
             (home / name).write_text("spam\twin a prize\nham\tsee you at six\n" * 20)
         bare = {"cwd": home, "user": user, "env": {"PATH": "/usr/bin:/bin", "HOME": str(home)}}
         report = json.loads(run(chares, "-n", "2", "train", "spam.py", "--json", **bare))
         assert report["spam"]["test"]["accuracy"] == 1
-        assert json.loads(run(chares, "status", "--json", **bare))["supervisor"]
+        assert (home / "rank 1").exists()
         assert run(chares, "predict", "spam.py", input="a prize\n", **bare) == "spam\n"
         assert run(chares, "-n", "2", "run", "hello.py", **bare).endswith("on rank 1\n")
         assert Path(home, run(chares, "report", "spam.py", **bare).strip()).is_file()
