@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from chares.runtime.supervisor.attempt import Ended
 
 _one_job = threading.Lock()
+begun = threading.Event()  # whether this process has had a job
 
 
 def run(
@@ -60,6 +61,7 @@ def run(
     if not _one_job.acquire(blocking=False):
         raise RuntimeError("a job is already running in this process")
     try:
+        begun.set()
         if (settings := Settings.read()).is_simulated:
             from chares.runtime.job.simulation import simulate_as_set
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import chares
 from chares.learners import gpus, model_file
@@ -35,9 +36,11 @@ recipes: dict[str, Recipe] = {}
 
 @contextmanager
 def working_on(named: Mapping[str, Recipe]) -> Iterator[None]:
+    """BLAS's bits depend on its threads, so it gets one, here as in a job's ranks."""
     recipes.update(named)
     try:
-        yield
+        with threadpool_limits(1, "blas"):
+            yield
     finally:
         for name in named:
             del recipes[name]

@@ -9,6 +9,7 @@ import json
 import math
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +31,13 @@ _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
 _DEEPEST = 100  # of models within models
 
 Arrays = Mapping[str, NDArray[Any]]
+
+
+def located(path: str | os.PathLike[str]) -> Path:
+    """For a `load`: the path as given, or else beside the file that called it, such as a spec."""
+    caller = sys._getframe(2).f_globals.get("__file__", "")
+    places = Path(path), Path(caller).parent / path
+    return next((each for each in places if each.exists()), places[0])
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,9 @@ def destroyed(label: str, method: str) -> ReferenceError:
 
 
 def capture(error: BaseException, where: str) -> Failure:
+    is_unawaited = isinstance(error, TypeError | AttributeError) and "Future" in str(error)
+    if is_unawaited and not hasattr(error, "__notes__"):
+        error.add_note("A call to a chare gives a Future; put `await` before it for its result.")
     classes = [cls for cls in type(error).__mro__ if issubclass(cls, BaseException)]
     # Unlike `args`, these include an OSError's file name.
     arguments = _builtin_base(type(error)).__reduce__(error)[1]
@@ -85,11 +88,14 @@ def capture(error: BaseException, where: str) -> Failure:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("chares.runtime."):
         frames = frames.tb_next
-    trace = "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-    names = [name_of(cls) for cls in classes]
-    trace = f"in {where}\n{trace}"
+    if frames is None and isinstance(error.__cause__, RemoteError):  # we only pass it on
+        trace = str(error.__cause__)
+    else:
+        lines = traceback.format_exception(type(error), error, frames)
+        trace = f"in {where}\n{''.join(lines).rstrip()}"
     if _frames is not None:
         _frames.append((trace, frames))
+    names = [name_of(cls) for cls in classes]
     parcel = encode([names, arguments, attributes, trace])
     return Failure(parcel.data, parcel.buffers)
 

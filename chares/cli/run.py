@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 import chares
+from chares import job
 from chares.cli import command_parser
+from chares.runtime.job.console import tell
 
 
 def main(arguments: list[str]) -> None:
@@ -20,3 +22,5 @@ def main(arguments: list[str]) -> None:
     sys.argv = arguments
     sys.path.insert(0, str(program.absolute().parent))
     runpy.run_path(str(program.absolute()), run_name="__main__")
+    if not job.begun.is_set() and chares.rank() == 0:
+        tell(f"warning: {program} never called chares.run; to build a spec, use chares train")

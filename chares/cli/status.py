@@ -62,7 +62,9 @@ def _lines(figures: dict[str, Any]) -> Iterator[str]:
         done = "title" in progress and f"{progress['title']} {progress['fraction']:.0%}"
         left = progress.get("seconds_left") if figures["ranks"] else None
         remaining = left and f"{duration(left)} left"
-        yield line("progress", done, progress.get("note"), remaining, f"step {progress['steps']:,}")
+        yield line(
+            "progress", done or f"step {progress['steps']:,}", progress.get("note"), remaining
+        )
     if supervisor := figures["supervisor"]:
         yield line("supervisor", supervisor["host"], f"pid {supervisor['pid']}")
     for rank in figures["ranks"]:

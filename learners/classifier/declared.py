@@ -88,8 +88,18 @@ class Classifier(Declared[ClassifierRecipe, Predictor, ClassifierReport]):
         return predictor.free_answers(rows, as_document)
 
     def heaviest(self, count: int = 10) -> dict[Label, list[tuple[str, float]]]:
-        """For each label, the features that count most in its favour, with their weights."""
-        return dict(self._trained().model.heaviest(whole_number("the count", count, 1, 2**31)))
+        """For each label, the features that count most in its favour, with their weights.
+
+        A discrete one is written `words = free`, and a real one's number `counts[free]`.
+        """
+        reals = {name for name, each in self._recipe.features.items() if each.is_real}
+
+        def title(key: str) -> str:
+            name, _, value = key.partition(" = ")
+            return f"{name}[{value}]" if name in reals else key
+
+        found = self._trained().model.heaviest(whole_number("the count", count, 1, 2**31))
+        return {label: [(title(key), weight) for key, weight in best] for label, best in found}
 
     def _as_feature(self) -> Feature:
         self._feature = self._feature or Learned(self)

@@ -212,5 +212,6 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
     ):
         warn(
             f"only one example in {source} has the label {' or '.join(map(repr, lone))}; "
-            "if that row is a header, pass header=True, and if a title or a total, remove it"
+            "check its spelling and case; if that row is a header, pass header=True, and if a "
+            "title or a total, remove it"
         )

@@ -9,7 +9,14 @@ from typing import Any
 import chares
 from chares.learners.classifier import applying
 from chares.learners.classifier.declared import Classifier
-from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
+from chares.learners.commands.specs import (
+    add_use,
+    launch_for,
+    load_spec,
+    parser_for,
+    prints_aside,
+    show,
+)
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import Images
 from chares.learners.embedding.declared import Embedding
@@ -24,7 +31,7 @@ from chares.learners.nets.declared import Vision
 def main(arguments: list[str]) -> None:
     parser = parser_for("eval", "Scores a trained classifier, embedding, language or image model.")
     parser.add_argument("data", nargs="?", metavar="DATA", help="default: the spec's test=")
-    parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
+    add_use(parser)
     parser.add_argument("--labels", metavar="FILE", help="of DATA, if that holds images")
     parser.add_argument("--confusion", action="store_true", help="add the confusion table")
     parser.add_argument(
@@ -35,16 +42,18 @@ def main(arguments: list[str]) -> None:
     classifier, model = spec.only(options.model)
     if options.labels and not (options.data and isinstance(classifier._recipe.data, Images)):
         raise chares.InputError("--labels goes with DATA, for a spec that reads images")
+    if options.encoding and not options.data:
+        raise chares.InputError("--encoding goes with DATA; test= has its own encoding=")
     if isinstance(classifier, Vision):
         marks = examining.score(classifier.model, _data_to_score(classifier, options))
         table = [marks.confusion_table()] if options.confusion and isinstance(marks, Scores) else []
         show(options.json, dataclasses.asdict(marks), "\n\n".join([str(marks), *table]))
         return
     if isinstance(classifier, Embedding):
-        _score_vectors(classifier, options.data, options.json)
+        _score_vectors(classifier, options)
         return
     if isinstance(classifier, Language):
-        _score_language(classifier, options.data, options.json)
+        _score_language(classifier, options)
         return
     if not isinstance(classifier, Classifier):
         raise chares.InputError(f"{classifier.name} has no scores")
@@ -71,6 +80,7 @@ def _data_to_score(part: Classifier | Vision, options: argparse.Namespace) -> An
     if not (options.data or recipe.test):
         raise chares.InputError(f"{part.name} has no test=; name the data after the spec")
     source: Any = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
+    source = source.encoded(options.encoding)
     return source.with_labels(options.labels) if options.labels else source
 
 
@@ -81,10 +91,10 @@ def _listing(heaviest: dict[Label, list[tuple[str, float]]]) -> str:
     return "\n".join(lines)
 
 
-def _score_language(language: Language, data: str | None, as_json: bool) -> None:
-    recipe = language._recipe
+def _score_language(language: Language, options: argparse.Namespace) -> None:
+    recipe, data = language._recipe, options.data
     if data:
-        recipe = dataclasses.replace(recipe, test=[recipe.text_at(data)])
+        recipe = dataclasses.replace(recipe, test=[recipe.text_at(data).encoded(options.encoding)])
     if not recipe.test:
         raise chares.InputError(f"{language.name} has no test=; name the text after the spec")
     with tempfile.TemporaryDirectory() as spool:
@@ -97,16 +107,18 @@ def _score_language(language: Language, data: str | None, as_json: bool) -> None
         "test": list(map(dataclasses.asdict, test)),
         "rescoring": list(map(dataclasses.asdict, rescored)),
     }
-    show(as_json, figures, "\n".join(map(str, [*test, *rescored])))
+    show(options.json, figures, "\n".join(map(str, [*test, *rescored])))
 
 
-def _score_vectors(embedding: Embedding, data: str | None, as_json: bool) -> None:
-    exams = embedding._recipe.test
+def _score_vectors(embedding: Embedding, options: argparse.Namespace) -> None:
+    exams, data = embedding._recipe.test, options.data
     if not exams or (data and len(set(map(type, exams))) > 1):
         raise chares.InputError(
             f"{embedding.name} needs a test= of one kind, to say how to read the data"
             if data
             else f"{embedding.name} has no test="
         )
-    scores = [embedding.vectors.evaluate(each) for each in ([exams[0].at(data)] if data else exams)]
-    show(as_json, {"test": list(map(dataclasses.asdict, scores))}, "\n".join(map(str, scores)))
+    exams = [exams[0].at(data).encoded(options.encoding)] if data else exams
+    scores = list(map(embedding.vectors.evaluate, exams))
+    figures = {"test": list(map(dataclasses.asdict, scores))}
+    show(options.json, figures, "\n".join(map(str, scores)))

@@ -13,7 +13,7 @@ from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.declared import Classifier
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.scorer import Scorer
-from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside
+from chares.learners.commands.specs import add_use, launch_for, load_spec, parser_for, prints_aside
 from chares.learners.commands.vision import print_answers
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
@@ -22,6 +22,7 @@ from chares.learners.data.layout import column_names
 from chares.learners.data.row import plain_name
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
+from chares.learners.data.text import Text
 from chares.learners.language.declared import Language
 from chares.learners.language.passage import PIECE_BYTES
 from chares.learners.metrics.labels import printable
@@ -39,13 +40,14 @@ def main(arguments: list[str]) -> None:
         "A language model prints the log10 probability of each line.",
     )
     parser.add_argument("data", nargs="?", default="-", metavar="DATA", help="default: stdin")
-    parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
+    add_use(parser)
     parser.add_argument("--columns", help="the data's columns, where they differ from the spec's")
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
     if isinstance(classifier, Language):
-        _score_lines(classifier, options.data, options.json)
+        text = classifier._recipe.text_at(options.data).encoded(options.encoding)
+        _score_lines(classifier, text, options.json)
         return
     if isinstance(classifier, Vision) and classifier.model.labels:
         if chares.rank() == 0:
@@ -58,7 +60,7 @@ def main(arguments: list[str]) -> None:
             f"{classifier.name} predicts nothing; use it from Python, as {call}"
         )
     recipe = classifier._recipe
-    source = _unlabelled(recipe, options.data, options.columns)
+    source = _unlabelled(recipe, options.data, options.columns).encoded(options.encoding)
     trained, results = classifier._trained().model, sys.stdout
 
     def emit(pieces: list[Any], found: Answered) -> None:
@@ -87,11 +89,11 @@ def main(arguments: list[str]) -> None:
         applying.predict(recipe, model, source, directory, emit)
 
 
-def _score_lines(language: Language, path: str, as_json: bool) -> None:
+def _score_lines(language: Language, text: Text, as_json: bool) -> None:
     if chares.rank() != 0:
         return
     with tempfile.TemporaryDirectory() as spool:
-        for span in language._recipe.text_at(path).spans(Path(spool)):
+        for span in text.spans(Path(spool)):
             for piece in span.cut(PIECE_BYTES):
                 lines = map(bytes.decode, piece.checked().splitlines())
                 for score in language.model.scores(lines).tolist():

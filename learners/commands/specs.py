@@ -50,6 +50,12 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def add_use(parser: argparse.ArgumentParser) -> None:
+    """The flags of the commands that apply a trained part to DATA."""
+    parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
+    parser.add_argument("--encoding", help="of DATA; default: that of test=, or else of data=")
+
+
 def load_spec(path: Path, name: str | None) -> Spec:
     with prints_aside():
         module = import_spec(path, course := Import())

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
-from chares.learners.blas import one_thread
 from chares.learners.custom.sweep import Batch, Sweep, Weights
 from chares.learners.protocols import DivergedError
 from chares.learners.spec.features import users_frames
@@ -25,8 +24,7 @@ class LearnerError(InputError):
 
 
 def first_weights(learner: Sweep, features: int, outputs: int, seed: int) -> Weights:
-    with one_thread():
-        given = _call(learner, "first_weights", features, outputs, np.random.default_rng(seed))
+    given = _call(learner, "first_weights", features, outputs, np.random.default_rng(seed))
     if not (isinstance(given, Mapping) and given and all(isinstance(x, str) for x in given)):
         problem = f"gave a {type(given).__name__}; return a dict from names to arrays"
         raise _fault(learner, "first_weights", problem)

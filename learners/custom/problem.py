@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from chares.learners.blas import one_thread
 from chares.learners.custom import calling
 from chares.learners.custom.calling import as_matrix, known
 from chares.learners.custom.sweep import Batch, Weights
@@ -71,20 +70,19 @@ class CustomSweep:
         shuffle(order, *(seeds := [self._seed, shard.number, passes]))
         random, loss, each = np.random.default_rng(seeds), 0.0, max(_RUN // learner.batch, 1)
         for first in range(0, len(order), run := each * learner.batch):
-            with one_thread():
-                for start in range(first, min(first + run, len(order)), learner.batch):
-                    rows = order[start : start + learner.batch]
-                    batch = Batch(
-                        x=as_matrix(shard.rows.take(rows), problem.features),
-                        y=self._truth(rows),
-                        rows=rows,
-                        shard_size=shard.examples,
-                        shards=round(share.among),
-                        epoch=passes + start / len(order),
-                        random=random,
-                        state=self.state.own,
-                    )
-                    loss += calling.sweep(learner, views, batch)
+            for start in range(first, min(first + run, len(order)), learner.batch):
+                rows = order[start : start + learner.batch]
+                batch = Batch(
+                    x=as_matrix(shard.rows.take(rows), problem.features),
+                    y=self._truth(rows),
+                    rows=rows,
+                    shard_size=shard.examples,
+                    shards=round(share.among),
+                    epoch=passes + start / len(order),
+                    random=random,
+                    state=self.state.own,
+                )
+                loss += calling.sweep(learner, views, batch)
             yield
         self.state.passes += 1
         return tally_of(loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order))

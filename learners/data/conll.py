@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
+from chares.learners.console import warn
 from chares.learners.data.lines import Listed, Spaced
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import Coded, Sentences, SentenceSource, position_of
@@ -42,6 +43,7 @@ class Shape:
     filled: int  # leaves out the last cells, where no line fills them
     tabbed: bool
     is_conllu: bool
+    lines: int = 0  # that were looked at
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,10 @@ class Conll(TextSource, SentenceSource):
 
     def _layout(self, span: Span, has_documents: bool) -> Columns:
         shape, names = shape_of(span), self.names()
+        if self.optional is not None and not shape.tabbed and shape.lines == 1 < shape.cells:
+            warn(
+                f"the one line of {span.name} is taken for one token; put each word on its own line"
+            )
         given = tuple(x for x in names if plain_name(x) != plain_name(self.optional or ""))
         if shape.is_conllu and len(names) == len(CONLLU):
             return Columns(names, shape.tabbed, True, has_documents)
@@ -135,7 +141,7 @@ def shape_of(span: Span) -> Shape:
     cells = statistics.mode([line.count(b"\t") + 1 for line in lines] if tabbed else words)
     used = min(cells, max(filled)) if tabbed else cells
     is_conllu = len(CONLLU) in (cells, used) and is_numbered
-    return Shape(cells, used, tabbed, is_conllu)
+    return Shape(cells, used, tabbed, is_conllu, len(lines))
 
 
 def _first_tokens(span: Span) -> list[bytes]:
@@ -231,5 +237,6 @@ def _cells(piece: ConllPiece, number: int, line: bytes) -> list[bytes]:
             return cells
     raise InputError(
         f"{piece.span.place(number)}: expected {len(names)} column{'s' * (len(names) != 1)} "
-        f"({', '.join(names)}), found {len(ways[-1])}; correct the line, or name every column"
+        f"({', '.join(names)}), found {len(ways[-1])}; a line holds one token, and "
+        "columns= names all its cells"
     )

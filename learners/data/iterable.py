@@ -183,6 +183,9 @@ class AsSentences(SentenceSource):
     def beside(self, folder: Path) -> Self:
         return dataclasses.replace(self, source=self.source.beside(folder))
 
+    def encoded(self, encoding: str | None) -> Self:
+        return dataclasses.replace(self, source=self.source.encoded(encoding))
+
     def fingerprint(self, spool: Path) -> str:
         return digest([self.source.fingerprint(spool), self.columns])
 

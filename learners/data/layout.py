@@ -165,12 +165,22 @@ def _readings(
             for names in [columns, needed][: 1 + bool(options.optional)]:
                 yield Layout(names, delimiter), False
         return
-    # A title above the header fills one cell, or far fewer than the table has.
-    width = Counter(len(_header_names(cells)) for _, cells in rows).most_common(1)[0][0]
-    least = min(width, max(2, width // 2))
-    full = (row for row in top if len(row[1]) >= least)
-    line, header = next(full, top[0])
+    line, header = top[_count_titles(rows)]
     yield Layout(columns or header, delimiter, header=header, first_line=line), False
+
+
+def _count_titles(rows: list[tuple[int, list[str]]]) -> int:
+    """A title has far fewer cells than the table. Or it has fewer, and starts like `Date:` or
+    stands above an empty row. Any other short row may be a header that lacks a name."""
+    sizes = [len(_header_names(cells)) for _, cells in rows]
+    width, titles = Counter(sizes).most_common(1)[0][0], 0
+    for at, ((line, cells), (end, below)) in enumerate(itertools.pairwise(rows[:MOST_TITLE_ROWS])):
+        if sizes[at] >= width:
+            break
+        is_slight = sizes[at] < max(2, width // 2) or cells[0].rstrip().endswith(":")
+        if (is_slight and titles == at) or end - "".join(below).count("\n") > line + 1:
+            titles = at + 1
+    return titles
 
 
 def _header_names(cells: list[str]) -> list[str]:

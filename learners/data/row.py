@@ -12,6 +12,10 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
+class NoFieldError(AttributeError):
+    """The data lacks a field that a feature reads."""
+
+
 class Row:
     """Named fields, read as `row.text` or `row["text"]`, in any letter case."""
 
@@ -23,7 +27,7 @@ class Row:
         match = _match(name, tuple(fields))
         if match is None:
             names = ", ".join(map(repr, list(fields)[:20]))
-            raise AttributeError(f"the example has no field {name!r}, only {names}")
+            raise NoFieldError(f"the example has no field {name!r}, only {names}")
         return fields[match]
 
     def __getitem__(self, name: Any) -> Any:

@@ -50,6 +50,10 @@ class Input(ABC):
         """The same source, looking for a relative path in the spec's folder first."""
         return self
 
+    def encoded(self, encoding: str | None) -> Self:
+        """With that encoding in place of its own, if one is given."""
+        return self
+
     def definition(self) -> str:
         """The same in any process that declares this source. It reads no file."""
         return repr(self)
@@ -99,6 +103,9 @@ class PathSource(Input):
 
     def at(self, path: str) -> Self:
         return dataclasses.replace(self, path=path, folder=None)
+
+    def encoded(self, encoding: str | None) -> Self:
+        return dataclasses.replace(self, encoding=encoding or self.encoding)
 
     def candidates(self) -> list[Path]:
         """Where the path may be: beside the spec, or else in the working directory."""
@@ -284,6 +291,11 @@ def _plain(name: str, path: Path, encoding: str | None, spool: Path) -> Path:
                 for chunk in unpacking.chunks_of(name, source):
                     if recode and not file.tell():
                         unpacking.check_is_text(name, chunk[: unpacking.HEAD_BYTES])
+                        if chunk.startswith(codecs.BOM_UTF8):
+                            raise InputError(
+                                f"{name} is marked as UTF-8, and is to be read as {encoding}; "
+                                'pass encoding="utf-8", or to a command --encoding utf-8'
+                            )
                     file.write(plain := decoder.decode(chunk).encode() if recode else chunk)
                     lines += line_ends(plain) if encoding else 0
                 file.write(decoder.decode(b"", final=True).encode())

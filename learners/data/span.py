@@ -124,7 +124,7 @@ def line_ends(data: bytes) -> int:
 def undecodable(name: str, lines_before: int, error: UnicodeError) -> InputError:
     advice = (
         'if this is text, save it as UTF-8 or name its encoding, such as encoding="latin-1", '
-        '"cp1252" (Excel\'s CSV) or "utf-16" (its Unicode Text)'
+        '"cp1252" (Excel\'s CSV) or "utf-16" (its Unicode Text); a command takes --encoding'
     )
     if not isinstance(error, UnicodeDecodeError):
         return InputError(f"{name}, line {lines_before + 1}: {error}; {advice}")

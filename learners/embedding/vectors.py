@@ -46,12 +46,12 @@ class Vectors:
 
         With `mmap`, the first kind is read only as it is used, and processes share its memory.
         """
-        file = Path(path)
+        file = model_file.located(path)
         if file.is_file() and model_file.is_model(file):
             return Vectors._revive(model_file.read(file, mmap), mmap)
         if mmap and file.exists():
             raise InputError(f"{path} cannot be mapped; load it once, and save() it as a model")
-        words, array = word2vec_file.read(os.fspath(path), encoding)
+        words, array = word2vec_file.read(str(file), encoding)
         return Vectors._of(Keys.of(words), array, None, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -68,9 +68,10 @@ class LanguageModel(ABC):
         """From a file that `save` wrote, or an ARPA file."""
         from chares.learners.language import arpa
 
-        if Path(path).is_file() and model_file.is_model(Path(path)):
-            return LanguageModel._revive(model_file.read(Path(path)))
-        return arpa.read(os.fspath(path), encoding)
+        file = model_file.located(path)
+        if file.is_file() and model_file.is_model(file):
+            return LanguageModel._revive(model_file.read(file))
+        return arpa.read(str(file), encoding)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._stored().save(Path(path))

@@ -88,7 +88,8 @@ class Scores:
 
     def __str__(self) -> str:
         examples = report.count(self.examples, "example")
-        figures = [f"accuracy {self.accuracy:.2%}", f"macro F1 {self.macro_f1:.2%}"]
+        figures = [f"accuracy {self.accuracy:.2%}"]
+        figures += [f"macro F1 {self.macro_f1:.2%}"] * (not self.spans)  # it is of the tags
         figures += [f"micro F1 {self.micro_f1:.2%}"] * (not self.confusion)
         figures += [f"{name} {value:.4g}" for name, value in self.custom.items()]
         lines = [str(self.spans)] if self.spans else table_of(self.labels, "label")

@@ -5,7 +5,6 @@ from abc import abstractmethod
 
 import numpy as np
 
-from chares.learners.blas import one_thread
 from chares.learners.nets import growing
 from chares.learners.nets.album import Album
 from chares.learners.nets.circuit import Design
@@ -32,8 +31,7 @@ class Grower(Settings, Viewer):
     def outset(self, setup: Setup) -> Outset:
         album = setup.album
         below = setup.below or growing.blank(album, getattr(self, "patch", None))
-        with one_thread():
-            draft = self.grow(below, album, setup.random)
+        draft = self.grow(below, album, setup.random)
         draft.model._design.check_size(self.batch)
         design, patch = draft.model._design.part(draft.frozen), below._patch
         patches = math.prod(size // patch for size in album.shape[:2]) if patch else 1

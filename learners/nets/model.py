@@ -40,7 +40,7 @@ class ImageModel(ABC):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        return cls._revive(model_file.read(Path(path)))
+        return cls._revive(model_file.read(model_file.located(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._stored().save(Path(path))

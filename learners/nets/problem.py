@@ -1,13 +1,11 @@
 """One stage's training, as a stream of batches. It knows nothing of ranks."""
 
-import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import xxhash
 
-from chares.learners.blas import one_thread
 from chares.learners.nets import growing, views
 from chares.learners.nets.album import Album
 from chares.learners.nets.circuit import Circuit
@@ -42,8 +40,7 @@ class Practice(Exercise):
         return self.rate * min(rising, 1, (1 - chunk / total) / _FALLING)
 
     def trained(self, directory: Path, tables: list[Floats]) -> LayeredModel:
-        with one_thread():
-            return growing.trained(LayeredModel.load(directory / self.first), self.frozen, *tables)
+        return growing.trained(LayeredModel.load(directory / self.first), self.frozen, *tables)
 
     def loss_of_guessing(self, shares: Doubles) -> float:
         return -float((shares * np.log(shares)).sum())
@@ -70,7 +67,7 @@ class Batches:
         turn = Turn(len(chosen), boost * problem.rate_at(chunk), key, *rule)
         self._gallery.present(self._shown, chosen, self._views(turn))
         # A loss that is not finite is reported as divergence.
-        with np.errstate(all="ignore"), one_thread() if problem.goal == "own" else _NOTHING:
+        with np.errstate(all="ignore"):
             loss = self._learn(self._live, self._below.forward(self._shown), chosen, turn)
         return Loss(loss + turn.penalty, turn.count)
 
@@ -107,6 +104,3 @@ class Batches:
             return None
         random = np.random.default_rng(turn.draw_key())
         return views.jittered(jitter, self._album.shape, turn.count, random, patch)
-
-
-_NOTHING = contextlib.nullcontext()

@@ -86,7 +86,7 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
 
     def load(self, path: str | os.PathLike[str]) -> Self:
         """Uses the model in a file that `save` wrote, and returns this object."""
-        self._model, self._was_loaded = self._read(Path(path)), True
+        self._model, self._was_loaded = self._read(model_file.located(path)), True
         return self
 
     def _fallback_name(self) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from chares import InputError
-from chares.learners.data.row import Row
+from chares.learners.data.row import NoFieldError, Row
 from chares.learners.data.source import TextSource
 from chares.learners.spec import values as convert
 from chares.learners.spec.values import JOINER
@@ -24,7 +24,11 @@ Over = Literal["sentence", "document"] | None
 
 
 class FeatureError(InputError):
-    """A feature raised, or gave something that cannot be learned from."""
+    """A feature met or gave something that cannot be learned from."""
+
+
+class BrokenFeatureError(FeatureError):
+    """A feature's own code raised."""
 
     exit_status = 1
 
@@ -80,9 +84,7 @@ class Feature(ABC):
     def as_label(self, example: Any) -> Any:
         label = self.guarded(lambda: convert.label(self.result(example)))
         if label is None:
-            error = FeatureError(f"the label ({self.name}) is missing")
-            error.exit_status = 2
-            raise error
+            raise FeatureError(f"the label ({self.name}) is missing")
         return label
 
     def as_target(self, example: Any) -> float:
@@ -90,9 +92,7 @@ class Feature(ABC):
         try:
             return convert.target(label)
         except convert.UnusableError as unusable:
-            error = FeatureError(f"the label ({self.name}) is {unusable}")
-            error.exit_status = 2
-            raise error from None
+            raise FeatureError(f"the label ({self.name}) is {unusable}") from None
 
     def _find(self, example: Any, memo: Memo) -> Found:
         return self.converted(self.result(example))
@@ -104,10 +104,13 @@ class Feature(ABC):
             raise
         except convert.UnusableError as error:
             raise FeatureError(f"the feature {self.name} gave {error}") from None
+        except NoFieldError as error:
+            message = f"in the feature {self.name}, {error}\n{users_frames(error)}"
+            raise FeatureError(message.rstrip()) from None
         except Exception as error:
             trace = users_frames(error)
             message = f"the feature {self.name} raised {type(error).__name__}: {error}\n{trace}"
-            raise FeatureError(message.rstrip()) from error
+            raise BrokenFeatureError(message.rstrip()) from error
 
 
 class Function(Feature):

@@ -60,6 +60,8 @@ class Tunable:
     """Made with a grid among its settings, it is a grid of its kind."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if (args or kwargs) and cls.__init__ is object.__init__:
+            raise TypeError(f"{cls.__name__} takes no settings; give it @dataclass, or an __init__")
         settings = dict(zip(getattr(cls, "__match_args__", ()), args, strict=False)) | kwargs
         if len(settings) == len(args) + len(kwargs) and Grid in map(type, settings.values()):
             return grid(*(cls(**point) for point, _ in points_of(settings)))

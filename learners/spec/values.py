@@ -110,5 +110,5 @@ def _number(value: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        advice = "write it like 1234.5" if "," in str(value) else "give None to skip it"
+        advice = "write it like 1234.5" if "," in str(value) else "leave it empty, or give None"
         raise UnusableError(f"{value!r}, which is not a number; {advice}") from None

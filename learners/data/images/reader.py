@@ -125,6 +125,9 @@ class Images(Source):
     def at(self, path: str) -> Self:
         return dataclasses.replace(self, data=OnDisk(path), labels=None)
 
+    def encoded(self, encoding: str | None) -> Self:
+        return dataclasses.replace(self, encoding=encoding or self.encoding)
+
     def with_labels(self, path: str) -> Self:
         return dataclasses.replace(self, labels=TextSource(path, self.encoding))
 
