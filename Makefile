@@ -5,13 +5,16 @@ KERNELS := $(shell find native -name '*.[ch]') native/build.py
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-openmpi gpu fuzz fuzz-guided lint bench clean
+.PHONY: demo test test-all test-openmpi test-install gpu fuzz fuzz-guided lint bench clean
 
 demo: .venv/built
 	$(BIN)/python docs/examples/collect_docstrings.py build/docstrings
 	$(BIN)/chares -n 2 --dir build/docstrings/run --fresh train docs/examples/docstrings.py
 
 test: .venv/built .venv/extra-test
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not install and not slow'
+
+test-all: .venv/built .venv/extra-test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-openmpi: .venv/built .venv/extra-test .venv/openmpi

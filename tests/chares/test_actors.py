@@ -243,6 +243,14 @@ def test_mistakes_say_what_to_change(run, mistake, error, message):
     assert run(body) == "went on"
 
 
+def test_a_forgotten_await_is_pointed_out(run):
+    async def body():
+        return 1 + chares.create(Box, 1).get()
+
+    with pytest.raises(TypeError, match="put `await` before it"):
+        run(body)
+
+
 def test_a_proxy_has_only_the_users_methods(run):
     async def body():
         return [name for name in dir(chares.create(Box)) if not name.startswith("_")]

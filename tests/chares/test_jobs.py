@@ -21,6 +21,11 @@ def test_a_script_that_saves_nothing_leaves_nothing(shell, write, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["hello.py"]
 
 
+def test_a_program_that_starts_no_job_is_told_so(shell, write):
+    write("import chares", "spec.py")
+    assert "spec.py never called chares.run" in shell("chares -n 1 run spec.py").stderr
+
+
 def test_one_rank_never_starts_mpi(shell, write):
     program = (EXAMPLES / "cells.py").read_text()
     write(program + "import sys, chares.learners\nassert 'mpi4py' not in sys.modules\n", "app.py")

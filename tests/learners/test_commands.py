@@ -55,6 +55,14 @@ def test_plan_eval_and_predict(shell, spam_spec, write, tmp_path):
     assert "Link" in shell("chares plan spec.py").stdout
 
 
+def test_eval_and_predict_take_data_in_another_encoding(shell, spam_spec, write):
+    write("tools\tsaw nail drill café\n".encode("cp1252"), "new.tsv")
+    shell("chares train spec.py")
+    assert "--encoding" in shell("chares predict spec.py new.tsv", status=2).stderr
+    assert shell("chares predict spec.py new.tsv --encoding cp1252").stdout == "tools\n"
+    assert "accuracy 100" in shell("chares eval spec.py new.tsv --encoding cp1252").stdout
+
+
 def test_a_large_pipe_reaches_a_job_of_several_ranks(shell, spam_spec, write, messages):
     write(
         spam_spec.read_text().replace('"train.tsv"', '"-"').replace("cv=5", "epochs=1"), "spec.py"
@@ -100,6 +108,8 @@ def test_a_fault_gives_one_message_and_keeps_the_model(
     assert "train.tsv, line 6001: expected 2 columns (label, text), found 1" in message(2)
     write(messages(6000), "train.tsv")
     write(spec.replace("message.text.lower()", "message.txt.lower()"), "spec.py")
+    assert "line 1: in the feature words, the example has no field 'txt'" in message(2)
+    write(spec.replace("message.text.lower()", "message.text.lowr()"), "spec.py")
     raised = message(1)
     assert "train.tsv, line 1: the feature words raised AttributeError" in raised
     assert 'spec.py", line 8, in words' in raised

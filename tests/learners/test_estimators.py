@@ -29,6 +29,7 @@ def blobs():
     [LinearClassifier(), LinearClassifier(loss="logistic"), LinearRegressor()],
     ids=repr,
 )
+@pytest.mark.slow
 def test_scikit_learns_checks_pass(estimator):
     outcomes = check_estimator(estimator, on_fail=None)
     assert [

@@ -109,6 +109,7 @@ def test_a_named_pipe_is_never_read_twice(shell, spec, tmp_path):
     assert "run the command again" in shell("chares -n 2 train spec.py", status=1).stderr
 
 
+@pytest.mark.slow
 def test_pieces_extracted_count_as_progress_however_often_a_rank_dies(shell, spec):
     spec("""row = int(message.text.split()[1][1:])
     if row % 2600 == 2599 and not os.path.exists(f"hit{row}"):

@@ -173,7 +173,7 @@ def test_prediction_needs_no_folder_that_it_can_write(tmp_path, monkeypatch):
     assert applying.workplace(tmp_path) == Path(tempfile.gettempdir())
 
 
-def test_a_specs_tagger_predicts_and_is_scored(run, write):
+def test_a_specs_tagger_predicts_and_is_scored(run, write, capsys):
     spec = """
         from chares.learners import AveragedPerceptron, column, discrete, learn, read
 
@@ -197,3 +197,5 @@ def test_a_specs_tagger_predicts_and_is_scored(run, write):
     for arguments in "train.txt --name first", "train.jsonl --name second":
         scores = json.loads(run(f"taggers.py {arguments} --json", evaluate))
         assert (scores["examples"], scores["accuracy"]) == (8, 1)
+    predict.main(["taggers.py", write("the dog\n").name, "--name", "first"])
+    assert "put each word on its own line" in capsys.readouterr().err

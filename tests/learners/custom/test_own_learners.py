@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from chares import InputError
 from chares.learners import (
@@ -218,6 +219,27 @@ def test_weights_must_keep_their_shapes_and_stay_finite(topics, weight, message)
 def test_what_it_cannot_do_is_refused_when_it_is_declared(options, message):
     with pytest.raises(InputError, match=message):
         learn(**{"using": words, "data": read.table("x"), "learner": Squares()} | options)
+
+
+def test_settings_need_a_constructor():
+    class Bare(Sweep):
+        rate: float = 0.1
+
+    with pytest.raises(TypeError, match="Bare takes no settings; give it @dataclass"):
+        Bare(rate=1)
+
+
+def test_blas_has_one_thread_while_it_trains(topics):
+    threads = set()
+
+    class Counting(Squares):
+        def sweep(self, weights, batch):
+            threads.update(x["num_threads"] for x in threadpool_info() if x["user_api"] == "blas")
+            return super().sweep(weights, batch)
+
+    with threadpool_limits(2, "blas"):
+        topics(Counting(batch=500), epochs=1).train()
+    assert threads == {1}
 
 
 def test_the_example_survives_a_kill_and_serves_from_its_file(shell, write, messages, tmp_path):

@@ -67,11 +67,11 @@ def test_what_a_feature_returns_becomes_sorted_names_and_values(feature, example
         (amount, "1,5", "amount gave '1,5', which is not a number"),
         (amount, float("nan"), "amount gave nan"),
         (amount, 1e39, "amount gave 1e"),
-        (ngrams(column("txt"), 2), Row({"text": ""}), "txt raised .* no field 'txt', only 'text'"),
+        (ngrams(column("txt"), 2), Row({"text": ""}), "txt, .* no field 'txt', only 'text'"),
     ],
 )
 def test_an_unusable_result_names_the_feature_and_the_example(feature, example, message):
-    with pytest.raises(FeatureError, match=f"^row 0: the feature {message}"):
+    with pytest.raises(FeatureError, match=f"^row 0: (in )?the feature {message}"):
         block_of([example], feature)
 
 

@@ -61,6 +61,19 @@ def test_a_header_that_does_not_fit_is_named(rows, write, text, message):
         rows(read.table(write(text)))
 
 
+@pytest.mark.parametrize(
+    "titles", ["Date:,2026-01-05\n", "Sales,by region\n\n", "Sales\nFrom:,Ana,today\n"]
+)
+def test_short_rows_above_a_header_are_titles(rows, write, titles):
+    path = write(titles + "label,text,x,y\nham,a,1,2\nham,b,3,4\nspam,c,5,6\n")
+    assert [row["text"] for row in rows(read.table(path))] == ["a", "b", "c"]
+
+
+def test_a_mark_of_utf_8_is_not_read_as_another_encoding(rows, write):
+    with pytest.raises(InputError, match="is marked as UTF-8, and is to be read as cp1252"):
+        rows(read.table(write("\ufeff" + CLEAN), "label text", encoding="cp1252"))
+
+
 def test_a_decimal_comma_is_not_guessed_at(write):
     prices = read.table(
         write("label;price\r\nthé;1\r\nb;1,5\r\n".encode("cp1252")), encoding="cp1252"

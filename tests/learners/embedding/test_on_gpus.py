@@ -79,6 +79,7 @@ def test_a_run_goes_on_with_the_other_device(
     assert purity(Vectors.load(report.model)) > 0.95
 
 
+@pytest.mark.slow
 def test_the_commands_take_a_device(gpu, shell, write, topics, tmp_path):
     write(topics(200), "text.txt")
     write("".join(f"{x} {y}\n" for x in range(12) for y in range(x) if x // 6 == y // 6), "edges")

@@ -105,6 +105,7 @@ def test_a_bad_flag_is_named(run, write, capsys, flags, message):
     assert message in str(raised.value) + capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_killed_spec_resumes_on_other_ranks_to_the_same_bits(shell, write, grammar, tmp_path):
     write(grammar(600), "train"), write(grammar(99, seed=1), "valid")
     write(SPEC, "spec.py")

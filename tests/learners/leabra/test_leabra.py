@@ -39,6 +39,7 @@ def trained(images):
     return learn(data=images(shift=1), learner=SMALL, epochs=2, name="net").train()
 
 
+@pytest.mark.slow
 def test_the_example_learns_the_leds():
     leds = runpy.run_path(str(Path(__file__).parents[3] / "docs/examples/leds.py"))["leds"]
     assert leds.train().test.accuracy > 0.92
@@ -72,6 +73,7 @@ def test_any_count_of_columns_on_any_ranks_gives_the_whole_networks_model(build,
     assert len(models) == 1
 
 
+@pytest.mark.slow
 def test_a_job_of_columns_gives_the_whole_networks_model(shell, bars):
     for name, array in zip("xy", bars(32), strict=True):
         np.save(name, array)

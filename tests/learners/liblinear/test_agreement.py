@@ -21,6 +21,7 @@ SETS = {"heart_scale": [-1, 1], "a9a.gz": [1], "dna.scale.gz": [-1], "rcv1_sampl
 CASES = [(name, f"-s {s} -B {B}") for name in SETS for s in CLASSIFIERS for B in SETS[name]]
 CASES += [("housing_scale", f"-s {s} -B {B}") for s in REGRESSORS for B in (-1, 1)]
 CASES += [(name, "-s 21") for name in [*SETS, "housing_scale"]]
+CASES = [pytest.param(*case, marks=[pytest.mark.slow] * ("gz" in case[0])) for case in CASES]
 OTHER_FLAGS = [
     *(f"-s {s} -B 1 -R" for s in (0, 2, 5, 6)),
     *(f"-s {s} -c 0.3 -B 2.5 -w1 4 -w2 0.5" for s in CLASSIFIERS),

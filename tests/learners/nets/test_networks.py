@@ -134,6 +134,7 @@ def test_an_asynchronous_run_takes_a_replica_for_each_rank_that_it_resumes_on(
     assert sum(report.stages[0].traffic.batches) == 6 * 80
 
 
+@pytest.mark.slow
 def test_a_killed_job_resumes_with_its_adagrad_sums(shell, write, bars, tmp_path):
     for name, array in zip("xy", bars(), strict=True):
         np.save(tmp_path / name, array)

@@ -1,6 +1,7 @@
 """`learn` and its result, used from Python on one rank."""
 
 import json
+import runpy
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -149,7 +150,10 @@ def test_data_that_cannot_be_learned_from_is_refused(topics, write, lines, messa
 
 def test_a_header_taken_for_an_example_is_pointed_out(topics, write, messages, capsys):
     topics(data=read.table(write("v1\tv2\n" + messages(50) + "Total\t50"), "label text")).train()
-    assert "'v1' or 'Total'; if that row is a header, pass header=True" in capsys.readouterr().err
+    assert (
+        "'v1' or 'Total'; check its spelling and case; if that row is a header"
+        in capsys.readouterr().err
+    )
 
 
 @pytest.mark.parametrize(
@@ -183,6 +187,12 @@ def saved(topics, tmp_path):
 
 def test_a_saved_model_is_the_built_one_byte_for_byte(topics, saved):
     assert saved.read_bytes() == Path(topics().train().model).read_bytes()
+
+
+def test_load_looks_beside_the_file_that_calls_it(topics, saved, write):
+    script = write("found = topic.load('topic.model').labels", "new/serve.py")
+    found = runpy.run_path(str(script), {"topic": topics()})["found"]
+    assert list(found) == ["birds", "fruit", "tools"]
 
 
 def test_a_model_refuses_other_features(topics, saved):

@@ -72,6 +72,7 @@ def test_so_do_the_plain_forms_and_more_shards_than_examples(clusters):
 
 
 @pytest.mark.parametrize(("loss", "average", "cocoa"), [("squared_hinge", 4, 16), ("hinge", 16, 4)])
+@pytest.mark.slow
 def test_a9a_on_1_4_and_16_shards(real_data, loss, average, cocoa):
     runs = [*((Chain(), n) for n in (1, 4, 16)), (Average(), average), (CoCoA(), cocoa)]
     check_against_liblinear(real_data("libsvm/a9a.gz"), loss, False, runs)
@@ -87,6 +88,7 @@ def test_one_shard_takes_up_momentum_when_few_examples_rest(clusters):
     assert fast.objective == pytest.approx(plain.objective, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_20_newsgroups_tfidf(real_data):
     runs = [(Chain(), 1), (Chain(), 16), (Average(), 4), (CoCoA(), 4)]
     check_against_liblinear(real_data("libsvm/20news_tfidf.gz"), "squared_hinge", False, runs)

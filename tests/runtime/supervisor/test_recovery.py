@@ -180,6 +180,7 @@ def test_every_attempt_reads_the_whole_input(shell, write, kind):
     assert done.stdout == f"{sum(range(100_000))}\n"
 
 
+@pytest.mark.slow
 def test_a_rank_that_never_joins_is_named(shell, app, tmp_path):
     app()
     path = tmp_path / "app.py"
@@ -211,6 +212,7 @@ def test_a_reader_that_leaves_ends_the_job(shell, app):
     shell.expect_none_left()
 
 
+@pytest.mark.slow
 def test_a_short_chaos_run_ends_with_the_undisturbed_bits(shell, write):
     write((ROOT / "benchmarks" / "chaos.py").read_text(), "chaos.py")
     for name in ("churn.py", "churn_spec.py"):

@@ -144,6 +144,7 @@ def test_the_time_limit_saves_and_exits_with_75(shell, app, write, launch):
 
 
 @pytest.mark.parametrize(("launch", "step", "status"), [(LAUNCHES[0], 1, 75), (LAUNCHES[1], 0, 1)])
+@pytest.mark.slow
 def test_the_time_limit_does_not_wait_for_a_long_method(shell, app, launch, step, status):
     app(f"if step == {step}: time.sleep(600)")
     done = shell(f"{launch} app.py", status=status, CHARES_TIME_LIMIT="4")
