@@ -77,8 +77,8 @@ class Similarities(Exam, CellSource):
 
     def _header_among(self, rows: list[list[str]]) -> int | None:
         unrated = list(itertools.takewhile(lambda row: not any(map(_is_rating, row[2:])), rows))
-        is_named = 0 < len(unrated) <= MOST_TITLE_ROWS and "".join(unrated[-1][2:3])[:1].isalpha()
-        return len(unrated) - 1 if is_named else None
+        named = [at for at, row in enumerate(unrated) if "".join(row[2:3])[:1].isalpha()]
+        return named[-1] if named and len(unrated) <= MOST_TITLE_ROWS else None
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         rows, known = _find(vectors.words, [question[:2] for question in questions])

@@ -161,6 +161,12 @@ def test_similarities_as_saved(write, tmp_path, saved, options):
     assert found == [("a", "b", 7.5), ("c", "d", 1)]
 
 
+@pytest.mark.parametrize("rating", ["", "#DIV/0!"])
+def test_a_bad_first_rating_is_not_blamed_on_the_header(write, tmp_path, rating):
+    with pytest.raises(chares.InputError, match="line 2: expected two words and a rating"):
+        read.similarities(write(f"w1,w2,score\na,b,{rating}\nc,d,1\n")).questions(tmp_path)
+
+
 def test_a_later_column_is_not_taken_for_a_rating_with_a_decimal_comma(write, tmp_path):
     with pytest.raises(
         chares.InputError, match=r"line 1: .* a rating such as 7\.5, found 'a;b;7,5"
