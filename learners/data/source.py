@@ -25,7 +25,7 @@ import xxhash
 from chares import InputError
 from chares.learners.data import unpacking
 from chares.learners.data.span import LINE, Span, Unit, line_ends, undecodable
-from chares.learners.data.store import read_json, replacing, write_json
+from chares.learners.data.store import openable, read_json, replacing, write_json
 
 _READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
 _KEPT = ".kept"
@@ -223,7 +223,7 @@ def digest_of(path: Path, start: int = 0, most: int = sys.maxsize) -> str:
 
 def opened(path: Path) -> io.BufferedReader:
     try:
-        return path.open("rb")
+        return open(openable(path, os.R_OK), "rb")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from chares import InputError
 
 _ALIGNMENT = 64
+_STANDARD = ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
 _PACKINGS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 # A mapping holds a file descriptor, which is too dear for a file smaller than this.
 _MAP_FROM_BYTES = 1 << 18
@@ -40,6 +41,14 @@ def is_stream(path: Path) -> bool:
     return bool(is_descriptor) or (path.exists() and not path.is_file())
 
 
+def openable(path: Path, access: int) -> Path | int:
+    """The path; or a copy of the standard stream that it names, where that cannot be opened again.
+    A socket cannot, nor another user's pipe, as `sudo -u` leaves them."""
+    if str(path) in _STANDARD and (path.is_socket() or not os.access(path, access)):
+        return os.dup(_STANDARD.index(str(path)))
+    return path
+
+
 @contextmanager
 def writing(path: Path, as_named: bool = True) -> Iterator[IO[bytes]]:
     """A user's output file, which is replaced whole; or a stream, which cannot be. It is compressed
@@ -50,7 +59,7 @@ def writing(path: Path, as_named: bool = True) -> Iterator[IO[bytes]]:
     try:
         with (
             nullcontext(path) if streams else replacing(path.resolve()) as draft,
-            draft.open("ab" if streams else "wb") as file,
+            open(openable(draft, os.W_OK), "ab" if streams else "wb") as file,
             xopen(file, "wb", format=packing, threads=0) if packing else nullcontext(file) as out,
         ):
             yield out

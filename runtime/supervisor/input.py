@@ -23,10 +23,10 @@ class Input:
     @contextlib.contextmanager
     def offered(self) -> Iterator[str]:
         """Yields a path to open on this host and, unless it is a device, an offset in it."""
-        mode = os.fstat(0).st_mode
-        if stat.S_ISREG(mode):
-            yield f"/proc/{os.getpid()}/fd/0 {os.lseek(0, 0, os.SEEK_CUR)}"
-        elif stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
+        mode, path = os.fstat(0).st_mode, f"/proc/{os.getpid()}/fd/0"
+        if stat.S_ISREG(mode) and os.access(path, os.R_OK):  # under `sudo -u`, it may not be
+            yield f"{path} {os.lseek(0, 0, os.SEEK_CUR)}"
+        elif stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
             reader, writer = os.pipe()
             if self._repeats and self._copy is None:
                 with tempfile.TemporaryFile(dir=self._folder) as file:
@@ -37,7 +37,7 @@ class Input:
             finally:
                 os.close(reader)
         else:
-            yield f"/proc/{os.getpid()}/fd/0"
+            yield path
 
     def _feed(self, writer: int) -> None:
         offset = 0

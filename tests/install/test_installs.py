@@ -75,5 +75,8 @@ def test_an_installation_runs_a_job_for_any_user(place, monkeypatch, source, com
         assert report["spam"]["test"]["accuracy"] == 1
         assert (home / "rank 1").exists()
         assert run(chares, "predict", "spam.py", input="a prize\n", **bare) == "spam\n"
+        with tempfile.TemporaryFile() as private:  # which only its owner could open again
+            private.write(b"at six\n"), private.seek(0)
+            assert run(chares, "-n", "2", "predict", "spam.py", stdin=private, **bare) == "ham\n"
         assert run(chares, "-n", "2", "run", "hello.py", **bare).endswith("on rank 1\n")
         assert Path(home, run(chares, "report", "spam.py", **bare).strip()).is_file()

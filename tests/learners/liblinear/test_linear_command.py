@@ -4,6 +4,9 @@ import json
 import math
 import os
 import re
+import socket
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -200,3 +203,14 @@ def test_only_streams_are_appended_to(linear, write, tmp_path):
         print("before", file=log, flush=True)
         linear(f"train data /dev/fd/{log.fileno()}")
     assert Path("log").read_text() == "before\n" + Path("model").read_text()
+
+
+def test_standard_streams_may_be_sockets():
+    ours, theirs = socket.socketpair()
+    with ours:
+        ours.sendall(b"1 1:1\n-1 2:1\n"), ours.shutdown(socket.SHUT_WR)
+        command = [sys.executable, "-P", "-m", "chares", "linear", "train", "-", "/dev/stdout"]
+        with theirs:
+            subprocess.run(command, stdin=theirs, stdout=theirs, check=True, timeout=60)
+        with ours.makefile() as printed:
+            assert "nr_feature 2" in printed.read()
