@@ -51,7 +51,6 @@ typedef struct {
     float *weights;          /* [columns, width] */
     float *diagonal;         /* [columns, width]; of the Hessian */
     const float *penalties;  /* [columns] */
-    const float *curvatures; /* [examples, width] */
     float slack[MAX_WIDTH];  /* a column rests when its weights are 0, and this far from moving */
 } Lasso;
 
@@ -88,12 +87,13 @@ typedef struct {
     /* direction = scaled residual + kept[width] x direction; sums[width] = |direction|^2 */
     void (*conjugate_turn)(double *sums, const Conjugate *tables, const float *kept);
 
-    /* The loss[width] at margins[count, width], and its slopes and curvatures there. */
-    void (*lasso_expand)(double *loss, float *slopes, float *curvatures, const float *margins,
-                         int64_t count, const Examples *examples);
+    /* The loss[width] at margins[count, width], and model[count, 2, width]: each example's slopes
+     * and curvatures there. They lie side by side, so that a step misses the cache once for both. */
+    void (*lasso_expand)(double *loss, float *model, const float *margins, int64_t count,
+                         const Examples *examples);
     /* Takes a coordinate step at each column if `descend` is set, which moves the slopes.
      * Otherwise tallies, and writes the diagonal of the columns that do not rest. */
-    int64_t (*lasso_visit)(Tally *tally, float *slopes, int32_t *order, int64_t count,
+    int64_t (*lasso_visit)(Tally *tally, float *model, int32_t *order, int64_t count,
                            const Examples *examples, const Lasso *lasso, int descend);
     /* margins += the columns, each times its row of changes[count, width] */
     void (*lasso_spread)(float *margins, const int32_t *order, int64_t count,

@@ -12,16 +12,17 @@ class Lasso:
 
     def __init__(self, examples: Examples, count: int, weights: Floats, penalties: Floats) -> None:
         self._examples, self._count, self.tally = examples, count, Tally(examples.outputs)
-        self.slopes, self.curvatures = aligned_zeros((2, count, examples.width))
+        self._model = aligned_zeros((count, 2, examples.width))
+        self.slopes, self.curvatures = self._model.swapaxes(0, 1)
         diagonal = aligned_zeros(weights.shape)
         self._kept_alive = weights, diagonal, penalties
-        others = (pointer("float", each) for each in (diagonal, penalties, self.curvatures))
+        others = (pointer("float", each) for each in (diagonal, penalties))
         self._c = ffi.new("Lasso *", [examples.table(weights, len(examples.rows)), *others])
 
     def expand(self, margins: Floats) -> Doubles:
         """Makes the quadratic model at these margins, and returns the loss there."""
         examples, loss = self._examples, np.zeros(self._examples.width)
-        tables = (examples.table(t, self._count) for t in (self.slopes, self.curvatures, margins))
+        tables = pointer("float", self._model), examples.table(margins, self._count)
         examples.kernels.lasso_expand(pointer("double", loss), *tables, self._count, examples.c)
         return loss[: examples.outputs]
 
@@ -30,7 +31,7 @@ class Lasso:
         examples, columns = self._examples, (pointer("int32_t", order), len(order))
         self._c.slack = slack.tolist()
         kept = examples.kernels.lasso_visit(
-            self.tally.c, pointer("float", self.slopes), *columns, examples.c, self._c, descend
+            self.tally.c, pointer("float", self._model), *columns, examples.c, self._c, descend
         )
         return order[:kept]
 

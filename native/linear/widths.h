@@ -71,14 +71,14 @@ KERNEL void newton_multiply(double *bend, float *product, const int32_t *order, 
     BY_WIDTH(newton_multiply, bend, product, order, count, examples, curvatures, vector);
 }
 
-KERNEL void lasso_expand(double *loss, float *slopes, float *curvatures, const float *margins,
-                         int64_t count, const Examples *examples) {
-    BY_WIDTH(lasso_expand, loss, slopes, curvatures, margins, count, examples);
+KERNEL void lasso_expand(double *loss, float *model, const float *margins, int64_t count,
+                         const Examples *examples) {
+    BY_WIDTH(lasso_expand, loss, model, margins, count, examples);
 }
 
-KERNEL int64_t lasso_visit(Tally *tally, float *slopes, int32_t *order, int64_t count,
+KERNEL int64_t lasso_visit(Tally *tally, float *model, int32_t *order, int64_t count,
                            const Examples *examples, const Lasso *lasso, int descend) {
-    return BY_WIDTH(lasso_visit, tally, slopes, order, count, examples, lasso, descend);
+    return BY_WIDTH(lasso_visit, tally, model, order, count, examples, lasso, descend);
 }
 
 KERNEL void lasso_spread(float *margins, const int32_t *order, int64_t count,

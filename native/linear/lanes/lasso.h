@@ -1,8 +1,8 @@
 /* Coordinate descent over the data's columns, on a quadratic model of any smooth loss plus an L1
  * penalty (newGLMNET: Yuan, Ho and Lin, 2012). The tables have a row for each example. */
 
-KERNEL void OWN(lasso_expand)(double *loss, float *slopes, float *curvatures, const float *margins,
-                              int64_t count, const Examples *given) {
+KERNEL void OWN(lasso_expand)(double *loss, float *model, const float *margins, int64_t count,
+                              const Examples *given) {
     const Examples examples = *given;
     Floats losses[PARTS] = {0};
     for (int64_t i = 0; i < count; i++) {
@@ -10,18 +10,19 @@ KERNEL void OWN(lasso_expand)(double *loss, float *slopes, float *curvatures, co
             OWN(Demand) demand = OWN(demand_of)(&examples, (int32_t)i, p);
             OWN(Expansion) here = OWN(expand)(&examples, demand, AT(margins, i)[p]);
             losses[p] += here.loss;
-            AT(slopes, i)[p] = here.slope;
-            AT(curvatures, i)[p] = here.curvature;
+            AT(model, 2 * i)[p] = here.slope;
+            AT(model, 2 * i + 1)[p] = here.curvature;
         }
         if (CARRY_NOW(i, count)) OWN(carry)(loss, losses);
     }
 }
 
-INLINE int64_t OWN(lasso_walk)(Tally *tally, float *slopes, int32_t *order, int64_t count,
+INLINE int64_t OWN(lasso_walk)(Tally *tally, float *model, int32_t *order, int64_t count,
                                const Examples *given, const Lasso *state, int descend, int ones) {
     const Examples examples = *given;
     const Lasso lasso = *state;
-    const int64_t stride = WIDTH;
+    const int64_t stride = 2 * WIDTH;
+    float *slopes = model, *curvatures = model + WIDTH;
     const Floats zero = {0};
     Floats violations[PARTS] = {0};
     int64_t kept = 0;
@@ -58,7 +59,7 @@ INLINE int64_t OWN(lasso_walk)(Tally *tally, float *slopes, int32_t *order, int6
                 int32_t id = row.ids[at];
                 float value = VALUE(at);
                 EACH_PART CELLS(slopes, id)[p] +=
-                    value * ((Cell *)steps)[p] * CELLS(lasso.curvatures, id)[p];
+                    value * ((Cell *)steps)[p] * CELLS(curvatures, id)[p];
             }
         } else if (!descend && any(restless)) {
             Cell sums[2][PARTS] = {0};
@@ -66,10 +67,10 @@ INLINE int64_t OWN(lasso_walk)(Tally *tally, float *slopes, int32_t *order, int6
             for (; at + 2 <= row.size; at += 2)
                 for (int s = 0; s < 2; s++)
                     EACH_PART sums[s][p] += VALUE(at + s) * VALUE(at + s) *
-                                            CELLS(lasso.curvatures, row.ids[at + s])[p];
+                                            CELLS(curvatures, row.ids[at + s])[p];
             if (at < row.size)
-                EACH_PART sums[0][p] += VALUE(at) * VALUE(at) * CELLS(lasso.curvatures, row.ids[at])[p];
-            EACH_PART CELLS(lasso.diagonal, j)[p] = sums[0][p] + sums[1][p] + 1e-12f;
+                EACH_PART sums[0][p] += VALUE(at) * VALUE(at) * CELLS(curvatures, row.ids[at])[p];
+            EACH_PART ((Cell *)AT(lasso.diagonal, j))[p] = sums[0][p] + sums[1][p] + 1e-12f;
         }
         order[kept] = j;
         kept += any(restless);
@@ -89,9 +90,9 @@ INLINE void OWN(spread_columns)(float *margins, const int32_t *order, int64_t co
     }
 }
 
-KERNEL int64_t OWN(lasso_visit)(Tally *tally, float *slopes, int32_t *order, int64_t count,
+KERNEL int64_t OWN(lasso_visit)(Tally *tally, float *model, int32_t *order, int64_t count,
                                 const Examples *examples, const Lasso *lasso, int descend) {
-    return BY_VALUES(lasso_walk, tally, slopes, order, count, examples, lasso, descend);
+    return BY_VALUES(lasso_walk, tally, model, order, count, examples, lasso, descend);
 }
 
 KERNEL void OWN(lasso_spread)(float *margins, const int32_t *order, int64_t count,
