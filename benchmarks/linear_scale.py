@@ -20,6 +20,7 @@ RUNS = [
     "learner=SVM(), parallel=CoCoA()",
     "learner=LogisticRegression()",
     "learner=LogisticRegression(penalty='l1')",
+    "learner=LogisticRegression(penalty='l1'), shards=1",
 ]
 
 
