@@ -26,6 +26,7 @@ def test_eight_ranks_finish_the_search(shell, example):
     assert shell("chares -n 8 run queens.py 8").stdout == "92 ways to place 8 queens\n"
 
 
+@pytest.mark.slow
 def test_balancing_moves_the_crowded_cells_and_leaves_the_result_alone(shell, example):
     path = example("particles.py")
     path.write_text(path.read_text().replace("24_000", "12_000"))

@@ -90,6 +90,7 @@ FAILING = """
 @pytest.mark.parametrize(
     ("failing", "busy"), [([0, 1, 2], []), ([2], []), ([1], [2]), ([1, 2], [0]), ([0], [1])]
 )
+@pytest.mark.slow
 def test_a_failure_ends_every_rank_with_one_message(shell, write, failing, busy):
     write(
         FAILING.format(failing=failing, busy=busy, error="chares.InputError('no good')"), "app.py"
@@ -194,6 +195,7 @@ def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(shell, write):
 
 
 @pytest.mark.parametrize("failing", ["0", "1", "0, 1, 2"])
+@pytest.mark.slow
 def test_a_failure_before_the_job_starts_ends_every_rank(shell, write, failing):
     program = (EXAMPLES / "cells.py").read_text()
     write(f"import chares\nassert chares.rank() not in [{failing}], 'early'\n{program}", "app.py")

@@ -11,6 +11,7 @@ EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 MODEL = ".chares/spec/models/spam.model"
 
 
+@pytest.mark.slow
 def test_the_example_spec_gives_one_model_under_every_launcher(shell, spam_spec, tmp_path):
     models, tables = set(), set()
     for command in ("chares -n 1", "chares -n 5", "mpirun -n 1 chares", "mpirun -n 2 chares"):
@@ -90,7 +91,9 @@ def test_a_spec_and_a_saved_model_are_all_that_a_server_needs(shell, spam_spec, 
     assert not (tmp_path / "server" / ".chares").exists()
 
 
-@pytest.mark.parametrize("launcher", ["chares -n 3", "mpirun -n 3 chares"])
+@pytest.mark.parametrize(
+    "launcher", ["chares -n 3", pytest.param("mpirun -n 3 chares", marks=pytest.mark.slow)]
+)
 def test_a_fault_gives_one_message_and_keeps_the_model(
     shell, spam_spec, write, messages, tmp_path, launcher
 ):
@@ -118,7 +121,7 @@ def test_a_fault_gives_one_message_and_keeps_the_model(
     assert "test.tsv: no such file" in message(2)
 
 
-@pytest.mark.parametrize("strategy", ["Chain", "CoCoA"])
+@pytest.mark.parametrize("strategy", [pytest.param("Chain", marks=pytest.mark.slow), "CoCoA"])
 def test_sigkill_and_another_rank_count_give_the_same_bits(
     shell, write, messages, tmp_path, strategy
 ):
@@ -165,6 +168,7 @@ def test_sigkill_and_another_rank_count_give_the_same_bits(
     assert (tmp_path / MODEL).read_bytes() == (tmp_path / "calm/models/spam.model").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_demo_learns_where_docstrings_come_from(shell, write):
     for name in ("collect_docstrings.py", "docstrings.py"):
         write((EXAMPLES / name).read_text(), name)

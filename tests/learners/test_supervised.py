@@ -43,6 +43,7 @@ def test_a_script_trains_an_imported_spec_through_a_lost_rank(shell, spec, write
     assert "Recovering on 2 ranks" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_spec_that_trains_itself_runs_each_line_once(shell, spec, tmp_path):
     after = """
 print("before")
@@ -84,6 +85,7 @@ def test_a_feature_that_raises_fails_the_call(shell, spec):
     assert "Recovering" not in done.stderr
 
 
+@pytest.mark.slow
 def test_extraction_stops_in_the_middle_and_goes_on(shell, spec, tmp_path):
     spec("os.path.exists('go') or time.sleep(0.0005)")
     job = shell.start("chares -n 1 train spec.py")

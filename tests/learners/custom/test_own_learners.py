@@ -248,7 +248,9 @@ def test_the_example_survives_a_kill_and_serves_from_its_file(shell, write, mess
     source = EXAMPLE.read_text().replace("shards=4,", "shards=4, epochs=30,")
     write(source, "spec.py")
     job = shell.start("chares -n 2 --checkpoint-every 0 train spec.py --json")
-    status = shell.wait_for(job, "spec", lambda x: "pass" in (x["progress"].get("note") or ""))
+    status = shell.wait_for(
+        job, "spec", lambda _: any(tmp_path.glob(".chares/spec/checkpoints/[0-9]*"))
+    )
     os.kill(status["ranks"][1]["pid"], signal.SIGKILL)
     done = shell.finish(job)
     assert "Resuming" in done.stderr

@@ -76,6 +76,7 @@ def test_node2vec_takes_the_originals_flags(shell, write, purity):
     assert purity(Vectors.load("out")) > 0.85
 
 
+@pytest.mark.slow
 def test_a_killed_rank_costs_no_quality(shell, write, topics, purity, tmp_path):
     write(topics(), "text")
     flags = "-train text -output out -cbow 0 -sample 0 -size 16 -iter 120 --json"

@@ -49,6 +49,7 @@ def declare(write, grammar):
     ],
     ids=repr,
 )
+@pytest.mark.slow
 def test_it_learns_an_agreement_at_a_distance(build, declare, shards, parallel):
     report = build(declare(shards=shards, parallel=parallel, epochs=12))
     assert (report.words, report.tokens, report.replicas, report.warnings) == (

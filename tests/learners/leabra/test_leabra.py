@@ -45,6 +45,7 @@ def test_the_example_learns_the_leds():
     assert leds.train().test.accuracy > 0.92
 
 
+@pytest.mark.slow
 def test_lvis_learns_digits_from_a_thousand(real_data):
     folder = real_data("images/mnist")
     source = read.images(folder / "t10k-images-idx3-ubyte.gz", folder / "t10k-labels-idx1-ubyte.gz")
@@ -83,6 +84,7 @@ def test_a_job_of_columns_gives_the_whole_networks_model(shell, bars):
     assert len({Path(f"{ranks}.model").read_bytes() for ranks in (1, 2, 4)}) == 1
 
 
+@pytest.mark.slow
 def test_columns_that_move_between_steps_lose_nothing(build, images, monkeypatch):
     net = learn(data=images(16), learner=SMALL, parallel=Columns(4, delay=1), epochs=3)
     still = Path(build(net, ranks=4).model).read_bytes()
@@ -118,6 +120,7 @@ def test_a_delay_changes_the_weights_and_it_still_learns(build, images, every, c
 @pytest.mark.parametrize(
     "options", [{"parallel": Columns(3)}, {"parallel": Downpour(synchronous=True), "shards": 2}]
 )
+@pytest.mark.slow
 def test_restarts_on_other_rank_counts_give_the_same_bits(
     build, build_by_restarts, images, options
 ):

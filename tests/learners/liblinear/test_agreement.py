@@ -143,6 +143,7 @@ def test_real_data(real_data, linear, simulate, name, line):
 
 @pytest.mark.parametrize("classes", [2, 6])
 @pytest.mark.parametrize("line", OTHER_FLAGS)
+@pytest.mark.slow
 def test_the_other_flags(clusters, linear, simulate, line, classes):
     lines = clusters(classes, centre=line.startswith("-s 21")).read_text().splitlines(keepends=True)
     Path("data").write_text("".join(np.random.default_rng(classes + 1).permutation(lines)))

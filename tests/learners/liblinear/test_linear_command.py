@@ -171,7 +171,12 @@ def test_bad_input_is_named_and_nothing_is_lost(linear, write, line, message):
     [
         ("-s 0", 1e3, "the features look unscaled"),
         ("-s 2", 1e-5, "the features look unscaled"),
-        ("-s 3 -c 1e6", 3, "stopped short of its tolerance after 10,000 passes"),
+        pytest.param(
+            "-s 3 -c 1e6",
+            3,
+            "stopped short of its tolerance after 10,000 passes",
+            marks=pytest.mark.slow,
+        ),
         ("-s 6 -c 1e-4", 1, "every weight is 0"),
         ("-w7 2", 1, "the label 7 is given a weight, but no example has it"),
         ("-s 21", 1, "surround the origin"),

@@ -139,6 +139,7 @@ def test_sparse_coding_finds_the_atoms_that_made_its_data():
     assert np.abs(likeness).max(axis=1).min() > 0.97
 
 
+@pytest.mark.slow
 def test_topographic_ica_gives_oriented_filters_with_like_neighbours(real_data):
     objects = read.images(real_data("images/eth80/eth80-96-images-idx3-ubyte.gz"))
     ica = learn(data=objects, learner=TopographicICA(8, patch=12, batch=128), epochs=2)

@@ -77,6 +77,7 @@ def test_the_digest_is_the_same_in_every_process(shell, write):
 
 
 @pytest.mark.parametrize("call", ["from kit.cut import cut; cut", "import kit.cut; kit.cut.cut"])
+@pytest.mark.slow
 def test_a_helper_imported_inside_a_feature_counts(shell, write, call):
     program = f"""
         import sys

@@ -94,6 +94,7 @@ def test_20_newsgroups_tfidf(real_data):
     check_against_liblinear(real_data("libsvm/20news_tfidf.gz"), "squared_hinge", False, runs)
 
 
+@pytest.mark.slow
 def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data, tmp_path):
     archive = tmp_path / "a-fifth.tar.gz"
     splits = {"20news-bydate-train": ([], []), "20news-bydate-test": ([], [])}
@@ -145,6 +146,7 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data, tmp_path):
         (OneClassSVM(0.9), None, 2),
     ],
 )
+@pytest.mark.slow
 def test_the_bits_survive_restarts_on_any_ranks(
     build_by_restarts, clusters, monkeypatch, learner, parallel, shards
 ):

@@ -136,6 +136,7 @@ def test_many_blocks_each_take_their_chunks(gpu):
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 @pytest.mark.parametrize(("chip", "shared_bytes"), [("sm_80", 166_912), ("sm_90", 232_448)])
 @pytest.mark.parametrize("dimension", [100, 128, 300])
+@pytest.mark.slow
 def test_it_compiles_with_no_warning_and_no_spill(chip, shared_bytes, dimension, write):
     tiling = Tiling(24, 8, 32, stride_for(dimension)).fitted(shared_bytes)
     strict = ["-Werror", "all-warnings", "-Xptxas", "-warn-spills,-warn-lmem-usage"]

@@ -112,7 +112,14 @@ def hosts_of(status):
     return [rank["host"] for rank in status["ranks"]]
 
 
-@pytest.mark.parametrize("how", ["crashes", "freezes", "is cut off"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        "crashes",
+        pytest.param("freezes", marks=pytest.mark.slow),
+        pytest.param("is cut off", marks=pytest.mark.slow),
+    ],
+)
 def test_a_job_loses_a_host_and_finishes_on_the_other(shell, app, write, cluster, how):
     app(held=True)
     job = shell.start(f"{cluster} chares --hosts near:2,far:2 --timeout 2 run app.py")
@@ -141,6 +148,7 @@ def test_a_job_loses_a_host_and_finishes_on_the_other(shell, app, write, cluster
     assert "going on without the host far" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_job_goes_from_2_to_4_to_1_ranks_over_two_hosts(shell, app, write, cluster):
     app(every=1000, held=True)
     write("near slots=2\nfar slots=2\n", "hosts")
@@ -153,6 +161,7 @@ def test_a_job_goes_from_2_to_4_to_1_ranks_over_two_hosts(shell, app, write, clu
     assert shell.finish(job).stdout.endswith(" on 1\ndone\n")
 
 
+@pytest.mark.slow
 def test_no_message_is_lost_between_shared_memory_and_the_network(shell, write, cluster):
     program = """
         import numpy as np

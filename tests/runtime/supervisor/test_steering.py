@@ -19,6 +19,7 @@ def resumes(shell, write):
 
 
 @pytest.mark.parametrize("launch", LAUNCHES)
+@pytest.mark.slow
 def test_status_shows_the_job_and_stop_saves_it(shell, app, write, launch):
     app(every=1000, held=True)
     job = shell.start(f"{launch} app.py")
@@ -134,6 +135,7 @@ def test_a_process_that_a_method_forks_can_still_be_terminated(shell, app):
 
 
 @pytest.mark.parametrize("launch", LAUNCHES)
+@pytest.mark.slow
 def test_the_time_limit_saves_and_exits_with_75(shell, app, write, launch):
     app(every=1000, held=True)
     done = shell(
