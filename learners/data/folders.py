@@ -41,6 +41,10 @@ class Folders(source.PathSource, source.Source):
             return source.unpacked_size(root)
         return sum((root / name).stat().st_size for name in self._files(root))
 
+    def files(self) -> list[Path]:
+        root, _ = self._locate()
+        return [root / name for name in self._files(root)] if root.is_dir() else [root]
+
     def can_be_reread(self) -> bool:
         return source.can_be_reread(self._locate()[0])
 

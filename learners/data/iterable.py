@@ -177,6 +177,9 @@ class AsSentences(SentenceSource):
     def size(self) -> int:
         return self.source.size()
 
+    def files(self) -> list[Path]:
+        return self.source.files()
+
     def can_be_reread(self) -> bool:
         return self.source.can_be_reread()
 

@@ -46,6 +46,10 @@ class Input(ABC):
     def fingerprint(self, spool: Path) -> str:
         """A digest of the contents and of how they are read."""
 
+    def files(self) -> list[Path]:
+        """Every file that it reads, with globs and folders expanded. Data in memory has none."""
+        return []
+
     def beside(self, folder: Path) -> Self:
         """The same source, looking for a relative path in the spec's folder first."""
         return self
@@ -130,6 +134,9 @@ class TextSource(PathSource):
 
     def size(self) -> int:
         return sum(unpacked_size(path) for path in self.paths().values())
+
+    def files(self) -> list[Path]:
+        return list(self.paths().values())
 
     def can_be_reread(self) -> bool:
         return all(map(can_be_reread, self.paths().values()))

@@ -175,6 +175,9 @@ class Links(Exam):
     def fingerprint(self, spool: Path) -> str:
         return " ".join(each.fingerprint(spool) for each in (self._held(), *self._known()))
 
+    def files(self) -> list[Path]:
+        return [path for each in (self._held(), *self._known()) for path in each.files()]
+
     def after(self, data: TextSource) -> "Links":
         """A spec's training graph is known without being named again."""
         return replace(self, known=data) if isinstance(data, Edges) and not self.known else self

@@ -46,6 +46,9 @@ class NBest(Input):
     def definition(self) -> str:
         return digest([list(map(repr, self._files())), self.words])
 
+    def files(self) -> list[Path]:
+        return [path for each in self._files() for path in each.files()]
+
     def can_be_reread(self) -> bool:
         return all(each.can_be_reread() for each in self._files())
 

@@ -75,6 +75,9 @@ class OnDisk(TextSource):
     def size(self) -> int:
         return folders.size() if (folders := self._folders()) else super().size()
 
+    def files(self) -> list[Path]:
+        return folders.files() if (folders := self._folders()) else super().files()
+
     def can_be_reread(self) -> bool:
         return bool(self._folders()) or super().can_be_reread()
 

@@ -109,6 +109,9 @@ class Images(Source):
     def size(self) -> int:
         return self.data.size()
 
+    def files(self) -> list[Path]:
+        return [path for each in self._inputs() for path in each.files()]
+
     def can_be_reread(self) -> bool:
         return all(each.can_be_reread() for each in self._inputs())
 
