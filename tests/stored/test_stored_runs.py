@@ -6,10 +6,14 @@ is mended in the code, and never in the files.
 
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from chares.learners import stepper
+from chares.learners.spec.importing import Import, import_spec
+from chares.learners.strategies import fit
 from chares.runtime.job import journal
 
 FOLDER = Path(__file__).with_name("runs-1")
@@ -37,3 +41,63 @@ def test_it_goes_on_along_the_undisturbed_curve(name, tmp_path, write, monkeypat
     share = 0.3 if name in ("leabra", "columns") else 0.01  # settling amplifies rounding
     for point in list(rest)[:2]:  # later ones may differ more on another processor
         assert rest[point] == pytest.approx(whole[point], rel=share)
+
+
+MORE = FOLDER.with_name("more-runs-1")
+# A function's fingerprint is made of its bytecode, which differs under other versions of Python.
+WITH_FUNCTIONS = "sweep", "feature", "stacked"
+
+
+@pytest.fixture
+def more_runs(monkeypatch):
+    """Runs a part or command of `MORE` in a directory, and returns the steps that it took."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setitem(sys.modules, "spec", None)  # so that the name stays free for other specs
+    spec = import_spec(MORE / "spec.py", Import())
+    spec.write_inputs()
+    monkeypatch.setattr(fit, "_STEP_WORK", 1)
+    monkeypatch.setattr(stepper, "_LEAST_ADVANCE", 0)
+
+    def run(name, directory):
+        steps = []
+        monkeypatch.setattr(stepper, "_record", lambda step, seconds: steps.append(step))
+        monkeypatch.setenv("CHARES_DIR", str(directory))
+        spec.run(name)
+        return steps
+
+    run.stopped_after = lambda name: spec.STEPS.get(name, 2)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "left_out"),
+    [
+        *((each.parent.name, "") for each in sorted(MORE.glob("*/checkpoints"))),
+        ("stacked", "cache"),
+    ],
+)
+def test_it_takes_only_the_steps_that_were_left(name, left_out, more_runs, tmp_path, write, capfd):
+    if name in WITH_FUNCTIONS and sys.version_info[:2] != (3, 11):
+        pytest.skip("the run was stopped under Python 3.11")
+    shutil.copytree(MORE / name, tmp_path / "stopped", ignore=shutil.ignore_patterns(left_out))
+    write("", "stopped/.chares-run")
+    rest, resumed = more_runs(name, tmp_path / "stopped"), capfd.readouterr()
+    whole, undisturbed = more_runs(name, tmp_path / "undisturbed"), capfd.readouterr()
+    # Without its cache, the part below is trained again in one step.
+    saved = more_runs.stopped_after(name) - bool(left_out)
+    assert "Resuming from checkpoint" in resumed.err
+    assert len(rest) == len(whole) - saved
+    for ours, theirs in zip(
+        rest[bool(left_out) :][:2], whole[saved + bool(left_out) :], strict=False
+    ):
+        assert losses_in(ours) == pytest.approx(losses_in(theirs), rel=0.02, nan_ok=True)
+    if name == "search_command":
+        assert resumed.out == undisturbed.out
+    if name == "bayes":
+        models = (tmp_path / each / "models/bayes.model" for each in ("stopped", "undisturbed"))
+        assert len(set(map(Path.read_bytes, models))) == 1
+
+
+def losses_in(step):
+    points = (point for curve in step.curves.values() for point in curve)
+    return [point.get("loss", point.get("perplexity")) for point in points]
