@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.blocks import Label, spelling
+from chares.learners.data.blocks import Label
+from chares.learners.data.spellings import spelling
 
 _BRACKETS = "put each == in brackets"
 _DEEPEST = 200  # which Python's stack has room for
@@ -154,7 +155,7 @@ class Answer(Statement):
 
     def _is_true(self) -> Is:
         unknown = self._expect_one_label()
-        truths = [x for x in unknown.labels if str(x).lower() == "true" or spelling(x) == 1]
+        truths = [x for x in unknown.labels if str(x).lower() == "true" or spelling(x) == "1"]
         if len(unknown.labels) != 2 or not truths:
             raise TypeError(
                 f"{unknown.name} is not true or false, so compare it with a label, and {_BRACKETS}"

@@ -23,14 +23,6 @@ def sorted_labels(labels: Iterable[Label]) -> list[Label]:
     return sorted(dict.fromkeys(labels), key=lambda label: (isinstance(label, str), label))
 
 
-def spelling(label: Label) -> Label:
-    """A DataFrame's 1 or True is a file's "1", "1.0" or "True"."""
-    try:
-        return float(str(label))
-    except ValueError:
-        return str(label)
-
-
 @dataclass(frozen=True)
 class Labels:
     """Row `i` has the label `values[codes[i]]`. In a block, the values are as first met."""
@@ -48,6 +40,11 @@ class Labels:
 
     def numbers(self) -> dict[Label, int]:
         return {value: code for code, value in enumerate(self.values)}
+
+    def renamed(self, names: Mapping[Label, Label]) -> "Labels":
+        """Returns the labels under new names. Those that get the same name become one value."""
+        merged = Labels.of([names[value] for value in self.values])
+        return Labels(merged.values, merged.codes[self.codes])
 
     def recoded(self, numbers: Mapping[Label, int]) -> Ints:
         return np.array([numbers[value] for value in self.values], np.int32)[self.codes]

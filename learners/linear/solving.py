@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.blocks import Label, spelling
+from chares.learners.data.blocks import Label
+from chares.learners.data.spellings import spelling
 from chares.learners.linear.dual import DualProblem
 from chares.learners.linear.lasso import LassoProblem
 from chares.learners.linear.newton import NewtonProblem

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from chares.learners import report
-from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
+from chares.learners.data.blocks import Label, Labels, sorted_labels
+from chares.learners.data.spellings import spelling
 from chares.learners.metrics.labels import Counts, LabelScores, printable, table_of
 from chares.learners.metrics.spans import SpanScores
 from chares.learners.spec.multilabel import as_set, members
@@ -30,10 +31,10 @@ def confusion(truth: Labels, predicted: Labels) -> Confusion:
 
 def respelt(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> Labels:
     """With each label, or each member of a set, as the model has it, if it has one like it."""
-    known = {spelling(label): label for label in labels} | {label: label for label in labels}
+    exact, alike = {label: label for label in labels}, {spelling(label): label for label in labels}
 
     def like(label: Label) -> Label:
-        return known.get(label, known.get(spelling(label), label))
+        return exact.get(label, alike.get(spelling(label), label))
 
     values = [as_set(map(like, members(x))) if multiple else like(x) for x in truth.values]
     return Labels(values, truth.codes)
