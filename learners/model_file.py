@@ -26,7 +26,9 @@ from chares.learners.data.source import opened
 from chares.learners.data.store import replacing
 from chares.native.lexicon import Keys
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# A model with none of these is written in format 1, which earlier releases open too.
+_FORMAT_2_FIELDS = {"probes"}
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
 _DEEPEST = 100  # of models within models
 
@@ -136,7 +138,7 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
         raise IsADirectoryError(f"{path} is a folder; name the model's file")
     path.parent.mkdir(parents=True, exist_ok=True)
     packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    description = {"version": FORMAT_VERSION, "kind": kind, "fields": fields}
+    description = {"version": _version_for(fields), "kind": kind, "fields": fields}
     description["checksum"] = _checksum(description, packed)
     # One entry, because safetensors writes several in a random order.
     metadata = {"chares": json.dumps(description, sort_keys=True)}
@@ -151,6 +153,12 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
                 raise
             raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
         draft.chmod(usual)  # it makes a file that only its owner can read
+
+
+def _version_for(fields: dict[str, Any]) -> int:
+    lists = (each for each in fields.values() if isinstance(each, list))
+    held = (x["fields"] for each in lists for x in each if isinstance(x, dict) and "fields" in x)
+    return max([2 if fields.keys() & _FORMAT_2_FIELDS else 1, *map(_version_for, held)])
 
 
 def is_model(path: Path) -> bool:
