@@ -11,6 +11,7 @@ from chares.proxy import array_of
 from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
 from chares.runtime.balancers import Loads, greedy, refine
 from chares.runtime.errors import DeadlockError, InputError, Stopped
+from chares.runtime.job.temporary import temporary_directory
 from chares.shared import SharedArray, create_shared
 from chares.waiting import checkpoint, drain, gather, quiescence, sleep, until
 
@@ -59,5 +60,6 @@ __all__ = [
     "run",
     "sleep",
     "supervise",
+    "temporary_directory",
     "until",
 ]

@@ -20,7 +20,7 @@ from chares.runtime.job import ending, tether
 from chares.runtime.job.clerk import attended
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import SIMULATED, directory_for, remove
+from chares.runtime.job.directory import SIMULATED, create, directory_for, remove
 from chares.runtime.job.launch import is_in_job, launched_as, open_transport
 from chares.runtime.job.lookout import looking_out
 from chares.runtime.job.rank import Rank, current
@@ -165,14 +165,14 @@ def directory(program: str | os.PathLike[str] | None = None, /) -> Path:
     if here.conductor is not None:
         here.conductor.directory.claim()
     else:
-        here.program.directory.mkdir(parents=True, exist_ok=True)
+        create(here.program.directory)
     return here.program.directory
 
 
 def remove_run(directory: str | os.PathLike[str], /) -> None:
-    """Deletes a run's directory, unless a job or its supervisor is using it, or none ever has.
+    """Deletes what chares made in a run's directory, and the directory if nothing else is in it.
 
-    Under `--trace` it is kept.
+    It does nothing while a job or its supervisor is using the directory, or under `--trace`.
     """
     if not Settings.read().trace:
         remove(Path(directory))

@@ -3,13 +3,13 @@
 import importlib
 import json
 import sys
-import tempfile
 import time
 from importlib import metadata
 from pathlib import Path
 
 import chares
 from chares.cli import command_parser
+from chares.runtime.job.directory import create
 from chares.runtime.job.installation import chosen_mpi
 from chares.runtime.job.settings import Settings
 from chares.runtime.supervisor.hosts import chosen_hosts, is_here
@@ -39,12 +39,12 @@ def main(arguments: list[str]) -> None:
     # Other hosts cannot see this one's temporary folder.
     parent = settings.dir or (None if all(map(is_here, hosts)) else Path.cwd())
     if parent:
-        parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".chares-doctor-", dir=parent) as folder:
-        answer, began = Path(folder, "answer"), time.perf_counter()
+        create(parent)
+    with chares.temporary_directory(parent) as folder:
+        answer, began = folder / "answer", time.perf_counter()
         command = ["-P", "-c", f"import {__name__}; {__name__}.trial()", str(answer)]
         ranks = settings.ranks or max(2, len(hosts))
-        outcome = supervise(command, ranks, Path(folder), resumable=False)
+        outcome = supervise(command, ranks, folder, resumable=False)
         if outcome.status:
             note("job", f"failed: {outcome.error or f'exit status {outcome.status}'}")
         else:

@@ -27,7 +27,7 @@ _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 def ask(directory: Path, ranks: list[dict[str, Any]]) -> list[Answer]:
     folder, answers = directory / QUESTIONS / uuid.uuid4().hex, dict[int, Answer]()
     with RunDirectory(directory).explained():
-        folder.mkdir(parents=True)
+        folder.mkdir(0o700, parents=True)
     try:
         deadline = time.monotonic() + _PATIENCE_SECONDS + len(ranks) / 200
         while len(answers) < len(ranks) and time.monotonic() < deadline:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from chares.runtime.errors import InputError
 from chares.runtime.job.board import ACTIVE, Board, Status
-from chares.runtime.job.directory import directory_for, is_in_use
+from chares.runtime.job.directory import directory_for
+from chares.runtime.job.locks import is_in_use
 from chares.runtime.job.settings import Settings
 
 

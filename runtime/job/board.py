@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from chares.runtime.errors import INTERRUPTED, Stopped
+from chares.runtime.job.ownership import private_opener
 
 ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
 QUESTIONS = ".chares-dump"  # holds a folder for each `chares status --dump` under way
@@ -85,7 +86,10 @@ class Board:
 def _replace(path: Path, text: str) -> None:
     draft = path.with_name(f".chares-draft-{uuid.uuid4().hex}")
     try:
-        draft.write_text(text, encoding="ascii")
+        with open(draft, "x", encoding="ascii", opener=private_opener) as file:
+            file.write(text)
+        with contextlib.suppress(OSError):  # There may be no earlier file, or no modes.
+            shutil.copymode(path, draft)
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)

@@ -6,15 +6,17 @@ manifest, and renames the folder: until that rename, the previous checkpoint is 
 
 import contextlib
 import os
-import shutil
 import uuid
 from datetime import datetime
 from pathlib import Path
 
-from chares.runtime.job.directory import discard
 from chares.runtime.job.manifest import NAME, DamageError, Manifest, check_version, write_manifest
+from chares.runtime.job.ownership import entries, make_private, remove_files, remove_if_empty
 
 _KEPT = 2
+# The user may keep other files and folders beside these, and no job touches them.
+_FILES = rf"{NAME}|part-\d+"
+_DRAFTS = r"draft(-[0-9a-f]{8}|-was-.+)?"
 
 
 class Checkpoints:
@@ -34,6 +36,7 @@ class Checkpoints:
 
     def newest_first(self) -> list[Path]:
         numbered = [path for path in self.root.glob("*") if path.name.isdecimal()]
+        numbered = [path for path in numbered if entries(path, _FILES)]
         return sorted(numbered, key=lambda path: -int(path.name))
 
     def refuse_newer(self) -> None:
@@ -46,12 +49,14 @@ class Checkpoints:
         """The name is new each time, so a rank that was taken for dead cannot write into it."""
         self.drop_drafts()
         draft = self.root / f"draft-{uuid.uuid4().hex[:8]}"
-        draft.mkdir(parents=True)
+        make_private(self.root.parent if self.root.name.startswith("earlier-") else self.root)
+        make_private(draft)
         return draft
 
     def drop_drafts(self) -> None:
-        for draft in self.root.glob("draft*"):
-            shutil.rmtree(draft, ignore_errors=True)
+        for draft in entries(self.root, _DRAFTS):
+            with contextlib.suppress(OSError):
+                remove_files(draft, _FILES)
 
     def commit(self, draft: Path, manifest: Manifest) -> Path:
         write_manifest(draft, manifest)
@@ -61,7 +66,7 @@ class Checkpoints:
         final = draft.rename(self.root / str(last + 1))
         _sync_folder(self.root)
         for stale in self.newest_first()[_KEPT:]:
-            shutil.rmtree(stale.rename(self.root / f"draft-was-{stale.name}"))
+            _remove(stale)
         return final
 
     def set_aside(self, folder: Path) -> None:
@@ -71,7 +76,7 @@ class Checkpoints:
     def retire(self, job: str) -> None:
         if (earlier := self.of_earlier(job)) is not self:
             for folder in reversed(self.newest_first()):
-                earlier.root.mkdir(exist_ok=True)
+                make_private(earlier.root)
                 folder.rename(earlier.root / folder.name)
 
     def discard_retired(self) -> None:
@@ -79,7 +84,23 @@ class Checkpoints:
             self.discard()
 
     def discard(self) -> None:
-        discard(self.root)
+        """Deletes the newest checkpoint last, so that a kill leaves no older one to resume."""
+        self.drop_drafts()
+        for earlier in entries(self.root, r"earlier-[0-9a-f]{16}-\d+"):
+            Checkpoints(earlier).discard()
+        for folder in (*entries(self.root, r"damaged-\d+"), *reversed(self.newest_first())):
+            _remove(folder)
+        remove_if_empty(self.root)
+
+
+def _remove(folder: Path) -> None:
+    """Renames before deleting, so that a kill cannot leave half of a checkpoint in use."""
+    if folder.is_symlink():  # The checkpoint that it points to is the user's copy.
+        folder.unlink()
+    elif own := entries(folder, _FILES):
+        if len(own) == len(os.listdir(folder)):
+            folder = folder.rename(folder.with_name(f"draft-was-{uuid.uuid4().hex[:8]}"))
+        remove_files(folder, _FILES)
 
 
 def saved_at(folder: Path) -> str:

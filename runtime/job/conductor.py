@@ -13,8 +13,9 @@ from chares.runtime.job import ending, identity, tether
 from chares.runtime.job.board import Board, state_after
 from chares.runtime.job.clerk import RESIZE, TIME, Clerk
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import RunDirectory, is_in_use
+from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.history import DiskFullError, History
+from chares.runtime.job.locks import is_in_use
 from chares.runtime.job.settings import Settings
 from chares.runtime.names import name_of
 from chares.runtime.placement import MAIN_ID, SINGLE, Family

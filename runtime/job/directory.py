@@ -1,34 +1,33 @@
 """The run's directory: where it is, and the lock that keeps it to one job."""
 
 import contextlib
-import fcntl
-import os
 import shutil
 import sys
 import time
 from collections.abc import Iterator
+from os import PathLike
 from pathlib import Path
 
 from chares.runtime.errors import InputError
-from chares.runtime.job import tether
+from chares.runtime.job import locks, ownership, temporary, tether
 from chares.runtime.job.board import Board
+from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.settings import Settings
+from chares.runtime.trace.events import remove_trace
 
 # The ranks of a job that was just killed may take a moment to follow their launcher.
 _LOCK_SECONDS = 2
 
-# Jobs delete things in these folders, so they must be ours: the marker says that they are.
-_MARKER, _LOCK = ".chares-run", ".chares-lock"
-_MANAGED = (
-    *("cache", "checkpoints", "discarded", "models", "spool", "trace"),
-    *("metrics.jsonl", "report.html", "status.json", "trace.json"),
-)
+# The marker says that jobs have used the directory. It is empty until their files are private.
+_MARKER = ".chares-run"
+_FOLDERS = "cache", "checkpoints", "models", "spool", "trace"
+_FILES = "metrics.jsonl", "status.json", "report.html", "trace.json"
 
 # A simulated job runs in this folder of the directory, and leaves a real job's files alone.
 SIMULATED = "simulated"
 
 
-def directory_for(program: str | os.PathLike[str] | None) -> Path:
+def directory_for(program: str | PathLike[str] | None) -> Path:
     if chosen := Settings.read().dir:
         return chosen
     program = program or getattr(sys.modules["__main__"], "__file__", None) or "interactive"
@@ -36,43 +35,53 @@ def directory_for(program: str | os.PathLike[str] | None) -> Path:
     return path.parent / ".chares" / path.stem
 
 
-def discard(folder: Path) -> None:
-    """Renames before deleting, so that a kill cannot leave half of the folder in use."""
-    discarded = folder.with_name("discarded")
-    shutil.rmtree(discarded, ignore_errors=True)
-    if folder.exists():
-        shutil.rmtree(folder.rename(discarded))
-
-
-def is_in_use(path: Path) -> bool:
-    try:
-        with (path / _LOCK).open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        pass
-    return False
-
-
-@contextlib.contextmanager
-def in_use(path: Path) -> Iterator[None]:
-    with (path / _LOCK).open("wb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
+def create(path: Path) -> None:
+    """Makes a run's directory, which only its owner can enter. One that exists keeps its mode."""
+    if path.name == SIMULATED:
+        ownership.make_private(path.parent)
+    ownership.make_private(path)
 
 
 def remove(path: Path) -> None:
-    folders = [path, *path.glob(".chares-passing-*")]  # of supervisors that took no lock on it
-    if (path / _MARKER).exists() and not any(map(is_in_use, folders)):
-        shutil.rmtree(path, ignore_errors=True)
-        if path.parent.name == ".chares":
-            with contextlib.suppress(OSError):  # other runs are in it
-                path.parent.rmdir()
+    """Deletes what jobs have made in the directory, and then the directory if that is all."""
+    if not any(path.glob(".chares-*")) and not (path / SIMULATED / _MARKER).exists():
+        return
+    # A supervisor that takes no lock on the directory has a temporary folder in it.
+    temporary.remove_abandoned(path)
+    if temporary.temporary_folders(path):
+        return
+    with contextlib.suppress(OSError):
+        if (lock := locks.try_lock(path)) is None:
+            return
+        try:
+            _empty(path)
+        finally:
+            locks.unlock(lock)
+    ownership.remove_if_empty(path)
+    if path.parent.name == ".chares":
+        ownership.remove_if_empty(path.parent)
+
+
+def _empty(path: Path) -> None:
+    if not (path / SIMULATED).is_symlink():
+        remove(path / SIMULATED)
+    if (path / _MARKER).exists():
+        Checkpoints.of(path).discard()
+        ownership.remove_models(path)
+        ownership.remove_cache(path)
+        ownership.remove_spool(path)
+        remove_trace(path)
+        ownership.remove_own(path, *_FILES)
+    # The lock goes last, since another job can start as soon as it is gone.
+    for each in sorted(ownership.entries(path, r"\.chares-.+"), key=lambda x: x.name == locks.LOCK):
+        if each.is_dir():
+            shutil.rmtree(each)
+        else:
+            each.unlink()
 
 
 class RunDirectory:
-    """The kernel holds the lock, and drops it however its process ends."""
+    """A job claims its directory before it writes there, which creates and locks it."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.is_claimed = path, False
@@ -87,13 +96,13 @@ class RunDirectory:
                 Board(self.path).clear()
                 for stale in self.path.glob(".chares-supervisor-*"):
                     shutil.rmtree(stale, ignore_errors=True)
+                temporary.remove_abandoned(self.path)
         self.is_claimed = True
 
     def release(self) -> None:
         self.is_claimed = False
         if self._lock is not None:
-            fcntl.flock(self._lock, fcntl.LOCK_UN)  # also for any process that was forked
-            os.close(self._lock)
+            locks.unlock(self._lock)
             self._lock = None
 
     @contextlib.contextmanager
@@ -107,22 +116,33 @@ class RunDirectory:
             ) from None
 
     def _acquire(self) -> int:
-        in_the_way = [name for name in _MANAGED if (self.path / name).exists()]
-        if in_the_way and not (self.path / _MARKER).exists():
-            raise InputError(
-                f"{self.path / in_the_way[0]} was not made by chares, and a job would overwrite "
-                "it; choose another directory with --dir"
-            )
-        self.path.mkdir(parents=True, exist_ok=True)
-        (self.path / _MARKER).touch()
-        lock = os.open(self.path / _LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+        if (self.path / _MARKER).exists():
+            for name in _FILES[:2]:  # These are the two that every job writes.
+                ownership.refuse_foreign(self.path / name)
+        elif taken := [name for name in (*_FOLDERS, *_FILES) if (self.path / name).exists()]:
+            raise ownership.in_the_way(self.path / taken[0])
         for _ in range(1 + 20 * _LOCK_SECONDS):
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            create(self.path)
+            if (lock := locks.try_lock(self.path)) is not None:
+                self._mark()
                 return lock
             time.sleep(0.05)
-        os.close(lock)
         raise InputError(
             f"{self.path} is in use by another job; wait for it, end it with chares stop, "
             "or choose another directory with --dir"
         )
+
+    def _mark(self) -> None:
+        """Makes private, once, what an earlier release left open. Later changes of mode stay."""
+        (marker := self.path / _MARKER).touch()
+        if marker.stat().st_size:
+            return
+        # A full disk, or a file system that has no modes, is no reason to refuse the job.
+        with contextlib.suppress(OSError):
+            made = [self.path]
+            if self.path.parent.name != ".chares":  # The user may have made this one.
+                made = ownership.copies_of_data(self.path)
+                made += Checkpoints.of(self.path).newest_first()
+            for each in (each for each in made if not each.is_symlink()):
+                each.chmod(each.stat().st_mode & ~0o077)
+            marker.write_text("private\n")

@@ -7,10 +7,10 @@ from pathlib import Path
 import xxhash
 
 from chares.runtime.errors import InputError
-from chares.runtime.job import identity, journal, tether
+from chares.runtime.job import identity, journal, ownership, tether
 from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import RunDirectory, discard
+from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.manifest import DamageError, Manifest, read_manifest
 from chares.runtime.services.archivist import Archivist
 from chares.runtime.trace.events import remove_trace
@@ -42,10 +42,9 @@ class History:
         if start == "fresh" and not has_begun and path.exists():
             self._directory.claim()
             self._checkpoints.discard()
-            discard(path / "cache")
+            ownership.remove_cache(path)
             if self.is_first_job():
-                for name in (journal.NAME, "report.html"):
-                    (path / name).unlink(missing_ok=True)
+                ownership.remove_own(path, journal.NAME, "report.html")
                 remove_trace(path)
         if self._checkpoints.root.exists():
             self._directory.claim()

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from chares.runtime.job.ownership import private_opener
+
 NAME = "metrics.jsonl"
 
 Entry = dict[str, Any]
@@ -27,7 +29,10 @@ class Journal:
     def write(self, *entries: Entry) -> None:
         text = "".join(f"{json.dumps(each, allow_nan=False)}\n" for each in [*self._held, *entries])
         self._held.clear()
-        with contextlib.suppress(OSError), self.path.open("a+b", buffering=0) as file:
+        with (
+            contextlib.suppress(OSError),
+            open(self.path, "a+b", buffering=0, opener=private_opener) as file,
+        ):
             size = file.tell()
             is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
             file.write(b"\n" * is_torn + text.encode())

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.journal import Entry, Journal
+from chares.runtime.job.ownership import make_private, refuse_foreign
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
-from chares.runtime.trace.events import FOLDER, remove_trace, starts_in
+from chares.runtime.trace.events import EXPORT, FOLDER, remove_trace, starts_in
 
 
 class Scribe(Service):
@@ -46,10 +47,12 @@ class Scribe(Service):
             directory, _ = self._keeping
             directory.claim()
             with directory.explained():
+                refuse_foreign(directory.path / EXPORT)
                 if not continues:
                     remove_trace(directory.path)
                 number = max(starts_in(directory.path), default=0) + 1
-                (folder := directory.path / FOLDER / str(number)).mkdir(parents=True)
+                make_private(directory.path / FOLDER)
+                make_private(folder := directory.path / FOLDER / str(number))
         await self.tell_all("start_trace", folder and str(folder))
 
     def start_trace(self, folder: str | None) -> None:

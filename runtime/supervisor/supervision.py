@@ -16,9 +16,11 @@ from chares.runtime.job import ending, stopping
 from chares.runtime.job.board import Board, Status, state_after
 from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import count, tell
-from chares.runtime.job.directory import RunDirectory, in_use
+from chares.runtime.job.directory import RunDirectory, create
 from chares.runtime.job.journal import Journal
+from chares.runtime.job.locks import in_use
 from chares.runtime.job.settings import Settings
+from chares.runtime.job.temporary import temporary_directory
 from chares.runtime.job.tether import Orders
 from chares.runtime.supervisor import hosts
 from chares.runtime.supervisor.attempt import Attempt, Ended, Lost
@@ -42,18 +44,19 @@ def supervise(arguments: list[str], ranks: int, directory: Path, *, resumable: b
 @contextlib.contextmanager
 def _workplace(path: Path, locked: bool) -> Iterator[Path]:
     directory = RunDirectory(path)
-    if locked:
-        directory.claim()
-    with directory.explained():
-        path.mkdir(parents=True, exist_ok=True)
-        prefix = ".chares-supervisor-" if locked else ".chares-passing-"
-        folder = Path(tempfile.mkdtemp(prefix=prefix, dir=path))
-    try:
-        with in_use(folder):
-            yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        directory.release()
+    with contextlib.ExitStack() as stack:
+        with directory.explained():
+            if locked:
+                directory.claim()
+                stack.callback(directory.release)
+                # The next job to claim the directory removes this one, if it is left behind.
+                folder = Path(tempfile.mkdtemp(prefix=".chares-supervisor-", dir=path))
+                stack.callback(shutil.rmtree, folder, ignore_errors=True)
+                stack.enter_context(in_use(folder))
+            else:
+                create(path)
+                folder = stack.enter_context(temporary_directory(path))
+        yield folder
 
 
 class _Supervision:

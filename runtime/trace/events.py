@@ -5,13 +5,13 @@ and `R.names` is JSON Lines: a heading, and then each `Name`, in the order of th
 `R.running` has the method that was last seen under way.
 """
 
-import shutil
 import struct
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from chares.runtime.job import ownership
 from chares.runtime.placement import Family
 
 FOLDER, EXPORT = "trace", "trace.json"
@@ -40,8 +40,10 @@ def starts_in(directory: Path) -> list[int]:
 
 
 def remove_trace(directory: Path) -> None:
-    shutil.rmtree(directory / FOLDER, ignore_errors=True)
-    (directory / EXPORT).unlink(missing_ok=True)
+    for start in ownership.entries(directory / FOLDER, r"\d+"):
+        ownership.remove_files(start, r"\d+\.(events|names|running)")
+    ownership.remove_if_empty(directory / FOLDER)
+    ownership.remove_own(directory, EXPORT)
 
 
 class Name(NamedTuple):

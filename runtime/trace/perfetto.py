@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from chares.runtime.job import journal
+from chares.runtime.errors import InputError
+from chares.runtime.job import journal, ownership
 from chares.runtime.job.console import tell
 from chares.runtime.trace.events import CALL, EXPORT, IDLE, MOVE, PAUSE, RECEIVED, RUN, SENT
 from chares.runtime.trace.reading import Trace, Track, open_trace
@@ -30,17 +31,20 @@ def export_all(directory: Path) -> None:
             tell(f"  chares report {shlex.quote(str(directory))}")
     except OSError as error:
         tell(f"chares: warning: cannot write {directory / EXPORT} ({error.strerror})")
+    except InputError as error:
+        tell(f"chares: warning: {error}")
 
 
 def export(directory: Path, trace: Trace, since: float, until: float) -> None:
     """Writes the events that end between those times, or as many as fit."""
+    ownership.refuse_foreign(directory / EXPORT)
     wanted, until = until, _fitted(trace, since, until)
     if until < wanted:
         tell(
             f"chares: {EXPORT} ends at {until:.3f} s of {trace.seconds:.3f} s, where it has "
             f"{MOST_EVENTS:,} events; choose another part with chares report --from SECONDS"
         )
-    with (directory / EXPORT).open("w", encoding="ascii") as file:
+    with open(directory / EXPORT, "w", encoding="ascii", opener=ownership.private_opener) as file:
         file.write('{"traceEvents":[\n')
         for track in trace.tracks:
             file.writelines(_of_track(track, since, until))

@@ -9,7 +9,7 @@ from chares.cli.report.profile import profile_of
 from chares.cli.report.story import story_of
 from chares.cli.steering import add_program, find_directory
 from chares.runtime.errors import InputError
-from chares.runtime.job import journal
+from chares.runtime.job import journal, ownership
 from chares.runtime.job.directory import SIMULATED
 from chares.runtime.job.settings import parse_seconds
 from chares.runtime.trace import perfetto
@@ -41,12 +41,12 @@ def main(arguments: list[str]) -> None:
     elif options.since or options.until < math.inf:
         raise InputError("--from and --to choose a part of a trace; run the job with --trace")
     path = directory / "report.html"
+    name = (home.parent if home.name == SIMULATED else home).name
     try:
-        path.write_bytes(
-            page.render(
-                (home.parent if home.name == SIMULATED else home).name, story_of(directory), profile
-            )
-        )
+        ownership.refuse_foreign(path)
+        text = page.render(name, story_of(directory), profile)
+        with open(path, "wb", opener=ownership.private_opener) as file:
+            file.write(text)
         if profile is not None:
             perfetto.export(directory, profile.trace, profile.since, profile.until)
     except OSError as error:
