@@ -19,6 +19,7 @@ from chares.learners.leabra.learners import Leabra, LVis
 from chares.learners.leabra.model import LeabraModel
 from chares.learners.leabra.parts import Area, Gabor, Pathway
 from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression, OneClassSVM
+from chares.learners.metrics.custom import custom_metric
 from chares.learners.metrics.scoring import (
     accuracy,
     macro_f1,
@@ -133,6 +134,7 @@ __all__ = [
     "beam",
     "column",
     "constraint",
+    "custom_metric",
     "discrete",
     "embed",
     "exists",

@@ -14,6 +14,7 @@ from typing import Any
 import chares
 from chares.learners import console
 from chares.learners.classifier import building as classifying
+from chares.learners.classifier import publishing, reuse
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.reporting import report_of
 from chares.learners.data.source import clear_spool
@@ -25,11 +26,13 @@ from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.hand import recipes, working_on
 from chares.learners.language import building as language
 from chares.learners.language.plan import LanguagePlan
+from chares.learners.model_file import Stored, stored_checksum
 from chares.learners.nets import building as vision
 from chares.learners.nets.plan import VisionPlan
 from chares.learners.planner import Planner
 from chares.learners.recording import record_scores
 from chares.learners.report import Report
+from chares.learners.spec import run_files
 from chares.learners.spec.plan import Plan, model_path, report_path
 from chares.learners.spec.recipe import Recipe
 from chares.learners.stepper import Stepper
@@ -59,6 +62,13 @@ def build(named: Mapping[str, Recipe], directory: Path, resumable: bool = True) 
 
 
 class Driver(Stepper):
+    # A driver that was saved in checkpoint format 1 has no attribute of this name.
+    is_format_1 = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_format_1 = False
+
     async def main(self) -> Any:
         directory = chares.directory()
         spool = directory / "spool"
@@ -76,13 +86,17 @@ class Driver(Stepper):
         return outcome
 
     async def work(self, directory: Path, spool: Path) -> Any:
-        planner, reports = Planner(recipes, directory, spool), dict[str, Any]()
+        planner, reports = Planner(recipes, directory, spool, self.is_format_1), dict[str, Any]()
+        await self._share_learners(planner)
         for wave in planner.waves():
-            classifiers = []
+            classifiers = [name for name in wave if name in planner.surveys]
             for name in wave:
+                if name in classifiers:
+                    current = functools.partial(_classifier_plan, planner, name)
+                    reuse.discard_doubtful(current, recipes, self.fittings, spool)
                 _note_if_done(plan := planner.plan(name))
-                if isinstance(plan, ClassifierPlan):
-                    classifiers.append(name)
+                run_files.claim_cache(plan.train.home, recipes[name].key.file)
+                if name in classifiers:
                     continue
                 reports[name] = await _BUILDERS[type(plan)](self, plan, spool)
                 for warning in reports[name].warnings:
@@ -94,14 +108,33 @@ class Driver(Stepper):
                 planner.note(plan)
 
         # Last, since a constraint may ask any other part.
-        plans = _classifier_plans(planner, [name for name in recipes if name not in reports])
+        plans = _classifier_plans(
+            planner, [x for y in planner.waves() for x in y if x not in reports]
+        )
         for each in plans:
             await classifying.evaluate(self, each, each.evaluate, "test", spool)
             reports[each.name] = report_of(each, planner.given_classifiers(each.name))
+        probed: dict[object, Stored] = {}
+        for each in plans:
+            if model := publishing.with_probes(each, probed):
+                probed[each.recipe.key] = model
         # Only now, so that a fault anywhere leaves every previous classifier as it was.
         for each in plans:
-            _publish(each, reports[each.name])
+            _publish(each, reports[each.name], probed.get(each.recipe.key))
         return {name: reports[name] for name in recipes}
+
+    async def _share_learners(self, planner: Planner) -> None:
+        for name, survey in planner.surveys.items():
+            recipe: Any = recipes[name]
+            if learners := [
+                (x.title, [x.key, survey.learners[x.key]]) for x in recipe.custom_learners
+            ]:
+                await self.crew.hands.know_learners(name, learners)
+
+
+def _classifier_plan(planner: Planner, name: str) -> ClassifierPlan:
+    [plan] = _classifier_plans(planner, [name])
+    return plan
 
 
 def _classifier_plans(planner: Planner, names: list[str]) -> list[ClassifierPlan]:
@@ -113,8 +146,15 @@ def _note_if_done(plan: Plan) -> None:
         console.note(f"{plan.name} is up to date")
 
 
-def _publish(plan: Plan, report: Report) -> None:
-    copy_file(plan.train.folder / "model", model_path(plan.directory, plan.name))
+def _publish(plan: Plan, report: Report, model: Stored | None = None) -> None:
+    """Puts the trained model to use, or in its place a `model` that was made from it."""
+    trained, path = plan.train.folder / "model", model_path(plan.directory, plan.name)
+    checksum = model.file_checksum() if model else stored_checksum(trained)
+    run_files.record_declaration(path, checksum, recipes[plan.name].declaration())
+    if model:
+        model.save(path)
+    else:
+        copy_file(trained, path)
     write_json(report_path(plan.directory, plan.name), dataclasses.asdict(report))
     record_scores(report)
     plan.remove_outdated()

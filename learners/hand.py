@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,17 @@ from chares.learners.classifier.assembling import Model
 from chares.learners.classifier.featuriser import Featuriser
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.custom.calling import known
 from chares.learners.data import blocks, lexicon, shards
 from chares.learners.data.blocks import Label, Labels, Summary
-from chares.learners.data.store import write_arrays
+from chares.learners.data.store import write_arrays, write_json
 from chares.learners.embedding import clustering, corpus, graph
 from chares.learners.language import kneser_ney
 from chares.learners.metrics.scoring import Part
 from chares.learners.nets import album, marking
 from chares.learners.nets.model import ImageModel
+from chares.learners.spec.definition import definition_for_caching
+from chares.learners.spec.observing import Reads, observing, reads_by
 from chares.learners.spec.plan import Built
 from chares.learners.spec.recipe import Recipe
 from chares.learners.stacking import Shelf
@@ -39,11 +43,17 @@ def working_on(named: Mapping[str, Recipe]) -> Iterator[None]:
     """BLAS's bits depend on its threads, so it gets one, here as in a job's ranks."""
     recipes.update(named)
     try:
-        with threadpool_limits(1, "blas"):
+        has_code = any(each.other_code() for each in named.values())
+        with threadpool_limits(1, "blas"), _observing_if(has_code):
             yield
     finally:
         for name in named:
             del recipes[name]
+
+
+def _observing_if(runs_users_code: bool) -> AbstractContextManager[Reads]:
+    """The hook that observes files cannot be removed, so it is added only where it is needed."""
+    return observing() if runs_users_code else nullcontext({})
 
 
 class Hand(chares.Chare):
@@ -61,14 +71,42 @@ class Hand(chares.Chare):
                 [name, role == "data", built],
                 lambda: Featuriser(recipe, shelf.models(recipe.upstream(), role == "data")),
             )
-            blocks.write_block(Path(path), featuriser.of_piece(getattr(recipe, role), piece, role))
-        return blocks.summarise(blocks.open_block(Path(path)))
+            with _observing_if(recipe.has_user_features() or bool(recipe.upstream())) as reads:
+                block = featuriser.of_piece(getattr(recipe, role), piece, role)
+            if reads:
+                write_json(Path(f"{path}.reads"), reads)
+            blocks.write_block(Path(path), block)
+        return blocks.summarise(Path(path))
+
+    def rename_labels(self, names: dict[Label, Label], path: str) -> Summary:
+        block = blocks.open_block(Path(path))
+        if block.labels and any(names[each] != each for each in block.labels.values):
+            blocks.write_block(Path(path), replace(block, labels=block.labels.renamed(names)))
+        return blocks.summarise(Path(path))
+
+    def reads_by(self, name: str, titles: list[str]) -> Reads:
+        """Returns what some of a recipe's `other_code` has read on this rank."""
+        code = [recipes[name].other_code()[title] for title in titles]
+        return reads_by(definition_for_caching(code).bodies)
+
+    def know_learners(self, name: str, learners: list[tuple[str, list[str]]]) -> None:
+        """Finds this rank's own learners under rank 0's keys for them. A key is a digest of a
+        learner's code and globals, and those may hold such things as the time."""
+        for own, (title, keys) in zip(_recipe(name).custom_learners, learners, strict=True):
+            if own.title != title:
+                raise chares.InputError(
+                    f"{name} has the learner {title} on rank 0, and {own.title} on rank "
+                    f"{chares.rank()}; give it the same settings on every rank"
+                )
+            known.update(dict.fromkeys(keys, own.sweep))
 
     def look_for_gpus(self) -> gpus.Sight:
         return gpus.look()
 
-    def read_groups(self, name: str, number: int, piece: Any) -> Labels:
-        return answering.groups_in(_recipe(name), number, piece)
+    def read_groups(self, name: str, owner: str, number: int, piece: Any) -> Labels:
+        """Reads the training data of `name`, by the groups of the part `owner`."""
+        cv: Any = _recipe(owner).cv
+        return answering.groups_in(_recipe(name).data, cv.groups, number, piece)
 
     def merge_keys(
         self, block_paths: list[str], low: bytes, high: bytes | None, least: int, path: str

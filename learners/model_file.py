@@ -123,7 +123,11 @@ class Stored:
             self.check(False, name)
 
     def checksum(self) -> str:
-        return _checksum(self.fields, {x: np.ascontiguousarray(y) for x, y in self.arrays.items()})
+        return _checksum(self.fields, _packed(self.arrays))
+
+    def file_checksum(self) -> str:
+        """Returns the checksum that its file will state."""
+        return str(_description(self.kind, self.fields, _packed(self.arrays))["checksum"])
 
     def save(self, path: Path) -> None:
         _write(path, self.kind, self.fields, self.arrays)
@@ -137,9 +141,7 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name the model's file")
     path.parent.mkdir(parents=True, exist_ok=True)
-    packed = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    description = {"version": _version_for(fields), "kind": kind, "fields": fields}
-    description["checksum"] = _checksum(description, packed)
+    description = _description(kind, fields, packed := _packed(arrays))
     # One entry, because safetensors writes several in a random order.
     metadata = {"chares": json.dumps(description, sort_keys=True)}
     with replacing(path) as draft:
@@ -153,6 +155,15 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
                 raise
             raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
         draft.chmod(usual)  # it makes a file that only its owner can read
+
+
+def _packed(arrays: Arrays) -> dict[str, NDArray[Any]]:
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def _description(kind: str, fields: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    description = {"version": _version_for(fields), "kind": kind, "fields": fields}
+    return description | {"checksum": _checksum(description, arrays)}
 
 
 def _version_for(fields: dict[str, Any]) -> int:
@@ -186,6 +197,15 @@ def read(path: Path, mapped: bool = False) -> Stored:
     if not mapped and description.pop("checksum", None) != _checksum(description, arrays):
         raise damaged(path, "its checksum does not match")
     return _described(description, arrays, path, 0)
+
+
+def stored_checksum(path: Path) -> str:
+    """Returns the checksum that a model's file states, without reading its arrays."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return str(json.loads(file.metadata()["chares"])["checksum"])
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(f"{path} is not a chares model, or is cut short") from None
 
 
 def damaged(path: Path, reason: str) -> InputError:

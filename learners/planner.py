@@ -18,13 +18,15 @@ from chares.learners.spec.recipe import Recipe
 
 
 class Planner:
-    def __init__(self, recipes: Mapping[str, Recipe], directory: Path, spool: Path) -> None:
+    def __init__(
+        self, recipes: Mapping[str, Recipe], directory: Path, spool: Path, is_format_1: bool = False
+    ) -> None:
         self._recipes, self._directory, self._spool = recipes, directory, spool
         self._names = {recipe.key: name for name, recipe in recipes.items()}
         self._upstream = {name: recipe.upstream() for name, recipe in recipes.items()}
         self._partners = {name: recipe.partners() for name, recipe in recipes.items()}
-        self._surveys = {
-            name: Survey.of(recipe, spool)
+        self.surveys = {
+            name: Survey.of(recipe, spool, is_format_1)
             for name, recipe in recipes.items()
             if isinstance(recipe, ClassifierRecipe)
         }
@@ -70,9 +72,10 @@ class Planner:
             return plan_vision(name, recipe, *places, upstream, dict(self.built))
         assert isinstance(recipe, ClassifierRecipe)
         partners = self._digests(self._partners[name])
-        is_upstream = any(name in self.below(each) for each in self._surveys)
-        known = self._surveys[name], upstream, partners, dict(self.built)
-        return plan_classifier(name, recipe, self._directory, *known, is_upstream)
+        above = {each: self.surveys[each] for each in self._above(name) if each in self.surveys}
+        is_upstream = any(name in self.below(each) for each in above)
+        known = self.surveys[name], upstream, partners, dict(self.built)
+        return plan_classifier(name, recipe, self._directory, *known, is_upstream, above)
 
     def note(self, plan: Plan) -> bool:
         """Makes its models known to the plans after it, and says whether they are there."""
@@ -95,6 +98,13 @@ class Planner:
         parts = self._upstream[name] + self._partners[name] * with_partners
         own = {self._names[x._key]: x._title for x in parts if x._key in self._names}
         return {each: own[each] for each in sorted(own.keys() - self.built.keys())}
+
+    def _above(self, name: str) -> list[str]:
+        """Returns the parts that build on it, at any remove."""
+        found = [name]
+        for each in found:
+            found += [x for x in self._recipes if each in self.below(x) and x not in found]
+        return found[1:]
 
     def _own(self, parts: list[Any]) -> list[str]:
         return [self._names[each._key] for each in parts if each._key in self._names]

@@ -378,6 +378,9 @@ class Learner(Protocol):
     def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
         """The model's weights and intercepts, from each problem's solution."""
 
+    def for_targets(self, spread: float) -> "Learner":
+        """Returns it with the defaults that suit targets of this standard deviation."""
+
     def doubts(self, shape: Shape) -> list[str]:
         """Warnings about how it suits the data."""
 

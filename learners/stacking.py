@@ -33,5 +33,5 @@ class Shelf:
         if not (out_of_fold and built.held_out):
             return part._revive(stored)
         upstream = self.models(part._recipe.upstream(), out_of_fold)
-        held_out = HeldOut.open(Path(built.held_out), part._recipe)
+        held_out = HeldOut.open(Path(built.held_out), part._recipe, self.recipes)
         return Predictor(part._recipe, stored, upstream, held_out)

@@ -8,13 +8,12 @@ import numpy as np
 
 from chares.learners.classifier import assembling
 from chares.learners.classifier.predictor import Predictor
-from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.scorer import Scorer
 from chares.learners.data.blocks import Labels
 from chares.learners.data.sentences import NoColumnError, Sentences, SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.metrics.scoring import Part
-from chares.learners.spec.features import Column, FeatureError
+from chares.learners.spec.features import Column, Feature, FeatureError
 from chares.learners.spec.multilabel import as_set
 from chares.native.arrays import Floats, offsets_of
 
@@ -52,20 +51,18 @@ def score(predictor: Predictor, pieces: list[Any]) -> Part:
     truth = Labels.of(
         [label for block in blocks if block.labels for label in block.labels.listed()]
     )
-    answers = answer(predictor, pieces).answers
+    answered = answer(predictor, pieces)
+    answers = answered.answers
     if recipe.is_tagger:
         answers = [tag for tags in answers for tag in tags]
     chosen = Labels.of(list(map(as_set, answers)) if recipe.task == "multilabel" else answers)
     return assembling.score_answers(
-        predictor.model, recipe.marking, truth, chosen, blocks[0].starts
+        predictor.model, recipe.marking, truth, chosen, blocks[0].starts, answered.scores
     )
 
 
-def groups_in(recipe: ClassifierRecipe, number: int, piece: Any) -> Labels:
+def groups_in(source: Source, feature: Feature, number: int, piece: Any) -> Labels:
     """The group of each example or sentence in a piece of the training data."""
-    assert recipe.cv is not None
-    assert recipe.cv.groups is not None
-    source, feature = recipe.data, recipe.cv.groups
     if isinstance(source, SentenceSource) and isinstance(feature, Column):
         sentences = source.sentences(piece)
         try:

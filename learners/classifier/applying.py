@@ -30,6 +30,9 @@ def workplace(directory: Path) -> Path:
 
 
 def evaluate(recipe: ClassifierRecipe, model: Path, source: Source, directory: Path) -> Figures:
+    if recipe.marking.custom:
+        recipe.marking.custom.check_what_it_is_given()
+
     class Evaluator(chares.Chare):
         async def main(self) -> Figures:
             with _tasks(recipe, model, source, directory) as tasks:

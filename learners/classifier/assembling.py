@@ -1,5 +1,6 @@
 """Makes a model of a learner's solutions, and scores a model on rows that are numbered for it."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,13 @@ from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.shards import Shard, rows_in
 from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.confusion import respelt
-from chares.learners.metrics.scoring import Answers, Marking, Part
+from chares.learners.metrics.scoring import Answers, Marking, Part, Scored
 from chares.learners.model_file import Stored
 from chares.learners.protocols import Learner, Shape
 from chares.learners.sequence import model as tagging
 from chares.learners.sequence.decoding import checked_tags
 from chares.learners.sequence.model import TaggerModel
-from chares.native.arrays import Longs, Rows
+from chares.native.arrays import Floats, Longs, Rows
 from chares.native.lexicon import Keys
 from chares.native.online.table import Table
 
@@ -64,7 +65,8 @@ def score_rows(
 ) -> Part:
     assert truth is not None
     if isinstance(model, Scorer):
-        return score_answers(model, marking, truth, model.choose(model.scores(rows)), None)
+        scores = model.scores(rows)
+        return score_answers(model, marking, truth, model.choose(scores), None, scores)
     assert starts is not None
     codes = checked_tags(model.decode(rows, starts), lambda token: "a held-out sentence")
     tags = model.written(Labels(model.labels, codes), starts)
@@ -77,13 +79,24 @@ def score_block(model: Model, marking: Marking, block: Block) -> Part:
 
 
 def score_answers(
-    model: Model, marking: Marking, truth: Answers, answers: Answers, starts: Longs | None
+    model: Model,
+    marking: Marking,
+    truth: Answers,
+    answers: Answers,
+    starts: Longs | None,
+    scores: Floats | None = None,
 ) -> Part:
     if isinstance(truth, Labels):
         truth = respelt(truth, model.labels, marking.multiple)
         if isinstance(model, TaggerModel) and starts is not None:
             truth = model.written(truth, starts)
-    return marking.mark(truth, answers, starts)
+    part, needs = marking.mark(truth, answers, starts), marking.custom and marking.custom.needs
+    if needs not in ("scores", "probabilities"):
+        return part
+    assert isinstance(model, Scorer)
+    assert scores is not None
+    given = model.chances(scores) if needs == "probabilities" else scores
+    return dataclasses.replace(part, scored=Scored(model.labels, given))
 
 
 def score_shard(

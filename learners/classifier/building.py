@@ -8,7 +8,7 @@ from typing import Any
 
 import chares
 from chares.learners import console
-from chares.learners.classifier import fitting, folding, preparation
+from chares.learners.classifier import fitting, folding, preparation, reuse
 from chares.learners.classifier.assembling import assemble, with_lexicon
 from chares.learners.classifier.fitting import Fitting
 from chares.learners.classifier.plan import ClassifierPlan
@@ -16,7 +16,9 @@ from chares.learners.classifier.preparation import Prepared
 from chares.learners.classifier.report import Training
 from chares.learners.hand import recipes
 from chares.learners.sequence.model import TaggerModel
+from chares.learners.spec.fingerprint import digest
 from chares.learners.spec.plan import Stage
+from chares.learners.spec.reading import unchanged
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper, Stride
 
@@ -47,7 +49,9 @@ async def build(
 ) -> list[ClassifierPlan]:
     """It asks for the `plans` again after the trials of a grid, which choose the stages to come."""
     for plan in plans():
-        prepared = await preparation.prepare(driver.crew, plan, spool)
+        await preparation.extract(driver.crew, plan, spool)
+    for plan in plans():
+        prepared = await preparation.prepare(driver.crew, plan)
         learners = [point.recipe.learner for point in plan.rivals or [plan]]
         for doubt in dict.fromkeys(x for each in learners for x in each.doubts(prepared.shape)):
             console.warn(doubt)
@@ -55,14 +59,12 @@ async def build(
         current = plans()
         are_chosen = all(plan.is_chosen() for plan in current)
         jobs = [
-            Job(point, stage, await preparation.prepare(driver.crew, point, spool))
+            Job(point, stage, await preparation.prepare(driver.crew, point))
             for plan in current
             for point, stage in _wanted(plan)
             if stage.result() is None
         ]
-        names, keys = {plan.name for plan in current}, {job.key for job in jobs}
-        for key in [x for x in driver.fittings if x.partition("/")[0] in names and x not in keys]:
-            await driver.abandon(key)
+        await _abandon_others(driver, {plan.name for plan in current}, jobs)
         while jobs:
             jobs = await _fit_some(driver, jobs, spool)
         for plan in current:
@@ -81,14 +83,28 @@ async def evaluate(
     plan.begin(stage)
     recipe, model = plan.recipe, str(plan.train.folder / "model")
     if role == "test" and recipe.test and recipe.constraints:
-        batches = recipe.batches(recipe.test.split(spool))
-        tasks: list[Any] = [(plan.name, model, plan.built, each) for each in batches]
-        parts = await driver.crew.share_out("score_pieces", tasks, stage.kind)
+        with unchanged(stage, [recipe.test], spool):
+            batches = recipe.batches(recipe.test.split(spool))
+            tasks: list[Any] = [(plan.name, model, plan.built, each) for each in batches]
+            parts = await driver.crew.share_out("score_pieces", tasks, stage.kind)
     else:
         blocks = preparation.Extracted.by(plan.extracts[role]).blocks
         tasks = [(plan.name, model, block) for block in blocks]
         parts = await driver.crew.share_out("score_block", tasks, stage.kind)
-    stage.finish(dataclasses.asdict(recipe.marking.figures(parts)))
+    figures = recipe.marking.figures(parts)
+    await reuse.record_reads(driver.crew, plan, stage)
+    stage.finish(dataclasses.asdict(figures))
+
+
+async def _abandon_others(driver: Stepper, names: set[str], jobs: list[Job]) -> None:
+    """Drops the fits of these parts that are for other stages, or that began on other examples."""
+    evidence = {job.key: digest(job.stage.evidence) for job in jobs}
+    for key, fitted in list(driver.fittings.items()):
+        if key.partition("/")[0] in names:
+            if key in evidence and fitted.evidence in ("", evidence[key]):
+                fitted.evidence = evidence[key]
+            else:
+                await driver.abandon(key)
 
 
 def _wanted(plan: ClassifierPlan) -> list[tuple[ClassifierPlan, Stage]]:
@@ -106,10 +122,11 @@ async def _fit_some(driver: Stepper, jobs: list[Job], spool: Path) -> list[Job]:
     race, room = _Race([], driver.fittings), _BYTES_AT_ONCE * chares.rank_count()
     while jobs and room > 0 and len(race.jobs) < _STAGES_AT_ONCE:
         race.jobs.append(job := jobs.pop(0))
+        job.plan.begin(job.stage)
         if job.key not in driver.fittings:
-            job.plan.begin(job.stage)
             folds = await _folds(driver, job, spool)
             driver.fittings[job.key] = Fitting.of(job.plan, job.prepared, folds)
+            driver.fittings[job.key].evidence = digest(job.stage.evidence)
         shape, each = job.prepared.shape, driver.fittings[job.key]
         room -= 4 * shape.features * min(len(shape.classes) or 1, 16) * (each.folds or 1)
     started = [(driver.fittings[job.key], job.plan, job.prepared) for job in race.jobs]
@@ -155,7 +172,7 @@ async def _folds(driver: Stepper, job: Job, spool: Path) -> tuple[Path, int] | N
     if job.stage is job.plan.validate:
         return await folding.for_validation(driver.crew, job.plan, job.prepared, spool)
     if job.stage is job.plan.hold_out:
-        return folding.for_holding_out(job.plan, job.prepared)
+        return await folding.for_holding_out(driver.crew, job.plan, job.prepared, spool)
     return None
 
 
@@ -168,6 +185,7 @@ async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
         parts, figures = await done.validate(driver.crew, plan, prepared), recipe.marking.figures
         pooled = dataclasses.asdict(figures([part for fold in parts for part in fold]))
         folds = [dataclasses.asdict(figures(fold)) for fold in parts]
+        await reuse.record_reads(driver.crew, plan, job.stage)
         job.stage.finish({"folds": folds, "pooled": pooled, "converged": converged})
         return
     for fold in range(done.folds or 1):
@@ -175,6 +193,7 @@ async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
         model = with_lexicon(assemble(recipe.learner, prepared.shape, solutions), prepared.lexicon)
         if done.folds:
             model._stored().save(folder / f"model-{fold}")
+    await reuse.record_reads(driver.crew, plan, job.stage)
     if done.folds:
         job.stage.finish(True)
         return

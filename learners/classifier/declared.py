@@ -10,7 +10,7 @@ from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.recipe import ClassifierRecipe, named_features
 from chares.learners.classifier.report import ClassifierReport
 from chares.learners.classifier.scorer import Scorer
-from chares.learners.classifier.signature import check_signature
+from chares.learners.classifier.serving import checked_predictor
 from chares.learners.constraints.declared import Constraint
 from chares.learners.constraints.logic import open_questions
 from chares.learners.custom.learner import adapted
@@ -19,6 +19,8 @@ from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.row import as_example
 from chares.learners.data.source import Source
+from chares.learners.metrics.custom import CustomMetric, custom_metric
+from chares.learners.metrics.scoring import Metric
 from chares.learners.model_file import Stored
 from chares.learners.protocols import Strategy
 from chares.learners.sequence.decoding import Neighbours
@@ -109,8 +111,10 @@ class Classifier(Declared[ClassifierRecipe, Predictor, ClassifierReport]):
         return self._recipe.label.name
 
     def _read(self, path: Path) -> Predictor:
-        check_signature(self._recipe, stored := model_file.read(path))
-        return self._revive(stored)
+        return checked_predictor(self._recipe, model_file.read(path))
+
+    def _stored(self) -> Stored:
+        return self._trained().with_partners()
 
     def _revive(self, stored: Stored) -> Predictor:
         return Predictor(self._recipe, stored)
@@ -126,6 +130,8 @@ def classifier_recipe(learner: Any, folder: Path, **given: Any) -> ClassifierRec
         raise TypeError("learn needs using=, a feature or a list of them")
     if metric is not None and not callable(metric):
         raise TypeError(f"metric= takes a function, such as macro_f1, not {metric!r}")
+    if not isinstance(metric, Metric | CustomMetric | None):
+        metric = custom_metric(metric)
     if not all(isinstance(each, Constraint | Neighbours) for each in listed(rules)):
         raise TypeError("subject_to= takes valid_bio or a @constraint, or a list of them")
     if any(isinstance(each, Grid) for each in (using, parallel, metric, cv)):

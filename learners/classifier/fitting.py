@@ -60,6 +60,7 @@ class Fitting:
     earlier_passes: int = 0  # before a successor took over
     standings: list[Standing] = field(default_factory=list)
     trails: Trails = field(default_factory=Trails)
+    evidence: str = ""  # a digest of that of its stage; checkpoints of format 1 lack it
 
     @staticmethod
     def of(plan: ClassifierPlan, prepared: Prepared, folds: tuple[Path, int] | None) -> "Fitting":

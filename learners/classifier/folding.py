@@ -11,10 +11,17 @@ from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import Prepared
 from chares.learners.crew import Crew
 from chares.learners.data.blocks import Labels, open_block, sorted_labels
+from chares.learners.data.sentences import NoColumnError
 from chares.learners.data.shards import open_folds
+from chares.learners.data.source import spooled
+from chares.learners.data.spellings import merged_spellings
 from chares.learners.data.store import write_arrays
+from chares.learners.hand import recipes
+from chares.learners.spec.features import Feature, FeatureError
 from chares.learners.spec.fingerprint import reach
 from chares.learners.spec.folds import MOST_FOLDS, split_into
+from chares.learners.spec.plan import Stage
+from chares.learners.spec.reading import unchanged
 from chares.native.arrays import Longs
 
 
@@ -23,20 +30,92 @@ async def for_validation(
 ) -> tuple[Path, int]:
     """The file, and the number of folds."""
     path = plan.folds_file
-    if not path.exists():
+    # A function of the user's may have changed, so it is run once in each job. The spool is empty
+    # when a job starts.
+    done = spooled(spool, path) if "groups=" in plan.survey.other_code else path
+    if not (path.exists() and done.exists()):
         folds = await _assign(crew, plan, prepared, spool)
         write_arrays(path, {"folds": folds.astype(np.int16)})
+        done.touch()
     return path, int(open_folds(path).max()) + 1
 
 
-def for_holding_out(plan: ClassifierPlan, prepared: Prepared) -> tuple[Path, int]:
+async def for_holding_out(
+    crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: Path
+) -> tuple[Path, int]:
+    """Keeps together what its own folds do, and what those of any part above it do."""
     path = plan.hold_out.folder / "folds"
-    if not path.exists():
-        blocks = map(open_block, map(Path, prepared.extracted.blocks))
-        prints = np.concatenate([held_out.block_prints(block) for block in blocks])
+    if path.exists():
+        return path, held_out.FOLDS
+    blocks = map(open_block, map(Path, prepared.extracted.blocks))
+    prints = np.concatenate([held_out.block_prints(block) for block in blocks])
+    groups: dict[Feature, Labels] = {}
+    for owner in plan.grouped_by:
+        try:
+            groups[_groups_of(owner)] = await _read_groups(crew, plan, owner, plan.hold_out, spool)
+        except (FeatureError, NoColumnError):
+            if owner == plan.name:  # a part above may have a field that this data lacks
+                raise
+    qids = _qid_groups(prepared)
+    codes = [each.codes for each in groups.values()] + ([] if qids is None else [qids])
+    if not codes:
         folds = split_into(held_out.FOLDS, _usual_split(plan), len(prints), 0)
         held_out.write_folds(path, prints, folds.astype(np.int16))
+        return path, held_out.FOLDS
+    count, units = _connected(codes)
+    if count < 2:
+        raise chares.InputError(
+            f"{plan.name} is a feature of another part, so it must answer for groups that it has "
+            "not seen, and its groups= join all its examples into one; give the parts one groups="
+        )
+    folds = split_into(held_out.FOLDS, "spread", count, 0)[units]
+    held_out.write_grouped_folds(path, prints, folds.astype(np.int16), groups)
     return path, held_out.FOLDS
+
+
+def _connected(groupings: list[Any]) -> tuple[int, Longs]:
+    """Joins the examples that share a group in any grouping. Returns the number of such sets, and
+    the set of each example."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = len(groupings[0])
+    firsts = np.concatenate([np.unique(each, True)[1][each] for each in groupings])
+    examples = np.tile(np.arange(size), len(groupings))
+    links = coo_array((np.ones(len(firsts), bool), (examples, firsts)), (size, size))
+    count, sets = connected_components(links, directed=False)
+    return count, sets
+
+
+def _groups_of(name: str) -> Feature:
+    recipe: Any = recipes[name]
+    if parts := reach([recipe.cv.groups]).parts:
+        raise chares.InputError(
+            f"the folds of {name} go by {parts[0]._title}; groups= and by= can read only the data"
+        )
+    groups: Feature = recipe.cv.groups
+    return groups
+
+
+async def _read_groups(
+    crew: Crew, plan: ClassifierPlan, owner: str, stage: Stage, spool: Path
+) -> Labels:
+    """Returns the groups that the part `owner` would put this plan's training data in."""
+    _groups_of(owner)
+    with unchanged(stage, [plan.recipe.data], spool):
+        pieces = enumerate(plan.recipe.data.split(spool))
+        tasks = [(plan.name, owner, at, piece) for at, piece in pieces]
+        groups = _joined(await crew.share_out("read_groups", tasks))
+    return groups.renamed(merged_spellings(groups.values))
+
+
+def _qid_groups(prepared: Prepared) -> Longs | None:
+    """Numbers the groups of LIBSVM data, if it has any. An example with no qid is its own group."""
+    blocks = map(open_block, map(Path, prepared.extracted.blocks))
+    qids = np.concatenate([np.full(x.units, -1) if x.groups is None else x.groups for x in blocks])
+    if (qids < 0).all():
+        return None
+    return np.unique(np.where(qids < 0, -1 - np.arange(len(qids)), qids), return_inverse=True)[1]
 
 
 def _usual_split(plan: ClassifierPlan) -> str:
@@ -49,13 +128,8 @@ async def _assign(crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: P
     assert recipe.cv is not None
     count, split = recipe.cv.count, recipe.cv.split or _usual_split(plan)
     if recipe.cv.groups:
-        if parts := reach([recipe.cv.groups]).parts:
-            raise chares.InputError(
-                f"the folds of {plan.name} go by {parts[0]._title}; "
-                "groups= and by= can read only the data"
-            )
-        tasks = [(plan.name, at, piece) for at, piece in enumerate(recipe.data.split(spool))]
-        groups = _joined(await crew.share_out("read_groups", tasks))
+        assert plan.validate is not None
+        groups = await _read_groups(crew, plan, plan.name, plan.validate, spool)
         size, name = len(groups.values), f"values of {recipe.cv.groups.name}"
         if count is None:
             if not 2 <= size <= MOST_FOLDS:
@@ -67,9 +141,7 @@ async def _assign(crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: P
 
     assert count is not None
     _check_count(count, size, "sentences" if recipe.is_tagger else "examples")
-    blocks = map(open_block, map(Path, prepared.extracted.blocks))
-    qids = np.concatenate([np.full(x.units, -1) if x.groups is None else x.groups for x in blocks])
-    if (qids < 0).all():
+    if (qids := _qid_groups(prepared)) is None:
         if split == "stratified":
             return _stratified(count, prepared)
         return split_into(count, split, size, recipe.seed)
@@ -77,9 +149,8 @@ async def _assign(crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: P
         raise chares.InputError(
             f"each qid in {recipe.data} is a group, and folds cannot be both stratified and grouped"
         )
-    distinct, which = np.unique(np.where(qids < 0, -1 - np.arange(size), qids), return_inverse=True)
-    _check_count(count, len(distinct), "qid groups")
-    return split_into(count, split, len(distinct), recipe.seed)[which]
+    _check_count(count, int(qids.max()) + 1, "qid groups")
+    return split_into(count, split, int(qids.max()) + 1, recipe.seed)[qids]
 
 
 def _stratified(count: int, prepared: Prepared) -> Longs:

@@ -1,20 +1,25 @@
 """Out-of-fold answers: each training example is answered by a model that never saw it.
 
 An example is known again by a hash of its features, so it can come from any source, in any order.
+Where folds go by groups, it is known by its group, and its model saw none of that group.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from chares.learners import model_file
 from chares.learners.classifier.assembling import Model, revive
 from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.data.blocks import Block
+from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.spellings import spelling
 from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.spec.features import Feature, FeatureError
 from chares.native.arrays import Floats, Hashes, Longs
 from chares.native.sequence import hashes_of
 
@@ -30,20 +35,31 @@ class HeldOut:
     prints: Hashes  # sorted
     folds: NDArray[np.int16]
     models: list[Model]
+    groups: list[Feature]  # the hashes of their values are among the prints
 
     @staticmethod
-    def open(folder: Path, recipe: ClassifierRecipe) -> "HeldOut":
-        arrays, _ = map_arrays(folder / "folds")
+    def open(folder: Path, recipe: ClassifierRecipe, recipes: Mapping[str, Any]) -> "HeldOut":
+        arrays, grouped_by = map_arrays(folder / "folds")
         files = (model_file.read(folder / f"model-{fold}") for fold in range(FOLDS))
         models = [revive(each, recipe) for each in files]
-        return HeldOut(arrays["prints"], arrays["first_folds"], models)
+        known = (x.cv.groups for x in recipes.values() if getattr(x, "cv", None) and x.cv.groups)
+        groups = [each for each in known if each.name in (grouped_by or ())]
+        return HeldOut(arrays["prints"], arrays["first_folds"], models, groups)
 
-    def route(self, prints: Hashes, whole: Model) -> Iterator[tuple[Model, Longs]]:
+    def route(
+        self, prints: Hashes, examples: Sequence[Any], whole: Model
+    ) -> Iterator[tuple[Model, Longs]]:
         """Each model, and the examples that it is to answer. New ones go to the `whole`."""
-        places = self.prints.searchsorted(prints).clip(max=len(self.prints) - 1)
-        folds = np.where(self.prints[places] == prints, self.folds[places], FOLDS)
+        folds = self._folds_of(prints)
+        for feature in self.groups if examples else ():
+            by_group = self._folds_of(group_prints(feature, [_group(feature, x) for x in examples]))
+            folds = np.where(by_group < FOLDS, by_group, folds)
         for fold in np.unique(folds).tolist():
             yield [*self.models, whole][fold], np.flatnonzero(folds == fold)
+
+    def _folds_of(self, prints: Hashes) -> NDArray[np.int16]:
+        places = self.prints.searchsorted(prints).clip(max=len(self.prints) - 1)
+        return np.where(self.prints[places] == prints, self.folds[places], FOLDS)
 
 
 def write_folds(path: Path, prints: Hashes, folds: NDArray[np.int16]) -> None:
@@ -52,6 +68,31 @@ def write_folds(path: Path, prints: Hashes, folds: NDArray[np.int16]) -> None:
     if not np.ptp(together):  # that fold's model would have nothing to learn from
         together[:] = FOLDS
     write_arrays(path, {"folds": together, "prints": distinct, "first_folds": folds[firsts]})
+
+
+def write_grouped_folds(
+    path: Path, prints: Hashes, folds: NDArray[np.int16], groups: Mapping[Feature, Labels]
+) -> None:
+    """Each group is in one fold. Copies of an example stay with their own groups."""
+    keys = [prints, *(group_prints(x, y.values)[y.codes] for x, y in groups.items())]
+    distinct, firsts = np.unique(np.concatenate(keys), True)
+    arrays = {"folds": folds, "prints": distinct, "first_folds": folds[firsts % len(folds)]}
+    write_arrays(path, arrays, [each.name for each in groups])
+
+
+def group_prints(feature: Feature, values: Sequence[Label | None]) -> Hashes:
+    keys = (f"{feature.name}\0{'' if x is None else spelling(x)}" for x in values)
+    encoded = (each.encode(errors="surrogatepass") for each in keys)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(values))
+
+
+def _group(feature: Feature, example: Any) -> Label | None:
+    """Returns None for an example that has no group, as one made up by a feature may not."""
+    try:
+        group: Label = feature.as_label(example)
+    except FeatureError:
+        return None
+    return group
 
 
 def prints_of(hashes: Hashes, amounts: Floats | None, offsets: Longs) -> Hashes:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +11,12 @@ from typing import Any
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.signature import contents_of, signature_of
 from chares.learners.custom.learner import Custom
+from chares.learners.data.blocks import Magnitudes
+from chares.learners.data.store import read_json, write_json
 from chares.learners.metrics.scoring import Figures, figures_from_json
+from chares.learners.spec.definition import Definition, definition_for_caching
 from chares.learners.spec.fingerprint import digest, reach
+from chares.learners.spec.packages import as_in_format_1
 from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import ROLES
 
@@ -32,11 +37,24 @@ class Survey:
     metric: Ingredients
     folds: Ingredients
     learners: Ingredients  # a user's own, by their keys
+    groups: Ingredients
+    # These are evidence, and are not in the names of folders.
+    definitions: dict[str, Definition]  # of the features and the label, by title
+    other_code: Ingredients  # by title
+    learner_code: Ingredients  # by the keys of the user's own learners
 
     @staticmethod
-    def of(recipe: ClassifierRecipe, spool: Path) -> "Survey":
-        code = {f"the feature {name}": digest(each) for name, each in recipe.features.items()}
-        code["the label"] = digest(recipe.label)
+    def of(recipe: ClassifierRecipe, spool: Path, is_format_1: bool = False) -> "Survey":
+        """`is_format_1` is for going on from a checkpoint whose stages that format named."""
+        definitions = {x: definition_for_caching(y) for x, y in recipe.features_and_label().items()}
+        other = {x: definition_for_caching(y).digest for x, y in recipe.other_code().items()}
+        learners = {x.key: definition_for_caching(x.sweep).digest for x in recipe.custom_learners}
+        with as_in_format_1(is_format_1):
+            return Survey._of(recipe, spool, definitions, other, learners)
+
+    @staticmethod
+    def _of(recipe: ClassifierRecipe, spool: Path, *evidence: Any) -> "Survey":
+        code = {title: digest(each) for title, each in recipe.features_and_label().items()}
         code |= _files_of([*recipe.features.values(), recipe.label])
         # Their models may come out the same from features that treat this data differently.
         code |= _code_of(recipe.upstream())
@@ -51,21 +69,36 @@ class Survey:
             if getattr(recipe, role)
         }
         rules = _joined((f"the constraint {x.name}", digest(x)) for x in recipe.constraints)
-        cv, folds = recipe.cv, {}
+        cv, folds, groups = recipe.cv, {}, {}
         if cv:
             folds = {"cv=": digest([cv.count, cv.split, cv.groups])}
-            folds |= _files_of([cv.groups] if cv.groups else [])
-        measure = recipe.marking.custom or repr(recipe.measure)
+        if cv and cv.groups:
+            folds |= _files_of([cv.groups])
+            groups = {
+                f"the groups by {cv.groups.name}": digest([cv.groups, _files_of([cv.groups])])
+            }
         return Survey(
             signature_of(recipe),
             code,
             data,
             {"subject_to=": digest(recipe.neighbours)} if recipe.neighbours else {},
             rules | _files_of(recipe.constraints) | _code_of(recipe.partners()),
-            {"metric=": digest([measure, recipe.marking.custom_name])},
+            {"metric=": _metric_digest(recipe)},
             folds,
             {each.key: digest(each.sweep) for each in recipe.custom_learners},
+            groups,
+            *evidence,
         )
+
+
+def _metric_digest(recipe: ClassifierRecipe) -> str:
+    if (custom := recipe.marking.custom) is None:
+        return digest([repr(recipe.measure), "metric"])
+    custom.check_what_it_is_given()
+    is_plain = custom.needs == "answers" and not custom.lower_is_better
+    return digest(
+        [custom.function, custom.name, *[custom.needs, custom.lower_is_better] * (not is_plain)]
+    )
 
 
 def _files_of(declared: Iterable[Any]) -> Ingredients:
@@ -106,6 +139,8 @@ class ClassifierPlan(Plan):
     validate: Stage | None
     hold_out: Stage
     is_upstream: bool  # of another classifier, which needs its answers out of fold
+    # The parts whose groups= must stay together in those folds: itself, and those above it.
+    grouped_by: tuple[str, ...] = ()
     point: str = ""
     rivals: tuple["ClassifierPlan", ...] = ()  # the plans of all the points
 
@@ -158,6 +193,22 @@ class ClassifierPlan(Plan):
             path.unlink()
 
 
+def store_checksum(extraction: Stage, checksum: str) -> None:
+    write_json(extraction.folder / "checksum.json", checksum)
+
+
+def _checksum(extraction: Stage) -> str:
+    return read_json(extraction.folder / "checksum.json") or "not extracted"
+
+
+def _spread(extraction: Stage) -> float:
+    """Returns the standard deviation of the targets, which is infinite until they are known."""
+    if (result := extraction.result()) is None:
+        return math.inf
+    _, rows, _, _, magnitudes, *_ = result
+    return Magnitudes(*magnitudes).spread(rows)
+
+
 def plan_classifier(
     name: str,
     recipe: ClassifierRecipe,
@@ -167,7 +218,9 @@ def plan_classifier(
     partners: Ingredients | None = None,
     built: Mapping[str, Built] | None = None,
     is_upstream: bool = False,
+    above: Mapping[str, Survey] | None = None,
 ) -> ClassifierPlan:
+    """`above` are the surveys of the classifiers that build on it, at any remove."""
     stage, code = functools.partial(make_stage, directory, name), survey.code | (upstream or {})
     data, dev, test = map(survey.data.get, ROLES)
     assert data is not None
@@ -177,19 +230,43 @@ def plan_classifier(
         for role, each in survey.data.items()
     }
 
+    examples = {
+        role: {f"the examples of {_DATA[role]}": _checksum(x)} for role, x in extracts.items()
+    }
+    spread = _spread(extracts["data"]) if recipe.task == "regression" else math.inf
+    grouping = {x: y for x, y in {name: survey, **(above or {})}.items() if y.groups}
+    groups = _joined(sorted({item for each in grouping.values() for item in each.groups.items()}))
+    code_of_groups = digest(
+        sorted({each.other_code.get("groups=", "") for each in grouping.values()})
+    )
+
+    def code_of(*titles: str) -> Ingredients:
+        return {title: survey.other_code[title] for title in titles if title in survey.other_code}
+
     def plan(recipe: ClassifierRecipe, point: str) -> ClassifierPlan:
+        if (learner := recipe.learner.for_targets(spread)) is not recipe.learner:
+            recipe = dataclasses.replace(recipe, learner=learner)
         prune = settings_of(recipe, "prune")
         pruning = f"prune={recipe.prune}" if point else ""
         trained = code | data | prune | survey.neighbours
         trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
+        learned = examples["data"] | code_of("subject_to=")
         if isinstance(recipe.learner, Custom):
             trained["the learner's code"] = survey.learners[recipe.learner.key]
+            learned["the learner's code"] = survey.learner_code[recipe.learner.key]
         if recipe.stops_early and dev:
             trained |= dev | survey.metric | settings_of(recipe, "patience")
+            learned |= examples["dev"] | code_of("metric=")
 
-        def after(kind: str, *more: Ingredients) -> Stage:
-            return dataclasses.replace(stage(kind, trained, *more), point=point)
+        def after(kind: str, evidence: Ingredients, *more: Ingredients) -> Stage:
+            made = stage(kind, trained, *more)
+            return dataclasses.replace(made, point=point, evidence=learned | evidence)
 
+        def scored(role: str, *titles: str) -> Ingredients:
+            return examples[role] | code_of("metric=", *titles)
+
+        lexicon = stage("lexicon", code, data, prune)
+        lexicon = dataclasses.replace(lexicon, point=pruning, evidence=examples["data"])
         obeyed = survey.constraints | (partners or {})
         return ClassifierPlan(
             name=name,
@@ -198,13 +275,18 @@ def plan_classifier(
             survey=survey,
             built=built or {},
             extracts=extracts,
-            lexicon=dataclasses.replace(stage("lexicon", code, data, prune), point=pruning),
-            train=after("train"),
-            evaluate_dev=after("evaluate dev", dev, custom) if dev else None,
-            validate=after("cross-validate", survey.folds, custom) if recipe.cv else None,
-            hold_out=after("hold out"),
-            evaluate=after("evaluate", test, custom, obeyed) if test else None,
+            lexicon=lexicon,
+            train=after("train", {}),
+            evaluate_dev=after("evaluate dev", scored("dev"), dev, custom) if dev else None,
+            validate=after("cross-validate", scored("data", "groups="), survey.folds, custom)
+            if recipe.cv
+            else None,
+            hold_out=after("hold out", {"the groups": code_of_groups} if groups else {}, groups),
+            evaluate=after("evaluate", scored("test", "a constraint"), test, custom, obeyed)
+            if test
+            else None,
             is_upstream=is_upstream,
+            grouped_by=tuple(grouping),
             point=point,
         )
 

@@ -65,13 +65,16 @@ class Predictor:
         return decoder.ends[0] == decoder.ends[-1] and bool(decoder.allowed.all())
 
     def save(self, path: Path) -> None:
-        """With the other classifiers that its constraints ask."""
+        self.with_partners().save(path)
+
+    def with_partners(self) -> Stored:
+        """Returns the model, holding the other classifiers that its constraints ask."""
         whole = self._file
         if parts := self.recipe.partners():
             with using(self.partners):
                 whole = whole.holding("partners", [each._trained()._stored() for each in parts])
             whole.fields["partner_titles"] = [each._title for each in parts]
-        whole.save(path)
+        return whole
 
     def answers(self, examples: Sequence[Any], place: Place = _EXAMPLE) -> list[Any]:
         """Under its constraints."""
@@ -97,11 +100,11 @@ class Predictor:
         rows = self.model.rows_from(expand(0, len(sentences)).hashed())
         return self.model.scores(rows, sentences.starts, self._tags(sentences, expand))
 
-    def block_scores(self, block: Block) -> Floats:
+    def block_scores(self, block: Block, examples: Sequence[Any] = ()) -> Floats:
         model: Any = self.model
         scores: Floats = model.scores(model.rows_of(block))
         if self._held_out:
-            for model, chosen in self._held_out.route(block_prints(block), self.model):
+            for model, chosen in self._held_out.route(block_prints(block), examples, self.model):
                 scores[chosen] = model.scores(model.rows_of(block).take(chosen))
         return scores
 
@@ -122,16 +125,23 @@ class Predictor:
 
     def _tags(self, sentences: Sentences, expand: Callable[[int, int], Expansion]) -> Ints:
         """A run of sentences at a time, which stays in the cache. The kernels free the GIL."""
+        has_groups = self._held_out and self._held_out.groups
+        lines = [x for each in sentences.tokens for x in each] if has_groups else []
+        firsts = [each[0] if each else None for each in lines]
+
+        def decode(first: int, stop: int) -> Ints:
+            return self._decode(expand(first, stop), firsts[first:stop])
+
         if sentences.size <= _RUN_TOKENS:
-            return checked_tags(self._decode(expand(0, len(sentences))), sentences.place)
+            return checked_tags(decode(0, len(sentences)), sentences.place)
         cuts = sentences.starts.searchsorted(np.arange(0, sentences.size, _RUN_TOKENS)).tolist()
         runs = itertools.pairwise(sorted({*cuts, len(sentences)}))
         cores = len(os.sched_getaffinity(0)) if chares.rank_count() == 1 else 1
         with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as pool:
-            parts = list(pool.map(lambda run: self._decode(expand(*run)), runs))
+            parts = list(pool.map(lambda run: decode(*run), runs))
         return checked_tags(np.concatenate(parts), sentences.place)
 
-    def _decode(self, expansion: Expansion) -> Ints:
+    def _decode(self, expansion: Expansion, first_tokens: Sequence[Any]) -> Ints:
         model: Any = self.model
         found, starts = expansion.hashed(), expansion.starts
         codes = np.empty(starts[-1], np.int32)
@@ -139,7 +149,7 @@ class Predictor:
             codes[:] = model.decode(model.rows_from(found), starts)
             return codes
         prints = prints_of(found.hashes, found.amounts, found.offsets[starts])
-        for model, chosen in self._held_out.route(prints, self.model):
+        for model, chosen in self._held_out.route(prints, first_tokens, self.model):
             some, packed, tokens = some_sentences(found, starts, chosen)
             codes[tokens] = model.decode(model.rows_from(some), packed)
         return codes
@@ -147,7 +157,9 @@ class Predictor:
     def _batches(self, examples: Iterable[Any]) -> Iterator[Floats]:
         numbered = enumerate(examples)
         while batch := list(itertools.islice(numbered, _BATCH)):
-            yield self.block_scores(self.featuriser.of_examples(batch, _EXAMPLE))
+            yield self.block_scores(
+                self.featuriser.of_examples(batch, _EXAMPLE), [x for _, x in batch]
+            )
 
 
 class _Subject:

@@ -1,14 +1,14 @@
 """The stages before training: extract blocks, build the lexicon, and deal the shards."""
 
-import dataclasses
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import chares
+from chares.learners.classifier import reuse
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.console import warn
 from chares.learners.crew import Crew
@@ -17,14 +17,17 @@ from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_label
 from chares.learners.data.indexed import Indexed
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source
+from chares.learners.data.spellings import merged_spellings
 from chares.learners.data.table import Table
+from chares.learners.hand import recipes
 from chares.learners.metrics.scoring import span_f1
 from chares.learners.protocols import Shape
 from chares.learners.sequence import schemes
 from chares.learners.sequence.decoding import make_decoder
 from chares.learners.sequence.model import MOST_IDS, ends_of, places_by_lags
-from chares.learners.spec.multilabel import classes_in
+from chares.learners.spec.multilabel import as_set, classes_in, members
 from chares.learners.spec.plan import Stage
+from chares.learners.spec.reading import PiecewiseReading
 
 _MOST_CLASSES = 10_000
 
@@ -66,9 +69,17 @@ def known_shape(plan: ClassifierPlan) -> Shape | None:
     return Shape(*sizes, labels, extracted.magnitudes, recipe.task, decoder, scheme)
 
 
-async def prepare(crew: Crew, plan: ClassifierPlan, spool: Path) -> Prepared:
-    for role in plan.extracts:  # all now, so that a fault is found before training and not after
-        await extract(crew, plan, role, spool)
+async def extract(crew: Crew, plan: ClassifierPlan, spool: Path) -> None:
+    """Extracts every source now, so that a fault is found before training and not after.
+
+    The later stages depend on the examples, so the plan must be made again afterwards.
+    """
+    for role, stage in plan.extracts.items():
+        if stage.result() is None:
+            await _extract(crew, plan, role, spool)
+
+
+async def prepare(crew: Crew, plan: ClassifierPlan) -> Prepared:
     extracted, path = Extracted.by(plan.extract), plan.lexicon.folder / "lexicon"
     if plan.recipe.measure is span_f1 and not schemes.are_span_tags(extracted.labels):
         raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {plan.recipe.data}")
@@ -80,34 +91,49 @@ async def prepare(crew: Crew, plan: ClassifierPlan, spool: Path) -> Prepared:
     return Prepared(extracted, path, shape)
 
 
-async def extract(crew: Crew, plan: ClassifierPlan, role: str, spool: Path) -> None:
-    if (stage := plan.extracts[role]).result() is None:
-        source: Source = getattr(plan.recipe, role)
-        folder = plan.begin(stage)
-        tasks = [
-            (plan.name, role, plan.built, piece, str(folder / f"block-{number}"))
-            for number, piece in enumerate(source.split(spool))
-        ]
+async def _extract(crew: Crew, plan: ClassifierPlan, role: str, spool: Path) -> None:
+    stage, source = plan.extracts[role], getattr(plan.recipe, role)
+    folder = plan.begin(stage)
+    with PiecewiseReading(stage, source, spool) as reading:
+        pieces = source.split(spool)
+        reuse.record_features(plan, role, pieces, recipes, reading, spool)
+        paths = [str(folder / f"block-{number}") for number in range(len(pieces))]
+        tasks = [(plan.name, role, plan.built, *each) for each in zip(pieces, paths, strict=True)]
         fresh = {at: task for at, task in enumerate(tasks) if not Path(task[-1]).exists()}
         kept = {at: task for at, task in enumerate(tasks) if at not in fresh}
         found = await crew.share_out("extract", [*fresh.values()], stage.kind)
         found += await crew.share_out("extract", [*kept.values()])
-        summaries: list[Summary] = [found[at] for at in np.argsort([*fresh, *kept])]
-        counts = Counter[Label]()
-        for summary in summaries:
-            counts.update(dict(summary.label_counts))
-        if not (rows := sum(summary.rows for summary in summaries)):
-            raise chares.InputError(f"{source} has no examples")
-        if role == "data" and plan.recipe.task == "classification":
-            _check_labels(source, counts)
-        if role == "data" and plan.recipe.task == "multilabel":
-            _check_classes(source, len(classes_in(counts)))
-        keys = sum(summary.keys for summary in summaries)
-        magnitudes = sum((summary.magnitudes for summary in summaries), Magnitudes())
-        units = sum(summary.units for summary in summaries)
-        votes = np.sum([summary.votes for summary in summaries], axis=0).tolist()
-        found = [[*counts.items()], dataclasses.astuple(magnitudes), units, votes]
-        stage.finish([len(tasks), rows, keys, *found])
+    summaries: list[Summary] = [found[at] for at in np.argsort([*fresh, *kept])]
+    names = _one_spelling_each(list(_label_counts(summaries)), plan.recipe.task == "multilabel")
+    if any(old != new for old, new in names.items()):
+        summaries = await crew.share_out("rename_labels", [(names, path) for path in paths])
+    counts = _label_counts(summaries)
+    if not (rows := sum(summary.rows for summary in summaries)):
+        raise chares.InputError(f"{source} has no examples")
+    if role == "data" and plan.recipe.task == "classification":
+        _check_labels(source, counts)
+    if role == "data" and plan.recipe.task == "multilabel":
+        _check_classes(source, len(classes_in(counts)))
+    keys = sum(summary.keys for summary in summaries)
+    magnitudes = sum((summary.magnitudes for summary in summaries), Magnitudes())
+    units = sum(summary.units for summary in summaries)
+    votes = np.sum([summary.votes for summary in summaries], axis=0).tolist()
+    reuse.finish_extraction(stage, (summary.checksum for summary in summaries))
+    stage.finish([len(tasks), rows, keys, [*counts.items()], astuple(magnitudes), units, votes])
+
+
+def _label_counts(summaries: list[Summary]) -> Counter[Label]:
+    counts = Counter[Label]()
+    for summary in summaries:
+        counts.update(dict(summary.label_counts))
+    return counts
+
+
+def _one_spelling_each(labels: list[Label], are_sets: bool) -> dict[Label, Label]:
+    if not are_sets:
+        return merged_spellings(labels)
+    names = merged_spellings(classes_in(labels))
+    return {each: as_set(names[member] for member in members(each)) for each in labels}
 
 
 def shard_paths(prepared: Prepared, shards: int, by_columns: bool) -> list[Path]:

@@ -1,11 +1,12 @@
 """What `learn` is told about a classifier, checked."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 from chares import InputError
+from chares.learners.classifier.outputs import user_features
 from chares.learners.constraints.declared import Constraint
 from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Labelling
@@ -13,13 +14,15 @@ from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Input, Source
 from chares.learners.metrics import scoring
+from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.scoring import Marking, Metric
 from chares.learners.protocols import Learner, Strategy, Task
 from chares.learners.sequence.decoding import Beam, Neighbours, checked_decode, valid_bio
 from chares.learners.sequence.features import History
 from chares.learners.sequence.templates import lay_out
+from chares.learners.spec.definition import definition_for_serving
 from chares.learners.spec.features import Column, Feature, checked, unique_names
-from chares.learners.spec.fingerprint import reach
+from chares.learners.spec.fingerprint import digest, reach
 from chares.learners.spec.folds import Folds
 from chares.learners.spec.multilabel import Multilabel
 from chares.learners.spec.recipe import Recipe, checked_instance
@@ -44,7 +47,7 @@ class ClassifierRecipe(Recipe):
     parallel: Strategy | None
     prune: int
     cv: Folds | None
-    metric: Callable[..., Any] | None
+    metric: Metric | CustomMetric | None
     patience: int
     decode: str | Beam | None
     subject_to: tuple[Constraint | Neighbours, ...]
@@ -100,7 +103,7 @@ class ClassifierRecipe(Recipe):
 
     @property
     def marking(self) -> Marking:
-        custom = None if isinstance(self.metric, Metric) else self.metric
+        custom = self.metric if isinstance(self.metric, CustomMetric) else None
         return Marking(self.task == "multilabel", custom)
 
     @property
@@ -109,8 +112,12 @@ class ClassifierRecipe(Recipe):
         if isinstance(self.metric, Metric):
             return self.metric
         if self.metric:
-            name = self.marking.custom_name
-            return Metric(name, lambda figures: next(iter(figures.custom.values())), is_share=False)
+            return Metric(
+                self.metric.name,
+                lambda figures: next(iter(figures.custom.values())),
+                is_share=False,
+                lower_is_better=self.metric.lower_is_better,
+            )
         usual = {"regression": scoring.mean_squared_error, "multilabel": scoring.micro_f1}
         return scoring.span_f1 if self.learns_spans else usual.get(self.task, scoring.accuracy)
 
@@ -130,6 +137,34 @@ class ClassifierRecipe(Recipe):
 
     def partners(self) -> list[Any]:
         return [each for each in reach(self.constraints).parts if each._key is not self.key]
+
+    def features_and_label(self) -> dict[str, Feature]:
+        """Returns all that extraction runs, under titles such as "the feature words"."""
+        titled = {f"the feature {name}": each for name, each in self.features.items()}
+        return titled | {"the label": self.label}
+
+    def has_user_features(self, label: bool = True) -> bool:
+        features = [*self.features.values(), *[self.label] * label]
+        return any(user_features(each, self.is_tagger) for each in features)
+
+    def other_code(self) -> dict[str, object]:
+        groups = self.cv.groups if self.cv else None
+        code = {
+            "the learner's code": [each.sweep for each in self.custom_learners],
+            "metric=": self.marking.custom and self.marking.custom.function,
+            "subject_to=": [each.allows for each in self.neighbours if each != valid_bio],
+            "a constraint": [[each.function, each.by] for each in self.constraints],
+            "groups=": groups if groups and user_features(groups, self.is_tagger) else None,
+        }
+        return {title: each for title, each in code.items() if each}
+
+    def declaration(self) -> dict[str, str]:
+        """The features are left out, as a model is checked against them whenever it is opened."""
+        settings = {f"{name}=": repr(getattr(self, name)) for name in ("prune", "decode")}
+        label = definition_for_serving(self.label)
+        # Without its source, a function has no digest that every process agrees on.
+        settings["the label"] = label.digest if label.has_source else self.label.name
+        return super().declaration() | settings | {"the grid": digest(list(self.points))}
 
     def batches(self, pieces: list[Any]) -> list[list[Any]]:
         """Runs of pieces that can be answered apart. A constraint's groups may span any."""
@@ -168,6 +203,12 @@ class ClassifierRecipe(Recipe):
         if isinstance(self.metric, Metric) and self.metric.is_error != (self.task == "regression"):
             kind = "numbers" if self.metric.is_error else "labels"
             raise InputError(f"metric={self.metric} is for {kind}, and this predicts none")
+        if isinstance(self.metric, CustomMetric) and (needs := self.metric.needs) != "answers":
+            start = f"the metric {self.metric.name} needs {needs}"
+            if self.is_tagger or self.task == "regression":
+                raise InputError(f"{start}, which only a classifier of examples gives")
+            if needs == "probabilities" and not traits.logistic:
+                raise InputError(f"{start}, and {name} gives none; use LogisticRegression")
 
     def _check_features(self) -> None:
         checked_decode(self.decode)

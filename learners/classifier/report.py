@@ -50,6 +50,7 @@ class CrossValidation:
     folds: list[float]
     pooled: Figures  # of all the held-out examples together
     converged: bool
+    best_of: int = 1  # grid points, among which this score was the best
 
     @staticmethod
     def of(
@@ -71,7 +72,7 @@ class CrossValidation:
         return (
             f"cross-validation: {self.metric} {mean} ± {deviation} over {len(self.folds)} folds; "
             f"{100 * self.confidence:g}% confidence from {low} to {high}"
-        )
+        ) + _best_of(self.best_of)
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,13 @@ class ClassifierReport(Report):
         classes = f", {self.classes:,} classes" if self.classes else ""
         sizes = f"{self.examples:,} examples, {self.features:,} features{classes}"
         parts = (str(each) for each in (self.search, self.training, self.cv) if each)
-        return [sizes, *parts, *score_lines(self.dev, self.test)]
+        tried = len(self.search.scores) if self.search and not self.cv else 1
+        dev = self.dev and f"{self.dev}{_best_of(tried)}"
+        return [sizes, *parts, *score_lines(dev, self.test)]
+
+
+def _best_of(points: int) -> str:
+    return f"; the best of {points:,} grid points, and so somewhat optimistic" * (points > 1)
 
 
 def _shown(figure: float, is_share: bool) -> str:

@@ -1,5 +1,7 @@
 """Gathers a classifier's report from the results of its stages."""
 
+import dataclasses
+
 from chares.learners import console
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import Extracted, known_shape
@@ -24,6 +26,7 @@ def report_of(plan: ClassifierPlan, given: list[str]) -> ClassifierReport:
         scores = {each.point: each.trial_score() or 0.0 for each in plan.rivals}
         where = "cross-validation" if cv else "the development data"
         search = Search(recipe.measure.name, recipe.measure.is_share, where, scores, plan.point)
+        cv = cv and dataclasses.replace(cv, best_of=len(scores))
     warnings = _shortfalls(plan, training, cv) + [f"{plan.name}: {x}" for x in trained["faults"]]
     warnings += [
         f"{plan.name} reads {name} as it stands, and not out of fold; if they share training data, "

@@ -1,6 +1,7 @@
 """Cross-validates one learner after another on the same shards, and keeps no model."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 import chares
 from chares.learners import console
-from chares.learners.classifier import fitting, folding, preparation
+from chares.learners.classifier import fitting, folding, preparation, reuse
 from chares.learners.classifier.fitting import Fitting
 from chares.learners.classifier.plan import ClassifierPlan, Survey, plan_classifier
 from chares.learners.classifier.preparation import Prepared
@@ -50,9 +51,12 @@ def search(
             self.solutions: list[Floats] = []
 
         async def work(self, directory: Path, spool: Path) -> list[Trial]:
-            plan = plan_classifier(name, recipe, directory, Survey.of(recipe, spool))
+            survey = Survey.of(recipe, spool)
+            replan = functools.partial(plan_classifier, name, recipe, directory, survey)
+            reuse.discard_doubtful(replan, {name: recipe}, {}, spool)
+            await preparation.extract(self.crew, replan(), spool)
+            prepared = await preparation.prepare(self.crew, plan := replan())
             assert plan.validate is not None
-            prepared = await preparation.prepare(self.crew, plan, spool)
             for doubt in recipe.learner.doubts(prepared.shape):
                 console.warn(doubt)
             folds = await folding.for_validation(self.crew, plan, prepared, spool)

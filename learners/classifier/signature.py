@@ -1,27 +1,35 @@
-"""What a model remembers of its features, to notice being used with others."""
+"""What every model records of its spec: the features' names, their files, and the models inside it.
+
+`serving` decides whether a model may be used, and calls these checks first.
+"""
 
 import dataclasses
 import sys
 from typing import Any
 
 from chares import InputError
+from chares.learners.classifier.outputs import user_features
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.data.source import TextSource, digest_of
 from chares.learners.model_file import Stored
 from chares.learners.report import count
 from chares.learners.spec.fingerprint import portable_digests, reach
+from chares.learners.spec.packages import as_in_format_1
 
 # Bytecode is comparable only within one version of Python.
 _PYTHON = sys.implementation.cache_tag
 
 
+class MismatchError(InputError):
+    def __init__(self, stored: Stored, problem: str, whose: str, detail: str = "") -> None:
+        super().__init__(
+            f"{stored.path} was trained with {problem}{whose}; train it again, or use its own spec"
+            + f" ({detail})" * bool(detail)
+        )
+
+
 def signature_of(recipe: ClassifierRecipe) -> dict[str, Any]:
-    features = list(recipe.features.values())
-    return {
-        "python": _PYTHON,
-        "features": dict(zip(recipe.features, portable_digests(features), strict=True)),
-        "files": [contents_of(file) for file in reach(features).files],
-    }
+    return {"python": _PYTHON, "features": _digests(recipe), "files": _files(recipe)}
 
 
 def contents_of(file: TextSource) -> str:
@@ -29,19 +37,41 @@ def contents_of(file: TextSource) -> str:
 
 
 def check_signature(recipe: ClassifierRecipe, stored: Stored, whose: str = "") -> None:
-    """And those of the models inside it."""
+    """Checks all that can be checked without running the user's code."""
     if "signature" not in stored.fields:
         raise InputError(f"{stored.path} holds a {stored.kind}{whose}, not a classifier")
     if (stored.kind == "tagger") != recipe.is_tagger:
         wanted = "tagger" if recipe.is_tagger else "classifier of examples"
         raise InputError(f"{stored.path} holds a {stored.kind}{whose}, not a {wanted}")
-    if problem := _difference(recipe, _saved(stored)):
-        raise InputError(
-            f"{stored.path} was trained with {problem}{whose}; train it again, or use its own spec"
-        )
-    for part, inner in held_upstream(recipe, stored) + held_partners(recipe, stored):
-        if isinstance(getattr(part, "_recipe", None), ClassifierRecipe):
-            check_signature(part._recipe, inner, f" in {part.name}")
+    saved = _saved(stored)
+    if saved["features"].keys() != recipe.features.keys():
+        theirs, ours = ", ".join(saved["features"]), ", ".join(recipe.features)
+        raise MismatchError(stored, f"the features [{theirs}], but the spec has [{ours}]", whose)
+    if "probes" not in stored.fields and (changed := changed_bytecode(recipe, stored)):
+        raise MismatchError(stored, f"another definition of the feature {changed[0]}", whose)
+    if saved["files"] != (now := _files(recipe)):
+        files = zip(reach(recipe.features.values()).files, now, strict=True)
+        new = [str(file) for file, contents in files if contents not in saved["files"]]
+        raise MismatchError(stored, f"another {new[0]}" if new else "other files", whose)
+
+
+def is_same_python(stored: Stored) -> bool:
+    return bool(_saved(stored)["python"] == _PYTHON)
+
+
+def changed_bytecode(recipe: ClassifierRecipe, stored: Stored) -> list[str]:
+    """Returns the features whose digests show a change. Under another version of Python, only
+    those of built-in features can."""
+    saved, ours = _saved(stored)["features"], _digests(recipe)
+    changed = [
+        name
+        for name, feature in recipe.features.items()
+        if ours[name] != saved[name]
+        and (is_same_python(stored) or not user_features(feature, recipe.is_tagger))
+    ]
+    with as_in_format_1():
+        theirs = _digests(recipe) if changed else {}
+    return [name for name in changed if theirs[name] != saved[name]]
 
 
 def held_upstream(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, Stored]]:
@@ -74,16 +104,9 @@ def _saved(stored: Stored) -> dict[str, Any]:
     return {name: saved.field(name, kind) for name, kind in kinds.items()}
 
 
-def _difference(recipe: ClassifierRecipe, saved: dict[str, Any]) -> str | None:
-    now = signature_of(recipe)
-    theirs, ours = saved["features"], now["features"]
-    if theirs.keys() != ours.keys():
-        return f"the features [{', '.join(theirs)}], but the spec has [{', '.join(ours)}]"
-    if saved["python"] == _PYTHON and theirs != ours:
-        changed = next(name for name in ours if ours[name] != theirs[name])
-        return f"another definition of the feature {changed}"
-    if saved["files"] != now["files"]:
-        files = zip(reach(recipe.features.values()).files, now["files"], strict=True)
-        new = [str(file) for file, contents in files if contents not in saved["files"]]
-        return f"another {new[0]}" if new else "other files"
-    return None
+def _digests(recipe: ClassifierRecipe) -> dict[str, str]:
+    return dict(zip(recipe.features, portable_digests(recipe.features.values()), strict=True))
+
+
+def _files(recipe: ClassifierRecipe) -> list[str]:
+    return [contents_of(file) for file in reach(recipe.features.values()).files]

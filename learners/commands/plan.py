@@ -4,9 +4,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from chares.learners.classifier import reuse
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import known_shape
-from chares.learners.commands.specs import load_spec, parser_for, prints_aside, show
+from chares.learners.commands.specs import Spec, load_spec, parser_for, prints_aside, show
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.embedding.clustering import ClustersPlan
 from chares.learners.embedding.plan import EmbeddingPlan
@@ -28,17 +29,20 @@ def main(arguments: list[str]) -> None:
     description = "Shows a spec's stages, which of them would run and why, and their chares."
     options = parser_for("plan", description).parse_args(arguments)
     spec = load_spec(options.spec, options.name)
-    figures, lines = {}, []
+    figures, lines, doubts = {}, [], {}
     with tempfile.TemporaryDirectory() as spool, prints_aside():
         planner = Planner(spec.recipes, spec.directory, Path(spool))
         names = [name for wave in planner.waves() for name in wave]
         for name in names:
-            planner.note(planner.plan(name))
+            plan = planner.plan(name)
+            doubts[name] = _doubts(planner, plan, spec, Path(spool))
+            if not doubts[name].keys() - {plan.evaluate and plan.evaluate.folder}:
+                planner.note(plan)
         for name in names:
             work, graph = _outline(plan := planner.plan(name))
             stages = [
                 {"stage": stage.kind, "state": state, "work": work(stage)}
-                for stage, state in _states(planner, plan)
+                for stage, state in _states(planner, plan, doubts[name])
             ]
             figures[name] = {"stages": stages, "chares": graph}
             lines.append(f"{name}, in {spec.directory}")
@@ -130,17 +134,28 @@ def _of_vision(plan: VisionPlan) -> Outline:
     return lambda stage: work[stage.kind], [_CREW, recipe.parallel.describe()]
 
 
-def _states(planner: Planner, plan: Plan) -> Iterator[tuple[Stage, str]]:
+def _doubts(planner: Planner, plan: Plan, spec: Spec, spool: Path) -> dict[Path, str]:
+    """The features cannot be run until the models that they read have been built."""
+    if not isinstance(plan, ClassifierPlan) or planner.awaited(plan.name, with_partners=False):
+        return {}
+    return reuse.doubts(plan, spec.recipes, spool)
+
+
+def _states(planner: Planner, plan: Plan, doubts: dict[Path, str]) -> Iterator[tuple[Stage, str]]:
     points = plan.rivals if isinstance(plan, ClassifierPlan) and not plan.is_chosen() else ()
     trials = {stage.folder for point in points for stage in (point.lexicon, *point.trial())}
+    extracts_again = isinstance(plan, ClassifierPlan) and plan.extract.folder in doubts
     for stage in plan.stages():
         awaited = planner.awaited(plan.name, with_partners=stage is plan.evaluate)
-        if not (points and stage.point) or stage.folder in trials:
+        if stage.folder in doubts and stage.folder.exists():
+            yield stage, f"will run: {doubts[stage.folder]}"
+        elif extracts_again and stage.folder.exists():
+            yield stage, "may run after extract, if that gives other examples"
+        elif not (points and stage.point) or stage.folder in trials:
             yield stage, _state(stage, awaited)
-            continue
-        # Any of the points may win.
-        options = (x for point in points for x in point.stages() if x.kind == stage.kind)
-        if any(_may_stand(each, awaited) for each in options):
+        elif any(  # any of the points may win
+            _may_stand(x, awaited) for y in points for x in y.stages() if x.kind == stage.kind
+        ):
             yield stage, "may run after the grid, if it gives another model"
         else:
             yield stage, "will run after the grid"
@@ -154,7 +169,9 @@ def _state(stage: Stage, awaited: dict[str, str]) -> str:
         return f"will run after {', '.join(awaited)}: {reason}"
     if stage.result() is not None:
         return "up to date"
-    return "will resume" if stage.folder.exists() else f"will run: {reason}"
+    return (
+        "will resume" if stage.folder.exists() and not stage.is_stale() else f"will run: {reason}"
+    )
 
 
 def _may_stand(stage: Stage, awaited: dict[str, str]) -> bool:

@@ -25,6 +25,7 @@ _SMALL_BYTES = 4 << 20
 class Spec:
     directory: Path
     parts: dict[str, Declared[Any, Any, Any]]
+    names: frozenset[str] = frozenset()  # of all that it declares, if its import ran to the end
 
     @property
     def recipes(self) -> dict[str, Recipe]:
@@ -39,7 +40,8 @@ class Spec:
             raise chares.InputError(f"choose one of {', '.join(self.parts)} with --name")
         [part] = tops
         model = model or part._built_model()
-        return part.load(model), model
+        with prints_aside():
+            return part.load(model), model
 
 
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
@@ -84,7 +86,9 @@ def load_spec(path: Path, name: str | None) -> Spec:
     homes = {each: chares.directory(value._file) for each, value in parts.items()}
     own = chares.directory(path)
     directory = own if own in homes.values() else next(iter(homes.values()))
-    return Spec(directory, {each: parts[each] for each in homes if homes[each] == directory})
+    chosen = {each: parts[each] for each in homes if homes[each] == directory}
+    names = frozenset(() if course.halted_at else (each.name for each in course.declared))
+    return Spec(directory, chosen, names)
 
 
 def launch_for(

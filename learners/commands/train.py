@@ -2,8 +2,10 @@
 
 import dataclasses
 
+import chares
 from chares.learners import driver
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
+from chares.learners.spec import run_files
 
 
 def main(arguments: list[str]) -> None:
@@ -14,5 +16,7 @@ def main(arguments: list[str]) -> None:
     launch_for(inputs, spec.directory, resumable=True, effort=effort)
     with prints_aside():
         reports = driver.build(spec.recipes, spec.directory)
+    if spec.names and chares.rank() == 0:
+        run_files.remove_orphaned_caches(spec.directory, options.spec.absolute(), spec.names)
     figures = {name: dataclasses.asdict(report) for name, report in reports.items()}
     show(options.json, figures, "\n\n".join(map(str, reports.values())))

@@ -33,6 +33,10 @@ class Custom(Online):
     def __repr__(self) -> str:
         return self.title
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The process that unpickles it may not have imported the spec, so the object goes too."""
+        return _known_again, (self.key, self.title, self.seed, self.sweep)
+
     @property
     def sweep(self) -> Sweep:
         return known[self.key]
@@ -54,6 +58,11 @@ class Custom(Online):
             weights=weights,
             features=shape.features,
         )
+
+
+def _known_again(key: str, title: str, seed: int, learner: Sweep) -> Custom:
+    known[key] = learner
+    return Custom(key, title, seed)
 
 
 def adapted(learner: Any, seed: int) -> Any:

@@ -1,5 +1,6 @@
 """A block: the extracted examples of one piece of input, numbered by a lexicon of its own."""
 
+import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
@@ -9,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from chares.learners.data.source import digest_of
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows
 from chares.native.lexicon import Keys
@@ -75,6 +77,10 @@ class Magnitudes:
     targets: float = 0.0  # their sum
     squared_targets: float = 0.0
 
+    def spread(self, examples: int) -> float:
+        """Returns the standard deviation of the targets."""
+        return math.sqrt(max(self.squared_targets / examples - (self.targets / examples) ** 2, 0))
+
     def __add__(self, other: "Magnitudes") -> "Magnitudes":
         largest, longest = max(self.largest, other.largest), max(self.longest, other.longest)
         return Magnitudes(
@@ -92,6 +98,7 @@ class Summary:
     magnitudes: Magnitudes
     units: int
     votes: list[int]
+    checksum: str
 
 
 def write_block(path: Path, block: Block) -> None:
@@ -128,7 +135,8 @@ def counted_keys(path: Path) -> tuple[Keys, Longs]:
     return Keys(arrays["key_offsets"], arrays["key_bytes"]), arrays["key_counts"]
 
 
-def summarise(block: Block) -> Summary:
+def summarise(path: Path) -> Summary:
+    block = open_block(path)
     rows, counts = block.rows, []
     if block.labels is not None:
         counts = [*zip(block.labels.values, np.bincount(block.labels.codes).tolist(), strict=True)]
@@ -138,4 +146,6 @@ def summarise(block: Block) -> Summary:
     sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()
     magnitudes = Magnitudes(*map(float, sizes))
     votes = [] if block.votes is None else block.votes.tolist()
-    return Summary(len(rows), len(block.keys), counts, magnitudes, block.units, votes)
+    return Summary(
+        len(rows), len(block.keys), counts, magnitudes, block.units, votes, digest_of(path)
+    )

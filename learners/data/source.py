@@ -218,6 +218,12 @@ def unpacked_size(path: Path) -> int:
     return path.stat().st_size * (4 if path.suffix in _PACKED else 1)
 
 
+def stamp_of(path: Path) -> tuple[int, int, int]:
+    """Returns a file's size and times. They change whenever it is written or replaced."""
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
 def digest_of(path: Path, start: int = 0, most: int = sys.maxsize) -> str:
     digest = xxhash.xxh3_64()
     with opened(path) as file:
@@ -267,9 +273,7 @@ def seekable(path: Path, spool: Path) -> Path:
 
 
 def _kept(spool: Path, path: Path, purpose: str) -> Path:
-    stat = path.stat()
-    version = stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-    return spooled(spool, path, version, purpose).with_suffix(_KEPT)
+    return spooled(spool, path, stamp_of(path), purpose).with_suffix(_KEPT)
 
 
 def _digests(path: Path, spool: Path) -> list[str]:

@@ -18,6 +18,7 @@ from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
 from chares.learners.protocols import StreamGraph
 from chares.learners.report import count, from_json
+from chares.learners.spec.reading import unchanged
 from chares.learners.stepper import Stepper
 from chares.learners.strategies.downpour import Downpour, Habits
 from chares.learners.strategies.hogwild import Hosts
@@ -28,7 +29,8 @@ _HABITS = Habits(push_every=16, adagrad_rate=0.05)
 
 async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingReport:
     exams = plan.recipe.test if plan.evaluate and plan.evaluate.result() is None else []
-    questions = [exam.questions(spool) for exam in exams]  # now, so that a fault costs no training
+    with unchanged(plan.evaluate or plan.train, exams, spool):  # now, so a fault costs no training
+        questions = [exam.questions(spool) for exam in exams]
     needs_gpus = plan.recipe.learner.device == "cuda" and plan.train.result() is None
     chosen = gpus.assign(await driver.crew.hands.look_for_gpus()) if needs_gpus else {}
     corpus = await preparation.prepare(driver.crew, plan, spool)

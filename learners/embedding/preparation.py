@@ -20,6 +20,7 @@ from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
 from chares.learners.report import count
 from chares.learners.spec.plan import Plan, Stage
+from chares.learners.spec.reading import PiecewiseReading, unchanged
 from chares.native.lexicon import Keys
 
 _WALKED_TOKENS = 1 << 19  # in one task
@@ -56,8 +57,9 @@ async def read_pieces(
     """The pieces' files, and the total of their keys."""
     if stage.result() is None:
         folder, is_graph = plan.begin(stage), isinstance(data, Edges)
-        tasks = [(piece, str(folder / f"piece-{at}")) for at, piece in enumerate(data.split(spool))]
-        await crew.write_missing("read_edges" if is_graph else "count_words", tasks, stage.kind)
+        with PiecewiseReading(stage, data, spool):
+            tasks = [(x, str(folder / f"piece-{at}")) for at, x in enumerate(data.split(spool))]
+            await crew.write_missing("read_edges" if is_graph else "count_words", tasks, stage.kind)
         if not (keys := sum(len(blocks.counted_keys(Path(path))[0]) for _, path in tasks)):
             raise InputError(f"{data} has no {'edges' if is_graph else 'words'}")
         stage.finish([len(tasks), keys])
@@ -77,7 +79,8 @@ async def _choose_words(
         return
     folder, recipe, least = plan.begin(plan.merge), plan.recipe, plan.recipe.learner.min_count
     if recipe.counts:
-        parts, counted = [], iter([vocabulary.read_counts(recipe.counts.spans(spool))])
+        with unchanged(plan.merge, [recipe.counts], spool):
+            parts, counted = [], iter([vocabulary.read_counts(recipe.counts.spans(spool))])
     else:  # a word that is known already is trained however rare it is here
         parts = await crew.merge_keys(pieces, keys, 1 if start else least, folder, plan.merge.kind)
         counted = ((lexicon.open_keys(part), lexicon.open_numbers(part)) for part in parts)

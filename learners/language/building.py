@@ -29,6 +29,7 @@ from chares.learners.language.problem import Recurrence, network_for
 from chares.learners.language.recurrent import RecurrentModel, natural_logs
 from chares.learners.language.report import LanguageReport
 from chares.learners.report import count, from_json
+from chares.learners.spec.reading import unchanged
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
 from chares.learners.strategies.sis import SisSGD
@@ -40,7 +41,9 @@ _MOST_RUNS, _TRIAL_TOKENS = 2**31 - 1, 1 << 14
 
 async def build(driver: Stepper, plan: LanguagePlan, spool: Path) -> LanguageReport:
     is_due = plan.evaluate and plan.evaluate.result() is None
-    examiner, model = Examiner.of(plan.recipe, spool) if is_due else None, None
+    held_out = plan.recipe.dev + plan.recipe.test if is_due else []
+    with unchanged(plan.evaluate or plan.train, held_out, spool):
+        examiner, model = Examiner.of(plan.recipe, spool) if is_due else None, None
     if plan.train.result() is None:
         model, figures = await _train(driver, plan, spool)
         model.save(plan.train.begin() / "model")
@@ -48,9 +51,9 @@ async def build(driver: Stepper, plan: LanguagePlan, spool: Path) -> LanguageRep
     await driver.abandon(plan.name)
     if plan.evaluate and examiner:
         plan.begin(plan.evaluate)
-        plan.evaluate.finish(
-            examiner.scores(model or LanguageModel.load(plan.train.folder / "model"))
-        )
+        with unchanged(plan.evaluate, texts(held_out), spool):
+            found = examiner.scores(model or LanguageModel.load(plan.train.folder / "model"))
+        plan.evaluate.finish(found)
     scores = plan.evaluate.result() if plan.evaluate else {}
     return from_json(LanguageReport, plan.naming | plan.train.result() | scores)
 
@@ -162,7 +165,8 @@ def _interpolate(plan: LanguagePlan, spool: Path) -> Trained:
 
 
 def _dev(plan: LanguagePlan, spool: Path) -> Iterator[Passage]:
-    return (each for text in texts(plan.recipe.dev) for each in Passage.all_of(text, spool))
+    with unchanged(plan.train, dev := texts(plan.recipe.dev), spool):
+        yield from (each for text in dev for each in Passage.all_of(text, spool))
 
 
 def _figures(corpus: Corpus, model: str) -> dict[str, Any]:

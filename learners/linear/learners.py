@@ -17,6 +17,7 @@ from chares.learners.linear.objective import Objective
 from chares.learners.linear.one_class import OneClassProblem
 from chares.learners.linear.solving import Linear
 from chares.learners.protocols import Shape
+from chares.learners.spec.settings import default_epsilon
 from chares.native.arrays import Floats
 
 
@@ -81,12 +82,15 @@ class CrammerSinger(Linear):
 
 @dataclass(frozen=True)
 class SVR(Linear):
-    """Support vector regression, in which an error of up to `epsilon` costs nothing."""
+    """Support vector regression, in which an error of up to `epsilon` costs nothing.
+
+    By default `epsilon` is 0.1, or 0 if the targets' standard deviation is under 0.5.
+    """
 
     task = "regression"
     C: float = 1.0
     _: KW_ONLY
-    epsilon: float = 0.1
+    epsilon: float | None = None
     loss: str = "squared"
     solver: str | None = None
     bias: float = 1.0
@@ -98,12 +102,17 @@ class SVR(Linear):
         return "squared_tube" if self.loss == "squared" else "tube"
 
     def objectives(self, shape: Shape) -> list[Objective]:
+        assert self.epsilon is not None
         return [self.objective(shape, self.epsilon, [self.C], [self.C])]
+
+    def for_targets(self, spread: float) -> "SVR":
+        is_given = self.epsilon is not None
+        return self if is_given else dataclasses.replace(self, epsilon=default_epsilon(spread))
 
     def doubts(self, shape: Shape) -> list[str]:
         """The intercept is penalised, and under the absolute loss C limits every weight."""
         mean = shape.magnitudes.targets / shape.examples
-        spread = math.sqrt(max(shape.magnitudes.squared_targets / shape.examples - mean**2, 0))
+        spread = shape.magnitudes.spread(shape.examples)
         is_large = self.loss == "absolute" and abs(mean) + spread > 100 * self.C
         if abs(mean) <= 30 * spread and not is_large:
             return super().doubts(shape)

@@ -34,6 +34,7 @@ _RANGES = {
     "nu": (1e-9, 1),
     "tolerance": (1e-12, 1e3),
 }
+_NO_EPSILON = "epsilon", None
 _SMOOTH = "squared_hinge", "logistic", "squared_tube"
 _LONGEST = 1e12
 _SHARDS_A_CHAIN = 4
@@ -77,7 +78,7 @@ class Linear(Tunable, ABC):
             )
         if self.tolerance is None:
             self._set("tolerance", self._default_tolerance())
-        for name in _RANGES.keys() & vars(self).keys():
+        for name in _RANGES.keys() & {x for x, y in vars(self).items() if (x, y) != _NO_EPSILON}:
             self._set(name, self._number(name, getattr(self, name), *_RANGES[name]))
         if not self.penalise_bias and not self.bias:
             raise self._refusal("penalise_bias=False needs a bias above 0")
@@ -147,6 +148,9 @@ class Linear(Tunable, ABC):
     def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
         weights = np.hstack(solutions)
         return weights[:-1], weights[-1] * np.float32(self.bias)
+
+    def for_targets(self, spread: float) -> "Linear":
+        return self
 
     def weights_of(self, labels: Iterable[Label]) -> list[float]:
         given = {spelling(label): weight for label, weight in (self.class_weights or {}).items()}

@@ -40,6 +40,7 @@ class Errors:
     mean_absolute_error: float
     squared_correlation: float | None  # None where the truth or the prediction never varies
     custom: dict[str, float] = field(default_factory=dict)
+    r_squared: float | None = None  # None where the truth never varies
 
     @staticmethod
     def of(parts: Iterable[Deviations]) -> "Errors":
@@ -50,12 +51,14 @@ class Errors:
             part.scatter + part.count * np.outer(part.means - means, part.means - means)
             for part in parts
         )
-        varies = (np.diag(scatter) > 1e-24 * count * means**2).all()
+        varies = np.diag(scatter) > 1e-24 * count * means**2
+        squared = sum(part.squared for part in parts)
         return Errors(
             count,
-            sum(part.squared for part in parts) / count,
+            squared / count,
             sum(part.absolute for part in parts) / count,
-            float(scatter[0, 1] ** 2 / (scatter[0, 0] * scatter[1, 1])) if varies else None,
+            float(scatter[0, 1] ** 2 / (scatter[0, 0] * scatter[1, 1])) if varies.all() else None,
+            r_squared=float(1 - squared / scatter[0, 0]) if varies[0] else None,
         )
 
     def __str__(self) -> str:
@@ -63,6 +66,7 @@ class Errors:
         return (
             f"mean squared error {self.mean_squared_error:.6g}, "
             f"mean absolute error {self.mean_absolute_error:.6g}, "
+            + ("" if self.r_squared is None else f"R² {self.r_squared:.4f}, ")
             + ("" if correlation is None else f"squared correlation {correlation:.4f}, ")
             + "".join(f"{name} {value:.4g}, " for name, value in self.custom.items())
             + f"on {report.count(self.examples, 'example')}"

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.data.blocks import Labels
+from chares.learners.data.blocks import Label, Labels
 from chares.learners.metrics.confusion import Confusion, Scores, confusion
+from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.errors import Deviations, Errors, deviations
 from chares.learners.metrics.labels import Counts
 from chares.learners.metrics.spans import SpanScores, count_spans
@@ -28,10 +29,17 @@ _SEVERAL = {list, tuple, set, frozenset}
 
 
 @dataclass(frozen=True)
+class Scored:
+    labels: list[Label]
+    scores: NDArray[np.floating]  # [examples, labels]
+
+
+@dataclass(frozen=True)
 class Part:
     counts: Confusion | Deviations
     spans: Counts | None
     answers: list[list[Any]] | None  # the true and the predicted ones, for a user's metric
+    scored: Scored | None = None  # for one that needs scores or probabilities
 
     def __bool__(self) -> bool:
         return bool(self.counts)
@@ -42,12 +50,7 @@ class Marking:
     """How answers are to be scored."""
 
     multiple: bool = False
-    custom: Callable[[list[Any], list[Any]], Any] | None = None
-
-    @property
-    def custom_name(self) -> str:
-        name = getattr(getattr(self.custom, "func", self.custom), "__name__", "")  # of a partial
-        return name if name.isidentifier() else "metric"
+    custom: CustomMetric | None = None
 
     def mark(self, truth: Answers, predicted: Answers, starts: Longs | None = None) -> Part:
         kept = [self._listed(each, starts) for each in (truth, predicted)] if self.custom else None
@@ -73,12 +76,16 @@ class Marking:
             [each for part in parts if part.answers for each in part.answers[side]]
             for side in (0, 1)
         )
-        value = self.custom(truth, predicted)
+        if scored := [part.scored for part in parts if part.scored]:
+            scores = np.concatenate([each.scores for each in scored])
+            value = self.custom.of_scores(truth, scores, scored[0].labels, self.multiple)
+        else:
+            value = self.custom(truth, predicted)
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise InputError(
-                f"the metric {self.custom_name} gave {value!r:.40}, not a finite number"
+                f"the metric {self.custom.name} gave {value!r:.40}, not a finite number"
             )
-        return dataclasses.replace(figures, custom={self.custom_name: float(value)})
+        return dataclasses.replace(figures, custom={self.custom.name: float(value)})
 
     def _listed(self, answers: Answers, starts: Longs | None) -> list[Any]:
         flat: list[Any] = answers.listed() if isinstance(answers, Labels) else answers.tolist()
@@ -93,8 +100,9 @@ class Metric:
 
     name: str
     read: Callable[[Any], float]
-    is_error: bool = False  # lower is better, and it is for numbers
+    is_error: bool = False  # it is for numbers, and lower is better
     is_share: bool = True
+    lower_is_better: bool = False
 
     def __call__(self, truth: Sequence[Any], predicted: Sequence[Any]) -> float:
         """Of labels or numbers, of sets of labels, or of a list of tags for each sentence."""
@@ -125,7 +133,7 @@ class Metric:
         return self.name.lower().replace(" ", "_")
 
     def merit(self, value: float) -> float:
-        return -value if self.is_error else value
+        return -value if self.is_error or self.lower_is_better else value
 
 
 def _plain(answer: Any) -> Any:

@@ -13,7 +13,7 @@ from chares.learners.online.problem import OnlineProblem
 from chares.learners.protocols import Shape, Strategy, Task, Traits
 from chares.learners.spec.grid import Tunable
 from chares.learners.spec.multilabel import members
-from chares.learners.spec.settings import check_numbers
+from chares.learners.spec.settings import check_numbers, default_epsilon
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import Average
 from chares.learners.strategies.worker import fewest_shards
@@ -74,6 +74,9 @@ class Online(Tunable, ABC):
             f"the features look unscaled, as the largest value is {shape.magnitudes.largest:g}. "
             "The model can then be poor; scale them to about -1 to 1"
         ]
+
+    def for_targets(self, spread: float) -> "Online":
+        return self
 
     def faults(self, weights: Floats, shape: Shape) -> list[str]:
         return []
@@ -147,29 +150,36 @@ class Winnow(Stepping):
 
 @dataclass(frozen=True)
 class PassiveAggressive(Stepping):
-    """PA-I: the least step, of at most `C`, that wins by 1 or comes within `epsilon`."""
+    """PA-I: the least step, of at most `C`, that wins by 1 or comes within `epsilon`.
+
+    By default `epsilon` is 0.1, or 0 if the targets' standard deviation is under 0.5.
+    """
 
     tasks = *_LABELS, "regression"
     C: float = 1.0
     _: KW_ONLY
-    epsilon: float = 0.1
+    epsilon: float | None = None
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
         """`C` limits what is left of a step once the shards are averaged."""
+        assert self.epsilon is not None
         return Step("distance", self.C * among, self.epsilon if problem.is_regression else 1)
+
+    def for_targets(self, spread: float) -> "PassiveAggressive":
+        is_given = self.epsilon is not None
+        return self if is_given else replace(self, epsilon=default_epsilon(spread))
 
     def doubts(self, shape: Shape) -> list[str]:
         if shape.task != "regression":
             return super().doubts(shape)
         size = math.sqrt(shape.magnitudes.squared_targets / shape.examples)
-        mean = shape.magnitudes.targets / shape.examples
-        spread, doubts = math.sqrt(max(size**2 - mean**2, 0)), super().doubts(shape)
+        spread, doubts = shape.magnitudes.spread(shape.examples), super().doubts(shape)
         if size > self.C * shape.examples:
             doubts.append(
                 f"the labels are about {size:.3g} in size, which steps of at most C={self.C:g} "
                 "may not reach; scale them to about -1 to 1, or raise C"
             )
-        if 0 < spread < self.epsilon:
+        if self.epsilon and 0 < spread < self.epsilon:
             doubts.append(
                 f"the labels have a spread of {spread:.3g}, and errors within "
                 f"epsilon={self.epsilon:g} are ignored; scale them up, or lower epsilon"

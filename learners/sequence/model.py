@@ -20,7 +20,7 @@ from chares.native.online.table import Table, width_for
 from chares.native.sequence import AFTER, BEFORE, Buckets, Hashed, hashes_of, lags_of
 
 KIND = "tagger"
-MOST_IDS, _HASH_BYTES = 1 << 28, 8
+MOST_IDS, HASH_BYTES = 1 << 28, 8
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class TaggerModel:
         stored.check(size and (not scheme or all(map(schemes.is_learned, labels))), "labels")
         stored.check(scheme in (None, *schemes.SCHEMES), "scheme")
         stored.check(0 < beam <= MOST_STATES, "beam")
-        stored.check((np.diff(keys.offsets) > _HASH_BYTES).all(), "key_offsets")
+        stored.check((np.diff(keys.offsets) > HASH_BYTES).all(), "key_offsets")
         allowed, ends = stored.array("allowed", np.uint8, size + 1, size + 1), ends_of(keys, size)
         stored.check((np.diff(lags_of(keys)) >= 0).all() and ends[-1] <= MOST_IDS, "key_bytes")
         ids = stored.places("ids", np.int64, None, ends[-1] + 1)
@@ -146,7 +146,7 @@ class TaggerModel:
     def _name(self, row: int) -> str:
         number = int(self._starts.searchsorted(row, "right")) - 1
         key, tags = self.lexicon.key(number), [*map(str, self.labels), BEFORE]
-        name, *values = key[_HASH_BYTES:].decode(errors="replace").split("\0")
+        name, *values = key[HASH_BYTES:].decode(errors="replace").split("\0")
         lags = (key[0] >> (8 - MAX_LAG)).bit_count()
         earlier = np.unravel_index(row - self._starts[number], [len(tags)] * lags)
         text = " ".join([*values, *(tags[each] for each in earlier)]).replace("\x1f", " ")

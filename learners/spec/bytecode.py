@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_MUTATORS = {"add", "append", "clear", "extend", "insert", "pop", "setdefault", "update"}
+MUTATORS = {"add", "append", "clear", "extend", "insert", "pop", "setdefault", "update"}
 _GLOBAL_LOADS, _ATTRIBUTE_LOADS = ("LOAD_GLOBAL", "LOAD_NAME"), ("LOAD_METHOD", "LOAD_ATTR")
 _CLASS_NOTES = "__doc__", "__firstlineno__"
 
@@ -96,7 +96,7 @@ def _loads_to_change(steps: list[dis.Instruction]) -> Iterator[dis.Instruction]:
         return step.positions and (step.positions.lineno, step.positions.col_offset)
 
     def changes(step: dis.Instruction) -> bool:
-        is_mutator = step.opname in _ATTRIBUTE_LOADS and step.argval in _MUTATORS
+        is_mutator = step.opname in _ATTRIBUTE_LOADS and step.argval in MUTATORS
         return is_mutator or step.opname in ("STORE_SUBSCR", "DELETE_SUBSCR")
 
     # In `a.b[c].append(d)`, all of `a`, `a.b` and the call start at the same place in the source.

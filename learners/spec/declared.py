@@ -1,5 +1,7 @@
 """What everything that `learn` returns can do: be named, trained, saved and loaded."""
 
+import copy
+import functools
 import json
 import os
 import re
@@ -14,7 +16,7 @@ from chares.learners import driver, model_file
 from chares.learners.data.store import read_json
 from chares.learners.model_file import Stored
 from chares.learners.report import from_json
-from chares.learners.spec import importing
+from chares.learners.spec import importing, run_files
 from chares.learners.spec.in_use import model_in_use
 from chares.learners.spec.plan import model_path, report_path
 from chares.learners.spec.recipe import Recipe
@@ -38,6 +40,10 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         self._recipe, self._name, self._home, self._file = recipe, name, home, file
         self._model: ModelT | None = None
         self._was_loaded = False
+        self._pickled: tuple[ModelT | None, bytes] = None, b""
+        origin = recipe.key
+        origin.file, origin.package = file, home.get("__package__")
+        origin.is_imported = importing.current is not None
         if importing.current is not None:
             importing.current.declared.append(self)
 
@@ -60,6 +66,20 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.name}>"
+
+    def __copy__(self) -> Self:
+        vars(twin := object.__new__(type(self))).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Hands the model and its features to another process, as `multiprocessing` does."""
+        from chares.learners.spec import shipping
+
+        model, contents = self._pickled
+        if model is not self._trained():  # a pool pickles its function for every task
+            contents = shipping.dumps([self, self._stored()])
+            self._pickled = self._trained(), contents
+        return _unpickled, (contents,)
 
     def train(self, ranks: int | None = None) -> ReportT:
         """Builds what is out of date: as a supervised job of so many `ranks`, or else in this
@@ -88,6 +108,16 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         """Uses the model in a file that `save` wrote, and returns this object."""
         self._model, self._was_loaded = self._read(model_file.located(path)), True
         return self
+
+    def _stored(self) -> Stored:
+        model: Any = self._trained()
+        stored: Stored = model._stored()
+        return stored
+
+    def _without_model(self) -> dict[str, Any]:
+        """Returns its attributes, for pickling. The module that declared it stays behind."""
+        fresh: dict[str, Any] = {"_home": {}, "_model": None, "_pickled": (None, b"")}
+        return vars(self) | fresh | {"_name": self.name}
 
     def _fallback_name(self) -> str:
         return type(self._recipe.learner).__name__.lower()
@@ -149,7 +179,26 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
                 f"{self.name} is not trained: there is no {path}; run `chares train "
                 f"{self._file.name}`, or call {self.name}.train() or {self.name}.load(path)"
             )
+        if differs := run_files.other_declaration(path, self._recipe):
+            raise chares.InputError(
+                f"{path} was trained for another declaration of {self.name}, in which {differs} "
+                f"differs; train this one, with a name= of its own if both are wanted, or use that "
+                "model anyway with load(path) or --model"
+            )
         return path
+
+
+def _unpickled(contents: bytes) -> Any:
+    return copy.copy(_revived(contents))
+
+
+@functools.lru_cache(2)
+def _revived(contents: bytes) -> Any:
+    from chares.learners.spec import shipping
+
+    part, stored = shipping.loads(contents)
+    part._model, part._was_loaded = part._revive(stored), True
+    return part
 
 
 def recipes_of(parts: Iterable[Declared[Any, Any, Any]]) -> dict[str, Recipe]:

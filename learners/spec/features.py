@@ -3,6 +3,7 @@
 import functools
 import itertools
 import os
+import sys
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any, Literal, overload
 from chares import InputError
 from chares.learners.data.row import NoFieldError, Row
 from chares.learners.data.source import TextSource
+from chares.learners.spec import packages
 from chares.learners.spec import values as convert
 from chares.learners.spec.values import JOINER
 
@@ -140,6 +142,13 @@ class Function(Feature):
     def __call__(self, example: Any) -> Any:
         return self.function(example)
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it runs a function of the user's, and not only built-in features."""
+        if isinstance(self.function, Feature):
+            return any(isinstance(x, Function) and x.is_users for x in self.function.within())
+        return not self._built_in
+
     def definition(self) -> list[object]:
         # Our own code may change between releases, and models must outlive that.
         code = self.name if self._built_in else self.function
@@ -233,6 +242,7 @@ class _Decorator:
     ) -> Any:
         """Given `of`, the function takes that column's value. With `over`, it takes a whole
         "sentence" or "document", and gives a result for each token. `files` are those it reads."""
+        packages.claim(sys._getframe(1).f_globals.get("__file__"))
         make = functools.partial(Function, is_real=self._is_real, of=of, over=over, files=files)
         return make if function is ... else make(function)
 

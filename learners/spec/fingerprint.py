@@ -4,6 +4,10 @@ A function of the user's counts by its bytecode, constants and defaults, and by 
 closure and the globals that it names hold, helpers included. Comments, docstrings, line numbers
 and file names do not count, nor does what the code keeps as it runs. Installed code counts by its
 name alone. A learned part is only noted: what builds on it goes by its model.
+
+These digests name the folders of the cache. Checkpoints record those names, and models of format 1
+record the digests, so neither may change. They are not enough to trust a cache or a model by:
+`definition` and the features' own outputs decide that.
 """
 
 import contextlib
@@ -11,7 +15,6 @@ import functools
 import importlib.util
 import re
 import sys
-import sysconfig
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -24,10 +27,9 @@ import xxhash
 from chares.learners.data.source import TextSource
 from chares.learners.spec import bytecode
 from chares.learners.spec.features import Feature
+from chares.learners.spec.packages import is_users
 
 _ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
-_INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
-_OURS = str(PurePath(__file__).parents[2]) + "/"
 _CLASS_NOISE = (
     *("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl"),
     *("__annotations__", "__slotnames__"),  # which Python adds when they are first wanted
@@ -111,7 +113,7 @@ class _Walk:
 
         if type(value) in (list, tuple):
             if self._portable:
-                value = [None if _is_path(item, _ABSOLUTE_PATH) else item for item in value]
+                value = [None if _is_absolute(item) else item for item in value]
             flat = set(map(type, value)) <= {str, float, type(None)}
             return ["sequence", *([ascii(list(value))] if flat else each(*value))]
         if isinstance(value, set | frozenset):
@@ -137,7 +139,7 @@ class _Walk:
             return each(*bytecode.meaning(value))
         if isinstance(value, types.ModuleType):
             return ["module", value.__name__]
-        if isinstance(value, types.FunctionType) and _is_users(value.__code__.co_filename):
+        if isinstance(value, types.FunctionType) and is_users(value.__code__.co_filename):
             return each(*self._function(value))
         if isinstance(value, types.MethodType):
             return each(value.__func__, self._referred(value.__self__))
@@ -175,20 +177,20 @@ class _Walk:
 
         last_first = code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1]
         bound = dict(zip(*last_first, strict=False)) | (function.__kwdefaults__ or {})
-        bound |= {x: _cell_contents(y) for x, y in cells.items() if id(y) not in scratch.variables}
+        bound |= {x: cell_contents(y) for x, y in cells.items() if id(y) not in scratch.variables}
         for names, space in ((usage.locals_changed, bound), (usage.globals_changed, own)):
             scratch.containers |= {id(space[name]) for name in names if name in space}
         yield code
         yield from map(self._referred, bound.values())
 
         spaces = [(own, usage.globals_read)]
-        spaces += [(vars(module), set(usage.names)) for module in _imported_inside(function)]
+        spaces += [(vars(module), set(usage.names)) for module in imported_inside(function)]
         for space, read in spaces:  # grows by the user's modules, for `helpers.stem(word)`
             fixed = [x for x in usage.names if (id(space), x) not in scratch.variables]
             for value in [space[name] for name in fixed if name in read and name in space]:
                 if not isinstance(value, types.ModuleType):
                     yield self._referred(value)
-                elif not _is_users(getattr(value, "__file__", None)):
+                elif not is_users(getattr(value, "__file__", None)):
                     yield value
                 elif all(vars(value) is not seen for seen, _ in spaces):
                     self._mark_attributes(vars(value))
@@ -197,7 +199,7 @@ class _Walk:
     def _class(self, cls: type, depth: int) -> list[str]:
         module = sys.modules.get(cls.__module__)
         in_notebook = cls.__module__ == "__main__"
-        if not in_notebook and not _is_users(getattr(module, "__file__", None)):
+        if not in_notebook and not is_users(getattr(module, "__file__", None)):
             return [cls.__qualname__]
         self._mark_attributes(vars(cls))
         members = {
@@ -214,7 +216,7 @@ class _Walk:
     def _referred(self, value: object) -> object:
         """The value of a variable, or None if that is not to count."""
         if not isinstance(value, _CONTAINERS):
-            return None if self._portable and _is_path(value, _ABSOLUTE_PATH, _PATH) else value
+            return None if self._portable and is_path(value) else value
         is_changed = id(value) in self._scratch.containers
         if not value and (is_changed or self._portable):
             _once_empty[id(value)] = value
@@ -224,8 +226,13 @@ class _Walk:
         return None if is_changed and id(value) in _once_empty else value
 
 
-def _is_path(value: object, *patterns: re.Pattern[str]) -> bool:
-    return isinstance(value, str) and any(each.fullmatch(value[:4096]) for each in patterns)
+def is_path(value: object) -> bool:
+    """Returns whether a value is a string that looks like the name of a file."""
+    return _is_absolute(value) or (isinstance(value, str) and bool(_PATH.fullmatch(value[:4096])))
+
+
+def _is_absolute(value: object) -> bool:
+    return isinstance(value, str) and bool(_ABSOLUTE_PATH.fullmatch(value[:4096]))
 
 
 def _contents(value: Any) -> object:
@@ -241,14 +248,14 @@ def _contents(value: Any) -> object:
     return [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
 
 
-def _cell_contents(cell: types.CellType) -> object:
+def cell_contents(cell: types.CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:  # not assigned yet
         return None
 
 
-def _imported_inside(function: types.FunctionType) -> Iterator[types.ModuleType]:
+def imported_inside(function: types.FunctionType) -> Iterator[types.ModuleType]:
     """The user's modules that a function imports as it runs. Installed ones are left unloaded."""
     for name, wanted, level in bytecode.usage(function.__code__).imports:
         # An import that fails is the feature's to report, or to catch.
@@ -262,11 +269,7 @@ def _is_users_module(name: str) -> bool:
     if found is None:
         return False
     places = [found.origin] if found.has_location else found.submodule_search_locations
-    return any(map(_is_users, places or ()))
-
-
-def _is_users(file: str | None) -> bool:
-    return file is not None and not file.startswith((*_INSTALLED, _OURS, "<frozen"))
+    return any(map(is_users, places or ()))
 
 
 def _hash(text: str) -> str:

@@ -27,6 +27,7 @@ from chares.learners.nets.declared import Vision, vision_recipe
 from chares.learners.nets.viewer import Viewer
 from chares.learners.protocols import Learner, Strategy
 from chares.learners.sequence.decoding import Beam
+from chares.learners.spec import packages
 from chares.learners.spec.features import Feature
 from chares.learners.spec.folds import Folds
 from chares.learners.spec.recipe import Recipe
@@ -158,6 +159,7 @@ def learn(
     to the variable that the result is assigned to. docs/specs.md has the rest.
     """
     home = sys._getframe(1).f_globals
+    packages.claim(home.get("__file__"))
     file = Path(home.get("__file__", "interactive")).absolute()
     if name is not None and not re.fullmatch(r"\w[\w.-]*", name):
         raise chares.InputError(

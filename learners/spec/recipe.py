@@ -19,6 +19,15 @@ _LIMITS = {
 ROLES = "data", "dev", "test"
 
 
+@dataclass(eq=False)
+class Origin:
+    """Identifies a part, whatever its name, and says where it was declared."""
+
+    file: Path = Path("interactive")
+    package: str | None = None
+    is_imported: bool = False  # as a spec, which is written to be imported by several processes
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe(ABC):
     """What every family of learners is told."""
@@ -27,7 +36,7 @@ class Recipe(ABC):
     shards: int | None = None
     epochs: int | None = None
     seed: int
-    key: object = field(default_factory=object)  # of its part, which changed copies keep
+    key: Origin = field(default_factory=Origin)  # of its part, which changed copies keep
 
     def __post_init__(self) -> None:
         for name, (low, high) in _LIMITS.items():
@@ -51,6 +60,22 @@ class Recipe(ABC):
         """The other parts that its constraints ask."""
         return []
 
+    def other_code(self) -> dict[str, object]:
+        """Returns the user's code that it runs, apart from features, under titles."""
+        return {}
+
+    def declaration(self) -> dict[str, str]:
+        """Returns what tells its model from that of another part of the same name.
+
+        It reads no file, and is the same after the spec's folder has moved.
+        """
+        data, folder = getattr(self, "data", None), str(self.key.file.parent)
+        source = data.definition() if isinstance(data, Input) else ""
+        source = source.replace(f"{folder}/", "").replace(folder, "")
+        settings = {f"{name}=": repr(getattr(self, name)) for name in ("learner", "epochs", "seed")}
+        below = [each._title for each in self.upstream()]
+        return {"data=": digest(source), **settings, "the parts below it": digest(below)}
+
     def definition(self) -> str:
         """A digest by which another process knows this recipe. It reads no file."""
         recipes = [self]
@@ -64,7 +89,7 @@ class Recipe(ABC):
         settings = [
             repr(value) if name in ("learner", "parallel", "points") else value
             for name, value in vars(self).items()
-            if name not in ROLES
+            if name not in (*ROLES, "key")
         ]
         return [inputs, settings]
 

@@ -1,0 +1,235 @@
+"""Probes: made-up inputs on which a model's features can be asked what they do.
+
+A model holds the layout of an example, and pools of texts and numbers. They come from a fixed list
+and from the model's own lexicon, and never from an example. Models rely on how `inputs` fills the
+layout from the pools, so that must not change.
+"""
+
+import contextlib
+import dataclasses
+import datetime
+import math
+import numbers
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from chares.learners.data.row import Row, as_example, plain_name
+
+# The name of a scalar's kind; a dict that describes a record, a map, a list or an array; or None
+# for a kind of value that cannot be made up.
+Layout = str | dict[str, Any] | None
+
+_MOST_VALUES, _DEEPEST = 1 << 20, 4
+_WORDS_A_TEXT, _SINGLE_WORDS, _MOST_CONSTANTS = 40, 40, 50
+_ALPHABET = "abcdefghijklmnopqrstuvwxyz"
+
+_TEXTS: list[str | None] = [
+    "The quick brown fox jumps over the lazy dog.",
+    "I wasn't sure, but she'd said: \"It's not bad; it's GREAT!\" Really?",
+    "Dr. McAllister and Ms. O'Neil flew from New York to São Paulo on Monday, 3 March 2014.",
+    "running runs ran easily fairly cities wolves happiness unhappy national nationalisation",
+    "a an and are as at be by for from has he in is it its no not of on or that the to was we you",
+    "Call 0800 123 4567 or +44 (20) 7946-0000 now to claim £1,000, $25.50, €9 or 50% off!!!",
+    "See https://example.invalid/a?b=1&c=2 and www.example.invalid, or ask me@example.invalid",
+    "@someone #topic :) :-( <3 lol 😀 👍🏽 … — “quoted” «cité» ™ ° ½ ² ¥ §",
+    "<p>Some <b>bold</b> text &amp; a break<br /></p> [link](target) {key: value}",
+    "snake_case camelCase kebab-case UPPER_CASE x86 3rd U.S.A. e.g. and/or a|b a\\b ~^*`",
+    "Straße naïve café cafe\u0301 İstanbul ǅ ﬁn Ａｂｃ ΟΔΟΣ Привет мир",  # noqa: RUF001
+    "今日は晴れです。 我爱北京 안녕하세요 مرحبا שלום नमस्ते สวัสดี",
+    "first line\nsecond line\r\n\nthird\tcolumn\u00a0joined  twice",
+    "  padded at both ends  ",
+    "very very very good good bad sooooo goooood Very VERY",
+    "SHOUTING ALL THE TIME",
+    "Title Case Words Here",
+    "one,two;three:four",
+    " ".join((_ALPHABET * 3)[size : 2 * size] for size in range(1, 36)),
+    " ".join(("1234567890" * 2)[:size] for size in range(1, 18)),
+    " ".join(f"w{at}" for at in range(600)),
+    *(" ".join([f"Word{size}!?", "NO.", "ok,"] * size) for size in (1, 2, 3, 4, 6, 10, 20)),
+    *("", " ", "a", "I", "?", "word", "Word", "WORD", "yes", "no", "true", "False", "NA"),
+    *("0", "7", "42", "-3", "3.14", "1e3", "2021-06-15", "23:59", "B-PER", "NN"),
+    None,
+]
+_NUMBERS = [
+    *(0, 1, 2, 3, 4, 5, 7, 10, 12, 17, 18, 24, 30, 45, 60, 65, 99, 100, 250, 1000, 1999, 2020),
+    *(25_000, -1, -2, -40, 0.001, 0.05, 0.25, 0.5, 0.75, 0.99, 1.5, 2.5, 37.2, -0.5, -1.75),
+]
+
+
+@dataclass(frozen=True)
+class Probes:
+    layout: Layout  # of an example, or of a token
+    texts: list[str | None]  # None stands for a missing value, in a field of any kind
+    numbers: list[float]
+
+    @staticmethod
+    def fixed(layout: Layout) -> "Probes":
+        return Probes(layout, list(_TEXTS), list(_NUMBERS))
+
+    def with_words(self, words: Sequence[str]) -> "Probes":
+        """Adds texts of words from a lexicon: the commonest by themselves, and then all in runs."""
+        if not _holds_text(self.layout):
+            return self
+        count = -(-len(words) // _WORDS_A_TEXT)
+        runs = [" ".join(words[first::count]) for first in range(count)]
+        return dataclasses.replace(self, texts=[*self.texts, *words[:_SINGLE_WORDS], *runs])
+
+    def around(self, constants: Collection[object]) -> "Probes":
+        """Returns probes that hold each string of a feature's code, and that lie on both sides of
+        each of its numbers. A model does not hold these, since a constant may be a secret."""
+        words = sorted(each for each in constants if isinstance(each, str))[:_MOST_CONSTANTS]
+        limits = sorted(each for each in constants if isinstance(each, int | float))
+        near = [x + step for x in limits if abs(x) < 10_000 for step in (-1, 0, 1)]
+        near = near[:_MOST_CONSTANTS]
+        sized = [(_ALPHABET * 400)[: max(int(each), 0)] for each in near]
+        texts: list[str | None] = [*sized, *words, *[" ".join(words)] * bool(words)]
+        return Probes(self.layout, texts, near or self.numbers)
+
+    def inputs(self, as_sentences: bool) -> list[Any]:
+        if not as_sentences:
+            return [as_example(self._value(self.layout, at)) for at in range(len(self.texts))]
+        sentences = []
+        for text in self.texts:
+            words = dataclasses.replace(self, texts=[*((text or "").split() or ["_"])])
+            sentences.append([words._value(self.layout, at, 1) for at in range(len(words.texts))])
+        return sentences
+
+    def _value(self, layout: Any, at: int, stride: int = 7) -> Any:
+        """Fills a layout from place `at` in the pools. Each field starts `stride` places later."""
+        text, number = self.texts[at % len(self.texts)], self.numbers[at % len(self.numbers)]
+        match layout:
+            case {"record": fields}:
+                return {
+                    name: self._value(kind, at + stride * place)
+                    for place, (name, kind) in enumerate(fields)
+                }
+            case _ if text is None or layout is None:
+                return None
+            case {"list": "text", "size": None}:
+                return text.split()
+            case {"list": kind, "size": size}:
+                count = at % 6 if size is None else min(size, _MOST_VALUES)
+                return [self._value(kind, at + place) for place in range(count)]
+            case {"map": [key, kind]}:
+                keys = text.split() if key == "text" else range(at, at + at % 6)
+                return {each: self._value(kind, at + place) for place, each in enumerate(keys)}
+            case {"array": shape, "type": kind} if math.prod(shape) <= _MOST_VALUES:
+                ramp = (np.arange(math.prod(shape)) * (2 * at + 37) + at) % 256
+                return (ramp / 255 if "f" in kind else ramp).astype(kind).reshape(shape)
+        date = datetime.date(1990, 1, 1) + datetime.timedelta(at * 211 % 14_000)
+        scalars = {
+            "text": text,
+            "numeral": f"{number:g}",
+            "date": date.isoformat(),
+            "bool": bool(at % 2),
+            "int": int(number),
+            "float": float(number),
+        }
+        return scalars[str(layout)]
+
+
+def layout_of(values: Iterable[Any], names: Collection[str], depth: int = 0) -> Layout:
+    """Describes the kind of some values. `names` are those that the features' code mentions."""
+    present = [each for each in values if each is not None and not _is_blank(each)]
+    if depth > _DEEPEST:
+        return None
+    if not present:
+        return "text"
+    [(kind, _)] = Counter(map(_kind_of, present)).most_common(1)
+    alike = [each for each in present if _kind_of(each) == kind]
+    if kind == "text":
+        return "numeral" if _all_parse(float, alike) else "date" if _are_dates(alike) else "text"
+    if kind == "record":
+        return _record_layout(list(map(_fields_of, alike)), names, depth)
+    if kind == "list":
+        sizes = set(map(len, alike))
+        inner = layout_of([item for each in alike for item in each[:100]], names, depth + 1)
+        return {"list": inner, "size": sizes.pop() if len(sizes) == 1 and inner != "text" else None}
+    if kind == "array":
+        return {"array": list(alike[0].shape), "type": alike[0].dtype.str}
+    return kind
+
+
+def field_names(layout: Layout, only_unknown: bool = False) -> set[str]:
+    """Returns the plain names of the fields at any depth, or of those that cannot be made up."""
+    if not isinstance(layout, dict):
+        return set()
+    names = field_names(layout.get("list"), only_unknown)
+    for name, kind in layout.get("record", ()):
+        names |= field_names(kind, only_unknown)
+        if kind is None or not only_unknown:
+            names.add(plain_name(name))
+    return names
+
+
+def words_in(keys: Iterable[bytes], most: int) -> list[str]:
+    """Returns the distinct words in the values of a lexicon's keys."""
+    values = (key.decode(errors="replace").partition("\0")[2] for key in keys)
+    words = (word for value in values for word in re.split(r"[\0-\x20]", value))
+    # Positions in a vector are not words, and a long value may be a whole example.
+    kept = (each for each in words if 0 < len(each) <= 30 and not each.isdigit())
+    return list(dict.fromkeys(kept))[:most]
+
+
+def _holds_text(layout: Any) -> bool:
+    if not isinstance(layout, dict):
+        return bool(layout == "text")
+    fields = (kind for _, kind in layout.get("record", ()))
+    return any(map(_holds_text, [*fields, layout.get("list"), *layout.get("map", ())]))
+
+
+def _record_layout(records: list[dict[Any, Any]], names: Collection[str], depth: int) -> Layout:
+    """A key that varies from one example to the next is data, unless the code names it."""
+    counts = Counter(key for each in records for key in each)
+    mentioned = set(map(plain_name, names))
+    keys = [
+        key
+        for key, count in counts.items()
+        if isinstance(key, str) and (count == len(records) > 1 or plain_name(key) in mentioned)
+    ]
+    if keys or not counts:
+        kinds = (layout_of([each.get(key) for each in records], names, depth + 1) for key in keys)
+        return {"record": [[key, kind] for key, kind in zip(keys, kinds, strict=True)]}
+    values = [value for each in records for value in each.values()]
+    key = "text" if isinstance(next(iter(counts)), str) else "int"
+    return {"map": [key, layout_of(values, names, depth + 1)]}
+
+
+def _kind_of(value: Any) -> str | None:
+    if isinstance(value, np.ndarray):
+        return "array" if value.dtype.kind in "biuf" and value.size <= _MOST_VALUES else None
+    if isinstance(value, Mapping | Row) or hasattr(value, "_asdict"):
+        return "record"
+    kinds = {"text": str, "bool": bool | np.bool_, "int": numbers.Integral, "float": numbers.Real}
+    for name, kind in (kinds | {"list": list | tuple}).items():
+        if isinstance(value, kind):
+            return name
+    return "record" if dataclasses.is_dataclass(value) or hasattr(value, "__dict__") else None
+
+
+def _fields_of(value: Any) -> dict[Any, Any]:
+    if isinstance(value, Mapping | Row):
+        return {name: value[name] for name in value}
+    if dataclasses.is_dataclass(value):
+        return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
+    fields: dict[Any, Any] = value._asdict() if hasattr(value, "_asdict") else vars(value)
+    return fields
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def _are_dates(texts: list[str]) -> bool:
+    return _all_parse(datetime.date.fromisoformat, texts)
+
+
+def _all_parse(parse: Any, texts: list[str]) -> bool:
+    with contextlib.suppress(ValueError):
+        return bool(list(map(parse, texts)))
+    return False

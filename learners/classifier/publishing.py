@@ -1,0 +1,55 @@
+"""Adds the probes to a classifier's trained model, which makes it fit to leave the run."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from chares.learners import model_file
+from chares.learners.classifier import reuse, serving
+from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.probes import Probes, words_in
+from chares.learners.custom.learner import Custom
+from chares.learners.data import lexicon
+from chares.learners.data.store import read_json, write_json
+from chares.learners.model_file import Stored
+from chares.learners.sequence.model import HASH_BYTES
+from chares.learners.spec.fingerprint import digest
+
+# The commonest keys of the lexicon give the probes their words. A tagger's cost more each.
+_KEYS, _WORDS, _WORDS_OF_A_TAGGER = 30_000, 4000, 1000
+
+
+def with_probes(plan: ClassifierPlan, below: Mapping[object, Stored]) -> Stored | None:
+    """Returns None if the model needs none. `below` has the models that were given theirs."""
+    recipe, parts = plan.recipe, plan.recipe.upstream()
+    has_code = recipe.has_user_features(label=False) or isinstance(recipe.learner, Custom)
+    if not (has_code or any(part._key in below for part in parts)):
+        return None
+    stored = model_file.read(plan.train.folder / "model")
+    held = zip(parts, stored.held("upstream"), strict=True)
+    stored = stored.holding("upstream", [below.get(part._key, inner) for part, inner in held])
+    if has_code:
+        stored.fields["probes"] = _probes(plan, stored)
+    return stored
+
+
+def _probes(plan: ClassifierPlan, stored: Stored) -> object:
+    """They are made again when the features change, even if the examples and the model do not."""
+    features, path = reuse.recorded_features(plan), plan.train.folder / "probes.json"
+    if (cached := read_json(path) or {}).get("features") != (now := digest(repr(features))):
+        predictor, fixed = Predictor(plan.recipe, stored), Probes.fixed(features["layout"])
+        write_json(
+            path, {"features": now, "probes": serving.probed(predictor, fixed, _words(plan))}
+        )
+        cached = read_json(path)
+    return cached["probes"]
+
+
+def _words(plan: ClassifierPlan) -> list[str]:
+    path, is_tagger = plan.lexicon.folder / "lexicon", plan.recipe.is_tagger
+    places = lexicon.open_numbers(path)
+    commonest = np.flatnonzero(places < _KEYS)
+    keys = lexicon.open_keys(path).take(commonest[np.argsort(places[commonest])])
+    most = _WORDS_OF_A_TAGGER if is_tagger else _WORDS
+    return words_in((key[HASH_BYTES * is_tagger :] for key in keys), most)

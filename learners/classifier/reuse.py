@@ -1,0 +1,183 @@
+"""Decides whether a classifier's cached stages may be reused.
+
+The name of a stage's folder covers what can be seen before anything runs. Each extraction also
+records its features' definitions, their outputs on a sample, and the packages, files and variables
+that they read. If any of those has changed, the examples are extracted again. The later stages
+hold a checksum of the examples as their evidence, so they run again only if the examples differ.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from chares.learners import console
+from chares.learners.classifier import fresh_processes, sample
+from chares.learners.classifier.outputs import agree, sample_outputs
+from chares.learners.classifier.plan import ClassifierPlan, store_checksum
+from chares.learners.classifier.probes import layout_of
+from chares.learners.crew import Crew
+from chares.learners.data.source import digest_of
+from chares.learners.data.store import read_json, write_json
+from chares.learners.spec import observing, packages
+from chares.learners.spec.fingerprint import digest
+from chares.learners.spec.in_use import Models
+from chares.learners.spec.plan import Stage, remove_stage
+from chares.learners.spec.reading import PiecewiseReading
+from chares.learners.spec.recipe import Recipe
+from chares.learners.stacking import Shelf
+
+_TOLERANCE = 1e-6
+_RECORD, _READS, _SAMPLE = "features.json", "reads.json", "sample"
+
+
+def doubts(plan: ClassifierPlan, recipes: Mapping[str, Recipe], spool: Path) -> dict[Path, str]:
+    """Returns the folders of the stages that cannot be trusted, each with the reason."""
+    found = {
+        stage.folder: f"{title} changed"
+        for stage in plan.stages()
+        if stage not in plan.extracts.values()
+        for title in observing.changed(read_json(stage.folder / _READS) or {})
+    }
+    for role, stage in plan.extracts.items():
+        if reason := _doubt_of_extraction(plan, role, stage, recipes, spool):
+            # The features may have read for one source what they remember for the others.
+            return found | {each.folder: reason for each in plan.extracts.values()}
+    return found
+
+
+def discard_doubtful(
+    replan: Callable[[], ClassifierPlan],
+    recipes: Mapping[str, Recipe],
+    fittings: Mapping[str, Any],
+    spool: Path,
+) -> None:
+    found = doubts(plan := replan(), recipes, spool)
+    if any(_is_from_format_1(each) for each in plan.extracts.values()):
+        _adopt(replan, fittings)
+    for stage in plan.stages():
+        if stage.folder in found and stage.folder.exists():
+            console.note(f"{plan.name}: {stage.kind} starts afresh: {found[stage.folder]}")
+            remove_stage(stage.folder)
+
+
+def record_features(
+    plan: ClassifierPlan,
+    role: str,
+    pieces: list[Any],
+    recipes: Mapping[str, Recipe],
+    reading: PiecewiseReading,
+    spool: Path,
+) -> None:
+    """Starts an extraction by recording what its features are, and what they do."""
+    recipe, folder, definitions = plan.recipe, plan.extracts[role].folder, plan.survey.definitions
+    examples = _draw(plan, role, pieces)
+    if role == "data" and examples and not all(each.is_pure for each in definitions.values()):
+        built = {recipes[name].key: each.model for name, each in plan.built.items()}
+        below = [built.get(part._key) for part in recipe.upstream()]
+        with reading.paused():  # a spec may write its data as it is imported
+            fresh_processes.check_features(plan.name, recipe, examples, below, spool)
+    sample.save(folder / _SAMPLE, examples)
+    layout = layout_of(
+        [x for y in examples for x in y] if recipe.is_tagger else examples, _names(plan)
+    )
+    with observing.observing(x for each in definitions.values() for x in each.bodies) as reads:
+        outputs = _outputs(plan, examples, recipes)
+    libraries = {name for each in definitions.values() for name in each.libraries}
+    versions = packages.versions(sorted(libraries)) if libraries else {}
+    reads |= {observing.PACKAGE + name: version for name, version in versions.items()}
+    earlier = read_json(folder / _READS) or {}
+    write_json(folder / _READS, observing.merged([earlier, reads]))
+    digests = {title: each.digest for title, each in definitions.items()}
+    write_json(folder / _RECORD, {"definitions": digests, "outputs": outputs, "layout": layout})
+
+
+def finish_extraction(stage: Stage, checksums: Iterable[str]) -> None:
+    """Gathers what the features read for each block, and stores the checksum of the examples."""
+    write_json(stage.folder / _READS, _reads_in(stage.folder))
+    for path in stage.folder.glob("block-*.reads"):
+        path.unlink()
+    store_checksum(stage, digest(list(checksums)))
+
+
+async def record_reads(crew: Crew, plan: ClassifierPlan, stage: Stage) -> None:
+    """Records what the user's learner, metric, constraints or groups read, on any rank."""
+    if titles := sorted(stage.evidence.keys() & plan.recipe.other_code().keys()):
+        reads = observing.merged(await crew.hands.reads_by(plan.name, titles))
+        write_json(stage.folder / _READS, reads)
+
+
+def recorded_features(plan: ClassifierPlan) -> dict[str, Any]:
+    """Returns all that is known of the features that extracted the training data."""
+    folder = plan.extract.folder
+    return {**read_json(folder / _RECORD), "reads": read_json(folder / _READS)}
+
+
+def _doubt_of_extraction(
+    plan: ClassifierPlan, role: str, stage: Stage, recipes: Mapping[str, Recipe], spool: Path
+) -> str | None:
+    if (record := read_json(stage.folder / _RECORD)) is None:
+        return "an earlier release cached it" if any(stage.folder.glob("block-*")) else None
+    for title, definition in plan.survey.definitions.items():
+        if record["definitions"].get(title) != definition.digest:
+            return f"{title} changed"
+    for title in observing.changed(_reads_in(stage.folder)):
+        return f"{title} changed"
+    if not record["outputs"]:
+        return None
+    if (examples := sample.load(stage.folder / _SAMPLE)) is None:
+        examples = _draw(plan, role, getattr(plan.recipe, role).split(spool))
+    with observing.observing():  # so that a file which is read only once is remembered
+        outputs = _outputs(plan, examples, recipes)
+    for title, now in outputs.items():
+        before = record["outputs"].get(title, [])
+        pairs = zip(before, now, strict=False)
+        if len(before) != len(now) or not all(agree(x, y, _TOLERANCE) for x, y in pairs):
+            return f"{title} gives other values"
+    return None
+
+
+def _draw(plan: ClassifierPlan, role: str, pieces: list[Any]) -> list[Any]:
+    has_code = plan.recipe.has_user_features()
+    return sample.draw(getattr(plan.recipe, role), pieces, _names(plan)) if has_code else []
+
+
+def _names(plan: ClassifierPlan) -> set[str]:
+    return {name for each in plan.survey.definitions.values() for name in each.names}
+
+
+def _outputs(
+    plan: ClassifierPlan, examples: list[Any], recipes: Mapping[str, Recipe]
+) -> dict[str, Any]:
+    if not examples:
+        return {}
+    recipe = plan.recipe
+    upstream: Models = Shelf(recipes, plan.built).models(recipe.upstream())
+    return sample_outputs(recipe.features_and_label(), recipe.is_tagger, examples, upstream)
+
+
+def _reads_in(folder: Path) -> observing.Reads:
+    paths = [folder / _READS, *folder.glob("block-*.reads")]
+    return observing.merged(read_json(path) or {} for path in paths)
+
+
+def _is_from_format_1(extraction: Stage) -> bool:
+    return extraction.result() is not None and not (extraction.folder / _RECORD).exists()
+
+
+def _adopt(replan: Callable[[], ClassifierPlan], fittings: Mapping[str, Any]) -> None:
+    """Gives the stages and fits of a format 1 run their evidence, from the examples that it cached.
+
+    Those are then extracted again, and what was built on them stands if they come out the same.
+    """
+    for stage in filter(_is_from_format_1, replan().extracts.values()):
+        blocks = (stage.folder / f"block-{number}" for number in range(stage.result()[0]))
+        store_checksum(stage, digest(list(map(digest_of, blocks))))
+    plan = replan()
+    for point in plan.rivals or [plan]:
+        for stage in dataclasses.replace(point, rivals=()).worth_keeping():
+            is_quick = stage is point.evaluate  # and a later release reports more
+            if stage.folder.exists() and not stage.stored_evidence() and not is_quick:
+                stage.store_evidence()
+            if fitting := fittings.get(f"{plan.name}/{stage.folder.name}"):
+                fitting.evidence = fitting.evidence or digest(stage.evidence)

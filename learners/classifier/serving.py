@@ -1,0 +1,259 @@
+"""Decides whether a model may serve, by asking the spec's features what they do.
+
+A feature must give the outputs on the model's probes that it gave at training. If its definition
+has changed too, the probes must also exercise it: they get different outputs from it, and run all
+its statements, and it has the same constants. Otherwise the change could lie where they never go.
+"""
+
+import functools
+import math
+import re
+import sys
+import types
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from chares.learners.classifier import signature
+from chares.learners.classifier.outputs import (
+    Output,
+    UserFeature,
+    agree,
+    storable,
+    summary,
+    user_features,
+)
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.probes import Probes, field_names
+from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.signature import MismatchError
+from chares.learners.custom.model import CustomModel
+from chares.learners.data.row import plain_name
+from chares.learners.model_file import Stored
+from chares.learners.spec.bytecode import codes_in
+from chares.learners.spec.definition import Definition, definition_for_serving
+from chares.learners.spec.features import Feature, Function
+from chares.learners.spec.fingerprint import digest
+from chares.native.arrays import Rows
+
+# Another processor, or a GPU, rounds differently. A larger move of a real feature is a change.
+_TOLERANCE = 1e-3
+_ESCAPE, _PHRASE = re.compile(r"\\[A-Za-z]|%[-.\d]*[a-z]"), re.compile(r"\w+(?: \w+)*|[^\0-\x7f]")
+
+# The lines of each function that probes have run. A memo runs some of them only the first time.
+_lines_run: dict[types.CodeType, set[int]] = defaultdict(set)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """What a model records of one of the user's functions."""
+
+    definition: str | None  # None if there was no source to read
+    constants: str
+    modules: dict[str, bool]
+    outputs: list[Output]  # on the model's probes, or on the first of them
+    near_constants: list[Output]  # on the probes that are made from the constants
+
+
+def checked_predictor(recipe: ClassifierRecipe, stored: Stored) -> Predictor:
+    """Opens a model, unless it or one inside it was trained with other features."""
+    for each, inner, whose in _classifiers(recipe, stored):
+        signature.check_signature(each, inner, whose)
+    predictor = Predictor(recipe, stored)
+    _check_behaviour(predictor, "")
+    return predictor
+
+
+def probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, Any]:
+    """Returns the `probes` field of a model, with probes that include these words."""
+    recipe, upstream = predictor.recipe, predictor.featuriser.upstream
+    whole = fixed.with_words(words)
+
+    @functools.cache
+    def behaviour(feature: UserFeature) -> dict[str, Any]:
+        definition = definition_for_serving(feature.function)
+        constants = _constants(definition, fixed)
+        # A vector, such as an encoder's, is slow to compute and shows a change on any input.
+        is_vector = feature.gives_a_vector(fixed.inputs(recipe.is_tagger)[0], upstream)
+        probes = fixed if is_vector else whole
+        outputs = (
+            storable(feature.outputs(each.inputs(recipe.is_tagger), upstream))
+            for each in (probes, fixed.around(constants))
+        )
+        source = definition.digest if definition.has_source else None
+        return asdict(Behaviour(source, digest(constants), definition.modules, *outputs))
+
+    features = {
+        name: [_structure(each), list(map(behaviour, user_features(each, recipe.is_tagger)))]
+        for name, each in recipe.features.items()
+    }
+    return {**asdict(whole), "features": features, "scores": _scores_of_own_learner(predictor)}
+
+
+def _classifiers(
+    recipe: ClassifierRecipe, stored: Stored, whose: str = ""
+) -> Iterator[tuple[ClassifierRecipe, Stored, str]]:
+    """Yields a model and, once that has passed its checks, the classifiers inside it."""
+    yield recipe, stored, whose
+    held = signature.held_upstream(recipe, stored) + signature.held_partners(recipe, stored)
+    for part, inner in held:
+        if isinstance(getattr(part, "_recipe", None), ClassifierRecipe):
+            yield from _classifiers(part._recipe, inner, f" in {part.name}")
+
+
+def _check_behaviour(predictor: Predictor, whose: str) -> None:
+    """Checks the models below first, since a change there would show in the features above."""
+    recipe, stored = predictor.recipe, predictor._stored()
+    inside = {**predictor.featuriser.upstream, **predictor.partners}
+    for part in recipe.upstream() + recipe.partners():
+        if isinstance(inner := inside.get(part._key), Predictor):
+            _check_behaviour(inner, f" in {part.name}")
+    if "probes" not in stored.fields:
+        return
+    saved = stored.field("probes", dict)
+    with stored.reading("probes"):
+        check = _Check(predictor, Probes(saved["layout"], saved["texts"], saved["numbers"]))
+        features = {name: saved["features"][name] for name in recipe.features}
+        behaviours = {x: [Behaviour(**each) for each in y] for x, (_, y) in features.items()}
+        _validate([each for found in behaviours.values() for each in found], saved["scores"])
+    for name, feature in recipe.features.items():
+        own = user_features(feature, recipe.is_tagger)
+        if features[name][0] != _structure(feature) or len(own) != len(behaviours[name]):
+            raise MismatchError(stored, f"another definition of the feature {name}", whose)
+        for each, behaviour in zip(own, behaviours[name], strict=True):
+            if reason := check.difference(name, each, behaviour):
+                problem = f"another definition of the feature {each.function.name}"
+                raise MismatchError(stored, problem, whose, reason)
+    if not agree(saved["scores"], _scores_of_own_learner(predictor), _TOLERANCE):
+        raise MismatchError(stored, "a learner whose scores() gave other scores", whose)
+
+
+def _validate(behaviours: list[Behaviour], scores: Output) -> None:
+    """Raises a ValueError or a TypeError for what a damaged file holds."""
+    outputs = [x for each in behaviours for x in (*each.outputs, *each.near_constants)]
+    for each in [*outputs, scores]:
+        if not isinstance(each, str | None) and len(list(map(math.isfinite, each))) != 4:
+            raise ValueError(each)
+    if not all(isinstance(each.modules, dict) for each in behaviours):
+        raise TypeError(behaviours)
+
+
+class _Check:
+    """Compares the user's functions with what one model recorded of them."""
+
+    def __init__(self, predictor: Predictor, probes: Probes) -> None:
+        self._predictor, self._probes = predictor, probes
+        self._inputs = probes.inputs(predictor.recipe.is_tagger)
+        self._passed: list[tuple[UserFeature, Behaviour]] = []
+
+    def difference(self, name: str, feature: UserFeature, saved: Behaviour) -> str | None:
+        """Returns the reason to refuse a function, which is part of the feature `name`."""
+        if (feature, saved) in self._passed:
+            return None
+        definition = definition_for_serving(feature.function, saved.modules)
+        constants = _constants(definition, self._probes)
+        is_comparable = definition.has_source and saved.definition is not None
+        is_same = definition.digest == saved.definition
+        if not is_comparable:
+            recipe, stored = self._predictor.recipe, self._predictor._stored()
+            if name in signature.changed_bytecode(recipe, stored):
+                return "its bytecode has changed, and it has no source to compare"
+            is_same = signature.is_same_python(stored)
+        has_constants = is_comparable and digest(constants) == saved.constants
+
+        with nullcontext() if is_same else _tracing(definition):
+            reason = self._compare(feature, self._inputs, saved.outputs)
+            if has_constants and not reason:
+                near = self._probes.around(constants).inputs(feature.takes_sentences)
+                reason = self._compare(feature, near, saved.near_constants)
+        if not (reason or is_same):
+            if is_comparable and not has_constants:
+                return "it has other constants"
+            reason = self._unexercised(definition, saved)
+        self._passed.append((feature, saved))
+        return reason
+
+    def _compare(self, feature: UserFeature, inputs: list[Any], saved: list[Output]) -> str | None:
+        """An input that failed at training tells nothing, and nor does an assertion, which -O
+        removes."""
+        cases = [(x, y) for x, y in zip(inputs, saved, strict=False) if y is not None]
+        found = feature.outputs([each for each, _ in cases], self._predictor.featuriser.upstream)
+        for (given, before), now in zip(cases, found, strict=True):
+            if isinstance(now, AssertionError):
+                continue
+            if isinstance(now, Exception):
+                return f"it now raises {type(now).__name__}: {now}"
+            if not agree(before, now, _TOLERANCE):
+                return f"it now gives other values for {given!r:.80}"
+        return None
+
+    def _unexercised(self, definition: Definition, saved: Behaviour) -> str | None:
+        distinct = {str(x) for x in saved.outputs + saved.near_constants if x is not None}
+        unknown = field_names(self._probes.layout, only_unknown=True)
+        if len(distinct) < 2 or unknown & set(map(plain_name, definition.names)):
+            return "it has been edited, and the model's probes cannot exercise it"
+        for code, body in definition.bodies.items():
+            # A function that was never entered has its answers from a cache, or has a caller
+            # with a statement that was never run.
+            run = _lines_run[code]
+            for lines in body.statements if run else ():
+                if run.isdisjoint(lines):
+                    place = f"{code.co_filename}, line {lines.start}"
+                    return f"it has been edited, and no probe of the model's reaches {place}"
+        return None
+
+
+@contextmanager
+def _tracing(definition: Definition) -> Iterator[None]:
+    lines = {inner: _lines_run[code] for code in definition.bodies for inner in codes_in(code)}
+
+    def trace(frame: types.FrameType, event: str, argument: object) -> Callable[..., Any] | None:
+        if (run := lines.get(frame.f_code)) is None:
+            return None
+        run.add(frame.f_lineno)
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        yield
+    finally:
+        sys.settrace(before)
+
+
+def _constants(definition: Definition, probes: Probes) -> set[object]:
+    """Returns the numbers and phrases of a definition, however its strings and patterns are cut."""
+    found: set[object] = set()
+    for each in definition.constants:
+        if isinstance(each, str):
+            phrases = _PHRASE.findall(_ESCAPE.sub("\0", each))
+            is_punctuation = not phrases and not set(each) & set("\\[{%")
+            found.update([each.strip()] if is_punctuation else phrases)
+        elif isinstance(each, tuple | bytes) or (isinstance(each, int | float) and each == each):
+            found.add(int(each) if isinstance(each, float) and each.is_integer() else each)
+    fields = field_names(probes.layout) | {""}
+    named = {each for each in found if isinstance(each, str) and plain_name(each) in fields}
+    return found - named - {-1, 0, 1}
+
+
+def _structure(feature: Any) -> str:
+    """Returns a digest of the built-in features around the user's functions."""
+    if isinstance(feature, Function) and feature.is_users:
+        return digest(["function", feature.is_real])
+    if isinstance(feature, Feature):
+        return digest(list(map(_structure, feature.definition())))
+    return repr(feature) if isinstance(feature, str | int | None) else "part"
+
+
+def _scores_of_own_learner(predictor: Predictor) -> Output:
+    """A user's learner gives a model its scores, so its code is asked what it does as well."""
+    if not isinstance(model := predictor.model, CustomModel):
+        return None
+    ids = np.arange(min(model.features, 64), dtype=np.int32)
+    rows = Rows(np.unique([0, 1, len(ids) // 2, len(ids)]), ids, None)
+    scores = np.nan_to_num(model.scores(rows)).ravel()
+    return summary(scores.tolist(), map(str, range(len(scores))))

@@ -1,0 +1,132 @@
+"""A user's own metric, or one of scikit-learn's: what it must be given, and which way is better."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners.data.blocks import Label
+from chares.learners.spec.definition import definition_for_caching
+
+Needs = Literal["answers", "scores", "probabilities"]
+
+# The functions of sklearn.metrics that must not be given predicted labels.
+_RANKINGS = "roc_auc_score", "average_precision_score"
+_OF_SETS = (
+    *("coverage_error", "dcg_score", "ndcg_score"),
+    *("label_ranking_average_precision_score", "label_ranking_loss"),
+)
+_NEEDS: dict[str, Needs] = {
+    **dict.fromkeys([*_RANKINGS, *_OF_SETS, "hinge_loss", "top_k_accuracy_score"], "scores"),
+    **dict.fromkeys(["roc_curve", "precision_recall_curve", "det_curve"], "scores"),
+    **dict.fromkeys(["log_loss", "d2_log_loss_score"], "probabilities"),
+    **dict.fromkeys(["brier_score_loss", "d2_brier_score"], "probabilities"),
+}
+# scikit-learn ends the name of every metric that is to be minimised with one of these.
+_LOSSES = "_error", "_loss", "_deviance"
+
+
+@dataclass(frozen=True)
+class CustomMetric:
+    function: Callable[[Any, Any], Any]
+    needs: Needs = "answers"
+    lower_is_better: bool = False
+    is_declared: bool = False
+
+    @property
+    def name(self) -> str:
+        name = getattr(_unwrapped(self.function), "__name__", "")
+        return name if name.isidentifier() else "metric"
+
+    def __call__(self, truth: Any, predicted: Any) -> Any:
+        return self.function(truth, predicted)
+
+    def of_scores(
+        self, truth: list[Any], scores: NDArray[Any], labels: list[Label], multiple: bool
+    ) -> Any:
+        """`scores` has a column for each label, and holds probabilities if it needs those."""
+        is_binary = len(labels) == 2 and not multiple
+        keywords = getattr(self.function, "keywords", {})
+        positive = int(not is_binary or keywords.get("pos_label", labels[1]) != labels[0])
+        given = scores
+        if is_binary:
+            given = scores[:, positive]
+            given = (
+                given if self.needs == "probabilities" else (given - scores[:, 1 - positive]) / 2
+            )
+        name = _sklearn_name(self.function)
+        if name is None or keywords.keys() & {"labels", "pos_label"}:
+            return self.function(truth, given)
+        if is_binary and name not in (*_OF_SETS, "top_k_accuracy_score"):
+            known = {} if name in _RANKINGS or "brier" in name else {"labels": [0, 1]}
+            return self.function([int(each == labels[1]) for each in truth], given, **known)
+        return self._of_many_labels(name, truth, scores, labels, multiple)
+
+    def check_what_it_is_given(self) -> None:
+        """A function that wraps one of scikit-learn's hides what that needs, and so must say."""
+        if self.is_declared or _sklearn_name(self.function):
+            return
+        definition = definition_for_caching(self.function)
+        if "sklearn" not in definition.libraries:
+            return
+        for name in sorted((definition.names | definition.calls) & _NEEDS.keys()):
+            raise InputError(
+                f"the metric {self.name} calls {name}, which needs {_NEEDS[name]} and would be "
+                f"given labels; pass {name} itself, or wrap the function in "
+                f'custom_metric(…, needs="{_NEEDS[name]}")'
+            )
+
+    def _of_many_labels(
+        self, name: str, truth: list[Any], scores: NDArray[Any], labels: list[Label], multiple: bool
+    ) -> Any:
+        """Puts the true labels in the form that this function of scikit-learn's takes."""
+        sets = truth if multiple else [[each] for each in truth]
+        columns = {label: at for at, label in enumerate(labels)}
+        for label in (label for each in sets for label in each):
+            columns.setdefault(label, len(columns))
+        # A label that the model has never seen is last in every ranking.
+        least = 0 if self.needs == "probabilities" else scores.min() - 1
+        scores = np.pad(scores, [(0, 0), (0, len(columns) - len(labels))], constant_values=least)
+        indicators = np.zeros(scores.shape, int)
+        for row, each in zip(indicators, sets, strict=True):
+            row[[columns[label] for label in each]] = 1
+        if name in _RANKINGS and "multi_class" not in getattr(self.function, "keywords", {}):
+            varies = np.ptp(indicators, axis=0) > 0  # a ranking needs examples on both sides
+            return self.function(indicators[:, varies], scores[:, varies])
+        if multiple or name in _OF_SETS:
+            return self.function(indicators, scores)
+        function: Any = self.function
+        return function(indicators.argmax(axis=1), scores, labels=range(len(columns)))
+
+
+def custom_metric(
+    function: Any = ..., *, needs: Needs | None = None, lower_is_better: bool | None = None
+) -> Any:
+    """Declares a function of the true answers and of the predicted "answers", "scores" or
+    "probabilities", for `metric=`. It can be a decorator. scikit-learn's metrics need none."""
+    if function is ...:
+        return functools.partial(custom_metric, needs=needs, lower_is_better=lower_is_better)
+    if not callable(function):
+        raise TypeError(f"a metric is a function of (truth, predicted), not {function!r}")
+    if needs not in (None, *get_args(Needs)):
+        raise InputError(f'needs= is "answers", "scores" or "probabilities", not {needs!r}')
+    name = _sklearn_name(function) or ""
+    usual = _NEEDS.get(name, "answers")
+    if "multi_class" in getattr(function, "keywords", {}) and name in _RANKINGS:
+        usual = "probabilities"
+    is_loss = name.endswith(_LOSSES) if lower_is_better is None else bool(lower_is_better)
+    return CustomMetric(function, needs or usual, is_loss, is_declared=needs is not None)
+
+
+def _unwrapped(function: Any) -> Any:
+    return function.func if isinstance(function, functools.partial) else function
+
+
+def _sklearn_name(function: Any) -> str | None:
+    inner = _unwrapped(function)
+    is_sklearns = str(getattr(inner, "__module__", "")).startswith("sklearn.metrics")
+    return getattr(inner, "__name__", None) if is_sklearns else None
