@@ -47,7 +47,7 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def run_directory(tmp_path, monkeypatch):
     """Keeps the jobs that tests run in this process out of the source tree."""
-    kept = ("CHARES_DATA", "CHARES_SEEDS", "CHARES_MPI")
+    kept = ("CHARES_DATA", "CHARES_SEEDS", "CHARES_MPI", "CHARES_PYTHONS")
     for name in list(os.environ):
         if name.startswith(("CHARES_", "SLURM_")) and name not in kept:
             monkeypatch.delenv(name)

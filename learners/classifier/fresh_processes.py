@@ -34,7 +34,7 @@ _PROGRAM = (
 def check_features(
     name: str, recipe: ClassifierRecipe, sample: list[Any], upstream: list[str | None], spool: Path
 ) -> None:
-    """`upstream` has the file of each model below that this build made."""
+    """`upstream` has the file of each called part's model, if this build made it."""
     spool.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=spool) as folder:
         try:
@@ -62,7 +62,7 @@ def _ask(
     # Importing a spec again also repeats what it computes at its top level, such as a vocabulary.
     # A script was not written to be run twice, so its features are copied.
     origin = recipe.key
-    below = zip(recipe.upstream(), upstream, strict=True)
+    below = zip(recipe.called_parts(), upstream, strict=True)
     given = [path or part._trained()._stored() for part, path in below]
     copied = None if origin.is_imported else recipe
     (folder / "request").write_bytes(shipping.dumps([copied, sample, given]))
@@ -106,7 +106,7 @@ def answer(request: Mapping[str, Any]) -> None:
     recipe: ClassifierRecipe = imported or copied
     upstream = {
         part._key: part._revive(model_file.read(Path(each)) if isinstance(each, str) else each)
-        for part, each in zip(recipe.upstream(), given, strict=True)
+        for part, each in zip(recipe.called_parts(), given, strict=True)
     }
     found = sample_outputs(recipe.features_and_label(), recipe.is_tagger, sample, upstream, step)
     (folder / f"outputs{step}").write_text(json.dumps(found), encoding="ascii")

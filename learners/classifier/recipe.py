@@ -147,6 +147,11 @@ class ClassifierRecipe(Recipe):
         features = [*self.features.values(), *[self.label] * label]
         return any(user_features(each, self.is_tagger) for each in features)
 
+    def called_parts(self) -> list[Any]:
+        """Returns the parts below it that the user's own functions call."""
+        features = self.features_and_label().values()
+        return reach(x.function for each in features for x in user_features(each, False)).parts
+
     def other_code(self) -> dict[str, object]:
         groups = self.cv.groups if self.cv else None
         code = {

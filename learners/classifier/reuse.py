@@ -21,7 +21,6 @@ from chares.learners.data.source import digest_of
 from chares.learners.data.store import read_json, write_json
 from chares.learners.spec import observing, packages
 from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.in_use import Models
 from chares.learners.spec.plan import Stage, remove_stage
 from chares.learners.spec.reading import PiecewiseReading
 from chares.learners.spec.recipe import Recipe
@@ -74,7 +73,7 @@ def record_features(
     examples = _draw(plan, role, pieces)
     if role == "data" and examples and not all(each.is_pure for each in definitions.values()):
         built = {recipes[name].key: each.model for name, each in plan.built.items()}
-        below = [built.get(part._key) for part in recipe.upstream()]
+        below = [built.get(part._key) for part in recipe.called_parts()]
         with reading.paused():  # a spec may write its data as it is imported
             fresh_processes.check_features(plan.name, recipe, examples, below, spool)
     sample.save(folder / _SAMPLE, examples)
@@ -82,7 +81,7 @@ def record_features(
         [x for y in examples for x in y] if recipe.is_tagger else examples, _names(plan)
     )
     with observing.observing(x for each in definitions.values() for x in each.bodies) as reads:
-        outputs = _outputs(plan, examples, recipes)
+        outputs = _outputs(plan, role, examples, recipes)
     libraries = {name for each in definitions.values() for name in each.libraries}
     versions = packages.versions(sorted(libraries)) if libraries else {}
     reads |= {observing.PACKAGE + name: version for name, version in versions.items()}
@@ -128,7 +127,7 @@ def _doubt_of_extraction(
     if (examples := sample.load(stage.folder / _SAMPLE)) is None:
         examples = _draw(plan, role, getattr(plan.recipe, role).split(spool))
     with observing.observing():  # so that a file which is read only once is remembered
-        outputs = _outputs(plan, examples, recipes)
+        outputs = _outputs(plan, role, examples, recipes)
     for title, now in outputs.items():
         before = record["outputs"].get(title, [])
         pairs = zip(before, now, strict=False)
@@ -147,12 +146,13 @@ def _names(plan: ClassifierPlan) -> set[str]:
 
 
 def _outputs(
-    plan: ClassifierPlan, examples: list[Any], recipes: Mapping[str, Recipe]
+    plan: ClassifierPlan, role: str, examples: list[Any], recipes: Mapping[str, Recipe]
 ) -> dict[str, Any]:
+    """The parts below answer as they do in extraction, since a feature may remember that."""
     if not examples:
         return {}
     recipe = plan.recipe
-    upstream: Models = Shelf(recipes, plan.built).models(recipe.upstream())
+    upstream = Shelf(recipes, plan.built).models(recipe.called_parts(), role == "data")
     return sample_outputs(recipe.features_and_label(), recipe.is_tagger, examples, upstream)
 
 
