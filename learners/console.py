@@ -1,7 +1,7 @@
 """What a build says on standard error."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, Literal
 
@@ -23,6 +23,13 @@ def showing(what: Literal["all", "warnings", "nothing"]) -> Iterator[None]:
 def note(message: str) -> None:
     if _shown == "all":
         print(message, file=sys.stderr)
+
+
+def note_skipped(where: object, names: Sequence[str], one: str, many: str) -> None:
+    """Counts what a reader rightly leaves out, which is called `one` or `many`, with the first."""
+    if names:
+        which = f"{len(names):,} {many} ({names[0]}, …)" if names[1:] else f"1 {one} ({names[0]})"
+        note(f"{where}: skipped {which}")
 
 
 def warn(message: str) -> None:

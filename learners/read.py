@@ -52,11 +52,12 @@ def table(
     delimiter: str | None = None,
     quoted: bool | None = None,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Source:
     """A row an example, from a delimited text file, a glob of them, or a DataFrame.
 
     Without `columns`, the header names them. The options left as None are worked out from the
-    file, except `encoding`, which is then UTF-8.
+    file, except `encoding`, which is then UTF-8, and `errors`, which is as for `bytes.decode`.
     """
     names = None if columns is None else column_names(columns)
     if is_frame(data):
@@ -66,15 +67,19 @@ def table(
     if header is False and not names:
         raise InputError(f"{data}: a table with no header needs columns= to name its columns")
     _check_layout(data, header, delimiter)
-    return Table(os.fspath(data), encoding, given=Options(names, header, delimiter, quoted))
+    return Table(
+        os.fspath(data), encoding, given=Options(names, header, delimiter, quoted), errors=errors
+    )
 
 
-def folders(path: str | os.PathLike[str], *, encoding: str | None = None) -> Source:
+def folders(
+    path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+) -> Source:
     """A folder a class and a file an example, with the fields `label`, `text` and `name`.
 
     The path may lead into a tar or zip archive, as in `news.tar.gz/train`.
     """
-    return Folders(os.fspath(path), encoding)
+    return Folders(os.fspath(path), encoding, errors=errors)
 
 
 def images(
@@ -88,6 +93,7 @@ def images(
     rotation: float = 0,
     votes: int = 1,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Images:
     """Images, with the fields `image`, `label` and `name`: from an array, an IDX, .npy or NORB
     file, or image files. A folder a class gives the labels; or else `labels` is a sequence, an
@@ -104,7 +110,7 @@ def images(
         real_number("rotation=", rotation, 0, 180),
     )
     if isinstance(labels, str | os.PathLike):
-        labels = TextSource(os.fspath(labels), encoding)
+        labels = TextSource(os.fspath(labels), encoding, errors=errors)
     elif labels is not None:
         labels = Listed.of(labels)
     return Images(
@@ -115,17 +121,22 @@ def images(
         jitter,
         whole_number("votes=", votes, 1, 1000),
         encoding,
+        errors=errors,
     )
 
 
-def libsvm(path: str | os.PathLike[str], *, encoding: str | None = None) -> Source:
+def libsvm(
+    path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+) -> Source:
     """A line an example, with the fields `label`, `features` (index to value) and `qid`."""
-    return Libsvm(os.fspath(path), encoding)
+    return Libsvm(os.fspath(path), encoding, errors=errors)
 
 
-def jsonl(path: str | os.PathLike[str], *, encoding: str | None = None) -> Source:
+def jsonl(
+    path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+) -> Source:
     """JSON Lines: an object on each line, whose keys are the example's fields."""
-    return JsonLines(os.fspath(path), encoding)
+    return JsonLines(os.fspath(path), encoding, errors=errors)
 
 
 def iterable(data: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
@@ -142,12 +153,13 @@ def conll(
     columns: str | Sequence[str] | None = None,
     *,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Source:
     """Sentences, with a token on each line. CoNLL-U needs no `columns`."""
     names = None if columns is None else column_names(columns)
     if repeated := [x for at, x in enumerate(names or ()) if x != "_" and x in (names or ())[:at]]:
         raise InputError(f'{path}: two columns are named {repeated[0]}; only "_" may repeat')
-    return Conll(os.fspath(path), encoding, columns=names or None)
+    return Conll(os.fspath(path), encoding, columns=names or None, errors=errors)
 
 
 def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
@@ -161,9 +173,11 @@ def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] | None 
     return AsSentences(data if isinstance(data, Source) else iterable(data), names)
 
 
-def text(path: str | os.PathLike[str], *, encoding: str | None = None) -> Text:
+def text(
+    path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+) -> Text:
     """Words between ASCII white space, on lines of any length. A line is a sentence."""
-    return Text(os.fspath(path), encoding)
+    return Text(os.fspath(path), encoding, errors=errors)
 
 
 def nbest(
@@ -172,13 +186,16 @@ def nbest(
     *,
     words: Callable[[str], str | Sequence[str]] | None = None,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> NBest:
     """A recogniser's hypotheses, as lines of `id rank score words`, and lines of `id words` for
     what was said. `words` turns a hypothesis into a language model's words, as `str.lower` may."""
     if words is not None and not callable(words):
         raise TypeError(f"words= takes a function, such as str.lower, not {words!r}")
-    said = None if references is None else TextSource(os.fspath(references), encoding)
-    return NBest(TextSource(os.fspath(path), encoding), said, words)
+    said = (
+        None if references is None else TextSource(os.fspath(references), encoding, errors=errors)
+    )
+    return NBest(TextSource(os.fspath(path), encoding, errors=errors), said, words)
 
 
 def edges(
@@ -189,10 +206,20 @@ def edges(
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Edges:
     """A graph for node vectors, with two nodes on each line and, if `weighted`, a weight."""
     _check_layout(path, header, delimiter)
-    return Edges(os.fspath(path), encoding, None, header, delimiter, bool(weighted), bool(directed))
+    return Edges(
+        os.fspath(path),
+        encoding,
+        None,
+        header,
+        delimiter,
+        bool(weighted),
+        bool(directed),
+        errors=errors,
+    )
 
 
 def similarities(
@@ -201,17 +228,24 @@ def similarities(
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Exam:
     """A test of vectors: two words and people's rating of their likeness, on each line."""
     _check_layout(path, header, delimiter)
-    return Similarities(os.fspath(path), encoding, None, header, delimiter)
+    return Similarities(os.fspath(path), encoding, None, header, delimiter, errors=errors)
 
 
 def analogies(
-    path: str | os.PathLike[str], *, top: int = 30_000, encoding: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    top: int = 30_000,
+    encoding: str | None = None,
+    errors: str | None = None,
 ) -> Exam:
     """A test of vectors: four words on each line, the last to be found among the `top` words."""
-    return Analogies(os.fspath(path), encoding, top=whole_number("top=", top, 1, 2**63 - 1))
+    return Analogies(
+        os.fspath(path), encoding, top=whole_number("top=", top, 1, 2**63 - 1), errors=errors
+    )
 
 
 def node_labels(
@@ -221,11 +255,12 @@ def node_labels(
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Exam:
     """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
     _check_layout(path, header, delimiter)
     share = real_number("share=", share, 0.001, 0.999)
-    return NodeLabels(os.fspath(path), encoding, None, header, delimiter, share)
+    return NodeLabels(os.fspath(path), encoding, None, header, delimiter, share, errors=errors)
 
 
 def links(
@@ -235,12 +270,13 @@ def links(
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Exam:
     """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
     if not isinstance(known, Edges | None):
         raise TypeError(f"known= takes read.edges(…), not {known!r}")
     _check_layout(path, header, delimiter)
-    return Links(os.fspath(path), encoding, None, header, delimiter, known)
+    return Links(os.fspath(path), encoding, None, header, delimiter, known, errors=errors)
 
 
 def _check_layout(path: object, header: bool | None, delimiter: str | None) -> None:

@@ -72,9 +72,9 @@ def hypotheses(path, **options):
     return lists.texts, lists.scores
 
 
-def references(path, encoding=None):
+def references(path, encoding=None, errors=None):
     Path("lists").write_text("u1 1 -1 a\nu2 1 -1 b\nu3 1 -1 c\n", encoding or "utf-8")
-    return read.nbest("lists", path, encoding=encoding).load(spool()).references
+    return read.nbest("lists", path, encoding=encoding, errors=errors).load(spool()).references
 
 
 def vectors(path, **options):

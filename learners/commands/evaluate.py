@@ -42,8 +42,9 @@ def main(arguments: list[str]) -> None:
     classifier, model = spec.only(options.model)
     if options.labels and not (options.data and isinstance(classifier._recipe.data, Images)):
         raise chares.InputError("--labels goes with DATA, for a spec that reads images")
-    if options.encoding and not options.data:
-        raise chares.InputError("--encoding goes with DATA; test= has its own encoding=")
+    for flag in ("encoding", "errors"):
+        if getattr(options, flag) and not options.data:
+            raise chares.InputError(f"--{flag} goes with DATA; test= has its own {flag}=")
     if isinstance(classifier, Vision):
         marks = examining.score(classifier.model, _data_to_score(classifier, options))
         table = [marks.confusion_table()] if options.confusion and isinstance(marks, Scores) else []
@@ -80,7 +81,7 @@ def _data_to_score(part: Classifier | Vision, options: argparse.Namespace) -> An
     if not (options.data or recipe.test):
         raise chares.InputError(f"{part.name} has no test=; name the data after the spec")
     source: Any = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
-    source = source.encoded(options.encoding)
+    source = source.encoded(options.encoding, options.errors)
     return source.with_labels(options.labels) if options.labels else source
 
 
@@ -94,7 +95,8 @@ def _listing(heaviest: dict[Label, list[tuple[str, float]]]) -> str:
 def _score_language(language: Language, options: argparse.Namespace) -> None:
     recipe, data = language._recipe, options.data
     if data:
-        recipe = dataclasses.replace(recipe, test=[recipe.text_at(data).encoded(options.encoding)])
+        text = recipe.text_at(data).encoded(options.encoding, options.errors)
+        recipe = dataclasses.replace(recipe, test=[text])
     if not recipe.test:
         raise chares.InputError(f"{language.name} has no test=; name the text after the spec")
     with tempfile.TemporaryDirectory() as spool:
@@ -118,7 +120,7 @@ def _score_vectors(embedding: Embedding, options: argparse.Namespace) -> None:
             if data
             else f"{embedding.name} has no test="
         )
-    exams = [exams[0].at(data).encoded(options.encoding)] if data else exams
+    exams = [exams[0].at(data).encoded(options.encoding, options.errors)] if data else exams
     scores = list(map(embedding.vectors.evaluate, exams))
     figures = {"test": list(map(dataclasses.asdict, scores))}
     show(options.json, figures, "\n".join(map(str, scores)))

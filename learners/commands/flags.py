@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import chares
+from chares.learners.data.source import ERROR_HANDLERS
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,7 +35,7 @@ class StandIn(Parser):
         super().__init__(f"chares {command}", description)
         self._flags: dict[str, str] = {}
         self.extras = self.add_argument_group("flags that the original lacks")
-        self.extras.add_argument("--encoding", help="of the input; default UTF-8")
+        add_decoding(self.extras, "of the input; default UTF-8")
         self.extras.add_argument("--json", action="store_true", help="print JSON in place of text")
 
     def number(self, flag: str, setting: str, kind: Callable[[str], float], summary: str) -> None:
@@ -49,6 +50,13 @@ class StandIn(Parser):
         except chares.InputError as error:
             setting = re.compile(r"^(?:\w+'s )?(\w+)=?")
             self.error(setting.sub(lambda found: self._flags.get(found[1], found[0]), str(error)))
+
+
+def add_decoding(flags: argparse._ActionsContainer, encoding_help: str) -> None:
+    flags.add_argument("--encoding", help=encoding_help)
+    flags.add_argument(
+        "--errors", choices=ERROR_HANDLERS, help="what to do with bytes that cannot be decoded"
+    )
 
 
 def given(flags: argparse.Namespace, learner: type) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from chares.learners.data.store import check_writable
 def main(arguments: list[str]) -> None:
     parser = _parser()
     flags = parser.parse_args(arguments)
-    options = "weighted", "directed", "header", "delimiter", "encoding"
+    options = "weighted", "directed", "header", "delimiter", "encoding", "errors"
     edges = read.edges(flags.data, **{name: getattr(flags, name) for name in options})
     with parser.naming_flags():
         recipe = learn(

@@ -46,7 +46,7 @@ def main(arguments: list[str]) -> None:
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
     if isinstance(classifier, Language):
-        text = classifier._recipe.text_at(options.data).encoded(options.encoding)
+        text = classifier._recipe.text_at(options.data).encoded(options.encoding, options.errors)
         _score_lines(classifier, text, options.json)
         return
     if isinstance(classifier, Vision) and classifier.model.labels:
@@ -60,7 +60,9 @@ def main(arguments: list[str]) -> None:
             f"{classifier.name} predicts nothing; use it from Python, as {call}"
         )
     recipe = classifier._recipe
-    source = _unlabelled(recipe, options.data, options.columns).encoded(options.encoding)
+    source = _unlabelled(recipe, options.data, options.columns).encoded(
+        options.encoding, options.errors
+    )
     trained, results = classifier._trained().model, sys.stdout
 
     def emit(pieces: list[Any], found: Answered) -> None:

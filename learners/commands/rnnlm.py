@@ -25,7 +25,9 @@ def main(arguments: list[str]) -> None:
     figures, lines = _train(parser, flags, arguments) if flags.train else ({}, [])
     if chares.rank() != 0:
         return
-    load = functools.cache(lambda: LanguageModel.load(flags.rnnlm, encoding=flags.encoding))
+    load = functools.cache(
+        lambda: LanguageModel.load(flags.rnnlm, encoding=flags.encoding, errors=flags.errors)
+    )
     if flags.test:
         scores, more = rnnlm_use.test(load(), flags)
         figures, lines = figures | scores, lines + more
@@ -58,7 +60,7 @@ def _check(parser: StandIn, flags: argparse.Namespace) -> None:
 
 def _train(parser: StandIn, flags: argparse.Namespace, arguments: list[str]) -> rnnlm_use.Outcome:
     train, dev = (
-        path and read.text(path, encoding=flags.encoding).beside(Path.cwd())
+        path and read.text(path, encoding=flags.encoding, errors=flags.errors).beside(Path.cwd())
         for path in (flags.train, flags.valid)
     )
     with parser.naming_flags():

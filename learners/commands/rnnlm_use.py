@@ -24,7 +24,7 @@ Outcome = tuple[dict[str, Any], list[str]]  # as JSON, and as lines
 
 
 def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
-    text = Text(flags.test, flags.encoding)
+    text = Text(flags.test, flags.encoding, errors=flags.errors)
     with tempfile.TemporaryDirectory() as folder:
         passages = _passages(text, flags.nbest, Path(folder))
         judged = [model._judge(each, is_running=not flags.nbest) for each in passages]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.commands.flags import Parser
+from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.data.source import Input
 from chares.learners.spec.declared import Declared, recipes_of
 from chares.learners.spec.importing import Import, import_spec
@@ -55,7 +55,7 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
 def add_use(parser: argparse.ArgumentParser) -> None:
     """The flags of the commands that apply a trained part to DATA."""
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
-    parser.add_argument("--encoding", help="of DATA; default: that of test=, or else of data=")
+    add_decoding(parser, "of DATA; default: that of test=, or else of data=")
 
 
 def load_spec(path: Path, name: str | None) -> Spec:

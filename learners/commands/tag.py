@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -19,10 +20,11 @@ from chares.learners.classifier import applying
 from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.signature import check_signature
 from chares.learners.commands import tag_spec
-from chares.learners.commands.flags import Parser
+from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import launch_for, show
 from chares.learners.data.conll import CONLLU, Conll, shape_of, with_column
+from chares.learners.data.globbing import Matches
 from chares.learners.data.source import opened
 from chares.learners.data.store import check_writable, is_stream, writing
 from chares.learners.sequence.schemes import are_span_tags
@@ -42,8 +44,8 @@ class _Copy(Conll):
     def __str__(self) -> str:
         return self.name
 
-    def paths(self) -> dict[str, Path]:
-        return {self.name: Path(self.path)}
+    def _matches(self) -> Matches:
+        return Matches({self.name: Path(self.path)}, [])
 
 
 def main(arguments: list[str]) -> None:
@@ -55,17 +57,18 @@ def main(arguments: list[str]) -> None:
             _predict(options)
     except chares.InputError as error:
         # The readers' advice is for specs.
-        advice = str(error).replace(' encoding="', ' --encoding "')
+        advice = re.sub(r' (encoding|errors)="', r' --\1 "', str(error))
         error.args = (advice,)
         raise
 
 
 def _train(options: argparse.Namespace, arguments: list[str]) -> None:
     check_writable(options.model, filter(None, [options.data, options.dev, options.test]))
-    with _as_file(Conll(options.data, options.encoding, Path.cwd()), options.model) as data:
+    given = Conll(options.data, options.encoding, Path.cwd(), errors=options.errors)
+    with _as_file(given, options.model) as data:
         columns, has_spans = _survey(data)
         others = {
-            role: Conll(name, options.encoding, Path.cwd(), columns)
+            role: dataclasses.replace(given, path=name, columns=columns)
             for role in ("dev", "test")
             if (name := getattr(options, role))
         }
@@ -99,7 +102,9 @@ def _predict(options: argparse.Namespace) -> None:
     stored.check(columns in (CONLLU, tag_spec.columns_for(len(columns), False)), _SETTINGS)
     recipe = tag_spec.declare(options.data, options.encoding, columns, has_spans)._recipe
     check_signature(recipe, stored)
-    source = Conll(options.data, options.encoding, optional=recipe.label.name)
+    source = Conll(
+        options.data, options.encoding, optional=recipe.label.name, errors=options.errors
+    )
     if columns != CONLLU:
         source = dataclasses.replace(source, columns=columns, fewest=len(columns) - 1)
 
@@ -130,7 +135,7 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
     """The spec depends on the columns, so every rank must look at a pipe before it is read."""
     name = "standard input" if data.path == "-" else data.path
     if _COPY in os.environ:
-        yield _Copy(os.environ[_COPY], data.encoding, name=name)
+        yield _Copy(os.environ[_COPY], data.encoding, name=name, errors=data.errors)
     elif not is_stream(path := next(iter(data.paths().values()))):
         yield data
     elif chares.rank_count() > 1:
@@ -145,7 +150,7 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
             copy.flush()
             os.environ[_COPY] = copy.name
             try:
-                yield _Copy(copy.name, data.encoding, name=name)
+                yield _Copy(copy.name, data.encoding, name=name, errors=data.errors)
             finally:
                 del os.environ[_COPY]
 
@@ -188,5 +193,5 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, metavar="MODEL")
     predict.add_argument("data", nargs="?", default="-", metavar="FILE", help="default: stdin")
     for each in (train, predict):
-        each.add_argument("--encoding", help="of the files; default UTF-8")
+        add_decoding(each, "of the files; default UTF-8")
     return parser

@@ -57,14 +57,17 @@ def main(arguments: list[str]) -> None:
 
 def _recipe(flags: argparse.Namespace) -> EmbeddingRecipe:
     kind: Any = CBOW if flags.cbow else SkipGram
+    text = read.text(flags.data, encoding=flags.encoding, errors=flags.errors)
     declared = learn(
-        data=dataclasses.replace(read.text(flags.data, encoding=flags.encoding), folder=Path.cwd()),
+        data=text.beside(Path.cwd()),
         learner=kind(**given(flags, kind)),
         parallel=Hogwild(deterministic=flags.deterministic),
         epochs=flags.epochs,
         seed=flags.seed,
     )
-    counts = flags.read_vocab and TextSource(flags.read_vocab, folder=Path.cwd())
+    counts = flags.read_vocab and TextSource(
+        flags.read_vocab, folder=Path.cwd(), errors=flags.errors
+    )
     recipe: Any = declared._recipe
     with_counts: EmbeddingRecipe = dataclasses.replace(recipe, counts=counts)
     return with_counts

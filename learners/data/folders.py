@@ -1,24 +1,21 @@
 """Reads a folder a class, and a file an example, from disk or from inside an archive."""
 
-import errno
 import glob
 import io
 import os
-import shutil
-import tarfile
-import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import NoReturn
 
 import xxhash
 
 from chares import InputError
-from chares.learners.data import source, unpacking
+from chares.learners import console
+from chares.learners.data import archives, source, unpacking
 from chares.learners.data.row import Row
 from chares.learners.data.span import LONGEST_LINE, undecodable
+from chares.learners.data.splits import refuse_splits
 
 _LITTER = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
@@ -27,6 +24,16 @@ _LITTER = ("Thumbs.db", "desktop.ini", "__MACOSX")
 class FolderPiece:
     root: str
     files: list[str]
+
+
+@dataclass
+class _Listing:
+    """What is below a folder, by paths relative to it."""
+
+    files: list[str] = field(default_factory=list)  # the examples
+    classes: list[str] = field(default_factory=list)
+    loose: list[str] = field(default_factory=list)
+    hidden: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -59,7 +66,9 @@ class Folders(source.PathSource, source.Source):
     def split(self, spool: Path) -> list[FolderPiece]:
         root, _ = self._locate()
         if not (
-            self.labelled or root.is_dir() or _is_archive(lone := source.seekable(root, spool))
+            self.labelled
+            or root.is_dir()
+            or archives.is_archive(lone := source.seekable(root, spool))
         ):
             return [FolderPiece(str(lone.parent), [lone.name])]
         root, names = self.unpacked(spool)
@@ -91,17 +100,20 @@ class Folders(source.PathSource, source.Source):
         root, inside = self._locate()
         if not root.is_dir():
             target = source.spooled(spool, root, inside)
-            root = _unpack(self._name(root), source.seekable(root, spool), inside, target)
-        return root, self._files(root)
+            root = archives.unpack(self._name(root), source.seekable(root, spool), inside, target)
+        found = self._listing(root)
+        if self.labelled:
+            refuse_splits(self.path, found.files)
+        self._note_skipped(found)
+        return root, found.files
 
     def names(self) -> list[str]:
         """Of the files, without unpacking any."""
         root, inside = self._locate()
         if root.is_dir():
             return self._files(root)
-        with _reading(self._name(root)):
-            paths = [path for path, _ in _members(self._name(root), root)]
-        names = [str(path.relative_to(inside)) for path in paths if _is_within(path, inside)]
+        paths = archives.names_in(self._name(root), root, inside)
+        names = [str(path) for path in paths if all(map(_is_content, path.parts))]
         return sorted(name for name in names if "/" in name or not self.labelled)
 
     def _name(self, archive: Path) -> str:
@@ -118,7 +130,10 @@ class Folders(source.PathSource, source.Source):
                             "example; shorten or remove it"
                         )
                     contents += chunk
-            text = contents.decode(self.encoding or "utf-8").removeprefix("\ufeff")
+            if self.errors:  # which would make text of any file
+                unpacking.check_is_text(where, bytes(contents[: unpacking.HEAD_BYTES]))
+            text = contents.decode(self.encoding or "utf-8", self.errors or "strict")
+            text = text.removeprefix("\ufeff")
         except UnicodeError as error:
             unpacking.check_is_text(where, bytes(contents[: unpacking.HEAD_BYTES]))
             raise undecodable(where, 0, error) from None
@@ -131,7 +146,7 @@ class Folders(source.PathSource, source.Source):
         if self.path == "-":
             return Path("/dev/stdin"), PurePosixPath()
         for path in self.candidates():
-            if path.exists():
+            if self.exists(path):
                 return path, PurePosixPath()
             for archive in path.parents:
                 if archive.exists() and not archive.is_dir():
@@ -143,81 +158,46 @@ class Folders(source.PathSource, source.Source):
         raise self.not_found("folder")
 
     def _files(self, root: Path) -> list[str]:
+        return self._listing(root).files
+
+    def _listing(self, root: Path) -> _Listing:
         """Links are followed, except back to a folder on the way there."""
-        found, above = [], {str(root): {os.path.realpath(root)}}
-        for folder, folders, files in os.walk(root, followlinks=True):
+
+        def refuse(error: OSError) -> NoReturn:
+            where = Path(self.path, os.path.relpath(error.filename, root))
+            raise InputError(f"{where}: {error.strerror}; make it readable, or remove it")
+
+        found, above = _Listing(), {str(root): {os.path.realpath(root)}}
+        for folder, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+            if not os.access(folder, os.X_OK):
+                refuse(PermissionError(0, "Permission denied", folder))
             visited = above.pop(folder)
+            prefix = f"{Path(folder).relative_to(root).as_posix()}/".removeprefix("./")
+            found.hidden += (prefix + x for x in (*folders, *files) if not _is_content(x))
             reals = {name: os.path.realpath(Path(folder, name)) for name in folders}
             folders[:] = [x for x in folders if _is_content(x) and reals[x] not in visited]
             above |= {os.path.join(folder, name): visited | {reals[name]} for name in folders}
-            prefix = Path(folder).relative_to(root)
-            for name in filter(_is_content, files) if prefix.parts or not self.labelled else ():
-                found.append(f"{prefix.as_posix()}/{name}".removeprefix("./"))
-                if not os.path.isfile(os.path.join(folder, name)):
-                    where = Path(self.path, found[-1])
+            found.classes += () if prefix else folders
+            for name in filter(_is_content, files):
+                if self.labelled and not prefix:
+                    found.loose.append(name)
+                elif os.path.isfile(os.path.join(folder, name)):
+                    found.files.append(prefix + name)
+                else:
+                    where = Path(self.path, prefix + name)
                     raise InputError(f"{where} is a broken link, or not a file; remove it")
-        return sorted(found)
+        found.files.sort()
+        return found
+
+    def _note_skipped(self, found: _Listing) -> None:
+        empty = set(found.classes) - {name.partition("/")[0] for name in found.files}
+        for names, one, many in (
+            (found.loose, "file in no class's folder", "files in no class's folder"),
+            (found.hidden, "hidden file or folder", "hidden files or folders"),
+            (empty, "folder with no files", "folders with no files"),
+        ):
+            console.note_skipped(self, sorted(names), one, many)
 
 
 def _is_content(name: str) -> bool:
     return not name.startswith(".") and name not in _LITTER
-
-
-def _is_within(path: PurePosixPath, inside: PurePosixPath) -> bool:
-    # ".." starts with a dot, so this also keeps every copy inside its target.
-    return path.is_relative_to(inside) and all(map(_is_content, path.parts))
-
-
-def _is_archive(path: Path) -> bool:
-    with _reading(str(path)):
-        return tarfile.is_tarfile(path) or zipfile.is_zipfile(path)
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:  # each format and compression library has errors of its own
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        reason = str(error).partition("\n")[0].rstrip(":")
-        raise InputError(
-            f"{name} is not a folder, nor a whole tar or zip archive ({reason}); copy it again, "
-            "or unpack it yourself"
-        ) from None
-
-
-def _unpack(name: str, archive: Path, inside: PurePosixPath, target: Path) -> Path:
-    tops = set[str]()
-    with _reading(name):
-        for path, contents in _members(name, archive):
-            tops.update(path.parts[:1])
-            if _is_within(path, inside) and path != inside:
-                copy = target / path.relative_to(inside)
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                with copy.open("wb") as file:
-                    shutil.copyfileobj(contents, file)
-    if not target.is_dir():
-        held = ", ".join(sorted(tops)[:10]) or "nothing"
-        raise InputError(f"{name} has no folder {inside}; it holds {held}")
-    return target
-
-
-def _members(name: str, archive: Path) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
-    """Both formats give a file's size before its contents."""
-    packed, size = archive.stat().st_size, 0
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            entries = [entry for entry in zipped.infolist() if not entry.is_dir()]
-            unpacking.check_growth(name, packed, sum(entry.file_size for entry in entries))
-            for entry in entries:
-                with zipped.open(entry) as contents:
-                    yield PurePosixPath(entry.filename.lstrip("/")), contents
-        return
-    with tarfile.open(archive) as tar:
-        for member in tar:
-            unpacking.check_growth(name, packed, size := size + max(member.size, 0))
-            if member.isfile() and (extracted := tar.extractfile(member)):
-                yield PurePosixPath(member.name.lstrip("/")), extracted

@@ -186,8 +186,8 @@ class AsSentences(SentenceSource):
     def beside(self, folder: Path) -> Self:
         return dataclasses.replace(self, source=self.source.beside(folder))
 
-    def encoded(self, encoding: str | None) -> Self:
-        return dataclasses.replace(self, source=self.source.encoded(encoding))
+    def encoded(self, encoding: str | None, errors: str | None = None) -> Self:
+        return dataclasses.replace(self, source=self.source.encoded(encoding, errors))
 
     def fingerprint(self, spool: Path) -> str:
         return digest([self.source.fingerprint(spool), self.columns])

@@ -7,7 +7,6 @@ encoding) is first copied to the spool, as plain UTF-8.
 
 import codecs
 import dataclasses
-import glob
 import io
 import os
 import shutil
@@ -23,13 +22,16 @@ from typing import Any, Self
 import xxhash
 
 from chares import InputError
-from chares.learners.data import unpacking
+from chares.learners import console
+from chares.learners.data import globbing, unpacking
 from chares.learners.data.span import LINE, Span, Unit, line_ends, undecodable
 from chares.learners.data.store import openable, read_json, replacing, write_json
 
 _READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
 _KEPT = ".kept"
 _PACKED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
+# Python's other handlers only encode, or give halves of characters that UTF-8 cannot hold.
+ERROR_HANDLERS = "strict", "replace", "ignore", "backslashreplace"
 
 # For the pieces of a whole input: enough for the ranks to share, and each quick to extract.
 _PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 32, 1 << 17, 1 << 23
@@ -54,8 +56,8 @@ class Input(ABC):
         """The same source, looking for a relative path in the spec's folder first."""
         return self
 
-    def encoded(self, encoding: str | None) -> Self:
-        """With that encoding in place of its own, if one is given."""
+    def encoded(self, encoding: str | None, errors: str | None = None) -> Self:
+        """With that encoding and that handler of undecodable bytes, where they are given."""
         return self
 
     def definition(self) -> str:
@@ -92,12 +94,16 @@ class PathSource(Input):
     path: str
     encoding: str | None = None
     folder: Path | None = None
+    errors: str | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise InputError(f"{self.path}: there is no encoding {self.encoding!r}") from None
+        if self.errors not in (None, *ERROR_HANDLERS):
+            handlers = ", ".join(map(repr, ERROR_HANDLERS))
+            raise InputError(f"{self.path}: errors= is one of {handlers}, not {self.errors!r}")
 
     def __str__(self) -> str:
         return "standard input" if self.path == "-" else self.path
@@ -108,13 +114,24 @@ class PathSource(Input):
     def at(self, path: str) -> Self:
         return dataclasses.replace(self, path=path, folder=None)
 
-    def encoded(self, encoding: str | None) -> Self:
-        return dataclasses.replace(self, encoding=encoding or self.encoding)
+    def encoded(self, encoding: str | None, errors: str | None = None) -> Self:
+        encoding, errors = encoding or self.encoding, errors or self.errors
+        return dataclasses.replace(self, encoding=encoding, errors=errors)
 
     def candidates(self) -> list[Path]:
         """Where the path may be: beside the spec, or else in the working directory."""
         path = Path(self.path).expanduser()
         return list(dict.fromkeys([(self.folder or Path.cwd()) / path, path.absolute()]))
+
+    def exists(self, path: Path) -> bool:
+        """Raises if a folder on the way may not be opened, as the answer is then unknown."""
+        try:
+            path.stat()
+        except PermissionError as error:
+            raise InputError(f"{path}: {error.strerror}; make its folders readable") from None
+        except (OSError, ValueError):
+            return False
+        return True
 
     def not_found(self, what: str) -> InputError:
         tried = " or ".join(map(str, self.candidates()))
@@ -123,8 +140,15 @@ class PathSource(Input):
         )
 
     def options(self) -> str:
-        names = [field.name for field in dataclasses.fields(self)]
-        options = [getattr(self, name) for name in names if name not in ("path", "folder")]
+        """For the fingerprint. A keyword-only field counts only when it is set, so that adding one
+        leaves caches and checkpoints valid."""
+        options = []
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if field.kw_only and value != field.default:
+                options.append(f"{field.name}={value!r}")
+            elif not field.kw_only and field.name not in ("path", "folder"):
+                options.append(value)
         return repr([type(self).__name__, options])
 
 
@@ -148,8 +172,9 @@ class TextSource(PathSource):
     def spans(self, spool: Path) -> list[Span]:
         """One span for each whole file."""
         spans = []
-        for name, path in self.paths().items():
-            plain = _plain(name, seekable(path, spool), self.encoding or "utf-8", spool)
+        for name, path in self._paths_to_read().items():
+            copy = seekable(path, spool)
+            plain = _plain(name, copy, spool, self.encoding or "utf-8", self.errors or "strict")
             with opened(plain) as file:
                 unpacking.check_is_text(name, head := file.read(unpacking.HEAD_BYTES))
             start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
@@ -174,25 +199,30 @@ class TextSource(PathSource):
 
     def binaries(self, spool: Path) -> dict[str, Path]:
         """Each whole file, uncompressed but not decoded."""
-        paths = self.paths().items()
-        return {name: _plain(name, seekable(path, spool), None, spool) for name, path in paths}
+        paths = self._paths_to_read().items()
+        return {name: _plain(name, seekable(path, spool), spool) for name, path in paths}
 
     def paths(self) -> dict[str, Path]:
+        return self._matches().files
+
+    def _paths_to_read(self) -> dict[str, Path]:
+        matches = self._matches()
+        console.note_skipped(self, matches.folders, "folder", "folders")
+        return matches.files
+
+    def _matches(self) -> globbing.Matches:
         if self.path == "-":
-            return {"standard input": Path("/dev/stdin")}
-        for path in self.candidates():
+            return globbing.Matches({"standard input": Path("/dev/stdin")}, [])
+        for path in filter(self.exists, self.candidates()):
             if path.is_dir():
                 raise InputError(
                     f"{self.path} is a folder; name a file, a glob such as {self.path}/*, "
                     "or use read.folders"
                 )
-            if path.exists():
-                return {self.path: path}
-        pattern = os.path.expanduser(self.path)
+            return globbing.Matches({self.path: path}, [])
         for root in (self.folder or Path.cwd(), Path.cwd()):
-            names = sorted(glob.glob(pattern, root_dir=root, recursive=True))
-            if files := {name: root / name for name in names if (root / name).is_file()}:
-                return files
+            if (matches := globbing.expand(os.path.expanduser(self.path), root)).files:
+                return matches
         raise self.not_found("file")
 
 
@@ -288,21 +318,24 @@ def _digests(path: Path, spool: Path) -> list[str]:
     return digests
 
 
-def _plain(name: str, path: Path, encoding: str | None, spool: Path) -> Path:
+def _plain(
+    name: str, path: Path, spool: Path, encoding: str | None = None, errors: str = "strict"
+) -> Path:
     """Uncompressed and, if it is text with an `encoding`, as UTF-8."""
-    recode = codecs.lookup(encoding or "utf-8").name not in ("utf-8", "utf-8-sig")
-    decoder, lines = codecs.getincrementaldecoder(encoding or "utf-8")(), 0
+    is_utf8 = codecs.lookup(encoding or "utf-8").name in ("utf-8", "utf-8-sig")
+    recode = not is_utf8 or errors != "strict"
+    decoder, lines = codecs.getincrementaldecoder(encoding or "utf-8")(errors), 0
     with opened(path) as source:
         if not recode and not unpacking.packing_of(source):
             return path
-        if (copy := _kept(spool, path, f"plain {recode and encoding}")).exists():
+        if (copy := _kept(spool, path, f"plain {recode and (encoding, errors)}")).exists():
             return copy
         with replacing(copy) as draft, draft.open("wb") as file:
             try:
                 for chunk in unpacking.chunks_of(name, source):
                     if recode and not file.tell():
                         unpacking.check_is_text(name, chunk[: unpacking.HEAD_BYTES])
-                        if chunk.startswith(codecs.BOM_UTF8):
+                        if not is_utf8 and chunk.startswith(codecs.BOM_UTF8):
                             raise InputError(
                                 f"{name} is marked as UTF-8, and is to be read as {encoding}; "
                                 'pass encoding="utf-8", or to a command --encoding utf-8'

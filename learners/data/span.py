@@ -16,6 +16,11 @@ from chares import InputError
 LONGEST_LINE = 1 << 27
 _LINES_BYTES, _LOOK_BYTES = 1 << 18, 1 << 14
 _EDGE_BYTES = 64  # by which two looks overlap
+DECODING_ADVICE = (
+    'if only a few characters are broken, pass errors="replace"; if all of it is in another '
+    'encoding, name that, such as encoding="cp1252" (Excel\'s CSV) or "utf-16" (its Unicode Text); '
+    "a command takes --errors and --encoding"
+)
 _LATER_MARK = re.compile(rb"(?<![^\r\n])" + BOM_UTF8)
 
 
@@ -122,14 +127,10 @@ def line_ends(data: bytes) -> int:
 
 
 def undecodable(name: str, lines_before: int, error: UnicodeError) -> InputError:
-    advice = (
-        'if this is text, save it as UTF-8 or name its encoding, such as encoding="latin-1", '
-        '"cp1252" (Excel\'s CSV) or "utf-16" (its Unicode Text); a command takes --encoding'
-    )
     if not isinstance(error, UnicodeDecodeError):
-        return InputError(f"{name}, line {lines_before + 1}: {error}; {advice}")
+        return InputError(f"{name}, line {lines_before + 1}: {error}; {DECODING_ADVICE}")
     before = error.object[: error.start].decode(error.encoding, "replace").encode()
     return InputError(
         f"{name}, line {lines_before + line_ends(before) + 1}: byte "
-        f"0x{error.object[error.start]:02x} is not valid {error.encoding}; {advice}"
+        f"0x{error.object[error.start]:02x} is not valid {error.encoding}; {DECODING_ADVICE}"
     )

@@ -16,7 +16,7 @@ _PACKINGS: dict[Literal["gz", "bz2", "xz", "zst"], bytes] = {
     "gz": rb"\x1f\x8b",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
     "xz": rb"\xfd7zXZ",
-    "zst": rb"\x28\xb5\x2f\xfd",
+    "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a skippable frame
 }
 _NOT_TEXT = {
     rb"PK\x03\x04.*(Content_Types|_rels/|docProps/|xl/|opendocument)|\xd0\xcf\x11\xe0": (
@@ -26,6 +26,17 @@ _NOT_TEXT = {
     rb"PAR1\x15": "a Parquet file; load it with pandas, and pass the DataFrame",
     rb"%PDF-\d": "a PDF file; save its text",
     rb"\x93NUMPY": "a NumPy array; load it with numpy.load, and pass its contents",
+    rb"\xba\x16\x4f\x2f": (
+        "a fastText model; use the .vec file of its word vectors, which fastText writes beside it"
+    ),
+    rb"mmap lm http://kheafield": "a binary KenLM model; use the ARPA file that it was built from",
+    rb"SRILM_BINARY_NGRAM": "a binary SRILM model; write it as ARPA, with ngram -write-lm",
+    rb"SQLite format 3\0": "an SQLite database; load a table with pandas, and pass the DataFrame",
+    rb"ARROW1\0\0": "an Arrow or Feather file; load it with pandas, and pass the DataFrame",
+    rb"\x89HDF\r\n": "an HDF5 file; load it with h5py or pandas, and pass its contents",
+    rb"\x04\x22\x4d\x18|7z\xbc\xaf\x27\x1c|Rar!\x1a\x07": (
+        "compressed with LZ4, 7-Zip or RAR; unpack it, or use gzip, bzip2, xz or Zstandard"
+    ),
     rb"\x80[\x02-\x05]": "a pickle, which is never loaded; save its contents as text",
 }
 
@@ -46,15 +57,17 @@ def packing_of(file: io.BufferedReader) -> Literal["gz", "bz2", "xz", "zst"] | N
     return next((name for name, magic in _PACKINGS.items() if re.match(magic, head)), None)
 
 
-def chunks_of(name: str, file: io.BufferedReader) -> Iterator[bytes]:
-    """The contents, uncompressed."""
+def uncompressed(file: io.BufferedReader) -> IO[bytes]:
     from xopen import xopen
 
-    source: IO[bytes] = file
+    packing = packing_of(file)
+    return xopen(file, "rb", format=packing, threads=0) if packing else file
+
+
+def chunks_of(name: str, file: io.BufferedReader) -> Iterator[bytes]:
+    """The contents, uncompressed."""
     size = 0
-    if packing := packing_of(file):
-        source = xopen(file, "rb", format=packing, threads=0)
-    with source:
+    with uncompressed(file) as source:
         while True:
             try:
                 chunk = source.read1(_READ_BYTES)  # type: ignore[attr-defined]

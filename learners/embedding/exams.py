@@ -183,7 +183,9 @@ class Links(Exam):
         return replace(self, known=data) if isinstance(data, Edges) and not self.known else self
 
     def _held(self) -> Edges:
-        return Edges(self.path, self.encoding, self.folder, self.header, self.delimiter)
+        return Edges(
+            self.path, self.encoding, self.folder, self.header, self.delimiter, errors=self.errors
+        )
 
     def _known(self) -> list[Edges]:
         return [self.known.beside(self.folder or Path.cwd())] if self.known else []

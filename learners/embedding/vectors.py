@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from chares import InputError
 from chares.learners import model_file
+from chares.learners.data.source import TextSource
 from chares.learners.embedding import word2vec_file
 from chares.learners.model_file import Stored, key_arrays
 from chares.learners.spec.in_use import model_in_use
@@ -40,7 +41,11 @@ class Vectors:
 
     @staticmethod
     def load(
-        path: str | os.PathLike[str], *, mmap: bool = False, encoding: str | None = None
+        path: str | os.PathLike[str],
+        *,
+        mmap: bool = False,
+        encoding: str | None = None,
+        errors: str | None = None,
     ) -> "Vectors":
         """From a file that `save` wrote, or one in word2vec's text or binary format, or GloVe's.
 
@@ -51,7 +56,7 @@ class Vectors:
             return Vectors._revive(model_file.read(file, mmap), mmap)
         if mmap and file.exists():
             raise InputError(f"{path} cannot be mapped; load it once, and save() it as a model")
-        words, array = word2vec_file.read(str(file), encoding)
+        words, array = word2vec_file.read(TextSource(str(file), encoding, errors=errors))
         return Vectors._of(Keys.of(words), array, None, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -13,7 +13,7 @@ from chares import InputError
 from chares.learners import console
 from chares.learners.data.cells import number_in
 from chares.learners.data.source import TextSource, own_spool
-from chares.learners.data.span import Span
+from chares.learners.data.span import DECODING_ADVICE, Span
 from chares.learners.data.store import writing
 from chares.native.arrays import Floats
 from chares.native.parse import format_table
@@ -38,13 +38,14 @@ def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
             file.write(b"".join(b"%s %s\n" % entry for entry in entries))
 
 
-def read(path: str, encoding: str | None) -> tuple[list[bytes], Floats]:
+def read(source: TextSource) -> tuple[list[bytes], Floats]:
     """Of a word that comes twice, the first vector counts."""
+    path = source.path
     with own_spool() as spool:
         if _is_binary(span := TextSource(path).whole(spool, "the vectors")):
-            words, array = _read_binary(span, TextSource(path, encoding).encoding or "utf-8")
+            words, array = _read_binary(span, source.encoding or "utf-8", source.errors or "strict")
         else:
-            words, array = _read_text(TextSource(path, encoding).whole(spool, "the vectors"))
+            words, array = _read_text(source.whole(spool, "the vectors"))
     for row in np.flatnonzero(~np.isfinite(array).all(axis=1))[:1]:
         raise InputError(f"{path}: the vector of {words[row]!r} is not finite; remove it")
     firsts = sorted(dict(zip(words[::-1], range(len(words))[::-1], strict=True)).values())
@@ -75,7 +76,7 @@ def _is_binary(span: Span) -> bool:
     )
 
 
-def _read_binary(span: Span, encoding: str) -> tuple[list[str], Floats]:
+def _read_binary(span: Span, encoding: str, errors: str) -> tuple[list[str], Floats]:
     with open(span.path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
         data.seek(span.start)
         count, dimension = _header_of(data.readline()) or (0, 0)
@@ -87,11 +88,11 @@ def _read_binary(span: Span, encoding: str) -> tuple[list[str], Floats]:
             if not at < space < len(data) - row.nbytes:
                 raise _miscounted(span, count, dimension)
             try:
-                words.append(data[at:space].lstrip(b"\n").decode(encoding))
+                words.append(data[at:space].lstrip(b"\n").decode(encoding, errors))
             except UnicodeError:
                 raise InputError(
-                    f"{span.name}: word {len(words) + 1:,} is not valid {encoding}; pass "
-                    'encoding=, such as "latin-1"'
+                    f"{span.name}: word {len(words) + 1:,} is not valid {encoding}; "
+                    + DECODING_ADVICE
                 ) from None
             at = space + 1 + row.nbytes
             row[...] = np.frombuffer(data[space + 1 : at], "<f4")

@@ -34,10 +34,11 @@ class _Section:
     backoffs: "array[float]" = field(default_factory=lambda: array("f"))
 
 
-def read(path: str, encoding: str | None) -> NgramModel:
+def read(source: TextSource) -> NgramModel:
+    path = source.path
     numbers = {START_WORD: _START, END_WORD: END, UNKNOWN_WORD: UNKNOWN}
     with own_spool() as spool:
-        span = TextSource(path, encoding).whole(spool, "the model")
+        span = source.whole(spool, "the model")
         is_closed = span.read(len(_CLOSED)).rstrip() == _CLOSED.rstrip()
         sections = _sections(span, numbers)
     for order, section in enumerate(sections, 1):

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners import model_file
+from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
 from chares.learners.language import rescoring
 from chares.learners.language.nbest import NBest
@@ -64,14 +65,16 @@ class LanguageModel(ABC):
         self._is_open = is_open  # it has met <unk>, which is then a word like any other
 
     @staticmethod
-    def load(path: str | os.PathLike[str], *, encoding: str | None = None) -> "LanguageModel":
+    def load(
+        path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+    ) -> "LanguageModel":
         """From a file that `save` wrote, or an ARPA file."""
         from chares.learners.language import arpa
 
         file = model_file.located(path)
         if file.is_file() and model_file.is_model(file):
             return LanguageModel._revive(model_file.read(file))
-        return arpa.read(str(file), encoding)
+        return arpa.read(TextSource(str(file), encoding, errors=errors))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         self._stored().save(Path(path))

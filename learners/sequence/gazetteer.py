@@ -69,6 +69,7 @@ def gazetteer(
     of: str = "form",
     ignore_case: bool = False,
     encoding: str | None = None,
+    errors: str | None = None,
 ) -> Gazetteer:
     """Marks the tokens that lie in a phrase of each list. A list is a file with a phrase on each
     line, or the phrases themselves. Their words are separated by spaces."""
@@ -76,7 +77,7 @@ def gazetteer(
         raise TypeError('gazetteer takes a dict of lists or files, as in {"city": "cities.txt"}')
     folder = Path(sys._getframe(1).f_globals.get("__file__", "interactive")).absolute().parent
     given = {
-        str(name): TextSource(os.fspath(each), encoding, folder)
+        str(name): TextSource(os.fspath(each), encoding, folder, errors=errors)
         if isinstance(each, str | os.PathLike)
         else [phrase if isinstance(phrase, str) else " ".join(phrase) for phrase in each]
         for name, each in lists.items()

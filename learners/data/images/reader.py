@@ -102,6 +102,7 @@ class Images(Source):
     votes: int = 1
     encoding: str | None = None  # of a text file of labels
     shape: Shape3 | None = None  # a trained model's, which overrides `resize` and `colour`
+    errors: str | None = None  # for undecodable bytes in a text file of labels
 
     def __str__(self) -> str:
         return str(self.data)
@@ -128,11 +129,12 @@ class Images(Source):
     def at(self, path: str) -> Self:
         return dataclasses.replace(self, data=OnDisk(path), labels=None)
 
-    def encoded(self, encoding: str | None) -> Self:
-        return dataclasses.replace(self, encoding=encoding or self.encoding)
+    def encoded(self, encoding: str | None, errors: str | None = None) -> Self:
+        encoding, errors = encoding or self.encoding, errors or self.errors
+        return dataclasses.replace(self, encoding=encoding, errors=errors)
 
     def with_labels(self, path: str) -> Self:
-        return dataclasses.replace(self, labels=TextSource(path, self.encoding))
+        return dataclasses.replace(self, labels=TextSource(path, self.encoding, errors=self.errors))
 
     def shaped(self, shape: Shape3) -> Self:
         height, width, channels = map(int, shape)

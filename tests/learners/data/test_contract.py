@@ -6,11 +6,13 @@ import gzip
 import io
 import itertools
 import lzma
+import re
 import shutil
 import zipfile
 from pathlib import Path
 
 import pytest
+from xopen import xopen
 
 import chares
 from chares import InputError
@@ -22,10 +24,22 @@ from chares.learners import (
     Node2Vec,
     column,
     learn,
+    read,
 )
 from chares.learners.commands import linear
 
 from ...formats import FORMATS, spool
+
+
+def zstandard(data):
+    """As pzstd writes it: in several frames, each after a skippable one."""
+    frames = []
+    for part in (data[:9], data[9:]):
+        with xopen("frame.zst", "wb", threads=0) as file:
+            file.write(part)
+        frames += [b"\x50\x2a\x4d\x18\4\0\0\0size", Path("frame.zst").read_bytes()]
+    return b"".join(frames)
+
 
 FORMS = {
     "crlf": lambda data: data.replace(b"\n", b"\r\n"),
@@ -36,6 +50,7 @@ FORMS = {
     "gzip": gzip.compress,
     "bzip2": bz2.compress,
     "xz": lambda data: lzma.compress(data, preset=0),
+    "zstandard": zstandard,
 }
 SHARED = [name for name, each in FORMATS.items() if each.items]
 
@@ -118,6 +133,28 @@ def test_a_bad_byte_is_placed_on_its_line(name, write, cut_every):
             form.values(path)
 
 
+@pytest.mark.parametrize("name", [name for name, each in FORMATS.items() if each.has_encoding])
+@pytest.mark.parametrize("errors", ["replace", "ignore"])
+def test_a_few_broken_bytes_cost_only_their_own_characters(name, errors, write):
+    form = FORMATS[name]
+    broken = b"\xef\xbb\xbf" + re.sub(rb"(?<=\xc3\xa9|\xc3\xbc)", b"\xd0", form.sample)
+    mended = form.values(write(broken.decode(errors=errors).encode()))
+    assert form.values(write(gzip.compress(broken)), errors=errors) == mended
+    if name != "libsvm":
+        with pytest.raises(InputError, match='errors="replace"') as refusal:
+            form.values(write(broken))
+        assert "latin" not in str(refusal.value)
+
+
+def test_a_handler_of_errors_counts_in_the_fingerprint_only_when_given(write):
+    path = str(write("a b\n"))
+    assert read.text(path).options() == "['Text', [None]]"
+    handlers = None, "replace", "ignore"
+    assert len({read.text(path, errors=each).fingerprint(spool()) for each in handlers}) == 3
+    with pytest.raises(InputError, match="errors= is one of 'strict', 'replace'"):
+        read.text(path, errors="surrogateescape")
+
+
 def workbook():
     with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
         archive.writestr("[Content_Types].xml", "<Types/>")
@@ -133,6 +170,8 @@ def test_what_cannot_be_read_is_named_with_the_way_out(name, write):
         write(bz2.compress(form.sample)[:-12]): "the file is cut off .*; copy",
         write(workbook(), "book.xlsx"): "a workbook.*; save it as|a zip or .npz archive; save",
         write(b"\x80\4}.", "pickle"): "a pickle, which is never loaded; save",
+        write(b"\xba\x16\x4f\x2f\x0c\0\0\0", "ft.bin"): "a fastText model; use the .vec",
+        write(b"mmap lm http://kheafield.com/code format version 5\n\0", "lm"): "binary KenLM",
         "folder": "is a folder; name a file",
         "nowhere": "no such file",
     }.items():
