@@ -1,6 +1,7 @@
 """The readers. Each only describes its data: nothing is opened until a stage needs it."""
 
 import os
+import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -51,6 +52,7 @@ def table(
     header: bool | None = None,
     delimiter: str | None = None,
     quoted: bool | None = None,
+    decimal: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Source:
@@ -66,10 +68,9 @@ def table(
         raise TypeError(f"read.table takes a path or a DataFrame, not a {type(data).__name__}")
     if header is False and not names:
         raise InputError(f"{data}: a table with no header needs columns= to name its columns")
-    _check_layout(data, header, delimiter)
-    return Table(
-        os.fspath(data), encoding, given=Options(names, header, delimiter, quoted), errors=errors
-    )
+    _check_layout(data, header, delimiter, decimal)
+    given = Options(names, header, delimiter, quoted)
+    return Table(os.fspath(data), encoding, given=given, decimal=decimal, errors=errors)
 
 
 def folders(
@@ -188,8 +189,11 @@ def nbest(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> NBest:
-    """A recogniser's hypotheses, as lines of `id rank score words`, and lines of `id words` for
-    what was said. `words` turns a hypothesis into a language model's words, as `str.lower` may."""
+    """A recogniser's hypotheses, as lines of `id rank score words` or as Moses writes them, and
+    lines of `id words` for what was said.
+
+    `words` turns a hypothesis into a language model's words, as `str.lower` may.
+    """
     if words is not None and not callable(words):
         raise TypeError(f"words= takes a function, such as str.lower, not {words!r}")
     said = (
@@ -203,13 +207,25 @@ def edges(
     *,
     weighted: bool = False,
     directed: bool = False,
+    adjacency: bool | None = None,
+    bipartite: bool | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
+    decimal: str | None = None,
+    comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Edges:
-    """A graph for node vectors, with two nodes on each line and, if `weighted`, a weight."""
-    _check_layout(path, header, delimiter)
+    """A graph for node vectors, with two nodes on each line and, if `weighted`, a weight.
+
+    In an `adjacency` list, a line holds a node and its neighbours. In a `bipartite` graph, the two
+    columns are separate sets of nodes. `comments` are the characters that start a comment line.
+    The options left as None are worked out from the file.
+    """
+    _check_layout(path, header, delimiter, decimal, comments)
+    for name, choice in ("adjacency", adjacency), ("bipartite", bipartite):
+        if not isinstance(choice, bool | None):
+            raise InputError(f"{path}: {name}= is True, False or None, not {choice!r}")
     return Edges(
         os.fspath(path),
         encoding,
@@ -219,6 +235,10 @@ def edges(
         bool(weighted),
         bool(directed),
         errors=errors,
+        decimal=decimal,
+        comments=comments,
+        adjacency=adjacency,
+        bipartite=bipartite,
     )
 
 
@@ -227,12 +247,23 @@ def similarities(
     *,
     header: bool | None = None,
     delimiter: str | None = None,
+    decimal: str | None = None,
+    comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Exam:
     """A test of vectors: two words and people's rating of their likeness, on each line."""
-    _check_layout(path, header, delimiter)
-    return Similarities(os.fspath(path), encoding, None, header, delimiter, errors=errors)
+    _check_layout(path, header, delimiter, decimal, comments)
+    return Similarities(
+        os.fspath(path),
+        encoding,
+        None,
+        header,
+        delimiter,
+        errors=errors,
+        decimal=decimal,
+        comments=comments,
+    )
 
 
 def analogies(
@@ -254,13 +285,16 @@ def node_labels(
     share: float = 0.5,
     header: bool | None = None,
     delimiter: str | None = None,
+    comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Exam:
     """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
-    _check_layout(path, header, delimiter)
+    _check_layout(path, header, delimiter, comments=comments)
     share = real_number("share=", share, 0.001, 0.999)
-    return NodeLabels(os.fspath(path), encoding, None, header, delimiter, share, errors=errors)
+    return NodeLabels(
+        os.fspath(path), encoding, None, header, delimiter, share, errors=errors, comments=comments
+    )
 
 
 def links(
@@ -269,17 +303,32 @@ def links(
     known: Edges | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
+    comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Exam:
     """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
     if not isinstance(known, Edges | None):
         raise TypeError(f"known= takes read.edges(…), not {known!r}")
-    _check_layout(path, header, delimiter)
-    return Links(os.fspath(path), encoding, None, header, delimiter, known, errors=errors)
+    _check_layout(path, header, delimiter, comments=comments)
+    return Links(
+        os.fspath(path), encoding, None, header, delimiter, known, errors=errors, comments=comments
+    )
 
 
-def _check_layout(path: object, header: bool | None, delimiter: str | None) -> None:
+def _check_layout(
+    path: object,
+    header: bool | None,
+    delimiter: str | None,
+    decimal: str | None = None,
+    comments: str | None = None,
+) -> None:
+    if comments is not None and not (
+        isinstance(comments, str) and {*comments} <= {*string.punctuation} - {'"'}
+    ):
+        raise InputError(f'{path}: comments= is the marks that start one, such as "#%" or ""')
+    if decimal not in (None, ".", ","):
+        raise InputError(f'{path}: decimal= is "." or ",", not {decimal!r}')
     # To pandas, header=0 means that there is one.
     if not isinstance(header, bool | None):
         raise InputError(f"{path}: header= is True, False or None, not {header!r}")

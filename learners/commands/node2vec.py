@@ -14,7 +14,8 @@ from chares.learners.data.store import check_writable
 def main(arguments: list[str]) -> None:
     parser = _parser()
     flags = parser.parse_args(arguments)
-    options = "weighted", "directed", "header", "delimiter", "encoding", "errors"
+    options = ["weighted", "directed", "adjacency", "bipartite", "header", "delimiter"]
+    options += ["decimal", "comments", "encoding", "errors"]
     edges = read.edges(flags.data, **{name: getattr(flags, name) for name in options})
     with parser.naming_flags():
         recipe = learn(
@@ -49,7 +50,15 @@ def _parser() -> StandIn:
         parser.add_argument(f"--{name}", action="store_true", help=summary)
         parser.add_argument(f"--un{name}", dest=name, action="store_false", help="the default")
     parser.number("--workers", "workers", int, "the most ranks, unless -n is given")
-    parser.add_argument("--header", action=argparse.BooleanOptionalAction, help="default: guess")
-    parser.add_argument("--delimiter", metavar="CHARACTER", help="default: that of the first row")
+    layout = parser.add_argument_group("flags for what is otherwise worked out from the file")
+    for name, summary in (
+        ("header", "a row names the columns"),
+        ("adjacency", "a line holds a node and its neighbours"),
+        ("bipartite", "the two columns are separate sets of nodes"),
+    ):
+        layout.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, help=summary)
+    layout.add_argument("--delimiter", metavar="CHARACTER", help="between the cells")
+    layout.add_argument("--decimal", metavar="CHARACTER", help="the weights' decimal mark")
+    layout.add_argument("--comments", metavar="CHARACTERS", help="the marks that start a comment")
     parser.set_defaults(binary=False)
     return parser

@@ -1,6 +1,8 @@
 """`chares predict SPEC.py [DATA]`"""
 
+import argparse
 import dataclasses
+import functools
 import json
 import sys
 import tempfile
@@ -11,37 +13,39 @@ import chares
 from chares.learners.classifier import applying
 from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.declared import Classifier
-from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.scorer import Scorer
 from chares.learners.commands.specs import add_use, launch_for, load_spec, parser_for, prints_aside
 from chares.learners.commands.vision import print_answers
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
-from chares.learners.data.iterable import AsSentences
 from chares.learners.data.layout import column_names
-from chares.learners.data.row import plain_name
+from chares.learners.data.row import Row, plain_name
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.data.text import Text
+from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.language.declared import Language
 from chares.learners.language.passage import PIECE_BYTES
 from chares.learners.metrics.labels import printable
 from chares.learners.nets.declared import Vision
-from chares.learners.spec.features import Column, Feature, Function
+from chares.learners.spec.features import Column, Feature, FeatureError, Function
 from chares.learners.spec.fingerprint import names_in
-from chares.learners.spec.multilabel import Multilabel
+from chares.learners.spec.multilabel import Multilabel, members
 
 
 def main(arguments: list[str]) -> None:
     parser = parser_for(
         "predict",
-        "Prints a label for each example, in order; with --json, an object a line, with scores. "
+        "Prints a label for each row, in order; with --json, an object a line, with scores. "
         "The data has the spec's format, with or without its labels. "
         "A language model prints the log10 probability of each line.",
     )
     parser.add_argument("data", nargs="?", default="-", metavar="DATA", help="default: stdin")
     add_use(parser)
     parser.add_argument("--columns", help="the data's columns, where they differ from the spec's")
+    parser.add_argument(
+        "--header", action=argparse.BooleanOptionalAction, help="whether a table has one"
+    )
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
@@ -60,9 +64,7 @@ def main(arguments: list[str]) -> None:
             f"{classifier.name} predicts nothing; use it from Python, as {call}"
         )
     recipe = classifier._recipe
-    source = _unlabelled(recipe, options.data, options.columns).encoded(
-        options.encoding, options.errors
-    )
+    source = _unlabelled(classifier, options).encoded(options.encoding, options.errors)
     trained, results = classifier._trained().model, sys.stdout
 
     def emit(pieces: list[Any], found: Answered) -> None:
@@ -102,31 +104,45 @@ def _score_lines(language: Language, text: Text, as_json: bool) -> None:
                     print(json.dumps({"log10": score}) if as_json else f"{score:f}")
 
 
-def _unlabelled(recipe: ClassifierRecipe, path: str, columns: str | None) -> Source:
+def _unlabelled(classifier: Classifier, options: argparse.Namespace) -> Source:
+    recipe, path, columns = classifier._recipe, options.data, options.columns
     like = recipe.test or recipe.data
-    source = like.at(path)
+    source, read = like.at(path), set(map(plain_name, _fields_read(recipe.label)))
+    if options.header is not None and not isinstance(source, Table):
+        raise chares.InputError("--header and --no-header are for tables, not this spec's format")
     if isinstance(source, Conll):
         if columns:
             return dataclasses.replace(source, columns=column_names(columns))
-        read = set(map(plain_name, _fields_read(recipe.label)))
         labels = [name for name in source.names() if plain_name(name) in read]
         return source.unlabelled(path, labels[0] if len(labels) == 1 else None)
     if columns and not isinstance(source, Table):
         raise chares.InputError("--columns is for tables and column files, not this spec's format")
-    if isinstance(source, AsSentences):
-        return dataclasses.replace(source, keeps_empty=True)
-    if isinstance(source, Folders):
-        if path == "-":
-            raise chares.InputError("this spec reads a file an example; name a file or a folder")
-        return dataclasses.replace(source, labelled=False)
+    if isinstance(source, Folders) and path == "-":
+        raise chares.InputError("this spec reads a file an example; name a file or a folder")
     if not isinstance(source, Table):
-        return source
+        return source.for_prediction()
     table = like if isinstance(like, Table) else source
-    if columns:
-        return table.with_columns(column_names(columns)).unlabelled(path, ())
-    read = set(map(plain_name, _fields_read(recipe.label)))
     optional = tuple(name for name in table.given.columns or () if plain_name(name) in read)
-    return table.unlabelled(path, optional)
+    if columns:
+        given = dataclasses.replace(table.given, columns=column_names(columns))
+        table, optional = dataclasses.replace(table, given=given), ()
+    has_label = functools.partial(_has_label, classifier)
+    return UnlabelledTable.like(table, path, optional, has_label, options.header)
+
+
+def _has_label(classifier: Classifier, row: Row) -> bool:
+    """Whether the row holds a label that the model knows or, for a regression, a number."""
+    label, known = classifier._recipe.label, classifier.labels
+    try:
+        if not known:
+            label.as_target(row)
+            return True
+        found = label.as_label(row)
+    except FeatureError:
+        return False
+    names = {str(each) for each in known}
+    found_all = members(found) if isinstance(label, Multilabel) else [found]
+    return all(str(each).removesuffix(".0") in names or str(each) in names for each in found_all)
 
 
 def _fields_read(label: Feature) -> set[str]:

@@ -1,100 +1,219 @@
-"""Files with a few cells on each line, as edge lists and word pairs have."""
+"""Files with a few cells on each line, as edge lists and word pairs have.
 
-import csv
+Their layout is found as a table's is. They differ in that spaces may delimit, the header is
+optional, the rows may differ in length, and there may be comments.
+"""
+
+import codecs
+import contextlib
 import dataclasses
 import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import xxhash
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.data.layout import declared_delimiter
-from chares.learners.data.source import TextSource
+from chares.learners.data import comments, source, unpacking
+from chares.learners.data import layout as layouts
+from chares.learners.data.decimals import Notation, NotationError
+from chares.learners.data.layout import SAMPLE_BYTES, Layout, Reading, Sampled, header_names
+from chares.learners.data.quoting import split_rows
 from chares.learners.data.span import Span
+from chares.learners.data.table import note_repeated_headers, note_titles
+from chares.learners.report import count
 
-_CELL, _QUOTED = re.compile(r"[^ \t]+"), re.compile(r'"[^"]+"')
-# Quoted text, NetworkX's dict of an edge, a comment, or a third cell with a decimal comma.
-_ASIDE = re.compile(r'"[^"]*"| [{#].*|^[^\s,;]+ +[^\s,;]+ +\d+,\d+ *$')
-_SAMPLE_ROWS, _COMMENTS = 100, b"#%"
+_DELIMITERS = "\t;, |"  # the first that parts most of the rows is taken
+# Two names between blanks, and then NetworkX's dict, a comment, or a number with a decimal comma.
+_SPACED = re.compile(r"[^\s,;]+[ \t]+[^\s,;]+[ \t]+([{#].*|\d+,\d+ *)")
+_NUMBER_START = re.compile(r"[+-]?[.,]?\d")
 
 
 @dataclass(frozen=True)
 class Sheet:
     """Rows, and how they are written, which is decided once for a whole file."""
 
-    span: Span
-    delimiter: str  # a space stands for any blanks
-    header: list[str] | None = None  # which is above the span
-    comments: bytes = _COMMENTS
+    parts: list[Span]
+    layout: Layout
+    notations: list[Notation] | None = None
+    named_marks: str = ""  # those of `#` and `%` that start names here
+    splits_at_blanks: bool = False  # a line that lacks the delimiter, as no name holds a space
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each line's number in the span, and its cells. Comments and blank lines are left out."""
-        delimiter, header, comments = self.delimiter, self.header, self.comments
-        for number, text in self.span.lines():
-            if text.lstrip()[0] in comments:
-                continue
-            line = text.decode()
-            if delimiter == " " or delimiter not in line:
-                cells = _CELL.findall(line)
-            elif delimiter == "\t" or '"' not in line:
-                cells = line.split(delimiter)
-            else:
-                cells = self._unquoted(number, line)
-            if delimiter != " ":
-                cells = [cell.strip(" \t") for cell in cells]
-            if '"' in line and delimiter in " \t":  # as R writes them
-                cells = [cell[1:-1] if _QUOTED.fullmatch(cell) else cell for cell in cells]
-            if any(cells) and cells != header:  # files joined with `cat` repeat it
-                yield number, cells
+    def rows(self) -> Iterator[tuple[Span, int, list[str]]]:
+        """Each row's piece, its line there and its cells. Comments and blank lines are left out."""
+        header, is_spaced = self.layout.header, self.layout.delimiter == " "
+        for part in self.parts:
+            for line, cells in self.layout.rows(part):
+                if not is_spaced:
+                    if len(cells) == 1 and self.splits_at_blanks:
+                        cells = re.split("[ \t]+", cells[0].strip(" \t"))
+                    cells = [cell.strip(" \t") for cell in cells]
+                elif cells and not cells[-1]:
+                    cells.pop()
+                if any(cells) and not (header and cells[0] == header[0] and self._repeats(cells)):
+                    yield part, line, cells
 
     def sample(self) -> list[list[str]]:
-        return [cells for _, cells in itertools.islice(self.rows(), _SAMPLE_ROWS)]
+        """The first rows, as far as they are sound."""
+        found: list[list[str]] = []
+        whole = [dataclasses.replace(first, stop=self.parts[-1].stop) for first in self.parts[:1]]
+        start = [part for span in whole for part in itertools.islice(span.cut(SAMPLE_BYTES), 1)]
+        with contextlib.suppress(InputError):  # which is raised again when the rows are read
+            rows = dataclasses.replace(self, parts=start).rows()
+            found += (cells for _, _, cells in itertools.islice(rows, layouts.SAMPLE_ROWS))
+        return found
 
     def first_column(self) -> int:
         """pandas writes its index first, with no name."""
-        return int(self.header is not None and len(self.header) > 2 and not self.header[0])
+        return int(len(self.layout.names) > 2 and not self.layout.names[0])
 
-    def misfit(self, line: int, cells: list[str], wanted: str) -> InputError:
+    def number(self, part: Span, line: int, column: int, cell: str) -> float | None:
+        """The number in a cell, or None if it holds none."""
+        if self.notations:
+            notation = self.notations[column] if column < len(self.notations) else Notation("")
+            try:
+                if (found := notation.number(cell)) is not None:
+                    return found
+            except NotationError as error:
+                raise InputError(f"{part.place(line)}: found {error}") from None
+        return number_in(cell)
+
+    def misfit(self, part: Span, line: int, cells: list[str], wanted: str) -> InputError:
+        delimiter = self.layout.delimiter
         return InputError(
-            f"{self.span.place(line)}: expected {wanted}, found {self.delimiter.join(cells)[:60]!r}"
-            f"; correct the line, put # before any title, or check header= and delimiter= (now "
-            f"{self.delimiter!r})"
+            f"{part.place(line)}: expected {wanted}, found {delimiter.join(cells)[:60]!r}; correct "
+            f"the line, put # before any title, or check header= and delimiter= (now {delimiter!r})"
         )
 
-    def _unquoted(self, number: int, line: str) -> list[str]:
-        try:
-            return next(
-                csv.reader([line], delimiter=self.delimiter, skipinitialspace=True, strict=True)
-            )
-        except csv.Error:
-            raise InputError(
-                f"{self.span.place(number)}: a quote is out of place; put the cell in quotes, and "
-                'write a quote inside it as ""'
-            ) from None
+    def _repeats(self, cells: list[str]) -> bool:
+        """Files joined with `cat` repeat their header."""
+        return header_names(cells) == self.layout.header
 
 
 @dataclass(frozen=True)
-class CellSource(TextSource):
+class CellSource(source.TextSource):
     header: bool | None = None
     delimiter: str | None = None
+    decimal: str | None = field(default=None, kw_only=True)
+    comments: str | None = field(default=None, kw_only=True)  # the marks; None to work them out
 
-    def sheet(self, span: Span) -> Sheet:
-        span, declared = declared_delimiter(span)
-        sheet = Sheet(span, self.delimiter or declared or _delimiter_of(span))
-        if self.header is False or not (sample := sheet.sample()):
-            return sheet
-        if (row := self._header_among(sample)) is None and not self.header:
-            return sheet
-        line, header = next(itertools.islice(sheet.rows(), row, None))
-        if not self.header:
-            console.note(f"{span.name}: took {' '.join(header)[:60]!r} for a header")
-        return dataclasses.replace(sheet, span=span.after(line + 1), header=header)
+    def fingerprint(self, spool: Path) -> str:
+        """It also holds the variants that the files start as, since those decide what is read."""
+        contents = super().fingerprint(spool)
+        with source.own_spool() as scratch, console.showing("nothing"):
+            found = [self._variant_at(x, spool, scratch) for x in self.paths().values()]
+        if not any(found):
+            return contents
+        return xxhash.xxh3_64_hexdigest(repr([contents, found]).encode())
+
+    def sheet(self, span: Span, size: int = SAMPLE_BYTES) -> Sheet:
+        """Finds how a whole file is written, and says in the log what is left out."""
+        span, declared = layouts.declared_delimiter(span)
+        layout, named_marks = self._layout(span, self.delimiter or declared or _DELIMITERS)
+        if layout.header is not None and not self.header:
+            console.note(f"{span.name}: took {' '.join(layout.header)[:60]!r} for a header")
+        note_titles(span, layout)
+        if skipped := comments.count_comments(span, layout):
+            console.note(f"{span.name}: skipped {count(skipped, 'comment line')}")
+        if named_marks:
+            console.note(f"{span.name}: {' or '.join(named_marks)} starts names, not only comments")
+        notations = layout.notations(span, self.decimal)
+        layout, parts = split_rows(span, layout, None, size)
+        note_repeated_headers(layout, parts)
+        sheet = Sheet(parts, layout, notations, named_marks)
+        rows = [cells for cells in sheet.sample() if len(cells) > 1]
+        has_spaces = any(" " in cell for cells in rows for cell in cells[:2])
+        return dataclasses.replace(sheet, splits_at_blanks=not has_spaces)
 
     @abstractmethod
-    def _header_among(self, rows: list[list[str]]) -> int | None:
-        """Which of the first rows is one. Those above it are titles."""
+    def _names_columns(self, names: list[str]) -> bool:
+        """Whether a row has the names that a header of this kind of file has."""
+
+    @abstractmethod
+    def _is_header(self, rows: list[Sampled], at: int) -> bool:
+        """Whether one of the first rows is the header, and those above it are titles."""
+
+    def _variant(self, span: Span) -> object:
+        """What makes a file's rows more than their first cells in order, or else nothing."""
+        sheet = self.sheet(span)
+        return sheet.named_marks or sheet.layout.header
+
+    def _variant_at(self, path: Path, spool: Path, scratch: Path) -> object:
+        """Goes by the start of the file, so that an up-to-date build unpacks no more than that."""
+        head = b""
+        try:
+            with source.opened(source.seekable(path, spool)) as file:
+                for chunk in unpacking.chunks_of(str(path), file):
+                    if len(head := head + chunk) > SAMPLE_BYTES:
+                        head = head[:SAMPLE_BYTES]
+                        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
+                        break
+            text = codecs.decode(head, self.encoding or "utf-8", "replace").removeprefix("\ufeff")
+            size = (copy := scratch / "start").write_bytes(text.encode(errors="replace"))
+            return self._variant(Span(path.name, str(copy), 0, size))
+        except (InputError, UnicodeError, unpacking.DamageError):
+            return "faulty"
+
+    def _layout(self, span: Span, delimiters: str) -> tuple[Layout, str]:
+        """Returns the file's layout, and the marks that start names."""
+        marks = self._marks()
+        text, all_marked = layouts.start_of(span), comments.any_comment(marks)
+        layout = self._best(text, delimiters, all_marked)
+        if not layout and self.comments is None:
+            layout = self._best(text, delimiters, comments.spaced_comment(marks))
+        layout = layout or Layout([], self.delimiter or " ", ragged=True)
+        layout = dataclasses.replace(layout, marks=marks, comment=all_marked)
+        widths = {len(header_names(row.cells)) for row in layout.sample(text)}
+        named_marks = ""
+        if self.comments is None:
+            named_marks, pattern = comments.settle_comments(span, layout, widths)
+        if named_marks:
+            layout = self._best(text, layout.delimiter, pattern) or layout
+        elif layout.header is None and self.header is None:
+            layout = self._named_by_comment(layout, text, widths)
+        return layout, named_marks
+
+    def _marks(self) -> str:
+        return comments.MARKS if self.comments is None else self.comments
+
+    def _best(self, text: str, delimiters: str, comment: str) -> Layout | None:
+        def readings(way: Layout, rows: list[Sampled]) -> Iterator[Reading]:
+            layout = self._with_header(way, rows)
+            body = [row.cells for row in rows if row.end > layout.first_line]
+            parted = sum(_is_parted(cells, way.delimiter) for cells in body)
+            is_named, is_parted = self._names_columns(layout.names), 2 * parted >= len(body) > 0
+            preference, evenness = -delimiters.index(way.delimiter), -len(set(map(len, body)))
+            yield (is_parted, is_named, preference, evenness), layout
+
+        ways = (
+            Layout([], delimiter, quoted, ragged=True, marks=self._marks(), comment=comment)
+            for delimiter in delimiters
+            for quoted in ((False, True) if delimiter in "\t " else (True,))
+        )
+        return layouts.best_layout(text, ways, readings)
+
+    def _with_header(self, way: Layout, rows: list[Sampled]) -> Layout:
+        if self.header is False:
+            return way
+        top = [header_names(row.cells) for row in rows[: layouts.MOST_TITLE_ROWS]]
+        named_first = sorted(range(len(top)), key=lambda at: not self._names_columns(top[at]))
+        at = next((at for at in named_first if self._is_header(rows, at)), None)
+        if at is None and self.header:
+            at = layouts.count_titles(rows)
+        return way if at is None else way.under(rows, at)
+
+    def _named_by_comment(self, layout: Layout, text: str, widths: set[int]) -> Layout:
+        """NumPy and SNAP write the header as the last comment above the rows."""
+        if not (above := re.match(r"(?:\s*[#%]+(.*)\n)+", text)):
+            return layout
+        rows = layout.sample(above[1].strip())
+        names = header_names(rows[0].cells) if rows else []
+        is_header = {len(names)} == widths and self._names_columns(names)
+        return dataclasses.replace(layout, names=names) if is_header else layout
 
 
 def names_in(header: list[str]) -> list[str]:
@@ -109,9 +228,26 @@ def number_in(cell: str) -> float | None:
         return None
 
 
-def _delimiter_of(span: Span) -> str:
-    """That of the first row. A spreadsheet pads a title with tabs, but one may be a slip."""
-    lines = (line.decode() for _, line in span.lines() if line.lstrip()[0] not in _COMMENTS)
-    first = _ASIDE.sub("", next(lines, ""))
-    plain = first if first.endswith("\t\t") else first.strip()
-    return next((each for each in "\t;," if each in plain), " ")
+def is_numeral(cell: str) -> bool:
+    """Whether it is meant as a number or a date, as `7,5` and `2026-01-05` are."""
+    return bool(_NUMBER_START.match(cell))
+
+
+def heads_numbers(rows: list[Sampled], at: int, columns: int) -> bool:
+    """Whether a row is the last of the words above rows whose first `columns` are whole numbers."""
+    cells = [header_names(row.cells) for row in rows]
+    if len(cells[at]) > 2 and not cells[at][0]:  # the index of pandas
+        cells = [each[1:] if place >= at else each for place, each in enumerate(cells)]
+    below = cells[at + 1 :]
+    if len(below) < 3 or not all(x.isdecimal() for each in below for x in each[:columns]):
+        return False
+    if any(each[0].isdecimal() for each in cells[: at + 1]):
+        return False
+    is_wordy = all(cell[:1].isalpha() for cell in cells[at][:columns])
+    return (is_wordy and layouts.are_titles(rows, at)) or layouts.are_titles(rows, at + 1)
+
+
+def _is_parted(cells: list[str], delimiter: str) -> bool:
+    """Whether a delimiter parts a row, and is not merely in what follows two names."""
+    is_aside = delimiter in ",;" and _SPACED.fullmatch(delimiter.join(cells))
+    return len(header_names(cells)) > 1 and not is_aside

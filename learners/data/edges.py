@@ -1,95 +1,213 @@
-"""Reads a graph as a list of its edges: two names on a line, and perhaps a weight."""
+"""Reads a graph from a list of its edges, or from an adjacency list."""
 
 import dataclasses
+import itertools
 import math
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from operator import itemgetter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.data.cells import CellSource, Sheet, names_in, number_in
-from chares.learners.data.layout import MOST_TITLE_ROWS
+from chares.learners.data import edge_columns, graph_formats
+from chares.learners.data.cells import CellSource, Sheet, is_numeral, names_in, number_in
+from chares.learners.data.graph_formats import Declaration
+from chares.learners.data.layout import SAMPLE_BYTES, Sampled, header_names
 from chares.learners.data.source import piece_size
+from chares.learners.data.span import Span
 
-_HEADERS = [
-    *(("source", "target"), ("src", "dst"), ("from", "to")),
-    *(("node1", "node2"), ("id1", "id2"), ("fromnodeid", "tonodeid")),
-]
-_MATRIX = b"%%MatrixMarket"  # whose first row is its size
+LEFT, RIGHT = "left:", "right:"  # start the names in the two node sets of a bipartite graph
+_WEIGHT_IN_DICT = re.compile(r"""["']weight["']: *(?:np\.\w+\()?([^,})]*)""")
+
+Edge = tuple[str, str, float]
 
 
 @dataclass(frozen=True)
 class EdgePiece:
     sheet: Sheet
-    columns: tuple[int, ...]  # of the source, the target and, if there is one, the weight
+    columns: tuple[int, ...] = ()  # of the source, the target and any weight; none for adjacency
+    # So many cells may hold anything. Numbers may follow them, up to `widest` cells in all.
+    free: int = 2
+    widest: int = 2
+    is_bipartite: bool = False
+    is_mirrored: bool = False  # each edge is also given the other way
 
-    def edges(self) -> Iterator[tuple[str, str, float]]:
-        pick, width, weighted = itemgetter(*self.columns), max(self.columns), len(self.columns) > 2
-        for line, row in self.sheet.rows():
-            if len(row) <= width or not all((cells := pick(row))[:2]):
-                raise self.sheet.misfit(line, row, "two nodes" + " and a weight" * weighted)
-            weight = number_in(cells[2]) if weighted else 1.0
-            if weight is None or not 0 <= weight < math.inf:
-                raise InputError(
-                    f"{self.sheet.span.place(line)}: a weight is a finite number of at least 0, "
-                    f"not {cells[2][:40]!r}; write it like 1234.5"
-                )
-            yield cells[0], cells[1], weight
+    def edges(self) -> Iterator[Edge]:
+        """A node that an adjacency list gives no neighbour has an empty target and no weight."""
+        edges = self._listed() if self.columns else self._adjacent()
+        if self.is_bipartite:
+            edges = ((LEFT + a, b and RIGHT + b, weight) for a, b, weight in edges)
+        if self.is_mirrored:
+            edges = (x for a, b, w in edges for x in dict.fromkeys([(a, b, w), (b, a, w)]))
+        return edges
+
+    def _listed(self) -> Iterator[Edge]:
+        source, target, *weights = self.columns
+        last, checked = max(self.columns), max(self.free, max(self.columns) + 1)
+        for part, line, row in self.sheet.rows():
+            if len(row) <= last or not (row[source] and row[target]):
+                wanted = "two nodes" + " and a weight" * len(weights)
+                raise self.sheet.misfit(part, line, row, wanted)
+            weight = self._weight(part, line, row, weights[0]) if weights else 1.0
+            if len(row) > checked:
+                self._check_extra(part, line, row)
+            yield row[source], row[target], weight
+
+    def _adjacent(self) -> Iterator[Edge]:
+        for part, line, row in self.sheet.rows():
+            if not (node := row[0].removesuffix(":")):
+                raise self.sheet.misfit(part, line, row, "a node and its neighbours")
+            neighbours = graph_formats.neighbours_in(self.sheet, row[1:])
+            yield from [(node, each, 1.0) for each in neighbours] or [(node, "", 0.0)]
+
+    def _weight(self, part: Span, line: int, row: list[str], column: int) -> float:
+        if (cell := row[column]).startswith("{"):  # NetworkX's dict, in which it is 1 by default
+            found = _WEIGHT_IN_DICT.search(self.sheet.layout.delimiter.join(row[column:]))
+            weight = number_in(cell := found[1] if found else "1")
+        else:
+            weight = self.sheet.number(part, line, column, cell)
+        if weight is None or not 0 <= weight < math.inf:
+            raise InputError(
+                f"{part.place(line)}: a weight is a finite number of at least 0, not "
+                f"{cell[:40]!r}; write it like 1234.5" + ', or pass decimal=","' * ("," in cell)
+            )
+        return weight
+
+    def _check_extra(self, part: Span, line: int, row: list[str]) -> None:
+        cells = _without_asides(row)
+        if len(cells) > self.widest or not all(map(_is_number, cells[self.free :])):
+            raise InputError(
+                f"{part.place(line)}: {self.sheet.layout.delimiter.join(row)[:60]!r} has more "
+                "cells than an edge; if names hold spaces, put tabs between the nodes or quotes "
+                "around them. Pass adjacency=True for an adjacency list, or adjacency=False to "
+                "read only the first two cells"
+            )
 
 
 @dataclass(frozen=True)
 class Edges(CellSource):
     weighted: bool = False
     directed: bool = False
+    adjacency: bool | None = field(default=None, kw_only=True)
+    bipartite: bool | None = field(default=None, kw_only=True)
 
     def split(self, spool: Path) -> list[EdgePiece]:
         spans, pieces = self.spans(spool), list[EdgePiece]()
         for span in spans:
-            is_matrix = span.read(len(_MATRIX)) == _MATRIX
-            sheet = (dataclasses.replace(self, header=True) if is_matrix else self).sheet(span)
-            sheet = dataclasses.replace(sheet, header=None) if is_matrix else sheet
-            columns = self._columns(sheet)
-            pieces += (
-                EdgePiece(dataclasses.replace(sheet, span=part), columns)
-                for part in sheet.span.cut(piece_size(spans))
-            )
+            declared = graph_formats.declaration_of(span)
+            whole = self._whole(declared, piece_size(spans))
+            graph_formats.check_entries(declared, whole.sheet)
+            sheets = (dataclasses.replace(whole.sheet, parts=[x]) for x in whole.sheet.parts)
+            pieces += (dataclasses.replace(whole, sheet=sheet) for sheet in sheets)
         return pieces
 
-    def _header_among(self, rows: list[list[str]]) -> int | None:
-        if _ends_in(rows[0]) or _is_unlike(rows[0], rows[1:]):
-            return 0
-        # Lower down, `from to` may be an edge between two words.
-        top = enumerate(rows[:MOST_TITLE_ROWS])
-        return next(
-            (at for at, row in top if _ends_in(row) and _is_unlike(row, rows[at + 1 :])), None
-        )
-
-    def _columns(self, sheet: Sheet) -> tuple[int, ...]:
-        header, rows = sheet.header or [], sheet.sample()
-        ends, names = _ends_in(header), names_in(header)
-        if not ends or any(len(row) > len(header) for row in rows):
-            ends = [sheet.first_column(), sheet.first_column() + 1]
-        third = names.index("weight") if "weight" in names else max(ends) + 1
-        if not self.weighted and any({*row[third:]} - {"", "{}"} for row in rows):
-            console.warn(
-                f"{sheet.span.name}: only two columns are read, as the graph is not weighted"
+    def _whole(self, declared: Declaration, size: int) -> EdgePiece:
+        """How a file is to be read, as one piece."""
+        name, is_matrix = declared.body.name, declared.entries is not None
+        reader = dataclasses.replace(self, header=False) if is_matrix else self
+        sheet = reader.sheet(declared.body, size)
+        is_bipartite = declared.is_bipartite if self.bipartite is None else self.bipartite
+        if is_bipartite:
+            console.note(f"{name} is bipartite, so its nodes are named {LEFT}… and {RIGHT}…")
+        if is_matrix or not self._is_adjacency(declared, sheet):
+            piece = self._as_edges(name, sheet, may_be_other=not is_matrix)
+        elif self.weighted:
+            raise InputError(
+                f"{name} is an adjacency list, which has no weights; read it unweighted, or pass "
+                "adjacency=False if its lines are edges"
             )
-        return (*ends, third)[: 2 + self.weighted]
+        else:
+            console.note(f"{name}: read as an adjacency list")
+            piece = EdgePiece(sheet)
+        is_mirrored = declared.is_symmetric and self.directed
+        return dataclasses.replace(piece, is_bipartite=is_bipartite, is_mirrored=is_mirrored)
+
+    def _is_adjacency(self, declared: Declaration, sheet: Sheet) -> bool:
+        if self.adjacency is not None:
+            return self.adjacency
+        rows, names = sheet.sample(), sheet.layout.names
+        if declared.is_bipartite or declared.is_symmetric or edge_columns.named_ends(names):
+            return False
+        if any(cell.startswith("{") for cells in rows for cell in cells[1:3]):
+            return False
+        if len(names) >= max(map(len, rows), default=0):
+            return False
+        return declared.is_adjacency or graph_formats.is_adjacency_list(sheet, self.weighted)
+
+    def _as_edges(self, name: str, sheet: Sheet, may_be_other: bool) -> EdgePiece:
+        rows, names = sheet.sample(), sheet.layout.names
+        if may_be_other and self.adjacency is None and not edge_columns.named_ends(names):
+            graph_formats.refuse_lookalikes(name, sheet)
+        *ends, weight = edge_columns.columns_of(sheet, rows)
+        dicts = [" ".join(cells[weight:]) for cells in rows if "".join(cells[weight:])[:1] == "{"]
+        if self.weighted and dicts and not any(map(_WEIGHT_IN_DICT.search, dicts)):
+            raise InputError(
+                f"{name}: the edges have no 'weight' among their attributes, such as "
+                f"{dicts[0][:40]}; give it that name, or read the graph unweighted"
+            )
+        widths = {len(_without_asides(cells)) for cells in rows}
+        free, widest = max(len(names), max(ends) + 1), max([len(names), max(ends) + 1, *widths])
+        if self.adjacency is False:
+            free = widest = 1 << 62
+        elif len(widths) > 3:  # walks, groups or neighbours, but not attributes
+            widest = free
+        elif not names and sheet.layout.delimiter != " " and len(set(map(len, rows))) == 1:
+            free = widest = max(widest, len(rows[0]))
+        piece = EdgePiece(sheet, (*ends, weight)[: 2 + self.weighted], free, widest)
+        self._note_columns(name, piece, rows, weight)
+        return piece
+
+    def _note_columns(
+        self, name: str, piece: EdgePiece, rows: list[list[str]], weight: int
+    ) -> None:
+        names = piece.sheet.layout.names
+        weights = ["".join(cells[weight : weight + 1]) for cells in rows]
+        if not self.weighted and any(is_numeral(x) or x.startswith("{'weight'") for x in weights):
+            console.warn(f"{name}: only two columns are read, as the graph is not weighted")
+        elif max(piece.columns) < len(names) > len(piece.columns):
+            read = ", ".join(names[at] or str(at + 1) for at in piece.columns)
+            console.note(f"{name}: only the columns {read} are read")
+        elif any(len(_without_asides(x)) > max(piece.columns) + 1 for x in rows):
+            console.note(f"{name}: only the first {max(piece.columns) + 1} columns are read")
+
+    def _names_columns(self, names: list[str]) -> bool:
+        return edge_columns.named_ends(names) is not None
+
+    def _is_header(self, rows: list[Sampled], at: int) -> bool:
+        return edge_columns.is_header(rows, at)
+
+    def _variant(self, span: Span) -> object:
+        """The ways in which a file is more than a plain edge list with a usual header, or none."""
+        piece = self._whole(declared := graph_formats.declaration_of(span), SAMPLE_BYTES)
+        sheet, layout, rows = piece.sheet, piece.sheet.layout, piece.sheet.sample()
+        names = {x for a, b, _ in itertools.islice(piece.edges(), len(rows)) for x in (a, b)}
+        is_usual = layout.header and edge_columns.has_usual_names(layout.header)
+        ends, weights, first = piece.columns[:2], piece.columns[2:], sheet.first_column()
+        usual_weights = [at for at, x in enumerate(names_in(layout.header or [])) if x == "weight"]
+        usual_weights.append(max(ends, default=0) + 1)
+        sampled = [Sampled(at, cells) for at, cells in enumerate([layout.names or [""], *rows])]
+        is_plain_header = (is_usual and not layout.titles) or edge_columns.is_unlike(sampled, 0)
+        variant = {
+            "marked names": sheet.named_marks,
+            "quoted names": layout.delimiter == " " and any(" " in name for name in names),
+            "header": layout.header and not (self.header or is_plain_header),
+            "moved nodes": not is_usual and ends != (first, first + 1),
+            "unnamed nodes": is_usual and list(ends) != edge_columns.named_ends(layout.names),
+            "moved weights": any(at not in usual_weights for at in weights),
+            "adjacency": not piece.columns,
+            "bipartite": piece.is_bipartite,
+            "mirrored": piece.is_mirrored,
+            "sizes": declared.entries is not None and span.read(2) != b"%%",
+        }
+        return [name for name, is_so in variant.items() if is_so]
 
 
-def _ends_in(header: list[str]) -> list[int] | None:
-    names = names_in(header)
-    return next(([*map(names.index, pair)] for pair in _HEADERS if {*pair} <= {*names}), None)
+def _without_asides(row: list[str]) -> list[str]:
+    """A row's cells up to NetworkX's dict or a comment, without the empty ones at its end."""
+    extra = itertools.takewhile(lambda cell: not cell.startswith(("{", "#", "%")), row[2:])
+    return header_names([*row[:2], *extra])
 
 
-def _is_unlike(first: list[str], rest: list[list[str]]) -> bool:
-    """Whether a row of words stands above numbered nodes, or above weights."""
-    if len(first) > 2 and not first[0]:
-        first, rest = first[1:], [row[1:] for row in rest]
-    is_wordy = len(first) > 1 and all(cell[:1].isalpha() for cell in first[:2])
-    is_numbered = len(rest) > 2 and all(cell.isdecimal() for row in rest for cell in row[:2])
-    has_weight = [len(row) > 2 and number_in(row[2]) is not None for row in (first, *rest)]
-    names_weights = len(first) > 2 and has_weight == [False] + [True] * max(len(rest), 1)
-    return is_wordy and (is_numbered or names_weights)
+def _is_number(cell: str) -> bool:
+    return not cell or is_numeral(cell) or number_in(cell) is not None

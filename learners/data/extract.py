@@ -12,6 +12,7 @@ import numpy as np
 from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.libsvm import Libsvm
+from chares.learners.data.row import FillerRow
 from chares.learners.data.source import Source
 from chares.learners.spec.features import Column, Feature, FeatureError, Memo
 from chares.learners.spec.vector import Vector, side_by_side
@@ -77,8 +78,11 @@ def extract(
             elif label is not None:
                 codes.append(label_codes[label.as_label(example)])
         except FeatureError as error:
-            error.args = (f"{place(position)}: {error}",)
-            raise
+            if not isinstance(example, FillerRow):
+                error.args = (f"{place(position)}: {error}",)
+                raise
+            del present[present_ends[-1] :], measured[measured_ends[-1] :]
+            del amounts[measured_ends[-1] :]
         present_ends.append(len(present))
         measured_ends.append(len(measured))
 

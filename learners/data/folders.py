@@ -4,7 +4,7 @@ import glob
 import io
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
 
@@ -41,6 +41,9 @@ class Folders(source.PathSource, source.Source):
     """Without `labelled`, files directly in the folder count too, and so does a lone file."""
 
     labelled: bool = True
+
+    def for_prediction(self) -> "Folders":
+        return replace(self, labelled=False)
 
     def size(self) -> int:
         root, _ = self._locate()

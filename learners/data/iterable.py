@@ -5,7 +5,7 @@ import itertools
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -17,7 +17,7 @@ import xxhash
 import chares
 from chares.learners.data.conll import Conll
 from chares.learners.data.jsonl import JsonLines
-from chares.learners.data.row import Row
+from chares.learners.data.row import FillerRow, as_example
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source, spooled
 from chares.learners.spec.fingerprint import digest
@@ -122,7 +122,7 @@ class Items(Source):
                         f"({', '.join(self._columns)}), found {len(item)}"
                     )
                 item = dict(zip(self._columns, item, strict=True))
-            yield position, Row(item) if isinstance(item, Mapping) else item
+            yield position, as_example(item)
 
     def place(self, piece: ItemPiece, position: int) -> str:
         return f"{self}, item {position}"
@@ -189,6 +189,9 @@ class AsSentences(SentenceSource):
     def encoded(self, encoding: str | None, errors: str | None = None) -> Self:
         return dataclasses.replace(self, source=self.source.encoded(encoding, errors))
 
+    def for_prediction(self) -> Self:
+        return dataclasses.replace(self, source=self.source.for_prediction(), keeps_empty=True)
+
     def fingerprint(self, spool: Path) -> str:
         return digest([self.source.fingerprint(spool), self.columns])
 
@@ -199,7 +202,7 @@ class AsSentences(SentenceSource):
         source = self.source
         found = list((source.values if isinstance(source, JsonLines) else source.examples)(piece))
         sentences = Sentences.of(
-            [each for _, each in found],
+            [[] if isinstance(each, FillerRow) else each for _, each in found],
             self.columns,
             lambda number: source.place(piece, found[number][0]),
         )

@@ -3,37 +3,44 @@
 import json
 import reprlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from chares import InputError
-from chares.learners.data.row import Row
+from chares.learners.data.row import FillerRow, Row
 from chares.learners.data.source import Source, TextSource
 from chares.learners.data.span import Span
 
+# Python writes a missing number of a DataFrame as NaN.
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
 _ADVICE = "correct the line or, if the file is one JSON array, give its items to read.iterable"
 
 
 @dataclass(frozen=True)
 class JsonLines(TextSource, Source):
+    keeps_blank: bool = field(default=False, kw_only=True)
+
+    def for_prediction(self) -> Self:
+        return replace(self, keeps_blank=True)
+
     def split(self, spool: Path) -> list[Span]:
-        return self.pieces(spool)
+        return self.pieces(spool, trimmed=self.keeps_blank)
 
     def examples(self, piece: Span) -> Iterator[tuple[int, Any]]:
         for number, value in self.values(piece):
-            if not isinstance(value, dict):
+            if not isinstance(value, dict | FillerRow):
                 raise InputError(
                     f"{piece.place(number)}: expected one JSON object on each line, found "
                     f"{reprlib.repr(value):.40}; {_ADVICE}"
                 )
-            yield number, Row(value)
+            yield number, Row(value) if isinstance(value, dict) else value
 
     def values(self, piece: Span) -> Iterator[tuple[int, Any]]:
         """Of any kind, as a sentence may be a list."""
-        for number, line in piece.lines():
+        for number, line in piece.all_lines() if self.keeps_blank else piece.lines():
             try:
-                value = json.loads(line.decode())
+                value = _DECODER.decode(line.decode()) if line.strip() else FillerRow({})
             except (ValueError, RecursionError) as error:
                 reason = getattr(error, "msg", "a number's length or the nesting is past the limit")
                 raise InputError(

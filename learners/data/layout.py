@@ -1,28 +1,41 @@
-"""Works out, once for a whole file, how a table is written: delimiter, header and quoting."""
+"""Works out, once for a whole file, how its rows are written: delimiter, titles and header.
 
-import contextlib
+Tables, edge lists and the tests of vectors all use this. Each offers the readings that make sense
+for its kind of row, and `best_layout` tries them with every delimiter.
+"""
+
 import csv
 import dataclasses
 import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 from chares import InputError
+from chares.learners.data.decimals import Notation, notations_of
 from chares.learners.data.row import plain_name
 from chares.learners.data.span import LONGEST_LINE, Span
 
-_DELIMITERS = "\t;,"
-_SAMPLE_BYTES, _SAMPLE_ROWS = 1 << 18, 200
+DELIMITERS = "\t;,"
+WHOLE_LINES = "\0"  # a delimiter that no text holds
+SAMPLE_BYTES, SAMPLE_ROWS = 1 << 18, 200
 MOST_TITLE_ROWS = 10
 LONGEST_QUOTED = 1 << 25  # a row of several lines
+_DECIMAL_ROWS = 2000
 _DECLARED = re.compile(rb'"?sep=([\t -~])"?[ \t;,]*(\r|\n|$)', re.IGNORECASE)
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
+
+
+class Sampled(NamedTuple):
+    """A row that is not blank, from the start of a file."""
+
+    end: int  # the number of lines up to its end
+    cells: list[str]
 
 
 @dataclass(frozen=True)
@@ -32,15 +45,62 @@ class Layout:
     quoted: bool = True
     header: list[str] | None = None  # without the empty cells at its end
     first_line: int = 0  # of the data, counted from 0
+    titles: list[str] = dataclasses.field(default_factory=list)  # the rows above the header
+    ragged: bool = False  # rows may have any number of cells, and spaces stand for any blanks
+    marks: str = ""  # the characters with which a comment may start
+    comment: str = ""  # a regular expression for the lines that are comments
+
+    def cleaned(self, text: str) -> str:
+        """Empties the comments, and keeps every line in its place."""
+        if any(mark in text for mark in self.marks):
+            text = re.sub(self.comment, "", text)
+        return text.replace("\t", " ") if self.ragged and self.delimiter == " " else text
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
         return csv.reader(
             lines,
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
-            skipinitialspace=self.delimiter != "\t",
+            skipinitialspace=self.delimiter not in ("\t", WHOLE_LINES),
             strict=strict,
         )
+
+    def rows(self, span: Span) -> Iterator[tuple[int, list[str]]]:
+        """Every row of a piece, blank or not, with the number of its first line."""
+        reader, line = self.reader(io.StringIO(self.cleaned(text_of(span)))), 0
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num
+        except csv.Error as error:
+            raise InputError(
+                f"{span.place(line)}: a quoted cell is not closed properly, or not within "
+                f'{LONGEST_QUOTED >> 20} MiB ({error}); write a quote inside a cell as ""'
+                + ("" if self.ragged else ", or pass quoted=False if quotes are just text")
+            ) from None
+
+    def sample(self, text: str, most: int = SAMPLE_ROWS) -> list[Sampled]:
+        """The first rows of a file that starts with `text`, from `first_line` on."""
+        reader = self.reader(io.StringIO(self.cleaned(text)), strict=False)
+        rows = (Sampled(reader.line_num, cells) for cells in reader if not is_blank(cells))
+        return list(itertools.islice((row for row in rows if row.end > self.first_line), most))
+
+    def under(self, rows: list[Sampled], at: int) -> "Layout":
+        """This layout, with one of the sampled rows as its header and those above as titles."""
+        header = header_names(rows[at].cells)
+        titles = [" ".join(header_names(row.cells))[:60] for row in rows[:at]]
+        return dataclasses.replace(
+            self, names=header, header=header, first_line=rows[at].end, titles=titles
+        )
+
+    def notations(self, span: Span, decimal: str | None) -> list[Notation] | None:
+        """How each column writes numbers, or None where that is simply as Python does."""
+        if not decimal and self.delimiter != ";":
+            return None
+        rows = [self.names, *(row.cells for row in self.sample(start_of(span), _DECIMAL_ROWS))]
+        if decimal:
+            return [Notation(decimal, is_declared=True)] * max(map(len, rows))
+        return notations_of([[""] * len(self.names), *rows[1:]])
 
     def skips(self, cells: list[str]) -> bool:
         """Files joined with `cat` repeat their header."""
@@ -49,7 +109,12 @@ class Layout:
 
     def fits(self, cells: list[str]) -> bool:
         """Spreadsheets pad rows with empty cells."""
-        return len(cells) >= len(self.names) and is_blank(cells[len(self.names) :])
+        width = len(self.names)
+        return self.ragged or (len(cells) >= width and is_blank(cells[width:]))
+
+
+# A way to read a file, after a score by which the best is chosen.
+Reading = tuple[tuple[float, ...], Layout]
 
 
 @dataclass(frozen=True)
@@ -62,7 +127,10 @@ class Options:
     quoted: bool | None = None
     # For prediction: the columns that may be missing, and the delimiters to expect then.
     optional: tuple[str, ...] = ()
-    expected: str = _DELIMITERS
+    expected: str = DELIMITERS
+
+    def needed(self) -> list[str]:
+        return [name for name in self.columns or () if name not in self.optional]
 
 
 def column_names(columns: str | Sequence[str]) -> tuple[str, ...]:
@@ -73,39 +141,66 @@ def is_blank(cells: list[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
+def header_names(cells: list[str]) -> list[str]:
+    names = [cell.strip().strip('"') for cell in cells]
+    while len(names) > 1 and not names[-1]:
+        names.pop()
+    return names or [""]
+
+
+def text_of(span: Span) -> str:
+    """With LF at the end of each line."""
+    text = span.checked().decode()
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def start_of(span: Span) -> str:
+    """The text from which a file's layout is decided."""
+    return next(map(text_of, span.cut(SAMPLE_BYTES)), "")
+
+
 def delimiters_by_name(name: str) -> str:
     return ",;" if ".csv" in map(str.lower, PurePath(name).suffixes) else "\t"
 
 
 def declared_delimiter(span: Span) -> tuple[Span, str | None]:
     """What follows a first line such as `sep=;`, which is written for Excel, and its delimiter."""
-    found = _DECLARED.match(span.read(_SAMPLE_ROWS))
+    found = _DECLARED.match(span.read(SAMPLE_ROWS))
     return (span.after(1), found[1].decode()) if found and found[1] != b'"' else (span, None)
 
 
+def best_layout(
+    text: str,
+    ways: Iterable[Layout],
+    readings: Callable[[Layout, list[Sampled]], Iterable[Reading]],
+) -> Layout | None:
+    """The best of the readings of `text` in each way, or the first of equals."""
+    sampled = ((way, way.sample(text)) for way in ways)
+    found = (reading for way, rows in sampled if rows for reading in readings(way, rows))
+    return max(found, key=lambda reading: reading[0], default=((), None))[1]
+
+
 def find_layout(span: Span, options: Options) -> Layout | None:
-    """The layout that explains most of the first rows, or None for a file with no rows."""
-    sample = next((piece.checked().decode() for piece in span.cut(_SAMPLE_BYTES)), "")
+    """The layout of a table that explains most of its first rows, or None if it has no rows."""
     likely = delimiters_by_name(span.name)
-    scored = []
     ways = [
-        (delimiter, quoted)
-        for delimiter in options.delimiter or dict.fromkeys("\t" + likely + _DELIMITERS)
+        Layout([], delimiter, quoted)
+        for delimiter in options.delimiter or dict.fromkeys("\t" + likely + DELIMITERS)
         for quoted in (False, True)
         if quoted == options.quoted or (options.quoted is None and (quoted or delimiter == "\t"))
     ]
-    for delimiter, quoted in ways:
-        rows = _sample_rows(sample, Layout([], delimiter, quoted))
-        for layout, matched in _readings(rows, delimiter, options):
-            share = sum(layout.fits(cells) for _, cells in rows) / len(rows)
-            if not options.columns and len({len(cells) for _, cells in rows}) == 1:
+
+    def readings(way: Layout, rows: list[Sampled]) -> Iterator[Reading]:
+        for layout, matched in _table_layouts(way, rows, options):
+            share = sum(layout.fits(row.cells) for row in rows) / len(rows)
+            if not options.columns and len({len(row.cells) for row in rows}) == 1:
                 share = 1  # so that a header of two rows is an error, and not one column
             # Nearly any file can be read as one column, so that is the last resort.
-            merit = matched, share * (1 if len(layout.names) > 1 else 0.51), delimiter in likely
-            scored.append((merit, layout))
-    if not scored:
+            share *= 1 if len(layout.names) > 1 else 0.51
+            yield (matched, share, way.delimiter in likely), layout
+
+    if not (layout := best_layout(start_of(span), ways, readings)):
         return None
-    layout = max(scored, key=lambda entry: entry[0])[1]
     repeated = [name for name, count in Counter(layout.names).items() if name and count > 1]
     if repeated:
         raise InputError(
@@ -115,108 +210,67 @@ def find_layout(span: Span, options: Options) -> Layout | None:
     return layout
 
 
-def split_table(
-    span: Span, layout: Layout, quoted: bool | None, size: int
-) -> tuple[Layout, list[Span]]:
-    """Settles the quoting, and cuts the data into spans of whole rows."""
-    body = span.after(layout.first_line)
-    plain = dataclasses.replace(layout, quoted=False)
-    if quoted is False or not any(b'"' in piece.read() for piece in body.cut(size)):
-        return plain, list(body.cut(size))
-    as_quoted = _scan(body, layout, size)
-    if quoted is None and layout.delimiter == "\t":
-        # Spreadsheets quote tab-separated cells, and most other programs never do. A quote is text
-        # unless quoting explains the file at least as well, without swallowing any sound row.
-        as_plain = _scan(body, plain, size)
-        swallows = as_plain.sound_until == body.stop and as_plain.rows != as_quoted.rows
-        if swallows or as_plain.sound_until > as_quoted.sound_until:
-            return plain, list(body.cut(size))
-    # What follows a fault is not worth reading.
-    return layout, body.cut_at(as_quoted.cuts)
-
-
-def _sample_rows(sample: str, layout: Layout) -> list[tuple[int, list[str]]]:
-    """Rows that are not blank, each with the number of lines up to its end."""
-    reader = layout.reader(io.StringIO(sample, newline=None), strict=False)
-    rows = ((reader.line_num, cells) for cells in reader if not is_blank(cells))
-    return list(itertools.islice(rows, _SAMPLE_ROWS))
-
-
-def _readings(
-    rows: list[tuple[int, list[str]]], delimiter: str, options: Options
-) -> Iterator[tuple[Layout, bool]]:
-    """The layouts possible with one delimiter, and whether each has a header with known names."""
-    if not rows:
-        return
-    columns = list(options.columns or ())
-    needed = [name for name in columns if name not in options.optional]
-    top = [(line, _header_names(cells)) for line, cells in rows[:MOST_TITLE_ROWS]]
-    if columns and options.header is not False:
-        spelling = {plain_name(name): name for name in columns}
-        for line, header in top:
-            # Below other rows, one word alone is more likely a message than a header.
-            plausible = len(header) > 1 or line == top[0][0]
-            if plausible and {*map(plain_name, needed)} <= {*map(plain_name, header)}:
-                names = [spelling.get(plain_name(name), name) for name in header]
-                yield Layout(names, delimiter, header=header, first_line=line), True
-                return
-    if columns and not options.header:
-        if delimiter in (options.delimiter or options.expected):
-            for names in [columns, needed][: 1 + bool(options.optional)]:
-                yield Layout(names, delimiter), False
-        return
-    line, header = top[_count_titles(rows)]
-    yield Layout(columns or header, delimiter, header=header, first_line=line), False
-
-
-def _count_titles(rows: list[tuple[int, list[str]]]) -> int:
+def count_titles(rows: list[Sampled]) -> int:
     """A title has far fewer cells than the table. Or it has fewer, and starts like `Date:` or
     stands above an empty row. Any other short row may be a header that lacks a name."""
-    sizes = [len(_header_names(cells)) for _, cells in rows]
+    sizes = [len(header_names(row.cells)) for row in rows]
     width, titles = Counter(sizes).most_common(1)[0][0], 0
-    for at, ((line, cells), (end, below)) in enumerate(itertools.pairwise(rows[:MOST_TITLE_ROWS])):
+    for at, (row, below) in enumerate(itertools.pairwise(rows[:MOST_TITLE_ROWS])):
         if sizes[at] >= width:
             break
-        is_slight = sizes[at] < max(2, width // 2) or cells[0].rstrip().endswith(":")
-        if (is_slight and titles == at) or end - "".join(below).count("\n") > line + 1:
+        is_slight = sizes[at] < max(2, width // 2) or _is_caption(row)
+        if (is_slight and titles == at) or _has_gap(row, below):
             titles = at + 1
     return titles
 
 
-def _header_names(cells: list[str]) -> list[str]:
-    names = [cell.strip().strip('"') for cell in cells]
-    while len(names) > 1 and not names[-1]:
-        names.pop()
-    return names
+def are_titles(rows: list[Sampled], header: int) -> bool:
+    """Whether the rows above a header are clearly not data: they are set off by an empty row, or
+    each starts like `Date:` or has another number of cells than the header."""
+    if header and _has_gap(rows[header - 1], rows[header]):
+        return True
+    width = len(header_names(rows[header].cells))
+    return all(_is_caption(x) or len(header_names(x.cells)) != width for x in rows[:header])
 
 
-@dataclass(frozen=True)
-class _Scan:
-    cuts: list[int]
-    rows: int
-    sound_until: int  # the offset of the first row with a fault, or the end
+def _is_caption(row: Sampled) -> bool:
+    return row.cells[0].rstrip().endswith(":")
 
 
-def _scan(body: Span, layout: Layout, size: int) -> _Scan:
-    """Stops at a fault, which leaves it for the reader of that span to report."""
-    offset = sound_until = body.start
-    cuts, rows = [body.start], 0
+def _has_gap(row: Sampled, below: Sampled) -> bool:
+    return below.end - "".join(below.cells).count("\n") > row.end + 1
 
-    def lines() -> Iterator[str]:
-        nonlocal offset
-        for piece in body.cut(_SAMPLE_BYTES):
-            for line in piece.read().splitlines(keepends=True):
-                if offset - sound_until > LONGEST_QUOTED:
-                    return
-                offset += len(line)
-                yield line.decode(errors="replace").removeprefix("\ufeff")
 
-    with contextlib.suppress(csv.Error):
-        for cells in layout.reader(lines()):
-            if not layout.fits(cells) and not layout.skips(cells):
-                break
-            rows += bool(cells)
-            sound_until = offset
-            if offset - cuts[-1] >= size:
-                cuts.append(offset)
-    return _Scan(sorted({*cuts, offset}), rows, sound_until)
+def _table_layouts(
+    way: Layout, rows: list[Sampled], options: Options
+) -> Iterator[tuple[Layout, bool]]:
+    """The layouts possible with one delimiter, and whether each has a header with known names."""
+    columns, needed = list(options.columns or ()), options.needed()
+    if columns and options.header is not False:
+        spelling = {plain_name(name): name for name in columns}
+        for at in range(len(rows[:MOST_TITLE_ROWS])):
+            layout = way.under(rows, at)
+            names = [spelling.get(plain_name(name), name) for name in layout.names]
+            # Below other rows, one word alone is more likely a message than a header.
+            if (len(names) > 1 or not at) and {*needed} <= {*names}:
+                if _follows_data(rows, at, options) and names in (columns, needed):
+                    layout = dataclasses.replace(layout, first_line=0, titles=[])
+                yield dataclasses.replace(layout, names=names), True
+                return
+    if columns and not options.header:
+        if way.delimiter in (options.delimiter or options.expected):
+            for names in [columns, needed][: 1 + bool(options.optional)]:
+                yield dataclasses.replace(way, names=names), False
+        return
+    layout = way.under(rows, count_titles(rows))
+    yield dataclasses.replace(layout, names=columns or layout.names), False
+
+
+def _follows_data(rows: list[Sampled], header: int, options: Options) -> bool:
+    """Whether a header is that of a second file, which was joined to one that has none.
+
+    One full row above it may be a title. Prediction answers that too, as a lost row is worse.
+    """
+    width = len(header_names(rows[header].cells))
+    are_full = all(len(header_names(row.cells)) == width for row in rows[:header])
+    return header >= (1 if options.optional else 2) and are_full and not are_titles(rows, header)

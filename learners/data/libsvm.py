@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -21,9 +22,13 @@ from chares.native.parse import ParseError, parse_libsvm
 @dataclass(frozen=True)
 class Libsvm(TextSource, Indexed):
     whole_classes: bool = False  # as LIBLINEAR's model file needs
+    keeps_blank: bool = field(default=False, kw_only=True)
+
+    def for_prediction(self) -> Self:
+        return replace(self, keeps_blank=True)
 
     def split(self, spool: Path) -> list[Span]:
-        return self.pieces(spool)
+        return self.pieces(spool, trimmed=self.keeps_blank)
 
     def examples(self, piece: Span) -> Iterator[tuple[int, Row]]:
         parsed = self.parse(piece)
@@ -61,6 +66,10 @@ class Libsvm(TextSource, Indexed):
         return indexed_block(parsed.rows, parsed.labels, labelling, groups=_groups(parsed))
 
     def parse(self, piece: Span) -> Parsed:
+        parsed = self._parse(piece)
+        return _with_blank_lines(parsed, piece) if self.keeps_blank else parsed
+
+    def _parse(self, piece: Span) -> Parsed:
         # Sound lines are ASCII, so the text is checked only to explain a fault.
         with contextlib.suppress(ParseError):
             return parse_libsvm(piece.read())
@@ -70,6 +79,21 @@ class Libsvm(TextSource, Indexed):
             raise InputError(
                 f"{piece.place(error.line)}: {error}; a LIBSVM line reads `label index:value …`"
             ) from None
+
+
+def _with_blank_lines(parsed: Parsed, piece: Span) -> Parsed:
+    """Adds an example with no label and no features for each blank line."""
+    blank = [number for number, line in enumerate(piece.read().splitlines()) if not line.strip()]
+    if not blank:
+        return parsed
+    at, offsets = parsed.lines.searchsorted(blank), parsed.rows.offsets
+    return replace(
+        parsed,
+        rows=replace(parsed.rows, offsets=np.insert(offsets, at, offsets[at])),
+        labels=np.insert(parsed.labels, at, np.nan),
+        groups=np.insert(parsed.groups, at, -1),
+        lines=np.insert(parsed.lines, at, blank),
+    )
 
 
 def _groups(parsed: Parsed) -> Longs | None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.row import Row, plain_name
+from chares.learners.data.row import Row, as_example, is_missing, plain_name
 from chares.learners.data.source import Source
 from chares.native.arrays import Ints, Longs, offsets_of
 
@@ -231,9 +231,10 @@ class _Fields:
                 f"{self._tokens[len(cells)]!r:.60} ({error})"
             ) from None
         try:
-            return Coded.of(cells)
+            codes, values = Coded.of(cells)
         except TypeError:  # as for lists
-            return Coded(np.arange(len(cells), dtype=np.int32), cells)
+            codes, values = np.arange(len(cells), dtype=np.int32), cells
+        return Coded(codes, [None if is_missing(each) else each for each in values])
 
     def _position(self, name: str) -> int:
         if not self._names:
@@ -271,9 +272,11 @@ class _Fields:
     def _field(self, token: Any, name: str) -> Any:
         if isinstance(token, Mapping):
             return token[name] if name in token else Row(token)[name]
+        if is_missing(token):
+            return None
         if isinstance(token, str):
             self._words(name)
             return token
         if type(token) in (tuple, list):
             return token[self._position(name)]
-        return getattr(token, name)
+        return getattr(as_example(token), name)

@@ -88,6 +88,10 @@ class Source(Input):
     def at(self, path: str) -> "Source":
         """Other data in the same format, at a path that the user just typed."""
 
+    def for_prediction(self) -> "Source":
+        """The same data with an example for every row, as prediction must answer each in turn."""
+        return self
+
 
 @dataclass(frozen=True)
 class PathSource(Input):
@@ -181,8 +185,9 @@ class TextSource(PathSource):
             spans.append(Span(name, str(plain), start, plain.stat().st_size))
         return spans
 
-    def pieces(self, spool: Path, unit: Unit = LINE) -> list[Span]:
-        spans = self.spans(spool)
+    def pieces(self, spool: Path, unit: Unit = LINE, *, trimmed: bool = False) -> list[Span]:
+        """If `trimmed`, the blank lines at the end of each file are in no piece."""
+        spans = [each.without_blank_end() if trimmed else each for each in self.spans(spool)]
         size = piece_size(spans)
         return [piece for span in spans for piece in span.cut(size, unit)]
 

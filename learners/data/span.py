@@ -75,6 +75,22 @@ class Span:
             yield from itertools.compress(enumerate(lines, first), map(bytes.strip, lines))
             first += len(lines)
 
+    def all_lines(self) -> Iterator[tuple[int, bytes]]:
+        """Blank ones too, each with the number that `place` takes."""
+        pieces = (piece.checked().splitlines() for piece in self.cut(_LINES_BYTES))
+        return enumerate(itertools.chain.from_iterable(pieces))
+
+    def without_blank_end(self) -> "Span":
+        """Without the lines at its end that hold nothing but spaces."""
+        stop = self.stop
+        while stop > self.start:
+            tail = dataclasses.replace(self, start=max(self.start, stop - _LOOK_BYTES), stop=stop)
+            stop = tail.start + len(tail.read().rstrip(b" \r\n"))
+            if stop > tail.start:
+                stop = self.find(LINE.edge, stop, self.stop) or self.stop
+                break
+        return dataclasses.replace(self, stop=stop)
+
     def after(self, lines: int) -> "Span":
         pieces = (piece.read().splitlines(keepends=True) for piece in self.cut(_LINES_BYTES))
         skipped = sum(map(len, itertools.islice(itertools.chain.from_iterable(pieces), lines)))

@@ -1,81 +1,96 @@
 """Reads delimited text: a row an example."""
 
-import csv
 import dataclasses
-import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
 
 from chares import InputError
-from chares.learners.data import layout as layouts
-from chares.learners.data.layout import LONGEST_QUOTED, Layout, Options
-from chares.learners.data.row import Row
+from chares.learners import console
+from chares.learners.data.decimals import Notation
+from chares.learners.data.layout import Layout, Options, declared_delimiter, find_layout
+from chares.learners.data.quoting import split_rows
+from chares.learners.data.row import DecimalRow, FillerRow, Row
 from chares.learners.data.source import Source, TextSource, piece_size
 from chares.learners.data.span import Span
+from chares.learners.report import count
 
 
 @dataclass(frozen=True)
 class TablePiece:
     span: Span
     layout: Layout
+    notations: list[Notation] | None = None  # for each column, if there may be decimal commas
+    keeps_blank: bool = False  # and repeated headers
 
 
 @dataclass(frozen=True)
 class Table(TextSource, Source):
     given: Options = field(default_factory=Options)
+    decimal: str | None = field(default=None, kw_only=True)
 
     def split(self, spool: Path) -> list[TablePiece]:
         spans = self.spans(spool)
         size, pieces = piece_size(spans), []
-        for span, declared in map(layouts.declared_delimiter, spans):
+        for span, declared in map(declared_delimiter, spans):
             given = dataclasses.replace(self.given, delimiter=self.given.delimiter or declared)
-            if found := layouts.find_layout(span, given):
-                layout, parts = layouts.split_table(span, found, given.quoted, size)
-                pieces += [TablePiece(part, layout) for part in parts]
+            pieces += self._split_file(span, given, size)
         return pieces
 
     def examples(self, piece: TablePiece) -> Iterator[tuple[int, Row]]:
         layout, names = piece.layout, piece.layout.names
-        reader = layout.reader(io.StringIO(piece.span.checked().decode(), newline=None))
-        line = 0
-        try:
-            for cells in reader:
-                if not layout.skips(cells):
-                    if len(cells) != len(names) and not layout.fits(cells):
-                        raise self._misfit(piece, line, cells)
-                    yield line, Row(dict(zip(names, cells, strict=False)))
-                line = reader.line_num
-        except csv.Error as error:
-            raise InputError(
-                f"{self.place(piece, line)}: a quoted cell is not closed properly, or not within "
-                f'{LONGEST_QUOTED >> 20} MiB ({error}); write a quote inside a cell as "", or '
-                "pass quoted=False if quotes are just text"
-            ) from None
+        notations = dict(zip(names, piece.notations or (), strict=False))
+        for line, cells in layout.rows(piece.span):
+            if not layout.skips(cells):
+                if len(cells) != len(names) and not layout.fits(cells):
+                    raise self._misfit(piece, line, cells)
+                fields = dict(zip(names, cells, strict=False))
+                yield line, DecimalRow(fields, notations) if notations else Row(fields)
+            elif piece.keeps_blank:
+                yield line, FillerRow(dict(zip(names, cells + [""] * len(names), strict=False)))
 
     def place(self, piece: TablePiece, position: int) -> str:
         return piece.span.place(position)
 
-    def with_columns(self, columns: tuple[str, ...]) -> Self:
-        return dataclasses.replace(self, given=dataclasses.replace(self.given, columns=columns))
+    def _split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
+        if not (layout := find_layout(span, given)):
+            return []
+        pieces = self._cut(span, layout, given.quoted, size)
+        note_repeated_headers(layout, [piece.span for piece in pieces])
+        return pieces
 
-    def unlabelled(self, path: str, optional: tuple[str, ...]) -> Self:
-        """For prediction, from a file that may or may not have the `optional` columns.
-
-        With two widths allowed, a comma in a plain line of text would pass for a delimiter. So the
-        delimiter goes by the file's name or, where that says nothing, the training file's.
-        """
-        named = {".csv", ".tsv"} & set(Path(path.lower()).suffixes)
-        expected = layouts.delimiters_by_name(path if named else self.path)
-        given = dataclasses.replace(self.given, optional=optional, expected=expected)
-        return dataclasses.replace(self.at(path), given=given)
+    def _cut(self, span: Span, layout: Layout, quoted: bool | None, size: int) -> list[TablePiece]:
+        note_titles(span, layout)
+        notations = layout.notations(span, self.decimal)
+        layout, parts = split_rows(span, layout, quoted, size)
+        return [TablePiece(part, layout, notations) for part in parts]
 
     def _misfit(self, piece: TablePiece, line: int, cells: list[str]) -> InputError:
         names = piece.layout.names
-        expected = f"{len(names)} column{'s' * (len(names) != 1)} ({', '.join(names)})"
         return InputError(
-            f"{self.place(piece, line)}: expected {expected}, found {len(cells)}; "
-            "correct the line or the header, or check columns= and delimiter= (now "
-            f"{piece.layout.delimiter!r})"
+            f"{self.place(piece, line)}: expected {count(len(names), 'column')} "
+            f"({', '.join(names)}), found {len(cells)}; correct the line or the header, or check "
+            f"columns= and delimiter= (now {piece.layout.delimiter!r})"
         )
+
+
+def note_titles(span: Span, layout: Layout) -> None:
+    console.note_skipped(span.name, [*map(repr, layout.titles)], "title row", "title rows")
+
+
+def note_repeated_headers(layout: Layout, parts: list[Span]) -> None:
+    """Counts the copies of the header that the readers of these pieces will skip."""
+    if not layout.header or not parts:
+        return
+    gap = b"[ \t]+" if layout.delimiter == " " else re.escape(layout.delimiter.encode()) + b" *"
+    names = [name.encode() for name in layout.header]
+    header = gap.join(b'"?%s"?' % re.escape(name) for name in names)
+    # It starts with a fixed byte, which makes the search several times as fast.
+    pattern = re.compile(b"\n(?:\xef\xbb\xbf)?%s(?=%s|[\r\n])" % (header, gap))
+    copies = 0
+    for part in parts:
+        if max(names, key=len) in (data := part.read()):
+            copies += len(pattern.findall(b"\n%s\n" % data.replace(b"\r", b"\n")))
+    if copies:
+        console.note(f"{parts[0].name}: skipped {count(copies, 'repeated header')}")

@@ -6,7 +6,7 @@ import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.data.cells import CellSource, Sheet, names_in, number_in
-from chares.learners.data.edges import Edges
-from chares.learners.data.layout import MOST_TITLE_ROWS
+from chares.learners import console
+from chares.learners.data.cells import CellSource, Sheet, heads_numbers, is_numeral, names_in
+from chares.learners.data.edges import EdgePiece, Edges
+from chares.learners.data.layout import SAMPLE_BYTES, Layout, Sampled, header_names
+from chares.learners.data.quoting import split_rows
 from chares.learners.data.source import TextSource
 from chares.learners.embedding.probe import logistic_scores
 from chares.learners.embedding.vectors import Vectors
@@ -24,9 +26,12 @@ from chares.native.arrays import Doubles, Longs
 
 _COSINES_AT_ONCE = 1 << 23
 _SPLITS = 3
-_NUMBER_START = re.compile(r"[+-]?[.,]?\d")
-_NODE = re.compile(r"(node|vertex)(id)?|id|name")
-_LABEL = re.compile(r"(labels?|class|classes|groups?|category|community)\d*")
+# A line of four words is a question even if it starts with a mark, as in `:) :( good bad`.
+_HEADING = r"(?m)^[ \t]*[#:](?!\S+(?:[ \t]+\S+){3}[ \t]*$).*"
+_WORDS = re.compile(r"(word|w|term|concept|token)[12ab]")
+_RATINGS = r"(similarity|relatedness|sim|rating|score|gold)(score)?|simlex\d*", r".*(mean|average)"
+_NODE = re.compile(r"(node|vertex|user)(id)?|id|name")
+_LABEL = re.compile(r"(labels?|class|classes|groups?|category|categories|community|target)\d*")
 
 
 @dataclass(frozen=True)
@@ -65,20 +70,27 @@ class Exam(TextSource):
 class Similarities(Exam, CellSource):
     def _read(self, spool: Path) -> Iterator[tuple[str, str, float]]:
         for sheet in map(self.sheet, self.spans(spool)):
-            first = sheet.first_column()
-            # Other columns, such as the part of speech, may come before the rating.
-            places = (at for row in sheet.sample() for at, x in enumerate(row) if _is_rating(x))
-            column = min((at for at in places if at >= first + 2), default=first + 2)
-            for line, cells in sheet.rows():
-                rating = number_in(cells[column]) if len(cells) > column else None
-                if rating is None or not math.isfinite(rating) or not all(cells[first:][:2]):
-                    raise sheet.misfit(line, cells, "two words and a rating such as 7.5")
-                yield cells[first], cells[first + 1], rating
+            first, second, column = _pair_columns(sheet)
+            for part, line, cells in sheet.rows():
+                is_whole = (
+                    len(cells) > max(first, second, column) and cells[first] and cells[second]
+                )
+                rating = sheet.number(part, line, column, cells[column]) if is_whole else None
+                if rating is None or not math.isfinite(rating):
+                    raise sheet.misfit(part, line, cells, "two words and a rating such as 7.5")
+                yield cells[first], cells[second], rating
 
-    def _header_among(self, rows: list[list[str]]) -> int | None:
-        unrated = list(itertools.takewhile(lambda row: not any(map(_is_rating, row[2:])), rows))
-        named = [at for at, row in enumerate(unrated) if "".join(row[2:3])[:1].isalpha()]
-        return named[-1] if named and len(unrated) <= MOST_TITLE_ROWS else None
+    def _names_columns(self, names: list[str]) -> bool:
+        return _named_words(names) is not None
+
+    def _is_header(self, rows: list[Sampled], at: int) -> bool:
+        """It is the last row with a third word that no rating comes before."""
+        cells = [header_names(row.cells) for row in rows]
+        if self._names_columns(cells[at]) and not any(map(is_numeral, cells[at])):
+            return not any(is_numeral(cell) for each in cells[:at] for cell in each[2:])
+        unrated = itertools.takewhile(lambda each: not any(map(is_numeral, each[2:])), cells)
+        named = [place for place, each in enumerate(unrated) if "".join(each[2:3])[:1].isalpha()]
+        return named[-1:] == [at]
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         rows, known = _find(vectors.words, [question[:2] for question in questions])
@@ -96,10 +108,12 @@ class Analogies(Exam):
 
     def _read(self, spool: Path) -> Iterator[list[str]]:
         for span in self.spans(spool):
-            for line, cells in Sheet(span, " ", comments=b"#:").rows():
+            layout = Layout([], " ", ragged=True, marks="#:", comment=_HEADING)
+            layout, parts = split_rows(span, layout, None, SAMPLE_BYTES)
+            for part, line, cells in Sheet(parts, layout).rows():
                 if len(cells) != 4:
                     raise InputError(
-                        f"{span.place(line)}: expected four words, found {len(cells)}; put spaces "
+                        f"{part.place(line)}: expected four words, found {len(cells)}; put spaces "
                         "or tabs between them, and : before a heading"
                     )
                 yield cells
@@ -132,16 +146,28 @@ class NodeLabels(Exam, CellSource):
     def _read(self, spool: Path) -> Iterator[tuple[str, set[str]]]:
         labels = defaultdict[str, set[str]](set)
         for sheet in map(self.sheet, self.spans(spool)):
-            node, others = _node_columns(sheet.header or []) or (sheet.first_column(), {0})
-            for line, cells in sheet.rows():
+            names = sheet.layout.names
+            node, others = _node_columns(names) or (sheet.first_column(), {0})
+            rows = []
+            for part, line, cells in sheet.rows():
                 if len(cells) <= node or not cells[node]:
-                    raise sheet.misfit(line, cells, "a node and its labels")
-                own = (x for at, x in enumerate(cells) if x and at != node and at not in others)
-                labels[cells[node]].update(own)
+                    raise sheet.misfit(part, line, cells, "a node and its labels")
+                own = {at: x for at, x in enumerate(cells) if x and at != node and at not in others}
+                rows.append((cells[node], own))
+            is_one_hot = _are_indicators([own for _, own in rows], names)
+            for name, own in rows:
+                labels[name].update(
+                    [names[x] for x in own if own[x] == "1"] if is_one_hot else own.values()
+                )
+        bare = sorted(node for node, own in labels.items() if not own)
+        console.note_skipped(self, bare, "node with no label", "nodes with no label")
         return iter([entry for entry in sorted(labels.items()) if entry[1]])
 
-    def _header_among(self, rows: list[list[str]]) -> int | None:
-        return next((at for at, x in enumerate(rows[:MOST_TITLE_ROWS]) if _node_columns(x)), None)
+    def _names_columns(self, names: list[str]) -> bool:
+        return _node_columns(names) is not None
+
+    def _is_header(self, rows: list[Sampled], at: int) -> bool:
+        return self._names_columns(header_names(rows[at].cells)) or heads_numbers(rows, at, 1)
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         known = [(vectors._rows[node], own) for node, own in questions if node in vectors]
@@ -171,6 +197,7 @@ class Links(Exam):
     header: bool | None = None
     delimiter: str | None = None
     known: Edges | None = None
+    comments: str | None = field(default=None, kw_only=True)
 
     def fingerprint(self, spool: Path) -> str:
         return " ".join(each.fingerprint(spool) for each in (self._held(), *self._known()))
@@ -183,21 +210,25 @@ class Links(Exam):
         return replace(self, known=data) if isinstance(data, Edges) and not self.known else self
 
     def _held(self) -> Edges:
-        return Edges(
-            self.path, self.encoding, self.folder, self.header, self.delimiter, errors=self.errors
-        )
+        held = Edges(self.path, self.encoding, self.folder, self.header, self.delimiter)
+        return replace(held, errors=self.errors, comments=self.comments)
 
     def _known(self) -> list[Edges]:
         return [self.known.beside(self.folder or Path.cwd())] if self.known else []
 
     def questions(self, spool: Path) -> list[Any]:
         """Each also holds the pairs that are not to be drawn as unlinked."""
-        held = sorted(set(super().questions(spool)))
-        taken = {*held, *(pair for edges in self._known() for pair in _pairs(edges, spool))}
+        known = [piece for edges in self._known() for piece in edges.split(spool)]
+        # The held-out edges of a file that declares itself bipartite seldom repeat that.
+        is_bipartite = any(piece.is_bipartite for piece in known)
+        reader = replace(self._held(), bipartite=True) if is_bipartite else self._held()
+        if not (held := sorted(set(_pairs(reader.split(spool))))):
+            raise InputError(f"{self} has nothing to test on")
+        taken = {*held, *_pairs(known)}
         return [(*pair, taken) for pair in held]
 
     def _read(self, spool: Path) -> Iterator[tuple[str, str]]:
-        return _pairs(self._held(), spool)
+        return _pairs(self._held().split(spool))
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         find, words, random = vectors._rows, vectors.words, np.random.default_rng(0)
@@ -219,9 +250,28 @@ class Links(Exam):
         return {"auc": area, "accuracy": ((odds > 0) == truth).mean()}, size
 
 
-def _is_rating(cell: str) -> bool:
-    """Or is meant as one, as `7,5` is."""
-    return bool(_NUMBER_START.match(cell))
+def _named_words(header: list[str]) -> list[int] | None:
+    """The columns of the two words, if the header names them."""
+    columns = [at for at, name in enumerate(names_in(header)) if _WORDS.fullmatch(name)]
+    return columns if len(columns) == 2 else None
+
+
+def _pair_columns(sheet: Sheet) -> tuple[int, int, int]:
+    """The columns of the two words and of the rating."""
+    start, names = sheet.first_column(), names_in(sheet.layout.names)
+    first, second = _named_words(names) or (start, start + 1)
+    named = (at for each in _RATINGS for at, x in enumerate(names) if re.fullmatch(each, x))
+    # Other columns, such as the part of speech, may come before the rating.
+    places = (at for row in sheet.sample() for at, cell in enumerate(row) if is_numeral(cell))
+    numeric = min((at for at in places if at > second), default=second + 1)
+    return first, second, next((at for at in named if at not in (first, second)), numeric)
+
+
+def _are_indicators(rows: list[dict[int, str]], header: list[str]) -> bool:
+    """Whether each label has a named column of its own, with 1 for the nodes that have it."""
+    is_binary = all({*own.values()} <= {"0", "1"} for own in rows)
+    is_full = all(len(own) > 1 and max(own) < len(header) for own in rows)
+    return is_binary and is_full
 
 
 def _node_columns(header: list[str]) -> tuple[int, set[int]] | None:
@@ -232,8 +282,8 @@ def _node_columns(header: list[str]) -> tuple[int, set[int]] | None:
     return (nodes[0], others) if nodes and any(map(_LABEL.fullmatch, names)) else None
 
 
-def _pairs(edges: Edges, spool: Path) -> Iterator[tuple[str, str]]:
-    every = (edge for piece in edges.split(spool) for edge in piece.edges())
+def _pairs(pieces: list[EdgePiece]) -> Iterator[tuple[str, str]]:
+    every = (edge for piece in pieces for edge in piece.edges())
     return ((min(a, b), max(a, b)) for a, b, weight in every if a != b and weight)
 
 

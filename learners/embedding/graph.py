@@ -11,6 +11,7 @@ import numpy as np
 
 from chares.learners.data.edges import EdgePiece
 from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.report import count
 from chares.native.arrays import offsets_of
 from chares.native.embedding.walks import Graph
 from chares.native.lexicon import Keys
@@ -19,11 +20,15 @@ from chares.native.lexicon import Keys
 def read_edges(piece: EdgePiece, path: str) -> None:
     numbers: dict[str, int] = defaultdict(itertools.count().__next__)
     ends: list[int] = []
-    weights = []
+    weights, weightless = [], 0
     for source, target, weight in piece.edges():
         if weight:
             ends += numbers[source], numbers[target]
             weights.append(weight)
+        elif target:
+            weightless += 1
+        else:
+            numbers[source]  # a node with no neighbours is numbered all the same
     names = sorted(numbers)  # UTF-8 sorts as code points do
     places = np.argsort([numbers[name] for name in names]).astype(np.int32)
     keys = Keys.of([name.encode() for name in names])
@@ -33,15 +38,16 @@ def read_edges(piece: EdgePiece, path: str) -> None:
         "ends": places[ends],
     }
     more = {"key_counts": np.ones(len(keys), np.int64), "weights": np.array(weights)}
-    write_arrays(Path(path), arrays | more)
+    write_arrays(Path(path), arrays | more, notes=weightless)
 
 
-def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> tuple[int, int]:
+def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> tuple[int, str]:
     """An edge that is listed twice counts once, at its greater weight. Returns the number of
-    edges, and that of the self-loops, which are left out."""
-    cells, weights, loops = [], [], 0
+    edges, and the end of a line for the log, which counts the rows that gave no edge."""
+    cells, weights, loops, weightless = [], [], 0, 0
     for block in blocks:
-        arrays, _ = map_arrays(Path(block))
+        arrays, notes = map_arrays(Path(block))
+        weightless += notes or 0
         ids = nodes.find(Keys(arrays["key_offsets"], arrays["key_bytes"]))
         sources, targets = ids[arrays["ends"]].reshape(-1, 2).T
         kept = sources != targets
@@ -63,7 +69,10 @@ def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> t
             shares /= largest[sources]  # so that their sum cannot overflow
             sums = np.append(0, np.cumsum(shares / np.bincount(sources, shares)[sources]))
     write_arrays(path, {"offsets": offsets, "targets": every.astype(np.int32), "sums": sums})
-    return len(every) // (2 - directed), loops
+    edges, repeats = len(every) // (2 - directed), (len(order) - len(every)) // (2 - directed)
+    left_out = {"self-loop": loops, "zero-weight edge": weightless, "repeated edge": repeats}
+    counts = [count(number, noun) for noun, number in left_out.items() if number]
+    return edges, f"; left out {', '.join(counts)}" if counts else ""
 
 
 def open_graph(path: Path) -> Graph:

@@ -120,10 +120,9 @@ async def _build_graph(
     counted = ((lexicon.open_keys(part), lexicon.open_numbers(part)) for part in parts)
     nodes, counts = vocabulary.choose(counted, 1, None, vocabulary.sorted_keys(start))
     _check_size(nodes)
-    edges, loops = graph.write_graph(folder / "graph", nodes, pieces, data.directed)
+    edges, left_out = graph.write_graph(folder / "graph", nodes, pieces, data.directed)
     if not edges:
         raise InputError(f"{data} has no edge between two different nodes")
-    left_out = f"; left out {count(loops, 'self-loop')}" * bool(loops)
     console.note(
         f"{data}: {count(int(counts.astype(bool).sum()), 'node')}, {count(edges, 'edge')}{left_out}"
     )

@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, Literal, overload
 
 from chares import InputError
-from chares.learners.data.row import NoFieldError, Row
+from chares.learners.data.decimals import NotationError
+from chares.learners.data.row import DecimalRow, NoFieldError, Row, decimal_in, is_missing
 from chares.learners.data.source import TextSource
 from chares.learners.spec import packages
 from chares.learners.spec import values as convert
@@ -163,6 +164,8 @@ class Function(Feature):
     def result(self, example: Any) -> Any:
         if self.of is not None:
             return self.apply(Column(self.of)(example))
+        if self.is_real and isinstance(self.function, Column):
+            return self.function.number(example)
         return getattr(self.function, "result", self.function)(example)
 
     def apply(self, cell: Any) -> Any:
@@ -176,7 +179,22 @@ class Column(Feature):
     def __call__(self, example: Any) -> Any:
         is_keyed = isinstance(example, Row | Mapping)
         value = example[self.name] if is_keyed else getattr(example, self.name)
-        return value.strip() or None if isinstance(value, str) else value
+        if isinstance(value, str):
+            return value.strip() or None
+        return None if is_missing(value) else value
+
+    def number(self, example: Any) -> Any:
+        """The field, as a number already if its file may use decimal commas."""
+        try:
+            found = decimal_in(example, self.name) if isinstance(example, DecimalRow) else None
+        except NotationError as error:
+            raise FeatureError(f"the column {self.name} has {error}") from None
+        return self(example) if found is None else found
+
+    def as_target(self, example: Any) -> float:
+        if isinstance(example, DecimalRow):
+            example = Row({self.name: self.guarded(self.number, example)})
+        return super().as_target(example)
 
     def definition(self) -> list[object]:
         return ["column", self.name]

@@ -1,16 +1,18 @@
 """Makes names, numbers and labels of whatever a feature function returned."""
 
 import contextlib
-import math
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from chares.learners.data.row import is_missing
+
 # ASCII's unit separator. A space would not keep ("a b", "c") apart from ("a", "b c").
 JOINER = "\x1f"
 
+_COMMA_ADVICE = 'write it like 1234.5, or use real(column(…)) on read.table(…, decimal=",")'
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -22,7 +24,7 @@ def discrete(result: Any) -> list[str]:
     values: list[Any] = _pairs(result) if isinstance(result, Mapping) else several(result)
     if set(map(type, values)) <= {str}:
         return values
-    return [_name(value) for value in values if not _is_missing(value)]
+    return [_name(value) for value in values if not is_missing(value)]
 
 
 def real(result: Any) -> tuple[list[str], list[float]]:
@@ -49,7 +51,7 @@ def label(result: Any) -> str | int | float | None:
     values = several(result)
     if len(values) > 1:
         raise UnusableError(f"{len(values)} values, and a label is one")
-    if not values or _is_missing(values[0]):
+    if not values or is_missing(values[0]):
         return None
     value = values[0].item() if isinstance(values[0], np.generic) else values[0]
     if isinstance(value, str):
@@ -89,10 +91,6 @@ def _is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _is_missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
-
-
 def _name(value: Any) -> str:
     """3, 3.0 and "3" are one value, so that a model trained on a file can be served a dict."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
@@ -110,5 +108,5 @@ def _number(value: Any) -> float:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):
-        advice = "write it like 1234.5" if "," in str(value) else "leave it empty, or give None"
+        advice = _COMMA_ADVICE if "," in str(value) else "leave it empty, or give None"
         raise UnusableError(f"{value!r}, which is not a number; {advice}") from None

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from chares import InputError
-from chares.learners import SVM, column, learn, read, real
+from chares.learners import read
 
 CLEAN = "ham\tsee you at café\nspam\twin, now; or never\nham\tok\n"
 ROWS = [
@@ -69,17 +69,22 @@ def test_short_rows_above_a_header_are_titles(rows, write, titles):
     assert [row["text"] for row in rows(read.table(path))] == ["a", "b", "c"]
 
 
+def test_titles_and_repeated_headers_are_counted(rows, write, capsys):
+    path = write("Sales\r\n\r\n" + "label,text\r\nham,a\r\n" * 3, "t.csv").name
+    assert len(rows(read.table(path, "label text"))) == 3
+    assert capsys.readouterr().err.splitlines() == [
+        "t.csv: skipped 1 title row ('Sales')",
+        "t.csv: skipped 2 repeated headers",
+    ]
+
+
+def test_rows_above_the_header_of_a_joined_file_are_not_titles(rows, write):
+    assert rows(read.table(write(CLEAN + "label\ttext\n" + CLEAN), "label text")) == ROWS * 2
+
+
 def test_a_mark_of_utf_8_is_not_read_as_another_encoding(rows, write):
     with pytest.raises(InputError, match="is marked as UTF-8, and is to be read as cp1252"):
         rows(read.table(write("\ufeff" + CLEAN), "label text", encoding="cp1252"))
-
-
-def test_a_decimal_comma_is_not_guessed_at(write):
-    prices = read.table(
-        write("label;price\r\nthé;1\r\nb;1,5\r\n".encode("cp1252")), encoding="cp1252"
-    )
-    with pytest.raises(InputError, match=r"line 3: .*'1,5', .* like 1234\.5"):
-        learn(using=real(column("price")), data=prices, learner=SVM()).train()
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,7 @@ def test_weights_directions_and_names_are_kept(graph_of):
         ("a\tb\t1\nNew York 2\t\n", "line 2: expected two nodes"),
         ("a\tb\t1\n\tb\t3\t4\n", "line 2: expected two nodes"),
         ("a b nan\n", "line 1: a weight is a finite"),
-        ('a,b,1\n"b,c,1\n', "line 2: a quote is out of place"),
+        ('a,b,1\n"b,c,1\n', "line 2: a quoted cell is not closed"),
     ],
 )
 def test_a_bad_edge_list_is_explained(graph_of, contents, message):
@@ -152,6 +152,11 @@ def test_a_bad_edge_list_is_explained(graph_of, contents, message):
     [
         ("a b 7.5\nc d 1\n", {}),
         ("Ratings\t\t\nWord 1\tWord 2\tPOS\tmean\tsd\na\tb\tN\t7.5\t2\nc\td\tV\t1\t3\n", {}),
+        ("a;b;7,5;4\nc;d;1;3\n", {}),
+        ("id,Score,Word 1,Word 2\n1,7.5,a,b\n2,1,c,d\n", {}),
+        ("word1 word2 frequency similarity\na b 300 7.5\nc d 20 1\n", {}),
+        ("# Word 1\tWord 2\tcount\tHuman (mean)\na\tb\t13\t7.5\nc\td\t16\t1\n", {}),
+        ("a\tb\t7,5\nc\td\t1\n", {"decimal": ","}),
         (",w1,w2,mean\n0,a,b,7.5\n1,c,d,1\n", {}),
         ("0|1|2\na|b|7.5\nc|d|1\n", {"header": True, "delimiter": "|"}),
     ],
@@ -169,9 +174,9 @@ def test_a_bad_first_rating_is_not_blamed_on_the_header(write, tmp_path, rating)
 
 def test_a_later_column_is_not_taken_for_a_rating_with_a_decimal_comma(write, tmp_path):
     with pytest.raises(
-        chares.InputError, match=r"line 1: .* a rating such as 7\.5, found 'a;b;7,5"
+        chares.InputError, match=r"line 1: .* a rating such as 7\.5, found 'a b 7,5"
     ):
-        read.similarities(write("a;b;7,5;4\n")).questions(tmp_path)
+        read.similarities(write("a b 7,5 4\nc d 1 3\n")).questions(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -180,12 +185,46 @@ def test_a_later_column_is_not_taken_for_a_rating_with_a_decimal_comma(write, tm
         ("1 a b\n2 class\n", {}),
         ("Groups,,\nNode,Label 1,Label 2\n1,a,b\n2,class,\n", {}),
         (",label,id,remark\n0,a,1,x\n1,b,1,y\n2,class,2,z\n", {}),
+        ("class1,class2,node\na,b,1\nclass,,2\n", {}),
         ("who|what\n1|a|b\n2|class\n", {"header": True, "delimiter": "|"}),
     ],
 )
 def test_node_labels_as_saved(write, tmp_path, saved, options):
     found = read.node_labels(write(saved), **options).questions(tmp_path)
     assert found == [("1", {"a", "b"}), ("2", {"class"})]
+
+
+def test_a_column_for_each_label_is_read_as_that_label(write, tmp_path, capsys):
+    path = write("node,class1,class2\n1,1,1\n2,0,1\n3,0,0\n")
+    found = read.node_labels(path).questions(tmp_path)
+    assert found == [("1", {"class1", "class2"}), ("2", {"class2"})]
+    assert "skipped 1 node with no label (3)" in capsys.readouterr().err
+
+
+def test_a_word_of_a_test_may_start_with_a_mark(write, tmp_path):
+    labels = read.node_labels(write("# about\nbo,a\n#tea,a\n")).questions(tmp_path)
+    assert labels == [("#tea", {"a"}), ("bo", {"a"})]
+    pairs = read.similarities(write("tea #tea 9\n#tea cup 4\n")).questions(tmp_path)
+    assert pairs == [("tea", "#tea", 9), ("#tea", "cup", 4)]
+    analogies = read.analogies(write(": a b c\n#notes\n:) :( good bad\n")).questions(tmp_path)
+    assert analogies == [[":)", ":(", "good", "bad"]]
+
+
+def test_links_held_out_of_a_bipartite_graph_are_named_as_its_nodes(write, tmp_path):
+    links = read.links(write("2 1\n"), known=read.edges(write("% bip unweighted\n1 1\n")))
+    assert [question[:2] for question in links.questions(tmp_path)] == [("left:2", "right:1")]
+
+
+def test_rows_that_give_no_edge_are_counted(graph_of, capsys):
+    graph_of("a b 1\nb a 2\na a 1\nb c 0\nc d 0\n", weighted=True)
+    counts = "1 edge; left out 1 self-loop, 2 zero-weight edges, 1 repeated edge"
+    assert counts in capsys.readouterr().err
+
+
+def test_a_node_with_no_neighbours_has_a_vector(write):
+    nodes = learn(data=read.edges(write("a b\nb\nc\n", "g.adjlist")), learner=Node2Vec(2))
+    nodes.train()
+    assert sorted(nodes.vectors) == ["a", "b", "c"]
 
 
 def test_links_take_the_options_of_edges(write, tmp_path):

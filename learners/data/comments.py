@@ -1,0 +1,106 @@
+"""Tells comments from rows whose first name starts with `#` or `%`, as a hashtag does."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+
+from chares.learners.data.layout import SAMPLE_BYTES, Layout, header_names, text_of
+from chares.learners.data.span import Span
+
+MARKS = "#%"
+
+
+def any_comment(marks: str) -> str:
+    """A regular expression for every line that starts with one of the marks."""
+    return rf"(?m)^[ \t]*[{re.escape(marks)}].*" if marks else ""
+
+
+def spaced_comment(marks: str) -> str:
+    """A regular expression for the lines in which a space follows the mark."""
+    return rf"(?m)^[ \t]*[{re.escape(marks)}]+(?: .*|$)"
+
+
+def count_comments(span: Span, layout: Layout) -> int:
+    pieces = (each for each in span.cut(SAMPLE_BYTES) if _holds_any(each, layout.marks))
+    return sum(len(re.findall(layout.comment, text_of(piece))) for piece in pieces)
+
+
+def settle_comments(span: Span, layout: Layout, widths: set[int]) -> tuple[str, str]:
+    """Returns the marks that start names in this file, and a regular expression for its comments.
+
+    `layout` takes every marked line for a comment, and `widths` are those of its first rows.
+    """
+    gap = r" \t" if layout.delimiter == " " else re.escape(layout.delimiter)
+    named, patterns = "", []
+    for mark in MARKS:
+        if not (name := _marked_name(span, layout, widths, mark)):
+            patterns.append(f"{mark}.*")
+            continue
+        named += mark
+        patterns.append(rf"{mark}[^{gap}\n]*")  # one cell is no row
+        if name == mark and layout.delimiter == " ":
+            patterns.append(rf"{mark}+(?:[ \t]+\S+){{{max(widths, default=2)},}}[ \t]*")
+        else:
+            patterns.append(rf"{mark}+[ {gap * (layout.delimiter == ' ')}].*")
+    return named, rf"(?m)^[ \t]*(?:{'|'.join(patterns)})$"
+
+
+def _marked_name(span: Span, layout: Layout, widths: set[int], mark: str) -> str | None:
+    """A name that starts with the mark, if the file has such names.
+
+    It has, if one stands second in a row. Otherwise a marked line with a row's number of cells
+    is a row that was commented out if its first name is known without the mark, and is a row
+    like the others if its second name is known.
+    """
+    is_spaced = layout.delimiter == " "
+    marked = [
+        cells
+        for cells in _rows(span, layout, mark, only_marked=True)
+        if len(cells) > 1 and (len(cells) in widths or len(widths) not in (1, 2))
+    ]
+    if not marked:
+        return None
+    tight = [x for x in marked if not re.match(f"{mark}+( |$)" if is_spaced else f"{mark}+ ", x[0])]
+    if not widths:  # every row is marked
+        return tight[0][0] if tight else None
+    if not tight and not _may_hold_bare(span, mark):
+        return None
+    known, leading, is_numbered = set[str](), 0, True
+    for cells in _rows(span, layout, mark, only_marked=False):
+        if not cells[0].startswith(tuple(MARKS)):
+            if len(cells) > 1 and cells[1].startswith(mark):
+                return cells[1]
+            known.update(cells[:2])
+            is_numbered &= cells[0].isdecimal()
+        elif not known:
+            leading += cells in tight[leading : leading + 1]
+    if is_numbered:
+        tight = [x for x in tight if not x[0][1:].isdecimal() and x[1] in known]
+    disabled = sum(x[0][1:] in known for x in tight)
+    linked = sum(x[0][1:] not in known and (x[1] in known or x[1][:1] == mark) for x in tight)
+    is_name = linked > disabled or (not disabled and not is_spaced and len(tight) > leading)
+    return tight[0][0] if is_name else None
+
+
+def _rows(span: Span, layout: Layout, mark: str, only_marked: bool) -> Iterator[list[str]]:
+    """The cells of each line below the header, marked or not. The reader itself names faults."""
+    plain = dataclasses.replace(layout, marks="")
+    for piece in span.after(layout.first_line).cut(SAMPLE_BYTES):
+        if only_marked and not _holds_any(piece, mark):
+            continue
+        text = plain.cleaned(text_of(piece))
+        for line in re.findall(any_comment(mark), text) if only_marked else text.split("\n"):
+            if line.strip():
+                yield header_names(next(plain.reader([line], strict=False)))
+
+
+def _may_hold_bare(span: Span, mark: str) -> bool:
+    """Whether the mark alone is the second word of an unmarked line."""
+    pattern = re.compile(rf"(?m)^[ \t]*[^\s{MARKS}]\S*[ \t]+{mark}(?!\S)")
+    pieces = (each for each in span.cut(SAMPLE_BYTES) if _holds_any(each, mark))
+    return any(pattern.search(text_of(piece)) for piece in pieces)
+
+
+def _holds_any(piece: Span, marks: str) -> bool:
+    data = piece.read()
+    return any(mark.encode() in data for mark in marks)

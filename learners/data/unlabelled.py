@@ -1,0 +1,153 @@
+"""Reads a table for prediction: it may lack the label's column, and every row gets an answer.
+
+Where only one column is left, the input may also be plain lines, each of which is one whole cell.
+A comma in such a line is text, so the input is a table only if its header or its labels show that.
+"""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import PurePath
+
+from chares import InputError
+from chares.learners import console
+from chares.learners.data import layout as layouts
+from chares.learners.data.layout import DELIMITERS, WHOLE_LINES, Layout, Options
+from chares.learners.data.quoting import split_rows
+from chares.learners.data.row import Row, plain_name
+from chares.learners.data.span import Span
+from chares.learners.data.table import Table, TablePiece
+
+_ENOUGH_ROWS = 3  # for a likeness among them to be more than chance
+
+
+@dataclass(frozen=True)
+class UnlabelledTable(Table):
+    has_label: Callable[[Row], bool] = field(default=lambda row: False, kw_only=True, repr=False)
+    has_header: bool | None = field(default=None, kw_only=True)  # said of this very input
+
+    @staticmethod
+    def like(
+        table: Table,
+        path: str,
+        optional: tuple[str, ...],
+        has_label: Callable[[Row], bool],
+        has_header: bool | None,
+    ) -> "UnlabelledTable":
+        """Without a header, a delimiter goes by the file's name, or else by that of `table`."""
+        given = dataclasses.replace(
+            table.given,
+            optional=optional,
+            expected=layouts.delimiters_by_name(path if _is_named_as_table(path) else table.path),
+            header=table.given.header if has_header is None else has_header,
+        )
+        return UnlabelledTable(
+            path,
+            table.encoding,
+            given=given,
+            errors=table.errors,
+            decimal=table.decimal,
+            has_label=has_label,
+            has_header=has_header,
+        )
+
+    def _split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
+        layout: Layout | None
+        if len(given.needed()) == 1:
+            layout = self._as_table(span, given) or self._as_lines(span, given)
+        elif not (layout := layouts.find_layout(span, given)):
+            return []
+        # In plain lines, as in `wc -l`, an empty last line is one more example.
+        if layout.header is not None or len(layout.names) > 1:
+            span = span.without_blank_end()
+        quoted = False if layout.delimiter == WHOLE_LINES else given.quoted
+        pieces = self._cut(span, layout, quoted, size)
+        return [dataclasses.replace(piece, keeps_blank=True) for piece in pieces]
+
+    def _as_table(self, span: Span, given: Options) -> Layout | None:
+        """The layout of several columns, if the first rows bear one out."""
+        text = layouts.start_of(span)
+        layout = layouts.find_layout(span, dataclasses.replace(given, expected=DELIMITERS))
+        if layout and len(layout.names) > 1 and self._is_borne_out(layout, text, given):
+            return layout
+        for delimiter in (given.delimiter or given.expected) if given.optional else "":
+            if width := self._steady_width(Layout([], delimiter, delimiter != "\t"), text):
+                raise InputError(
+                    f"{span.name}: every line has {width} cells between {delimiter!r}, but they "
+                    f"are not the spec's columns ({', '.join(given.columns or ())}) with known "
+                    f"labels; name the cells with --columns, or pass --columns {given.needed()[0]} "
+                    "if each line is one whole example"
+                )
+        return None
+
+    def _is_borne_out(self, layout: Layout, text: str, given: Options) -> bool:
+        rows = [row.cells for row in layout.sample(text)]
+        fitting = [cells for cells in rows if layout.fits(cells)]
+        is_declared = layout.delimiter == "\t" or _is_named_as_table(self.path)
+        header = {*map(plain_name, layout.header or ())}
+        if {*map(plain_name, given.needed())} <= header:
+            names_label = given.optional and {*map(plain_name, given.optional)} <= header
+            if names_label or self.has_header or (is_declared and 2 * len(fitting) >= len(rows)):
+                return True
+            is_steady = 0 < len(fitting) == len(rows) and not layout.titles
+            return is_steady and not _is_prose(text, layout.delimiter)
+        fields = (dict(zip(layout.names, cells, strict=False)) for cells in fitting)
+        labelled = sum(self.has_label(Row(each)) for each in fields)
+        if 2 * labelled > len(rows):
+            signs = labelled >= _ENOUGH_ROWS, not _is_prose(text, layout.delimiter)
+            # A label that a function computes, such as `cell == "spam"`, may take any text.
+            takes_any = self.has_label(Row(dict.fromkeys(layout.names, "any text")))
+            if all(signs) or (any(signs) and not takes_any):
+                return True
+        is_expected = layout.delimiter in (given.delimiter or given.expected)
+        is_likely = is_declared and is_expected and not _is_prose(text, layout.delimiter)
+        return is_likely and 2 * len(fitting) > len(rows)
+
+    def _steady_width(self, layout: Layout, text: str) -> int | None:
+        """The number of cells, if every row has as many, and that is unlikely of plain lines."""
+        widths = [len(row.cells) for row in layout.sample(text)]
+        is_enough = layout.delimiter == "\t" or len(widths) >= _ENOUGH_ROWS
+        is_steady = len(set(widths)) == 1 and widths[0] > 1
+        is_table = is_enough and is_steady and not _is_prose(text, layout.delimiter)
+        return widths[0] if is_table else None
+
+    def _as_lines(self, span: Span, given: Options) -> Layout:
+        """One column, whose cells may be quoted only under a header or a table's file name."""
+        text, [name] = layouts.start_of(span), given.needed()
+        layout, is_named = Layout([name], WHOLE_LINES, quoted=False), _is_named_as_table(self.path)
+        rows = layout.sample(text)
+        first = rows[0].cells[0].strip('" \t;,') if rows else ""
+        names_it = given.header is not False and plain_name(first) == plain_name(name)
+        if rows and (names_it or self.has_header or (given.header and is_named)):
+            layout = dataclasses.replace(layout.under(rows, 0), names=[name])
+            if not self.has_header:
+                console.note(f"{span.name}: took {first[:60]!r} for a header")
+        if layout.header or is_named:
+            for delimiter in given.delimiter or given.expected:
+                column = dataclasses.replace(layout, delimiter=delimiter, quoted=True)
+                if _explains(column, span):
+                    return column
+        return layout
+
+
+def _is_named_as_table(path: str) -> bool:
+    return bool({".csv", ".tsv"} & set(PurePath(path.lower()).suffixes))
+
+
+def _is_prose(text: str, delimiter: str) -> bool:
+    """Whether a space mostly follows a line's first comma or semicolon. Programs write none."""
+    if delimiter not in ",;":
+        return False
+    after = re.findall(rf'^[^"\n{delimiter}]*{delimiter}(.?)', text, re.MULTILINE)
+    return 2 * after.count(" ") >= len(after) > 0
+
+
+def _explains(layout: Layout, span: Span) -> bool:
+    """Whether every row of the file fits, with its quotes in order."""
+    settled, parts = split_rows(span, layout, None, layouts.SAMPLE_BYTES)
+    try:
+        rows = (cells for part in parts for _, cells in settled.rows(part))
+        return all(settled.fits(cells) or layouts.is_blank(cells) for cells in rows)
+    except InputError:
+        return False
