@@ -13,7 +13,7 @@ from chares import InputError
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
 from chares.learners.language.model import LanguageModel
-from chares.learners.language.nbest import numbered_lines
+from chares.learners.language.nbest import moses_fields, numbered_lines
 from chares.learners.language.passage import END_WORD, Passage
 from chares.native.arrays import Doubles
 
@@ -26,7 +26,8 @@ Outcome = tuple[dict[str, Any], list[str]]  # as JSON, and as lines
 def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
     text = Text(flags.test, flags.encoding, errors=flags.errors)
     with tempfile.TemporaryDirectory() as folder:
-        passages = _passages(text, flags.nbest, Path(folder))
+        hypotheses = _hypotheses(text, Path(folder)) if flags.nbest else None
+        passages = _passages(text, hypotheses, Path(folder))
         judged = [model._judge(each, is_running=not flags.nbest) for each in passages]
         logs, known = map(np.concatenate, zip(*judged, strict=True))
         other = np.zeros(len(logs))
@@ -40,7 +41,10 @@ def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
     names = list(totals) if flags.lm_prob else ["net"]
     sums = {name: float(totals[name][counted].sum()) for name in names}
     perplexities = {name: 10 ** min(-each / int(counted.sum()), 300) for name, each in sums.items()}
-    scores = np.add.reduceat(both, passages[0].ends[:-1]).tolist() if flags.nbest else []
+    scores = []
+    if hypotheses:  # a blank line gets the score of no words, and is in no total
+        found, empty = iter(np.add.reduceat(both, passages[0].ends[:-1]).tolist()), model.score("")
+        scores = [empty if words is None else next(found) for words in hypotheses]
     lines = [f"{score:f}" for score in scores]
     if flags.debug or not flags.nbest:
         lines += _summary(sums, perplexities, weight)
@@ -61,9 +65,19 @@ def _summary(sums: dict[str, float], perplexities: dict[str, float], weight: flo
     return ["", *lines, "", *(f"PPL {name}: {each:f}" for name, each in perplexities.items())]
 
 
-def _passages(text: Text, is_list: bool, spool: Path) -> list[Passage]:
-    if is_list:
-        hypotheses = [cells[1:] for _, _, cells in numbered_lines(text, spool)]
+def _hypotheses(text: Text, spool: Path) -> list[str | None]:
+    """The words of each line of `id words`, or of Moses's list. A blank line has None."""
+    found: list[str | None] = []
+    for span in text.spans(spool):
+        for _, line in span.without_blank_end().all_lines():
+            fields = moses_fields(line) or [each.decode() for each in line.split(None, 1)]
+            found.append("".join(fields[1:2]) if fields else None)
+    return found
+
+
+def _passages(text: Text, listed: list[str | None] | None, spool: Path) -> list[Passage]:
+    if listed is not None:
+        hypotheses = [words for words in listed if words is not None]
         passages = [Passage.of(hypotheses)] if hypotheses else []
     else:
         passages = list(Passage.all_of(text, spool))

@@ -5,6 +5,7 @@ The numbers are text, or else little-endian floats. GloVe's files are the text w
 
 import itertools
 import mmap
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from chares.native.arrays import Floats
 from chares.native.parse import format_table
 
 _NUMBERS_AT_ONCE = 1 << 18
+_FRACTION = re.compile(r"[+-]?\d*\.\d+([eE][+-]?\d+)?")
 
 
 def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
@@ -49,6 +51,9 @@ def read(source: TextSource) -> tuple[list[bytes], Floats]:
     for row in np.flatnonzero(~np.isfinite(array).all(axis=1))[:1]:
         raise InputError(f"{path}: the vector of {words[row]!r} is not finite; remove it")
     firsts = sorted(dict(zip(words[::-1], range(len(words))[::-1], strict=True)).values())
+    if len(firsts) < len(words):
+        repeats = [repr(words[row]) for row in np.setdiff1d(np.arange(len(words)), firsts).tolist()]
+        console.note_skipped(path, repeats, "later vector of a word", "later vectors of words")
     kept = array if len(firsts) == len(words) else array[firsts]
     return [words[row].encode() for row in firsts], kept
 
@@ -127,7 +132,23 @@ def _read_text(span: Span) -> tuple[list[str], Floats]:
         words.append(word.rstrip(" ") or word)
     if header and (header[0] != len(words) or not words):
         raise _miscounted(span, *header)
+    _check_spaced(span, [word for word in words if " " in word], len(words), dimension)
     return words, np.frombuffer(numbers, np.float32).reshape(-1, dimension)
+
+
+def _check_spaced(span: Span, spaced: list[str], words: int, dimension: int) -> None:
+    """The extra numbers of a line that is too long become part of its word, as in `Web 2.0`."""
+    doubtful = [word for word in spaced if _FRACTION.fullmatch(word.rpartition(" ")[2])]
+    if doubtful and 2 * len(doubtful) >= words > 1:
+        raise InputError(
+            f"{span.name}: the line of {doubtful[0].split()[0]!r}, like most, has more than the "
+            f"{dimension} numbers of the header or the shortest line; correct that line"
+        )
+    if doubtful:
+        console.warn(
+            f"{span.name}: where a line has over {dimension} numbers, the first are read as part "
+            f"of its word; found {len(doubtful):,}, such as {doubtful[0][:40]!r}"
+        )
 
 
 def _numbers_in(line: str) -> int:

@@ -11,17 +11,20 @@ from pathlib import Path
 import numpy as np
 
 from chares import InputError
+from chares.learners import console
 from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.span import Span
 from chares.learners.data.store import writing
 from chares.learners.language.ngram import MAX_ORDER, Level, NgramModel
 from chares.learners.language.passage import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
+from chares.learners.report import count
 from chares.native.arrays import Ints, Longs
 from chares.native.lexicon import Keys
 
 _NEVER = -99.0  # the format's log of zero
 _WRITTEN_LINES = 1 << 16
 _SIZE, _HEADING = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)"), re.compile(rb"\\(\d+)-grams:")
+_IRSTLM = re.compile(rb"([iq]ARPA)[\s\d]*")
 _CLOSED = b"# Training never met <unk>.\n"  # a first line, which other programs pass over
 _START = -1  # apart from END, until the levels are built
 
@@ -36,10 +39,10 @@ class _Section:
 
 def read(source: TextSource) -> NgramModel:
     path = source.path
-    numbers = {START_WORD: _START, END_WORD: END, UNKNOWN_WORD: UNKNOWN}
     with own_spool() as spool:
         span = source.whole(spool, "the model")
         is_closed = span.read(len(_CLOSED)).rstrip() == _CLOSED.rstrip()
+        numbers = _marks_of(span)
         sections = _sections(span, numbers)
     for order, section in enumerate(sections, 1):
         if len(section.logs) != section.promised:
@@ -49,7 +52,7 @@ def read(source: TextSource) -> NgramModel:
         raise InputError(f"{path} gives </s> no probability, so no sentence could end")
     levels = _levels(path, sections, len(numbers) - 1)
     is_open = bool(levels[0].logs[UNKNOWN] > _NEVER) and not is_closed
-    return NgramModel(Keys.of(list(numbers)[1:]), is_open, levels)
+    return NgramModel(Keys.of([END_WORD, UNKNOWN_WORD, *list(numbers)[3:]]), is_open, levels)
 
 
 def write(path: Path, words: list[bytes], is_open: bool, levels: list[Level]) -> None:
@@ -63,16 +66,34 @@ def write(path: Path, words: list[bytes], is_open: bool, levels: list[Level]) ->
         file.write(b"\n\\end\\\n")
 
 
+def _marks_of(span: Span) -> dict[bytes, int]:
+    """The numbers of `<s>`, `</s>` and `<unk>`, as the file spells them. Some write `<UNK>`."""
+    end = span.find(re.compile(rb"\\2-grams:"), span.start, span.stop) or span.stop
+
+    def has(word: bytes) -> bool:
+        return span.find(re.compile(rb"%s(?<=\s%s)\s" % (word, word)), span.start, end) is not None
+
+    marks = {START_WORD: _START, END_WORD: END, UNKNOWN_WORD: UNKNOWN}
+    return {x.upper() if has(x.upper()) and not has(x) else x: at for x, at in marks.items()}
+
+
 def _sections(span: Span, numbers: dict[bytes, int]) -> list[_Section]:
     sections, order = list[_Section](), -1  # -1 before \data\, and 0 among the sizes
-    for at, text in span.lines():
+    for at, text in (lines := span.lines()):
         line = text.strip()
         try:
             if order < 0:
+                if variant := _IRSTLM.fullmatch(line):
+                    raise ValueError(
+                        f"this is IRSTLM's {variant[1].decode()} format, whose numbers are not "
+                        "ARPA's; convert the model with its compile-lm"
+                    )
                 order += line == b"\\data\\"
             elif order and not line.startswith(b"\\"):
                 _add(sections[order - 1], order, line.split(), numbers)
             elif line == b"\\end\\" and sections:
+                after = [repr(each.decode()[:40]) for _, each in lines]
+                console.note_skipped(span.name, after, "line after \\end\\", "lines after \\end\\")
                 return sections
             else:
                 order = _follow_heading(sections, order, line)
@@ -124,6 +145,8 @@ def _levels(path: str, sections: list[_Section], size: int) -> list[Level]:
     levels = [Level(np.arange(size), logs, backoffs)]
 
     usable = [_usable(section, order) for order, section in enumerate(sections[1:], 2)]
+    if crossing := sum(len(x.logs) for x in sections[1:]) - sum(len(rows) for _, rows in usable):
+        console.note(f"{path}: skipped {count(crossing, 'n-gram')} across the end of a sentence")
     places = [grams[:, -1].astype(np.int64) for grams, _ in usable]
     for at, section in enumerate(sections[1:]):
         wanted = [x * size + y[:, -at - 2] for x, (y, _) in zip(places, usable[at:], strict=True)]

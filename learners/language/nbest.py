@@ -2,19 +2,28 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from chares import InputError
+from chares.learners import console
+from chares.learners.data.cells import names_in
 from chares.learners.data.source import Input, TextSource
 from chares.learners.data.span import Span
 from chares.learners.language.passage import Passage, Sentence
 from chares.learners.spec.fingerprint import digest
 
 _LAYOUT = "expected an utterance's id, a rank, a score and then the words"
-_AS = "write them as in `utt1 2 -34.5 a word`, with no header"
+_AS = "write them as in `utt1 2 -34.5 a word`, or as Moses does"
+_MOSES = "`id ||| words ||| features ||| score`"
+_SEGMENT = re.compile(rb"\|\d+-\d+\|")  # which Moses can write after each phrase
+
+# A line's number, the utterance's id, the rank if the line gives one, the score and the words.
+Hypothesis = tuple[int, str, int | None, float, str]
 
 
 @dataclass(frozen=True)
@@ -58,17 +67,19 @@ class NBest(Input):
 
     def load(self, spool: Path) -> Lists:
         found: dict[str, dict[int, tuple[float, str, Sentence]]] = {}
-        for span, line, cells in numbered_lines(self.lists, spool):
-            try:
-                rank, score, text = int(cells[1]), float(cells[2]), " ".join(cells[3:])
-            except (ValueError, IndexError):
-                start = " ".join(cells[:3])[:60]
-                raise InputError(f"{span.place(line)}: {_LAYOUT}, not {start!r}; {_AS}") from None
-            if not math.isfinite(score):
-                raise InputError(f"{span.place(line)}: the score {cells[2]} is not a finite number")
-            if rank in (ranks := found.setdefault(cells[0], {})):
-                raise InputError(f"{span.place(line)}: {cells[0]} has the rank {rank} twice")
-            ranks[rank] = score, text, self._words_of(text, span, line)
+        are_moses = False
+        for span in self.lists.spans(spool):
+            is_moses = any(moses_fields(line) for _, line in islice(span.lines(), 1))
+            are_moses |= is_moses
+            for line, name, rank, score, text in _in_moses(span) if is_moses else _in_columns(span):
+                ranks = found.setdefault(name, {})
+                if not math.isfinite(score):
+                    raise InputError(
+                        f"{span.place(line)}: the score {score} is not a finite number"
+                    )
+                if (rank := len(ranks) if rank is None else rank) in ranks:
+                    raise InputError(f"{span.place(line)}: {name} has the rank {rank} twice")
+                ranks[rank] = score, text, self._words_of(text, span, line)
         if not found:
             raise InputError(f"{self} has no hypotheses")
         ranked = {name: [each[rank] for rank in sorted(each)] for name, each in found.items()}
@@ -76,7 +87,7 @@ class NBest(Input):
             *(each for some in ranked.values() for each in some), strict=True
         )
         texts = {name: [each[1] for each in some] for name, some in ranked.items()}
-        references = self._said(list(texts), spool)
+        references = self._said(list(texts), spool, are_moses)
         return Lists(str(self), texts, list(scores), Passage.of(sentences), references)
 
     def _words_of(self, text: str, span: Span, line: int) -> Any:
@@ -86,9 +97,11 @@ class NBest(Input):
         except Exception as error:
             raise InputError(f"{span.place(line)}: words= raised {error!r}") from error
 
-    def _said(self, names: list[str], spool: Path) -> list[str] | None:
+    def _said(self, names: list[str], spool: Path, are_moses: bool) -> list[str] | None:
         if self.references is None:
             return None
+        if are_moses and (by_line := _by_line(self.references, names, spool)):
+            return by_line
         said: dict[str, str] = {}
         for span, line, (name, *words) in numbered_lines(self.references, spool):
             if name in said:
@@ -96,10 +109,57 @@ class NBest(Input):
             said[name] = " ".join(words)
         if missing := [name for name in names if name not in said]:
             raise InputError(f"{self.references} has no line for {missing[0]}, which is in {self}")
+        unused = sorted(said.keys() - set(names))
+        console.note_skipped(self.references, unused, "line with no list", "lines with no list")
         return [said[name] for name in names]
 
     def _files(self) -> list[TextSource]:
         return [each for each in (self.lists, self.references) if each]
+
+
+def moses_fields(line: bytes) -> list[str] | None:
+    """The fields of a line of Moses's n-best list, or None for any other line."""
+    if line.split(None, 2)[1:2] != [b"|||"]:
+        return None
+    return [b" ".join(_SEGMENT.sub(b"", each).split()).decode() for each in line.split(b"|||")]
+
+
+def _in_moses(span: Span) -> Iterator[Hypothesis]:
+    """Each list is written best first. Alignments may follow the score."""
+    for number, line in span.lines():
+        try:
+            name, words, _, score, *_ = moses_fields(line) or []
+            yield number, name, None, float(score), words
+        except ValueError:
+            raise InputError(f"{span.place(number)}: expected {_MOSES}, as on line 1") from None
+
+
+def _in_columns(span: Span) -> Iterator[Hypothesis]:
+    """A header may put the id, the rank and the score in another order."""
+    name_at, rank_at, score_at = range(3)
+    for at, (number, line) in enumerate(span.lines()):
+        cells = list(map(bytes.decode, line.split()))
+        if not at and len(names := names_in(cells[:3])) == 3 and {"rank", "score"} <= {*names}:
+            rank_at, score_at = names.index("rank"), names.index("score")
+            name_at = 3 - rank_at - score_at
+            console.note(f"{span.name}: took {' '.join(cells)[:60]!r} for a header")
+            continue
+        try:
+            rank, score = int(cells[rank_at]), float(cells[score_at])
+            yield number, cells[name_at], rank, score, " ".join(cells[3:])
+        except (ValueError, IndexError):
+            start = " ".join(cells[:3])[:60]
+            raise InputError(f"{span.place(number)}: {_LAYOUT}, not {start!r}; {_AS}") from None
+
+
+def _by_line(references: TextSource, names: list[str], spool: Path) -> list[str] | None:
+    """Moses numbers its input's lines from 0, and its references are plain lines in that order."""
+    spans = (span.without_blank_end() for span in references.spans(spool))
+    lines = [[*map(bytes.decode, line.split())] for span in spans for _, line in span.all_lines()]
+    has_ids = {*names} <= {words[0] for words in lines if words}
+    if has_ids or {*names} != {*map(str, range(len(lines)))}:
+        return None
+    return [" ".join(lines[int(name)]) for name in names]
 
 
 def numbered_lines(source: TextSource, spool: Path) -> Iterator[tuple[Span, int, list[str]]]:

@@ -159,3 +159,22 @@ def test_labels_and_links_are_found_only_where_the_vectors_hold_them(write, sign
     figures = vectors.evaluate(read.links(held, known=read.edges(known))).figures
     assert all(low < value <= high for value in figures.values())
     assert set(figures) == {"auc", "accuracy"}
+
+
+def test_a_word_that_was_cut_inside_a_character_can_be_replaced(write):
+    one = np.float32(1).tobytes()
+    path = write(b"2 1\n" + "ёж ".encode() + one + "\nёж".encode()[:-1] + b" " + one)
+    with pytest.raises(chares.InputError, match=r'word 2 is not valid utf-8; .* errors="replace"'):
+        Vectors.load(path)
+    assert Vectors.load(path, errors="replace").words == ["ёж", "ё\ufffd"]
+
+
+def test_later_vectors_of_a_word_are_counted(write, capsys):
+    assert Vectors.load(write("a 1 2\nb 3 4\na 5 6\n"))["a"].tolist() == [1, 2]
+    assert "skipped 1 later vector of a word ('a')" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["2 1\na 0.1 0.2\nb 0.3 0.4\n", "a 0.1 0.2\nb 0.3\nc 0.5 0.6\n"])
+def test_numbers_are_not_made_part_of_most_words(write, text):
+    with pytest.raises(chares.InputError, match="the line of 'a', like most, has more than the 1"):
+        Vectors.load(write(text))

@@ -157,3 +157,40 @@ def test_the_treebanks_5_gram_has_its_published_perplexity(build, real_data):
     [score] = build(learn(data=train, test=test, learner=KneserNey())).test
     assert (score.tokens, score.unknown) == (82_430, 0)
     assert 141 < score.perplexity < 141.5
+
+
+SMALL = r"""\data\
+ngram 1=4
+ngram 2=2
+\1-grams:
+-99 <s> -0.5
+-0.6 </s>
+-2 <unk>
+-0.4 a -0.1
+\2-grams:
+-0.3 <unk> a
+-0.2 </s> <s>
+\end\
+"""
+
+
+@pytest.mark.parametrize("marks", ["", "<unk>", "<unk> <s> </s>"])
+def test_the_marks_of_an_arpa_file_may_be_capitals(write, marks, capsys):
+    text = SMALL + "more\n"
+    for mark in marks.split():
+        text = text.replace(mark, mark.upper())
+    model = LanguageModel.load(write(text, "m").name)
+    assert model.words == ["</s>", "<unk>", "a"]
+    assert model.score("new a") == pytest.approx((-0.5 - 2) - 0.3 + (-0.1 - 0.6))
+    logged = capsys.readouterr().err
+    assert "skipped 1 n-gram across the end of a sentence" in logged
+    assert "skipped 1 line after \\end\\" in logged
+
+
+def test_beside_the_usual_mark_a_capital_one_is_a_word(write):
+    assert LanguageModel.load(write(SMALL.replace(" a", " <UNK>"))).words[2] == "<UNK>"
+
+
+def test_a_variant_of_arpa_with_other_numbers_is_refused_by_name(write):
+    with pytest.raises(chares.InputError, match="line 1: this is IRSTLM's iARPA"):
+        LanguageModel.load(write("iARPA\n" + SMALL))

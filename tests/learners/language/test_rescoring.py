@@ -68,3 +68,35 @@ def test_a_bad_list_is_refused_before_training(write, hypotheses, said, message)
     lists = read.nbest(write(hypotheses), write(said), words=lambda text: text[0])
     with pytest.raises(chares.InputError, match=message):
         learn(data=read.text(write("")), dev=lists, learner=KneserNey()).train()
+
+
+MOSES = """\
+0 ||| a b  ||| LM0= -1 ||| -2
+0 ||| a |0-0| ||| LM0= -2 ||| -3 ||| 0-0
+1 |||  ||| 0 ||| -1
+"""
+
+
+@pytest.mark.parametrize(
+    ("hypotheses", "said"),
+    [
+        (MOSES, "1 c\n0 a b\n"),
+        (MOSES, "a b\nc\n\n"),
+        ("Score ID Rank words\n-3 0 2 a\n-2 0 1 a b\n-1 1 1\n", "0 a b\n1 c\n"),
+    ],
+)
+def test_lists_as_moses_writes_them_or_under_a_header(write, tmp_path, hypotheses, said):
+    found = read.nbest(write(hypotheses), write(said)).load(tmp_path)
+    assert (found.texts, found.scores) == ({"0": ["a b", "a"], "1": [""]}, [-2, -3, -1])
+    assert found.references == ["a b", "c"]
+
+
+def test_references_that_do_not_pair_up_with_the_lists_are_counted_or_refused(
+    write, tmp_path, capsys
+):
+    read.nbest(write(MOSES), write("0 a\n1 b\n2 c\n")).load(tmp_path)
+    assert "skipped 1 line with no list (2)" in capsys.readouterr().err
+    with pytest.raises(chares.InputError, match="has no line for 0"):
+        read.nbest(write(MOSES), write("a\nb\nc\n")).load(tmp_path)
+    with pytest.raises(chares.InputError, match=r"line 4: expected `id \|\|\| words"):
+        read.nbest(write(MOSES + "1 ||| a\n")).load(tmp_path)

@@ -122,3 +122,10 @@ def test_a_killed_spec_resumes_on_other_ranks_to_the_same_bits(shell, write, gra
     expected = LanguageModel.load(calm).scores(["a0 b1", "", "open0"])
     printed = shell("chares predict spec.py", feed="a0 b1\n\nopen0").stdout
     assert printed == "".join(f"{each:f}\n" for each in expected)
+
+
+def test_nbest_scores_a_blank_line_and_the_words_of_a_line_of_moses(run, write):
+    write("7 a b\n\n7 ||| b ||| LM0= -1 ||| -2\n\n", "lists"), write("7 a b\n7 b\n", "clean")
+    found, clean = (json.loads(run(f"-test {x} -nbest --json")) for x in ("lists", "clean"))
+    assert found["scores"] == pytest.approx(LanguageModel.load("model").scores(["a b", "", "b"]))
+    assert found["perplexity"] == clean["perplexity"]
