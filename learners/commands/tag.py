@@ -27,7 +27,7 @@ from chares.learners.data.conll import CONLLU, Conll, shape_of, with_column
 from chares.learners.data.globbing import Matches
 from chares.learners.data.source import opened
 from chares.learners.data.store import check_writable, is_stream, writing
-from chares.learners.sequence.schemes import are_span_tags
+from chares.learners.sequence.schemes import are_meant_as_spans
 
 _SETTINGS = "chares tag"  # the field of the model that says how to declare it again
 _COPY = "CHARES_PIPE_COPY"  # tells the ranks, which run the command again, where a pipe went
@@ -58,6 +58,8 @@ def main(arguments: list[str]) -> None:
     except chares.InputError as error:
         # The readers' advice is for specs.
         advice = re.sub(r' (encoding|errors)="', r' --\1 "', str(error))
+        if "valid_bio needs" in advice:
+            advice = advice.replace("valid_bio needs", "spans need") + ", or pass --no-spans"
         error.args = (advice,)
         raise
 
@@ -67,6 +69,7 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
     given = Conll(options.data, options.encoding, Path.cwd(), errors=options.errors)
     with _as_file(given, options.model) as data:
         columns, has_spans = _survey(data)
+        has_spans = has_spans if options.spans is None else options.spans
         others = {
             role: dataclasses.replace(given, path=name, columns=columns)
             for role in ("dev", "test")
@@ -173,7 +176,7 @@ def _survey(data: Conll) -> tuple[tuple[str, ...], bool]:
             tags |= set(filter(None, source.sentences(piece).column("tag").values))
             if tags - {"O"}:
                 break
-    return columns, are_span_tags(tags)
+    return columns, are_meant_as_spans(tags)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -187,6 +190,11 @@ def _parser() -> argparse.ArgumentParser:
     train.add_argument("--test", metavar="FILE", help="prints the model's scores on this")
     train.add_argument("--epochs", type=int, help="the most passes; default 10, or 50 with --dev")
     train.add_argument("--seed", type=int, default=0, help="for the order of the sentences")
+    train.add_argument(
+        "--spans",
+        action=argparse.BooleanOptionalAction,
+        help="whether the tags write spans; default: if they are like B-LOC and O",
+    )
     train.add_json()
     summary = "print a file with one more column; its own tags may be there or not"
     predict = programs.add_parser("predict", help=summary, description=summary.capitalize() + ".")

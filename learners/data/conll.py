@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.console import warn
+from chares.learners.console import note, note_skipped, warn
 from chares.learners.data.lines import Listed, Spaced
+from chares.learners.data.preamble import Preamble, preamble_of
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import Coded, Sentences, SentenceSource, position_of
 from chares.learners.data.source import TextSource, piece_size
@@ -29,6 +30,7 @@ _SENTENCES = Unit(
 )
 _NUMBERED = re.compile(rb"\d+([-.]\d+)?\s")
 _NOT_A_WORD = re.compile(rb"\d+[-.]\d+\s")  # several words in one, or a word that is not said
+_METADATA = re.compile(rb"# \w+ = ")  # a comment, even with as many cells as a token has
 _MARKS = b"#", b"-"  # a line that starts with one may be no token
 # Every block repeats the commonest features, so small ones cost more than they share out.
 _SMALLEST_PIECE = 3 << 19
@@ -44,6 +46,7 @@ class Shape:
     tabbed: bool
     is_conllu: bool
     lines: int = 0  # that were looked at
+    preamble: Preamble = field(default_factory=Preamble)
 
 
 @dataclass(frozen=True)
@@ -55,12 +58,18 @@ class Columns:
     is_conllu: bool
     has_documents: bool
 
+    @property
+    def has_ranges(self) -> bool:
+        """Whether lines start with ids such as `2-4`. CoNLL-U Plus may leave the ids out."""
+        return self.is_conllu and (self.names[0] == "id" or len(self.names) == len(CONLLU))
+
 
 @dataclass(frozen=True)
 class ConllPiece:
     span: Span
     layout: Columns
     precedes_a_file: bool
+    preamble: Preamble = field(default_factory=Preamble)  # only a file's first piece has one
 
 
 @dataclass(frozen=True)
@@ -80,26 +89,36 @@ class Conll(TextSource, SentenceSource):
         size, pieces = max(piece_size(spans), _SMALLEST_PIECE), []
         for span in spans:
             documents = _documents_in(span)
-            layout = self._layout(span, documents is not None)
-            pieces += [
-                ConllPiece(part, layout, part.stop == span.stop and span is not spans[-1])
-                for part in span.cut(size, documents or _SENTENCES)
-            ]
+            shape = shape_of(span, self.columns or ())
+            layout = self._layout(span, shape, documents is not None)
+            _note_preamble(span, shape.preamble)
+            parts = list(span.after(shape.preamble.lines).cut(size, documents or _SENTENCES))
+            for part in (
+                [dataclasses.replace(parts[0], start=span.start), *parts[1:]] if parts else ()
+            ):
+                preamble = shape.preamble if part.start == span.start else Preamble()
+                precedes_a_file = part.stop == span.stop and span is not spans[-1]
+                pieces.append(ConllPiece(part, layout, precedes_a_file, preamble))
         return pieces
 
     def sentences(self, piece: ConllPiece) -> Sentences:
         return parse(piece)[0]
 
-    def _layout(self, span: Span, has_documents: bool) -> Columns:
-        shape, names = shape_of(span), self.names()
+    def _layout(self, span: Span, shape: Shape, has_documents: bool) -> Columns:
+        names, header = self.names(), shape.preamble.spelled_as(self.names())
         if self.optional is not None and not shape.tabbed and shape.lines == 1 < shape.cells:
             warn(
                 f"the one line of {span.name} is taken for one token; put each word on its own line"
             )
         given = tuple(x for x in names if plain_name(x) != plain_name(self.optional or ""))
-        if shape.is_conllu and len(names) == len(CONLLU):
+        wanted = (
+            {*map(plain_name, given)} - {"_"} if self.columns not in (None, CONLLU) else {"form"}
+        )
+        if header and wanted <= {*map(plain_name, header)}:  # the columns may be in any order
+            return Columns(header, shape.tabbed, shape.is_conllu, has_documents)
+        if shape.is_conllu and len(names) == len(CONLLU) in (shape.cells, shape.filled):
             return Columns(names, shape.tabbed, True, has_documents)
-        if shape.is_conllu and {*map(plain_name, given)} <= {*CONLLU}:
+        if shape.is_conllu and not header and {*map(plain_name, given)} <= {*CONLLU}:
             return Columns(CONLLU, shape.tabbed, True, has_documents)
         if shape.cells and not self.columns:
             if self.optional is None or shape.filled >= len(names):
@@ -116,7 +135,13 @@ class Conll(TextSource, SentenceSource):
                     "file of words and tags alone"
                 )
             names = given[: shape.filled]
-        return Columns(names, shape.tabbed, False, has_documents)
+        return Columns(names, shape.tabbed, shape.preamble.is_plus, has_documents)
+
+
+def _note_preamble(span: Span, preamble: Preamble) -> None:
+    if preamble.names and not preamble.is_plus:
+        note(f"{span.name}: took {' '.join(preamble.names)[:60]!r} for a header")
+    note_skipped(span.name, [*map(repr, preamble.titles)], "title row", "title rows")
 
 
 def _documents_in(span: Span) -> Unit | None:
@@ -128,8 +153,10 @@ def _documents_in(span: Span) -> Unit | None:
     return None
 
 
-def shape_of(span: Span) -> Shape:
-    if not (lines := _first_tokens(span)):
+def shape_of(span: Span, columns: tuple[str, ...] = ()) -> Shape:
+    """A first line that holds the names of the `columns`, or other usual ones, is a header."""
+    preamble = preamble_of(span, columns)
+    if not (lines := _first_tokens(span.after(preamble.lines))):
         return Shape(0, 0, False, False)
     words = [len(line.split()) for line in lines]
     filled = [line.rstrip().count(b"\t") + 1 for line in lines]
@@ -140,8 +167,8 @@ def shape_of(span: Span) -> Shape:
     tabbed = statistics.mode(filled) > 1 and not is_mixed
     cells = statistics.mode([line.count(b"\t") + 1 for line in lines] if tabbed else words)
     used = min(cells, max(filled)) if tabbed else cells
-    is_conllu = len(CONLLU) in (cells, used) and is_numbered
-    return Shape(cells, used, tabbed, is_conllu, len(lines))
+    is_conllu = preamble.is_plus or (len(CONLLU) in (cells, used) and is_numbered)
+    return Shape(cells, used, tabbed, is_conllu, len(lines), preamble)
 
 
 def _first_tokens(span: Span) -> list[bytes]:
@@ -161,17 +188,17 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
     table = (
         Listed(lines, b"\t") if layout.tabbed else Spaced(text, is_token.nonzero()[0], len(lines))
     )
+    is_token[: piece.preamble.lines] = False
     sizes, is_break, opens = table.sizes, ~is_token, np.zeros(len(lines), bool)
     are_marked = map(bytes.startswith, lines, itertools.repeat(_MARKS))
     for at in itertools.compress(itertools.count(), are_marked):
         opens[at] = bool(_OPENS.match(lines[at]))
         is_break[at] |= opens[at] or bool(_CLOSES.match(lines[at]))
-        is_stray = layout.is_conllu or (
-            sizes[at] != len(layout.names) and not (at and is_token[at - 1])
-        )
+        is_unlike = sizes[at] != len(layout.names) or _METADATA.match(lines[at])
+        is_stray = layout.is_conllu or (is_unlike and not (at and is_token[at - 1]))
         is_token[at] &= not (is_break[at] or (is_stray and lines[at].startswith(b"# ")))
         is_token[at] &= not (layout.is_conllu and lines[at].startswith(b"#"))
-    if layout.is_conllu:
+    if layout.has_ranges:
         is_token[[at for at, line in enumerate(lines) if _NOT_A_WORD.match(line)]] = False
     for at in np.flatnonzero(is_token & (sizes != len(layout.names))).tolist():
         table = table if isinstance(table, Listed) else Listed(lines, None)
@@ -205,11 +232,15 @@ def with_column(piece: ConllPiece, sentences: list[list[Any]]) -> bytes:
         return line.rstrip(b" " if layout.tabbed and line.count(gap) < width else None)
 
     for at, line in enumerate(lines):
-        if line.startswith(b"-DOCSTART-"):
+        if at == piece.preamble.lines - 1 and piece.preamble.names:
+            lines[at] = trimmed(line) + (
+                b" PREDICTED" if piece.preamble.is_plus else gap + b"predicted"
+            )
+        elif line.startswith(b"-DOCSTART-"):
             cells = line.split()
             kept = cells if len(cells) == width else [cells[0], *[b"O"] * (width - 1)]
             lines[at] = gap.join([*kept, b"O"])
-        elif layout.is_conllu and _NOT_A_WORD.match(line):
+        elif layout.has_ranges and _NOT_A_WORD.match(line):
             lines[at] = trimmed(line) + gap + b"_"
     codes, values = Coded.of([tag for tags in sentences for tag in tags])
     added = [gap + str(value).encode() for value in values]

@@ -7,13 +7,13 @@ from typing import Any
 
 from chares.learners.data.blocks import Labels
 from chares.learners.metrics.labels import Counts, LabelScores, table_of
-from chares.learners.sequence.schemes import Spans, is_span_tag
+from chares.learners.sequence.schemes import Spans, odd_tags
 from chares.native.arrays import Longs
 
 
 def count_spans(truth: Labels, predicted: Labels, starts: Longs) -> Counts | None:
     """None unless the tags write spans."""
-    if not all(map(is_span_tag, [*truth.values, *predicted.values])):
+    if odd_tags([*truth.values, *predicted.values]):
         return None
     true, found = (Spans.of(each, starts).listed() for each in (truth, predicted))
     sides: list[Any] = [true, found, true & found]

@@ -38,7 +38,27 @@ def is_learned(label: Label) -> bool:
 
 def are_span_tags(labels: Iterable[Label]) -> bool:
     tags = list(map(str, labels))
-    return all(map(is_span_tag, tags)) and (_OUTSIDE in tags or any(tag[1:] for tag in tags))
+    return not odd_tags(tags) and (_OUTSIDE in tags or any(tag[1:] for tag in tags))
+
+
+def odd_tags(labels: Iterable[Label]) -> list[Label]:
+    """Those that write no span. Among tags with types, as `B-PER` has, a bare `U` is one."""
+    labels = list(labels)
+    has_types = any(is_span_tag(each) and str(each)[1:] for each in labels)
+    return [
+        each
+        for each in labels
+        if not is_span_tag(each) or (has_types and len(str(each)) == 1 and each != _OUTSIDE)
+    ]
+
+
+def are_meant_as_spans(labels: Iterable[Label]) -> bool:
+    """Whether the tags write spans, or would but for a few odd ones, such as `0` for `O`."""
+    tags = {str(each) for each in labels}
+    odd = odd_tags(tags)
+    sound = tags - set(odd)
+    has_starts = {"B", "I"} <= sound or any(tag[0] in "BI" and tag[1:] for tag in sound)
+    return are_span_tags(tags) or (has_starts and len(odd) <= len(sound))
 
 
 @dataclass(frozen=True)
@@ -106,12 +126,12 @@ def standardised(
     labels: Labels, starts: Longs, place: Callable[[int], str]
 ) -> tuple[Labels, Longs]:
     """The tags to learn, and for each of the schemes, how many of the given ones agree with it."""
-    for code, label in enumerate(labels.values):
-        if not is_span_tag(label):
-            raise InputError(
-                f"{place(int((labels.codes == code).argmax()))}: valid_bio needs tags such as "
-                f"B-NP, I-NP and O, and this one is {label!r}"
-            )
+    if odd := odd_tags(labels.values):
+        first = int((labels.codes == labels.values.index(odd[0])).argmax())
+        raise InputError(
+            f"{place(first)}: valid_bio needs tags such as B-NP, I-NP and O, and this one is "
+            f"{odd[0]!r}; correct it, and write O for a token outside any span"
+        )
     spans, numbers, votes = Spans.of(labels, starts), labels.numbers(), []
     for scheme in SCHEMES:
         written = spans.written(scheme)

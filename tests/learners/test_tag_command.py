@@ -199,3 +199,26 @@ def test_a_specs_tagger_predicts_and_is_scored(run, write, capsys):
         assert (scores["examples"], scores["accuracy"]) == (8, 1)
     predict.main(["taggers.py", write("the dog\n").name, "--name", "first"])
     assert "put each word on its own line" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT.replace("corre V O", "corre V 0"), "line 9: .* '0'"),
+        (TEXT.replace("V O", "V U"), "line 4: .* 'U'"),
+    ],
+)
+def test_an_odd_tag_among_spans_is_named_unless_spans_are_turned_off(text, message, run, write):
+    write(text, "train.txt")
+    with pytest.raises(InputError, match=f"^train.txt, {message}; .* or pass --no-spans"):
+        run("train train.txt my.model")
+    report = json.loads(run("train train.txt my.model --no-spans --test train.txt --json"))
+    assert (report["test"]["spans"], report["test"]["examples"]) == (None, 6)
+
+
+def test_a_few_broken_bytes_can_be_replaced(run, write):
+    write(TEXT.encode().replace(b"vio", b"vio\xed\xa0"), "train.txt")
+    with pytest.raises(InputError, match='pass --errors "replace"'):
+        run("train train.txt my.model")
+    run("train train.txt my.model --test train.txt --errors replace")
+    assert "José N I-LOC I-LOC" in run("predict my.model train.txt --errors replace")

@@ -206,7 +206,7 @@ def test_a_sentence_takes_many_forms(form):
         (None, ": a sentence is a list"),
         ({"form": "a b"}, ": .* found no list"),
         ({"form": ["a"], "tag": []}, ": .* found 1 in form, 0 in tag"),
-        (["a", None], ", token 1: cannot read form"),
+        (["a", 2], ", token 1: cannot read form"),
         ([{"word": "a"}], ", token 0: cannot read form"),
         ([("a", "X"), ("Y",)], r", token 1: expected \(form, tag\)"),
         ((["a", "b", "c"], ["X", "Y", "Z"]), r", token 0: expected \(form, tag\)"),
@@ -240,3 +240,45 @@ def test_both_ways_of_splitting_lines_give_the_same_columns(parts):
         [chosen] = (listed.sizes > position).nonzero()
         ours, theirs = spaced.column(chosen, position), listed.column(chosen, position)
         assert (ours.codes.tolist(), ours.values) == (theirs.codes.tolist(), theirs.values)
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["form pos tag\n", "Word POS Tag\n\n", "A small corpus of two languages\n\nTOKEN POS NER\n"],
+)
+def test_a_header_and_its_titles_are_no_tokens(start, write, documents, printed, capsys):
+    reader = read.conll(write(start + CLEAN), "form pos tag")
+    assert documents(reader) == DOCUMENTS
+    assert "for a header" in capsys.readouterr().err
+    assert printed(reader).startswith(start.rstrip() + " predicted\n")
+
+
+def test_a_header_says_where_the_columns_are(write, documents):
+    reader = read.conll(write("tag\tlemma\tword\nO\tel\tEl\n"), "form tag")
+    assert documents(reader) == [[["El/O"]]]
+
+
+def test_words_that_name_columns_are_tokens_anywhere_else(write, documents):
+    assert documents(read.conll(write("a X\nword tag\n"), "form tag")) == [[["a/X", "word/tag"]]]
+    assert documents(read.conll(write("word NN\n"), "form tag")) == [[["word/NN"]]]
+
+
+@pytest.mark.parametrize("start", ["A treebank\n\n", "\t".join(conll.CONLLU).upper() + "\n"])
+def test_titles_and_a_header_above_conllu_are_no_tokens(start, write, documents):
+    clean = documents(read.conll(write(CONLLU)), "form upos")
+    assert documents(read.conll(write(start + CONLLU)), "form upos") == clean
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# global.columns = ID UPOS FORM X:Y\n# a note\n1-2\t_\tdel\t*\n1\tNUM\t1.5\t*\n",
+        "# global.columns = FORM UPOS\n1.5\tNUM\n",
+    ],
+)
+def test_conllu_plus_has_the_columns_that_it_declares(text, write, documents):
+    assert documents(read.conll(write(text)), "form upos") == [[["1.5/NUM"]]]
+
+
+def test_metadata_is_a_comment_even_with_as_many_cells_as_a_token(write, documents):
+    assert documents(read.conll(write("# id = 1\na b c X\n"), "form _ _ tag")) == [[["a/X"]]]
