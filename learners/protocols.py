@@ -333,6 +333,9 @@ class Graph(Protocol):
     async def finish(self) -> Floats:
         """Returns the solution, and lets go of everything else."""
 
+    async def discard(self) -> None:
+        """Destroys its chares without opening their shards, which may be gone or replaced."""
+
 
 @runtime_checkable
 class Strategy(Protocol):

@@ -13,7 +13,7 @@ import types
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -116,7 +116,10 @@ def _check_behaviour(predictor: Predictor, whose: str) -> None:
         return
     saved = stored.field("probes", dict)
     with stored.reading("probes"):
-        check = _Check(predictor, Probes(saved["layout"], saved["texts"], saved["numbers"]))
+        pools = replace(stored, fields=saved)
+        texts, numbers = pools.items("texts", str, type(None)), pools.items("numbers", int, float)
+        stored.check(texts and numbers, "probes")
+        check = _Check(predictor, Probes(saved["layout"], texts, numbers))
         features = {name: saved["features"][name] for name in recipe.features}
         behaviours = {x: [Behaviour(**each) for each in y] for x, (_, y) in features.items()}
         _validate([each for found in behaviours.values() for each in found], saved["scores"])

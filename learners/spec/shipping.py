@@ -5,6 +5,7 @@ No model or checkpoint is ever pickled. The data that a part was trained on stay
 
 import functools
 import io
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ import cloudpickle
 
 from chares import InputError
 from chares.learners.data.source import Input, PathSource, Source
+from chares.learners.model_file import Stored
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -58,6 +60,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         )
         if isinstance(value, Input) and not (is_wrapper or isinstance(value, PathSource)):
             return LeftBehind, (str(value),)
+        if isinstance(value, Stored):  # a model is revived from fields as JSON gives them back
+            return Stored, (value.kind, json.loads(json.dumps(value.fields)), dict(value.arrays))
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
             return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)

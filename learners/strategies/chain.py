@@ -91,6 +91,9 @@ class Solo:
         await chares.destroy(self.link)
         return weights
 
+    async def discard(self) -> None:
+        await chares.destroy(self.link)
+
 
 @dataclass
 class Ring:
@@ -121,6 +124,9 @@ class Ring:
         owned = await chares.gather(*(link.own() for link in self.links))
         await chares.gather(*map(chares.destroy, self.links))
         return self.momentum.finish(owned)
+
+    async def discard(self) -> None:
+        await chares.gather(*map(chares.destroy, self.links))
 
     async def _go_round(self, links: list[Any], share: Share | None) -> tuple[Floats, Tally]:
         await links[0].take(self.momentum.weights)

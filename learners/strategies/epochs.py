@@ -37,6 +37,9 @@ class Epochs:
         last, best, self.best = await self.route.finish(), self.best, None
         return last if best is None else best
 
+    async def discard(self) -> None:
+        await self.route.discard()
+
 
 def graph_over(route: Route, assignment: Assignment) -> Graph:
     tolerance = assignment.problem.tolerance

@@ -26,4 +26,4 @@ class Fit(chares.Chare):
         return await self.graph.finish()
 
     async def discard(self) -> None:
-        await self.graph.finish()
+        await self.graph.discard()

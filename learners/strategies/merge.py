@@ -98,6 +98,9 @@ class Star:
         await chares.destroy(self.replicas)
         return self.momentum.finish(owned)
 
+    async def discard(self) -> None:
+        await chares.destroy(self.replicas)
+
 
 class Replica(Worker):
     async def propose(self, weights: Floats, share: Share) -> tuple[Floats, Tally]:

@@ -63,6 +63,9 @@ class Tree:
         await chares.gather(*map(chares.destroy, self.adders))
         return solution
 
+    async def discard(self) -> None:
+        await chares.gather(*map(chares.destroy, self.adders))
+
 
 class Adder(Worker):
     """The root of each tree also holds the method, so with one shard no table is ever copied."""

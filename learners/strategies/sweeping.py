@@ -26,6 +26,8 @@ class Route(Protocol):
 
     async def finish(self) -> Floats: ...
 
+    async def discard(self) -> None: ...
+
 
 @dataclass
 class Sweeping:
@@ -62,6 +64,9 @@ class Sweeping:
 
     async def finish(self) -> Floats:
         return await self.route.finish()
+
+    async def discard(self) -> None:
+        await self.route.discard()
 
     def _worth_measuring(self, gap: float) -> bool:
         """A measurement costs up to a full pass. It also wakes examples that rested too soon."""

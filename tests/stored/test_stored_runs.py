@@ -4,6 +4,7 @@ Its checkpoints name private classes, their fields, and the stages' fingerprints
 is mended in the code, and never in the files.
 """
 
+import dataclasses
 import runpy
 import shutil
 import sys
@@ -41,6 +42,16 @@ def test_it_goes_on_along_the_undisturbed_curve(name, tmp_path, write, monkeypat
     share = 0.3 if name in ("leabra", "columns") else 0.01  # settling amplifies rounding
     for point in list(rest)[:2]:  # later ones may differ more on another processor
         assert rest[point] == pytest.approx(whole[point], rel=share)
+
+
+@pytest.mark.parametrize("name", sorted(each.parent.name for each in FOLDER.glob("*/manifest")))
+def test_it_starts_afresh_for_another_spec_without_its_cache(name, tmp_path, write, monkeypatch):
+    spec = runpy.run_path(str(FOLDER / "spec.py"))
+    write(spec["TEXT"], "text.txt")
+    shutil.copytree(FOLDER / name, tmp_path / "stopped/checkpoints/2")
+    write("", "stopped/.chares-run")
+    spec[name]._recipe = dataclasses.replace(spec[name]._recipe, epochs=1, seed=1)
+    assert min(losses(spec[name], tmp_path / "stopped", monkeypatch)) <= 1
 
 
 MORE = FOLDER.with_name("more-runs-1")

@@ -48,3 +48,6 @@ class Passes:
         weights, self.mean = await self.peek(), None
         await self.pour.discard()
         return self.problem.problem.solution(weights, [])
+
+    async def discard(self) -> None:
+        await self.pour.discard()
