@@ -6,18 +6,16 @@ The stages around training resume from their files. Only the fits need checkpoin
 import dataclasses
 import errno
 import functools
-import shutil
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import console
+from chares.learners import console, run_folders
 from chares.learners.classifier import building as classifying
 from chares.learners.classifier import publishing, reuse
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.reporting import report_of
-from chares.learners.data.source import clear_spool
 from chares.learners.data.store import copy_file, write_json
 from chares.learners.embedding import building as embedding
 from chares.learners.embedding import sorting
@@ -71,9 +69,8 @@ class Driver(Stepper):
 
     async def main(self) -> Any:
         directory = chares.directory()
-        spool = directory / "spool"
         try:
-            clear_spool(spool)
+            spool = run_folders.prepare(directory, recipes)
             outcome = await self.work(directory, spool)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
@@ -82,7 +79,7 @@ class Driver(Stepper):
                 f"cannot write in {directory} ({error.strerror}); make room, and run the same "
                 "command to go on"
             ) from None
-        shutil.rmtree(spool, ignore_errors=True)
+        run_folders.remove_spool(directory)
         return outcome
 
     async def work(self, directory: Path, spool: Path) -> Any:

@@ -21,9 +21,9 @@ import safetensors.numpy
 import xxhash
 from numpy.typing import NDArray
 
-from chares import InputError
+from chares import InputError, temporary_directory
+from chares.learners.data.replacement import replacing_output
 from chares.learners.data.source import opened
-from chares.learners.data.store import replacing
 from chares.native.lexicon import Keys
 
 FORMAT_VERSION = 2
@@ -144,17 +144,16 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
     description = _description(kind, fields, packed := _packed(arrays))
     # One entry, because safetensors writes several in a random order.
     metadata = {"chares": json.dumps(description, sort_keys=True)}
-    with replacing(path) as draft:
-        draft.touch()
-        usual = draft.stat().st_mode
+    # safetensors writes through a temporary file of its own, which a kill would leave behind.
+    with replacing_output(path) as draft, temporary_directory(draft.parent) as folder:
         try:
-            safetensors.numpy.save_file(packed, draft, metadata)
+            safetensors.numpy.save_file(packed, folder / "model", metadata)
         except safetensors.SafetensorError as error:  # it gives an OSError only as text
             number = re.search(r"os error (\d+)", str(error))
             if number is None:
                 raise
             raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
-        draft.chmod(usual)  # it makes a file that only its owner can read
+        (folder / "model").replace(draft)
 
 
 def _packed(arrays: Arrays) -> dict[str, NDArray[Any]]:

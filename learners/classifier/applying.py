@@ -82,6 +82,6 @@ def _tasks(
     recipe: ClassifierRecipe, model: Path, source: Source, directory: Path
 ) -> Iterator[list[tuple[Any, ...]]]:
     home = directory if chares.rank_count() > 1 else None  # other hosts may have to see it
-    with tempfile.TemporaryDirectory(prefix=".chares-spool-", dir=home) as spool:
-        batches = filter(None, recipe.batches(source.split(Path(spool))))
+    with chares.temporary_directory(home) as spool:
+        batches = filter(None, recipe.batches(source.split(spool)))
         yield [(_NAME, str(model.absolute()), {}, pieces) for pieces in batches]

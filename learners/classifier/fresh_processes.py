@@ -9,14 +9,13 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners import console, model_file
 from chares.learners.classifier.outputs import Output, agree, sample_outputs
 from chares.learners.classifier.recipe import ClassifierRecipe
@@ -36,9 +35,9 @@ def check_features(
 ) -> None:
     """`upstream` has the file of each called part's model, if this build made it."""
     spool.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=spool) as folder:
+    with temporary_directory(spool) as folder:
         try:
-            first, second = _ask(name, recipe, sample, upstream, Path(folder))
+            first, second = _ask(name, recipe, sample, upstream, folder)
         except Exception as error:  # a feature can hold anything, and not all of it can travel
             reason = str(error).strip().rpartition("\n")[2] or type(error).__name__
             console.note(f"{name}: its features cannot be tried in another process ({reason})")

@@ -171,6 +171,9 @@ class ClassifierRecipe(Recipe):
         settings["the label"] = label.digest if label.has_source else self.label.name
         return super().declaration() | settings | {"the grid": digest(list(self.points))}
 
+    def code(self) -> list[Any]:
+        return [self.label, *self.features.values(), *self.constraints]
+
     def batches(self, pieces: list[Any]) -> list[list[Any]]:
         """Runs of pieces that can be answered apart. A constraint's groups may span any."""
         return [pieces] if any(x.by for x in self.constraints) else [[each] for each in pieces]

@@ -2,8 +2,6 @@
 
 import argparse
 import dataclasses
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import chares
@@ -19,6 +17,7 @@ from chares.learners.commands.specs import (
 )
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import Images
+from chares.learners.data.source import own_spool
 from chares.learners.embedding.declared import Embedding
 from chares.learners.language.declared import Language
 from chares.learners.language.examining import Examiner
@@ -99,8 +98,8 @@ def _score_language(language: Language, options: argparse.Namespace) -> None:
         recipe = dataclasses.replace(recipe, test=[text])
     if not recipe.test:
         raise chares.InputError(f"{language.name} has no test=; name the text after the spec")
-    with tempfile.TemporaryDirectory() as spool:
-        examiner = Examiner.of(recipe, Path(spool))
+    with own_spool() as spool:
+        examiner = Examiner.of(recipe, spool)
         test, rescored = (
             examiner.perplexities(language.model, "test"),
             examiner.rescored(language.model),

@@ -6,7 +6,6 @@ It works in double precision, so that for one model it writes the file that LIBL
 import argparse
 import dataclasses
 import math
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +16,9 @@ from chares.learners.classifier.scorer import probabilities
 from chares.learners.commands.flags import Parser
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
-from chares.learners.data.store import check_writable, writing
+from chares.learners.data.outputs import check_outputs
+from chares.learners.data.source import own_spool
+from chares.learners.data.store import writing
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.model_text import TextModel
 from chares.learners.metrics.errors import Errors, deviations
@@ -29,18 +30,19 @@ def main(arguments: list[str]) -> None:
     flags = _parser().parse_intermixed_args(arguments)
     if chares.rank() != 0:
         return
-    check_writable(flags.output, [flags.data, flags.model])
-    model, source = model_text.read(flags.model), Libsvm(flags.data)
+    source = Libsvm(flags.data)
+    check_outputs([flags.output], [source, *model_text.files_of(flags.model)])
+    model = model_text.read(flags.model)
     if flags.b and not model.solver.plain.traits.logistic:
         raise chares.InputError(
             f"-b 1 needs logistic regression (-s 0, 6 or 7), and {flags.model} is "
             f"{model.solver.name}"
         )
     parts, right, total, has_zero = [], 0, 0, False
-    with tempfile.TemporaryDirectory() as spool, writing(flags.output) as file:
+    with own_spool() as spool, writing(flags.output) as file:
         if flags.b:
             file.write(f"labels {' '.join(map(str, model.labels))}\n".encode())
-        for piece in source.split(Path(spool)):
+        for piece in source.split(spool):
             parsed = source.parse(piece)
             if model.first_index and not parsed.rows.ids.all():
                 has_zero = True
@@ -54,8 +56,8 @@ def main(arguments: list[str]) -> None:
             raise chares.InputError(f"{source} has no examples")
         if has_zero:
             raise chares.InputError(
-                f"the indices of {source} start from 0, and those of {flags.model} from 1; if it "
-                f"was trained on such data, put {model_text.record_of(flags.model).name} beside it"
+                f"the indices of {source} start from 0, and those of {flags.model} from 1; add 1 "
+                "to each index, or train the model again on data whose indices start from 0"
             )
     if not any(parts):
         console.note(f"{source} has no labels to score against")

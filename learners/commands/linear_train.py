@@ -16,7 +16,7 @@ from chares.learners.classifier.searching import Course, Trial, search
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
-from chares.learners.data.store import check_writable
+from chares.learners.data.outputs import check_outputs
 from chares.learners.liblinear import flags as liblinear_flags
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.solvers import SOLVERS
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
     recipe = learn(data=data, learner=liblinear_flags.learner_for(flags), cv=flags.v)._recipe
     output = Path(flags.model or f"{'stdin' if flags.data == '-' else Path(flags.data).name}.model")
     if not flags.v:
-        check_writable(output, [flags.data])
+        check_outputs([output], [data])
     with (
         job_beside(output, arguments, recipe) as directory,
         console.showing("warnings" if flags.q else "all"),
@@ -51,9 +51,9 @@ def _train(
         return
     model = LinearModel.load(Path(report.model))
     if model_text.write(output, model, SOLVERS[flags.s], flags.B, report.labels):
-        console.warn(
-            f"the indices of {flags.data} start from 0, so each is one higher in the model; keep "
-            f"{model_text.record_of(output)} beside it for chares linear predict"
+        console.note(
+            f"The indices of {flags.data} start from 0, and the model says so. LIBLINEAR's own "
+            "predict counts from 1, and needs each of them one higher."
         )
     report = dataclasses.replace(report, model=str(output))
     if flags.json or not flags.q:

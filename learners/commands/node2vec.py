@@ -8,7 +8,7 @@ from chares.learners import Hogwild, Node2Vec, driver, learn, read
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
 from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
-from chares.learners.data.store import check_writable
+from chares.learners.data.outputs import check_outputs
 
 
 def main(arguments: list[str]) -> None:
@@ -25,7 +25,7 @@ def main(arguments: list[str]) -> None:
             epochs=flags.epochs,
             seed=flags.seed,
         )._recipe
-    check_writable(flags.output, [flags.data])
+    check_outputs([flags.output], recipe.inputs())
     with job_beside(flags.output, without_device(arguments), recipe, flags.workers) as directory:
         write_out(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)
 

@@ -1,6 +1,5 @@
 """`chares plan SPEC.py`"""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import known_shape
 from chares.learners.commands.specs import Spec, load_spec, parser_for, prints_aside, show
 from chares.learners.data.blocks import Magnitudes
+from chares.learners.data.source import own_spool
 from chares.learners.embedding.clustering import ClustersPlan
 from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.language.learners import RNNLM
@@ -30,12 +30,12 @@ def main(arguments: list[str]) -> None:
     options = parser_for("plan", description).parse_args(arguments)
     spec = load_spec(options.spec, options.name)
     figures, lines, doubts = {}, [], {}
-    with tempfile.TemporaryDirectory() as spool, prints_aside():
-        planner = Planner(spec.recipes, spec.directory, Path(spool))
+    with own_spool() as spool, prints_aside():
+        planner = Planner(spec.recipes, spec.directory, spool)
         names = [name for wave in planner.waves() for name in wave]
         for name in names:
             plan = planner.plan(name)
-            doubts[name] = _doubts(planner, plan, spec, Path(spool))
+            doubts[name] = _doubts(planner, plan, spec, spool)
             if not doubts[name].keys() - {plan.evaluate and plan.evaluate.folder}:
                 planner.note(plan)
         for name in names:

@@ -5,8 +5,6 @@ import dataclasses
 import functools
 import json
 import sys
-import tempfile
-from pathlib import Path
 from typing import Any
 
 import chares
@@ -20,7 +18,7 @@ from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.layout import column_names
 from chares.learners.data.row import Row, plain_name
-from chares.learners.data.source import Source
+from chares.learners.data.source import Source, own_spool
 from chares.learners.data.table import Table
 from chares.learners.data.text import Text
 from chares.learners.data.unlabelled import UnlabelledTable
@@ -96,8 +94,8 @@ def main(arguments: list[str]) -> None:
 def _score_lines(language: Language, text: Text, as_json: bool) -> None:
     if chares.rank() != 0:
         return
-    with tempfile.TemporaryDirectory() as spool:
-        for span in text.spans(Path(spool)):
+    with own_spool() as spool:
+        for span in text.spans(spool):
             for piece in span.cut(PIECE_BYTES):
                 lines = map(bytes.decode, piece.checked().splitlines())
                 for score in language.model.scores(lines).tolist():

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import chares
+from chares.learners.commands.leftovers import record_command, remove_leftovers
 from chares.learners.commands.specs import launch_for
 from chares.learners.data.store import is_stream
 from chares.learners.spec.fingerprint import digest
@@ -25,10 +26,12 @@ def job_beside(
     # Bad input leaves nothing behind, but must not cost an earlier attempt its work.
     tidy_after = (0,) if directory.exists() else (0, chares.InputError.exit_status)
     status: object = 0
+    inputs = recipe.inputs()
     try:
-        launch_for(
-            recipe.inputs(), directory, resumable=True, effort=recipe.effort, most_ranks=most_ranks
-        )
+        if is_temporary and chares.rank() == 0:
+            remove_leftovers(directory)
+            record_command(directory, output, inputs[0], all(x.can_be_reread() for x in inputs))
+        launch_for(inputs, directory, resumable=True, effort=recipe.effort, most_ranks=most_ranks)
         yield directory
     except BaseException as error:
         status = getattr(error, "code", getattr(error, "exit_status", 1))

@@ -11,8 +11,9 @@ from chares.learners.commands import rnnlm_use
 from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
+from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
-from chares.learners.data.store import check_writable, copy_file, is_stream
+from chares.learners.data.store import copy_file, is_stream
 from chares.learners.spec.settings import real_number, whole_number
 
 _NAME = "model"
@@ -68,7 +69,7 @@ def _train(parser: StandIn, flags: argparse.Namespace, arguments: list[str]) -> 
         learner = RNNLM(**given(flags, RNNLM), schedule=schedule, shuffle=flags.independent)
         declared = learn(data=train, dev=dev, learner=learner, epochs=flags.epochs, seed=flags.seed)
     inputs = flags.train, flags.valid, flags.test, flags.lm_prob
-    check_writable(flags.rnnlm, filter(None, inputs))
+    check_outputs([flags.rnnlm], [TextSource(each) for each in inputs if each])
     with (
         job_beside(flags.rnnlm, arguments, declared._recipe) as directory,
         console.showing("warnings" if flags.debug == 0 else "all"),

@@ -3,14 +3,13 @@
 import argparse
 import itertools
 import math
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.source import TextSource
+from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.text import Text
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import moses_fields, numbered_lines
@@ -25,14 +24,14 @@ Outcome = tuple[dict[str, Any], list[str]]  # as JSON, and as lines
 
 def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
     text = Text(flags.test, flags.encoding, errors=flags.errors)
-    with tempfile.TemporaryDirectory() as folder:
-        hypotheses = _hypotheses(text, Path(folder)) if flags.nbest else None
-        passages = _passages(text, hypotheses, Path(folder))
+    with own_spool() as folder:
+        hypotheses = _hypotheses(text, folder) if flags.nbest else None
+        passages = _passages(text, hypotheses, folder)
         judged = [model._judge(each, is_running=not flags.nbest) for each in passages]
         logs, known = map(np.concatenate, zip(*judged, strict=True))
         other = np.zeros(len(logs))
         if flags.lm_prob:
-            other = _chances(TextSource(flags.lm_prob), len(logs), Path(folder))
+            other = _chances(TextSource(flags.lm_prob), len(logs), folder)
     weight, floor = flags.weight if flags.lm_prob else 1, _IN_A_LIST if flags.nbest else _IN_A_TEXT
     share = np.where(known, 1 - weight, 1 if flags.nbest else 1 - weight)
     both = _log10(weight * known * 10**logs + share * other, floor)

@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,8 +24,9 @@ from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import launch_for, show
 from chares.learners.data.conll import CONLLU, Conll, shape_of, with_column
 from chares.learners.data.globbing import Matches
-from chares.learners.data.source import opened
-from chares.learners.data.store import check_writable, is_stream, writing
+from chares.learners.data.outputs import check_outputs
+from chares.learners.data.source import opened, own_spool
+from chares.learners.data.store import is_stream, writing
 from chares.learners.sequence.schemes import are_meant_as_spans
 
 _SETTINGS = "chares tag"  # the field of the model that says how to declare it again
@@ -65,7 +65,8 @@ def main(arguments: list[str]) -> None:
 
 
 def _train(options: argparse.Namespace, arguments: list[str]) -> None:
-    check_writable(options.model, filter(None, [options.data, options.dev, options.test]))
+    inputs = options.data, options.dev, options.test
+    check_outputs([options.model], [Conll(each) for each in inputs if each])
     given = Conll(options.data, options.encoding, Path.cwd(), errors=options.errors)
     with _as_file(given, options.model) as data:
         columns, has_spans = _survey(data)
@@ -147,7 +148,7 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
         )
     else:
         home = applying.workplace(Path.cwd() if is_stream(model) else model.absolute().parent)
-        with tempfile.NamedTemporaryFile(prefix=".chares-piped-", dir=home) as copy:
+        with chares.temporary_directory(home) as folder, (folder / "pipe").open("wb") as copy:
             with opened(path) as pipe:
                 shutil.copyfileobj(pipe, copy)
             copy.flush()
@@ -160,8 +161,7 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
 
 def _survey(data: Conll) -> tuple[tuple[str, ...], bool]:
     """The file's columns, and whether its tags write spans, by how it starts."""
-    with tempfile.TemporaryDirectory() as scratch:
-        spool = Path(scratch)
+    with own_spool() as spool:
         shape = next((each for each in map(shape_of, data.spans(spool)) if each.cells), None)
         if shape is None or shape.filled < 2:
             raise chares.InputError(

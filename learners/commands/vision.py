@@ -12,7 +12,8 @@ from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
 from chares.learners.commands.vision_models import MODELS
 from chares.learners.data.images import Images
-from chares.learners.data.store import check_writable, copy_file, is_stream
+from chares.learners.data.outputs import check_outputs
+from chares.learners.data.store import copy_file, is_stream
 from chares.learners.metrics.labels import printable
 from chares.learners.nets import examining, pictures
 
@@ -60,9 +61,7 @@ def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
         raise chares.InputError("MODEL names a file, and not a stream")
     if flags.reconstructions and not (test or data).size():
         raise chares.InputError("--reconstructions reads the images again, so they cannot be piped")
-    inputs = [each for each in (flags.images, flags.labels, flags.test, flags.test_labels) if each]
-    check_writable(flags.model, inputs)
-    _check_pictures(flags, inputs)
+    check_outputs([flags.model, *_pictures(flags)], [data, test])
     with job_beside(flags.model, arguments, declared._recipe) as directory:
         report = driver.build({_NAME: declared._recipe}, directory)[_NAME]
         if chares.rank() == 0:
@@ -77,7 +76,7 @@ def _predict(flags: argparse.Namespace) -> None:
     source = read.images(flags.images, flags.labels).beside(Path.cwd())
     if flags.votes is not None:
         model = dataclasses.replace(model, _votes=flags.votes)
-    _check_pictures(flags, [flags.images, *[flags.labels] * bool(flags.labels)])
+    check_outputs(_pictures(flags), [source, flags.model])
     if flags.reconstructions and model.labels:
         raise chares.InputError(f"{flags.model} classifies, so it has no reconstructions")
     if flags.score or flags.labels:
@@ -93,13 +92,11 @@ def _predict(flags: argparse.Namespace) -> None:
     _draw(flags, model, source)
 
 
-def _check_pictures(flags: argparse.Namespace, inputs: list[str]) -> None:
+def _pictures(flags: argparse.Namespace) -> list[Path]:
     paths = [each for each in (flags.filters, flags.reconstructions) if each]
-    for path in paths:
-        pictures.pillow()
-        check_writable(path, inputs)
-    if len({each.resolve() for each in (flags.model, *paths)}) <= len(paths):
-        raise chares.InputError("MODEL and each picture need a file of their own")
+    if paths:
+        pictures.pillow()  # If it is missing, that is better said before the work.
+    return paths
 
 
 def _draw(flags: argparse.Namespace, model: ImageModel, source: Images) -> None:

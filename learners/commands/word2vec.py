@@ -10,8 +10,8 @@ from chares.learners import CBOW, Hogwild, SkipGram, console, driver, learn, rea
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
 from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
+from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
-from chares.learners.data.store import check_writable
 from chares.learners.embedding import preparation
 from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
 from chares.learners.embedding.vocabulary import Vocabulary, write_counts
@@ -32,10 +32,9 @@ def main(arguments: list[str]) -> None:
         parser.error("-output is needed, or else -save-vocab")
     with parser.naming_flags():
         recipe = _recipe(flags)
-    for at, output in enumerate(outputs):
-        check_writable(output, filter(None, [flags.data, flags.read_vocab]))
-        if output in outputs[:at]:
-            parser.error("-output and -save-vocab name the same file")
+    if flags.output == flags.save_vocab:
+        parser.error("-output and -save-vocab name the same file")
+    check_outputs(outputs, [recipe.data, recipe.counts])
 
     class Trainer(driver.Driver):
         async def work(self, directory: Path, spool: Path) -> Any:

@@ -9,9 +9,9 @@ import codecs
 import dataclasses
 import io
 import os
+import re
 import shutil
 import sys
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,14 +21,15 @@ from typing import Any, Self
 
 import xxhash
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners import console
 from chares.learners.data import globbing, unpacking
 from chares.learners.data.span import LINE, Span, Unit, line_ends, undecodable
-from chares.learners.data.store import openable, read_json, replacing, write_json
+from chares.learners.data.store import DRAFT, openable, read_json, replacing, write_json
 
 _READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
 _KEPT = ".kept"
+_SPOOLED = re.compile(rf"[0-9a-f]{{16}}(\.kept)?|\.chares-temp-.+|{DRAFT.pattern}")
 _PACKED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
 # Python's other handlers only encode, or give halves of characters that UTF-8 cannot hold.
 ERROR_HANDLERS = "strict", "replace", "ignore", "backslashreplace"
@@ -284,16 +285,22 @@ def spooled(spool: Path, *identity: object) -> Path:
 @contextmanager
 def own_spool() -> Iterator[Path]:
     """For reading outside a job."""
-    with tempfile.TemporaryDirectory() as spool:
-        yield Path(spool)
+    with temporary_directory() as spool:
+        yield spool
 
 
-def clear_spool(spool: Path) -> None:
-    """All but the work on whole files, which a job that is often stopped must not start again."""
+def clear_spool(spool: Path, wholly: bool = False) -> None:
+    """Deletes what readers have put in the spool, and nothing of the user's.
+
+    Unless `wholly`, the work on whole files stays, since a job that is often stopped must not start
+    it again.
+    """
     for each in spool.glob("*"):
+        if not _SPOOLED.fullmatch(each.name) or each.is_symlink():
+            continue
         if each.is_dir():
             shutil.rmtree(each)
-        elif each.suffix != _KEPT:
+        elif wholly or each.suffix != _KEPT:
             each.unlink()
 
 

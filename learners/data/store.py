@@ -14,7 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
+from chares.learners.data.replacement import replacing_output
 
+DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.draft")
 _ALIGNMENT = 64
 _STANDARD = ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
 _PACKINGS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
@@ -24,7 +26,10 @@ _MAP_FROM_BYTES = 1 << 18
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a draft's path. If the block ends well, the draft takes the place of `path`."""
+    """Yields a draft's path. If the block ends well, the draft takes the place of `path`.
+
+    This is for the files of a cache or a spool. A user's file goes through `replacing_output`.
+    """
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
     try:
         yield draft
@@ -58,7 +63,7 @@ def writing(path: Path, as_named: bool = True) -> Iterator[IO[bytes]]:
     streams, packing = is_stream(path), _PACKINGS.get(path.suffix) if as_named else None
     try:
         with (
-            nullcontext(path) if streams else replacing(path.resolve()) as draft,
+            nullcontext(path) if streams else replacing_output(path) as draft,
             open(openable(draft, os.W_OK), "ab" if streams else "wb") as file,
             xopen(file, "wb", format=packing, threads=0) if packing else nullcontext(file) as out,
         ):
@@ -69,20 +74,6 @@ def writing(path: Path, as_named: bool = True) -> Iterator[IO[bytes]]:
         failure = InputError(f"cannot write {path} ({error.strerror})")
         failure.exit_status = 1
         raise failure from None
-
-
-def check_writable(path: Path, inputs: Iterable[str | Path]) -> None:
-    """Before the work, so that none is lost."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder; name the file to write")
-    if path.is_file() and any(os.path.exists(each) and path.samefile(each) for each in inputs):
-        raise InputError(f"{path} is also an input, and writing it would destroy that")
-    if is_stream(path):
-        return
-    if not path.resolve().parent.is_dir():
-        raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-    if not os.access(path if path.exists() else path.resolve().parent, os.W_OK):
-        raise InputError(f"cannot write {path} (Permission denied)")
 
 
 def write_json(path: Path, value: object) -> None:
@@ -97,7 +88,7 @@ def read_json(path: Path) -> Any:
 
 def copy_file(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(target) as draft:
+    with replacing_output(target) as draft:
         shutil.copyfile(source, draft)
 
 

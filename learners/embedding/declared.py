@@ -25,10 +25,10 @@ class Embedding(Declared[EmbeddingRecipe, Vectors, EmbeddingReport]):
     @property
     def vectors(self) -> Vectors:
         """Those last built in the run's directory, unless some were loaded."""
-        return self._trained()
+        return self._handed_out()
 
     def __call__(self, word: str | int) -> Floats:
-        return self.vectors[word]
+        return self._trained()[word]
 
     def _read(self, path: Path) -> Vectors:
         return Vectors.load(path)

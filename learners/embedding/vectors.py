@@ -2,9 +2,7 @@
 
 import functools
 import os
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from chares import InputError
 from chares.learners import model_file
-from chares.learners.data.source import TextSource
+from chares.learners.data.outputs import checked_path
+from chares.learners.data.source import TextSource, own_spool
 from chares.learners.embedding import word2vec_file
 from chares.learners.model_file import Stored, key_arrays
 from chares.learners.spec.in_use import model_in_use
@@ -62,10 +61,10 @@ class Vectors:
     def save(self, path: str | os.PathLike[str]) -> None:
         """With the counts and the output weights, so that training can go on from it."""
         outputs = {} if self._outputs is None else {"outputs": self._outputs}
-        Stored(_KIND, {}, {**self._stored().arrays, **outputs}).save(Path(path))
+        Stored(_KIND, {}, {**self._stored().arrays, **outputs}).save(checked_path(self, path))
 
     def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
-        word2vec_file.write(Path(path), list(self._keys), self.array, binary)
+        word2vec_file.write(checked_path(self, path), list(self._keys), self.array, binary)
 
     @functools.cached_property
     def words(self) -> list[str]:
@@ -114,8 +113,8 @@ class Vectors:
 
     def evaluate(self, test: "Exam") -> "Score":
         """Scores them on `read.similarities(…)`, `analogies`, `node_labels` or `links`."""
-        with tempfile.TemporaryDirectory() as spool:
-            return test.score(self, test.questions(Path(spool)))
+        with own_spool() as spool:
+            return test.score(self, test.questions(spool))
 
     _title = "the vectors"
 

@@ -4,9 +4,7 @@ import dataclasses
 import json
 import operator
 import os
-import tempfile
 import threading
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,15 +34,14 @@ def train(
 ) -> tuple[Doubles, Doubles, ClassifierReport]:
     """The weights, as [outputs, features], and the intercepts. `options` go to `learn`."""
     settings = {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner)}
-    with tempfile.TemporaryDirectory(prefix="chares-") as scratch:
-        folder = Path(scratch)
+    with chares.temporary_directory() as folder:
         Matrix.store(folder / "matrix", rows, labels, costs)
         (folder / "request").write_text(
             json.dumps([type(learner).__name__, settings, options], default=operator.index)
         )
         if ranks > 1:
             chares.supervise(
-                ["-P", "-m", build.__module__, scratch], ranks, directory=folder / "run"
+                ["-P", "-m", build.__module__, str(folder)], ranks, directory=folder / "run"
             )
         else:
             with _one_job:

@@ -26,7 +26,7 @@ class Language(Declared[LanguageRecipe, LanguageModel, LanguageReport]):
     @property
     def model(self) -> LanguageModel:
         """The one last built in the run's directory, unless one was loaded."""
-        return self._trained()
+        return self._handed_out()
 
     def __call__(self, sentence: Sentence) -> float:
         return self.model.score(sentence)

@@ -3,11 +3,9 @@
 import functools
 import math
 import os
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,8 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners import model_file
-from chares.learners.data.source import TextSource
+from chares.learners.data.outputs import checked_path
+from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.text import Text
 from chares.learners.language import rescoring
 from chares.learners.language.nbest import NBest
@@ -77,7 +76,7 @@ class LanguageModel(ABC):
         return arpa.read(TextSource(str(file), encoding, errors=errors))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        self._stored().save(Path(path))
+        self._stored().save(checked_path(self, path))
 
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
         raise InputError(f"only an n-gram model can be written as ARPA, and not {self!r}")
@@ -172,8 +171,8 @@ class LanguageModel(ABC):
         tuning = listed(dev)
         if not all(isinstance(each, NBest) for each in (lists, *tuning)):
             raise TypeError("rescore takes lists from read.nbest(…)")
-        with tempfile.TemporaryDirectory() as spool:
-            asked, *known = (each.load(Path(spool)) for each in (lists, *tuning))
+        with own_spool() as spool:
+            asked, *known = (each.load(spool) for each in (lists, *tuning))
         return rescoring.rescore(self._judge, asked, weights or rescoring.tune(self._judge, known))
 
     @abstractmethod
@@ -248,8 +247,8 @@ class LanguageModel(ABC):
 
 def passages(text: Text | Iterable[Sentence]) -> Iterator[Passage]:
     if isinstance(text, Text):
-        with tempfile.TemporaryDirectory() as spool:
-            yield from Passage.all_of(text, Path(spool))
+        with own_spool() as spool:
+            yield from Passage.all_of(text, spool)
     elif isinstance(text, str | bytes | os.PathLike) or not isinstance(text, Iterable):
         raise TypeError(f"expected read.text(path) or a list of sentences, not {text!r:.40}")
     elif len((passage := Passage.of(text)).tokens) > 1:

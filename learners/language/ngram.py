@@ -8,12 +8,12 @@ the probability of `</s>` and the back-off weight of `<s>`.
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from chares.learners.data.outputs import checked_path
 from chares.learners.language.model import Judged, LanguageModel, numbered, stored_words
 from chares.learners.language.passage import END, END_WORD, UNKNOWN, Passage
 from chares.learners.model_file import Stored
@@ -49,7 +49,7 @@ class NgramModel(LanguageModel):
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
         from chares.learners.language import arpa
 
-        arpa.write(Path(path), list(self._keys), self._is_open, self._levels)
+        arpa.write(checked_path(self, path), list(self._keys), self._is_open, self._levels)
 
     def _judge(self, passage: Passage, is_running: bool) -> Judged:
         tokens, known = numbered(passage, self._rows)

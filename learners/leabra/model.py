@@ -5,14 +5,14 @@ import functools
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.data.images import as_pixels
+from chares.learners.data.images import as_pixels, paths_among
+from chares.learners.data.outputs import checked_path
 from chares.learners.leabra import fields, front
 from chares.learners.leabra.anatomy import Anatomy
 from chares.learners.leabra.cortex import Cortex
@@ -66,7 +66,8 @@ class LeabraModel(ImageModel):
 
     def save_receptive_fields(self, images: Any, area: str, path: str | os.PathLike[str]) -> None:
         """As a PNG picture, in which grey is zero."""
-        pictures.save_filters(Path(path), self.receptive_fields(images, area))
+        target = checked_path(self, path, *paths_among(images))
+        pictures.save_filters(target, self.receptive_fields(images, area))
 
     def _chances(self, pixels: NDArray[Any], view: Floats | None) -> Floats:
         found = np.empty((len(pixels), len(self.labels)), np.float32)

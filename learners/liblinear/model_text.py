@@ -1,6 +1,12 @@
-"""LIBLINEAR's model file: a few named fields, then a line of weights for each index from 1."""
+"""LIBLINEAR's model file: a few named fields, then a line of weights for each index from 1.
 
+A model of data whose indices start from 0 says so in a comment after its weights. LIBLINEAR refuses
+an unknown field, but its `load_model` stops reading at the last weight.
+"""
+
+import dataclasses
 import itertools
+import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +18,9 @@ import xxhash
 from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.indexed import indices_of
-from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.source import Input, TextSource, own_spool
 from chares.learners.data.span import Span
-from chares.learners.data.store import is_stream, replacing, writing
+from chares.learners.data.store import writing
 from chares.learners.liblinear.solvers import SOLVERS, Solver
 from chares.learners.linear.model import LinearModel
 from chares.native.arrays import Doubles, Floats
@@ -22,8 +28,11 @@ from chares.native.parse import format_table
 
 _JOINT = SOLVERS[4]  # the one solver that has a column for each of two classes
 _NUMBERS_AT_ONCE = 1 << 20
-_WHITE_SPACE = b" \t\r\n"  # which the record's digest leaves out
-_MOST_HEADER_LINES, _PIECE_BYTES = 20, 1 << 22
+_ZERO_BASED = b"# zero-based: the first weight is for the index 0"
+_WHITE_SPACE = b" \t\r\n"  # which a side file's digest leaves out
+_COMMENT = re.compile(rb"\s+".join(map(re.escape, _ZERO_BASED.split())) + rb"\s*\Z")
+_FIELDS = "solver_type", "nr_class", "label", "nr_feature", "bias", "rho"
+_MOST_HEADER_LINES, _PIECE_BYTES, _TAIL_BYTES = 20, 1 << 22, 1 << 12
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,14 @@ class TextModel:
     intercepts: Doubles
 
 
-def record_of(path: Path) -> Path:
-    """The format has no field to say that the data's indices start from 0, so this file does."""
+def files_of(path: Path) -> list[Input | Path]:
+    """Lists what reading the model would open."""
+    source = TextSource(str(path))
+    return [source, *map(_side_file, source.files())]
+
+
+def _side_file(path: Path) -> Path:
+    """The first release wrote no comment, but left a zero-based model's digest in this file."""
     return path.with_name(f"{path.name}.zero-based")
 
 
@@ -67,26 +82,22 @@ def write(path: Path, model: LinearModel, solver: Solver, bias: float, met: list
             yield format_table(arranged(table))
         if bias >= 0:
             yield format_table(arranged(intercepts / np.float32(bias or 1)))
+        if is_zero_based:
+            yield _ZERO_BASED + b"\n"
 
-    digest = xxhash.xxh3_64()
     with writing(path) as file:
-        for piece in pieces():
-            file.write(piece)
-            digest.update(bytes(piece).translate(None, _WHITE_SPACE) if is_zero_based else b"")
-        # The record names its model, so it can neither be missing for it nor pass to another.
-        if is_zero_based and not is_stream(path):
-            with replacing(record_of(path)) as draft:
-                draft.write_text(f"{digest.hexdigest()}\n")
-    if not is_zero_based and not is_stream(path):
-        record_of(path).unlink(missing_ok=True)
+        file.writelines(pieces())
     return is_zero_based
 
 
 def read(path: Path) -> TextModel:
     with own_spool() as spool:
-        span = TextSource(str(path)).whole(spool, "the model")
+        span = (source := TextSource(str(path))).whole(spool, "the model")
         try:
-            return _parsed(span, *_header(span))
+            fields, body = _header(span)
+            weights = _before_comment(body)
+            is_zero_based = weights != body or _matches(span, _side_file(*source.files()))
+            return _parsed(fields, weights, int(not is_zero_based))
         except InputError:
             raise
         except (ValueError, KeyError) as error:
@@ -103,8 +114,19 @@ def _header(span: Span) -> tuple[dict[str, str], Span]:
         name, *value = map(bytes.decode, line.split())
         if name == "w":
             return fields, span.after(number + 1)
+        if "solver_type" in fields and name not in _FIELDS:
+            raise ValueError(f"it has the unknown field {name[:40]!r}")
+        if name in fields and name in _FIELDS:
+            raise ValueError(f"it has the field {name[:40]!r} twice")
         fields[name] = " ".join(value)
     raise KeyError("w" if "solver_type" in fields else "solver_type")
+
+
+def _before_comment(body: Span) -> Span:
+    """Leaves out the comment that marks a zero-based model, if the file ends with it."""
+    tail = dataclasses.replace(body, start=max(body.start, body.stop - _TAIL_BYTES))
+    found = _COMMENT.search(tail.read())
+    return dataclasses.replace(body, stop=tail.start + found.start()) if found else body
 
 
 def _numbers(text: bytes) -> Doubles | None:
@@ -125,9 +147,9 @@ def _weights(piece: Span) -> Doubles:
     return numbers
 
 
-def _is_zero_based(span: Span) -> bool:
-    """The record still holds once the model is compressed, or saved on Windows."""
-    if not (record := record_of(Path(span.name))).is_file():
+def _matches(span: Span, record: Path) -> bool:
+    """The side file still holds once the model is compressed, or saved on Windows."""
+    if not record.is_file():
         return False
     digest = xxhash.xxh3_64()
     for piece in span.cut(_PIECE_BYTES):
@@ -135,7 +157,7 @@ def _is_zero_based(span: Span) -> bool:
     return record.read_bytes().strip() == digest.hexdigest().encode()
 
 
-def _parsed(span: Span, fields: dict[str, str], body: Span) -> TextModel:
+def _parsed(fields: dict[str, str], body: Span, first_index: int) -> TextModel:
     solver = next((each for each in SOLVERS.values() if each.name == fields["solver_type"]), None)
     if solver is None:
         raise ValueError(f"there is no solver {fields['solver_type'][:40]!r}")
@@ -160,5 +182,4 @@ def _parsed(span: Span, fields: dict[str, str], body: Span) -> TextModel:
         intercepts -= float(fields["rho"]) if task == "detection" else 0
     if not np.isfinite(intercepts).all():
         raise ValueError("bias or rho is not finite")
-    first_index = int(not _is_zero_based(span))
     return TextModel(solver, labels, first_index, weights[:features], intercepts)

@@ -26,7 +26,7 @@ class Vision(Declared[VisionRecipe, ImageModel, VisionReport]):
     @property
     def model(self) -> ImageModel:
         """The one last built in the run's directory, unless one was loaded."""
-        return self._trained()
+        return self._handed_out()
 
     @property
     def labels(self) -> list[Label]:

@@ -1,8 +1,6 @@
 """Applies a finished image model to a source, a piece at a time, in this process."""
 
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,7 @@ from numpy.typing import NDArray
 
 from chares.learners.data.blocks import Label, Labels
 from chares.learners.data.images import Images, Pictures
+from chares.learners.data.source import own_spool
 from chares.learners.nets import marking
 from chares.learners.nets.marking import Marks
 from chares.learners.nets.model import MOST_SHOWN, ImageModel
@@ -17,8 +16,8 @@ from chares.learners.nets.model import MOST_SHOWN, ImageModel
 
 def pictures_for(model: ImageModel, source: Images) -> Iterator[Pictures]:
     source = source.shaped(model.shape)
-    with tempfile.TemporaryDirectory() as spool:
-        yield from map(source.load, source.split(Path(spool)))
+    with own_spool() as spool:
+        yield from map(source.load, source.split(spool))
 
 
 def first_images(model: ImageModel, source: Images) -> NDArray[Any]:

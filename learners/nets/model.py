@@ -5,7 +5,6 @@ import math
 import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from chares import InputError
 from chares.learners import model_file
 from chares.learners.data.blocks import Label
-from chares.learners.data.images import Jitter, as_pixels
+from chares.learners.data.images import Jitter, as_pixels, paths_among
+from chares.learners.data.outputs import checked_path
 from chares.learners.model_file import Stored
 from chares.learners.nets import pictures, views
 from chares.learners.spec.settings import check_numbers, whole_number
@@ -43,7 +43,7 @@ class ImageModel(ABC):
         return cls._revive(model_file.read(model_file.located(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        self._stored().save(Path(path))
+        self._stored().save(checked_path(self, path))
 
     def predict(self, images: Any, *, votes: int | None = None) -> list[Label]:
         return [self.labels[at] for at in self.probabilities(images, votes=votes).argmax(axis=1)]
@@ -66,13 +66,14 @@ class ImageModel(ABC):
 
     def save_filters(self, path: str | os.PathLike[str]) -> None:
         """As a PNG picture, in which grey is zero."""
-        pictures.save_filters(Path(path), self.filters())
+        pictures.save_filters(checked_path(self, path), self.filters())
 
     def save_reconstructions(self, images: Any, path: str | os.PathLike[str]) -> None:
         """As a PNG picture of the first 100, with each row above its reconstructions."""
+        target = checked_path(self, path, *paths_among(images))
         some = images[:MOST_SHOWN] if isinstance(images, list | tuple) else images
         pixels = as_pixels(some, self.shape)[:MOST_SHOWN]
-        pictures.save_pairs(Path(path), pixels, self._reconstruct(pixels))
+        pictures.save_pairs(target, pixels, self._reconstruct(pixels))
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what it has cached, which may be the kernels' own."""

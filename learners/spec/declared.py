@@ -13,11 +13,13 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 import chares
 from chares.learners import driver, model_file
+from chares.learners.data.outputs import check_not_input, remember_inputs
 from chares.learners.data.store import read_json
 from chares.learners.model_file import Stored
 from chares.learners.report import from_json
 from chares.learners.spec import importing, run_files
 from chares.learners.spec.in_use import model_in_use
+from chares.learners.spec.own_inputs import inputs_of
 from chares.learners.spec.plan import model_path, report_path
 from chares.learners.spec.recipe import Recipe
 
@@ -102,6 +104,7 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the model to one file, which with the spec is all that a server needs."""
+        check_not_input(Path(path), inputs_of(self._recipe))
         self._trained().save(Path(path))
 
     def load(self, path: str | os.PathLike[str]) -> Self:
@@ -169,6 +172,10 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         if self._model is None:
             self._model = self._read(self._built_model())
         return self._model
+
+    def _handed_out(self) -> ModelT:
+        """The trained model, for a caller who may save it with the model's own methods."""
+        return remember_inputs(self._trained(), functools.partial(inputs_of, self._recipe))
 
     def _model_path(self) -> Path:
         return model_path(chares.directory(self._file), self.name)

@@ -76,6 +76,10 @@ class Recipe(ABC):
         below = [each._title for each in self.upstream()]
         return {"data=": digest(source), **settings, "the parts below it": digest(below)}
 
+    def code(self) -> list[Any]:
+        """The label, features and constraints that it runs."""
+        return []
+
     def definition(self) -> str:
         """A digest by which another process knows this recipe. It reads no file."""
         recipes = [self]

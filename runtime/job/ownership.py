@@ -25,7 +25,7 @@ _TORN = rb'\Z|\0|\{[^}\n]{0,40}(\Z|\n\{"time": )'
 _STAGE = r"[a-z][a-z0-9-]*-[0-9a-f]{16}"
 _RECORD = rb'\{.*"the cache\'s format": '
 _REPORT = rb'\{"name": ".*", "model": ".*\.model"'
-_SPOOLED = r"[0-9a-f]{16}(\.kept)?"
+_SPOOLED = r"[0-9a-f]{16}(\.kept)?|\.chares-temp-.+"
 _DRAFT = r"\..+\.[0-9a-f]{8}\.draft"
 _HEAD_BYTES = 1 << 20
 

@@ -1,7 +1,7 @@
 """Images, from arrays or from image files, brought to one shape and one type of pixel."""
 
-from chares.learners.data.images.given import as_pixels
+from chares.learners.data.images.given import as_pixels, paths_among
 from chares.learners.data.images.reader import Images, Jitter, Pictures
 from chares.learners.data.images.shapes import Shape3
 
-__all__ = ["Images", "Jitter", "Pictures", "Shape3", "as_pixels"]
+__all__ = ["Images", "Jitter", "Pictures", "Shape3", "as_pixels", "paths_among"]

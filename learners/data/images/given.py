@@ -40,6 +40,13 @@ def as_pixels(given: Any, shape: Shape3) -> NDArray[Any]:
     return joined
 
 
+def paths_among(given: Any) -> list[Path]:
+    """Lists the files that `as_pixels` would read."""
+    items = given if isinstance(given, list | tuple) else [given]
+    images = (_image_in(at, item) for at, item in enumerate(items))
+    return [Path(each).expanduser() for each in images if isinstance(each, str | os.PathLike)]
+
+
 def _image_in(at: int, item: Any) -> Any:
     if not isinstance(item, Mapping):
         return getattr(item, "image", item)

@@ -1,5 +1,6 @@
 """`chares linear`: its flags, files and messages."""
 
+import gzip
 import json
 import math
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xxhash
 from liblinear import liblinearutil as peer
 
 from chares.learners.classifier.fitting import Fitting
@@ -45,18 +47,48 @@ def test_a_supervised_job_writes_the_same_model_and_tidies_up(shell, linear, clu
     assert sorted(os.listdir()) == ["data", "here", "there"]
 
 
-def test_indices_from_0_leave_a_record_that_names_its_model(linear, write):
-    write("1 0:1\n2 1:1\n3 2:1\n", "zero")
-    write("1 1:1\n2 2:1\n3 3:1\n", "one")
-    assert "start from 0" in linear("train -q zero model").err
-    assert linear("predict zero model out").out == "Accuracy = 100% (3/3)\n"
-    record = Path("model.zero-based").read_text()
-    linear("train -c 2 one model")
-    assert not Path("model.zero-based").exists()
-    write(record, "model.zero-based")
-    assert linear("predict one model out").out == "Accuracy = 100% (3/3)\n"
+@pytest.mark.parametrize("flags", ["-s 1", "-s 0 -B 1", "-s 4"])
+def test_a_model_of_indices_from_0_says_so_itself(linear, write, flags):
+    write("1 0:1\n2 1:1\n3 2:1\n", "zero"), write("2 1:1\n3 2:1\n", "without")
+    assert "start from 0" in linear(f"train {flags} zero model").err
+    assert sorted(os.listdir()) == ["model", "without", "zero"]
+    text = Path("model").read_bytes()
+    write(gzip.compress(text.replace(b"\n", b"\r\n") + b"\r\n"), "served/model.gz")
+    for model in ("model", "served/model.gz"):
+        assert linear(f"predict zero {model} out").out == "Accuracy = 100% (3/3)\n"
+        linear(f"predict without {model} out")
+        assert Path("out").read_text() == "2\n3\n"
+    theirs = peer.load_model("model")
+    assert peer.predict([], [{1: 1}, {2: 1}, {3: 1}], theirs, "-q")[0] == [1, 2, 3]
+
+
+def test_indices_from_0_are_refused_by_a_model_of_indices_from_1(linear, write):
+    write("1 0:1\n2 1:1\n", "zero"), write("1 1:1\n2 2:1\n", "one"), write("kept", "out")
+    linear("train one model")
     assert "start from 0" in linear("predict zero model out", status=2).err
-    assert Path("out").read_text() == "1\n2\n3\n"
+    assert Path("out").read_text() == "kept"
+
+
+def test_the_first_releases_side_file_still_marks_its_model_alone(linear, write):
+    header = "solver_type L2R_L2LOSS_SVC_DUAL\nnr_class 2\nlabel 1 2\nnr_feature 2\nbias -1\nw\n"
+    text = write((header + "0.5 \n-0.5 \n").encode(), "model").read_bytes()
+    write(xxhash.xxh3_64_hexdigest(b"".join(text.split())) + "\n", "model.zero-based")
+    write("2 1:1\n", "data"), write("1 1:1\n2 2:1\n", "one")
+    assert linear("predict data model out").out == "Accuracy = 100% (1/1)\n"
+    assert "also an input" in linear("predict data model model.zero-based", status=2).err
+    linear("train one model")
+    assert linear("predict one model out").out == "Accuracy = 100% (2/2)\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("bias 1", "the field 'bias' twice"), ("gamma 0.5", "the unknown field 'gamma'")],
+)
+def test_no_line_of_a_models_header_is_passed_over(linear, write, line, message):
+    write(TINY, "data")
+    linear("train data model")
+    write(Path("model").read_text().replace("w\n", f"{line}\nw\n"), "model")
+    assert message in linear("predict data model out", status=2).err
 
 
 def test_prediction_takes_unseen_indices_no_labels_and_a_model_saved_on_windows(linear, write):
