@@ -168,9 +168,8 @@ class Hand(chares.Chare):
         epochs = recipe.epochs or _EPOCHS_OF_K_MEANS
         clustering.write_classes(vectors, count, epochs, recipe.seed, Path(path))
 
-    def decode_images(self, name: str, role: str, shape: Any, piece: Any, path: str) -> None:
-        source = getattr(recipes[name], role)
-        album.write_part(Path(path), (source.shaped(shape) if shape else source).load(piece))
+    def decode_images(self, name: str, role: str, piece: Any, path: str) -> None:
+        album.write_part(Path(path), getattr(recipes[name], role).load(piece))
 
     def score_images(self, name: str, role: str, model: str, path: str, some: list[int]) -> Any:
         loaded = self._shared(model, lambda: ImageModel.load(model))

@@ -28,7 +28,7 @@ from chares.native.lexicon import Keys
 
 FORMAT_VERSION = 2
 # A model with none of these is written in format 1, which earlier releases open too.
-_FORMAT_2_FIELDS = {"probes"}
+_FORMAT_2_FIELDS = {"probes", "pixel_scale", "image_shape"}
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
 _DEEPEST = 100  # of models within models
 

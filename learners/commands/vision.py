@@ -103,7 +103,8 @@ def _draw(flags: argparse.Namespace, model: ImageModel, source: Images) -> None:
     if flags.filters:
         model.save_filters(flags.filters)
     if flags.reconstructions:
-        model.save_reconstructions(examining.first_images(model, source), flags.reconstructions)
+        pixels = examining.first_images(model, source)
+        pictures.save_pairs(flags.reconstructions, pixels, model._reconstruct(pixels))
 
 
 def _parser() -> argparse.ArgumentParser:

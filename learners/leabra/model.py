@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.data.images import as_pixels, paths_among
+from chares.learners.data.images import paths_among
 from chares.learners.data.outputs import checked_path
 from chares.learners.leabra import fields, front
 from chares.learners.leabra.anatomy import Anatomy
@@ -37,7 +37,7 @@ class LeabraModel(ImageModel):
 
     def activities(self, images: Any) -> dict[str, Floats]:
         """Each area's, once it has settled: [images, rows of pools, columns of pools, units]."""
-        pixels, areas = as_pixels(images, self.shape), self._anatomy.areas
+        pixels, areas = self._pixels(images), self._anatomy.areas
         found = dict(
             zip(
                 (each.name for each in areas), self._settled(pixels, range(len(areas))), strict=True
@@ -47,7 +47,7 @@ class LeabraModel(ImageModel):
 
     def features(self, images: Any) -> Floats:
         """[images, features]: the activity of the last area before the output."""
-        return self._settled(as_pixels(images, self.shape), [len(self._anatomy.areas) - 2])[0]
+        return self._settled(self._pixels(images), [len(self._anatomy.areas) - 2])[0]
 
     def filters(self) -> Floats:
         """[units, height, width, 1]: the edges that excite each unit of a middle pool above V1."""
@@ -56,7 +56,7 @@ class LeabraModel(ImageModel):
     def receptive_fields(self, images: Any, area: str) -> Floats:
         """[units, height, width, channels], for the area's middle pool: how the images that each
         unit answers to differ from the mean image."""
-        names, pixels = [each.name for each in self._anatomy.areas], as_pixels(images, self.shape)
+        names, pixels = [each.name for each in self._anatomy.areas], self._pixels(images)
         if area not in names:
             raise InputError(f"there is no area {area!r}; the model has {', '.join(names)}")
         if not len(pixels):

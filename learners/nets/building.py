@@ -9,6 +9,8 @@ import numpy as np
 
 from chares import InputError
 from chares.learners.crew import Crew
+from chares.learners.data.images import Images, Scale
+from chares.learners.data.images.reader import ImagePiece
 from chares.learners.hand import recipes
 from chares.learners.metrics.confusion import Scores, respelt
 from chares.learners.nets import album, marking
@@ -26,19 +28,18 @@ from chares.learners.spec.plan import Stage
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
 from chares.learners.strategies.downpour.rules import Habits
-from chares.native.nets import Shape3
 
 _TASK_PRODUCTS, _TASK_IMAGES = 2e9, 1024  # of scoring
 
 
 async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:
     recipe, stages = plan.recipe, [*plan.pretrain, plan.train]
-    if any(each.result() is None for each in plan.stages()):
+    if any(each.result() is None for each in plan.stages()) or not _knows_scale(plan):
         start = _start(plan)
-        await _read(driver.crew, plan, "data", start.shape if start else None, spool)
-        images = Album.open(plan.album("data"))
-        for role in list(plan.reads)[1:]:  # now, so that a fault costs no training
-            await _read(driver.crew, plan, role, images.shape, spool)
+        await _read(driver, plan, "data", _training_source(plan, start), spool)
+        images, scale = Album.open(plan.album("data")), _scale(plan)
+        for role, source in list(recipe.sources().items())[1:]:  # now, so that no training is lost
+            await _read(driver, plan, role, source.shaped(images.shape).scaled(scale), spool)
         _check(plan, images)
         below: ImageModel | None = start
         for stage, learner in zip(stages, recipe.learners(), strict=True):
@@ -66,19 +67,53 @@ def _start(plan: VisionPlan) -> ImageModel | None:
     return model
 
 
-async def _read(crew: Crew, plan: VisionPlan, role: str, shape: Shape3 | None, spool: Path) -> None:
-    stage, source = plan.reads[role], plan.recipe.sources()[role]
-    if stage.result() is None:
-        pieces, folder = (source.shaped(shape) if shape else source).split(spool), plan.begin(stage)
-        if plan.recipe.classifies:
-            marking.check_labelled(source)
-        parts = [folder / f"part-{number}" for number in range(len(pieces))]
-        tasks = [(plan.name, role, shape, x, str(y)) for x, y in zip(pieces, parts, strict=True)]
-        await crew.write_missing("decode_images", tasks, stage.kind)
-        album.join(plan.album(role), parts)
-        stage.finish(True)
-        for part in parts:
-            part.unlink()
+def _training_source(plan: VisionPlan, start: ImageModel | None) -> Images:
+    if start is None:
+        return plan.recipe.data
+    source = plan.recipe.data.shaped(start.shape)
+    return source.scaled(start._reading_scale) if start._reading_scale else source
+
+
+def _scale(plan: VisionPlan) -> Scale | None:
+    scale: Scale | None = plan.reads["data"].result()["scale"]
+    return scale
+
+
+def _knows_scale(plan: VisionPlan) -> bool:
+    """The first release's cache does not say at what scale it read the images."""
+    return isinstance(plan.reads["data"].result(), dict)
+
+
+async def _read(driver: Stepper, plan: VisionPlan, role: str, source: Images, spool: Path) -> None:
+    stage, is_labelled = plan.reads[role], plan.recipe.classifies
+    if isinstance(stage.result(), dict):
+        return
+    pieces = dataclasses.replace(source, ignores_labels=not is_labelled).split(spool)
+    folder = plan.begin(stage)
+    if is_labelled:
+        marking.check_labelled(source)
+    if stage.result() is not None:
+        await _update_models(driver, plan, pieces)
+    parts = [folder / f"part-{number}" for number in range(len(pieces))]
+    tasks = [(plan.name, role, x, str(y)) for x, y in zip(pieces, parts, strict=True)]
+    await driver.crew.write_missing("decode_images", tasks, stage.kind)
+    album.join(plan.album(role), parts)
+    stage.finish({"scale": pieces[0].scale})
+    for part in parts:
+        part.unlink()
+
+
+async def _update_models(driver: Stepper, plan: VisionPlan, pieces: list[ImagePiece]) -> None:
+    """Adds the scale to the first release's cached models, and drops one with other classes."""
+    before = Album.open(plan.album("data")).labels
+    now = {label for piece in pieces for label in piece.labels or ()}
+    if plan.recipe.classifies and before and set(before.values) != now:
+        await driver.abandon(plan.name)
+        for name in ("result.json", "model", "first"):
+            (plan.train.folder / name).unlink(missing_ok=True)
+    for stage in (*plan.pretrain, plan.train):
+        if pieces[0].scale and (path := stage.folder / "model").exists():
+            dataclasses.replace(ImageModel.load(path), _scale=pieces[0].scale).save(path)
 
 
 def _check(plan: VisionPlan, images: Album) -> None:
@@ -116,6 +151,7 @@ async def _train(
     async def save(path: Path) -> ImageModel:
         tables = list(map(course.finite, await course.graph.tables()))
         model: ImageModel = course.problem.trained(plan.directory, tables)
+        model = dataclasses.replace(model, _scale=_scale(plan))
         model.save(path)
         return model
 

@@ -15,19 +15,19 @@ from chares.learners.nets.model import MOST_SHOWN, ImageModel
 
 
 def pictures_for(model: ImageModel, source: Images) -> Iterator[Pictures]:
-    source = source.shaped(model.shape)
+    source = source.shaped(model.shape).scaled(model._reading_scale)
     with own_spool() as spool:
         yield from map(source.load, source.split(spool))
 
 
 def first_images(model: ImageModel, source: Images) -> NDArray[Any]:
-    """As many as a picture shows, or a few more."""
+    """Returns the pixels of as many images as a picture shows."""
     parts = []
     for each in pictures_for(model, source):
         parts.append(each.pixels)
         if sum(map(len, parts)) >= MOST_SHOWN:
             break
-    return np.concatenate(parts)
+    return np.concatenate(parts)[:MOST_SHOWN]
 
 
 def score(model: ImageModel, source: Images) -> Marks:

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.learners.data.images import as_pixels
 from chares.learners.model_file import Stored
 from chares.learners.nets import pictures, views
 from chares.learners.nets.circuit import Circuit, Design
@@ -34,7 +33,7 @@ class LayeredModel(ImageModel):
 
     def features(self, images: Any) -> Floats:
         """[images, features]. A model of patches gives their codes' mean size in each quarter."""
-        pixels, design = as_pixels(images, self.shape), self._design
+        pixels, design = self._pixels(images), self._design
 
         def encode(circuit: Circuit, shown: Floats) -> Floats:
             made = circuit.forward(shown, stop=self._code)

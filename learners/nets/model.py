@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 from chares import InputError
 from chares.learners import model_file
 from chares.learners.data.blocks import Label
-from chares.learners.data.images import Jitter, as_pixels, paths_among
+from chares.learners.data.images import Jitter, Scale, as_pixels, paths_among
+from chares.learners.data.images.model_input import SCALE_FIELD, scale_in
 from chares.learners.data.outputs import checked_path
 from chares.learners.model_file import Stored
 from chares.learners.nets import pictures, views
@@ -23,6 +24,7 @@ from chares.native.nets import Shape3
 
 MOST_SHOWN, _MOST_VOTES = 100, 1000
 _JITTERS = {"shift": (0, 4096), "scale": (0, 0.9), "rotation": (0, 180)}
+_ROUNDING = 1e-6
 _PLAIN = "labels", "_gain", "_offset", "_votes"
 
 
@@ -36,6 +38,7 @@ class ImageModel(ABC):
     _offset: float = 0.0
     _jitter: Jitter = field(default_factory=Jitter)
     _votes: int = 1
+    _scale: Scale | None = None
     _KIND: ClassVar[str] = "model of images"  # as a subclass's files name it
 
     @classmethod
@@ -50,7 +53,7 @@ class ImageModel(ABC):
 
     def probabilities(self, images: Any, *, votes: int | None = None) -> Floats:
         """[images, labels]: the mean over so many presentations, all but the first jittered."""
-        return self._vote(as_pixels(images, self.shape), votes, self._jitter)
+        return self._vote(self._pixels(images), votes, self._jitter)
 
     @abstractmethod
     def features(self, images: Any) -> Floats:
@@ -58,7 +61,7 @@ class ImageModel(ABC):
 
     def reconstruct(self, images: Any) -> Floats:
         """[images, height, width, channels], from their codes. Bytes come back as 0 to 1."""
-        return self._reconstruct(as_pixels(images, self.shape))
+        return self._reconstruct(self._pixels(images))
 
     @abstractmethod
     def filters(self) -> Floats:
@@ -72,7 +75,7 @@ class ImageModel(ABC):
         """As a PNG picture of the first 100, with each row above its reconstructions."""
         target = checked_path(self, path, *paths_among(images))
         some = images[:MOST_SHOWN] if isinstance(images, list | tuple) else images
-        pixels = as_pixels(some, self.shape)[:MOST_SHOWN]
+        pixels = self._pixels(some)[:MOST_SHOWN]
         pictures.save_pairs(target, pixels, self._reconstruct(pixels))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -92,6 +95,16 @@ class ImageModel(ABC):
     @abstractmethod
     def _chances(self, pixels: NDArray[Any], view: Floats | None) -> Floats:
         """[images, labels], from one presentation."""
+
+    @property
+    def _reading_scale(self) -> Scale | None:
+        """A model of format 1 stores none, but its gain and offset can show that it has one."""
+        spread, centre = 1 / self._gain, -self._offset / self._gain
+        is_within_0_to_1 = spread <= 1 and -_ROUNDING <= centre <= 1 + _ROUNDING
+        return self._scale or (None if is_within_0_to_1 else "small")
+
+    def _pixels(self, images: Any) -> NDArray[Any]:
+        return as_pixels(images, self.shape, self._reading_scale)
 
     def _reconstruct(self, pixels: NDArray[Any]) -> Floats:
         raise InputError("this model classifies, so it has no reconstructions")
@@ -123,6 +136,7 @@ class ImageModel(ABC):
 
     def _shared_fields(self) -> dict[str, Any]:
         fields = {name.lstrip("_"): getattr(self, name) for name in _PLAIN}
+        fields |= {SCALE_FIELD: self._scale} if self._scale else {}
         return fields | {"shape": self.shape, "jitter": vars(self._jitter)}
 
     @classmethod
@@ -136,7 +150,7 @@ class ImageModel(ABC):
         votes = stored.field("votes", int)
         stored.check(votes == 1 or (1 < votes <= _MOST_VOTES and jitter), "votes")
         plain = dict(zip(_PLAIN, (stored.labels(), gain, offset, votes), strict=True))
-        return plain | {"shape": tuple(shape), "_jitter": jitter}
+        return plain | {"shape": tuple(shape), "_jitter": jitter, "_scale": scale_in(stored)}
 
 
 def check_votes(votes: int, jitter: Jitter) -> None:

@@ -17,6 +17,8 @@ from chares.learners.spec.recipe import ROLES, Recipe
 from chares.learners.strategies.downpour import Downpour
 
 _EPOCHS = 10
+# The first release's caches hold development and test images that were each scaled by themselves.
+_SCALING = {"the scaling of images": "as in training"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +95,8 @@ def plan_vision(
     stage, sources = functools.partial(make_stage, directory, name), recipe.sources()
     digests = {x: {_TITLES[x]: each.fingerprint(spool)} for x, each in sources.items()}
     data = digests["data"] | upstream
-    reads = {x: stage(f"read {x}".removesuffix(" data"), data, digests[x]) for x in sources}
+    reads = {"data": stage("read", data)}
+    reads |= {x: stage(f"read {x}", data, digests[x], _SCALING) for x in sources if x != "data"}
     training = data | settings_of(recipe, "parallel", "shards", "seed")
     training |= {"the jitter": repr(recipe.data.jitter)}
     stages, learners = [], recipe.learners()
@@ -115,7 +118,9 @@ def plan_vision(
         reads=reads,
         pretrain=stages[:-1],
         train=train,
-        evaluate=stage("evaluate", training, dict(sorted(tests.items()))) if tests else None,
+        evaluate=stage("evaluate", training, dict(sorted(tests.items())), _SCALING)
+        if tests
+        else None,
         built=built,
     )
 

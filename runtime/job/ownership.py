@@ -23,7 +23,8 @@ _OPENINGS = {
 # A crash or a full disk can leave one empty, filled with zero bytes, or with half a first line.
 _TORN = rb'\Z|\0|\{[^}\n]{0,40}(\Z|\n\{"time": )'
 _STAGE = r"[a-z][a-z0-9-]*-[0-9a-f]{16}"
-_RECORD = rb'\{.*"the cache\'s format": '
+# A stage's record, or the path of the spec that the part belongs to.
+_RECORD = rb'\{.*"the cache\'s format": |"[^"]*\.py"\Z'
 _REPORT = rb'\{"name": ".*", "model": ".*\.model"'
 _SPOOLED = r"[0-9a-f]{16}(\.kept)?|\.chares-temp-.+"
 _DRAFT = r"\..+\.[0-9a-f]{8}\.draft"
@@ -104,8 +105,8 @@ def remove_models(directory: Path) -> None:
     """Deletes the model of each part that has a report."""
     folder = directory / "models"
     names = {x.stem for x in entries(folder, r".+\.json") if _starts_with(x, _REPORT)}
-    for name in names:
-        remove_files(folder, rf"{re.escape(name)}\.(model|declaration\.json|json)")
+    for name in map(re.escape, names):
+        remove_files(folder, rf"{name}\.(model|json)|\.{name}\.declaration\.json")
     remove_files(folder, _DRAFT)
 
 

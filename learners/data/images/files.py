@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.data.images.fitting import fitted, require_pillow
+from chares.learners.data.images import values
+from chares.learners.data.images.fitting import require_pillow
 from chares.learners.data.images.shapes import Shape3, Size
+from chares.learners.data.images.values import Scale
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -33,7 +35,8 @@ _ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
 class Survey:
     sizes: Counter[Size]
     has_colour: bool
-    is_deep: bool  # some file has more than 8 bits a value
+    scale: Scale | None  # None if no file has more than 8 bits a value
+    several_frames: list[str]  # the names of the animations and the files of several pages
 
 
 def has_image_suffix(name: str) -> bool:
@@ -46,36 +49,41 @@ def is_image(head: bytes) -> bool:
 
 def survey(files: Iterable[tuple[str, Path]]) -> Survey:
     """From the headers, of files with their names for messages."""
-    sizes, has_colour, is_deep = Counter[Size](), False, False
+    sizes, is_coloured, modes, several = Counter[Size](), False, set(), []
     for name, path in files:
         with _opened(name, path) as image:
             sizes[_upright_size(image)] += 1
-            has_colour = has_colour or _has_colour(image)
-            is_deep = is_deep or _is_deep(image)
-    return Survey(sizes, has_colour, is_deep)
+            is_coloured = is_coloured or has_colour(image)
+            modes.add(image.mode[0])
+            # A camera's JPEG may hold a preview as a second frame.
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                several.append(name)
+    scale: Scale | None = "16-bit" if "I" in modes else "small" if "F" in modes else None
+    return Survey(sizes, is_coloured, scale, several)
 
 
-def read_image(name: str, path: Path, shape: Shape3) -> NDArray[Any]:
+def read_image(name: str, path: Path, shape: Shape3, scale: Scale | None) -> NDArray[Any]:
     """As [1, h, w, c]."""
     with _opened(name, path) as image:
-        return pixels_of(name, image, shape)
+        return pixels_of(name, image, shape, scale)
 
 
-def pixels_of(name: str, image: "Image", shape: Shape3) -> NDArray[Any]:
+def pixels_of(name: str, image: "Image", shape: Shape3, scale: Scale | None) -> NDArray[Any]:
     from PIL import ImageOps
 
     image = ImageOps.exif_transpose(image) or image
     if _is_deep(image):  # which `convert` would clip at 255
-        values = np.asarray(image)
-        pixels = values.astype(np.float32) / np.float32(1 if image.mode == "F" else 65535)
-        pixels[values == image.info.get("transparency")] = 1
+        if image.mode != "F" and scale in (None, "small"):
+            scale = "16-bit"
+        pixels = np.array(image, np.float32)
+        pixels[pixels == image.info.get("transparency")] = values.WHITES[scale or "small"]
         if not np.isfinite(pixels).all():
             raise InputError(f"{name}: a pixel is nan or inf; pixels are finite numbers")
     elif image.has_transparency_data:
         pixels = np.array(image.convert("RGBA"))
     else:
         pixels = np.array(image.convert("L" if image.mode in ("1", "L") else "RGB"))
-    return fitted(name, np.atleast_3d(pixels)[None], shape)
+    return values.decoded(name, np.atleast_3d(pixels)[None], scale, shape)
 
 
 @contextmanager
@@ -108,7 +116,7 @@ def _upright_size(image: "Image") -> Size:
     return image.size if turn in _SIDEWAYS else (image.height, image.width)
 
 
-def _has_colour(image: "Image") -> bool:
+def has_colour(image: "Image") -> bool:
     if image.mode in ("P", "PA"):
         colours = np.asarray(image.convert("RGBA"))[..., :3]
         return bool((colours != colours[..., :1]).any())

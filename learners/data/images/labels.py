@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,8 @@ from chares.learners.data.source import Input, TextSource
 from chares.learners.data.span import Span
 
 _LARGEST = 2**63 - 1
-_INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
-_DECIMAL = re.compile(r"[+-]?[0-9]+(\.[0-9]*)?(e[+-][0-9]+)?", re.IGNORECASE)  # as savetxt writes
+# numpy.savetxt writes 1.0e+00. A number with a leading zero is a code, and stays text.
+_NUMBER = re.compile(r"[+-]?(0|[1-9][0-9]*)(\.[0-9]*)?(e[+-][0-9]{1,3})?", re.IGNORECASE)
 _MISSING = re.compile(r"nan|n/?a|-?inf", re.IGNORECASE)
 _NAMED = re.compile(r"\.(png|jpe?g) ", re.IGNORECASE)  # as in "001.png cat"
 _ORDER = "the images come first, as in read.images(images, labels)"
@@ -144,8 +145,7 @@ def _parsed(name: str, lines: list[str]) -> list[Label]:
 
 
 def _whole(line: str) -> int | None:
-    if _INTEGER.fullmatch(line):
-        return int(line)
-    if _DECIMAL.fullmatch(line) and (number := float(line)).is_integer() and abs(number) < 2**53:
-        return int(number)
+    """Decimal keeps every digit, where a float would merge large integers."""
+    if _NUMBER.fullmatch(line) and abs(number := Decimal(line)) < 10**18:
+        return int(number) if number == int(number) else None
     return None

@@ -1,6 +1,6 @@
 """The source that `read.images` returns.
 
-Rank 0 decides the shape and the type of pixel once, and every piece carries that decision.
+Rank 0 decides the shape, the scale and the type of pixel once, and every piece carries them.
 """
 
 import dataclasses
@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import xxhash
@@ -20,8 +20,9 @@ from chares.learners.data.blocks import Label
 from chares.learners.data.images import files, values
 from chares.learners.data.images.arrays import Stored
 from chares.learners.data.images.finding import Album, InMemory, OnDisk
-from chares.learners.data.images.fitting import check_channels, fitted
+from chares.learners.data.images.fitting import check_channels
 from chares.learners.data.images.labels import Listed, read_labels
+from chares.learners.data.images.originals import with_original
 from chares.learners.data.images.shapes import (
     Shape3,
     Size,
@@ -30,8 +31,10 @@ from chares.learners.data.images.shapes import (
     check_limits,
     spelt,
 )
+from chares.learners.data.images.values import Scale
 from chares.learners.data.row import Row
 from chares.learners.data.source import Input, Source, TextSource, piece_bytes
+from chares.learners.data.spellings import merged_spellings
 
 _PIECE_FILES, _LONGEST_SIDE = 2000, 96
 
@@ -62,7 +65,7 @@ class Run:
     stored: Stored
     start: int
     stop: int
-    coding: values.Coding
+    model_shape: Shape3 | None  # which explains flat rows and a lone image
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -88,6 +91,7 @@ class Files:
 class ImagePiece:
     images: Run | Files
     shape: Shape3
+    scale: Scale | None
     is_float: bool
     labels: list[Label] | None = None
 
@@ -103,6 +107,8 @@ class Images(Source):
     encoding: str | None = None  # of a text file of labels
     shape: Shape3 | None = None  # a trained model's, which overrides `resize` and `colour`
     errors: str | None = None  # for undecodable bytes in a text file of labels
+    scale: Scale | Literal["own"] | None = "own"  # a trained model's, or else the data decides
+    ignores_labels: bool = False
 
     def __str__(self) -> str:
         return str(self.data)
@@ -136,9 +142,14 @@ class Images(Source):
     def with_labels(self, path: str) -> Self:
         return dataclasses.replace(self, labels=TextSource(path, self.encoding, errors=self.errors))
 
-    def shaped(self, shape: Shape3) -> Self:
+    def shaped(self, shape: Shape3 | None) -> Self:
+        if shape is None:
+            return self
         height, width, channels = map(int, shape)
         return dataclasses.replace(self, shape=(height, width, channels))
+
+    def scaled(self, scale: Scale | None) -> Self:
+        return dataclasses.replace(self, scale=scale)
 
     def has_labels(self) -> bool:
         return self.labels is not None or self.data.has_classes()
@@ -158,6 +169,8 @@ class Images(Source):
         check_limits(str(self), sum(counts), pieces[0].shape)
         if not (labels := labels or self._given_labels(sum(counts), spool)):
             return pieces
+        spellings = merged_spellings(dict.fromkeys(labels))
+        labels = [spellings[label] for label in labels]
         return [
             dataclasses.replace(piece, labels=labels[stop - len(piece.images) : stop])
             for piece, stop in zip(pieces, np.cumsum(counts).tolist(), strict=True)
@@ -166,12 +179,12 @@ class Images(Source):
     def load(self, piece: ImagePiece) -> Pictures:
         images, names = piece.images, None
         if isinstance(images, Run):
-            array = self._arranged(images.stored)[images.start : images.stop]
-            parts = [fitted(images.stored.name, values.decoded(array, images.coding), piece.shape)]
+            array = self._array(images)
+            parts = [values.decoded(images.stored.name, array, piece.scale, piece.shape)]
         else:
             names = images.names
             parts = [
-                files.read_image(images.place(at), Path(path), piece.shape)
+                files.read_image(images.place(at), Path(path), piece.shape, piece.scale)
                 for at, path in enumerate(images.paths)
             ]
         if piece.is_float:
@@ -179,8 +192,10 @@ class Images(Source):
         return Pictures(np.concatenate(parts) if parts[1:] else parts[0], piece.labels, names)
 
     def examples(self, piece: ImagePiece) -> Iterator[tuple[int, Row]]:
-        pictures = self.load(piece)
-        for at, image in enumerate(values.as_floats(pictures.pixels)):
+        pictures, images = self.load(piece), piece.images
+        originals = self._array(images) if isinstance(images, Run) else map(Path, images.paths)
+        decoded = map(with_original, values.as_floats(pictures.pixels), originals)
+        for at, image in enumerate(decoded):
             label = pictures.labels[at] if pictures.labels else None
             name = pictures.names[at] if pictures.names else None
             yield at, Row({"image": image, "label": label, "name": name})
@@ -203,19 +218,23 @@ class Images(Source):
             )
         return labels
 
-    def _arranged(self, stored: Stored) -> NDArray[Any]:
+    def _array(self, run: Run) -> NDArray[Any]:
+        return self._arranged(run.stored, run.model_shape)[run.start : run.stop]
+
+    def _arranged(self, stored: Stored, model_shape: Shape3 | None) -> NDArray[Any]:
         array = stored.mapped()
-        if self.shape:
-            return arranged_for(stored.name, array, self.shape)
+        if model_shape:
+            return arranged_for(stored.name, array, model_shape)
         return arranged(stored.name, array, self.resize)
 
-    def _target(self, size: Size, channels: int) -> Shape3:
+    def target(self, size: Size, channels: int) -> Shape3:
+        """The shape to which it brings images of that size and so many channels."""
         wanted = channels if self.colour is None else 3 if self.colour else 1
         return self.shape or (*(self.resize or size), wanted)
 
     def _of_arrays(self, found: list[Stored]) -> list[ImagePiece]:
-        arrays = [self._arranged(stored) for stored in found]
-        shapes = [self._target(array.shape[1:3], array.shape[3]) for array in arrays]
+        arrays = [self._arranged(stored, self.shape) for stored in found]
+        shapes = [self.target(array.shape[1:3], array.shape[3]) for array in arrays]
         for stored, array, shape in zip(found, arrays, shapes, strict=True):
             values.check_numeric(stored.name, array)
             check_channels(stored.name, array.shape[3], shape[2])
@@ -225,34 +244,45 @@ class Images(Source):
                     f"{spelt(shapes[0])}; pass size= or colour= to make them alike"
                 )
         check_limits(str(self), sum(map(len, arrays)), shape := shapes[0])
-        codings = values.codings([(x, y.place) for x, y in zip(arrays, found, strict=True)])
-        is_float = values.needs_floats(codings)
+        ranges = [values.Range.of(x, y.place) for x, y in zip(arrays, found, strict=True)]
+        scale = values.scale_of(ranges) if self.scale == "own" else self.scale
+        scales = values.scales_for(ranges, scale)
+        is_float = not all(map(values.are_bytes, arrays, scales))
         image_bytes = max(_bytes(shape, is_float), *(array[0].nbytes for array in arrays))
         step = _piece_images(sum(map(len, arrays)), image_bytes)
         return [
-            ImagePiece(Run(stored, start, min(start + step, len(array)), coding), shape, is_float)
-            for stored, array, coding in zip(found, arrays, codings, strict=True)
-            for start in range(0, len(array), step)
+            ImagePiece(
+                Run(stored, at, min(at + step, len(array)), self.shape), shape, own, is_float
+            )
+            for stored, array, own in zip(found, arrays, scales, strict=True)
+            for at in range(0, len(array), step)
         ]
 
     def _of_files(self, album: Album) -> list[ImagePiece]:
         names, paths = list(album.paths), list(album.paths.values())
         survey = files.survey((str(Path(album.folder, x)), y) for x, y in album.paths.items())
         ((commonest, _),) = survey.sizes.most_common(1)
-        shape = self._target(size := _shrunk(commonest), 3 if survey.has_colour else 1)
+        shape = self.target(size := _shrunk(commonest), 3 if survey.has_colour else 1)
         check_channels(str(self), 3 if survey.has_colour else 1, shape[2])
         if not (self.shape or self.resize) and (resized := len(names) - survey.sizes[size]):
             console.note(
                 f"{self}: resizing {resized:,} of {len(names):,} images to {spelt(size)} pixels; "
                 "pass size= to choose"
             )
+        if several := survey.several_frames:
+            console.note(
+                f"{self}: reading only the first frame of {len(several):,} of {len(names):,} "
+                f"files, such as {several[0]}"
+            )
+        scale = survey.scale if self.scale == "own" else self.scale
+        is_float = bool(survey.scale) or scale == "raw"
         # A large photograph takes its time to decode, however small it ends up.
         file_bytes = sum(path.stat().st_size for path in paths) // len(paths)
-        image_bytes = max(_bytes(shape, survey.is_deep), file_bytes)
+        image_bytes = max(_bytes(shape, is_float), file_bytes)
         step = min(_piece_images(len(names), image_bytes), _PIECE_FILES)
         cuts = [slice(start, start + step) for start in range(0, len(names), step)]
         parts = [Files(album.folder, names[cut], list(map(str, paths[cut]))) for cut in cuts]
-        return [ImagePiece(part, shape, survey.is_deep) for part in parts]
+        return [ImagePiece(part, shape, scale, is_float) for part in parts]
 
 
 def _shrunk(size: Size) -> Size:

@@ -1,0 +1,81 @@
+"""The shape and scale at which a trained model reads images, and how its file stores them."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chares.learners import console
+from chares.learners.data.images.given import as_pixels, own_shape
+from chares.learners.data.images.originals import original_of, with_original
+from chares.learners.data.images.reader import Files, Images
+from chares.learners.data.images.shapes import MOST_VALUES, Shape3
+from chares.learners.data.images.values import WHITES, Scale, as_floats
+from chares.learners.data.row import Row
+from chares.learners.model_file import Stored
+
+SCALE_FIELD, _SHAPE_FIELD = "pixel_scale", "image_shape"
+
+
+def scale_in(stored: Stored) -> Scale | None:
+    if SCALE_FIELD not in stored.fields:
+        return None
+    scale: Scale = stored.field(SCALE_FIELD, str)
+    stored.check(scale in WHITES, SCALE_FIELD)
+    return scale
+
+
+@dataclass(frozen=True)
+class ImageInput:
+    """How a classifier whose features read images takes them, as its training data decided."""
+
+    shape: Shape3 | None = None  # None for arrays of bytes, whose size nobody chose
+    scale: Scale | None = None
+
+    @staticmethod
+    def of_training(source: Images, spool: Path) -> "ImageInput":
+        with console.showing("nothing"):  # Its extraction has said what was skipped.
+            piece = source.split(spool)[0]
+        is_needed = piece.scale or isinstance(piece.images, Files)
+        return ImageInput(piece.shape if is_needed else None, piece.scale)
+
+    @staticmethod
+    def of_model(stored: Stored) -> "ImageInput":
+        if _SHAPE_FIELD not in stored.fields:
+            return ImageInput(None, scale_in(stored))
+        shape = stored.items(_SHAPE_FIELD, int)
+        is_sound = len(shape) == 3 and min(shape) > 0 and math.prod(shape) <= MOST_VALUES
+        stored.check(is_sound, _SHAPE_FIELD)
+        return ImageInput((shape[0], shape[1], shape[2]), scale_in(stored))
+
+    def fields(self) -> dict[str, Any]:
+        fields = {_SHAPE_FIELD: self.shape and list(self.shape), SCALE_FIELD: self.scale}
+        return {name: value for name, value in fields.items() if value}
+
+    def reading(self, source: Images) -> Images:
+        return source.shaped(self.shape).scaled(self.scale)
+
+    def example(self, given: Any, training: Images) -> Any:
+        """Returns an example that a program has given, with its image as the reader gives one."""
+        try:
+            image = given.image
+        except AttributeError:  # The features may read only other fields.
+            return given
+        original = original_of(image)
+        image = original if self.scale else image
+        shape = self.shape or training.target(*own_shape(image, training.resize))
+        pixels = as_floats(as_pixels([image], shape, self.scale))[0]
+        return _WithImage(given, with_original(pixels, original))
+
+
+class _WithImage(Row):
+    """An example with another image. It may be of the user's class, so it is not copied."""
+
+    __slots__ = ("_example",)
+
+    def __init__(self, example: Any, image: Any) -> None:
+        super().__init__({**getattr(example, "__dict__", {}), "image": image})
+        self._example = example
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._example, name)
