@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from chares import InputError
 from chares.learners.data.blocks import Label, Magnitudes
 from chares.learners.data.shards import Shard
+from chares.learners.data.targets import Scaling, Targets
 from chares.learners.spec.multilabel import classes_in
 from chares.native.arrays import Doubles, Floats, Ints
 from chares.native.online.decoder import Decoder
@@ -35,6 +36,7 @@ class Shape:
     task: Task = "classification"
     decoder: Decoder | None = None  # if the examples are the tokens of sentences
     scheme: str | None = None  # in which their spans are written
+    scaling: Scaling = field(default=Scaling())  # the magnitudes are those of the scaled targets
 
     @property
     def classes(self) -> list[Label]:
@@ -322,6 +324,7 @@ class Assignment:
     held_out: tuple[str, int] | None = None  # the file of each example's fold, and a fold
     history: Decoder | None = None  # by which a token's features are to read the true tags
     judge: Judge | None = None
+    scaling: Scaling = field(default=Scaling())
 
 
 class Graph(Protocol):
@@ -381,8 +384,8 @@ class Learner(Protocol):
     def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
         """The model's weights and intercepts, from each problem's solution."""
 
-    def for_targets(self, spread: float) -> "Learner":
-        """Returns it with the defaults that suit targets of this standard deviation."""
+    def for_targets(self, targets: Targets) -> tuple["Learner", Scaling]:
+        """Returns it with the defaults that suit these targets, and how they are to be scaled."""
 
     def doubts(self, shape: Shape) -> list[str]:
         """Warnings about how it suits the data."""

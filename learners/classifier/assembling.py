@@ -13,6 +13,7 @@ from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.shards import Shard, rows_in
+from chares.learners.data.targets import Scaling
 from chares.learners.linear.model import LinearModel
 from chares.learners.metrics.confusion import respelt
 from chares.learners.metrics.scoring import Answers, Marking, Part, Scored
@@ -40,6 +41,9 @@ def assemble(learner: Learner, shape: Shape, solutions: list[Any]) -> Model:
         dense = np.vstack([weights, intercepts])
         table = Table.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
         return TaggerModel(labels, Keys.of([]), table, shape.decoder, shape.scheme)
+    if (scaling := shape.scaling) != Scaling():
+        weights = weights * np.float32(scaling.scale)
+        intercepts = intercepts * np.float32(scaling.scale) + np.float32(scaling.offset)
     return LinearModel(
         labels=labels,
         lexicon=Keys.of([]),

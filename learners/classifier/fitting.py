@@ -160,7 +160,7 @@ class Fitting:
             [(self.folds_file, fold) for fold in range(self.folds)] if self.folds_file else [None]
         )
         assignments = [
-            Assignment(problem, paths, recipe.seed, fold, history, judge)
+            Assignment(problem, paths, recipe.seed, fold, history, judge, shape.scaling)
             for fold in held
             for problem in problems
         ]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from chares.learners.classifier.signature import contents_of, signature_of
 from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.data.store import read_json, write_json
+from chares.learners.data.targets import Scaling, Targets
 from chares.learners.metrics.scoring import Figures, figures_from_json
 from chares.learners.spec.definition import Definition, definition_for_caching
 from chares.learners.spec.fingerprint import digest, reach
@@ -140,7 +140,8 @@ class ClassifierPlan(Plan):
     hold_out: Stage
     is_upstream: bool  # of another classifier, which needs its answers out of fold
     # The parts whose groups= must stay together in those folds: itself, and those above it.
-    grouped_by: tuple[str, ...] = ()
+    grouped_by: tuple[str, ...]
+    scaling: Scaling
     point: str = ""
     rivals: tuple["ClassifierPlan", ...] = ()  # the plans of all the points
 
@@ -201,12 +202,12 @@ def _checksum(extraction: Stage) -> str:
     return read_json(extraction.folder / "checksum.json") or "not extracted"
 
 
-def _spread(extraction: Stage) -> float:
-    """Returns the standard deviation of the targets, which is infinite until they are known."""
+def _targets(extraction: Stage) -> Targets:
+    """Until they are known, they are taken to be of a size that changes no default."""
     if (result := extraction.result()) is None:
-        return math.inf
+        return Targets()
     _, rows, _, _, magnitudes, *_ = result
-    return Magnitudes(*magnitudes).spread(rows)
+    return Targets.of(Magnitudes(*magnitudes), rows)
 
 
 def plan_classifier(
@@ -233,7 +234,7 @@ def plan_classifier(
     examples = {
         role: {f"the examples of {_DATA[role]}": _checksum(x)} for role, x in extracts.items()
     }
-    spread = _spread(extracts["data"]) if recipe.task == "regression" else math.inf
+    targets = _targets(extracts["data"]) if recipe.task == "regression" else Targets()
     grouping = {x: y for x, y in {name: survey, **(above or {})}.items() if y.groups}
     groups = _joined(sorted({item for each in grouping.values() for item in each.groups.items()}))
     code_of_groups = digest(
@@ -244,12 +245,14 @@ def plan_classifier(
         return {title: survey.other_code[title] for title in titles if title in survey.other_code}
 
     def plan(recipe: ClassifierRecipe, point: str) -> ClassifierPlan:
-        if (learner := recipe.learner.for_targets(spread)) is not recipe.learner:
+        learner, scaling = recipe.learner.for_targets(targets)
+        if learner is not recipe.learner:
             recipe = dataclasses.replace(recipe, learner=learner)
         prune = settings_of(recipe, "prune")
         pruning = f"prune={recipe.prune}" if point else ""
         trained = code | data | prune | survey.neighbours
         trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
+        trained |= {"the scaling of the targets": repr(scaling)} if scaling != Scaling() else {}
         learned = examples["data"] | code_of("subject_to=")
         if isinstance(recipe.learner, Custom):
             trained["the learner's code"] = survey.learners[recipe.learner.key]
@@ -286,6 +289,7 @@ def plan_classifier(
             if test
             else None,
             is_upstream=is_upstream,
+            scaling=scaling,
             grouped_by=tuple(grouping),
             point=point,
         )

@@ -66,7 +66,8 @@ def known_shape(plan: ClassifierPlan) -> Shape | None:
     decode = recipe.decode or ("greedy" if is_local else None)
     decoder = ends and make_decoder(decode, ends, list(labels), recipe.neighbours, scheme)
     sizes = extracted.rows, ends[-1] if ends else found["keys"], found["nonzeros"]
-    return Shape(*sizes, labels, extracted.magnitudes, recipe.task, decoder, scheme)
+    magnitudes = plan.scaling.of_magnitudes(extracted.magnitudes, extracted.rows)
+    return Shape(*sizes, labels, magnitudes, recipe.task, decoder, scheme, plan.scaling)
 
 
 async def extract(crew: Crew, plan: ClassifierPlan, spool: Path) -> None:

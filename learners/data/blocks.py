@@ -1,6 +1,5 @@
 """A block: the extracted examples of one piece of input, numbered by a lexicon of its own."""
 
-import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
@@ -76,10 +75,6 @@ class Magnitudes:
     total: float = 0.0  # of those
     targets: float = 0.0  # their sum
     squared_targets: float = 0.0
-
-    def spread(self, examples: int) -> float:
-        """Returns the standard deviation of the targets."""
-        return math.sqrt(max(self.squared_targets / examples - (self.targets / examples) ** 2, 0))
 
     def __add__(self, other: "Magnitudes") -> "Magnitudes":
         largest, longest = max(self.largest, other.largest), max(self.longest, other.longest)

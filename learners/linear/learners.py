@@ -13,11 +13,11 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from chares.learners.data.blocks import Label
+from chares.learners.data.targets import Scaling, Targets
 from chares.learners.linear.objective import Objective
 from chares.learners.linear.one_class import OneClassProblem
 from chares.learners.linear.solving import Linear
 from chares.learners.protocols import Shape
-from chares.learners.spec.settings import default_epsilon
 from chares.native.arrays import Floats
 
 
@@ -84,7 +84,7 @@ class CrammerSinger(Linear):
 class SVR(Linear):
     """Support vector regression, in which an error of up to `epsilon` costs nothing.
 
-    By default `epsilon` is 0.1, or 0 if the targets' standard deviation is under 0.5.
+    Without an `epsilon`, that and the scaling of the targets are chosen to suit them.
     """
 
     task = "regression"
@@ -105,21 +105,22 @@ class SVR(Linear):
         assert self.epsilon is not None
         return [self.objective(shape, self.epsilon, [self.C], [self.C])]
 
-    def for_targets(self, spread: float) -> "SVR":
-        is_given = self.epsilon is not None
-        return self if is_given else dataclasses.replace(self, epsilon=default_epsilon(spread))
+    def for_targets(self, targets: Targets) -> tuple["SVR", Scaling]:
+        if self.epsilon is not None:
+            return self, Scaling()
+        scaling = targets.scaling(centres=bool(self.bias), scales=self.loss == "absolute")
+        return dataclasses.replace(self, epsilon=targets.epsilon), scaling
 
     def doubts(self, shape: Shape) -> list[str]:
         """The intercept is penalised, and under the absolute loss C limits every weight."""
-        mean = shape.magnitudes.targets / shape.examples
-        spread = shape.magnitudes.spread(shape.examples)
+        mean, spread = dataclasses.astuple(Targets.of(shape.magnitudes, shape.examples))
         is_large = self.loss == "absolute" and abs(mean) + spread > 100 * self.C
         if abs(mean) <= 30 * spread and not is_large:
             return super().doubts(shape)
         return [
             *super().doubts(shape),
             f"the labels look unscaled, with a mean of {mean:g} and a spread of {spread:.3g}. The "
-            "model can then be poor; subtract their mean, and divide by their spread",
+            "model can then be poor; leave epsilon out, and they are scaled for it",
         ]
 
 

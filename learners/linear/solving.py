@@ -12,6 +12,7 @@ import numpy as np
 from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.spellings import spelling
+from chares.learners.data.targets import Scaling, Targets
 from chares.learners.linear.dual import DualProblem
 from chares.learners.linear.lasso import LassoProblem
 from chares.learners.linear.newton import NewtonProblem
@@ -149,8 +150,8 @@ class Linear(Tunable, ABC):
         weights = np.hstack(solutions)
         return weights[:-1], weights[-1] * np.float32(self.bias)
 
-    def for_targets(self, spread: float) -> "Linear":
-        return self
+    def for_targets(self, targets: Targets) -> tuple["Linear", Scaling]:
+        return self, Scaling()
 
     def weights_of(self, labels: Iterable[Label]) -> list[float]:
         given = {spelling(label): weight for label, weight in (self.class_weights or {}).items()}

@@ -61,7 +61,7 @@ class CustomMetric:
         name = _sklearn_name(self.function)
         if name is None or keywords.keys() & {"labels", "pos_label"}:
             return self.function(truth, given)
-        if is_binary and name not in (*_OF_SETS, "top_k_accuracy_score"):
+        if is_binary and name not in _OF_SETS:
             known = {} if name in _RANKINGS or "brier" in name else {"labels": [0, 1]}
             return self.function([int(each == labels[1]) for each in truth], given, **known)
         return self._of_many_labels(name, truth, scores, labels, multiple)

@@ -25,6 +25,7 @@ from chares.learners.nets.report import Training, VisionReport
 from chares.learners.nets.viewer import Exercise, Setup, Viewer
 from chares.learners.report import from_json
 from chares.learners.spec.plan import Stage
+from chares.learners.spec.reading import PiecewiseReading
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
 from chares.learners.strategies.downpour.rules import Habits
@@ -88,15 +89,16 @@ async def _read(driver: Stepper, plan: VisionPlan, role: str, source: Images, sp
     stage, is_labelled = plan.reads[role], plan.recipe.classifies
     if isinstance(stage.result(), dict):
         return
-    pieces = dataclasses.replace(source, ignores_labels=not is_labelled).split(spool)
     folder = plan.begin(stage)
-    if is_labelled:
-        marking.check_labelled(source)
-    if stage.result() is not None:
-        await _update_models(driver, plan, pieces)
-    parts = [folder / f"part-{number}" for number in range(len(pieces))]
-    tasks = [(plan.name, role, x, str(y)) for x, y in zip(pieces, parts, strict=True)]
-    await driver.crew.write_missing("decode_images", tasks, stage.kind)
+    with PiecewiseReading(stage, plan.recipe.sources()[role], spool):
+        pieces = dataclasses.replace(source, ignores_labels=not is_labelled).split(spool)
+        if is_labelled:
+            marking.check_labelled(source)
+        if stage.result() is not None:
+            await _update_models(driver, plan, pieces)
+        parts = [folder / f"part-{number}" for number in range(len(pieces))]
+        tasks = [(plan.name, role, x, str(y)) for x, y in zip(pieces, parts, strict=True)]
+        await driver.crew.write_missing("decode_images", tasks, stage.kind)
     album.join(plan.album(role), parts)
     stage.finish({"scale": pieces[0].scale})
     for part in parts:

@@ -8,12 +8,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from chares import InputError
+from chares.learners.data.targets import Scaling, Targets
 from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
 from chares.learners.protocols import Shape, Strategy, Task, Traits
 from chares.learners.spec.grid import Tunable
 from chares.learners.spec.multilabel import members
-from chares.learners.spec.settings import check_numbers, default_epsilon
+from chares.learners.spec.settings import check_numbers
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import Average
 from chares.learners.strategies.worker import fewest_shards
@@ -75,8 +76,8 @@ class Online(Tunable, ABC):
             "The model can then be poor; scale them to about -1 to 1"
         ]
 
-    def for_targets(self, spread: float) -> "Online":
-        return self
+    def for_targets(self, targets: Targets) -> tuple["Online", Scaling]:
+        return self, Scaling()
 
     def faults(self, weights: Floats, shape: Shape) -> list[str]:
         return []
@@ -152,7 +153,7 @@ class Winnow(Stepping):
 class PassiveAggressive(Stepping):
     """PA-I: the least step, of at most `C`, that wins by 1 or comes within `epsilon`.
 
-    By default `epsilon` is 0.1, or 0 if the targets' standard deviation is under 0.5.
+    Without an `epsilon`, that and the scaling of the targets are chosen to suit them.
     """
 
     tasks = *_LABELS, "regression"
@@ -165,24 +166,25 @@ class PassiveAggressive(Stepping):
         assert self.epsilon is not None
         return Step("distance", self.C * among, self.epsilon if problem.is_regression else 1)
 
-    def for_targets(self, spread: float) -> "PassiveAggressive":
-        is_given = self.epsilon is not None
-        return self if is_given else replace(self, epsilon=default_epsilon(spread))
+    def for_targets(self, targets: Targets) -> tuple["PassiveAggressive", Scaling]:
+        if self.epsilon is not None:
+            return self, Scaling()
+        return replace(self, epsilon=targets.epsilon), targets.scaling(centres=True, scales=True)
 
     def doubts(self, shape: Shape) -> list[str]:
         if shape.task != "regression":
             return super().doubts(shape)
         size = math.sqrt(shape.magnitudes.squared_targets / shape.examples)
-        spread, doubts = shape.magnitudes.spread(shape.examples), super().doubts(shape)
+        spread, doubts = Targets.of(shape.magnitudes, shape.examples).spread, super().doubts(shape)
         if size > self.C * shape.examples:
             doubts.append(
                 f"the labels are about {size:.3g} in size, which steps of at most C={self.C:g} "
-                "may not reach; scale them to about -1 to 1, or raise C"
+                "may not reach; leave epsilon out so that they are scaled, or raise C"
             )
         if self.epsilon and 0 < spread < self.epsilon:
             doubts.append(
                 f"the labels have a spread of {spread:.3g}, and errors within "
-                f"epsilon={self.epsilon:g} are ignored; scale them up, or lower epsilon"
+                f"epsilon={self.epsilon:g} are ignored; lower epsilon, or leave it out"
             )
         return doubts
 
@@ -211,6 +213,9 @@ class LinearSGD(Stepping):
     @property
     def decay(self) -> float:
         return self.l2
+
+    def for_targets(self, targets: Targets) -> tuple["LinearSGD", Scaling]:
+        return self, targets.scaling(centres=True, scales=False)
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
         rate = self.rate * _boost(among) / problem.length / math.sqrt(1 + passes)

@@ -21,12 +21,6 @@ def real_number(name: str, value: Any, low: float, high: float) -> float:
     return float(value)
 
 
-def default_epsilon(spread: float) -> float:
-    """Returns the error that regression ignores. It is LIBLINEAR's 0.1, unless that would swallow
-    much of the targets' standard deviation."""
-    return 0.1 if spread >= 0.5 else 0.0
-
-
 def listed(given: object) -> list[Any]:
     """Of a setting that takes none, one or several."""
     return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]

@@ -1,5 +1,6 @@
 """What the chares of every strategy have in common: one shard of one problem."""
 
+import dataclasses
 import math
 from collections.abc import Generator
 from typing import Any, TypeVar
@@ -8,6 +9,7 @@ import numpy as np
 
 import chares
 from chares.learners.data.shards import open_folds, open_shard
+from chares.learners.data.targets import Scaling
 from chares.learners.protocols import Assignment, DivergedError, Shape
 from chares.native.arrays import aligned_copy
 
@@ -51,6 +53,9 @@ def open_part(assignment: Assignment, number: int, state: Any) -> Any:
         rows = rows[shard.of_rows(open_folds(chares.directory() / path)) != fold]
     if assignment.history is not None:
         shard = shard.given_tags(assignment.history)
+    if shard.targets is not None and (scaling := assignment.scaling) != Scaling():
+        scaled = (shard.targets.astype(np.float64) - scaling.offset) / scaling.scale
+        shard = dataclasses.replace(shard, targets=scaled.astype(np.float32))
     return assignment.problem.open(shard, rows, assignment.seed, state)
 
 

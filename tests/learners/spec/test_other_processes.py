@@ -112,7 +112,7 @@ from chares.learners import *
 STARTED = time.time()
 class Means(Sweep):
     def __init__(self, rate): self.rate = rate
-    def first_weights(self, features, outputs, random): return {{"w": np.zeros((features, outputs))}}
+    def first_weights(self, rows, outputs, random): return {{"w": np.zeros((rows, outputs))}}
     def scores(self, weights, x): return x @ weights["w"]
     def sweep(self, weights, batch):
         weights["w"] += self.rate * batch.x.T @ batch.y

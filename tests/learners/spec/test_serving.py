@@ -198,7 +198,7 @@ topic = learn(column("tag"), using=[window(own, -1, 1), history(1)], learner=Per
         "discrete(lambda token: token.form[: size()])",
         'discrete(lambda form: form[: size()], of="form")',
         'discrete(lambda line: [x.form[: size()] for x in line], over="sentence")',
-        'real(lambda lines: [size() * len(x) for y in lines for x in y], over="document", of="form")',
+        'real(lambda z: [size() * len(x) for y in z for x in y], over="document", of="form")',
     ],
 )
 def test_a_taggers_features_are_probed_with_sentences(reload, monkeypatch, feature):

@@ -1,0 +1,45 @@
+"""The defaults of regression that depend on the size of its targets."""
+
+import math
+from dataclasses import dataclass, replace
+
+from chares.learners.data.blocks import Magnitudes
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """A learner is trained on `(target - offset) / scale`, and its weights are then scaled back."""
+
+    offset: float = 0.0
+    scale: float = 1.0
+
+    def of_magnitudes(self, found: Magnitudes, examples: int) -> Magnitudes:
+        if self == Scaling():
+            return found
+        targets = Targets.of(found, examples)
+        mean, spread = (targets.mean - self.offset) / self.scale, targets.spread / self.scale
+        squares = examples * (mean**2 + spread**2)
+        return replace(found, targets=examples * mean, squared_targets=squares)
+
+
+@dataclass(frozen=True)
+class Targets:
+    mean: float = 0.0
+    spread: float = 1.0  # the standard deviation
+
+    @staticmethod
+    def of(found: Magnitudes, examples: int) -> "Targets":
+        mean = found.targets / examples
+        return Targets(mean, math.sqrt(max(found.squared_targets / examples - mean**2, 0)))
+
+    @property
+    def epsilon(self) -> float:
+        """The error to ignore: LIBLINEAR's 0.1, unless that would swallow much of the spread."""
+        return 0.1 if self.spread >= 0.5 else 0.0
+
+    def scaling(self, centres: bool, scales: bool) -> Scaling:
+        """An intercept is penalised or learned step by step, so it falls short of a distant mean.
+        Where C limits each weight or step, a learner `scales` a spread that is far from 1."""
+        scales = scales and self.spread > 0 and not 0.1 <= self.spread <= 10
+        offset = self.mean if centres and (scales or abs(self.mean) > 5 * self.spread) else 0.0
+        return Scaling(offset, self.spread if scales else 1.0)
