@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
+from chares.learners.classifier import image_input
 from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.crew import Crew
@@ -83,5 +84,6 @@ def _tasks(
 ) -> Iterator[list[tuple[Any, ...]]]:
     home = directory if chares.rank_count() > 1 else None  # other hosts may have to see it
     with chares.temporary_directory(home) as spool:
-        batches = filter(None, recipe.batches(source.split(spool)))
+        pieces = image_input.as_read_by(model, recipe.data, source).split(spool)
+        batches = filter(None, recipe.batches(pieces))
         yield [(_NAME, str(model.absolute()), {}, pieces) for pieces in batches]

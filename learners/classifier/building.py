@@ -8,7 +8,7 @@ from typing import Any
 
 import chares
 from chares.learners import console
-from chares.learners.classifier import fitting, folding, preparation, reuse
+from chares.learners.classifier import fitting, folding, image_input, preparation, reuse
 from chares.learners.classifier.assembling import assemble, with_lexicon
 from chares.learners.classifier.fitting import Fitting
 from chares.learners.classifier.plan import ClassifierPlan
@@ -84,7 +84,7 @@ async def evaluate(
     recipe, model = plan.recipe, str(plan.train.folder / "model")
     if role == "test" and recipe.test and recipe.constraints:
         with unchanged(stage, [recipe.test], spool):
-            batches = recipe.batches(recipe.test.split(spool))
+            batches = recipe.batches(image_input.split(plan, "test", spool))
             tasks: list[Any] = [(plan.name, model, plan.built, each) for each in batches]
             parts = await driver.crew.share_out("score_pieces", tasks, stage.kind)
     else:
@@ -202,6 +202,7 @@ async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
     upstream = Shelf(recipes, plan.built).models(recipe.upstream()).values()
     stored = model._stored().holding("upstream", [each._stored() for each in upstream])
     stored.fields["signature"] = plan.survey.signature
+    stored.fields.update(image_input.model_fields(plan))
     stored.save(folder / "model")
     training = Training(
         strategy=done.strategy,

@@ -18,6 +18,8 @@ from chares.learners.classifier.scorer import Scorer
 from chares.learners.classifier.signature import held_partners, held_upstream
 from chares.learners.constraints.declared import obeying
 from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.images import Images
+from chares.learners.data.images.model_input import ImageInput
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.model_file import Stored
 from chares.learners.sequence.decoding import checked_tags
@@ -155,6 +157,9 @@ class Predictor:
         return codes
 
     def _batches(self, examples: Iterable[Any]) -> Iterator[Floats]:
+        if isinstance(training := self.recipe.data, Images):
+            images = ImageInput.of_model(self._file)
+            examples = (images.example(each, training) for each in examples)
         numbered = enumerate(examples)
         while batch := list(itertools.islice(numbered, _BATCH)):
             yield self.block_scores(

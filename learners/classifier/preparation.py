@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners.classifier import reuse
+from chares.learners.classifier import image_input, reuse
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.console import warn
 from chares.learners.crew import Crew
@@ -76,6 +76,8 @@ async def extract(crew: Crew, plan: ClassifierPlan, spool: Path) -> None:
     The later stages depend on the examples, so the plan must be made again afterwards.
     """
     for role, stage in plan.extracts.items():
+        if image_input.is_outdated(plan, role):
+            stage.clear()
         if stage.result() is None:
             await _extract(crew, plan, role, spool)
 
@@ -96,7 +98,8 @@ async def _extract(crew: Crew, plan: ClassifierPlan, role: str, spool: Path) -> 
     stage, source = plan.extracts[role], getattr(plan.recipe, role)
     folder = plan.begin(stage)
     with PiecewiseReading(stage, source, spool) as reading:
-        pieces = source.split(spool)
+        pieces = image_input.split(plan, role, spool)
+        image_input.record(plan, role, pieces)
         reuse.record_features(plan, role, pieces, recipes, reading, spool)
         paths = [str(folder / f"block-{number}") for number in range(len(pieces))]
         tasks = [(plan.name, role, plan.built, *each) for each in zip(pieces, paths, strict=True)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from chares.learners import model_file
-from chares.learners.classifier import reuse, serving
+from chares.learners.classifier import image_input, reuse, serving
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import Probes, words_in
@@ -24,9 +24,11 @@ def with_probes(plan: ClassifierPlan, below: Mapping[object, Stored]) -> Stored 
     """Returns None if the model needs none. `below` has the models that were given theirs."""
     recipe, parts = plan.recipe, plan.recipe.upstream()
     has_code = recipe.has_user_features(label=False) or isinstance(recipe.learner, Custom)
-    if not (has_code or any(part._key in below for part in parts)):
+    images = image_input.model_fields(plan)  # which a model in the first release's cache lacks
+    if not (has_code or images or any(part._key in below for part in parts)):
         return None
     stored = model_file.read(plan.train.folder / "model")
+    stored.fields.update(images)
     held = zip(parts, stored.held("upstream"), strict=True)
     stored = stored.holding("upstream", [below.get(part._key, inner) for part, inner in held])
     if has_code:

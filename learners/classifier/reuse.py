@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from chares.learners import console
-from chares.learners.classifier import fresh_processes, sample
+from chares.learners.classifier import fresh_processes, image_input, sample
 from chares.learners.classifier.outputs import agree, sample_outputs
 from chares.learners.classifier.plan import ClassifierPlan, store_checksum
 from chares.learners.classifier.probes import layout_of
@@ -125,7 +125,7 @@ def _doubt_of_extraction(
     if not record["outputs"]:
         return None
     if (examples := sample.load(stage.folder / _SAMPLE)) is None:
-        examples = _draw(plan, role, getattr(plan.recipe, role).split(spool))
+        examples = _draw(plan, role, image_input.split(plan, role, spool))
     with observing.observing():  # so that a file which is read only once is remembered
         outputs = _outputs(plan, role, examples, recipes)
     for title, now in outputs.items():

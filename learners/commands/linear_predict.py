@@ -30,7 +30,7 @@ def main(arguments: list[str]) -> None:
     flags = _parser().parse_intermixed_args(arguments)
     if chares.rank() != 0:
         return
-    source = Libsvm(flags.data)
+    source = Libsvm(flags.data).for_prediction()
     check_outputs([flags.output], [source, *model_text.files_of(flags.model)])
     model = model_text.read(flags.model)
     if flags.b and not model.solver.plain.traits.logistic:

@@ -1,15 +1,17 @@
 """Reads the LIBSVM format. Indices are kept as written, so files from 0 and from 1 both work."""
 
 import contextlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.blocks import Block, Labelling
+from chares.learners.data.blocks import Block, Labelling, Labels
 from chares.learners.data.indexed import Indexed, as_written, indexed_block
 from chares.learners.data.row import Row
 from chares.learners.data.source import TextSource
@@ -17,6 +19,8 @@ from chares.learners.data.span import Span
 from chares.native.arrays import Longs
 from chares.native.parse import Libsvm as Parsed
 from chares.native.parse import ParseError, parse_libsvm
+
+_EXACT = 2**53  # A float holds every whole number below this.
 
 
 @dataclass(frozen=True)
@@ -34,10 +38,11 @@ class Libsvm(TextSource, Indexed):
         parsed = self.parse(piece)
         rows = parsed.rows
         values = np.ones(len(rows.ids)) if rows.values is None else rows.values
+        labels = _exact_labels(parsed, piece)
         for row, line in enumerate(parsed.lines.tolist()):
             entries = slice(rows.offsets[row], rows.offsets[row + 1])
             fields = {
-                "label": as_written(float(parsed.labels[row])),
+                "label": labels[row],
                 "features": dict(
                     zip(rows.ids[entries].tolist(), values[entries].tolist(), strict=True)
                 ),
@@ -63,7 +68,10 @@ class Libsvm(TextSource, Indexed):
                     f"±2,147,483,647, not {parsed.labels[row]:g}; "
                     "for regression, use -s 11, 12 or 13"
                 )
-        return indexed_block(parsed.rows, parsed.labels, labelling, groups=_groups(parsed))
+        block = indexed_block(parsed.rows, parsed.labels, labelling, groups=_groups(parsed))
+        if labelling == "classes" and (abs(parsed.labels) >= _EXACT).any():
+            return replace(block, labels=Labels.of(_exact_labels(parsed, piece)))
+        return block
 
     def parse(self, piece: Span) -> Parsed:
         parsed = self._parse(piece)
@@ -79,6 +87,16 @@ class Libsvm(TextSource, Indexed):
             raise InputError(
                 f"{piece.place(error.line)}: {error}; a LIBSVM line reads `label index:value …`"
             ) from None
+
+
+def _exact_labels(parsed: Parsed, piece: Span) -> list[Any]:
+    """Reads again, from their digits, the labels that are too large for a float to tell apart."""
+    labels = list(map(as_written, parsed.labels.tolist()))
+    large = np.flatnonzero(abs(parsed.labels) >= _EXACT)
+    lines = piece.read().replace(BOM_UTF8, b"").splitlines() if len(large) else []
+    for row in large:
+        labels[row] = int(Decimal(lines[parsed.lines[row]].partition(b"#")[0].split()[0].decode()))
+    return labels
 
 
 def _with_blank_lines(parsed: Parsed, piece: Span) -> Parsed:

@@ -24,7 +24,7 @@ from chares.learners.nets.plan import VisionPlan
 from chares.learners.nets.report import Training, VisionReport
 from chares.learners.nets.viewer import Exercise, Setup, Viewer
 from chares.learners.report import from_json
-from chares.learners.spec.plan import Stage
+from chares.learners.spec.plan import Stage, remove_stage
 from chares.learners.spec.reading import PiecewiseReading
 from chares.learners.stacking import Shelf
 from chares.learners.stepper import Stepper
@@ -91,7 +91,7 @@ async def _read(driver: Stepper, plan: VisionPlan, role: str, source: Images, sp
         return
     folder = plan.begin(stage)
     with PiecewiseReading(stage, plan.recipe.sources()[role], spool):
-        pieces = dataclasses.replace(source, ignores_labels=not is_labelled).split(spool)
+        pieces = (source if is_labelled else source.for_prediction()).split(spool)
         if is_labelled:
             marking.check_labelled(source)
         if stage.result() is not None:
@@ -106,15 +106,17 @@ async def _read(driver: Stepper, plan: VisionPlan, role: str, source: Images, sp
 
 
 async def _update_models(driver: Stepper, plan: VisionPlan, pieces: list[ImagePiece]) -> None:
-    """Adds the scale to the first release's cached models, and drops one with other classes."""
-    before = Album.open(plan.album("data")).labels
-    now = {label for piece in pieces for label in piece.labels or ()}
-    if plan.recipe.classifies and before and set(before.values) != now:
+    """Adds the scale to the first release's cached models, or drops them if it misread the data."""
+    before, labels = Album.open(plan.album("data")), {x for y in pieces for x in y.labels or ()}
+    is_same = len(before.pixels) == sum(len(piece.images) for piece in pieces)
+    if plan.recipe.classifies and before.labels:
+        is_same &= set(before.labels.values) == labels
+    if not is_same:
         await driver.abandon(plan.name)
-        for name in ("result.json", "model", "first"):
-            (plan.train.folder / name).unlink(missing_ok=True)
     for stage in (*plan.pretrain, plan.train):
-        if pieces[0].scale and (path := stage.folder / "model").exists():
+        if not is_same:
+            remove_stage(stage.folder)
+        elif pieces[0].scale and (path := stage.folder / "model").exists():
             dataclasses.replace(ImageModel.load(path), _scale=pieces[0].scale).save(path)
 
 

@@ -23,7 +23,7 @@ def pictures_for(model: ImageModel, source: Images) -> Iterator[Pictures]:
 def first_images(model: ImageModel, source: Images) -> NDArray[Any]:
     """Returns the pixels of as many images as a picture shows."""
     parts = []
-    for each in pictures_for(model, source):
+    for each in pictures_for(model, source.for_prediction()):
         parts.append(each.pixels)
         if sum(map(len, parts)) >= MOST_SHOWN:
             break
@@ -33,6 +33,8 @@ def first_images(model: ImageModel, source: Images) -> NDArray[Any]:
 def score(model: ImageModel, source: Images) -> Marks:
     if model.labels:
         marking.check_labelled(source)
+    else:
+        source = source.for_prediction()
     parts = [
         marking.mark(model, source, each.pixels, Labels.of(each.labels) if each.labels else None)
         for each in pictures_for(model, source)
@@ -44,7 +46,7 @@ def answers(
     model: ImageModel, source: Images
 ) -> Iterator[tuple[str | None, Label, dict[Label, float]]]:
     """For each image: its file's name if it has one, its label, and each label's probability."""
-    for each in pictures_for(model, source):
+    for each in pictures_for(model, source.for_prediction()):
         for at, chances in enumerate(marking.vote(model, source, each.pixels)):
             table = dict(zip(model.labels, chances.tolist(), strict=True))
             yield each.names[at] if each.names else None, model.labels[chances.argmax()], table

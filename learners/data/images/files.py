@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.images import values
+from chares.learners.data.images.arrays import head_of
 from chares.learners.data.images.fitting import require_pillow
 from chares.learners.data.images.shapes import Shape3, Size
 from chares.learners.data.images.values import Scale
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 _FORMATS = "PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP"
 FORMAT_NAMES = "PNG, JPEG, BMP, GIF, PNM, TIFF or WebP"
 _SUFFIX = re.compile(r"\.(png|jpe?g|jpe|jfif|bmp|gif|p[bgpn]m|tiff?|webp)", re.IGNORECASE)
+_OTHER_SUFFIX = re.compile(r"\.(avif|dcm|heic|heif|j2k|jp2|jxl|tga)", re.IGNORECASE)
 _MAGIC = re.compile(
     rb"\x89PNG|\xff\xd8\xff|BM....\0{4}|GIF8[79]a|P[1-6]\s+(#|\d+\s+\d)|II\*\0|MM\0\*|RIFF....WEBP",
     re.DOTALL,
@@ -45,6 +47,11 @@ def has_image_suffix(name: str) -> bool:
 
 def is_image(head: bytes) -> bool:
     return bool(_MAGIC.match(head))
+
+
+def is_unread_image(name: str, path: Path) -> bool:
+    """Whether a file that lacks one of our suffixes is an image all the same."""
+    return bool(_OTHER_SUFFIX.fullmatch(PurePath(name).suffix)) or is_image(head_of(path))
 
 
 def survey(files: Iterable[tuple[str, Path]]) -> Survey:

@@ -16,6 +16,7 @@ from chares.learners.data.folders import Folders
 from chares.learners.data.images import files, values
 from chares.learners.data.images.arrays import Stored, head_of, stored_in
 from chares.learners.data.source import Input, TextSource, is_pipe, opened, spooled
+from chares.learners.data.splits import refuse_splits
 from chares.learners.data.store import replacing
 
 _TAR_MAGIC = slice(257, 262)
@@ -61,7 +62,7 @@ class InMemory(Input):
     def has_classes(self) -> bool:
         return False
 
-    def found(self, spool: Path) -> list[Stored]:
+    def found(self, spool: Path, wants_classes: bool) -> list[Stored]:
         if not (copy := spooled(spool, "array", self.fingerprint(spool))).exists():
             with replacing(copy) as draft, draft.open("wb") as file:
                 np.save(file, self.array, allow_pickle=False)
@@ -89,13 +90,17 @@ class OnDisk(TextSource):
         folders = self._folders()
         return folders is not None and _has_classes(folders.names())
 
-    def found(self, spool: Path) -> Album | list[Stored]:
+    def found(self, spool: Path, wants_classes: bool) -> Album | list[Stored]:
         if folders := self._folders():
             root, names = folders.unpacked(spool)
-            kept = self._images_among(names, has_classes := _has_classes(names))
+            if has_classes := wants_classes and _has_classes(names):
+                refuse_splits(self.path, filter(files.has_image_suffix, names))
+                self._refuse_lost_classes(root, names)
+            kept = self._images_among(names, has_classes)
             return Album({name: root / name for name in kept}, self.path, has_classes)
         paths = self.paths()
         if len(paths) > 1 and any(map(files.has_image_suffix, paths)):
+            paths = self._paths_to_read()
             return Album({name: paths[name] for name in self._images_among(list(paths), False)})
         paths = self.binaries(spool)
         if all(_is_image(name, path) for name, path in paths.items()):
@@ -111,6 +116,17 @@ class OnDisk(TextSource):
             if path.exists():
                 break
         return None
+
+    def _refuse_lost_classes(self, root: Path, names: list[str]) -> None:
+        """A folder of other files is skipped, but not one whose images would all be skipped."""
+        kept = {name.partition("/")[0] for name in names if files.has_image_suffix(name)}
+        for name in names:
+            top, _, below = name.partition("/")
+            if below and top not in kept and files.is_unread_image(name, root / name):
+                raise InputError(
+                    f"{self}: the class {top} would be lost, as none of its files, such as {name}, "
+                    f"is named as {files.FORMAT_NAMES}; convert or rename them, or move the folder"
+                )
 
     def _images_among(self, names: list[str], has_classes: bool) -> list[str]:
         strays = [name for name in names if not files.has_image_suffix(name)]

@@ -2,13 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from chares.learners import console
 from chares.learners.data.images.given import as_pixels, own_shape
 from chares.learners.data.images.originals import original_of, with_original
-from chares.learners.data.images.reader import Files, Images
+from chares.learners.data.images.reader import Files, ImagePiece, Images
 from chares.learners.data.images.shapes import MOST_VALUES, Shape3
 from chares.learners.data.images.values import WHITES, Scale, as_floats
 from chares.learners.data.row import Row
@@ -33,9 +31,7 @@ class ImageInput:
     scale: Scale | None = None
 
     @staticmethod
-    def of_training(source: Images, spool: Path) -> "ImageInput":
-        with console.showing("nothing"):  # Its extraction has said what was skipped.
-            piece = source.split(spool)[0]
+    def of_training(piece: ImagePiece) -> "ImageInput":
         is_needed = piece.scale or isinstance(piece.images, Files)
         return ImageInput(piece.shape if is_needed else None, piece.scale)
 

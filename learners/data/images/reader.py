@@ -108,7 +108,7 @@ class Images(Source):
     shape: Shape3 | None = None  # a trained model's, which overrides `resize` and `colour`
     errors: str | None = None  # for undecodable bytes in a text file of labels
     scale: Scale | Literal["own"] | None = "own"  # a trained model's, or else the data decides
-    ignores_labels: bool = False
+    ignores_labels: bool = False  # If so, folders are not classes, and every image is read.
 
     def __str__(self) -> str:
         return str(self.data)
@@ -151,11 +151,14 @@ class Images(Source):
     def scaled(self, scale: Scale | None) -> Self:
         return dataclasses.replace(self, scale=scale)
 
+    def for_prediction(self) -> Self:
+        return dataclasses.replace(self, ignores_labels=True)
+
     def has_labels(self) -> bool:
         return self.labels is not None or self.data.has_classes()
 
     def split(self, spool: Path) -> list[ImagePiece]:
-        found = self.data.found(spool)
+        found = self.data.found(spool, not self.ignores_labels)
         labels: list[Label] | None = None
         if isinstance(found, Album) and found.has_classes:
             if self.labels:

@@ -251,3 +251,10 @@ def test_standard_streams_may_be_sockets():
             subprocess.run(command, stdin=theirs, stdout=theirs, check=True, timeout=60)
         with ours.makefile() as printed:
             assert "nr_feature 2" in printed.read()
+
+
+def test_each_line_of_a_test_file_gets_a_prediction(linear, write):
+    write(TINY, "data"), write("1 2:1\n\n-1 1:1\n1 2:1\n\n", "test")
+    linear("train data model")
+    assert linear("predict test model out").out == "Accuracy = 100% (3/3)\n"
+    assert Path("out").read_text() == "1\n-1\n-1\n1\n"

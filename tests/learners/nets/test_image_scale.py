@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,18 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
-from chares.learners import RBM, SVM, Dense, ImageModel, Network, learn, model_file, pixels, read
+from chares.learners import (
+    RBM,
+    SVM,
+    Dense,
+    ImageModel,
+    Network,
+    learn,
+    model_file,
+    pixels,
+    read,
+    real,
+)
 from chares.learners.data.images import as_pixels
 from chares.learners.data.store import write_json
 from chares.learners.nets import examining
@@ -186,3 +198,21 @@ def test_a_model_of_format_1_answers_as_before_and_gains_its_scale(
     capfd.readouterr()
     assert Path(net.train().model).read_bytes() == whole
     assert "epoch" not in capfd.readouterr().err
+
+
+def test_the_test_is_extracted_again_when_the_training_data_has_another_scale():
+    images, labels = dark_and_bright("uint16", 250, 4095)
+    test = read.images(images[::2], labels[::2])
+    for data in (images // 17, images):
+        svm = learn(using=pixels, data=read.images(data, labels), test=test, learner=SVM(C=100))
+        accuracy = svm.train().test.accuracy
+        assert accuracy == svm.predict([{"image": x} for x in images[::2]]).count(0) / 128
+    assert accuracy == 1
+
+
+def test_a_users_feature_sees_the_same_image_in_training_and_in_a_call():
+    images, labels = dark_and_bright("uint16", 250, 4095)
+    brightest = real(lambda example: 100 * float(example.image[..., 0].max()))
+    svm = learn(using=brightest, data=read.images(images, labels), learner=SVM(), name="svm")
+    svm.train()
+    assert [svm(SimpleNamespace(image=each)) for each in images[:4]] == [0, 1, 0, 1]
