@@ -47,13 +47,17 @@ def observing(codes: Iterable[types.CodeType] = ()) -> Iterator[Reads]:
     global _observer
     _add_audit_hook()
     earlier = reads_by(codes)
-    before, kind = _observer, type(os.environ)
+    before, environment, kind = _observer, os.environ, type(os.environ)
     _observer = _Observer()
-    os.environ.__class__ = _ObservedEnvironment
+    # A program, or a test of one, may have put a plain dict in its place.
+    if is_usual := issubclass(_ObservedEnvironment, kind):
+        environment.__class__ = _ObservedEnvironment
     try:
         yield (reads := _observer.reads)
     finally:
-        _observer, os.environ.__class__ = before, kind
+        _observer = before
+        if is_usual:
+            environment.__class__ = kind
     reads.update(earlier | reads)
 
 
