@@ -18,6 +18,7 @@ from chares.learners.data.images.arrays import Stored, head_of, stored_in
 from chares.learners.data.source import Input, TextSource, is_pipe, opened, spooled
 from chares.learners.data.splits import refuse_splits
 from chares.learners.data.store import replacing
+from chares.learners.model_file import is_model
 
 _TAR_MAGIC = slice(257, 262)
 
@@ -77,7 +78,10 @@ class OnDisk(TextSource):
         return folders.size() if (folders := self._folders()) else super().size()
 
     def files(self) -> list[Path]:
-        return folders.files() if (folders := self._folders()) else super().files()
+        """Leaves out a model that was saved among the images, which may be saved again."""
+        if not (folders := self._folders()):
+            return super().files()
+        return [x for x in folders.files() if files.has_image_suffix(x.name) or not is_model(x)]
 
     def can_be_reread(self) -> bool:
         return bool(self._folders()) or super().can_be_reread()

@@ -83,10 +83,10 @@ def scale_of(ranges: Sequence[Range]) -> Scale | None:
 def scales_for(ranges: Sequence[Range], scale: Scale | None) -> list[Scale | None]:
     """Gives the scale at which a model reads each array of one call.
 
-    A model of format 1 stores no scale, whatever it learned from. So where a model has none, an
-    integer that is no byte shows that the other arrays of its type do not hold bytes either.
+    A model of format 1 stores no scale, whatever it learned from. So where a model has none, a
+    value over 255 or a negative integer shows that no image of its type holds bytes.
     """
-    wide = {x.type for x in ranges if "int" in x.type and (x.low < 0 or x.high > 255)}
+    wide = {x.type for x in ranges if x.high > 255 or (x.low < 0 and "int" in x.type)}
     shown: dict[str, Scale] = {each: "16-bit" if each == "uint16" else "small" for each in wide}
     return [scale or shown.get(each.type) for each in ranges]
 

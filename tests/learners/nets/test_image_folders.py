@@ -83,3 +83,13 @@ def test_a_cache_in_which_the_first_release_merged_labels_is_not_used(run_direct
     stale = write("", next(run_directory.glob("cache/net/train-*/")) / "stale")
     net.train()
     assert (net.labels, stale.exists()) == (["01", "1", "2"], False)
+
+
+def test_a_model_among_the_images_can_be_saved_again(write):
+    save("pets/cat/1.png", "pets/dog/1.png"), write("Cats and dogs", "pets/README")
+    (net := network(read.images("pets"), epochs=1)).train()
+    net.save("pets/my.model")
+    net.save("pets/my.model")
+    for name in ("pets/README", "pets/cat/1.png"):
+        with pytest.raises(InputError, match="is also an input"):
+            net.save(name)

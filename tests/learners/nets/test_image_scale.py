@@ -80,7 +80,7 @@ def test_an_image_is_read_alone_as_among_others(images, kind, scale, shape):
         found = as_pixels(given, shape, scale)
         return found / np.float32(255) if found.dtype == np.uint8 else found
 
-    images = (images if scale or "f" in kind else images.clip(0, 255)).astype(kind)
+    images = (images if scale else images.clip(0, 255)).astype(kind)
     alone = np.concatenate([floats([each]) for each in images])
     np.testing.assert_array_equal(floats(images), alone)
     np.testing.assert_array_equal(floats(list(images)), alone)
