@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from chares import InputError, temporary_directory
 from chares.learners.data.replacement import replacing_output
 from chares.learners.data.source import opened
+from chares.learners.data.store import is_stream, writing
 from chares.native.lexicon import Keys
 
 FORMAT_VERSION = 2
@@ -144,6 +145,10 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
     description = _description(kind, fields, packed := _packed(arrays))
     # One entry, because safetensors writes several in a random order.
     metadata = {"chares": json.dumps(description, sort_keys=True)}
+    if is_stream(path):  # such as /dev/null, which must not be replaced
+        with writing(path, as_named=False) as file:
+            file.write(safetensors.numpy.save(packed, metadata))
+        return
     # safetensors writes through a temporary file of its own, which a kill would leave behind.
     with replacing_output(path) as draft, temporary_directory(draft.parent) as folder:
         try:

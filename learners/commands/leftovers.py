@@ -39,6 +39,8 @@ def remove_leftovers(own: Path) -> None:
 
 
 def _is_over(record: Any, started: float, directory: Path) -> bool:
+    if (directory / "trace").exists():  # The user asked for it, and it is kept even at the end.
+        return False
     if not record["is_resumable"]:
         return True
     for name, version in record["data"].items():

@@ -30,7 +30,7 @@ _JOINT = SOLVERS[4]  # the one solver that has a column for each of two classes
 _NUMBERS_AT_ONCE = 1 << 20
 _ZERO_BASED = b"# zero-based: the first weight is for the index 0"
 _WHITE_SPACE = b" \t\r\n"  # which a side file's digest leaves out
-_COMMENT = re.compile(rb"\s+".join(map(re.escape, _ZERO_BASED.split())) + rb"\s*\Z")
+_COMMENT = re.compile(rb"#\s*zero-based\b[^\r\n]*\s*\Z")
 _FIELDS = "solver_type", "nr_class", "label", "nr_feature", "bias", "rho"
 _MOST_HEADER_LINES, _PIECE_BYTES, _TAIL_BYTES = 20, 1 << 22, 1 << 12
 

@@ -132,11 +132,12 @@ def age(folder, days):
         (lambda run: Path("data").write_text(ROWS), True),
         (lambda run: Path("data").write_text(ROWS[::-1]), False),
         (lambda run: os.remove("data"), False),
+        (lambda run: (os.remove("data"), (run / "trace").mkdir()), True),
         (lambda run: age(run, 30), True),
         (lambda run: (age(run, 1), Path("out").touch()), True),
         (lambda run: (age(run, 8), Path("out").touch()), False),
     ],
-    ids=["same", "rewritten", "edited", "gone", "old", "superseded", "long superseded"],
+    ids=["same", "rewritten", "edited", "gone", "traced", "old", "superseded", "long superseded"],
 )
 def test_a_stopped_commands_folder_stays_while_it_can_be_resumed(write, tmp_path, change, stays):
     write(ROWS, "data")

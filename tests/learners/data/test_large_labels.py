@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import sparse
 
 from chares.learners import SVM, learn, read
+from chares.learners.estimators import LinearClassifier
 
 
 @given(st.integers(-(2**70), 2**70), st.sampled_from(["{}", "{}.0", " {:+}"]))
@@ -25,3 +28,13 @@ def test_a_classifier_tells_large_labels_apart(write, first):
     part = learn(data=data, test=data, learner=SVM(), name="part")
     assert part.train().test.accuracy == 1
     assert part.predict([{1: 1}, {2: 1}]) == [first, first + 1]
+
+
+@pytest.mark.parametrize("first", [2**53, 2**63])
+def test_an_estimator_tells_large_labels_apart_and_answers_each_row(first):
+    rows, labels = np.eye(4)[[0, 1, 2, 0, 1, 2]], [first, first + 1, first + 2] * 2
+    fitted = LinearClassifier().fit(rows, labels)
+    asked = np.vstack([rows, np.zeros(4)])
+    answers = fitted.predict(asked).tolist()
+    assert answers[:6] == labels
+    assert answers == [fitted.predict(sparse.csr_array(row[None]))[0] for row in asked]

@@ -2,6 +2,7 @@
 
 import os
 import stat
+import struct
 import subprocess
 import sys
 import tarfile
@@ -113,3 +114,23 @@ def test_a_killed_writers_draft_is_removed_and_a_live_writers_is_not(write):
         file.write(b"whole")
     assert sorted(os.listdir()) == [theirs.name, "quick", "slow"]
     assert Path("slow").read_bytes() == b"whole"
+
+
+def test_a_model_that_is_saved_to_a_pipe_does_not_replace_it():
+    os.mkfifo("pipe")
+    vectors, reader = Vectors("a", np.eye(1)), os.open("pipe", os.O_RDONLY | os.O_NONBLOCK)
+    vectors.save("pipe"), vectors.save("file")
+    with open(reader, "rb") as pipe:
+        assert (pipe.read(), Path("pipe").is_fifo()) == (Path("file").read_bytes(), True)
+
+
+def test_a_replaced_file_keeps_its_access_control_list(write):
+    # The owner may write, the user 12 may read, and the group and the others may do nothing.
+    entries = [(1, 6, -1), (2, 4, 12), (4, 0, -1), (16, 4, -1), (32, 0, -1)]
+    acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *each) for each in entries)
+    try:
+        os.setxattr(path := write("old"), "system.posix_acl_access", acl)
+    except OSError:
+        pytest.skip("this file system has no access control lists")
+    written(path)
+    assert os.getxattr(path, "system.posix_acl_access") == acl
