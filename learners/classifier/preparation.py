@@ -82,8 +82,26 @@ async def extract(crew: Crew, plan: ClassifierPlan, spool: Path) -> None:
             await _extract(crew, plan, role, spool)
 
 
+def _check_odd_tags(plan: ClassifierPlan) -> None:
+    """One stray tag, such as `0` for `O`, leaves the data with no spans to score."""
+    known = Extracted.by(plan.extract).labels
+    for role, stage in plan.extracts.items():
+        tags = [*known, *Extracted.by(stage).labels]
+        if schemes.are_meant_as_spans(tags) and (odd := schemes.odd_tags(tags)):
+            fault = (
+                f"{getattr(plan.recipe, role)} has the tag {odd[0]!r} among tags such as B-NP, so "
+                "spans cannot be scored; correct it, and write O for a token outside any span"
+            )
+            if plan.recipe.measure is span_f1:
+                raise chares.InputError(fault)
+            warn(fault)
+            return
+
+
 async def prepare(crew: Crew, plan: ClassifierPlan) -> Prepared:
     extracted, path = Extracted.by(plan.extract), plan.lexicon.folder / "lexicon"
+    if plan.recipe.is_tagger:
+        _check_odd_tags(plan)
     if plan.recipe.measure is span_f1 and not schemes.are_span_tags(extracted.labels):
         raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {plan.recipe.data}")
     if plan.lexicon.result() is None:

@@ -36,7 +36,7 @@ def draw(source: Source, pieces: list[Any], names: Collection[str]) -> list[Any]
 
 def save(path: Path, sample: list[Any]) -> None:
     """Writes plain data, so that checking the cache need not open and unpack the input."""
-    plain = [{name: x[name] for name in x} if isinstance(x, Row) else x for x in sample]
+    plain = [{name: x[name] for name in x} if type(x) is Row else x for x in sample]
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         packed = msgpack.packb(plain, strict_types=True)
         with replacing(path) as draft:

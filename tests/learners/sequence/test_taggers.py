@@ -23,6 +23,7 @@ from chares.learners import (
     learn,
     model_file,
     read,
+    span_f1,
     valid_bio,
     window,
 )
@@ -210,3 +211,14 @@ def test_a_well_signed_tagger_with_unsound_arrays_is_refused(tagger, tmp_path, n
 def test_mistakes_say_what_to_change(tagger, mistake, message):
     with pytest.raises(InputError, match=message):
         mistake(tagger)
+
+
+@pytest.mark.parametrize("odd", ["0", "U"])
+def test_an_odd_tag_is_named_where_it_leaves_no_spans_to_score(sentences, odd, capsys):
+    data = read.sentences(sentences(9), "form pos chunk")
+    test = read.sentences([*sentences(3), [(".", ".", odd)]], "form pos chunk")
+    tagger = {"using": column("form"), "data": data, "test": test, "learner": AveragedPerceptron()}
+    assert learn(column("chunk"), **tagger).train().test.spans is None
+    assert f"has the tag '{odd}' among tags such as B-NP" in capsys.readouterr().err
+    with pytest.raises(InputError, match=f"has the tag '{odd}'"):
+        learn(column("chunk"), metric=span_f1, **tagger).train()
