@@ -14,6 +14,7 @@ from chares.learners.data.quoting import split_rows
 from chares.learners.data.row import DecimalRow, FillerRow, Row
 from chares.learners.data.source import Source, TextSource, piece_size
 from chares.learners.data.span import Span
+from chares.learners.data.totals import without_totals
 from chares.learners.report import count
 
 
@@ -35,7 +36,7 @@ class Table(TextSource, Source):
         size, pieces = piece_size(spans), []
         for span, declared in map(declared_delimiter, spans):
             given = dataclasses.replace(self.given, delimiter=self.given.delimiter or declared)
-            pieces += self._split_file(span, given, size)
+            pieces += self.split_file(span, given, size)
         return pieces
 
     def examples(self, piece: TablePiece) -> Iterator[tuple[int, Row]]:
@@ -53,17 +54,15 @@ class Table(TextSource, Source):
     def place(self, piece: TablePiece, position: int) -> str:
         return piece.span.place(position)
 
-    def _split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
+    def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
         if not (layout := find_layout(span, given)):
             return []
-        pieces = self._cut(span, layout, given.quoted, size)
-        note_repeated_headers(layout, [piece.span for piece in pieces])
-        return pieces
-
-    def _cut(self, span: Span, layout: Layout, quoted: bool | None, size: int) -> list[TablePiece]:
         note_titles(span, layout)
         notations = layout.notations(span, self.decimal)
-        layout, parts = split_rows(span, layout, quoted, size)
+        layout, parts = split_rows(span, layout, given.quoted, size)
+        note_repeated_headers(layout, parts)
+        if layout.header:
+            parts = without_totals(layout, parts, notations or [])
         return [TablePiece(part, layout, notations) for part in parts]
 
     def _misfit(self, piece: TablePiece, line: int, cells: list[str]) -> InputError:
@@ -86,7 +85,6 @@ def note_repeated_headers(layout: Layout, parts: list[Span]) -> None:
     gap = b"[ \t]+" if layout.delimiter == " " else re.escape(layout.delimiter.encode()) + b" *"
     names = [name.encode() for name in layout.header]
     header = gap.join(b'"?%s"?' % re.escape(name) for name in names)
-    # It starts with a fixed byte, which makes the search several times as fast.
     pattern = re.compile(b"\n(?:\xef\xbb\xbf)?%s(?=%s|[\r\n])" % (header, gap))
     copies = 0
     for part in parts:

@@ -17,7 +17,7 @@ from chares.learners.data.layout import DELIMITERS, WHOLE_LINES, Layout, Options
 from chares.learners.data.quoting import split_rows
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.span import Span
-from chares.learners.data.table import Table, TablePiece
+from chares.learners.data.table import Table, TablePiece, note_titles
 
 _ENOUGH_ROWS = 3  # for a likeness among them to be more than chance
 
@@ -52,7 +52,7 @@ class UnlabelledTable(Table):
             has_header=has_header,
         )
 
-    def _split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
+    def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
         layout: Layout | None
         if len(given.needed()) == 1:
             layout = self._as_table(span, given) or self._as_lines(span, given)
@@ -62,8 +62,10 @@ class UnlabelledTable(Table):
         if layout.header is not None or len(layout.names) > 1:
             span = span.without_blank_end()
         quoted = False if layout.delimiter == WHOLE_LINES else given.quoted
-        pieces = self._cut(span, layout, quoted, size)
-        return [dataclasses.replace(piece, keeps_blank=True) for piece in pieces]
+        note_titles(span, layout)
+        notations = layout.notations(span, self.decimal)
+        layout, parts = split_rows(span, layout, quoted, size)
+        return [TablePiece(part, layout, notations, keeps_blank=True) for part in parts]
 
     def _as_table(self, span: Span, given: Options) -> Layout | None:
         """The layout of several columns, if the first rows bear one out."""

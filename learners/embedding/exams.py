@@ -252,7 +252,8 @@ class Links(Exam):
 
 def _named_words(header: list[str]) -> list[int] | None:
     """The columns of the two words, if the header names them."""
-    columns = [at for at, name in enumerate(names_in(header)) if _WORDS.fullmatch(name)]
+    names = sorted((name, at) for at, name in enumerate(names_in(header)))
+    columns = [at for name, at in names if _WORDS.fullmatch(name)]
     return columns if len(columns) == 2 else None
 
 
@@ -260,10 +261,11 @@ def _pair_columns(sheet: Sheet) -> tuple[int, int, int]:
     """The columns of the two words and of the rating."""
     start, names = sheet.first_column(), names_in(sheet.layout.names)
     first, second = _named_words(names) or (start, start + 1)
+    last = max(first, second)
     named = (at for each in _RATINGS for at, x in enumerate(names) if re.fullmatch(each, x))
     # Other columns, such as the part of speech, may come before the rating.
     places = (at for row in sheet.sample() for at, cell in enumerate(row) if is_numeral(cell))
-    numeric = min((at for at in places if at > second), default=second + 1)
+    numeric = min((at for at in places if at > last), default=last + 1)
     return first, second, next((at for at in named if at not in (first, second)), numeric)
 
 

@@ -12,14 +12,18 @@ from typing import Any, Self
 from chares import InputError
 from chares.learners import console
 from chares.learners.data.cells import names_in
+from chares.learners.data.layout import MOST_TITLE_ROWS, Options, declared_delimiter, find_layout
 from chares.learners.data.source import Input, TextSource
-from chares.learners.data.span import Span
+from chares.learners.data.span import Span, line_ends
+from chares.learners.data.table import Table
 from chares.learners.language.passage import Passage, Sentence
 from chares.learners.spec.fingerprint import digest
 
 _LAYOUT = "expected an utterance's id, a rank, a score and then the words"
 _AS = "write them as in `utt1 2 -34.5 a word`, or as Moses does"
 _MOSES = "`id ||| words ||| features ||| score`"
+_ID = re.compile(r"(utt|utterance|sent|sentence|segment)?id|utt|utterance|key")
+_WORDS = re.compile(r"words|text|hyp|hypothesis|transcript|transcription|translation|sentence")
 _SEGMENT = re.compile(rb"\|\d+-\d+\|")  # which Moses can write after each phrase
 
 # A line's number, the utterance's id, the rank if the line gives one, the score and the words.
@@ -131,25 +135,57 @@ def _in_moses(span: Span) -> Iterator[Hypothesis]:
             name, words, _, score, *_ = moses_fields(line) or []
             yield number, name, None, float(score), words
         except ValueError:
-            raise InputError(f"{span.place(number)}: expected {_MOSES}, as on line 1") from None
+            raise InputError(f"{span.place(number)}: expected Moses's {_MOSES}") from None
 
 
 def _in_columns(span: Span) -> Iterator[Hypothesis]:
-    """A header may put the id, the rank and the score in another order."""
-    name_at, rank_at, score_at = range(3)
-    for at, (number, line) in enumerate(span.lines()):
-        cells = list(map(bytes.decode, line.split()))
-        if not at and len(names := names_in(cells[:3])) == 3 and {"rank", "score"} <= {*names}:
-            rank_at, score_at = names.index("rank"), names.index("score")
-            name_at = 3 - rank_at - score_at
-            console.note(f"{span.name}: took {' '.join(cells)[:60]!r} for a header")
-            continue
+    for number, cells in _under_header(span) or _between_blanks(span):
         try:
-            rank, score = int(cells[rank_at]), float(cells[score_at])
-            yield number, cells[name_at], rank, score, " ".join(cells[3:])
+            yield number, cells[0], int(cells[1]), float(cells[2]), " ".join(cells[3:])
         except (ValueError, IndexError):
             start = " ".join(cells[:3])[:60]
             raise InputError(f"{span.place(number)}: {_LAYOUT}, not {start!r}; {_AS}") from None
+
+
+def _between_blanks(span: Span) -> Iterator[tuple[int, list[str]]]:
+    """Each line's id, rank, score and words. A header may put the first three in another order."""
+    order = [0, 1, 2]
+    for at, (number, line) in enumerate(span.lines()):
+        cells = list(map(bytes.decode, line.split()))
+        if not at and (named := _named_columns(cells[:3])):
+            order = named
+            console.note(f"{span.name}: took {' '.join(cells)[:60]!r} for a header")
+        else:
+            yield number, [cells[x] for x in order] + cells[3:] if cells[2:] else cells
+
+
+def _under_header(span: Span) -> list[tuple[int, list[str]]] | None:
+    """Each row's id, rank, score and words, if the file is a table whose header names them."""
+    top = b" ".join(line for _, line in islice(span.lines(), MOST_TITLE_ROWS)).lower()
+    if b"rank" not in top or b"score" not in top:
+        return None
+    body, delimiter = declared_delimiter(span)
+    layout = find_layout(body, given := Options(delimiter=delimiter))
+    if not layout or len(columns := _named_columns(layout.names) or []) < 4:
+        return None
+    table, found = Table(span.name), []
+    for piece in table.split_file(body, given, span.stop):
+        first = line_ends(dataclasses.replace(span, stop=piece.span.start).read())
+        for line, row in table.examples(piece):
+            name, rank, score, words = (row[layout.names[at]] for at in columns)
+            found.append((first + line, [name.strip(), rank, score, *words.split()]))
+    return found
+
+
+def _named_columns(header: list[str]) -> list[int] | None:
+    """Those of the id, the rank, the score and any words, if the header names the middle two."""
+    if not {"rank", "score"} <= {*(names := names_in(header))}:
+        return None
+    others = [at for at, name in enumerate(names) if name and name not in ("rank", "score")]
+    ids = [at for at in others if _ID.fullmatch(names[at])] or others
+    rest = [at for at in others if at not in ids[:1]]
+    words = [at for at in rest if _WORDS.fullmatch(names[at])] or rest
+    return [ids[0], names.index("rank"), names.index("score"), *words[:1]] if ids else None
 
 
 def _by_line(references: TextSource, names: list[str], spool: Path) -> list[str] | None:

@@ -96,7 +96,7 @@ def test_data(blocks, python, write):
     write("price;place\n1,5;café\n".encode("cp1252"), "export.csv")
     names = python(*blocks("data.md", "python", "python", "python"))
     assert names["model"]({3: 1}) == 1
-    assert names["price"]("1,5") == 1.5
+    assert names["prices"].decimal == ","
 
 
 def test_linear(blocks, python):

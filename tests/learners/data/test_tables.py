@@ -82,6 +82,15 @@ def test_rows_above_the_header_of_a_joined_file_are_not_titles(rows, write):
     assert rows(read.table(write(CLEAN + "label\ttext\n" + CLEAN), "label text")) == ROWS * 2
 
 
+@pytest.mark.parametrize(
+    ("last", "is_total"),
+    [("Total;4,0\n;\n", True), ('"SUM";4', True), ("total;7\n", False), ("Total;a\n", False)],
+)
+def test_a_last_row_is_skipped_if_it_holds_the_totals(rows, write, capsys, last, is_total):
+    assert len(rows(read.table(write("name;price\na;1,5\nb;2,5\n" + last)))) == 3 - is_total
+    assert ("line 4: skipped a row of totals" in capsys.readouterr().err) == is_total
+
+
 def test_a_mark_of_utf_8_is_not_read_as_another_encoding(rows, write):
     with pytest.raises(InputError, match="is marked as UTF-8, and is to be read as cp1252"):
         rows(read.table(write("\ufeff" + CLEAN), "label text", encoding="cp1252"))

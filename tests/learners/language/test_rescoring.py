@@ -83,6 +83,7 @@ MOSES = """\
         (MOSES, "1 c\n0 a b\n"),
         (MOSES, "a b\nc\n\n"),
         ("Score ID Rank words\n-3 0 2 a\n-2 0 1 a b\n-1 1 1\n", "0 a b\n1 c\n"),
+        ('Lists\n\ntext,note,score,rank,id\na,x,-3,2,0\n"a b",y,-2,1,0\n,,-1,1,1', "0 a b\n1 c\n"),
     ],
 )
 def test_lists_as_moses_writes_them_or_under_a_header(write, tmp_path, hypotheses, said):
@@ -98,5 +99,5 @@ def test_references_that_do_not_pair_up_with_the_lists_are_counted_or_refused(
     assert "skipped 1 line with no list (2)" in capsys.readouterr().err
     with pytest.raises(chares.InputError, match="has no line for 0"):
         read.nbest(write(MOSES), write("a\nb\nc\n")).load(tmp_path)
-    with pytest.raises(chares.InputError, match=r"line 4: expected `id \|\|\| words"):
+    with pytest.raises(chares.InputError, match=r"line 4: expected Moses's `id \|\|\| words"):
         read.nbest(write(MOSES + "1 ||| a\n")).load(tmp_path)
