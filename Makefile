@@ -102,6 +102,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/leabra_speed.py
 	$(BIN)/python benchmarks/leabra_quality.py
 	$(BIN)/python benchmarks/leabra_thesis.py
+	$(BIN)/python benchmarks/spec_checks.py
 	$(BIN)/python benchmarks/tenfold.py
 
 clean:

@@ -44,7 +44,7 @@ def other_declaration(model: Path, recipe: Recipe) -> str | None:
 def claim_cache(home: Path, spec: Path) -> None:
     """Notes which spec a part's cache belongs to, as several can share a directory."""
     owner = os.path.relpath(spec, home)
-    if read_json(home / _OWNER) != owner:
+    if spec.suffix == ".py" and _owner_of(home) != owner:
         home.mkdir(parents=True, exist_ok=True)
         write_json(home / _OWNER, owner)
 
@@ -53,7 +53,7 @@ def remove_orphaned_caches(directory: Path, spec: Path, names: Collection[str]) 
     """Removes the caches of the parts that a spec no longer declares. Their models stay."""
     is_its_own = directory == spec.parent / ".chares" / spec.stem
     for home in (directory / "cache").glob("*/"):
-        owner = read_json(home / _OWNER)
+        owner = _owner_of(home)
         is_specs = owner == os.path.relpath(spec, home) or (is_its_own and owner is None)
         if is_specs and home.name not in names and not home.is_symlink():
             for path in list(home.iterdir()):
@@ -61,6 +61,12 @@ def remove_orphaned_caches(directory: Path, spec: Path, names: Collection[str]) 
             (home / _OWNER).unlink(missing_ok=True)
             with suppress(OSError):  # the user has put something there
                 home.rmdir()
+
+
+def _owner_of(home: Path) -> object:
+    with suppress(OSError, ValueError):  # the folder may be the user's
+        return read_json(home / _OWNER)
+    return "someone else"
 
 
 def _record_of(model: Path) -> Path:
