@@ -19,6 +19,7 @@ from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.layout import column_names
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.source import Source, own_spool
+from chares.learners.data.spellings import spelling
 from chares.learners.data.table import Table
 from chares.learners.data.text import Text
 from chares.learners.data.unlabelled import UnlabelledTable
@@ -138,9 +139,8 @@ def _has_label(classifier: Classifier, row: Row) -> bool:
         found = label.as_label(row)
     except FeatureError:
         return False
-    names = {str(each) for each in known}
-    found_all = members(found) if isinstance(label, Multilabel) else [found]
-    return all(str(each).removesuffix(".0") in names or str(each) in names for each in found_all)
+    given = members(found) if isinstance(label, Multilabel) else [found]
+    return {*map(spelling, given)} <= {*map(spelling, known)}
 
 
 def _fields_read(label: Feature) -> set[str]:

@@ -167,7 +167,7 @@ class CellSource(source.TextSource):
             layout = self._best(text, delimiters, comments.spaced_comment(marks))
         layout = layout or Layout([], self.delimiter or " ", ragged=True)
         layout = dataclasses.replace(layout, marks=marks, comment=all_marked)
-        widths = {len(header_names(row.cells)) for row in layout.sample(text)}
+        widths = {len(row.names) for row in layout.sample(text)}
         named_marks = ""
         if self.comments is None:
             named_marks, pattern = comments.settle_comments(span, layout, widths)
@@ -199,7 +199,7 @@ class CellSource(source.TextSource):
     def _with_header(self, way: Layout, rows: list[Sampled]) -> Layout:
         if self.header is False:
             return way
-        top = [header_names(row.cells) for row in rows[: layouts.MOST_TITLE_ROWS]]
+        top = [row.names for row in rows[: layouts.MOST_TITLE_ROWS]]
         named_first = sorted(range(len(top)), key=lambda at: not self._names_columns(top[at]))
         at = next((at for at in named_first if self._is_header(rows, at)), None)
         if at is None and self.header:
@@ -211,7 +211,7 @@ class CellSource(source.TextSource):
         if not (above := re.match(r"(?:\s*[#%]+(.*)\n)+", text)):
             return layout
         rows = layout.sample(above[1].strip())
-        names = header_names(rows[0].cells) if rows else []
+        names = rows[0].names if rows else []
         is_header = {len(names)} == widths and self._names_columns(names)
         return dataclasses.replace(layout, names=names) if is_header else layout
 
@@ -235,7 +235,7 @@ def is_numeral(cell: str) -> bool:
 
 def heads_numbers(rows: list[Sampled], at: int, columns: int) -> bool:
     """Whether a row is the last of the words above rows whose first `columns` are whole numbers."""
-    cells = [header_names(row.cells) for row in rows]
+    cells = [row.names for row in rows]
     if len(cells[at]) > 2 and not cells[at][0]:  # the index of pandas
         cells = [each[1:] if place >= at else each for place, each in enumerate(cells)]
     below = cells[at + 1 :]

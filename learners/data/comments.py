@@ -2,9 +2,9 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from chares.learners.data.layout import SAMPLE_BYTES, Layout, header_names, text_of
+from chares.learners.data.layout import SAMPLE_BYTES, Layout, header_names, text_of, up_to_last
 from chares.learners.data.span import Span
 
 MARKS = "#%"
@@ -21,8 +21,7 @@ def spaced_comment(marks: str) -> str:
 
 
 def count_comments(span: Span, layout: Layout) -> int:
-    pieces = (each for each in span.cut(SAMPLE_BYTES) if _holds_any(each, layout.marks))
-    return sum(len(re.findall(layout.comment, text_of(piece))) for piece in pieces)
+    return sum(len(re.findall(layout.comment, text)) for text in _marked(span, layout.marks))
 
 
 def settle_comments(span: Span, layout: Layout, widths: set[int]) -> tuple[str, str]:
@@ -52,10 +51,11 @@ def _marked_name(span: Span, layout: Layout, widths: set[int], mark: str) -> str
     is a row that was commented out if its first name is known without the mark, and is a row
     like the others if its second name is known.
     """
-    is_spaced = layout.delimiter == " "
+    is_spaced, body = layout.delimiter == " ", span.after(layout.first_line)
     marked = [
         cells
-        for cells in _rows(span, layout, mark, only_marked=True)
+        for text in _marked(body, mark)
+        for cells in _rows(layout, re.findall(any_comment(mark), text))
         if len(cells) > 1 and (len(cells) in widths or len(widths) not in (1, 2))
     ]
     if not marked:
@@ -66,7 +66,8 @@ def _marked_name(span: Span, layout: Layout, widths: set[int], mark: str) -> str
     if not tight and not _may_hold_bare(span, mark):
         return None
     known, leading, is_numbered = set[str](), 0, True
-    for cells in _rows(span, layout, mark, only_marked=False):
+    lines = (line for piece in body.cut(SAMPLE_BYTES) for line in text_of(piece).split("\n"))
+    for cells in _rows(layout, lines):
         if not cells[0].startswith(tuple(MARKS)):
             if len(cells) > 1 and cells[1].startswith(mark):
                 return cells[1]
@@ -82,25 +83,22 @@ def _marked_name(span: Span, layout: Layout, widths: set[int], mark: str) -> str
     return tight[0][0] if is_name else None
 
 
-def _rows(span: Span, layout: Layout, mark: str, only_marked: bool) -> Iterator[list[str]]:
-    """The cells of each line below the header, marked or not. The reader itself names faults."""
+def _rows(layout: Layout, lines: Iterable[str]) -> Iterator[list[str]]:
+    """The cells of each line, marked or not. A fault is left for the reader to name."""
     plain = dataclasses.replace(layout, marks="")
-    for piece in span.after(layout.first_line).cut(SAMPLE_BYTES):
-        if only_marked and not _holds_any(piece, mark):
-            continue
-        text = plain.cleaned(text_of(piece))
-        for line in re.findall(any_comment(mark), text) if only_marked else text.split("\n"):
-            if line.strip():
-                yield header_names(next(plain.reader([line], strict=False)))
+    for line in filter(str.strip, lines):
+        yield header_names(next(plain.reader([plain.cleaned(line)], strict=False)))
 
 
 def _may_hold_bare(span: Span, mark: str) -> bool:
     """Whether the mark alone is the second word of an unmarked line."""
     pattern = re.compile(rf"(?m)^[ \t]*[^\s{MARKS}]\S*[ \t]+{mark}(?!\S)")
-    pieces = (each for each in span.cut(SAMPLE_BYTES) if _holds_any(each, mark))
-    return any(pattern.search(text_of(piece)) for piece in pieces)
+    return any(map(pattern.search, _marked(span, mark)))
 
 
-def _holds_any(piece: Span, marks: str) -> bool:
-    data = piece.read()
-    return any(mark.encode() in data for mark in marks)
+def _marked(span: Span, marks: str) -> Iterator[str]:
+    """Runs of lines, which together hold every mark of the file."""
+    for piece in span.cut(SAMPLE_BYTES):
+        data = piece.read()
+        if any(mark.encode() in data for mark in marks):
+            yield up_to_last(marks, text_of(piece))

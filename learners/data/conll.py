@@ -20,6 +20,7 @@ from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import Coded, Sentences, SentenceSource, position_of
 from chares.learners.data.source import TextSource, piece_size
 from chares.learners.data.span import LONGEST_LINE, Span, Unit
+from chares.learners.report import count
 from chares.native.arrays import Longs
 
 CONLLU = "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"
@@ -69,7 +70,7 @@ class ConllPiece:
     span: Span
     layout: Columns
     precedes_a_file: bool
-    preamble: Preamble = field(default_factory=Preamble)  # only a file's first piece has one
+    preamble: Preamble = field(default_factory=Preamble)  # it has lines only in a first piece
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,8 @@ class Conll(TextSource, SentenceSource):
             for part in (
                 [dataclasses.replace(parts[0], start=span.start), *parts[1:]] if parts else ()
             ):
-                preamble = shape.preamble if part.start == span.start else Preamble()
+                lines = shape.preamble.lines if part.start == span.start else 0
+                preamble = dataclasses.replace(shape.preamble, lines=lines)
                 precedes_a_file = part.stop == span.stop and span is not spans[-1]
                 pieces.append(ConllPiece(part, layout, precedes_a_file, preamble))
         return pieces
@@ -141,6 +143,9 @@ class Conll(TextSource, SentenceSource):
 def _note_preamble(span: Span, preamble: Preamble) -> None:
     if preamble.names and not preamble.is_plus:
         note(f"{span.name}: took {' '.join(preamble.names)[:60]!r} for a header")
+        pieces = span.cut(_SMALLEST_PIECE)
+        if (copies := sum(x.read().splitlines().count(preamble.header) for x in pieces)) > 1:
+            note(f"{span.name}: skipped {count(copies - 1, 'repeated header')}")
     note_skipped(span.name, [*map(repr, preamble.titles)], "title row", "title rows")
 
 
@@ -189,6 +194,8 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
         Listed(lines, b"\t") if layout.tabbed else Spaced(text, is_token.nonzero()[0], len(lines))
     )
     is_token[: piece.preamble.lines] = False
+    if piece.preamble.header:
+        is_token &= np.fromiter(map(piece.preamble.header.__ne__, lines), bool, len(lines))
     sizes, is_break, opens = table.sizes, ~is_token, np.zeros(len(lines), bool)
     are_marked = map(bytes.startswith, lines, itertools.repeat(_MARKS))
     for at in itertools.compress(itertools.count(), are_marked):
@@ -232,7 +239,9 @@ def with_column(piece: ConllPiece, sentences: list[list[Any]]) -> bytes:
         return line.rstrip(b" " if layout.tabbed and line.count(gap) < width else None)
 
     for at, line in enumerate(lines):
-        if at == piece.preamble.lines - 1 and piece.preamble.names:
+        if (at == piece.preamble.lines - 1 and piece.preamble.is_plus) or (
+            line and line == piece.preamble.header
+        ):
             lines[at] = trimmed(line) + (
                 b" PREDICTED" if piece.preamble.is_plus else gap + b"predicted"
             )

@@ -4,7 +4,7 @@ import re
 
 from chares.learners.data import layout as layouts
 from chares.learners.data.cells import Sheet, heads_numbers, is_numeral, names_in
-from chares.learners.data.layout import Sampled, header_names
+from chares.learners.data.layout import Sampled
 
 # A first row with one of these pairs is always a header.
 _USUAL_PAIRS = [
@@ -35,7 +35,7 @@ def has_usual_names(header: list[str]) -> bool:
 
 
 def is_header(rows: list[Sampled], at: int) -> bool:
-    names, *below = (header_names(row.cells) for row in rows[at:])
+    names, *below = (row.names for row in rows[at:])
     if not (ends := named_ends(names)):
         return heads_numbers(rows, at, 2) or (
             _heads_weights(names, below) and layouts.are_titles(rows, at)
@@ -44,15 +44,17 @@ def is_header(rows: list[Sampled], at: int) -> bool:
         return True
     # Otherwise `from to` may be an edge between two words, and the rows above it more edges.
     nodes = {cell for cells in below if cells != names for cell in cells}
-    if any(names[each] in nodes for each in ends):
+    has_number = any(is_numeral(cell) or cell.startswith("{") for cell in names)
+    if has_number or not nodes or any(names[each] in nodes for each in ends):
         return False
-    above = {cell for row in rows[:at] for cell in header_names(row.cells)}
-    return layouts.are_titles(rows, at) or (names_in(names) != ["from", "to"] and not above & nodes)
+    above = {cell for row in rows[:at] for cell in row.names}
+    is_technical = has_usual_names(names) and "from" not in names_in(names)
+    return layouts.are_titles(rows, at) or (is_technical and not above & {*nodes, *names})
 
 
 def is_unlike(rows: list[Sampled], at: int) -> bool:
     """Whether a row of words stands above numbered nodes, or above weights."""
-    names, *below = (header_names(row.cells) for row in rows[at:])
+    names, *below = (row.names for row in rows[at:])
     return heads_numbers(rows[at:], 0, 2) or _heads_weights(names, below)
 
 

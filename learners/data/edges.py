@@ -45,13 +45,18 @@ class EdgePiece:
     def _listed(self) -> Iterator[Edge]:
         source, target, *weights = self.columns
         last, checked = max(self.columns), max(self.free, max(self.columns) + 1)
+        is_plain, widest = not self.sheet.notations, self.widest
         for part, line, row in self.sheet.rows():
             if len(row) <= last or not (row[source] and row[target]):
                 wanted = "two nodes" + " and a weight" * len(weights)
                 raise self.sheet.misfit(part, line, row, wanted)
-            weight = self._weight(part, line, row, weights[0]) if weights else 1.0
-            if len(row) > checked:
-                self._check_extra(part, line, row)
+            weight = (number_in(row[weights[0]]) if is_plain else None) if weights else 1.0
+            if weight is None or not 0 <= weight < math.inf:
+                weight = self._weight(part, line, row, weights[0])
+            if len(row) > checked and (first := row[checked][:1]) != "{":
+                is_usual = first.isdigit() and row[-1][:1].isdigit() and len(row) <= widest
+                if not is_usual:  # the full check would take longer than all the rest
+                    self._check_extra(part, line, row)
             yield row[source], row[target], weight
 
     def _adjacent(self) -> Iterator[Edge]:

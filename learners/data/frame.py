@@ -1,5 +1,6 @@
 """Reads a pandas DataFrame, without importing pandas."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +21,10 @@ def is_frame(value: object) -> bool:
 
 def rows_of(frame: Any) -> Iterator[Row]:
     names = list(frame.columns)
+    if repeated := [name for name, copies in Counter(names).items() if copies > 1]:
+        raise chares.InputError(
+            f"two columns of the DataFrame are named {repeated[0]!r}; rename or drop one"
+        )
     for cells in zip(*_columns(frame), strict=True):
         yield Row(dict(zip(names, cells, strict=True)))
 

@@ -6,6 +6,7 @@ for its kind of row, and `best_layout` tries them with every delimiter.
 
 import csv
 import dataclasses
+import functools
 import io
 import itertools
 import re
@@ -13,7 +14,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
 from chares import InputError
 from chares.learners.data.decimals import Notation, notations_of
@@ -31,11 +32,17 @@ _DECLARED = re.compile(rb'"?sep=([\t -~])"?[ \t;,]*(\r|\n|$)', re.IGNORECASE)
 csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
 
 
-class Sampled(NamedTuple):
+@dataclass(frozen=True)
+class Sampled:
     """A row that is not blank, from the start of a file."""
 
     end: int  # the number of lines up to its end
     cells: list[str]
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """The cells as a header has them: stripped, and without the empty ones at the end."""
+        return header_names(self.cells)
 
 
 @dataclass(frozen=True)
@@ -52,8 +59,8 @@ class Layout:
 
     def cleaned(self, text: str) -> str:
         """Empties the comments, and keeps every line in its place."""
-        if any(mark in text for mark in self.marks):
-            text = re.sub(self.comment, "", text)
+        if start := up_to_last(self.marks, text):
+            text = re.sub(self.comment, "", start) + text[len(start) :]
         return text.replace("\t", " ") if self.ragged and self.delimiter == " " else text
 
     def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
@@ -87,8 +94,8 @@ class Layout:
 
     def under(self, rows: list[Sampled], at: int) -> "Layout":
         """This layout, with one of the sampled rows as its header and those above as titles."""
-        header = header_names(rows[at].cells)
-        titles = [" ".join(header_names(row.cells))[:60] for row in rows[:at]]
+        header = rows[at].names
+        titles = [" ".join(row.names)[:60] for row in rows[:at]]
         return dataclasses.replace(
             self, names=header, header=header, first_line=rows[at].end, titles=titles
         )
@@ -154,6 +161,12 @@ def text_of(span: Span) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def up_to_last(marks: str, text: str) -> str:
+    """The lines up to the last that holds one of the marks. Comments are mostly at the top."""
+    last = max(map(text.rfind, marks), default=-1)
+    return "" if last < 0 else text[: text.find("\n", last) + 1 or None]
+
+
 def start_of(span: Span) -> str:
     """The text from which a file's layout is decided."""
     return next(map(text_of, span.cut(SAMPLE_BYTES)), "")
@@ -213,7 +226,7 @@ def find_layout(span: Span, options: Options) -> Layout | None:
 def count_titles(rows: list[Sampled]) -> int:
     """A title has far fewer cells than the table. Or it has fewer, and starts like `Date:` or
     stands above an empty row. Any other short row may be a header that lacks a name."""
-    sizes = [len(header_names(row.cells)) for row in rows]
+    sizes = [len(row.names) for row in rows]
     width, titles = Counter(sizes).most_common(1)[0][0], 0
     for at, (row, below) in enumerate(itertools.pairwise(rows[:MOST_TITLE_ROWS])):
         if sizes[at] >= width:
@@ -229,8 +242,8 @@ def are_titles(rows: list[Sampled], header: int) -> bool:
     each starts like `Date:` or has another number of cells than the header."""
     if header and _has_gap(rows[header - 1], rows[header]):
         return True
-    width = len(header_names(rows[header].cells))
-    return all(_is_caption(x) or len(header_names(x.cells)) != width for x in rows[:header])
+    width = len(rows[header].names)
+    return all(_is_caption(x) or len(x.names) != width for x in rows[:header])
 
 
 def _is_caption(row: Sampled) -> bool:
@@ -271,6 +284,6 @@ def _follows_data(rows: list[Sampled], header: int, options: Options) -> bool:
 
     One full row above it may be a title. Prediction answers that too, as a lost row is worse.
     """
-    width = len(header_names(rows[header].cells))
-    are_full = all(len(header_names(row.cells)) == width for row in rows[:header])
+    width = len(rows[header].names)
+    are_full = all(len(row.names) == width for row in rows[:header])
     return header >= (1 if options.optional else 2) and are_full and not are_titles(rows, header)

@@ -22,6 +22,7 @@ class Preamble:
     names: tuple[str, ...] = ()
     titles: tuple[str, ...] = ()
     is_plus: bool = False
+    header: bytes = b""  # its line, which files that were joined with `cat` repeat
 
     def spelled_as(self, columns: tuple[str, ...]) -> tuple[str, ...]:
         """The header's names, with its `word` or `token` called as it is among the `columns`."""
@@ -44,7 +45,7 @@ def preamble_of(span: Span, columns: tuple[str, ...]) -> Preamble:
         names = _names(line)
         # Lower down, a line such as `word label` is a token, unless no row above looks like one.
         if _is_header(names, columns) and all(len(_names(x)) != len(names) for x in titles):
-            return Preamble(at + 1, names, titles)
+            return Preamble(at + 1, names, titles, header=line.encode())
     return Preamble()
 
 

@@ -17,7 +17,7 @@ from chares import InputError
 from chares.learners import console
 from chares.learners.data.cells import CellSource, Sheet, heads_numbers, is_numeral, names_in
 from chares.learners.data.edges import EdgePiece, Edges
-from chares.learners.data.layout import SAMPLE_BYTES, Layout, Sampled, header_names
+from chares.learners.data.layout import SAMPLE_BYTES, Layout, Sampled
 from chares.learners.data.quoting import split_rows
 from chares.learners.data.source import TextSource
 from chares.learners.embedding.probe import logistic_scores
@@ -85,7 +85,7 @@ class Similarities(Exam, CellSource):
 
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
         """It is the last row with a third word that no rating comes before."""
-        cells = [header_names(row.cells) for row in rows]
+        cells = [row.names for row in rows]
         if self._names_columns(cells[at]) and not any(map(is_numeral, cells[at])):
             return not any(is_numeral(cell) for each in cells[:at] for cell in each[2:])
         unrated = itertools.takewhile(lambda each: not any(map(is_numeral, each[2:])), cells)
@@ -167,7 +167,7 @@ class NodeLabels(Exam, CellSource):
         return _node_columns(names) is not None
 
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
-        return self._names_columns(header_names(rows[at].cells)) or heads_numbers(rows, at, 1)
+        return self._names_columns(rows[at].names) or heads_numbers(rows, at, 1)
 
     def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
         known = [(vectors._rows[node], own) for node, own in questions if node in vectors]

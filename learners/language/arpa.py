@@ -71,7 +71,7 @@ def _marks_of(span: Span) -> dict[bytes, int]:
     end = span.find(re.compile(rb"\\2-grams:"), span.start, span.stop) or span.stop
 
     def has(word: bytes) -> bool:
-        return span.find(re.compile(rb"%s(?<=\s%s)\s" % (word, word)), span.start, end) is not None
+        return span.find(re.compile(rb"\s%s\s" % word), span.start, end) is not None
 
     marks = {START_WORD: _START, END_WORD: END, UNKNOWN_WORD: UNKNOWN}
     return {x.upper() if has(x.upper()) and not has(x) else x: at for x, at in marks.items()}

@@ -117,6 +117,8 @@ def test_titles_above_named_nodes_are_skipped_and_counted(edges, titles, capsys)
 
 def test_words_that_could_be_a_header_are_nodes_where_the_rows_show_that(edges):
     assert edges("a b\nfrom to\nc d\n") == "a>b from>to c>d"
+    assert edges("a b\nhead tail\nc d\n") == "a>b head>tail c>d"
+    assert edges("a b 1\nto from 3\n") == "a>b to>from"
     assert edges("start end\nend again\n") == "start>end end>again"
 
 

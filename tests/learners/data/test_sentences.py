@@ -253,6 +253,11 @@ def test_a_header_and_its_titles_are_no_tokens(start, write, documents, printed,
     assert printed(reader).startswith(start.rstrip() + " predicted\n")
 
 
+def test_a_header_that_joined_files_repeat_is_counted(write, documents, capsys):
+    assert documents(read.conll(write("word tag\na X\n" * 2), "form tag")) == [[["a/X"]]] * 2
+    assert "skipped 1 repeated header" in capsys.readouterr().err
+
+
 def test_a_header_says_where_the_columns_are(write, documents):
     reader = read.conll(write("tag\tlemma\tword\nO\tel\tEl\n"), "form tag")
     assert documents(reader) == [[["El/O"]]]

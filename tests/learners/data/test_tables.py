@@ -145,5 +145,10 @@ def test_a_frame_keeps_its_types_and_gives_none_for_what_is_missing(rows):
     )
 
 
+def test_a_frames_columns_of_one_name_are_not_merged(rows):
+    with pytest.raises(InputError, match="two columns of the DataFrame are named 'x'"):
+        rows(read.table(pd.DataFrame([[1, 2]], columns=["x", "x"])))
+
+
 def test_the_sms_collection_has_all_its_rows(rows, real_data):
     assert len(rows(read.table(real_data("textcat/sms-spam/SMSSpamCollection"), "a b"))) == 5574
