@@ -58,6 +58,8 @@ class ClassifierRecipe(Recipe):
         checked_instance(self.learner, Learner, "learner", "SVM()")
         self._check_learner()
         self._check_features()
+        if isinstance(self.metric, CustomMetric) and (self.points or self.stops_early):
+            object.__setattr__(self, "metric", dataclasses.replace(self.metric, chooses=True))
         if self.points and not (self.cv or self.dev):
             raise InputError("a grid needs cv= or dev= to choose by; test= is never used for that")
         if any(self.at(title).task != self.task for title in self.points):
@@ -116,7 +118,7 @@ class ClassifierRecipe(Recipe):
                 self.metric.name,
                 lambda figures: next(iter(figures.custom.values())),
                 is_share=False,
-                lower_is_better=self.metric.lower_is_better,
+                lower_is_better=bool(self.metric.lower_is_better),
             )
         usual = {"regression": scoring.mean_squared_error, "multilabel": scoring.micro_f1}
         return scoring.span_f1 if self.learns_spans else usual.get(self.task, scoring.accuracy)
@@ -169,6 +171,7 @@ class ClassifierRecipe(Recipe):
         label = definition_for_serving(self.label)
         # Without its source, a function has no digest that every process agrees on.
         settings["the label"] = label.digest if label.has_source else self.label.name
+        settings["subject_to="] = repr([each == valid_bio for each in self.neighbours])
         return super().declaration() | settings | {"the grid": digest(list(self.points))}
 
     def code(self) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -34,8 +35,9 @@ _LOSSES = "_error", "_loss", "_deviance"
 class CustomMetric:
     function: Callable[[Any, Any], Any]
     needs: Needs = "answers"
-    lower_is_better: bool = False
-    is_declared: bool = False
+    lower_is_better: bool | None = None  # None if nobody has said, and higher is then assumed
+    states_needs: bool = False
+    chooses: bool = False  # a grid's winner, or the pass at which training stops
 
     @property
     def name(self) -> str:
@@ -44,6 +46,19 @@ class CustomMetric:
 
     def __call__(self, truth: Any, predicted: Any) -> Any:
         return self.function(truth, predicted)
+
+    def of_answers(self, truth: list[Any], predicted: list[Any]) -> Any:
+        """A loss that is taken for a score would choose the worst model, so that is refused."""
+        value = self.function(truth, predicted)
+        if self.chooses and self.lower_is_better is None:
+            with suppress(ArithmeticError, TypeError), np.errstate(all="ignore"):
+                if (perfect := self.function(truth, list(truth))) < value:
+                    raise InputError(
+                        f"the metric {self.name} gives {perfect:.4g} for perfect answers and "
+                        f"{value:.4g} for a model's, and higher is taken to be better; write "
+                        f"custom_metric({self.name}, lower_is_better=True)"
+                    )
+        return value
 
     def of_scores(
         self, truth: list[Any], scores: NDArray[Any], labels: list[Label], multiple: bool
@@ -68,7 +83,7 @@ class CustomMetric:
 
     def check_what_it_is_given(self) -> None:
         """A function that wraps one of scikit-learn's hides what that needs, and so must say."""
-        if self.is_declared or _sklearn_name(self.function):
+        if self.states_needs or _sklearn_name(self.function):
             return
         definition = definition_for_caching(self.function)
         if "sklearn" not in definition.libraries:
@@ -118,8 +133,9 @@ def custom_metric(
     usual = _NEEDS.get(name, "answers")
     if "multi_class" in getattr(function, "keywords", {}) and name in _RANKINGS:
         usual = "probabilities"
-    is_loss = name.endswith(_LOSSES) if lower_is_better is None else bool(lower_is_better)
-    return CustomMetric(function, needs or usual, is_loss, is_declared=needs is not None)
+    if lower_is_better is None and name:
+        lower_is_better = name.endswith(_LOSSES)
+    return CustomMetric(function, needs or usual, lower_is_better, states_needs=needs is not None)
 
 
 def _unwrapped(function: Any) -> Any:

@@ -80,7 +80,7 @@ class Marking:
             scores = np.concatenate([each.scores for each in scored])
             value = self.custom.of_scores(truth, scores, scored[0].labels, self.multiple)
         else:
-            value = self.custom(truth, predicted)
+            value = self.custom.of_answers(truth, predicted)
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise InputError(
                 f"the metric {self.custom.name} gave {value!r:.40}, not a finite number"

@@ -238,6 +238,15 @@ def test_regression_fits_targets_of_any_size_and_reports_r_squared(learner, scal
     assert f"R² {report.test.r_squared:.4f}" in str(report)
 
 
+def test_a_loss_that_does_not_say_so_may_report_but_not_choose():
+    def worst_error(truth, predicted):
+        return max(np.abs(np.subtract(truth, predicted)))
+
+    assert 0 < regressor(SVR(), line(1), cv=2, metric=worst_error).train().cv.mean < 0.5
+    with pytest.raises(chares.InputError, match=r"custom_metric\(worst_error, lower_is_better=T"):
+        regressor(SVR(C=grid(1e-4, 10)), line(1), cv=2, metric=worst_error).train()
+
+
 def test_an_epsilon_that_is_given_is_kept():
     rows = line(1e-2)
     assert regressor(SVR(epsilon=0.1), rows, test=rows[200:]).train().test.r_squared < 0
