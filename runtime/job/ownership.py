@@ -12,6 +12,7 @@ import shutil
 from pathlib import Path
 
 from chares.runtime.errors import InputError
+from chares.runtime.job.temporary import remove_abandoned
 
 # How each of the files at the top of the directory starts.
 _OPENINGS = {
@@ -27,7 +28,8 @@ _STAGE = r"[a-z][a-z0-9-]*-[0-9a-f]{16}"
 _RECORD = rb'\{.*"the cache\'s format": |"[^"]*\.py"\Z'
 _REPORT = rb'\{"name": ".*", "model": ".*\.model"'
 _SPOOLED = r"[0-9a-f]{16}(\.kept)?|\.chares-temp-.+"
-_DRAFT = r"\..+\.[0-9a-f]{8}\.draft"
+_DRAFT = r"\..+\.([0-9a-f]{8}|chares-temp-.+)\.draft"
+_DECLARATION = r"\.(.+)\.declaration\.json"
 _HEAD_BYTES = 1 << 20
 
 
@@ -98,13 +100,18 @@ def remove_cache(directory: Path) -> None:
         for record in records:
             record.unlink()
         remove_files(home, _DRAFT)
+    for home in entries(directory / "cache", ".+"):
+        if home.stat().st_mode & 0o777 == 0o700:  # A build failed before any stage.
+            remove_if_empty(home)
     remove_if_empty(directory / "cache")
 
 
 def remove_models(directory: Path) -> None:
-    """Deletes the model of each part that has a report."""
+    """Deletes the model of each part that has a report or a record of its declaration."""
     folder = directory / "models"
     names = {x.stem for x in entries(folder, r".+\.json") if _starts_with(x, _REPORT)}
+    names |= {re.sub(_DECLARATION, r"\1", x.name) for x in entries(folder, _DECLARATION)}
+    remove_abandoned(folder)
     for name in map(re.escape, names):
         remove_files(folder, rf"{name}\.(model|json)|\.{name}\.declaration\.json")
     remove_files(folder, _DRAFT)

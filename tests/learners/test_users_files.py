@@ -120,6 +120,14 @@ def test_no_copy_of_the_data_can_be_read_in_folders_that_the_user_made(run_direc
     assert (run_directory / "spool").stat().st_mode & 0o777 == 0o755
 
 
+def test_a_run_that_was_killed_between_its_files_is_removed_whole(part, run_directory):
+    part.train()
+    (run_directory / "models/part.json").unlink()
+    (run_directory / "cache/unbegun").mkdir(0o700)
+    chares.remove_run(run_directory)
+    assert not run_directory.exists()
+
+
 def age(folder, days):
     for each in folder.iterdir():
         os.utime(each, (time.time() - days * 24 * 3600,) * 2)
