@@ -53,9 +53,11 @@ class EdgePiece:
             weight = (number_in(row[weights[0]]) if is_plain else None) if weights else 1.0
             if weight is None or not 0 <= weight < math.inf:
                 weight = self._weight(part, line, row, weights[0])
-            if len(row) > checked and (first := row[checked][:1]) != "{":
-                is_usual = first.isdigit() and row[-1][:1].isdigit() and len(row) <= widest
-                if not is_usual:  # the full check would take longer than all the rest
+            # The full check would take longer than all the rest, so cells that start with a digit
+            # are let through, and so is NetworkX's dict.
+            if (size := len(row)) > checked:
+                is_numeric = size <= widest and "0" <= row[checked] < ":" and "0" <= row[-1] < ":"
+                if not (is_numeric or row[checked].startswith("{")):
                     self._check_extra(part, line, row)
             yield row[source], row[target], weight
 
@@ -169,7 +171,10 @@ class Edges(CellSource):
         names = piece.sheet.layout.names
         weights = ["".join(cells[weight : weight + 1]) for cells in rows]
         if not self.weighted and any(is_numeral(x) or x.startswith("{'weight'") for x in weights):
-            console.warn(f"{name}: only two columns are read, as the graph is not weighted")
+            are_whole = all(cell.isdecimal() for cells in rows for cell in cells if cell)
+            may_be_lists = are_whole and len({cells[0] for cells in rows}) == len(rows)
+            hint = "; if it is an adjacency list, pass adjacency=True" if may_be_lists else ""
+            console.warn(f"{name}: only two columns are read, as the graph is not weighted{hint}")
         elif max(piece.columns) < len(names) > len(piece.columns):
             read = ", ".join(names[at] or str(at + 1) for at in piece.columns)
             console.note(f"{name}: only the columns {read} are read")
