@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import functools
 import json
 import sys
 from typing import Any
@@ -125,22 +124,42 @@ def _unlabelled(classifier: Classifier, options: argparse.Namespace) -> Source:
     if columns:
         given = dataclasses.replace(table.given, columns=column_names(columns))
         table, optional = dataclasses.replace(table, given=given), ()
-    has_label = functools.partial(_has_label, classifier)
-    return UnlabelledTable.like(table, path, optional, has_label, options.header)
+    return UnlabelledTable.like(table, path, optional, _Expectations(classifier), options.header)
 
 
-def _has_label(classifier: Classifier, row: Row) -> bool:
-    """Whether the row holds a label that the model knows or, for a regression, a number."""
-    label, known = classifier._recipe.label, classifier.labels
-    try:
-        if not known:
-            label.as_target(row)
-            return True
-        found = label.as_label(row)
-    except FeatureError:
-        return False
-    given = members(found) if isinstance(label, Multilabel) else [found]
-    return {*map(spelling, given)} <= {*map(spelling, known)}
+@dataclasses.dataclass(frozen=True)
+class _Expectations:
+    classifier: Classifier
+
+    def has_label(self, row: Row) -> bool:
+        """Whether the row holds a label that the model knows or, for a regression, a number."""
+        label, known = self.classifier._recipe.label, self.classifier.labels
+        try:
+            if not known:
+                label.as_target(row)
+                return True
+            found = label.as_label(row)
+        except FeatureError:
+            return False
+        given = members(found) if isinstance(label, Multilabel) else [found]
+        return {*map(spelling, given)} <= {*map(spelling, known)}
+
+    def only_field(self) -> str | None:
+        """Runs the features on a row that has every field, and notes which they ask for."""
+        asked: dict[str, str] = {}
+
+        class AnyRow(Row):
+            def __getattr__(self, name: str) -> str:
+                if name.startswith("__"):
+                    raise AttributeError(name)
+                asked[plain_name(name)] = name
+                return "1"
+
+        try:
+            self.classifier._trained().free_answers([AnyRow({})])
+        except FeatureError:
+            return None
+        return next(iter(asked.values())) if len(asked) == 1 else None
 
 
 def _fields_read(label: Feature) -> set[str]:

@@ -6,9 +6,9 @@ A comma in such a line is text, so the input is a table only if its header or it
 
 import dataclasses
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePath
+from typing import Protocol
 
 from chares import InputError
 from chares.learners import console
@@ -22,9 +22,19 @@ from chares.learners.data.table import Table, TablePiece, note_titles
 _ENOUGH_ROWS = 3  # for a likeness among them to be more than chance
 
 
+class Expectations(Protocol):
+    """What the trained model knows of the rows that it answers."""
+
+    def has_label(self, row: Row) -> bool:
+        """Whether the row holds a label that the model could give."""
+
+    def only_field(self) -> str | None:
+        """The name of the field that the features read, if they read just one."""
+
+
 @dataclass(frozen=True)
 class UnlabelledTable(Table):
-    has_label: Callable[[Row], bool] = field(default=lambda row: False, kw_only=True, repr=False)
+    model: Expectations = field(kw_only=True, repr=False)
     has_header: bool | None = field(default=None, kw_only=True)  # said of this very input
 
     @staticmethod
@@ -32,7 +42,7 @@ class UnlabelledTable(Table):
         table: Table,
         path: str,
         optional: tuple[str, ...],
-        has_label: Callable[[Row], bool],
+        model: Expectations,
         has_header: bool | None,
     ) -> "UnlabelledTable":
         """Without a header, a delimiter goes by the file's name, or else by that of `table`."""
@@ -48,15 +58,16 @@ class UnlabelledTable(Table):
             given=given,
             errors=table.errors,
             decimal=table.decimal,
-            has_label=has_label,
+            model=model,
             has_header=has_header,
         )
 
     def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
-        layout: Layout | None
         if len(given.needed()) == 1:
             layout = self._as_table(span, given) or self._as_lines(span, given)
-        elif not (layout := layouts.find_layout(span, given)):
+        elif found := layouts.find_layout(span, given):
+            layout = found if given.columns else self._with_needed_field(span, given, found)
+        else:
             return []
         # In plain lines, as in `wc -l`, an empty last line is one more example.
         if layout.header is not None or len(layout.names) > 1:
@@ -67,6 +78,18 @@ class UnlabelledTable(Table):
         layout, parts = split_rows(span, layout, quoted, size)
         return [TablePiece(part, layout, notations, keeps_blank=True) for part in parts]
 
+    def _with_needed_field(self, span: Span, given: Options, found: Layout) -> Layout:
+        """For a spec that names no columns: plain lines, unless a header has what is needed."""
+        if not (name := self.model.only_field()):
+            return found
+        if len(found.names) > 1 and plain_name(name) in map(plain_name, found.names):
+            return found
+        lines = self._as_lines(span, dataclasses.replace(given, columns=(name,)))
+        if lines.header:
+            return lines
+        is_steady = self._steady_width(found.delimiter, layouts.start_of(span))
+        return found if is_steady or _is_named_as_table(self.path) else lines
+
     def _as_table(self, span: Span, given: Options) -> Layout | None:
         """The layout of several columns, if the first rows bear one out."""
         text = layouts.start_of(span)
@@ -74,7 +97,7 @@ class UnlabelledTable(Table):
         if layout and len(layout.names) > 1 and self._is_borne_out(layout, text, given):
             return layout
         for delimiter in (given.delimiter or given.expected) if given.optional else "":
-            if width := self._steady_width(Layout([], delimiter, delimiter != "\t"), text):
+            if width := self._steady_width(delimiter, text):
                 raise InputError(
                     f"{span.name}: every line has {width} cells between {delimiter!r}, but they "
                     f"are not the spec's columns ({', '.join(given.columns or ())}) with known "
@@ -95,23 +118,23 @@ class UnlabelledTable(Table):
             is_steady = 0 < len(fitting) == len(rows) and not layout.titles
             return is_steady and not _is_prose(text, layout.delimiter)
         fields = (dict(zip(layout.names, cells, strict=False)) for cells in fitting)
-        labelled = sum(self.has_label(Row(each)) for each in fields)
+        labelled = sum(self.model.has_label(Row(each)) for each in fields)
         if 2 * labelled > len(rows):
             signs = labelled >= _ENOUGH_ROWS, not _is_prose(text, layout.delimiter)
             # A label that a function computes, such as `cell == "spam"`, may take any text.
-            takes_any = self.has_label(Row(dict.fromkeys(layout.names, "any text")))
+            takes_any = self.model.has_label(Row(dict.fromkeys(layout.names, "any text")))
             if all(signs) or (any(signs) and not takes_any):
                 return True
         is_expected = layout.delimiter in (given.delimiter or given.expected)
         is_likely = is_declared and is_expected and not _is_prose(text, layout.delimiter)
         return is_likely and 2 * len(fitting) > len(rows)
 
-    def _steady_width(self, layout: Layout, text: str) -> int | None:
+    def _steady_width(self, delimiter: str, text: str) -> int | None:
         """The number of cells, if every row has as many, and that is unlikely of plain lines."""
-        widths = [len(row.cells) for row in layout.sample(text)]
-        is_enough = layout.delimiter == "\t" or len(widths) >= _ENOUGH_ROWS
+        widths = [len(row.cells) for row in Layout([], delimiter, delimiter != "\t").sample(text)]
+        is_enough = delimiter == "\t" or len(widths) >= _ENOUGH_ROWS
         is_steady = len(set(widths)) == 1 and widths[0] > 1
-        is_table = is_enough and is_steady and not _is_prose(text, layout.delimiter)
+        is_table = is_enough and is_steady and not _is_prose(text, delimiter)
         return widths[0] if is_table else None
 
     def _as_lines(self, span: Span, given: Options) -> Layout:

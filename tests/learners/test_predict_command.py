@@ -111,6 +111,16 @@ def test_a_spec_whose_header_is_replaced_takes_plain_lines_too(trained):
     check("a, b\nc\n", ["a, b", "c"])
 
 
+def test_a_spec_that_names_no_columns_takes_plain_lines_for_its_one_field(trained):
+    text = "label,text\n" + "".join(f"{a},{b}\n" for a, b in ROWS)
+    check = trained('read.table("train.csv")', text=text)
+    check("a, b\n\nc\n", ["a, b", "", "c"])
+    check("text\na, b\nb, c\n", ["a, b", "b, c"], "new.csv")
+    check("Text,id\na,1\n", ["a"])
+    with pytest.raises(InputError, match="has no field 'text', only 'id', 'body'"):
+        check("id,body\n1,a\n2,b\n", [])
+
+
 def test_any_column_that_csv_writes_is_answered_row_for_row(trained):
     check = trained()
 
