@@ -172,7 +172,8 @@ def _description(kind: str, fields: dict[str, Any], arrays: Arrays) -> dict[str,
 
 def _version_for(fields: dict[str, Any]) -> int:
     lists = (each for each in fields.values() if isinstance(each, list))
-    held = (x["fields"] for each in lists for x in each if isinstance(x, dict) and "fields" in x)
+    inner = (x.get("fields") for each in lists for x in each if isinstance(x, dict))
+    held = (each for each in inner if isinstance(each, dict))
     return max([2 if fields.keys() & _FORMAT_2_FIELDS else 1, *map(_version_for, held)])
 
 
