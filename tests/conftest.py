@@ -16,6 +16,7 @@ import hypothesis
 import psutil
 import pytest
 
+from chares.learners.classifier import fresh_processes
 from chares.learners.spec.importing import Import, import_spec
 from chares.native import cuda
 from chares.native.dispatch import instruction_sets
@@ -54,6 +55,19 @@ def run_directory(tmp_path, monkeypatch):
     monkeypatch.setenv("CHARES_DIR", str(tmp_path / "run"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "run"
+
+
+@pytest.fixture(autouse=True)
+def no_fresh_processes(request, monkeypatch):
+    """Trying features in fresh processes is most of a tiny build. Commands that tests start still
+    do it, and so do the tests that ask for `real_fresh_processes`."""
+    if "real_fresh_processes" not in request.fixturenames:
+        monkeypatch.setattr(fresh_processes, "check_features", lambda *arguments: None)
+
+
+@pytest.fixture
+def real_fresh_processes():
+    pass
 
 
 @pytest.fixture(params=["baseline", "avx2", "avx512"])

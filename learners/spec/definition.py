@@ -135,6 +135,7 @@ class _Walk:
             self.found.is_pure &= value is None or isinstance(value, bool)
             self._mention([value], is_constant)
             return hex(value) if type(value) is int else ascii(value)
+        self.found.is_pure &= not isinstance(value, _CONTAINERS) and value is not np
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "itself"
             self._depth += 1
@@ -210,7 +211,10 @@ class _Walk:
             if variable(name) in uses.mutated:
                 parts.append("" if name in cells else syntax.first_value(function, name))
             elif name in values:
+                was_pure = self.found.is_pure
                 parts.append(self.digest(values[name]))
+                if self._is_same_everywhere(function, name, values[name]):
+                    self.found.is_pure = was_pure
             else:
                 self.found.is_pure &= name in _PURE_BUILTINS
                 parts.append(name if hasattr(builtins, name) else "")
@@ -220,6 +224,19 @@ class _Walk:
                 self.found.modules.setdefault(name.partition(".")[0], False)
         parts += map(self.digest, imported_inside(function))
         return [*parts, *self._attributes(vars(function))]
+
+    def _is_same_everywhere(self, function: types.FunctionType, name: str, value: Any) -> bool:
+        """Returns whether a variable is a literal, a table that is only searched, or arithmetic."""
+        if type(value) in _ATOMS:
+            is_global = name not in function.__code__.co_freevars
+            return is_global and syntax.first_value(function, name) == ascii(value)
+        if isinstance(value, _CONTAINERS):
+            is_searched = name not in syntax.body_of(function).not_only_searched
+            return is_searched and id(value) not in self._uses.mutated
+        if value is np:
+            return "random" not in self._uses.read
+        is_named = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
+        return is_named and value.__module__ in _PURE_MODULES
 
     def _container(self, value: Any) -> list[str]:
         if not value and not isinstance(value, tuple | frozenset):

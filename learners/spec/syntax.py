@@ -40,6 +40,8 @@ class Body:
     iterated: set[str] = field(default_factory=set)
     compared: set[str] = field(default_factory=set)
     builds_sets: bool = False
+    # The references that it uses in some other way than on the right of `in`.
+    not_only_searched: set[str] = field(default_factory=set)
     # The lines of each simple statement, apart from those that handle errors.
     statements: list[range] = field(default_factory=list)
 
@@ -135,7 +137,7 @@ class _Writer:
     def __init__(self, outer: set[str], is_constructor: bool = False) -> None:
         self.body, self._outer, self._is_constructor = Body(), outer, is_constructor
         self._locals: list[str] = []
-        self._tested_sets: list[ast.AST] = []
+        self._searched: list[ast.AST] = []
         self._handlers = 0
 
     def write(self, node: Any) -> str:
@@ -144,6 +146,8 @@ class _Writer:
         if isinstance(node, ast.Constant):
             self.body.constants.add(node.value)
             return ascii(node.value)
+        if isinstance(node, ast.Name) and node not in self._searched:
+            self.body.not_only_searched.add(node.id)
         if isinstance(node, ast.Name | ast.arg):
             return self._variable(node.id if isinstance(node, ast.Name) else node.arg)
         if isinstance(node, ast.Raise):
@@ -190,8 +194,8 @@ class _Writer:
                 body.iterated |= _holder(source)
             case ast.Compare(left=left, comparators=others):
                 body.compared.update(_attributes_in([left, *others]))
-                self._tested_sets += others
-            case ast.Set() | ast.SetComp() if node not in self._tested_sets:
+                self._searched += others
+            case ast.Set() | ast.SetComp() if node not in self._searched:
                 body.builds_sets = True
         is_simple = isinstance(node, ast.stmt) and not hasattr(node, "body")
         is_run = not isinstance(node, ast.Global | ast.Nonlocal | ast.Match) and not self._handlers

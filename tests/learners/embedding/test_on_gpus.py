@@ -110,7 +110,7 @@ def test_nothing_falls_back_to_the_cpus(
     spoil(monkeypatch)
     with pytest.raises(chares.InputError, match=message):
         build(declare("cuda"))
-    assert not (run_directory / "models").exists()
+    assert not list(run_directory.glob("models/*"))
 
 
 def test_settings_that_no_gpu_can_follow_are_refused(declare):

@@ -89,7 +89,8 @@ def test_a_job_that_keeps_dying_ends_as_one_that_never_did(
     monkeypatch.setattr("chares.learners.strategies.lockstep._STEP_CHUNKS", [8])
     monkeypatch.setattr("chares.learners.strategies.hogwild._STEP_CHUNKS", 16)
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
-    path = write(topics(500))
+    edges = "".join(" ".join(line.split()[:2]) + "\n" for line in topics(500).splitlines())
+    path = write(edges if is_graph else topics(500))
     data, learner = (
         (read.edges(path), Node2Vec(8, walks=2)) if is_graph else (read.text(path), SMALL)
     )

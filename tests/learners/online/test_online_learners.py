@@ -190,7 +190,7 @@ def test_a_grid_is_titled_as_it_was_written(examples):
     [
         ("1 1:1e20\n2 2:1\n", Perceptron(), None, "too large to train on"),
         ("3e38 1:1\n-3e38 1:1\n" * 9, LinearSGD(), None, "diverged"),
-        ("3e38 1:1\n3e38 2:1\n" * 9, LinearSGD(), 2, "diverged"),
+        ("3e38 1:1\n-3e38 1:1\n3e38 2:1\n" * 9, LinearSGD(), 2, "diverged"),
         ("1 1:5\n1 1:-1\n2 2:1\n", NaiveBayes(), None, "cannot be negative"),
     ],
     ids=["long", "overflow", "in a fold", "negative"],
@@ -204,7 +204,8 @@ def test_values_that_it_cannot_learn_from_are_reported(write, text, learner, cv,
 @pytest.mark.parametrize(("size", "advice"), [(1e5, "raise C"), (1e-3, "lower epsilon")])
 def test_passive_aggressive_warns_of_labels_out_of_its_reach(write, size, advice):
     data = read.libsvm(write(f"{size} 1:1\n0 2:1\n"))
-    [warning] = learn(real(LABEL), data=data, learner=PassiveAggressive()).train().warnings
+    learner = PassiveAggressive(epsilon=0.1)
+    [warning] = learn(real(LABEL), data=data, learner=learner).train().warnings
     assert advice in warning
 
 

@@ -59,7 +59,10 @@ def test_a_feature_that_is_listed_twice_counts_once():
     assert found(features, "a b")[0] == {"form=a": 1, "form & form[+1]=a b": 1}
 
 
-def test_a_feature_of_one_column_runs_once_for_each_value(column_file):
+def test_a_feature_of_one_column_runs_once_for_each_value(monkeypatch):
+    # The checks of the cache and of the model call it as well.
+    monkeypatch.setattr("chares.learners.classifier.sample.draw", lambda *arguments: [])
+    monkeypatch.setattr("chares.learners.classifier.publishing.with_probes", lambda *_: None)
     calls = Counter()
 
     @discrete(of="form")

@@ -2,7 +2,6 @@ import sys
 
 import pytest
 
-from chares.learners.classifier import fresh_processes
 from chares.learners.commands.specs import load_spec
 from chares.learners.spec.plan import Stage
 
@@ -43,9 +42,3 @@ def finished(monkeypatch):
 
     monkeypatch.setattr(Stage, "finish", noted)
     return stages
-
-
-@pytest.fixture
-def no_fresh_processes(monkeypatch):
-    """Starting them is most of a tiny build, and test_other_processes.py covers what they find."""
-    monkeypatch.setattr(fresh_processes, "check_features", lambda *arguments: None)

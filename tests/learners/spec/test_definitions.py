@@ -5,6 +5,7 @@ import json
 import keyword
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -60,6 +61,28 @@ def test_lambdas_on_one_line_are_told_apart():
     first, second, same = (lambda x: x.a), (lambda x: lambda: x.b), (lambda y: y.a)
     digests = [definition_for_serving(each).digest for each in (first, second, second(0), same)]
     assert (len(set(digests)), digests[0]) == (3, digests[3])
+
+
+SIZE = 4
+DRAWN = len(str(id(SIZE)))
+TABLE = {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    ("feature", "is_pure"),
+    [
+        (lambda x: [y[:SIZE] for y in x.split() if y not in TABLE and y not in {"c"}], True),
+        (lambda x: np.log1p(len(x)), True),
+        (lambda x: np.random.default_rng().random(), False),
+        (lambda x: hash(x), False),
+        (lambda x: x[:DRAWN], False),
+        (lambda x: x in TABLE or "".join(TABLE), False),
+        (lambda x: x in TABLE or TABLE.add(x), False),
+        (lambda x: [*{y for y in x}][:1], False),
+    ],
+)
+def test_only_what_plainly_depends_on_its_argument_alone_is_pure(feature, is_pure):
+    assert definition_for_caching(feature).is_pure == is_pure
 
 
 SCALARS = st.sampled_from(["secret text", "12.5", "2001-02-03", 7, 0.25, True, np.ones((2, 3))])

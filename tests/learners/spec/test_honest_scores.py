@@ -28,7 +28,7 @@ from chares.learners import (
     real,
 )
 
-pytestmark = pytest.mark.usefixtures("no_syncing", "no_fresh_processes")
+pytestmark = pytest.mark.usefixtures("no_syncing")
 
 words = discrete(lambda row: row.text.split())
 BY_AUTHOR = folds(3, groups="author")

@@ -24,7 +24,7 @@ from chares.learners import (
 )
 from chares.learners.classifier import fresh_processes
 
-pytestmark = pytest.mark.usefixtures("no_syncing")
+pytestmark = pytest.mark.usefixtures("no_syncing", "real_fresh_processes")
 
 SPEC = """
 import random
@@ -42,6 +42,8 @@ if __name__ == "__main__":
 HASHED = "[hash(word) % 999 for word in row.text.split()]"
 NUMBERED = "[IDS.setdefault(word, len(IDS)) for word in row.text.split()]"
 ROW = {"text": "apple pear"}
+SIZE = 4
+STOP = {"a", "b"}
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +102,7 @@ def test_a_feature_that_cannot_travel_is_trained_with_a_note(capfd):
 
 def test_a_feature_that_plainly_depends_on_its_argument_alone_starts_no_process(monkeypatch):
     monkeypatch.setattr(fresh_processes, "check_features", None)
-    words = discrete(lambda row: [x[:4] for x in sorted(row.text.split()) if x not in {"a", "b"}])
+    words = discrete(lambda row: [x[:SIZE] for x in row.text.split() if x not in STOP])
     topic = learn(using=words, data=read.table("train.tsv", "label text"), learner=SVM())
     assert topic.train().examples == 60
 

@@ -12,7 +12,7 @@ from chares.learners import driver
 from chares.learners.commands import plan
 from chares.learners.spec.declared import recipes_of
 
-pytestmark = pytest.mark.usefixtures("no_syncing", "no_fresh_processes")
+pytestmark = pytest.mark.usefixtures("no_syncing")
 
 HEAD = """
 from pathlib import Path

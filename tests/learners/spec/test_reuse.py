@@ -55,7 +55,6 @@ def rare_word(part):
     return next(x for x, _ in part.heaviest(999)["fruit"] if "RA" in x).removeprefix("words = ")
 
 
-@pytest.mark.usefixtures("no_fresh_processes")
 @pytest.mark.parametrize(
     ("code", "reason"),
     [
@@ -99,7 +98,6 @@ def test_a_change_that_shows_in_one_example_is_noticed(write, load, capsys, code
     assert rare_word(load(path)["topic"]) == "RA"
 
 
-@pytest.mark.usefixtures("no_fresh_processes")
 def test_a_change_that_only_the_outputs_show_is_noticed(write, load, monkeypatch):
     spec = SPEC.format("size = types.size").replace('== "RAREWORD"', "")
     monkeypatch.setattr("types.size", iter(lambda: 9, 0).__next__, raising=False)
@@ -108,7 +106,6 @@ def test_a_change_that_only_the_outputs_show_is_noticed(write, load, monkeypatch
     assert load(path)["topic"].train().features < before.features / 4
 
 
-@pytest.mark.usefixtures("no_fresh_processes")
 def test_an_upgraded_package_is_noticed_and_is_not_taken_for_the_users(write, load, monkeypatch):
     def install(version, size):
         shutil.rmtree("libraries", ignore_errors=True)
@@ -132,7 +129,6 @@ def test_an_upgraded_package_is_noticed_and_is_not_taken_for_the_users(write, lo
     assert rare_word(load(path)["topic"]) == "RA"
 
 
-@pytest.mark.usefixtures("no_fresh_processes")
 def test_a_change_that_gives_the_same_examples_trains_nothing(write, load, finished):
     spec = SPEC.format("def size(): return int(open('size.txt').read())")
     load(path := write(spec.replace('== "RAREWORD"', "< 'a' or 1"), "spec.py"))["topic"].train()
@@ -145,7 +141,6 @@ def test_a_change_that_gives_the_same_examples_trains_nothing(write, load, finis
     assert load(path)["topic"]({"text": "apple pear"}) == "fruit"
 
 
-@pytest.mark.usefixtures("no_fresh_processes")
 def test_a_log_that_a_feature_writes_is_no_change(write, load, finished):
     code = "def size():\n print(1, file=open('log', 'a'))\n return len(open('log').read()) and 7"
     load(path := write(SPEC.format(code), "spec.py"))["topic"].train()
@@ -170,7 +165,6 @@ def test_a_file_that_a_metric_or_the_groups_read_counts(write, load):
     assert load(path)["topic"].train().cv.folds == [2, 2]
 
 
-@pytest.mark.usefixtures("no_fresh_processes")
 @pytest.mark.parametrize("keeps_cache", [True, False])
 def test_a_stopped_fit_does_not_go_on_with_other_examples(write, load, monkeypatch, keeps_cache):
     spec = SPEC.format("def size(): return int(os.environ['SIZE'])").replace('== "RAREWORD"', "")

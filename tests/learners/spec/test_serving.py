@@ -59,7 +59,7 @@ def files(write, messages):
 
 
 @pytest.fixture
-def reload(write, load, no_fresh_processes):
+def reload(write, load):
     """Trains a spec, and loads its model with another."""
 
     def after(spec, edited, meanwhile=lambda: None):
@@ -237,7 +237,7 @@ def test_a_built_in_feature_is_checked_under_any_python(write, load):
         load(edited)["topic"].load("model")
 
 
-def test_a_model_holds_no_example_and_no_constant(write, load, no_fresh_processes):
+def test_a_model_holds_no_example_and_no_constant(write, load):
     rows = [
         {"label": at % 2, "text": f"alpha beta{at % 2}", "note": f"private{at}", f"key{at}": 1}
         for at in range(9)

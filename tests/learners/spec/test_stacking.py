@@ -30,7 +30,7 @@ from chares.learners.commands import plan
 from chares.learners.commands.specs import load_spec
 from chares.learners.spec.declared import recipes_of
 
-pytestmark = pytest.mark.usefixtures("no_syncing", "no_fresh_processes")
+pytestmark = pytest.mark.usefixtures("no_syncing")
 
 NAME, HINT = column("name"), column("hint")
 SPEC = """
