@@ -157,14 +157,13 @@ class Predictor:
         return codes
 
     def _batches(self, examples: Iterable[Any]) -> Iterator[Floats]:
-        if isinstance(training := self.recipe.data, Images):
-            images = ImageInput.of_model(self._file)
-            examples = (images.example(each, training) for each in examples)
-        numbered = enumerate(examples)
-        while batch := list(itertools.islice(numbered, _BATCH)):
-            yield self.block_scores(
-                self.featuriser.of_examples(batch, _EXAMPLE), [x for _, x in batch]
-            )
+        stream, first = iter(examples), 0
+        while batch := list(itertools.islice(stream, _BATCH)):
+            if isinstance(self.recipe.data, Images):
+                batch = ImageInput.of_model(self._file).examples(batch, self.recipe.data)
+            numbered = list(enumerate(batch, first))
+            yield self.block_scores(self.featuriser.of_examples(numbered, _EXAMPLE), batch)
+            first += len(batch)
 
 
 class _Subject:

@@ -1,8 +1,12 @@
 """The shape and scale at which a trained model reads images, and how its file stores them."""
 
 import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from chares.learners.data.images.given import as_pixels, own_shape
 from chares.learners.data.images.originals import original_of, with_original
@@ -51,17 +55,21 @@ class ImageInput:
     def reading(self, source: Images) -> Images:
         return source.shaped(self.shape).scaled(self.scale)
 
-    def example(self, given: Any, training: Images) -> Any:
-        """Returns an example that a program has given, with its image as the reader gives one."""
-        try:
-            image = given.image
-        except AttributeError:  # The features may read only other fields.
-            return given
-        original = original_of(image)
-        image = original if self.scale else image
-        shape = self.shape or training.target(*own_shape(image, training.resize))
-        pixels = as_floats(as_pixels([image], shape, self.scale))[0]
-        return _WithImage(given, with_original(pixels, original))
+    def examples(self, given: Sequence[Any], training: Images) -> list[Any]:
+        """Returns a program's examples, each with its image as the reader would give it."""
+        examples, shapes = list(given), dict[object, Shape3]()
+        by_shape = defaultdict[Shape3, dict[int, Any]](dict)
+        for at, example in enumerate(given):
+            if (image := getattr(example, "image", None)) is None:
+                continue  # The features may read only other fields.
+            if (key := image.shape if isinstance(image, np.ndarray) else at) not in shapes:
+                shapes[key] = self.shape or training.target(*own_shape(image, training.resize))
+            by_shape[shapes[key]][at] = image
+        for shape, images in by_shape.items():
+            decoded = as_floats(as_pixels(list(images.values()), shape, self.scale))
+            for (at, image), pixels in zip(images.items(), decoded, strict=True):
+                examples[at] = _WithImage(given[at], with_original(pixels, original_of(image)))
+        return examples
 
 
 class _WithImage(Row):
