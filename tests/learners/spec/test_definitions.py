@@ -78,7 +78,7 @@ TABLE = {"a", "b"}
         (lambda x: x[:DRAWN], False),
         (lambda x: x in TABLE or "".join(TABLE), False),
         (lambda x: x in TABLE or TABLE.add(x), False),
-        (lambda x: [*{y for y in x}][:1], False),
+        (lambda x: [*{y.lower() for y in x}][:1], False),
     ],
 )
 def test_only_what_plainly_depends_on_its_argument_alone_is_pure(feature, is_pure):
