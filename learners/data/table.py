@@ -42,8 +42,10 @@ class Table(TextSource, Source):
     def examples(self, piece: TablePiece) -> Iterator[tuple[int, Row]]:
         layout, names = piece.layout, piece.layout.names
         notations = dict(zip(names, piece.notations or (), strict=False))
+        first_name = layout.header[0] if layout.header else ""
         for line, cells in layout.rows(piece.span):
-            if not layout.skips(cells):
+            # The first cell mostly shows that a row is neither blank nor the header.
+            if (cells and cells[0].strip() and cells[0] != first_name) or not layout.skips(cells):
                 if len(cells) != len(names) and not layout.fits(cells):
                     raise self._misfit(piece, line, cells)
                 fields = dict(zip(names, cells, strict=False))
