@@ -9,6 +9,7 @@ import functools
 import math
 import re
 import sys
+import textwrap
 import types
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -32,7 +33,7 @@ from chares.learners.classifier.probes import Probes, field_names
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.signature import MismatchError
 from chares.learners.custom.model import CustomModel
-from chares.learners.data.row import plain_name
+from chares.learners.data.row import Row, plain_name
 from chares.learners.model_file import Stored
 from chares.learners.spec.bytecode import codes_in
 from chares.learners.spec.definition import Definition, definition_for_serving
@@ -169,10 +170,10 @@ class _Check:
         has_constants = is_comparable and digest(constants) == saved.constants
 
         with nullcontext() if is_same else _tracing(definition):
-            reason = self._compare(feature, self._inputs, saved.outputs)
+            reason = self._compare(feature, definition, self._inputs, saved.outputs)
             if has_constants and not reason:
                 near = self._probes.around(constants).inputs(feature.takes_sentences)
-                reason = self._compare(feature, near, saved.near_constants)
+                reason = self._compare(feature, definition, near, saved.near_constants)
         if not (reason or is_same):
             if is_comparable and not has_constants:
                 return "it has other constants"
@@ -180,7 +181,9 @@ class _Check:
         self._passed.append((feature, saved))
         return reason
 
-    def _compare(self, feature: UserFeature, inputs: list[Any], saved: list[Output]) -> str | None:
+    def _compare(
+        self, feature: UserFeature, definition: Definition, inputs: list[Any], saved: list[Output]
+    ) -> str | None:
         """An input that failed at training tells nothing, and nor does an assertion, which -O
         removes."""
         cases = [(x, y) for x, y in zip(inputs, saved, strict=False) if y is not None]
@@ -191,7 +194,7 @@ class _Check:
             if isinstance(now, Exception):
                 return f"it now raises {type(now).__name__}: {now}"
             if not agree(before, now, _TOLERANCE):
-                return f"it now gives other values for {given!r:.80}"
+                return f"it now gives other values for {_shown(given, definition)}"
         return None
 
     def _unexercised(self, definition: Definition, saved: Behaviour) -> str | None:
@@ -241,6 +244,14 @@ def _constants(definition: Definition, probes: Probes) -> set[object]:
     fields = field_names(probes.layout) | {""}
     named = {each for each in found if isinstance(each, str) and plain_name(each) in fields}
     return found - named - {-1, 0, 1}
+
+
+def _shown(probe: Any, definition: Definition) -> str:
+    """Returns the start of a probe, with only the fields that a feature names."""
+    if isinstance(probe, Row):
+        names = set(map(plain_name, definition.names))
+        probe = {name: probe[name] for name in probe if plain_name(str(name)) in names} or probe
+    return textwrap.shorten(repr(probe), 100, placeholder=" …")
 
 
 def _structure(feature: Any) -> str:

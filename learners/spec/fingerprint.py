@@ -240,6 +240,8 @@ def _contents(value: Any) -> object:
     if isinstance(value, PurePath):
         return str(value)
     try:
+        if hasattr(type(value), "untyped_storage"):  # a PyTorch tensor's pickle holds its address
+            return value.detach().cpu().float().numpy()
         recipe = value.__reduce_ex__(2)
     except Exception:
         return None
