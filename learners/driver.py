@@ -98,7 +98,8 @@ class Driver(Stepper):
                 reports[name] = await _BUILDERS[type(plan)](self, plan, spool)
                 for warning in reports[name].warnings:
                     console.warn(warning)
-                _publish(plan, reports[name])
+                scaled = vision.with_scale(plan) if isinstance(plan, VisionPlan) else None
+                _publish(plan, reports[name], scaled)
                 planner.note(plan)
             replan = functools.partial(_classifier_plans, planner, classifiers)
             for plan in await classifying.build(self, replan, spool):

@@ -4,7 +4,6 @@ Their layout is found as a table's is. They differ in that spaces may delimit, t
 optional, the rows may differ in length, and there may be comments.
 """
 
-import codecs
 import contextlib
 import dataclasses
 import itertools
@@ -12,13 +11,10 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-
-import xxhash
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.data import comments, source, unpacking
+from chares.learners.data import comments, source
 from chares.learners.data import layout as layouts
 from chares.learners.data.decimals import Notation, NotationError
 from chares.learners.data.layout import SAMPLE_BYTES, Layout, Reading, Sampled, header_names
@@ -40,7 +36,6 @@ class Sheet:
     parts: list[Span]
     layout: Layout
     notations: list[Notation] | None = None
-    named_marks: str = ""  # those of `#` and `%` that start names here
     splits_at_blanks: bool = False  # a line that lacks the delimiter, as no name holds a space
 
     def rows(self) -> Iterator[tuple[Span, int, list[str]]]:
@@ -101,15 +96,6 @@ class CellSource(source.TextSource):
     decimal: str | None = field(default=None, kw_only=True)
     comments: str | None = field(default=None, kw_only=True)  # the marks; None to work them out
 
-    def fingerprint(self, spool: Path) -> str:
-        """It also holds the variants that the files start as, since those decide what is read."""
-        contents = super().fingerprint(spool)
-        with source.own_spool() as scratch, console.showing("nothing"):
-            found = [self._variant_at(x, spool, scratch) for x in self.paths().values()]
-        if not any(found):
-            return contents
-        return xxhash.xxh3_64_hexdigest(repr([contents, found]).encode())
-
     def sheet(self, span: Span, size: int = SAMPLE_BYTES) -> Sheet:
         """Finds how a whole file is written, and says in the log what is left out."""
         span, declared = layouts.declared_delimiter(span)
@@ -124,7 +110,7 @@ class CellSource(source.TextSource):
         notations = layout.notations(span, self.decimal)
         layout, parts = split_rows(span, layout, None, size)
         note_repeated_headers(layout, parts)
-        sheet = Sheet(parts, layout, notations, named_marks)
+        sheet = Sheet(parts, layout, notations)
         rows = [cells for cells in sheet.sample() if len(cells) > 1]
         has_spaces = any(" " in cell for cells in rows for cell in cells[:2])
         return dataclasses.replace(sheet, splits_at_blanks=not has_spaces)
@@ -136,27 +122,6 @@ class CellSource(source.TextSource):
     @abstractmethod
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
         """Whether one of the first rows is the header, and those above it are titles."""
-
-    def _variant(self, span: Span) -> object:
-        """What makes a file's rows more than their first cells in order, or else nothing."""
-        sheet = self.sheet(span)
-        return sheet.named_marks or sheet.layout.header
-
-    def _variant_at(self, path: Path, spool: Path, scratch: Path) -> object:
-        """Goes by the start of the file, so that an up-to-date build unpacks no more than that."""
-        head = b""
-        try:
-            with source.opened(source.seekable(path, spool)) as file:
-                for chunk in unpacking.chunks_of(str(path), file):
-                    if len(head := head + chunk) > SAMPLE_BYTES:
-                        head = head[:SAMPLE_BYTES]
-                        head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"))]
-                        break
-            text = codecs.decode(head, self.encoding or "utf-8", "replace").removeprefix("\ufeff")
-            size = (copy := scratch / "start").write_bytes(text.encode(errors="replace"))
-            return self._variant(Span(path.name, str(copy), 0, size))
-        except (InputError, UnicodeError, unpacking.DamageError):
-            return "faulty"
 
     def _layout(self, span: Span, delimiters: str) -> tuple[Layout, str]:
         """Returns the file's layout, and the marks that start names."""

@@ -11,9 +11,9 @@ from pathlib import Path
 from chares import InputError
 from chares.learners import console
 from chares.learners.data import edge_columns, graph_formats
-from chares.learners.data.cells import CellSource, Sheet, is_numeral, names_in, number_in
+from chares.learners.data.cells import CellSource, Sheet, is_numeral, number_in
 from chares.learners.data.graph_formats import Declaration
-from chares.learners.data.layout import SAMPLE_BYTES, Sampled, header_names
+from chares.learners.data.layout import Sampled, header_names
 from chares.learners.data.source import piece_size
 from chares.learners.data.span import Span
 
@@ -186,31 +186,6 @@ class Edges(CellSource):
 
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
         return edge_columns.is_header(rows, at)
-
-    def _variant(self, span: Span) -> object:
-        """The ways in which a file is more than a plain edge list with a usual header, or none."""
-        piece = self._whole(declared := graph_formats.declaration_of(span), SAMPLE_BYTES)
-        sheet, layout, rows = piece.sheet, piece.sheet.layout, piece.sheet.sample()
-        names = {x for a, b, _ in itertools.islice(piece.edges(), len(rows)) for x in (a, b)}
-        is_usual = layout.header and edge_columns.has_usual_names(layout.header)
-        ends, weights, first = piece.columns[:2], piece.columns[2:], sheet.first_column()
-        usual_weights = [at for at, x in enumerate(names_in(layout.header or [])) if x == "weight"]
-        usual_weights.append(max(ends, default=0) + 1)
-        sampled = [Sampled(at, cells) for at, cells in enumerate([layout.names or [""], *rows])]
-        is_plain_header = (is_usual and not layout.titles) or edge_columns.is_unlike(sampled, 0)
-        variant = {
-            "marked names": sheet.named_marks,
-            "quoted names": layout.delimiter == " " and any(" " in name for name in names),
-            "header": layout.header and not (self.header or is_plain_header),
-            "moved nodes": not is_usual and ends != (first, first + 1),
-            "unnamed nodes": is_usual and list(ends) != edge_columns.named_ends(layout.names),
-            "moved weights": any(at not in usual_weights for at in weights),
-            "adjacency": not piece.columns,
-            "bipartite": piece.is_bipartite,
-            "mirrored": piece.is_mirrored,
-            "sizes": declared.entries is not None and span.read(2) != b"%%",
-        }
-        return [name for name, is_so in variant.items() if is_so]
 
 
 def _without_asides(row: list[str]) -> list[str]:

@@ -52,12 +52,16 @@ async def _train(
     """`chosen` has the GPU of each rank that is to train on one."""
     recipe, name = plan.recipe, plan.name
     words = Vocabulary.open(plan.encode.folder / "vocabulary")
+    problem = Word2Vec(
+        recipe.learner.anywhere(), corpus, len(words.rows), recipe.epochs, recipe.seed
+    )
     course: EmbeddingCourse | None = await driver.resumed(name, plan.train)
+    if course is not None and course.problem != problem:
+        console.note(f"{name}: train starts afresh: {recipe.data} is now read differently")
+        await driver.abandon(name)
+        course = None
     if course is None:
         purpose = plan.begin(plan.train).name
-        problem = Word2Vec(
-            recipe.learner.anywhere(), corpus, len(words.rows), recipe.epochs, recipe.seed
-        )
         if len(corpus) == corpus.lines:
             raise chares.InputError(f"{recipe.data} has none of the vocabulary's words")
         if isinstance(recipe.parallel, Downpour):

@@ -1,5 +1,6 @@
 """What `learn` is told about an embedding, and the stages that follow from it."""
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,10 @@ from chares.learners.spec.plan import Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import Recipe
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
+
+# Raise this when edge lists or tests come to be read differently. They are then read again, and a
+# graph that comes out the same keeps its walks and its training.
+_READERS = {"the readers' version": "2"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +78,18 @@ def plan_embedding(
     training = {"learner=": repr(learner.anywhere())}
     training |= settings_of(recipe, "parallel", "shards", "epochs", "seed")
     tests = {"the test data": " ".join(each.fingerprint(spool) for each in recipe.test)}
+
+    def reading(made: Stage, applies: bool = True) -> Stage:
+        return dataclasses.replace(made, evidence=_READERS) if applies else made
+
+    is_graph = isinstance(learner, Node2Vec)
     return EmbeddingPlan(
         name=name,
         directory=directory,
         recipe=recipe,
-        read=stage(kinds[0], data),
-        merge=stage(kinds[1], data, words),
+        read=reading(stage(kinds[0], data), is_graph),
+        merge=reading(stage(kinds[1], data, words), is_graph),
         encode=stage(kinds[2], data, words, tokens),
         train=stage("train", data, words, training),
-        evaluate=stage("evaluate", data, words, training, tests) if recipe.test else None,
+        evaluate=reading(stage("evaluate", data, words, training, tests)) if recipe.test else None,
     )

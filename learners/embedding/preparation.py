@@ -10,7 +10,8 @@ from chares.learners import console
 from chares.learners.crew import Crew
 from chares.learners.data import blocks, lexicon
 from chares.learners.data.edges import Edges
-from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.data.source import digest_of
+from chares.learners.data.store import map_arrays, read_json, write_arrays, write_json
 from chares.learners.data.text import Text
 from chares.learners.embedding import graph, vocabulary
 from chares.learners.embedding.corpus import END_WORD, Corpus
@@ -19,7 +20,7 @@ from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
 from chares.learners.report import count
-from chares.learners.spec.plan import Plan, Stage
+from chares.learners.spec.plan import Plan, Stage, remove_stage
 from chares.learners.spec.reading import PiecewiseReading, unchanged
 from chares.native.lexicon import Keys
 
@@ -34,6 +35,12 @@ async def prepare(crew: Crew, plan: EmbeddingPlan, spool: Path) -> Corpus:
             f"{plan.name} has the dimension {learner.dimension}, but the vectors that it starts "
             f"from have {start.dimension}"
         )
+    if (
+        plan.encode.folder.exists()
+        and plan.merge.result() is None
+        and isinstance(learner, Node2Vec)
+    ):
+        await _read_graph_again(crew, plan, start, spool)
     if plan.encode.result() is None:
         pieces, keys = await read_pieces(crew, plan, plan.read, recipe.data, spool)
         if isinstance(learner, Node2Vec):
@@ -65,6 +72,23 @@ async def read_pieces(
         stage.finish([len(tasks), keys])
     pieces, keys = stage.result()
     return [str(stage.folder / f"piece-{at}") for at in range(pieces)], keys
+
+
+async def _read_graph_again(
+    crew: Crew, plan: EmbeddingPlan, start: Vectors | None, spool: Path
+) -> None:
+    """Drops what was built on a graph that another version of the reader read differently."""
+    files, record = (
+        [plan.merge.folder / x for x in ("graph", "nodes")],
+        plan.encode.folder / "graph.json",
+    )
+    if not record.exists():
+        write_json(record, [digest_of(each) for each in files if each.exists()])
+    pieces, keys = await read_pieces(crew, plan, plan.read, plan.recipe.data, spool)
+    await _build_graph(crew, plan, pieces, keys, start)
+    if read_json(record) != list(map(digest_of, files)):
+        for stage in filter(None, [plan.evaluate, plan.train, plan.encode]):
+            remove_stage(stage.folder)
 
 
 async def _choose_words(

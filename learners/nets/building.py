@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
+from chares.learners import model_file
 from chares.learners.crew import Crew
 from chares.learners.data.images import Images, Scale
+from chares.learners.data.images.model_input import SCALE_FIELD
 from chares.learners.data.images.reader import ImagePiece
 from chares.learners.hand import recipes
 from chares.learners.metrics.confusion import Scores, respelt
+from chares.learners.model_file import Stored
 from chares.learners.nets import album, marking
 from chares.learners.nets.album import Album
 from chares.learners.nets.course import VisionCourse
@@ -40,7 +43,9 @@ async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:
         await _read(driver, plan, "data", _training_source(plan, start), spool)
         images, scale = Album.open(plan.album("data")), _scale(plan)
         for role, source in list(recipe.sources().items())[1:]:  # now, so that no training is lost
-            await _read(driver, plan, role, source.shaped(images.shape).scaled(scale), spool)
+            await _read(
+                driver, plan, role, source.shaped(images.shape).scaled(scale or "unit"), spool
+            )
         _check(plan, images)
         below: ImageModel | None = start
         for stage, learner in zip(stages, recipe.learners(), strict=True):
@@ -57,6 +62,14 @@ async def build(driver: Stepper, plan: VisionPlan, spool: Path) -> VisionReport:
     fields = plan.train.result() | {"stages": trainings, "curve": trainings[-1]["curve"]}
     scores = plan.evaluate.result() if plan.evaluate else {}
     return from_json(VisionReport, plan.naming | fields | scores)
+
+
+def with_scale(plan: VisionPlan) -> Stored:
+    """Returns the model to publish. That in the cache has no scale if it learned from bytes or
+    from 0 to 1, so that it keeps the checksum by which stopped runs above it know it."""
+    stored = model_file.read(plan.train.folder / "model")
+    stored.fields.setdefault(SCALE_FIELD, "unit")
+    return stored
 
 
 def _start(plan: VisionPlan) -> ImageModel | None:

@@ -80,7 +80,7 @@ def pixels_of(name: str, image: "Image", shape: Shape3, scale: Scale | None) -> 
 
     image = ImageOps.exif_transpose(image) or image
     if _is_deep(image):  # which `convert` would clip at 255
-        if image.mode != "F" and scale in (None, "small"):
+        if image.mode != "F" and scale in (None, "unit", "small"):
             scale = "16-bit"
         pixels = np.array(image, np.float32)
         pixels[pixels == image.info.get("transparency")] = values.WHITES[scale or "small"]

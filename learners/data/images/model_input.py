@@ -37,7 +37,7 @@ class ImageInput:
     @staticmethod
     def of_training(piece: ImagePiece) -> "ImageInput":
         is_needed = piece.scale or isinstance(piece.images, Files)
-        return ImageInput(piece.shape if is_needed else None, piece.scale)
+        return ImageInput(piece.shape if is_needed else None, piece.scale or "unit")
 
     @staticmethod
     def of_model(stored: Stored) -> "ImageInput":

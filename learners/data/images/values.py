@@ -5,11 +5,13 @@ own values and that scale, so the others that come with it make no difference.
 
 | Scale    | The training data had                     | Arrays other than uint8 are           |
 |----------|-------------------------------------------|---------------------------------------|
-| None     | uint8, bool, or only values from 0 to 1   | divided by 255 if whole, and some > 1 |
+| "unit"   | uint8, bool, or only values from 0 to 1   | divided by 255 if whole, and some > 1 |
 | "8-bit"  | other types, with whole numbers up to 255 | divided by 255                        |
 | "16-bit" | uint16, or 16-bit files                   | divided by 65,535                     |
 | "small"  | other values, of which none is over 16    | kept as they are                      |
 | "raw"    | any other values                          | kept as they are, and so is uint8     |
+
+Training reads the first kind with no scale at all, and its model gets "unit" when it is published.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -23,10 +25,10 @@ from chares import InputError
 from chares.learners.data.images.fitting import fitted
 from chares.learners.data.images.shapes import Shape3
 
-Scale = Literal["8-bit", "16-bit", "small", "raw"]
+Scale = Literal["unit", "8-bit", "16-bit", "small", "raw"]
 Placed = tuple[NDArray[Any], Callable[[int], str]]  # images, and what messages call each
 
-WHITES: dict[Scale, int] = {"8-bit": 255, "16-bit": 65535, "small": 1, "raw": 1}
+WHITES: dict[Scale, int] = {"unit": 1, "8-bit": 255, "16-bit": 65535, "small": 1, "raw": 1}
 _CHUNK_VALUES = 1 << 18
 _LARGEST = float(np.finfo(np.float32).max)
 # Resampling or noise can take an image of 0 to 1 this far, and standardising can take one that far.
@@ -127,11 +129,14 @@ def chunks(array: NDArray[Any]) -> Iterator[tuple[int, NDArray[Any]]]:
 
 def _whites(images: NDArray[Any], scale: Scale | None) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Gives the value that is white in each image, and whether the image can be kept as bytes."""
-    if scale and WHITES[scale] == 1:
+    if scale in ("small", "raw"):
         return np.ones(len(images), np.float32), np.zeros(len(images), bool)
     low, high = images.min(axis=(1, 2, 3)), images.max(axis=(1, 2, 3))
     is_whole, fits_bytes = _are_whole(images), (low >= 0) & (high <= 255)
-    if scale:  # It learned from whole numbers, so fractions near 0 to 1 have been scaled already.
+    if scale == "unit":
+        is_deep = (high > 255) & (images.dtype == np.uint16)
+        whites = np.where(is_deep, WHITES["16-bit"], np.where(is_whole & (high > 1), 255, 1))
+    elif scale:  # It learned from whole numbers, so fractions near 0 to 1 have been scaled already.
         whites = np.where(is_whole | (high > _NEAR_ONE), WHITES[scale], 1)
     else:
         whites = np.where(is_whole & fits_bytes & (high > 1), 255, 1)

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from chares import InputError
 from chares.learners import read
-from chares.learners.data.source import TextSource
 
 
 @pytest.fixture(params=[1, 1 << 17], ids=["a piece a line", "one piece"])
@@ -177,27 +176,6 @@ def test_a_weight_that_is_unclear_is_refused(edges):
     assert edges("a;b;1.250\nb;c;0,5\n", weighted=True, decimal=",") == "a>b=1250 b>c=0.5"
     with pytest.raises(InputError, match="no 'weight' among their attributes"):
         edges("a b {'cost': 3}\n", weighted=True)
-
-
-@pytest.mark.parametrize(
-    ("text", "is_plain"),
-    [
-        ("# about\n1 2\n2 3\n", True),
-        ("a,b,1\nb,c,2\n", True),
-        ("Weight,Target,Source\n1,a,b\n", True),
-        (",paper,cites\n0,1,2\n1,2,3\n2,3,1\n", True),
-        ("A title\nnode1 node2\n1 2\n2 3\n3 1\n", True),
-        ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", True),
-        ("al #x\n#y bo\n", False),
-        ("% bip\n1 1\n", False),
-        ("1 2 3 4\n2 3\n3\n", False),
-        ("parent,child\na,b\n", False),
-        ("Al Roe Bo Day\n", False),
-    ],
-)
-def test_only_a_variant_changes_the_fingerprint_of_a_files_bytes(write, text, is_plain):
-    source, spool = read.edges(write(text)), Path("spool")
-    assert (source.fingerprint(spool) == TextSource.fingerprint(source, spool)) == is_plain
 
 
 NAMES = st.text("ab#%é1 ,;'\"", min_size=1, max_size=4).map("{}z".format).map(str.strip)

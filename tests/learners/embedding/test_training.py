@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from chares.learners import (
     learn,
     read,
 )
+from chares.learners.data.edges import Edges
 from chares.learners.embedding.corpus import Corpus
 from chares.learners.embedding.course import EmbeddingCourse
 from chares.learners.embedding.problem import Word2Vec, chances_of
@@ -219,3 +221,16 @@ def test_the_karate_club_splits(real_data):
 def test_a_bad_declaration_is_refused(declare, message):
     with pytest.raises((TypeError, chares.InputError), match=message):
         declare()
+
+
+@pytest.mark.parametrize(("comments", "is_kept"), [(None, True), ("#", False)])
+def test_a_graph_that_an_earlier_reader_cached_is_read_again(write, monkeypatch, comments, is_kept):
+    lines = "".join(f"n{at} #tag{at % 5}\n#tag{at % 7} m{at}\n" for at in range(30))
+    nodes = learn(data=read.edges(write(lines)), learner=Node2Vec(4, walks=2, length=5))
+    with monkeypatch.context() as earlier:
+        split = Edges.split
+        earlier.setattr("chares.learners.embedding.plan._READERS", {})
+        earlier.setattr(Edges, "split", lambda x, y: split(replace(x, comments=comments), y))
+        before = nodes.train()
+    after = nodes.train()
+    assert (after.vectors, after == before) == (67, is_kept)

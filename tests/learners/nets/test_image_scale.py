@@ -115,13 +115,17 @@ def test_a_model_of_16_bit_files_takes_their_arrays(tmp_path):
 
 
 @pytest.mark.parametrize("divisor", [None, 255])
-def test_a_model_of_bytes_or_of_0_to_1_stores_no_scale(bars, divisor):
+def test_a_model_of_bytes_or_of_0_to_1_judges_each_image_by_itself(bars, divisor):
     images, labels = bars(32)
     data = read.images(images / divisor if divisor else images, labels)
     net = learn(data=data, learner=Network([Dense(4)]), epochs=1, name="net")
     svm = learn(using=pixels, data=data, learner=SVM(), name="svm")
     for part in (net, svm):
-        assert b'\\"version\\": 1' in Path(part.train().model).read_bytes()
+        part.train()
+    noisy = images[:4].astype(int)
+    noisy[3, 0, :2] = -1, 256
+    assert net.model.probabilities(noisy)[:3] == pytest.approx(net.model.probabilities(images[:3]))
+    assert svm.predict({"image": each} for each in noisy) == labels[:4]
     expected = svm.scores({"image": images[0]})
     for image in (images[0] / 255, images[0].astype(float), images[0].astype(int)):
         assert net.scores(image) == pytest.approx(net.scores(images[0]), abs=1e-5)
