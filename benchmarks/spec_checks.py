@@ -39,6 +39,29 @@ spam = learn(
     learner=SVM(),
 )
 """
+# An up-to-date train that prints the seconds of the checks, with the features' run on the sample.
+CHECKS = """
+import sys, time
+from chares.cli import main
+from chares.learners.classifier import plan, publishing, reuse
+from chares.learners.spec import run_files
+spent = []
+def timed(function):
+    def call(*arguments):
+        began = time.perf_counter()
+        result = function(*arguments)
+        spent.append(time.perf_counter() - began)
+        return result
+    return call
+for module, name in [(reuse, "discard_doubtful"), (plan, "definition_for_caching"),
+                     (publishing, "with_probes"), (run_files, "record_declaration")]:
+    setattr(module, name, timed(getattr(module, name)))
+sys.argv[1:] = "train", "spec.py"
+try:
+    main()
+finally:
+    print(sum(spent))
+"""
 LOAD = """
 import time
 from spec import spam
@@ -83,6 +106,9 @@ def main(runs: str = "21", *others: str) -> None:
             ratios = [ours / theirs for ours, *rest in times for theirs in rest[:1]]
             ratio = f"; ratio {statistics.median(ratios):.3f}" if ratios else ""
             print(f"{job}: {' against '.join(medians)}{ratio}")
+        checked = [run(sys.executable, folders[0], "-c", CHECKS) for _ in range(int(runs))]
+        shares = [float(printed.split()[-1]) / seconds for seconds, printed in checked]
+        print(f"the checks' share of an up-to-date train: {statistics.median(shares):.1%}")
 
 
 if __name__ == "__main__":

@@ -4,10 +4,11 @@ stored and compared."""
 import contextlib
 import functools
 import math
+import operator
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -101,6 +102,9 @@ def sample_outputs(
             titles.setdefault(each, title.replace(feature.name, each.function.name))
     found: dict[str, list[Output]] = {}
     for each, title in titles.items():
+        # Each function runs once. What is the same in order is the same in every other way.
+        if each.matters != "order" and replace(each, matters="order") in titles:
+            continue
         found.setdefault(title, []).extend(storable(each.outputs(sample[::step], upstream))[::step])
     return found
 
@@ -119,9 +123,9 @@ def agree(one: Output, other: Output, tolerance: float) -> bool:
 
 def summary(values: Iterable[float], names: Iterable[str]) -> list[float]:
     """The second projection is of compressed values, in which a large one hides no small one."""
-    plain = np.fromiter(values, float)
-    weights = np.fromiter(map(_weight, names), float)
-    figures = ((math.fsum(x * weights), math.hypot(*x)) for x in (plain, np.arcsinh(plain)))
+    plain, weights = list(values), list(map(_weight, names))
+    vectors = plain, list(map(math.asinh, plain))
+    figures = ((math.fsum(map(operator.mul, x, weights)), math.hypot(*x)) for x in vectors)
     return [float(f"{figure:.8g}") for pair in figures for figure in pair]
 
 

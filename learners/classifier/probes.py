@@ -8,9 +8,9 @@ layout from the pools, so that must not change.
 import contextlib
 import dataclasses
 import datetime
+import itertools
 import math
 import numbers
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ Layout = str | dict[str, Any] | None
 
 _MOST_VALUES, _DEEPEST = 1 << 20, 4
 _WORDS_A_TEXT, _SINGLE_WORDS, _MOST_CONSTANTS = 40, 40, 50
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 _ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 
 _TEXTS: list[str | None] = [
@@ -169,11 +170,11 @@ def field_names(layout: Layout, only_unknown: bool = False) -> set[str]:
 
 def words_in(keys: Iterable[bytes], most: int) -> list[str]:
     """Returns the distinct words in the values of a lexicon's keys."""
-    values = (key.decode(errors="replace").partition("\0")[2] for key in keys)
-    words = (word for value in values for word in re.split(r"[\0-\x20]", value))
+    values = b" ".join(key.partition(b"\0")[2] for key in keys)
+    words = dict.fromkeys(values.translate(_CONTROLS_TO_SPACES).split())
     # Positions in a vector are not words, and a long value may be a whole example.
-    kept = (each for each in words if 0 < len(each) <= 30 and not each.isdigit())
-    return list(dict.fromkeys(kept))[:most]
+    kept = (each for each in words if len(each) <= 40 and not each.isdigit())
+    return [each.decode(errors="replace") for each in itertools.islice(kept, most)]
 
 
 def _holds_text(layout: Any) -> bool:

@@ -6,12 +6,13 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
 _OURS = str(Path(__file__).parents[2]) + "/"
 _STANDARD_PLACES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
+_METADATA_FOLDER = re.compile(r"([^-]+)-(.+)\.(?:dist|egg)-info")
 _SITE = re.compile(r".*/(site|dist)-packages(?=/)")
 
 # The files that have declared a feature or a learned part, and the installed top-level packages
@@ -74,13 +75,22 @@ def versions(modules: Iterable[str]) -> dict[str, str]:
 
 
 def version(distribution: str) -> str:
-    """Returns the version of a distribution, or an empty string if it is not installed."""
-    from importlib import metadata
+    """Returns the version of a distribution, or an empty string if it is not installed.
 
-    try:
-        return metadata.version(distribution)
-    except metadata.PackageNotFoundError:
-        return ""
+    Every build asks, and importing `importlib.metadata` takes longer than all its other checks.
+    The packaging standards put the version in the name of the distribution's folder.
+    """
+    wanted = _normalised(distribution)
+    for root in sys.path:
+        with suppress(OSError):
+            for entry in os.listdir(root or "."):
+                if (found := _METADATA_FOLDER.fullmatch(entry)) and _normalised(found[1]) == wanted:
+                    return found[2]
+    return ""
+
+
+def _normalised(distribution: str) -> str:
+    return re.sub(r"[-_.]+", "_", distribution).lower()
 
 
 def _distributions_of(module: str) -> list[str]:
