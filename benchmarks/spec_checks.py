@@ -43,7 +43,7 @@ spam = learn(
 CHECKS = """
 import sys, time
 from chares.cli import main
-from chares.learners.classifier import plan, publishing, reuse
+from chares.learners.classifier import publishing, reuse, survey
 from chares.learners.spec import run_files
 spent = []
 def timed(function):
@@ -53,7 +53,7 @@ def timed(function):
         spent.append(time.perf_counter() - began)
         return result
     return call
-for module, name in [(reuse, "discard_doubtful"), (plan, "definition_for_caching"),
+for module, name in [(reuse, "discard_doubtful"), (survey, "definition_for_caching"),
                      (publishing, "with_probes"), (run_files, "record_declaration")]:
     setattr(module, name, timed(getattr(module, name)))
 sys.argv[1:] = "train", "spec.py"

@@ -106,9 +106,8 @@ class Driver(Stepper):
                 planner.note(plan)
 
         # Last, since a constraint may ask any other part.
-        plans = _classifier_plans(
-            planner, [x for y in planner.waves() for x in y if x not in reports]
-        )
+        names = [name for wave in planner.waves() for name in wave if name not in reports]
+        plans = _classifier_plans(planner, names)
         for each in plans:
             await classifying.evaluate(self, each, each.evaluate, "test", spool)
             reports[each.name] = report_of(each, planner.given_classifiers(each.name))
@@ -122,12 +121,12 @@ class Driver(Stepper):
         return {name: reports[name] for name in recipes}
 
     async def _share_learners(self, planner: Planner) -> None:
+        """Tells every rank the keys by which tasks and checkpoints name the user's own learners."""
         for name, survey in planner.surveys.items():
             recipe: Any = recipes[name]
-            if learners := [
-                (x.title, [x.key, survey.learners[x.key]]) for x in recipe.custom_learners
-            ]:
-                await self.crew.hands.know_learners(name, learners)
+            keys = [(x.title, [x.key, survey.learners[x.key]]) for x in recipe.custom_learners]
+            if keys:
+                await self.crew.hands.know_learners(name, keys)
 
 
 def _classifier_plan(planner: Planner, name: str) -> ClassifierPlan:

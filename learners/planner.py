@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.classifier.plan import ClassifierPlan, Survey, plan_classifier
+from chares.learners.classifier.plan import ClassifierPlan, plan_classifier
 from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.survey import Survey
 from chares.learners.data.source import digest_of
 from chares.learners.embedding.clustering import ClustersRecipe, plan_clusters
 from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding

@@ -2,128 +2,20 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.classifier.signature import contents_of, signature_of
+from chares.learners.classifier.survey import TITLES, Ingredients, Survey, joined
 from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.data.store import read_json, write_json
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.metrics.scoring import Figures, figures_from_json
-from chares.learners.spec.definition import Definition, definition_for_caching
-from chares.learners.spec.fingerprint import digest, reach
-from chares.learners.spec.packages import as_in_format_1
+from chares.learners.spec.fingerprint import digest
 from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
 from chares.learners.spec.recipe import ROLES
-
-Ingredients = dict[str, str]
-_DATA = {"data": "the data", "dev": "the development data", "test": "the test data"}
-
-
-@dataclass(frozen=True)
-class Survey:
-    """The digests of a recipe's code and data. Features can change what they refer to, so these
-    are taken before any has run."""
-
-    signature: dict[str, Any]
-    code: Ingredients
-    data: dict[str, Ingredients]  # by role
-    neighbours: Ingredients
-    constraints: Ingredients
-    metric: Ingredients
-    folds: Ingredients
-    learners: Ingredients  # a user's own, by their keys
-    groups: Ingredients
-    # These are evidence, and are not in the names of folders.
-    definitions: dict[str, Definition]  # of the features and the label, by title
-    other_code: Ingredients  # by title
-    learner_code: Ingredients  # by the keys of the user's own learners
-
-    @staticmethod
-    def of(recipe: ClassifierRecipe, spool: Path, is_format_1: bool = False) -> "Survey":
-        """`is_format_1` is for going on from a checkpoint whose stages that format named."""
-        definitions = {x: definition_for_caching(y) for x, y in recipe.features_and_label().items()}
-        other = {x: definition_for_caching(y).digest for x, y in recipe.other_code().items()}
-        learners = {x.key: definition_for_caching(x.sweep).digest for x in recipe.custom_learners}
-        with as_in_format_1(is_format_1):
-            return Survey._of(recipe, spool, definitions, other, learners)
-
-    @staticmethod
-    def _of(recipe: ClassifierRecipe, spool: Path, *evidence: Any) -> "Survey":
-        code = {title: digest(each) for title, each in recipe.features_and_label().items()}
-        code |= _files_of([*recipe.features.values(), recipe.label])
-        # Their models may come out the same from features that treat this data differently.
-        code |= _code_of(recipe.upstream())
-        data = {
-            role: {
-                _DATA[role]: getattr(recipe, role).fingerprint(spool),
-                f"the kind of label in {_DATA[role]}": repr(
-                    [recipe.task, recipe.labelling(role), recipe.learns_spans]
-                ),
-            }
-            for role in ROLES
-            if getattr(recipe, role)
-        }
-        rules = _joined((f"the constraint {x.name}", digest(x)) for x in recipe.constraints)
-        cv, folds, groups = recipe.cv, {}, {}
-        if cv:
-            folds = {"cv=": digest([cv.count, cv.split, cv.groups])}
-        if cv and cv.groups:
-            folds |= _files_of([cv.groups])
-            groups = {
-                f"the groups by {cv.groups.name}": digest([cv.groups, _files_of([cv.groups])])
-            }
-        return Survey(
-            signature_of(recipe),
-            code,
-            data,
-            {"subject_to=": digest(recipe.neighbours)} if recipe.neighbours else {},
-            rules | _files_of(recipe.constraints) | _code_of(recipe.partners()),
-            {"metric=": _metric_digest(recipe)},
-            folds,
-            {each.key: digest(each.sweep) for each in recipe.custom_learners},
-            groups,
-            *evidence,
-        )
-
-
-def _metric_digest(recipe: ClassifierRecipe) -> str:
-    if (custom := recipe.marking.custom) is None:
-        return digest([repr(recipe.measure), "metric"])
-    custom.check_what_it_is_given()
-    is_plain = custom.needs == "answers" and not custom.lower_is_better
-    return digest(
-        [custom.function, custom.name, *[custom.needs, custom.lower_is_better] * (not is_plain)]
-    )
-
-
-def _files_of(declared: Iterable[Any]) -> Ingredients:
-    return _joined((f"the file {file}", contents_of(file)) for file in reach(declared).files)
-
-
-def _code_of(parts: list[Any]) -> Ingredients:
-    """The features of those that are classifiers, and of the classifiers below them."""
-    found, below = [], {part._key: part for part in parts}
-    for part in (waiting := list(parts)):
-        if isinstance(recipe := getattr(part, "_recipe", None), ClassifierRecipe):
-            code = digest([recipe.features, _files_of(recipe.features.values())])
-            found.append((f"a feature of {part.name}", code))
-            new = {each._key: each for each in recipe.upstream() if each._key not in below}
-            below |= new
-            waiting += new.values()
-    return _joined(found)
-
-
-def _joined(digests: Iterable[tuple[str, str]]) -> Ingredients:
-    """Names can repeat, as those of lambdas do."""
-    joined: Ingredients = {}
-    for name, each in digests:
-        joined[name] = joined.get(name, "") + each
-    return joined
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -232,11 +124,11 @@ def plan_classifier(
     }
 
     examples = {
-        role: {f"the examples of {_DATA[role]}": _checksum(x)} for role, x in extracts.items()
+        role: {f"the examples of {TITLES[role]}": _checksum(x)} for role, x in extracts.items()
     }
     targets = _targets(extracts["data"]) if recipe.task == "regression" else Targets()
     grouping = {x: y for x, y in {name: survey, **(above or {})}.items() if y.groups}
-    groups = _joined(sorted({item for each in grouping.values() for item in each.groups.items()}))
+    groups = joined(sorted({item for each in grouping.values() for item in each.groups.items()}))
     code_of_groups = digest(
         sorted({each.other_code.get("groups=", "") for each in grouping.values()})
     )
@@ -271,6 +163,11 @@ def plan_classifier(
         lexicon = stage("lexicon", code, data, prune)
         lexicon = dataclasses.replace(lexicon, point=pruning, evidence=examples["data"])
         obeyed = survey.constraints | (partners or {})
+        validate = evaluate = None
+        if recipe.cv:
+            validate = after("cross-validate", scored("data", "groups="), survey.folds, custom)
+        if test:
+            evaluate = after("evaluate", scored("test", "a constraint"), test, custom, obeyed)
         return ClassifierPlan(
             name=name,
             directory=directory,
@@ -281,13 +178,9 @@ def plan_classifier(
             lexicon=lexicon,
             train=after("train", {}),
             evaluate_dev=after("evaluate dev", scored("dev"), dev, custom) if dev else None,
-            validate=after("cross-validate", scored("data", "groups="), survey.folds, custom)
-            if recipe.cv
-            else None,
+            validate=validate,
             hold_out=after("hold out", {"the groups": code_of_groups} if groups else {}, groups),
-            evaluate=after("evaluate", scored("test", "a constraint"), test, custom, obeyed)
-            if test
-            else None,
+            evaluate=evaluate,
             is_upstream=is_upstream,
             scaling=scaling,
             grouped_by=tuple(grouping),

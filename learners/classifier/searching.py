@@ -12,10 +12,11 @@ import chares
 from chares.learners import console
 from chares.learners.classifier import fitting, folding, preparation, reuse
 from chares.learners.classifier.fitting import Fitting
-from chares.learners.classifier.plan import ClassifierPlan, Survey, plan_classifier
+from chares.learners.classifier.plan import ClassifierPlan, plan_classifier
 from chares.learners.classifier.preparation import Prepared
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.report import CrossValidation
+from chares.learners.classifier.survey import Survey
 from chares.learners.driver import STATE_VERSION, Driver
 from chares.learners.hand import working_on
 from chares.learners.protocols import Learner
