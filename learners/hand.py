@@ -26,7 +26,7 @@ from chares.learners.language import kneser_ney
 from chares.learners.metrics.scoring import Part
 from chares.learners.nets import album, marking
 from chares.learners.nets.model import ImageModel
-from chares.learners.spec.definition import definition_for_caching
+from chares.learners.spec.definition import about_to_run, definition_for_caching
 from chares.learners.spec.observing import Reads, observing, reads_by
 from chares.learners.spec.plan import Built
 from chares.learners.spec.recipe import Recipe
@@ -43,8 +43,9 @@ def working_on(named: Mapping[str, Recipe]) -> Iterator[None]:
     """BLAS's bits depend on its threads, so it gets one, here as in a job's ranks."""
     recipes.update(named)
     try:
+        functions = [x for each in named.values() for x in each.user_functions()]
         has_code = any(each.other_code() for each in named.values())
-        with threadpool_limits(1, "blas"), _observing_if(has_code):
+        with threadpool_limits(1, "blas"), _observing_if(has_code), about_to_run(functions):
             yield
     finally:
         for name in named:

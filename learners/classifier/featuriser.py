@@ -1,7 +1,7 @@
 """Runs a recipe's features, on examples or on sentences, with one set of upstream models."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from chares.learners.classifier.recipe import ClassifierRecipe
@@ -11,7 +11,7 @@ from chares.learners.data.extract import extract, extract_piece
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.sequence.extractor import Extractor
-from chares.learners.spec.in_use import Models, using
+from chares.learners.spec.in_use import Models, extracting, using
 from chares.native.sequence import Expansion
 
 
@@ -28,7 +28,8 @@ class Featuriser:
             if isinstance(source, SentenceSource):
                 return self.extractor.block(source.sentences(piece), recipe.learns_spans)
             labelling = recipe.labelling(role) if role else None
-            return extract_piece(source, piece, recipe.features, recipe.label, labelling)
+            with extracting() if role == "data" and recipe.called_parts() else nullcontext() as now:
+                return extract_piece(source, piece, recipe.features, recipe.label, labelling, now)
 
     def of_examples(
         self, examples: Iterable[tuple[int, Any]], place: Callable[[int], str]

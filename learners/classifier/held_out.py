@@ -47,17 +47,25 @@ class HeldOut:
         return HeldOut(arrays["prints"], arrays["first_folds"], models, groups)
 
     def route(
-        self, prints: Hashes, examples: Sequence[Any], whole: Model
+        self, prints: Hashes, examples: Sequence[Any], whole: Model, otherwise: int = FOLDS
     ) -> Iterator[tuple[Model, Longs]]:
-        """Each model, and the examples that it is to answer. New ones go to the `whole`."""
-        folds = self._folds_of(prints)
-        for feature in self.groups if examples else ():
-            by_group = self._folds_of(group_prints(feature, [_group(feature, x) for x in examples]))
-            folds = np.where(by_group < FOLDS, by_group, folds)
+        """Each model, and the examples that it is to answer. New ones go to the fold `otherwise`,
+        which by default stands for the `whole`."""
+        folds = self.folds_of(prints, examples)
+        folds = np.where(folds < FOLDS, folds, otherwise)
         for fold in np.unique(folds).tolist():
             yield [*self.models, whole][fold], np.flatnonzero(folds == fold)
 
-    def _folds_of(self, prints: Hashes) -> NDArray[np.int16]:
+    def folds_of(self, prints: Hashes, examples: Sequence[Any]) -> NDArray[np.int16]:
+        folds = self._looked_up(prints)
+        for feature in self.groups if examples else ():
+            by_group = self._looked_up(
+                group_prints(feature, [_group(feature, x) for x in examples])
+            )
+            folds = np.where(by_group < FOLDS, by_group, folds)
+        return folds
+
+    def _looked_up(self, prints: Hashes) -> NDArray[np.int16]:
         places = self.prints.searchsorted(prints).clip(max=len(self.prints) - 1)
         return np.where(self.prints[places] == prints, self.folds[places], FOLDS)
 

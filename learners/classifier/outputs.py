@@ -43,7 +43,7 @@ class UserFeature:
 
     def gives_a_vector(self, given: Any, upstream: Models) -> bool:
         """Returns whether it gives this input many numbers by position, as an encoder does."""
-        with contextlib.suppress(Exception), _running(upstream):
+        with contextlib.suppress(Exception, SystemExit), _running(upstream):
             names, values = self.function.converted(self._results(given)[0])
             return len(values or ()) >= _SHORTEST_VECTOR and all(map(str.isdigit, names))
         return False
@@ -53,6 +53,8 @@ class UserFeature:
             found = list(map(self.function.converted, self._results(given)))
         except Exception as error:
             return error
+        except SystemExit as error:  # the feature's way to refuse an input
+            return RuntimeError(error)
         return _projections(found) if self.function.is_real else self._digest(found)
 
     def _results(self, given: Any) -> list[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 import chares
 from chares.learners.classifier import assembling
 from chares.learners.classifier.featuriser import Featuriser
-from chares.learners.classifier.held_out import HeldOut, block_prints, prints_of
+from chares.learners.classifier.held_out import FOLDS, HeldOut, block_prints, prints_of
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.scorer import Scorer
 from chares.learners.classifier.signature import held_partners, held_upstream
@@ -24,7 +24,8 @@ from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.model_file import Stored
 from chares.learners.sequence.decoding import checked_tags
 from chares.learners.sequence.model import TaggerModel, some_sentences
-from chares.learners.spec.in_use import Models, using
+from chares.learners.spec.features import FeatureError
+from chares.learners.spec.in_use import Models, extraction, using
 from chares.native.arrays import Floats, Ints
 from chares.native.sequence import Expansion
 
@@ -106,7 +107,8 @@ class Predictor:
         model: Any = self.model
         scores: Floats = model.scores(model.rows_of(block))
         if self._held_out:
-            for model, chosen in self._held_out.route(block_prints(block), examples, self.model):
+            prints, fold = block_prints(block), self._fold_of_source(examples)
+            for model, chosen in self._held_out.route(prints, examples, self.model, fold):
                 scores[chosen] = model.scores(model.rows_of(block).take(chosen))
         return scores
 
@@ -121,6 +123,18 @@ class Predictor:
         assert isinstance(self.model, TaggerModel)
         codes = self._tags(sentences, self.featuriser.of_sentences(sentences))
         return self.model.written(Labels(self.model.labels, codes), sentences.starts)
+
+    def _fold_of_source(self, examples: Sequence[Any]) -> int:
+        """Returns the fold of the training example from which a feature has made these."""
+        assert self._held_out is not None
+        source = (current := extraction.get()) and current.example
+        if source is None or any(each is source for each in examples):
+            return FOLDS
+        try:
+            prints = block_prints(self.featuriser.of_examples([(0, source)], _EXAMPLE))
+        except FeatureError:  # the features of this part do not fit it, but its group may be known
+            prints = np.zeros(1, np.uint64)
+        return int(self._held_out.folds_of(prints, [source])[0])
 
     def _stored(self) -> Stored:
         return self._file

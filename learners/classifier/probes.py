@@ -11,6 +11,8 @@ import datetime
 import itertools
 import math
 import numbers
+import re
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,9 +26,11 @@ from chares.learners.data.row import Row, as_example, plain_name
 # for a kind of value that cannot be made up.
 Layout = str | dict[str, Any] | None
 
+ID_KINDS = "int id", "numeral id", "text id"
 _MOST_VALUES, _DEEPEST = 1 << 20, 4
 _WORDS_A_TEXT, _SINGLE_WORDS, _MOST_CONSTANTS = 40, 40, 50
 _CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
+_ID = re.compile(r"(?i:(.*[\W_])?(id|uid|uuid|key|pk|idx|index))|.*[a-z]I[dD]")
 _ALPHABET = "abcdefghijklmnopqrstuvwxyz"
 
 _TEXTS: list[str | None] = [
@@ -123,7 +127,12 @@ class Probes:
                 ramp = (np.arange(math.prod(shape)) * (2 * at + 37) + at) % 256
                 return (ramp / 255 if "f" in kind else ramp).astype(kind).reshape(shape)
         date = datetime.date(1990, 1, 1) + datetime.timedelta(at * 211 % 14_000)
+        # No real example has such an id, and no two probes that differ share one.
+        key = -(1 << 40) - zlib.crc32(ascii([self.texts[:3], self.numbers[:3], at, text]).encode())
         scalars = {
+            "int id": key,
+            "numeral id": str(key),
+            "text id": f"{text[: len(text) // 2]}{key}{text[len(text) // 2 :]}",
             "text": text,
             "numeral": f"{number:g}",
             "date": date.isoformat(),
@@ -134,8 +143,38 @@ class Probes:
         return scalars[str(layout)]
 
 
-def layout_of(values: Iterable[Any], names: Collection[str], depth: int = 0) -> Layout:
-    """Describes the kind of some values. `names` are those that the features' code mentions."""
+@dataclass(frozen=True)
+class Clues:
+    """What the features' code says about the fields of an example."""
+
+    names: Sequence[Collection[str]] = ()  # that each feature mentions
+    keys: Collection[str] = ()  # under which it stores things
+    keeps_state: bool = False  # in a container or a file
+
+    def is_id(self, name: str, values: list[Any], fields: Iterable[Any]) -> bool:
+        """A probe must not take a real example's id. A feature that remembers its results by that
+        id would go on to give the example those of the probe."""
+        is_named = is_named_as_id(name) or plain_name(name) in set(map(plain_name, self.keys))
+        known = {plain_name(each) for each in fields if isinstance(each, str)}
+        read = (known & set(map(plain_name, each)) for each in self.names)
+        # A result that depends on this field alone is the same for a probe as for an example.
+        is_beside_others = any(plain_name(name) in each and len(each) > 1 for each in read)
+        if not (is_beside_others and (is_named or self.keeps_state)):
+            return False
+        present = [each for each in values if each is not None]
+        are_tokens = all(
+            isinstance(x, str | numbers.Integral) and " " not in str(x) for x in present
+        )
+        is_unique = are_tokens and len(set(present)) == len(present) > 1
+        return is_unique or (are_tokens and bool(is_named))
+
+
+def is_named_as_id(name: str) -> bool:
+    return bool(_ID.fullmatch(name))
+
+
+def layout_of(values: Iterable[Any], clues: Clues, depth: int = 0) -> Layout:
+    """Describes the kind of some values."""
     present = [each for each in values if each is not None and not _is_blank(each)]
     if depth > _DEEPEST:
         return None
@@ -146,24 +185,24 @@ def layout_of(values: Iterable[Any], names: Collection[str], depth: int = 0) -> 
     if kind == "text":
         return "numeral" if _all_parse(float, alike) else "date" if _are_dates(alike) else "text"
     if kind == "record":
-        return _record_layout(list(map(_fields_of, alike)), names, depth)
+        return _record_layout(list(map(_fields_of, alike)), clues, depth)
     if kind == "list":
         sizes = set(map(len, alike))
-        inner = layout_of([item for each in alike for item in each[:100]], names, depth + 1)
+        inner = layout_of([item for each in alike for item in each[:100]], clues, depth + 1)
         return {"list": inner, "size": sizes.pop() if len(sizes) == 1 and inner != "text" else None}
     if kind == "array":
         return {"array": list(alike[0].shape), "type": alike[0].dtype.str}
     return kind
 
 
-def field_names(layout: Layout, only_unknown: bool = False) -> set[str]:
-    """Returns the plain names of the fields at any depth, or of those that cannot be made up."""
+def field_names(layout: Layout, kinds: Collection[str | None] | None = None) -> set[str]:
+    """Returns the plain names of the fields at any depth, or of those of some `kinds`."""
     if not isinstance(layout, dict):
         return set()
-    names = field_names(layout.get("list"), only_unknown)
+    names = field_names(layout.get("list"), kinds)
     for name, kind in layout.get("record", ()):
-        names |= field_names(kind, only_unknown)
-        if kind is None or not only_unknown:
+        names |= field_names(kind, kinds)
+        if kinds is None or (not isinstance(kind, dict) and kind in kinds):
             names.add(plain_name(name))
     return names
 
@@ -184,21 +223,24 @@ def _holds_text(layout: Any) -> bool:
     return any(map(_holds_text, [*fields, layout.get("list"), *layout.get("map", ())]))
 
 
-def _record_layout(records: list[dict[Any, Any]], names: Collection[str], depth: int) -> Layout:
-    """A key that varies from one example to the next is data, unless the code names it."""
+def _record_layout(records: list[dict[Any, Any]], clues: Clues, depth: int) -> Layout:
+    """A key that the code does not name may be data, unless it is a column of every example."""
     counts = Counter(key for each in records for key in each)
-    mentioned = set(map(plain_name, names))
-    keys = [
-        key
-        for key, count in counts.items()
-        if isinstance(key, str) and (count == len(records) > 1 or plain_name(key) in mentioned)
-    ]
-    if keys or not counts:
-        kinds = (layout_of([each.get(key) for each in records], names, depth + 1) for key in keys)
-        return {"record": [[key, kind] for key, kind in zip(keys, kinds, strict=True)]}
+    mentioned = {plain_name(name) for each in clues.names for name in each}
+    columns = {key for key, count in counts.items() if count == len(records) > 1 and not depth}
+    fields = []
+    for key in counts:
+        if isinstance(key, str) and (key in columns or plain_name(key) in mentioned):
+            cells = [each.get(key) for each in records]
+            kind = layout_of(cells, clues, depth + 1)
+            if f"{kind} id" in ID_KINDS and clues.is_id(key, cells, counts):
+                kind = f"{kind} id"
+            fields.append([key, kind])
+    if fields or not counts:
+        return {"record": fields}
     values = [value for each in records for value in each.values()]
     key = "text" if isinstance(next(iter(counts)), str) else "int"
-    return {"map": [key, layout_of(values, names, depth + 1)]}
+    return {"map": [key, layout_of(values, clues, depth + 1)]}
 
 
 def _kind_of(value: Any) -> str | None:

@@ -151,8 +151,11 @@ class ClassifierRecipe(Recipe):
 
     def called_parts(self) -> list[Any]:
         """Returns the parts below it that the user's own functions call."""
+        return reach(self.user_functions()).parts
+
+    def user_functions(self) -> list[Feature]:
         features = self.features_and_label().values()
-        return reach(x.function for each in features for x in user_features(each, False)).parts
+        return list(dict.fromkeys(x.function for y in features for x in user_features(y, False)))
 
     def other_code(self) -> dict[str, object]:
         groups = self.cv.groups if self.cv else None

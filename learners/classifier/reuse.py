@@ -7,6 +7,7 @@ hold a checksum of the examples as their evidence, so they run again only if the
 """
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from chares.learners import console
 from chares.learners.classifier import fresh_processes, image_input, sample
 from chares.learners.classifier.outputs import agree, sample_outputs
 from chares.learners.classifier.plan import ClassifierPlan, store_checksum
-from chares.learners.classifier.probes import layout_of
+from chares.learners.classifier.probes import Clues, layout_of
 from chares.learners.crew import Crew
 from chares.learners.data.source import digest_of
 from chares.learners.data.store import read_json, write_json
@@ -77,11 +78,19 @@ def record_features(
         with reading.paused():  # a spec may write its data as it is imported
             fresh_processes.check_features(plan.name, recipe, examples, below, spool)
     sample.save(folder / _SAMPLE, examples)
-    layout = layout_of(
-        [x for y in examples for x in y] if recipe.is_tagger else examples, _names(plan)
-    )
     with observing.observing(x for each in definitions.values() for x in each.bodies) as reads:
         outputs = _outputs(plan, role, examples, recipes)
+    named = {name for each in definitions.values() for name in each.files}
+    read = {os.path.abspath(title.removeprefix(observing.FILE)) for title in reads}
+    for title, state in observing.named_files(named, recipe.key.file.parent).items():
+        if os.path.abspath(title.removeprefix(observing.DATABASE)) not in read:
+            reads.setdefault(title, state)
+    clues = Clues(
+        [each.names for each in definitions.values()],
+        {key for each in definitions.values() for key in each.keys},
+        any(each.keeps_state for each in definitions.values()) or _may_write(reads),
+    )
+    layout = layout_of([x for y in examples for x in y] if recipe.is_tagger else examples, clues)
     libraries = {name for each in definitions.values() for name in each.libraries}
     versions = packages.versions(sorted(libraries)) if libraries else {}
     reads |= {observing.PACKAGE + name: version for name, version in versions.items()}
@@ -93,7 +102,7 @@ def record_features(
 
 def finish_extraction(stage: Stage, checksums: Iterable[str]) -> None:
     """Gathers what the features read for each block, and stores the checksum of the examples."""
-    write_json(stage.folder / _READS, _reads_in(stage.folder))
+    write_json(stage.folder / _READS, observing.without_own(_reads_in(stage.folder)))
     for path in stage.folder.glob("block-*.reads"):
         path.unlink()
     store_checksum(stage, digest(list(checksums)))
@@ -139,6 +148,10 @@ def _doubt_of_extraction(
 def _draw(plan: ClassifierPlan, role: str, pieces: list[Any]) -> list[Any]:
     has_code = plan.recipe.has_user_features()
     return sample.draw(getattr(plan.recipe, role), pieces, _names(plan)) if has_code else []
+
+
+def _may_write(reads: observing.Reads) -> bool:
+    return None in reads.values() or any(each.startswith(observing.DATABASE) for each in reads)
 
 
 def _names(plan: ClassifierPlan) -> set[str]:

@@ -7,6 +7,7 @@ its statements, and it has the same constants. Otherwise the change could lie wh
 
 import functools
 import math
+import os
 import re
 import sys
 import textwrap
@@ -15,6 +16,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,20 +31,22 @@ from chares.learners.classifier.outputs import (
     user_features,
 )
 from chares.learners.classifier.predictor import Predictor
-from chares.learners.classifier.probes import Probes, field_names
+from chares.learners.classifier.probes import ID_KINDS, Probes, field_names, is_named_as_id
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.signature import MismatchError
 from chares.learners.custom.model import CustomModel
 from chares.learners.data.row import Row, plain_name
 from chares.learners.model_file import Stored
+from chares.learners.spec import observing
 from chares.learners.spec.bytecode import codes_in
-from chares.learners.spec.definition import Definition, definition_for_serving
+from chares.learners.spec.definition import Definition, about_to_run, definition_for_serving
 from chares.learners.spec.features import Feature, Function
-from chares.learners.spec.fingerprint import digest
+from chares.learners.spec.fingerprint import digest, is_path
 from chares.native.arrays import Rows
 
 # Another processor, or a GPU, rounds differently. A larger move of a real feature is a change.
 _TOLERANCE = 1e-3
+_MOST_READS = 10  # more than this, and it reads a file for each example
 _ESCAPE, _PHRASE = re.compile(r"\\[A-Za-z]|%[-.\d]*[a-z]"), re.compile(r"\w+(?: \w+)*|[^\0-\x7f]")
 
 # The lines of each function that probes have run. A memo runs some of them only the first time.
@@ -58,6 +62,7 @@ class Behaviour:
     modules: dict[str, bool]
     outputs: list[Output]  # on the model's probes, or on the first of them
     near_constants: list[Output]  # on the probes that are made from the constants
+    reads: dict[str, str]  # the state of what it read, if the probes got one output or none
 
 
 def checked_predictor(recipe: ClassifierRecipe, stored: Stored) -> Predictor:
@@ -79,14 +84,17 @@ def probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, A
         definition = definition_for_serving(feature.function)
         constants = _constants(definition, fixed)
         # A vector, such as an encoder's, is slow to compute and shows a change on any input.
-        is_vector = feature.gives_a_vector(fixed.inputs(recipe.is_tagger)[0], upstream)
+        is_vector = feature.gives_a_vector(whole.inputs(recipe.is_tagger)[0], upstream)
         probes = fixed if is_vector else whole
-        outputs = (
+        outputs, near = (
             storable(feature.outputs(each.inputs(recipe.is_tagger), upstream))
             for each in (probes, fixed.around(constants))
         )
+        reads = {} if _vary(outputs + near) else _reads(definition, fixed, recipe.key.file.parent)
         source = definition.digest if definition.has_source else None
-        return asdict(Behaviour(source, digest(constants), definition.modules, *outputs))
+        return asdict(
+            Behaviour(source, digest(constants), definition.modules, outputs, near, reads)
+        )
 
     features = {
         name: [_structure(each), list(map(behaviour, user_features(each, recipe.is_tagger)))]
@@ -142,7 +150,7 @@ def _validate(behaviours: list[Behaviour], scores: Output) -> None:
     for each in [*outputs, scores]:
         if not isinstance(each, str | None) and len(list(map(math.isfinite, each))) != 4:
             raise ValueError(each)
-    if not all(isinstance(each.modules, dict) for each in behaviours):
+    if not all(isinstance(x, dict) for each in behaviours for x in (each.modules, each.reads)):
         raise TypeError(behaviours)
 
 
@@ -169,7 +177,8 @@ class _Check:
             is_same = signature.is_same_python(stored)
         has_constants = is_comparable and digest(constants) == saved.constants
 
-        with nullcontext() if is_same else _tracing(definition):
+        tracing = nullcontext() if is_same else _tracing(definition)
+        with about_to_run([feature.function], saved.modules), tracing:
             reason = self._compare(feature, definition, self._inputs, saved.outputs)
             if has_constants and not reason:
                 near = self._probes.around(constants).inputs(feature.takes_sentences)
@@ -178,6 +187,7 @@ class _Check:
             if is_comparable and not has_constants:
                 return "it has other constants"
             reason = self._unexercised(definition, saved)
+        reason = reason or _changed_read(saved.reads, self._predictor.recipe.key.file.parent)
         self._passed.append((feature, saved))
         return reason
 
@@ -198,9 +208,10 @@ class _Check:
         return None
 
     def _unexercised(self, definition: Definition, saved: Behaviour) -> str | None:
-        distinct = {str(x) for x in saved.outputs + saved.near_constants if x is not None}
-        unknown = field_names(self._probes.layout, only_unknown=True)
-        if len(distinct) < 2 or unknown & set(map(plain_name, definition.names)):
+        unknown = field_names(self._probes.layout, [None, *ID_KINDS])
+        if not _vary(saved.outputs + saved.near_constants) or unknown & set(
+            map(plain_name, definition.names)
+        ):
             return "it has been edited, and the model's probes cannot exercise it"
         for code, body in definition.bodies.items():
             # A function that was never entered has its answers from a cache, or has a caller
@@ -244,6 +255,42 @@ def _constants(definition: Definition, probes: Probes) -> set[object]:
     fields = field_names(probes.layout) | {""}
     named = {each for each in found if isinstance(each, str) and plain_name(each) in fields}
     return found - named - {-1, 0, 1}
+
+
+def _vary(outputs: list[Output]) -> bool:
+    return len({str(each) for each in outputs if each is not None}) > 1
+
+
+def _reads(definition: Definition, probes: Probes, folder: Path) -> dict[str, str]:
+    """Returns the variables, and the files beside the spec, that a feature has read.
+
+    What it looks up by an example's id is data about the examples, and a server has more of that.
+    """
+    reads = observing.reads_by(definition.bodies)
+    ids = set(filter(is_named_as_id, field_names(probes.layout)))
+    if len(reads) > _MOST_READS or ids & set(map(plain_name, definition.names)):
+        return {}
+    found = {}
+    for title, state in sorted(reads.items()):
+        path = Path(title.removeprefix(observing.FILE)).absolute()
+        if state and title.startswith(observing.FILE) and path.is_relative_to(folder):
+            found[f"{observing.FILE}{path.relative_to(folder)}"] = state
+        elif state and title.startswith(observing.VARIABLE):
+            is_place = is_path(os.environ.get(title.removeprefix(observing.VARIABLE)))
+            found |= {} if is_place else {title: state}
+    return found
+
+
+def _changed_read(reads: dict[str, str], folder: Path) -> str | None:
+    """A file that is not beside this spec may be kept elsewhere, and so shows nothing."""
+    for title, state in reads.items():
+        path = folder / title.removeprefix(observing.FILE)
+        is_file = title.startswith(observing.FILE)
+        if path.is_file() if is_file else title.startswith(observing.VARIABLE):
+            now = observing.state_of(f"{observing.FILE}{path}" if is_file else title)
+            if now != state:
+                return f"{title} has changed, and the model's probes cannot exercise the feature"
+    return None
 
 
 def _shown(probe: Any, definition: Definition) -> str:

@@ -14,7 +14,8 @@ from chares.learners.data.indexed import INDICES, Indexed
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.row import FillerRow
 from chares.learners.data.source import Source
-from chares.learners.spec.features import Column, Feature, FeatureError, Memo
+from chares.learners.spec.features import Column, Feature, FeatureError, Function, Memo
+from chares.learners.spec.in_use import Extraction
 from chares.learners.spec.vector import Vector, side_by_side
 from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
 from chares.native.lexicon import Keys
@@ -28,12 +29,15 @@ def extract_piece(
     features: Mapping[str, Feature],
     label: Feature,
     labelling: Labelling,
+    current: Extraction | None = None,
 ) -> Block:
     plain_label = not labelling or (isinstance(label, Column) and label.name == "label")
     if isinstance(source, Indexed) and plain_label and [*features.values()] == [INDICES]:
         return source.block(piece, labelling)
     examples, wanted = source.examples(piece), label if labelling else None
-    block = extract(examples, features, wanted, lambda at: source.place(piece, at), labelling)
+    block = extract(
+        examples, features, wanted, lambda at: source.place(piece, at), labelling, current
+    )
     if isinstance(source, Libsvm):
         return dataclasses.replace(block, groups=source.groups(piece))
     return block
@@ -45,6 +49,7 @@ def extract(
     label: Feature | None,
     place: Callable[[int], str],
     labelling: Labelling = "classes",
+    current: Extraction | None = None,
 ) -> Block:
     """A discrete value is 1 however often an example has it; real values of one name add up."""
     vectors = {name: each for name, each in features.items() if isinstance(each, Vector)}
@@ -64,7 +69,7 @@ def extract(
     amounts: list[float] = []
     present_ends, measured_ends, codes, targets = [0], [0], [], []
 
-    for position, example, memo in _with_memos(examples, features.values()):
+    for position, example, memo in _with_memos(examples, features.values(), current):
         try:
             for feature, id_of in steps:
                 names, values = feature.evaluate(example, memo)
@@ -98,10 +103,13 @@ def extract(
 
 
 def _with_memos(
-    examples: Iterable[tuple[int, Any]], features: Iterable[Feature]
+    examples: Iterable[tuple[int, Any]], features: Iterable[Feature], current: Extraction | None
 ) -> Iterator[tuple[int, Any, Memo]]:
-    """Each memo starts with what the features that work in batches give."""
-    inner, stream = dict.fromkeys(x for each in features for x in each.within()), iter(examples)
+    """Each memo starts with what the features that work in batches give. To keep `current` up to
+    date, the user's functions run on one example at a time."""
+    within = dict.fromkeys(x for each in features for x in each.within())
+    inner = [each for each in within if not (current and isinstance(each, Function))]
+    stream, current = iter(examples), current or Extraction()
     while batch := list(itertools.islice(stream, _BATCH)):
         memos: list[Memo] = [{} for _ in batch]
         for feature in inner:
@@ -111,7 +119,10 @@ def _with_memos(
                 for memo, each in zip(memos, found or (), strict=False):
                     memo[feature] = each
         memos.reverse()
-        yield from ((position, example, memos.pop()) for position, example in batch)
+        for position, example in batch:
+            current.example = example
+            yield position, example, memos.pop()
+        current.example = None
 
 
 def _sort_keys(tables: Mapping[str, Mapping[str, int]]) -> tuple[Keys, Ints]:

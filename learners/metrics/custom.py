@@ -127,6 +127,10 @@ def custom_metric(
         return functools.partial(custom_metric, needs=needs, lower_is_better=lower_is_better)
     if not callable(function):
         raise TypeError(f"a metric is a function of (truth, predicted), not {function!r}")
+    if type(function).__module__.startswith("sklearn.metrics"):
+        raise TypeError(
+            f"metric= takes a function of sklearn.metrics, such as roc_auc_score, not {function!r}"
+        )
     if needs not in (None, *get_args(Needs)):
         raise InputError(f'needs= is "answers", "scores" or "probabilities", not {needs!r}')
     name = _sklearn_name(function) or ""

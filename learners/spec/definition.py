@@ -13,8 +13,10 @@ import os
 import re
 import sys
 import types
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+import weakref
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -54,6 +56,9 @@ class Definition:
     names: set[str] = field(default_factory=set)  # of the attributes and keys that it may read
     bodies: dict[types.CodeType, syntax.Body] = field(default_factory=dict)
     modules: dict[str, bool] = field(default_factory=dict)  # whether each is the user's own
+    keys: set[str] = field(default_factory=set)  # the fields that it stores something under
+    files: set[str] = field(default_factory=set)  # that it names, or holds open
+    keeps_state: bool = False
     calls: set[str] = field(default_factory=set)  # the names of installed functions
     # Whether it can be seen to depend on its argument and on nothing else.
     is_pure: bool = True
@@ -68,10 +73,33 @@ class Definition:
         return sorted(name for name, is_own in self.modules.items() if not is_own)
 
 
+_before_use: weakref.WeakKeyDictionary[Feature, Definition] = weakref.WeakKeyDictionary()
+
+
 def definition_for_serving(root: object, modules: Mapping[str, bool] | None = None) -> Definition:
     """Leaves out paths, which differ on a server. `modules` are those of an earlier definition, so
     that code which has since been installed is read as it was then."""
-    return _define(root, False, modules or {})
+    now = _define(root, False, modules or {})
+    before = _before_use.get(root) if isinstance(root, Feature) else None
+    return before if before and before.bodies.keys() <= now.bodies.keys() else now
+
+
+@contextmanager
+def about_to_run(
+    features: Iterable[Feature], modules: Mapping[str, bool] | None = None
+) -> Iterator[None]:
+    """Makes `definition_for_serving` give these features as they are now, which is how a server
+    will find them. That lasts beyond the block for one that changes its own values as it runs, in
+    some way that its source does not show."""
+    held = {each: definition_for_serving(each, modules) for each in features}
+    held = {feature: each for feature, each in held.items() if not each.is_pure}
+    _before_use.update(held)
+    try:
+        yield
+    finally:
+        for feature, before in held.items():
+            if _define(feature, False, modules or {}).digest == before.digest:
+                _before_use.pop(feature, None)
 
 
 def definition_for_caching(root: object) -> Definition:
@@ -94,7 +122,7 @@ class _Uses:
 
 
 def _define(root: object, for_caching: bool, modules: Mapping[str, bool]) -> Definition:
-    uses, tables = _Uses(), dict[object, str]()
+    uses, tables = _Uses(), dict[object, Any]()
     while True:
         before, walk = uses.sizes(), _Walk(uses, tables, for_caching, modules)
         walk.found.digest = walk.digest(root)
@@ -114,7 +142,7 @@ class _Walk:
     def __init__(
         self,
         uses: _Uses,
-        tables: dict[object, str],
+        tables: dict[object, Any],
         for_caching: bool,
         modules: Mapping[str, bool],
     ) -> None:
@@ -129,6 +157,7 @@ class _Walk:
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, PurePath) or is_path(value):
+            self.found.files.add(str(value))
             self.found.is_pure = False
             return ascii(str(value)) if self._for_caching else "path"
         if type(value) in _ATOMS:
@@ -201,9 +230,12 @@ class _Walk:
         assigned = set(map(variable, usage.globals_assigned | usage.cells_assigned & cells.keys()))
         uses.mutated |= held_by(body.mutated) | assigned
         self.found.is_pure &= not assigned and all(each[0] != "." for each in body.mutated)
+        self.found.keeps_state |= any(each[0] == "." for each in body.mutated)
         uses.iterated |= held_by(body.iterated)
         uses.compared |= body.compared
         uses.read |= body.attributes | (_REFLECTION | {"environ", "getenv"}) & {*body.references}
+        self.found.keys |= body.keys
+        self.found.files.update(filter(is_path, map(str, body.constants)))
         self._mention((each for each in body.constants if not is_path(each)), True)
 
         parts = [body.text, *map(self.digest, defaults.values())]
@@ -226,13 +258,15 @@ class _Walk:
         return [*parts, *self._attributes(vars(function))]
 
     def _is_same_everywhere(self, function: types.FunctionType, name: str, value: Any) -> bool:
-        """Returns whether a variable is a literal, a table that is only searched, or arithmetic."""
+        """Returns whether a variable is a literal, a literal table to search, or arithmetic."""
         if type(value) in _ATOMS:
             is_global = name not in function.__code__.co_freevars
             return is_global and syntax.first_value(function, name) == ascii(value)
         if isinstance(value, _CONTAINERS):
             is_searched = name not in syntax.body_of(function).not_only_searched
-            return is_searched and id(value) not in self._uses.mutated
+            written = syntax.first_value(function, name)
+            is_literal = written and "%" not in written and "Subscript(" not in written
+            return bool(is_searched and is_literal) and id(value) not in self._uses.mutated
         if value is np:
             return "random" not in self._uses.read
         is_named = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
@@ -242,7 +276,12 @@ class _Walk:
         if not value and not isinstance(value, tuple | frozenset):
             _once_empty[id(value)] = value
         if id(value) in self._uses.mutated or id(value) in _once_empty:
+            self.found.keeps_state = True
             return ["memo"]
+        if isinstance(value, defaultdict) and value.default_factory in (int, float, str, list, set):
+            blank: Any = value.default_factory()  # which reading a missing key adds
+            value = {x: y for x, y in value.items() if type(y) is not type(blank) or y != blank}
+            self._tables[id(value)] = value  # which keeps its id from being used again
         if hasattr(value, "_fields"):
             return [self.digest(type(value)), *self._attributes(value._asdict(), everything=True)]
         is_dict = isinstance(value, dict)
@@ -264,7 +303,7 @@ class _Walk:
             is_flat = {*map(type, value), *map(type, value.values() if is_dict else ())} <= _ATOMS
             entries = map(ascii, value.items() if is_dict else value)
             self._tables[key] = _hash(" ".join(arrange(entries))) if is_flat else ""
-        return self._tables[key]
+        return str(self._tables[key])
 
     def _module(self, module: types.ModuleType) -> list[str]:
         if not self._is_own(module):
@@ -304,7 +343,7 @@ class _Walk:
             registered = space.get("registry", {}).values()  # by functools.singledispatch
             return [*parts, *map(self.digest, registered)] or [value.__qualname__]
         if not (self._is_own(kind) or isinstance(value, _NAMESPACES)):
-            return parts or [kind.__qualname__]
+            return parts or [kind.__qualname__, *self._held_by_library(value)]
         slots = (x for each in kind.__mro__ for x in vars(each).get("__slots__", ()))
         state = {**space, **{name: getattr(value, name, None) for name in slots}}
         state = {
@@ -316,6 +355,18 @@ class _Walk:
         parts += self._attributes(state) if self._objects <= _DEEPEST_OBJECT else []
         self._objects -= 1
         return [self.digest(kind), *parts]
+
+    def _held_by_library(self, value: Any) -> list[str]:
+        """Of a library's objects, only tables and the names of open files are looked into."""
+        package = type(value).__module__.partition(".")[0]
+        with suppress(Exception):  # it may be closed, or belong to another thread
+            if package == "pandas" and hasattr(value, "iloc"):
+                cells = _hash(ascii([value.index.tolist(), value.to_numpy().tolist()]))
+                self.found.constants.add((cells,))
+                return [cells]
+            if package == "sqlite3":
+                self.found.files.update(x[2] for x in value.execute("PRAGMA database_list"))
+        return []
 
     def _attributes(
         self, space: Mapping[str, Any], are_constants: bool = False, everything: bool = False

@@ -7,6 +7,7 @@ since. Features name those parts in their own code, so the choice cannot be hand
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from chares.learners.model_file import Stored
@@ -15,6 +16,17 @@ from chares.learners.model_file import Stored
 Models = Mapping[object, Any]
 
 _models: ContextVar[Models | None] = ContextVar("models", default=None)
+
+
+@dataclass
+class Extraction:
+    """Says which training example the features are running on. A feature may hand a part below
+    something that it has made from that example, which must be held out as the example is."""
+
+    example: Any = None
+
+
+extraction: ContextVar[Extraction | None] = ContextVar("extraction", default=None)
 
 
 class Part(Protocol):
@@ -44,3 +56,12 @@ def using(models: Models) -> Iterator[None]:
         yield
     finally:
         _models.reset(token)
+
+
+@contextmanager
+def extracting() -> Iterator[Extraction]:
+    token = extraction.set(current := Extraction())
+    try:
+        yield current
+    finally:
+        extraction.reset(token)

@@ -23,6 +23,7 @@ from chares.learners.spec import packages
 Reads = dict[str, str | None]
 
 FILE, FOLDER = "the file ", "the folder "
+DATABASE = "the contents of "  # a file that the code may read or write, as it does a database
 VARIABLE, PACKAGE = "the environment variable ", "the package "
 _SYSTEM = "/dev/", "/proc/", "/sys/"
 _GO_BETWEENS = __name__, "os", "collections.abc"
@@ -74,6 +75,19 @@ def merged(parts: Iterable[Reads]) -> Reads:
     return whole
 
 
+def named_files(names: Iterable[str], folder: Path) -> Reads:
+    """Returns the state of the files that code names, which it may have read unobserved."""
+    paths = (x for name in names for x in {name, os.path.join(folder, name)} if os.path.isfile(x))
+    kept = (each for each in paths if not each.startswith(_SYSTEM) and not each.endswith(".py"))
+    return {DATABASE + each: state_of(DATABASE + each) for each in kept}
+
+
+def without_own(reads: Reads) -> Reads:
+    """Leaves out of account the databases that have changed while the code was running."""
+    own = set(changed({x: y for x, y in reads.items() if x.startswith(DATABASE)}))
+    return {title: None if title in own else state for title, state in reads.items()}
+
+
 def changed(reads: Reads) -> Iterator[str]:
     """Yields the titles of the things that are no longer as they were read."""
     return (title for title, state in reads.items() if state not in (None, state_of(title)))
@@ -108,6 +122,7 @@ def _contents(path: Path, *stamp: int) -> str:
 
 _STATES: dict[str, Callable[[str], str]] = {
     FILE: _file_state,
+    DATABASE: lambda name: _file_state(name) + _file_state(f"{name}-wal"),
     FOLDER: lambda name: _digest(sorted(each for each in os.listdir(name) if each[0] not in "._")),
     VARIABLE: lambda name: _digest(os.environ.get(name)),
     PACKAGE: packages.version,
@@ -136,7 +151,10 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if name.endswith(".pyc"):
         with suppress(ValueError):
             name = importlib.util.source_from_cache(name)
-    is_written = event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+    flags = arguments[2] if event == "open" else 0
+    is_written = bool(flags & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL))
+    if event == "sqlite3.connect" or (flags & os.O_RDWR and not is_written):
+        kind = DATABASE
     if not name.startswith(_SYSTEM):
         _record(kind + name, is_written=is_written, path=name)
 
@@ -163,6 +181,8 @@ def _record(
             return
         is_written |= observer.reads.get(title, "") is None
         state = None if is_written else state_of(title)
+        if title.startswith(DATABASE) and observer.reads.get(title, state) != state:
+            state = None  # the code has changed it, so it need not be read through again
         observer.reads[title] = _both(observer.reads.get(title, state), state)
         for code in own:
             reads = _remembered.setdefault(id(code), (code, {}))[1]

@@ -60,6 +60,10 @@ class Recipe(ABC):
         """The other parts that its constraints ask."""
         return []
 
+    def user_functions(self) -> list[Any]:
+        """Returns those of its features that run the user's own functions."""
+        return []
+
     def other_code(self) -> dict[str, object]:
         """Returns the user's code that it runs, apart from features, under titles."""
         return {}

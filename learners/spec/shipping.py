@@ -62,6 +62,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return LeftBehind, (str(value),)
         if isinstance(value, Stored):  # a model is revived from fields as JSON gives them back
             return Stored, (value.kind, json.loads(json.dumps(value.fields)), dict(value.arrays))
+        if isinstance(value, functools.cached_property):  # it holds a lock before Python 3.12
+            return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
             return _cached, (value.__wrapped__, value.cache_parameters())
         return super().reducer_override(value)

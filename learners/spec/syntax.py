@@ -39,6 +39,7 @@ class Body:
     mutated: set[str] = field(default_factory=set)
     iterated: set[str] = field(default_factory=set)
     compared: set[str] = field(default_factory=set)
+    keys: set[str] = field(default_factory=set)  # the fields that it stores something under
     builds_sets: bool = False
     # The references that it uses in some other way than on the right of `in`.
     not_only_searched: set[str] = field(default_factory=set)
@@ -52,12 +53,13 @@ def body_of(function: types.FunctionType) -> Body:
 
 
 def first_value(function: types.FunctionType, name: str) -> str:
-    """Returns the expression that a function's module first assigns to a global."""
+    """Returns the expression that a function's module first assigns to a global. Any variable
+    in it is written as %0, %1 and so on, but for the two constructors of sets."""
     for node in _parsed(_source(function))[0].body:
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             if any(isinstance(each, ast.Name) and each.id == name for each in targets):
-                return _Writer(set()).write(node.value)
+                return _Writer({"set", "frozenset"}).write(node.value)
     return ""
 
 
@@ -182,10 +184,12 @@ class _Writer:
                 body.attributes.add(name)
             case ast.Attribute(attr=name) if not self._is_constructor:
                 body.mutated.add(f".{name}")
-            case ast.Subscript(value=target, ctx=ast.Store() | ast.Del()):
+            case ast.Subscript(value=target, slice=key, ctx=ast.Store() | ast.Del()):
+                body.keys.update(_fields_in(key))
                 body.mutated |= self._changed(target)
             case ast.Call(func=ast.Attribute(value=target, attr=name), args=arguments):
                 body.mutated |= self._changed(target) if name in _MUTATORS else set()
+                body.keys.update(*map(_fields_in, arguments[:1] if name == "setdefault" else ()))
                 body.iterated |= _holder(target) if name in _VIEWS else set()
                 body.compared.update(_attributes_in(arguments) if name in _MATCHERS else ())
             case ast.Call(func=ast.Name(id="iter" | "list" | "enumerate" | "zip"), args=arguments):
@@ -213,6 +217,16 @@ def _holder(node: ast.expr) -> set[str]:
     if isinstance(node, ast.Attribute):
         return {f".{node.attr}"}
     return {node.id} if isinstance(node, ast.Name) else set()
+
+
+def _fields_in(key: ast.expr) -> list[str]:
+    """Returns the fields that make up a key, such as `row.doc` or `(row["doc"], row.page)`."""
+    match key:
+        case ast.Tuple(elts=parts):
+            return [name for each in parts for name in _fields_in(each)]
+        case ast.Attribute(attr=name) | ast.Subscript(slice=ast.Constant(value=str(name))):
+            return [name]
+    return []
 
 
 def _attributes_in(nodes: list[ast.expr]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chares.learners.classifier.outputs import agree, summary
-from chares.learners.classifier.probes import Probes, layout_of
+from chares.learners.classifier.probes import Clues, Probes, layout_of
 from chares.learners.data.row import as_example
 from chares.learners.spec.definition import definition_for_caching, definition_for_serving
 
@@ -88,17 +88,20 @@ def test_only_what_plainly_depends_on_its_argument_alone_is_pure(feature, is_pur
 SCALARS = st.sampled_from(["secret text", "12.5", "2001-02-03", 7, 0.25, True, np.ones((2, 3))])
 EXAMPLES = st.recursive(
     SCALARS,
-    lambda inner: inner.map(lambda x: [x, x]) | st.dictionaries(st.text("ab"), inner, min_size=1),
+    lambda inner: (
+        inner.map(lambda x: [x, x]) | st.dictionaries(st.sampled_from("ab"), inner, min_size=1)
+    ),
     max_leaves=4,
 )
 
 
 @given(EXAMPLES)
 def test_probes_have_the_layout_of_the_examples_and_none_of_their_values(example):
-    layout = layout_of([as_example(example)] * 2, ())
+    clues = Clues(names=[["a", "b"]])
+    layout = layout_of([as_example(example)] * 2, clues)
     probes = Probes.fixed(json.loads(json.dumps(layout)))
     assert "secret" not in repr(probes)
-    assert layout_of(probes.inputs(as_sentences=False)[:5], ()) == layout
+    assert layout_of(probes.inputs(as_sentences=False)[:5], clues) == layout
 
 
 @given(st.lists(st.floats(-1e6, 1e6).filter(lambda x: abs(x) > 1e-3), min_size=1, max_size=50))

@@ -70,6 +70,19 @@ def test_a_part_below_has_never_seen_the_group_it_answers_for(
     assert above.train().cv.mean < 0.7
 
 
+@pytest.mark.parametrize("of", [None, "text"])
+def test_also_for_an_example_that_a_feature_makes_from_another(of):
+    def ask(given):
+        return below({"text": (given if of else given.text).rpartition(" ")[0]})
+
+    below = learn(using=words, data=authors(), learner=SVM(), name="below")
+    above = learn(using=discrete(ask, of=of), data=authors(), learner=SVM(), cv=BY_AUTHOR)
+    assert above.train().cv.mean < 0.7
+    rows = [row | {"text": f"n{at} x"} for at, row in enumerate(authors())]
+    below = learn(using=words, data=rows, learner=SVM(10), name="below")
+    assert learn(using=discrete(ask, of=of), data=rows, learner=SVM(), cv=3).train().cv.mean < 0.7
+
+
 def test_also_for_qids_and_for_sentences(write):
     lines = (
         f"{ord(x['label'])} qid:{x['author']} {x['author'] + 1}:1 {100 + at}:0.1\n"

@@ -31,6 +31,7 @@ import random
 from chares.learners import *
 IDS = {{}}
 VOCABULARY = {{word: at for at, word in enumerate(set(open("train.tsv").read().split()))}}
+SOME = list(VOCABULARY)[:50]
 @discrete
 def words(row):
     return {}
@@ -58,6 +59,7 @@ def files(write, messages, monkeypatch):
         ("python", HASHED),
         ("python", NUMBERED),
         ("chares train", "[VOCABULARY[word] for word in row.text.split()]"),
+        ("chares train", "[word for word in row.text.split() if word in SOME]"),
         ("chares -n 2 train", "[word for word in row.text.split() if random.random() < 0.9]"),
     ],
 )

@@ -1,9 +1,11 @@
 """The cache is reused only for the same features and the same input."""
 
+import contextlib
 import gzip
 import json
 import os
 import shutil
+import sqlite3
 import sys
 from pathlib import Path
 
@@ -60,7 +62,13 @@ def rare_word(part):
     [
         ("def size(): return int(os.environ['SIZE'])", "the feature words"),
         ("def size(): return int(os.getenv('size'.upper()))", "the environment variable SIZE"),
-        ("@functools.cache\ndef size(): return int(open('size.txt').read())", "the file size.txt"),
+        ("@functools.cache\ndef size(): return int(open('size.txt').read())", "the contents of"),
+        ("def size(): return int(open('size' + '.txt').read())", "the file size.txt"),
+        ("def size(): return int(open('size' + '.txt', 'r+').read())", "the contents of size.txt"),
+        (
+            "@functools.cache\ndef size(): return int(open('size.txt').read())\nsize()",
+            "the contents of",
+        ),
         ("def size(): return int(os.listdir('sizes')[0])", "the folder sizes"),
         ("size = (lambda module: lambda: module.SIZE)(config)", "the feature words"),
         ("def size(): return getattr(config, 'size'.upper())", "the feature words"),
@@ -91,10 +99,8 @@ def test_a_change_that_shows_in_one_example_is_noticed(write, load, capsys, code
     capsys.readouterr()
     plan.main([str(path), "--json"])
     states = [each["state"] for each in json.loads(capsys.readouterr().out)["topic"]["stages"]]
-    assert states == [
-        f"will run: {reason} changed",
-        *["may run after extract, if that gives other examples"] * 2,
-    ]
+    assert states[0].startswith(f"will run: {reason} ")
+    assert states[1:] == ["may run after extract, if that gives other examples"] * 2
     assert rare_word(load(path)["topic"]) == "RA"
 
 
@@ -144,6 +150,29 @@ def test_a_change_that_gives_the_same_examples_trains_nothing(write, load, finis
 def test_a_log_that_a_feature_writes_is_no_change(write, load, finished):
     code = "def size():\n print(1, file=open('log', 'a'))\n return len(open('log').read()) and 7"
     load(path := write(SPEC.format(code), "spec.py"))["topic"].train()
+    finished.clear()
+    load(path)["topic"].train()
+    assert not finished
+
+
+def test_a_database_counts_unless_it_is_the_features_own_cache(write, load, finished):
+    def run(*statements):
+        with contextlib.closing(sqlite3.connect("sizes.db", isolation_level=None)) as database:
+            list(map(database.execute, statements))
+
+    run("create table sizes(size)", "insert into sizes values (7)", "create table seen(size)")
+    code = """DB = sqlite3.connect("sizes" + ".db", isolation_level=None)
+def size(): return DB.execute("select * from sizes").fetchone()[0]"""
+    path = write(SPEC.format(code), "spec.py")
+    assert rare_word(load(path)["topic"]) == "RAREWOR"
+    run("update sizes set size = 2")
+    assert rare_word(load(path)["topic"]) == "RA"
+    write(
+        SPEC.format(code.replace("return", 'return DB.execute("insert into seen values (1)") and')),
+        "spec.py",
+    )
+    load(path)["topic"].train()
+    run("insert into seen values (2)")
     finished.clear()
     load(path)["topic"].train()
     assert not finished

@@ -314,3 +314,82 @@ def test_a_damaged_record_of_probes_is_refused_as_damage(write, load):
         stored.save(Path("model"))
         with pytest.raises(chares.InputError, match="is damaged"):
             topic.load("model")
+
+
+BY_ID = """
+import json, os
+from chares.learners import *
+MEMO = {{}}
+{}
+rows = [{{"label": at % 2, "{field}": {value}, "text": f"w{{at % 2}} x"}} for at in range(30)]
+topic = learn(using=discrete(words), data=rows, learner=SVM())
+"""
+IN_MEMORY = "def words(row): return MEMO.setdefault(row.{field}, row.text.split())"
+ON_DISK = """
+def words(row):
+    if not os.path.exists(name := "%s.json" % row.{field}):
+        with open(name, "w") as file: json.dump(row.text.split(), file)
+    return json.load(open(name))
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "field", "value"),
+    [(IN_MEMORY, "id", "at"), (IN_MEMORY, "doc", "str(at % 2 + 90)"), (ON_DISK, "row", "at + 900")],
+)
+def test_probes_take_no_id_that_a_feature_remembers_examples_by(reload, code, field, value):
+    spec = BY_ID.format(code.format(field=field), field=field, value=value)
+    topic, kind = reload(spec, spec), str if "str" in value else int
+    asked = [{field: kind(at), "text": f"w{at % 2} x"} for at in range(20)]
+    assert topic.predict(asked) == [0, 1] * 10
+
+
+DRIFTING = """
+import collections, sys, types
+from chares.learners import *
+KNOWN = collections.defaultdict(int, apple=1)
+COUNTS, LAZY = {{"calls": 0}}, types.SimpleNamespace(words=None)
+def count(table, word): table[word] = table.get(word, 0) + 1
+@discrete
+def words(row):
+    {}
+    return row.text.split()
+topic = learn(using=words, data=read.table("train.tsv", "label text"), learner=SVM())
+"""
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "sum(KNOWN[word] for word in row.text.split())",
+        "count(COUNTS, row.text)",
+        "LAZY.words or setattr(LAZY, 'words', open('stop.txt').read().split())",
+        "row.text or sys.exit('there is no text')",
+    ],
+)
+def test_what_a_feature_does_to_its_own_values_is_no_change(write, load, statement):
+    topic = load(path := write(DRIFTING.format(statement), "spec.py"))["topic"]
+    for _ in range(2):
+        model = topic.train().model
+        assert topic({"text": "a new apple"}) == topic.load(model)(ROW) == "fruit"
+    assert load(path)["topic"](ROW) == "fruit"
+
+
+@pytest.mark.parametrize(
+    "table",
+    ["pandas.Series(1, open('rare.txt').read().split())", "open('rare.txt').read().split()"],
+    ids=["held", "read"],
+)
+def test_a_table_that_no_probe_reaches_must_stay_as_it_was(reload, write, table):
+    lookup = (
+        f"TABLE = {table}\ndef table(): return TABLE"
+        if "pandas" in table
+        else f"def table(): return {table}"
+    )
+    spec = f"""import pandas\nfrom chares.learners import *\n{lookup}
+flag = discrete(lambda row: row.text in table())
+topic = learn(using=flag, data=[dict(label=x, text=x) for x in ("qx", "zq")], learner=SVM())"""
+    write("qx", "rare.txt")
+    assert reload(spec, spec)({"text": "qx"}) == "qx"
+    with pytest.raises(chares.InputError, match="feature <lambda>"):
+        reload(spec, spec, lambda: write("zq", "rare.txt"))
