@@ -50,7 +50,7 @@ class CustomMetric:
     def of_answers(self, truth: list[Any], predicted: list[Any]) -> Any:
         """A loss that is taken for a score would choose the worst model, so that is refused."""
         value = self.function(truth, predicted)
-        if self.chooses and self.lower_is_better is None:
+        if self.chooses and self.lower_is_better is None and self._may_be_called_again:
             with suppress(ArithmeticError, TypeError), np.errstate(all="ignore"):
                 if (perfect := self.function(truth, list(truth))) < value:
                     raise InputError(
@@ -94,6 +94,13 @@ class CustomMetric:
                 f"given labels; pass {name} itself, or wrap the function in "
                 f'custom_metric(…, needs="{_NEEDS[name]}")'
             )
+
+    @functools.cached_property
+    def _may_be_called_again(self) -> bool:
+        """A metric that logs or counts its calls must get no more than it expects."""
+        definition = definition_for_caching(self.function)
+        is_wrapper = "sklearn" in definition.libraries and not definition.keeps_state
+        return definition.is_pure or is_wrapper
 
     def _of_many_labels(
         self, name: str, truth: list[Any], scores: NDArray[Any], labels: list[Label], multiple: bool
