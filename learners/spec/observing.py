@@ -26,7 +26,7 @@ FILE, FOLDER = "the file ", "the folder "
 DATABASE = "the contents of "  # a file that the code may read or write, as it does a database
 VARIABLE, PACKAGE = "the environment variable ", "the package "
 _SYSTEM = "/dev/", "/proc/", "/sys/"
-_GO_BETWEENS = __name__, "os", "collections.abc"
+_GO_BETWEENS = __name__, "os", "collections.abc", "pathlib", "pathlib._local", "pathlib._abc"
 _MOST_REMEMBERED = 100
 
 
@@ -34,7 +34,7 @@ _MOST_REMEMBERED = 100
 class _Observer:
     thread: int = field(default_factory=threading.get_ident)
     reads: Reads = field(default_factory=dict)
-    variables: set[object] = field(default_factory=set)  # each with the code that has read it
+    seen: set[object] = field(default_factory=set)  # each read, with the code that made it
 
 
 _observer: _Observer | None = None
@@ -131,8 +131,7 @@ _STATES: dict[str, Callable[[str], str]] = {
 
 class _ObservedEnvironment(os._Environ[str]):
     def __getitem__(self, name: str) -> str:
-        if _observer and (seen := (name, _reader())) not in _observer.variables:
-            _observer.variables.add(seen)
+        if _is_new(name):
             _record(f"{VARIABLE}{name}", by_libraries=False)
         return super().__getitem__(name)
 
@@ -155,7 +154,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     is_written = bool(flags & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL))
     if event == "sqlite3.connect" or (flags & os.O_RDWR and not is_written):
         kind = DATABASE
-    if not name.startswith(_SYSTEM):
+    if not name.startswith(_SYSTEM) and _is_new(kind, name, is_written):
         _record(kind + name, is_written=is_written, path=name)
 
 
@@ -164,8 +163,8 @@ def _record(
 ) -> None:
     """Notes a read by the user's code or, if `by_libraries`, by whatever that code has called."""
     global _observer
-    if (observer := _observer) is None or observer.thread != threading.get_ident():
-        return
+    observer = _observer
+    assert observer is not None
     _observer = None  # finding the state reads too
     try:
         callers = _callers()
@@ -181,8 +180,6 @@ def _record(
             return
         is_written |= observer.reads.get(title, "") is None
         state = None if is_written else state_of(title)
-        if title.startswith(DATABASE) and observer.reads.get(title, state) != state:
-            state = None  # the code has changed it, so it need not be read through again
         observer.reads[title] = _both(observer.reads.get(title, state), state)
         for code in own:
             reads = _remembered.setdefault(id(code), (code, {}))[1]
@@ -192,12 +189,16 @@ def _record(
         _observer = observer
 
 
-def _reader() -> int:
-    """Returns the id of the code that asked for an environment variable."""
-    frame = sys._getframe(2)
+def _is_new(*read: object) -> bool:
+    """A feature may make the same read for every word, and recording it takes far longer."""
+    if (observer := _observer) is None or observer.thread != threading.get_ident():
+        return False
+    frame = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__") in _GO_BETWEENS:
         frame = frame.f_back
-    return id(frame.f_code)
+    before = len(observer.seen)
+    observer.seen.add((*read, id(frame.f_code)))
+    return len(observer.seen) > before
 
 
 def _callers() -> list[types.CodeType]:
