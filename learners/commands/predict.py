@@ -10,6 +10,7 @@ import chares
 from chares.learners.classifier import applying
 from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.declared import Classifier
+from chares.learners.classifier.probes import is_named_as_id
 from chares.learners.classifier.scorer import Scorer
 from chares.learners.commands.specs import add_use, launch_for, load_spec, parser_for, prints_aside
 from chares.learners.commands.vision import print_answers
@@ -153,7 +154,8 @@ class _Expectations:
                 if name.startswith("__"):
                     raise AttributeError(name)
                 asked[plain_name(name)] = name
-                return "1"
+                # A feature may remember its result under this value, so no example must have it.
+                return str(-(1 << 41)) if is_named_as_id(name) else "+1"
 
         try:
             self.classifier._trained().free_answers([AnyRow({})])

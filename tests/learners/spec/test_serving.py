@@ -10,6 +10,7 @@ import pytest
 
 import chares
 from chares.learners import model_file
+from chares.learners.commands import predict
 
 pytestmark = pytest.mark.usefixtures("no_syncing")
 
@@ -393,3 +394,14 @@ topic = learn(using=flag, data=[dict(label=x, text=x) for x in ("qx", "zq")], le
     assert reload(spec, spec)({"text": "qx"}) == "qx"
     with pytest.raises(chares.InputError, match="feature <lambda>"):
         reload(spec, spec, lambda: write("zq", "rare.txt"))
+
+
+def test_nor_does_the_command_when_it_asks_which_fields_are_read(write, load, capfd):
+    write("label,id,text\n" + "".join(f"{x % 2},{x + 90},w{x % 2}\n" for x in range(9)), "ids.csv")
+    spec = BY_ID.format(IN_MEMORY.format(field="id"), field="id", value="at")
+    load(path := write(spec.replace("data=rows", 'data=read.table("ids.csv")'), "spec.py"))[
+        "topic"
+    ].train()
+    capfd.readouterr()
+    predict.main([str(path), str(write("id,text\n1,w1\n1000,w0\n2,w1\n", "new.csv"))])
+    assert capfd.readouterr().out == "1\n0\n1\n"
