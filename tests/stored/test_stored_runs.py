@@ -20,6 +20,15 @@ from chares.runtime.job import journal
 FOLDER = Path(__file__).with_name("runs-1")
 
 
+def stopped(name, tmp_path, write):
+    """Puts a part's checkpoint in the run's directory `stopped`, and returns the spec's names."""
+    spec = runpy.run_path(str(FOLDER / "spec.py"))
+    write(spec["TEXT"], "text.txt")
+    shutil.copytree(FOLDER / name, tmp_path / "stopped/checkpoints/2")
+    write("", "stopped/.chares-run")
+    return spec
+
+
 def losses(part, directory, monkeypatch):
     monkeypatch.setenv("CHARES_DIR", str(directory))
     part.train()
@@ -32,10 +41,7 @@ def losses(part, directory, monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(each.parent.name for each in FOLDER.glob("*/manifest")))
 def test_it_goes_on_along_the_undisturbed_curve(name, tmp_path, write, monkeypatch):
-    spec = runpy.run_path(str(FOLDER / "spec.py"))
-    write(spec["TEXT"], "text.txt")
-    shutil.copytree(FOLDER / name, tmp_path / "stopped/checkpoints/2")
-    write("", "stopped/.chares-run")
+    spec = stopped(name, tmp_path, write)
     rest = losses(spec[name], tmp_path / "stopped", monkeypatch)
     whole = losses(spec[name], tmp_path / "undisturbed", monkeypatch)
     assert min(rest) > min(whole)
@@ -46,10 +52,7 @@ def test_it_goes_on_along_the_undisturbed_curve(name, tmp_path, write, monkeypat
 
 @pytest.mark.parametrize("name", sorted(each.parent.name for each in FOLDER.glob("*/manifest")))
 def test_it_starts_afresh_for_another_spec_without_its_cache(name, tmp_path, write, monkeypatch):
-    spec = runpy.run_path(str(FOLDER / "spec.py"))
-    write(spec["TEXT"], "text.txt")
-    shutil.copytree(FOLDER / name, tmp_path / "stopped/checkpoints/2")
-    write("", "stopped/.chares-run")
+    spec = stopped(name, tmp_path, write)
     spec[name]._recipe = dataclasses.replace(spec[name]._recipe, epochs=1, seed=1)
     assert min(losses(spec[name], tmp_path / "stopped", monkeypatch)) <= 1
 
