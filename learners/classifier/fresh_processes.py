@@ -25,8 +25,8 @@ _SECONDS, _TOLERANCE = 600, 1e-3
 # With these, a process would take itself for one of the job's ranks.
 _OF_THE_LAUNCHER = re.compile(r"PMI_|PMIX_|OMPI_COMM_|SLURM_STEP_NUM_TASKS|HYDI_")
 _PROGRAM = (
-    "import json, sys; request = json.loads(sys.argv[1]); sys.path[:] = request['path'];"
-    f"from {__name__} import answer; answer(request)"
+    "import gc, json, sys; request = json.loads(sys.argv[1]); sys.path[:] = request['path'];"
+    f"gc.disable(); from {__name__} import answer; gc.freeze(); gc.enable(); answer(request)"
 )
 
 
