@@ -34,10 +34,15 @@ class Table(TextSource, Source):
     def split(self, spool: Path) -> list[TablePiece]:
         spans = self.spans(spool)
         size, pieces = piece_size(spans), []
-        for span, declared in map(declared_delimiter, spans):
-            given = dataclasses.replace(self.given, delimiter=self.given.delimiter or declared)
-            pieces += self.split_file(span, given, size)
+        for span in spans:
+            pieces += self.split_with_declaration(span, size)
         return pieces
+
+    def split_with_declaration(self, span: Span, size: int) -> list[TablePiece]:
+        """Obeys a first line such as `sep=;`, which is then no row."""
+        body, declared = declared_delimiter(span)
+        given = dataclasses.replace(self.given, delimiter=self.given.delimiter or declared)
+        return self.split_file(body, given, size)
 
     def examples(self, piece: TablePiece) -> Iterator[tuple[int, Row]]:
         layout, names = piece.layout, piece.layout.names

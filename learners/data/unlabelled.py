@@ -62,6 +62,14 @@ class UnlabelledTable(Table):
             has_header=has_header,
         )
 
+    def split_with_declaration(self, span: Span, size: int) -> list[TablePiece]:
+        """Among plain lines, a first one that reads `sep=;` is an example like the others."""
+        pieces = super().split_with_declaration(span, size)
+        are_plain = pieces and pieces[0].layout.delimiter == WHOLE_LINES
+        if are_plain and not pieces[0].layout.header and layouts.declared_delimiter(span)[1]:
+            return self.split_file(span, self.given, size)
+        return pieces
+
     def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
         if len(given.needed()) == 1:
             layout = self._as_table(span, given) or self._as_lines(span, given)

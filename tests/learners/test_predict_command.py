@@ -155,3 +155,10 @@ def test_a_blank_line_between_rows_keeps_later_answers_in_step(write, capsys, re
     predict.main(["spec.py", str(write("\n{0}\n \n{1}\n{0}\n\n".format(*lines)))])
     printed = capsys.readouterr().out.splitlines()
     assert (len(printed), printed[1], *printed[3:]) == (5, "1", "-1", "1")
+
+
+def test_a_line_that_declares_a_delimiter_is_an_example_only_among_plain_lines(trained):
+    check = trained()
+    check("sep=;\nfree; win\nok\n", ["sep=;", "free; win", "ok"])
+    check("sep=;\nlabel;text\nno;ok\n", ["ok"])
+    check("sep=;\ntext\nok\n", ["ok"])
