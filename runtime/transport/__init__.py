@@ -33,6 +33,11 @@ class Transport(Protocol):
     host: str
     tuning: Tuning
     origin: float  # the Unix time at which its clock read 0
+    allows_threads: bool  # whether a second thread may send while a method runs
+
+    @property
+    def pending(self) -> Sequence[object]:
+        """The sends that have started, and that move on only while this transport is called."""
 
     def clock(self) -> float:
         """Seconds from some fixed moment."""

@@ -9,6 +9,8 @@ from chares.runtime.transport.real import RealTransport
 class LocalTransport(RealTransport):
     rank = 0
     ranks = 1
+    allows_threads = False
+    pending = ()
 
     def send(self, destination: int, frame: Frame) -> None:
         raise ValueError(f"a job of one rank has no rank {destination}")

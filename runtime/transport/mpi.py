@@ -46,6 +46,7 @@ class MpiTransport(RealTransport):
         """`on_silence` is told when nothing has arrived for a while, and when that ends."""
         _start(ranks)
         self._on_silence = on_silence
+        self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self._small, self._large = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
         # A lost peer must not reach a method as an exception, and pass for the program's own.
         for communicator in (self._small, self._large):
@@ -64,7 +65,7 @@ class MpiTransport(RealTransport):
         self._listening = False  # it starts again only after the last message has been acted on
         self._arriving: dict[int, deque[_Arrival]] = {}
         self._arrived: list[Frame] = []
-        self._sends: list[MPI.Request] = []
+        self.pending: list[MPI.Request] = []
         self._push_until = 0.0
         self._unreceived = 0  # frames sent less frames received; sums to 0 over the ranks
 
@@ -75,21 +76,21 @@ class MpiTransport(RealTransport):
             request = self._small.Isend(envelope, destination, _WHOLE)
             if request.Test():
                 return
-            self._sends.append(request)
+            self.pending.append(request)
             size = len(envelope)
         else:
             parts = [np.frombuffer(envelope, np.uint8), *buffers]
             sizes = [len(part) for part in parts]
             for start in range(0, len(parts), _MOST_PARTS):
                 notice = msgpack.packb([len(parts), sizes[start : start + _MOST_PARTS]])
-                self._sends.append(self._small.Isend(notice, destination, _ANNOUNCED))
-            self._sends += [self._large.Isend(piece, destination) for piece in _pieces(parts)]
+                self.pending.append(self._small.Isend(notice, destination, _ANNOUNCED))
+            self.pending += [self._large.Isend(piece, destination) for piece in _pieces(parts)]
             size = sum(sizes)
         # Long enough for a receiver that is listening. One that is busy must not hold us up.
         self._push_until = max(self._push_until, self.clock() + 0.002) + size / 2e8
-        if len(self._sends) > _MOST_PENDING:
+        if len(self.pending) > _MOST_PENDING:
             began, silent = self.clock(), False
-            while len(self._sends) > _MOST_PENDING:
+            while len(self.pending) > _MOST_PENDING:
                 self._progress()
                 os.sched_yield()
                 silent = silent or self._falls_silent(self.clock() - began)
@@ -104,9 +105,9 @@ class MpiTransport(RealTransport):
         return frames
 
     def push(self, waits: bool) -> None:
-        if self._sends or self._arriving:
+        if self.pending or self._arriving:
             self._progress()
-        while waits and self._sends and self.clock() < self._push_until:
+        while waits and self.pending and self.clock() < self._push_until:
             self._progress()
             os.sched_yield()
 
@@ -115,7 +116,7 @@ class MpiTransport(RealTransport):
         # So yield while an answer is likely, then sleep for longer and longer.
         busy_at, silent = self.clock(), False
         while not self._arrived and not self._listen() and (now := self.clock()) < until:
-            if now < self._push_until and self._sends:
+            if now < self._push_until and self.pending:
                 busy_at = now
             idle = now - busy_at
             if idle < _SPIN_SECONDS or self._arriving:
@@ -134,10 +135,10 @@ class MpiTransport(RealTransport):
         """Also drains the links, so that nothing is left for a later job in this process."""
         total = np.ones(1, np.int64)
         self._on_silence(True)
-        while total[0] or self._sends:
+        while total[0] or self.pending:
             count = np.array([self._unreceived], np.int64)
             counting = self._large.Iallreduce(count, total)
-            while not counting.Test() or self._sends:
+            while not counting.Test() or self.pending:
                 if self.clock() > until:
                     return False
                 self._arrived.clear()
@@ -194,8 +195,8 @@ class MpiTransport(RealTransport):
 
     def _progress(self) -> bool:
         heard = self._listen(_ONCE)
-        if self._sends and MPI.Request.Testsome(self._sends):
-            self._sends = [request for request in self._sends if request]
+        if self.pending and MPI.Request.Testsome(self.pending):
+            self.pending = [request for request in self.pending if request]
         if self._arriving:
             for source, arrivals in list(self._arriving.items()):
                 while arrivals and arrivals[0].is_whole():

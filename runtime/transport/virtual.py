@@ -5,6 +5,8 @@ class VirtualTransport:
     """It never blocks: its network gives the rank another turn when it is due."""
 
     asleep_until = 0.0
+    allows_threads = False
+    pending = ()
 
     def speed(self) -> tuple[float, float]:
         return 1.0, 1.0
