@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
-KERNELS := $(shell find native -name '*.[ch]') native/build.py
+KERNELS := $(shell find native -name '*.[ch]') native/build.py setup.py
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -56,7 +56,9 @@ fuzz-guided:
 	    tests/fuzz/parsers.c native/parse/*.c native/lexicon/*.c -lm
 	cd build/fuzz && ./parsers -max_total_time=$(FUZZ_SECONDS) -max_len=512 corpus
 
-build/fuzz/_kernels.abi3.so: $(patsubst %.c,build/fuzz/%.o,$(filter %.c,$(KERNELS))) | .venv/built
+FUZZ_OBJECTS := $(patsubst %.c,build/fuzz/%.o,$(filter-out %/simd.c,$(filter %.c,$(KERNELS)))) \
+    $(foreach lanes,4 8 16,$(patsubst %.c,build/fuzz/%.$(lanes).o,$(filter %/simd.c,$(KERNELS))))
+build/fuzz/_kernels.abi3.so: $(FUZZ_OBJECTS) | .venv/built
 	$(BIN)/python -c 'from runpy import run_path; \
 	    run_path("native/build.py")["builder"].emit_c_code("build/fuzz/_kernels.c")'
 	gcc $(SANITIZED) -O0 -shared -o $@ build/fuzz/_kernels.c $^ -lm \
@@ -65,6 +67,10 @@ build/fuzz/_kernels.abi3.so: $(patsubst %.c,build/fuzz/%.o,$(filter %.c,$(KERNEL
 build/fuzz/%.o: %.c $(filter %.h,$(KERNELS))
 	mkdir -p $(@D)
 	gcc $(SANITIZED) -c -o $@ $<
+
+build/fuzz/%/simd.4.o build/fuzz/%/simd.8.o build/fuzz/%/simd.16.o: %/simd.c $(filter %.h,$(KERNELS))
+	mkdir -p $(@D)
+	for lanes in 4 8 16; do gcc $(SANITIZED) -DLANES=$$lanes -c -o $(@D)/simd.$$lanes.o $< || exit; done
 
 lint: .venv/built .venv/extra-lint
 	$(BIN)/ruff check .
@@ -104,6 +110,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/leabra_thesis.py
 	$(BIN)/python benchmarks/spec_checks.py
 	$(BIN)/python benchmarks/tenfold.py
+	$(BIN)/python benchmarks/install_time.py
 
 clean:
 	rm -rf .venv build chares.egg-info native/*.so

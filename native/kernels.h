@@ -24,15 +24,15 @@ typedef struct {
 #include "nets/api.h"
 #include "leabra/api.h"
 
-/* The kernels that isa/ compiles for each instruction set. */
+/* The kernels that are compiled for each instruction set. */
 typedef struct {
-    LinearKernels linear;
-    OnlineKernels online;
-    EmbeddingKernels embedding;
-    LanguageKernels language;
-    DownpourKernels downpour;
-    NetKernels nets;
-    LeabraKernels leabra;
+    const LinearKernels *linear;
+    const OnlineKernels *online;
+    const EmbeddingKernels *embedding;
+    const LanguageKernels *language;
+    const DownpourKernels *downpour;
+    const NetKernels *nets;
+    const LeabraKernels *leabra;
 } Kernels;
 
 /* Each is NULL where this processor cannot run it. */

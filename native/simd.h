@@ -1,12 +1,12 @@
 /* Vectors for kernels that are written once and compiled for each instruction set.
  *
- * A file in isa/ defines LANES, the floats in its widest register, and TARGET, its function
- * attribute. A kernel never uses a vector wider than LANES: compilers split those badly. */
+ * isa/target.h explains LANES and TARGET. A kernel never uses a vector wider than LANES: compilers
+ * split those badly. */
 #ifndef CHARES_SIMD_H
 #define CHARES_SIMD_H
 #include <stdint.h>
 #ifdef __x86_64__
-#include <immintrin.h>
+#include "isa/x86.h"
 #endif
 
 #define KERNEL static TARGET
@@ -68,9 +68,9 @@ typedef Floats Widest;
 /* As `larger`, of which compilers make three instructions and not this one. */
 INLINE Widest larger_widest(Widest a, Widest b) {
 #if LANES == 16
-    return _mm512_max_ps(a, b);
+    return MAX_16(a, b);
 #elif LANES == 8
-    return _mm256_max_ps(a, b);
+    return MAX_8(a, b);
 #else
     return larger4(a, b);
 #endif
@@ -78,9 +78,9 @@ INLINE Widest larger_widest(Widest a, Widest b) {
 
 INLINE Widest root_widest(Widest x) {
 #if LANES == 16
-    return _mm512_sqrt_ps(x);
+    return ROOT_16(x);
 #elif LANES == 8
-    return _mm256_sqrt_ps(x);
+    return ROOT_8(x);
 #else
     for (int k = 0; k < LANES; k++) x[k] = __builtin_sqrtf(x[k]);
     return x;
@@ -95,13 +95,14 @@ INLINE float sum_lanes(Widest vector) {
 }
 
 typedef int32_t WidestMask __attribute__((vector_size(4 * LANES)));
+typedef uint32_t Words32 __attribute__((vector_size(4 * LANES)));
 
 /* A bit for each lane that is set. */
 INLINE uint32_t lanes_of(WidestMask mask) {
 #if LANES == 16
-    return _mm512_movepi32_mask((__m512i)mask);
+    return SIGNS_16(mask);
 #elif LANES == 8
-    return _mm256_movemask_ps((__m256)mask);
+    return SIGNS_8(mask);
 #else
     return (mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8);
 #endif

@@ -1,4 +1,6 @@
 /* What a replica pushes, what a shard does with it, and what the replica takes back. */
+#include "halves.h"
+
 #define SPAN LANES
 
 KERNEL int64_t take_changes(Changes *out, float *base, const float *table, int64_t rows) {

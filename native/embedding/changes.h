@@ -1,16 +1,8 @@
 /* The rows by which a replica's table differs from the base that all replicas agree on.
  * They travel as bfloat16, the upper half of a float, so the rounding touches only the change. */
+#include "halves.h"
+
 #define SPAN LANES
-
-typedef uint16_t Halves __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
-
-INLINE Floats widen(const uint16_t *from) {
-    return (Floats)(__builtin_convertvector(*(const Halves *)from, Words32) << 16);
-}
-
-INLINE void narrow(uint16_t *to, Floats values) {
-    *(Halves *)to = __builtin_convertvector(((Words32)values + 0x8000) >> 16, Halves);
-}
 
 /* Of a change: its length along an axis, and its squared length across it. */
 INLINE void resolve(float *along, float *across, const uint16_t *change, const float *axis,

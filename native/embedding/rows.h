@@ -19,8 +19,6 @@
 #define PART(row, at) ((Floats *)((row) + (at)))
 #define QUADS (LANES / 4)
 
-typedef uint32_t Words32 __attribute__((vector_size(4 * LANES)));
-
 #ifdef __clang__
 #define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else

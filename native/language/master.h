@@ -1,4 +1,6 @@
 /* The master's side of SIS-SGD, on a table of rows. */
+#include "halves.h"
+
 #define SPAN LANES
 
 KERNEL void weigh_changes(Changes *out, const Master *master, float weight) {

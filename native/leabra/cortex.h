@@ -10,8 +10,5 @@
 #include "leabra/firing.h"
 #include "leabra/learning.h"
 
-#define LEABRA_KERNELS \
-    {send_changes, tell, hear, fire, run_cycles, learn_synapses, enhance, respond, compete}
-
 #undef ALL
 #undef SPAN

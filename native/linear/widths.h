@@ -31,6 +31,7 @@ typedef struct {
 
 #include "linear/joint_step.h"
 
+#if LANES < 16
 #define WIDTH 1
 #define SPAN 1
 #include "linear/lanes/all.h"
@@ -38,21 +39,25 @@ typedef struct {
 #define SPAN 4
 #include "linear/lanes/all.h"
 #define WIDTH 8
-#if LANES < 8
 #define SPAN LANES
-#else
-#define SPAN 8
-#endif
 #include "linear/lanes/all.h"
+#endif
 #define WIDTH 16
 #define SPAN LANES
 #include "linear/lanes/all.h"
 
+#if LANES == 16
+/* The narrower widths fill no more than AVX2's registers, so its code serves as well. */
+extern const LinearKernels avx2_linear;
+#define BY_WIDTH(kernel, ...) \
+    (examples->width < 16 ? avx2_linear.kernel(__VA_ARGS__) : kernel##16(__VA_ARGS__))
+#else
 #define BY_WIDTH(kernel, ...)                            \
     (examples->width == 1   ? kernel##1(__VA_ARGS__)     \
      : examples->width == 4 ? kernel##4(__VA_ARGS__)     \
      : examples->width == 8 ? kernel##8(__VA_ARGS__)     \
                             : kernel##16(__VA_ARGS__))
+#endif
 
 KERNEL int64_t dual_visit(Tally *tally, float *weights, int32_t *order, int64_t count,
                           const Examples *examples, const Dual *dual, int descend) {

@@ -15,10 +15,3 @@
 #include "nets/pools.h"
 
 #undef SPAN
-
-#define NET_KERNELS                                                                            \
-    {                                                                                          \
-        present, weigh, weigh_back, weigh_step, decorrelate, activate, activate_back,          \
-            penalise, pool, pool_back, normalise, normalise_back, drop, draw_bits, softmax,    \
-            compare                                                                            \
-    }

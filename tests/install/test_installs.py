@@ -39,7 +39,8 @@ def wheel_from_the_sdist(place, python):
     tools = os.environ | {"PYTHONPATH": str(place / "tools")}
     run(python, "-m", "build", "--outdir", place / "dist", place / "source", env=tools)
     shutil.rmtree(place / "source")
-    return next(place.glob("dist/*.whl"))
+    [wheel] = place.glob("dist/*-cp311-abi3-*.whl")
+    return wheel
 
 
 def git_url(place, python):

@@ -10,6 +10,7 @@
 #define BY_VALUES(body, ...) \
     (examples->rows.values ? OWN(body)(__VA_ARGS__, 0) : OWN(body)(__VA_ARGS__, 1))
 
+#include "linear/lanes/compare.h"
 #include "linear/lanes/products.h"
 
 #include "linear/lanes/losses.h"

@@ -6,6 +6,27 @@
  * The duality gap is a sum over rows of terms that need only a_i and w.x_i, so every visit adds
  * it up for free. It is exact when the weights stand still, and an estimate while they move. */
 
+INLINE void OWN(score_nth)(Floats *scores, const float *weights, int64_t stride,
+                           const int32_t *order, int64_t n, int64_t count, const Examples *given,
+                           int ones) {
+    const Examples examples = *given;
+    OWN(dot)(scores, weights, stride, AHEAD(0), FORESIGHT(0, 0), ones);
+}
+
+/* The walks of the losses that treat each class alone share these two, and so need not be compiled
+ * again for values that are all 1. With a copy of them in each walk, compiling took twice as long. */
+KERNEL __attribute__((noinline)) void OWN(score_row)(Floats *scores, const float *weights,
+                                                     const int32_t *order, int64_t n, int64_t count,
+                                                     const Examples *examples) {
+    BY_VALUES(score_nth, scores, weights, WIDTH, order, n, count, examples);
+}
+
+KERNEL __attribute__((noinline)) void OWN(move_by_row)(float *weights, const Rows *rows, int32_t i,
+                                                       const Floats *factors) {
+    if (rows->values) OWN(add_row)(weights, WIDTH, row_at(rows, i, 0), factors, 0);
+    else OWN(add_row)(weights, WIDTH, row_at(rows, i, 1), factors, 1);
+}
+
 INLINE int64_t OWN(dual_walk)(Tally *tally, float *weights, int32_t *order, int64_t count,
                               const Examples *given, const Dual *state, int descend, Loss loss,
                               int ones) {
@@ -31,7 +52,8 @@ INLINE int64_t OWN(dual_walk)(Tally *tally, float *weights, int32_t *order, int6
 
         Row row = row_at(&examples.rows, i, ones);
         for (int64_t at = 0; at < stride; at += WIDTH) {
-            OWN(dot)(scores + at / SPAN, weights + at, stride, row, FORESIGHT(0, 0), ones);
+            if (loss != JOINT_HINGE) OWN(score_row)(scores, weights, order, n, count, given);
+            else OWN(dot)(scores + at / SPAN, weights + at, stride, row, FORESIGHT(0, 0), ones);
             EACH_PART scores[at / SPAN + p] += examples.bias * AT(bias_weights + at, 0)[p];
         }
         Verdict verdict =
@@ -39,7 +61,8 @@ INLINE int64_t OWN(dual_walk)(Tally *tally, float *weights, int32_t *order, int6
                 ? joint_step(dual.scratch, tally, i, &examples, &dual, descend)
                 : OWN(dual_step)(scores, &sums, tally, i, &examples, &dual, descend, loss);
         for (int64_t at = 0; verdict.moves && at < stride; at += WIDTH) {
-            OWN(add_row)(weights + at, stride, row, scores + at / SPAN, ones);
+            if (loss != JOINT_HINGE) OWN(move_by_row)(weights, &given->rows, i, scores);
+            else OWN(add_row)(weights + at, stride, row, scores + at / SPAN, ones);
             EACH_PART AT(bias_weights + at, 0)[p] += examples.bias * scores[at / SPAN + p];
         }
         order[kept] = i;
@@ -56,7 +79,7 @@ INLINE int64_t OWN(dual_walk)(Tally *tally, float *weights, int32_t *order, int6
 
 KERNEL int64_t OWN(dual_visit)(Tally *tally, float *weights, int32_t *order, int64_t count,
                                const Examples *examples, const Dual *dual, int descend) {
-#define WALK(loss) BY_VALUES(dual_walk, tally, weights, order, count, examples, dual, descend, loss)
+#define WALK(loss) OWN(dual_walk)(tally, weights, order, count, examples, dual, descend, loss, 1)
     switch (examples->loss) {
     case HINGE: return WALK(HINGE);
     case SQUARED_HINGE: return WALK(SQUARED_HINGE);
@@ -65,7 +88,9 @@ KERNEL int64_t OWN(dual_visit)(Tally *tally, float *weights, int32_t *order, int
     case TUBE: return WALK(TUBE);
     default: return WALK(SQUARED_TUBE);
 #else
-    default: return WALK(JOINT_HINGE);
+    default:
+        return BY_VALUES(dual_walk, tally, weights, order, count, examples, dual, descend,
+                         JOINT_HINGE);
 #endif
     }
 }

@@ -14,8 +14,8 @@ typedef struct {
 } OWN(Sums);
 
 INLINE Floats OWN(entropy)(Floats a, Floats cost) {
-    const Floats least = (Floats){0} + 1e-30f, p = smaller(a, cost - a) / cost;
-    return -cost * (p * logarithm(larger(p, least)) + (1 - p) * log_one_plus(-p));
+    const Floats least = (Floats){0} + 1e-30f, p = minimum(a, cost - a) / cost;
+    return -cost * (p * logarithm(maximum(p, least)) + (1 - p) * log_one_plus(-p));
 }
 
 INLINE Floats OWN(worth)(Floats a, Loss loss, Floats cost, Floats diagonal, float margin,
@@ -31,15 +31,15 @@ INLINE Floats OWN(logistic_best)(Floats a, Floats m, Floats curvature, Floats co
     const Floats zero = {0}, reach = curvature * cost;
     Mask mirrored = reach / 2 + m - curvature * a < 0;
     Floats offset = choose(mirrored, -m - curvature * (cost - a), m - curvature * a);
-    Floats t = smaller(choose(mirrored, m, -m), zero), p, move;
+    Floats t = minimum(choose(mirrored, m, -m), zero), p, move;
     for (int tries = 0; tries < 60; tries++) {
         Floats e = decay(t);
         p = e / (1 + e);
-        move = smaller(-(t + reach * p + offset) / (1 + reach * p * (1 - p)), -t);
+        move = minimum(-(t + reach * p + offset) / (1 + reach * p * (1 - p)), -t);
         t += move;
-        if (!any(size_of(move) > 0.01f)) break;
+        if (!some(size_of(move) > 0.01f)) break;
     }
-    p += p * (1 - p) * smaller(size_of(move), zero + 0.01f) * choose(move < 0, zero - 1, zero + 1);
+    p += p * (1 - p) * minimum(size_of(move), zero + 0.01f) * choose(move < 0, zero - 1, zero + 1);
     return cost * choose(mirrored, 1 - p, p);
 }
 
@@ -54,7 +54,7 @@ INLINE Verdict OWN(dual_step)(Floats *scores, OWN(Sums) *sums, Tally *tally, int
     EACH_PART {
         OWN(Demand) demand = OWN(demand_of)(examples, i, p);
         Mask used = demand.cost > 0;
-        Floats cost = larger(demand.cost, zero + 1e-15f);
+        Floats cost = maximum(demand.cost, zero + 1e-15f);
         Floats diagonal = zero, low = zero, high = cost;
         if (squared) diagonal = 0.5f / cost, high = zero + 1e30f;
         if (tube) low = -high;
@@ -63,7 +63,7 @@ INLINE Verdict OWN(dual_step)(Floats *scores, OWN(Sums) *sums, Tally *tally, int
 
         /* Momentum can carry alpha out of bounds. It comes back in full, whatever `keep` is. */
         Floats *alpha = AT(dual->alpha, i) + p, previous = AT(dual->previous, i)[p];
-        Floats a = smaller(larger(*alpha, low), high), back = (a - *alpha) / dual->keep;
+        Floats a = minimum(maximum(*alpha, low), high), back = (a - *alpha) / dual->keep;
         Floats m = demand.sign * scores[p] + back * reach, worth = WORTH(a), paid, step = zero;
         restless |= (back != 0) | (a != previous);
 
@@ -80,7 +80,7 @@ INLINE Verdict OWN(dual_step)(Floats *scores, OWN(Sums) *sums, Tally *tally, int
                 gradient += choose(above, zero + margin, zero - margin);
                 low = choose(above, zero, low), high = choose(above, high, zero);
             }
-            paid = demand.cost * larger(excess, zero);
+            paid = demand.cost * maximum(excess, zero);
             if (squared) paid *= excess;
 
             /* With keep < 1, alpha only ever nears a bound, so near has to count as there. */
@@ -92,23 +92,23 @@ INLINE Verdict OWN(dual_step)(Floats *scores, OWN(Sums) *sums, Tally *tally, int
             }
             Mask pinned = (at_low & (gradient > 0)) | (at_high & (gradient < 0)) | ~used;
             Floats projected = choose(pinned, zero, gradient);
-            AT(tally->highest, 0)[p] = larger(AT(tally->highest, 0)[p], projected);
-            AT(tally->lowest, 0)[p] = smaller(AT(tally->lowest, 0)[p], projected);
+            AT(tally->highest, 0)[p] = maximum(AT(tally->highest, 0)[p], projected);
+            AT(tally->lowest, 0)[p] = minimum(AT(tally->lowest, 0)[p], projected);
             restless |= used & ~(at_low & (gradient > AT(dual->rest_above, 0)[p])) &
                         ~(at_high & (gradient < AT(dual->rest_below, 0)[p]));
-            step = choose(pinned, zero, smaller(larger(a - gradient / curvature, low), high) - a);
+            step = choose(pinned, zero, minimum(maximum(a - gradient / curvature, low), high) - a);
         }
         sums->loss[p] += paid;
         sums->gap[p] += paid + (a * m - worth);
         if (!descend) continue;
 
         Floats now = a + dual->keep * step;
-        if (loss == LOGISTIC) now = smaller(larger(now, zero), cost); /* despite rounding */
+        if (loss == LOGISTIC) now = minimum(maximum(now, zero), cost); /* despite rounding */
         if (dual->previous != dual->alpha) worth = WORTH(previous);
         sums->gain[p] += WORTH(now) - worth;
         *alpha = now;
         scores[p] = (step + back) * dual->coupling * demand.sign;
         moves |= scores[p] != 0;
     }
-    return (Verdict){descend && any(moves), any(restless)};
+    return (Verdict){descend && some(moves), any(restless)};
 }

@@ -41,27 +41,27 @@ INLINE int64_t OWN(lasso_walk)(Tally *tally, float *model, int32_t *order, int64
         Mask restless = {0}, moves = {0};
         EACH_PART {
             Floats w = AT(lasso.weights, j)[p], g = gradients[p], excess = size_of(g) - penalty;
-            Floats violation = choose(w == 0, larger(excess, zero),
+            Floats violation = choose(w == 0, maximum(excess, zero),
                                       size_of(g + choose(w > 0, penalty, -penalty)));
             violations[p] += violation;
-            AT(tally->highest, 0)[p] = larger(AT(tally->highest, 0)[p], violation);
+            AT(tally->highest, 0)[p] = maximum(AT(tally->highest, 0)[p], violation);
             restless |= (w != 0) | (excess > -AT(lasso.slack, 0)[p]);
             if (!descend) continue;
 
             Floats h = AT(lasso.diagonal, j)[p];
-            Floats step = smaller(larger(-w, -(g + penalty) / h), -(g - penalty) / h);
-            steps[p] = smaller(larger(step, zero - 10), zero + 10); /* where h is next to 0 */
+            Floats step = minimum(maximum(-w, -(g + penalty) / h), -(g - penalty) / h);
+            steps[p] = minimum(maximum(step, zero - 10), zero + 10); /* where h is next to 0 */
             AT(lasso.weights, j)[p] = w + steps[p];
             moves |= steps[p] != 0;
         }
-        if (descend && any(moves)) {
+        if (descend && some(moves)) {
             for (int64_t at = 0; at < row.size; at++) {
                 int32_t id = row.ids[at];
                 float value = VALUE(at);
                 EACH_PART CELLS(slopes, id)[p] +=
                     value * ((Cell *)steps)[p] * CELLS(curvatures, id)[p];
             }
-        } else if (!descend && any(restless)) {
+        } else if (!descend && some(restless)) {
             Cell sums[2][PARTS] = {0};
             int64_t at = 0;
             for (; at + 2 <= row.size; at += 2)
@@ -73,7 +73,7 @@ INLINE int64_t OWN(lasso_walk)(Tally *tally, float *model, int32_t *order, int64
             EACH_PART ((Cell *)AT(lasso.diagonal, j))[p] = sums[0][p] + sums[1][p] + 1e-12f;
         }
         order[kept] = j;
-        kept += any(restless);
+        kept += some(restless);
         if (CARRY_NOW(n, count)) OWN(carry)(tally->gap, violations);
     }
     return kept;
@@ -85,7 +85,7 @@ INLINE void OWN(spread_columns)(float *margins, const int32_t *order, int64_t co
     for (int64_t n = 0; n < count; n++) {
         Mask moves = {0};
         EACH_PART moves |= AT(changes, n)[p] != 0;
-        if (any(moves))
+        if (some(moves))
             OWN(add_row)(margins, WIDTH, AHEAD(0), AT(changes, n), ones);
     }
 }

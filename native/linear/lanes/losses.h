@@ -25,13 +25,13 @@ INLINE OWN(Expansion) OWN(expand)(const Examples *examples, OWN(Demand) demand, 
     const Floats zero = {0}, cost = demand.cost, margin = demand.sign * score;
     if (examples->loss == LOGISTIC) {
         Floats e = decay(-size_of(margin)), likelier = 1 / (1 + e);
-        return (OWN(Expansion)){cost * (larger(-margin, zero) + log_one_plus(e)),
+        return (OWN(Expansion)){cost * (maximum(-margin, zero) + log_one_plus(e)),
                                 -cost * demand.sign * choose(margin > 0, e * likelier, likelier),
                                 cost * e * likelier * likelier};
     }
     Floats miss = score - demand.target, tube = zero + examples->margin, excess;
-    if (examples->loss == SQUARED_TUBE) excess = miss - smaller(larger(miss, -tube), tube);
-    else excess = demand.sign * smaller(margin - examples->margin, zero);
+    if (examples->loss == SQUARED_TUBE) excess = miss - minimum(maximum(miss, -tube), tube);
+    else excess = demand.sign * minimum(margin - examples->margin, zero);
     return (OWN(Expansion)){cost * excess * excess, 2 * cost * excess,
                             choose(excess != 0, 2 * cost, zero)};
 }

@@ -22,7 +22,7 @@ INLINE int64_t OWN(evaluate_rows)(double *loss, float *gradient, float *diagonal
             AT(curvatures, i)[p] = bends[p] = here.curvature;
             matters |= here.curvature != 0;
         }
-        if (any(matters)) {
+        if (some(matters)) {
             order[kept++] = i;
             for (int64_t at = 0; at < row.size; at++) {
                 int32_t id = row.ids[at];

@@ -6,7 +6,6 @@ import os
 
 import numpy as np
 import pytest
-from gensim.models import KeyedVectors
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -26,7 +25,7 @@ def vectors():
 
 @pytest.fixture
 def peer(vectors):
-    keyed = KeyedVectors(5)
+    keyed = pytest.importorskip("gensim.models").KeyedVectors(5)
     keyed.add_vectors(WORDS, vectors.array)
     return keyed
 
@@ -50,7 +49,9 @@ def test_neighbours_and_analogies_are_gensims(vectors, peer):
 @pytest.mark.parametrize("binary", [False, True])
 def test_gensim_and_we_read_each_other(vectors, peer, binary):
     vectors.save_word2vec("ours", binary=binary)
-    theirs = KeyedVectors.load_word2vec_format("ours", binary=binary)
+    theirs = pytest.importorskip("gensim.models").KeyedVectors.load_word2vec_format(
+        "ours", binary=binary
+    )
     assert same(Vectors(theirs.index_to_key, theirs.vectors), vectors)
     peer.save_word2vec_format("theirs.gz", binary=binary)
     assert same(Vectors.load("theirs.gz"), vectors)

@@ -1,0 +1,20 @@
+/* Compiles the embeddings' kernels for one instruction set. */
+#include "isa/target.h"
+#include "kernels.h"
+
+#ifdef TARGET
+#include "simd.h"
+
+#include "embedding/passes.h"
+
+#include "embedding/changes.h"
+
+const EmbeddingKernels OF_THIS_ISA(embedding) = {
+    .learn_in_batches = learn_in_batches,
+    .learn_pairs = learn_pairs,
+    .learn_bags = learn_bags,
+    .find_changes = find_changes,
+    .add_changes = add_changes,
+    .apply_changes = apply_changes,
+};
+#endif

@@ -1,0 +1,28 @@
+/* Compiles the linear solvers for one instruction set. */
+#include "isa/target.h"
+#include "kernels.h"
+
+#ifdef TARGET
+#include "simd.h"
+
+#include "linear/columns.h"
+#include "linear/conjugate.h"
+#include "linear/scores.h"
+#include "linear/widths.h"
+
+const LinearKernels OF_THIS_ISA(linear) = {
+    .dual_visit = dual_visit,
+    .newton_evaluate = newton_evaluate,
+    .newton_multiply = newton_multiply,
+    .conjugate_begin = conjugate_begin,
+    .conjugate_move = conjugate_move,
+    .conjugate_turn = conjugate_turn,
+    .lasso_expand = lasso_expand,
+    .lasso_visit = lasso_visit,
+    .lasso_spread = lasso_spread,
+    .add_scores = add_scores,
+    .squared_norms = squared_norms,
+    .column_moments = column_moments,
+    .extrapolate = extrapolate,
+};
+#endif
