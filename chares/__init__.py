@@ -1,11 +1,12 @@
 """Charm++-style actors for Python, on MPI. docs/actors.md is the manual."""
 
 from chares.chare import Chare, create, create_array, create_group, destroy
+from chares.collectives import allreduce
 from chares.job import clock, directory, host, launch, rank, rank_count, remove_run, run, supervise
-from chares.meter import progress
+from chares.meter import milestone, progress
 from chares.metrics import record
 from chares.moving import balance, migrate
-from chares.patterns.channels import Channel, Endpoint, allreduce
+from chares.patterns.channels import Channel, Endpoint
 from chares.patterns.tasks import as_completed, map
 from chares.proxy import array_of
 from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
@@ -49,6 +50,7 @@ __all__ = [
     "launch",
     "map",
     "migrate",
+    "milestone",
     "progress",
     "quiescence",
     "rank",

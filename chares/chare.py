@@ -98,6 +98,7 @@ def destroy(
     """
     here = rank.current()
     if isinstance(target, SharedArray):
+        target._run.check("this shared array")
         return here.sharer.spawn(_free(here, target), "chares.destroy()")
     family, index = address_of(target, "destroy")
     if family.id == MAIN_ID or (family.kind == GROUP and index is not None):

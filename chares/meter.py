@@ -55,6 +55,15 @@ def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[Updat
         rank.running.scribe.note("stage", title=title, seconds=round(seconds, 6))
 
 
+def milestone(name: str, /) -> None:
+    """Tells the supervisor that a piece of work is done, and is kept outside the checkpoints.
+
+    A supervisor gives up on a job whose tries achieve nothing. A name that it has not heard counts
+    as an achievement, so work that is done again must get the same name again.
+    """
+    clerk.note_milestone(str(name))
+
+
 def _joined(*parts: object) -> str:
     return ", ".join(str(part) for part in parts if part)
 

@@ -1,39 +1,39 @@
 """Proxies. Their attributes are the user's methods and nothing else, hence the awkward names."""
 
 import difflib
-import functools
 import inspect
 import itertools
 import operator
 from collections.abc import Awaitable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar, NoReturn
 
 from chares.patterns.slices import Slice
 from chares.reducers import Reducer
-from chares.runtime import scheduler
+from chares.runtime import runs, scheduler
 from chares.runtime.codec import Handle, Tag
 from chares.runtime.futures import Site, describe
 from chares.runtime.names import name_for_good
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.reducing import COLLECT
-from chares.runtime.resident import class_of
+from chares.runtime.resident import Resident, class_of
+from chares.runtime.steps import STEP, Stepped
 
 
 class Method:
     """A method of one chare, or of every element of an array or group."""
 
-    __slots__ = ("_site",)
+    __slots__ = ("_run", "_site")
 
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, run: runs.Run, site: Site) -> None:
+        self._run, self._site = run, site
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Sends the call now. Await the result; from many elements, it is a list in index order."""
-        return (scheduler.running or scheduler.current()).call(self._site, args, kwargs, COLLECT)
+        return (self._run.scheduler or self._refuse()).call(self._site, args, kwargs, COLLECT)
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
         """Sends a call that has no reply. If the method raises, the job ends."""
-        (scheduler.running or scheduler.current()).send(self._site, args, kwargs)
+        (self._run.scheduler or self._refuse()).send(self._site, args, kwargs)
 
     def reduce(self, reducer: Reducer, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Calls every element, and combines the results in a fixed tree over the indices."""
@@ -46,10 +46,30 @@ class Method:
                 "reduce takes a reducer first: chares.SUM or its like, or a function of two values "
                 f"decorated with @chares.reducer; found {reducer!r}"
             )
-        return scheduler.current().call(self._site, args, kwargs, reducer.name)
+        return self._call(args, kwargs, reducer.name)
 
     def __repr__(self) -> str:
         return f"<method {describe(self._site)}>"
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
+        return (self._run.scheduler or self._refuse()).call(self._site, args, kwargs, reducer)
+
+    def _refuse(self) -> NoReturn:
+        self._run.refuse_call(describe(self._site))
+
+
+class _SteppedMethod(Method):
+    """A method of a chare that takes part in collectives. Each call says which step it is of."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
+        return self._call(args, kwargs, COLLECT)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
+        here = self._run.scheduler or self._refuse()
+        kwargs[STEP] = here.steps.of_call(self._site, here.replies.count)
+        return here.call(self._site, args, kwargs, reducer)
 
 
 class Proxy(Handle, tag=Tag.PROXY):
@@ -58,6 +78,7 @@ class Proxy(Handle, tag=Tag.PROXY):
     __slots__ = ("__dict__", "_chares_family", "_chares_index")
     _chares_family: Family
     _chares_index: int | None
+    _chares_run: ClassVar[runs.Run]
 
     def __init__(self, family: Family, index: int | None) -> None:
         _set_family(self, family)
@@ -106,6 +127,7 @@ class Proxy(Handle, tag=Tag.PROXY):
         return isinstance(other, Proxy) and (
             self._chares_index == other._chares_index
             and self._chares_family == other._chares_family
+            and self._chares_run is other._chares_run
         )
 
     def __hash__(self) -> int:
@@ -123,8 +145,8 @@ class Proxy(Handle, tag=Tag.PROXY):
         raise AttributeError(f"{self._chares_family.label()} has no method {name}; {hint}")
 
     def __chares_parts__(self) -> list[Any]:
-        *fields, shape = self._chares_family
-        return [*fields, list(shape), self._chares_index]
+        number, *fields, shape = self._chares_family
+        return [self._chares_run.id_to_send(number), *fields, list(shape), self._chares_index]
 
     @classmethod
     def __chares_build__(cls, parts: list[Any]) -> Any:
@@ -138,14 +160,14 @@ _set_family, _set_index = (vars(Proxy)[slot].__set__ for slot in Proxy.__slots__
 class _Forward:
     """Makes a proxy's method on first use. Later uses find it in the proxy, and run no code."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, kind: type[Method]) -> None:
+        self._name, self._kind = name, kind
 
     def __get__(self, proxy: Proxy | None, _: type) -> "Method | _Forward":
         if proxy is None:
             return self
-        name = self._name
-        method = proxy.__dict__[name] = Method((proxy._chares_family, proxy._chares_index, name))
+        site = proxy._chares_family, proxy._chares_index, self._name
+        method = proxy.__dict__[self._name] = self._kind(proxy._chares_run, site)
         return method
 
 
@@ -161,12 +183,17 @@ def address_of(proxy: object, taker: str) -> tuple[Family, int | None]:
     if not isinstance(proxy, Proxy):
         hint = "; pass its elements one by one" if isinstance(proxy, Slice) else ""
         raise TypeError(f"{taker} takes a proxy, such as self.proxy, not {proxy!r}{hint}")
+    if proxy._chares_run is not runs.latest:
+        proxy._chares_run.check(proxy._chares_family.label(proxy._chares_index))
     return proxy._chares_family, proxy._chares_index
 
 
 def proxy_to(family: Family, index: int | None) -> Proxy:
-    cls: type = class_of(family)
-    return _proxy_class(cls)(family, index)
+    cls, run = class_of(family), runs.of_received(family.id)
+    if cls not in run.proxy_classes:
+        run.proxy_classes[cls] = _proxy_class(cls, run)
+    proxy: Proxy = run.proxy_classes[cls](family, index)
+    return proxy
 
 
 def _picks_several(part: object) -> bool:
@@ -192,8 +219,8 @@ def _along(proxy: Proxy, part: Any, extent: int) -> Sequence[int]:
     return [position % extent for position in positions]
 
 
-@functools.cache
-def _proxy_class(cls: type) -> type[Proxy]:
+def _proxy_class(cls: type[Resident], run: runs.Run) -> type[Proxy]:
+    kind = _SteppedMethod if issubclass(cls, Stepped) else Method
     members = inspect.getmembers(cls, callable)
-    methods = {name: _Forward(name) for name, _ in members if not name.startswith("_")}
-    return type(f"{cls.__name__}Proxy", (Proxy,), {"__slots__": (), **methods})
+    methods = {name: _Forward(name, kind) for name, _ in members if not name.startswith("_")}
+    return type(f"{cls.__name__}Proxy", (Proxy,), {"__slots__": (), "_chares_run": run, **methods})

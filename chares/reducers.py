@@ -1,6 +1,7 @@
 """The functions that a reduction can combine results with."""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from chares.runtime.protocols.reduction import Combine
 from chares.runtime.reducing import plain_reducers, reducers
+
+_NUMPY = np.ndarray, np.generic
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,47 @@ def _itemwise(operation: Combine) -> Combine:
     return combine
 
 
+def _widening(operation: Combine) -> Combine:
+    """Counts NumPy's booleans, and widens its narrow integers where they would overflow."""
+
+    def combine(left: Any, right: Any) -> Any:
+        if not (isinstance(left, _NUMPY) or isinstance(right, _NUMPY)):
+            return operation(left, right)
+        if not (_is_integral(left) and _is_integral(right)):
+            return operation(left, right)
+        own = np.result_type(left, right)
+        if own.itemsize == 8:
+            return operation(left, right)
+        wide = operation(np.asarray(left, np.uint64 if own == np.uint32 else np.int64), right)
+        narrow = wide.astype(own)
+        is_count = own.kind == "b" and operation is operator.add
+        return narrow if np.array_equal(narrow, wide) and not is_count else wide
+
+    return combine
+
+
+def _is_integral(value: object) -> bool:
+    return value.dtype.kind in "biu" if isinstance(value, _NUMPY) else isinstance(value, int)
+
+
+def _extreme(beats: Callable[[Any, Any], Any]) -> Combine:
+    """Chooses as Python's `min` or `max` does, except that a NaN always wins."""
+
+    def combine(left: Any, right: Any) -> Any:
+        return right if wins(right, left) else left
+
+    def wins(challenger: Any, holder: Any) -> bool:
+        if isinstance(holder, list | tuple) and isinstance(challenger, list | tuple):
+            for own, other in zip(challenger, holder, strict=False):
+                if own != other:
+                    return wins(own, other)
+        elif holder != holder or challenger != challenger:
+            return bool(holder == holder)
+        return bool(beats(challenger, holder))
+
+    return combine
+
+
 def _either(for_arrays: Combine, for_others: Combine) -> Combine:
     def combine(left: Any, right: Any) -> Any:
         arrays = isinstance(left, np.ndarray) or isinstance(right, np.ndarray)
@@ -59,9 +103,17 @@ def _either(for_arrays: Combine, for_others: Combine) -> Combine:
     return combine
 
 
-SUM = _register("sum", _itemwise(operator.add), operator.add)
-PRODUCT = _register("product", _itemwise(operator.mul), operator.mul)
-MIN = _register("min", _either(np.minimum, min), min)
-MAX = _register("max", _either(np.maximum, max), max)
+def _least(left: Any, right: Any) -> Any:
+    return right if right < left or (right != right and left == left) else left
+
+
+def _greatest(left: Any, right: Any) -> Any:
+    return right if right > left or (right != right and left == left) else left
+
+
+SUM = _register("sum", _itemwise(_widening(operator.add)), operator.add)
+PRODUCT = _register("product", _itemwise(_widening(operator.mul)), operator.mul)
+MIN = _register("min", _either(np.minimum, _extreme(operator.lt)), _least)
+MAX = _register("max", _either(np.maximum, _extreme(operator.gt)), _greatest)
 ALL = _register("all", _either(np.logical_and, lambda left, right: bool(left and right)))
 ANY = _register("any", _either(np.logical_or, lambda left, right: bool(left or right)))

@@ -1,13 +1,14 @@
 """NumPy arrays that the ranks of one host share."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from chares.runtime import runs
 from chares.runtime.codec import Handle, Tag
 from chares.runtime.job import rank
 
@@ -19,21 +20,23 @@ class SharedArray(Handle, tag=Tag.SHARED_ARRAY):
     _id: int
     _shape: tuple[int, ...]
     _dtype: Any
+    _run: runs.Run = field(repr=False)
 
     @property
     def array(self) -> NDArray[Any]:
         """This host's array. Nothing guards it against two ranks that write at once."""
+        self._run.check("this shared array")
         memory = rank.current().sharer.memory.get(self._id)
         if memory is None:
             raise ReferenceError("this shared array was destroyed; destroy it after its last use")
         return np.ndarray(self._shape, descr_to_dtype(self._dtype), memory)
 
     def __chares_parts__(self) -> list[Any]:
-        return [self._id, list(self._shape), self._dtype]
+        return [self._run.id_to_send(self._id), list(self._shape), self._dtype]
 
     @classmethod
     def __chares_build__(cls, parts: list[Any]) -> Self:
-        return cls(parts[0], tuple(parts[1]), parts[2])
+        return cls(parts[0], tuple(parts[1]), parts[2], runs.of_received(parts[0]))
 
 
 async def create_shared(
@@ -49,4 +52,4 @@ async def create_shared(
     leaders = await sharer.create(number, math.prod(shape) * values.itemsize)
     if values.size > 1 or any(values.tobytes()):
         await sharer.tell_all("fill", leaders, number, shape, values)
-    return SharedArray(number, shape, dtype_to_descr(values.dtype))
+    return SharedArray(number, shape, dtype_to_descr(values.dtype), runs.latest)

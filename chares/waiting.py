@@ -7,6 +7,7 @@ from typing import Any
 
 from chares.proxy import Proxy, address_of
 from chares.runtime import scheduler
+from chares.runtime.conditions import Condition
 from chares.runtime.futures import Future
 from chares.runtime.job import rank
 from chares.runtime.placement import MAIN_ID
@@ -41,13 +42,11 @@ def sleep(seconds: float) -> Awaitable[None]:
 
 
 async def until(condition: Callable[[], object], /) -> None:
-    """Waits until `condition()` is true. It is tested whenever a method of this chare has run."""
+    """Waits until `condition()` is true. It is tested after methods of this chare have run."""
     if not callable(condition):
         raise TypeError(f"until takes a function, as in until(lambda: …), not {condition!r}")
     while not condition():
-        met = Future(_describe(condition))
-        scheduler.current().runner.when(condition, met)
-        await met
+        await Condition(condition, _describe(condition))
 
 
 def drain(proxy: Proxy, /) -> Awaitable[None]:

@@ -19,9 +19,8 @@ _CHECKPOINT_SECONDS = 60
 @dataclass
 class Crew:
     hands: Any = field(default_factory=lambda: chares.create_group(Hand))
-    # The stages' progress is in their files. Saving this count is what shows it to a supervisor,
-    # which gives up on a job that keeps failing with nothing new in its checkpoints.
-    chances: int = 0
+    # The purpose and the results so far of tasks that write no files. A checkpoint keeps them.
+    kept: tuple[str, dict[int, Any]] | None = None
 
     async def write_missing(
         self, method: str, tasks: Sequence[tuple[Any, ...]], title: str
@@ -29,6 +28,22 @@ class Crew:
         """Each task writes the file that it names last, unless that is there."""
         missing = [task for task in tasks if not os.path.exists(task[-1])]
         await self.share_out(method, missing, title)
+
+    async def share_out_and_keep(
+        self, method: str, tasks: Sequence[tuple[Any, ...]], title: str, purpose: str
+    ) -> list[Any]:
+        """Runs tasks whose results are small, and resumes those of the same `purpose`."""
+        if self.kept is None or self.kept[0] != purpose:
+            self.kept = purpose, {}
+        results = self.kept[1]
+        missing = [number for number in range(len(tasks)) if number not in results]
+
+        def keep(position: int, result: Any) -> None:
+            results[missing[position]] = result
+
+        await self.share_out(method, [tasks[number] for number in missing], title, keep)
+        self.kept = None
+        return [results[number] for number in range(len(tasks))]
 
     async def merge_keys(
         self, block_paths: list[str], total: int, least: int, folder: Path, title: str
@@ -52,7 +67,7 @@ class Crew:
 
         Results are returned in order or, given `consume`, handed to it in order as they come. If
         tasks fail, the error is that of the first in order, as it would be on one rank. Work with a
-        `title` is a stage that resumes from its files, so the job can stop in the middle of it.
+        `title` is a stage that can resume, so the job can stop in the middle of it.
         """
         results: list[Any] = []
         finished: dict[int, Any] = {}
@@ -84,7 +99,6 @@ class Crew:
                 if errors:
                     break
                 if title and taken:
-                    self.chances += 1
                     await chares.checkpoint(every_seconds=_CHECKPOINT_SECONDS)
                 chares.gather(run(number, idle.popleft(), update))
             await chares.until(lambda: len(idle) == hands or taken in errors)

@@ -63,6 +63,10 @@ class Hand(chares.Chare):
     def __init__(self) -> None:
         self._last: tuple[object, Any] = None, None  # what the tasks of one stage all need
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A checkpoint needs nothing of it, since all that it holds is a cache."""
+        return {}
+
     def extract(
         self, name: str, role: str, built: dict[str, Built], piece: Any, path: str
     ) -> Summary:

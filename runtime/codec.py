@@ -8,7 +8,7 @@ Checkpoints hold this encoding, and docs/checkpoint-format.md describes it.
 import dataclasses
 import enum
 import mmap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -19,7 +19,6 @@ from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer, allocate
 from chares.runtime.names import find_class, name_of
-from chares.runtime.overlap import common_spans, owner_of
 
 # Immutable and native to msgpack, so these need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
@@ -55,6 +54,10 @@ class Tag(enum.IntEnum):
     BIG_INTEGER = 8
     COMPLEX = 9
     SHARED_ARRAY = 10
+    BYTE_ARRAY = 11
+    SHELL = 12
+    DEFINITION = 13
+    REFERENCE = 14
     LOAN = 127  # only in a chare that moves, and never in a file
 
 
@@ -110,8 +113,8 @@ class SharedMemory(mmap.mmap):
     """The memory of a host-shared array."""
 
 
-# Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
-Lend = Callable[[Any], tuple[Any, ...]]
+class RefusedError(TypeError):
+    """Says what is wrong with a value of a type that can otherwise be sent."""
 
 
 class UnsendableError(TypeError):
@@ -127,30 +130,20 @@ class UnsendableError(TypeError):
 
 def encode(value: object, *, copy: bool = True) -> Parcel:
     """Without `copy`, the parcel's buffers are views that the value's owner can still change."""
-    return _explained(value, lambda part: _encode(part, copy))
+    return explained(value, lambda part: pack(part, copy))
 
 
-def encode_state(state: object, lend: Lend | None) -> Parcel:
-    """Makes no copy. Arrays that overlap stay so, but a view of shared memory is refused."""
-    arrays: list[NDArray[Any]] = []
-    parcel = _explained(state, lambda part: _encode(part, False, arrays, lend))
-    if len(arrays) > 1 and (spans := common_spans(arrays)):
-        return _encode(state, False, [], lend, spans)
-    return parcel
-
-
-def _explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
+def explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
+    """Encodes the value by `attempt`, or raises an error that says which part is at fault."""
     try:
         return attempt(value)
-    except TypeError:
+    except TypeError as error:
         path, culprit = _find_culprit(value, attempt)
         what = type(culprit).__qualname__
         if isinstance(culprit, np.ndarray):
             what += f" of dtype {culprit.dtype}"
         reason = f"has the type {what}, which cannot be sent or saved; use {SENDABLE}"
-        if _is_shared_view(culprit):
-            reason = "is a view of a shared array; keep its handle, and take .array when needed"
-        raise UnsendableError(path, reason) from None
+        raise UnsendableError(path, str(error) if type(error) is RefusedError else reason) from None
     except ValueError as error:
         reason = f"cannot be sent or saved ({error})"
         if "too large" in str(error):
@@ -160,13 +153,17 @@ def _explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
         raise UnsendableError("", reason) from None
 
 
-def decode(parcel: Parcel, *, shared: bool = False, borrow: Callable[[Any], object] = tuple) -> Any:
+def decode(
+    parcel: Parcel, *, shared: bool = False, builders: Mapping[int, Callable[[Any], object]] = {}
+) -> Any:
     """Unless the parcel is `shared`, the value takes over its buffers. It must not be damaged."""
 
     def find_builder(code: int, _: bytes) -> Builder:
         if code in _BUILDERS:
             return _BUILDERS[code]
-        return Builder(partial(_build_array, parcel, shared) if code == Tag.ARRAY else borrow)
+        return Builder(
+            partial(_build_array, parcel, shared) if code == Tag.ARRAY else builders[code]
+        )
 
     return unpack(parcel.data, find_builder)
 
@@ -195,24 +192,28 @@ def check_structure(data: bytes) -> None:
         walker.skip()
 
 
-def _encode(
+def tagged(tag: Tag, parts: object) -> dict[Any, Any]:
+    return {_KEYS[tag]: parts}
+
+
+def pack(
     value: object,
     copy: bool,
-    state_arrays: list[NDArray[Any]] | None = None,
-    lend: Lend | None = None,
+    on_array: Callable[[NDArray[Any]], None] | None = None,
+    write_other: Callable[[Any], object] | None = None,
     spans: dict[int, Buffer] | None = None,
 ) -> Parcel:
-    """For a chare's state, it adds each array to `state_arrays`."""
+    """An array whose id is among the `spans` is written as a view of that buffer."""
     buffers: list[Buffer] = (
         list({id(span): span for span in spans.values()}.values()) if spans else []
     )
     places = {id(span): place for place, span in enumerate(buffers)} if spans else {}
 
     def array_parts(array: NDArray[Any]) -> list[Any]:
-        if array.dtype.hasobject or (state_arrays is not None and _is_shared_view(array)):
+        if array.dtype.hasobject:
             raise TypeError
-        if state_arrays is not None:
-            state_arrays.append(array)
+        if on_array is not None:
+            on_array(array)
         if spans and (span := spans.get(id(array))) is not None:
             window = [places[id(span)], array.ctypes.data - span.ctypes.data, list(array.strides)]
             return [dtype_to_descr(array.dtype), list(array.shape), False, window]
@@ -230,7 +231,7 @@ def _encode(
             buffers.append(np.asarray(array).reshape(-1).view(np.uint8))
         return [dtype_to_descr(array.dtype), list(array.shape), transposed, data]
 
-    def tagged(item: Any) -> dict[Any, Any]:
+    def write(item: Any) -> object:
         kind = type(item)
         if kind in _PLAIN_KEYS:
             return {_PLAIN_KEYS[kind]: list(item)}
@@ -242,23 +243,21 @@ def _encode(
             return {_KEYS[Tag.SCALAR]: np.asarray(item)}
         if dataclasses.is_dataclass(kind):
             return {_KEYS[Tag.RECORD]: [name_of(kind), fields_of(item)]}
-        if _is_named_tuple(kind):
+        if is_named_tuple(kind):
             return {_KEYS[Tag.NAMED_TUPLE]: [name_of(kind), list(item)]}
         if kind is int:
             return {_KEYS[Tag.BIG_INTEGER]: hex(item)}
         if kind is complex:
             return {_KEYS[Tag.COMPLEX]: [item.real, item.imag]}
-        if lend is not None:
-            return {_KEYS[Tag.LOAN]: lend(item)}
+        if write_other is not None:
+            return write_other(item)
         raise TypeError
 
     data = msgpack.packb(
-        value, default=tagged, strict_types=True, unicode_errors="surrogatepass", buf_size=1024
+        value, default=write, strict_types=True, unicode_errors="surrogatepass", buf_size=1024
     )
     if len(data) > _MOST_BYTES:
         raise ValueError("too large")
-    if state_arrays is not None:
-        check_structure(data)  # msgpack can write one level more than it reads
     return Parcel(data, buffers)
 
 
@@ -272,12 +271,8 @@ def are_names(attributes: object) -> bool:
     return type(attributes) is dict and all(type(name) is str for name in attributes)
 
 
-def _is_named_tuple(kind: type) -> bool:
+def is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
-
-
-def _is_shared_view(value: object) -> bool:
-    return isinstance(value, np.ndarray) and type(owner_of(value)) is SharedMemory
 
 
 def _find_culprit(value: object, attempt: Callable[[object], Parcel]) -> tuple[str, object]:
@@ -288,17 +283,29 @@ def _find_culprit(value: object, attempt: Callable[[object], Parcel]) -> tuple[s
             return True
         return False
 
-    path = ""
-    while inner := next((each for each in _parts(value) if is_refused(each[1])), None):
-        path, value = path + inner[0], inner[1]
-    return path, value
+    def refused_within(path: str, whole: object) -> Iterator[tuple[str, object]]:
+        parts = ((path + step, part) for step, part in _parts(whole) if id(part) not in seen)
+        return (each for each in parts if is_refused(each[1]))
+
+    # A state may hold itself, so the search can come to parts that only lead back.
+    seen = {id(value)}
+    trail: list[Iterator[tuple[str, object]]] = [iter([("", value)])]
+    while True:
+        if (found := next(trail[-1], None)) is None:
+            trail.pop()
+            continue
+        path, value = found
+        seen.add(id(value))
+        if not any(is_refused(part) for _, part in _parts(value)):
+            return found
+        trail.append(refused_within(path, value))
 
 
 def _parts(value: Any) -> Iterator[tuple[str, object]]:
     if type(value) is dict:
         for key, item in value.items():
             yield from ((f"[{key!r}]", key), (f"[{key!r}]", item))
-    elif type(value) in (list, tuple) or _is_named_tuple(type(value)):
+    elif type(value) in (list, tuple) or is_named_tuple(type(value)):
         yield from ((f"[{at}]", item) for at, item in enumerate(value))
     elif type(value) in (set, frozenset):
         yield from (("{…}", item) for item in value)
@@ -342,7 +349,7 @@ def _build_record(parts: list[Any]) -> object:
 
 def _build_named_tuple(parts: list[Any]) -> object:
     kind = find_class(parts[0])
-    if not _is_named_tuple(kind):
+    if not is_named_tuple(kind):
         raise TypeError(f"{parts[0]} is not a named tuple")
     if len(parts[1]) != len(kind._fields):  # type: ignore[attr-defined]
         raise TypeError(f"{parts[0]} does not have {len(parts[1])} fields")
@@ -357,5 +364,6 @@ _BUILDERS: dict[int, Builder] = {
     Tag.RECORD: Builder(_build_record),
     Tag.NAMED_TUPLE: Builder(_build_named_tuple),
     Tag.BIG_INTEGER: Builder(lambda digits: int(digits, 16)),
+    Tag.BYTE_ARRAY: Builder(bytearray),
     Tag.COMPLEX: Builder(lambda parts: complex(*parts)),
 }

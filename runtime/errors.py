@@ -5,10 +5,9 @@ import traceback
 from collections import deque
 from collections.abc import Iterator
 from types import TracebackType
-from typing import Any
 
-from chares.runtime.codec import Parcel, UnsendableError, decode, encode
-from chares.runtime.names import find_class, name_of
+from chares.runtime.codec import Parcel, decode, encode
+from chares.runtime.exception_codec import exception_from, message_of, parts_of
 
 INTERRUPTED = 130  # the exit status after a second Ctrl-C
 
@@ -29,6 +28,12 @@ class Stopped(SystemExit):
 
     def __str__(self) -> str:
         return self.reason or "the job has stopped; run it again to resume"
+
+
+class Terminated(KeyboardInterrupt):
+    """A second SIGTERM raises it, to end a job as a second Ctrl-C does."""
+
+    STATUS = 143
 
 
 class DeadlockError(RuntimeError):
@@ -76,15 +81,9 @@ def destroyed(label: str, method: str) -> ReferenceError:
 
 
 def capture(error: BaseException, where: str) -> Failure:
-    is_unawaited = isinstance(error, TypeError | AttributeError) and "Future" in str(error)
+    is_unawaited = type(error) in (TypeError, AttributeError) and "Future" in message_of(error)
     if is_unawaited and not hasattr(error, "__notes__"):
         error.add_note("A call to a chare gives a Future; put `await` before it for its result.")
-    classes = [cls for cls in type(error).__mro__ if issubclass(cls, BaseException)]
-    # Unlike `args`, these include an OSError's file name.
-    arguments = _builtin_base(type(error)).__reduce__(error)[1]
-    if not _is_sendable(arguments):
-        arguments = (str(error),)
-    attributes = {name: value for name, value in vars(error).items() if _is_sendable(value)}
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("chares.runtime."):
         frames = frames.tb_next
@@ -95,40 +94,12 @@ def capture(error: BaseException, where: str) -> Failure:
         trace = f"in {where}\n{''.join(lines).rstrip()}"
     if _frames is not None:
         _frames.append((trace, frames))
-    names = [name_of(cls) for cls in classes]
-    parcel = encode([names, arguments, attributes, trace])
+    parcel = encode([parts_of(error), trace])
     return Failure(parcel.data, parcel.buffers)
 
 
 def rebuild(failure: Failure) -> BaseException:
-    """The same exception, or its nearest base class that this rank can make."""
-    names, arguments, attributes, trace = decode(failure, shared=True)
-    error = BaseException(*arguments)
-    for name in names:
-        try:
-            cls: Any = find_class(name)
-            # The class's own constructor may take other arguments than those it passes up.
-            base = _builtin_base(cls)
-            made = base.__new__(cls, *arguments)
-            base.__init__(made, *arguments)
-            vars(made).update(attributes)
-            str(made)
-        except Exception:
-            continue
-        error = made
-        break
-    error.__cause__ = RemoteError(trace)
+    parts, trace = decode(failure, shared=True)
+    error = exception_from(parts)
+    object.__setattr__(error, "__cause__", RemoteError(trace))  # A frozen class would refuse.
     return error.with_traceback(dict(_frames or ()).get(trace))
-
-
-def _builtin_base(cls: type) -> Any:
-    bases = (base for base in cls.__mro__ if issubclass(base, BaseException))
-    return next(base for base in bases if base.__module__ == "builtins")
-
-
-def _is_sendable(value: object) -> bool:
-    try:
-        encode(value, copy=False)
-    except UnsendableError:
-        return False
-    return True

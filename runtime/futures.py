@@ -1,7 +1,8 @@
 """What a coroutine waits for, and the record of a coroutine that is waiting."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from contextvars import Context, copy_context
+from dataclasses import dataclass, field
 from typing import Any
 
 from chares.runtime.errors import Failure, rebuild
@@ -108,3 +109,5 @@ class Task:
     deliver: Callable[[Any], None]
     has_caller: bool = False  # whether a reply is due
     waiting: Future | None = None
+    # As under asyncio, it starts with a copy of the context variables of the code that starts it.
+    context: Context = field(default_factory=copy_context)

@@ -24,14 +24,17 @@ def owner_of(value: Any) -> object:
 
 
 def common_spans(arrays: list[Array]) -> dict[int, Buffer]:
-    """By the id of each writable array that overlaps another, the bytes that hold them both."""
+    """Maps the id of each array that overlaps another to the bytes that hold them both.
+
+    Arrays that nothing in the list can change are left out.
+    """
     by_owner: defaultdict[int, list[Array]] = defaultdict(list)
     for array in arrays:
-        if array.flags.writeable and array.nbytes:
+        if array.nbytes:
             by_owner[id(owner_of(array))].append(array)
     spans: dict[int, Buffer] = {}
     for views in by_owner.values():
-        if len(views) > 1 and _any_overlap(views):
+        if len(views) > 1 and any(x.flags.writeable for x in views) and _any_overlap(views):
             starts, ends = zip(*map(byte_bounds, views), strict=True)
             layout = {"data": (min(starts), False), "shape": (max(ends) - min(starts),)}
             interface = {**layout, "typestr": "|u1", "version": 3}

@@ -90,10 +90,10 @@ class Placement:
             return (number + number // self.ranks) % self.ranks
         return index * self.ranks // family.size
 
-    def first_on(self, family: Family, rank: int) -> Sequence[int]:
-        """The indices that start on a rank, in order. Nothing of the family has moved yet."""
+    def indices_on(self, family: Family, rank: int) -> Sequence[int]:
+        """Returns the indices that belong on a rank, in order."""
         size = self.size(family)
-        if family.kind == SINGLE or family.class_name in rules:
+        if family.kind == SINGLE or family.class_name in rules or family.id in self.moved:
             return [index for index in range(size) if self.rank_of(family, index) == rank]
         return range(-(-rank * size // self.ranks), -(-(rank + 1) * size // self.ranks))
 

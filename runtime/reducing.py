@@ -15,7 +15,8 @@ from chares.runtime.placement import Family, Placement
 from chares.runtime.protocols.reduction import Combine, Node, Waiting, climb, subtrees
 from chares.runtime.values import pack_result, unpack_result
 
-IMMUTABLE = ATOMS | {np.bool_, np.int32, np.int64, np.float32, np.float64}
+# Results of these types take the plain reducers. NumPy's narrow integers would overflow in those.
+IMMUTABLE = ATOMS | {np.int64, np.float32, np.float64}
 
 # Every result in index order, which is a reduction that joins lists; and one that only waits.
 COLLECT, WAIT = "collect", "wait"

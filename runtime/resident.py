@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from chares.runtime.codec import Lend, Parcel, UnsendableError, are_names, encode_state
+from chares.runtime.codec import Parcel, UnsendableError, are_names
 from chares.runtime.names import find_class, name_of
-from chares.runtime.placement import Family
+from chares.runtime.placement import GROUP, Family
+from chares.runtime.state_codec import Lend, encode_state
 
 # Calls that any chare takes, in their turn among its others.
 PING, DESTROY = "_chares_ping", "_chares_destroy"
@@ -45,7 +46,8 @@ def label(chare: Resident) -> str:
 def pack_state(chare: Resident, lend: Lend | None = None) -> Parcel:
     """The parcel's buffers are views of the chare's own arrays."""
     try:
-        return encode_state(_state_of(chare), lend)
+        # A group's constructor maps its files again, which is better than a copy of them.
+        return encode_state(_state_of(chare), lend, copies_files=chare._chares_family.kind != GROUP)
     except UnsendableError as error:
         problem = error.named("the state", f"of {label(chare)}")
         raise TypeError(f"{problem}, or define __getstate__ and __setstate__") from None
@@ -53,12 +55,20 @@ def pack_state(chare: Resident, lend: Lend | None = None) -> Parcel:
 
 def revive(cls: type[Resident], family: Family, index: int, state: Any) -> Resident:
     chare = blank(cls, family, index)
+    set_state(chare, state)
+    return chare
+
+
+def set_state(chare: Resident, state: Any) -> None:
     if hasattr(chare, "__setstate__"):
         chare.__setstate__(state)
-    else:
-        for name, value in state.items():
-            object.__setattr__(chare, name, value)
-    return chare
+        return
+    if type(chare).__getstate__ is object.__getstate__:
+        vars(
+            chare
+        ).clear()  # A group's constructor may have set attributes that were since deleted.
+    for name, value in state.items():
+        object.__setattr__(chare, name, value)
 
 
 def _state_of(chare: Resident) -> object:

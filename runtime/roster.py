@@ -2,6 +2,7 @@
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
+from typing import Any
 
 from chares.runtime.placement import SINGLE, Family, Placement
 from chares.runtime.records import Record
@@ -20,6 +21,8 @@ class Roster:
         self.members: dict[int, Members] = {}
         self.early: defaultdict[int, list[Record]] = defaultdict(list)
         self.group_arguments: dict[int, Arguments] = {}
+        # What each member of a collective keeps beside its state, by family id and index.
+        self.mailboxes: dict[tuple[int, int], Any] = {}
         self.doomed: set[int] = set()  # families that this rank has begun to destroy
         self.restored_below = 0  # every lower id was created before the restart
         self._placement, self._queue = placement, queue
@@ -58,6 +61,7 @@ class Roster:
             del self.members[family.id], self.families[family.id]
 
     def destroy(self, family: Family, index: int) -> None:
+        self.mailboxes.pop((family.id, index), None)
         if family.kind == SINGLE:
             self.forget(family)
         else:

@@ -2,15 +2,16 @@
 
 import math
 from collections import defaultdict, deque
-from collections.abc import Callable
 from typing import Any
 
 from chares.runtime.codec import ATOMS, decode
+from chares.runtime.conditions import Condition, Conditions
 from chares.runtime.errors import Failure, capture
 from chares.runtime.futures import Future, Task
 from chares.runtime.post import Post
 from chares.runtime.records import RESUME, Record
 from chares.runtime.resident import Resident, label
+from chares.runtime.steps import STEP, call_in_step
 from chares.runtime.trace.events import RUN
 from chares.runtime.trace.recorder import Recorder
 from chares.runtime.values import Arguments
@@ -41,7 +42,8 @@ class Runner:
         self._tasks_by_chare: dict[int, dict[Task, None]] = {}
         self._short: defaultdict[type, set[object]] = defaultdict(set)
         self._brief: defaultdict[type, set[object]] = defaultdict(set)
-        self._conditions: dict[int, list[tuple[Callable[[], object], Future]]] = {}
+        self.conditions = Conditions(queue)
+        self._waiters = self.conditions.by_chare
 
     @property
     def latest(self) -> tuple[Resident, str] | None:
@@ -63,7 +65,10 @@ class Runner:
                 result = getattr(chare, method)(*arguments)
             else:
                 args, kwargs = decode(arguments, shared=shared)  # type: ignore[arg-type]
-                result = getattr(chare, method)(*args, **kwargs)
+                if STEP in kwargs:
+                    result = call_in_step(chare, method, args, kwargs)
+                else:
+                    result = getattr(chare, method)(*args, **kwargs)
         except Exception as error:
             result = self.failure(error, chare, method)
         self.now = now = self._clock()
@@ -71,8 +76,8 @@ class Runner:
         chare._chares_load += seconds
         if seconds >= self._notable or not was_short:
             self._note(chare, method, method, started, was_short)
-        if self._conditions:
-            self._test_conditions(chare)
+        if self._waiters:
+            self.conditions.note_change(chare)
         return result
 
     def add(self, task: Task) -> None:
@@ -85,8 +90,8 @@ class Runner:
     def cancel(self, task: Task) -> None:
         """For a chare that is destroyed. Raises what the coroutine's `finally` blocks raise."""
         self._remove(task)
-        self._conditions.pop(id(task.chare), None)
-        task.coroutine.close()
+        self.conditions.drop(task.chare)
+        task.context.run(task.coroutine.close)
 
     def advance(self, task: Task) -> None:
         """Runs a coroutine up to its next wait, or its end."""
@@ -100,9 +105,9 @@ class Runner:
             started = self._prepare(chare, task.method, place)
         self.task = task
         try:
-            awaited = coroutine.send(None)
-            while type(awaited) is not Future:
-                awaited = coroutine.throw(TypeError(_NOT_ASYNCIO))
+            awaited = task.context.run(coroutine.send, None)
+            while not isinstance(awaited, Future):
+                awaited = task.context.run(coroutine.throw, TypeError(_NOT_ASYNCIO))
         except StopIteration as stop:
             awaited, result = None, stop.value
         except Exception as error:
@@ -113,17 +118,15 @@ class Runner:
         chare._chares_load += seconds
         if seconds >= self._notable or not was_short:
             self._note(chare, task.method, place, started, was_short)
-        if self._conditions:
-            self._test_conditions(chare)
+        if self._waiters:
+            self.conditions.note_change(chare)
         if awaited is None:
             self._remove(task)
             task.deliver(result)
+        elif type(awaited) is Condition:
+            self.conditions.add(task, awaited)
         else:
             awaited.watch(lambda _: self._queue.append((RESUME, task)))
-
-    def when(self, condition: Callable[[], object], future: Future) -> None:
-        """Finishes the future once a method of the running chare has made the condition true."""
-        self._conditions.setdefault(id(self.chare), []).append((condition, future))
 
     def failure(self, error: Exception, chare: Resident, method: str) -> Failure:
         return capture(error, f"{label(chare)}.{method} on rank {self._post.transport.rank}")
@@ -154,14 +157,3 @@ class Runner:
                 places[type(chare)].add(place)
             else:
                 places[type(chare)].discard(place)
-
-    def _test_conditions(self, chare: Resident) -> None:
-        for condition, future in self._conditions.pop(id(chare), ()):
-            try:
-                met = bool(condition())
-            except Exception:
-                met = True  # its coroutine tests it again, and raises there
-            if met:
-                future.finish()
-            else:
-                self._conditions.setdefault(id(chare), []).append((condition, future))

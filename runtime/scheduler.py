@@ -13,12 +13,13 @@ from chares.runtime.futures import Future, Site, Task, gather_into
 from chares.runtime.placement import GROUP, SINGLE, Family, Placement
 from chares.runtime.post import BATCH_SECONDS, Post
 from chares.runtime.protocols.reduction import Node
-from chares.runtime.records import CALL, CREATE, EACH, NODE, REPLY, RESUME, Record, narrowed
+from chares.runtime.records import CALL, CREATE, EACH, NODE, REPLY, RESUME, TEST, Record, narrowed
 from chares.runtime.reducing import IMMUTABLE, WAIT, Reducing, Reduction
 from chares.runtime.replies import Replies
 from chares.runtime.resident import Resident, blank, class_of
 from chares.runtime.roster import Roster
 from chares.runtime.runner import Runner
+from chares.runtime.steps import Steps
 from chares.runtime.trace.recorder import Recorder
 from chares.runtime.transport import Transport
 from chares.runtime.values import Arguments, pack_arguments, pack_result
@@ -46,16 +47,18 @@ class Scheduler:
         self.queue: deque[Record] = deque()
         self.placement = Placement(self.ranks)
         self.roster = Roster(self.placement, self.queue)
-        self.post = Post(transport, self.queue, on_signal, trace)
+        self.post = Post(transport, self.queue, on_signal, on_fatal, trace)
         self.runner = Runner(self.post, self.queue, trace)
         self.replies = Replies(self.rank, self.ranks, on_fatal)
         self.reducing = Reducing(self.rank, self.placement, self._send_node, self.reply)
+        self.steps = Steps(self.rank)
         self.timers: list[tuple[float, int, Future]] = []
         # In a pause, what would run the user's methods waits here.
         self.parked: list[Record] | None = None
         self.halted = False
         # Family ids step by the rank count, so each names the rank that made it.
         self.next_id = self.ranks + self.rank
+        self.classes_created: set[str] = set()  # by this rank, wherever their chares live
         self.on_fatal = on_fatal
         self._poll_at = 0.0
         self._handlers = {
@@ -64,6 +67,7 @@ class Scheduler:
             REPLY: self.replies.arrive,
             NODE: self._on_node,
             RESUME: self._on_resume,
+            TEST: self.runner.conditions.test,
         }
 
     # What a method can ask for.
@@ -74,6 +78,7 @@ class Scheduler:
 
     def create(self, family: Family, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         record = CREATE, family, pack_arguments((family, None, "__init__"), args, kwargs)
+        self.classes_created.add(family.class_name)
         if family.kind == SINGLE:
             self.post.send(self.placement.rank_of(family, 0), record)
         else:
@@ -104,7 +109,10 @@ class Scheduler:
         if rank == self.rank:
             self.queue.append((CALL, number, index, method, arguments, token))
         elif rank < self.ranks:
-            self.post.send(rank, (CALL, number, index, method, arguments, token))
+            post = self.post
+            post.send(rank, (CALL, number, index, method, arguments, token))
+            if method not in post.methods_called:
+                post.flush_for(method)
         else:
             raise IndexError(f"{family.label(index)} is gone: the job now has {self.ranks} ranks")
 
@@ -196,7 +204,7 @@ class Scheduler:
         if family.kind == GROUP:
             self.roster.group_arguments[family.id] = arguments
         cls, runner = class_of(family), self.runner
-        for index in self.placement.first_on(family, self.rank):
+        for index in self.placement.indices_on(family, self.rank):
             chare = members[index] = blank(cls, family, index)
             result = runner.run(chare, "__init__", arguments, family.kind != SINGLE)
             chare._chares_load = 0.0  # it will not be constructed again

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import faulthandler
 import gc
 import importlib
 import io
@@ -68,6 +69,8 @@ def main() -> int:
     if settings.trace and {options.command, *options.arguments[:1]} & {"eval", "predict"}:
         parser.error("eval and predict keep no run, and so cannot be traced")
     settings.export()
+    if not faulthandler.is_enabled():  # A crash in a feature's C code then names the feature.
+        faulthandler.enable(2, all_threads=False)
     try:
         _load(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()

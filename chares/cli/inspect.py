@@ -15,10 +15,10 @@ from chares.runtime.job.checkpoint import Checkpoints, saved_at
 from chares.runtime.job.console import count, printable
 from chares.runtime.job.directory import SIMULATED
 from chares.runtime.job.manifest import (
-    FORMAT_VERSION,
     NAME,
     Chunk,
     by_family,
+    check_version,
     entries_of,
     read_manifest,
 )
@@ -82,11 +82,11 @@ def _of_checkpoint(folder: Path) -> Figures:
         alike.setdefault(key, {})[family] = chunks
     return {
         "checkpoint": str(folder),
-        "version": FORMAT_VERSION,
+        "version": check_version(folder),
         "time": saved_at(folder),
         "main": manifest.main,
         "ranks": len(list(folder.glob("part-*"))),
-        "bytes": sum(chunk.size for chunk in manifest.chunks),
+        "bytes": sum(chunk.size for chunk in (*manifest.chunks, *manifest.group_states)),
         "depends_on": list(manifest.identity),
         "chares": [_of_families(folder, families) for families in alike.values()],
     }

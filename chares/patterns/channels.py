@@ -1,16 +1,14 @@
-"""Ordered channels between two chares, and an allreduce over them."""
+"""Ordered channels between two chares."""
 
-import functools
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import chares
-from chares.chare import Chare
+from chares.collectives import Member
 
 
-class Endpoint(Chare):
-    """A chare that can use channels. Its state holds them as `_inboxes` and `_rounds`."""
+class Endpoint(Member):
+    """A chare that can use channels and `allreduce`. It keeps `_inboxes` and `_rounds` for them."""
 
     def channel_put(self, sender: Any, name: str, value: Any) -> None:
         key, receivers = (sender, name), _table(self, "_receivers")
@@ -50,51 +48,6 @@ class Channel:
         _table(self.owner, "_receivers").setdefault(key, []).append(arrival)
         await chares.until(arrival)
         return arrival.values[0]
-
-
-async def allreduce(element: Endpoint, reducer: Any, value: Any, /, *, among: Any = None) -> Any:
-    """Combines a value from each element of an array, group or slice, and gives all the result.
-
-    Every element calls it, equally often. Calls may overlap: the n-th that each element starts
-    among the same chares belong together. The tree is that of `reduce`, and so are the bits.
-    """
-    if not callable(reducer):
-        raise TypeError(f"allreduce takes self, then a reducer such as chares.SUM: {reducer!r}")
-    among = chares.array_of(element.proxy) if among is None else among
-    among = among if isinstance(among, Hashable) else tuple(among)
-    members, positions, team = _roll(among, len(among))
-    if element.proxy not in positions:
-        raise ValueError(f"{element.proxy!r} is not among the chares of this allreduce")
-    rounds = _table(element, "_rounds")
-    rounds[team] = rounds.get(team, 0) + 1
-    name = f"allreduce {rounds[team]} among {team:x}"
-    own, step, children = positions[element.proxy], 1, []
-    if own % 2 == 0:  # the reducer may change its arguments, so it gets a copy, as in `reduce`
-        loop = Channel(element, element.proxy, name=name)
-        loop.send(value)
-        value = await loop.receive()
-    while step < len(members) and not own & step:
-        if own + step < len(members):
-            children.append(Channel(element, members[own + step], name=name))
-            value = reducer(value, await children[-1].receive())
-        step *= 2
-    if own:
-        parent = Channel(element, members[own - step], name=name)
-        parent.send(value)
-        value = await parent.receive()
-    for child in reversed(children):
-        child.send(value)
-    return value
-
-
-@functools.lru_cache(maxsize=4)
-def _roll(among: Any, count: int) -> tuple[tuple[Any, ...], dict[Any, int], int]:
-    """The members, their positions, and a number for them that is the same on every rank.
-
-    Kept, since every element needs it. A group's `count` can differ from job to job.
-    """
-    members = tuple(among)
-    return members, {member: at for at, member in enumerate(members)}, abs(hash(members))
 
 
 def _table(chare: Endpoint, name: str) -> dict[Any, Any]:

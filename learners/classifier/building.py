@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -82,15 +83,16 @@ async def evaluate(
         return
     plan.begin(stage)
     recipe, model = plan.recipe, str(plan.train.folder / "model")
+    score = partial(driver.crew.share_out_and_keep, title=stage.kind, purpose=stage.folder.name)
     if role == "test" and recipe.test and recipe.constraints:
         with unchanged(stage, [recipe.test], spool):
             batches = recipe.batches(image_input.split(plan, "test", spool))
             tasks: list[Any] = [(plan.name, model, plan.built, each) for each in batches]
-            parts = await driver.crew.share_out("score_pieces", tasks, stage.kind)
+            parts = await score("score_pieces", tasks)
     else:
         blocks = preparation.Extracted.by(plan.extracts[role]).blocks
         tasks = [(plan.name, model, block) for block in blocks]
-        parts = await driver.crew.share_out("score_block", tasks, stage.kind)
+        parts = await score("score_block", tasks)
     figures = recipe.marking.figures(parts)
     await reuse.record_reads(driver.crew, plan, stage)
     stage.finish(dataclasses.asdict(figures))

@@ -13,10 +13,11 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError
+from chares import InputError, milestone
 from chares.learners.data.replacement import replacing_output
 
 DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.draft")
+_STAGE = re.compile(r"(.+)-[0-9a-f]{16}")
 _ALIGNMENT = 64
 _STANDARD = ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
 _PACKINGS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
@@ -36,6 +37,9 @@ def replacing(path: Path) -> Iterator[Path]:
         with draft.open("rb") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+        # The name leaves out the fingerprint, since some stages get another at every start.
+        if stage := _STAGE.fullmatch(path.parent.name):
+            milestone(f"{path.parent.parent.name}/{stage[1]}/{path.name}")
     finally:
         draft.unlink(missing_ok=True)
 

@@ -123,6 +123,10 @@ class Trainer(chares.Chare):
         self._ledger: Ledger | None = None
         self._gpu: Residence | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A checkpoint needs nothing of it. After a restart, all hosts begin from one table."""
+        return {}
+
     @functools.cached_property
     def _stream(self) -> Stream:
         """Not at once: after a restart its files may be gone, with the plan that they were for."""

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from chares.runtime.errors import INTERRUPTED, Stopped
+from chares.runtime.errors import INTERRUPTED, Stopped, Terminated
 from chares.runtime.job.ownership import private_opener
 
 ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
@@ -29,7 +29,9 @@ class Status:
 
 
 def state_after(status: int) -> str:
-    return {0: "finished", Stopped.STATUS: "stopped", INTERRUPTED: "stopped"}.get(status, "failed")
+    if status in (Stopped.STATUS, INTERRUPTED, Terminated.STATUS):
+        return "stopped"
+    return "failed" if status else "finished"
 
 
 class Board:

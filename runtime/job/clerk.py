@@ -1,6 +1,7 @@
 """On rank 0, a thread that posts the job's status, hears requests, and watches the clock."""
 
 import contextlib
+import faulthandler
 import math
 import signal
 import threading
@@ -8,6 +9,8 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import xxhash
 
 from chares.runtime.job import ending, stopping, tether
 from chares.runtime.job.board import Board, Status, state_after
@@ -70,6 +73,8 @@ class Clerk:
         if digest is not None:
             self._saved = True
             tether.say(saved=digest)
+            if "fraction" in shown:
+                note_milestone(f"{shown['title']} {shown['fraction']}")
 
     def decline_resize(self) -> None:
         self._board.take_size()
@@ -126,6 +131,10 @@ class Clerk:
             ending.abort(status)
 
 
+def note_milestone(name: str) -> None:
+    tether.say(milestone=xxhash.xxh3_64_hexdigest(name.encode(errors="surrogatepass")))
+
+
 def _signal_board(directory: Path) -> Board:
     """A launcher that has lost a host signals the other ranks. That must not stop the job that
     recovers, so under a supervisor a rank's request lasts only as long as its attempt."""
@@ -141,6 +150,9 @@ def attended(clerk: Clerk | None, directory: Path) -> Iterator[None]:
             _signal_board(directory).ask_to_stop()
 
     with stopping.on_signals(clerk.hear if clerk else pass_on), contextlib.ExitStack() as stack:
+        if not faulthandler.is_enabled():  # A crash in the user's C code then shows its stack.
+            faulthandler.enable(2, all_threads=False)
+            stack.callback(faulthandler.disable)
         if clerk is not None:
             clerk.start()
             stack.callback(clerk.dismiss)

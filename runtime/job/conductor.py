@@ -73,7 +73,10 @@ class Conductor:
         self.has_had_chance = False
         self.last_save: float | None = None  # or the restart from one
         self._history = History(self.directory, archivist, self._main.class_name)
-        self._saved_at, self._is_disk_full = self.scheduler.clock(), False
+        self._archivist = archivist
+        self._saved_at = self._started_at = self.scheduler.clock()
+        self._is_disk_full = False
+        self._checked: set[str] | None = None  # the classes whose states are known to be savable
 
     def hire_clerk(self) -> Clerk:
         self.clerk = Clerk(self.directory)
@@ -98,8 +101,8 @@ class Conductor:
 
     def sign_off(self, error: BaseException | None) -> None:
         """When the other ranks have left."""
-        state = state_after(ending.status_of(error) if error else 0)
-        summary = ending.summary(error) if error else None
+        state = state_after(0 if error is None else ending.status_of(error))
+        summary = None if error is None else ending.summary(error)
         self.scribe.note("end", state=state, error=summary)
         if self.scheduler.trace and state != "stopped":  # which may have no time to spare
             from chares.runtime.trace.perfetto import export_all
@@ -111,8 +114,9 @@ class Conductor:
 
     async def report_deadlock(self) -> None:
         # If one element raised while the others wait for it, that exception is the thing to tell.
-        if any(await self.steward.ask(None, "give_up_failed")):
-            return
+        for remedy in ("release_collectives", "give_up_failed"):
+            if any(await self.steward.ask(None, remedy)):
+                return
         waits = await self.steward.survey("waiting")
         raise DeadlockError(
             "nothing is running or in flight, so these waits never end; send what they wait for, "
@@ -126,10 +130,13 @@ class Conductor:
         clerk, self.has_had_chance = self.clerk, True
         if self._settings.checkpoint_every is not None:
             every_seconds = self._settings.checkpoint_every
+        if tether.orders and tether.orders.saves_early:
+            every_seconds = min(every_seconds, self._saved_at - self._started_at)
         request = clerk and clerk.chance()
         due = self.scheduler.clock() - self._saved_at >= every_seconds
-        if not (due or request or (clerk and clerk.wants_a_save())):
+        if not (due or request or (clerk and clerk.wants_a_save())) and await self._is_savable():
             return
+        self._checked = set(self.scheduler.classes_created)
 
         began, asked_at, digest = time.time(), self.scheduler.clock(), None
         await self._wait_for_quiet(timeout)
@@ -152,6 +159,17 @@ class Conductor:
             elif request:
                 await self._stop(request, folder)
 
+    async def _is_savable(self) -> bool:
+        """Tries the states at the first chance, and again after `main`'s rank has made a new class.
+
+        A state may be unsavable only while calls are under way. So a real save has the last word.
+        """
+        checked, created = self._checked, self.scheduler.classes_created
+        if checked is not None and created <= checked:
+            return True
+        self._checked = set(created)
+        return await self._archivist.can_save_all(checked or set())
+
     async def _call_roll(self, clerk: Clerk) -> None:
         ranks = clerk.status.ranks = await self._porter.ask(None, "whereabouts")
         # A lone process with nothing to save, such as a script's, leaves no directory behind.
@@ -173,7 +191,7 @@ class Conductor:
             now = {identity.VERSION: [str(program.version)]}
         start = self._settings.start or ("fresh" if program.simulation else None)
         number = await self._history.resume(now, start)
-        self._saved_at = self.scheduler.clock()
+        self._saved_at = self._started_at = self.scheduler.clock()
         if number is not None:
             self.last_save = self._saved_at
         is_retry = bool(tether.orders and tether.orders.restarts)

@@ -8,7 +8,7 @@ import traceback
 from types import TracebackType
 from typing import NoReturn
 
-from chares.runtime.errors import INTERRUPTED, InputError, Stopped
+from chares.runtime.errors import INTERRUPTED, InputError, Stopped, Terminated
 from chares.runtime.job import launch, tether
 from chares.runtime.job.console import tell
 
@@ -79,7 +79,7 @@ def report(error: BaseException) -> int:
         if isinstance(error.code, str):
             tell(error.code)
     elif isinstance(error, KeyboardInterrupt):
-        tell("Interrupted")
+        tell("Terminated" if isinstance(error, Terminated) else "Interrupted")
     else:
         tell("".join(traceback.format_exception(error)).removesuffix("\n"))
     sys.stdout.flush()
@@ -98,7 +98,7 @@ def status_of(error: BaseException) -> int:
     if isinstance(error, SystemExit) and not isinstance(error.code, str):
         return error.code or 0
     if isinstance(error, KeyboardInterrupt):
-        return INTERRUPTED
+        return Terminated.STATUS if isinstance(error, Terminated) else INTERRUPTED
     return error.exit_status if isinstance(error, InputError) else 1
 
 

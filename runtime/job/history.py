@@ -66,9 +66,9 @@ class History:
             raise SystemExit(1)
         try:
             draft = self._checkpoints.begin()
-            next_id, chunks = await self._archivist.save_all(draft)
+            contents = await self._archivist.save_all(draft)
             program = self._main, self._job, self._finished.total(), self._identity
-            manifest = Manifest(*program, next_id, chunks)
+            manifest = Manifest(*program, *contents)
             return self._checkpoints.commit(draft, manifest), manifest.digest()
         except OSError as error:
             self._checkpoints.drop_drafts()

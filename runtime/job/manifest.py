@@ -21,7 +21,7 @@ from chares.runtime.job.identity import Identity
 from chares.runtime.names import UnknownClassError
 from chares.runtime.placement import ARRAY, GROUP, MAIN_ID, MOST_ELEMENTS, SHARED, SINGLE, Family
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 NAME = "manifest"
 
 # Every later version starts its manifest with this line too, whatever else it changes.
@@ -44,6 +44,11 @@ class Chunk:
     size: int
     checksum: str
 
+    @property
+    def rank(self) -> int:
+        """The rank that wrote it."""
+        return int(self.part.removeprefix("part-"))
+
 
 @dataclass(frozen=True)
 class Manifest:
@@ -53,10 +58,12 @@ class Manifest:
     identity: Identity
     next_id: int
     chunks: list[Chunk]
+    ranks: int  # that wrote it, or 0 if it does not say
+    group_states: list[Chunk]  # each of one element, whose index is its rank
 
     def digest(self) -> str:
         """Equal for two checkpoints of one state."""
-        checksums = sorted(chunk.checksum for chunk in self.chunks)
+        checksums = sorted(chunk.checksum for chunk in (*self.chunks, *self.group_states))
         return xxhash.xxh3_64_hexdigest("".join(checksums).encode())
 
 
@@ -118,33 +125,39 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
         os.fsync(file.fileno())
 
 
-def check_version(folder: Path) -> None:
-    """It comes before the checksum, which a later version may take in another way."""
+def check_version(folder: Path) -> int:
+    """Returns the version, which is read first, as a later one may have another checksum."""
     with reading(path := folder / NAME) as file:
         heading = _HEADING.fullmatch(file.readline(64))
         if heading is None:
             raise FlawError("it does not start as a manifest does")
     if (version := int(heading[1])) > FORMAT_VERSION:
         raise InputError(
-            f"{path} has checkpoint format version {version}, and this release reads version "
+            f"{path} has checkpoint format version {version}, and this release reads up to version "
             f"{FORMAT_VERSION}; upgrade chares, or choose another directory with --dir"
         )
+    return version
 
 
 def read_manifest(folder: Path) -> Manifest:
     """Every size in the result is backed by bytes on disk, and so is safe to allocate."""
-    check_version(folder)
+    version = check_version(folder)
     with reading(folder / NAME) as file:
         heading, body, checksum = file.readline(), file.readline(), file.read(64)
         digest = xxhash.xxh3_64_hexdigest(heading + body)
         expect(checksum == f"{digest}\n".encode(), "its checksum does not match")
-        values = _fields(Manifest, json.loads(body))
-        expect(type(values["chunks"]) is list, "its chunks are no list")
-        values["chunks"] = list(map(_chunk, values["chunks"]))
+        values = json.loads(body)
+        if version == 1 and type(values) is dict:
+            values |= {"ranks": 0, "group_states": []}
+        values = _fields(Manifest, values)
+        for key in ("chunks", "group_states"):
+            expect(type(values[key]) is list, "its chunks are no list")
+            values[key] = list(map(_chunk, values[key]))
         manifest = Manifest(**values)
         _check_identity(manifest.identity)
         _check_families(manifest)
-        ends = _ends_of_parts(manifest.chunks)
+        _check_group_states(manifest)
+        ends = _ends_of_parts([*manifest.chunks, *manifest.group_states])
     for part, end in ends.items():
         with reading(folder / part) as file:
             expect(file.seek(0, os.SEEK_END) >= end, "it is cut short")
@@ -195,7 +208,6 @@ def _chunk(values: Any) -> Chunk:
     values = _fields(Chunk, values)
     chunk = Chunk(**values | {"family": checked_family(values["family"])})
     expect(_PART.fullmatch(chunk.part), "a chunk is in no part file")
-    expect(chunk.first <= chunk.last < entries_of(chunk.family), "a chunk is outside its family")
     expect(_LEAST_ENTRY_BYTES < chunk.head_size <= chunk.size, "a chunk cannot have its head")
     return chunk
 
@@ -214,11 +226,25 @@ def _check_families(manifest: Manifest) -> None:
     expect(len(set(numbers)) == len(numbers), "two families have one id")
     expect(max(numbers) < manifest.next_id, "a family's id was never given out")
     for family, chunks in families.items():
+        is_inside = all(each.first <= each.last < entries_of(family) for each in chunks)
+        expect(is_inside, "a chunk is outside its family")
         heads = sum(chunk.head_size for chunk in chunks)
         expect(entries_of(family) * _LEAST_ENTRY_BYTES <= heads, "an array outgrows its chunks")
         expect(family.kind == ARRAY or len(chunks) == 1, "a family is saved twice")
         if family.kind == SHARED:
             expect(chunks[0].size - heads == family.size, "a shared array has two sizes")
+
+
+def _check_group_states(manifest: Manifest) -> None:
+    chunks = *manifest.chunks, *manifest.group_states
+    is_known = not manifest.ranks or all(each.rank < manifest.ranks for each in chunks)
+    expect(is_known, "a chunk is in the part of no rank")
+    groups = {chunk.family for chunk in manifest.chunks if chunk.family.kind == GROUP}
+    for family, own in by_family(manifest.group_states).items():
+        is_whole = len(own) == manifest.ranks and all(
+            each.first == each.last == rank for rank, each in enumerate(own)
+        )
+        expect(family in groups and is_whole, "a group does not have one state for each rank")
 
 
 def _ends_of_parts(chunks: list[Chunk]) -> dict[str, int]:

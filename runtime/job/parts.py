@@ -21,16 +21,28 @@ States = Iterable[tuple[int, Parcel]]  # by index
 _CHUNK_BYTES = 1 << 20
 
 
-def write_part(folder: Path, rank: int, families: Iterable[tuple[Family, States]]) -> list[Chunk]:
+def write_part(
+    folder: Path, rank: int, *sections: Iterable[tuple[Family, States]]
+) -> list[list[Chunk]]:
+    """Returns the chunks of each section."""
     with (folder / (part := f"part-{rank}")).open("wb") as file:
         chunks = [
-            _write_chunk(file, part, family, states)
-            for family, members in families
-            for states in _chunked(members)
+            [
+                _write_chunk(file, part, family, states)
+                for family, members in families
+                for states in _chunked(members)
+            ]
+            for families in sections
         ]
         file.flush()
         os.fsync(file.fileno())
     return chunks
+
+
+def indices_in(folder: Path, chunk: Chunk) -> list[int]:
+    """Reads only the chunk's head."""
+    with reading(folder / chunk.part) as file:
+        return [index for index, _, _ in _read_head(file, chunk)]
 
 
 def read_family(
@@ -59,11 +71,8 @@ def read_chunk(
 ) -> list[tuple[int, Parcel]]:
     """The chunk must come from `read_manifest`."""
     with reading(folder / chunk.part) as file:
-        file.seek(chunk.offset)
-        head = file.read(chunk.head_size)
-        expect(xxhash.xxh3_64_hexdigest(head) == chunk.checksum, "its checksum does not match")
         states = []
-        for index, data, arrays in _entries(chunk, head):
+        for index, data, arrays in _read_head(file, chunk):
             buffers = [allocate(size) for size, _ in arrays]
             for buffer, (size, checksum) in zip(buffers, arrays, strict=True):
                 expect(file.readinto(buffer.data) == size, "it is cut short")
@@ -73,7 +82,10 @@ def read_chunk(
     return states
 
 
-def _entries(chunk: Chunk, head: bytes) -> Any:
+def _read_head(file: BinaryIO, chunk: Chunk) -> Any:
+    file.seek(chunk.offset)
+    head = file.read(chunk.head_size)
+    expect(xxhash.xxh3_64_hexdigest(head) == chunk.checksum, "its checksum does not match")
     check_structure(head)
     entries, kind, total = msgpack.unpackb(head), chunk.family.kind, 0
     expect(type(entries) is list and entries, "a chunk's head is no list of chares")

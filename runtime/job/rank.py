@@ -4,11 +4,11 @@ import math
 import time
 from typing import Any
 
-from chares.runtime import scheduler
+from chares.runtime import runs, scheduler
 from chares.runtime.buffers import drop_spares
 from chares.runtime.errors import Failure, capture, rebuild
 from chares.runtime.futures import Future
-from chares.runtime.job import ending
+from chares.runtime.job import ending, tether
 from chares.runtime.job.conductor import Conductor, Porter, Program
 from chares.runtime.job.metronome import Metronome
 from chares.runtime.job.settings import Settings
@@ -45,6 +45,8 @@ def current() -> "Rank":
 class Rank:
     def __init__(self, transport: Transport, program: Program) -> None:
         self.transport, self.program = transport, program
+        runs.begin()
+        tether.report_crashes()
         settings = Settings.read()
         kind = TracedScheduler if settings.trace and program.resumable else scheduler.Scheduler
         self.scheduler = kind(transport, self._on_signal, self._on_fatal)
@@ -72,13 +74,14 @@ class Rank:
     def step(self) -> bool:
         """Does a little work, or waits for some. False once the job is over."""
         global running
-        running, scheduler.running = self, self.scheduler
+        running = self
+        scheduler.running = runs.latest.scheduler = self.scheduler
         try:
             self._step()
         except BaseException as error:  # Ctrl-C, sys.exit in a method, or a fault of our own
             self._on_fatal(capture(error, f"rank {self.transport.rank}"))
         finally:
-            running = scheduler.running = None
+            running = scheduler.running = runs.latest.scheduler = None
         if self._stopped and self.scheduler.trace:
             self.scheduler.trace.flush()
         return not self._stopped
@@ -86,6 +89,7 @@ class Rank:
     def leave(self) -> Any:
         """Returns the result of `main`, or raises the job's exception, on every rank alike."""
         failed = type(self._outcome) is Failure
+        self.scheduler.post.stop()
         together = self._give_up_at == math.inf and self.transport.close(
             self.transport.clock() + _GRACE_SECONDS if failed else math.inf
         )
@@ -106,7 +110,7 @@ class Rank:
     def tidy(self) -> None:
         for task in self.scheduler.runner.tasks:
             try:
-                task.coroutine.close()
+                task.context.run(task.coroutine.close)
             except Exception:
                 continue  # a `finally` that calls a chare, with the job already over
         self.sharer.memory.clear()
@@ -132,7 +136,7 @@ class Rank:
                     until = min(until, tick, timers[0][0] if timers else until)
                 if trace:
                     self._idle_since = trace.clock()
-                self.transport.wait(until)
+                self.scheduler.post.wait(until)
 
     def _announce(self, failure: Failure) -> None:
         """Rank 0 picks one failure for the whole job, so that there is one message."""
@@ -148,7 +152,7 @@ class Rank:
         if self.transport.clock() >= self._give_up_at:
             self._stopped, self._outcome = True, failure
         else:
-            self.transport.wait(self._give_up_at)
+            self.scheduler.post.wait(self._give_up_at)
 
     def _on_fatal(self, failure: Failure) -> None:
         # The garbage collector can call this at any moment, so it only takes note.

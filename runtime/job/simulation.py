@@ -3,6 +3,8 @@
 import ctypes
 import dataclasses
 import resource
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
 from chares.runtime import errors
@@ -48,7 +50,8 @@ def simulate(program: Program, network: Network | ModelledNetwork) -> Any:
     try:
         with errors.keeping_frames():
             leader, *others = [Rank(transport, program) for transport in network.transports]
-            network.run([member.step for member in (leader, *others)])
+            # Each rank has its own context variables, as it would in a process of its own.
+            network.run([partial(copy_context().run, each.step) for each in (leader, *others)])
             for member in others:
                 member.tidy()
             return leader.leave()

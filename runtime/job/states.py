@@ -12,6 +12,7 @@ from chares.runtime import codec
 from chares.runtime.codec import Parcel, Tag, are_names
 from chares.runtime.job.manifest import checked_family, expect, is_count
 from chares.runtime.placement import ARRAY, GROUP, SINGLE
+from chares.runtime.state_codec import References
 
 Build = Callable[[Parcel, Tag, Any], object]
 
@@ -35,7 +36,7 @@ _SAVED_TAGS = {tag.value: tag for tag in Tag if tag != Tag.LOAN}
 
 def decode_state(parcel: Parcel, build: Build = codec.build) -> Any:
     """Call it within `blaming`. The state takes over the parcel's buffers."""
-    unbuilt, whole = 0, set[int]()
+    unbuilt, whole, of_shared = 0, set[int](), References().builders
 
     def find_builder(code: int, _: bytes) -> codec.Builder:
         nonlocal unbuilt
@@ -49,7 +50,7 @@ def decode_state(parcel: Parcel, build: Build = codec.build) -> Any:
         _check(tag, parts)
         if tag == Tag.ARRAY:
             _check_array(parcel, whole, *parts)
-        return build(parcel, tag, parts)
+        return of_shared[tag](parts) if tag in of_shared else build(parcel, tag, parts)
 
     codec.check_structure(parcel.data)
     state = codec.unpack(parcel.data, find_builder)
@@ -72,6 +73,14 @@ def _check(tag: Tag, parts: Any) -> None:
         is_sound = type(parts) is np.ndarray and not parts.ndim
     elif tag == Tag.BIG_INTEGER:
         is_sound = type(parts) is str
+    elif tag == Tag.BYTE_ARRAY:
+        is_sound = type(parts) is bytes
+    elif tag == Tag.SHELL:
+        is_sound = True
+    elif tag == Tag.REFERENCE:
+        is_sound = is_count(parts)
+    elif tag == Tag.DEFINITION:
+        is_sound = type(parts) is list and len(parts) == 2 and is_count(parts[0])
     else:
         is_sound = type(parts) is list
     if is_sound and (layout := _LAYOUTS.get(tag)):

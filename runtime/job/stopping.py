@@ -11,13 +11,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from chares.runtime.errors import Stopped
-from chares.runtime.job import slurm
+from chares.runtime.errors import Stopped, Terminated
+from chares.runtime.job import slurm, tether
 from chares.runtime.job.settings import Settings
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP
-# `timeout` and its like signal a process and then its group, which is not a second Ctrl-C.
-_ECHO_SECONDS = 0.02
+# One request can arrive twice: `timeout` signals a process and then its group, and a scheduler
+# signals a rank as well as the launcher that passes it on. A second must come at least this late.
+_ECHO_SECONDS: dict[int, float] = {signal.SIGINT: 0.02, signal.SIGTERM: 0.1}
 # A program may never call `checkpoint`, so a stop waits only this long for its first call.
 _FIRST_CHANCE_SECONDS = 10
 
@@ -26,9 +27,9 @@ _FIRST_CHANCE_SECONDS = 10
 def on_signals(act: Callable[[int], None]) -> Iterator[None]:
     """Calls `act` on a request to stop, unless the program has a handler of its own for it.
 
-    A second Ctrl-C raises `KeyboardInterrupt`.
+    A second Ctrl-C raises `KeyboardInterrupt`, and a second SIGTERM raises `Terminated`.
     """
-    owner, interrupted_at = os.getpid(), math.inf
+    owner, first_heard = os.getpid(), dict[int, float]()
     earlier = {number: signal.getsignal(number) for number in _SIGNALS}
     usual = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
     is_main = threading.current_thread() is threading.main_thread()
@@ -37,15 +38,16 @@ def on_signals(act: Callable[[int], None]) -> Iterator[None]:
         taken.remove(signal.SIGHUP)
 
     def handle(number: int, _: object) -> None:
-        nonlocal interrupted_at
         if os.getpid() != owner:  # a process that a method has forked
             signal.signal(number, earlier[signal.Signals(number)])
             signal.raise_signal(number)
             return
-        if number == signal.SIGINT:
-            if time.monotonic() > interrupted_at + _ECHO_SECONDS:
+        now = time.monotonic()
+        if now > first_heard.setdefault(number, now) + _ECHO_SECONDS.get(number, math.inf):
+            if number == signal.SIGINT:
                 raise KeyboardInterrupt
-            interrupted_at = time.monotonic()
+            if not tether.orders:  # A launcher that has lost a rank sends these to the others.
+                raise Terminated
         act(number)
 
     for number in taken:

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import faulthandler
 import io
 import json
 import os
@@ -25,6 +26,7 @@ class Orders:
     ends_at: float | None
     input: str  # where rank 0 finds the command's standard input, on the host `host`
     host: str
+    saves_early: bool  # since attempts have been lost before the program's interval was up
 
     def encode(self) -> str:
         return json.dumps(vars(self), default=str)
@@ -47,6 +49,13 @@ def say(**fields: object) -> None:
             os.write(_line, json.dumps(fields).encode() + b"\n")
 
 
+def report_crashes() -> None:
+    """Sends the stack to the keeper if this rank crashes. MPI's start undoes an earlier call."""
+    if os.getppid() == _parent and not (sys.flags.dev_mode or os.environ.get("PYTHONFAULTHANDLER")):
+        faulthandler.disable()
+        faulthandler.enable(_line, all_threads=False)
+
+
 def steering_directory() -> Path | None:
     return orders.directory if orders else None
 
@@ -64,6 +73,7 @@ def _attach() -> None:
     _parent, _line = map(int, link.split())
     os.set_inheritable(_line, False)
     orders = Orders.decode(text)
+    report_crashes()
     # A crash or `os._exit` skips this, which tells a silent exit from the program's own end.
     atexit.register(say, ended="in order")
     if keeper.own_rank() == "0":

@@ -1,5 +1,6 @@
 """Writes each rank's part of a checkpoint, and reads a checkpoint onto any number of ranks."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 from chares.runtime import resident
 from chares.runtime.codec import Parcel, are_names, encode
+from chares.runtime.job.console import count, tell
 from chares.runtime.job.manifest import (
     NAME,
     Chunk,
@@ -16,14 +18,18 @@ from chares.runtime.job.manifest import (
     by_family,
     expect,
 )
-from chares.runtime.job.parts import read_chunk, read_family, write_part
+from chares.runtime.job.parts import States, indices_in, read_chunk, read_family, write_part
 from chares.runtime.job.states import decode_arguments, decode_state
-from chares.runtime.placement import GROUP, SHARED, SINGLE, Family
+from chares.runtime.names import UnknownClassError
+from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
+from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.sharer import Sharer
 
 _NO_STATE = Parcel(b"", [])  # a destroyed element
+_NO_ATTRIBUTES = encode({}).data
+_MERGE_STATE = "__merge_state__"
 
 
 class Archivist(Service):
@@ -33,17 +39,35 @@ class Archivist(Service):
         super().__init__(scheduler)
         self._sharer = sharer
         self._loaded: dict[Family, dict[int, Any]] = {}  # what `_take` gave, or None
+        self._group_states: dict[Family, dict[int, Any]] = {}  # by the index that each had
+        self._is_same_size = False  # whether the checkpoint was written by as many ranks
 
-    async def save_all(self, folder: Path) -> tuple[int, list[Chunk]]:
-        """Returns an id above all that are in use, and the chunks. The job must be quiet."""
-        parts = await self.ask(None, "save", str(folder))
-        return max(next_id for next_id, _ in parts), [each for _, some in parts for each in some]
+    # On rank 0.
+
+    async def save_all(self, folder: Path) -> tuple[int, list[Chunk], int, list[Chunk]]:
+        """Returns the manifest's fields from `next_id` on. The job must be quiet."""
+        next_ids, chunks, states, stateful = zip(
+            *await self.ask(None, "save", str(folder)), strict=True
+        )
+        ranks, worth_keeping = self.scheduler.ranks, set[int]().union(*stateful)
+        # A group is restored whole or not at all, since its elements may depend on each other.
+        groups = by_family([each for some in states for each in some])
+        whole = (own for x, own in groups.items() if len(own) == ranks and x.id in worth_keeping)
+        kept = [each for own in whole for each in own]
+        return max(next_ids), [each for some in chunks for each in some], ranks, kept
+
+    async def can_save_all(self, checked: set[str]) -> bool:
+        """Tries the states of all other classes than those `checked`. The job need not be quiet."""
+        return not await self.reduce(MERGE, "find_unsavable", checked)
 
     async def load_all(self, folder: Path, manifest: Manifest) -> None:
         """Reads and checks everything before `revive` runs any of it, so damage does no harm."""
-        shared = []
+        shared, moves = [], []
         try:
-            await self.tell_all("load", str(folder), manifest.chunks)
+            if manifest.ranks == self.scheduler.ranks > 1:
+                found = await self.reduce(MERGE, "find_moved", str(folder), manifest.chunks)
+                moves = [move for own in found.values() for move in own]
+            await self.tell_all("load", str(folder), manifest, moves)
             for chunk in manifest.chunks:
                 if (family := chunk.family).kind == SHARED:
                     shared.append(family.id)
@@ -54,17 +78,66 @@ class Archivist(Service):
             raise
         # Before any `__setstate__` or constructor runs, as those may create and call chares.
         await self.tell_all("prepare", manifest.next_id, manifest.chunks)
+        self._tell_of_dropped_states(manifest)
 
-    def save(self, folder: str) -> tuple[int, list[Chunk]]:
+    def _tell_of_dropped_states(self, manifest: Manifest) -> None:
+        for family in () if self._is_same_size else by_family(manifest.group_states):
+            if not hasattr(resident.class_of(family), _MERGE_STATE):
+                tell(
+                    f"chares: the group {family.label()} starts afresh, as it was saved on "
+                    f"{count(manifest.ranks, 'rank')}; define {_MERGE_STATE} to keep its states"
+                )
+
+    # On every rank.
+
+    def save(self, folder: str) -> tuple[int, list[Chunk], list[Chunk], set[int]]:
+        """Also returns the chunks of its groups' states, and which of those hold anything."""
         scheduler = self.scheduler
         families = [family for family in scheduler.roster.families.values() if family.id >= 0]
+        groups, stateful = [family for family in families if family.kind == GROUP], set[int]()
         families += [
             Family(number, SHARED, len(memory), "")
             for number, memory in self._sharer.memory.items()
             if scheduler.rank == 0
         ]
-        contents = ((family, self._states(family)) for family in families)
-        return scheduler.next_id, write_part(Path(folder), scheduler.rank, contents)
+
+        def group_state(family: Family) -> States:
+            chare, state = scheduler.roster.members[family.id][scheduler.rank], None
+            with contextlib.suppress(Exception):  # Its constructor will build it again.
+                state = None if chare is None else resident.pack_state(chare)
+            if state is not None and state.data != _NO_ATTRIBUTES:
+                stateful.add(family.id)
+            return [] if state is None else [(scheduler.rank, state)]
+
+        chunks, states = write_part(
+            Path(folder),
+            scheduler.rank,
+            ((family, self._states(family)) for family in families),
+            ((family, group_state(family)) for family in groups),
+        )
+        return scheduler.next_id, chunks, states, stateful
+
+    def find_unsavable(self, checked: set[str]) -> dict[int, str]:
+        for chare in list(self.scheduler.roster.living()):
+            family = chare._chares_family
+            if family.kind != GROUP and family.class_name not in checked:
+                try:
+                    resident.pack_state(chare)
+                except Exception:
+                    return {self.scheduler.rank: resident.label(chare)}
+        return {}
+
+    def find_moved(self, folder: str, chunks: list[Chunk]) -> dict[int, list[list[int]]]:
+        """Lists the chares that this rank saved, and that would otherwise start on another."""
+        rank, rank_of = self.scheduler.rank, self.scheduler.placement.rank_of
+        moves = [
+            [chunk.family.id, index, first, rank]
+            for chunk in chunks
+            if chunk.rank == rank and chunk.family.kind in (SINGLE, ARRAY) and chunk.family.id
+            for index in indices_in(Path(folder), chunk)
+            if (first := rank_of(chunk.family, index)) != rank
+        ]
+        return {rank: moves}
 
     def prepare(self, next_id: int, chunks: list[Chunk]) -> None:
         scheduler = self.scheduler
@@ -80,17 +153,31 @@ class Archivist(Service):
             memory = self._sharer.bytes_of(chunk.family.id)
             read_chunk(Path(folder), chunk, allocate=lambda _: memory)
 
-    def load(self, folder: str, chunks: list[Chunk]) -> None:
+    def load(self, folder: str, manifest: Manifest, moves: list[list[int]]) -> None:
         placement, rank = self.scheduler.placement, self.scheduler.rank
-        for family, own in by_family(chunks).items():
-            if self._concerns_this_rank(family):
-                with blaming(Path(folder, NAME)):
-                    take = partial(_take, resident.class_of(family), family)
-                mine = [0] if family.kind == GROUP else placement.first_on(family, rank)
-                self._loaded[family] = read_family(Path(folder), own, mine, take)
+        placement.update(moves)
+        self._is_same_size = manifest.ranks == self.scheduler.ranks
+        for family, own in by_family(manifest.chunks).items():
+            if not self._concerns_this_rank(family):
+                continue
+            with blaming(Path(folder, NAME)):
+                take = partial(_take, resident.class_of(family), family)
+            if self._is_same_size and family.kind == ARRAY:
+                own = [chunk for chunk in own if chunk.rank == rank]
+            mine = [0] if family.kind == GROUP else placement.indices_on(family, rank)
+            self._loaded[family] = read_family(Path(folder), own, mine, take)
+        for family, own in by_family(manifest.group_states).items():
+            cls = resident.class_of(family)
+            if self._is_same_size or hasattr(cls, _MERGE_STATE):
+                own = own[rank :: self.scheduler.ranks]
+                self._group_states[family] = read_family(
+                    Path(folder), own, [each.first for each in own], partial(_group_state, cls)
+                )
 
     def unload(self, shared: list[int]) -> None:
         self._loaded.clear()
+        self._group_states.clear()
+        self.scheduler.placement.moved.clear()
         for number in shared:
             self._sharer.free(number)
 
@@ -98,13 +185,29 @@ class Archivist(Service):
         for family in list(self._loaded):
             states = self._loaded.pop(family)
             if family.kind == GROUP:
-                self.scheduler.construct(family, states[0])
+                self._revive_group(family, states[0])
                 continue
             members = self.scheduler.roster.admit(family)
             members.update(dict.fromkeys(states))
             for index in list(states):
                 if (chare := states.pop(index)) is not None:
                     members[index] = chare if isinstance(chare, resident.Resident) else chare()
+
+    def _revive_group(self, family: Family, arguments: Parcel) -> None:
+        scheduler = self.scheduler
+        scheduler.construct(family, arguments)
+        chare = scheduler.roster.members[family.id][scheduler.rank]
+        assert chare is not None
+        for index, give in () if scheduler.halted else self._group_states.pop(family, {}).items():
+            try:
+                state = give()
+            except UnknownClassError as error:
+                tell(f"chares: {family.label(index)} starts afresh, as {error.name} is not defined")
+                continue
+            if self._is_same_size:
+                resident.set_state(chare, state)
+            else:
+                getattr(chare, _MERGE_STATE)(index, state)
 
     def _concerns_this_rank(self, family: Family) -> bool:
         scheduler = self.scheduler
@@ -131,9 +234,22 @@ def _take(
     if family.kind == GROUP:
         decode_arguments(parcel)
         return parcel
+    make = partial(resident.revive, cls, family, index, _state_for(cls, parcel))
+    return make if hasattr(cls, "__setstate__") else make()
+
+
+def _group_state(cls: type[resident.Resident], _: int, parcel: Parcel) -> Callable[[], object]:
+    """Decoding may have to wait for the constructor, which can import a class that it needs."""
+    try:
+        state = _state_for(cls, parcel)
+    except UnknownClassError:
+        return partial(_state_for, cls, parcel)
+    return lambda: state
+
+
+def _state_for(cls: type[resident.Resident], parcel: Parcel) -> object:
     state = decode_state(parcel)
-    if hasattr(cls, "__setstate__"):
-        return partial(resident.revive, cls, family, index, state)
-    is_sound = are_names(state) and state.keys().isdisjoint(resident.Resident.__slots__)
-    expect(is_sound, "a state is not a chare's attributes")
-    return resident.revive(cls, family, index, state)
+    if not hasattr(cls, "__setstate__"):
+        is_sound = are_names(state) and state.keys().isdisjoint(resident.Resident.__slots__)
+        expect(is_sound, "a state is not a chare's attributes")
+    return state

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.runtime import resident
-from chares.runtime.codec import Parcel, decode
+from chares.runtime.codec import Parcel, decode, encode
 from chares.runtime.errors import capture
 from chares.runtime.futures import Future
 from chares.runtime.placement import Family
@@ -24,6 +24,7 @@ from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.pauser import Pauser
 from chares.runtime.services.steward import Steward
+from chares.runtime.state_codec import decode_moved
 from chares.runtime.trace.events import MOVE
 
 # A row a chare: its family's id, its index, its rank, and the rank that it is to have.
@@ -164,8 +165,11 @@ class Mover(Service):
         scheduler, roster = self.scheduler, self.scheduler.roster
         cargo: defaultdict[int, defaultdict[Family, list[tuple[int, Parcel]]]]
         cargo = defaultdict(lambda: defaultdict(list))
+        mailboxes: defaultdict[int, dict[tuple[int, int], Any]] = defaultdict(dict)
         for family_id, index, _, destination in self._own(moves):
             family = roster.families[family_id]
+            if (family_id, index) in roster.mailboxes:
+                mailboxes[destination][family_id, index] = roster.mailboxes.pop((family_id, index))
             cargo[destination][family].append((index, self._packed[family_id, index]))
             roster.remove(family, index)
             if trace := scheduler.trace:
@@ -177,23 +181,25 @@ class Mover(Service):
         # These arguments hold parcels, so they go as they are, and not through the codec.
         landings = [
             scheduler.call(
-                (self._chares_family, rank, "land"), ([*states.items()], self._calls.pop(rank, []))
+                (self._chares_family, rank, "land"),
+                ([*states.items()], self._calls.pop(rank, []), encode(mailboxes[rank])),
             )
             for rank, states in cargo.items()
         ]
         await scheduler.gather(landings)
 
-    def land(self, cargo: Any, calls: tuple[Record, ...]) -> None:
+    def land(self, cargo: Any, calls: tuple[Record, ...], mailboxes: Parcel) -> None:
         scheduler = self.scheduler
         assert scheduler.parked is not None
         scheduler.parked[:0] = calls
+        scheduler.roster.mailboxes |= decode(mailboxes)
         borrow = functools.cache(self._borrow)
         for fields, states in cargo:
             family = Family(*fields)
             members = scheduler.roster.admit(family)
             for index, state in states:
                 try:
-                    cls, state = resident.class_of(family), decode(state, borrow=borrow)
+                    cls, state = resident.class_of(family), decode_moved(state, borrow)
                     members[index] = resident.revive(cls, family, index, state)
                 except Exception as error:  # the chare is lost, so the job cannot go on
                     scheduler.on_fatal(capture(error, f"moving {family.label(index)}"))

@@ -11,6 +11,7 @@ from chares.runtime.records import CALL, EACH, Record
 from chares.runtime.resident import Resident, label
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
+from chares.runtime.steps import Stepped
 
 # How long a wait that may never end is given, unless the user says otherwise.
 TIMEOUT_SECONDS = 3600.0
@@ -80,6 +81,8 @@ class Steward(Service):
 
     def _bury(self, chare: Resident) -> None:
         runner, family = self.scheduler.runner, chare._chares_family
+        if isinstance(chare, Stepped):
+            chare._chares_on_destruction()
         self.scheduler.roster.destroy(family, chare._chares_index)
         if family.kind == SINGLE and family.id in self.scheduler.placement.moved:
             self.tell_all("forget", family)
@@ -163,6 +166,11 @@ class Steward(Service):
         names = [f"{label(latest[0])}.{latest[1]}"] if latest else []
         names += map(self.describe_call, self.users_calls()[: 3 - len(names)])
         return [f"rank {scheduler.rank} is running {name}" for name in dict.fromkeys(names)]
+
+    def release_collectives(self) -> bool:
+        members = [each for each in self.scheduler.roster.living() if isinstance(each, Stepped)]
+        released = [each._chares_on_deadlock() for each in members]
+        return any(released)
 
     def give_up_failed(self) -> bool:
         return self.scheduler.reducing.give_up_failed()

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import signal
 import sys
 import time
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any
 from chares.runtime.job import tether
 from chares.runtime.job.console import TERMINAL
 from chares.runtime.supervisor import keeper
+from chares.runtime.supervisor.crashes import cause_of_death
 from chares.runtime.supervisor.hosts import Hosts
 from chares.runtime.supervisor.launcher import Launch
 from chares.runtime.supervisor.output import outputs
@@ -117,7 +117,8 @@ class Attempt:
         gone = {rank: record for rank, record in enumerate(records) if "exit" in record}
         for rank, record in gone.items():
             if "ended" not in record:
-                return Lost(f"{self._name(rank)} {_cause(record['exit'])}")
+                cause = cause_of_death(record["exit"], record.get("stack", ""))
+                return Lost(f"{self._name(rank)} {cause}")
         for record in gone.values():
             if record["ended"] == "for all":
                 return Ended(record["exit"], record.get("error"))
@@ -171,11 +172,3 @@ class Attempt:
 
     def _name(self, rank: int) -> str:
         return f"rank {rank} on {self.records[rank].get('host', self._hosts[rank])}"
-
-
-def _cause(code: int) -> str:
-    if code >= 0:
-        return f"exited without a word, with status {code}"
-    if -code == signal.SIGKILL:
-        return "was killed, perhaps for want of memory"
-    return f"died of signal {-code} ({signal.strsignal(-code)})"

@@ -20,7 +20,7 @@ from typing import Any
 
 VARIABLE = "CHARES_KEEPER"
 PULSE = "pulse"
-_RECORD_BYTES = 8192
+_RECORD_BYTES, _STACK_CHARACTERS = 8192, 4000
 _SHARED_MEMORY = re.compile(r"/dev/shm/(?:mpich_|sm_segment|ucx_shm)\S*$", re.MULTILINE)
 _LINGER_SECONDS = 5
 
@@ -142,11 +142,19 @@ class Keeper:
         while select.select([self._words], [], [], 0)[0]:
             *lines, self._unread = (self._unread + os.read(self._words, 1 << 16)).split(b"\n")
             for line in lines:
-                self._record |= json.loads(line)
+                self._hear(line)
         if pid and (os.WIFEXITED(status) or os.WIFSIGNALED(status)):
             self._record["exit"] = os.waitstatus_to_exitcode(status)
         elif pid:
             self._stopped = os.WIFSTOPPED(status)
+
+    def _hear(self, line: bytes) -> None:
+        """The rank writes JSON objects and, if it crashes, the lines of its stack."""
+        if line.startswith(b"{"):
+            self._record |= json.loads(line)
+            return
+        earlier = "" if line.startswith(b"Fatal") else self._record.get("stack", "")
+        self._record["stack"] = f"{earlier}{line.decode(errors='replace')}\n"[:_STACK_CHARACTERS]
 
     def _note_shared_memory(self) -> None:
         """MPI makes these files as it starts, and leaves them behind if it is killed."""

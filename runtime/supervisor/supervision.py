@@ -30,6 +30,7 @@ from chares.runtime.supervisor.launcher import probe
 _TIMEOUT_SECONDS = 60
 _MOST_FRUITLESS = 5
 # A state that holds a clock or a counter looks like progress each time, so there is a second bound.
+# Only a new milestone, which is sure progress, resets that one.
 _MOST_LOSSES, _WITHIN_SECONDS = 50, 600
 _PROBE_SECONDS = 5, 30  # the least and the most
 
@@ -71,6 +72,8 @@ class _Supervision:
         self._restarts = self._fruitless = self._heard = 0
         self._is_resumable = board is not None
         self._saves: set[str] = set()
+        self._milestones: set[str | None] = {None}
+        self._saves_early = False
         self._losses: deque[float] = deque(maxlen=_MOST_LOSSES)
 
     def run(self) -> Ended:
@@ -82,6 +85,8 @@ class _Supervision:
                 outcome = self._persist()
         except BaseException as error:
             outcome = Ended(ending.status_of(error), ending.summary(error))
+            if isinstance(error, KeyboardInterrupt):  # A script then exits with its status.
+                ending.agree_on(error, speaks=True)
             raise
         finally:
             self._post(state_after(outcome.status), outcome.error)
@@ -112,6 +117,7 @@ class _Supervision:
                 ends_at=self._patience.ends_at if self._patience.ends_at < math.inf else None,
                 input=offered,
                 host=os.uname().nodename,
+                saves_early=self._saves_early,
             )
             counts = hosts.spread(self._ranks, self._hosts)
             with RunDirectory(self._folder.parent).explained():
@@ -128,10 +134,17 @@ class _Supervision:
         self._is_resumable &= attempt.records[0].get("resumable", True)
         if isinstance(seen, Ended) and attempt.records[0].get("finished") and self._board:
             Checkpoints.of(self._board.directory).discard_retired()
+        self._note_progress(attempt)
+        return self._broken_stream(attempt) or outcome
+
+    def _note_progress(self, attempt: Attempt) -> None:
         if (digest := attempt.records[0].get("saved")) and digest not in self._saves:
             self._saves.add(digest)
             self._fruitless = 0
-        return self._broken_stream(attempt) or outcome
+        if new := {record.get("milestone") for record in attempt.records} - self._milestones:
+            self._milestones |= new
+            self._fruitless = 0
+            self._losses.clear()
 
     def _cut_short(self, attempt: Attempt) -> Ended | None:
         """Passes a signal on, and says if the ranks cannot be waited for any longer."""
@@ -174,6 +187,7 @@ class _Supervision:
             loss = {"time": round(time.time(), 6), "event": "loss", "reason": reason}
             Journal(self._board.directory).write(loss)
         self._fruitless += 1
+        self._saves_early |= self._fruitless > 1
         self._losses.append(time.monotonic())
         if stop := self._stop_between():
             return stop

@@ -24,6 +24,7 @@ import chares
 from chares.cli import inspect, outline
 from chares.runtime import codec, scheduler
 from chares.runtime.job import manifest, states
+from chares.runtime.state_codec import encode_state
 
 CASES = int(os.environ.get("CHARES_FUZZ_CASES", "60"))
 STATES_A_CASE = 10  # a state alone is much quicker to try than a whole job
@@ -57,7 +58,10 @@ class Pair(NamedTuple):
 
 def belongings():
     table = np.arange(300.0).reshape(20, 15)
+    note, ring = Note("b", 2.0), [bytearray(b"ab")]
+    ring.append({"ring": ring, "notes": {note}})
     return {
+        "shared": [ring, ring[0], note, table],
         "views": [table, table[::-2, 3], table.T],
         "arrays": [np.ones((30, 10)).T, np.arange(3, dtype="u2"), np.array(["é"]), np.empty(0)],
         "records": np.zeros(2, [("when", "M8[s]"), ("where", [("at", "f4", (2,))])]),
@@ -104,9 +108,11 @@ class Main(chares.Chare):
 
 def touch(value):
     """Reads the ends of every array, where a sanitiser would see one that is out of bounds."""
-    waiting = [value]
+    waiting, seen = [value], set()
     while waiting:
-        item = waiting.pop()
+        if id(item := waiting.pop()) in seen:
+            continue
+        seen.add(id(item))
         assert not isinstance(item, codec.Builder | msgpack.Timestamp)
         if isinstance(item, np.ndarray):
             assert not item.dtype.hasobject
@@ -278,7 +284,7 @@ def test_a_damaged_checkpoint_is_passed_over_or_refused_in_plain_words(
 
 
 def test_a_damaged_state_is_refused_or_stays_within_its_memory():
-    sound, refusals = codec.encode_state(belongings(), None), 0
+    sound, refusals = encode_state(belongings()), 0
     for number in range(CASES * STATES_A_CASE):
         data = mutated_msgpack(sound.data, dice := random.Random(number))
         parcel = codec.Parcel(data, [buffer.copy() for buffer in sound.buffers])

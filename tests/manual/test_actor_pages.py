@@ -31,8 +31,33 @@ def words(line):
     return shlex.split(line, comments=True)
 
 
+def test_a_group_that_merges_its_states(blocks, simulate):
+    names = {"chares": chares, "__name__": __name__}
+    exec(blocks("actors.md", "python", "sh", "python", "python")[-1], names)
+
+    class Counter(names["Counter"]):
+        def add(self):
+            self.count += 1
+            self.log.close()
+            return self.count
+
+    class Main(chares.Chare):
+        def __init__(self):
+            self.counters = chares.create_group(Counter)
+
+        async def main(self):
+            if (total := await self.counters.add.reduce(chares.SUM)) == 3:
+                await chares.checkpoint()
+                raise SystemExit
+            return total
+
+    with pytest.raises(SystemExit):
+        simulate(Main, ranks=3)
+    assert simulate(Main, ranks=2) == 5
+
+
 def test_actors(blocks, sh, write, tmp_path, simulate):
-    program, launches, reducer = blocks("actors.md", "python", "sh", "python")
+    program, launches, reducer, _ = blocks("actors.md", "python", "sh", "python", "python")
     assert program in (DOCS / "examples" / "cells.py").read_text()
     write(program, "cells.py")
     assert sh(launches).stdout == f"{1000.0 * (sum(range(64)) + 64 * 100)}\n" * 3

@@ -1,5 +1,6 @@
 """A random workload that uses the whole model at once, and checks its promises as it goes."""
 
+import contextvars
 import random
 import shutil
 from collections import defaultdict
@@ -26,10 +27,31 @@ class Witness:
 
 
 witness = Witness()
+identity = contextvars.ContextVar("identity", default=None)
 
 
 class CrashError(Exception):
     pass
+
+
+class RefusalError(Exception):
+    __slots__ = ("number",)
+
+    def __init__(self, *, number):
+        self.number = number
+
+
+class Tally(chares.Chare):
+    """A group that counts, and so must keep its count through every restart."""
+
+    count = 0
+
+    def __merge_state__(self, index, state):
+        self.count += state.get("count", 0)
+
+    def add(self, amount):
+        self.count += amount
+        return self.count
 
 
 @chares.reducer
@@ -44,12 +66,13 @@ def tree(low, high):
     return f"({tree(low, middle)} {tree(middle, high)})"
 
 
-class Gossip(chares.Chare):
+class Gossip(chares.Endpoint):
     """Passes rumours on at random, and logs what it sends and hears."""
 
     def __init__(self, seed):
         self.seed, self.draws = f"{seed} {self.index}", 0
         self.sent, self.heard, self.made, self.promised = [], [], [], []
+        self.aliases = {"heard": self.heard, "both": (self.sent, self.heard)}
 
     def __setstate__(self, state):
         witness.moves += 1
@@ -65,7 +88,7 @@ class Gossip(chares.Chare):
         witness.unrun -= 1
         assert (payload == number).all()
         payload += 1  # which nobody else may see
-        self.heard.append((sender, number))
+        self.aliases["heard"].append((sender, number))
         if hops:
             self._spread(self._dice(), hops - 1, known)
         witness.inside = None
@@ -93,8 +116,20 @@ class Gossip(chares.Chare):
             self.promised.append((other, other.identify(dice.random() / 100)))
 
     async def identify(self, seconds):
+        assert identity.get() is None
+        identity.set(seconds)
         await chares.sleep(seconds)
+        assert identity.get() == seconds
         return self.proxy
+
+    async def agree(self, number, culprits):
+        if self.index in culprits:
+            raise RefusalError(number=number)
+        try:
+            return await chares.allreduce(self, chares.SUM, (number, np.True_))
+        except RefusalError as error:
+            refused = error.number
+        assert refused == number
 
     async def settle(self):
         """The calls may have been made on another rank."""
@@ -113,6 +148,9 @@ class Gossip(chares.Chare):
         assert chares.rank() == rank
         return str(self.index)
 
+    def where(self):
+        return chares.rank()
+
     def refuse(self, culprits):
         if self.index in culprits:
             raise KeyError(self.index)
@@ -129,13 +167,19 @@ class Storm(chares.Chare):
     def __init__(self, seed):
         self.seed, self.round = seed, 0
         self.crowd = chares.create_array(Gossip, random.Random(seed).choice([2, 7, 11]), seed)
+        self.tally, self.total, self.places = chares.create_group(Tally), 0, {}
 
     async def main(self):
+        if places := self.places.get(chares.rank_count()):
+            assert await self.crowd.where() == places
         while self.round < 3:
             await self._stir(random.Random(f"{self.seed} {self.round}"))
             await chares.quiescence()
             assert witness.unrun == 0
             self._check(await self._logs())
+            self.total += chares.rank_count()
+            assert await self.tally.add.reduce(chares.SUM, 1) == self.total
+            self.places = {chares.rank_count(): await self.crowd.where()}
             self.round += 1
             if self.round in witness.crash_at:
                 witness.crash_at.remove(self.round)
@@ -149,6 +193,7 @@ class Storm(chares.Chare):
         names, shapes = crowd.name(), [crowd.name.reduce(bracket) for _ in range(2)]
         culprits = dice.sample(range(len(crowd)), 2)
         refusal = crowd.refuse(culprits)
+        broken, agreed = crowd.agree(1, culprits[:1]), crowd.agree(2, [])
         passing = chares.create_array(Gossip, 3, dice.random())
 
         def shuffle(loads):
@@ -167,6 +212,9 @@ class Storm(chares.Chare):
         with pytest.raises(KeyError, match=f"^{min(culprits)}$") as raised:
             await refusal
         assert "in refuse" in str(raised.value.__cause__)
+        with pytest.raises(RefusalError):
+            await broken
+        assert await agreed == [(2 * len(crowd), len(crowd))] * len(crowd)
         with pytest.raises(TypeError, match="cannot be sent"):
             crowd.refuse.send(dice)
 
@@ -208,7 +256,7 @@ def storm(simulate, monkeypatch, run_directory):
             try:
                 simulate(Storm, seed, ranks=min(ranks, most_ranks), seed=seed)
             except CrashError:
-                ranks = dice.choice(RANK_COUNTS[:-2])
+                ranks = dice.choice([ranks, dice.choice(RANK_COUNTS[:-2])])
             except Exception as error:
                 error.add_note(f"Replay it with CHARES_SEEDS={seed} pytest -k every_promise")
                 raise

@@ -204,7 +204,7 @@ def test_a_newer_format_is_refused_by_name_and_left_alone(simulate, crashed, wri
         b"chares checkpoint 12\n\xff, and no checksum", crashed.parent / place / "manifest"
     )
     before = contents(crashed.parent)
-    message = f"{path} has checkpoint format version 12, and this release reads version 1;"
+    message = f"{path} has checkpoint format version 12, and this release reads up to "
     with pytest.raises(chares.InputError, match=message):
         simulate(Main, version=version)
     with pytest.raises(chares.InputError, match=message):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
 from chares.runtime.codec import Parcel, UnsendableError, decode, encode
-from chares.runtime.errors import RemoteError, capture, rebuild
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -111,26 +110,3 @@ def test_a_message_can_neither_import_nor_call(name):
     with pytest.raises((LookupError, TypeError), match=name):
         decode(Parcel(forged, []))
     assert "this" not in sys.modules
-
-
-class FussyError(KeyError):
-    def __init__(self, code, *, handle):
-        super().__init__(f"code {code}")
-        self.code, self.handle = code, handle
-
-
-@pytest.mark.parametrize(
-    "error",
-    [
-        FileNotFoundError(2, "No such file", "a.txt"),
-        UnicodeDecodeError("utf-8", b"\xff", 0, 1, "invalid start byte"),
-        FussyError(7, handle=object()),
-        ValueError(len),
-        SyntaxError("bad", ("a.py", 1, 2, "x")),
-    ],
-)
-def test_exceptions_keep_their_class_and_message(error):
-    copy = rebuild(capture(error, "a test"))
-    assert (type(copy), str(copy)) == (type(error), str(error))
-    assert getattr(copy, "code", None) == getattr(error, "code", None)
-    assert isinstance(copy.__cause__, RemoteError)

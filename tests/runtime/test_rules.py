@@ -81,7 +81,7 @@ def test_the_storm_fails_without_the_rule(storm, take_out):
     def fails(seed):
         try:
             storm(seed, most_ranks=8)
-        except (AssertionError, LookupError, ReferenceError, RuntimeError):
+        except (AssertionError, LookupError, ReferenceError, RuntimeError, TypeError):
             return True
         return False
 

@@ -1,0 +1,91 @@
+"""The coroutines that wait in `chares.until`, and when their conditions are tested.
+
+A chare's conditions are tested in a pass, which takes its turn in the rank's queue. A method that
+ends queues a pass, unless one is queued already. So a method's effect is always tested before
+anything that the method caused, and a run of queued methods costs one pass.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from chares.runtime.futures import Future, Task
+from chares.runtime.records import RESUME, TEST, Record
+from chares.runtime.resident import Resident
+
+
+class Condition(Future):
+    """What `until` awaits. It is finished when its predicate is found to be true."""
+
+    __slots__ = ("predicate",)
+
+    def __init__(self, predicate: Callable[[], object], description: str) -> None:
+        super().__init__(description)
+        self.predicate = predicate
+
+
+@dataclass(slots=True)
+class _Waiters:
+    """One chare's waiting coroutines. The three parts, in this order, run from the oldest on."""
+
+    tested: deque[tuple[Task, Condition]] = field(default_factory=deque)
+    untested: deque[tuple[Task, Condition]] = field(default_factory=deque)  # in this pass
+    # They wait for the next pass, or two coroutines that wake each other would starve the queue.
+    arrived: list[tuple[Task, Condition]] = field(default_factory=list)
+    has_pass_queued: bool = False
+
+
+class Conditions:
+    def __init__(self, queue: deque[Record]) -> None:
+        self.by_chare: dict[int, _Waiters] = {}
+        self._queue = queue
+
+    def add(self, task: Task, condition: Condition) -> None:
+        if (waiters := self.by_chare.get(id(task.chare))) is None:
+            waiters = self.by_chare[id(task.chare)] = _Waiters()
+        waiters.arrived.append((task, condition))
+
+    def note_change(self, chare: Resident) -> None:
+        """Called after each of the chare's methods, any of which may have changed its state."""
+        waiters = self.by_chare.get(id(chare))
+        if waiters is not None and not waiters.has_pass_queued:
+            waiters.has_pass_queued = True
+            self._queue.append((TEST, id(chare), waiters, True))
+
+    def drop(self, chare: Resident) -> None:
+        self.by_chare.pop(id(chare), None)
+
+    def test(self, record: Record) -> None:
+        """Runs a pass up to the first condition that holds.
+
+        That coroutine runs before the pass goes on, since it may take what the others wait for.
+        """
+        _, key, asked_for, is_start = record
+        waiters = self.by_chare.get(key)
+        if waiters is None or waiters is not asked_for:
+            return  # The chare is gone, or those who were waiting have all been woken.
+        if is_start:
+            waiters.has_pass_queued = False
+            waiters.tested, waiters.untested = waiters.untested, waiters.tested
+            waiters.untested += waiters.arrived
+            waiters.arrived.clear()
+        tested, untested = waiters.tested, waiters.untested
+        while untested:
+            task, condition = waiter = untested.popleft()
+            if not _holds(task, condition):
+                tested.append(waiter)
+                continue
+            condition.finish()
+            if untested:
+                self._queue.appendleft((TEST, key, waiters, False))
+            elif not (tested or waiters.arrived):
+                del self.by_chare[key]
+            self._queue.appendleft((RESUME, task))
+            return
+
+
+def _holds(task: Task, condition: Condition) -> bool:
+    try:
+        return bool(task.context.run(condition.predicate))
+    except Exception:
+        return True  # Its coroutine tests it again, and raises there.

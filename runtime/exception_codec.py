@@ -1,0 +1,147 @@
+"""Takes an exception apart into values that can be sent, and makes it again on another rank.
+
+None of the class's own constructors is called, since those may take anything.
+"""
+
+import contextlib
+import reprlib
+from collections.abc import Callable, Iterator
+from types import BuiltinFunctionType, MemberDescriptorType
+from typing import Any
+
+from chares.runtime.codec import Parcel, UnsendableError, decode, encode
+from chares.runtime.names import UnknownClassError, find_class, name_of
+
+# How an argument or an attribute travels.
+_VALUE, _EXCEPTION, _EXCEPTIONS, _TEXT = range(4)
+# An exception may hold others, and even itself. Past this depth they travel as text.
+_MOST_LEVELS = 8
+# A stand-in class keeps its name here, since `name_of` would give it the real class's place.
+_STANDS_FOR = "_chares_stands_for"
+
+
+class Text(str):
+    """Stands for a value that cannot be sent, and prints as that did."""
+
+    shown: str
+
+    def __repr__(self) -> str:
+        return self.shown
+
+
+def message_of(error: BaseException) -> str:
+    return _safely(str, error)
+
+
+def parts_of(error: BaseException, level: int = 0) -> list[Any]:
+    classes = [
+        vars(cls).get(_STANDS_FOR) or name_of(cls)
+        for cls in type(error).__mro__
+        if issubclass(cls, BaseException)
+    ]
+    arguments = [_pack(each, level) for each in error.args]
+    attributes = {name: _pack(value, level) for name, value in _attributes(error)}
+    return [classes, message_of(error), arguments, attributes]
+
+
+def exception_from(parts: list[Any]) -> BaseException:
+    """The result has the message, and is an instance of every class that this rank knows it by."""
+    names, message, packed_arguments, packed_attributes = parts
+    arguments = tuple(map(_unpack, packed_arguments))
+    attributes = {name: _unpack(packed) for name, packed in packed_attributes.items()}
+    for cls in _known(names):
+        with contextlib.suppress(Exception):
+            error = _make(cls, arguments, attributes)
+            if name_of(cls) == names[0] and message_of(error) == message:
+                return error
+        # The class is missing here, or its message depends on something that could not travel.
+        with contextlib.suppress(Exception):
+            return _make(_stand_in(cls, names[0], message), arguments, attributes)
+    return BaseException(message)
+
+
+def _attributes(error: BaseException) -> Iterator[tuple[str, object]]:
+    """Slots count too, and so do the fields of built-in classes, such as an OSError's file name."""
+    for cls in type(error).__mro__:
+        for name, member in vars(cls).items():
+            # An AttributeError's `obj` is the whole object that lacked the attribute.
+            is_wanted = not name.startswith("__") and (cls, name) != (AttributeError, "obj")
+            if type(member) is MemberDescriptorType and is_wanted:
+                with contextlib.suppress(AttributeError):
+                    # A built-in field that was never set reads as None, but prints otherwise.
+                    if (value := member.__get__(error)) is not None or cls.__module__ != "builtins":
+                        yield name, value
+    yield from vars(error).items()
+
+
+def _pack(value: object, level: int) -> list[Any]:
+    if level < _MOST_LEVELS:
+        if isinstance(value, BaseException):
+            return [_EXCEPTION, parts_of(value, level + 1)]
+        is_sequence = isinstance(value, list | tuple) and type(value) in (list, tuple)
+        items: Any = value if is_sequence else ()
+        if items and all(isinstance(each, BaseException) for each in items):
+            return [_EXCEPTIONS, type(items)(parts_of(each, level + 1) for each in items)]
+    try:
+        parcel = encode(value, copy=False)
+    except UnsendableError:
+        return [_TEXT, _safely(str, value), _safely(repr, value)]
+    # It is decoded on its own, since the receiver may lack a class that it holds.
+    return [_VALUE, parcel.data, parcel.buffers, _safely(reprlib.repr, value)]
+
+
+def _unpack(packed: list[Any]) -> object:
+    if packed[0] == _EXCEPTION:
+        return exception_from(packed[1])
+    if packed[0] == _EXCEPTIONS:
+        return type(packed[1])(map(exception_from, packed[1]))
+    if packed[0] == _VALUE:
+        with contextlib.suppress(UnknownClassError):
+            return decode(Parcel(packed[1], packed[2]))
+    text = Text(packed[1] if packed[0] == _TEXT else packed[-1])
+    text.shown = packed[-1]
+    return text
+
+
+def _known(names: list[str]) -> Iterator[type[BaseException]]:
+    for name in names:
+        with contextlib.suppress(UnknownClassError):
+            if issubclass(cls := find_class(name), BaseException):
+                yield cls
+
+
+def _make(cls: type[BaseException], arguments: Any, attributes: dict[str, Any]) -> BaseException:
+    makers = (vars(base).get("__new__") for base in _layout_bases(cls))
+    make = next(each for each in makers if type(each) is BuiltinFunctionType)
+    if issubclass(cls, BaseExceptionGroup):
+        error: BaseException = make(cls, attributes["message"], attributes["exceptions"])
+    else:
+        error = make(cls)
+    object.__setattr__(error, "args", arguments)
+    for name, value in attributes.items():
+        if type(member := getattr(cls, name, None)) is not MemberDescriptorType:
+            vars(error)[name] = value
+        else:
+            with contextlib.suppress(AttributeError, TypeError):  # Some fields are read-only.
+                member.__set__(error, value)
+    return error
+
+
+def _layout_bases(cls: type | None) -> Iterator[type]:
+    """Yields the class, and then each base whose memory layout it extends."""
+    while cls is not None:
+        yield cls
+        cls = cls.__base__
+
+
+def _stand_in(base: type[BaseException], name: str, message: str) -> type[BaseException]:
+    module, _, path = name.partition(":")
+    body = {"__module__": module, "__qualname__": path, _STANDS_FOR: name}
+    return type(path.rpartition(".")[2], (base,), body | {"__str__": lambda _: message})
+
+
+def _safely(show: Callable[[Any], str], value: object) -> str:
+    try:
+        return show(value)
+    except Exception:
+        return f"<{type(value).__name__}>"

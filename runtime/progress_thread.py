@@ -1,0 +1,39 @@
+"""Sends what a rank has left unsent while it runs a method: MPI's "asynchronous progress"."""
+
+import threading
+import time
+from collections.abc import Callable
+
+# Each turn takes the GIL from the rank's methods, so turns are far rarer than batches.
+_PERIOD_SECONDS = 0.002
+
+
+class ProgressThread:
+    """Once woken, it calls `send_more` at intervals until that says that nothing is left."""
+
+    def __init__(self, send_more: Callable[[], bool]) -> None:
+        self._send_more = send_more
+        self._needed, self._is_stopped = threading.Event(), False
+        self._thread: threading.Thread | None = None
+
+    def wake(self) -> None:
+        if self._needed.is_set():
+            return
+        self._needed.set()
+        if self._thread is None:
+            self._thread = threading.Thread(target=self._serve, name="chares progress", daemon=True)
+            self._thread.start()
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._needed.set()
+        if self._thread is not None:
+            self._thread.join()
+
+    def _serve(self) -> None:
+        while not self._is_stopped:
+            self._needed.wait()
+            time.sleep(_PERIOD_SECONDS)
+            self._needed.clear()  # It is cleared first, so that a wake during the turn is not lost.
+            if not self._is_stopped and self._send_more():
+                self._needed.set()

@@ -1,0 +1,202 @@
+"""Encodes a chare's state. Unlike an argument, a state keeps its sharing.
+
+An object that can change, and that the state holds twice, is written once and then referred to. It
+is first made empty and filled afterwards, so that it may even hold itself. Arrays that overlap are
+written as views of one buffer.
+"""
+
+import dataclasses
+import gc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.runtime import codec
+from chares.runtime.codec import ATOMS, Handle, Parcel, RefusedError, Tag, fields_of, tagged
+from chares.runtime.names import name_of
+from chares.runtime.overlap import common_spans, owner_of
+
+# Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
+Lend = Callable[[Any], tuple[Any, ...]]
+
+_COLLECTIONS: dict[type, Tag | None] = {
+    list: None,
+    dict: None,
+    set: Tag.SET,
+    tuple: Tag.TUPLE,
+    frozenset: Tag.FROZENSET,
+}
+_MUTABLE = {list, dict, set, bytearray, np.ndarray, np.memmap}
+
+
+def encode_state(state: object, lend: Lend | None = None, *, copies_files: bool = True) -> Parcel:
+    """The buffers are views of the state's arrays. It may refuse arrays that map a file."""
+    return codec.explained(state, partial(_encode, lend=lend, copies_files=copies_files))
+
+
+def decode_moved(parcel: Parcel, borrow: Callable[[Any], object] = tuple) -> Any:
+    return codec.decode(parcel, builders={**References().builders, Tag.LOAN: borrow})
+
+
+class References:
+    """Holds the shared objects of a state that is being decoded."""
+
+    def __init__(self) -> None:
+        self._objects: list[Any] = []
+        self.builders: dict[int, Callable[[Any], object]] = {
+            Tag.SHELL: self._add,
+            Tag.DEFINITION: self._fill,
+            Tag.REFERENCE: self._find,
+        }
+
+    def _add(self, shell: object) -> int:
+        self._objects.append(shell)
+        return len(self._objects) - 1
+
+    def _fill(self, parts: list[Any]) -> object:
+        number, contents = parts
+        shell = self._objects[number]
+        if shell is None:
+            self._objects[number] = contents
+        elif type(shell) is list:
+            shell += contents
+        elif type(shell) in (dict, set):
+            shell.update(contents)
+        elif _is_record(shell):
+            for name, value in contents.items():
+                object.__setattr__(shell, name, value)
+        return self._objects[number]
+
+    def _find(self, number: int) -> object:
+        if self._objects[number] is None:
+            raise ValueError("an array refers to itself")
+        return self._objects[number]
+
+
+class _Held:
+    """Makes msgpack hand over an object that it would otherwise write by itself."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class _Writer:
+    def __init__(self, repeated: set[int], lend: Lend | None) -> None:
+        self._repeated, self._lend = repeated, lend
+        self._numbers: dict[int, int] = {}
+
+    def hold(self, value: object) -> object:
+        if type(value) in ATOMS:
+            return value
+        is_ours = type(value) is bytearray or id(value) in self._repeated or _is_container(value)
+        return _Held(value) if is_ours else value
+
+    def write(self, item: Any) -> object:
+        if type(item) is not _Held:
+            if self._lend is None:
+                raise TypeError
+            return tagged(Tag.LOAN, self._lend(item))
+        value, kind = item.value, type(item.value)
+        if id(value) in self._numbers:
+            return tagged(Tag.REFERENCE, self._numbers[id(value)])
+        contents = self._contents(value)
+        if id(value) in self._repeated:
+            self._numbers[id(value)] = len(self._numbers)
+            return tagged(Tag.DEFINITION, [tagged(Tag.SHELL, _shell(value)), contents])
+        if _is_record(value) or codec.is_named_tuple(kind):
+            tag = Tag.RECORD if _is_record(value) else Tag.NAMED_TUPLE
+            return tagged(tag, [name_of(kind), contents])
+        return tagged(own, contents) if (own := _COLLECTIONS.get(kind)) is not None else contents
+
+    def _contents(self, value: Any) -> object:
+        if type(value) is bytearray:
+            return tagged(Tag.BYTE_ARRAY, value)
+        if isinstance(value, np.ndarray):
+            return value
+        if type(value) is dict or _is_record(value):
+            entries = value if type(value) is dict else fields_of(value)
+            return {self.hold(key): self.hold(item) for key, item in entries.items()}
+        return list(map(self.hold, value))
+
+
+def _encode(state: object, lend: Lend | None, copies_files: bool) -> Parcel:
+    repeated, has_byte_arrays = _survey(state)
+    arrays: list[NDArray[Any]] = []
+
+    def note(array: NDArray[Any]) -> None:
+        _refuse_mapped(array, copies_files)
+        arrays.append(array)
+
+    def pack(spans: dict[int, Any]) -> Parcel:
+        writer = _Writer(repeated, lend)
+        root = writer.hold(state) if repeated or has_byte_arrays else state
+        return codec.pack(root, False, note, writer.write, spans)
+
+    parcel = pack({})
+    if len(arrays) > 1 and (spans := common_spans(arrays)):
+        parcel = pack(spans)
+    codec.check_structure(parcel.data)  # msgpack can write one level more than it reads.
+    if repeated:
+        try:
+            decode_moved(parcel)
+        except AttributeError:
+            raise ValueError("a dataclass is a key within one of its own fields") from None
+    return parcel
+
+
+def _survey(state: object) -> tuple[set[int], bool]:
+    """Returns the ids of the mutable objects that occur twice, and whether any is a bytearray."""
+    seen, repeated, has_byte_arrays = set[int](), set[int](), False
+    level = [state]
+    while level:
+        parents = []
+        for item in level:
+            kind = type(item)
+            if kind in _MUTABLE or (kind is not tuple and _is_record(item)):
+                if id(item) in seen:
+                    repeated.add(id(item))
+                    continue
+                seen.add(id(item))
+            if kind in _COLLECTIONS:
+                parents.append(item)
+            elif kind is bytearray:
+                has_byte_arrays = True
+            elif _is_record(item):
+                parents.append(fields_of(item))
+            elif codec.is_named_tuple(kind):
+                parents.append(list(item))  # type: ignore[call-overload]
+        # The garbage collector lists the items of many collections far sooner than a loop would.
+        level = [item for item in gc.get_referents(*parents) if type(item) not in ATOMS]
+    return repeated, has_byte_arrays
+
+
+def _shell(value: Any) -> object:
+    if _is_record(value):
+        return tagged(Tag.RECORD, [name_of(type(value)), {}])
+    return type(value)() if type(value) in _COLLECTIONS else None
+
+
+def _is_record(value: object) -> bool:
+    return dataclasses.is_dataclass(type(value)) and not isinstance(value, Handle)
+
+
+def _is_container(value: object) -> bool:
+    return type(value) in _COLLECTIONS or _is_record(value) or codec.is_named_tuple(type(value))
+
+
+def _refuse_mapped(array: Any, copies_files: bool) -> None:
+    """A copy would take the array's place, and what is written to it would go nowhere else."""
+    if type(owner_of(array)) is codec.SharedMemory:
+        raise RefusedError(
+            "is a view of a shared array; keep its handle, and take .array when needed"
+        )
+    while isinstance(array, np.ndarray):
+        mode = array.mode if isinstance(array, np.memmap) else None
+        if mode in ("r+", "w+") or (mode and not copies_files):
+            raise RefusedError("writes to a mapped file; keep its path, or map it with mode='r'")
+        array = array.base

@@ -1,0 +1,188 @@
+"""An allreduce never mixes two steps, whoever fails or is destroyed, and however it is called."""
+
+import functools
+import random
+
+import pytest
+
+import chares
+
+
+@chares.reducer
+def bracket(left, right):
+    return f"({left} {right})"
+
+
+def tree(low, high, leaf):
+    """What a reduction over these indices gives, where `leaf` is None for a destroyed element."""
+    if high - low == 1:
+        return leaf(low)
+    middle = low + (1 << (high - low - 1).bit_length() - 1)
+    parts = [each for each in (tree(low, middle, leaf), tree(middle, high, leaf)) if each]
+    return functools.reduce(bracket, parts) if parts else None
+
+
+class Worker(chares.Endpoint):
+    def __init__(self):
+        self.seen = {}
+
+    async def step(self, number, failures, rounds=1, pause=0):
+        """`failures` gives the round before which an element raises, by its index."""
+        if pause:
+            await chares.sleep(pause)
+        for at in range(rounds + 1):
+            if failures.get(self.index) == at:
+                raise ValueError(f"step {number}")
+            if at < rounds:
+                try:
+                    found = await chares.allreduce(self, bracket, f"{number}.{at}.{self.index}")
+                except ValueError as error:
+                    found = f"error in {error}"
+                self.seen[number, at] = found
+
+    async def lead(self, number, fails):
+        await self.step(number, {self.index: 0} if fails else {})
+
+    async def look_up(self, key):
+        await chares.sleep(0.001)
+        return {}[key]
+
+    async def combine(self, reducer, value, among=None):
+        reducer = {"sum": chares.SUM, "bad": lambda left, right: open}[reducer]
+        return await chares.allreduce(
+            self, reducer, open if value == self.index else 1, among=among
+        )
+
+    async def spin(self):
+        while True:
+            await chares.allreduce(self, chares.SUM, 1)
+
+    def report(self):
+        return self.seen
+
+
+class Manager(chares.Chare):
+    async def relay(self, workers, *arguments):
+        await workers[self.index].step(*arguments)
+
+
+async def outcome(call):
+    try:
+        return await call
+    except Exception as error:
+        return error
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_each_round_gives_its_own_steps_value_or_its_error(run_on, seed):
+    dice = random.Random(seed)
+    size, ranks, rounds = dice.choice([2, 3, 5, 8]), dice.choice([1, 2, 5]), dice.choice([1, 2])
+    gone = dice.sample(range(size), dice.choice([0, 0, 1, size // 2]))
+    living = [index for index in range(size) if index not in gone]
+    style = dice.choice(["broadcast", "one by one", "wrapped", "overlapping"])
+    rounds = 1 if style == "overlapping" else rounds
+    plans = [
+        {index: dice.randint(0, rounds) for index in living if dice.random() < odds}
+        for odds in dice.choices([0, 0.3, 1], [2, 3, 1], k=6)
+    ]
+
+    async def body():
+        workers, calls = chares.create_array(Worker, size), []
+        for index in gone:
+            chares.destroy(workers[index])  # The first round may overtake it.
+
+        async def call_one(index, *arguments):
+            await workers[index].step(*arguments)
+
+        for number, plan in enumerate(plans):
+            arguments = number, plan, rounds
+            if style == "broadcast":
+                await outcome(workers.step(*arguments))
+            elif style == "overlapping":
+                calls.append(chares.gather(outcome(workers.step(*arguments))))
+            else:
+                call = call_one if style == "wrapped" else lambda x, *rest: workers[x].step(*rest)
+                await outcome(chares.gather(*(call(index, *arguments) for index in living)))
+                if rounds > 1:  # Two steps' rounds would interleave, which is the program's fault.
+                    await chares.quiescence()
+            chares.migrate(workers[dice.choice(living)], dice.randrange(ranks))
+        await chares.gather(*calls)
+        await chares.quiescence()
+        return await workers.report()
+
+    reports = run_on(ranks, body, seed)
+    for index in living:
+        expected = {}
+        for number, plan in enumerate(plans):
+            for at in range(plan.get(index, rounds)):
+                value = tree(0, size, lambda x: x in living and f"{number}.{at}.{x}")  # noqa: B023
+                has_failed = any(each <= at for each in plan.values())
+                expected[number, at] = f"error in step {number}" if has_failed else value
+        assert reports[index] == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_failure_in_another_method_spoils_no_round(run_on, seed):
+    async def body():
+        workers = chares.create_array(Worker, 3)
+        await outcome(workers[1].look_up("early"))
+        calls = workers[1].look_up("meanwhile"), workers[:].step(0, {}, 1, 0.01)
+        await chares.gather(*map(outcome, calls))
+        return await workers.report()
+
+    assert run_on(3, body, seed) == [{(0, 0): "((0.0.0 0.0.1) 0.0.2)"}] * 3
+
+
+@pytest.mark.parametrize("last_fails", [False, True])
+def test_a_leader_that_fails_in_a_method_of_its_own_tells_its_followers(run_on, last_fails):
+    last = "error in step 1" if last_fails else "(1.0.0 1.0.1)"
+
+    async def body():
+        leader, follower = chares.create_array(Worker, 2)
+        await outcome(chares.gather(leader.lead(0, True), follower.step(0, {})))
+        await chares.gather(outcome(leader.lead(1, last_fails)), follower.step(1, {}))
+        return await follower.report()
+
+    assert run_on(2, body) == {(0, 0): "error in step 0", (1, 0): last}
+
+
+def test_members_that_have_different_callers_get_the_error_too(run_on):
+    async def body():
+        workers, managers = chares.create_array(Worker, 3), chares.create_array(Manager, 3)
+        for number, plan in enumerate([{1: 0}, {}]):
+            await outcome(managers.relay(workers, number, plan))
+        return await workers[2].report()
+
+    assert run_on(3, body) == {(0, 0): "error in step 0", (1, 0): "((1.0.0 1.0.1) 1.0.2)"}
+
+
+@pytest.mark.parametrize(("reducer", "culprit"), [("sum", 2), ("bad", None)])
+def test_a_value_that_cannot_be_sent_is_everyones_error(run, reducer, culprit):
+    async def body():
+        workers = chares.create_array(Worker, 4)
+        errors = await chares.gather(*(outcome(x.combine(reducer, culprit)) for x in workers))
+        assert all("cannot be sent" in str(each) for each in errors)
+        return await workers.combine("sum", None)
+
+    assert run(body) == [4] * 4
+
+
+def test_a_slice_skips_its_destroyed_elements(run):
+    async def body():
+        workers = chares.create_array(Worker, 6)
+        await chares.destroy(workers[1])
+        return await workers[2:4].combine("sum", None, workers[1:4])
+
+    assert run(body) == [2, 2]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_array_can_be_destroyed_in_the_middle_of_its_rounds(run_on, seed):
+    async def body():
+        workers = chares.create_array(Worker, 5)
+        workers.spin.send()
+        await chares.sleep(0.05)
+        await chares.destroy(workers)
+        return type(await outcome(workers[0].report())).__name__
+
+    assert run_on(3, body, seed) == "ReferenceError"
