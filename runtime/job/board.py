@@ -60,8 +60,17 @@ class Board:
             return Status(**json.loads(self._status.read_bytes()))
         return None
 
-    def ask_to_stop(self) -> None:
+    def ask_to_stop(self, *, by_command: bool = False) -> None:
+        """A signal leaves the file as it is, so that it cannot hide an earlier `chares stop`."""
         self._stop.touch()
+        if by_command:
+            with contextlib.suppress(OSError):  # A full disk must not keep the job from stopping.
+                self._stop.write_text("chares stop\n")
+
+    def was_stopped_by_command(self) -> bool:
+        with contextlib.suppress(OSError):
+            return bool(self._stop.read_bytes())
+        return False
 
     def ask_to_resize(self, ranks: int) -> None:
         _replace(self._resize, str(ranks))
