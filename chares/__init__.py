@@ -2,7 +2,20 @@
 
 from chares.chare import Chare, create, create_array, create_group, destroy
 from chares.collectives import allreduce
-from chares.job import clock, directory, host, launch, rank, rank_count, remove_run, run, supervise
+from chares.job import (
+    clock,
+    directory,
+    host,
+    isolated,
+    launch,
+    rank,
+    rank_count,
+    remove_run,
+    run,
+    supervise,
+    usable_cores,
+    usable_memory,
+)
 from chares.meter import milestone, progress
 from chares.metrics import record
 from chares.moving import balance, migrate
@@ -47,6 +60,7 @@ __all__ = [
     "gather",
     "greedy",
     "host",
+    "isolated",
     "launch",
     "map",
     "migrate",
@@ -64,4 +78,6 @@ __all__ = [
     "supervise",
     "temporary_directory",
     "until",
+    "usable_cores",
+    "usable_memory",
 ]

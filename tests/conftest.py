@@ -26,6 +26,7 @@ from chares.runtime.job.installation import chosen_mpi
 from chares.runtime.transport.simulated import Network
 
 STORED_MODELS = Path(__file__).with_name("stored") / "models-1"
+OF_SCHEDULERS = "SLURM", "PBS_", "LSB_", "SGE_", "PE_HOSTFILE"
 OPEN_MPI_FLAGS = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 
 # Under nohup, every job would inherit its deafness to the signal.
@@ -50,7 +51,7 @@ def run_directory(tmp_path, monkeypatch):
     """Keeps the jobs that tests run in this process out of the source tree."""
     kept = ("CHARES_DATA", "CHARES_SEEDS", "CHARES_MPI", "CHARES_PYTHONS")
     for name in list(os.environ):
-        if name.startswith(("CHARES_", "SLURM_")) and name not in kept:
+        if name.startswith(("CHARES_", *OF_SCHEDULERS)) and name not in kept:
             monkeypatch.delenv(name)
     monkeypatch.setenv("CHARES_DIR", str(tmp_path / "run"))
     monkeypatch.chdir(tmp_path)

@@ -118,6 +118,12 @@ def _flags() -> argparse.ArgumentParser:
         help="for checkpoints, caches and models; default: under .chares/ beside the program",
     )
     parser.add_argument(
+        "--dir-link",
+        type=lambda text: Path(text).absolute(),
+        metavar="PATH",
+        help="make PATH a link to the run's directory, so that a script can find the run",
+    )
+    parser.add_argument(
         "--checkpoint-every",
         type=explained(parse_seconds),
         metavar="SECONDS",
@@ -143,7 +149,7 @@ def _flags() -> argparse.ArgumentParser:
     )
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
-        "--hosts", metavar="HOST[:SLOTS],…", help="default: the Slurm job's, or else this one"
+        "--hosts", metavar="HOST[:SLOTS],…", help="default: the scheduler's, or else this one"
     )
     where.add_argument("--hostfile", type=Path, metavar="FILE", help="a host on each line")
     parser.add_argument(

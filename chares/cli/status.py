@@ -8,6 +8,7 @@ from typing import Any
 
 from chares.cli import command_parser, dump
 from chares.cli.steering import add_program, find_job, find_run
+from chares.runtime.job.board import Board
 from chares.runtime.job.checkpoint import Checkpoints, saved_at
 from chares.runtime.job.console import count, duration, printable
 
@@ -28,6 +29,7 @@ def main(arguments: list[str]) -> None:
         "directory": str(directory),
         "state": status.state,
         "error": status.error,
+        "stop_requested": Board(directory).was_stopped_by_command(),
         "supervisor": status.supervisor,
         "restarts": status.restarts,
         "ranks": status.ranks,

@@ -11,5 +11,5 @@ def main(arguments: list[str]) -> None:
     add_program(parser)
     board, _ = find_job(parser.parse_args(arguments).program)
     with RunDirectory(board.directory).explained():
-        board.ask_to_stop()
+        board.ask_to_stop(by_command=True)
     tell(f"The job in {board.directory} will stop at its next checkpoint")

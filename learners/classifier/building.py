@@ -1,6 +1,7 @@
 """Takes classifiers through the stages of their plans that are not done, all at the same time."""
 
 import dataclasses
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -118,10 +119,17 @@ def _wanted(plan: ClassifierPlan) -> list[tuple[ClassifierPlan, Stage]]:
     return [(plan, stage) for stage in stages if stage]
 
 
+def _room() -> int:
+    """The bytes of weights to train at once. They get at most a quarter of a host's memory."""
+    ranks = chares.rank_count()
+    most_on_a_host = min(ranks, os.cpu_count() or 1)
+    return ranks * min(_BYTES_AT_ONCE, chares.usable_memory() // (4 * most_on_a_host))
+
+
 async def _fit_some(driver: Stepper, jobs: list[Job], spool: Path) -> list[Job]:
     """Returns those that there was no room for."""
     jobs = sorted(jobs, key=lambda job: job.key not in driver.fittings)
-    race, room = _Race([], driver.fittings), _BYTES_AT_ONCE * chares.rank_count()
+    race, room = _Race([], driver.fittings), _room()
     while jobs and room > 0 and len(race.jobs) < _STAGES_AT_ONCE:
         race.jobs.append(job := jobs.pop(0))
         job.plan.begin(job.stage)

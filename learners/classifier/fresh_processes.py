@@ -23,7 +23,10 @@ from chares.learners.spec.importing import Import, import_spec
 
 _SECONDS, _TOLERANCE = 600, 1e-3
 # With these, a process would take itself for one of the job's ranks.
-_OF_THE_LAUNCHER = re.compile(r"PMI_|PMIX_|OMPI_COMM_|SLURM_STEP_NUM_TASKS|HYDI_")
+_OF_THE_LAUNCHER = re.compile(
+    r"PMI_|PMIX_|OMPI_COMM_|SLURM_STEP_NUM_TASKS|HYDI_|MV2_COMM_|PALS_|ALPS_APP_|MP_CHILD$"
+    r"|FLUX_(TASK_RANK|JOB_SIZE)"
+)
 _PROGRAM = (
     "import gc, json, sys; request = json.loads(sys.argv[1]); sys.path[:] = request['path'];"
     f"gc.disable(); from {__name__} import answer; gc.freeze(); gc.enable(); answer(request)"

@@ -1,7 +1,6 @@
 """A classifier's model, joined to its features and to the upstream models that those read."""
 
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -152,8 +151,7 @@ class Predictor:
             return checked_tags(decode(0, len(sentences)), sentences.place)
         cuts = sentences.starts.searchsorted(np.arange(0, sentences.size, _RUN_TOKENS)).tolist()
         runs = itertools.pairwise(sorted({*cuts, len(sentences)}))
-        cores = len(os.sched_getaffinity(0)) if chares.rank_count() == 1 else 1
-        with ThreadPoolExecutor(min(cores, _MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(min(chares.usable_cores(), _MOST_THREADS)) as pool:
             parts = list(pool.map(lambda run: decode(*run), runs))
         return checked_tags(np.concatenate(parts), sentences.place)
 

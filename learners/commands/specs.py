@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import json
-import os
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -100,7 +99,7 @@ def launch_for(
     most_ranks: int | None = None,
 ) -> None:
     """Without `-n`, takes the usable cores, unless the input is small for the `effort` on it."""
-    ranks = None if most_ranks is None else min(most_ranks, len(os.sched_getaffinity(0)))
+    ranks = None if most_ranks is None else min(most_ranks, chares.usable_cores())
     # Standard input has no size, and what is piped in to train on is seldom small.
     is_piped = resumable and any(not each.size() and each.can_be_reread() for each in inputs)
     if not is_piped and effort * sum(each.size() for each in inputs) < _SMALL_BYTES:

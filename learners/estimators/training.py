@@ -3,8 +3,8 @@
 import dataclasses
 import json
 import operator
-import os
 import threading
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -39,18 +39,23 @@ def train(
         (folder / "request").write_text(
             json.dumps([type(learner).__name__, settings, options], default=operator.index)
         )
-        if ranks > 1:
-            chares.supervise(
-                ["-P", "-m", build.__module__, str(folder)], ranks, directory=folder / "run"
-            )
-        else:
-            with _one_job:
-                build(folder, resumable=False)
+        if ranks > 1 or not _built_here(folder):
+            command = ["-P", "-m", build.__module__, str(folder)]
+            with chares.isolated():
+                chares.supervise(command, ranks, directory=folder / "run")
         model = LinearModel.load(model_path(folder / "run", NAME))
         report = from_json(ClassifierReport, read_json(report_path(folder / "run", NAME)))
     weights = np.zeros((len(model.intercepts), features))
     weights[:, indices_of(model.lexicon)] = model.weights.T
     return weights, model.intercepts.astype(np.float64), report
+
+
+def _built_here(folder: Path) -> bool:
+    """False if this process is a rank of another job, as when a chare's method calls `fit`."""
+    with _one_job, chares.isolated() as may_run:
+        if may_run:
+            build(folder, resumable=False)
+        return may_run
 
 
 def ranks_for(jobs: int | None) -> int:
@@ -59,4 +64,5 @@ def ranks_for(jobs: int | None) -> int:
         raise ValueError("n_jobs is the number of ranks, or -1 for one a core, but not 0")
     if jobs is None or jobs > 0:
         return jobs or 1
-    return max(len(os.sched_getaffinity(0)) + 1 + jobs, 1)
+    with chares.isolated():
+        return max(chares.usable_cores() + 1 + jobs, 1)

@@ -11,6 +11,7 @@ from typing import NoReturn
 from chares.runtime.errors import INTERRUPTED, InputError, Stopped, Terminated
 from chares.runtime.job import launch, tether
 from chares.runtime.job.console import tell
+from chares.runtime.job.isolation import is_isolated
 
 _LONGEST_SUMMARY = 500
 
@@ -24,7 +25,7 @@ def agree_on(error: BaseException, *, speaks: bool) -> None:
     _agreed, _speaks = error, speaks
     is_plain = isinstance(error, InputError | KeyboardInterrupt)  # it needs no traceback
     is_script = not (hasattr(sys, "ps1") or sys.flags.inspect)
-    if is_plain and is_script and sys.excepthook is sys.__excepthook__:
+    if is_plain and is_script and not is_isolated() and sys.excepthook is sys.__excepthook__:
         guard()
     tether.say(status=status_of(error), error=summary(error))
 
@@ -65,6 +66,8 @@ def conclude(error: BaseException) -> int:
             launch.open_transport()
         except InputError:
             time.sleep(1 if rank else 0)  # or the launcher would kill rank 0 before it has spoken
+            if rank and launch.announced() == (rank, None):  # Rank 0 may think that it is alone.
+                report(error)
             return status_of(error)
     if rank != 0:
         time.sleep(3 + rank / 4)

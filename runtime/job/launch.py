@@ -2,39 +2,76 @@
 
 import itertools
 import os
+import re
 import sys
+from types import ModuleType
 
-from chares.runtime.job import tether
+from chares.runtime.errors import InputError
+from chares.runtime.job import slurm, tether
 from chares.runtime.job.installation import LIBRARY, chosen_mpi
+from chares.runtime.job.isolation import is_isolated
 from chares.runtime.job.settings import Settings
 from chares.runtime.transport import Transport
 from chares.runtime.transport.local import LocalTransport
 
-# What MPICH's launcher, Open MPI's and srun tell each process: the job's size, and its rank.
+# The variables in which a launcher tells each process its rank and, if it does, the rank count.
+# A launcher may run under another, such as Slurm, so the innermost come first.
 _LAUNCHERS = {
-    "PMI_SIZE": "PMI_RANK",
-    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
-    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
+    "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",
+    "PMI_ID": None,  # Hydra, which is MPICH's launcher, with -pmi-port
+    "PMI_RANK": "PMI_SIZE",  # Hydra, Intel MPI, Flux and srun --mpi=pmi2
+    "MV2_COMM_WORLD_RANK": "MV2_COMM_WORLD_SIZE",  # MVAPICH's mpirun_rsh
+    "PMIX_RANK": None,  # prterun, jsrun and srun --mpi=pmix
+    "PALS_RANKID": None,  # Cray's mpiexec
+    "ALPS_APP_PE": None,  # Cray's aprun
+    "MP_CHILD": None,  # IBM's poe
+    "FLUX_TASK_RANK": "FLUX_JOB_SIZE",
 }
+_RANKS_ON_THIS_HOST = "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"
+# With any of these, a process that we start could take itself for a rank of our own launcher.
+_OF_A_LAUNCHER = re.compile(
+    r"PMI_|PMIX_(?!MCA)|HYDI_|MPI_LOCAL|OMPI_(?!MCA|ALLOW)|OMPI_MCA_(ess|orte_(hnp|local)_)"
+    r"|PRTE_LAUNCHED|MV2_COMM_|PALS_|ALPS_APP_|MP_CHILD$|FLUX_TASK_RANK|FLUX_JOB_SIZE"
+    r"|SLURM_STEP_NUM_TASKS|SLURM_CPU_BIND"
+)
 
 # Set once MPI has started. From then on, a rank that left on its own would hang the others.
 joined: Transport | None = None
 _jobs = itertools.count(1)
 
 
+def announced() -> tuple[int, int | None] | None:
+    """The rank that a launcher has given this process, and the rank count if it gave that too."""
+    if is_isolated():
+        return None
+    for rank, size in _LAUNCHERS.items():
+        count = _number(size) if size else None
+        if (rank in os.environ or count) and not slurm.has_set(rank):
+            return _number(rank) or 0, count
+    return (0, 1) if tether.orders else slurm.launched_as()
+
+
 def launched_as() -> tuple[int, int] | None:
-    """This process's rank and the rank count, if a launcher started it."""
-    for size, rank in _LAUNCHERS.items():
-        if size in os.environ:
-            return int(os.environ.get(rank, 0)), int(os.environ[size])
-    return (0, 1) if tether.orders else None
+    """This process's rank and the rank count, if a launcher started it.
+
+    If the launcher did not give the count, this starts MPI. A library that does not match the
+    launcher sees one rank, so the count is never less than the launcher's variables imply, and
+    `open_transport` then refuses the job.
+    """
+    if (told := announced()) is None:
+        return None
+    rank, ranks = told
+    if ranks is None:
+        implied = max(rank + 1, *(_number(name) or 1 for name in _RANKS_ON_THIS_HOST))
+        try:
+            ranks = max(_mpi().world_size(), implied)
+        except InputError:  # `open_transport` raises it again, where it is reported once.
+            ranks = max(2, implied)
+    return rank, ranks
 
 
-def is_in_job(*, asked_for_ranks: bool) -> bool:
-    """A shell under `srun --pty` is a job of one task too, but one from which to start others."""
-    if asked_for_ranks and os.environ.get("SLURM_STEP_NUM_TASKS") == "1" and not tether.orders:
-        return (launched_as() or (0, 1))[1] > 1
-    return launched_as() is not None
+def environment_without_launcher() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if not _OF_A_LAUNCHER.match(name)}
 
 
 def open_transport() -> Transport:
@@ -47,11 +84,23 @@ def open_transport() -> Transport:
             stream.reconfigure(line_buffering=True, write_through=False)
     if ranks == 1:
         return LocalTransport()
+    mpi = _mpi()
+    tether.say(jobs=next(_jobs), joining=True)
+    transport: Transport = mpi.MpiTransport(ranks, lambda idle: tether.say(idle=idle))
+    joined = transport
+    tether.say(joining=False)
+    return transport
+
+
+def _mpi() -> ModuleType:
+    """Importing the transport loads the MPI library, so the library is chosen first."""
     if Settings.read().mpi and LIBRARY not in os.environ:
         os.environ[LIBRARY] = chosen_mpi().library or ""
-    from chares.runtime.transport.mpi import MpiTransport
+    from chares.runtime.transport import mpi
 
-    tether.say(jobs=next(_jobs), joining=True)
-    joined = MpiTransport(ranks, lambda idle: tether.say(idle=idle))
-    tether.say(joining=False)
-    return joined
+    return mpi
+
+
+def _number(name: str) -> int | None:
+    text = os.environ.get(name, "")
+    return int(text) if text.isdecimal() else None

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TypeVar
 
 from chares.runtime.errors import InputError
+from chares.runtime.job.isolation import is_isolated
 from chares.runtime.transport.model import Model
 
 T = TypeVar("T")
@@ -67,13 +68,20 @@ class Settings:
     trace: bool | None = None
     simulate: int | None = None  # a seed
     network: Model | None = None
+    dir_link: Path | None = None
 
     @property
     def is_simulated(self) -> bool:
         return self.simulate is not None or self.network is not None
 
+    @property
+    def asks_for_ranks(self) -> bool:
+        return bool(self.ranks or self.hosts or self.hostfile)
+
     @staticmethod
     def read() -> "Settings":
+        if is_isolated():  # Which MPI to use is a fact about the machine, and changes no result.
+            return Settings(time_limit=0, mpi=_variable("CHARES_MPI", str))
         return Settings(
             _variable("CHARES_RANKS", parse_ranks),
             _variable("CHARES_DIR", lambda text: Path(text).absolute()),
@@ -88,6 +96,7 @@ class Settings:
             _variable("CHARES_TRACE", _parse_switch),
             _variable("CHARES_SIMULATE", parse_seed),
             _variable("CHARES_NETWORK", Model.parse),
+            _variable("CHARES_DIR_LINK", lambda text: Path(text).absolute()),
         )
 
     def export(self) -> None:
@@ -95,6 +104,10 @@ class Settings:
             if value is not None:
                 text = f"{value:f}" if isinstance(value, float) else str(value)
                 os.environ[f"CHARES_{name.upper()}"] = text
+
+
+def is_setting(variable: str) -> bool:
+    return variable in (f"CHARES_{field.name.upper()}" for field in fields(Settings))
 
 
 def _variable(name: str, parse: Callable[[str], T]) -> T | None:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer
+from chares.runtime.cgroups import usable_memory
 from chares.runtime.codec import SharedMemory
 from chares.runtime.memfd import create_memfd
 from chares.runtime.reducing import MERGE
@@ -47,9 +48,10 @@ class Sharer(Service):
         if self.scheduler.rank not in leaders:
             return {}
         # The kernel would accept any size, and kill the job once too much of it was touched.
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if size > memory:
-            raise MemoryError(f"cannot share {size:,} bytes: {self.host()} has {memory:,}")
+        if size > (memory := usable_memory()):
+            raise MemoryError(
+                f"cannot share {size:,} bytes: the job can use {memory:,} on {self.host()}"
+            )
         descriptor = self._descriptors[number] = create_memfd("chares")
         os.ftruncate(descriptor, max(size, 1))
         return {self.host(): f"/proc/{os.getpid()}/fd/{descriptor}"}

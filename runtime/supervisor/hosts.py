@@ -3,11 +3,14 @@
 import heapq
 import os
 import re
+import socket
 from pathlib import Path
 
+from chares.runtime.cgroups import usable_cores, usable_memory
 from chares.runtime.errors import InputError
 from chares.runtime.job import slurm
-from chares.runtime.job.settings import Settings
+from chares.runtime.job.isolation import is_isolated
+from chares.runtime.job.settings import MOST_RANKS, Settings
 
 Hosts = dict[str, int]
 
@@ -15,15 +18,31 @@ Hosts = dict[str, int]
 _ENTRY = re.compile(
     r"(\w[\w.@-]*)(?:(?::|\s+slots\s*=\s*)([1-9]\d{0,5}))?(?:\s+max.slots=\d+)?", re.A
 )
+# About twice what a rank and its keeper take before they have any data.
+_RANK_BYTES = 128 << 20
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0))
+def local_slots() -> int:
+    """A slot for each usable core, unless a container has too little memory for that many ranks."""
+    return max(min(usable_cores(), usable_memory() // _RANK_BYTES), 1)
 
 
 def is_here(host: str) -> bool:
     name = os.uname().nodename
-    return host in ("localhost", "127.0.0.1", name, name.partition(".")[0])
+    short = name.partition(".")[0]
+    if host in ("localhost", "127.0.0.1", name, short, os.environ.get("SLURMD_NODENAME")):
+        return True
+    # Only a likely name is looked up, since a cluster has thousands. PBS writes them in full.
+    is_likely = host.partition(".")[0] == short or host.replace(".", "").isdecimal()
+    return is_likely and _is_own_address(host)
+
+
+def keeps_to_this_host(settings: Settings) -> bool:
+    """Whether the job has only this process's own cores, although it may be in an allocation."""
+    if is_isolated():
+        return True
+    cores = None if settings.hosts or settings.hostfile else slurm.cores_of_lone_task()
+    return cores is not None and (settings.ranks or 1) <= cores
 
 
 def chosen_hosts(settings: Settings) -> Hosts:
@@ -31,11 +50,15 @@ def chosen_hosts(settings: Settings) -> Hosts:
     if settings.hosts and settings.hostfile:
         raise InputError("give either --hosts or --hostfile, not both")
     if settings.hosts:
-        hosts = _parse([("--hosts", entry) for entry in settings.hosts.split(",")], "--hosts")
+        entries = [("--hosts", entry) for entry in settings.hosts.split(",")]
+        hosts = _parse(entries, "--hosts", local_slots())
     elif settings.hostfile:
-        hosts = _read(settings.hostfile)
+        hosts = _parse(_lines(settings.hostfile), str(settings.hostfile), local_slots())
+    elif keeps_to_this_host(settings):
+        hosts = {"localhost": min(local_slots(), slurm.cores_of_lone_task() or MOST_RANKS)}
     else:
-        hosts = slurm.allocated_hosts() or {"localhost": usable_cores()}
+        hosts = slurm.allocated_hosts() or _pbs() or _lsf() or _grid_engine()
+        hosts = hosts or {"localhost": local_slots()}
     return dict(sorted(hosts.items(), key=lambda entry: not is_here(entry[0])))
 
 
@@ -58,19 +81,54 @@ def ranks_left(ranks: int, before: Hosts, after: Hosts) -> int:
     return min(ranks, -(-max(ranks, slots) * sum(after.values()) // slots))
 
 
-def _read(path: Path) -> Hosts:
+def _pbs() -> Hosts:
+    """The file has a line for each MPI process that was asked for, by default one for a host."""
+    if not (path := os.environ.get("PBS_NODEFILE")):
+        return {}
+    cores = os.environ.get("NCPUS", "")
+    return _parse(_lines(Path(path)), path, max(int(cores), 1) if cores.isdecimal() else 1)
+
+
+def _lsf() -> Hosts:
+    """LSF leaves out the variable that lists the hosts if the list is very long."""
+    if words := os.environ.get("LSB_MCPU_HOSTS", "").split():  # as in "ant 16 bee 8"
+        pairs = [":".join(words[at : at + 2]) for at in range(0, len(words), 2)]
+        return _parse([("LSB_MCPU_HOSTS", pair) for pair in pairs], "LSB_MCPU_HOSTS", 1)
+    path = os.environ.get("LSB_DJOB_HOSTFILE")
+    return _parse(_lines(Path(path)), path, 1) if path else {}
+
+
+def _grid_engine() -> Hosts:
+    """Each line of the file starts with a host and its slots. A serial job has no such file."""
+    if path := os.environ.get("PE_HOSTFILE"):
+        entries = [(place, ":".join(line.split()[:2])) for place, line in _lines(Path(path))]
+        return _parse(entries, path, 1)
+    if "SGE_ROOT" in os.environ and (slots := os.environ.get("NSLOTS")):
+        return _parse([("NSLOTS", f"localhost:{slots}")], "NSLOTS", 1)
+    return {}
+
+
+def _is_own_address(host: str) -> bool:
+    try:
+        with socket.socket(type=socket.SOCK_DGRAM) as trial:
+            trial.bind((host, 0))
+    except (OSError, TypeError):  # The second is for a name with an empty part, as in "a..b".
+        return False
+    return True
+
+
+def _lines(path: Path) -> list[tuple[str, str]]:
+    """Each line of a host file without its comment, and with its place for an error to name."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
         reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise InputError(f"cannot read the host file {path}: {reason}") from None
-    numbered = enumerate(lines, 1)
-    return _parse(
-        [(f"{path}, line {n}", line.partition("#")[0]) for n, line in numbered], str(path)
-    )
+    return [(f"{path}, line {n}", line.partition("#")[0]) for n, line in enumerate(lines, 1)]
 
 
-def _parse(entries: list[tuple[str, str]], source: str) -> Hosts:
+def _parse(entries: list[tuple[str, str]], source: str, usual_slots: int) -> Hosts:
+    """A host that is named once, with no count, has the `usual_slots`."""
     given: dict[str, list[str | None]] = {}
     for place, entry in entries:
         if match := _ENTRY.fullmatch(entry.strip()):
@@ -83,6 +141,6 @@ def _parse(entries: list[tuple[str, str]], source: str) -> Hosts:
     if not given:
         raise InputError(f"{source} names no host")
     return {
-        host: usable_cores() if slots == [None] else sum(int(each or 1) for each in slots)
+        host: usual_slots if slots == [None] else sum(int(each or 1) for each in slots)
         for host, slots in given.items()
     }

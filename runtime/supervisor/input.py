@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from chares.runtime.job.isolation import is_isolated
+
 _CHUNK = 1 << 16
 
 
@@ -24,7 +26,9 @@ class Input:
     def offered(self) -> Iterator[str]:
         """Yields a path to open on this host and, unless it is a device, an offset in it."""
         mode, path = os.fstat(0).st_mode, f"/proc/{os.getpid()}/fd/0"
-        if stat.S_ISREG(mode) and os.access(path, os.R_OK):  # under `sudo -u`, it may not be
+        if is_isolated():
+            yield os.devnull
+        elif stat.S_ISREG(mode) and os.access(path, os.R_OK):  # under `sudo -u`, it may not be
             yield f"{path} {os.lseek(0, 0, os.SEEK_CUR)}"
         elif stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
             reader, writer = os.pipe()

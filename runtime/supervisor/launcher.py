@@ -14,13 +14,21 @@ from pathlib import Path
 import psutil
 
 from chares.runtime.job.installation import LIBRARY, chosen_mpi
+from chares.runtime.job.isolation import is_isolated
+from chares.runtime.job.launch import environment_without_launcher
+from chares.runtime.job.settings import is_setting
 from chares.runtime.memfd import create_memfd
+from chares.runtime.supervisor.host_flags import HostFlags
 from chares.runtime.supervisor.hosts import Hosts, is_here
 from chares.runtime.supervisor.keeper import die_with_parent
+from chares.runtime.transport import shared_memory
 
-# What an outer launcher, such as the srun of an interactive shell, has told this process.
-_INHERITED = re.compile(r"PMI_|PMIX_(?!MCA)|SLURM_STEP_NUM_TASKS|SLURM_CPU_BIND|HYDI_")
-_OF_THIS_HOST = re.compile(r"HOSTNAME$|SLURM|.*\W")
+# srun would apply these requests of the job to the launcher's step, which has one task for each
+# host. Without them, that task gets all the cores that the job has there.
+_OF_THE_JOBS_TASKS = re.compile(r"(SLURM|SRUN)_((CPUS|TRES)_PER_TASK|NTASKS_PER_)")
+# Slurm refuses a step on one host that would inherit a request for the GPUs of several.
+_FOR_A_PROBE = {"SLURM_GRES": "none"}
+_PADDING = "CHARES_LAST_VARIABLE"
 
 
 class Launch:
@@ -39,39 +47,28 @@ class Launch:
         errors: int,
         patterns: Callable[[], tuple[str, str]] | None = None,
     ) -> None:
-        environment = {
-            **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
-            "UCX_LOG_FILE": "stderr",  # or the network library would complain among the results
-            **{name: value for name, value in os.environ.items() if not _INHERITED.match(name)},
-            # For the launcher's srun, which may start while the last one's step is still ending.
-            "SLURM_CPU_BIND": "none",
-            "SLURM_OVERLAP": "1",
-            **variables,
-        }
-        ranks, remote = sum(counts.values()), not all(map(is_here, counts))
-        listing = ",".join(f"{host}:{count}" for host, count in counts.items())
-        placed = remote or "SLURM_JOB_ID" in os.environ
+        environment = _inherited_environment() | variables
+        ranks = sum(counts.values())
         own_output, farewell = output, signal.SIGCONT  # a keeper sees for itself that we are gone
-        if ranks > 1 or remote:
-            mpi = chosen_mpi()
+        if ranks > 1 or not all(map(is_here, counts)):
+            mpi, where = chosen_mpi(), HostFlags.of(counts)
             environment |= {LIBRARY: mpi.library} if mpi.library else {}
             if mpi.is_open_mpi:
                 flags = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
-                if placed:
-                    passed = [name for name in environment if not _OF_THIS_HOST.match(name)]
-                    flags += [
-                        "--host",
-                        listing,
-                        *(part for name in passed for part in ("-x", name)),
-                    ]
+                flags += where.for_open_mpi(environment)
                 for version in ("PRTE_MCA_prte", "OMPI_MCA_orte"):
                     environment[f"{version}_allowed_exit_without_sync"] = "1"
                 farewell = signal.SIGTERM  # on which it tidies its files
             else:
+                if where.is_local:
+                    environment |= shared_memory.for_mpich(ranks, have_started=False)
                 # It would print its report of a dead rank among the results.
                 files = patterns() if patterns else (f"/dev/fd/{output}", f"/dev/fd/{errors}")
                 flags = ["-outfile-pattern", files[0], "-errfile-pattern", files[1]]
-                flags += ["-hosts", listing] * placed
+                flags += where.for_hydra(environment)
+                # When it picks variables by name, it overlooks the last in its environment.
+                environment.pop(_PADDING, None)
+                environment[_PADDING] = "1"
                 own_output, farewell = subprocess.DEVNULL, signal.SIGKILL
             command = [mpi.launcher, *flags, "-n", str(ranks), *command]
         self.process = subprocess.Popen(
@@ -111,12 +108,14 @@ def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
             reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             with open(reader, "rb", buffering=0) as output, open(writer, "wb"):
                 command = [sys.executable, "-I", "-S", "-c", test, str(file)]
-                Launch(command, dict.fromkeys(names, 1), {}, writer, errors.fileno()).end(timeout)
+                counts = dict.fromkeys(names, 1)
+                Launch(command, counts, _FOR_A_PROBE, writer, errors.fileno()).end(timeout)
                 words = (output.read() or b"").split()
             errors.seek(0)
             complaints = errors.read().decode(errors="replace").strip("-\n ").splitlines()
         if words.count(b"seen") == len(names):
             return ""
+        complaints.sort(key=lambda line: "error" not in line.lower())  # Notices may come first.
         return None if b"unseen" in words else (complaints or [f"no answer in {timeout:g} s"])[0]
 
     others = [host for host in hosts if not is_here(host)]
@@ -125,6 +124,26 @@ def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
     with ThreadPoolExecutor(32) as pool:
         answers = dict(zip(others, pool.map(ask, others), strict=True))
     return {host: answer for host, answer in answers.items() if answer != ""}
+
+
+def _inherited_environment() -> dict[str, str]:
+    own = environment_without_launcher()
+    own = {name: value for name, value in own.items() if not _OF_THE_JOBS_TASKS.match(name)}
+    if is_isolated():
+        own = {name: value for name, value in own.items() if not is_setting(name)}
+    # PBS sets both to a host's cores, on each of which we start a rank.
+    if "PBS_NODEFILE" in own and own.get("OMP_NUM_THREADS") == own.get("NCPUS"):
+        own.pop("OMP_NUM_THREADS", None)
+    return {
+        **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
+        "UCX_LOG_FILE": "stderr",  # or the network library would complain among the results
+        **own,
+        # For the launcher's srun, which may start while the last one's step is still ending. It
+        # starts only the launcher's helpers, and MPICH refuses the variables of a second launcher.
+        "SLURM_CPU_BIND": "none",
+        "SLURM_OVERLAP": "1",
+        "SLURM_MPI_TYPE": "none",
+    }
 
 
 def _inherited_descriptors() -> list[int]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from chares.runtime.buffers import Buffer, allocate, drop_spares
 from chares.runtime.errors import InputError
-from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame
+from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, shared_memory
 from chares.runtime.transport.real import RealTransport
 
 # A library aborts if it starts under a launcher that it does not match, so that is checked first.
@@ -39,6 +39,7 @@ _SPIN_SECONDS = 0.002
 _LONGEST_NAP = 0.001
 _SPARE_SECONDS = 0.2
 _SILENT_SECONDS, _SLOWEST_BYTES_A_SECOND = 1, 5e6
+_ADVICE = "name the launcher with --mpi or CHARES_MPI, or its library in MPI4PY_LIBMPI"
 
 
 class MpiTransport(RealTransport):
@@ -243,26 +244,43 @@ def library_version() -> str:
     return " ".join(MPI.Get_library_version().replace("\0", "").splitlines()[0].split())
 
 
+def world_size() -> int:
+    """Starts MPI to learn the rank count, for a launcher that does not tell it."""
+    _initialise(1)
+    return MPI.COMM_WORLD.size
+
+
 def _start(ranks: int) -> None:
-    vendor = MPI.get_vendor()[0]
-    advice = "name the launcher with --mpi or CHARES_MPI, or its library in MPI4PY_LIBMPI"
-    under_open_mpi, under_mpich = (
-        "OMPI_COMM_WORLD_SIZE" in os.environ,
-        "MPI_LOCALNRANKS" in os.environ,
-    )
-    if (vendor == "MPICH" and under_open_mpi) or (vendor == "Open MPI" and under_mpich):
-        launcher = "Open MPI" if under_open_mpi else "MPICH"
-        raise InputError(f"{launcher}'s launcher does not match {vendor}'s library; {advice}")
-    if not MPI.Is_initialized():
-        MPI.Init_thread()
+    _initialise(ranks)
     if MPI.COMM_WORLD.size != ranks:
         _unlink_shared_memory(b"sm_segment")
+        vendor, advice = MPI.get_vendor()[0], _ADVICE
         if "SLURM_STEP_NUM_TASKS" in os.environ:
             advice = f"use srun --mpi={'pmix' if vendor == 'Open MPI' else 'pmi2'}, or no srun"
         raise InputError(
             f"the launcher started {ranks} ranks, but {vendor} sees {MPI.COMM_WORLD.size}, so the "
             f"two do not match; {advice}"
         )
+
+
+def _initialise(ranks: int) -> None:
+    vendor, version = MPI.get_vendor()
+    under_open_mpi, under_mpich = (
+        "OMPI_COMM_WORLD_SIZE" in os.environ,
+        "MPI_LOCALNRANKS" in os.environ,
+    )
+    if (vendor == "MPICH" and under_open_mpi) or (vendor == "Open MPI" and under_mpich):
+        launcher = "Open MPI" if under_open_mpi else "MPICH"
+        raise InputError(f"{launcher}'s launcher does not match {vendor}'s library; {_ADVICE}")
+    if MPI.Is_initialized():
+        return
+    told = os.environ.get("MPI_LOCALNRANKS") or os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE")
+    most_here = int(told or ranks)
+    if vendor == "Open MPI":
+        os.environ.update(shared_memory.for_open_mpi(most_here, version[0]))
+    else:
+        os.environ.update(shared_memory.for_mpich(most_here, have_started=True))
+    MPI.Init_thread()
 
 
 def _pieces(parts: list[Buffer]) -> list[Buffer]:

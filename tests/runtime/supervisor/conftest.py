@@ -1,3 +1,7 @@
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
 # It counts until a file named `go` exists, and then to 20 more. `during` is part of each step.
@@ -45,3 +49,31 @@ def app(write):
             write("", "go")
 
     return make
+
+
+@pytest.fixture
+def cluster(write):
+    """The words that put a command on the host `near`."""
+    if not shutil.which("ip") or subprocess.run(["unshare", "-nm", "true"]).returncode:
+        pytest.skip("needs iproute2, and the right to make network namespaces")
+    write(Path(__file__).with_name("network.py").read_text(), "network.py")
+    return "unshare -nm python network.py"
+
+
+@pytest.fixture
+def census(write):
+    """Writes a program that prints each rank's host, or the value there of a variable."""
+    program = """
+        import os, sys
+        import chares
+
+        class Main(chares.Chare):
+            async def main(self):
+                print(*await chares.create_group(Main).where())
+
+            def where(self):
+                return os.environ.get(sys.argv[1], "unset") if sys.argv[1:] else chares.host()
+
+        chares.run(Main)
+    """
+    write(program, "census.py")

@@ -3,11 +3,9 @@
 import contextlib
 import os
 import re
-import shutil
 import signal
 import subprocess
 import time
-from pathlib import Path
 
 import psutil
 import pytest
@@ -18,7 +16,7 @@ import chares
 from chares.runtime.job import slurm
 from chares.runtime.job.settings import Settings
 from chares.runtime.job.stopping import Pace
-from chares.runtime.supervisor.hosts import chosen_hosts, ranks_left, spread, usable_cores
+from chares.runtime.supervisor.hosts import chosen_hosts, local_slots, ranks_left, spread
 
 
 @pytest.mark.parametrize(
@@ -35,7 +33,7 @@ def test_a_host_file_is_read_as_people_write_it(write, text):
 
 def test_this_host_comes_first_and_a_bare_name_has_its_cores():
     hosts = chosen_hosts(Settings(hosts="a, localhost:1,"))
-    assert list(hosts.items()) == [("localhost", 1), ("a", usable_cores())]
+    assert list(hosts.items()) == [("localhost", 1), ("a", local_slots())]
 
 
 @pytest.mark.parametrize("entry", ["-oProxyCommand=x", "a;b", "a:0", "a:two", "$(x)", "a b"])
@@ -92,15 +90,6 @@ def test_an_allocation_gives_its_end(program, monkeypatch, left, seconds):
     assert slurm.end_time() == (seconds and 1000 + seconds)
     monkeypatch.setenv("SLURM_JOB_END_TIME", "5000")
     assert slurm.end_time() == 5000
-
-
-@pytest.fixture
-def cluster(write):
-    """The words that put a command on the host `near`."""
-    if not shutil.which("ip") or subprocess.run(["unshare", "-nm", "true"]).returncode:
-        pytest.skip("needs iproute2, and the right to make network namespaces")
-    write(Path(__file__).with_name("network.py").read_text(), "network.py")
-    return "unshare -nm python network.py"
 
 
 def network_of(pid):
