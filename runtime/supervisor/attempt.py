@@ -18,6 +18,8 @@ from chares.runtime.supervisor.output import outputs
 
 Record = dict[str, Any]
 
+NO_RANK = "the MPI launcher started no rank"
+
 _LEAST_SECONDS_TO_START = 10
 # How long the other ranks have to follow one that has left with an error.
 _FOLLOW_SECONDS = 5
@@ -42,7 +44,6 @@ class Attempt:
         self, arguments: list[str], counts: Hosts, orders: tether.Orders, timeout: float
     ) -> None:
         self._folder, self._timeout = orders.folder, timeout
-        self._is_first = orders.restarts == 0
         self._hosts = [host for host, count in counts.items() for _ in range(count)]
         self.period = max(0.02, len(self._hosts) / 500)
         self.records: list[Record] = [{} for _ in self._hosts]
@@ -84,8 +85,8 @@ class Attempt:
             # The launcher may still have output to pass on.
             is_done = launcher_left or self._lasted("flushed", not self.is_printing(), 0.5)
             return outcome if is_done else None
-        if self._is_first and (self._launch.process.returncode or 0) > 0 and not any(self.records):
-            return Ended(1, "the MPI launcher started no rank; try chares doctor", reported=False)
+        if (self._launch.process.returncode or 0) > 0 and not any(self.records):
+            return Lost(NO_RANK)
         if outcome is None and self._lasted("no launcher", launcher_left, 5 * self.period):
             return Lost("the MPI launcher ended before its ranks did")
         return outcome
@@ -119,7 +120,10 @@ class Attempt:
             if "ended" not in record:
                 cause = cause_of_death(record["exit"], record.get("stack", ""))
                 return Lost(f"{self._name(rank)} {cause}")
-        for record in gone.values():
+        for rank, record in gone.items():
+            # MPI raises an exception in the others if a host is lost while it starts.
+            if record.get("joining") and record["exit"] == 1:
+                return Lost(f"{self._name(rank)} could not join the others")
             if record["ended"] == "for all":
                 return Ended(record["exit"], record.get("error"))
         # A rank killed after the program's last line has lost nothing.

@@ -23,7 +23,7 @@ from chares.runtime.job.settings import Settings
 from chares.runtime.job.temporary import temporary_directory
 from chares.runtime.job.tether import Orders
 from chares.runtime.supervisor import hosts
-from chares.runtime.supervisor.attempt import Attempt, Ended, Lost
+from chares.runtime.supervisor.attempt import NO_RANK, Attempt, Ended, Lost
 from chares.runtime.supervisor.input import Input
 from chares.runtime.supervisor.launcher import probe
 
@@ -69,7 +69,7 @@ class _Supervision:
         self._patience = stopping.Patience(stopping.last_moment())
         self._input = Input(folder, repeats=board is not None)
         self._signal: int | None = None
-        self._restarts = self._fruitless = self._heard = 0
+        self._restarts = self._fruitless = self._false_starts = self._heard = 0
         self._is_resumable = board is not None
         self._saves: set[str] = set()
         self._milestones: set[str | None] = {None}
@@ -179,6 +179,11 @@ class _Supervision:
 
     def _recover(self, reason: str) -> Ended | None:
         """None if the job is to go on."""
+        # The first time, a rank may have been killed at birth. The second, the launcher is broken.
+        self._false_starts += reason == NO_RANK
+        is_broken = self._false_starts > self._restarts and (self._restarts or not self._board)
+        if is_broken:
+            return Ended(1, f"{NO_RANK}; try chares doctor", reported=False)
         if not self._is_resumable:
             return Ended(1, f"{reason}; run the command again", reported=False)
         tell(f"chares: {reason}")

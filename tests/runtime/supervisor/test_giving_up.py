@@ -2,9 +2,11 @@
 
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
+from chares.runtime.job.installation import chosen_mpi
 from chares.runtime.supervisor.crashes import cause_of_death
 
 COUNTING = """
@@ -95,3 +97,34 @@ def test_a_second_sigterm_ends_a_stuck_job(shell, app, tmp_path, command):
     assert shell.finish(job, 143).stderr.endswith("Terminated\n")
     assert "stopped" in shell("chares status").stdout
     assert shell("python app.py").stdout == "from 2 on 1\ndone\n"
+
+
+@pytest.mark.parametrize("fails", ["[ ! -e tried ]", "true"])
+def test_a_launch_that_starts_no_rank_is_tried_once_more(shell, app, write, fails):
+    app()
+    mpi = chosen_mpi()
+    script = f"""\
+        #!/bin/sh
+        if [ "$1" != --version ] && {fails}; then touch tried; exit 9; fi
+        exec {mpi.launcher} "$@"
+    """
+    write(script, "bin/mpiexec").chmod(0o755)
+    library = mpi.library or str(next(Path(mpi.launcher).parents[1].glob("lib/libmpi.so.12")))
+    command, status = "chares --mpi bin/mpiexec -n 2 run app.py", int(fails == "true")
+    done = shell(command, status=status, MPI4PY_LIBMPI=library)
+    assert done.stderr.count("Recovering") == 1
+    assert done.stderr.endswith("try chares doctor\n") if status else done.stdout.endswith("done\n")
+
+
+def test_a_rank_that_mpi_fails_to_connect_is_started_again(shell, app, tmp_path):
+    app()
+    failing = """
+from chares.runtime.transport import mpi
+if chares.rank() == 0 and once("hit"):
+    mpi._start = lambda ranks: 1 / 0
+chares.run(Main)"""
+    path = tmp_path / "app.py"
+    path.write_text(path.read_text().replace("chares.run(Main)", failing))
+    done = shell("chares -n 2 run app.py")
+    assert "could not join the others" in done.stderr
+    assert done.stdout == "from 0 on 2\ndone\n"
