@@ -29,6 +29,7 @@ _COLLECTIONS: dict[type, Tag | None] = {
     tuple: Tag.TUPLE,
     frozenset: Tag.FROZENSET,
 }
+_VIEW = "has a view that would part from its buffer; keep both as NumPy arrays"
 _MUTABLE = {list, dict, set, bytearray, np.ndarray, np.memmap}
 
 
@@ -125,16 +126,18 @@ class _Writer:
 
 
 def _encode(state: object, lend: Lend | None, copies_files: bool) -> Parcel:
-    repeated, has_byte_arrays = _survey(state)
+    repeated, byte_arrays = _survey(state)
     arrays: list[NDArray[Any]] = []
 
     def note(array: NDArray[Any]) -> None:
         _refuse_mapped(array, copies_files)
+        if byte_arrays and id(owner_of(array)) in byte_arrays:
+            raise RefusedError(_VIEW)
         arrays.append(array)
 
     def pack(spans: dict[int, Any]) -> Parcel:
         writer = _Writer(repeated, lend)
-        root = writer.hold(state) if repeated or has_byte_arrays else state
+        root = writer.hold(state) if repeated or byte_arrays else state
         return codec.pack(root, False, note, writer.write, spans)
 
     parcel = pack({})
@@ -149,9 +152,9 @@ def _encode(state: object, lend: Lend | None, copies_files: bool) -> Parcel:
     return parcel
 
 
-def _survey(state: object) -> tuple[set[int], bool]:
-    """Returns the ids of the mutable objects that occur twice, and whether any is a bytearray."""
-    seen, repeated, has_byte_arrays = set[int](), set[int](), False
+def _survey(state: object) -> tuple[set[int], set[int]]:
+    """Returns the ids of the mutable objects that occur twice, and those of the bytearrays."""
+    seen, repeated, byte_arrays = set[int](), set[int](), set[int]()
     level = [state]
     while level:
         parents = []
@@ -165,14 +168,16 @@ def _survey(state: object) -> tuple[set[int], bool]:
             if kind in _COLLECTIONS:
                 parents.append(item)
             elif kind is bytearray:
-                has_byte_arrays = True
+                byte_arrays.add(id(item))
+            elif type(item) is memoryview and type(owner_of(item)) is not bytes:
+                raise RefusedError(_VIEW)
             elif _is_record(item):
                 parents.append(fields_of(item))
             elif codec.is_named_tuple(kind):
                 parents.append(list(item))  # type: ignore[call-overload]
         # The garbage collector lists the items of many collections far sooner than a loop would.
         level = [item for item in gc.get_referents(*parents) if type(item) not in ATOMS]
-    return repeated, has_byte_arrays
+    return repeated, byte_arrays
 
 
 def _shell(value: Any) -> object:

@@ -107,3 +107,10 @@ def test_an_array_that_writes_to_a_file_is_refused(tmp_path):
         encode_state([np.asarray(np.load(path, mmap_mode="r+"))[1:]])
     for array in (np.load(path, mmap_mode="r"), np.load(path, mmap_mode="r+").copy()):
         assert next(copies(array)).tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("view", [memoryview, lambda raw: np.frombuffer(raw, np.uint8)])
+def test_a_view_that_would_part_from_its_bytearray_is_refused(view):
+    raw = bytearray(4)
+    with pytest.raises(UnsendableError, match="would part from its buffer"):
+        encode_state({"raw": raw, "view": view(raw)})
