@@ -16,7 +16,8 @@ from chares.runtime.names import name_for_good
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.reducing import COLLECT
 from chares.runtime.resident import Resident, class_of
-from chares.runtime.steps import STEP, Stepped
+from chares.runtime.steps import Stepped, in_step
+from chares.runtime.values import pack_arguments
 
 
 class Method:
@@ -68,8 +69,9 @@ class _SteppedMethod(Method):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
         here = self._run.scheduler or self._refuse()
-        kwargs[STEP] = here.steps.of_call(self._site, here.replies.count)
-        return here.call(self._site, args, kwargs, reducer)
+        arguments = pack_arguments(self._site, args, kwargs)
+        step = here.steps.of_call(self._site, here.replies.count)
+        return here.call(self._site, in_step(step, arguments), None, reducer)
 
 
 class Proxy(Handle, tag=Tag.PROXY):

@@ -46,7 +46,7 @@ async def until(condition: Callable[[], object], /) -> None:
     if not callable(condition):
         raise TypeError(f"until takes a function, as in until(lambda: …), not {condition!r}")
     while not condition():
-        await Condition(condition, _describe(condition))
+        await Condition(condition, lambda: _describe(condition))
 
 
 def drain(proxy: Proxy, /) -> Awaitable[None]:

@@ -7,7 +7,6 @@ anything that the method caused, and a run of queued methods costs one pass.
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from chares.runtime.futures import Future, Task
 from chares.runtime.records import RESUME, TEST, Record
@@ -17,22 +16,27 @@ from chares.runtime.resident import Resident
 class Condition(Future):
     """What `until` awaits. It is finished when its predicate is found to be true."""
 
-    __slots__ = ("predicate",)
+    __slots__ = ("_describe", "predicate")
 
-    def __init__(self, predicate: Callable[[], object], description: str) -> None:
-        super().__init__(description)
-        self.predicate = predicate
+    def __init__(self, predicate: Callable[[], object], describe: Callable[[], str]) -> None:
+        Future.__init__(self, "a condition")
+        self.predicate, self._describe = predicate, describe
+
+    def awaited(self) -> str:
+        return self._describe()
 
 
-@dataclass(slots=True)
 class _Waiters:
-    """One chare's waiting coroutines. The three parts, in this order, run from the oldest on."""
+    """One chare's waiting coroutines. The three lists, in this order, run from the oldest on."""
 
-    tested: deque[tuple[Task, Condition]] = field(default_factory=deque)
-    untested: deque[tuple[Task, Condition]] = field(default_factory=deque)  # in this pass
-    # They wait for the next pass, or two coroutines that wake each other would starve the queue.
-    arrived: list[tuple[Task, Condition]] = field(default_factory=list)
-    has_pass_queued: bool = False
+    __slots__ = ("arrived", "has_pass_queued", "tested", "untested")
+
+    def __init__(self) -> None:
+        self.tested: list[tuple[Task, Condition]] = []
+        self.untested: list[tuple[Task, Condition]] = []  # in this pass, with the oldest last
+        # These wait for the next pass, or two coroutines that wake each other would starve others.
+        self.arrived: list[tuple[Task, Condition]] = []
+        self.has_pass_queued = False
 
 
 class Conditions:
@@ -66,12 +70,11 @@ class Conditions:
             return  # The chare is gone, or those who were waiting have all been woken.
         if is_start:
             waiters.has_pass_queued = False
-            waiters.tested, waiters.untested = waiters.untested, waiters.tested
-            waiters.untested += waiters.arrived
-            waiters.arrived.clear()
+            waiters.untested = (waiters.tested + waiters.arrived)[::-1]
+            waiters.tested, waiters.arrived = [], []
         tested, untested = waiters.tested, waiters.untested
         while untested:
-            task, condition = waiter = untested.popleft()
+            task, condition = waiter = untested.pop()
             if not _holds(task, condition):
                 tested.append(waiter)
                 continue

@@ -60,7 +60,9 @@ class Post:
         self._singles, self._sent_at = float(_MOST_SINGLES), 0.0
         self._lock = threading.RLock()
         self._is_shared = False  # with the progress thread. Only the rank's own thread changes it.
-        self._progress = ProgressThread(self._send_more) if transport.allows_threads else None
+        self._progress: ProgressThread | None = None
+        if transport.allows_threads:
+            self._progress = ProgressThread(self._send_more, lambda: self.sent)
         self._stamps = Stamps()
         self._arrivals: defaultdict[int, Arrivals[list[Record]]] = defaultdict(Arrivals)
         # The arrays of the frame that is being packed, and of the one being unpacked.

@@ -4,15 +4,16 @@ import threading
 import time
 from collections.abc import Callable
 
-# Each turn takes the GIL from the rank's methods, so turns are far rarer than batches.
-_PERIOD_SECONDS = 0.002
+# Each turn takes the GIL from the rank's methods, so turns are far rarer than batches. They grow
+# rarer still while the rank keeps sending by itself.
+_SHORTEST_PERIOD, _LONGEST_PERIOD = 0.002, 0.016
 
 
 class ProgressThread:
     """Once woken, it calls `send_more` at intervals until that says that nothing is left."""
 
-    def __init__(self, send_more: Callable[[], bool]) -> None:
-        self._send_more = send_more
+    def __init__(self, send_more: Callable[[], bool], frames_sent: Callable[[], int]) -> None:
+        self._send_more, self._frames_sent = send_more, frames_sent
         self._needed, self._is_stopped = threading.Event(), False
         self._thread: threading.Thread | None = None
 
@@ -31,9 +32,13 @@ class ProgressThread:
             self._thread.join()
 
     def _serve(self) -> None:
+        period = _SHORTEST_PERIOD
         while not self._is_stopped:
             self._needed.wait()
-            time.sleep(_PERIOD_SECONDS)
+            sent = self._frames_sent()
+            time.sleep(period)
+            is_flood = self._frames_sent() > sent
+            period = min(2 * period, _LONGEST_PERIOD) if is_flood else _SHORTEST_PERIOD
             self._needed.clear()  # It is cleared first, so that a wake during the turn is not lost.
             if not self._is_stopped and self._send_more():
                 self._needed.set()

@@ -2,12 +2,15 @@
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 from chares.runtime.placement import SINGLE, Family, Placement
 from chares.runtime.records import Record
 from chares.runtime.resident import Resident
 from chares.runtime.values import Arguments
+
+if TYPE_CHECKING:
+    from chares.runtime.mailbox import Mailbox
 
 # By index, in order. A destroyed element leaves None, because reductions count elements.
 Members = dict[int, Resident | None]
@@ -21,8 +24,7 @@ class Roster:
         self.members: dict[int, Members] = {}
         self.early: defaultdict[int, list[Record]] = defaultdict(list)
         self.group_arguments: dict[int, Arguments] = {}
-        # What each member of a collective keeps beside its state, by family id and index.
-        self.mailboxes: dict[tuple[int, int], Any] = {}
+        self.mailboxes: dict[tuple[int, int], Mailbox] = {}  # by family id and index
         self.doomed: set[int] = set()  # families that this rank has begun to destroy
         self.restored_below = 0  # every lower id was created before the restart
         self._placement, self._queue = placement, queue
@@ -57,6 +59,7 @@ class Roster:
     def remove(self, family: Family, index: int) -> None:
         """For a chare that moves away."""
         del self.members[family.id][index]
+        self.mailboxes.pop((family.id, index), None)
         if family.kind == SINGLE:
             del self.members[family.id], self.families[family.id]
 

@@ -11,7 +11,7 @@ from chares.runtime.futures import Future, Task
 from chares.runtime.post import Post
 from chares.runtime.records import RESUME, Record
 from chares.runtime.resident import Resident, label
-from chares.runtime.steps import STEP, call_in_step
+from chares.runtime.steps import call_in_step
 from chares.runtime.trace.events import RUN
 from chares.runtime.trace.recorder import Recorder
 from chares.runtime.values import Arguments
@@ -63,12 +63,11 @@ class Runner:
                 result = getattr(chare, method)(arguments)
             elif type(arguments) is tuple:
                 result = getattr(chare, method)(*arguments)
+            elif type(arguments) is dict:
+                result = call_in_step(chare, method, arguments, shared)
             else:
                 args, kwargs = decode(arguments, shared=shared)  # type: ignore[arg-type]
-                if STEP in kwargs:
-                    result = call_in_step(chare, method, args, kwargs)
-                else:
-                    result = getattr(chare, method)(*args, **kwargs)
+                result = getattr(chare, method)(*args, **kwargs)
         except Exception as error:
             result = self.failure(error, chare, method)
         self.now = now = self._clock()

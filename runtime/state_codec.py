@@ -6,9 +6,9 @@ written as views of one buffer.
 """
 
 import dataclasses
+import functools
 import gc
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,7 +35,7 @@ _MUTABLE = {list, dict, set, bytearray, np.ndarray, np.memmap}
 
 def encode_state(state: object, lend: Lend | None = None, *, copies_files: bool = True) -> Parcel:
     """The buffers are views of the state's arrays. It may refuse arrays that map a file."""
-    return codec.explained(state, partial(_encode, lend=lend, copies_files=copies_files))
+    return codec.explained(state, lambda part: _encode(part, lend, copies_files))
 
 
 def decode_moved(parcel: Parcel, borrow: Callable[[Any], object] = tuple) -> Any:
@@ -154,30 +154,46 @@ def _encode(state: object, lend: Lend | None, copies_files: bool) -> Parcel:
 
 def _survey(state: object) -> tuple[set[int], set[int]]:
     """Returns the ids of the mutable objects that occur twice, and those of the bytearrays."""
-    seen, repeated, byte_arrays = set[int](), set[int](), set[int]()
-    level = [state]
+    seen: set[int] = set()
+    repeated: set[int] = set()
+    byte_arrays: set[int] = set()
+    level: list[Any] = [state]
     while level:
         parents = []
         for item in level:
-            kind = type(item)
-            if kind in _MUTABLE or (kind is not tuple and _is_record(item)):
+            is_mutable, holder_of = _nature(type(item))
+            if is_mutable:
                 if id(item) in seen:
                     repeated.add(id(item))
                     continue
                 seen.add(id(item))
-            if kind in _COLLECTIONS:
+            if holder_of is _itself:
                 parents.append(item)
-            elif kind is bytearray:
+            elif holder_of is not None:
+                parents.append(holder_of(item))
+            elif type(item) is bytearray:
                 byte_arrays.add(id(item))
             elif type(item) is memoryview and type(owner_of(item)) is not bytes:
                 raise RefusedError(_VIEW)
-            elif _is_record(item):
-                parents.append(fields_of(item))
-            elif codec.is_named_tuple(kind):
-                parents.append(list(item))  # type: ignore[call-overload]
         # The garbage collector lists the items of many collections far sooner than a loop would.
         level = [item for item in gc.get_referents(*parents) if type(item) not in ATOMS]
     return repeated, byte_arrays
+
+
+def _find_nature(kind: Any) -> tuple[bool, Callable[[Any], object] | None]:
+    """Says whether the type is mutable, and how to get a plain collection of what it holds."""
+    if dataclasses.is_dataclass(kind) and not issubclass(kind, Handle):  # type: ignore[arg-type]
+        return True, fields_of
+    if codec.is_named_tuple(kind):
+        return False, list
+    return kind in _MUTABLE, _itself if kind in _COLLECTIONS else None
+
+
+_nature: Callable[[type], tuple[bool, Any]] = functools.lru_cache(1024)(_find_nature)
+
+
+def _itself(collection: object) -> object:
+    return collection
 
 
 def _shell(value: Any) -> object:
@@ -186,12 +202,12 @@ def _shell(value: Any) -> object:
     return type(value)() if type(value) in _COLLECTIONS else None
 
 
-def _is_record(value: object) -> bool:
-    return dataclasses.is_dataclass(type(value)) and not isinstance(value, Handle)
+def _is_record(value: Any) -> bool:
+    return _nature(type(value))[1] is fields_of
 
 
-def _is_container(value: object) -> bool:
-    return type(value) in _COLLECTIONS or _is_record(value) or codec.is_named_tuple(type(value))
+def _is_container(value: Any) -> bool:
+    return _nature(type(value))[1] is not None
 
 
 def _refuse_mapped(array: Any, copies_files: bool) -> None:

@@ -4,14 +4,15 @@ A broadcast is one step. So are the calls of one method that a rank makes to dif
 before it hears another reply, as it does through a slice or in `gather`.
 """
 
-from collections import Counter
 from collections.abc import Coroutine
 from contextvars import ContextVar
 from types import CoroutineType
 from typing import Any, NamedTuple
 
+from chares.runtime.codec import Parcel, decode
 from chares.runtime.futures import Site
 from chares.runtime.resident import Resident
+from chares.runtime.values import Arguments
 
 
 class Step(NamedTuple):
@@ -22,8 +23,6 @@ class Step(NamedTuple):
     repeat: int  # It counts the batch's calls of this method on this chare.
     method: str
 
-
-STEP = "_chares_step"  # The step travels as a keyword argument of this name.
 
 current_step: ContextVar[Step | None] = ContextVar("chares step", default=None)
 
@@ -37,13 +36,6 @@ class Stepped(Resident):
         """Is told when a method has raised, and when an `async` one has returned."""
         raise NotImplementedError
 
-    def _chares_on_destruction(self) -> None:
-        raise NotImplementedError
-
-    def _chares_on_deadlock(self) -> bool:
-        """Returns whether it has released anyone who was waiting for it."""
-        raise NotImplementedError
-
 
 class Steps:
     """Numbers one rank's steps."""
@@ -51,7 +43,7 @@ class Steps:
     def __init__(self, rank: int) -> None:
         self._rank, self._batch = rank, 0
         self._replies: int | None = None  # that had arrived when the open batch began
-        self._calls: Counter[Site] = Counter()
+        self._calls: dict[Site, int] = {}
 
     def of_call(self, site: Site, replies: int) -> Step:
         is_broadcast = site[1] is None
@@ -59,13 +51,21 @@ class Steps:
             self._batch += 1
             self._calls.clear()
         self._replies = None if is_broadcast else replies
-        self._calls[site] += 1
-        return Step(self._rank, self._batch, self._calls[site], site[2])
+        repeat = self._calls[site] = self._calls.get(site, 0) + 1
+        return Step(self._rank, self._batch, repeat, site[2])
 
 
-def call_in_step(chare: Any, method: str, args: list[Any], kwargs: dict[str, Any]) -> object:
-    step = kwargs.pop(STEP)
+def in_step(step: Step, arguments: Arguments) -> Any:
+    """Returns the arguments of a call that carries its step. No other arguments are a dict."""
+    return {"step": step, "arguments": arguments}
+
+
+def call_in_step(chare: Any, method: str, both: dict[str, Any], shared: bool) -> object:
+    step, arguments = Step(*both["step"]), both["arguments"]
     try:
+        args, kwargs = (
+            decode(arguments, shared=shared) if type(arguments) is Parcel else (arguments, {})
+        )
         result = getattr(chare, method)(*args, **kwargs)
     except Exception as error:
         chare._chares_on_end(step, error, False)

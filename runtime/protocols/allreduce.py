@@ -4,83 +4,79 @@ A member's n-th round meets the others' n-th. If its method fails before it join
 step would take that place. So each member brings its step and its recent failures to the round.
 If one member has failed in a step that another is still in, the round gives no value: the member
 that is in that step gets the error, and the member that has moved on joins the next round.
+
+These tuples travel as they are, without the codec, and so arrive as plain tuples.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+from chares.runtime.errors import Failure
 from chares.runtime.steps import Step
 
-Error = tuple[Any, ...]  # It holds the parts of an encoded exception.
 
-
-@dataclass(frozen=True)
-class Fault:
+class Fault(NamedTuple):
     """A call that raised an exception in a member."""
 
     step: Step
-    error: Error
+    error: Failure
     is_async: bool
     # If set, the member has gone on to a later batch of calls. The others may have been called by
     # another method in the failed one, as a leader's followers are.
     concerns_batch: bool = False
 
+    @staticmethod
+    def of(fields: Sequence[Any]) -> "Fault":
+        return Fault(Step(*fields[0]), *fields[1:])
+
     def concerns(self, step: Step) -> bool:
-        if self.concerns_batch:
-            step = step._replace(method=self.step.method)
-        return step == self.step
+        return self.step == (
+            step._replace(method=self.step.method) if self.concerns_batch else step
+        )
 
 
-@dataclass
-class Offer:
-    """What the members of a subtree bring to a round."""
+class Offer(NamedTuple):
+    """What the members of a subtree bring to a round, besides their value."""
 
-    value: Any = None
-    error: Error | None = None  # It takes the value's place.
-    steps: set[Step] = field(default_factory=set)
-    faults: list[Fault] = field(default_factory=list)
+    error: Failure | None
+    steps: tuple[Step, ...] = ()
+    faults: tuple[Fault, ...] = ()
 
 
-@dataclass
-class Outcome:
-    value: Any
-    error: Error | None
-    failed_steps: dict[Step, Error]
+class Outcome(NamedTuple):
+    error: Failure | None
+    failed_steps: dict[Step, Failure]
 
-    def error_for(self, step: Step | None) -> Error | None:
+    def error_for(self, step: Step | None) -> Failure | None:
         return self.failed_steps.get(step, self.error) if step else self.error
 
 
-def offer_of(value: Any, error: Error | None, step: Step | None, faults: list[Fault]) -> Offer:
+def offer_of(error: Failure | None, step: Step | None, faults: Iterable[Fault]) -> Offer:
     brought = [
-        replace(each, concerns_batch=each.is_async and not _share_batch(step, each.step))
+        each._replace(concerns_batch=each.is_async and not _share_batch(step, each.step))
         for each in faults
         if each.step != step
     ]
-    return Offer(value, error, {step} if step else set(), brought)
+    return Offer(error, (step,) if step else (), tuple(brought))
 
 
-def merge(left: Offer, right: Offer, combine: Callable[[Any, Any], Any]) -> Offer:
-    """The error of the lowest index wins, so that errors repeat as exactly as results do."""
-    error = left.error or right.error
-    value = None if error else combine(left.value, right.value)
-    return Offer(value, error, left.steps | right.steps, left.faults + right.faults)
+def merge(left: Offer, right: Offer) -> Offer:
+    steps = left.steps if left.steps == right.steps else tuple({*left.steps, *right.steps})
+    return Offer(left.error or right.error, steps, left.faults + right.faults)
 
 
 def decide(whole: Offer) -> Outcome:
-    failed: dict[Step, Error] = {}
-    for fault in whole.faults:
-        for step in filter(fault.concerns, whole.steps):
+    failed: dict[Step, Failure] = {}
+    for fault in map(Fault.of, whole.faults):
+        for step in filter(fault.concerns, map(Step._make, whole.steps)):
             failed.setdefault(step, fault.error)
-    error = failed[min(failed)] if failed else whole.error
-    return Outcome(None if error else whole.value, error, failed)
+    return Outcome(failed[min(failed)] if failed else whole.error, failed)
 
 
-def must_join_again(outcome: Outcome, step: Step | None, own_faults: list[Fault]) -> bool:
-    """Whether the round was that of an earlier step, in which this member had failed."""
+def must_join_again(outcome: Outcome, step: Step | None, own: Offer) -> bool:
+    """Says whether the round was that of an earlier step, in which this member had failed."""
     failed = outcome.failed_steps
-    is_ahead = any(fault.concerns(each) for fault in own_faults for each in failed)
+    is_ahead = any(fault.concerns(Step(*each)) for fault in own.faults for each in failed)
     return is_ahead and step != min(failed)
 
 

@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.runtime import resident
-from chares.runtime.codec import Parcel, decode, encode
+from chares.runtime.codec import Parcel
 from chares.runtime.errors import capture
 from chares.runtime.futures import Future
+from chares.runtime.mailbox import Participant, mailbox_of
 from chares.runtime.placement import Family
 from chares.runtime.protocols.pause import divide
 from chares.runtime.records import REPLY, Record
@@ -163,14 +164,13 @@ class Mover(Service):
 
     async def ship(self, moves: Moves) -> None:
         scheduler, roster = self.scheduler, self.scheduler.roster
-        cargo: defaultdict[int, defaultdict[Family, list[tuple[int, Parcel]]]]
+        cargo: defaultdict[int, defaultdict[Family, list[tuple[int, Parcel, object]]]]
         cargo = defaultdict(lambda: defaultdict(list))
-        mailboxes: defaultdict[int, dict[tuple[int, int], Any]] = defaultdict(dict)
         for family_id, index, _, destination in self._own(moves):
             family = roster.families[family_id]
-            if (family_id, index) in roster.mailboxes:
-                mailboxes[destination][family_id, index] = roster.mailboxes.pop((family_id, index))
-            cargo[destination][family].append((index, self._packed[family_id, index]))
+            chare = roster.members[family_id][index]
+            mail = mailbox_of(chare).parts() if isinstance(chare, Participant) else None
+            cargo[destination][family].append((index, self._packed[family_id, index], mail))
             roster.remove(family, index)
             if trace := scheduler.trace:
                 trace.instant(MOVE, trace.name(family, "__init__"), destination, index)
@@ -182,25 +182,26 @@ class Mover(Service):
         landings = [
             scheduler.call(
                 (self._chares_family, rank, "land"),
-                ([*states.items()], self._calls.pop(rank, []), encode(mailboxes[rank])),
+                ([*states.items()], self._calls.pop(rank, [])),
             )
             for rank, states in cargo.items()
         ]
         await scheduler.gather(landings)
 
-    def land(self, cargo: Any, calls: tuple[Record, ...], mailboxes: Parcel) -> None:
+    def land(self, cargo: Any, calls: tuple[Record, ...]) -> None:
         scheduler = self.scheduler
         assert scheduler.parked is not None
         scheduler.parked[:0] = calls
-        scheduler.roster.mailboxes |= decode(mailboxes)
         borrow = functools.cache(self._borrow)
         for fields, states in cargo:
             family = Family(*fields)
             members = scheduler.roster.admit(family)
-            for index, state in states:
+            for index, state, mail in states:
                 try:
                     cls, state = resident.class_of(family), decode_moved(state, borrow)
-                    members[index] = resident.revive(cls, family, index, state)
+                    chare = members[index] = resident.revive(cls, family, index, state)
+                    if isinstance(chare, Participant):
+                        mailbox_of(chare).adopt(mail)
                 except Exception as error:  # the chare is lost, so the job cannot go on
                     scheduler.on_fatal(capture(error, f"moving {family.label(index)}"))
                     return

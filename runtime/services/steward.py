@@ -5,13 +5,13 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from chares.runtime.errors import rebuild
 from chares.runtime.futures import Future, Task
+from chares.runtime.mailbox import Participant, mailbox_of
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.protocols.quiescence import Counts
 from chares.runtime.records import CALL, EACH, Record
 from chares.runtime.resident import Resident, label
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
-from chares.runtime.steps import Stepped
 
 # How long a wait that may never end is given, unless the user says otherwise.
 TIMEOUT_SECONDS = 3600.0
@@ -81,8 +81,8 @@ class Steward(Service):
 
     def _bury(self, chare: Resident) -> None:
         runner, family = self.scheduler.runner, chare._chares_family
-        if isinstance(chare, Stepped):
-            chare._chares_on_destruction()
+        if isinstance(chare, Participant):
+            mailbox_of(chare).close()
         self.scheduler.roster.destroy(family, chare._chares_index)
         if family.kind == SINGLE and family.id in self.scheduler.placement.moved:
             self.tell_all("forget", family)
@@ -168,8 +168,7 @@ class Steward(Service):
         return [f"rank {scheduler.rank} is running {name}" for name in dict.fromkeys(names)]
 
     def release_collectives(self) -> bool:
-        members = [each for each in self.scheduler.roster.living() if isinstance(each, Stepped)]
-        released = [each._chares_on_deadlock() for each in members]
+        released = [each.miss_at_deadlock() for each in self.scheduler.roster.mailboxes.values()]
         return any(released)
 
     def give_up_failed(self) -> bool:
