@@ -40,6 +40,10 @@ class HostFlags:
         order = [node for node in nodes if node in named]
         return HostFlags(dict(named), is_local, order if len(order) == len(named) else [])
 
+    @property
+    def needs_no_scheduler(self) -> bool:
+        return self.is_local and not self.srun_order
+
     def for_hydra(self, variables: Collection[str]) -> list[str]:
         """MPICH's launcher gives its first host's ranks to srun's first node, whichever that is."""
         order = self.srun_order or list(self.counts)
@@ -47,7 +51,7 @@ class HostFlags:
         if order != list(self.counts):
             blocks = (f"({order.index(host)},1,{count})" for host, count in self.counts.items())
             flags += ["-rankmap", f"(vector,{','.join(blocks)})"]
-        if self.is_local and not self.srun_order:
+        if self.needs_no_scheduler:
             return [*flags, "-bootstrap", "fork"]
         if any(map(_DEVICES.match, variables)):  # By default, it forces every variable.
             flags += ["-genvlist", ",".join(_passed(variables))]
@@ -55,8 +59,8 @@ class HostFlags:
 
     def for_open_mpi(self, variables: Iterable[str]) -> list[str]:
         flags = ["--host", self._listing(self.counts)]
-        if self.is_local and not self.srun_order:
-            return flags
+        if self.needs_no_scheduler:  # In an allocation, it would refuse a host outside it.
+            return [*flags, "--mca", "ras", "^slurm,pbs,tm,lsf,gridengine"]
         return flags + [part for name in _passed(variables) for part in ("-x", name)]
 
     def _listing(self, order: Iterable[str]) -> str:

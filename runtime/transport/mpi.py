@@ -274,6 +274,12 @@ def _initialise(ranks: int) -> None:
         raise InputError(f"{launcher}'s launcher does not match {vendor}'s library; {_ADVICE}")
     if MPI.Is_initialized():
         return
+    # The MPICH of the mpich package would abort, with no advice. A site's may be built for PMIx.
+    if vendor == "MPICH" and "PMIX_NAMESPACE" in os.environ and "MPI4PY_LIBMPI" not in os.environ:
+        raise InputError(
+            "the launcher uses PMIx, which the default MPICH does not; under Slurm use srun "
+            f"--mpi=pmi2, or else {_ADVICE}"
+        )
     told = os.environ.get("MPI_LOCALNRANKS") or os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE")
     most_here = int(told or ranks)
     if vendor == "Open MPI":

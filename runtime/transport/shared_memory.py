@@ -41,7 +41,8 @@ def for_mpich(ranks: int, *, have_started: bool) -> dict[str, str]:
             f"{_FOLDER} has {free:,} bytes free, and {ranks} ranks need {needed:,.0f}; make room "
             "there, or give the container more, as with docker run --shm-size"
         )
-    settings[_CELLS] = str(cells)
+    if cells < _USUAL_CELLS:
+        settings[_CELLS] = str(cells)
     return {name: value for name, value in settings.items() if name not in os.environ}
 
 
@@ -53,7 +54,7 @@ def for_open_mpi(ranks: int, major_version: int) -> dict[str, str]:
     return {name: os.environ.get("PMIX_SERVER_TMPDIR") or tempfile.gettempdir()}
 
 
-def _size_and_free() -> tuple[float, float]:
+def _size_and_free() -> tuple[int, int]:
     try:
         status = os.statvfs(_FOLDER)
     except OSError:

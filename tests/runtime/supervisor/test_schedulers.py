@@ -116,6 +116,14 @@ def test_a_launcher_that_the_library_cannot_join_is_refused(shell, variables):
     assert "started 2 ranks, but" in done.stderr
 
 
+@only_mpich
+@pytest.mark.usefixtures("census")
+@pytest.mark.parametrize("rank", ["0", "1"])
+def test_the_default_library_says_that_it_cannot_use_pmix(shell, rank):
+    done = shell("python census.py", status=2, PMIX_NAMESPACE="prterun", PMIX_RANK=rank)
+    assert "the launcher uses PMIx" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("variables", "text", "expected"),
     [
@@ -157,6 +165,27 @@ def test_under_pbs_the_ranks_go_where_we_chose_with_one_thread_each(shell, write
     line = f"{cluster} chares --hosts localhost:2 run census.py"
     assert shell(line, **pbs).stdout == "near near\n"
     assert shell(f"{line} OMP_NUM_THREADS", **pbs).stdout == "1 1\n"
+
+
+@pytest.mark.slow
+@only_mpich
+@pytest.mark.usefixtures("census")
+def test_under_lsf_the_hosts_are_reached_by_blaunch(shell, program, tmp_path, cluster):
+    program("blaunch", 'shift; touch used; exec ./rsh "$@"')
+    lsf = {"LSB_MCPU_HOSTS": "near 1 far 2", "LSF_BINDIR": str(tmp_path / "bin")}
+    line = f"{cluster} env -u HYDRA_LAUNCHER -u HYDRA_LAUNCHER_EXEC chares run census.py"
+    assert shell(line, **lsf).stdout == "near far far\n"
+    assert (tmp_path / "used").exists()
+
+
+@pytest.mark.usefixtures("census")
+def test_a_job_can_stay_on_a_host_that_is_outside_the_allocation(shell, cluster):
+    """As on a login node under salloc."""
+    allocation = {"SLURM_JOB_ID": "7", "SLURM_JOBID": "7", "SLURM_NNODES": "1"}
+    allocation |= {"SLURM_JOB_NODELIST": "far", "SLURM_NODELIST": "far"}
+    allocation |= {"SLURM_JOB_CPUS_PER_NODE": "2", "SLURM_TASKS_PER_NODE": "2"}
+    line = f"{cluster} chares --time-limit 0 --hosts localhost:2 run census.py"
+    assert shell(line, **allocation).stdout == "near near\n"
 
 
 @pytest.mark.usefixtures("census")
