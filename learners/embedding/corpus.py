@@ -37,7 +37,7 @@ def encode_words(lexicon_path: str, block_path: str, path: str) -> None:
     [end] = keys.find(Keys.of([END_WORD]))
     if end >= 0:
         rows[end] = LINE_END
-    tokens = np.append(rows, LINE_END).astype(np.int32).take(block["tokens"])
+    tokens = np.append(rows, [LINE_END]).astype(np.int32).take(block["tokens"])
     lines = int(np.count_nonzero(tokens == LINE_END))
     write_arrays(Path(path), {"tokens": tokens[tokens != _UNKNOWN]}, notes=lines)
 

@@ -40,7 +40,7 @@ def network_for(learner: RNNLM, counts: Longs) -> Network:
     ends = sums.searchsorted(np.arange(classes) * sums[-1] / classes) + 1
     ends[0], steps = 0, np.arange(classes)
     starts = np.minimum(np.maximum.accumulate(ends - steps), words - classes) + steps
-    return Network(np.append(starts, words).astype(np.int32), learner.hidden)
+    return Network(np.append(starts, [words]).astype(np.int32), learner.hidden)
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class TaggerModel:
         [kept] = (before[places + sizes] > before[places]).nonzero()
         starts = offsets_of(sizes[kept])
         ids = np.repeat(places[kept] - starts[:-1], sizes[kept]) + np.arange(starts[-1])
-        table, keys = Table(slots[np.append(ids, -1)], self.table.weights), lexicon.take(kept)
+        table, keys = Table(slots[np.append(ids, [-1])], self.table.weights), lexicon.take(kept)
         decoder = Decoder(self.decoder.beam, ends_of(keys, len(self.labels)), self.decoder.allowed)
         return TaggerModel(self.labels, keys, table, decoder, self.scheme)
 

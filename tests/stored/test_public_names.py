@@ -88,11 +88,17 @@ def flags_of(parser):
 
 def parser_of(module):
     """The first that its `main` uses."""
-    with mock.patch.object(argparse.ArgumentParser, "parse_known_args", autospec=True) as parse:
-        parse.side_effect = InterruptedError
-        with pytest.raises(InterruptedError):
-            importlib.import_module(module).main([])
-    return parse.call_args.args[0]
+
+    def interrupt(parser, *arguments):
+        raise InterruptedError(parser)
+
+    ways = dict.fromkeys(["parse_known_args", "parse_known_intermixed_args"], interrupt)
+    with (
+        mock.patch.multiple(argparse.ArgumentParser, **ways),
+        pytest.raises(InterruptedError) as raised,
+    ):
+        importlib.import_module(module).main([])
+    return raised.value.args[0]
 
 
 def public():

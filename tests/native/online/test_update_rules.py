@@ -38,7 +38,7 @@ def one_winner(step, scores, label, length):
 
 def each_class(step, scores, is_right, length):
     if step.rule == "count":
-        return step.rate * np.append(is_right, 1), 0
+        return step.rate * np.append(is_right, [1]), 0
     signs = np.where(is_right, 1, -1)
     sizes, losses = steps_for(step, signs * scores, length)
     return signs * sizes, losses.sum()
