@@ -25,6 +25,7 @@ from chares.proxy import array_of
 from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
 from chares.runtime.balancers import Loads, greedy, refine
 from chares.runtime.errors import DeadlockError, InputError, Stopped
+from chares.runtime.job.nfs import refresh, remove_tree
 from chares.runtime.job.temporary import temporary_directory
 from chares.shared import SharedArray, create_shared
 from chares.waiting import checkpoint, drain, gather, quiescence, sleep, until
@@ -72,7 +73,9 @@ __all__ = [
     "record",
     "reducer",
     "refine",
+    "refresh",
     "remove_run",
+    "remove_tree",
     "run",
     "sleep",
     "supervise",

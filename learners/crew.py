@@ -1,6 +1,6 @@
 """Shares the stages' stateless tasks out among the ranks."""
 
-import os
+import itertools
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -11,6 +11,7 @@ from typing import Any
 import chares
 from chares.learners import console
 from chares.learners.data import lexicon
+from chares.learners.data.store import unwritten
 from chares.learners.hand import Hand
 
 _CHECKPOINT_SECONDS = 60
@@ -26,7 +27,7 @@ class Crew:
         self, method: str, tasks: Sequence[tuple[Any, ...]], title: str
     ) -> None:
         """Each task writes the file that it names last, unless that is there."""
-        missing = [task for task in tasks if not os.path.exists(task[-1])]
+        missing = list(itertools.compress(tasks, unwritten(task[-1] for task in tasks)))
         await self.share_out(method, missing, title)
 
     async def share_out_and_keep(

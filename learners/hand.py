@@ -1,6 +1,5 @@
 """The chare on every rank that does the stages' stateless tasks."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
@@ -70,7 +69,7 @@ class Hand(chares.Chare):
     def extract(
         self, name: str, role: str, built: dict[str, Built], piece: Any, path: str
     ) -> Summary:
-        if not os.path.exists(path):
+        if not chares.refresh(path).exists():
             recipe, shelf = _recipe(name), Shelf(recipes, built)
             featuriser = self._shared(
                 [name, role == "data", built],
@@ -123,7 +122,7 @@ class Hand(chares.Chare):
         """Returns how many of the block's non-zeros the lexicon keeps."""
         keys, counts = blocks.counted_keys(Path(block_path))
         ids = lexicon.ids_in(lexicon.open_keys(Path(lexicon_path)), keys)
-        if not os.path.exists(path):
+        if not chares.refresh(path).exists():
             places = lexicon.open_numbers(Path(lexicon_path))
             write_arrays(Path(path), {"ids": np.where(ids >= 0, places[ids], ids)})
         return int(counts[ids >= 0].sum())

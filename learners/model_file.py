@@ -21,7 +21,7 @@ import safetensors.numpy
 import xxhash
 from numpy.typing import NDArray
 
-from chares import InputError, temporary_directory
+from chares import InputError, refresh, temporary_directory
 from chares.learners.data.replacement import replacing_output
 from chares.learners.data.source import opened
 from chares.learners.data.store import is_stream, writing
@@ -40,7 +40,7 @@ def located(path: str | os.PathLike[str]) -> Path:
     """For a `load`: the path as given, or else beside the file that called it, such as a spec."""
     caller = sys._getframe(2).f_globals.get("__file__", "")
     places = Path(path), Path(caller).parent / path
-    return next((each for each in places if each.exists()), places[0])
+    return next((each for each in places if refresh(each).exists()), places[0])
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ def is_model(path: Path) -> bool:
 
 def read(path: Path, mapped: bool = False) -> Stored:
     """Arrays that are `mapped` are read only when used, and so their checksum is not checked."""
-    opened(path).close()
+    opened(refresh(path)).close()
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads(file.metadata()["chares"])

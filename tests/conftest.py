@@ -235,3 +235,13 @@ def shell(tmp_path):
     runner = Shell(tmp_path)
     yield runner
     runner.kill_all()
+
+
+@pytest.fixture
+def nfs(tmp_path, monkeypatch):
+    """A folder of which each process that a test starts has a stale view of its own."""
+    (mount := tmp_path / "nfs").mkdir()
+    stand_in = Path(__file__).with_name("stand_in") / "nfs"
+    monkeypatch.setenv("PYTHONPATH", str(stand_in), prepend=os.pathsep)
+    monkeypatch.setenv("NFS_MOUNT", str(mount))
+    return mount

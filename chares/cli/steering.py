@@ -6,8 +6,9 @@ from pathlib import Path
 
 from chares.runtime.errors import InputError
 from chares.runtime.job.board import ACTIVE, Board, Status
-from chares.runtime.job.directory import directory_for
+from chares.runtime.job.directory import directory_for, refresh_run
 from chares.runtime.job.locks import is_in_use
+from chares.runtime.job.nfs import refresh
 from chares.runtime.job.settings import Settings
 
 
@@ -22,11 +23,11 @@ def add_program(parser: argparse.ArgumentParser) -> None:
 
 def find_directory(program: str | None, *signs: str) -> Path:
     """Unless it is named, it is the one here that has a file among the `signs`."""
-    if program and Path(program).is_dir():
-        return Path(program).absolute()
+    if program and refresh(program).is_dir():
+        return refresh_run(Path(program).absolute())
     if program or Settings.read().dir:
-        return directory_for(program)
-    folders = sorted(Path(".chares").absolute().glob("*"))
+        return refresh_run(directory_for(program))
+    folders = sorted(refresh(".chares", depth=1).absolute().glob("*"))
     runs = [path for path in folders if any((path / sign).exists() for sign in signs)]
     runs = [path for path in runs if is_in_use(path)] or runs
     if len(runs) != 1:
@@ -34,7 +35,7 @@ def find_directory(program: str | None, *signs: str) -> Path:
         raise InputError(
             f"found {found} under .chares here; name the program, or its directory with --dir"
         )
-    return runs[0]
+    return refresh_run(runs[0])
 
 
 def find_run(program: str | None) -> tuple[Path, Status]:

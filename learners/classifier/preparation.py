@@ -1,5 +1,6 @@
 """The stages before training: extract blocks, build the lexicon, and deal the shards."""
 
+import itertools
 from collections import Counter
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -18,6 +19,7 @@ from chares.learners.data.indexed import Indexed
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.data.spellings import merged_spellings
+from chares.learners.data.store import unwritten
 from chares.learners.data.table import Table
 from chares.learners.hand import recipes
 from chares.learners.metrics.scoring import span_f1
@@ -121,7 +123,7 @@ async def _extract(crew: Crew, plan: ClassifierPlan, role: str, spool: Path) -> 
         reuse.record_features(plan, role, pieces, recipes, reading, spool)
         paths = [str(folder / f"block-{number}") for number in range(len(pieces))]
         tasks = [(plan.name, role, plan.built, *each) for each in zip(pieces, paths, strict=True)]
-        fresh = {at: task for at, task in enumerate(tasks) if not Path(task[-1]).exists()}
+        fresh = dict(itertools.compress(enumerate(tasks), unwritten(paths)))
         kept = {at: task for at, task in enumerate(tasks) if at not in fresh}
         found = await crew.share_out("extract", [*fresh.values()], stage.kind)
         found += await crew.share_out("extract", [*kept.values()])
@@ -175,8 +177,7 @@ async def deal(
     numbered = [[block, str(folder / f"ids-{at}")] for at, block in enumerate(blocks)]
     tasks = [
         (number, shards, numbered, list(shape.labels), columns, str(path))
-        for number, path in enumerate(paths)
-        if not path.exists()
+        for number, path in itertools.compress(enumerate(paths), unwritten(paths))
     ]
     await crew.share_out("deal", tasks, title)
     return paths
@@ -194,7 +195,7 @@ async def deal_dev(
     """The development data as one shard, and its labels."""
     dev, path = Extracted.by(plan.extracts["dev"]), plan.dev_shard
     lexicon_path = str(prepared.lexicon)
-    if not path.exists():
+    if any(unwritten([path])):
         numbered = [[block, f"{path}-ids-{at}"] for at, block in enumerate(dev.blocks)]
         await crew.share_out("number_keys", [(lexicon_path, *each) for each in numbered])
         await crew.share_out("deal", [(0, 1, numbered, list(dev.labels), None, str(path))])

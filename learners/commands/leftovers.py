@@ -31,7 +31,7 @@ def record_command(directory: Path, output: Path, data: Input, is_resumable: boo
 
 def remove_leftovers(own: Path) -> None:
     """Looks at the other directories beside `own`. `remove_run` passes over those in use."""
-    for path in own.parent.glob(f"*/{_RECORD}"):
+    for path in chares.refresh(own.parent, depth=1).glob(f"*/{_RECORD}"):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, chares.InputError):
             is_other = path.parent != own and not path.parent.is_symlink()
             if is_other and _is_over(read_json(path), path.stat().st_mtime, path.parent):
@@ -45,10 +45,10 @@ def _is_over(record: Any, started: float, directory: Path) -> bool:
         return True
     for name, version in record["data"].items():
         # If even its folder is missing, the file may be on a disk that only another host has.
-        if (file := Path(name)).parent.is_dir() and _version_of(file) != version:
+        if (file := chares.refresh(name)).parent.is_dir() and _version_of(file) != version:
             return True
     last_used = max(each.lstat().st_mtime for each in directory.iterdir())
-    output = Path(record["output"])
+    output = chares.refresh(record["output"])
     is_superseded = output.is_file() and output.stat().st_mtime > started
     return is_superseded and time.time() - last_used > _SUPERSEDED_SECONDS
 

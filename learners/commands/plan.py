@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from chares import refresh
 from chares.learners.classifier import reuse
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import known_shape
@@ -29,6 +30,7 @@ def main(arguments: list[str]) -> None:
     description = "Shows a spec's stages, which of them would run and why, and their chares."
     options = parser_for("plan", description).parse_args(arguments)
     spec = load_spec(options.spec, options.name)
+    refresh(spec.directory / "cache", depth=2)
     figures, lines, doubts = {}, [], {}
     with own_spool() as spool, prints_aside():
         planner = Planner(spec.recipes, spec.directory, spool)

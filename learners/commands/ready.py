@@ -24,7 +24,7 @@ def job_beside(
     is_temporary = directory == home.parent / ".chares" / home.stem
 
     # Bad input leaves nothing behind, but must not cost an earlier attempt its work.
-    tidy_after = (0,) if directory.exists() else (0, chares.InputError.exit_status)
+    tidy_after = (0,) if chares.refresh(directory).exists() else (0, chares.InputError.exit_status)
     status: object = 0
     inputs = recipe.inputs()
     try:

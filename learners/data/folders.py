@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import xxhash
 
-from chares import InputError
+from chares import InputError, refresh
 from chares.learners import console
 from chares.learners.data import archives, source, unpacking
 from chares.learners.data.row import Row
@@ -89,6 +89,8 @@ class Folders(source.PathSource, source.Source):
         return pieces
 
     def examples(self, piece: FolderPiece) -> Iterator[tuple[int, Row]]:
+        for folder in {Path(piece.root, name).parent for name in piece.files}:
+            refresh(folder)
         for position, name in enumerate(piece.files):
             text = self._text(Path(piece.root, name), piece, position)
             label = name.partition("/")[0] if "/" in name else None

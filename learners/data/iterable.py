@@ -15,6 +15,7 @@ import numpy as np
 import xxhash
 
 import chares
+from chares import refresh
 from chares.learners.data.conll import Conll
 from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.row import FillerRow, as_example
@@ -111,7 +112,7 @@ class Items(Source):
 
     def examples(self, piece: ItemPiece) -> Iterator[tuple[int, Any]]:
         if piece.path:
-            items = msgpack.unpackb(Path(piece.path).read_bytes(), strict_map_key=False)
+            items = msgpack.unpackb(refresh(piece.path).read_bytes(), strict_map_key=False)
         else:
             items = self._own(piece)
         for position, item in enumerate(items, piece.start):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
-from chares import InputError
+from chares import InputError, refresh
 from chares.learners.data.source import Input
 from chares.learners.data.store import is_stream
 
@@ -27,7 +27,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Inputs) -> None:
     paths = [each for each in outputs if each]
     inputs = [*inputs, Path(hosts) if (hosts := os.environ.get("CHARES_HOSTFILE")) else None]
     for path in paths:
-        check_not_input(path, inputs)
+        check_not_input(refresh(path), inputs)
         _check_writable(path)
     for first, second in itertools.combinations(paths, 2):
         is_new = not first.exists() and os.path.realpath(first) == os.path.realpath(second)

@@ -14,14 +14,14 @@ import shutil
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import xxhash
 
-from chares import InputError, temporary_directory
+from chares import InputError, refresh, remove_tree, temporary_directory
 from chares.learners import console
 from chares.learners.data import globbing, unpacking
 from chares.learners.data.span import LINE, Span, Unit, line_ends, undecodable
@@ -126,7 +126,8 @@ class PathSource(Input):
     def candidates(self) -> list[Path]:
         """Where the path may be: beside the spec, or else in the working directory."""
         path = Path(self.path).expanduser()
-        return list(dict.fromkeys([(self.folder or Path.cwd()) / path, path.absolute()]))
+        places = dict.fromkeys([(self.folder or Path.cwd()) / path, path.absolute()])
+        return list(map(refresh, places))
 
     def exists(self, path: Path) -> bool:
         """Raises if a folder on the way may not be opened, as the answer is then unknown."""
@@ -256,6 +257,9 @@ def unpacked_size(path: Path) -> int:
 
 def stamp_of(path: Path) -> tuple[int, int, int]:
     """Returns a file's size and times. They change whenever it is written or replaced."""
+    if path.is_file():  # An NFS client asks the server for them only when the file is opened.
+        with suppress(OSError):
+            os.close(os.open(path, os.O_RDONLY))
     stat = path.stat()
     return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
@@ -299,7 +303,7 @@ def clear_spool(spool: Path, wholly: bool = False) -> None:
         if not _SPOOLED.fullmatch(each.name) or each.is_symlink():
             continue
         if each.is_dir():
-            shutil.rmtree(each)
+            remove_tree(each)
         elif wholly or each.suffix != _KEPT:
             each.unlink()
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from chares import InputError
+from chares import InputError, refresh
 
 LONGEST_LINE = 1 << 27
 _LINES_BYTES, _LOOK_BYTES = 1 << 18, 1 << 14
@@ -46,7 +46,7 @@ class Span:
     stop: int
 
     def read(self, most: int | None = None) -> bytes:
-        with open(self.path, "rb") as file:
+        with open(refresh(self.path), "rb") as file:
             file.seek(self.start)
             return file.read(min(self.stop - self.start, most or self.stop))
 

@@ -1,5 +1,11 @@
-"""Files that are written whole or not at all, and never changed afterwards."""
+"""Files that are written whole or not at all, and never changed afterwards.
 
+Any host may have written one, so these functions `refresh` it first. The exception is `read_json`,
+which planning calls far too often. Only rank 0 writes those records, and a job starts with a fresh
+view of its directory.
+"""
+
+import functools
 import json
 import os
 import re
@@ -13,7 +19,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError, milestone
+from chares import InputError, milestone, refresh
 from chares.learners.data.replacement import replacing_output
 
 DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.draft")
@@ -31,7 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
     This is for the files of a cache or a spool. A user's file goes through `replacing_output`.
     """
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
+    draft = refresh(path.parent) / (f".{path.name}.{uuid.uuid4().hex[:8]}.draft")
     try:
         yield draft
         with draft.open("rb") as file:
@@ -42,6 +48,13 @@ def replacing(path: Path) -> Iterator[Path]:
             milestone(f"{path.parent.parent.name}/{stage[1]}/{path.name}")
     finally:
         draft.unlink(missing_ok=True)
+
+
+def unwritten(paths: Iterable[str | Path]) -> list[bool]:
+    """Whether each file has yet to be written. It lists their folders, since an NFS client that is
+    asked for a name by itself remembers that the name was missing."""
+    names = functools.cache(lambda x: set(os.listdir(x)) if refresh(x).is_dir() else set())
+    return [path.name not in names(path.parent) for path in map(Path, paths)]
 
 
 def is_stream(path: Path) -> bool:
@@ -116,7 +129,7 @@ def write_arrays(
 
 def map_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], Any]:
     """The arrays and notes of `write_arrays`. Only what is then read takes up memory."""
-    large = path.stat().st_size >= _MAP_FROM_BYTES
+    large = refresh(path).stat().st_size >= _MAP_FROM_BYTES
     contents = np.asarray(np.memmap(path, mode="r")) if large else np.fromfile(path, np.uint8)
     trailer = int.from_bytes(contents[-8:].tobytes(), "little")
     index, notes = json.loads(contents[-8 - trailer : -8].tobytes())

@@ -91,14 +91,14 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         for each in self._needs():
             each._model = None
         if importing.current is not None:
-            if not (importing.current.goes_past(self) and stored.is_file()):
+            if not (importing.current.goes_past(self) and chares.refresh(stored).is_file()):
                 raise importing.Halt
             report = from_json(self._REPORT, read_json(stored))
         elif ranks is None or chares.rank_count() > 1:
             report = driver.build(self._recipes(), directory)[self.name]
         else:
             self._delegate(ranks, directory)
-            report = from_json(self._REPORT, read_json(stored))
+            report = from_json(self._REPORT, read_json(chares.refresh(stored)))
         self._model, self._was_loaded = self._read(self._model_path()), False
         return report
 
@@ -181,7 +181,7 @@ class Declared(ABC, Generic[RecipeT, ModelT, ReportT]):
         return model_path(chares.directory(self._file), self.name)
 
     def _built_model(self) -> Path:
-        if not (path := self._model_path()).is_file():
+        if not (path := chares.refresh(self._model_path())).is_file():
             raise chares.InputError(
                 f"{self.name} is not trained: there is no {path}; run `chares train "
                 f"{self._file.name}`, or call {self.name}.train() or {self.name}.load(path)"

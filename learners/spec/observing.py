@@ -14,7 +14,7 @@ from typing import Any
 
 import xxhash
 
-from chares import InputError
+from chares import InputError, refresh
 from chares.learners.data.source import digest_of, stamp_of
 from chares.learners.spec import packages
 
@@ -145,6 +145,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if _observer is None or event not in ("open", "sqlite3.connect", "os.listdir", "os.scandir"):
         return
     if not isinstance(arguments[0], str | bytes | os.PathLike):  # it is a descriptor
+        return
+    if sys._getframe(1).f_globals.get("__name__") == refresh.__module__:  # It reads nothing.
         return
     name, kind = os.fsdecode(arguments[0]), FOLDER if event.startswith("os.") else FILE
     if name.endswith(".pyc"):

@@ -8,13 +8,13 @@ have run is the stage's evidence: it is kept in the folder, and files with other
 import dataclasses
 import functools
 import re
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from chares import remove_tree
 from chares.learners.console import note
 from chares.learners.data.store import read_json, write_json
 from chares.learners.spec.fingerprint import digest
@@ -69,7 +69,7 @@ class Stage:
 
     def clear(self) -> None:
         remove_stage(self.folder)
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
 
     def remember(self) -> None:
         """As the one of its kind that changes are told from."""
@@ -156,7 +156,7 @@ class Plan(ABC):
 def remove_stage(folder: Path) -> None:
     if folder.is_dir():
         (folder / "result.json").unlink(missing_ok=True)  # first, in case of a kill
-        shutil.rmtree(folder)
+        remove_tree(folder)
 
 
 def remove_from_cache(path: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from chares.runtime.errors import INTERRUPTED, Stopped, Terminated
+from chares.runtime.job.nfs import exists_now, read_latest, refresh_names
 from chares.runtime.job.ownership import private_opener
 
 ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
@@ -57,11 +58,12 @@ class Board:
 
     def status(self) -> Status | None:
         with contextlib.suppress(OSError, ValueError, TypeError):
-            return Status(**json.loads(self._status.read_bytes()))
+            return Status(**json.loads(read_latest(self._status)))
         return None
 
     def ask_to_stop(self, *, by_command: bool = False) -> None:
         """A signal leaves the file as it is, so that it cannot hide an earlier `chares stop`."""
+        refresh_names(self.directory)
         self._stop.touch()
         if by_command:
             with contextlib.suppress(OSError):  # A full disk must not keep the job from stopping.
@@ -69,18 +71,18 @@ class Board:
 
     def was_stopped_by_command(self) -> bool:
         with contextlib.suppress(OSError):
-            return bool(self._stop.read_bytes())
+            return bool(read_latest(self._stop))
         return False
 
     def ask_to_resize(self, ranks: int) -> None:
         _replace(self._resize, str(ranks))
 
     def is_asked_to_stop(self) -> bool:
-        return self._stop.exists()
+        return exists_now(self._stop)
 
     def asked_size(self) -> int | None:
         with contextlib.suppress(OSError, ValueError):
-            return int(self._resize.read_bytes())
+            return int(read_latest(self._resize))
         return None
 
     def take_size(self) -> int | None:

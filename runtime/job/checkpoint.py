@@ -11,6 +11,7 @@ from datetime import datetime
 from pathlib import Path
 
 from chares.runtime.job.manifest import NAME, DamageError, Manifest, check_version, write_manifest
+from chares.runtime.job.nfs import refresh
 from chares.runtime.job.ownership import entries, make_private, remove_files, remove_if_empty
 
 _KEPT = 2
@@ -35,7 +36,7 @@ class Checkpoints:
         return self if self.root.name == name else Checkpoints(self.root / name)
 
     def newest_first(self) -> list[Path]:
-        numbered = [path for path in self.root.glob("*") if path.name.isdecimal()]
+        numbered = [path for path in refresh(self.root, depth=1).glob("*") if path.name.isdecimal()]
         numbered = [path for path in numbered if entries(path, _FILES)]
         return sorted(numbered, key=lambda path: -int(path.name))
 

@@ -13,9 +13,10 @@ from chares.runtime.job import ending, identity, tether
 from chares.runtime.job.board import Board, state_after
 from chares.runtime.job.clerk import RESIZE, TIME, Clerk
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import RunDirectory
+from chares.runtime.job.directory import RunDirectory, refresh_run
 from chares.runtime.job.history import DiskFullError, History
 from chares.runtime.job.locks import is_in_use
+from chares.runtime.job.nfs import refresh
 from chares.runtime.job.settings import Settings
 from chares.runtime.names import name_of
 from chares.runtime.placement import MAIN_ID, SINGLE, Family
@@ -50,7 +51,7 @@ class Porter(Service):
         return {"rank": self.scheduler.rank, "host": host, "pid": os.getpid()}
 
     def sees(self, directory: str, token: str) -> bool:
-        status = Board(Path(directory)).status()
+        status = Board(refresh(directory)).status()
         return status is not None and status.token == token
 
 
@@ -84,6 +85,7 @@ class Conductor:
 
     async def conduct(self) -> Any:
         program = self.program
+        refresh_run(program.directory)
         if self.clerk is not None:
             await self._call_roll(self.clerk)
         if not (program.resumable and await self._start()):

@@ -1,15 +1,15 @@
 """The run's directory: where it is, and the lock that keeps it to one job."""
 
 import contextlib
-import shutil
+import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from os import PathLike
 from pathlib import Path
 
 from chares.runtime.errors import InputError
-from chares.runtime.job import locks, ownership, temporary, tether
+from chares.runtime.job import locks, nfs, ownership, temporary, tether
 from chares.runtime.job.board import Board
 from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.settings import Settings
@@ -42,8 +42,19 @@ def create(path: Path) -> None:
     ownership.make_private(path)
 
 
+def refresh_run(path: Path) -> Path:
+    """Makes this host see all that earlier jobs, on any host, have left in the directory."""
+    nfs.refresh(path)
+    with contextlib.suppress(OSError):  # Whatever uses the directory next will explain.
+        for name in os.listdir(path):
+            if name in (*_FOLDERS, SIMULATED) or name.startswith(".chares-supervisor-"):
+                nfs.refresh(path / name, depth=2)
+    return path
+
+
 def remove(path: Path) -> None:
     """Deletes what jobs have made in the directory, and then the directory if that is all."""
+    refresh_run(path)
     if not any(path.glob(".chares-*")) and not (path / SIMULATED / _MARKER).exists():
         return
     # A supervisor that takes no lock on the directory has a temporary folder in it.
@@ -51,12 +62,12 @@ def remove(path: Path) -> None:
     if temporary.temporary_folders(path):
         return
     with contextlib.suppress(OSError):
-        if (lock := locks.try_lock(path)) is None:
+        if (unlock := locks.try_lock(path)) is None:
             return
         try:
             _empty(path)
         finally:
-            locks.unlock(lock)
+            unlock()
     ownership.remove_if_empty(path)
     if path.parent.name == ".chares":
         ownership.remove_if_empty(path.parent)
@@ -73,9 +84,11 @@ def _empty(path: Path) -> None:
         remove_trace(path)
         ownership.remove_own(path, *_FILES)
     # The lock goes last, since another job can start as soon as it is gone.
-    for each in sorted(ownership.entries(path, r"\.chares-.+"), key=lambda x: x.name == locks.LOCK):
+    for each in sorted(
+        ownership.entries(path, ownership.CONTROL), key=lambda x: x.name == locks.LOCK
+    ):
         if each.is_dir():
-            shutil.rmtree(each)
+            nfs.remove_tree(each)
         else:
             each.unlink()
 
@@ -87,23 +100,24 @@ class RunDirectory:
         self.path, self.is_claimed = path, False
         supervised = tether.steering_directory()
         self.is_supervised = supervised is not None and supervised.resolve() == path.resolve()
-        self._lock: int | None = None
+        self._unlock: Callable[[], None] | None = None
 
     def claim(self) -> None:
         if not self.is_claimed and not self.is_supervised:
             with self.explained():
-                self._lock = self._acquire()
+                self._unlock = self._acquire()
                 Board(self.path).clear()
                 for stale in self.path.glob(".chares-supervisor-*"):
-                    shutil.rmtree(stale, ignore_errors=True)
+                    with contextlib.suppress(OSError):
+                        nfs.remove_tree(stale)
                 temporary.remove_abandoned(self.path)
         self.is_claimed = True
 
     def release(self) -> None:
         self.is_claimed = False
-        if self._lock is not None:
-            locks.unlock(self._lock)
-            self._lock = None
+        if self._unlock is not None:
+            self._unlock()
+            self._unlock = None
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -115,17 +129,23 @@ class RunDirectory:
                 "choose another with --dir"
             ) from None
 
-    def _acquire(self) -> int:
+    def _acquire(self) -> Callable[[], None]:
+        nfs.refresh(self.path)
         if (self.path / _MARKER).exists():
             for name in _FILES[:2]:  # These are the two that every job writes.
                 ownership.refuse_foreign(self.path / name)
         elif taken := [name for name in (*_FOLDERS, *_FILES) if (self.path / name).exists()]:
             raise ownership.in_the_way(self.path / taken[0])
-        for _ in range(1 + 20 * _LOCK_SECONDS):
+        deadline = time.monotonic() + _LOCK_SECONDS
+        while True:
+            is_last_try = time.monotonic() >= deadline
             create(self.path)
-            if (lock := locks.try_lock(self.path)) is not None:
+            if (unlock := locks.try_lock(self.path)) is not None:
+                refresh_run(self.path)
                 self._mark()
-                return lock
+                return unlock
+            if is_last_try:
+                break
             time.sleep(0.05)
         raise InputError(
             f"{self.path} is in use by another job; wait for it, end it with chares stop, "

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from chares.runtime.job.nfs import refresh
 from chares.runtime.job.ownership import private_opener
 
 NAME = "metrics.jsonl"
@@ -16,7 +17,11 @@ Entry = dict[str, Any]
 
 
 class Journal:
-    """A failure to write, as on a full disk, is no reason to end a job."""
+    """A failure to write, as on a full disk, is no reason to end a job.
+
+    Appending is not atomic on NFS, so there is one writer at a time: rank 0, or the supervisor
+    between attempts. Each write opens the file again, which shows it where the other left off.
+    """
 
     def __init__(self, directory: Path) -> None:
         self.path = directory / NAME
@@ -40,7 +45,7 @@ class Journal:
 
 def read(directory: Path) -> Iterator[Entry]:
     """It passes over a line that a kill or a full disk has cut short."""
-    with contextlib.suppress(FileNotFoundError), (directory / NAME).open("rb") as file:
+    with contextlib.suppress(FileNotFoundError), refresh(directory / NAME).open("rb") as file:
         for line in file:
             try:
                 entry = json.loads(line)

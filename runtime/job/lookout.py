@@ -21,6 +21,7 @@ from typing import Any
 from chares.runtime.futures import Task
 from chares.runtime.job import tether
 from chares.runtime.job.board import QUESTIONS
+from chares.runtime.job.nfs import refresh_names
 from chares.runtime.memfd import create_memfd
 from chares.runtime.resident import Resident, label
 from chares.runtime.runner import Runner
@@ -54,8 +55,8 @@ def looking_out(steward: Steward, directory: Path) -> Iterator[None]:
             if trace := steward.scheduler.trace:
                 _update(trace, _running(sys._current_frames()[worker]))
             with contextlib.suppress(OSError):  # there is no question, or it has been withdrawn
-                for folder in questions.iterdir():
-                    if not (path := folder / str(steward.scheduler.rank)).exists():
+                for folder in refresh_names(questions).iterdir():
+                    if not (path := refresh_names(folder) / str(steward.scheduler.rank)).exists():
                         sight = _sight(steward, sys._current_frames()[worker])
                         path.write_text(json.dumps(sight), encoding="ascii")
 

@@ -8,10 +8,10 @@ link is always the user's.
 import contextlib
 import os
 import re
-import shutil
 from pathlib import Path
 
 from chares.runtime.errors import InputError
+from chares.runtime.job.nfs import remove_tree
 from chares.runtime.job.temporary import remove_abandoned
 
 # How each of the files at the top of the directory starts.
@@ -31,6 +31,8 @@ _SPOOLED = r"[0-9a-f]{16}(\.kept)?|\.chares-temp-.+"
 _DRAFT = r"\..+\.([0-9a-f]{8}|chares-temp-.+)\.draft"
 _DECLARATION = r"\.(.+)\.declaration\.json"
 _HEAD_BYTES = 1 << 20
+# The lock, the requests and the like. A lease is deleted by its holder, or else by the next.
+CONTROL = r"\.chares-(?!lease-).+"
 
 
 def entries(folder: Path, pattern: str) -> list[Path]:
@@ -96,7 +98,7 @@ def remove_cache(directory: Path) -> None:
         for stage in filter(Path.is_dir, entries(home, _STAGE)):
             # First, so that a kill cannot leave half of a stage that counts as done.
             (stage / "result.json").unlink(missing_ok=True)
-            shutil.rmtree(stage)
+            remove_tree(stage)
         for record in records:
             record.unlink()
         remove_files(home, _DRAFT)
@@ -119,7 +121,7 @@ def remove_models(directory: Path) -> None:
 
 def remove_spool(directory: Path) -> None:
     for path in filter(Path.is_dir, entries(directory / "spool", _SPOOLED)):
-        shutil.rmtree(path)
+        remove_tree(path)
     remove_files(directory / "spool", f"{_SPOOLED}|{_DRAFT}")
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import shutil
 import stat
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 import xxhash
 
 from chares.runtime.job.locks import LOCK, in_use, is_in_use
+from chares.runtime.job.nfs import refresh, remove_tree
 
 _NAME = re.compile(r"\.chares-temp-[0-9a-f]{8}-\w{8}")
 # Some shared file systems keep a lock to the host that took it, so a free lock proves nothing
@@ -28,13 +28,14 @@ def temporary_directory(parent: str | os.PathLike[str] | None = None, /) -> Iter
     call for the same parent deletes it.
     """
     home = Path(tempfile.gettempdir() if parent is None else parent).absolute()
-    remove_abandoned(home)
+    remove_abandoned(refresh(home))
     folder = Path(tempfile.mkdtemp(prefix=f".chares-temp-{_this_host()}-", dir=home))
     try:
         with in_use(folder):
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):
+            remove_tree(folder)
 
 
 def remove_abandoned(parent: Path) -> None:
@@ -42,7 +43,7 @@ def remove_abandoned(parent: Path) -> None:
     for folder in temporary_folders(parent):
         with contextlib.suppress(OSError):  # Another process may be deleting it too.
             if _is_abandoned(folder):
-                shutil.rmtree(folder)
+                remove_tree(folder)
 
 
 def temporary_folders(parent: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from chares.runtime.errors import InputError
+from chares.runtime.job.nfs import exists_now
 from chares.runtime.supervisor import keeper
 
 VARIABLE = "CHARES_SUPERVISION"
@@ -62,7 +63,7 @@ def steering_directory() -> Path | None:
 
 def is_dismissed() -> bool:
     """True for a rank that was given up for dead, and must not disturb its successors."""
-    return orders is not None and not (orders.folder / keeper.PULSE).exists()
+    return orders is not None and not exists_now(orders.folder / keeper.PULSE)
 
 
 def _attach() -> None:

@@ -18,6 +18,7 @@ from chares.runtime.job.manifest import (
     by_family,
     expect,
 )
+from chares.runtime.job.nfs import refresh
 from chares.runtime.job.parts import States, indices_in, read_chunk, read_family, write_part
 from chares.runtime.job.states import decode_arguments, decode_state
 from chares.runtime.names import UnknownClassError
@@ -110,7 +111,7 @@ class Archivist(Service):
             return [] if state is None else [(scheduler.rank, state)]
 
         chunks, states = write_part(
-            Path(folder),
+            refresh(folder),
             scheduler.rank,
             ((family, self._states(family)) for family in families),
             ((family, group_state(family)) for family in groups),
@@ -130,6 +131,7 @@ class Archivist(Service):
     def find_moved(self, folder: str, chunks: list[Chunk]) -> dict[int, list[list[int]]]:
         """Lists the chares that this rank saved, and that would otherwise start on another."""
         rank, rank_of = self.scheduler.rank, self.scheduler.placement.rank_of
+        refresh(folder)
         moves = [
             [chunk.family.id, index, first, rank]
             for chunk in chunks
@@ -155,6 +157,7 @@ class Archivist(Service):
 
     def load(self, folder: str, manifest: Manifest, moves: list[list[int]]) -> None:
         placement, rank = self.scheduler.placement, self.scheduler.rank
+        refresh(folder)
         placement.update(moves)
         self._is_same_size = manifest.ranks == self.scheduler.ranks
         for family, own in by_family(manifest.chunks).items():

@@ -43,6 +43,13 @@ class Input:
         else:
             yield path
 
+    def close(self) -> None:
+        """Lets go of the copy, which on NFS would keep its folder from being removed. The
+        descriptor stays taken, since a thread that is waiting for input may yet write to it."""
+        if self._copy is not None:
+            with open(os.devnull, "r+b") as nothing:
+                os.dup2(nothing.fileno(), self._copy, inheritable=False)
+
     def _feed(self, writer: int) -> None:
         offset = 0
         with contextlib.suppress(BrokenPipeError), open(writer, "wb") as pipe:

@@ -50,6 +50,9 @@ def write_record(path: str, record: dict[str, Any]) -> None:
 def read_record(path: str) -> dict[str, Any] | None:
     """None if it is missing, or was caught in the middle of a write."""
     with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        # An NFS client keeps a file's contents while its size and time are the same, as they can
+        # be after two writes in one tick of the server's clock.
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         record: dict[str, Any] = json.load(file)
         return record
     return None
@@ -122,9 +125,11 @@ class Keeper:
             write_record(self._path, self._record)
 
     def _is_wanted(self) -> bool:
-        if not os.path.exists(self._pulse_path):
+        # The file is opened first, since an NFS client would otherwise answer from its cache.
+        pulse = read_record(self._pulse_path)
+        if pulse is None and not os.path.exists(self._pulse_path):
             return False
-        if (pulse := read_record(self._pulse_path)) and pulse != self._pulse:
+        if pulse and pulse != self._pulse:
             self._pulse, self._pulse_at = pulse, self._watch.read()
         silent = self._watch.read() - self._pulse_at > max(self._timeout, 10)
         return not silent and os.getppid() == self._launcher

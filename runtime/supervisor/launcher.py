@@ -28,6 +28,12 @@ from chares.runtime.transport import shared_memory
 _OF_THE_JOBS_TASKS = re.compile(r"(SLURM|SRUN)_((CPUS|TRES)_PER_TASK|NTASKS_PER_)")
 # Slurm refuses a step on one host that would inherit a request for the GPUs of several.
 _FOR_A_PROBE = {"SLURM_GRES": "none"}
+# It opens each folder on the way, as `nfs.refresh` does, and so clears the way for the keepers too.
+_LOOK = (
+    "import os, pathlib, sys; file = pathlib.Path(sys.argv[1]); "
+    "[os.scandir(x).close() for x in file.parents[::-1] if os.access(x, os.R_OK)]; "
+    "print('seen' if os.path.exists(file) else 'unseen')"
+)
 _PADDING = "CHARES_LAST_VARIABLE"
 
 
@@ -101,13 +107,12 @@ class Launch:
 
 def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
     """The hosts that are of no use: with None if one cannot see the file, or else with why."""
-    test = "import os, sys; print('seen' if os.path.exists(sys.argv[1]) else 'unseen')"
 
     def ask(*names: str) -> str | None:
         with open(create_memfd("errors"), "rb") as errors:
             reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             with open(reader, "rb", buffering=0) as output, open(writer, "wb"):
-                command = [sys.executable, "-I", "-S", "-c", test, str(file)]
+                command = [sys.executable, "-I", "-S", "-c", _LOOK, str(file)]
                 counts = dict.fromkeys(names, 1)
                 Launch(command, counts, _FOR_A_PROBE, writer, errors.fileno()).end(timeout)
                 words = (output.read() or b"").split()

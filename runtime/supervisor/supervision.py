@@ -89,6 +89,7 @@ class _Supervision:
                 ending.agree_on(error, speaks=True)
             raise
         finally:
+            self._input.close()
             self._post(state_after(outcome.status), outcome.error)
         return outcome
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from chares.runtime.job import ownership
+from chares.runtime.job import nfs, ownership
 from chares.runtime.placement import Family
 
 FOLDER, EXPORT = "trace", "trace.json"
@@ -35,7 +35,7 @@ MOVE = 6  # the class; the new rank; the chare's index
 
 
 def starts_in(directory: Path) -> list[int]:
-    folders = (directory / FOLDER).glob("*")
+    folders = nfs.refresh(directory / FOLDER).glob("*")
     return sorted(int(each.name) for each in folders if each.name.isdecimal())
 
 

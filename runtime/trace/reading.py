@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chares.runtime.job.nfs import refresh
 from chares.runtime.trace.events import EVENT, FOLDER, RUN, Name, starts_in
 
 Events = NDArray[Any]
@@ -88,7 +89,7 @@ class Trace:
 def open_trace(directory: Path) -> Trace | None:
     tracks, stretches, ended = list[Track](), list[Stretch](), math.nan
     for start in starts_in(directory):
-        files = (directory / FOLDER / str(start)).glob("*.events")
+        files = map(refresh, (directory / FOLDER / str(start)).glob("*.events"))
         own = [_track(start, each) for each in files if each.stat().st_size >= EVENT.itemsize]
         if not own:
             continue

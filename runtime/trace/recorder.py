@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 from chares.runtime.job.console import tell
+from chares.runtime.job.nfs import refresh
 from chares.runtime.placement import Family
 from chares.runtime.trace.events import LAYOUT, RUN, Name
 from chares.runtime.transport import Frame, Transport, size_of
@@ -25,7 +26,7 @@ class Recorder:
 
     def begin(self, folder: Path) -> None:
         """Rank 0 names the folder once it knows whether the job resumes. Events wait until then."""
-        self._folder = folder
+        self._folder = refresh(folder)
         self.flush()
 
     def name(self, family: Family, method: str) -> int:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError
+from chares import InputError, refresh
 from chares.learners.data.source import opened
 
 _HEAD_BYTES, _MOST_AXES = 1 << 14, 8
@@ -46,7 +46,8 @@ class Stored:
     order: Literal["C", "F"]
 
     def mapped(self) -> NDArray[Any]:
-        return np.asarray(np.memmap(self.path, self.kind, "r", self.offset, self.shape, self.order))
+        path = refresh(self.path)
+        return np.asarray(np.memmap(path, self.kind, "r", self.offset, self.shape, self.order))
 
     def place(self, image: int) -> str:
         return f"{self.name}, image {image}"

@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from chares import InputError
+from chares import InputError, refresh
 from chares.learners import console
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import files, values
@@ -186,6 +186,8 @@ class Images(Source):
             parts = [values.decoded(images.stored.name, array, piece.scale, piece.shape)]
         else:
             names = images.names
+            for folder in {Path(path).parent for path in images.paths}:
+                refresh(folder)
             parts = [
                 files.read_image(images.place(at), Path(path), piece.shape, piece.scale)
                 for at, path in enumerate(images.paths)
