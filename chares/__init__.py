@@ -28,7 +28,7 @@ from chares.runtime.errors import DeadlockError, InputError, Stopped
 from chares.runtime.job.nfs import refresh, remove_tree
 from chares.runtime.job.temporary import temporary_directory
 from chares.shared import SharedArray, create_shared
-from chares.waiting import checkpoint, drain, gather, quiescence, sleep, until
+from chares.waiting import checkpoint, drain, gather, notify, quiescence, sleep, until
 
 __all__ = [
     "ALL",
@@ -66,6 +66,7 @@ __all__ = [
     "map",
     "migrate",
     "milestone",
+    "notify",
     "progress",
     "quiescence",
     "rank",

@@ -28,7 +28,8 @@ from chares.runtime.mailbox import (
 from chares.runtime.protocols import allreduce as protocol
 from chares.runtime.protocols.allreduce import Offer, Outcome
 from chares.runtime.records import RESUME
-from chares.runtime.steps import current_step
+from chares.runtime.resident import PUT
+from chares.runtime.steps import running_step
 from chares.runtime.values import pack_result, unpack_result
 
 
@@ -70,7 +71,8 @@ class _Call:
         self, member: Member, reducer: Any, members: tuple[Proxy, ...], position: int, team: int
     ) -> None:
         self._member, self._reducer, self._members = member, reducer, members
-        self._position, self._team, self._step = position, team, current_step.get()
+        running = running_step.get()
+        self._position, self._team, self._step = position, team, running.step if running else None
         self._scheduler, self._mailbox = scheduler.current(), mailbox_of(member)
 
     def start(self, value: object) -> Awaitable[object]:
@@ -80,7 +82,10 @@ class _Call:
         turns.append(Future("an earlier allreduce"))
         # The reducer may change its arguments, so it gets a copy, as in `reduce`.
         rounds = self._run(self._packed(value, copy=True), turns, turns[-1])
-        runner.add(task := Task(rounds, self._member, runner.method, done.finish, True))
+        task = Task(
+            rounds, self._member, runner.method, done.finish, has_caller=True, is_round=True
+        )
+        runner.add(task)
         self._scheduler.queue.append((RESUME, task))
         return done
 
@@ -97,7 +102,7 @@ class _Call:
             if not protocol.must_join_again(outcome, self._step, offer):
                 break
         if not outcome.error:
-            self._mailbox.settle(self._team, self._step)
+            self._mailbox.settle(self._team, self._step, offer.faults)
         del turns[0]
         if turns:
             turns[0].finish()
@@ -128,7 +133,7 @@ class _Call:
         outcome = outcome or protocol.decide(offer)
         last = OUTCOME, None if outcome.error else packed, outcome
         for position in reversed(children):
-            site = *address_of(self._members[position], "allreduce"), "_chares_put"
+            site = *address_of(self._members[position], "allreduce"), PUT
             self._scheduler.send(site, (at, own, last), None)
         self._mailbox.letters.pop(at, None)
         return packed, outcome
@@ -146,7 +151,8 @@ class _Call:
             except ReferenceError:
                 return ABSENT, None, None
         while position not in letters:
-            await Condition(lambda: position in letters, lambda: f"{peer!r} in allreduce {at[1]}")
+            key = at, position
+            await Condition(lambda: position in letters, lambda: f"{peer!r} in allreduce", key)
         return letters.pop(position)
 
     def _merged(self, own: object, offer: Offer, value: object, other: Offer) -> tuple[Any, Offer]:

@@ -16,7 +16,7 @@ from chares.runtime.names import name_for_good
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.reducing import COLLECT
 from chares.runtime.resident import Resident, class_of
-from chares.runtime.steps import Stepped, in_step
+from chares.runtime.steps import Stepped, in_step, running_step
 from chares.runtime.values import pack_arguments
 
 
@@ -70,8 +70,19 @@ class _SteppedMethod(Method):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
         here = self._run.scheduler or self._refuse()
         arguments = pack_arguments(self._site, args, kwargs)
-        step = here.steps.of_call(self._site, here.replies.count)
-        return here.call(self._site, in_step(step, arguments), None, reducer)
+        step, future = here.steps.begin_call(self._site, here.runner.task)
+        token = next(here.replies.tokens)
+        here.send(self._site, in_step(step, arguments), None, token, reducer)
+        here.replies.expected[token] = future
+        return future
+
+    def send(self, /, *args: Any, **kwargs: Any) -> None:
+        here, running = self._run.scheduler or self._refuse(), running_step.get()
+        if running is not None and running.is_target(self._site):
+            arguments = pack_arguments(self._site, args, kwargs)
+            here.send(self._site, in_step(running.step, arguments), None)
+        else:
+            here.send(self._site, args, kwargs)
 
 
 class Proxy(Handle, tag=Tag.PROXY):

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
 from chares.proxy import Proxy, address_of
@@ -25,6 +25,7 @@ def gather(*awaitables: Awaitable[Any]) -> Awaitable[list[Any]]:
             parts.append(awaitable)
         elif inspect.isawaitable(awaitable):
             coroutine = awaitable if inspect.iscoroutine(awaitable) else _awaiting(awaitable)
+            here.steps.prepare_children(here.runner.task)
             parts.append(here.spawn(coroutine, *here.runner.latest))
         else:
             raise TypeError(
@@ -41,12 +42,23 @@ def sleep(seconds: float) -> Awaitable[None]:
     return scheduler.current().sleep(seconds)
 
 
-async def until(condition: Callable[[], object], /) -> None:
-    """Waits until `condition()` is true. It is tested after methods of this chare have run."""
+async def until(condition: Callable[[], object], /, *, key: Hashable = None) -> None:
+    """Waits until `condition()` is true. It is tested after methods of this chare have run.
+
+    With a `key`, it is tested only after this chare has called `notify(key)`.
+    """
     if not callable(condition):
         raise TypeError(f"until takes a function, as in until(lambda: …), not {condition!r}")
+    hash(key)
     while not condition():
-        await Condition(condition, lambda: _describe(condition))
+        await Condition(condition, lambda: _describe(condition), key)
+
+
+def notify(key: Hashable, /) -> None:
+    """Has the conditions of this chare that wait with that `key` tested, after this method."""
+    runner = scheduler.current().runner
+    assert runner.chare is not None
+    runner.conditions.note_change(runner.chare, key)
 
 
 def drain(proxy: Proxy, /) -> Awaitable[None]:

@@ -1,12 +1,13 @@
 """The coroutines that wait in `chares.until`, and when their conditions are tested.
 
 A chare's conditions are tested in a pass, which takes its turn in the rank's queue. A method that
-ends queues a pass, unless one is queued already. So a method's effect is always tested before
-anything that the method caused, and a run of queued methods costs one pass.
+starts queues a pass, unless one is queued already. So a method's effect is always tested before
+anything that the method caused, and a run of queued methods costs one pass. The conditions that
+have a key get a pass of their own, and only when that key is notified.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from chares.runtime.futures import Future, Task
 from chares.runtime.records import RESUME, TEST, Record
@@ -16,18 +17,20 @@ from chares.runtime.resident import Resident
 class Condition(Future):
     """What `until` awaits. It is finished when its predicate is found to be true."""
 
-    __slots__ = ("_describe", "predicate")
+    __slots__ = ("_describe", "key", "predicate")
 
-    def __init__(self, predicate: Callable[[], object], describe: Callable[[], str]) -> None:
+    def __init__(
+        self, predicate: Callable[[], object], describe: Callable[[], str], key: Hashable = None
+    ) -> None:
         Future.__init__(self, "a condition")
-        self.predicate, self._describe = predicate, describe
+        self.predicate, self._describe, self.key = predicate, describe, key
 
     def awaited(self) -> str:
         return self._describe()
 
 
 class _Waiters:
-    """One chare's waiting coroutines. The three lists, in this order, run from the oldest on."""
+    """A chare's coroutines that wait with one key. The three lists run from the oldest on."""
 
     __slots__ = ("arrived", "has_pass_queued", "tested", "untested")
 
@@ -41,20 +44,21 @@ class _Waiters:
 
 class Conditions:
     def __init__(self, queue: deque[Record]) -> None:
-        self.by_chare: dict[int, _Waiters] = {}
+        self.by_chare: dict[int, dict[Hashable, _Waiters]] = {}
         self._queue = queue
 
     def add(self, task: Task, condition: Condition) -> None:
-        if (waiters := self.by_chare.get(id(task.chare))) is None:
-            waiters = self.by_chare[id(task.chare)] = _Waiters()
+        by_key = self.by_chare.setdefault(id(task.chare), {})
+        if (waiters := by_key.get(condition.key)) is None:
+            waiters = by_key[condition.key] = _Waiters()
         waiters.arrived.append((task, condition))
 
-    def note_change(self, chare: Resident) -> None:
-        """Called after each of the chare's methods, any of which may have changed its state."""
-        waiters = self.by_chare.get(id(chare))
-        if waiters is not None and not waiters.has_pass_queued:
+    def note_change(self, chare: Resident, key: Hashable = None) -> None:
+        """Is called with no key before each of the chare's methods, as any may change its state."""
+        by_key = self.by_chare.get(id(chare))
+        if by_key and (waiters := by_key.get(key)) and not waiters.has_pass_queued:
             waiters.has_pass_queued = True
-            self._queue.append((TEST, id(chare), waiters, True))
+            self._queue.append((TEST, id(chare), key, waiters, True))
 
     def drop(self, chare: Resident) -> None:
         self.by_chare.pop(id(chare), None)
@@ -64,8 +68,8 @@ class Conditions:
 
         That coroutine runs before the pass goes on, since it may take what the others wait for.
         """
-        _, key, asked_for, is_start = record
-        waiters = self.by_chare.get(key)
+        _, chare, key, asked_for, is_start = record
+        waiters = self.by_chare.get(chare, {}).get(key)
         if waiters is None or waiters is not asked_for:
             return  # The chare is gone, or those who were waiting have all been woken.
         if is_start:
@@ -80,9 +84,11 @@ class Conditions:
                 continue
             condition.finish()
             if untested:
-                self._queue.appendleft((TEST, key, waiters, False))
+                self._queue.appendleft((TEST, chare, key, waiters, False))
             elif not (tested or waiters.arrived):
-                del self.by_chare[key]
+                del self.by_chare[chare][key]
+                if not self.by_chare[chare]:
+                    del self.by_chare[chare]
             self._queue.appendleft((RESUME, task))
             return
 

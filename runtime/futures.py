@@ -108,6 +108,7 @@ class Task:
     method: str
     deliver: Callable[[Any], None]
     has_caller: bool = False  # whether a reply is due
+    is_round: bool = False  # whether it is a member's part in a collective
     waiting: Future | None = None
     # As under asyncio, it starts with a copy of the context variables of the code that starts it.
     context: Context = field(default_factory=copy_context)

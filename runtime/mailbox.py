@@ -5,6 +5,7 @@ answers that it is absent. A mailbox moves with its member. No checkpoint needs 
 is under way at a checkpoint.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from chares.runtime import scheduler
@@ -12,8 +13,8 @@ from chares.runtime.errors import Failure
 from chares.runtime.futures import Future
 from chares.runtime.placement import Family
 from chares.runtime.protocols.allreduce import Fault, likeliest
-from chares.runtime.resident import Resident
-from chares.runtime.steps import Step, Stepped, current_step
+from chares.runtime.resident import PUT, Resident
+from chares.runtime.steps import Step, Stepped, running_step
 
 # A round is named by a number for its members, and by how many rounds those have begun.
 Round = tuple[int, int]
@@ -44,18 +45,19 @@ class Mailbox:
         self.turns: dict[int, list[Future]] = {}  # by team, the member's calls of `allreduce`
         self._askers: dict[Round, list[Asker]] = {}  # for rounds that it has yet to begin
         self._missed: dict[Round, Failure] = {}
-        self._faults: list[Fault] = []
-        self._settled: dict[int, Step] = {}  # by team, the step of the last round with a value
+        self._faults: dict[Step, Fault] = {}  # the oldest first
+        # By team, the steps of the faults that may yet concern it. A new team has all of them.
+        self._recent: dict[int, list[Step]] = {}
 
     def parts(self) -> tuple[Any, ...]:
         """A member that can move has no call under way, and so no turns."""
-        return self.letters, self._askers, self._missed, self._faults, self._settled
+        return self.letters, self._askers, self._missed, [*self._faults.values()], self._recent
 
     def adopt(self, parts: tuple[Any, ...]) -> None:
-        self.letters, askers, self._missed, faults, settled = parts
+        self.letters, askers, self._missed, faults, recent = parts
         self._askers = {at: list(map(Asker.of, each)) for at, each in askers.items()}
-        self._faults = list(map(Fault.of, faults))
-        self._settled = {team: Step(*step) for team, step in settled.items()}
+        self._faults = {fault.step: fault for fault in map(Fault.of, faults)}
+        self._recent = {team: list(map(Step._make, steps)) for team, steps in recent.items()}
 
     def begin_round(self, team: int) -> Round:
         at = self._next_round(team)
@@ -63,33 +65,43 @@ class Mailbox:
         self._askers.pop(at, None)
         return at
 
-    def settle(self, team: int, step: Step | None) -> None:
-        """After a round with a value, no member is still in an earlier step."""
-        if step:
-            self._settled[team] = step
+    def settle(self, team: int, step: Step | None, brought: Sequence[Fault]) -> None:
+        """After a round with a value, the faults that were brought to it concern nobody.
+
+        Those of the same caller's later calls of the method still may, as calls can overlap.
+        """
+        if brought:
+            past = {x.step for x in brought if not (step and _precedes(step, x.step))}
+            self._recent[team] = [x.step for x in self.recent_faults(team) if x.step not in past]
         if self._missed:
             self._missed = {at: error for at, error in self._missed.items() if at[0] != team}
 
     def recent_faults(self, team: int) -> list[Fault]:
-        last = self._settled.get(team)
-        return [
-            x for x in self._faults if not (last and x.step.rank == last.rank and x.step < last)
-        ]
+        steps = self._recent.get(team, self._faults)
+        return [self._faults[step] for step in steps if step in self._faults]
+
+    def put(self, at: Round, position: int, letter: Letter) -> None:
+        self.letters.setdefault(at, {})[position] = letter
+        scheduler.current().runner.conditions.note_change(self._member, (at, position))
 
     def hear(self, at: Round, asker: Asker, letter: Letter | None) -> None:
         if at in self._missed:
             _tell_absent(asker, at, self._missed[at])
             return
         if letter is not None:
-            self.letters.setdefault(at, {})[asker.position] = letter
+            self.put(at, asker.position, letter)
         if at >= self._next_round(at[0]):
             self._askers.setdefault(at, []).append(asker)
             self.miss_failed_rounds(at[0])
 
     def note_end(self, fault: Fault | None) -> None:
         if fault is not None:
-            self._faults.append(fault)
-            del self._faults[:-_MOST_FAULTS]
+            self._faults[fault.step] = fault
+            if len(self._faults) > _MOST_FAULTS:
+                del self._faults[next(iter(self._faults))]
+            for steps in self._recent.values():
+                steps.append(fault.step)
+                del steps[:-_MOST_FAULTS]
         for team in {team for team, _ in self._askers}:
             self.miss_failed_rounds(team)
 
@@ -97,8 +109,10 @@ class Mailbox:
         """Stays out of the next rounds, for as long as they are of steps in which it has failed."""
         while self._faults and team not in self.turns:
             at = self._next_round(team)
-            steps = {asker.step for asker in self._askers.get(at, ())}
-            fault = next((each for each in self._faults if each.step in steps), None)
+            asked = (x.step.with_outer() for x in self._askers.get(at, ()) if x.step)
+            fault = next(
+                (self._faults[x] for steps in asked for x in steps if x in self._faults), None
+            )
             if fault is None or self._is_behind(fault.step):
                 return
             self._miss(at, fault.error)
@@ -123,8 +137,8 @@ class Mailbox:
     def _is_behind(self, step: Step) -> bool:
         """Says whether an earlier call of that method is still running, and so may yet join."""
         tasks = scheduler.current().runner.tasks_of(self._member)
-        running = filter(None, (task.context.get(current_step) for task in tasks))
-        return any(x < step and x.rank == step.rank and x.method == step.method for x in running)
+        running = filter(None, (task.context.get(running_step) for task in tasks))
+        return any(_precedes(x.step, step) and x.step not in step.with_outer() for x in running)
 
     def _miss(self, at: Round, error: Failure) -> None:
         for asker in self._askers[at]:
@@ -142,7 +156,7 @@ class Participant(Stepped):
         mailbox_of(self).hear(at, Asker.of(asker), letter)
 
     def _chares_put(self, at: Round, position: int, letter: Letter) -> None:
-        mailbox_of(self).letters.setdefault(at, {})[position] = letter
+        mailbox_of(self).put(at, position, letter)
 
     def _chares_on_end(self, step: Step, error: Exception | None, is_async: bool) -> None:
         if error is None:
@@ -159,6 +173,10 @@ def mailbox_of(member: Participant) -> Mailbox:
     return mailboxes[key]
 
 
+def _precedes(one: Step, other: Step) -> bool:
+    return one < other and (one.rank, one.method) == (other.rank, other.method)
+
+
 def _tell_absent(asker: Asker, at: Round, error: Failure | None) -> None:
-    site = asker.family, asker.index, "_chares_put"
+    site = asker.family, asker.index, PUT
     scheduler.current().send(site, (at, asker.wanted, (ABSENT, None, error)), None)

@@ -9,6 +9,7 @@ thread sends them. From the time that it is woken until the rank is idle with no
 a lock keeps the two threads apart, except where a record joins its batch.
 """
 
+import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -30,7 +31,7 @@ from chares.runtime.transport import Frame, Transport
 BATCH_SECONDS = 200e-6
 # A rank earns the right to send records singly. It earns some by being idle, and one for each 25 µs
 # of a pause in its sending, which keeps their cost under a tenth of its time.
-_SINGLES_WHEN_IDLE, _MOST_SINGLES = 8, 256
+_SINGLES_WHEN_IDLE, _MOST_SINGLES = 8, 32
 _PAUSE_SECONDS, _SECONDS_A_SINGLE = 1e-3, 25e-6
 
 _BATCH, _BROADCAST, _SIGNAL = range(3)
@@ -185,7 +186,7 @@ class Post:
         return self._clock() > self._due[destination]
 
     def _take_single(self) -> bool:
-        if self._singles < 1:
+        if self._singles < 1 or self.transport.pending:  # Then the receiver is behind already.
             return False
         self._singles -= 1
         return True
@@ -230,7 +231,10 @@ class Post:
                     records = batch[:]
                     del batch[: len(records)]
                     self._send_batch(destination, records)
-                self.transport.push(False)
+                left = math.inf
+                while 0 < len(self.transport.pending) < left:  # MPICH moves one on at each try.
+                    left = len(self.transport.pending)
+                    self.transport.push(False)
             except Exception as error:
                 self._on_fatal(capture(error, f"a call from rank {self._rank}"))
                 return False

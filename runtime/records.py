@@ -11,7 +11,7 @@ CREATE = 2  # family, arguments
 REPLY = 3  # token, result
 NODE = 4  # reduction, node
 RESUME = 5  # task; never leaves the rank
-TEST = 6  # chare's key, its waiters, whether the pass starts here; never leaves the rank
+TEST = 6  # chare's id, key, waiters, whether the pass starts here; never leaves the rank
 
 
 def narrowed(broadcast: Record, indices: tuple[int, ...]) -> Record:

@@ -18,12 +18,10 @@ class Replies:
         self.tokens = itertools.count(rank, ranks)
         self.expected: dict[int, Future] = {}
         self.unheard: dict[int, Failure] = {}
-        self.count = 0  # of the replies that have arrived
         self._on_fatal = on_fatal
 
     def arrive(self, reply: Record) -> None:
         _, token, packed = reply
-        self.count += 1
         future = self.expected.pop(token, None)
         if future is None:  # several ranks may each say that a broadcast failed
             return

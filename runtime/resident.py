@@ -4,11 +4,13 @@ from typing import Any
 
 from chares.runtime.codec import Parcel, UnsendableError, are_names
 from chares.runtime.names import find_class, name_of
-from chares.runtime.placement import GROUP, Family
+from chares.runtime.placement import Family
 from chares.runtime.state_codec import Lend, encode_state
 
 # Calls that any chare takes, in their turn among its others.
 PING, DESTROY = "_chares_ping", "_chares_destroy"
+# It carries a letter within a collective. One that comes for a destroyed member is dropped.
+PUT = "_chares_put"
 
 
 class Resident:
@@ -46,8 +48,7 @@ def label(chare: Resident) -> str:
 def pack_state(chare: Resident, lend: Lend | None = None) -> Parcel:
     """The parcel's buffers are views of the chare's own arrays."""
     try:
-        # A group's constructor maps its files again, which is better than a copy of them.
-        return encode_state(_state_of(chare), lend, copies_files=chare._chares_family.kind != GROUP)
+        return encode_state(state_of(chare), lend)
     except UnsendableError as error:
         problem = error.named("the state", f"of {label(chare)}")
         raise TypeError(f"{problem}, or define __getstate__ and __setstate__") from None
@@ -71,7 +72,7 @@ def set_state(chare: Resident, state: Any) -> None:
         object.__setattr__(chare, name, value)
 
 
-def _state_of(chare: Resident) -> object:
+def state_of(chare: Resident) -> object:
     if type(chare).__getstate__ is not object.__getstate__:
         own = chare.__getstate__()
         if not (hasattr(chare, "__setstate__") or are_names(own)):

@@ -24,6 +24,7 @@ class Roster:
         self.members: dict[int, Members] = {}
         self.early: defaultdict[int, list[Record]] = defaultdict(list)
         self.group_arguments: dict[int, Arguments] = {}
+        self.group_attributes: dict[int, dict[str, int]] = {}  # their values' ids, as constructed
         self.mailboxes: dict[tuple[int, int], Mailbox] = {}  # by family id and index
         self.doomed: set[int] = set()  # families that this rank has begun to destroy
         self.restored_below = 0  # every lower id was created before the restart
@@ -76,6 +77,7 @@ class Roster:
             self._graves.popitem(last=False)
         self.families.pop(family.id, None)
         self.group_arguments.pop(family.id, None)
+        self.group_attributes.pop(family.id, None)
         self.doomed.discard(family.id)
 
     def had_none_of(self, family_id: int) -> bool:

@@ -58,6 +58,8 @@ class Runner:
             started = self.now
         else:
             started = self._prepare(chare, method, method)
+        if self._waiters:
+            self.conditions.note_change(chare)
         try:
             if type(arguments) in ATOMS:
                 result = getattr(chare, method)(arguments)
@@ -75,8 +77,6 @@ class Runner:
         chare._chares_load += seconds
         if seconds >= self._notable or not was_short:
             self._note(chare, method, method, started, was_short)
-        if self._waiters:
-            self.conditions.note_change(chare)
         return result
 
     def add(self, task: Task) -> None:
@@ -102,6 +102,8 @@ class Runner:
             started = self.now
         else:
             started = self._prepare(chare, task.method, place)
+        if self._waiters:
+            self.conditions.note_change(chare)
         self.task = task
         try:
             awaited = task.context.run(coroutine.send, None)
@@ -117,8 +119,6 @@ class Runner:
         chare._chares_load += seconds
         if seconds >= self._notable or not was_short:
             self._note(chare, task.method, place, started, was_short)
-        if self._waiters:
-            self.conditions.note_change(chare)
         if awaited is None:
             self._remove(task)
             task.deliver(result)

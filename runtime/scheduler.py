@@ -16,7 +16,7 @@ from chares.runtime.protocols.reduction import Node
 from chares.runtime.records import CALL, CREATE, EACH, NODE, REPLY, RESUME, TEST, Record, narrowed
 from chares.runtime.reducing import IMMUTABLE, WAIT, Reducing, Reduction
 from chares.runtime.replies import Replies
-from chares.runtime.resident import Resident, blank, class_of
+from chares.runtime.resident import PUT, Resident, blank, class_of
 from chares.runtime.roster import Roster
 from chares.runtime.runner import Runner
 from chares.runtime.steps import Steps
@@ -210,6 +210,8 @@ class Scheduler:
             chare._chares_load = 0.0  # it will not be constructed again
             if result is not None:
                 self._unanswered(result)
+            if family.kind == GROUP:
+                self.roster.group_attributes[family.id] = {x: id(y) for x, y in vars(chare).items()}
             if runner.now >= self._poll_at:
                 self._look_up()
             if self.halted:
@@ -279,6 +281,8 @@ class Scheduler:
             self.roster.early[family_id].append(record)
         elif self.parked is not None:
             self.parked.append(record)
+        elif method == PUT:
+            pass
         elif record[0] == CALL or not self.roster.had_none_of(family_id):
             label = self.roster.label(family_id, index if record[0] == CALL else None)
             failure = capture(destroyed(label, method), f"a call to {label} on rank {self.rank}")

@@ -8,7 +8,7 @@ written as views of one buffer.
 import dataclasses
 import functools
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,30 +38,42 @@ def encode_state(state: object, lend: Lend | None = None, *, copies_files: bool 
     return codec.explained(state, lambda part: _encode(part, lend, copies_files))
 
 
+def is_mutable(value: object) -> bool:
+    return _nature(type(value))[0]
+
+
 def decode_moved(parcel: Parcel, borrow: Callable[[Any], object] = tuple) -> Any:
     return codec.decode(parcel, builders={**References().builders, Tag.LOAN: borrow})
 
 
 class References:
-    """Holds the shared objects of a state that is being decoded."""
+    """Holds the shared objects of a state that is being decoded.
 
-    def __init__(self) -> None:
-        self._objects: list[Any] = []
+    An `existing` object, given by number, is filled in the place of a new one if it can be.
+    """
+
+    def __init__(self, existing: Mapping[int, object] = {}) -> None:
+        self.objects: list[Any] = []
+        self._existing = existing
         self.builders: dict[int, Callable[[Any], object]] = {
             Tag.SHELL: self._add,
             Tag.DEFINITION: self._fill,
             Tag.REFERENCE: self._find,
         }
 
-    def _add(self, shell: object) -> int:
-        self._objects.append(shell)
-        return len(self._objects) - 1
+    def _add(self, shell: Any) -> int:
+        existing: Any = self._existing.get(len(self.objects))
+        if shell is not None and type(existing) is type(shell):
+            shell = existing
+            (shell if type(shell) in _COLLECTIONS else getattr(shell, "__dict__", {})).clear()
+        self.objects.append(shell)
+        return len(self.objects) - 1
 
     def _fill(self, parts: list[Any]) -> object:
         number, contents = parts
-        shell = self._objects[number]
+        shell = self.objects[number]
         if shell is None:
-            self._objects[number] = contents
+            self.objects[number] = _copied_into(self._existing.get(number), contents)
         elif type(shell) is list:
             shell += contents
         elif type(shell) in (dict, set):
@@ -69,12 +81,23 @@ class References:
         elif _is_record(shell):
             for name, value in contents.items():
                 object.__setattr__(shell, name, value)
-        return self._objects[number]
+        return self.objects[number]
 
     def _find(self, number: int) -> object:
-        if self._objects[number] is None:
+        if self.objects[number] is None:
             raise ValueError("an array refers to itself")
-        return self._objects[number]
+        return self.objects[number]
+
+
+def _copied_into(existing: Any, contents: Any) -> object:
+    if type(existing) is type(contents) is bytearray:
+        existing[:] = contents
+        return existing
+    are_arrays = type(existing) is type(contents) is np.ndarray and existing.flags.writeable
+    if are_arrays and (existing.shape, existing.dtype) == (contents.shape, contents.dtype):
+        existing[...] = contents
+        return existing
+    return contents
 
 
 class _Held:
@@ -161,8 +184,8 @@ def _survey(state: object) -> tuple[set[int], set[int]]:
     while level:
         parents = []
         for item in level:
-            is_mutable, holder_of = _nature(type(item))
-            if is_mutable:
+            can_change, holder_of = _nature(type(item))
+            if can_change:
                 if id(item) in seen:
                     repeated.add(id(item))
                     continue

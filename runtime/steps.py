@@ -1,30 +1,36 @@
 """Says which calls belong to one step, so that a collective can tell whom a failure concerns.
 
-A broadcast is one step. So are the calls of one method that a rank makes to different chares
-before it hears another reply, as it does through a slice or in `gather`.
+A broadcast is one step. So are the calls of one method that a coroutine makes to different chares,
+by itself or through the coroutines that it gathers, until it has awaited one of their results. A
+chare's calls to itself belong to the step that it is in.
 """
 
-from collections.abc import Coroutine
+import itertools
+from collections.abc import Callable, Coroutine, Generator
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from types import CoroutineType
 from typing import Any, NamedTuple
 
 from chares.runtime.codec import Parcel, decode
-from chares.runtime.futures import Site
+from chares.runtime.futures import Future, Site, Task
 from chares.runtime.resident import Resident
 from chares.runtime.values import Arguments
 
 
 class Step(NamedTuple):
-    """One rank's steps sort in the order of its calls."""
+    """One caller's steps sort in the order of its calls."""
 
     rank: int
-    batch: int  # It counts the runs of calls that no reply has interrupted.
+    batch: int
     repeat: int  # It counts the batch's calls of this method on this chare.
     method: str
+    nested: tuple[tuple[int, str], ...] = ()  # It has the same for each call of a chare to itself.
 
-
-current_step: ContextVar[Step | None] = ContextVar("chares step", default=None)
+    def with_outer(self) -> list["Step"]:
+        """Lists this step, and those that it is nested in."""
+        outer = (self._replace(nested=self.nested[:depth]) for depth in range(len(self.nested)))
+        return [self, *outer]
 
 
 class Stepped(Resident):
@@ -37,22 +43,111 @@ class Stepped(Resident):
         raise NotImplementedError
 
 
+@dataclass(slots=True)
+class RunningStep:
+    step: Step
+    chare: Resident
+    own_calls: dict[str, int] = field(default_factory=dict)
+
+    def is_target(self, site: Site) -> bool:
+        return site[1] == self.chare._chares_index and site[0].id == self.chare._chares_family.id
+
+
+@dataclass(slots=True)
+class _Batch:
+    number: int
+    calls: dict[Site, int] = field(default_factory=dict)
+    answered: set[str] = field(default_factory=set)  # It has the methods whose results were seen.
+
+
+@dataclass(slots=True)
+class _Caller:
+    """A task's open batches. The coroutines that it gathers add to those, and never close them."""
+
+    task: int  # It is the task's id.
+    latest: _Batch  # A method that has no batch joins this one.
+    batches: dict[str, _Batch]
+
+
+running_step: ContextVar[RunningStep | None] = ContextVar("chares step", default=None)
+_caller: ContextVar[_Caller | None] = ContextVar("chares caller", default=None)
+
+
+class _Answer(Future):
+    """The result of a call in a batch. It tells the batch once somebody has seen it."""
+
+    __slots__ = ("_batch", "_method")
+
+    def __init__(self, site: Site, batch: _Batch) -> None:
+        Future.__init__(self, site)
+        self._batch, self._method = batch, site[2]
+
+    def __await__(self) -> Generator[Future, None, Any]:
+        if self.done:
+            self._note_seen(self)
+        return Future.__await__(self)
+
+    def watch(self, watcher: Callable[[Future], None]) -> None:
+        Future.watch(self, self._note_seen)
+        Future.watch(self, watcher)
+
+    def _note_seen(self, _: Future) -> None:
+        self._batch.answered.add(self._method)
+
+
 class Steps:
     """Numbers one rank's steps."""
 
     def __init__(self, rank: int) -> None:
-        self._rank, self._batch = rank, 0
-        self._replies: int | None = None  # that had arrived when the open batch began
-        self._calls: dict[Site, int] = {}
+        self._rank, self._numbers = rank, itertools.count()
+        self._plain_caller: _Caller | None = None
 
-    def of_call(self, site: Site, replies: int) -> Step:
-        is_broadcast = site[1] is None
-        if is_broadcast or replies != self._replies:
-            self._batch += 1
-            self._calls.clear()
-        self._replies = None if is_broadcast else replies
-        repeat = self._calls[site] = self._calls.get(site, 0) + 1
-        return Step(self._rank, self._batch, repeat, site[2])
+    def begin_call(self, site: Site, task: Task | None) -> tuple[Step, Future]:
+        """Returns the call's step, and a future for its result."""
+        method, running = site[2], running_step.get()
+        if site[1] is None:
+            return Step(self._rank, next(self._numbers), 1, method), Future(site)
+        if running is not None and running.is_target(site):
+            repeat = running.own_calls[method] = running.own_calls.get(method, 0) + 1
+            nested = *running.step.nested, (repeat, method)
+            return running.step._replace(nested=nested), Future(site)
+        caller = _caller.get() if task else self._plain_caller
+        if caller is None or (caller.task == id(task) and _is_closed(caller, site)):
+            caller = self._renew(caller, task)
+            caller.batches.pop(method, None)
+        batch = caller.batches.setdefault(method, caller.latest)
+        repeat = batch.calls[site] = batch.calls.get(site, 0) + 1
+        return Step(self._rank, batch.number, repeat, method), _Answer(site, batch)
+
+    def prepare_children(self, parent: Task | None) -> None:
+        """Gives the coroutines that a task is about to gather one batch to inherit."""
+        caller = _caller.get()
+        if parent and (caller is None or (caller.task == id(parent) and _has_answers(caller))):
+            self._renew(caller, parent)
+
+    def _renew(self, old: _Caller | None, task: Task | None) -> _Caller:
+        """Closes the answered batches. Earlier children may be slow, and keep the old record."""
+        batches = old.batches.items() if old else ()
+        unanswered = {method: batch for method, batch in batches if method not in batch.answered}
+        latest = old.latest if old and not old.latest.answered else _Batch(next(self._numbers))
+        caller = _Caller(id(task), latest, unanswered)
+        if task:
+            _caller.set(caller)
+        else:
+            self._plain_caller = caller
+        return caller
+
+
+def _has_answers(caller: _Caller) -> bool:
+    batches = caller.batches.items()
+    return bool(caller.latest.answered) or any(name in each.answered for name, each in batches)
+
+
+def _is_closed(caller: _Caller, site: Site) -> bool:
+    """Another method's answer closes a batch only for a chare that has had its call already."""
+    if (batch := caller.batches.get(site[2])) is None:
+        return bool(caller.latest.answered)
+    return site[2] in batch.answered or (bool(batch.answered) and site in batch.calls)
 
 
 def in_step(step: Step, arguments: Arguments) -> Any:
@@ -61,26 +156,30 @@ def in_step(step: Step, arguments: Arguments) -> Any:
 
 
 def call_in_step(chare: Any, method: str, both: dict[str, Any], shared: bool) -> object:
-    step, arguments = Step(*both["step"]), both["arguments"]
+    running, args, kwargs = RunningStep(Step(*both["step"]), chare), both["arguments"], {}
+    token = running_step.set(running)
     try:
-        args, kwargs = (
-            decode(arguments, shared=shared) if type(arguments) is Parcel else (arguments, {})
-        )
+        if type(args) is Parcel:
+            args, kwargs = decode(args, shared=shared)
         result = getattr(chare, method)(*args, **kwargs)
     except Exception as error:
-        chare._chares_on_end(step, error, False)
+        chare._chares_on_end(running.step, error, False)
         raise
-    return _await_in_step(chare, step, result) if type(result) is CoroutineType else result
+    finally:
+        running_step.reset(token)
+    return _await_in_step(chare, running, result) if type(result) is CoroutineType else result
 
 
-async def _await_in_step(chare: Stepped, step: Step, coroutine: Coroutine[Any, Any, Any]) -> Any:
-    current_step.set(step)
+async def _await_in_step(
+    chare: Stepped, running: RunningStep, coroutine: Coroutine[Any, Any, Any]
+) -> Any:
+    running_step.set(running)
     try:
         result = await coroutine
     except Exception as error:
-        current_step.set(None)
-        chare._chares_on_end(step, error, True)
+        running_step.set(None)
+        chare._chares_on_end(running.step, error, True)
         raise
-    current_step.set(None)
-    chare._chares_on_end(step, None, True)
+    running_step.set(None)
+    chare._chares_on_end(running.step, None, True)
     return result

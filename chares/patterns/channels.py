@@ -13,7 +13,8 @@ class Endpoint(Member):
     def channel_put(self, sender: Any, name: str, value: Any) -> None:
         key, receivers = (sender, name), _table(self, "_receivers")
         if key in receivers:
-            _take_first(receivers, key).values.append(value)
+            (arrival := _take_first(receivers, key)).values.append(value)
+            chares.notify(id(arrival))
         else:
             _table(self, "_inboxes").setdefault(key, []).append(value)
 
@@ -46,7 +47,7 @@ class Channel:
             return _take_first(inboxes, key)
         arrival = _Arrival(self, [])
         _table(self.owner, "_receivers").setdefault(key, []).append(arrival)
-        await chares.until(arrival)
+        await chares.until(arrival, key=id(arrival))
         return arrival.values[0]
 
 

@@ -26,6 +26,9 @@ from chares.runtime.services.scribe import Scribe
 from chares.runtime.services.steward import Steward
 from chares.runtime.values import pack_arguments
 
+# Trying the states takes at most one part in so many of the job's time.
+_TRIAL_SPACING = 50
+
 
 @dataclass(frozen=True)
 class Program:
@@ -77,7 +80,8 @@ class Conductor:
         self._archivist = archivist
         self._saved_at = self._started_at = self.scheduler.clock()
         self._is_disk_full = False
-        self._checked: set[str] | None = None  # the classes whose states are known to be savable
+        self._checked: set[str] = set()  # the classes whose states have been tried or saved
+        self._chances, self._try_at = 0, 0.0
 
     def hire_clerk(self) -> Clerk:
         self.clerk = Clerk(self.directory)
@@ -116,7 +120,7 @@ class Conductor:
 
     async def report_deadlock(self) -> None:
         # If one element raised while the others wait for it, that exception is the thing to tell.
-        for remedy in ("release_collectives", "give_up_failed"):
+        for remedy in ("release_collectives", "abandon_rounds", "give_up_failed"):
             if any(await self.steward.ask(None, remedy)):
                 return
         waits = await self.steward.survey("waiting")
@@ -162,15 +166,20 @@ class Conductor:
                 await self._stop(request, folder)
 
     async def _is_savable(self) -> bool:
-        """Tries the states at the first chance, and again after `main`'s rank has made a new class.
+        """Tries the states of new classes at once, and all now and then until the first save.
 
         A state may be unsavable only while calls are under way. So a real save has the last word.
         """
-        checked, created = self._checked, self.scheduler.classes_created
-        if checked is not None and created <= checked:
+        created, began = self.scheduler.classes_created, self.scheduler.clock()
+        self._chances += 1
+        is_due = self._chances <= 2 or (self._chances.bit_count() == 1 and began > self._try_at)
+        tries_all = is_due and self.last_save is None
+        if created <= self._checked and not tries_all:
             return True
-        self._checked = set(created)
-        return await self._archivist.can_save_all(checked or set())
+        checked, self._checked = set() if tries_all else self._checked, set(created)
+        is_savable = await self._archivist.can_save_all(checked)
+        self._try_at = began + _TRIAL_SPACING * (self.scheduler.clock() - began)
+        return is_savable
 
     async def _call_roll(self, clerk: Clerk) -> None:
         ranks = clerk.status.ranks = await self._porter.ask(None, "whereabouts")

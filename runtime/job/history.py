@@ -115,7 +115,7 @@ class History:
             instead = f"checkpoint {resumed.name}" if resumed else "the beginning"
             tell(f"chares: {fault}; falling back to {instead}")
         if resumed:
-            await self._archivist.tell_all("revive")
+            await self._archivist.revive_all(manifest)
             tell(f"Resuming from checkpoint {resumed.name} in {self._directory.path}")
         return int(resumed.name) if resumed else None
 

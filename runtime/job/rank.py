@@ -54,7 +54,8 @@ class Rank:
         self.pauser, self.scribe = Pauser(self.scheduler), Scribe(self.scheduler)
         self.mover = Mover(self.scheduler, self.pauser, self.steward)
         self.leveller = Leveller(self.scheduler, self.pauser, self.mover, self.scribe)
-        archivist, porter = Archivist(self.scheduler, self.sharer), Porter(self.scheduler)
+        archivist = Archivist(self.scheduler, self.sharer, self.steward)
+        porter = Porter(self.scheduler)
         staff = self.steward, archivist, porter, self.scribe
         self.conductor = Conductor(program, *staff) if transport.rank == 0 else None
         self._watchman = Watchman(self.steward, self.pauser, self.conductor)

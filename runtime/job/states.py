@@ -34,9 +34,11 @@ _LAYOUTS: dict[Tag, tuple[set[type], ...]] = {
 _SAVED_TAGS = {tag.value: tag for tag in Tag if tag != Tag.LOAN}
 
 
-def decode_state(parcel: Parcel, build: Build = codec.build) -> Any:
+def decode_state(
+    parcel: Parcel, build: Build = codec.build, references: References | None = None
+) -> Any:
     """Call it within `blaming`. The state takes over the parcel's buffers."""
-    unbuilt, whole, of_shared = 0, set[int](), References().builders
+    unbuilt, whole, of_shared = 0, set[int](), (references or References()).builders
 
     def find_builder(code: int, _: bytes) -> codec.Builder:
         nonlocal unbuilt

@@ -30,9 +30,9 @@ class Fault(NamedTuple):
         return Fault(Step(*fields[0]), *fields[1:])
 
     def concerns(self, step: Step) -> bool:
-        return self.step == (
-            step._replace(method=self.step.method) if self.concerns_batch else step
-        )
+        if self.concerns_batch:
+            step = step._replace(method=self.step.method)
+        return self.step in step.with_outer()
 
 
 class Offer(NamedTuple):
@@ -55,7 +55,7 @@ def offer_of(error: Failure | None, step: Step | None, faults: Iterable[Fault]) 
     brought = [
         each._replace(concerns_batch=each.is_async and not _share_batch(step, each.step))
         for each in faults
-        if each.step != step
+        if not (step and each.concerns(step))
     ]
     return Offer(error, (step,) if step else (), tuple(brought))
 

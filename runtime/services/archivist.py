@@ -8,7 +8,9 @@ from typing import Any
 
 from chares.runtime import resident
 from chares.runtime.codec import Parcel, are_names, encode
+from chares.runtime.job import tether
 from chares.runtime.job.console import count, tell
+from chares.runtime.job.groups import pack_element, unpack_element, unpack_into
 from chares.runtime.job.manifest import (
     NAME,
     Chunk,
@@ -21,26 +23,27 @@ from chares.runtime.job.manifest import (
 from chares.runtime.job.nfs import refresh
 from chares.runtime.job.parts import States, indices_in, read_chunk, read_family, write_part
 from chares.runtime.job.states import decode_arguments, decode_state
-from chares.runtime.names import UnknownClassError
+from chares.runtime.names import UnknownClassError, unreachable_names
 from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
 from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.sharer import Sharer
+from chares.runtime.services.steward import TIMEOUT_SECONDS, Steward
 
 _NO_STATE = Parcel(b"", [])  # a destroyed element
-_NO_ATTRIBUTES = encode({}).data
 _MERGE_STATE = "__merge_state__"
 
 
 class Archivist(Service):
     ID = -2
 
-    def __init__(self, scheduler: Scheduler, sharer: Sharer) -> None:
+    def __init__(self, scheduler: Scheduler, sharer: Sharer, steward: Steward) -> None:
         super().__init__(scheduler)
-        self._sharer = sharer
+        self._sharer, self._steward = sharer, steward
         self._loaded: dict[Family, dict[int, Any]] = {}  # what `_take` gave, or None
         self._group_states: dict[Family, dict[int, Any]] = {}  # by the index that each had
+        self._defined_at_start = unreachable_names()
         self._is_same_size = False  # whether the checkpoint was written by as many ranks
 
     # On rank 0.
@@ -81,6 +84,13 @@ class Archivist(Service):
         await self.tell_all("prepare", manifest.next_id, manifest.chunks)
         self._tell_of_dropped_states(manifest)
 
+    async def revive_all(self, manifest: Manifest) -> None:
+        await self.tell_all("revive")
+        if manifest.group_states:
+            # The saved states already show the effects of the calls that the constructors make.
+            await self._steward.quiescence(TIMEOUT_SECONDS)
+            await self.tell_all("restore_groups")
+
     def _tell_of_dropped_states(self, manifest: Manifest) -> None:
         for family in () if self._is_same_size else by_family(manifest.group_states):
             if not hasattr(resident.class_of(family), _MERGE_STATE):
@@ -103,12 +113,12 @@ class Archivist(Service):
         ]
 
         def group_state(family: Family) -> States:
-            chare, state = scheduler.roster.members[family.id][scheduler.rank], None
-            with contextlib.suppress(Exception):  # Its constructor will build it again.
-                state = None if chare is None else resident.pack_state(chare)
-            if state is not None and state.data != _NO_ATTRIBUTES:
+            chare = scheduler.roster.members[family.id][scheduler.rank]
+            constructed = scheduler.roster.group_attributes.get(family.id, {})
+            packed = None if chare is None else pack_element(chare, constructed)
+            if packed and packed[1]:
                 stateful.add(family.id)
-            return [] if state is None else [(scheduler.rank, state)]
+            return [(scheduler.rank, packed[0])] if packed else []
 
         chunks, states = write_part(
             refresh(folder),
@@ -123,7 +133,7 @@ class Archivist(Service):
             family = chare._chares_family
             if family.kind != GROUP and family.class_name not in checked:
                 try:
-                    resident.pack_state(chare)
+                    self._pack(chare)
                 except Exception:
                     return {self.scheduler.rank: resident.label(chare)}
         return {}
@@ -174,7 +184,7 @@ class Archivist(Service):
             if self._is_same_size or hasattr(cls, _MERGE_STATE):
                 own = own[rank :: self.scheduler.ranks]
                 self._group_states[family] = read_family(
-                    Path(folder), own, [each.first for each in own], partial(_group_state, cls)
+                    Path(folder), own, [each.first for each in own], partial(_checked_element, cls)
                 )
 
     def unload(self, shared: list[int]) -> None:
@@ -188,7 +198,7 @@ class Archivist(Service):
         for family in list(self._loaded):
             states = self._loaded.pop(family)
             if family.kind == GROUP:
-                self._revive_group(family, states[0])
+                self.scheduler.construct(family, states[0])
                 continue
             members = self.scheduler.roster.admit(family)
             members.update(dict.fromkeys(states))
@@ -196,21 +206,33 @@ class Archivist(Service):
                 if (chare := states.pop(index)) is not None:
                     members[index] = chare if isinstance(chare, resident.Resident) else chare()
 
-    def _revive_group(self, family: Family, arguments: Parcel) -> None:
-        scheduler = self.scheduler
-        scheduler.construct(family, arguments)
-        chare = scheduler.roster.members[family.id][scheduler.rank]
-        assert chare is not None
-        for index, give in () if scheduler.halted else self._group_states.pop(family, {}).items():
-            try:
-                state = give()
-            except UnknownClassError as error:
-                tell(f"chares: {family.label(index)} starts afresh, as {error.name} is not defined")
-                continue
-            if self._is_same_size:
-                resident.set_state(chare, state)
-            else:
-                getattr(chare, _MERGE_STATE)(index, state)
+    def restore_groups(self) -> None:
+        for family in list(self._group_states):
+            chare = self.scheduler.roster.members[family.id][self.scheduler.rank]
+            for index, parcel in self._group_states.pop(family).items():
+                assert chare is not None
+                try:
+                    state = (
+                        unpack_into(chare, parcel) if self._is_same_size else unpack_element(parcel)
+                    )
+                except UnknownClassError as error:
+                    tell(f"chares: {family.label(index)} starts afresh, as it held a {error.name}")
+                    continue
+                if self._is_same_size:
+                    resident.set_state(chare, state)
+                else:
+                    getattr(chare, _MERGE_STATE)(index, state)
+
+    def _pack(self, chare: resident.Resident) -> Parcel:
+        """A supervisor restarts the job in new processes, which must find its classes by name."""
+        parcel = resident.pack_state(chare)
+        for name in unreachable_names() - self._defined_at_start if tether.orders else ():
+            if name == chare._chares_family.class_name or encode(name).data in parcel.data:
+                raise TypeError(
+                    f"{resident.label(chare)} cannot be saved, since a restart would not find the "
+                    f"class {name}; define it at the top level of a module, under its own name"
+                )
+        return parcel
 
     def _concerns_this_rank(self, family: Family) -> bool:
         scheduler = self.scheduler
@@ -224,7 +246,7 @@ class Archivist(Service):
             yield 0, Parcel(b"", [self._sharer.bytes_of(family.id)])
         elif family.kind != GROUP:
             for index, chare in roster.members[family.id].items():
-                yield index, _NO_STATE if chare is None else resident.pack_state(chare)
+                yield index, _NO_STATE if chare is None else self._pack(chare)
         elif self.scheduler.rank == 0:
             arguments = roster.group_arguments[family.id]
             yield 0, arguments if isinstance(arguments, Parcel) else encode([list(arguments), {}])
@@ -237,22 +259,19 @@ def _take(
     if family.kind == GROUP:
         decode_arguments(parcel)
         return parcel
-    make = partial(resident.revive, cls, family, index, _state_for(cls, parcel))
+    _check_state(cls, state := decode_state(parcel))
+    make = partial(resident.revive, cls, family, index, state)
     return make if hasattr(cls, "__setstate__") else make()
 
 
-def _group_state(cls: type[resident.Resident], _: int, parcel: Parcel) -> Callable[[], object]:
-    """Decoding may have to wait for the constructor, which can import a class that it needs."""
-    try:
-        state = _state_for(cls, parcel)
-    except UnknownClassError:
-        return partial(_state_for, cls, parcel)
-    return lambda: state
+def _checked_element(cls: type[resident.Resident], _: int, parcel: Parcel) -> Parcel:
+    """A class may be missing until the group's constructor has imported it."""
+    with contextlib.suppress(UnknownClassError):
+        _check_state(cls, unpack_element(parcel))
+    return parcel
 
 
-def _state_for(cls: type[resident.Resident], parcel: Parcel) -> object:
-    state = decode_state(parcel)
+def _check_state(cls: type[resident.Resident], state: Any) -> None:
     if not hasattr(cls, "__setstate__"):
         is_sound = are_names(state) and state.keys().isdisjoint(resident.Resident.__slots__)
         expect(is_sound, "a state is not a chare's attributes")
-    return state

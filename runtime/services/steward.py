@@ -25,6 +25,7 @@ class Steward(Service):
         self.awaiting_quiet: list[tuple[Future, float]] = []  # with deadlines; on rank 0 only
         self.deadlines: set[Future] = set()  # the timers that only bound a wait
         self._called_off: set[Future] = set()
+        self._awaiting_rounds: set[Future] = set()  # the waits that a deadlock ends
 
     async def quiescence(self, timeout: float) -> None:
         await self.wait_for_quiet(Future("chares.quiescence()"), timeout)
@@ -52,9 +53,13 @@ class Steward(Service):
                 woken.finish()
 
         task.deliver = deliver_and_wake
-        await woken
+        # A round that can never end must not keep its member from being destroyed.
+        if task.is_round and aim == "destroy":
+            self._awaiting_rounds.add(woken)
+        is_excused = await woken
+        self._awaiting_rounds.discard(woken)
         self._call_off([woken])
-        if task in self.scheduler.runner.tasks:
+        if task in self.scheduler.runner.tasks and not is_excused:
             methods = dict.fromkeys(
                 f"{label(each.chare)}.{each.method}"
                 for each in self.scheduler.runner.tasks_of(task.chare)
@@ -170,6 +175,12 @@ class Steward(Service):
     def release_collectives(self) -> bool:
         released = [each.miss_at_deadlock() for each in self.scheduler.roster.mailboxes.values()]
         return any(released)
+
+    def abandon_rounds(self) -> bool:
+        waits = list(self._awaiting_rounds)
+        for woken in waits:
+            woken.finish(True)
+        return bool(waits)
 
     def give_up_failed(self) -> bool:
         return self.scheduler.reducing.give_up_failed()

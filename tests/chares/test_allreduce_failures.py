@@ -2,10 +2,12 @@
 
 import functools
 import random
+from functools import partial
 
 import pytest
 
 import chares
+from chares.runtime import scheduler
 
 
 @chares.reducer
@@ -40,6 +42,16 @@ class Worker(chares.Endpoint):
                     found = f"error in {error}"
                 self.seen[number, at] = found
 
+    async def step_within(self, number, failures, rounds):
+        if failures.get(self.index) == 0 and number % 2:
+            raise ValueError(f"step {number}")
+        await self.proxy.step(number, failures, rounds)
+
+    def send_step(self, number, culprit):
+        if self.index == culprit:
+            raise ValueError(f"step {number}")
+        self.proxy.step.send(number, {})
+
     async def lead(self, number, fails):
         await self.step(number, {self.index: 0} if fails else {})
 
@@ -53,8 +65,11 @@ class Worker(chares.Endpoint):
             self, reducer, open if value == self.index else 1, among=among
         )
 
+    def halt(self):
+        self.seen["halt"] = True
+
     async def spin(self):
-        while True:
+        while not self.seen:
             await chares.allreduce(self, chares.SUM, 1)
 
     def report(self):
@@ -73,13 +88,16 @@ async def outcome(call):
         return error
 
 
-@pytest.mark.parametrize("seed", range(40))
+STYLES = ["broadcast", "overlapping", "nested", "one by one", "with replies between", "wrapped"]
+
+
+@pytest.mark.parametrize("seed", range(60))
 def test_each_round_gives_its_own_steps_value_or_its_error(run_on, seed):
     dice = random.Random(seed)
     size, ranks, rounds = dice.choice([2, 3, 5, 8]), dice.choice([1, 2, 5]), dice.choice([1, 2])
     gone = dice.sample(range(size), dice.choice([0, 0, 1, size // 2]))
     living = [index for index in range(size) if index not in gone]
-    style = dice.choice(["broadcast", "one by one", "wrapped", "overlapping"])
+    style = STYLES[seed % len(STYLES)]
     rounds = 1 if style == "overlapping" else rounds
     plans = [
         {index: dice.randint(0, rounds) for index in living if dice.random() < odds}
@@ -92,6 +110,7 @@ def test_each_round_gives_its_own_steps_value_or_its_error(run_on, seed):
             chares.destroy(workers[index])  # The first round may overtake it.
 
         async def call_one(index, *arguments):
+            await workers[index].report()
             await workers[index].step(*arguments)
 
         for number, plan in enumerate(plans):
@@ -100,9 +119,16 @@ def test_each_round_gives_its_own_steps_value_or_its_error(run_on, seed):
                 await outcome(workers.step(*arguments))
             elif style == "overlapping":
                 calls.append(chares.gather(outcome(workers.step(*arguments))))
+            elif style == "nested":
+                await outcome(workers.step_within(*arguments))
             else:
-                call = call_one if style == "wrapped" else lambda x, *rest: workers[x].step(*rest)
-                await outcome(chares.gather(*(call(index, *arguments) for index in living)))
+                parts = []
+                for index in living:
+                    if style == "with replies between":
+                        await workers[living[0]].report()
+                    call = partial(call_one, index) if style == "wrapped" else workers[index].step
+                    parts.append(call(*arguments))
+                await outcome(chares.gather(*parts))
                 if rounds > 1:  # Two steps' rounds would interleave, which is the program's fault.
                     await chares.quiescence()
             chares.migrate(workers[dice.choice(living)], dice.randrange(ranks))
@@ -186,3 +212,52 @@ def test_an_array_can_be_destroyed_in_the_middle_of_its_rounds(run_on, seed):
         return type(await outcome(workers[0].report())).__name__
 
     assert run_on(3, body, seed) == "ReferenceError"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_members_that_wait_for_ever_can_be_destroyed(run_on, seed):
+    async def body():
+        workers = chares.create_array(Worker, 4)
+        workers.spin.send()
+        await chares.sleep(0.05)
+        await workers[0].halt()
+        for index in (3, 2, 1, 0):
+            await chares.destroy(workers[index])
+        return "destroyed"
+
+    assert run_on(4, body, seed) == "destroyed"
+
+
+def test_a_call_that_a_member_sends_itself_stays_in_its_step(run):
+    async def body():
+        workers = chares.create_array(Worker, 2)
+        for number, culprit in enumerate([1, None]):
+            await outcome(workers.send_step(number, culprit))
+        await chares.quiescence()
+        return await workers[0].report()
+
+    assert run(body) == {(0, 0): "error in step 0", (1, 0): "(1.0.0 1.0.1)"}
+
+
+def test_a_failure_that_is_handled_amid_a_steps_calls_spoils_nothing(run):
+    async def body():
+        first, second = chares.create_array(Worker, 2)
+        early = first.step(0, {})
+        await outcome(second.look_up("missing"))
+        await chares.gather(early, second.step(0, {}))
+        return await first.report()
+
+    assert run(body) == {(0, 0): "(0.0.0 0.0.1)"}
+
+
+def test_a_round_with_a_value_settles_the_failures_before_it(run_on):
+    async def body():
+        workers = chares.create_array(Worker, 2)
+        for _ in range(5):
+            await outcome(workers[0].look_up("missing"))
+        await workers.step(0, {})
+        [mailbox] = scheduler.current().roster.mailboxes.values()
+        [team] = vars(scheduler.current().roster.members[workers._chares_family.id][0])["_rounds"]
+        return mailbox.recent_faults(team)
+
+    assert run_on(2, body) == []

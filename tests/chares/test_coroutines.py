@@ -56,6 +56,17 @@ class Cell(chares.Chare):
             self.turn = 1 - own
             await chares.until(lambda: self.turn == own or self.is_open)
 
+    def pulse(self):
+        self.is_open = True
+        self.proxy.set.send(False)
+
+    async def wait_for_item(self, item):
+        await chares.until(lambda: self._counted(item in self.items), key=item)
+
+    def announce(self, item):
+        self.items.append(item)
+        chares.notify(item)
+
     def count(self):
         return self.tests
 
@@ -145,3 +156,23 @@ def test_two_coroutines_that_wake_each_other_let_calls_in(run):
         return await both
 
     assert run(body) == [None, None]
+
+
+def test_a_condition_is_tested_before_the_calls_that_its_cause_made(run):
+    async def body():
+        gate = chares.create(Cell)
+        return await chares.gather(gate.pass_gate(), gate.pulse())
+
+    assert run(body) == [None, None]
+
+
+def test_a_waiter_with_a_key_is_tested_only_when_that_is_notified(run):
+    async def body():
+        table = chares.create(Cell)
+        waits = [table.wait_for_item(item) for item in range(200)]
+        for item in reversed(range(200)):
+            await table.announce(item)
+        await chares.gather(*waits)
+        return await table.count()
+
+    assert run(body) == 3 * 200  # It is tested at the start, in a pass, and on waking.

@@ -8,6 +8,7 @@ import pytest
 import chares
 
 constructed = []
+DEFAULTS = {"rate": 1}
 
 
 class CrashError(Exception):
@@ -55,6 +56,57 @@ class Mapped(Count):
         self.table = np.load("table.npy", mmap_mode="r")
 
 
+class Loading(Count):
+    def __init__(self):
+        super().__init__()
+        self.proxy.load.send()
+
+    def load(self):
+        self.count += 10
+
+
+class Lending(chares.Chare):
+    """Its constructor hands its objects to something that is not saved."""
+
+    def __init__(self):
+        constructed.append(self.index)
+        self.weights, self.log, self.current = np.zeros(2), [], DEFAULTS
+        self.view = lambda parts=(self.weights, self.log): (parts[0].tolist(), parts[1])
+
+    def __getstate__(self):
+        return {name: value for name, value in vars(self).items() if name != "view"}
+
+    def add(self):
+        self.weights += 1
+        self.log.append(self.index)
+        self.current = {"rate": 2}
+
+    def tell(self):
+        return *self.view(), self.current, DEFAULTS
+
+
+class Layered(chares.Chare):
+    def __init__(self):
+        constructed.append(self.index)
+        self.table = np.zeros((2, 2))
+        self.rows = list(self.table)
+
+    def add(self):
+        self.rows[1] += 1
+
+    def tell(self):
+        self.add()
+        return self.table.tolist()
+
+
+class Emptied(Count):
+    def add(self):
+        vars(self).clear()
+
+    def tell(self):
+        return vars(self)
+
+
 @pytest.fixture
 def restarted(simulate):
     """Returns what a group tells, once it has counted on 3 ranks and restarted on `ranks`."""
@@ -89,6 +141,19 @@ def test_a_group_keeps_its_states_on_as_many_ranks(restarted, cls):
 
 def test_a_group_keeps_what_its_constructor_made_and_its_getstate_left_out(restarted):
     assert restarted(Choosy, 3) == [(1, False), (2, True), (3, False)]
+
+
+@pytest.mark.parametrize(
+    ("cls", "first"),
+    [
+        (Loading, (11, False)),
+        (Lending, ([1, 1], [0], {"rate": 2}, {"rate": 1})),
+        (Layered, [[0, 0], [2, 2]]),
+        (Emptied, {}),
+    ],
+)
+def test_running_a_groups_constructor_again_does_not_change_its_result(restarted, cls, first):
+    assert restarted(cls, 3)[0] == first
 
 
 @pytest.mark.parametrize("cls", [Locked, Mapped])
@@ -183,3 +248,36 @@ def test_the_first_chance_writes_nothing_unless_a_save_is_due(simulate, run_dire
             return (run_directory / "checkpoints").exists()
 
     assert simulate(Main) is False
+
+
+def test_a_state_that_becomes_unsavable_later_is_found_long_before_the_save(simulate):
+    steps = []
+
+    class Main(chares.Chare):
+        async def main(self):
+            places = chares.create_array(Place, 3)
+            for step in range(100):
+                steps.append(step)
+                await chares.gather(places[2].hoard(step >= 5), chares.sleep(10))
+                await chares.checkpoint(every_seconds=3600)
+
+    with pytest.raises(TypeError, match="has the type lock"):
+        simulate(Main)
+    assert steps[-1] < 10
+
+
+def test_a_class_that_a_restart_would_not_find_is_refused(shell, write):
+    program = """
+        import collections
+        import chares
+
+        class Main(chares.Chare):
+            async def main(self):
+                self.row = collections.namedtuple("Row", "a")(1)
+                await chares.checkpoint(every_seconds=3600)
+
+        chares.run(Main)
+    """
+    write(program, "app.py")
+    said = shell("chares -n 1 run app.py", status=1).stderr
+    assert "a restart would not find the class __main__:Row" in said
