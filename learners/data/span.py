@@ -143,8 +143,10 @@ def line_ends(data: bytes) -> int:
 
 
 def undecodable(name: str, lines_before: int, error: UnicodeError) -> InputError:
-    if not isinstance(error, UnicodeDecodeError):
-        return InputError(f"{name}, line {lines_before + 1}: {error}; {DECODING_ADVICE}")
+    # From Python 3.13 on, a missing byte order mark too is reported as a fault of the first byte.
+    if not isinstance(error, UnicodeDecodeError) or "BOM" in error.reason:
+        reason = getattr(error, "reason", error)
+        return InputError(f"{name}, line {lines_before + 1}: {reason}; {DECODING_ADVICE}")
     before = error.object[: error.start].decode(error.encoding, "replace").encode()
     return InputError(
         f"{name}, line {lines_before + line_ends(before) + 1}: byte "
