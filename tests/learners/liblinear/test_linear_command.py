@@ -160,7 +160,7 @@ def test_the_search_in_regression_covers_p_and_survives_restarts(linear, write, 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("train -s 8 data", "invalid choice: 8"),
+        ("train -s 8 data", "argument -s: invalid choice"),
         ("train -c 0 data", "-c: expected a number above 0, not '0'"),
         ("train -c nan data", "-c: expected a number above 0"),
         ("train -c 1e20 data", "C is a number from 1e-12 to 1e+12"),
