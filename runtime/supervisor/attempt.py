@@ -79,7 +79,7 @@ class Attempt:
 
     def look(self) -> Ended | Lost | None:
         launcher_left = self._launch.process.poll() is not None  # before the records are read
-        self._read_records()
+        self._read_records(launcher_left)
         outcome = self._judge()
         if isinstance(outcome, Ended) and all(map(keeper.is_in_order, self.records)):
             # The launcher may still have output to pass on.
@@ -99,7 +99,7 @@ class Attempt:
         keeper.unlink_all(path for record in self.records for path in record.get("memory", ()))
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _read_records(self) -> None:
+    def _read_records(self, are_final: bool = False) -> None:
         now = self._watch.read()
         if now >= self._pulse_at and (self._folder / keeper.PULSE).exists():
             self._pulse_at = now + keeper.beat_seconds(self._timeout)
@@ -107,7 +107,12 @@ class Attempt:
                 keeper.write_record(str(self._folder / keeper.PULSE), {"beat": time.time()})
         started = all(self.records)
         for rank, earlier in enumerate(self.records):
-            record = self.records[rank] = keeper.read_record(f"{self._folder}/{rank}") or earlier
+            # An NFS client keeps a file's contents while its size and time are the same, as they
+            # are after two writes in one tick of the server's clock. A last write must not be lost.
+            is_silent = now - self._heard_at[rank] > 2 * keeper.beat_seconds(self._timeout)
+            uncached = "exit" not in earlier and (are_final or is_silent)
+            record = keeper.read_record(f"{self._folder}/{rank}", uncached) or earlier
+            self.records[rank] = record
             if record.get("beat") != earlier.get("beat"):
                 self._heard_at[rank] = now
         if all(self.records) and not started:

@@ -47,12 +47,11 @@ def write_record(path: str, record: dict[str, Any]) -> None:
         file.write(json.dumps(record).encode().ljust(_RECORD_BYTES))
 
 
-def read_record(path: str) -> dict[str, Any] | None:
+def read_record(path: str, uncached: bool = False) -> dict[str, Any] | None:
     """None if it is missing, or was caught in the middle of a write."""
     with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
-        # An NFS client keeps a file's contents while its size and time are the same, as they can
-        # be after two writes in one tick of the server's clock.
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if uncached:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         record: dict[str, Any] = json.load(file)
         return record
     return None
