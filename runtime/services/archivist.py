@@ -21,7 +21,7 @@ from chares.runtime.job.manifest import (
     expect,
 )
 from chares.runtime.job.nfs import refresh
-from chares.runtime.job.parts import States, indices_in, read_chunk, read_family, write_part
+from chares.runtime.job.parts import indices_in, read_chunk, read_family, write_part
 from chares.runtime.job.states import decode_arguments, decode_state
 from chares.runtime.names import UnknownClassError, unreachable_names
 from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
@@ -43,6 +43,7 @@ class Archivist(Service):
         self._sharer, self._steward = sharer, steward
         self._loaded: dict[Family, dict[int, Any]] = {}  # what `_take` gave, or None
         self._group_states: dict[Family, dict[int, Any]] = {}  # by the index that each had
+        self._packed_groups: dict[int, Parcel] = {}  # by family id, during a save
         self._defined_at_start = unreachable_names()
         self._is_same_size = False  # whether the checkpoint was written by as many ranks
 
@@ -50,15 +51,14 @@ class Archivist(Service):
 
     async def save_all(self, folder: Path) -> tuple[int, list[Chunk], int, list[Chunk]]:
         """Returns the manifest's fields from `next_id` on. The job must be quiet."""
-        next_ids, chunks, states, stateful = zip(
-            *await self.ask(None, "save", str(folder)), strict=True
-        )
-        ranks, worth_keeping = self.scheduler.ranks, set[int]().union(*stateful)
-        # A group is restored whole or not at all, since its elements may depend on each other.
-        groups = by_family([each for some in states for each in some])
-        whole = (own for x, own in groups.items() if len(own) == ranks and x.id in worth_keeping)
-        kept = [each for own in whole for each in own]
-        return max(next_ids), [each for some in chunks for each in some], ranks, kept
+        kept: set[int] = set()
+        if self.scheduler.roster.group_arguments:
+            savable, stateful = zip(*await self.ask(None, "pack_groups"), strict=True)
+            # A group is restored whole or not at all, since its elements may depend on each other.
+            kept = set.intersection(*savable) & set.union(*stateful)
+        next_ids, *sections = zip(*await self.ask(None, "save", str(folder), kept), strict=True)
+        chunks, states = ([each for own in section for each in own] for section in sections)
+        return max(next_ids), chunks, self.scheduler.ranks, states
 
     async def can_save_all(self, checked: set[str]) -> bool:
         """Tries the states of all other classes than those `checked`. The job need not be quiet."""
@@ -101,32 +101,29 @@ class Archivist(Service):
 
     # On every rank.
 
-    def save(self, folder: str) -> tuple[int, list[Chunk], list[Chunk], set[int]]:
-        """Also returns the chunks of its groups' states, and which of those hold anything."""
-        scheduler = self.scheduler
+    def pack_groups(self) -> tuple[set[int], set[int]]:
+        """Returns the groups whose elements here can be saved, and those that hold anything."""
+        roster, stateful = self.scheduler.roster, set()
+        self._packed_groups = {}
+        for number, constructed in roster.group_attributes.items():
+            chare = roster.members[number][self.scheduler.rank]
+            if chare is not None and (packed := pack_element(chare, constructed)):
+                self._packed_groups[number], holds_anything = packed
+                stateful |= {number} if holds_anything else set()
+        return set(self._packed_groups), stateful
+
+    def save(self, folder: str, kept_groups: set[int]) -> tuple[int, list[Chunk], list[Chunk]]:
+        scheduler, packed, self._packed_groups = self.scheduler, self._packed_groups, {}
         families = [family for family in scheduler.roster.families.values() if family.id >= 0]
-        groups, stateful = [family for family in families if family.kind == GROUP], set[int]()
+        groups = [(x, [(scheduler.rank, packed[x.id])]) for x in families if x.id in kept_groups]
         families += [
             Family(number, SHARED, len(memory), "")
             for number, memory in self._sharer.memory.items()
             if scheduler.rank == 0
         ]
-
-        def group_state(family: Family) -> States:
-            chare = scheduler.roster.members[family.id][scheduler.rank]
-            constructed = scheduler.roster.group_attributes.get(family.id, {})
-            packed = None if chare is None else pack_element(chare, constructed)
-            if packed and packed[1]:
-                stateful.add(family.id)
-            return [(scheduler.rank, packed[0])] if packed else []
-
-        chunks, states = write_part(
-            refresh(folder),
-            scheduler.rank,
-            ((family, self._states(family)) for family in families),
-            ((family, group_state(family)) for family in groups),
-        )
-        return scheduler.next_id, chunks, states, stateful
+        contents = ((family, self._states(family)) for family in families)
+        chunks, states = write_part(refresh(folder), scheduler.rank, contents, groups)
+        return scheduler.next_id, chunks, states
 
     def find_unsavable(self, checked: set[str]) -> dict[int, str]:
         for chare in list(self.scheduler.roster.living()):

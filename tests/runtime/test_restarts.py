@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import chares
+from chares.runtime.job.manifest import read_manifest
 
 constructed = []
 DEFAULTS = {"rate": 1}
@@ -281,3 +282,19 @@ def test_a_class_that_a_restart_would_not_find_is_refused(shell, write):
     write(program, "app.py")
     said = shell("chares -n 1 run app.py", status=1).stderr
     assert "a restart would not find the class __main__:Row" in said
+
+
+def test_a_checkpoint_has_no_byte_that_its_checksums_miss(simulate, run_directory):
+    class Main(chares.Chare):
+        async def main(self):
+            for cls in (Count, Locked, Place):
+                chares.create_group(cls)
+            await chares.checkpoint()
+            raise CrashError
+
+    with pytest.raises(CrashError):
+        simulate(Main)
+    manifest = read_manifest(folder := run_directory / "checkpoints" / "1")
+    listed = sum(chunk.size for chunk in (*manifest.chunks, *manifest.group_states))
+    assert listed == sum(part.stat().st_size for part in folder.glob("part-*"))
+    assert [chunk.family.label() for chunk in manifest.group_states] == ["Count"] * 3
