@@ -9,7 +9,6 @@ from chares.runtime import scheduler
 PROGRAM = """
     import ctypes, os, time
     import numpy as np
-    from mpi4py import MPI
     import chares
 
     class Part(chares.Chare):
@@ -18,6 +17,7 @@ PROGRAM = """
                 open(name, "w").close()
 
         def solve(self):
+            from mpi4py import MPI
             return MPI.COMM_WORLD.allreduce(1)
 
     def wait_holding_the_gil(name):
@@ -31,6 +31,7 @@ PROGRAM = """
 
     class Main(chares.Chare):
         async def main(self):
+            from mpi4py import MPI
             far = chares.create_group(Part)[1]
             for name, count, value, wait in [
                 ("halos", 8, 1.0, wait_holding_the_gil),
