@@ -192,7 +192,7 @@ def test_a_rank_that_never_joins_is_named(shell, app, tmp_path):
 def test_no_rank_outlives_the_supervisor_and_its_lock_goes_too(shell, app, write, ranks):
     app("if step == 0: os.system('sleep 600 &')", held=True)
     job = shell.start(f"chares -n {ranks} run app.py")
-    status = shell.wait_for(job, "app")
+    status = shell.wait_for(job, "app", lambda status: status["progress"].get("steps", 0) > 1)
     os.kill(status["ranks"][-1]["pid"], signal.SIGSTOP)
     job.kill()
     shell.finish(job, -signal.SIGKILL)

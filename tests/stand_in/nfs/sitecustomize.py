@@ -24,16 +24,17 @@ import uuid
 MOUNT = os.environ.get("NFS_MOUNT", "")
 real_stat, real_lstat, real_unlink, real_flock = os.stat, os.lstat, os.unlink, fcntl.flock
 names, attributes, own_files, silly = {}, {}, set(), set()
-state = threading.local()
+state, one_at_a_time = threading.local(), threading.RLock()
 
 
 @contextlib.contextmanager
 def on_the_server():
-    state.is_direct = True
-    try:
-        yield
-    finally:
-        state.is_direct = False
+    with one_at_a_time:  # Or one thread could put an older listing in the place of another's.
+        state.is_direct = True
+        try:
+            yield
+        finally:
+            state.is_direct = False
 
 
 def mounted(path, folder=None):
@@ -58,9 +59,10 @@ def look_up(path):
 
 def add(path):
     look_up(max(os.path.dirname(path), MOUNT, key=len))
-    names.setdefault(os.path.dirname(path), set()).add(os.path.basename(path))
-    attributes.pop(path, None)
-    own_files.add(path)
+    with one_at_a_time:
+        names.setdefault(os.path.dirname(path), set()).add(os.path.basename(path))
+        attributes.pop(path, None)
+        own_files.add(path)
 
 
 def drop(path):
@@ -118,8 +120,11 @@ def cached(ask):
 
 def is_open(path):
     with on_the_server(), open("/proc/self/maps", errors="replace") as maps:
-        links = (f"/proc/self/fd/{each}" for each in os.listdir("/proc/self/fd"))
-        return f" {path}\n" in maps.read() or path in map(os.path.realpath, links)
+        for descriptor in os.listdir("/proc/self/fd"):
+            with contextlib.suppress(OSError):  # Another thread has closed it.
+                if os.readlink(f"/proc/self/fd/{descriptor}") == path:
+                    return True
+        return f" {path}\n" in maps.read()
 
 
 def forget_closed(is_leaving=False):
