@@ -13,6 +13,8 @@ _ENDED_BIT = 1 << 61
 
 
 class Run:
+    __slots__ = ("proxy_classes", "scheduler")
+
     def __init__(self) -> None:
         self.scheduler: Scheduler | None = None  # It is set while a rank of this run is working.
         self.proxy_classes: dict[type, Any] = {}
