@@ -129,8 +129,9 @@ def test_ctrl_c_saves_although_it_has_ended_the_reader_of_the_output(shell, app)
 
 
 def test_a_process_that_a_method_forks_can_still_be_terminated(shell, app):
-    fork = "import multiprocessing as m; p = m.Process(target=time.sleep, args=[600]); p.start()"
-    app(f"if step == 1: {fork}; time.sleep(0.1); p.terminate(); p.join()")
+    fork = "p = m.get_context('fork').Process(target=time.sleep, args=[600])"
+    ending = "p.start(); time.sleep(0.1); p.terminate(); p.join()"
+    app(f"if step == 1: import multiprocessing as m; {fork}; {ending}")
     assert shell("python app.py").stdout.endswith("done\n")
 
 
