@@ -1,7 +1,7 @@
 """Compiles the kernels in parallel, and only those whose sources have changed."""
 
 import hashlib
-import math
+import importlib.util
 import os
 import re
 import subprocess
@@ -15,7 +15,7 @@ from pathlib import Path
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
-SYSTEM = Path("/")
+MEMINFO = Path("/proc/meminfo")
 ROOT = Path("chares/native")
 # They are kept here because an editable install builds in a new temporary folder each time.
 OBJECTS = Path("build/objects")
@@ -24,42 +24,20 @@ LANES = (4, 8, 16)
 # The largest file takes gcc about 300 MB.
 BYTES_PER_JOB = 500 * 2**20
 
-
-def system_file(name: str | Path) -> str:
-    """The text of a file in which Linux describes the machine, or none if it is not there."""
-    try:
-        return (SYSTEM / name).read_text()
-    except OSError:
-        return ""
-
-
-def cgroup_limits(controller: str, *names: str) -> Iterator[list[int]]:
-    """The numbers in these files, for each cgroup around this process that sets a limit."""
-    for controllers, own in re.findall(r"(?m)^\d+:([^:]*):(.*)", system_file("proc/self/cgroup")):
-        if controller not in controllers.split(","):
-            continue
-        for group in [Path(own), *Path(own).parents]:
-            folder = Path("sys/fs/cgroup", controller, *group.parts[1:])
-            words = " ".join(system_file(folder / name) for name in names).split()
-            if words and all(map(str.isdigit, words)):  # "max" and -1 mean that there is no limit.
-                yield [int(word) for word in words]
+# The package cannot be imported before it is built, and this module needs nothing else of it.
+_spec = importlib.util.spec_from_file_location(
+    "cgroups", Path(__file__).parent / "chares/runtime/cgroups.py"
+)
+_spec.loader.exec_module(cgroups := importlib.util.module_from_spec(_spec))
 
 
 def usable_jobs() -> int:
     """How many compilers the cores and the memory allow, in a container or a batch job too."""
     if os.environ.get("MAX_JOBS"):
         return max(1, int(os.environ["MAX_JOBS"]))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quotas = [
-        *cgroup_limits("", "cpu.max"),
-        *cgroup_limits("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us"),
-    ]
-    memories = [*cgroup_limits("", "memory.max"), *cgroup_limits("memory", "memory.limit_in_bytes")]
-    free = re.findall(r"MemAvailable: *(\d+)", system_file("proc/meminfo"))
-    memories += [[1024 * int(kilobytes)] for kilobytes in free]
-    limits = [math.ceil(quota / period) for quota, period in quotas]
-    limits += [size // BYTES_PER_JOB for [size] in memories]
-    return max(1, min([cores or 1, *limits]))
+    free = re.findall(r"MemAvailable: *(\d+)", MEMINFO.read_text())
+    memory = min([cgroups.usable_memory(), *(1024 * int(kilobytes) for kilobytes in free)])
+    return max(1, min(cgroups.usable_cores(), memory // BYTES_PER_JOB))
 
 
 def with_headers(source: Path) -> str:

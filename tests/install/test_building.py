@@ -73,7 +73,15 @@ def test_only_what_a_change_reaches_is_compiled_again(build, write):
 def test_compilers_fit_the_cores_and_the_memory(script, write, monkeypatch, groups, files, jobs):
     monkeypatch.delenv("MAX_JOBS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(16))
-    monkeypatch.setattr(script, "SYSTEM", Path.cwd())
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 2**24, "SC_PAGE_SIZE": 4096}.get)
+    monkeypatch.setattr(script, "MEMINFO", Path("proc/meminfo"))
+    monkeypatch.setattr(script.cgroups, "_PROCESS", Path("proc/self"))
+    mounts = """\
+        1 0 0:1 / sys/fs/cgroup rw - cgroup2 none rw
+        2 0 0:2 / sys/fs/cgroup/cpu rw - cgroup none rw,cpu,cpuacct
+        3 0 0:3 / sys/fs/cgroup/memory rw - cgroup none rw,memory
+    """
+    write(mounts, "proc/self/mountinfo")
     write(groups, "proc/self/cgroup")
     write(f"MemAvailable:   {64 * 2**20} kB\n", "proc/meminfo")
     for name, text in files.items():
