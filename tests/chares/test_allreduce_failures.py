@@ -261,3 +261,14 @@ def test_a_round_with_a_value_settles_the_failures_before_it(run_on):
         return mailbox.recent_faults(team)
 
     assert run_on(2, body) == []
+
+
+@pytest.mark.xfail(strict=True, reason="a step does not yet follow a call through a plain chare")
+def test_members_that_have_different_callers_never_mix_two_steps(run_on):
+    async def body():
+        workers, managers = chares.create_array(Worker, 2), chares.create_array(Manager, 2)
+        for number, plan in enumerate([{1: 0}, {}]):
+            await outcome(managers[:].relay(workers, number, plan))
+        return await workers[0].report()
+
+    assert run_on(1, body) == {(0, 0): "error in step 0", (1, 0): "(1.0.0 1.0.1)"}
