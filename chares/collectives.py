@@ -26,7 +26,7 @@ from chares.runtime.mailbox import (
     mailbox_of,
 )
 from chares.runtime.protocols import allreduce as protocol
-from chares.runtime.protocols.allreduce import Offer, Outcome
+from chares.runtime.protocols.allreduce import Call, Offer, Outcome
 from chares.runtime.records import RESUME
 from chares.runtime.resident import PUT
 from chares.runtime.steps import running_step
@@ -58,21 +58,21 @@ async def allreduce(element: Member, reducer: Any, value: Any, /, *, among: Any 
     members, positions, team = _team_of(among, len(among))
     if (position := positions.get(proxy)) is None:
         raise ValueError(f"{proxy!r} is not among the chares of this allreduce")
-    packed = await _Call(element, reducer, members, position, team).start(value)
+    packed = await _Participation(element, reducer, members, position, team).start(value)
     if type(packed) is Failure:
         raise rebuild(packed)
     return _copy_of(packed)
 
 
-class _Call:
+class _Participation:
     """One member's call of `allreduce`."""
 
     def __init__(
         self, member: Member, reducer: Any, members: tuple[Proxy, ...], position: int, team: int
     ) -> None:
         self._member, self._reducer, self._members = member, reducer, members
-        running = running_step.get()
-        self._position, self._team, self._step = position, team, running.step if running else None
+        self._position, self._team, self._running = position, team, running_step.get()
+        self._call: Call | None = None
         self._scheduler, self._mailbox = scheduler.current(), mailbox_of(member)
 
     def start(self, value: object) -> Awaitable[object]:
@@ -94,22 +94,24 @@ class _Call:
         if turns[0] is not turn:
             await turn
         error = packed if type(packed) is Failure else None
+        if running := self._running:
+            self._call = self._mailbox.call_among(self._team, running.step, running.count)
         while True:
-            offer = protocol.offer_of(error, self._step, self._mailbox.recent_faults(self._team))
+            offer = protocol.offer_of(error, self._call, self._mailbox.recent_faults(self._team))
             # Only a member that has failed may need its value again.
             own = self._packed(_copy_of(packed), copy=False) if offer.faults else packed
             result, outcome = await self._take_part(own, offer)
-            if not protocol.must_join_again(outcome, self._step, offer):
+            if not protocol.must_join_again(outcome, self._call, offer):
                 break
         if not outcome.error:
-            self._mailbox.settle(self._team, self._step, offer.faults)
+            self._mailbox.settle(self._team, running, offer.faults)
         del turns[0]
         if turns:
             turns[0].finish()
         else:
             del self._mailbox.turns[self._team]
             self._mailbox.miss_failed_rounds(self._team)
-        return outcome.error_for(self._step) or result
+        return outcome.error_for(self._call) or result
 
     async def _take_part(self, packed: object, offer: Offer) -> tuple[object, Outcome]:
         at, children, outcome = self._mailbox.begin_round(self._team), [], None
@@ -144,7 +146,7 @@ class _Call:
         letters = self._mailbox.letters.setdefault(at, {})
         if position not in letters:
             address = member._chares_family, member._chares_index
-            asker = Asker(*address, self._position, position, self._step)
+            asker = Asker(*address, self._position, position, self._call)
             site = *address_of(peer, "allreduce"), "_chares_ask"
             try:
                 await self._scheduler.call(site, (at, asker, letter))

@@ -70,9 +70,9 @@ class _SteppedMethod(Method):
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
         here = self._run.scheduler or self._refuse()
         arguments = pack_arguments(self._site, args, kwargs)
-        step, future = here.steps.begin_call(self._site, here.runner.task)
+        step, future = here.steps.begin_call(self._site, here.runner.task, here.runner.chare)
         token = next(here.replies.tokens)
-        here.send(self._site, in_step(step, arguments), None, token, reducer)
+        here.send(self._site, in_step(step, arguments, self._site), None, token, reducer)
         here.replies.expected[token] = future
         return future
 
@@ -80,7 +80,7 @@ class _SteppedMethod(Method):
         here, running = self._run.scheduler or self._refuse(), running_step.get()
         if running is not None and running.is_target(self._site):
             arguments = pack_arguments(self._site, args, kwargs)
-            here.send(self._site, in_step(running.step, arguments), None)
+            here.send(self._site, in_step(running.step, arguments, self._site), None)
         else:
             here.send(self._site, args, kwargs)
 

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer, allocate
 from chares.runtime.names import find_class, name_of
+from chares.runtime.overlap import Layout, layout_of
 
 # Immutable and native to msgpack, so these need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
@@ -58,6 +59,7 @@ class Tag(enum.IntEnum):
     SHELL = 12
     DEFINITION = 13
     REFERENCE = 14
+    READ_ONLY = 15
     LOAN = 127  # only in a chare that moves, and never in a file
 
 
@@ -201,20 +203,28 @@ def pack(
     copy: bool,
     on_array: Callable[[NDArray[Any]], None] | None = None,
     write_other: Callable[[Any], object] | None = None,
-    spans: dict[int, Buffer] | None = None,
+    spans: dict[Layout, Buffer] | None = None,
 ) -> Parcel:
-    """An array whose id is among the `spans` is written as a view of that buffer."""
+    """An array whose layout is among the `spans` is written as a view of that buffer.
+
+    Only a state has an `on_array`. Its read-only arrays are marked as such.
+    """
     buffers: list[Buffer] = (
         list({id(span): span for span in spans.values()}.values()) if spans else []
     )
     places = {id(span): place for place, span in enumerate(buffers)} if spans else {}
 
-    def array_parts(array: NDArray[Any]) -> list[Any]:
+    def write_array(array: Any) -> object:
         if array.dtype.hasobject:
             raise TypeError
-        if on_array is not None:
-            on_array(array)
-        if spans and (span := spans.get(id(array))) is not None:
+        if on_array is None:
+            return {_KEYS[Tag.ARRAY]: array_parts(array)}
+        on_array(array)
+        written = {_KEYS[Tag.ARRAY]: array_parts(array)}
+        return written if array.flags.writeable else {_KEYS[Tag.READ_ONLY]: written}
+
+    def array_parts(array: NDArray[Any]) -> list[Any]:
+        if spans and (span := spans.get(layout_of(array))) is not None:
             window = [places[id(span)], array.ctypes.data - span.ctypes.data, list(array.strides)]
             return [dtype_to_descr(array.dtype), list(array.shape), False, window]
         # Keeping Fortran order keeps the order of later sums, and so their bits.
@@ -236,7 +246,7 @@ def pack(
         if kind in _PLAIN_KEYS:
             return {_PLAIN_KEYS[kind]: list(item)}
         if kind is np.ndarray or kind is np.memmap:
-            return {_KEYS[Tag.ARRAY]: array_parts(item)}
+            return write_array(item)
         if isinstance(item, Handle):
             return {_KEYS[item._chares_tag]: item.__chares_parts__()}
         if isinstance(item, np.generic):
@@ -337,6 +347,13 @@ def _build_array(parcel: Parcel, shared: bool, parts: list[Any]) -> NDArray[Any]
     return array.T if transposed else array
 
 
+def _made_read_only(array: object) -> object:
+    if type(array) is not np.ndarray:
+        raise TypeError("only an array can be read-only")
+    array.flags.writeable = False
+    return array
+
+
 def _build_record(parts: list[Any]) -> object:
     kind = find_class(parts[0])
     if not dataclasses.is_dataclass(kind):
@@ -365,5 +382,6 @@ _BUILDERS: dict[int, Builder] = {
     Tag.NAMED_TUPLE: Builder(_build_named_tuple),
     Tag.BIG_INTEGER: Builder(lambda digits: int(digits, 16)),
     Tag.BYTE_ARRAY: Builder(bytearray),
+    Tag.READ_ONLY: Builder(_made_read_only),
     Tag.COMPLEX: Builder(lambda parts: complex(*parts)),
 }

@@ -12,9 +12,9 @@ from chares.runtime import scheduler
 from chares.runtime.errors import Failure
 from chares.runtime.futures import Future
 from chares.runtime.placement import Family
-from chares.runtime.protocols.allreduce import Fault, likeliest
+from chares.runtime.protocols.allreduce import Call, Fault, likeliest
 from chares.runtime.resident import PUT, Resident
-from chares.runtime.steps import Step, Stepped, running_step
+from chares.runtime.steps import RunningStep, Step, Stepped, identity_of, running_step
 
 # A round is named by a number for its members, and by how many rounds those have begun.
 Round = tuple[int, int]
@@ -30,12 +30,12 @@ class Asker(NamedTuple):
     index: int  # type: ignore[assignment]
     position: int  # among the members
     wanted: int  # the position of the member that it asks for
-    step: Step | None
+    call: Call | None
 
     @staticmethod
     def of(fields: Any) -> "Asker":
-        family, index, position, wanted, step = fields
-        return Asker(Family(*family), index, position, wanted, step and Step(*step))
+        family, index, position, wanted, call = fields
+        return Asker(Family(*family), index, position, wanted, call and Call.of(call))
 
 
 class Mailbox:
@@ -48,16 +48,28 @@ class Mailbox:
         self._faults: dict[Step, Fault] = {}  # the oldest first
         # By team, the steps of the faults that may yet concern it. A new team has all of them.
         self._recent: dict[int, list[Step]] = {}
+        self._counts: dict[tuple[str, str], int] = {}  # by their kind, the calls that it has had
+        # By team and kind, the count of the call that last had a value.
+        self._last_counts: dict[tuple[int, str, str], int] = {}
 
     def parts(self) -> tuple[Any, ...]:
         """A member that can move has no call under way, and so no turns."""
-        return self.letters, self._askers, self._missed, [*self._faults.values()], self._recent
+        failures = self._missed, [*self._faults.values()], self._recent
+        return self.letters, self._askers, *failures, self._counts, self._last_counts
 
     def adopt(self, parts: tuple[Any, ...]) -> None:
-        self.letters, askers, self._missed, faults, recent = parts
+        self.letters, askers, self._missed, faults, recent, self._counts, self._last_counts = parts
         self._askers = {at: list(map(Asker.of, each)) for at, each in askers.items()}
-        self._faults = {fault.step: fault for fault in map(Fault.of, faults)}
+        self._faults = {fault.call.step: fault for fault in map(Fault.of, faults)}
         self._recent = {team: list(map(Step._make, steps)) for team, steps in recent.items()}
+
+    def count_call(self, step: Step) -> int:
+        count = self._counts[step.kind] = self._counts.get(step.kind, 0) + 1
+        return count
+
+    def call_among(self, team: int, step: Step, count: int) -> Call:
+        """Numbers a call from the team's last round, which every member of it saw."""
+        return Call(step, count - self._last_counts.get((team, *step.kind), 0))
 
     def begin_round(self, team: int) -> Round:
         at = self._next_round(team)
@@ -65,20 +77,24 @@ class Mailbox:
         self._askers.pop(at, None)
         return at
 
-    def settle(self, team: int, step: Step | None, brought: Sequence[Fault]) -> None:
+    def settle(self, team: int, running: RunningStep | None, brought: Sequence[Fault]) -> None:
         """After a round with a value, the faults that were brought to it concern nobody.
 
         Those of the same caller's later calls of the method still may, as calls can overlap.
         """
+        if running is not None:
+            self._last_counts[team, *running.step.kind] = running.count
         if brought:
-            past = {x.step for x in brought if not (step and _precedes(step, x.step))}
-            self._recent[team] = [x.step for x in self.recent_faults(team) if x.step not in past]
+            steps = [each.call.step for each in brought]
+            past = {x for x in steps if not (running and _precedes(running.step, x))}
+            self._recent[team] = [x for x in self._recent.get(team, self._faults) if x not in past]
         if self._missed:
             self._missed = {at: error for at, error in self._missed.items() if at[0] != team}
 
     def recent_faults(self, team: int) -> list[Fault]:
         steps = self._recent.get(team, self._faults)
-        return [self._faults[step] for step in steps if step in self._faults]
+        faults = (self._faults[step] for step in steps if step in self._faults)
+        return [each._replace(call=self.call_among(team, *each.call)) for each in faults]
 
     def put(self, at: Round, position: int, letter: Letter) -> None:
         self.letters.setdefault(at, {})[position] = letter
@@ -96,11 +112,11 @@ class Mailbox:
 
     def note_end(self, fault: Fault | None) -> None:
         if fault is not None:
-            self._faults[fault.step] = fault
+            self._faults[fault.call.step] = fault
             if len(self._faults) > _MOST_FAULTS:
                 del self._faults[next(iter(self._faults))]
             for steps in self._recent.values():
-                steps.append(fault.step)
+                steps.append(fault.call.step)
                 del steps[:-_MOST_FAULTS]
         for team in {team for team, _ in self._askers}:
             self.miss_failed_rounds(team)
@@ -109,20 +125,18 @@ class Mailbox:
         """Stays out of the next rounds, for as long as they are of steps in which it has failed."""
         while self._faults and team not in self.turns:
             at = self._next_round(team)
-            asked = (x.step.with_outer() for x in self._askers.get(at, ()) if x.step)
-            fault = next(
-                (self._faults[x] for steps in asked for x in steps if x in self._faults), None
-            )
-            if fault is None or self._is_behind(fault.step):
+            calls = [each.call for each in self._askers.get(at, ()) if each.call]
+            fault = next(filter(None, (self._fault_in(team, each) for each in calls)), None)
+            if fault is None or self._is_behind(fault.call.step):
                 return
             self._miss(at, fault.error)
 
     def miss_at_deadlock(self) -> bool:
-        """Calls from different callers have different steps, and only this connects them."""
+        """Lets a failure end a round that can never finish, though its step is not known."""
         for at, askers in self._askers.items():
             faults = [each for each in self.recent_faults(at[0]) if each.is_async]
             if faults and at == self._next_round(at[0]) and at[0] not in self.turns:
-                self._miss(at, likeliest(faults, askers[0].step).error)
+                self._miss(at, likeliest(faults, askers[0].call).error)
                 return True
         return False
 
@@ -133,6 +147,13 @@ class Mailbox:
 
     def _next_round(self, team: int) -> Round:
         return team, vars(self._member).get("_rounds", {}).get(team, 0) + 1
+
+    def _fault_in(self, team: int, call: Call) -> Fault | None:
+        """Finds this member's failure in the step of another member's call."""
+        for step in call.step.with_outer():
+            if step in self._faults:
+                return self._faults[step]
+        return next((each for each in self.recent_faults(team) if each.concerns(call)), None)
 
     def _is_behind(self, step: Step) -> bool:
         """Says whether an earlier call of that method is still running, and so may yet join."""
@@ -158,12 +179,15 @@ class Participant(Stepped):
     def _chares_put(self, at: Round, position: int, letter: Letter) -> None:
         mailbox_of(self).put(at, position, letter)
 
-    def _chares_on_end(self, step: Step, error: Exception | None, is_async: bool) -> None:
-        if error is None:
-            mailbox_of(self).note_end(None)
-        else:
-            failure = scheduler.current().runner.failure(error, self, step.method)
-            mailbox_of(self).note_end(Fault(step, failure, is_async))
+    def _chares_count_call(self, step: Step) -> int:
+        return mailbox_of(self).count_call(step)
+
+    def _chares_on_end(self, call: RunningStep, error: Exception | None, is_async: bool) -> None:
+        fault = None
+        if error is not None:
+            failure = scheduler.current().runner.failure(error, self, call.step.method)
+            fault = Fault(Call(call.step, call.count), identity_of(self), failure, is_async)
+        mailbox_of(self).note_end(fault)
 
 
 def mailbox_of(member: Participant) -> Mailbox:

@@ -12,6 +12,12 @@ from numpy.typing import NDArray
 from chares.runtime.buffers import Buffer
 
 Array = NDArray[Any]
+# An array's address, item size, shape and strides say which bytes it views.
+Layout = tuple[int, int, tuple[int, ...], tuple[int, ...]]
+
+
+def layout_of(array: Array) -> Layout:
+    return array.ctypes.data, array.itemsize, array.shape, array.strides
 
 
 def owner_of(value: Any) -> object:
@@ -23,8 +29,8 @@ def owner_of(value: Any) -> object:
         value = base
 
 
-def common_spans(arrays: list[Array]) -> dict[int, Buffer]:
-    """Maps the id of each array that overlaps another to the bytes that hold them both.
+def common_spans(arrays: list[Array]) -> dict[Layout, Buffer]:
+    """Maps the layout of each array that overlaps another to the bytes that hold them both.
 
     Arrays that nothing in the list can change are left out.
     """
@@ -32,14 +38,14 @@ def common_spans(arrays: list[Array]) -> dict[int, Buffer]:
     for array in arrays:
         if array.nbytes:
             by_owner[id(owner_of(array))].append(array)
-    spans: dict[int, Buffer] = {}
+    spans: dict[Layout, Buffer] = {}
     for views in by_owner.values():
         if len(views) > 1 and any(x.flags.writeable for x in views) and _any_overlap(views):
             starts, ends = zip(*map(byte_bounds, views), strict=True)
-            layout = {"data": (min(starts), False), "shape": (max(ends) - min(starts),)}
-            interface = {**layout, "typestr": "|u1", "version": 3}
+            extent = {"data": (min(starts), False), "shape": (max(ends) - min(starts),)}
+            interface = {**extent, "typestr": "|u1", "version": 3}
             span = np.asarray(SimpleNamespace(__array_interface__=interface, kept_alive=views))
-            spans |= dict.fromkeys(map(id, views), span)
+            spans |= dict.fromkeys(map(layout_of, views), span)
     return spans
 
 

@@ -15,9 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.runtime import codec
+from chares.runtime.buffers import Buffer
 from chares.runtime.codec import ATOMS, Handle, Parcel, RefusedError, Tag, fields_of, tagged
 from chares.runtime.names import name_of
-from chares.runtime.overlap import common_spans, owner_of
+from chares.runtime.overlap import Layout, common_spans, owner_of
 
 # Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
 Lend = Callable[[Any], tuple[Any, ...]]
@@ -96,6 +97,7 @@ def _copied_into(existing: Any, contents: Any) -> object:
     are_arrays = type(existing) is type(contents) is np.ndarray and existing.flags.writeable
     if are_arrays and (existing.shape, existing.dtype) == (contents.shape, contents.dtype):
         existing[...] = contents
+        existing.flags.writeable = contents.flags.writeable
         return existing
     return contents
 
@@ -158,7 +160,7 @@ def _encode(state: object, lend: Lend | None, copies_files: bool) -> Parcel:
             raise RefusedError(_VIEW)
         arrays.append(array)
 
-    def pack(spans: dict[int, Any]) -> Parcel:
+    def pack(spans: dict[Layout, Buffer]) -> Parcel:
         writer = _Writer(repeated, lend)
         root = writer.hold(state) if repeated or byte_arrays else state
         return codec.pack(root, False, note, writer.write, spans)

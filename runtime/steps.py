@@ -17,6 +17,15 @@ from chares.runtime.futures import Future, Site, Task
 from chares.runtime.resident import Resident
 from chares.runtime.values import Arguments
 
+# A chare's class name, the id of its array or of itself, and its index.
+Identity = tuple[str, int, int]
+
+
+def identity_of(chare: Resident | None) -> Identity:
+    if chare is None:
+        return "", -1, 0
+    return chare._chares_family.class_name, chare._chares_family.id, chare._chares_index
+
 
 class Step(NamedTuple):
     """One caller's steps sort in the order of its calls."""
@@ -25,7 +34,14 @@ class Step(NamedTuple):
     batch: int
     repeat: int  # It counts the batch's calls of this method on this chare.
     method: str
+    caller: Identity
+    cause: tuple[Any, ...] = ()  # It is the step that the caller is in, if it is in one.
     nested: tuple[tuple[int, str], ...] = ()  # It has the same for each call of a chare to itself.
+
+    @property
+    def kind(self) -> tuple[str, str]:
+        """A member counts its calls by their method and their caller's class."""
+        return self.method, self.caller[0]
 
     def with_outer(self) -> list["Step"]:
         """Lists this step, and those that it is nested in."""
@@ -38,7 +54,11 @@ class Stepped(Resident):
 
     __slots__ = ()
 
-    def _chares_on_end(self, step: Step, error: Exception | None, is_async: bool) -> None:
+    def _chares_count_call(self, step: Step) -> int:
+        """Returns how many calls of that kind it has had, this one included."""
+        raise NotImplementedError
+
+    def _chares_on_end(self, call: "RunningStep", error: Exception | None, is_async: bool) -> None:
         """Is told when a method has raised, and when an `async` one has returned."""
         raise NotImplementedError
 
@@ -47,6 +67,7 @@ class Stepped(Resident):
 class RunningStep:
     step: Step
     chare: Resident
+    count: int  # A chare's calls to itself have the count of the call that they are nested in.
     own_calls: dict[str, int] = field(default_factory=dict)
 
     def is_target(self, site: Site) -> bool:
@@ -102,22 +123,25 @@ class Steps:
         self._rank, self._numbers = rank, itertools.count()
         self._plain_caller: _Caller | None = None
 
-    def begin_call(self, site: Site, task: Task | None) -> tuple[Step, Future]:
-        """Returns the call's step, and a future for its result."""
+    def begin_call(
+        self, site: Site, task: Task | None, chare: Resident | None
+    ) -> tuple[Step, Future]:
+        """Returns the step of a call that the chare is making, and a future for its result."""
         method, running = site[2], running_step.get()
-        if site[1] is None:
-            return Step(self._rank, next(self._numbers), 1, method), Future(site)
         if running is not None and running.is_target(site):
             repeat = running.own_calls[method] = running.own_calls.get(method, 0) + 1
             nested = *running.step.nested, (repeat, method)
             return running.step._replace(nested=nested), Future(site)
+        origin = identity_of(chare), running.step._replace(cause=()) if running else ()
+        if site[1] is None:
+            return Step(self._rank, next(self._numbers), 1, method, *origin), Future(site)
         caller = _caller.get() if task else self._plain_caller
         if caller is None or (caller.task == id(task) and _is_closed(caller, site)):
             caller = self._renew(caller, task)
             caller.batches.pop(method, None)
         batch = caller.batches.setdefault(method, caller.latest)
         repeat = batch.calls[site] = batch.calls.get(site, 0) + 1
-        return Step(self._rank, batch.number, repeat, method), _Answer(site, batch)
+        return Step(self._rank, batch.number, repeat, method, *origin), _Answer(site, batch)
 
     def prepare_children(self, parent: Task | None) -> None:
         """Gives the coroutines that a task is about to gather one batch to inherit."""
@@ -150,20 +174,23 @@ def _is_closed(caller: _Caller, site: Site) -> bool:
     return site[2] in batch.answered or (bool(batch.answered) and site in batch.calls)
 
 
-def in_step(step: Step, arguments: Arguments) -> Any:
+def in_step(step: Step, arguments: Arguments, site: Site) -> Any:
     """Returns the arguments of a call that carries its step. No other arguments are a dict."""
-    return {"step": step, "arguments": arguments}
+    running = running_step.get()
+    count = running.count if running is not None and running.is_target(site) else 0
+    return {"step": step, "count": count, "arguments": arguments}
 
 
-def call_in_step(chare: Any, method: str, both: dict[str, Any], shared: bool) -> object:
-    running, args, kwargs = RunningStep(Step(*both["step"]), chare), both["arguments"], {}
+def call_in_step(chare: Any, method: str, call: dict[str, Any], shared: bool) -> object:
+    step, args, kwargs = Step(*call["step"]), call["arguments"], {}
+    running = RunningStep(step, chare, call["count"] or chare._chares_count_call(step))
     token = running_step.set(running)
     try:
         if type(args) is Parcel:
             args, kwargs = decode(args, shared=shared)
         result = getattr(chare, method)(*args, **kwargs)
     except Exception as error:
-        chare._chares_on_end(running.step, error, False)
+        chare._chares_on_end(running, error, False)
         raise
     finally:
         running_step.reset(token)
@@ -178,8 +205,8 @@ async def _await_in_step(
         result = await coroutine
     except Exception as error:
         running_step.set(None)
-        chare._chares_on_end(running.step, error, True)
+        chare._chares_on_end(running, error, True)
         raise
     running_step.set(None)
-    chare._chares_on_end(running.step, None, True)
+    chare._chares_on_end(running, None, True)
     return result

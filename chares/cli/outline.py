@@ -23,6 +23,8 @@ def outline(parcel: Parcel, tag: Tag, parts: Any) -> object:
     if tag == Tag.ARRAY:
         array: Any = codec.build(parcel, tag, parts)
         return Outline(f"{array.dtype} array of shape {array.shape}") if array.ndim else array
+    if tag == Tag.READ_ONLY:
+        return parts
     if tag in (Tag.RECORD, Tag.NAMED_TUPLE):
         fields = parts[1].items() if tag == Tag.RECORD else enumerate(parts[1])
         plain = (f", {name}={each!r:.30}" for name, each in fields if type(each) in ATOMS)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from chares.runtime import codec
-from chares.runtime.codec import Parcel, Tag, are_names
+from chares.runtime.codec import ATOMS, Parcel, Tag, are_names
 from chares.runtime.job.manifest import checked_family, expect, is_count
 from chares.runtime.placement import ARRAY, GROUP, SINGLE
 from chares.runtime.state_codec import References
@@ -73,6 +73,8 @@ def decode_arguments(
 def _check(tag: Tag, parts: Any) -> None:
     if tag == Tag.SCALAR:
         is_sound = type(parts) is np.ndarray and not parts.ndim
+    elif tag == Tag.READ_ONLY:
+        is_sound = type(parts) not in (*ATOMS, list, dict)
     elif tag == Tag.BIG_INTEGER:
         is_sound = type(parts) is str
     elif tag == Tag.BYTE_ARRAY:

@@ -1,88 +1,126 @@
 """Decides how a round of an allreduce ends, so that no round mixes the values of two steps.
 
 A member's n-th round meets the others' n-th. If its method fails before it joins a round, its next
-step would take that place. So each member brings its step and its recent failures to the round.
+step would take that place. So each member brings its call and its recent failures to the round.
 If one member has failed in a step that another is still in, the round gives no value: the member
 that is in that step gets the error, and the member that has moved on joins the next round.
+
+Calls from one caller say which step they are of. Calls from different callers are matched by
+counting: the n-th calls since the members' last round in that method are one step.
 
 These tuples travel as they are, without the codec, and so arrive as plain tuples.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from chares.runtime.errors import Failure
-from chares.runtime.steps import Step
+from chares.runtime.steps import Identity, Step
+
+
+class Call(NamedTuple):
+    """One member's call in a step."""
+
+    step: Step
+    number: int  # It is 0 for the call of that method which last had a value from these members.
+
+    @staticmethod
+    def of(fields: Sequence[Any]) -> "Call":
+        return Call(Step(*fields[0]), fields[1])
 
 
 class Fault(NamedTuple):
     """A call that raised an exception in a member."""
 
-    step: Step
+    call: Call
+    member: Identity
     error: Failure
     is_async: bool
     # If set, the member has gone on to a later batch of calls. The others may have been called by
     # another method in the failed one, as a leader's followers are.
     concerns_batch: bool = False
+    # If set, the member has since joined a round in the same method, for the same kind of caller.
+    is_retried: bool = False
 
     @staticmethod
     def of(fields: Sequence[Any]) -> "Fault":
-        return Fault(Step(*fields[0]), *fields[1:])
+        return Fault(Call.of(fields[0]), *fields[1:])
 
-    def concerns(self, step: Step) -> bool:
-        if self.concerns_batch:
-            step = step._replace(method=self.step.method)
-        return self.step in step.with_outer()
+    def concerns(self, other: Call) -> bool:
+        """Says whether another call is of the step that failed."""
+        own, step = self.call.step, other.step
+        if own.caller == step.caller:
+            same = step._replace(method=own.method) if self.concerns_batch else step
+            return own in same.with_outer()
+        if step.caller == self.member:
+            return self.is_retried and bool(step.cause) and own in Step(*step.cause).with_outer()
+        return (
+            self.is_async
+            and (self.is_retried or own.kind == step.kind)
+            and self.call.number == other.number
+            and own.nested == step.nested[: len(own.nested)]
+        )
 
 
 class Offer(NamedTuple):
     """What the members of a subtree bring to a round, besides their value."""
 
     error: Failure | None
-    steps: tuple[Step, ...] = ()
+    calls: tuple[Call, ...] = ()
     faults: tuple[Fault, ...] = ()
 
 
 class Outcome(NamedTuple):
     error: Failure | None
-    failed_steps: dict[Step, Failure]
+    failed_calls: dict[Call, Failure]
 
-    def error_for(self, step: Step | None) -> Failure | None:
-        return self.failed_steps.get(step, self.error) if step else self.error
+    def error_for(self, call: Call | None) -> Failure | None:
+        return self.failed_calls.get(call, self.error) if call else self.error
 
 
-def offer_of(error: Failure | None, step: Step | None, faults: Iterable[Fault]) -> Offer:
+def offer_of(error: Failure | None, call: Call | None, faults: Iterable[Fault]) -> Offer:
+    step = call.step if call else None
     brought = [
-        each._replace(concerns_batch=each.is_async and not _share_batch(step, each.step))
+        each._replace(
+            concerns_batch=each.is_async and not _share_batch(step, each.call.step),
+            is_retried=step is not None and step.kind == each.call.step.kind,
+        )
         for each in faults
-        if not (step and each.concerns(step))
+        if not (call and each.concerns(call))
     ]
-    return Offer(error, (step,) if step else (), tuple(brought))
+    return Offer(error, (call,) if call else (), tuple(brought))
 
 
 def merge(left: Offer, right: Offer) -> Offer:
-    steps = left.steps if left.steps == right.steps else tuple({*left.steps, *right.steps})
-    return Offer(left.error or right.error, steps, left.faults + right.faults)
+    calls = left.calls if left.calls == right.calls else tuple({*left.calls, *right.calls})
+    return Offer(left.error or right.error, calls, left.faults + right.faults)
 
 
 def decide(whole: Offer) -> Outcome:
-    failed: dict[Step, Failure] = {}
+    failed: dict[Call, Failure] = {}
     for fault in map(Fault.of, whole.faults):
-        for step in filter(fault.concerns, map(Step._make, whole.steps)):
-            failed.setdefault(step, fault.error)
-    return Outcome(failed[min(failed)] if failed else whole.error, failed)
+        for call in filter(fault.concerns, map(Call.of, whole.calls)):
+            failed.setdefault(call, fault.error)
+    return Outcome(failed[_earliest(failed)] if failed else whole.error, failed)
 
 
-def must_join_again(outcome: Outcome, step: Step | None, own: Offer) -> bool:
+def must_join_again(outcome: Outcome, call: Call | None, own: Offer) -> bool:
     """Says whether the round was that of an earlier step, in which this member had failed."""
-    failed = outcome.failed_steps
-    is_ahead = any(fault.concerns(Step(*each)) for fault in own.faults for each in failed)
-    return is_ahead and step != min(failed)
+    failed = list(map(Call.of, outcome.failed_calls))
+    is_ahead = any(fault.concerns(each) for fault in own.faults for each in failed)
+    return is_ahead and (call is None or call.step != _earliest(failed).step)
 
 
-def likeliest(faults: list[Fault], step: Step | None) -> Fault:
-    """Picks the fault that most likely kept a member out of a round of that step."""
-    return next((each for each in faults if _share_batch(step, each.step)), faults[-1])
+def likeliest(faults: list[Fault], call: Call | None) -> Fault:
+    """Picks the fault that most likely kept a member out of that call's round."""
+    step = call.step if call else None
+    return next((each for each in faults if _share_batch(step, each.call.step)), faults[-1])
+
+
+def _earliest(calls: Collection[Call]) -> Call:
+    if len({each.step.caller for each in calls}) == 1:
+        return min(calls)
+    return min(calls, key=lambda each: (each.number, each.step.nested, each.step))
 
 
 def _share_batch(one: Step | None, other: Step) -> bool:

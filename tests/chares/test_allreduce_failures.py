@@ -55,6 +55,11 @@ class Worker(chares.Endpoint):
     async def lead(self, number, fails):
         await self.step(number, {self.index: 0} if fails else {})
 
+    async def command(self, follower, number, fails):
+        call = follower and follower.step(number, {})
+        await self.lead(number, fails)
+        await call
+
     async def look_up(self, key):
         await chares.sleep(0.001)
         return {}[key]
@@ -77,6 +82,10 @@ class Worker(chares.Endpoint):
 
 
 class Manager(chares.Chare):
+    async def relay_each(self, workers, plans):
+        for number, plan in enumerate(plans):
+            await outcome(workers[self.index].step(number, plan))
+
     async def relay(self, workers, *arguments):
         await workers[self.index].step(*arguments)
 
@@ -263,7 +272,6 @@ def test_a_round_with_a_value_settles_the_failures_before_it(run_on):
     assert run_on(2, body) == []
 
 
-@pytest.mark.xfail(strict=True, reason="a step does not yet follow a call through a plain chare")
 def test_members_that_have_different_callers_never_mix_two_steps(run_on):
     async def body():
         workers, managers = chares.create_array(Worker, 2), chares.create_array(Manager, 2)
@@ -272,3 +280,46 @@ def test_members_that_have_different_callers_never_mix_two_steps(run_on):
         return await workers[0].report()
 
     assert run_on(1, body) == {(0, 0): "error in step 0", (1, 0): "(1.0.0 1.0.1)"}
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_managers_that_run_their_own_loops_never_mix_two_steps(run_on, seed):
+    rng = random.Random(seed)
+    size = rng.randint(2, 5)
+    plans = [{rng.randrange(size): 0} if rng.random() < 0.6 else {} for _ in range(6)]
+
+    async def body():
+        workers, managers = chares.create_array(Worker, size), chares.create_array(Manager, size)
+        await outcome(workers[0].step(-1, {0: 0}))  # No manager makes this call.
+        await managers.relay_each(workers, plans)
+        return await workers.report()
+
+    for index, report in enumerate(run_on(rng.randint(1, 3), body, seed)):
+        assert report == {
+            (number, 0): f"error in step {number}"
+            if plan
+            else tree(0, size, lambda at, number=number: f"{number}.0.{at}")
+            for number, plan in enumerate(plans)
+            if index not in plan
+        }
+
+
+def test_a_failure_after_the_last_round_concerns_no_other_callers_step(run):
+    async def body():
+        workers, managers = chares.create_array(Worker, 2), chares.create_array(Manager, 2)
+        await managers.relay_each(workers, [{1: 1}, {}])
+        return await workers[0].report()
+
+    assert run(body) == {(0, 0): "(0.0.0 0.0.1)", (1, 0): "(1.0.0 1.0.1)"}
+
+
+@pytest.mark.parametrize("has_called", [False, True])
+def test_a_leader_that_calls_its_follower_never_mixes_two_steps(run, has_called):
+    async def body():
+        leader, follower = chares.create_array(Worker, 2)
+        await outcome(leader.command(follower if has_called else None, 0, True))
+        await leader.command(follower, 1, False)
+        return await follower.report()
+
+    failed = {(0, 0): "error in step 0"} if has_called else {}
+    assert run(body) == {**failed, (1, 0): "(1.0.0 1.0.1)"}

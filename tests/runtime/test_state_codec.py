@@ -114,3 +114,23 @@ def test_a_view_that_would_part_from_its_bytearray_is_refused(view):
     raw = bytearray(4)
     with pytest.raises(UnsendableError, match="would part from its buffer"):
         encode_state({"raw": raw, "view": view(raw)})
+
+
+@pytest.mark.parametrize("rows", [3, 3000])
+def test_a_row_of_a_structured_array_stays_a_view_of_its_table(rows):
+    table = np.zeros(rows, [("count", "i4"), ("weight", "f8")])
+    for copy in copies({"row": table[1], "table": table, "apart": table[2].copy()}):
+        copy["row"]["count"] = copy["apart"]["count"] = 7
+        assert copy["table"]["count"][:3].tolist() == [0, 7, 0]
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+def test_a_read_only_array_stays_so(size):
+    whole, alone = np.arange(size), np.arange(size)
+    view = whole[1:]
+    view.flags.writeable = alone.flags.writeable = False
+    for copy in copies([whole, view, alone, alone]):
+        assert [each.flags.writeable for each in copy] == [True, False, False, False]
+        copy[0][1] = -1
+        assert copy[1][0] == -1
+    assert decode_state(encode_state(alone), outline.outline) == f"int64 array of shape ({size},)"
