@@ -27,6 +27,7 @@ from chares.runtime.balancers import Loads, greedy, refine
 from chares.runtime.errors import DeadlockError, InputError, Stopped
 from chares.runtime.job.nfs import refresh, remove_tree
 from chares.runtime.job.temporary import temporary_directory
+from chares.saved_names import saved_alias, saved_as
 from chares.shared import SharedArray, create_shared
 from chares.waiting import checkpoint, drain, gather, notify, quiescence, sleep, until
 
@@ -78,6 +79,8 @@ __all__ = [
     "remove_run",
     "remove_tree",
     "run",
+    "saved_alias",
+    "saved_as",
     "sleep",
     "supervise",
     "temporary_directory",

@@ -9,7 +9,7 @@ from typing import Any
 from chares.proxy import Proxy, address_of, proxy_to
 from chares.runtime import scheduler
 from chares.runtime.job import rank
-from chares.runtime.names import name_of
+from chares.runtime.names import aliases_of, name_of
 from chares.runtime.placement import (
     ARRAY,
     GROUP,
@@ -41,7 +41,7 @@ class Chare(Resident):
         rules.pop(name_of(cls), None)  # of a class that this one replaces, as in a notebook
         inherited = (rules[name] for name in map(name_of, cls.__mro__) if name in rules)
         if rule := placement or next(inherited, None):
-            rules[name_of(cls)] = rule
+            rules.update(dict.fromkeys([name_of(cls), *aliases_of(name_of(cls))], rule))
 
     @property
     def index(self) -> Any:

@@ -12,7 +12,7 @@ from chares.reducers import Reducer
 from chares.runtime import runs, scheduler
 from chares.runtime.codec import Handle, Tag
 from chares.runtime.futures import Site, describe
-from chares.runtime.names import name_for_good
+from chares.runtime.names import set_saved_name
 from chares.runtime.placement import SINGLE, Family
 from chares.runtime.reducing import COLLECT
 from chares.runtime.resident import Resident, class_of
@@ -166,7 +166,7 @@ class Proxy(Handle, tag=Tag.PROXY):
         return proxy_to(Family.of(parts[:-1]), parts[-1])
 
 
-name_for_good(Slice, "chares:Slice")
+set_saved_name(Slice, "chares:Slice")
 _set_family, _set_index = (vars(Proxy)[slot].__set__ for slot in Proxy.__slots__[1:])
 
 

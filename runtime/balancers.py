@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chares.runtime.names import name_for_good
+from chares.runtime.names import set_saved_name
 
 Doubles = NDArray[np.float64]
 Longs = NDArray[np.int64]
@@ -38,7 +38,7 @@ class Loads:
         return (work + self.fixed) / self.speeds
 
 
-name_for_good(Loads, "chares:Loads")
+set_saved_name(Loads, "chares:Loads")
 
 Balancer = Callable[[Loads], ArrayLike]
 

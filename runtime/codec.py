@@ -18,7 +18,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer, allocate
-from chares.runtime.names import find_class, name_of
+from chares.runtime.names import find_class, name_of, with_present_names
 from chares.runtime.overlap import Layout, layout_of
 
 # Immutable and native to msgpack, so these need no copy until they leave the rank.
@@ -359,7 +359,7 @@ def _build_record(parts: list[Any]) -> object:
     if not dataclasses.is_dataclass(kind):
         raise TypeError(f"{parts[0]} is not a dataclass")
     record: object = object.__new__(kind)
-    for name, value in parts[1].items():
+    for name, value in with_present_names(kind, parts[1]).items():
         object.__setattr__(record, name, value)
     return record
 

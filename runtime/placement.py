@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from chares.runtime.names import short_name
+
 # Checkpoints hold these numbers. A host-shared array is no chare, but is saved as a family is.
 SINGLE, ARRAY, GROUP, SHARED = range(4)
 
@@ -44,7 +46,7 @@ class Family(NamedTuple):
         return tuple(reversed(backwards))
 
     def label(self, index: int | None = None) -> str:
-        name = self.class_name.rpartition(":")[2].rpartition(".")[2]
+        name = short_name(self.class_name)
         if index is None or self.kind == SINGLE:
             return name
         return f"{name}[{str(self.users_index(index)).strip('(,)')}]"

@@ -3,7 +3,7 @@
 from typing import Any
 
 from chares.runtime.codec import Parcel, UnsendableError, are_names
-from chares.runtime.names import find_class, name_of
+from chares.runtime.names import find_class, name_of, with_present_names
 from chares.runtime.placement import Family
 from chares.runtime.state_codec import Lend, encode_state
 
@@ -61,6 +61,8 @@ def revive(cls: type[Resident], family: Family, index: int, state: Any) -> Resid
 
 
 def set_state(chare: Resident, state: Any) -> None:
+    if are_names(state):
+        state = with_present_names(type(chare), state)
     if hasattr(chare, "__setstate__"):
         chare.__setstate__(state)
         return

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from chares.runtime import codec
 from chares.runtime.buffers import Buffer
 from chares.runtime.codec import ATOMS, Handle, Parcel, RefusedError, Tag, fields_of, tagged
-from chares.runtime.names import name_of
+from chares.runtime.names import name_of, with_present_names
 from chares.runtime.overlap import Layout, common_spans, owner_of
 
 # Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
@@ -80,7 +80,7 @@ class References:
         elif type(shell) in (dict, set):
             shell.update(contents)
         elif _is_record(shell):
-            for name, value in contents.items():
+            for name, value in with_present_names(type(shell), contents).items():
                 object.__setattr__(shell, name, value)
         return self.objects[number]
 

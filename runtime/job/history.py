@@ -12,6 +12,7 @@ from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.manifest import DamageError, Manifest, read_manifest
+from chares.runtime.names import present_name
 from chares.runtime.services.archivist import Archivist
 from chares.runtime.trace.events import remove_trace
 
@@ -127,12 +128,17 @@ class History:
 
     def _is_wanted(self, manifest: Manifest, anyway: bool) -> bool:
         changed = identity.differences(manifest.identity, self._identity)
-        if manifest.main != self._main:
+        has_same_main = present_name(manifest.main) == self._main
+        if not has_same_main:
             changed, anyway = ["the main class"], False
         if changed and identity.VERSION in self._identity:
+            tell(
+                f"chares: {' and '.join(changed)} changed since the checkpoint in "
+                f"{self._directory.path}, so the job starts from the beginning"
+            )
             return False
         if changed and not anyway:
-            resume = ", or go on anyway with chares --resume" * (manifest.main == self._main)
+            resume = ", or go on anyway with chares --resume" * has_same_main
             raise InputError(
                 f"{' and '.join(changed)} changed since the checkpoint in {self._directory.path}; "
                 f"start again with chares --fresh{resume} "

@@ -96,7 +96,8 @@ def blaming(path: Path) -> Iterator[None]:
     except UnknownClassError as error:
         raise InputError(
             f"{path} holds the class {_brief(error.name)}, which the program has not defined; "
-            "define or import it before chares.run, or start again with chares --fresh"
+            "define or import it before chares.run, give a renamed class that name with "
+            "@chares.saved_as, or start again with chares --fresh"
         ) from None
     except OSError as error:
         if error.errno in (errno.EIO, errno.ESTALE):
