@@ -8,10 +8,10 @@ from simulation.workloads import Dual, DualReplica, Samples, Table, worked
 
 import chares
 from chares.learners import CoCoA, Downpour, Hogwild, SisSGD
-from chares.learners.protocols import Assignment
-from chares.learners.strategies.downpour import Habits
+from chares.learners.strategies.downpour import DownpourDefaults
 from chares.learners.strategies.merge import Star
 from chares.learners.strategies.momentum import Momentum
+from chares.learners.strategies.problems import Assignment
 from chares.runtime.transport.model import Model
 
 
@@ -34,7 +34,7 @@ async def sis_sgd(ranks):
 
 async def downpour(ranks):
     problem = Table((2000, 128), seconds=0.003)
-    pour = await Downpour().pour(problem, Habits(16, 0.1, step_chunks=100), ranks)
+    pour = await Downpour().pour(problem, DownpourDefaults(16, 0.1, step_chunks=100), ranks)
     return lambda: pour.advance(0, problem.chunks)
 
 

@@ -44,7 +44,7 @@ CHECKS = """
 import sys, time
 from chares.cli import main
 from chares.learners.classifier import publishing, reuse, survey
-from chares.learners.spec import run_files
+from chares.learners.engine import run_directory
 spent = []
 def timed(function):
     def call(*arguments):
@@ -54,7 +54,7 @@ def timed(function):
         return result
     return call
 for module, name in [(reuse, "discard_doubtful"), (survey, "definition_for_caching"),
-                     (publishing, "with_probes"), (run_files, "record_declaration")]:
+                     (publishing, "with_probes"), (run_directory, "record_declaration")]:
     setattr(module, name, timed(getattr(module, name)))
 sys.argv[1:] = "train", "spec.py"
 try:

@@ -5,12 +5,17 @@ from chares.learners.classifier.declared import Classifier
 from chares.learners.constraints.declared import constraint
 from chares.learners.constraints.logic import at_least, at_most, exists, for_all, implies
 from chares.learners.custom.sweep import Batch, Sweep
+from chares.learners.data.folds import folds
+from chares.learners.declaration import learn
 from chares.learners.embedding.clustering import KMeans
 from chares.learners.embedding.clusters import Clusters
 from chares.learners.embedding.declared import Embedding
 from chares.learners.embedding.feature import embed
 from chares.learners.embedding.learners import CBOW, Node2Vec, SkipGram
 from chares.learners.embedding.vectors import Vectors
+from chares.learners.features.feature import column, discrete, ngrams, real
+from chares.learners.features.label_sets import multilabel
+from chares.learners.grids import grid
 from chares.learners.language.declared import Language
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.model import LanguageModel
@@ -28,23 +33,6 @@ from chares.learners.metrics.scoring import (
     micro_f1,
     span_f1,
 )
-from chares.learners.nets.declared import Vision
-from chares.learners.nets.feature import pixels
-from chares.learners.nets.layers.contrast import ContrastNorm
-from chares.learners.nets.layers.dropout import Dropout
-from chares.learners.nets.layers.pooling import L2Pool, MaxPool
-from chares.learners.nets.layers.sparsity import Sparsity
-from chares.learners.nets.layers.weighted import Conv, Dense, Local, Softmax
-from chares.learners.nets.learners import (
-    RBM,
-    Autoencoder,
-    DeepBelief,
-    Network,
-    SparseAutoencoder,
-    SparseCoding,
-    TopographicICA,
-)
-from chares.learners.nets.model import ImageModel
 from chares.learners.online.learners import (
     AveragedPerceptron,
     LinearSGD,
@@ -53,20 +41,32 @@ from chares.learners.online.learners import (
     Perceptron,
     Winnow,
 )
-from chares.learners.sequence.decoding import InfeasibleError, beam, valid_bio
-from chares.learners.sequence.features import history, offset, window
-from chares.learners.sequence.gazetteer import gazetteer
-from chares.learners.spec.features import column, discrete, ngrams, real
-from chares.learners.spec.folds import folds
-from chares.learners.spec.grid import grid
-from chares.learners.spec.learn import learn
-from chares.learners.spec.multilabel import multilabel
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 from chares.learners.strategies.merge import Average, CoCoA
-from chares.learners.strategies.sis import SisSGD
+from chares.learners.strategies.sis_sgd import SisSGD
 from chares.learners.strategies.sum import Sum
+from chares.learners.tagging.decoding import InfeasibleError, beam, valid_bio
+from chares.learners.tagging.features import history, offset, window
+from chares.learners.tagging.gazetteer import gazetteer
+from chares.learners.vision.declared import Vision
+from chares.learners.vision.feature import pixels
+from chares.learners.vision.layers.contrast import ContrastNorm
+from chares.learners.vision.layers.dropout import Dropout
+from chares.learners.vision.layers.pooling import L2Pool, MaxPool
+from chares.learners.vision.layers.sparsity import Sparsity
+from chares.learners.vision.layers.weighted import Conv, Dense, Local, Softmax
+from chares.learners.vision.learners import (
+    RBM,
+    Autoencoder,
+    DeepBelief,
+    Network,
+    SparseAutoencoder,
+    SparseCoding,
+    TopographicICA,
+)
+from chares.learners.vision.model import ImageModel
 
 __all__ = [
     "CBOW",

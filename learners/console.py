@@ -39,3 +39,13 @@ def warn(message: str) -> None:
 
 def progress(title: str, total: float) -> AbstractContextManager[Any]:
     return chares.progress(title, total, quiet=_shown != "all")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+class Shown:
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """For a notebook, where the value of a cell's last line is shown."""
+        printer.text(str(self))

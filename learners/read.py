@@ -22,9 +22,15 @@ from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source, TextSource
 from chares.learners.data.table import Table
 from chares.learners.data.text import Text
-from chares.learners.embedding.exams import Analogies, Exam, Links, NodeLabels, Similarities
+from chares.learners.embedding.evaluation_sets import (
+    Analogies,
+    EvaluationSet,
+    Links,
+    NodeLabels,
+    Similarities,
+)
 from chares.learners.language.nbest import NBest
-from chares.learners.spec.settings import real_number, whole_number
+from chares.learners.settings import real_number, whole_number
 
 __all__ = [
     "analogies",
@@ -251,7 +257,7 @@ def similarities(
     comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
-) -> Exam:
+) -> EvaluationSet:
     """A test of vectors: two words and people's rating of their likeness, on each line."""
     _check_layout(path, header, delimiter, decimal, comments)
     return Similarities(
@@ -272,7 +278,7 @@ def analogies(
     top: int = 30_000,
     encoding: str | None = None,
     errors: str | None = None,
-) -> Exam:
+) -> EvaluationSet:
     """A test of vectors: four words on each line, the last to be found among the `top` words."""
     return Analogies(
         os.fspath(path), encoding, top=whole_number("top=", top, 1, 2**63 - 1), errors=errors
@@ -288,7 +294,7 @@ def node_labels(
     comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
-) -> Exam:
+) -> EvaluationSet:
     """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
     _check_layout(path, header, delimiter, comments=comments)
     share = real_number("share=", share, 0.001, 0.999)
@@ -306,7 +312,7 @@ def links(
     comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
-) -> Exam:
+) -> EvaluationSet:
     """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
     if not isinstance(known, Edges | None):
         raise TypeError(f"known= takes read.edges(…), not {known!r}")

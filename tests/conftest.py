@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from chares.learners.classifier import fresh_processes
-from chares.learners.spec.importing import Import, import_spec
+from chares.learners.engine.spec_import import SpecImport, import_spec
 from chares.native import cuda
 from chares.native.dispatch import instruction_sets
 from chares.runtime.job import simulation
@@ -130,7 +130,7 @@ def stored_parts(monkeypatch):
     """The parts whose models the first release wrote, by name, each with a way to question it."""
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setitem(sys.modules, "spec", None)  # so that the name stays free for other specs
-    asked = import_spec(STORED_MODELS / "spec.py", Import()).ASKED
+    asked = import_spec(STORED_MODELS / "spec.py", SpecImport()).ASKED
     return {
         part.name: (part, ask, STORED_MODELS / f"{part.name}.model") for part, ask in asked.items()
     }

@@ -93,7 +93,7 @@ def liblinear(path):
 
 
 def phrases(path, **options):
-    table = gazetteer({"city": path}, **options)._trained().table
+    table = gazetteer({"city": path}, **options).trained().table
     return sorted(table)
 
 

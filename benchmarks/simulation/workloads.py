@@ -7,8 +7,8 @@ import numpy as np
 from simulation.stage import spend
 
 import chares
-from chares.learners.protocols import Loss, Tally
-from chares.learners.strategies.merge import Replica
+from chares.learners.strategies.merge import MergeWorker
+from chares.learners.strategies.problems import Loss, Tally
 
 worked = [0.0]  # the seconds in kernels, on all the ranks
 
@@ -43,7 +43,7 @@ class Dual:
         return Tally(*np.ones((4, 1)), 0)
 
 
-class DualReplica(Replica):
+class DualReplica(MergeWorker):
     @property
     def part(self):
         return self.assignment.problem

@@ -8,13 +8,13 @@ import numpy as np
 
 from chares.learners.classifier import assembling
 from chares.learners.classifier.predictor import Predictor
-from chares.learners.classifier.scorer import Scorer
 from chares.learners.data.blocks import Labels
 from chares.learners.data.sentences import NoColumnError, Sentences, SentenceSource
 from chares.learners.data.source import Source
-from chares.learners.metrics.scoring import Part
-from chares.learners.spec.features import Column, Feature, FeatureError
-from chares.learners.spec.multilabel import as_set
+from chares.learners.features.feature import Column, Feature, FeatureError
+from chares.learners.features.label_sets import as_set
+from chares.learners.linear.scorer import Scorer
+from chares.learners.metrics.scoring import PartialScore
 from chares.native.arrays import Floats, offsets_of
 
 
@@ -43,11 +43,11 @@ def answer(predictor: Predictor, pieces: list[Any]) -> Answered:
     return Answered(predictor.answers([x for each in found for _, x in each], place), scores)
 
 
-def score(predictor: Predictor, pieces: list[Any]) -> Part:
+def score(predictor: Predictor, pieces: list[Any]) -> PartialScore:
     recipe, source = predictor.recipe, _source(predictor)
     blocks = [predictor.featuriser.of_piece(source, piece, "test") for piece in pieces]
     if not recipe.constraints:
-        return assembling.score_block(predictor.model, recipe.marking, *blocks)
+        return assembling.score_block(predictor.model, recipe.scoring, *blocks)
     truth = Labels.of(
         [label for block in blocks if block.labels for label in block.labels.listed()]
     )
@@ -57,7 +57,7 @@ def score(predictor: Predictor, pieces: list[Any]) -> Part:
         answers = [tag for tags in answers for tag in tags]
     chosen = Labels.of(list(map(as_set, answers)) if recipe.task == "multilabel" else answers)
     return assembling.score_answers(
-        predictor.model, recipe.marking, truth, chosen, blocks[0].starts, answered.scores
+        predictor.model, recipe.scoring, truth, chosen, blocks[0].starts, answered.scores
     )
 
 

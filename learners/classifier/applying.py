@@ -15,9 +15,9 @@ import chares
 from chares.learners.classifier import image_input
 from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.crew import Crew
 from chares.learners.data.source import Source
-from chares.learners.hand import working_on
+from chares.learners.engine.hand import working_on
+from chares.learners.engine.task_pool import TaskPool
 from chares.learners.metrics.scoring import Figures
 
 _NAME = "applied"
@@ -31,16 +31,16 @@ def workplace(directory: Path) -> Path:
 
 
 def evaluate(recipe: ClassifierRecipe, model: Path, source: Source, directory: Path) -> Figures:
-    if recipe.marking.custom:
-        recipe.marking.custom.check_what_it_is_given()
+    if recipe.scoring.custom:
+        recipe.scoring.custom.check_what_it_is_given()
 
     class Evaluator(chares.Chare):
         async def main(self) -> Figures:
             with _tasks(recipe, model, source, directory) as tasks:
-                parts = await Crew().share_out("score_pieces", tasks, "evaluate")
+                parts = await TaskPool().share_out("score_pieces", tasks, "evaluate")
             if not any(parts):
                 raise chares.InputError(f"{source} has no examples")
-            return recipe.marking.figures(parts)
+            return recipe.scoring.figures(parts)
 
     scores: Figures = _run(Evaluator, recipe, source, directory)
     return scores
@@ -64,7 +64,7 @@ def predict(
                 emit(tasks[number][-1], found)
 
             with _tasks(recipe, model, source, directory) as tasks:
-                await Crew().share_out("apply", tasks, consume=consume)
+                await TaskPool().share_out("apply", tasks, consume=consume)
             if not any(counts):
                 raise chares.InputError(f"{source} has no examples")
 

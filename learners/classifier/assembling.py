@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.classifier.scorer import Scorer
 from chares.learners.custom import model as custom
 from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import open_keys, open_numbers
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.shards import Shard, rows_in
 from chares.learners.data.targets import Scaling
 from chares.learners.linear.model import LinearModel
+from chares.learners.linear.scorer import Scorer
 from chares.learners.metrics.confusion import respelt
-from chares.learners.metrics.scoring import Answers, Marking, Part, Scored
-from chares.learners.model_file import Stored
-from chares.learners.protocols import Learner, Shape
-from chares.learners.sequence import model as tagging
-from chares.learners.sequence.decoding import checked_tags
-from chares.learners.sequence.model import TaggerModel
+from chares.learners.metrics.scoring import Answers, ClassScores, PartialScore, Scoring
+from chares.learners.strategies.problems import DataShape, Learner
+from chares.learners.tagging import model as tagging
+from chares.learners.tagging.decoding import checked_tags
+from chares.learners.tagging.model import TaggerModel
 from chares.native.arrays import Floats, Longs, Rows
 from chares.native.lexicon import Keys
 from chares.native.online.table import Table
@@ -29,7 +29,7 @@ from chares.native.online.table import Table
 Model = Scorer | TaggerModel
 
 
-def assemble(learner: Learner, shape: Shape, solutions: list[Any]) -> Model:
+def assemble(learner: Learner, shape: DataShape, solutions: list[Any]) -> Model:
     """A model of the shards' rows, which has no lexicon, as their features are numbered already."""
     if isinstance(learner, Custom):
         return learner.model(solutions[0], shape)
@@ -58,57 +58,57 @@ def with_lexicon(model: Model, lexicon: Path) -> Model:
     return model.with_keys(open_keys(lexicon), open_numbers(lexicon))
 
 
-def revive(stored: Stored, recipe: ClassifierRecipe) -> Model:
+def revive(stored: StoredModel, recipe: ClassifierRecipe) -> Model:
     if stored.kind == custom.KIND:
         return custom.CustomModel.revive(stored, {x.title: x.key for x in recipe.custom_learners})
     return (TaggerModel if stored.kind == tagging.KIND else LinearModel).revive(stored)
 
 
 def score_rows(
-    model: Model, marking: Marking, rows: Rows, truth: Answers | None, starts: Longs | None
-) -> Part:
+    model: Model, scoring: Scoring, rows: Rows, truth: Answers | None, starts: Longs | None
+) -> PartialScore:
     assert truth is not None
     if isinstance(model, Scorer):
         scores = model.scores(rows)
-        return score_answers(model, marking, truth, model.choose(scores), None, scores)
+        return score_answers(model, scoring, truth, model.choose(scores), None, scores)
     assert starts is not None
     codes = checked_tags(model.decode(rows, starts), lambda token: "a held-out sentence")
     tags = model.written(Labels(model.labels, codes), starts)
-    return score_answers(model, marking, truth, tags, starts)
+    return score_answers(model, scoring, truth, tags, starts)
 
 
-def score_block(model: Model, marking: Marking, block: Block) -> Part:
+def score_block(model: Model, scoring: Scoring, block: Block) -> PartialScore:
     truth, rows = block.labels or block.targets, model.rows_of(block)
-    return score_rows(model, marking, rows, truth, block.starts)
+    return score_rows(model, scoring, rows, truth, block.starts)
 
 
 def score_answers(
     model: Model,
-    marking: Marking,
+    scoring: Scoring,
     truth: Answers,
     answers: Answers,
     starts: Longs | None,
     scores: Floats | None = None,
-) -> Part:
+) -> PartialScore:
     if isinstance(truth, Labels):
-        truth = respelt(truth, model.labels, marking.multiple)
+        truth = respelt(truth, model.labels, scoring.multiple)
         if isinstance(model, TaggerModel) and starts is not None:
             truth = model.written(truth, starts)
-    part, needs = marking.mark(truth, answers, starts), marking.custom and marking.custom.needs
+    part, needs = scoring.mark(truth, answers, starts), scoring.custom and scoring.custom.needs
     if needs not in ("scores", "probabilities"):
         return part
     assert isinstance(model, Scorer)
     assert scores is not None
     given = model.chances(scores) if needs == "probabilities" else scores
-    return dataclasses.replace(part, scored=Scored(model.labels, given))
+    return dataclasses.replace(part, scored=ClassScores(model.labels, given))
 
 
 def score_shard(
-    model: Model, marking: Marking, shard: Shard, labels: list[Label], units: Longs | None = None
-) -> Part:
+    model: Model, scoring: Scoring, shard: Shard, labels: list[Label], units: Longs | None = None
+) -> PartialScore:
     """On some of its examples or sentences, or else on all."""
     starts, rows = (shard.starts, slice(None)) if units is None else rows_in(shard.starts, units)
     targets = None if shard.targets is None else shard.targets[rows]
     truth = targets if shard.labels is None else Labels(labels, shard.labels[rows])
     chosen = shard.rows if isinstance(rows, slice) else shard.rows.take(rows)
-    return score_rows(model, marking, chosen, truth, starts)
+    return score_rows(model, scoring, chosen, truth, starts)

@@ -12,17 +12,17 @@ import chares
 from chares.learners import console
 from chares.learners.classifier import fitting, folding, image_input, preparation, reuse
 from chares.learners.classifier.assembling import assemble, with_lexicon
-from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.fitting import FitGroup
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import Prepared
-from chares.learners.classifier.report import Training
-from chares.learners.hand import recipes
-from chares.learners.sequence.model import TaggerModel
-from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.plan import Stage
-from chares.learners.spec.reading import unchanged
-from chares.learners.stacking import Shelf
-from chares.learners.stepper import Stepper, Stride
+from chares.learners.classifier.report import TrainingSummary
+from chares.learners.engine.hand import recipes
+from chares.learners.engine.input_changes import unchanged
+from chares.learners.engine.stacking import Shelf
+from chares.learners.engine.stages import Stage
+from chares.learners.engine.training import Stepper, StepResult
+from chares.learners.fingerprints.digests import digest
+from chares.learners.tagging.model import TaggerModel
 
 # Stages run together until their weights would come to this much for each rank.
 _BYTES_AT_ONCE, _STAGES_AT_ONCE = 1 << 30, 64
@@ -55,7 +55,9 @@ async def build(
     for plan in plans():
         prepared = await preparation.prepare(driver.crew, plan)
         learners = [point.recipe.learner for point in plan.rivals or [plan]]
-        for doubt in dict.fromkeys(x for each in learners for x in each.doubts(prepared.shape)):
+        for doubt in dict.fromkeys(
+            x for each in learners for x in each.data_warnings(prepared.shape)
+        ):
             console.warn(doubt)
     while True:
         current = plans()
@@ -94,7 +96,7 @@ async def evaluate(
         blocks = preparation.Extracted.by(plan.extracts[role]).blocks
         tasks = [(plan.name, model, block) for block in blocks]
         parts = await score("score_block", tasks)
-    figures = recipe.marking.figures(parts)
+    figures = recipe.scoring.figures(parts)
     await reuse.record_reads(driver.crew, plan, stage)
     stage.finish(dataclasses.asdict(figures))
 
@@ -135,7 +137,7 @@ async def _fit_some(driver: Stepper, jobs: list[Job], spool: Path) -> list[Job]:
         job.plan.begin(job.stage)
         if job.key not in driver.fittings:
             folds = await _folds(driver, job, spool)
-            driver.fittings[job.key] = Fitting.of(job.plan, job.prepared, folds)
+            driver.fittings[job.key] = FitGroup.of(job.plan, job.prepared, folds)
             driver.fittings[job.key].evidence = digest(job.stage.evidence)
         shape, each = job.prepared.shape, driver.fittings[job.key]
         room -= 4 * shape.features * min(len(shape.classes) or 1, 16) * (each.folds or 1)
@@ -162,16 +164,16 @@ class _Race:
     """Fittings that step together, until one of them is done."""
 
     jobs: list[Job]
-    fittings: dict[str, Fitting]
+    fittings: dict[str, FitGroup]
 
     def is_done(self) -> bool:
         return any(self.fittings[job.key].is_done() for job in self.jobs)
 
-    async def step(self) -> Stride:
+    async def step(self) -> StepResult:
         steps = (self.fittings[x.key].step(x.plan, x.prepared, x.series) for x in self.jobs)
-        strides: list[Stride] = await chares.gather(*steps)
+        strides: list[StepResult] = await chares.gather(*steps)
         curves = {series: points for each in strides for series, points in each.curves.items()}
-        return Stride(sum(each.amount for each in strides), "examples", curves, is_notable=True)
+        return StepResult(sum(each.amount for each in strides), "examples", curves, is_notable=True)
 
     def progress(self) -> tuple[float, str]:
         each = [self.fittings[job.key].progress() for job in self.jobs]
@@ -188,11 +190,11 @@ async def _folds(driver: Stepper, job: Job, spool: Path) -> tuple[Path, int] | N
 
 async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
     plan, prepared, recipe = job.plan, job.prepared, job.plan.recipe
-    done: Fitting = driver.fittings[job.key]
+    done: FitGroup = driver.fittings[job.key]
     standings, folder = done.standings, job.stage.begin()
     converged = all(standing.converged for standing in standings)
     if job.stage is plan.validate:
-        parts, figures = await done.validate(driver.crew, plan, prepared), recipe.marking.figures
+        parts, figures = await done.validate(driver.crew, plan, prepared), recipe.scoring.figures
         pooled = dataclasses.asdict(figures([part for fold in parts for part in fold]))
         folds = [dataclasses.asdict(figures(fold)) for fold in parts]
         await reuse.record_reads(driver.crew, plan, job.stage)
@@ -202,19 +204,19 @@ async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
         solutions, _ = await done.solutions(fold)
         model = with_lexicon(assemble(recipe.learner, prepared.shape, solutions), prepared.lexicon)
         if done.folds:
-            model._stored().save(folder / f"model-{fold}")
+            model.to_stored().save(folder / f"model-{fold}")
     await reuse.record_reads(driver.crew, plan, job.stage)
     if done.folds:
         job.stage.finish(True)
         return
     holder: Any = model.table if isinstance(model, TaggerModel) else model
-    faults = recipe.learner.faults(holder.weights, prepared.shape)
+    model_warnings = recipe.learner.model_warnings(holder.weights, prepared.shape)
     upstream = Shelf(recipes, plan.built).models(recipe.upstream()).values()
-    stored = model._stored().holding("upstream", [each._stored() for each in upstream])
+    stored = model.to_stored().holding("upstream", [each.to_stored() for each in upstream])
     stored.fields["signature"] = plan.survey.signature
     stored.fields.update(image_input.model_fields(plan))
     stored.save(folder / "model")
-    training = Training(
+    training = TrainingSummary(
         strategy=done.strategy,
         shards=done.shards,
         passes=done.earlier_passes + max(standing.passes for standing in standings),
@@ -225,4 +227,4 @@ async def _finish(driver: Stepper, job: Job, seconds: float) -> None:
         seconds=seconds,
         kept=standings[0].kept if recipe.stops_early else None,
     )
-    job.stage.finish({"training": dataclasses.asdict(training), "faults": faults})
+    job.stage.finish({"training": dataclasses.asdict(training), "faults": model_warnings})

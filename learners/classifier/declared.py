@@ -4,36 +4,37 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from chares.learners import model_file, read
-from chares.learners.classifier.learned import Learned
+from chares.learners import read
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.recipe import ClassifierRecipe, named_features
 from chares.learners.classifier.report import ClassifierReport
-from chares.learners.classifier.scorer import Scorer
 from chares.learners.classifier.serving import checked_predictor
 from chares.learners.constraints.declared import Constraint
 from chares.learners.constraints.logic import open_questions
 from chares.learners.custom.learner import adapted
+from chares.learners.data import model_file
 from chares.learners.data.blocks import Label
+from chares.learners.data.folds import Folds, folds
 from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.indexed import INDICES, Indexed
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import as_example
 from chares.learners.data.source import Source
+from chares.learners.engine.part import Part
+from chares.learners.engine.recipe import ROLES, checked_input, checked_instance
+from chares.learners.features.feature import Feature, checked, column
+from chares.learners.features.learned import Learned
+from chares.learners.features.upstream import model_in_use
+from chares.learners.grids import Grid, points_of
+from chares.learners.linear.scorer import Scorer
 from chares.learners.metrics.custom import CustomMetric, custom_metric
 from chares.learners.metrics.scoring import Metric
-from chares.learners.model_file import Stored
-from chares.learners.protocols import Strategy
-from chares.learners.sequence.decoding import Neighbours
-from chares.learners.spec.declared import Declared
-from chares.learners.spec.features import Feature, checked, column
-from chares.learners.spec.folds import Folds, folds
-from chares.learners.spec.grid import Grid, points_of
-from chares.learners.spec.in_use import model_in_use
-from chares.learners.spec.recipe import ROLES, checked_input, checked_instance
-from chares.learners.spec.settings import listed, whole_number
+from chares.learners.settings import listed, whole_number
+from chares.learners.strategies.problems import Strategy
+from chares.learners.tagging.decoding import Neighbours
 
 
-class Classifier(Declared[ClassifierRecipe, Predictor, ClassifierReport]):
+class Classifier(Part[ClassifierRecipe, Predictor, ClassifierReport]):
     """What `learn` returns. Once trained or loaded, any number of threads can call it.
 
     An example is an object or a dict with the fields that the features read. A tagger's is a
@@ -46,28 +47,28 @@ class Classifier(Declared[ClassifierRecipe, Predictor, ClassifierReport]):
     @property
     def labels(self) -> list[Label]:
         """The labels that it was trained on, sorted."""
-        return list(self._trained().labels)
+        return list(self.trained().labels)
 
     def __call__(self, example: Any) -> Any:
         """The best label for one example; or its labels, its tags or its number."""
         return self.predict([example])[0]
 
     def __and__(self, other: Any) -> Feature:
-        return self._as_feature().__and__(other)
+        return self.as_feature().__and__(other)
 
     def scores(self, example: Any) -> Any:
         """A dict of each label's score for one example, or a list of those for a sentence. The
         highest wins, or with several labels any above 0; they are not probabilities."""
-        predictor = self._trained()
+        predictor = self.trained()
         if not predictor.labels:
             raise TypeError(f"{self.name} predicts a number, so call {self.name}(example)")
         rows = predictor.scores([as_example(example)]).tolist()
         found = [dict(zip(predictor.labels, row, strict=True)) for row in rows]
-        return found if self._recipe.is_tagger else found[0]
+        return found if self.recipe.is_tagger else found[0]
 
     def probabilities(self, example: Any) -> dict[Label, float]:
         """Each label's probability for one example."""
-        predictor = self._trained()
+        predictor = self.trained()
         if not (isinstance(predictor.model, Scorer) and predictor.is_logistic):
             raise TypeError(
                 "only LogisticRegression and LinearSGD's logistic loss give probabilities, and not "
@@ -81,11 +82,11 @@ class Classifier(Declared[ClassifierRecipe, Predictor, ClassifierReport]):
         each a document of their own, unless `as_document`."""
         if isinstance(examples, str | Mapping):
             raise TypeError(f"predict takes many examples; for one, call {self.name}(example)")
-        predictor = self._trained()
+        predictor = self.trained()
         if (questions := open_questions()) and predictor.labels:
             return [questions.ask(self, each) for each in examples]
         rows = rows_of(examples) if is_frame(examples) else map(as_example, examples)
-        if self._recipe.constraints and model_in_use(self) is None:
+        if self.recipe.constraints and model_in_use(self) is None:
             return predictor.answers(list(rows))
         return predictor.free_answers(rows, as_document)
 
@@ -94,30 +95,33 @@ class Classifier(Declared[ClassifierRecipe, Predictor, ClassifierReport]):
 
         A discrete one is written `words = free`, and a real one's number `counts[free]`.
         """
-        reals = {name for name, each in self._recipe.features.items() if each.is_real}
+        reals = {name for name, each in self.recipe.features.items() if each.is_real}
 
         def title(key: str) -> str:
             name, _, value = key.partition(" = ")
             return f"{name}[{value}]" if name in reals else key
 
-        found = self._trained().model.heaviest(whole_number("the count", count, 1, 2**31))
+        found = self.trained().model.heaviest(whole_number("the count", count, 1, 2**31))
         return {label: [(title(key), weight) for key, weight in best] for label, best in found}
 
-    def _as_feature(self) -> Feature:
+    def own_features(self) -> Iterable[Feature]:
+        return self.recipe.features.values()
+
+    def as_feature(self) -> Feature:
         self._feature = self._feature or Learned(self)
         return self._feature
 
     def _fallback_name(self) -> str:
-        return self._recipe.label.name
+        return self.recipe.label.name
 
     def _read(self, path: Path) -> Predictor:
-        return checked_predictor(self._recipe, model_file.read(path))
+        return checked_predictor(self.recipe, model_file.read(path))
 
-    def _stored(self) -> Stored:
-        return self._trained().with_partners()
+    def to_stored(self) -> StoredModel:
+        return self.trained().with_partners()
 
-    def _revive(self, stored: Stored) -> Predictor:
-        return Predictor(self._recipe, stored)
+    def revive(self, stored: StoredModel) -> Predictor:
+        return Predictor(self.recipe, stored)
 
 
 def classifier_recipe(learner: Any, folder: Path, **given: Any) -> ClassifierRecipe:

@@ -12,25 +12,32 @@ from chares.learners.classifier.assembling import Model, assemble, score_shard
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import Prepared, deal, deal_dev, shard_paths
 from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.crew import Crew
 from chares.learners.data.blocks import Label
 from chares.learners.data.shards import open_shard
-from chares.learners.hand import recipes
-from chares.learners.metrics.scoring import Part
-from chares.learners.protocols import Assignment, Learner, Shape, Standing, Strategy
-from chares.learners.stepper import Figures, Stride
+from chares.learners.engine.hand import recipes
+from chares.learners.engine.task_pool import TaskPool
+from chares.learners.engine.training import Figures, StepResult
+from chares.learners.metrics.scoring import PartialScore
+from chares.learners.strategies.curves import CurveMerger
 from chares.learners.strategies.fit import Fit
-from chares.learners.strategies.trail import Trails
+from chares.learners.strategies.problems import (
+    Assignment,
+    DataShape,
+    Learner,
+    SolverStatus,
+    Strategy,
+)
 from chares.native.arrays import Floats
 
 _PATIENCE = 300  # passes, after which a learner's successor takes over
 
 
+@chares.saved_as("chares:DevValidator")
 @dataclass(frozen=True)
-class DevJudge:
+class DevValidator:
     name: str
     learner: Learner
-    shape: Shape
+    shape: DataShape
     shard: str
     labels: list[Label]
     patience: int
@@ -40,12 +47,13 @@ class DevJudge:
         assert isinstance(recipe, ClassifierRecipe)
         model = assemble(self.learner, self.shape, [solution])
         shard, measure = open_shard(chares.directory() / self.shard), recipe.measure
-        part = score_shard(model, recipe.marking, shard, self.labels)
-        return measure.merit(measure.read(recipe.marking.figures([part])))
+        part = score_shard(model, recipe.scoring, shard, self.labels)
+        return measure.merit(measure.read(recipe.scoring.figures([part])))
 
 
+@chares.saved_as("chares:FitGroup")
 @dataclass
-class Fitting:
+class FitGroup:
     """The driver keeps one of these in its checkpoints. It holds no weights: the fits do."""
 
     shards: int
@@ -58,21 +66,23 @@ class Fitting:
     tolerance: float = 1.0
     most_passes: int = 1
     earlier_passes: int = 0  # before a successor took over
-    standings: list[Standing] = field(default_factory=list)
-    trails: Trails = field(default_factory=Trails)
+    standings: list[SolverStatus] = field(default_factory=list)
+    trails: CurveMerger = field(default_factory=CurveMerger)
     evidence: str = ""  # a digest of that of its stage; checkpoints of format 1 lack it
 
     @staticmethod
-    def of(plan: ClassifierPlan, prepared: Prepared, folds: tuple[Path, int] | None) -> "Fitting":
+    def of(plan: ClassifierPlan, prepared: Prepared, folds: tuple[Path, int] | None) -> "FitGroup":
         recipe, shape = plan.recipe, prepared.shape
         problems = len(recipe.learner.problems(shape))
         strategy = recipe.parallel or recipe.learner.default_strategy(shape)
         shards = recipe.shards or strategy.default_shards(shape, chares.rank_count(), problems)
         if folds is None:
-            return Fitting(shards, 0, None)
-        return Fitting(shards, folds[1], str(folds[0].relative_to(plan.directory)))
+            return FitGroup(shards, 0, None)
+        return FitGroup(shards, folds[1], str(folds[0].relative_to(plan.directory)))
 
-    async def step(self, plan: ClassifierPlan, prepared: Prepared, series: str | None) -> Stride:
+    async def step(
+        self, plan: ClassifierPlan, prepared: Prepared, series: str | None
+    ) -> StepResult:
         recipe, before = plan.recipe, sum(each.passes for each in self.standings)
         left = recipe.most_passes - self.earlier_passes
         is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
@@ -91,7 +101,7 @@ class Fitting:
                 starts += successor.divide((await self.solutions(fold))[0], prepared.shape)
             self.earlier_passes = _PATIENCE
             await _create([self._assign(plan, prepared, successor, None)], starts)
-        return Stride(examples, "examples", {series: points} if series else {}, is_notable=True)
+        return StepResult(examples, "examples", {series: points} if series else {}, is_notable=True)
 
     async def discard(self) -> None:
         await chares.gather(*(fit.discard() for fit in self.fits))
@@ -111,7 +121,7 @@ class Fitting:
         measured = f", loss {loss:.4g}" * math.isfinite(loss)
         return max(done, 0), f"pass {passes:,}{measured}, gap {gap:.1e}"
 
-    async def solutions(self, fold: int = 0) -> tuple[list[Floats], list[Standing]]:
+    async def solutions(self, fold: int = 0) -> tuple[list[Floats], list[SolverStatus]]:
         """Takes the weights of one fold's problems away from their fits, which then end."""
         size = len(self.standings) // (self.folds or 1)
         members = slice(fold * size, (fold + 1) * size)
@@ -120,8 +130,12 @@ class Fitting:
         return weights, self.standings[members]
 
     async def validate(
-        self, crew: Crew, plan: ClassifierPlan, prepared: Prepared, keep: list[Floats] | None = None
-    ) -> list[list[Part]]:
+        self,
+        crew: TaskPool,
+        plan: ClassifierPlan,
+        prepared: Prepared,
+        keep: list[Floats] | None = None,
+    ) -> list[list[PartialScore]]:
         """Scores each fold's model on what it held out. Its solutions are added to `keep`."""
         # It cannot stop here, once solutions have been taken from the fits.
         shards = await deal(crew, prepared, self.shards, by_columns=False, title=None)
@@ -136,10 +150,12 @@ class Fitting:
                 keep += solutions
         return parts
 
-    def _loss(self, standings: list[Standing]) -> float:
+    def _loss(self, standings: list[SolverStatus]) -> float:
         return sum(each.objective for each in standings) / (self.folds or 1)
 
-    def _point(self, recipe: ClassifierRecipe, passes: int, standings: list[Standing]) -> Figures:
+    def _point(
+        self, recipe: ClassifierRecipe, passes: int, standings: list[SolverStatus]
+    ) -> Figures:
         point: Figures = {"pass": self.earlier_passes + passes, "loss": self._loss(standings)}
         if self.tolerance:
             point["gap"] = max(each.gap for each in standings)
@@ -148,7 +164,7 @@ class Fitting:
         return point
 
     def _assign(
-        self, plan: ClassifierPlan, prepared: Prepared, learner: Learner, judge: DevJudge | None
+        self, plan: ClassifierPlan, prepared: Prepared, learner: Learner, judge: DevValidator | None
     ) -> "_Work":
         recipe, shape, problems = plan.recipe, prepared.shape, learner.problems(prepared.shape)
         strategy = recipe.parallel or learner.default_strategy(shape)
@@ -166,32 +182,32 @@ class Fitting:
         ]
         self.strategy, self.criterion = type(strategy).__name__, learner.traits.criterion
         self.tolerance = min(problem.tolerance for problem in problems)
-        self.most_passes, self.standings = recipe.most_passes, [Standing()] * len(assignments)
-        self.trails = Trails()
+        self.most_passes, self.standings = recipe.most_passes, [SolverStatus()] * len(assignments)
+        self.trails = CurveMerger()
         return _Work(self, strategy, assignments)
 
 
 @dataclass(frozen=True)
 class _Work:
-    fitting: Fitting
+    fitting: FitGroup
     strategy: Strategy
     assignments: list[Assignment]
 
 
 async def start(
-    crew: Crew,
-    jobs: Sequence[tuple[Fitting, ClassifierPlan, Prepared]],
+    crew: TaskPool,
+    jobs: Sequence[tuple[FitGroup, ClassifierPlan, Prepared]],
     starts: list[Floats] | None = None,
 ) -> None:
     """After a restart, it only deals the shards that are missing. `starts` are for a lone job."""
-    judges: list[DevJudge | None] = []
+    judges: list[DevValidator | None] = []
     for fitting, plan, prepared in jobs:
         recipe, judge = plan.recipe, None
         await deal(crew, prepared, fitting.shards, recipe.learner.traits.by_columns)
         if recipe.stops_early:
             path, labels = await deal_dev(crew, plan, prepared)
             dev = str(path.relative_to(plan.directory)), labels, recipe.patience
-            judge = DevJudge(plan.name, recipe.learner, prepared.shape, *dev)
+            judge = DevValidator(plan.name, recipe.learner, prepared.shape, *dev)
         judges.append(judge)
     # Made as one array, fits of one shard spread over the ranks. Apart, each would start on rank 0.
     alike: dict[object, list[_Work]] = defaultdict(list)

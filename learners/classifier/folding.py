@@ -9,24 +9,24 @@ import chares
 from chares.learners.classifier import held_out
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import Prepared
-from chares.learners.crew import Crew
 from chares.learners.data.blocks import Labels, open_block, sorted_labels
+from chares.learners.data.folds import MOST_FOLDS, split_into
 from chares.learners.data.sentences import NoColumnError
 from chares.learners.data.shards import open_folds
 from chares.learners.data.source import spooled
 from chares.learners.data.spellings import merged_spellings
 from chares.learners.data.store import write_arrays
-from chares.learners.hand import recipes
-from chares.learners.spec.features import Feature, FeatureError
-from chares.learners.spec.fingerprint import reach
-from chares.learners.spec.folds import MOST_FOLDS, split_into
-from chares.learners.spec.plan import Stage
-from chares.learners.spec.reading import unchanged
+from chares.learners.engine.hand import recipes
+from chares.learners.engine.input_changes import unchanged
+from chares.learners.engine.stages import Stage
+from chares.learners.engine.task_pool import TaskPool
+from chares.learners.features.feature import Feature, FeatureError
+from chares.learners.fingerprints.digests import reach
 from chares.native.arrays import Longs
 
 
 async def for_validation(
-    crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: Path
+    crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spool: Path
 ) -> tuple[Path, int]:
     """The file, and the number of folds."""
     path = plan.folds_file
@@ -41,7 +41,7 @@ async def for_validation(
 
 
 async def for_holding_out(
-    crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: Path
+    crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spool: Path
 ) -> tuple[Path, int]:
     """Keeps together what its own folds do, and what those of any part above it do."""
     path = plan.hold_out.folder / "folds"
@@ -91,14 +91,14 @@ def _groups_of(name: str) -> Feature:
     recipe: Any = recipes[name]
     if parts := reach([recipe.cv.groups]).parts:
         raise chares.InputError(
-            f"the folds of {name} go by {parts[0]._title}; groups= and by= can read only the data"
+            f"the folds of {name} go by {parts[0].title}; groups= and by= can read only the data"
         )
     groups: Feature = recipe.cv.groups
     return groups
 
 
 async def _read_groups(
-    crew: Crew, plan: ClassifierPlan, owner: str, stage: Stage, spool: Path
+    crew: TaskPool, plan: ClassifierPlan, owner: str, stage: Stage, spool: Path
 ) -> Labels:
     """Returns the groups that the part `owner` would put this plan's training data in."""
     _groups_of(owner)
@@ -123,7 +123,7 @@ def _usual_split(plan: ClassifierPlan) -> str:
     return "sequential" if plan.recipe.is_tagger else "spread"
 
 
-async def _assign(crew: Crew, plan: ClassifierPlan, prepared: Prepared, spool: Path) -> Longs:
+async def _assign(crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spool: Path) -> Longs:
     recipe, size = plan.recipe, prepared.extracted.units
     assert recipe.cv is not None
     count, split = recipe.cv.count, recipe.cv.split or _usual_split(plan)

@@ -16,10 +16,11 @@ from pathlib import Path
 from typing import Any
 
 from chares import InputError, temporary_directory
-from chares.learners import console, model_file
+from chares.learners import console
 from chares.learners.classifier.outputs import Output, agree, sample_outputs
 from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.spec.importing import Import, import_spec
+from chares.learners.data import model_file
+from chares.learners.engine.spec_import import SpecImport, import_spec
 
 _SECONDS, _TOLERANCE = 600, 1e-3
 # With these, a process would take itself for one of the job's ranks.
@@ -59,15 +60,15 @@ def check_features(
 def _ask(
     name: str, recipe: ClassifierRecipe, sample: list[Any], upstream: list[str | None], folder: Path
 ) -> list[dict[str, list[Output]]]:
-    from chares.learners.spec import shipping
+    from chares.learners.engine import pickling
 
     # Importing a spec again also repeats what it computes at its top level, such as a vocabulary.
     # A script was not written to be run twice, so its features are copied.
     origin = recipe.key
     below = zip(recipe.called_parts(), upstream, strict=True)
-    given = [path or part._trained()._stored() for part, path in below]
+    given = [path or part.trained().to_stored() for part, path in below]
     copied = None if origin.is_imported else recipe
-    (folder / "request").write_bytes(shipping.dumps([copied, sample, given]))
+    (folder / "request").write_bytes(pickling.dumps([copied, sample, given]))
     request = {
         "spec": [str(origin.file), origin.package, name] if origin.is_imported else None,
         "path": list(map(str, sys.path)),
@@ -99,15 +100,15 @@ def _start(request: Mapping[str, Any], stack: ExitStack) -> "subprocess.Popen[by
 
 def answer(request: Mapping[str, Any]) -> None:
     """Runs in a fresh process, and writes the features' outputs on the sample."""
-    from chares.learners.spec import shipping
+    from chares.learners.engine import pickling
 
     _end_with_parent()
     folder, step, sys.argv[:] = Path(request["folder"]), request["step"], request["argv"]
     imported = _imported(*request["spec"]) if request["spec"] else None
-    copied, sample, given = shipping.loads((folder / "request").read_bytes())
+    copied, sample, given = pickling.loads((folder / "request").read_bytes())
     recipe: ClassifierRecipe = imported or copied
     upstream = {
-        part._key: part._revive(model_file.read(Path(each)) if isinstance(each, str) else each)
+        part.identity: part.revive(model_file.read(Path(each)) if isinstance(each, str) else each)
         for part, each in zip(recipe.called_parts(), given, strict=True)
     }
     found = sample_outputs(recipe.features_and_label(), recipe.is_tagger, sample, upstream, step)
@@ -116,12 +117,12 @@ def answer(request: Mapping[str, Any]) -> None:
 
 
 def _imported(file: str, package: str | None, name: str) -> Any:
-    course = Import(goes_past=lambda part: part.name != name)
+    course = SpecImport(goes_past=lambda part: part.name != name)
     import_spec(Path(file), course, package)
     found = [each for each in course.declared if each.name == name]
     if len(found) != 1:
         raise LookupError(f"{file} declares {len(found)} parts named {name}")
-    return found[0]._recipe
+    return found[0].recipe
 
 
 def _end_with_parent() -> None:

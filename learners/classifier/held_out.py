@@ -13,13 +13,13 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from chares.learners import model_file
 from chares.learners.classifier.assembling import Model, revive
 from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.data import model_file
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.spellings import spelling
 from chares.learners.data.store import map_arrays, write_arrays
-from chares.learners.spec.features import Feature, FeatureError
+from chares.learners.features.feature import Feature, FeatureError
 from chares.native.arrays import Floats, Hashes, Longs
 from chares.native.sequence import hashes_of
 

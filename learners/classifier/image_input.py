@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-from chares.learners import model_file
 from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.data import model_file
 from chares.learners.data.images import Images
 from chares.learners.data.images.model_input import ImageInput
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.source import Source
 from chares.learners.data.store import read_json, write_json
-from chares.learners.model_file import Stored
 
 _RECORD = "images.json"  # in an extraction's folder
 
@@ -18,7 +18,7 @@ def split(plan: ClassifierPlan, role: str, spool: Path) -> list[Any]:
     """Returns the pieces of the data, the dev or the test. The data is extracted first."""
     source: Source = getattr(plan.recipe, role)
     if role != "data" and isinstance(source, Images) and isinstance(plan.recipe.data, Images):
-        source = ImageInput.of_model(Stored("", model_fields(plan), {})).reading(source)
+        source = ImageInput.of_model(StoredModel("", model_fields(plan), {})).reading(source)
     return source.split(spool)
 
 

@@ -16,8 +16,8 @@ import xxhash
 
 from chares.learners.constraints.logic import asking
 from chares.learners.data.sentences import Sentences
-from chares.learners.spec.features import Column, Derived, Feature, Found, Function, Ngrams
-from chares.learners.spec.in_use import Models, using
+from chares.learners.features.feature import Column, Derived, Feature, Found, Function, Ngrams
+from chares.learners.features.upstream import Models, using
 
 # Discrete values give a digest. Real ones give two random projections, each with the length of the
 # vector behind it, so that rounding can be told from a change. An input that failed gives None.

@@ -12,10 +12,10 @@ from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.data.store import read_json, write_json
 from chares.learners.data.targets import Scaling, Targets
+from chares.learners.engine.recipe import ROLES
+from chares.learners.engine.stages import Built, Plan, Stage, make_stage, settings_of
+from chares.learners.fingerprints.digests import digest
 from chares.learners.metrics.scoring import Figures, figures_from_json
-from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
-from chares.learners.spec.recipe import ROLES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +117,7 @@ def plan_classifier(
     stage, code = functools.partial(make_stage, directory, name), survey.code | (upstream or {})
     data, dev, test = map(survey.data.get, ROLES)
     assert data is not None
-    custom = survey.metric if recipe.marking.custom else {}
+    custom = survey.metric if recipe.scoring.custom else {}
     extracts = {
         role: stage("extract" if role == "data" else f"extract {role}", code, each)
         for role, each in survey.data.items()

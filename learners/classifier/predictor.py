@@ -10,21 +10,21 @@ import numpy as np
 
 import chares
 from chares.learners.classifier import assembling
-from chares.learners.classifier.featuriser import Featuriser
+from chares.learners.classifier.feature_extractor import FeatureExtractor
 from chares.learners.classifier.held_out import FOLDS, HeldOut, block_prints, prints_of
 from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.classifier.scorer import Scorer
 from chares.learners.classifier.signature import held_partners, held_upstream
 from chares.learners.constraints.declared import obeying
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.images import Images
 from chares.learners.data.images.model_input import ImageInput
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.sentences import Sentences, SentenceSource
-from chares.learners.model_file import Stored
-from chares.learners.sequence.decoding import checked_tags
-from chares.learners.sequence.model import TaggerModel, some_sentences
-from chares.learners.spec.features import FeatureError
-from chares.learners.spec.in_use import Models, extraction, using
+from chares.learners.features.feature import FeatureError
+from chares.learners.features.upstream import Models, extraction, using
+from chares.learners.linear.scorer import Scorer
+from chares.learners.tagging.decoding import checked_tags
+from chares.learners.tagging.model import TaggerModel, some_sentences
 from chares.native.arrays import Floats, Ints
 from chares.native.sequence import Expansion
 
@@ -40,7 +40,7 @@ class Predictor:
     def __init__(
         self,
         recipe: ClassifierRecipe,
-        stored: Stored,
+        stored: StoredModel,
         upstream: Models | None = None,
         held_out: HeldOut | None = None,
     ) -> None:
@@ -49,7 +49,7 @@ class Predictor:
         self._file, self._held_out = stored, held_out
         if upstream is None:
             upstream = _revived(held_upstream(recipe, stored))
-        self.featuriser = Featuriser(recipe, upstream)
+        self.featuriser = FeatureExtractor(recipe, upstream)
         self.partners = _revived(held_partners(recipe, stored))
 
     @property
@@ -69,13 +69,13 @@ class Predictor:
     def save(self, path: Path) -> None:
         self.with_partners().save(path)
 
-    def with_partners(self) -> Stored:
+    def with_partners(self) -> StoredModel:
         """Returns the model, holding the other classifiers that its constraints ask."""
         whole = self._file
         if parts := self.recipe.partners():
             with using(self.partners):
-                whole = whole.holding("partners", [each._trained()._stored() for each in parts])
-            whole.fields["partner_titles"] = [each._title for each in parts]
+                whole = whole.holding("partners", [each.trained().to_stored() for each in parts])
+            whole.fields["partner_titles"] = [each.title for each in parts]
         return whole
 
     def answers(self, examples: Sequence[Any], place: Place = _EXAMPLE) -> list[Any]:
@@ -135,7 +135,7 @@ class Predictor:
             prints = np.zeros(1, np.uint64)
         return int(self._held_out.folds_of(prints, [source])[0])
 
-    def _stored(self) -> Stored:
+    def to_stored(self) -> StoredModel:
         return self._file
 
     def _tags(self, sentences: Sentences, expand: Callable[[int, int], Expansion]) -> Ints:
@@ -184,9 +184,9 @@ class _Subject:
     name = "the classifier"
 
     def __init__(self, predictor: Predictor) -> None:
-        self._recipe, self._key = predictor.recipe, predictor.recipe.key
-        self._trained = lambda: predictor
+        self.recipe, self.identity = predictor.recipe, predictor.recipe.key
+        self.trained = lambda: predictor
 
 
-def _revived(held: list[tuple[Any, Stored]]) -> dict[object, Any]:
-    return {part._key: part._revive(stored) for part, stored in held}
+def _revived(held: list[tuple[Any, StoredModel]]) -> dict[object, Any]:
+    return {part.identity: part.revive(stored) for part, stored in held}

@@ -12,7 +12,6 @@ import chares
 from chares.learners.classifier import image_input, reuse
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.console import warn
-from chares.learners.crew import Crew
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_labels
 from chares.learners.data.indexed import Indexed
@@ -21,15 +20,16 @@ from chares.learners.data.source import Source
 from chares.learners.data.spellings import merged_spellings
 from chares.learners.data.store import unwritten
 from chares.learners.data.table import Table
-from chares.learners.hand import recipes
+from chares.learners.engine.hand import recipes
+from chares.learners.engine.input_changes import PiecewiseReading
+from chares.learners.engine.stages import Stage
+from chares.learners.engine.task_pool import TaskPool
+from chares.learners.features.label_sets import as_set, classes_in, members
+from chares.learners.metrics import tag_schemes
 from chares.learners.metrics.scoring import span_f1
-from chares.learners.protocols import Shape
-from chares.learners.sequence import schemes
-from chares.learners.sequence.decoding import make_decoder
-from chares.learners.sequence.model import MOST_IDS, ends_of, places_by_lags
-from chares.learners.spec.multilabel import as_set, classes_in, members
-from chares.learners.spec.plan import Stage
-from chares.learners.spec.reading import PiecewiseReading
+from chares.learners.strategies.problems import DataShape
+from chares.learners.tagging.decoding import make_decoder
+from chares.learners.tagging.model import MOST_IDS, ends_of, places_by_lags
 
 _MOST_CLASSES = 10_000
 
@@ -55,24 +55,24 @@ class Extracted:
 class Prepared:
     extracted: Extracted
     lexicon: Path
-    shape: Shape
+    shape: DataShape
 
 
-def known_shape(plan: ClassifierPlan) -> Shape | None:
+def known_shape(plan: ClassifierPlan) -> DataShape | None:
     if plan.extract.result() is None or (found := plan.lexicon.result()) is None:
         return None
     recipe, extracted, ends = plan.recipe, Extracted.by(plan.extract), found["ends"]
     labels = {label: extracted.labels[label] for label in sorted_labels(extracted.labels)}
-    scheme = schemes.elected(extracted.votes) if extracted.votes else None
+    scheme = tag_schemes.elected(extracted.votes) if extracted.votes else None
     is_local = ends and ends[0] < ends[-1] and not recipe.learner.traits.sums_over_tokens
     decode = recipe.decode or ("greedy" if is_local else None)
     decoder = ends and make_decoder(decode, ends, list(labels), recipe.neighbours, scheme)
     sizes = extracted.rows, ends[-1] if ends else found["keys"], found["nonzeros"]
     magnitudes = plan.scaling.of_magnitudes(extracted.magnitudes, extracted.rows)
-    return Shape(*sizes, labels, magnitudes, recipe.task, decoder, scheme, plan.scaling)
+    return DataShape(*sizes, labels, magnitudes, recipe.task, decoder, scheme, plan.scaling)
 
 
-async def extract(crew: Crew, plan: ClassifierPlan, spool: Path) -> None:
+async def extract(crew: TaskPool, plan: ClassifierPlan, spool: Path) -> None:
     """Extracts every source now, so that a fault is found before training and not after.
 
     The later stages depend on the examples, so the plan must be made again afterwards.
@@ -89,7 +89,7 @@ def _check_odd_tags(plan: ClassifierPlan) -> None:
     known = Extracted.by(plan.extract).labels
     for role, stage in plan.extracts.items():
         tags = [*known, *Extracted.by(stage).labels]
-        if schemes.are_meant_as_spans(tags) and (odd := schemes.odd_tags(tags)):
+        if tag_schemes.are_meant_as_spans(tags) and (odd := tag_schemes.odd_tags(tags)):
             fault = (
                 f"{getattr(plan.recipe, role)} has the tag {odd[0]!r} among tags such as B-NP, so "
                 "spans cannot be scored; correct it, and write O for a token outside any span"
@@ -100,11 +100,11 @@ def _check_odd_tags(plan: ClassifierPlan) -> None:
             return
 
 
-async def prepare(crew: Crew, plan: ClassifierPlan) -> Prepared:
+async def prepare(crew: TaskPool, plan: ClassifierPlan) -> Prepared:
     extracted, path = Extracted.by(plan.extract), plan.lexicon.folder / "lexicon"
     if plan.recipe.is_tagger:
         _check_odd_tags(plan)
-    if plan.recipe.measure is span_f1 and not schemes.are_span_tags(extracted.labels):
+    if plan.recipe.measure is span_f1 and not tag_schemes.are_span_tags(extracted.labels):
         raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {plan.recipe.data}")
     if plan.lexicon.result() is None:
         plan.begin(plan.lexicon)
@@ -114,7 +114,7 @@ async def prepare(crew: Crew, plan: ClassifierPlan) -> Prepared:
     return Prepared(extracted, path, shape)
 
 
-async def _extract(crew: Crew, plan: ClassifierPlan, role: str, spool: Path) -> None:
+async def _extract(crew: TaskPool, plan: ClassifierPlan, role: str, spool: Path) -> None:
     stage, source = plan.extracts[role], getattr(plan.recipe, role)
     folder = plan.begin(stage)
     with PiecewiseReading(stage, source, spool) as reading:
@@ -166,7 +166,7 @@ def shard_paths(prepared: Prepared, shards: int, by_columns: bool) -> list[Path]
 
 
 async def deal(
-    crew: Crew, prepared: Prepared, shards: int, by_columns: bool, title: str | None = "deal"
+    crew: TaskPool, prepared: Prepared, shards: int, by_columns: bool, title: str | None = "deal"
 ) -> list[Path]:
     folder, shape = prepared.lexicon.parent, prepared.shape
     paths, columns = (
@@ -190,7 +190,7 @@ def drop_other_shards(prepared: Prepared, counts: set[int]) -> None:
 
 
 async def deal_dev(
-    crew: Crew, plan: ClassifierPlan, prepared: Prepared
+    crew: TaskPool, plan: ClassifierPlan, prepared: Prepared
 ) -> tuple[Path, list[Label]]:
     """The development data as one shard, and its labels."""
     dev, path = Extracted.by(plan.extracts["dev"]), plan.dev_shard
@@ -203,7 +203,7 @@ async def deal_dev(
 
 
 async def _build_lexicon(
-    crew: Crew, plan: ClassifierPlan, extracted: Extracted, path: Path
+    crew: TaskPool, plan: ClassifierPlan, extracted: Extracted, path: Path
 ) -> dict[str, Any]:
     blocks, least = extracted.blocks, max(plan.recipe.prune, 1)
     parts = await crew.merge_keys(blocks, extracted.keys, least, path.parent, "lexicon")

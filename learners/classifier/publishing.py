@@ -4,39 +4,38 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from chares.learners import model_file
 from chares.learners.classifier import image_input, reuse, serving
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import Probes, words_in
 from chares.learners.custom.learner import Custom
-from chares.learners.data import lexicon
+from chares.learners.data import lexicon, model_file
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.store import read_json, write_json
-from chares.learners.model_file import Stored
-from chares.learners.sequence.model import HASH_BYTES
-from chares.learners.spec.fingerprint import digest
+from chares.learners.fingerprints.digests import digest
+from chares.learners.tagging.model import HASH_BYTES
 
 # The commonest keys of the lexicon give the probes their words. A tagger's cost more each.
 _KEYS, _WORDS, _WORDS_OF_A_TAGGER = 30_000, 4000, 1000
 
 
-def with_probes(plan: ClassifierPlan, below: Mapping[object, Stored]) -> Stored | None:
+def with_probes(plan: ClassifierPlan, below: Mapping[object, StoredModel]) -> StoredModel | None:
     """Returns None if the model needs none. `below` has the models that were given theirs."""
     recipe, parts = plan.recipe, plan.recipe.upstream()
     has_code = recipe.has_user_features(label=False) or isinstance(recipe.learner, Custom)
     images = image_input.model_fields(plan)  # which a model in the first release's cache lacks
-    if not (has_code or images or any(part._key in below for part in parts)):
+    if not (has_code or images or any(part.identity in below for part in parts)):
         return None
     stored = model_file.read(plan.train.folder / "model")
     stored.fields.update(images)
     held = zip(parts, stored.held("upstream"), strict=True)
-    stored = stored.holding("upstream", [below.get(part._key, inner) for part, inner in held])
+    stored = stored.holding("upstream", [below.get(part.identity, inner) for part, inner in held])
     if has_code:
         stored.fields["probes"] = _probes(plan, stored)
     return stored
 
 
-def _probes(plan: ClassifierPlan, stored: Stored) -> object:
+def _probes(plan: ClassifierPlan, stored: StoredModel) -> object:
     """They are made again when the features change, even if the examples and the model do not."""
     features, path = reuse.recorded_features(plan), plan.train.folder / "probes.json"
     if (cached := read_json(path) or {}).get("features") != (now := digest(repr(features))):

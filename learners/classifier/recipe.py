@@ -10,26 +10,26 @@ from chares.learners.classifier.outputs import user_features
 from chares.learners.constraints.declared import Constraint
 from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Labelling
+from chares.learners.data.folds import Folds
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Input, Source
+from chares.learners.engine.recipe import Recipe, checked_instance
+from chares.learners.features.feature import Column, Feature, checked, unique_names
+from chares.learners.features.label_sets import Multilabel
+from chares.learners.fingerprints.definition import definition_for_serving
+from chares.learners.fingerprints.digests import digest, reach
 from chares.learners.metrics import scoring
 from chares.learners.metrics.custom import CustomMetric
-from chares.learners.metrics.scoring import Marking, Metric
-from chares.learners.protocols import Learner, Strategy, Task
-from chares.learners.sequence.decoding import Beam, Neighbours, checked_decode, valid_bio
-from chares.learners.sequence.features import History
-from chares.learners.sequence.templates import lay_out
-from chares.learners.spec.definition import definition_for_serving
-from chares.learners.spec.features import Column, Feature, checked, unique_names
-from chares.learners.spec.fingerprint import digest, reach
-from chares.learners.spec.folds import Folds
-from chares.learners.spec.multilabel import Multilabel
-from chares.learners.spec.recipe import Recipe, checked_instance
+from chares.learners.metrics.scoring import Metric, Scoring
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.merge import Average, CoCoA
+from chares.learners.strategies.problems import Learner, Strategy, TaskKind
 from chares.learners.strategies.sum import Sum
+from chares.learners.tagging.decoding import Beam, Neighbours, checked_decode, valid_bio
+from chares.learners.tagging.features import History
+from chares.learners.tagging.templates import lay_out
 
 _EPOCHS_WITH_DEV = 50
 
@@ -88,7 +88,7 @@ class ClassifierRecipe(Recipe):
         return [each for each in self.subject_to if isinstance(each, Neighbours)]
 
     @property
-    def task(self) -> Task:
+    def task(self) -> TaskKind:
         if isinstance(self.label, Multilabel):
             return "multilabel"
         traits = self.learner.traits
@@ -104,9 +104,9 @@ class ClassifierRecipe(Recipe):
         return self.epochs or (_EPOCHS_WITH_DEV if self.stops_early else self.learner.traits.epochs)
 
     @property
-    def marking(self) -> Marking:
+    def scoring(self) -> Scoring:
         custom = self.metric if isinstance(self.metric, CustomMetric) else None
-        return Marking(self.task == "multilabel", custom)
+        return Scoring(self.task == "multilabel", custom)
 
     @property
     def measure(self) -> Metric:
@@ -138,7 +138,7 @@ class ClassifierRecipe(Recipe):
         return reach([*self.features.values(), self.label]).parts
 
     def partners(self) -> list[Any]:
-        return [each for each in reach(self.constraints).parts if each._key is not self.key]
+        return [each for each in reach(self.constraints).parts if each.identity is not self.key]
 
     def features_and_label(self) -> dict[str, Feature]:
         """Returns all that extraction runs, under titles such as "the feature words"."""
@@ -161,7 +161,7 @@ class ClassifierRecipe(Recipe):
         groups = self.cv.groups if self.cv else None
         code = {
             "the learner's code": [each.sweep for each in self.custom_learners],
-            "metric=": self.marking.custom and self.marking.custom.function,
+            "metric=": self.scoring.custom and self.scoring.custom.function,
             "subject_to=": [each.allows for each in self.neighbours if each != valid_bio],
             "a constraint": [[each.function, each.by] for each in self.constraints],
             "groups=": groups if groups and user_features(groups, self.is_tagger) else None,

@@ -4,13 +4,15 @@ import math
 import statistics
 from dataclasses import dataclass
 
+from chares import saved_as
+from chares.learners.console import count
 from chares.learners.data.blocks import Label
+from chares.learners.engine.report import Report, score_lines
 from chares.learners.metrics.scoring import Figures, Metric
-from chares.learners.report import Report, count, score_lines
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingSummary:
     strategy: str
     shards: int
     passes: int  # the most that any class took
@@ -39,6 +41,7 @@ class Training:
         return f"{self.strategy} on {effort}: objective {self.objective:.6g}, {outcome}"
 
 
+@saved_as("chares:CrossValidation")
 @dataclass(frozen=True)
 class CrossValidation:
     metric: str
@@ -98,7 +101,7 @@ class ClassifierReport(Report):
     nonzeros: int
     classes: int  # 0 unless it classifies
     labels: list[Label]  # in the order first met
-    training: Training
+    training: TrainingSummary
     cv: CrossValidation | None
     test: Figures | None
     dev: Figures | None

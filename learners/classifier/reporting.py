@@ -5,9 +5,14 @@ import dataclasses
 from chares.learners import console
 from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.preparation import Extracted, known_shape
-from chares.learners.classifier.report import ClassifierReport, CrossValidation, Search, Training
+from chares.learners.classifier.report import (
+    ClassifierReport,
+    CrossValidation,
+    Search,
+    TrainingSummary,
+)
+from chares.learners.console import count
 from chares.learners.metrics.scoring import figures_from_json
-from chares.learners.report import count
 
 ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
 
@@ -16,7 +21,7 @@ def report_of(plan: ClassifierPlan, given: list[str]) -> ClassifierReport:
     """`given` are the classifiers that it builds on, and that the build did not train."""
     recipe, shape, trained = plan.recipe, known_shape(plan), plan.train.result()
     assert shape is not None
-    training, cv, search = Training(**trained["training"]), None, None
+    training, cv, search = TrainingSummary(**trained["training"]), None, None
     if plan.validate and recipe.cv:
         result = plan.validate.result()
         folds = list(map(figures_from_json, result["folds"]))
@@ -41,7 +46,7 @@ def report_of(plan: ClassifierPlan, given: list[str]) -> ClassifierReport:
     dev, test = (figures_from_json(stage.result()) if stage else None for stage in scored)
     return ClassifierReport(
         **plan.naming,
-        warnings=recipe.learner.doubts(shape) + warnings,
+        warnings=recipe.learner.data_warnings(shape) + warnings,
         examples=shape.examples,
         features=plan.lexicon.result()["keys"],
         nonzeros=shape.nonzeros,
@@ -55,7 +60,9 @@ def report_of(plan: ClassifierPlan, given: list[str]) -> ClassifierReport:
     )
 
 
-def _shortfalls(plan: ClassifierPlan, training: Training, cv: CrossValidation | None) -> list[str]:
+def _shortfalls(
+    plan: ClassifierPlan, training: TrainingSummary, cv: CrossValidation | None
+) -> list[str]:
     advice = "allow more passes with epochs=, " * bool(plan.recipe.epochs) + ADVICE
     if not training.converged:
         return [

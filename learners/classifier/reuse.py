@@ -17,15 +17,15 @@ from chares.learners.classifier import fresh_processes, image_input, sample
 from chares.learners.classifier.outputs import agree, sample_outputs
 from chares.learners.classifier.plan import ClassifierPlan, store_checksum
 from chares.learners.classifier.probes import Clues, layout_of
-from chares.learners.crew import Crew
 from chares.learners.data.source import digest_of
 from chares.learners.data.store import read_json, write_json
-from chares.learners.spec import observing, packages
-from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.plan import Stage, remove_stage
-from chares.learners.spec.reading import PiecewiseReading
-from chares.learners.spec.recipe import Recipe
-from chares.learners.stacking import Shelf
+from chares.learners.engine.input_changes import PiecewiseReading
+from chares.learners.engine.recipe import Recipe
+from chares.learners.engine.stacking import Shelf
+from chares.learners.engine.stages import Stage, remove_stage
+from chares.learners.engine.task_pool import TaskPool
+from chares.learners.fingerprints import observing, packages
+from chares.learners.fingerprints.digests import digest
 
 _TOLERANCE = 1e-6
 _RECORD, _READS, _SAMPLE = "features.json", "reads.json", "sample"
@@ -74,7 +74,7 @@ def record_features(
     examples = _draw(plan, role, pieces)
     if role == "data" and examples and not all(each.is_pure for each in definitions.values()):
         built = {recipes[name].key: each.model for name, each in plan.built.items()}
-        below = [built.get(part._key) for part in recipe.called_parts()]
+        below = [built.get(part.identity) for part in recipe.called_parts()]
         with reading.paused():  # a spec may write its data as it is imported
             fresh_processes.check_features(plan.name, recipe, examples, below, spool)
     sample.save(folder / _SAMPLE, examples)
@@ -108,7 +108,7 @@ def finish_extraction(stage: Stage, checksums: Iterable[str]) -> None:
     store_checksum(stage, digest(list(checksums)))
 
 
-async def record_reads(crew: Crew, plan: ClassifierPlan, stage: Stage) -> None:
+async def record_reads(crew: TaskPool, plan: ClassifierPlan, stage: Stage) -> None:
     """Records what the user's learner, metric, constraints or groups read, on any rank."""
     if titles := sorted(stage.evidence.keys() & plan.recipe.other_code().keys()):
         reads = observing.merged(await crew.hands.reads_by(plan.name, titles))

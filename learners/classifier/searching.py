@@ -11,18 +11,19 @@ import numpy as np
 import chares
 from chares.learners import console
 from chares.learners.classifier import fitting, folding, preparation, reuse
-from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.fitting import FitGroup
 from chares.learners.classifier.plan import ClassifierPlan, plan_classifier
 from chares.learners.classifier.preparation import Prepared
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.report import CrossValidation
 from chares.learners.classifier.survey import Survey
-from chares.learners.driver import STATE_VERSION, Driver
-from chares.learners.hand import working_on
-from chares.learners.protocols import Learner
+from chares.learners.engine.driver import STATE_VERSION, Driver
+from chares.learners.engine.hand import working_on
+from chares.learners.strategies.problems import Learner
 from chares.native.arrays import Floats
 
 
+@chares.saved_as("chares:Trial")
 @dataclass(frozen=True)
 class Trial:
     learner: Learner
@@ -32,19 +33,20 @@ class Trial:
 
 # Yields each learner to try, and whether to start from the last one's solutions. It is sent each
 # trial. After a restart it is sent them all again, so it must depend on nothing else.
-Course = Generator[tuple[Learner, bool], Trial, None]
+TrialSchedule = Generator[tuple[Learner, bool], Trial, None]
 
 
 def search(
     name: str,
     recipe: ClassifierRecipe,
     directory: Path,
-    course: Callable[[Prepared], Course],
+    course: Callable[[Prepared], TrialSchedule],
     key: str,
 ) -> list[Trial]:
     """`key` stands for the course, so that another's checkpoint is not resumed."""
 
-    class Searcher(Driver):
+    @chares.saved_as("chares:SearchDriver")
+    class SearchDriver(Driver):
         def __init__(self) -> None:
             super().__init__()
             self.purpose = ""
@@ -58,7 +60,7 @@ def search(
             await preparation.extract(self.crew, replan(), spool)
             prepared = await preparation.prepare(self.crew, plan := replan())
             assert plan.validate is not None
-            for doubt in recipe.learner.doubts(prepared.shape):
+            for doubt in recipe.learner.data_warnings(prepared.shape):
                 console.warn(doubt)
             folds = await folding.for_validation(self.crew, plan, prepared, spool)
             if self.purpose != plan.validate.folder.name:
@@ -89,7 +91,7 @@ def search(
         ) -> None:
             starts = self.solutions if warm else None
             if name not in self.fittings:
-                self.fittings[name] = Fitting.of(plan, prepared, folds)
+                self.fittings[name] = FitGroup.of(plan, prepared, folds)
             await fitting.start(self.crew, [(self.fittings[name], plan, prepared)], starts)
             title = f"trial {len(self.trials) + 1}"
             await self.solve(
@@ -100,7 +102,7 @@ def search(
                 None,
             )
             self.solutions = []
-            done, figures = self.fittings.pop(name), recipe.marking.figures
+            done, figures = self.fittings.pop(name), recipe.scoring.figures
             parts = await done.validate(self.crew, plan, prepared, self.solutions)
             pooled = figures([part for fold in parts for part in fold])
             converged = all(standing.converged for standing in done.standings)
@@ -110,5 +112,5 @@ def search(
 
     with working_on({name: recipe}):
         version = f"{STATE_VERSION} {key}"
-        trials: list[Trial] = chares.run(Searcher, directory=directory, version=version)
+        trials: list[Trial] = chares.run(SearchDriver, directory=directory, version=version)
     return trials

@@ -35,13 +35,13 @@ from chares.learners.classifier.probes import ID_KINDS, Probes, field_names, is_
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.signature import MismatchError
 from chares.learners.custom.model import CustomModel
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import Row, plain_name
-from chares.learners.model_file import Stored
-from chares.learners.spec import observing
-from chares.learners.spec.bytecode import codes_in
-from chares.learners.spec.definition import Definition, about_to_run, definition_for_serving
-from chares.learners.spec.features import Feature, Function
-from chares.learners.spec.fingerprint import digest, is_path
+from chares.learners.features.feature import Feature, Function
+from chares.learners.fingerprints import observing
+from chares.learners.fingerprints.bytecode import codes_in
+from chares.learners.fingerprints.definition import Definition, about_to_run, definition_for_serving
+from chares.learners.fingerprints.digests import digest, is_path
 from chares.native.arrays import Rows
 
 # Another processor, or a GPU, rounds differently. A larger move of a real feature is a change.
@@ -65,7 +65,7 @@ class Behaviour:
     reads: dict[str, str]  # the state of what it read, if the probes got one output or none
 
 
-def checked_predictor(recipe: ClassifierRecipe, stored: Stored) -> Predictor:
+def checked_predictor(recipe: ClassifierRecipe, stored: StoredModel) -> Predictor:
     """Opens a model, unless it or one inside it was trained with other features."""
     for each, inner, whose in _classifiers(recipe, stored):
         signature.check_signature(each, inner, whose)
@@ -104,22 +104,22 @@ def probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, A
 
 
 def _classifiers(
-    recipe: ClassifierRecipe, stored: Stored, whose: str = ""
-) -> Iterator[tuple[ClassifierRecipe, Stored, str]]:
+    recipe: ClassifierRecipe, stored: StoredModel, whose: str = ""
+) -> Iterator[tuple[ClassifierRecipe, StoredModel, str]]:
     """Yields a model and, once that has passed its checks, the classifiers inside it."""
     yield recipe, stored, whose
     held = signature.held_upstream(recipe, stored) + signature.held_partners(recipe, stored)
     for part, inner in held:
-        if isinstance(getattr(part, "_recipe", None), ClassifierRecipe):
-            yield from _classifiers(part._recipe, inner, f" in {part.name}")
+        if isinstance(getattr(part, "recipe", None), ClassifierRecipe):
+            yield from _classifiers(part.recipe, inner, f" in {part.name}")
 
 
 def _check_behaviour(predictor: Predictor, whose: str) -> None:
     """Checks the models below first, since a change there would show in the features above."""
-    recipe, stored = predictor.recipe, predictor._stored()
+    recipe, stored = predictor.recipe, predictor.to_stored()
     inside = {**predictor.featuriser.upstream, **predictor.partners}
     for part in recipe.upstream() + recipe.partners():
-        if isinstance(inner := inside.get(part._key), Predictor):
+        if isinstance(inner := inside.get(part.identity), Predictor):
             _check_behaviour(inner, f" in {part.name}")
     if "probes" not in stored.fields:
         return
@@ -171,7 +171,7 @@ class _Check:
         is_comparable = definition.has_source and saved.definition is not None
         is_same = definition.digest == saved.definition
         if not is_comparable:
-            recipe, stored = self._predictor.recipe, self._predictor._stored()
+            recipe, stored = self._predictor.recipe, self._predictor.to_stored()
             if name in signature.changed_bytecode(recipe, stored):
                 return "its bytecode has changed, and it has no source to compare"
             is_same = signature.is_same_python(stored)

@@ -10,18 +10,18 @@ from typing import Any
 from chares import InputError
 from chares.learners.classifier.outputs import user_features
 from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.console import count
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.source import TextSource, digest_of
-from chares.learners.model_file import Stored
-from chares.learners.report import count
-from chares.learners.spec.fingerprint import portable_digests, reach
-from chares.learners.spec.packages import as_in_format_1
+from chares.learners.fingerprints.digests import portable_digests, reach
+from chares.learners.fingerprints.packages import as_in_format_1
 
 # Bytecode is comparable only within one version of Python.
 _PYTHON = sys.implementation.cache_tag
 
 
 class MismatchError(InputError):
-    def __init__(self, stored: Stored, problem: str, whose: str, detail: str = "") -> None:
+    def __init__(self, stored: StoredModel, problem: str, whose: str, detail: str = "") -> None:
         super().__init__(
             f"{stored.path} was trained with {problem}{whose}; train it again, or use its own spec"
             + f" ({detail})" * bool(detail)
@@ -36,7 +36,7 @@ def contents_of(file: TextSource) -> str:
     return " ".join(map(digest_of, file.paths().values()))
 
 
-def check_signature(recipe: ClassifierRecipe, stored: Stored, whose: str = "") -> None:
+def check_signature(recipe: ClassifierRecipe, stored: StoredModel, whose: str = "") -> None:
     """Checks all that can be checked without running the user's code."""
     if "signature" not in stored.fields:
         raise InputError(f"{stored.path} holds a {stored.kind}{whose}, not a classifier")
@@ -55,11 +55,11 @@ def check_signature(recipe: ClassifierRecipe, stored: Stored, whose: str = "") -
         raise MismatchError(stored, f"another {new[0]}" if new else "other files", whose)
 
 
-def is_same_python(stored: Stored) -> bool:
+def is_same_python(stored: StoredModel) -> bool:
     return bool(_saved(stored)["python"] == _PYTHON)
 
 
-def changed_bytecode(recipe: ClassifierRecipe, stored: Stored) -> list[str]:
+def changed_bytecode(recipe: ClassifierRecipe, stored: StoredModel) -> list[str]:
     """Returns the features whose digests show a change. Under another version of Python, only
     those of built-in features can."""
     saved, ours = _saved(stored)["features"], _digests(recipe)
@@ -74,7 +74,7 @@ def changed_bytecode(recipe: ClassifierRecipe, stored: Stored) -> list[str]:
     return [name for name in changed if theirs[name] != saved[name]]
 
 
-def held_upstream(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, Stored]]:
+def held_upstream(recipe: ClassifierRecipe, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
     parts, held = recipe.upstream(), stored.held("upstream")
     if len(parts) != len(held):
         raise InputError(
@@ -84,21 +84,21 @@ def held_upstream(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, S
     return list(zip(parts, held, strict=True))
 
 
-def held_partners(recipe: ClassifierRecipe, stored: Stored) -> list[tuple[Any, Stored]]:
+def held_partners(recipe: ClassifierRecipe, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
     """By title, since a constraint may be rewritten to ask them in another order."""
     titles, held = list[str](), stored.held("partners")
     if held:
         titles += stored.items("partner_titles", str)
     pairs = []
     for part in recipe.partners():
-        if part._title in titles[: len(held)]:
-            at = titles.index(part._title)
+        if part.title in titles[: len(held)]:
+            at = titles.index(part.title)
             pairs.append((part, held.pop(at)))
             del titles[at]
     return pairs
 
 
-def _saved(stored: Stored) -> dict[str, Any]:
+def _saved(stored: StoredModel) -> dict[str, Any]:
     saved = dataclasses.replace(stored, fields=stored.field("signature", dict))
     kinds = {"python": str, "features": dict, "files": list}
     return {name: saved.field(name, kind) for name, kind in kinds.items()}

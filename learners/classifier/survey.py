@@ -7,10 +7,10 @@ from typing import Any
 
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.signature import contents_of, signature_of
-from chares.learners.spec.definition import Definition, definition_for_caching
-from chares.learners.spec.fingerprint import digest, reach
-from chares.learners.spec.packages import as_in_format_1
-from chares.learners.spec.recipe import ROLES
+from chares.learners.engine.recipe import ROLES
+from chares.learners.fingerprints.definition import Definition, definition_for_caching
+from chares.learners.fingerprints.digests import digest, reach
+from chares.learners.fingerprints.packages import as_in_format_1
 
 Ingredients = dict[str, str]
 TITLES = {"data": "the data", "dev": "the development data", "test": "the test data"}
@@ -76,7 +76,7 @@ def _data(recipe: ClassifierRecipe, role: str, spool: Path) -> Ingredients:
 
 
 def _metric_digest(recipe: ClassifierRecipe) -> str:
-    if (custom := recipe.marking.custom) is None:
+    if (custom := recipe.scoring.custom) is None:
         return digest([repr(recipe.measure), "metric"])
     custom.check_what_it_is_given()
     parts: list[object] = [custom.function, custom.name]
@@ -91,12 +91,12 @@ def _files_of(declared: Iterable[Any]) -> Ingredients:
 
 def _code_of(parts: list[Any]) -> Ingredients:
     """The features of those that are classifiers, and of the classifiers below them."""
-    found, below = [], {part._key: part for part in parts}
+    found, below = [], {part.identity: part for part in parts}
     for part in (waiting := list(parts)):
-        if isinstance(recipe := getattr(part, "_recipe", None), ClassifierRecipe):
+        if isinstance(recipe := getattr(part, "recipe", None), ClassifierRecipe):
             code = digest([recipe.features, _files_of(recipe.features.values())])
             found.append((f"a feature of {part.name}", code))
-            new = {each._key: each for each in recipe.upstream() if each._key not in below}
+            new = {each.identity: each for each in recipe.upstream() if each.identity not in below}
             below |= new
             waiting += new.values()
     return joined(found)

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import driver
 from chares.learners.commands.specs import prints_aside
-from chares.learners.spec.declared import MOVE_IT, Declared
-from chares.learners.spec.importing import Import, import_spec
+from chares.learners.engine import driver
+from chares.learners.engine.part import MOVE_IT, Part
+from chares.learners.engine.spec_import import SpecImport, import_spec
 
 
 def main(arguments: list[str]) -> None:
@@ -19,10 +19,10 @@ def main(arguments: list[str]) -> None:
     file, name = Path(request["file"]), request["name"]
     sys.argv[:], sys.path[:] = request["argv"], request["path"]
 
-    def is_wanted(classifier: Declared[Any, Any, Any]) -> bool:
-        return bool(classifier._recipe.definition() == request["definition"])
+    def is_wanted(classifier: Part[Any, Any, Any]) -> bool:
+        return bool(classifier.recipe.definition() == request["definition"])
 
-    course = Import(goes_past=lambda classifier: not is_wanted(classifier))
+    course = SpecImport(goes_past=lambda classifier: not is_wanted(classifier))
     with contextlib.redirect_stdout(io.StringIO()):  # the caller has printed all that already
         import_spec(file, course, request["package"])
     found = next(filter(is_wanted, course.declared), None)

@@ -23,8 +23,8 @@ from chares.learners.language.declared import Language
 from chares.learners.language.examining import Examiner
 from chares.learners.metrics.confusion import Scores
 from chares.learners.metrics.labels import printable
-from chares.learners.nets import examining
-from chares.learners.nets.declared import Vision
+from chares.learners.vision import examining
+from chares.learners.vision.declared import Vision
 
 
 def main(arguments: list[str]) -> None:
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
-    if options.labels and not (options.data and isinstance(classifier._recipe.data, Images)):
+    if options.labels and not (options.data and isinstance(classifier.recipe.data, Images)):
         raise chares.InputError("--labels goes with DATA, for a spec that reads images")
     for flag in ("encoding", "errors"):
         if getattr(options, flag) and not options.data:
@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> None:
         return
     if not isinstance(classifier, Classifier):
         raise chares.InputError(f"{classifier.name} has no scores")
-    recipe = classifier._recipe
+    recipe = classifier.recipe
     heaviest = {} if options.heaviest is None else classifier.heaviest(options.heaviest)
     if heaviest and not (options.data or recipe.test):
         show(options.json, {"heaviest": heaviest}, _listing(heaviest))
@@ -76,7 +76,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _data_to_score(part: Classifier | Vision, options: argparse.Namespace) -> Any:
-    recipe = part._recipe
+    recipe = part.recipe
     if not (options.data or recipe.test):
         raise chares.InputError(f"{part.name} has no test=; name the data after the spec")
     source: Any = (recipe.test or recipe.data).at(options.data) if options.data else recipe.test
@@ -92,7 +92,7 @@ def _listing(heaviest: dict[Label, list[tuple[str, float]]]) -> str:
 
 
 def _score_language(language: Language, options: argparse.Namespace) -> None:
-    recipe, data = language._recipe, options.data
+    recipe, data = language.recipe, options.data
     if data:
         text = recipe.text_at(data).encoded(options.encoding, options.errors)
         recipe = dataclasses.replace(recipe, test=[text])
@@ -112,7 +112,7 @@ def _score_language(language: Language, options: argparse.Namespace) -> None:
 
 
 def _score_vectors(embedding: Embedding, options: argparse.Namespace) -> None:
-    exams, data = embedding._recipe.test, options.data
+    exams, data = embedding.recipe.test, options.data
     if not exams or (data and len(set(map(type, exams))) > 1):
         raise chares.InputError(
             f"{embedding.name} needs a test= of one kind, to say how to read the data"

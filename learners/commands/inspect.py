@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from chares import InputError
-from chares.learners import model_file
+from chares.learners.data import model_file
 
 _ROLES = "upstream", "partners", "parts"
 _WIDEST = 160
@@ -30,7 +30,7 @@ def lines(figures: dict[str, Any]) -> Iterator[str]:
     yield from _listing(figures)
 
 
-def _contents(stored: model_file.Stored) -> dict[str, Any]:
+def _contents(stored: model_file.StoredModel) -> dict[str, Any]:
     arrays = {
         name: {"type": str(array.dtype), "shape": list(array.shape)}
         for name, array in sorted(stored.arrays.items())

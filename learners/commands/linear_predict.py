@@ -12,7 +12,6 @@ import numpy as np
 
 import chares
 from chares.learners import console
-from chares.learners.classifier.scorer import probabilities
 from chares.learners.commands.flags import Parser
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
@@ -21,6 +20,7 @@ from chares.learners.data.source import own_spool
 from chares.learners.data.store import writing
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.model_text import TextModel
+from chares.learners.linear.scorer import probabilities
 from chares.learners.metrics.errors import Errors, deviations
 from chares.native import linear, parse
 from chares.native.arrays import Doubles

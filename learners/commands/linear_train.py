@@ -8,19 +8,20 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import console, driver, learn
+from chares.learners import console, learn
 from chares.learners.classifier.preparation import Prepared
 from chares.learners.classifier.recipe import ClassifierRecipe
 from chares.learners.classifier.reporting import ADVICE
-from chares.learners.classifier.searching import Course, Trial, search
+from chares.learners.classifier.searching import Trial, TrialSchedule, search
+from chares.learners.commands import linear_flags as liblinear_flags
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
-from chares.learners.liblinear import flags as liblinear_flags
+from chares.learners.engine import driver
 from chares.learners.liblinear import model_text
+from chares.learners.liblinear.cost_search import MOST_COST, cost_search
 from chares.learners.liblinear.solvers import SOLVERS
-from chares.learners.linear.cost_search import MOST_COST, cost_search
 from chares.learners.linear.model import LinearModel
 
 _NAME = "model"
@@ -29,7 +30,7 @@ _NAME = "model"
 def main(arguments: list[str]) -> None:
     flags = liblinear_flags.parse(arguments)
     data = Libsvm(flags.data, folder=Path.cwd(), whole_classes=True)
-    recipe = learn(data=data, learner=liblinear_flags.learner_for(flags), cv=flags.v)._recipe
+    recipe = learn(data=data, learner=liblinear_flags.learner_for(flags), cv=flags.v).recipe
     output = Path(flags.model or f"{'stdin' if flags.data == '-' else Path(flags.data).name}.model")
     if not flags.v:
         check_outputs([output], [data])
@@ -65,7 +66,7 @@ def _train(
 
 
 def _validate(flags: argparse.Namespace, recipe: ClassifierRecipe, directory: Path) -> None:
-    def once(data: Prepared) -> Course:
+    def once(data: Prepared) -> TrialSchedule:
         yield recipe.learner, False
 
     course = functools.partial(cost_search, recipe.learner, flags.c, flags.p) if flags.C else once

@@ -4,11 +4,12 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from chares.learners import Hogwild, Node2Vec, driver, learn, read
+from chares.learners import Hogwild, Node2Vec, learn, read
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
 from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.outputs import check_outputs
+from chares.learners.engine import driver
 
 
 def main(arguments: list[str]) -> None:
@@ -24,7 +25,7 @@ def main(arguments: list[str]) -> None:
             parallel=Hogwild(deterministic=flags.deterministic),
             epochs=flags.epochs,
             seed=flags.seed,
-        )._recipe
+        ).recipe
     check_outputs([flags.output], recipe.inputs())
     with job_beside(flags.output, without_device(arguments), recipe, flags.workers) as directory:
         write_out(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)

@@ -12,13 +12,13 @@ from chares.learners.data.blocks import Magnitudes
 from chares.learners.data.source import own_spool
 from chares.learners.embedding.clustering import ClustersPlan
 from chares.learners.embedding.plan import EmbeddingPlan
+from chares.learners.engine.planner import Planner
+from chares.learners.engine.stages import Plan, Stage
 from chares.learners.language.learners import RNNLM
 from chares.learners.language.plan import LanguagePlan
-from chares.learners.nets.plan import VisionPlan
-from chares.learners.planner import Planner
-from chares.learners.protocols import Shape
-from chares.learners.spec.plan import Plan, Stage
-from chares.learners.strategies.sis import SisSGD
+from chares.learners.strategies.problems import DataShape
+from chares.learners.strategies.sis_sgd import SisSGD
+from chares.learners.vision.plan import VisionPlan
 
 _CREW = "Driver → Hand[every rank], for each stage but training"
 
@@ -62,7 +62,7 @@ def _outline(plan: Plan) -> Outline:
     if isinstance(plan, VisionPlan):
         return _of_vision(plan)
     if isinstance(plan, ClustersPlan):
-        work = f"{plan.recipe.learner} over {plan.recipe.data._title}"
+        work = f"{plan.recipe.learner} over {plan.recipe.data.title}"
         return lambda stage: work, ["Driver → Hand[every rank], for each count of classes"]
     assert isinstance(plan, ClassifierPlan)
     return _of_classifier(plan)
@@ -71,7 +71,7 @@ def _outline(plan: Plan) -> Outline:
 def _of_classifier(plan: ClassifierPlan) -> Outline:
     recipe = plan.recipe
     # The default goes by the data's shape. Until that is known, it is the one for little data.
-    shape = known_shape(plan) or Shape(2, 1, 1, {0: 1, 1: 1}, Magnitudes())
+    shape = known_shape(plan) or DataShape(2, 1, 1, {0: 1, 1: 1}, Magnitudes())
     strategy = recipe.parallel or recipe.learner.default_strategy(shape)
     folds = recipe.cv and recipe.cv.count
     work = {

@@ -11,7 +11,6 @@ from chares.learners.classifier import applying
 from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.declared import Classifier
 from chares.learners.classifier.probes import is_named_as_id
-from chares.learners.classifier.scorer import Scorer
 from chares.learners.commands.specs import add_use, launch_for, load_spec, parser_for, prints_aside
 from chares.learners.commands.vision import print_answers
 from chares.learners.data.conll import Conll, ConllPiece, with_column
@@ -23,13 +22,14 @@ from chares.learners.data.spellings import spelling
 from chares.learners.data.table import Table
 from chares.learners.data.text import Text
 from chares.learners.data.unlabelled import UnlabelledTable
+from chares.learners.features.feature import Column, Feature, FeatureError, Function
+from chares.learners.features.label_sets import Multilabel, members
+from chares.learners.fingerprints.digests import names_in
 from chares.learners.language.declared import Language
 from chares.learners.language.passage import PIECE_BYTES
+from chares.learners.linear.scorer import Scorer
 from chares.learners.metrics.labels import printable
-from chares.learners.nets.declared import Vision
-from chares.learners.spec.features import Column, Feature, FeatureError, Function
-from chares.learners.spec.fingerprint import names_in
-from chares.learners.spec.multilabel import Multilabel, members
+from chares.learners.vision.declared import Vision
 
 
 def main(arguments: list[str]) -> None:
@@ -49,12 +49,12 @@ def main(arguments: list[str]) -> None:
     spec = load_spec(options.spec, options.name)
     classifier, model = spec.only(options.model)
     if isinstance(classifier, Language):
-        text = classifier._recipe.text_at(options.data).encoded(options.encoding, options.errors)
+        text = classifier.recipe.text_at(options.data).encoded(options.encoding, options.errors)
         _score_lines(classifier, text, options.json)
         return
     if isinstance(classifier, Vision) and classifier.model.labels:
         if chares.rank() == 0:
-            like = classifier._recipe.test or classifier._recipe.data
+            like = classifier.recipe.test or classifier.recipe.data
             print_answers(classifier.model, like.at(options.data), options.json, with_names=True)
         return
     if not isinstance(classifier, Classifier):
@@ -62,9 +62,9 @@ def main(arguments: list[str]) -> None:
         raise chares.InputError(
             f"{classifier.name} predicts nothing; use it from Python, as {call}"
         )
-    recipe = classifier._recipe
+    recipe = classifier.recipe
     source = _unlabelled(classifier, options).encoded(options.encoding, options.errors)
-    trained, results = classifier._trained().model, sys.stdout
+    trained, results = classifier.trained().model, sys.stdout
 
     def emit(pieces: list[Any], found: Answered) -> None:
         if isinstance(pieces[0], ConllPiece) and not options.json:
@@ -104,7 +104,7 @@ def _score_lines(language: Language, text: Text, as_json: bool) -> None:
 
 
 def _unlabelled(classifier: Classifier, options: argparse.Namespace) -> Source:
-    recipe, path, columns = classifier._recipe, options.data, options.columns
+    recipe, path, columns = classifier.recipe, options.data, options.columns
     like = recipe.test or recipe.data
     source, read = like.at(path), set(map(plain_name, _fields_read(recipe.label)))
     if options.header is not None and not isinstance(source, Table):
@@ -134,7 +134,7 @@ class _Expectations:
 
     def has_label(self, row: Row) -> bool:
         """Whether the row holds a label that the model knows or, for a regression, a number."""
-        label, known = self.classifier._recipe.label, self.classifier.labels
+        label, known = self.classifier.recipe.label, self.classifier.labels
         try:
             if not known:
                 label.as_target(row)
@@ -158,7 +158,7 @@ class _Expectations:
                 return str(-(1 << 41)) if is_named_as_id(name) else "+1"
 
         try:
-            self.classifier._trained().free_answers([AnyRow({})])
+            self.classifier.trained().free_answers([AnyRow({})])
         except FeatureError:
             return None
         return next(iter(asked.values())) if len(asked) == 1 else None

@@ -8,8 +8,8 @@ import chares
 from chares.learners.commands.leftovers import record_command, remove_leftovers
 from chares.learners.commands.specs import launch_for
 from chares.learners.data.store import is_stream
-from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.recipe import Recipe
+from chares.learners.engine.recipe import Recipe
+from chares.learners.fingerprints.digests import digest
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import functools
 from pathlib import Path
 
 import chares
-from chares.learners import RNNLM, LanguageModel, console, driver, learn, read
+from chares.learners import RNNLM, LanguageModel, console, learn, read
 from chares.learners.commands import rnnlm_use
 from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
@@ -14,7 +14,8 @@ from chares.learners.commands.specs import show
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import copy_file, is_stream
-from chares.learners.spec.settings import real_number, whole_number
+from chares.learners.engine import driver
+from chares.learners.settings import real_number, whole_number
 
 _NAME = "model"
 
@@ -71,10 +72,10 @@ def _train(parser: StandIn, flags: argparse.Namespace, arguments: list[str]) -> 
     inputs = flags.train, flags.valid, flags.test, flags.lm_prob
     check_outputs([flags.rnnlm], [TextSource(each) for each in inputs if each])
     with (
-        job_beside(flags.rnnlm, arguments, declared._recipe) as directory,
+        job_beside(flags.rnnlm, arguments, declared.recipe) as directory,
         console.showing("warnings" if flags.debug == 0 else "all"),
     ):
-        report = driver.build({_NAME: declared._recipe}, directory)[_NAME]
+        report = driver.build({_NAME: declared.recipe}, directory)[_NAME]
         if chares.rank() == 0:
             copy_file(Path(report.model), flags.rnnlm)
     report = dataclasses.replace(report, name=flags.train, model=str(flags.rnnlm))

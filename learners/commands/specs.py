@@ -12,9 +12,9 @@ from typing import Any
 import chares
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.data.source import Input
-from chares.learners.spec.declared import Declared, recipes_of
-from chares.learners.spec.importing import Import, import_spec
-from chares.learners.spec.recipe import Recipe
+from chares.learners.engine.part import Part, recipes_of
+from chares.learners.engine.recipe import Recipe
+from chares.learners.engine.spec_import import SpecImport, import_spec
 
 # Below this much input, starting MPI costs more than it saves.
 _SMALL_BYTES = 4 << 20
@@ -23,7 +23,7 @@ _SMALL_BYTES = 4 << 20
 @dataclass(frozen=True)
 class Spec:
     directory: Path
-    parts: dict[str, Declared[Any, Any, Any]]
+    parts: dict[str, Part[Any, Any, Any]]
     names: frozenset[str] = frozenset()  # of all that it declares, if its import ran to the end
 
     @property
@@ -59,17 +59,17 @@ def add_use(parser: argparse.ArgumentParser) -> None:
 
 def load_spec(path: Path, name: str | None) -> Spec:
     with prints_aside():
-        module = import_spec(path, course := Import())
+        module = import_spec(path, course := SpecImport())
     if course.halted_at and chares.rank() == 0:
         skipped = "train() and the lines after it are skipped when a spec is imported"
         print(f"{path.name}, line {course.halted_at}: {skipped}", file=sys.stderr)
     found = {id(value): value for value in vars(module).values()}.values()
-    parts: dict[str, Declared[Any, Any, Any]] = {}
+    parts: dict[str, Part[Any, Any, Any]] = {}
     for value in found:
         # A list or a dict of them counts, so that a spec can declare them in a loop.
         several = value.values() if isinstance(value, dict) else value
         for each in several if isinstance(value, dict | list | tuple) else [value]:
-            if isinstance(each, Declared) and parts.setdefault(each.name, each) is not each:
+            if isinstance(each, Part) and parts.setdefault(each.name, each) is not each:
                 raise chares.InputError(
                     f"{path} has two learned parts named {each.name}; pass name="
                 )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import console, driver, model_file
+from chares.learners import console
 from chares.learners.classifier import applying
 from chares.learners.classifier.answering import Answered
 from chares.learners.classifier.signature import check_signature
@@ -22,12 +22,14 @@ from chares.learners.commands import tag_spec
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import launch_for, show
+from chares.learners.data import model_file
 from chares.learners.data.conll import CONLLU, Conll, shape_of, with_column
 from chares.learners.data.globbing import Matches
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import opened, own_spool
 from chares.learners.data.store import is_stream, writing
-from chares.learners.sequence.schemes import are_meant_as_spans
+from chares.learners.engine import driver
+from chares.learners.metrics.tag_schemes import are_meant_as_spans
 
 _SETTINGS = "chares tag"  # the field of the model that says how to declare it again
 _COPY = "CHARES_PIPE_COPY"  # tells the ranks, which run the command again, where a pipe went
@@ -78,9 +80,7 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
         }
         settings = {"epochs": options.epochs, "seed": options.seed, **others}
         tagger = tag_spec.declare(data.path, options.encoding, columns, has_spans, **settings)
-        recipe = dataclasses.replace(
-            tagger._recipe, data=dataclasses.replace(data, columns=columns)
-        )
+        recipe = dataclasses.replace(tagger.recipe, data=dataclasses.replace(data, columns=columns))
         with job_beside(options.model, arguments, recipe) as directory:
             report = driver.build({tagger.name: recipe}, directory)[tagger.name]
             if chares.rank() != 0:
@@ -104,7 +104,7 @@ def _predict(options: argparse.Namespace) -> None:
     settings = dataclasses.replace(stored, fields=stored.field(_SETTINGS, dict))
     columns, has_spans = tuple(settings.items("columns", str)), settings.field("has_spans", bool)
     stored.check(columns in (CONLLU, tag_spec.columns_for(len(columns), False)), _SETTINGS)
-    recipe = tag_spec.declare(options.data, options.encoding, columns, has_spans)._recipe
+    recipe = tag_spec.declare(options.data, options.encoding, columns, has_spans).recipe
     check_signature(recipe, stored)
     source = Conll(
         options.data, options.encoding, optional=recipe.label.name, errors=options.errors

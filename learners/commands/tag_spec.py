@@ -9,7 +9,7 @@ from typing import Any
 from chares.learners import AveragedPerceptron, column, history, learn, ngrams, valid_bio, window
 from chares.learners.classifier.declared import Classifier
 from chares.learners.data.conll import CONLLU, Conll
-from chares.learners.spec.features import Feature, Function
+from chares.learners.features.feature import Feature, Function
 
 
 def lower(word: str) -> str:

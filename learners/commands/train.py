@@ -3,9 +3,8 @@
 import dataclasses
 
 import chares
-from chares.learners import driver
 from chares.learners.commands.specs import launch_for, load_spec, parser_for, prints_aside, show
-from chares.learners.spec import run_files
+from chares.learners.engine import driver, run_directory
 
 
 def main(arguments: list[str]) -> None:
@@ -17,6 +16,6 @@ def main(arguments: list[str]) -> None:
     with prints_aside():
         reports = driver.build(spec.recipes, spec.directory)
     if spec.names and chares.rank() == 0:
-        run_files.remove_orphaned_caches(spec.directory, options.spec.absolute(), spec.names)
+        run_directory.remove_orphaned_caches(spec.directory, options.spec.absolute(), spec.names)
     figures = {name: dataclasses.asdict(report) for name, report in reports.items()}
     show(options.json, figures, "\n\n".join(map(str, reports.values())))

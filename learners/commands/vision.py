@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 
 import chares
-from chares.learners import Columns, Downpour, ImageModel, driver, learn, read
+from chares.learners import Columns, Downpour, ImageModel, learn, read
 from chares.learners.commands.flags import Parser
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
@@ -14,8 +14,9 @@ from chares.learners.commands.vision_models import MODELS
 from chares.learners.data.images import Images
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.store import copy_file, is_stream
+from chares.learners.engine import driver
 from chares.learners.metrics.labels import printable
-from chares.learners.nets import examining, pictures
+from chares.learners.vision import examining, pictures
 
 _NAME = "model"
 
@@ -55,15 +56,15 @@ def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
     declared = learn(
         data=data, test=test, learner=dataclasses.replace(learner, **given), **settings
     )
-    if flags.reconstructions and declared._recipe.classifies:
+    if flags.reconstructions and declared.recipe.classifies:
         raise chares.InputError("a classifier has no reconstructions; add --unlabelled")
     if is_stream(flags.model):
         raise chares.InputError("MODEL names a file, and not a stream")
     if flags.reconstructions and not (test or data).size():
         raise chares.InputError("--reconstructions reads the images again, so they cannot be piped")
     check_outputs([flags.model, *_pictures(flags)], [data, test])
-    with job_beside(flags.model, arguments, declared._recipe) as directory:
-        report = driver.build({_NAME: declared._recipe}, directory)[_NAME]
+    with job_beside(flags.model, arguments, declared.recipe) as directory:
+        report = driver.build({_NAME: declared.recipe}, directory)[_NAME]
         if chares.rank() == 0:
             copy_file(Path(report.model), flags.model)
             _draw(flags, ImageModel.load(flags.model), test or data)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners import CBOW, Hogwild, SkipGram, console, driver, learn, read
+from chares.learners import CBOW, Hogwild, SkipGram, console, learn, read
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
 from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
@@ -15,7 +15,8 @@ from chares.learners.data.source import TextSource
 from chares.learners.embedding import preparation
 from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
 from chares.learners.embedding.vocabulary import Vocabulary, write_counts
-from chares.learners.hand import working_on
+from chares.learners.engine import driver
+from chares.learners.engine.hand import working_on
 
 
 def main(arguments: list[str]) -> None:
@@ -31,11 +32,12 @@ def main(arguments: list[str]) -> None:
     if not outputs:
         parser.error("-output is needed, or else -save-vocab")
     with parser.naming_flags():
-        recipe = _recipe(flags)
+        recipe = _recipe_for(flags)
     if flags.output == flags.save_vocab:
         parser.error("-output and -save-vocab name the same file")
     check_outputs(outputs, [recipe.data, recipe.counts])
 
+    @chares.saved_as("chares:VocabularyDriver")
     class Trainer(driver.Driver):
         async def work(self, directory: Path, spool: Path) -> Any:
             if flags.save_vocab:
@@ -54,7 +56,7 @@ def main(arguments: list[str]) -> None:
             write_out(reports[NAME], flags, quiet=flags.debug == 0)
 
 
-def _recipe(flags: argparse.Namespace) -> EmbeddingRecipe:
+def _recipe_for(flags: argparse.Namespace) -> EmbeddingRecipe:
     kind: Any = CBOW if flags.cbow else SkipGram
     text = read.text(flags.data, encoding=flags.encoding, errors=flags.errors)
     declared = learn(
@@ -67,7 +69,7 @@ def _recipe(flags: argparse.Namespace) -> EmbeddingRecipe:
     counts = flags.read_vocab and TextSource(
         flags.read_vocab, folder=Path.cwd(), errors=flags.errors
     )
-    recipe: Any = declared._recipe
+    recipe: Any = declared.recipe
     with_counts: EmbeddingRecipe = dataclasses.replace(recipe, counts=counts)
     return with_counts
 

@@ -12,8 +12,8 @@ from chares.learners.constraints.logic import Formula, asking, open_questions
 from chares.learners.constraints.questions import Questions, identity, scores_for
 from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.row import as_example
-from chares.learners.sequence.decoding import InfeasibleError, Neighbours
-from chares.learners.spec.features import Feature, checked, column, users_frames
+from chares.learners.features.feature import Feature, checked, column, users_frames
+from chares.learners.tagging.decoding import InfeasibleError, Neighbours
 
 Place = Callable[[int], str]
 _BATCH = 2048  # questions, from as many problems as it takes, that are scored at once
@@ -75,11 +75,11 @@ class Solution:
 
     def __call__(self, classifier: Any, example: Any) -> Any:
         """The classifier's answer, which is its own if the constraint never asked for it."""
-        if not hasattr(getattr(classifier, "_recipe", None), "is_tagger"):
+        if not hasattr(getattr(classifier, "recipe", None), "is_tagger"):
             raise TypeError(f"a solution takes a classifier and an example, not {classifier!r:.40}")
         if question := self._questions.find(classifier, example):
             return question.answer(self._choice)
-        return classifier._trained().free_answers([as_example(example)])[0]
+        return classifier.trained().free_answers([as_example(example)])[0]
 
 
 class _Problem:

@@ -26,7 +26,7 @@ class Question:
 
     def answer(self, choice: Choice) -> Any:
         chosen = [list(itertools.compress(each.labels, choice[each])) for each in self.unknowns]
-        if self.part._recipe.is_tagger:
+        if self.part.recipe.is_tagger:
             return [tag for [tag] in chosen]
         return chosen[0] if self.unknowns[0].multiple else chosen[0][0]
 
@@ -52,17 +52,17 @@ class Questions:
         return example
 
     def find(self, part: Any, example: Any) -> Question | None:
-        return self.asked.get(self._key(part, example))
+        return self.asked.get(self._question_key(part, example))
 
     def ask(self, part: Any, example: Any) -> Any:
-        if (key := self._key(part, example)) not in self.asked:
+        if (key := self._question_key(part, example)) not in self.asked:
             self.asked[key] = _question(part, as_example(example))
         answers = list(map(Answer, self.asked[key].unknowns))
-        return answers if part._recipe.is_tagger else answers[0]
+        return answers if part.recipe.is_tagger else answers[0]
 
-    def _key(self, part: Any, example: Any) -> object:
+    def _question_key(self, part: Any, example: Any) -> object:
         admitted = self._admitted.get(id(example))
-        return part._key, admitted[0] if admitted else (identity(example), 0)
+        return part.identity, admitted[0] if admitted else (identity(example), 0)
 
 
 def identity(value: Any) -> object:
@@ -101,7 +101,7 @@ def scores_for(problems: list[Questions]) -> Scores:
     by_part: dict[object, list[tuple[str, Question]]] = defaultdict(list)
     for each in problems:
         for question in each.asked.values():
-            by_part[question.part._key].append((each.where, question))
+            by_part[question.part.identity].append((each.where, question))
     with asking(None):
         return dict(itertools.chain.from_iterable(map(_scored, by_part.values())))
 
@@ -110,7 +110,7 @@ def _scored(asked: list[tuple[str, Question]]) -> Iterator[tuple[Unknown, Any]]:
     unknowns = [each for _, question in asked for each in question.unknowns]
     if not unknowns:
         return
-    predictor = asked[0][1].part._trained()
+    predictor = asked[0][1].part.trained()
     try:
         rows = predictor.scores([question.example for _, question in asked]).astype(float)
     except InputError as error:
@@ -126,7 +126,7 @@ def _scored(asked: list[tuple[str, Question]]) -> Iterator[tuple[Unknown, Any]]:
 
 
 def _question(part: Any, example: Any) -> Question:
-    predictor, count = part._trained(), 1
+    predictor, count = part.trained(), 1
     if predictor.recipe.is_tagger:
         if not predictor.tags_freely:
             raise InputError(

@@ -9,8 +9,8 @@ import numpy as np
 
 from chares import InputError
 from chares.learners.custom.sweep import Batch, Sweep, Weights
-from chares.learners.protocols import DivergedError
-from chares.learners.spec.features import users_frames
+from chares.learners.features.feature import users_frames
+from chares.learners.strategies.problems import DivergedError
 from chares.native.arrays import Floats, Rows
 
 # Every rank imports the spec, and so has the same learners here, under their digests.

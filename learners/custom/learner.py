@@ -6,20 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.custom import calling
 from chares.learners.custom.calling import known
 from chares.learners.custom.model import CustomModel
 from chares.learners.custom.problem import CustomProblem
 from chares.learners.custom.sweep import Sweep, Weights
+from chares.learners.fingerprints.digests import digest
+from chares.learners.grids import Grid, written
 from chares.learners.online.learners import Online, sets_in
-from chares.learners.protocols import Shape
-from chares.learners.spec.fingerprint import digest
-from chares.learners.spec.grid import Grid, written
-from chares.learners.spec.settings import whole_number
+from chares.learners.settings import whole_number
+from chares.learners.strategies.problems import DataShape
 from chares.native.arrays import Rows
 from chares.native.lexicon import Keys
 
 
+@saved_as("chares:Custom")
 @dataclass(frozen=True, repr=False)
 class Custom(Online):
     """Only its key travels, and every rank finds the user's object by that."""
@@ -41,14 +43,14 @@ class Custom(Online):
     def sweep(self) -> Sweep:
         return known[self.key]
 
-    def problem(self, shape: Shape) -> Any:
+    def problem(self, shape: DataShape) -> Any:
         sizes = shape.features, len(shape.classes) or 1
         first = calling.first_weights(self.sweep, *sizes, self.seed)
         # Now, so that a fault costs no training.
         calling.scores(self.sweep, first, Rows(np.arange(2), np.zeros(1, np.int32), None), *sizes)
         return CustomProblem(self.key, *sizes, sets_in(shape), self.seed, calling.shapes_of(first))
 
-    def model(self, weights: Weights, shape: Shape) -> CustomModel:
+    def model(self, weights: Weights, shape: DataShape) -> CustomModel:
         return CustomModel(
             labels=shape.classes,
             lexicon=Keys.of([]),

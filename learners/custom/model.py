@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 
 from chares import InputError
-from chares.learners.classifier.scorer import Scorer
 from chares.learners.custom import calling
 from chares.learners.custom.sweep import Weights
 from chares.learners.data.blocks import Block, Label
 from chares.learners.data.lexicon import ids_in
-from chares.learners.model_file import Stored, key_arrays
+from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.learners.linear.scorer import Scorer
 from chares.native.arrays import Floats, Ints, Rows
 from chares.native.lexicon import Keys
 
@@ -48,15 +48,15 @@ class CustomModel(Scorer):
     def heaviest(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
         raise InputError(f"only {self.title} knows what its weights mean, so none is heaviest")
 
-    def _stored(self) -> Stored:
+    def to_stored(self) -> StoredModel:
         assert self.columns is not None
         arrays = key_arrays(self.lexicon) | {"columns": self.columns}
         arrays |= {_PREFIX + name: each for name, each in self.weights.items()}
         fields = {"labels": self.labels, "multiple": self.multiple, "learner": self.title}
-        return Stored(KIND, fields, arrays)
+        return StoredModel(KIND, fields, arrays)
 
     @staticmethod
-    def revive(stored: Stored, keys: Mapping[str, str]) -> "CustomModel":
+    def revive(stored: StoredModel, keys: Mapping[str, str]) -> "CustomModel":
         """`keys` are those of the spec's own learners, by their titles."""
         title, lexicon = stored.field("learner", str), stored.keys()
         if title not in keys:

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.custom import calling
 from chares.learners.custom.calling import as_matrix, known
 from chares.learners.custom.sweep import Batch, Weights
 from chares.learners.data.shards import Shard
-from chares.learners.online.problem import tally_of
-from chares.learners.protocols import DivergedError, Pass, Share, Tally
+from chares.learners.online.problem import statistics_of
+from chares.learners.strategies.problems import DivergedError, Pass, PassSettings, PassStatistics
 from chares.native.arrays import Floats, Ints, Rows, offsets_of
 from chares.native.linear import shuffle
 
@@ -19,6 +20,7 @@ _RUN = 1024  # about the examples between two chances for the rank to answer oth
 _EXAMPLE_WORK = 1000  # in non-zeros, for what Python costs
 
 
+@saved_as("chares:CustomProblem")
 @dataclass(frozen=True)
 class CustomProblem:
     """`SweepProblem`. Once the spec has changed, a restart only discards it, with no learner."""
@@ -38,7 +40,7 @@ class CustomProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "CustomSweep":
         return CustomSweep(self, shard, rows, seed, state or CustomState())
 
-    def merit(self, weights: Floats, tally: Tally) -> None:
+    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Floats, owned: list[Any]) -> Weights:
@@ -51,6 +53,7 @@ class CustomProblem:
         return {x: y.reshape(self.shapes[x]) for x, y in zip(self.shapes, parts, strict=True)}
 
 
+@saved_as("chares:CustomState")
 @dataclass
 class CustomState:
     passes: int = 0
@@ -64,7 +67,7 @@ class CustomSweep:
         self.state, self._problem, self._shard = state, problem, shard
         self._rows, self._seed = rows, seed
 
-    def sweep(self, weights: Floats, share: Share) -> Pass:
+    def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         problem, shard, passes = self._problem, self._shard, self.state.passes
         learner, views, order = known[problem.key], problem.views(weights), self._rows.copy()
         shuffle(order, *(seeds := [self._seed, shard.number, passes]))
@@ -85,7 +88,7 @@ class CustomSweep:
                 loss += calling.sweep(learner, views, batch)
             yield
         self.state.passes += 1
-        return tally_of(loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order))
+        return statistics_of(loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order))
 
     def own(self) -> None:
         return None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from chares.learners.spec.grid import Tunable
+from chares.learners.grids import Tunable
 from chares.native.arrays import Floats, Ints
 
 if TYPE_CHECKING:

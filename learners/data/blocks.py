@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from chares import saved_as
 from chares.learners.data.source import digest_of
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows
@@ -68,6 +69,7 @@ class Block:
         return len(self.rows) if self.starts is None else len(self.starts) - 1
 
 
+@saved_as("chares:Magnitudes")
 @dataclass(frozen=True)
 class Magnitudes:
     largest: float = 0.0  # of the values' sizes

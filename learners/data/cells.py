@@ -14,6 +14,7 @@ from dataclasses import dataclass, field
 
 from chares import InputError
 from chares.learners import console
+from chares.learners.console import count
 from chares.learners.data import comments, source
 from chares.learners.data import layout as layouts
 from chares.learners.data.decimals import Notation, NotationError
@@ -21,7 +22,6 @@ from chares.learners.data.layout import SAMPLE_BYTES, Layout, Reading, Sampled, 
 from chares.learners.data.quoting import split_rows
 from chares.learners.data.span import Span
 from chares.learners.data.table import note_repeated_headers, note_titles
-from chares.learners.report import count
 
 _DELIMITERS = "\t;, |"  # the first that parts most of the rows is taken
 # Two names between blanks, and then NetworkX's dict, a comment, or a number with a decimal comma.

@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.console import note, note_skipped, warn
+from chares.learners.console import count, note, note_skipped, warn
 from chares.learners.data.lines import Listed, Spaced
 from chares.learners.data.preamble import Preamble, preamble_of
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import Coded, Sentences, SentenceSource, position_of
 from chares.learners.data.source import TextSource, piece_size
 from chares.learners.data.span import LONGEST_LINE, Span, Unit
-from chares.learners.report import count
 from chares.native.arrays import Longs
 
 CONLLU = "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"
@@ -39,7 +38,7 @@ _SAMPLE_LINES = 200
 
 
 @dataclass(frozen=True)
-class Shape:
+class ColumnShape:
     """What most of a file's first tokens look like. With no tokens, it has no cells."""
 
     cells: int
@@ -106,7 +105,7 @@ class Conll(TextSource, SentenceSource):
     def sentences(self, piece: ConllPiece) -> Sentences:
         return parse(piece)[0]
 
-    def _layout(self, span: Span, shape: Shape, has_documents: bool) -> Columns:
+    def _layout(self, span: Span, shape: ColumnShape, has_documents: bool) -> Columns:
         names, header = self.names(), shape.preamble.spelled_as(self.names())
         if self.optional is not None and not shape.tabbed and shape.lines == 1 < shape.cells:
             warn(
@@ -158,11 +157,11 @@ def _documents_in(span: Span) -> Unit | None:
     return None
 
 
-def shape_of(span: Span, columns: tuple[str, ...] = ()) -> Shape:
+def shape_of(span: Span, columns: tuple[str, ...] = ()) -> ColumnShape:
     """A first line that holds the names of the `columns`, or other usual ones, is a header."""
     preamble = preamble_of(span, columns)
     if not (lines := _first_tokens(span.after(preamble.lines))):
-        return Shape(0, 0, False, False)
+        return ColumnShape(0, 0, False, False)
     words = [len(line.split()) for line in lines]
     filled = [line.rstrip().count(b"\t") + 1 for line in lines]
     is_numbered = 2 * sum(map(bool, map(_NUMBERED.match, lines))) > len(lines)
@@ -173,7 +172,7 @@ def shape_of(span: Span, columns: tuple[str, ...] = ()) -> Shape:
     cells = statistics.mode([line.count(b"\t") + 1 for line in lines] if tabbed else words)
     used = min(cells, max(filled)) if tabbed else cells
     is_conllu = preamble.is_plus or (len(CONLLU) in (cells, used) and is_numbered)
-    return Shape(cells, used, tabbed, is_conllu, len(lines), preamble)
+    return ColumnShape(cells, used, tabbed, is_conllu, len(lines), preamble)
 
 
 def _first_tokens(span: Span) -> list[bytes]:

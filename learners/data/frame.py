@@ -10,7 +10,7 @@ import chares
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
-from chares.learners.spec.fingerprint import digest
+from chares.learners.fingerprints.digests import digest
 
 _PIECE_ROWS = 4096
 

@@ -10,7 +10,7 @@ import numpy as np
 from chares.learners.data.blocks import Block, Labelling, Labels
 from chares.learners.data.row import Row
 from chares.learners.data.source import Source
-from chares.learners.spec.features import Function
+from chares.learners.features.feature import Function
 from chares.native.arrays import Doubles, Ints, Longs, Rows
 from chares.native.lexicon import Keys
 

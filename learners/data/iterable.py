@@ -21,7 +21,7 @@ from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.row import FillerRow, as_example
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source, spooled
-from chares.learners.spec.fingerprint import digest
+from chares.learners.fingerprints.digests import digest
 
 _PIECE_ITEMS, _ITEM_BYTES = 2048, 200
 

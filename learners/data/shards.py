@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.learners.data.blocks import Block, Label, counted_keys, open_block
+from chares.learners.data.folds import shard_members
 from chares.learners.data.store import map_arrays, write_arrays
-from chares.learners.spec.folds import shard_members
 from chares.native.arrays import Floats, Ints, Longs, Rows, offsets_of, pick_runs
 from chares.native.linear import scatter_columns
 from chares.native.online.decoder import Decoder

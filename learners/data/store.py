@@ -14,13 +14,15 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError, milestone, refresh
 from chares.learners.data.replacement import replacing_output
+
+T = TypeVar("T")
 
 DRAFT = re.compile(r"\..+\.[0-9a-f]{8}\.draft")
 _STAGE = re.compile(r"(.+)-[0-9a-f]{16}")
@@ -135,3 +137,10 @@ def map_arrays(path: Path) -> tuple[dict[str, NDArray[Any]], Any]:
     index, notes = json.loads(contents[-8 - trailer : -8].tobytes())
     arrays = {name: contents[start:stop].view(kind) for name, (kind, start, stop) in index.items()}
     return arrays, notes
+
+
+def from_json(kind: type[T], fields: dict[str, Any]) -> T:
+    """Undoes `dataclasses.asdict`."""
+    import dacite
+
+    return dacite.from_dict(kind, fields, dacite.Config(check_types=False))

@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass, replace
 
+from chares import saved_as
 from chares.learners.data.blocks import Magnitudes
 
 
+@saved_as("chares:Scaling")
 @dataclass(frozen=True)
 class Scaling:
     """A learner is trained on `(target - offset) / scale`, and its weights are then scaled back."""

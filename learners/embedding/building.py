@@ -7,24 +7,26 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners import console, gpus
+from chares.learners import console
+from chares.learners.console import count
+from chares.learners.data.store import from_json
 from chares.learners.embedding import preparation
-from chares.learners.embedding.corpus import Corpus
-from chares.learners.embedding.course import EmbeddingCourse
+from chares.learners.embedding.corpus import TokenFiles
+from chares.learners.embedding.course import EmbeddingLoop
 from chares.learners.embedding.plan import EmbeddingPlan
-from chares.learners.embedding.problem import Word2Vec
+from chares.learners.embedding.problem import Word2VecProblem
 from chares.learners.embedding.report import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
-from chares.learners.protocols import StreamGraph
-from chares.learners.report import count, from_json
-from chares.learners.spec.reading import unchanged
-from chares.learners.stepper import Stepper
-from chares.learners.strategies.downpour import Downpour, Habits
-from chares.learners.strategies.hogwild import Hosts
+from chares.learners.engine.input_changes import unchanged
+from chares.learners.engine.training import Stepper
+from chares.learners.strategies import gpus
+from chares.learners.strategies.downpour import Downpour, DownpourDefaults
+from chares.learners.strategies.hogwild import HogwildTrainer
+from chares.learners.strategies.problems import StreamGraph
 from chares.native.arrays import Floats
 
-_HABITS = Habits(push_every=16, adagrad_rate=0.05)
+_HABITS = DownpourDefaults(push_every=16, adagrad_rate=0.05)
 
 
 async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingReport:
@@ -47,15 +49,15 @@ async def build(driver: Stepper, plan: EmbeddingPlan, spool: Path) -> EmbeddingR
 
 
 async def _train(
-    driver: Stepper, plan: EmbeddingPlan, corpus: Corpus, chosen: dict[int, int]
+    driver: Stepper, plan: EmbeddingPlan, corpus: TokenFiles, chosen: dict[int, int]
 ) -> None:
     """`chosen` has the GPU of each rank that is to train on one."""
     recipe, name = plan.recipe, plan.name
     words = Vocabulary.open(plan.encode.folder / "vocabulary")
-    problem = Word2Vec(
+    problem = Word2VecProblem(
         recipe.learner.anywhere(), corpus, len(words.rows), recipe.epochs, recipe.seed
     )
-    course: EmbeddingCourse | None = await driver.resumed(name, plan.train)
+    course: EmbeddingLoop | None = await driver.resumed(name, plan.train)
     if course is not None and course.problem != problem:
         console.note(f"{name}: train starts afresh: {recipe.data} is now read differently")
         await driver.abandon(name)
@@ -68,8 +70,8 @@ async def _train(
             graph: StreamGraph = await recipe.parallel.pour(problem, _HABITS, recipe.shards)
         else:
             graph = await recipe.parallel.create(problem, recipe.shards)
-        course = EmbeddingCourse(purpose, "train", problem, graph, recipe.epochs, problem.chunks)
-    if isinstance(course.graph, Hosts):
+        course = EmbeddingLoop(purpose, "train", problem, graph, recipe.epochs, problem.chunks)
+    if isinstance(course.graph, HogwildTrainer):
         await course.graph.use(chosen)
     if chosen:
         console.note(f"{name} trains on {count(len(chosen), 'GPU')}")
@@ -87,16 +89,14 @@ async def _train(
 def _vectors(plan: EmbeddingPlan, words: Vocabulary, table: Floats) -> Vectors:
     """Commonest first, by their counts in all that they have been trained on."""
     counts, start = words.counts.copy(), plan.recipe.start
-    if start is not None and (start := start._trained()).counts is not None:
+    if start is not None and (start := start.trained()).counts is not None:
         counts[words.rows[words.keys.find(start._keys)]] += start.counts
     order = np.argsort(-counts, kind="stable")
     inputs, outputs = np.split(table[:, : plan.recipe.learner.dimension], 2)
     return Vectors._of(words.words.take(order), inputs[order], counts[order], outputs[order])
 
 
-async def _figures(
-    plan: EmbeddingPlan, words: Vocabulary, course: EmbeddingCourse
-) -> dict[str, Any]:
+async def _figures(plan: EmbeddingPlan, words: Vocabulary, course: EmbeddingLoop) -> dict[str, Any]:
     loss, warnings = course.curve[-1].loss, []
     if loss > 1.001 * course.blind_loss:
         warnings.append(f"{plan.name} predicts worse than it did untrained; {course.advice()}")

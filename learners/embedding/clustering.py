@@ -11,10 +11,10 @@ from chares import InputError
 from chares.learners.data.source import Input
 from chares.learners.data.store import write_arrays
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.report import Report
-from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
-from chares.learners.spec.recipe import Recipe
-from chares.learners.spec.settings import whole_number
+from chares.learners.engine.recipe import Recipe
+from chares.learners.engine.report import Report
+from chares.learners.engine.stages import Built, Plan, Stage, make_stage, settings_of
+from chares.learners.settings import whole_number
 from chares.native.arrays import Floats, Ints
 
 _MOST_CLASSES, _CELLS = 100_000, 1 << 20

@@ -3,24 +3,24 @@
 from pathlib import Path
 from typing import Any
 
-from chares.learners.data.lookup import Lookup
+from chares.learners.data.model_file import StoredModel
 from chares.learners.embedding.clustering import ClustersRecipe, ClustersReport, KMeans
 from chares.learners.embedding.declared import Embedding
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.model_file import Stored
-from chares.learners.spec.declared import Declared
+from chares.learners.engine.part import Part
+from chares.learners.features.lookup import Lookup
 
 
-class Clusters(Declared[ClustersRecipe, Lookup, ClustersReport]):
+class Clusters(Part[ClustersRecipe, Lookup, ClustersReport]):
     """What `learn` returns for `KMeans`."""
 
     _REPORT = ClustersReport
 
     def __call__(self, word: str | int) -> tuple[str, ...]:
         """Its class for each count, as in `("7/64", "310/512")`; or none, if it has no vector."""
-        return self._trained().table.get(str(word), ())
+        return self.trained().table.get(str(word), ())
 
-    def _revive(self, stored: Stored) -> Lookup:
+    def revive(self, stored: StoredModel) -> Lookup:
         return Lookup.revive(stored)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from chares import InputError
+from chares import InputError, saved_as
 from chares.learners.data import lexicon
 from chares.learners.data.span import Span
 from chares.learners.data.store import map_arrays, write_arrays
@@ -42,8 +42,9 @@ def encode_words(lexicon_path: str, block_path: str, path: str) -> None:
     write_arrays(Path(path), {"tokens": tokens[tokens != _UNKNOWN]}, notes=lines)
 
 
+@saved_as("chares:TokenFiles")
 @dataclass(frozen=True)
-class Corpus:
+class TokenFiles:
     """Files that each start with tokens, read as if they were one."""
 
     folder: str  # within the run's directory, which can be moved between a stop and the resume
@@ -80,4 +81,4 @@ class Corpus:
 @functools.lru_cache(maxsize=1 << 14)
 def _path(directory: Path, folder: str, number: int) -> bytes:
     """Kept, since making it takes longer than reading a chunk."""
-    return bytes(Corpus.file(directory / folder, number))
+    return bytes(TokenFiles.file(directory / folder, number))

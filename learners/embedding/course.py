@@ -2,15 +2,17 @@
 
 import math
 
-from chares.learners.course import Course
-from chares.learners.embedding.problem import Word2Vec
-from chares.learners.protocols import Loss, StreamGraph
+from chares import saved_as
+from chares.learners.embedding.problem import Word2VecProblem
+from chares.learners.engine.epoch_loop import EpochLoop
+from chares.learners.strategies.problems import Loss, StreamGraph
 
 # Vectors of zeros lose log 2 on each pair. A step that loses so many times that is running away.
 _RUNAWAY = 3
 
 
-class EmbeddingCourse(Course[Word2Vec, StreamGraph]):
+@saved_as("chares:EmbeddingLoop")
+class EmbeddingLoop(EpochLoop[Word2VecProblem, StreamGraph]):
     unit = "words"
 
     @property

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import Any
 
-from chares.learners.embedding.exams import Exam, Links
-from chares.learners.embedding.learners import Embedder
+from chares.learners.data.model_file import StoredModel
+from chares.learners.embedding.evaluation_sets import EvaluationSet, Links
+from chares.learners.embedding.learners import EmbeddingLearner
 from chares.learners.embedding.plan import EmbeddingRecipe
 from chares.learners.embedding.report import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.model_file import Stored
-from chares.learners.spec.declared import Declared
-from chares.learners.spec.recipe import checked_input, checked_instance
-from chares.learners.spec.settings import listed
+from chares.learners.engine.part import Part
+from chares.learners.engine.recipe import checked_input, checked_instance
+from chares.learners.settings import listed
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 from chares.native.arrays import Floats
 
 
-class Embedding(Declared[EmbeddingRecipe, Vectors, EmbeddingReport]):
+class Embedding(Part[EmbeddingRecipe, Vectors, EmbeddingReport]):
     """What `learn` returns for `SkipGram`, `CBOW` and `Node2Vec`."""
 
     _REPORT = EmbeddingReport
@@ -28,17 +28,17 @@ class Embedding(Declared[EmbeddingRecipe, Vectors, EmbeddingReport]):
         return self._handed_out()
 
     def __call__(self, word: str | int) -> Floats:
-        return self._trained()[word]
+        return self.trained()[word]
 
     def _read(self, path: Path) -> Vectors:
         return Vectors.load(path)
 
-    def _revive(self, stored: Stored) -> Vectors:
-        return Vectors._revive(stored)
+    def revive(self, stored: StoredModel) -> Vectors:
+        return Vectors.revive(stored)
 
 
 def embedding_recipe(
-    learner: Embedder,
+    learner: EmbeddingLearner,
     folder: Path,
     data: Any,
     test: Any,
@@ -49,7 +49,9 @@ def embedding_recipe(
 ) -> EmbeddingRecipe:
     if not isinstance(start, Vectors | Embedding | None):
         raise TypeError(f"start= takes an embedding or Vectors.load(path), not {start!r}")
-    exams = [checked_input(x, Exam, "test", "read.analogies(…)", folder) for x in listed(test)]
+    exams = [
+        checked_input(x, EvaluationSet, "test", "read.analogies(…)", folder) for x in listed(test)
+    ]
     corpus = checked_input(data, learner.reads, "data", learner.reader, folder)
     return EmbeddingRecipe(
         data=corpus,

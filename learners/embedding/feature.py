@@ -7,7 +7,7 @@ import numpy as np
 from chares import InputError
 from chares.learners.embedding.declared import Embedding
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.spec.features import Derived, Feature, Found, Memo, checked
+from chares.learners.features.feature import Derived, Feature, Found, Memo, checked
 
 
 class Embed(Derived):
@@ -23,7 +23,7 @@ class Embed(Derived):
         return [self.source]
 
     def _find(self, example: Any, memo: Memo) -> Found:
-        vectors = self.source._trained()
+        vectors = self.source.trained()
         rows = [
             row
             for row in map(vectors._rows.get, self.of.evaluate(example, memo)[0])

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from chares.learners.console import count
 from chares.learners.data.edges import EdgePiece
 from chares.learners.data.store import map_arrays, write_arrays
-from chares.learners.report import count
 from chares.native.arrays import offsets_of
 from chares.native.embedding.walks import Graph
 from chares.native.lexicon import Keys

@@ -3,11 +3,11 @@
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, Self, cast
 
-from chares import InputError
+from chares import InputError, saved_as
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
-from chares.learners.spec.settings import check_numbers
+from chares.learners.settings import check_numbers
 from chares.native.embedding import MAX_BATCH, MAX_NEGATIVES, MAX_SHARED, MAX_WINDOW
 
 _WHOLE = {
@@ -24,7 +24,7 @@ _WHOLE = {
 _REAL = {"sample": (0, 1), "rate": (1e-9, 1e3), "p": (1e-9, 1e9), "q": (1e-9, 1e9)}
 
 
-class Embedder:
+class EmbeddingLearner:
     """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
 
     reads: ClassVar[type[TextSource]] = Text
@@ -61,8 +61,9 @@ class Embedder:
         return self if self.device == "cpu" else cast(Self, replace(fields, device="cpu"))
 
 
+@saved_as("chares:SkipGram")
 @dataclass(frozen=True)
-class SkipGram(Embedder):
+class SkipGram(EmbeddingLearner):
     """Each word learns to tell its neighbours from noise."""
 
     dimension: int = 100
@@ -79,8 +80,9 @@ class SkipGram(Embedder):
     device: str = "cpu"
 
 
+@saved_as("chares:CBOW")
 @dataclass(frozen=True)
-class CBOW(Embedder):
+class CBOW(EmbeddingLearner):
     """The mean of a word's neighbours learns to tell that word from noise."""
 
     dimension: int = 100
@@ -93,8 +95,9 @@ class CBOW(Embedder):
     max_vocab: int | None = None
 
 
+@saved_as("chares:Node2Vec")
 @dataclass(frozen=True)
-class Node2Vec(Embedder):
+class Node2Vec(EmbeddingLearner):
     """Skip-gram on random walks. A low `p` makes them turn back, and a low `q` move away."""
 
     reads = Edges

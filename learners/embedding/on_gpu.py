@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from chares import InputError
-from chares.learners.protocols import Loss
+from chares.learners.strategies.problems import Loss
 from chares.native import cuda
 from chares.native.arrays import Floats
 from chares.native.cuda.skipgram import Engine, Setup
@@ -28,7 +28,7 @@ _MOST_STEP = 1.6
 
 
 class Resident:
-    """A `Residence`."""
+    """A `DeviceTable`."""
 
     def __init__(self, sampler: "Sampler", number: int, table: Floats) -> None:
         self._sampler, self._table, self._is_ahead = sampler, table, False

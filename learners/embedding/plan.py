@@ -10,10 +10,10 @@ from chares import InputError
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import Input, TextSource
 from chares.learners.data.text import Text
-from chares.learners.embedding.exams import Exam
-from chares.learners.embedding.learners import Embedder, Node2Vec
-from chares.learners.spec.plan import Plan, Stage, make_stage, settings_of
-from chares.learners.spec.recipe import Recipe
+from chares.learners.embedding.evaluation_sets import EvaluationSet
+from chares.learners.embedding.learners import EmbeddingLearner, Node2Vec
+from chares.learners.engine.recipe import Recipe
+from chares.learners.engine.stages import Plan, Stage, make_stage, settings_of
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 
@@ -25,8 +25,8 @@ _READERS = {"the readers' version": "2"}
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingRecipe(Recipe):
     data: Text | Edges
-    test: list[Exam]
-    learner: Embedder
+    test: list[EvaluationSet]
+    learner: EmbeddingLearner
     parallel: Hogwild | Downpour
     start: Any  # vectors, an embedding, or None
     epochs: int

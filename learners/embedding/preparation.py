@@ -7,29 +7,29 @@ import numpy as np
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.crew import Crew
+from chares.learners.console import count
 from chares.learners.data import blocks, lexicon
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import digest_of
 from chares.learners.data.store import map_arrays, read_json, write_arrays, write_json
 from chares.learners.data.text import Text
 from chares.learners.embedding import graph, vocabulary
-from chares.learners.embedding.corpus import END_WORD, Corpus
+from chares.learners.embedding.corpus import END_WORD, TokenFiles
 from chares.learners.embedding.learners import Node2Vec
 from chares.learners.embedding.plan import EmbeddingPlan
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
-from chares.learners.report import count
-from chares.learners.spec.plan import Plan, Stage, remove_stage
-from chares.learners.spec.reading import PiecewiseReading, unchanged
+from chares.learners.engine.input_changes import PiecewiseReading, unchanged
+from chares.learners.engine.stages import Plan, Stage, remove_stage
+from chares.learners.engine.task_pool import TaskPool
 from chares.native.lexicon import Keys
 
 _WALKED_TOKENS = 1 << 19  # in one task
 
 
-async def prepare(crew: Crew, plan: EmbeddingPlan, spool: Path) -> Corpus:
+async def prepare(crew: TaskPool, plan: EmbeddingPlan, spool: Path) -> TokenFiles:
     recipe, learner = plan.recipe, plan.recipe.learner
-    start: Vectors | None = None if recipe.start is None else recipe.start._trained()
+    start: Vectors | None = None if recipe.start is None else recipe.start.trained()
     if start is not None and start.dimension != learner.dimension:
         raise InputError(
             f"{plan.name} has the dimension {learner.dimension}, but the vectors that it starts "
@@ -55,11 +55,11 @@ async def prepare(crew: Crew, plan: EmbeddingPlan, spool: Path) -> Corpus:
         sizes = [(len(arrays["tokens"]), lines) for arrays, lines in map(map_arrays, files)]
         tokens, lines = zip(*sizes, strict=True)
         plan.encode.finish([[0, *itertools.accumulate(tokens)], sum(lines)])
-    return Corpus(str(plan.encode.folder.relative_to(plan.directory)), *plan.encode.result())
+    return TokenFiles(str(plan.encode.folder.relative_to(plan.directory)), *plan.encode.result())
 
 
 async def read_pieces(
-    crew: Crew, plan: Plan, stage: Stage, data: Text | Edges, spool: Path
+    crew: TaskPool, plan: Plan, stage: Stage, data: Text | Edges, spool: Path
 ) -> tuple[list[str], int]:
     """The pieces' files, and the total of their keys."""
     if stage.result() is None:
@@ -75,7 +75,7 @@ async def read_pieces(
 
 
 async def _read_graph_again(
-    crew: Crew, plan: EmbeddingPlan, start: Vectors | None, spool: Path
+    crew: TaskPool, plan: EmbeddingPlan, start: Vectors | None, spool: Path
 ) -> None:
     """Drops what was built on a graph that another version of the reader read differently."""
     files, record = (
@@ -92,7 +92,7 @@ async def _read_graph_again(
 
 
 async def _choose_words(
-    crew: Crew,
+    crew: TaskPool,
     plan: EmbeddingPlan,
     pieces: list[str],
     keys: int,
@@ -124,17 +124,17 @@ async def _choose_words(
 
 
 async def _encode(
-    crew: Crew, plan: EmbeddingPlan, pieces: list[str]
+    crew: TaskPool, plan: EmbeddingPlan, pieces: list[str]
 ) -> tuple[list[Path], Vocabulary]:
     folder, chosen = plan.begin(plan.encode), plan.merge.folder / "vocabulary"
-    files = [Corpus.file(folder, at) for at in range(len(pieces))]
+    files = [TokenFiles.file(folder, at) for at in range(len(pieces))]
     tasks = [(str(chosen), piece, str(file)) for piece, file in zip(pieces, files, strict=True)]
     await crew.write_missing("encode_words", tasks, plan.encode.kind)
     return files, Vocabulary.open(chosen)
 
 
 async def _build_graph(
-    crew: Crew, plan: EmbeddingPlan, pieces: list[str], keys: int, start: Vectors | None
+    crew: TaskPool, plan: EmbeddingPlan, pieces: list[str], keys: int, start: Vectors | None
 ) -> None:
     if plan.merge.result() is not None:
         return
@@ -157,7 +157,7 @@ async def _build_graph(
 
 
 async def _walk(
-    crew: Crew, plan: EmbeddingPlan, learner: Node2Vec
+    crew: TaskPool, plan: EmbeddingPlan, learner: Node2Vec
 ) -> tuple[list[Path], Vocabulary]:
     folder, nodes = plan.begin(plan.encode), lexicon.open_keys(plan.merge.folder / "nodes")
     walks = graph.Walks(learner.length, learner.p, learner.q, plan.recipe.seed)
@@ -168,7 +168,7 @@ async def _walk(
             walks,
             first,
             min(first + size, total),
-            str(Corpus.file(folder, at)),
+            str(TokenFiles.file(folder, at)),
         )
         for at, first in enumerate(range(0, total, size))
     ]

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from chares.learners.data.shards import Shard
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
-from chares.learners.protocols import Standing
+from chares.learners.strategies.problems import SolverStatus
 from chares.native.arrays import Floats, Rows
 
 _TOLERANCE = 1e-3
@@ -24,7 +24,7 @@ def logistic_scores(train: Floats, truth: NDArray[np.bool_], test: Floats) -> Fl
         summand, method, standing = (
             problem.open(shard, every, 0, None),
             problem.method(None),
-            Standing(),
+            SolverStatus(),
         )
         while not standing.stopped:
             steps = summand.part(method.query())

@@ -9,11 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.data.store import map_arrays
-from chares.learners.embedding.corpus import Corpus
-from chares.learners.embedding.learners import Embedder
+from chares.learners.embedding.corpus import TokenFiles
+from chares.learners.embedding.learners import EmbeddingLearner
 from chares.learners.embedding.vocabulary import Vocabulary
-from chares.learners.protocols import Loss, Residence
+from chares.learners.strategies.problems import DeviceTable, Loss
 from chares.native.arrays import Doubles, Floats, Ints, Longs
 from chares.native.embedding import MAX_SHARED, Noise, Run, draw_windows, stride_for
 from chares.native.linear import shuffle
@@ -32,12 +33,13 @@ _MOST_STRETCHES = 1 << 14
 _STIFFNESS = 0.006
 
 
+@saved_as("chares:Word2VecProblem")
 @dataclass(frozen=True)
-class Word2Vec:
+class Word2VecProblem:
     """A `StreamProblem`. Its table has every word's input vector, and then every output."""
 
-    learner: Embedder
-    corpus: Corpus
+    learner: EmbeddingLearner
+    corpus: TokenFiles
     words: int
     epochs: int
     seed: int
@@ -77,7 +79,7 @@ class Word2Vec:
 class Sampler:
     """A `Stream`."""
 
-    def __init__(self, problem: Word2Vec, directory: Path) -> None:
+    def __init__(self, problem: Word2VecProblem, directory: Path) -> None:
         self.problem, self._directory, learner = problem, directory, problem.learner
         self._folder = directory / problem.corpus.folder
         counts = Vocabulary.open(self._folder / "vocabulary").counts
@@ -123,7 +125,7 @@ class Sampler:
         learner = self.problem.learner
         return batch_sizes(learner, self._commonest, boost * learner.rate)
 
-    def on_gpu(self, number: int, table: Floats) -> Residence:
+    def on_gpu(self, number: int, table: Floats) -> DeviceTable:
         from chares.learners.embedding.on_gpu import Resident
 
         return Resident(self, number, table)
@@ -157,7 +159,7 @@ def chances_of(counts: Longs, sample: float | None) -> Doubles:
     return np.minimum(np.sqrt(rarity) + rarity, 1) if sample else np.ones(len(counts))
 
 
-def batch_sizes(learner: Embedder, commonest: float, rate: float) -> tuple[int, int]:
+def batch_sizes(learner: EmbeddingLearner, commonest: float, rate: float) -> tuple[int, int]:
     """The words in a batch, or 0 for no batches; and the negatives that they share.
 
     A word that comes several times in a batch takes all those steps from one place, and would
@@ -169,7 +171,7 @@ def batch_sizes(learner: Embedder, commonest: float, rate: float) -> tuple[int, 
     return learner.batch or min(safe, _BATCH) * (learner.kernel == "batches"), shared
 
 
-def _pairs_a_token(learner: Embedder, kept: Doubles, weights: Doubles) -> Doubles:
+def _pairs_a_token(learner: EmbeddingLearner, kept: Doubles, weights: Doubles) -> Doubles:
     """The pairs, true or noise, that each row of the table is in, for each token of the corpus."""
     true = kept * (1 if learner.kernel == "bags" else learner.window + 1)
     noise = true.sum() * learner.negatives * weights / weights.sum()

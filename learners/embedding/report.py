@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from chares.learners.embedding.exams import Score
-from chares.learners.report import Point, Report, count
+from chares.learners.console import count
+from chares.learners.embedding.evaluation_sets import Score
+from chares.learners.engine.report import CurvePoint, Report
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +13,7 @@ class EmbeddingReport(Report):
     vectors: int
     dimension: int
     replicas: int  # at the end
-    curve: list[Point]
+    curve: list[CurvePoint]
     test: list[Score]
 
     def _lines(self) -> list[str]:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from chares.learners.data.lookup import Lookup
 from chares.learners.data.store import map_arrays
 from chares.learners.embedding.clustering import ClustersPlan, ClustersReport
-from chares.learners.hand import recipes
-from chares.learners.stacking import Shelf
-from chares.learners.stepper import Stepper
+from chares.learners.engine.hand import recipes
+from chares.learners.engine.stacking import Shelf
+from chares.learners.engine.training import Stepper
+from chares.learners.features.lookup import Lookup
 
 
 async def build(driver: Stepper, plan: ClustersPlan, spool: Path) -> ClustersReport:

@@ -9,17 +9,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from chares import InputError
-from chares.learners import model_file
+from chares.learners.data import model_file
+from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.outputs import checked_path
 from chares.learners.data.source import TextSource, own_spool
 from chares.learners.embedding import word2vec_file
-from chares.learners.model_file import Stored, key_arrays
-from chares.learners.spec.in_use import model_in_use
+from chares.learners.features.upstream import model_in_use
+from chares.learners.fingerprints.upstream import Upstream
 from chares.native.arrays import Floats, Longs
 from chares.native.lexicon import Keys
 
 if TYPE_CHECKING:
-    from chares.learners.embedding.exams import Exam, Score
+    from chares.learners.embedding.evaluation_sets import EvaluationSet, Score
 
 _KIND = "set of vectors"
 _TINY = np.float32(1e-30)
@@ -27,7 +28,7 @@ _TINY = np.float32(1e-30)
 Word = str | int
 
 
-class Vectors:
+class Vectors(Upstream):
     """A vector for each word or node. `words[i]` has `array[i]`, and was seen `counts[i]` times."""
 
     def __init__(self, words: Iterable[Word], array: ArrayLike) -> None:
@@ -52,7 +53,7 @@ class Vectors:
         """
         file = model_file.located(path)
         if file.is_file() and model_file.is_model(file):
-            return Vectors._revive(model_file.read(file, mmap), mmap)
+            return Vectors.revive(model_file.read(file, mmap), mmap)
         if mmap and file.exists():
             raise InputError(f"{path} cannot be mapped; load it once, and save() it as a model")
         words, array = word2vec_file.read(TextSource(str(file), encoding, errors=errors))
@@ -61,7 +62,9 @@ class Vectors:
     def save(self, path: str | os.PathLike[str]) -> None:
         """With the counts and the output weights, so that training can go on from it."""
         outputs = {} if self._outputs is None else {"outputs": self._outputs}
-        Stored(_KIND, {}, {**self._stored().arrays, **outputs}).save(checked_path(self, path))
+        StoredModel(_KIND, {}, {**self.to_stored().arrays, **outputs}).save(
+            checked_path(self, path)
+        )
 
     def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
         word2vec_file.write(checked_path(self, path), list(self._keys), self.array, binary)
@@ -111,18 +114,14 @@ class Vectors:
         first, second, third = self._units(rows)
         return self._nearest(second - first + third, rows, count)
 
-    def evaluate(self, test: "Exam") -> "Score":
+    def evaluate(self, test: "EvaluationSet") -> "Score":
         """Scores them on `read.similarities(…)`, `analogies`, `node_labels` or `links`."""
         with own_spool() as spool:
             return test.score(self, test.questions(spool))
 
-    _title = "the vectors"
+    title = "the vectors"
 
-    @property
-    def _key(self) -> object:
-        return id(self)
-
-    def _trained(self) -> "Vectors":
+    def trained(self) -> "Vectors":
         copy = model_in_use(self)
         return self if copy is None else copy
 
@@ -138,12 +137,12 @@ class Vectors:
         vectors._hold(keys, array, counts, outputs)
         return vectors
 
-    def _stored(self) -> Stored:
+    def to_stored(self) -> StoredModel:
         counts = {} if self.counts is None else {"counts": self.counts}
-        return Stored(_KIND, {}, key_arrays(self._keys) | {"vectors": self.array} | counts)
+        return StoredModel(_KIND, {}, key_arrays(self._keys) | {"vectors": self.array} | counts)
 
     @staticmethod
-    def _revive(stored: Stored, mapped: bool = False) -> "Vectors":
+    def revive(stored: StoredModel, mapped: bool = False) -> "Vectors":
         stored.expect(_KIND)
         keys, counts, outputs = stored.keys(), None, None
         array = stored.array("vectors", np.float32, len(keys), None, is_finite=not mapped)
@@ -154,7 +153,7 @@ class Vectors:
             outputs = stored.array("outputs", np.float32, *array.shape, is_finite=not mapped)
         return Vectors._of(keys, array, counts, outputs)
 
-    def _learned(self) -> list[object]:
+    def fingerprint_parts(self) -> list[object]:
         return [self._keys.offsets, self._keys.data, self.array]
 
     @functools.cached_property

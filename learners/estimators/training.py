@@ -11,13 +11,12 @@ import numpy as np
 
 import chares
 from chares.learners.classifier.report import ClassifierReport
-from chares.learners.commands.matrix import NAME, build
+from chares.learners.commands.estimator_job import NAME, build
 from chares.learners.data.indexed import indices_of
 from chares.learners.data.matrix import Matrix
-from chares.learners.data.store import read_json
+from chares.learners.data.store import from_json, read_json
+from chares.learners.engine.stages import model_path, report_path
 from chares.learners.linear.model import LinearModel
-from chares.learners.report import from_json
-from chares.learners.spec.plan import model_path, report_path
 from chares.native.arrays import Doubles, Floats, Rows
 
 _one_job = threading.Lock()  # a process runs one at a time, and joblib may call from threads

@@ -12,12 +12,12 @@ import numpy as np
 
 from chares import InputError
 from chares.learners import console
+from chares.learners.console import count
 from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.span import Span
 from chares.learners.data.store import writing
 from chares.learners.language.ngram import MAX_ORDER, Level, NgramModel
 from chares.learners.language.passage import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
-from chares.learners.report import count
 from chares.native.arrays import Ints, Longs
 from chares.native.lexicon import Keys
 

@@ -9,15 +9,19 @@ import numpy as np
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.crew import Crew
+from chares.learners.console import count
 from chares.learners.data import lexicon
-from chares.learners.data.store import write_arrays
+from chares.learners.data.store import from_json, write_arrays
 from chares.learners.embedding import vocabulary
 from chares.learners.embedding.preparation import read_pieces
-from chares.learners.hand import recipes
+from chares.learners.engine.hand import recipes
+from chares.learners.engine.input_changes import unchanged
+from chares.learners.engine.stacking import Shelf
+from chares.learners.engine.task_pool import TaskPool
+from chares.learners.engine.training import Stepper
 from chares.learners.language import kneser_ney
 from chares.learners.language.corpus import MARKS, Corpus, write_corpus
-from chares.learners.language.course import LanguageCourse
+from chares.learners.language.course import RnnLoop
 from chares.learners.language.examining import Examiner
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.mixture import Mixture
@@ -25,14 +29,10 @@ from chares.learners.language.model import LanguageModel, numbered, rows_of
 from chares.learners.language.ngram import NgramModel
 from chares.learners.language.passage import END, Passage
 from chares.learners.language.plan import LanguagePlan, texts
-from chares.learners.language.problem import Recurrence, network_for
+from chares.learners.language.problem import RnnProblem, network_for
 from chares.learners.language.recurrent import RecurrentModel, natural_logs
 from chares.learners.language.report import LanguageReport
-from chares.learners.report import count, from_json
-from chares.learners.spec.reading import unchanged
-from chares.learners.stacking import Shelf
-from chares.learners.stepper import Stepper
-from chares.learners.strategies.sis import SisSGD
+from chares.learners.strategies.sis_sgd import SisSGD
 
 # A model, and what the report says of its training.
 Trained = tuple[LanguageModel, dict[str, Any]]
@@ -68,7 +68,9 @@ async def _train(driver: Stepper, plan: LanguagePlan, spool: Path) -> Trained:
     return await _descend(driver, plan, learner, path, spool)
 
 
-async def _encode(crew: Crew, plan: LanguagePlan, learner: RNNLM | KneserNey, spool: Path) -> Path:
+async def _encode(
+    crew: TaskPool, plan: LanguagePlan, learner: RNNLM | KneserNey, spool: Path
+) -> Path:
     assert plan.read is not None
     assert plan.encode is not None
     path, data = plan.encode.folder / "corpus", plan.recipe.data
@@ -89,7 +91,7 @@ async def _encode(crew: Crew, plan: LanguagePlan, learner: RNNLM | KneserNey, sp
     return path
 
 
-async def _count(crew: Crew, plan: LanguagePlan, learner: KneserNey, path: Path) -> Trained:
+async def _count(crew: TaskPool, plan: LanguagePlan, learner: KneserNey, path: Path) -> Trained:
     corpus, folder, order = Corpus.open(path), plan.begin(plan.train), learner.order
     parts = {folder / f"ngrams-{x[0]}": x for x in kneser_ney.ranges(corpus.counts)}
     tasks = [(str(path), order, *words, str(part)) for part, words in parts.items()]
@@ -108,7 +110,7 @@ async def _descend(
     driver: Stepper, plan: LanguagePlan, learner: RNNLM, path: Path, spool: Path
 ) -> Trained:
     corpus, name = Corpus.open(path), plan.name
-    course: LanguageCourse | None = await driver.resumed(name, plan.train)
+    course: RnnLoop | None = await driver.resumed(name, plan.train)
     purpose = plan.begin(plan.train).name
     dev = _write_dev(plan, corpus, spool)
     if course is None:
@@ -117,10 +119,10 @@ async def _descend(
         if sizes[0] > _MOST_RUNS:
             raise InputError(f"{recipe.data} is past the limit of 2^31 sentences")
         files = str(path.relative_to(plan.directory)), dev
-        problem = Recurrence(learner, network, *files, *sizes, recipe.seed)
+        problem = RnnProblem(learner, network, *files, *sizes, recipe.seed)
         team = await (recipe.parallel or SisSGD()).team(problem, recipe.shards)
         span = problem.epochs, team.rounds, learner.checks
-        course = LanguageCourse(purpose, "train", problem, team, *span)
+        course = RnnLoop(purpose, "train", problem, team, *span)
     await driver.follow(name, course, course.title)
     table, network = course.finite(await course.graph.table()), course.problem.network
     model = RecurrentModel(corpus.keys, corpus.is_open, network, table, learner.independent)
@@ -158,7 +160,7 @@ def _interpolate(plan: LanguagePlan, spool: Path) -> Trained:
     plan.begin(plan.train)
     parts = plan.recipe.upstream()
     models = Shelf(recipes, plan.built).models(parts)
-    mixture = Mixture.tuned([models[each._key] for each in parts], _dev(plan, spool))
+    mixture = Mixture.tuned([models[each.identity] for each in parts], _dev(plan, spool))
     names = (getattr(each, "name", None) or repr(each) for each in parts)
     summary = " + ".join(f"{x:.3f} × {y}" for x, y in zip(mixture.weights, names, strict=True))
     return mixture, {"summary": summary, "weights": mixture.weights}

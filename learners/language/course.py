@@ -3,16 +3,18 @@
 import math
 from dataclasses import dataclass
 
-from chares.learners.course import Check, Course
-from chares.learners.language.problem import Recurrence
-from chares.learners.protocols import Loss
-from chares.learners.stepper import Figures
-from chares.learners.strategies.downpour.samples import Samples
-from chares.learners.strategies.sis import Team
+from chares import saved_as
+from chares.learners.engine.epoch_loop import Check, EpochLoop
+from chares.learners.engine.training import Figures
+from chares.learners.language.problem import RnnProblem
+from chares.learners.strategies.downpour.samples import DownpourSampleTrainer
+from chares.learners.strategies.problems import Loss
+from chares.learners.strategies.sis_sgd import SisTrainer
 
 
+@saved_as("chares:RnnLoop")
 @dataclass
-class LanguageCourse(Course[Recurrence, Team | Samples]):
+class RnnLoop(EpochLoop[RnnProblem, SisTrainer | DownpourSampleTrainer]):
     unit = "words"
     figure = "perplexity"
 

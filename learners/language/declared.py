@@ -3,22 +3,22 @@
 from pathlib import Path
 from typing import Any
 
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.text import Text
+from chares.learners.engine.part import Part
+from chares.learners.engine.recipe import checked_input, checked_instance
 from chares.learners.language.learners import Interpolation
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import NBest
 from chares.learners.language.passage import Sentence
 from chares.learners.language.plan import LanguageRecipe
 from chares.learners.language.report import LanguageReport
-from chares.learners.model_file import Stored
-from chares.learners.spec.declared import Declared
-from chares.learners.spec.recipe import checked_input, checked_instance
-from chares.learners.spec.settings import listed
+from chares.learners.settings import listed
 from chares.learners.strategies.downpour import Downpour
-from chares.learners.strategies.sis import SisSGD
+from chares.learners.strategies.sis_sgd import SisSGD
 
 
-class Language(Declared[LanguageRecipe, LanguageModel, LanguageReport]):
+class Language(Part[LanguageRecipe, LanguageModel, LanguageReport]):
     """What `learn` returns for `RNNLM`, `KneserNey` and `Interpolation`."""
 
     _REPORT = LanguageReport
@@ -34,8 +34,8 @@ class Language(Declared[LanguageRecipe, LanguageModel, LanguageReport]):
     def _read(self, path: Path) -> LanguageModel:
         return LanguageModel.load(path)
 
-    def _revive(self, stored: Stored) -> LanguageModel:
-        return LanguageModel._revive(stored)
+    def revive(self, stored: StoredModel) -> LanguageModel:
+        return LanguageModel.revive(stored)
 
 
 def language_recipe(

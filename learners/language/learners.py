@@ -2,9 +2,9 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from chares import InputError
+from chares import InputError, saved_as
 from chares.learners.language.ngram import MAX_ORDER
-from chares.learners.spec.settings import check_numbers
+from chares.learners.settings import check_numbers
 
 _WHOLE = {
     "hidden": (1, 8192),
@@ -27,15 +27,16 @@ _REAL = {
 }
 
 
-class Modeller:
+class LanguageLearner:
     """A subclass is a frozen dataclass."""
 
     def __post_init__(self) -> None:
         check_numbers(self, _WHOLE, _REAL)
 
 
+@saved_as("chares:RNNLM")
 @dataclass(frozen=True)
-class RNNLM(Modeller):
+class RNNLM(LanguageLearner):
     """An Elman network that predicts the next word's class, and then the word within it."""
 
     hidden: int = 200
@@ -64,7 +65,7 @@ class RNNLM(Modeller):
 
 
 @dataclass(frozen=True)
-class KneserNey(Modeller):
+class KneserNey(LanguageLearner):
     """N-grams, with interpolated modified Kneser-Ney smoothing."""
 
     order: int = 5
@@ -74,5 +75,5 @@ class KneserNey(Modeller):
 
 
 @dataclass(frozen=True)
-class Interpolation(Modeller):
+class Interpolation(LanguageLearner):
     """A weighted mean of the language models in `data=`, with the best weights for `dev=`."""

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
+from chares.learners.data.model_file import StoredModel
 from chares.learners.language.model import Judged, LanguageModel
 from chares.learners.language.passage import UNKNOWN, UNKNOWN_WORD, Passage
-from chares.learners.model_file import Stored
 from chares.native.arrays import Doubles, Longs
 from chares.native.lexicon import Keys
 
@@ -62,9 +62,9 @@ class Mixture(LanguageModel):
             total[self._places[at]] += self.weights[at] * part._chances(state[at])
         return total
 
-    def _stored(self) -> Stored:
-        parts = (part._stored() for part in self._parts)
-        return Stored(KIND, {"weights": self.weights}, {}).holding("parts", parts)
+    def to_stored(self) -> StoredModel:
+        parts = (part.to_stored() for part in self._parts)
+        return StoredModel(KIND, {"weights": self.weights}, {}).holding("parts", parts)
 
     @functools.cached_property
     def _places(self) -> list[Longs]:
@@ -72,11 +72,11 @@ class Mixture(LanguageModel):
         return [np.array([rows[word] for word in part._keys]) for part in self._parts]
 
 
-def revive(stored: Stored) -> Mixture:
+def revive(stored: StoredModel) -> Mixture:
     weights, parts = stored.items("weights", int, float), stored.held("parts")
     stored.check(len(weights) == len(parts) and all(0 <= each <= 1 for each in weights), "weights")
     stored.check(abs(sum(weights) - 1) < 1e-6, "weights")
-    return Mixture(list(map(LanguageModel._revive, parts)), weights)
+    return Mixture(list(map(LanguageModel.revive, parts)), weights)
 
 
 def _each_chance(parts: Sequence[LanguageModel], passage: Passage, is_running: bool) -> Judged:

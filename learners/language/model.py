@@ -12,10 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners import model_file
+from chares.learners.console import Shown, count
+from chares.learners.data import model_file
+from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.outputs import checked_path
 from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.text import Text
+from chares.learners.features.upstream import model_in_use
+from chares.learners.fingerprints.upstream import Upstream
 from chares.learners.language import rescoring
 from chares.learners.language.nbest import NBest
 from chares.learners.language.passage import (
@@ -28,10 +32,7 @@ from chares.learners.language.passage import (
     words_in,
 )
 from chares.learners.language.rescoring import Rescoring, Weights
-from chares.learners.model_file import Stored, key_arrays
-from chares.learners.report import Shown, count
-from chares.learners.spec.in_use import model_in_use
-from chares.learners.spec.settings import listed, real_number, whole_number
+from chares.learners.settings import listed, real_number, whole_number
 from chares.native.arrays import Doubles, Ints
 from chares.native.lexicon import Keys
 
@@ -56,7 +57,7 @@ class Perplexity(Shown):
         return f"{self.name}: perplexity {self.perplexity:,.2f} over {over}{unknown}"
 
 
-class LanguageModel(ABC):
+class LanguageModel(Upstream, ABC):
     """The probability of each word, given those before it. Every score is a log10."""
 
     def __init__(self, keys: Keys, is_open: bool) -> None:
@@ -72,11 +73,11 @@ class LanguageModel(ABC):
 
         file = model_file.located(path)
         if file.is_file() and model_file.is_model(file):
-            return LanguageModel._revive(model_file.read(file))
+            return LanguageModel.revive(model_file.read(file))
         return arpa.read(TextSource(str(file), encoding, errors=errors))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        self._stored().save(checked_path(self, path))
+        self.to_stored().save(checked_path(self, path))
 
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
         raise InputError(f"only an n-gram model can be written as ARPA, and not {self!r}")
@@ -187,10 +188,10 @@ class LanguageModel(ABC):
     def _chances(self, state: Any) -> Doubles: ...
 
     @abstractmethod
-    def _stored(self) -> Stored: ...
+    def to_stored(self) -> StoredModel: ...
 
     @staticmethod
-    def _revive(stored: Stored) -> "LanguageModel":
+    def revive(stored: StoredModel) -> "LanguageModel":
         from chares.learners.language import mixture, ngram, recurrent
 
         for each in (recurrent, ngram, mixture):
@@ -199,25 +200,21 @@ class LanguageModel(ABC):
                 return model
         raise InputError(f"{stored.path} holds a {stored.kind}, not a language model")
 
-    _title = "the language model"
+    title = "the language model"
 
-    @property
-    def _key(self) -> object:
-        return id(self)
-
-    def _trained(self) -> "LanguageModel":
+    def trained(self) -> "LanguageModel":
         copy = model_in_use(self)
         return self if copy is None else copy
 
-    def _learned(self) -> list[object]:
-        return [self._stored().checksum()]
+    def fingerprint_parts(self) -> list[object]:
+        return [self.to_stored().checksum()]
 
     @functools.cached_property
     def _rows(self) -> dict[bytes, int]:
         return rows_of(self._keys, self._is_open)
 
-    def _stored_as(self, kind: str, fields: dict[str, Any], arrays: dict[str, Any]) -> Stored:
-        return Stored(kind, fields | {"open": self._is_open}, arrays | key_arrays(self._keys))
+    def _stored_as(self, kind: str, fields: dict[str, Any], arrays: dict[str, Any]) -> StoredModel:
+        return StoredModel(kind, fields | {"open": self._is_open}, arrays | key_arrays(self._keys))
 
     def _perplexity(
         self, name: str, text: Iterable[Passage], count_unknown: bool = False
@@ -265,7 +262,7 @@ def numbered(passage: Passage, rows: dict[bytes, int]) -> tuple[Ints, NDArray[np
     return np.where(tokens < 0, np.int32(UNKNOWN), tokens), tokens[1:] >= 0
 
 
-def stored_words(stored: Stored) -> tuple[Keys, bool]:
+def stored_words(stored: StoredModel) -> tuple[Keys, bool]:
     keys = stored.keys()
     marks = len(keys) > UNKNOWN and (keys.key(END), keys.key(UNKNOWN)) == (END_WORD, UNKNOWN_WORD)
     stored.check(marks and len(set(keys)) == len(keys), "key_bytes")

@@ -16,8 +16,8 @@ from chares.learners.data.layout import MOST_TITLE_ROWS, Options, declared_delim
 from chares.learners.data.source import Input, TextSource
 from chares.learners.data.span import Span, line_ends
 from chares.learners.data.table import Table
+from chares.learners.fingerprints.digests import digest
 from chares.learners.language.passage import Passage, Sentence
-from chares.learners.spec.fingerprint import digest
 
 _LAYOUT = "expected an utterance's id, a rank, a score and then the words"
 _AS = "write them as in `utt1 2 -34.5 a word`, or as Moses does"

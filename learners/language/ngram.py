@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import checked_path
 from chares.learners.language.model import Judged, LanguageModel, numbered, stored_words
 from chares.learners.language.passage import END, END_WORD, UNKNOWN, Passage
-from chares.learners.model_file import Stored
 from chares.native.arrays import Doubles, Floats, Longs
 from chares.native.lexicon import Keys
 
@@ -84,7 +84,7 @@ class NgramModel(LanguageModel):
             found = np.minimum(level.keys.searchsorted(wanted), len(level.keys) - 1)
             yield (places := np.where(_take(level.keys, found, -2) == wanted, found, -1))
 
-    def _stored(self) -> Stored:
+    def to_stored(self) -> StoredModel:
         levels = enumerate(self._levels, 1)
         arrays = {
             f"{name}/{order}": x for order, level in levels for name, x in vars(level).items()
@@ -92,7 +92,7 @@ class NgramModel(LanguageModel):
         return self._stored_as(KIND, {"order": len(self._levels)}, arrays)
 
 
-def revive(stored: Stored) -> NgramModel:
+def revive(stored: StoredModel) -> NgramModel:
     keys, is_open = stored_words(stored)
     order, levels = stored.field("order", int), []
     stored.check(1 <= order <= MAX_ORDER, "order")

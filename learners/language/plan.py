@@ -8,12 +8,12 @@ from typing import Any
 from chares import InputError
 from chares.learners.data.source import Input
 from chares.learners.data.text import Text
+from chares.learners.engine.recipe import Recipe
+from chares.learners.engine.stages import Built, Plan, Stage, make_stage, settings_of
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.nbest import NBest
-from chares.learners.spec.plan import Built, Plan, Stage, make_stage, settings_of
-from chares.learners.spec.recipe import Recipe
 from chares.learners.strategies.downpour import Downpour
-from chares.learners.strategies.sis import SisSGD
+from chares.learners.strategies.sis_sgd import SisSGD
 
 _EPOCHS = {"linear": 4, "halving": 50}
 
@@ -82,7 +82,7 @@ def plan_language(
     stage, learner = functools.partial(make_stage, directory, name), recipe.learner
     read = encode = None
     if isinstance(learner, Interpolation):
-        data = upstream | {"the order of the models": repr([x._title for x in recipe.data])}
+        data = upstream | {"the order of the models": repr([x.title for x in recipe.data])}
     else:
         read = stage("count", data := digests("data", [recipe.data]))
         encode = stage("encode", data := data | settings_of(learner, "min_count", "max_vocab"))

@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from chares import saved_as
 from chares.learners.data.store import map_arrays
 from chares.learners.language.corpus import Corpus
 from chares.learners.language.learners import RNNLM
 from chares.learners.language.passage import END
 from chares.learners.language.recurrent import LONGEST_RUN, natural_logs
-from chares.learners.protocols import Loss, Sample
+from chares.learners.strategies.problems import Loss, Sample
 from chares.native.arrays import Floats, Ints, Longs, offsets_of, pick_runs
 from chares.native.language import Network, Runner, Strides
 from chares.native.linear import shuffle
@@ -43,8 +44,9 @@ def network_for(learner: RNNLM, counts: Longs) -> Network:
     return Network(np.append(starts, [words]).astype(np.int32), learner.hidden)
 
 
+@saved_as("chares:RnnProblem")
 @dataclass(frozen=True)
-class Recurrence:
+class RnnProblem:
     """`SampleProblem`. Its paths are within the run's directory, which can be moved."""
 
     learner: RNNLM
@@ -79,7 +81,7 @@ class Recurrence:
 
 
 class Trainer:
-    def __init__(self, problem: Recurrence, directory: Path) -> None:
+    def __init__(self, problem: RnnProblem, directory: Path) -> None:
         self._problem, self._learner, self._directory = problem, problem.learner, directory
         self._corpus = Corpus.open(directory / problem.corpus)
         self._runner = Runner(problem.network, problem.learner.batch, LONGEST_RUN)

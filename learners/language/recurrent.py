@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from chares.learners.data.model_file import StoredModel
 from chares.learners.language.model import Judged, LanguageModel, numbered, stored_words
 from chares.learners.language.passage import END, END_WORD, UNKNOWN, Passage, cut_runs
-from chares.learners.model_file import Stored
 from chares.native.arrays import Doubles, Floats, Ints, Longs, aligned_zeros
 from chares.native.language import Network, Runner
 from chares.native.lexicon import Keys
@@ -64,13 +64,13 @@ class RecurrentModel(LanguageModel):
         chances[UNKNOWN] += self._unmet
         return chances
 
-    def _stored(self) -> Stored:
+    def to_stored(self) -> StoredModel:
         starts = self._network.class_starts.astype(np.int64)
         arrays = {"class_starts": starts, "weights": self._table[:, : self._network.hidden]}
         return self._stored_as(KIND, {"independent": self._independent}, arrays)
 
 
-def revive(stored: Stored) -> RecurrentModel:
+def revive(stored: StoredModel) -> RecurrentModel:
     keys, is_open = stored_words(stored)
     starts = stored.places("class_starts", np.int64, None, len(keys) + 1)
     ends, is_rising = [*starts[:1], *starts[-1:]], (np.diff(starts) > 0).all()

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
+from chares.learners.engine.report import CurvePoint, Report
 from chares.learners.language.model import Perplexity
 from chares.learners.language.rescoring import Rescoring
-from chares.learners.report import Point, Report
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +13,7 @@ class LanguageReport(Report):
     words: int  # in the vocabulary
     tokens: int = 0  # in the training text, with the ends of sentences; a mixture has none
     replicas: int = 0  # of an RNN
-    curve: list[Point] = field(default_factory=list)
+    curve: list[CurvePoint] = field(default_factory=list)
     weights: list[float] = field(default_factory=list)  # of a mixture's models
     dev: list[Perplexity] = field(default_factory=list)
     test: list[Perplexity] = field(default_factory=list)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
+from chares.learners.console import Shown, count
 from chares.learners.language.nbest import Lists
 from chares.learners.language.passage import Passage
-from chares.learners.report import Shown, count
 from chares.native.arrays import Doubles, Longs, offsets_of
 
 # The grid. The model's weight is relative to the ratio of the two scores' spreads, and the other
@@ -22,7 +22,7 @@ _MODEL, _BONUS, _UNKNOWN = (
 )
 _RESAMPLES, _CONFIDENCE = 2000, 0.95
 
-Judge = Callable[[Passage, bool], Any]
+Validator = Callable[[Passage, bool], Any]
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Rescoring(Shown):
         )
 
 
-def tune(judge: Judge, dev: Sequence[Lists]) -> Weights:
+def tune(judge: Validator, dev: Sequence[Lists]) -> Weights:
     """The best point of a grid, by the mean errors around it: one point's own are noisy."""
     from scipy.ndimage import uniform_filter
 
@@ -84,7 +84,7 @@ def tune(judge: Judge, dev: Sequence[Lists]) -> Weights:
     return points[best] if totals[best] <= errors[starts].sum() else Weights(0.0, 0.0, 0.0)
 
 
-def rescore(judge: Judge, lists: Lists, weights: Weights) -> Rescoring:
+def rescore(judge: Validator, lists: Lists, weights: Weights) -> Rescoring:
     sizes = list(map(len, lists.texts.values()))
     chosen, starts = _choose(_figures(judge, lists), sizes, weights), offsets_of(sizes)[:-1]
     texts = list(itertools.chain(*lists.texts.values()))
@@ -103,7 +103,7 @@ def rescore(judge: Judge, lists: Lists, weights: Weights) -> Rescoring:
     return Rescoring(lists.name, weights, rates, choices)
 
 
-def _figures(judge: Judge, lists: Lists) -> Doubles:
+def _figures(judge: Validator, lists: Lists) -> Doubles:
     """Rows of the recogniser's scores, the model's, the words and the unknown words."""
     (logs, known), ends = judge(lists.passage, False), lists.passage.ends
     model, unknown = np.add.reduceat([logs * known, ~known], ends[:-1], axis=1)

@@ -5,12 +5,12 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import chares
-from chares.learners.leabra.column import Column
+from chares.learners.console import count
+from chares.learners.leabra.column import ColumnWorker
 from chares.learners.leabra.model import LeabraModel
-from chares.learners.protocols import Loss
-from chares.learners.report import count
-from chares.learners.spec.settings import check_numbers
-from chares.learners.strategies.downpour import Habits
+from chares.learners.settings import check_numbers
+from chares.learners.strategies.downpour import DownpourDefaults
+from chares.learners.strategies.problems import Loss
 from chares.native.arrays import Floats
 
 
@@ -26,19 +26,22 @@ class Columns:
     def __post_init__(self) -> None:
         check_numbers(self, {"count": (1, 256), "delay": (0, 24)}, {})
 
-    async def pour(self, problem: Any, habits: Habits, shards: int | None) -> "Colonnade":
+    async def pour(
+        self, problem: Any, habits: DownpourDefaults, shards: int | None
+    ) -> "ColumnTrainer":
         size = self.count or chares.rank_count()
         delay = self.delay if size > 1 else 0
         LeabraModel.load(chares.directory() / problem.first)._anatomy.check_delay(delay)
-        team = chares.create_array(Column, size, problem, size, delay)
-        return Colonnade(team, habits.step_chunks, Crossings(size, delay))
+        team = chares.create_array(ColumnWorker, size, problem, size, delay)
+        return ColumnTrainer(team, habits.step_chunks, ColumnTraffic(size, delay))
 
     def describe(self) -> str:
         return "Driver → Column[of receptive fields], each telling the others its borders' input"
 
 
+@chares.saved_as("chares:ColumnTraffic")
 @dataclass
-class Crossings:
+class ColumnTraffic:
     columns: int
     delay: int
     bytes_a_cycle: int = 0  # between all the columns
@@ -51,13 +54,14 @@ class Crossings:
         return f"{count(self.columns, 'column')}: {crossing}{moves}"
 
 
+@chares.saved_as("chares:ColumnTrainer")
 @dataclass
-class Colonnade:
+class ColumnTrainer:
     """The chares of one training under `Columns`, and its bounded steps."""
 
     team: Any
     step_chunks: int
-    crossings: Crossings
+    crossings: ColumnTraffic
 
     async def advance(self, first: int, end: int) -> tuple[int, Loss]:
         stop = first + math.ceil((end - first) / math.ceil((end - first) / self.step_chunks))
@@ -71,7 +75,7 @@ class Colonnade:
         found: list[Floats] = await self.team.table()
         return found
 
-    def traffic(self) -> Crossings:
+    def traffic(self) -> ColumnTraffic:
         return self.crossings
 
     def advice(self) -> str:

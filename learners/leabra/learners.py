@@ -14,10 +14,10 @@ from chares.learners.leabra.anatomy import Anatomy, depths
 from chares.learners.leabra.columns import Columns
 from chares.learners.leabra.model import LeabraModel
 from chares.learners.leabra.parts import INPUT, Area, Gabor, Pathway, Physiology
-from chares.learners.leabra.problem import Schooling
-from chares.learners.nets.viewer import Outset, Setup, Viewer
-from chares.learners.spec.settings import check_numbers, real_number
-from chares.learners.strategies.downpour import Downpour, Habits
+from chares.learners.leabra.problem import LeabraProblem
+from chares.learners.settings import check_numbers, real_number
+from chares.learners.strategies.downpour import Downpour, DownpourDefaults
+from chares.learners.vision.learner import ImageLearner, StageSetup, StageStart
 from chares.native.nets import Shape3
 
 _USUAL_INHIBITION, _USUAL_ACTIVITY = 1.8, 0.15
@@ -27,7 +27,7 @@ _WIDEST_V1 = 16  # pools, in LVis
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cortical(Physiology, Viewer):
+class Cortical(Physiology, ImageLearner):
     rate: float = 0.04
     schedule: Sequence[tuple[float, float]] = ((0.4, 0.5), (0.6, 0.2), (0.8, 0.05))
     classifies = True
@@ -42,7 +42,7 @@ class Cortical(Physiology, Viewer):
     @abstractmethod
     def plan(self, shape: Shape3) -> tuple[Gabor, Sequence[Area], Sequence[Pathway]]: ...
 
-    def outset(self, setup: Setup) -> Outset:
+    def outset(self, setup: StageSetup) -> StageStart:
         album, (gabor, areas, pathways) = setup.album, self.plan(setup.album.shape)
         assert album.labels is not None
         v1 = Area(
@@ -66,7 +66,7 @@ class Cortical(Physiology, Viewer):
             _weights=anatomy.first_weights(setup.random),
             _activities=anatomy.first_activities(),
         )
-        problem = Schooling(
+        problem = LeabraProblem(
             **setup.exercise(),
             shape=model._wiring.table_shape,
             examples=len(album.pixels),
@@ -75,7 +75,7 @@ class Cortical(Physiology, Viewer):
             schedule=tuple(self.schedule),
         )
         step = min(math.ceil(_STEP_SYNAPSES / anatomy.synapses), 400)
-        return Outset(model, problem, Habits(_PUSH_EVERY, _ADAGRAD_RATE, step))
+        return StageStart(model, problem, DownpourDefaults(_PUSH_EVERY, _ADAGRAD_RATE, step))
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.images import paths_among
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import checked_path
 from chares.learners.leabra import fields, front
 from chares.learners.leabra.anatomy import Anatomy
 from chares.learners.leabra.cortex import Cortex
 from chares.learners.leabra.parts import Gabor
 from chares.learners.leabra.wiring import Wiring
-from chares.learners.model_file import Stored
-from chares.learners.nets import pictures
-from chares.learners.nets.model import ImageModel
+from chares.learners.vision import pictures
+from chares.learners.vision.model import ImageModel
 from chares.native import leabra
 from chares.native.arrays import Floats, aligned_zeros
 
@@ -133,16 +133,16 @@ class LeabraModel(ImageModel):
         sizes = f"{sum(self._anatomy.sizes):,} units and {self._anatomy.synapses:,} synapses"
         return f"{', '.join(areas)}, with {sizes}"
 
-    def _stored(self) -> Stored:
+    def to_stored(self) -> StoredModel:
         described = self._shared_fields() | {
             "gabor": vars(self._gabor),
             "anatomy": self._anatomy.as_json(),
         }
         arrays = {f"{at}/weights": each for at, each in enumerate(self._weights)}
-        return Stored(self._KIND, described, arrays | {"activities": self._activities})
+        return StoredModel(self._KIND, described, arrays | {"activities": self._activities})
 
     @classmethod
-    def _from_stored(cls, stored: Stored) -> "LeabraModel":
+    def build_from(cls, stored: StoredModel) -> "LeabraModel":
         shared = cls._read_shared_fields(stored)
         with stored.reading("gabor"):
             gabor = Gabor(**stored.field("gabor", dict))

@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from chares.learners.spec.settings import check_numbers, whole_number
+from chares.learners.settings import check_numbers, whole_number
 
 INPUT = "V1"
 

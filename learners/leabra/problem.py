@@ -6,18 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.leabra import front
 from chares.learners.leabra.cortex import Pupil
 from chares.learners.leabra.model import LeabraModel
-from chares.learners.nets import views
-from chares.learners.nets.album import Album
-from chares.learners.nets.viewer import Exercise, Order
-from chares.learners.protocols import Loss
+from chares.learners.strategies.problems import Loss
+from chares.learners.vision import views
+from chares.learners.vision.image_set import ImageSet
+from chares.learners.vision.learner import ImageProblem, Order
 from chares.native.arrays import Doubles, Floats
 
 
+@saved_as("chares:LeabraProblem")
 @dataclass(frozen=True, kw_only=True)
-class Schooling(Exercise):
+class LeabraProblem(ImageProblem):
     """Its loss is the share of wrong answers."""
 
     schedule: tuple[tuple[float, float], ...]
@@ -39,8 +41,8 @@ class Schooling(Exercise):
 class Lessons:
     """The inputs and labels of each chunk."""
 
-    def __init__(self, problem: Schooling, model: LeabraModel, directory: Path) -> None:
-        self._problem, self._album = problem, Album.open(directory / problem.album)
+    def __init__(self, problem: LeabraProblem, model: LeabraModel, directory: Path) -> None:
+        self._problem, self._album = problem, ImageSet.open(directory / problem.album)
         self._front, self._order = model._front(self._album.pixels), Order(problem, self._album)
 
     def of(self, chunk: int) -> Iterator[tuple[Floats, int]]:
@@ -55,9 +57,9 @@ class Lessons:
 
 
 class Trials:
-    """`MindfulChunks`, of a whole network."""
+    """`StatefulChunks`, of a whole network."""
 
-    def __init__(self, problem: Schooling, directory: Path) -> None:
+    def __init__(self, problem: LeabraProblem, directory: Path) -> None:
         self._problem, self._first = problem, directory / problem.first
         model = LeabraModel.load(self._first)
         self._lessons, self._wiring = Lessons(problem, model, directory), model._wiring

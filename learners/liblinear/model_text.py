@@ -21,7 +21,7 @@ from chares.learners.data.indexed import indices_of
 from chares.learners.data.source import Input, TextSource, own_spool
 from chares.learners.data.span import Span
 from chares.learners.data.store import writing
-from chares.learners.liblinear.solvers import SOLVERS, Solver
+from chares.learners.liblinear.solvers import SOLVERS, LiblinearSolver
 from chares.learners.linear.model import LinearModel
 from chares.native.arrays import Doubles, Floats
 from chares.native.parse import format_table
@@ -37,7 +37,7 @@ _MOST_HEADER_LINES, _PIECE_BYTES, _TAIL_BYTES = 20, 1 << 22, 1 << 12
 
 @dataclass(frozen=True)
 class TextModel:
-    solver: Solver
+    solver: LiblinearSolver
     labels: list[int]  # none in regression and for one class
     first_index: int
     weights: Doubles  # [features, columns]; a lone column is in favour of the first label
@@ -55,7 +55,9 @@ def _side_file(path: Path) -> Path:
     return path.with_name(f"{path.name}.zero-based")
 
 
-def write(path: Path, model: LinearModel, solver: Solver, bias: float, met: list[Label]) -> bool:
+def write(
+    path: Path, model: LinearModel, solver: LiblinearSolver, bias: float, met: list[Label]
+) -> bool:
     """`met` has the labels in the order first met. Returns whether the indices start from 0."""
     labels = [1, -1] if met == [-1, 1] else met
     indices = indices_of(model.lexicon)

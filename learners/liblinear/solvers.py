@@ -10,7 +10,7 @@ from chares.learners.linear.solving import Linear
 
 
 @dataclass(frozen=True)
-class Solver:
+class LiblinearSolver:
     name: str  # in a model file
     summary: str
     make: Callable[..., Linear]
@@ -22,24 +22,28 @@ class Solver:
 
 
 SOLVERS = {
-    0: Solver("L2R_LR", "logistic regression, primal", LogisticRegression, 0.01),
-    1: Solver("L2R_L2LOSS_SVC_DUAL", "SVM, squared hinge, dual", SVM, 0.1),
-    2: Solver("L2R_L2LOSS_SVC", "SVM, squared hinge, primal", partial(SVM, solver="primal"), 0.01),
-    3: Solver("L2R_L1LOSS_SVC_DUAL", "SVM, hinge, dual", partial(SVM, loss="hinge"), 0.1),
-    4: Solver("MCSVM_CS", "Crammer and Singer's multi-class SVM", CrammerSinger, 0.1),
-    5: Solver("L1R_L2LOSS_SVC", "SVM, squared hinge, L1 penalty", partial(SVM, penalty="l1"), 0.01),
-    6: Solver(
+    0: LiblinearSolver("L2R_LR", "logistic regression, primal", LogisticRegression, 0.01),
+    1: LiblinearSolver("L2R_L2LOSS_SVC_DUAL", "SVM, squared hinge, dual", SVM, 0.1),
+    2: LiblinearSolver(
+        "L2R_L2LOSS_SVC", "SVM, squared hinge, primal", partial(SVM, solver="primal"), 0.01
+    ),
+    3: LiblinearSolver("L2R_L1LOSS_SVC_DUAL", "SVM, hinge, dual", partial(SVM, loss="hinge"), 0.1),
+    4: LiblinearSolver("MCSVM_CS", "Crammer and Singer's multi-class SVM", CrammerSinger, 0.1),
+    5: LiblinearSolver(
+        "L1R_L2LOSS_SVC", "SVM, squared hinge, L1 penalty", partial(SVM, penalty="l1"), 0.01
+    ),
+    6: LiblinearSolver(
         "L1R_LR", "logistic regression, L1 penalty", partial(LogisticRegression, penalty="l1"), 0.01
     ),
-    7: Solver(
+    7: LiblinearSolver(
         "L2R_LR_DUAL", "logistic regression, dual", partial(LogisticRegression, solver="dual"), 0.1
     ),
-    11: Solver("L2R_L2LOSS_SVR", "regression, squared loss, primal", SVR, 0.0001),
-    12: Solver(
+    11: LiblinearSolver("L2R_L2LOSS_SVR", "regression, squared loss, primal", SVR, 0.0001),
+    12: LiblinearSolver(
         "L2R_L2LOSS_SVR_DUAL", "regression, squared loss, dual", partial(SVR, solver="dual"), 0.1
     ),
-    13: Solver(
+    13: LiblinearSolver(
         "L2R_L1LOSS_SVR_DUAL", "regression, absolute loss, dual", partial(SVR, loss="absolute"), 0.1
     ),
-    21: Solver("ONECLASS_SVM", "one-class SVM", OneClassSVM, 0.01),
+    21: LiblinearSolver("ONECLASS_SVM", "one-class SVM", OneClassSVM, 0.01),
 }

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
 from chares.learners.linear.polish import polish
-from chares.learners.protocols import Pass, Share, Tally
+from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_zeros
 from chares.native.linear.dual import Dual, resting_bounds
@@ -22,6 +23,7 @@ from chares.native.linear.examples import Found
 _POLISH = 0.01  # the part of a pass's gap that polishing leaves
 
 
+@saved_as("chares:DualProblem")
 @dataclass(frozen=True)
 class DualProblem:
     objective: Objective
@@ -33,9 +35,9 @@ class DualProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: "DualState | None") -> "DualSweep":
         return DualSweep(self, shard, rows, seed, state)
 
-    def merit(self, weights: Floats, tally: Tally) -> Doubles | None:
+    def merit(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
         """The dual objective."""
-        return tally.merit - self.penalty(weights)
+        return statistics.merit - self.penalty(weights)
 
     def penalty(self, weights: Floats) -> Doubles:
         outputs = self.objective.outputs
@@ -48,6 +50,7 @@ class DualProblem:
         return weights[: self.objective.features + 1, : self.objective.columns]
 
 
+@saved_as("chares:DualState")
 @dataclass
 class DualState:
     alpha: Floats
@@ -84,7 +87,7 @@ class DualSweep:
         self._examples = objective.bind(shard)
         self._kernel = self._bind()
 
-    def sweep(self, weights: Floats, share: Share) -> Pass:
+    def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         state = self.state
         work = len(state.active) * self._row_work
         if share.momentum is not None:
@@ -100,7 +103,7 @@ class DualSweep:
         state.worth = state.worth + found.gain
         work += yield from self._polish(weights, found.gap)
         # At the optimum, the worth is the objective plus the penalty, and so at most twice it.
-        return Tally(state.worth / 2, found.gap, state.worth / 2, state.worth, work)
+        return PassStatistics(state.worth / 2, found.gap, state.worth / 2, state.worth, work)
 
     def measure(self, weights: Floats) -> Pass:
         self._kernel.begin(*self.state.bounds)
@@ -109,7 +112,7 @@ class DualSweep:
         if self.shard.number == 0:  # the penalty is to be counted once
             objective += self.problem.penalty(weights)
         work = len(self.rows) * self._row_work
-        return Tally(objective, found.gap, objective, self.state.worth, work)
+        return PassStatistics(objective, found.gap, objective, self.state.worth, work)
 
     def own(self) -> None:
         pass

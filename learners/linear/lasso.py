@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
-from chares.learners.protocols import Pass, Share, Tally
+from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import shuffle
 from chares.native.linear.examples import Found
@@ -26,6 +27,7 @@ _SETTLED = 0.01
 _BEND = 0.03
 
 
+@saved_as("chares:LassoProblem")
 @dataclass(frozen=True)
 class LassoProblem:
     objective: Objective
@@ -39,7 +41,7 @@ class LassoProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: "LassoState | None") -> "LassoSweep":
         return LassoSweep(self, shard, rows, seed, state)
 
-    def merit(self, weights: Floats, tally: Tally) -> None:
+    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Floats, owned: list[Floats]) -> Floats:
@@ -50,6 +52,7 @@ class LassoProblem:
         return joined
 
 
+@saved_as("chares:LassoState")
 @dataclass
 class LassoState:
     weights: Floats
@@ -76,7 +79,7 @@ class LassoSweep:
         self._kernel = Lasso(examples, shard.total, self.state.weights, self._penalties)
         self._work, self._outputs = 0, objective.outputs
 
-    def sweep(self, margins: Floats, share: Share) -> Pass:
+    def sweep(self, margins: Floats, share: PassSettings) -> Pass:
         state, kernel = self.state, self._kernel
         yield from self._begin(margins)
         loss = kernel.expand(margins)
@@ -177,5 +180,5 @@ class LassoSweep:
         assert self.state.first_gradient is not None
         return self.state.first_gradient * self._problem.balance
 
-    def _tally(self, objective: Doubles, gap: Doubles) -> Tally:
-        return Tally(objective, gap, self._scale(), np.zeros_like(gap), self._work)
+    def _tally(self, objective: Doubles, gap: Doubles) -> PassStatistics:
+        return PassStatistics(objective, gap, self._scale(), np.zeros_like(gap), self._work)

@@ -12,15 +12,17 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.data.blocks import Label
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.linear.objective import Objective
 from chares.learners.linear.one_class import OneClassProblem
 from chares.learners.linear.solving import Linear
-from chares.learners.protocols import Shape
+from chares.learners.strategies.problems import DataShape
 from chares.native.arrays import Floats
 
 
+@saved_as("chares:SVM")
 @dataclass(frozen=True)
 class SVM(Linear):
     """The support vector machine, for each class against the rest."""
@@ -40,6 +42,7 @@ class SVM(Linear):
         return self.loss
 
 
+@saved_as("chares:LogisticRegression")
 @dataclass(frozen=True)
 class LogisticRegression(Linear):
     """For each class against the rest. It alone gives probabilities."""
@@ -57,6 +60,7 @@ class LogisticRegression(Linear):
         return "logistic"
 
 
+@saved_as("chares:CrammerSinger")
 @dataclass(frozen=True)
 class CrammerSinger(Linear):
     """The support vector machine that sets the right class against the best of the wrong ones."""
@@ -70,16 +74,17 @@ class CrammerSinger(Linear):
     def kernel_loss(self) -> str:
         return "joint_hinge"
 
-    def objectives(self, shape: Shape) -> list[Objective]:
+    def objectives(self, shape: DataShape) -> list[Objective]:
         weights = self.weights_of(shape.labels)
         return [self.objective(shape, 1, [self.C], [self.C], class_weights=weights)]
 
-    def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
+    def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
         """The classes' weights add up to 0, so with two the first's follow from the second's."""
         [solution] = solutions
         return super().assemble([solution[:, len(shape.labels) == 2 :]], shape)
 
 
+@saved_as("chares:SVR")
 @dataclass(frozen=True)
 class SVR(Linear):
     """Support vector regression, in which an error of up to `epsilon` costs nothing.
@@ -101,7 +106,7 @@ class SVR(Linear):
         self._choose("loss", "squared", "absolute")
         return "squared_tube" if self.loss == "squared" else "tube"
 
-    def objectives(self, shape: Shape) -> list[Objective]:
+    def objectives(self, shape: DataShape) -> list[Objective]:
         assert self.epsilon is not None
         return [self.objective(shape, self.epsilon, [self.C], [self.C])]
 
@@ -111,19 +116,20 @@ class SVR(Linear):
         scaling = targets.scaling(centres=bool(self.bias), scales=self.loss == "absolute")
         return dataclasses.replace(self, epsilon=targets.epsilon), scaling
 
-    def doubts(self, shape: Shape) -> list[str]:
+    def data_warnings(self, shape: DataShape) -> list[str]:
         """The intercept is penalised, and under the absolute loss C limits every weight."""
         mean, spread = dataclasses.astuple(Targets.of(shape.magnitudes, shape.examples))
         is_large = self.loss == "absolute" and abs(mean) + spread > 100 * self.C
         if abs(mean) <= 30 * spread and not is_large:
-            return super().doubts(shape)
+            return super().data_warnings(shape)
         return [
-            *super().doubts(shape),
+            *super().data_warnings(shape),
             f"the labels look unscaled, with a mean of {mean:g} and a spread of {spread:.3g}. The "
             "model can then be poor; leave epsilon out, and they are scaled for it",
         ]
 
 
+@saved_as("chares:OneClassSVM")
 @dataclass(frozen=True)
 class OneClassSVM(Linear):
     """Parts the examples from the origin, leaving out the share `nu` of them as outliers."""
@@ -136,20 +142,20 @@ class OneClassSVM(Linear):
     def kernel_loss(self) -> str:
         return "hinge"
 
-    def problems(self, shape: Shape) -> list[OneClassProblem]:
+    def problems(self, shape: DataShape) -> list[OneClassProblem]:
         assert self.tolerance is not None
         super().problems(shape)
         return [OneClassProblem(self.objectives(shape)[0], self.tolerance, self.nu)]
 
-    def objectives(self, shape: Shape) -> list[Objective]:
+    def objectives(self, shape: DataShape) -> list[Objective]:
         plain = self.objective(shape, 0, [1.0], [1.0])
         return [dataclasses.replace(plain, bias=_stiffness(shape))]
 
-    def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
+    def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
         [weights] = solutions
         return weights[:-1], weights[-1] * np.float32(_stiffness(shape))
 
-    def faults(self, weights: Floats, shape: Shape) -> list[str]:
+    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
         if np.linalg.norm(weights) > 0.03 * _stiffness(shape) * min(self.nu * shape.examples, 1):
             return []
         return [
@@ -158,6 +164,6 @@ class OneClassSVM(Linear):
         ]
 
 
-def _stiffness(shape: Shape) -> float:
+def _stiffness(shape: DataShape) -> float:
     """A typical example's length. Less meets the constraint slowly, and more slows each step."""
     return math.sqrt(shape.magnitudes.total / shape.examples) or 1.0

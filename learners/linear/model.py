@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from chares.learners import model_file
-from chares.learners.classifier.scorer import Scorer
+from chares.learners.data import model_file
 from chares.learners.data.blocks import Block, Label
 from chares.learners.data.lexicon import ids_in
-from chares.learners.model_file import Stored, key_arrays
-from chares.learners.spec.values import JOINER
+from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.learners.features.values import JOINER
+from chares.learners.linear.scorer import Scorer
 from chares.native import linear
 from chares.native.arrays import Floats, Ints, Rows
 from chares.native.lexicon import Keys
@@ -46,7 +46,7 @@ class LinearModel(Scorer):
         return LinearModel.revive(model_file.read(path))
 
     @staticmethod
-    def revive(stored: Stored) -> "LinearModel":
+    def revive(stored: StoredModel) -> "LinearModel":
         stored.expect(_KIND)
         keys, labels, multiple = stored.keys(), stored.labels(), stored.field("multiple", bool)
         weights = stored.array("weights", np.float32, len(keys), None)
@@ -61,10 +61,10 @@ class LinearModel(Scorer):
             intercepts=stored.array("intercepts", np.float32, weights.shape[1]),
         )
 
-    def _stored(self) -> Stored:
+    def to_stored(self) -> StoredModel:
         arrays = key_arrays(self.lexicon) | {"weights": self.weights, "intercepts": self.intercepts}
         fields = {"labels": self.labels, "logistic": self.logistic, "multiple": self.multiple}
-        return Stored(_KIND, fields, arrays)
+        return StoredModel(_KIND, fields, arrays)
 
     def _by_label(self, columns: Floats) -> Floats:
         return np.hstack([0 - columns, columns]) if len(self.labels) > columns.shape[1] else columns

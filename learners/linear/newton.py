@@ -11,9 +11,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
-from chares.learners.protocols import Standing
+from chares.learners.strategies.problems import SolverStatus
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import newton
 
@@ -29,6 +30,7 @@ _PRECISION = 1e-4
 _FADING, _FAINTEST = 0.5, 0.1
 
 
+@saved_as("chares:NewtonProblem")
 @dataclass(frozen=True)
 class NewtonProblem:
     objective: Objective
@@ -65,6 +67,7 @@ class Total:
         return self
 
 
+@saved_as("chares:Curvature")
 @dataclass
 class Curvature:
     values: Floats
@@ -106,8 +109,9 @@ class Derivatives:
         return Total(sums, tables, len(order) * self._row_work + tables.size // 4)
 
 
+@saved_as("chares:NewtonStep")
 @dataclass
-class Step:
+class NewtonStep:
     """A step from the accepted weights: first being found, then being tried."""
 
     live: NDArray[np.bool_]  # the outputs that are not solved
@@ -121,6 +125,7 @@ class Step:
     halvings: int = 0
 
 
+@saved_as("chares:Newton")
 @dataclass
 class Newton:
     problem: NewtonProblem
@@ -128,7 +133,7 @@ class Newton:
     weights: Floats  # the last accepted
     start: Floats | None
     first_gradient: Doubles | None = None  # its length at 0
-    step: Step | None = None
+    step: NewtonStep | None = None
     overshot: NDArray[np.bool_] | None = None  # the outputs that have ever stepped too far
 
     def query(self) -> Query:
@@ -139,7 +144,7 @@ class Newton:
         kept = 1 if self.step.halvings else _FADING
         return Query(True, self.tables[0], self.overshot * np.float32(kept))
 
-    def advance(self, total: Total, standing: Standing) -> None:
+    def advance(self, total: Total, status: SolverStatus) -> None:
         objective = self.problem.objective
         kernel = newton.Conjugate(self.tables, objective.features + objective.penalise_bias)
         if self.step is not None and self.step.unsettled.any():
@@ -148,7 +153,7 @@ class Newton:
         squares, gradient, residual, direction = kernel.begin(*total.tables)
         reached, gradient = total.sums + squares / 2, np.sqrt(gradient)
         if self.first_gradient is None:
-            self.first_gradient, standing.objective = gradient, float(reached.sum())
+            self.first_gradient, status.objective = gradient, float(reached.sum())
             if self.start is not None:
                 self.tables[0, :, : objective.outputs], self.start = self.start, None
                 return
@@ -156,14 +161,16 @@ class Newton:
             return
 
         self.weights[...] = self.tables[0]
-        live = self._judge(reached, gradient / np.maximum(self.first_gradient, 1e-30), standing)
+        live = self._judge(reached, gradient / np.maximum(self.first_gradient, 1e-30), status)
         patience = np.minimum(0.5, residual**0.25)
-        self.step = Step(live, live, reached, patience, residual, direction, np.zeros(len(live)))
+        self.step = NewtonStep(
+            live, live, reached, patience, residual, direction, np.zeros(len(live))
+        )
 
     def solution(self) -> Floats:
         return self.weights[:, : self.problem.objective.outputs]
 
-    def _improve(self, step: Step, kernel: newton.Conjugate, total: Total) -> None:
+    def _improve(self, step: NewtonStep, kernel: newton.Conjugate, total: Total) -> None:
         """One step of conjugate gradients. A settled output goes on too, as its lane is free."""
         bend = total.sums + step.direction
         moving = step.live & (bend > 1e-30) & (step.residual > 1e-30)
@@ -177,7 +184,7 @@ class Newton:
             kept = np.divide(residual, step.residual, out=np.zeros_like(bend), where=moving)
             step.direction, step.residual = kernel.turn(kept), residual
 
-    def _shortens(self, step: Step, reached: Doubles) -> bool:
+    def _shortens(self, step: NewtonStep, reached: Doubles) -> bool:
         """Halves the step of each output that has not fallen enough, and in the end drops it."""
         enough = reached <= step.objective * (1 + _NOISE) - _SUFFICIENT * 2 * step.fall
         if (enough | ~step.live).all() or step.halvings > _MOST_HALVINGS:
@@ -192,7 +199,7 @@ class Newton:
         step.fall *= kept
         return True
 
-    def _judge(self, reached: Doubles, left: Doubles, standing: Standing) -> NDArray[np.bool_]:
+    def _judge(self, reached: Doubles, left: Doubles, status: SolverStatus) -> NDArray[np.bool_]:
         """`left` is the part of the first gradient that remains. Returns the outputs to go on."""
         gaps = left.copy()
         gaps[: len(self.problem.balance)] /= self.problem.balance
@@ -201,7 +208,7 @@ class Newton:
         if self.step is not None:
             live |= reached < self.step.objective * (1 - _SETTLED)
             live &= self.step.live & (reached < self.step.objective * (1 - _NOISE / 10))
-        standing.objective, standing.gap = float(reached.sum()), float(gaps.max())
-        standing.stopped = not live.any()
-        standing.converged = standing.stopped and bool((solved | (left <= _PRECISION)).all())
+        status.objective, status.gap = float(reached.sum()), float(gaps.max())
+        status.stopped = not live.any()
+        status.converged = status.stopped and bool((solved | (left <= _PRECISION)).all())
         return live

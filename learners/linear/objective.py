@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.native.arrays import Floats, Ints, Rows
 from chares.native.linear.examples import Examples, width_for
@@ -13,6 +14,7 @@ _SLICE_WORK = 4_000_000  # for one kernel call: 10 to 30 ms
 _ROW_WORK = 10  # the fixed cost of a row, in non-zeros
 
 
+@saved_as("chares:Objective")
 @dataclass(frozen=True)
 class Objective:
     """A penalty plus the examples' losses, for each of a few outputs that share SIMD lanes."""

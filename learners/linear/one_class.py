@@ -13,12 +13,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.dual import DualProblem, DualState, DualSweep
-from chares.learners.protocols import Pass, Share, Tally
+from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 
 
+@saved_as("chares:OneClassProblem")
 @dataclass(frozen=True)
 class OneClassProblem(DualProblem):
     nu: float
@@ -29,7 +31,7 @@ class OneClassProblem(DualProblem):
     def open(self, shard: Shard, rows: Ints, seed: int, state: DualState | None) -> DualSweep:
         return OneClassSweep(self, dataclasses.replace(shard, labels=None), rows, seed, state)
 
-    def merit(self, weights: Floats, tally: Tally) -> None:
+    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
     def penalty(self, weights: Floats) -> Doubles:
@@ -40,28 +42,32 @@ class OneClassSweep(DualSweep):
     problem: OneClassProblem
     polishes = False  # the anchor must move between passes
 
-    def sweep(self, weights: Floats, share: Share) -> Pass:
+    def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         if self.state.passes == 0:
             weights[-2] -= share.among * self.problem.objective.bias * self._quota()
         else:  # shards that run at once all make the whole move, and those in a chain share it
             weights[-2:] += (weights[-2] - weights[-1]) * (share.among / self.shard.shards)
-        tally = yield from super().sweep(weights[:-1], share)
-        return self._completed(tally, weights)
+        statistics = yield from super().sweep(weights[:-1], share)
+        return self._completed(statistics, weights)
 
     def measure(self, weights: Floats) -> Pass:
-        tally = yield from super().measure(weights[:-1])
+        statistics = yield from super().measure(weights[:-1])
         rho = -self.problem.objective.bias * float(weights[-2, 0])
-        tally = dataclasses.replace(tally, objective=tally.objective - rho * self._quota())
-        return self._completed(tally, weights)
+        statistics = dataclasses.replace(
+            statistics, objective=statistics.objective - rho * self._quota()
+        )
+        return self._completed(statistics, weights)
 
     def _quota(self) -> float:
         return self.problem.nu * len(self.rows)
 
-    def _completed(self, tally: Tally, weights: Floats) -> Tally:
+    def _completed(self, statistics: PassStatistics, weights: Floats) -> PassStatistics:
         """Counts the sum's error into the gap. The objective may be 0, so the scale has a floor."""
         if self.shard.number:
-            return dataclasses.replace(tally, scale=np.zeros(1))
+            return dataclasses.replace(statistics, scale=np.zeros(1))
         bias = self.problem.objective.bias
         error = abs(float(weights[-2, 0] - weights[-1, 0])) / bias
-        gap = tally.gap + bias**2 * error * (1 + error)
-        return dataclasses.replace(tally, gap=gap, scale=self.problem.penalty(weights) + bias**2)
+        gap = statistics.gap + bias**2 * error * (1 + error)
+        return dataclasses.replace(
+            statistics, gap=gap, scale=self.problem.penalty(weights) + bias**2
+        )

@@ -13,15 +13,22 @@ from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.spellings import spelling
 from chares.learners.data.targets import Scaling, Targets
+from chares.learners.grids import Tunable
 from chares.learners.linear.dual import DualProblem
 from chares.learners.linear.lasso import LassoProblem
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
-from chares.learners.protocols import Shape, Strategy, SumProblem, SweepProblem, Task, Traits
-from chares.learners.spec.grid import Tunable
-from chares.learners.spec.settings import real_number
+from chares.learners.settings import real_number
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import CoCoA
+from chares.learners.strategies.problems import (
+    DataShape,
+    Strategy,
+    SumProblem,
+    SweepProblem,
+    TaskKind,
+    Traits,
+)
 from chares.learners.strategies.sum import Sum
 from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats
@@ -49,7 +56,7 @@ _GAP, _GRADIENT, _REGRESSION_GRADIENT = 0.001, 0.01, 0.0001
 class Linear(Tunable, ABC):
     """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
 
-    task: Task = "classification"
+    task: TaskKind = "classification"
     C: float = 1.0
     bias: float = 0.0
     penalty: str = "l2"
@@ -103,7 +110,7 @@ class Linear(Tunable, ABC):
             self.kernel_loss() == "logistic",
         )
 
-    def default_strategy(self, shape: Shape) -> Strategy:
+    def default_strategy(self, shape: DataShape) -> Strategy:
         """A chain uses one rank at a time, and CoCoA all of them for over twice the passes. So
         CoCoA pays only for data that fills several shards, and only with its momentum."""
         if self.traits.needs == "sums":
@@ -112,7 +119,7 @@ class Linear(Tunable, ABC):
         is_large = fewest_shards(shape) > _SHARDS_A_CHAIN * len(self.objectives(shape))
         return CoCoA() if has_momentum and is_large else Chain()
 
-    def problems(self, shape: Shape) -> Sequence[SweepProblem | SumProblem]:
+    def problems(self, shape: DataShape) -> Sequence[SweepProblem | SumProblem]:
         assert self.tolerance is not None
         if shape.magnitudes.longest + self.bias**2 > 2 * _LONGEST**2:
             raise InputError(
@@ -131,7 +138,7 @@ class Linear(Tunable, ABC):
             for each in objectives
         ]
 
-    def objectives(self, shape: Shape) -> list[Objective]:
+    def objectives(self, shape: DataShape) -> list[Objective]:
         """One class against the rest. As in LIBLINEAR, a rest of several is not weighted."""
         costs = [self.C * weight for weight in self.weights_of(shape.labels)]
         rest = costs[0] if len(costs) == 2 else self.C
@@ -141,12 +148,17 @@ class Linear(Tunable, ABC):
         ]
 
     def objective(
-        self, shape: Shape, margin: float, positive: list[float], negative: list[float], **more: Any
+        self,
+        shape: DataShape,
+        margin: float,
+        positive: list[float],
+        negative: list[float],
+        **more: Any,
     ) -> Objective:
         sizes = shape.features, self.bias, margin, positive, negative
         return Objective(self.kernel_loss(), *sizes, penalise_bias=self.penalise_bias, **more)
 
-    def assemble(self, solutions: list[Floats], shape: Shape) -> tuple[Floats, Floats]:
+    def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
         weights = np.hstack(solutions)
         return weights[:-1], weights[-1] * np.float32(self.bias)
 
@@ -157,9 +169,9 @@ class Linear(Tunable, ABC):
         given = {spelling(label): weight for label, weight in (self.class_weights or {}).items()}
         return [given.get(spelling(label), 1.0) for label in labels]
 
-    def doubts(self, shape: Shape) -> list[str]:
+    def data_warnings(self, shape: DataShape) -> list[str]:
         known = set(map(spelling, shape.labels))
-        doubts = [
+        data_warnings = [
             f"the label {label!r} is given a weight, but no example has it"
             for label in self.class_weights or ()
             if spelling(label) not in known
@@ -169,13 +181,13 @@ class Linear(Tunable, ABC):
             math.sqrt(shape.magnitudes.total / shape.examples),
         )
         if largest > 1e4 or (largest > 10 and length > 100) or largest < 1e-3:
-            doubts.append(
+            data_warnings.append(
                 f"the features look unscaled, as the largest value is {largest:g}. Training can "
                 "then be slow, or stop at a poor model; scale them to about -1 to 1"
             )
-        return doubts
+        return data_warnings
 
-    def faults(self, weights: Floats, shape: Shape) -> list[str]:
+    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
         advice = "raise C, or lower epsilon" if self.task == "regression" else "raise C"
         return (
             [] if weights.any() else [f"every weight is 0, so all answers are the same; {advice}"]
@@ -190,11 +202,11 @@ class Linear(Tunable, ABC):
         primal._set("tolerance", primal._default_tolerance() * same.tolerance / _GAP / 10)
         return primal
 
-    def divide(self, solutions: list[Floats], shape: Shape) -> list[Floats]:
+    def divide(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
         ends = np.cumsum([each.outputs for each in self.objectives(shape)])
         return np.hsplit(np.hstack(solutions), ends[:-1])
 
-    def _goes_alone(self, shape: Shape) -> bool:
+    def _goes_alone(self, shape: DataShape) -> bool:
         """In the primal, each class of the squared hinge soon needs only a few examples of its own.
         Lanes then gain little, and lose if their tables are too large for the cache."""
         is_sparse = self.solver == "primal" and self.kernel_loss() == "squared_hinge"
@@ -237,7 +249,7 @@ def class_groups(classes: int, alone: bool = False) -> list[tuple[int, int]]:
     return [(first, stop - first) for first, stop in itertools.pairwise(edges)]
 
 
-def _balance(objective: Objective, shape: Shape) -> list[float]:
+def _balance(objective: Objective, shape: DataShape) -> list[float]:
     """The rarer side's share of the examples. Without it, a rare class would stop too soon."""
     counts = list(shape.labels.values())[objective.first_class :][: objective.outputs]
     return [min(count, shape.examples - count) / shape.examples for count in counts] or [1.0]

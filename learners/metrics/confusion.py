@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from chares.learners import report
+from chares import saved_as
+from chares.learners import console
 from chares.learners.data.blocks import Label, Labels, sorted_labels
 from chares.learners.data.spellings import spelling
+from chares.learners.features.label_sets import as_set, members
 from chares.learners.metrics.labels import Counts, LabelScores, printable, table_of
 from chares.learners.metrics.spans import SpanScores
-from chares.learners.spec.multilabel import as_set, members
 
 # How often each true label got each predicted one.
 Confusion = dict[tuple[Label, Label], int]
@@ -40,6 +41,7 @@ def respelt(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> L
     return Labels(values, truth.codes)
 
 
+@saved_as("chares:Scores")
 @dataclass(frozen=True)
 class Scores:
     examples: int
@@ -88,7 +90,7 @@ class Scores:
         )
 
     def __str__(self) -> str:
-        examples = report.count(self.examples, "example")
+        examples = console.count(self.examples, "example")
         figures = [f"accuracy {self.accuracy:.2%}"]
         figures += [f"macro F1 {self.macro_f1:.2%}"] * (not self.spans)  # it is of the tags
         figures += [f"micro F1 {self.micro_f1:.2%}"] * (not self.confusion)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.blocks import Label
-from chares.learners.spec.definition import definition_for_caching
+from chares.learners.fingerprints.definition import definition_for_caching
 
 Needs = Literal["answers", "scores", "probabilities"]
 

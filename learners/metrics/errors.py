@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.learners import report
+from chares import saved_as
+from chares.learners import console
 from chares.native.arrays import Doubles
 
 
+@saved_as("chares:Deviations")
 @dataclass(frozen=True)
 class Deviations:
     """Of some examples. Sums about the means keep their digits where plain sums would not."""
@@ -33,6 +35,7 @@ def deviations(truth: NDArray[np.floating], predicted: NDArray[np.floating]) -> 
     return Deviations(len(truth), float((errors**2).sum()), float(errors.sum()), means, scatter)
 
 
+@saved_as("chares:Errors")
 @dataclass(frozen=True)
 class Errors:
     examples: int
@@ -69,5 +72,5 @@ class Errors:
             + ("" if self.r_squared is None else f"R² {self.r_squared:.4f}, ")
             + ("" if correlation is None else f"squared correlation {correlation:.4f}, ")
             + "".join(f"{name} {value:.4g}, " for name, value in self.custom.items())
-            + f"on {report.count(self.examples, 'example')}"
+            + f"on {console.count(self.examples, 'example')}"
         )

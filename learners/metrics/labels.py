@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from chares import saved_as
 from chares.learners.data.blocks import Label, sorted_labels
 
 
+@saved_as("chares:LabelScores")
 @dataclass(frozen=True)
 class LabelScores:
     label: Label
@@ -24,6 +26,7 @@ class LabelScores:
         return LabelScores(label, *shares, true)
 
 
+@saved_as("chares:Counts")
 @dataclass(frozen=True)
 class Counts:
     """How often each label was true, was predicted, and was both."""

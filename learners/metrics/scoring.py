@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError
+from chares import InputError, saved_as
 from chares.learners.data.blocks import Label, Labels
+from chares.learners.data.store import from_json
+from chares.learners.features.label_sets import as_set, members
 from chares.learners.metrics.confusion import Confusion, Scores, confusion
 from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.errors import Deviations, Errors, deviations
 from chares.learners.metrics.labels import Counts
 from chares.learners.metrics.spans import SpanScores, count_spans
-from chares.learners.report import from_json
-from chares.learners.sequence.schemes import are_span_tags
-from chares.learners.spec.multilabel import as_set, members
+from chares.learners.metrics.tag_schemes import are_span_tags
 from chares.native.arrays import Longs, offsets_of
 
 Answers = Labels | NDArray[np.floating]
@@ -28,40 +28,42 @@ Figures = Scores | Errors
 _SEVERAL = {list, tuple, set, frozenset}
 
 
+@saved_as("chares:ClassScores")
 @dataclass(frozen=True)
-class Scored:
+class ClassScores:
     labels: list[Label]
     scores: NDArray[np.floating]  # [examples, labels]
 
 
+@saved_as("chares:PartialScore")
 @dataclass(frozen=True)
-class Part:
+class PartialScore:
     counts: Confusion | Deviations
     spans: Counts | None
     answers: list[list[Any]] | None  # the true and the predicted ones, for a user's metric
-    scored: Scored | None = None  # for one that needs scores or probabilities
+    scored: ClassScores | None = None  # for one that needs scores or probabilities
 
     def __bool__(self) -> bool:
         return bool(self.counts)
 
 
 @dataclass(frozen=True)
-class Marking:
+class Scoring:
     """How answers are to be scored."""
 
     multiple: bool = False
     custom: CustomMetric | None = None
 
-    def mark(self, truth: Answers, predicted: Answers, starts: Longs | None = None) -> Part:
+    def mark(self, truth: Answers, predicted: Answers, starts: Longs | None = None) -> PartialScore:
         kept = [self._listed(each, starts) for each in (truth, predicted)] if self.custom else None
         if isinstance(truth, Labels) and isinstance(predicted, Labels):
             spans = None if starts is None else count_spans(truth, predicted, starts)
-            return Part(confusion(truth, predicted), spans, kept)
+            return PartialScore(confusion(truth, predicted), spans, kept)
         assert not isinstance(truth, Labels)
         assert not isinstance(predicted, Labels)
-        return Part(deviations(truth, predicted), None, kept)
+        return PartialScore(deviations(truth, predicted), None, kept)
 
-    def figures(self, parts: Sequence[Part]) -> Figures:
+    def figures(self, parts: Sequence[PartialScore]) -> Figures:
         counts: list[Any] = [part.counts for part in parts]
         figures: Figures
         if isinstance(counts[0], Deviations):
@@ -110,10 +112,10 @@ class Metric:
         if len(sides[0]) != len(sides[1]):
             raise ValueError(f"there are {len(sides[0])} true answers, and {len(sides[1])} others")
         kinds = {type(each) for side in sides for each in side}
-        marking = Marking(multiple=bool(kinds & {set, frozenset}))
+        scoring = Scoring(multiple=bool(kinds & {set, frozenset}))
         if kinds & _SEVERAL and (self.is_error or kinds - _SEVERAL):
             raise ValueError("the answers must all be labels or numbers, or all hold labels")
-        if marking.multiple:
+        if scoring.multiple:
             sides = [[as_set(map(_plain, each)) for each in side] for side in sides]
         elif kinds & _SEVERAL:
             lengths, others = (list(map(len, side)) for side in sides)
@@ -127,7 +129,7 @@ class Metric:
         if not sides[0]:
             raise ValueError("there are no answers to score")
         true, found = (np.array(x, float) if self.is_error else Labels.of(x) for x in sides)
-        return self.read(marking.figures([marking.mark(true, found, starts)]))
+        return self.read(scoring.figures([scoring.mark(true, found, starts)]))
 
     def __repr__(self) -> str:
         return self.name.lower().replace(" ", "_")

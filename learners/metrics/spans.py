@@ -7,7 +7,7 @@ from typing import Any
 
 from chares.learners.data.blocks import Labels
 from chares.learners.metrics.labels import Counts, LabelScores, table_of
-from chares.learners.sequence.schemes import Spans, odd_tags
+from chares.learners.metrics.tag_schemes import Spans, odd_tags
 from chares.native.arrays import Longs
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from chares import InputError
+from chares import InputError, saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
-from chares.learners.online.problem import Progress, lesson_of, tally_of
-from chares.learners.protocols import Pass, Share, Tally
+from chares.learners.online.problem import OnlineState, lesson_of, statistics_of
+from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Ints, Rows
 from chares.native.online import Step
 from chares.native.online.table import Table
@@ -18,6 +18,7 @@ from chares.native.online.table import Table
 _BATCH = 1 << 20
 
 
+@saved_as("chares:BayesProblem")
 @dataclass(frozen=True)
 class BayesProblem:
     """Its table has a column of counts for each class, and then one for all the examples."""
@@ -34,9 +35,9 @@ class BayesProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "Counting":
         if shard.rows.values is not None and shard.rows.values.min(initial=0) < 0:
             raise InputError("NaiveBayes counts features, so their values cannot be negative")
-        return Counting(self, shard, rows, state or Progress())
+        return Counting(self, shard, rows, state or OnlineState())
 
-    def merit(self, weights: Table, tally: Tally) -> None:
+    def merit(self, weights: Table, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Table, owned: list[Any]) -> Table:
@@ -71,12 +72,12 @@ class BayesProblem:
 
 
 class Counting:
-    def __init__(self, problem: BayesProblem, shard: Shard, rows: Ints, state: Progress) -> None:
+    def __init__(self, problem: BayesProblem, shard: Shard, rows: Ints, state: OnlineState) -> None:
         self.state, self._problem, self._rows = state, problem, rows
         self._lesson = lesson_of(shard, problem.classes, problem.sets)
         self._row_work = row_work(shard.rows)
 
-    def sweep(self, weights: Table, share: Share) -> Pass:
+    def sweep(self, weights: Table, share: PassSettings) -> Pass:
         """Any pass after the first has nothing to add."""
         rows = self._rows[: 0 if self.state.passes else None]
         for start in range(0, len(rows), _BATCH):
@@ -87,7 +88,7 @@ class Counting:
             counts.scale(round(share.among))  # so that the shards' mean is their sum
             weights += counts
         self.state.passes += 1
-        return tally_of(0, len(rows), self._row_work * len(rows))
+        return statistics_of(0, len(rows), self._row_work * len(rows))
 
     def own(self) -> None:
         return None

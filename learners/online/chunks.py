@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.online.problem import OnlineProblem, OnlineSweep
-from chares.learners.protocols import Assignment, Loss
+from chares.learners.strategies.problems import Assignment, Loss
 from chares.learners.strategies.worker import open_part
 from chares.native.arrays import Floats, Ints
 from chares.native.online.table import Table, width_for
@@ -15,6 +16,7 @@ from chares.native.online.table import Table, width_for
 _ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # the chunks are those of a shard
 
 
+@saved_as("chares:OnlineChunks")
 @dataclass(frozen=True)
 class OnlineChunks:
     """`ChunkProblem`. The shards take turns to give a chunk."""

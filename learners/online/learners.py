@@ -7,16 +7,16 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from chares import InputError
+from chares import InputError, saved_as
 from chares.learners.data.targets import Scaling, Targets
+from chares.learners.features.label_sets import members
+from chares.learners.grids import Tunable
 from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
-from chares.learners.protocols import Shape, Strategy, Task, Traits
-from chares.learners.spec.grid import Tunable
-from chares.learners.spec.multilabel import members
-from chares.learners.spec.settings import check_numbers
+from chares.learners.settings import check_numbers
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import Average
+from chares.learners.strategies.problems import DataShape, Strategy, TaskKind, Traits
 from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats, Rows, offsets_of
 from chares.native.online import Step
@@ -30,19 +30,19 @@ _RANGES = {
     "l2": (0, 1e3),
     "smoothing": (1e-9, 1e9),
 }
-_LABELS: tuple[Task, ...] = "classification", "multilabel"
+_LABELS: tuple[TaskKind, ...] = "classification", "multilabel"
 _LONGEST = 1e12
 
 
 class Online(Tunable, ABC):
     """A subclass is a frozen dataclass."""
 
-    tasks: ClassVar[tuple[Task, ...]] = _LABELS
+    tasks: ClassVar[tuple[TaskKind, ...]] = _LABELS
     is_structured: ClassVar[bool] = False  # in a tagger, it learns from its own decoding
     epochs: ClassVar[int] = 10
 
     @abstractmethod
-    def problem(self, shape: Shape) -> OnlineProblem | BayesProblem: ...
+    def problem(self, shape: DataShape) -> OnlineProblem | BayesProblem: ...
 
     def __post_init__(self) -> None:
         check_numbers(self, {}, _RANGES)
@@ -52,11 +52,11 @@ class Online(Tunable, ABC):
         usual = Traits("classification", "sweeps", "loss", more_tasks=self.tasks)
         return replace(usual, sums_over_tokens=self.is_structured, epochs=self.epochs)
 
-    def default_strategy(self, shape: Shape) -> Strategy:
+    def default_strategy(self, shape: DataShape) -> Strategy:
         """Averaging learns less in a pass, so it is only for data that fills several shards."""
         return Average() if fewest_shards(shape) > 1 else Chain()
 
-    def problems(self, shape: Shape) -> list[Any]:
+    def problems(self, shape: DataShape) -> list[Any]:
         if shape.magnitudes.longest > _LONGEST**2:
             raise InputError(
                 "an example's features have a length over 1e12, which is too large to train on; "
@@ -64,11 +64,11 @@ class Online(Tunable, ABC):
             )
         return [self.problem(shape)]
 
-    def assemble(self, solutions: list[Any], shape: Shape) -> tuple[Floats, Floats]:
+    def assemble(self, solutions: list[Any], shape: DataShape) -> tuple[Floats, Floats]:
         weights = solutions[0].dense(len(shape.classes) or 1)
         return weights[:-1], weights[-1]
 
-    def doubts(self, shape: Shape) -> list[str]:
+    def data_warnings(self, shape: DataShape) -> list[str]:
         if shape.magnitudes.largest <= 100:
             return []
         return [
@@ -79,13 +79,13 @@ class Online(Tunable, ABC):
     def for_targets(self, targets: Targets) -> tuple["Online", Scaling]:
         return self, Scaling()
 
-    def faults(self, weights: Floats, shape: Shape) -> list[str]:
+    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
         return []
 
     def successor(self) -> None:
         return None
 
-    def divide(self, solutions: list[Floats], shape: Shape) -> list[Floats]:
+    def divide(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
         return solutions
 
 
@@ -103,13 +103,14 @@ class Stepping(Online):
         """The share of the weights that an example takes away, at a rate of 1."""
         return 0.0
 
-    def problem(self, shape: Shape) -> OnlineProblem:
+    def problem(self, shape: DataShape) -> OnlineProblem:
         sizes = shape.examples, shape.features, len(shape.classes) or 1
         length = 1 + shape.magnitudes.total / shape.examples
         decoder = shape.decoder if self.is_structured else None
         return OnlineProblem(self, *sizes, length, sets_in(shape), decoder)
 
 
+@saved_as("chares:Perceptron")
 @dataclass(frozen=True, kw_only=True)
 class Perceptron(Stepping):
     """Learns from each example that the right label fails to win by more than `margin`.
@@ -126,6 +127,7 @@ class Perceptron(Stepping):
         return Step("mistake", 1, margin, self.dropout)
 
 
+@saved_as("chares:AveragedPerceptron")
 @dataclass(frozen=True, kw_only=True)
 class AveragedPerceptron(Perceptron):
     """Keeps the mean of the weights over all of training. By default, the margin is an example's
@@ -135,6 +137,7 @@ class AveragedPerceptron(Perceptron):
     margin: float | None = None
 
 
+@saved_as("chares:Winnow")
 @dataclass(frozen=True, kw_only=True)
 class Winnow(Stepping):
     """Balanced Winnow: a mistake multiplies each feature's two weights by e^±step.
@@ -149,6 +152,7 @@ class Winnow(Stepping):
         return Step("factor", self.rate * _boost(among) / math.sqrt(problem.length), self.margin)
 
 
+@saved_as("chares:PassiveAggressive")
 @dataclass(frozen=True)
 class PassiveAggressive(Stepping):
     """PA-I: the least step, of at most `C`, that wins by 1 or comes within `epsilon`.
@@ -171,24 +175,28 @@ class PassiveAggressive(Stepping):
             return self, Scaling()
         return replace(self, epsilon=targets.epsilon), targets.scaling(centres=True, scales=True)
 
-    def doubts(self, shape: Shape) -> list[str]:
+    def data_warnings(self, shape: DataShape) -> list[str]:
         if shape.task != "regression":
-            return super().doubts(shape)
+            return super().data_warnings(shape)
         size = math.sqrt(shape.magnitudes.squared_targets / shape.examples)
-        spread, doubts = Targets.of(shape.magnitudes, shape.examples).spread, super().doubts(shape)
+        spread, data_warnings = (
+            Targets.of(shape.magnitudes, shape.examples).spread,
+            super().data_warnings(shape),
+        )
         if size > self.C * shape.examples:
-            doubts.append(
+            data_warnings.append(
                 f"the labels are about {size:.3g} in size, which steps of at most C={self.C:g} "
                 "may not reach; leave epsilon out so that they are scaled, or raise C"
             )
         if self.epsilon and 0 < spread < self.epsilon:
-            doubts.append(
+            data_warnings.append(
                 f"the labels have a spread of {spread:.3g}, and errors within "
                 f"epsilon={self.epsilon:g} are ignored; lower epsilon, or leave it out"
             )
-        return doubts
+        return data_warnings
 
 
+@saved_as("chares:LinearSGD")
 @dataclass(frozen=True, kw_only=True)
 class LinearSGD(Stepping):
     """Stochastic gradient descent on each class against the rest, or on the squared error.
@@ -226,6 +234,7 @@ class LinearSGD(Stepping):
         return Step("square" if problem.is_regression else self.loss, rate, 1)
 
 
+@saved_as("chares:NaiveBayes")
 @dataclass(frozen=True, kw_only=True)
 class NaiveBayes(Online):
     """Multinomial naive Bayes, which counts in one pass, and gives the same model on any shards."""
@@ -237,7 +246,7 @@ class NaiveBayes(Online):
     def traits(self) -> Traits:
         return replace(super().traits, sums_over_tokens=True)
 
-    def problem(self, shape: Shape) -> BayesProblem:
+    def problem(self, shape: DataShape) -> BayesProblem:
         return BayesProblem(self.smoothing, shape.features, len(shape.classes), sets_in(shape))
 
 
@@ -246,7 +255,7 @@ def _boost(among: float) -> float:
     return min(math.sqrt(among), 4)
 
 
-def sets_in(shape: Shape) -> Rows | None:
+def sets_in(shape: DataShape) -> Rows | None:
     """The classes of each label, if it has several."""
     if shape.task != "multilabel":
         return None

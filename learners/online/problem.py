@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
-from chares.learners.protocols import DivergedError, Pass, Share, Tally
+from chares.learners.strategies.problems import DivergedError, Pass, PassSettings, PassStatistics
 from chares.learners.strategies.worker import OVERFLOW
 from chares.native.arrays import Ints, Longs, Rows
 from chares.native.linear import shuffle
@@ -21,6 +22,7 @@ from chares.native.online.table import Table
 _MOST_DECAY = 0.05
 
 
+@saved_as("chares:OnlineProblem")
 @dataclass(frozen=True)
 class OnlineProblem:
     """It has no optimum to stop at, which its tolerance of 0 says."""
@@ -42,9 +44,9 @@ class OnlineProblem:
         return Table.blank(self.features, self.classes, self.learner.averages)
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "OnlineSweep":
-        return OnlineSweep(self, shard, rows, seed, state or Progress())
+        return OnlineSweep(self, shard, rows, seed, state or OnlineState())
 
-    def merit(self, weights: Table, tally: Tally) -> None:
+    def merit(self, weights: Table, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Table, owned: list[Any]) -> Table:
@@ -55,14 +57,15 @@ class OnlineProblem:
         return solution
 
 
+@saved_as("chares:OnlineState")
 @dataclass
-class Progress:
+class OnlineState:
     passes: int = 0
 
 
 class OnlineSweep:
     def __init__(
-        self, problem: OnlineProblem, shard: Shard, rows: Ints, seed: int, state: Progress
+        self, problem: OnlineProblem, shard: Shard, rows: Ints, seed: int, state: OnlineState
     ) -> None:
         self.state, self._problem, self._shard, self._seed = state, problem, shard, seed
         self._units, self._rows, sentences = rows, len(rows), None
@@ -73,13 +76,13 @@ class OnlineSweep:
         self._lesson = lesson_of(shard, problem.classes, problem.sets, sentences)
         self._work = row_work(shard.rows) * math.ceil(problem.classes / 16) * len(rows)
 
-    def sweep(self, weights: Table, share: Share) -> Pass:
+    def sweep(self, weights: Table, share: PassSettings) -> Pass:
         passes, loss = self.state.passes, 0.0
         for lost in self.teach(weights, *self.order(passes), passes, passes + 1, share.among):
             loss += lost
             yield
         self.state.passes += 1
-        return tally_of(loss, self._rows, self._work)
+        return statistics_of(loss, self._rows, self._work)
 
     def order(self, passes: int) -> tuple[Ints, int]:
         """The examples or sentences as that pass takes them, and the key of its dropout."""
@@ -121,6 +124,6 @@ def lesson_of(
     return Lesson(shard.rows, truth, classes, sets, sentences)
 
 
-def tally_of(loss: float, rows: int, work: int) -> Tally:
+def statistics_of(loss: float, rows: int, work: int) -> PassStatistics:
     nothing = np.zeros(1)
-    return Tally(np.array([loss]), nothing, np.array([float(rows)]), nothing, work)
+    return PassStatistics(np.array([loss]), nothing, np.array([float(rows)]), nothing, work)

@@ -7,12 +7,18 @@ from typing import Any, Literal
 import numpy as np
 
 import chares
-from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
 from chares.learners.strategies.epochs import graph_over
 from chares.learners.strategies.momentum import Momentum
+from chares.learners.strategies.problems import (
+    Assignment,
+    DataShape,
+    PassSettings,
+    PassStatistics,
+    Solver,
+)
 from chares.learners.strategies.sweeping import Route
 from chares.learners.strategies.worker import (
-    Worker,
+    ShardWorker,
     create_workers,
     fewest_shards,
     own_copy,
@@ -38,31 +44,34 @@ class Chain:
     def serves(self) -> Literal["sweeps"]:
         return "sweeps"
 
-    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+    def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         return fewest_shards(shape)
 
     async def create(
         self, assignments: list[Assignment], starts: list[Floats] | None
-    ) -> list[Graph]:
-        chains = create_workers(Link, assignments)
+    ) -> list[Solver]:
+        chains = create_workers(ChainWorker, assignments)
 
         def route(at: int, each: Assignment) -> Route:
             links = chains[at]
             if len(links) == 1:
-                return Solo(links[0], self.momentum and each.problem.tolerance > 0)
+                return SingleShardRoute(links[0], self.momentum and each.problem.tolerance > 0)
             # Among the problems of one fold, so that each fold's chains turn as the model's do.
             problems = sum(other.held_out == each.held_out for other in assignments)
             turn = at % problems * len(links) // problems
-            return Ring(links, Momentum(each.problem, self.momentum), each.seed, turn)
+            return RingRoute(links, Momentum(each.problem, self.momentum), each.seed, turn)
 
         return [graph_over(route(at, each), each) for at, each in enumerate(assignments)]
 
     def describe(self) -> str:
-        return "Fit → Link[one shard] → Link[another] → … → Fit, handing on the weights"
+        return (
+            "Fit → ChainWorker[one shard] → ChainWorker[another] → … → Fit, handing on the weights"
+        )
 
 
+@chares.saved_as("chares:SingleShardRoute")
 @dataclass
-class Solo:
+class SingleShardRoute:
     """With one shard, the weights never leave it.
 
     Momentum keeps examples from resting, so it is only for a problem in which few would.
@@ -72,15 +81,17 @@ class Solo:
     may_hurry: bool
     works: list[int] = dataclasses.field(default_factory=list)  # of the first passes
 
-    async def sweep(self) -> Tally:
+    async def sweep(self) -> PassStatistics:
         hurries = len(self.works) == _PLAIN_PASSES and min(self.works) > _BUSY * self.works[0]
-        tally: Tally = await (self.link.hurry() if hurries else self.link.visit(Share()))
+        tally: PassStatistics = await (
+            self.link.hurry() if hurries else self.link.visit(PassSettings())
+        )
         if self.may_hurry and len(self.works) < _PLAIN_PASSES:
             self.works.append(tally.work)
         return tally
 
-    async def measure(self) -> Tally:
-        tally: Tally = await self.link.visit(None)
+    async def measure(self) -> PassStatistics:
+        tally: PassStatistics = await self.link.visit(None)
         return tally
 
     async def peek(self) -> Any:
@@ -95,26 +106,27 @@ class Solo:
         await chares.destroy(self.link)
 
 
+@chares.saved_as("chares:RingRoute")
 @dataclass
-class Ring:
+class RingRoute:
     links: list[Any]
     momentum: Momentum
     seed: int
     turn: int  # keeps chains that run at the same time on different ranks
     passes: int = 0
 
-    async def sweep(self) -> Tally:
+    async def sweep(self) -> PassStatistics:
         # A fixed order converges several times more slowly, as a fixed order of examples does.
         order = np.arange(len(self.links), dtype=np.int32)
         shuffle(order, self.seed, len(self.links), self.passes)
         order = (order + self.turn) % len(order)
         self.passes += 1
-        share = Share(momentum=self.momentum.leap())
+        share = PassSettings(momentum=self.momentum.leap())
         weights, tally = await self._go_round([self.links[at] for at in order], share)
         self.momentum.land(weights, tally)
         return tally
 
-    async def measure(self) -> Tally:
+    async def measure(self) -> PassStatistics:
         return (await self._go_round(self.links, None))[1]
 
     async def peek(self) -> Any:
@@ -128,7 +140,9 @@ class Ring:
     async def discard(self) -> None:
         await chares.gather(*map(chares.destroy, self.links))
 
-    async def _go_round(self, links: list[Any], share: Share | None) -> tuple[Floats, Tally]:
+    async def _go_round(
+        self, links: list[Any], share: PassSettings | None
+    ) -> tuple[Floats, PassStatistics]:
         await links[0].take(self.momentum.weights)
         tallies = [
             await link.visit(share, successor)
@@ -138,7 +152,8 @@ class Ring:
         return weights, dataclasses.replace(tally, work=tally.work + len(links) * weights.size // 4)
 
 
-class Link(Worker):
+@chares.saved_as("chares:ChainWorker")
+class ChainWorker(ShardWorker):
     def __init__(self, assignments: list[Assignment]) -> None:
         super().__init__(assignments)
         alone = len(self.assignment.shards) == 1
@@ -151,20 +166,20 @@ class Link(Worker):
         if state.get("weights") is not None:
             self.take(state["weights"])
 
-    async def visit(self, share: Share | None, successor: Any = None) -> Tally:
+    async def visit(self, share: PassSettings | None, successor: Any = None) -> PassStatistics:
         """Sweeps or, without a share, measures. Then hands the weights to the successor, if any."""
         weights = self.weights
         assert weights is not None
         steps = self.part.sweep(weights, share) if share else self.part.measure(weights)
-        tally: Tally = await run_pass(steps)
+        tally: PassStatistics = await run_pass(steps)
         if successor is not None:
             await successor.take(self.give())
         return tally
 
-    async def hurry(self) -> Tally:
+    async def hurry(self) -> PassStatistics:
         """A sweep with momentum, by the only link."""
         self.momentum.current = self.weights
-        tally = await self.visit(Share(momentum=self.momentum.leap()))
+        tally = await self.visit(PassSettings(momentum=self.momentum.leap()))
         self.momentum.land(self.momentum.weights, tally)
         self.momentum.current = None  # or a checkpoint would hold the weights twice
         return tally

@@ -5,19 +5,21 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from chares.learners.protocols import Assignment, Graph, Standing
-from chares.learners.strategies.sweeping import Route, Sweeping
+from chares import saved_as
+from chares.learners.strategies.problems import Assignment, Solver, SolverStatus
+from chares.learners.strategies.sweeping import GapSolver, Route
 from chares.learners.strategies.worker import PASS_WORK, check_finite
 
 
+@saved_as("chares:EpochSolver")
 @dataclass
-class Epochs:
+class EpochSolver:
     route: Route
     assignment: Assignment
     best: Any = None  # the solution that the judge has liked most
     merit: float = -math.inf
 
-    async def advance(self, standing: Standing, most_passes: int) -> tuple[Standing, int]:
+    async def advance(self, standing: SolverStatus, most_passes: int) -> tuple[SolverStatus, int]:
         tally, judge = await self.route.sweep(), self.assignment.judge
         standing.passes += 1
         standing.objective = check_finite(float(tally.objective[0] / max(tally.scale[0], 1)))
@@ -41,6 +43,6 @@ class Epochs:
         await self.route.discard()
 
 
-def graph_over(route: Route, assignment: Assignment) -> Graph:
+def graph_over(route: Route, assignment: Assignment) -> Solver:
     tolerance = assignment.problem.tolerance
-    return Sweeping(route, tolerance) if tolerance else Epochs(route, assignment)
+    return GapSolver(route, tolerance) if tolerance else EpochSolver(route, assignment)

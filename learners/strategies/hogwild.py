@@ -13,9 +13,15 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners.protocols import Loss, Residence, Stream, StreamGraph, StreamProblem
-from chares.learners.strategies.ledger import Ledger, Round, boost_for
-from chares.learners.strategies.lockstep import Lockstep, round_chunks, step_chunks
+from chares.learners.strategies.delta_tracker import DeltaTracker, ExchangeRound, boost_for
+from chares.learners.strategies.lockstep import LockstepTrainer, round_chunks, step_chunks
+from chares.learners.strategies.problems import (
+    DeviceTable,
+    Loss,
+    Stream,
+    StreamGraph,
+    StreamProblem,
+)
 from chares.native.arrays import Floats, aligned_copy
 from chares.native.embedding.changes import Changes
 
@@ -35,12 +41,12 @@ class Hogwild:
 
     async def create(self, problem: StreamProblem, shards: int | None) -> StreamGraph:
         if self.deterministic:
-            return Lockstep.create(problem, shards or _REPLICAS)
+            return LockstepTrainer.create(problem, shards or _REPLICAS)
         try:
             shared = await chares.create_shared(problem.shape, np.float32)
         except MemoryError as error:
             raise chares.InputError(f"the model is too large: {error}") from None
-        hosts = Hosts(problem, shared, chares.create_group(Trainer, problem, shared))
+        hosts = HogwildTrainer(problem, shared, chares.create_group(HogwildWorker, problem, shared))
         await (await hosts.leaders()).initialise()
         return hosts
 
@@ -50,8 +56,9 @@ class Hogwild:
         return "Driver → Trainer[every rank], on one table a host; hosts exchange changed rows"
 
 
+@chares.saved_as("chares:HogwildTrainer")
 @dataclass
-class Hosts:
+class HogwildTrainer:
     problem: StreamProblem
     shared: chares.SharedArray
     trainers: Any
@@ -97,7 +104,7 @@ class Hosts:
             while since < stop:
                 await chares.until(lambda: done() >= min(since + apart, stop))  # noqa: B023
                 until = done()
-                past = Round(since, until, hosts, until == stop)
+                past = ExchangeRound(since, until, hosts, until == stop)
                 await leaders.accept(await leaders.offer.reduce(chares.SUM, past))
                 since = until
 
@@ -117,11 +124,12 @@ class Hosts:
         await chares.destroy(self.shared)
 
 
-class Trainer(chares.Chare):
+@chares.saved_as("chares:HogwildWorker")
+class HogwildWorker(chares.Chare):
     def __init__(self, problem: StreamProblem, shared: chares.SharedArray) -> None:
         self._problem, self._shared = problem, shared
-        self._ledger: Ledger | None = None
-        self._gpu: Residence | None = None
+        self._ledger: DeltaTracker | None = None
+        self._gpu: DeviceTable | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         """A checkpoint needs nothing of it. After a restart, all hosts begin from one table."""
@@ -160,9 +168,9 @@ class Trainer(chares.Chare):
         return self._gpu.take_loss()
 
     def open_ledger(self) -> None:
-        self._ledger = self._ledger or Ledger.of(self._table())
+        self._ledger = self._ledger or DeltaTracker.of(self._table())
 
-    def offer(self, past: Round) -> Changes:
+    def offer(self, past: ExchangeRound) -> Changes:
         assert self._ledger is not None
         return self._ledger.offer(self._table(), self._stream, past)
 

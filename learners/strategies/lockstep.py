@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import chares
-from chares.learners.protocols import Loss, Stream, StreamProblem
-from chares.learners.strategies.ledger import Ledger, Round, boost_for
+from chares.learners.strategies.delta_tracker import DeltaTracker, ExchangeRound, boost_for
+from chares.learners.strategies.problems import Loss, Stream, StreamProblem
 from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
 
@@ -28,14 +28,15 @@ def step_chunks(problem: StreamProblem) -> int:
     return min(max(problem.shape[0] // _ROWS_A_CHUNK, _STEP_CHUNKS[0]), _STEP_CHUNKS[-1])
 
 
+@chares.saved_as("chares:LockstepTrainer")
 @dataclass
-class Lockstep:
+class LockstepTrainer:
     problem: StreamProblem
     copies: Any
 
     @staticmethod
-    def create(problem: StreamProblem, replicas: int) -> "Lockstep":
-        return Lockstep(problem, chares.create_array(Copy, replicas, problem))
+    def create(problem: StreamProblem, replicas: int) -> "LockstepTrainer":
+        return LockstepTrainer(problem, chares.create_array(LockstepWorker, replicas, problem))
 
     async def advance(self, first: int, end: int) -> tuple[int, Loss]:
         replicas, losses = len(self.copies), Loss()
@@ -47,7 +48,7 @@ class Lockstep:
         for start in range(first, stop, apart):
             until = min(start + apart, stop)
             total, loss = await self.copies.train.reduce(
-                chares.SUM, Round(start, until, replicas, until == stop)
+                chares.SUM, ExchangeRound(start, until, replicas, until == stop)
             )
             self.copies.accept.send(total)
             losses += loss
@@ -64,13 +65,14 @@ class Lockstep:
         await chares.destroy(self.copies)
 
 
-class Copy(chares.Chare):
+@chares.saved_as("chares:LockstepWorker")
+class LockstepWorker(chares.Chare):
     def __init__(self, problem: StreamProblem) -> None:
         self.problem = problem
         self._stream: Stream | None = problem.open(chares.directory())
         self.table = aligned_zeros(problem.shape)
         self._stream.initialise(self.table)
-        self.ledger: Ledger | None = None
+        self.ledger: DeltaTracker | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         needed = self.ledger if self.ledger and not self.ledger.is_settled else None
@@ -79,9 +81,9 @@ class Copy(chares.Chare):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, table=aligned_copy(state["table"]))
 
-    async def train(self, turn: Round) -> tuple[Changes, Loss]:
+    async def train(self, turn: ExchangeRound) -> tuple[Changes, Loss]:
         stream = self._stream = self._stream or self.problem.open(chares.directory())
-        ledger = self.ledger = self.ledger or Ledger.of(self.table)
+        ledger = self.ledger = self.ledger or DeltaTracker.of(self.table)
         loss = Loss()
         for chunk in range(turn.first + self.index, turn.stop, turn.replicas):
             loss += stream.train(self.table, chunk, boost_for(turn.replicas))

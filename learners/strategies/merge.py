@@ -11,11 +11,17 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import chares
-from chares.learners.protocols import Assignment, Graph, Shape, Share, Tally
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.epochs import graph_over
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.worker import Worker, fewest_shards, own_copy, run_pass
+from chares.learners.strategies.problems import (
+    Assignment,
+    DataShape,
+    PassSettings,
+    PassStatistics,
+    Solver,
+)
+from chares.learners.strategies.worker import ShardWorker, fewest_shards, own_copy, run_pass
 from chares.native.arrays import Floats
 
 
@@ -24,25 +30,25 @@ class Merge(ABC):
     momentum: bool = True
 
     @abstractmethod
-    def share(self, shards: int) -> Share: ...
+    def share(self, shards: int) -> PassSettings: ...
 
     @property
     def serves(self) -> Literal["sweeps"]:
         return "sweeps"
 
-    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+    def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         return ranks * math.ceil(fewest_shards(shape) / ranks)
 
     async def create(
         self, assignments: list[Assignment], starts: list[Floats] | None
-    ) -> list[Graph]:
+    ) -> list[Solver]:
         shards = len(assignments[0].shards)
         if shards == 1:  # with nothing to merge, every strategy is the serial algorithm
             return await Chain().create(assignments, starts)
 
-        def star(each: Assignment) -> Star:
-            replicas = chares.create_array(Replica, shards, [each])
-            return Star(replicas, self.share(shards), Momentum(each.problem, self.momentum))
+        def star(each: Assignment) -> StarRoute:
+            replicas = chares.create_array(MergeWorker, shards, [each])
+            return StarRoute(replicas, self.share(shards), Momentum(each.problem, self.momentum))
 
         return [graph_over(star(each), each) for each in assignments]
 
@@ -57,27 +63,28 @@ class Average(Merge):
     Here α is averaged along with the weights, so that it solves the problem as stated.
     """
 
-    def share(self, shards: int) -> Share:
-        return Share(keep=1 / shards)
+    def share(self, shards: int) -> PassSettings:
+        return PassSettings(keep=1 / shards)
 
 
 class CoCoA(Merge):
     """CoCoA+ (Ma et al., 2015): each shard steps as if all did the same, and the steps add up."""
 
-    def share(self, shards: int) -> Share:
-        return Share(coupling=shards)
+    def share(self, shards: int) -> PassSettings:
+        return PassSettings(coupling=shards)
 
 
+@chares.saved_as("chares:StarRoute")
 @dataclass
-class Star:
+class StarRoute:
     replicas: Any
-    share: Share
+    share: PassSettings
     momentum: Momentum
 
-    async def sweep(self) -> Tally:
+    async def sweep(self) -> PassStatistics:
         share = dataclasses.replace(self.share, momentum=self.momentum.leap())
         weights = self.momentum.weights
-        merged: tuple[Floats, Tally] = await self.replicas.propose.reduce(
+        merged: tuple[Floats, PassStatistics] = await self.replicas.propose.reduce(
             chares.SUM, weights, share
         )
         change, tally = merged
@@ -86,8 +93,10 @@ class Star:
         self.momentum.land(weights, tally)
         return tally
 
-    async def measure(self) -> Tally:
-        tally: Tally = await self.replicas.measure.reduce(chares.SUM, self.momentum.weights)
+    async def measure(self) -> PassStatistics:
+        tally: PassStatistics = await self.replicas.measure.reduce(
+            chares.SUM, self.momentum.weights
+        )
         return tally
 
     async def peek(self) -> Any:
@@ -102,13 +111,14 @@ class Star:
         await chares.destroy(self.replicas)
 
 
-class Replica(Worker):
-    async def propose(self, weights: Floats, share: Share) -> tuple[Floats, Tally]:
+@chares.saved_as("chares:MergeWorker")
+class MergeWorker(ShardWorker):
+    async def propose(self, weights: Floats, share: PassSettings) -> tuple[Floats, PassStatistics]:
         improved = own_copy(weights)
         tally = await run_pass(self.part.sweep(improved, share))
         improved -= weights
         return improved, dataclasses.replace(tally, work=tally.work + weights.size)
 
-    async def measure(self, weights: Floats) -> Tally:
-        tally: Tally = await run_pass(self.part.measure(weights))
+    async def measure(self, weights: Floats) -> PassStatistics:
+        tally: PassStatistics = await run_pass(self.part.measure(weights))
         return tally

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from chares.learners.protocols import SweepProblem, Tally
+from chares import saved_as
+from chares.learners.strategies.problems import PassStatistics, SweepProblem
 from chares.native.arrays import Doubles, Floats, Longs
 from chares.native.linear import extrapolate
 
@@ -18,6 +19,7 @@ from chares.native.linear import extrapolate
 _MOST = 0.995
 
 
+@saved_as("chares:Momentum")
 @dataclass
 class Momentum:
     """The weights of one problem, made where its fit runs so that they are never sent there."""
@@ -45,7 +47,7 @@ class Momentum:
         extrapolate(self.weights, self.previous, factors)
         return factors
 
-    def land(self, weights: Floats, tally: Tally) -> None:
+    def land(self, weights: Floats, tally: PassStatistics) -> None:
         """Takes the outcome of the pass."""
         self.current = weights
         merit = self.problem.merit(weights, tally) if self.enabled else None

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import chares
-from chares.learners.protocols import Assignment, Graph, Method, Shape, Standing
+from chares.learners.strategies.problems import Assignment, DataShape, Method, Solver, SolverStatus
 from chares.learners.strategies.worker import (
     PASS_WORK,
-    Worker,
+    ShardWorker,
     check_finite,
     create_workers,
     fewest_shards,
@@ -28,30 +28,31 @@ class Sum:
     def serves(self) -> Literal["sums"]:
         return "sums"
 
-    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+    def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         worthwhile = shape.nonzeros // (_LEAST_NONZEROS + _NONZEROS_A_FEATURE * shape.features)
         side_by_side = max(min(ranks // problems, worthwhile), 1)
         return side_by_side * math.ceil(fewest_shards(shape) / side_by_side)
 
     async def create(
         self, assignments: list[Assignment], starts: list[Floats] | None
-    ) -> list[Graph]:
-        trees, calls = create_workers(Adder, assignments), []
+    ) -> list[Solver]:
+        trees, calls = create_workers(SumWorker, assignments), []
         for at, tree in enumerate(trees):
             calls += [tree[n].adopt(tree[2 * n + 1 : 2 * n + 3]) for n in range(len(tree) // 2)]
             calls.append(tree[0].lead(starts and starts[at]))
         await chares.gather(*calls)
-        return [Tree(tree) for tree in trees]
+        return [SumSolver(tree) for tree in trees]
 
     def describe(self) -> str:
         return "Fit → Adder[one shard] ⇉ Adder[every other], queries down a tree and sums up it"
 
 
+@chares.saved_as("chares:SumSolver")
 @dataclass
-class Tree:
+class SumSolver:
     adders: list[Any]
 
-    async def advance(self, standing: Standing, most_passes: int) -> tuple[Standing, int]:
+    async def advance(self, standing: SolverStatus, most_passes: int) -> tuple[SolverStatus, int]:
         standing, work = await self.adders[0].advance(standing)
         check_finite(standing.objective)
         standing.passes += 1
@@ -67,7 +68,8 @@ class Tree:
         await chares.gather(*map(chares.destroy, self.adders))
 
 
-class Adder(Worker):
+@chares.saved_as("chares:SumWorker")
+class SumWorker(ShardWorker):
     """The root of each tree also holds the method, so with one shard no table is ever copied."""
 
     def __init__(self, assignments: list[Assignment]) -> None:
@@ -80,7 +82,7 @@ class Adder(Worker):
     def lead(self, start: Floats | None) -> None:
         self.method: Method = self.assignment.problem.method(start)
 
-    async def advance(self, standing: Standing) -> tuple[Standing, int]:
+    async def advance(self, standing: SolverStatus) -> tuple[SolverStatus, int]:
         total = await self.add_up(self.method.query())
         self.method.advance(total, standing)
         return standing, total.work

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from chares.learners.protocols import Standing, Tally
+from chares import saved_as
+from chares.learners.strategies.problems import PassStatistics, SolverStatus
 from chares.learners.strategies.worker import PASS_WORK, check_finite
 from chares.native.arrays import Doubles, Floats
 
@@ -17,9 +18,9 @@ _PRECISION, _MOST_STALLS = 3e-5, 5
 class Route(Protocol):
     """How the weights reach the shards. Its fields are saved state."""
 
-    async def sweep(self) -> Tally: ...
+    async def sweep(self) -> PassStatistics: ...
 
-    async def measure(self) -> Tally: ...
+    async def measure(self) -> PassStatistics: ...
 
     async def peek(self) -> Any:
         """The weights, which are not to be changed."""
@@ -29,8 +30,9 @@ class Route(Protocol):
     async def discard(self) -> None: ...
 
 
+@saved_as("chares:GapSolver")
 @dataclass
-class Sweeping:
+class GapSolver:
     """Sweeps until the gap looks small, then measures to be sure."""
 
     route: Route
@@ -42,7 +44,7 @@ class Sweeping:
     least: float = math.inf  # of the gaps measured
     stalls: int = 0  # measurements since then
 
-    async def advance(self, standing: Standing, most_passes: int) -> tuple[Standing, int]:
+    async def advance(self, standing: SolverStatus, most_passes: int) -> tuple[SolverStatus, int]:
         estimate = await self.route.sweep()
         standing.passes += 1
         standing.gap = _relative(estimate.gap, np.maximum(estimate.scale, self.floor))

@@ -10,7 +10,7 @@ import numpy as np
 import chares
 from chares.learners.data.shards import open_folds, open_shard
 from chares.learners.data.targets import Scaling
-from chares.learners.protocols import Assignment, DivergedError, Shape
+from chares.learners.strategies.problems import Assignment, DataShape, DivergedError
 from chares.native.arrays import aligned_copy
 
 PASS_WORK = 50_000  # what the messages of a pass cost, in non-zeros
@@ -20,7 +20,7 @@ OVERFLOW = "training diverged; scale the real features and labels, or lower C or
 T = TypeVar("T")
 
 
-class Worker(chares.Chare):
+class ShardWorker(chares.Chare):
     """It saves what training changes, and opens its shard again when it is next needed."""
 
     def __init__(self, assignments: list[Assignment]) -> None:
@@ -59,7 +59,7 @@ def open_part(assignment: Assignment, number: int, state: Any) -> Any:
     return assignment.problem.open(shard, rows, assignment.seed, state)
 
 
-def create_workers(kind: type[Worker], assignments: list[Assignment]) -> list[list[Any]]:
+def create_workers(kind: type[ShardWorker], assignments: list[Assignment]) -> list[list[Any]]:
     """For each problem, a worker on each shard."""
     workers = list(
         chares.create_array(kind, len(assignments) * len(assignments[0].shards), assignments)
@@ -67,7 +67,7 @@ def create_workers(kind: type[Worker], assignments: list[Assignment]) -> list[li
     return [workers[at :: len(assignments)] for at in range(len(assignments))]
 
 
-def fewest_shards(shape: Shape) -> int:
+def fewest_shards(shape: DataShape) -> int:
     """So that no shard is too large to deal, or to spread the data's memory over the ranks."""
     return max(math.ceil(shape.nonzeros / _SHARD_NONZEROS), 1)
 

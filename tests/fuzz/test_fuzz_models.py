@@ -18,8 +18,9 @@ import numpy as np
 import pytest
 
 from chares import InputError
-from chares.learners import Vectors, model_file
+from chares.learners import Vectors
 from chares.learners.commands import inspect
+from chares.learners.data import model_file
 
 CASES = int(os.environ.get("CHARES_FUZZ_CASES", 30))
 NAMES = json.loads((Path(__file__).parents[1] / "stored/models-1/answers.json").read_text())

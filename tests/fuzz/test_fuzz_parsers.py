@@ -22,7 +22,7 @@ import pytest
 from chares import InputError
 from chares.learners import read
 from chares.learners.data import conll, source, span
-from chares.learners.model_file import Stored
+from chares.learners.data.model_file import StoredModel
 from chares.native import lexicon, parse
 from chares.native._kernels import ffi, lib
 from chares.native.parse import words
@@ -164,7 +164,7 @@ def test_the_keys_of_a_model_are_refused_or_can_be_used():
             offsets[at] = draw.choice([-1, 0, 2, 9, 10, 2**62, 2**63 - 1, -(2**62), -(2**63)])
         arrays = {"key_offsets": offsets, "key_bytes": exact(b"abcdefghi")}
         with contextlib.suppress(InputError):
-            keys = Stored("lookup table", {}, arrays).keys()
+            keys = StoredModel("lookup table", {}, arrays).keys()
             assert offsets.tolist() == sorted(np.clip(offsets, 0, 9).tolist())
             assert len(keys.hashes()) == len(keys.find(keys)) == len(keys)
             sound += 1

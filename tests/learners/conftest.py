@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from chares.learners import driver, read
-from chares.learners.hand import working_on
+from chares.learners import read
+from chares.learners.engine import driver
+from chares.learners.engine.hand import working_on
 
 TOPICS = {
     "fruit": ["apple", "pear", "plum", "fig", "ripe", "sweet", "juice"],

@@ -53,7 +53,7 @@ def test_plan_eval_and_predict(shell, spam_spec, write, tmp_path):
     write(spam_spec.read_text().replace("C=1.0", "C=2.0"), "spec.py")
     assert states()["lexicon"] == "up to date"
     assert states()["train"] == "will run: learner= changed"
-    assert "Link" in shell("chares plan spec.py").stdout
+    assert "ChainWorker" in shell("chares plan spec.py").stdout
 
 
 def test_eval_and_predict_take_data_in_another_encoding(shell, spam_spec, write):
@@ -130,11 +130,11 @@ def test_sigkill_and_another_rank_count_give_the_same_bits(
         import itertools, time
         import chares
         from chares.learners import *
-        from chares.learners.classifier.fitting import Fitting
+        from chares.learners.classifier.fitting import FitGroup
         from chares.learners.strategies import fit
 
         fit._STEP_WORK = 2_000_000
-        steps, progress = itertools.count(1), Fitting.progress
+        steps, progress = itertools.count(1), FitGroup.progress
 
         # On two ranks it goes no further than its third step, however late the kill comes.
         def holding(fitting):
@@ -143,7 +143,7 @@ def test_sigkill_and_another_rank_count_give_the_same_bits(
                 time.sleep(600)
             return progress(fitting)
 
-        Fitting.progress = holding
+        FitGroup.progress = holding
         spam = learn(
             using=discrete(lambda row: row.text.split()),
             data=read.table("train.tsv", "label text"),

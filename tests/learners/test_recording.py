@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from chares.cli.report.story import story_of
 from chares.learners import RNNLM, SVM, AveragedPerceptron, Dense, Network, SkipGram, learn, read
 from chares.learners.commands import inspect
-from chares.learners.protocols import Standing
-from chares.learners.strategies.trail import Trails, extend
+from chares.learners.strategies.curves import CurveMerger, extend
+from chares.learners.strategies.problems import SolverStatus
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_scores_are_recorded_for_each_label(declare, build, run_directory):
 
 @given(st.lists(st.tuples(st.integers(1, 300), st.integers(1, 90)), min_size=1, max_size=4))
 def test_fits_at_any_paces_give_one_curve(fits):
-    trails, latest, curve = Trails(), [Standing() for _ in fits], []
+    trails, latest, curve = CurveMerger(), [SolverStatus() for _ in fits], []
     while not all(each.stopped for each in latest):
         news = [{} for _ in fits]
         for standing, trail, (last, pace) in zip(latest, news, fits, strict=True):

@@ -8,10 +8,9 @@ from pathlib import Path
 import pytest
 
 from chares import InputError
-from chares.learners import model_file
 from chares.learners.classifier import applying
 from chares.learners.commands import evaluate, predict, tag, train
-from chares.learners.data import conll
+from chares.learners.data import conll, model_file
 
 TEXT = """\
 -DOCSTART- -X- O
@@ -136,7 +135,7 @@ def test_tags_in_the_place_of_a_missing_column_get_a_warning(model, write, capsy
 
 
 def test_predict_refuses_other_models_and_damaged_ones(model, run, write):
-    model_file.Stored("tagger", {}, {}).save(Path("other"))
+    model_file.StoredModel("tagger", {}, {}).save(Path("other"))
     data = model.read_bytes()
     for contents, message in [
         (Path("other").read_bytes(), "was not made by `chares tag train`"),

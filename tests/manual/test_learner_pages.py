@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from chares.learners import Vectors
-from chares.learners.spec.declared import Declared
+from chares.learners.engine.part import Part
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,7 +32,7 @@ def python(tmp_path):
         names = {"__file__": str(tmp_path / "page.py"), "__name__": "page"}
         for piece in pieces:
             exec(piece, names)
-        for part in [each for each in names.values() if isinstance(each, Declared)]:
+        for part in [each for each in names.values() if isinstance(each, Part)]:
             part.train()
         return names
 

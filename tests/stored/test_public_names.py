@@ -25,6 +25,11 @@ PARTS = ["Classifier", "Clusters", "Embedding", "Language", "Vision"]
 # Users do not construct these. Of the classes in neither list, only the constructor is public.
 GIVEN = [*PARTS, "ImageModel", "LanguageModel", "LeabraModel", "SharedArray", "Sweep", "Chare"]
 WITH_METHODS = [*GIVEN, "Channel", "Loads", "Vectors", "LinearClassifier", "LinearRegressor"]
+# The package's own modules use these members of a part or a model. The manual promises none.
+INTERNAL = {
+    *("as_feature", "build_from", "fingerprint_parts", "identity", "own_features", "recipe"),
+    *("revive", "title", "to_stored", "trained"),
+}
 
 
 class Shown(str):
@@ -50,7 +55,7 @@ def of_class(name, kind):
         yield f"{name} is a {builtin.__name__}"
     ours = [each for each in kind.__mro__ if each.__module__.startswith("chares")]
     members = {member for each in ours for member in vars(each)} if name in WITH_METHODS else ()
-    for member in sorted(members):
+    for member in sorted(set(members) - INTERNAL):
         if re.fullmatch(r"(?!set_\w+_request)[a-z]\w*|__(call|contains|getitem|len)__", member):
             value = getattr(kind, member)
             yield f"{name}.{member}{signature(value) if callable(value) else ''}"

@@ -10,8 +10,8 @@ import pytest
 import safetensors.numpy
 
 from chares import InputError
-from chares.learners import model_file
 from chares.learners.commands import tag
+from chares.learners.data import model_file
 
 FOLDER = Path(__file__).with_name("models-1")
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())

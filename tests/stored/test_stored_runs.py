@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from chares.learners import stepper
-from chares.learners.spec.importing import Import, import_spec
+from chares.learners.engine import training
+from chares.learners.engine.spec_import import SpecImport, import_spec
 from chares.learners.strategies import fit
 from chares.runtime.job import journal
 
@@ -53,7 +53,7 @@ def test_it_goes_on_along_the_undisturbed_curve(name, tmp_path, write, monkeypat
 @pytest.mark.parametrize("name", sorted(each.parent.name for each in FOLDER.glob("*/manifest")))
 def test_it_starts_afresh_for_another_spec_without_its_cache(name, tmp_path, write, monkeypatch):
     spec = stopped(name, tmp_path, write)
-    spec[name]._recipe = dataclasses.replace(spec[name]._recipe, epochs=1, seed=1)
+    spec[name].recipe = dataclasses.replace(spec[name].recipe, epochs=1, seed=1)
     assert min(losses(spec[name], tmp_path / "stopped", monkeypatch)) <= 1
 
 
@@ -67,14 +67,14 @@ def more_runs(monkeypatch):
     """Runs a part or command of `MORE` in a directory, and returns the steps that it took."""
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setitem(sys.modules, "spec", None)  # so that the name stays free for other specs
-    spec = import_spec(MORE / "spec.py", Import())
+    spec = import_spec(MORE / "spec.py", SpecImport())
     spec.write_inputs()
     monkeypatch.setattr(fit, "_STEP_WORK", 1)
-    monkeypatch.setattr(stepper, "_LEAST_ADVANCE", 0)
+    monkeypatch.setattr(training, "_LEAST_ADVANCE", 0)
 
     def run(name, directory):
         steps = []
-        monkeypatch.setattr(stepper, "_record", lambda step, seconds: steps.append(step))
+        monkeypatch.setattr(training, "_record", lambda step, seconds: steps.append(step))
         monkeypatch.setenv("CHARES_DIR", str(directory))
         spec.run(name)
         return steps

@@ -35,7 +35,7 @@ _FOREIGN = {
 
 
 @dataclass(frozen=True)
-class Stored:
+class ArrayFile:
     """An array in a file, which messages call `name`."""
 
     name: str
@@ -58,7 +58,7 @@ def head_of(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
-def stored_in(name: str, path: Path) -> Stored | None:
+def stored_in(name: str, path: Path) -> ArrayFile | None:
     """None if the file is in no format for arrays, ours or foreign."""
     if not (head := head_of(path)):
         raise InputError(f"{name} is empty")
@@ -83,7 +83,7 @@ def stored_in(name: str, path: Path) -> Stored | None:
             f"{name} {fault}: the shape {shape} in its header takes {expected:,} bytes, and "
             f"{found:,} follow; copy or save it again"
         )
-    return Stored(name, str(path), offset, kind.str, shape, "F" if by_columns else "C")
+    return ArrayFile(name, str(path), offset, kind.str, shape, "F" if by_columns else "C")
 
 
 def _header(head: bytes) -> tuple[int, np.dtype[Any], tuple[int, ...], bool]:

@@ -14,11 +14,11 @@ from chares.learners import console
 from chares.learners.data import unpacking
 from chares.learners.data.folders import Folders
 from chares.learners.data.images import files, values
-from chares.learners.data.images.arrays import Stored, head_of, stored_in
+from chares.learners.data.images.arrays import ArrayFile, head_of, stored_in
+from chares.learners.data.model_file import is_model
 from chares.learners.data.source import Input, TextSource, is_pipe, opened, spooled
 from chares.learners.data.splits import refuse_splits
 from chares.learners.data.store import replacing
-from chares.learners.model_file import is_model
 
 _TAR_MAGIC = slice(257, 262)
 
@@ -63,7 +63,7 @@ class InMemory(Input):
     def has_classes(self) -> bool:
         return False
 
-    def found(self, spool: Path, wants_classes: bool) -> list[Stored]:
+    def found(self, spool: Path, wants_classes: bool) -> list[ArrayFile]:
         if not (copy := spooled(spool, "array", self.fingerprint(spool))).exists():
             with replacing(copy) as draft, draft.open("wb") as file:
                 np.save(file, self.array, allow_pickle=False)
@@ -94,7 +94,7 @@ class OnDisk(TextSource):
         folders = self._folders()
         return folders is not None and _has_classes(folders.names())
 
-    def found(self, spool: Path, wants_classes: bool) -> Album | list[Stored]:
+    def found(self, spool: Path, wants_classes: bool) -> Album | list[ArrayFile]:
         if folders := self._folders():
             root, names = folders.unpacked(spool)
             if has_classes := wants_classes and _has_classes(names):
@@ -172,7 +172,7 @@ def _is_image(name: str, path: Path) -> bool:
     )
 
 
-def _array_in(name: str, path: Path) -> Stored:
+def _array_in(name: str, path: Path) -> ArrayFile:
     if stored := stored_in(name, path):
         return stored
     head = head_of(path)

@@ -13,13 +13,13 @@ from chares.learners.data.images.originals import original_of, with_original
 from chares.learners.data.images.reader import Files, ImagePiece, Images
 from chares.learners.data.images.shapes import MOST_VALUES, Shape3
 from chares.learners.data.images.values import WHITES, Scale, as_floats
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import Row
-from chares.learners.model_file import Stored
 
 SCALE_FIELD, _SHAPE_FIELD = "pixel_scale", "image_shape"
 
 
-def scale_in(stored: Stored) -> Scale | None:
+def scale_in(stored: StoredModel) -> Scale | None:
     if SCALE_FIELD not in stored.fields:
         return None
     scale: Scale = stored.field(SCALE_FIELD, str)
@@ -40,7 +40,7 @@ class ImageInput:
         return ImageInput(piece.shape if is_needed else None, piece.scale or "unit")
 
     @staticmethod
-    def of_model(stored: Stored) -> "ImageInput":
+    def of_model(stored: StoredModel) -> "ImageInput":
         if _SHAPE_FIELD not in stored.fields:
             return ImageInput(None, scale_in(stored))
         shape = stored.items(_SHAPE_FIELD, int)

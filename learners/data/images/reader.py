@@ -14,11 +14,11 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from chares import InputError, refresh
+from chares import InputError, refresh, saved_as
 from chares.learners import console
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import files, values
-from chares.learners.data.images.arrays import Stored
+from chares.learners.data.images.arrays import ArrayFile
 from chares.learners.data.images.finding import Album, InMemory, OnDisk
 from chares.learners.data.images.fitting import check_channels
 from chares.learners.data.images.labels import Listed, read_labels
@@ -39,6 +39,7 @@ from chares.learners.data.spellings import merged_spellings
 _PIECE_FILES, _LONGEST_SIDE = 2000, 96
 
 
+@saved_as("chares:Jitter")
 @dataclass(frozen=True)
 class Jitter:
     """How far training may move an image: in pixels, as a share of its size, and in degrees."""
@@ -62,7 +63,7 @@ class Pictures:
 class Run:
     """Some of an array's images."""
 
-    stored: Stored
+    stored: ArrayFile
     start: int
     stop: int
     model_shape: Shape3 | None  # which explains flat rows and a lone image
@@ -226,7 +227,7 @@ class Images(Source):
     def _array(self, run: Run) -> NDArray[Any]:
         return self._arranged(run.stored, run.model_shape)[run.start : run.stop]
 
-    def _arranged(self, stored: Stored, model_shape: Shape3 | None) -> NDArray[Any]:
+    def _arranged(self, stored: ArrayFile, model_shape: Shape3 | None) -> NDArray[Any]:
         array = stored.mapped()
         if model_shape:
             return arranged_for(stored.name, array, model_shape)
@@ -237,7 +238,7 @@ class Images(Source):
         wanted = channels if self.colour is None else 3 if self.colour else 1
         return self.shape or (*(self.resize or size), wanted)
 
-    def _of_arrays(self, found: list[Stored]) -> list[ImagePiece]:
+    def _of_arrays(self, found: list[ArrayFile]) -> list[ImagePiece]:
         arrays = [self._arranged(stored, self.shape) for stored in found]
         shapes = [self.target(array.shape[1:3], array.shape[3]) for array in arrays]
         for stored, array, shape in zip(found, arrays, shapes, strict=True):

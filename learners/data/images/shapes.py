@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.spec.settings import whole_number
+from chares.learners.settings import whole_number
 
 Shape3 = tuple[int, int, int]  # height, width, channels
 Size = tuple[int, int]  # height, width

@@ -4,8 +4,8 @@ Replicas train copies of a table. Each pushes its changes to the shards that hol
 fetches their rows, and trains on while the answers are on their way.
 """
 
-from chares.learners.strategies.downpour.pour import Pour, Traffic
-from chares.learners.strategies.downpour.rules import Habits
+from chares.learners.strategies.downpour.rules import DownpourDefaults
 from chares.learners.strategies.downpour.settings import Downpour
+from chares.learners.strategies.downpour.trainer import DownpourTraffic, DownpourTrainer
 
-__all__ = ["Downpour", "Habits", "Pour", "Traffic"]
+__all__ = ["Downpour", "DownpourDefaults", "DownpourTraffic", "DownpourTrainer"]

@@ -6,7 +6,8 @@ import chares
 _TASK_CHUNKS, _REPLICAS_A_CHUNK = 12, 4
 
 
-class Dealer(chares.Chare):
+@chares.saved_as("chares:ChunkDispatcher")
+class ChunkDispatcher(chares.Chare):
     def open(self, first: int, stop: int, replicas: int) -> None:
         self.first, self.next, self.stop = first, first, stop
         self.round = replicas * max(_TASK_CHUNKS, replicas // _REPLICAS_A_CHUNK)

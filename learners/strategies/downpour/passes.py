@@ -5,27 +5,29 @@ from typing import Any
 
 import numpy as np
 
+from chares import saved_as
 from chares.learners.online.chunks import OnlineChunks
-from chares.learners.online.problem import tally_of
-from chares.learners.protocols import Loss, Tally
-from chares.learners.strategies.downpour.pour import Pour
+from chares.learners.online.problem import statistics_of
+from chares.learners.strategies.downpour.trainer import DownpourTrainer
+from chares.learners.strategies.problems import Loss, PassStatistics
 from chares.native.arrays import Floats
 
 _LOOKS = 4  # at the weights in each pass, by a learner that keeps their mean
 _EXAMPLE_WORK = 200
 
 
+@saved_as("chares:DownpourRoute")
 @dataclass
-class Passes:
+class DownpourRoute:
     """`Route`. The mean of the weights favours later looks, as the early ones are far off."""
 
-    pour: Pour
+    pour: DownpourTrainer
     problem: OnlineChunks
     chunk: int = 0
     looks: int = 0
     mean: Floats | None = None
 
-    async def sweep(self) -> Tally:
+    async def sweep(self) -> PassStatistics:
         total, chunks = Loss(), self.problem.chunks
         averages = self.problem.problem.learner.averages
         for end in np.linspace(0, chunks, (_LOOKS if averages else 1) + 1)[1:] + self.chunk:
@@ -36,9 +38,9 @@ class Passes:
                 table, self.looks = await self.pour.table(), self.looks + 1
                 past = table if self.mean is None else self.mean
                 self.mean = past + np.float32(2 / (self.looks + 1)) * (table - past)
-        return tally_of(total.total, total.count, _EXAMPLE_WORK * total.count + self.pour.size)
+        return statistics_of(total.total, total.count, _EXAMPLE_WORK * total.count + self.pour.size)
 
-    async def measure(self) -> Tally:
+    async def measure(self) -> PassStatistics:
         raise NotImplementedError("an online learner has no optimum to measure")
 
     async def peek(self) -> Any:

@@ -4,26 +4,27 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import chares
-from chares.learners.protocols import ChunkProblem, Chunks, Loss, MindfulChunks
-from chares.learners.strategies.downpour.rules import Fresh, Request, Rules
+from chares.learners.strategies.downpour.rules import FetchedRows, ShardRequest, StepSettings
+from chares.learners.strategies.problems import ChunkProblem, Chunks, Loss, StatefulChunks
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.downpour import Copy
 
 
+@chares.saved_as("chares:ReplicaCounts")
 @dataclass
-class Effort:
+class ReplicaCounts:
     """A push counts once for each shard that it goes to."""
 
     chunks: int = 0
     pushes: int = 0
     dropped: int = 0
 
-    def __add__(self, other: "Effort") -> "Effort":
-        return Effort(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
+    def __add__(self, other: "ReplicaCounts") -> "ReplicaCounts":
+        return ReplicaCounts(*(getattr(self, name) + getattr(other, name) for name in vars(self)))
 
 
 @dataclass
-class Line:
+class ShardConnection:
     """To one shard. It carries one request at a time, so a slow shard gets fewer and larger pushes,
     and no queue grows."""
 
@@ -38,19 +39,20 @@ class Line:
 
 
 @dataclass
-class Workings:
+class ReplicaBuffers:
     """They can be made again, so they are not saved."""
 
     stream: Chunks
     table: Floats
-    lines: list[Line]
+    lines: list[ShardConnection]
 
 
-class Replica(chares.Chare):
+@chares.saved_as("chares:DownpourReplica")
+class DownpourReplica(chares.Chare):
     def __init__(self, problem: ChunkProblem, shards: Any, cuts: list[int]) -> None:
         self.problem, self.shards, self.cuts = problem, shards, cuts
         self.memory: Floats | None = None  # of a mindful stream
-        self._workings: Workings | None = None
+        self._workings: ReplicaBuffers | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in ("problem", "shards", "cuts", "memory")}
@@ -58,10 +60,12 @@ class Replica(chares.Chare):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _workings=None)
 
-    async def run(self, rules: Rules, dealer: Any, first: int, stop: int) -> tuple[Loss, Effort]:
+    async def run(
+        self, rules: StepSettings, dealer: Any, first: int, stop: int
+    ) -> tuple[Loss, ReplicaCounts]:
         """On its part of those chunks. It starts from the shards' weights, and leaves them all that
         it has learned."""
-        self._rules, self._effort, self._loss, self._ticks = rules, Effort(), Loss(), 0
+        self._rules, self._effort, self._loss, self._ticks = rules, ReplicaCounts(), Loss(), 0
         await self._settle(pushes=False, fetches=True)
         if rules.synchronous:
             for start in range(first, stop, rules.replicas):
@@ -76,7 +80,7 @@ class Replica(chares.Chare):
         await self._settle(pushes=True, fetches=False)
         return self._loss, self._effort
 
-    def hear(self, shard: int, fresh: Fresh | None) -> None:
+    def hear(self, shard: int, fresh: FetchedRows | None) -> None:
         line = self._parts.lines[shard]
         line.is_busy = False
         if fresh is None:
@@ -88,7 +92,7 @@ class Replica(chares.Chare):
         line.copy.adopt(fresh.rows, fresh.values)
         line.version, line.own = fresh.version, 0
         if self.memory is not None:
-            cast(MindfulChunks, self._parts.stream).notice()
+            cast(StatefulChunks, self._parts.stream).notice()
 
     async def learn(self, chunk: int) -> Loss:
         return self._parts.stream.train(self._parts.table, chunk, self._rules.boost)
@@ -116,7 +120,7 @@ class Replica(chares.Chare):
             if line.is_busy or not (is_pushing or line.owes_fetch):
                 continue
             push = line.copy.take_changes() if is_pushing else None
-            request = Request(push, line.owes_fetch, line.version, line.own)
+            request = ShardRequest(push, line.owes_fetch, line.version, line.own)
             line.shard.trade.send(self.proxy, self.index, request, self._rules)
             line.is_busy, line.owes_push, line.owes_fetch = True, False, False
             line.own, line.has_news = line.own + is_pushing, line.has_news and not is_pushing
@@ -133,18 +137,19 @@ class Replica(chares.Chare):
             line.owes_push = False
 
     @property
-    def _parts(self) -> Workings:
+    def _parts(self) -> ReplicaBuffers:
         """Not at once: after a restart its files may be gone, with the plan that they were for."""
         if self._workings is None:
             table, base = (aligned_zeros(self.problem.shape) for _ in range(2))
             spans = map(slice, self.cuts, self.cuts[1:])
             lines = [
-                Line(x, Copy(table[y], base[y])) for x, y in zip(self.shards, spans, strict=True)
+                ShardConnection(x, Copy(table[y], base[y]))
+                for x, y in zip(self.shards, spans, strict=True)
             ]
             stream = self.problem.open(chares.directory())
-            if isinstance(stream, MindfulChunks):
+            if isinstance(stream, StatefulChunks):
                 saved, self.memory = self.memory, stream.attach(table)
                 if saved is not None:
                     self.memory[...] = saved
-            self._workings = Workings(stream, table, lines)
+            self._workings = ReplicaBuffers(stream, table, lines)
         return self._workings

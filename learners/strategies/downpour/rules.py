@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from chares import saved_as
 from chares.native.arrays import Floats, Longs
 from chares.native.embedding.changes import Changes
 
 
+@saved_as("chares:DownpourDefaults")
 @dataclass(frozen=True)
-class Habits:
+class DownpourDefaults:
     """What suits a learner, for the settings that a spec leaves open."""
 
     push_every: int  # chunks
@@ -17,7 +19,7 @@ class Habits:
 
 
 @dataclass(frozen=True)
-class Rules:
+class StepSettings:
     """Of one step."""
 
     replicas: int  # that train in it
@@ -31,7 +33,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Request:
+class ShardRequest:
     push: Changes | None
     fetches: bool
     version: int  # of the shard, when the replica last fetched; -1 if it never has
@@ -39,7 +41,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Fresh:
+class FetchedRows:
     """The rows that have changed since a replica's version."""
 
     version: int

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 import chares
-from chares.learners.protocols import Loss, Sample, SampleProblem, Sampler
-from chares.learners.strategies.downpour.pour import Pour
+from chares.learners.strategies.downpour.trainer import DownpourTrainer
+from chares.learners.strategies.problems import Loss, Sample, SampleProblem, Sampler
 from chares.learners.strategies.worker import run_pass
 from chares.native.arrays import Floats
 
 _CHUNK_EXAMPLES, _FEWEST_CHUNKS, _DECAY_EVERY = 128, 32, 8
 
 
+@chares.saved_as("chares:SampleChunks")
 @dataclass(frozen=True)
 class SampleChunks:
     """`ChunkProblem`."""
@@ -57,11 +58,12 @@ class Sampling:
         return found[0]
 
 
+@chares.saved_as("chares:DownpourSampleTrainer")
 @dataclass
-class Samples:
-    """It stands in for SIS-SGD's `Team`, with a chunk as its round."""
+class DownpourSampleTrainer:
+    """It stands in for SIS-SGD's `SisTrainer`, with a chunk as its round."""
 
-    pour: Pour
+    pour: DownpourTrainer
     problem: SampleChunks
     best: Floats | None = None
 

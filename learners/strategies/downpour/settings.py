@@ -4,16 +4,22 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from chares import InputError
+from chares import InputError, saved_as
 from chares.learners.online.chunks import OnlineChunks
-from chares.learners.protocols import Assignment, ChunkProblem, Graph, SampleProblem, Shape
-from chares.learners.spec.settings import check_numbers
-from chares.learners.strategies.downpour.passes import Passes
-from chares.learners.strategies.downpour.pour import Pour
-from chares.learners.strategies.downpour.rules import Habits, Rules
-from chares.learners.strategies.downpour.samples import SampleChunks, Samples
-from chares.learners.strategies.epochs import Epochs
+from chares.learners.settings import check_numbers
+from chares.learners.strategies.downpour.passes import DownpourRoute
+from chares.learners.strategies.downpour.rules import DownpourDefaults, StepSettings
+from chares.learners.strategies.downpour.samples import DownpourSampleTrainer, SampleChunks
+from chares.learners.strategies.downpour.trainer import DownpourTrainer
+from chares.learners.strategies.epochs import EpochSolver
 from chares.learners.strategies.merge import Average
+from chares.learners.strategies.problems import (
+    Assignment,
+    ChunkProblem,
+    DataShape,
+    SampleProblem,
+    Solver,
+)
 from chares.native.arrays import Floats
 
 _WHOLE = {"push_every": (1, 2**31), "fetch_every": (1, 2**31), "parameter_shards": (1, 65_536)}
@@ -23,11 +29,12 @@ _REAL = {
     "max_staleness": (0, math.inf),
     "warm_start": (0, 1e9),
 }
-_OF_CLASSIFIERS = Habits(push_every=2, adagrad_rate=0.1)
-_OF_SAMPLES = Habits(push_every=4, adagrad_rate=0.03)
+_OF_CLASSIFIERS = DownpourDefaults(push_every=2, adagrad_rate=0.1)
+_OF_SAMPLES = DownpourDefaults(push_every=4, adagrad_rate=0.03)
 _LAGS = 4  # a replica is slow once it is so many times as stale as its equals would make it
 
 
+@saved_as("chares:Downpour")
 @dataclass(frozen=True, kw_only=True)
 class Downpour:
     """Shards follow each push by the `rule` "adagrad" or "momentum", at that `rate`.
@@ -53,32 +60,34 @@ class Downpour:
         if self.rule == "adagrad" and self.momentum:
             raise InputError("Downpour's momentum goes with rule='momentum', and not 'adagrad'")
 
-    async def pour(self, problem: ChunkProblem, habits: Habits, shards: int | None) -> Pour:
+    async def pour(
+        self, problem: ChunkProblem, habits: DownpourDefaults, shards: int | None
+    ) -> DownpourTrainer:
         """`shards` is the count of replicas, as the shards of the data."""
-        return await Pour.begin(self, problem, habits, shards)
+        return await DownpourTrainer.begin(self, problem, habits, shards)
 
     @property
     def serves(self) -> Literal["sweeps"]:
         return "sweeps"
 
-    def default_shards(self, shape: Shape, ranks: int, problems: int) -> int:
+    def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         return Average().default_shards(shape, ranks, problems)
 
     async def create(
         self, assignments: list[Assignment], starts: list[Floats] | None
-    ) -> list[Graph]:
-        async def graph(each: Assignment) -> Graph:
+    ) -> list[Solver]:
+        async def graph(each: Assignment) -> Solver:
             problem = OnlineChunks(each)
             pour = await self.pour(problem, _OF_CLASSIFIERS, len(each.shards))
-            return Epochs(Passes(pour, problem), each)
+            return EpochSolver(DownpourRoute(pour, problem), each)
 
         return [await graph(each) for each in assignments]
 
-    async def team(self, problem: SampleProblem, shards: int | None) -> Samples:
+    async def team(self, problem: SampleProblem, shards: int | None) -> DownpourSampleTrainer:
         chunks = SampleChunks(problem)
-        return Samples(await self.pour(chunks, _OF_SAMPLES, shards), chunks)
+        return DownpourSampleTrainer(await self.pour(chunks, _OF_SAMPLES, shards), chunks)
 
-    def rules(self, habits: Habits, replicas: int) -> Rules:
+    def rules(self, habits: DownpourDefaults, replicas: int) -> StepSettings:
         is_alone = replicas == 1 and self.rule == "momentum" and not (self.rate or self.momentum)
         often = (
             habits.step_chunks if is_alone else habits.push_every
@@ -94,7 +103,9 @@ class Downpour:
             # Where the loss is steep, every replica takes the same step, and their sum would swing.
             share = min(2 / (replicas + 0.5), 1)
             update = self.rate or share * (1 - self.momentum), self.momentum
-        return Rules(replicas, push, fetch, *update, math.inf if is_paced else most, is_paced)
+        return StepSettings(
+            replicas, push, fetch, *update, math.inf if is_paced else most, is_paced
+        )
 
     def describe(self) -> str:
         way = "in rounds" if self.synchronous else "each at its own pace"

@@ -70,7 +70,9 @@ def test_a_learners_page_shows_hostile_labels_and_paths_as_text(shell, write, br
         *("Traffic between ranks", "Recoveries", "Findings"),
     ]
     assert find("#curves polyline")[0].size["width"] > 200
-    assert {"Driver", "Hand", "Fit", "Link"} < {each.text for each in find("#graph text")}
+    assert {"Driver", "TaskWorker", "Fit", "ChainWorker"} < {
+        each.text for each in find("#graph text")
+    }
 
 
 class Cell(chares.Chare):

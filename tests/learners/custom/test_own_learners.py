@@ -27,7 +27,7 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.fitting import FitGroup
 from chares.learners.custom.calling import known
 from chares.learners.strategies import fit
 
@@ -126,7 +126,7 @@ def test_it_gives_the_same_bits_through_restarts_on_other_ranks(
     report = declared.train()
     assert report.test.accuracy > 0.9
     bits = Path(report.model).read_bytes()
-    report, restarts = build_by_restarts(declared, Fitting)
+    report, restarts = build_by_restarts(declared, FitGroup)
     assert restarts > 2
     assert Path(report.model).read_bytes() == bits
 
@@ -134,7 +134,7 @@ def test_it_gives_the_same_bits_through_restarts_on_other_ranks(
 def test_a_checkpoint_of_another_learner_is_dropped(topics, build, short_steps, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CHARES_CHECKPOINT_EVERY", "0")
-        patch.setattr(Fitting, "is_done", lambda self: 1 / (self.standings[0].passes - 3) > 1)
+        patch.setattr(FitGroup, "is_done", lambda self: 1 / (self.standings[0].passes - 3) > 1)
         with pytest.raises(ZeroDivisionError):
             build(topics(Squares(0.3), parallel=Average(), shards=2))
     known.clear()

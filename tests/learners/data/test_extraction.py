@@ -7,11 +7,11 @@ from chares.learners import column, discrete, ngrams, read, real
 from chares.learners.classifier.recipe import named_features
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import write_block
-from chares.learners.data.extract import extract
+from chares.learners.data.folds import fold_of, shard_members
 from chares.learners.data.indexed import INDICES
 from chares.learners.data.row import Row
-from chares.learners.spec.features import FeatureError
-from chares.learners.spec.folds import fold_of, shard_members
+from chares.learners.features.extraction import extract
+from chares.learners.features.feature import FeatureError
 
 
 def block_of(examples, using, label=None):

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import chares
-from chares.learners import Downpour, Hogwild, Node2Vec, SkipGram, Vectors, gpus, learn, read
-from chares.learners.embedding.course import EmbeddingCourse
+from chares.learners import Downpour, Hogwild, Node2Vec, SkipGram, Vectors, learn, read
+from chares.learners.embedding.course import EmbeddingLoop
+from chares.learners.strategies import gpus
 from chares.native.cuda.skipgram import Engine
 
 SMALL = {"dimension": 16, "window": 3, "sample": 0, "rate": 0.05}
@@ -59,7 +60,7 @@ def test_each_gpu_has_a_replica_and_all_end_with_the_saved_vectors(
 def test_a_run_goes_on_with_the_other_device(
     gpu, declare, build, purity, monkeypatch, capsys, devices
 ):
-    step = EmbeddingCourse.step
+    step = EmbeddingLoop.step
 
     async def dying(course, name):
         if len(course.curve) == 2:
@@ -68,7 +69,7 @@ def test_a_run_goes_on_with_the_other_device(
 
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     with monkeypatch.context() as patch:
-        patch.setattr(EmbeddingCourse, "step", dying)
+        patch.setattr(EmbeddingLoop, "step", dying)
         with pytest.raises(InterruptedError):
             build(declare(devices[0]), ranks=1)
     capsys.readouterr()
@@ -125,7 +126,9 @@ def test_settings_that_no_gpu_can_follow_are_refused(declare):
 
 
 def test_gpus_are_told_apart_by_their_bus_and_every_host_needs_one():
-    sights = [gpus.Sight("a", {0: bus}) for bus in "xxy"] + [gpus.Sight("b", {0: "x", 1: "y"})]
+    sights = [gpus.VisibleGpus("a", {0: bus}) for bus in "xxy"] + [
+        gpus.VisibleGpus("b", {0: "x", 1: "y"})
+    ]
     assert gpus.assign(sights) == {0: 0, 2: 0, 3: 0}
     with pytest.raises(chares.InputError, match="on c: none"):
-        gpus.assign([*sights, gpus.Sight("c", {}, "none")])
+        gpus.assign([*sights, gpus.VisibleGpus("c", {}, "none")])

@@ -20,11 +20,11 @@ from chares.learners import (
     read,
 )
 from chares.learners.data.edges import Edges
-from chares.learners.embedding.corpus import Corpus
-from chares.learners.embedding.course import EmbeddingCourse
-from chares.learners.embedding.problem import Word2Vec, chances_of
-from chares.learners.hand import Hand
-from chares.learners.strategies.hogwild import Trainer
+from chares.learners.embedding.corpus import TokenFiles
+from chares.learners.embedding.course import EmbeddingLoop
+from chares.learners.embedding.problem import Word2VecProblem, chances_of
+from chares.learners.engine.hand import TaskWorker
+from chares.learners.strategies.hogwild import HogwildWorker
 
 SMALL, SAME = SkipGram(20, sample=0), Hogwild(deterministic=True)
 
@@ -51,7 +51,7 @@ def test_the_first_loss_is_that_of_knowing_nothing(write, topics):
 def test_subsampling_and_the_rate_follow_word2vec():
     kept = chances_of(np.array([90_000, 9_900, 100, 0]), 1e-3)
     assert kept == pytest.approx([(30 + 1) / 900, (99**0.5 + 1) / 99, 1, 1])
-    problem = Word2Vec(SkipGram(), Corpus("", [0, 10**10], 0), 9, 2, 0)
+    problem = Word2VecProblem(SkipGram(), TokenFiles("", [0, 10**10], 0), 9, 2, 0)
     assert problem.chunks * problem.chunk_tokens >= 10**10
     rates = [problem.rate_at(epoch * problem.chunks) for epoch in range(3)]
     assert rates == pytest.approx([0.025, 0.0125, 0.0000025])
@@ -62,18 +62,18 @@ def test_tokens_are_read_past_2_to_the_32(tmp_path):
         file.seek(4 * (2**32 + 3))
         file.write(np.array([7, 8], np.int32).tobytes())
     (tmp_path / "tokens-2").write_bytes(np.array([9, -1], np.int32).tobytes())
-    corpus = Corpus(".", [0, 2**32 + 5, 2**32 + 5, 2**32 + 7], 1)
+    corpus = TokenFiles(".", [0, 2**32 + 5, 2**32 + 5, 2**32 + 7], 1)
     assert corpus.read_into(tmp_path, 2**32 + 3, np.empty(99, np.int32)).tolist() == [7, 8, 9, -1]
 
 
 def test_hosts_learn_together_and_end_with_one_table(build, write, topics, purity, monkeypatch):
-    tables, accept = {}, Trainer.accept
+    tables, accept = {}, HogwildWorker.accept
 
     def noting(trainer, total):
         accept(trainer, total)
         tables[chares.host()] = trainer._shared.array.copy()
 
-    monkeypatch.setattr(Trainer, "accept", noting)
+    monkeypatch.setattr(HogwildWorker, "accept", noting)
     report = build(learn(data=read.text(write(topics())), learner=SMALL, epochs=3), ranks=9)
     assert report.replicas == len(tables) == 3
     assert (tables["host0"] == tables["host1"]).all()
@@ -113,8 +113,8 @@ def test_a_job_that_keeps_dying_ends_as_one_that_never_did(
         monkeypatch.setattr(owner, name, dying)
 
     for name in "count_words", "encode_words", "read_edges", "walk":
-        die_after(Hand, name)
-    die_after(EmbeddingCourse, "progress")
+        die_after(TaskWorker, name)
+    die_after(EmbeddingLoop, "progress")
     monkeypatch.setenv("CHARES_START", "fresh")
     for attempt in range(99):
         try:
@@ -158,7 +158,7 @@ def test_training_goes_on_with_new_text_and_new_words(write, topics, purity, tmp
     assert purity(new) > 0.95
 
     first.save(tmp_path / "saved")
-    same = {"data": first._recipe.data, "epochs": 1, "start": Vectors.load(tmp_path / "saved")}
+    same = {"data": first.recipe.data, "epochs": 1, "start": Vectors.load(tmp_path / "saved")}
     again = learn(learner=SkipGram(20, sample=0, rate=1e-6), **same).train()
     assert again.curve[0].loss == pytest.approx(first.train().curve[-1].loss, abs=0.05)
     with pytest.raises(chares.InputError, match=r"dimension 7, but .* have 20"):

@@ -70,7 +70,7 @@ def test_a_saved_model_gives_the_same_scores(model, grammar):
 
 
 def test_arrays_that_do_not_fit_are_refused(model, tmp_path):
-    stored = model._stored()
+    stored = model.to_stored()
     for name, array in stored.arrays.items():
         if len(array):
             dataclasses.replace(stored, arrays={**stored.arrays, name: array[1:]}).save(

@@ -22,10 +22,10 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.language.course import LanguageCourse
+from chares.learners.language.course import RnnLoop
 from chares.learners.language.problem import Trainer, network_for
-from chares.learners.protocols import Loss
-from chares.learners.strategies.sis import Rules, Team, Worker
+from chares.learners.strategies.problems import Loss
+from chares.learners.strategies.sis_sgd import SisSchedule, SisTrainer, SisWorker
 
 SMALL = RNNLM(48, 4, batch=8, recurrent_rate=0.2, decay=0)
 
@@ -99,7 +99,7 @@ def test_every_class_has_a_word(counts, classes, binning):
 
 @given(st.integers(1, 9), st.integers(1, 5), st.integers(1, 9))
 def test_an_epochs_samples_cover_everything_equally_often(workers, rounds, overlap):
-    rules = Rules(workers, rounds, min(overlap, workers), 1, 0, False)
+    rules = SisSchedule(workers, rounds, min(overlap, workers), 1, 0, False)
     pairs = itertools.product(range(rounds), range(workers))
     stretches = np.array([rules.sample(0, *each, 1).stretches for each in pairs]).reshape(-1, 2)
     points = (np.arange(997) + 0.37)[:, None] / 997
@@ -126,14 +126,14 @@ def test_the_master_follows_the_papers_equations(build, declare, monkeypatch):
 
 @pytest.mark.parametrize("asynchronous", [False, True])
 def test_workers_agree_and_send_only_changed_rows(build, write, monkeypatch, asynchronous):
-    sizes, tables, follow = [], {}, Worker._follow
+    sizes, tables, follow = [], {}, SisWorker._follow
 
     def noting(worker, total, *shares):
         follow(worker, total, *shares)
         sizes.append(len(total.changes.rows))
         tables[worker.index] = worker.master.table.tobytes()
 
-    monkeypatch.setattr(Worker, "_follow", noting)
+    monkeypatch.setattr(SisWorker, "_follow", noting)
     data = read.text(write("".join(f"w{at} x{at}\n" for at in range(300))))
     parallel = SisSGD(sample=5, synchronous=not asynchronous)
     build(learn(data=data, learner=RNNLM(4, 200), parallel=parallel, shards=3, epochs=1))
@@ -143,7 +143,7 @@ def test_workers_agree_and_send_only_changed_rows(build, write, monkeypatch, asy
 
 def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
     entropies, scales, tables = iter([2.0, 1.5, 1.6, 1.2, 1.1, 1.15]), {}, []
-    advance = Team.advance
+    advance = SisTrainer.advance
 
     async def noting(team, epoch, first, end, scale):
         scales[epoch] = scale
@@ -153,8 +153,8 @@ def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
         tables.append(np.array(await team.table()))
         return Loss(next(entropies), 1)
 
-    monkeypatch.setattr(Team, "advance", noting)
-    monkeypatch.setattr(Team, "judge", judge)
+    monkeypatch.setattr(SisTrainer, "advance", noting)
+    monkeypatch.setattr(SisTrainer, "judge", judge)
     report = build(declare(RNNLM(8, 4, schedule="halving"), shards=2))
     assert list(scales.values()) == [1, 1, 1, 0.5, 0.25, 0.125]
     assert (LanguageModel.load(report.model)._table[-8:] == tables[4][-8:]).all()
@@ -171,14 +171,14 @@ def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
 def test_the_bits_survive_restarts_on_any_ranks(build_by_restarts, declare, learner, parallel):
     declared = declare(learner, parallel=parallel, shards=3, epochs=5)
     bits = Path(declared.train().model).read_bytes()
-    report, restarts = build_by_restarts(declared, LanguageCourse)
+    report, restarts = build_by_restarts(declared, RnnLoop)
     assert restarts > 3
     assert Path(report.model).read_bytes() == bits
 
 
 @pytest.mark.parametrize("shards", [1, 2])
 def test_divergence_stops_in_the_first_step(build, declare, monkeypatch, shards):
-    monkeypatch.setattr(LanguageCourse, "progress", None)
+    monkeypatch.setattr(RnnLoop, "progress", None)
     with pytest.raises(chares.InputError, match="diverged in epoch 1; lower the rate from 100"):
         build(declare(RNNLM(rate=100), shards=shards))
 

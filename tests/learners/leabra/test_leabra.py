@@ -23,11 +23,11 @@ from chares.learners import (
     Network,
     Pathway,
     learn,
-    model_file,
     read,
 )
-from chares.learners.leabra.column import Column
-from chares.learners.nets.course import VisionCourse
+from chares.learners.data import model_file
+from chares.learners.leabra.column import ColumnWorker
+from chares.learners.vision.course import VisionLoop
 
 SMALL = LVis(20, 30)
 LAYERS = [Gabor(), Area("IT", 9), Area("Output")]
@@ -88,7 +88,7 @@ def test_a_job_of_columns_gives_the_whole_networks_model(shell, bars):
 def test_columns_that_move_between_steps_lose_nothing(build, images, monkeypatch):
     net = learn(data=images(16), learner=SMALL, parallel=Columns(4, delay=1), epochs=3)
     still = Path(build(net, ranks=4).model).read_bytes()
-    run, places = Column.run, set()
+    run, places = ColumnWorker.run, set()
 
     def noting(column, *arguments):
         places.add((column.index, chares.rank()))
@@ -97,7 +97,7 @@ def test_columns_that_move_between_steps_lose_nothing(build, images, monkeypatch
     async def shuffle(balance=chares.balance):
         return await balance(lambda loads: 1 - loads.ranks, force=True)
 
-    monkeypatch.setattr(Column, "run", noting)
+    monkeypatch.setattr(ColumnWorker, "run", noting)
     monkeypatch.setattr(chares, "balance", shuffle)
     monkeypatch.setenv("CHARES_START", "fresh")
     report = build(net, ranks=2)
@@ -126,7 +126,7 @@ def test_restarts_on_other_rank_counts_give_the_same_bits(
 ):
     net = learn(data=images(24, rotation=10), learner=SMALL, epochs=5, **options)
     whole = (path := Path(build(net, ranks=1).model)).read_bytes()
-    assert build_by_restarts(net, VisionCourse)[1] > 1
+    assert build_by_restarts(net, VisionLoop)[1] > 1
     assert path.read_bytes() == whole
 
 

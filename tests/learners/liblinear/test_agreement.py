@@ -9,9 +9,11 @@ import pytest
 from liblinear import liblinearutil as peer
 from sklearn.datasets import load_svmlight_file
 
-from chares.learners import Average, CoCoA, driver, learn, read
-from chares.learners.hand import working_on
-from chares.learners.liblinear import flags, model_text
+from chares.learners import Average, CoCoA, learn, read
+from chares.learners.commands import linear_flags
+from chares.learners.engine import driver
+from chares.learners.engine.hand import working_on
+from chares.learners.liblinear import model_text
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.model import LinearModel
 
@@ -33,7 +35,7 @@ OTHER_FLAGS = [
 
 
 def objective(model, line, labels, rows):
-    given = flags.parse([*line.split(), "data"])
+    given = linear_flags.parse([*line.split(), "data"])
     solver, cost = given.s, given.c or 1
     columns = 1 if model.nr_class == 2 and solver != 4 else model.nr_class
     weights = np.ctypeslib.as_array(model.w, (model.nr_feature + (given.B >= 0), columns))
@@ -76,10 +78,10 @@ def check_objective(path, line, labels, rows, bar):
 
 
 def on_three_ranks(simulate, line, parallel=None):
-    given = flags.parse([*tight(line).split(), "data"])
-    learner = flags.learner_for(given)
+    given = linear_flags.parse([*tight(line).split(), "data"])
+    learner = linear_flags.learner_for(given)
     declared = learn(data=read.libsvm("data"), learner=learner, shards=3, parallel=parallel)
-    with working_on({"model": declared._recipe}):
+    with working_on({"model": declared.recipe}):
         report = simulate(driver.Driver, ranks=3)["model"]
     assert report.training.converged
     model = LinearModel.load(Path(report.model))

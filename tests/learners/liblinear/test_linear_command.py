@@ -15,7 +15,7 @@ import pytest
 import xxhash
 from liblinear import liblinearutil as peer
 
-from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.fitting import FitGroup
 
 TINY = "-1 1:1 3:0.5\n+1 2:1\n-1 1:2\n1 2:0.5 5:1\n"
 
@@ -142,7 +142,7 @@ def test_the_search_in_regression_covers_p_and_survives_restarts(linear, write, 
     )
     assert found["best"]["error"] == min(trial["error"] for trial in found["trials"]) < 0.5
 
-    steps, progress = [], Fitting.progress
+    steps, progress = [], FitGroup.progress
 
     def dying(fitting):
         steps.append(None)
@@ -150,7 +150,7 @@ def test_the_search_in_regression_covers_p_and_survives_restarts(linear, write, 
             raise InterruptedError
         return progress(fitting)
 
-    monkeypatch.setattr(Fitting, "progress", dying)
+    monkeypatch.setattr(FitGroup, "progress", dying)
     linear(line, status=1, before="--checkpoint-every 0")
     resumed = linear(line)
     assert "Resuming from checkpoint" in resumed.err

@@ -21,7 +21,7 @@ from chares.learners import (
 )
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.metrics.errors import Errors, deviations
-from chares.learners.protocols import Shape
+from chares.learners.strategies.problems import DataShape
 
 words = discrete(lambda message: message.text.split())
 PRICES = """
@@ -129,7 +129,7 @@ def test_bad_settings_are_named(declare, message):
     [(10**4, 8, 1, 1), (10**7, 8, 1, 8), (10**7, 8, 2, 4), (10**7, 2, 4, 1), (2 * 10**8, 2, 1, 8)],
 )
 def test_sums_take_the_ranks_that_pay(nonzeros, ranks, problems, shards):
-    shape = Shape(1000, 10**4, nonzeros, {}, Magnitudes())
+    shape = DataShape(1000, 10**4, nonzeros, {}, Magnitudes())
     assert Sum().default_shards(shape, ranks, problems) == shards
 
 
@@ -153,5 +153,5 @@ def test_errors_add_up_over_parts_without_losing_digits(cut):
     ],
 )
 def test_the_default_strategy_follows_the_shape(learner, millions, classes, strategy):
-    shape = Shape(1000, 10**4, millions * 10**6, dict.fromkeys(range(classes), 1), Magnitudes())
+    shape = DataShape(1000, 10**4, millions * 10**6, dict.fromkeys(range(classes), 1), Magnitudes())
     assert type(learner.default_strategy(shape)).__name__ == strategy

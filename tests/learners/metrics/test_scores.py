@@ -11,18 +11,18 @@ from sklearn import metrics
 from chares import InputError
 from chares.learners import accuracy, macro_f1, mean_absolute_error, mean_squared_error, micro_f1
 from chares.learners.data.blocks import Labels
+from chares.learners.features.label_sets import as_set
 from chares.learners.metrics.confusion import respelt
 from chares.learners.metrics.custom import custom_metric
-from chares.learners.metrics.scoring import Marking, figures_from_json
-from chares.learners.spec.multilabel import as_set
+from chares.learners.metrics.scoring import Scoring, figures_from_json
 
 
 def figures_of(truth, predicted, custom=None):
     """In two parts, as ranks would score them."""
-    marking = Marking(custom=custom and custom_metric(custom))
+    scoring = Scoring(custom=custom and custom_metric(custom))
     halves = slice(len(truth) // 3), slice(len(truth) // 3, None)
-    parts = [marking.mark(Labels.of(truth[x]), Labels.of(predicted[x])) for x in halves]
-    return marking.figures(parts)
+    parts = [scoring.mark(Labels.of(truth[x]), Labels.of(predicted[x])) for x in halves]
+    return scoring.figures(parts)
 
 
 def table(scores):

@@ -8,7 +8,7 @@ import pytest
 from chares import InputError
 from chares.learners import span_f1
 from chares.learners.data.blocks import Labels
-from chares.learners.metrics.scoring import Marking
+from chares.learners.metrics.scoring import Scoring
 from chares.native.arrays import offsets_of
 
 OUTSIDE = "O", ""
@@ -63,9 +63,9 @@ def test_any_tags_valid_or_not_are_counted_as_conlleval_counts_them(letters, end
 
     def mark(some):
         sides = (Labels.of([x for s in side[some] for x in s]) for side in (truth, predicted))
-        return Marking().mark(*sides, offsets_of(list(map(len, truth[some]))))
+        return Scoring().mark(*sides, offsets_of(list(map(len, truth[some]))))
 
-    types = Marking().figures([mark(slice(70)), mark(slice(70, None))]).spans.types
+    types = Scoring().figures([mark(slice(70)), mark(slice(70, None))]).spans.types
     assert {x.label: (x.examples, x.precision, x.recall) for x in types} == {
         x: (true[x], right[x] / found[x], right[x] / true[x]) for x in true
     }

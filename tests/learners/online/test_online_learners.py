@@ -26,7 +26,7 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.fitting import FitGroup
 from chares.learners.linear.model import LinearModel
 
 ALL = Perceptron, AveragedPerceptron, Winnow, PassiveAggressive, LinearSGD, NaiveBayes
@@ -108,7 +108,7 @@ def test_the_bits_survive_restarts_on_any_ranks(
     model = learn(label, learner=learner, parallel=parallel, shards=shards, epochs=4, **given)
     expected = model.train()
     bits = Path(expected.model).read_bytes()
-    report, restarts = build_by_restarts(model, Fitting)
+    report, restarts = build_by_restarts(model, FitGroup)
     assert 1 <= restarts < 8
     assert Path(report.model).read_bytes() == bits
     assert report.training.kept == expected.training.kept

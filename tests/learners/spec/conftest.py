@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from chares.learners.commands.specs import load_spec
-from chares.learners.spec.plan import Stage
+from chares.learners.engine.stages import Stage
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ import pytest
 import safetensors.numpy
 
 from chares import InputError
-from chares.learners import SVM, CoCoA, column, discrete, learn, model_file, read, real
+from chares.learners import SVM, CoCoA, column, discrete, learn, read, real
+from chares.learners.data import model_file
 from chares.learners.linear.model import LinearModel
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from chares.learners.classifier.outputs import agree, summary
 from chares.learners.classifier.probes import Clues, Probes, layout_of
 from chares.learners.data.row import as_example
-from chares.learners.spec.definition import definition_for_caching, definition_for_serving
+from chares.learners.fingerprints.definition import definition_for_caching, definition_for_serving
 
 SOURCE = """
 {table} = {words!r}

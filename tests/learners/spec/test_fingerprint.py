@@ -1,6 +1,6 @@
 import pytest
 
-from chares.learners.spec.fingerprint import digest, portable_digests
+from chares.learners.fingerprints.digests import digest, portable_digests
 
 SPEC = """
 import functools, re
@@ -71,7 +71,8 @@ def test_comments_places_and_scratch_globals_are_not():
 
 def test_the_digest_is_the_same_in_every_process(shell, write):
     write(
-        SPEC + "from chares.learners.spec.fingerprint import digest\nprint(digest(feature))", "a.py"
+        SPEC + "from chares.learners.fingerprints.digests import digest\nprint(digest(feature))",
+        "a.py",
     )
     assert len({shell("python a.py", PYTHONHASHSEED=seed).stdout for seed in "123"}) == 1
 
@@ -81,7 +82,7 @@ def test_the_digest_is_the_same_in_every_process(shell, write):
 def test_a_helper_imported_inside_a_feature_counts(shell, write, call):
     program = f"""
         import sys
-        from chares.learners.spec.fingerprint import digest
+        from chares.learners.fingerprints.digests import digest
 
         def feature(row):
             import sklearn, not_installed

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import chares
-from chares.learners import driver
 from chares.learners.commands import plan
-from chares.learners.spec.declared import recipes_of
+from chares.learners.engine import driver
+from chares.learners.engine.part import recipes_of
 
 pytestmark = pytest.mark.usefixtures("no_syncing")
 

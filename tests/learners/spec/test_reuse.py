@@ -13,20 +13,10 @@ import numpy as np
 import pytest
 
 import chares
-from chares.learners import (
-    SVM,
-    Dense,
-    KneserNey,
-    Network,
-    SkipGram,
-    column,
-    crew,
-    discrete,
-    learn,
-    read,
-)
-from chares.learners.classifier.fitting import Fitting
+from chares.learners import SVM, Dense, KneserNey, Network, SkipGram, column, discrete, learn, read
+from chares.learners.classifier.fitting import FitGroup
 from chares.learners.commands import plan, train
+from chares.learners.engine import task_pool
 
 pytestmark = pytest.mark.usefixtures("no_syncing")
 
@@ -125,7 +115,7 @@ def test_an_upgraded_package_is_noticed_and_is_not_taken_for_the_users(write, lo
     sys.path.insert(0, str(Path("libraries").absolute()))
     path = write(SPEC.format("from sizer import size"), "spec.py")
     assert rare_word(load(path)["topic"]) == "RAREWOR"
-    monkeypatch.setattr(Fitting, "of", None)  # so nothing can be trained
+    monkeypatch.setattr(FitGroup, "of", None)  # so nothing can be trained
     assert rare_word(load(path)["topic"]) == "RAREWOR"
     monkeypatch.undo()
     monkeypatch.chdir(path.parent)
@@ -197,11 +187,11 @@ def test_a_file_that_a_metric_or_the_groups_read_counts(write, load):
 @pytest.mark.parametrize("keeps_cache", [True, False])
 def test_a_stopped_fit_does_not_go_on_with_other_examples(write, load, monkeypatch, keeps_cache):
     spec = SPEC.format("def size(): return int(os.environ['SIZE'])").replace('== "RAREWORD"', "")
-    path, calls, progress = write(spec, "spec.py"), iter([True, True]), Fitting.progress
+    path, calls, progress = write(spec, "spec.py"), iter([True, True]), FitGroup.progress
     with monkeypatch.context() as patch:
         patch.setenv("CHARES_CHECKPOINT_EVERY", "0")
         patch.setattr("chares.learners.strategies.fit._STEP_WORK", 1)
-        patch.setattr(Fitting, "progress", lambda x: progress(x) if next(calls, 0) else 1 / 0)
+        patch.setattr(FitGroup, "progress", lambda x: progress(x) if next(calls, 0) else 1 / 0)
         with pytest.raises(ZeroDivisionError):
             load(path)["topic"].train()
     if not keeps_cache:
@@ -239,7 +229,7 @@ def test_input_that_is_replaced_while_it_is_read_is_not_cached(family, ending, m
                 file.write(b"a\tword%d x\nb\ty z\n" % number * 5)
 
     async def with_other_input(self, *arguments):
-        monkeypatch.setattr(crew.Crew, "share_out", share_out)
+        monkeypatch.setattr(task_pool.TaskPool, "share_out", share_out)
         put(2)
         results = await share_out(self, *arguments)
         if ending != "stays":
@@ -249,8 +239,8 @@ def test_input_that_is_replaced_while_it_is_read_is_not_cached(family, ending, m
         return results
 
     put(1)
-    share_out = crew.Crew.share_out
-    monkeypatch.setattr(crew.Crew, "share_out", with_other_input)
+    share_out = task_pool.TaskPool.share_out
+    monkeypatch.setattr(task_pool.TaskPool, "share_out", with_other_input)
     expected = KeyboardInterrupt if "kill" in ending else chares.InputError
     with pytest.raises(expected, match=None if "kill" in ending else "input changed while it was"):
         PARTS[family]("input").train()

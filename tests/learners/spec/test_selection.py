@@ -19,7 +19,6 @@ from chares.learners import (
     beam,
     column,
     discrete,
-    driver,
     folds,
     grid,
     history,
@@ -27,10 +26,11 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.classifier.fitting import Fitting
+from chares.learners.classifier.fitting import FitGroup
 from chares.learners.data.shards import open_folds
-from chares.learners.hand import working_on
-from chares.learners.spec.declared import recipes_of
+from chares.learners.engine import driver
+from chares.learners.engine.hand import working_on
+from chares.learners.engine.part import recipes_of
 from chares.learners.strategies.fit import Fit
 
 pytestmark = pytest.mark.usefixtures("no_syncing")
@@ -232,14 +232,14 @@ def test_a_search_that_is_killed_resumes_on_any_ranks(topics, simulate, monkeypa
     monkeypatch.setattr("chares.learners.classifier.building._STAGES_AT_ONCE", 3)
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     below = topics(by, learner=LinearSGD(), epochs=grid(1, 2, 4), prune=grid(1, 2), shards=2)
-    above = learn(using=below, data=below._recipe.data, learner=LinearSGD(), epochs=2, name="top")
+    above = learn(using=below, data=below.recipe.data, learner=LinearSGD(), epochs=2, name="top")
     recipes = recipes_of([below, above])
     expected = driver.build(recipes, chares.directory(__file__))
     bits = {name: Path(report.model).read_bytes() for name, report in expected.items()}
     stages = sorted(stage.folder for stage in finished)
 
     # Every job dies at its second step, so it gets on only by way of its checkpoints.
-    steps, step = [], Fitting.step
+    steps, step = [], FitGroup.step
 
     async def dying(fitting, *context):
         steps.append(fitting)
@@ -248,7 +248,7 @@ def test_a_search_that_is_killed_resumes_on_any_ranks(topics, simulate, monkeypa
         return await step(fitting, *context)
 
     finished.clear()
-    monkeypatch.setattr(Fitting, "step", dying)
+    monkeypatch.setattr(FitGroup, "step", dying)
     monkeypatch.setenv("CHARES_START", "fresh")
     with working_on(recipes):
         for attempt in range(30):

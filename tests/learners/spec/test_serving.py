@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 import chares
-from chares.learners import model_file
 from chares.learners.commands import predict
+from chares.learners.data import model_file
 
 pytestmark = pytest.mark.usefixtures("no_syncing")
 
@@ -281,12 +281,12 @@ def test_a_spec_that_pip_has_installed_serves_its_model(write, shell):
 
 def test_a_definition_is_the_same_under_every_python_here(write, shell):
     """`syntax` and `bytecode` need only the standard library, so any interpreter can run them."""
-    folder = Path(sys.modules["chares.learners.spec.syntax"].__file__).parent
+    folder = Path(sys.modules["chares.learners.fingerprints.syntax"].__file__).parent
     for name in ("syntax", "bytecode"):
         write((folder / f"{name}.py").read_text(), f"bare/chares/learners/spec/{name}.py")
     program = """
         import hashlib
-        from chares.learners.spec.syntax import body_of
+        from chares.learners.fingerprints.syntax import body_of
         def feature(row, *rest, seen={}, **more):
             size: int = 3
             pairs = {w[:size]: f"{w!r:>{size}} x{len(w):d}" for w in row.text.split() if w[::-1]}

@@ -19,7 +19,6 @@ from chares.learners import (
     NaiveBayes,
     column,
     discrete,
-    driver,
     history,
     learn,
     read,
@@ -28,7 +27,8 @@ from chares.learners import (
 )
 from chares.learners.commands import plan
 from chares.learners.commands.specs import load_spec
-from chares.learners.spec.declared import recipes_of
+from chares.learners.engine import driver
+from chares.learners.engine.part import recipes_of
 
 pytestmark = pytest.mark.usefixtures("no_syncing")
 

@@ -21,12 +21,12 @@ from chares.learners import (
     LogisticRegression,
     OneClassSVM,
     discrete,
-    driver,
     learn,
     read,
 )
-from chares.learners.classifier.fitting import Fitting
-from chares.learners.hand import working_on
+from chares.learners.classifier.fitting import FitGroup
+from chares.learners.engine import driver
+from chares.learners.engine.hand import working_on
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.solving import class_groups
 from chares.runtime.services.leveller import Leveller
@@ -159,7 +159,7 @@ def test_the_bits_survive_restarts_on_any_ranks(
     classifier = learn(data=data, learner=learner, parallel=parallel, shards=shards, cv=2)
     expected = classifier.train()
     bits = Path(expected.model).read_bytes()
-    report, restarts = build_by_restarts(classifier, Fitting)
+    report, restarts = build_by_restarts(classifier, FitGroup)
     assert restarts >= 2
     assert Path(report.model).read_bytes() == bits
     assert report.cv == expected.cv
@@ -179,7 +179,7 @@ def test_the_bits_survive_balancing(simulate, clusters, monkeypatch, parallel):
     monkeypatch.setattr(Leveller, "balance", rotate)
     monkeypatch.setenv("CHARES_BALANCE_EVERY", "0")
     monkeypatch.setenv("CHARES_START", "fresh")
-    with working_on({classifier.name: classifier._recipe}):
+    with working_on({classifier.name: classifier.recipe}):
         [report] = simulate(driver.Driver, ranks=3).values()
     assert sum(moved) >= 3
     assert Path(report.model).read_bytes() == bits

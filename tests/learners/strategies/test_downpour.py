@@ -22,10 +22,10 @@ from chares.learners import (
     read,
     window,
 )
-from chares.learners.classifier.fitting import Fitting
-from chares.learners.protocols import Loss
-from chares.learners.strategies.downpour import Habits
-from chares.learners.strategies.downpour.replica import Replica
+from chares.learners.classifier.fitting import FitGroup
+from chares.learners.strategies.downpour import DownpourDefaults
+from chares.learners.strategies.downpour.replica import DownpourReplica
+from chares.learners.strategies.problems import Loss
 from chares.native.arrays import aligned_zeros
 from chares.native.downpour import Copy, apply_push
 
@@ -55,7 +55,7 @@ class Main(chares.Chare):
         self.settings, self.replicas = settings, replicas
 
     async def main(self):
-        pour = await self.settings.pour(Counting(), Habits(2, 0.1), self.replicas)
+        pour = await self.settings.pour(Counting(), DownpourDefaults(2, 0.1), self.replicas)
         chunk, total = 0, Loss()
         while chunk < 480:
             chunk, loss = await pour.advance(chunk, (chunk // 240 + 1) * 240)
@@ -69,14 +69,14 @@ def paced(monkeypatch):
     """A chunk takes each replica so many hundredths of a second, of the simulator's time."""
 
     def pace(*times):
-        plain, taken = Replica.learn, {}
+        plain, taken = DownpourReplica.learn, {}
 
         async def learn(self, chunk):
             await chares.sleep(times[self.index] / 100)
             taken[chunk] = self.index
             return await plain(self, chunk)
 
-        monkeypatch.setattr(Replica, "learn", learn)
+        monkeypatch.setattr(DownpourReplica, "learn", learn)
         return taken
 
     return pace
@@ -94,13 +94,13 @@ def test_every_chunk_reaches_the_shards_once(simulate, seed, synchronous, push, 
 
 
 def test_the_intervals_set_how_often_a_replica_pushes_and_fetches(simulate, monkeypatch):
-    plain, fetches = Replica.hear, []
+    plain, fetches = DownpourReplica.hear, []
 
     def hear(self, shard, fresh):
         fetches.append(fresh is not None)
         plain(self, shard, fresh)
 
-    monkeypatch.setattr(Replica, "hear", hear)
+    monkeypatch.setattr(DownpourReplica, "hear", hear)
     _, traffic = simulate(
         Main, Downpour(**PLAIN, push_every=4, fetch_every=12, synchronous=True), 2
     )
@@ -200,7 +200,7 @@ def test_a_classifiers_folds_resume_with_the_same_bits(
     parallel = Downpour(rule="adagrad", synchronous=True)
     declared = topics(learner=LinearSGD(), epochs=4, parallel=parallel, shards=2, cv=2)
     whole = build(declared)
-    report, restarts = build_by_restarts(declared, Fitting)
+    report, restarts = build_by_restarts(declared, FitGroup)
     assert restarts
     assert (report.training.objective, report.cv) == (whole.training.objective, whole.cv)
 

@@ -1,0 +1,24 @@
+"""What each rank runs for an estimator: trains on the matrix that has been left in a folder."""
+
+import sys
+from pathlib import Path
+
+from chares import learners
+from chares.learners import console
+from chares.learners.data.matrix import Matrix
+from chares.learners.data.store import read_json
+from chares.learners.engine import driver
+
+NAME = "estimator"
+
+
+def build(folder: Path, resumable: bool) -> None:
+    kind, settings, options = read_json(folder / "request")
+    learner = getattr(learners, kind)(**settings)
+    declared = learners.learn(data=Matrix(str(folder / "matrix")), learner=learner, **options)
+    with console.showing("nothing"):
+        driver.build({NAME: declared.recipe}, folder / "run", resumable)
+
+
+if __name__ == "__main__":
+    build(Path(sys.argv[1]), resumable=True)

@@ -1,0 +1,84 @@
+"""Deals examples into folds and into shards.
+
+Unless a spec says otherwise, that goes by their position alone. Each run of `parts` examples gives
+one to every part, starting from a part that a hash picks. So data sorted by class is spread evenly,
+and data with a period cannot fall in step with the deal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners.features.feature import Feature, checked, column
+from chares.learners.settings import real_number, whole_number
+from chares.native.arrays import Longs
+from chares.native.linear import shuffle
+
+_SHARDS, _FOLDS = 1, 2
+_SPLITS = "spread", "sequential", "kth", "random", "stratified"
+MOST_FOLDS = 1000
+
+
+@dataclass(frozen=True)
+class Folds:
+    count: int | None  # None where the values of `groups` are themselves the folds
+    split: str | None
+    groups: Feature | None
+    confidence: float
+
+
+def folds(
+    count: int | None = None,
+    split: str | None = None,
+    *,
+    groups: str | Feature | None = None,
+    by: str | Feature | None = None,
+    confidence: float = 0.95,
+) -> Folds:
+    """For `cv=`. Examples that agree in the field or feature `groups` share a fold. With `by`, each
+    value of that is a fold. `confidence` is that of the interval around the mean score."""
+    if by is not None and (count, split, groups) != (None, None, None):
+        raise InputError("by= names each example's fold, so it takes no count, split or groups=")
+    if split not in (None, *_SPLITS):
+        raise InputError(f"a split is {' or '.join(map(repr, _SPLITS))}, not {split!r}")
+    if split == "stratified" and groups is not None:
+        raise InputError("folds cannot be both stratified and grouped")
+    key = groups if by is None else by
+    if key is not None:
+        key = column(key) if isinstance(key, str) else checked(key, "groups= or by=")
+    count = whole_number("cv=", count, 2, MOST_FOLDS) if by is None else None
+    return Folds(count, split, key, real_number("confidence=", confidence, 0.5, 0.9999))
+
+
+def split_into(count: int, split: str, size: int, seed: int) -> Longs:
+    """The fold of each of `size` examples or groups."""
+    places = np.arange(size)
+    if split == "random":
+        shuffle(order := places.astype(np.int32), seed, 0, count)
+        return order.astype(np.int64) % count
+    if split == "sequential":
+        return places * count // size
+    return places % count if split == "kth" else fold_of(places, None, count)
+
+
+def shard_members(start: int, stop: int, shard: int, shards: int) -> Longs:
+    """The examples in `range(start, stop)` that belong to a shard."""
+    runs = np.arange(start // shards, -(-stop // shards))
+    members = runs * shards + (shard - _turn(runs, shards, _SHARDS)) % shards
+    return members[(start <= members) & (members < stop)]
+
+
+def fold_of(examples: Longs, groups: Longs | None, folds: int) -> Longs:
+    """The fold that holds out each example. One with a group goes where its group does."""
+    units = examples if groups is None else np.where(groups >= 0, groups, examples)
+    return (units + _turn(units // folds, folds, _FOLDS)) % folds
+
+
+def _turn(runs: Longs, parts: int, purpose: int) -> Longs:
+    bits: NDArray[np.uint64] = (runs * 4 + purpose).astype(np.uint64)
+    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        bits *= np.uint64(multiplier)
+        bits ^= bits >> np.uint64(31)
+    return (bits % np.uint64(parts)).astype(np.int64)

@@ -1,0 +1,253 @@
+"""The model file that every family shares: safetensors, with one JSON description.
+
+It holds no time, path or host, so the same model is always the same bytes. A checksum shows only
+that nothing has changed, and the kernels trust their arguments, so whatever is taken from a file is
+taken with its type and shape.
+"""
+
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+import xxhash
+from numpy.typing import NDArray
+
+from chares import InputError, refresh, temporary_directory
+from chares.learners.data.replacement import replacing_output
+from chares.learners.data.source import opened
+from chares.learners.data.store import is_stream, writing
+from chares.native.lexicon import Keys
+
+FORMAT_VERSION = 2
+# A model with none of these is written in format 1, which earlier releases open too.
+_FORMAT_2_FIELDS = {"probes", "pixel_scale", "image_shape"}
+_TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
+_DEEPEST = 100  # of models within models
+
+Arrays = Mapping[str, NDArray[Any]]
+
+
+def located(path: str | os.PathLike[str]) -> Path:
+    """For a `load`: the path as given, or else beside the file that called it, such as a spec."""
+    caller = sys._getframe(2).f_globals.get("__file__", "")
+    places = Path(path), Path(caller).parent / path
+    return next((each for each in places if refresh(each).exists()), places[0])
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model as its file holds it, with any models inside it."""
+
+    kind: str
+    fields: dict[str, Any]
+    arrays: Arrays
+    path: Path = Path()
+    depth: int = 0
+
+    def holding(self, role: str, others: Iterable["StoredModel"]) -> "StoredModel":
+        fields, arrays = {**self.fields, role: []}, dict(self.arrays)
+        for number, other in enumerate(others):
+            fields[role].append({"kind": other.kind, "fields": other.fields})
+            arrays |= {f"{role}/{number}/{name}": array for name, array in other.arrays.items()}
+        return StoredModel(self.kind, fields, arrays, self.path)
+
+    def held(self, role: str) -> list["StoredModel"]:
+        found = []
+        for number, entry in enumerate(self.items(role, dict) if role in self.fields else []):
+            prefix = f"{role}/{number}/"
+            own = {
+                x.removeprefix(prefix): y for x, y in self.arrays.items() if x.startswith(prefix)
+            }
+            found.append(_described(entry, own, self.path, self.depth + 1))
+        return found
+
+    def expect(self, kind: str) -> None:
+        if self.kind != kind:
+            raise InputError(f"{self.path} holds a {self.kind}, not a {kind}")
+
+    def field(self, name: str, *types: type) -> Any:
+        value = self.fields.get(name, ...)
+        self.check(_is_among(value, types), name)
+        return value
+
+    def items(self, name: str, *types: type) -> list[Any]:
+        """A field that is a list."""
+        values: list[Any] = self.field(name, list)
+        self.check(all(_is_among(value, types) for value in values), name)
+        return values
+
+    def labels(self) -> list[Any]:
+        labels = self.items("labels", str, int, float, bool)
+        self.check(len(set(labels)) == len(labels), "labels")
+        return labels
+
+    def array(self, name: str, dtype: type, *shape: int | None, is_finite: bool = True) -> Any:
+        """None stands for any size. To see that it `is_finite` takes a pass over it."""
+        array = self.arrays.get(name, np.empty(0, object))
+        self.check(array.dtype == dtype and array.ndim == len(shape) and array.flags.aligned, name)
+        self.check(all(x in (None, y) for x, y in zip(shape, array.shape, strict=True)), name)
+        if is_finite and dtype is np.float32:
+            self.check(np.isfinite([array.min(initial=0), array.max(initial=0)]).all(), name)
+        return array
+
+    def places(self, name: str, dtype: type, size: int | None, among: int) -> Any:
+        """An array of positions in something of the length `among`."""
+        array = self.array(name, dtype, size)
+        self.check(array.min(initial=0) >= 0 and array.max(initial=-1) < among, name)
+        return array
+
+    def keys(self) -> Keys:
+        data = self.array("key_bytes", np.uint8, None)
+        offsets = self.places("key_offsets", np.int64, None, len(data) + 1)
+        self.check(len(offsets) and (np.diff(offsets) >= 0).all(), "key_offsets")
+        return Keys(offsets, data)
+
+    def check(self, is_sound: object, name: str) -> None:
+        if not is_sound:
+            raise damaged(self.path, f"{name} is missing from it, or does not fit the rest")
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[None]:
+        """Around a constructor that is handed a field, and checks what it is handed."""
+        try:
+            yield
+        except (LookupError, TypeError, ValueError):
+            self.check(False, name)
+
+    def checksum(self) -> str:
+        return _checksum(self.fields, _packed(self.arrays))
+
+    def file_checksum(self) -> str:
+        """Returns the checksum that its file will state."""
+        return str(_description(self.kind, self.fields, _packed(self.arrays))["checksum"])
+
+    def save(self, path: Path) -> None:
+        _write(path, self.kind, self.fields, self.arrays)
+
+
+def key_arrays(keys: Keys) -> dict[str, NDArray[Any]]:
+    return {"key_offsets": keys.offsets, "key_bytes": keys.data}
+
+
+def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder; name the model's file")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    description = _description(kind, fields, packed := _packed(arrays))
+    # One entry, because safetensors writes several in a random order.
+    metadata = {"chares": json.dumps(description, sort_keys=True)}
+    if is_stream(path):  # such as /dev/null, which must not be replaced
+        with writing(path, as_named=False) as file:
+            file.write(safetensors.numpy.save(packed, metadata))
+        return
+    # safetensors writes through a temporary file of its own, which a kill would leave behind.
+    with replacing_output(path) as draft, temporary_directory(draft.parent) as folder:
+        try:
+            safetensors.numpy.save_file(packed, folder / "model", metadata)
+        except safetensors.SafetensorError as error:  # it gives an OSError only as text
+            number = re.search(r"os error (\d+)", str(error))
+            if number is None:
+                raise
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
+        (folder / "model").replace(draft)
+
+
+def _packed(arrays: Arrays) -> dict[str, NDArray[Any]]:
+    return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+
+
+def _description(kind: str, fields: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    description = {"version": _version_for(fields), "kind": kind, "fields": fields}
+    return description | {"checksum": _checksum(description, arrays)}
+
+
+def _version_for(fields: dict[str, Any]) -> int:
+    lists = (each for each in fields.values() if isinstance(each, list))
+    inner = (x.get("fields") for each in lists for x in each if isinstance(x, dict))
+    held = (each for each in inner if isinstance(each, dict))
+    return max([2 if fields.keys() & _FORMAT_2_FIELDS else 1, *map(_version_for, held)])
+
+
+def is_model(path: Path) -> bool:
+    """Whether a file starts as ours do: with the length of a JSON object."""
+    with opened(path) as file:
+        return file.read(9)[4:] == b"\0\0\0\0{"
+
+
+def read(path: Path, mapped: bool = False) -> StoredModel:
+    """Arrays that are `mapped` are read only when used, and so their checksum is not checked."""
+    opened(refresh(path)).close()
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            description = json.loads(file.metadata()["chares"])
+            is_newer = description["version"] > FORMAT_VERSION
+            names = [] if is_newer else file.keys()
+            arrays = _map(path, names) if mapped else {n: file.get_tensor(n) for n in names}
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(f"{path} is not a chares model, or is cut short") from None
+    if is_newer:
+        raise InputError(
+            f"{path} has model format {description['version']}, and this release reads up to "
+            f"{FORMAT_VERSION}; upgrade chares"
+        )
+    if not mapped and description.pop("checksum", None) != _checksum(description, arrays):
+        raise damaged(path, "its checksum does not match")
+    return _described(description, arrays, path, 0)
+
+
+def stored_checksum(path: Path) -> str:
+    """Returns the checksum that a model's file states, without reading its arrays."""
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            return str(json.loads(file.metadata()["chares"])["checksum"])
+    except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError, RecursionError):
+        raise InputError(f"{path} is not a chares model, or is cut short") from None
+
+
+def damaged(path: Path, reason: str) -> InputError:
+    return InputError(f"the model {path} is damaged ({reason}); copy or train it again")
+
+
+def _described(entry: dict[str, Any], arrays: Arrays, path: Path, depth: int) -> StoredModel:
+    if depth > _DEEPEST:
+        raise InputError(f"{path} holds models within models, past the limit of {_DEEPEST} deep")
+    described = StoredModel("", entry, {}, path)
+    return StoredModel(
+        described.field("kind", str), described.field("fields", dict), arrays, path, depth
+    )
+
+
+def _is_among(value: Any, types: tuple[type, ...]) -> bool:
+    return type(value) in types and (type(value) is not float or math.isfinite(value))
+
+
+def _map(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
+    """safetensors has checked the header, but gives NumPy only copies."""
+    contents = np.asarray(np.memmap(path, mode="r"))
+    start = 8 + int.from_bytes(contents[:8].tobytes(), "little")
+    header, body = json.loads(contents[8:start].tobytes()), contents[start:]
+    return {
+        name: body[slice(*entry["data_offsets"])]
+        .view(_TYPES[entry["dtype"]])
+        .reshape(entry["shape"])
+        for name, entry in header.items()
+        if name in names
+    }
+
+
+def _checksum(description: dict[str, Any], arrays: Arrays) -> str:
+    digest = xxhash.xxh3_64(json.dumps(description, sort_keys=True).encode())
+    for name in sorted(arrays):
+        array = arrays[name]
+        digest.update(json.dumps([name, array.dtype.str, array.shape]).encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()

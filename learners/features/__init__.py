@@ -1,0 +1,1 @@
+"""Features: the functions from an example to named values, and how they are run over data."""

@@ -1,0 +1,328 @@
+"""Features: functions from an example to named values, and the ways to combine them."""
+
+import functools
+import itertools
+import os
+import sys
+import traceback
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, overload
+
+from chares import InputError
+from chares.learners.data.decimals import NotationError
+from chares.learners.data.row import DecimalRow, NoFieldError, Row, decimal_in, is_missing
+from chares.learners.data.source import TextSource
+from chares.learners.features import values as convert
+from chares.learners.features.values import JOINER
+from chares.learners.fingerprints import packages
+
+# The names that a feature gives one example, and their values unless it is discrete.
+Found = tuple[list[str], list[float] | None]
+# What each feature gave the current example, so that one used in several places runs once.
+Memo = dict["Feature", Found]
+Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Over = Literal["sentence", "document"] | None
+
+
+class FeatureError(InputError):
+    """A feature met or gave something that cannot be learned from."""
+
+
+class BrokenFeatureError(FeatureError):
+    """A feature's own code raised."""
+
+    exit_status = 1
+
+
+class Feature(ABC):
+    name: str
+    is_real = False
+    needs_sentences = False
+    files: tuple[TextSource, ...] = ()  # that its code reads
+
+    @abstractmethod
+    def __call__(self, example: Any) -> Any:
+        """What the feature's function returns, so that one feature can call another."""
+
+    @abstractmethod
+    def definition(self) -> list[object]:
+        """Everything that decides the feature's results, for its fingerprint."""
+
+    def upstream(self) -> list[Any]:
+        """The parts that it reads, beside the learned ones that its definition leads to."""
+        return []
+
+    def within(self) -> Iterator["Feature"]:
+        """Itself, and the features that it is made of."""
+        yield self
+        for each in self.definition():
+            if isinstance(each, Feature):
+                yield from each.within()
+
+    def batch(self, examples: Sequence[Any]) -> list[Found] | None:
+        """What it gives each example, if that is quicker to find for many at once."""
+        return None
+
+    def result(self, example: Any) -> Any:
+        return self(example)
+
+    def converted(self, result: Any) -> Found:
+        return convert.real(result) if self.is_real else (convert.discrete(result), None)
+
+    def __and__(self, other: Any) -> "Feature":
+        """Every pair of this feature's values and the other's. Real values multiply."""
+        return Conjunction(self, checked(other, "each side of &"))
+
+    def __repr__(self) -> str:
+        return f"<feature {self.name}>"
+
+    def evaluate(self, example: Any, memo: Memo) -> Found:
+        found = memo.get(self)
+        if found is None:
+            found = memo[self] = self.guarded(self._find, example, memo)
+        return found
+
+    def as_label(self, example: Any) -> Any:
+        label = self.guarded(lambda: convert.label(self.result(example)))
+        if label is None:
+            raise FeatureError(f"the label ({self.name}) is missing")
+        return label
+
+    def as_target(self, example: Any) -> float:
+        label = self.as_label(example)
+        try:
+            return convert.target(label)
+        except convert.UnusableError as unusable:
+            raise FeatureError(f"the label ({self.name}) is {unusable}") from None
+
+    def _find(self, example: Any, memo: Memo) -> Found:
+        return self.converted(self.result(example))
+
+    def guarded(self, function: Callable[..., Any], *args: object) -> Any:
+        try:
+            return function(*args)
+        except FeatureError:
+            raise
+        except convert.UnusableError as error:
+            raise FeatureError(f"the feature {self.name} gave {error}") from None
+        except NoFieldError as error:
+            message = f"in the feature {self.name}, {error}\n{users_frames(error)}"
+            raise FeatureError(message.rstrip()) from None
+        except Exception as error:
+            trace = users_frames(error)
+            message = f"the feature {self.name} raised {type(error).__name__}: {error}\n{trace}"
+            raise BrokenFeatureError(message.rstrip()) from error
+
+
+class Function(Feature):
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        is_real: bool,
+        of: str | None = None,
+        over: Over = None,
+        files: Files = (),
+        built_in: bool = False,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"a feature is a function of one example, not {function!r}")
+        if not isinstance(of, str | None):
+            raise TypeError(f"of= takes a column's name, not {of!r}")
+        if over not in (None, "sentence", "document"):
+            raise InputError(f'over= is "sentence" or "document", not {over!r}')
+        self.function, self.is_real, self._built_in = function, is_real, built_in
+        self.of, self.over, self.needs_sentences = of, over, over is not None
+        home = Path(getattr(function, "__globals__", {}).get("__file__", "interactive"))
+        self.files = text_sources(files, home.absolute().parent)
+        own_name = function.name if isinstance(function, Feature) else type(function).__name__
+        self.name = getattr(function, "__name__", own_name)
+        self.__doc__ = function.__doc__
+
+    def __call__(self, example: Any) -> Any:
+        return self.function(example)
+
+    @property
+    def is_users(self) -> bool:
+        """Whether it runs a function of the user's, and not only built-in features."""
+        if isinstance(self.function, Feature):
+            return any(isinstance(x, Function) and x.is_users for x in self.function.within())
+        return not self._built_in
+
+    def definition(self) -> list[object]:
+        # Our own code may change between releases, and models must outlive that.
+        code = self.name if self._built_in else self.function
+        return ["function", self.is_real, code, self.of, self.over]
+
+    def batch(self, examples: Sequence[Any]) -> list[Found] | None:
+        if self.of is None:
+            return None
+        find = functools.lru_cache(None, typed=True)(lambda cell: self.converted(self.apply(cell)))
+        return list(map(find, map(Column(self.of), examples)))
+
+    def result(self, example: Any) -> Any:
+        if self.of is not None:
+            return self.apply(Column(self.of)(example))
+        if self.is_real and isinstance(self.function, Column):
+            return self.function.number(example)
+        return getattr(self.function, "result", self.function)(example)
+
+    def apply(self, cell: Any) -> Any:
+        return None if cell is None else self.function(cell)
+
+
+class Column(Feature):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __call__(self, example: Any) -> Any:
+        is_keyed = isinstance(example, Row | Mapping)
+        value = example[self.name] if is_keyed else getattr(example, self.name)
+        if isinstance(value, str):
+            return value.strip() or None
+        return None if is_missing(value) else value
+
+    def number(self, example: Any) -> Any:
+        """The field, as a number already if its file may use decimal commas."""
+        try:
+            found = decimal_in(example, self.name) if isinstance(example, DecimalRow) else None
+        except NotationError as error:
+            raise FeatureError(f"the column {self.name} has {error}") from None
+        return self(example) if found is None else found
+
+    def as_target(self, example: Any) -> float:
+        if isinstance(example, DecimalRow):
+            example = Row({self.name: self.guarded(self.number, example)})
+        return super().as_target(example)
+
+    def definition(self) -> list[object]:
+        return ["column", self.name]
+
+
+class Composite(Feature):
+    def __call__(self, example: Any) -> Any:
+        names, values = self.evaluate(example, {})
+        return names if values is None else list(zip(names, values, strict=True))
+
+
+class Conjunction(Composite):
+    def __init__(self, left: Feature, right: Feature) -> None:
+        self.left, self.right = left, right
+        self.name, self.is_real = f"{left.name} & {right.name}", left.is_real or right.is_real
+
+    def definition(self) -> list[object]:
+        return ["&", self.left, self.right]
+
+    def _find(self, example: Any, memo: Memo) -> Found:
+        left, right = (_weighted(side.evaluate(example, memo)) for side in (self.left, self.right))
+        names = list(map(JOINER.join, itertools.product(left[0], right[0])))
+        if not self.is_real:
+            return names, None
+        return names, convert.finite([a * b for a, b in itertools.product(left[1], right[1])])
+
+
+class Derived(Composite):
+    """It goes by the values of one other feature, and by nothing else of the example."""
+
+    of: Feature
+
+
+class Ngrams(Derived):
+    def __init__(self, of: Feature, n: int) -> None:
+        self.of, self.n, self.name = of, n, f"ngrams({of.name}, {n})"
+
+    def definition(self) -> list[object]:
+        return ["ngrams", self.of, self.n]
+
+    def _find(self, example: Any, memo: Memo) -> Found:
+        names, _ = self.of.evaluate(example, memo)
+        shifted = (names[start:] for start in range(self.n))
+        return list(map(JOINER.join, zip(*shifted, strict=False))), None
+
+
+class _Decorator:
+    def __init__(self, is_real: bool, doc: str) -> None:
+        self._is_real, self.__doc__ = is_real, doc
+
+    @overload
+    def __call__(
+        self, function: Callable[[Any], Any], *, of: str = ..., over: Over = ..., files: Files = ...
+    ) -> Feature: ...
+
+    @overload
+    def __call__(
+        self, *, of: str = ..., over: Over = ..., files: Files = ...
+    ) -> Callable[[Callable[[Any], Any]], Feature]: ...
+
+    def __call__(
+        self, function: Any = ..., *, of: str | None = None, over: Over = None, files: Files = ()
+    ) -> Any:
+        """Given `of`, the function takes that column's value. With `over`, it takes a whole
+        "sentence" or "document", and gives a result for each token. `files` are those it reads."""
+        packages.claim(sys._getframe(1).f_globals.get("__file__"))
+        make = functools.partial(Function, is_real=self._is_real, of=of, over=over, files=files)
+        return make if function is ... else make(function)
+
+
+discrete = _Decorator(False, "A feature that gives one value or several, each present or not.")
+real = _Decorator(True, "A feature that gives a number, several, or names with numbers.")
+
+
+def column(name: str) -> Feature:
+    """One field of the example, as a discrete value. For its number, use `real(column(name))`."""
+    if not isinstance(name, str):
+        raise TypeError(f"a column's name is a string, not {name!r}")
+    return Column(name)
+
+
+def ngrams(feature: Feature, n: int) -> Feature:
+    """Each run of exactly `n` values that a discrete feature gives in a row."""
+    if (feature := checked(feature, "the first argument of ngrams")).is_real:
+        raise InputError(f"ngrams needs a discrete feature, and {feature.name} is real")
+    if not isinstance(n, int) or n < 1:
+        raise InputError(f"ngrams needs a length of at least 1, not {n!r}")
+    return Ngrams(feature, n)
+
+
+def unique_names(features: Iterable[Feature]) -> dict[str, Feature]:
+    """Different features of one name, such as lambdas, get a number."""
+    named: dict[str, Feature] = {}
+    for feature in dict.fromkeys(features):
+        name, number = feature.name, 1
+        while name in named:
+            number += 1
+            name = f"{feature.name}#{number}"
+        named[name] = feature
+    return named
+
+
+def text_sources(files: Files, folder: Path) -> tuple[TextSource, ...]:
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    return tuple(TextSource(os.fspath(path), folder=folder) for path in paths)
+
+
+def checked(feature: Any, role: str) -> Feature:
+    if isinstance(feature, Feature):
+        return feature
+    if hasattr(type(feature), "as_feature"):
+        learned: Feature = feature.as_feature()
+        return learned
+    hint = f"write column({feature!r})" if isinstance(feature, str) else "use @discrete or @real"
+    raise TypeError(f"{role} must be a feature, not {feature!r}; {hint}")
+
+
+def _weighted(found: Found) -> tuple[list[str], list[float]]:
+    names, values = found
+    if values is None:
+        names = list(dict.fromkeys(names))
+    return names, [1.0] * len(names) if values is None else values
+
+
+def users_frames(error: Exception) -> str:
+    frames = (
+        (frame, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not frame.f_globals.get("__name__", "").startswith("chares.")
+    )
+    return "".join(traceback.StackSummary.extract(frames).format())

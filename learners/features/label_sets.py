@@ -1,0 +1,47 @@
+"""Labels that are sets. Each set passes through the stages as one label, which is its JSON."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from chares.learners.data.blocks import Label, sorted_labels
+from chares.learners.features import values as convert
+from chares.learners.features.feature import Feature, checked
+
+
+class Multilabel(Feature):
+    def __init__(self, of: Feature, separator: str | None) -> None:
+        self.of, self.separator, self.name = of, separator, of.name
+
+    def __call__(self, example: Any) -> str:
+        given = self.of.result(example)
+        if isinstance(given, Mapping):
+            raise convert.UnusableError("a dict, and several labels are a list or a set")
+        labels = map(convert.label, convert.several(given))
+        if self.separator:
+            texts = [str(each) for each in labels if each is not None]
+            labels = map(convert.label, [x for text in texts for x in text.split(self.separator)])
+        return as_set(label for label in labels if label is not None)
+
+    def definition(self) -> list[object]:
+        return ["multilabel", self.of, self.separator]
+
+
+def multilabel(feature: Feature, separator: str | None = None) -> Feature:
+    """A label that is all the values of a feature, or all their parts between separators."""
+    if not isinstance(separator, str | None) or separator == "":
+        raise TypeError(f"the separator is a string such as ',', not {separator!r}")
+    return Multilabel(checked(feature, "the first argument of multilabel"), separator)
+
+
+def as_set(labels: Iterable[Label]) -> str:
+    return json.dumps(sorted_labels(labels))
+
+
+def members(label: Label) -> list[Label]:
+    found: list[Label] = json.loads(str(label))
+    return found
+
+
+def classes_in(sets: Iterable[Label]) -> list[Label]:
+    return sorted_labels(member for each in sets for member in members(each))

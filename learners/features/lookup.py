@@ -1,0 +1,57 @@
+"""A table from words or phrases to their classes, which a model's file can hold."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.native.arrays import Ints
+from chares.native.lexicon import Keys
+
+_KIND = "lookup table"
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """Key `i` is in the class `classes[codes[i]]`. A key is repeated for each of its classes."""
+
+    keys: Keys
+    codes: Ints
+    classes: list[str]
+
+    @staticmethod
+    def of(members: Mapping[str, Iterable[str]]) -> "Lookup":
+        lists = [sorted(set(each)) for each in members.values()]
+        keys = Keys.of([key.encode("utf-8", "replace") for each in lists for key in each])
+        codes = np.repeat(np.arange(len(lists), dtype=np.int32), list(map(len, lists)))
+        return Lookup(keys, codes, list(members))
+
+    @functools.cached_property
+    def table(self) -> dict[str, tuple[str, ...]]:
+        table: dict[str, tuple[str, ...]] = {}
+        keys = (each.decode(errors="replace") for each in self.keys)
+        for key, code in zip(keys, self.codes.tolist(), strict=True):
+            table[key] = (*table.get(key, ()), self.classes[code])
+        return table
+
+    @functools.cached_property
+    def beginnings(self) -> set[str]:
+        """Of the phrases, up to each of their spaces."""
+        split = (key.split(" ") for key in self.table if " " in key)
+        return {" ".join(words[:stop]) for words in split for stop in range(1, len(words))}
+
+    def save(self, path: Path) -> None:
+        self.to_stored().save(path)
+
+    def to_stored(self) -> StoredModel:
+        arrays = key_arrays(self.keys) | {"codes": self.codes}
+        return StoredModel(_KIND, {"classes": self.classes}, arrays)
+
+    @staticmethod
+    def revive(stored: StoredModel) -> "Lookup":
+        stored.expect(_KIND)
+        keys, classes = stored.keys(), stored.items("classes", str)
+        return Lookup(keys, stored.places("codes", np.int32, len(keys), len(classes)), classes)

@@ -1,1 +1,0 @@
-"""The spec language, and the plan that a spec compiles to."""

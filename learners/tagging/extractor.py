@@ -1,0 +1,251 @@
+"""Runs a tagger's features: Python for each distinct value or token, and C for all the rest."""
+
+import contextlib
+import itertools
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from chares import InputError
+from chares.learners.data.blocks import Block, Labels
+from chares.learners.data.row import Row
+from chares.learners.data.sentences import Coded, NoColumnError, Sentences
+from chares.learners.features.feature import (
+    Column,
+    Derived,
+    Feature,
+    FeatureError,
+    Found,
+    Function,
+    Memo,
+)
+from chares.learners.features.learned import Learned
+from chares.learners.metrics import tag_schemes
+from chares.learners.tagging.gazetteer import Gazetteer
+from chares.learners.tagging.templates import lay_out
+from chares.native.arrays import Ints
+from chares.native.sequence import NOTHING, Atom, Expansion, all_joined, joined, parted
+
+_MOST_REMEMBERED, _MOST_NONZEROS = 1 << 20, 1 << 30
+
+# What a feature gives a token: discrete values that are `joined`, or names with their amounts.
+Value = str | dict[str, float]
+
+
+class Extractor:
+    """It remembers what features of one column gave, so it is for one set of upstream models."""
+
+    def __init__(self, features: Iterable[Feature], label: Feature) -> None:
+        self._layout, self._label = lay_out(features), label
+        self._of_column: dict[str, list[Function]] = defaultdict(list)
+        for atom in self._layout.atoms:
+            while isinstance(atom, Derived):
+                atom = atom.of
+            if isinstance(atom, Function) and (name := _column_read(atom)):
+                self._of_column[name] += [atom] * (atom not in self._of_column[name])
+        self._known: dict[str, list[dict[Any, Value]]] = {}  # for each feature of a column
+
+    def expander(self, sentences: Sentences) -> Callable[[int, int], Expansion]:
+        """Runs the features. What it returns takes a run of the sentences, in any thread."""
+        label = self._label
+        visible = sentences.hiding(label.name) if isinstance(label, Column) else sentences
+        found: dict[Feature, Coded] = {}
+        atoms = [_atom(self._values(each, visible, found), each) for each in self._layout.atoms]
+
+        def expand(first: int, stop: int) -> Expansion:
+            expansion = Expansion(self._layout.templates, atoms, sentences.starts[first : stop + 1])
+            if expansion.offsets[-1] >= _MOST_NONZEROS:
+                raise InputError(
+                    f"{sentences.place(sentences.starts[first])}: the tokens from here have over "
+                    "2^30 features; join fewer features that each give many values"
+                )
+            return expansion
+
+        return expand
+
+    def expand(self, sentences: Sentences) -> Expansion:
+        return self.expander(sentences)(0, len(sentences))
+
+    def block(self, sentences: Sentences, as_spans: bool) -> Block:
+        """With `as_spans`, the tags are put in the one scheme that taggers learn."""
+        labels, votes = self.labels(sentences), None
+        if as_spans:
+            labels, votes = tag_schemes.standardised(labels, sentences.starts, sentences.place)
+        return Block(*self.expand(sentences).named(), labels, starts=sentences.starts, votes=votes)
+
+    def labels(self, sentences: Sentences) -> Labels:
+        label = self._label
+        name = label.name if isinstance(label, Column) else _column_read(label)
+        if name:
+            codes, cells = _column(sentences, name)
+            examples: list[Any] = [Row({name: cell}) for cell in cells]
+        else:
+            codes, examples = _every(sentences), sentences.all_tokens()
+        numbers, values = Coded.of(_each(label.as_label, examples, codes, sentences))
+        return Labels(values, numbers[codes])
+
+    def _values(self, feature: Feature, sentences: Sentences, found: dict[Feature, Coded]) -> Coded:
+        if feature not in found:
+            found[feature] = self._find(feature, sentences, found)
+        return found[feature]
+
+    def _find(self, feature: Feature, sentences: Sentences, found: dict[Feature, Coded]) -> Coded:
+        if isinstance(feature, Column):
+            codes, cells = _column(sentences, feature.name)
+            return Coded(codes, _plain(feature, cells, codes, sentences))
+        if isinstance(feature, Gazetteer):
+            words = sentences.cut(sentences.cells(feature.of))
+            codes, matches = Coded.of(list(feature.matches(words)))
+            return Coded(codes, all_joined(matches))
+        if isinstance(feature, Learned):
+            codes, answers = feature.of_tokens(sentences)
+            return Coded(codes, _plain(feature, answers, codes, sentences))
+        if isinstance(feature, Derived):
+            codes, inner = self._values(feature.of, sentences, found)
+            memos: list[Memo] = [{feature.of: (parted(each), None)} for each in inner]
+            return Coded(codes, [_merged(feature.evaluate(None, memo)) for memo in memos])
+        if isinstance(feature, Function) and feature.over:
+            return _interned(feature, _spread(feature, sentences), sentences)
+        if isinstance(feature, Function) and feature.of:
+            found |= self._by_column(feature.of, sentences)
+            return found[feature]
+        tokens = sentences.all_tokens()
+        return _interned(feature, _run(feature, feature.result, tokens, None, sentences), sentences)
+
+    def _by_column(self, name: str, sentences: Sentences) -> dict[Feature, Coded]:
+        """What all the features of one column give, of which each is run on new cells alone."""
+        (codes, cells), features = _column(sentences, name), self._of_column[name]
+        is_text = set(map(type, cells)) <= {str}  # else 1 and True would be one cell
+        known = self._known.get(name) if is_text else None
+        if not known or len(known[-1]) > _MOST_REMEMBERED:
+            known = [{} for _ in features]
+        # The last is filled last, so what another thread has put there is in all.
+        new = list(itertools.filterfalse(known[-1].__contains__, cells)) if known[-1] else cells
+        columns: list[Any] = []
+        for feature in features if new or not cells else ():
+            try:
+                results = list(map(feature.function if is_text else feature.apply, new))
+                columns.append(_plain(feature, results, codes, sentences))
+            except Exception:  # again and slowly, to find the token
+                results = _run(feature, feature.apply, cells, codes, sentences)
+                _plain(feature, results, codes, sentences)
+                raise
+        if is_text:
+            for memo, values in zip(known, columns, strict=False):
+                memo.update(zip(new, values, strict=True))
+            self._known[name] = known
+        if len(new) < len(cells):
+            columns = [list(map(memo.__getitem__, cells)) for memo in known]
+        return {x: Coded(codes, values) for x, values in zip(features, columns, strict=True)}
+
+
+def _column_read(feature: Feature) -> str | None:
+    """That of a function of one cell."""
+    return feature.of if isinstance(feature, Function) and not feature.over else None
+
+
+def _column(sentences: Sentences, name: str) -> Coded:
+    try:
+        return sentences.column(name)
+    except NoColumnError as error:
+        is_placed = not sentences.size or ": cannot read" in str(error)
+        raise InputError(str(error) if is_placed else f"{sentences.place(0)}: {error}") from None
+
+
+def _every(sentences: Sentences) -> Ints:
+    return np.arange(sentences.size, dtype=np.int32)
+
+
+def _each(
+    function: Callable[[Any], Any], items: Sequence[Any], codes: Ints | None, sentences: Sentences
+) -> list[Any]:
+    """An error names the first token whose code is that of the item."""
+    results: list[Any] = []
+    try:
+        results += map(function, items)
+    except FeatureError as error:
+        token = len(results) if codes is None else int((codes == len(results)).argmax())
+        error.args = (f"{sentences.place(token)}: {error}",)
+        raise
+    return results
+
+
+def _run(
+    feature: Feature,
+    function: Callable[[Any], Any],
+    items: Sequence[Any],
+    codes: Ints | None,
+    sentences: Sentences,
+) -> list[Any]:
+    return _each(lambda item: feature.guarded(function, item), items, codes, sentences)
+
+
+def _spread(feature: Function, sentences: Sentences) -> list[Any]:
+    """A result for each token, from a function of a whole sentence or document."""
+    wholes: list[Any] = sentences.cut(sentences.cells(feature.of)) if feature.of else []
+    wholes = wholes or [sentence for document in sentences.tokens for sentence in document]
+    edges = sentences.starts.tolist()
+    if feature.over == "document":
+        cuts = sentences.documents.tolist()
+        wholes = [wholes[first:stop] for first, stop in itertools.pairwise(cuts)]
+        edges = [edges[cut] for cut in cuts]
+    results: list[Any] = []
+    for whole, start, stop in zip(wholes, edges, edges[1:], strict=False):
+        try:
+            results += feature.guarded(lambda x: list(feature.function(x)), whole) if whole else ()
+            if len(results) != stop:
+                raise FeatureError(
+                    f"the feature {feature.name} gave {len(results) - start} results for a "
+                    f"{feature.over} of {stop - start} tokens; give one for each, or None"
+                )
+        except FeatureError as error:
+            error.args = (f"{sentences.place(start)}: {error}",)
+            raise
+    return results
+
+
+def _plain(
+    feature: Feature, results: list[Any], codes: Ints | None, sentences: Sentences
+) -> list[Value]:
+    """The usual kinds of result are told apart once for all, and converted with no call each."""
+    if not feature.is_real:
+        kinds = set(map(type, results))
+        if kinds <= {str}:
+            return results
+        if kinds <= {str, bool, int, type(None)}:
+            return [NOTHING if each is None else str(each) for each in results]
+        if kinds <= {list, tuple, set, type(None)}:
+            with contextlib.suppress(TypeError):
+                lists = [each or () for each in results] if type(None) in kinds else results
+                if set in kinds:  # whose order differs from process to process
+                    lists = [sorted(each) if type(each) is set else each for each in lists]
+                return [*all_joined(lists)]
+    return _run(feature, lambda x: _merged(feature.converted(x)), results, codes, sentences)
+
+
+def _interned(feature: Feature, results: list[Any], sentences: Sentences) -> Coded:
+    if set(map(type, results)) <= {str, type(None)}:
+        codes, distinct = Coded.of(results)
+        return Coded(codes, _plain(feature, distinct, codes, sentences))
+    return Coded(_every(sentences), _plain(feature, results, None, sentences))
+
+
+def _merged(found: Found) -> Value:
+    """Real values of one name add up."""
+    names, amounts = found
+    if amounts is None:
+        return joined(names)
+    totals = dict.fromkeys(names, 0.0)
+    for name, amount in zip(names, amounts, strict=True):
+        totals[name] += amount
+    return totals
+
+
+def _atom(coded: Coded, feature: Feature) -> Atom:
+    codes, values = coded
+    if not feature.is_real:
+        return Atom(codes, values)
+    amounts = [amount for each in values for amount in each.values()]
+    return Atom(codes, all_joined(values), amounts)

@@ -1,0 +1,181 @@
+"""A trained tagger. It never changes, so any number of threads can use it."""
+
+import functools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import NoneType
+
+import numpy as np
+
+from chares.learners.data.blocks import Block, Label, Labels, sorted_labels
+from chares.learners.data.lexicon import ids_in
+from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.learners.metrics import tag_schemes
+from chares.learners.tagging.decoding import MOST_STATES
+from chares.native import linear
+from chares.native.arrays import Floats, Ints, Longs, Rows, aligned_zeros, offsets_of, pick_runs
+from chares.native.lexicon import Keys
+from chares.native.online.decoder import MAX_LAG, Decoder, rows_for
+from chares.native.online.table import Table, width_for
+from chares.native.sequence import AFTER, BEFORE, Buckets, Hashed, hashes_of, lags_of
+
+KIND = "tagger"
+MOST_IDS, HASH_BYTES = 1 << 28, 8
+
+
+@dataclass(frozen=True)
+class TaggerModel:
+    labels: list[Label]  # as they are learned
+    lexicon: Keys  # sorted, and so by their lags. Each has the next `rows_for` of the table's ids
+    table: Table
+    decoder: Decoder
+    scheme: str | None  # in which its spans are written
+
+    def with_keys(self, lexicon: Keys, places: Ints) -> "TaggerModel":
+        """Of a model of shards, in which the keys start at `places`. Those of no weight go."""
+        sizes = rows_for(lags_of(lexicon), len(self.labels))
+        is_used = np.asarray(self.table.weights.any(axis=1))
+        slots = np.where(is_used[self.table.slots], self.table.slots, 0)
+        before = offsets_of(slots > 0)
+        [kept] = (before[places + sizes] > before[places]).nonzero()
+        starts = offsets_of(sizes[kept])
+        ids = np.repeat(places[kept] - starts[:-1], sizes[kept]) + np.arange(starts[-1])
+        table, keys = Table(slots[np.append(ids, [-1])], self.table.weights), lexicon.take(kept)
+        decoder = Decoder(self.decoder.beam, ends_of(keys, len(self.labels)), self.decoder.allowed)
+        return TaggerModel(self.labels, keys, table, decoder, self.scheme)
+
+    @functools.cached_property
+    def tags(self) -> list[Label]:
+        """As they are written."""
+        return sorted_labels(tag for label in self.labels for tag in self._spellings(label))
+
+    def rows_of(self, block: Block) -> Rows:
+        ids = ids_in(self.lexicon, block.keys)
+        return block.rows.renumber(np.where(ids < 0, ids, self._starts[ids].astype(np.int32)))
+
+    def rows_from(self, found: Hashed) -> Rows:
+        return self._buckets.rows(found.offsets, found.hashes, found.amounts)
+
+    def decode(self, rows: Rows, starts: Longs) -> Ints:
+        """Places in `labels`, or -1 in a sentence that no tags fit."""
+        return self.decoder.tag(self.table, rows, starts)
+
+    def written(self, learned: Labels, starts: Longs) -> Labels:
+        if self.scheme is None:
+            return learned
+        is_own = learned.values is self.labels
+        speller = self._speller if is_own else tag_schemes.Speller(learned.values, self.scheme)
+        return speller.write(learned.codes, starts)
+
+    def scores(self, rows: Rows, starts: Longs, codes: Ints) -> Floats:
+        """[tokens, tags], after the earlier tags that the `codes` give."""
+        rows, table = self.decoder.given(rows, starts, codes), self.table
+        scores = linear.scores(rows.renumber(table.slots), table.weights, self._bias)
+        meanings = [
+            [at for at, label in enumerate(self.labels) if tag in self._spellings(label)]
+            for tag in self.tags
+        ]
+        return np.stack([scores[:, each].max(axis=1) for each in meanings], axis=1)
+
+    def heaviest(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
+        [ids] = self.table.slots[:-1].nonzero()
+        for column, label in enumerate(self.labels):
+            weights = self.table.weights[self.table.slots[ids], column]
+            best = np.argsort(-weights, kind="stable")[:count]
+            yield (
+                label,
+                [(self._name(ids[at]), float(weights[at])) for at in best if weights[at] > 0],
+            )
+
+    def to_stored(self) -> StoredModel:
+        [used] = self.table.slots.nonzero()
+        rows = self.table.slots[used]
+        order = np.argsort(rows)  # as training first changed them, which is about commonest first
+        weights = self.table.weights.take(rows[order], axis=0)[:, : len(self.labels)]
+        cells = np.flatnonzero(weights != 0)
+        arrays = key_arrays(self.lexicon)
+        arrays |= {"ids": used[order], "cells": cells, "weights": weights.flat[cells]}
+        arrays["allowed"] = self.decoder.allowed.view(np.uint8)
+        fields = {"labels": self.labels, "beam": self.decoder.beam, "scheme": self.scheme}
+        return StoredModel(KIND, fields, arrays)
+
+    @staticmethod
+    def revive(stored: StoredModel) -> "TaggerModel":
+        stored.expect(KIND)
+        keys, labels, beam = stored.keys(), stored.labels(), stored.field("beam", int)
+        scheme, size = stored.field("scheme", str, NoneType), len(labels)
+        stored.check(size and (not scheme or all(map(tag_schemes.is_learned, labels))), "labels")
+        stored.check(scheme in (None, *tag_schemes.SCHEMES), "scheme")
+        stored.check(0 < beam <= MOST_STATES, "beam")
+        stored.check((np.diff(keys.offsets) > HASH_BYTES).all(), "key_offsets")
+        allowed, ends = stored.array("allowed", np.uint8, size + 1, size + 1), ends_of(keys, size)
+        stored.check((np.diff(lags_of(keys)) >= 0).all() and ends[-1] <= MOST_IDS, "key_bytes")
+        ids = stored.places("ids", np.int64, None, ends[-1] + 1)
+        cells = stored.places("cells", np.int64, None, len(ids) * size)
+        values = stored.array("weights", np.float32, len(cells))
+        table = Table(
+            np.zeros(ends[-1] + 1, np.int32), aligned_zeros((len(ids) + 1, width_for(size)))
+        )
+        table.slots[ids] = np.arange(1, len(ids) + 1)
+        table.weights[1:][np.divmod(cells, size)] = values
+        model = TaggerModel(labels, keys, table, Decoder(beam, ends, allowed != 0), scheme)
+        _ = model._buckets  # now, so that a server's first call is as quick as the rest
+        return model
+
+    @functools.cached_property
+    def _starts(self) -> Longs:
+        return offsets_of(rows_for(lags_of(self.lexicon), len(self.labels)))
+
+    @functools.cached_property
+    def _buckets(self) -> Buckets:
+        return Buckets(hashes_of(self.lexicon), self._starts[:-1].astype(np.int32))
+
+    @functools.cached_property
+    def _speller(self) -> tag_schemes.Speller:
+        assert self.scheme is not None
+        return tag_schemes.Speller(self.labels, self.scheme)
+
+    @property
+    def _bias(self) -> Floats:
+        bias: Floats = self.table.weights[self.table.slots[-1]]
+        return bias
+
+    def _spellings(self, label: Label) -> list[Label]:
+        return [*tag_schemes.spellings(str(label), self.scheme)] if self.scheme else [label]
+
+    def _name(self, row: int) -> str:
+        number = int(self._starts.searchsorted(row, "right")) - 1
+        key, tags = self.lexicon.key(number), [*map(str, self.labels), BEFORE]
+        name, *values = key[HASH_BYTES:].decode(errors="replace").split("\0")
+        lags = (key[0] >> (8 - MAX_LAG)).bit_count()
+        earlier = np.unravel_index(row - self._starts[number], [len(tags)] * lags)
+        text = " ".join([*values, *(tags[each] for each in earlier)]).replace("\x1f", " ")
+        return f"{name} = {text.replace(BEFORE, '<start>').replace(AFTER, '<end>')}"
+
+
+def ends_of(lexicon: Keys, labels: int) -> list[int]:
+    """Where the ids of the keys with each set of lags end."""
+    lags = np.arange(1 << MAX_LAG)
+    counts = np.bincount(lags_of(lexicon), minlength=len(lags)).tolist()
+    ends, total = [], 0
+    for count, rows in zip(counts, rows_for(lags, labels).tolist(), strict=True):
+        ends.append(total := total + count * rows)
+    return ends
+
+
+def places_by_lags(lexicon: Keys, places: Ints, labels: int) -> Ints:
+    """Where each key's ids start: by their lags, and then in the order of the given places."""
+    lags, order = lags_of(lexicon), np.empty_like(places)
+    order[places] = np.arange(len(places))
+    order = order[np.argsort(lags[order].astype(np.int8), kind="stable")]
+    starts = np.empty_like(places)
+    starts[order] = offsets_of(rows_for(lags[order], labels))[:-1]
+    return starts
+
+
+def some_sentences(found: Hashed, starts: Longs, chosen: Longs) -> tuple[Hashed, Longs, Longs]:
+    """Their features, their starts, and the places that their tokens had."""
+    packed, tokens = pick_runs(starts, chosen)
+    offsets, places = pick_runs(found.offsets, tokens)
+    amounts = None if found.amounts is None else found.amounts[places]
+    return Hashed(offsets, found.hashes[places], amounts), packed, tokens

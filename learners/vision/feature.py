@@ -1,0 +1,42 @@
+"""Images, and image models, as features of another learner."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from chares.learners.features.dense import Vector
+from chares.learners.features.feature import Column
+from chares.native.arrays import Floats
+
+
+class Codes(Vector):
+    def __init__(self, part: Any) -> None:
+        self.part = part
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        name: str = self.part.name
+        return name
+
+    def definition(self) -> list[object]:
+        return ["codes", self.part]
+
+    def rows(self, examples: Sequence[Any]) -> Floats:
+        found: Floats = self.part.model.features(examples)
+        return found
+
+
+class Pixels(Vector):
+    name = "pixels"
+
+    def definition(self) -> list[object]:
+        return ["pixels"]
+
+    def rows(self, examples: Sequence[Any]) -> Floats:
+        images = [np.asarray(Column("image")(each)) for each in examples]
+        scaled = [x.ravel() / np.float32(255 if x.dtype == np.uint8 else 1) for x in images]
+        return np.array(scaled, np.float32)
+
+
+pixels = Pixels()
