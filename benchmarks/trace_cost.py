@@ -10,7 +10,7 @@ from statistics import median, quantiles
 from harness import chares, data_file
 from vision_data import NETWORKS, split_off_dev
 
-from chares.runtime.trace.events import EVENT
+from chares.runtime.trace.reading import EVENT
 
 IMAGES = "data=read.images('train-x.npy', 'train-y.npy')"
 LEARNERS = {

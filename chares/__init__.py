@@ -1,35 +1,46 @@
-"""Charm++-style actors for Python, on MPI. docs/actors.md is the manual."""
+"""Charm++-style actors for Python, on MPI. docs/actors.md is the manual.
 
-from chares.chare import Chare, create, create_array, create_group, destroy
-from chares.collectives import allreduce
-from chares.job import (
-    clock,
-    directory,
-    host,
-    isolated,
-    launch,
-    rank,
-    rank_count,
-    remove_run,
-    run,
-    supervise,
-    usable_cores,
-    usable_memory,
-)
-from chares.meter import milestone, progress
-from chares.metrics import record
-from chares.moving import balance, migrate
-from chares.patterns.channels import Channel, Endpoint
-from chares.patterns.tasks import as_completed, map
-from chares.proxy import array_of
-from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
-from chares.runtime.balancers import Loads, greedy, refine
-from chares.runtime.errors import DeadlockError, InputError, Stopped
-from chares.runtime.job.nfs import refresh, remove_tree
-from chares.runtime.job.temporary import temporary_directory
-from chares.saved_names import saved_alias, saved_as
-from chares.shared import SharedArray, create_shared
-from chares.waiting import checkpoint, drain, gather, notify, quiescence, sleep, until
+Each public name is imported when it is first used, so that a process which only supervises a job
+loads neither NumPy nor the scheduler.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+# This connects a supervised rank to its supervisor, before the program can read its input or fail.
+from chares.runtime.job import ending as _ending  # noqa: F401
+
+if TYPE_CHECKING:
+    from chares.chare import Chare, create, create_array, create_group, destroy
+    from chares.collectives import allreduce
+    from chares.job import (
+        clock,
+        directory,
+        host,
+        isolated,
+        launch,
+        rank,
+        rank_count,
+        remove_run,
+        supervise,
+        usable_cores,
+        usable_memory,
+    )
+    from chares.meter import milestone, progress
+    from chares.metrics import record
+    from chares.moving import balance, migrate
+    from chares.patterns.channels import Channel, Endpoint
+    from chares.patterns.tasks import as_completed, map
+    from chares.proxy import array_of
+    from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
+    from chares.running import run
+    from chares.runtime.balancers import Loads, greedy, refine
+    from chares.runtime.errors import DeadlockError, InputError, Stopped
+    from chares.runtime.job.nfs import refresh, remove_tree
+    from chares.runtime.job.temporary import temporary_directory
+    from chares.saved_names import saved_alias, saved_as
+    from chares.shared import SharedArray, create_shared
+    from chares.waiting import checkpoint, drain, gather, notify, quiescence, sleep, until
 
 __all__ = [
     "ALL",
@@ -88,3 +99,41 @@ __all__ = [
     "usable_cores",
     "usable_memory",
 ]
+
+_NAMES_BY_MODULE = {
+    "chares.chare": "Chare create create_array create_group destroy",
+    "chares.collectives": "allreduce",
+    "chares.job": (
+        "clock directory host isolated launch rank rank_count remove_run supervise "
+        "usable_cores usable_memory"
+    ),
+    "chares.meter": "milestone progress",
+    "chares.metrics": "record",
+    "chares.moving": "balance migrate",
+    "chares.patterns.channels": "Channel Endpoint",
+    "chares.patterns.tasks": "as_completed map",
+    "chares.proxy": "array_of",
+    "chares.reducers": "ALL ANY MAX MIN PRODUCT SUM reducer",
+    "chares.running": "run",
+    "chares.runtime.balancers": "Loads greedy refine",
+    "chares.runtime.errors": "DeadlockError InputError Stopped",
+    "chares.runtime.job.nfs": "refresh remove_tree",
+    "chares.runtime.job.temporary": "temporary_directory",
+    "chares.saved_names": "saved_alias saved_as",
+    "chares.shared": "SharedArray create_shared",
+    "chares.waiting": "checkpoint drain gather notify quiescence sleep until",
+}
+_MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'chares' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(_MODULES[name]), name)
+        return value

@@ -13,7 +13,7 @@ from chares.proxy import Proxy, address_of, array_of
 from chares.runtime import scheduler
 from chares.runtime.codec import Parcel, decode
 from chares.runtime.conditions import Condition
-from chares.runtime.errors import Failure, rebuild
+from chares.runtime.failures import Failure, rebuild
 from chares.runtime.futures import Future, Task
 from chares.runtime.mailbox import (
     ABSENT,

@@ -1,102 +1,32 @@
-"""Starting a job, and asking where one is running."""
+"""Launches supervised jobs, and tells a program where it is running.
+
+A supervisor imports this module, so it must not import NumPy or the scheduler.
+"""
 
 import contextlib
-import dataclasses
 import operator
 import os
-import socket
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from chares.chare import Chare, check_class
-from chares.runtime import cgroups, scheduler
-from chares.runtime.balancers import Balancer, refine
+from chares.runtime import runs
 from chares.runtime.errors import InputError, Stopped
-from chares.runtime.job import ending, tether
-from chares.runtime.job.clerk import attended
-from chares.runtime.job.conductor import Program
+from chares.runtime.job import tether
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import SIMULATED, create, directory_for, remove
+from chares.runtime.job.directory import create, directory_for, remove
 from chares.runtime.job.isolation import is_isolated, isolating
-from chares.runtime.job.launch import announced, launched_as, open_transport
-from chares.runtime.job.lookout import looking_out
-from chares.runtime.job.rank import Rank, current
+from chares.runtime.job.launch import announced, launched_as
 from chares.runtime.job.settings import MOST_RANKS, Settings
 
 if TYPE_CHECKING:
     from chares.runtime.supervisor.attempt import Ended
 
-_one_job = threading.Lock()
+job_lock = threading.Lock()
 begun = threading.Event()  # whether this process has had a job
-
-# The command's words are relative to this folder, and a script may leave it before its job starts.
-try:
-    _first_folder = os.getcwd()
-except FileNotFoundError:
-    _first_folder = os.curdir
-
-
-def run(
-    main: type[Chare],
-    /,
-    *args: Any,
-    directory: str | os.PathLike[str] | None = None,
-    version: str | None = None,
-    balance_every: float | None = None,
-    balancer: Balancer = refine,
-    resumable: bool = True,
-) -> Any:
-    """Creates `main(*args)` on rank 0, runs its `main` method, then the calls still outstanding.
-
-    Every rank returns what `main` returned, or raises the exception that ended the job. If the
-    run's `directory` holds a checkpoint, the job resumes from it, unless the program's code or
-    arguments have changed. A program that tracks its own inputs gives a `version` instead: then
-    a checkpoint of another version is dropped, and any other change is allowed. With
-    `balance_every`, the `balancer` is run about that many seconds apart. A job that is not
-    `resumable` saves nothing and takes no lock, and a signal ends it at once.
-
-    If `CHARES_RANKS`, `CHARES_HOSTS` or `CHARES_HOSTFILE` asks for ranks, and no launcher has
-    started any, the script is run again as a supervised job, and this process exits when that does.
-    """
-    check_class(main)
-    if not callable(getattr(main, "main", None)):
-        raise TypeError(f"{main.__name__} needs a method `async def main(self)`")
-    if balance_every is not None and not balance_every >= 0:
-        raise ValueError(f"cannot balance every {balance_every} seconds")
-    with _reported_plainly():
-        settings, directory = Settings.read(), _chosen(directory)
-        if settings.asks_for_ranks and not settings.is_simulated and announced() is None:
-            _launch_script(directory, resumable)
-        if resumable and settings.dir_link and not tether.orders and rank() == 0:
-            _link(settings.dir_link, directory)
-    program = Program(main, args, directory, version, balance_every, balancer, resumable)
-    if not _one_job.acquire(blocking=False):
-        raise RuntimeError("a job is already running in this process")
-    try:
-        begun.set()
-        if settings.is_simulated:
-            from chares.runtime.job.simulation import simulate_as_set
-
-            apart = dataclasses.replace(program, directory=program.directory / SIMULATED)
-            return simulate_as_set(apart, settings)
-        tether.say(resumable=resumable)
-        if rank_count() > 1:
-            ending.guard()
-        here = Rank(open_transport(), program)
-        clerk = here.conductor.hire_clerk() if here.conductor and resumable else None
-        with contextlib.ExitStack() as stack:
-            if resumable:
-                stack.enter_context(attended(clerk, program.directory))
-                stack.enter_context(looking_out(here.steward, program.directory))
-            while here.step():
-                pass
-            return here.leave()
-    finally:
-        _one_job.release()
 
 
 def launch(
@@ -156,7 +86,7 @@ def isolated() -> Iterator[bool]:
     it gets False, and may only `supervise`.
     """
     with isolating():
-        yield not (_one_job.locked() or scheduler.running or tether.orders)
+        yield not (job_lock.locked() or runs.latest.scheduler or tether.orders)
 
 
 def usable_cores() -> int:
@@ -164,33 +94,42 @@ def usable_cores() -> int:
 
     That is within its container's limit. In one of a job's several ranks, it is 1.
     """
-    ranks = scheduler.running.ranks if scheduler.running else (announced() or (0, 1))[1]
+    from chares.runtime import cgroups
+
+    scheduler = runs.latest.scheduler
+    ranks = scheduler.ranks if scheduler else (announced() or (0, 1))[1]
     return cgroups.usable_cores() if ranks == 1 or is_isolated() else 1
 
 
 def usable_memory() -> int:
     """The bytes of memory that this host's ranks can use together, within a container's limit."""
+    from chares.runtime import cgroups
+
     return cgroups.usable_memory()
 
 
 def rank() -> int:
     """The rank that this code is running on, from 0."""
-    return scheduler.running.rank if scheduler.running else (announced() or (0, 1))[0]
+    scheduler = runs.latest.scheduler
+    return scheduler.rank if scheduler else (announced() or (0, 1))[0]
 
 
 def rank_count() -> int:
     """The number of ranks in the job. It can differ after a restart."""
-    return scheduler.running.ranks if scheduler.running else (launched_as() or (0, 1))[1]
+    scheduler = runs.latest.scheduler
+    return scheduler.ranks if scheduler else (launched_as() or (0, 1))[1]
 
 
 def host() -> str:
     """The name of the machine that this code is running on."""
-    return scheduler.running.post.transport.host if scheduler.running else socket.gethostname()
+    scheduler = runs.latest.scheduler
+    return scheduler.post.transport.host if scheduler else os.uname().nodename
 
 
 def clock() -> float:
     """Seconds from some fixed moment, for timing on one rank. In a simulation they are virtual."""
-    return scheduler.running.post.transport.glance() if scheduler.running else time.perf_counter()
+    scheduler = runs.latest.scheduler
+    return scheduler.post.transport.glance() if scheduler else time.perf_counter()
 
 
 def directory(program: str | os.PathLike[str] | None = None, /) -> Path:
@@ -199,8 +138,10 @@ def directory(program: str | os.PathLike[str] | None = None, /) -> Path:
     Given the file of a program, returns where that program's jobs go, and creates nothing:
     the folder that `chares --dir` names, or else one under `.chares/` beside the file.
     """
-    if program is not None or scheduler.running is None:
+    if program is not None or runs.latest.scheduler is None:
         return directory_for(program)
+    from chares.runtime.job.rank import current
+
     here = current()
     if here.conductor is not None:
         here.conductor.directory.claim()
@@ -218,32 +159,7 @@ def remove_run(directory: str | os.PathLike[str], /) -> None:
         remove(Path(directory))
 
 
-@contextlib.contextmanager
-def _reported_plainly() -> Iterator[None]:
-    """Bad input ends a script as it ends the command: with one line, and the status 2."""
-    try:
-        yield
-    except InputError as error:
-        if announced() is None:
-            ending.agree_on(error, speaks=True)
-        else:  # The other ranks may not have met it, and then they must be ended.
-            ending.guard()
-        raise
-
-
-def _launch_script(directory: Path, resumable: bool) -> None:
-    file = getattr(sys.modules["__main__"], "__file__", None)
-    is_script = os.path.isfile(file) if file else sys.argv[:1] == ["-c"]
-    if not is_script or hasattr(sys, "ps1") or sys.flags.inspect:
-        raise InputError(
-            "CHARES_RANKS, CHARES_HOSTS or CHARES_HOSTFILE asks for ranks, which cannot run what "
-            "was typed in a notebook or at a prompt; put the program in a file, or unset it"
-        )
-    os.chdir(_first_folder)
-    launch(directory=directory, resumable=resumable)
-
-
-def _link(link: Path, directory: Path) -> None:
+def link_directory(link: Path, directory: Path) -> None:
     try:
         if link.is_symlink():
             link.unlink()
@@ -260,9 +176,11 @@ def _supervise(
     if isinstance(ranks, bool) or not 1 <= operator.index(ranks) <= MOST_RANKS:
         raise InputError(f"a job needs at least 1 rank and at most {MOST_RANKS:,}, not {ranks}")
     if resumable and (link := Settings.read().dir_link):
-        _link(link, _chosen(directory))
-    return supervision.supervise(arguments, int(ranks), _chosen(directory), resumable=resumable)
+        link_directory(link, chosen_directory(directory))
+    return supervision.supervise(
+        arguments, int(ranks), chosen_directory(directory), resumable=resumable
+    )
 
 
-def _chosen(directory: str | os.PathLike[str] | None) -> Path:
+def chosen_directory(directory: str | os.PathLike[str] | None) -> Path:
     return directory_for(None) if directory is None else Path(directory).absolute()

@@ -1,6 +1,5 @@
 """Proxies. Their attributes are the user's methods and nothing else, hence the awkward names."""
 
-import difflib
 import inspect
 import itertools
 import operator
@@ -152,6 +151,8 @@ class Proxy(Handle, tag=Tag.PROXY):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(f"{name} is private, so a proxy cannot call it")
+        import difflib
+
         methods = [method for method in vars(type(self)) if not method.startswith("_")]
         close = difflib.get_close_matches(name, methods, n=1)
         hint = f"did you mean {close[0]}?" if close else "a proxy reaches methods, not attributes"

@@ -1,11 +1,10 @@
 """What a coroutine waits for, and the record of a coroutine that is waiting."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextvars import Context, copy_context
-from dataclasses import dataclass, field
+from contextvars import copy_context
 from typing import Any
 
-from chares.runtime.errors import Failure, rebuild
+from chares.runtime.failures import Failure, rebuild
 from chares.runtime.placement import Family
 from chares.runtime.resident import Resident
 
@@ -99,16 +98,35 @@ def gather_into(whole: Future, parts: list[Future], fail: Callable[[Failure], No
         whole.finish([])
 
 
-@dataclass(eq=False, slots=True)
 class Task:
     """A running `async` method. `deliver` takes its result or its `Failure`."""
 
-    coroutine: Any
-    chare: Resident
-    method: str
-    deliver: Callable[[Any], None]
-    has_caller: bool = False  # whether a reply is due
-    is_round: bool = False  # whether it is a member's part in a collective
-    waiting: Future | None = None
-    # As under asyncio, it starts with a copy of the context variables of the code that starts it.
-    context: Context = field(default_factory=copy_context)
+    __slots__ = (
+        "chare",
+        "context",
+        "coroutine",
+        "deliver",
+        "has_caller",
+        "is_round",
+        "method",
+        "waiting",
+    )
+
+    def __init__(
+        self,
+        coroutine: Any,
+        chare: Resident,
+        method: str,
+        deliver: Callable[[Any], None],
+        has_caller: bool = False,
+        is_round: bool = False,
+    ) -> None:
+        self.coroutine = coroutine
+        self.chare = chare
+        self.method = method
+        self.deliver = deliver
+        self.has_caller = has_caller  # A caller is waiting for a reply.
+        self.is_round = is_round  # The task is one member's part in an allreduce.
+        self.waiting: Future | None = None
+        # As under asyncio, it starts with a copy of its creator's context variables.
+        self.context = copy_context()

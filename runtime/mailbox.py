@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from chares.runtime import scheduler
-from chares.runtime.errors import Failure
+from chares.runtime.failures import Failure
 from chares.runtime.futures import Future
 from chares.runtime.placement import Family
 from chares.runtime.protocols.allreduce import Call, Fault, likeliest

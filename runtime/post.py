@@ -13,19 +13,22 @@ import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import msgpack
 
 from chares.runtime.buffers import Buffer
 from chares.runtime.codec import TOO_LARGE, Parcel
-from chares.runtime.errors import Failure, capture
+from chares.runtime.failures import Failure, capture
 from chares.runtime.progress_thread import ProgressThread
 from chares.runtime.protocols.broadcast import Arrivals, Stamps
 from chares.runtime.protocols.tree import Tree
 from chares.runtime.records import Record
 from chares.runtime.trace.events import RECEIVED, SENT
-from chares.runtime.trace.recorder import Recorder
 from chares.runtime.transport import Frame, Transport
+
+if TYPE_CHECKING:
+    from chares.runtime.trace.recorder import Recorder
 
 # The longest that a record waits for others to share its frame.
 BATCH_SECONDS = 200e-6
@@ -45,7 +48,7 @@ class Post:
         queue: deque[Record],
         on_signal: Callable[[Record], None],
         on_fatal: Callable[[Failure], None],
-        trace: Recorder | None,
+        trace: "Recorder | None",
     ) -> None:
         self._on_signal, self._on_fatal, self._trace = on_signal, on_fatal, trace
         self.transport = transport

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from chares.runtime.codec import ATOMS
-from chares.runtime.errors import Failure, capture, destroyed
+from chares.runtime.errors import destroyed
+from chares.runtime.failures import Failure, capture
 from chares.runtime.futures import Site, describe
 from chares.runtime.placement import Family, Placement
 from chares.runtime.protocols.reduction import Combine, Node, Waiting, climb, subtrees

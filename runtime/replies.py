@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from chares.runtime.codec import ATOMS
-from chares.runtime.errors import Failure, capture
+from chares.runtime.failures import Failure, capture
 from chares.runtime.futures import Future
 from chares.runtime.records import Record
 from chares.runtime.values import unpack_result

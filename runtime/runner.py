@@ -2,19 +2,21 @@
 
 import math
 from collections import defaultdict, deque
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chares.runtime.codec import ATOMS, decode
 from chares.runtime.conditions import Condition, Conditions
-from chares.runtime.errors import Failure, capture
+from chares.runtime.failures import Failure, capture
 from chares.runtime.futures import Future, Task
 from chares.runtime.post import Post
 from chares.runtime.records import RESUME, Record
 from chares.runtime.resident import Resident, label
 from chares.runtime.steps import call_in_step
 from chares.runtime.trace.events import RUN
-from chares.runtime.trace.recorder import Recorder
 from chares.runtime.values import Arguments
+
+if TYPE_CHECKING:
+    from chares.runtime.trace.recorder import Recorder
 
 # A method that last took less than this is run without first sending what is waiting.
 SHORT_SECONDS = 50e-6
@@ -29,7 +31,7 @@ _NOT_ASYNCIO = (
 
 
 class Runner:
-    def __init__(self, post: Post, queue: deque[Record], trace: Recorder | None) -> None:
+    def __init__(self, post: Post, queue: deque[Record], trace: "Recorder | None") -> None:
         self.tasks: dict[Task, None] = {}
         self.task: Task | None = None
         self.chare: Resident | None = None

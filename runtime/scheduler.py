@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
 from types import CoroutineType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chares.runtime.codec import ATOMS
-from chares.runtime.errors import Failure, capture, destroyed
+from chares.runtime.errors import destroyed
+from chares.runtime.failures import Failure, capture
 from chares.runtime.futures import Future, Site, Task, gather_into
 from chares.runtime.placement import GROUP, SINGLE, Family, Placement
 from chares.runtime.post import BATCH_SECONDS, Post
@@ -20,9 +21,11 @@ from chares.runtime.resident import PUT, Resident, blank, class_of
 from chares.runtime.roster import Roster
 from chares.runtime.runner import Runner
 from chares.runtime.steps import Steps
-from chares.runtime.trace.recorder import Recorder
 from chares.runtime.transport import Transport
 from chares.runtime.values import Arguments, pack_arguments, pack_result
+
+if TYPE_CHECKING:
+    from chares.runtime.trace.recorder import Recorder
 
 # The scheduler of the job that is running in this process, if one is.
 running: "Scheduler | None" = None
@@ -40,7 +43,7 @@ class Scheduler:
         transport: Transport,
         on_signal: Callable[[Record], None],
         on_fatal: Callable[[Failure], None],
-        trace: Recorder | None = None,
+        trace: "Recorder | None" = None,
     ) -> None:
         self.trace = trace
         self.rank, self.ranks, self.clock = transport.rank, transport.ranks, transport.clock

@@ -8,7 +8,6 @@ chare's calls to itself belong to the step that it is in.
 import itertools
 from collections.abc import Callable, Coroutine, Generator
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from types import CoroutineType
 from typing import Any, NamedTuple
 
@@ -63,26 +62,30 @@ class Stepped(Resident):
         raise NotImplementedError
 
 
-@dataclass(slots=True)
 class RunningStep:
-    step: Step
-    chare: Resident
-    count: int  # A chare's calls to itself have the count of the call that they are nested in.
-    own_calls: dict[str, int] = field(default_factory=dict)
+    """The step that a running method belongs to."""
+
+    __slots__ = ("chare", "count", "own_calls", "step")
+
+    def __init__(self, step: Step, chare: Resident, count: int) -> None:
+        self.step, self.chare = step, chare
+        self.count = count  # A chare's calls to itself share the count of the enclosing call.
+        self.own_calls: dict[str, int] = {}
 
     def is_target(self, site: Site) -> bool:
         return site[1] == self.chare._chares_index and site[0].id == self.chare._chares_family.id
 
 
-@dataclass(slots=True)
 class _Batch:
-    number: int
-    calls: dict[Site, int] = field(default_factory=dict)
-    answered: set[str] = field(default_factory=set)  # It has the methods whose results were seen.
+    __slots__ = ("answered", "calls", "number")
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.calls: dict[Site, int] = {}
+        self.answered: set[str] = set()  # The caller has seen a result of each of these methods.
 
 
-@dataclass(slots=True)
-class _Caller:
+class _Caller(NamedTuple):
     """A task's open batches. The coroutines that it gathers add to those, and never close them."""
 
     task: int  # It is the task's id.

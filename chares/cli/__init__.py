@@ -1,7 +1,6 @@
 """The `chares` command: the global flags, and the choice of subcommand."""
 
 import argparse
-import dataclasses
 import faulthandler
 import gc
 import importlib
@@ -16,12 +15,12 @@ from typing import TypeVar
 from chares.runtime.job import ending
 from chares.runtime.job.settings import (
     Settings,
+    parse_network,
     parse_ranks,
     parse_seconds,
     parse_seed,
     parse_timeout,
 )
-from chares.runtime.transport.model import Model
 
 T = TypeVar("T")
 
@@ -54,6 +53,7 @@ _COMMANDS = {
     "inspect": ("chares.cli.inspect", "describe a checkpoint or a model, and run none of its code"),
     "doctor": ("chares.cli.doctor", "say which MPI and kernels are in use, and try a job"),
 }
+_OBJECTS_AT_START = 100_000
 _TAKE_FLAGS_ANYWHERE = "status", "stop", "resize", "report", "inspect", "doctor"
 
 
@@ -63,7 +63,7 @@ def main() -> int:
     options = (parser := _parser()).parse_args()
     if options.command in _TAKE_FLAGS_ANYWHERE:
         options.arguments = _flags().parse_known_args(options.arguments, options)[1]
-    settings = Settings(*(getattr(options, field.name) for field in dataclasses.fields(Settings)))
+    settings = Settings(*(getattr(options, name) for name in Settings._fields))
     if settings.is_simulated and options.command not in ("run", "train"):
         parser.error("--simulate and --network go with the commands run and train")
     if settings.trace and {options.command, *options.arguments[:1]} & {"eval", "predict"}:
@@ -71,19 +71,35 @@ def main() -> int:
     settings.export()
     if not faulthandler.is_enabled():  # A crash in a feature's C code then names the feature.
         faulthandler.enable(2, all_threads=False)
+    _put_off_first_collection()
     try:
-        _load(_COMMANDS[options.command][0]).main(options.arguments)
+        import_without_gc(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `chares predict … | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (Exception, KeyboardInterrupt) as error:
         return ending.conclude(error)
+    if options.command != "run":  # A program's own objects may rely on the collection at exit.
+        gc.freeze()
     return 0
 
 
-def _load(name: str) -> ModuleType:
-    """Modules are never garbage, so the collector is kept from searching them, now and at exit."""
+def _put_off_first_collection() -> None:
+    """Keeps the garbage collector out of the imports that a command makes as it goes."""
+    usual = gc.get_threshold()
+
+    def restore(phase: str, _: object) -> None:
+        if gc.get_threshold()[0] == _OBJECTS_AT_START:
+            gc.set_threshold(*usual)
+        gc.callbacks.remove(restore)
+
+    gc.set_threshold(_OBJECTS_AT_START)
+    gc.callbacks.append(restore)
+
+
+def import_without_gc(name: str) -> ModuleType:
+    """Imports a module, and keeps the garbage collector from searching it, now and at exit."""
     gc.disable()
     try:
         return importlib.import_module(name)
@@ -170,7 +186,7 @@ def _flags() -> argparse.ArgumentParser:
     )
     simulation.add_argument(
         "--network",
-        type=explained(Model.parse),
+        type=explained(parse_network),
         metavar="MODEL",
         help="likewise, and predict the time on this network: 'default', or latency=2e-6,…",
     )

@@ -6,10 +6,8 @@ import os
 import re
 import shutil
 import signal
-import socket
 import time
-import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +22,8 @@ _PATIENCE_SECONDS, _SIGNAL_SECONDS = 3, 0.2
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 
 
-def ask(directory: Path, ranks: list[dict[str, Any]]) -> list[Answer]:
-    folder, answers = directory / QUESTIONS / uuid.uuid4().hex, dict[int, Answer]()
+def ask(directory: Path, ranks: Sequence[dict[str, Any]]) -> list[Answer]:
+    folder, answers = directory / QUESTIONS / os.urandom(16).hex(), dict[int, Answer]()
     with RunDirectory(directory).explained():
         folder.mkdir(0o700, parents=True)
     try:
@@ -68,7 +66,7 @@ def lines(answer: Answer) -> Iterator[str]:
 
 def _stack_by_signal(rank: dict[str, Any]) -> list[str]:
     """A process that has our file open is a rank, and will not die of the signal."""
-    if rank["host"] != socket.gethostname():
+    if rank["host"] != os.uname().nodename:
         return []
     with contextlib.suppress(OSError):
         for link in Path(f"/proc/{rank['pid']}/fd").iterdir():

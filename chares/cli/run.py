@@ -7,7 +7,7 @@ from pathlib import Path
 
 import chares
 from chares import job
-from chares.cli import command_parser
+from chares.cli import command_parser, import_without_gc
 from chares.runtime.job.console import tell
 
 
@@ -19,6 +19,7 @@ def main(arguments: list[str]) -> None:
     if not program.is_file():
         raise chares.InputError(f"{program}: no such file")
     chares.launch(directory=chares.directory(program))
+    import_without_gc("chares.running")
     sys.argv = arguments
     sys.path.insert(0, str(program.absolute().parent))
     runpy.run_path(str(program.absolute()), run_name="__main__")

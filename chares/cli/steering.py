@@ -1,7 +1,6 @@
 """What the commands that watch or steer share: finding the run that is meant."""
 
 import argparse
-import dataclasses
 from pathlib import Path
 
 from chares.runtime.errors import InputError
@@ -47,9 +46,9 @@ def find_run(program: str | None) -> tuple[Path, Status]:
             raise InputError(f"no job has run in {directory}; name its directory with --dir")
         status = Status("starting", str(directory))
     if status.state in ACTIVE and not (in_use or is_in_use(directory)):
-        status = dataclasses.replace(status, state="killed", ranks=[])
+        status = status._replace(state="killed", ranks=[])
     if status.state not in ACTIVE:
-        status.supervisor = None
+        status = status._replace(supervisor=None)
     return directory, status
 
 

@@ -45,7 +45,7 @@ class Channel:
         key, inboxes = (self.peer, self.name), _table(self.owner, "_inboxes")
         if key in inboxes:
             return _take_first(inboxes, key)
-        arrival = _Arrival(self, [])
+        arrival = _Arrival(self)
         _table(self.owner, "_receivers").setdefault(key, []).append(arrival)
         await chares.until(arrival, key=id(arrival))
         return arrival.values[0]
@@ -64,12 +64,12 @@ def _take_first(lines: dict[Any, list[Any]], key: object) -> Any:
     return first
 
 
-@dataclass(frozen=True)
 class _Arrival:
     """A condition that can say what it waits for, in the report of a deadlock."""
 
-    channel: Channel
-    values: list[Any]  # empty until its one value comes
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self.values: list[Any] = []  # It is empty until the one value comes.
 
     def __call__(self) -> bool:
         return bool(self.values)

@@ -4,10 +4,9 @@ import contextlib
 import json
 import os
 import shutil
-import uuid
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from chares.runtime.errors import INTERRUPTED, Stopped, Terminated
 from chares.runtime.job.nfs import exists_now, read_latest, refresh_names
@@ -17,16 +16,19 @@ ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
 QUESTIONS = ".chares-dump"  # holds a folder for each `chares status --dump` under way
 
 
-@dataclass
-class Status:
+class Status(NamedTuple):
     state: str
     steered_from: str  # the directory in which the job looks for requests
     supervisor: dict[str, Any] | None = None  # its host and pid
     restarts: int = 0
-    ranks: list[dict[str, Any]] = field(default_factory=list)  # each one's rank, host and pid
-    progress: dict[str, Any] = field(default_factory=dict)
+    ranks: Sequence[dict[str, Any]] = ()  # each one's rank, host and pid
+    progress: Mapping[str, Any] = {}
     error: str | None = None
-    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    token: str = ""  # It is random, and shows whether two hosts see the same file.
+
+
+def new_status(state: str, directory: Path) -> Status:
+    return Status(state, str(directory), token=os.urandom(16).hex())
 
 
 def state_after(status: int) -> str:
@@ -44,7 +46,7 @@ class Board:
 
     def post(self, status: Status) -> bool:
         """False if it cannot be written, as on a full disk, which is no reason to end a job."""
-        text = json.dumps(asdict(status))
+        text = json.dumps(status._asdict())
         try:
             _replace(self._status, text)
         except OSError:
@@ -97,7 +99,7 @@ class Board:
 
 
 def _replace(path: Path, text: str) -> None:
-    draft = path.with_name(f".chares-draft-{uuid.uuid4().hex}")
+    draft = path.with_name(f".chares-draft-{os.urandom(16).hex()}")
     try:
         with open(draft, "x", encoding="ascii", opener=private_opener) as file:
             file.write(text)

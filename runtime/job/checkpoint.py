@@ -6,14 +6,17 @@ manifest, and renames the folder: until that rename, the previous checkpoint is 
 
 import contextlib
 import os
-import uuid
-from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from chares.runtime.job.manifest import NAME, DamageError, Manifest, check_version, write_manifest
 from chares.runtime.job.nfs import refresh
 from chares.runtime.job.ownership import entries, make_private, remove_files, remove_if_empty
 
+# The supervisor only lists and deletes checkpoints, so it never imports the manifest's code.
+if TYPE_CHECKING:
+    from chares.runtime.job.manifest import Manifest
+
+NAME = "manifest"
 _KEPT = 2
 # The user may keep other files and folders beside these, and no job touches them.
 _FILES = rf"{NAME}|part-\d+"
@@ -42,6 +45,8 @@ class Checkpoints:
 
     def refuse_newer(self) -> None:
         """A job removes checkpoints as it goes, so it must not start beside one it cannot judge."""
+        from chares.runtime.job.manifest import DamageError, check_version
+
         for path in self.root.rglob(NAME):
             with contextlib.suppress(DamageError):
                 check_version(path.parent)
@@ -49,7 +54,7 @@ class Checkpoints:
     def begin(self) -> Path:
         """The name is new each time, so a rank that was taken for dead cannot write into it."""
         self.drop_drafts()
-        draft = self.root / f"draft-{uuid.uuid4().hex[:8]}"
+        draft = self.root / f"draft-{os.urandom(4).hex()}"
         make_private(self.root.parent if self.root.name.startswith("earlier-") else self.root)
         make_private(draft)
         return draft
@@ -59,7 +64,9 @@ class Checkpoints:
             with contextlib.suppress(OSError):
                 remove_files(draft, _FILES)
 
-    def commit(self, draft: Path, manifest: Manifest) -> Path:
+    def commit(self, draft: Path, manifest: "Manifest") -> Path:
+        from chares.runtime.job.manifest import write_manifest
+
         write_manifest(draft, manifest)
         _sync_folder(draft)
         numbers = (path.name.removeprefix("damaged-") for path in self.root.iterdir())
@@ -100,11 +107,13 @@ def _remove(folder: Path) -> None:
         folder.unlink()
     elif own := entries(folder, _FILES):
         if len(own) == len(os.listdir(folder)):
-            folder = folder.rename(folder.with_name(f"draft-was-{uuid.uuid4().hex[:8]}"))
+            folder = folder.rename(folder.with_name(f"draft-was-{os.urandom(4).hex()}"))
         remove_files(folder, _FILES)
 
 
 def saved_at(folder: Path) -> str:
+    from datetime import datetime
+
     moment = datetime.fromtimestamp((folder / NAME).stat().st_mtime).astimezone()
     return moment.isoformat(timespec="seconds")
 

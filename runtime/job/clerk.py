@@ -13,7 +13,7 @@ from typing import Any
 import xxhash
 
 from chares.runtime.job import ending, stopping, tether
-from chares.runtime.job.board import Board, Status, state_after
+from chares.runtime.job.board import Board, new_status, state_after
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 
@@ -31,10 +31,15 @@ class Clerk:
         self._supervised = tether.steering_directory()
         self._board = Board(self._supervised or directory.path)
         self._signals = _signal_board(directory.path)
-        self.status = Status("running", str(self._board.directory))
+        self._status = new_status("running", self._board.directory)
         if self._orders and self._supervised:
-            self.status.restarts = self._orders.restarts
-            self.status.supervisor = (self._board.status() or self.status).supervisor
+            supervisor = (self._board.status() or self._status).supervisor
+            self._status = self._status._replace(
+                restarts=self._orders.restarts, supervisor=supervisor
+            )
+        self.token, self.ranks = self._status.token, list[dict[str, Any]]()
+        self._state = "running"
+        self._error: str | None = None
         ends_at = (self._orders.ends_at or math.inf) if self._orders else stopping.last_moment()
         self._patience, self._pace = stopping.Patience(ends_at), stopping.Pace(ends_at, time.time())
         self._request: str | None = None
@@ -81,9 +86,12 @@ class Clerk:
         self._request = None if self._request == RESIZE else self._request
 
     def post(self) -> bool:
-        self.status.progress = {"steps": self._steps, **shown.copy()}
+        progress = {"steps": self._steps, **shown.copy()}
+        status = self._status._replace(
+            state=self._state, ranks=self.ranks, progress=progress, error=self._error
+        )
         places = {self._supervised, self._directory.path if self._directory.is_claimed else None}
-        posted = [Board(place).post(self.status) for place in places if place]
+        posted = [Board(place).post(status) for place in places if place]
         return all(posted)
 
     def sign_off(self, state: str, error: str | None) -> None:
@@ -91,8 +99,8 @@ class Clerk:
         self.dismiss()
         if self._supervised:
             self.post()
-        self._supervised, self.status.ranks = None, []
-        self.status.state, self.status.error = state, error
+        self._supervised, self.ranks = None, []
+        self._state, self._error = state, error
         if not self._directory.is_supervised:
             self.post()
 
@@ -100,7 +108,7 @@ class Clerk:
         post_at = 0.0
         while not self._done.wait(_LISTEN_SECONDS) and not tether.is_dismissed():
             self._listen()
-            if time.monotonic() >= post_at and self.status.ranks:
+            if time.monotonic() >= post_at and self.ranks:
                 post_at = time.monotonic() + _POST_SECONDS
                 self.post()
             given_up = self._patience.exhausted(had_chance=self._steps > 0, saved=self._saved)
@@ -114,7 +122,7 @@ class Clerk:
             elif self._request is None and self._board.asked_size():
                 self._request = RESIZE
         states = {None: "running", RESIZE: "resizing"}
-        self.status.state = states.get(self._request, "stopping")
+        self._state = states.get(self._request, "stopping")
         if self._request == STOP and self._patience.asked_at == math.inf:
             self._patience.asked_at = time.time()
             if not self._orders:
@@ -123,7 +131,7 @@ class Clerk:
     def _give_up(self, status: int, reason: str) -> None:
         tell(f"chares: {reason}")
         self._done.set()
-        if self._signal == signal.SIGINT and len(self.status.ranks) == 1:
+        if self._signal == signal.SIGINT and len(self.ranks) == 1:
             # As a second Ctrl-C, which a notebook survives.
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         else:

@@ -2,12 +2,12 @@
 
 import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from chares.runtime.balancers import Balancer, refine
-from chares.runtime.errors import DeadlockError, Stopped, capture, unseen
+from chares.runtime.errors import DeadlockError, Stopped, unseen
+from chares.runtime.failures import capture
 from chares.runtime.futures import Future
 from chares.runtime.job import ending, identity, tether
 from chares.runtime.job.board import Board, state_after
@@ -30,8 +30,7 @@ from chares.runtime.values import pack_arguments
 _TRIAL_SPACING = 50
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(NamedTuple):
     """The arguments of `chares.run`."""
 
     main: type
@@ -182,13 +181,13 @@ class Conductor:
         return is_savable
 
     async def _call_roll(self, clerk: Clerk) -> None:
-        ranks = clerk.status.ranks = await self._porter.ask(None, "whereabouts")
+        ranks = clerk.ranks = await self._porter.ask(None, "whereabouts")
         # A lone process with nothing to save, such as a script's, leaves no directory behind.
         if len(ranks) > 1 or self._settings.dir or tether.orders or is_in_use(self.directory.path):
             self.directory.claim()
         if clerk.post() and len({each["host"] for each in ranks}) > 1:
             path = str(self.directory.path)
-            sights = await self._porter.ask(None, "sees", path, clerk.status.token)
+            sights = await self._porter.ask(None, "sees", path, clerk.token)
             for each in (each for each, sees in zip(ranks, sights, strict=True) if not sees):
                 raise unseen(each["host"], path)
 

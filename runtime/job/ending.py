@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 import time
-import traceback
 from types import TracebackType
 from typing import NoReturn
 
@@ -84,6 +83,8 @@ def report(error: BaseException) -> int:
     elif isinstance(error, KeyboardInterrupt):
         tell("Terminated" if isinstance(error, Terminated) else "Interrupted")
     else:
+        import traceback
+
         tell("".join(traceback.format_exception(error)).removesuffix("\n"))
     sys.stdout.flush()
     tether.say(status=status_of(error), error=summary(error))

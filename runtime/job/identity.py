@@ -1,10 +1,8 @@
 """Tells whether a checkpoint was written by the program that is about to resume it."""
 
-import ast
 import dataclasses
 import itertools
 import sys
-import sysconfig
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,8 @@ def identify(main: type, arguments: tuple[object, ...]) -> Identity:
     home = getattr(sys.modules.get(main.__module__), "__file__", None)
     if home is None:
         return identity
+    import sysconfig
+
     folder = Path(home).absolute().parent
     installed = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
     for name, module in list(sys.modules.items()):
@@ -48,6 +48,8 @@ def differences(saved: Identity, now: Identity) -> list[str]:
 
 def _digests_of_code(source: bytes) -> list[str]:
     """The bytes are the same under any Python, and the syntax tree through any change of layout."""
+    import ast
+
     tree = ast.unparse(ast.parse(source)).encode(errors="surrogatepass")
     return [_hash(source), _hash(tree)]
 

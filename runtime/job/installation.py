@@ -4,9 +4,9 @@ import functools
 import os
 import shutil
 import subprocess
-import sysconfig
-from dataclasses import dataclass
+import sys
 from pathlib import Path
+from typing import NamedTuple
 
 from chares.runtime.errors import InputError
 from chares.runtime.job.settings import Settings
@@ -14,8 +14,7 @@ from chares.runtime.job.settings import Settings
 LIBRARY = "MPI4PY_LIBMPI"
 
 
-@dataclass(frozen=True)
-class Installation:
+class Installation(NamedTuple):
     launcher: str
     library: str | None  # None leaves the choice to mpi4py, which takes the embedded one
     is_open_mpi: bool = False  # or else MPICH, or one of its descendants
@@ -30,13 +29,16 @@ def chosen_mpi() -> Installation:
 
 @functools.cache
 def _embedded_launcher() -> str | None:
-    """Wherever pip put it."""
-    from importlib import metadata  # slow to import, and only a launch needs it
+    """Finds the mpich package's launcher in pip's list of the package's files.
 
-    for package in metadata.distributions(name="mpich"):
-        for file in package.files or ():
-            if file.name == "mpiexec":
-                return os.path.normpath(str(file.locate()))
+    `importlib.metadata` would find the same, but takes 40 ms longer.
+    """
+    for folder in sys.path:
+        for record in Path(folder).glob("mpich-*.dist-info/RECORD"):
+            for line in record.read_text("utf-8").splitlines():
+                file = line.rsplit(",", 2)[0].strip('"')
+                if os.path.basename(file) == "mpiexec":
+                    return os.path.abspath(os.path.join(folder, file))
     return None
 
 
@@ -68,6 +70,8 @@ def _site_mpi(name: str, library: str | None, path: str) -> Installation:
 
 
 def _library_beside(launcher: str, is_open_mpi: bool) -> str:
+    import sysconfig
+
     names = ["libmpi.so.40"] if is_open_mpi else ["libmpi.so.12", "libmpich.so.12"]
     folders = ["lib", "lib64", "lib/release", f"lib/{sysconfig.get_config_var('MULTIARCH')}"]
     prefixes = Path(launcher).parents[1], Path(launcher).resolve().parents[1]

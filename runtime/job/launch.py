@@ -5,14 +5,21 @@ import os
 import re
 import sys
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 from chares.runtime.errors import InputError
 from chares.runtime.job import slurm, tether
-from chares.runtime.job.installation import LIBRARY, chosen_mpi
 from chares.runtime.job.isolation import is_isolated
 from chares.runtime.job.settings import Settings
-from chares.runtime.transport import Transport
-from chares.runtime.transport.local import LocalTransport
+
+if TYPE_CHECKING:
+    from chares.runtime.transport import Transport
+
+# The command's arguments are relative to this folder, which a script may leave before its job.
+try:
+    FIRST_FOLDER = os.getcwd()
+except FileNotFoundError:
+    FIRST_FOLDER = os.curdir
 
 # The variables in which a launcher tells each process its rank and, if it does, the rank count.
 # A launcher may run under another, such as Slurm, so the innermost come first.
@@ -29,14 +36,14 @@ _LAUNCHERS = {
 }
 _RANKS_ON_THIS_HOST = "MPI_LOCALNRANKS", "PALS_LOCAL_SIZE"
 # With any of these, a process that we start could take itself for a rank of our own launcher.
-_OF_A_LAUNCHER = re.compile(
+_OF_A_LAUNCHER = (
     r"PMI_|PMIX_(?!MCA)|HYDI_|MPI_LOCAL|OMPI_(?!MCA|ALLOW)|OMPI_MCA_(ess|orte_(hnp|local)_)"
     r"|PRTE_LAUNCHED|MV2_COMM_|PALS_|ALPS_APP_|MP_CHILD$|FLUX_TASK_RANK|FLUX_JOB_SIZE"
     r"|SLURM_STEP_NUM_TASKS|SLURM_CPU_BIND"
 )
 
 # Set once MPI has started. From then on, a rank that left on its own would hang the others.
-joined: Transport | None = None
+joined: "Transport | None" = None
 _jobs = itertools.count(1)
 
 
@@ -71,10 +78,10 @@ def launched_as() -> tuple[int, int] | None:
 
 
 def environment_without_launcher() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if not _OF_A_LAUNCHER.match(name)}
+    return {name: value for name, value in os.environ.items() if not re.match(_OF_A_LAUNCHER, name)}
 
 
-def open_transport() -> Transport:
+def open_transport() -> "Transport":
     global joined
     _, ranks = launched_as() or (0, 1)
     tether.say(status=0, error=None)  # the program may have caught an earlier job's exception
@@ -83,6 +90,8 @@ def open_transport() -> Transport:
         if (ranks > 1 or tether.orders) and hasattr(stream, "reconfigure"):
             stream.reconfigure(line_buffering=True, write_through=False)
     if ranks == 1:
+        from chares.runtime.transport.local import LocalTransport
+
         return LocalTransport()
     mpi = _mpi()
     tether.say(jobs=next(_jobs), joining=True)
@@ -94,8 +103,11 @@ def open_transport() -> Transport:
 
 def _mpi() -> ModuleType:
     """Importing the transport loads the MPI library, so the library is chosen first."""
-    if Settings.read().mpi and LIBRARY not in os.environ:
-        os.environ[LIBRARY] = chosen_mpi().library or ""
+    if Settings.read().mpi:
+        from chares.runtime.job.installation import LIBRARY, chosen_mpi
+
+        if LIBRARY not in os.environ:
+            os.environ[LIBRARY] = chosen_mpi().library or ""
     from chares.runtime.transport import mpi
 
     return mpi

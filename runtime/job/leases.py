@@ -10,13 +10,13 @@ import os
 import re
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 import xxhash
 
 from chares.runtime.job.nfs import refresh
+from chares.runtime.processes import find_process
 
 _NAME = re.compile(r"\.chares-lease-(?P<place>[0-9a-f]{16})-(?P<pid>\d+)-(?P<start>\d+)-\w+")
 _RENEW_SECONDS, _EXPIRY_SECONDS = 1.0, 30.0
@@ -25,7 +25,7 @@ _RENEW_SECONDS, _EXPIRY_SECONDS = 1.0, 30.0
 class Lease:
     def __init__(self, folder: Path) -> None:
         pid = os.getpid()
-        self.path = folder / f".chares-lease-{_place()}-{pid}-{_start(pid)}-{uuid.uuid4().hex[:8]}"
+        self.path = folder / f".chares-lease-{_place()}-{pid}-{_start(pid)}-{os.urandom(4).hex()}"
         self.path.touch(exist_ok=False)
         self._released = threading.Event()
         threading.Thread(target=self._renew, name="chares lease", daemon=True).start()
@@ -92,7 +92,5 @@ def _place() -> str:
 
 def _start(pid: int) -> str | None:
     """When a running process began, which tells it from a later one with its id."""
-    with contextlib.suppress(OSError):
-        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        return None if state == b"Z" else fields[18].decode()
-    return None
+    process = find_process(pid)
+    return None if process is None else str(process.start_ticks)

@@ -11,12 +11,10 @@ import json
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from chares.runtime.futures import Task
 from chares.runtime.job import tether
@@ -26,7 +24,9 @@ from chares.runtime.memfd import create_memfd
 from chares.runtime.resident import Resident, label
 from chares.runtime.runner import Runner
 from chares.runtime.services.steward import Steward
-from chares.runtime.trace.recorder import Recorder
+
+if TYPE_CHECKING:
+    from chares.runtime.trace.recorder import Recorder
 
 STACK_FILE = "chares-stack"  # its name in /proc
 
@@ -35,8 +35,7 @@ _MOST_LISTED = 20
 _RUNNING = Runner.run.__code__, Runner.advance.__code__
 
 
-@dataclass(frozen=True)
-class _Run:
+class _Run(NamedTuple):
     chare: Resident
     method: str
     resumes: bool  # a coroutine
@@ -102,7 +101,7 @@ def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
     }
 
 
-def _update(trace: Recorder, run: _Run | None) -> None:
+def _update(trace: "Recorder", run: _Run | None) -> None:
     if run is None:
         trace.flush()
     else:
@@ -111,6 +110,8 @@ def _update(trace: Recorder, run: _Run | None) -> None:
 
 
 def _running(innermost: FrameType) -> _Run | None:
+    import traceback
+
     stack: list[str] = []
     for frame, line in traceback.walk_stack(innermost):
         if frame.f_code in _RUNNING and "started" in (names := frame.f_locals):

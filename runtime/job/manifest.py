@@ -16,13 +16,13 @@ from typing import Any
 import xxhash
 
 from chares.runtime.errors import InputError
+from chares.runtime.job.checkpoint import NAME as NAME
 from chares.runtime.job.console import printable
 from chares.runtime.job.identity import Identity
 from chares.runtime.names import UnknownClassError
 from chares.runtime.placement import ARRAY, GROUP, MAIN_ID, MOST_ELEMENTS, SHARED, SINGLE, Family
 
 FORMAT_VERSION = 2
-NAME = "manifest"
 
 # Every later version starts its manifest with this line too, whatever else it changes.
 _HEADING = re.compile(rb"chares checkpoint ([1-9][0-9]{0,8})\n")

@@ -10,7 +10,6 @@ import contextlib
 import errno
 import gc
 import os
-import shutil
 from pathlib import Path
 
 # A file that is deleted while its host has it open or mapped takes such a name until it is closed.
@@ -69,6 +68,8 @@ def remove_tree(folder: str | os.PathLike[str], /) -> None:
     NFS keeps a deleted file under a hidden name for as long as this host has it open or mapped.
     The folders around such a file stay too, and that is no error.
     """
+    import shutil
+
     try:
         shutil.rmtree(refresh(folder))
     except OSError as error:

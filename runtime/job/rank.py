@@ -2,11 +2,12 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 from chares.runtime import runs, scheduler
 from chares.runtime.buffers import drop_spares
-from chares.runtime.errors import Failure, capture, rebuild
+from chares.runtime.failures import Failure, capture, rebuild
 from chares.runtime.futures import Future
 from chares.runtime.job import ending, tether
 from chares.runtime.job.conductor import Conductor, Porter, Program
@@ -23,7 +24,6 @@ from chares.runtime.services.scribe import Scribe
 from chares.runtime.services.sharer import Sharer
 from chares.runtime.services.steward import Steward
 from chares.runtime.trace.events import IDLE
-from chares.runtime.trace.hooks import TracedScheduler
 from chares.runtime.transport import Transport
 from chares.runtime.values import pack_result, unpack_result
 
@@ -48,7 +48,11 @@ class Rank:
         runs.begin()
         tether.report_crashes()
         settings = Settings.read()
-        kind = TracedScheduler if settings.trace and program.resumable else scheduler.Scheduler
+        kind: Callable[..., scheduler.Scheduler] = scheduler.Scheduler
+        if settings.trace and program.resumable:
+            from chares.runtime.trace.hooks import TracedScheduler
+
+            kind = TracedScheduler
         self.scheduler = kind(transport, self._on_signal, self._on_fatal)
         self.steward, self.sharer = Steward(self.scheduler), Sharer(self.scheduler)
         self.pauser, self.scribe = Pauser(self.scheduler), Scribe(self.scheduler)

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from chares.runtime.errors import InputError
 from chares.runtime.job.isolation import is_isolated
-from chares.runtime.transport.model import Model
+
+if TYPE_CHECKING:
+    from chares.runtime.transport.model import Model
 
 T = TypeVar("T")
 
@@ -41,6 +42,12 @@ def parse_seed(text: str) -> int:
     return int(text)
 
 
+def parse_network(text: str) -> "Model":
+    from chares.runtime.transport.model import Model
+
+    return Model.parse(text)
+
+
 def _parse_switch(text: str) -> bool:
     if text.lower() not in ("0", "1", "false", "true"):
         raise ValueError(f"expected 1 or 0, found {text!r}")
@@ -53,8 +60,7 @@ def _parse_start(text: str) -> str:
     return text
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     ranks: int | None = None
     dir: Path | None = None
     checkpoint_every: float | None = None
@@ -67,7 +73,7 @@ class Settings:
     mpi: str | None = None
     trace: bool | None = None
     simulate: int | None = None  # a seed
-    network: Model | None = None
+    network: "Model | None" = None
     dir_link: Path | None = None
 
     @property
@@ -95,19 +101,19 @@ class Settings:
             _variable("CHARES_MPI", str),
             _variable("CHARES_TRACE", _parse_switch),
             _variable("CHARES_SIMULATE", parse_seed),
-            _variable("CHARES_NETWORK", Model.parse),
+            _variable("CHARES_NETWORK", parse_network),
             _variable("CHARES_DIR_LINK", lambda text: Path(text).absolute()),
         )
 
     def export(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in self._asdict().items():
             if value is not None:
                 text = f"{value:f}" if isinstance(value, float) else str(value)
                 os.environ[f"CHARES_{name.upper()}"] = text
 
 
 def is_setting(variable: str) -> bool:
-    return variable in (f"CHARES_{field.name.upper()}" for field in fields(Settings))
+    return variable in (f"CHARES_{name.upper()}" for name in Settings._fields)
 
 
 def _variable(name: str, parse: Callable[[str], T]) -> T | None:

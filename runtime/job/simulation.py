@@ -1,13 +1,12 @@
 """Runs every rank of a job in this process, in virtual time."""
 
 import ctypes
-import dataclasses
 import resource
 from contextvars import copy_context
 from functools import partial
 from typing import Any
 
-from chares.runtime import errors
+from chares.runtime import errors, failures
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.console import count, tell
 from chares.runtime.job.launch import launched_as
@@ -30,7 +29,7 @@ def simulate_as_set(program: Program, settings: Settings) -> Any:
         raise errors.InputError("a simulation is one process; start it with no MPI launcher")
     network = ModelledNetwork(ranks, model) if model else Network(ranks, seed or 0)
     title = f"on the network {model}" if model else f"with the seed {seed}"
-    result = simulate(dataclasses.replace(program, simulation=title), network)
+    result = simulate(program._replace(simulation=title), network)
     if isinstance(network, ModelledNetwork):
         frames = max(each.frames for each in network.transports)
         tell(
@@ -48,7 +47,7 @@ def simulate(program: Program, network: Network | ModelledNetwork) -> Any:
     usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
-        with errors.keeping_frames():
+        with failures.keeping_frames():
             leader, *others = [Rank(transport, program) for transport in network.transports]
             # Each rank has its own context variables, as it would in a process of its own.
             network.run([partial(copy_context().run, each.step) for each in (leader, *others)])

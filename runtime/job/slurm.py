@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import subprocess
 import time
 from pathlib import Path
 
@@ -99,6 +98,8 @@ def _command_of(pid: int) -> bytes:
 
 
 def _ask(*command: str) -> str:
+    import subprocess
+
     try:
         return subprocess.run(
             command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=20

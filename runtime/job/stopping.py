@@ -8,7 +8,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from chares.runtime.errors import Stopped, Terminated
@@ -73,12 +72,11 @@ def last_moment() -> float:
     return end - min(max(0.02 * (end - _process_start()), 0.3), 20)
 
 
-@dataclass
 class Patience:
     """Decides when to give up waiting for a checkpoint."""
 
-    ends_at: float
-    asked_at: float = math.inf
+    def __init__(self, ends_at: float) -> None:
+        self.ends_at, self.asked_at = ends_at, math.inf
 
     def exhausted(self, *, had_chance: bool, saved: bool) -> tuple[int, str] | None:
         """The exit status, and why."""

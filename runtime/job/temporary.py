@@ -4,7 +4,6 @@ import contextlib
 import os
 import re
 import stat
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,6 +26,8 @@ def temporary_directory(parent: str | os.PathLike[str] | None = None, /) -> Iter
     It is in `parent`, or else in the system's temporary folder. If the process is killed, the next
     call for the same parent deletes it.
     """
+    import tempfile
+
     home = Path(tempfile.gettempdir() if parent is None else parent).absolute()
     remove_abandoned(refresh(home))
     folder = Path(tempfile.mkdtemp(prefix=f".chares-temp-{_this_host()}-", dir=home))

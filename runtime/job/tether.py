@@ -7,8 +7,8 @@ import io
 import json
 import os
 import sys
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from chares.runtime.errors import InputError
 from chares.runtime.job.nfs import exists_now
@@ -17,8 +17,7 @@ from chares.runtime.supervisor import keeper
 VARIABLE = "CHARES_SUPERVISION"
 
 
-@dataclass(frozen=True)
-class Orders:
+class Orders(NamedTuple):
     """What the supervisor tells the ranks of one attempt."""
 
     folder: Path  # of this attempt. It is removed when the attempt is over
@@ -30,7 +29,7 @@ class Orders:
     saves_early: bool  # since attempts have been lost before the program's interval was up
 
     def encode(self) -> str:
-        return json.dumps(vars(self), default=str)
+        return json.dumps(self._asdict(), default=str)
 
     @staticmethod
     def decode(text: str) -> "Orders":

@@ -14,7 +14,7 @@ These tuples travel as they are, without the codec, and so arrive as plain tuple
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from chares.runtime.errors import Failure
+from chares.runtime.failures import Failure
 from chares.runtime.steps import Identity, Step
 
 

@@ -5,7 +5,6 @@ Each is stamped with how many of the other kind went before it, and waits for th
 """
 
 from collections import defaultdict, deque
-from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -31,14 +30,13 @@ class Stamps:
         return stamp
 
 
-@dataclass
 class Arrivals(Generic[T]):
     """The receiver's side, for one origin."""
 
-    batches_done: int = 0
-    broadcasts_done: int = 0
-    batches: deque[tuple[int, T]] = field(default_factory=deque)
-    broadcasts: deque[tuple[int, T]] = field(default_factory=deque)
+    def __init__(self) -> None:
+        self.batches_done = self.broadcasts_done = 0
+        self.batches: deque[tuple[int, T]] = deque()
+        self.broadcasts: deque[tuple[int, T]] = deque()
 
     def batch(self, broadcasts_before: int, contents: T) -> list[T]:
         if broadcasts_before <= self.broadcasts_done and not (self.batches or self.broadcasts):

@@ -1,10 +1,9 @@
 """The spanning tree over the ranks, which can be rooted at any of them."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True)
-class Tree:
+class Tree(NamedTuple):
     rank: int
     ranks: int
     width: int

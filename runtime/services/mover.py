@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from chares.runtime import resident
 from chares.runtime.codec import Parcel
-from chares.runtime.errors import capture
+from chares.runtime.failures import capture
 from chares.runtime.futures import Future
 from chares.runtime.mailbox import Participant, mailbox_of
 from chares.runtime.placement import Family

@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Awaitable, Callable, Iterable
 
-from chares.runtime.errors import rebuild
+from chares.runtime.failures import rebuild
 from chares.runtime.futures import Future, Task
 from chares.runtime.mailbox import Participant, mailbox_of
 from chares.runtime.placement import SINGLE, Family

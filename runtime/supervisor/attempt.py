@@ -5,8 +5,7 @@ import os
 import shutil
 import sys
 import time
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from chares.runtime.job import tether
 from chares.runtime.job.console import TERMINAL
@@ -25,8 +24,7 @@ _LEAST_SECONDS_TO_START = 10
 _FOLLOW_SECONDS = 5
 
 
-@dataclass(frozen=True)
-class Ended:
+class Ended(NamedTuple):
     """The program ended by its own decision."""
 
     status: int
@@ -34,8 +32,7 @@ class Ended:
     reported: bool = True  # by the ranks
 
 
-@dataclass(frozen=True)
-class Lost:
+class Lost(NamedTuple):
     reason: str
 
 
@@ -73,6 +70,13 @@ class Attempt:
         finally:
             for each in self._outputs:
                 each.start()
+
+    def wait(self) -> None:
+        """Sleeps until it is time to read the records again, or until the launcher exits."""
+        if self._launch.process.returncode is None:
+            self._launch.wait(self.period)
+        else:
+            time.sleep(self.period)
 
     def is_printing(self) -> bool:
         return any(each.is_held_up() for each in self._outputs)

@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import sysconfig
 from pathlib import Path
 
 _FRAME = re.compile(r'^ *File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
@@ -23,6 +22,8 @@ def cause_of_death(code: int, stack: str) -> str:
 
 def _place(stack: str) -> str:
     """Names the innermost frames of the user's own files, or else those of any library."""
+    import sysconfig
+
     package = f"{Path(__file__).parents[2]}{os.sep}"
     libraries = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
     frames = _FRAME.findall(stack)

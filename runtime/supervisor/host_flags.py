@@ -8,7 +8,7 @@ import re
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from chares.runtime.job import slurm
 from chares.runtime.job.settings import Settings
@@ -20,8 +20,7 @@ _DEVICES = re.compile(r"\w+_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINITY_MASK|
 _OF_THIS_HOST = re.compile(rf"{_DEVICES.pattern}|HOSTNAME$|SLURM|.*\W")
 
 
-@dataclass(frozen=True)
-class HostFlags:
+class HostFlags(NamedTuple):
     counts: Hosts  # The ranks on each host, in the order of their numbers.
     is_local: bool
     srun_order: list[str]  # The same hosts as srun sorts them, or none if srun is not to be used.

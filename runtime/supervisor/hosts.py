@@ -3,7 +3,6 @@
 import heapq
 import os
 import re
-import socket
 from pathlib import Path
 
 from chares.runtime.cgroups import usable_cores, usable_memory
@@ -109,6 +108,8 @@ def _grid_engine() -> Hosts:
 
 
 def _is_own_address(host: str) -> bool:
+    import socket
+
     try:
         with socket.socket(type=socket.SOCK_DGRAM) as trial:
             trial.bind((host, 0))

@@ -6,8 +6,9 @@ unless the rank is stopped, and kills the rank once the launcher is gone, or the
 in FOLDER. It runs as a script and imports nothing of ours, so it is small and starts at once.
 """
 
+from __future__ import annotations
+
 import contextlib
-import ctypes
 import json
 import os
 import re
@@ -15,22 +16,31 @@ import select
 import signal
 import sys
 import time
-from collections.abc import Iterable
-from typing import Any
+
+TYPE_CHECKING = False  # Importing `typing` would take a quarter of this script's time to start.
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+    from typing import Any
 
 VARIABLE = "CHARES_KEEPER"
 PULSE = "pulse"
 _RECORD_BYTES, _STACK_CHARACTERS = 8192, 4000
-_SHARED_MEMORY = re.compile(r"/dev/shm/(?:mpich_|sm_segment|ucx_shm)\S*$", re.MULTILINE)
+_SHARED_MEMORY = r"(?m)/dev/shm/(?:mpich_|sm_segment|ucx_shm)\S*$"
 _LINGER_SECONDS = 5
 
-_prctl = ctypes.CDLL(None).prctl
 
+def parent_death_hook(number: int = signal.SIGKILL) -> Callable[[], None]:
+    """Returns a function for a forked child to call. It then gets the signal if we die."""
+    import ctypes
 
-def die_with_parent(parent: int, number: int = signal.SIGKILL) -> None:
-    _prctl(1, int(number))  # PR_SET_PDEATHSIG
-    if os.getppid() != parent:
-        os._exit(1)
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def die_with_parent() -> None:
+        prctl(1, int(number))  # PR_SET_PDEATHSIG
+        if os.getppid() != parent:
+            os._exit(1)
+
+    return die_with_parent
 
 
 def own_rank() -> str:
@@ -166,7 +176,7 @@ class Keeper:
             contextlib.suppress(OSError),
             open(f"/proc/{self._child}/maps", errors="replace") as maps,
         ):
-            found = {*self._record["memory"], *_SHARED_MEMORY.findall(maps.read())}
+            found = {*self._record["memory"], *re.findall(_SHARED_MEMORY, maps.read())}
             self._record["memory"] = sorted(filter(os.path.exists, found))[:16]
 
 
@@ -179,13 +189,14 @@ def _kill_the_rest_of_the_group() -> None:
 
 
 def _spawn(command: list[str], speaker: int) -> int:
-    parent = os.getpid()
+    parent, die_with_parent = os.getpid(), parent_death_hook()
     if child := os.fork():
         return child
-    die_with_parent(parent)
+    die_with_parent()
     os.set_inheritable(speaker, True)
     os.execve(command[0], command, os.environ | {VARIABLE: f"{parent} {speaker}"})
 
 
 if __name__ == "__main__":
     Keeper(sys.argv[1], float(sys.argv[2]), float(sys.argv[3]), sys.argv[4:]).keep()
+    os._exit(0)  # The job's end waits for this process, which has nothing to clean up.

@@ -1,26 +1,24 @@
 """Starts a command on some hosts through an MPI launcher, and ends all that it started."""
 
 import contextlib
-import functools
 import os
 import re
+import select
 import signal
 import subprocess
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import psutil
 
 from chares.runtime.job.installation import LIBRARY, chosen_mpi
 from chares.runtime.job.isolation import is_isolated
 from chares.runtime.job.launch import environment_without_launcher
 from chares.runtime.job.settings import is_setting
 from chares.runtime.memfd import create_memfd
+from chares.runtime.processes import Process, descendants
 from chares.runtime.supervisor.host_flags import HostFlags
 from chares.runtime.supervisor.hosts import Hosts, is_here
-from chares.runtime.supervisor.keeper import die_with_parent
+from chares.runtime.supervisor.keeper import parent_death_hook
 from chares.runtime.transport import shared_memory
 
 # srun would apply these requests of the job to the launcher's step, which has one task for each
@@ -85,23 +83,39 @@ class Launch:
             stderr=errors,
             pass_fds=[output, errors, *_inherited_descriptors()],
             start_new_session=True,
-            preexec_fn=functools.partial(die_with_parent, os.getpid(), farewell),
+            preexec_fn=parent_death_hook(farewell),
         )
-        self._family = {psutil.Process(self.process.pid)}
+        self._family: set[Process] = set()
 
     def note_family(self) -> None:
         """A process whose parent has died can no longer be found from the launcher."""
         if self.process.poll() is None:
-            self._family.update(psutil.Process(self.process.pid).children(recursive=True))
+            self._family.update(descendants(self.process.pid))
+
+    def wait(self, seconds: float) -> None:
+        """Returns as soon as the launcher has exited, or else after that many seconds."""
+        if self.process.poll() is not None:
+            return
+        try:
+            handle = os.pidfd_open(self.process.pid)
+        except (AttributeError, OSError):  # Older kernels and some builds of Python lack it.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.process.wait(seconds)
+            return
+        try:
+            poller = select.poll()
+            poller.register(handle, select.POLLIN)
+            poller.poll(1000 * seconds)
+        finally:
+            os.close(handle)
 
     def end(self, grace: float) -> None:
         self.note_family()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(grace)
+        self.wait(grace)
         self.note_family()
+        self.process.kill()
         for process in self._family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
+            process.kill()
         self.process.wait()
 
 
@@ -126,6 +140,8 @@ def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
     others = [host for host in hosts if not is_here(host)]
     if not others or (len(others) > 8 and ask(*others) == ""):
         return {}
+    from concurrent.futures import ThreadPoolExecutor
+
     with ThreadPoolExecutor(32) as pool:
         answers = dict(zip(others, pool.map(ask, others), strict=True))
     return {host: answer for host, answer in answers.items() if answer != ""}

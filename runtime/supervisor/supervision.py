@@ -13,7 +13,7 @@ from pathlib import Path
 
 from chares.runtime.errors import InputError, Stopped, unseen
 from chares.runtime.job import ending, stopping
-from chares.runtime.job.board import Board, Status, state_after
+from chares.runtime.job.board import Board, new_status, state_after
 from chares.runtime.job.checkpoint import Checkpoints
 from chares.runtime.job.console import count, tell
 from chares.runtime.job.directory import RunDirectory, create
@@ -126,12 +126,12 @@ class _Supervision:
             seen = None
             try:
                 while not (outcome := (seen := attempt.look()) or self._cut_short(attempt)):
-                    time.sleep(attempt.period)
+                    attempt.wait()
             finally:
                 attempt.end(patient=seen is not None)
         heard = self._heard
         while seen and attempt.is_printing() and self._heard == heard:
-            time.sleep(0.005)
+            time.sleep(0.001)
         self._is_resumable &= attempt.records[0].get("resumable", True)
         if isinstance(seen, Ended) and attempt.records[0].get("finished") and self._board:
             Checkpoints.of(self._board.directory).discard_retired()
@@ -253,7 +253,10 @@ class _Supervision:
     def _post(self, state: str, error: str | None = None) -> None:
         if self._board:
             earlier = self._board.status() if state != "starting" else None
-            status = Status(state, str(self._board.directory), restarts=self._restarts, error=error)
-            status.supervisor = {"host": os.uname().nodename, "pid": os.getpid()}
-            status.progress = earlier.progress if earlier else {}
+            status = new_status(state, self._board.directory)._replace(
+                supervisor={"host": os.uname().nodename, "pid": os.getpid()},
+                restarts=self._restarts,
+                progress=earlier.progress if earlier else {},
+                error=error,
+            )
             self._board.post(status)

@@ -9,20 +9,11 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from chares.runtime.job import nfs, ownership
-from chares.runtime.placement import Family
 
 FOLDER, EXPORT = "trace", "trace.json"
 
 LAYOUT = struct.Struct("<ddiiqq")
-EVENT = np.dtype(
-    {
-        "names": ["start", "end", "kind", "name", "other", "amount"],
-        "formats": ["<f8", "<f8", "<i4", "<i4", "<i8", "<i8"],
-    }
-)
 
 # The kinds of event, with the meanings of `name`, `other` and `amount` in each.
 RUN = 0  # a method; whether this is a step of its coroutine, and not its call; the chare's index
@@ -54,6 +45,8 @@ class Name(NamedTuple):
     method: str
 
     def chare(self, index: int | None = None) -> str:
+        from chares.runtime.placement import Family
+
         return Family(0, self.kind, 0, self.class_name, tuple(self.shape)).label(index)
 
     def __str__(self) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from chares.runtime.errors import Failure
+from chares.runtime.failures import Failure
 from chares.runtime.futures import Site
 from chares.runtime.placement import Family
 from chares.runtime.records import Record

@@ -12,9 +12,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.runtime.job.nfs import refresh
-from chares.runtime.trace.events import EVENT, FOLDER, RUN, Name, starts_in
+from chares.runtime.trace.events import FOLDER, RUN, Name, starts_in
 
 Events = NDArray[Any]
+# This is the dtype of the bytes that `events.LAYOUT` packs.
+EVENT = np.dtype(
+    {
+        "names": ["start", "end", "kind", "name", "other", "amount"],
+        "formats": ["<f8", "<f8", "<i4", "<i4", "<i8", "<i8"],
+    }
+)
 
 _PIECE_EVENTS = 1 << 17
 # A job may be resumed days later, so the axis leaves at most this between two starts.

@@ -1,13 +1,13 @@
 """Carries frames between ranks. Each link is first-in first-out; nothing else is ordered."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from chares.runtime.buffers import Buffer
+if TYPE_CHECKING:
+    from chares.runtime.buffers import Buffer
 
 # An envelope, and the arrays that travel beside it.
-Frame = tuple[bytes, Sequence[Buffer]]
+Frame = tuple[bytes, Sequence["Buffer"]]
 
 # A frame with no arrays and no more bytes than this is one MPI message. It is below both libraries'
 # eager limits, or close enough to cost nothing.
@@ -19,8 +19,7 @@ def size_of(frame: Frame) -> int:
     return len(frame[0]) + sum(map(len, frame[1]))
 
 
-@dataclass(frozen=True)
-class Tuning:
+class Tuning(NamedTuple):
     """The simulator shrinks these, so that the rare paths run."""
 
     batch_size: int = 128

@@ -1,6 +1,6 @@
 """What the transports that run on a real machine have in common."""
 
-import socket
+import os
 import time
 
 from chares.runtime.transport import Tuning
@@ -9,7 +9,7 @@ _SECONDS = 0.015  # several of the kernel's time slices
 
 
 class RealTransport:
-    host = socket.gethostname()
+    host = os.uname().nodename
     tuning = Tuning()
     origin = time.time() - time.perf_counter()
     clock = glance = staticmethod(time.perf_counter)

@@ -5,7 +5,6 @@ rest. So the settings that these functions return must be in the environment bef
 """
 
 import os
-import tempfile
 
 from chares.runtime.errors import InputError
 
@@ -51,6 +50,8 @@ def for_open_mpi(ranks: int, major_version: int) -> dict[str, str]:
     name = f"OMPI_MCA_btl_{'sm' if major_version >= 5 else 'vader'}_backing_directory"
     if name in os.environ or ranks * _OPEN_MPI_BYTES <= _SHARE * _size_and_free()[1]:
         return {}
+    import tempfile
+
     return {name: os.environ.get("PMIX_SERVER_TMPDIR") or tempfile.gettempdir()}
 
 

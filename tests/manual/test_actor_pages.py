@@ -24,7 +24,7 @@ def examples(write):
 def parsed(line):
     """The settings that the command's own parser takes from the words after `chares`."""
     options = cli._parser().parse_args(line)
-    return Settings(**{name: getattr(options, name) for name in vars(Settings())}), options.command
+    return Settings(**{name: getattr(options, name) for name in Settings._fields}), options.command
 
 
 def words(line):

@@ -11,7 +11,8 @@ from types import SimpleNamespace
 import pytest
 
 from chares.runtime import names
-from chares.runtime.errors import RemoteError, capture, rebuild
+from chares.runtime.errors import RemoteError
+from chares.runtime.failures import capture, rebuild
 
 
 class FussyError(KeyError):

@@ -79,7 +79,7 @@ def test_a_job_is_watched_resized_recovered_stopped_and_resumed(shell, app, writ
 
 
 def test_a_status_that_is_replaced_while_it_is_read_is_read_again(tmp_path, monkeypatch):
-    (board := Board(tmp_path)).post(status := Status("running", "here"))
+    (board := Board(tmp_path)).post(status := Status("running", "here", ranks=[]))
     faults, read = [OSError(errno.ESTALE, "Stale file handle")] * 2, Path.read_bytes
 
     def stale_at_first(path):

@@ -1,6 +1,5 @@
 """Under plain `python`, each variable of docs/jobs.md does what its flag does."""
 
-import dataclasses
 import json
 import os
 import re
@@ -18,7 +17,7 @@ STOP_AT_5 = "if step == 5 and once('stopped'): os.kill(os.getpid(), signal.SIGTE
 
 def test_the_page_and_this_file_have_every_variable():
     page = (Path(__file__).parents[3] / "docs" / "jobs.md").read_text()
-    known = {f"CHARES_{field.name.upper()}" for field in dataclasses.fields(Settings)}
+    known = {f"CHARES_{name.upper()}" for name in Settings._fields}
     for text in (page, Path(__file__).read_text()):
         assert set(re.findall(r"CHARES_[A-Z_]+", text)) == known
 

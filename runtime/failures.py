@@ -1,0 +1,58 @@
+"""Encodes an exception with its traceback, so that it can be raised again in another chare."""
+
+import contextlib
+from collections import deque
+from collections.abc import Iterator
+from types import TracebackType
+
+from chares.runtime.codec import Parcel, decode, encode
+from chares.runtime.errors import RemoteError
+from chares.runtime.exception_codec import exception_from, message_of, parts_of
+
+
+class Failure(Parcel):
+    """An encoded exception."""
+
+    __slots__ = ()
+
+
+# In a simulation: the last few exceptions' tracebacks as text, each with its own frames.
+_frames: deque[tuple[str, TracebackType | None]] | None = None
+
+
+@contextlib.contextmanager
+def keeping_frames() -> Iterator[None]:
+    """Where all ranks share a process, a debugger can open the frame that raised an exception."""
+    global _frames
+    _frames = deque(maxlen=16)
+    try:
+        yield
+    finally:
+        _frames = None
+
+
+def capture(error: BaseException, where: str) -> Failure:
+    is_unawaited = type(error) in (TypeError, AttributeError) and "Future" in message_of(error)
+    if is_unawaited and not hasattr(error, "__notes__"):
+        error.add_note("A call to a chare gives a Future; put `await` before it for its result.")
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("chares.runtime."):
+        frames = frames.tb_next
+    if frames is None and isinstance(error.__cause__, RemoteError):  # we only pass it on
+        trace = str(error.__cause__)
+    else:
+        import traceback
+
+        lines = traceback.format_exception(type(error), error, frames)
+        trace = f"in {where}\n{''.join(lines).rstrip()}"
+    if _frames is not None:
+        _frames.append((trace, frames))
+    parcel = encode([parts_of(error), trace])
+    return Failure(parcel.data, parcel.buffers)
+
+
+def rebuild(failure: Failure) -> BaseException:
+    parts, trace = decode(failure, shared=True)
+    error = exception_from(parts)
+    object.__setattr__(error, "__cause__", RemoteError(trace))  # A frozen class would refuse.
+    return error.with_traceback(dict(_frames or ()).get(trace))
