@@ -7,6 +7,7 @@ from simulation.stage import RANKS, busiest, frames, plot, run, spend
 
 import chares
 from chares.runtime.job.rank import current
+from chares.runtime.services.pause import while_paused
 from chares.runtime.transport.model import Model
 
 REPEATS = 15
@@ -52,8 +53,8 @@ async def timed(awaitable):
 
 
 async def pause(_):
-    pauser = current().pauser
-    return await timed(pauser.spawn(pauser.during(nothing), "a pause"))
+    service = current().quiescence
+    return await timed(service.spawn(while_paused(service, nothing), "a pause"))
 
 
 async def migration(_):

@@ -21,7 +21,7 @@ from chares.runtime.placement import (
     rules,
 )
 from chares.runtime.resident import DESTROY, Resident
-from chares.runtime.services.steward import TIMEOUT_SECONDS
+from chares.runtime.services import TIMEOUT_SECONDS
 from chares.shared import SharedArray
 
 
@@ -54,7 +54,7 @@ class Chare(Resident):
         return proxy_to(self._chares_family, self._chares_index)
 
     def _chares_destroy(self, timeout: float) -> Awaitable[None] | None:
-        return rank.current().steward.destroy(self, timeout)
+        return rank.current().destruction.destroy(self, timeout)
 
 
 def create(cls: type[Chare], /, *args: Any, **kwargs: Any) -> Any:
@@ -110,7 +110,8 @@ def destroy(
     if index is not None:
         return call
     here.scheduler.roster.doomed.add(family.id)
-    return here.steward.spawn(here.steward.disband(family, call), "chares.destroy()")
+    forgetting = here.destruction.forget_when_destroyed(family, call)
+    return here.destruction.spawn(forgetting, "chares.destroy()")
 
 
 def check_class(cls: object) -> None:

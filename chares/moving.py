@@ -8,7 +8,7 @@ from chares.runtime.balancers import Balancer, refine
 from chares.runtime.job.rank import current
 from chares.runtime.placement import GROUP, MAIN_ID
 from chares.runtime.resident import PING
-from chares.runtime.services.steward import TIMEOUT_SECONDS
+from chares.runtime.services import TIMEOUT_SECONDS
 
 
 def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:

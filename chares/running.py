@@ -75,7 +75,7 @@ def run(
         with contextlib.ExitStack() as stack:
             if resumable:
                 stack.enter_context(attended(clerk, program.directory))
-                stack.enter_context(looking_out(here.steward, program.directory))
+                stack.enter_context(looking_out(here.diagnostics, program.directory))
             while here.step():
                 pass
             return here.leave()

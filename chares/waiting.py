@@ -12,7 +12,7 @@ from chares.runtime.futures import Future
 from chares.runtime.job import rank
 from chares.runtime.placement import MAIN_ID
 from chares.runtime.resident import PING
-from chares.runtime.services.steward import TIMEOUT_SECONDS
+from chares.runtime.services import TIMEOUT_SECONDS
 
 
 def gather(*awaitables: Awaitable[Any]) -> Awaitable[list[Any]]:
@@ -76,7 +76,7 @@ def quiescence(*, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
 
     After `timeout` seconds it raises a `TimeoutError` that names what is still running.
     """
-    future = rank.current().steward.ask(0, "quiescence", float(timeout))
+    future = rank.current().quiescence.ask(0, "wait_for_quiet", float(timeout))
     future.source = "chares.quiescence()"
     return future
 

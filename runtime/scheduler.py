@@ -56,6 +56,8 @@ class Scheduler:
         self.reducing = Reducing(self.rank, self.placement, self._send_node, self.reply)
         self.steps = Steps(self.rank)
         self.timers: list[tuple[float, int, Future]] = []
+        # These timers only bound a wait, so they do not count as sleeping coroutines.
+        self.timeout_timers: set[Future] = set()
         # In a pause, what would run the user's methods waits here.
         self.parked: list[Record] | None = None
         self.halted = False

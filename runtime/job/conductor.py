@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from chares.runtime.balancers import Balancer, refine
-from chares.runtime.errors import DeadlockError, Stopped, unseen
+from chares.runtime.errors import Stopped, unseen
 from chares.runtime.failures import capture
 from chares.runtime.futures import Future
 from chares.runtime.job import ending, identity, tether
@@ -22,8 +22,9 @@ from chares.runtime.names import name_of
 from chares.runtime.placement import MAIN_ID, SINGLE, Family
 from chares.runtime.services import Service
 from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.diagnostics import DiagnosticsService
+from chares.runtime.services.quiescence import QuiescenceService
 from chares.runtime.services.scribe import Scribe
-from chares.runtime.services.steward import Steward
 from chares.runtime.values import pack_arguments
 
 # Trying the states takes at most one part in so many of the job's time.
@@ -61,16 +62,16 @@ class Conductor:
     def __init__(
         self,
         program: Program,
-        steward: Steward,
+        quiescence: QuiescenceService,
+        diagnostics: DiagnosticsService,
         archivist: Archivist,
         porter: Porter,
         scribe: Scribe,
     ) -> None:
-        self.program, self.steward, self.scheduler = program, steward, steward.scheduler
+        self.program, self.scheduler = program, quiescence.scheduler
+        self._quiescence, self._diagnostics = quiescence, diagnostics
         self.directory = RunDirectory(program.directory)
         self.clerk: Clerk | None = None  # a simulated job has none
-        self.awaiting_save: Future | None = None
-        self.awaiting_end: Future | None = None
         self._main = Family(MAIN_ID, SINGLE, 1, name_of(program.main))
         self._settings, self._porter, self.scribe = Settings.read(), porter, scribe
         self.has_had_chance = False
@@ -94,13 +95,8 @@ class Conductor:
         if not (program.resumable and await self._start()):
             self.scheduler.create(self._main, program.arguments, {})
         result = await self.scheduler.call((self._main, 0, "main"))
-
-        while True:
-            self.awaiting_end = Future("the calls still outstanding")
-            if not (await self.awaiting_end).suspended:
-                break
-            await self.report_deadlock()
-        await self.steward.tell_all("raise_unheard")
+        await self._quiescence.wait_for_end()
+        await self._diagnostics.tell_all("raise_unheard")
         self._history.finish()
         return result
 
@@ -116,17 +112,6 @@ class Conductor:
         if self.clerk is not None:
             self.clerk.sign_off(state, summary)
         self.directory.release()
-
-    async def report_deadlock(self) -> None:
-        # If one element raised while the others wait for it, that exception is the thing to tell.
-        for remedy in ("release_collectives", "abandon_rounds", "give_up_failed"):
-            if any(await self.steward.ask(None, remedy)):
-                return
-        waits = await self.steward.survey("waiting")
-        raise DeadlockError(
-            "nothing is running or in flight, so these waits never end; send what they wait for, "
-            f"or break the cycle with .send in place of an await:{waits}"
-        )
 
     async def checkpoint(self, every_seconds: float, timeout: float) -> None:
         if not self.program.resumable:
@@ -144,7 +129,7 @@ class Conductor:
         self._checked = set(self.scheduler.classes_created)
 
         began, asked_at, digest = time.time(), self.scheduler.clock(), None
-        await self._wait_for_quiet(timeout)
+        await self._quiescence.wait_for_quiet(timeout, is_checkpoint=True)
         try:
             folder, digest = await self._history.save()
         except DiskFullError as error:
@@ -217,16 +202,6 @@ class Conductor:
         )
         await scribe.start_traces(continues=continues)
         return number is not None
-
-    async def _wait_for_quiet(self, timeout: float) -> None:
-        self.awaiting_save = Future("chares.checkpoint()")
-        counts = await self.steward.wait_for_quiet(self.awaiting_save, timeout)
-        if counts.suspended > 1:
-            waits = await self.steward.survey("waiting")
-            raise RuntimeError(
-                "cannot checkpoint while a coroutine other than main is suspended; "
-                f"run long work as bounded calls that main awaits:{waits}"
-            )
 
     async def _stop(self, request: str, folder: Path) -> None:
         stopped = Stopped(Stopped.STATUS)

@@ -23,7 +23,7 @@ from chares.runtime.job.nfs import refresh_names
 from chares.runtime.memfd import create_memfd
 from chares.runtime.resident import Resident, label
 from chares.runtime.runner import Runner
-from chares.runtime.services.steward import Steward
+from chares.runtime.services.diagnostics import DiagnosticsService
 
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import Recorder
@@ -44,19 +44,21 @@ class _Run(NamedTuple):
 
 
 @contextlib.contextmanager
-def looking_out(steward: Steward, directory: Path) -> Iterator[None]:
+def looking_out(diagnostics: DiagnosticsService, directory: Path) -> Iterator[None]:
     """For as long as a rank runs, in the calling thread."""
     questions = (tether.steering_directory() or directory) / QUESTIONS
     worker, done = threading.get_ident(), threading.Event()
 
     def serve() -> None:
         while not done.wait(_LISTEN_SECONDS) and not tether.is_dismissed():
-            if trace := steward.scheduler.trace:
+            if trace := diagnostics.scheduler.trace:
                 _update(trace, _running(sys._current_frames()[worker]))
             with contextlib.suppress(OSError):  # there is no question, or it has been withdrawn
                 for folder in refresh_names(questions).iterdir():
-                    if not (path := refresh_names(folder) / str(steward.scheduler.rank)).exists():
-                        sight = _sight(steward, sys._current_frames()[worker])
+                    if not (
+                        path := refresh_names(folder) / str(diagnostics.scheduler.rank)
+                    ).exists():
+                        sight = _sight(diagnostics, sys._current_frames()[worker])
                         path.write_text(json.dumps(sight), encoding="ascii")
 
     thread = threading.Thread(target=serve, name="chares lookout", daemon=True)
@@ -82,10 +84,10 @@ def _stack_on_signal() -> Iterator[None]:
             faulthandler.unregister(signal.SIGUSR2)
 
 
-def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
-    scheduler = steward.scheduler
-    tasks = [task for task in steward.users_tasks() if task is not scheduler.runner.task]
-    calls, run = steward.users_calls(), _running(innermost)
+def _sight(diagnostics: DiagnosticsService, innermost: FrameType) -> dict[str, Any]:
+    scheduler = diagnostics.scheduler
+    tasks = [task for task in diagnostics.user_tasks() if task is not scheduler.runner.task]
+    calls, run = diagnostics.user_calls(), _running(innermost)
     return {
         "running": run
         and {
@@ -95,7 +97,7 @@ def _sight(steward: Steward, innermost: FrameType) -> dict[str, Any]:
         },
         "paused": scheduler.parked is not None,
         "queued": len(calls),
-        "next": list(map(steward.describe_call, calls[:3])),
+        "next": list(map(diagnostics.describe_call, calls[:3])),
         "suspended": len(tasks),
         "waiting": list(map(_wait, tasks[:_MOST_LISTED])),
     }

@@ -13,16 +13,15 @@ from chares.runtime.job import ending, tether
 from chares.runtime.job.conductor import Conductor, Porter, Program
 from chares.runtime.job.metronome import Metronome
 from chares.runtime.job.settings import Settings
-from chares.runtime.job.watchman import ECHO, WAVE, Watchman
-from chares.runtime.protocols.quiescence import Counts
 from chares.runtime.records import Record
 from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.destruction import DestructionService
+from chares.runtime.services.diagnostics import DiagnosticsService
 from chares.runtime.services.leveller import Leveller
 from chares.runtime.services.mover import Mover
-from chares.runtime.services.pauser import HOLD, RELEASE, Pauser
+from chares.runtime.services.quiescence import SIGNALS, QuiescenceService
 from chares.runtime.services.scribe import Scribe
 from chares.runtime.services.sharer import Sharer
-from chares.runtime.services.steward import Steward
 from chares.runtime.trace.events import IDLE
 from chares.runtime.transport import Transport
 from chares.runtime.values import pack_result, unpack_result
@@ -54,15 +53,7 @@ class Rank:
 
             kind = TracedScheduler
         self.scheduler = kind(transport, self._on_signal, self._on_fatal)
-        self.steward, self.sharer = Steward(self.scheduler), Sharer(self.scheduler)
-        self.pauser, self.scribe = Pauser(self.scheduler), Scribe(self.scheduler)
-        self.mover = Mover(self.scheduler, self.pauser, self.steward)
-        self.leveller = Leveller(self.scheduler, self.pauser, self.mover, self.scribe)
-        archivist = Archivist(self.scheduler, self.sharer, self.steward)
-        porter = Porter(self.scheduler)
-        staff = self.steward, archivist, porter, self.scribe
-        self.conductor = Conductor(program, *staff) if transport.rank == 0 else None
-        self._watchman = Watchman(self.steward, self.pauser, self.conductor)
+        self._start_services()
         self._metronome: Metronome | None = None
         self._failure: Failure | None = None
         self._give_up_at = math.inf
@@ -70,7 +61,8 @@ class Rank:
         self._idle_since: float | None = None  # in a traced job
         self._outcome: object = None
         if self.conductor is not None:
-            self.steward.spawn(self.conductor.conduct(), "the job").watch(self._on_conducted)
+            job = self.quiescence.spawn(self.conductor.conduct(), "the job")
+            job.watch(self._on_conducted)
             chosen = settings.balance_every
             every = program.balance_every if chosen is None else chosen
             if every is not None and transport.ranks > 1:
@@ -121,6 +113,23 @@ class Rank:
         self.sharer.memory.clear()
         drop_spares()
 
+    def _start_services(self) -> None:
+        here = self.scheduler
+        self.destruction = DestructionService(here)
+        self.diagnostics = DiagnosticsService(here)
+        self.quiescence = QuiescenceService(here, self.destruction, self.diagnostics)
+        self.sharer = Sharer(here)
+        self.scribe = Scribe(here)
+        self.mover = Mover(here, self.quiescence, self.destruction)
+        self.leveller = Leveller(here, self.quiescence, self.mover, self.scribe)
+        archivist = Archivist(here, self.sharer, self.quiescence)
+        porter = Porter(here)
+        self.conductor: Conductor | None = None
+        if here.rank == 0:
+            self.conductor = Conductor(
+                self.program, self.quiescence, self.diagnostics, archivist, porter, self.scribe
+            )
+
     def _step(self) -> None:
         trace = self.scheduler.trace
         if trace and self._idle_since is not None:  # only now, as a simulated wait returns at once
@@ -132,10 +141,10 @@ class Rank:
         queue, timers = self.scheduler.queue, self.scheduler.timers
         idle = self.scheduler.work()
         tick = self._metronome.tick() if self._metronome else math.inf
-        if self.steward.awaiting_quiet:
-            self._watchman.enforce_deadlines()
+        now = self.scheduler.runner.now
+        self.quiescence.check_deadlines(now)
         if idle and not queue:
-            until = self._watchman.idle()
+            until = self.quiescence.on_idle(now)
             if not queue:
                 if timers or tick < until:
                     until = min(until, tick, timers[0][0] if timers else until)
@@ -168,15 +177,11 @@ class Rank:
         if conduct.failure is not None:
             self._on_fatal(conduct.failure)
         elif self._failure is None:
-            self._stop(pack_result((self.steward._chares_family, 0, "conduct"), conduct.value))
+            self._stop(pack_result((self.quiescence._chares_family, 0, "conduct"), conduct.value))
 
     def _on_signal(self, signal: Record) -> None:
-        if signal[0] == WAVE:
-            self._watchman.start_wave()
-        elif signal[0] == ECHO:
-            self._watchman.hear(Counts(*signal[1]))
-        elif signal[0] in (HOLD, RELEASE):
-            self.pauser.spread(signal[0])
+        if signal[0] in SIGNALS:
+            self.quiescence.on_signal(signal)
         elif signal[0] == FAIL:
             self._on_fatal(signal[1])
         else:

@@ -10,6 +10,9 @@ from chares.runtime.reducing import COLLECT, WAIT
 from chares.runtime.resident import Resident
 from chares.runtime.scheduler import Scheduler
 
+# A wait that may never end is given this long, unless the user says otherwise.
+TIMEOUT_SECONDS = 3600.0
+
 
 class Service(Resident):
     ID: ClassVar[int]  # of its family; negative

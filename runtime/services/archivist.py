@@ -27,9 +27,9 @@ from chares.runtime.names import UnknownClassError, unreachable_names
 from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
 from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
-from chares.runtime.services import Service
+from chares.runtime.services import TIMEOUT_SECONDS, Service
+from chares.runtime.services.quiescence import QuiescenceService
 from chares.runtime.services.sharer import Sharer
-from chares.runtime.services.steward import TIMEOUT_SECONDS, Steward
 
 _NO_STATE = Parcel(b"", [])  # a destroyed element
 _MERGE_STATE = "__merge_state__"
@@ -38,9 +38,9 @@ _MERGE_STATE = "__merge_state__"
 class Archivist(Service):
     ID = -2
 
-    def __init__(self, scheduler: Scheduler, sharer: Sharer, steward: Steward) -> None:
+    def __init__(self, scheduler: Scheduler, sharer: Sharer, quiescence: QuiescenceService) -> None:
         super().__init__(scheduler)
-        self._sharer, self._steward = sharer, steward
+        self._sharer, self._quiescence = sharer, quiescence
         self._loaded: dict[Family, dict[int, Any]] = {}  # what `_take` gave, or None
         self._group_states: dict[Family, dict[int, Any]] = {}  # by the index that each had
         self._packed_groups: dict[int, Parcel] = {}  # by family id, during a save
@@ -88,7 +88,7 @@ class Archivist(Service):
         await self.tell_all("revive")
         if manifest.group_states:
             # The saved states already show the effects of the calls that the constructors make.
-            await self._steward.quiescence(TIMEOUT_SECONDS)
+            await self._quiescence.wait_for_quiet(TIMEOUT_SECONDS)
             await self.tell_all("restore_groups")
 
     def _tell_of_dropped_states(self, manifest: Manifest) -> None:

@@ -12,7 +12,8 @@ from chares.runtime.reducing import SPREAD
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.mover import Mover, Moves
-from chares.runtime.services.pauser import Pauser
+from chares.runtime.services.pause import while_paused
+from chares.runtime.services.quiescence import QuiescenceService
 from chares.runtime.services.scribe import Scribe
 
 # A smaller gain than this share of the time is taken for noise.
@@ -28,9 +29,11 @@ _SAME_SPEED, _SPEED_SECONDS = 0.7, 60
 class Leveller(Service):
     ID = -6
 
-    def __init__(self, scheduler: Scheduler, pauser: Pauser, mover: Mover, scribe: Scribe) -> None:
+    def __init__(
+        self, scheduler: Scheduler, quiescence: QuiescenceService, mover: Mover, scribe: Scribe
+    ) -> None:
         super().__init__(scheduler)
-        self._pauser, self._mover, self._scribe = pauser, mover, scribe
+        self._quiescence, self._mover, self._scribe = quiescence, mover, scribe
         self._speed, self._speed_until = (1.0, 1.0), -math.inf
         self._warned: set[str] = set()
 
@@ -39,7 +42,7 @@ class Leveller(Service):
     async def balance(self, balancer: Balancer, force: bool) -> int:
         if self.scheduler.ranks == 1:
             return 0
-        return await self._pauser.during(lambda: self._level(balancer, force))
+        return await while_paused(self._quiescence, lambda: self._level(balancer, force))
 
     async def _level(self, balancer: Balancer, force: bool) -> int:
         """While a gain is real but too small to pay, the loads add up, until the loss would."""

@@ -23,8 +23,9 @@ from chares.runtime.records import REPLY, Record
 from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
-from chares.runtime.services.pauser import Pauser
-from chares.runtime.services.steward import Steward
+from chares.runtime.services.destruction import DestructionService
+from chares.runtime.services.pause import while_paused
+from chares.runtime.services.quiescence import QuiescenceService
 from chares.runtime.state_codec import decode_moved
 from chares.runtime.trace.events import MOVE
 
@@ -35,9 +36,11 @@ Moves = NDArray[np.int64]
 class Mover(Service):
     ID = -5
 
-    def __init__(self, scheduler: Scheduler, pauser: Pauser, steward: Steward) -> None:
+    def __init__(
+        self, scheduler: Scheduler, quiescence: QuiescenceService, destruction: DestructionService
+    ) -> None:
         super().__init__(scheduler)
-        self._pauser, self._steward = pauser, steward
+        self._quiescence, self._destruction = quiescence, destruction
         self._turns: dict[tuple[int, int], deque[Future]] = {}  # each chare's migrations
         self._packed: dict[tuple[int, int], Parcel] = {}
         self._calls: dict[int, list[Record]] = {}
@@ -77,7 +80,7 @@ class Mover(Service):
                 await self.move_packed(moves)
             return bool(sizes[0])
 
-        while not await self._pauser.during(attempt):
+        while not await while_paused(self._quiescence, attempt):
             # It is in an async method, or not constructed yet, or destroyed.
             try:
                 await scheduler.call((family, index, resident.PING))
@@ -114,7 +117,9 @@ class Mover(Service):
         scheduler = self.scheduler
         chare = scheduler.roster.members.get(family_id, {}).get(index)
         if tasks := scheduler.runner.tasks_of(chare):
-            await self._steward.outlast(tasks[0], seconds, "migrate", then=scheduler.hold)
+            await self._destruction.wait_for_return(
+                tasks[0], seconds, "migrate", then=scheduler.hold
+            )
         else:
             scheduler.hold()
 

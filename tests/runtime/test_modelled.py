@@ -11,6 +11,7 @@ from chares.runtime import scheduler
 from chares.runtime.job.conductor import Program
 from chares.runtime.job.rank import current
 from chares.runtime.job.simulation import simulate
+from chares.runtime.services.pause import while_paused
 from chares.runtime.transport.model import Model
 from chares.runtime.transport.modelled import ModelledNetwork
 
@@ -118,14 +119,14 @@ def test_the_protocols_take_logarithmic_time_and_messages(modelled):
         pass
 
     async def body(peers):
-        pauser, ranks, figures = current().pauser, len(peers), []
+        service, ranks, figures = current().quiescence, len(peers), []
         transports = scheduler.current().post.transport.network.transports
         [loner] = chares.create_array(Peer, 1)
         await chares.quiescence()
         for start in (
             lambda: peers.take.reduce(chares.MAX),
             chares.quiescence,
-            lambda: pauser.spawn(pauser.during(nothing), "a pause"),
+            lambda: service.spawn(while_paused(service, nothing), "a pause"),
             lambda: chares.migrate(loner, ranks - 1),
             chares.balance,
         ):

@@ -4,7 +4,7 @@ import pytest
 
 import chares
 from chares.runtime.futures import Future
-from chares.runtime.job import watchman
+from chares.runtime.protocols import quiescence
 from chares.runtime.protocols.broadcast import Stamps
 from chares.runtime.records import CALL
 from chares.runtime.reducing import Reducing
@@ -60,7 +60,7 @@ def partial_results_stay_behind(patch):
 
 
 def one_wave_is_believed(patch):
-    patch(watchman, "quiet", lambda _, wave: wave if wave.sent == wave.received else None)
+    patch(quiescence, "proven_quiet", lambda _, wave: wave if wave.sent == wave.received else None)
 
 
 @pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")

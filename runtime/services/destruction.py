@@ -1,0 +1,138 @@
+"""Destroys chares, once their methods that owe a reply have returned."""
+
+import heapq
+from collections.abc import Awaitable, Callable, Iterable
+
+from chares.runtime.futures import Future, Task
+from chares.runtime.mailbox import Participant, mailbox_of
+from chares.runtime.placement import SINGLE, Family
+from chares.runtime.resident import Resident, label
+from chares.runtime.scheduler import Scheduler
+from chares.runtime.services import Service
+
+
+class DestructionService(Service):
+    ID = -9
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
+        self._abandoned: set[Future] = set()  # Any timers among these are still to be dropped.
+        self._waits_for_allreduces: set[Future] = set()
+
+    def destroy(self, chare: Resident, timeout: float) -> Awaitable[None] | None:
+        """Lets the methods that owe a reply return, then cancels the chare's other coroutines."""
+        scheduler = self.scheduler
+        if owing := [task for task in scheduler.runner.tasks_of(chare) if task.has_caller]:
+            return self._destroy_after(chare, owing, scheduler.clock() + timeout)
+        self._destroy_now(chare)
+        return None
+
+    async def forget_when_destroyed(self, family: Family, elements_destroyed: Future) -> None:
+        """Removes an array or group from every rank's table, once all its elements are gone."""
+        try:
+            await elements_destroyed
+        except TimeoutError:
+            self.scheduler.roster.doomed.discard(family.id)  # Some elements live on.
+            raise
+        await self.tell_all("forget", family)
+
+    def forget(self, family: Family) -> None:
+        self.scheduler.roster.forget(family)
+        self.scheduler.placement.retire(family)
+
+    async def wait_for_return(
+        self, task: Task, seconds: float, purpose: str, then: Callable[[], None] = lambda: None
+    ) -> None:
+        """Waits for a method to return. If it does in time, `then` runs before anything else.
+
+        The `purpose` is "destroy" or "migrate".
+        """
+        runner = self.scheduler.runner
+        timer, deliver = self.scheduler.sleep(seconds), task.deliver
+        timer.source = f"{task.method} to return"
+        self.scheduler.timeout_timers.add(timer)
+
+        def deliver_and_wake(result: object) -> None:
+            deliver(result)
+            if not timer.done:
+                then()
+                timer.finish()
+
+        task.deliver = deliver_and_wake
+        # An allreduce that can never end must not keep its member from being destroyed.
+        if task.is_round and purpose == "destroy":
+            self._waits_for_allreduces.add(timer)
+        is_given_up = await timer
+        self._waits_for_allreduces.discard(timer)
+        self._abandon([timer])
+        if task in runner.tasks and not is_given_up:
+            methods = dict.fromkeys(
+                f"{label(each.chare)}.{each.method}"
+                for each in runner.tasks_of(task.chare)
+                if each is not runner.task
+            )
+            raise TimeoutError(
+                f"cannot {purpose} {label(task.chare)}: at the timeout it is still running "
+                f"{', '.join(methods)}; let its async methods return first"
+            )
+
+    def stop_waiting_for_allreduces(self) -> bool:
+        """At a deadlock, destroys the chares that only an allreduce keeps alive, if any."""
+        timers = list(self._waits_for_allreduces)
+        for timer in timers:
+            timer.finish(True)
+        return bool(timers)
+
+    def drop_timers(self) -> None:
+        timers = self.scheduler.timers
+        timers[:] = [timer for timer in timers if timer[2] not in self._abandoned]
+        heapq.heapify(timers)
+        self.scheduler.timeout_timers -= self._abandoned
+        self._abandoned.clear()
+
+    async def _destroy_after(self, chare: Resident, owing: list[Task], deadline: float) -> None:
+        for task in owing:
+            if task in self.scheduler.runner.tasks:
+                await self.wait_for_return(task, deadline - self.scheduler.clock(), "destroy")
+        self._destroy_now(chare)
+
+    def _destroy_now(self, chare: Resident) -> None:
+        runner, family = self.scheduler.runner, chare._chares_family
+        if isinstance(chare, Participant):
+            mailbox_of(chare).close()
+        self.scheduler.roster.destroy(family, chare._chares_index)
+        if family.kind == SINGLE and family.id in self.scheduler.placement.moved:
+            self.tell_all("forget", family)
+        for task in runner.tasks_of(chare):
+            if task is not runner.task:
+                self._cancel(task)
+        runner.chare = None  # This reference would keep the chare's memory.
+
+    def _cancel(self, task: Task) -> None:
+        runner = self.scheduler.runner
+        if task.waiting is not None:
+            self._abandon(task.waiting.with_parts())
+        try:
+            runner.cancel(task)
+        except Exception as error:
+            self.scheduler.on_fatal(runner.failure(error, task.chare, task.method))
+        if not task.has_caller:
+            task.deliver(None)
+            return
+        cut_short = ReferenceError(
+            f"{label(task.chare)} was destroyed before {task.method} returned; "
+            "destroy a chare only after its last call"
+        )
+        task.deliver(runner.failure(cut_short, task.chare, task.method))
+
+    def _abandon(self, futures: Iterable[Future]) -> None:
+        """Stops waiting for the futures, so that a timer among them cannot hold up the job.
+
+        A failure of one of them then counts as a failure that nobody has awaited.
+        """
+        if not self._abandoned:
+            # The call runs later, so one pass over the timers serves many cancellations.
+            self.ask(self.scheduler.rank, "drop_timers")
+        for future in futures:
+            future.watchers.clear()
+            self._abandoned.add(future)
