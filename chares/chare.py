@@ -22,7 +22,7 @@ from chares.runtime.placement import (
 )
 from chares.runtime.resident import DESTROY, Resident
 from chares.runtime.services import TIMEOUT_SECONDS
-from chares.shared import SharedArray
+from chares.shared import SharedArray, destroy_shared
 
 
 class Chare(Resident):
@@ -96,10 +96,9 @@ def destroy(
     The caller's earlier calls run first. A later call, from anyone, raises `ReferenceError`.
     Suspended methods that owe a reply get `timeout` seconds to return, and the rest are cancelled.
     """
-    here = rank.current()
     if isinstance(target, SharedArray):
-        target._run.check("this shared array")
-        return here.sharer.spawn(_free(here, target), "chares.destroy()")
+        return destroy_shared(target)
+    here = rank.current()
     family, index = address_of(target, "destroy")
     if family.id == MAIN_ID or (family.kind == GROUP and index is not None):
         raise ValueError(
@@ -119,11 +118,6 @@ def check_class(cls: object) -> None:
         raise TypeError(f"expected a subclass of chares.Chare, found {cls!r}")
     if inspect.iscoroutinefunction(cls.__init__):
         raise TypeError(f"{cls.__name__}.__init__ cannot be async; move that work into a method")
-
-
-async def _free(here: rank.Rank, shared: SharedArray) -> None:
-    await here.mover.drain_all()  # since no pause holds the sharer, it could overtake them
-    await here.sharer.tell_all("free", shared._id)
 
 
 def _create(

@@ -23,7 +23,7 @@ from chares.runtime.job.launch import announced, launched_as
 from chares.runtime.job.settings import MOST_RANKS, Settings
 
 if TYPE_CHECKING:
-    from chares.runtime.supervisor.attempt import Ended
+    pass
 
 job_lock = threading.Lock()
 begun = threading.Event()  # whether this process has had a job
@@ -170,7 +170,7 @@ def link_directory(link: Path, directory: Path) -> None:
 
 def _supervise(
     arguments: list[str], ranks: int, directory: str | os.PathLike[str] | None, resumable: bool
-) -> "Ended":
+) -> "JobEnded":
     from chares.runtime.supervisor import supervision
 
     if isinstance(ranks, bool) or not 1 <= operator.index(ranks) <= MOST_RANKS:

@@ -1,6 +1,7 @@
 """NumPy arrays that the ranks of one host share."""
 
 import math
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -53,3 +54,16 @@ async def create_shared(
     if values.size > 1 or any(values.tobytes()):
         await sharer.tell_all("fill", leaders, number, shape, values)
     return SharedArray(number, shape, dtype_to_descr(values.dtype), runs.latest)
+
+
+def destroy_shared(shared: SharedArray) -> Awaitable[object]:
+    """Frees a shared array on every host, once the caller's earlier calls have started."""
+    here = rank.current()
+    shared._run.check("this shared array")
+
+    async def free() -> None:
+        # A pause does not hold the runtime's own calls, so "free" could overtake the user's.
+        await here.mover.drain_all()
+        await here.sharer.tell_all("free", shared._id)
+
+    return here.sharer.spawn(free(), "chares.destroy()")

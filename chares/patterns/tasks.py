@@ -10,6 +10,7 @@ from typing import Any
 
 import chares
 from chares.chare import Chare
+from chares.saved_names import saved_as
 
 
 async def as_completed(*awaitables: Awaitable[Any]) -> AsyncIterator[tuple[int, Any]]:
@@ -79,6 +80,7 @@ async def map(
     return results
 
 
+@saved_as("chares.patterns.tasks:_Worker")
 class _Worker(Chare):
     def apply(self, module: str, name: str, items: list[tuple[Any, ...]]) -> list[Any]:
         function = _find(module, name)

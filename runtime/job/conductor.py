@@ -1,6 +1,5 @@
 """The course of a job, as rank 0 leads it: start or restore, run `main`, checkpoint, finish."""
 
-import os
 import time
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,20 +9,20 @@ from chares.runtime.errors import Stopped, unseen
 from chares.runtime.failures import capture
 from chares.runtime.futures import Future
 from chares.runtime.job import ending, identity, tether
-from chares.runtime.job.board import Board, state_after
+from chares.runtime.job.board import state_after
 from chares.runtime.job.clerk import RESIZE, TIME, Clerk
 from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory, refresh_run
 from chares.runtime.job.history import DiskFullError, History
 from chares.runtime.job.locks import is_in_use
-from chares.runtime.job.nfs import refresh
 from chares.runtime.job.settings import Settings
 from chares.runtime.names import name_of
 from chares.runtime.placement import MAIN_ID, SINGLE, Family
-from chares.runtime.services import Service
-from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
+from chares.runtime.services.checkpoint_saving import CheckpointSaver
 from chares.runtime.services.diagnostics import DiagnosticsService
 from chares.runtime.services.quiescence import QuiescenceService
+from chares.runtime.services.roll_call import RollCallService
 from chares.runtime.services.scribe import Scribe
 from chares.runtime.values import pack_arguments
 
@@ -44,28 +43,15 @@ class Program(NamedTuple):
     simulation: str | None = None  # what it says of itself, for a job that the user simulates
 
 
-class Porter(Service):
-    """Answers the roll call at the start of a job."""
-
-    ID = -7
-
-    def whereabouts(self) -> dict[str, Any]:
-        host = self.scheduler.post.transport.host
-        return {"rank": self.scheduler.rank, "host": host, "pid": os.getpid()}
-
-    def sees(self, directory: str, token: str) -> bool:
-        status = Board(refresh(directory)).status()
-        return status is not None and status.token == token
-
-
 class Conductor:
     def __init__(
         self,
         program: Program,
         quiescence: QuiescenceService,
         diagnostics: DiagnosticsService,
-        archivist: Archivist,
-        porter: Porter,
+        saver: CheckpointSaver,
+        restorer: CheckpointRestorer,
+        porter: RollCallService,
         scribe: Scribe,
     ) -> None:
         self.program, self.scheduler = program, quiescence.scheduler
@@ -76,8 +62,8 @@ class Conductor:
         self._settings, self._porter, self.scribe = Settings.read(), porter, scribe
         self.has_had_chance = False
         self.last_save: float | None = None  # or the restart from one
-        self._history = History(self.directory, archivist, self._main.class_name)
-        self._archivist = archivist
+        self._history = History(self.directory, saver, restorer, self._main.class_name)
+        self._saver = saver
         self._saved_at = self._started_at = self.scheduler.clock()
         self._is_disk_full = False
         self._checked: set[str] = set()  # the classes whose states have been tried or saved
@@ -161,20 +147,21 @@ class Conductor:
         if created <= self._checked and not tries_all:
             return True
         checked, self._checked = set() if tries_all else self._checked, set(created)
-        is_savable = await self._archivist.can_save_all(checked)
+        is_savable = await self._saver.can_save_all(checked)
         self._try_at = began + _TRIAL_SPACING * (self.scheduler.clock() - began)
         return is_savable
 
     async def _call_roll(self, clerk: Clerk) -> None:
-        ranks = clerk.ranks = await self._porter.ask(None, "whereabouts")
+        ranks = clerk.ranks = await self._porter.ask(None, "describe_rank")
         # A lone process with nothing to save, such as a script's, leaves no directory behind.
         if len(ranks) > 1 or self._settings.dir or tether.orders or is_in_use(self.directory.path):
             self.directory.claim()
         if clerk.post() and len({each["host"] for each in ranks}) > 1:
             path = str(self.directory.path)
-            sights = await self._porter.ask(None, "sees", path, clerk.token)
-            for each in (each for each, sees in zip(ranks, sights, strict=True) if not sees):
-                raise unseen(each["host"], path)
+            answers = await self._porter.ask(None, "sees_status", path, clerk.token)
+            for rank, sees_status in zip(ranks, answers, strict=True):
+                if not sees_status:
+                    raise unseen(rank["host"], path)
 
     async def _start(self) -> bool:
         """False if there is no checkpoint to go on from."""

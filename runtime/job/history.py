@@ -13,7 +13,8 @@ from chares.runtime.job.console import tell
 from chares.runtime.job.directory import RunDirectory
 from chares.runtime.job.manifest import DamageError, Manifest, read_manifest
 from chares.runtime.names import present_name
-from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
+from chares.runtime.services.checkpoint_saving import CheckpointSaver
 from chares.runtime.trace.events import remove_trace
 
 # A program may call `chares.run` again. The jobs that it has finished, by directory and kind.
@@ -25,8 +26,15 @@ class DiskFullError(InputError):
 
 
 class History:
-    def __init__(self, directory: RunDirectory, archivist: Archivist, main: str) -> None:
-        self._directory, self._archivist, self._main = directory, archivist, main
+    def __init__(
+        self,
+        directory: RunDirectory,
+        saver: CheckpointSaver,
+        restorer: CheckpointRestorer,
+        main: str,
+    ) -> None:
+        self._directory, self._main = directory, main
+        self._saver, self._restorer = saver, restorer
         self._checkpoints = Checkpoints.of(directory.path)
         self._identity: identity.Identity = {}
         self._finished, self._kind, self._job = _finished[directory.path], "", ""
@@ -67,7 +75,7 @@ class History:
             raise SystemExit(1)
         try:
             draft = self._checkpoints.begin()
-            contents = await self._archivist.save_all(draft)
+            contents = await self._saver.save_all(draft)
             program = self._main, self._job, self._finished.total(), self._identity
             manifest = Manifest(*program, *contents)
             return self._checkpoints.commit(draft, manifest), manifest.digest()
@@ -103,7 +111,7 @@ class History:
                 if not self._is_wanted(manifest, anyway):
                     self._checkpoints.discard()
                     return None
-                await self._archivist.load_all(folder, manifest)
+                await self._restorer.load_all(folder, manifest)
             except DamageError as error:
                 faults[folder] = error
             else:
@@ -116,7 +124,7 @@ class History:
             instead = f"checkpoint {resumed.name}" if resumed else "the beginning"
             tell(f"chares: {fault}; falling back to {instead}")
         if resumed:
-            await self._archivist.revive_all(manifest)
+            await self._restorer.revive_all(manifest)
             tell(f"Resuming from checkpoint {resumed.name} in {self._directory.path}")
         return int(resumed.name) if resumed else None
 

@@ -9,9 +9,8 @@ import operator
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xxhash
 
@@ -29,10 +28,11 @@ _HEADING = re.compile(rb"chares checkpoint ([1-9][0-9]{0,8})\n")
 _PART = re.compile(r"part-[0-9]{1,9}")
 _LEAST_ENTRY_BYTES = 5  # that a chare takes in the head of a chunk
 _MOST_SAID = 200
+# The file has a key for each field of `Manifest` and `Chunk`. These keys differ from the names.
+_STORED_KEYS = {"collection": "family"}
 
 
-@dataclass(frozen=True)
-class Chunk:
+class Chunk(NamedTuple):
     """The saved states of some of one family's chares, a group's arguments, or a shared array."""
 
     family: Family
@@ -50,8 +50,7 @@ class Chunk:
         return int(self.part.removeprefix("part-"))
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(NamedTuple):
     main: str  # the name of its class
     job: str  # a digest of that and its arguments, and how many such jobs came before
     earlier_jobs: int  # that the program had finished in this directory
@@ -119,7 +118,13 @@ def reading(path: Path) -> Iterator[io.BufferedReader]:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    text = f"chares checkpoint {FORMAT_VERSION}\n{json.dumps(asdict(manifest))}\n"
+    body = manifest._asdict()
+    for key in ("chunks", "group_states"):
+        body[key] = [
+            {_STORED_KEYS.get(name, name): value for name, value in chunk._asdict().items()}
+            for chunk in body[key]
+        ]
+    text = f"chares checkpoint {FORMAT_VERSION}\n{json.dumps(body)}\n"
     with (folder / NAME).open("w", encoding="ascii") as file:
         file.write(f"{text}{xxhash.xxh3_64_hexdigest(text.encode())}\n")
         file.flush()
@@ -196,18 +201,23 @@ def checked_family(values: Any) -> Family:
 def _fields(cls: type, values: Any) -> dict[str, Any]:
     """It passes over other keys, so that a release can add some and keep the version."""
     expect(type(values) is dict, "it is not laid out as a manifest is")
-    for each in fields(cls):
-        value = values.get(each.name)
-        is_sound = value is not None
-        if each.type in (int, str):
-            is_sound = is_count(value) if each.type is int else type(value) is str
-        expect(is_sound, f"its field {each.name} is missing or malformed")
-    return {each.name: values[each.name] for each in fields(cls)}
+    fields = {}
+    for name, kind in cls.__annotations__.items():
+        key = _STORED_KEYS.get(name, name)
+        value = fields[name] = values.get(key)
+        if kind is int:
+            is_sound = is_count(value)
+        elif kind is str:
+            is_sound = type(value) is str
+        else:
+            is_sound = value is not None
+        expect(is_sound, f"its field {key} is missing or malformed")
+    return fields
 
 
 def _chunk(values: Any) -> Chunk:
     values = _fields(Chunk, values)
-    chunk = Chunk(**values | {"family": checked_family(values["family"])})
+    chunk = Chunk(**values | {"collection": checked_family(values["collection"])})
     expect(_PART.fullmatch(chunk.part), "a chunk is in no part file")
     expect(_LEAST_ENTRY_BYTES < chunk.head_size <= chunk.size, "a chunk cannot have its head")
     return chunk

@@ -10,16 +10,18 @@ from chares.runtime.buffers import drop_spares
 from chares.runtime.failures import Failure, capture, rebuild
 from chares.runtime.futures import Future
 from chares.runtime.job import ending, tether
-from chares.runtime.job.conductor import Conductor, Porter, Program
+from chares.runtime.job.conductor import Conductor, Program
 from chares.runtime.job.metronome import Metronome
 from chares.runtime.job.settings import Settings
 from chares.runtime.records import Record
-from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
+from chares.runtime.services.checkpoint_saving import CheckpointSaver
 from chares.runtime.services.destruction import DestructionService
 from chares.runtime.services.diagnostics import DiagnosticsService
 from chares.runtime.services.leveller import Leveller
 from chares.runtime.services.mover import Mover
 from chares.runtime.services.quiescence import SIGNALS, QuiescenceService
+from chares.runtime.services.roll_call import RollCallService
 from chares.runtime.services.scribe import Scribe
 from chares.runtime.services.sharer import Sharer
 from chares.runtime.trace.events import IDLE
@@ -122,12 +124,19 @@ class Rank:
         self.scribe = Scribe(here)
         self.mover = Mover(here, self.quiescence, self.destruction)
         self.leveller = Leveller(here, self.quiescence, self.mover, self.scribe)
-        archivist = Archivist(here, self.sharer, self.quiescence)
-        porter = Porter(here)
+        saver = CheckpointSaver(here, self.sharer)
+        restorer = CheckpointRestorer(here, self.sharer, self.quiescence)
+        porter = RollCallService(here)
         self.conductor: Conductor | None = None
         if here.rank == 0:
             self.conductor = Conductor(
-                self.program, self.quiescence, self.diagnostics, archivist, porter, self.scribe
+                self.program,
+                self.quiescence,
+                self.diagnostics,
+                saver,
+                restorer,
+                porter,
+                self.scribe,
             )
 
     def _step(self) -> None:

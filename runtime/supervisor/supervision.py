@@ -23,7 +23,8 @@ from chares.runtime.job.settings import Settings
 from chares.runtime.job.temporary import temporary_directory
 from chares.runtime.job.tether import Orders
 from chares.runtime.supervisor import hosts
-from chares.runtime.supervisor.attempt import NO_RANK, Attempt, Ended, Lost
+from chares.runtime.supervisor.attempt import Attempt
+from chares.runtime.supervisor.failure_detector import NO_RANK, Ended, Lost
 from chares.runtime.supervisor.input import Input
 from chares.runtime.supervisor.launcher import probe
 
@@ -125,7 +126,7 @@ class _Supervision:
                 attempt = Attempt(self._arguments, counts, orders, self._timeout)
             seen = None
             try:
-                while not (outcome := (seen := attempt.look()) or self._cut_short(attempt)):
+                while not (outcome := (seen := attempt.poll()) or self._cut_short(attempt)):
                     attempt.wait()
             finally:
                 attempt.end(patient=seen is not None)

@@ -10,7 +10,7 @@ from chares.runtime.records import CALL
 from chares.runtime.reducing import Reducing
 from chares.runtime.roster import Roster
 from chares.runtime.services import mover
-from chares.runtime.services.archivist import Archivist
+from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
 
 
 def calls_may_overtake_broadcasts(patch):
@@ -51,8 +51,8 @@ def replies_stay_with_the_rank(patch):
 
 
 def ids_ignore_restarts(patch):
-    prepare = Archivist.prepare
-    patch(Archivist, "prepare", lambda self, next_id, chunks: prepare(self, 1, chunks))
+    prepare = CheckpointRestorer.prepare
+    patch(CheckpointRestorer, "prepare", lambda self, next_id, chunks: prepare(self, 1, chunks))
 
 
 def partial_results_stay_behind(patch):

@@ -1,16 +1,15 @@
-"""Writes each rank's part of a checkpoint, and reads a checkpoint onto any number of ranks."""
+"""Restores a checkpoint onto any number of ranks."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from chares.runtime import resident
-from chares.runtime.codec import Parcel, are_names, encode
-from chares.runtime.job import tether
+from chares.runtime.codec import Parcel, are_names
 from chares.runtime.job.console import count, tell
-from chares.runtime.job.groups import pack_element, unpack_element, unpack_into
+from chares.runtime.job.groups import unpack_element, unpack_into
 from chares.runtime.job.manifest import (
     NAME,
     Chunk,
@@ -21,9 +20,9 @@ from chares.runtime.job.manifest import (
     expect,
 )
 from chares.runtime.job.nfs import refresh
-from chares.runtime.job.parts import indices_in, read_chunk, read_family, write_part
+from chares.runtime.job.parts import indices_in, read_chunk, read_family
 from chares.runtime.job.states import decode_arguments, decode_state
-from chares.runtime.names import UnknownClassError, unreachable_names
+from chares.runtime.names import UnknownClassError
 from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
 from chares.runtime.reducing import MERGE
 from chares.runtime.scheduler import Scheduler
@@ -31,38 +30,22 @@ from chares.runtime.services import TIMEOUT_SECONDS, Service
 from chares.runtime.services.quiescence import QuiescenceService
 from chares.runtime.services.sharer import Sharer
 
-_NO_STATE = Parcel(b"", [])  # a destroyed element
 _MERGE_STATE = "__merge_state__"
 
 
-class Archivist(Service):
-    ID = -2
+class CheckpointRestorer(Service):
+    ID = -10
 
     def __init__(self, scheduler: Scheduler, sharer: Sharer, quiescence: QuiescenceService) -> None:
         super().__init__(scheduler)
         self._sharer, self._quiescence = sharer, quiescence
-        self._loaded: dict[Family, dict[int, Any]] = {}  # what `_take` gave, or None
-        self._group_states: dict[Family, dict[int, Any]] = {}  # by the index that each had
-        self._packed_groups: dict[int, Parcel] = {}  # by family id, during a save
-        self._defined_at_start = unreachable_names()
-        self._is_same_size = False  # whether the checkpoint was written by as many ranks
+        # By index, this has what `_take` returned, or None for a destroyed element.
+        self._loaded: dict[Family, dict[int, Any]] = {}
+        # This has the saved states of each group's elements, by the index that each had.
+        self._group_states: dict[Family, dict[int, Any]] = {}
+        self._is_same_size = False  # It says whether as many ranks wrote the checkpoint.
 
-    # On rank 0.
-
-    async def save_all(self, folder: Path) -> tuple[int, list[Chunk], int, list[Chunk]]:
-        """Returns the manifest's fields from `next_id` on. The job must be quiet."""
-        kept: set[int] = set()
-        if self.scheduler.roster.group_arguments:
-            savable, stateful = zip(*await self.ask(None, "pack_groups"), strict=True)
-            # A group is restored whole or not at all, since its elements may depend on each other.
-            kept = set.intersection(*savable) & set.union(*stateful)
-        next_ids, *sections = zip(*await self.ask(None, "save", str(folder), kept), strict=True)
-        chunks, states = ([each for own in section for each in own] for section in sections)
-        return max(next_ids), chunks, self.scheduler.ranks, states
-
-    async def can_save_all(self, checked: set[str]) -> bool:
-        """Tries the states of all other classes than those `checked`. The job need not be quiet."""
-        return not await self.reduce(MERGE, "find_unsavable", checked)
+    # These run on rank 0.
 
     async def load_all(self, folder: Path, manifest: Manifest) -> None:
         """Reads and checks everything before `revive` runs any of it, so damage does no harm."""
@@ -99,41 +82,7 @@ class Archivist(Service):
                     f"{count(manifest.ranks, 'rank')}; define {_MERGE_STATE} to keep its states"
                 )
 
-    # On every rank.
-
-    def pack_groups(self) -> tuple[set[int], set[int]]:
-        """Returns the groups whose elements here can be saved, and those that hold anything."""
-        roster, stateful = self.scheduler.roster, set()
-        self._packed_groups = {}
-        for number, constructed in roster.group_attributes.items():
-            chare = roster.members[number][self.scheduler.rank]
-            if chare is not None and (packed := pack_element(chare, constructed)):
-                self._packed_groups[number], holds_anything = packed
-                stateful |= {number} if holds_anything else set()
-        return set(self._packed_groups), stateful
-
-    def save(self, folder: str, kept_groups: set[int]) -> tuple[int, list[Chunk], list[Chunk]]:
-        scheduler, packed, self._packed_groups = self.scheduler, self._packed_groups, {}
-        families = [family for family in scheduler.roster.families.values() if family.id >= 0]
-        groups = [(x, [(scheduler.rank, packed[x.id])]) for x in families if x.id in kept_groups]
-        families += [
-            Family(number, SHARED, len(memory), "")
-            for number, memory in self._sharer.memory.items()
-            if scheduler.rank == 0
-        ]
-        contents = ((family, self._states(family)) for family in families)
-        chunks, states = write_part(refresh(folder), scheduler.rank, contents, groups)
-        return scheduler.next_id, chunks, states
-
-    def find_unsavable(self, checked: set[str]) -> dict[int, str]:
-        for chare in list(self.scheduler.roster.living()):
-            family = chare._chares_family
-            if family.kind != GROUP and family.class_name not in checked:
-                try:
-                    self._pack(chare)
-                except Exception:
-                    return {self.scheduler.rank: resident.label(chare)}
-        return {}
+    # These run on every rank.
 
     def find_moved(self, folder: str, chunks: list[Chunk]) -> dict[int, list[list[int]]]:
         """Lists the chares that this rank saved, and that would otherwise start on another."""
@@ -220,33 +169,11 @@ class Archivist(Service):
                 else:
                     getattr(chare, _MERGE_STATE)(index, state)
 
-    def _pack(self, chare: resident.Resident) -> Parcel:
-        """A supervisor restarts the job in new processes, which must find its classes by name."""
-        parcel = resident.pack_state(chare)
-        for name in unreachable_names() - self._defined_at_start if tether.orders else ():
-            if name == chare._chares_family.class_name or encode(name).data in parcel.data:
-                raise TypeError(
-                    f"{resident.label(chare)} cannot be saved, since a restart would not find the "
-                    f"class {name}; define it at the top level of a module, under its own name"
-                )
-        return parcel
-
     def _concerns_this_rank(self, family: Family) -> bool:
         scheduler = self.scheduler
         if family.kind == SINGLE:
             return scheduler.placement.rank_of(family, 0) == scheduler.rank
         return family.kind != SHARED
-
-    def _states(self, family: Family) -> Iterator[tuple[int, Parcel]]:
-        roster = self.scheduler.roster
-        if family.kind == SHARED:
-            yield 0, Parcel(b"", [self._sharer.bytes_of(family.id)])
-        elif family.kind != GROUP:
-            for index, chare in roster.members[family.id].items():
-                yield index, _NO_STATE if chare is None else self._pack(chare)
-        elif self.scheduler.rank == 0:
-            arguments = roster.group_arguments[family.id]
-            yield 0, arguments if isinstance(arguments, Parcel) else encode([list(arguments), {}])
 
 
 def _take(

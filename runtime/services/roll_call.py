@@ -1,0 +1,21 @@
+"""At the start of a job, each rank says where it runs and whether it sees the run's directory."""
+
+import os
+from typing import Any
+
+from chares.runtime.job.board import Board
+from chares.runtime.job.nfs import refresh
+from chares.runtime.services import Service
+
+
+class RollCallService(Service):
+    ID = -7
+
+    def describe_rank(self) -> dict[str, Any]:
+        host = self.scheduler.post.transport.host
+        return {"rank": self.scheduler.rank, "host": host, "pid": os.getpid()}
+
+    def sees_status(self, directory: str, token: str) -> bool:
+        """Returns whether this rank sees the status file that rank 0 has just written."""
+        status = Board(refresh(directory)).status()
+        return status is not None and status.token == token
