@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
-from chares.runtime.job.installation import chosen_mpi
+from chares.runtime.job.mpi_installation import chosen_mpi
 
 PROGRAMS = Path(__file__).parent / "actors"
 MPIEXEC = [chosen_mpi().launcher, "-n", "2", sys.executable]

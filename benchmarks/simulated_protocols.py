@@ -8,7 +8,7 @@ from simulation.stage import RANKS, busiest, frames, plot, run, spend
 import chares
 from chares.runtime.job.rank import current
 from chares.runtime.services.pause import while_paused
-from chares.runtime.transport.model import Model
+from chares.runtime.transport.network_model import NetworkModel
 
 REPEATS = 15
 heard_at: list[float] = []  # the simulated ranks share this process
@@ -92,14 +92,14 @@ async def measure():
             await chares.quiescence()
             before = frames()
             await chares.sleep(0.01)
-            current().leveller.clear()  # of the load of this bookkeeping
+            current().load_balancing.clear()  # of the load of this bookkeeping
             samples.append((await operation(group), busiest(before)))
         figures.append([median(each) for each in zip(*samples, strict=True)])
     return figures
 
 
 def main() -> None:
-    model = Model.parse(sys.argv[1]) if sys.argv[1:] else Model()
+    model = NetworkModel.parse(sys.argv[1]) if sys.argv[1:] else NetworkModel()
     columns = [run(measure, ranks, model) for ranks in RANKS]
     print(f"| Ranks | {' | '.join(f'{each:,}' for each in RANKS)} |\n|---|{'---|' * len(RANKS)}")
     rows = dict(zip(OPERATIONS, zip(*columns, strict=True), strict=True))

@@ -12,7 +12,7 @@ from chares.learners.strategies.downpour import DownpourDefaults
 from chares.learners.strategies.merge import Star
 from chares.learners.strategies.momentum import Momentum
 from chares.learners.strategies.problems import Assignment
-from chares.runtime.transport.model import Model
+from chares.runtime.transport.network_model import NetworkModel
 
 
 async def cocoa(ranks):
@@ -41,7 +41,7 @@ async def downpour(ranks):
 STRATEGIES = {"CoCoA": cocoa, "Hogwild": hogwild, "SisSGD": sis_sgd, "Downpour": downpour}
 
 
-def measure(begin, ranks: int, model: Model) -> tuple[float, int]:
+def measure(begin, ranks: int, model: NetworkModel) -> tuple[float, int]:
     async def body():
         step = await begin(ranks)
         await step()  # the first also makes the tables
@@ -57,7 +57,7 @@ def measure(begin, ranks: int, model: Model) -> tuple[float, int]:
 
 
 def main() -> None:
-    model = Model.parse(sys.argv[1]) if sys.argv[1:] else Model()
+    model = NetworkModel.parse(sys.argv[1]) if sys.argv[1:] else NetworkModel()
     print(f"| Ranks | {' | '.join(f'{each:,}' for each in RANKS)} |\n|---|{'---|' * len(RANKS)}")
     curves = {}
     for name in sys.argv[2:] or STRATEGIES:

@@ -8,7 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 # This connects a supervised rank to its supervisor, before the program can read its input or fail.
-from chares.runtime.job import ending as _ending  # noqa: F401
+from chares.runtime.job import exit_handling as _ending  # noqa: F401
 
 if TYPE_CHECKING:
     from chares.chare import Chare, create, create_array, create_group, destroy
@@ -26,18 +26,18 @@ if TYPE_CHECKING:
         usable_cores,
         usable_memory,
     )
-    from chares.meter import milestone, progress
     from chares.metrics import record
-    from chares.moving import balance, migrate
+    from chares.migration import balance, migrate
     from chares.patterns.channels import Channel, Endpoint
     from chares.patterns.tasks import as_completed, map
+    from chares.progress_display import milestone, progress
     from chares.proxy import array_of
     from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
     from chares.running import run
     from chares.runtime.balancers import Loads, greedy, refine
     from chares.runtime.errors import DeadlockError, InputError, Stopped
-    from chares.runtime.job.nfs import refresh, remove_tree
-    from chares.runtime.job.temporary import temporary_directory
+    from chares.runtime.run_directory.nfs import refresh, remove_tree
+    from chares.runtime.run_directory.temporary import temporary_directory
     from chares.saved_names import saved_alias, saved_as
     from chares.shared import SharedArray, create_shared
     from chares.waiting import checkpoint, drain, gather, notify, quiescence, sleep, until
@@ -107,9 +107,9 @@ _NAMES_BY_MODULE = {
         "clock directory host isolated launch rank rank_count remove_run supervise "
         "usable_cores usable_memory"
     ),
-    "chares.meter": "milestone progress",
+    "chares.progress_display": "milestone progress",
     "chares.metrics": "record",
-    "chares.moving": "balance migrate",
+    "chares.migration": "balance migrate",
     "chares.patterns.channels": "Channel Endpoint",
     "chares.patterns.tasks": "as_completed map",
     "chares.proxy": "array_of",
@@ -117,8 +117,8 @@ _NAMES_BY_MODULE = {
     "chares.running": "run",
     "chares.runtime.balancers": "Loads greedy refine",
     "chares.runtime.errors": "DeadlockError InputError Stopped",
-    "chares.runtime.job.nfs": "refresh remove_tree",
-    "chares.runtime.job.temporary": "temporary_directory",
+    "chares.runtime.run_directory.nfs": "refresh remove_tree",
+    "chares.runtime.run_directory.temporary": "temporary_directory",
     "chares.saved_names": "saved_alias saved_as",
     "chares.shared": "SharedArray create_shared",
     "chares.waiting": "checkpoint drain gather notify quiescence sleep until",

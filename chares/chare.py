@@ -8,24 +8,24 @@ from typing import Any
 
 from chares.proxy import Proxy, address_of, proxy_to
 from chares.runtime import scheduler
+from chares.runtime.chare_base import DESTROY, ChareBase
+from chares.runtime.class_names import aliases_of, name_of
 from chares.runtime.job import rank
-from chares.runtime.names import aliases_of, name_of
 from chares.runtime.placement import (
     ARRAY,
     GROUP,
     MAIN_ID,
     MOST_ELEMENTS,
     SINGLE,
-    Family,
-    Rule,
+    ChareCollection,
+    PlacementRule,
     rules,
 )
-from chares.runtime.resident import DESTROY, Resident
 from chares.runtime.services import TIMEOUT_SECONDS
 from chares.shared import SharedArray, destroy_shared
 
 
-class Chare(Resident):
+class Chare(ChareBase):
     """An object that lives on some rank, and runs one method at a time for whoever calls it.
 
     `class Cell(Chare, placement=rule)` starts each instance on `rule(index, shape, ranks)`.
@@ -34,7 +34,7 @@ class Chare(Resident):
 
     __slots__ = ()
 
-    def __init_subclass__(cls, placement: Rule | None = None, **options: Any) -> None:
+    def __init_subclass__(cls, placement: PlacementRule | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
         if placement is not None and not callable(placement):
             raise TypeError(f"placement= takes a function of index, shape and ranks: {placement!r}")
@@ -46,12 +46,12 @@ class Chare(Resident):
     @property
     def index(self) -> Any:
         """The position in an array, the rank in a group, or 0 for a single chare."""
-        return self._chares_family.users_index(self._chares_index)
+        return self._chares_collection.user_index(self._chares_index)
 
     @property
     def proxy(self) -> Any:
         """A proxy to this very chare, which can be sent to others."""
-        return proxy_to(self._chares_family, self._chares_index)
+        return proxy_to(self._chares_collection, self._chares_index)
 
     def _chares_destroy(self, timeout: float) -> Awaitable[None] | None:
         return rank.current().destruction.destroy(self, timeout)
@@ -99,17 +99,17 @@ def destroy(
     if isinstance(target, SharedArray):
         return destroy_shared(target)
     here = rank.current()
-    family, index = address_of(target, "destroy")
-    if family.id == MAIN_ID or (family.kind == GROUP and index is not None):
+    collection, index = address_of(target, "destroy")
+    if collection.id == MAIN_ID or (collection.kind == GROUP and index is not None):
         raise ValueError(
-            f"cannot destroy {family.label(index)}: the main chare ends with the job, "
+            f"cannot destroy {collection.label(index)}: the main chare ends with the job, "
             "and a group is destroyed whole"
         )
-    call = here.scheduler.call((family, index, DESTROY), (float(timeout),))
+    call = here.scheduler.call((collection, index, DESTROY), (float(timeout),))
     if index is not None:
         return call
-    here.scheduler.roster.doomed.add(family.id)
-    forgetting = here.destruction.forget_when_destroyed(family, call)
+    here.scheduler.chare_table.being_destroyed.add(collection.id)
+    forgetting = here.destruction.forget_when_destroyed(collection, call)
     return here.destruction.spawn(forgetting, "chares.destroy()")
 
 
@@ -130,6 +130,6 @@ def _create(
 ) -> Any:
     check_class(cls)
     here = scheduler.current()
-    family = Family(here.new_id(), kind, size, name_of(cls), shape)
-    here.create(family, args, kwargs)
-    return proxy_to(family, 0 if kind == SINGLE else None)
+    collection = ChareCollection(here.new_id(), kind, size, name_of(cls), shape)
+    here.create(collection, args, kwargs)
+    return proxy_to(collection, 0 if kind == SINGLE else None)

@@ -11,35 +11,37 @@ from typing import Any
 from chares.chare import Chare
 from chares.proxy import Proxy, address_of, array_of
 from chares.runtime import scheduler
-from chares.runtime.codec import Parcel, decode
-from chares.runtime.conditions import Condition
-from chares.runtime.failures import Failure, rebuild
-from chares.runtime.futures import Future, Task
-from chares.runtime.mailbox import (
+from chares.runtime.allreduce_state import (
     ABSENT,
-    OFFER,
+    CONTRIBUTION,
     OUTCOME,
-    Asker,
-    Letter,
-    Participant,
-    Round,
-    mailbox_of,
+    AllreduceMessage,
+    AllreduceParticipant,
+    PeerRequest,
+    RoundId,
+    allreduce_state_of,
 )
+from chares.runtime.chare_base import ALLREDUCE_MESSAGE
+from chares.runtime.codec import Payload, decode
+from chares.runtime.collective_steps import running_step
+from chares.runtime.conditions import Condition
+from chares.runtime.failures import Failure, rebuild_exception
+from chares.runtime.futures import CoroutineTask, Future
+from chares.runtime.marshalling import pack_result, unpack_result
 from chares.runtime.protocols import allreduce as protocol
-from chares.runtime.protocols.allreduce import Call, Offer, Outcome
+from chares.runtime.protocols.allreduce import Contribution, MemberCall, RoundOutcome
 from chares.runtime.records import RESUME
-from chares.runtime.resident import PUT
-from chares.runtime.steps import running_step
-from chares.runtime.values import pack_result, unpack_result
 
 
-class Member(Chare, Participant):
+class AllreduceMember(Chare, AllreduceParticipant):
     """The part of `Endpoint` that an allreduce needs."""
 
     __slots__ = ()
 
 
-async def allreduce(element: Member, reducer: Any, value: Any, /, *, among: Any = None) -> Any:
+async def allreduce(
+    element: AllreduceMember, reducer: Any, value: Any, /, *, among: Any = None
+) -> Any:
     """Combines a value from each element of an array, group or slice, and gives all the result.
 
     Every element calls it, equally often. Calls may overlap: the n-th that each element starts
@@ -47,7 +49,7 @@ async def allreduce(element: Member, reducer: Any, value: Any, /, *, among: Any 
     Destroyed elements are skipped. If an element's method raises instead of calling it, the
     others get that exception from it.
     """
-    if not isinstance(element, Member) or not callable(reducer):
+    if not isinstance(element, AllreduceMember) or not callable(reducer):
         raise TypeError(
             "allreduce takes self, which must be a chares.Endpoint, and then a reducer such as "
             f"chares.SUM; found {type(element).__name__} and {reducer!r}"
@@ -55,35 +57,44 @@ async def allreduce(element: Member, reducer: Any, value: Any, /, *, among: Any 
     proxy = element.proxy
     among = array_of(proxy) if among is None else among
     among = among if isinstance(among, Hashable) else tuple(among)
-    members, positions, team = _team_of(among, len(among))
+    members, positions, communicator = _communicator_of(among, len(among))
     if (position := positions.get(proxy)) is None:
         raise ValueError(f"{proxy!r} is not among the chares of this allreduce")
-    packed = await _Participation(element, reducer, members, position, team).start(value)
+    packed = await _AllreduceCall(element, reducer, members, position, communicator).start(value)
     if type(packed) is Failure:
-        raise rebuild(packed)
+        raise rebuild_exception(packed)
     return _copy_of(packed)
 
 
-class _Participation:
+class _AllreduceCall:
     """One member's call of `allreduce`."""
 
     def __init__(
-        self, member: Member, reducer: Any, members: tuple[Proxy, ...], position: int, team: int
+        self,
+        member: AllreduceMember,
+        reducer: Any,
+        members: tuple[Proxy, ...],
+        position: int,
+        communicator: int,
     ) -> None:
         self._member, self._reducer, self._members = member, reducer, members
-        self._position, self._team, self._running = position, team, running_step.get()
-        self._call: Call | None = None
-        self._scheduler, self._mailbox = scheduler.current(), mailbox_of(member)
+        self._position, self._communicator, self._running = (
+            position,
+            communicator,
+            running_step.get(),
+        )
+        self._call: MemberCall | None = None
+        self._scheduler, self._allreduce_state = scheduler.current(), allreduce_state_of(member)
 
     def start(self, value: object) -> Awaitable[object]:
         """Runs apart from its caller, as if it owed a reply, so that `destroy` waits for it."""
         done, runner = Future("chares.allreduce()"), self._scheduler.runner
-        turns = self._mailbox.turns.setdefault(self._team, [])
+        turns = self._allreduce_state.turns.setdefault(self._communicator, [])
         turns.append(Future("an earlier allreduce"))
         # The reducer may change its arguments, so it gets a copy, as in `reduce`.
         rounds = self._run(self._packed(value, copy=True), turns, turns[-1])
-        task = Task(
-            rounds, self._member, runner.method, done.finish, has_caller=True, is_round=True
+        task = CoroutineTask(
+            rounds, self._member, runner.method, done.finish, has_caller=True, is_allreduce=True
         )
         runner.add(task)
         self._scheduler.queue.append((RESUME, task))
@@ -95,91 +106,111 @@ class _Participation:
             await turn
         error = packed if type(packed) is Failure else None
         if running := self._running:
-            self._call = self._mailbox.call_among(self._team, running.step, running.count)
+            self._call = self._allreduce_state.call_among(
+                self._communicator, running.step, running.count
+            )
         while True:
-            offer = protocol.offer_of(error, self._call, self._mailbox.recent_faults(self._team))
+            contribution = protocol.contribution_of(
+                error, self._call, self._allreduce_state.recent_faults(self._communicator)
+            )
             # Only a member that has failed may need its value again.
-            own = self._packed(_copy_of(packed), copy=False) if offer.faults else packed
-            result, outcome = await self._take_part(own, offer)
-            if not protocol.must_join_again(outcome, self._call, offer):
+            own = self._packed(_copy_of(packed), copy=False) if contribution.faults else packed
+            result, outcome = await self._run_round(own, contribution)
+            if not protocol.must_join_again(outcome, self._call, contribution):
                 break
         if not outcome.error:
-            self._mailbox.settle(self._team, running, offer.faults)
+            self._allreduce_state.on_round_succeeded(
+                self._communicator, running, contribution.faults
+            )
         del turns[0]
         if turns:
             turns[0].finish()
         else:
-            del self._mailbox.turns[self._team]
-            self._mailbox.miss_failed_rounds(self._team)
+            del self._allreduce_state.turns[self._communicator]
+            self._allreduce_state.skip_failed_rounds(self._communicator)
         return outcome.error_for(self._call) or result
 
-    async def _take_part(self, packed: object, offer: Offer) -> tuple[object, Outcome]:
-        at, children, outcome = self._mailbox.begin_round(self._team), [], None
+    async def _run_round(
+        self, packed: object, contribution: Contribution
+    ) -> tuple[object, RoundOutcome]:
+        at, children, outcome = self._allreduce_state.begin_round(self._communicator), [], None
         size, own = len(self._members), self._position
         for level in range((size - 1).bit_length()):
             first = (own >> level ^ 1) << level  # of the sibling subtree
             for position in range(first, min(first + (1 << level), size)):
-                letter = (OFFER, packed, offer) if position < own else None
-                kind, value, contents = await self._hear(position, at, letter)
+                message = (CONTRIBUTION, packed, contribution) if position < own else None
+                kind, value, contents = await self._exchange(position, at, message)
                 if kind == ABSENT:
-                    offer = protocol.merge(offer, Offer(contents))
+                    contribution = protocol.merge(contribution, Contribution(contents))
                     continue
                 if kind == OUTCOME:
-                    packed, outcome = value, Outcome(*contents)
+                    packed, outcome = value, RoundOutcome(*contents)
                 else:
                     children.append(position)
-                    packed, offer = self._merged(packed, offer, value, Offer(*contents))
+                    packed, contribution = self._merged(
+                        packed, contribution, value, Contribution(*contents)
+                    )
                 break
             if outcome:
                 break
-        outcome = outcome or protocol.decide(offer)
+        outcome = outcome or protocol.decide(contribution)
         last = OUTCOME, None if outcome.error else packed, outcome
         for position in reversed(children):
-            site = *address_of(self._members[position], "allreduce"), PUT
-            self._scheduler.send(site, (at, own, last), None)
-        self._mailbox.letters.pop(at, None)
+            target = *address_of(self._members[position], "allreduce"), ALLREDUCE_MESSAGE
+            self._scheduler.send(target, (at, own, last), None)
+        self._allreduce_state.messages.pop(at, None)
         return packed, outcome
 
-    async def _hear(self, position: int, at: Round, letter: Letter | None) -> Letter:
+    async def _exchange(
+        self, position: int, at: RoundId, message: AllreduceMessage | None
+    ) -> AllreduceMessage:
         """Asks for a neighbour, and returns the one letter that it sends in this round."""
         member, peer = self._member, self._members[position]
-        letters = self._mailbox.letters.setdefault(at, {})
-        if position not in letters:
-            address = member._chares_family, member._chares_index
-            asker = Asker(*address, self._position, position, self._call)
-            site = *address_of(peer, "allreduce"), "_chares_ask"
+        messages = self._allreduce_state.messages.setdefault(at, {})
+        if position not in messages:
+            address = member._chares_collection, member._chares_index
+            peer_request = PeerRequest(*address, self._position, position, self._call)
+            target = *address_of(peer, "allreduce"), "_chares_allreduce_request"
             try:
-                await self._scheduler.call(site, (at, asker, letter))
+                await self._scheduler.call(target, (at, peer_request, message))
             except ReferenceError:
                 return ABSENT, None, None
-        while position not in letters:
+        while position not in messages:
             key = at, position
-            await Condition(lambda: position in letters, lambda: f"{peer!r} in allreduce", key)
-        return letters.pop(position)
+            await Condition(lambda: position in messages, lambda: f"{peer!r} in allreduce", key)
+        return messages.pop(position)
 
-    def _merged(self, own: object, offer: Offer, value: object, other: Offer) -> tuple[Any, Offer]:
-        offer = protocol.merge(offer, other)
-        if offer.error:
-            return None, offer
+    def _merged(
+        self, own: object, contribution: Contribution, value: object, other: Contribution
+    ) -> tuple[Any, Contribution]:
+        contribution = protocol.merge(contribution, other)
+        if contribution.error:
+            return None, contribution
         try:
             packed = self._packed(self._reducer(unpack_result(own), unpack_result(value)), False)
         except Exception as error:
             packed = self._scheduler.runner.failure(error, self._member, "allreduce")
-        return (None, offer._replace(error=packed)) if type(packed) is Failure else (packed, offer)
+        return (
+            (None, contribution._replace(error=packed))
+            if type(packed) is Failure
+            else (packed, contribution)
+        )
 
     def _packed(self, value: object, copy: bool) -> object:
         try:
-            return pack_result((self._member._chares_family, None, "allreduce"), value, copy=copy)
+            return pack_result(
+                (self._member._chares_collection, None, "allreduce"), value, copy=copy
+            )
         except TypeError as error:
             return self._scheduler.runner.failure(error, self._member, "allreduce")
 
 
 def _copy_of(packed: object) -> object:
-    return decode(packed, shared=True) if type(packed) is Parcel else packed
+    return decode(packed, shared=True) if type(packed) is Payload else packed
 
 
 @functools.lru_cache(maxsize=4)
-def _team_of(among: Any, count: int) -> tuple[tuple[Proxy, ...], dict[Proxy, int], int]:
+def _communicator_of(among: Any, count: int) -> tuple[tuple[Proxy, ...], dict[Proxy, int], int]:
     """Returns the members, their positions, and a number for them that is the same on every rank.
 
     It is cached, since every element needs it. A group's `count` can differ after a restart.

@@ -13,17 +13,17 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from chares.runtime import runs
+from chares.runtime import run_scope
 from chares.runtime.errors import InputError, Stopped
-from chares.runtime.job import tether
+from chares.runtime.job import supervisor_client
+from chares.runtime.job.bootstrap import rank_and_count, rank_in_environment
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import create, directory_for, remove
 from chares.runtime.job.isolation import is_isolated, isolating
-from chares.runtime.job.launch import announced, launched_as
-from chares.runtime.job.settings import MOST_RANKS, Settings
+from chares.runtime.job.settings import MOST_RANKS, JobSettings
+from chares.runtime.run_directory.directory import create, directory_for, remove
 
 if TYPE_CHECKING:
-    pass
+    from chares.runtime.supervisor.failure_detector import JobEnded
 
 job_lock = threading.Lock()
 begun = threading.Event()  # whether this process has had a job
@@ -41,9 +41,9 @@ def launch(
     its hosts. The call returns in each rank, and also if a single rank is all that is wanted and
     no flag asks for a job. A job that is not `resumable` takes no lock, and is never restarted.
     """
-    settings = Settings.read()
+    settings = JobSettings.read()
     asked = settings.asks_for_ranks
-    if announced() is not None or settings.is_simulated or (ranks == 1 and not asked):
+    if rank_in_environment() is not None or settings.is_simulated or (ranks == 1 and not asked):
         return
     from chares.runtime.supervisor.hosts import chosen_hosts
 
@@ -86,7 +86,7 @@ def isolated() -> Iterator[bool]:
     it gets False, and may only `supervise`.
     """
     with isolating():
-        yield not (job_lock.locked() or runs.latest.scheduler or tether.orders)
+        yield not (job_lock.locked() or run_scope.latest.scheduler or supervisor_client.config)
 
 
 def usable_cores() -> int:
@@ -96,8 +96,8 @@ def usable_cores() -> int:
     """
     from chares.runtime import cgroups
 
-    scheduler = runs.latest.scheduler
-    ranks = scheduler.ranks if scheduler else (announced() or (0, 1))[1]
+    scheduler = run_scope.latest.scheduler
+    ranks = scheduler.ranks if scheduler else (rank_in_environment() or (0, 1))[1]
     return cgroups.usable_cores() if ranks == 1 or is_isolated() else 1
 
 
@@ -110,26 +110,26 @@ def usable_memory() -> int:
 
 def rank() -> int:
     """The rank that this code is running on, from 0."""
-    scheduler = runs.latest.scheduler
-    return scheduler.rank if scheduler else (announced() or (0, 1))[0]
+    scheduler = run_scope.latest.scheduler
+    return scheduler.rank if scheduler else (rank_in_environment() or (0, 1))[0]
 
 
 def rank_count() -> int:
     """The number of ranks in the job. It can differ after a restart."""
-    scheduler = runs.latest.scheduler
-    return scheduler.ranks if scheduler else (launched_as() or (0, 1))[1]
+    scheduler = run_scope.latest.scheduler
+    return scheduler.ranks if scheduler else (rank_and_count() or (0, 1))[1]
 
 
 def host() -> str:
     """The name of the machine that this code is running on."""
-    scheduler = runs.latest.scheduler
-    return scheduler.post.transport.host if scheduler else os.uname().nodename
+    scheduler = run_scope.latest.scheduler
+    return scheduler.aggregator.transport.host if scheduler else os.uname().nodename
 
 
 def clock() -> float:
     """Seconds from some fixed moment, for timing on one rank. In a simulation they are virtual."""
-    scheduler = runs.latest.scheduler
-    return scheduler.post.transport.glance() if scheduler else time.perf_counter()
+    scheduler = run_scope.latest.scheduler
+    return scheduler.aggregator.transport.peek_clock() if scheduler else time.perf_counter()
 
 
 def directory(program: str | os.PathLike[str] | None = None, /) -> Path:
@@ -138,13 +138,13 @@ def directory(program: str | os.PathLike[str] | None = None, /) -> Path:
     Given the file of a program, returns where that program's jobs go, and creates nothing:
     the folder that `chares --dir` names, or else one under `.chares/` beside the file.
     """
-    if program is not None or runs.latest.scheduler is None:
+    if program is not None or run_scope.latest.scheduler is None:
         return directory_for(program)
     from chares.runtime.job.rank import current
 
     here = current()
-    if here.conductor is not None:
-        here.conductor.directory.claim()
+    if here.coordinator is not None:
+        here.coordinator.directory.claim()
     else:
         create(here.program.directory)
     return here.program.directory
@@ -155,7 +155,7 @@ def remove_run(directory: str | os.PathLike[str], /) -> None:
 
     It does nothing while a job or its supervisor is using the directory, or under `--trace`.
     """
-    if not Settings.read().trace:
+    if not JobSettings.read().trace:
         remove(Path(directory))
 
 
@@ -171,13 +171,13 @@ def link_directory(link: Path, directory: Path) -> None:
 def _supervise(
     arguments: list[str], ranks: int, directory: str | os.PathLike[str] | None, resumable: bool
 ) -> "JobEnded":
-    from chares.runtime.supervisor import supervision
+    from chares.runtime.supervisor import recovery
 
     if isinstance(ranks, bool) or not 1 <= operator.index(ranks) <= MOST_RANKS:
         raise InputError(f"a job needs at least 1 rank and at most {MOST_RANKS:,}, not {ranks}")
-    if resumable and (link := Settings.read().dir_link):
+    if resumable and (link := JobSettings.read().dir_link):
         link_directory(link, chosen_directory(directory))
-    return supervision.supervise(
+    return recovery.supervise(
         arguments, int(ranks), chosen_directory(directory), resumable=resumable
     )
 

@@ -25,7 +25,7 @@ def record(series: str, /, **figures: float | str | None) -> None:
     if taken := [name for name in figures if name in _RESERVED]:
         raise ValueError(f"every line has its {taken[0]} already; give this figure another name")
     plain = {name: _plain(name, value) for name, value in figures.items()}
-    current().scribe.note("metrics", series=str(series), **plain)
+    current().event_log.note("metrics", series=str(series), **plain)
 
 
 def _plain(name: str, value: object) -> float | str | None:

@@ -8,38 +8,38 @@ from typing import Any, ClassVar, NoReturn
 
 from chares.patterns.slices import Slice
 from chares.reducers import Reducer
-from chares.runtime import runs, scheduler
+from chares.runtime import run_scope, scheduler
+from chares.runtime.chare_base import ChareBase, class_of
+from chares.runtime.class_names import set_saved_name
 from chares.runtime.codec import Handle, Tag
-from chares.runtime.futures import Site, describe
-from chares.runtime.names import set_saved_name
-from chares.runtime.placement import SINGLE, Family
-from chares.runtime.reducing import COLLECT
-from chares.runtime.resident import Resident, class_of
-from chares.runtime.steps import Stepped, in_step, running_step
-from chares.runtime.values import pack_arguments
+from chares.runtime.collective_steps import CollectiveChare, in_step, running_step
+from chares.runtime.futures import CallTarget, describe
+from chares.runtime.marshalling import pack_arguments
+from chares.runtime.placement import SINGLE, ChareCollection
+from chares.runtime.reductions import COLLECT
 
 
-class Method:
+class ProxyMethod:
     """A method of one chare, or of every element of an array or group."""
 
-    __slots__ = ("_run", "_site")
+    __slots__ = ("_run", "_target")
 
-    def __init__(self, run: runs.Run, site: Site) -> None:
-        self._run, self._site = run, site
+    def __init__(self, run: run_scope.RunScope, target: CallTarget) -> None:
+        self._run, self._target = run, target
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Sends the call now. Await the result; from many elements, it is a list in index order."""
-        return (self._run.scheduler or self._refuse()).call(self._site, args, kwargs, COLLECT)
+        return (self._run.scheduler or self._refuse()).call(self._target, args, kwargs, COLLECT)
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
         """Sends a call that has no reply. If the method raises, the job ends."""
-        (self._run.scheduler or self._refuse()).send(self._site, args, kwargs)
+        (self._run.scheduler or self._refuse()).send(self._target, args, kwargs)
 
     def reduce(self, reducer: Reducer, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
         """Calls every element, and combines the results in a fixed tree over the indices."""
-        if self._site[1] is not None:
+        if self._target[1] is not None:
             raise TypeError(
-                f"{describe(self._site)} is on one chare; reduce needs an array or group"
+                f"{describe(self._target)} is on one chare; reduce needs an array or group"
             )
         if not isinstance(reducer, Reducer):
             raise TypeError(
@@ -49,16 +49,16 @@ class Method:
         return self._call(args, kwargs, reducer.name)
 
     def __repr__(self) -> str:
-        return f"<method {describe(self._site)}>"
+        return f"<method {describe(self._target)}>"
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
-        return (self._run.scheduler or self._refuse()).call(self._site, args, kwargs, reducer)
+        return (self._run.scheduler or self._refuse()).call(self._target, args, kwargs, reducer)
 
     def _refuse(self) -> NoReturn:
-        self._run.refuse_call(describe(self._site))
+        self._run.refuse_call(describe(self._target))
 
 
-class _SteppedMethod(Method):
+class _CollectiveMethod(ProxyMethod):
     """A method of a chare that takes part in collectives. Each call says which step it is of."""
 
     __slots__ = ()
@@ -68,44 +68,44 @@ class _SteppedMethod(Method):
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
         here = self._run.scheduler or self._refuse()
-        arguments = pack_arguments(self._site, args, kwargs)
-        step, future = here.steps.begin_call(self._site, here.runner.task, here.runner.chare)
+        arguments = pack_arguments(self._target, args, kwargs)
+        step, future = here.steps.begin_call(self._target, here.runner.task, here.runner.chare)
         token = next(here.replies.tokens)
-        here.send(self._site, in_step(step, arguments, self._site), None, token, reducer)
+        here.send(self._target, in_step(step, arguments, self._target), None, token, reducer)
         here.replies.expected[token] = future
         return future
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
         here, running = self._run.scheduler or self._refuse(), running_step.get()
-        if running is not None and running.is_target(self._site):
-            arguments = pack_arguments(self._site, args, kwargs)
-            here.send(self._site, in_step(running.step, arguments, self._site), None)
+        if running is not None and running.is_target(self._target):
+            arguments = pack_arguments(self._target, args, kwargs)
+            here.send(self._target, in_step(running.step, arguments, self._target), None)
         else:
-            here.send(self._site, args, kwargs)
+            here.send(self._target, args, kwargs)
 
 
 class Proxy(Handle, tag=Tag.PROXY):
     """Stands for one chare or, where the index is None, for a whole array or group."""
 
-    __slots__ = ("__dict__", "_chares_family", "_chares_index")
-    _chares_family: Family
+    __slots__ = ("__dict__", "_chares_collection", "_chares_index")
+    _chares_collection: ChareCollection
     _chares_index: int | None
-    _chares_run: ClassVar[runs.Run]
+    _chares_run: ClassVar[run_scope.RunScope]
 
-    def __init__(self, family: Family, index: int | None) -> None:
-        _set_family(self, family)
+    def __init__(self, collection: ChareCollection, index: int | None) -> None:
+        _set_collection(self, collection)
         _set_index(self, index)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"cannot set {name}: a proxy reaches methods, not attributes")
 
     def __getitem__(self, key: Any) -> Any:
-        family = self._chares_family
-        is_plain = type(key) is int and self._chares_index is None and not family.shape
-        if is_plain and 0 <= key < family.size:
-            return type(self)(family, key)
+        collection = self._chares_collection
+        is_plain = type(key) is int and self._chares_index is None and not collection.shape
+        if is_plain and 0 <= key < collection.size:
+            return type(self)(collection, key)
         size = len(self)
-        shape, keys = family.shape or (size,), key if isinstance(key, tuple) else (key,)
+        shape, keys = collection.shape or (size,), key if isinstance(key, tuple) else (key,)
         if len(keys) != len(shape):
             raise IndexError(
                 f"{self!r} has the shape {shape}, so it takes {len(shape)} "
@@ -115,7 +115,7 @@ class Proxy(Handle, tag=Tag.PROXY):
         for part, extent in zip(keys, shape, strict=True):
             chosen = _along(self, part, extent)
             positions = [at * extent + step for at in positions for step in chosen]
-        elements = tuple(type(self)(family, position) for position in positions)
+        elements = tuple(type(self)(collection, position) for position in positions)
         return Slice(elements) if any(map(_picks_several, keys)) else elements[0]
 
     def __len__(self) -> int:
@@ -123,14 +123,14 @@ class Proxy(Handle, tag=Tag.PROXY):
             raise TypeError(
                 f"{self!r} is one chare, with no elements; chares.array_of(proxy) gives its array"
             )
-        return self._chares_family.size or scheduler.current().ranks
+        return self._chares_collection.size or scheduler.current().ranks
 
     def __iter__(self) -> Iterator["Proxy"]:
-        return map(type(self), itertools.repeat(self._chares_family), range(len(self)))
+        return map(type(self), itertools.repeat(self._chares_collection), range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For the `copy` module, which would otherwise set attributes."""
-        return type(self), (self._chares_family, self._chares_index)
+        return type(self), (self._chares_collection, self._chares_index)
 
     def __bool__(self) -> bool:
         return True
@@ -138,15 +138,15 @@ class Proxy(Handle, tag=Tag.PROXY):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Proxy) and (
             self._chares_index == other._chares_index
-            and self._chares_family == other._chares_family
+            and self._chares_collection == other._chares_collection
             and self._chares_run is other._chares_run
         )
 
     def __hash__(self) -> int:
-        return hash((self._chares_family.id, self._chares_index))
+        return hash((self._chares_collection.id, self._chares_index))
 
     def __repr__(self) -> str:
-        return f"<proxy to {self._chares_family.label(self._chares_index)}>"
+        return f"<proxy to {self._chares_collection.label(self._chares_index)}>"
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -156,57 +156,57 @@ class Proxy(Handle, tag=Tag.PROXY):
         methods = [method for method in vars(type(self)) if not method.startswith("_")]
         close = difflib.get_close_matches(name, methods, n=1)
         hint = f"did you mean {close[0]}?" if close else "a proxy reaches methods, not attributes"
-        raise AttributeError(f"{self._chares_family.label()} has no method {name}; {hint}")
+        raise AttributeError(f"{self._chares_collection.label()} has no method {name}; {hint}")
 
     def __chares_parts__(self) -> list[Any]:
-        number, *fields, shape = self._chares_family
+        number, *fields, shape = self._chares_collection
         return [self._chares_run.id_to_send(number), *fields, list(shape), self._chares_index]
 
     @classmethod
     def __chares_build__(cls, parts: list[Any]) -> Any:
-        return proxy_to(Family.of(parts[:-1]), parts[-1])
+        return proxy_to(ChareCollection.of(parts[:-1]), parts[-1])
 
 
 set_saved_name(Slice, "chares:Slice")
-_set_family, _set_index = (vars(Proxy)[slot].__set__ for slot in Proxy.__slots__[1:])
+_set_collection, _set_index = (vars(Proxy)[slot].__set__ for slot in Proxy.__slots__[1:])
 
 
-class _Forward:
+class _MethodDescriptor:
     """Makes a proxy's method on first use. Later uses find it in the proxy, and run no code."""
 
-    def __init__(self, name: str, kind: type[Method]) -> None:
+    def __init__(self, name: str, kind: type[ProxyMethod]) -> None:
         self._name, self._kind = name, kind
 
-    def __get__(self, proxy: Proxy | None, _: type) -> "Method | _Forward":
+    def __get__(self, proxy: Proxy | None, _: type) -> "ProxyMethod | _MethodDescriptor":
         if proxy is None:
             return self
-        site = proxy._chares_family, proxy._chares_index, self._name
-        method = proxy.__dict__[self._name] = self._kind(proxy._chares_run, site)
+        target = proxy._chares_collection, proxy._chares_index, self._name
+        method = proxy.__dict__[self._name] = self._kind(proxy._chares_run, target)
         return method
 
 
 def array_of(element: Proxy, /) -> Any:
     """The array or group that an element belongs to, as in `chares.array_of(self.proxy)[i]`."""
-    family, _ = address_of(element, "array_of")
-    if family.kind == SINGLE:
+    collection, _ = address_of(element, "array_of")
+    if collection.kind == SINGLE:
         raise TypeError(f"{element!r} is a single chare, and belongs to no array")
-    return proxy_to(family, None)
+    return proxy_to(collection, None)
 
 
-def address_of(proxy: object, taker: str) -> tuple[Family, int | None]:
+def address_of(proxy: object, taker: str) -> tuple[ChareCollection, int | None]:
     if not isinstance(proxy, Proxy):
         hint = "; pass its elements one by one" if isinstance(proxy, Slice) else ""
         raise TypeError(f"{taker} takes a proxy, such as self.proxy, not {proxy!r}{hint}")
-    if proxy._chares_run is not runs.latest:
-        proxy._chares_run.check(proxy._chares_family.label(proxy._chares_index))
-    return proxy._chares_family, proxy._chares_index
+    if proxy._chares_run is not run_scope.latest:
+        proxy._chares_run.check(proxy._chares_collection.label(proxy._chares_index))
+    return proxy._chares_collection, proxy._chares_index
 
 
-def proxy_to(family: Family, index: int | None) -> Proxy:
-    cls, run = class_of(family), runs.of_received(family.id)
+def proxy_to(collection: ChareCollection, index: int | None) -> Proxy:
+    cls, run = class_of(collection), run_scope.of_received(collection.id)
     if cls not in run.proxy_classes:
         run.proxy_classes[cls] = _proxy_class(cls, run)
-    proxy: Proxy = run.proxy_classes[cls](family, index)
+    proxy: Proxy = run.proxy_classes[cls](collection, index)
     return proxy
 
 
@@ -233,8 +233,10 @@ def _along(proxy: Proxy, part: Any, extent: int) -> Sequence[int]:
     return [position % extent for position in positions]
 
 
-def _proxy_class(cls: type[Resident], run: runs.Run) -> type[Proxy]:
-    kind = _SteppedMethod if issubclass(cls, Stepped) else Method
+def _proxy_class(cls: type[ChareBase], run: run_scope.RunScope) -> type[Proxy]:
+    kind = _CollectiveMethod if issubclass(cls, CollectiveChare) else ProxyMethod
     members = inspect.getmembers(cls, callable)
-    methods = {name: _Forward(name, kind) for name, _ in members if not name.startswith("_")}
+    methods = {
+        name: _MethodDescriptor(name, kind) for name, _ in members if not name.startswith("_")
+    }
     return type(f"{cls.__name__}Proxy", (Proxy,), {"__slots__": (), "_chares_run": run, **methods})

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from chares.runtime.protocols.reduction import Combine
-from chares.runtime.reducing import plain_reducers, reducers
+from chares.runtime.reductions import plain_reducers, reducers
 
 _NUMPY = np.ndarray, np.generic
 

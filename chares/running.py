@@ -14,14 +14,14 @@ from chares.chare import Chare, check_class
 from chares.job import begun, chosen_directory, job_lock, launch, link_directory, rank, rank_count
 from chares.runtime.balancers import Balancer, refine
 from chares.runtime.errors import InputError
-from chares.runtime.job import ending, tether
-from chares.runtime.job.clerk import attended
-from chares.runtime.job.conductor import Program
-from chares.runtime.job.directory import SIMULATED
-from chares.runtime.job.launch import FIRST_FOLDER, announced, open_transport
-from chares.runtime.job.lookout import looking_out
+from chares.runtime.job import exit_handling, supervisor_client
+from chares.runtime.job.bootstrap import FIRST_FOLDER, open_transport, rank_in_environment
+from chares.runtime.job.control_thread import listening_for_requests
+from chares.runtime.job.coordinator import ActorProgram
 from chares.runtime.job.rank import Rank
-from chares.runtime.job.settings import Settings
+from chares.runtime.job.settings import JobSettings
+from chares.runtime.job.stack_dumper import serving_stack_dumps
+from chares.runtime.run_directory.directory import SIMULATED
 
 
 def run(
@@ -52,33 +52,35 @@ def run(
     if balance_every is not None and not balance_every >= 0:
         raise ValueError(f"cannot balance every {balance_every} seconds")
     with _reported_plainly():
-        settings, directory = Settings.read(), chosen_directory(directory)
-        if settings.asks_for_ranks and not settings.is_simulated and announced() is None:
+        settings, directory = JobSettings.read(), chosen_directory(directory)
+        if settings.asks_for_ranks and not settings.is_simulated and rank_in_environment() is None:
             _launch_script(directory, resumable)
-        if resumable and settings.dir_link and not tether.orders and rank() == 0:
+        if resumable and settings.dir_link and not supervisor_client.config and rank() == 0:
             link_directory(settings.dir_link, directory)
-    program = Program(main, args, directory, version, balance_every, balancer, resumable)
+    program = ActorProgram(main, args, directory, version, balance_every, balancer, resumable)
     if not job_lock.acquire(blocking=False):
         raise RuntimeError("a job is already running in this process")
     try:
         begun.set()
         if settings.is_simulated:
-            from chares.runtime.job.simulation import simulate_as_set
+            from chares.runtime.job.simulation import simulate_from_settings
 
             apart = program._replace(directory=program.directory / SIMULATED)
-            return simulate_as_set(apart, settings)
-        tether.say(resumable=resumable)
+            return simulate_from_settings(apart, settings)
+        supervisor_client.report(resumable=resumable)
         if rank_count() > 1:
-            ending.guard()
+            exit_handling.install_excepthook()
         here = Rank(open_transport(), program)
-        clerk = here.conductor.hire_clerk() if here.conductor and resumable else None
+        control_thread = (
+            here.coordinator.create_control_thread() if here.coordinator and resumable else None
+        )
         with contextlib.ExitStack() as stack:
             if resumable:
-                stack.enter_context(attended(clerk, program.directory))
-                stack.enter_context(looking_out(here.diagnostics, program.directory))
+                stack.enter_context(listening_for_requests(control_thread, program.directory))
+                stack.enter_context(serving_stack_dumps(here.diagnostics, program.directory))
             while here.step():
                 pass
-            return here.leave()
+            return here.finish()
     finally:
         job_lock.release()
 
@@ -89,10 +91,10 @@ def _reported_plainly() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if announced() is None:
-            ending.agree_on(error, speaks=True)
+        if rank_in_environment() is None:
+            exit_handling.note_job_failure(error, must_print=True)
         else:  # The other ranks may not have met it, and then they must be ended.
-            ending.guard()
+            exit_handling.install_excepthook()
         raise
 
 

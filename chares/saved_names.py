@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
-from chares.runtime import names
+from chares.runtime import class_names
 from chares.runtime.placement import rules
 
 ClassT = TypeVar("ClassT", bound=type)
@@ -18,9 +18,9 @@ def saved_as(name: str) -> Callable[[ClassT], ClassT]:
         raise TypeError(f'saved_as takes a name, as in @chares.saved_as("Cell.v1"); found {name!r}')
 
     def decorate(cls: ClassT) -> ClassT:
-        rule = rules.get(names.name_of(cls))
-        names.set_saved_name(cls, name)
-        for each in (name, *names.aliases_of(name)):
+        rule = rules.get(class_names.name_of(cls))
+        class_names.set_saved_name(cls, name)
+        for each in (name, *class_names.aliases_of(name)):
             rules.pop(each, None)
             if rule is not None:
                 rules[each] = rule
@@ -36,6 +36,6 @@ def saved_alias(old_name: str, name: str, attributes: Mapping[str, str] = {}) ->
     """
     if not (isinstance(old_name, str) and isinstance(name, str)):
         raise TypeError(f"saved_alias takes two names; found {old_name!r} and {name!r}")
-    names.add_alias(old_name, name, attributes)
+    class_names.add_alias(old_name, name, attributes)
     if name in rules:
         rules[old_name] = rules[name]

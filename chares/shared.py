@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from chares.runtime import runs
+from chares.runtime import run_scope
 from chares.runtime.codec import Handle, Tag
 from chares.runtime.job import rank
 
@@ -21,13 +21,13 @@ class SharedArray(Handle, tag=Tag.SHARED_ARRAY):
     _id: int
     _shape: tuple[int, ...]
     _dtype: Any
-    _run: runs.Run = field(repr=False)
+    _run: run_scope.RunScope = field(repr=False)
 
     @property
     def array(self) -> NDArray[Any]:
         """This host's array. Nothing guards it against two ranks that write at once."""
         self._run.check("this shared array")
-        memory = rank.current().sharer.memory.get(self._id)
+        memory = rank.current().shared_memory.memory.get(self._id)
         if memory is None:
             raise ReferenceError("this shared array was destroyed; destroy it after its last use")
         return np.ndarray(self._shape, descr_to_dtype(self._dtype), memory)
@@ -37,7 +37,7 @@ class SharedArray(Handle, tag=Tag.SHARED_ARRAY):
 
     @classmethod
     def __chares_build__(cls, parts: list[Any]) -> Self:
-        return cls(parts[0], tuple(parts[1]), parts[2], runs.of_received(parts[0]))
+        return cls(parts[0], tuple(parts[1]), parts[2], run_scope.of_received(parts[0]))
 
 
 async def create_shared(
@@ -49,11 +49,11 @@ async def create_shared(
         raise TypeError("an array of Python objects cannot be shared; choose another dtype")
     shape = np.broadcast_to(values, shape).shape
     here = rank.current()
-    number, sharer = here.scheduler.new_id(), here.sharer
-    leaders = await sharer.create(number, math.prod(shape) * values.itemsize)
+    number, shared_memory = here.scheduler.new_id(), here.shared_memory
+    leaders = await shared_memory.create(number, math.prod(shape) * values.itemsize)
     if values.size > 1 or any(values.tobytes()):
-        await sharer.tell_all("fill", leaders, number, shape, values)
-    return SharedArray(number, shape, dtype_to_descr(values.dtype), runs.latest)
+        await shared_memory.call_all("fill", leaders, number, shape, values)
+    return SharedArray(number, shape, dtype_to_descr(values.dtype), run_scope.latest)
 
 
 def destroy_shared(shared: SharedArray) -> Awaitable[object]:
@@ -63,7 +63,7 @@ def destroy_shared(shared: SharedArray) -> Awaitable[object]:
 
     async def free() -> None:
         # A pause does not hold the runtime's own calls, so "free" could overtake the user's.
-        await here.mover.drain_all()
-        await here.sharer.tell_all("free", shared._id)
+        await here.migration.drain_all()
+        await here.shared_memory.call_all("free", shared._id)
 
-    return here.sharer.spawn(free(), "chares.destroy()")
+    return here.shared_memory.spawn(free(), "chares.destroy()")

@@ -7,11 +7,11 @@ from typing import Any
 
 from chares.proxy import Proxy, address_of
 from chares.runtime import scheduler
+from chares.runtime.chare_base import PING
 from chares.runtime.conditions import Condition
 from chares.runtime.futures import Future
 from chares.runtime.job import rank
 from chares.runtime.placement import MAIN_ID
-from chares.runtime.resident import PING
 from chares.runtime.services import TIMEOUT_SECONDS
 
 
@@ -88,10 +88,10 @@ async def checkpoint(every_seconds: float = 0, *, timeout: float = TIMEOUT_SECON
     """
     here = rank.current()
     task = here.scheduler.runner.task
-    is_main = task and (task.chare._chares_family.id, task.method) == (MAIN_ID, "main")
-    if here.conductor is None or not is_main:
+    is_main = task and (task.chare._chares_collection.id, task.method) == (MAIN_ID, "main")
+    if here.coordinator is None or not is_main:
         raise RuntimeError("only main can checkpoint, because main is what a restart enters again")
-    await here.conductor.checkpoint(every_seconds, timeout)
+    await here.coordinator.checkpoint(every_seconds, timeout)
 
 
 async def _awaiting(awaitable: Awaitable[Any]) -> Any:

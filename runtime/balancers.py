@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from chares.runtime.names import set_saved_name
+from chares.runtime.class_names import set_saved_name
 
 Doubles = NDArray[np.float64]
 Longs = NDArray[np.int64]

@@ -17,9 +17,9 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
+from chares.runtime.array_overlap import ArrayLayout, layout_of
 from chares.runtime.buffers import Buffer, allocate
-from chares.runtime.names import find_class, name_of, with_present_names
-from chares.runtime.overlap import Layout, layout_of
+from chares.runtime.class_names import find_class, name_of, with_present_names
 
 # Immutable and native to msgpack, so these need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
@@ -60,7 +60,7 @@ class Tag(enum.IntEnum):
     DEFINITION = 13
     REFERENCE = 14
     READ_ONLY = 15
-    LOAN = 127  # only in a chare that moves, and never in a file
+    FUTURE = 127  # only in a chare that moves, and never in a file
 
 
 _KEYS = {tag: msgpack.ExtType(tag.value, b"") for tag in Tag}
@@ -71,7 +71,7 @@ _PLAIN_KEYS: dict[type, Any] = {
 }
 
 
-class Parcel:
+class Payload:
     """An encoded value: the envelope, and the large arrays that travel beside it."""
 
     __slots__ = ("buffers", "data")
@@ -92,7 +92,7 @@ class Handle:
 
     def __init_subclass__(cls, tag: Tag | None = None) -> None:
         if tag is not None:
-            cls._chares_tag, _BUILDERS[tag] = tag, Builder(cls.__chares_build__)
+            cls._chares_tag, _BUILDERS[tag] = tag, TagBuilder(cls.__chares_build__)
 
     def __chares_parts__(self) -> list[Any]:
         raise NotImplementedError
@@ -102,7 +102,7 @@ class Handle:
         raise NotImplementedError
 
 
-class Builder:
+class TagBuilder:
     """What a tag unpacks to. It makes the value from the parts that follow."""
 
     __slots__ = ("build",)
@@ -130,20 +130,20 @@ class UnsendableError(TypeError):
         return TypeError(f"{name}{self.path} {of} {self.reason}")
 
 
-def encode(value: object, *, copy: bool = True) -> Parcel:
+def encode(value: object, *, copy: bool = True) -> Payload:
     """Without `copy`, the parcel's buffers are views that the value's owner can still change."""
-    return explained(value, lambda part: pack(part, copy))
+    return encode_or_explain(value, lambda part: pack(part, copy))
 
 
-def explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
+def encode_or_explain(value: object, attempt: Callable[[object], Payload]) -> Payload:
     """Encodes the value by `attempt`, or raises an error that says which part is at fault."""
     try:
         return attempt(value)
     except TypeError as error:
-        path, culprit = _find_culprit(value, attempt)
-        what = type(culprit).__qualname__
-        if isinstance(culprit, np.ndarray):
-            what += f" of dtype {culprit.dtype}"
+        path, part = _find_unsendable_part(value, attempt)
+        what = type(part).__qualname__
+        if isinstance(part, np.ndarray):
+            what += f" of dtype {part.dtype}"
         reason = f"has the type {what}, which cannot be sent or saved; use {SENDABLE}"
         raise UnsendableError(path, str(error) if type(error) is RefusedError else reason) from None
     except ValueError as error:
@@ -156,21 +156,21 @@ def explained(value: object, attempt: Callable[[object], Parcel]) -> Parcel:
 
 
 def decode(
-    parcel: Parcel, *, shared: bool = False, builders: Mapping[int, Callable[[Any], object]] = {}
+    payload: Payload, *, shared: bool = False, builders: Mapping[int, Callable[[Any], object]] = {}
 ) -> Any:
     """Unless the parcel is `shared`, the value takes over its buffers. It must not be damaged."""
 
-    def find_builder(code: int, _: bytes) -> Builder:
+    def find_builder(code: int, _: bytes) -> TagBuilder:
         if code in _BUILDERS:
             return _BUILDERS[code]
-        return Builder(
-            partial(_build_array, parcel, shared) if code == Tag.ARRAY else builders[code]
+        return TagBuilder(
+            partial(_build_array, payload, shared) if code == Tag.ARRAY else builders[code]
         )
 
-    return unpack(parcel.data, find_builder)
+    return unpack(payload.data, find_builder)
 
 
-def unpack(data: bytes, find_builder: Callable[[int, bytes], Builder]) -> Any:
+def unpack(data: bytes, find_builder: Callable[[int, bytes], TagBuilder]) -> Any:
     return msgpack.unpackb(
         data,
         ext_hook=find_builder,
@@ -181,9 +181,9 @@ def unpack(data: bytes, find_builder: Callable[[int, bytes], Builder]) -> Any:
     )
 
 
-def build(parcel: Parcel, tag: Tag, parts: Any) -> object:
+def build(payload: Payload, tag: Tag, parts: Any) -> object:
     """One tagged value, as `decode` makes it."""
-    return _build_array(parcel, False, parts) if tag == Tag.ARRAY else _BUILDERS[tag].build(parts)
+    return _build_array(payload, False, parts) if tag == Tag.ARRAY else _BUILDERS[tag].build(parts)
 
 
 def check_structure(data: bytes) -> None:
@@ -203,8 +203,8 @@ def pack(
     copy: bool,
     on_array: Callable[[NDArray[Any]], None] | None = None,
     write_other: Callable[[Any], object] | None = None,
-    spans: dict[Layout, Buffer] | None = None,
-) -> Parcel:
+    spans: dict[ArrayLayout, Buffer] | None = None,
+) -> Payload:
     """An array whose layout is among the `spans` is written as a view of that buffer.
 
     Only a state has an `on_array`. Its read-only arrays are marked as such.
@@ -268,7 +268,7 @@ def pack(
     )
     if len(data) > _MOST_BYTES:
         raise ValueError("too large")
-    return Parcel(data, buffers)
+    return Payload(data, buffers)
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -285,7 +285,9 @@ def is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
-def _find_culprit(value: object, attempt: Callable[[object], Parcel]) -> tuple[str, object]:
+def _find_unsendable_part(
+    value: object, attempt: Callable[[object], Payload]
+) -> tuple[str, object]:
     def is_refused(part: object) -> bool:
         try:
             attempt(part)
@@ -326,20 +328,20 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
 def _build_if_tagged(entries: dict[Any, Any]) -> object:
     if len(entries) == 1:
         [(key, parts)] = entries.items()
-        if type(key) is Builder:
+        if type(key) is TagBuilder:
             return key.build(parts)
     return entries
 
 
-def _build_array(parcel: Parcel, shared: bool, parts: list[Any]) -> NDArray[Any]:
+def _build_array(payload: Payload, shared: bool, parts: list[Any]) -> NDArray[Any]:
     description, shape, transposed, data = parts
     window = []  # an offset and strides, for an array that shares its buffer
     if isinstance(data, list):
-        buffer, window = parcel.buffers[data[0]], data[1:]
+        buffer, window = payload.buffers[data[0]], data[1:]
     elif isinstance(data, bytes):
         buffer = np.frombuffer(data, np.uint8).copy()
     else:
-        buffer = parcel.buffers[data].copy() if shared else parcel.buffers[data]
+        buffer = payload.buffers[data].copy() if shared else payload.buffers[data]
     dtype = descr_to_dtype(description)
     if dtype.hasobject:
         raise ValueError("an array of Python objects cannot be decoded")
@@ -373,15 +375,15 @@ def _build_named_tuple(parts: list[Any]) -> object:
     return tuple.__new__(kind, parts[1])
 
 
-_BUILDERS: dict[int, Builder] = {
-    Tag.TUPLE: Builder(tuple),
-    Tag.SET: Builder(set),
-    Tag.FROZENSET: Builder(frozenset),
-    Tag.SCALAR: Builder(lambda array: array[()]),
-    Tag.RECORD: Builder(_build_record),
-    Tag.NAMED_TUPLE: Builder(_build_named_tuple),
-    Tag.BIG_INTEGER: Builder(lambda digits: int(digits, 16)),
-    Tag.BYTE_ARRAY: Builder(bytearray),
-    Tag.READ_ONLY: Builder(_made_read_only),
-    Tag.COMPLEX: Builder(lambda parts: complex(*parts)),
+_BUILDERS: dict[int, TagBuilder] = {
+    Tag.TUPLE: TagBuilder(tuple),
+    Tag.SET: TagBuilder(set),
+    Tag.FROZENSET: TagBuilder(frozenset),
+    Tag.SCALAR: TagBuilder(lambda array: array[()]),
+    Tag.RECORD: TagBuilder(_build_record),
+    Tag.NAMED_TUPLE: TagBuilder(_build_named_tuple),
+    Tag.BIG_INTEGER: TagBuilder(lambda digits: int(digits, 16)),
+    Tag.BYTE_ARRAY: TagBuilder(bytearray),
+    Tag.READ_ONLY: TagBuilder(_made_read_only),
+    Tag.COMPLEX: TagBuilder(lambda parts: complex(*parts)),
 }

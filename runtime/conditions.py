@@ -9,9 +9,9 @@ have a key get a pass of their own, and only when that key is notified.
 from collections import deque
 from collections.abc import Callable, Hashable
 
-from chares.runtime.futures import Future, Task
-from chares.runtime.records import RESUME, TEST, Record
-from chares.runtime.resident import Resident
+from chares.runtime.chare_base import ChareBase
+from chares.runtime.futures import CoroutineTask, Future
+from chares.runtime.records import RESUME, TEST_CONDITIONS, Record
 
 
 class Condition(Future):
@@ -35,10 +35,12 @@ class _Waiters:
     __slots__ = ("arrived", "has_pass_queued", "tested", "untested")
 
     def __init__(self) -> None:
-        self.tested: list[tuple[Task, Condition]] = []
-        self.untested: list[tuple[Task, Condition]] = []  # in this pass, with the oldest last
+        self.tested: list[tuple[CoroutineTask, Condition]] = []
+        self.untested: list[
+            tuple[CoroutineTask, Condition]
+        ] = []  # in this pass, with the oldest last
         # These wait for the next pass, or two coroutines that wake each other would starve others.
-        self.arrived: list[tuple[Task, Condition]] = []
+        self.arrived: list[tuple[CoroutineTask, Condition]] = []
         self.has_pass_queued = False
 
 
@@ -47,20 +49,20 @@ class Conditions:
         self.by_chare: dict[int, dict[Hashable, _Waiters]] = {}
         self._queue = queue
 
-    def add(self, task: Task, condition: Condition) -> None:
+    def add(self, task: CoroutineTask, condition: Condition) -> None:
         by_key = self.by_chare.setdefault(id(task.chare), {})
         if (waiters := by_key.get(condition.key)) is None:
             waiters = by_key[condition.key] = _Waiters()
         waiters.arrived.append((task, condition))
 
-    def note_change(self, chare: Resident, key: Hashable = None) -> None:
+    def note_change(self, chare: ChareBase, key: Hashable = None) -> None:
         """Is called with no key before each of the chare's methods, as any may change its state."""
         by_key = self.by_chare.get(id(chare))
         if by_key and (waiters := by_key.get(key)) and not waiters.has_pass_queued:
             waiters.has_pass_queued = True
-            self._queue.append((TEST, id(chare), key, waiters, True))
+            self._queue.append((TEST_CONDITIONS, id(chare), key, waiters, True))
 
-    def drop(self, chare: Resident) -> None:
+    def drop(self, chare: ChareBase) -> None:
         self.by_chare.pop(id(chare), None)
 
     def test(self, record: Record) -> None:
@@ -84,7 +86,7 @@ class Conditions:
                 continue
             condition.finish()
             if untested:
-                self._queue.appendleft((TEST, chare, key, waiters, False))
+                self._queue.appendleft((TEST_CONDITIONS, chare, key, waiters, False))
             elif not (tested or waiters.arrived):
                 del self.by_chare[chare][key]
                 if not self.by_chare[chare]:
@@ -93,7 +95,7 @@ class Conditions:
             return
 
 
-def _holds(task: Task, condition: Condition) -> bool:
+def _holds(task: CoroutineTask, condition: Condition) -> bool:
     try:
         return bool(task.context.run(condition.predicate))
     except Exception:

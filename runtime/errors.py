@@ -35,14 +35,14 @@ class RemoteError(Exception):
     """The `__cause__` of an exception from a chare: the traceback of where it was raised."""
 
 
-def unseen(host: str, directory: object) -> InputError:
+def unshared_directory_error(host: str, directory: object) -> InputError:
     return InputError(
         f"the host {host} cannot see {directory}; choose a directory on a shared file system "
         "with --dir"
     )
 
 
-def destroyed(label: str, method: str) -> ReferenceError:
+def destroyed_error(label: str, method: str) -> ReferenceError:
     call = "this" if method.startswith("_") else f"the call to {method}"
     return ReferenceError(
         f"{label} was destroyed before {call} arrived; destroy a chare only after its last call, "

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from types import BuiltinFunctionType, MemberDescriptorType
 from typing import Any
 
-from chares.runtime.codec import Parcel, UnsendableError, decode, encode
-from chares.runtime.names import UnknownClassError, find_class, name_of
+from chares.runtime.class_names import UnknownClassError, find_class, name_of
+from chares.runtime.codec import Payload, UnsendableError, decode, encode
 
 # How an argument or an attribute travels.
 _VALUE, _EXCEPTION, _EXCEPTIONS, _TEXT = range(4)
@@ -20,7 +20,7 @@ _MOST_LEVELS = 8
 _STANDS_FOR = "_chares_stands_for"
 
 
-class Text(str):
+class UnsendableValue(str):
     """Stands for a value that cannot be sent, and prints as that did."""
 
     shown: str
@@ -83,11 +83,11 @@ def _pack(value: object, level: int) -> list[Any]:
         if items and all(isinstance(each, BaseException) for each in items):
             return [_EXCEPTIONS, type(items)(parts_of(each, level + 1) for each in items)]
     try:
-        parcel = encode(value, copy=False)
+        payload = encode(value, copy=False)
     except UnsendableError:
         return [_TEXT, _safely(str, value), _safely(repr, value)]
     # It is decoded on its own, since the receiver may lack a class that it holds.
-    return [_VALUE, parcel.data, parcel.buffers, _safely(reprlib.repr, value)]
+    return [_VALUE, payload.data, payload.buffers, _safely(reprlib.repr, value)]
 
 
 def _unpack(packed: list[Any]) -> object:
@@ -97,8 +97,8 @@ def _unpack(packed: list[Any]) -> object:
         return type(packed[1])(map(exception_from, packed[1]))
     if packed[0] == _VALUE:
         with contextlib.suppress(UnknownClassError):
-            return decode(Parcel(packed[1], packed[2]))
-    text = Text(packed[1] if packed[0] == _TEXT else packed[-1])
+            return decode(Payload(packed[1], packed[2]))
+    text = UnsendableValue(packed[1] if packed[0] == _TEXT else packed[-1])
     text.shown = packed[-1]
     return text
 

@@ -5,12 +5,12 @@ from collections import deque
 from collections.abc import Iterator
 from types import TracebackType
 
-from chares.runtime.codec import Parcel, decode, encode
+from chares.runtime.codec import Payload, decode, encode
 from chares.runtime.errors import RemoteError
 from chares.runtime.exception_codec import exception_from, message_of, parts_of
 
 
-class Failure(Parcel):
+class Failure(Payload):
     """An encoded exception."""
 
     __slots__ = ()
@@ -31,7 +31,7 @@ def keeping_frames() -> Iterator[None]:
         _frames = None
 
 
-def capture(error: BaseException, where: str) -> Failure:
+def capture_failure(error: BaseException, where: str) -> Failure:
     is_unawaited = type(error) in (TypeError, AttributeError) and "Future" in message_of(error)
     if is_unawaited and not hasattr(error, "__notes__"):
         error.add_note("A call to a chare gives a Future; put `await` before it for its result.")
@@ -47,11 +47,11 @@ def capture(error: BaseException, where: str) -> Failure:
         trace = f"in {where}\n{''.join(lines).rstrip()}"
     if _frames is not None:
         _frames.append((trace, frames))
-    parcel = encode([parts_of(error), trace])
-    return Failure(parcel.data, parcel.buffers)
+    payload = encode([parts_of(error), trace])
+    return Failure(payload.data, payload.buffers)
 
 
-def rebuild(failure: Failure) -> BaseException:
+def rebuild_exception(failure: Failure) -> BaseException:
     parts, trace = decode(failure, shared=True)
     error = exception_from(parts)
     object.__setattr__(error, "__cause__", RemoteError(trace))  # A frozen class would refuse.

@@ -4,38 +4,38 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextvars import copy_context
 from typing import Any
 
-from chares.runtime.failures import Failure, rebuild
-from chares.runtime.placement import Family
-from chares.runtime.resident import Resident
+from chares.runtime.chare_base import ChareBase
+from chares.runtime.failures import Failure, rebuild_exception
+from chares.runtime.placement import ChareCollection
 
 # A method of one chare, or of a whole family where the index is None.
-Site = tuple[Family, int | None, str]
+CallTarget = tuple[ChareCollection, int | None, str]
 
 
-def describe(site: Site) -> str:
-    family, index, method = site
-    return f"{family.label(index)}.{method}"
+def describe(target: CallTarget) -> str:
+    collection, index, method = target
+    return f"{collection.label(index)}.{method}"
 
 
 class Future:
     """A value or a failure that is on its way."""
 
-    __slots__ = ("__weakref__", "done", "failure", "on_heard", "source", "value", "watchers")
+    __slots__ = ("__weakref__", "done", "failure", "on_awaited", "source", "value", "watchers")
 
-    def __init__(self, source: "Site | str | Sequence[Future]") -> None:
+    def __init__(self, source: "CallTarget | str | Sequence[Future]") -> None:
         self.source = source
         self.done = False
         self.value: Any = None
         self.failure: Failure | None = None
         self.watchers: list[Callable[[Future], None]] = []
-        self.on_heard: Callable[[], object] | None = None
+        self.on_awaited: Callable[[], object] | None = None
 
     def __await__(self) -> Generator["Future", None, Any]:
         if not self.done:
             yield self
         if self.failure is not None:
-            self._hear()
-            raise rebuild(self.failure)
+            self._note_awaited()
+            raise rebuild_exception(self.failure)
         return self.value
 
     def __repr__(self) -> str:
@@ -49,14 +49,14 @@ class Future:
 
     def watch(self, watcher: Callable[["Future"], None]) -> None:
         if self.done:
-            self._hear()
+            self._note_awaited()
             watcher(self)
         else:
             self.watchers.append(watcher)
 
-    def is_heeded(self) -> bool:
+    def is_awaited(self) -> bool:
         """Whether a failure has reached, or would reach, someone who waits for it."""
-        return self.on_heard is None if self.done else bool(self.watchers)
+        return self.on_awaited is None if self.done else bool(self.watchers)
 
     def with_parts(self) -> Iterator["Future"]:
         """This future and, at any depth, those that it gathers."""
@@ -72,10 +72,10 @@ class Future:
             return describe(self.source)
         return ", ".join([part.awaited() for part in self.source if not part.done][:3])
 
-    def _hear(self) -> None:
-        if self.on_heard is not None:
-            self.on_heard()
-            self.on_heard = None
+    def _note_awaited(self) -> None:
+        if self.on_awaited is not None:
+            self.on_awaited()
+            self.on_awaited = None
 
 
 def gather_into(whole: Future, parts: list[Future], fail: Callable[[Failure], None]) -> None:
@@ -98,7 +98,7 @@ def gather_into(whole: Future, parts: list[Future], fail: Callable[[Failure], No
         whole.finish([])
 
 
-class Task:
+class CoroutineTask:
     """A running `async` method. `deliver` takes its result or its `Failure`."""
 
     __slots__ = (
@@ -107,7 +107,7 @@ class Task:
         "coroutine",
         "deliver",
         "has_caller",
-        "is_round",
+        "is_allreduce",
         "method",
         "waiting",
     )
@@ -115,18 +115,18 @@ class Task:
     def __init__(
         self,
         coroutine: Any,
-        chare: Resident,
+        chare: ChareBase,
         method: str,
         deliver: Callable[[Any], None],
         has_caller: bool = False,
-        is_round: bool = False,
+        is_allreduce: bool = False,
     ) -> None:
         self.coroutine = coroutine
         self.chare = chare
         self.method = method
         self.deliver = deliver
         self.has_caller = has_caller  # A caller is waiting for a reply.
-        self.is_round = is_round  # The task is one member's part in an allreduce.
+        self.is_allreduce = is_allreduce  # The task is one member's part in an allreduce.
         self.waiting: Future | None = None
         # As under asyncio, it starts with a copy of its creator's context variables.
         self.context = copy_context()

@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from chares.runtime.names import short_name
+from chares.runtime.class_names import short_name
 
 # Checkpoints hold these numbers. A host-shared array is no chare, but is saved as a family is.
 SINGLE, ARRAY, GROUP, SHARED = range(4)
@@ -15,11 +15,11 @@ MAIN_ID = 0
 MOST_ELEMENTS = 2**31 - 1
 
 # The placements that chare classes have asked for, by class name: (index, shape, ranks) -> rank.
-Rule = Callable[[Any, Any, int], int]
-rules: dict[str, Rule] = {}
+PlacementRule = Callable[[Any, Any, int], int]
+rules: dict[str, PlacementRule] = {}
 
 
-class Family(NamedTuple):
+class ChareCollection(NamedTuple):
     """The chares made by one creation. It names no rank, so it stays true on any rank count.
 
     Inside the runtime, an element's index is its position in row-major order.
@@ -32,11 +32,11 @@ class Family(NamedTuple):
     shape: tuple[int, ...] = ()  # empty unless the user's indices are tuples
 
     @staticmethod
-    def of(fields: Sequence[Any]) -> "Family":
+    def of(fields: Sequence[Any]) -> "ChareCollection":
         number, kind, size, class_name, shape = fields
-        return Family(number, kind, size, class_name, tuple(shape))
+        return ChareCollection(number, kind, size, class_name, tuple(shape))
 
-    def users_index(self, index: int) -> int | tuple[int, ...]:
+    def user_index(self, index: int) -> int | tuple[int, ...]:
         if not self.shape:
             return index
         backwards = []
@@ -49,7 +49,7 @@ class Family(NamedTuple):
         name = short_name(self.class_name)
         if index is None or self.kind == SINGLE:
             return name
-        return f"{name}[{str(self.users_index(index)).strip('(,)')}]"
+        return f"{name}[{str(self.user_index(index)).strip('(,)')}]"
 
 
 class Placement:
@@ -70,41 +70,45 @@ class Placement:
         for number, index, _, rank in moves:
             self.moved.setdefault(number, {})[index] = rank
 
-    def retire(self, family: Family) -> None:
+    def retire(self, collection: ChareCollection) -> None:
         """A destroyed array's last reductions still need all ranks to agree on where it was."""
-        if family.id in self.moved:
-            self._retired.add(family.id)
+        if collection.id in self.moved:
+            self._retired.add(collection.id)
 
-    def size(self, family: Family) -> int:
-        return family.size or self.ranks
+    def size(self, collection: ChareCollection) -> int:
+        return collection.size or self.ranks
 
-    def rank_of(self, family: Family, index: int) -> int:
-        kind = family.kind
+    def rank_of(self, collection: ChareCollection, index: int) -> int:
+        kind = collection.kind
         if kind == GROUP:
             return index
-        number = family.id
+        number = collection.id
         if number in self.moved and index in self.moved[number]:
             return self.moved[number][index]
-        if rules and family.class_name in rules and number != MAIN_ID:
-            return self._by_rule(family, index)
+        if rules and collection.class_name in rules and number != MAIN_ID:
+            return self._by_rule(collection, index)
         if kind == SINGLE:
             # A rank's ids step by the rank count. Main's id is 0, which keeps it on rank 0.
             return (number + number // self.ranks) % self.ranks
-        return index * self.ranks // family.size
+        return index * self.ranks // collection.size
 
-    def indices_on(self, family: Family, rank: int) -> Sequence[int]:
+    def indices_on(self, collection: ChareCollection, rank: int) -> Sequence[int]:
         """Returns the indices that belong on a rank, in order."""
-        size = self.size(family)
-        if family.kind == SINGLE or family.class_name in rules or family.id in self.moved:
-            return [index for index in range(size) if self.rank_of(family, index) == rank]
+        size = self.size(collection)
+        if (
+            collection.kind == SINGLE
+            or collection.class_name in rules
+            or collection.id in self.moved
+        ):
+            return [index for index in range(size) if self.rank_of(collection, index) == rank]
         return range(-(-rank * size // self.ranks), -(-(rank + 1) * size // self.ranks))
 
-    def _by_rule(self, family: Family, index: int) -> int:
-        rule = rules[family.class_name]
-        rank = rule(family.users_index(index), family.shape or family.size, self.ranks)
+    def _by_rule(self, collection: ChareCollection, index: int) -> int:
+        rule = rules[collection.class_name]
+        rank = rule(collection.user_index(index), collection.shape or collection.size, self.ranks)
         if not (hasattr(rank, "__index__") and 0 <= rank < self.ranks):
             raise ValueError(
-                f"the placement of {family.label(index)} gave {rank!r}; it must return a whole "
+                f"the placement of {collection.label(index)} gave {rank!r}; it must return a whole "
                 f"number from 0 to {self.ranks - 1}, as `… % ranks` does"
             )
         return operator.index(rank)

@@ -6,18 +6,18 @@ from collections.abc import Callable
 from functools import partial
 
 from chares.runtime.codec import ATOMS
-from chares.runtime.failures import Failure, capture
+from chares.runtime.failures import Failure, capture_failure
 from chares.runtime.futures import Future
+from chares.runtime.marshalling import unpack_result
 from chares.runtime.records import Record
-from chares.runtime.values import unpack_result
 
 
-class Replies:
+class PendingReplies:
     def __init__(self, rank: int, ranks: int, on_fatal: Callable[[Failure], None]) -> None:
         # Tokens step by the rank count, so each names the rank that waits for it.
         self.tokens = itertools.count(rank, ranks)
         self.expected: dict[int, Future] = {}
-        self.unheard: dict[int, Failure] = {}
+        self.unawaited: dict[int, Failure] = {}
         self._on_fatal = on_fatal
 
     def arrive(self, reply: Record) -> None:
@@ -31,7 +31,7 @@ class Replies:
         try:
             result = unpack_result(packed)
         except Exception as error:
-            result = capture(error, f"the reply from {future.awaited()}")
+            result = capture_failure(error, f"the reply from {future.awaited()}")
         self.finish(future, result)
 
     def finish(self, future: Future, result: object) -> None:
@@ -41,11 +41,11 @@ class Replies:
         if not future.watchers:
             # It may yet be awaited. If it is dropped first, or the job ends, nobody will.
             key = next(self.tokens)
-            self.unheard[key] = result
-            future.on_heard = partial(self.unheard.pop, key, None)
+            self.unawaited[key] = result
+            future.on_awaited = partial(self.unawaited.pop, key, None)
             weakref.finalize(future, self._dropped, key).atexit = False
         future.finish(failure=result)
 
     def _dropped(self, key: int) -> None:
-        if key in self.unheard:
-            self._on_fatal(self.unheard.pop(key))
+        if key in self.unawaited:
+            self._on_fatal(self.unawaited.pop(key))

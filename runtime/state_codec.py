@@ -15,13 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.runtime import codec
+from chares.runtime.array_overlap import ArrayLayout, common_spans, owner_of
 from chares.runtime.buffers import Buffer
-from chares.runtime.codec import ATOMS, Handle, Parcel, RefusedError, Tag, fields_of, tagged
-from chares.runtime.names import name_of, with_present_names
-from chares.runtime.overlap import Layout, common_spans, owner_of
+from chares.runtime.class_names import name_of, with_present_names
+from chares.runtime.codec import ATOMS, Handle, Payload, RefusedError, Tag, fields_of, tagged
 
 # Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
-Lend = Callable[[Any], tuple[Any, ...]]
+ExportFuture = Callable[[Any], tuple[Any, ...]]
 
 _COLLECTIONS: dict[type, Tag | None] = {
     list: None,
@@ -34,20 +34,22 @@ _VIEW = "has a view that would part from its buffer; keep both as NumPy arrays"
 _MUTABLE = {list, dict, set, bytearray, np.ndarray, np.memmap}
 
 
-def encode_state(state: object, lend: Lend | None = None, *, copies_files: bool = True) -> Parcel:
+def encode_state(
+    state: object, export_future: ExportFuture | None = None, *, copies_files: bool = True
+) -> Payload:
     """The buffers are views of the state's arrays. It may refuse arrays that map a file."""
-    return codec.explained(state, lambda part: _encode(part, lend, copies_files))
+    return codec.encode_or_explain(state, lambda part: _encode(part, export_future, copies_files))
 
 
 def is_mutable(value: object) -> bool:
-    return _nature(type(value))[0]
+    return _traits(type(value))[0]
 
 
-def decode_moved(parcel: Parcel, borrow: Callable[[Any], object] = tuple) -> Any:
-    return codec.decode(parcel, builders={**References().builders, Tag.LOAN: borrow})
+def decode_moved(payload: Payload, import_future: Callable[[Any], object] = tuple) -> Any:
+    return codec.decode(payload, builders={**SharedObjects().builders, Tag.FUTURE: import_future})
 
 
-class References:
+class SharedObjects:
     """Holds the shared objects of a state that is being decoded.
 
     An `existing` object, given by number, is filled in the place of a new one if it can be.
@@ -102,7 +104,7 @@ def _copied_into(existing: Any, contents: Any) -> object:
     return contents
 
 
-class _Held:
+class _Wrapped:
     """Makes msgpack hand over an object that it would otherwise write by itself."""
 
     __slots__ = ("value",)
@@ -111,22 +113,22 @@ class _Held:
         self.value = value
 
 
-class _Writer:
-    def __init__(self, repeated: set[int], lend: Lend | None) -> None:
-        self._repeated, self._lend = repeated, lend
+class _StateWriter:
+    def __init__(self, repeated: set[int], export_future: ExportFuture | None) -> None:
+        self._repeated, self._export_future = repeated, export_future
         self._numbers: dict[int, int] = {}
 
-    def hold(self, value: object) -> object:
+    def wrap(self, value: object) -> object:
         if type(value) in ATOMS:
             return value
         is_ours = type(value) is bytearray or id(value) in self._repeated or _is_container(value)
-        return _Held(value) if is_ours else value
+        return _Wrapped(value) if is_ours else value
 
     def write(self, item: Any) -> object:
-        if type(item) is not _Held:
-            if self._lend is None:
+        if type(item) is not _Wrapped:
+            if self._export_future is None:
                 raise TypeError
-            return tagged(Tag.LOAN, self._lend(item))
+            return tagged(Tag.FUTURE, self._export_future(item))
         value, kind = item.value, type(item.value)
         if id(value) in self._numbers:
             return tagged(Tag.REFERENCE, self._numbers[id(value)])
@@ -146,12 +148,12 @@ class _Writer:
             return value
         if type(value) is dict or _is_record(value):
             entries = value if type(value) is dict else fields_of(value)
-            return {self.hold(key): self.hold(item) for key, item in entries.items()}
-        return list(map(self.hold, value))
+            return {self.wrap(key): self.wrap(item) for key, item in entries.items()}
+        return list(map(self.wrap, value))
 
 
-def _encode(state: object, lend: Lend | None, copies_files: bool) -> Parcel:
-    repeated, byte_arrays = _survey(state)
+def _encode(state: object, export_future: ExportFuture | None, copies_files: bool) -> Payload:
+    repeated, byte_arrays = _find_repeats(state)
     arrays: list[NDArray[Any]] = []
 
     def note(array: NDArray[Any]) -> None:
@@ -160,24 +162,24 @@ def _encode(state: object, lend: Lend | None, copies_files: bool) -> Parcel:
             raise RefusedError(_VIEW)
         arrays.append(array)
 
-    def pack(spans: dict[Layout, Buffer]) -> Parcel:
-        writer = _Writer(repeated, lend)
-        root = writer.hold(state) if repeated or byte_arrays else state
+    def pack(spans: dict[ArrayLayout, Buffer]) -> Payload:
+        writer = _StateWriter(repeated, export_future)
+        root = writer.wrap(state) if repeated or byte_arrays else state
         return codec.pack(root, False, note, writer.write, spans)
 
-    parcel = pack({})
+    payload = pack({})
     if len(arrays) > 1 and (spans := common_spans(arrays)):
-        parcel = pack(spans)
-    codec.check_structure(parcel.data)  # msgpack can write one level more than it reads.
+        payload = pack(spans)
+    codec.check_structure(payload.data)  # msgpack can write one level more than it reads.
     if repeated:
         try:
-            decode_moved(parcel)
+            decode_moved(payload)
         except AttributeError:
             raise ValueError("a dataclass is a key within one of its own fields") from None
-    return parcel
+    return payload
 
 
-def _survey(state: object) -> tuple[set[int], set[int]]:
+def _find_repeats(state: object) -> tuple[set[int], set[int]]:
     """Returns the ids of the mutable objects that occur twice, and those of the bytearrays."""
     seen: set[int] = set()
     repeated: set[int] = set()
@@ -186,7 +188,7 @@ def _survey(state: object) -> tuple[set[int], set[int]]:
     while level:
         parents = []
         for item in level:
-            can_change, holder_of = _nature(type(item))
+            can_change, holder_of = _traits(type(item))
             if can_change:
                 if id(item) in seen:
                     repeated.add(id(item))
@@ -205,7 +207,7 @@ def _survey(state: object) -> tuple[set[int], set[int]]:
     return repeated, byte_arrays
 
 
-def _find_nature(kind: Any) -> tuple[bool, Callable[[Any], object] | None]:
+def _find_traits(kind: Any) -> tuple[bool, Callable[[Any], object] | None]:
     """Says whether the type is mutable, and how to get a plain collection of what it holds."""
     if dataclasses.is_dataclass(kind) and not issubclass(kind, Handle):  # type: ignore[arg-type]
         return True, fields_of
@@ -214,7 +216,7 @@ def _find_nature(kind: Any) -> tuple[bool, Callable[[Any], object] | None]:
     return kind in _MUTABLE, _itself if kind in _COLLECTIONS else None
 
 
-_nature: Callable[[type], tuple[bool, Any]] = functools.lru_cache(1024)(_find_nature)
+_traits: Callable[[type], tuple[bool, Any]] = functools.lru_cache(1024)(_find_traits)
 
 
 def _itself(collection: object) -> object:
@@ -228,11 +230,11 @@ def _shell(value: Any) -> object:
 
 
 def _is_record(value: Any) -> bool:
-    return _nature(type(value))[1] is fields_of
+    return _traits(type(value))[1] is fields_of
 
 
 def _is_container(value: Any) -> bool:
-    return _nature(type(value))[1] is not None
+    return _traits(type(value))[1] is not None
 
 
 def _refuse_mapped(array: Any, copies_files: bool) -> None:

@@ -21,9 +21,9 @@ from chares.learners.engine.spec_import import SpecImport, import_spec
 from chares.native import cuda
 from chares.native.dispatch import instruction_sets
 from chares.runtime.job import simulation
-from chares.runtime.job.conductor import Program
-from chares.runtime.job.installation import chosen_mpi
-from chares.runtime.transport.simulated import Network
+from chares.runtime.job.coordinator import ActorProgram
+from chares.runtime.job.mpi_installation import chosen_mpi
+from chares.runtime.transport.seeded import SeededNetwork
 
 STORED_MODELS = Path(__file__).with_name("stored") / "models-1"
 OF_SCHEDULERS = "SLURM", "PBS_", "LSB_", "SGE_", "PE_HOSTFILE"
@@ -108,7 +108,7 @@ def gpu(request):
 def simulate(run_directory):
     def run(main, *args, ranks=3, seed=0, version="test"):
         return simulation.simulate(
-            Program(main, args, run_directory, version), Network(ranks, seed)
+            ActorProgram(main, args, run_directory, version), SeededNetwork(ranks, seed)
         )
 
     return run

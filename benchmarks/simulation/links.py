@@ -9,7 +9,7 @@ from time import perf_counter as now
 
 import numpy as np
 
-from chares.runtime.job.launch import open_transport
+from chares.runtime.job.bootstrap import open_transport
 
 transport = open_transport()
 

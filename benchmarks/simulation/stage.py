@@ -7,21 +7,21 @@ from matplotlib import pyplot
 
 import chares
 from chares.runtime import scheduler
-from chares.runtime.job.conductor import Program
+from chares.runtime.job.coordinator import ActorProgram
 from chares.runtime.job.simulation import simulate
-from chares.runtime.transport.model import Model
 from chares.runtime.transport.modelled import ModelledNetwork
+from chares.runtime.transport.network_model import NetworkModel
 
 RANKS = [4, 16, 64, 256, 1024]
 
 
-def run(body, ranks: int, model: Model):
+def run(body, ranks: int, model: NetworkModel):
     class Main(chares.Chare):
         async def main(self):
             return await body()
 
     with tempfile.TemporaryDirectory() as folder:
-        return simulate(Program(Main, (), Path(folder), "1"), ModelledNetwork(ranks, model))
+        return simulate(ActorProgram(Main, (), Path(folder), "1"), ModelledNetwork(ranks, model))
 
 
 def plot(name: str, label: str, curves: dict[str, list[float]], *, logarithmic: bool) -> None:
@@ -40,12 +40,12 @@ def plot(name: str, label: str, curves: dict[str, list[float]], *, logarithmic: 
 
 def spend(seconds: float) -> None:
     """In place of a kernel."""
-    scheduler.current().post.transport.now += seconds
+    scheduler.current().aggregator.transport.now += seconds
 
 
 def frames() -> list[int]:
     """The messages that each rank has sent or received so far."""
-    return [each.frames for each in scheduler.current().post.transport.network.transports]
+    return [each.frames for each in scheduler.current().aggregator.transport.network.transports]
 
 
 def busiest(before: list[int]) -> int:

@@ -12,9 +12,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
-from chares.runtime.job import ending
+from chares.runtime.job import exit_handling
 from chares.runtime.job.settings import (
-    Settings,
+    JobSettings,
     parse_network,
     parse_ranks,
     parse_seconds,
@@ -63,7 +63,7 @@ def main() -> int:
     options = (parser := _parser()).parse_args()
     if options.command in _TAKE_FLAGS_ANYWHERE:
         options.arguments = _flags().parse_known_args(options.arguments, options)[1]
-    settings = Settings(*(getattr(options, name) for name in Settings._fields))
+    settings = JobSettings(*(getattr(options, name) for name in JobSettings._fields))
     if settings.is_simulated and options.command not in ("run", "train"):
         parser.error("--simulate and --network go with the commands run and train")
     if settings.trace and {options.command, *options.arguments[:1]} & {"eval", "predict"}:
@@ -79,7 +79,7 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (Exception, KeyboardInterrupt) as error:
-        return ending.conclude(error)
+        return exit_handling.handle_uncaught(error)
     if options.command != "run":  # A program's own objects may rely on the collection at exit.
         gc.freeze()
     return 0

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import chares
 from chares.cli import command_parser
-from chares.runtime.job.directory import create
-from chares.runtime.job.installation import chosen_mpi
-from chares.runtime.job.settings import Settings
+from chares.runtime.job.mpi_installation import chosen_mpi
+from chares.runtime.job.settings import JobSettings
+from chares.runtime.run_directory.directory import create
 from chares.runtime.supervisor.hosts import chosen_hosts, is_here
-from chares.runtime.supervisor.supervision import supervise
+from chares.runtime.supervisor.recovery import supervise
 
 
 def main(arguments: list[str]) -> None:
@@ -28,7 +28,7 @@ def main(arguments: list[str]) -> None:
         if not as_json:
             print(f"{name:<10}{finding}", flush=True)
 
-    settings, mpi = Settings.read(), chosen_mpi()
+    settings, mpi = JobSettings.read(), chosen_mpi()
     hosts = chosen_hosts(settings)
     note("chares", f"{metadata.version('chares')}, on Python {sys.version.split()[0]}")
     note("simd", importlib.import_module("chares.learners.commands.kernels").describe())
@@ -57,11 +57,11 @@ def main(arguments: list[str]) -> None:
     sys.exit(1 if outcome.status else 0)
 
 
-class _Caller(chares.Chare):
+class _TrialChare(chares.Chare):
     async def main(self) -> None:
         from chares.runtime.transport.mpi import library_version
 
-        places = await chares.create_group(_Caller).where()
+        places = await chares.create_group(_TrialChare).where()
         Path(sys.argv[1]).write_text(json.dumps([library_version(), places]))
 
     def where(self) -> str:
@@ -69,4 +69,4 @@ class _Caller(chares.Chare):
 
 
 def trial() -> None:
-    chares.run(_Caller, resumable=False)
+    chares.run(_TrialChare, resumable=False)

@@ -8,23 +8,23 @@ from typing import Any
 
 from chares.cli import command_parser
 from chares.cli.outline import brief, outline
-from chares.cli.steering import find_directory
-from chares.runtime.codec import Parcel
-from chares.runtime.errors import InputError
-from chares.runtime.job.checkpoint import Checkpoints, saved_at
-from chares.runtime.job.console import count, printable
-from chares.runtime.job.directory import SIMULATED
-from chares.runtime.job.manifest import (
+from chares.cli.run_lookup import find_directory
+from chares.runtime.checkpoints.manifest import (
     NAME,
-    Chunk,
-    by_family,
+    CheckpointChunk,
+    by_collection,
     check_version,
     entries_of,
     read_manifest,
 )
-from chares.runtime.job.parts import read_family
-from chares.runtime.job.states import decode_arguments, decode_state
-from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, Family
+from chares.runtime.checkpoints.part_files import read_collection
+from chares.runtime.checkpoints.state_decoding import decode_arguments, decode_state
+from chares.runtime.checkpoints.store import CheckpointStore, saved_at
+from chares.runtime.codec import Payload
+from chares.runtime.errors import InputError
+from chares.runtime.job.console import count, printable
+from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, ChareCollection
+from chares.runtime.run_directory.directory import SIMULATED
 
 Figures = dict[str, Any]
 
@@ -65,7 +65,11 @@ def main(arguments: list[str]) -> None:
 def _checkpoint_in(path: Path) -> Path:
     if (path / NAME).exists() or any(path.glob("part-*")):
         return path
-    for checkpoints in (Checkpoints.of(path), Checkpoints(path), Checkpoints.of(path / SIMULATED)):
+    for checkpoints in (
+        CheckpointStore.of(path),
+        CheckpointStore(path),
+        CheckpointStore.of(path / SIMULATED),
+    ):
         for folder in checkpoints.newest_first():
             return folder
     models = ", ".join(str(each) for each in sorted(path.glob("models/*.model")))
@@ -76,10 +80,10 @@ def _checkpoint_in(path: Path) -> Path:
 def _of_checkpoint(folder: Path) -> Figures:
     manifest = read_manifest(folder)
     # A program may have made single chares by the million, so those go by their class.
-    alike: dict[object, dict[Family, list[Chunk]]] = {}
-    for family, chunks in by_family(manifest.chunks).items():
-        key = family.class_name if family.kind == SINGLE else family.id
-        alike.setdefault(key, {})[family] = chunks
+    alike: dict[object, dict[ChareCollection, list[CheckpointChunk]]] = {}
+    for collection, chunks in by_collection(manifest.chunks).items():
+        key = collection.class_name if collection.kind == SINGLE else collection.id
+        alike.setdefault(key, {})[collection] = chunks
     return {
         "checkpoint": str(folder),
         "version": check_version(folder),
@@ -88,38 +92,40 @@ def _of_checkpoint(folder: Path) -> Figures:
         "ranks": len(list(folder.glob("part-*"))),
         "bytes": sum(chunk.size for chunk in (*manifest.chunks, *manifest.group_states)),
         "depends_on": list(manifest.identity),
-        "chares": [_of_families(folder, families) for families in alike.values()],
+        "chares": [_of_collections(folder, collections) for collections in alike.values()],
     }
 
 
-def _of_families(folder: Path, families: dict[Family, list[Chunk]]) -> Figures:
-    family, living = next(iter(families)), 0
+def _of_collections(
+    folder: Path, collections: dict[ChareCollection, list[CheckpointChunk]]
+) -> Figures:
+    collection, living = next(iter(collections)), 0
     samples: list[tuple[str, dict[str, str]]] = []
 
-    def take(index: int, parcel: Parcel) -> None:
+    def take(index: int, payload: Payload) -> None:
         nonlocal living
         living += 1
-        if family.kind == GROUP:
-            arguments, keywords = decode_arguments(parcel, outline)
+        if collection.kind == GROUP:
+            arguments, keywords = decode_arguments(payload, outline)
             state = dict(enumerate(arguments)) | keywords
         else:
-            state = decode_state(parcel, outline)
+            state = decode_state(payload, outline)
         if not samples:
             parts = state.items() if isinstance(state, dict) else [("state", state)]
             words = {x if type(x) is str else brief(x): brief(y) for x, y in parts}
             samples.append(
-                ("its arguments" if family.kind == GROUP else family.label(index), words)
+                ("its arguments" if collection.kind == GROUP else collection.label(index), words)
             )
 
-    for chunks in families.values():
-        read_family(folder, chunks, range(entries_of(family)), take)
+    for chunks in collections.values():
+        read_collection(folder, chunks, range(entries_of(collection)), take)
     sample, state = samples[0] if samples else (None, {})
     return {
-        "class": family.class_name,
-        "kind": _KINDS[family.kind],
-        "count": living if family.kind in (SINGLE, ARRAY) else None,
-        "shape": list(family.shape),
-        "bytes": sum(chunk.size for chunks in families.values() for chunk in chunks),
+        "class": collection.class_name,
+        "kind": _KINDS[collection.kind],
+        "count": living if collection.kind in (SINGLE, ARRAY) else None,
+        "shape": list(collection.shape),
+        "bytes": sum(chunk.size for chunks in collections.values() for chunk in chunks),
         "sample": sample,
         "state": state,
     }

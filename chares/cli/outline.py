@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from chares.runtime import codec
-from chares.runtime.codec import ATOMS, Parcel, Tag
+from chares.runtime.codec import ATOMS, Payload, Tag
 
 _MOST_BITS = 1000  # Python refuses to print a number of very many digits
 
@@ -18,10 +18,10 @@ class Outline(str):
         return f"<{self}>"
 
 
-def outline(parcel: Parcel, tag: Tag, parts: Any) -> object:
+def outline(payload: Payload, tag: Tag, parts: Any) -> object:
     """Takes the place of `codec.build`."""
     if tag == Tag.ARRAY:
-        array: Any = codec.build(parcel, tag, parts)
+        array: Any = codec.build(payload, tag, parts)
         return Outline(f"{array.dtype} array of shape {array.shape}") if array.ndim else array
     if tag == Tag.READ_ONLY:
         return parts
@@ -31,7 +31,7 @@ def outline(parcel: Parcel, tag: Tag, parts: Any) -> object:
         return Outline(f"{parts[0].rpartition(':')[2]}{''.join(plain)}")
     if tag in (Tag.PROXY, Tag.SHARED_ARRAY):
         return Outline("a proxy" if tag == Tag.PROXY else "a shared array")
-    value = codec.build(parcel, tag, parts)
+    value = codec.build(payload, tag, parts)
     if isinstance(value, int) and value.bit_length() > _MOST_BITS:
         return Outline(f"a number of {value.bit_length():,} bits")
     return value

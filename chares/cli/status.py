@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from chares.cli import command_parser, dump
-from chares.cli.steering import add_program, find_job, find_run
-from chares.runtime.job.board import Board
-from chares.runtime.job.checkpoint import Checkpoints, saved_at
+from chares.cli import command_parser, stack_dump
+from chares.cli.run_lookup import add_program, find_job, find_run
+from chares.runtime.checkpoints.store import CheckpointStore, saved_at
 from chares.runtime.job.console import count, duration, printable
+from chares.runtime.run_directory.control_files import ControlFiles
 
 
 def main(arguments: list[str]) -> None:
@@ -22,14 +22,16 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     directory, status = find_run(options.program)
     if options.dump:
-        board, status = find_job(options.program)
-        for rank, answer in zip(status.ranks, dump.ask(board.directory, status.ranks), strict=True):
+        control_files, status = find_job(options.program)
+        for rank, answer in zip(
+            status.ranks, stack_dump.ask(control_files.directory, status.ranks), strict=True
+        ):
             rank["dump"] = answer
     figures = {
         "directory": str(directory),
         "state": status.state,
         "error": status.error,
-        "stop_requested": Board(directory).was_stopped_by_command(),
+        "stop_requested": ControlFiles(directory).was_stopped_by_command(),
         "supervisor": status.supervisor,
         "restarts": status.restarts,
         "ranks": status.ranks,
@@ -40,7 +42,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _checkpoints(directory: Path) -> Iterator[dict[str, Any]]:
-    for folder in Checkpoints.of(directory).newest_first():
+    for folder in CheckpointStore.of(directory).newest_first():
         with contextlib.suppress(OSError):  # it is damaged, or the job has just replaced it
             yield {
                 "number": int(folder.name),
@@ -72,6 +74,6 @@ def _lines(figures: dict[str, Any]) -> Iterator[str]:
     for rank in figures["ranks"]:
         yield line(f"rank {rank['rank']}", rank["host"], f"pid {rank['pid']}")
         if "dump" in rank:
-            yield from (line("", each) for each in dump.lines(rank["dump"]))
+            yield from (line("", each) for each in stack_dump.lines(rank["dump"]))
     for each in figures["checkpoints"]:
         yield line("checkpoint", each["number"], each["time"], f"{each['bytes']:,} bytes")

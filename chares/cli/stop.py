@@ -1,15 +1,15 @@
 """`chares stop`"""
 
 from chares.cli import command_parser
-from chares.cli.steering import add_program, find_job
+from chares.cli.run_lookup import add_program, find_job
 from chares.runtime.job.console import tell
-from chares.runtime.job.directory import RunDirectory
+from chares.runtime.run_directory.directory import RunDirectory
 
 
 def main(arguments: list[str]) -> None:
     parser = command_parser("stop", "Asks a running job to save and exit with status 75.")
     add_program(parser)
-    board, _ = find_job(parser.parse_args(arguments).program)
-    with RunDirectory(board.directory).explained():
-        board.ask_to_stop(by_command=True)
-    tell(f"The job in {board.directory} will stop at its next checkpoint")
+    control_files, _ = find_job(parser.parse_args(arguments).program)
+    with RunDirectory(control_files.directory).explained():
+        control_files.ask_to_stop(by_command=True)
+    tell(f"The job in {control_files.directory} will stop at its next checkpoint")

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import chares
-from chares.collectives import Member
+from chares.collectives import AllreduceMember
 
 
-class Endpoint(Member):
+class Endpoint(AllreduceMember):
     """A chare that can use channels and `allreduce`. It keeps `_inboxes` and `_rounds` for them."""
 
     def channel_put(self, sender: Any, name: str, value: Any) -> None:
@@ -45,7 +45,7 @@ class Channel:
         key, inboxes = (self.peer, self.name), _table(self.owner, "_inboxes")
         if key in inboxes:
             return _take_first(inboxes, key)
-        arrival = _Arrival(self)
+        arrival = _PendingReceive(self)
         _table(self.owner, "_receivers").setdefault(key, []).append(arrival)
         await chares.until(arrival, key=id(arrival))
         return arrival.values[0]
@@ -64,7 +64,7 @@ def _take_first(lines: dict[Any, list[Any]], key: object) -> Any:
     return first
 
 
-class _Arrival:
+class _PendingReceive:
     """A condition that can say what it waits for, in the report of a deadlock."""
 
     def __init__(self, channel: Channel) -> None:

@@ -57,7 +57,7 @@ async def map(
         raise ValueError("map needs something to map over, and a chunk of at least 1")
     items = list(zip(*iterables, strict=False))
     results: list[Any] = [None] * len(items)
-    workers, taken = chares.create_group(_Worker), 0
+    workers, taken = chares.create_group(_MapWorker), 0
     # This rank hands out work only between chunks of its own, so each other rank holds a spare.
     others = [worker for rank, worker in enumerate(workers) if rank != chares.rank()]
     failures: dict[int, Exception] = {}
@@ -81,7 +81,7 @@ async def map(
 
 
 @saved_as("chares.patterns.tasks:_Worker")
-class _Worker(Chare):
+class _MapWorker(Chare):
     def apply(self, module: str, name: str, items: list[tuple[Any, ...]]) -> list[Any]:
         function = _find(module, name)
         if function is None:

@@ -5,28 +5,28 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from chares.runtime import runs, scheduler
+from chares.runtime import run_scope, scheduler
 from chares.runtime.buffers import drop_spares
-from chares.runtime.failures import Failure, capture, rebuild
+from chares.runtime.failures import Failure, capture_failure, rebuild_exception
 from chares.runtime.futures import Future
-from chares.runtime.job import ending, tether
-from chares.runtime.job.conductor import Conductor, Program
-from chares.runtime.job.metronome import Metronome
-from chares.runtime.job.settings import Settings
+from chares.runtime.job import exit_handling, supervisor_client
+from chares.runtime.job.balance_timer import BalanceTimer
+from chares.runtime.job.coordinator import ActorProgram, Coordinator
+from chares.runtime.job.settings import JobSettings
+from chares.runtime.marshalling import pack_result, unpack_result
 from chares.runtime.records import Record
 from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
 from chares.runtime.services.checkpoint_saving import CheckpointSaver
 from chares.runtime.services.destruction import DestructionService
 from chares.runtime.services.diagnostics import DiagnosticsService
-from chares.runtime.services.leveller import Leveller
-from chares.runtime.services.mover import Mover
+from chares.runtime.services.event_logging import EventLogService
+from chares.runtime.services.load_balancing import LoadBalancingService
+from chares.runtime.services.migration import MigrationService
 from chares.runtime.services.quiescence import SIGNALS, QuiescenceService
 from chares.runtime.services.roll_call import RollCallService
-from chares.runtime.services.scribe import Scribe
-from chares.runtime.services.sharer import Sharer
+from chares.runtime.services.shared_memory import SharedMemoryService
 from chares.runtime.trace.events import IDLE
 from chares.runtime.transport import Transport
-from chares.runtime.values import pack_result, unpack_result
 
 FAIL, STOP = "fail", "stop"
 
@@ -44,75 +44,75 @@ def current() -> "Rank":
 
 
 class Rank:
-    def __init__(self, transport: Transport, program: Program) -> None:
+    def __init__(self, transport: Transport, program: ActorProgram) -> None:
         self.transport, self.program = transport, program
-        runs.begin()
-        tether.report_crashes()
-        settings = Settings.read()
+        run_scope.begin()
+        supervisor_client.report_crashes()
+        settings = JobSettings.read()
         kind: Callable[..., scheduler.Scheduler] = scheduler.Scheduler
         if settings.trace and program.resumable:
-            from chares.runtime.trace.hooks import TracedScheduler
+            from chares.runtime.trace.traced_scheduler import TracedScheduler
 
             kind = TracedScheduler
         self.scheduler = kind(transport, self._on_signal, self._on_fatal)
         self._start_services()
-        self._metronome: Metronome | None = None
+        self._balance_timer: BalanceTimer | None = None
         self._failure: Failure | None = None
         self._give_up_at = math.inf
         self._stopped = False
         self._idle_since: float | None = None  # in a traced job
         self._outcome: object = None
-        if self.conductor is not None:
-            job = self.quiescence.spawn(self.conductor.conduct(), "the job")
-            job.watch(self._on_conducted)
+        if self.coordinator is not None:
+            job = self.quiescence.spawn(self.coordinator.run_job(), "the job")
+            job.watch(self._on_job_finished)
             chosen = settings.balance_every
             every = program.balance_every if chosen is None else chosen
             if every is not None and transport.ranks > 1:
-                self._metronome = Metronome(self.leveller, program.balancer, every)
+                self._balance_timer = BalanceTimer(self.load_balancing, program.balancer, every)
 
     def step(self) -> bool:
         """Does a little work, or waits for some. False once the job is over."""
         global running
         running = self
-        scheduler.running = runs.latest.scheduler = self.scheduler
+        scheduler.running = run_scope.latest.scheduler = self.scheduler
         try:
             self._step()
         except BaseException as error:  # Ctrl-C, sys.exit in a method, or a fault of our own
-            self._on_fatal(capture(error, f"rank {self.transport.rank}"))
+            self._on_fatal(capture_failure(error, f"rank {self.transport.rank}"))
         finally:
-            running = scheduler.running = runs.latest.scheduler = None
+            running = scheduler.running = run_scope.latest.scheduler = None
         if self._stopped and self.scheduler.trace:
             self.scheduler.trace.flush()
         return not self._stopped
 
-    def leave(self) -> Any:
+    def finish(self) -> Any:
         """Returns the result of `main`, or raises the job's exception, on every rank alike."""
         failed = type(self._outcome) is Failure
-        self.scheduler.post.stop()
+        self.scheduler.aggregator.stop()
         together = self._give_up_at == math.inf and self.transport.close(
             self.transport.clock() + _GRACE_SECONDS if failed else math.inf
         )
-        error = rebuild(self._outcome) if isinstance(self._outcome, Failure) else None
-        if self.conductor is not None:
-            self.conductor.sign_off(error)
-        self.tidy()
+        error = rebuild_exception(self._outcome) if isinstance(self._outcome, Failure) else None
+        if self.coordinator is not None:
+            self.coordinator.record_end(error)
+        self.clean_up()
         if error is None:
             return unpack_result(self._outcome)
         if not together:
             # Rank 0 speaks for the job, unless it is the one that is too busy to.
             if self._give_up_at == math.inf and self.transport.rank != 0:
                 time.sleep(_GRACE_SECONDS + self.transport.rank / 4)
-            ending.abort(ending.report(error) or 1)
-        ending.agree_on(error, speaks=self.transport.rank == 0)
+            exit_handling.abort(exit_handling.report(error) or 1)
+        exit_handling.note_job_failure(error, must_print=self.transport.rank == 0)
         raise error
 
-    def tidy(self) -> None:
+    def clean_up(self) -> None:
         for task in self.scheduler.runner.tasks:
             try:
                 task.context.run(task.coroutine.close)
             except Exception:
                 continue  # a `finally` that calls a chare, with the job already over
-        self.sharer.memory.clear()
+        self.shared_memory.memory.clear()
         drop_spares()
 
     def _start_services(self) -> None:
@@ -120,23 +120,25 @@ class Rank:
         self.destruction = DestructionService(here)
         self.diagnostics = DiagnosticsService(here)
         self.quiescence = QuiescenceService(here, self.destruction, self.diagnostics)
-        self.sharer = Sharer(here)
-        self.scribe = Scribe(here)
-        self.mover = Mover(here, self.quiescence, self.destruction)
-        self.leveller = Leveller(here, self.quiescence, self.mover, self.scribe)
-        saver = CheckpointSaver(here, self.sharer)
-        restorer = CheckpointRestorer(here, self.sharer, self.quiescence)
-        porter = RollCallService(here)
-        self.conductor: Conductor | None = None
+        self.shared_memory = SharedMemoryService(here)
+        self.event_log = EventLogService(here)
+        self.migration = MigrationService(here, self.quiescence, self.destruction)
+        self.load_balancing = LoadBalancingService(
+            here, self.quiescence, self.migration, self.event_log
+        )
+        saver = CheckpointSaver(here, self.shared_memory)
+        restorer = CheckpointRestorer(here, self.shared_memory, self.quiescence)
+        roll_call = RollCallService(here)
+        self.coordinator: Coordinator | None = None
         if here.rank == 0:
-            self.conductor = Conductor(
+            self.coordinator = Coordinator(
                 self.program,
                 self.quiescence,
                 self.diagnostics,
                 saver,
                 restorer,
-                porter,
-                self.scribe,
+                roll_call,
+                self.event_log,
             )
 
     def _step(self) -> None:
@@ -145,11 +147,11 @@ class Rank:
             trace.span(self._idle_since, trace.clock(), IDLE)
             self._idle_since = None
         if self._failure is not None:
-            self._announce(self._failure)
+            self._report_failure(self._failure)
             return
         queue, timers = self.scheduler.queue, self.scheduler.timers
         idle = self.scheduler.work()
-        tick = self._metronome.tick() if self._metronome else math.inf
+        tick = self._balance_timer.tick() if self._balance_timer else math.inf
         now = self.scheduler.runner.now
         self.quiescence.check_deadlines(now)
         if idle and not queue:
@@ -159,34 +161,36 @@ class Rank:
                     until = min(until, tick, timers[0][0] if timers else until)
                 if trace:
                     self._idle_since = trace.clock()
-                self.scheduler.post.wait(until)
+                self.scheduler.aggregator.wait(until)
 
-    def _announce(self, failure: Failure) -> None:
+    def _report_failure(self, failure: Failure) -> None:
         """Rank 0 picks one failure for the whole job, so that there is one message."""
-        if self.conductor is not None:
+        if self.coordinator is not None:
             self._stop(failure)
             return
         if self._give_up_at == math.inf:
-            self.scheduler.post.signal(0, (FAIL, failure))
+            self.scheduler.aggregator.signal(0, (FAIL, failure))
             self._give_up_at = self.transport.clock() + _GRACE_SECONDS + self.transport.rank / 4
-        self.scheduler.post.collect()
+        self.scheduler.aggregator.collect()
         if self._stopped:
             return
         if self.transport.clock() >= self._give_up_at:
             self._stopped, self._outcome = True, failure
         else:
-            self.scheduler.post.wait(self._give_up_at)
+            self.scheduler.aggregator.wait(self._give_up_at)
 
     def _on_fatal(self, failure: Failure) -> None:
         # The garbage collector can call this at any moment, so it only takes note.
         self.scheduler.halted = True
         self._failure = self._failure or failure
 
-    def _on_conducted(self, conduct: Future) -> None:
-        if conduct.failure is not None:
-            self._on_fatal(conduct.failure)
+    def _on_job_finished(self, run_job: Future) -> None:
+        if run_job.failure is not None:
+            self._on_fatal(run_job.failure)
         elif self._failure is None:
-            self._stop(pack_result((self.quiescence._chares_family, 0, "conduct"), conduct.value))
+            self._stop(
+                pack_result((self.quiescence._chares_collection, 0, "run_job"), run_job.value)
+            )
 
     def _on_signal(self, signal: Record) -> None:
         if signal[0] in SIGNALS:
@@ -199,5 +203,5 @@ class Rank:
     def _stop(self, outcome: object) -> None:
         self._stopped = self.scheduler.halted = True
         self._outcome, self._give_up_at = outcome, math.inf
-        for child in self.scheduler.post.tree.children():
-            self.scheduler.post.signal(child, (STOP, outcome))
+        for child in self.scheduler.aggregator.tree.children():
+            self.scheduler.aggregator.signal(child, (STOP, outcome))

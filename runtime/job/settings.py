@@ -9,7 +9,7 @@ from chares.runtime.errors import InputError
 from chares.runtime.job.isolation import is_isolated
 
 if TYPE_CHECKING:
-    from chares.runtime.transport.model import Model
+    from chares.runtime.transport.network_model import NetworkModel
 
 T = TypeVar("T")
 
@@ -42,10 +42,10 @@ def parse_seed(text: str) -> int:
     return int(text)
 
 
-def parse_network(text: str) -> "Model":
-    from chares.runtime.transport.model import Model
+def parse_network(text: str) -> "NetworkModel":
+    from chares.runtime.transport.network_model import NetworkModel
 
-    return Model.parse(text)
+    return NetworkModel.parse(text)
 
 
 def _parse_switch(text: str) -> bool:
@@ -60,7 +60,7 @@ def _parse_start(text: str) -> str:
     return text
 
 
-class Settings(NamedTuple):
+class JobSettings(NamedTuple):
     ranks: int | None = None
     dir: Path | None = None
     checkpoint_every: float | None = None
@@ -73,7 +73,7 @@ class Settings(NamedTuple):
     mpi: str | None = None
     trace: bool | None = None
     simulate: int | None = None  # a seed
-    network: "Model | None" = None
+    network: "NetworkModel | None" = None
     dir_link: Path | None = None
 
     @property
@@ -85,10 +85,10 @@ class Settings(NamedTuple):
         return bool(self.ranks or self.hosts or self.hostfile)
 
     @staticmethod
-    def read() -> "Settings":
+    def read() -> "JobSettings":
         if is_isolated():  # Which MPI to use is a fact about the machine, and changes no result.
-            return Settings(time_limit=0, mpi=_variable("CHARES_MPI", str))
-        return Settings(
+            return JobSettings(time_limit=0, mpi=_variable("CHARES_MPI", str))
+        return JobSettings(
             _variable("CHARES_RANKS", parse_ranks),
             _variable("CHARES_DIR", lambda text: Path(text).absolute()),
             _variable("CHARES_CHECKPOINT_EVERY", parse_seconds),
@@ -113,7 +113,7 @@ class Settings(NamedTuple):
 
 
 def is_setting(variable: str) -> bool:
-    return variable in (f"CHARES_{name.upper()}" for name in Settings._fields)
+    return variable in (f"CHARES_{name.upper()}" for name in JobSettings._fields)
 
 
 def _variable(name: str, parse: Callable[[str], T]) -> T | None:

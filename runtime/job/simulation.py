@@ -7,27 +7,27 @@ from functools import partial
 from typing import Any
 
 from chares.runtime import errors, failures
-from chares.runtime.job.conductor import Program
+from chares.runtime.job.bootstrap import rank_and_count
 from chares.runtime.job.console import count, tell
-from chares.runtime.job.launch import launched_as
+from chares.runtime.job.coordinator import ActorProgram
 from chares.runtime.job.rank import Rank
-from chares.runtime.job.settings import Settings
+from chares.runtime.job.settings import JobSettings
 from chares.runtime.transport.modelled import ModelledNetwork
-from chares.runtime.transport.simulated import Network
+from chares.runtime.transport.seeded import SeededNetwork
 
 _USUAL_RANKS, _MOST_RANKS = 4, 4096
 
 
-def simulate_as_set(program: Program, settings: Settings) -> Any:
+def simulate_from_settings(program: ActorProgram, settings: JobSettings) -> Any:
     """As `--simulate` or `--network` asks."""
     ranks, seed, model = settings.ranks or _USUAL_RANKS, settings.simulate, settings.network
     if seed is not None and model is not None:
         raise errors.InputError("a simulation takes a seed or a model of the network, not both")
     if ranks > _MOST_RANKS:
         raise errors.InputError(f"the simulator runs at most {_MOST_RANKS:,} ranks, not {ranks:,}")
-    if (launched_as() or (0, 1))[1] > 1:
+    if (rank_and_count() or (0, 1))[1] > 1:
         raise errors.InputError("a simulation is one process; start it with no MPI launcher")
-    network = ModelledNetwork(ranks, model) if model else Network(ranks, seed or 0)
+    network = ModelledNetwork(ranks, model) if model else SeededNetwork(ranks, seed or 0)
     title = f"on the network {model}" if model else f"with the seed {seed}"
     result = simulate(program._replace(simulation=title), network)
     if isinstance(network, ModelledNetwork):
@@ -39,7 +39,7 @@ def simulate_as_set(program: Program, settings: Settings) -> Any:
     return result
 
 
-def simulate(program: Program, network: Network | ModelledNetwork) -> Any:
+def simulate(program: ActorProgram, network: SeededNetwork | ModelledNetwork) -> Any:
     """Returns what `main` did."""
     if isinstance(network, ModelledNetwork):
         _keep_freed_memory()
@@ -52,8 +52,8 @@ def simulate(program: Program, network: Network | ModelledNetwork) -> Any:
             # Each rank has its own context variables, as it would in a process of its own.
             network.run([partial(copy_context().run, each.step) for each in (leader, *others)])
             for member in others:
-                member.tidy()
-            return leader.leave()
+                member.clean_up()
+            return leader.finish()
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, (usual, most))
 

@@ -14,26 +14,26 @@ These tuples travel as they are, without the codec, and so arrive as plain tuple
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from chares.runtime.collective_steps import ChareIdentity, CollectiveStep
 from chares.runtime.failures import Failure
-from chares.runtime.steps import Identity, Step
 
 
-class Call(NamedTuple):
+class MemberCall(NamedTuple):
     """One member's call in a step."""
 
-    step: Step
+    step: CollectiveStep
     number: int  # It is 0 for the call of that method which last had a value from these members.
 
     @staticmethod
-    def of(fields: Sequence[Any]) -> "Call":
-        return Call(Step(*fields[0]), fields[1])
+    def of(fields: Sequence[Any]) -> "MemberCall":
+        return MemberCall(CollectiveStep(*fields[0]), fields[1])
 
 
-class Fault(NamedTuple):
+class FailedCall(NamedTuple):
     """A call that raised an exception in a member."""
 
-    call: Call
-    member: Identity
+    call: MemberCall
+    member: ChareIdentity
     error: Failure
     is_async: bool
     # If set, the member has gone on to a later batch of calls. The others may have been called by
@@ -43,17 +43,21 @@ class Fault(NamedTuple):
     is_retried: bool = False
 
     @staticmethod
-    def of(fields: Sequence[Any]) -> "Fault":
-        return Fault(Call.of(fields[0]), *fields[1:])
+    def of(fields: Sequence[Any]) -> "FailedCall":
+        return FailedCall(MemberCall.of(fields[0]), *fields[1:])
 
-    def concerns(self, other: Call) -> bool:
+    def concerns(self, other: MemberCall) -> bool:
         """Says whether another call is of the step that failed."""
         own, step = self.call.step, other.step
         if own.caller == step.caller:
             same = step._replace(method=own.method) if self.concerns_batch else step
             return own in same.with_outer()
         if step.caller == self.member:
-            return self.is_retried and bool(step.cause) and own in Step(*step.cause).with_outer()
+            return (
+                self.is_retried
+                and bool(step.cause)
+                and own in CollectiveStep(*step.cause).with_outer()
+            )
         return (
             self.is_async
             and (self.is_retried or own.kind == step.kind)
@@ -62,23 +66,25 @@ class Fault(NamedTuple):
         )
 
 
-class Offer(NamedTuple):
+class Contribution(NamedTuple):
     """What the members of a subtree bring to a round, besides their value."""
 
     error: Failure | None
-    calls: tuple[Call, ...] = ()
-    faults: tuple[Fault, ...] = ()
+    calls: tuple[MemberCall, ...] = ()
+    faults: tuple[FailedCall, ...] = ()
 
 
-class Outcome(NamedTuple):
+class RoundOutcome(NamedTuple):
     error: Failure | None
-    failed_calls: dict[Call, Failure]
+    failed_calls: dict[MemberCall, Failure]
 
-    def error_for(self, call: Call | None) -> Failure | None:
+    def error_for(self, call: MemberCall | None) -> Failure | None:
         return self.failed_calls.get(call, self.error) if call else self.error
 
 
-def offer_of(error: Failure | None, call: Call | None, faults: Iterable[Fault]) -> Offer:
+def contribution_of(
+    error: Failure | None, call: MemberCall | None, faults: Iterable[FailedCall]
+) -> Contribution:
     step = call.step if call else None
     brought = [
         each._replace(
@@ -88,40 +94,40 @@ def offer_of(error: Failure | None, call: Call | None, faults: Iterable[Fault]) 
         for each in faults
         if not (call and each.concerns(call))
     ]
-    return Offer(error, (call,) if call else (), tuple(brought))
+    return Contribution(error, (call,) if call else (), tuple(brought))
 
 
-def merge(left: Offer, right: Offer) -> Offer:
+def merge(left: Contribution, right: Contribution) -> Contribution:
     calls = left.calls if left.calls == right.calls else tuple({*left.calls, *right.calls})
-    return Offer(left.error or right.error, calls, left.faults + right.faults)
+    return Contribution(left.error or right.error, calls, left.faults + right.faults)
 
 
-def decide(whole: Offer) -> Outcome:
-    failed: dict[Call, Failure] = {}
-    for fault in map(Fault.of, whole.faults):
-        for call in filter(fault.concerns, map(Call.of, whole.calls)):
+def decide(whole: Contribution) -> RoundOutcome:
+    failed: dict[MemberCall, Failure] = {}
+    for fault in map(FailedCall.of, whole.faults):
+        for call in filter(fault.concerns, map(MemberCall.of, whole.calls)):
             failed.setdefault(call, fault.error)
-    return Outcome(failed[_earliest(failed)] if failed else whole.error, failed)
+    return RoundOutcome(failed[_earliest(failed)] if failed else whole.error, failed)
 
 
-def must_join_again(outcome: Outcome, call: Call | None, own: Offer) -> bool:
+def must_join_again(outcome: RoundOutcome, call: MemberCall | None, own: Contribution) -> bool:
     """Says whether the round was that of an earlier step, in which this member had failed."""
-    failed = list(map(Call.of, outcome.failed_calls))
+    failed = list(map(MemberCall.of, outcome.failed_calls))
     is_ahead = any(fault.concerns(each) for fault in own.faults for each in failed)
     return is_ahead and (call is None or call.step != _earliest(failed).step)
 
 
-def likeliest(faults: list[Fault], call: Call | None) -> Fault:
+def likeliest(faults: list[FailedCall], call: MemberCall | None) -> FailedCall:
     """Picks the fault that most likely kept a member out of that call's round."""
     step = call.step if call else None
     return next((each for each in faults if _share_batch(step, each.call.step)), faults[-1])
 
 
-def _earliest(calls: Collection[Call]) -> Call:
+def _earliest(calls: Collection[MemberCall]) -> MemberCall:
     if len({each.step.caller for each in calls}) == 1:
         return min(calls)
     return min(calls, key=lambda each: (each.number, each.step.nested, each.step))
 
 
-def _share_batch(one: Step | None, other: Step) -> bool:
+def _share_batch(one: CollectiveStep | None, other: CollectiveStep) -> bool:
     return one is not None and (one.rank, one.batch) == (other.rank, other.batch)

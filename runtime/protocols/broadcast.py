@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Stamps:
+class OrderStamps:
     """The sender's side."""
 
     def __init__(self) -> None:
@@ -30,7 +30,7 @@ class Stamps:
         return stamp
 
 
-class Arrivals(Generic[T]):
+class ReorderBuffer(Generic[T]):
     """The receiver's side, for one origin."""
 
     def __init__(self) -> None:

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from chares.runtime.records import CALL, EACH, Record, narrowed
+from chares.runtime.records import BROADCAST, CALL, Record, narrowed
 
 
-def divide(
-    parked: list[Record],
+def split_held_calls(
+    held: list[Record],
     leaving: Mapping[int, Mapping[int, int]],
     members: Mapping[int, Iterable[int]],
 ) -> tuple[list[Record], dict[int, list[Record]]]:
@@ -19,8 +19,8 @@ def divide(
     """
     staying: list[Record] = []
     shipped: defaultdict[int, list[Record]] = defaultdict(list)
-    for record in parked:
-        if record[0] not in (CALL, EACH) or record[1] not in leaving:
+    for record in held:
+        if record[0] not in (CALL, BROADCAST) or record[1] not in leaving:
             staying.append(record)
             continue
         ranks = leaving[record[1]]

@@ -16,7 +16,7 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from chares.runtime.protocols.tree import Tree
+from chares.runtime.protocols.tree import SpanningTree
 
 # The detector never looks inside a waiter. It only hands it back in an instruction.
 Waiter = TypeVar("Waiter")
@@ -27,7 +27,7 @@ DEADLOCK_CHECK_SECONDS = 0.25
 SLEEPER_CHECK_SECONDS = 0.01
 
 
-class Counts(NamedTuple):
+class WaveCounts(NamedTuple):
     """The totals that a wave gathers from a subtree of ranks."""
 
     sent: int = 0
@@ -35,8 +35,8 @@ class Counts(NamedTuple):
     sleeping: int = 0  # This counts the timers of `chares.sleep`.
     suspended: int = 0  # This counts the user's unfinished coroutines.
 
-    def plus(self, other: "Counts") -> "Counts":
-        return Counts(*(own + theirs for own, theirs in zip(self, other, strict=True)))
+    def plus(self, other: "WaveCounts") -> "WaveCounts":
+        return WaveCounts(*(own + theirs for own, theirs in zip(self, other, strict=True)))
 
 
 class Verdict(enum.Enum):
@@ -77,7 +77,7 @@ Instruction = tuple[Action, *tuple[object, ...]]
 Instructions = Sequence[Instruction]
 
 
-class _Request(NamedTuple):
+class _QuietRequest(NamedTuple):
     waiter: object
     deadline: float
     is_checkpoint: bool
@@ -86,7 +86,7 @@ class _Request(NamedTuple):
 class QuiescenceDetector(Generic[Waiter]):
     """One rank's state in the protocol. Only rank 0 is given requests."""
 
-    def __init__(self, tree: Tree, now: float) -> None:
+    def __init__(self, tree: SpanningTree, now: float) -> None:
         # After `on_idle` and its instructions, an idle rank may sleep until this time.
         self.wake_at = math.inf
         # The rank must call `on_time` once its clock has reached this time, even if it is busy.
@@ -94,15 +94,15 @@ class QuiescenceDetector(Generic[Waiter]):
         self._tree, self._is_root = tree, tree.rank == 0
 
         self._missing_echoes: int | None = None  # It is None between waves.
-        self._children_counts = Counts()
-        self._previous_wave: Counts | None = None
+        self._children_counts = WaveCounts()
+        self._previous_wave: WaveCounts | None = None
         self._is_mid_check = False  # A check is two waves, one straight after the other.
         self._next_check = now + DEADLOCK_CHECK_SECONDS
 
         self._pauses: deque[Waiter] = deque()  # The first is under way, and the rest wait for it.
         self._is_pause_granted = False
         self._pause_signals = 0
-        self._requests: list[_Request] = []
+        self._requests: list[_QuietRequest] = []
         self._end_waiter: Waiter | None = None
         self._remedy: Remedy | None = None  # It is the remedy that is being tried.
 
@@ -111,7 +111,7 @@ class QuiescenceDetector(Generic[Waiter]):
     def on_quiet_requested(
         self, waiter: Waiter, deadline: float, *, is_checkpoint: bool = False
     ) -> Instructions:
-        self._requests.append(_Request(waiter, deadline, is_checkpoint))
+        self._requests.append(_QuietRequest(waiter, deadline, is_checkpoint))
         self.next_deadline = min(self.next_deadline, deadline)
         return ()
 
@@ -156,10 +156,10 @@ class QuiescenceDetector(Generic[Waiter]):
 
     def on_wave(self) -> Instructions:
         children = self._tree.children()
-        self._missing_echoes, self._children_counts = len(children), Counts()
+        self._missing_echoes, self._children_counts = len(children), WaveCounts()
         return [(Action.SEND_WAVE, child) for child in children]
 
-    def on_echo(self, counts: Counts) -> Instructions:
+    def on_echo(self, counts: WaveCounts) -> Instructions:
         assert self._missing_echoes
         self._missing_echoes -= 1
         self._children_counts = self._children_counts.plus(counts)
@@ -180,10 +180,10 @@ class QuiescenceDetector(Generic[Waiter]):
         self.wake_at = self.next_deadline
         return instructions if self._missing_echoes else [(Action.COUNT,)]
 
-    def on_counted(self, own: Counts, now: float) -> Instructions:
+    def on_counted(self, own: WaveCounts, now: float) -> Instructions:
         """Completes this rank's part in a wave."""
         # A pause's signal counts as a message, so that the waves from before it prove nothing.
-        signals = Counts(sent=self._pause_signals, received=self._pause_signals)
+        signals = WaveCounts(sent=self._pause_signals, received=self._pause_signals)
         total = self._children_counts.plus(own).plus(signals)
         self._missing_echoes = None
         if not self._is_root:
@@ -199,7 +199,7 @@ class QuiescenceDetector(Generic[Waiter]):
             self._next_check = now + DEADLOCK_CHECK_SECONDS
         return () if counts is None else self._act_on_quiet(counts, now)
 
-    def _act_on_quiet(self, counts: Counts, now: float) -> Instructions:
+    def _act_on_quiet(self, counts: WaveCounts, now: float) -> Instructions:
         """Serves the first claim on a quiet job. With no claim at all, the job is deadlocked."""
         if self._pauses:
             self._is_pause_granted = True
@@ -221,14 +221,14 @@ class QuiescenceDetector(Generic[Waiter]):
         self._remedy = min(Remedy)
         return [(Action.TRY_REMEDY, self._remedy)]
 
-    def _withdraw(self, served: list[_Request]) -> None:
+    def _withdraw(self, served: list[_QuietRequest]) -> None:
         gone = set(map(id, served))
         self._requests = [request for request in self._requests if id(request) not in gone]
         self.next_deadline = min((each.deadline for each in self._requests), default=math.inf)
 
 
-def proven_quiet(earlier: Counts | None, later: Counts) -> Counts | None:
+def proven_quiet(earlier: WaveCounts | None, later: WaveCounts) -> WaveCounts | None:
     """If two waves in a row prove the job quiet, returns the greater of each of their counts."""
     if earlier and earlier.sent == earlier.received == later.sent == later.received:
-        return Counts(*map(max, earlier, later))
+        return WaveCounts(*map(max, earlier, later))
     return None

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 Combine = Callable[[Any, Any], Any]
 
 
-class Node(NamedTuple):
+class ReductionNode(NamedTuple):
     level: int
     number: int
     value: Any
@@ -22,12 +22,12 @@ Waiting = dict[tuple[int, int], Any]
 
 
 def climb(
-    node: Node,
+    node: ReductionNode,
     waiting: Waiting,
     size: int,
     is_here: Callable[[int], bool],
     combine: Combine,
-) -> tuple[int | None, Node] | None:
+) -> tuple[int | None, ReductionNode] | None:
     """Takes a node as far up as this rank can.
 
     Returns the element on whose rank it goes on, `None` and the root, or `None` alone to wait.
@@ -41,21 +41,21 @@ def climb(
         elif sibling << level < size:
             meeting = (number & sibling) << level
             if not is_here(meeting):
-                return meeting, Node(level, number, value)
+                return meeting, ReductionNode(level, number, value)
             waiting[level, number] = value
             return None
         level, number = level + 1, number >> 1
-    return None, Node(level, number, value)
+    return None, ReductionNode(level, number, value)
 
 
-def subtrees(first: int, values: list[Any], combine: Combine) -> Iterator[Node]:
+def subtrees(first: int, values: list[Any], combine: Combine) -> Iterator[ReductionNode]:
     """The whole subtrees over consecutive elements, combined a level at a time."""
     level = 0
     while values:
         if first & 1:
-            yield Node(level, first, values[0])
+            yield ReductionNode(level, first, values[0])
             first, values = first + 1, values[1:]
         if len(values) & 1:
-            yield Node(level, first + len(values) - 1, values[-1])
+            yield ReductionNode(level, first + len(values) - 1, values[-1])
         pairs = iter(values)
         level, first, values = level + 1, first >> 1, list(map(combine, pairs, pairs))

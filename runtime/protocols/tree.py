@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Tree(NamedTuple):
+class SpanningTree(NamedTuple):
     rank: int
     ranks: int
     width: int

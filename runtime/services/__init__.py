@@ -3,36 +3,36 @@
 from collections.abc import Coroutine
 from typing import Any, ClassVar
 
+from chares.runtime.chare_base import ChareBase
+from chares.runtime.class_names import name_of
 from chares.runtime.futures import Future
-from chares.runtime.names import name_of
-from chares.runtime.placement import GROUP, Family
-from chares.runtime.reducing import COLLECT, WAIT
-from chares.runtime.resident import Resident
+from chares.runtime.placement import GROUP, ChareCollection
+from chares.runtime.reductions import COLLECT, WAIT
 from chares.runtime.scheduler import Scheduler
 
 # A wait that may never end is given this long, unless the user says otherwise.
 TIMEOUT_SECONDS = 3600.0
 
 
-class Service(Resident):
+class Service(ChareBase):
     ID: ClassVar[int]  # of its family; negative
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
-        self._chares_family = Family(self.ID, GROUP, 0, name_of(type(self)))
+        self._chares_collection = ChareCollection(self.ID, GROUP, 0, name_of(type(self)))
         self._chares_index, self._chares_load = scheduler.rank, 0.0
-        scheduler.roster.admit(self._chares_family)[scheduler.rank] = self
+        scheduler.chare_table.register(self._chares_collection)[scheduler.rank] = self
 
     def ask(self, rank: int | None, method: str, *args: object) -> Future:
         """Calls this service on one rank or, for a list of answers, on all."""
-        site = self._chares_family, rank, method
-        return self.scheduler.call(site, args, {}, COLLECT)
+        target = self._chares_collection, rank, method
+        return self.scheduler.call(target, args, {}, COLLECT)
 
     def reduce(self, reducer: str, method: str, *args: object) -> Future:
         """Calls it on all ranks. No rank has to handle an answer from each, as it would a list."""
-        return self.scheduler.call((self._chares_family, None, method), args, {}, reducer)
+        return self.scheduler.call((self._chares_collection, None, method), args, {}, reducer)
 
-    def tell_all(self, method: str, *args: object) -> Future:
+    def call_all(self, method: str, *args: object) -> Future:
         return self.reduce(WAIT, method, *args)
 
     def spawn(self, coroutine: Coroutine[Any, Any, Any], title: str) -> Future:

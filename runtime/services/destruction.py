@@ -3,10 +3,10 @@
 import heapq
 from collections.abc import Awaitable, Callable, Iterable
 
-from chares.runtime.futures import Future, Task
-from chares.runtime.mailbox import Participant, mailbox_of
-from chares.runtime.placement import SINGLE, Family
-from chares.runtime.resident import Resident, label
+from chares.runtime.allreduce_state import AllreduceParticipant, allreduce_state_of
+from chares.runtime.chare_base import ChareBase, label
+from chares.runtime.futures import CoroutineTask, Future
+from chares.runtime.placement import SINGLE, ChareCollection
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 
@@ -19,7 +19,7 @@ class DestructionService(Service):
         self._abandoned: set[Future] = set()  # Any timers among these are still to be dropped.
         self._waits_for_allreduces: set[Future] = set()
 
-    def destroy(self, chare: Resident, timeout: float) -> Awaitable[None] | None:
+    def destroy(self, chare: ChareBase, timeout: float) -> Awaitable[None] | None:
         """Lets the methods that owe a reply return, then cancels the chare's other coroutines."""
         scheduler = self.scheduler
         if owing := [task for task in scheduler.runner.tasks_of(chare) if task.has_caller]:
@@ -27,21 +27,29 @@ class DestructionService(Service):
         self._destroy_now(chare)
         return None
 
-    async def forget_when_destroyed(self, family: Family, elements_destroyed: Future) -> None:
+    async def forget_when_destroyed(
+        self, collection: ChareCollection, elements_destroyed: Future
+    ) -> None:
         """Removes an array or group from every rank's table, once all its elements are gone."""
         try:
             await elements_destroyed
         except TimeoutError:
-            self.scheduler.roster.doomed.discard(family.id)  # Some elements live on.
+            self.scheduler.chare_table.being_destroyed.discard(
+                collection.id
+            )  # Some elements live on.
             raise
-        await self.tell_all("forget", family)
+        await self.call_all("forget", collection)
 
-    def forget(self, family: Family) -> None:
-        self.scheduler.roster.forget(family)
-        self.scheduler.placement.retire(family)
+    def forget(self, collection: ChareCollection) -> None:
+        self.scheduler.chare_table.forget(collection)
+        self.scheduler.placement.retire(collection)
 
     async def wait_for_return(
-        self, task: Task, seconds: float, purpose: str, then: Callable[[], None] = lambda: None
+        self,
+        task: CoroutineTask,
+        seconds: float,
+        purpose: str,
+        then: Callable[[], None] = lambda: None,
     ) -> None:
         """Waits for a method to return. If it does in time, `then` runs before anything else.
 
@@ -60,7 +68,7 @@ class DestructionService(Service):
 
         task.deliver = deliver_and_wake
         # An allreduce that can never end must not keep its member from being destroyed.
-        if task.is_round and purpose == "destroy":
+        if task.is_allreduce and purpose == "destroy":
             self._waits_for_allreduces.add(timer)
         is_given_up = await timer
         self._waits_for_allreduces.discard(timer)
@@ -90,25 +98,27 @@ class DestructionService(Service):
         self.scheduler.timeout_timers -= self._abandoned
         self._abandoned.clear()
 
-    async def _destroy_after(self, chare: Resident, owing: list[Task], deadline: float) -> None:
+    async def _destroy_after(
+        self, chare: ChareBase, owing: list[CoroutineTask], deadline: float
+    ) -> None:
         for task in owing:
             if task in self.scheduler.runner.tasks:
                 await self.wait_for_return(task, deadline - self.scheduler.clock(), "destroy")
         self._destroy_now(chare)
 
-    def _destroy_now(self, chare: Resident) -> None:
-        runner, family = self.scheduler.runner, chare._chares_family
-        if isinstance(chare, Participant):
-            mailbox_of(chare).close()
-        self.scheduler.roster.destroy(family, chare._chares_index)
-        if family.kind == SINGLE and family.id in self.scheduler.placement.moved:
-            self.tell_all("forget", family)
+    def _destroy_now(self, chare: ChareBase) -> None:
+        runner, collection = self.scheduler.runner, chare._chares_collection
+        if isinstance(chare, AllreduceParticipant):
+            allreduce_state_of(chare).close()
+        self.scheduler.chare_table.destroy(collection, chare._chares_index)
+        if collection.kind == SINGLE and collection.id in self.scheduler.placement.moved:
+            self.call_all("forget", collection)
         for task in runner.tasks_of(chare):
             if task is not runner.task:
                 self._cancel(task)
         runner.chare = None  # This reference would keep the chare's memory.
 
-    def _cancel(self, task: Task) -> None:
+    def _cancel(self, task: CoroutineTask) -> None:
         runner = self.scheduler.runner
         if task.waiting is not None:
             self._abandon(task.waiting.with_parts())

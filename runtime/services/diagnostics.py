@@ -1,9 +1,9 @@
 """Describes what the user's chares are doing, for a timeout, a deadlock or a stack dump."""
 
-from chares.runtime.failures import rebuild
-from chares.runtime.futures import Task
-from chares.runtime.records import CALL, EACH, Record
-from chares.runtime.resident import label
+from chares.runtime.chare_base import label
+from chares.runtime.failures import rebuild_exception
+from chares.runtime.futures import CoroutineTask
+from chares.runtime.records import BROADCAST, CALL, Record
 from chares.runtime.services import Service
 
 _MOST_LINES, _MOST_METHODS_PER_RANK = 20, 3
@@ -24,19 +24,20 @@ class DiagnosticsService(Service):
 
     # These run on every rank.
 
-    def user_tasks(self) -> list[Task]:
+    def user_tasks(self) -> list[CoroutineTask]:
         # The copy is made in one step, since the stack dumper calls this from its own thread.
         tasks = list(self.scheduler.runner.tasks)
-        return [task for task in tasks if task.chare._chares_family.id >= 0]
+        return [task for task in tasks if task.chare._chares_collection.id >= 0]
 
     def user_calls(self) -> list[Record]:
         """Returns the calls to the user's chares that are waiting for their turn on this rank."""
-        queue = [*self.scheduler.queue, *(self.scheduler.parked or ())]
-        return [record for record in queue if record[0] in (CALL, EACH) and record[1] >= 0]
+        queue = [*self.scheduler.queue, *(self.scheduler.held or ())]
+        return [record for record in queue if record[0] in (CALL, BROADCAST) and record[1] >= 0]
 
     def describe_call(self, call: Record) -> str:
-        kind, family_id, index, method, *_ = call
-        return f"{self.scheduler.roster.label(family_id, index if kind == CALL else None)}.{method}"
+        kind, collection_id, index, method, *_ = call
+        chare = self.scheduler.chare_table.label(collection_id, index if kind == CALL else None)
+        return f"{chare}.{method}"
 
     def describe_waits(self) -> list[str]:
         rank = self.scheduler.rank
@@ -54,10 +55,10 @@ class DiagnosticsService(Service):
         names += map(self.describe_call, self.user_calls()[: _MOST_METHODS_PER_RANK - len(names)])
         return [f"rank {self.scheduler.rank} is running {name}" for name in dict.fromkeys(names)]
 
-    def raise_unheard(self) -> None:
+    def raise_unawaited(self) -> None:
         """Raises the first exception from a call that nobody has awaited, if there is one."""
-        for failure in self.scheduler.replies.unheard.values():
-            raise rebuild(failure)
+        for failure in self.scheduler.replies.unawaited.values():
+            raise rebuild_exception(failure)
 
 
 def _indented(lines_by_rank: list[list[str]]) -> str:

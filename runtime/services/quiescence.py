@@ -9,11 +9,11 @@ from chares.runtime.errors import DeadlockError
 from chares.runtime.futures import Future
 from chares.runtime.protocols.quiescence import (
     Action,
-    Counts,
     Instructions,
     QuiescenceDetector,
     Remedy,
     Verdict,
+    WaveCounts,
 )
 from chares.runtime.records import Record
 from chares.runtime.scheduler import Scheduler
@@ -34,11 +34,13 @@ class QuiescenceService(Service):
     ) -> None:
         super().__init__(scheduler)
         self._destruction, self._diagnostics = destruction, diagnostics
-        self._detector = QuiescenceDetector[Future](scheduler.post.tree, scheduler.clock())
+        self._detector = QuiescenceDetector[Future](scheduler.aggregator.tree, scheduler.clock())
         self._actions: dict[Action, Callable[..., None]] = {
-            Action.SEND_WAVE: lambda child: scheduler.post.signal(child, (WAVE,)),
+            Action.SEND_WAVE: lambda child: scheduler.aggregator.signal(child, (WAVE,)),
             Action.COUNT: self._count,
-            Action.SEND_ECHO: lambda parent, counts: scheduler.post.signal(parent, (ECHO, counts)),
+            Action.SEND_ECHO: lambda parent, counts: scheduler.aggregator.signal(
+                parent, (ECHO, counts)
+            ),
             Action.WAKE: Future.finish,
             Action.HOLD: lambda: self.on_signal((HOLD,)),
             Action.RELEASE: lambda: self.on_signal((RELEASE,)),
@@ -88,14 +90,14 @@ class QuiescenceService(Service):
         if signal[0] == WAVE:
             self._execute(self._detector.on_wave())
         elif signal[0] == ECHO:
-            self._execute(self._detector.on_echo(Counts(*signal[1])))
+            self._execute(self._detector.on_echo(WaveCounts(*signal[1])))
         else:
             if signal[0] == HOLD:
                 scheduler.hold()
             else:
                 scheduler.release()
-            for child in scheduler.post.tree.children():
-                scheduler.post.signal(child, signal)
+            for child in scheduler.aggregator.tree.children():
+                scheduler.aggregator.signal(child, signal)
 
     def check_deadlines(self, now: float) -> None:
         if now >= self._detector.next_deadline:
@@ -110,12 +112,12 @@ class QuiescenceService(Service):
     def try_remedy(self, remedy: int) -> bool:
         """Returns whether the remedy has ended any wait on this rank."""
         if remedy == Remedy.FAIL_ALLREDUCES:
-            members = self.scheduler.roster.mailboxes.values()
-            released = [each.miss_at_deadlock() for each in members]
+            members = self.scheduler.chare_table.allreduce_states.values()
+            released = [each.skip_round_at_deadlock() for each in members]
             return any(released)
         if remedy == Remedy.DESTROY_ALLREDUCE_MEMBERS:
             return self._destruction.stop_waiting_for_allreduces()
-        return self.scheduler.reducing.give_up_failed()
+        return self.scheduler.reductions.report_stuck_failures()
 
     # These carry out the detector's instructions.
 
@@ -125,9 +127,9 @@ class QuiescenceService(Service):
 
     def _count(self) -> None:
         scheduler = self.scheduler
-        counts = Counts(
-            sent=scheduler.post.sent,
-            received=scheduler.post.received,
+        counts = WaveCounts(
+            sent=scheduler.aggregator.sent,
+            received=scheduler.aggregator.received,
             sleeping=len(scheduler.timers) - len(scheduler.timeout_timers),
             suspended=len(self._diagnostics.user_tasks()),
         )

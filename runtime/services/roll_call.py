@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from chares.runtime.job.board import Board
-from chares.runtime.job.nfs import refresh
+from chares.runtime.run_directory.control_files import ControlFiles
+from chares.runtime.run_directory.nfs import refresh
 from chares.runtime.services import Service
 
 
@@ -12,10 +12,10 @@ class RollCallService(Service):
     ID = -7
 
     def describe_rank(self) -> dict[str, Any]:
-        host = self.scheduler.post.transport.host
+        host = self.scheduler.aggregator.transport.host
         return {"rank": self.scheduler.rank, "host": host, "pid": os.getpid()}
 
     def sees_status(self, directory: str, token: str) -> bool:
         """Returns whether this rank sees the status file that rank 0 has just written."""
-        status = Board(refresh(directory)).status()
+        status = ControlFiles(refresh(directory)).status()
         return status is not None and status.token == token

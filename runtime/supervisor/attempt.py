@@ -6,38 +6,47 @@ import shutil
 import sys
 import time
 
-from chares.runtime.job import tether
+from chares.runtime.job import supervisor_client
 from chares.runtime.job.console import TERMINAL
-from chares.runtime.supervisor import keeper
+from chares.runtime.supervisor import watchdog
 from chares.runtime.supervisor.failure_detector import NO_RANK, FailureDetector, JobEnded, RankLost
 from chares.runtime.supervisor.hosts import Hosts
-from chares.runtime.supervisor.launcher import Launch
-from chares.runtime.supervisor.output import outputs
+from chares.runtime.supervisor.launcher import LauncherProcess
+from chares.runtime.supervisor.output_relay import output_relays
 
 
 class Attempt:
     def __init__(
-        self, arguments: list[str], counts: Hosts, orders: tether.Orders, timeout: float
+        self,
+        arguments: list[str],
+        counts: Hosts,
+        config: supervisor_client.AttemptConfig,
+        timeout: float,
     ) -> None:
-        self._folder, self._timeout = orders.folder, timeout
+        self._folder, self._timeout = config.folder, timeout
         self._hosts = [host for host, count in counts.items() for _ in range(count)]
         self.period = max(0.02, len(self._hosts) / 500)
         self._detector = FailureDetector(self._hosts, timeout)
         self.records = self._detector.records
-        self._watch, self._pulse_at = keeper.Stopwatch(), 0.0
+        self._watch, self._heartbeat_at = watchdog.Stopwatch(), 0.0
 
         self._folder.mkdir()
-        for name in (keeper.PULSE, *map(str, range(len(self._hosts)))):
-            keeper.write_record(str(self._folder / name), {})
-        self._outputs = outputs(len(self._hosts), self._folder)
+        for name in (watchdog.HEARTBEAT_FILE, *map(str, range(len(self._hosts)))):
+            watchdog.write_record(str(self._folder / name), {})
+        self._outputs = output_relays(len(self._hosts), self._folder)
         self.output, errors = self._outputs[0], self._outputs[-1]
-        keep = [keeper.__file__, str(self._folder), str(timeout), str(2.5 * self.period)]
-        command = [sys.executable, "-I", "-S", *keep, sys.executable, *arguments]
-        variables = {tether.VARIABLE: orders.encode()}
+        watchdog_arguments = [
+            watchdog.__file__,
+            str(self._folder),
+            str(timeout),
+            str(2.5 * self.period),
+        ]
+        command = [sys.executable, "-I", "-S", *watchdog_arguments, sys.executable, *arguments]
+        variables = {supervisor_client.VARIABLE: config.encode()}
         if os.isatty(2):
             variables[TERMINAL] = str(os.get_terminal_size(2).columns or 80)
         try:
-            self._launch = Launch(
+            self._launch = LauncherProcess(
                 command,
                 counts,
                 variables,
@@ -67,7 +76,7 @@ class Attempt:
         self._read_records(are_final=has_exited)
         detector, now = self._detector, self._watch.read()
         outcome = detector.judge(now)
-        if isinstance(outcome, JobEnded) and all(map(keeper.is_in_order, self.records)):
+        if isinstance(outcome, JobEnded) and all(map(watchdog.has_exited_normally, self.records)):
             # The launcher may still have output to pass on.
             is_done = has_exited or detector.has_lasted("flushed", not self.is_printing(), 0.5, now)
             return outcome if is_done else None
@@ -77,27 +86,29 @@ class Attempt:
             return RankLost("the MPI launcher ended before its ranks did")
         return outcome
 
-    def end(self, *, patient: bool) -> None:
+    def end(self, *, gracefully: bool) -> None:
         """Dismisses the keepers, and kills whatever on this host does not follow them."""
-        (self._folder / keeper.PULSE).unlink(missing_ok=True)
-        self._launch.end(1.5 if patient else 0.15)
+        (self._folder / watchdog.HEARTBEAT_FILE).unlink(missing_ok=True)
+        self._launch.end(1.5 if gracefully else 0.15)
         self._read_records()
-        keeper.unlink_all(path for record in self.records for path in record.get("memory", ()))
+        watchdog.unlink_all(path for record in self.records for path in record.get("memory", ()))
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _read_records(self, are_final: bool = False) -> None:
         now = self._watch.read()
-        if now >= self._pulse_at and (self._folder / keeper.PULSE).exists():
-            self._pulse_at = now + keeper.beat_seconds(self._timeout)
+        if now >= self._heartbeat_at and (self._folder / watchdog.HEARTBEAT_FILE).exists():
+            self._heartbeat_at = now + watchdog.heartbeat_seconds(self._timeout)
             with contextlib.suppress(OSError):
-                keeper.write_record(str(self._folder / keeper.PULSE), {"beat": time.time()})
+                watchdog.write_record(
+                    str(self._folder / watchdog.HEARTBEAT_FILE), {"beat": time.time()}
+                )
         started = all(self.records)
         for rank, earlier in enumerate(self.records):
             # An NFS client keeps a file's contents while its size and time are the same, as they
             # are after two writes in one tick of the server's clock. A last write must not be lost.
             is_silent = self._detector.has_missed_heartbeat(rank, now)
             uncached = "exit" not in earlier and (are_final or is_silent)
-            record = keeper.read_record(f"{self._folder}/{rank}", uncached) or earlier
+            record = watchdog.read_record(f"{self._folder}/{rank}", uncached) or earlier
             self._detector.update(rank, record, now)
         if all(self.records) and not started:
-            self._launch.note_family()
+            self._launch.note_descendants()

@@ -6,8 +6,8 @@ used. The detector does no I/O: `attempt.py` reads the records and the clock for
 
 from typing import Any, NamedTuple
 
-from chares.runtime.supervisor import keeper
-from chares.runtime.supervisor.crashes import cause_of_death
+from chares.runtime.supervisor import watchdog
+from chares.runtime.supervisor.cause_of_death import cause_of_death
 
 # A watchdog's record of its rank. It is empty until the watchdog has started. `watchdog.py` adds
 # the keys "host", "beat", "memory", "stack" and "exit", and the rank itself reports the others.
@@ -40,7 +40,7 @@ class FailureDetector:
     def __init__(self, hosts: list[str], timeout: float) -> None:
         self.records: list[RankRecord] = [{} for _ in hosts]
         self._hosts, self._timeout = hosts, timeout
-        self._heartbeat_seconds = keeper.beat_seconds(timeout)
+        self._heartbeat_seconds = watchdog.heartbeat_seconds(timeout)
         self._heard_at = [max(_LEAST_SECONDS_TO_START - timeout, 0)] * len(hosts)
         self._true_since: dict[str, float] = {}
 

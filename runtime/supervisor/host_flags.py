@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from chares.runtime.job import slurm
-from chares.runtime.job.settings import Settings
+from chares.runtime.job.settings import JobSettings
 from chares.runtime.supervisor.hosts import Hosts, is_here, keeps_to_this_host
 
 # A scheduler gives each host its own value of these, so ours must not be forced on the others.
@@ -29,7 +29,7 @@ class HostFlags(NamedTuple):
     def of(counts: Hosts) -> "HostFlags":
         is_local = all(map(is_here, counts))
         # A container in an allocation has Slurm's variables, and often not its commands.
-        can_use_srun = shutil.which("srun") and not keeps_to_this_host(Settings.read())
+        can_use_srun = shutil.which("srun") and not keeps_to_this_host(JobSettings.read())
         nodes = list(slurm.allocated_hosts()) if can_use_srun else []
         # The others call back to this name, so "localhost" would send each of them to itself.
         here = next(filter(is_here, nodes), "localhost" if is_local else _own_name(counts))

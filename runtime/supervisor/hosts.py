@@ -9,7 +9,7 @@ from chares.runtime.cgroups import usable_cores, usable_memory
 from chares.runtime.errors import InputError
 from chares.runtime.job import slurm
 from chares.runtime.job.isolation import is_isolated
-from chares.runtime.job.settings import MOST_RANKS, Settings
+from chares.runtime.job.settings import MOST_RANKS, JobSettings
 
 Hosts = dict[str, int]
 
@@ -36,7 +36,7 @@ def is_here(host: str) -> bool:
     return is_likely and _is_own_address(host)
 
 
-def keeps_to_this_host(settings: Settings) -> bool:
+def keeps_to_this_host(settings: JobSettings) -> bool:
     """Whether the job has only this process's own cores, although it may be in an allocation."""
     if is_isolated():
         return True
@@ -44,7 +44,7 @@ def keeps_to_this_host(settings: Settings) -> bool:
     return cores is not None and (settings.ranks or 1) <= cores
 
 
-def chosen_hosts(settings: Settings) -> Hosts:
+def chosen_hosts(settings: JobSettings) -> Hosts:
     """This host comes first if it is among them, since only here can rank 0 read the input."""
     if settings.hosts and settings.hostfile:
         raise InputError("give either --hosts or --hostfile, not both")

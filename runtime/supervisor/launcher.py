@@ -10,16 +10,16 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from chares.runtime.job.installation import LIBRARY, chosen_mpi
+from chares.runtime.job.bootstrap import environment_without_launcher
 from chares.runtime.job.isolation import is_isolated
-from chares.runtime.job.launch import environment_without_launcher
+from chares.runtime.job.mpi_installation import LIBRARY, chosen_mpi
 from chares.runtime.job.settings import is_setting
 from chares.runtime.memfd import create_memfd
 from chares.runtime.processes import Process, descendants
 from chares.runtime.supervisor.host_flags import HostFlags
 from chares.runtime.supervisor.hosts import Hosts, is_here
-from chares.runtime.supervisor.keeper import parent_death_hook
-from chares.runtime.transport import shared_memory
+from chares.runtime.supervisor.watchdog import parent_death_hook
+from chares.runtime.transport import shm_settings
 
 # srun would apply these requests of the job to the launcher's step, which has one task for each
 # host. Without them, that task gets all the cores that the job has there.
@@ -27,7 +27,7 @@ _OF_THE_JOBS_TASKS = re.compile(r"(SLURM|SRUN)_((CPUS|TRES)_PER_TASK|NTASKS_PER_
 # Slurm refuses a step on one host that would inherit a request for the GPUs of several.
 _FOR_A_PROBE = {"SLURM_GRES": "none"}
 # It opens each folder on the way, as `nfs.refresh` does, and so clears the way for the keepers too.
-_LOOK = (
+_PROBE_SCRIPT = (
     "import os, pathlib, sys; file = pathlib.Path(sys.argv[1]); "
     "[os.scandir(x).close() for x in file.parents[::-1] if os.access(x, os.R_OK)]; "
     "print('seen' if os.path.exists(file) else 'unseen')"
@@ -35,7 +35,7 @@ _LOOK = (
 _PADDING = "CHARES_LAST_VARIABLE"
 
 
-class Launch:
+class LauncherProcess:
     """The ranks write to the descriptor `output`. They have no terminal, so Ctrl-C misses them.
 
     MPICH's launcher cuts their lines anywhere, so it writes to the `patterns` of a file for each
@@ -53,7 +53,10 @@ class Launch:
     ) -> None:
         environment = _inherited_environment() | variables
         ranks = sum(counts.values())
-        own_output, farewell = output, signal.SIGCONT  # a keeper sees for itself that we are gone
+        own_output, death_signal = (
+            output,
+            signal.SIGCONT,
+        )  # a keeper sees for itself that we are gone
         if ranks > 1 or not all(map(is_here, counts)):
             mpi, where = chosen_mpi(), HostFlags.of(counts)
             environment |= {LIBRARY: mpi.library} if mpi.library else {}
@@ -62,10 +65,10 @@ class Launch:
                 flags += where.for_open_mpi(environment)
                 for version in ("PRTE_MCA_prte", "OMPI_MCA_orte"):
                     environment[f"{version}_allowed_exit_without_sync"] = "1"
-                farewell = signal.SIGTERM  # on which it tidies its files
+                death_signal = signal.SIGTERM  # on which it tidies its files
             else:
                 if where.is_local:
-                    environment |= shared_memory.for_mpich(ranks, have_started=False)
+                    environment |= shm_settings.for_mpich(ranks, have_started=False)
                 # It would print its report of a dead rank among the results.
                 files = patterns() if patterns else (f"/dev/fd/{output}", f"/dev/fd/{errors}")
                 flags = ["-outfile-pattern", files[0], "-errfile-pattern", files[1]]
@@ -73,7 +76,7 @@ class Launch:
                 # When it picks variables by name, it overlooks the last in its environment.
                 environment.pop(_PADDING, None)
                 environment[_PADDING] = "1"
-                own_output, farewell = subprocess.DEVNULL, signal.SIGKILL
+                own_output, death_signal = subprocess.DEVNULL, signal.SIGKILL
             command = [mpi.launcher, *flags, "-n", str(ranks), *command]
         self.process = subprocess.Popen(
             command,
@@ -83,14 +86,14 @@ class Launch:
             stderr=errors,
             pass_fds=[output, errors, *_inherited_descriptors()],
             start_new_session=True,
-            preexec_fn=parent_death_hook(farewell),
+            preexec_fn=parent_death_hook(death_signal),
         )
-        self._family: set[Process] = set()
+        self._descendants: set[Process] = set()
 
-    def note_family(self) -> None:
+    def note_descendants(self) -> None:
         """A process whose parent has died can no longer be found from the launcher."""
         if self.process.poll() is None:
-            self._family.update(descendants(self.process.pid))
+            self._descendants.update(descendants(self.process.pid))
 
     def wait(self, seconds: float) -> None:
         """Returns as soon as the launcher has exited, or else after that many seconds."""
@@ -110,11 +113,11 @@ class Launch:
             os.close(handle)
 
     def end(self, grace: float) -> None:
-        self.note_family()
+        self.note_descendants()
         self.wait(grace)
-        self.note_family()
+        self.note_descendants()
         self.process.kill()
-        for process in self._family:
+        for process in self._descendants:
             process.kill()
         self.process.wait()
 
@@ -126,9 +129,9 @@ def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
         with open(create_memfd("errors"), "rb") as errors:
             reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             with open(reader, "rb", buffering=0) as output, open(writer, "wb"):
-                command = [sys.executable, "-I", "-S", "-c", _LOOK, str(file)]
+                command = [sys.executable, "-I", "-S", "-c", _PROBE_SCRIPT, str(file)]
                 counts = dict.fromkeys(names, 1)
-                Launch(command, counts, _FOR_A_PROBE, writer, errors.fileno()).end(timeout)
+                LauncherProcess(command, counts, _FOR_A_PROBE, writer, errors.fileno()).end(timeout)
                 words = (output.read() or b"").split()
             errors.seek(0)
             complaints = errors.read().decode(errors="replace").strip("-\n ").splitlines()

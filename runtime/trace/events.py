@@ -1,7 +1,7 @@
 """A trace's files. They are working files, which only the release that wrote them need read.
 
 `trace/` has a numbered folder for each start of the ranks. There, `R.events` holds rank R's events,
-and `R.names` is JSON Lines: a heading, and then each `Name`, in the order of their numbers.
+and `R.names` is JSON Lines: a heading, and then each `MethodName`, in the order of their numbers.
 `R.running` has the method that was last seen under way.
 """
 
@@ -9,7 +9,7 @@ import struct
 from pathlib import Path
 from typing import NamedTuple
 
-from chares.runtime.job import nfs, ownership
+from chares.runtime.run_directory import nfs, ownership
 
 FOLDER, EXPORT = "trace", "trace.json"
 
@@ -37,17 +37,17 @@ def remove_trace(directory: Path) -> None:
     ownership.remove_own(directory, EXPORT)
 
 
-class Name(NamedTuple):
-    is_users: bool
+class MethodName(NamedTuple):
+    is_user_method: bool
     kind: int
     class_name: str
     shape: tuple[int, ...]
     method: str
 
     def chare(self, index: int | None = None) -> str:
-        from chares.runtime.placement import Family
+        from chares.runtime.placement import ChareCollection
 
-        return Family(0, self.kind, 0, self.class_name, tuple(self.shape)).label(index)
+        return ChareCollection(0, self.kind, 0, self.class_name, tuple(self.shape)).label(index)
 
     def __str__(self) -> str:
         return f"{self.chare()}.{self.method.removeprefix('_chares_')}"

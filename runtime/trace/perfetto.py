@@ -11,8 +11,8 @@ import numpy as np
 import xxhash
 
 from chares.runtime.errors import InputError
-from chares.runtime.job import journal, ownership
 from chares.runtime.job.console import tell
+from chares.runtime.run_directory import event_log, ownership
 from chares.runtime.trace.events import CALL, EXPORT, IDLE, MOVE, PAUSE, RECEIVED, RUN, SENT
 from chares.runtime.trace.reading import Trace, Track, open_trace
 
@@ -113,7 +113,7 @@ def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tu
     fields: dict[str, object]
     if kind in (RUN, CALL):
         method = track.names[name]
-        category = "call" if kind == CALL else "method" if method.is_users else "runtime"
+        category = "call" if kind == CALL else "method" if method.is_user_method else "runtime"
         chare = method.chare(None if amount < 0 else amount)
         fields = {"name": str(method), "cat": category, "args": {"chare": chare}}
     elif kind in (SENT, RECEIVED):
@@ -128,7 +128,7 @@ def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tu
 
 
 def _of_journal(directory: Path, trace: Trace, since: float, until: float) -> Iterator[str]:
-    for entry in journal.read(directory):
+    for entry in event_log.read(directory):
         thread = {"checkpoint": 4, "balance": 5}.get(entry["event"])
         if thread and (end := trace.place(entry["time"])) is not None and since <= end <= until:
             fields = json.dumps({"name": entry["event"], "cat": entry["event"], "args": entry})

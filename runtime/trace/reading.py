@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.runtime.job.nfs import refresh
-from chares.runtime.trace.events import FOLDER, RUN, Name, starts_in
+from chares.runtime.run_directory.nfs import refresh
+from chares.runtime.trace.events import FOLDER, RUN, MethodName, starts_in
 
 Events = NDArray[Any]
 # This is the dtype of the bytes that `events.LAYOUT` packs.
@@ -35,7 +35,7 @@ class Track:
     start: int
     rank: int
     host: str
-    names: list[Name]
+    names: list[MethodName]
     path: Path
     count: int  # of its events when it was opened; the job may still be adding to them
     shift: float  # from its clock to the axis
@@ -62,7 +62,7 @@ class Track:
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """The part of the axis that one start of the ranks takes."""
 
     start: int
@@ -74,7 +74,7 @@ class Stretch:
 @dataclass(frozen=True)
 class Trace:
     tracks: list[Track]
-    stretches: list[Stretch]
+    segments: list[Segment]
 
     @property
     def ranks(self) -> int:
@@ -82,11 +82,11 @@ class Trace:
 
     @property
     def seconds(self) -> float:
-        return self.stretches[-1].last
+        return self.segments[-1].last
 
     def place(self, unix_time: float, nearest: bool = False) -> float | None:
         """On the axis. If nothing was being traced then, the `nearest` is the end before it."""
-        for each in reversed(self.stretches):
+        for each in reversed(self.segments):
             if unix_time >= each.began:
                 seconds = each.first + unix_time - each.began
                 return min(seconds, each.last) if nearest or seconds <= each.last else None
@@ -94,21 +94,21 @@ class Trace:
 
 
 def open_trace(directory: Path) -> Trace | None:
-    tracks, stretches, ended = list[Track](), list[Stretch](), math.nan
+    tracks, segments, ended = list[Track](), list[Segment](), math.nan
     for start in starts_in(directory):
         files = map(refresh, (directory / FOLDER / str(start)).glob("*.events"))
         own = [_track(start, each) for each in files if each.stat().st_size >= EVENT.itemsize]
         if not own:
             continue
         began = min(float(each.events(0, 1)["start"][0]) for each in own)
-        first = stretches[-1].last + min(max(began - ended, 0), _LONGEST_GAP) if stretches else 0.0
+        first = segments[-1].last + min(max(began - ended, 0), _LONGEST_GAP) if segments else 0.0
         for each in own:
             each.shift += first - began
         last = max(each.end() for each in own)
-        stretches.append(Stretch(start, began, first, last))
+        segments.append(Segment(start, began, first, last))
         tracks += sorted(own, key=lambda each: each.rank)
         ended = began + last - first
-    return Trace(tracks, stretches) if tracks else None
+    return Trace(tracks, segments) if tracks else None
 
 
 def _track(start: int, path: Path) -> Track:
@@ -125,7 +125,7 @@ def _track(start: int, path: Path) -> Track:
     ended = last["end"][last["kind"] == RUN].max(initial=-math.inf)
     *lines, _ = path.with_suffix(".names").read_bytes().split(b"\n")
     heading, *rest = map(json.loads, lines)
-    names = [Name(*each) for each in rest]
+    names = [MethodName(*each) for each in rest]
     whereabouts, unfinished = (
         (start, int(path.stem), heading["host"]),
         running[running["start"] >= ended],

@@ -5,19 +5,19 @@ import threading
 from pathlib import Path
 
 from chares.runtime.job.console import tell
-from chares.runtime.job.nfs import refresh
-from chares.runtime.placement import Family
-from chares.runtime.trace.events import LAYOUT, RUN, Name
+from chares.runtime.placement import ChareCollection
+from chares.runtime.run_directory.nfs import refresh
+from chares.runtime.trace.events import LAYOUT, RUN, MethodName
 from chares.runtime.transport import Frame, Transport, size_of
 
 _BUFFER_BYTES = 1 << 18
 
 
-class Recorder:
+class TraceRecorder:
     """The rank's lookout, which is another thread, may `flush` it and note what is `running`."""
 
     def __init__(self, transport: Transport) -> None:
-        self._rank, self.clock = transport.rank, transport.glance
+        self._rank, self.clock = transport.rank, transport.peek_clock
         self._numbers: dict[tuple[object, ...], int] = {}
         self._events, self._lock = bytearray(), threading.Lock()
         self._names: list[object] = [{"host": transport.host, "origin": transport.origin}]
@@ -29,10 +29,12 @@ class Recorder:
         self._folder = refresh(folder)
         self.flush()
 
-    def name(self, family: Family, method: str) -> int:
-        key = family.class_name, method, family.kind, family.shape
+    def name(self, collection: ChareCollection, method: str) -> int:
+        key = collection.class_name, method, collection.kind, collection.shape
         if (number := self._numbers.get(key)) is None:
-            name = Name(family.id >= 0, family.kind, family.class_name, family.shape, method)
+            name = MethodName(
+                collection.id >= 0, collection.kind, collection.class_name, collection.shape, method
+            )
             with self._lock:
                 if key not in self._numbers:
                     self._names.append(name)

@@ -41,7 +41,7 @@ class Transport(Protocol):
     def clock(self) -> float:
         """Seconds from some fixed moment."""
 
-    def glance(self) -> float:
+    def peek_clock(self) -> float:
         """The clock, for an onlooker. Unlike `clock`, it cannot change the course of a seed."""
 
     def speed(self) -> tuple[float, float]:

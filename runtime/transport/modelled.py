@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, Tuning, size_of
-from chares.runtime.transport.model import Model
+from chares.runtime.transport.network_model import NetworkModel
 from chares.runtime.transport.virtual import VirtualTransport
 
 _TICK = 1e-8  # for a look at the clock, so that time passes even where computing is free
@@ -24,16 +24,16 @@ _TICK = 1e-8  # for a look at the clock, so that time passes even where computin
 class _Port:
     """When a rank's or a host's link is next free, each way."""
 
-    outlet: float = 0.0
-    inlet: float = 0.0
+    egress: float = 0.0
+    ingress: float = 0.0
 
 
 class ModelledNetwork:
-    def __init__(self, ranks: int, model: Model) -> None:
+    def __init__(self, ranks: int, model: NetworkModel) -> None:
         self.model, self.origin = model, time.time()
         self.transports = [ModelledTransport(self, rank, ranks) for rank in range(ranks)]
         # Turns, and frames about to leave, by time: a rank may run far ahead before it sends.
-        self._agenda: list[tuple[float, int, ModelledTransport, tuple[int, Frame] | None]] = []
+        self._events: list[tuple[float, int, ModelledTransport, tuple[int, Frame] | None]] = []
         self._order = itertools.count()
         self._of_ranks = [_Port() for _ in range(ranks)]
         self._of_hosts = [_Port() for _ in range(0, ranks, model.host_ranks)]
@@ -52,11 +52,11 @@ class ModelledNetwork:
         gc.callbacks.append(self._leave_out_collection)
         try:
             while alive:
-                if not self._agenda:
+                if not self._events:
                     raise RuntimeError("every simulated rank waits for ever")
-                due, _, transport, leaving = heapq.heappop(self._agenda)
+                due, _, transport, leaving = heapq.heappop(self._events)
                 if leaving is not None:
-                    self._carry(due, transport.rank, *leaving)
+                    self._transmit(due, transport.rank, *leaving)
                 elif due == transport.turn_at and transport in alive:
                     goes_on = self._take_turn(transport, steps[transport.rank])
                     alive -= set() if goes_on else {transport}
@@ -68,9 +68,9 @@ class ModelledNetwork:
         earlier, self._began = self._began, time.perf_counter()
         return (self._began - earlier) / self.model.speed
 
-    def post(self, source: "ModelledTransport", destination: int, frame: Frame) -> None:
+    def submit(self, source: "ModelledTransport", destination: int, frame: Frame) -> None:
         copy = frame[0], [buffer.copy() for buffer in frame[1]]
-        heapq.heappush(self._agenda, (source.now, next(self._order), source, (destination, copy)))
+        heapq.heappush(self._events, (source.now, next(self._order), source, (destination, copy)))
         self.elapsed()  # which was the simulator's own work
 
     def _take_turn(self, transport: "ModelledTransport", step: Callable[[], bool]) -> bool:
@@ -86,9 +86,9 @@ class ModelledNetwork:
     def _plan_turn(self, transport: "ModelledTransport", due: float) -> None:
         if (due := max(due, transport.now)) < transport.turn_at:
             transport.turn_at = due
-            heapq.heappush(self._agenda, (due, next(self._order), transport, None))
+            heapq.heappush(self._events, (due, next(self._order), transport, None))
 
-    def _carry(self, now: float, source: int, destination: int, frame: Frame) -> None:
+    def _transmit(self, now: float, source: int, destination: int, frame: Frame) -> None:
         model, size = self.model, size_of(frame)
         hosts = source // model.host_ranks, destination // model.host_ranks
         if hosts[0] == hosts[1]:
@@ -97,9 +97,9 @@ class ModelledNetwork:
         else:
             here, there = self._of_hosts[hosts[0]], self._of_hosts[hosts[1]]
             latency, seconds = model.latency, size / model.bandwidth
-        here.outlet, there.inlet = (max(now, x) + seconds for x in (here.outlet, there.inlet))
+        here.egress, there.ingress = (max(now, x) + seconds for x in (here.egress, there.ingress))
         # A small frame slips in between larger ones' packets.
-        ends = now + seconds if size <= SMALL_BYTES else max(here.outlet, there.inlet)
+        ends = now + seconds if size <= SMALL_BYTES else max(here.egress, there.ingress)
         link = source, destination
         arrival = self._last_arrivals[link] = max(ends + latency, self._last_arrivals.get(link, 0))
         receiver = self.transports[destination]
@@ -126,12 +126,12 @@ class ModelledTransport(VirtualTransport):
         self.now += self.network.elapsed() + _TICK
         return self.now
 
-    glance = clock
+    peek_clock = clock
 
     def send(self, destination: int, frame: Frame) -> None:
         self.now = self.clock() + self._overhead(frame)
         self.frames += 1
-        self.network.post(self, destination, frame)
+        self.network.submit(self, destination, frame)
 
     def receive(self) -> list[Frame]:
         frames: list[Frame] = []

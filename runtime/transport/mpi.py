@@ -18,7 +18,7 @@ import numpy as np
 
 from chares.runtime.buffers import Buffer, allocate, drop_spares
 from chares.runtime.errors import InputError
-from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, shared_memory
+from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, shm_settings
 from chares.runtime.transport.real import RealTransport
 
 # A library aborts if it starts under a launcher that it does not match, so that is checked first.
@@ -36,7 +36,7 @@ _MOST_PENDING = 1024  # Open MPI stalls with very many sends pending
 _TESTS_A_YIELD = range(16)  # a yield costs as much as several tests, and delays what arrives in it
 _ONCE = range(1)
 _SPIN_SECONDS = 0.002
-_LONGEST_NAP = 0.001
+_LONGEST_SLEEP = 0.001
 _SPARE_SECONDS = 0.2
 _SILENT_SECONDS, _SLOWEST_BYTES_A_SECOND = 1, 5e6
 _ADVICE = "name the launcher with --mpi or CHARES_MPI, or its library in MPI4PY_LIBMPI"
@@ -64,7 +64,7 @@ class MpiTransport(RealTransport):
         self._listen = self._await_posted if neighbours.size == self.ranks else self._probe
         neighbours.Free()
         self._listening = False  # it starts again only after the last message has been acted on
-        self._arriving: dict[int, deque[_Arrival]] = {}
+        self._arriving: dict[int, deque[_IncomingFrame]] = {}
         self._arrived: list[Frame] = []
         self.pending: list[MPI.Request] = []
         self._push_until = 0.0
@@ -123,7 +123,7 @@ class MpiTransport(RealTransport):
             if idle < _SPIN_SECONDS or self._arriving:
                 os.sched_yield()
             else:
-                time.sleep(min(idle / 16, _LONGEST_NAP))
+                time.sleep(min(idle / 16, _LONGEST_SLEEP))
                 if idle > _SPARE_SECONDS:
                     drop_spares()
             if idle > _SILENT_SECONDS and not silent:
@@ -179,7 +179,7 @@ class MpiTransport(RealTransport):
                     self._unreceived -= 1
                     self._arrived.append((message, ()))
                 else:
-                    self._take_in_turn(message, status.source, status.tag)
+                    self._accept_in_order(message, status.source, status.tag)
                 return True
         self._listening = True
         return False
@@ -190,12 +190,14 @@ class MpiTransport(RealTransport):
         for _ in tests:
             if matched := self._small.Improbe(MPI.ANY_SOURCE, MPI.ANY_TAG, status):
                 matched.Recv(self._inbox)
-                self._take_in_turn(self._inbox[: status.count].tobytes(), status.source, status.tag)
+                self._accept_in_order(
+                    self._inbox[: status.count].tobytes(), status.source, status.tag
+                )
                 return True
         return False
 
     def _progress(self) -> bool:
-        heard = self._listen(_ONCE)
+        has_received = self._listen(_ONCE)
         if self.pending and MPI.Request.Testsome(self.pending):
             self.pending = [request for request in self.pending if request]
         if self._arriving:
@@ -204,19 +206,19 @@ class MpiTransport(RealTransport):
                     self._accept(arrivals.popleft().frame())
                 if not arrivals:
                     del self._arriving[source]
-        return heard
+        return has_received
 
-    def _take_in_turn(self, message: bytes, source: int, tag: int) -> None:
+    def _accept_in_order(self, message: bytes, source: int, tag: int) -> None:
         if tag == _WHOLE:
             if source in self._arriving:  # it waits behind a larger frame
-                self._arriving[source].append(_Arrival(1, [np.frombuffer(message, np.uint8)]))
+                self._arriving[source].append(_IncomingFrame(1, [np.frombuffer(message, np.uint8)]))
             else:
                 self._accept((message, ()))
             return
         count, sizes = msgpack.unpackb(message)
         arrivals = self._arriving.setdefault(source, deque())
         if not arrivals or len(arrivals[-1].parts) == arrivals[-1].count:
-            arrivals.append(_Arrival(count, []))
+            arrivals.append(_IncomingFrame(count, []))
         parts = [allocate(size) for size in sizes]
         arrivals[-1].parts += parts
         arrivals[-1].requests += [self._large.Irecv(piece, source) for piece in _pieces(parts)]
@@ -226,7 +228,7 @@ class MpiTransport(RealTransport):
         self._arrived.append(frame)
 
 
-class _Arrival:
+class _IncomingFrame:
     """A frame of `count` parts, the envelope first, that is still coming in."""
 
     def __init__(self, count: int, parts: list[Buffer]) -> None:
@@ -283,9 +285,9 @@ def _initialise(ranks: int) -> None:
     told = os.environ.get("MPI_LOCALNRANKS") or os.environ.get("OMPI_COMM_WORLD_LOCAL_SIZE")
     most_here = int(told or ranks)
     if vendor == "Open MPI":
-        os.environ.update(shared_memory.for_open_mpi(most_here, version[0]))
+        os.environ.update(shm_settings.for_open_mpi(most_here, version[0]))
     else:
-        os.environ.update(shared_memory.for_mpich(most_here, have_started=True))
+        os.environ.update(shm_settings.for_mpich(most_here, have_started=True))
     MPI.Init_thread()
 
 

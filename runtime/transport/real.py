@@ -12,7 +12,7 @@ class RealTransport:
     host = os.uname().nodename
     tuning = Tuning()
     origin = time.time() - time.perf_counter()
-    clock = glance = staticmethod(time.perf_counter)
+    clock = peek_clock = staticmethod(time.perf_counter)
 
     def speed(self) -> tuple[float, float]:
         """The best rate of a fixed loop, which noise cannot inflate, and the share of a core."""

@@ -219,7 +219,7 @@ def test_drain_keeps_a_receivers_queue_short(run_on):
 
         def take(self):
             here = scheduler.current()
-            here.post.transport.network.now += 0.01
+            here.aggregator.transport.network.now += 0.01
             self.longest = max(self.longest, len(here.queue))
             return self.longest
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import chares
-from chares import meter
-from chares.runtime.job.journal import Journal, read
+from chares import progress_display
+from chares.runtime.run_directory.event_log import EventLog, read
 
 
 class Gauge(chares.Chare):
@@ -45,7 +45,7 @@ def test_bad_figures_are_refused(figures, message):
 
 def test_a_line_cut_short_costs_only_itself(tmp_path):
     (tmp_path / "metrics.jsonl").write_text('{"time": 1, "event": "a"}\n{"time": 2, "ev')
-    Journal(tmp_path).write({"time": 3, "event": "b"})
+    EventLog(tmp_path).write({"time": 3, "event": "b"})
     assert [each["event"] for each in read(tmp_path)] == ["a", "b"]
 
 
@@ -58,7 +58,7 @@ def test_progress_shows_the_time_left_and_the_last_checkpoint(simulate, monkeypa
                     await chares.checkpoint(every_seconds=15)
                     await chares.sleep(10)
 
-    monkeypatch.setattr(meter, "_SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(progress_display, "_SECONDS_BETWEEN_LINES", 0)
     simulate(Main, ranks=1)
     assert capsys.readouterr().err.splitlines() == [
         "relax: 50%, calm",

@@ -70,7 +70,7 @@ class Log(chares.Chare):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_few_calls_leave_singly_and_a_flood_in_batches(run_on, seed):
     async def body():
-        post, far = scheduler.current().post, chares.create_group(Log)[1]
+        post, far = scheduler.current().aggregator, chares.create_group(Log)[1]
         for step in range(50):
             await far.read()
             for number in range(6):

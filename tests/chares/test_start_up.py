@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import chares
-from chares.runtime.supervisor import keeper
+from chares.runtime.supervisor import watchdog
 
 PROGRAM = """
     import chares
@@ -24,11 +24,11 @@ PROGRAM = """
 """
 SELDOM_NEEDED = """
     chares.cli.report chares.learners chares.native chares.runtime.trace.reading
-    chares.runtime.trace.recorder chares.runtime.transport.model concurrent difflib
+    chares.runtime.trace.recorder chares.runtime.transport.network_model concurrent difflib
     importlib.metadata logging mpi4py psutil rich socket traceback uuid
 """
 OF_A_RANK = "ast chares.runtime.scheduler dataclasses inspect msgpack numpy"
-OF_A_SUPERVISOR = "chares.runtime.supervisor.supervision subprocess tempfile"
+OF_A_SUPERVISOR = "chares.runtime.supervisor.recovery subprocess tempfile"
 
 
 @pytest.fixture
@@ -59,12 +59,14 @@ def test_the_supervisor_loads_no_rank(loaded_by, write):
         "sys.argv[1:], sys.orig_argv[1:] = ['-n', '2', 'run', 'app.py'], ['app.py']\n"
         "import chares.cli; chares.cli.main()"
     )
-    assert "chares.runtime.supervisor.supervision" in modules
+    assert "chares.runtime.supervisor.recovery" in modules
     assert not modules & {*SELDOM_NEEDED.split(), *OF_A_RANK.split()}
 
 
-def test_a_keeper_loads_almost_nothing():
-    script = f"import sys; sys.path.append({str(Path(keeper.__file__).parent)!r}); import keeper"
+def test_a_watchdog_loads_almost_nothing():
+    script = (
+        f"import sys; sys.path.append({str(Path(watchdog.__file__).parent)!r}); import watchdog"
+    )
     command = [sys.executable, "-I", "-S", "-c", f"{script}; print(*sys.modules)"]
     modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
     assert not {"chares", "pathlib", "subprocess", "threading", "typing"} & set(modules)
@@ -74,9 +76,9 @@ def test_a_rank_knows_the_classes_that_a_message_can_name_without_importing(load
     names = ["chares:Loads", "chares:Slice", "chares.patterns.tasks:_Worker"]
     loaded_by(
         "from chares import run\n"
-        "from chares.runtime import codec, names, reducing\n"
-        f"[names.find_class(each) for each in {names}]\n"
-        "assert 'sum' in reducing.reducers\n"
+        "from chares.runtime import class_names, codec, reductions\n"
+        f"[class_names.find_class(each) for each in {names}]\n"
+        "assert 'sum' in reductions.reducers\n"
         "assert {codec.Tag.PROXY, codec.Tag.SHARED_ARRAY} <= set(codec._BUILDERS)"
     )
 

@@ -23,7 +23,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 import chares
 from chares.cli import inspect, outline
 from chares.runtime import codec, scheduler
-from chares.runtime.job import manifest, states
+from chares.runtime.checkpoints import manifest, state_decoding
 from chares.runtime.state_codec import encode_state
 
 CASES = int(os.environ.get("CHARES_FUZZ_CASES", "60"))
@@ -37,7 +37,7 @@ NUMBERS += [-(2**63), 2**64 - 1]
 WORDS = ["", "|O", "T", "<U999999999", "|V0", "|S0", "<U1", "<M8[0s]", "<M8[s/0]", "<m8", "|b1"]
 WORDS += ["(99999,9999)f8", "f8,O", "<f3", "../manifest", "part-9", "part-0", "\0", "\ud800"]
 WORDS += ["os:system", "builtins:dict", "chares:Slice", "chares:Loads", "chares.chare:Chare"]
-WORDS += ["__class__", "__dict__", "index", "_chares_family", "f" * 20_000, "\x1b[2J"]
+WORDS += ["__class__", "__dict__", "index", "_chares_collection", "f" * 20_000, "\x1b[2J"]
 ODDITIES = [None, True, False, 0.5, float("nan"), [], [[]], [0] * 70, [2**40] * 3, [2**61, 8]]
 # Lists, maps, strings, bytes and extensions that claim to be vast; a timestamp; deep nesting.
 SNIPPETS = [lead + b"\x7f\xff\xff\xff" for lead in (b"\xdd", b"\xdf", b"\xdb", b"\xc6", b"\xc9")]
@@ -94,7 +94,7 @@ is_resuming = False
 class Main(chares.Chare):
     async def main(self):
         if is_resuming:
-            for chare in scheduler.current().roster.living():
+            for chare in scheduler.current().chare_table.live_chares():
                 touch(vars(chare))
             return vars(self).get("step")
         self.cells, self.keeper = chares.create_array(Cell, (2, 3)), chares.create(Keeper)
@@ -113,7 +113,7 @@ def touch(value):
         if id(item := waiting.pop()) in seen:
             continue
         seen.add(id(item))
-        assert not isinstance(item, codec.Builder | msgpack.Timestamp)
+        assert not isinstance(item, codec.TagBuilder | msgpack.Timestamp)
         if isinstance(item, np.ndarray):
             assert not item.dtype.hasobject
             if item.nbytes:
@@ -287,12 +287,12 @@ def test_a_damaged_state_is_refused_or_stays_within_its_memory():
     sound, refusals = encode_state(belongings()), 0
     for number in range(CASES * STATES_A_CASE):
         data = mutated_msgpack(sound.data, dice := random.Random(number))
-        parcel = codec.Parcel(data, [buffer.copy() for buffer in sound.buffers])
+        parcel = codec.Payload(data, [buffer.copy() for buffer in sound.buffers])
         build = dice.choice([codec.build, outline.outline])
         with case(number):
             try:
-                with manifest.blaming(Path("part-0")):
-                    state = states.decode_state(parcel, build)
+                with manifest.attributing_errors_to(Path("part-0")):
+                    state = state_decoding.decode_state(parcel, build)
             except chares.InputError:
                 refusals += 1
             else:

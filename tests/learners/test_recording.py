@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chares.cli.report.story import story_of
+from chares.cli.report.run_history import read_history
 from chares.learners import RNNLM, SVM, AveragedPerceptron, Dense, Network, SkipGram, learn, read
 from chares.learners.commands import inspect
 from chares.learners.strategies.curves import CurveMerger, extend
@@ -51,7 +51,7 @@ def test_a_family_shows_and_records_its_training(
     report = build(declare(family))
     shown = r"train: done, .* (loss|perplexity) [\d.]+, .*[\d.]+[kM]? (words|examples)/s\n"
     assert re.search(shown, capsys.readouterr().err)
-    curve = story_of(run_directory).series["part"]
+    curve = read_history(run_directory).series["part"]
     last = report.training.passes if family == "SVM" else 3
     assert set(range(1, min(last, 32) + 1)) <= set(curve.rows)
     assert set(curve.rows[last]) == set(figures.split())
@@ -66,7 +66,7 @@ def test_a_family_shows_and_records_its_training(
 
 def test_scores_are_recorded_for_each_label(declare, build, run_directory):
     report = build(declare("SVM"))
-    series = story_of(run_directory).series
+    series = read_history(run_directory).series
     assert series["part: scores"].rows["test data"]["accuracy"] == report.test.accuracy
     rows = series["part: labels, on the test data"].rows
     assert {x: y["f1"] for x, y in rows.items()} == {str(x.label): x.f1 for x in report.test.labels}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from chares.runtime.job.installation import chosen_mpi
+from chares.runtime.job.mpi_installation import chosen_mpi
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -8,8 +8,8 @@ import pytest
 
 import chares
 from chares import cli
-from chares.runtime.job import journal
-from chares.runtime.job.settings import Settings
+from chares.runtime.job.settings import JobSettings
+from chares.runtime.run_directory import event_log
 from chares.runtime.supervisor.hosts import chosen_hosts
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -24,7 +24,9 @@ def examples(write):
 def parsed(line):
     """The settings that the command's own parser takes from the words after `chares`."""
     options = cli._parser().parse_args(line)
-    return Settings(**{name: getattr(options, name) for name in Settings._fields}), options.command
+    return JobSettings(
+        **{name: getattr(options, name) for name in JobSettings._fields}
+    ), options.command
 
 
 def words(line):
@@ -124,7 +126,7 @@ def test_watching(blocks, sh, shell, write, tmp_path, simulate, run_directory):
             exec(figures, {"chares": chares, "step": 1, "residual": 0.5})
 
     simulate(Main)
-    entries = journal.read(run_directory)
+    entries = event_log.read(run_directory)
     assert [each["series"] for each in entries if "series" in each] == ["relax", "scores"]
 
 
@@ -159,7 +161,7 @@ def test_clusters(blocks, sh, write):
 
     module, doctor, direct = map(words, site.splitlines())
     assert module[:2] == ["module", "load"]
-    assert parsed(doctor[1:]) == (Settings(mpi="mpiexec"), "doctor")
+    assert parsed(doctor[1:]) == (JobSettings(mpi="mpiexec"), "doctor")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(*direct[0].split("="))
-        assert Settings.read().mpi == direct[1]
+        assert JobSettings.read().mpi == direct[1]

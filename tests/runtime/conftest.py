@@ -1,17 +1,23 @@
-"""A random workload that uses the whole model at once, and checks its promises as it goes."""
+"""The programs that the runtime's tests share.
+
+`storm` is a random workload that uses the whole model at once, and checks its promises as it goes.
+`app` and `census` are small programs for real, supervised jobs.
+"""
 
 import contextvars
 import random
 import shutil
+import subprocess
 from collections import defaultdict
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import chares
 from chares.runtime import codec
-from chares.runtime.job import parts
+from chares.runtime.checkpoints import part_files
 
 RANK_COUNTS = [1, 2, 2, 3, 3, 4, 5, 5, 8, 8, 13, 21, 64]
 
@@ -247,7 +253,7 @@ def storm(simulate, monkeypatch, run_directory):
     def run(seed, most_ranks=64):
         dice = random.Random(seed)
         monkeypatch.setattr(codec, "INLINE_BYTES", dice.choice([1, 2048, 1 << 20]))
-        monkeypatch.setattr(parts, "_CHUNK_BYTES", dice.choice([1, 1 << 20]))
+        monkeypatch.setattr(part_files, "_CHUNK_BYTES", dice.choice([1, 1 << 20]))
         shutil.rmtree(run_directory, ignore_errors=True)
         witness.crash_at, witness.moves = set(dice.choice([[], [2], [3], [1, 3]])), 0
         ranks = RANK_COUNTS[seed % len(RANK_COUNTS)]
@@ -264,3 +270,78 @@ def storm(simulate, monkeypatch, run_directory):
                 return witness
 
     return run
+
+
+# It counts until a file named `go` exists, and then to 20 more. `during` is part of each step.
+PROGRAM = """
+import os, signal, sys, time
+import chares
+
+def once(name):
+    return not os.path.exists(name) and not open(name, "w").close()
+
+class Part(chares.Chare):
+    count = 0
+
+    def work(self, step):
+        assert self.count == step
+        self.count += 1
+        time.sleep(0.002)
+        {during}
+        return self.count
+
+class Main(chares.Chare):
+    def __init__(self):
+        self.parts, self.step, self.left = chares.create_array(Part, 4), 0, 20
+
+    async def main(self):
+        print("from", self.step, "on", chares.rank_count())
+        while self.left:
+            total = await self.parts.work.reduce(chares.SUM, self.step)
+            self.step += 1
+            self.left -= os.path.exists("go")
+            assert total == 4 * self.step
+            await chares.checkpoint(every_seconds={every})
+        print("done")
+
+chares.run(Main)
+{after}
+"""
+
+
+@pytest.fixture
+def app(write):
+    def make(during="", *, every=0, after="", held=False):
+        write(PROGRAM.format(during=during, every=every, after=after), "app.py")
+        if not held:
+            write("", "go")
+
+    return make
+
+
+@pytest.fixture
+def cluster(write):
+    """The words that put a command on the host `near`."""
+    if not shutil.which("ip") or subprocess.run(["unshare", "-nm", "true"]).returncode:
+        pytest.skip("needs iproute2, and the right to make network namespaces")
+    write((Path(__file__).parent / "supervisor" / "network.py").read_text(), "network.py")
+    return "unshare -nm python network.py"
+
+
+@pytest.fixture
+def census(write):
+    """Writes a program that prints each rank's host, or the value there of a variable."""
+    program = """
+        import os, sys
+        import chares
+
+        class Main(chares.Chare):
+            async def main(self):
+                print(*await chares.create_group(Main).where())
+
+            def where(self):
+                return os.environ.get(sys.argv[1], "unset") if sys.argv[1:] else chares.host()
+
+        chares.run(Main)
+    """
+    write(program, "census.py")

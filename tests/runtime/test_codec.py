@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-from chares.runtime.codec import Parcel, UnsendableError, decode, encode
+from chares.runtime.codec import Payload, UnsendableError, decode, encode
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -108,5 +108,5 @@ def test_a_value_that_contains_itself_is_refused():
 def test_a_message_can_neither_import_nor_call(name):
     forged = msgpack.packb({msgpack.ExtType(5, b""): [name, {}]})
     with pytest.raises((LookupError, TypeError), match=name):
-        decode(Parcel(forged, []))
+        decode(Payload(forged, []))
     assert "this" not in sys.modules

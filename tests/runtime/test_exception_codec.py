@@ -10,9 +10,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from chares.runtime import names
+from chares.runtime import class_names
 from chares.runtime.errors import RemoteError
-from chares.runtime.failures import capture, rebuild
+from chares.runtime.failures import capture_failure, rebuild_exception
 
 
 class FussyError(KeyError):
@@ -70,7 +70,7 @@ class BrokenError(Exception):
 
 
 def travelled(error):
-    return rebuild(capture(error, "a test"))
+    return rebuild_exception(capture_failure(error, "a test"))
 
 
 @pytest.mark.parametrize(
@@ -127,10 +127,10 @@ def test_a_class_that_the_receiver_lacks_keeps_its_name_and_its_base():
     class LocalError(LookupError):
         pass
 
-    failure = capture(LocalError(Detail(3)), "a test")
+    failure = capture_failure(LocalError(Detail(3)), "a test")
     for cls in (Detail, LocalError):
-        del names._named[names.name_of(cls)]
-    copy = rebuild(failure)
+        del class_names._named[class_names.name_of(cls)]
+    copy = rebuild_exception(failure)
     assert isinstance(copy, LookupError)
     assert (type(copy).__name__, str(copy)) == ("LocalError", str(Detail(3)))
 

@@ -3,51 +3,57 @@
 import pytest
 
 import chares
+from chares.runtime.chare_table import ChareTable
 from chares.runtime.futures import Future
 from chares.runtime.protocols import quiescence
-from chares.runtime.protocols.broadcast import Stamps
+from chares.runtime.protocols.broadcast import OrderStamps
 from chares.runtime.records import CALL
-from chares.runtime.reducing import Reducing
-from chares.runtime.roster import Roster
-from chares.runtime.services import mover
+from chares.runtime.reductions import Reductions
+from chares.runtime.services import migration
 from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
 
 
 def calls_may_overtake_broadcasts(patch):
-    stamp = Stamps.for_batch
-    patch(Stamps, "for_batch", lambda self, destination: 0 * stamp(self, destination))
+    stamp = OrderStamps.for_batch
+    patch(OrderStamps, "for_batch", lambda self, destination: 0 * stamp(self, destination))
 
 
 def broadcasts_may_overtake_calls(patch):
-    stamp = Stamps.for_broadcast
-    patch(Stamps, "for_broadcast", lambda self: dict.fromkeys(stamp(self), 0))
+    stamp = OrderStamps.for_broadcast
+    patch(OrderStamps, "for_broadcast", lambda self: dict.fromkeys(stamp(self), 0))
 
 
 def early_calls_do_not_wait(patch):
-    patch(Roster, "is_to_come", lambda self, family_id: False)
+    patch(ChareTable, "is_creation_pending", lambda self, family_id: False)
 
 
 def queued_broadcasts_stay_whole(patch):
-    divide = mover.divide
+    split_held_calls = migration.split_held_calls
 
     def calls_only(parked, leaving, members):
-        _, shipped = divide([record for record in parked if record[0] == CALL], leaving, members)
+        _, shipped = split_held_calls(
+            [record for record in parked if record[0] == CALL], leaving, members
+        )
         gone = {id(record) for records in shipped.values() for record in records}
         return [record for record in parked if id(record) not in gone], shipped
 
-    patch(mover, "divide", calls_only)
+    patch(migration, "split_held_calls", calls_only)
 
 
 def ranks_resume_before_all_have_landed(patch):
     async def hasty(self, moves):
         await self.ask(None, "reroute", moves)
-        self.ask(None, "ship", moves)
+        self.ask(None, "send_chares", moves)
 
-    patch(mover.Mover, "move_packed", hasty)
+    patch(migration.MigrationService, "move_packed", hasty)
 
 
 def replies_stay_with_the_rank(patch):
-    patch(mover.Mover, "_borrow", lambda self, loan: Future("a reply that went elsewhere"))
+    patch(
+        migration.MigrationService,
+        "_import_future",
+        lambda self, loan: Future("a reply that went elsewhere"),
+    )
 
 
 def ids_ignore_restarts(patch):
@@ -56,7 +62,7 @@ def ids_ignore_restarts(patch):
 
 
 def partial_results_stay_behind(patch):
-    patch(Reducing, "rehome", lambda self: None)
+    patch(Reductions, "reroute_partial_results", lambda self: None)
 
 
 def one_wave_is_believed(patch):

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chares.cli import outline
-from chares.runtime.codec import Parcel, UnsendableError
-from chares.runtime.job.states import decode_state
+from chares.runtime.checkpoints.state_decoding import decode_state
+from chares.runtime.codec import Payload, UnsendableError
 from chares.runtime.state_codec import decode_moved, encode_state
 
 
@@ -34,7 +34,7 @@ class Pair(NamedTuple):
 def copies(state):
     parcel = encode_state(state)
     for decode in (decode_moved, decode_state):
-        yield decode(Parcel(parcel.data, [each.copy() for each in parcel.buffers]))
+        yield decode(Payload(parcel.data, [each.copy() for each in parcel.buffers]))
 
 
 def shape_of(value, numbers):

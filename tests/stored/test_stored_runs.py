@@ -15,7 +15,7 @@ import pytest
 from chares.learners.engine import training
 from chares.learners.engine.spec_import import SpecImport, import_spec
 from chares.learners.strategies import fit
-from chares.runtime.job import journal
+from chares.runtime.run_directory import event_log
 
 FOLDER = Path(__file__).with_name("runs-1")
 
@@ -34,7 +34,7 @@ def losses(part, directory, monkeypatch):
     part.train()
     return {
         each.get("pass", each.get("epoch")): loss
-        for each in journal.read(directory)
+        for each in event_log.read(directory)
         if (loss := each.get("loss", each.get("perplexity"))) is not None
     }
 

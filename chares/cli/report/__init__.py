@@ -6,12 +6,12 @@ from pathlib import Path
 from chares.cli import command_parser, explained
 from chares.cli.report import page
 from chares.cli.report.profile import profile_of
-from chares.cli.report.story import story_of
-from chares.cli.steering import add_program, find_directory
+from chares.cli.report.run_history import read_history
+from chares.cli.run_lookup import add_program, find_directory
 from chares.runtime.errors import InputError
-from chares.runtime.job import journal, ownership
-from chares.runtime.job.directory import SIMULATED
 from chares.runtime.job.settings import parse_seconds
+from chares.runtime.run_directory import event_log, ownership
+from chares.runtime.run_directory.directory import SIMULATED
 from chares.runtime.trace import perfetto
 from chares.runtime.trace.reading import open_trace
 
@@ -44,7 +44,7 @@ def main(arguments: list[str]) -> None:
     name = (home.parent if home.name == SIMULATED else home).name
     try:
         ownership.refuse_foreign(path)
-        text = page.render(name, story_of(directory), profile)
+        text = page.render(name, read_history(directory), profile)
         with open(path, "wb", opener=ownership.private_opener) as file:
             file.write(text)
         if profile is not None:
@@ -56,7 +56,7 @@ def main(arguments: list[str]) -> None:
 
 def _latest(program: str | None) -> tuple[Path, Path]:
     """The run's directory, and that of its last job, which may have been simulated."""
-    signs = journal.NAME, f"{SIMULATED}/{journal.NAME}"
+    signs = event_log.NAME, f"{SIMULATED}/{event_log.NAME}"
     home = find_directory(program, *signs)
     journals = [home / sign for sign in signs if (home / sign).exists()]
     if not journals:

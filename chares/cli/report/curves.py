@@ -7,9 +7,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.cli.report import wording
+from chares.cli.report import formatting
 from chares.cli.report.markup import COLOURS, gauge, legend, picture, remark, table, tag
-from chares.cli.report.story import Series
+from chares.cli.report.run_history import Series
 
 Points = NDArray[np.float64]  # a row for each: its place, and its value
 
@@ -34,7 +34,8 @@ def curves(series: Series) -> Element:
     lone = [name for name, lines in charts.items() if max(map(len, lines.values())) == 1]
     said = [_title(*each) for name in lone for each in charts.pop(name).items()]
     said += [
-        f"{name} is not finite from {series.axis} {at:g} on" for name, at in series.lapses().items()
+        f"{name} is not finite from {series.axis} {at:g} on"
+        for name, at in series.non_finite_from().items()
     ]
     drawn = tag("div", *(_chart(series.axis, lines) for lines in charts.values()), class_="row")
     return tag("div", drawn, remark("; ".join(said)))
@@ -52,7 +53,7 @@ def scores(series: Series) -> Element:
     def cell(name: str, value: float | str | None) -> Element | str:
         if name in shares and isinstance(value, float):
             return gauge(value, format(value, ".3g" if 0 < value < 0.01 else ".4f"))
-        return wording.figure(value)
+        return formatting.figure(value)
 
     heads = [each.replace("_", " ") for each in (series.axis, *names)]
     shown = table(heads, ([place, *(cell(x, row.get(x)) for x in names)] for place, row in rows))
@@ -115,7 +116,7 @@ def _chart(axis: str, lines: dict[str, Points]) -> Element:
 
 
 def _title(name: str, points: Points) -> str:
-    return f"{name.replace('_', ' ')}: {wording.figure(float(points[-1, 1]))}"
+    return f"{name.replace('_', ' ')}: {formatting.figure(float(points[-1, 1]))}"
 
 
 def _range(values: NDArray[np.float64]) -> tuple[float, float]:

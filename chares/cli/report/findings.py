@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from chares.cli.report.loads import Balance
+from chares.cli.report.formatting import span
+from chares.cli.report.loads import BalanceEvent
 from chares.cli.report.profile import ABSENT, NOBODY, RUNTIME, WAITING, Profile
-from chares.cli.report.story import Story
-from chares.cli.report.wording import span
+from chares.cli.report.run_history import RunHistory
 from chares.runtime.job.console import count
 
 _NOTABLE = 0.05  # of the time
@@ -16,12 +16,14 @@ _UNEVEN = 1.25  # the busiest rank's load, against the mean
 _SHORT_SECONDS, _LONG_SECONDS = 50e-6, 1.0
 
 
-def findings(story: Story, profile: Profile | None, balances: list[Balance]) -> Iterator[str]:
-    for title, series in story.series.items():
-        for name, place in series.lapses().items():
+def findings(
+    history: RunHistory, profile: Profile | None, balances: list[BalanceEvent]
+) -> Iterator[str]:
+    for title, series in history.series.items():
+        for name, place in series.non_finite_from().items():
             yield f"In “{title}”, {name} was not finite from {series.axis} {place:g} on."
-    if story.is_seeded:
-        yield from _of_ending(story)
+    if history.is_seeded:
+        yield from _of_ending(history)
         return
     if profile is not None and (profile.doing == ABSENT).all():
         yield "No rank was running in this part of the trace."
@@ -36,8 +38,8 @@ def findings(story: Story, profile: Profile | None, balances: list[Balance]) -> 
             f"had {each.before.max():.2f} times the mean load, and afterwards "
             f"{'had' if each.is_measured else 'was to have'} {each.after.max():.2f}."
         )
-    yield from _of_story(story)
-    yield from _of_ending(story)
+    yield from _of_history(history)
+    yield from _of_ending(history)
 
 
 def _of_shares(profile: Profile) -> Iterator[str]:
@@ -47,7 +49,7 @@ def _of_shares(profile: Profile) -> Iterator[str]:
         f"The ranks spent {work:.0%} of their time in methods, {runtime:.0%} in the runtime and "
         f"{idle:.0%} waiting."
     )
-    unexplained = profile.share((doing == WAITING) & (profile.culprits == NOBODY))
+    unexplained = profile.share((doing == WAITING) & (profile.waiting_on == NOBODY))
     if unexplained >= 2 * _NOTABLE:
         yield (
             f"For {unexplained:.0%} of their time they waited on no busy rank, but on the network "
@@ -73,21 +75,21 @@ def _of_evenness(profile: Profile) -> Iterator[str]:
 
 
 def _of_waits(profile: Profile) -> Iterator[str]:
-    culprits, names, unit = profile.culprits, list(profile.methods), profile.seconds_an_instant
-    blame = np.bincount(culprits[culprits != NOBODY], minlength=1)
-    for culprit in np.argsort(-blame, kind="stable")[:_MOST_WAITS].tolist():
-        waits = culprits == culprit
+    waiting_on, names, unit = profile.waiting_on, list(profile.methods), profile.seconds_an_instant
+    instants_waited = np.bincount(waiting_on[waiting_on != NOBODY], minlength=1)
+    for blocker in np.argsort(-instants_waited, kind="stable")[:_MOST_WAITS].tolist():
+        waits = waiting_on == blocker
         each = waits.sum(axis=1)
         if (share := each.max() / waits.shape[1]) < _NOTABLE:
             continue
         others = int((each >= each.max() / 2).sum()) - 1
         also = f", as {count(others, 'other rank')} did for nearly as long" * bool(others)
         doing = (
-            np.bincount(profile.doing[culprit][waits[each.argmax()]] - RUNTIME).argmax() + RUNTIME
+            np.bincount(profile.doing[blocker][waits[each.argmax()]] - RUNTIME).argmax() + RUNTIME
         )
         yield (
-            f"Rank {each.argmax()} waited on rank {culprit} for {span(each.max() * unit)}, or "
-            f"{share:.0%} of the time{also}. Rank {culprit} was then mostly in "
+            f"Rank {each.argmax()} waited on rank {blocker} for {span(each.max() * unit)}, or "
+            f"{share:.0%} of the time{also}. Rank {blocker} was then mostly in "
             f"{'the runtime' if doing == RUNTIME else names[doing]}."
         )
 
@@ -109,20 +111,20 @@ def _of_methods(profile: Profile) -> Iterator[str]:
         yield f"The mean call takes {span(total / calls)}. Fewer and larger calls would cost less."
 
 
-def _of_story(story: Story) -> Iterator[str]:
-    if len(stages := story.stages()) > 1 and not story.recoveries():
+def _of_history(history: RunHistory) -> Iterator[str]:
+    if len(stages := history.stages()) > 1 and not history.recoveries():
         title = max(stages, key=stages.__getitem__)
         share = stages[title] / (sum(stages.values()) or 1)
         yield f"The stage “{title}” took {span(stages[title])}, or {share:.0%} of them all."
-    if saves := story.all("checkpoint"):
+    if saves := history.all("checkpoint"):
         seconds = sum(each["seconds"] for each in saves)
         yield f"{count(len(saves), 'checkpoint')} took {span(seconds)}."
-    if losses := [each for each in story.recoveries() if each.is_loss and each.start]:
+    if losses := [each for each in history.recoveries() if each.is_loss and each.start]:
         seconds = sum(each.start["time"] - each.saved_at for each in losses if each.start)
         times = "once" if len(losses) == 1 else f"{len(losses)} times"
         yield f"The job recovered {times}, which cost {span(seconds)} in restarts and lost work."
 
 
-def _of_ending(story: Story) -> Iterator[str]:
-    if story.events and (error := story.events[-1].get("error")):
+def _of_ending(history: RunHistory) -> Iterator[str]:
+    if history.events and (error := history.events[-1].get("error")):
         yield f"The job ended with this: {error}"

@@ -6,10 +6,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.cli.report import wording
+from chares.cli.report import formatting
 from chares.cli.report.markup import COLOURS, legend, picture, remark, tag
 from chares.cli.report.profile import INSTANTS, MOST_BANDS, Profile
-from chares.cli.report.story import Story
+from chares.cli.report.run_history import RunHistory
 from chares.runtime.job.console import count
 
 Doubles = NDArray[np.float64]
@@ -21,7 +21,7 @@ _BEFORE, _AFTER = COLOURS[5], COLOURS[2]
 
 
 @dataclass(frozen=True)
-class Balance:
+class BalanceEvent:
     at: float  # seconds into the run
     moved: int
     before: Doubles  # each rank's load, against the mean
@@ -29,9 +29,9 @@ class Balance:
     is_measured: bool  # or else `after` is what the balancer planned
 
 
-def balances(story: Story, profile: Profile | None) -> list[Balance]:
-    entries, found = story.all("balance"), []
-    turns = [each["time"] for each in story.events if each["event"] in ("balance", "start")]
+def balances(history: RunHistory, profile: Profile | None) -> list[BalanceEvent]:
+    entries, found = history.all("balance"), []
+    turns = [each["time"] for each in history.events if each["event"] in ("balance", "start")]
     for entry in entries:
         after, is_measured = np.array(entry["planned"]), False
         at = profile.trace.place(entry["time"]) if profile else None
@@ -44,19 +44,19 @@ def balances(story: Story, profile: Profile | None) -> list[Balance]:
                 after = work
         before = np.array(entry["before"])
         loads = (each / (each.mean() or 1) for each in (before, after))
-        at = entry["time"] - story.events[0]["time"] if at is None else at
-        found.append(Balance(at, entry["moved"], *loads, is_measured=is_measured))  # type: ignore[misc]
+        at = entry["time"] - history.events[0]["time"] if at is None else at
+        found.append(BalanceEvent(at, entry["moved"], *loads, is_measured=is_measured))  # type: ignore[misc]
     return found
 
 
-def charts(shown: list[Balance]) -> Element:
+def charts(shown: list[BalanceEvent]) -> Element:
     said = "A bar is a rank's load, against the mean. The busiest rank sets the pace."
     if (more := len(shown) - _MOST_SHOWN) > 0:
         said += f" metrics.jsonl has {more:,} more."
     return tag("div", tag("div", *map(_chart, shown[:_MOST_SHOWN]), class_="row"), remark(said))
 
 
-def _chart(balance: Balance) -> Element:
+def _chart(balance: BalanceEvent) -> Element:
     side, tallest = (_WIDTH - _GAP) / 2, max(balance.before.max(), balance.after.max(), 1)
     ranks, band, shapes = len(balance.before), -(-len(balance.before) // MOST_BANDS), []
     halves = (0, balance.before, _BEFORE), (side + _GAP, balance.after, _AFTER)
@@ -64,7 +64,7 @@ def _chart(balance: Balance) -> Element:
         firsts = range(0, len(loads), band)
         for column, first in enumerate(firsts):
             load, width = loads[first : first + band].max(), side / len(firsts)
-            height, name = (_FLOOR - _TOP) * load / tallest, wording.ranks(first, band, ranks)
+            height, name = (_FLOOR - _TOP) * load / tallest, formatting.ranks(first, band, ranks)
             hint = tag("title", f"rank {name}: {load:.2f}×")
             x = left + column * width
             shapes.append(
@@ -91,7 +91,7 @@ def _chart(balance: Balance) -> Element:
         )
     mean = _FLOOR - (_FLOOR - _TOP) / tallest
     shapes.append(tag("line", x1=0, x2=_WIDTH, y1=mean, y2=mean, class_="checkpoint"))
-    title = f"At {wording.span(balance.at)}, {count(balance.moved, 'chare')} moved"
+    title = f"At {formatting.span(balance.at)}, {count(balance.moved, 'chare')} moved"
     after = "after, as measured" if balance.is_measured else "after, as planned"
     keys = legend([("before", _BEFORE), (after, _AFTER)])
     return tag("figure", tag("h3", title), keys, picture(_WIDTH, _HEIGHT, title, *shapes))

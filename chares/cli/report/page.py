@@ -6,19 +6,19 @@ from xml.etree.ElementTree import Element, tostring
 
 from chares.cli.report import curves, loads
 from chares.cli.report.findings import findings
+from chares.cli.report.formatting import moment, ranks, size, span
 from chares.cli.report.graph import graph
 from chares.cli.report.markup import Content, gauge, remark, table, tag
 from chares.cli.report.profile import Profile
-from chares.cli.report.story import Story
+from chares.cli.report.run_history import RunHistory
 from chares.cli.report.timeline import timeline
-from chares.cli.report.wording import moment, ranks, size, span
 from chares.runtime.job.console import count
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _MOST_METHODS, _MOST_OPEN, _MOST_RECOVERIES, _MOST_LABELLED = 15, 6, 100, 8
 
 
-def render(name: str, story: Story, profile: Profile | None) -> bytes:
+def render(name: str, history: RunHistory, profile: Profile | None) -> bytes:
     style = tag("style")
     style.text = resources.files(__package__).joinpath("page.css").read_text("utf-8")
     head = tag(
@@ -32,34 +32,40 @@ def render(name: str, story: Story, profile: Profile | None) -> bytes:
     )
     sections = [
         tag("section", tag("h2", title), *contents, id=key)
-        for key, title, contents in _sections(story, profile)
+        for key, title, contents in _sections(history, profile)
         if contents
     ]
-    body = tag("body", tag("h1", name), *_heading(story, profile), *sections)
+    body = tag("body", tag("h1", name), *_heading(history, profile), *sections)
     text = tostring(tag("html", head, body, lang="en"), "unicode", "html")
     return f"<!doctype html>\n{text}".encode(errors="backslashreplace")
 
 
-def _sections(story: Story, profile: Profile | None) -> Iterator[tuple[str, str, list[Element]]]:
-    balances = loads.balances(story, profile)
-    yield "curves", "Learning curves", list(_series(story, tables=False))
-    yield "scores", "Scores", list(_series(story, tables=True))
-    yield "stages", "Stages", _stages(story)
+def _sections(
+    history: RunHistory, profile: Profile | None
+) -> Iterator[tuple[str, str, list[Element]]]:
+    balances = loads.balances(history, profile)
+    yield "curves", "Learning curves", list(_series(history, tables=False))
+    yield "scores", "Scores", list(_series(history, tables=True))
+    yield "stages", "Stages", _stages(history)
     if profile:
-        yield "timeline", "Timeline", [timeline(profile, story)]
+        yield "timeline", "Timeline", [timeline(profile, history)]
     yield "balances", "Balances", [loads.charts(balances)] if balances else []
     if profile:
-        yield "methods", "Costliest methods", [] if story.is_seeded else [_methods(profile)]
-        yield "graph", "Chare graph", [graph(profile.calls, _main(story))] if profile.calls else []
+        yield "methods", "Costliest methods", [] if history.is_seeded else [_methods(profile)]
+        yield (
+            "graph",
+            "Chare graph",
+            [graph(profile.calls, _main(history))] if profile.calls else [],
+        )
         yield "traffic", "Traffic between ranks", _traffic(profile)
-    yield "recoveries", "Recoveries", [_recoveries(story)]
-    said = [tag("li", each) for each in findings(story, profile, balances)]
+    yield "recoveries", "Recoveries", [_recoveries(history)]
+    said = [tag("li", each) for each in findings(history, profile, balances)]
     yield "findings", "Findings", [tag("ul", *said) if said else remark("Nothing stands out.")]
 
 
-def _heading(story: Story, profile: Profile | None) -> Iterator[Content]:
-    if starts := story.all("start"):
-        first, last = starts[0], story.events[-1]
+def _heading(history: RunHistory, profile: Profile | None) -> Iterator[Content]:
+    if starts := history.all("start"):
+        first, last = starts[0], history.events[-1]
         lasted = f" after {span(last['time'] - first['time'])}"
         state = last["state"] + lasted if "state" in last else "still running, or killed"
         parts = count(starts[-1]["ranks"], "rank"), f"started {moment(first['time'])}"
@@ -67,7 +73,7 @@ def _heading(story: Story, profile: Profile | None) -> Iterator[Content]:
         if first["simulation"]:
             times = (
                 "The order is real, but times are made up"
-                if story.is_seeded
+                if history.is_seeded
                 else "Times are virtual"
             )
             yield tag("p", f"Simulated {first['simulation']}. {times}.", class_="notice")
@@ -75,29 +81,29 @@ def _heading(story: Story, profile: Profile | None) -> Iterator[Content]:
         advice = "for the timeline, the costliest methods, the chare graph and the traffic."
         yield remark("Run the job with ", tag("code", "chares --trace"), f" {advice}")
     elif starts and not any(profile.trace.place(each["time"]) is not None for each in starts):
-        began = moment(profile.trace.stretches[0].began)
+        began = moment(profile.trace.segments[0].began)
         yield tag("p", f"The trace is of an earlier run, from {began}.", class_="notice")
 
 
-def _main(story: Story) -> str:
-    return next((each["main"] for each in story.all("start")), "Main")
+def _main(history: RunHistory) -> str:
+    return next((each["main"] for each in history.all("start")), "Main")
 
 
-def _series(story: Story, tables: bool) -> Iterator[Element]:
-    chosen = [(name, each) for name, each in story.series.items() if each.is_table == tables]
+def _series(history: RunHistory, tables: bool) -> Iterator[Element]:
+    chosen = [(name, each) for name, each in history.series.items() if each.is_table == tables]
     for number, (name, series) in enumerate(sorted(chosen, key=lambda each: -each[1].run)):
-        age = f" (from an earlier run, {moment(series.time)})" * (series.run != story.run)
+        age = f" (from an earlier run, {moment(series.time)})" * (series.run != history.run)
         drawn = curves.scores(series) if tables else curves.curves(series)
         is_open = {"open": ""} if number < _MOST_OPEN else {}
         yield tag("details", tag("summary", name, tag("small", age)), drawn, **is_open)
 
 
-def _stages(story: Story) -> list[Element]:
-    stages = story.stages()
+def _stages(history: RunHistory) -> list[Element]:
+    stages = history.stages()
     longest = max(stages.values(), default=0) or 1
     rows = [(title, gauge(each / longest, span(each))) for title, each in stages.items()]
     said = [remark("A stage that was interrupted counts from its last start.")]
-    return [table(["stage", "time"], rows), *said * bool(story.recoveries())] if rows else []
+    return [table(["stage", "time"], rows), *said * bool(history.recoveries())] if rows else []
 
 
 def _methods(profile: Profile) -> Element:
@@ -142,9 +148,9 @@ def _traffic(profile: Profile) -> list[Element]:
     return [table(heads, rows, "heat"), remark(f"{total} A message can carry many calls.")]
 
 
-def _recoveries(story: Story) -> Element:
+def _recoveries(history: RunHistory) -> Element:
     rows = []
-    for each in story.recoveries()[-_MOST_RECOVERIES:]:
+    for each in history.recoveries()[-_MOST_RECOVERIES:]:
         outcome = "did not start again"
         if start := each.start:
             place = f"checkpoint {start['checkpoint']}" if start["checkpoint"] else "the beginning"

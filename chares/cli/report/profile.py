@@ -22,7 +22,7 @@ _LONGEST_CHAIN = 64
 
 
 @dataclass
-class Cost:
+class MethodCost:
     calls: int = 0
     seconds: float = 0.0
     longest: float = 0.0  # without an await
@@ -37,10 +37,10 @@ class Profile:
     awaiting: NDArray[np.int32]  # likewise: the rank that sent it its next work
     traffic: NDArray[np.int64]  # messages and bytes, from each band of ranks to each
     methods: dict[str, int] = field(default_factory=dict)  # their numbers
-    costs: defaultdict[str, Cost] = field(default_factory=lambda: defaultdict(Cost))
+    costs: defaultdict[str, MethodCost] = field(default_factory=lambda: defaultdict(MethodCost))
     calls: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # class, class, method
     moves: int = 0
-    pauses: Cost = field(default_factory=Cost)  # on rank 0
+    pauses: MethodCost = field(default_factory=MethodCost)  # on rank 0
 
     @property
     def seconds_an_instant(self) -> float:
@@ -60,11 +60,11 @@ class Profile:
         """Of the instants at which those ranks were there."""
         return int(chosen[ranks].sum()) / max(int((self.doing[ranks] > ABSENT).sum()), 1)
 
-    def costliest(self) -> list[tuple[str, Cost]]:
+    def costliest(self) -> list[tuple[str, MethodCost]]:
         return sorted(self.costs.items(), key=lambda each: -each[1].seconds)
 
     @functools.cached_property
-    def culprits(self) -> NDArray[np.int32]:
+    def waiting_on(self) -> NDArray[np.int32]:
         """By rank and instant, the working rank at the end of the chain that it waits on."""
         instants, is_idle = np.arange(INSTANTS), self.doing == WAITING
         found = np.where(is_idle, self.awaiting, NOBODY)
@@ -87,7 +87,9 @@ def profile_of(trace: Trace, since: float, until: float) -> Profile:
 
 def _add_track(profile: Profile, track: Track) -> None:
     numbers = [
-        profile.methods.setdefault(str(name), len(profile.methods)) if name.is_users else RUNTIME
+        profile.methods.setdefault(str(name), len(profile.methods))
+        if name.is_user_method
+        else RUNTIME
         for name in track.names
     ]
     doing, first, last = np.full(INSTANTS, _UNSEEN, np.int32), INSTANTS, 0
@@ -120,7 +122,7 @@ def _add_totals(profile: Profile, track: Track, events: Events) -> None:
     kinds, names = events["kind"], track.names
     seconds = np.minimum(events["end"], profile.until) - np.maximum(events["start"], profile.since)
     for number in np.unique(events["name"][kinds == RUN]).tolist():
-        if names[number].is_users:
+        if names[number].is_user_method:
             own, cost = (
                 (kinds == RUN) & (events["name"] == number),
                 profile.costs[str(names[number])],
@@ -132,7 +134,7 @@ def _add_totals(profile: Profile, track: Track, events: Events) -> None:
     pairs, counts = np.unique(calls["other"] * len(names) + calls["name"], return_counts=True)
     for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
         caller, called = (names[each] for each in divmod(pair, len(names)))
-        if caller.is_users and not called.method.startswith("_chares"):
+        if caller.is_user_method and not called.method.startswith("_chares"):
             profile.calls[caller.chare(), called.chare(), called.method] += count
     sent = events[(kinds == SENT) & (events["other"] < len(profile.doing))]
     for table, amounts in zip(profile.traffic, (1, sent["amount"]), strict=True):

@@ -7,11 +7,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 from numpy.typing import NDArray
 
-from chares.cli.report import wording
+from chares.cli.report import formatting
 from chares.cli.report.curves import ticks
 from chares.cli.report.markup import COLOURS, FAINT, OTHER, PALE, legend, picture, remark, tag
 from chares.cli.report.profile import ABSENT, INSTANTS, RUNTIME, WAITING, Profile
-from chares.cli.report.story import Story
+from chares.cli.report.run_history import RunHistory
 
 _COLUMNS, _COLUMN, _LEFT, _TOP, _RIGHT = 400, 2, 104, 20, 44
 _PLOT = _COLUMNS * _COLUMN
@@ -19,7 +19,7 @@ _MARKS = {"balance": "balance", "checkpoint": "saved", "loss": "lost"}
 _MOST_MARKS, _WORD_WIDTH = 100, 52
 
 
-def timeline(profile: Profile, story: Story) -> Element:
+def timeline(profile: Profile, history: RunHistory) -> Element:
     named = [name for name, cost in profile.costliest()[: len(COLOURS)]]
     total = sum(cost.seconds for cost in profile.costs.values())
     named = [name for name in named if profile.costs[name].seconds >= total / 200]
@@ -40,7 +40,7 @@ def timeline(profile: Profile, story: Story) -> Element:
     height = min(max(420 // len(firsts), 16), 52)
     for row, first in enumerate(firsts):
         top, doing = _TOP + row * height, profile.doing[first : first + band]
-        title = f"rank {wording.ranks(first, band, ranks)}"
+        title = f"rank {formatting.ranks(first, band, ranks)}"
         busy = profile.share(is_working, slice(first, first + band))
         middle = top + height / 2 + 2
         shapes += [
@@ -53,7 +53,7 @@ def timeline(profile: Profile, story: Story) -> Element:
         shapes.append(
             tag("text", f"{seconds:.6g} s", x=_x(profile, seconds), y=bottom + 12, class_="middle")
         )
-    shapes += _marks(profile, story, bottom - 4)
+    shapes += _marks(profile, history, bottom - 4)
     return tag(
         "figure",
         legend(keys),
@@ -81,11 +81,12 @@ def _stack(
     return outlines[::-1]
 
 
-def _marks(profile: Profile, story: Story, bottom: float) -> Iterator[Element]:
+def _marks(profile: Profile, history: RunHistory, bottom: float) -> Iterator[Element]:
     taken: list[float] = []
     for event, word in _MARKS.items():
         times = (
-            profile.trace.place(each["time"], nearest=event == "loss") for each in story.all(event)
+            profile.trace.place(each["time"], nearest=event == "loss")
+            for each in history.all(event)
         )
         places = [
             _x(profile, x) for x in times if x is not None and profile.since <= x <= profile.until

@@ -14,9 +14,9 @@ from selenium import webdriver
 import chares
 from chares.cli import report
 from chares.cli.report import curves
-from chares.cli.report.story import Series, story_of
+from chares.cli.report.run_history import Series, read_history
 from chares.runtime import scheduler
-from chares.runtime.job.journal import Journal
+from chares.runtime.run_directory.event_log import EventLog
 
 HOSTILE = ["</script><b>", '"><img src=x onerror=alert(1)>', "</style>&amp;", "<!--é"]
 
@@ -77,7 +77,7 @@ def test_a_learners_page_shows_hostile_labels_and_paths_as_text(shell, write, br
 
 class Cell(chares.Chare):
     def work(self, crowded):
-        scheduler.current().post.transport.now += 0.05 if self.index < crowded else 0.01
+        scheduler.current().aggregator.transport.now += 0.05 if self.index < crowded else 0.01
 
 
 class Skewed(chares.Chare):
@@ -166,8 +166,8 @@ def test_repeated_work_replaces_lost_work_and_recoveries_are_told(run_directory,
         point(2, 6),
     ]
     run_directory.mkdir()
-    Journal(run_directory).write(*({"time": at} | each for at, each in enumerate(entries)))
-    assert story_of(run_directory).series["fit"].rows == {1: {"loss": 9}, 2: {"loss": 6}}
+    EventLog(run_directory).write(*({"time": at} | each for at, each in enumerate(entries)))
+    assert read_history(run_directory).series["fit"].rows == {1: {"loss": 9}, 2: {"loss": 6}}
     report.main([])
     path = capsys.readouterr().out
     assert "recovered once, which cost 4 s" in findings(path)[-1]

@@ -29,7 +29,7 @@ from chares.learners.engine import driver
 from chares.learners.engine.hand import working_on
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.solving import class_groups
-from chares.runtime.services.leveller import Leveller
+from chares.runtime.services.load_balancing import LoadBalancingService
 
 
 def objective(weights, intercepts, rows, labels, loss):
@@ -171,12 +171,12 @@ def test_the_bits_survive_balancing(simulate, clusters, monkeypatch, parallel):
     classifier = learn(data=read.libsvm(clusters(6)), learner=SVM(), parallel=parallel, shards=3)
     bits = Path(classifier.train().model).read_bytes()
 
-    moved, balance = [], Leveller.balance
+    moved, balance = [], LoadBalancingService.balance
 
     async def rotate(self, balancer, force):
         moved.append(await balance(self, lambda loads: (loads.ranks + 1) % 3, True))
 
-    monkeypatch.setattr(Leveller, "balance", rotate)
+    monkeypatch.setattr(LoadBalancingService, "balance", rotate)
     monkeypatch.setenv("CHARES_BALANCE_EVERY", "0")
     monkeypatch.setenv("CHARES_START", "fresh")
     with working_on({classifier.name: classifier.recipe}):

@@ -10,20 +10,20 @@ from chares.runtime.protocols.quiescence import (
     DEADLOCK_CHECK_SECONDS,
     SLEEPER_CHECK_SECONDS,
     Action,
-    Counts,
     QuiescenceDetector,
     Remedy,
     Verdict,
+    WaveCounts,
 )
-from chares.runtime.protocols.tree import Tree
+from chares.runtime.protocols.tree import SpanningTree
 
-BALANCED = Counts(sent=5, received=5, suspended=1)
+BALANCED = WaveCounts(sent=5, received=5, suspended=1)
 
 
 @pytest.fixture
 def root():
     """The detector of rank 0, in a job of two ranks."""
-    return QuiescenceDetector(Tree(0, 2, 2), now=0.0)
+    return QuiescenceDetector(SpanningTree(0, 2, 2), now=0.0)
 
 
 def wave(root, counts=BALANCED, now=0.0):
@@ -31,7 +31,7 @@ def wave(root, counts=BALANCED, now=0.0):
     assert root.on_idle(now) == [(Action.SEND_WAVE, 1)]
     assert not root.on_echo(counts)
     assert root.on_idle(now) == [(Action.COUNT,)]
-    return list(root.on_counted(Counts(), now))
+    return list(root.on_counted(WaveCounts(), now))
 
 
 def two_waves(root, counts=BALANCED, now=0.0):
@@ -44,30 +44,30 @@ def woken(waiter, verdict=Verdict.QUIET):
 
 
 def test_a_rank_echoes_once_it_is_idle_and_its_children_have_echoed():
-    middle = QuiescenceDetector(Tree(1, 5, 2), now=0.0)
+    middle = QuiescenceDetector(SpanningTree(1, 5, 2), now=0.0)
     assert not middle.on_idle(99.0)
     assert middle.wake_at == math.inf
     assert middle.on_wave() == [(Action.SEND_WAVE, 3), (Action.SEND_WAVE, 4)]
-    assert not middle.on_echo(Counts(1, 2, 0, 1))
+    assert not middle.on_echo(WaveCounts(1, 2, 0, 1))
     assert not middle.on_idle(99.0)
-    assert not middle.on_echo(Counts(10, 20, 1, 0))
+    assert not middle.on_echo(WaveCounts(10, 20, 1, 0))
     assert middle.on_idle(99.0) == [(Action.COUNT,)]
-    assert middle.on_counted(Counts(100, 200), 99.0) == [
-        (Action.SEND_ECHO, 0, Counts(111, 222, 1, 1))
+    assert middle.on_counted(WaveCounts(100, 200), 99.0) == [
+        (Action.SEND_ECHO, 0, WaveCounts(111, 222, 1, 1))
     ]
 
 
 def test_quiet_takes_two_waves_with_the_same_balanced_counts(root):
     root.on_quiet_requested("waiter", math.inf)
     for sent, received in [(5, 4), (5, 4), (5, 5), (6, 6)]:
-        assert not wave(root, Counts(sent, received))
-    assert wave(root, Counts(6, 6)) == [woken("waiter")]
+        assert not wave(root, WaveCounts(sent, received))
+    assert wave(root, WaveCounts(6, 6)) == [woken("waiter")]
 
 
 def test_with_nobody_waiting_waves_come_in_pairs_now_and_then(root):
     assert not root.on_idle(0.1)
     assert root.wake_at == DEADLOCK_CHECK_SECONDS
-    assert not two_waves(root, Counts(2, 1), now=1.0)
+    assert not two_waves(root, WaveCounts(2, 1), now=1.0)
     assert not root.on_idle(1.0)
     assert root.wake_at == 1.0 + DEADLOCK_CHECK_SECONDS
 
@@ -82,7 +82,7 @@ def test_a_pause_is_served_first_then_waiters_then_a_checkpoint_then_the_end(roo
     root.on_pause_ended()
     assert two_waves(root) == [woken("first"), woken("second")]
     assert two_waves(root) == [woken("save")]
-    assert two_waves(root, Counts()) == [woken("end")]
+    assert two_waves(root, WaveCounts()) == [woken("end")]
 
 
 def test_pauses_take_turns_and_no_wave_is_sent_during_one(root):
@@ -113,14 +113,14 @@ def test_a_request_times_out_at_its_own_deadline(root):
 
 def test_a_checkpoint_is_refused_if_either_wave_saw_another_coroutine(root):
     root.on_quiet_requested("save", math.inf, is_checkpoint=True)
-    assert not wave(root, Counts(suspended=2))
-    assert wave(root, Counts(suspended=1)) == [woken("save", Verdict.UNSAVABLE)]
+    assert not wave(root, WaveCounts(suspended=2))
+    assert wave(root, WaveCounts(suspended=1)) == [woken("save", Verdict.UNSAVABLE)]
 
 
 def test_a_sleeper_delays_the_end_but_not_a_waiter(root):
     root.on_main_returned("end")
     root.on_quiet_requested("waiter", math.inf)
-    asleep = Counts(sleeping=1, suspended=1)
+    asleep = WaveCounts(sleeping=1, suspended=1)
     assert two_waves(root, asleep) == [woken("waiter")]
     assert not two_waves(root, asleep)
     assert root.wake_at == SLEEPER_CHECK_SECONDS
@@ -144,7 +144,7 @@ def test_a_deadlock_is_raised_only_when_every_remedy_has_failed(root, has_main_r
 def test_in_any_order_of_events_the_waiter_is_woken_once_all_work_is_done(seed):
     chance = random.Random(seed)
     ranks, width = chance.randint(1, 6), chance.randint(1, 3)
-    detectors = [QuiescenceDetector(Tree(rank, ranks, width), 0.0) for rank in range(ranks)]
+    detectors = [QuiescenceDetector(SpanningTree(rank, ranks, width), 0.0) for rank in range(ranks)]
     sent, received, links = [0] * ranks, [0] * ranks, defaultdict(deque)
     verdicts = []
 
@@ -155,7 +155,9 @@ def test_in_any_order_of_events_the_waiter_is_woken_once_all_work_is_done(seed):
     def execute(rank, instructions):
         for action, *arguments in instructions:
             if action is Action.COUNT:
-                execute(rank, detectors[rank].on_counted(Counts(sent[rank], received[rank]), 0.0))
+                execute(
+                    rank, detectors[rank].on_counted(WaveCounts(sent[rank], received[rank]), 0.0)
+                )
             elif action is Action.WAKE:
                 verdicts.append(arguments[1])
             else:

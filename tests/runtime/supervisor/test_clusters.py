@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import chares
 from chares.runtime.job import slurm
-from chares.runtime.job.settings import Settings
-from chares.runtime.job.stopping import Pace
+from chares.runtime.job.settings import JobSettings
+from chares.runtime.job.stop_requests import TimeLimitPlanner
 from chares.runtime.supervisor.hosts import chosen_hosts, local_slots, ranks_left, spread
 
 
@@ -28,18 +28,18 @@ from chares.runtime.supervisor.hosts import chosen_hosts, local_slots, ranks_lef
     ],
 )
 def test_a_host_file_is_read_as_people_write_it(write, text):
-    assert chosen_hosts(Settings(hostfile=write(text))) == {"a": 2, "b.site": 3}
+    assert chosen_hosts(JobSettings(hostfile=write(text))) == {"a": 2, "b.site": 3}
 
 
 def test_this_host_comes_first_and_a_bare_name_has_its_cores():
-    hosts = chosen_hosts(Settings(hosts="a, localhost:1,"))
+    hosts = chosen_hosts(JobSettings(hosts="a, localhost:1,"))
     assert list(hosts.items()) == [("localhost", 1), ("a", local_slots())]
 
 
 @pytest.mark.parametrize("entry", ["-oProxyCommand=x", "a;b", "a:0", "a:two", "$(x)", "a b"])
 def test_what_is_no_host_is_refused(write, entry):
     with pytest.raises(chares.InputError, match="line 2: expected HOST"):
-        chosen_hosts(Settings(hostfile=write(f"good\n{entry}\n")))
+        chosen_hosts(JobSettings(hostfile=write(f"good\n{entry}\n")))
 
 
 @given(st.integers(1, 200), st.lists(st.integers(1, 64), min_size=2, max_size=6))
@@ -56,9 +56,9 @@ def test_ranks_fill_the_slots_evenly_before_and_after_a_loss(ranks, slots):
 
 @given(st.floats(0.01, 20), st.floats(0.01, 20), st.floats(200, 1000))
 def test_a_steady_job_saves_in_time_and_not_much_sooner(step, save, limit):
-    pace, now = Pace(limit, 0), step
+    pace, now = TimeLimitPlanner(limit, 0), step
     while not pace.is_last_chance(now):
-        if pace.needs_rehearsal(now):
+        if pace.needs_timed_save(now):
             pace.note_save(now, now := now + save)
         now += step
     assert limit - 2 * (step + save) - 1 <= now <= limit - save
@@ -77,7 +77,7 @@ def test_an_allocation_gives_the_hosts(program, monkeypatch):
     program("scontrol", r"n1\nn2\nn7\n")
     monkeypatch.setenv("SLURM_JOB_NODELIST", "n[1-2,7]")
     monkeypatch.setenv("SLURM_JOB_CPUS_PER_NODE", "16(x2),8")
-    assert chosen_hosts(Settings()) == {"n1": 16, "n2": 16, "n7": 8}
+    assert chosen_hosts(JobSettings()) == {"n1": 16, "n2": 16, "n7": 8}
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[3]
         ("os._exit(0)", "exited without a word, with status 0"),
         ("os.kill(os.getppid(), signal.SIGKILL)", "launcher ended"),
     ],
-    ids=["killed", "frozen", "silent", "keeper"],
+    ids=["killed", "frozen", "silent", "watchdog"],
 )
 def test_the_job_goes_on_from_its_last_checkpoint(shell, app, tmp_path, fault, cause):
     app(f"if (self.index, step) == (3, 7) and once('hit'): {fault}; time.sleep(60)")

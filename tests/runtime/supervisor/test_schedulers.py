@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import chares
-from chares.runtime.job import launch, slurm
-from chares.runtime.job.installation import chosen_mpi
-from chares.runtime.job.settings import Settings
+from chares.runtime.job import bootstrap, slurm
+from chares.runtime.job.mpi_installation import chosen_mpi
+from chares.runtime.job.settings import JobSettings
 from chares.runtime.supervisor.hosts import chosen_hosts
 
 HERE = os.uname().nodename
@@ -59,7 +59,7 @@ def program(write, monkeypatch, tmp_path):
 )
 def test_a_launchers_variables_give_the_rank(setting, variables, expected):
     setting(variables)
-    assert launch.announced() == expected
+    assert bootstrap.rank_in_environment() == expected
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_the_same_variables_mean_a_job_only_if_srun_ran_the_command(
 ):
     """The first process stands for Slurm's daemon, which has its step in its title."""
     setting(STEP | PMI2 | PTY)
-    write("from chares.runtime.job.launch import announced\nprint(announced())", "ask.py")
+    write("from chares.runtime.job.bootstrap import rank_in_environment as f\nprint(f())", "ask.py")
     write(f"export SLURM_TASK_PID=$$\n{sys.executable} ask.py >answer\nexit", "task")
     task = ["bash", shell_flags, "task"]
     start = f"pty.spawn({task})" if terminal else f"subprocess.run({task}, start_new_session=True)"
@@ -96,8 +96,8 @@ def test_a_slurm_shell_starts_a_job_on_its_allocation(shell, program):
 def test_the_only_task_of_a_step_keeps_to_that_steps_cores(setting):
     setting(STEP | {"SLURM_STEP_NUM_TASKS": 1, "SLURM_CPUS_ON_NODE": 1})
     setting({"SLURM_JOB_NODELIST": "a,b", "SLURM_JOB_CPUS_PER_NODE": "8(x2)"})
-    assert chosen_hosts(Settings()) == {"localhost": 1}
-    assert chosen_hosts(Settings(ranks=16)) == slurm.allocated_hosts() == {"a": 8, "b": 8}
+    assert chosen_hosts(JobSettings()) == {"localhost": 1}
+    assert chosen_hosts(JobSettings(ranks=16)) == slurm.allocated_hosts() == {"a": 8, "b": 8}
 
 
 @only_mpich
@@ -139,8 +139,8 @@ def test_the_default_library_says_that_it_cannot_use_pmix(shell, rank):
 def test_another_schedulers_allocation_gives_the_hosts(setting, write, variables, text, expected):
     setting(variables)
     write(text, "file")
-    assert chosen_hosts(Settings()) == expected
-    assert chosen_hosts(Settings(hosts="c:1")) == {"c": 1}
+    assert chosen_hosts(JobSettings()) == expected
+    assert chosen_hosts(JobSettings(hosts="c:1")) == {"c": 1}
 
 
 @pytest.mark.parametrize(
@@ -153,7 +153,7 @@ def test_another_schedulers_allocation_gives_the_hosts(setting, write, variables
 def test_a_list_of_hosts_that_cannot_be_read_is_named(setting, variables, message):
     setting(variables)
     with pytest.raises(chares.InputError, match=message):
-        chosen_hosts(Settings())
+        chosen_hosts(JobSettings())
 
 
 @pytest.mark.slow

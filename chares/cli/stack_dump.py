@@ -1,0 +1,89 @@
+"""For `chares status --dump`: asks each rank what it is doing, and words the answers."""
+
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from chares.runtime.job.console import count
+from chares.runtime.job.stack_dumper import STACK_FILE
+from chares.runtime.run_directory.control_files import DUMP_REQUESTS
+from chares.runtime.run_directory.directory import RunDirectory
+
+RankDump = dict[str, Any]
+
+_TIMEOUT_SECONDS, _SIGNAL_SECONDS = 3, 0.2
+_FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
+
+
+def ask(directory: Path, ranks: Sequence[dict[str, Any]]) -> list[RankDump]:
+    folder, answers = directory / DUMP_REQUESTS / os.urandom(16).hex(), dict[int, RankDump]()
+    with RunDirectory(directory).explained():
+        folder.mkdir(0o700, parents=True)
+    try:
+        deadline = time.monotonic() + _TIMEOUT_SECONDS + len(ranks) / 200
+        while len(answers) < len(ranks) and time.monotonic() < deadline:
+            time.sleep(0.02)
+            for path in folder.iterdir():
+                if int(path.name) not in answers:
+                    with contextlib.suppress(ValueError):  # it is being written
+                        answers[int(path.name)] = json.loads(path.read_bytes())
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        with contextlib.suppress(OSError):  # someone else is asking too
+            folder.parent.rmdir()
+    return [answers.get(each["rank"]) or {"silent": _stack_by_signal(each)} for each in ranks]
+
+
+def lines(answer: RankDump) -> Iterator[str]:
+    if "silent" in answer:
+        if answer["silent"]:
+            yield "gives no answer, as a method holds the GIL"
+        else:
+            yield "gives no answer: it is frozen, or a method holds the GIL"
+        yield from (f"  at {place}" for place in answer["silent"])
+        return
+    if running := answer["running"]:
+        yield f"has run {running['method']} for {running['seconds']:.3f} s"
+        yield from (f"  at {place}" for place in running["stack"])
+    else:
+        yield "is held in a pause" if answer["paused"] else "runs no method"
+    queued, more = answer["queued"], answer["suspended"] - len(answer["waiting"])
+    first = f", starting with {', '.join(answer['next'])}" * bool(queued)
+    yield f"{count(queued, 'call')} queued{first}"
+    for wait in answer["waiting"]:
+        yield f"{wait['method']} waits for {wait['awaits']}"
+        yield from [f"  at {wait['place']}"] * bool(wait["place"])
+    if more:
+        yield f"and {more:,} more wait"
+
+
+def _stack_by_signal(rank: dict[str, Any]) -> list[str]:
+    """A process that has our file open is a rank, and will not die of the signal."""
+    if rank["host"] != os.uname().nodename:
+        return []
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{rank['pid']}/fd").iterdir():
+            if link.is_symlink() and os.readlink(link).startswith(f"/memfd:{STACK_FILE} "):
+                with link.open(encoding="ascii", errors="replace") as file:
+                    file.seek(0, os.SEEK_END)
+                    os.kill(rank["pid"], signal.SIGUSR2)
+                    time.sleep(_SIGNAL_SECONDS)
+                    return _method_frames(file.read())
+    return []
+
+
+def _method_frames(threads: str) -> list[str]:
+    """Those of the thread that is in a method, from the innermost out to the runner."""
+    for thread in threads.split("\n\n"):
+        frames = _FRAME.findall(thread)
+        for depth, (file, _, function) in enumerate(frames):
+            if file.endswith("runtime/method_runner.py") and function in ("run", "advance"):
+                return [f"{x}, line {y}, in {z}" for x, y, z in frames[:depth]]
+    return []

@@ -1,0 +1,64 @@
+"""Moving chares between ranks: one by name, or many by their measured load."""
+
+import operator
+from collections.abc import Awaitable, Generator
+
+from chares.proxy import Proxy, address_of
+from chares.runtime.balancers import Balancer, refine
+from chares.runtime.chare_base import PING
+from chares.runtime.job.rank import current
+from chares.runtime.placement import GROUP, MAIN_ID
+from chares.runtime.services import TIMEOUT_SECONDS
+
+
+def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
+    """Moves one chare, with the calls that wait for it. It starts now, awaited or not.
+
+    A chare in the middle of an `async` method stays until the method returns. After `timeout`
+    seconds, a `TimeoutError` names the methods that are still running.
+    """
+    here = current()
+    collection, index = address_of(proxy, "migrate")
+    label, ranks = collection.label(index), here.scheduler.ranks
+    if collection.kind == GROUP or collection.id == MAIN_ID:
+        raise ValueError(f"cannot migrate {label}: the main chare and groups keep their ranks")
+    if index is None:
+        raise TypeError("migrate moves one chare; pick an element, or use chares.balance()")
+    if not 0 <= operator.index(rank) < ranks:
+        raise ValueError(f"cannot migrate {label} to rank {rank}: the job has 0 to {ranks - 1}")
+    moved = here.migration.ask(
+        0, "migrate", collection, index, operator.index(rank), float(timeout)
+    )
+    assert here.scheduler.runner.latest is not None
+    caller = here.scheduler.runner.latest[0]
+    if (caller._chares_collection.id, caller._chares_index) == (collection.id, index):
+        return _OwnMigration(label)
+    # A chare that is destroyed already is a mistake. One destroyed later just needs no move.
+    both = here.scheduler.gather([here.scheduler.call((collection, index, PING)), moved])
+
+    async def wait() -> None:
+        await both
+
+    return here.migration.spawn(wait(), f"chares.migrate({label}, {rank})")
+
+
+def balance(balancer: Balancer = refine, *, force: bool = False) -> Awaitable[int]:
+    """Moves chares to even out the time that the ranks have measured. Gives how many moved.
+
+    Unless `force` is set, nothing moves if the time saved would not cover the moves.
+    """
+    if not callable(balancer):
+        raise TypeError(f"a balancer is a function, such as chares.greedy, not {balancer!r}")
+    load_balancing = current().load_balancing
+    return load_balancing.spawn(load_balancing.balance(balancer, force), "chares.balance()")
+
+
+class _OwnMigration:
+    def __init__(self, label: str) -> None:
+        self._label = label
+
+    def __await__(self) -> Generator[None, None, None]:
+        raise RuntimeError(
+            f"{self._label} cannot await its own migration, which waits for this method to "
+            "return; call chares.migrate(self.proxy, rank) without await"
+        )

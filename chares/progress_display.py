@@ -1,0 +1,119 @@
+"""The progress display: a bar on a terminal, and plain lines anywhere else."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from chares.job import clock
+from chares.runtime.job import control_thread, rank
+from chares.runtime.job.console import TERMINAL, duration, is_on_terminal, tell
+
+_SECONDS_BETWEEN_LINES = 5.0
+_TEXT_COLUMNS = 72  # that the bar leaves free, if it can
+
+# Takes the share done, and what to say of it. With None, the work is over.
+Show = Callable[[float | None, str], None]
+
+
+class ProgressUpdate(Protocol):
+    def __call__(self, done: float, note: str = "") -> None: ...
+
+
+@contextmanager
+def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[ProgressUpdate]:
+    """Shows a piece of work on standard error. Call what it yields with the amount done so far.
+
+    It adds the time left and the last checkpoint's age. If `quiet`, only `chares status` shows it.
+
+    with chares.progress("relax", steps) as update:
+        ...
+        update(step, f"residual {residual:.3g}")
+    """
+    title, began, latest = str(title), clock(), ""
+    first: tuple[float, float] | None = None  # work that resumes does not start from nothing
+    with (_nothing if quiet else _bar if is_on_terminal() else _lines)(title) as show:
+
+        def update(done: float, note: str = "") -> None:
+            nonlocal first, latest
+            fraction, now, latest = float(done / (total or 1)), clock(), str(note)
+            first = first or (fraction, now)
+            gained, left = fraction - first[0], None
+            if gained > 0:
+                left = max(1 - fraction, 0) * (now - first[1]) / gained
+            control_thread.latest_progress.update(
+                title=title, fraction=fraction, note=latest, seconds_left=left
+            )
+            show(fraction, _joined(latest, left and f"{duration(left)} left", _last_save(now)))
+
+        control_thread.latest_progress.update(title=title, fraction=0.0, note="", seconds_left=None)
+        yield update
+        seconds = clock() - began
+        control_thread.latest_progress.update(fraction=1.0, seconds_left=None)
+        show(None, _joined(f"{seconds:.1f} s", latest))
+    if rank.running is not None and rank.running.coordinator is not None:
+        rank.running.event_log.note("stage", title=title, seconds=round(seconds, 6))
+
+
+def milestone(name: str, /) -> None:
+    """Tells the supervisor that a piece of work is done, and is kept outside the checkpoints.
+
+    A supervisor gives up on a job whose tries achieve nothing. A name that it has not heard counts
+    as an achievement, so work that is done again must get the same name again.
+    """
+    control_thread.note_milestone(str(name))
+
+
+def _joined(*parts: object) -> str:
+    return ", ".join(str(part) for part in parts if part)
+
+
+def _last_save(now: float) -> str | None:
+    coordinator = rank.running and rank.running.coordinator
+    if coordinator and coordinator.last_save is not None:
+        return f"saved {duration(now - coordinator.last_save)} ago"
+    return "not saved yet" if coordinator and coordinator.has_called_checkpoint else None
+
+
+@contextmanager
+def _nothing(title: str) -> Iterator[Show]:
+    yield lambda fraction, text: None
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[Show]:
+    shown_at = time.monotonic()
+
+    def show(fraction: float | None, text: str) -> None:
+        nonlocal shown_at
+        if fraction is None or time.monotonic() - shown_at >= _SECONDS_BETWEEN_LINES:
+            shown_at, state = time.monotonic(), "done" if fraction is None else f"{fraction:.0%}"
+            tell(f"{title}: {_joined(state, text)}")
+
+    yield show
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Show]:
+    from rich import progress as rich
+    from rich.console import Console
+
+    width = int(os.environ[TERMINAL]) if TERMINAL in os.environ else None
+    console = Console(stderr=True, force_terminal=True, width=width)
+    spare = console.width - _TEXT_COLUMNS - len(" 100% ")
+    bar = rich.Progress(
+        rich.TextColumn(f"{{task.description:<{min(max(spare - 20, 1), 18)}}}", markup=False),
+        rich.BarColumn(bar_width=min(max(spare, 6), 20)),
+        rich.TaskProgressColumn(),
+        rich.TextColumn("{task.fields[text]}", markup=False),
+        console=console,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task = bar.add_task(title, total=1, text="")
+    with bar:
+        console.show_cursor()  # or a killed job would leave the terminal without one
+        yield lambda share, text: bar.update(
+            task, completed=1 if share is None else share, text=text
+        )

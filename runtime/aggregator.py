@@ -1,0 +1,270 @@
+"""Batches records into frames, relays broadcasts, and hands on what arrives in the order sent.
+
+A signal is a record that bypasses the queue and is not counted as work. The waves that look for
+quiescence use signals, and so do a pause and the job's end.
+
+A call leaves when it is made, so that its receiver can start while the sender's method goes on.
+Only the later calls of a burst are batched. If the method then turns to long work, the progress
+thread sends them. From the time that it is woken until the rank is idle with nothing left to send,
+a lock keeps the two threads apart, except where a record joins its batch.
+"""
+
+import math
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import msgpack
+
+from chares.runtime.buffers import Buffer
+from chares.runtime.codec import TOO_LARGE, Payload
+from chares.runtime.failures import Failure, capture_failure
+from chares.runtime.progress_thread import ProgressThread
+from chares.runtime.protocols.broadcast import OrderStamps, ReorderBuffer
+from chares.runtime.protocols.tree import SpanningTree
+from chares.runtime.records import Record
+from chares.runtime.trace.events import RECEIVED, SENT
+from chares.runtime.transport import Frame, Transport
+
+if TYPE_CHECKING:
+    from chares.runtime.trace.recorder import TraceRecorder
+
+# The longest that a record waits for others to share its frame.
+BATCH_SECONDS = 200e-6
+# A rank earns the right to send records singly. It earns some by being idle, and one for each 25 µs
+# of a pause in its sending, which keeps their cost under a tenth of its time.
+_SINGLES_WHEN_IDLE, _MOST_SINGLES = 8, 32
+_PAUSE_SECONDS, _SECONDS_A_SINGLE = 1e-3, 25e-6
+
+_BATCH, _BROADCAST, _SIGNAL = range(3)
+_PAYLOAD, _FAILURE, _BIG_INTEGER = range(3)
+
+
+class MessageAggregator:
+    def __init__(
+        self,
+        transport: Transport,
+        queue: deque[Record],
+        on_signal: Callable[[Record], None],
+        on_fatal: Callable[[Failure], None],
+        trace: "TraceRecorder | None",
+    ) -> None:
+        self._on_signal, self._on_fatal, self._trace = on_signal, on_fatal, trace
+        self.transport = transport
+        self.tree = SpanningTree(transport.rank, transport.ranks, transport.tuning.tree_width)
+        self.sent = self.received = 0
+        self.batches: dict[int, list[Record]] = {}
+        self.methods_called: set[str] = set()  # since a method last began that may be long
+        self._rank = transport.rank
+        self._queue = queue
+        self._clock = transport.clock
+        self._batch_size = transport.tuning.batch_size
+        self._due = [0.0] * transport.ranks
+        self._singles, self._sent_at = float(_MOST_SINGLES), 0.0
+        self._lock = threading.RLock()
+        self._is_shared = False  # with the progress thread. Only the rank's own thread changes it.
+        self._progress: ProgressThread | None = None
+        if transport.allows_threads:
+            self._progress = ProgressThread(self._send_more, lambda: self.sent)
+        self._stamps = OrderStamps()
+        self._arrivals: defaultdict[int, ReorderBuffer[list[Record]]] = defaultdict(ReorderBuffer)
+        # The arrays of the frame that is being packed, and of the one being unpacked.
+        self._outgoing: list[Buffer] = []
+        self._incoming: deque[Buffer] = deque()
+        self._packer = msgpack.Packer(default=self._pack_payload, unicode_errors="surrogatepass")
+
+    def send(self, destination: int, record: Record) -> None:
+        if destination == self._rank:
+            self._queue.append(record)
+        elif destination in self.batches:
+            batch = self.batches[destination]
+            batch.append(record)
+            size = len(batch)
+            if size >= self._batch_size or (size & 3 == 0 and self._is_overdue(destination)):
+                with self._lock:
+                    self._send_batch(destination, self.batches.pop(destination))
+            elif size == 1:  # The progress thread has emptied it, and may have gone to sleep.
+                self._wake_progress_thread()
+        elif self._clock() > self._due[destination] or self._take_single():
+            if self._is_shared:
+                with self._lock:
+                    self._send_batch(destination, [record])
+            else:
+                self._send_batch(destination, [record])
+        else:
+            self.batches[destination] = [record]
+            self._wake_progress_thread()
+
+    def flush(self) -> None:
+        with self._lock:
+            while self.batches:
+                self._send_batch(*self.batches.popitem())
+
+    def flush_for(self, method: str) -> None:
+        """Sends the first call of another method at once, even at the end of a burst.
+
+        The sender may be about to wait for its effect in C code that holds the GIL, as mpi4py's
+        first `allreduce` does, and the progress thread could then not run.
+        """
+        self.methods_called.add(method)
+        if self.batches:
+            self.flush()
+
+    def push(self, waits: bool) -> None:
+        """Sees everything off, before this rank goes away for a while."""
+        self.methods_called.clear()
+        with self._lock:
+            if self.batches:
+                self.flush()
+            self.transport.push(waits)
+
+    def wait(self, until: float) -> None:
+        """Idles until a frame has arrived or the clock reads `until`, if not sooner."""
+        if self._singles < _SINGLES_WHEN_IDLE:
+            self._singles = _SINGLES_WHEN_IDLE
+        if self._is_shared:
+            with self._lock:
+                self.transport.wait(until)
+                self._is_shared = bool(self.transport.pending or self.batches)
+        else:
+            self.transport.wait(until)
+
+    def stop(self) -> None:
+        """Leaves the transport to the calling thread alone."""
+        if self._progress:
+            self._progress.stop()
+
+    def broadcast(self, record: Record) -> None:
+        self._queue.append(record)
+        if self.tree.ranks > 1:
+            with self._lock:
+                self.flush()
+                stamp = self._stamps.for_broadcast()
+                self._relay(self._rank, self._pack((_BROADCAST, self._rank, stamp, [record])))
+
+    def signal(self, destination: int, record: Record) -> None:
+        with self._lock:
+            frame = self._pack((_SIGNAL, self._rank, None, record))
+            if self._trace:
+                self._trace.frame(SENT, True, destination, frame)
+            self.transport.send(destination, frame)
+
+    def collect(self) -> None:
+        """Queues what has arrived."""
+        if self._is_shared:
+            with self._lock:
+                frames = self.transport.receive()
+        else:
+            frames = self.transport.receive()
+        for frame in frames:
+            if frame[1]:
+                self._incoming += frame[1]
+            kind, origin, stamp, records = msgpack.unpackb(
+                frame[0],
+                ext_hook=self._unpack_payload,
+                use_list=False,
+                strict_map_key=False,
+                unicode_errors="surrogatepass",
+            )
+            if self._trace:
+                source = self.tree.parent(origin) if kind == _BROADCAST else origin
+                self._trace.frame(RECEIVED, kind == _SIGNAL, source, frame)
+            if kind == _BATCH:
+                self._due[origin] = 0.0  # An answer to it will leave at once.
+                released = self._arrivals[origin].batch(stamp, records)
+            elif kind == _BROADCAST:
+                with self._lock:
+                    self._relay(origin, frame)
+                released = self._arrivals[origin].broadcast(stamp.get(self._rank, 0), records)
+            else:
+                self._on_signal(records)
+                continue
+            self.received += 1
+            for records in released:
+                self._queue.extend(records)
+
+    def _is_overdue(self, destination: int) -> bool:
+        """Reading the clock costs a tenth of a call, so only every fourth call asks this."""
+        return self._clock() > self._due[destination]
+
+    def _take_single(self) -> bool:
+        if self._singles < 1 or self.transport.pending:  # Then the receiver is behind already.
+            return False
+        self._singles -= 1
+        return True
+
+    def _send_batch(self, destination: int, records: list[Record]) -> None:
+        if not records:  # The progress thread has taken them.
+            return
+        frame = self._pack((_BATCH, self._rank, self._stamps.for_batch(destination), records))
+        if self._trace:
+            self._trace.frame(SENT, False, destination, frame)
+        self.transport.send(destination, frame)
+        self.sent += 1
+        now = self._clock()
+        if (pause := now - self._sent_at) > _PAUSE_SECONDS:
+            self._singles = min(self._singles + pause / _SECONDS_A_SINGLE, _MOST_SINGLES)
+        self._sent_at, self._due[destination] = now, now + BATCH_SECONDS
+        if self.transport.pending:
+            self._wake_progress_thread()
+
+    def _relay(self, origin: int, frame: Frame) -> None:
+        for child in self.tree.children(origin):
+            self.sent += 1
+            if self._trace:
+                self._trace.frame(SENT, False, child, frame)
+            self.transport.send(child, frame)
+        if self.transport.pending:
+            self._wake_progress_thread()
+
+    def _wake_progress_thread(self) -> None:
+        if self._progress:
+            self._is_shared = True
+            self._progress.wake()
+
+    def _send_more(self) -> bool:
+        """Takes one turn of the progress thread, and returns whether anything is left to send."""
+        if self._lock.acquire(blocking=False):  # Otherwise the rank is seeing to it itself.
+            try:
+                if not self._is_shared:
+                    return False
+                for destination, batch in list(self.batches.items()):
+                    # The list stays where it is, since a method may be about to add to it.
+                    records = batch[:]
+                    del batch[: len(records)]
+                    self._send_batch(destination, records)
+                left = math.inf
+                while 0 < len(self.transport.pending) < left:  # MPICH moves one on at each try.
+                    left = len(self.transport.pending)
+                    self.transport.push(False)
+            except Exception as error:
+                self._on_fatal(capture_failure(error, f"a call from rank {self._rank}"))
+                return False
+            finally:
+                self._lock.release()
+        return bool(self.transport.pending) or any(list(self.batches.values()))
+
+    def _pack(self, contents: Record) -> Frame:
+        try:
+            envelope = self._packer.pack(contents)
+        except ValueError:  # a string or bytes, which the codec never saw
+            self._outgoing = []
+            raise TypeError(f"an argument or a result {TOO_LARGE}") from None
+        if not self._outgoing:
+            return envelope, ()
+        buffers, self._outgoing = self._outgoing, []
+        return envelope, buffers
+
+    def _pack_payload(self, item: Payload | int) -> msgpack.ExtType:
+        if isinstance(item, int):
+            return msgpack.ExtType(_BIG_INTEGER, b"%x" % item)
+        self._outgoing += item.buffers
+        code = _FAILURE if type(item) is Failure else _PAYLOAD
+        return msgpack.ExtType(code, len(item.buffers).to_bytes(4) + item.data)
+
+    def _unpack_payload(self, code: int, data: bytes) -> Payload | int:
+        if code == _BIG_INTEGER:
+            return int(data, 16)
+        buffers = [self._incoming.popleft() for _ in range(int.from_bytes(data[:4]))]
+        return (Failure if code == _FAILURE else Payload)(data[4:], buffers)

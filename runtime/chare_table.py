@@ -1,0 +1,104 @@
+"""The chares on one rank, and what it knows of those that are yet to come or are gone."""
+
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from chares.runtime.chare_base import ChareBase
+from chares.runtime.marshalling import Arguments
+from chares.runtime.placement import SINGLE, ChareCollection, Placement
+from chares.runtime.records import Record
+
+if TYPE_CHECKING:
+    from chares.runtime.allreduce_state import AllreduceState
+
+# By index, in order. A destroyed element leaves None, because reductions count elements.
+Elements = dict[int, ChareBase | None]
+
+_MOST_TOMBSTONES = 10_000
+
+
+class ChareTable:
+    def __init__(self, placement: Placement, queue: deque[Record]) -> None:
+        self.collections: dict[int, ChareCollection] = {}
+        self.members: dict[int, Elements] = {}
+        self.early: defaultdict[int, list[Record]] = defaultdict(list)
+        self.group_arguments: dict[int, Arguments] = {}
+        self.group_attributes: dict[int, dict[str, int]] = {}  # their values' ids, as constructed
+        self.allreduce_states: dict[tuple[int, int], AllreduceState] = {}  # by family id and index
+        self.being_destroyed: set[int] = set()  # families that this rank has begun to destroy
+        self.restored_below = 0  # every lower id was created before the restart
+        self._placement, self._queue = placement, queue
+        self._newest: dict[int, int] = {}  # the highest id from each creating rank
+        # The families destroyed lately, each with whether any of it was here.
+        self._tombstones: OrderedDict[int, tuple[ChareCollection, bool]] = OrderedDict()
+
+    def register(self, collection: ChareCollection) -> Elements:
+        """Makes a family known here. Calls that outran it go back to the head of the queue."""
+        self.collections[collection.id] = collection
+        creator = collection.id % self._placement.ranks
+        if collection.id not in self._placement.moved:
+            self._newest[creator] = max(collection.id, self._newest.get(creator, -1))
+        self._queue.extendleft(reversed(self.early.pop(collection.id, ())))
+        return self.members.setdefault(collection.id, {})
+
+    def expect(self, collection_id: int) -> None:
+        """For a family that will be admitted out of the order of the ids."""
+        self.early.setdefault(collection_id, [])
+
+    def is_creation_pending(self, collection_id: int) -> bool:
+        """Whether a family's creation is still on its way, as against done, or even undone.
+
+        One rank's creations arrive in the order of their ids, so the destroyed need no list.
+        """
+        if collection_id in self.early:
+            return True
+        newest = self._newest.get(collection_id % self._placement.ranks, -1)
+        is_new = collection_id > newest and collection_id >= self.restored_below
+        return (
+            is_new
+            and collection_id not in self._placement.moved
+            and collection_id not in self._tombstones
+        )
+
+    def remove(self, collection: ChareCollection, index: int) -> None:
+        """For a chare that moves away."""
+        del self.members[collection.id][index]
+        self.allreduce_states.pop((collection.id, index), None)
+        if collection.kind == SINGLE:
+            del self.members[collection.id], self.collections[collection.id]
+
+    def destroy(self, collection: ChareCollection, index: int) -> None:
+        self.allreduce_states.pop((collection.id, index), None)
+        if collection.kind == SINGLE:
+            self.forget(collection)
+        else:
+            self.members[collection.id][index] = None
+
+    def forget(self, collection: ChareCollection) -> None:
+        self._tombstones.setdefault(
+            collection.id, (collection, bool(self.members.pop(collection.id, None)))
+        )
+        if len(self._tombstones) > _MOST_TOMBSTONES:
+            self._tombstones.popitem(last=False)
+        self.collections.pop(collection.id, None)
+        self.group_arguments.pop(collection.id, None)
+        self.group_attributes.pop(collection.id, None)
+        self.being_destroyed.discard(collection.id)
+
+    def had_none_of(self, collection_id: int) -> bool:
+        """Nobody waits for such a rank, so a broadcast can reach it after the array's end."""
+        return collection_id in self._tombstones and not self._tombstones[collection_id][1]
+
+    def label(self, collection_id: int, index: int | None) -> str:
+        """Of a destroyed chare too, unless that was long ago."""
+        collection = (
+            self.collections.get(collection_id) or self._tombstones.get(collection_id, [None])[0]
+        )
+        return collection.label(index) if collection else "a chare"
+
+    def live_chares(self) -> Iterator[ChareBase]:
+        """The user's chares."""
+        for collection_id, members in self.members.items():
+            if collection_id >= 0:
+                yield from (chare for chare in members.values() if chare is not None)

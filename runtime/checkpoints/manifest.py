@@ -1,0 +1,280 @@
+"""The file that lists a checkpoint's contents. docs/checkpoint-format.md describes it."""
+
+import contextlib
+import errno
+import io
+import itertools
+import json
+import operator
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+
+from chares.runtime.checkpoints.program_identity import ProgramIdentity
+from chares.runtime.checkpoints.store import NAME as NAME
+from chares.runtime.class_names import UnknownClassError
+from chares.runtime.errors import InputError
+from chares.runtime.job.console import printable
+from chares.runtime.placement import (
+    ARRAY,
+    GROUP,
+    MAIN_ID,
+    MOST_ELEMENTS,
+    SHARED,
+    SINGLE,
+    ChareCollection,
+)
+
+FORMAT_VERSION = 2
+
+# Every later version starts its manifest with this line too, whatever else it changes.
+_HEADING = re.compile(rb"chares checkpoint ([1-9][0-9]{0,8})\n")
+_PART = re.compile(r"part-[0-9]{1,9}")
+_LEAST_ENTRY_BYTES = 5  # that a chare takes in the head of a chunk
+_MOST_CHARACTERS = 200
+# The file has a key for each field of the manifest and of a chunk. These keys are not the names.
+_STORED_KEYS = {"collection": "family"}
+
+
+class CheckpointChunk(NamedTuple):
+    """The saved states of some of one family's chares, a group's arguments, or a shared array."""
+
+    collection: ChareCollection
+    first: int
+    last: int
+    part: str
+    offset: int
+    head_size: int
+    size: int
+    checksum: str
+
+    @property
+    def rank(self) -> int:
+        """The rank that wrote it."""
+        return int(self.part.removeprefix("part-"))
+
+
+class Manifest(NamedTuple):
+    main: str  # the name of its class
+    job: str  # a digest of that and its arguments, and how many such jobs came before
+    earlier_jobs: int  # that the program had finished in this directory
+    identity: ProgramIdentity
+    next_id: int
+    chunks: list[CheckpointChunk]
+    ranks: int  # that wrote it, or 0 if it does not say
+    group_states: list[CheckpointChunk]  # each of one element, whose index is its rank
+
+    def digest(self) -> str:
+        """Equal for two checkpoints of one state."""
+        checksums = sorted(chunk.checksum for chunk in (*self.chunks, *self.group_states))
+        return xxhash.xxh3_64_hexdigest("".join(checksums).encode())
+
+
+class DamagedCheckpointError(InputError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"the checkpoint file {path} is damaged ({_brief(reason)})")
+
+
+class FormatViolationError(ValueError):
+    """What `expect` raises."""
+
+
+def expect(holds: object, flaw: str) -> None:
+    if not holds:
+        raise FormatViolationError(flaw)
+
+
+def is_count(value: object) -> bool:
+    """It leaves room to add to it within 64 bits."""
+    return type(value) is int and 0 <= value < 1 << 62
+
+
+@contextlib.contextmanager
+def attributing_errors_to(path: Path) -> Iterator[None]:
+    """Whatever goes wrong in making sense of a file is the file's fault, but for three things."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except UnknownClassError as error:
+        raise InputError(
+            f"{path} holds the class {_brief(error.name)}, which the program has not defined; "
+            "define or import it before chares.run, give a renamed class that name with "
+            "@chares.saved_as, or start again with chares --fresh"
+        ) from None
+    except OSError as error:
+        if error.errno in (errno.EIO, errno.ESTALE):
+            raise DamagedCheckpointError(path, str(error.strerror)) from None
+        raise InputError(f"cannot read the checkpoint file {path} ({error.strerror})") from None
+    except FormatViolationError as error:
+        raise DamagedCheckpointError(path, str(error)) from None
+    except Exception as error:
+        reason = f"it cannot be decoded: {str(error) or type(error).__name__}"
+        raise DamagedCheckpointError(path, reason) from None
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[io.BufferedReader]:
+    with attributing_errors_to(path):
+        expect(path.is_file(), "it is missing")
+        with path.open("rb") as file:
+            yield file
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    body = manifest._asdict()
+    for key in ("chunks", "group_states"):
+        body[key] = [
+            {_STORED_KEYS.get(name, name): value for name, value in chunk._asdict().items()}
+            for chunk in body[key]
+        ]
+    text = f"chares checkpoint {FORMAT_VERSION}\n{json.dumps(body)}\n"
+    with (folder / NAME).open("w", encoding="ascii") as file:
+        file.write(f"{text}{xxhash.xxh3_64_hexdigest(text.encode())}\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def check_version(folder: Path) -> int:
+    """Returns the version, which is read first, as a later one may have another checksum."""
+    with reading(path := folder / NAME) as file:
+        heading = _HEADING.fullmatch(file.readline(64))
+        if heading is None:
+            raise FormatViolationError("it does not start as a manifest does")
+    if (version := int(heading[1])) > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has checkpoint format version {version}, and this release reads up to version "
+            f"{FORMAT_VERSION}; upgrade chares, or choose another directory with --dir"
+        )
+    return version
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Every size in the result is backed by bytes on disk, and so is safe to allocate."""
+    version = check_version(folder)
+    with reading(folder / NAME) as file:
+        heading, body, checksum = file.readline(), file.readline(), file.read(64)
+        digest = xxhash.xxh3_64_hexdigest(heading + body)
+        expect(checksum == f"{digest}\n".encode(), "its checksum does not match")
+        values = json.loads(body)
+        if version == 1 and type(values) is dict:
+            values |= {"ranks": 0, "group_states": []}
+        values = _fields(Manifest, values)
+        for key in ("chunks", "group_states"):
+            expect(type(values[key]) is list, "its chunks are no list")
+            values[key] = list(map(_chunk, values[key]))
+        manifest = Manifest(**values)
+        _check_identity(manifest.identity)
+        _check_collections(manifest)
+        _check_group_states(manifest)
+        ends = _ends_of_parts([*manifest.chunks, *manifest.group_states])
+    for part, end in ends.items():
+        with reading(folder / part) as file:
+            expect(file.seek(0, os.SEEK_END) >= end, "it is cut short")
+    return manifest
+
+
+def by_collection(chunks: list[CheckpointChunk]) -> dict[ChareCollection, list[CheckpointChunk]]:
+    """In the order of their creation."""
+    collections: dict[ChareCollection, list[CheckpointChunk]] = {}
+    for chunk in sorted(chunks, key=lambda each: (each.collection.id, each.first)):
+        collections.setdefault(chunk.collection, []).append(chunk)
+    return collections
+
+
+def entries_of(collection: ChareCollection) -> int:
+    return collection.size if collection.kind == ARRAY else 1
+
+
+def checked_collection(values: Any) -> ChareCollection:
+    types = [int, int, int, str, list]
+    expect(type(values) is list and list(map(type, values)) == types, "a family is malformed")
+    number, kind, size, _, shape = collection = ChareCollection.of(values)
+    sizes = {SINGLE: (1, 1), ARRAY: (1, MOST_ELEMENTS), GROUP: (0, 0), SHARED: (1, 1 << 62)}
+    expect(is_count(number) and kind in sizes, "a family has no such id or kind")
+    expect(sizes[kind][0] <= size <= sizes[kind][1], "a family cannot have its size")
+    if shape:
+        expect(kind == ARRAY and all(map(is_count, shape)), "a family's shape is malformed")
+        left = size
+        for extent in shape:  # not by their product, which could be vast
+            left = left // extent if extent and left % extent == 0 else 0
+        expect(left == 1, "a family's shape does not give its size")
+    return collection
+
+
+def _fields(cls: type, values: Any) -> dict[str, Any]:
+    """It passes over other keys, so that a release can add some and keep the version."""
+    expect(type(values) is dict, "it is not laid out as a manifest is")
+    fields = {}
+    for name, kind in cls.__annotations__.items():
+        key = _STORED_KEYS.get(name, name)
+        value = fields[name] = values.get(key)
+        if kind is int:
+            is_sound = is_count(value)
+        elif kind is str:
+            is_sound = type(value) is str
+        else:
+            is_sound = value is not None
+        expect(is_sound, f"its field {key} is missing or malformed")
+    return fields
+
+
+def _chunk(values: Any) -> CheckpointChunk:
+    values = _fields(CheckpointChunk, values)
+    chunk = CheckpointChunk(**values | {"collection": checked_collection(values["collection"])})
+    expect(_PART.fullmatch(chunk.part), "a chunk is in no part file")
+    expect(_LEAST_ENTRY_BYTES < chunk.head_size <= chunk.size, "a chunk cannot have its head")
+    return chunk
+
+
+def _check_identity(identity: Any) -> None:
+    is_sound = type(identity) is dict and all(
+        type(digests) is list and set(map(type, digests)) == {str} for digests in identity.values()
+    )
+    expect(is_sound, "its field identity is malformed")
+
+
+def _check_collections(manifest: Manifest) -> None:
+    collections = by_collection(manifest.chunks)
+    numbers = [collection.id for collection in collections]
+    expect(
+        ChareCollection(MAIN_ID, SINGLE, 1, manifest.main) in collections, "it has no main chare"
+    )
+    expect(len(set(numbers)) == len(numbers), "two families have one id")
+    expect(max(numbers) < manifest.next_id, "a family's id was never given out")
+    for collection, chunks in collections.items():
+        is_inside = all(each.first <= each.last < entries_of(collection) for each in chunks)
+        expect(is_inside, "a chunk is outside its family")
+        heads = sum(chunk.head_size for chunk in chunks)
+        expect(entries_of(collection) * _LEAST_ENTRY_BYTES <= heads, "an array outgrows its chunks")
+        expect(collection.kind == ARRAY or len(chunks) == 1, "a family is saved twice")
+        if collection.kind == SHARED:
+            expect(chunks[0].size - heads == collection.size, "a shared array has two sizes")
+
+
+def _check_group_states(manifest: Manifest) -> None:
+    chunks = *manifest.chunks, *manifest.group_states
+    is_known = not manifest.ranks or all(each.rank < manifest.ranks for each in chunks)
+    expect(is_known, "a chunk is in the part of no rank")
+    groups = {chunk.collection for chunk in manifest.chunks if chunk.collection.kind == GROUP}
+    for collection, own in by_collection(manifest.group_states).items():
+        is_whole = len(own) == manifest.ranks and all(
+            each.first == each.last == rank for rank, each in enumerate(own)
+        )
+        expect(collection in groups and is_whole, "a group does not have one state for each rank")
+
+
+def _ends_of_parts(chunks: list[CheckpointChunk]) -> dict[str, int]:
+    ordered = sorted(chunks, key=operator.attrgetter("part", "offset"))
+    for one, following in itertools.pairwise(ordered):
+        is_apart = one.part != following.part or one.offset + one.size <= following.offset
+        expect(is_apart, "two chunks overlap")
+    return {chunk.part: chunk.offset + chunk.size for chunk in ordered}
+
+
+def _brief(text: str) -> str:
+    return printable(text[:_MOST_CHARACTERS]) + "…" * (len(text) > _MOST_CHARACTERS)

@@ -1,0 +1,164 @@
+"""Runs the user's methods and coroutines, one at a time, and times them."""
+
+import math
+from collections import defaultdict, deque
+from typing import TYPE_CHECKING, Any
+
+from chares.runtime.aggregator import MessageAggregator
+from chares.runtime.chare_base import ChareBase, label
+from chares.runtime.codec import ATOMS, decode
+from chares.runtime.collective_steps import call_in_step
+from chares.runtime.conditions import Condition, Conditions
+from chares.runtime.failures import Failure, capture_failure
+from chares.runtime.futures import CoroutineTask, Future
+from chares.runtime.marshalling import Arguments
+from chares.runtime.records import RESUME, Record
+from chares.runtime.trace.events import RUN
+
+if TYPE_CHECKING:
+    from chares.runtime.trace.recorder import TraceRecorder
+
+# A method that last took less than this is run without first sending what is waiting.
+SHORT_SECONDS = 50e-6
+# Before one that last took less than this, a large send is not waited for: the rank is soon back to
+# move it on, and the receiver may be just as busy.
+_BRIEF_SECONDS = 0.05
+
+_NOT_ASYNCIO = (
+    "a chare can await only calls, coroutines, and chares' own sleep, gather, until and their "
+    "like: its scheduler is not asyncio"
+)
+
+
+class MethodRunner:
+    def __init__(
+        self, aggregator: MessageAggregator, queue: deque[Record], trace: "TraceRecorder | None"
+    ) -> None:
+        self.tasks: dict[CoroutineTask, None] = {}
+        self.task: CoroutineTask | None = None
+        self.chare: ChareBase | None = None
+        self.method = ""
+        # A short method is timed from here, so read the clock again after any other long work.
+        self.now = 0.0
+        self._aggregator, self._queue, self._clock = aggregator, queue, aggregator.transport.clock
+        # A trace takes note of every method, by the test that would otherwise pick the long ones.
+        self._trace, self._note_threshold = trace, -math.inf if trace else SHORT_SECONDS
+        self._tasks_by_chare: dict[int, dict[CoroutineTask, None]] = {}
+        self._short: defaultdict[type, set[object]] = defaultdict(set)
+        self._brief: defaultdict[type, set[object]] = defaultdict(set)
+        self.conditions = Conditions(queue)
+        self._waiters = self.conditions.by_chare
+
+    @property
+    def latest(self) -> tuple[ChareBase, str] | None:
+        """The user's running or last method."""
+        return None if self.chare is None else (self.chare, self.method)
+
+    def run(self, chare: ChareBase, method: str, arguments: Arguments, shared: bool) -> Any:
+        """Returns the method's result or its `Failure`. Every call passes here, so it is flat."""
+        was_short = method in self._short[type(chare)]
+        if was_short:  # and so the user's
+            self.chare, self.method = chare, method
+            started = self.now
+        else:
+            started = self._prepare(chare, method, method)
+        if self._waiters:
+            self.conditions.note_change(chare)
+        try:
+            if type(arguments) in ATOMS:
+                result = getattr(chare, method)(arguments)
+            elif type(arguments) is tuple:
+                result = getattr(chare, method)(*arguments)
+            elif type(arguments) is dict:
+                result = call_in_step(chare, method, arguments, shared)
+            else:
+                args, kwargs = decode(arguments, shared=shared)  # type: ignore[arg-type]
+                result = getattr(chare, method)(*args, **kwargs)
+        except Exception as error:
+            result = self.failure(error, chare, method)
+        self.now = now = self._clock()
+        seconds = now - started
+        chare._chares_load += seconds
+        if seconds >= self._note_threshold or not was_short:
+            self._note_duration(chare, method, method, started, was_short)
+        return result
+
+    def add(self, task: CoroutineTask) -> None:
+        self.tasks[task] = self._tasks_by_chare.setdefault(id(task.chare), {})[task] = None
+
+    def tasks_of(self, chare: ChareBase | None) -> list[CoroutineTask]:
+        """The oldest first."""
+        return list(self._tasks_by_chare.get(id(chare), ()))
+
+    def cancel(self, task: CoroutineTask) -> None:
+        """For a chare that is destroyed. Raises what the coroutine's `finally` blocks raise."""
+        self._remove(task)
+        self.conditions.drop(task.chare)
+        task.context.run(task.coroutine.close)
+
+    def advance(self, task: CoroutineTask) -> None:
+        """Runs a coroutine up to its next wait, or its end."""
+        chare, coroutine = task.chare, task.coroutine
+        place = task.method, coroutine.cr_frame.f_lasti
+        was_short = place in self._short[type(chare)]
+        if was_short:
+            self.chare, self.method = chare, task.method
+            started = self.now
+        else:
+            started = self._prepare(chare, task.method, place)
+        if self._waiters:
+            self.conditions.note_change(chare)
+        self.task = task
+        try:
+            awaited = task.context.run(coroutine.send, None)
+            while not isinstance(awaited, Future):
+                awaited = task.context.run(coroutine.throw, TypeError(_NOT_ASYNCIO))
+        except StopIteration as stop:
+            awaited, result = None, stop.value
+        except Exception as error:
+            awaited, result = None, self.failure(error, chare, task.method)
+        self.now = now = self._clock()
+        self.task, task.waiting = None, awaited
+        seconds = now - started
+        chare._chares_load += seconds
+        if seconds >= self._note_threshold or not was_short:
+            self._note_duration(chare, task.method, place, started, was_short)
+        if awaited is None:
+            self._remove(task)
+            task.deliver(result)
+        elif type(awaited) is Condition:
+            self.conditions.add(task, awaited)
+        else:
+            awaited.watch(lambda _: self._queue.append((RESUME, task)))
+
+    def failure(self, error: Exception, chare: ChareBase, method: str) -> Failure:
+        return capture_failure(
+            error, f"{label(chare)}.{method} on rank {self._aggregator.transport.rank}"
+        )
+
+    def _remove(self, task: CoroutineTask) -> None:
+        own = self._tasks_by_chare[id(task.chare)]
+        del self.tasks[task], own[task]
+        if not own:
+            del self._tasks_by_chare[id(task.chare)]
+
+    def _prepare(self, chare: ChareBase, method: str, place: object) -> float:
+        self._aggregator.push(waits=place not in self._brief[type(chare)])
+        if chare._chares_collection.id >= 0:
+            self.chare, self.method = chare, method
+        return self._clock()
+
+    def _note_duration(
+        self, chare: ChareBase, method: str, place: object, started: float, was_short: bool
+    ) -> None:
+        seconds = self.now - started
+        if trace := self._trace:
+            name, resumes = trace.name(chare._chares_collection, method), place is not method
+            trace.span(started, self.now, RUN, name, resumes, chare._chares_index)
+            if was_short and seconds < SHORT_SECONDS:
+                return
+        for places, most in ((self._short, SHORT_SECONDS), (self._brief, _BRIEF_SECONDS)):
+            if seconds < most and chare._chares_collection.id >= 0:
+                places[type(chare)].add(place)
+            else:
+                places[type(chare)].discard(place)

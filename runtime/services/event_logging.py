@@ -1,0 +1,64 @@
+"""Keeps the run's journal on rank 0, for all the ranks, and starts their traces."""
+
+from pathlib import Path
+
+from chares.runtime.run_directory.directory import RunDirectory
+from chares.runtime.run_directory.event_log import EventLog, LogEntry
+from chares.runtime.run_directory.ownership import make_private, refuse_foreign
+from chares.runtime.scheduler import Scheduler
+from chares.runtime.services import Service
+from chares.runtime.trace.events import EXPORT, FOLDER, remove_trace, starts_in
+
+
+class EventLogService(Service):
+    ID = -8
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        super().__init__(scheduler)
+        self._destination: tuple[RunDirectory, EventLog] | None = None
+
+    def open(self, directory: RunDirectory) -> None:
+        """On rank 0, if the job is one that may write in its directory."""
+        self._destination = directory, EventLog(directory.path)
+
+    def note(self, event: str, /, **fields: object) -> None:
+        transport = self.scheduler.aggregator.transport
+        entry = {
+            "time": round(transport.origin + transport.peek_clock(), 6),
+            "event": event,
+            **fields,
+        }
+        if self.scheduler.rank:
+            self.ask(0, "write", entry)
+        else:
+            self.write(entry)
+
+    def write(self, entry: LogEntry) -> None:
+        if self._destination is None:
+            return
+        directory, log = self._destination
+        if entry["event"] == "metrics":
+            directory.claim()
+        if directory.is_claimed:
+            log.write(entry)
+        else:
+            log.hold(entry)
+
+    async def start_traces(self, *, continues: bool) -> None:
+        """All ranks hear even of no trace, so that a seed takes one course with and without."""
+        folder = None
+        if self.scheduler.trace and self._destination:
+            directory, _ = self._destination
+            directory.claim()
+            with directory.explained():
+                refuse_foreign(directory.path / EXPORT)
+                if not continues:
+                    remove_trace(directory.path)
+                number = max(starts_in(directory.path), default=0) + 1
+                make_private(directory.path / FOLDER)
+                make_private(folder := directory.path / FOLDER / str(number))
+        await self.call_all("start_trace", folder and str(folder))
+
+    def start_trace(self, folder: str | None) -> None:
+        if self.scheduler.trace and folder:
+            self.scheduler.trace.begin(Path(folder))

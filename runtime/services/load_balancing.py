@@ -1,0 +1,147 @@
+"""Gathers the measured loads, asks a balancer, and moves chares if that pays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from chares.runtime.balancers import Balancer, Doubles, Loads, Longs
+from chares.runtime.job.console import tell
+from chares.runtime.placement import GROUP, MAIN_ID
+from chares.runtime.reductions import MAX_AND_SUM
+from chares.runtime.scheduler import Scheduler
+from chares.runtime.services import Service
+from chares.runtime.services.event_logging import EventLogService
+from chares.runtime.services.migration import MigrationService, Moves
+from chares.runtime.services.pause import while_paused
+from chares.runtime.services.quiescence import QuiescenceService
+
+# A smaller gain than this share of the time is taken for noise.
+_LEAST_GAIN = 0.05
+# What a move is reckoned to cost: in all, for each chare, and for each byte.
+_MOVE_SECONDS, _CHARE_SECONDS, _BYTE_SECONDS = 5e-3, 20e-6, 1e-9
+# Loads that cover less time than this go on adding up, even if they look even.
+_SHORTEST_SAMPLE = 0.05
+# Ranks within this share of the fastest count as equal, and a speed is kept for this long.
+_SAME_SPEED, _SPEED_SECONDS = 0.7, 60
+
+
+class LoadBalancingService(Service):
+    ID = -6
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        quiescence: QuiescenceService,
+        migration: MigrationService,
+        event_log: EventLogService,
+    ) -> None:
+        super().__init__(scheduler)
+        self._quiescence, self._migration, self._event_log = quiescence, migration, event_log
+        self._speed, self._speed_until = (1.0, 1.0), -math.inf
+        self._warned: set[str] = set()
+
+    # On the rank that asked.
+
+    async def balance(self, balancer: Balancer, force: bool) -> int:
+        if self.scheduler.ranks == 1:
+            return 0
+        return await while_paused(self._quiescence, lambda: self._balance_in_pause(balancer, force))
+
+    async def _balance_in_pause(self, balancer: Balancer, force: bool) -> int:
+        """While a gain is real but too small to pay, the loads add up, until the loss would."""
+        began = self.scheduler.clock()
+        before, total = await self.reduce(MAX_AND_SUM, "busy_seconds")
+        after, cost = total / self.scheduler.ranks, _MOVE_SECONDS
+        if force or before - after > max(cost, before * _LEAST_GAIN):
+            moves, measured, planned, cost = await self._plan(balancer)
+            after = planned.max()
+            if len(moves) and (force or before - after > max(cost, before * _LEAST_GAIN)):
+                await self._migration.move_packed(moves)
+                await self.call_all("clear")
+                self._event_log.note(
+                    "balance",
+                    seconds=round(self.scheduler.clock() - began, 6),
+                    moved=len(moves),
+                    before=measured.round(6).tolist(),
+                    planned=planned.round(6).tolist(),
+                )
+                return len(moves)
+            await self._migration.call_all("drop_packed")
+        if before - after <= before * _LEAST_GAIN and before >= _SHORTEST_SAMPLE:
+            await self.call_all("clear")
+        return 0
+
+    async def _plan(self, balancer: Balancer) -> tuple[Moves, Doubles, Doubles, float]:
+        """Packs the chares to move. Returns the moves, the times before and after, and the cost."""
+        unmovable: list[str] = []
+        while True:
+            loads = _combined(await self.ask(None, "measure", unmovable))
+            ranks = _checked(balancer, loads)
+            moves = np.column_stack([loads.arrays, loads.indices, loads.ranks, ranks])
+            moves = moves[ranks != loads.ranks]
+            sizes, problems = await self._migration.pack_all(moves)
+            if not problems:
+                costs = _CHARE_SECONDS + _BYTE_SECONDS * sizes
+                slowest = max(np.bincount(moves[:, end], costs, 1).max() for end in (2, 3))
+                times = loads.seconds(loads.ranks), loads.seconds(ranks)
+                return moves, *times, _MOVE_SECONDS + slowest
+            unmovable += problems
+            for name in problems.keys() - self._warned:
+                self._warned.add(name)
+                tell(f"chares: warning: not moving this class: {problems[name]}")
+
+    # On every rank.
+
+    def busy_seconds(self) -> tuple[float, float]:
+        seconds = sum([chare._chares_load for chare in self.scheduler.chare_table.live_chares()])
+        return seconds, seconds
+
+    def measure(self, unmovable: list[str]) -> tuple[Any, ...]:
+        scheduler = self.scheduler
+        if scheduler.clock() > self._speed_until:
+            self._speed = scheduler.aggregator.transport.speed()
+            self._speed_until = scheduler.clock() + _SPEED_SECONDS
+        busy = {id(task.chare) for task in scheduler.runner.tasks}
+        arrays, indices, seconds, fixed = [], [], [], 0.0
+        for chare in scheduler.chare_table.live_chares():
+            number, kind, _, class_name, _ = chare._chares_collection
+            if kind == GROUP or number == MAIN_ID or class_name in unmovable or id(chare) in busy:
+                fixed += chare._chares_load
+            else:
+                arrays.append(number)
+                indices.append(chare._chares_index)
+                seconds.append(chare._chares_load)
+        addresses, host = np.array([arrays, indices], np.int64), scheduler.aggregator.transport.host
+        return addresses, np.array(seconds), fixed, host, *self._speed
+
+    def clear(self) -> None:
+        for chare in self.scheduler.chare_table.live_chares():
+            chare._chares_load = 0.0
+
+
+def _combined(answers: list[tuple[Any, ...]]) -> Loads:
+    addresses, seconds, fixed, hosts, rates, shares = zip(*answers, strict=True)
+    # The cores of one host differ only for moments, as when a virtual machine's neighbour wakes.
+    best = dict(sorted(zip(hosts, rates, strict=True)))
+    speeds = np.array([best[host] for host in hosts]) * shares
+    speeds = speeds / speeds.max()
+    speeds = np.where(speeds >= _SAME_SPEED, 1, np.maximum(speeds.round(1), 0.1))
+    ranks = np.repeat(np.arange(len(speeds)), [len(each) for each in seconds])
+    arrays, indices = np.concatenate(addresses, axis=1)
+    order = np.lexsort((indices, arrays))
+    work = np.concatenate(seconds) * speeds[ranks]
+    parts = work[order], ranks[order], arrays[order], indices[order], speeds, speeds * fixed
+    for part in parts:
+        part.flags.writeable = False
+    return Loads(*parts)
+
+
+def _checked(balancer: Balancer, loads: Loads) -> Longs:
+    ranks, count = np.asarray(balancer(loads)), len(loads.speeds)
+    if ranks.shape != loads.ranks.shape or not np.isin(ranks, np.arange(count)).all():
+        raise ValueError(
+            f"a balancer must return a rank from 0 to {count - 1} for each of the "
+            f"{len(loads.ranks)} chares in loads.work; it returned {ranks!r}"
+        )
+    return ranks.astype(np.int64)

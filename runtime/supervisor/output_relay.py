@@ -1,0 +1,94 @@
+"""The command's standard output or error, to which one launch's ranks print."""
+
+import contextlib
+import math
+import os
+import resource
+import selectors
+import threading
+import time
+from pathlib import Path
+
+from chares.runtime.supervisor.line_merger import LineMerger
+
+_CHUNK = 1 << 16
+_SPARE_DESCRIPTORS = 512
+
+
+class OutputRelay:
+    """Copies what the ranks print to a descriptor, so that a reader who leaves kills no rank."""
+
+    def __init__(self, target: int, ranks: int, folder: Path) -> None:
+        self._target, self._ranks, self._lines = target, ranks, LineMerger(os.isatty(target))
+        self._sources = selectors.DefaultSelector()
+        self._writers: dict[str, int] = {}
+        self._folder = folder
+        self.error: OSError | None = None
+        self._idle_since = time.monotonic()
+        self._copier = threading.Thread(target=self._copy, daemon=True)
+
+    def writer(self, stream: str) -> int:
+        """A pipe for the launcher's "out" or "err"."""
+        reader, self._writers[stream] = os.pipe()
+        self._sources.register(reader, selectors.EVENT_READ)
+        return self._writers[stream]
+
+    def pattern(self, stream: str) -> str:
+        """Where MPICH's launcher is to write: to a named pipe for each rank, if it can."""
+        needed = 2 * self._ranks + _SPARE_DESCRIPTORS
+        usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, needed), most))
+            for rank in range(self._ranks):
+                os.mkfifo(path := self._folder / f"{stream}-{rank}", 0o600)
+                self._sources.register(os.open(path, os.O_RDWR), selectors.EVENT_READ)
+        except (OSError, ValueError):  # too many files, or a file system with no such pipes
+            return f"/dev/fd/{self._writers[stream]}"
+        return f"{str(self._folder).replace('%', '%%')}/{stream}-%r"
+
+    def start(self) -> None:
+        """Once the launcher has the writers. The copying ends when all have let go of those."""
+        for each in self._writers.values():
+            os.close(each)
+        self._copier.start()
+
+    def is_held_up(self) -> bool:
+        """By a slow reader, or only just past that. A rank's stray child can keep the pipe open."""
+        return self._copier.is_alive() and time.monotonic() < self._idle_since + 0.5
+
+    def _copy(self) -> None:
+        unended = len(self._writers)
+        while True:
+            patience = min(max(self._lines.due - time.monotonic(), 0), 60) if unended else 0
+            ready = self._sources.select(patience)
+            if not (ready or unended):
+                break
+            for key, _ in ready:
+                if chunk := os.read(key.fd, _CHUNK):
+                    self._lines.add(key.fd, chunk)
+                else:
+                    unended -= 1
+                    os.close(self._sources.unregister(key.fd).fd)
+            self._write(self._lines.release(time.monotonic()))
+        self._write(self._lines.release(math.inf))
+        with contextlib.closing(self._sources):
+            for key in self._sources.get_map().values():
+                os.close(key.fd)
+
+    def _write(self, text: bytes) -> None:
+        if not text:
+            return
+        self._idle_since = math.inf
+        try:
+            while text:
+                text = text[os.write(self._target, text) :]
+        except OSError as error:
+            self.error = error
+        self._idle_since = time.monotonic()
+
+
+def output_relays(ranks: int, folder: Path) -> list[OutputRelay]:
+    """For standard output and error. Where those are one file, their lines too must take turns."""
+    if os.path.sameopenfile(1, 2):
+        return [OutputRelay(1, ranks, folder)]
+    return [OutputRelay(1, ranks, folder), OutputRelay(2, ranks, folder)]

@@ -1,0 +1,52 @@
+"""The figures that describe a cluster to the simulator."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class NetworkModel:
+    """In seconds, and bytes a second. The defaults stand for a cluster on 100 Gbit/s InfiniBand."""
+
+    latency: float = 2e-6
+    bandwidth: float = 12e9  # of a host, each way
+    local_latency: float = 5e-7  # within a host
+    local_bandwidth: float = 8e9  # of a rank
+    overhead: float = 1e-6  # of a core, to send a message or to receive one
+    large_overhead: float = 15e-6  # likewise, past 8 kB or with an array of 2 KiB
+    host_ranks: int = 32
+    speed: float = 1.0  # of a core, against this machine's
+
+    @staticmethod
+    def parse(text: str) -> "NetworkModel":
+        names = [field.name for field in dataclasses.fields(NetworkModel)]
+        figures: dict[str, float] = {}
+        for part in text.split(",") if text != "default" else ():
+            name, _, value = (each.strip() for each in part.partition("="))
+            if name not in names:
+                raise ValueError(
+                    f"expected 'default', or NAME=NUMBER,… with names among {', '.join(names)}; "
+                    f"found {part!r}"
+                )
+            figures[name] = _figure(name, value)
+        return NetworkModel(**figures)  # type: ignore[arg-type]
+
+    def __str__(self) -> str:
+        return ",".join(f"{name}={value:g}" for name, value in vars(self).items())
+
+
+def _figure(name: str, text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if name == "host_ranks":
+        is_sound, wanted = 1 <= number <= 65_536 and number % 1 == 0, "a count of ranks"
+    elif name.endswith(("latency", "overhead")):
+        is_sound, wanted = 0 <= number <= 60, "0 to 60 seconds, such as 2e-6"
+    else:
+        is_sound, wanted = number >= 1e-3, "a positive number, such as 1.5e9"
+    if not is_sound:
+        raise ValueError(f"expected {wanted} for {name}, found {text!r}")
+    return int(number) if name == "host_ranks" else number
