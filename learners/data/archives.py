@@ -20,26 +20,26 @@ _LONGEST_LINK = 4096
 
 
 @dataclass(frozen=True)
-class Member:
-    """An entry that is not a folder. A device or a pipe has neither contents nor a link."""
+class ArchiveEntry:
+    """An entry of an archive, other than a folder. A device or a pipe has no contents or link."""
 
     path: PurePosixPath
     contents: IO[bytes] | None = None
-    link: str | None = None  # where it leads, from the top of the archive
+    link: str | None = None  # A link's target is relative to the top of the archive.
 
 
 def is_archive(path: Path) -> bool:
-    with _reading(str(path)), path.open("rb") as file:
-        if unpacking.packing_of(file) != "zst":
+    with _reporting_errors(str(path)), path.open("rb") as file:
+        if unpacking.compression_of(file) != "zst":
             return tarfile.is_tarfile(path) or zipfile.is_zipfile(path)
-        with unpacking.uncompressed(file) as plain:
+        with unpacking.decompressed(file) as plain:
             return plain.read(unpacking.HEAD_BYTES)[257:262] == b"ustar"
 
 
 def names_in(name: str, archive: Path, inside: PurePosixPath) -> list[PurePosixPath]:
-    """The paths of the members below the folder `inside`, relative to it."""
-    with _reading(name):
-        paths = [member.path for member in _members(name, archive)]
+    """Lists the archive's files below the folder `inside`, by paths relative to that folder."""
+    with _reporting_errors(name):
+        paths = [member.path for member in _entries(name, archive)]
     return [path.relative_to(inside) for path in paths if inside in path.parents]
 
 
@@ -52,7 +52,7 @@ def unpack(name: str, archive: Path, inside: PurePosixPath, target: Path) -> Pat
     def is_wanted(path: PurePosixPath) -> bool:
         return inside in path.parents
 
-    with _reading(name):
+    with _reporting_errors(name):
         others = _extract(name, archive, target, is_wanted)
         needed = [x for x in others if is_wanted(x.path) or inside.is_relative_to(x.path)]
         if specials := [x for x in needed if not x.contents and _destination(x) is None]:
@@ -61,7 +61,7 @@ def unpack(name: str, archive: Path, inside: PurePosixPath, target: Path) -> Pat
                 f"{name}/{specials[0].path} is {fault}; remove it, or pack the files that links "
                 "lead to, as tar --dereference does"
             )
-        if any(member.link for member in needed):  # a link may lead to any part of the archive
+        if any(member.link for member in needed):  # A link may lead to any part of the archive.
             _extract(name, archive, target, lambda path: not is_wanted(path))
             for member in others:
                 _link(member, target)
@@ -73,10 +73,10 @@ def unpack(name: str, archive: Path, inside: PurePosixPath, target: Path) -> Pat
 
 def _extract(
     name: str, archive: Path, target: Path, is_wanted: Callable[[PurePosixPath], bool]
-) -> list[Member]:
+) -> list[ArchiveEntry]:
     """Copies the wanted files, and returns all the other members."""
     others = []
-    for member in _members(name, archive):
+    for member in _entries(name, archive):
         if member.contents and is_wanted(member.path):
             (copy := target / member.path).parent.mkdir(parents=True, exist_ok=True)
             with copy.open("wb") as file:
@@ -86,15 +86,15 @@ def _extract(
     return others
 
 
-def _destination(member: Member) -> PurePosixPath | None:
-    """Where a link leads, if that is within the archive."""
+def _destination(member: ArchiveEntry) -> PurePosixPath | None:
+    """Returns a link's target, or None if that lies outside the archive."""
     if member.link is None:
         return None
     path = PurePosixPath(posixpath.normpath(member.link))
     return None if path.is_absolute() or ".." in path.parts else path
 
 
-def _link(member: Member, target: Path) -> None:
+def _link(member: ArchiveEntry, target: Path) -> None:
     copy, destination = target / member.path, _destination(member)
     if destination is not None and not os.path.lexists(copy):
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -102,12 +102,12 @@ def _link(member: Member, target: Path) -> None:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _reporting_errors(name: str) -> Iterator[None]:
     try:
         yield
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # each format and compression library has errors of its own
+    except Exception as error:  # Each format and compression library has its own errors.
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
         reason = str(error).partition("\n")[0].rstrip(":")
@@ -117,8 +117,9 @@ def _reading(name: str) -> Iterator[None]:
         ) from None
 
 
-def _members(name: str, archive: Path) -> Iterator[Member]:
-    for member in (_zipped if zipfile.is_zipfile(archive) else _tarred)(name, archive):
+def _entries(name: str, archive: Path) -> Iterator[ArchiveEntry]:
+    entries = _zip_entries if zipfile.is_zipfile(archive) else _tar_entries
+    for member in entries(name, archive):
         if ".." in member.path.parts:
             raise InputError(
                 f"{name} holds {member.path}, which leads out of it; pack it again from a folder "
@@ -128,43 +129,43 @@ def _members(name: str, archive: Path) -> Iterator[Member]:
             yield member
 
 
-def _zipped(name: str, archive: Path) -> Iterator[Member]:
+def _zip_entries(name: str, archive: Path) -> Iterator[ArchiveEntry]:
     with zipfile.ZipFile(archive) as zipped:
         entries = [entry for entry in zipped.infolist() if not entry.is_dir()]
         size = sum(entry.file_size for entry in entries)
-        unpacking.check_growth(name, archive.stat().st_size, size)
+        unpacking.check_compression_ratio(name, archive.stat().st_size, size)
         for entry in entries:
             path = PurePosixPath(entry.filename.lstrip("/"))
             with zipped.open(entry) as contents:
                 if stat.S_ISLNK(entry.external_attr >> 16):
-                    yield Member(
+                    yield ArchiveEntry(
                         path, link=str(path.parent / os.fsdecode(contents.read(_LONGEST_LINK)))
                     )
                 else:
-                    yield Member(path, contents)
+                    yield ArchiveEntry(path, contents)
 
 
-def _tarred(name: str, archive: Path) -> Iterator[Member]:
+def _tar_entries(name: str, archive: Path) -> Iterator[ArchiveEntry]:
     packed, size = archive.stat().st_size, 0
     with _open_tar(archive) as tar:
         for member in tar:
-            unpacking.check_growth(name, packed, size := size + max(member.size, 0))
+            unpacking.check_compression_ratio(name, packed, size := size + max(member.size, 0))
             path = PurePosixPath(member.name.lstrip("/"))
             if member.isfile():
-                yield Member(path, tar.extractfile(member))
+                yield ArchiveEntry(path, tar.extractfile(member))
             elif member.issym():
-                yield Member(path, link=str(path.parent / member.linkname))
+                yield ArchiveEntry(path, link=str(path.parent / member.linkname))
             elif member.islnk():
-                yield Member(path, link=member.linkname.lstrip("/"))
+                yield ArchiveEntry(path, link=member.linkname.lstrip("/"))
             elif not member.isdir():
-                yield Member(path)
+                yield ArchiveEntry(path)
 
 
 @contextmanager
 def _open_tar(archive: Path) -> Iterator[tarfile.TarFile]:
     with archive.open("rb") as file:
-        if unpacking.packing_of(file) == "zst":  # which tarfile reads only from Python 3.14
-            with unpacking.uncompressed(file) as plain, tarfile.open(None, "r|", plain) as tar:
+        if unpacking.compression_of(file) == "zst":  # tarfile reads this only from Python 3.14.
+            with unpacking.decompressed(file) as plain, tarfile.open(None, "r|", plain) as tar:
                 yield tar
         else:
             with tarfile.open(fileobj=file) as tar:

@@ -1,23 +1,22 @@
-"""A block: the extracted examples of one piece of input, numbered by a lexicon of its own."""
+"""A block holds the extracted examples of one piece of input, with a lexicon of its own."""
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares import saved_as
 from chares.learners.data.source import digest_of
-from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.data.store import Array, map_arrays, write_arrays
 from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows
 from chares.native.lexicon import Keys
 from chares.native.linear import squared_norms
 
 Label = str | int | float | bool
-# How the examples' labels are read, if at all.
+# This says how the examples' labels are read, and is None if they are not.
 Labelling = Literal["classes", "numbers"] | None
 
 
@@ -27,7 +26,7 @@ def sorted_labels(labels: Iterable[Label]) -> list[Label]:
 
 @dataclass(frozen=True)
 class Labels:
-    """Row `i` has the label `values[codes[i]]`. In a block, the values are as first met."""
+    """Row `i` has the label `values[codes[i]]`. A block's values are in order of appearance."""
 
     values: list[Label]
     codes: Ints
@@ -54,28 +53,28 @@ class Labels:
 
 @dataclass(frozen=True)
 class Block:
-    keys: Keys  # sorted; the ids in `rows` are places in it
+    keys: Keys  # The keys are sorted, and the ids in `rows` index them.
     rows: Rows
     labels: Labels | None
-    targets: Doubles | None = None  # in place of the labels, where those are numbers
-    groups: Longs | None = None  # rows that share a group, other than -1, share a fold
-    costs: Floats | None = None  # how much each row counts
-    starts: Longs | None = None  # of the sentences, if the rows are tokens
-    votes: Longs | None = None  # for each scheme in which their spans may have been written
+    targets: Doubles | None = None  # Regression has these in place of labels.
+    groups: Longs | None = None  # Rows that share a group, other than -1, share a fold.
+    costs: Floats | None = None  # These are the rows' sample weights.
+    starts: Longs | None = None  # If the rows are tokens, the sentences start at these rows.
+    votes: Longs | None = None  # For each tagging scheme, this counts the tags that fit it.
 
     @property
     def units(self) -> int:
-        """The examples or sentences, each of which goes whole to one shard and one fold."""
+        """Counts the examples or sentences. Each goes whole to one shard and one fold."""
         return len(self.rows) if self.starts is None else len(self.starts) - 1
 
 
 @saved_as("chares:Magnitudes")
 @dataclass(frozen=True)
 class Magnitudes:
-    largest: float = 0.0  # of the values' sizes
-    longest: float = 0.0  # of the rows' squared lengths
-    total: float = 0.0  # of those
-    targets: float = 0.0  # their sum
+    largest: float = 0.0  # This is the largest absolute value.
+    longest: float = 0.0  # This is the largest squared norm of a row.
+    total: float = 0.0  # This is the sum of the rows' squared norms.
+    targets: float = 0.0  # This is the sum of the regression targets.
     squared_targets: float = 0.0
 
     def __add__(self, other: "Magnitudes") -> "Magnitudes":
@@ -87,7 +86,7 @@ class Magnitudes:
 
 @dataclass(frozen=True)
 class Summary:
-    """What the driver needs to know of a block, without opening it."""
+    """Holds what the driver needs to know about a block, so that it need not open the file."""
 
     rows: int
     keys: int
@@ -99,7 +98,7 @@ class Summary:
 
 
 def write_block(path: Path, block: Block) -> None:
-    arrays: dict[str, NDArray[Any] | None] = {
+    arrays: dict[str, Array | None] = {
         "key_offsets": block.keys.offsets,
         "key_bytes": block.keys.data,
         "key_counts": np.bincount(block.rows.ids, minlength=len(block.keys)),
@@ -113,7 +112,7 @@ def write_block(path: Path, block: Block) -> None:
         "starts": block.starts,
         "votes": block.votes,
     }
-    write_arrays(path, arrays, block.labels and block.labels.values)
+    write_arrays(path, arrays, block.labels.values if block.labels else None)
 
 
 def open_block(path: Path) -> Block:
@@ -127,7 +126,7 @@ def open_block(path: Path) -> Block:
 
 
 def counted_keys(path: Path) -> tuple[Keys, Longs]:
-    """A block's keys, and the number of its rows that have each."""
+    """Returns a block's keys, and the number of rows in which each occurs."""
     arrays, _ = map_arrays(path)
     return Keys(arrays["key_offsets"], arrays["key_bytes"]), arrays["key_counts"]
 
@@ -137,7 +136,7 @@ def summarise(path: Path) -> Summary:
     rows, counts = block.rows, []
     if block.labels is not None:
         counts = [*zip(block.labels.values, np.bincount(block.labels.codes).tolist(), strict=True)]
-    largest = bool(len(rows.ids)) if rows.values is None else np.abs(rows.values).max(initial=0)
+    largest = min(len(rows.ids), 1) if rows.values is None else np.abs(rows.values).max(initial=0)
     norms = np.minimum(squared_norms(rows), np.finfo(np.float32).max)
     targets = np.zeros(0) if block.targets is None else block.targets
     sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()

@@ -1,7 +1,7 @@
-"""Files with a few cells on each line, as edge lists and word pairs have.
+"""Reads files with a few cells on each line, such as edge lists and lists of word pairs.
 
-Their layout is found as a table's is. They differ in that spaces may delimit, the header is
-optional, the rows may differ in length, and there may be comments.
+Their layout is detected as a table's is. Unlike a table, they may be delimited by spaces, have no
+header, have rows of different lengths, and hold comments.
 """
 
 import contextlib
@@ -18,28 +18,28 @@ from chares.learners.console import count
 from chares.learners.data import comments, source
 from chares.learners.data import layout as layouts
 from chares.learners.data.decimals import Notation, NotationError
-from chares.learners.data.layout import SAMPLE_BYTES, Layout, Reading, Sampled, header_names
+from chares.learners.data.layout import SAMPLE_BYTES, Candidate, Layout, Sampled, header_names
 from chares.learners.data.quoting import split_rows
 from chares.learners.data.span import Span
 from chares.learners.data.table import note_repeated_headers, note_titles
 
-_DELIMITERS = "\t;, |"  # the first that parts most of the rows is taken
-# Two names between blanks, and then NetworkX's dict, a comment, or a number with a decimal comma.
+_DELIMITERS = "\t;, |"  # The first of these that splits most of the rows is taken.
+# It matches two names and then NetworkX's dict, a comment, or a number with a decimal comma.
 _SPACED = re.compile(r"[^\s,;]+[ \t]+[^\s,;]+[ \t]+([{#].*|\d+,\d+ *)")
 _NUMBER_START = re.compile(r"[+-]?[.,]?\d")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Rows, and how they are written, which is decided once for a whole file."""
+    """Some of a file's rows, with the layout that was detected for the whole file."""
 
     parts: list[Span]
     layout: Layout
     notations: list[Notation] | None = None
-    splits_at_blanks: bool = False  # a line that lacks the delimiter, as no name holds a space
+    splits_at_blanks: bool = False  # If so, a line that lacks the delimiter is split at blanks.
 
     def rows(self) -> Iterator[tuple[Span, int, list[str]]]:
-        """Each row's piece, its line there and its cells. Comments and blank lines are left out."""
+        """Yields each row's piece, line number and cells. It skips comments and blank lines."""
         header, is_spaced = self.layout.header, self.layout.delimiter == " "
         for part in self.parts:
             for line, cells in self.layout.rows(part):
@@ -53,21 +53,21 @@ class Sheet:
                     yield part, line, cells
 
     def sample(self) -> list[list[str]]:
-        """The first rows, as far as they are sound."""
+        """Returns the file's first rows, stopping at any that cannot be parsed."""
         found: list[list[str]] = []
         whole = [dataclasses.replace(first, stop=self.parts[-1].stop) for first in self.parts[:1]]
         start = [part for span in whole for part in itertools.islice(span.cut(SAMPLE_BYTES), 1)]
-        with contextlib.suppress(InputError):  # which is raised again when the rows are read
+        with contextlib.suppress(InputError):  # The error is raised again when the rows are read.
             rows = dataclasses.replace(self, parts=start).rows()
             found += (cells for _, _, cells in itertools.islice(rows, layouts.SAMPLE_ROWS))
         return found
 
     def first_column(self) -> int:
-        """pandas writes its index first, with no name."""
-        return int(len(self.layout.names) > 2 and not self.layout.names[0])
+        """Returns the first column of data, skipping the unnamed index that pandas writes."""
+        return 1 if len(self.layout.names) > 2 and not self.layout.names[0] else 0
 
     def number(self, part: Span, line: int, column: int, cell: str) -> float | None:
-        """The number in a cell, or None if it holds none."""
+        """Returns the number in a cell, or None if it holds none."""
         if self.notations:
             notation = self.notations[column] if column < len(self.notations) else Notation("")
             try:
@@ -85,7 +85,7 @@ class Sheet:
         )
 
     def _repeats(self, cells: list[str]) -> bool:
-        """Files joined with `cat` repeat their header."""
+        """Returns whether a row repeats the header, as in files that were joined with `cat`."""
         return header_names(cells) == self.layout.header
 
 
@@ -94,10 +94,10 @@ class CellSource(source.TextSource):
     header: bool | None = None
     delimiter: str | None = None
     decimal: str | None = field(default=None, kw_only=True)
-    comments: str | None = field(default=None, kw_only=True)  # the marks; None to work them out
+    comments: str | None = field(default=None, kw_only=True)  # None means that marks are detected.
 
     def sheet(self, span: Span, size: int = SAMPLE_BYTES) -> Sheet:
-        """Finds how a whole file is written, and says in the log what is left out."""
+        """Detects a file's layout, and logs what will be skipped."""
         span, declared = layouts.declared_delimiter(span)
         layout, named_marks = self._layout(span, self.delimiter or declared or _DELIMITERS)
         if layout.header is not None and not self.header:
@@ -117,16 +117,16 @@ class CellSource(source.TextSource):
 
     @abstractmethod
     def _names_columns(self, names: list[str]) -> bool:
-        """Whether a row has the names that a header of this kind of file has."""
+        """Returns whether these are the names that a header of this kind of file has."""
 
     @abstractmethod
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
-        """Whether one of the first rows is the header, and those above it are titles."""
+        """Returns whether the row `at` is the header, and the rows above it are titles."""
 
     def _layout(self, span: Span, delimiters: str) -> tuple[Layout, str]:
         """Returns the file's layout, and the marks that start names."""
         marks = self._marks()
-        text, all_marked = layouts.start_of(span), comments.any_comment(marks)
+        text, all_marked = layouts.sample_text(span), comments.any_comment(marks)
         layout = self._best(text, delimiters, all_marked)
         if not layout and self.comments is None:
             layout = self._best(text, delimiters, comments.spaced_comment(marks))
@@ -135,7 +135,7 @@ class CellSource(source.TextSource):
         widths = {len(row.names) for row in layout.sample(text)}
         named_marks = ""
         if self.comments is None:
-            named_marks, pattern = comments.settle_comments(span, layout, widths)
+            named_marks, pattern = comments.detect_comments(span, layout, widths)
         if named_marks:
             layout = self._best(text, layout.delimiter, pattern) or layout
         elif layout.header is None and self.header is None:
@@ -146,20 +146,23 @@ class CellSource(source.TextSource):
         return comments.MARKS if self.comments is None else self.comments
 
     def _best(self, text: str, delimiters: str, comment: str) -> Layout | None:
-        def readings(way: Layout, rows: list[Sampled]) -> Iterator[Reading]:
+        def candidates(way: Layout, rows: list[Sampled]) -> Iterator[Candidate]:
             layout = self._with_header(way, rows)
             body = [row.cells for row in rows if row.end > layout.first_line]
-            parted = sum(_is_parted(cells, way.delimiter) for cells in body)
-            is_named, is_parted = self._names_columns(layout.names), 2 * parted >= len(body) > 0
+            split = sum(_is_split(cells, way.delimiter) for cells in body)
+            is_named, is_split = (
+                self._names_columns(layout.names),
+                2 * split >= len(body) > 0,
+            )
             preference, evenness = -delimiters.index(way.delimiter), -len(set(map(len, body)))
-            yield (is_parted, is_named, preference, evenness), layout
+            yield (is_split, is_named, preference, evenness), layout
 
         ways = (
             Layout([], delimiter, quoted, ragged=True, marks=self._marks(), comment=comment)
             for delimiter in delimiters
             for quoted in ((False, True) if delimiter in "\t " else (True,))
         )
-        return layouts.best_layout(text, ways, readings)
+        return layouts.best_layout(text, ways, candidates)
 
     def _with_header(self, way: Layout, rows: list[Sampled]) -> Layout:
         if self.header is False:
@@ -172,7 +175,7 @@ class CellSource(source.TextSource):
         return way if at is None else way.under(rows, at)
 
     def _named_by_comment(self, layout: Layout, text: str, widths: set[int]) -> Layout:
-        """NumPy and SNAP write the header as the last comment above the rows."""
+        """Takes the column names from the last comment above the rows, as NumPy and SNAP write."""
         if not (above := re.match(r"(?:\s*[#%]+(.*)\n)+", text)):
             return layout
         rows = layout.sample(above[1].strip())
@@ -182,7 +185,7 @@ class CellSource(source.TextSource):
 
 
 def names_in(header: list[str]) -> list[str]:
-    """What `Node 1`, `node_1` and `node1` have in common."""
+    """Normalises a header's names, so that `Node 1`, `node_1` and `node1` are equal."""
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
 
 
@@ -194,25 +197,25 @@ def number_in(cell: str) -> float | None:
 
 
 def is_numeral(cell: str) -> bool:
-    """Whether it is meant as a number or a date, as `7,5` and `2026-01-05` are."""
+    """Returns whether a cell is meant as a number or a date, as `7,5` and `2026-01-05` are."""
     return bool(_NUMBER_START.match(cell))
 
 
 def heads_numbers(rows: list[Sampled], at: int, columns: int) -> bool:
-    """Whether a row is the last of the words above rows whose first `columns` are whole numbers."""
+    """Returns whether the row `at` is a header above rows that start with whole numbers."""
     cells = [row.names for row in rows]
-    if len(cells[at]) > 2 and not cells[at][0]:  # the index of pandas
+    if len(cells[at]) > 2 and not cells[at][0]:  # The first column is pandas's unnamed index.
         cells = [each[1:] if place >= at else each for place, each in enumerate(cells)]
     below = cells[at + 1 :]
     if len(below) < 3 or not all(x.isdecimal() for each in below for x in each[:columns]):
         return False
     if any(each[0].isdecimal() for each in cells[: at + 1]):
         return False
-    is_wordy = all(cell[:1].isalpha() for cell in cells[at][:columns])
-    return (is_wordy and layouts.are_titles(rows, at)) or layouts.are_titles(rows, at + 1)
+    has_words = all(cell[:1].isalpha() for cell in cells[at][:columns])
+    return (has_words and layouts.are_titles(rows, at)) or layouts.are_titles(rows, at + 1)
 
 
-def _is_parted(cells: list[str], delimiter: str) -> bool:
-    """Whether a delimiter parts a row, and is not merely in what follows two names."""
+def _is_split(cells: list[str], delimiter: str) -> bool:
+    """Returns whether the delimiter separates a row's names, and does not merely follow them."""
     is_aside = delimiter in ",;" and _SPACED.fullmatch(delimiter.join(cells))
     return len(header_names(cells)) > 1 and not is_aside

@@ -1,7 +1,7 @@
-"""Numbers in the cells of a file that may use decimal commas, as spreadsheets do in Europe.
+"""Parses numbers in files that may use decimal commas, as European spreadsheets do.
 
 Most cells show their own decimal mark: `1,5` and `1.234,5` can be read in only one way. A cell such
-as `1.234` or `1,234` cannot, so it is read by what the other cells show, or else refused.
+as `1.234` or `1,234` is ambiguous, so it is read as the other cells suggest, or else refused.
 """
 
 import itertools
@@ -17,7 +17,7 @@ def _pattern(mark: str, other: str) -> re.Pattern[str]:
     return re.compile(rf"[+-]?(({grouped}|\d+)([{mark}]\d+)?|[{mark}]\d+)([eE][+-]?\d+)?")
 
 
-# By the decimal mark: what a number looks like, and how to make Python's notation of it.
+# For each decimal mark, these match a number and translate it to Python's notation.
 _NUMBERS = {",": _pattern(",", "."), ".": _pattern(".", ",")}
 _TO_PYTHON = {
     ",": str.maketrans(",", ".", "." + _GROUPING),
@@ -26,18 +26,18 @@ _TO_PYTHON = {
 
 
 class NotationError(ValueError):
-    """Its message completes "the cell is …", and says what to do."""
+    """A number is ambiguous or contradicts `decimal=`. The message completes "the cell is …"."""
 
 
 @dataclass(frozen=True)
 class Notation:
-    """How one column writes its numbers."""
+    """Describes how one column writes its numbers."""
 
-    mark: str  # the decimal mark, or "" if nothing shows it
-    is_declared: bool = False  # by the user, so that the other mark surely groups thousands
+    mark: str  # The decimal mark is "" if no cell shows it.
+    is_declared: bool = False  # If the user gave the mark, the other one groups thousands.
 
     def number(self, cell: str) -> float | None:
-        """Returns None if the cell has no digits to go by, and leaves it to `float`."""
+        """Parses a cell. It returns None for one that fits no notation, which `float` may try."""
         marks = [mark for mark, pattern in _NUMBERS.items() if pattern.fullmatch(cell)]
         if self.is_declared and marks:
             if self.mark not in marks:
@@ -55,7 +55,7 @@ class Notation:
 
 
 def notations_of(rows: list[list[str]]) -> list[Notation]:
-    """Finds each column's decimal mark. One that shows none takes the rest's, if those agree."""
+    """Detects each column's decimal mark. A column that shows none follows the other columns."""
     shown = [
         {mark for cell in set(column) if (mark := _mark_shown(cell.strip()))}
         for column in itertools.zip_longest(*rows, fillvalue="")

@@ -10,14 +10,14 @@ from pathlib import Path
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.data import edge_columns, graph_formats
+from chares.learners.data import graph_formats
 from chares.learners.data.cells import CellSource, Sheet, is_numeral, number_in
-from chares.learners.data.graph_formats import Declaration
+from chares.learners.data.graph_formats import GraphFormat
 from chares.learners.data.layout import Sampled, header_names
 from chares.learners.data.source import piece_size
 from chares.learners.data.span import Span
 
-LEFT, RIGHT = "left:", "right:"  # start the names in the two node sets of a bipartite graph
+LEFT, RIGHT = "left:", "right:"  # These prefix the names in a bipartite graph's two node sets.
 _WEIGHT_IN_DICT = re.compile(r"""["']weight["']: *(?:np\.\w+\()?([^,})]*)""")
 
 Edge = tuple[str, str, float]
@@ -26,18 +26,18 @@ Edge = tuple[str, str, float]
 @dataclass(frozen=True)
 class EdgePiece:
     sheet: Sheet
-    columns: tuple[int, ...] = ()  # of the source, the target and any weight; none for adjacency
-    # So many cells may hold anything. Numbers may follow them, up to `widest` cells in all.
-    free: int = 2
+    # These are the columns of the source, the target and any weight. An adjacency list has none.
+    columns: tuple[int, ...] = ()
+    free: int = 2  # This many cells may hold anything. Numbers may follow, up to `widest` cells.
     widest: int = 2
     is_bipartite: bool = False
-    is_mirrored: bool = False  # each edge is also given the other way
+    is_mirrored: bool = False  # If so, each edge is also yielded in reverse.
 
     def edges(self) -> Iterator[Edge]:
-        """A node that an adjacency list gives no neighbour has an empty target and no weight."""
+        """Yields the edges. A node with no neighbours gets an empty target and a weight of 0."""
         edges = self._listed() if self.columns else self._adjacent()
         if self.is_bipartite:
-            edges = ((LEFT + a, b and RIGHT + b, weight) for a, b, weight in edges)
+            edges = ((LEFT + a, RIGHT + b if b else "", weight) for a, b, weight in edges)
         if self.is_mirrored:
             edges = (x for a, b, w in edges for x in dict.fromkeys([(a, b, w), (b, a, w)]))
         return edges
@@ -48,9 +48,11 @@ class EdgePiece:
         is_plain, widest = not self.sheet.notations, self.widest
         for part, line, row in self.sheet.rows():
             if len(row) <= last or not (row[source] and row[target]):
-                wanted = "two nodes" + " and a weight" * len(weights)
+                wanted = "two nodes and a weight" if weights else "two nodes"
                 raise self.sheet.misfit(part, line, row, wanted)
-            weight = (number_in(row[weights[0]]) if is_plain else None) if weights else 1.0
+            weight: float | None = 1.0
+            if weights:
+                weight = number_in(row[weights[0]]) if is_plain else None
             if weight is None or not 0 <= weight < math.inf:
                 weight = self._weight(part, line, row, weights[0])
             # The full check would take longer than all the rest, so cells that start with a digit
@@ -69,20 +71,21 @@ class EdgePiece:
             yield from [(node, each, 1.0) for each in neighbours] or [(node, "", 0.0)]
 
     def _weight(self, part: Span, line: int, row: list[str], column: int) -> float:
-        if (cell := row[column]).startswith("{"):  # NetworkX's dict, in which it is 1 by default
+        if (cell := row[column]).startswith("{"):  # It is NetworkX's dict, whose default is 1.
             found = _WEIGHT_IN_DICT.search(self.sheet.layout.delimiter.join(row[column:]))
             weight = number_in(cell := found[1] if found else "1")
         else:
             weight = self.sheet.number(part, line, column, cell)
         if weight is None or not 0 <= weight < math.inf:
+            hint = ', or pass decimal=","' if "," in cell else ""
             raise InputError(
                 f"{part.place(line)}: a weight is a finite number of at least 0, not "
-                f"{cell[:40]!r}; write it like 1234.5" + ', or pass decimal=","' * ("," in cell)
+                f"{cell[:40]!r}; write it like 1234.5{hint}"
             )
         return weight
 
     def _check_extra(self, part: Span, line: int, row: list[str]) -> None:
-        cells = _without_asides(row)
+        cells = _without_attributes(row)
         if len(cells) > self.widest or not all(map(_is_number, cells[self.free :])):
             raise InputError(
                 f"{part.place(line)}: {self.sheet.layout.delimiter.join(row)[:60]!r} has more "
@@ -102,15 +105,15 @@ class Edges(CellSource):
     def split(self, spool: Path) -> list[EdgePiece]:
         spans, pieces = self.spans(spool), list[EdgePiece]()
         for span in spans:
-            declared = graph_formats.declaration_of(span)
+            declared = graph_formats.detect_format(span)
             whole = self._whole(declared, piece_size(spans))
             graph_formats.check_entries(declared, whole.sheet)
-            sheets = (dataclasses.replace(whole.sheet, parts=[x]) for x in whole.sheet.parts)
-            pieces += (dataclasses.replace(whole, sheet=sheet) for sheet in sheets)
+            row_sets = (dataclasses.replace(whole.sheet, parts=[x]) for x in whole.sheet.parts)
+            pieces += (dataclasses.replace(whole, sheet=sheet) for sheet in row_sets)
         return pieces
 
-    def _whole(self, declared: Declaration, size: int) -> EdgePiece:
-        """How a file is to be read, as one piece."""
+    def _whole(self, declared: GraphFormat, size: int) -> EdgePiece:
+        """Decides how a file is to be read, and returns all of it as one piece."""
         name, is_matrix = declared.body.name, declared.entries is not None
         reader = dataclasses.replace(self, header=False) if is_matrix else self
         sheet = reader.sheet(declared.body, size)
@@ -130,11 +133,11 @@ class Edges(CellSource):
         is_mirrored = declared.is_symmetric and self.directed
         return dataclasses.replace(piece, is_bipartite=is_bipartite, is_mirrored=is_mirrored)
 
-    def _is_adjacency(self, declared: Declaration, sheet: Sheet) -> bool:
+    def _is_adjacency(self, declared: GraphFormat, sheet: Sheet) -> bool:
         if self.adjacency is not None:
             return self.adjacency
         rows, names = sheet.sample(), sheet.layout.names
-        if declared.is_bipartite or declared.is_symmetric or edge_columns.named_ends(names):
+        if declared.is_bipartite or declared.is_symmetric or graph_formats.endpoint_columns(names):
             return False
         if any(cell.startswith("{") for cells in rows for cell in cells[1:3]):
             return False
@@ -144,24 +147,25 @@ class Edges(CellSource):
 
     def _as_edges(self, name: str, sheet: Sheet, may_be_other: bool) -> EdgePiece:
         rows, names = sheet.sample(), sheet.layout.names
-        if may_be_other and self.adjacency is None and not edge_columns.named_ends(names):
+        if may_be_other and self.adjacency is None and not graph_formats.endpoint_columns(names):
             graph_formats.refuse_lookalikes(name, sheet)
-        *ends, weight = edge_columns.columns_of(sheet, rows)
+        *ends, weight = graph_formats.columns_of(sheet, rows)
         dicts = [" ".join(cells[weight:]) for cells in rows if "".join(cells[weight:])[:1] == "{"]
         if self.weighted and dicts and not any(map(_WEIGHT_IN_DICT.search, dicts)):
             raise InputError(
                 f"{name}: the edges have no 'weight' among their attributes, such as "
                 f"{dicts[0][:40]}; give it that name, or read the graph unweighted"
             )
-        widths = {len(_without_asides(cells)) for cells in rows}
+        widths = {len(_without_attributes(cells)) for cells in rows}
         free, widest = max(len(names), max(ends) + 1), max([len(names), max(ends) + 1, *widths])
         if self.adjacency is False:
             free = widest = 1 << 62
-        elif len(widths) > 3:  # walks, groups or neighbours, but not attributes
+        elif len(widths) > 3:  # The rows are walks, groups or neighbours, and not attributes.
             widest = free
         elif not names and sheet.layout.delimiter != " " and len(set(map(len, rows))) == 1:
             free = widest = max(widest, len(rows[0]))
-        piece = EdgePiece(sheet, (*ends, weight)[: 2 + self.weighted], free, widest)
+        columns = (*ends, weight) if self.weighted else tuple(ends)
+        piece = EdgePiece(sheet, columns, free, widest)
         self._note_columns(name, piece, rows, weight)
         return piece
 
@@ -175,21 +179,21 @@ class Edges(CellSource):
             may_be_lists = are_whole and len({cells[0] for cells in rows}) == len(rows)
             hint = "; if it is an adjacency list, pass adjacency=True" if may_be_lists else ""
             console.warn(f"{name}: only two columns are read, as the graph is not weighted{hint}")
-        elif max(piece.columns) < len(names) > len(piece.columns):
+        elif len(names) > max(*piece.columns, len(piece.columns)):
             read = ", ".join(names[at] or str(at + 1) for at in piece.columns)
             console.note(f"{name}: only the columns {read} are read")
-        elif any(len(_without_asides(x)) > max(piece.columns) + 1 for x in rows):
+        elif any(len(_without_attributes(x)) > max(piece.columns) + 1 for x in rows):
             console.note(f"{name}: only the first {max(piece.columns) + 1} columns are read")
 
     def _names_columns(self, names: list[str]) -> bool:
-        return edge_columns.named_ends(names) is not None
+        return graph_formats.endpoint_columns(names) is not None
 
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
-        return edge_columns.is_header(rows, at)
+        return graph_formats.is_header(rows, at)
 
 
-def _without_asides(row: list[str]) -> list[str]:
-    """A row's cells up to NetworkX's dict or a comment, without the empty ones at its end."""
+def _without_attributes(row: list[str]) -> list[str]:
+    """Returns a row's cells up to NetworkX's dict or a comment, less any final empty ones."""
     extra = itertools.takewhile(lambda cell: not cell.startswith(("{", "#", "%")), row[2:])
     return header_names([*row[:2], *extra])
 

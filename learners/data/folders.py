@@ -1,9 +1,12 @@
-"""Reads a folder a class, and a file an example, from disk or from inside an archive."""
+"""Reads a folder or an archive that has a subfolder for each class and a file for each example."""
 
 import glob
 import io
+import itertools
 import os
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
@@ -12,12 +15,11 @@ import xxhash
 
 from chares import InputError, refresh
 from chares.learners import console
-from chares.learners.data import archives, source, unpacking
+from chares.learners.data import source, unpacking
 from chares.learners.data.row import Row
-from chares.learners.data.span import LONGEST_LINE, undecodable
-from chares.learners.data.splits import refuse_splits
+from chares.learners.data.span import LONGEST_LINE, decoding_error
 
-_LITTER = ("Thumbs.db", "desktop.ini", "__MACOSX")
+_SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
 
 @dataclass(frozen=True)
@@ -28,17 +30,17 @@ class FolderPiece:
 
 @dataclass
 class _Listing:
-    """What is below a folder, by paths relative to it."""
+    """The contents of a folder, by paths relative to it."""
 
-    files: list[str] = field(default_factory=list)  # the examples
+    files: list[str] = field(default_factory=list)  # These are the examples.
     classes: list[str] = field(default_factory=list)
     loose: list[str] = field(default_factory=list)
     hidden: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Folders(source.PathSource, source.Source):
-    """Without `labelled`, files directly in the folder count too, and so does a lone file."""
+class Folders(source.PathSource, source.Source[FolderPiece]):
+    """Reads a folder. Unless it is `labelled`, a file outside any subfolder is an example too."""
 
     labelled: bool = True
 
@@ -63,17 +65,17 @@ class Folders(source.PathSource, source.Source):
         if root.is_dir():
             files = [(name, source.digest_of(root / name)) for name in self._files(root)]
         else:
-            files = [(str(inside), source.digest_of(source.seekable(root, spool)))]
+            files = [(str(inside), source.digest_of(source.seekable_copy(root, spool)))]
         return xxhash.xxh3_64_hexdigest(ascii([self.options(), files]).encode())
 
     def split(self, spool: Path) -> list[FolderPiece]:
+        from chares.learners.data import archives
+
         root, _ = self._locate()
-        if not (
-            self.labelled
-            or root.is_dir()
-            or archives.is_archive(lone := source.seekable(root, spool))
-        ):
-            return [FolderPiece(str(lone.parent), [lone.name])]
+        if not self.labelled and not root.is_dir():
+            lone = source.seekable_copy(root, spool)
+            if not archives.is_archive(lone):
+                return [FolderPiece(str(lone.parent), [lone.name])]
         root, names = self.unpacked(spool)
         sizes = {name: (root / name).stat().st_size for name in names}
         if not sizes:
@@ -101,11 +103,15 @@ class Folders(source.PathSource, source.Source):
         return self.path if Path(self.path).name == name else str(Path(self.path, name))
 
     def unpacked(self, spool: Path) -> tuple[Path, list[str]]:
-        """The folder, or a copy of it from its archive; and the names of its files."""
+        """Returns the folder, extracted first if it is in an archive, and its files' names."""
+        from chares.learners.data import archives
+
         root, inside = self._locate()
         if not root.is_dir():
             target = source.spooled(spool, root, inside)
-            root = archives.unpack(self._name(root), source.seekable(root, spool), inside, target)
+            root = archives.unpack(
+                self._name(root), source.seekable_copy(root, spool), inside, target
+            )
         found = self._listing(root)
         if self.labelled:
             refuse_splits(self.path, found.files)
@@ -113,7 +119,9 @@ class Folders(source.PathSource, source.Source):
         return root, found.files
 
     def names(self) -> list[str]:
-        """Of the files, without unpacking any."""
+        """Lists the files' names without extracting any of them."""
+        from chares.learners.data import archives
+
         root, inside = self._locate()
         if root.is_dir():
             return self._files(root)
@@ -128,26 +136,26 @@ class Folders(source.PathSource, source.Source):
         where, contents = self.place(piece, position), bytearray()
         try:
             with source.opened(path) as file:
-                for chunk in unpacking.chunks_of(where, file):
+                for chunk in unpacking.decompressed_chunks(where, file):
                     if len(contents) + len(chunk) > LONGEST_LINE:
                         raise InputError(
                             f"{where} is past the limit of {LONGEST_LINE >> 20} MiB for one "
                             "example; shorten or remove it"
                         )
                     contents += chunk
-            if self.errors:  # which would make text of any file
+            if self.errors:  # With an error handler, any binary file would decode.
                 unpacking.check_is_text(where, bytes(contents[: unpacking.HEAD_BYTES]))
             text = contents.decode(self.encoding or "utf-8", self.errors or "strict")
             text = text.removeprefix("\ufeff")
         except UnicodeError as error:
             unpacking.check_is_text(where, bytes(contents[: unpacking.HEAD_BYTES]))
-            raise undecodable(where, 0, error) from None
-        except unpacking.DamageError as error:
+            raise decoding_error(where, 0, error) from None
+        except unpacking.CorruptFileError as error:
             raise InputError(f"{where}: {error}") from None
         return io.StringIO(text, newline=None).read() if "\r" in text else text
 
     def _locate(self) -> tuple[Path, PurePosixPath]:
-        """The folder or the archive, and the rest of the path inside the archive."""
+        """Returns the path of the folder or archive, and the rest of the path in the archive."""
         if self.path == "-":
             return Path("/dev/stdin"), PurePosixPath()
         for path in self.candidates():
@@ -166,7 +174,7 @@ class Folders(source.PathSource, source.Source):
         return self._listing(root).files
 
     def _listing(self, root: Path) -> _Listing:
-        """Links are followed, except back to a folder on the way there."""
+        """Walks the folder. Links are followed, unless they lead back to a folder above."""
 
         def refuse(error: OSError) -> NoReturn:
             where = Path(self.path, os.path.relpath(error.filename, root))
@@ -182,7 +190,8 @@ class Folders(source.PathSource, source.Source):
             reals = {name: os.path.realpath(Path(folder, name)) for name in folders}
             folders[:] = [x for x in folders if _is_content(x) and reals[x] not in visited]
             above |= {os.path.join(folder, name): visited | {reals[name]} for name in folders}
-            found.classes += () if prefix else folders
+            if not prefix:
+                found.classes += folders
             for name in filter(_is_content, files):
                 if self.labelled and not prefix:
                     found.loose.append(name)
@@ -205,4 +214,41 @@ class Folders(source.PathSource, source.Source):
 
 
 def _is_content(name: str) -> bool:
-    return not name.startswith(".") and name not in _LITTER
+    return not name.startswith(".") and name not in _SYSTEM_FILES
+
+
+_SPLIT = re.compile(
+    r"(?<![a-z])(?:(?P<train>train(?:ing)?)|(?P<test>test(?:ing)?)"
+    r"|(?P<dev>val|valid|validation|dev|eval|holdout))(?:set)?(?![a-z])"
+)
+
+
+def refuse_splits(path: str, names: Iterable[str]) -> None:
+    """Raises if the folders at the top of `path` are splits. `names` are its files' paths in it.
+
+    A class may be called `train`, so two names must differ in the split alone. Those folders must
+    also be at least half of all, or hold a subfolder of the same name.
+    """
+    subfolders = defaultdict[str, set[str]](set)
+    for name in names:
+        top, *rest = name.split("/")
+        if rest:
+            subfolders[top].update(rest[:-1][:1])
+    splits = {
+        top: (found.lastgroup, found.string[: found.start()], found.string[found.end() :])
+        for top in sorted(subfolders)
+        if (found := _SPLIT.search(top.lower()))
+    }
+    for one, other in itertools.permutations(splits, 2):
+        (kind, *stem), (other_kind, *other_stem) = splits[one], splits[other]
+        if kind == other_kind or stem != other_stem:
+            continue
+        if subfolders[one] & subfolders[other]:
+            is_split = kind == "train" or all(each[0] != "train" for each in splits.values())
+        else:
+            is_split = kind == "train" and 2 * len(splits) >= len(subfolders)
+        if is_split:
+            raise InputError(
+                f"{path} holds the splits {one}/ and {other}/, which are not classes; name one, "
+                f"such as {path.rstrip('/')}/{one}, or rename them if they really are classes"
+            )

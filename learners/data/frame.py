@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.data.row import Row, plain_name
+from chares.learners.data.row import Row, Value, plain_name
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.fingerprints.digests import digest
@@ -35,8 +35,8 @@ class FramePiece:
     digest: str
 
 
-class Frame(Source):
-    """Every rank imports the spec, so every rank has the frame: pieces only name its rows."""
+class Frame(Source[FramePiece]):
+    """Reads a DataFrame. Every rank has it from the spec, so a piece only says which rows."""
 
     def __init__(self, frame: Any, columns: tuple[str, ...] | None) -> None:
         known = {plain_name(str(name)) for name in frame.columns}
@@ -84,6 +84,6 @@ class Frame(Source):
         return FramePiece(start, digest(_columns(self._rows(start))))
 
 
-def _columns(frame: Any) -> list[list[Any]]:
-    """Plain Python values, with None for every kind of missing one."""
+def _columns(frame: Any) -> list[list[Value]]:
+    """Returns the columns as lists of Python values, with None for every missing one."""
     return [cells.astype(object).where(cells.notna(), None).tolist() for _, cells in frame.items()]

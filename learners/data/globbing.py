@@ -10,8 +10,8 @@ from chares import InputError
 
 @dataclass(frozen=True)
 class Matches:
-    files: dict[str, Path]  # by the names that the pattern gives them, in order
-    folders: list[str]  # that the pattern matches, but does not look into
+    files: dict[str, Path]  # They are in order, under the names that the pattern gives them.
+    folders: list[str]  # The pattern matches these, but does not look into them.
 
 
 def expand(pattern: str, root: Path) -> Matches:
@@ -28,9 +28,9 @@ def expand(pattern: str, root: Path) -> Matches:
 
 
 def _check_folders(pattern: str, root: Path) -> None:
-    """Python's glob takes a folder that it may not open for an empty one."""
+    """Raises for an unreadable folder, which Python's glob would treat as empty."""
     parts = pattern.split("/")
-    for size in range(1, len(parts) + (parts[-1] == "**")):
+    for size in range(1, len(parts) + 1 if parts[-1] == "**" else len(parts)):
         is_listed = size == len(parts) or glob.escape(parts[size]) != parts[size]
         for name in glob.glob("/".join(parts[:size]) + "/", root_dir=root, recursive=True):
             if not os.access(root / name, os.X_OK | (os.R_OK if is_listed else 0)):

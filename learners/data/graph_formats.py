@@ -1,4 +1,4 @@
-"""Recognises the variants of an edge list, and the graph formats that are not one."""
+"""Detects a graph file's format and columns, and refuses the formats that are not edge lists."""
 
 import dataclasses
 import re
@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import PurePath
 
 from chares import InputError
-from chares.learners.data.cells import Sheet, is_numeral, number_in
-from chares.learners.data.layout import SAMPLE_ROWS, header_names, start_of
+from chares.learners.data import layout as layouts
+from chares.learners.data.cells import Sheet, heads_numbers, is_numeral, names_in, number_in
+from chares.learners.data.layout import SAMPLE_ROWS, Sampled, header_names, sample_text
 from chares.learners.data.span import Span
 
 _OTHER_FORMATS = {
@@ -26,18 +27,18 @@ _NUMBERS = re.compile(r"\d+([ ,]+\d+)+")
 
 
 @dataclass(frozen=True)
-class Declaration:
-    """What a file's name and first lines say of it."""
+class GraphFormat:
+    """Holds what a file's name and first lines say about its format."""
 
-    body: Span  # without Matrix Market's row of sizes
+    body: Span  # It leaves out Matrix Market's row of sizes.
     is_bipartite: bool = False
-    is_symmetric: bool = False  # an edge is listed one way, and runs both ways
+    is_symmetric: bool = False  # If so, an edge is listed once and runs both ways.
     is_adjacency: bool = False
     entries: int | None = None
 
 
-def declaration_of(span: Span) -> Declaration:
-    text = start_of(span)
+def detect_format(span: Span) -> GraphFormat:
+    text = sample_text(span)
     for pattern, name in _OTHER_FORMATS.items():
         if re.match(pattern, text.lstrip(), re.IGNORECASE):
             raise InputError(
@@ -47,12 +48,12 @@ def declaration_of(span: Span) -> Declaration:
     if matrix := _MATRIX_MARKET.match(text):
         return _matrix_market(span, is_symmetric=matrix[1].lower() != "general")
     if konect := _KONECT.match(text):
-        return Declaration(span, is_bipartite=konect[1] == "bip", is_symmetric=konect[1] == "sym")
+        return GraphFormat(span, is_bipartite=konect[1] == "bip", is_symmetric=konect[1] == "sym")
     is_named = {".adjlist", ".adj"} & set(PurePath(span.name.lower()).suffixes)
-    return Declaration(span, is_adjacency=bool(is_named or _NETWORKX_ADJACENCY.match(text)))
+    return GraphFormat(span, is_adjacency=bool(is_named or _NETWORKX_ADJACENCY.match(text)))
 
 
-def check_entries(declared: Declaration, sheet: Sheet) -> None:
+def check_entries(declared: GraphFormat, sheet: Sheet) -> None:
     if declared.entries is None:
         return
     if (found := sum(1 for _ in sheet.rows())) != declared.entries:
@@ -63,10 +64,11 @@ def check_entries(declared: Declaration, sheet: Sheet) -> None:
 
 
 def is_adjacency_list(sheet: Sheet, weighted: bool) -> bool:
-    """Whether each line holds a node and its neighbours, and not an edge and its attributes.
+    """Returns whether each line holds a node and its neighbours, and not an edge's attributes.
 
-    No node then starts two lines. Rows of one length must also list only nodes that start a line.
-    As `a b 1` is more often a weighted edge, rows of up to three cells must list each other too.
+    In an adjacency list, no node starts two lines. If the rows have one length, they must list only
+    nodes that start a line. Since `a b 1` is more often a weighted edge, rows of up to three cells
+    must also list each other.
     """
     sample = [[cells[0], *neighbours_in(sheet, cells[1:])] for cells in sheet.sample()]
     widths = set(map(len, sample))
@@ -91,7 +93,7 @@ def is_adjacency_list(sheet: Sheet, weighted: bool) -> bool:
 
 
 def neighbours_in(sheet: Sheet, cells: list[str]) -> list[str]:
-    """The cells of an adjacency list that are not empty, up to any comment."""
+    """Returns the cells of an adjacency list's row that are not empty, up to any comment."""
     if "#" in cells and "#" in sheet.layout.marks:
         cells = cells[: cells.index("#")]
     return list(filter(None, cells))
@@ -101,7 +103,7 @@ def refuse_lookalikes(name: str, sheet: Sheet) -> None:
     """Raises if the first rows, which have no header, would give edges that are not the file's."""
     rows = [header_names(cells) for cells in sheet.sample()]
     pairs = [cells for cells in rows if len(cells) > 1]
-    if 2 * sum(_is_cut(cell) for cells in pairs for cell in cells[:2]) >= len(pairs) > 0:
+    if 2 * sum(_opens_bracket(cell) for cells in pairs for cell in cells[:2]) >= len(pairs) > 0:
         raise InputError(
             f"{name} has tuples, lists or dicts where its nodes should be, such as "
             f"{sheet.layout.delimiter.join(pairs[0])[:40]!r}; write two names on each line with a "
@@ -126,7 +128,7 @@ def refuse_lookalikes(name: str, sheet: Sheet) -> None:
             )
 
 
-def _matrix_market(span: Span, is_symmetric: bool) -> Declaration:
+def _matrix_market(span: Span, is_symmetric: bool) -> GraphFormat:
     rows = ((at, line.split()) for at, line in span.lines() if not line.lstrip().startswith(b"%"))
     at, sizes = next(rows, (0, []))
     if len(sizes) != 3 or not all(each.isdigit() and len(each) < 19 for each in sizes):
@@ -135,18 +137,100 @@ def _matrix_market(span: Span, is_symmetric: bool) -> Declaration:
             "Matrix Market file starts"
         )
     height, width, entries = map(int, sizes)
-    found = Declaration(span.after(at + 1), is_symmetric=is_symmetric, entries=entries)
+    found = GraphFormat(span.after(at + 1), is_symmetric=is_symmetric, entries=entries)
     return dataclasses.replace(found, is_bipartite=height != width and not is_symmetric)
 
 
-def _is_cut(cell: str) -> bool:
-    """Whether it is the start of something in brackets, or NetworkX's dict."""
+def _opens_bracket(cell: str) -> bool:
+    """Returns whether a cell starts NetworkX's dict, or opens a bracket that it does not close."""
     return cell.startswith("{") or (cell.startswith(("(", "[")) and not {*")]"} & {*cell})
 
 
 def _is_matrix(rows: list[list[str]]) -> bool:
-    """Square, with nothing on its diagonal."""
+    """Returns whether the rows form a square matrix with zeros on its diagonal."""
     size = len(rows[0]) if rows else 0
     if size < 3 or len(rows) != min(size, SAMPLE_ROWS) or {*map(len, rows)} != {size}:
         return False
     return all(number_in(cells[at]) == 0 for at, cells in enumerate(rows))
+
+
+# A first row with one of these pairs is always a header.
+_USUAL_PAIRS = [
+    *(("source", "target"), ("src", "dst"), ("from", "to")),
+    *(("node1", "node2"), ("id1", "id2"), ("fromnodeid", "tonodeid")),
+]
+# These are a header unless the rows have such nodes. `source_id` and `node_from` count too.
+_OTHER_PAIRS = [
+    *((a, b) for a in ("source", "src") for b in ("target", "tgt", "dst", "dest", "destination")),
+    *(("from", "to"), ("origin", "destination"), ("origin", "dest"), ("start", "end")),
+    *(("head", "tail"), ("subject", "object"), ("parent", "child"), ("follower", "followee")),
+    *(("sender", "receiver"), ("sender", "recipient"), ("citing", "cited")),
+    *(("nodea", "nodeb"), ("vertex1", "vertex2"), ("user", "item")),
+]
+_AFFIXES = re.compile(r"^(node|vertex)(?=..)|(node|vertex)?(id|name)?$")
+_WEIGHTS = "weight", r".*weights?", r"w|value|strength|count|score|rating|frequency"
+
+
+def endpoint_columns(header: list[str]) -> list[int] | None:
+    """Returns the columns of the source and the target, if the header names them."""
+    names = names_in(header)
+    stems = [_AFFIXES.sub("", name) for name in names]
+    return _find_pair(names, _USUAL_PAIRS) or _find_pair(stems, _OTHER_PAIRS)
+
+
+def has_usual_names(header: list[str]) -> bool:
+    return _find_pair(names_in(header), _USUAL_PAIRS) is not None
+
+
+def is_header(rows: list[Sampled], at: int) -> bool:
+    names, *below = (row.names for row in rows[at:])
+    if not (ends := endpoint_columns(names)):
+        return heads_numbers(rows, at, 2) or (
+            _is_header_of_weights(names, below) and layouts.are_titles(rows, at)
+        )
+    if differs_from_rows_below(rows, at) or (has_usual_names(names) and not at):
+        return True
+    # Otherwise `from to` may be an edge between two words, and the rows above it more edges.
+    nodes = {cell for cells in below if cells != names for cell in cells}
+    has_number = any(is_numeral(cell) or cell.startswith("{") for cell in names)
+    if has_number or not nodes or any(names[each] in nodes for each in ends):
+        return False
+    above = {cell for row in rows[:at] for cell in row.names}
+    is_jargon = has_usual_names(names) and "from" not in names_in(names)
+    return layouts.are_titles(rows, at) or (is_jargon and not above & {*nodes, *names})
+
+
+def differs_from_rows_below(rows: list[Sampled], at: int) -> bool:
+    """Returns whether a row of words stands above numbered nodes, or above weights."""
+    names, *below = (row.names for row in rows[at:])
+    return heads_numbers(rows[at:], 0, 2) or _is_header_of_weights(names, below)
+
+
+def columns_of(sheet: Sheet, rows: list[list[str]]) -> tuple[int, int, int]:
+    """Returns the columns of the source, the target and the weight. The rows may lack the last."""
+    header, first = sheet.layout.names, sheet.first_column()
+    if _has_row_names(sheet, rows):
+        header, first = ["", *header], 1
+    source, target = endpoint_columns(header) or (first, first + 1)
+    others = [(at, x) for at, x in enumerate(names_in(header)) if at not in (source, target)]
+    named = (at for each in _WEIGHTS for at, name in others if re.fullmatch(each, name))
+    return source, target, next(named, max(source, target) + 1)
+
+
+def _find_pair(names: list[str], pairs: list[tuple[str, str]]) -> list[int] | None:
+    return next(([*map(names.index, pair)] for pair in pairs if {*pair} <= {*names}), None)
+
+
+def _is_header_of_weights(names: list[str], below: list[list[str]]) -> bool:
+    if len(names) > 2 and not names[0]:  # The first column is pandas's unnamed index.
+        names, below = names[1:], [cells[1:] for cells in below]
+    if len(names) < 3 or not all(cell[:1].isalpha() for cell in names[:3]):
+        return False
+    return bool(below) and all(len(cells) > 2 and is_numeral(cells[2]) for cells in below)
+
+
+def _has_row_names(sheet: Sheet, rows: list[list[str]]) -> bool:
+    """Returns whether each row starts with its number in quotes, as R's write.table writes it."""
+    width = len(sheet.layout.names) + 1
+    is_counted = all(len(x) == width and x[0] == str(at) for at, x in enumerate(rows, 1))
+    return width > 2 and bool(rows) and is_counted and sheet.parts[0].read(1) == b'"'

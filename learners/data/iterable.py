@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import msgpack
 import numpy as np
@@ -18,9 +18,9 @@ import chares
 from chares import refresh
 from chares.learners.data.conll import Conll
 from chares.learners.data.jsonl import JsonLines
-from chares.learners.data.row import FillerRow, as_example
+from chares.learners.data.row import Example, FillerRow, as_example
 from chares.learners.data.sentences import Sentences, SentenceSource
-from chares.learners.data.source import Source, spooled
+from chares.learners.data.source import PieceT, Source, spooled
 from chares.learners.fingerprints.digests import digest
 
 _PIECE_ITEMS, _ITEM_BYTES = 2048, 200
@@ -30,17 +30,17 @@ _PIECE_ITEMS, _ITEM_BYTES = 2048, 200
 class ItemPiece:
     start: int
     digest: str
-    path: str | None  # of the items as msgpack, if they are plain data
+    path: str | None  # If the items are plain data, this file holds them as msgpack.
 
 
-class _Record:
-    """One pass over an iterable, in pieces. Plain data waits on disk, and other objects here."""
+class _Snapshot:
+    """The items of one pass over an iterable. Plain data is kept on disk, and objects in memory."""
 
-    def __init__(self, items: Iterable[Any]) -> None:
+    def __init__(self, items: Iterable[Example]) -> None:
         self.items = items
         self.digests: list[str] = []
-        self.objects: dict[int, list[Any]] = {}
-        self.is_whole = self.is_spent = False
+        self.objects: dict[int, list[Example]] = {}
+        self.is_whole = self.is_exhausted = False
         self._ends = [0]
         # It has no name, so that nothing is left however the process ends.
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
@@ -48,8 +48,8 @@ class _Record:
 
     def fill(self) -> None:
         stream = iter(self.items)
-        self.is_spent = stream is self.items
-        settled = map(self._settled, stream)
+        self.is_exhausted = stream is self.items
+        settled = map(self._copied, stream)
         while chunk := list(itertools.islice(settled, _PIECE_ITEMS)):
             try:
                 packed = msgpack.packb(chunk, strict_types=True)
@@ -67,27 +67,27 @@ class _Record:
         start, stop = self._ends[number : number + 2]
         return os.pread(self._file.fileno(), stop - start, start)
 
-    def _settled(self, item: Any) -> Any:
-        """A generator may fill one dict or list again and again, and a `zip` can be read once."""
+    def _copied(self, item: Example) -> Example:
+        """Copies an item, since a generator may refill one dict and a `zip` is read only once."""
         if type(item) in (dict, list):
             return item.copy()
         if isinstance(item, Iterator):
-            self.is_spent = True
+            self.is_exhausted = True
             return list(item)
         return item
 
 
-# What cannot be read again, by its id, for every other part that is given the same iterable.
-_spent: weakref.WeakValueDictionary[int, _Record] = weakref.WeakValueDictionary()
+# By an iterable's id, this keeps the items that cannot be read again for other parts that use it.
+_exhausted: weakref.WeakValueDictionary[int, _Snapshot] = weakref.WeakValueDictionary()
 
 
-class Items(Source):
-    """Rank 0 spools plain data. Other objects cannot travel, so each rank takes its own from the
-    spec, and checks that they are the same."""
+class Items(Source[ItemPiece]):
+    """Reads an iterable. Rank 0 writes plain data to the spool. Other objects cannot be sent, so
+    each rank takes its own from the spec, and checks that they equal rank 0's."""
 
-    def __init__(self, items: Iterable[Any], columns: tuple[str, ...] | None) -> None:
+    def __init__(self, items: Iterable[Example], columns: tuple[str, ...] | None) -> None:
         self._items, self._columns = items, columns
-        self._record: _Record | None = None
+        self._record: _Snapshot | None = None
 
     def __str__(self) -> str:
         return f"the {type(self._items).__name__}"
@@ -110,7 +110,7 @@ class Items(Source):
             pieces.append(ItemPiece(number * _PIECE_ITEMS, each, str(path) if path else None))
         return pieces
 
-    def examples(self, piece: ItemPiece) -> Iterator[tuple[int, Any]]:
+    def examples(self, piece: ItemPiece) -> Iterator[tuple[int, Example]]:
         if piece.path:
             items = msgpack.unpackb(refresh(piece.path).read_bytes(), strict_map_key=False)
         else:
@@ -131,7 +131,7 @@ class Items(Source):
     def at(self, path: str) -> JsonLines:
         return JsonLines(path)
 
-    def _own(self, piece: ItemPiece) -> list[Any]:
+    def _own(self, piece: ItemPiece) -> list[Example]:
         number = piece.start // _PIECE_ITEMS
         for look in (self._latest, self._scan):
             if (record := look()).digests[number : number + 1] == [piece.digest]:
@@ -141,30 +141,30 @@ class Items(Source):
             "shuffling or sampling in the spec a fixed seed, or yield dicts of plain values"
         )
 
-    def _latest(self) -> _Record:
+    def _latest(self) -> _Snapshot:
         return self._record if self._record and self._record.is_whole else self._scan()
 
-    def _scan(self) -> _Record:
-        """Afresh if it can be, since a list may have changed."""
-        record = self._record = _spent.get(id(self._items)) or _Record(self._items)
-        if not record.is_spent:
+    def _scan(self) -> _Snapshot:
+        """Reads the iterable again if that is possible, since a list may have changed."""
+        record = self._record = _exhausted.get(id(self._items)) or _Snapshot(self._items)
+        if not record.is_exhausted:
             try:
                 record.fill()
             finally:
-                if record.is_spent:
-                    _spent[id(self._items)] = record
+                if record.is_exhausted:
+                    _exhausted[id(self._items)] = record
         if not record.is_whole:
             raise chares.InputError(f"{self} failed partway, and cannot be read again")
         return record
 
 
 @dataclass(frozen=True)
-class AsSentences(SentenceSource):
-    """Another source, each of whose examples is a sentence."""
+class AsSentences(SentenceSource[PieceT]):
+    """Wraps a source in which each example is a sentence."""
 
-    source: Source
+    source: Source[PieceT]
     columns: tuple[str, ...]
-    keeps_empty: bool = False  # for prediction, which answers every one
+    keeps_empty: bool = False  # Prediction answers empty sentences too.
 
     def __str__(self) -> str:
         return str(self.source)
@@ -196,12 +196,12 @@ class AsSentences(SentenceSource):
     def fingerprint(self, spool: Path) -> str:
         return digest([self.source.fingerprint(spool), self.columns])
 
-    def split(self, spool: Path) -> list[Any]:
+    def split(self, spool: Path) -> list[PieceT]:
         return self.source.split(spool)
 
-    def sentences(self, piece: Any) -> Sentences:
+    def sentences(self, piece: PieceT) -> Sentences:
         source = self.source
-        found = list((source.values if isinstance(source, JsonLines) else source.examples)(piece))
+        found = list(source.values(piece))
         sentences = Sentences.of(
             [[] if isinstance(each, FillerRow) else each for _, each in found],
             self.columns,

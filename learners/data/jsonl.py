@@ -1,16 +1,17 @@
-"""Reads JSON Lines: an object an example."""
+"""Reads JSON Lines, in which each line is an object that holds one example."""
 
 import json
 import reprlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from chares import InputError
 from chares.learners.data.row import FillerRow, Row
 from chares.learners.data.source import Source, TextSource
 from chares.learners.data.span import Span
+from chares.learners.data.store import Json
 
 # Python writes a missing number of a DataFrame as NaN.
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None if name == "NaN" else float(name))
@@ -18,7 +19,7 @@ _ADVICE = "correct the line or, if the file is one JSON array, give its items to
 
 
 @dataclass(frozen=True)
-class JsonLines(TextSource, Source):
+class JsonLines(TextSource, Source[Span]):
     keeps_blank: bool = field(default=False, kw_only=True)
 
     def for_prediction(self) -> Self:
@@ -27,7 +28,7 @@ class JsonLines(TextSource, Source):
     def split(self, spool: Path) -> list[Span]:
         return self.pieces(spool, trimmed=self.keeps_blank)
 
-    def examples(self, piece: Span) -> Iterator[tuple[int, Any]]:
+    def examples(self, piece: Span) -> Iterator[tuple[int, Row]]:
         for number, value in self.values(piece):
             if not isinstance(value, dict | FillerRow):
                 raise InputError(
@@ -36,8 +37,8 @@ class JsonLines(TextSource, Source):
                 )
             yield number, Row(value) if isinstance(value, dict) else value
 
-    def values(self, piece: Span) -> Iterator[tuple[int, Any]]:
-        """Of any kind, as a sentence may be a list."""
+    def values(self, piece: Span) -> Iterator[tuple[int, Json]]:
+        """Yields the JSON value on each line. It may be of any type, since a sentence is a list."""
         for number, line in piece.all_lines() if self.keeps_blank else piece.lines():
             try:
                 value = _DECODER.decode(line.decode()) if line.strip() else FillerRow({})

@@ -1,7 +1,7 @@
-"""Works out, once for a whole file, how its rows are written: delimiter, titles and header.
+"""Detects the layout of a delimited file: its delimiter, quoting, title rows and header.
 
-Tables, edge lists and the tests of vectors all use this. Each offers the readings that make sense
-for its kind of row, and `best_layout` tries them with every delimiter.
+Tables, edge lists and the evaluation sets of vectors all use this. Each proposes the layouts that
+make sense for its kind of row, and `best_layout` scores them under every delimiter.
 """
 
 import csv
@@ -14,18 +14,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any
+from typing import TYPE_CHECKING
 
 from chares import InputError
 from chares.learners.data.decimals import Notation, notations_of
 from chares.learners.data.row import plain_name
 from chares.learners.data.span import LONGEST_LINE, Span
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 DELIMITERS = "\t;,"
-WHOLE_LINES = "\0"  # a delimiter that no text holds
+WHOLE_LINES = "\0"  # No text holds this delimiter, so each line is one cell.
 SAMPLE_BYTES, SAMPLE_ROWS = 1 << 18, 200
 MOST_TITLE_ROWS = 10
-LONGEST_QUOTED = 1 << 25  # a row of several lines
+LONGEST_QUOTED = 1 << 25  # This limits the bytes in a row that spans several lines.
 _DECIMAL_ROWS = 2000
 _DECLARED = re.compile(rb'"?sep=([\t -~])"?[ \t;,]*(\r|\n|$)', re.IGNORECASE)
 
@@ -34,14 +37,14 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
 
 @dataclass(frozen=True)
 class Sampled:
-    """A row that is not blank, from the start of a file."""
+    """A row from the start of a file that is not blank."""
 
-    end: int  # the number of lines up to its end
+    end: int  # This many lines come before the next row.
     cells: list[str]
 
     @functools.cached_property
     def names(self) -> list[str]:
-        """The cells as a header has them: stripped, and without the empty ones at the end."""
+        """Returns the cells as a header's names: stripped, and without final empty ones."""
         return header_names(self.cells)
 
 
@@ -50,20 +53,20 @@ class Layout:
     names: list[str]
     delimiter: str
     quoted: bool = True
-    header: list[str] | None = None  # without the empty cells at its end
-    first_line: int = 0  # of the data, counted from 0
-    titles: list[str] = dataclasses.field(default_factory=list)  # the rows above the header
-    ragged: bool = False  # rows may have any number of cells, and spaces stand for any blanks
-    marks: str = ""  # the characters with which a comment may start
-    comment: str = ""  # a regular expression for the lines that are comments
+    header: list[str] | None = None  # It leaves out any empty cells at its end.
+    first_line: int = 0  # The data starts at this line, counted from 0.
+    titles: list[str] = dataclasses.field(default_factory=list)  # They stand above the header.
+    ragged: bool = False  # If so, rows may differ in length, and a space stands for any blanks.
+    marks: str = ""  # A comment may start with any of these characters.
+    comment: str = ""  # This regular expression matches the lines that are comments.
 
     def cleaned(self, text: str) -> str:
         """Empties the comments, and keeps every line in its place."""
-        if start := up_to_last(self.marks, text):
+        if start := up_to_last_mark(self.marks, text):
             text = re.sub(self.comment, "", start) + text[len(start) :]
         return text.replace("\t", " ") if self.ragged and self.delimiter == " " else text
 
-    def reader(self, lines: Iterable[str], *, strict: bool = True) -> Any:
+    def reader(self, lines: Iterable[str], *, strict: bool = True) -> "Reader":
         return csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -73,7 +76,7 @@ class Layout:
         )
 
     def rows(self, span: Span) -> Iterator[tuple[int, list[str]]]:
-        """Every row of a piece, blank or not, with the number of its first line."""
+        """Yields every row of a piece, blank or not, after the number of its first line."""
         reader, line = self.reader(io.StringIO(self.cleaned(text_of(span)))), 0
         try:
             for cells in reader:
@@ -87,13 +90,13 @@ class Layout:
             ) from None
 
     def sample(self, text: str, most: int = SAMPLE_ROWS) -> list[Sampled]:
-        """The first rows of a file that starts with `text`, from `first_line` on."""
+        """Returns the first rows, from `first_line` on, of a file that starts with `text`."""
         reader = self.reader(io.StringIO(self.cleaned(text)), strict=False)
         rows = (Sampled(reader.line_num, cells) for cells in reader if not is_blank(cells))
         return list(itertools.islice((row for row in rows if row.end > self.first_line), most))
 
     def under(self, rows: list[Sampled], at: int) -> "Layout":
-        """This layout, with one of the sampled rows as its header and those above as titles."""
+        """Returns a copy whose header is the row `at`, and whose titles are the rows above."""
         header = rows[at].names
         titles = [" ".join(row.names)[:60] for row in rows[:at]]
         return dataclasses.replace(
@@ -101,38 +104,38 @@ class Layout:
         )
 
     def notations(self, span: Span, decimal: str | None) -> list[Notation] | None:
-        """How each column writes numbers, or None where that is simply as Python does."""
+        """Returns each column's notation for numbers, or None if they all use Python's."""
         if not decimal and self.delimiter != ";":
             return None
-        rows = [self.names, *(row.cells for row in self.sample(start_of(span), _DECIMAL_ROWS))]
+        rows = [self.names, *(row.cells for row in self.sample(sample_text(span), _DECIMAL_ROWS))]
         if decimal:
             return [Notation(decimal, is_declared=True)] * max(map(len, rows))
         return notations_of([[""] * len(self.names), *rows[1:]])
 
     def skips(self, cells: list[str]) -> bool:
-        """Files joined with `cat` repeat their header."""
+        """Returns whether a row is blank or repeats the header, as after `cat` joins files."""
         header = self.header
         return is_blank(cells) or (header is not None and cells[: len(header)] == header)
 
     def fits(self, cells: list[str]) -> bool:
-        """Spreadsheets pad rows with empty cells."""
+        """Returns whether a row has the right cells. Spreadsheets pad rows with empty ones."""
         width = len(self.names)
         return self.ragged or (len(cells) >= width and is_blank(cells[width:]))
 
 
-# A way to read a file, after a score by which the best is chosen.
-Reading = tuple[tuple[float, ...], Layout]
+# A candidate is a score, of which the highest wins, and a layout.
+Candidate = tuple[tuple[float, ...], Layout]
 
 
 @dataclass(frozen=True)
 class Options:
-    """What the user said about a table. None means: work it out."""
+    """Holds the user's options for a table. An option that is None is detected from the file."""
 
     columns: tuple[str, ...] | None = None
     header: bool | None = None
     delimiter: str | None = None
     quoted: bool | None = None
-    # For prediction: the columns that may be missing, and the delimiters to expect then.
+    # In prediction, these columns may be missing, and one of these delimiters is then expected.
     optional: tuple[str, ...] = ()
     expected: str = DELIMITERS
 
@@ -156,19 +159,19 @@ def header_names(cells: list[str]) -> list[str]:
 
 
 def text_of(span: Span) -> str:
-    """With LF at the end of each line."""
+    """Returns a span's text, with LF at the end of each line."""
     text = span.checked().decode()
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def up_to_last(marks: str, text: str) -> str:
-    """The lines up to the last that holds one of the marks. Comments are mostly at the top."""
+def up_to_last_mark(marks: str, text: str) -> str:
+    """Returns the text up to the last line that has one of the marks, which is mostly early."""
     last = max(map(text.rfind, marks), default=-1)
     return "" if last < 0 else text[: text.find("\n", last) + 1 or None]
 
 
-def start_of(span: Span) -> str:
-    """The text from which a file's layout is decided."""
+def sample_text(span: Span) -> str:
+    """Returns the start of a file, from which its layout is detected."""
     return next(map(text_of, span.cut(SAMPLE_BYTES)), "")
 
 
@@ -177,7 +180,7 @@ def delimiters_by_name(name: str) -> str:
 
 
 def declared_delimiter(span: Span) -> tuple[Span, str | None]:
-    """What follows a first line such as `sep=;`, which is written for Excel, and its delimiter."""
+    """Returns the span after any first line such as Excel's `sep=;`, and that line's delimiter."""
     found = _DECLARED.match(span.read(SAMPLE_ROWS))
     return (span.after(1), found[1].decode()) if found and found[1] != b'"' else (span, None)
 
@@ -185,16 +188,16 @@ def declared_delimiter(span: Span) -> tuple[Span, str | None]:
 def best_layout(
     text: str,
     ways: Iterable[Layout],
-    readings: Callable[[Layout, list[Sampled]], Iterable[Reading]],
+    candidates: Callable[[Layout, list[Sampled]], Iterable[Candidate]],
 ) -> Layout | None:
-    """The best of the readings of `text` in each way, or the first of equals."""
+    """Samples `text` in each of the `ways`, and returns the first candidate that scores best."""
     sampled = ((way, way.sample(text)) for way in ways)
-    found = (reading for way, rows in sampled if rows for reading in readings(way, rows))
+    found = (reading for way, rows in sampled if rows for reading in candidates(way, rows))
     return max(found, key=lambda reading: reading[0], default=((), None))[1]
 
 
 def find_layout(span: Span, options: Options) -> Layout | None:
-    """The layout of a table that explains most of its first rows, or None if it has no rows."""
+    """Returns the layout that explains most of a table's first rows, or None if it has none."""
     likely = delimiters_by_name(span.name)
     ways = [
         Layout([], delimiter, quoted)
@@ -203,16 +206,16 @@ def find_layout(span: Span, options: Options) -> Layout | None:
         if quoted == options.quoted or (options.quoted is None and (quoted or delimiter == "\t"))
     ]
 
-    def readings(way: Layout, rows: list[Sampled]) -> Iterator[Reading]:
+    def candidates(way: Layout, rows: list[Sampled]) -> Iterator[Candidate]:
         for layout, matched in _table_layouts(way, rows, options):
             share = sum(layout.fits(row.cells) for row in rows) / len(rows)
             if not options.columns and len({len(row.cells) for row in rows}) == 1:
-                share = 1  # so that a header of two rows is an error, and not one column
+                share = 1  # A header of two rows is then an error, and is not read as one column.
             # Nearly any file can be read as one column, so that is the last resort.
             share *= 1 if len(layout.names) > 1 else 0.51
             yield (matched, share, way.delimiter in likely), layout
 
-    if not (layout := best_layout(start_of(span), ways, readings)):
+    if not (layout := best_layout(sample_text(span), ways, candidates)):
         return None
     repeated = [name for name, count in Counter(layout.names).items() if name and count > 1]
     if repeated:
@@ -224,8 +227,9 @@ def find_layout(span: Span, options: Options) -> Layout | None:
 
 
 def count_titles(rows: list[Sampled]) -> int:
-    """A title has far fewer cells than the table. Or it has fewer, and starts like `Date:` or
-    stands above an empty row. Any other short row may be a header that lacks a name."""
+    """Counts the title rows. A title has far fewer cells than the table. Or it has fewer, and
+    starts like `Date:` or stands above an empty row. Another short row may be a header that lacks a
+    name."""
     sizes = [len(row.names) for row in rows]
     width, titles = Counter(sizes).most_common(1)[0][0], 0
     for at, (row, below) in enumerate(itertools.pairwise(rows[:MOST_TITLE_ROWS])):
@@ -238,8 +242,8 @@ def count_titles(rows: list[Sampled]) -> int:
 
 
 def are_titles(rows: list[Sampled], header: int) -> bool:
-    """Whether the rows above a header are clearly not data: they are set off by an empty row, or
-    each starts like `Date:` or has another number of cells than the header."""
+    """Returns whether the rows above a header are clearly not data. They must be set off by an
+    empty row, or each must start like `Date:` or differ from the header in its number of cells."""
     if header and _has_gap(rows[header - 1], rows[header]):
         return True
     width = len(rows[header].names)
@@ -257,7 +261,7 @@ def _has_gap(row: Sampled, below: Sampled) -> bool:
 def _table_layouts(
     way: Layout, rows: list[Sampled], options: Options
 ) -> Iterator[tuple[Layout, bool]]:
-    """The layouts possible with one delimiter, and whether each has a header with known names."""
+    """Yields the layouts possible with one delimiter, and whether each header has known names."""
     columns, needed = list(options.columns or ()), options.needed()
     if columns and options.header is not False:
         spelling = {plain_name(name): name for name in columns}
@@ -272,7 +276,7 @@ def _table_layouts(
                 return
     if columns and not options.header:
         if way.delimiter in (options.delimiter or options.expected):
-            for names in [columns, needed][: 1 + bool(options.optional)]:
+            for names in [columns, needed] if options.optional else [columns]:
                 yield dataclasses.replace(way, names=names), False
         return
     layout = way.under(rows, count_titles(rows))
@@ -280,9 +284,9 @@ def _table_layouts(
 
 
 def _follows_data(rows: list[Sampled], header: int, options: Options) -> bool:
-    """Whether a header is that of a second file, which was joined to one that has none.
+    """Returns whether a header is that of a second file, which was joined to one that has none.
 
-    One full row above it may be a title. Prediction answers that too, as a lost row is worse.
+    One full row above it may be a title. Prediction answers that row too, as losing one is worse.
     """
     width = len(rows[header].names)
     are_full = all(len(row.names) == width for row in rows[:header])

@@ -1,18 +1,17 @@
-"""The lexicon: every feature key worth keeping, sorted, so that a key's position is its id.
+"""Builds the lexicon, which is the sorted feature keys that are kept. A key's position is its id.
 
-It is a shuffle. The range of keys is cut into partitions, each partition merges its slice of every
-block's keys, and the partitions are laid end to end. The result does not depend on the cuts.
+It is built by a distributed merge. The range of keys is cut into partitions, each partition merges
+its slice of every block's keys, and the partitions are concatenated. The result does not depend on
+where the cuts are.
 """
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares.learners.data.blocks import counted_keys
-from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.data.store import Array, map_arrays, write_arrays
 from chares.native.arrays import Ints, Longs, offsets_of
 from chares.native.lexicon import Keys, merge
 
@@ -22,7 +21,7 @@ _SAMPLES_A_PARTITION = 16
 
 
 def choose_cuts(blocks: Sequence[Path], total_keys: int) -> list[bytes]:
-    """Keys that cut the blocks' keys into partitions of about equal size."""
+    """Returns keys that cut the blocks' keys into partitions of about equal size."""
     if total_keys <= _PARTITION_KEYS:
         return []
     stride = max(_PARTITION_KEYS, total_keys // _MOST_PARTITIONS) // _SAMPLES_A_PARTITION
@@ -37,7 +36,7 @@ def choose_cuts(blocks: Sequence[Path], total_keys: int) -> list[bytes]:
 def merge_partition(
     blocks: Sequence[Path], low: bytes, high: bytes | None, least: int
 ) -> tuple[Keys, Longs]:
-    """The keys from `low` up to `high` that at least `least` examples have, and their counts."""
+    """Returns the keys from `low` up to `high` that at least `least` examples have, with counts."""
     keys, counts = _merge(blocks, low, high)
     kept = np.flatnonzero(counts >= least)
     return keys.take(kept), counts[kept]
@@ -49,24 +48,24 @@ def join(parts: Sequence[Keys]) -> Keys:
 
 
 def ids_in(lexicon: Keys, keys: Keys) -> Ints:
-    """The id of each key, or -1 for one that the lexicon lacks."""
+    """Returns the id of each key, or -1 for one that the lexicon lacks."""
     return np.maximum(lexicon.find(keys), -1).astype(np.int32)
 
 
 def places_by_count(counts: Longs) -> Ints:
-    """A place for each id, commonest first, so that the weights most in use share cache lines."""
-    octaves = np.frexp(counts)[1].astype(np.int8)  # small numbers sort in linear time
+    """Renumbers the ids, commonest first, so that the busiest weights share cache lines."""
+    octaves = np.frexp(counts)[1].astype(np.int8)  # Small integers sort in linear time.
     places = np.empty(len(counts), np.int32)
     places[np.argsort(-octaves, kind="stable")] = np.arange(len(counts))
     return places
 
 
 def write_keys(path: Path, keys: Keys, numbers: Longs | Ints) -> None:
-    """A partition's numbers are counts, and the whole lexicon's are places."""
+    """Writes keys with a number each: counts for a partition, or new ids for the lexicon."""
     write_arrays(path, {"offsets": keys.offsets, "bytes": keys.data, "numbers": numbers})
 
 
-def open_numbers(path: Path) -> NDArray[Any]:
+def open_numbers(path: Path) -> Array:
     return map_arrays(path)[0]["numbers"]
 
 

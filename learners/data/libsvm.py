@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.blocks import Block, Labelling, Labels
+from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import Indexed, as_written, indexed_block
 from chares.learners.data.row import Row
 from chares.learners.data.source import TextSource
@@ -24,8 +24,8 @@ _EXACT = 2**53  # A float holds every whole number below this.
 
 
 @dataclass(frozen=True)
-class Libsvm(TextSource, Indexed):
-    whole_classes: bool = False  # as LIBLINEAR's model file needs
+class Libsvm(TextSource, Indexed[Span]):
+    whole_classes: bool = False  # LIBLINEAR's model file needs integer classes.
     keeps_blank: bool = field(default=False, kw_only=True)
 
     def for_prediction(self) -> Self:
@@ -38,11 +38,11 @@ class Libsvm(TextSource, Indexed):
         parsed = self.parse(piece)
         rows = parsed.rows
         values = np.ones(len(rows.ids)) if rows.values is None else rows.values
-        labels = _exact_labels(parsed, piece)
+        labels, is_unlabelled = _exact_labels(parsed, piece), np.isnan(parsed.labels).tolist()
         for row, line in enumerate(parsed.lines.tolist()):
             entries = slice(rows.offsets[row], rows.offsets[row + 1])
             fields = {
-                "label": labels[row],
+                "label": None if is_unlabelled[row] else labels[row],
                 "features": dict(
                     zip(rows.ids[entries].tolist(), values[entries].tolist(), strict=True)
                 ),
@@ -62,7 +62,9 @@ class Libsvm(TextSource, Indexed):
             where = piece.place(parsed.lines[missing][0])
             raise InputError(f"{where}: the label is missing; start the line with it")
         if labelling == "classes" and self.whole_classes:
-            for row in np.flatnonzero((parsed.labels % 1 != 0) | (abs(parsed.labels) >= 2**31))[:1]:
+            is_bad = (parsed.labels % 1 != 0) | (abs(parsed.labels) >= 2**31)
+            if is_bad.any():
+                row = is_bad.argmax()
                 raise InputError(
                     f"{piece.place(parsed.lines[row])}: a class is a whole number within "
                     f"±2,147,483,647, not {parsed.labels[row]:g}; "
@@ -78,7 +80,7 @@ class Libsvm(TextSource, Indexed):
         return _with_blank_lines(parsed, piece) if self.keeps_blank else parsed
 
     def _parse(self, piece: Span) -> Parsed:
-        # Sound lines are ASCII, so the text is checked only to explain a fault.
+        # Valid lines are ASCII, so the encoding is checked only to explain an error.
         with contextlib.suppress(ParseError):
             return parse_libsvm(piece.read())
         try:
@@ -89,8 +91,8 @@ class Libsvm(TextSource, Indexed):
             ) from None
 
 
-def _exact_labels(parsed: Parsed, piece: Span) -> list[Any]:
-    """Reads again, from their digits, the labels that are too large for a float to tell apart."""
+def _exact_labels(parsed: Parsed, piece: Span) -> list[Label]:
+    """Returns the labels, parsing from their digits those that are too large for a float."""
     labels = list(map(as_written, parsed.labels.tolist()))
     large = np.flatnonzero(abs(parsed.labels) >= _EXACT)
     lines = piece.read().replace(BOM_UTF8, b"").splitlines() if len(large) else []

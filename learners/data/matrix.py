@@ -1,4 +1,4 @@
-"""Examples that a program already has as a sparse matrix, stored for the ranks to map."""
+"""A source for examples that a program holds as a sparse matrix. The ranks map it from a file."""
 
 import itertools
 from collections.abc import Iterator
@@ -18,8 +18,8 @@ _PIECE_NONZEROS = 1 << 20
 
 
 @dataclass(frozen=True)
-class Matrix(Indexed):
-    """It serves the default label and feature alone."""
+class Matrix(Indexed[tuple[int, int]]):
+    """A source for a program's sparse matrix, stored in a file. No feature function can read it."""
 
     path: str
 

@@ -22,9 +22,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from chares import InputError, refresh, temporary_directory
-from chares.learners.data.replacement import replacing_output
 from chares.learners.data.source import opened
-from chares.learners.data.store import is_stream, writing
+from chares.learners.data.store import is_stream, replacing_output, writing
 from chares.native.lexicon import Keys
 
 FORMAT_VERSION = 2

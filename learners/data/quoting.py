@@ -13,7 +13,7 @@ from chares.learners.data.span import Span
 def split_rows(
     span: Span, layout: Layout, quoted: bool | None, size: int
 ) -> tuple[Layout, list[Span]]:
-    """Returns the layout with its quoting settled, and the pieces of the rows below the header."""
+    """Decides whether quotes are quoting or text, and cuts the table's body into pieces."""
     body = span.after(layout.first_line)
     plain = dataclasses.replace(layout, quoted=False)
     if quoted is False or not any(_has_quotes(piece, layout) for piece in body.cut(size)):
@@ -24,10 +24,10 @@ def split_rows(
         # Spreadsheets quote tab-separated cells, and most other programs never do. A quote is text
         # unless quoting explains the file at least as well, without swallowing any sound row.
         as_plain = _scan(body, plain, size)
-        swallows = as_plain.sound_until == body.stop and as_plain.rows != as_quoted.rows
-        if swallows or as_plain.sound_until > as_quoted.sound_until:
+        swallows = as_plain.valid_until == body.stop and as_plain.rows != as_quoted.rows
+        if swallows or as_plain.valid_until > as_quoted.valid_until:
             return plain, list(body.cut(size))
-    # What follows a fault is not worth reading.
+    # The pieces stop at the first bad row, since the reader will raise there.
     return layout, body.cut_at(as_quoted.cuts)
 
 
@@ -41,19 +41,19 @@ def _has_quotes(piece: Span, layout: Layout) -> bool:
 class _Scan:
     cuts: list[int]
     rows: int
-    sound_until: int  # the offset of the first row with a fault, or the end
+    valid_until: int  # This is the offset of the first bad row, or of the end.
 
 
 def _scan(body: Span, layout: Layout, size: int) -> _Scan:
-    """Stops at a fault, which leaves it for the reader of that span to report."""
-    offset = sound_until = body.start
+    """Reads rows up to the first bad one, which is left for that piece's reader to report."""
+    offset = valid_until = body.start
     cuts, rows = [body.start], 0
 
     def lines() -> Iterator[str]:
         nonlocal offset
         for piece in body.cut(SAMPLE_BYTES):
             for line in piece.read().splitlines(keepends=True):
-                if offset - sound_until > LONGEST_QUOTED:
+                if offset - valid_until > LONGEST_QUOTED:
                     return
                 offset += len(line)
                 yield line.decode(errors="replace").removeprefix("\ufeff")
@@ -63,7 +63,7 @@ def _scan(body: Span, layout: Layout, size: int) -> _Scan:
             if not layout.fits(cells) and not layout.skips(cells):
                 break
             rows += bool(cells)
-            sound_until = offset
+            valid_until = offset
             if offset - cuts[-1] >= size:
                 cuts.append(offset)
-    return _Scan(sorted({*cuts, offset}), rows, sound_until)
+    return _Scan(sorted({*cuts, offset}), rows, valid_until)

@@ -1,4 +1,4 @@
-"""The example that a feature function sees."""
+"""The rows that feature functions are given, and the rules for missing values."""
 
 import functools
 import re
@@ -9,12 +9,17 @@ import numpy as np
 
 from chares.learners.data.decimals import Notation
 
+# An example is whatever the user's data holds: one of our rows, or any object of their own.
+Example = Any
+# A field's value has the type that the user gave it in a DataFrame, a dict or JSON.
+Value = Any
+
 _NEVER_MISSING = frozenset({str, int, bool, list, dict, tuple, type(None)})
 
 
 @functools.lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
-    """What `Full Text`, `full-text` and `full_text` have in common."""
+    """Normalises a name, so that `Full Text`, `full-text` and `full_text` are equal."""
     return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
@@ -23,18 +28,18 @@ class NoFieldError(AttributeError):
 
 
 class Row:
-    """Named fields, read as `row.text` or `row["text"]`, in any letter case."""
+    """An example whose fields are read as `row.text` or `row["text"]`, in any letter case."""
 
-    def __init__(self, fields: Mapping[Any, Any]) -> None:
+    def __init__(self, fields: Mapping[str, Value]) -> None:
         self.__dict__ = dict(fields)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         return self.__dict__[_field(name, tuple(self.__dict__))]
 
-    def __getitem__(self, name: Any) -> Any:
+    def __getitem__(self, name: str) -> Value:
         return self.__dict__[name] if name in self.__dict__ else self.__getattr__(str(name))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[str]:
         return iter(self.__dict__)
 
     def __repr__(self) -> str:
@@ -49,20 +54,19 @@ class DecimalRow(Row):
     def __init__(self, fields: Mapping[str, str], notations: Mapping[str, Notation]) -> None:
         self.__dict__, self._notations = dict(fields), notations
 
-
-def decimal_in(row: DecimalRow, name: str) -> float | None:
-    """Reads a cell in its column's notation. As a method, it would hide a field of its name."""
-    name = name if name in row.__dict__ else _field(name, tuple(row.__dict__))
-    return row._notations[name].number(row.__dict__[name].strip())
+    def read_decimal_cell(self, name: str) -> float | None:
+        """Parses a cell in its column's notation. The long name is unlikely to hide a field."""
+        name = name if name in self.__dict__ else _field(name, tuple(self.__dict__))
+        return self._notations[name].number(self.__dict__[name].strip())
 
 
 class FillerRow(Row):
-    """A blank line or a repeated header, which prediction answers so that later answers stay in
-    step with their rows. If the features cannot read it, it has none."""
+    """Stands for a blank line or a repeated header. Prediction answers it, so that later answers
+    stay in step with their rows. If the features cannot read it, it gets no features."""
 
 
-def is_missing(value: Any) -> bool:
-    """Whether it is None, a NaN, or one of the NA and NaT of pandas and NumPy."""
+def is_missing(value: object) -> bool:
+    """Returns whether a value is None, a NaN, or the NA or NaT of pandas or NumPy."""
     if type(value) in _NEVER_MISSING:
         return value is None
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
@@ -70,7 +74,7 @@ def is_missing(value: Any) -> bool:
     return type(value).__name__ in ("NAType", "NaTType")
 
 
-def as_example(given: Any) -> Any:
+def as_example(given: Example) -> Example:
     """Makes one row look as it does in a whole DataFrame, where a missing value is None."""
     if isinstance(given, Row):
         return given
@@ -83,8 +87,8 @@ def as_example(given: Any) -> Any:
         kind = _with_any_case(kind) if kind.__module__.startswith("pandas.") else kind
         if kind is not type(given) or any(x is not None and is_missing(x) for x in given):
             return kind._make(None if is_missing(each) else each for each in given)
-    elif hasattr(kind, "iloc") and not hasattr(kind, "columns"):  # a Series
-        if not any(isinstance(name, str) for name in given.index):  # a sequence, such as a sentence
+    elif hasattr(kind, "iloc") and not hasattr(kind, "columns"):  # It is a pandas Series.
+        if not any(isinstance(name, str) for name in given.index):  # It is a sequence, not a row.
             return given.astype(object).where(given.notna(), None)
         values = (x.item() if isinstance(x, np.number | np.bool_) else x for x in given.tolist())
         return as_example(dict(zip(given.index, values, strict=True)))
@@ -93,21 +97,21 @@ def as_example(given: Any) -> Any:
 
 @functools.lru_cache(maxsize=64)
 def _with_any_case(named_tuple: Any) -> Any:
-    """A subclass of a tuple of `itertuples`, whose fields are also read as a `Row`'s are."""
+    """Subclasses a tuple of `itertuples`, so that its fields can be read as a `Row`'s are."""
 
     class TupleRow(named_tuple):  # type: ignore[misc]
         __slots__ = ()
 
-        def __getattr__(self, name: str) -> Any:
+        def __getattr__(self, name: str) -> Value:
             return getattr(self, _field(name, self._fields))
 
-        def __getitem__(self, key: Any) -> Any:
+        def __getitem__(self, key: str | int | slice) -> Value:
             return self.__getattr__(key) if isinstance(key, str) else super().__getitem__(key)
 
     return TupleRow
 
 
-def _field(name: str, fields: tuple[Any, ...]) -> Any:
+def _field(name: str, fields: tuple[str, ...]) -> str:
     if (match := _match(name, fields)) is None:
         names = ", ".join(map(repr, fields[:20]))
         raise NoFieldError(f"the example has no field {name!r}, only {names}")
@@ -115,7 +119,7 @@ def _field(name: str, fields: tuple[Any, ...]) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _match(name: str, fields: tuple[Any, ...]) -> Any:
+def _match(name: str, fields: tuple[str, ...]) -> str | None:
     if name.startswith("__"):
         return None
     return next((each for each in fields if plain_name(str(each)) == plain_name(name)), None)

@@ -1,4 +1,4 @@
-"""Sentences, held as a column for each field of their tokens."""
+"""Holds sentences by columns, with one column for each field of their tokens."""
 
 import functools
 import itertools
@@ -7,23 +7,24 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.row import Row, as_example, is_missing, plain_name
-from chares.learners.data.source import Source
+from chares.learners.data.row import Example, Row, Value, as_example, is_missing, plain_name
+from chares.learners.data.source import PieceT, Source
 from chares.native.arrays import Ints, Longs, offsets_of
 
+T = TypeVar("T")
 LONGEST_SENTENCE = 100_000
 
 
 class Coded(NamedTuple):
-    """Token `i` has `values[codes[i]]`."""
+    """A dictionary-encoded column, in which token `i` has `values[codes[i]]`."""
 
     codes: Ints
-    values: list[Any]
+    values: list[Value]
 
     @staticmethod
     def of(cells: Sequence[Hashable]) -> "Coded":
@@ -31,7 +32,7 @@ class Coded(NamedTuple):
         codes = np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
         return Coded(codes, list(numbers))
 
-    def cells(self) -> list[Any]:
+    def cells(self) -> list[Value]:
         return list(map(self.values.__getitem__, self.codes.tolist()))
 
 
@@ -41,19 +42,18 @@ class NoColumnError(InputError, AttributeError):
 
 @dataclass(frozen=True)
 class Sentences:
-    """Sentence `s` is the tokens from `starts[s]` to `starts[s + 1]`. Documents are likewise."""
+    """Sentence `s` is the tokens from `starts[s]` to `starts[s + 1]`. In the same way, `documents`
+    gives each document's sentences."""
 
     column: Callable[[str], Coded]
     starts: Longs
     documents: Longs
-    place: Callable[[int], str]  # names a token, for messages
-    _cells: dict[str, list[Any]] = field(default_factory=dict, init=False)
+    place: Callable[[int], str]  # It describes a token's position for a message.
+    _cells: dict[str, list[Value]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        if (
-            self.size > LONGEST_SENTENCE
-            and (lengths := np.diff(self.starts)).max() > LONGEST_SENTENCE
-        ):
+        lengths = np.diff(self.starts) if self.size > LONGEST_SENTENCE else None
+        if lengths is not None and lengths.max() > LONGEST_SENTENCE:
             raise InputError(
                 f"{self.place(int(self.starts[lengths.argmax()]))}: a sentence of {lengths.max():,}"
                 f" tokens is past the limit of {LONGEST_SENTENCE:,}; a blank line ends a sentence"
@@ -61,13 +61,13 @@ class Sentences:
 
     @staticmethod
     def of(
-        sentences: Iterable[Any],
+        sentences: Iterable[Example],
         names: Sequence[str],
         place: Callable[[int], str],
         as_document: bool = False,
     ) -> "Sentences":
-        """Each is a list of words, of tuples with these `names`, of dicts or of objects; or it
-        holds a list for each column. `place` names a sentence."""
+        """Converts a program's sentences. Each is a list of words, of tuples with these `names`, of
+        dicts or of objects; or it holds a list for each column. `place` describes a sentence."""
         lists = [_tokens_of(each, names, at, place) for at, each in enumerate(sentences)]
         starts = offsets_of(list(map(len, lists)))
         documents = np.array([0, len(lists)]) if as_document else np.arange(len(lists) + 1)
@@ -76,7 +76,7 @@ class Sentences:
             number = int(starts.searchsorted(token, "right")) - 1
             return f"{place(number)}, token {token - starts[number]}"
 
-        columns = _Fields(list(itertools.chain.from_iterable(lists)), names, place_token)
+        columns = _TokenColumns(list(itertools.chain.from_iterable(lists)), names, place_token)
         return Sentences(functools.cache(columns.read), starts, documents, place_token)
 
     def __len__(self) -> int:
@@ -96,18 +96,18 @@ class Sentences:
 
         return Sentences(column, self.starts, self.documents, self.place)
 
-    def cells(self, name: str) -> list[Any]:
+    def cells(self, name: str) -> list[Value]:
         if name not in self._cells:
             self._cells[name] = self.column(name).cells()
         return self._cells[name]
 
-    def cut(self, items: list[Any]) -> list[list[Any]]:
-        """An item for each token, as a list for each sentence."""
+    def cut(self, items: list[T]) -> list[list[T]]:
+        """Groups a list that has an item for each token into a list for each sentence."""
         return [items[start:stop] for start, stop in itertools.pairwise(self.starts.tolist())]
 
     @functools.cached_property
     def tokens(self) -> list[list[list["Token"]]]:
-        """By document and by sentence."""
+        """Makes the token objects, grouped by document and then by sentence."""
         starts, documents = self.starts.tolist(), []
         for first, stop in itertools.pairwise(self.documents.tolist()):
             document: list[list[Token]] = []
@@ -123,7 +123,7 @@ class Sentences:
 
 
 class Token:
-    """What a feature of a tagger sees. Its columns are `token.form` or `token["form"]`."""
+    """A tagger's features are given this. Its columns are `token.form` or `token["form"]`."""
 
     __slots__ = "_at", "_of", "document", "position", "sentence"
 
@@ -138,7 +138,7 @@ class Token:
         self._of, self._at = of, at
         self.position, self.sentence, self.document = position, sentence, document
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Value:
         if name.startswith("__"):
             raise AttributeError(name)
         return self._of.cells(name)[self._at]
@@ -146,23 +146,23 @@ class Token:
     __getitem__ = __getattr__
 
 
-class SentenceSource(Source):
-    """Its examples are tokens, which come in sentences."""
+class SentenceSource(Source[PieceT]):
+    """A source whose examples are tokens, which come in sentences."""
 
     @abstractmethod
-    def sentences(self, piece: Any) -> Sentences: ...
+    def sentences(self, piece: PieceT) -> Sentences: ...
 
     @abstractmethod
     def names(self) -> tuple[str, ...]:
-        """The columns that the spec declares, in order, if it does."""
+        """Returns the columns that the spec declares, in order, if it declares any."""
 
-    def examples(self, piece: Any) -> Iterator[tuple[int, Any]]:
-        """Each sentence's first token."""
+    def examples(self, piece: PieceT) -> Iterator[tuple[int, Token]]:
+        """Yields the first token of each sentence."""
         sentences = self.sentences(piece)
         tokens = sentences.all_tokens()
         return ((start, tokens[start]) for start in sentences.starts[:-1].tolist())
 
-    def place(self, piece: Any, position: int) -> str:
+    def place(self, piece: PieceT, position: int) -> str:
         return self.sentences(piece).place(position)
 
 
@@ -174,14 +174,15 @@ def position_of(name: str, names: Sequence[str]) -> int:
 
 
 def _tokens_of(
-    sentence: Any, names: Sequence[str], number: int, place: Callable[[int], str]
-) -> Sequence[Any]:
+    sentence: Example, names: Sequence[str], number: int, place: Callable[[int], str]
+) -> Sequence[Example]:
     if type(sentence) is list:
         return sentence
-    if isinstance(sentence, Mapping | Row) or hasattr(sentence, "columns"):  # or a DataFrame
-        fields: Any = sentence
+    # A DataFrame has columns.
+    if isinstance(sentence, Mapping | Row) or hasattr(sentence, "columns"):
+        fields: Example = sentence
         columns = {name: _listed(fields[name]) for name in fields if _is_list(fields[name])}
-        if len(set(map(len, columns.values()))) > 1:  # the others may be lists of spans, say
+        if len(set(map(len, columns.values()))) > 1:  # Some may be other lists, such as spans.
             wanted = set(map(plain_name, names))
             columns = {x: y for x, y in columns.items() if plain_name(str(x)) in wanted} or columns
         if len(set(map(len, columns.values()))) != 1:
@@ -198,27 +199,27 @@ def _tokens_of(
     return _listed(sentence)
 
 
-def _is_list(value: Any) -> bool:
+def _is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping | Set)
 
 
-def _listed(items: Any) -> list[Any]:
-    """An array's items become Python's."""
+def _listed(items: Value) -> list[Value]:
+    """Converts a sequence to a list. An array's items become Python values."""
     return list(items.tolist() if hasattr(items, "tolist") else items)
 
 
-class _Fields:
-    """The columns of tokens that came from Python."""
+class _TokenColumns:
+    """Reads columns from tokens that a program gave as words, tuples, dicts or objects."""
 
-    def __init__(self, tokens: list[Any], names: Sequence[str], place: Callable[[int], str]):
+    def __init__(self, tokens: list[Example], names: Sequence[str], place: Callable[[int], str]):
         self._tokens, self._names, self._place = tokens, names, place
-        self._bare: str | None = None  # bare words stand for whichever column is read first
+        self._bare: str | None = None  # Bare words stand for whichever column is read first.
         self._kinds, self._are_checked = set(map(type, tokens)), False
 
     def read(self, name: str) -> Coded:
         if (kinds := self._kinds) <= {str}:
             return Coded.of(self._words(name))
-        cells: list[Any] = []
+        cells: list[Value] = []
         try:
             if kinds <= {tuple, list}:
                 at = self._position(name)
@@ -232,7 +233,7 @@ class _Fields:
             ) from None
         try:
             codes, values = Coded.of(cells)
-        except TypeError:  # as for lists
+        except TypeError:  # The cells are unhashable, as lists are.
             codes, values = np.arange(len(cells), dtype=np.int32), cells
         return Coded(codes, [None if is_missing(each) else each for each in values])
 
@@ -245,7 +246,7 @@ class _Fields:
         return position_of(name, self._names)
 
     def _check_tuples(self) -> None:
-        """They may lack the last columns, but one out of step would be read as another."""
+        """Checks that the tuples have one length, since a gap would shift the columns."""
         tuples = self._tokens
         if not self._kinds <= {tuple, list}:
             tuples = [token for token in tuples if type(token) in (tuple, list)]
@@ -269,7 +270,7 @@ class _Fields:
             )
         return self._tokens
 
-    def _field(self, token: Any, name: str) -> Any:
+    def _field(self, token: Example, name: str) -> Value:
         if isinstance(token, Mapping):
             return token[name] if name in token else Row(token)[name]
         if is_missing(token):

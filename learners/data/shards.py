@@ -1,28 +1,28 @@
-"""A shard: its share of every block's examples, with final ids, in one memory-mapped file.
+"""A shard holds its share of every block's examples, with final ids, in one memory-mapped file.
 
-A shard that was a run of blocks would inherit the input's order, and data sorted by class would
-then give each shard a different problem. So examples, or whole sentences, are dealt out instead.
-For a learner that works by columns, the features are dealt, and every shard has the labels of all
-examples.
+If a shard were a run of blocks, it would inherit the input's order, and data sorted by class would
+give each shard a different problem. So examples, or whole sentences, are dealt out like cards. For
+a learner that works by columns, the features are dealt, and every shard has all the labels.
 """
 
 import dataclasses
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares.learners.data.blocks import Block, Label, counted_keys, open_block
 from chares.learners.data.folds import shard_members
-from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.data.store import Array, map_arrays, write_arrays
 from chares.native.arrays import Floats, Ints, Longs, Rows, offsets_of, pick_runs
 from chares.native.linear import scatter_columns
 from chares.native.online.decoder import Decoder
 
-# A block's file, and that of its keys' ids.
+Scalar = TypeVar("Scalar", bound=np.generic)
+# This pairs a block's file with the file of its keys' ids in the lexicon.
 Numbered = tuple[Path, Path]
 
 
@@ -30,29 +30,30 @@ Numbered = tuple[Path, Path]
 class Shard:
     number: int
     shards: int
-    total: int  # the examples in all shards
-    by_columns: bool  # if so, row r is feature r × shards + number; past the last comes one of ones
+    total: int  # It counts the examples in all the shards.
+    # If so, row r is the feature r × shards + number, and the last feature is the bias.
+    by_columns: bool
     rows: Rows
-    labels: Ints | None  # places in the sorted labels
+    labels: Ints | None  # They are positions in the sorted labels.
     targets: Floats | None
     costs: Floats | None
-    starts: Longs | None  # of its sentences
+    starts: Longs | None  # If the rows are tokens, the sentences start at these rows.
 
     @property
     def examples(self) -> int:
         return self.total if self.by_columns else len(self.rows)
 
-    def of_units(self, of_all: NDArray[Any]) -> NDArray[Any]:
-        """Its own part of an entry for each example or sentence of the data."""
+    def of_units(self, of_all: NDArray[Scalar]) -> NDArray[Scalar]:
+        """Picks this shard's entries from an array with one for each example or sentence."""
         share = (0, 1) if self.by_columns else (self.number, self.shards)
         return of_all[shard_members(0, len(of_all), *share)]
 
-    def of_rows(self, of_all: NDArray[Any]) -> NDArray[Any]:
+    def of_rows(self, of_all: NDArray[Scalar]) -> NDArray[Scalar]:
         own = self.of_units(of_all)
         return own if self.starts is None else np.repeat(own, np.diff(self.starts))
 
     def given_tags(self, decoder: Decoder) -> "Shard":
-        """So that each token is an example by itself, which knows the true tags before it."""
+        """Returns a shard in which each token is an example that knows the true earlier tags."""
         assert self.starts is not None
         assert self.labels is not None
         return dataclasses.replace(self, rows=decoder.given(self.rows, self.starts, self.labels))
@@ -61,12 +62,12 @@ class Shard:
 def write_rows(
     path: Path, number: int, shards: int, blocks: Sequence[Numbered], labels: Sequence[Label]
 ) -> None:
-    """Only one block is in memory at a time."""
-    (total, has_values), notes, sizes = _survey(blocks), _Notes(labels), []
+    """Writes one shard of examples, with only one block in memory at a time."""
+    (total, has_values), notes, sizes = _count_examples(blocks), _ExampleArrays(labels), []
 
     def shares() -> Iterator[tuple[Block, Longs, Rows]]:
         start = 0
-        for _, block, ids in _opened(blocks):
+        for _, block, ids in _open_blocks(blocks):
             chosen = shard_members(start, start + block.units, number, shards) - start
             start += block.units
             rows = block.rows if shards == 1 else block.rows.take(rows_in(block.starts, chosen)[1])
@@ -85,7 +86,7 @@ def write_rows(
     def offsets() -> Iterator[Longs]:
         yield offsets_of(np.concatenate(sizes))
 
-    # Written in this order, so the lists are full by the time that they are read.
+    # The generators run in this order, so the lists are full by the time that they are read.
     arrays = {"ids": ids(), "values": values() if has_values else None, "offsets": offsets()}
     write_arrays(path, {**arrays, **notes.arrays}, [number, shards, total, False])
 
@@ -98,8 +99,8 @@ def write_columns(
     labels: Sequence[Label],
     features: int,
 ) -> None:
-    """One block is in memory at a time, beside this shard."""
-    total, has_values = _survey(blocks)
+    """Writes one shard of features, with only that shard and one block in memory at a time."""
+    total, has_values = _count_examples(blocks)
 
     def columns_of(ids: Ints) -> Ints:
         return np.where((ids >= 0) & (ids % shards == number), ids // shards, -1)
@@ -111,11 +112,11 @@ def write_columns(
     ones = total if features % shards == number else 0
     sizes[-1:] += ones
 
-    offsets, notes = offsets_of(sizes), _Notes(labels)
+    offsets, notes = offsets_of(sizes), _ExampleArrays(labels)
     values = np.ones(offsets[-1], np.float32) if has_values else None
     columns, ends = Rows(offsets, np.empty(offsets[-1], np.int32), values), offsets[:-1].copy()
     columns.ids[offsets[-1] - ones :] = np.arange(ones)
-    for start, block, ids in _opened(blocks):
+    for start, block, ids in _open_blocks(blocks):
         scatter_columns(columns, ends, block.rows, start, columns_of(ids))
         notes.add(block, np.arange(block.units))
     arrays = {"ids": columns.ids, "values": values, "offsets": offsets}
@@ -125,7 +126,7 @@ def write_columns(
 def open_shard(path: Path) -> Shard:
     arrays, (number, shards, total, by_columns) = map_arrays(path)
     rows = Rows(arrays["offsets"], arrays["ids"], arrays.get("values"))
-    labels, targets, costs, lengths = map(arrays.get, _Notes.NAMES)
+    labels, targets, costs, lengths = map(arrays.get, _ExampleArrays.NAMES)
     starts = None if lengths is None else offsets_of(lengths)
     return Shard(number, shards, total, by_columns, rows, labels, targets, costs, starts)
 
@@ -135,18 +136,18 @@ def open_folds(path: Path) -> NDArray[np.int16]:
 
 
 def rows_in(starts: Longs | None, units: Longs) -> tuple[Longs | None, Longs]:
-    """Of some examples or sentences: their starts once packed together, and their rows."""
+    """Selects examples or sentences. Returns their starts once concatenated, and their rows."""
     return (None, units) if starts is None else pick_runs(starts, units)
 
 
-class _Notes:
-    """Gathers what a shard holds for each example, beside its features."""
+class _ExampleArrays:
+    """Collects the arrays that a shard holds beside its features, such as the labels."""
 
     NAMES = "labels", "targets", "costs", "lengths"
 
     def __init__(self, labels: Sequence[Label]) -> None:
         self._codes = {label: code for code, label in enumerate(labels)}
-        self.arrays: dict[str, list[NDArray[Any]]] = {name: [] for name in self.NAMES}
+        self.arrays: dict[str, list[Array]] = {name: [] for name in self.NAMES}
 
     def add(self, block: Block, units: Longs) -> None:
         starts, chosen = rows_in(block.starts, units)
@@ -162,8 +163,8 @@ class _Notes:
                 parts.append(array[chosen])
 
 
-def _survey(blocks: Sequence[Numbered]) -> tuple[int, bool]:
-    """The number of examples, and whether any value is not 1."""
+def _count_examples(blocks: Sequence[Numbered]) -> tuple[int, bool]:
+    """Returns the number of examples, and whether any feature's value is not 1."""
     total, has_values = 0, False
     for block_path, _ in blocks:
         block = open_block(block_path)
@@ -172,8 +173,8 @@ def _survey(blocks: Sequence[Numbered]) -> tuple[int, bool]:
     return total, has_values
 
 
-def _opened(blocks: Sequence[Numbered]) -> Iterator[tuple[int, Block, Ints]]:
-    """Each block, after the number of its first example and before its keys' ids."""
+def _open_blocks(blocks: Sequence[Numbered]) -> Iterator[tuple[int, Block, Ints]]:
+    """Yields the number of each block's first example, the block, and its keys' ids."""
     start = 0
     for block_path, ids_path in blocks:
         block = open_block(block_path)

@@ -1,8 +1,8 @@
-"""What every reader offers, and the one way that files are found and opened.
+"""The interface that every reader implements, and the code that finds and opens files.
 
-Rank 0 decides everything about a file once, and cuts it into pieces by size alone. Any rank can
-then read any piece. Input that cannot be read at an offset (a pipe, a compressed file, another
-encoding) is first copied to the spool, as plain UTF-8.
+Rank 0 decides a file's layout once, and cuts it into pieces by size alone. Any rank can then read
+any piece. Input that cannot be read at an offset (a pipe, a compressed file, another encoding) is
+first copied as plain UTF-8 to the spool, which is the job's folder for such copies.
 """
 
 import codecs
@@ -17,80 +17,97 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import xxhash
 
 from chares import InputError, refresh, remove_tree, temporary_directory
 from chares.learners import console
 from chares.learners.data import globbing, unpacking
-from chares.learners.data.span import LINE, Span, Unit, line_ends, undecodable
+from chares.learners.data.row import Example
+from chares.learners.data.span import LINE, RecordKind, Span, decoding_error, line_ends
 from chares.learners.data.store import DRAFT, openable, read_json, replacing, write_json
+from chares.native.arrays import Longs
+
+if TYPE_CHECKING:  # Code that only passes pieces back to their source need not name their type.
+    import typing_extensions
+
+    PieceT = typing_extensions.TypeVar("PieceT", default=Any)
+else:
+    PieceT = TypeVar("PieceT")
 
 _READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
-_KEPT = ".kept"
+_CACHED = ".kept"
 _SPOOLED = re.compile(rf"[0-9a-f]{{16}}(\.kept)?|\.chares-temp-.+|{DRAFT.pattern}")
-_PACKED = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
+_COMPRESSED_SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
 # Python's other handlers only encode, or give halves of characters that UTF-8 cannot hold.
 ERROR_HANDLERS = "strict", "replace", "ignore", "backslashreplace"
 
-# For the pieces of a whole input: enough for the ranks to share, and each quick to extract.
+# An input is cut into enough pieces for the ranks to share, each of which is quick to extract.
 _PIECES, _SMALLEST_PIECE, _LARGEST_PIECE = 32, 1 << 17, 1 << 23
 
 
 class Input(ABC):
-    """What a reader returns. Making one reads nothing."""
+    """The base class of what the readers return. Creating one reads no data."""
 
     @abstractmethod
     def size(self) -> int:
-        """Roughly how many bytes there are, without reading them. 0 for a pipe."""
+        """Estimates the input's size in bytes without reading it. A pipe's size is 0."""
 
     @abstractmethod
     def fingerprint(self, spool: Path) -> str:
-        """A digest of the contents and of how they are read."""
+        """Returns a digest of the contents and of the options with which they are read."""
 
     def files(self) -> list[Path]:
-        """Every file that it reads, with globs and folders expanded. Data in memory has none."""
+        """Lists the files that are read, with globs and folders expanded."""
         return []
 
     def beside(self, folder: Path) -> Self:
-        """The same source, looking for a relative path in the spec's folder first."""
+        """Returns a copy that looks for a relative path in the spec's folder first."""
         return self
 
     def encoded(self, encoding: str | None, errors: str | None = None) -> Self:
-        """With that encoding and that handler of undecodable bytes, where they are given."""
+        """Returns a copy with that encoding and that error handler, where they are given."""
         return self
 
     def definition(self) -> str:
-        """The same in any process that declares this source. It reads no file."""
+        """Describes the input without reading a file, in the same way in every process."""
         return repr(self)
 
     def can_be_reread(self) -> bool:
-        """By a job that has been restarted. The supervisor repeats standard input."""
+        """Returns whether a restarted job can read it again. The supervisor replays stdin."""
         return True
 
 
-class Source(Input):
-    """Labelled or unlabelled examples."""
+class Source(Input, Generic[PieceT]):
+    """An input that holds examples, and that is cut into pieces for the ranks to read."""
 
     @abstractmethod
-    def split(self, spool: Path) -> list[Any]:
-        """Sendable pieces that hold every example once, in order."""
+    def split(self, spool: Path) -> list[PieceT]:
+        """Cuts the input into sendable pieces, which hold every example once and in order."""
 
     @abstractmethod
-    def examples(self, piece: Any) -> Iterator[tuple[int, Any]]:
-        """A piece's examples, each with a position that `place` can name."""
+    def examples(self, piece: PieceT) -> Iterator[tuple[int, Example]]:
+        """Yields a piece's examples, each after a position that `place` can describe."""
 
     @abstractmethod
-    def place(self, piece: Any, position: int) -> str:
-        """For messages: `train.tsv, line 812`."""
+    def place(self, piece: PieceT, position: int) -> str:
+        """Describes an example's position for a message, as in `train.tsv, line 812`."""
 
     @abstractmethod
     def at(self, path: str) -> "Source":
-        """Other data in the same format, at a path that the user just typed."""
+        """Returns a source in the same format, for a path that the user has typed."""
+
+    def values(self, piece: PieceT) -> Iterator[tuple[int, Example]]:
+        """Yields a piece's items as `examples` does, but also those that are not rows."""
+        return self.examples(piece)
+
+    def groups(self, piece: PieceT) -> Longs | None:
+        """Returns each example's group, if the format has groups that must share a fold."""
+        return None
 
     def for_prediction(self) -> "Source":
-        """The same data with an example for every row, as prediction must answer each in turn."""
+        """Returns a copy that yields an example for every row, since prediction answers each."""
         return self
 
 
@@ -124,13 +141,13 @@ class PathSource(Input):
         return dataclasses.replace(self, encoding=encoding, errors=errors)
 
     def candidates(self) -> list[Path]:
-        """Where the path may be: beside the spec, or else in the working directory."""
+        """Lists where the file may be: beside the spec, or else in the working directory."""
         path = Path(self.path).expanduser()
         places = dict.fromkeys([(self.folder or Path.cwd()) / path, path.absolute()])
         return list(map(refresh, places))
 
     def exists(self, path: Path) -> bool:
-        """Raises if a folder on the way may not be opened, as the answer is then unknown."""
+        """Returns whether a path exists. It raises if a folder on the way cannot be opened."""
         try:
             path.stat()
         except PermissionError as error:
@@ -141,13 +158,12 @@ class PathSource(Input):
 
     def not_found(self, what: str) -> InputError:
         tried = " or ".join(map(str, self.candidates()))
-        return InputError(
-            f"{self.path}: no such {what}" + f" (looked for {tried})" * (tried != self.path)
-        )
+        hint = "" if tried == self.path else f" (looked for {tried})"
+        return InputError(f"{self.path}: no such {what}{hint}")
 
     def options(self) -> str:
-        """For the fingerprint. A keyword-only field counts only when it is set, so that adding one
-        leaves caches and checkpoints valid."""
+        """Describes the options for the fingerprint. A keyword-only field counts only when it is
+        set, so that adding one leaves caches and checkpoints valid."""
         options = []
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
@@ -160,7 +176,7 @@ class PathSource(Input):
 
 @dataclass(frozen=True)
 class TextSource(PathSource):
-    """A text file, or a glob of them, each of which may be compressed or a pipe."""
+    """An input that is a text file or a glob of them. Each may be compressed, or a pipe."""
 
     def size(self) -> int:
         return sum(unpacked_size(path) for path in self.paths().values())
@@ -172,42 +188,46 @@ class TextSource(PathSource):
         return all(map(can_be_reread, self.paths().values()))
 
     def fingerprint(self, spool: Path) -> str:
-        files = [_digests(seekable(path, spool), spool) for path in self.paths().values()]
+        files = [_part_digests(seekable_copy(path, spool), spool) for path in self.paths().values()]
         return xxhash.xxh3_64_hexdigest(repr([self.options(), files]).encode())
 
     def spans(self, spool: Path) -> list[Span]:
-        """One span for each whole file."""
+        """Returns one span of plain UTF-8 for each whole file."""
         spans = []
         for name, path in self._paths_to_read().items():
-            copy = seekable(path, spool)
-            plain = _plain(name, copy, spool, self.encoding or "utf-8", self.errors or "strict")
+            copy = seekable_copy(path, spool)
+            plain = _decoded_copy(
+                name, copy, spool, self.encoding or "utf-8", self.errors or "strict"
+            )
             with opened(plain) as file:
                 unpacking.check_is_text(name, head := file.read(unpacking.HEAD_BYTES))
-            start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+            start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
             spans.append(Span(name, str(plain), start, plain.stat().st_size))
         return spans
 
-    def pieces(self, spool: Path, unit: Unit = LINE, *, trimmed: bool = False) -> list[Span]:
-        """If `trimmed`, the blank lines at the end of each file are in no piece."""
+    def pieces(self, spool: Path, unit: RecordKind = LINE, *, trimmed: bool = False) -> list[Span]:
+        """Cuts the files into pieces. If `trimmed`, it drops each file's final blank lines."""
         spans = [each.without_blank_end() if trimmed else each for each in self.spans(spool)]
         size = piece_size(spans)
         return [piece for span in spans for piece in span.cut(size, unit)]
 
     def lines(self, spool: Path) -> Iterator[tuple[Span, int, bytes]]:
-        """Those that are not blank, each with its file and the number that `Span.place` takes."""
+        """Yields each line that is not blank, after its file and its number in that file."""
         return ((span, number, line) for span in self.spans(spool) for number, line in span.lines())
 
     def whole(self, spool: Path, what: str) -> Span:
-        """Of a format whose files cannot be joined."""
+        """Returns the only file, for a format whose files cannot be concatenated."""
         span, *others = self.spans(spool)
         if others:
             raise InputError(f"{self} matches {len(others) + 1} files; name the one with {what}")
         return span
 
     def binaries(self, spool: Path) -> dict[str, Path]:
-        """Each whole file, uncompressed but not decoded."""
+        """Maps each file's name to a path where it is decompressed, but not decoded."""
         paths = self._paths_to_read().items()
-        return {name: _plain(name, seekable(path, spool), spool) for name, path in paths}
+        return {
+            name: _decoded_copy(name, seekable_copy(path, spool), spool) for name, path in paths
+        }
 
     def paths(self) -> dict[str, Path]:
         return self._matches().files
@@ -246,13 +266,13 @@ def can_be_reread(path: Path) -> bool:
 
 
 def is_pipe(path: Path) -> bool:
-    """Or a descriptor, which other ranks would not find under its name."""
+    """Returns whether a path is a pipe or a descriptor, which other ranks could not open."""
     return not path.is_file() or any(map(path.is_relative_to, ("/dev/stdin", "/dev/fd")))
 
 
 def unpacked_size(path: Path) -> int:
-    """A guess, good enough to tell a small input from a large one."""
-    return path.stat().st_size * (4 if path.suffix in _PACKED else 1)
+    """Guesses a file's decompressed size, well enough to tell a small input from a large one."""
+    return path.stat().st_size * (4 if path.suffix in _COMPRESSED_SUFFIXES else 1)
 
 
 def stamp_of(path: Path) -> tuple[int, int, int]:
@@ -288,7 +308,7 @@ def spooled(spool: Path, *identity: object) -> Path:
 
 @contextmanager
 def own_spool() -> Iterator[Path]:
-    """For reading outside a job."""
+    """Yields a temporary spool folder, for reading data outside a job."""
     with temporary_directory() as spool:
         yield spool
 
@@ -296,37 +316,37 @@ def own_spool() -> Iterator[Path]:
 def clear_spool(spool: Path, wholly: bool = False) -> None:
     """Deletes what readers have put in the spool, and nothing of the user's.
 
-    Unless `wholly`, the work on whole files stays, since a job that is often stopped must not start
-    it again.
+    Unless `wholly` is set, decompressed copies and digests of whole files stay, so that a job that
+    is often stopped need not make them again.
     """
     for each in spool.glob("*"):
         if not _SPOOLED.fullmatch(each.name) or each.is_symlink():
             continue
         if each.is_dir():
             remove_tree(each)
-        elif wholly or each.suffix != _KEPT:
+        elif wholly or each.suffix != _CACHED:
             each.unlink()
 
 
-def seekable(path: Path, spool: Path) -> Path:
+def seekable_copy(path: Path, spool: Path) -> Path:
     if not is_pipe(path):
         return path
     copy = spooled(spool, path)
-    if not copy.exists():  # a pipe can be read only once
+    if not copy.exists():  # A pipe can be read only once.
         with opened(path) as pipe, copy.open("wb") as file:
             shutil.copyfileobj(pipe, file)
     return copy
 
 
-def _kept(spool: Path, path: Path, purpose: str) -> Path:
-    return spooled(spool, path, stamp_of(path), purpose).with_suffix(_KEPT)
+def _cached_path(spool: Path, path: Path, purpose: str) -> Path:
+    return spooled(spool, path, stamp_of(path), purpose).with_suffix(_CACHED)
 
 
-def _digests(path: Path, spool: Path) -> list[str]:
-    """One for each part of the file."""
+def _part_digests(path: Path, spool: Path) -> list[str]:
+    """Returns a digest of each part of a file. A large file's are saved as they are computed."""
     if (size := path.stat().st_size) <= _DIGEST_BYTES:
         return [digest_of(path)]
-    record = _kept(spool, path, "digests")
+    record = _cached_path(spool, path, "digests")
     digests: list[str] = read_json(record) or []
     for start in range(len(digests) * _DIGEST_BYTES, size, _DIGEST_BYTES):
         digests.append(digest_of(path, start, _DIGEST_BYTES))
@@ -334,21 +354,22 @@ def _digests(path: Path, spool: Path) -> list[str]:
     return digests
 
 
-def _plain(
+def _decoded_copy(
     name: str, path: Path, spool: Path, encoding: str | None = None, errors: str = "strict"
 ) -> Path:
-    """Uncompressed and, if it is text with an `encoding`, as UTF-8."""
+    """Returns the path of the file's decompressed contents. Given an `encoding`, they are UTF-8."""
     is_utf8 = codecs.lookup(encoding or "utf-8").name in ("utf-8", "utf-8-sig")
     recode = not is_utf8 or errors != "strict"
     decoder, lines = codecs.getincrementaldecoder(encoding or "utf-8")(errors), 0
     with opened(path) as source:
-        if not recode and not unpacking.packing_of(source):
+        if not recode and not unpacking.compression_of(source):
             return path
-        if (copy := _kept(spool, path, f"plain {recode and (encoding, errors)}")).exists():
+        purpose = f"plain {(encoding, errors) if recode else False}"
+        if (copy := _cached_path(spool, path, purpose)).exists():
             return copy
         with replacing(copy) as draft, draft.open("wb") as file:
             try:
-                for chunk in unpacking.chunks_of(name, source):
+                for chunk in unpacking.decompressed_chunks(name, source):
                     if recode and not file.tell():
                         unpacking.check_is_text(name, chunk[: unpacking.HEAD_BYTES])
                         if not is_utf8 and chunk.startswith(codecs.BOM_UTF8):
@@ -360,8 +381,8 @@ def _plain(
                     lines += line_ends(plain) if encoding else 0
                 file.write(decoder.decode(b"", final=True).encode())
             except UnicodeError as error:
-                raise undecodable(name, lines, error) from None
-            except unpacking.DamageError as error:
+                raise decoding_error(name, lines, error) from None
+            except unpacking.CorruptFileError as error:
                 where = f"{name}, line {lines + 1}" if encoding else name
                 raise InputError(f"{where}: {error}") from None
     return copy

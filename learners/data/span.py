@@ -1,4 +1,4 @@
-"""A part of a text file: how it is cut, read as lines, and named in a message.
+"""A span is a range of bytes in a text file, which can be cut up and read as lines.
 
 A line ends with LF, CRLF or CR, here and in the C parsers.
 """
@@ -14,18 +14,18 @@ from typing import NamedTuple
 from chares import InputError, refresh
 
 LONGEST_LINE = 1 << 27
-_LINES_BYTES, _LOOK_BYTES = 1 << 18, 1 << 14
-_EDGE_BYTES = 64  # by which two looks overlap
+_LINES_BYTES, _SEARCH_BYTES = 1 << 18, 1 << 14
+_OVERLAP_BYTES = 64  # Consecutive reads of a search overlap by this much.
 DECODING_ADVICE = (
     'if only a few characters are broken, pass errors="replace"; if all of it is in another '
     'encoding, name that, such as encoding="cp1252" (Excel\'s CSV) or "utf-16" (its Unicode Text); '
     "a command takes --errors and --encoding"
 )
-_LATER_MARK = re.compile(rb"(?<![^\r\n])" + BOM_UTF8)
+_INNER_BOM = re.compile(rb"(?<![^\r\n])" + BOM_UTF8)
 
 
-class Unit(NamedTuple):
-    """What a cut must not go through. The next starts where a match of `edge` ends."""
+class RecordKind(NamedTuple):
+    """A kind of record, such as a line, that is never split. Each ends at a match of `edge`."""
 
     name: str
     edge: re.Pattern[bytes]
@@ -33,12 +33,12 @@ class Unit(NamedTuple):
     advice: str
 
 
-LINE = Unit("a line", re.compile(rb"\n|\r\n?"), LONGEST_LINE, "break it into shorter ones")
+LINE = RecordKind("a line", re.compile(rb"\n|\r\n?"), LONGEST_LINE, "break it into shorter ones")
 
 
 @dataclass(frozen=True)
 class Span:
-    """Bytes of a UTF-8 file, which messages call `name`."""
+    """A range of bytes in a UTF-8 file. Messages call the file `name`."""
 
     name: str
     path: str
@@ -51,15 +51,15 @@ class Span:
             return file.read(min(self.stop - self.start, most or self.stop))
 
     def checked(self) -> bytes:
-        """The bytes, once they are known to be UTF-8 text."""
+        """Returns the bytes, after checking that they are UTF-8 text."""
         data = self.read()
         if not data.isascii():
             try:
                 has_marks = "\ufeff" in data.decode()
             except UnicodeDecodeError as error:
-                raise undecodable(self.name, self._lines_before(), error) from None
+                raise decoding_error(self.name, self._lines_before(), error) from None
             # Files that were joined with `cat` keep their byte-order marks.
-            data = _LATER_MARK.sub(b"", data) if has_marks else data
+            data = _INNER_BOM.sub(b"", data) if has_marks else data
         if (zero := data.find(b"\0")) >= 0:
             raise InputError(
                 f"{self.place(line_ends(data[:zero]))}: found a zero byte; if this is text, save "
@@ -68,7 +68,7 @@ class Span:
         return data
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
-        """Those that are not blank, each with the number that `place` takes."""
+        """Yields each line that is not blank, after the number that `place` takes."""
         first = 0
         for piece in self.cut(_LINES_BYTES):
             lines = piece.checked().splitlines()
@@ -76,15 +76,15 @@ class Span:
             first += len(lines)
 
     def all_lines(self) -> Iterator[tuple[int, bytes]]:
-        """Blank ones too, each with the number that `place` takes."""
+        """Yields every line, blank or not, after the number that `place` takes."""
         pieces = (piece.checked().splitlines() for piece in self.cut(_LINES_BYTES))
         return enumerate(itertools.chain.from_iterable(pieces))
 
     def without_blank_end(self) -> "Span":
-        """Without the lines at its end that hold nothing but spaces."""
+        """Returns the span without the blank lines at its end."""
         stop = self.stop
         while stop > self.start:
-            tail = dataclasses.replace(self, start=max(self.start, stop - _LOOK_BYTES), stop=stop)
+            tail = dataclasses.replace(self, start=max(self.start, stop - _SEARCH_BYTES), stop=stop)
             stop = tail.start + len(tail.read().rstrip(b" \r\n"))
             if stop > tail.start:
                 stop = self.find(LINE.edge, stop, self.stop) or self.stop
@@ -97,11 +97,11 @@ class Span:
         return dataclasses.replace(self, start=self.start + skipped)
 
     def place(self, line: int) -> str:
-        """Names a line, counted from 0 within the span."""
+        """Describes a line for a message. Lines are counted from 0 within the span."""
         return f"{self.name}, line {self._lines_before() + line + 1}"
 
-    def cut(self, piece_bytes: int, unit: Unit = LINE) -> Iterator["Span"]:
-        """Into pieces of whole units, each of that size or a little more."""
+    def cut(self, piece_bytes: int, unit: RecordKind = LINE) -> Iterator["Span"]:
+        """Cuts the span into pieces of whole records, each of that size or a little more."""
         start = self.start
         while start < self.stop:
             least = start + piece_bytes
@@ -111,23 +111,26 @@ class Span:
                     f"{dataclasses.replace(self, start=least).place(0)}: {unit.name} is past the "
                     f"limit of {unit.longest >> 20} MiB; {unit.advice}"
                 )
-            yield Span(self.name, self.path, start, start := stop or self.stop)
+            yield Span(self.name, self.path, start, stop or self.stop)
+            start = stop or self.stop
 
     def cut_at(self, cuts: Iterable[int]) -> list["Span"]:
         return [Span(self.name, self.path, *ends) for ends in itertools.pairwise(cuts)]
 
     def find(self, pattern: re.Pattern[bytes], first: int, last: int) -> int | None:
-        """The end of the first match that starts between those offsets."""
+        """Returns the end of the first match that starts between those offsets."""
         with open(self.path, "rb") as file:
-            for at in range(first, min(last + 1, self.stop), _LOOK_BYTES):
+            for at in range(first, min(last + 1, self.stop), _SEARCH_BYTES):
                 file.seek(at)
-                found = pattern.search(file.read(min(_LOOK_BYTES + _EDGE_BYTES, self.stop - at)))
-                if found and found.start() < _LOOK_BYTES:
+                found = pattern.search(
+                    file.read(min(_SEARCH_BYTES + _OVERLAP_BYTES, self.stop - at))
+                )
+                if found and found.start() < _SEARCH_BYTES:
                     return at + found.end()
         return None
 
     def _lines_before(self) -> int:
-        """Counted only when a message needs it."""
+        """Counts the file's lines before the span. It is slow, and only messages need it."""
         count = 0
         with open(self.path, "rb") as file:
             for at in range(0, self.start, _LINES_BYTES):
@@ -139,10 +142,11 @@ class Span:
 
 
 def line_ends(data: bytes) -> int:
-    return data.count(b"\n") + (data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+    feeds = data.count(b"\n")
+    return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
 
 
-def undecodable(name: str, lines_before: int, error: UnicodeError) -> InputError:
+def decoding_error(name: str, lines_before: int, error: UnicodeError) -> InputError:
     # From Python 3.13 on, a missing byte order mark too is reported as a fault of the first byte.
     if not isinstance(error, UnicodeDecodeError) or "BOM" in error.reason:
         reason = getattr(error, "reason", error)

@@ -1,6 +1,8 @@
-"""Reads delimited text: a row an example."""
+"""Reads delimited text, in which each row is an example."""
 
+import contextlib
 import dataclasses
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -15,19 +17,18 @@ from chares.learners.data.quoting import split_rows
 from chares.learners.data.row import DecimalRow, FillerRow, Row
 from chares.learners.data.source import Source, TextSource, piece_size
 from chares.learners.data.span import Span
-from chares.learners.data.totals import without_totals
 
 
 @dataclass(frozen=True)
 class TablePiece:
     span: Span
     layout: Layout
-    notations: list[Notation] | None = None  # for each column, if there may be decimal commas
-    keeps_blank: bool = False  # and repeated headers
+    notations: list[Notation] | None = None  # Each column has one if there may be decimal commas.
+    keeps_blank: bool = False  # If so, blank lines and repeated headers yield examples too.
 
 
 @dataclass(frozen=True)
-class Table(TextSource, Source):
+class Table(TextSource, Source[TablePiece]):
     given: Options = field(default_factory=Options)
     decimal: str | None = field(default=None, kw_only=True)
 
@@ -39,7 +40,7 @@ class Table(TextSource, Source):
         return pieces
 
     def split_with_declaration(self, span: Span, size: int) -> list[TablePiece]:
-        """Obeys a first line such as `sep=;`, which is then no row."""
+        """Cuts a file into pieces, taking its delimiter from a first line such as `sep=;`."""
         body, declared = declared_delimiter(span)
         given = dataclasses.replace(self.given, delimiter=self.given.delimiter or declared)
         return self.split_file(body, given, size)
@@ -52,7 +53,7 @@ class Table(TextSource, Source):
             # The first cell mostly shows that a row is neither blank nor the header.
             if (cells and cells[0].strip() and cells[0] != first_name) or not layout.skips(cells):
                 if len(cells) != len(names) and not layout.fits(cells):
-                    raise self._misfit(piece, line, cells)
+                    raise self._row_error(piece, line, cells)
                 fields = dict(zip(names, cells, strict=False))
                 yield line, DecimalRow(fields, notations) if notations else Row(fields)
             elif piece.keeps_blank:
@@ -72,7 +73,7 @@ class Table(TextSource, Source):
             parts = without_totals(layout, parts, notations or [])
         return [TablePiece(part, layout, notations) for part in parts]
 
-    def _misfit(self, piece: TablePiece, line: int, cells: list[str]) -> InputError:
+    def _row_error(self, piece: TablePiece, line: int, cells: list[str]) -> InputError:
         names = piece.layout.names
         return InputError(
             f"{self.place(piece, line)}: expected {count(len(names), 'column')} "
@@ -99,3 +100,42 @@ def note_repeated_headers(layout: Layout, parts: list[Span]) -> None:
             copies += len(pattern.findall(b"\n%s\n" % data.replace(b"\r", b"\n")))
     if copies:
         console.note(f"{parts[0].name}: skipped {count(copies, 'repeated header')}")
+
+
+_TOTAL = re.compile(
+    rb'[\r\n]([\t,; ]*"?(grand )?(totals?|sum):?"?[\t,;][^\r\n]*)[\s,;]*\Z', re.IGNORECASE
+)
+_LONGEST_ROW = 1 << 12
+
+
+def without_totals(layout: Layout, parts: list[Span], notations: list[Notation]) -> list[Span]:
+    """Leaves out a last row that starts with `Total` or `Sum`, if it holds a column's sum."""
+    if not parts:
+        return parts
+    start = max(parts[0].start, parts[-1].stop - _LONGEST_ROW)
+    if not (found := _TOTAL.search(dataclasses.replace(parts[-1], start=start).read())):
+        return parts
+    stop = start + found.start(1)
+    above = [dataclasses.replace(x, stop=min(x.stop, stop)) for x in parts if x.start < stop]
+    last = dataclasses.replace(parts[-1], start=stop)
+    try:
+        totals = dict(_numbers(next(layout.rows(last))[1], notations))
+        sums, rows = dict.fromkeys(totals, 0.0), 0
+        for _, cells in (row for part in above for row in layout.rows(part)):
+            rows += bool(cells)
+            for column, number in _numbers(cells, notations):
+                sums[column] = sums.get(column, 0) + number
+    except InputError:  # The reader of that piece raises it again.
+        return parts
+    has_sum = any(x and math.isclose(x, sums[at], rel_tol=1e-4) for at, x in totals.items())
+    if rows < 2 or not has_sum:
+        return parts
+    console.note(f"{last.place(0)}: skipped a row of totals")
+    return above
+
+
+def _numbers(cells: list[str], notations: list[Notation]) -> Iterator[tuple[int, float]]:
+    for column, cell in enumerate(cells):
+        with contextlib.suppress(ValueError):
+            found = notations[column].number(cell.strip()) if column < len(notations) else None
+            yield column, float(cell) if found is None else found

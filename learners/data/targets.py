@@ -1,4 +1,4 @@
-"""The defaults of regression that depend on the size of its targets."""
+"""Chooses the defaults of regression that depend on the scale of its targets."""
 
 import math
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class Scaling:
 @dataclass(frozen=True)
 class Targets:
     mean: float = 0.0
-    spread: float = 1.0  # the standard deviation
+    spread: float = 1.0  # This is the standard deviation.
 
     @staticmethod
     def of(found: Magnitudes, examples: int) -> "Targets":
@@ -36,12 +36,16 @@ class Targets:
 
     @property
     def epsilon(self) -> float:
-        """The error to ignore: LIBLINEAR's 0.1, unless that would swallow much of the spread."""
+        """Returns SVR's epsilon, which is LIBLINEAR's 0.1 unless that is large for the spread."""
         return 0.1 if self.spread >= 0.5 else 0.0
 
     def scaling(self, centres: bool, scales: bool) -> Scaling:
-        """An intercept is penalised or learned step by step, so it falls short of a distant mean.
-        Where C limits each weight or step, a learner `scales` a spread that is far from 1."""
+        """Decides how to standardise the targets.
+
+        They are centred if their mean is far from 0, since an intercept that is penalised or
+        learned in steps would fall short. If C limits each weight or step, the learner `scales`
+        them too.
+        """
         scales = scales and self.spread > 0 and not 0.1 <= self.spread <= 10
         offset = self.mean if centres and (scales or abs(self.mean) > 5 * self.spread) else 0.0
         return Scaling(offset, self.spread if scales else 1.0)

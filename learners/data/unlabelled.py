@@ -19,33 +19,33 @@ from chares.learners.data.row import Row, plain_name
 from chares.learners.data.span import Span
 from chares.learners.data.table import Table, TablePiece, note_titles
 
-_ENOUGH_ROWS = 3  # for a likeness among them to be more than chance
+_ENOUGH_ROWS = 3  # With this many rows, a pattern among them is unlikely to be chance.
 
 
-class Expectations(Protocol):
-    """What the trained model knows of the rows that it answers."""
+class ModelInfo(Protocol):
+    """Tells the reader what the trained model knows about the rows that it answers."""
 
     def has_label(self, row: Row) -> bool:
-        """Whether the row holds a label that the model could give."""
+        """Returns whether the row holds a label that the model could predict."""
 
     def only_field(self) -> str | None:
-        """The name of the field that the features read, if they read just one."""
+        """Returns the name of the field that the features read, if they read only one."""
 
 
 @dataclass(frozen=True)
 class UnlabelledTable(Table):
-    model: Expectations = field(kw_only=True, repr=False)
-    has_header: bool | None = field(default=None, kw_only=True)  # said of this very input
+    model: ModelInfo = field(kw_only=True, repr=False)
+    has_header: bool | None = field(default=None, kw_only=True)  # The user said so of this input.
 
     @staticmethod
     def like(
         table: Table,
         path: str,
         optional: tuple[str, ...],
-        model: Expectations,
+        model: ModelInfo,
         has_header: bool | None,
     ) -> "UnlabelledTable":
-        """Without a header, a delimiter goes by the file's name, or else by that of `table`."""
+        """Makes a reader like the training `table`. File names suggest the expected delimiter."""
         given = dataclasses.replace(
             table.given,
             optional=optional,
@@ -63,7 +63,7 @@ class UnlabelledTable(Table):
         )
 
     def split_with_declaration(self, span: Span, size: int) -> list[TablePiece]:
-        """Among plain lines, a first one that reads `sep=;` is an example like the others."""
+        """Cuts a file into pieces. Among plain lines, a first `sep=;` is just an example."""
         pieces = super().split_with_declaration(span, size)
         are_plain = pieces and pieces[0].layout.delimiter == WHOLE_LINES
         if are_plain and not pieces[0].layout.header and layouts.declared_delimiter(span)[1]:
@@ -87,7 +87,7 @@ class UnlabelledTable(Table):
         return [TablePiece(part, layout, notations, keeps_blank=True) for part in parts]
 
     def _with_needed_field(self, span: Span, given: Options, found: Layout) -> Layout:
-        """For a spec that names no columns: plain lines, unless a header has what is needed."""
+        """Chooses between a table and plain lines, for a spec that names no columns."""
         if not (name := self.model.only_field()):
             return found
         if len(found.names) > 1 and plain_name(name) in map(plain_name, found.names):
@@ -95,17 +95,19 @@ class UnlabelledTable(Table):
         lines = self._as_lines(span, dataclasses.replace(given, columns=(name,)))
         if lines.header:
             return lines
-        is_steady = self._steady_width(found.delimiter, layouts.start_of(span))
-        return found if is_steady or _is_named_as_table(self.path) else lines
+        is_constant = self._constant_width(found.delimiter, layouts.sample_text(span))
+        return found if is_constant or _is_named_as_table(self.path) else lines
 
     def _as_table(self, span: Span, given: Options) -> Layout | None:
-        """The layout of several columns, if the first rows bear one out."""
-        text = layouts.start_of(span)
+        """Returns a layout of several columns, if the first rows support one."""
+        text = layouts.sample_text(span)
         layout = layouts.find_layout(span, dataclasses.replace(given, expected=DELIMITERS))
-        if layout and len(layout.names) > 1 and self._is_borne_out(layout, text, given):
+        if layout and len(layout.names) > 1 and self._is_supported(layout, text, given):
             return layout
-        for delimiter in (given.delimiter or given.expected) if given.optional else "":
-            if width := self._steady_width(delimiter, text):
+        if not given.optional:
+            return None
+        for delimiter in given.delimiter or given.expected:
+            if width := self._constant_width(delimiter, text):
                 raise InputError(
                     f"{span.name}: every line has {width} cells between {delimiter!r}, but they "
                     f"are not the spec's columns ({', '.join(given.columns or ())}) with known "
@@ -114,7 +116,7 @@ class UnlabelledTable(Table):
                 )
         return None
 
-    def _is_borne_out(self, layout: Layout, text: str, given: Options) -> bool:
+    def _is_supported(self, layout: Layout, text: str, given: Options) -> bool:
         rows = [row.cells for row in layout.sample(text)]
         fitting = [cells for cells in rows if layout.fits(cells)]
         is_declared = layout.delimiter == "\t" or _is_named_as_table(self.path)
@@ -123,8 +125,8 @@ class UnlabelledTable(Table):
             names_label = given.optional and {*map(plain_name, given.optional)} <= header
             if names_label or self.has_header or (is_declared and 2 * len(fitting) >= len(rows)):
                 return True
-            is_steady = 0 < len(fitting) == len(rows) and not layout.titles
-            return is_steady and not _is_prose(text, layout.delimiter)
+            is_constant = 0 < len(fitting) == len(rows) and not layout.titles
+            return is_constant and not _is_prose(text, layout.delimiter)
         fields = (dict(zip(layout.names, cells, strict=False)) for cells in fitting)
         labelled = sum(self.model.has_label(Row(each)) for each in fields)
         if 2 * labelled > len(rows):
@@ -137,17 +139,17 @@ class UnlabelledTable(Table):
         is_likely = is_declared and is_expected and not _is_prose(text, layout.delimiter)
         return is_likely and 2 * len(fitting) > len(rows)
 
-    def _steady_width(self, delimiter: str, text: str) -> int | None:
-        """The number of cells, if every row has as many, and that is unlikely of plain lines."""
+    def _constant_width(self, delimiter: str, text: str) -> int | None:
+        """Returns the number of cells, if all rows have that many and do not look like prose."""
         widths = [len(row.cells) for row in Layout([], delimiter, delimiter != "\t").sample(text)]
         is_enough = delimiter == "\t" or len(widths) >= _ENOUGH_ROWS
-        is_steady = len(set(widths)) == 1 and widths[0] > 1
-        is_table = is_enough and is_steady and not _is_prose(text, delimiter)
+        is_constant = len(set(widths)) == 1 and widths[0] > 1
+        is_table = is_enough and is_constant and not _is_prose(text, delimiter)
         return widths[0] if is_table else None
 
     def _as_lines(self, span: Span, given: Options) -> Layout:
-        """One column, whose cells may be quoted only under a header or a table's file name."""
-        text, [name] = layouts.start_of(span), given.needed()
+        """Returns a layout of one column. It is quoted only under a header or a table's name."""
+        text, [name] = layouts.sample_text(span), given.needed()
         layout, is_named = Layout([name], WHOLE_LINES, quoted=False), _is_named_as_table(self.path)
         rows = layout.sample(text)
         first = rows[0].cells[0].strip('" \t;,') if rows else ""
@@ -159,7 +161,7 @@ class UnlabelledTable(Table):
         if layout.header or is_named:
             for delimiter in given.delimiter or given.expected:
                 column = dataclasses.replace(layout, delimiter=delimiter, quoted=True)
-                if _explains(column, span):
+                if _fits_every_row(column, span):
                     return column
         return layout
 
@@ -169,15 +171,15 @@ def _is_named_as_table(path: str) -> bool:
 
 
 def _is_prose(text: str, delimiter: str) -> bool:
-    """Whether a space mostly follows a line's first comma or semicolon. Programs write none."""
+    """Returns whether a space usually follows the delimiter, as in prose and not in CSV."""
     if delimiter not in ",;":
         return False
     after = re.findall(rf'^[^"\n{delimiter}]*{delimiter}(.?)', text, re.MULTILINE)
     return 2 * after.count(" ") >= len(after) > 0
 
 
-def _explains(layout: Layout, span: Span) -> bool:
-    """Whether every row of the file fits, with its quotes in order."""
+def _fits_every_row(layout: Layout, span: Span) -> bool:
+    """Returns whether every row of the file fits the layout, and its quotes are balanced."""
     settled, parts = split_rows(span, layout, None, layouts.SAMPLE_BYTES)
     try:
         rows = (cells for part in parts for _, cells in settled.rows(part))

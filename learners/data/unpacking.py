@@ -1,4 +1,4 @@
-"""What a file's first bytes say that it is, and its contents if it is compressed."""
+"""Recognises a file's type from its first bytes, and decompresses it if it is compressed."""
 
 import io
 import re
@@ -10,13 +10,13 @@ from chares import InputError
 HEAD_BYTES = 512
 _READ_BYTES = 1 << 20
 # Text shrinks about tenfold, so only a file that was made to fill a disk comes near this.
-_MOST_GROWTH, _ALWAYS_UNPACKED = 1000, 1 << 28
+_MOST_RATIO, _ALWAYS_UNPACKED = 1000, 1 << 28
 
-_PACKINGS: dict[Literal["gz", "bz2", "xz", "zst"], bytes] = {
+_COMPRESSIONS: dict[Literal["gz", "bz2", "xz", "zst"], bytes] = {
     "gz": rb"\x1f\x8b",
     "bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
     "xz": rb"\xfd7zXZ",
-    "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd starts with a skippable frame
+    "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd writes a skippable frame.
 }
 _NOT_TEXT = {
     rb"PK\x03\x04.*(Content_Types|_rels/|docProps/|xl/|opendocument)|\xd0\xcf\x11\xe0": (
@@ -41,8 +41,8 @@ _NOT_TEXT = {
 }
 
 
-class DamageError(Exception):
-    """The caller knows how far it has got, and so names the place."""
+class CorruptFileError(Exception):
+    """A compressed file is cut off or corrupt. The caller adds the line that it had reached."""
 
 
 def check_is_text(name: str, head: bytes) -> None:
@@ -51,39 +51,39 @@ def check_is_text(name: str, head: bytes) -> None:
             raise InputError(f"{name} is not text, but {reason}")
 
 
-def packing_of(file: io.BufferedReader) -> Literal["gz", "bz2", "xz", "zst"] | None:
-    """Not by its name: a browser may uncompress a download and leave that as it was."""
+def compression_of(file: io.BufferedReader) -> Literal["gz", "bz2", "xz", "zst"] | None:
+    """Detects compression from the contents, since a browser may decompress without renaming."""
     head = file.peek(HEAD_BYTES)
-    return next((name for name, magic in _PACKINGS.items() if re.match(magic, head)), None)
+    return next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, head)), None)
 
 
-def uncompressed(file: io.BufferedReader) -> IO[bytes]:
+def decompressed(file: io.BufferedReader) -> IO[bytes]:
     from xopen import xopen
 
-    packing = packing_of(file)
+    packing = compression_of(file)
     return xopen(file, "rb", format=packing, threads=0) if packing else file
 
 
-def chunks_of(name: str, file: io.BufferedReader) -> Iterator[bytes]:
-    """The contents, uncompressed."""
+def decompressed_chunks(name: str, file: io.BufferedReader) -> Iterator[bytes]:
+    """Yields a file's decompressed contents in chunks."""
     size = 0
-    with uncompressed(file) as source:
+    with decompressed(file) as source:
         while True:
             try:
                 chunk = source.read1(_READ_BYTES)  # type: ignore[attr-defined]
-            except Exception as error:  # each compression library has errors of its own
-                raise DamageError(
+            except Exception as error:  # Each compression library has its own errors.
+                raise CorruptFileError(
                     f"the file is cut off or damaged ({error}); copy or compress it again"
                 ) from None
             if not chunk:
                 return
-            check_growth(name, file.tell(), size := size + len(chunk))
+            check_compression_ratio(name, file.tell(), size := size + len(chunk))
             yield chunk
 
 
-def check_growth(name: str, packed: int, unpacked: int) -> None:
-    if unpacked > max(_ALWAYS_UNPACKED, _MOST_GROWTH * packed):
+def check_compression_ratio(name: str, packed: int, unpacked: int) -> None:
+    if unpacked > max(_ALWAYS_UNPACKED, _MOST_RATIO * packed):
         raise InputError(
-            f"{name} unpacks to over {_MOST_GROWTH:,} times its size, which is past the limit; "
+            f"{name} unpacks to over {_MOST_RATIO:,} times its size, which is past the limit; "
             "if you trust it, unpack it yourself"
         )

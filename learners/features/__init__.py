@@ -1,1 +1,1 @@
-"""Features: the functions from an example to named values, and how they are run over data."""
+"""Features are functions from an example to named values. This package runs them over data."""

@@ -1,12 +1,12 @@
-"""Features that give every example the same count of numbers, and so need no Python for each."""
+"""Features that give every example the same number of values, and are computed in batches."""
 
 import functools
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from chares.learners.data.row import Example
 from chares.learners.features.feature import Feature, Found
 from chares.learners.features.values import UnusableError
 from chares.native.arrays import Floats, Rows, offsets_of
@@ -17,27 +17,29 @@ class Vector(Feature):
     is_real = True
 
     @abstractmethod
-    def rows(self, examples: Sequence[Any]) -> Floats: ...
+    def rows(self, examples: Sequence[Example]) -> Floats: ...
 
-    def __call__(self, example: Any) -> Floats:
-        row: Floats = self._checked([example])[0]
+    def __call__(self, example: Example) -> Floats:
+        row: Floats = self.finite_rows([example])[0]
         return row
 
     def converted(self, result: Floats) -> Found:
         return _names(len(result)), result.tolist()
 
-    def batch(self, examples: Sequence[Any]) -> list[Found]:
-        return list(map(self.converted, self._checked(examples)))
+    def batch(self, examples: Sequence[Example]) -> list[Found]:
+        return list(map(self.converted, self.finite_rows(examples)))
 
-    def _checked(self, examples: Sequence[Any]) -> Floats:
+    def finite_rows(self, examples: Sequence[Example]) -> Floats:
         if not np.isfinite(rows := self.rows(examples)).all():
             raise UnusableError("a number that is not finite")
         return rows
 
 
-def side_by_side(features: Mapping[str, Vector], examples: Sequence[Any]) -> tuple[Keys, Rows]:
-    """What extraction would make of them."""
-    tables = {name: features[name]._checked(examples) for name in sorted(features)}
+def concatenate_vectors(
+    features: Mapping[str, Vector], examples: Sequence[Example]
+) -> tuple[Keys, Rows]:
+    """Concatenates the features' vectors into the keys and rows that extraction would give."""
+    tables = {name: features[name].finite_rows(examples) for name in sorted(features)}
     keys = [f"{x}\0{y}".encode() for x, table in tables.items() for y in _names(table.shape[1])]
     joined = np.hstack(list(tables.values()))
     is_used = joined != 0
@@ -47,5 +49,5 @@ def side_by_side(features: Mapping[str, Vector], examples: Sequence[Any]) -> tup
 
 @functools.lru_cache(maxsize=16)
 def _names(count: int) -> list[str]:
-    """Padded with zeros, they sort as numbers do."""
+    """Names a vector's entries by their positions, padded so that they sort as numbers."""
     return [f"{at:08}" for at in range(count)]

@@ -5,16 +5,14 @@ import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any
 
 import numpy as np
 
 from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import INDICES, Indexed
-from chares.learners.data.libsvm import Libsvm
-from chares.learners.data.row import FillerRow
-from chares.learners.data.source import Source
-from chares.learners.features.dense import Vector, side_by_side
+from chares.learners.data.row import Example, FillerRow
+from chares.learners.data.source import PieceT, Source
+from chares.learners.features.dense import Vector, concatenate_vectors
 from chares.learners.features.feature import Column, Feature, FeatureError, Function, Memo
 from chares.learners.features.upstream import Extraction
 from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
@@ -24,8 +22,8 @@ _BATCH = 2048
 
 
 def extract_piece(
-    source: Source,
-    piece: Any,
+    source: Source[PieceT],
+    piece: PieceT,
     features: Mapping[str, Feature],
     label: Feature,
     labelling: Labelling,
@@ -38,26 +36,25 @@ def extract_piece(
     block = extract(
         examples, features, wanted, lambda at: source.place(piece, at), labelling, current
     )
-    if isinstance(source, Libsvm):
-        return dataclasses.replace(block, groups=source.groups(piece))
-    return block
+    return dataclasses.replace(block, groups=source.groups(piece))
 
 
 def extract(
-    examples: Iterable[tuple[int, Any]],
+    examples: Iterable[tuple[int, Example]],
     features: Mapping[str, Feature],
     label: Feature | None,
     place: Callable[[int], str],
     labelling: Labelling = "classes",
     current: Extraction | None = None,
 ) -> Block:
-    """A discrete value is 1 however often an example has it; real values of one name add up."""
+    """Builds a block from examples. A discrete value counts as 1 however often an example has it,
+    and real values of one name add up."""
     vectors = {name: each for name, each in features.items() if isinstance(each, Vector)}
     if vectors and len(vectors) == len(features):
         examples = list(examples)
         labelled = extract(examples, {}, label, place, labelling)
-        with contextlib.suppress(Exception):  # it will fail again, where it can name the example
-            keys, rows = side_by_side(vectors, [example for _, example in examples])
+        with contextlib.suppress(Exception):  # It will fail again below, with the example's place.
+            keys, rows = concatenate_vectors(vectors, [example for _, example in examples])
             return dataclasses.replace(labelled, keys=keys, rows=rows)
     # Ids are given in order of appearance, which a dict does at C speed, and sorted afterwards.
     next_id = itertools.count().__next__
@@ -103,10 +100,12 @@ def extract(
 
 
 def _with_memos(
-    examples: Iterable[tuple[int, Any]], features: Iterable[Feature], current: Extraction | None
-) -> Iterator[tuple[int, Any, Memo]]:
-    """Each memo starts with what the features that work in batches give. To keep `current` up to
-    date, the user's functions run on one example at a time."""
+    examples: Iterable[tuple[int, Example]], features: Iterable[Feature], current: Extraction | None
+) -> Iterator[tuple[int, Example, Memo]]:
+    """Yields each example with a memo that holds the results of the features that run in batches.
+
+    If `current` is given, the user's functions run on one example at a time, to keep it up to date.
+    """
     within = dict.fromkeys(x for each in features for x in each.within())
     inner = [each for each in within if not (current and isinstance(each, Function))]
     stream, current = iter(examples), current or Extraction()
@@ -126,7 +125,7 @@ def _with_memos(
 
 
 def _sort_keys(tables: Mapping[str, Mapping[str, int]]) -> tuple[Keys, Ints]:
-    """The keys in byte order, and each id's place among them. UTF-8 sorts as code points do."""
+    """Returns the keys in byte order, and each id's rank. UTF-8 sorts as code points do."""
     keys: list[bytes] = []
     ids: list[int] = []
     for name in sorted(tables):
@@ -139,7 +138,7 @@ def _sort_keys(tables: Mapping[str, Mapping[str, int]]) -> tuple[Keys, Ints]:
 
 
 def _cells(ends: list[int], ids: Ints) -> Longs:
-    """Row and id in one number, so that one sort puts every row in order."""
+    """Packs each entry's row and id into one number, so that one sort orders every row."""
     return np.repeat(np.arange(len(ends) - 1) << 32, np.diff(ends)) | ids
 
 

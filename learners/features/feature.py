@@ -1,4 +1,4 @@
-"""Features: functions from an example to named values, and the ways to combine them."""
+"""Defines features, which map an example to named values, and the ways to combine them."""
 
 import functools
 import itertools
@@ -8,22 +8,27 @@ import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, overload
+from types import EllipsisType
+from typing import Literal, TypeVar, overload
 
 from chares import InputError
+from chares.learners.data.blocks import Label
 from chares.learners.data.decimals import NotationError
-from chares.learners.data.row import DecimalRow, NoFieldError, Row, decimal_in, is_missing
+from chares.learners.data.row import DecimalRow, Example, NoFieldError, Row, Value, is_missing
 from chares.learners.data.source import TextSource
 from chares.learners.features import values as convert
 from chares.learners.features.values import JOINER
 from chares.learners.fingerprints import packages
+from chares.learners.fingerprints.digests import Declared
 
-# The names that a feature gives one example, and their values unless it is discrete.
+T = TypeVar("T")
+# A feature gives one example a list of names and, unless it is discrete, a value for each.
 Found = tuple[list[str], list[float] | None]
-# What each feature gave the current example, so that one used in several places runs once.
+# A memo holds each feature's result for the current example, so that a shared feature runs once.
 Memo = dict["Feature", Found]
 Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Over = Literal["sentence", "document"] | None
+UserFunction = Callable[[Example], Value]
 
 
 class FeatureError(InputError):
@@ -36,71 +41,68 @@ class BrokenFeatureError(FeatureError):
     exit_status = 1
 
 
-class Feature(ABC):
+class Feature(Declared, ABC):
     name: str
     is_real = False
     needs_sentences = False
-    files: tuple[TextSource, ...] = ()  # that its code reads
+    files: tuple[TextSource, ...] = ()
 
     @abstractmethod
-    def __call__(self, example: Any) -> Any:
-        """What the feature's function returns, so that one feature can call another."""
+    def __call__(self, example: Example) -> Value:
+        """Returns the feature's raw result, so that one feature can call another."""
 
     @abstractmethod
     def definition(self) -> list[object]:
-        """Everything that decides the feature's results, for its fingerprint."""
-
-    def upstream(self) -> list[Any]:
-        """The parts that it reads, beside the learned ones that its definition leads to."""
-        return []
+        """Lists everything that decides the feature's results, for its fingerprint."""
 
     def within(self) -> Iterator["Feature"]:
-        """Itself, and the features that it is made of."""
+        """Yields this feature and all the features that it is made of."""
         yield self
         for each in self.definition():
             if isinstance(each, Feature):
                 yield from each.within()
 
-    def batch(self, examples: Sequence[Any]) -> list[Found] | None:
-        """What it gives each example, if that is quicker to find for many at once."""
+    def batch(self, examples: Sequence[Example]) -> list[Found] | None:
+        """Returns each example's values, or None if computing many at once is no quicker."""
         return None
 
-    def result(self, example: Any) -> Any:
+    def result(self, example: Example) -> Value:
         return self(example)
 
-    def converted(self, result: Any) -> Found:
+    def converted(self, result: Value) -> Found:
         return convert.real(result) if self.is_real else (convert.discrete(result), None)
 
-    def __and__(self, other: Any) -> "Feature":
-        """Every pair of this feature's values and the other's. Real values multiply."""
+    def __and__(self, other: object) -> "Feature":
+        """Makes a feature of every pair of the two features' values. Real values multiply."""
         return Conjunction(self, checked(other, "each side of &"))
 
     def __repr__(self) -> str:
         return f"<feature {self.name}>"
 
-    def evaluate(self, example: Any, memo: Memo) -> Found:
+    def evaluate(self, example: Example, memo: Memo) -> Found:
         found = memo.get(self)
         if found is None:
             found = memo[self] = self.guarded(self._find, example, memo)
         return found
 
-    def as_label(self, example: Any) -> Any:
+    def as_label(self, example: Example) -> Label:
         label = self.guarded(lambda: convert.label(self.result(example)))
         if label is None:
             raise FeatureError(f"the label ({self.name}) is missing")
         return label
 
-    def as_target(self, example: Any) -> float:
+    def as_target(self, example: Example) -> float:
         label = self.as_label(example)
         try:
             return convert.target(label)
         except convert.UnusableError as unusable:
             raise FeatureError(f"the label ({self.name}) is {unusable}") from None
 
-    def _find(self, example: Any, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> Found:
         return self.converted(self.result(example))
 
-    def guarded(self, function: Callable[..., Any], *args: object) -> Any:
+    def guarded(self, function: Callable[..., T], *args: object) -> T:
+        """Calls a function, and turns what it raises into an error that names this feature."""
         try:
             return function(*args)
         except FeatureError:
@@ -119,7 +121,7 @@ class Feature(ABC):
 class Function(Feature):
     def __init__(
         self,
-        function: Callable[[Any], Any],
+        function: UserFunction,
         is_real: bool,
         of: str | None = None,
         over: Over = None,
@@ -140,12 +142,12 @@ class Function(Feature):
         self.name = getattr(function, "__name__", own_name)
         self.__doc__ = function.__doc__
 
-    def __call__(self, example: Any) -> Any:
+    def __call__(self, example: Example) -> Value:
         return self.function(example)
 
     @property
     def is_users(self) -> bool:
-        """Whether it runs a function of the user's, and not only built-in features."""
+        """Says whether it runs a function of the user's, and not only built-in features."""
         if isinstance(self.function, Feature):
             return any(isinstance(x, Function) and x.is_users for x in self.function.within())
         return not self._built_in
@@ -155,20 +157,20 @@ class Function(Feature):
         code = self.name if self._built_in else self.function
         return ["function", self.is_real, code, self.of, self.over]
 
-    def batch(self, examples: Sequence[Any]) -> list[Found] | None:
+    def batch(self, examples: Sequence[Example]) -> list[Found] | None:
         if self.of is None:
             return None
         find = functools.lru_cache(None, typed=True)(lambda cell: self.converted(self.apply(cell)))
         return list(map(find, map(Column(self.of), examples)))
 
-    def result(self, example: Any) -> Any:
+    def result(self, example: Example) -> Value:
         if self.of is not None:
             return self.apply(Column(self.of)(example))
         if self.is_real and isinstance(self.function, Column):
             return self.function.number(example)
         return getattr(self.function, "result", self.function)(example)
 
-    def apply(self, cell: Any) -> Any:
+    def apply(self, cell: Value) -> Value:
         return None if cell is None else self.function(cell)
 
 
@@ -176,22 +178,24 @@ class Column(Feature):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def __call__(self, example: Any) -> Any:
+    def __call__(self, example: Example) -> Value:
         is_keyed = isinstance(example, Row | Mapping)
         value = example[self.name] if is_keyed else getattr(example, self.name)
         if isinstance(value, str):
             return value.strip() or None
         return None if is_missing(value) else value
 
-    def number(self, example: Any) -> Any:
-        """The field, as a number already if its file may use decimal commas."""
+    def number(self, example: Example) -> Value:
+        """Returns the field, already parsed as a number if its file may use decimal commas."""
+        if not isinstance(example, DecimalRow):
+            return self(example)
         try:
-            found = decimal_in(example, self.name) if isinstance(example, DecimalRow) else None
+            found = DecimalRow.read_decimal_cell(example, self.name)
         except NotationError as error:
             raise FeatureError(f"the column {self.name} has {error}") from None
         return self(example) if found is None else found
 
-    def as_target(self, example: Any) -> float:
+    def as_target(self, example: Example) -> float:
         if isinstance(example, DecimalRow):
             example = Row({self.name: self.guarded(self.number, example)})
         return super().as_target(example)
@@ -201,7 +205,7 @@ class Column(Feature):
 
 
 class Composite(Feature):
-    def __call__(self, example: Any) -> Any:
+    def __call__(self, example: Example) -> Value:
         names, values = self.evaluate(example, {})
         return names if values is None else list(zip(names, values, strict=True))
 
@@ -214,7 +218,7 @@ class Conjunction(Composite):
     def definition(self) -> list[object]:
         return ["&", self.left, self.right]
 
-    def _find(self, example: Any, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> Found:
         left, right = (_weighted(side.evaluate(example, memo)) for side in (self.left, self.right))
         names = list(map(JOINER.join, itertools.product(left[0], right[0])))
         if not self.is_real:
@@ -223,7 +227,7 @@ class Conjunction(Composite):
 
 
 class Derived(Composite):
-    """It goes by the values of one other feature, and by nothing else of the example."""
+    """A feature that depends only on the values of one other feature."""
 
     of: Feature
 
@@ -235,7 +239,7 @@ class Ngrams(Derived):
     def definition(self) -> list[object]:
         return ["ngrams", self.of, self.n]
 
-    def _find(self, example: Any, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> Found:
         names, _ = self.of.evaluate(example, memo)
         shifted = (names[start:] for start in range(self.n))
         return list(map(JOINER.join, zip(*shifted, strict=False))), None
@@ -247,37 +251,43 @@ class _Decorator:
 
     @overload
     def __call__(
-        self, function: Callable[[Any], Any], *, of: str = ..., over: Over = ..., files: Files = ...
+        self, function: UserFunction, *, of: str = ..., over: Over = ..., files: Files = ...
     ) -> Feature: ...
 
     @overload
     def __call__(
         self, *, of: str = ..., over: Over = ..., files: Files = ...
-    ) -> Callable[[Callable[[Any], Any]], Feature]: ...
+    ) -> Callable[[UserFunction], Feature]: ...
 
     def __call__(
-        self, function: Any = ..., *, of: str | None = None, over: Over = None, files: Files = ()
-    ) -> Any:
-        """Given `of`, the function takes that column's value. With `over`, it takes a whole
-        "sentence" or "document", and gives a result for each token. `files` are those it reads."""
+        self,
+        function: UserFunction | EllipsisType = ...,
+        *,
+        of: str | None = None,
+        over: Over = None,
+        files: Files = (),
+    ) -> Feature | Callable[[UserFunction], Feature]:
+        """Makes a feature of a function. Given `of`, the function takes that column's value. With
+        `over`, it takes a whole "sentence" or "document", and gives a result for each token.
+        `files` names the files that it reads."""
         packages.claim(sys._getframe(1).f_globals.get("__file__"))
         make = functools.partial(Function, is_real=self._is_real, of=of, over=over, files=files)
-        return make if function is ... else make(function)
+        return make if isinstance(function, EllipsisType) else make(function)
 
 
-discrete = _Decorator(False, "A feature that gives one value or several, each present or not.")
-real = _Decorator(True, "A feature that gives a number, several, or names with numbers.")
+discrete = _Decorator(False, "Makes a feature that gives one categorical value or several.")
+real = _Decorator(True, "Makes a feature that gives numbers, or names with numbers.")
 
 
 def column(name: str) -> Feature:
-    """One field of the example, as a discrete value. For its number, use `real(column(name))`."""
+    """Makes a discrete feature of one field. For a number, use `real(column(name))`."""
     if not isinstance(name, str):
         raise TypeError(f"a column's name is a string, not {name!r}")
     return Column(name)
 
 
 def ngrams(feature: Feature, n: int) -> Feature:
-    """Each run of exactly `n` values that a discrete feature gives in a row."""
+    """Makes a feature of each run of exactly `n` consecutive values of a discrete feature."""
     if (feature := checked(feature, "the first argument of ngrams")).is_real:
         raise InputError(f"ngrams needs a discrete feature, and {feature.name} is real")
     if not isinstance(n, int) or n < 1:
@@ -286,7 +296,7 @@ def ngrams(feature: Feature, n: int) -> Feature:
 
 
 def unique_names(features: Iterable[Feature]) -> dict[str, Feature]:
-    """Different features of one name, such as lambdas, get a number."""
+    """Maps names to features. Different features of one name, such as lambdas, are numbered."""
     named: dict[str, Feature] = {}
     for feature in dict.fromkeys(features):
         name, number = feature.name, 1
@@ -302,11 +312,11 @@ def text_sources(files: Files, folder: Path) -> tuple[TextSource, ...]:
     return tuple(TextSource(os.fspath(path), folder=folder) for path in paths)
 
 
-def checked(feature: Any, role: str) -> Feature:
+def checked(feature: object, role: str) -> Feature:
     if isinstance(feature, Feature):
         return feature
-    if hasattr(type(feature), "as_feature"):
-        learned: Feature = feature.as_feature()
+    if make_feature := getattr(type(feature), "as_feature", None):
+        learned: Feature = make_feature(feature)
         return learned
     hint = f"write column({feature!r})" if isinstance(feature, str) else "use @discrete or @real"
     raise TypeError(f"{role} must be a feature, not {feature!r}; {hint}")

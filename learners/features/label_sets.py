@@ -1,10 +1,10 @@
-"""Labels that are sets. Each set passes through the stages as one label, which is its JSON."""
+"""Multi-label targets. Each set of labels passes through the stages as one label, its JSON."""
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 from chares.learners.data.blocks import Label, sorted_labels
+from chares.learners.data.row import Example
 from chares.learners.features import values as convert
 from chares.learners.features.feature import Feature, checked
 
@@ -13,11 +13,11 @@ class Multilabel(Feature):
     def __init__(self, of: Feature, separator: str | None) -> None:
         self.of, self.separator, self.name = of, separator, of.name
 
-    def __call__(self, example: Any) -> str:
+    def __call__(self, example: Example) -> str:
         given = self.of.result(example)
         if isinstance(given, Mapping):
             raise convert.UnusableError("a dict, and several labels are a list or a set")
-        labels = map(convert.label, convert.several(given))
+        labels = map(convert.label, convert.as_list(given))
         if self.separator:
             texts = [str(each) for each in labels if each is not None]
             labels = map(convert.label, [x for text in texts for x in text.split(self.separator)])
@@ -28,7 +28,7 @@ class Multilabel(Feature):
 
 
 def multilabel(feature: Feature, separator: str | None = None) -> Feature:
-    """A label that is all the values of a feature, or all their parts between separators."""
+    """Makes a multi-label target of a feature's values, or of their parts between separators."""
     if not isinstance(separator, str | None) or separator == "":
         raise TypeError(f"the separator is a string such as ',', not {separator!r}")
     return Multilabel(checked(feature, "the first argument of multilabel"), separator)

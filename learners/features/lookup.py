@@ -1,4 +1,4 @@
-"""A table from words or phrases to their classes, which a model's file can hold."""
+"""A table from words or phrases to their classes, which can be stored in a model's file."""
 
 import functools
 from collections.abc import Iterable, Mapping
@@ -39,7 +39,7 @@ class Lookup:
 
     @functools.cached_property
     def beginnings(self) -> set[str]:
-        """Of the phrases, up to each of their spaces."""
+        """Collects the prefixes of the phrases that end before one of their spaces."""
         split = (key.split(" ") for key in self.table if " " in key)
         return {" ".join(words[:stop]) for words in split for stop in range(1, len(words))}
 

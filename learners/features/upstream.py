@@ -1,7 +1,7 @@
-"""Which model stands for each learned part while features run.
+"""Tracks which model stands for each learned part while features run.
 
 A model is used with the upstream models that it was trained on, whatever has been trained or loaded
-since. Features name those parts in their own code, so the choice cannot be handed to them.
+since. Features name those parts in their own code, so the choice cannot be passed as an argument.
 """
 
 from collections.abc import Iterator, Mapping
@@ -10,9 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from chares.learners.data.row import Example
 from chares.learners.fingerprints.upstream import Upstream
 
-# By the key of each part.
+# It maps each part's identity to its model, whose type depends on the part's family.
 Models = Mapping[object, Any]
 
 _models: ContextVar[Models | None] = ContextVar("models", default=None)
@@ -23,7 +24,7 @@ class Extraction:
     """Says which training example the features are running on. A feature may hand a part below
     something that it has made from that example, which must be held out as the example is."""
 
-    example: Any = None
+    example: Example = None
 
 
 extraction: ContextVar[Extraction | None] = ContextVar("extraction", default=None)

@@ -1,15 +1,14 @@
-"""Makes names, numbers and labels of whatever a feature function returned."""
+"""Converts whatever a feature function returned into names, numbers and labels."""
 
 import contextlib
 import numbers
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
-from chares.learners.data.row import is_missing
+from chares.learners.data.row import Value, is_missing
 
-# ASCII's unit separator. A space would not keep ("a b", "c") apart from ("a", "b c").
+# This is ASCII's unit separator. A space would not keep ("a b", "c") apart from ("a", "b c").
 JOINER = "\x1f"
 
 _COMMA_ADVICE = 'write it like 1234.5, or use real(column(…)) on read.table(…, decimal=",")'
@@ -17,23 +16,23 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class UnusableError(Exception):
-    """Its message completes "the feature gave …"."""
+    """A feature's result cannot be used. The message completes "the feature gave …"."""
 
 
-def discrete(result: Any) -> list[str]:
-    values: list[Any] = _pairs(result) if isinstance(result, Mapping) else several(result)
+def discrete(result: Value) -> list[str]:
+    values = _pairs(result) if isinstance(result, Mapping) else as_list(result)
     if set(map(type, values)) <= {str}:
         return values
     return [_name(value) for value in values if not is_missing(value)]
 
 
-def real(result: Any) -> tuple[list[str], list[float]]:
+def real(result: Value) -> tuple[list[str], list[float]]:
     if isinstance(result, Mapping):
         pairs = list(result.items())
     else:
         pairs = [
             item if isinstance(item, tuple) and len(item) == 2 else (position, item)
-            for position, item in enumerate(several(result))
+            for position, item in enumerate(as_list(result))
         ]
     pairs = [pair for pair in pairs if not _is_blank(pair[1])]
     return [_name(name) for name, _ in pairs], finite([_number(value) for _, value in pairs])
@@ -46,9 +45,9 @@ def finite(values: list[float]) -> list[float]:
     return values
 
 
-def label(result: Any) -> str | int | float | None:
-    """None where the label is missing."""
-    values = several(result)
+def label(result: Value) -> str | int | float | None:
+    """Converts a result to a label, or returns None if the label is missing."""
+    values = as_list(result)
     if len(values) > 1:
         raise UnusableError(f"{len(values)} values, and a label is one")
     if not values or is_missing(values[0]):
@@ -70,29 +69,29 @@ def target(label: str | int | float) -> float:
     raise UnusableError(f"{label!r}, and regression needs a finite number within ±3.4e38")
 
 
-def several(result: Any) -> list[Any]:
+def as_list(result: Value) -> list[Value]:
     if isinstance(result, str | bytes) or not isinstance(result, Iterable):
         return [result]
-    if isinstance(result, set | frozenset):  # whose own order differs from process to process
+    if isinstance(result, set | frozenset):  # A set's order differs between processes.
         return sorted(result, key=_name)
     return list(result)
 
 
-def _pairs(named: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
-    """A list or a set holds several values of its name, and a tuple is one."""
+def _pairs(named: Mapping[object, object]) -> list[Value]:
+    """Lists a dict's names and values. A list or set holds several values, and a tuple is one."""
     return [
         (name, each)
         for name, value in named.items()
-        for each in (several(value) if isinstance(value, list | set | frozenset) else [value])
+        for each in (as_list(value) if isinstance(value, list | set | frozenset) else [value])
     ]
 
 
-def _is_blank(value: Any) -> bool:
+def _is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _name(value: Any) -> str:
-    """3, 3.0 and "3" are one value, so that a model trained on a file can be served a dict."""
+def _name(value: object) -> str:
+    """Names a value. 3, 3.0 and "3" get one name, so that files and dicts agree."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     if isinstance(value, tuple | list):
@@ -104,7 +103,7 @@ def _name(value: Any) -> str:
     return str(value)
 
 
-def _number(value: Any) -> float:
+def _number(value: Value) -> float:
     try:
         return float(value)
     except (TypeError, ValueError, OverflowError):

@@ -14,17 +14,17 @@ _CLASS_NOTES = "__doc__", "__firstlineno__"
 
 @dataclass(frozen=True)
 class Usage:
-    """Of some code, and of the functions inside it."""
+    """Lists the names that some code uses, including the functions defined inside it."""
 
-    names: list[str]  # of globals and attributes, sorted
+    names: list[str]  # These are of globals and attributes, and are sorted.
     globals_read: set[str]
     globals_assigned: set[str]
     cells_assigned: set[str]
-    # What stands for `x` in `x[key] = …`, and in `x.append(…)` and its like.
+    # These three hold each `x` that is changed by `x[key] = …`, `x.append(…)` or the like.
     globals_changed: set[str]
     locals_changed: set[str]
     attributes_changed: set[str]
-    imports: list[tuple[str, tuple[str, ...], int]]  # the module, the names from it, and its level
+    imports: list[tuple[str, tuple[str, ...], int]]  # Each has a module, names and a level.
 
 
 @functools.lru_cache(4096)
@@ -52,11 +52,11 @@ def usage(code: types.CodeType) -> Usage:
 
 
 @functools.lru_cache(4096)
-def meaning(code: types.CodeType) -> tuple[str, list[object]]:
-    """The steps as text, and the constants that they load, in turn.
+def normalised_code(code: types.CodeType) -> tuple[str, list[object]]:
+    """Returns a function's instructions as text, and the constants that they load, in order.
 
-    The raw bytes would not do: a docstring renumbers the constants, and a line break can add a step
-    that does nothing, which moves every jump.
+    The raw bytes would not do: a docstring renumbers the constants, and a line break can add an
+    instruction that does nothing, which moves every jump.
     """
     steps = _steps(code)
     notes = {
@@ -93,7 +93,7 @@ def _steps(code: types.CodeType) -> list[dis.Instruction]:
 
 def _loads_to_change(steps: list[dis.Instruction]) -> Iterator[dis.Instruction]:
     def start(step: dis.Instruction) -> object:
-        return step.positions and (step.positions.lineno, step.positions.col_offset)
+        return (step.positions.lineno, step.positions.col_offset) if step.positions else None
 
     def changes(step: dis.Instruction) -> bool:
         is_mutator = step.opname in _ATTRIBUTE_LOADS and step.argval in MUTATORS

@@ -1,8 +1,8 @@
-"""The definition of a user's function: its source, and every helper and value that it reaches.
+"""Digests a user's function by its source, and by every helper and value that it reaches.
 
-It is the same under every version of Python, and before and after the function has run. Of an
-object, a class or a module, it takes the attributes that the code names. Installed code counts by
-its name. `fingerprint` has the other digest of code, which names the folders of the cache.
+This definition is the same under every version of Python, and before and after the function has
+run. Of an object, a class or a module, it includes the attributes that the code names. Installed
+code counts by its name. `digests` has the other digest of code, which names the cache's folders.
 """
 
 import argparse
@@ -15,7 +15,7 @@ import sys
 import types
 import weakref
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -24,18 +24,25 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from chares.learners.features.feature import Feature
 from chares.learners.fingerprints import bytecode, syntax
-from chares.learners.fingerprints.digests import cell_contents, imported_inside, is_path
+from chares.learners.fingerprints.digests import (
+    ATOMS,
+    MOST_DEPTH,
+    Declared,
+    cell_contents,
+    default_values,
+    hash_text,
+    imported_inside,
+    is_path,
+)
 from chares.learners.fingerprints.packages import is_spec, is_users
 from chares.learners.fingerprints.upstream import Upstream
 
-_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
 _CONTAINERS = list, tuple, set, frozenset, dict, deque
 _NAMESPACES = types.SimpleNamespace, argparse.Namespace
 _REFLECTION = {"getattr", "vars", "__dict__", "asdict"}
-_DEEPEST, _DEEPEST_OBJECT = 60, 4
-_LARGE_TABLE = 1000  # entries, past which a table counts as one constant
+_DEEPEST_OBJECT = 4
+_LARGE_TABLE = 1000  # A table with more entries counts as one constant.
 
 # Code that uses only these gives the same results in every process.
 _PURE_MODULES = {"collections", "itertools", "math", "re", "string", "unicodedata"}
@@ -45,23 +52,23 @@ _PURE_BUILTINS = {
     *("sorted", "str", "sum", "tuple", "zip"),
 }
 
-# The containers that were empty when first seen, by their ids. A memo starts like that.
+# This holds, by id, the containers that were empty when first seen. A cache starts like that.
 _once_empty: dict[int, object] = {}
 
 
 @dataclass
 class Definition:
     digest: str = ""
-    # The strings and numbers in its code and tables, which no fixed set of probes is sure to reach.
+    # These strings and numbers are in its code and tables. No fixed probes are sure to reach them.
     constants: set[object] = field(default_factory=set)
-    names: set[str] = field(default_factory=set)  # of the attributes and keys that it may read
+    names: set[str] = field(default_factory=set)  # It may read these attributes and keys.
     bodies: dict[types.CodeType, syntax.Body] = field(default_factory=dict)
-    modules: dict[str, bool] = field(default_factory=dict)  # whether each is the user's own
-    keys: set[str] = field(default_factory=set)  # the fields that it stores something under
-    files: set[str] = field(default_factory=set)  # that it names, or holds open
+    modules: dict[str, bool] = field(default_factory=dict)  # Each says if it is the user's own.
+    keys: set[str] = field(default_factory=set)  # It stores something under these fields.
+    files: set[str] = field(default_factory=set)  # It names these files, or holds them open.
     keeps_state: bool = False
-    calls: set[str] = field(default_factory=set)  # the names of installed functions
-    # Whether it can be seen to depend on its argument and on nothing else.
+    calls: set[str] = field(default_factory=set)  # It calls these installed functions.
+    # It is pure if its source shows that it depends on its argument and on nothing else.
     is_pure: bool = True
 
     @property
@@ -70,24 +77,24 @@ class Definition:
 
     @property
     def libraries(self) -> list[str]:
-        """The top-level names of the installed modules that it calls."""
+        """Lists the top-level names of the installed modules that the function calls."""
         return sorted(name for name, is_own in self.modules.items() if not is_own)
 
 
-_before_use: weakref.WeakKeyDictionary[Feature, Definition] = weakref.WeakKeyDictionary()
+_before_use: weakref.WeakKeyDictionary[Declared, Definition] = weakref.WeakKeyDictionary()
 
 
 def definition_for_serving(root: object, modules: Mapping[str, bool] | None = None) -> Definition:
-    """Leaves out paths, which differ on a server. `modules` are those of an earlier definition, so
-    that code which has since been installed is read as it was then."""
+    """Returns a definition without paths, which differ on a server. `modules` are those of an
+    earlier definition, so that code which has since been installed is read as it was then."""
     now = _define(root, False, modules or {})
-    before = _before_use.get(root) if isinstance(root, Feature) else None
+    before = _before_use.get(root) if isinstance(root, Declared) else None
     return before if before and before.bodies.keys() <= now.bodies.keys() else now
 
 
 @contextmanager
 def about_to_run(
-    features: Iterable[Feature], modules: Mapping[str, bool] | None = None
+    features: Iterable[Declared], modules: Mapping[str, bool] | None = None
 ) -> Iterator[None]:
     """Makes `definition_for_serving` give these features as they are now, which is how a server
     will find them. That lasts beyond the block for one that changes its own values as it runs, in
@@ -104,81 +111,82 @@ def about_to_run(
 
 
 def definition_for_caching(root: object) -> Definition:
-    """Also takes paths, the order of a dict that the code iterates over, the environment variables
-    that it names, and the features of the learned parts that it calls."""
+    """Returns a definition that also includes paths, the order of a dict that the code iterates
+    over, the environment variables that it names, and the features of the parts that it calls."""
     return _define(root, True, {})
 
 
 @dataclass
 class _Uses:
-    """How the code uses its values. One function can reveal that about a value of another's."""
+    """Records how the code uses its values. One function may reveal that of another's value."""
 
     read: set[str] = field(default_factory=set)
     compared: set[str] = field(default_factory=set)
-    iterated: set[object] = field(default_factory=set)  # attributes' names and containers' ids
-    mutated: set[object] = field(default_factory=set)  # those too, and variables
+    # It holds attribute names and container ids.
+    iterated: set[object] = field(default_factory=set)
+    mutated: set[object] = field(default_factory=set)  # It holds those, and variables too.
 
     def sizes(self) -> list[int]:
         return [len(self.mutated), len(self.read), len(self.compared), len(self.iterated)]
 
 
 def _define(root: object, for_caching: bool, modules: Mapping[str, bool]) -> Definition:
-    uses, tables = _Uses(), dict[object, Any]()
+    uses, tables = _Uses(), dict[object, object]()
     while True:
-        before, walk = uses.sizes(), _Walk(uses, tables, for_caching, modules)
+        before, walk = uses.sizes(), _DefinitionHasher(uses, tables, for_caching, modules)
         walk.found.digest = walk.digest(root)
         if uses.sizes() == before:
             break
-        if len(uses.mutated) > before[0]:  # what was met inside a memo does not count
+        if len(uses.mutated) > before[0]:  # What was found inside a cache does not count.
             uses = _Uses(mutated=uses.mutated)
     found = walk.found
     found.names = uses.read
     if for_caching and uses.read & {"environ", "getenv"}:
         named = sorted((name, value) for name, value in os.environ.items() if name in uses.read)
-        found.digest = _hash(ascii([found.digest, named]))
+        found.digest = hash_text(ascii([found.digest, named]))
     return found
 
 
-class _Walk:
+class _DefinitionHasher:
     def __init__(
         self,
         uses: _Uses,
-        tables: dict[object, Any],
+        tables: dict[object, object],
         for_caching: bool,
         modules: Mapping[str, bool],
     ) -> None:
         self.found = Definition()
         self._uses, self._tables = uses, tables
         self._for_caching, self._modules = for_caching, modules
-        self._seen: dict[int, tuple[object, str]] = {}  # holding a value keeps its id unique
+        self._seen: dict[int, tuple[object, str]] = {}  # Holding a value keeps its id unique.
         self._depth = self._objects = 0
 
-    def digest(self, value: Any, is_constant: bool = True) -> str:
-        """A scalar that `is_constant` is also listed among the definition's constants."""
+    def digest(self, value: object, is_constant: bool = True) -> str:
+        """Digests a value. A scalar that `is_constant` is also added to the constants."""
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, PurePath) or is_path(value):
             self.found.files.add(str(value))
             self.found.is_pure = False
             return ascii(str(value)) if self._for_caching else "path"
-        if type(value) in _ATOMS:
-            self.found.is_pure &= value is None or isinstance(value, bool)
+        if type(value) in ATOMS:
+            self.found.is_pure &= isinstance(value, bool | None)
             self._mention([value], is_constant)
             return hex(value) if type(value) is int else ascii(value)
         self.found.is_pure &= not isinstance(value, _CONTAINERS) and value is not np
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "itself"
             self._depth += 1
-            parts = self._parts(value) if self._depth < _DEEPEST else []
+            parts = self._parts(value) if self._depth < MOST_DEPTH else []
             self._depth -= 1
-            self._seen[id(value)] = value, _hash(" ".join(parts))
+            self._seen[id(value)] = value, hash_text(" ".join(parts))
         return self._seen[id(value)][1]
 
-    def _parts(self, value: Any) -> list[str]:
-        if isinstance(value, Feature):
+    def _parts(self, value: object) -> list[str]:
+        if isinstance(value, Declared):
             own = value.definition()
-            self._mention(own, are_constants=False)  # it names the columns that it reads
-            return [ascii(each) if type(each) in _ATOMS else self.digest(each) for each in own]
+            self._mention(own, are_constants=False)  # These name the columns that it reads.
+            return [ascii(each) if type(each) in ATOMS else self.digest(each) for each in own]
         if isinstance(value, Upstream):  # It is checked by itself.
             self.found.is_pure &= self._for_caching
             return ["part", *map(self.digest, value.own_features() if self._for_caching else ())]
@@ -215,8 +223,7 @@ class _Walk:
         self.found.bodies[code] = body
         self.found.is_pure &= body.has_source and not (body.builds_sets or usage.imports)
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        last_first = code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1]
-        defaults = dict(zip(*last_first, strict=False)) | (function.__kwdefaults__ or {})
+        defaults = default_values(function)
         values = space | {name: cell_contents(cell) for name, cell in cells.items()} | defaults
 
         def held_by(names: set[str]) -> set[object]:
@@ -252,57 +259,58 @@ class _Walk:
                 parts.append(name if hasattr(builtins, name) else "")
         for name, wanted, level in usage.imports:
             uses.read.update(wanted)
-            if not level:  # a library stays unloaded until the function runs
+            if not level:  # A library stays unloaded until the function runs.
                 self.found.modules.setdefault(name.partition(".")[0], False)
         parts += map(self.digest, imported_inside(function))
         return [*parts, *self._attributes(vars(function))]
 
-    def _is_same_everywhere(self, function: types.FunctionType, name: str, value: Any) -> bool:
+    def _is_same_everywhere(self, function: types.FunctionType, name: str, value: object) -> bool:
         """Returns whether a variable is a literal, a literal table to search, or arithmetic."""
-        if type(value) in _ATOMS:
+        if type(value) in ATOMS:
             is_global = name not in function.__code__.co_freevars
             return is_global and syntax.first_value(function, name) == ascii(value)
         if isinstance(value, _CONTAINERS):
             is_searched = name not in syntax.body_of(function).not_only_searched
             written = syntax.first_value(function, name)
-            is_literal = written and "%" not in written and "Subscript(" not in written
-            return bool(is_searched and is_literal) and id(value) not in self._uses.mutated
+            is_literal = written != "" and "%" not in written and "Subscript(" not in written
+            return is_searched and is_literal and id(value) not in self._uses.mutated
         if value is np:
             return "random" not in self._uses.read
         is_named = isinstance(value, type | types.FunctionType | types.BuiltinFunctionType)
         return is_named and value.__module__ in _PURE_MODULES
 
-    def _container(self, value: Any) -> list[str]:
+    def _container(self, value: Collection[object]) -> list[str]:
         if not value and not isinstance(value, tuple | frozenset):
             _once_empty[id(value)] = value
         if id(value) in self._uses.mutated or id(value) in _once_empty:
             self.found.keeps_state = True
             return ["memo"]
         if isinstance(value, defaultdict) and value.default_factory in (int, float, str, list, set):
-            blank: Any = value.default_factory()  # which reading a missing key adds
+            blank: object = value.default_factory()  # Reading a missing key adds this.
             value = {x: y for x, y in value.items() if type(y) is not type(blank) or y != blank}
-            self._tables[id(value)] = value  # which keeps its id from being used again
-        if hasattr(value, "_fields"):
+            self._tables[id(value)] = value  # This keeps its id from being used again.
+        if hasattr(value, "_fields") and hasattr(value, "_asdict"):
             return [self.digest(type(value)), *self._attributes(value._asdict(), everything=True)]
-        is_dict = isinstance(value, dict)
         is_ordered = not isinstance(value, set | frozenset)
-        if is_dict:  # one that was built from a set has another order in every process
+        if isinstance(value, dict):  # One that was built from a set has another order everywhere.
             is_ordered = self._for_caching and id(value) in self._uses.iterated
         arrange: Callable[[Iterable[str]], list[str]] = list if is_ordered else sorted
         if len(value) > _LARGE_TABLE and (table := self._table(value, arrange)):
             self.found.constants.add((table,))
             return [table]
-        if not is_dict:
+        if not isinstance(value, dict):
             return arrange(map(self.digest, value))
         return arrange(f"{self.digest(key)}:{self.digest(each)}" for key, each in value.items())
 
-    def _table(self, value: Any, arrange: Callable[[Iterable[str]], list[str]]) -> str:
+    def _table(
+        self, value: Collection[object], arrange: Callable[[Iterable[str]], list[str]]
+    ) -> str:
         """Returns the digest of a container of plain values, or else an empty string."""
         if (key := (id(value), arrange)) not in self._tables:
-            is_dict = isinstance(value, dict)
-            is_flat = {*map(type, value), *map(type, value.values() if is_dict else ())} <= _ATOMS
-            entries = map(ascii, value.items() if is_dict else value)
-            self._tables[key] = _hash(" ".join(arrange(entries))) if is_flat else ""
+            cells = [*value, *value.values()] if isinstance(value, dict) else value
+            is_flat = set(map(type, cells)) <= ATOMS
+            entries = map(ascii, value.items() if isinstance(value, dict) else value)
+            self._tables[key] = hash_text(" ".join(arrange(entries))) if is_flat else ""
         return str(self._tables[key])
 
     def _module(self, module: types.ModuleType) -> list[str]:
@@ -322,7 +330,7 @@ class _Walk:
             if name.startswith("__")
             and isinstance(member, types.FunctionType)
             and member.__code__.co_name == name
-            and not member.__code__.co_filename.startswith("<string>")  # made by @dataclass
+            and not member.__code__.co_filename.startswith("<string>")  # @dataclass writes those.
             and self._is_own(member)
         ]
         # The defaults of a dataclass or a named tuple are in its objects.
@@ -330,9 +338,9 @@ class _Walk:
         members = {name: each for name, each in vars(cls).items() if name not in fields}
         return [*map(self.digest, [*cls.__bases__, *special]), *self._attributes(members)]
 
-    def _object(self, value: Any) -> list[str]:
+    def _object(self, value: object) -> list[str]:
         space, kind = getattr(value, "__dict__", {}), type(value)
-        if isinstance(value, types.BuiltinFunctionType):  # such as PATTERN.findall
+        if isinstance(value, types.BuiltinFunctionType):  # PATTERN.findall is one.
             owner = value.__self__
             is_method = not isinstance(owner, types.ModuleType | None)
             self._is_own(value)
@@ -340,7 +348,7 @@ class _Walk:
         parts = [self.digest(space["__wrapped__"])] if "__wrapped__" in space else []
         if isinstance(value, types.FunctionType):
             self.found.calls.add(value.__name__)
-            registered = space.get("registry", {}).values()  # by functools.singledispatch
+            registered = space.get("registry", {}).values()  # functools.singledispatch keeps these.
             return [*parts, *map(self.digest, registered)] or [value.__qualname__]
         if not (self._is_own(kind) or isinstance(value, _NAMESPACES)):
             return parts or [kind.__qualname__, *self._held_by_library(value)]
@@ -357,11 +365,11 @@ class _Walk:
         return [self.digest(kind), *parts]
 
     def _held_by_library(self, value: Any) -> list[str]:
-        """Of a library's objects, only tables and the names of open files are looked into."""
+        """Digests a pandas table and notes an SQLite file. Other libraries' objects are opaque."""
         package = type(value).__module__.partition(".")[0]
-        with suppress(Exception):  # it may be closed, or belong to another thread
+        with suppress(Exception):  # It may be closed, or belong to another thread.
             if package == "pandas" and hasattr(value, "iloc"):
-                cells = _hash(ascii([value.index.tolist(), value.to_numpy().tolist()]))
+                cells = hash_text(ascii([value.index.tolist(), value.to_numpy().tolist()]))
                 self.found.constants.add((cells,))
                 return [cells]
             if package == "sqlite3":
@@ -369,10 +377,10 @@ class _Walk:
         return []
 
     def _attributes(
-        self, space: Mapping[str, Any], are_constants: bool = False, everything: bool = False
+        self, space: Mapping[str, object], are_constants: bool = False, everything: bool = False
     ) -> list[str]:
-        """An object's scalar may be a host or a device, and so is a constant only if the code
-        compares something with it."""
+        """Digests the attributes that the code reads. An object's scalar may be a host or a device,
+        and so is a constant only if the code compares something with it."""
         uses, parts = self._uses, []
         everything |= bool(uses.read & _REFLECTION)
         for name in sorted(each for each in space if not each.startswith("__")):
@@ -394,7 +402,9 @@ class _Walk:
             if are_constants:
                 self.found.constants.add(value)
 
-    def _is_own(self, thing: Any) -> bool:
+    def _is_own(
+        self, thing: types.FunctionType | types.BuiltinFunctionType | types.ModuleType | type
+    ) -> bool:
         """Returns whether a function, class or module is the user's, and notes its package."""
         file: str | None
         if isinstance(thing, types.FunctionType):
@@ -409,7 +419,3 @@ class _Walk:
             return is_own
         self.found.modules[top] = self._modules.get(top, is_own)
         return self.found.modules[top]
-
-
-def _hash(text: str) -> str:
-    return xxhash.xxh3_64_hexdigest(text.encode())

@@ -1,4 +1,4 @@
-"""Digests of Python values and functions that are the same in every process.
+"""Computes digests of Python values and functions that are the same in every process.
 
 A function of the user's counts by its bytecode, constants and defaults, and by whatever its
 closure and the globals that it names hold, helpers included. Comments, docstrings, line numbers
@@ -16,7 +16,7 @@ import importlib.util
 import re
 import sys
 import types
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import Any
@@ -24,88 +24,99 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from chares.learners.data.source import TextSource
-from chares.learners.features.feature import Feature
 from chares.learners.fingerprints import bytecode
 from chares.learners.fingerprints.packages import is_users
-from chares.learners.fingerprints.upstream import LearnedPart
+from chares.learners.fingerprints.upstream import LearnedPart, Upstream
 
-_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
+ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
 _CLASS_NOISE = (
     *("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl"),
-    *("__annotations__", "__slotnames__"),  # which Python adds when they are first wanted
+    *("__annotations__", "__slotnames__"),  # Python adds these on demand.
 )
-_DEEPEST = 60
+MOST_DEPTH = 60
 _CONTAINERS = list, tuple, set, frozenset, dict
 _ABSOLUTE_PATH = re.compile(r"(/[^/\n]+){2,}/?")
 _PATH = re.compile(r"[^\s/\\]*([/\\][\w .~-]+)+/?|[\w-]+\.\w{2,8}")
 
-# By their ids. A memo starts empty, and this knows it again once the features have filled it.
+# By id, this holds the caches that were seen empty, to know them again once they are filled.
 _once_empty: dict[int, object] = {}
 
 
+class Declared:
+    """The base of features. A digest takes its `definition`, and does not look inside it."""
+
+    files: tuple[object, ...] = ()  # Its code reads these.
+
+    def definition(self) -> list[object]:
+        raise NotImplementedError
+
+    def upstream(self) -> Sequence[Upstream]:
+        """Lists the parts that it reads, beside the learned ones that its definition leads to."""
+        return []
+
+
 @dataclass(frozen=True)
-class Reach:
-    """What some code leads to, in the order met."""
+class Dependencies:
+    """Lists the learned parts and the files that some code uses, in the order found."""
 
     parts: list[Any]
-    files: list[TextSource]
+    files: list[Any]
 
 
 @dataclass
-class _Scratch:
-    """What the code changes as it runs."""
+class _MutableState:
+    """Records what the code changes as it runs, which must not count in its digest."""
 
-    containers: set[int] = field(default_factory=set)  # by their ids
-    attributes: set[str] = field(default_factory=set)  # that hold such containers
-    variables: set[object] = field(default_factory=set)  # such as a model loaded on demand
+    containers: set[int] = field(default_factory=set)  # These are ids.
+    attributes: set[str] = field(default_factory=set)  # These hold such containers.
+    variables: set[object] = field(default_factory=set)  # One may hold a lazily loaded model.
 
 
 def digest(value: object, *, named: bool = True) -> str:
-    """Unless `named`, learned parts count by their order and not by their names."""
-    found = _Walk(scratch := _Scratch(), named).digest(value, 0)
+    """Digests any value. Unless `named`, learned parts count by their order and not by name."""
+    found = _ValueHasher(scratch := _MutableState(), named).digest(value, 0)
     # One function may read what another, met later, turns out to change.
-    return found if scratch == _Scratch() else _Walk(scratch, named).digest(value, 0)
+    return found if scratch == _MutableState() else _ValueHasher(scratch, named).digest(value, 0)
 
 
 def portable_digests(values: Iterable[object]) -> list[str]:
-    """They leave out what may well differ on the machine that serves a model: paths, containers
+    """Digests values without what may differ on the machine that serves a model: paths, containers
     that the code changes as it runs, and the state of objects."""
-    _Walk(scratch := _Scratch(), portable=True).digest(values := list(values), 0)
-    return [_Walk(scratch, portable=True).digest(value, 0) for value in values]
+    _ValueHasher(scratch := _MutableState(), portable=True).digest(values := list(values), 0)
+    return [_ValueHasher(scratch, portable=True).digest(value, 0) for value in values]
 
 
-def reach(declared: Iterable[Any]) -> Reach:
-    """Of features or constraints. It takes them by name, since a model's file holds its parts in
-    this order, and must go on fitting a spec that lists them in another."""
-    walk = _Walk(_Scratch())
+def reach(declared: Iterable[Any]) -> Dependencies:
+    """Finds what some features or constraints use. It visits them in the order of their names,
+    since a model's file holds its parts in that order, and must fit a spec that lists them in
+    another."""
+    walk = _ValueHasher(_MutableState())
     walk.digest(sorted(declared, key=lambda each: each.name), 0)
-    return Reach(list(walk.parts.values()), list(dict.fromkeys(walk.files)))
+    return Dependencies(list(walk.parts.values()), list(dict.fromkeys(walk.files)))
 
 
-def names_in(function: Any) -> set[str]:
-    """The attribute names and strings that a function's own code mentions."""
+def names_in(function: object) -> set[str]:
+    """Returns the attribute names and strings that a function's own code mentions."""
     codes = list(bytecode.codes_in(function.__code__)) if hasattr(function, "__code__") else []
     mentioned = (name for code in codes for name in (*code.co_names, *code.co_consts))
     return {name for name in mentioned if isinstance(name, str)}
 
 
-class _Walk:
-    def __init__(self, scratch: _Scratch, named: bool = False, portable: bool = False) -> None:
-        """It adds to the `scratch` as it goes."""
+class _ValueHasher:
+    def __init__(self, scratch: _MutableState, named: bool = False, portable: bool = False) -> None:
         self._scratch, self._named, self._portable = scratch, named, portable
-        self.parts: dict[object, Any] = {}
-        self.files: list[TextSource] = []
+        self.parts: dict[object, Upstream] = {}
+        self.files: list[object] = []
         # Holding each value keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {}
 
-    def digest(self, value: Any, depth: int) -> str:
-        if type(value) in _ATOMS:
-            return _hash(hex(value) if type(value) is int else ascii(value))
+    def digest(self, value: object, depth: int) -> str:
+        if type(value) in ATOMS:
+            return hash_text(hex(value) if type(value) is int else ascii(value))
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "itself"
-            parts = self._parts(value, depth + 1) if depth < _DEEPEST else []
-            self._seen[id(value)] = value, _hash(" ".join(parts))
+            parts = self._parts(value, depth + 1) if depth < MOST_DEPTH else []
+            self._seen[id(value)] = value, hash_text(" ".join(parts))
         return self._seen[id(value)][1]
 
     def _parts(self, value: Any, depth: int) -> list[str]:
@@ -125,7 +136,7 @@ class _Walk:
             return ["dict", *sorted("".join(each(*item)) for item in items)]
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
             return [str(value.dtype), str(value.shape), xxhash.xxh3_64_hexdigest(value.tobytes())]
-        if isinstance(value, Feature):
+        if isinstance(value, Declared):
             self.files += value.files
             return [*each(*value.definition()), *map(self._note, value.upstream())]
         if isinstance(value, LearnedPart):
@@ -137,7 +148,7 @@ class _Walk:
         if isinstance(value, re.Pattern):
             return each(value.pattern, value.flags)
         if isinstance(value, types.CodeType):
-            return each(*bytecode.meaning(value))
+            return each(*bytecode.normalised_code(value))
         if isinstance(value, types.ModuleType):
             return ["module", value.__name__]
         if isinstance(value, types.FunctionType) and is_users(value.__code__.co_filename):
@@ -155,16 +166,17 @@ class _Walk:
         if isinstance(value, type):
             return self._class(value, depth)
         if wrapped := getattr(value, "__dict__", {}).get("__wrapped__"):
-            return each(wrapped, dict(vars(value).get("registry", {})))  # of singledispatch
+            # singledispatch has a registry.
+            return each(wrapped, dict(vars(value).get("registry", {})))
         if isinstance(value, types.FunctionType):
             return [value.__qualname__]
-        if isinstance(value, types.BuiltinFunctionType):  # such as PATTERN.findall
+        if isinstance(value, types.BuiltinFunctionType):  # PATTERN.findall is one.
             owner = None if isinstance(value.__self__, types.ModuleType) else value.__self__
             return [value.__qualname__, *each(self._referred(owner))]
         self._mark_attributes(getattr(value, "__dict__", {}))
         return each(type(value), None if self._portable else _contents(value))
 
-    def _note(self, part: Any) -> str:
+    def _note(self, part: Upstream) -> str:
         self.parts.setdefault(part.identity, part)
         return part.title if self._named else f"part {list(self.parts).index(part.identity)}"
 
@@ -176,8 +188,7 @@ class _Walk:
         scratch.variables |= {id(cells[name]) for name in usage.cells_assigned & cells.keys()}
         scratch.attributes |= usage.attributes_changed
 
-        last_first = code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1]
-        bound = dict(zip(*last_first, strict=False)) | (function.__kwdefaults__ or {})
+        bound = default_values(function)
         bound |= {x: cell_contents(y) for x, y in cells.items() if id(y) not in scratch.variables}
         for names, space in ((usage.locals_changed, bound), (usage.globals_changed, own)):
             scratch.containers |= {id(space[name]) for name in names if name in space}
@@ -186,7 +197,8 @@ class _Walk:
 
         spaces = [(own, usage.globals_read)]
         spaces += [(vars(module), set(usage.names)) for module in imported_inside(function)]
-        for space, read in spaces:  # grows by the user's modules, for `helpers.stem(word)`
+        # The list grows by the user's modules, as in `helpers.stem(word)`.
+        for space, read in spaces:
             fixed = [x for x in usage.names if (id(space), x) not in scratch.variables]
             for value in [space[name] for name in fixed if name in read and name in space]:
                 if not isinstance(value, types.ModuleType):
@@ -215,7 +227,7 @@ class _Walk:
         self._scratch.containers.update(map(id, changed))
 
     def _referred(self, value: object) -> object:
-        """The value of a variable, or None if that is not to count."""
+        """Returns the value of a variable, or None if that must not count in the digest."""
         if not isinstance(value, _CONTAINERS):
             return None if self._portable and is_path(value) else value
         is_changed = id(value) in self._scratch.containers
@@ -237,11 +249,11 @@ def _is_absolute(value: object) -> bool:
 
 
 def _contents(value: Any) -> object:
-    """What an object would be copied from, or nothing for a file, a lock and their like."""
+    """Returns the state that `copy` would take from an object, or None for a file or a lock."""
     if isinstance(value, PurePath):
         return str(value)
     try:
-        if hasattr(type(value), "untyped_storage"):  # a PyTorch tensor's pickle holds its address
+        if hasattr(type(value), "untyped_storage"):  # A PyTorch tensor's pickle holds its address.
             return value.detach().cpu().float().numpy()
         recipe = value.__reduce_ex__(2)
     except Exception:
@@ -251,15 +263,23 @@ def _contents(value: Any) -> object:
     return [*recipe[1:3], *(list(items or ()) for items in recipe[3:5])]
 
 
+def default_values(function: types.FunctionType) -> dict[str, object]:
+    """Maps parameters to their defaults. Digests rely on the positional ones being last first."""
+    code = function.__code__
+    names, values = code.co_varnames[: code.co_argcount], function.__defaults__ or ()
+    positional = zip(reversed(names), reversed(values), strict=False)
+    return dict(positional) | (function.__kwdefaults__ or {})
+
+
 def cell_contents(cell: types.CellType) -> object:
     try:
         return cell.cell_contents
-    except ValueError:  # not assigned yet
+    except ValueError:  # The variable has not been assigned yet.
         return None
 
 
 def imported_inside(function: types.FunctionType) -> Iterator[types.ModuleType]:
-    """The user's modules that a function imports as it runs. Installed ones are left unloaded."""
+    """Yields the user's modules that a function imports. Installed ones are left unloaded."""
     for name, wanted, level in bytecode.usage(function.__code__).imports:
         # An import that fails is the feature's to report, or to catch.
         with contextlib.suppress(Exception):
@@ -275,5 +295,5 @@ def _is_users_module(name: str) -> bool:
     return any(map(is_users, places or ()))
 
 
-def _hash(text: str) -> str:
+def hash_text(text: str) -> str:
     return xxhash.xxh3_64_hexdigest(text.encode())

@@ -10,23 +10,21 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import xxhash
 
 from chares import InputError, refresh
 from chares.learners.data.source import digest_of, stamp_of
 from chares.learners.fingerprints import packages
+from chares.learners.fingerprints.digests import hash_text
 
-# The state of each thing that was read, under a title such as "the file stop.txt". A file that
-# the code also writes is its own log or cache, and has None.
+# It maps a title such as "the file stop.txt" to the state in which that was read. A file that the
+# code also writes is its own log or cache, and has None.
 Reads = dict[str, str | None]
 
 FILE, FOLDER = "the file ", "the folder "
-DATABASE = "the contents of "  # a file that the code may read or write, as it does a database
+DATABASE = "the contents of "  # This is a file that the code may read or write, as a database is.
 VARIABLE, PACKAGE = "the environment variable ", "the package "
 _SYSTEM = "/dev/", "/proc/", "/sys/"
-_GO_BETWEENS = __name__, "os", "collections.abc", "pathlib", "pathlib._local", "pathlib._abc"
+_WRAPPER_MODULES = __name__, "os", "collections.abc", "pathlib", "pathlib._local", "pathlib._abc"
 _MOST_REMEMBERED = 100
 
 
@@ -34,11 +32,11 @@ _MOST_REMEMBERED = 100
 class _Observer:
     thread: int = field(default_factory=threading.get_ident)
     reads: Reads = field(default_factory=dict)
-    seen: set[object] = field(default_factory=set)  # each read, with the code that made it
+    seen: set[object] = field(default_factory=set)  # It holds each read with its caller.
 
 
 _observer: _Observer | None = None
-# What each function has read, by the id of its code. One that keeps its result reads only once.
+# By the id of a function's code, this holds what it has read. A cached function reads only once.
 _remembered: dict[int, tuple[types.CodeType, Reads]] = {}
 
 
@@ -71,7 +69,7 @@ def merged(parts: Iterable[Reads]) -> Reads:
     whole: Reads = {}
     for reads in parts:
         for title, state in reads.items():
-            whole[title] = _both(whole.get(title, state), state)
+            whole[title] = _merge_states(whole.get(title, state), state)
     return whole
 
 
@@ -83,7 +81,7 @@ def named_files(names: Iterable[str], folder: Path) -> Reads:
 
 
 def without_own(reads: Reads) -> Reads:
-    """Leaves out of account the databases that have changed while the code was running."""
+    """Stops tracking the databases that changed while the code ran, since they are its own."""
     own = set(changed({x: y for x, y in reads.items() if x.startswith(DATABASE)}))
     return {title: None if title in own else state for title, state in reads.items()}
 
@@ -101,13 +99,15 @@ def state_of(title: str) -> str:
         return "unreadable"
 
 
-def _both(one: str | None, other: str | None) -> str | None:
-    """A thing that was seen in two states gets a third, which it can never be in."""
-    return None if None in (one, other) else one if one == other else "several"
+def _merge_states(one: str | None, other: str | None) -> str | None:
+    """Merges two states. A thing that was seen in two gets a third, which never matches."""
+    if one is None or other is None:
+        return None
+    return one if one == other else "several"
 
 
 def _digest(value: object) -> str:
-    return xxhash.xxh3_64_hexdigest(ascii(value).encode())
+    return hash_text(ascii(value))
 
 
 def _file_state(name: str) -> str:
@@ -141,10 +141,10 @@ def _add_audit_hook() -> None:
     sys.addaudithook(_audit)
 
 
-def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+def _audit(event: str, arguments: tuple[object, ...]) -> None:
     if _observer is None or event not in ("open", "sqlite3.connect", "os.listdir", "os.scandir"):
         return
-    if not isinstance(arguments[0], str | bytes | os.PathLike):  # it is a descriptor
+    if not isinstance(arguments[0], str | bytes | os.PathLike):  # It is a descriptor.
         return
     if sys._getframe(1).f_globals.get("__name__") == refresh.__module__:  # It reads nothing.
         return
@@ -152,7 +152,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if name.endswith(".pyc"):
         with suppress(ValueError):
             name = importlib.util.source_from_cache(name)
-    flags = arguments[2] if event == "open" else 0
+    flags = arguments[2] if event == "open" and isinstance(arguments[2], int) else 0
     is_written = bool(flags & (os.O_WRONLY | os.O_APPEND | os.O_TRUNC | os.O_EXCL))
     if event == "sqlite3.connect" or (flags & os.O_RDWR and not is_written):
         kind = DATABASE
@@ -167,7 +167,7 @@ def _record(
     global _observer
     observer = _observer
     assert observer is not None
-    _observer = None  # finding the state reads too
+    _observer = None  # Finding the state reads files too.
     try:
         callers = _callers()
         files = [code.co_filename for code in callers]
@@ -182,7 +182,7 @@ def _record(
             return
         is_written |= observer.reads.get(title, "") is None
         state = None if is_written else state_of(title)
-        observer.reads[title] = _both(observer.reads.get(title, state), state)
+        observer.reads[title] = _merge_states(observer.reads.get(title, state), state)
         for code in own:
             reads = _remembered.setdefault(id(code), (code, {}))[1]
             if len(reads) < _MOST_REMEMBERED or title in reads:
@@ -192,11 +192,11 @@ def _record(
 
 
 def _is_new(*read: object) -> bool:
-    """A feature may make the same read for every word, and recording it takes far longer."""
+    """Returns whether a read is new. Recording is slow, and a read may recur for every word."""
     if (observer := _observer) is None or observer.thread != threading.get_ident():
         return False
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_globals.get("__name__") in _GO_BETWEENS:
+    while frame.f_back and frame.f_globals.get("__name__") in _WRAPPER_MODULES:
         frame = frame.f_back
     before = len(observer.seen)
     observer.seen.add((*read, id(frame.f_code)))
@@ -208,7 +208,7 @@ def _callers() -> list[types.CodeType]:
     codes, outermost = list[types.CodeType](), 0
     frame: types.FrameType | None = sys._getframe(1)
     while frame is not None:
-        if (module := frame.f_globals.get("__name__", "")) not in _GO_BETWEENS:
+        if (module := frame.f_globals.get("__name__", "")) not in _WRAPPER_MODULES:
             codes.append(frame.f_code)
             outermost = len(codes) if module.startswith("chares.") else outermost
         frame = frame.f_back

@@ -15,10 +15,10 @@ _STANDARD_PLACES = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "pureli
 _METADATA_FOLDER = re.compile(r"([^-]+)-(.+)\.(?:dist|egg)-info")
 _SITE = re.compile(r".*/(site|dist)-packages(?=/)")
 
-# The files that have declared a feature or a learned part, and the installed top-level packages
-# and modules that came with them.
+# These are the files that have declared a feature or a learned part, and the installed top-level
+# packages and modules that came with them.
 _specs: set[str | None] = set()
-_claimed: set[str] = set()
+_users_packages: set[str] = set()
 _goes_by_format_1: ContextVar[bool] = ContextVar("goes_by_format_1", default=False)
 
 
@@ -29,7 +29,7 @@ def is_users(file: str | None) -> bool:
     if _goes_by_format_1.get():
         return not file.startswith(_STANDARD_PLACES)
     if top := _installed_top(file):
-        return top in _claimed
+        return top in _users_packages
     return not file.startswith(_STANDARD_PLACES)
 
 
@@ -46,12 +46,12 @@ def claim(file: str | None) -> None:
         root, name = os.path.split(top)
         owners = _owners(root)
         siblings = (each for each, owner in owners.items() if owner == owners.get(name))
-        _claimed.update(os.path.join(root, each) for each in [name, *siblings])
+        _users_packages.update(os.path.join(root, each) for each in [name, *siblings])
 
 
 @contextmanager
 def as_in_format_1(applies: bool = True) -> Iterator[None]:
-    """Draws the line as the digests in format 1's models and checkpoints do: the user's code is
+    """Classifies code as the digests in format 1's models and checkpoints do: the user's code is
     whatever lies outside the running Python's own folders."""
     token = _goes_by_format_1.set(applies)
     try:

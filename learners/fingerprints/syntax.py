@@ -11,7 +11,6 @@ import types
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from chares.learners.fingerprints import bytecode
 
@@ -27,11 +26,11 @@ _CONSTRUCTORS = "__init__", "__post_init__"
 
 @dataclass
 class Body:
-    """What the source of one function says."""
+    """Holds what was found in the source of one function."""
 
     has_source: bool = True
     text: str = ""
-    # The globals and closure variables that it reads. `text` numbers them in this order.
+    # It reads these globals and closure variables. `text` numbers them in this order.
     references: list[str] = field(default_factory=list)
     constants: set[object] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
@@ -39,11 +38,11 @@ class Body:
     mutated: set[str] = field(default_factory=set)
     iterated: set[str] = field(default_factory=set)
     compared: set[str] = field(default_factory=set)
-    keys: set[str] = field(default_factory=set)  # the fields that it stores something under
+    keys: set[str] = field(default_factory=set)  # It stores something under these fields.
     builds_sets: bool = False
-    # The references that it uses in some other way than on the right of `in`.
+    # It uses these references in some other way than on the right of `in`.
     not_only_searched: set[str] = field(default_factory=set)
-    # The lines of each simple statement, apart from those that handle errors.
+    # These are the lines of each simple statement, apart from those that handle errors.
     statements: list[range] = field(default_factory=list)
 
 
@@ -53,13 +52,13 @@ def body_of(function: types.FunctionType) -> Body:
 
 
 def first_value(function: types.FunctionType, name: str) -> str:
-    """Returns the expression that a function's module first assigns to a global. Any variable
-    in it is written as %0, %1 and so on, but for the two constructors of sets."""
+    """Returns the expression that a function's module first assigns to a global. Its variables are
+    written as %0, %1 and so on, except `set` and `frozenset`."""
     for node in _parsed(_source(function))[0].body:
         if isinstance(node, ast.Assign | ast.AnnAssign) and node.value:
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
             if any(isinstance(each, ast.Name) and each.id == name for each in targets):
-                return _Writer({"set", "frozenset"}).write(node.value)
+                return _SyntaxWriter({"set", "frozenset"}).write(node.value)
     return ""
 
 
@@ -76,7 +75,7 @@ def _body(code: types.CodeType, file: str, source: str) -> Body:
         changed = {f".{each}" for each in usage.attributes_changed}
         changed |= usage.globals_changed | usage.locals_changed
         return Body(False, "", sorted(outer), set(), set(usage.names), changed)
-    writer = _Writer(outer, is_constructor=code.co_name in _CONSTRUCTORS)
+    writer = _SyntaxWriter(outer, is_constructor=code.co_name in _CONSTRUCTORS)
     # The values of its defaults and its decorators are taken from the running program.
     given = node.args
     parameters = [given.posonlyargs, given.args, given.vararg, given.kwonlyargs, given.kwarg]
@@ -86,7 +85,7 @@ def _body(code: types.CodeType, file: str, source: str) -> Body:
 
 
 def _node_of(code: types.CodeType, source: str) -> _FunctionNode | None:
-    """Returns None if there is no source, or if the file was edited after it was imported."""
+    """Finds a function's node. There is none if the file was edited after it was imported."""
     tree, outlines = _parsed(source)
     if _outline(code) not in outlines:
         return None
@@ -95,14 +94,20 @@ def _node_of(code: types.CodeType, source: str) -> _FunctionNode | None:
         for node in ast.walk(tree)
         if isinstance(node, _FunctionNode)
         and getattr(node, "name", "<lambda>") == code.co_name
-        and [*getattr(node, "decorator_list", ()), node][0].lineno == code.co_firstlineno
+        and _first_line(node) == code.co_firstlineno
     ]
     # Several lambdas can start on one line. The innermost that holds all the code is the one.
-    found = [node for node in found if len(found) == 1 or _holds(node, code)]
+    if len(found) > 1:
+        found = [node for node in found if isinstance(node, ast.Lambda) and _holds(node, code)]
     return found[-1] if found else None
 
 
-def _holds(node: Any, code: types.CodeType) -> bool:
+def _first_line(node: _FunctionNode) -> int:
+    decorators = [] if isinstance(node, ast.Lambda) else node.decorator_list
+    return decorators[0].lineno if decorators else node.lineno
+
+
+def _holds(node: ast.Lambda, code: types.CodeType) -> bool:
     body = node.body
     first, last = (body.lineno, body.col_offset), (body.end_lineno, body.end_col_offset)
     inside = [
@@ -116,7 +121,7 @@ def _holds(node: Any, code: types.CodeType) -> bool:
 @functools.lru_cache(64)
 def _parsed(source: str) -> tuple[ast.Module, set[object]]:
     """Returns the syntax tree, and an outline of each function in it."""
-    with warnings.catch_warnings(action="ignore"):  # the import has shown them already
+    with warnings.catch_warnings(action="ignore"):  # The import has shown them already.
         try:
             tree = ast.parse(source)
             compiled = compile(tree, "source", "exec", dont_inherit=True)
@@ -126,14 +131,14 @@ def _parsed(source: str) -> tuple[ast.Module, set[object]]:
 
 
 def _outline(code: types.CodeType) -> object:
-    """Leaves out the instructions, which differ when a notebook compiles a cell in pieces."""
+    """Describes code without its instructions, which differ when a notebook compiles a cell."""
     constants = (
         _outline(each) if isinstance(each, types.CodeType) else each for each in code.co_consts
     )
     return code.co_name, code.co_firstlineno, code.co_names, code.co_varnames, tuple(constants)
 
 
-class _Writer:
+class _SyntaxWriter:
     """Writes syntax as text, and notes in its `body` what that syntax uses."""
 
     def __init__(self, outer: set[str], is_constructor: bool = False) -> None:
@@ -142,7 +147,7 @@ class _Writer:
         self._searched: list[ast.AST] = []
         self._handlers = 0
 
-    def write(self, node: Any) -> str:
+    def write(self, node: object) -> str:
         if isinstance(node, list):
             return f"[{' '.join(self.write(each) for each in node if not _is_inert(each))}]"
         if isinstance(node, ast.Constant):
@@ -160,7 +165,7 @@ class _Writer:
             node = ast.copy_location(ast.Assign([node.target], node.value), node)
         self._note(node)
         fields = dict(ast.iter_fields(node))
-        if isinstance(node, ast.JoinedStr):  # some versions add empty pieces to an f-string
+        if isinstance(node, ast.JoinedStr):  # Some versions add empty pieces to an f-string.
             fields["values"] = [each for each in node.values if getattr(each, "value", 0) != ""]
         self._handlers += isinstance(node, ast.ExceptHandler)
         parts = [
@@ -188,10 +193,14 @@ class _Writer:
                 body.keys.update(_fields_in(key))
                 body.mutated |= self._changed(target)
             case ast.Call(func=ast.Attribute(value=target, attr=name), args=arguments):
-                body.mutated |= self._changed(target) if name in _MUTATORS else set()
-                body.keys.update(*map(_fields_in, arguments[:1] if name == "setdefault" else ()))
-                body.iterated |= _holder(target) if name in _VIEWS else set()
-                body.compared.update(_attributes_in(arguments) if name in _MATCHERS else ())
+                if name in _MUTATORS:
+                    body.mutated |= self._changed(target)
+                if name == "setdefault" and arguments:
+                    body.keys.update(_fields_in(arguments[0]))
+                if name in _VIEWS:
+                    body.iterated |= _holder(target)
+                if name in _MATCHERS:
+                    body.compared.update(_attributes_in(arguments))
             case ast.Call(func=ast.Name(id="iter" | "list" | "enumerate" | "zip"), args=arguments):
                 body.iterated.update(*map(_holder, arguments))
             case ast.For(iter=source) | ast.comprehension(iter=source):
@@ -233,7 +242,7 @@ def _attributes_in(nodes: list[ast.expr]) -> Iterator[str]:
     return (f".{each.attr}" for each in nodes if isinstance(each, ast.Attribute))
 
 
-def _is_inert(node: Any) -> bool:
+def _is_inert(node: object) -> bool:
     """Returns whether a statement can have no effect on what its function returns."""
     match node:
         case ast.Assert() | ast.Pass() | ast.Expr(ast.Constant()) | ast.AnnAssign(value=None):

@@ -1,1 +1,1 @@
-"""Scores of predictions against the truth."""
+"""Metrics, which score predictions against the true answers."""

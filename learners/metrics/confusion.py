@@ -1,9 +1,8 @@
-"""Accuracy, precision, recall and F1, from counts of true and predicted labels."""
+"""Accuracy, precision, recall and F1, for labels and for whole spans of tags."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,12 @@ from chares import saved_as
 from chares.learners import console
 from chares.learners.data.blocks import Label, Labels, sorted_labels
 from chares.learners.data.spellings import spelling
+from chares.learners.data.store import Json
 from chares.learners.features.label_sets import as_set, members
-from chares.learners.metrics.labels import Counts, LabelScores, printable, table_of
+from chares.learners.metrics.labels import LabelCounts, LabelScores, printable, table_of
 from chares.learners.metrics.spans import SpanScores
 
-# How often each true label got each predicted one.
+# It counts how often each true label was given each predicted one.
 Confusion = dict[tuple[Label, Label], int]
 
 
@@ -23,15 +23,14 @@ def confusion(truth: Labels, predicted: Labels) -> Confusion:
     size = len(predicted.values)
     cells = truth.codes.astype(np.int64) * size + predicted.codes
     found = Counter[tuple[Label, Label]]()
-    for cell, count in zip(
-        *(x.tolist() for x in np.unique(cells, return_counts=True)), strict=True
-    ):
+    distinct, counts = np.unique(cells, return_counts=True)
+    for cell, count in zip(distinct.tolist(), counts.tolist(), strict=True):
         found[truth.values[cell // size], predicted.values[cell % size]] += count
     return dict(found)
 
 
 def respelt(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> Labels:
-    """With each label, or each member of a set, as the model has it, if it has one like it."""
+    """Respells the true labels as the model's `labels` are spelled, so that 1 matches "1.0"."""
     exact, alike = {label: label for label in labels}, {spelling(label): label for label in labels}
 
     def like(label: Label) -> Label:
@@ -45,11 +44,11 @@ def respelt(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> L
 @dataclass(frozen=True)
 class Scores:
     examples: int
-    accuracy: float  # with several labels an example, of getting them all
+    accuracy: float  # For multi-label data, all of an example's labels must be right.
     macro_f1: float
     micro_f1: float
     labels: list[LabelScores]
-    confusion: list[list[Any]]  # a true label, a predicted one and a count; none with several
+    confusion: list[list[Json]]  # Each is [true, predicted, count]. Multi-label data has none.
     spans: SpanScores | None = None
     custom: dict[str, float] = field(default_factory=dict)
 
@@ -63,7 +62,7 @@ class Scores:
             truth, guess = ({*members(each)} if multiple else {each} for each in pair)
             for counter, found in ((true, truth), (predicted, guess), (right, truth & guess)):
                 counter.update(dict.fromkeys(found, count))
-        counts = Counts(true, predicted, right)
+        counts = LabelCounts(true, predicted, right)
         labels, examples = counts.scores(), cells.total()
         places = {each.label: at for at, each in enumerate(labels)}
         pairs = [] if multiple else sorted(cells, key=lambda pair: [places[x] for x in pair])
@@ -77,7 +76,7 @@ class Scores:
         )
 
     def confusion_table(self) -> str:
-        """A row for each true label, and a column for each predicted one."""
+        """Formats the confusion matrix, with true labels in rows and predicted ones in columns."""
         cells = {(truth, guess): f"{count:,}" for truth, guess, count in self.confusion}
         if not cells:
             return "With several labels an example, there is no confusion table."
@@ -92,8 +91,10 @@ class Scores:
     def __str__(self) -> str:
         examples = console.count(self.examples, "example")
         figures = [f"accuracy {self.accuracy:.2%}"]
-        figures += [f"macro F1 {self.macro_f1:.2%}"] * (not self.spans)  # it is of the tags
-        figures += [f"micro F1 {self.micro_f1:.2%}"] * (not self.confusion)
+        if not self.spans:  # With spans, it would only be that of the tags.
+            figures.append(f"macro F1 {self.macro_f1:.2%}")
+        if not self.confusion:
+            figures.append(f"micro F1 {self.micro_f1:.2%}")
         figures += [f"{name} {value:.4g}" for name, value in self.custom.items()]
         lines = [str(self.spans)] if self.spans else table_of(self.labels, "label")
         return "\n".join([*lines, f"{', '.join(figures)}, on {examples}"])

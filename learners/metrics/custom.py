@@ -1,21 +1,24 @@
-"""A user's own metric, or one of scikit-learn's: what it must be given, and which way is better."""
+"""Wraps a user's metric or one of scikit-learn's, with what it takes and which way is better."""
 
 import functools
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from types import EllipsisType
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.blocks import Label
+from chares.learners.data.row import Value
 from chares.learners.fingerprints.definition import definition_for_caching
 
 Needs = Literal["answers", "scores", "probabilities"]
+MetricFunction = Callable[..., Value]
 
-# The functions of sklearn.metrics that must not be given predicted labels.
+# These functions of sklearn.metrics must not be given predicted labels.
 _RANKINGS = "roc_auc_score", "average_precision_score"
 _OF_SETS = (
     *("coverage_error", "dcg_score", "ndcg_score"),
@@ -33,22 +36,22 @@ _LOSSES = "_error", "_loss", "_deviance"
 
 @dataclass(frozen=True)
 class CustomMetric:
-    function: Callable[[Any, Any], Any]
+    function: MetricFunction
     needs: Needs = "answers"
-    lower_is_better: bool | None = None  # None if nobody has said, and higher is then assumed
+    lower_is_better: bool | None = None  # If it is None, nobody has said, and higher is assumed.
     states_needs: bool = False
-    chooses: bool = False  # a grid's winner, or the pass at which training stops
+    chooses: bool = False  # If so, it picks a grid's winner or the pass at which to stop.
 
     @property
     def name(self) -> str:
         name = getattr(_unwrapped(self.function), "__name__", "")
         return name if name.isidentifier() else "metric"
 
-    def __call__(self, truth: Any, predicted: Any) -> Any:
+    def __call__(self, truth: Value, predicted: Value) -> Value:
         return self.function(truth, predicted)
 
-    def of_answers(self, truth: list[Any], predicted: list[Any]) -> Any:
-        """A loss that is taken for a score would choose the worst model, so that is refused."""
+    def of_answers(self, truth: list[Value], predicted: list[Value]) -> Value:
+        """Scores predicted answers. It refuses a loss that would be maximised by mistake."""
         value = self.function(truth, predicted)
         if self.chooses and self.lower_is_better is None and self._may_be_called_again:
             with suppress(ArithmeticError, TypeError), np.errstate(all="ignore"):
@@ -61,18 +64,17 @@ class CustomMetric:
         return value
 
     def of_scores(
-        self, truth: list[Any], scores: NDArray[Any], labels: list[Label], multiple: bool
-    ) -> Any:
-        """`scores` has a column for each label, and holds probabilities if it needs those."""
+        self, truth: list[Value], scores: NDArray[np.floating], labels: list[Label], multiple: bool
+    ) -> Value:
+        """Scores a table with a column for each label, of decision scores or probabilities."""
         is_binary = len(labels) == 2 and not multiple
         keywords = getattr(self.function, "keywords", {})
-        positive = int(not is_binary or keywords.get("pos_label", labels[1]) != labels[0])
         given = scores
         if is_binary:
+            positive = 0 if keywords.get("pos_label", labels[1]) == labels[0] else 1
             given = scores[:, positive]
-            given = (
-                given if self.needs == "probabilities" else (given - scores[:, 1 - positive]) / 2
-            )
+            if self.needs != "probabilities":
+                given = (given - scores[:, 1 - positive]) / 2
         name = _sklearn_name(self.function)
         if name is None or keywords.keys() & {"labels", "pos_label"}:
             return self.function(truth, given)
@@ -82,13 +84,14 @@ class CustomMetric:
         return self._of_many_labels(name, truth, scores, labels, multiple)
 
     def check_what_it_is_given(self) -> None:
-        """A function that wraps one of scikit-learn's hides what that needs, and so must say."""
+        """Refuses a wrapper of a scikit-learn metric that needs scores and does not say so."""
         if self.states_needs or _sklearn_name(self.function):
             return
         definition = definition_for_caching(self.function)
         if "sklearn" not in definition.libraries:
             return
-        for name in sorted((definition.names | definition.calls) & _NEEDS.keys()):
+        if called := (definition.names | definition.calls) & _NEEDS.keys():
+            name = min(called)
             raise InputError(
                 f"the metric {self.name} calls {name}, which needs {_NEEDS[name]} and would be "
                 f"given labels; pass {name} itself, or wrap the function in "
@@ -97,14 +100,19 @@ class CustomMetric:
 
     @functools.cached_property
     def _may_be_called_again(self) -> bool:
-        """A metric that logs or counts its calls must get no more than it expects."""
+        """Says whether extra calls are harmless, as they are not if the metric logs or counts."""
         definition = definition_for_caching(self.function)
         is_wrapper = "sklearn" in definition.libraries and not definition.keeps_state
         return definition.is_pure or is_wrapper
 
     def _of_many_labels(
-        self, name: str, truth: list[Any], scores: NDArray[Any], labels: list[Label], multiple: bool
-    ) -> Any:
+        self,
+        name: str,
+        truth: list[Value],
+        scores: NDArray[np.floating],
+        labels: list[Label],
+        multiple: bool,
+    ) -> Value:
         """Puts the true labels in the form that this function of scikit-learn's takes."""
         sets = truth if multiple else [[each] for each in truth]
         columns = {label: at for at, label in enumerate(labels)}
@@ -117,20 +125,25 @@ class CustomMetric:
         for row, each in zip(indicators, sets, strict=True):
             row[[columns[label] for label in each]] = 1
         if name in _RANKINGS and "multi_class" not in getattr(self.function, "keywords", {}):
-            varies = np.ptp(indicators, axis=0) > 0  # a ranking needs examples on both sides
+            varies = np.ptp(indicators, axis=0) > 0  # A ranking needs examples on both sides.
             return self.function(indicators[:, varies], scores[:, varies])
         if multiple or name in _OF_SETS:
             return self.function(indicators, scores)
-        function: Any = self.function
-        return function(indicators.argmax(axis=1), scores, labels=range(len(columns)))
+        return self.function(indicators.argmax(axis=1), scores, labels=range(len(columns)))
 
 
 def custom_metric(
-    function: Any = ..., *, needs: Needs | None = None, lower_is_better: bool | None = None
-) -> Any:
-    """Declares a function of the true answers and of the predicted "answers", "scores" or
-    "probabilities", for `metric=`. It can be a decorator. scikit-learn's metrics need none."""
-    if function is ...:
+    function: MetricFunction | EllipsisType = ...,
+    *,
+    needs: Needs | None = None,
+    lower_is_better: bool | None = None,
+) -> MetricFunction:
+    """Declares a metric for `metric=`, and can be a decorator. scikit-learn's need no declaring.
+
+    The function is given the true answers and, as `needs` says, the predicted "answers", "scores"
+    or "probabilities".
+    """
+    if isinstance(function, EllipsisType):
         return functools.partial(custom_metric, needs=needs, lower_is_better=lower_is_better)
     if not callable(function):
         raise TypeError(f"a metric is a function of (truth, predicted), not {function!r}")
@@ -149,11 +162,11 @@ def custom_metric(
     return CustomMetric(function, needs or usual, lower_is_better, states_needs=needs is not None)
 
 
-def _unwrapped(function: Any) -> Any:
+def _unwrapped(function: MetricFunction) -> MetricFunction:
     return function.func if isinstance(function, functools.partial) else function
 
 
-def _sklearn_name(function: Any) -> str | None:
+def _sklearn_name(function: MetricFunction) -> str | None:
     inner = _unwrapped(function)
     is_sklearns = str(getattr(inner, "__module__", "")).startswith("sklearn.metrics")
     return getattr(inner, "__name__", None) if is_sklearns else None

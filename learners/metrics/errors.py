@@ -1,8 +1,7 @@
-"""How far predicted numbers are from the true ones."""
+"""The metrics of regression, which say how far predicted numbers are from the true ones."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +13,25 @@ from chares.native.arrays import Doubles
 
 @saved_as("chares:Deviations")
 @dataclass(frozen=True)
-class Deviations:
-    """Of some examples. Sums about the means keep their digits where plain sums would not."""
+class ErrorSums:
+    """Holds the error sums of some examples. They are centred, so that they keep their digits."""
 
     count: int
     squared: float
     absolute: float
-    means: Doubles  # of the truth and of the predictions
-    scatter: Doubles  # [2, 2]
+    means: Doubles  # These are the means of the truth and of the predictions.
+    scatter: Doubles  # This is their 2 × 2 scatter matrix.
 
     def __bool__(self) -> bool:
         return self.count > 0
 
 
-def deviations(truth: NDArray[np.floating], predicted: NDArray[np.floating]) -> Deviations:
+def deviations(truth: NDArray[np.floating], predicted: NDArray[np.floating]) -> ErrorSums:
     both = np.array([truth, predicted], np.float64)
     errors, means = np.abs(both[0] - both[1]), both.sum(axis=1) / max(len(truth), 1)
     both -= means[:, None]
     scatter = np.einsum("in,jn->ij", both, both)
-    return Deviations(len(truth), float((errors**2).sum()), float(errors.sum()), means, scatter)
+    return ErrorSums(len(truth), float((errors**2).sum()), float(errors.sum()), means, scatter)
 
 
 @saved_as("chares:Errors")
@@ -41,19 +40,18 @@ class Errors:
     examples: int
     mean_squared_error: float
     mean_absolute_error: float
-    squared_correlation: float | None  # None where the truth or the prediction never varies
+    squared_correlation: float | None  # It is None if the truth or the prediction never varies.
     custom: dict[str, float] = field(default_factory=dict)
-    r_squared: float | None = None  # None where the truth never varies
+    r_squared: float | None = None  # It is None if the truth never varies.
 
     @staticmethod
-    def of(parts: Iterable[Deviations]) -> "Errors":
+    def of(parts: Iterable[ErrorSums]) -> "Errors":
         parts = list(parts)
         count = sum(part.count for part in parts)
         means = np.average([part.means for part in parts], 0, [part.count for part in parts])
-        scatter: Any = sum(
-            part.scatter + part.count * np.outer(part.means - means, part.means - means)
-            for part in parts
-        )
+        scatter = np.zeros((2, 2))
+        for part in parts:
+            scatter += part.scatter + part.count * np.outer(part.means - means, part.means - means)
         varies = np.diag(scatter) > 1e-24 * count * means**2
         squared = sum(part.squared for part in parts)
         return Errors(
@@ -65,12 +63,11 @@ class Errors:
         )
 
     def __str__(self) -> str:
-        correlation = self.squared_correlation
-        return (
-            f"mean squared error {self.mean_squared_error:.6g}, "
-            f"mean absolute error {self.mean_absolute_error:.6g}, "
-            + ("" if self.r_squared is None else f"R² {self.r_squared:.4f}, ")
-            + ("" if correlation is None else f"squared correlation {correlation:.4f}, ")
-            + "".join(f"{name} {value:.4g}, " for name, value in self.custom.items())
-            + f"on {console.count(self.examples, 'example')}"
-        )
+        shown = [f"mean squared error {self.mean_squared_error:.6g}"]
+        shown.append(f"mean absolute error {self.mean_absolute_error:.6g}")
+        if self.r_squared is not None:
+            shown.append(f"R² {self.r_squared:.4f}")
+        if self.squared_correlation is not None:
+            shown.append(f"squared correlation {self.squared_correlation:.4f}")
+        shown += [f"{name} {value:.4g}" for name, value in self.custom.items()]
+        return f"{', '.join(shown)}, on {console.count(self.examples, 'example')}"

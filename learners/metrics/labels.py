@@ -18,26 +18,22 @@ class LabelScores:
 
     @staticmethod
     def of(label: Label, true: int, predicted: int, right: int) -> "LabelScores":
-        shares = (
-            right / max(predicted, 1),
-            right / max(true, 1),
-            2 * right / max(predicted + true, 1),
-        )
-        return LabelScores(label, *shares, true)
+        precision, recall = right / max(predicted, 1), right / max(true, 1)
+        return LabelScores(label, precision, recall, 2 * right / max(predicted + true, 1), true)
 
 
 @saved_as("chares:Counts")
 @dataclass(frozen=True)
-class Counts:
-    """How often each label was true, was predicted, and was both."""
+class LabelCounts:
+    """Counts how often each label was true, was predicted, and was both."""
 
     true: dict[Label, int]
     predicted: dict[Label, int]
     right: dict[Label, int]
 
-    def __add__(self, other: "Counts") -> "Counts":
+    def __add__(self, other: "LabelCounts") -> "LabelCounts":
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Counts(*(dict(Counter(a) + Counter(b)) for a, b in pairs))
+        return LabelCounts(*(dict(Counter(a) + Counter(b)) for a, b in pairs))
 
     def scores(self) -> list[LabelScores]:
         return [
@@ -60,5 +56,5 @@ def table_of(scores: list[LabelScores], heading: str) -> list[str]:
 
 
 def printable(label: object) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """Escapes a label, so that it fits on one line and holds nothing that a terminal would obey."""
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(label))

@@ -1,4 +1,4 @@
-"""Scores answers on a part of the data, and puts the parts together, for labels or numbers."""
+"""Scores the answers on each piece of the data, and combines those partial scores."""
 
 import dataclasses
 import itertools
@@ -6,19 +6,19 @@ import math
 import numbers
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError, saved_as
 from chares.learners.data.blocks import Label, Labels
-from chares.learners.data.store import from_json
+from chares.learners.data.row import Value
+from chares.learners.data.store import Json, from_json
 from chares.learners.features.label_sets import as_set, members
 from chares.learners.metrics.confusion import Confusion, Scores, confusion
 from chares.learners.metrics.custom import CustomMetric
-from chares.learners.metrics.errors import Deviations, Errors, deviations
-from chares.learners.metrics.labels import Counts
+from chares.learners.metrics.errors import Errors, ErrorSums, deviations
+from chares.learners.metrics.labels import LabelCounts
 from chares.learners.metrics.spans import SpanScores, count_spans
 from chares.learners.metrics.tag_schemes import are_span_tags
 from chares.native.arrays import Longs, offsets_of
@@ -32,16 +32,16 @@ _SEVERAL = {list, tuple, set, frozenset}
 @dataclass(frozen=True)
 class ClassScores:
     labels: list[Label]
-    scores: NDArray[np.floating]  # [examples, labels]
+    scores: NDArray[np.floating]  # It has a row for each example and a column for each label.
 
 
 @saved_as("chares:PartialScore")
 @dataclass(frozen=True)
 class PartialScore:
-    counts: Confusion | Deviations
-    spans: Counts | None
-    answers: list[list[Any]] | None  # the true and the predicted ones, for a user's metric
-    scored: ClassScores | None = None  # for one that needs scores or probabilities
+    counts: Confusion | ErrorSums
+    spans: LabelCounts | None
+    answers: list[list[Value]] | None  # A user's metric needs the true and the predicted ones.
+    scored: ClassScores | None = None  # A user's metric may need scores or probabilities.
 
     def __bool__(self) -> bool:
         return bool(self.counts)
@@ -49,7 +49,7 @@ class PartialScore:
 
 @dataclass(frozen=True)
 class Scoring:
-    """How answers are to be scored."""
+    """Scores answers piece by piece, for multi-label data or with a user's metric if need be."""
 
     multiple: bool = False
     custom: CustomMetric | None = None
@@ -64,12 +64,14 @@ class Scoring:
         return PartialScore(deviations(truth, predicted), None, kept)
 
     def figures(self, parts: Sequence[PartialScore]) -> Figures:
-        counts: list[Any] = [part.counts for part in parts]
+        errors = [part.counts for part in parts if isinstance(part.counts, ErrorSums)]
+        confusions = [part.counts for part in parts if isinstance(part.counts, dict)]
         figures: Figures
-        if isinstance(counts[0], Deviations):
-            figures = Errors.of(counts)
+        if errors:
+            figures = Errors.of(errors)
         else:
-            figures, spans = Scores.of(counts, self.multiple), [x.spans for x in parts if x.spans]
+            figures = Scores.of(confusions, self.multiple)
+            spans = [part.spans for part in parts if part.spans]
             if len(spans) == len(parts) and are_span_tags(each.label for each in figures.labels):
                 figures = dataclasses.replace(figures, spans=SpanScores.of(spans))
         if self.custom is None:
@@ -89,8 +91,8 @@ class Scoring:
             )
         return dataclasses.replace(figures, custom={self.custom.name: float(value)})
 
-    def _listed(self, answers: Answers, starts: Longs | None) -> list[Any]:
-        flat: list[Any] = answers.listed() if isinstance(answers, Labels) else answers.tolist()
+    def _listed(self, answers: Answers, starts: Longs | None) -> list[Value]:
+        flat: list[Value] = answers.listed() if isinstance(answers, Labels) else answers.tolist()
         if starts is not None:
             return [flat[start:stop] for start, stop in itertools.pairwise(starts.tolist())]
         return list(map(members, flat)) if self.multiple else flat
@@ -98,16 +100,16 @@ class Scoring:
 
 @dataclass(frozen=True)
 class Metric:
-    """One of the figures. As a user's metric does, it takes true and predicted answers."""
+    """A built-in metric. Like a user's, it can be called on true and predicted answers."""
 
     name: str
-    read: Callable[[Any], float]
-    is_error: bool = False  # it is for numbers, and lower is better
+    read: Callable[[Value], float]
+    is_error: bool = False  # If so, it is for regression, and lower is better.
     is_share: bool = True
     lower_is_better: bool = False
 
-    def __call__(self, truth: Sequence[Any], predicted: Sequence[Any]) -> float:
-        """Of labels or numbers, of sets of labels, or of a list of tags for each sentence."""
+    def __call__(self, truth: Sequence[Value], predicted: Sequence[Value]) -> float:
+        """Scores labels, numbers, sets of labels, or a list of tags for each sentence."""
         sides, starts = [[_plain(each) for each in side] for side in (truth, predicted)], None
         if len(sides[0]) != len(sides[1]):
             raise ValueError(f"there are {len(sides[0])} true answers, and {len(sides[1])} others")
@@ -135,10 +137,11 @@ class Metric:
         return self.name.lower().replace(" ", "_")
 
     def merit(self, value: float) -> float:
+        """Turns one of this metric's values into a number for which higher is better."""
         return -value if self.is_error or self.lower_is_better else value
 
 
-def _plain(answer: Any) -> Any:
+def _plain(answer: Value) -> Value:
     return answer.tolist() if isinstance(answer, np.generic | np.ndarray) else answer
 
 
@@ -156,5 +159,5 @@ mean_squared_error = Metric("mean squared error", lambda x: x.mean_squared_error
 mean_absolute_error = Metric("mean absolute error", lambda x: x.mean_absolute_error, True, False)
 
 
-def figures_from_json(fields: dict[str, Any]) -> Figures:
+def figures_from_json(fields: dict[str, Json]) -> Figures:
     return from_json(Scores, fields) if "accuracy" in fields else Errors(**fields)

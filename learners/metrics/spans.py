@@ -3,21 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
-from chares.learners.data.blocks import Labels
-from chares.learners.metrics.labels import Counts, LabelScores, table_of
+from chares.learners.data.blocks import Label, Labels
+from chares.learners.metrics.labels import LabelCounts, LabelScores, table_of
 from chares.learners.metrics.tag_schemes import Spans, odd_tags
 from chares.native.arrays import Longs
 
 
-def count_spans(truth: Labels, predicted: Labels, starts: Longs) -> Counts | None:
-    """None unless the tags write spans."""
+def count_spans(truth: Labels, predicted: Labels, starts: Longs) -> LabelCounts | None:
+    """Counts whole spans as conlleval does, or returns None if the tags do not describe spans."""
     if odd_tags([*truth.values, *predicted.values]):
         return None
     true, found = (Spans.of(each, starts).listed() for each in (truth, predicted))
-    sides: list[Any] = [true, found, true & found]
-    return Counts(*(dict(Counter(span[2] for span in each)) for each in sides))
+    sides = [true, found, true & found]
+    return LabelCounts(*(dict(Counter[Label](span[2] for span in each)) for each in sides))
 
 
 @dataclass(frozen=True)
@@ -29,8 +28,8 @@ class SpanScores:
     types: list[LabelScores]
 
     @staticmethod
-    def of(parts: Iterable[Counts]) -> "SpanScores":
-        counts = sum(parts, Counts({}, {}, {}))
+    def of(parts: Iterable[LabelCounts]) -> "SpanScores":
+        counts = sum(parts, LabelCounts({}, {}, {}))
         total = counts.overall()
         return SpanScores(total.examples, total.precision, total.recall, total.f1, counts.scores())
 

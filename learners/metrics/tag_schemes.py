@@ -1,6 +1,7 @@
-"""Spans, and the schemes of tags that write them. Any scheme is read as conlleval reads it.
+"""Converts between spans and the tagging schemes that encode them, such as IOB2 and BIOES.
 
-Taggers learn BIOES, in which a span's end has tags of its own, and write the scheme of their data.
+Any scheme is read as conlleval reads it. Taggers learn BIOES, in which a span's end has tags of its
+own, and write the scheme of their data.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,8 +14,9 @@ from chares import InputError
 from chares.learners.data.blocks import Label, Labels
 from chares.native.arrays import Ints, Longs
 
-# The letters for a span of one token, and for the first, a middle and the last of several. A
-# small one is for where another span of the same type touches that end; elsewhere it is I.
+# Each scheme has letters for a span of one token, and for the first, a middle and the last token of
+# a longer one. A lower-case letter is used where another span of the same type touches that end,
+# and I is used elsewhere.
 SCHEMES = {
     "IOB2": "BBII",
     "IOB1": "bbII",
@@ -42,7 +44,7 @@ def are_span_tags(labels: Iterable[Label]) -> bool:
 
 
 def odd_tags(labels: Iterable[Label]) -> list[Label]:
-    """Those that write no span. Among tags with types, as `B-PER` has, a bare `U` is one."""
+    """Returns the tags that encode no span. Among typed tags such as `B-PER`, a bare `U` is one."""
     labels = list(labels)
     has_types = any(is_span_tag(each) and str(each)[1:] for each in labels)
     return [
@@ -53,7 +55,7 @@ def odd_tags(labels: Iterable[Label]) -> list[Label]:
 
 
 def are_meant_as_spans(labels: Iterable[Label]) -> bool:
-    """Whether the tags write spans, or would but for a few odd ones, such as `0` for `O`."""
+    """Returns whether the tags encode spans, apart from a few slips such as `0` for `O`."""
     tags = {str(each) for each in labels}
     odd = odd_tags(tags)
     sound = tags - set(odd)
@@ -63,13 +65,13 @@ def are_meant_as_spans(labels: Iterable[Label]) -> bool:
 
 @dataclass(frozen=True)
 class Spans:
-    """For each token."""
+    """Describes spans independently of any scheme, with an entry in each array for every token."""
 
-    endings: list[str]  # what follows a tag's letter, such as `-NP`
-    types: Ints  # places in `endings`, or -1 outside any span
+    endings: list[str]  # An ending, such as `-NP`, is what follows a tag's letter.
+    types: Ints  # Each is a position in `endings`, or -1 outside any span.
     opens: NDArray[np.bool_]
     closes: NDArray[np.bool_]
-    touches: NDArray[np.bool_]  # the token before, in its sentence, has the same type
+    touches: NDArray[np.bool_]  # The token before, in the same sentence, has the same type.
 
     @staticmethod
     def of(labels: Labels, starts: Longs) -> "Spans":
@@ -87,7 +89,7 @@ class Spans:
         return Spans(endings, types, inside & ~joins, inside & ~np.roll(joins, -1), touches)
 
     def listed(self) -> set[tuple[int, int, str]]:
-        """Each span's first token, last token and type."""
+        """Returns each span's first token, last token and type."""
         [firsts], [lasts] = self.opens.nonzero(), self.closes.nonzero()
         names = [self.endings[each][1:] for each in self.types[firsts].tolist()]
         return set(zip(firsts.tolist(), lasts.tolist(), names, strict=True))
@@ -106,7 +108,7 @@ class Spans:
 
 
 class Speller:
-    """Writes tags that are as learned in another scheme."""
+    """Converts the BIOES tags that a tagger has learned into another scheme."""
 
     def __init__(self, learned: list[Label], scheme: str) -> None:
         ways = [spellings(str(tag), scheme) for tag in learned]
@@ -125,7 +127,7 @@ class Speller:
 def standardised(
     labels: Labels, starts: Longs, place: Callable[[int], str]
 ) -> tuple[Labels, Longs]:
-    """The tags to learn, and for each of the schemes, how many of the given ones agree with it."""
+    """Returns the tags in BIOES and, for each scheme, how many of the given tags agree with it."""
     if odd := odd_tags(labels.values):
         first = int((labels.codes == labels.values.index(odd[0])).argmax())
         raise InputError(
@@ -145,13 +147,15 @@ def elected(votes: list[int]) -> str:
 
 
 def may_follow(before: str | None, tag: str | None) -> bool:
-    """Of the tags that are learned. None is a sentence's edge."""
-    is_open, goes_on = before and before[0] in "BI", tag and tag[0] in "IE"
-    return bool(before and tag and before[1:] == tag[1:] and goes_on) if is_open else not goes_on
+    """Returns whether one BIOES tag may follow another. None stands for a sentence's edge."""
+    continues = tag is not None and tag[:1] in ("I", "E")
+    if before and before[0] in "BI":
+        return continues and before[1:] == (tag or "")[1:]
+    return not continues
 
 
 def spellings(tag: str, scheme: str) -> list[str]:
-    """How a learned tag can be written, with the usual way first."""
+    """Lists the ways to write a BIOES tag in a scheme, with the usual way first."""
     if tag == _OUTSIDE:
         return [tag]
     letter = SCHEMES[scheme][SCHEMES[_LEARNED].index(tag[0])]

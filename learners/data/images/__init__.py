@@ -1,4 +1,4 @@
-"""Images, from arrays or from image files, brought to one shape and one type of pixel."""
+"""Reads images from arrays or image files, and converts them to one shape and pixel type."""
 
 from chares.learners.data.images.given import as_pixels, paths_among
 from chares.learners.data.images.reader import Images, Jitter, Pictures

@@ -1,17 +1,17 @@
-"""Files that hold one array: IDX, NumPy's .npy, and the binary matrices of NORB."""
+"""Reads files that hold one array: IDX, NumPy's .npy, and the binary matrices of NORB."""
 
 import io
 import math
 import struct
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares import InputError, refresh
 from chares.learners.data.source import opened
+from chares.learners.data.store import Array
 
 _HEAD_BYTES, _MOST_AXES = 1 << 14, 8
 _NPY = b"\x93NUMPY"
@@ -36,7 +36,7 @@ _FOREIGN = {
 
 @dataclass(frozen=True)
 class ArrayFile:
-    """An array in a file, which messages call `name`."""
+    """Says where an array lies in a file. Messages call the file `name`."""
 
     name: str
     path: str
@@ -45,7 +45,7 @@ class ArrayFile:
     shape: tuple[int, ...]
     order: Literal["C", "F"]
 
-    def mapped(self) -> NDArray[Any]:
+    def mapped(self) -> Array:
         path = refresh(self.path)
         return np.asarray(np.memmap(path, self.kind, "r", self.offset, self.shape, self.order))
 
@@ -53,14 +53,14 @@ class ArrayFile:
         return f"{self.name}, image {image}"
 
 
-def head_of(path: Path) -> bytes:
+def first_bytes(path: Path) -> bytes:
     with opened(path) as file:
         return file.read(_HEAD_BYTES)
 
 
-def stored_in(name: str, path: Path) -> ArrayFile | None:
-    """None if the file is in no format for arrays, ours or foreign."""
-    if not (head := head_of(path)):
+def read_array_header(name: str, path: Path) -> ArrayFile | None:
+    """Reads the header of an array's file, or returns None if the format is not one for arrays."""
+    if not (head := first_bytes(path)):
         raise InputError(f"{name} is empty")
     for magic, reason in _FOREIGN.items():
         if head.startswith(magic):
@@ -69,7 +69,7 @@ def stored_in(name: str, path: Path) -> ArrayFile | None:
         return None
     try:
         offset, kind, shape, by_columns = _header(head)
-    except Exception:  # NumPy's parser lets many kinds through
+    except Exception:  # NumPy's parser raises many kinds of error.
         raise InputError(f"{name}: the header is cut off or damaged; copy the file again") from None
     if kind.kind not in "buifSU" or not kind.itemsize:
         held = "Python objects, which are never unpickled" if kind.hasobject else f"{kind} values"
@@ -86,14 +86,14 @@ def stored_in(name: str, path: Path) -> ArrayFile | None:
     return ArrayFile(name, str(path), offset, kind.str, shape, "F" if by_columns else "C")
 
 
-def _header(head: bytes) -> tuple[int, np.dtype[Any], tuple[int, ...], bool]:
-    """Where the values start, their type, the shape, and whether it is in Fortran order."""
+def _header(head: bytes) -> tuple[int, np.dtype[np.generic], tuple[int, ...], bool]:
+    """Returns the values' offset, dtype and shape, and whether they are in Fortran order."""
     if head[:3] in _IDX:
         shape = struct.unpack_from(f">{head[3]}I", head, 4)
         return 4 + 4 * len(shape), np.dtype(_IDX[head[:3]]), shape, False
     if head[:4] in _NORB:
         (axes,) = struct.unpack_from("<I", head, 4)
-        sizes = struct.unpack_from(f"<{max(axes, 3)}i", head, 8)  # three, even for a vector
+        sizes = struct.unpack_from(f"<{max(axes, 3)}i", head, 8)  # Even a vector has three.
         return 8 + 4 * len(sizes), np.dtype(_NORB[head[:4]]), sizes[:axes], False
     file, npy = io.BytesIO(head), np.lib.format
     read = npy.read_array_header_1_0 if npy.read_magic(file)[0] == 1 else npy.read_array_header_2_0

@@ -1,4 +1,4 @@
-"""Decodes image files, with Pillow."""
+"""Decodes image files with Pillow."""
 
 import re
 from collections import Counter
@@ -6,22 +6,20 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.images import values
-from chares.learners.data.images.arrays import head_of
-from chares.learners.data.images.fitting import require_pillow
-from chares.learners.data.images.shapes import Shape3, Size
-from chares.learners.data.images.values import Scale
+from chares.learners.data.images.arrays import first_bytes
+from chares.learners.data.images.shapes import Pixels, Shape3, Size
+from chares.learners.data.images.values import Scale, require_pillow
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-# Pillow knows many more, but some of those run other programs.
+# Pillow knows many more formats, but it reads some of them by running other programs.
 _FORMATS = "PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP"
 FORMAT_NAMES = "PNG, JPEG, BMP, GIF, PNM, TIFF or WebP"
 _SUFFIX = re.compile(r"\.(png|jpe?g|jpe|jfif|bmp|gif|p[bgpn]m|tiff?|webp)", re.IGNORECASE)
@@ -34,11 +32,11 @@ _ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
 
 
 @dataclass(frozen=True)
-class Survey:
+class HeaderSummary:
     sizes: Counter[Size]
     has_colour: bool
-    scale: Scale | None  # None if no file has more than 8 bits a value
-    several_frames: list[str]  # the names of the animations and the files of several pages
+    scale: Scale | None  # It is None if no file has more than 8 bits for a value.
+    several_frames: list[str]  # These files are animations, or have several pages.
 
 
 def has_image_suffix(name: str) -> bool:
@@ -50,40 +48,42 @@ def is_image(head: bytes) -> bool:
 
 
 def is_unread_image(name: str, path: Path) -> bool:
-    """Whether a file that lacks one of our suffixes is an image all the same."""
-    return bool(_OTHER_SUFFIX.fullmatch(PurePath(name).suffix)) or is_image(head_of(path))
+    """Returns whether a file that lacks a supported suffix is nevertheless an image."""
+    return bool(_OTHER_SUFFIX.fullmatch(PurePath(name).suffix)) or is_image(first_bytes(path))
 
 
-def survey(files: Iterable[tuple[str, Path]]) -> Survey:
-    """From the headers, of files with their names for messages."""
+def summarise_headers(files: Iterable[tuple[str, Path]]) -> HeaderSummary:
+    """Summarises image files from their headers. Each comes after its name for messages."""
     sizes, is_coloured, modes, several = Counter[Size](), False, set(), []
     for name, path in files:
-        with _opened(name, path) as image:
+        with _open_image(name, path) as image:
             sizes[_upright_size(image)] += 1
             is_coloured = is_coloured or has_colour(image)
             modes.add(image.mode[0])
             # A camera's JPEG may hold a preview as a second frame.
             if image.format != "MPO" and getattr(image, "is_animated", False):
                 several.append(name)
-    scale: Scale | None = "16-bit" if "I" in modes else "small" if "F" in modes else None
-    return Survey(sizes, is_coloured, scale, several)
+    scale: Scale | None = None
+    if modes & {"I", "F"}:
+        scale = "16-bit" if "I" in modes else "small"
+    return HeaderSummary(sizes, is_coloured, scale, several)
 
 
-def read_image(name: str, path: Path, shape: Shape3, scale: Scale | None) -> NDArray[Any]:
-    """As [1, h, w, c]."""
-    with _opened(name, path) as image:
+def read_image(name: str, path: Path, shape: Shape3, scale: Scale | None) -> Pixels:
+    """Decodes one image file into an array of the shape [1, h, w, c]."""
+    with _open_image(name, path) as image:
         return pixels_of(name, image, shape, scale)
 
 
-def pixels_of(name: str, image: "Image", shape: Shape3, scale: Scale | None) -> NDArray[Any]:
+def pixels_of(name: str, image: "Image", shape: Shape3, scale: Scale | None) -> Pixels:
     from PIL import ImageOps
 
     image = ImageOps.exif_transpose(image) or image
-    if _is_deep(image):  # which `convert` would clip at 255
+    if _has_high_bit_depth(image):  # `convert` would clip such values at 255.
         if image.mode != "F" and scale in (None, "unit", "small"):
             scale = "16-bit"
         pixels = np.array(image, np.float32)
-        pixels[pixels == image.info.get("transparency")] = values.WHITES[scale or "small"]
+        pixels[pixels == image.info.get("transparency")] = values.WHITE_LEVELS[scale or "small"]
         if not np.isfinite(pixels).all():
             raise InputError(f"{name}: a pixel is nan or inf; pixels are finite numbers")
     elif image.has_transparency_data:
@@ -94,7 +94,7 @@ def pixels_of(name: str, image: "Image", shape: Shape3, scale: Scale | None) -> 
 
 
 @contextmanager
-def _opened(name: str, path: Path) -> Iterator["Image"]:
+def _open_image(name: str, path: Path) -> Iterator["Image"]:
     require_pillow(name, "reading an image file")
     import PIL.Image
 
@@ -109,7 +109,7 @@ def _opened(name: str, path: Path) -> Iterator["Image"]:
         raise InputError(f"{name} {fault}; replace or remove it") from None
     except PIL.Image.DecompressionBombError:
         raise InputError(f"{name} has too many pixels to decode; shrink or remove it") from None
-    except Exception as error:  # each decoder has errors of its own
+    except Exception as error:  # Each decoder has its own errors.
         if isinstance(error, OSError) and error.strerror:
             raise InputError(f"{name}: {error.strerror}") from None
         raise InputError(f"{name} is cut off or damaged ({error}); replace or remove it") from None
@@ -127,8 +127,8 @@ def has_colour(image: "Image") -> bool:
     if image.mode in ("P", "PA"):
         colours = np.asarray(image.convert("RGBA"))[..., :3]
         return bool((colours != colours[..., :1]).any())
-    return image.mode not in ("1", "L", "LA") and not _is_deep(image)
+    return image.mode not in ("1", "L", "LA") and not _has_high_bit_depth(image)
 
 
-def _is_deep(image: "Image") -> bool:
+def _has_high_bit_depth(image: "Image") -> bool:
     return image.mode.startswith(("I", "F"))

@@ -1,31 +1,28 @@
-"""What the data turns out to be: arrays, or image files."""
+"""Finds the arrays or the image files that a path or an array in memory stands for."""
 
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners import console
 from chares.learners.data import unpacking
-from chares.learners.data.folders import Folders
+from chares.learners.data.folders import Folders, refuse_splits
 from chares.learners.data.images import files, values
-from chares.learners.data.images.arrays import ArrayFile, head_of, stored_in
+from chares.learners.data.images.arrays import ArrayFile, first_bytes, read_array_header
 from chares.learners.data.model_file import is_model
 from chares.learners.data.source import Input, TextSource, is_pipe, opened, spooled
-from chares.learners.data.splits import refuse_splits
-from chares.learners.data.store import replacing
+from chares.learners.data.store import Array, replacing
 
 _TAR_MAGIC = slice(257, 262)
 
 
 @dataclass(frozen=True)
-class Album:
-    """Image files by their names, in order. Messages put `folder` before a name."""
+class ImagePaths:
+    """Holds the paths of image files by name, in order. Messages put `folder` before a name."""
 
     paths: dict[str, Path]
     folder: str = ""
@@ -34,12 +31,12 @@ class Album:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InMemory(Input):
-    """Rank 0 spools its own array for all, so it is no matter if the other ranks' differ."""
+    """An array of images. Rank 0 writes its own to the spool, and the other ranks read that."""
 
-    array: NDArray[Any]
+    array: Array
 
     @staticmethod
-    def of(given: Any) -> "InMemory":
+    def of(given: object) -> "InMemory":
         if not hasattr(given, "__array__"):
             raise TypeError(f"read.images takes a path or an array, not a {type(given).__name__}")
         values.check_numeric("the array", array := np.asarray(given))
@@ -72,13 +69,13 @@ class InMemory(Input):
 
 @dataclass(frozen=True)
 class OnDisk(TextSource):
-    """Files, as for any reader; or else a folder, which may be in an archive."""
+    """A path to images. It names files, or a folder that may be inside an archive."""
 
     def size(self) -> int:
         return folders.size() if (folders := self._folders()) else super().size()
 
     def files(self) -> list[Path]:
-        """Leaves out a model that was saved among the images, which may be saved again."""
+        """Lists the files, except a model that was saved among the images and may be again."""
         if not (folders := self._folders()):
             return super().files()
         return [x for x in folders.files() if files.has_image_suffix(x.name) or not is_model(x)]
@@ -94,21 +91,23 @@ class OnDisk(TextSource):
         folders = self._folders()
         return folders is not None and _has_classes(folders.names())
 
-    def found(self, spool: Path, wants_classes: bool) -> Album | list[ArrayFile]:
+    def found(self, spool: Path, wants_classes: bool) -> ImagePaths | list[ArrayFile]:
         if folders := self._folders():
             root, names = folders.unpacked(spool)
             if has_classes := wants_classes and _has_classes(names):
                 refuse_splits(self.path, filter(files.has_image_suffix, names))
                 self._refuse_lost_classes(root, names)
             kept = self._images_among(names, has_classes)
-            return Album({name: root / name for name in kept}, self.path, has_classes)
+            return ImagePaths({name: root / name for name in kept}, self.path, has_classes)
         paths = self.paths()
         if len(paths) > 1 and any(map(files.has_image_suffix, paths)):
             paths = self._paths_to_read()
-            return Album({name: paths[name] for name in self._images_among(list(paths), False)})
+            return ImagePaths(
+                {name: paths[name] for name in self._images_among(list(paths), False)}
+            )
         paths = self.binaries(spool)
         if all(_is_image(name, path) for name, path in paths.items()):
-            return Album(paths)
+            return ImagePaths(paths)
         return [_array_in(name, path) for name, path in paths.items()]
 
     def _folders(self) -> Folders | None:
@@ -122,7 +121,7 @@ class OnDisk(TextSource):
         return None
 
     def _refuse_lost_classes(self, root: Path, names: list[str]) -> None:
-        """A folder of other files is skipped, but not one whose images would all be skipped."""
+        """Raises if a class's folder has images, and all would be skipped for their suffixes."""
         kept = {name.partition("/")[0] for name in names if files.has_image_suffix(name)}
         for name in names:
             top, _, below = name.partition("/")
@@ -141,13 +140,13 @@ class OnDisk(TextSource):
                 "file, after unzipping it or saving it with numpy.save"
             )
         if not images:
-            others = names and f", only the likes of {names[0]}; if that is an array, name it"
-            raise InputError(f"{self} has no {files.FORMAT_NAMES} files{others or ''}")
+            hint = f", only the likes of {names[0]}; if that is an array, name it" if names else ""
+            raise InputError(f"{self} has no {files.FORMAT_NAMES} files{hint}")
         loose = [name for name in images if has_classes and "/" not in name]
         for skipped, why in ((strays, "not named as an image"), (loose, "in no class's folder")):
             if skipped:
-                count = f"{len(skipped):,} files" if skipped[1:] else "1 file"
-                which = skipped[0] + ", …" * (len(skipped) > 1)
+                which = f"{skipped[0]}, …" if len(skipped) > 1 else skipped[0]
+                count = console.count(len(skipped), "file")
                 console.note(f"{self}: skipped {count} {why} ({which})")
         return [name for name in images if "/" in name or not has_classes]
 
@@ -160,22 +159,22 @@ def _is_archive(path: Path) -> bool:
     if is_pipe(path):
         return False
     # Whatever is wrong with the file is reported when it is read.
-    with contextlib.suppress(InputError, unpacking.DamageError), opened(path) as file:
-        head = next(unpacking.chunks_of(str(path), file), b"")
+    with contextlib.suppress(InputError, unpacking.CorruptFileError), opened(path) as file:
+        head = next(unpacking.decompressed_chunks(str(path), file), b"")
         return head.startswith((b"PK\3\4", b"PK\5\6")) or head[_TAR_MAGIC] == b"ustar"
     return False
 
 
 def _is_image(name: str, path: Path) -> bool:
-    return files.is_image(head_of(path)) or (
-        files.has_image_suffix(name) and not stored_in(name, path)
+    return files.is_image(first_bytes(path)) or (
+        files.has_image_suffix(name) and not read_array_header(name, path)
     )
 
 
 def _array_in(name: str, path: Path) -> ArrayFile:
-    if stored := stored_in(name, path):
+    if stored := read_array_header(name, path):
         return stored
-    head = head_of(path)
+    head = first_bytes(path)
     if head[_TAR_MAGIC] == b"ustar":
         raise InputError(f"{name} is a tar archive; name it by itself, not by a pipe or a glob")
     if head.startswith((b"\xff\xfe", b"\xfe\xff")) or min(head) >= ord("\t"):

@@ -8,33 +8,32 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from chares import InputError, refresh, saved_as
 from chares.learners import console
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import files, values
 from chares.learners.data.images.arrays import ArrayFile
-from chares.learners.data.images.finding import Album, InMemory, OnDisk
-from chares.learners.data.images.fitting import check_channels
+from chares.learners.data.images.finding import ImagePaths, InMemory, OnDisk
 from chares.learners.data.images.labels import Listed, read_labels
-from chares.learners.data.images.originals import with_original
 from chares.learners.data.images.shapes import (
+    Pixels,
     Shape3,
     Size,
-    arranged,
-    arranged_for,
+    as_nhwc,
+    as_nhwc_for_model,
     check_limits,
-    spelt,
+    format_shape,
 )
-from chares.learners.data.images.values import Scale
+from chares.learners.data.images.values import Scale, check_channels, with_original
 from chares.learners.data.row import Row
 from chares.learners.data.source import Input, Source, TextSource, piece_bytes
 from chares.learners.data.spellings import merged_spellings
+from chares.learners.data.store import Array
 
 _PIECE_FILES, _LONGEST_SIDE = 2000, 96
 
@@ -42,7 +41,7 @@ _PIECE_FILES, _LONGEST_SIDE = 2000, 96
 @saved_as("chares:Jitter")
 @dataclass(frozen=True)
 class Jitter:
-    """How far training may move an image: in pixels, as a share of its size, and in degrees."""
+    """Limits the random shift (in pixels), scaling (a fraction) and rotation (in degrees)."""
 
     shift: float = 0.0
     scale: float = 0.0
@@ -54,19 +53,19 @@ class Jitter:
 
 @dataclass(frozen=True)
 class Pictures:
-    pixels: NDArray[Any]  # [n, h, w, c] in C order, of uint8 or float32
+    pixels: Pixels
     labels: list[Label] | None
-    names: list[str] | None  # of image files
+    names: list[str] | None  # Only image files have names.
 
 
 @dataclass(frozen=True)
-class Run:
-    """Some of an array's images."""
+class ArraySlice:
+    """Selects a range of the images in an array's file."""
 
     stored: ArrayFile
     start: int
     stop: int
-    model_shape: Shape3 | None  # which explains flat rows and a lone image
+    model_shape: Shape3 | None  # A model's shape says how to read flat rows or a lone image.
 
     def __len__(self) -> int:
         return self.stop - self.start
@@ -76,7 +75,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Files:
+class FileSlice:
     folder: str
     names: list[str]
     paths: list[str]
@@ -90,7 +89,7 @@ class Files:
 
 @dataclass(frozen=True)
 class ImagePiece:
-    images: Run | Files
+    images: ArraySlice | FileSlice
     shape: Shape3
     scale: Scale | None
     is_float: bool
@@ -98,17 +97,17 @@ class ImagePiece:
 
 
 @dataclass(frozen=True)
-class Images(Source):
+class Images(Source[ImagePiece]):
     data: OnDisk | InMemory
     labels: TextSource | Listed | None = None
     resize: Size | None = None
     colour: bool | None = None
     jitter: Jitter = Jitter()
     votes: int = 1
-    encoding: str | None = None  # of a text file of labels
-    shape: Shape3 | None = None  # a trained model's, which overrides `resize` and `colour`
-    errors: str | None = None  # for undecodable bytes in a text file of labels
-    scale: Scale | Literal["own"] | None = "own"  # a trained model's, or else the data decides
+    encoding: str | None = None  # It applies to a text file of labels.
+    shape: Shape3 | None = None  # A trained model's shape overrides `resize` and `colour`.
+    errors: str | None = None  # It handles undecodable bytes in a text file of labels.
+    scale: Scale | Literal["own"] | None = "own"  # With "own" the data decides, and not a model.
     ignores_labels: bool = False  # If so, folders are not classes, and every image is read.
 
     def __str__(self) -> str:
@@ -124,13 +123,13 @@ class Images(Source):
         return all(each.can_be_reread() for each in self._inputs())
 
     def fingerprint(self, spool: Path) -> str:
-        """Without `jitter` and `votes`, which change nothing that is read."""
+        """Leaves `jitter` and `votes` out of the digest, since they change nothing that is read."""
         contents = [each.fingerprint(spool) for each in self._inputs()]
         settings = self.shape or (self.resize, self.colour)
         return xxhash.xxh3_64_hexdigest(repr([contents, settings]).encode())
 
     def beside(self, folder: Path) -> Self:
-        labels = self.labels and self.labels.beside(folder)
+        labels = self.labels.beside(folder) if self.labels else None
         return dataclasses.replace(self, data=self.data.beside(folder), labels=labels)
 
     def at(self, path: str) -> Self:
@@ -161,14 +160,14 @@ class Images(Source):
     def split(self, spool: Path) -> list[ImagePiece]:
         found = self.data.found(spool, not self.ignores_labels)
         labels: list[Label] | None = None
-        if isinstance(found, Album) and found.has_classes:
+        if isinstance(found, ImagePaths) and found.has_classes:
             if self.labels:
                 raise InputError(
                     f"{self} has a folder a class, which gives the labels; leave out labels=, or "
                     f"name the images with a glob such as {Path(found.folder, '*/*')}"
                 )
             labels = [name.partition("/")[0] for name in found.paths]
-        pieces = self._of_files(found) if isinstance(found, Album) else self._of_arrays(found)
+        pieces = self._of_files(found) if isinstance(found, ImagePaths) else self._of_arrays(found)
         counts = [len(piece.images) for piece in pieces]
         check_limits(str(self), sum(counts), pieces[0].shape)
         if not (labels := labels or self._given_labels(sum(counts), spool)):
@@ -182,7 +181,7 @@ class Images(Source):
 
     def load(self, piece: ImagePiece) -> Pictures:
         images, names = piece.images, None
-        if isinstance(images, Run):
+        if isinstance(images, ArraySlice):
             array = self._array(images)
             parts = [values.decoded(images.stored.name, array, piece.scale, piece.shape)]
         else:
@@ -195,15 +194,17 @@ class Images(Source):
             ]
         if piece.is_float:
             parts = [values.as_floats(part) for part in parts]
-        return Pictures(np.concatenate(parts) if parts[1:] else parts[0], piece.labels, names)
+        return Pictures(np.concatenate(parts) if len(parts) > 1 else parts[0], piece.labels, names)
 
     def examples(self, piece: ImagePiece) -> Iterator[tuple[int, Row]]:
-        pictures, images = self.load(piece), piece.images
-        originals = self._array(images) if isinstance(images, Run) else map(Path, images.paths)
-        decoded = map(with_original, values.as_floats(pictures.pixels), originals)
+        loaded, images = self.load(piece), piece.images
+        originals = (
+            self._array(images) if isinstance(images, ArraySlice) else map(Path, images.paths)
+        )
+        decoded = map(with_original, values.as_floats(loaded.pixels), originals)
         for at, image in enumerate(decoded):
-            label = pictures.labels[at] if pictures.labels else None
-            name = pictures.names[at] if pictures.names else None
+            label = loaded.labels[at] if loaded.labels else None
+            name = loaded.names[at] if loaded.names else None
             yield at, Row({"image": image, "label": label, "name": name})
 
     def place(self, piece: ImagePiece, position: int) -> str:
@@ -224,19 +225,20 @@ class Images(Source):
             )
         return labels
 
-    def _array(self, run: Run) -> NDArray[Any]:
+    def _array(self, run: ArraySlice) -> Array:
         return self._arranged(run.stored, run.model_shape)[run.start : run.stop]
 
-    def _arranged(self, stored: ArrayFile, model_shape: Shape3 | None) -> NDArray[Any]:
+    def _arranged(self, stored: ArrayFile, model_shape: Shape3 | None) -> Array:
         array = stored.mapped()
         if model_shape:
-            return arranged_for(stored.name, array, model_shape)
-        return arranged(stored.name, array, self.resize)
+            return as_nhwc_for_model(stored.name, array, model_shape)
+        return as_nhwc(stored.name, array, self.resize)
 
     def target(self, size: Size, channels: int) -> Shape3:
-        """The shape to which it brings images of that size and so many channels."""
-        wanted = channels if self.colour is None else 3 if self.colour else 1
-        return self.shape or (*(self.resize or size), wanted)
+        """Returns the shape to which images of that size and so many channels are converted."""
+        if self.colour is not None:
+            channels = 3 if self.colour else 1
+        return self.shape or (*(self.resize or size), channels)
 
     def _of_arrays(self, found: list[ArrayFile]) -> list[ImagePiece]:
         arrays = [self._arranged(stored, self.shape) for stored in found]
@@ -246,11 +248,11 @@ class Images(Source):
             check_channels(stored.name, array.shape[3], shape[2])
             if shape != shapes[0]:
                 raise InputError(
-                    f"{stored.name} has images of {spelt(shape)}, and {found[0].name} of "
-                    f"{spelt(shapes[0])}; pass size= or colour= to make them alike"
+                    f"{stored.name} has images of {format_shape(shape)}, and {found[0].name} of "
+                    f"{format_shape(shapes[0])}; pass size= or colour= to make them alike"
                 )
         check_limits(str(self), sum(map(len, arrays)), shape := shapes[0])
-        ranges = [values.Range.of(x, y.place) for x, y in zip(arrays, found, strict=True)]
+        ranges = [values.ValueRange.of(x, y.place) for x, y in zip(arrays, found, strict=True)]
         scale = values.scale_of(ranges) if self.scale == "own" else self.scale
         scales = values.scales_for(ranges, scale)
         is_float = not all(map(values.are_bytes, arrays, scales))
@@ -258,22 +260,24 @@ class Images(Source):
         step = _piece_images(sum(map(len, arrays)), image_bytes)
         return [
             ImagePiece(
-                Run(stored, at, min(at + step, len(array)), self.shape), shape, own, is_float
+                ArraySlice(stored, at, min(at + step, len(array)), self.shape), shape, own, is_float
             )
             for stored, array, own in zip(found, arrays, scales, strict=True)
             for at in range(0, len(array), step)
         ]
 
-    def _of_files(self, album: Album) -> list[ImagePiece]:
-        names, paths = list(album.paths), list(album.paths.values())
-        survey = files.survey((str(Path(album.folder, x)), y) for x, y in album.paths.items())
+    def _of_files(self, image_paths: ImagePaths) -> list[ImagePiece]:
+        names, paths = list(image_paths.paths), list(image_paths.paths.values())
+        survey = files.summarise_headers(
+            (str(Path(image_paths.folder, x)), y) for x, y in image_paths.paths.items()
+        )
         ((commonest, _),) = survey.sizes.most_common(1)
         shape = self.target(size := _shrunk(commonest), 3 if survey.has_colour else 1)
         check_channels(str(self), 3 if survey.has_colour else 1, shape[2])
         if not (self.shape or self.resize) and (resized := len(names) - survey.sizes[size]):
             console.note(
-                f"{self}: resizing {resized:,} of {len(names):,} images to {spelt(size)} pixels; "
-                "pass size= to choose"
+                f"{self}: resizing {resized:,} of {len(names):,} images to {format_shape(size)} "
+                "pixels; pass size= to choose"
             )
         if several := survey.several_frames:
             console.note(
@@ -287,7 +291,9 @@ class Images(Source):
         image_bytes = max(_bytes(shape, is_float), file_bytes)
         step = min(_piece_images(len(names), image_bytes), _PIECE_FILES)
         cuts = [slice(start, start + step) for start in range(0, len(names), step)]
-        parts = [Files(album.folder, names[cut], list(map(str, paths[cut]))) for cut in cuts]
+        parts = [
+            FileSlice(image_paths.folder, names[cut], list(map(str, paths[cut]))) for cut in cuts
+        ]
         return [ImagePiece(part, shape, scale, is_float) for part in parts]
 
 

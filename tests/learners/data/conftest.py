@@ -14,7 +14,7 @@ def cut_every(monkeypatch):
         monkeypatch.setattr(source, "_LARGEST_PIECE", size)
         monkeypatch.setattr(conll, "_SMALLEST_PIECE", size)
         monkeypatch.setattr(span, "_LINES_BYTES", size)
-        monkeypatch.setattr(span, "_LOOK_BYTES", size)
+        monkeypatch.setattr(span, "_SEARCH_BYTES", size)
 
     return set_size
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from chares import InputError
 from chares.learners import read
 from chares.learners.data import conll
-from chares.learners.data.lines import Listed, Spaced
+from chares.learners.data.conll import SplitLines, TokenisedLines
 from chares.learners.data.sentences import Sentences
 
 CLEAN = "-DOCSTART- -X- O\n\nEl D O\ncafé N B-X\n\n# S O\n- P O\n\n-DOCSTART- -X- O\n\n北京 N B-X\n"
@@ -233,8 +233,8 @@ def test_bare_words_are_only_one_column():
 @given(st.lists(st.sampled_from([b"a", b"bc", b"\0", b" ", b"\t", b"\x0b", b"\n", b"\r"])))
 def test_both_ways_of_splitting_lines_give_the_same_columns(parts):
     lines = (text := b"".join(parts)).splitlines()
-    listed = Listed(lines, None)
-    spaced = Spaced(text, listed.sizes.nonzero()[0], len(lines))
+    listed = SplitLines(lines, None)
+    spaced = TokenisedLines(text, listed.sizes.nonzero()[0], len(lines))
     assert spaced.sizes.tolist() == listed.sizes.tolist()
     for position in range(3):
         [chosen] = (listed.sizes > position).nonzero()
