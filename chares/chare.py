@@ -38,19 +38,20 @@ class Chare(ChareBase):
         super().__init_subclass__(**options)
         if placement is not None and not callable(placement):
             raise TypeError(f"placement= takes a function of index, shape and ranks: {placement!r}")
-        rules.pop(name_of(cls), None)  # of a class that this one replaces, as in a notebook
+        # This class may replace another of the same name, as in a notebook.
+        rules.pop(name_of(cls), None)
         inherited = (rules[name] for name in map(name_of, cls.__mro__) if name in rules)
         if rule := placement or next(inherited, None):
             rules.update(dict.fromkeys([name_of(cls), *aliases_of(name_of(cls))], rule))
 
     @property
     def index(self) -> Any:
-        """The position in an array, the rank in a group, or 0 for a single chare."""
+        """Returns the chare's position in its array, its rank in a group, or 0 if it is single."""
         return self._chares_collection.user_index(self._chares_index)
 
     @property
     def proxy(self) -> Any:
-        """A proxy to this very chare, which can be sent to others."""
+        """Returns a proxy to this chare, which can be sent to others."""
         return proxy_to(self._chares_collection, self._chares_index)
 
     def _chares_destroy(self, timeout: float) -> Awaitable[None] | None:

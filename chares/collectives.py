@@ -1,7 +1,8 @@
-"""An allreduce among chares, which outlives its members' failures and their destruction.
+"""An allreduce among chares, which still ends if a member fails or is destroyed.
 
-The members form the binary tree of `reduce`, in which the first member of a subtree that is present
-stands for it. A member asks for each neighbour, and tries the next if that one is absent.
+The members form the same binary tree as in `reduce`. Each subtree is represented by its first
+member that is present. At each level, a member sends a request to the first member of the sibling
+subtree, and tries the next if that one is absent.
 """
 
 import functools
@@ -34,7 +35,7 @@ from chares.runtime.records import RESUME
 
 
 class AllreduceMember(Chare, AllreduceParticipant):
-    """The part of `Endpoint` that an allreduce needs."""
+    """The base class that lets an `Endpoint` take part in an allreduce."""
 
     __slots__ = ()
 
@@ -42,12 +43,12 @@ class AllreduceMember(Chare, AllreduceParticipant):
 async def allreduce(
     element: AllreduceMember, reducer: Any, value: Any, /, *, among: Any = None
 ) -> Any:
-    """Combines a value from each element of an array, group or slice, and gives all the result.
+    """Combines one value from each element of an array, group or slice, and returns it to all.
 
-    Every element calls it, equally often. Calls may overlap: the n-th that each element starts
-    among the same chares belong together. The tree is that of `reduce`, and so are the bits.
-    Destroyed elements are skipped. If an element's method raises instead of calling it, the
-    others get that exception from it.
+    Every element must call it equally often. Calls may overlap: the n-th calls that the elements
+    start among the same chares belong together. It uses the same tree as `reduce`, and so gives the
+    same bits. Destroyed elements are skipped. If an element's method raises instead of calling it,
+    it raises that exception in the others.
     """
     if not isinstance(element, AllreduceMember) or not callable(reducer):
         raise TypeError(
@@ -84,12 +85,12 @@ class _AllreduceCall:
             running_step.get(),
         )
         self._call: MemberCall | None = None
-        self._scheduler, self._allreduce_state = scheduler.current(), allreduce_state_of(member)
+        self._scheduler, self._state = scheduler.current(), allreduce_state_of(member)
 
     def start(self, value: object) -> Awaitable[object]:
-        """Runs apart from its caller, as if it owed a reply, so that `destroy` waits for it."""
+        """Starts the call as a task of its own, which `destroy` waits for as if it owed a reply."""
         done, runner = Future("chares.allreduce()"), self._scheduler.runner
-        turns = self._allreduce_state.turns.setdefault(self._communicator, [])
+        turns = self._state.turns.setdefault(self._communicator, [])
         turns.append(Future("an earlier allreduce"))
         # The reducer may change its arguments, so it gets a copy, as in `reduce`.
         rounds = self._run(self._packed(value, copy=True), turns, turns[-1])
@@ -101,17 +102,15 @@ class _AllreduceCall:
         return done
 
     async def _run(self, packed: object, turns: list[Future], turn: Future) -> object:
-        """Returns the packed result, or a failure."""
+        """Takes part in rounds until one settles this call. Returns its packed result or failure."""
         if turns[0] is not turn:
             await turn
         error = packed if type(packed) is Failure else None
         if running := self._running:
-            self._call = self._allreduce_state.call_among(
-                self._communicator, running.step, running.count
-            )
+            self._call = self._state.call_among(self._communicator, running.step, running.count)
         while True:
             contribution = protocol.contribution_of(
-                error, self._call, self._allreduce_state.recent_faults(self._communicator)
+                error, self._call, self._state.recent_faults(self._communicator)
             )
             # Only a member that has failed may need its value again.
             own = self._packed(_copy_of(packed), copy=False) if contribution.faults else packed
@@ -119,24 +118,22 @@ class _AllreduceCall:
             if not protocol.must_join_again(outcome, self._call, contribution):
                 break
         if not outcome.error:
-            self._allreduce_state.on_round_succeeded(
-                self._communicator, running, contribution.faults
-            )
+            self._state.on_round_succeeded(self._communicator, running, contribution.faults)
         del turns[0]
         if turns:
             turns[0].finish()
         else:
-            del self._allreduce_state.turns[self._communicator]
-            self._allreduce_state.skip_failed_rounds(self._communicator)
+            del self._state.turns[self._communicator]
+            self._state.skip_failed_rounds(self._communicator)
         return outcome.error_for(self._call) or result
 
     async def _run_round(
         self, packed: object, contribution: Contribution
     ) -> tuple[object, RoundOutcome]:
-        at, children, outcome = self._allreduce_state.begin_round(self._communicator), [], None
+        at, children, outcome = self._state.begin_round(self._communicator), [], None
         size, own = len(self._members), self._position
         for level in range((size - 1).bit_length()):
-            first = (own >> level ^ 1) << level  # of the sibling subtree
+            first = (own >> level ^ 1) << level  # This is the sibling subtree's first position.
             for position in range(first, min(first + (1 << level), size)):
                 message = (CONTRIBUTION, packed, contribution) if position < own else None
                 kind, value, contents = await self._exchange(position, at, message)
@@ -158,21 +155,21 @@ class _AllreduceCall:
         for position in reversed(children):
             target = *address_of(self._members[position], "allreduce"), ALLREDUCE_MESSAGE
             self._scheduler.send(target, (at, own, last), None)
-        self._allreduce_state.messages.pop(at, None)
+        self._state.messages.pop(at, None)
         return packed, outcome
 
     async def _exchange(
         self, position: int, at: RoundId, message: AllreduceMessage | None
     ) -> AllreduceMessage:
-        """Asks for a neighbour, and returns the one letter that it sends in this round."""
+        """Sends a request to another member, and returns that member's message in this round."""
         member, peer = self._member, self._members[position]
-        messages = self._allreduce_state.messages.setdefault(at, {})
+        messages = self._state.messages.setdefault(at, {})
         if position not in messages:
             address = member._chares_collection, member._chares_index
-            peer_request = PeerRequest(*address, self._position, position, self._call)
+            request = PeerRequest(*address, self._position, position, self._call)
             target = *address_of(peer, "allreduce"), "_chares_allreduce_request"
             try:
-                await self._scheduler.call(target, (at, peer_request, message))
+                await self._scheduler.call(target, (at, request, message))
             except ReferenceError:
                 return ABSENT, None, None
         while position not in messages:
@@ -211,9 +208,10 @@ def _copy_of(packed: object) -> object:
 
 @functools.lru_cache(maxsize=4)
 def _communicator_of(among: Any, count: int) -> tuple[tuple[Proxy, ...], dict[Proxy, int], int]:
-    """Returns the members, their positions, and a number for them that is the same on every rank.
+    """Returns the members, their positions, and a communicator id that all ranks agree on.
 
-    It is cached, since every element needs it. A group's `count` can differ after a restart.
+    The result is cached, since every element needs it. `count` is part of the cache's key because a
+    group's size can differ after a restart.
     """
     members = tuple(among)
     return members, {member: at for at, member in enumerate(members)}, abs(hash(members))

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from chares.runtime.supervisor.failure_detector import JobEnded
 
 job_lock = threading.Lock()
-begun = threading.Event()  # whether this process has had a job
+begun = threading.Event()  # It is set once this process has started a job.
 
 
 def launch(
@@ -79,20 +79,20 @@ def supervise(
 
 @contextlib.contextmanager
 def isolated() -> Iterator[bool]:
-    """In this block, a job depends on its arguments alone, as a library's function should.
+    """Makes a job in this block depend on its arguments alone, as a library's function should.
 
-    It joins no launcher, takes no flag from the environment, stays on this host, and is not given
-    standard input. The block gets True if it may call `run`. In a process that is already a rank,
-    it gets False, and may only `supervise`.
+    The job joins no launcher, takes no flag from the environment, stays on this host, and is not
+    given standard input. The block gets True if it may call `run`. In a process that is already a
+    rank, it gets False, and may only call `supervise`.
     """
     with isolating():
         yield not (job_lock.locked() or run_scope.latest.scheduler or supervisor_client.config)
 
 
 def usable_cores() -> int:
-    """How many threads or ranks this process should start to fill the cores that it may use.
+    """Returns how many threads or ranks this process should start to fill its cores.
 
-    That is within its container's limit. In one of a job's several ranks, it is 1.
+    The count respects a container's limit. In a job of several ranks, it is 1.
     """
     from chares.runtime import cgroups
 
@@ -102,41 +102,41 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """The bytes of memory that this host's ranks can use together, within a container's limit."""
+    """Returns the bytes of memory that this host's ranks can use, within a container's limit."""
     from chares.runtime import cgroups
 
     return cgroups.usable_memory()
 
 
 def rank() -> int:
-    """The rank that this code is running on, from 0."""
+    """Returns the rank that this code is running on, counting from 0."""
     scheduler = run_scope.latest.scheduler
     return scheduler.rank if scheduler else (rank_in_environment() or (0, 1))[0]
 
 
 def rank_count() -> int:
-    """The number of ranks in the job. It can differ after a restart."""
+    """Returns the number of ranks in the job, which can differ after a restart."""
     scheduler = run_scope.latest.scheduler
     return scheduler.ranks if scheduler else (rank_and_count() or (0, 1))[1]
 
 
 def host() -> str:
-    """The name of the machine that this code is running on."""
+    """Returns the name of the machine that this code is running on."""
     scheduler = run_scope.latest.scheduler
     return scheduler.aggregator.transport.host if scheduler else os.uname().nodename
 
 
 def clock() -> float:
-    """Seconds from some fixed moment, for timing on one rank. In a simulation they are virtual."""
+    """Returns seconds from a fixed moment, for timing on one rank. Simulated time is virtual."""
     scheduler = run_scope.latest.scheduler
     return scheduler.aggregator.transport.peek_clock() if scheduler else time.perf_counter()
 
 
 def directory(program: str | os.PathLike[str] | None = None, /) -> Path:
-    """The running job's directory, which from then on exists and is locked against other jobs.
+    """Returns the running job's directory, after creating it and locking it against other jobs.
 
-    Given the file of a program, returns where that program's jobs go, and creates nothing:
-    the folder that `chares --dir` names, or else one under `.chares/` beside the file.
+    Given the file of a program, returns where that program's jobs go, and creates nothing: the
+    folder that `chares --dir` names, or else one under `.chares/` beside the file.
     """
     if program is not None or run_scope.latest.scheduler is None:
         return directory_for(program)

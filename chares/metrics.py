@@ -1,4 +1,4 @@
-"""Figures that a program records as it goes, for the run's `metrics.jsonl` and `chares report`."""
+"""Records a program's figures in the run's `metrics.jsonl`, for `chares report` to draw."""
 
 import math
 import numbers
@@ -29,7 +29,7 @@ def record(series: str, /, **figures: float | str | None) -> None:
 
 
 def _plain(name: str, value: object) -> float | str | None:
-    """JSON has no infinity and no NaN."""
+    """Converts a figure for JSON. Infinity and NaN become None, since JSON lacks them."""
     if value is None or isinstance(value, str):
         return value and str(value)
     if isinstance(value, numbers.Integral | np.bool_):

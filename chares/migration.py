@@ -1,4 +1,4 @@
-"""Moving chares between ranks: one by name, or many by their measured load."""
+"""Moves chares between ranks: one by name, or many by their measured load."""
 
 import operator
 from collections.abc import Awaitable, Generator
@@ -33,7 +33,7 @@ def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> 
     caller = here.scheduler.runner.latest[0]
     if (caller._chares_collection.id, caller._chares_index) == (collection.id, index):
         return _OwnMigration(label)
-    # A chare that is destroyed already is a mistake. One destroyed later just needs no move.
+    # The ping fails if the chare is already destroyed. If it is destroyed later, it needs no move.
     both = here.scheduler.gather([here.scheduler.call((collection, index, PING)), moved])
 
     async def wait() -> None:
@@ -43,7 +43,7 @@ def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> 
 
 
 def balance(balancer: Balancer = refine, *, force: bool = False) -> Awaitable[int]:
-    """Moves chares to even out the time that the ranks have measured. Gives how many moved.
+    """Moves chares to even out the time that the ranks have measured. Returns how many moved.
 
     Unless `force` is set, nothing moves if the time saved would not cover the moves.
     """
@@ -54,6 +54,11 @@ def balance(balancer: Balancer = refine, *, force: bool = False) -> Awaitable[in
 
 
 class _OwnMigration:
+    """What `migrate` returns to the chare that is to move.
+
+    Awaiting it would never end, so it raises.
+    """
+
     def __init__(self, label: str) -> None:
         self._label = label
 

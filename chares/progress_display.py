@@ -12,13 +12,15 @@ from chares.runtime.job import control_thread, rank
 from chares.runtime.job.console import TERMINAL, duration, is_on_terminal, tell
 
 _SECONDS_BETWEEN_LINES = 5.0
-_TEXT_COLUMNS = 72  # that the bar leaves free, if it can
+_TEXT_COLUMNS = 72  # The bar leaves this many columns for text, if it can.
 
-# Takes the share done, and what to say of it. With None, the work is over.
+# A display takes the fraction done, or None once the work is over, and the text to show.
 Show = Callable[[float | None, str], None]
 
 
 class ProgressUpdate(Protocol):
+    """The function that `progress` yields."""
+
     def __call__(self, done: float, note: str = "") -> None: ...
 
 
@@ -33,7 +35,8 @@ def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[Progr
         update(step, f"residual {residual:.3g}")
     """
     title, began, latest = str(title), clock(), ""
-    first: tuple[float, float] | None = None  # work that resumes does not start from nothing
+    # The rate is measured from the first update, since resumed work does not start at 0.
+    first: tuple[float, float] | None = None
     with (_nothing if quiet else _bar if is_on_terminal() else _lines)(title) as show:
 
         def update(done: float, note: str = "") -> None:
@@ -60,8 +63,8 @@ def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[Progr
 def milestone(name: str, /) -> None:
     """Tells the supervisor that a piece of work is done, and is kept outside the checkpoints.
 
-    A supervisor gives up on a job whose tries achieve nothing. A name that it has not heard counts
-    as an achievement, so work that is done again must get the same name again.
+    A supervisor gives up on a job whose attempts make no progress. A new name counts as progress,
+    so work that is repeated must be given the same name again.
     """
     control_thread.note_milestone(str(name))
 
@@ -113,7 +116,7 @@ def _bar(title: str) -> Iterator[Show]:
     )
     task = bar.add_task(title, total=1, text="")
     with bar:
-        console.show_cursor()  # or a killed job would leave the terminal without one
+        console.show_cursor()  # Otherwise a killed job would leave the terminal with no cursor.
         yield lambda share, text: bar.update(
             task, completed=1 if share is None else share, text=text
         )

@@ -1,4 +1,8 @@
-"""Proxies. Their attributes are the user's methods and nothing else, hence the awkward names."""
+"""Proxies, through which chares are called.
+
+A proxy's public attributes are the user's methods and nothing else, so its own fields all start
+with `_chares_`.
+"""
 
 import inspect
 import itertools
@@ -28,7 +32,7 @@ class ProxyMethod:
         self._run, self._target = run, target
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
-        """Sends the call now. Await the result; from many elements, it is a list in index order."""
+        """Sends the call now, and returns a future. Many elements give a list in index order."""
         return (self._run.scheduler or self._refuse()).call(self._target, args, kwargs, COLLECT)
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
@@ -59,7 +63,7 @@ class ProxyMethod:
 
 
 class _CollectiveMethod(ProxyMethod):
-    """A method of a chare that takes part in collectives. Each call says which step it is of."""
+    """A method of a chare that can call `allreduce`. Each call carries the step it belongs to."""
 
     __slots__ = ()
 
@@ -85,7 +89,7 @@ class _CollectiveMethod(ProxyMethod):
 
 
 class Proxy(Handle, tag=Tag.PROXY):
-    """Stands for one chare or, where the index is None, for a whole array or group."""
+    """A reference to one chare or, if its index is None, to a whole array or group."""
 
     __slots__ = ("__dict__", "_chares_collection", "_chares_index")
     _chares_collection: ChareCollection
@@ -129,7 +133,7 @@ class Proxy(Handle, tag=Tag.PROXY):
         return map(type(self), itertools.repeat(self._chares_collection), range(len(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For the `copy` module, which would otherwise set attributes."""
+        """Lets the `copy` module copy a proxy, on which it could not set attributes."""
         return type(self), (self._chares_collection, self._chares_index)
 
     def __bool__(self) -> bool:
@@ -186,7 +190,7 @@ class _MethodDescriptor:
 
 
 def array_of(element: Proxy, /) -> Any:
-    """The array or group that an element belongs to, as in `chares.array_of(self.proxy)[i]`."""
+    """Returns the array or group of an element, as in `chares.array_of(self.proxy)[i]`."""
     collection, _ = address_of(element, "array_of")
     if collection.kind == SINGLE:
         raise TypeError(f"{element!r} is a single chare, and belongs to no array")
@@ -215,12 +219,12 @@ def _picks_several(part: object) -> bool:
 
 
 def _along(proxy: Proxy, part: Any, extent: int) -> Sequence[int]:
-    """The positions that one part of a key picks, on an axis of that extent."""
+    """Returns the positions that one part of a key picks, on an axis of that extent."""
     if isinstance(part, slice):
         return range(extent)[part]
     try:
         parts = part if _picks_several(part) else [part]
-        if bool in map(type, parts):  # NumPy would take them for a mask
+        if bool in map(type, parts):  # NumPy would take booleans for a mask.
             raise TypeError
         positions = [operator.index(each) for each in parts]
     except TypeError:

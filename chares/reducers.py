@@ -15,6 +15,8 @@ _NUMPY = np.ndarray, np.generic
 
 @dataclass(frozen=True)
 class Reducer:
+    """A function that combines two results, and the name by which other ranks find it."""
+
     name: str
     combine: Combine
 
@@ -55,7 +57,7 @@ def _itemwise(operation: Combine) -> Combine:
 
 
 def _widening(operation: Combine) -> Combine:
-    """Counts NumPy's booleans, and widens its narrow integers where they would overflow."""
+    """Wraps an operation so that it counts NumPy's booleans, and widens integers that overflow."""
 
     def combine(left: Any, right: Any) -> Any:
         if not (isinstance(left, _NUMPY) or isinstance(right, _NUMPY)):
@@ -78,7 +80,7 @@ def _is_integral(value: object) -> bool:
 
 
 def _extreme(beats: Callable[[Any, Any], Any]) -> Combine:
-    """Chooses as Python's `min` or `max` does, except that a NaN always wins."""
+    """Returns a reducer that chooses as Python's `min` or `max` does, except that a NaN wins."""
 
     def combine(left: Any, right: Any) -> Any:
         return right if wins(right, left) else left

@@ -87,13 +87,13 @@ def run(
 
 @contextlib.contextmanager
 def _reported_plainly() -> Iterator[None]:
-    """Bad input ends a script as it ends the command: with one line, and the status 2."""
+    """Makes bad input end a script as it ends the command: with one line, and the status 2."""
     try:
         yield
     except InputError as error:
         if rank_in_environment() is None:
             exit_handling.note_job_failure(error, must_print=True)
-        else:  # The other ranks may not have met it, and then they must be ended.
+        else:  # The other ranks may not have met the error, and then they must be ended.
             exit_handling.install_excepthook()
         raise
 

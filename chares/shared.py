@@ -16,7 +16,7 @@ from chares.runtime.job import rank
 
 @dataclass(frozen=True)
 class SharedArray(Handle, tag=Tag.SHARED_ARRAY):
-    """A handle, which can be sent and kept in a chare's state. Each host has its own array."""
+    """A handle to an array of which each host has one copy. It can be sent, and kept in a state."""
 
     _id: int
     _shape: tuple[int, ...]
@@ -25,7 +25,7 @@ class SharedArray(Handle, tag=Tag.SHARED_ARRAY):
 
     @property
     def array(self) -> NDArray[Any]:
-        """This host's array. Nothing guards it against two ranks that write at once."""
+        """Returns this host's array. Nothing guards it against two ranks that write at once."""
         self._run.check("this shared array")
         memory = rank.current().shared_memory.memory.get(self._id)
         if memory is None:

@@ -1,4 +1,4 @@
-"""What a coroutine can wait for, besides a call."""
+"""The things that a coroutine can wait for, other than a call."""
 
 import inspect
 import os
@@ -16,7 +16,7 @@ from chares.runtime.services import TIMEOUT_SECONDS
 
 
 def gather(*awaitables: Awaitable[Any]) -> Awaitable[list[Any]]:
-    """The results of calls and coroutines, in order. The first to fail raises at once."""
+    """Returns the results of calls and coroutines, in order. The first failure raises at once."""
     here = scheduler.current()
     assert here.runner.latest is not None
     parts = []
@@ -55,7 +55,7 @@ async def until(condition: Callable[[], object], /, *, key: Hashable = None) -> 
 
 
 def notify(key: Hashable, /) -> None:
-    """Has the conditions of this chare that wait with that `key` tested, after this method."""
+    """Has this chare's conditions that wait with this `key` tested, once the method has run."""
     runner = scheduler.current().runner
     assert runner.chare is not None
     runner.conditions.note_change(runner.chare, key)
@@ -72,7 +72,7 @@ def drain(proxy: Proxy, /) -> Awaitable[None]:
 
 
 def quiescence(*, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
-    """Returns when nothing else is running, queued or in flight. Sleepers do not count.
+    """Returns when nothing else is running, queued or in flight. A sleep does not count.
 
     After `timeout` seconds it raises a `TimeoutError` that names what is still running.
     """

@@ -1,1 +1,1 @@
-"""What makes the programming model work. Private: import `chares` instead."""
+"""The private implementation of the programming model. Programs import `chares` instead."""

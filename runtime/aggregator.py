@@ -1,12 +1,12 @@
-"""Batches records into frames, relays broadcasts, and hands on what arrives in the order sent.
+"""Batches outgoing records into frames, relays broadcasts, and queues arrivals in sending order.
 
-A signal is a record that bypasses the queue and is not counted as work. The waves that look for
-quiescence use signals, and so do a pause and the job's end.
+A signal is a record that bypasses the queue and is not counted as work. Quiescence waves, pauses
+and the end of the job all use signals.
 
 A call leaves when it is made, so that its receiver can start while the sender's method goes on.
 Only the later calls of a burst are batched. If the method then turns to long work, the progress
-thread sends them. From the time that it is woken until the rank is idle with nothing left to send,
-a lock keeps the two threads apart, except where a record joins its batch.
+thread sends them. From the time that thread is woken until the rank is idle with nothing left to
+send, a lock keeps the two threads apart. Appending a record to a batch needs no lock.
 """
 
 import math
@@ -30,10 +30,10 @@ from chares.runtime.transport import Frame, Transport
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
 
-# The longest that a record waits for others to share its frame.
+# A record waits at most this long for others to share its frame.
 BATCH_SECONDS = 200e-6
-# A rank earns the right to send records singly. It earns some by being idle, and one for each 25 µs
-# of a pause in its sending, which keeps their cost under a tenth of its time.
+# Sending a record by itself spends one credit. An idle rank is given a few credits, and a rank
+# earns one for each 25 µs of a gap in its sending. That keeps their cost under a tenth of its time.
 _SINGLES_WHEN_IDLE, _MOST_SINGLES = 8, 32
 _PAUSE_SECONDS, _SECONDS_A_SINGLE = 1e-3, 25e-6
 
@@ -42,6 +42,8 @@ _PAYLOAD, _FAILURE, _BIG_INTEGER = range(3)
 
 
 class MessageAggregator:
+    """The layer between one rank's scheduler and its transport."""
+
     def __init__(
         self,
         transport: Transport,
@@ -55,7 +57,8 @@ class MessageAggregator:
         self.tree = SpanningTree(transport.rank, transport.ranks, transport.tuning.tree_width)
         self.sent = self.received = 0
         self.batches: dict[int, list[Record]] = {}
-        self.methods_called: set[str] = set()  # since a method last began that may be long
+        # These methods have been called since the last method that might be long began.
+        self.methods_called: set[str] = set()
         self._rank = transport.rank
         self._queue = queue
         self._clock = transport.clock
@@ -63,13 +66,14 @@ class MessageAggregator:
         self._due = [0.0] * transport.ranks
         self._singles, self._sent_at = float(_MOST_SINGLES), 0.0
         self._lock = threading.RLock()
-        self._is_shared = False  # with the progress thread. Only the rank's own thread changes it.
+        # It is true while the progress thread may use the transport. That thread never changes it.
+        self._is_shared = False
         self._progress: ProgressThread | None = None
         if transport.allows_threads:
             self._progress = ProgressThread(self._send_more, lambda: self.sent)
         self._stamps = OrderStamps()
         self._arrivals: defaultdict[int, ReorderBuffer[list[Record]]] = defaultdict(ReorderBuffer)
-        # The arrays of the frame that is being packed, and of the one being unpacked.
+        # These hold the arrays of the frame that is being packed, and of the one being unpacked.
         self._outgoing: list[Buffer] = []
         self._incoming: deque[Buffer] = deque()
         self._packer = msgpack.Packer(default=self._pack_payload, unicode_errors="surrogatepass")
@@ -112,7 +116,7 @@ class MessageAggregator:
             self.flush()
 
     def push(self, waits: bool) -> None:
-        """Sees everything off, before this rank goes away for a while."""
+        """Sends every batch, before this rank starts a method that may be long."""
         self.methods_called.clear()
         with self._lock:
             if self.batches:
@@ -120,7 +124,7 @@ class MessageAggregator:
             self.transport.push(waits)
 
     def wait(self, until: float) -> None:
-        """Idles until a frame has arrived or the clock reads `until`, if not sooner."""
+        """Sleeps until a frame arrives or the clock reads `until`. It may return sooner."""
         if self._singles < _SINGLES_WHEN_IDLE:
             self._singles = _SINGLES_WHEN_IDLE
         if self._is_shared:
@@ -131,7 +135,7 @@ class MessageAggregator:
             self.transport.wait(until)
 
     def stop(self) -> None:
-        """Leaves the transport to the calling thread alone."""
+        """Stops the progress thread, so that only the calling thread uses the transport."""
         if self._progress:
             self._progress.stop()
 
@@ -151,7 +155,7 @@ class MessageAggregator:
             self.transport.send(destination, frame)
 
     def collect(self) -> None:
-        """Queues what has arrived."""
+        """Queues the records that have arrived, and handles any signals."""
         if self._is_shared:
             with self._lock:
                 frames = self.transport.receive()
@@ -185,11 +189,12 @@ class MessageAggregator:
                 self._queue.extend(records)
 
     def _is_overdue(self, destination: int) -> bool:
-        """Reading the clock costs a tenth of a call, so only every fourth call asks this."""
+        """Returns whether a batch is due. Reading the clock is slow, so every fourth call asks."""
         return self._clock() > self._due[destination]
 
     def _take_single(self) -> bool:
-        if self._singles < 1 or self.transport.pending:  # Then the receiver is behind already.
+        # Pending sends mean that the receiver is behind already.
+        if self._singles < 1 or self.transport.pending:
             return False
         self._singles -= 1
         return True
@@ -225,7 +230,7 @@ class MessageAggregator:
 
     def _send_more(self) -> bool:
         """Takes one turn of the progress thread, and returns whether anything is left to send."""
-        if self._lock.acquire(blocking=False):  # Otherwise the rank is seeing to it itself.
+        if self._lock.acquire(blocking=False):  # Otherwise the rank's own thread is sending.
             try:
                 if not self._is_shared:
                     return False
@@ -235,7 +240,8 @@ class MessageAggregator:
                     del batch[: len(records)]
                     self._send_batch(destination, records)
                 left = math.inf
-                while 0 < len(self.transport.pending) < left:  # MPICH moves one on at each try.
+                # MPICH advances only one send at each try.
+                while 0 < len(self.transport.pending) < left:
                     left = len(self.transport.pending)
                     self.transport.push(False)
             except Exception as error:
@@ -248,7 +254,7 @@ class MessageAggregator:
     def _pack(self, contents: Record) -> Frame:
         try:
             envelope = self._packer.pack(contents)
-        except ValueError:  # a string or bytes, which the codec never saw
+        except ValueError:  # A string or bytes is too large, and did not pass through the codec.
             self._outgoing = []
             raise TypeError(f"an argument or a result {TOO_LARGE}") from None
         if not self._outgoing:

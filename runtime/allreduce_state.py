@@ -1,8 +1,10 @@
-"""What a member of an allreduce keeps beside its state, and how it answers its neighbours.
+"""The bookkeeping that an allreduce keeps for each member, and the member's answers to its peers.
 
-The members find each other by asking. One that has failed in the asker's step, or is destroyed,
-answers that it is absent. A mailbox moves with its member. No checkpoint needs one, since no round
-is under way at a checkpoint.
+Members find each other by sending requests. A member that is destroyed, or that has failed in the
+requester's step, answers that it is absent. The bookkeeping moves with its member. A checkpoint
+does not hold it, since no round is under way then.
+
+As in MPI, a communicator is an ordered set of members. It is known by an integer id.
 """
 
 from collections.abc import Sequence
@@ -22,9 +24,10 @@ from chares.runtime.futures import Future
 from chares.runtime.placement import ChareCollection
 from chares.runtime.protocols.allreduce import FailedCall, MemberCall, likeliest
 
-# A round is named by a number for its members, and by how many rounds those have begun.
+# A round is identified by its communicator, and by how many rounds that has begun.
 RoundId = tuple[int, int]
-# A letter holds its kind, a packed value, and an `Offer`, an `Outcome` or an absent member's error.
+# A message holds its kind, a packed value, and a `Contribution`, a `RoundOutcome` or an absent
+# member's error.
 AllreduceMessage = tuple[int, Any, Any]
 CONTRIBUTION, OUTCOME, ABSENT = range(3)
 
@@ -32,10 +35,12 @@ _MOST_FAULTS = 1000
 
 
 class PeerRequest(NamedTuple):
+    """One member's request that another should join a round, or say that it is absent."""
+
     collection: ChareCollection
     index: int  # type: ignore[assignment]
-    position: int  # among the members
-    wanted: int  # the position of the member that it asks for
+    position: int  # This is the requester's position among the members.
+    wanted: int  # This is the position of the member that is asked.
     call: MemberCall | None
 
     @staticmethod
@@ -47,41 +52,42 @@ class PeerRequest(NamedTuple):
 
 
 class AllreduceState:
+    """One member's messages, pending requests and recent failures."""
+
     def __init__(self, member: ChareBase) -> None:
         self._member = member
-        self.messages: dict[
-            RoundId, dict[int, AllreduceMessage]
-        ] = {}  # by their senders' positions
-        self.turns: dict[int, list[Future]] = {}  # by team, the member's calls of `allreduce`
-        self._peer_requests: dict[
-            RoundId, list[PeerRequest]
-        ] = {}  # for rounds that it has yet to begin
+        # Each round's messages are kept by their senders' positions.
+        self.messages: dict[RoundId, dict[int, AllreduceMessage]] = {}
+        # By communicator, this has the member's unfinished calls of `allreduce`, in order.
+        self.turns: dict[int, list[Future]] = {}
+        # These are the requests for rounds that the member has yet to begin.
+        self._requests: dict[RoundId, list[PeerRequest]] = {}
         self._skipped: dict[RoundId, Failure] = {}
-        self._faults: dict[CollectiveStep, FailedCall] = {}  # the oldest first
-        # By team, the steps of the faults that may yet concern it. A new team has all of them.
+        self._faults: dict[CollectiveStep, FailedCall] = {}  # The oldest comes first.
+        # By communicator, this has the steps whose failures may still affect it. A communicator
+        # that is not listed is affected by them all.
         self._recent: dict[int, list[CollectiveStep]] = {}
-        self._counts: dict[tuple[str, str], int] = {}  # by their kind, the calls that it has had
-        # By team and kind, the count of the call that last had a value.
+        # This counts the calls that the member has had, by their kind.
+        self._counts: dict[tuple[str, str], int] = {}
+        # By communicator and kind, this has the count of the last call that got a value.
         self._last_counts: dict[tuple[int, str, str], int] = {}
 
     def parts(self) -> tuple[Any, ...]:
-        """A member that can move has no call under way, and so no turns."""
+        """Returns what must move with the member. `turns` is empty in any member that can move."""
         failures = self._skipped, [*self._faults.values()], self._recent
-        return self.messages, self._peer_requests, *failures, self._counts, self._last_counts
+        return self.messages, self._requests, *failures, self._counts, self._last_counts
 
     def load_parts(self, parts: tuple[Any, ...]) -> None:
         (
             self.messages,
-            peer_requests,
+            requests,
             self._skipped,
             faults,
             recent,
             self._counts,
             self._last_counts,
         ) = parts
-        self._peer_requests = {
-            at: list(map(PeerRequest.of, each)) for at, each in peer_requests.items()
-        }
+        self._requests = {at: list(map(PeerRequest.of, each)) for at, each in requests.items()}
         self._faults = {fault.call.step: fault for fault in map(FailedCall.of, faults)}
         self._recent = {
             communicator: list(map(CollectiveStep._make, steps))
@@ -93,21 +99,21 @@ class AllreduceState:
         return count
 
     def call_among(self, communicator: int, step: CollectiveStep, count: int) -> MemberCall:
-        """Numbers a call from the team's last round, which every member of it saw."""
+        """Numbers a call from the communicator's last round, which all its members saw."""
         return MemberCall(step, count - self._last_counts.get((communicator, *step.kind), 0))
 
     def begin_round(self, communicator: int) -> RoundId:
         at = self._next_round(communicator)
         vars(self._member).setdefault("_rounds", {})[communicator] = at[1]
-        self._peer_requests.pop(at, None)
+        self._requests.pop(at, None)
         return at
 
     def on_round_succeeded(
         self, communicator: int, running: RunningStep | None, brought: Sequence[FailedCall]
     ) -> None:
-        """After a round with a value, the faults that were brought to it concern nobody.
+        """Forgets the failures that were brought to a round, once it has given a value.
 
-        Those of the same caller's later calls of the method still may, as calls can overlap.
+        Failures of the same caller's later calls to the method are kept, since calls can overlap.
         """
         if running is not None:
             self._last_counts[communicator, *running.step.kind] = running.count
@@ -132,15 +138,15 @@ class AllreduceState:
         scheduler.current().runner.conditions.note_change(self._member, (at, position))
 
     def on_request(
-        self, at: RoundId, peer_request: PeerRequest, message: AllreduceMessage | None
+        self, at: RoundId, request: PeerRequest, message: AllreduceMessage | None
     ) -> None:
         if at in self._skipped:
-            _tell_absent(peer_request, at, self._skipped[at])
+            _tell_absent(request, at, self._skipped[at])
             return
         if message is not None:
-            self.put(at, peer_request.position, message)
+            self.put(at, request.position, message)
         if at >= self._next_round(at[0]):
-            self._peer_requests.setdefault(at, []).append(peer_request)
+            self._requests.setdefault(at, []).append(request)
             self.skip_failed_rounds(at[0])
 
     def note_end(self, fault: FailedCall | None) -> None:
@@ -151,32 +157,32 @@ class AllreduceState:
             for steps in self._recent.values():
                 steps.append(fault.call.step)
                 del steps[:-_MOST_FAULTS]
-        for communicator in {communicator for communicator, _ in self._peer_requests}:
+        for communicator in {communicator for communicator, _ in self._requests}:
             self.skip_failed_rounds(communicator)
 
     def skip_failed_rounds(self, communicator: int) -> None:
-        """Stays out of the next rounds, for as long as they are of steps in which it has failed."""
+        """Skips the next rounds, for as long as they belong to steps in which the member failed."""
         while self._faults and communicator not in self.turns:
             at = self._next_round(communicator)
-            calls = [each.call for each in self._peer_requests.get(at, ()) if each.call]
+            calls = [each.call for each in self._requests.get(at, ()) if each.call]
             fault = next(filter(None, (self._fault_in(communicator, each) for each in calls)), None)
             if fault is None or self._is_behind(fault.call.step):
                 return
             self._skip_round(at, fault.error)
 
     def skip_round_at_deadlock(self) -> bool:
-        """Lets a failure end a round that can never finish, though its step is not known."""
-        for at, peer_requests in self._peer_requests.items():
+        """Ends a stuck round with the likeliest recent failure. Returns whether there was one."""
+        for at, requests in self._requests.items():
             faults = [each for each in self.recent_faults(at[0]) if each.is_async]
             if faults and at == self._next_round(at[0]) and at[0] not in self.turns:
-                self._skip_round(at, likeliest(faults, peer_requests[0].call).error)
+                self._skip_round(at, likeliest(faults, requests[0].call).error)
                 return True
         return False
 
     def close(self) -> None:
-        for at, peer_requests in self._peer_requests.items():
-            for peer_request in peer_requests:
-                _tell_absent(peer_request, at, None)
+        for at, requests in self._requests.items():
+            for request in requests:
+                _tell_absent(request, at, None)
 
     def _next_round(self, communicator: int) -> RoundId:
         return communicator, vars(self._member).get("_rounds", {}).get(communicator, 0) + 1
@@ -191,14 +197,14 @@ class AllreduceState:
         )
 
     def _is_behind(self, step: CollectiveStep) -> bool:
-        """Says whether an earlier call of that method is still running, and so may yet join."""
+        """Returns whether an earlier call of the step's method is running, and may yet join."""
         tasks = scheduler.current().runner.tasks_of(self._member)
         running = filter(None, (task.context.get(running_step) for task in tasks))
         return any(_precedes(x.step, step) and x.step not in step.with_outer() for x in running)
 
     def _skip_round(self, at: RoundId, error: Failure) -> None:
-        for peer_request in self._peer_requests[at]:
-            _tell_absent(peer_request, at, error)
+        for request in self._requests[at]:
+            _tell_absent(request, at, error)
         self._skipped[self.begin_round(at[0])] = error
         self.messages.pop(at, None)
 
@@ -209,9 +215,9 @@ class AllreduceParticipant(CollectiveChare):
     __slots__ = ()
 
     def _chares_allreduce_request(
-        self, at: RoundId, peer_request: Any, message: AllreduceMessage | None
+        self, at: RoundId, request: Any, message: AllreduceMessage | None
     ) -> None:
-        allreduce_state_of(self).on_request(at, PeerRequest.of(peer_request), message)
+        allreduce_state_of(self).on_request(at, PeerRequest.of(request), message)
 
     def _chares_allreduce_message(
         self, at: RoundId, position: int, message: AllreduceMessage
@@ -242,6 +248,6 @@ def _precedes(one: CollectiveStep, other: CollectiveStep) -> bool:
     return one < other and (one.rank, one.method) == (other.rank, other.method)
 
 
-def _tell_absent(peer_request: PeerRequest, at: RoundId, error: Failure | None) -> None:
-    target = peer_request.collection, peer_request.index, ALLREDUCE_MESSAGE
-    scheduler.current().send(target, (at, peer_request.wanted, (ABSENT, None, error)), None)
+def _tell_absent(request: PeerRequest, at: RoundId, error: Failure | None) -> None:
+    target = request.collection, request.index, ALLREDUCE_MESSAGE
+    scheduler.current().send(target, (at, request.wanted, (ABSENT, None, error)), None)

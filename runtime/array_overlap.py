@@ -21,7 +21,7 @@ def layout_of(array: Array) -> ArrayLayout:
 
 
 def owner_of(value: Any) -> object:
-    """The object whose memory an array uses."""
+    """Returns the object whose memory an array uses."""
     while True:
         base = value.obj if type(value) is memoryview else getattr(value, "base", None)
         if base is None:
@@ -54,7 +54,7 @@ def _any_overlap(views: list[Array]) -> bool:
     if all(end <= start for (_, end), (start, _) in itertools.pairwise(bounds)):
         return False
     if len(set(bounds)) < len(bounds) or max(view.nbytes for view in views) == _width(bounds):
-        return True  # the usual cases: one array twice, or an array and a view of it
+        return True  # These are the usual cases: one array twice, or an array and a view of it.
     # Columns interleave without touching. Marking their bytes avoids a test of every pair.
     low, taken = bounds[0][0], np.zeros(_width(bounds), bool)
     for view in views:

@@ -1,4 +1,4 @@
-"""Pure functions from measured loads to a rank for each chare."""
+"""The built-in load balancers: pure functions from measured loads to a rank for each chare."""
 
 import bisect
 import heapq
@@ -13,27 +13,27 @@ from chares.runtime.class_names import set_saved_name
 Doubles = NDArray[np.float64]
 Longs = NDArray[np.int64]
 
-# How far above the ideal time a rank may be left.
+# A rank may be left with this multiple of the ideal time.
 _SLACK = 1.01
 
 
 @dataclass(frozen=True)
 class Loads:
-    """What a balancer is given. Work is in seconds on a rank of speed 1.
+    """The measurements that a balancer is given. Work is in seconds on a rank of speed 1.
 
-    The first four arrays have an entry for each chare that can move, sorted by array and index.
-    The last two have one for each rank.
+    The first four arrays have an entry for each chare that can move, sorted by array and index. The
+    last two have one for each rank.
     """
 
     work: Doubles
-    ranks: Longs  # where each is now
-    arrays: Longs  # a number that the elements of one array share
-    indices: Longs  # in row-major order
-    speeds: Doubles  # the fastest rank has 1
-    fixed: Doubles  # the work of the chares that cannot move
+    ranks: Longs  # This is the rank that each chare is on now.
+    arrays: Longs  # The elements of one array share a number here.
+    indices: Longs  # An index is a position in row-major order.
+    speeds: Doubles  # The fastest rank has the speed 1.
+    fixed: Doubles  # This is the work of the chares that cannot move.
 
     def seconds(self, ranks: ArrayLike) -> Doubles:
-        """How long each rank would take, with the chares on those ranks."""
+        """Returns how long each rank would take, if the chares were on the given ranks."""
         work = np.bincount(np.asarray(ranks, np.int64), self.work, len(self.speeds))
         return (work + self.fixed) / self.speeds
 
@@ -44,9 +44,9 @@ Balancer = Callable[[Loads], ArrayLike]
 
 
 def greedy(loads: Loads) -> Longs:
-    """Starts afresh: each chare, the heaviest first, goes to the rank that would finish it first.
+    """Gives each chare, the heaviest first, to the rank that would finish it soonest.
 
-    It comes close to the ideal time, but moves most chares and parts neighbours.
+    It comes close to the ideal time, but moves most chares and separates neighbours.
     """
     by_speed: dict[float, list[tuple[float, int]]] = {}
     for rank, (speed, fixed) in enumerate(zip(loads.speeds, loads.fixed, strict=True)):
@@ -60,7 +60,7 @@ def greedy(loads: Loads) -> Longs:
 
 
 def refine(loads: Loads) -> Longs:
-    """Moves few chares: the busiest rank gives the heaviest that fits to the idlest, in turn."""
+    """Moves few chares: the busiest rank repeatedly gives the idlest its heaviest that fits."""
     ranks, speeds = loads.ranks.copy(), loads.speeds
     seconds = loads.seconds(ranks)
     ideal = float((loads.work.sum() + loads.fixed.sum()) / loads.speeds.sum())

@@ -1,7 +1,7 @@
-"""Memory for the arrays in messages.
+"""Allocates memory for the arrays in messages.
 
 The C library gives a large block back to the kernel when it is freed, and faulting in a new one
-takes longer than filling it. So the last few are kept for messages of the same size.
+takes longer than filling it. So the last few blocks are kept for messages of the same size.
 """
 
 import weakref
@@ -25,7 +25,8 @@ def allocate(size: int) -> Buffer:
             break
     else:
         block = np.empty(size, np.uint8)
-    # Through a memoryview, so that every view of the buffer keeps the buffer itself alive.
+    # NumPy would make the block the base of every view. With a memoryview between them, each view
+    # keeps the buffer alive instead.
     buffer = np.frombuffer(block.data, np.uint8)
     weakref.finalize(buffer, _spares.append, block).atexit = False
     return buffer

@@ -1,4 +1,4 @@
-"""The cores and memory that this process can use, within the limits of its control groups.
+"""Finds the cores and memory that this process can use, within its control groups' limits.
 
 `docker --cpus`, Kubernetes and systemd limit a process through a control group (cgroup), and leave
 its affinity mask and the reported size of memory as the machine's own.
@@ -14,7 +14,7 @@ _PROCESS = Path("/proc/self")
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, up to its quota of processor time, rounded up."""
+    """Returns the cores that this process may run on, up to its processor quota rounded up."""
     cores = len(os.sched_getaffinity(0))
     for group in _groups("cpu"):
         words = _words(group / "cpu.max") or [
@@ -28,7 +28,7 @@ def usable_cores() -> int:
 
 
 def usable_memory() -> int:
-    """The bytes of physical memory, or fewer if a group has a lower limit."""
+    """Returns the bytes of physical memory, or fewer if a group has a lower limit."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for group in _groups("memory"):
         words = _words(group / "memory.max") + _words(group / "memory.limit_in_bytes")
@@ -41,7 +41,7 @@ def usable_memory() -> int:
 
 
 def _groups(controller: str) -> Iterator[Path]:
-    """Yields the folder of this process's group and of each above it, in both versions."""
+    """Yields the folders of this process's group and those above it, in cgroup v1 and v2."""
     memberships = {}
     for line in _text(_PROCESS / "cgroup").splitlines():
         controllers, _, path = line.partition(":")[2].partition(":")
@@ -69,7 +69,7 @@ def _words(path: Path) -> list[str]:
 
 
 def _text(path: Path) -> str:
-    """Empty if the file cannot be read, since each version has only some of the files."""
+    """Returns a file's text, or "" if it is unreadable. Each cgroup version lacks some files."""
     try:
         return os.fsdecode(path.read_bytes())
     except OSError:

@@ -7,17 +7,19 @@ from chares.runtime.codec import Payload, UnsendableError, are_names
 from chares.runtime.placement import ChareCollection
 from chares.runtime.state_codec import ExportFuture, encode_state
 
-# Calls that any chare takes, in their turn among its others.
+# Every chare has these two methods. Calls to them queue like any others.
 PING, DESTROY = "_chares_ping", "_chares_destroy"
-# It carries a letter within a collective. One that comes for a destroyed member is dropped.
+# This method delivers a message of an allreduce. A call to it on a destroyed member is dropped.
 ALLREDUCE_MESSAGE = "_chares_allreduce_message"
 
 
 class ChareBase:
+    """The base class of the user's chares and of the runtime's services."""
+
     __slots__ = ("__dict__", "__weakref__", "_chares_collection", "_chares_index", "_chares_load")
     _chares_collection: ChareCollection
     _chares_index: int
-    _chares_load: float  # seconds in its methods, since the loads were last cleared
+    _chares_load: float  # It sums the seconds in its methods since the loads were last cleared.
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -35,7 +37,7 @@ def class_of(collection: ChareCollection) -> type[ChareBase]:
 
 
 def allocate_chare(cls: type[ChareBase], collection: ChareCollection, index: int) -> ChareBase:
-    """A chare that knows its address, and awaits its constructor or its saved state."""
+    """Returns a chare that has its address, but neither its constructor's nor its saved state."""
     chare = object.__new__(cls)
     chare._chares_collection, chare._chares_index, chare._chares_load = collection, index, 0.0
     return chare
@@ -46,7 +48,7 @@ def label(chare: ChareBase) -> str:
 
 
 def pack_state(chare: ChareBase, export_future: ExportFuture | None = None) -> Payload:
-    """The parcel's buffers are views of the chare's own arrays."""
+    """Encodes a chare's state. The payload's buffers are views of the chare's own arrays."""
     try:
         return encode_state(state_of(chare), export_future)
     except UnsendableError as error:
@@ -69,9 +71,8 @@ def set_state(chare: ChareBase, state: Any) -> None:
         chare.__setstate__(state)
         return
     if type(chare).__getstate__ is object.__getstate__:
-        vars(
-            chare
-        ).clear()  # A group's constructor may have set attributes that were since deleted.
+        # A group's constructor may have set attributes that were since deleted.
+        vars(chare).clear()
     for name, value in state.items():
         object.__setattr__(chare, name, value)
 

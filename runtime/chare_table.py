@@ -1,4 +1,4 @@
-"""The chares on one rank, and what it knows of those that are yet to come or are gone."""
+"""The table of the chares on one rank, and of those that are yet to be created or are gone."""
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
@@ -12,29 +12,35 @@ from chares.runtime.records import Record
 if TYPE_CHECKING:
     from chares.runtime.allreduce_state import AllreduceState
 
-# By index, in order. A destroyed element leaves None, because reductions count elements.
+# A collection's elements are kept in index order. A destroyed element leaves None, because
+# reductions count elements.
 Elements = dict[int, ChareBase | None]
 
 _MOST_TOMBSTONES = 10_000
 
 
 class ChareTable:
+    """Finds a chare by its collection's id and its index, and keeps calls that came too early."""
+
     def __init__(self, placement: Placement, queue: deque[Record]) -> None:
         self.collections: dict[int, ChareCollection] = {}
         self.members: dict[int, Elements] = {}
         self.early: defaultdict[int, list[Record]] = defaultdict(list)
         self.group_arguments: dict[int, Arguments] = {}
-        self.group_attributes: dict[int, dict[str, int]] = {}  # their values' ids, as constructed
-        self.allreduce_states: dict[tuple[int, int], AllreduceState] = {}  # by family id and index
-        self.being_destroyed: set[int] = set()  # families that this rank has begun to destroy
-        self.restored_below = 0  # every lower id was created before the restart
+        # For each group, this has the `id` of each attribute's value as the constructor left it.
+        self.group_attributes: dict[int, dict[str, int]] = {}
+        # The key is a collection's id and an index.
+        self.allreduce_states: dict[tuple[int, int], AllreduceState] = {}
+        self.being_destroyed: set[int] = set()  # This rank has begun to destroy these collections.
+        self.restored_below = 0  # Every lower id was created before the restart.
         self._placement, self._queue = placement, queue
-        self._newest: dict[int, int] = {}  # the highest id from each creating rank
-        # The families destroyed lately, each with whether any of it was here.
+        self._newest: dict[int, int] = {}  # This has the highest id seen from each creating rank.
+        # These are the collections destroyed lately, each with whether it had an element on this
+        # rank.
         self._tombstones: OrderedDict[int, tuple[ChareCollection, bool]] = OrderedDict()
 
     def register(self, collection: ChareCollection) -> Elements:
-        """Makes a family known here. Calls that outran it go back to the head of the queue."""
+        """Adds a collection. Any calls that came before it return to the head of the queue."""
         self.collections[collection.id] = collection
         creator = collection.id % self._placement.ranks
         if collection.id not in self._placement.moved:
@@ -43,13 +49,14 @@ class ChareTable:
         return self.members.setdefault(collection.id, {})
 
     def expect(self, collection_id: int) -> None:
-        """For a family that will be admitted out of the order of the ids."""
+        """Keeps the calls for a collection that will be registered later than its id suggests."""
         self.early.setdefault(collection_id, [])
 
     def is_creation_pending(self, collection_id: int) -> bool:
-        """Whether a family's creation is still on its way, as against done, or even undone.
+        """Returns whether a collection is yet to be created here, as against live or destroyed.
 
-        One rank's creations arrive in the order of their ids, so the destroyed need no list.
+        One rank's creations arrive in the order of their ids, so no list of the destroyed is
+        needed.
         """
         if collection_id in self.early:
             return True
@@ -62,7 +69,7 @@ class ChareTable:
         )
 
     def remove(self, collection: ChareCollection, index: int) -> None:
-        """For a chare that moves away."""
+        """Removes a chare that is moving to another rank."""
         del self.members[collection.id][index]
         self.allreduce_states.pop((collection.id, index), None)
         if collection.kind == SINGLE:
@@ -87,18 +94,21 @@ class ChareTable:
         self.being_destroyed.discard(collection.id)
 
     def had_none_of(self, collection_id: int) -> bool:
-        """Nobody waits for such a rank, so a broadcast can reach it after the array's end."""
+        """Returns whether a destroyed array had no element on this rank.
+
+        Nobody waits for such a rank, so a broadcast can rightly reach it after the array's end.
+        """
         return collection_id in self._tombstones and not self._tombstones[collection_id][1]
 
     def label(self, collection_id: int, index: int | None) -> str:
-        """Of a destroyed chare too, unless that was long ago."""
+        """Returns a chare's name for a message, even if it has lately been destroyed."""
         collection = (
             self.collections.get(collection_id) or self._tombstones.get(collection_id, [None])[0]
         )
         return collection.label(index) if collection else "a chare"
 
     def live_chares(self) -> Iterator[ChareBase]:
-        """The user's chares."""
+        """Yields the user's chares on this rank."""
         for collection_id, members in self.members.items():
             if collection_id >= 0:
                 yield from (chare for chare in members.values() if chare is not None)

@@ -1,22 +1,25 @@
-"""Names for classes, so that messages and checkpoints can refer to code without holding any."""
+"""Gives classes names, so that messages and checkpoints can refer to code without holding any."""
 
 import sys
 from collections.abc import Mapping
 from typing import Any
 from weakref import WeakValueDictionary
 
-# Reaches classes defined inside functions, which no walk from a module can.
+# This table also finds the classes defined inside functions, which no module's attributes lead to.
 _named: WeakValueDictionary[str, type] = WeakValueDictionary()
 _saved_names: dict[type, str] = {}
 # Each name that checkpoints once used leads to the name that its class is saved under now.
 _aliases: dict[str, str] = {}
-# By a class's name, the present name of each attribute that checkpoints once named otherwise.
+# By a class's name, this maps the old names of its attributes to the present ones.
 _new_attributes: dict[str, dict[str, str]] = {}
-# The names that did not lead to a class when they were first used, as in a class's own definition.
+# These names did not lead to a class when they were first used, as during the class's own
+# definition.
 _maybe_unreachable: set[str] = set()
 
 
 class UnknownClassError(LookupError):
+    """A message or a checkpoint names a class that this process has not defined."""
+
     name: str
 
 
@@ -99,6 +102,6 @@ def _walk_to(name: str) -> object:
     module, _, path = name.partition(":")
     found: object = sys.modules.get(module)
     for part in path.split("."):
-        # Not getattr: a module's __getattr__ may import.
+        # `getattr` would run a module's `__getattr__`, which may import.
         found = getattr(found, "__dict__", {}).get(part)
     return found

@@ -21,7 +21,7 @@ from chares.runtime.array_overlap import ArrayLayout, layout_of
 from chares.runtime.buffers import Buffer, allocate
 from chares.runtime.class_names import find_class, name_of, with_present_names
 
-# Immutable and native to msgpack, so these need no copy until they leave the rank.
+# These types are immutable and native to msgpack, so they need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
 
 SENDABLE = (
@@ -38,11 +38,11 @@ INLINE_BYTES = 2048
 # An envelope travels, and is saved, as one msgpack value.
 _MOST_BYTES = (1 << 32) - 8
 
-_MOST_LEVELS = 1024  # that msgpack reads
+_MOST_LEVELS = 1024  # msgpack reads values that are nested this deep at most.
 
 
 class Tag(enum.IntEnum):
-    """Checkpoints hold these codes, so their meanings never change."""
+    """The codes of the types that msgpack lacks. Checkpoints hold them, so they never change."""
 
     TUPLE = 0
     SET = 1
@@ -60,7 +60,7 @@ class Tag(enum.IntEnum):
     DEFINITION = 13
     REFERENCE = 14
     READ_ONLY = 15
-    FUTURE = 127  # only in a chare that moves, and never in a file
+    FUTURE = 127  # It occurs only in a chare that is moving, and never in a file.
 
 
 _KEYS = {tag: msgpack.ExtType(tag.value, b"") for tag in Tag}
@@ -103,7 +103,7 @@ class Handle:
 
 
 class TagBuilder:
-    """What a tag unpacks to. It makes the value from the parts that follow."""
+    """The object that a tag is unpacked to. It makes the value from the parts that follow."""
 
     __slots__ = ("build",)
 
@@ -116,11 +116,11 @@ class SharedMemory(mmap.mmap):
 
 
 class RefusedError(TypeError):
-    """Says what is wrong with a value of a type that can otherwise be sent."""
+    """A value cannot be sent although its type can. The message says why."""
 
 
 class UnsendableError(TypeError):
-    """`reason` says what is wrong with the value that `path` leads to."""
+    """A value cannot be sent. `path` leads to the part at fault, and `reason` says why."""
 
     def __init__(self, path: str, reason: str) -> None:
         super().__init__(f"{path} {reason}")
@@ -131,7 +131,7 @@ class UnsendableError(TypeError):
 
 
 def encode(value: object, *, copy: bool = True) -> Payload:
-    """Without `copy`, the parcel's buffers are views that the value's owner can still change."""
+    """Encodes a value. Without `copy`, the buffers are views that its owner can still change."""
     return encode_or_explain(value, lambda part: pack(part, copy))
 
 
@@ -158,7 +158,7 @@ def encode_or_explain(value: object, attempt: Callable[[object], Payload]) -> Pa
 def decode(
     payload: Payload, *, shared: bool = False, builders: Mapping[int, Callable[[Any], object]] = {}
 ) -> Any:
-    """Unless the parcel is `shared`, the value takes over its buffers. It must not be damaged."""
+    """Decodes a trusted payload. Unless it is `shared`, the value takes over its buffers."""
 
     def find_builder(code: int, _: bytes) -> TagBuilder:
         if code in _BUILDERS:
@@ -182,12 +182,12 @@ def unpack(data: bytes, find_builder: Callable[[int, bytes], TagBuilder]) -> Any
 
 
 def build(payload: Payload, tag: Tag, parts: Any) -> object:
-    """One tagged value, as `decode` makes it."""
+    """Builds one tagged value from its parts, as `decode` would."""
     return _build_array(payload, False, parts) if tag == Tag.ARRAY else _BUILDERS[tag].build(parts)
 
 
 def check_structure(data: bytes) -> None:
-    """Raises unless it is all there and not too deep. Unpacking would first allocate its lists."""
+    """Raises if msgpack data is cut short or too deep, without allocating any of its lists."""
     if len(data) > _MOST_LEVELS:
         walker = msgpack.Unpacker(max_buffer_size=len(data), read_size=len(data))
         walker.feed(data)
@@ -205,9 +205,11 @@ def pack(
     write_other: Callable[[Any], object] | None = None,
     spans: dict[ArrayLayout, Buffer] | None = None,
 ) -> Payload:
-    """An array whose layout is among the `spans` is written as a view of that buffer.
+    """Encodes a value, with the hooks that a chare's state needs.
 
-    Only a state has an `on_array`. Its read-only arrays are marked as such.
+    An array whose layout is among the `spans` is written as a view of that buffer. `on_array` is
+    called for each array, and with it read-only arrays are marked as such. `write_other` is given
+    any object of an unknown type.
     """
     buffers: list[Buffer] = (
         list({id(span): span for span in spans.values()}.values()) if spans else []
@@ -335,7 +337,7 @@ def _build_if_tagged(entries: dict[Any, Any]) -> object:
 
 def _build_array(payload: Payload, shared: bool, parts: list[Any]) -> NDArray[Any]:
     description, shape, transposed, data = parts
-    window = []  # an offset and strides, for an array that shares its buffer
+    window = []  # An array that shares its buffer has an offset and strides here.
     if isinstance(data, list):
         buffer, window = payload.buffers[data[0]], data[1:]
     elif isinstance(data, bytes):

@@ -16,7 +16,7 @@ from chares.runtime.codec import Payload, decode
 from chares.runtime.futures import CallTarget, CoroutineTask, Future
 from chares.runtime.marshalling import Arguments
 
-# A chare's class name, the id of its array or of itself, and its index.
+# A chare is identified by its class's name, its collection's id and its index.
 ChareIdentity = tuple[str, int, int]
 
 
@@ -27,7 +27,7 @@ def identity_of(chare: ChareBase | None) -> ChareIdentity:
 
 
 class CollectiveStep(NamedTuple):
-    """One caller's steps sort in the order of its calls."""
+    """Identifies one step. The steps of one caller sort in the order of its calls."""
 
     rank: int
     batch: int
@@ -35,11 +35,12 @@ class CollectiveStep(NamedTuple):
     method: str
     caller: ChareIdentity
     cause: tuple[Any, ...] = ()  # It is the step that the caller is in, if it is in one.
-    nested: tuple[tuple[int, str], ...] = ()  # It has the same for each call of a chare to itself.
+    # This has a repeat count and a method for each enclosing call of the chare to itself.
+    nested: tuple[tuple[int, str], ...] = ()
 
     @property
     def kind(self) -> tuple[str, str]:
-        """A member counts its calls by their method and their caller's class."""
+        """Returns the method and the caller's class, by which a member counts its calls."""
         return self.method, self.caller[0]
 
     def with_outer(self) -> list["CollectiveStep"]:
@@ -54,11 +55,11 @@ class CollectiveChare(ChareBase):
     __slots__ = ()
 
     def _chares_count_call(self, step: CollectiveStep) -> int:
-        """Returns how many calls of that kind it has had, this one included."""
+        """Returns how many calls of the step's kind the chare has had, including this one."""
         raise NotImplementedError
 
     def _chares_on_end(self, call: "RunningStep", error: Exception | None, is_async: bool) -> None:
-        """Is told when a method has raised, and when an `async` one has returned."""
+        """Runs after a method has raised, and after an `async` method has returned."""
         raise NotImplementedError
 
 
@@ -80,6 +81,8 @@ class RunningStep:
 
 
 class _CallBatch:
+    """The calls that one caller has made without waiting for any of their results."""
+
     __slots__ = ("answered", "calls", "number")
 
     def __init__(self, number: int) -> None:
@@ -160,7 +163,7 @@ class StepNumbering:
             self._renew(caller, parent)
 
     def _renew(self, old: _OpenBatches | None, task: CoroutineTask | None) -> _OpenBatches:
-        """Closes the answered batches. Earlier children may be slow, and keep the old record."""
+        """Closes the answered batches in a new record, as slow children still use the old one."""
         batches = old.batches.items() if old else ()
         unanswered = {method: batch for method, batch in batches if method not in batch.answered}
         latest = old.latest if old and not old.latest.answered else _CallBatch(next(self._numbers))
@@ -178,7 +181,10 @@ def _has_answers(caller: _OpenBatches) -> bool:
 
 
 def _is_closed(caller: _OpenBatches, target: CallTarget) -> bool:
-    """Another method's answer closes a batch only for a chare that has had its call already."""
+    """Returns whether a call must start a new batch.
+
+    An answer from another method closes a batch only for a chare that has had its call already.
+    """
     if (batch := caller.batches.get(target[2])) is None:
         return bool(caller.latest.answered)
     return target[2] in batch.answered or (bool(batch.answered) and target in batch.calls)

@@ -1,4 +1,4 @@
-"""The coroutines that wait in `chares.until`, and when their conditions are tested.
+"""Keeps the coroutines that wait in `chares.until`, and tests their conditions.
 
 A chare's conditions are tested in a pass, which takes its turn in the rank's queue. A method that
 starts queues a pass, unless one is queued already. So a method's effect is always tested before
@@ -15,7 +15,7 @@ from chares.runtime.records import RESUME, TEST_CONDITIONS, Record
 
 
 class Condition(Future):
-    """What `until` awaits. It is finished when its predicate is found to be true."""
+    """The future that `until` awaits. It is finished when its predicate is found to be true."""
 
     __slots__ = ("_describe", "key", "predicate")
 
@@ -30,21 +30,22 @@ class Condition(Future):
 
 
 class _Waiters:
-    """A chare's coroutines that wait with one key. The three lists run from the oldest on."""
+    """The coroutines of one chare that wait with one key. Older ones are tested first."""
 
     __slots__ = ("arrived", "has_pass_queued", "tested", "untested")
 
     def __init__(self) -> None:
         self.tested: list[tuple[CoroutineTask, Condition]] = []
-        self.untested: list[
-            tuple[CoroutineTask, Condition]
-        ] = []  # in this pass, with the oldest last
+        # The present pass has yet to test these. The oldest is last.
+        self.untested: list[tuple[CoroutineTask, Condition]] = []
         # These wait for the next pass, or two coroutines that wake each other would starve others.
         self.arrived: list[tuple[CoroutineTask, Condition]] = []
         self.has_pass_queued = False
 
 
 class Conditions:
+    """The waiting coroutines of all the chares on one rank."""
+
     def __init__(self, queue: deque[Record]) -> None:
         self.by_chare: dict[int, dict[Hashable, _Waiters]] = {}
         self._queue = queue
@@ -56,7 +57,7 @@ class Conditions:
         waiters.arrived.append((task, condition))
 
     def note_change(self, chare: ChareBase, key: Hashable = None) -> None:
-        """Is called with no key before each of the chare's methods, as any may change its state."""
+        """Queues a pass. Every method calls for one with no key, as any may change the state."""
         by_key = self.by_chare.get(id(chare))
         if by_key and (waiters := by_key.get(key)) and not waiters.has_pass_queued:
             waiters.has_pass_queued = True
@@ -99,4 +100,4 @@ def _holds(task: CoroutineTask, condition: Condition) -> bool:
     try:
         return bool(task.context.run(condition.predicate))
     except Exception:
-        return True  # Its coroutine tests it again, and raises there.
+        return True  # The coroutine will test it again, and get the exception itself.

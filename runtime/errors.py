@@ -1,10 +1,10 @@
 """The exceptions that the runtime raises."""
 
-INTERRUPTED = 130  # the exit status after a second Ctrl-C
+INTERRUPTED = 130  # This is the exit status after a second Ctrl-C.
 
 
 class InputError(ValueError):
-    """Bad usage or input. The command prints the message alone, and exits with this status."""
+    """The usage or the input is bad. The command prints only the message, and exits with 2."""
 
     exit_status = 2
 
@@ -22,7 +22,7 @@ class Stopped(SystemExit):
 
 
 class Terminated(KeyboardInterrupt):
-    """A second SIGTERM raises it, to end a job as a second Ctrl-C does."""
+    """A second SIGTERM has come, which ends a job as a second Ctrl-C does."""
 
     STATUS = 143
 
@@ -32,7 +32,7 @@ class DeadlockError(RuntimeError):
 
 
 class RemoteError(Exception):
-    """The `__cause__` of an exception from a chare: the traceback of where it was raised."""
+    """The `__cause__` of an exception from a chare. It holds the original traceback as text."""
 
 
 def unshared_directory_error(host: str, directory: object) -> InputError:

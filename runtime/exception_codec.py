@@ -12,7 +12,7 @@ from typing import Any
 from chares.runtime.class_names import UnknownClassError, find_class, name_of
 from chares.runtime.codec import Payload, UnsendableError, decode, encode
 
-# How an argument or an attribute travels.
+# These are the forms in which an argument or an attribute can travel.
 _VALUE, _EXCEPTION, _EXCEPTIONS, _TEXT = range(4)
 # An exception may hold others, and even itself. Past this depth they travel as text.
 _MOST_LEVELS = 8
@@ -21,7 +21,7 @@ _STANDS_FOR = "_chares_stands_for"
 
 
 class UnsendableValue(str):
-    """Stands for a value that cannot be sent, and prints as that did."""
+    """Replaces a value that cannot be sent, and prints as that value did."""
 
     shown: str
 
@@ -45,7 +45,7 @@ def parts_of(error: BaseException, level: int = 0) -> list[Any]:
 
 
 def exception_from(parts: list[Any]) -> BaseException:
-    """The result has the message, and is an instance of every class that this rank knows it by."""
+    """Rebuilds an exception, with its message and every base class that this rank knows."""
     names, message, packed_arguments, packed_attributes = parts
     arguments = tuple(map(_unpack, packed_arguments))
     attributes = {name: _unpack(packed) for name, packed in packed_attributes.items()}
@@ -61,7 +61,7 @@ def exception_from(parts: list[Any]) -> BaseException:
 
 
 def _attributes(error: BaseException) -> Iterator[tuple[str, object]]:
-    """Slots count too, and so do the fields of built-in classes, such as an OSError's file name."""
+    """Yields an exception's attributes, slots and built-in fields, such as an OSError's file."""
     for cls in type(error).__mro__:
         for name, member in vars(cls).items():
             # An AttributeError's `obj` is the whole object that lacked the attribute.

@@ -16,13 +16,13 @@ class Failure(Payload):
     __slots__ = ()
 
 
-# In a simulation: the last few exceptions' tracebacks as text, each with its own frames.
+# In a simulation, this pairs the last few tracebacks' texts with their real frames.
 _frames: deque[tuple[str, TracebackType | None]] | None = None
 
 
 @contextlib.contextmanager
 def keeping_frames() -> Iterator[None]:
-    """Where all ranks share a process, a debugger can open the frame that raised an exception."""
+    """Keeps real tracebacks while all ranks share a process, so that a debugger can open them."""
     global _frames
     _frames = deque(maxlen=16)
     try:
@@ -38,7 +38,8 @@ def capture_failure(error: BaseException, where: str) -> Failure:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("chares.runtime."):
         frames = frames.tb_next
-    if frames is None and isinstance(error.__cause__, RemoteError):  # we only pass it on
+    # The runtime is only passing the exception on.
+    if frames is None and isinstance(error.__cause__, RemoteError):
         trace = str(error.__cause__)
     else:
         import traceback
@@ -54,5 +55,6 @@ def capture_failure(error: BaseException, where: str) -> Failure:
 def rebuild_exception(failure: Failure) -> BaseException:
     parts, trace = decode(failure, shared=True)
     error = exception_from(parts)
-    object.__setattr__(error, "__cause__", RemoteError(trace))  # A frozen class would refuse.
+    # A frozen dataclass would refuse an ordinary assignment.
+    object.__setattr__(error, "__cause__", RemoteError(trace))
     return error.with_traceback(dict(_frames or ()).get(trace))

@@ -1,4 +1,4 @@
-"""What a coroutine waits for, and the record of a coroutine that is waiting."""
+"""Futures, which coroutines wait for, and tasks, which are the coroutines that are under way."""
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextvars import copy_context
@@ -8,7 +8,7 @@ from chares.runtime.chare_base import ChareBase
 from chares.runtime.failures import Failure, rebuild_exception
 from chares.runtime.placement import ChareCollection
 
-# A method of one chare, or of a whole family where the index is None.
+# A call's target is a collection, an index and a method. The index None means every element.
 CallTarget = tuple[ChareCollection, int | None, str]
 
 
@@ -55,11 +55,11 @@ class Future:
             self.watchers.append(watcher)
 
     def is_awaited(self) -> bool:
-        """Whether a failure has reached, or would reach, someone who waits for it."""
+        """Returns whether a failure has reached, or would reach, someone who waits for it."""
         return self.on_awaited is None if self.done else bool(self.watchers)
 
     def with_parts(self) -> Iterator["Future"]:
-        """This future and, at any depth, those that it gathers."""
+        """Yields this future and, at any depth, those that it gathers."""
         yield self
         if isinstance(self.source, list):
             for part in self.source:

@@ -1,4 +1,4 @@
-"""Detaches arguments and results from their sender, at the moment that they are sent."""
+"""Copies or encodes arguments and results as they are sent, so the sender cannot change them."""
 
 import inspect
 from typing import Any
@@ -7,12 +7,13 @@ from chares.runtime.chare_base import class_of
 from chares.runtime.codec import ATOMS, Payload, UnsendableError, decode, encode
 from chares.runtime.futures import CallTarget, describe
 
-# A call's lone atom goes without a tuple, which halves the garbage collector's work on a queue.
+# A call's only argument goes without a tuple if it is an atom. That halves the garbage collector's
+# work on a long queue.
 Arguments = tuple[Any, ...] | Payload | Any
 
 
 def pack_arguments(target: CallTarget, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
-    """Atoms cannot change, so a call that has nothing else is not encoded on its own."""
+    """Encodes a call's arguments, unless they are all atoms, which cannot change."""
     if not kwargs:
         for argument in args:
             if type(argument) not in ATOMS:

@@ -1,4 +1,4 @@
-"""Files in memory that have no name. conda's builds of Python lack `os.memfd_create`."""
+"""Creates anonymous files in memory. conda's builds of Python lack `os.memfd_create`."""
 
 import ctypes
 import os
@@ -7,7 +7,7 @@ _CLOSE_ON_EXEC = 1
 
 
 def create_memfd(title: str) -> int:
-    """The title shows only in /proc."""
+    """Returns the descriptor of a new anonymous file, whose title shows only in /proc."""
     descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(title.encode(), _CLOSE_ON_EXEC)
     if descriptor < 0:
         raise OSError(number := ctypes.get_errno(), os.strerror(number))

@@ -18,10 +18,10 @@ from chares.runtime.trace.events import RUN
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
 
-# A method that last took less than this is run without first sending what is waiting.
+# Waiting batches are sent before a method starts, unless it last took less than this.
 SHORT_SECONDS = 50e-6
-# Before one that last took less than this, a large send is not waited for: the rank is soon back to
-# move it on, and the receiver may be just as busy.
+# Before a method that last took less than this, a large send is not waited for. The rank will soon
+# be back to advance it, and the receiver may be just as busy.
 _BRIEF_SECONDS = 0.05
 
 _NOT_ASYNCIO = (
@@ -31,6 +31,8 @@ _NOT_ASYNCIO = (
 
 
 class MethodRunner:
+    """Calls methods, resumes coroutines, and adds the time that they take to each chare's load."""
+
     def __init__(
         self, aggregator: MessageAggregator, queue: deque[Record], trace: "TraceRecorder | None"
     ) -> None:
@@ -38,10 +40,12 @@ class MethodRunner:
         self.task: CoroutineTask | None = None
         self.chare: ChareBase | None = None
         self.method = ""
-        # A short method is timed from here, so read the clock again after any other long work.
+        # A short method is timed from this reading, so it must be updated after any other long
+        # work.
         self.now = 0.0
         self._aggregator, self._queue, self._clock = aggregator, queue, aggregator.transport.clock
-        # A trace takes note of every method, by the test that would otherwise pick the long ones.
+        # A method that takes this long is noted. A trace needs every method, and a threshold of
+        # minus infinity gets that without a second test.
         self._trace, self._note_threshold = trace, -math.inf if trace else SHORT_SECONDS
         self._tasks_by_chare: dict[int, dict[CoroutineTask, None]] = {}
         self._short: defaultdict[type, set[object]] = defaultdict(set)
@@ -51,13 +55,13 @@ class MethodRunner:
 
     @property
     def latest(self) -> tuple[ChareBase, str] | None:
-        """The user's running or last method."""
+        """Returns the user's chare and method that are running, or that ran last."""
         return None if self.chare is None else (self.chare, self.method)
 
     def run(self, chare: ChareBase, method: str, arguments: Arguments, shared: bool) -> Any:
-        """Returns the method's result or its `Failure`. Every call passes here, so it is flat."""
+        """Runs a method, and returns its result or `Failure`. It is all inline, for speed."""
         was_short = method in self._short[type(chare)]
-        if was_short:  # and so the user's
+        if was_short:  # Only the user's methods are ever marked as short.
             self.chare, self.method = chare, method
             started = self.now
         else:
@@ -87,11 +91,11 @@ class MethodRunner:
         self.tasks[task] = self._tasks_by_chare.setdefault(id(task.chare), {})[task] = None
 
     def tasks_of(self, chare: ChareBase | None) -> list[CoroutineTask]:
-        """The oldest first."""
+        """Returns a chare's unfinished coroutines, the oldest first."""
         return list(self._tasks_by_chare.get(id(chare), ()))
 
     def cancel(self, task: CoroutineTask) -> None:
-        """For a chare that is destroyed. Raises what the coroutine's `finally` blocks raise."""
+        """Closes a destroyed chare's coroutine. It raises whatever its `finally` blocks raise."""
         self._remove(task)
         self.conditions.drop(task.chare)
         task.context.run(task.coroutine.close)

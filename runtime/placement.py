@@ -1,4 +1,4 @@
-"""Which rank holds which chare."""
+"""Computes which rank holds each chare."""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -6,30 +6,33 @@ from typing import Any, NamedTuple
 
 from chares.runtime.class_names import short_name
 
-# Checkpoints hold these numbers. A host-shared array is no chare, but is saved as a family is.
+# These are the kinds of collection, and checkpoints hold their numbers. A shared array is not a
+# chare, but is saved as a collection is.
 SINGLE, ARRAY, GROUP, SHARED = range(4)
 
-# Every job has Main. The runtime's own groups have negative ids.
+# The main chare has this id. The runtime's services have negative ids.
 MAIN_ID = 0
 
 MOST_ELEMENTS = 2**31 - 1
 
-# The placements that chare classes have asked for, by class name: (index, shape, ranks) -> rank.
+# A placement rule maps an index, a shape and a rank count to a rank. `rules` has them by class
+# name.
 PlacementRule = Callable[[Any, Any, int], int]
 rules: dict[str, PlacementRule] = {}
 
 
 class ChareCollection(NamedTuple):
-    """The chares made by one creation. It names no rank, so it stays true on any rank count.
+    """The chares that one call created: a single chare, an array or a group.
 
-    Inside the runtime, an element's index is its position in row-major order.
+    It names no rank, so it stays valid on any rank count. Inside the runtime, an element's index is
+    its position in row-major order.
     """
 
     id: int
     kind: int
-    size: int  # 0 for a group, which is as large as the job
+    size: int  # It is 0 for a group, which is as large as the job.
     class_name: str
-    shape: tuple[int, ...] = ()  # empty unless the user's indices are tuples
+    shape: tuple[int, ...] = ()  # It is empty unless the user's indices are tuples.
 
     @staticmethod
     def of(fields: Sequence[Any]) -> "ChareCollection":
@@ -53,8 +56,9 @@ class ChareCollection(NamedTuple):
 
 
 class Placement:
-    """Arrays start in contiguous blocks, and one rank's single chares go round the ranks.
+    """Maps each chare to its rank.
 
+    Arrays start in contiguous blocks, and the single chares that a rank creates go round the ranks.
     Every rank has the same table of the chares that have moved since. It changes only in a pause.
     """
 
@@ -64,14 +68,17 @@ class Placement:
         self._retired: set[int] = set()
 
     def update(self, moves: Iterable[Sequence[int]]) -> None:
-        """Takes each chare's family id, index, old rank and new rank."""
+        """Records moves. Each is a collection's id, an index, the old rank and the new rank."""
         while self._retired:
             del self.moved[self._retired.pop()]
         for number, index, _, rank in moves:
             self.moved.setdefault(number, {})[index] = rank
 
     def retire(self, collection: ChareCollection) -> None:
-        """A destroyed array's last reductions still need all ranks to agree on where it was."""
+        """Forgets a destroyed collection's moves at the next pause.
+
+        Until then, its last reductions need all ranks to agree on where its elements were.
+        """
         if collection.id in self.moved:
             self._retired.add(collection.id)
 

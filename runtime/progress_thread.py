@@ -10,7 +10,7 @@ _SHORTEST_PERIOD, _LONGEST_PERIOD = 0.002, 0.016
 
 
 class ProgressThread:
-    """Once woken, it calls `send_more` at intervals until that says that nothing is left."""
+    """A thread that, once woken, calls `send_more` at intervals until nothing is left to send."""
 
     def __init__(self, send_more: Callable[[], bool], frames_sent: Callable[[], int]) -> None:
         self._send_more, self._frames_sent = send_more, frames_sent

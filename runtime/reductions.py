@@ -16,15 +16,18 @@ from chares.runtime.marshalling import pack_result, unpack_result
 from chares.runtime.placement import ChareCollection, Placement
 from chares.runtime.protocols.reduction import Combine, ReductionNode, Waiting, climb, subtrees
 
-# Results of these types take the plain reducers. NumPy's narrow integers would overflow in those.
+# Results of these types use the quicker `plain_reducers`, in which NumPy's narrow integers would
+# overflow.
 IMMUTABLE = ATOMS | {np.int64, np.float32, np.float64}
 
-# Every result in index order, which is a reduction that joins lists; and one that only waits.
+# COLLECT gives a list of every result in index order. WAIT gives None once all have answered.
 COLLECT, WAIT = "collect", "wait"
-# For the runtime's own questions: dicts' union, and the greatest and the sum from pairs of those.
+# The services use these. MERGE unites dicts. MAX_AND_SUM takes pairs, and gives the maximum of the
+# first items and the sum of the second.
 MERGE, MAX_AND_SUM = "merge", "spread"
 
-# By name, because only the name travels. Some have a quicker form for immutable values.
+# Reducers are kept by name, because only the name is sent. `plain_reducers` has quicker forms of
+# some, for immutable values.
 reducers: dict[str, Combine] = {
     COLLECT: list.__iadd__,
     WAIT: lambda left, right: None,
@@ -33,14 +36,18 @@ reducers: dict[str, Combine] = {
 }
 plain_reducers: dict[str, Combine] = {}
 
-# One reduction: the family, its method, the reducer's name and the caller's token.
+# A reduction is identified by its collection, its method, its reducer's name and the caller's
+# token.
 Reduction = tuple[ChareCollection, str, str, int]
 
-# What destroyed elements give. Packed, it is an empty tuple, as no other packed value is a tuple.
+# A destroyed element contributes this. It is sent as an empty tuple, since no other packed value is
+# a tuple.
 _ABSENT = object()
 
 
 class Reductions:
+    """One rank's share of all the reductions that are under way."""
+
     def __init__(
         self,
         rank: int,
@@ -63,7 +70,7 @@ class Reductions:
         )
 
     def contribute_plain(self, reduction: Reduction, results: dict[int, Any]) -> None:
-        """Takes immutable results by ascending index. The tree is the same, at far less cost."""
+        """Adds many immutable results, in order of index, at far less cost than singly."""
         collection, method, reducer, _ = reduction
         nodes: list[ReductionNode] = []
         for first, values in _consecutive_runs(results):
@@ -83,7 +90,7 @@ class Reductions:
         )
 
     def reroute_partial_results(self) -> None:
-        """After chares have moved, their nodes meet their siblings on other ranks."""
+        """After chares have moved, sends each waiting node to where its sibling now goes."""
         stranded, self._waiting = self._waiting, {}
         for reduction, waiting in stranded.items():
             self._add(reduction, [ReductionNode(*place, value) for place, value in waiting.items()])
@@ -129,7 +136,7 @@ class Reductions:
 
 
 def _consecutive_runs(results: dict[int, Any]) -> Iterator[tuple[int, list[Any]]]:
-    """Each stretch of consecutive indices, as its first index and its values."""
+    """Yields each run of consecutive indices, as its first index and its values."""
     indices, values = list(results), list(results.values())
     cuts = [0, len(indices)]
     if indices[-1] - indices[0] >= len(indices):
@@ -157,7 +164,7 @@ def _unpacked(reduction: Reduction, packed: object) -> object:
 
 
 def _combine(target: CallTarget, reducer: str, left: Any, right: Any) -> Any:
-    """The failure with the lowest index wins, so that errors repeat as exactly as results do."""
+    """Applies a reducer. The failure with the lowest index wins, so errors are repeatable too."""
     if type(left) is Failure or right is _ABSENT:
         return left
     if type(right) is Failure or left is _ABSENT:

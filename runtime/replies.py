@@ -13,6 +13,8 @@ from chares.runtime.records import Record
 
 
 class PendingReplies:
+    """Matches each reply that arrives with its call's future, by the call's token."""
+
     def __init__(self, rank: int, ranks: int, on_fatal: Callable[[Failure], None]) -> None:
         # Tokens step by the rank count, so each names the rank that waits for it.
         self.tokens = itertools.count(rank, ranks)
@@ -23,7 +25,7 @@ class PendingReplies:
     def arrive(self, reply: Record) -> None:
         _, token, packed = reply
         future = self.expected.pop(token, None)
-        if future is None:  # several ranks may each say that a broadcast failed
+        if future is None:  # Several ranks may each report that a broadcast failed.
             return
         if type(packed) in ATOMS:
             future.finish(packed)
@@ -39,7 +41,8 @@ class PendingReplies:
             future.finish(result)
             return
         if not future.watchers:
-            # It may yet be awaited. If it is dropped first, or the job ends, nobody will.
+            # The failure may yet be awaited. If the future is dropped first, or the job ends, it is
+            # fatal.
             key = next(self.tokens)
             self.unawaited[key] = result
             future.on_awaited = partial(self.unawaited.pop, key, None)

@@ -13,6 +13,8 @@ _ENDED_BIT = 1 << 61
 
 
 class RunScope:
+    """Stands for one call of `chares.run`."""
+
     __slots__ = ("proxy_classes", "scheduler")
 
     def __init__(self) -> None:
@@ -49,5 +51,5 @@ def begin() -> None:
 
 
 def of_received(number: int) -> RunScope:
-    """The run that a handle belongs to, going by the id that it was sent with."""
+    """Returns the run that a handle belongs to, going by the id that it was sent with."""
     return _ended if number & _ENDED_BIT else latest

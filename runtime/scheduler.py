@@ -37,7 +37,7 @@ from chares.runtime.transport import Transport
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
 
-# The scheduler of the job that is running in this process, if one is.
+# This is the scheduler of the job that is running in this process, if one is.
 running: "Scheduler | None" = None
 
 
@@ -48,6 +48,8 @@ def current() -> "Scheduler":
 
 
 class Scheduler:
+    """Sends the calls that one rank's chares make, and runs the calls that they receive."""
+
     def __init__(
         self,
         transport: Transport,
@@ -70,12 +72,13 @@ class Scheduler:
         self.timers: list[tuple[float, int, Future]] = []
         # These timers only bound a wait, so they do not count as sleeping coroutines.
         self.timeout_timers: set[Future] = set()
-        # In a pause, what would run the user's methods waits here.
+        # In a pause, the records that would run the user's methods wait here. Otherwise it is None.
         self.held: list[Record] | None = None
         self.halted = False
-        # Family ids step by the rank count, so each names the rank that made it.
+        # Collection ids step by the rank count, so each names the rank that made it.
         self.next_id = self.ranks + self.rank
-        self.classes_created: set[str] = set()  # by this rank, wherever their chares live
+        # This rank has created chares of these classes, wherever they live.
+        self.classes_created: set[str] = set()
         self.on_fatal = on_fatal
         self._poll_at = 0.0
         self._handlers = {
@@ -87,7 +90,7 @@ class Scheduler:
             TEST_CONDITIONS: self.runner.conditions.test,
         }
 
-    # What a method can ask for.
+    # A running method can ask for these.
 
     def new_id(self) -> int:
         self.next_id += self.ranks
@@ -111,7 +114,7 @@ class Scheduler:
         token: int | None = None,
         reducer: str | None = None,
     ) -> None:
-        """With `kwargs` None, the `args` are the runtime's own, and travel as they are."""
+        """Sends a call. If `kwargs` is None, the `args` are the runtime's and are not encoded."""
         arguments: Arguments = args
         if len(args) == 1 and not kwargs and type(args[0]) in ATOMS:
             arguments = args[0]
@@ -176,10 +179,10 @@ class Scheduler:
     def reply(self, token: int, packed: object) -> None:
         self.aggregator.send(token % self.ranks, (REPLY, token, packed))
 
-    # The loop.
+    # These make up the loop.
 
     def work(self) -> bool:
-        """Runs what is ready, for a short while. True if the rank is then idle."""
+        """Runs what is ready, for a short while. Returns True if the rank is then idle."""
         queue, runner, timers, members = (
             self.queue,
             self.runner,
@@ -193,7 +196,7 @@ class Scheduler:
             heapq.heappop(timers)[2].finish()
         while queue and not self.halted:
             record = queue.popleft()
-            if record[0] == CALL:  # most records are, so it is handled in line
+            if record[0] == CALL:  # Most records are calls, so those are handled inline.
                 _, collection_id, index, method, arguments, token = record
                 try:
                     chare = members[collection_id][index]
@@ -208,7 +211,7 @@ class Scheduler:
                 elif result is not None:
                     self._deliver(chare, method, result, self._discard_result)
             else:
-                chare = None  # which may have been destroyed, or be about to leave
+                chare = None  # The last chare may be destroyed or about to leave, so it is let go.
                 self._handlers[record[0]](record)
                 runner.now = self.clock()
             if runner.now >= until:
@@ -233,7 +236,7 @@ class Scheduler:
         for index in self.placement.indices_on(collection, self.rank):
             chare = members[index] = allocate_chare(cls, collection, index)
             result = runner.run(chare, "__init__", arguments, collection.kind != SINGLE)
-            chare._chares_load = 0.0  # it will not be constructed again
+            chare._chares_load = 0.0  # The constructor's time is no guide to its later load.
             if result is not None:
                 self._discard_result(result)
             if collection.kind == GROUP:
@@ -246,7 +249,7 @@ class Scheduler:
                 return
 
     def _poll(self) -> None:
-        """Keeps the rank answering between the elements of a long broadcast."""
+        """Sends and receives between the elements of a long broadcast, to stay responsive."""
         self.aggregator.flush()
         self.aggregator.collect()
         self.runner.now = self.clock()
@@ -269,7 +272,7 @@ class Scheduler:
             return
         reduction = self.chare_table.collections[collection_id], method, reducer, token
         runner, waiting = self.runner, iter(indices or members)
-        plain = {}  # results that cannot change, and so can wait to be combined all at once
+        plain = {}  # Immutable results can wait here, to be combined all at once.
         for index in waiting:
             if (chare := members[index]) is None:
                 if token is not None:
@@ -299,11 +302,11 @@ class Scheduler:
     def _on_resume(self, record: Record) -> None:
         if self.held is not None and record[1].chare._chares_collection.id >= 0:
             self.held.append(record)
-        elif record[1] in self.runner.tasks:  # or else it was cancelled
+        elif record[1] in self.runner.tasks:  # Otherwise the task was cancelled.
             self.runner.advance(record[1])
 
     def _defer_or_refuse(self, record: Record) -> None:
-        """A call that cannot run: it came early, or in a pause, or its chare was destroyed."""
+        """Handles a call that came too early, or in a pause, or after its chare was destroyed."""
         _, collection_id, index, method, _, token, *_ = record
         if self.chare_table.is_creation_pending(collection_id):
             self.chare_table.early[collection_id].append(record)
@@ -321,7 +324,7 @@ class Scheduler:
             else:
                 self.reply(token, failure)
 
-    # Where a result or a failure goes.
+    # These pass on a method's result or failure.
 
     def _deliver(
         self, chare: ChareBase, method: str, result: object, deliver: Callable[[Any], None]

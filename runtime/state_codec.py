@@ -20,7 +20,8 @@ from chares.runtime.buffers import Buffer
 from chares.runtime.class_names import name_of, with_present_names
 from chares.runtime.codec import ATOMS, Handle, Payload, RefusedError, Tag, fields_of, tagged
 
-# Gives plain values that stand for an object which cannot leave its rank, or raises TypeError.
+# Such a function returns plain values that stand for a future, which cannot leave its rank. It
+# raises TypeError for any other object.
 ExportFuture = Callable[[Any], tuple[Any, ...]]
 
 _COLLECTIONS: dict[type, Tag | None] = {
@@ -37,7 +38,10 @@ _MUTABLE = {list, dict, set, bytearray, np.ndarray, np.memmap}
 def encode_state(
     state: object, export_future: ExportFuture | None = None, *, copies_files: bool = True
 ) -> Payload:
-    """The buffers are views of the state's arrays. It may refuse arrays that map a file."""
+    """Encodes a state, with views of its arrays as the buffers.
+
+    Without `copies_files`, it refuses even a read-only array that maps a file.
+    """
     return codec.encode_or_explain(state, lambda part: _encode(part, export_future, copies_files))
 
 
@@ -114,6 +118,8 @@ class _Wrapped:
 
 
 class _StateWriter:
+    """Writes each repeated object once, and a reference to it wherever it occurs again."""
+
     def __init__(self, repeated: set[int], export_future: ExportFuture | None) -> None:
         self._repeated, self._export_future = repeated, export_future
         self._numbers: dict[int, int] = {}
@@ -208,7 +214,7 @@ def _find_repeats(state: object) -> tuple[set[int], set[int]]:
 
 
 def _find_traits(kind: Any) -> tuple[bool, Callable[[Any], object] | None]:
-    """Says whether the type is mutable, and how to get a plain collection of what it holds."""
+    """Returns whether a type is mutable, and a function that lists what an instance holds."""
     if dataclasses.is_dataclass(kind) and not issubclass(kind, Handle):  # type: ignore[arg-type]
         return True, fields_of
     if codec.is_named_tuple(kind):
@@ -238,7 +244,7 @@ def _is_container(value: Any) -> bool:
 
 
 def _refuse_mapped(array: Any, copies_files: bool) -> None:
-    """A copy would take the array's place, and what is written to it would go nowhere else."""
+    """Refuses an array in shared memory or a mapped file, since a copy would lose that link."""
     if type(owner_of(array)) is codec.SharedMemory:
         raise RefusedError(
             "is a view of a shared array; keep its handle, and take .array when needed"

@@ -59,7 +59,8 @@ _TAKE_FLAGS_ANYWHERE = "status", "stop", "resize", "report", "inspect", "doctor"
 
 def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")  # for a locale that lacks a character
+        # The locale may lack a character that we print.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = (parser := _parser()).parse_args()
     if options.command in _TAKE_FLAGS_ANYWHERE:
         options.arguments = _flags().parse_known_args(options.arguments, options)[1]
@@ -75,7 +76,7 @@ def main() -> int:
     try:
         import_without_gc(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
-    except BrokenPipeError:  # as in `chares predict … | head`
+    except BrokenPipeError:  # The reader has left, as in `chares predict … | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (Exception, KeyboardInterrupt) as error:
@@ -202,7 +203,7 @@ def _flags() -> argparse.ArgumentParser:
 def command_parser(
     name: str, description: str, *, has_json: bool = False
 ) -> argparse.ArgumentParser:
-    """It takes no abbreviation of a flag, since a flag that is added later could spoil one."""
+    """Returns a subcommand's parser. It takes no abbreviated flag, which a new flag could break."""
     parser = argparse.ArgumentParser(f"chares {name}", description=description, allow_abbrev=False)
     if has_json:
         parser.add_argument("--json", action="store_true", help="print JSON in place of text")
@@ -210,7 +211,7 @@ def command_parser(
 
 
 def explained(parse: Callable[[str], T]) -> Callable[[str], T]:
-    """argparse replaces the message of a ValueError with one of its own."""
+    """Wraps a parsing function, so that argparse prints its error and not a generic one."""
 
     def convert(text: str) -> T:
         try:

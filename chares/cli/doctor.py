@@ -1,4 +1,4 @@
-"""`chares doctor`"""
+"""`chares doctor` says which MPI and kernels are in use, and tries a small job."""
 
 import importlib
 import json
@@ -58,6 +58,8 @@ def main(arguments: list[str]) -> None:
 
 
 class _TrialChare(chares.Chare):
+    """The main chare of the trial job, which asks each rank for its host."""
+
     async def main(self) -> None:
         from chares.runtime.transport.mpi import library_version
 

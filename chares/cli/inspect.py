@@ -1,4 +1,4 @@
-"""`chares inspect PATH`"""
+"""`chares inspect PATH` checks and describes a checkpoint or a model, and runs none of its code."""
 
 import importlib
 import json
@@ -79,7 +79,7 @@ def _checkpoint_in(path: Path) -> Path:
 
 def _of_checkpoint(folder: Path) -> Figures:
     manifest = read_manifest(folder)
-    # A program may have made single chares by the million, so those go by their class.
+    # A program may have millions of single chares, so those are grouped by class.
     alike: dict[object, dict[ChareCollection, list[CheckpointChunk]]] = {}
     for collection, chunks in by_collection(manifest.chunks).items():
         key = collection.class_name if collection.kind == SINGLE else collection.id

@@ -1,4 +1,4 @@
-"""For `chares inspect`: puts a saved value into a few words, and looks up none of its classes."""
+"""Summarises a saved value for `chares inspect`, without looking up any of its classes."""
 
 import reprlib
 from typing import Any
@@ -8,18 +8,18 @@ import numpy as np
 from chares.runtime import codec
 from chares.runtime.codec import ATOMS, Payload, Tag
 
-_MOST_BITS = 1000  # Python refuses to print a number of very many digits
+_MOST_BITS = 1000  # Python refuses to print a number of very many digits.
 
 
 class Outline(str):
-    """Stands for a value."""
+    """A short description that takes the place of a decoded value."""
 
     def __repr__(self) -> str:
         return f"<{self}>"
 
 
 def outline(payload: Payload, tag: Tag, parts: Any) -> object:
-    """Takes the place of `codec.build`."""
+    """Decodes one tagged value as `codec.build` does, but gives a description of a complex one."""
     if tag == Tag.ARRAY:
         array: Any = codec.build(payload, tag, parts)
         return Outline(f"{array.dtype} array of shape {array.shape}") if array.ndim else array

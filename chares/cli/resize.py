@@ -1,4 +1,4 @@
-"""`chares resize N`"""
+"""`chares resize N` asks a running job to save and go on with N ranks."""
 
 from chares.cli import command_parser, explained
 from chares.cli.run_lookup import add_program, find_job

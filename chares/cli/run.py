@@ -1,4 +1,4 @@
-"""`chares run APP.py [ARGS]`"""
+"""`chares run APP.py [ARGS]` runs an actor program."""
 
 import argparse
 import runpy

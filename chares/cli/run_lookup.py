@@ -1,4 +1,4 @@
-"""What the commands that watch or steer share: finding the run that is meant."""
+"""Finds the run that a command such as `chares status` or `chares stop` refers to."""
 
 import argparse
 from pathlib import Path
@@ -21,7 +21,7 @@ def add_program(parser: argparse.ArgumentParser) -> None:
 
 
 def find_directory(program: str | None, *signs: str) -> Path:
-    """Unless it is named, it is the one here that has a file among the `signs`."""
+    """Returns the named run's directory, or else the one in `.chares` with any of the `signs`."""
     if program and refresh(program).is_dir():
         return refresh_run(Path(program).absolute())
     if program or JobSettings.read().dir:
@@ -39,7 +39,7 @@ def find_directory(program: str | None, *signs: str) -> Path:
 
 def find_run(program: str | None) -> tuple[Path, JobStatus]:
     directory = find_directory(program, "status.json")
-    # In this order, since a job posts its last state before it lets go of the lock.
+    # The lock is read first, since a job writes its last status before it releases the lock.
     in_use, status = is_in_use(directory), ControlFiles(directory).status()
     if status is None:
         if not in_use:
@@ -53,7 +53,7 @@ def find_run(program: str | None) -> tuple[Path, JobStatus]:
 
 
 def find_job(program: str | None) -> tuple[ControlFiles, JobStatus]:
-    """Where a running job looks for requests."""
+    """Returns the control files that a running job reads its requests from, and its status."""
     directory, status = find_run(program)
     if status.state not in ACTIVE:
         raise InputError(f"no job is running in {directory}; the last one is {status.state}")

@@ -1,4 +1,4 @@
-"""For `chares status --dump`: asks each rank what it is doing, and words the answers."""
+"""Asks each rank what it is doing and formats the answers, for `chares status --dump`."""
 
 import contextlib
 import json
@@ -32,11 +32,11 @@ def ask(directory: Path, ranks: Sequence[dict[str, Any]]) -> list[RankDump]:
             time.sleep(0.02)
             for path in folder.iterdir():
                 if int(path.name) not in answers:
-                    with contextlib.suppress(ValueError):  # it is being written
+                    with contextlib.suppress(ValueError):  # The rank is still writing its answer.
                         answers[int(path.name)] = json.loads(path.read_bytes())
     finally:
         shutil.rmtree(folder, ignore_errors=True)
-        with contextlib.suppress(OSError):  # someone else is asking too
+        with contextlib.suppress(OSError):  # Another command is asking too.
             folder.parent.rmdir()
     return [answers.get(each["rank"]) or {"silent": _stack_by_signal(each)} for each in ranks]
 
@@ -65,7 +65,10 @@ def lines(answer: RankDump) -> Iterator[str]:
 
 
 def _stack_by_signal(rank: dict[str, Any]) -> list[str]:
-    """A process that has our file open is a rank, and will not die of the signal."""
+    """Gets the stack of a rank on this host by signalling it, or returns nothing.
+
+    Only a process that has our stack file open is signalled, since it is sure to survive that.
+    """
     if rank["host"] != os.uname().nodename:
         return []
     with contextlib.suppress(OSError):
@@ -80,7 +83,7 @@ def _stack_by_signal(rank: dict[str, Any]) -> list[str]:
 
 
 def _method_frames(threads: str) -> list[str]:
-    """Those of the thread that is in a method, from the innermost out to the runner."""
+    """Returns the frames of the running method, innermost first, from `faulthandler`'s output."""
     for thread in threads.split("\n\n"):
         frames = _FRAME.findall(thread)
         for depth, (file, _, function) in enumerate(frames):

@@ -1,4 +1,4 @@
-"""`chares status`"""
+"""`chares status` shows a run's state, ranks, progress and checkpoints."""
 
 import contextlib
 import json
@@ -43,7 +43,7 @@ def main(arguments: list[str]) -> None:
 
 def _checkpoints(directory: Path) -> Iterator[dict[str, Any]]:
     for folder in CheckpointStore.of(directory).newest_first():
-        with contextlib.suppress(OSError):  # it is damaged, or the job has just replaced it
+        with contextlib.suppress(OSError):  # It is damaged, or the job has just replaced it.
             yield {
                 "number": int(folder.name),
                 "time": saved_at(folder),

@@ -1,4 +1,4 @@
-"""`chares stop`"""
+"""`chares stop` asks a running job to save and exit."""
 
 from chares.cli import command_parser
 from chares.cli.run_lookup import add_program, find_job

@@ -41,7 +41,7 @@ class Channel:
         self.peer.channel_put.send(self.owner.proxy, self.name, value)
 
     async def receive(self) -> Any:
-        """The next value. Coroutines that wait on one channel are served in their order."""
+        """Returns the next value. Coroutines that wait on one channel are served in order."""
         key, inboxes = (self.peer, self.name), _table(self.owner, "_inboxes")
         if key in inboxes:
             return _take_first(inboxes, key)
@@ -52,7 +52,7 @@ class Channel:
 
 
 def _table(chare: Endpoint, name: str) -> dict[Any, Any]:
-    """Made on first use, since a subclass need not call `super().__init__`."""
+    """Returns one of the chare's tables. It is made here, as a subclass may skip `__init__`."""
     table: dict[Any, Any] = vars(chare).setdefault(name, {})
     return table
 

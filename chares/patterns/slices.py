@@ -9,7 +9,7 @@ import chares
 
 @dataclass(frozen=True, repr=False)
 class Slice:
-    """What `cells[2:8]` gives. As with a proxy, its attributes are the user's methods."""
+    """The elements that `cells[2:8]` selects. As on a proxy, the attributes are their methods."""
 
     _chares_elements: tuple[Any, ...]
 
@@ -38,6 +38,8 @@ class Slice:
 
 
 class SliceMethod:
+    """One method of every element of a slice."""
+
     def __init__(self, methods: list[Any]) -> None:
         self._methods = methods
 

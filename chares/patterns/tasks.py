@@ -1,4 +1,4 @@
-"""Results as they finish, and a function applied to many items on all ranks."""
+"""`as_completed` yields results as they finish, and `map` applies a function on all ranks."""
 
 import functools
 import inspect
@@ -16,7 +16,8 @@ from chares.saved_names import saved_as
 async def as_completed(*awaitables: Awaitable[Any]) -> AsyncIterator[tuple[int, Any]]:
     """Yields the position and result of each call or coroutine, as it finishes.
 
-    One that failed raises in its turn. If the loop is left before that, the failure ends the job.
+    If one has failed, its exception is raised in its turn. If the loop is left before that, the
+    failure ends the job.
     """
     for awaitable in awaitables:
         if not inspect.isawaitable(awaitable):
@@ -43,7 +44,7 @@ async def as_completed(*awaitables: Awaitable[Any]) -> AsyncIterator[tuple[int, 
 async def map(
     function: Callable[..., Any], /, *iterables: Iterable[Any], chunk: int | None = None
 ) -> list[Any]:
-    """The built-in `map`, on whichever rank is free, as a list in order.
+    """Applies a function to each item on whichever rank is free, and returns the results in order.
 
     The function travels by name. Items go out `chunk` at a time, or else in shrinking chunks.
     """
@@ -58,7 +59,8 @@ async def map(
     items = list(zip(*iterables, strict=False))
     results: list[Any] = [None] * len(items)
     workers, taken = chares.create_group(_MapWorker), 0
-    # This rank hands out work only between chunks of its own, so each other rank holds a spare.
+    # This rank hands out work only between its own chunks, so each other rank is given two at a
+    # time.
     others = [worker for rank, worker in enumerate(workers) if rank != chares.rank()]
     failures: dict[int, Exception] = {}
 
@@ -82,6 +84,8 @@ async def map(
 
 @saved_as("chares.patterns.tasks:_Worker")
 class _MapWorker(Chare):
+    """The group element that runs chunks of `map` on one rank."""
+
     def apply(self, module: str, name: str, items: list[tuple[Any, ...]]) -> list[Any]:
         function = _find(module, name)
         if function is None:

@@ -19,7 +19,7 @@ from chares.runtime.state_codec import SharedObjects, encode_state, is_mutable
 
 
 def pack_element(chare: ChareBase, constructed: dict[str, int]) -> tuple[Payload, bool] | None:
-    """Returns the state if it can be saved, and whether there is anything to it.
+    """Returns the encoded state and whether it holds anything, or None if it cannot be saved.
 
     `constructed` has the id of each attribute's value, as the constructor left it.
     """
@@ -39,7 +39,7 @@ def pack_element(chare: ChareBase, constructed: dict[str, int]) -> tuple[Payload
 
 
 def unpack_element(payload: Payload, references: SharedObjects | None = None) -> Any:
-    """Call it within `blaming`."""
+    """Decodes the saved state of a group's element. Call it within `attributing_errors_to`."""
     return _decoded(payload, codec.build, references)[0]
 
 

@@ -1,4 +1,4 @@
-"""On rank 0: which checkpoint a job resumes from, if any, and the saving of the next."""
+"""On rank 0, chooses the checkpoint that a job resumes from, and saves the later ones."""
 
 import errno
 from collections import Counter, defaultdict
@@ -19,15 +19,20 @@ from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
 from chares.runtime.services.checkpoint_saving import CheckpointSaver
 from chares.runtime.trace.events import remove_trace
 
-# A program may call `chares.run` again. The jobs that it has finished, by directory and kind.
+# A program may call `chares.run` several times. This counts the jobs that it has finished, by
+# directory and by a digest of their main class and arguments.
 _finished: defaultdict[Path, Counter[str]] = defaultdict(Counter)
 
 
 class CheckpointDiskFullError(InputError):
+    """A checkpoint could not be written for lack of room."""
+
     exit_status = 1
 
 
 class CheckpointManager:
+    """Decides which of a run's checkpoints to restore, keep and delete."""
+
     def __init__(
         self,
         directory: RunDirectory,
@@ -42,12 +47,13 @@ class CheckpointManager:
         self._finished, self._kind, self._job = _finished[directory.path], "", ""
 
     async def resume(self, now: program_identity.ProgramIdentity, start: str | None) -> int | None:
-        """The number of the checkpoint, or None if the job is to start from the beginning."""
+        """Restores the newest usable checkpoint. Returns its number, or None if there is none."""
         self._identity, path, config = now, self._directory.path, supervisor_client.config
         self._kind = _digest(" ".join([self._main, *now.get(program_identity.ARGUMENTS, [])]))
         self._job = f"{self._kind}-{self._finished[self._kind]}"
         supervisor_client.report(finished=False)
-        # It tells a later attempt that `--fresh` has been obeyed, and the checkpoints are its own.
+        # The marker tells a later attempt that `--fresh` has been obeyed, so the checkpoints are
+        # its own.
         marker = config.folder.with_name(f"begun-{_digest(str(path))}") if config else None
         has_begun = marker is not None and marker.exists()
         if start == "fresh" and not has_begun and path.exists():
@@ -72,7 +78,7 @@ class CheckpointManager:
         return not self._finished.total()
 
     async def save(self) -> tuple[Path, str]:
-        """The job must be quiet. Returns the checkpoint's folder, and a digest of its contents."""
+        """Saves a quiet job. Returns the checkpoint's folder, and a digest of its contents."""
         if supervisor_client.is_superseded():
             raise SystemExit(1)
         try:
@@ -91,7 +97,11 @@ class CheckpointManager:
             ) from None
 
     def finish(self) -> None:
-        """A rank can still be lost before the program ends, so a supervisor keeps what there is."""
+        """Deletes a finished job's checkpoints.
+
+        Under a supervisor they are only set aside, since a rank can still be lost before the
+        program ends.
+        """
         self._finished[self._kind] += 1
         if not self._kind or not self._directory.is_claimed:
             return
@@ -131,7 +141,7 @@ class CheckpointManager:
         return int(resumed.name) if resumed else None
 
     def _is_of_a_later_job(self, manifest: Manifest) -> bool:
-        """If so, the program is repeating an earlier `chares.run`, which must save elsewhere."""
+        """Returns whether the program is repeating an earlier `chares.run` than the one saved."""
         is_own = self._checkpoints.of_earlier(self._job) is self._checkpoints
         is_later = manifest.earlier_jobs > self._finished.total() and not is_own
         return (

@@ -1,4 +1,4 @@
-"""The file that lists a checkpoint's contents. docs/checkpoint-format.md describes it."""
+"""Reads and writes a checkpoint's manifest. docs/checkpoint-format.md describes it."""
 
 import contextlib
 import errno
@@ -34,14 +34,17 @@ FORMAT_VERSION = 2
 # Every later version starts its manifest with this line too, whatever else it changes.
 _HEADING = re.compile(rb"chares checkpoint ([1-9][0-9]{0,8})\n")
 _PART = re.compile(r"part-[0-9]{1,9}")
-_LEAST_ENTRY_BYTES = 5  # that a chare takes in the head of a chunk
+_LEAST_ENTRY_BYTES = 5  # A chare takes at least this many bytes in the head of a chunk.
 _MOST_CHARACTERS = 200
 # The file has a key for each field of the manifest and of a chunk. These keys are not the names.
 _STORED_KEYS = {"collection": "family"}
 
 
 class CheckpointChunk(NamedTuple):
-    """The saved states of some of one family's chares, a group's arguments, or a shared array."""
+    """A range of a part file. It holds chares of one collection, or a shared array.
+
+    For a group, it holds the constructor's arguments or one element's state.
+    """
 
     collection: ChareCollection
     first: int
@@ -54,33 +57,37 @@ class CheckpointChunk(NamedTuple):
 
     @property
     def rank(self) -> int:
-        """The rank that wrote it."""
+        """Returns the rank that wrote the chunk."""
         return int(self.part.removeprefix("part-"))
 
 
 class Manifest(NamedTuple):
-    main: str  # the name of its class
-    job: str  # a digest of that and its arguments, and how many such jobs came before
-    earlier_jobs: int  # that the program had finished in this directory
+    """The list of a checkpoint's contents, and what identifies the job that wrote it."""
+
+    main: str  # This is the name of the main chare's class.
+    job: str  # This has a digest of that name and the arguments, and a count of earlier such jobs.
+    earlier_jobs: int  # The program had finished this many jobs in the directory.
     identity: ProgramIdentity
     next_id: int
     chunks: list[CheckpointChunk]
-    ranks: int  # that wrote it, or 0 if it does not say
-    group_states: list[CheckpointChunk]  # each of one element, whose index is its rank
+    ranks: int  # This many ranks wrote the checkpoint. It is 0 if the file does not say.
+    group_states: list[CheckpointChunk]  # Each holds one element, whose index is its rank.
 
     def digest(self) -> str:
-        """Equal for two checkpoints of one state."""
+        """Returns a digest that is equal for two checkpoints of the same state."""
         checksums = sorted(chunk.checksum for chunk in (*self.chunks, *self.group_states))
         return xxhash.xxh3_64_hexdigest("".join(checksums).encode())
 
 
 class DamagedCheckpointError(InputError):
+    """A checkpoint's file is missing, cut short or corrupt."""
+
     def __init__(self, path: Path, reason: str) -> None:
         super().__init__(f"the checkpoint file {path} is damaged ({_brief(reason)})")
 
 
 class FormatViolationError(ValueError):
-    """What `expect` raises."""
+    """A checkpoint breaks a rule of its format. `expect` raises it."""
 
 
 def expect(holds: object, flaw: str) -> None:
@@ -89,13 +96,16 @@ def expect(holds: object, flaw: str) -> None:
 
 
 def is_count(value: object) -> bool:
-    """It leaves room to add to it within 64 bits."""
+    """Returns whether the value is an integer from 0 that is safely within 64 bits."""
     return type(value) is int and 0 <= value < 1 << 62
 
 
 @contextlib.contextmanager
 def attributing_errors_to(path: Path) -> Iterator[None]:
-    """Whatever goes wrong in making sense of a file is the file's fault, but for three things."""
+    """Reports any error in decoding a file as damage to that file.
+
+    The exceptions are a lack of memory, an unknown class, and a file that cannot be opened.
+    """
     try:
         yield
     except (InputError, MemoryError):
@@ -140,7 +150,7 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def check_version(folder: Path) -> int:
-    """Returns the version, which is read first, as a later one may have another checksum."""
+    """Returns the format's version. It is read first, as a later one may change the checksum."""
     with reading(path := folder / NAME) as file:
         heading = _HEADING.fullmatch(file.readline(64))
         if heading is None:
@@ -154,7 +164,7 @@ def check_version(folder: Path) -> int:
 
 
 def read_manifest(folder: Path) -> Manifest:
-    """Every size in the result is backed by bytes on disk, and so is safe to allocate."""
+    """Reads and checks a manifest. Its sizes are backed by bytes on disk, and safe to allocate."""
     version = check_version(folder)
     with reading(folder / NAME) as file:
         heading, body, checksum = file.readline(), file.readline(), file.read(64)
@@ -179,7 +189,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def by_collection(chunks: list[CheckpointChunk]) -> dict[ChareCollection, list[CheckpointChunk]]:
-    """In the order of their creation."""
+    """Groups the chunks by collection, in the order of the collections' ids."""
     collections: dict[ChareCollection, list[CheckpointChunk]] = {}
     for chunk in sorted(chunks, key=lambda each: (each.collection.id, each.first)):
         collections.setdefault(chunk.collection, []).append(chunk)
@@ -192,22 +202,22 @@ def entries_of(collection: ChareCollection) -> int:
 
 def checked_collection(values: Any) -> ChareCollection:
     types = [int, int, int, str, list]
-    expect(type(values) is list and list(map(type, values)) == types, "a family is malformed")
+    expect(type(values) is list and list(map(type, values)) == types, "a collection is malformed")
     number, kind, size, _, shape = collection = ChareCollection.of(values)
     sizes = {SINGLE: (1, 1), ARRAY: (1, MOST_ELEMENTS), GROUP: (0, 0), SHARED: (1, 1 << 62)}
-    expect(is_count(number) and kind in sizes, "a family has no such id or kind")
-    expect(sizes[kind][0] <= size <= sizes[kind][1], "a family cannot have its size")
+    expect(is_count(number) and kind in sizes, "a collection has no such id or kind")
+    expect(sizes[kind][0] <= size <= sizes[kind][1], "a collection cannot have its size")
     if shape:
-        expect(kind == ARRAY and all(map(is_count, shape)), "a family's shape is malformed")
+        expect(kind == ARRAY and all(map(is_count, shape)), "a collection's shape is malformed")
         left = size
-        for extent in shape:  # not by their product, which could be vast
+        for extent in shape:  # Dividing avoids the extents' product, which could be vast.
             left = left // extent if extent and left % extent == 0 else 0
-        expect(left == 1, "a family's shape does not give its size")
+        expect(left == 1, "a collection's shape does not give its size")
     return collection
 
 
 def _fields(cls: type, values: Any) -> dict[str, Any]:
-    """It passes over other keys, so that a release can add some and keep the version."""
+    """Returns the checked fields of `cls`. Other keys are ignored, so a release can add some."""
     expect(type(values) is dict, "it is not laid out as a manifest is")
     fields = {}
     for name, kind in cls.__annotations__.items():
@@ -244,14 +254,14 @@ def _check_collections(manifest: Manifest) -> None:
     expect(
         ChareCollection(MAIN_ID, SINGLE, 1, manifest.main) in collections, "it has no main chare"
     )
-    expect(len(set(numbers)) == len(numbers), "two families have one id")
-    expect(max(numbers) < manifest.next_id, "a family's id was never given out")
+    expect(len(set(numbers)) == len(numbers), "two collections have one id")
+    expect(max(numbers) < manifest.next_id, "a collection's id was never given out")
     for collection, chunks in collections.items():
         is_inside = all(each.first <= each.last < entries_of(collection) for each in chunks)
-        expect(is_inside, "a chunk is outside its family")
+        expect(is_inside, "a chunk is outside its collection")
         heads = sum(chunk.head_size for chunk in chunks)
         expect(entries_of(collection) * _LEAST_ENTRY_BYTES <= heads, "an array outgrows its chunks")
-        expect(collection.kind == ARRAY or len(chunks) == 1, "a family is saved twice")
+        expect(collection.kind == ARRAY or len(chunks) == 1, "a collection is saved twice")
         if collection.kind == SHARED:
             expect(chunks[0].size - heads == collection.size, "a shared array has two sizes")
 

@@ -1,4 +1,4 @@
-"""A checkpoint's part files: each rank's chares, in chunks that can be read one by one."""
+"""Reads and writes part files, which hold one rank's chares in separately readable chunks."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ from chares.runtime.codec import Payload, check_structure
 from chares.runtime.placement import ARRAY, SHARED, ChareCollection
 
 T = TypeVar("T")
-States = Iterable[tuple[int, Payload]]  # by index
+States = Iterable[tuple[int, Payload]]  # Each state comes with its chare's index.
 
 # A rank reads each chunk that holds any of its chares, so chunks are kept small.
 _CHUNK_BYTES = 1 << 20
@@ -31,7 +31,7 @@ _CHUNK_BYTES = 1 << 20
 def write_part(
     folder: Path, rank: int, *sections: Iterable[tuple[ChareCollection, States]]
 ) -> list[list[CheckpointChunk]]:
-    """Returns the chunks of each section."""
+    """Writes one rank's part file, and returns the chunks of each section."""
     with (folder / (part := f"part-{rank}")).open("wb") as file:
         chunks = [
             [
@@ -47,7 +47,7 @@ def write_part(
 
 
 def indices_in(folder: Path, chunk: CheckpointChunk) -> list[int]:
-    """Reads only the chunk's head."""
+    """Returns the indices of a chunk's chares, reading only the chunk's head."""
     with reading(folder / chunk.part) as file:
         return [index for index, _, _ in _read_head(file, chunk)]
 
@@ -58,7 +58,7 @@ def read_collection(
     indices: Sequence[int],
     take: Callable[[int, Payload], T],
 ) -> dict[int, T | None]:
-    """What `take` makes of the state at each of these ascending indices; None if destroyed."""
+    """Calls `take` on the state at each of these ascending indices. A destroyed one gives None."""
     taken: dict[int, T | None] = dict.fromkeys(indices)
     missing = set(indices)
     for chunk in chunks:
@@ -79,7 +79,7 @@ def read_chunk(
     chunk: CheckpointChunk,
     allocate: Callable[[int], Buffer] = lambda size: np.empty(size, np.uint8),
 ) -> list[tuple[int, Payload]]:
-    """The chunk must come from `read_manifest`."""
+    """Reads and checks a chunk's states. The chunk must come from `read_manifest`."""
     with reading(folder / chunk.part) as file:
         states = []
         for index, data, arrays in _read_head(file, chunk):

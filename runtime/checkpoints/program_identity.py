@@ -12,13 +12,14 @@ from xxhash import xxh3_64_hexdigest as _hash
 from chares.runtime.class_names import name_of
 from chares.runtime.codec import Handle, encode, fields_of
 
-# Digests of each thing that a checkpoint depends on. It is unchanged if any of them is.
+# This has digests of each thing that a checkpoint depends on. A thing is unchanged if any one of
+# its digests is.
 ProgramIdentity = dict[str, list[str]]
 ARGUMENTS, VERSION = "the arguments", "the version"
 
 
 def identify(main: type, arguments: tuple[object, ...]) -> ProgramIdentity:
-    """Digests of the arguments, and of each imported file in or below the folder of `main`."""
+    """Returns digests of the arguments, and of each imported file under the folder of `main`."""
     identity = {ARGUMENTS: [_digest([sys.argv[1:], list(arguments)])]}
 
     home = getattr(sys.modules.get(main.__module__), "__file__", None)
@@ -39,7 +40,11 @@ def identify(main: type, arguments: tuple[object, ...]) -> ProgramIdentity:
 
 
 def differences(saved: ProgramIdentity, now: ProgramIdentity) -> list[str]:
-    """A file that only one of the two runs imported comes with a change to one that both did."""
+    """Names what has changed.
+
+    A file that only one run imported is ignored, since a file that both imported must have changed
+    too.
+    """
     shared = [name for name in now if name in saved]
     if len(shared) < min(2, len(now), len(saved)) or not shared:
         return ["the program"]
@@ -47,7 +52,10 @@ def differences(saved: ProgramIdentity, now: ProgramIdentity) -> list[str]:
 
 
 def _digests_of_code(source: bytes) -> list[str]:
-    """The bytes are the same under any Python, and the syntax tree through any change of layout."""
+    """Returns digests of the bytes and of the syntax tree.
+
+    The first survives a change of Python's version, and the second a change of layout.
+    """
     import ast
 
     tree = ast.unparse(ast.parse(source)).encode(errors="surrogatepass")
@@ -55,7 +63,10 @@ def _digests_of_code(source: bytes) -> list[str]:
 
 
 def _digest(value: Any) -> str:
-    """Not of its encoding, which may change, and in which each process orders a set its own way."""
+    """Returns a digest of a value's contents.
+
+    Its encoding would not do, since that may change, and each process orders a set differently.
+    """
     kind, parts = type(value).__name__, []
     if isinstance(value, np.ndarray | np.generic):
         kind, parts = "array", [value.dtype.str, *map(str, value.shape), _hash(value.tobytes())]

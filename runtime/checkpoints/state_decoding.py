@@ -22,7 +22,7 @@ _PLAIN_DTYPE = re.compile(
 )
 _MOST_AXES = 64
 
-# The types of each tag's parts, where they are a list of a fixed length.
+# This has the allowed types of each part, for the tags whose parts are a list of fixed length.
 _LAYOUTS: dict[Tag, tuple[set[type], ...]] = {
     Tag.ARRAY: ({str, list}, {list}, {bool}, {bytes, int, list}),
     Tag.RECORD: ({str}, {dict}),
@@ -37,7 +37,10 @@ _SAVED_TAGS = {tag.value: tag for tag in Tag if tag != Tag.FUTURE}
 def decode_state(
     payload: Payload, build: Build = codec.build, references: SharedObjects | None = None
 ) -> Any:
-    """Call it within `blaming`. The state takes over the parcel's buffers."""
+    """Decodes a state, which takes over the payload's buffers.
+
+    Call it within `attributing_errors_to`.
+    """
     unbuilt, whole, of_shared = 0, set[int](), (references or SharedObjects()).builders
 
     def find_builder(code: int, _: bytes) -> codec.TagBuilder:
@@ -63,7 +66,7 @@ def decode_state(
 def decode_arguments(
     payload: Payload, build: Build = codec.build
 ) -> tuple[list[Any], dict[str, Any]]:
-    """Those of a group's constructor."""
+    """Decodes the arguments and keywords of a group's constructor."""
     both = decode_state(payload, build)
     is_pair = type(both) is list and list(map(type, both)) == [list, dict]
     expect(is_pair and are_names(both[1]), "a group's arguments are malformed")
@@ -113,7 +116,7 @@ def _check(tag: Tag, parts: Any) -> None:
 def _check_array(
     payload: Payload, whole: set[int], description: Any, shape: list[int], _: bool, data: Any
 ) -> None:
-    """`whole` has the buffers that an array has taken for itself."""
+    """Checks an array against its bytes. `whole` has the buffers that other arrays already own."""
     _check_shape(shape)
     itemsize = _itemsize(description)
     if type(data) is bytes:
@@ -142,7 +145,7 @@ def _check_shape(shape: Any) -> None:
 
 
 def _itemsize(description: Any) -> int:
-    """Of a dtype, as an .npy file describes it."""
+    """Checks a dtype that is described as in an .npy file, and returns its item size."""
     if type(description) is str:
         return _plain_itemsize(description)
     expect(type(description) is list, "a dtype is malformed")
@@ -150,7 +153,7 @@ def _itemsize(description: Any) -> int:
     for field in description:
         expect(type(field) is tuple and len(field) in (2, 3), "a dtype's field is malformed")
         name, inner, shape = (*field, ())[:3]
-        names = name if type(name) is tuple else (name,)  # a field may have a title as well
+        names = name if type(name) is tuple else (name,)  # A field may have a title as well.
         expect(
             names and type(names[-1]) is str and type(shape) is tuple,
             "a dtype's field is malformed",
@@ -164,7 +167,7 @@ def _itemsize(description: Any) -> int:
 @functools.lru_cache(maxsize=256)
 def _plain_itemsize(description: str) -> int:
     expect(_PLAIN_DTYPE.fullmatch(description), "an array has no such dtype")
-    if description[1] in "SUV":  # older releases of NumPy let these overflow
+    if description[1] in "SUV":  # Older releases of NumPy let these sizes overflow.
         expect(
             int(description[2:]) * (4 if description[1] == "U" else 1) < 1 << 31,
             "a dtype is too large",

@@ -1,4 +1,4 @@
-"""The folders of a run's checkpoints.
+"""Creates, lists and deletes the folders of a run's checkpoints.
 
 Every rank writes its chares to a part file of its own. Rank 0 then lists their chunks in a
 manifest, and renames the folder: until that rename, the previous checkpoint is the current one.
@@ -39,7 +39,7 @@ class CheckpointStore:
         return CheckpointStore(directory / "checkpoints")
 
     def of_earlier(self, job: str) -> "CheckpointStore":
-        """Those of a job that the program has finished once, and repeats after a restart."""
+        """Returns the store of a job that the program finished, and repeats after a restart."""
         name = f"earlier-{job}"
         return self if self.root.name == name else CheckpointStore(self.root / name)
 
@@ -49,7 +49,7 @@ class CheckpointStore:
         return sorted(numbered, key=lambda path: -int(path.name))
 
     def refuse_newer(self) -> None:
-        """A job removes checkpoints as it goes, so it must not start beside one it cannot judge."""
+        """Raises if any checkpoint has a newer format, since the job might otherwise delete it."""
         from chares.runtime.checkpoints.manifest import DamagedCheckpointError, check_version
 
         for path in self.root.rglob(NAME):
@@ -57,7 +57,10 @@ class CheckpointStore:
                 check_version(path.parent)
 
     def begin(self) -> Path:
-        """The name is new each time, so a rank that was taken for dead cannot write into it."""
+        """Makes a draft folder.
+
+        Its name is new, so a rank of an earlier attempt cannot write in it.
+        """
         self.drop_drafts()
         draft = self.root / f"draft-{os.urandom(4).hex()}"
         make_private(self.root.parent if self.root.name.startswith("earlier-") else self.root)
@@ -83,7 +86,10 @@ class CheckpointStore:
         return final
 
     def set_aside(self, folder: Path) -> None:
-        """It is kept until the job ends, in case the fault was the file system's, and passes."""
+        """Renames a damaged checkpoint.
+
+        It is kept until the job ends, in case the fault is passing.
+        """
         folder.rename(folder.with_name(f"damaged-{folder.name}"))
 
     def retire(self, job: str) -> None:
@@ -97,7 +103,7 @@ class CheckpointStore:
             self.discard()
 
     def discard(self) -> None:
-        """Deletes the newest checkpoint last, so that a kill leaves no older one to resume."""
+        """Deletes every checkpoint, the newest last, so that a kill cannot expose an older one."""
         self.drop_drafts()
         for earlier in entries(self.root, r"earlier-[0-9a-f]{16}-\d+"):
             CheckpointStore(earlier).discard()
@@ -107,7 +113,7 @@ class CheckpointStore:
 
 
 def _remove(folder: Path) -> None:
-    """Renames before deleting, so that a kill cannot leave half of a checkpoint in use."""
+    """Deletes a checkpoint. It is renamed first, so that a kill cannot leave half of it in use."""
     if folder.is_symlink():  # The checkpoint that it points to is the user's copy.
         folder.unlink()
     elif own := entries(folder, _FILES):

@@ -1,1 +1,1 @@
-"""A job as a whole: how it starts, where it keeps its files, and how it ends."""
+"""A job as a whole: how its ranks start, how it is controlled, and how it ends."""

@@ -1,4 +1,4 @@
-"""On rank 0, balances the job now and then, with no call in the program."""
+"""Balances the load at intervals, as `--balance-every` asks. It runs on rank 0."""
 
 import math
 
@@ -7,13 +7,16 @@ from chares.runtime.futures import Future
 from chares.runtime.placement import MAIN_ID
 from chares.runtime.services.load_balancing import LoadBalancingService
 
-# The job runs at least this many times as long as the last balance took, before the next.
+# Before the next balance, the job runs at least this many times as long as the last one took.
 _SPACING = 10
 
 
 class BalanceTimer:
-    """A chare in an async method cannot move, and in most programs all are, except when `main`
-    wakes. So a balance that is due waits for that moment, for up to one more interval."""
+    """Chooses the moment for each periodic balance.
+
+    A chare in an async method cannot move, and in most programs every chare is in one except when
+    `main` wakes. So a balance that is due waits for that moment, for up to one more interval.
+    """
 
     def __init__(
         self, load_balancing: LoadBalancingService, balancer: Balancer, seconds: float
@@ -24,7 +27,7 @@ class BalanceTimer:
         self._watched: Future | None = None
 
     def tick(self) -> float:
-        """Returns when it next needs a turn."""
+        """Starts a balance if one is due, and returns the time of the next tick."""
         now = self._scheduler.runner.now
         if now < self._due:
             return self._due

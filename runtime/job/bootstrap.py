@@ -21,8 +21,8 @@ try:
 except FileNotFoundError:
     FIRST_FOLDER = os.curdir
 
-# The variables in which a launcher tells each process its rank and, if it does, the rank count.
-# A launcher may run under another, such as Slurm, so the innermost come first.
+# These are the variables in which launchers give each process its rank and, where they do, the rank
+# count. A launcher may run under another, such as Slurm, so the innermost come first.
 _LAUNCHERS = {
     "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",
     "PMI_ID": None,  # Hydra, which is MPICH's launcher, with -pmi-port
@@ -42,13 +42,13 @@ _OF_A_LAUNCHER = (
     r"|SLURM_STEP_NUM_TASKS|SLURM_CPU_BIND"
 )
 
-# Set once MPI has started. From then on, a rank that left on its own would hang the others.
+# This is set once MPI has started. From then on, a rank that left alone would hang the others.
 joined: "Transport | None" = None
 _jobs = itertools.count(1)
 
 
 def rank_in_environment() -> tuple[int, int | None] | None:
-    """The rank that a launcher has given this process, and the rank count if it gave that too."""
+    """Returns the rank that a launcher has given this process, and the count if it gave one."""
     if is_isolated():
         return None
     for rank, size in _LAUNCHERS.items():
@@ -59,7 +59,7 @@ def rank_in_environment() -> tuple[int, int | None] | None:
 
 
 def rank_and_count() -> tuple[int, int] | None:
-    """This process's rank and the rank count, if a launcher started it.
+    """Returns this process's rank and the rank count, or None if no launcher started it.
 
     If the launcher did not give the count, this starts MPI. A library that does not match the
     launcher sees one rank, so the count is never less than the launcher's variables imply, and
@@ -84,10 +84,9 @@ def environment_without_launcher() -> dict[str, str]:
 def open_transport() -> "Transport":
     global joined
     _, ranks = rank_and_count() or (0, 1)
-    supervisor_client.report(
-        status=0, error=None
-    )  # the program may have caught an earlier job's exception
-    # Whole lines, at once: on a pipe Python would hold output back, and cut it anywhere.
+    # The program may have caught an earlier job's exception, so its status is cleared.
+    supervisor_client.report(status=0, error=None)
+    # On a pipe, Python would hold output back and cut it anywhere. We want whole lines at once.
     for stream in (sys.stdout, sys.stderr):
         if (ranks > 1 or supervisor_client.config) and hasattr(stream, "reconfigure"):
             stream.reconfigure(line_buffering=True, write_through=False)
@@ -104,7 +103,7 @@ def open_transport() -> "Transport":
 
 
 def _mpi() -> ModuleType:
-    """Importing the transport loads the MPI library, so the library is chosen first."""
+    """Chooses the MPI library, and then imports the transport, which loads that library."""
     if JobSettings.read().mpi:
         from chares.runtime.job.mpi_installation import LIBRARY, chosen_mpi
 

@@ -1,4 +1,4 @@
-"""What the runtime tells the user while a job runs."""
+"""Prints the runtime's messages to the user."""
 
 import os
 import sys
@@ -8,12 +8,17 @@ TERMINAL = "CHARES_TERMINAL"
 
 
 def _open_closed_streams() -> None:
-    """After `2>&-`, the next file opened would get that descriptor, and our messages with it."""
+    """Opens /dev/null on any closed standard stream.
+
+    After `2>&-`, the next file opened would otherwise get that descriptor, and our messages with
+    it.
+    """
     for descriptor, name in enumerate(["stdin", "stdout", "stderr"]):
         try:
             os.fstat(descriptor)
         except OSError:
-            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)  # it takes the lowest free
+            # `open` takes the lowest free descriptor, which is this one.
+            os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
         if getattr(sys, name) is None:
             stream = open(os.devnull, "r+", encoding="utf-8", errors="replace")  # noqa: SIM115
             setattr(sys, name, stream)
@@ -36,14 +41,14 @@ def count(number: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Roughly, in a few characters."""
+    """Formats a time roughly, in a few characters."""
     if seconds < 99.5:
         return f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 5970 else f"{seconds / 3600:.1f} h"
 
 
 def printable(text: str) -> str:
-    """For text from a file, which must not steer the terminal."""
+    """Blanks out control characters, so that text from a file cannot control the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
 
 

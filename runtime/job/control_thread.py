@@ -1,4 +1,4 @@
-"""On rank 0, a thread that posts the job's status, hears requests, and watches the clock."""
+"""A thread on rank 0 that writes the job's status, reads requests, and watches the time limit."""
 
 import contextlib
 import faulthandler
@@ -21,11 +21,13 @@ STOP, RESIZE, TIME = "stop", "resize", "time"
 
 _LISTEN_SECONDS, _STATUS_SECONDS = 0.05, 0.5
 
-# What `chares.progress` last showed in this process.
+# This holds what `chares.progress` last showed in this process.
 latest_progress: dict[str, Any] = {}
 
 
 class ControlThread:
+    """Tells the coordinator, at each `chares.checkpoint`, whether the job must save and stop."""
+
     def __init__(self, directory: RunDirectory) -> None:
         self._directory, self._config = directory, supervisor_client.config
         self._supervised = supervisor_client.supervised_directory()
@@ -63,11 +65,11 @@ class ControlThread:
             self._thread.join()
 
     def on_signal(self, number: int) -> None:
-        """A signal handler, so it only takes note."""
+        """Records a request to stop. It runs as a signal handler, so it does nothing else."""
         self._signal, self._request = number, STOP
 
     def on_checkpoint_call(self) -> str | None:
-        """Notes that the job could save now. Returns why it must, and then stop, if it must."""
+        """Notes that the job could save now. Returns any reason why it must save and stop."""
         self._steps += 1
         if self._steps == 1:
             supervisor_client.report(had_chance=True)
@@ -100,7 +102,7 @@ class ControlThread:
         return all(written)
 
     def record_end(self, state: str, error: str | None) -> None:
-        """The supervisor, if there is one, has the last word in its own directory."""
+        """Writes the final status, except in a directory where a supervisor will write it."""
         self.stop()
         if self._supervised:
             self.write_status()
@@ -117,7 +119,7 @@ class ControlThread:
                 write_at = time.monotonic() + _STATUS_SECONDS
                 self.write_status()
             given_up = self._deadline.exhausted(had_chance=self._steps > 0, saved=self._saved)
-            if given_up and not self._config:  # a supervisor sees to this itself
+            if given_up and not self._config:  # A supervisor enforces the deadline itself.
                 self._give_up(*given_up)
 
     def _read_requests(self) -> None:
@@ -137,7 +139,7 @@ class ControlThread:
         tell(f"chares: {reason}")
         self._done.set()
         if self._signal == signal.SIGINT and len(self.ranks) == 1:
-            # As a second Ctrl-C, which a notebook survives.
+            # This acts as a second Ctrl-C, which a notebook survives.
             signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
         else:
             self.record_end(state_after(status), reason)
@@ -151,14 +153,17 @@ def note_milestone(name: str) -> None:
 
 
 def _signal_files(directory: Path) -> ControlFiles:
-    """A launcher that has lost a host signals the other ranks. That must not stop the job that
-    recovers, so under a supervisor a rank's request lasts only as long as its attempt."""
+    """Returns the control files in which a signalled rank leaves its request to stop.
+
+    A launcher that has lost a host signals the other ranks. That must not stop the job that
+    recovers, so under a supervisor a rank's request lasts only as long as its attempt.
+    """
     return ControlFiles(supervisor_client.config.folder if supervisor_client.config else directory)
 
 
 @contextlib.contextmanager
 def listening_for_requests(control_thread: ControlThread | None, directory: Path) -> Iterator[None]:
-    """For as long as a rank runs. One with no clerk passes signals on as `chares stop` would."""
+    """Handles signals while a rank runs. Ranks other than 0 pass them on as `chares stop` would."""
 
     def pass_on(_: int) -> None:
         with contextlib.suppress(OSError):

@@ -1,4 +1,4 @@
-"""The course of a job, as rank 0 leads it: start or restore, run `main`, checkpoint, finish."""
+"""Leads a job from rank 0: starts or restores it, runs `main`, saves checkpoints, and ends it."""
 
 import time
 from pathlib import Path
@@ -27,7 +27,8 @@ from chares.runtime.services.event_logging import EventLogService
 from chares.runtime.services.quiescence import QuiescenceService
 from chares.runtime.services.roll_call import RollCallService
 
-# Trying the states takes at most one part in so many of the job's time.
+# Between two trials of whether the states can be saved, the job runs this many times as long as the
+# last trial took.
 _TRIAL_SPACING = 50
 
 
@@ -41,10 +42,12 @@ class ActorProgram(NamedTuple):
     balance_every: float | None = None
     balancer: Balancer = refine
     resumable: bool = True
-    simulation: str | None = None  # what it says of itself, for a job that the user simulates
+    simulation: str | None = None  # This describes the simulation, if the user asked for one.
 
 
 class Coordinator:
+    """Runs the job's top-level coroutine, and decides when a checkpoint is saved."""
+
     def __init__(
         self,
         program: ActorProgram,
@@ -58,18 +61,19 @@ class Coordinator:
         self.program, self.scheduler = program, quiescence.scheduler
         self._quiescence, self._diagnostics = quiescence, diagnostics
         self.directory = RunDirectory(program.directory)
-        self.control_thread: ControlThread | None = None  # a simulated job has none
+        self.control_thread: ControlThread | None = None  # A simulated job has none.
         self._main = ChareCollection(MAIN_ID, SINGLE, 1, name_of(program.main))
         self._settings, self._roll_call, self.event_log = JobSettings.read(), roll_call, event_log
         self.has_called_checkpoint = False
-        self.last_save: float | None = None  # or the restart from one
+        # This is when the job last saved, or resumed from a save.
+        self.last_save: float | None = None
         self._checkpoints = CheckpointManager(
             self.directory, saver, restorer, self._main.class_name
         )
         self._saver = saver
         self._saved_at = self._started_at = self.scheduler.clock()
         self._is_disk_full = False
-        self._checked: set[str] = set()  # the classes whose states have been tried or saved
+        self._checked: set[str] = set()  # These classes' states have been tried or saved.
         self._checkpoint_calls, self._try_at = 0, 0.0
 
     def create_control_thread(self) -> ControlThread:
@@ -90,11 +94,12 @@ class Coordinator:
         return result
 
     def record_end(self, error: BaseException | None) -> None:
-        """When the other ranks have left."""
+        """Records how the job ended and releases its directory, once the other ranks have left."""
         state = state_after(0 if error is None else exit_handling.status_of(error))
         summary = None if error is None else exit_handling.summary(error)
         self.event_log.note("end", state=state, error=summary)
-        if self.scheduler.trace and state != "stopped":  # which may have no time to spare
+        # A job that is stopping may have no time to export its trace.
+        if self.scheduler.trace and state != "stopped":
             from chares.runtime.trace.perfetto import export_all
 
             export_all(self.directory.path)
@@ -142,9 +147,10 @@ class Coordinator:
                 await self._stop(request, folder)
 
     async def _is_savable(self) -> bool:
-        """Tries the states of new classes at once, and all now and then until the first save.
+        """Returns whether the states can be encoded, so that a fault is found long before a save.
 
-        A state may be unsavable only while calls are under way. So a real save has the last word.
+        New classes are tried at once, and all classes now and then until the first save. A state
+        may be unsavable only while calls are under way, so a real save has the last word.
         """
         created, began = self.scheduler.classes_created, self.scheduler.clock()
         self._checkpoint_calls += 1
@@ -177,10 +183,11 @@ class Coordinator:
                     raise unshared_directory_error(rank["host"], path)
 
     async def _start(self) -> bool:
-        """False if there is no checkpoint to go on from."""
+        """Resumes from a checkpoint and opens the event log. Returns False if none was resumed."""
         program, event_log = self.program, self.event_log
         if program.version is None:
-            pack_arguments((self._main, 0, "__init__"), program.arguments, {})  # to check them
+            # This raises if the arguments cannot be sent.
+            pack_arguments((self._main, 0, "__init__"), program.arguments, {})
             now = program_identity.identify(program.main, program.arguments)
         else:
             now = {program_identity.VERSION: [str(program.version)]}

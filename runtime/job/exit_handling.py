@@ -1,4 +1,4 @@
-"""How a process that failed says so: once for the whole job, and without leaving ranks behind."""
+"""Reports a failure once for the whole job, and exits without leaving any rank behind."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from chares.runtime.job.isolation import is_isolated
 
 _LONGEST_SUMMARY = 500
 
-# The exception that every rank has raised, and whether this is the rank to print it.
+# These are the exception that every rank has raised, and whether this rank is to print it.
 _job_failure: BaseException | None = None
 _must_print = True
 
@@ -22,7 +22,7 @@ _must_print = True
 def note_job_failure(error: BaseException, *, must_print: bool) -> None:
     global _job_failure, _must_print
     _job_failure, _must_print = error, must_print
-    is_plain = isinstance(error, InputError | KeyboardInterrupt)  # it needs no traceback
+    is_plain = isinstance(error, InputError | KeyboardInterrupt)  # These errors need no traceback.
     is_script = not (hasattr(sys, "ps1") or sys.flags.inspect)
     if is_plain and is_script and not is_isolated() and sys.excepthook is sys.__excepthook__:
         install_excepthook()
@@ -30,7 +30,7 @@ def note_job_failure(error: BaseException, *, must_print: bool) -> None:
 
 
 def install_excepthook() -> None:
-    """Takes over uncaught exceptions."""
+    """Makes `handle_uncaught` deal with any exception that ends the program."""
 
     def hook(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         sys.exit(handle_uncaught(error))
@@ -56,7 +56,8 @@ def handle_uncaught(error: BaseException) -> int:
     rank, ranks = bootstrap.rank_and_count() or (0, 1)
     if ranks == 1 or isinstance(error, KeyboardInterrupt):
         return report(error)
-    # Most likely all have met this error, and rank 0 ends them before they repeat its message.
+    # Most likely every rank has met this error. Rank 0 prints it, and ends the others before they
+    # repeat it.
     if rank == 0:
         report(error)
     if not supervisor_client.config and bootstrap.joined is None:
@@ -64,11 +65,13 @@ def handle_uncaught(error: BaseException) -> int:
         try:
             bootstrap.open_transport()
         except InputError:
-            time.sleep(1 if rank else 0)  # or the launcher would kill rank 0 before it has spoken
+            # If another rank exited first, the launcher would kill rank 0 before it had printed.
+            time.sleep(1 if rank else 0)
+            # Rank 0 may think that it is alone.
             if rank and bootstrap.rank_in_environment() == (
                 rank,
                 None,
-            ):  # Rank 0 may think that it is alone.
+            ):
                 report(error)
             return status_of(error)
     if rank != 0:

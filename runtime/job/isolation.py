@@ -1,4 +1,4 @@
-"""Whether this thread is in a block of `chares.isolated`, where a job ignores its surroundings."""
+"""Tracks whether this thread is inside `chares.isolated`, where a job ignores its surroundings."""
 
 import contextlib
 import threading

@@ -1,4 +1,4 @@
-"""Which MPI is in use: its launcher, and the library that goes with it."""
+"""Finds the MPI to use: its launcher, and the library that goes with it."""
 
 import functools
 import os
@@ -15,9 +15,11 @@ LIBRARY = "MPI4PY_LIBMPI"
 
 
 class MpiInstallation(NamedTuple):
+    """An MPI launcher and its library."""
+
     launcher: str
-    library: str | None  # None leaves the choice to mpi4py, which takes the embedded one
-    is_open_mpi: bool = False  # or else MPICH, or one of its descendants
+    library: str | None  # With None, mpi4py chooses, and takes the mpich package's.
+    is_open_mpi: bool = False  # Otherwise it is MPICH, or is derived from MPICH.
 
 
 def chosen_mpi() -> MpiInstallation:
@@ -31,7 +33,7 @@ def chosen_mpi() -> MpiInstallation:
 def _embedded_launcher() -> str | None:
     """Finds the mpich package's launcher in pip's list of the package's files.
 
-    `importlib.metadata` would find the same, but takes 40 ms longer.
+    `importlib.metadata` would find the same, but is slow to import.
     """
     for folder in sys.path:
         for record in Path(folder).glob("mpich-*.dist-info/RECORD"):

@@ -1,4 +1,4 @@
-"""One rank's life: step until rank 0 says that the job is over, then leave together."""
+"""One rank's main loop. It works until rank 0 ends the job, and then all ranks finish together."""
 
 import math
 import time
@@ -30,10 +30,10 @@ from chares.runtime.transport import Transport
 
 FAIL, STOP = "fail", "stop"
 
-# How long a failed job waits for ranks that are busy in a method, before it kills them.
+# A failed job waits this long for ranks that are busy in a method, before it kills them.
 _GRACE_SECONDS = 2.0
 
-# The rank that is running in this process, if one is.
+# This is the rank that is running in this process, if one is.
 running: "Rank | None" = None
 
 
@@ -44,6 +44,8 @@ def current() -> "Rank":
 
 
 class Rank:
+    """One rank's scheduler and services and, on rank 0, the job's coordinator."""
+
     def __init__(self, transport: Transport, program: ActorProgram) -> None:
         self.transport, self.program = transport, program
         run_scope.begin()
@@ -60,7 +62,7 @@ class Rank:
         self._failure: Failure | None = None
         self._give_up_at = math.inf
         self._stopped = False
-        self._idle_since: float | None = None  # in a traced job
+        self._idle_since: float | None = None  # Only a traced job sets it.
         self._outcome: object = None
         if self.coordinator is not None:
             job = self.quiescence.spawn(self.coordinator.run_job(), "the job")
@@ -71,13 +73,14 @@ class Rank:
                 self._balance_timer = BalanceTimer(self.load_balancing, program.balancer, every)
 
     def step(self) -> bool:
-        """Does a little work, or waits for some. False once the job is over."""
+        """Does a little work, or waits for some. Returns False once the job is over."""
         global running
         running = self
         scheduler.running = run_scope.latest.scheduler = self.scheduler
         try:
             self._step()
-        except BaseException as error:  # Ctrl-C, sys.exit in a method, or a fault of our own
+        except BaseException as error:
+            # This may be Ctrl-C, `sys.exit` in a method, or our own bug.
             self._on_fatal(capture_failure(error, f"rank {self.transport.rank}"))
         finally:
             running = scheduler.running = run_scope.latest.scheduler = None
@@ -99,7 +102,7 @@ class Rank:
         if error is None:
             return unpack_result(self._outcome)
         if not together:
-            # Rank 0 speaks for the job, unless it is the one that is too busy to.
+            # Rank 0 prints the error for the whole job, unless it is itself too busy to.
             if self._give_up_at == math.inf and self.transport.rank != 0:
                 time.sleep(_GRACE_SECONDS + self.transport.rank / 4)
             exit_handling.abort(exit_handling.report(error) or 1)
@@ -111,7 +114,7 @@ class Rank:
             try:
                 task.context.run(task.coroutine.close)
             except Exception:
-                continue  # a `finally` that calls a chare, with the job already over
+                continue  # A `finally` block has called a chare, although the job is over.
         self.shared_memory.memory.clear()
         drop_spares()
 
@@ -143,7 +146,8 @@ class Rank:
 
     def _step(self) -> None:
         trace = self.scheduler.trace
-        if trace and self._idle_since is not None:  # only now, as a simulated wait returns at once
+        # The idle time is recorded only now, since a simulated wait returns at once.
+        if trace and self._idle_since is not None:
             trace.span(self._idle_since, trace.clock(), IDLE)
             self._idle_since = None
         if self._failure is not None:
@@ -164,7 +168,7 @@ class Rank:
                 self.scheduler.aggregator.wait(until)
 
     def _report_failure(self, failure: Failure) -> None:
-        """Rank 0 picks one failure for the whole job, so that there is one message."""
+        """Sends a failure to rank 0, which picks one for the whole job so that one is printed."""
         if self.coordinator is not None:
             self._stop(failure)
             return

@@ -61,6 +61,8 @@ def _parse_start(text: str) -> str:
 
 
 class JobSettings(NamedTuple):
+    """The global flags, each of which is None unless it was given."""
+
     ranks: int | None = None
     dir: Path | None = None
     checkpoint_every: float | None = None
@@ -72,7 +74,7 @@ class JobSettings(NamedTuple):
     hostfile: Path | None = None
     mpi: str | None = None
     trace: bool | None = None
-    simulate: int | None = None  # a seed
+    simulate: int | None = None  # This is the seed.
     network: "NetworkModel | None" = None
     dir_link: Path | None = None
 

@@ -19,7 +19,7 @@ _USUAL_RANKS, _MOST_RANKS = 4, 4096
 
 
 def simulate_from_settings(program: ActorProgram, settings: JobSettings) -> Any:
-    """As `--simulate` or `--network` asks."""
+    """Simulates a program as `--simulate` or `--network` asks, and returns its result."""
     ranks, seed, model = settings.ranks or _USUAL_RANKS, settings.simulate, settings.network
     if seed is not None and model is not None:
         raise errors.InputError("a simulation takes a seed or a model of the network, not both")
@@ -40,10 +40,10 @@ def simulate_from_settings(program: ActorProgram, settings: JobSettings) -> Any:
 
 
 def simulate(program: ActorProgram, network: SeededNetwork | ModelledNetwork) -> Any:
-    """Returns what `main` did."""
+    """Runs a program on a simulated network, and returns the result of its `main`."""
     if isinstance(network, ModelledNetwork):
         _keep_freed_memory()
-    # Each rank keeps a descriptor for each shared array.
+    # Each rank keeps a descriptor for each shared array, so the limit on open files is raised.
     usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     try:
@@ -59,7 +59,11 @@ def simulate(program: ActorProgram, network: SeededNetwork | ModelledNetwork) ->
 
 
 def _keep_freed_memory() -> None:
-    """Or the heap would shrink and grow by all the ranks' messages, and they be charged for it."""
+    """Stops malloc from returning memory to the kernel.
+
+    The heap would otherwise shrink and grow by all the ranks' messages, and that time would be
+    charged to the ranks.
+    """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(-1, -1)  # M_TRIM_THRESHOLD: never
-        mallopt(-3, 1 << 25)  # M_MMAP_THRESHOLD: as high as it would rise by itself
+        mallopt(-1, -1)  # This sets M_TRIM_THRESHOLD to never trim.
+        mallopt(-3, 1 << 25)  # This sets M_MMAP_THRESHOLD to its own upper limit.

@@ -1,4 +1,4 @@
-"""What Slurm says about this process: its allocation's hosts and end, and its part in a step."""
+"""Reads from Slurm the allocation's hosts and end time, and this process's place in a step."""
 
 import contextlib
 import os
@@ -8,17 +8,17 @@ from pathlib import Path
 
 from chares.runtime.errors import InputError
 
-_INTERACTIVE_STEP = str(0xFFFFFFFA)  # The number of the step in which salloc runs a shell.
+_INTERACTIVE_STEP = str(0xFFFFFFFA)  # salloc runs its shell in the step of this number.
 
 
 def launched_as() -> tuple[int, int] | None:
-    """This process's rank and the rank count, if srun started it as one of several tasks."""
+    """Returns this process's rank and the rank count, if srun started it among several tasks."""
     tasks = _tasks()
     return (int(os.environ.get("SLURM_PROCID", 0)), tasks) if tasks > 1 else None
 
 
 def has_set(variable: str) -> bool:
-    """Whether a launcher's variable is only srun's. A site can have it set in every step."""
+    """Returns whether srun itself set a launcher's variable, as some sites do in every step."""
     if variable == "PMI_RANK":
         is_slurms = "PMI_JOBID" in os.environ and "MPI_LOCALNRANKS" not in os.environ
         return is_slurms and "SLURM_STEP_NUM_TASKS" in os.environ
@@ -26,7 +26,7 @@ def has_set(variable: str) -> bool:
 
 
 def cores_of_lone_task() -> int | None:
-    """The step's cores, if srun started this command as its only task.
+    """Returns the step's cores, if srun started this command as its only task.
 
     Such steps are how a script shares out its allocation, so the other cores are not ours.
     """
@@ -35,14 +35,15 @@ def cores_of_lone_task() -> int | None:
 
 
 def allocated_hosts() -> dict[str, int]:
-    """The cores on each host, in the order of srun's tasks. Empty outside an allocation."""
+    """Returns the cores on each host in srun's order, or nothing outside an allocation."""
     nodes, cores = (os.environ.get(f"SLURM_JOB_{name}") for name in ("NODELIST", "CPUS_PER_NODE"))
     if not nodes or not cores:
         return {}
     listing = _ask("scontrol", "show", "hostnames", nodes) if "[" in nodes else nodes
     counts = [
         int(count)
-        for count, repeats in re.findall(r"(\d+)(?:\(x(\d+)\))?", cores)  # as in 16(x3),8
+        # The list looks like "16(x3),8".
+        for count, repeats in re.findall(r"(\d+)(?:\(x(\d+)\))?", cores)
         for _ in range(int(repeats or 1))
     ]
     names = listing.replace(",", " ").split()
@@ -52,8 +53,9 @@ def allocated_hosts() -> dict[str, int]:
 
 
 def end_time() -> float | None:
-    """When the allocation ends, in seconds since the epoch."""
-    if (end := os.environ.get("SLURM_JOB_END_TIME", "")).isdecimal():  # since Slurm 23.02
+    """Returns when the allocation ends, in seconds since the epoch."""
+    # Slurm has set it since 23.02.
+    if (end := os.environ.get("SLURM_JOB_END_TIME", "")).isdecimal():
         return int(end) or None
     if not (job := os.environ.get("SLURM_JOB_ID")):
         return None
@@ -65,10 +67,10 @@ def end_time() -> float | None:
 
 
 def _tasks() -> int:
-    """The number of tasks that srun started to run this command, or 0 if it did not start it.
+    """Returns how many tasks srun started to run this command, or 0 if srun did not start it.
 
-    The variables alone do not tell. A shell under `srun --pty` has those of a step, and passes
-    them on to every command, also through sbatch. So we look at the process of the task itself.
+    The variables alone do not tell. A shell under `srun --pty` has those of a step, and passes them
+    on to every command, also through sbatch. So we look at the process of the task itself.
     """
     count = os.environ.get("SLURM_STEP_NUM_TASKS", "")
     if not count.isdecimal() or os.environ.get("SLURM_STEP_ID") == _INTERACTIVE_STEP:

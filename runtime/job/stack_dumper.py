@@ -28,7 +28,7 @@ from chares.runtime.services.diagnostics import DiagnosticsService
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
 
-STACK_FILE = "chares-stack"  # its name in /proc
+STACK_FILE = "chares-stack"  # The file has this name in /proc.
 
 _LISTEN_SECONDS = 0.25
 _MOST_LISTED = 20
@@ -36,16 +36,18 @@ _RUNNING = MethodRunner.run.__code__, MethodRunner.advance.__code__
 
 
 class _RunningMethod(NamedTuple):
+    """The method that a rank is running, as found in its stack."""
+
     chare: ChareBase
     method: str
-    resumes: bool  # a coroutine
+    resumes: bool  # The method is a coroutine that has been resumed.
     started: float
     stack: list[str]
 
 
 @contextlib.contextmanager
 def serving_stack_dumps(diagnostics: DiagnosticsService, directory: Path) -> Iterator[None]:
-    """For as long as a rank runs, in the calling thread."""
+    """Answers requests for dumps of the calling thread, for as long as the block lasts."""
     questions = (supervisor_client.supervised_directory() or directory) / DUMP_REQUESTS
     worker, done = threading.get_ident(), threading.Event()
 
@@ -53,7 +55,7 @@ def serving_stack_dumps(diagnostics: DiagnosticsService, directory: Path) -> Ite
         while not done.wait(_LISTEN_SECONDS) and not supervisor_client.is_superseded():
             if trace := diagnostics.scheduler.trace:
                 _update_trace(trace, _running_method(sys._current_frames()[worker]))
-            with contextlib.suppress(OSError):  # there is no question, or it has been withdrawn
+            with contextlib.suppress(OSError):  # There is no request, or it has been withdrawn.
                 for folder in refresh_names(questions).iterdir():
                     if not (
                         path := refresh_names(folder) / str(diagnostics.scheduler.rank)
@@ -73,7 +75,8 @@ def serving_stack_dumps(diagnostics: DiagnosticsService, directory: Path) -> Ite
 
 @contextlib.contextmanager
 def _stack_on_signal() -> Iterator[None]:
-    if signal.getsignal(signal.SIGUSR2) != signal.SIG_DFL:  # the program has its own use for it
+    # The program has its own use for the signal.
+    if signal.getsignal(signal.SIGUSR2) != signal.SIG_DFL:
         yield
         return
     with open(create_memfd(STACK_FILE), "wb") as file:
@@ -124,7 +127,7 @@ def _running_method(innermost: FrameType) -> _RunningMethod | None:
 
 
 def _describe_wait(task: CoroutineTask) -> dict[str, Any]:
-    """Its place is the innermost `await` outside the runtime and the programming model."""
+    """Describes a waiting task. Its place is the innermost `await` outside chares' actor API."""
     coroutine, place, awaited = task.coroutine, None, task.waiting
     while frame := getattr(coroutine, "cr_frame", None):
         module = frame.f_globals.get("__name__", "")

@@ -1,4 +1,4 @@
-"""When a job must stop: on a signal, or before its time limit."""
+"""Decides when a job must stop: on a signal, or before its time limit."""
 
 import contextlib
 import functools
@@ -16,7 +16,8 @@ from chares.runtime.job.settings import JobSettings
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP
 # One request can arrive twice: `timeout` signals a process and then its group, and a scheduler
-# signals a rank as well as the launcher that passes it on. A second must come at least this late.
+# signals a rank as well as the launcher that passes it on. So a signal counts as a second request
+# only if it comes this much later.
 _DUPLICATE_SECONDS: dict[int, float] = {signal.SIGINT: 0.02, signal.SIGTERM: 0.1}
 # A program may never call `checkpoint`, so a stop waits only this long for its first call.
 _FIRST_CHANCE_SECONDS = 10
@@ -33,11 +34,12 @@ def on_signals(act: Callable[[int], None]) -> Iterator[None]:
     usual = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
     is_main = threading.current_thread() is threading.main_thread()
     taken = [number for number in _SIGNALS if is_main and earlier[number] in usual]
-    if signal.SIGHUP in taken and earlier[signal.SIGHUP] == signal.SIG_IGN:  # under nohup
+    # The job runs under nohup.
+    if signal.SIGHUP in taken and earlier[signal.SIGHUP] == signal.SIG_IGN:
         taken.remove(signal.SIGHUP)
 
     def handle(number: int, _: object) -> None:
-        if os.getpid() != owner:  # a process that a method has forked
+        if os.getpid() != owner:  # This is a process that a method has forked.
             signal.signal(number, earlier[signal.Signals(number)])
             signal.raise_signal(number)
             return
@@ -45,9 +47,8 @@ def on_signals(act: Callable[[int], None]) -> Iterator[None]:
         if now > first_received.setdefault(number, now) + _DUPLICATE_SECONDS.get(number, math.inf):
             if number == signal.SIGINT:
                 raise KeyboardInterrupt
-            if (
-                not supervisor_client.config
-            ):  # A launcher that has lost a rank sends these to the others.
+            # A launcher that has lost a rank sends these to the others.
+            if not supervisor_client.config:
                 raise Terminated
         act(number)
 
@@ -66,7 +67,7 @@ def stopping_message(number: int | None) -> str:
 
 
 def job_deadline() -> float:
-    """When the job must be on its way out, in seconds since the epoch."""
+    """Returns the Unix time at which the job must start to exit, to meet its time limit."""
     limit = JobSettings.read().time_limit
     end = _slurm_end() if limit is None else _process_start() + limit if limit else None
     if end is None:
@@ -81,14 +82,14 @@ class StopDeadline:
         self.ends_at, self.asked_at = ends_at, math.inf
 
     def exhausted(self, *, had_chance: bool, saved: bool) -> tuple[int, str] | None:
-        """The exit status, and why."""
+        """Returns an exit status and a reason if it is time to give up, or else None."""
         now = time.time()
         if now >= self.ends_at and saved:
             return (
                 Stopped.STATUS,
                 "the time limit came before the next checkpoint; the last is kept",
             )
-        if now >= self.ends_at:  # not 75, or a script would requeue it for ever
+        if now >= self.ends_at:  # The status is not 75, or a script would requeue the job for ever.
             return 1, "the time limit came before the job's first chance to save; raise the limit"
         if not had_chance and now >= self.asked_at + _FIRST_CHANCE_SECONDS:
             return (
@@ -99,11 +100,12 @@ class StopDeadline:
 
 
 class TimeLimitPlanner:
-    """Tells, at a chance to save, whether another is likely to come in time."""
+    """Predicts, at each chance to save, whether another will come before the time limit."""
 
     def __init__(self, ends_at: float, now: float) -> None:
         self._ends_at, self._began = ends_at, now
-        self._chance_at, self._gap = math.inf, 0.0  # setting up comes first, and is no step
+        # The time before the first chance is set-up, and does not count as a gap between chances.
+        self._chance_at, self._gap = math.inf, 0.0
         self._save: float | None = None
 
     def is_last_chance(self, now: float) -> bool:
@@ -111,7 +113,7 @@ class TimeLimitPlanner:
         return now + 1.5 * self._gap + 2 * (self._save or 0) + 0.3 >= self._ends_at
 
     def needs_timed_save(self, now: float) -> bool:
-        """One save must come early enough to show how long the last will take."""
+        """Returns whether to save now only to learn how long the last save will take."""
         return self._save is None and now - self._began > self._ends_at - now
 
     def note_save(self, began: float, now: float) -> None:

@@ -1,4 +1,4 @@
-"""A supervised rank's end of the line to its keeper. In any other process, it does nothing."""
+"""Connects a supervised rank to its watchdog. In any other process, it does nothing."""
 
 import atexit
 import contextlib
@@ -18,15 +18,15 @@ VARIABLE = "CHARES_SUPERVISION"
 
 
 class AttemptConfig(NamedTuple):
-    """What the supervisor tells the ranks of one attempt."""
+    """The settings that the supervisor gives the ranks of one attempt."""
 
-    folder: Path  # of this attempt. It is removed when the attempt is over
-    directory: Path | None  # that the supervisor has locked; None if the job cannot restart
+    folder: Path  # This is the attempt's own folder, which is removed when the attempt is over.
+    directory: Path | None  # The supervisor has locked it. It is None if the job cannot restart.
     restarts: int
     ends_at: float | None
-    input: str  # where rank 0 finds the command's standard input, on the host `host`
+    input: str  # Rank 0 finds the command's standard input at this path and offset, on `host`.
     host: str
-    saves_early: bool  # since attempts have been lost before the program's interval was up
+    saves_early: bool  # Earlier attempts were lost before their first save was due.
 
     def encode(self) -> str:
         return json.dumps(self._asdict(), default=str)
@@ -43,14 +43,14 @@ _pipe = _parent = -1
 
 
 def report(**fields: object) -> None:
-    """Adds to the keeper's record of this rank."""
-    if os.getppid() == _parent:  # and so not a process that the rank has forked
+    """Adds fields to the watchdog's record of this rank."""
+    if os.getppid() == _parent:  # A process that the rank has forked has another parent.
         with contextlib.suppress(OSError):
             os.write(_pipe, json.dumps(fields).encode() + b"\n")
 
 
 def report_crashes() -> None:
-    """Sends the stack to the keeper if this rank crashes. MPI's start undoes an earlier call."""
+    """Has the stack sent to the watchdog if this rank crashes. Starting MPI undoes this."""
     if os.getppid() == _parent and not (sys.flags.dev_mode or os.environ.get("PYTHONFAULTHANDLER")):
         faulthandler.disable()
         faulthandler.enable(_pipe, all_threads=False)
@@ -61,7 +61,7 @@ def supervised_directory() -> Path | None:
 
 
 def is_superseded() -> bool:
-    """True for a rank that was given up for dead, and must not disturb its successors."""
+    """Returns whether this rank was given up for dead, and so must not disturb its successor."""
     return config is not None and not exists_now(config.folder / watchdog.HEARTBEAT_FILE)
 
 
@@ -81,9 +81,12 @@ def _attach() -> None:
 
 
 def _take_input(path: str, offset: str, host: str) -> None:
-    """Not from the launcher: MPICH's dies if it has to forward more than a pipe holds."""
+    """Opens the command's standard input as this rank's own.
+
+    The launcher does not forward it, because MPICH's dies if there is more than a pipe holds.
+    """
     if host == os.uname().nodename:
-        with contextlib.suppress(OSError):  # a pipe has no offset
+        with contextlib.suppress(OSError):  # A pipe has no offset.
             descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
             os.set_blocking(descriptor, True)
             os.dup2(descriptor, 0)
@@ -94,6 +97,8 @@ def _take_input(path: str, offset: str, host: str) -> None:
 
 
 class _UnreachableInput(io.RawIOBase):
+    """Replaces standard input when that is on another host, and explains so on any read."""
+
     def readable(self) -> bool:
         return True
 

@@ -1,1 +1,1 @@
-"""Small state machines with no I/O: events go in, and what to do comes out."""
+"""The runtime's protocols, as small state machines with no I/O."""

@@ -1,12 +1,13 @@
 """Decides how a round of an allreduce ends, so that no round mixes the values of two steps.
 
-A member's n-th round meets the others' n-th. If its method fails before it joins a round, its next
-step would take that place. So each member brings its call and its recent failures to the round.
-If one member has failed in a step that another is still in, the round gives no value: the member
-that is in that step gets the error, and the member that has moved on joins the next round.
+Each member's n-th round is matched with the others' n-th. If a member's method fails before it
+joins a round, its next step would wrongly take that place. So each member brings its call and its
+recent failures to the round. If one member has failed in a step that another is still in, the round
+gives no value: the member that is in that step gets the error, and the member that has moved on
+joins the next round.
 
-Calls from one caller say which step they are of. Calls from different callers are matched by
-counting: the n-th calls since the members' last round in that method are one step.
+Calls from one caller say which step they belong to. Calls from different callers are matched by
+counting: the n-th calls to a method since the members' last round in it are one step.
 
 These tuples travel as they are, without the codec, and so arrive as plain tuples.
 """
@@ -22,7 +23,8 @@ class MemberCall(NamedTuple):
     """One member's call in a step."""
 
     step: CollectiveStep
-    number: int  # It is 0 for the call of that method which last had a value from these members.
+    # Calls to the method are counted from the last that got a value from these members, which is 0.
+    number: int
 
     @staticmethod
     def of(fields: Sequence[Any]) -> "MemberCall":
@@ -47,7 +49,7 @@ class FailedCall(NamedTuple):
         return FailedCall(MemberCall.of(fields[0]), *fields[1:])
 
     def concerns(self, other: MemberCall) -> bool:
-        """Says whether another call is of the step that failed."""
+        """Returns whether another call belongs to the step that failed."""
         own, step = self.call.step, other.step
         if own.caller == step.caller:
             same = step._replace(method=own.method) if self.concerns_batch else step
@@ -67,7 +69,7 @@ class FailedCall(NamedTuple):
 
 
 class Contribution(NamedTuple):
-    """What the members of a subtree bring to a round, besides their value."""
+    """The errors, calls and failures that a subtree's members bring to a round with their value."""
 
     error: Failure | None
     calls: tuple[MemberCall, ...] = ()
@@ -75,6 +77,8 @@ class Contribution(NamedTuple):
 
 
 class RoundOutcome(NamedTuple):
+    """How a round ended. With no error, it gave a value."""
+
     error: Failure | None
     failed_calls: dict[MemberCall, Failure]
 
@@ -111,7 +115,7 @@ def decide(whole: Contribution) -> RoundOutcome:
 
 
 def must_join_again(outcome: RoundOutcome, call: MemberCall | None, own: Contribution) -> bool:
-    """Says whether the round was that of an earlier step, in which this member had failed."""
+    """Returns whether the round belonged to an earlier step, in which this member had failed."""
     failed = list(map(MemberCall.of, outcome.failed_calls))
     is_ahead = any(fault.concerns(each) for fault in own.faults for each in failed)
     return is_ahead and (call is None or call.step != _earliest(failed).step)

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class OrderStamps:
-    """The sender's side."""
+    """Gives each outgoing batch or broadcast the count of the other kind that went before it."""
 
     def __init__(self) -> None:
         self._broadcasts = 0
@@ -24,14 +24,14 @@ class OrderStamps:
         return self._broadcasts
 
     def for_broadcast(self) -> dict[int, int]:
-        """Batch counts, for only the ranks written to since the last broadcast."""
+        """Returns the count of batches for each rank that has had one since the last broadcast."""
         self._broadcasts += 1
         stamp, self._since_broadcast = self._since_broadcast, {}
         return stamp
 
 
 class ReorderBuffer(Generic[T]):
-    """The receiver's side, for one origin."""
+    """Holds one sender's batches and broadcasts until all that were sent before have arrived."""
 
     def __init__(self) -> None:
         self.batches_done = self.broadcasts_done = 0

@@ -11,11 +11,12 @@ def split_held_calls(
     leaving: Mapping[int, Mapping[int, int]],
     members: Mapping[int, Iterable[int]],
 ) -> tuple[list[Record], dict[int, list[Record]]]:
-    """Returns the records that stay, and those to ship to each rank, all in their order.
+    """Returns the records that stay and those to send to each rank, all in their order.
 
-    `leaving` has every family in which any chare moves anywhere, with the new rank of each that
-    leaves this one. A waiting broadcast to such a family is pinned to the elements that are here
-    now. Otherwise one that arrives would run it twice, and one that leaves would never run it.
+    `leaving` has a key for each collection in which any chare is moving. Its value has the new rank
+    of each element that leaves this rank. A waiting broadcast to such a collection is narrowed to
+    the elements that are here now. Otherwise an element that arrives would run it twice, and one
+    that leaves would never run it.
     """
     staying: list[Record] = []
     shipped: defaultdict[int, list[Record]] = defaultdict(list)

@@ -78,6 +78,8 @@ Instructions = Sequence[Instruction]
 
 
 class _QuietRequest(NamedTuple):
+    """A wait for quiescence that has not yet been served."""
+
     waiter: object
     deadline: float
     is_checkpoint: bool
@@ -166,7 +168,7 @@ class QuiescenceDetector(Generic[Waiter]):
         return ()
 
     def on_idle(self, now: float) -> Instructions:
-        """The rank has nothing to run. This happens between most messages, so it is kept cheap."""
+        """Handles the rank's having nothing to run. This follows most messages, so it is cheap."""
         instructions: Instructions = ()
         if self._missing_echoes is None:
             if not self._is_root or self._is_pause_granted or self._remedy is not None:

@@ -12,12 +12,14 @@ Combine = Callable[[Any, Any], Any]
 
 
 class ReductionNode(NamedTuple):
+    """The combined value of the elements under one node of the tree."""
+
     level: int
     number: int
     value: Any
 
 
-# One reduction's nodes that wait on this rank for their siblings, by level and number.
+# This holds one reduction's nodes that wait on this rank for their siblings, by level and number.
 Waiting = dict[tuple[int, int], Any]
 
 
@@ -28,9 +30,10 @@ def climb(
     is_here: Callable[[int], bool],
     combine: Combine,
 ) -> tuple[int | None, ReductionNode] | None:
-    """Takes a node as far up as this rank can.
+    """Combines a node with its waiting siblings, as far up the tree as this rank can.
 
-    Returns the element on whose rank it goes on, `None` and the root, or `None` alone to wait.
+    It returns one of three things: an element's index with the node that must be sent to that
+    element's rank; None with the finished root; or just None if the node must wait here.
     """
     level, number, value = node
     while 1 << level < size:
@@ -49,7 +52,7 @@ def climb(
 
 
 def subtrees(first: int, values: list[Any], combine: Combine) -> Iterator[ReductionNode]:
-    """The whole subtrees over consecutive elements, combined a level at a time."""
+    """Combines the values of consecutive elements, and yields the largest complete subtrees."""
     level = 0
     while values:
         if first & 1:

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class SpanningTree(NamedTuple):
+    """One rank's view of the tree, in which each rank has up to `width` children."""
+
     rank: int
     ranks: int
     width: int

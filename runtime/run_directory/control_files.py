@@ -1,4 +1,4 @@
-"""The files through which a run is watched and steered: its status, and requests to it."""
+"""The files that hold a job's status, and the requests to stop or resize it."""
 
 import contextlib
 import json
@@ -13,15 +13,17 @@ from chares.runtime.run_directory.nfs import exists_now, read_latest, refresh_na
 from chares.runtime.run_directory.ownership import private_opener
 
 ACTIVE = ("starting", "running", "stopping", "resizing", "recovering")
-DUMP_REQUESTS = ".chares-dump"  # holds a folder for each `chares status --dump` under way
+DUMP_REQUESTS = ".chares-dump"  # It holds a folder for each `chares status --dump` under way.
 
 
 class JobStatus(NamedTuple):
+    """The contents of `status.json`."""
+
     state: str
-    steered_from: str  # the directory in which the job looks for requests
-    supervisor: dict[str, Any] | None = None  # its host and pid
+    steered_from: str  # The job looks for requests in this directory.
+    supervisor: dict[str, Any] | None = None  # This has the supervisor's host and pid.
     restarts: int = 0
-    ranks: Sequence[dict[str, Any]] = ()  # each one's rank, host and pid
+    ranks: Sequence[dict[str, Any]] = ()  # Each entry has a rank's number, host and pid.
     progress: Mapping[str, Any] = {}
     error: str | None = None
     token: str = ""  # It is random, and shows whether two hosts see the same file.
@@ -38,6 +40,8 @@ def state_after(status: int) -> str:
 
 
 class ControlFiles:
+    """Reads and writes the status and the requests in one directory."""
+
     def __init__(self, directory: Path) -> None:
         self.directory = directory
         self._status, self._stop, self._resize = (
@@ -45,12 +49,12 @@ class ControlFiles:
         )
 
     def write_status(self, status: JobStatus) -> bool:
-        """False if it cannot be written, as on a full disk, which is no reason to end a job."""
+        """Writes the status. A failure, as on a full disk, only makes it return False."""
         text = json.dumps(status._asdict())
         try:
             _replace(self._status, text)
         except OSError:
-            try:  # the room that the last one takes may do
+            try:  # On a full disk, the old file's blocks may be enough.
                 with self._status.open("r+", encoding="ascii") as file:
                     file.write(text)
                     file.truncate()
@@ -64,7 +68,7 @@ class ControlFiles:
         return None
 
     def ask_to_stop(self, *, by_command: bool = False) -> None:
-        """A signal leaves the file as it is, so that it cannot hide an earlier `chares stop`."""
+        """Leaves a request to stop. A signal's never overwrites that of `chares stop`."""
         refresh_names(self.directory)
         self._stop.touch()
         if by_command:

@@ -1,4 +1,4 @@
-"""The run's directory: where it is, and the lock that keeps it to one job."""
+"""Chooses, creates and removes a run's directory, and locks it for one job at a time."""
 
 import contextlib
 import os
@@ -95,7 +95,7 @@ def _empty(path: Path) -> None:
 
 
 class RunDirectory:
-    """A job claims its directory before it writes there, which creates and locks it."""
+    """A job's hold on its directory. Claiming it, before the first write, creates and locks it."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.is_claimed = path, False
@@ -154,7 +154,7 @@ class RunDirectory:
         )
 
     def _mark(self) -> None:
-        """Makes private, once, what an earlier release left open. Later changes of mode stay."""
+        """Makes private any files that an earlier release left readable. It does so only once."""
         (marker := self.path / _MARKER).touch()
         if marker.stat().st_size:
             return

@@ -1,4 +1,4 @@
-"""The run's `metrics.jsonl`: an object a line, for each figure recorded and each turn of events."""
+"""The run's `metrics.jsonl`, which has one JSON object a line for each figure and each event."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ LogEntry = dict[str, Any]
 
 
 class EventLog:
-    """A failure to write, as on a full disk, is no reason to end a job.
+    """Appends to the log. A failure to write, as on a full disk, is ignored.
 
     Appending is not atomic on NFS, so there is one writer at a time: rank 0, or the supervisor
     between attempts. Each write opens the file again, which shows it where the other left off.
@@ -28,7 +28,7 @@ class EventLog:
         self._held: deque[LogEntry] = deque(maxlen=1000)
 
     def hold(self, entry: LogEntry) -> None:
-        """For a job that may never have a directory. The next write takes it along."""
+        """Keeps an entry for the next write, since the job may never need a directory."""
         self._held.append(entry)
 
     def write(self, *entries: LogEntry) -> None:
@@ -44,7 +44,7 @@ class EventLog:
 
 
 def read(directory: Path) -> Iterator[LogEntry]:
-    """It passes over a line that a kill or a full disk has cut short."""
+    """Yields the log's entries, skipping any line that a kill or a full disk has cut short."""
     with contextlib.suppress(FileNotFoundError), refresh(directory / NAME).open("rb") as file:
         for line in file:
             try:

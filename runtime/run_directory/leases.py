@@ -1,4 +1,4 @@
-"""Stands in for a lock, on a file system whose locks are missing or do not reach other hosts.
+"""Leases replace locks on a file system whose locks are missing or do not reach other hosts.
 
 Each process that wants a folder makes a file of its own there, and has the folder if it then finds
 no other that is live. A thread touches the file every second. On its holder's host, a lease ends
@@ -23,6 +23,8 @@ _RENEW_SECONDS, _EXPIRY_SECONDS = 1.0, 30.0
 
 
 class Lease:
+    """This process's lease file in a folder, which a thread renews until it is released."""
+
     def __init__(self, folder: Path) -> None:
         pid = os.getpid()
         self.path = folder / f".chares-lease-{_place()}-{pid}-{_start(pid)}-{os.urandom(4).hex()}"
@@ -41,8 +43,11 @@ class Lease:
 
 
 def try_lease(folder: Path) -> Lease | None:
-    """None if another process has the folder. A lease on another host is watched until it is
-    renewed or expires, so that a job can follow one that was lost with its host."""
+    """Takes a lease on a folder, or returns None if another process has one.
+
+    A lease on another host is watched until it is renewed or expires, so that a job can follow one
+    that was lost with its host.
+    """
     with contextlib.ExitStack() as unless_won:
         unless_won.callback((own := Lease(folder)).release)
         earlier, first_seen = set(_leases(folder)), dict[Path, float]()
@@ -84,13 +89,13 @@ def _live(folder: Path, now: float, own: Path | None = None) -> Iterator[tuple[P
 
 
 def _place() -> str:
-    """Names the processes whose ids this one can look up: those of one boot and one container."""
+    """Returns an id for this boot and container, within which process ids can be looked up."""
     boot = Path("/proc/sys/kernel/random/boot_id").read_text()
     space = os.readlink("/proc/self/ns/pid")
     return xxhash.xxh3_64_hexdigest(os.fsencode(f"{os.uname().nodename} {boot} {space}"))
 
 
 def _start(pid: int) -> str | None:
-    """When a running process began, which tells it from a later one with its id."""
+    """Returns a running process's start time, which tells it from a later one with its id."""
     process = find_process(pid)
     return None if process is None else str(process.start_ticks)

@@ -47,7 +47,7 @@ def in_use(folder: Path) -> Iterator[None]:
 
 
 def try_lock(folder: Path) -> Callable[[], None] | None:
-    """Returns the function that lets go of the folder, or None if another process has it."""
+    """Locks a folder and returns the function that unlocks it, or None if it is in use."""
     lock = os.open(refresh(folder) / LOCK, os.O_RDWR | os.O_CREAT, 0o666)
     with contextlib.ExitStack() as unless_locked:
         unless_locked.callback(os.close, lock)
@@ -67,7 +67,7 @@ def try_lock(folder: Path) -> Callable[[], None] | None:
 
 
 def _lock_for_all_hosts(lock: int) -> bool:
-    """False if the file system has no such lock to give. Raises if another process has it."""
+    """Returns False if no lock here reaches other hosts. Raises if another process has it."""
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:

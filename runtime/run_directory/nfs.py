@@ -38,7 +38,7 @@ def refresh(path: str | os.PathLike[str], /, depth: int = 0) -> Path:
 
 
 def refresh_names(folder: Path) -> Path:
-    """A cheaper `refresh`, for a folder that is polled. It trusts that none above it is renamed."""
+    """Refreshes a polled folder more cheaply, by assuming that no folder above it is renamed."""
     if not _reopen(folder) and folder.parent != folder:
         refresh_names(folder.parent)
         _reopen(folder)
@@ -85,7 +85,7 @@ def remove_tree(folder: str | os.PathLike[str], /) -> None:
 
 
 def _reopen(folder: str | Path) -> bool:
-    """False if the folder seems to be missing. Nothing is listed, so its size does not matter."""
+    """Opens and closes a folder, without listing it. Returns False if it seems to be missing."""
     try:
         os.scandir(folder).close()
     except (OSError, ValueError) as error:

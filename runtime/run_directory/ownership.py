@@ -14,7 +14,7 @@ from chares.runtime.errors import InputError
 from chares.runtime.run_directory.nfs import remove_tree
 from chares.runtime.run_directory.temporary import remove_abandoned
 
-# How each of the files at the top of the directory starts.
+# These patterns match the start of each file that jobs write at the top of the directory.
 _OPENINGS = {
     "metrics.jsonl": rb'\{"time": [\d.e+-]+, "event": ',
     "report.html": rb"<!doctype html>\n.*: a chares run</title>",
@@ -24,14 +24,15 @@ _OPENINGS = {
 # A crash or a full disk can leave one empty, filled with zero bytes, or with half a first line.
 _TORN = rb'\Z|\0|\{[^}\n]{0,40}(\Z|\n\{"time": )'
 _STAGE = r"[a-z][a-z0-9-]*-[0-9a-f]{16}"
-# A stage's record, or the path of the spec that the part belongs to.
+# This matches a stage's record, or the path of the spec that the part belongs to.
 _RECORD = rb'\{.*"the cache\'s format": |"[^"]*\.py"\Z'
 _REPORT = rb'\{"name": ".*", "model": ".*\.model"'
 _SPOOLED = r"[0-9a-f]{16}(\.kept)?|\.chares-temp-.+"
 _DRAFT = r"\..+\.([0-9a-f]{8}|chares-temp-.+)\.draft"
 _DECLARATION = r"\.(.+)\.declaration\.json"
 _HEAD_BYTES = 1 << 20
-# The lock, the requests and the like. A lease is deleted by its holder, or else by the next.
+# This matches the lock, the requests and the like. A lease is deleted by its holder, or by the next
+# holder.
 CONTROL = r"\.chares-(?!lease-).+"
 
 
@@ -68,7 +69,7 @@ def private_opener(path: str, flags: int) -> int:
 
 
 def is_foreign(path: Path) -> bool:
-    """Whether the user has put something in the place of one of the directory's own files."""
+    """Returns whether the user has put something in the place of one of a job's own files."""
     if not path.exists():
         return False
     return not (path.is_file() and _starts_with(path, _TORN + b"|" + _OPENINGS[path.name]))
@@ -96,7 +97,8 @@ def remove_own(directory: Path, *names: str) -> None:
 def remove_cache(directory: Path) -> None:
     for home, records in _cached_parts(directory).items():
         for stage in filter(Path.is_dir, entries(home, _STAGE)):
-            # First, so that a kill cannot leave half of a stage that counts as done.
+            # The result goes first, so that a kill cannot leave half of a stage that counts as
+            # done.
             (stage / "result.json").unlink(missing_ok=True)
             remove_tree(stage)
         for record in records:

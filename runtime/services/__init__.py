@@ -1,4 +1,4 @@
-"""The runtime's own groups. They call each other as any chares do, but a pause never holds them."""
+"""Services are the runtime's own groups. They call each other as chares do, even in a pause."""
 
 from collections.abc import Coroutine
 from typing import Any, ClassVar
@@ -15,7 +15,9 @@ TIMEOUT_SECONDS = 3600.0
 
 
 class Service(ChareBase):
-    ID: ClassVar[int]  # of its family; negative
+    """The base class of a group that has one element on each rank from the job's start."""
+
+    ID: ClassVar[int]  # This is the id of its collection, which is negative.
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.scheduler = scheduler
@@ -24,12 +26,12 @@ class Service(ChareBase):
         scheduler.chare_table.register(self._chares_collection)[scheduler.rank] = self
 
     def ask(self, rank: int | None, method: str, *args: object) -> Future:
-        """Calls this service on one rank or, for a list of answers, on all."""
+        """Calls this service on one rank. If `rank` is None, it calls all and gives a list."""
         target = self._chares_collection, rank, method
         return self.scheduler.call(target, args, {}, COLLECT)
 
     def reduce(self, reducer: str, method: str, *args: object) -> Future:
-        """Calls it on all ranks. No rank has to handle an answer from each, as it would a list."""
+        """Calls this service on all ranks, and combines the answers in a tree."""
         return self.scheduler.call((self._chares_collection, None, method), args, {}, reducer)
 
     def call_all(self, method: str, *args: object) -> Future:

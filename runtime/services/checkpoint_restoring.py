@@ -34,6 +34,8 @@ _MERGE_STATE = "__merge_state__"
 
 
 class CheckpointRestorer(Service):
+    """Reads a checkpoint in two phases: it checks everything, and then rebuilds the chares."""
+
     ID = -10
 
     def __init__(
@@ -53,7 +55,7 @@ class CheckpointRestorer(Service):
     # These run on rank 0.
 
     async def load_all(self, folder: Path, manifest: Manifest) -> None:
-        """Reads and checks everything before `revive` runs any of it, so damage does no harm."""
+        """Reads and checks a whole checkpoint but runs none of its code, so damage does no harm."""
         shared, moves = [], []
         try:
             if manifest.ranks == self.scheduler.ranks > 1:
@@ -68,7 +70,8 @@ class CheckpointRestorer(Service):
         except DamagedCheckpointError:
             await self.call_all("unload", shared)
             raise
-        # Before any `__setstate__` or constructor runs, as those may create and call chares.
+        # This comes before any `__setstate__` or constructor runs, as those may create and call
+        # chares.
         await self.call_all("prepare", manifest.next_id, manifest.chunks)
         self._warn_of_dropped_states(manifest)
 
@@ -189,7 +192,11 @@ class CheckpointRestorer(Service):
 def _decode_chare(
     cls: type[chare_base.ChareBase], collection: ChareCollection, index: int, payload: Payload
 ) -> Payload | chare_base.ChareBase | Callable[[], chare_base.ChareBase]:
-    """A group's arguments; a chare; or, if that would run the program's code, a way to make it."""
+    """Decodes a chare, or checks a group's arguments.
+
+    If making the chare would run the program's `__setstate__`, it returns a function that makes it
+    later.
+    """
     if collection.kind == GROUP:
         decode_arguments(payload)
         return payload
@@ -199,7 +206,7 @@ def _decode_chare(
 
 
 def _checked_element(cls: type[chare_base.ChareBase], _: int, payload: Payload) -> Payload:
-    """A class may be missing until the group's constructor has imported it."""
+    """Checks a group element's state, unless it needs a class that the constructor may import."""
     with contextlib.suppress(UnknownClassError):
         _check_state(cls, unpack_element(payload))
     return payload

@@ -21,6 +21,8 @@ _NO_STATE = Payload(b"", [])  # A destroyed element is saved as this.
 
 
 class CheckpointSaver(Service):
+    """Encodes each rank's chares, to save them or to find early that one cannot be saved."""
+
     ID = -2
 
     def __init__(self, scheduler: Scheduler, shared_memory: SharedMemoryService) -> None:
@@ -34,7 +36,7 @@ class CheckpointSaver(Service):
     async def save_all(
         self, folder: Path
     ) -> tuple[int, list[CheckpointChunk], int, list[CheckpointChunk]]:
-        """Returns the manifest's fields from `next_id` on. The job must be quiet."""
+        """Writes all the parts of a quiet job. Returns the manifest's fields from `next_id` on."""
         kept: set[int] = set()
         if self.scheduler.chare_table.group_arguments:
             savable, stateful = zip(*await self.ask(None, "pack_groups"), strict=True)
@@ -45,7 +47,7 @@ class CheckpointSaver(Service):
         return max(next_ids), chunks, self.scheduler.ranks, states
 
     async def can_save_all(self, checked: set[str]) -> bool:
-        """Tries the states of all other classes than those `checked`. The job need not be quiet."""
+        """Returns whether all states can be encoded, skipping the `checked` classes."""
         return not await self.reduce(MERGE, "find_unsavable", checked)
 
     # These run on every rank.
@@ -91,7 +93,7 @@ class CheckpointSaver(Service):
         return {}
 
     def _pack(self, chare: chare_base.ChareBase) -> Payload:
-        """A supervisor restarts the job in new processes, which must find its classes by name."""
+        """Encodes a chare. Under a supervisor, it refuses a class that a restart could not find."""
         payload = chare_base.pack_state(chare)
         for name in (
             unreachable_names() - self._defined_at_start if supervisor_client.config else ()

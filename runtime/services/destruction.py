@@ -12,6 +12,8 @@ from chares.runtime.services import Service
 
 
 class DestructionService(Service):
+    """Waits for a chare's methods to return, cancels its other coroutines, and frees it."""
+
     ID = -9
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -34,9 +36,8 @@ class DestructionService(Service):
         try:
             await elements_destroyed
         except TimeoutError:
-            self.scheduler.chare_table.being_destroyed.discard(
-                collection.id
-            )  # Some elements live on.
+            # Some elements live on.
+            self.scheduler.chare_table.being_destroyed.discard(collection.id)
             raise
         await self.call_all("forget", collection)
 

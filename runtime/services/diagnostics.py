@@ -10,6 +10,8 @@ _MOST_LINES, _MOST_METHODS_PER_RANK = 20, 3
 
 
 class DiagnosticsService(Service):
+    """Lists the running, queued and waiting methods of each rank."""
+
     ID = -4
 
     # These run on the rank that asks.

@@ -1,4 +1,4 @@
-"""Keeps the run's journal on rank 0, for all the ranks, and starts their traces."""
+"""Collects every rank's events in the run's event log on rank 0, and starts the ranks' traces."""
 
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from chares.runtime.trace.events import EXPORT, FOLDER, remove_trace, starts_in
 
 
 class EventLogService(Service):
+    """Sends each event to rank 0, which alone writes the log."""
+
     ID = -8
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -18,7 +20,7 @@ class EventLogService(Service):
         self._destination: tuple[RunDirectory, EventLog] | None = None
 
     def open(self, directory: RunDirectory) -> None:
-        """On rank 0, if the job is one that may write in its directory."""
+        """Starts the log on rank 0. It is called only in a job that may write in its directory."""
         self._destination = directory, EventLog(directory.path)
 
     def note(self, event: str, /, **fields: object) -> None:
@@ -45,7 +47,11 @@ class EventLogService(Service):
             log.hold(entry)
 
     async def start_traces(self, *, continues: bool) -> None:
-        """All ranks hear even of no trace, so that a seed takes one course with and without."""
+        """Makes the trace's folder, and tells every rank of it.
+
+        The ranks are called even with no trace, so that tracing does not change the course of a
+        seeded simulation.
+        """
         folder = None
         if self.scheduler.trace and self._destination:
             directory, _ = self._destination

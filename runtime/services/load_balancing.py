@@ -18,15 +18,18 @@ from chares.runtime.services.quiescence import QuiescenceService
 
 # A smaller gain than this share of the time is taken for noise.
 _LEAST_GAIN = 0.05
-# What a move is reckoned to cost: in all, for each chare, and for each byte.
+# These estimate the cost of moving: a fixed part, a part for each chare, and one for each byte.
 _MOVE_SECONDS, _CHARE_SECONDS, _BYTE_SECONDS = 5e-3, 20e-6, 1e-9
 # Loads that cover less time than this go on adding up, even if they look even.
 _SHORTEST_SAMPLE = 0.05
-# Ranks within this share of the fastest count as equal, and a speed is kept for this long.
+# Ranks with this share of the fastest's speed count as equal to it. A measured speed is kept for
+# this many seconds.
 _SAME_SPEED, _SPEED_SECONDS = 0.7, 60
 
 
 class LoadBalancingService(Service):
+    """Measures each rank's chares and speed, and carries out `chares.balance`."""
+
     ID = -6
 
     def __init__(
@@ -41,7 +44,7 @@ class LoadBalancingService(Service):
         self._speed, self._speed_until = (1.0, 1.0), -math.inf
         self._warned: set[str] = set()
 
-    # On the rank that asked.
+    # These run on the rank that asked.
 
     async def balance(self, balancer: Balancer, force: bool) -> int:
         if self.scheduler.ranks == 1:
@@ -49,7 +52,10 @@ class LoadBalancingService(Service):
         return await while_paused(self._quiescence, lambda: self._balance_in_pause(balancer, force))
 
     async def _balance_in_pause(self, balancer: Balancer, force: bool) -> int:
-        """While a gain is real but too small to pay, the loads add up, until the loss would."""
+        """Moves chares if the gain would cover the cost, and returns how many moved.
+
+        If a gain is real but too small, the loads are not cleared. They add up until a move pays.
+        """
         began = self.scheduler.clock()
         before, total = await self.reduce(MAX_AND_SUM, "busy_seconds")
         after, cost = total / self.scheduler.ranks, _MOVE_SECONDS
@@ -91,7 +97,7 @@ class LoadBalancingService(Service):
                 self._warned.add(name)
                 tell(f"chares: warning: not moving this class: {problems[name]}")
 
-    # On every rank.
+    # These run on every rank.
 
     def busy_seconds(self) -> tuple[float, float]:
         seconds = sum([chare._chares_load for chare in self.scheduler.chare_table.live_chares()])
@@ -122,7 +128,8 @@ class LoadBalancingService(Service):
 
 def _combined(answers: list[tuple[Any, ...]]) -> Loads:
     addresses, seconds, fixed, hosts, rates, shares = zip(*answers, strict=True)
-    # The cores of one host differ only for moments, as when a virtual machine's neighbour wakes.
+    # Each host is given its best rate. Its cores differ only for moments, as when a virtual
+    # machine's neighbour wakes.
     best = dict(sorted(zip(hosts, rates, strict=True)))
     speeds = np.array([best[host] for host in hosts]) * shares
     speeds = speeds / speeds.max()

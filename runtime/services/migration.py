@@ -1,7 +1,8 @@
 """Moves chares in a pause, with the calls that wait for them.
 
-A move has three rounds, each finished on all ranks before the next: pack, reroute and ship. No
-rank resumes until every chare has landed, so no call is ever forwarded.
+A move has three rounds, each finished on all ranks before the next: pack the states, update the
+placement, and send the chares. No rank resumes until every chare has arrived, so no call is ever
+forwarded.
 """
 
 import functools
@@ -29,11 +30,13 @@ from chares.runtime.services.quiescence import QuiescenceService
 from chares.runtime.state_codec import decode_moved
 from chares.runtime.trace.events import MOVE
 
-# A row a chare: its family's id, its index, its rank, and the rank that it is to have.
+# Each row is one move: a collection's id, an index, the present rank and the new rank.
 Moves = NDArray[np.int64]
 
 
 class MigrationService(Service):
+    """Packs, sends and rebuilds the chares that move, and forwards the replies that they await."""
+
     ID = -5
 
     def __init__(
@@ -41,15 +44,16 @@ class MigrationService(Service):
     ) -> None:
         super().__init__(scheduler)
         self._quiescence, self._destruction = quiescence, destruction
-        self._turns: dict[tuple[int, int], deque[Future]] = {}  # each chare's migrations
+        # This has each chare's unfinished migrations, in order.
+        self._turns: dict[tuple[int, int], deque[Future]] = {}
         self._packed: dict[tuple[int, int], Payload] = {}
         self._calls: dict[int, list[Record]] = {}
-        self._exportable: dict[int, Future] = {}  # the futures in the packed states
+        self._exportable: dict[int, Future] = {}  # These are the futures in the packed states.
         self._exported: dict[int, Future] = {}
         self._keys = itertools.count()
         self._reroutes = 0
 
-    # On rank 0, so that the moves of a chare keep their order even if their caller moves.
+    # These run on rank 0, so that a chare's moves keep their order even if their caller moves.
 
     async def migrate(
         self, collection: ChareCollection, index: int, rank: int, timeout: float
@@ -87,7 +91,7 @@ class MigrationService(Service):
             return bool(sizes[0])
 
         while not await while_paused(self._quiescence, attempt):
-            # It is in an async method, or not constructed yet, or destroyed.
+            # The chare is in an async method, or not constructed yet, or destroyed.
             try:
                 await scheduler.call((collection, index, chare_base.PING))
             except ReferenceError:
@@ -97,17 +101,21 @@ class MigrationService(Service):
                 home, "hold_when_free", collection.id, index, deadline - scheduler.clock()
             )
 
-    # On the rank that asked.
+    # These run on the rank that asked.
 
     async def drain_all(self) -> None:
         """Returns when every call that this rank has sent has started, wherever it was taken."""
         reroutes = None
-        while reroutes != self._reroutes:  # a move can take calls to a rank that has answered
+        # A move can take calls to a rank that has already answered.
+        while reroutes != self._reroutes:
             reroutes = self._reroutes
             await self.call_all("wait_for_held_calls")
 
     async def pack_all(self, moves: Moves) -> tuple[NDArray[np.int64], dict[str, str]]:
-        """Each state's bytes, or 0 if it cannot move now; and by class, why one never can."""
+        """Packs the chares that are to move, and returns their sizes and any problems.
+
+        A size is 0 if the chare cannot move now. The problems say, by class, why one never can.
+        """
         sizes, problems = np.zeros(len(moves), np.int64), {}
         for rank, (own_sizes, own_problems) in (await self.reduce(MERGE, "pack", moves)).items():
             sizes[moves[:, 2] == rank] = own_sizes
@@ -118,7 +126,7 @@ class MigrationService(Service):
         await self.call_all("reroute", moves)
         await self.call_all("send_chares", moves)
 
-    # On every rank.
+    # These run on every rank.
 
     async def hold_when_free(self, collection_id: int, index: int, seconds: float) -> None:
         """Holds this rank as soon as the chare's oldest method returns, so that no other starts."""
@@ -144,9 +152,8 @@ class MigrationService(Service):
     def pack(self, moves: Moves) -> dict[int, tuple[list[int], dict[str, str]]]:
         self.drop_packed()
         busy = {id(task.chare) for task in self.scheduler.runner.tasks}
-        export_future = functools.cache(
-            self._export_future
-        )  # a future that is held twice stays one future
+        # With the cache, a future that a state holds twice stays one future.
+        export_future = functools.cache(self._export_future)
         sizes: list[int] = []
         problems: dict[str, str] = {}
         for collection_id, index, _, _ in self._own(moves):
@@ -203,11 +210,11 @@ class MigrationService(Service):
             chare_table.remove(collection, index)
             if trace := scheduler.trace:
                 trace.instant(MOVE, trace.name(collection, "__init__"), destination, index)
-        scheduler.runner.chare = None  # which could keep the memory of one that left
+        scheduler.runner.chare = None  # This reference could keep the memory of a chare that left.
         self._exported |= self._exportable
         self.drop_packed()
         scheduler.reductions.reroute_partial_results()
-        # These arguments hold parcels, so they go as they are, and not through the codec.
+        # These arguments hold payloads, so they go as they are, and not through the codec.
         deliveries = [
             scheduler.call(
                 (self._chares_collection, rank, "receive"),
@@ -231,7 +238,7 @@ class MigrationService(Service):
                     chare = members[index] = chare_base.from_state(cls, collection, index, state)
                     if isinstance(chare, AllreduceParticipant):
                         allreduce_state_of(chare).load_parts(allreduce_parts)
-                except Exception as error:  # the chare is lost, so the job cannot go on
+                except Exception as error:  # The chare is lost, so the job cannot go on.
                     scheduler.on_fatal(capture_failure(error, f"moving {collection.label(index)}"))
                     return
             scheduler.chare_table.members[collection.id] = {
@@ -239,7 +246,7 @@ class MigrationService(Service):
             }
 
     async def forward_reply(self, key: int) -> Any:
-        """A reply goes to the rank that called. This passes one on to a caller that has moved."""
+        """Passes a reply on to a chare that has moved since it made the call."""
         return await self._exported.pop(key)
 
     def _export_future(self, item: object) -> tuple[Any, ...]:
@@ -252,7 +259,7 @@ class MigrationService(Service):
         rank, key, awaited, is_awaited = reference
         future = self.ask(rank, "forward_reply", key)
         future.source = awaited
-        if is_awaited:  # so its failure need not be awaited again
+        if is_awaited:  # Its failure was awaited on the old rank, and need not be awaited again.
             future.watch(lambda _: None)
         return future
 

@@ -27,6 +27,8 @@ WAVE, ECHO, HOLD, RELEASE = SIGNALS = "wave", "echo", "hold", "release"
 
 
 class QuiescenceService(Service):
+    """The only object that talks to a rank's `QuiescenceDetector`."""
+
     ID = -1
 
     def __init__(

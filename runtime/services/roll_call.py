@@ -9,6 +9,8 @@ from chares.runtime.services import Service
 
 
 class RollCallService(Service):
+    """Answers rank 0's questions about each rank."""
+
     ID = -7
 
     def describe_rank(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
-"""Memory that the ranks of one host share.
+"""Allocates memory that the ranks of one host share.
 
-One rank of each host makes a file with no name, and the others open it through /proc. So
-nothing is left behind however the job ends, and the size of /dev/shm is no limit.
+One rank of each host makes a file with no name, and the others open it through /proc. So nothing is
+left behind however the job ends, and the size of /dev/shm is no limit.
 """
 
 import os
@@ -20,6 +20,8 @@ from chares.runtime.services import Service
 
 
 class SharedMemoryService(Service):
+    """Holds this rank's mapping of each shared array."""
+
     ID = -3
 
     def __init__(self, scheduler: Scheduler) -> None:
@@ -71,5 +73,5 @@ class SharedMemoryService(Service):
             np.ndarray(shape, values.dtype, self.memory[number])[...] = values
 
     def free(self, number: int) -> None:
-        """The memory goes with the last view of it."""
+        """Drops this rank's mapping. The memory is released when the last view of it is."""
         self.memory.pop(number, None)

@@ -1,4 +1,5 @@
 """Starts a job's ranks, watches them, and starts them again until the job is over.
 
-supervision → attempt → the MPI launcher → a keeper for each rank → the rank
+`recovery` makes one `attempt` after another. An attempt runs the MPI `launcher`, which starts a
+`watchdog` for each rank. The `failure_detector` reads the watchdogs' records.
 """

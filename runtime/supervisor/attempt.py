@@ -16,6 +16,8 @@ from chares.runtime.supervisor.output_relay import output_relays
 
 
 class Attempt:
+    """Runs the launcher once, and keeps the heartbeat that tells the watchdogs to go on."""
+
     def __init__(
         self,
         arguments: list[str],
@@ -87,7 +89,7 @@ class Attempt:
         return outcome
 
     def end(self, *, gracefully: bool) -> None:
-        """Dismisses the keepers, and kills whatever on this host does not follow them."""
+        """Tells the watchdogs to exit, and kills what is then left of the launch on this host."""
         (self._folder / watchdog.HEARTBEAT_FILE).unlink(missing_ok=True)
         self._launch.end(1.5 if gracefully else 0.15)
         self._read_records()

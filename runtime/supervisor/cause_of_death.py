@@ -11,7 +11,7 @@ _MOST_FRAMES = 3
 
 
 def cause_of_death(code: int, stack: str) -> str:
-    """`code` is an exit status, or a signal's number with a minus."""
+    """Describes a death in words. `code` is an exit status, or minus a signal's number."""
     if code >= 0:
         return f"exited without a word, with status {code}"
     if -code == signal.SIGKILL:

@@ -1,4 +1,4 @@
-"""The flags that make an MPI launcher put each rank on the host that we chose for it.
+"""Builds the flags that make an MPI launcher put each rank on the host that we chose for it.
 
 The hosts are always named, or the launcher would ask Slurm, PBS or LSF and choose by itself.
 """
@@ -21,9 +21,11 @@ _OF_THIS_HOST = re.compile(rf"{_DEVICES.pattern}|HOSTNAME$|SLURM|.*\W")
 
 
 class HostFlags(NamedTuple):
-    counts: Hosts  # The ranks on each host, in the order of their numbers.
+    """The hosts of one launch, under the names that the launcher must be given."""
+
+    counts: Hosts  # This has the number of ranks on each host, in rank order.
     is_local: bool
-    srun_order: list[str]  # The same hosts as srun sorts them, or none if srun is not to be used.
+    srun_order: list[str]  # This has the hosts in srun's order. It is empty if srun is not used.
 
     @staticmethod
     def of(counts: Hosts) -> "HostFlags":
@@ -44,7 +46,11 @@ class HostFlags(NamedTuple):
         return self.is_local and not self.srun_order
 
     def for_hydra(self, variables: Collection[str]) -> list[str]:
-        """MPICH's launcher gives its first host's ranks to srun's first node, whichever that is."""
+        """Returns the flags for Hydra, which is MPICH's launcher.
+
+        Hydra gives its first host's ranks to srun's first node, whichever that is. So the hosts are
+        listed in srun's order, and a rank map restores ours.
+        """
         order = self.srun_order or list(self.counts)
         flags = ["-hosts", self._listing(order)]
         if order != list(self.counts):
@@ -52,13 +58,14 @@ class HostFlags(NamedTuple):
             flags += ["-rankmap", f"(vector,{','.join(blocks)})"]
         if self.needs_no_scheduler:
             return [*flags, "-bootstrap", "fork"]
-        if any(map(_DEVICES.match, variables)):  # By default, it forces every variable.
+        # By default, Hydra forces every variable on the other hosts.
+        if any(map(_DEVICES.match, variables)):
             flags += ["-genvlist", ",".join(_passed(variables))]
         return flags
 
     def for_open_mpi(self, variables: Iterable[str]) -> list[str]:
         flags = ["--host", self._listing(self.counts)]
-        if self.needs_no_scheduler:  # In an allocation, it would refuse a host outside it.
+        if self.needs_no_scheduler:  # In an allocation, Open MPI would refuse a host outside it.
             return [*flags, "--mca", "ras", "^slurm,pbs,tm,lsf,gridengine"]
         return flags + [part for name in _passed(variables) for part in ("-x", name)]
 
@@ -67,7 +74,7 @@ class HostFlags(NamedTuple):
 
 
 def _own_name(hosts: Iterable[str]) -> str:
-    """A name that the user gave this host is kept, since it may choose among its networks."""
+    """Returns this host's name, preferring the user's, which may select one of its networks."""
     given = (x for x in hosts if is_here(x) and x != "localhost" and not x.startswith("127."))
     return next(given, os.uname().nodename)
 

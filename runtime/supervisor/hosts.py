@@ -1,4 +1,4 @@
-"""The hosts of a job, each with its slots, and how ranks are spread over them."""
+"""Finds a job's hosts and the slots on each, and spreads the ranks over them."""
 
 import heapq
 import os
@@ -13,16 +13,17 @@ from chares.runtime.job.settings import MOST_RANKS, JobSettings
 
 Hosts = dict[str, int]
 
-# As MPICH, Open MPI and PBS write them. The name goes on a command line, so it starts with no dash.
+# This matches a host as MPICH, Open MPI and PBS write it. The name goes on a command line, so it
+# may not start with a dash.
 _ENTRY = re.compile(
     r"(\w[\w.@-]*)(?:(?::|\s+slots\s*=\s*)([1-9]\d{0,5}))?(?:\s+max.slots=\d+)?", re.A
 )
-# About twice what a rank and its keeper take before they have any data.
+# This is about twice what a rank and its watchdog take before they have any data.
 _RANK_BYTES = 128 << 20
 
 
 def local_slots() -> int:
-    """A slot for each usable core, unless a container has too little memory for that many ranks."""
+    """Returns one slot for each usable core, or fewer if memory is too small for so many ranks."""
     return max(min(usable_cores(), usable_memory() // _RANK_BYTES), 1)
 
 
@@ -37,7 +38,7 @@ def is_here(host: str) -> bool:
 
 
 def keeps_to_this_host(settings: JobSettings) -> bool:
-    """Whether the job has only this process's own cores, although it may be in an allocation."""
+    """Returns whether the job may use only this process's own cores, even in an allocation."""
     if is_isolated():
         return True
     cores = None if settings.hosts or settings.hostfile else slurm.cores_of_lone_task()
@@ -45,7 +46,7 @@ def keeps_to_this_host(settings: JobSettings) -> bool:
 
 
 def chosen_hosts(settings: JobSettings) -> Hosts:
-    """This host comes first if it is among them, since only here can rank 0 read the input."""
+    """Returns the job's hosts. This one comes first, since only here can rank 0 read the input."""
     if settings.hosts and settings.hostfile:
         raise InputError("give either --hosts or --hostfile, not both")
     if settings.hosts:
@@ -62,7 +63,7 @@ def chosen_hosts(settings: JobSettings) -> Hosts:
 
 
 def spread(ranks: int, hosts: Hosts) -> Hosts:
-    """The ranks on each host, in proportion to its slots. A host that gets none is left out."""
+    """Returns the ranks on each host, in proportion to its slots. Hosts with none are left out."""
     counts = dict.fromkeys(hosts, 0)
     # The first host gets rank 0, however small it is.
     turns = [(bool(at) / slots, at, host) for at, (host, slots) in enumerate(hosts.items())]
@@ -75,13 +76,13 @@ def spread(ranks: int, hosts: Hosts) -> Hosts:
 
 
 def ranks_left(ranks: int, before: Hosts, after: Hosts) -> int:
-    """As many as before, unless that would crowd the remaining hosts more than they were."""
+    """Returns the rank count after a loss of hosts: the same, unless it would crowd them more."""
     slots = sum(before.values())
     return min(ranks, -(-max(ranks, slots) * sum(after.values()) // slots))
 
 
 def _pbs() -> Hosts:
-    """The file has a line for each MPI process that was asked for, by default one for a host."""
+    """Reads PBS's node file. It has a line for each MPI process, and by default one a host."""
     if not (path := os.environ.get("PBS_NODEFILE")):
         return {}
     cores = os.environ.get("NCPUS", "")
@@ -89,8 +90,8 @@ def _pbs() -> Hosts:
 
 
 def _lsf() -> Hosts:
-    """LSF leaves out the variable that lists the hosts if the list is very long."""
-    if words := os.environ.get("LSB_MCPU_HOSTS", "").split():  # as in "ant 16 bee 8"
+    """Reads LSF's hosts from its variable, or from its file if the list was too long for that."""
+    if words := os.environ.get("LSB_MCPU_HOSTS", "").split():  # It looks like "ant 16 bee 8".
         pairs = [":".join(words[at : at + 2]) for at in range(0, len(words), 2)]
         return _parse([("LSB_MCPU_HOSTS", pair) for pair in pairs], "LSB_MCPU_HOSTS", 1)
     path = os.environ.get("LSB_DJOB_HOSTFILE")
@@ -98,7 +99,7 @@ def _lsf() -> Hosts:
 
 
 def _grid_engine() -> Hosts:
-    """Each line of the file starts with a host and its slots. A serial job has no such file."""
+    """Reads Grid Engine's hosts. A parallel job has a file of them, and a serial one does not."""
     if path := os.environ.get("PE_HOSTFILE"):
         entries = [(place, ":".join(line.split()[:2])) for place, line in _lines(Path(path))]
         return _parse(entries, path, 1)
@@ -113,13 +114,13 @@ def _is_own_address(host: str) -> bool:
     try:
         with socket.socket(type=socket.SOCK_DGRAM) as trial:
             trial.bind((host, 0))
-    except (OSError, TypeError):  # The second is for a name with an empty part, as in "a..b".
+    except (OSError, TypeError):  # A name with an empty part, such as "a..b", gives a TypeError.
         return False
     return True
 
 
 def _lines(path: Path) -> list[tuple[str, str]]:
-    """Each line of a host file without its comment, and with its place for an error to name."""
+    """Returns each line of a host file without its comment, and its place for error messages."""
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
@@ -129,7 +130,7 @@ def _lines(path: Path) -> list[tuple[str, str]]:
 
 
 def _parse(entries: list[tuple[str, str]], source: str, usual_slots: int) -> Hosts:
-    """A host that is named once, with no count, has the `usual_slots`."""
+    """Parses host entries. A host that is named once, with no count, gets the `usual_slots`."""
     given: dict[str, list[str | None]] = {}
     for place, entry in entries:
         if match := _ENTRY.fullmatch(entry.strip()):

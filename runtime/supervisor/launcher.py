@@ -26,7 +26,8 @@ from chares.runtime.transport import shm_settings
 _OF_THE_JOBS_TASKS = re.compile(r"(SLURM|SRUN)_((CPUS|TRES)_PER_TASK|NTASKS_PER_)")
 # Slurm refuses a step on one host that would inherit a request for the GPUs of several.
 _FOR_A_PROBE = {"SLURM_GRES": "none"}
-# It opens each folder on the way, as `nfs.refresh` does, and so clears the way for the keepers too.
+# This script says whether a host sees a file. It opens each folder on the way, as `nfs.refresh`
+# does, which also refreshes them for the watchdogs.
 _PROBE_SCRIPT = (
     "import os, pathlib, sys; file = pathlib.Path(sys.argv[1]); "
     "[os.scandir(x).close() for x in file.parents[::-1] if os.access(x, os.R_OK)]; "
@@ -36,10 +37,11 @@ _PADDING = "CHARES_LAST_VARIABLE"
 
 
 class LauncherProcess:
-    """The ranks write to the descriptor `output`. They have no terminal, so Ctrl-C misses them.
+    """A running MPI launcher, or just the command if there is one local rank.
 
-    MPICH's launcher cuts their lines anywhere, so it writes to the `patterns` of a file for each
-    rank. Open MPI's passes on whole lines.
+    The ranks write to the descriptors `output` and `errors`. They have no terminal, so Ctrl-C
+    misses them. MPICH's launcher cuts their lines anywhere, so it is given `patterns` that name a
+    file for each rank. Open MPI's passes on whole lines.
     """
 
     def __init__(
@@ -53,10 +55,11 @@ class LauncherProcess:
     ) -> None:
         environment = _inherited_environment() | variables
         ranks = sum(counts.values())
+        # A lone watchdog needs no deadly signal, since it sees for itself that its parent is gone.
         own_output, death_signal = (
             output,
             signal.SIGCONT,
-        )  # a keeper sees for itself that we are gone
+        )
         if ranks > 1 or not all(map(is_here, counts)):
             mpi, where = chosen_mpi(), HostFlags.of(counts)
             environment |= {LIBRARY: mpi.library} if mpi.library else {}
@@ -65,15 +68,17 @@ class LauncherProcess:
                 flags += where.for_open_mpi(environment)
                 for version in ("PRTE_MCA_prte", "OMPI_MCA_orte"):
                     environment[f"{version}_allowed_exit_without_sync"] = "1"
-                death_signal = signal.SIGTERM  # on which it tidies its files
+                # On this signal, Open MPI's launcher removes its files.
+                death_signal = signal.SIGTERM
             else:
                 if where.is_local:
                     environment |= shm_settings.for_mpich(ranks, have_started=False)
-                # It would print its report of a dead rank among the results.
+                # Hydra would print its report of a dead rank among the results, so its own output
+                # is dropped.
                 files = patterns() if patterns else (f"/dev/fd/{output}", f"/dev/fd/{errors}")
                 flags = ["-outfile-pattern", files[0], "-errfile-pattern", files[1]]
                 flags += where.for_hydra(environment)
-                # When it picks variables by name, it overlooks the last in its environment.
+                # When Hydra picks variables by name, it overlooks the last in its environment.
                 environment.pop(_PADDING, None)
                 environment[_PADDING] = "1"
                 own_output, death_signal = subprocess.DEVNULL, signal.SIGKILL
@@ -91,7 +96,7 @@ class LauncherProcess:
         self._descendants: set[Process] = set()
 
     def note_descendants(self) -> None:
-        """A process whose parent has died can no longer be found from the launcher."""
+        """Records the launcher's descendants, which cannot be found once their parent has died."""
         if self.process.poll() is None:
             self._descendants.update(descendants(self.process.pid))
 
@@ -123,7 +128,10 @@ class LauncherProcess:
 
 
 def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
-    """The hosts that are of no use: with None if one cannot see the file, or else with why."""
+    """Tries to start Python on each host and see the file. Returns the hosts that fail.
+
+    Each comes with its error message, or with None if it started but could not see the file.
+    """
 
     def ask(*names: str) -> str | None:
         with open(create_memfd("errors"), "rb") as errors:
@@ -160,10 +168,12 @@ def _inherited_environment() -> dict[str, str]:
         own.pop("OMP_NUM_THREADS", None)
     return {
         **dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1"),
-        "UCX_LOG_FILE": "stderr",  # or the network library would complain among the results
+        # Otherwise the network library would print warnings among the results.
+        "UCX_LOG_FILE": "stderr",
         **own,
-        # For the launcher's srun, which may start while the last one's step is still ending. It
-        # starts only the launcher's helpers, and MPICH refuses the variables of a second launcher.
+        # These are for the srun that the launcher runs, which may start while the last attempt's
+        # step is still ending. It starts only the launcher's helpers, and MPICH refuses the
+        # variables of a second launcher.
         "SLURM_CPU_BIND": "none",
         "SLURM_OVERLAP": "1",
         "SLURM_MPI_TYPE": "none",
@@ -171,7 +181,7 @@ def _inherited_environment() -> dict[str, str]:
 
 
 def _inherited_descriptors() -> list[int]:
-    """Such as the shell's for <(…), which a rank on this host may be asked to read."""
+    """Returns the descriptors that a rank on this host may need, such as a shell's for <(…)."""
     found = []
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):

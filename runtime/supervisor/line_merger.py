@@ -8,18 +8,21 @@ _WIPE = b"\r\x1b[K"
 
 
 class LineMerger:
+    """Takes chunks of output from several sources, and releases them in whole lines."""
+
     def __init__(self, is_terminal: bool) -> None:
-        self.due = math.inf  # when `release` must next be called
+        self.due = math.inf  # `release` must be called again by this time.
         self._is_terminal = is_terminal
         self._held: dict[int, bytearray] = {}
-        self._writer: int | None = None  # whose line is unfinished
-        self._is_bar = False  # that line is drawn again and again, and so may be wiped
+        self._writer: int | None = None  # This source's line is unfinished.
+        # That line is being redrawn, as a progress bar is, and so may be erased.
+        self._is_bar = False
 
     def add(self, source: int, chunk: bytes) -> None:
         self._held.setdefault(source, bytearray()).extend(chunk)
 
     def release(self, now: float) -> bytes:
-        """What can be written by now. With an infinite `now`, that is everything."""
+        """Returns the text that can be written now. If `now` is infinite, that is all of it."""
         ready = b""
         if self._writer is not None:
             own = self._held.get(self._writer, b"")

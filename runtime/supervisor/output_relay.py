@@ -1,4 +1,4 @@
-"""The command's standard output or error, to which one launch's ranks print."""
+"""Relays what one launch's ranks print to the command's standard output or error."""
 
 import contextlib
 import math
@@ -16,7 +16,7 @@ _SPARE_DESCRIPTORS = 512
 
 
 class OutputRelay:
-    """Copies what the ranks print to a descriptor, so that a reader who leaves kills no rank."""
+    """Copies the ranks' output to a descriptor. If its reader leaves, no rank gets a SIGPIPE."""
 
     def __init__(self, target: int, ranks: int, folder: Path) -> None:
         self._target, self._ranks, self._lines = target, ranks, LineMerger(os.isatty(target))
@@ -28,13 +28,13 @@ class OutputRelay:
         self._copier = threading.Thread(target=self._copy, daemon=True)
 
     def writer(self, stream: str) -> int:
-        """A pipe for the launcher's "out" or "err"."""
+        """Returns the writing end of a new pipe for the launcher's "out" or "err" stream."""
         reader, self._writers[stream] = os.pipe()
         self._sources.register(reader, selectors.EVENT_READ)
         return self._writers[stream]
 
     def pattern(self, stream: str) -> str:
-        """Where MPICH's launcher is to write: to a named pipe for each rank, if it can."""
+        """Returns the file pattern for MPICH's launcher: if possible, a named pipe a rank."""
         needed = 2 * self._ranks + _SPARE_DESCRIPTORS
         usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         try:
@@ -42,18 +42,22 @@ class OutputRelay:
             for rank in range(self._ranks):
                 os.mkfifo(path := self._folder / f"{stream}-{rank}", 0o600)
                 self._sources.register(os.open(path, os.O_RDWR), selectors.EVENT_READ)
-        except (OSError, ValueError):  # too many files, or a file system with no such pipes
+        except (OSError, ValueError):
+            # There are too many files, or the file system has no named pipes.
             return f"/dev/fd/{self._writers[stream]}"
         return f"{str(self._folder).replace('%', '%%')}/{stream}-%r"
 
     def start(self) -> None:
-        """Once the launcher has the writers. The copying ends when all have let go of those."""
+        """Starts copying, once the launcher has the pipes. It ends when they are all closed."""
         for each in self._writers.values():
             os.close(each)
         self._copier.start()
 
     def is_held_up(self) -> bool:
-        """By a slow reader, or only just past that. A rank's stray child can keep the pipe open."""
+        """Returns whether output is still being written, or was a moment ago.
+
+        Waiting for the pipe to close would not do, since a rank's stray child can keep it open.
+        """
         return self._copier.is_alive() and time.monotonic() < self._idle_since + 0.5
 
     def _copy(self) -> None:
@@ -88,7 +92,7 @@ class OutputRelay:
 
 
 def output_relays(ranks: int, folder: Path) -> list[OutputRelay]:
-    """For standard output and error. Where those are one file, their lines too must take turns."""
+    """Returns a relay each for standard output and error, or just one if they are one file."""
     if os.path.sameopenfile(1, 2):
         return [OutputRelay(1, ranks, folder)]
     return [OutputRelay(1, ranks, folder), OutputRelay(2, ranks, folder)]

@@ -1,4 +1,4 @@
-"""The supervisor's decisions: when to launch again, on which hosts, and when to give up."""
+"""The supervisor's loop. It decides when to launch again, on which hosts, and when to give up."""
 
 import contextlib
 import math
@@ -30,10 +30,10 @@ from chares.runtime.supervisor.stdin_relay import StdinRelay
 
 _TIMEOUT_SECONDS = 60
 _MOST_WITHOUT_PROGRESS = 5
-# A state that holds a clock or a counter looks like progress each time, so there is a second bound.
-# Only a new milestone, which is sure progress, resets that one.
+# A state that holds a clock or a counter looks like progress at every save, so the rate of losses
+# is bounded too. Only a new milestone, which is sure progress, resets this bound.
 _MOST_LOSSES, _WITHIN_SECONDS = 50, 600
-_PROBE_SECONDS = 5, 30  # the least and the most
+_PROBE_SECONDS = 5, 30  # A probe's timeout is kept within these bounds.
 
 
 def supervise(arguments: list[str], ranks: int, directory: Path, *, resumable: bool) -> JobEnded:
@@ -62,6 +62,8 @@ def _working_folder(path: Path, locked: bool) -> Iterator[Path]:
 
 
 class _Supervisor:
+    """Launches a job again after each loss or resize, for as long as it makes progress."""
+
     def __init__(
         self, arguments: list[str], ranks: int, folder: Path, control_files: ControlFiles | None
     ) -> None:
@@ -164,7 +166,7 @@ class _Supervisor:
             self._losses.clear()
 
     def _check_for_stop(self, attempt: Attempt) -> JobEnded | None:
-        """Passes a signal on, and says if the ranks cannot be waited for any longer."""
+        """Passes a signal on to the ranks. Returns an ending if we cannot wait for them."""
         is_resumable = self._is_resumable and attempt.records[0].get("resumable", True)
         if self._signal is not None and not is_resumable:
             return JobEnded(128 + self._signal)
@@ -188,7 +190,8 @@ class _Supervisor:
     def _broken_stream(self, attempt: Attempt) -> JobEnded | None:
         # Ctrl-C also ends the reader of a pipe, and that must not cost the job its save.
         error = None if self._is_stopping() else attempt.output.error
-        if isinstance(error, BrokenPipeError):  # as in `chares predict … | head`
+        # The reader has left, as in `chares predict … | head`.
+        if isinstance(error, BrokenPipeError):
             return JobEnded(1)
         if error:
             return JobEnded(1, f"cannot write the output ({error.strerror})", reported=False)
@@ -199,8 +202,9 @@ class _Supervisor:
         return None
 
     def _recover(self, reason: str) -> JobEnded | None:
-        """None if the job is to go on."""
-        # The first time, a rank may have been killed at birth. The second, the launcher is broken.
+        """Prepares to launch again after a loss. Returns an ending if the job cannot go on."""
+        # If no rank starts once, one may have been killed early. If it happens twice, the launcher
+        # is broken.
         self._launch_failures += reason == NO_RANK
         is_broken = self._launch_failures > self._restarts and (
             self._restarts or not self._control_files
@@ -239,7 +243,7 @@ class _Supervisor:
 
     def _resize(self) -> None:
         if self._control_files and (size := self._control_files.take_size()):
-            if self._hosts != self._all_hosts:  # a lost host may be back
+            if self._hosts != self._all_hosts:  # A lost host may be back.
                 self._hosts = self._usable(self._all_hosts) or self._hosts
             tell(f"Resizing from {self._ranks} to {count(size, 'rank')}")
             self._ranks = size

@@ -1,4 +1,4 @@
-"""The command's standard input, which outlasts any one launch of the ranks."""
+"""Relays the command's standard input to rank 0, in every launch of the ranks."""
 
 import contextlib
 import os
@@ -28,7 +28,8 @@ class StdinRelay:
         mode, path = os.fstat(0).st_mode, f"/proc/{os.getpid()}/fd/0"
         if is_isolated():
             yield os.devnull
-        elif stat.S_ISREG(mode) and os.access(path, os.R_OK):  # under `sudo -u`, it may not be
+        elif stat.S_ISREG(mode) and os.access(path, os.R_OK):
+            # Under `sudo -u`, the file may not be readable by its path.
             yield f"{path} {os.lseek(0, 0, os.SEEK_CUR)}"
         elif stat.S_ISREG(mode) or stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
             reader, writer = os.pipe()
@@ -44,8 +45,10 @@ class StdinRelay:
             yield path
 
     def close(self) -> None:
-        """Lets go of the copy, which on NFS would keep its folder from being removed. The
-        descriptor stays taken, since a thread that is waiting for input may yet write to it."""
+        """Releases the copy of the input, which on NFS would keep its folder from being removed.
+
+        The descriptor stays taken, since a thread that is waiting for input may yet write to it.
+        """
         if self._copy is not None:
             with open(os.devnull, "r+b") as nothing:
                 os.dup2(nothing.fileno(), self._copy, inheritable=False)
@@ -63,14 +66,16 @@ class StdinRelay:
             return os.read(0, _CHUNK)
         if chunk := os.pread(self._copy, _CHUNK, offset):
             return chunk
-        with self._reading:  # an earlier attempt's thread may still be waiting for the next chunk
+        with self._reading:  # An earlier attempt's thread may still be waiting for the next chunk.
             if chunk := os.pread(self._copy, _CHUNK, offset):
                 return chunk
             chunk = os.read(0, _CHUNK)
             try:
                 with open(self._copy, "ab", closefd=False) as copy:
                     copy.write(chunk)
-            except OSError as error:  # closing the pipe would pass off a part as the whole
+            except OSError as error:
+                # Closing the pipe would pass off a part of the input as the whole, so the thread
+                # waits.
                 self.error = error
                 threading.Event().wait()
             return chunk

@@ -1,9 +1,12 @@
-"""The parent of one rank: python keeper.py FOLDER TIMEOUT PERIOD COMMAND…
+"""The parent process of one rank, which records how that rank ends.
+
+It is run as `python watchdog.py FOLDER TIMEOUT PERIOD COMMAND…`.
 
 An MPI launcher misreports how a rank ended, and a thread in the rank falls silent whenever a method
-holds the GIL. A parent has neither fault. It keeps a record of its rank in FOLDER, beats in it
-unless the rank is stopped, and kills the rank once the launcher is gone, or the supervisor's pulse
-in FOLDER. It runs as a script and imports nothing of ours, so it is small and starts at once.
+holds the GIL. A parent process has neither fault. It keeps a record of its rank in FOLDER, with a
+heartbeat that goes on unless the rank is stopped. It kills the rank once the launcher is gone, or
+the supervisor's own heartbeat in FOLDER stops. It imports nothing of ours, so it is small and
+starts at once.
 """
 
 from __future__ import annotations
@@ -17,7 +20,7 @@ import signal
 import sys
 import time
 
-TYPE_CHECKING = False  # Importing `typing` would take a quarter of this script's time to start.
+TYPE_CHECKING = False  # This saves importing `typing`, which would delay every rank's start.
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
     from typing import Any
@@ -36,7 +39,7 @@ def parent_death_hook(number: int = signal.SIGKILL) -> Callable[[], None]:
     prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
 
     def die_with_parent() -> None:
-        prctl(1, int(number))  # PR_SET_PDEATHSIG
+        prctl(1, int(number))  # The option 1 is PR_SET_PDEATHSIG.
         if os.getppid() != parent:
             os._exit(1)
 
@@ -52,13 +55,13 @@ def heartbeat_seconds(timeout: float) -> float:
 
 
 def write_record(path: str, record: dict[str, Any]) -> None:
-    """In place and at one size, so that it still works on a full disk."""
+    """Writes a record in place and at a fixed size, so that it still works on a full disk."""
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as file:
         file.write(json.dumps(record).encode().ljust(_RECORD_BYTES))
 
 
 def read_record(path: str, uncached: bool = False) -> dict[str, Any] | None:
-    """None if it is missing, or was caught in the middle of a write."""
+    """Returns a record, or None if it is missing or was caught in the middle of a write."""
     with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
         if uncached:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -68,7 +71,7 @@ def read_record(path: str, uncached: bool = False) -> dict[str, Any] | None:
 
 
 def has_exited_normally(record: dict[str, Any]) -> bool:
-    """True if the rank has come to the end of its program, and exited."""
+    """Returns whether the rank has come to the end of its program, and exited."""
     return bool(record.get("exit", -1) >= 0 and record.get("ended") == "in order")
 
 
@@ -79,7 +82,7 @@ def unlink_all(paths: Iterable[str]) -> None:
 
 
 class Stopwatch:
-    """Leaves out the time for which this process was itself suspended, as by Ctrl-Z."""
+    """Measures time, leaving out any for which this process was suspended, as by Ctrl-Z."""
 
     def __init__(self) -> None:
         self._read_at, self._seconds = time.monotonic(), 0.0
@@ -91,6 +94,8 @@ class Stopwatch:
 
 
 class Watchdog:
+    """Starts one rank, and keeps its record until it exits or is no longer wanted."""
+
     def __init__(self, folder: str, timeout: float, period: float, command: list[str]) -> None:
         self._path, self._heartbeat_path = f"{folder}/{own_rank()}", f"{folder}/{HEARTBEAT_FILE}"
         self._timeout, self._period, self._launcher = timeout, period, os.getppid()
@@ -102,8 +107,10 @@ class Watchdog:
         self._wakeup_reader, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup_writer)
         for number in (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
-            signal.signal(number, lambda *_: None)  # a request to stop is the rank's to act on
-        with contextlib.suppress(OSError):  # the launcher may have made it a group's leader
+            # The rank acts on a request to stop, and we do not.
+            signal.signal(number, lambda *_: None)
+        # The launcher may have made this process a group's leader already.
+        with contextlib.suppress(OSError):
             os.setpgid(0, 0)
         self._child = _spawn(command, to_watchdog)
         self._record: dict[str, Any] = {"host": os.uname().nodename, "beat": 0, "memory": []}
@@ -130,7 +137,7 @@ class Watchdog:
         _kill_the_rest_of_the_group()
 
     def _write(self) -> None:
-        with contextlib.suppress(OSError):  # the supervisor takes that for silence
+        with contextlib.suppress(OSError):  # The supervisor takes a failed write for silence.
             write_record(self._path, self._record)
 
     def _is_wanted(self) -> bool:
@@ -163,7 +170,7 @@ class Watchdog:
             self._stopped = os.WIFSTOPPED(status)
 
     def _parse_line(self, line: bytes) -> None:
-        """The rank writes JSON objects and, if it crashes, the lines of its stack."""
+        """Adds a line from the rank to the record. It is JSON, or part of a crash's stack."""
         if line.startswith(b"{"):
             self._record |= json.loads(line)
             return
@@ -171,7 +178,7 @@ class Watchdog:
         self._record["stack"] = f"{earlier}{line.decode(errors='replace')}\n"[:_STACK_CHARACTERS]
 
     def _note_shared_memory(self) -> None:
-        """MPI makes these files as it starts, and leaves them behind if it is killed."""
+        """Records MPI's files in /dev/shm, which it leaves behind if it is killed."""
         with (
             contextlib.suppress(OSError),
             open(f"/proc/{self._child}/maps", errors="replace") as maps,
@@ -181,7 +188,7 @@ class Watchdog:
 
 
 def _kill_the_rest_of_the_group() -> None:
-    """The rank and whatever it started. If the keeper died too, the launcher would blame it."""
+    """Kills the rank and whatever it started, but not the watchdog, which would get the blame."""
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         with contextlib.suppress(OSError):
             if pid != os.getpid() == os.getpgid(pid):

@@ -1,1 +1,1 @@
-"""What `--trace` records, and how it is read back."""
+"""Records the events of `--trace`, reads them back, and exports them."""

@@ -1,4 +1,4 @@
-"""A trace's files. They are working files, which only the release that wrote them need read.
+"""Defines a trace's files. They are working files, which other releases need not read.
 
 `trace/` has a numbered folder for each start of the ranks. There, `R.events` holds rank R's events,
 and `R.names` is JSON Lines: a heading, and then each `MethodName`, in the order of their numbers.
@@ -15,11 +15,11 @@ FOLDER, EXPORT = "trace", "trace.json"
 
 LAYOUT = struct.Struct("<ddiiqq")
 
-# The kinds of event, with the meanings of `name`, `other` and `amount` in each.
+# These are the kinds of event. Each comment gives the meanings of `name`, `other` and `amount`.
 RUN = 0  # a method; whether this is a step of its coroutine, and not its call; the chare's index
 CALL = 1  # the method called; the caller's method; the index called, or -1 for all
 SENT = 2  # whether the frame is only a signal; the other rank; bytes
-RECEIVED = 3  # likewise
+RECEIVED = 3  # Its fields are those of SENT.
 IDLE = 4
 PAUSE = 5
 MOVE = 6  # the class; the new rank; the chare's index
@@ -38,6 +38,8 @@ def remove_trace(directory: Path) -> None:
 
 
 class MethodName(NamedTuple):
+    """A method and its chare's class, as listed in a rank's `.names` file."""
+
     is_user_method: bool
     kind: int
     class_name: str

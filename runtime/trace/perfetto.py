@@ -23,7 +23,7 @@ _THREADS = {1: "methods", 2: "messages", 3: "pauses", 4: "checkpoints", 5: "bala
 
 
 def export_all(directory: Path) -> None:
-    """At a job's end. Its result stands even if there is no room for this."""
+    """Exports the whole trace at a job's end. If it cannot be written, that is only a warning."""
     try:
         if trace := open_trace(directory):
             export(directory, trace, 0, trace.seconds)
@@ -48,7 +48,7 @@ def export(directory: Path, trace: Trace, since: float, until: float) -> None:
         file.write('{"traceEvents":[\n')
         for track in trace.tracks:
             file.writelines(_of_track(track, since, until))
-        file.writelines(_of_journal(directory, trace, since, until))
+        file.writelines(_of_event_log(directory, trace, since, until))
         hosts = {track.rank: track.host for track in trace.tracks}
         file.write(",\n".join(map(json.dumps, _titles(hosts))) + "\n]}\n")
 
@@ -63,7 +63,7 @@ def _fitted(trace: Trace, since: float, until: float) -> float:
 
 
 def _titles(hosts: dict[int, str]) -> Iterator[dict[str, object]]:
-    """Perfetto takes the process 0 for the kernel's, so a rank's number is one more."""
+    """Yields the names of the tracks. Perfetto reserves process 0, so rank r is process r + 1."""
     for rank, host in hosts.items():
         title = {"name": f"rank {rank} on {host}"}
         yield {"ph": "M", "pid": rank + 1, "name": "process_name", "args": title}
@@ -77,20 +77,25 @@ def _thread(rank: int, number: int) -> int:
 
 
 def _slice(rank: int, thread: int, start: float, end: float) -> str:
-    """It starts a nanosecond late, since Perfetto drops a slice that rounding makes overlap."""
+    """Returns the start of a slice's JSON.
+
+    The slice begins a nanosecond late, since Perfetto drops one that rounding makes overlap
+    another.
+    """
     first = max(round(start * 1e9), 0) + 1
     times = f'"ts":{first / 1e3:.3f},"dur":{max(round(end * 1e9) - first, 0) / 1e3:.3f}'
     return f'{{"ph":"X","pid":{rank + 1},"tid":{_thread(rank, thread)},{times}'
 
 
 def _flow(*key: int) -> str:
-    """Perfetto reads it as 64 bits in hexadecimal."""
+    """Returns the id that joins a message's two ends, as 64 bits in hexadecimal."""
     return f"0x{xxhash.xxh3_64_hexdigest(repr(key).encode())}"
 
 
 def _of_track(track: Track, since: float, until: float) -> Iterator[str]:
     rank, describe = track.rank, functools.lru_cache(4096)(functools.partial(_describe, track))
-    frames = Counter[tuple[int, int]]()  # a link keeps its order, so the count pairs the two ends
+    # A link keeps its order, so the n-th frame sent is the n-th received.
+    frames = Counter[tuple[int, int]]()
     for piece in track.pieces():
         if piece["end"].min() > until:
             return
@@ -109,7 +114,7 @@ def _of_track(track: Track, since: float, until: float) -> Iterator[str]:
 
 
 def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tuple[int, str]:
-    """An event's thread, and its fields as JSON with no braces."""
+    """Returns an event's thread, and its fields as JSON with no braces."""
     fields: dict[str, object]
     if kind in (RUN, CALL):
         method = track.names[name]
@@ -127,7 +132,7 @@ def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tu
     return {RUN: 1, IDLE: 1, PAUSE: 3}.get(kind, 2), json.dumps(fields, separators=(",", ":"))[1:-1]
 
 
-def _of_journal(directory: Path, trace: Trace, since: float, until: float) -> Iterator[str]:
+def _of_event_log(directory: Path, trace: Trace, since: float, until: float) -> Iterator[str]:
     for entry in event_log.read(directory):
         thread = {"checkpoint": 4, "balance": 5}.get(entry["event"])
         if thread and (end := trace.place(entry["time"])) is not None and since <= end <= until:

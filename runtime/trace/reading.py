@@ -30,19 +30,19 @@ _LONGEST_GAP = 2.0
 
 @dataclass
 class Track:
-    """One rank, from one start."""
+    """The events of one rank, from one start of the job."""
 
     start: int
     rank: int
     host: str
     names: list[MethodName]
     path: Path
-    count: int  # of its events when it was opened; the job may still be adding to them
-    shift: float  # from its clock to the axis
-    unfinished: Events  # the method that it was in when last seen, if any
+    count: int  # It had this many events when it was opened. The job may still be adding more.
+    shift: float  # Adding this to the rank's clock gives the time on the trace's axis.
+    unfinished: Events  # This is the method that the rank was in when last seen, if any.
 
     def pieces(self) -> Iterator[Events]:
-        """The events go by when they ended."""
+        """Yields the events in pieces of bounded size, in the order in which they ended."""
         for first in range(0, self.count, _PIECE_EVENTS):
             yield self.events(first, min(_PIECE_EVENTS, self.count - first))
         if len(self.unfinished):
@@ -66,13 +66,15 @@ class Segment:
     """The part of the axis that one start of the ranks takes."""
 
     start: int
-    began: float  # in Unix time
+    began: float  # This is a Unix time.
     first: float
     last: float
 
 
 @dataclass(frozen=True)
 class Trace:
+    """The tracks of all ranks, from every start of the job."""
+
     tracks: list[Track]
     segments: list[Segment]
 
@@ -85,7 +87,11 @@ class Trace:
         return self.segments[-1].last
 
     def place(self, unix_time: float, nearest: bool = False) -> float | None:
-        """On the axis. If nothing was being traced then, the `nearest` is the end before it."""
+        """Converts a Unix time to the trace's axis.
+
+        If nothing was being traced then, it returns None, or with `nearest` the end of the segment
+        before.
+        """
         for each in reversed(self.segments):
             if unix_time >= each.began:
                 seconds = each.first + unix_time - each.began
@@ -115,7 +121,8 @@ def _track(start: int, path: Path) -> Track:
     running = np.zeros(0, EVENT)
     with contextlib.suppress(FileNotFoundError):
         running = np.fromfile(path.with_suffix(".running"), EVENT)
-    count = path.stat().st_size // EVENT.itemsize  # before the names, which are written first
+    # The events are counted before the names are read, since the names are written first.
+    count = path.stat().st_size // EVENT.itemsize
     last = np.fromfile(
         path,
         EVENT,

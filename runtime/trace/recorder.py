@@ -14,7 +14,7 @@ _BUFFER_BYTES = 1 << 18
 
 
 class TraceRecorder:
-    """The rank's lookout, which is another thread, may `flush` it and note what is `running`."""
+    """Buffers one rank's events. The stack dumper's thread may call `flush` and `running` too."""
 
     def __init__(self, transport: Transport) -> None:
         self._rank, self.clock = transport.rank, transport.peek_clock
@@ -25,7 +25,7 @@ class TraceRecorder:
         self._has_failed = False
 
     def begin(self, folder: Path) -> None:
-        """Rank 0 names the folder once it knows whether the job resumes. Events wait until then."""
+        """Starts writing. Events wait in memory until rank 0 has chosen this folder."""
         self._folder = refresh(folder)
         self.flush()
 
@@ -56,7 +56,7 @@ class TraceRecorder:
         self.instant(kind, is_signal, other, size_of(frame))
 
     def running(self, start: float, name: int, resumes: bool, index: int) -> None:
-        """A method that may never return, and so have no event."""
+        """Records the method that is under way, since it may never return to get an event."""
         self.flush()
         self._write("running", "wb", LAYOUT.pack(start, self.clock(), RUN, name, resumes, index))
 
@@ -66,7 +66,7 @@ class TraceRecorder:
         with self._lock:
             events = self._events[:]
             del self._events[: len(events)]
-            # Names first, so that no event on disk lacks its name.
+            # The names are written first, so that no event on disk lacks its name.
             self._write("names", "ab", "".join(f"{json.dumps(x)}\n" for x in self._names).encode())
             self._names.clear()
             self._write("events", "ab", events)

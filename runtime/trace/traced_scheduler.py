@@ -14,6 +14,8 @@ from chares.runtime.transport import Transport
 
 
 class TracedScheduler(Scheduler):
+    """A scheduler that also records each call and each pause."""
+
     trace: TraceRecorder
 
     def __init__(

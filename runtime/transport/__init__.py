@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 if TYPE_CHECKING:
     from chares.runtime.buffers import Buffer
 
-# An envelope, and the arrays that travel beside it.
+# A frame is an envelope of msgpack, and the arrays that travel beside it.
 Frame = tuple[bytes, Sequence["Buffer"]]
 
 # A frame with no arrays and no more bytes than this is one MPI message. It is below both libraries'
 # eager limits, or close enough to cost nothing.
 SMALL_BYTES = 8000
-MOST_FRAMES = 64  # in one receive
+MOST_FRAMES = 64  # One call of `receive` gathers about this many frames at most.
 
 
 def size_of(frame: Frame) -> int:
@@ -20,48 +20,49 @@ def size_of(frame: Frame) -> int:
 
 
 class Tuning(NamedTuple):
-    """The simulator shrinks these, so that the rare paths run."""
+    """The sizes of batches and trees. The simulator shrinks them, so that the rare paths run."""
 
     batch_size: int = 128
     tree_width: int = 4
 
 
 class Transport(Protocol):
+    """What the scheduler needs from a network, whether it is real or simulated."""
+
     rank: int
     ranks: int
     host: str
     tuning: Tuning
-    origin: float  # the Unix time at which its clock read 0
-    allows_threads: bool  # whether a second thread may send while a method runs
+    origin: float  # This is the Unix time at which its clock read 0.
+    allows_threads: bool  # It says whether a second thread may send while a method runs.
 
     @property
     def pending(self) -> Sequence[object]:
-        """The sends that have started, and that move on only while this transport is called."""
+        """Returns the unfinished sends, which advance only while this transport is called."""
 
     def clock(self) -> float:
-        """Seconds from some fixed moment."""
+        """Returns seconds from some fixed moment."""
 
     def peek_clock(self) -> float:
-        """The clock, for an onlooker. Unlike `clock`, it cannot change the course of a seed."""
+        """Reads the clock. Unlike `clock`, it cannot change the course of a seeded simulation."""
 
     def speed(self) -> tuple[float, float]:
-        """How fast a core computes, in any unit, and this rank's share of one. Takes a moment."""
+        """Measures how fast a core computes, in any unit, and this rank's share of one core."""
 
     def send(self, destination: int, frame: Frame) -> None:
         """Starts a send. The frame's buffers must not change afterwards."""
 
     def receive(self) -> Sequence[Frame]:
-        """Frames that have arrived whole: a bounded number, so that a flood starves no method."""
+        """Returns frames that have arrived whole, but few enough that a flood starves no method."""
 
     def push(self, waits: bool) -> None:
-        """Gives pending sends a chance to leave, before this rank goes away for a while. Unless it
-        `waits`, that is a single try."""
+        """Advances the pending sends before a long method. Unless it `waits`, it tries once."""
 
     def wait(self, until: float) -> None:
         """Returns when a frame has arrived or the clock reads `until`, if not sooner."""
 
     def close(self, until: float) -> bool:
-        """Waits for every rank to close too. False if they have not by `until`."""
+        """Waits for every rank to close too. Returns False if they have not by `until`."""
 
     def abort(self, status: int) -> None:
         """Ends every rank now."""

@@ -1,4 +1,4 @@
-"""A job of one rank, which has nobody to talk to and never starts MPI."""
+"""The transport of a one-rank job, which has nobody to talk to and never starts MPI."""
 
 import time
 
@@ -7,6 +7,8 @@ from chares.runtime.transport.real import RealTransport
 
 
 class LocalTransport(RealTransport):
+    """A transport that has a real clock and no links."""
+
     rank = 0
     ranks = 1
     allows_threads = False

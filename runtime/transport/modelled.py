@@ -1,8 +1,8 @@
-"""Many ranks in one process, on a model of a real network, to predict how long a job would take.
+"""Runs many ranks in one process on a model of a network, to predict how long a job takes.
 
 Each rank has its own virtual clock, which runs for as long as this process works for that rank. The
-rank that is furthest behind goes next. A frame occupies its sender's outlet and its receiver's
-inlet for as long as its bytes take, and then arrives after the latency.
+rank that is furthest behind goes next. A frame occupies its sender's and its receiver's links for
+as long as its bytes take, and then arrives after the latency.
 """
 
 import gc
@@ -17,35 +17,39 @@ from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, Tuning, si
 from chares.runtime.transport.network_model import NetworkModel
 from chares.runtime.transport.virtual import VirtualTransport
 
-_TICK = 1e-8  # for a look at the clock, so that time passes even where computing is free
+_TICK = 1e-8  # Reading the clock takes this long, so that time passes even if computing is free.
 
 
 @dataclass
 class _Port:
-    """When a rank's or a host's link is next free, each way."""
+    """The times at which a rank's or a host's link is next free, in each direction."""
 
     egress: float = 0.0
     ingress: float = 0.0
 
 
 class ModelledNetwork:
+    """A discrete-event simulation of the ranks' turns and of the frames between them."""
+
     def __init__(self, ranks: int, model: NetworkModel) -> None:
         self.model, self.origin = model, time.time()
         self.transports = [ModelledTransport(self, rank, ranks) for rank in range(ranks)]
-        # Turns, and frames about to leave, by time: a rank may run far ahead before it sends.
+        # This heap has the ranks' turns and the frames that are about to leave, by time. Frames are
+        # in it because a rank may run far ahead of the others before it sends.
         self._events: list[tuple[float, int, ModelledTransport, tuple[int, Frame] | None]] = []
         self._order = itertools.count()
         self._of_ranks = [_Port() for _ in range(ranks)]
         self._of_hosts = [_Port() for _ in range(0, ranks, model.host_ranks)]
         self._last_arrivals: dict[tuple[int, int], float] = {}
-        self._began = time.perf_counter()  # when a rank's clock was last brought up to date
+        # This is when a rank's clock was last brought up to date.
+        self._began = time.perf_counter()
 
     @property
     def now(self) -> float:
         return max(transport.now for transport in self.transports)
 
     def run(self, steps: Sequence[Callable[[], bool]]) -> None:
-        """A step returns whether its rank goes on."""
+        """Calls each rank's step function in its turn, until all have returned False."""
         alive = set(self.transports)
         for transport in self.transports:
             self._plan_turn(transport, 0.0)
@@ -64,14 +68,14 @@ class ModelledNetwork:
             gc.callbacks.remove(self._leave_out_collection)
 
     def elapsed(self) -> float:
-        """The virtual seconds of computing since the last call."""
+        """Returns the virtual seconds of computing since the last call."""
         earlier, self._began = self._began, time.perf_counter()
         return (self._began - earlier) / self.model.speed
 
     def submit(self, source: "ModelledTransport", destination: int, frame: Frame) -> None:
         copy = frame[0], [buffer.copy() for buffer in frame[1]]
         heapq.heappush(self._events, (source.now, next(self._order), source, (destination, copy)))
-        self.elapsed()  # which was the simulator's own work
+        self.elapsed()  # The copying was the simulator's own work, so its time is dropped.
 
     def _take_turn(self, transport: "ModelledTransport", step: Callable[[], bool]) -> bool:
         transport.now = max(transport.now, transport.turn_at)
@@ -107,11 +111,13 @@ class ModelledNetwork:
         self._plan_turn(receiver, arrival)
 
     def _leave_out_collection(self, phase: str, _: object) -> None:
-        """The collector goes through all the ranks' objects, which no one rank would have."""
+        """Stops the clock during garbage collection, which covers all the ranks' objects."""
         self._began += time.perf_counter() * (1 if phase == "stop" else -1)
 
 
 class ModelledTransport(VirtualTransport):
+    """One rank's virtual clock and inbox on a modelled network."""
+
     tuning = Tuning()
 
     def __init__(self, network: ModelledNetwork, rank: int, ranks: int) -> None:
@@ -120,7 +126,7 @@ class ModelledTransport(VirtualTransport):
         self.now = 0.0
         self.turn_at = math.inf
         self.inbox: list[tuple[float, int, Frame]] = []
-        self.frames = 0  # sent and received
+        self.frames = 0  # This counts the frames both sent and received.
 
     def clock(self) -> float:
         self.now += self.network.elapsed() + _TICK

@@ -1,4 +1,4 @@
-"""Frames over MPI. This is the only module that imports mpi4py, and making a transport starts MPI.
+"""Carries frames over MPI. It is the only module that imports mpi4py.
 
 A small frame is one message, caught by a persistent receive or a probe. Any other is announced by
 such a message, and its parts follow on a second communicator, straight into their final arrays.
@@ -30,10 +30,11 @@ except (ImportError, RuntimeError) as error:
     raise InputError(f"{' '.join(str(error).split())}; check --mpi and MPI4PY_LIBMPI") from None
 
 _WHOLE, _ANNOUNCED = range(2)
-_MOST_PARTS = 500  # whose sizes fit in one announcement
-_PIECE_BYTES = 1 << 30  # Open MPI refuses a message over 2 GiB
-_MOST_PENDING = 1024  # Open MPI stalls with very many sends pending
-_TESTS_A_YIELD = range(16)  # a yield costs as much as several tests, and delays what arrives in it
+_MOST_PARTS = 500  # The sizes of this many parts fit in one announcement.
+_PIECE_BYTES = 1 << 30  # Open MPI refuses a message over 2 GiB.
+_MOST_PENDING = 1024  # Open MPI stalls with very many sends pending.
+# A yield costs as much as several tests, and delays any message that arrives during it.
+_TESTS_A_YIELD = range(16)
 _ONCE = range(1)
 _SPIN_SECONDS = 0.002
 _LONGEST_SLEEP = 0.001
@@ -43,8 +44,10 @@ _ADVICE = "name the launcher with --mpi or CHARES_MPI, or its library in MPI4PY_
 
 
 class MpiTransport(RealTransport):
+    """One rank's connection to the others. Making one starts MPI."""
+
     def __init__(self, ranks: int, on_silence: Callable[[bool], None]) -> None:
-        """`on_silence` is told when nothing has arrived for a while, and when that ends."""
+        """Joins the job. `on_silence` is told when nothing has arrived for a while, and after."""
         _start(ranks)
         self._on_silence = on_silence
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
@@ -54,7 +57,7 @@ class MpiTransport(RealTransport):
             communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
         self.rank, self.ranks = self._small.rank, self._small.size
         self._small.Barrier()
-        _unlink_shared_memory(b"mpich_shm")  # every rank has mapped them by now
+        _unlink_shared_memory(b"mpich_shm")  # Every rank has mapped those files by now.
 
         self._inbox = memoryview(bytearray(SMALL_BYTES))
         self._status = MPI.Status()
@@ -63,12 +66,14 @@ class MpiTransport(RealTransport):
         neighbours = self._small.Split_type(MPI.COMM_TYPE_SHARED)
         self._listen = self._await_posted if neighbours.size == self.ranks else self._probe
         neighbours.Free()
-        self._listening = False  # it starts again only after the last message has been acted on
+        # The receive is posted again only after the last message has been handled.
+        self._listening = False
         self._arriving: dict[int, deque[_IncomingFrame]] = {}
         self._arrived: list[Frame] = []
         self.pending: list[MPI.Request] = []
         self._push_until = 0.0
-        self._unreceived = 0  # frames sent less frames received; sums to 0 over the ranks
+        # This is frames sent less frames received. It sums to 0 when none is in flight.
+        self._unreceived = 0
 
     def send(self, destination: int, frame: Frame) -> None:
         envelope, buffers = frame
@@ -87,7 +92,7 @@ class MpiTransport(RealTransport):
                 self.pending.append(self._small.Isend(notice, destination, _ANNOUNCED))
             self.pending += [self._large.Isend(piece, destination) for piece in _pieces(parts)]
             size = sum(sizes)
-        # Long enough for a receiver that is listening. One that is busy must not hold us up.
+        # This leaves time for a receiver that is listening. One that is busy must not hold us up.
         self._push_until = max(self._push_until, self.clock() + 0.002) + size / 2e8
         if len(self.pending) > _MOST_PENDING:
             began, silent = self.clock(), False
@@ -133,7 +138,7 @@ class MpiTransport(RealTransport):
             self._on_silence(False)
 
     def close(self, until: float) -> bool:
-        """Also drains the links, so that nothing is left for a later job in this process."""
+        """Waits for every rank and drains the links, so that nothing is left for a later job."""
         total = np.ones(1, np.int64)
         self._on_silence(True)
         while total[0] or self.pending:
@@ -154,12 +159,12 @@ class MpiTransport(RealTransport):
         return True
 
     def abort(self, status: int) -> None:
-        time.sleep(0.1)  # for the launcher to pass on what this rank last wrote
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would only confuse
+        time.sleep(0.1)  # This lets the launcher pass on what this rank last wrote.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # MPI's own notice would only confuse.
         MPI.COMM_WORLD.Abort(status)
 
     def _falls_silent(self, seconds: float) -> bool:
-        """Says so, and returns True, if a wait this long is more than a slow link explains."""
+        """Reports silence and returns True, if the wait is longer than a slow link explains."""
         arrivals = (arrival for line in self._arriving.values() for arrival in line)
         expected = sum(len(part) for arrival in arrivals for part in arrival.parts)
         if is_silent := seconds > _SILENT_SECONDS + expected / _SLOWEST_BYTES_A_SECOND:
@@ -185,7 +190,7 @@ class MpiTransport(RealTransport):
         return False
 
     def _probe(self, tests: range = _TESTS_A_YIELD) -> bool:
-        """As `_await_posted`, a little slower, for a job on several hosts."""
+        """Takes one small message by probing, which is a little slower but safe across hosts."""
         status = self._status
         for _ in tests:
             if matched := self._small.Improbe(MPI.ANY_SOURCE, MPI.ANY_TAG, status):
@@ -210,7 +215,7 @@ class MpiTransport(RealTransport):
 
     def _accept_in_order(self, message: bytes, source: int, tag: int) -> None:
         if tag == _WHOLE:
-            if source in self._arriving:  # it waits behind a larger frame
+            if source in self._arriving:  # The message must wait behind a larger frame.
                 self._arriving[source].append(_IncomingFrame(1, [np.frombuffer(message, np.uint8)]))
             else:
                 self._accept((message, ()))
@@ -300,7 +305,10 @@ def _pieces(parts: list[Buffer]) -> list[Buffer]:
 
 
 def _unlink_shared_memory(prefix: bytes) -> None:
-    """MPICH leaks its files when a job is killed, and Open MPI when it finds no launcher."""
+    """Unlinks MPI's files in /dev/shm.
+
+    MPICH leaks them when a job is killed, and Open MPI when it finds no launcher.
+    """
     maps = Path("/proc/self/maps")
     if maps.exists():
         for name in set(re.findall(rb"/dev/shm/%b\S*" % prefix, maps.read_bytes())):

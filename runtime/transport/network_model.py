@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class NetworkModel:
-    """In seconds, and bytes a second. The defaults stand for a cluster on 100 Gbit/s InfiniBand."""
+    """A cluster's figures, in seconds and bytes a second. The defaults are 100 Gbit/s InfiniBand."""
 
     latency: float = 2e-6
-    bandwidth: float = 12e9  # of a host, each way
-    local_latency: float = 5e-7  # within a host
-    local_bandwidth: float = 8e9  # of a rank
-    overhead: float = 1e-6  # of a core, to send a message or to receive one
-    large_overhead: float = 15e-6  # likewise, past 8 kB or with an array of 2 KiB
+    bandwidth: float = 12e9  # This is a host's, in each direction.
+    local_latency: float = 5e-7  # This applies within a host.
+    local_bandwidth: float = 8e9  # This is a rank's, within a host.
+    overhead: float = 1e-6  # A core spends this long to send or to receive a message.
+    large_overhead: float = 15e-6  # This replaces it past 8 kB, or with an array of 2 KiB.
     host_ranks: int = 32
-    speed: float = 1.0  # of a core, against this machine's
+    speed: float = 1.0  # This is a core's speed, as a multiple of this machine's.
 
     @staticmethod
     def parse(text: str) -> "NetworkModel":

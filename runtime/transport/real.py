@@ -1,21 +1,23 @@
-"""What the transports that run on a real machine have in common."""
+"""The clock and host name that the local and MPI transports share."""
 
 import os
 import time
 
 from chares.runtime.transport import Tuning
 
-_SECONDS = 0.015  # several of the kernel's time slices
+_SECONDS = 0.015  # Speed is measured for this long, which is several of the kernel's time slices.
 
 
 class RealTransport:
+    """The base class of the transports that run in real time."""
+
     host = os.uname().nodename
     tuning = Tuning()
     origin = time.time() - time.perf_counter()
     clock = peek_clock = staticmethod(time.perf_counter)
 
     def speed(self) -> tuple[float, float]:
-        """The best rate of a fixed loop, which noise cannot inflate, and the share of a core."""
+        """Returns a fixed loop's best rate, which noise cannot inflate, and our share of a core."""
         began, used = time.perf_counter(), time.thread_time()
         best, now = _SECONDS, began
         while now - began < _SECONDS:

@@ -1,4 +1,4 @@
-"""Many ranks in one process, on links whose delays come from a seed, in virtual time."""
+"""Runs many ranks in one process in virtual time, on links whose delays come from a seed."""
 
 import math
 import random
@@ -11,6 +11,8 @@ from chares.runtime.transport.virtual import VirtualTransport
 
 
 class SeededNetwork:
+    """Chooses the order of the ranks' turns and of their messages at random."""
+
     def __init__(self, ranks: int, seed: int) -> None:
         self.random = random.Random(seed)
         self.now, self.origin = 0.0, time.time()
@@ -18,7 +20,7 @@ class SeededNetwork:
         self.transports = [SeededTransport(self, rank, ranks, tuning) for rank in range(ranks)]
 
     def run(self, steps: Sequence[Callable[[], bool]]) -> None:
-        """Steps the ranks in a random order. A step returns whether its rank goes on."""
+        """Calls the ranks' step functions in a random order, until all have returned False."""
         alive = list(self.transports)
         while alive:
             due = [transport for transport in alive if transport.due() <= self.now]
@@ -34,6 +36,8 @@ class SeededNetwork:
 
 
 class SeededTransport(VirtualTransport):
+    """One rank's incoming links on a seeded network."""
+
     def __init__(self, network: SeededNetwork, rank: int, ranks: int, tuning: Tuning) -> None:
         self.network, self.rank, self.ranks, self.tuning = network, rank, ranks, tuning
         self.host, self.origin = f"host{rank // 4}", network.origin
@@ -43,7 +47,8 @@ class SeededTransport(VirtualTransport):
         return min([self.asleep_until, *(link[0][0] for link in self._links.values())])
 
     def clock(self) -> float:
-        # Time passes whenever anyone looks, and now and then by a long method's worth.
+        # Time passes whenever the clock is read, and now and then by as much as a long method
+        # takes.
         chance = self.network.random.random()
         self.network.now += 3e-4 if chance < 0.05 else 1e-6
         return self.network.now

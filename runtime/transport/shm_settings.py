@@ -12,7 +12,7 @@ _FOLDER = "/dev/shm"
 _CELLS = "MPIR_CVAR_CH4_SHM_POSIX_IQUEUE_NUM_CELLS"
 _USUAL_CELLS, _FEWEST_CELLS = 64, 2
 
-# What a rank takes, rounded up from MPICH 5.0's and Open MPI 5.0's own files.
+# These are the bytes that a rank takes, rounded up from MPICH 5.0's and Open MPI 5.0's own files.
 _CELL_BYTES = 17_000
 _UCX_BYTES = 4_500_000
 _OPEN_MPI_BYTES = 1 << 24
@@ -22,7 +22,7 @@ _SHARE = 0.5
 
 
 def for_mpich(ranks: int, *, have_started: bool) -> dict[str, str]:
-    """The settings for a job with so many ranks on this host, less those that the user has made.
+    """Returns MPICH's settings for so many ranks on this host, except any that the user has set.
 
     The ranks of a host must agree on the length of their queues. Once they `have_started`, each
     would see another amount free, so they go by the size of /dev/shm instead.
@@ -46,7 +46,7 @@ def for_mpich(ranks: int, *, have_started: bool) -> dict[str, str]:
 
 
 def for_open_mpi(ranks: int, major_version: int) -> dict[str, str]:
-    """Where there is too little room, the buffers go in the folder that the launcher tidies."""
+    """Returns settings that move Open MPI's buffers to a temporary folder if /dev/shm is small."""
     name = f"OMPI_MCA_btl_{'sm' if major_version >= 5 else 'vader'}_backing_directory"
     if name in os.environ or ranks * _OPEN_MPI_BYTES <= _SHARE * _size_and_free()[1]:
         return {}

@@ -1,8 +1,8 @@
-"""What the two simulators' transports have in common."""
+"""The base class of the two simulators' transports."""
 
 
 class VirtualTransport:
-    """It never blocks: its network gives the rank another turn when it is due."""
+    """A transport that never blocks. Its network gives the rank another turn when one is due."""
 
     asleep_until = 0.0
     allows_threads = False

@@ -265,11 +265,11 @@ def test_a_round_with_a_value_settles_the_failures_before_it(run_on):
         for _ in range(5):
             await outcome(workers[0].look_up("missing"))
         await workers.step(0, {})
-        [mailbox] = scheduler.current().chare_table.allreduce_states.values()
-        [team] = vars(scheduler.current().chare_table.members[workers._chares_collection.id][0])[
-            "_rounds"
-        ]
-        return mailbox.recent_faults(team)
+        [state] = scheduler.current().chare_table.allreduce_states.values()
+        [communicator] = vars(
+            scheduler.current().chare_table.members[workers._chares_collection.id][0]
+        )["_rounds"]
+        return state.recent_faults(communicator)
 
     assert run_on(2, body) == []
 

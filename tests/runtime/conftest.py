@@ -107,13 +107,13 @@ class Gossip(chares.Endpoint):
             self.made.append(made if shape else [made])
             known = [*known, self.made[-1]]
         for _ in range(3):
-            family = dice.choice([known[0], known[-1]])
-            broadcast = type(family) is not list and dice.random() < 0.2
-            target = family if broadcast else dice.choice(list(family))
+            collection = dice.choice([known[0], known[-1]])
+            broadcast = type(collection) is not list and dice.random() < 0.2
+            target = collection if broadcast else dice.choice(list(collection))
             payload = np.full(dice.choice([1, 300]), len(self.sent))
             target.hear.send(self.proxy, len(self.sent), hops, known, payload)
             payload += 1
-            self.sent.append(list(family) if broadcast else [target])
+            self.sent.append(list(collection) if broadcast else [target])
             witness.unrun += len(self.sent[-1])
         other, chance = dice.choice(list(known[-1])), dice.random()
         if chance < 0.1:
@@ -225,12 +225,12 @@ class Storm(chares.Chare):
             crowd.refuse.send(dice)
 
     async def _logs(self):
-        logs, families = [], [self.crowd]
-        for family in families:
-            await chares.gather(*(each.settle() for each in family))
-            for *log, made in await chares.gather(*(each.logs() for each in family)):
+        logs, collections = [], [self.crowd]
+        for collection in collections:
+            await chares.gather(*(each.settle() for each in collection))
+            for *log, made in await chares.gather(*(each.logs() for each in collection)):
                 logs.append(log)
-                families += made
+                collections += made
         return logs
 
     def _check(self, logs):

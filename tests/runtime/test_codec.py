@@ -75,10 +75,10 @@ def test_scalars_keep_their_type(scalar):
 
 def test_a_large_array_travels_beside_the_envelope_as_a_copy():
     array = np.asfortranarray(np.ones((100, 100)))
-    parcel = encode({"weights": array})
+    payload = encode({"weights": array})
     array += 1
-    assert len(parcel.data) < 100
-    copy = decode(parcel)["weights"]
+    assert len(payload.data) < 100
+    copy = decode(payload)["weights"]
     assert (copy == 1).all()
     assert copy.flags.f_contiguous
 

@@ -24,18 +24,18 @@ def broadcasts_may_overtake_calls(patch):
 
 
 def early_calls_do_not_wait(patch):
-    patch(ChareTable, "is_creation_pending", lambda self, family_id: False)
+    patch(ChareTable, "is_creation_pending", lambda self, collection_id: False)
 
 
 def queued_broadcasts_stay_whole(patch):
     split_held_calls = migration.split_held_calls
 
-    def calls_only(parked, leaving, members):
+    def calls_only(held, leaving, members):
         _, shipped = split_held_calls(
-            [record for record in parked if record[0] == CALL], leaving, members
+            [record for record in held if record[0] == CALL], leaving, members
         )
         gone = {id(record) for records in shipped.values() for record in records}
-        return [record for record in parked if id(record) not in gone], shipped
+        return [record for record in held if id(record) not in gone], shipped
 
     patch(migration, "split_held_calls", calls_only)
 

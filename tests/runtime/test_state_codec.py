@@ -32,9 +32,9 @@ class Pair(NamedTuple):
 
 
 def copies(state):
-    parcel = encode_state(state)
+    payload = encode_state(state)
     for decode in (decode_moved, decode_state):
-        yield decode(Payload(parcel.data, [each.copy() for each in parcel.buffers]))
+        yield decode(Payload(payload.data, [each.copy() for each in payload.buffers]))
 
 
 def shape_of(value, numbers):

@@ -1,4 +1,4 @@
-"""`chares report`"""
+"""`chares report` writes an HTML page about a run."""
 
 import math
 from pathlib import Path
@@ -55,10 +55,10 @@ def main(arguments: list[str]) -> None:
 
 
 def _latest(program: str | None) -> tuple[Path, Path]:
-    """The run's directory, and that of its last job, which may have been simulated."""
+    """Returns the run's directory, and the directory of its last job, which may be simulated."""
     signs = event_log.NAME, f"{SIMULATED}/{event_log.NAME}"
     home = find_directory(program, *signs)
-    journals = [home / sign for sign in signs if (home / sign).exists()]
-    if not journals:
+    logs = [home / sign for sign in signs if (home / sign).exists()]
+    if not logs:
         raise InputError(f"no job has left metrics in {home}; name its directory with --dir")
-    return home, max(journals, key=lambda path: path.stat().st_mtime_ns).parent
+    return home, max(logs, key=lambda path: path.stat().st_mtime_ns).parent

@@ -11,7 +11,7 @@ from chares.cli.report import formatting
 from chares.cli.report.markup import COLOURS, gauge, legend, picture, remark, table, tag
 from chares.cli.report.run_history import Series
 
-Points = NDArray[np.float64]  # a row for each: its place, and its value
+Points = NDArray[np.float64]  # Each row has a point's x and y.
 
 _WIDTH, _HEIGHT, _LEFT, _TOP, _RIGHT, _BOTTOM = 300, 180, 52, 8, 14, 34
 _MOST_POINTS, _MOST_DOTS, _MOST_ROWS = 600, 40, 2000
@@ -19,7 +19,7 @@ _LOGARITHMIC_SPREAD = 100
 
 
 def curves(series: Series) -> Element:
-    """A figure named `dev_X` shares the chart of X."""
+    """Draws a chart for each figure of a series. A figure named `dev_X` shares the chart of X."""
     charts: dict[str, dict[str, Points]] = {}
     for name in series.names():
         rows = [
@@ -62,7 +62,7 @@ def scores(series: Series) -> Element:
 
 
 def ticks(low: float, high: float, most: int = 5) -> list[float]:
-    """Round numbers between two different ones."""
+    """Returns round numbers between `low` and `high`, which must differ, to label an axis."""
     unit = 10.0 ** math.floor(math.log10((high - low) / most))
     step = next(unit * each for each in (1, 2, 5, 10) if (high - low) / (unit * each) <= most)
     return [

@@ -10,9 +10,9 @@ from chares.cli.report.profile import ABSENT, NOBODY, RUNTIME, WAITING, Profile
 from chares.cli.report.run_history import RunHistory
 from chares.runtime.job.console import count
 
-_NOTABLE = 0.05  # of the time
+_NOTABLE = 0.05  # A finding must account for at least this share of the time.
 _MOST_WAITS, _MOST_BALANCES = 3, 3
-_UNEVEN = 1.25  # the busiest rank's load, against the mean
+_UNEVEN = 1.25  # The load is called uneven if the busiest rank has this many times the mean.
 _SHORT_SECONDS, _LONG_SECONDS = 50e-6, 1.0
 
 
@@ -63,7 +63,7 @@ def _of_shares(profile: Profile) -> Iterator[str]:
 
 
 def _of_evenness(profile: Profile) -> Iterator[str]:
-    """Each rank is judged by the time for which it was there."""
+    """Reports an uneven load. Each rank is judged over the time for which it was running."""
     work, present = (profile.doing >= 0).sum(axis=1), (profile.doing > ABSENT).sum(axis=1)
     shares = np.where(present >= present.max() / 2, work / np.maximum(present, 1), np.nan)
     if (most := np.nanmax(shares)) > max(_UNEVEN * np.nanmean(shares), 0.25):

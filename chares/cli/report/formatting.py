@@ -1,4 +1,4 @@
-"""Numbers, as the report writes them."""
+"""Formats numbers, times and sizes for the report."""
 
 from datetime import datetime
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from chares.cli.report.markup import picture, remark, table, tag
 
-Calls = Counter[tuple[str, str, str]]  # by the caller's class, the class called, and its method
+Calls = Counter[tuple[str, str, str]]  # It counts calls by calling class, called class and method.
 
 _BOX_WIDTH, _BOX_HEIGHT, _ACROSS, _DOWN, _MARGIN = 124, 32, 240, 72, 44
 _LONGEST_NAME, _MOST_ROWS = 16, 40
@@ -57,7 +57,7 @@ def _columns(edges: Counter[tuple[str, str]], main: str) -> list[list[str]]:
 
 
 def _arrow(start: tuple[float, float], end: tuple[float, float], label: str) -> list[Element]:
-    """Those that go back, or skip a column, bow round the boxes between."""
+    """Draws a labelled arrow. One that goes back or skips a column curves round the boxes."""
     (x, y), (to_x, to_y), middle = start, end, _BOX_HEIGHT / 2
     if start == end:
         a, d = (x + _BOX_WIDTH - 40, y), (x + _BOX_WIDTH - 14, y)

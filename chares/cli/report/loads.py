@@ -1,4 +1,4 @@
-"""Each rank's part of the work, before and after each balance."""
+"""Charts each rank's share of the work, before and after each balance."""
 
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
@@ -14,7 +14,8 @@ from chares.runtime.job.console import count
 
 Doubles = NDArray[np.float64]
 
-_FEWEST_INSTANTS = 100  # of work on the busiest rank, for a load to count as measured
+# A load counts as measured if the busiest rank worked for this many instants.
+_FEWEST_INSTANTS = 100
 _MOST_SHOWN = 12
 _WIDTH, _HEIGHT, _TOP, _FLOOR, _GAP = 300, 150, 16, 116, 24
 _BEFORE, _AFTER = COLOURS[5], COLOURS[2]
@@ -22,11 +23,13 @@ _BEFORE, _AFTER = COLOURS[5], COLOURS[2]
 
 @dataclass(frozen=True)
 class BalanceEvent:
-    at: float  # seconds into the run
+    """One run of the load balancer that moved chares."""
+
+    at: float  # This is the time since the run began, in seconds.
     moved: int
-    before: Doubles  # each rank's load, against the mean
+    before: Doubles  # Each rank's load is given as a multiple of the mean.
     after: Doubles
-    is_measured: bool  # or else `after` is what the balancer planned
+    is_measured: bool  # If it is false, `after` is what the balancer planned.
 
 
 def balances(history: RunHistory, profile: Profile | None) -> list[BalanceEvent]:

@@ -7,13 +7,13 @@ from chares.runtime.job.console import printable
 
 Content = Element | str | None
 
-# Okabe and Ito's, which people with the common kinds of colour blindness can tell apart.
+# These are Okabe and Ito's colours, which most colour-blind people can tell apart.
 COLOURS = "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
 OTHER, FAINT, PALE = "#596273", "#aab1bc", "#eceef1"
 
 
 def tag(name: str, /, *contents: Content, **attributes: str | float) -> Element:
-    """An attribute's name has `_` for `-`, and may end in one, as `class_` does."""
+    """Makes an element. In an attribute's name, `_` becomes `-`, and a final `_` is dropped."""
     element = Element(name)
     for key, value in attributes.items():
         text = value if isinstance(value, str) else f"{value:.2f}".rstrip("0").rstrip(".")
@@ -44,7 +44,7 @@ def table(
 
 
 def gauge(share: float, text: str) -> Element:
-    """Text over a bar."""
+    """Draws the text over a bar whose length is that share of the cell."""
     return tag("div", text, class_="gauge", style=f"--share:{min(max(share, 0), 1):.1%}")
 
 

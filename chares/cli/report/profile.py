@@ -1,4 +1,4 @@
-"""Boils a trace down to totals, and to what each rank was doing at some thousands of instants."""
+"""Summarises a trace as totals, and as what each rank was doing at evenly spaced instants."""
 
 import functools
 from collections import Counter, defaultdict
@@ -11,9 +11,9 @@ from chares.runtime.trace.events import CALL, IDLE, MOVE, PAUSE, RECEIVED, RUN, 
 from chares.runtime.trace.reading import Events, Trace, Track
 
 INSTANTS = 7200
-MOST_BANDS = 32  # with more ranks, neighbours are shown together
+MOST_BANDS = 32  # With more ranks than this, neighbouring ranks are shown together as a band.
 
-# What a rank can be doing, besides a method. Those are numbered from 0.
+# These are the states of a rank that is not in a method. Methods are numbered from 0.
 ABSENT, WAITING, RUNTIME = -3, -2, -1
 NOBODY = -1
 
@@ -23,24 +23,29 @@ _LONGEST_CHAIN = 64
 
 @dataclass
 class MethodCost:
+    """The number of calls to one method, and the time that they took."""
+
     calls: int = 0
     seconds: float = 0.0
-    longest: float = 0.0  # without an await
+    longest: float = 0.0  # This is the longest time that it ran without an await.
 
 
 @dataclass
 class Profile:
+    """A summary of the part of a trace between two times."""
+
     trace: Trace
     since: float
     until: float
-    doing: NDArray[np.int32]  # by rank and instant
-    awaiting: NDArray[np.int32]  # likewise: the rank that sent it its next work
-    traffic: NDArray[np.int64]  # messages and bytes, from each band of ranks to each
-    methods: dict[str, int] = field(default_factory=dict)  # their numbers
+    doing: NDArray[np.int32]  # It has a method's number or a state, by rank and instant.
+    awaiting: NDArray[np.int32]  # It has the rank that sent the next work, by rank and instant.
+    traffic: NDArray[np.int64]  # It has messages and bytes, by sending band and receiving band.
+    methods: dict[str, int] = field(default_factory=dict)  # It gives each method's number.
     costs: defaultdict[str, MethodCost] = field(default_factory=lambda: defaultdict(MethodCost))
-    calls: Counter[tuple[str, str, str]] = field(default_factory=Counter)  # class, class, method
+    # The key is the calling class, the called class and the method.
+    calls: Counter[tuple[str, str, str]] = field(default_factory=Counter)
     moves: int = 0
-    pauses: MethodCost = field(default_factory=MethodCost)  # on rank 0
+    pauses: MethodCost = field(default_factory=MethodCost)  # Pauses are timed on rank 0.
 
     @property
     def seconds_an_instant(self) -> float:
@@ -51,13 +56,13 @@ class Profile:
         return -(-len(self.doing) // MOST_BANDS)
 
     def instant(self, seconds: NDArray[np.float64] | float) -> NDArray[np.int64]:
-        """The first at or after that time."""
+        """Returns the first instant at or after each of the times."""
         places = np.ceil((np.asarray(seconds) - self.since) / self.seconds_an_instant - 0.5)
         instants: NDArray[np.int64] = places.clip(0, INSTANTS).astype(np.int64)
         return instants
 
     def share(self, chosen: NDArray[np.bool_], ranks: slice = slice(None)) -> float:
-        """Of the instants at which those ranks were there."""
+        """Returns the share of chosen instants, among those at which the ranks were running."""
         return int(chosen[ranks].sum()) / max(int((self.doing[ranks] > ABSENT).sum()), 1)
 
     def costliest(self) -> list[tuple[str, MethodCost]]:
@@ -65,7 +70,7 @@ class Profile:
 
     @functools.cached_property
     def waiting_on(self) -> NDArray[np.int32]:
-        """By rank and instant, the working rank at the end of the chain that it waits on."""
+        """Returns, by rank and instant, the busy rank at the end of the chain that it waits on."""
         instants, is_idle = np.arange(INSTANTS), self.doing == WAITING
         found = np.where(is_idle, self.awaiting, NOBODY)
         for _ in range(min(len(found), _LONGEST_CHAIN)):
@@ -101,7 +106,7 @@ def _add_track(profile: Profile, track: Track) -> None:
             span, event = doing[starts[at] : ends[at]], events[at]
             # A method that runs within another ends first.
             span[span == _UNSEEN] = numbers[event["name"]] if event["kind"] == RUN else WAITING
-        # A rank may also run methods for others while it waits, so this is only the likeliest.
+        # A waiting rank may also serve others, so the sender of its next work is only a guess.
         is_work = (events["kind"] == RECEIVED) & (events["name"] == 0)
         if is_work.any():
             instants = np.arange(heard, heard := max(heard, int(ends[is_work][-1])))

@@ -1,4 +1,4 @@
-"""What a run's journal tells: its series of figures, and the events of its last run."""
+"""Reads a run's event log into its series of figures and the events of its last run."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,15 +10,17 @@ from chares.runtime.run_directory.event_log import LogEntry
 
 @dataclass
 class Series:
-    axis: str  # the name of the first figure
+    """The rows that a program has recorded under one name with `chares.record`."""
+
+    axis: str  # This is the name of each row's first figure.
     is_table: bool
     run: int
     time: float = 0.0
-    rows: dict[Any, dict[str, Any]] = field(default_factory=dict)  # by that figure
-    has_restarted: bool = False  # since its last row
+    rows: dict[Any, dict[str, Any]] = field(default_factory=dict)  # The key is that figure's value.
+    has_restarted: bool = False  # The job has restarted since the last row was added.
 
     def add(self, place: Any, figures: dict[str, Any]) -> None:
-        """Work that is repeated after a restart takes the place of what was lost."""
+        """Adds a row. Rows that are repeated after a restart replace those of the lost work."""
         is_repeat = self.has_restarted and not self.is_table
         while is_repeat and self.rows and next(reversed(self.rows)) > place:
             self.rows.popitem()
@@ -26,7 +28,7 @@ class Series:
         self.rows.setdefault(place, {}).update(figures)
 
     def non_finite_from(self) -> dict[str, Any]:
-        """For each figure whose last values were not finite, the place of the first of those."""
+        """Returns where each figure stopped being finite, for those that never recovered."""
         found: dict[str, Any] = {}
         for place, row in self.rows.items() if not self.is_table else ():
             for name, value in row.items():
@@ -42,7 +44,10 @@ class Series:
 
 @dataclass
 class RunHistory:
-    """A run is a start from the beginning, with the recoveries and resumptions that follow."""
+    """The contents of an event log.
+
+    A run is a start from the beginning, with the recoveries and resumptions that follow it.
+    """
 
     series: dict[str, Series] = field(default_factory=dict)
     events: list[LogEntry] = field(default_factory=list)
@@ -50,7 +55,7 @@ class RunHistory:
 
     @property
     def is_seeded(self) -> bool:
-        """Then its times are made up."""
+        """Returns whether the run was a seeded simulation, whose times mean nothing."""
         return any("seed" in (each["simulation"] or "") for each in self.all("start"))
 
     def all(self, event: str) -> list[LogEntry]:
@@ -94,11 +99,13 @@ class RunHistory:
 
 @dataclass
 class Recovery:
+    """An interruption of the job, and the start that followed it."""
+
     time: float
     reason: str
-    saved_at: float  # when the work that was lost began
-    start: LogEntry | None = None  # that followed
-    is_loss: bool = True  # of a rank, under a supervisor
+    saved_at: float  # The work since this time was lost.
+    start: LogEntry | None = None  # It is None if the job did not start again.
+    is_loss: bool = True  # A supervisor reported a lost rank, as against a stop or a kill.
 
 
 def read_history(directory: Path) -> RunHistory:

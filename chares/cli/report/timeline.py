@@ -29,7 +29,7 @@ def timeline(profile: Profile, history: RunHistory) -> Element:
         ("the runtime", FAINT),
         ("waiting", PALE),
     ]
-    # For each thing that a rank can be doing, its place among the keys.
+    # This maps each method and state to its position in the legend.
     layers = np.full(len(profile.methods) - ABSENT, len(named))
     layers[[profile.methods[name] for name in named]] = range(len(named))
     layers[ABSENT:] = len(keys)
@@ -69,7 +69,7 @@ def _x(profile: Profile, seconds: float) -> float:
 def _stack(
     layers: NDArray[np.int64], colours: list[str], top: float, height: float
 ) -> list[Element]:
-    """Each layer is drawn up from the floor, and the lower ones cover it."""
+    """Draws a stacked area chart. Each layer is drawn from the floor, and lower ones cover it."""
     columns = layers.reshape(len(layers), _COLUMNS, INSTANTS // _COLUMNS)
     outlines = []
     for layer, colour in enumerate(colours):

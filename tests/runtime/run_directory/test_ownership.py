@@ -130,7 +130,7 @@ def test_a_users_report_is_neither_replaced_nor_deleted(simulate, run_directory,
 
 
 @pytest.mark.parametrize("left", [b"", b"\0" * 90, b'{"time": 17', b'{"ti\n{"time": 1, "event": 1'])
-def test_a_journal_that_a_crash_has_torn_is_still_ours(simulate, run_directory, left):
+def test_an_event_log_that_a_crash_has_torn_is_still_ours(simulate, run_directory, left):
     simulate(Counter)
     (run_directory / "metrics.jsonl").write_bytes(left)
     assert simulate(Counter) == 0
