@@ -72,7 +72,8 @@ def create_array(
     """
     is_tuple = isinstance(shape, tuple | list)
     try:
-        extents = tuple(map(operator.index, shape if isinstance(shape, tuple | list) else [shape]))
+        given = shape if isinstance(shape, tuple | list) else [shape]
+        extents = tuple(map(operator.index, given))
     except TypeError:
         raise TypeError(
             f"an array's shape is a whole number or a tuple of them, not {shape!r}"

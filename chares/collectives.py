@@ -79,17 +79,17 @@ class _AllreduceCall:
         communicator: int,
     ) -> None:
         self._member, self._reducer, self._members = member, reducer, members
-        self._position, self._communicator, self._running = (
-            position,
-            communicator,
-            running_step.get(),
-        )
+        self._position = position
+        self._communicator = communicator
+        self._running = running_step.get()
         self._call: MemberCall | None = None
-        self._scheduler, self._state = scheduler.current(), allreduce_state_of(member)
+        self._scheduler = scheduler.current()
+        self._state = allreduce_state_of(member)
 
     def start(self, value: object) -> Awaitable[object]:
         """Starts the call as a task of its own, which `destroy` waits for as if it owed a reply."""
-        done, runner = Future("chares.allreduce()"), self._scheduler.runner
+        done = Future("chares.allreduce()")
+        runner = self._scheduler.runner
         turns = self._state.turns.setdefault(self._communicator, [])
         turns.append(Future("an earlier allreduce"))
         # The reducer may change its arguments, so it gets a copy, as in `reduce`.
@@ -102,7 +102,7 @@ class _AllreduceCall:
         return done
 
     async def _run(self, packed: object, turns: list[Future], turn: Future) -> object:
-        """Takes part in rounds until one settles this call. Returns its packed result or failure."""
+        """Takes part in rounds until one settles this call. Returns its result or failure."""
         if turns[0] is not turn:
             await turn
         error = packed if type(packed) is Failure else None
@@ -130,10 +130,13 @@ class _AllreduceCall:
     async def _run_round(
         self, packed: object, contribution: Contribution
     ) -> tuple[object, RoundOutcome]:
-        at, children, outcome = self._state.begin_round(self._communicator), [], None
-        size, own = len(self._members), self._position
+        at = self._state.begin_round(self._communicator)
+        children = []
+        outcome = None
+        size = len(self._members)
+        own = self._position
         for level in range((size - 1).bit_length()):
-            first = (own >> level ^ 1) << level  # This is the sibling subtree's first position.
+            first = ((own >> level) ^ 1) << level  # This is the sibling subtree's first position.
             for position in range(first, min(first + (1 << level), size)):
                 message = (CONTRIBUTION, packed, contribution) if position < own else None
                 kind, value, contents = await self._exchange(position, at, message)
@@ -141,7 +144,8 @@ class _AllreduceCall:
                     contribution = protocol.merge(contribution, Contribution(contents))
                     continue
                 if kind == OUTCOME:
-                    packed, outcome = value, RoundOutcome(*contents)
+                    packed = value
+                    outcome = RoundOutcome(*contents)
                 else:
                     children.append(position)
                     packed, contribution = self._merged(
@@ -162,7 +166,8 @@ class _AllreduceCall:
         self, position: int, at: RoundId, message: AllreduceMessage | None
     ) -> AllreduceMessage:
         """Sends a request to another member, and returns that member's message in this round."""
-        member, peer = self._member, self._members[position]
+        member = self._member
+        peer = self._members[position]
         messages = self._state.messages.setdefault(at, {})
         if position not in messages:
             address = member._chares_collection, member._chares_index
@@ -187,11 +192,9 @@ class _AllreduceCall:
             packed = self._packed(self._reducer(unpack_result(own), unpack_result(value)), False)
         except Exception as error:
             packed = self._scheduler.runner.failure(error, self._member, "allreduce")
-        return (
-            (None, contribution._replace(error=packed))
-            if type(packed) is Failure
-            else (packed, contribution)
-        )
+        if type(packed) is Failure:
+            return None, contribution._replace(error=packed)
+        return packed, contribution
 
     def _packed(self, value: object, copy: bool) -> object:
         try:

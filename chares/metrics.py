@@ -30,8 +30,10 @@ def record(series: str, /, **figures: float | str | None) -> None:
 
 def _plain(name: str, value: object) -> float | str | None:
     """Converts a figure for JSON. Infinity and NaN become None, since JSON lacks them."""
-    if value is None or isinstance(value, str):
-        return value and str(value)
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return str(value)
     if isinstance(value, numbers.Integral | np.bool_):
         return int(value)
     if isinstance(value, numbers.Real):

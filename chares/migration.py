@@ -19,7 +19,8 @@ def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> 
     """
     here = current()
     collection, index = address_of(proxy, "migrate")
-    label, ranks = collection.label(index), here.scheduler.ranks
+    label = collection.label(index)
+    ranks = here.scheduler.ranks
     if collection.kind == GROUP or collection.id == MAIN_ID:
         raise ValueError(f"cannot migrate {label}: the main chare and groups keep their ranks")
     if index is None:

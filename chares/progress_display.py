@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from chares.job import clock
@@ -34,14 +34,18 @@ def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[Progr
         ...
         update(step, f"residual {residual:.3g}")
     """
-    title, began, latest = str(title), clock(), ""
+    title = str(title)
+    began = clock()
+    latest = ""
     # The rate is measured from the first update, since resumed work does not start at 0.
     first: tuple[float, float] | None = None
-    with (_nothing if quiet else _bar if is_on_terminal() else _lines)(title) as show:
+    with _display(title, quiet) as show:
 
         def update(done: float, note: str = "") -> None:
             nonlocal first, latest
-            fraction, now, latest = float(done / (total or 1)), clock(), str(note)
+            fraction = float(done / (total or 1))
+            now = clock()
+            latest = str(note)
             first = first or (fraction, now)
             gained, left = fraction - first[0], None
             if gained > 0:
@@ -49,7 +53,8 @@ def progress(title: str, total: float, *, quiet: bool = False) -> Iterator[Progr
             control_thread.latest_progress.update(
                 title=title, fraction=fraction, note=latest, seconds_left=left
             )
-            show(fraction, _joined(latest, left and f"{duration(left)} left", _last_save(now)))
+            remaining = f"{duration(left)} left" if left else None
+            show(fraction, _joined(latest, remaining, _last_save(now)))
 
         control_thread.latest_progress.update(title=title, fraction=0.0, note="", seconds_left=None)
         yield update
@@ -74,10 +79,16 @@ def _joined(*parts: object) -> str:
 
 
 def _last_save(now: float) -> str | None:
-    coordinator = rank.running and rank.running.coordinator
+    coordinator = rank.running.coordinator if rank.running else None
     if coordinator and coordinator.last_save is not None:
         return f"saved {duration(now - coordinator.last_save)} ago"
     return "not saved yet" if coordinator and coordinator.has_called_checkpoint else None
+
+
+def _display(title: str, quiet: bool) -> AbstractContextManager[Show]:
+    if quiet:
+        return _nothing(title)
+    return _bar(title) if is_on_terminal() else _lines(title)
 
 
 @contextmanager
@@ -92,7 +103,8 @@ def _lines(title: str) -> Iterator[Show]:
     def show(fraction: float | None, text: str) -> None:
         nonlocal shown_at
         if fraction is None or time.monotonic() - shown_at >= _SECONDS_BETWEEN_LINES:
-            shown_at, state = time.monotonic(), "done" if fraction is None else f"{fraction:.0%}"
+            shown_at = time.monotonic()
+            state = "done" if fraction is None else f"{fraction:.0%}"
             tell(f"{title}: {_joined(state, text)}")
 
     yield show

@@ -80,7 +80,8 @@ class _CollectiveMethod(ProxyMethod):
         return future
 
     def send(self, /, *args: Any, **kwargs: Any) -> None:
-        here, running = self._run.scheduler or self._refuse(), running_step.get()
+        here = self._run.scheduler or self._refuse()
+        running = running_step.get()
         if running is not None and running.is_target(self._target):
             arguments = pack_arguments(self._target, args, kwargs)
             here.send(self._target, in_step(running.step, arguments, self._target), None)
@@ -109,7 +110,8 @@ class Proxy(Handle, tag=Tag.PROXY):
         if is_plain and 0 <= key < collection.size:
             return type(self)(collection, key)
         size = len(self)
-        shape, keys = collection.shape or (size,), key if isinstance(key, tuple) else (key,)
+        shape = collection.shape or (size,)
+        keys = key if isinstance(key, tuple) else (key,)
         if len(keys) != len(shape):
             raise IndexError(
                 f"{self!r} has the shape {shape}, so it takes {len(shape)} "
@@ -172,7 +174,9 @@ class Proxy(Handle, tag=Tag.PROXY):
 
 
 set_saved_name(Slice, "chares:Slice")
-_set_collection, _set_index = (vars(Proxy)[slot].__set__ for slot in Proxy.__slots__[1:])
+# A proxy refuses assignment, so its constructor sets the slots through their descriptors.
+_set_collection = vars(Proxy)["_chares_collection"].__set__
+_set_index = vars(Proxy)["_chares_index"].__set__
 
 
 class _MethodDescriptor:
@@ -207,7 +211,8 @@ def address_of(proxy: object, taker: str) -> tuple[ChareCollection, int | None]:
 
 
 def proxy_to(collection: ChareCollection, index: int | None) -> Proxy:
-    cls, run = class_of(collection), run_scope.of_received(collection.id)
+    cls = class_of(collection)
+    run = run_scope.of_received(collection.id)
     if cls not in run.proxy_classes:
         run.proxy_classes[cls] = _proxy_class(cls, run)
     proxy: Proxy = run.proxy_classes[cls](collection, index)

@@ -37,7 +37,8 @@ def reducer(combine: Combine, /) -> Reducer:
 
 
 def _register(name: str, combine: Combine, for_numbers: Combine | None = None) -> Reducer:
-    reducers[name], plain_reducers[name] = combine, for_numbers or combine
+    reducers[name] = combine
+    plain_reducers[name] = for_numbers or combine
     return Reducer(name, combine)
 
 
@@ -100,11 +101,12 @@ def _extreme(beats: Callable[[Any, Any], Any]) -> Combine:
 def _either(for_arrays: Combine, for_others: Combine) -> Combine:
     def combine(left: Any, right: Any) -> Any:
         arrays = isinstance(left, np.ndarray) or isinstance(right, np.ndarray)
-        return (for_arrays if arrays else for_others)(left, right)
+        return for_arrays(left, right) if arrays else for_others(left, right)
 
     return combine
 
 
+# In these two, `x != x` is a quick test for NaN.
 def _least(left: Any, right: Any) -> Any:
     return right if right < left or (right != right and left == left) else left
 

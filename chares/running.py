@@ -52,7 +52,8 @@ def run(
     if balance_every is not None and not balance_every >= 0:
         raise ValueError(f"cannot balance every {balance_every} seconds")
     with _reported_plainly():
-        settings, directory = JobSettings.read(), chosen_directory(directory)
+        settings = JobSettings.read()
+        directory = chosen_directory(directory)
         if settings.asks_for_ranks and not settings.is_simulated and rank_in_environment() is None:
             _launch_script(directory, resumable)
         if resumable and settings.dir_link and not supervisor_client.config and rank() == 0:

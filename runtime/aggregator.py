@@ -64,7 +64,8 @@ class MessageAggregator:
         self._clock = transport.clock
         self._batch_size = transport.tuning.batch_size
         self._due = [0.0] * transport.ranks
-        self._singles, self._sent_at = float(_MOST_SINGLES), 0.0
+        self._singles = float(_MOST_SINGLES)
+        self._sent_at = 0.0
         self._lock = threading.RLock()
         # It is true while the progress thread may use the transport. That thread never changes it.
         self._is_shared = False
@@ -210,7 +211,8 @@ class MessageAggregator:
         now = self._clock()
         if (pause := now - self._sent_at) > _PAUSE_SECONDS:
             self._singles = min(self._singles + pause / _SECONDS_A_SINGLE, _MOST_SINGLES)
-        self._sent_at, self._due[destination] = now, now + BATCH_SECONDS
+        self._sent_at = now
+        self._due[destination] = now + BATCH_SECONDS
         if self.transport.pending:
             self._wake_progress_thread()
 
@@ -273,4 +275,5 @@ class MessageAggregator:
         if code == _BIG_INTEGER:
             return int(data, 16)
         buffers = [self._incoming.popleft() for _ in range(int.from_bytes(data[:4]))]
-        return (Failure if code == _FAILURE else Payload)(data[4:], buffers)
+        kind = Failure if code == _FAILURE else Payload
+        return kind(data[4:], buffers)

@@ -165,7 +165,8 @@ class AllreduceState:
         while self._faults and communicator not in self.turns:
             at = self._next_round(communicator)
             calls = [each.call for each in self._requests.get(at, ()) if each.call]
-            fault = next(filter(None, (self._fault_in(communicator, each) for each in calls)), None)
+            faults = (self._fault_in(communicator, call) for call in calls)
+            fault = next((each for each in faults if each is not None), None)
             if fault is None or self._is_behind(fault.call.step):
                 return
             self._skip_round(at, fault.error)

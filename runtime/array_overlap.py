@@ -56,9 +56,11 @@ def _any_overlap(views: list[Array]) -> bool:
     if len(set(bounds)) < len(bounds) or max(view.nbytes for view in views) == _width(bounds):
         return True  # These are the usual cases: one array twice, or an array and a view of it.
     # Columns interleave without touching. Marking their bytes avoids a test of every pair.
-    low, taken = bounds[0][0], np.zeros(_width(bounds), bool)
+    low = bounds[0][0]
+    taken = np.zeros(_width(bounds), bool)
     for view in views:
-        shape, strides = (*view.shape, view.itemsize), (*view.strides, 1)
+        shape = (*view.shape, view.itemsize)
+        strides = (*view.strides, 1)
         marks: Array = np.ndarray(shape, bool, taken, view.ctypes.data - low, strides)
         if marks.any():
             return True

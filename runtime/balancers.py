@@ -51,7 +51,8 @@ def greedy(loads: Loads) -> Longs:
     by_speed: dict[float, list[tuple[float, int]]] = {}
     for rank, (speed, fixed) in enumerate(zip(loads.speeds, loads.fixed, strict=True)):
         heapq.heappush(by_speed.setdefault(float(speed), []), (float(fixed), rank))
-    ranks, work = loads.ranks.copy(), loads.work.tolist()
+    ranks = loads.ranks.copy()
+    work = loads.work.tolist()
     for chare in np.argsort(-loads.work, kind="stable")[: np.count_nonzero(loads.work)].tolist():
         _, speed = min(((heap[0][0] + work[chare]) / at, at) for at, heap in by_speed.items())
         total, ranks[chare] = by_speed[speed][0]
@@ -61,7 +62,8 @@ def greedy(loads: Loads) -> Longs:
 
 def refine(loads: Loads) -> Longs:
     """Moves few chares: the busiest rank repeatedly gives the idlest its heaviest that fits."""
-    ranks, speeds = loads.ranks.copy(), loads.speeds
+    ranks = loads.ranks.copy()
+    speeds = loads.speeds
     seconds = loads.seconds(ranks)
     ideal = float((loads.work.sum() + loads.fixed.sum()) / loads.speeds.sum())
     own: list[list[tuple[float, int]]] = [[] for _ in speeds]
@@ -70,7 +72,10 @@ def refine(loads: Loads) -> Longs:
             own[ranks[chare]].append((float(loads.work[chare]), chare))
 
     can_give = np.array([bool(each) for each in own])
-    while can_give[giver := int((seconds * can_give).argmax())] and seconds[giver] > ideal * _SLACK:
+    while True:
+        giver = int(np.where(can_give, seconds, 0).argmax())
+        if not can_give[giver] or not seconds[giver] > ideal * _SLACK:
+            break
         room = (ideal * _SLACK - seconds) * speeds
         taker = int(room.argmax())
         limit = min(room[taker], (seconds[giver] - ideal / _SLACK) * speeds[giver])

@@ -35,7 +35,8 @@ def usable_memory() -> int:
         # Version 1 also reports the limits of the groups above those that a container can see.
         statistics = _words(group / "memory.stat")
         if "hierarchical_memory_limit" in statistics:
-            words += statistics[statistics.index("hierarchical_memory_limit") + 1 :][:1]
+            position = statistics.index("hierarchical_memory_limit") + 1
+            words += statistics[position : position + 1]
         limits += [int(word) for word in words if word.isdecimal()]
     return min(limits)
 
@@ -49,7 +50,8 @@ def _groups(controller: str) -> Iterator[Path]:
             memberships["cgroup" if controllers else "cgroup2"] = Path(path)
     for line in _text(_PROCESS / "mountinfo").splitlines():
         mount, _, source = line.partition(" - ")
-        kind, options = source.partition(" ")[0], source.rpartition(" ")[2].split(",")
+        kind = source.partition(" ")[0]
+        options = source.rpartition(" ")[2].split(",")
         if kind not in memberships or (kind == "cgroup" and controller not in options):
             continue
         # A container may have only its own group mounted, and then `root` is that group's path.

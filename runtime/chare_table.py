@@ -102,9 +102,9 @@ class ChareTable:
 
     def label(self, collection_id: int, index: int | None) -> str:
         """Returns a chare's name for a message, even if it has lately been destroyed."""
-        collection = (
-            self.collections.get(collection_id) or self._tombstones.get(collection_id, [None])[0]
-        )
+        collection = self.collections.get(collection_id)
+        if collection is None and collection_id in self._tombstones:
+            collection, _ = self._tombstones[collection_id]
         return collection.label(index) if collection else "a chare"
 
     def live_chares(self) -> Iterator[ChareBase]:

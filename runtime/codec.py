@@ -92,7 +92,8 @@ class Handle:
 
     def __init_subclass__(cls, tag: Tag | None = None) -> None:
         if tag is not None:
-            cls._chares_tag, _BUILDERS[tag] = tag, TagBuilder(cls.__chares_build__)
+            cls._chares_tag = tag
+            _BUILDERS[tag] = TagBuilder(cls.__chares_build__)
 
     def __chares_parts__(self) -> list[Any]:
         raise NotImplementedError
@@ -339,7 +340,8 @@ def _build_array(payload: Payload, shared: bool, parts: list[Any]) -> NDArray[An
     description, shape, transposed, data = parts
     window = []  # An array that shares its buffer has an offset and strides here.
     if isinstance(data, list):
-        buffer, window = payload.buffers[data[0]], data[1:]
+        buffer = payload.buffers[data[0]]
+        window = data[1:]
     elif isinstance(data, bytes):
         buffer = np.frombuffer(data, np.uint8).copy()
     else:

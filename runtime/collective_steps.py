@@ -129,19 +129,22 @@ class StepNumbering:
     """Numbers one rank's steps."""
 
     def __init__(self, rank: int) -> None:
-        self._rank, self._numbers = rank, itertools.count()
+        self._rank = rank
+        self._numbers = itertools.count()
         self._plain_caller: _OpenBatches | None = None
 
     def begin_call(
         self, target: CallTarget, task: CoroutineTask | None, chare: ChareBase | None
     ) -> tuple[CollectiveStep, Future]:
         """Returns the step of a call that the chare is making, and a future for its result."""
-        method, running = target[2], running_step.get()
+        method = target[2]
+        running = running_step.get()
         if running is not None and running.is_target(target):
             repeat = running.own_calls[method] = running.own_calls.get(method, 0) + 1
             nested = *running.step.nested, (repeat, method)
             return running.step._replace(nested=nested), Future(target)
-        origin = identity_of(chare), running.step._replace(cause=()) if running else ()
+        cause = running.step._replace(cause=()) if running else ()
+        origin = identity_of(chare), cause
         if target[1] is None:
             return CollectiveStep(self._rank, next(self._numbers), 1, method, *origin), Future(
                 target
@@ -198,7 +201,9 @@ def in_step(step: CollectiveStep, arguments: Arguments, target: CallTarget) -> A
 
 
 def call_in_step(chare: Any, method: str, call: dict[str, Any], shared: bool) -> object:
-    step, args, kwargs = CollectiveStep(*call["step"]), call["arguments"], {}
+    step = CollectiveStep(*call["step"])
+    args = call["arguments"]
+    kwargs = {}
     running = RunningStep(step, chare, call["count"] or chare._chares_count_call(step))
     token = running_step.set(running)
     try:

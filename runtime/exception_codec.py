@@ -106,7 +106,8 @@ def _unpack(packed: list[Any]) -> object:
 def _known(names: list[str]) -> Iterator[type[BaseException]]:
     for name in names:
         with contextlib.suppress(UnknownClassError):
-            if issubclass(cls := find_class(name), BaseException):
+            cls = find_class(name)
+            if issubclass(cls, BaseException):
                 yield cls
 
 
@@ -119,7 +120,8 @@ def _make(cls: type[BaseException], arguments: Any, attributes: dict[str, Any]) 
         error = make(cls)
     object.__setattr__(error, "args", arguments)
     for name, value in attributes.items():
-        if type(member := getattr(cls, name, None)) is not MemberDescriptorType:
+        member = getattr(cls, name, None)
+        if type(member) is not MemberDescriptorType:
             vars(error)[name] = value
         else:
             with contextlib.suppress(AttributeError, TypeError):  # Some fields are read-only.

@@ -46,7 +46,8 @@ class MethodRunner:
         self._aggregator, self._queue, self._clock = aggregator, queue, aggregator.transport.clock
         # A method that takes this long is noted. A trace needs every method, and a threshold of
         # minus infinity gets that without a second test.
-        self._trace, self._note_threshold = trace, -math.inf if trace else SHORT_SECONDS
+        self._trace = trace
+        self._note_threshold = -math.inf if trace else SHORT_SECONDS
         self._tasks_by_chare: dict[int, dict[CoroutineTask, None]] = {}
         self._short: defaultdict[type, set[object]] = defaultdict(set)
         self._brief: defaultdict[type, set[object]] = defaultdict(set)
@@ -120,7 +121,8 @@ class MethodRunner:
         except StopIteration as stop:
             awaited, result = None, stop.value
         except Exception as error:
-            awaited, result = None, self.failure(error, chare, task.method)
+            awaited = None
+            result = self.failure(error, chare, task.method)
         self.now = now = self._clock()
         self.task, task.waiting = None, awaited
         seconds = now - started
@@ -157,7 +159,8 @@ class MethodRunner:
     ) -> None:
         seconds = self.now - started
         if trace := self._trace:
-            name, resumes = trace.name(chare._chares_collection, method), place is not method
+            name = trace.name(chare._chares_collection, method)
+            resumes = place is not method
             trace.span(started, self.now, RUN, name, resumes, chare._chares_index)
             if was_short and seconds < SHORT_SECONDS:
                 return

@@ -108,7 +108,10 @@ class Placement:
             or collection.id in self.moved
         ):
             return [index for index in range(size) if self.rank_of(collection, index) == rank]
-        return range(-(-rank * size // self.ranks), -(-(rank + 1) * size // self.ranks))
+        # This inverts the formula in `rank_of`, by dividing and rounding up.
+        first = (rank * size + self.ranks - 1) // self.ranks
+        end = ((rank + 1) * size + self.ranks - 1) // self.ranks
+        return range(first, end)
 
     def _by_rule(self, collection: ChareCollection, index: int) -> int:
         rule = rules[collection.class_name]

@@ -14,7 +14,8 @@ class ProgressThread:
 
     def __init__(self, send_more: Callable[[], bool], frames_sent: Callable[[], int]) -> None:
         self._send_more, self._frames_sent = send_more, frames_sent
-        self._needed, self._is_stopped = threading.Event(), False
+        self._needed = threading.Event()
+        self._is_stopped = False
         self._thread: threading.Thread | None = None
 
     def wake(self) -> None:

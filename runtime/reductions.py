@@ -55,7 +55,10 @@ class Reductions:
         send: Callable[[int, Reduction, list[ReductionNode]], None],
         reply: Callable[[int, object], None],
     ) -> None:
-        self._rank, self._placement, self._send, self._reply = rank, placement, send, reply
+        self._rank = rank
+        self._placement = placement
+        self._send = send
+        self._reply = reply
         self._waiting: dict[Reduction, Waiting] = {}
 
     def contribute(self, reduction: Reduction, index: int, packed: object) -> None:
@@ -108,10 +111,8 @@ class Reductions:
 
     def _add(self, reduction: Reduction, nodes: list[ReductionNode]) -> None:
         collection, method, reducer, token = reduction
-        size, rank_of = (
-            self._placement.size(collection),
-            partial(self._placement.rank_of, collection),
-        )
+        size = self._placement.size(collection)
+        rank_of = partial(self._placement.rank_of, collection)
         combine = partial(_combine, (collection, None, method), reducer)
         waiting = self._waiting.pop(reduction, {})
         leaving: defaultdict[int, list[ReductionNode]] = defaultdict(list)
@@ -137,7 +138,8 @@ class Reductions:
 
 def _consecutive_runs(results: dict[int, Any]) -> Iterator[tuple[int, list[Any]]]:
     """Yields each run of consecutive indices, as its first index and its values."""
-    indices, values = list(results), list(results.values())
+    indices = list(results)
+    values = list(results.values())
     cuts = [0, len(indices)]
     if indices[-1] - indices[0] >= len(indices):
         cuts[1:1] = (np.flatnonzero(np.diff(indices) != 1) + 1).tolist()

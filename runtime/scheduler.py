@@ -183,12 +183,10 @@ class Scheduler:
 
     def work(self) -> bool:
         """Runs what is ready, for a short while. Returns True if the rank is then idle."""
-        queue, runner, timers, members = (
-            self.queue,
-            self.runner,
-            self.timers,
-            self.chare_table.members,
-        )
+        queue = self.queue
+        runner = self.runner
+        timers = self.timers
+        members = self.chare_table.members
         self.aggregator.collect()
         now = runner.now = self.clock()
         until = self._poll_at = now + BATCH_SECONDS
@@ -232,7 +230,8 @@ class Scheduler:
         members = self.chare_table.register(collection)
         if collection.kind == GROUP:
             self.chare_table.group_arguments[collection.id] = arguments
-        cls, runner = class_of(collection), self.runner
+        cls = class_of(collection)
+        runner = self.runner
         for index in self.placement.indices_on(collection, self.rank):
             chare = members[index] = allocate_chare(cls, collection, index)
             result = runner.run(chare, "__init__", arguments, collection.kind != SINGLE)
@@ -271,7 +270,8 @@ class Scheduler:
             self._defer_or_refuse(record)
             return
         reduction = self.chare_table.collections[collection_id], method, reducer, token
-        runner, waiting = self.runner, iter(indices or members)
+        runner = self.runner
+        waiting = iter(indices or members)
         plain = {}  # Immutable results can wait here, to be combined all at once.
         for index in waiting:
             if (chare := members[index]) is None:

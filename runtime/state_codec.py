@@ -72,7 +72,10 @@ class SharedObjects:
         existing: Any = self._existing.get(len(self.objects))
         if shell is not None and type(existing) is type(shell):
             shell = existing
-            (shell if type(shell) in _COLLECTIONS else getattr(shell, "__dict__", {})).clear()
+            if type(shell) in _COLLECTIONS:
+                shell.clear()
+            elif hasattr(shell, "__dict__"):
+                vars(shell).clear()
         self.objects.append(shell)
         return len(self.objects) - 1
 
@@ -145,7 +148,8 @@ class _StateWriter:
         if _is_record(value) or codec.is_named_tuple(kind):
             tag = Tag.RECORD if _is_record(value) else Tag.NAMED_TUPLE
             return tagged(tag, [name_of(kind), contents])
-        return tagged(own, contents) if (own := _COLLECTIONS.get(kind)) is not None else contents
+        collection_tag = _COLLECTIONS.get(kind)
+        return contents if collection_tag is None else tagged(collection_tag, contents)
 
     def _contents(self, value: Any) -> object:
         if type(value) is bytearray:

@@ -61,13 +61,16 @@ def main() -> int:
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         # The locale may lack a character that we print.
         sys.stdout.reconfigure(errors="backslashreplace")
-    options = (parser := _parser()).parse_args()
+    parser = _parser()
+    options = parser.parse_args()
     if options.command in _TAKE_FLAGS_ANYWHERE:
         options.arguments = _flags().parse_known_args(options.arguments, options)[1]
     settings = JobSettings(*(getattr(options, name) for name in JobSettings._fields))
     if settings.is_simulated and options.command not in ("run", "train"):
         parser.error("--simulate and --network go with the commands run and train")
-    if settings.trace and {options.command, *options.arguments[:1]} & {"eval", "predict"}:
+    # The word may be the command or its first argument, as in `chares linear predict`.
+    words = {options.command, *options.arguments[:1]}
+    if settings.trace and words & {"eval", "predict"}:
         parser.error("eval and predict keep no run, and so cannot be traced")
     settings.export()
     if not faulthandler.is_enabled():  # A crash in a feature's C code then names the feature.

@@ -28,7 +28,8 @@ def main(arguments: list[str]) -> None:
         if not as_json:
             print(f"{name:<10}{finding}", flush=True)
 
-    settings, mpi = JobSettings.read(), chosen_mpi()
+    settings = JobSettings.read()
+    mpi = chosen_mpi()
     hosts = chosen_hosts(settings)
     note("chares", f"{metadata.version('chares')}, on Python {sys.version.split()[0]}")
     note("simd", importlib.import_module("chares.learners.commands.kernels").describe())
@@ -41,7 +42,8 @@ def main(arguments: list[str]) -> None:
     if parent:
         create(parent)
     with chares.temporary_directory(parent) as folder:
-        answer, began = folder / "answer", time.perf_counter()
+        answer = folder / "answer"
+        began = time.perf_counter()
         command = ["-P", "-c", f"import {__name__}; {__name__}.trial()", str(answer)]
         ranks = settings.ranks or max(2, len(hosts))
         outcome = supervise(command, ranks, folder, resumable=False)
@@ -50,7 +52,8 @@ def main(arguments: list[str]) -> None:
         else:
             version, places = json.loads(answer.read_bytes())
             note("mpi", version)
-            where, seconds = ", ".join(dict.fromkeys(places)), time.perf_counter() - began
+            where = ", ".join(dict.fromkeys(places))
+            seconds = time.perf_counter() - began
             note("job", f"ok: {len(places)} ranks on {where} answered in {seconds:.1f} s")
     if as_json:
         print(json.dumps(findings, indent=2))

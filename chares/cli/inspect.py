@@ -99,7 +99,8 @@ def _of_checkpoint(folder: Path) -> Figures:
 def _of_collections(
     folder: Path, collections: dict[ChareCollection, list[CheckpointChunk]]
 ) -> Figures:
-    collection, living = next(iter(collections)), 0
+    collection = next(iter(collections))
+    living = 0
     samples: list[tuple[str, dict[str, str]]] = []
 
     def take(index: int, payload: Payload) -> None:

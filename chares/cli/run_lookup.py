@@ -40,7 +40,8 @@ def find_directory(program: str | None, *signs: str) -> Path:
 def find_run(program: str | None) -> tuple[Path, JobStatus]:
     directory = find_directory(program, "status.json")
     # The lock is read first, since a job writes its last status before it releases the lock.
-    in_use, status = is_in_use(directory), ControlFiles(directory).status()
+    in_use = is_in_use(directory)
+    status = ControlFiles(directory).status()
     if status is None:
         if not in_use:
             raise InputError(f"no job has run in {directory}; name its directory with --dir")

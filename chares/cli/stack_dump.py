@@ -23,7 +23,8 @@ _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
 
 
 def ask(directory: Path, ranks: Sequence[dict[str, Any]]) -> list[RankDump]:
-    folder, answers = directory / DUMP_REQUESTS / os.urandom(16).hex(), dict[int, RankDump]()
+    folder = directory / DUMP_REQUESTS / os.urandom(16).hex()
+    answers = dict[int, RankDump]()
     with RunDirectory(directory).explained():
         folder.mkdir(0o700, parents=True)
     try:
@@ -54,12 +55,14 @@ def lines(answer: RankDump) -> Iterator[str]:
         yield from (f"  at {place}" for place in running["stack"])
     else:
         yield "is held in a pause" if answer["paused"] else "runs no method"
-    queued, more = answer["queued"], answer["suspended"] - len(answer["waiting"])
-    first = f", starting with {', '.join(answer['next'])}" * bool(queued)
+    queued = answer["queued"]
+    more = answer["suspended"] - len(answer["waiting"])
+    first = f", starting with {', '.join(answer['next'])}" if queued else ""
     yield f"{count(queued, 'call')} queued{first}"
     for wait in answer["waiting"]:
         yield f"{wait['method']} waits for {wait['awaits']}"
-        yield from [f"  at {wait['place']}"] * bool(wait["place"])
+        if wait["place"]:
+            yield f"  at {wait['place']}"
     if more:
         yield f"and {more:,} more wait"
 

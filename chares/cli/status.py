@@ -57,18 +57,20 @@ def _lines(figures: dict[str, Any]) -> Iterator[str]:
         text = ", ".join(str(part) for part in parts if part)
         return f"{name:<12}{printable(text)}"
 
-    restarts, progress = figures["restarts"], figures["progress"]
+    restarts = figures["restarts"]
+    progress = figures["progress"]
     yield line("directory", figures["directory"])
     yield line("state", figures["state"], restarts and count(restarts, "restart"))
     if figures["error"]:
         yield line("reason", figures["error"])
     if progress:
-        done = "title" in progress and f"{progress['title']} {progress['fraction']:.0%}"
+        if "title" in progress:
+            done = f"{progress['title']} {progress['fraction']:.0%}"
+        else:
+            done = f"step {progress['steps']:,}"
         left = progress.get("seconds_left") if figures["ranks"] else None
-        remaining = left and f"{duration(left)} left"
-        yield line(
-            "progress", done or f"step {progress['steps']:,}", progress.get("note"), remaining
-        )
+        remaining = f"{duration(left)} left" if left else None
+        yield line("progress", done, progress.get("note"), remaining)
     if supervisor := figures["supervisor"]:
         yield line("supervisor", supervisor["host"], f"pid {supervisor['pid']}")
     for rank in figures["ranks"]:

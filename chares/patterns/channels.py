@@ -11,9 +11,11 @@ class Endpoint(AllreduceMember):
     """A chare that can use channels and `allreduce`. It keeps `_inboxes` and `_rounds` for them."""
 
     def channel_put(self, sender: Any, name: str, value: Any) -> None:
-        key, receivers = (sender, name), _table(self, "_receivers")
+        key = (sender, name)
+        receivers = _table(self, "_receivers")
         if key in receivers:
-            (arrival := _take_first(receivers, key)).values.append(value)
+            arrival = _take_first(receivers, key)
+            arrival.values.append(value)
             chares.notify(id(arrival))
         else:
             _table(self, "_inboxes").setdefault(key, []).append(value)
@@ -42,7 +44,8 @@ class Channel:
 
     async def receive(self) -> Any:
         """Returns the next value. Coroutines that wait on one channel are served in order."""
-        key, inboxes = (self.peer, self.name), _table(self.owner, "_inboxes")
+        key = (self.peer, self.name)
+        inboxes = _table(self.owner, "_inboxes")
         if key in inboxes:
             return _take_first(inboxes, key)
         arrival = _PendingReceive(self)

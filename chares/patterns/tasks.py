@@ -58,7 +58,8 @@ async def map(
         raise ValueError("map needs something to map over, and a chunk of at least 1")
     items = list(zip(*iterables, strict=False))
     results: list[Any] = [None] * len(items)
-    workers, taken = chares.create_group(_MapWorker), 0
+    workers = chares.create_group(_MapWorker)
+    taken = 0
     # This rank hands out work only between its own chunks, so each other rank is given two at a
     # time.
     others = [worker for rank, worker in enumerate(workers) if rank != chares.rank()]

@@ -53,7 +53,9 @@ def unpack_into(chare: ChareBase, payload: Payload) -> Any:
             views.add(id(value))
         return value
 
-    _, originals = _decoded(payload, build, trial := SharedObjects())
+    # A first decoding finds which shared objects were the constructor's.
+    trial = SharedObjects()
+    _, originals = _decoded(payload, build, trial)
     numbers = {id(each): number for number, each in enumerate(trial.objects)}
     existing = {
         numbers[id(value)]: vars(chare)[name]

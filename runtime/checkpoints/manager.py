@@ -44,7 +44,9 @@ class CheckpointManager:
         self._saver, self._restorer = saver, restorer
         self._checkpoints = CheckpointStore.of(directory.path)
         self._identity: program_identity.ProgramIdentity = {}
-        self._finished, self._kind, self._job = _finished[directory.path], "", ""
+        self._finished = _finished[directory.path]
+        self._kind = ""
+        self._job = ""
 
     async def resume(self, now: program_identity.ProgramIdentity, start: str | None) -> int | None:
         """Restores the newest usable checkpoint. Returns its number, or None if there is none."""
@@ -66,7 +68,8 @@ class CheckpointManager:
         if self._checkpoints.root.exists():
             self._directory.claim()
             self._checkpoints.refuse_newer()
-        if (earlier := self._checkpoints.of_earlier(self._job)).newest_first():
+        earlier = self._checkpoints.of_earlier(self._job)
+        if earlier.newest_first():
             self._checkpoints = earlier
         is_retry = has_begun and config is not None and config.restarts > 0
         resumed = await self._restore_newest(start == "resume", is_retry)
@@ -162,7 +165,7 @@ class CheckpointManager:
             )
             return False
         if changed and not anyway:
-            resume = ", or go on anyway with chares --resume" * has_same_main
+            resume = ", or go on anyway with chares --resume" if has_same_main else ""
             raise InputError(
                 f"{' and '.join(changed)} changed since the checkpoint in {self._directory.path}; "
                 f"start again with chares --fresh{resume} "

@@ -151,7 +151,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 def check_version(folder: Path) -> int:
     """Returns the format's version. It is read first, as a later one may change the checksum."""
-    with reading(path := folder / NAME) as file:
+    path = folder / NAME
+    with reading(path) as file:
         heading = _HEADING.fullmatch(file.readline(64))
         if heading is None:
             raise FormatViolationError("it does not start as a manifest does")
@@ -167,7 +168,9 @@ def read_manifest(folder: Path) -> Manifest:
     """Reads and checks a manifest. Its sizes are backed by bytes on disk, and safe to allocate."""
     version = check_version(folder)
     with reading(folder / NAME) as file:
-        heading, body, checksum = file.readline(), file.readline(), file.read(64)
+        heading = file.readline()
+        body = file.readline()
+        checksum = file.read(64)
         digest = xxhash.xxh3_64_hexdigest(heading + body)
         expect(checksum == f"{digest}\n".encode(), "its checksum does not match")
         values = json.loads(body)
@@ -287,4 +290,6 @@ def _ends_of_parts(chunks: list[CheckpointChunk]) -> dict[str, int]:
 
 
 def _brief(text: str) -> str:
-    return printable(text[:_MOST_CHARACTERS]) + "…" * (len(text) > _MOST_CHARACTERS)
+    if len(text) > _MOST_CHARACTERS:
+        text = text[:_MOST_CHARACTERS] + "…"
+    return printable(text)

@@ -32,7 +32,8 @@ def write_part(
     folder: Path, rank: int, *sections: Iterable[tuple[ChareCollection, States]]
 ) -> list[list[CheckpointChunk]]:
     """Writes one rank's part file, and returns the chunks of each section."""
-    with (folder / (part := f"part-{rank}")).open("wb") as file:
+    part = f"part-{rank}"
+    with (folder / part).open("wb") as file:
         chunks = [
             [
                 _write_chunk(file, part, collection, states)
@@ -97,7 +98,9 @@ def _read_head(file: BinaryIO, chunk: CheckpointChunk) -> Any:
     head = file.read(chunk.head_size)
     expect(xxhash.xxh3_64_hexdigest(head) == chunk.checksum, "its checksum does not match")
     check_structure(head)
-    entries, kind, total = msgpack.unpackb(head), chunk.collection.kind, 0
+    entries = msgpack.unpackb(head)
+    kind = chunk.collection.kind
+    total = 0
     expect(type(entries) is list and entries, "a chunk's head is no list of chares")
     for entry in entries:
         is_entry = type(entry) is list and list(map(type, entry)) == [int, bytes, list]

@@ -69,11 +69,14 @@ def _digest(value: Any) -> str:
     """
     kind, parts = type(value).__name__, []
     if isinstance(value, np.ndarray | np.generic):
-        kind, parts = "array", [value.dtype.str, *map(str, value.shape), _hash(value.tobytes())]
+        kind = "array"
+        parts = [value.dtype.str, *map(str, value.shape), _hash(value.tobytes())]
     elif isinstance(value, Handle):
-        kind, parts = "handle", [_digest(value.__chares_parts__())]
+        kind = "handle"
+        parts = [_digest(value.__chares_parts__())]
     elif dataclasses.is_dataclass(value):
-        kind, parts = name_of(type(value)), [_digest(fields_of(value))]
+        kind = name_of(type(value))
+        parts = [_digest(fields_of(value))]
     elif isinstance(value, dict):
         parts = list(map(_digest, itertools.chain(*value.items())))
     elif isinstance(value, set | frozenset):

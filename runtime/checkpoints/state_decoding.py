@@ -41,7 +41,9 @@ def decode_state(
 
     Call it within `attributing_errors_to`.
     """
-    unbuilt, whole, of_shared = 0, set[int](), (references or SharedObjects()).builders
+    unbuilt = 0
+    whole = set[int]()
+    of_shared = (references or SharedObjects()).builders
 
     def find_builder(code: int, _: bytes) -> codec.TagBuilder:
         nonlocal unbuilt
@@ -99,7 +101,8 @@ def _check(tag: Tag, parts: Any) -> None:
     if tag == Tag.RECORD:
         expect(are_names(parts[1]), "a dataclass has a field with no name")
     elif tag == Tag.PROXY:
-        collection, index = checked_collection(parts[:5]), parts[5]
+        collection = checked_collection(parts[:5])
+        index = parts[5]
         is_whole = index is None and collection.kind in (ARRAY, GROUP)
         is_element = (
             is_count(index) and collection.kind in (SINGLE, ARRAY) and index < collection.size

@@ -31,13 +31,15 @@ def is_on_terminal() -> bool:
 def tell(message: str) -> None:
     """Prints a line over any progress bar. It never fails, since a save may be about to follow."""
     try:
-        print("\r\x1b[K" * is_on_terminal() + message, file=sys.stderr, flush=True)
+        erase_line = "\r\x1b[K" if is_on_terminal() else ""
+        print(erase_line + message, file=sys.stderr, flush=True)
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    """Formats a number with its noun, as in "1 rank" or "1,024 ranks"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def duration(seconds: float) -> str:

@@ -39,16 +39,16 @@ class ControlThread:
             self._status = self._status._replace(
                 restarts=self._config.restarts, supervisor=supervisor
             )
-        self.token, self.ranks = self._status.token, list[dict[str, Any]]()
+        self.token = self._status.token
+        self.ranks: list[dict[str, Any]] = []
         self._state = "running"
         self._error: str | None = None
-        ends_at = (
-            (self._config.ends_at or math.inf) if self._config else stop_requests.job_deadline()
-        )
-        self._deadline, self._planner = (
-            stop_requests.StopDeadline(ends_at),
-            stop_requests.TimeLimitPlanner(ends_at, time.time()),
-        )
+        if self._config is None:
+            ends_at = stop_requests.job_deadline()
+        else:
+            ends_at = self._config.ends_at or math.inf
+        self._deadline = stop_requests.StopDeadline(ends_at)
+        self._planner = stop_requests.TimeLimitPlanner(ends_at, time.time())
         self._request: str | None = None
         self._signal: int | None = None
         self._steps, self._saved = 0, False
@@ -90,7 +90,8 @@ class ControlThread:
 
     def decline_resize(self) -> None:
         self._control_files.take_size()
-        self._request = None if self._request == RESIZE else self._request
+        if self._request == RESIZE:
+            self._request = None
 
     def write_status(self) -> bool:
         progress = {"steps": self._steps, **latest_progress.copy()}
@@ -125,7 +126,8 @@ class ControlThread:
     def _read_requests(self) -> None:
         if self._supervised or self._directory.is_claimed:
             if self._control_files.is_asked_to_stop() or self._signals.is_asked_to_stop():
-                self._request = TIME if self._request == TIME else STOP
+                if self._request != TIME:
+                    self._request = STOP
             elif self._request is None and self._control_files.asked_size():
                 self._request = RESIZE
         states = {None: "running", RESIZE: "resizing"}

@@ -63,7 +63,9 @@ class Coordinator:
         self.directory = RunDirectory(program.directory)
         self.control_thread: ControlThread | None = None  # A simulated job has none.
         self._main = ChareCollection(MAIN_ID, SINGLE, 1, name_of(program.main))
-        self._settings, self._roll_call, self.event_log = JobSettings.read(), roll_call, event_log
+        self._settings = JobSettings.read()
+        self._roll_call = roll_call
+        self.event_log = event_log
         self.has_called_checkpoint = False
         # This is when the job last saved, or resumed from a save.
         self.last_save: float | None = None
@@ -85,7 +87,8 @@ class Coordinator:
         refresh_run(program.directory)
         if self.control_thread is not None:
             await self._check_ranks(self.control_thread)
-        if not (program.resumable and await self._start()):
+        has_resumed = program.resumable and await self._start()
+        if not has_resumed:
             self.scheduler.create(self._main, program.arguments, {})
         result = await self.scheduler.call((self._main, 0, "main"))
         await self._quiescence.wait_for_end()
@@ -111,21 +114,27 @@ class Coordinator:
         if not self.program.resumable:
             return
         self.directory.claim()
-        control_thread, self.has_called_checkpoint = self.control_thread, True
+        self.has_called_checkpoint = True
+        control_thread = self.control_thread
         if self._settings.checkpoint_every is not None:
             every_seconds = self._settings.checkpoint_every
         if supervisor_client.config and supervisor_client.config.saves_early:
+            # The first save comes at once, and the interval then doubles up to the usual one.
             every_seconds = min(every_seconds, self._saved_at - self._started_at)
-        request = control_thread and control_thread.on_checkpoint_call()
-        due = self.scheduler.clock() - self._saved_at >= every_seconds
-        if (
-            not (due or request or (control_thread and control_thread.wants_a_save()))
-            and await self._is_savable()
-        ):
-            return
-        self._checked = set(self.scheduler.classes_created)
+        request = control_thread.on_checkpoint_call() if control_thread else None
+        is_due = self.scheduler.clock() - self._saved_at >= every_seconds
+        is_wanted = control_thread is not None and control_thread.wants_a_save()
+        # A state that seems unsavable is saved for real, which gives the error if it is so.
+        if is_due or request or is_wanted or not await self._is_savable():
+            await self._save(request, timeout)
 
-        began, asked_at, digest = time.time(), self.scheduler.clock(), None
+    async def _save(self, request: str | None, timeout: float) -> None:
+        """Saves a checkpoint once the job is quiet, and then stops the job if that is requested."""
+        control_thread = self.control_thread
+        self._checked = set(self.scheduler.classes_created)
+        began = time.time()
+        asked_at = self.scheduler.clock()
+        digest = None
         await self._quiescence.wait_for_quiet(timeout, is_checkpoint=True)
         try:
             folder, digest = await self._checkpoints.save()
@@ -134,7 +143,8 @@ class Coordinator:
                 raise
             if not self._is_disk_full:
                 tell(f"chares: warning: {error}; going on without saving until there is room")
-        self._saved_at, self._is_disk_full = self.scheduler.clock(), digest is None
+        self._saved_at = self.scheduler.clock()
+        self._is_disk_full = digest is None
         if digest is not None:
             self.last_save = self._saved_at
             seconds = round(self._saved_at - asked_at, 6)
@@ -152,15 +162,16 @@ class Coordinator:
         New classes are tried at once, and all classes now and then until the first save. A state
         may be unsavable only while calls are under way, so a real save has the last word.
         """
-        created, began = self.scheduler.classes_created, self.scheduler.clock()
+        created = self.scheduler.classes_created
+        began = self.scheduler.clock()
         self._checkpoint_calls += 1
-        is_due = self._checkpoint_calls <= 2 or (
-            self._checkpoint_calls.bit_count() == 1 and began > self._try_at
-        )
+        is_power_of_two = self._checkpoint_calls.bit_count() == 1
+        is_due = self._checkpoint_calls <= 2 or (is_power_of_two and began > self._try_at)
         tries_all = is_due and self.last_save is None
         if created <= self._checked and not tries_all:
             return True
-        checked, self._checked = set() if tries_all else self._checked, set(created)
+        checked = set() if tries_all else self._checked
+        self._checked = set(created)
         is_savable = await self._saver.can_save_all(checked)
         self._try_at = began + _TRIAL_SPACING * (self.scheduler.clock() - began)
         return is_savable
@@ -168,12 +179,8 @@ class Coordinator:
     async def _check_ranks(self, control_thread: ControlThread) -> None:
         ranks = control_thread.ranks = await self._roll_call.ask(None, "describe_rank")
         # A lone process with nothing to save, such as a script's, leaves no directory behind.
-        if (
-            len(ranks) > 1
-            or self._settings.dir
-            or supervisor_client.config
-            or is_in_use(self.directory.path)
-        ):
+        needs_directory = len(ranks) > 1 or self._settings.dir or supervisor_client.config
+        if needs_directory or is_in_use(self.directory.path):
             self.directory.claim()
         if control_thread.write_status() and len({each["host"] for each in ranks}) > 1:
             path = str(self.directory.path)
@@ -215,9 +222,10 @@ class Coordinator:
         if request == RESIZE:
             stopped.reason = Stopped.TO_RESIZE
         else:
+            why = ", before the time limit" if request == TIME else ""
             tell(
-                f"Stopped at checkpoint {folder.name} in {self.directory.path}"
-                f"{', before the time limit' * (request == TIME)}; run the same command to resume"
+                f"Stopped at checkpoint {folder.name} in {self.directory.path}{why}; "
+                "run the same command to resume"
             )
         self.scheduler.on_fatal(capture_failure(stopped, "chares.checkpoint()"))
         await Future("the end of the job")

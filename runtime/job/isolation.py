@@ -13,7 +13,8 @@ def is_isolated() -> bool:
 
 @contextlib.contextmanager
 def isolating() -> Iterator[None]:
-    before, _thread.is_isolated = is_isolated(), True
+    before = is_isolated()
+    _thread.is_isolated = True
     try:
         yield
     finally:

@@ -1,6 +1,7 @@
 """Finds the MPI to use: its launcher, and the library that goes with it."""
 
 import functools
+import itertools
 import os
 import shutil
 import subprocess
@@ -23,7 +24,8 @@ class MpiInstallation(NamedTuple):
 
 
 def chosen_mpi() -> MpiInstallation:
-    launcher, library = JobSettings.read().mpi, os.environ.get(LIBRARY)
+    launcher = JobSettings.read().mpi
+    library = os.environ.get(LIBRARY)
     if not launcher and not library and (embedded := _embedded_launcher()):
         return MpiInstallation(embedded, None)
     return _site_mpi(launcher or "mpiexec", library, os.environ.get("PATH", ""))
@@ -77,9 +79,8 @@ def _library_beside(launcher: str, is_open_mpi: bool) -> str:
     names = ["libmpi.so.40"] if is_open_mpi else ["libmpi.so.12", "libmpich.so.12"]
     folders = ["lib", "lib64", "lib/release", f"lib/{sysconfig.get_config_var('MULTIARCH')}"]
     prefixes = Path(launcher).parents[1], Path(launcher).resolve().parents[1]
-    for path in (
-        prefix / folder / name for prefix in prefixes for folder in folders for name in names
-    ):
+    for prefix, folder, name in itertools.product(prefixes, folders, names):
+        path = prefix / folder / name
         if path.exists():
             return str(path)
     raise InputError(f"cannot find {names[0]} beside {launcher}; name the library in {LIBRARY}")

@@ -92,9 +92,9 @@ class Rank:
         """Returns the result of `main`, or raises the job's exception, on every rank alike."""
         failed = type(self._outcome) is Failure
         self.scheduler.aggregator.stop()
-        together = self._give_up_at == math.inf and self.transport.close(
-            self.transport.clock() + _GRACE_SECONDS if failed else math.inf
-        )
+        deadline = self.transport.clock() + _GRACE_SECONDS if failed else math.inf
+        has_heard_from_rank_0 = self._give_up_at == math.inf
+        together = has_heard_from_rank_0 and self.transport.close(deadline)
         error = rebuild_exception(self._outcome) if isinstance(self._outcome, Failure) else None
         if self.coordinator is not None:
             self.coordinator.record_end(error)
@@ -103,7 +103,7 @@ class Rank:
             return unpack_result(self._outcome)
         if not together:
             # Rank 0 prints the error for the whole job, unless it is itself too busy to.
-            if self._give_up_at == math.inf and self.transport.rank != 0:
+            if has_heard_from_rank_0 and self.transport.rank != 0:
                 time.sleep(_GRACE_SECONDS + self.transport.rank / 4)
             exit_handling.abort(exit_handling.report(error) or 1)
         exit_handling.note_job_failure(error, must_print=self.transport.rank == 0)
@@ -161,8 +161,10 @@ class Rank:
         if idle and not queue:
             until = self.quiescence.on_idle(now)
             if not queue:
-                if timers or tick < until:
-                    until = min(until, tick, timers[0][0] if timers else until)
+                if tick < until:
+                    until = tick
+                if timers and timers[0][0] < until:
+                    until = timers[0][0]
                 if trace:
                     self._idle_since = trace.clock()
                 self.scheduler.aggregator.wait(until)
@@ -188,13 +190,12 @@ class Rank:
         self.scheduler.halted = True
         self._failure = self._failure or failure
 
-    def _on_job_finished(self, run_job: Future) -> None:
-        if run_job.failure is not None:
-            self._on_fatal(run_job.failure)
+    def _on_job_finished(self, job: Future) -> None:
+        if job.failure is not None:
+            self._on_fatal(job.failure)
         elif self._failure is None:
-            self._stop(
-                pack_result((self.quiescence._chares_collection, 0, "run_job"), run_job.value)
-            )
+            target = self.quiescence._chares_collection, 0, "run_job"
+            self._stop(pack_result(target, job.value))
 
     def _on_signal(self, signal: Record) -> None:
         if signal[0] in SIGNALS:

@@ -20,7 +20,9 @@ _USUAL_RANKS, _MOST_RANKS = 4, 4096
 
 def simulate_from_settings(program: ActorProgram, settings: JobSettings) -> Any:
     """Simulates a program as `--simulate` or `--network` asks, and returns its result."""
-    ranks, seed, model = settings.ranks or _USUAL_RANKS, settings.simulate, settings.network
+    ranks = settings.ranks or _USUAL_RANKS
+    seed = settings.simulate
+    model = settings.network
     if seed is not None and model is not None:
         raise errors.InputError("a simulation takes a seed or a model of the network, not both")
     if ranks > _MOST_RANKS:

@@ -55,7 +55,8 @@ def allocated_hosts() -> dict[str, int]:
 def end_time() -> float | None:
     """Returns when the allocation ends, in seconds since the epoch."""
     # Slurm has set it since 23.02.
-    if (end := os.environ.get("SLURM_JOB_END_TIME", "")).isdecimal():
+    end = os.environ.get("SLURM_JOB_END_TIME", "")
+    if end.isdecimal():
         return int(end) or None
     if not (job := os.environ.get("SLURM_JOB_ID")):
         return None

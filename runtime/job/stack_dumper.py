@@ -48,20 +48,20 @@ class _RunningMethod(NamedTuple):
 @contextlib.contextmanager
 def serving_stack_dumps(diagnostics: DiagnosticsService, directory: Path) -> Iterator[None]:
     """Answers requests for dumps of the calling thread, for as long as the block lasts."""
-    questions = (supervisor_client.supervised_directory() or directory) / DUMP_REQUESTS
-    worker, done = threading.get_ident(), threading.Event()
+    requests = (supervisor_client.supervised_directory() or directory) / DUMP_REQUESTS
+    worker = threading.get_ident()
+    done = threading.Event()
 
     def serve() -> None:
         while not done.wait(_LISTEN_SECONDS) and not supervisor_client.is_superseded():
             if trace := diagnostics.scheduler.trace:
                 _update_trace(trace, _running_method(sys._current_frames()[worker]))
             with contextlib.suppress(OSError):  # There is no request, or it has been withdrawn.
-                for folder in refresh_names(questions).iterdir():
-                    if not (
-                        path := refresh_names(folder) / str(diagnostics.scheduler.rank)
-                    ).exists():
-                        sight = _describe_rank(diagnostics, sys._current_frames()[worker])
-                        path.write_text(json.dumps(sight), encoding="ascii")
+                for folder in refresh_names(requests).iterdir():
+                    path = refresh_names(folder) / str(diagnostics.scheduler.rank)
+                    if not path.exists():
+                        description = _describe_rank(diagnostics, sys._current_frames()[worker])
+                        path.write_text(json.dumps(description), encoding="ascii")
 
     thread = threading.Thread(target=serve, name="chares stack dumper", daemon=True)
     with _stack_on_signal():
@@ -90,14 +90,17 @@ def _stack_on_signal() -> Iterator[None]:
 def _describe_rank(diagnostics: DiagnosticsService, innermost: FrameType) -> dict[str, Any]:
     scheduler = diagnostics.scheduler
     tasks = [task for task in diagnostics.user_tasks() if task is not scheduler.runner.task]
-    calls, run = diagnostics.user_calls(), _running_method(innermost)
-    return {
-        "running": run
-        and {
+    calls = diagnostics.user_calls()
+    run = _running_method(innermost)
+    running = None
+    if run is not None:
+        running = {
             "method": f"{label(run.chare)}.{run.method}",
             "seconds": round(scheduler.clock() - run.started, 3),
             "stack": run.stack[:_MOST_LISTED],
-        },
+        }
+    return {
+        "running": running,
         "paused": scheduler.held is not None,
         "queued": len(calls),
         "next": list(map(diagnostics.describe_call, calls[:3])),

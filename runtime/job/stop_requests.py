@@ -8,11 +8,11 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from chares.runtime.errors import Stopped, Terminated
 from chares.runtime.job import slurm, supervisor_client
 from chares.runtime.job.settings import JobSettings
+from chares.runtime.processes import find_process
 
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGHUP
 # One request can arrive twice: `timeout` signals a process and then its group, and a scheduler
@@ -29,7 +29,8 @@ def on_signals(act: Callable[[int], None]) -> Iterator[None]:
 
     A second Ctrl-C raises `KeyboardInterrupt`, and a second SIGTERM raises `Terminated`.
     """
-    owner, first_received = os.getpid(), dict[int, float]()
+    owner = os.getpid()
+    first_received = dict[int, float]()
     earlier = {number: signal.getsignal(number) for number in _SIGNALS}
     usual = signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler
     is_main = threading.current_thread() is threading.main_thread()
@@ -44,7 +45,8 @@ def on_signals(act: Callable[[int], None]) -> Iterator[None]:
             signal.raise_signal(number)
             return
         now = time.monotonic()
-        if now > first_received.setdefault(number, now) + _DUPLICATE_SECONDS.get(number, math.inf):
+        first = first_received.setdefault(number, now)
+        if now > first + _DUPLICATE_SECONDS.get(number, math.inf):
             if number == signal.SIGINT:
                 raise KeyboardInterrupt
             # A launcher that has lost a rank sends these to the others.
@@ -69,7 +71,9 @@ def stopping_message(number: int | None) -> str:
 def job_deadline() -> float:
     """Returns the Unix time at which the job must start to exit, to meet its time limit."""
     limit = JobSettings.read().time_limit
-    end = _slurm_end() if limit is None else _process_start() + limit if limit else None
+    if limit == 0:
+        return math.inf
+    end = _slurm_end() if limit is None else _process_start() + limit
     if end is None:
         return math.inf
     return end - min(max(0.02 * (end - _process_start()), 0.3), 20)
@@ -109,15 +113,19 @@ class TimeLimitPlanner:
         self._save: float | None = None
 
     def is_last_chance(self, now: float) -> bool:
-        self._gap, self._chance_at = max(now - self._chance_at, self._gap), now
-        return now + 1.5 * self._gap + 2 * (self._save or 0) + 0.3 >= self._ends_at
+        self._gap = max(now - self._chance_at, self._gap)
+        self._chance_at = now
+        # The margin allows for a slow step, a slow save and the exit.
+        needed = 1.5 * self._gap + 2 * (self._save or 0) + 0.3
+        return now + needed >= self._ends_at
 
     def needs_timed_save(self, now: float) -> bool:
         """Returns whether to save now only to learn how long the last save will take."""
         return self._save is None and now - self._began > self._ends_at - now
 
     def note_save(self, began: float, now: float) -> None:
-        self._save, self._chance_at = max(now - began, self._save or 0), now
+        self._save = max(now - began, self._save or 0)
+        self._chance_at = now
 
 
 @functools.cache
@@ -127,5 +135,8 @@ def _slurm_end() -> float | None:
 
 @functools.cache
 def _process_start() -> float:
-    ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
-    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + ticks / os.sysconf("SC_CLK_TCK")
+    """Returns the Unix time at which this process started."""
+    process = find_process(os.getpid())
+    assert process is not None
+    booted_at = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+    return booted_at + process.start_ticks / os.sysconf("SC_CLK_TCK")

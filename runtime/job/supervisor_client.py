@@ -67,7 +67,8 @@ def is_superseded() -> bool:
 
 def _attach() -> None:
     global config, _pipe, _parent
-    link, text = os.environ.pop(watchdog.VARIABLE, ""), os.environ.pop(VARIABLE, "")
+    link = os.environ.pop(watchdog.VARIABLE, "")
+    text = os.environ.pop(VARIABLE, "")
     if not link:
         return
     _parent, _pipe = map(int, link.split())
@@ -77,7 +78,8 @@ def _attach() -> None:
     # A crash or `os._exit` skips this, which tells a silent exit from the program's own end.
     atexit.register(report, ended="in order")
     if watchdog.own_rank() == "0":
-        _take_input(*config.input.partition(" ")[::2], config.host)
+        path, _, offset = config.input.partition(" ")
+        _take_input(path, offset, config.host)
 
 
 def _take_input(path: str, offset: str, host: str) -> None:

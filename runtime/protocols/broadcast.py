@@ -26,7 +26,8 @@ class OrderStamps:
     def for_broadcast(self) -> dict[int, int]:
         """Returns the count of batches for each rank that has had one since the last broadcast."""
         self._broadcasts += 1
-        stamp, self._since_broadcast = self._since_broadcast, {}
+        stamp = self._since_broadcast
+        self._since_broadcast = {}
         return stamp
 
 

@@ -26,11 +26,16 @@ def split_held_calls(
             continue
         ranks = leaving[record[1]]
         if record[0] == CALL:
-            (shipped[ranks[record[2]]] if record[2] in ranks else staying).append(record)
+            index = record[2]
+            if index in ranks:
+                shipped[ranks[index]].append(record)
+            else:
+                staying.append(record)
             continue
         parts: defaultdict[int | None, list[int]] = defaultdict(list)
         for index in record[2] or members[record[1]]:
             parts[ranks.get(index)].append(index)
         for rank, indices in parts.items():
-            (staying if rank is None else shipped[rank]).append(narrowed(record, tuple(indices)))
+            destination = staying if rank is None else shipped[rank]
+            destination.append(narrowed(record, tuple(indices)))
     return staying, shipped

@@ -93,7 +93,8 @@ class QuiescenceDetector(Generic[Waiter]):
         self.wake_at = math.inf
         # The rank must call `on_time` once its clock has reached this time, even if it is busy.
         self.next_deadline = math.inf
-        self._tree, self._is_root = tree, tree.rank == 0
+        self._tree = tree
+        self._is_root = tree.rank == 0
 
         self._missing_echoes: int | None = None  # It is None between waves.
         self._children_counts = WaveCounts()
@@ -158,7 +159,8 @@ class QuiescenceDetector(Generic[Waiter]):
 
     def on_wave(self) -> Instructions:
         children = self._tree.children()
-        self._missing_echoes, self._children_counts = len(children), WaveCounts()
+        self._missing_echoes = len(children)
+        self._children_counts = WaveCounts()
         return [(Action.SEND_WAVE, child) for child in children]
 
     def on_echo(self, counts: WaveCounts) -> Instructions:
@@ -194,7 +196,8 @@ class QuiescenceDetector(Generic[Waiter]):
         self.wake_at = now
         counts = proven_quiet(self._previous_wave, total)
         if counts is None:
-            self._previous_wave, self._is_mid_check = total, not self._is_mid_check
+            self._previous_wave = total
+            self._is_mid_check = not self._is_mid_check
         else:
             self._previous_wave, self._is_mid_check = None, False
         if not self._is_mid_check:

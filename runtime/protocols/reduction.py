@@ -61,4 +61,6 @@ def subtrees(first: int, values: list[Any], combine: Combine) -> Iterator[Reduct
         if len(values) & 1:
             yield ReductionNode(level, first + len(values) - 1, values[-1])
         pairs = iter(values)
-        level, first, values = level + 1, first >> 1, list(map(combine, pairs, pairs))
+        level = level + 1
+        first = first >> 1
+        values = list(map(combine, pairs, pairs))

@@ -16,4 +16,5 @@ class SpanningTree(NamedTuple):
         return [(place + root) % self.ranks for place in places]
 
     def parent(self, root: int = 0) -> int:
-        return (((self.rank - root) % self.ranks - 1) // self.width + root) % self.ranks
+        place = (self.rank - root) % self.ranks
+        return ((place - 1) // self.width + root) % self.ranks

@@ -155,7 +155,8 @@ class RunDirectory:
 
     def _mark(self) -> None:
         """Makes private any files that an earlier release left readable. It does so only once."""
-        (marker := self.path / _MARKER).touch()
+        marker = self.path / _MARKER
+        marker.touch()
         if marker.stat().st_size:
             return
         # A full disk, or a file system that has no modes, is no reason to refuse the job.
@@ -164,6 +165,7 @@ class RunDirectory:
             if self.path.parent.name != ".chares":  # The user may have made this one.
                 made = ownership.copies_of_data(self.path)
                 made += CheckpointStore.of(self.path).newest_first()
-            for each in (each for each in made if not each.is_symlink()):
-                each.chmod(each.stat().st_mode & ~0o077)
+            for each in made:
+                if not each.is_symlink():
+                    each.chmod(each.stat().st_mode & ~0o077)
             marker.write_text("private\n")

@@ -40,7 +40,9 @@ class EventLog:
         ):
             size = file.tell()
             is_torn = size and os.pread(file.fileno(), 1, size - 1) != b"\n"
-            file.write(b"\n" * is_torn + text.encode())
+            if is_torn:
+                text = f"\n{text}"
+            file.write(text.encode())
 
 
 def read(directory: Path) -> Iterator[LogEntry]:

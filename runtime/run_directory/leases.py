@@ -49,8 +49,10 @@ def try_lease(folder: Path) -> Lease | None:
     that was lost with its host.
     """
     with contextlib.ExitStack() as unless_won:
-        unless_won.callback((own := Lease(folder)).release)
-        earlier, first_seen = set(_leases(folder)), dict[Path, float]()
+        own = Lease(folder)
+        unless_won.callback(own.release)
+        earlier = set(_leases(folder))
+        first_seen = dict[Path, float]()
         # Both times are the file server's, so the hosts' clocks need not agree.
         while rivals := dict(_live(folder, refresh(own.path).stat().st_mtime, own.path)):
             for path, touched in rivals.items():
@@ -78,7 +80,8 @@ def _live(folder: Path, now: float, own: Path | None = None) -> Iterator[tuple[P
     """Yields the others' leases that have not ended, each with the time of its last renewal."""
     for path in _leases(folder):
         with contextlib.suppress(OSError):  # It has just been released.
-            touched, holder = refresh(path).stat().st_mtime, _NAME.fullmatch(path.name)
+            touched = refresh(path).stat().st_mtime
+            holder = _NAME.fullmatch(path.name)
             assert holder is not None
             if holder["place"] == _place():
                 is_live = _start(int(holder["pid"])) == holder["start"]

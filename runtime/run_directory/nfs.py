@@ -95,6 +95,8 @@ def _reopen(folder: str | Path) -> bool:
 
 def _reopen_below(folder: str | Path, depth: int) -> None:
     with contextlib.suppress(OSError, ValueError), os.scandir(folder) as entries:
-        for entry in entries if depth else ():
+        if depth == 0:  # Opening the folder was enough.
+            return
+        for entry in entries:
             if entry.is_dir():
                 _reopen_below(entry.path, depth - 1)

@@ -89,7 +89,8 @@ def in_the_way(path: Path) -> InputError:
 
 def remove_own(directory: Path, *names: str) -> None:
     """Deletes those of the directory's own files, unless the user's are in their place."""
-    for path in (directory / name for name in names):
+    for name in names:
+        path = directory / name
         if not (path.is_symlink() or is_foreign(path)):
             path.unlink(missing_ok=True)
 

@@ -83,7 +83,9 @@ class CheckpointRestorer(Service):
             await self.call_all("restore_groups")
 
     def _warn_of_dropped_states(self, manifest: Manifest) -> None:
-        for collection in () if self._is_same_size else by_collection(manifest.group_states):
+        if self._is_same_size:
+            return
+        for collection in by_collection(manifest.group_states):
             if not hasattr(chare_base.class_of(collection), _MERGE_STATE):
                 tell(
                     f"chares: the group {collection.label()} starts afresh, as it was saved on "
@@ -110,7 +112,7 @@ class CheckpointRestorer(Service):
     def prepare(self, next_id: int, chunks: list[CheckpointChunk]) -> None:
         scheduler = self.scheduler
         # Ids begin again at a multiple of the rank count, above every id in the checkpoint.
-        scheduler.chare_table.restored_below = next_id + -next_id % scheduler.ranks
+        scheduler.chare_table.restored_below = next_id + (-next_id) % scheduler.ranks
         scheduler.next_id = scheduler.chare_table.restored_below + scheduler.rank
         for collection in {chunk.collection for chunk in chunks}:
             if self._concerns_this_rank(collection):
@@ -168,11 +170,10 @@ class CheckpointRestorer(Service):
             for index, payload in self._group_states.pop(collection).items():
                 assert chare is not None
                 try:
-                    state = (
-                        unpack_into(chare, payload)
-                        if self._is_same_size
-                        else unpack_element(payload)
-                    )
+                    if self._is_same_size:
+                        state = unpack_into(chare, payload)
+                    else:
+                        state = unpack_element(payload)
                 except UnknownClassError as error:
                     name = collection.label(index)
                     tell(f"chares: {name} starts afresh, as it held a {error.name}")
@@ -200,7 +201,8 @@ def _decode_chare(
     if collection.kind == GROUP:
         decode_arguments(payload)
         return payload
-    _check_state(cls, state := decode_state(payload))
+    state = decode_state(payload)
+    _check_state(cls, state)
     make = partial(chare_base.from_state, cls, collection, index, state)
     return make if hasattr(cls, "__setstate__") else make()
 

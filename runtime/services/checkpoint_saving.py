@@ -42,9 +42,12 @@ class CheckpointSaver(Service):
             savable, stateful = zip(*await self.ask(None, "pack_groups"), strict=True)
             # A group is restored whole or not at all, since its elements may depend on each other.
             kept = set.intersection(*savable) & set.union(*stateful)
-        next_ids, *sections = zip(*await self.ask(None, "save", str(folder), kept), strict=True)
-        chunks, states = ([each for own in section for each in own] for section in sections)
-        return max(next_ids), chunks, self.scheduler.ranks, states
+        next_id, chunks, group_states = 0, [], []
+        for own_next_id, own_chunks, own_states in await self.ask(None, "save", str(folder), kept):
+            next_id = max(next_id, own_next_id)
+            chunks += own_chunks
+            group_states += own_states
+        return next_id, chunks, self.scheduler.ranks, group_states
 
     async def can_save_all(self, checked: set[str]) -> bool:
         """Returns whether all states can be encoded, skipping the `checked` classes."""
@@ -54,19 +57,23 @@ class CheckpointSaver(Service):
 
     def pack_groups(self) -> tuple[set[int], set[int]]:
         """Returns the groups whose elements here can be saved, and those that hold anything."""
-        chare_table, stateful = self.scheduler.chare_table, set()
+        chare_table = self.scheduler.chare_table
+        stateful = set()
         self._packed_groups = {}
         for number, constructed in chare_table.group_attributes.items():
             chare = chare_table.members[number][self.scheduler.rank]
             if chare is not None and (packed := pack_element(chare, constructed)):
                 self._packed_groups[number], holds_anything = packed
-                stateful |= {number} if holds_anything else set()
+                if holds_anything:
+                    stateful.add(number)
         return set(self._packed_groups), stateful
 
     def save(
         self, folder: str, kept_groups: set[int]
     ) -> tuple[int, list[CheckpointChunk], list[CheckpointChunk]]:
-        scheduler, packed, self._packed_groups = self.scheduler, self._packed_groups, {}
+        scheduler = self.scheduler
+        packed = self._packed_groups
+        self._packed_groups = {}
         collections = [
             collection
             for collection in scheduler.chare_table.collections.values()
@@ -95,9 +102,9 @@ class CheckpointSaver(Service):
     def _pack(self, chare: chare_base.ChareBase) -> Payload:
         """Encodes a chare. Under a supervisor, it refuses a class that a restart could not find."""
         payload = chare_base.pack_state(chare)
-        for name in (
-            unreachable_names() - self._defined_at_start if supervisor_client.config else ()
-        ):
+        if not supervisor_client.config:
+            return payload
+        for name in unreachable_names() - self._defined_at_start:
             if name == chare._chares_collection.class_name or encode(name).data in payload.data:
                 raise TypeError(
                     f"{chare_base.label(chare)} cannot be saved, since a restart would not find "

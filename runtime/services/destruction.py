@@ -57,7 +57,8 @@ class DestructionService(Service):
         The `purpose` is "destroy" or "migrate".
         """
         runner = self.scheduler.runner
-        timer, deliver = self.scheduler.sleep(seconds), task.deliver
+        timer = self.scheduler.sleep(seconds)
+        deliver = task.deliver
         timer.source = f"{task.method} to return"
         self.scheduler.timeout_timers.add(timer)
 

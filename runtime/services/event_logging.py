@@ -62,7 +62,8 @@ class EventLogService(Service):
                     remove_trace(directory.path)
                 number = max(starts_in(directory.path), default=0) + 1
                 make_private(directory.path / FOLDER)
-                make_private(folder := directory.path / FOLDER / str(number))
+                folder = directory.path / FOLDER / str(number)
+                make_private(folder)
         await self.call_all("start_trace", folder and str(folder))
 
     def start_trace(self, folder: str | None) -> None:

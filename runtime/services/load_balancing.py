@@ -41,7 +41,8 @@ class LoadBalancingService(Service):
     ) -> None:
         super().__init__(scheduler)
         self._quiescence, self._migration, self._event_log = quiescence, migration, event_log
-        self._speed, self._speed_until = (1.0, 1.0), -math.inf
+        self._speed = (1.0, 1.0)
+        self._speed_until = -math.inf
         self._warned: set[str] = set()
 
     # These run on the rank that asked.
@@ -58,7 +59,8 @@ class LoadBalancingService(Service):
         """
         began = self.scheduler.clock()
         before, total = await self.reduce(MAX_AND_SUM, "busy_seconds")
-        after, cost = total / self.scheduler.ranks, _MOVE_SECONDS
+        after = total / self.scheduler.ranks
+        cost = _MOVE_SECONDS
         if force or before - after > max(cost, before * _LEAST_GAIN):
             moves, measured, planned, cost = await self._plan(balancer)
             after = planned.max()
@@ -89,7 +91,9 @@ class LoadBalancingService(Service):
             sizes, problems = await self._migration.pack_all(moves)
             if not problems:
                 costs = _CHARE_SECONDS + _BYTE_SECONDS * sizes
-                slowest = max(np.bincount(moves[:, end], costs, 1).max() for end in (2, 3))
+                by_sender = np.bincount(moves[:, 2], costs, minlength=1)
+                by_receiver = np.bincount(moves[:, 3], costs, minlength=1)
+                slowest = max(by_sender.max(), by_receiver.max())
                 times = loads.seconds(loads.ranks), loads.seconds(ranks)
                 return moves, *times, _MOVE_SECONDS + slowest
             unmovable += problems
@@ -109,7 +113,10 @@ class LoadBalancingService(Service):
             self._speed = scheduler.aggregator.transport.speed()
             self._speed_until = scheduler.clock() + _SPEED_SECONDS
         busy = {id(task.chare) for task in scheduler.runner.tasks}
-        arrays, indices, seconds, fixed = [], [], [], 0.0
+        arrays = []
+        indices = []
+        seconds = []
+        fixed = 0.0
         for chare in scheduler.chare_table.live_chares():
             number, kind, _, class_name, _ = chare._chares_collection
             if kind == GROUP or number == MAIN_ID or class_name in unmovable or id(chare) in busy:
@@ -118,7 +125,8 @@ class LoadBalancingService(Service):
                 arrays.append(number)
                 indices.append(chare._chares_index)
                 seconds.append(chare._chares_load)
-        addresses, host = np.array([arrays, indices], np.int64), scheduler.aggregator.transport.host
+        addresses = np.array([arrays, indices], np.int64)
+        host = scheduler.aggregator.transport.host
         return addresses, np.array(seconds), fixed, host, *self._speed
 
     def clear(self) -> None:
@@ -145,7 +153,8 @@ def _combined(answers: list[tuple[Any, ...]]) -> Loads:
 
 
 def _checked(balancer: Balancer, loads: Loads) -> Longs:
-    ranks, count = np.asarray(balancer(loads)), len(loads.speeds)
+    ranks = np.asarray(balancer(loads))
+    count = len(loads.speeds)
     if ranks.shape != loads.ranks.shape or not np.isin(ranks, np.arange(count)).all():
         raise ValueError(
             f"a balancer must return a rank from 0 to {count - 1} for each of the "

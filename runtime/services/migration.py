@@ -60,7 +60,8 @@ class MigrationService(Service):
     ) -> None:
         deadline = self.scheduler.clock() + timeout
         turns = self._turns.setdefault((collection.id, index), deque())
-        turns.append(turn := Future("an earlier migration"))
+        turn = Future("an earlier migration")
+        turns.append(turn)
         if len(turns) > 1:
             await turn
         try:
@@ -116,7 +117,8 @@ class MigrationService(Service):
 
         A size is 0 if the chare cannot move now. The problems say, by class, why one never can.
         """
-        sizes, problems = np.zeros(len(moves), np.int64), {}
+        sizes = np.zeros(len(moves), np.int64)
+        problems = {}
         for rank, (own_sizes, own_problems) in (await self.reduce(MERGE, "pack", moves)).items():
             sizes[moves[:, 2] == rank] = own_sizes
             problems.update(own_problems)
@@ -143,10 +145,13 @@ class MigrationService(Service):
         """Waits in line behind the calls that a pause holds, or that came before their chare."""
         scheduler, replies = self.scheduler, self.scheduler.replies
         while True:
-            waiting_calls = next(filter(None, scheduler.chare_table.early.values()), scheduler.held)
+            early = [calls for calls in scheduler.chare_table.early.values() if calls]
+            waiting_calls = early[0] if early else scheduler.held
             if waiting_calls is None:
                 return
-            waiting_calls.append((REPLY, token := next(replies.tokens), None))
+            # This reply to ourselves is delivered once the calls before it have started.
+            token = next(replies.tokens)
+            waiting_calls.append((REPLY, token, None))
             await replies.expected.setdefault(token, Future("the calls that wait"))
 
     def pack(self, moves: Moves) -> dict[int, tuple[list[int], dict[str, str]]]:
@@ -182,7 +187,8 @@ class MigrationService(Service):
         scheduler = self.scheduler
         self._reroutes += 1
         leaving: dict[int, dict[int, int]] = {}
-        scheduler.placement.update(rows := moves.tolist())
+        rows = moves.tolist()
+        scheduler.placement.update(rows)
         for collection_id, index, source, destination in rows:
             own = leaving.setdefault(collection_id, {})
             if source == scheduler.rank:
@@ -199,11 +205,9 @@ class MigrationService(Service):
         for collection_id, index, _, destination in self._own(moves):
             collection = chare_table.collections[collection_id]
             chare = chare_table.members[collection_id][index]
-            allreduce_parts = (
-                allreduce_state_of(chare).parts()
-                if isinstance(chare, AllreduceParticipant)
-                else None
-            )
+            allreduce_parts = None
+            if isinstance(chare, AllreduceParticipant):
+                allreduce_parts = allreduce_state_of(chare).parts()
             shipment[destination][collection].append(
                 (index, self._packed[collection_id, index], allreduce_parts)
             )
@@ -234,7 +238,8 @@ class MigrationService(Service):
             members = scheduler.chare_table.register(collection)
             for index, state, allreduce_parts in states:
                 try:
-                    cls, state = chare_base.class_of(collection), decode_moved(state, import_future)
+                    cls = chare_base.class_of(collection)
+                    state = decode_moved(state, import_future)
                     chare = members[index] = chare_base.from_state(cls, collection, index, state)
                     if isinstance(chare, AllreduceParticipant):
                         allreduce_state_of(chare).load_parts(allreduce_parts)
@@ -252,7 +257,8 @@ class MigrationService(Service):
     def _export_future(self, item: object) -> tuple[Any, ...]:
         if not isinstance(item, Future):
             raise TypeError
-        self._exportable[key := next(self._keys)] = item
+        key = next(self._keys)
+        self._exportable[key] = item
         return self.scheduler.rank, key, item.awaited(), item.is_awaited()
 
     def _import_future(self, reference: tuple[Any, ...]) -> Future:

@@ -30,13 +30,15 @@ class Attempt:
         self.period = max(0.02, len(self._hosts) / 500)
         self._detector = FailureDetector(self._hosts, timeout)
         self.records = self._detector.records
-        self._watch, self._heartbeat_at = watchdog.Stopwatch(), 0.0
+        self._watch = watchdog.Stopwatch()
+        self._heartbeat_at = 0.0
 
         self._folder.mkdir()
         for name in (watchdog.HEARTBEAT_FILE, *map(str, range(len(self._hosts)))):
             watchdog.write_record(str(self._folder / name), {})
         self._outputs = output_relays(len(self._hosts), self._folder)
-        self.output, errors = self._outputs[0], self._outputs[-1]
+        self.output = self._outputs[0]
+        errors = self._outputs[-1]
         watchdog_arguments = [
             watchdog.__file__,
             str(self._folder),
@@ -76,7 +78,8 @@ class Attempt:
         launcher_status = self._launch.process.poll()
         has_exited = launcher_status is not None
         self._read_records(are_final=has_exited)
-        detector, now = self._detector, self._watch.read()
+        detector = self._detector
+        now = self._watch.read()
         outcome = detector.judge(now)
         if isinstance(outcome, JobEnded) and all(map(watchdog.has_exited_normally, self.records)):
             # The launcher may still have output to pass on.

@@ -34,7 +34,8 @@ class HostFlags(NamedTuple):
         can_use_srun = shutil.which("srun") and not keeps_to_this_host(JobSettings.read())
         nodes = list(slurm.allocated_hosts()) if can_use_srun else []
         # The others call back to this name, so "localhost" would send each of them to itself.
-        here = next(filter(is_here, nodes), "localhost" if is_local else _own_name(counts))
+        fallback = "localhost" if is_local else _own_name(counts)
+        here = next((node for node in nodes if is_here(node)), fallback)
         named: Counter[str] = Counter()
         for host, count in counts.items():
             named[here if is_here(host) else host] += count

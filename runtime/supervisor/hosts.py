@@ -1,6 +1,7 @@
 """Finds a job's hosts and the slots on each, and spreads the ranks over them."""
 
 import heapq
+import math
 import os
 import re
 from pathlib import Path
@@ -66,7 +67,7 @@ def spread(ranks: int, hosts: Hosts) -> Hosts:
     """Returns the ranks on each host, in proportion to its slots. Hosts with none are left out."""
     counts = dict.fromkeys(hosts, 0)
     # The first host gets rank 0, however small it is.
-    turns = [(bool(at) / slots, at, host) for at, (host, slots) in enumerate(hosts.items())]
+    turns = [(1 / slots if at else 0, at, host) for at, (host, slots) in enumerate(hosts.items())]
     heapq.heapify(turns)
     for _ in range(ranks):
         _, place, host = turns[0]
@@ -78,7 +79,8 @@ def spread(ranks: int, hosts: Hosts) -> Hosts:
 def ranks_left(ranks: int, before: Hosts, after: Hosts) -> int:
     """Returns the rank count after a loss of hosts: the same, unless it would crowd them more."""
     slots = sum(before.values())
-    return min(ranks, -(-max(ranks, slots) * sum(after.values()) // slots))
+    most = math.ceil(max(ranks, slots) * sum(after.values()) / slots)
+    return min(ranks, most)
 
 
 def _pbs() -> Hosts:

@@ -56,13 +56,13 @@ class LauncherProcess:
         environment = _inherited_environment() | variables
         ranks = sum(counts.values())
         # A lone watchdog needs no deadly signal, since it sees for itself that its parent is gone.
-        own_output, death_signal = (
-            output,
-            signal.SIGCONT,
-        )
+        own_output = output
+        death_signal = signal.SIGCONT
         if ranks > 1 or not all(map(is_here, counts)):
-            mpi, where = chosen_mpi(), HostFlags.of(counts)
-            environment |= {LIBRARY: mpi.library} if mpi.library else {}
+            mpi = chosen_mpi()
+            where = HostFlags.of(counts)
+            if mpi.library:
+                environment[LIBRARY] = mpi.library
             if mpi.is_open_mpi:
                 flags = ["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
                 flags += where.for_open_mpi(environment)
@@ -185,5 +185,6 @@ def _inherited_descriptors() -> list[int]:
     found = []
     for descriptor in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):
-            found += [descriptor] * (descriptor > 2 and os.get_inheritable(descriptor))
+            if descriptor > 2 and os.get_inheritable(descriptor):
+                found.append(descriptor)
     return found

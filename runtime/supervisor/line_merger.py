@@ -54,5 +54,6 @@ class LineMerger:
             del self._held[source]
         is_open = not taken.endswith(b"\n")
         self._writer = source if is_open else None
-        self._is_bar = is_open and (self._is_bar or (self._is_terminal and b"\r" in taken[:-1]))
+        is_redrawn = self._is_terminal and b"\r" in taken[:-1]
+        self._is_bar = is_open and (self._is_bar or is_redrawn)
         return taken

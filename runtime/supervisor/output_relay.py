@@ -19,7 +19,9 @@ class OutputRelay:
     """Copies the ranks' output to a descriptor. If its reader leaves, no rank gets a SIGPIPE."""
 
     def __init__(self, target: int, ranks: int, folder: Path) -> None:
-        self._target, self._ranks, self._lines = target, ranks, LineMerger(os.isatty(target))
+        self._target = target
+        self._ranks = ranks
+        self._lines = LineMerger(os.isatty(target))
         self._sources = selectors.DefaultSelector()
         self._writers: dict[str, int] = {}
         self._folder = folder
@@ -40,7 +42,8 @@ class OutputRelay:
         try:
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, needed), most))
             for rank in range(self._ranks):
-                os.mkfifo(path := self._folder / f"{stream}-{rank}", 0o600)
+                path = self._folder / f"{stream}-{rank}"
+                os.mkfifo(path, 0o600)
                 self._sources.register(os.open(path, os.O_RDWR), selectors.EVENT_READ)
         except (OSError, ValueError):
             # There are too many files, or the file system has no named pipes.

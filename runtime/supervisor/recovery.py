@@ -68,20 +68,19 @@ class _Supervisor:
         self, arguments: list[str], ranks: int, folder: Path, control_files: ControlFiles | None
     ) -> None:
         settings = JobSettings.read()
-        self._arguments, self._ranks, self._folder, self._control_files = (
-            arguments,
-            ranks,
-            folder,
-            control_files,
-        )
+        self._arguments = arguments
+        self._ranks = ranks
+        self._folder = folder
+        self._control_files = control_files
         self._timeout = settings.timeout or _TIMEOUT_SECONDS
         self._all_hosts = self._hosts = hosts.chosen_hosts(settings)
         self._deadline = stop_requests.StopDeadline(stop_requests.job_deadline())
         self._input = StdinRelay(folder, repeats=control_files is not None)
         self._signal: int | None = None
-        self._restarts = self._attempts_without_progress = self._launch_failures = (
-            self._signal_count
-        ) = 0
+        self._signal_count = 0
+        self._restarts = 0
+        self._attempts_without_progress = 0
+        self._launch_failures = 0
         self._is_resumable = control_files is not None
         self._saves: set[str] = set()
         self._milestones: set[str | None] = {None}
@@ -137,21 +136,21 @@ class _Supervisor:
                 attempt = Attempt(self._arguments, counts, config, self._timeout)
             observed = None
             try:
-                while not (
-                    outcome := (observed := attempt.poll()) or self._check_for_stop(attempt)
-                ):
+                while True:
+                    observed = attempt.poll()
+                    outcome = observed or self._check_for_stop(attempt)
+                    if outcome is not None:
+                        break
                     attempt.wait()
             finally:
                 attempt.end(gracefully=observed is not None)
+        # A slow reader is given the rest of the output, unless another signal comes.
         signal_count = self._signal_count
         while observed and attempt.is_printing() and self._signal_count == signal_count:
             time.sleep(0.001)
         self._is_resumable &= attempt.records[0].get("resumable", True)
-        if (
-            isinstance(observed, JobEnded)
-            and attempt.records[0].get("finished")
-            and self._control_files
-        ):
+        has_finished = isinstance(observed, JobEnded) and attempt.records[0].get("finished")
+        if has_finished and self._control_files:
             CheckpointStore.of(self._control_files.directory).discard_retired()
         self._note_progress(attempt)
         return self._broken_stream(attempt) or outcome
@@ -205,11 +204,10 @@ class _Supervisor:
         """Prepares to launch again after a loss. Returns an ending if the job cannot go on."""
         # If no rank starts once, one may have been killed early. If it happens twice, the launcher
         # is broken.
-        self._launch_failures += reason == NO_RANK
-        is_broken = self._launch_failures > self._restarts and (
-            self._restarts or not self._control_files
-        )
-        if is_broken:
+        if reason == NO_RANK:
+            self._launch_failures += 1
+        has_never_started = self._launch_failures > self._restarts
+        if has_never_started and (self._restarts > 0 or not self._control_files):
             return JobEnded(1, f"{NO_RANK}; try chares doctor", reported=False)
         if not self._is_resumable:
             return JobEnded(1, f"{reason}; run the command again", reported=False)
@@ -219,7 +217,8 @@ class _Supervisor:
             loss = {"time": round(time.time(), 6), "event": "loss", "reason": reason}
             EventLog(self._control_files.directory).write(loss)
         self._attempts_without_progress += 1
-        self._saves_early |= self._attempts_without_progress > 1
+        if self._attempts_without_progress > 1:
+            self._saves_early = True
         self._losses.append(time.monotonic())
         if stop := self._stop_between():
             return stop
@@ -271,12 +270,13 @@ class _Supervisor:
         return probe(candidates, self._folder, min(max(seconds, least), most))
 
     def _on_signal(self, number: int) -> None:
-        self._signal, self._signal_count = number, self._signal_count + 1
+        self._signal = number
+        self._signal_count += 1
 
     def _is_stopping(self) -> bool:
-        return self._signal is not None or bool(
-            self._control_files and self._control_files.is_asked_to_stop()
-        )
+        if self._signal is not None:
+            return True
+        return self._control_files is not None and self._control_files.is_asked_to_stop()
 
     def _write_status(self, state: str, error: str | None = None) -> None:
         if self._control_files:

@@ -25,7 +25,8 @@ class StdinRelay:
     @contextlib.contextmanager
     def offered(self) -> Iterator[str]:
         """Yields a path to open on this host and, unless it is a device, an offset in it."""
-        mode, path = os.fstat(0).st_mode, f"/proc/{os.getpid()}/fd/0"
+        mode = os.fstat(0).st_mode
+        path = f"/proc/{os.getpid()}/fd/0"
         if is_isolated():
             yield os.devnull
         elif stat.S_ISREG(mode) and os.access(path, os.R_OK):

@@ -36,7 +36,8 @@ def parent_death_hook(number: int = signal.SIGKILL) -> Callable[[], None]:
     """Returns a function for a forked child to call. It then gets the signal if we die."""
     import ctypes
 
-    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+    prctl = ctypes.CDLL(None).prctl
+    parent = os.getpid()
 
     def die_with_parent() -> None:
         prctl(1, int(number))  # The option 1 is PR_SET_PDEATHSIG.
@@ -85,10 +86,12 @@ class Stopwatch:
     """Measures time, leaving out any for which this process was suspended, as by Ctrl-Z."""
 
     def __init__(self) -> None:
-        self._read_at, self._seconds = time.monotonic(), 0.0
+        self._read_at = time.monotonic()
+        self._seconds = 0.0
 
     def read(self) -> float:
-        earlier, self._read_at = self._read_at, time.monotonic()
+        earlier = self._read_at
+        self._read_at = time.monotonic()
         self._seconds += min(self._read_at - earlier, 2)
         return self._seconds
 
@@ -97,10 +100,14 @@ class Watchdog:
     """Starts one rank, and keeps its record until it exits or is no longer wanted."""
 
     def __init__(self, folder: str, timeout: float, period: float, command: list[str]) -> None:
-        self._path, self._heartbeat_path = f"{folder}/{own_rank()}", f"{folder}/{HEARTBEAT_FILE}"
-        self._timeout, self._period, self._launcher = timeout, period, os.getppid()
+        self._path = f"{folder}/{own_rank()}"
+        self._heartbeat_path = f"{folder}/{HEARTBEAT_FILE}"
+        self._timeout = timeout
+        self._period = period
+        self._launcher = os.getppid()
         self._heartbeat: dict[str, Any] = {}
-        self._stopwatch, self._heartbeat_at = Stopwatch(), 0.0
+        self._stopwatch = Stopwatch()
+        self._heartbeat_at = 0.0
         self._stopped, self._unread = False, b""
 
         self._from_rank, to_watchdog = os.pipe()
@@ -146,7 +153,8 @@ class Watchdog:
         if heartbeat is None and not os.path.exists(self._heartbeat_path):
             return False
         if heartbeat and heartbeat != self._heartbeat:
-            self._heartbeat, self._heartbeat_at = heartbeat, self._stopwatch.read()
+            self._heartbeat = heartbeat
+            self._heartbeat_at = self._stopwatch.read()
         silent = self._stopwatch.read() - self._heartbeat_at > max(self._timeout, 10)
         return not silent and os.getppid() == self._launcher
 
@@ -191,12 +199,13 @@ def _kill_the_rest_of_the_group() -> None:
     """Kills the rank and whatever it started, but not the watchdog, which would get the blame."""
     for pid in map(int, filter(str.isdecimal, os.listdir("/proc"))):
         with contextlib.suppress(OSError):
-            if pid != os.getpid() == os.getpgid(pid):
+            if pid != os.getpid() and os.getpgid(pid) == os.getpid():
                 os.kill(pid, signal.SIGKILL)
 
 
 def _spawn(command: list[str], to_watchdog: int) -> int:
-    parent, die_with_parent = os.getpid(), parent_death_hook()
+    parent = os.getpid()
+    die_with_parent = parent_death_hook()
     if child := os.fork():
         return child
     die_with_parent()

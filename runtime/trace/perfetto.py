@@ -38,7 +38,8 @@ def export_all(directory: Path) -> None:
 def export(directory: Path, trace: Trace, since: float, until: float) -> None:
     """Writes the events that end between those times, or as many as fit."""
     ownership.refuse_foreign(directory / EXPORT)
-    wanted, until = until, _fitted(trace, since, until)
+    wanted = until
+    until = _fitted(trace, since, until)
     if until < wanted:
         tell(
             f"chares: {EXPORT} ends at {until:.3f} s of {trace.seconds:.3f} s, where it has "
@@ -93,7 +94,8 @@ def _flow(*key: int) -> str:
 
 
 def _of_track(track: Track, since: float, until: float) -> Iterator[str]:
-    rank, describe = track.rank, functools.lru_cache(4096)(functools.partial(_describe, track))
+    rank = track.rank
+    describe = functools.lru_cache(4096)(functools.partial(_describe, track))
     # A link keeps its order, so the n-th frame sent is the n-th received.
     frames = Counter[tuple[int, int]]()
     for piece in track.pieces():
@@ -118,7 +120,12 @@ def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tu
     fields: dict[str, object]
     if kind in (RUN, CALL):
         method = track.names[name]
-        category = "call" if kind == CALL else "method" if method.is_user_method else "runtime"
+        if kind == CALL:
+            category = "call"
+        elif method.is_user_method:
+            category = "method"
+        else:
+            category = "runtime"
         chare = method.chare(None if amount < 0 else amount)
         fields = {"name": str(method), "cat": category, "args": {"chare": chare}}
     elif kind in (SENT, RECEIVED):
@@ -135,6 +142,7 @@ def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tu
 def _of_event_log(directory: Path, trace: Trace, since: float, until: float) -> Iterator[str]:
     for entry in event_log.read(directory):
         thread = {"checkpoint": 4, "balance": 5}.get(entry["event"])
-        if thread and (end := trace.place(entry["time"])) is not None and since <= end <= until:
+        end = trace.place(entry["time"]) if thread else None
+        if thread and end is not None and since <= end <= until:
             fields = json.dumps({"name": entry["event"], "cat": entry["event"], "args": entry})
             yield f"{_slice(0, thread, end - entry['seconds'], end)},{fields[1:]},\n"

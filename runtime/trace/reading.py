@@ -100,7 +100,9 @@ class Trace:
 
 
 def open_trace(directory: Path) -> Trace | None:
-    tracks, segments, ended = list[Track](), list[Segment](), math.nan
+    tracks = list[Track]()
+    segments = list[Segment]()
+    ended = math.nan
     for start in starts_in(directory):
         files = map(refresh, (directory / FOLDER / str(start)).glob("*.events"))
         own = [_track(start, each) for each in files if each.stat().st_size >= EVENT.itemsize]
@@ -133,8 +135,6 @@ def _track(start: int, path: Path) -> Track:
     *lines, _ = path.with_suffix(".names").read_bytes().split(b"\n")
     heading, *rest = map(json.loads, lines)
     names = [MethodName(*each) for each in rest]
-    whereabouts, unfinished = (
-        (start, int(path.stem), heading["host"]),
-        running[running["start"] >= ended],
-    )
+    whereabouts = (start, int(path.stem), heading["host"])
+    unfinished = running[running["start"] >= ended]
     return Track(*whereabouts, names, path, count, heading["origin"], unfinished)

@@ -19,7 +19,8 @@ class TraceRecorder:
     def __init__(self, transport: Transport) -> None:
         self._rank, self.clock = transport.rank, transport.peek_clock
         self._numbers: dict[tuple[object, ...], int] = {}
-        self._events, self._lock = bytearray(), threading.Lock()
+        self._events = bytearray()
+        self._lock = threading.Lock()
         self._names: list[object] = [{"host": transport.host, "origin": transport.origin}]
         self._folder: Path | None = None
         self._has_failed = False

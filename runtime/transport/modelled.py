@@ -63,13 +63,15 @@ class ModelledNetwork:
                     self._transmit(due, transport.rank, *leaving)
                 elif due == transport.turn_at and transport in alive:
                     goes_on = self._take_turn(transport, steps[transport.rank])
-                    alive -= set() if goes_on else {transport}
+                    if not goes_on:
+                        alive.remove(transport)
         finally:
             gc.callbacks.remove(self._leave_out_collection)
 
     def elapsed(self) -> float:
         """Returns the virtual seconds of computing since the last call."""
-        earlier, self._began = self._began, time.perf_counter()
+        earlier = self._began
+        self._began = time.perf_counter()
         return (self._began - earlier) / self.model.speed
 
     def submit(self, source: "ModelledTransport", destination: int, frame: Frame) -> None:
@@ -96,11 +98,15 @@ class ModelledNetwork:
         model, size = self.model, size_of(frame)
         hosts = source // model.host_ranks, destination // model.host_ranks
         if hosts[0] == hosts[1]:
-            here, there = self._of_ranks[source], self._of_ranks[destination]
-            latency, seconds = model.local_latency, size / model.local_bandwidth
+            here = self._of_ranks[source]
+            there = self._of_ranks[destination]
+            latency = model.local_latency
+            seconds = size / model.local_bandwidth
         else:
-            here, there = self._of_hosts[hosts[0]], self._of_hosts[hosts[1]]
-            latency, seconds = model.latency, size / model.bandwidth
+            here = self._of_hosts[hosts[0]]
+            there = self._of_hosts[hosts[1]]
+            latency = model.latency
+            seconds = size / model.bandwidth
         here.egress, there.ingress = (max(now, x) + seconds for x in (here.egress, there.ingress))
         # A small frame slips in between larger ones' packets.
         ends = now + seconds if size <= SMALL_BYTES else max(here.egress, there.ingress)
@@ -121,7 +127,10 @@ class ModelledTransport(VirtualTransport):
     tuning = Tuning()
 
     def __init__(self, network: ModelledNetwork, rank: int, ranks: int) -> None:
-        self.network, self.rank, self.ranks, self.origin = network, rank, ranks, network.origin
+        self.network = network
+        self.rank = rank
+        self.ranks = ranks
+        self.origin = network.origin
         self.host = f"host{rank // network.model.host_ranks}"
         self.now = 0.0
         self.turn_at = math.inf

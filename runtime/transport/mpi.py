@@ -51,7 +51,8 @@ class MpiTransport(RealTransport):
         _start(ranks)
         self._on_silence = on_silence
         self.allows_threads = MPI.Query_thread() == MPI.THREAD_MULTIPLE
-        self._small, self._large = MPI.COMM_WORLD.Dup(), MPI.COMM_WORLD.Dup()
+        self._small = MPI.COMM_WORLD.Dup()
+        self._large = MPI.COMM_WORLD.Dup()
         # A lost peer must not reach a method as an exception, and pass for the program's own.
         for communicator in (self._small, self._large):
             communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
@@ -261,7 +262,8 @@ def _start(ranks: int) -> None:
     _initialise(ranks)
     if MPI.COMM_WORLD.size != ranks:
         _unlink_shared_memory(b"sm_segment")
-        vendor, advice = MPI.get_vendor()[0], _ADVICE
+        vendor = MPI.get_vendor()[0]
+        advice = _ADVICE
         if "SLURM_STEP_NUM_TASKS" in os.environ:
             advice = f"use srun --mpi={'pmix' if vendor == 'Open MPI' else 'pmi2'}, or no srun"
         raise InputError(
@@ -272,10 +274,8 @@ def _start(ranks: int) -> None:
 
 def _initialise(ranks: int) -> None:
     vendor, version = MPI.get_vendor()
-    under_open_mpi, under_mpich = (
-        "OMPI_COMM_WORLD_SIZE" in os.environ,
-        "MPI_LOCALNRANKS" in os.environ,
-    )
+    under_open_mpi = "OMPI_COMM_WORLD_SIZE" in os.environ
+    under_mpich = "MPI_LOCALNRANKS" in os.environ
     if (vendor == "MPICH" and under_open_mpi) or (vendor == "Open MPI" and under_mpich):
         launcher = "Open MPI" if under_open_mpi else "MPICH"
         raise InputError(f"{launcher}'s launcher does not match {vendor}'s library; {_ADVICE}")

@@ -7,7 +7,10 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class NetworkModel:
-    """A cluster's figures, in seconds and bytes a second. The defaults are 100 Gbit/s InfiniBand."""
+    """A cluster's figures, in seconds and bytes a second.
+
+    The defaults stand for 100 Gbit/s InfiniBand.
+    """
 
     latency: float = 2e-6
     bandwidth: float = 12e9  # This is a host's, in each direction.
@@ -22,7 +25,9 @@ class NetworkModel:
     def parse(text: str) -> "NetworkModel":
         names = [field.name for field in dataclasses.fields(NetworkModel)]
         figures: dict[str, float] = {}
-        for part in text.split(",") if text != "default" else ():
+        if text == "default":
+            return NetworkModel()
+        for part in text.split(","):
             name, _, value = (each.strip() for each in part.partition("="))
             if name not in names:
                 raise ValueError(
@@ -42,11 +47,14 @@ def _figure(name: str, text: str) -> float:
     except ValueError:
         number = math.nan
     if name == "host_ranks":
-        is_sound, wanted = 1 <= number <= 65_536 and number % 1 == 0, "a count of ranks"
+        is_sound = 1 <= number <= 65_536 and number % 1 == 0
+        wanted = "a count of ranks"
     elif name.endswith(("latency", "overhead")):
-        is_sound, wanted = 0 <= number <= 60, "0 to 60 seconds, such as 2e-6"
+        is_sound = 0 <= number <= 60
+        wanted = "0 to 60 seconds, such as 2e-6"
     else:
-        is_sound, wanted = number >= 1e-3, "a positive number, such as 1.5e9"
+        is_sound = number >= 1e-3
+        wanted = "a positive number, such as 1.5e9"
     if not is_sound:
         raise ValueError(f"expected {wanted} for {name}, found {text!r}")
     return int(number) if name == "host_ranks" else number

@@ -18,7 +18,8 @@ class RealTransport:
 
     def speed(self) -> tuple[float, float]:
         """Returns a fixed loop's best rate, which noise cannot inflate, and our share of a core."""
-        began, used = time.perf_counter(), time.thread_time()
+        began = time.perf_counter()
+        used = time.thread_time()
         best, now = _SECONDS, began
         while now - began < _SECONDS:
             sum(number * number for number in range(1000))

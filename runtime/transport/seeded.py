@@ -39,8 +39,12 @@ class SeededTransport(VirtualTransport):
     """One rank's incoming links on a seeded network."""
 
     def __init__(self, network: SeededNetwork, rank: int, ranks: int, tuning: Tuning) -> None:
-        self.network, self.rank, self.ranks, self.tuning = network, rank, ranks, tuning
-        self.host, self.origin = f"host{rank // 4}", network.origin
+        self.network = network
+        self.rank = rank
+        self.ranks = ranks
+        self.tuning = tuning
+        self.host = f"host{rank // 4}"
+        self.origin = network.origin
         self._links: dict[int, deque[tuple[float, Frame]]] = {}
 
     def due(self) -> float:

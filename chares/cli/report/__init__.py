@@ -34,7 +34,8 @@ def main(arguments: list[str]) -> None:
     home, directory = _latest(options.program)
     trace, profile = open_trace(directory), None
     if trace is not None:
-        since, until = options.since, min(options.until, trace.seconds)
+        since = options.since
+        until = min(options.until, trace.seconds)
         if since >= until:
             raise InputError(f"--from must be before --to, in a trace of {trace.seconds:.3f} s")
         profile = profile_of(trace, since, until)

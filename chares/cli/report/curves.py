@@ -42,7 +42,8 @@ def curves(series: Series) -> Element:
 
 
 def scores(series: Series) -> Element:
-    names, rows = series.names(), list(series.rows.items())[:_MOST_ROWS]
+    names = series.names()
+    rows = list(series.rows.items())[:_MOST_ROWS]
 
     def is_share(name: str) -> bool:
         values = (row[name] for _, row in rows if row.get(name) is not None)
@@ -85,7 +86,9 @@ def _chart(axis: str, lines: dict[str, Points]) -> Element:
         return float(np.interp(height, up, (_HEIGHT - _BOTTOM, _TOP)))
 
     def shapes() -> Iterator[Element]:
-        for height in (each for each in ticks(*up) if each % 1 == 0 or not is_log):
+        for height in ticks(*up):
+            if is_log and height % 1 != 0:
+                continue
             yield tag(
                 "line", x1=_LEFT, x2=_WIDTH - _RIGHT, y1=y(height), y2=y(height), class_="grid"
             )
@@ -106,9 +109,10 @@ def _chart(axis: str, lines: dict[str, Points]) -> Element:
             spots = [(x(a), y(math.log10(b) if is_log else b), a, b) for a, b in _thinned(points)]
             path = " ".join(f"{left:.1f},{top:.1f}" for left, top, _, _ in spots)
             yield tag("polyline", points=path, stroke=colour, class_="curve")
-            for left, top, place, value in spots if len(spots) <= _MOST_DOTS else ():
-                hint = tag("title", f"{axis} {place:.6g}: {value:.6g}")
-                yield tag("circle", hint, cx=left, cy=top, r=2.5, fill=colour)
+            if len(spots) <= _MOST_DOTS:
+                for left, top, place, value in spots:
+                    hint = tag("title", f"{axis} {place:.6g}: {value:.6g}")
+                    yield tag("circle", hint, cx=left, cy=top, r=2.5, fill=colour)
 
     titles = [_title(*each) for each in lines.items()]
     drawn = picture(_WIDTH, _HEIGHT, ", ".join(titles), *shapes())
@@ -120,10 +124,12 @@ def _title(name: str, points: Points) -> str:
 
 
 def _range(values: NDArray[np.float64]) -> tuple[float, float]:
-    low, high = float(values.min()), float(values.max())
-    margin = (
-        0 if high - low > 1e-9 * abs(high) + 1e-300 else max(abs(high) / 10, 1e-300) if high else 1
-    )
+    low = float(values.min())
+    high = float(values.max())
+    if high - low > 1e-9 * abs(high) + 1e-300:
+        return low, high
+    # The values are all equal, so the axis is given a margin around them.
+    margin = max(abs(high) / 10, 1e-300) if high else 1
     return low - margin, high + margin
 
 

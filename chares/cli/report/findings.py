@@ -31,7 +31,8 @@ def findings(
         yield from _of_shares(profile)
         yield from _of_waits(profile)
         yield from _of_methods(profile)
-        yield from () if balances else _of_evenness(profile)
+        if not balances:
+            yield from _of_evenness(profile)
     for each in balances[:_MOST_BALANCES]:
         yield (
             f"The balance at {span(each.at)} moved {count(each.moved, 'chare')}. The busiest rank "
@@ -64,18 +65,22 @@ def _of_shares(profile: Profile) -> Iterator[str]:
 
 def _of_evenness(profile: Profile) -> Iterator[str]:
     """Reports an uneven load. Each rank is judged over the time for which it was running."""
-    work, present = (profile.doing >= 0).sum(axis=1), (profile.doing > ABSENT).sum(axis=1)
+    work = (profile.doing >= 0).sum(axis=1)
+    present = (profile.doing > ABSENT).sum(axis=1)
     shares = np.where(present >= present.max() / 2, work / np.maximum(present, 1), np.nan)
     if (most := np.nanmax(shares)) > max(_UNEVEN * np.nanmean(shares), 0.25):
         advice = " If its chares can move, chares.balance() or --balance-every would spread them."
         yield (
             f"The load was uneven: rank {np.nanargmax(shares)} worked "
-            f"{most / np.nanmean(shares):.2f} times the mean.{advice * (not profile.pauses.calls)}"
+            f"{most / np.nanmean(shares):.2f} times the mean."
+            + ("" if profile.pauses.calls else advice)
         )
 
 
 def _of_waits(profile: Profile) -> Iterator[str]:
-    waiting_on, names, unit = profile.waiting_on, list(profile.methods), profile.seconds_an_instant
+    waiting_on = profile.waiting_on
+    names = list(profile.methods)
+    unit = profile.seconds_an_instant
     instants_waited = np.bincount(waiting_on[waiting_on != NOBODY], minlength=1)
     for blocker in np.argsort(-instants_waited, kind="stable")[:_MOST_WAITS].tolist():
         waits = waiting_on == blocker
@@ -83,7 +88,7 @@ def _of_waits(profile: Profile) -> Iterator[str]:
         if (share := each.max() / waits.shape[1]) < _NOTABLE:
             continue
         others = int((each >= each.max() / 2).sum()) - 1
-        also = f", as {count(others, 'other rank')} did for nearly as long" * bool(others)
+        also = f", as {count(others, 'other rank')} did for nearly as long" if others else ""
         doing = (
             np.bincount(profile.doing[blocker][waits[each.argmax()]] - RUNTIME).argmax() + RUNTIME
         )
@@ -106,13 +111,15 @@ def _of_methods(profile: Profile) -> Iterator[str]:
             f"{name} once ran for {span(cost.longest)} without an await, and its rank answered "
             "nobody meanwhile."
         )
-    calls, doing = sum(cost.calls for _, cost in costs), profile.doing
+    calls = sum(cost.calls for _, cost in costs)
+    doing = profile.doing
     if total < _SHORT_SECONDS * calls and (doing == RUNTIME).sum() > (doing >= 0).sum() / 2:
         yield f"The mean call takes {span(total / calls)}. Fewer and larger calls would cost less."
 
 
 def _of_history(history: RunHistory) -> Iterator[str]:
-    if len(stages := history.stages()) > 1 and not history.recoveries():
+    stages = history.stages()
+    if len(stages) > 1 and not history.recoveries():
         title = max(stages, key=stages.__getitem__)
         share = stages[title] / (sum(stages.values()) or 1)
         yield f"The stage “{title}” took {span(stages[title])}, or {share:.0%} of them all."

@@ -60,19 +60,27 @@ def _arrow(start: tuple[float, float], end: tuple[float, float], label: str) -> 
     """Draws a labelled arrow. One that goes back or skips a column curves round the boxes."""
     (x, y), (to_x, to_y), middle = start, end, _BOX_HEIGHT / 2
     if start == end:
-        a, d = (x + _BOX_WIDTH - 40, y), (x + _BOX_WIDTH - 14, y)
-        b, c = (a[0] - 6, y - 28), (d[0] + 6, y - 28)
+        a = (x + _BOX_WIDTH - 40, y)
+        d = (x + _BOX_WIDTH - 14, y)
+        b = (a[0] - 6, y - 28)
+        c = (d[0] + 6, y - 28)
     elif to_x == x:
         bow, shift = (44, -5) if to_y > y else (80, 5)
-        a, d = (x + _BOX_WIDTH, y + middle + shift), (x + _BOX_WIDTH, to_y + middle + shift)
-        b, c = (a[0] + bow, a[1]), (d[0] + bow, d[1])
+        a = (x + _BOX_WIDTH, y + middle + shift)
+        d = (x + _BOX_WIDTH, to_y + middle + shift)
+        b = (a[0] + bow, a[1])
+        c = (d[0] + bow, d[1])
     elif to_x == x + _ACROSS:
-        a, d = (x + _BOX_WIDTH, y + middle), (to_x, to_y + middle)
-        b, c = ((a[0] + d[0]) / 2, a[1]), ((a[0] + d[0]) / 2, d[1])
+        a = (x + _BOX_WIDTH, y + middle)
+        d = (to_x, to_y + middle)
+        b = ((a[0] + d[0]) / 2, a[1])
+        c = ((a[0] + d[0]) / 2, d[1])
     else:
         edge, bow = (0, -40) if to_x > x else (_BOX_HEIGHT, 40)
-        a, d = (x + 30, y + edge), (to_x + 60, to_y + edge)
-        b, c = (a[0], a[1] + bow), (d[0], d[1] + bow)
+        a = (x + 30, y + edge)
+        d = (to_x + 60, to_y + edge)
+        b = (a[0], a[1] + bow)
+        c = (d[0], d[1] + bow)
     path = "M{:g} {:g}C{:g} {:g} {:g} {:g} {:g} {:g}".format(*a, *b, *c, *d)
     # Where arrows fan out, their labels go near the heads.
     weights = (1, 9, 27, 27) if to_x == x + _ACROSS else (8, 24, 24, 8)

@@ -1,5 +1,6 @@
 """Charts each rank's share of the work, before and after each balance."""
 
+import math
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
@@ -36,19 +37,22 @@ def balances(history: RunHistory, profile: Profile | None) -> list[BalanceEvent]
     entries, found = history.all("balance"), []
     turns = [each["time"] for each in history.events if each["event"] in ("balance", "start")]
     for entry in entries:
-        after, is_measured = np.array(entry["planned"]), False
+        after = np.array(entry["planned"])
+        is_measured = False
         at = profile.trace.place(entry["time"]) if profile else None
         if profile and at is not None:
             following = next((each for each in turns if each > entry["time"]), None)
-            end = following and profile.trace.place(following, nearest=True)
+            end = profile.trace.place(following, nearest=True) if following else None
             stop = profile.instant(end) if end else INSTANTS
             work = (profile.doing[: len(after), profile.instant(at) : stop] >= 0).sum(axis=1)
-            if is_measured := bool(work.max() >= _FEWEST_INSTANTS):
+            is_measured = bool(work.max() >= _FEWEST_INSTANTS)
+            if is_measured:
                 after = work
         before = np.array(entry["before"])
-        loads = (each / (each.mean() or 1) for each in (before, after))
+        before = before / (before.mean() or 1)
+        after = after / (after.mean() or 1)
         at = entry["time"] - history.events[0]["time"] if at is None else at
-        found.append(BalanceEvent(at, entry["moved"], *loads, is_measured=is_measured))  # type: ignore[misc]
+        found.append(BalanceEvent(at, entry["moved"], before, after, is_measured))
     return found
 
 
@@ -60,14 +64,19 @@ def charts(shown: list[BalanceEvent]) -> Element:
 
 
 def _chart(balance: BalanceEvent) -> Element:
-    side, tallest = (_WIDTH - _GAP) / 2, max(balance.before.max(), balance.after.max(), 1)
-    ranks, band, shapes = len(balance.before), -(-len(balance.before) // MOST_BANDS), []
+    side = (_WIDTH - _GAP) / 2
+    tallest = max(balance.before.max(), balance.after.max(), 1)
+    ranks = len(balance.before)
+    band = math.ceil(ranks / MOST_BANDS)
+    shapes = []
     halves = (0, balance.before, _BEFORE), (side + _GAP, balance.after, _AFTER)
     for left, loads, colour in halves:
         firsts = range(0, len(loads), band)
         for column, first in enumerate(firsts):
-            load, width = loads[first : first + band].max(), side / len(firsts)
-            height, name = (_FLOOR - _TOP) * load / tallest, formatting.ranks(first, band, ranks)
+            load = loads[first : first + band].max()
+            width = side / len(firsts)
+            height = (_FLOOR - _TOP) * load / tallest
+            name = formatting.ranks(first, band, ranks)
             hint = tag("title", f"rank {name}: {load:.2f}×")
             x = left + column * width
             shapes.append(

@@ -71,11 +71,9 @@ def _heading(history: RunHistory, profile: Profile | None) -> Iterator[Content]:
         parts = count(starts[-1]["ranks"], "rank"), f"started {moment(first['time'])}"
         yield tag("p", f"{', '.join(parts)}; {state}.")
         if first["simulation"]:
-            times = (
-                "The order is real, but times are made up"
-                if history.is_seeded
-                else "Times are virtual"
-            )
+            times = "Times are virtual"
+            if history.is_seeded:
+                times = "The order is real, but times are made up"
             yield tag("p", f"Simulated {first['simulation']}. {times}.", class_="notice")
     if profile is None:
         advice = "for the timeline, the costliest methods, the chare graph and the traffic."
@@ -92,7 +90,7 @@ def _main(history: RunHistory) -> str:
 def _series(history: RunHistory, tables: bool) -> Iterator[Element]:
     chosen = [(name, each) for name, each in history.series.items() if each.is_table == tables]
     for number, (name, series) in enumerate(sorted(chosen, key=lambda each: -each[1].run)):
-        age = f" (from an earlier run, {moment(series.time)})" * (series.run != history.run)
+        age = "" if series.run == history.run else f" (from an earlier run, {moment(series.time)})"
         drawn = curves.scores(series) if tables else curves.curves(series)
         is_open = {"open": ""} if number < _MOST_OPEN else {}
         yield tag("details", tag("summary", name, tag("small", age)), drawn, **is_open)
@@ -103,7 +101,10 @@ def _stages(history: RunHistory) -> list[Element]:
     longest = max(stages.values(), default=0) or 1
     rows = [(title, gauge(each / longest, span(each))) for title, each in stages.items()]
     said = [remark("A stage that was interrupted counts from its last start.")]
-    return [table(["stage", "time"], rows), *said * bool(history.recoveries())] if rows else []
+    if not rows:
+        return []
+    shown = [table(["stage", "time"], rows)]
+    return shown + said if history.recoveries() else shown
 
 
 def _methods(profile: Profile) -> Element:
@@ -130,7 +131,8 @@ def _traffic(profile: Profile) -> list[Element]:
     is_roomy = len(names) <= _MOST_LABELLED
 
     def cell(source: int, target: int) -> Element:
-        amount, number = size(sizes[source, target]), int(messages[source, target])
+        amount = size(sizes[source, target])
+        number = int(messages[source, target])
         hint = f"from {names[source]}, to {names[target]}: {amount} in {count(number, 'message')}"
         text = f"{amount} in {number:,}" if is_roomy and number else None
         return tag(

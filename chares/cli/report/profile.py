@@ -1,6 +1,7 @@
 """Summarises a trace as totals, and as what each rank was doing at evenly spaced instants."""
 
 import functools
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
@@ -53,7 +54,8 @@ class Profile:
 
     @property
     def band(self) -> int:
-        return -(-len(self.doing) // MOST_BANDS)
+        """Returns how many ranks are shown together as one band."""
+        return math.ceil(len(self.doing) / MOST_BANDS)
 
     def instant(self, seconds: NDArray[np.float64] | float) -> NDArray[np.int64]:
         """Returns the first instant at or after each of the times."""
@@ -71,7 +73,8 @@ class Profile:
     @functools.cached_property
     def waiting_on(self) -> NDArray[np.int32]:
         """Returns, by rank and instant, the busy rank at the end of the chain that it waits on."""
-        instants, is_idle = np.arange(INSTANTS), self.doing == WAITING
+        instants = np.arange(INSTANTS)
+        is_idle = self.doing == WAITING
         found = np.where(is_idle, self.awaiting, NOBODY)
         for _ in range(min(len(found), _LONGEST_CHAIN)):
             passes_on = (found != NOBODY) & is_idle[found, instants]
@@ -82,7 +85,9 @@ class Profile:
 
 
 def profile_of(trace: Trace, since: float, until: float) -> Profile:
-    shape, bands = (trace.ranks, INSTANTS), -(-trace.ranks // -(-trace.ranks // MOST_BANDS))
+    shape = (trace.ranks, INSTANTS)
+    ranks_per_band = math.ceil(trace.ranks / MOST_BANDS)
+    bands = math.ceil(trace.ranks / ranks_per_band)
     states = np.full(shape, ABSENT, np.int32), np.full(shape, NOBODY, np.int32)
     profile = Profile(trace, since, until, *states, np.zeros((2, bands, bands), np.int64))
     for track in trace.tracks:
@@ -91,25 +96,32 @@ def profile_of(trace: Trace, since: float, until: float) -> Profile:
 
 
 def _add_track(profile: Profile, track: Track) -> None:
-    numbers = [
-        profile.methods.setdefault(str(name), len(profile.methods))
-        if name.is_user_method
-        else RUNTIME
-        for name in track.names
-    ]
-    doing, first, last = np.full(INSTANTS, _UNSEEN, np.int32), INSTANTS, 0
+    numbers = []
+    for name in track.names:
+        if name.is_user_method:
+            numbers.append(profile.methods.setdefault(str(name), len(profile.methods)))
+        else:
+            numbers.append(RUNTIME)
+    doing = np.full(INSTANTS, _UNSEEN, np.int32)
+    first = INSTANTS
+    last = 0
     heard = int(profile.instant(track.events(0, 1)["start"][0]))
     for events in track.pieces():
-        starts, ends = profile.instant(events["start"]), profile.instant(events["end"])
-        first, last = min(first, starts.min()), max(last, ends.max())
+        starts = profile.instant(events["start"])
+        ends = profile.instant(events["end"])
+        first = min(first, starts.min())
+        last = max(last, ends.max())
         for at in np.flatnonzero((starts < ends) & np.isin(events["kind"], (RUN, IDLE))):
-            span, event = doing[starts[at] : ends[at]], events[at]
+            span = doing[starts[at] : ends[at]]
+            event = events[at]
             # A method that runs within another ends first.
             span[span == _UNSEEN] = numbers[event["name"]] if event["kind"] == RUN else WAITING
         # A waiting rank may also serve others, so the sender of its next work is only a guess.
         is_work = (events["kind"] == RECEIVED) & (events["name"] == 0)
         if is_work.any():
-            instants = np.arange(heard, heard := max(heard, int(ends[is_work][-1])))
+            last_arrival = max(heard, int(ends[is_work][-1]))
+            instants = np.arange(heard, last_arrival)
+            heard = last_arrival
             following = np.searchsorted(ends[is_work], instants, "right")
             senders = events["other"][is_work][following]
             profile.awaiting[track.rank, instants] = np.where(
@@ -128,10 +140,8 @@ def _add_totals(profile: Profile, track: Track, events: Events) -> None:
     seconds = np.minimum(events["end"], profile.until) - np.maximum(events["start"], profile.since)
     for number in np.unique(events["name"][kinds == RUN]).tolist():
         if names[number].is_user_method:
-            own, cost = (
-                (kinds == RUN) & (events["name"] == number),
-                profile.costs[str(names[number])],
-            )
+            own = (kinds == RUN) & (events["name"] == number)
+            cost = profile.costs[str(names[number])]
             cost.calls += int(np.count_nonzero(events["other"][own] == 0))
             cost.seconds += float(seconds[own].sum())
             cost.longest = max(cost.longest, float(seconds[own].max()))

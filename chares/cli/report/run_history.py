@@ -30,7 +30,9 @@ class Series:
     def non_finite_from(self) -> dict[str, Any]:
         """Returns where each figure stopped being finite, for those that never recovered."""
         found: dict[str, Any] = {}
-        for place, row in self.rows.items() if not self.is_table else ():
+        if self.is_table:
+            return found
+        for place, row in self.rows.items():
             for name, value in row.items():
                 if value is None:
                     found.setdefault(name, place)
@@ -68,7 +70,9 @@ class RunHistory:
         return seconds
 
     def recoveries(self) -> list["Recovery"]:
-        found, last, saved_at = list[Recovery](), None, 0.0
+        found = list[Recovery]()
+        last = None
+        saved_at = 0.0
         for entry in self.events:
             if entry["event"] == "loss":
                 found.append(Recovery(entry["time"], entry["reason"], saved_at))
@@ -89,7 +93,8 @@ class RunHistory:
         axis = next(iter(figures))
         if (place := figures.pop(axis)) is None:
             return
-        kind, name = (axis, isinstance(place, str), self.run), entry["series"]
+        kind = (axis, isinstance(place, str), self.run)
+        name = entry["series"]
         known = self.series.get(name)
         if known is None or (known.axis, known.is_table, known.run) != kind:
             self.series[name] = Series(*kind)
@@ -112,9 +117,11 @@ def read_history(directory: Path) -> RunHistory:
     history = RunHistory()
     for entry in event_log.read(directory):
         if entry["event"] == "start" and not entry["continues"]:
-            history.events, history.run = [], history.run + 1
-        for series in history.series.values() if entry["event"] == "start" else ():
-            series.has_restarted = True
+            history.events = []
+            history.run = history.run + 1
+        if entry["event"] == "start":
+            for series in history.series.values():
+                series.has_restarted = True
         if entry["event"] == "metrics":
             history._add_figures(entry)
         else:

@@ -35,11 +35,15 @@ def timeline(profile: Profile, history: RunHistory) -> Element:
     layers[ABSENT:] = len(keys)
     layers[[RUNTIME, WAITING]] = len(named) + 1, len(named) + 2
 
-    ranks, band, shapes = len(profile.doing), profile.band, list[Element]()
-    firsts, is_working = range(0, ranks, band), profile.doing >= 0
+    ranks = len(profile.doing)
+    band = profile.band
+    shapes = list[Element]()
+    firsts = range(0, ranks, band)
+    is_working = profile.doing >= 0
     height = min(max(420 // len(firsts), 16), 52)
     for row, first in enumerate(firsts):
-        top, doing = _TOP + row * height, profile.doing[first : first + band]
+        top = _TOP + row * height
+        doing = profile.doing[first : first + band]
         title = f"rank {formatting.ranks(first, band, ranks)}"
         busy = profile.share(is_working, slice(first, first + band))
         middle = top + height / 2 + 2
@@ -91,7 +95,9 @@ def _marks(profile: Profile, history: RunHistory, bottom: float) -> Iterator[Ele
         places = [
             _x(profile, x) for x in times if x is not None and profile.since <= x <= profile.until
         ]
-        for x in places if len(places) <= _MOST_MARKS else ():
+        if len(places) > _MOST_MARKS:
+            continue
+        for x in places:
             yield tag("line", tag("title", word), x1=x, x2=x, y1=_TOP - 6, y2=bottom, class_=event)
             if all(abs(x - other) >= _WORD_WIDTH for other in taken):
                 taken.append(x)
