@@ -88,7 +88,7 @@ class RunHistory:
             last = entry
         return found
 
-    def _add_figures(self, entry: LogEntry) -> None:
+    def add_figures(self, entry: LogEntry) -> None:
         figures = {x: y for x, y in entry.items() if x not in ("time", "event", "series")}
         axis = next(iter(figures))
         if (place := figures.pop(axis)) is None:
@@ -123,7 +123,7 @@ def read_history(directory: Path) -> RunHistory:
             for series in history.series.values():
                 series.has_restarted = True
         if entry["event"] == "metrics":
-            history._add_figures(entry)
+            history.add_figures(entry)
         else:
             history.events.append(entry)
     return history
