@@ -41,6 +41,9 @@ def launch(
     its hosts. The call returns in each rank, and also if a single rank is all that is wanted and
     no flag asks for a job. A job that is not `resumable` takes no lock, and is never restarted.
     """
+    if not resumable and not is_isolated():
+        # The supervisor may have been started before this was known.
+        supervisor_client.report(restartable=False)
     settings = JobSettings.read()
     asked = settings.asks_for_ranks
     if rank_in_environment() is not None or settings.is_simulated or (ranks == 1 and not asked):

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeVar
 
+import chares
 from chares.runtime.job import exit_handling
 from chares.runtime.job.settings import (
     JobSettings,
@@ -77,6 +78,8 @@ def main() -> int:
         faulthandler.enable(2, all_threads=False)
     _put_off_first_collection()
     try:
+        if options.command == "train" and settings.asks_for_ranks:
+            _launch_before_loading(options.arguments)
         import_without_gc(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has left, as in `chares predict … | head`.
@@ -87,6 +90,18 @@ def main() -> int:
     if options.command != "run":  # A program's own objects may rely on the collection at exit.
         gc.freeze()
     return 0
+
+
+def _launch_before_loading(arguments: list[str]) -> None:
+    """Starts the ranks of `chares -n N train SPEC.py`, and leaves it to them to import the spec.
+
+    The supervisor then loads neither NumPy nor the learners. With any other arguments, this returns
+    at once, and the command launches its job after it has checked them.
+    """
+    words = [word for word in arguments if word != "--json"]
+    is_plain = len(words) == 1 or (len(words) == 3 and words[1] == "--name")
+    if is_plain and words[0].endswith(".py") and os.path.isfile(words[0]):
+        chares.launch(directory=chares.directory(words[0]))
 
 
 def _put_off_first_collection() -> None:

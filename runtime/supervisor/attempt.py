@@ -69,6 +69,11 @@ class Attempt:
         else:
             time.sleep(self.period)
 
+    def is_resumable(self) -> bool:
+        """Returns False if a rank has passed `resumable=False` to `chares.run` or to `launch`."""
+        is_restartable = all(record.get("restartable", True) for record in self.records)
+        return is_restartable and self.records[0].get("resumable", True)
+
     def is_printing(self) -> bool:
         return any(each.is_held_up() for each in self._outputs)
 

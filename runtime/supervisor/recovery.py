@@ -148,7 +148,7 @@ class _Supervisor:
         signal_count = self._signal_count
         while observed and attempt.is_printing() and self._signal_count == signal_count:
             time.sleep(0.001)
-        self._is_resumable &= attempt.records[0].get("resumable", True)
+        self._is_resumable &= attempt.is_resumable()
         has_finished = isinstance(observed, JobEnded) and attempt.records[0].get("finished")
         if has_finished and self._control_files:
             CheckpointStore.of(self._control_files.directory).discard_retired()
@@ -166,7 +166,7 @@ class _Supervisor:
 
     def _check_for_stop(self, attempt: Attempt) -> JobEnded | None:
         """Passes a signal on to the ranks. Returns an ending if we cannot wait for them."""
-        is_resumable = self._is_resumable and attempt.records[0].get("resumable", True)
+        is_resumable = self._is_resumable and attempt.is_resumable()
         if self._signal is not None and not is_resumable:
             return JobEnded(128 + self._signal)
         if self._is_stopping() and self._deadline.asked_at == math.inf and self._control_files:

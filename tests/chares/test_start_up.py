@@ -53,10 +53,11 @@ def test_one_rank_loads_no_supervisor(loaded_by, write):
     assert not loaded_by("import app") & {*SELDOM_NEEDED.split(), *OF_A_SUPERVISOR.split()}
 
 
-def test_the_supervisor_loads_no_rank(loaded_by, write):
+@pytest.mark.parametrize("command", ["run", "train"])
+def test_the_supervisor_loads_no_rank(loaded_by, write, command):
     write(PROGRAM, "app.py")
     modules = loaded_by(
-        "sys.argv[1:], sys.orig_argv[1:] = ['-n', '2', 'run', 'app.py'], ['app.py']\n"
+        f"sys.argv[1:], sys.orig_argv[1:] = ['-n', '2', '{command}', 'app.py'], ['app.py']\n"
         "import chares.cli; chares.cli.main()"
     )
     assert "chares.runtime.supervisor.recovery" in modules

@@ -130,10 +130,13 @@ def test_a_job_never_takes_the_checkpoint_of_one_that_failed(shell, app, tmp_pat
     assert "the arguments changed" in shell("chares -n 1 run app.py", status=2).stderr
 
 
-def test_a_job_that_is_not_resumable_is_not_retried(shell, app, tmp_path):
+@pytest.mark.parametrize(
+    "call", ["run(Main, resumable=False)", "launch(resumable=False); chares.run(Main)"]
+)
+def test_a_job_that_is_not_resumable_is_not_retried(shell, app, tmp_path, call):
     app("os._exit(0)")
     path = tmp_path / "app.py"
-    path.write_text(path.read_text().replace("run(Main)", "run(Main, resumable=False)"))
+    path.write_text(path.read_text().replace("run(Main)", call))
     assert shell("chares -n 1 run app.py", status=1).stdout == "from 0 on 1\n"
 
 
