@@ -1,4 +1,4 @@
-"""Balancing, a million chares, and more ranks than cores: actor_scale.py [RUNS]"""
+"""Times balancing, a million chares, and more ranks than cores: actor_scale.py [RUNS]"""
 
 import sys
 import tempfile

@@ -1,4 +1,4 @@
-"""The cost of calls on 2 ranks, beside Charm4py and a bare MPI loop: actor_speed.py [RUNS]"""
+"""Times calls on 2 ranks, beside Charm4py and a bare MPI loop: actor_speed.py [RUNS]"""
 
 import json
 import subprocess

@@ -63,7 +63,7 @@ class Job:
         return sorted(self.directory.glob("checkpoints/[0-9]*"), key=lambda path: int(path.name))
 
     def wait_for(self, condition) -> bool:
-        """False if the job ends first."""
+        """Waits until the condition holds. Returns False if the job ends first."""
         deadline = time.monotonic() + 120
         while self.process.poll() is None:
             if condition():
@@ -104,7 +104,8 @@ def strike(job: Job, fault: str, dice: random.Random) -> list[str]:
     time.sleep(pause)
     status = job.status()
     pids = [rank["pid"] for rank in status["ranks"]]
-    with contextlib.suppress(ProcessLookupError, IndexError, StopIteration):  # it has just ended
+    # The job has just ended.
+    with contextlib.suppress(ProcessLookupError, IndexError, StopIteration):
         victim = pids[int(choice * len(pids))]
         if fault == "resize":
             size += size >= len(pids)
@@ -117,11 +118,12 @@ def strike(job: Job, fault: str, dice: random.Random) -> list[str]:
             if fault == "kill in a write":
                 job.wait_for(lambda: hold_in_a_write(job, pids[0]))
             else:
-                os.kill(pids[0], signal.SIGSTOP)  # so that the newest checkpoint stays the newest
+                # Stopping rank 0 keeps the newest checkpoint the newest.
+                os.kill(pids[0], signal.SIGSTOP)
                 time.sleep(0.02)
                 if saved := job.checkpoints():
                     damage(saved[-1], fault, random.Random(choice))
-                else:  # the job has just ended, and put them away
+                else:  # The job has just ended, and has removed its checkpoints.
                     fault = "kill"
             os.kill(victim, signal.SIGKILL)
     return [fault] * job.wait_for(lambda: job.status()["restarts"] > status["restarts"])

@@ -22,7 +22,7 @@ def measure(*flags: str) -> dict:
 
 
 def model_of(figures: dict) -> str:
-    """With one host, the network is taken to be like its memory."""
+    """Fits the model to the figures. With one host, the network is taken to be like its memory."""
     model = {name: figures[name] for name in ("overhead", "host_ranks", "speed")}
     links = list(figures["one_way"].values())
     for prefix, times in (("local_", links[0]), ("", links[-1])):

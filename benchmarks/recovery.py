@@ -1,4 +1,4 @@
-"""How soon work resumes after a fault, and what checkpoints cost: recovery.py [PART…]"""
+"""Times recovery from a fault, and the cost of checkpoints: recovery.py [PART…]"""
 
 import json
 import os
@@ -30,7 +30,7 @@ def figures(line: list[object]) -> dict[str, float]:
 
 
 def outages(folder: Path, ranks: int, number: int, count: int) -> list[float]:
-    """The seconds from each signal to a rank until the job has finished a step again."""
+    """Returns the seconds from each signal to a rank until the job has finished a step again."""
     line, seconds = command(folder, ranks, "ticker.py"), []
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as job:
         pid, _ = job.stdout.readline().split()
@@ -62,7 +62,7 @@ def settled(folder: Path, line: list[object]) -> dict[str, float]:
     for path in filter(Path.is_file, folder.rglob("*")):
         with path.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-    time.sleep(5)  # on a virtual machine, memory that has just been freed is much quicker to get
+    time.sleep(5)  # On a virtual machine, memory that has just been freed is much quicker to get.
     return figures(line)
 
 

@@ -1,4 +1,4 @@
-"""The real protocols on up to 1,024 simulated ranks: simulated_protocols.py [MODEL]"""
+"""Times the real protocols on up to 1,024 simulated ranks: simulated_protocols.py [MODEL]"""
 
 import sys
 from statistics import median
@@ -11,7 +11,7 @@ from chares.runtime.services.pause import while_paused
 from chares.runtime.transport.network_model import NetworkModel
 
 REPEATS = 15
-heard_at: list[float] = []  # the simulated ranks share this process
+heard_at: list[float] = []  # The simulated ranks share this process.
 
 
 class Member(chares.Chare):
@@ -40,7 +40,10 @@ async def broadcast(group):
 
 
 async def reduction(group):
-    """All give their values at one moment. The count includes the broadcast that asks for them."""
+    """Times a reduction whose values are all given at one moment.
+
+    Its count of messages includes the broadcast that asks for them.
+    """
     moment = chares.clock() + 0.01
     assert await group.one_at.reduce(chares.SUM, moment) == len(group)
     return chares.clock() - moment
@@ -92,7 +95,8 @@ async def measure():
             await chares.quiescence()
             before = frames()
             await chares.sleep(0.01)
-            current().load_balancing.clear()  # of the load of this bookkeeping
+            # This clears the load of the benchmark's own bookkeeping.
+            current().load_balancing.clear()
             samples.append((await operation(group), busiest(before)))
         figures.append([median(each) for each in zip(*samples, strict=True)])
     return figures

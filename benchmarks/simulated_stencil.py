@@ -1,4 +1,4 @@
-"""The stencil's time on 2 ranks, as the simulator predicts it and as it is: [RUNS]"""
+"""Compares the stencil's predicted and real times on 2 ranks: simulated_stencil.py [RUNS]"""
 
 import json
 import sys
@@ -13,7 +13,7 @@ STENCIL = Path(__file__).parents[1] / "docs/examples/stencil.py"
 
 
 def seconds(program: Path, steps: int, *flags: str) -> tuple[float, str]:
-    """From the job's start to its end, and what it printed."""
+    """Returns the seconds from the job's start to its end, and what it printed."""
     with tempfile.TemporaryDirectory() as folder:
         printed = chares("-n", 2, "--dir", folder, *flags, "run", program, steps).stdout
         [journal] = Path(folder).rglob("metrics.jsonl")

@@ -1,4 +1,4 @@
-"""What --trace costs a whole training command on 2 ranks, and an empty call: [PAIRS]"""
+"""Measures what --trace adds to training on 2 ranks, and to a call: trace_cost.py [PAIRS]"""
 
 import json
 import sys

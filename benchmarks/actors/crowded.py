@@ -1,4 +1,4 @@
-"""More ranks than cores: the pace of broadcasts and reductions, then the cost of waiting."""
+"""Times broadcasts and reductions on more ranks than cores, and then the cost of waiting."""
 
 import json
 import time

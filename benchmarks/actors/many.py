@@ -1,4 +1,4 @@
-"""The time and memory that an array of so many elements takes: many.py COUNT"""
+"""Measures the time and memory that an array of so many elements takes: many.py COUNT"""
 
 import json
 import sys

@@ -1,10 +1,10 @@
-"""The work that the three programs do alike."""
+"""Sets the amounts of work that the three programs all do."""
 
 import numpy as np
 import psutil
 
 ROUND_TRIPS, ONE_WAY_CALLS = 20_000, 200_000
-UNTIMED_TRIPS = 2  # a virtual machine is slow to give a process memory for the first time
+UNTIMED_TRIPS = 2  # A virtual machine is slow to give a process memory for the first time.
 ARRAY_TRIPS, ARRAY = 8, np.ones(64 << 20, np.uint8)
 REDUCTIONS, REDUCED = 300, 1000
 CREATED = 100_000

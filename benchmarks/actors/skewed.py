@@ -1,4 +1,4 @@
-"""Nine tenths of the work starts on the first of 2 ranks. Its twin has it evenly from the start."""
+"""Starts nine tenths of the work on the first of 2 ranks, and compares that with an even start."""
 
 import json
 from statistics import median

@@ -1,4 +1,4 @@
-"""The floor: mpi4py and msgpack in lockstep, with no scheduler and no copies."""
+"""Times the least possible cost: mpi4py and msgpack in lockstep, with no scheduler or copies."""
 
 import json
 from collections import deque

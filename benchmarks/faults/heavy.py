@@ -45,10 +45,10 @@ class Main(chares.Chare):
         seconds = time.perf_counter() - since
         memory = await chares.create_group(Gauge).growth.reduce(chares.SUM)
         print(json.dumps({"seconds": seconds, "memory": memory / (BLOCKS * BLOCK_BYTES)}))
-        sys.exit(0)  # which, unlike a return, keeps the checkpoint
+        sys.exit(0)  # Unlike a return, this keeps the checkpoint.
 
 
 if __name__ == "__main__":
-    chares.run(Idle, resumable=False)  # starts MPI, which is no part of a restore
+    chares.run(Idle, resumable=False)  # This starts MPI, so that its start is not timed.
     baseline, began = peak_bytes(), time.perf_counter()
     chares.run(Main)

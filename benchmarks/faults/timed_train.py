@@ -1,4 +1,4 @@
-"""`chares train`, with the seconds spent in `chares.checkpoint` added up and printed."""
+"""Runs `chares train`, and prints the total seconds spent in `chares.checkpoint`."""
 
 import json
 import sys

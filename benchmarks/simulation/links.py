@@ -1,4 +1,4 @@
-"""On every rank: times the transport and the disk. network.py starts it."""
+"""Times the transport and the disk, on every rank. network.py starts it."""
 
 import json
 import os
@@ -30,7 +30,7 @@ def receive(count=1):
 
 
 def together(act, repeats):
-    """The median, over several rounds, of the slowest rank's time for one act."""
+    """Returns the median, over several rounds, of the slowest rank's time for one act."""
     times = []
     for _ in range(9):
         world.Barrier()
@@ -57,7 +57,7 @@ def one_way(peer, size):
 
 
 def overhead(peer):
-    """A core's time to send a small message or to take one, where it never has to wait."""
+    """Returns a core's time to send or to receive a small message, if it never has to wait."""
     times = []
     for _ in range(200):
         for turn, act in enumerate(
@@ -89,7 +89,7 @@ def write(size):
 
 
 def crowding():
-    """How fast a core computes while the others do, against its pace alone."""
+    """Returns how fast a core computes while the others do, as a share of its speed alone."""
 
     def compute():
         began, grid = now(), np.ones((64, 64))

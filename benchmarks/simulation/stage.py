@@ -1,4 +1,4 @@
-"""What the simulated benchmarks share: running a coroutine on the modelled network."""
+"""Runs a coroutine on the modelled network, for the simulated benchmarks."""
 
 import tempfile
 from pathlib import Path
@@ -39,12 +39,12 @@ def plot(name: str, label: str, curves: dict[str, list[float]], *, logarithmic: 
 
 
 def spend(seconds: float) -> None:
-    """In place of a kernel."""
+    """Advances this rank's virtual clock, as a kernel that took so long would."""
     scheduler.current().aggregator.transport.now += seconds
 
 
 def frames() -> list[int]:
-    """The messages that each rank has sent or received so far."""
+    """Returns the messages that each rank has sent or received so far."""
     return [each.frames for each in scheduler.current().aggregator.transport.network.transports]
 
 

@@ -1,4 +1,4 @@
-"""The programming model, on one real rank and on several simulated ones."""
+"""Tests the programming model, on one real rank and on several simulated ones."""
 
 import asyncio
 import copy

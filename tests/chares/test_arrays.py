@@ -1,4 +1,4 @@
-"""Shapes, placement, destruction, shared memory and flow control."""
+"""Tests shapes, placement, destruction, shared memory and flow control."""
 
 import gc
 import weakref
@@ -170,7 +170,7 @@ def test_a_shared_array_outlives_earlier_calls_that_a_pause_holds_or_moves(run_o
         for step in range(20):
             shared = await chares.create_shared(2, fill=1)
             moves = [chares.balance(lambda at: (at.ranks + 1) % 3, force=True) for _ in range(2)]
-            for _ in range(step % 10):  # into ever later stages of the pause
+            for _ in range(step % 10):  # This reaches ever later stages of the pause.
                 await chares.sleep(0)
             sums = chares.gather(readers.read(shared), chares.create(Reader).read(shared))
             await chares.gather(chares.destroy(shared), *moves)

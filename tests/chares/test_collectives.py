@@ -16,7 +16,7 @@ def bracket(left, right):
 
 
 def tree(low, high, leaf):
-    """What a reduction over these indices gives, where `leaf` is None for a destroyed element."""
+    """Returns a reduction over these indices. `leaf` gives None for a destroyed element."""
     if high - low == 1:
         return leaf(low)
     middle = low + (1 << (high - low - 1).bit_length() - 1)
@@ -29,7 +29,7 @@ class Worker(chares.Endpoint):
         self.seen = {}
 
     async def step(self, number, failures, rounds=1, pause=0):
-        """`failures` gives the round before which an element raises, by its index."""
+        """Runs some rounds. `failures` has, by index, the round before which one raises."""
         if pause:
             await chares.sleep(pause)
         for at in range(rounds + 1):

@@ -1,4 +1,4 @@
-"""The programs in docs/examples, on real MPI."""
+"""Runs the programs in docs/examples, on real MPI."""
 
 import hashlib
 import time

@@ -1,4 +1,4 @@
-"""The limits in docs/actors.md and docs/jobs.md. Past each, the refusal needs little memory."""
+"""Tests the limits in docs/actors.md and docs/jobs.md. Each refusal needs little memory."""
 
 import dataclasses
 

@@ -53,7 +53,8 @@ def test_progress_shows_the_time_left_and_the_last_checkpoint(simulate, monkeypa
     class Main(chares.Chare):
         async def main(self):
             with chares.progress("relax", 100) as update:
-                for done in (50, 60, 70, 80):  # as after a restart
+                # The work starts from the middle, as after a restart.
+                for done in (50, 60, 70, 80):
                     update(done, "calm")
                     await chares.checkpoint(every_seconds=15)
                     await chares.sleep(10)

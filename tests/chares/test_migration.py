@@ -128,7 +128,7 @@ def test_the_table_of_moves_forgets_destroyed_chares(run_on):
                 await walker.where()
         return len(scheduler.current().placement.moved)
 
-    assert run_on(2, body) == 1  # the last, until the next move
+    assert run_on(2, body) == 1  # The last entry stays until the next move.
 
 
 def test_a_chare_can_start_its_own_move_but_not_await_it(run_on):
@@ -251,7 +251,7 @@ def test_a_mistake_says_what_to_change_and_the_job_goes_on(run_on, mistake, erro
 
 
 def balanced(run_on, seconds, ranks=2, ballast=0, rounds=1, **options):
-    """How many chares each balance moved, and each rank's seconds in the end."""
+    """Returns how many chares each balance moved, and each rank's seconds in the end."""
 
     async def body():
         walkers, moved = chares.create_array(Walker, len(seconds), ballast), []
@@ -291,7 +291,7 @@ def test_a_rank_with_half_a_core_is_given_less(run_on, monkeypatch):
 
 
 def test_ranks_take_the_speed_of_the_fastest_core_of_their_host(run_on, monkeypatch):
-    rates, seen = [8, 5, 8, 8, 4, 3], []  # four ranks a host
+    rates, seen = [8, 5, 8, 8, 4, 3], []  # Each host has four ranks.
     monkeypatch.setattr(SeededTransport, "speed", lambda self: (rates[self.rank], 1))
 
     def spy(loads):

@@ -1,4 +1,4 @@
-"""Whole programs, in processes of their own and on real MPI."""
+"""Runs whole programs, in processes of their own and on real MPI."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 
 
 def test_the_example_runs_under_a_launcher_of_one_rank(shell, write, tmp_path):
-    """test_manual.py runs it in the other ways."""
+    """Runs the example under mpirun. tests/manual runs it in the other ways."""
     command = "mpirun -n 1 python"
     write((EXAMPLES / "cells.py").read_text(), "cells.py")
     assert shell(f"{command} cells.py").stdout == f"{1000.0 * (sum(range(64)) + 64 * 100)}\n"
@@ -102,7 +102,7 @@ def test_under_mpirun_the_traceback_is_printed_once(shell, write):
     write(FAILING.format(failing=[1, 2], busy=[], error="KeyError('lost')"), "app.py")
     errors = shell("mpirun -n 3 python app.py", status=1).stderr
     assert errors.count("in work") == 1
-    assert errors.partition("-" * 70)[0].endswith("KeyError: 'lost'\n")  # Open MPI adds a notice
+    assert errors.partition("-" * 70)[0].endswith("KeyError: 'lost'\n")  # Open MPI adds a notice.
 
 
 def test_exit_in_a_method_is_the_jobs_status(shell, write):

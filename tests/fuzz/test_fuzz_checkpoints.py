@@ -27,8 +27,8 @@ from chares.runtime.checkpoints import manifest, state_decoding
 from chares.runtime.state_codec import encode_state
 
 CASES = int(os.environ.get("CHARES_FUZZ_CASES", "60"))
-STATES_A_CASE = 10  # a state alone is much quicker to try than a whole job
-MOST_BYTES = 32 << 20  # of memory, for a checkpoint of some 20 kB
+STATES_A_CASE = 10  # A state alone is much quicker to try than a whole job.
+MOST_BYTES = 32 << 20  # This bounds the memory for a checkpoint of some 20 kB.
 
 pytestmark = pytest.mark.timeout(120 + CASES)
 
@@ -39,7 +39,8 @@ WORDS += ["(99999,9999)f8", "f8,O", "<f3", "../manifest", "part-9", "part-0", "\
 WORDS += ["os:system", "builtins:dict", "chares:Slice", "chares:Loads", "chares.chare:Chare"]
 WORDS += ["__class__", "__dict__", "index", "_chares_collection", "f" * 20_000, "\x1b[2J"]
 ODDITIES = [None, True, False, 0.5, float("nan"), [], [[]], [0] * 70, [2**40] * 3, [2**61, 8]]
-# Lists, maps, strings, bytes and extensions that claim to be vast; a timestamp; deep nesting.
+# These are lists, maps, strings, bytes and extensions that claim to be vast, a timestamp, and deep
+# nesting.
 SNIPPETS = [lead + b"\x7f\xff\xff\xff" for lead in (b"\xdd", b"\xdf", b"\xdb", b"\xc6", b"\xc9")]
 SNIPPETS += [b"\xd6\xff\0\0\0\1", b"\xc1", b"\x91" * 1000, b"\x91" * 5000, b"[" * 5000, b"9" * 5000]
 SNIPPETS += [b"\x81\xc7\0\0\x91" * 500, b"\xdc\xff\xff" * 1000 + bytes(70_000)]
@@ -216,7 +217,7 @@ def damage(folder, dice):
 
 
 def _damage_chunk(folder, chunk, layer, dice):
-    """The new chunk goes at the end of its part, so that the others stay where they are."""
+    """Damages a chunk, and moves it to the end of its part so that the others stay in place."""
     data = (folder / chunk["part"]).read_bytes()
     old = data[chunk["offset"] :][: chunk["size"]]
     head, arrays = old[: chunk["head_size"]], old[chunk["head_size"] :]
@@ -225,7 +226,7 @@ def _damage_chunk(folder, chunk, layer, dice):
     else:
         entry = dice.choice(entries := unpack(head))
         entry[1] = mutated_msgpack(entry[1], dice)
-        if dice.random() < 0.1:  # a sound array of another size
+        if dice.random() < 0.1:  # This gives a sound array of another size.
             extra = bytes(dice.choice([0, 8]))
             entries[-1][2].append([len(extra), xxh3_64_intdigest(extra)])
             arrays += extra

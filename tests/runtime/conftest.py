@@ -24,7 +24,7 @@ RANK_COUNTS = [1, 2, 2, 3, 3, 4, 5, 5, 8, 8, 13, 21, 64]
 
 @dataclass
 class Witness:
-    """What no chare could know. The simulated ranks share one process, and so this."""
+    """Records what no chare could know. All simulated ranks share it, as they share a process."""
 
     unrun: int = 0
     inside: object = None
@@ -93,7 +93,7 @@ class Gossip(chares.Endpoint):
         witness.inside = self
         witness.unrun -= 1
         assert (payload == number).all()
-        payload += 1  # which nobody else may see
+        payload += 1  # Nobody else may see this change.
         self.aliases["heard"].append((sender, number))
         if hops:
             self._spread(self._dice(), hops - 1, known)
@@ -138,7 +138,7 @@ class Gossip(chares.Endpoint):
         assert refused == number
 
     async def settle(self):
-        """The calls may have been made on another rank."""
+        """Awaits the chare's outstanding calls, which it may have made on another rank."""
         while self.promised:
             other, reply = self.promised.pop()
             assert await reply == other
@@ -321,7 +321,7 @@ def app(write):
 
 @pytest.fixture
 def cluster(write):
-    """The words that put a command on the host `near`."""
+    """Returns the words that put a command on the host `near`."""
     if not shutil.which("ip") or subprocess.run(["unshare", "-nm", "true"]).returncode:
         pytest.skip("needs iproute2, and the right to make network namespaces")
     write((Path(__file__).parent / "supervisor" / "network.py").read_text(), "network.py")

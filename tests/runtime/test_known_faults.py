@@ -1,4 +1,4 @@
-"""Faults that Charm++ has had, by their numbers in charmplusplus/charm."""
+"""Tests for faults that Charm++ has had, by their numbers in charmplusplus/charm."""
 
 import numpy as np
 import pytest
@@ -27,7 +27,7 @@ class Counter(chares.Chare):
     def pass_on(self, hops):
         self.add()
         if hops:
-            for _ in range(3):  # the first leaves at once, and the rest wait in a batch
+            for _ in range(3):  # The first leaves at once, and the rest wait in a batch.
                 chares.array_of(self.proxy)[(self.index + 1) % 7].pass_on.send(hops - 1)
 
     def where(self):

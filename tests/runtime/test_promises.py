@@ -10,7 +10,7 @@ import chares
 
 
 def seeds():
-    """CHARES_SEEDS=7 replays one seed, and CHARES_SEEDS=0-999 tries many.
+    """Returns the seeds to try. CHARES_SEEDS=7 replays one, and CHARES_SEEDS=0-999 tries many.
 
     The usual ones take 64 ranks once, which is slow, and each other count at least twice.
     """

@@ -1,4 +1,4 @@
-"""`status --dump`, `inspect` and `--simulate`."""
+"""Tests `status --dump`, `inspect` and `--simulate`."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""The report: its figures on a modelled network, where they are known, and its page in Chromium."""
+"""Tests the report's figures on a modelled network, and its page in Chromium."""
 
 import json
 import os
@@ -30,7 +30,9 @@ def browse(tmp_path):
     options.binary_location = chromium
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    flags += " disable-component-update disable-sync" + " no-sandbox" * (os.geteuid() == 0)
+    flags += " disable-component-update disable-sync"
+    if os.geteuid() == 0:
+        flags += " no-sandbox"
     for flag in [*flags.split(), "window-size=1000,800", f"user-data-dir={tmp_path}/browser"]:
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:

@@ -78,7 +78,7 @@ class Main(chares.Chare):
 
 @pytest.fixture
 def crashed(simulate, run_directory):
-    """A job that saved twice on 3 ranks and then failed."""
+    """Leaves the checkpoints of a job that saved twice on 3 ranks and then failed."""
     crash_at.add(3)
     with pytest.raises(CrashError):
         simulate(Main)

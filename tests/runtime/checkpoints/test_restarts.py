@@ -36,7 +36,7 @@ class Merging(Count):
 
 
 class Locked(Count):
-    """Only one of its elements cannot be saved."""
+    """A group of which exactly one element cannot be saved."""
 
     def __init__(self):
         super().__init__()
@@ -67,7 +67,7 @@ class Loading(Count):
 
 
 class Lending(chares.Chare):
-    """Its constructor hands its objects to something that is not saved."""
+    """A group whose constructor hands its objects to something that is not saved."""
 
     def __init__(self):
         constructed.append(self.index)

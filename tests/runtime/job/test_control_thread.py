@@ -1,4 +1,4 @@
-"""Status, stop, resize, signals and time limits, with and without a supervisor."""
+"""Tests status, stop, resize, signals and time limits, with and without a supervisor."""
 
 import json
 import os

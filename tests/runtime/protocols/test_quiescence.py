@@ -1,4 +1,4 @@
-"""The quiescence detector alone: events go in, and the instructions that come out are checked."""
+"""Gives events to the quiescence detector alone, and checks the instructions that come out."""
 
 import math
 import random
@@ -22,7 +22,7 @@ BALANCED = WaveCounts(sent=5, received=5, suspended=1)
 
 @pytest.fixture
 def root():
-    """The detector of rank 0, in a job of two ranks."""
+    """Returns the detector of rank 0, in a job of two ranks."""
     return QuiescenceDetector(SpanningTree(0, 2, 2), now=0.0)
 
 

@@ -1,4 +1,4 @@
-"""Jobs that are watched, steered and recovered, with each process on an NFS client of its own."""
+"""Watches, steers and recovers jobs whose processes each have an NFS client of their own."""
 
 import errno
 import json
@@ -20,7 +20,7 @@ RUN = "chares --dir .chares/app"
 
 @pytest.fixture
 def mount(nfs, tmp_path, monkeypatch):
-    """The run is where `shell.wait_for` looks for it."""
+    """Mounts the folder in which `shell.wait_for` looks for the run."""
     monkeypatch.setenv("NFS_MOUNT", str(folder := nfs.rename(tmp_path / ".chares")))
     return folder
 

@@ -48,7 +48,7 @@ def build(command):
 
 
 def serve_ssh():
-    """The server ends with the command. Neither end reads the user's own files."""
+    """Starts an sshd that ends with the command. Neither end reads the user's own files."""
     for folder in ("/run/sshd", "/run/bin"):
         os.mkdir(folder, 0o755)
     for key in ("/run/host", "/run/user"):

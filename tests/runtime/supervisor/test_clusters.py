@@ -1,4 +1,4 @@
-"""Host lists, Slurm's variables, and jobs over real TCP between two hosts."""
+"""Tests host lists, Slurm's variables, and jobs over real TCP between two hosts."""
 
 import contextlib
 import os
@@ -93,7 +93,7 @@ def test_an_allocation_gives_its_end(program, monkeypatch, left, seconds):
 
 
 def network_of(pid):
-    with contextlib.suppress(OSError):  # the process has ended
+    with contextlib.suppress(OSError):  # The process has ended.
         return os.readlink(f"/proc/{pid}/ns/net")
 
 
@@ -121,7 +121,7 @@ def test_a_job_loses_a_host_and_finishes_on_the_other(shell, app, write, cluster
         subprocess.run([*enter, "ip", "address", "flush", "wire"], check=True)
     else:
         far = [p for p in shell.processes() if network_of(p.pid) == network]
-        for number in [signal.SIGSTOP] + [signal.SIGKILL] * (how == "crashes"):
+        for number in [signal.SIGSTOP, signal.SIGKILL] if how == "crashes" else [signal.SIGSTOP]:
             for process in far:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.send_signal(number)

@@ -1,4 +1,4 @@
-"""A supervisor keeps a job that gets on, ends one that is told twice, and says what crashed."""
+"""A supervisor retries a job that makes progress, obeys a second signal, and names a crash."""
 
 import signal
 import time

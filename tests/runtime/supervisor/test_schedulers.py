@@ -15,7 +15,8 @@ from chares.runtime.supervisor.hosts import chosen_hosts
 
 HERE = os.uname().nodename
 SCRIPT = Path(__file__).parents[3] / "docs" / "examples" / "until_done.sbatch"
-# As Slurm 22.05 sets them for task 0 of `srun -n 4`, and what --mpi=pmi2, pmix and --pty add.
+# These are the variables that Slurm 22.05 sets for task 0 of `srun -n 4`, and those that
+# --mpi=pmi2, --mpi=pmix and --pty add.
 STEP = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0"}
 PMI2 = {"PMI_JOBID": "7.0", "PMI_RANK": "0", "PMI_SIZE": "4"}
 PMIX = {"PMIX_NAMESPACE": "slurm.pmix.7.0", "PMIX_RANK": "0"}
@@ -180,7 +181,7 @@ def test_under_lsf_the_hosts_are_reached_by_blaunch(shell, program, tmp_path, cl
 
 @pytest.mark.usefixtures("census")
 def test_a_job_can_stay_on_a_host_that_is_outside_the_allocation(shell, cluster):
-    """As on a login node under salloc."""
+    """This is the case on a login node under salloc."""
     allocation = {"SLURM_JOB_ID": "7", "SLURM_JOBID": "7", "SLURM_NNODES": "1"}
     allocation |= {"SLURM_JOB_NODELIST": "far", "SLURM_NODELIST": "far"}
     allocation |= {"SLURM_JOB_CPUS_PER_NODE": "2", "SLURM_TASKS_PER_NODE": "2"}

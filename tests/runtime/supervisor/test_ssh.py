@@ -40,7 +40,7 @@ def words(row):
 part = {}
 """
 IMAGES = 'data=read.images("x.npy", "y.npy"), test=read.images("x.npy", "y.npy")'
-# Each family's declaration, and what the test figures of a well trained model come to.
+# This has each family's declaration, and a check of a well trained model's test figures.
 FAMILIES = {
     "classifier": (
         'learn(using=words, data=(rows := read.table("rows", "label text")), test=rows, '
@@ -81,7 +81,7 @@ def ssh_cluster(cluster):
 
 @pytest.fixture
 def data(write):
-    """Lines that keep to one of three topics, and images of a flat or an upright bar."""
+    """Writes lines that keep to one of three topics, and images of a flat or an upright bar."""
     draw = random.Random(0)
     lines = [[f"{topic}{draw.randrange(10)}" for _ in range(12)] for topic in "abc" * 400]
     write("".join(f"{' '.join(line)}\n" for line in lines), "text")
@@ -97,7 +97,7 @@ def data(write):
 
 
 def crash_the_host_of(pid):
-    """Its processes are all stopped first, so that none of them sees another end."""
+    """Kills a host's processes. All are stopped first, so that none sees another end."""
     network, doomed = os.readlink(f"/proc/{pid}/ns/net"), []
     assert network != os.readlink("/proc/self/ns/net")
     for process in psutil.process_iter():
@@ -122,7 +122,7 @@ def test_the_other_host_gets_our_environment_but_not_our_gpus(shell, ssh_cluster
 @pytest.mark.parametrize(
     ("family", "is_lost"),
     [
-        pytest.param(family, is_lost, marks=[pytest.mark.slow] * (at > 0 or not is_lost))
+        pytest.param(family, is_lost, marks=[] if at == 0 and is_lost else [pytest.mark.slow])
         for at, family in enumerate(FAMILIES)
         for is_lost in (True, False)
     ],

@@ -59,7 +59,8 @@ def test_the_export_has_everything_once(simulate, traced, ranks, seed):
         start = sent.pop(end["bind_id"])
         assert (start["args"], start["cat"]) == (end["args"], end["cat"])
         assert (start["name"], start["ts"] < end["ts"]) == (f"to rank {end['pid'] - 1}", True)
-    assert all(each["cat"] == "signal" for each in sent.values())  # of a wave at the job's end
+    # They belong to a wave at the job's end.
+    assert all(each["cat"] == "signal" for each in sent.values())
 
     threads = defaultdict(list)
     for each in (x for x in events if x["dur"]):

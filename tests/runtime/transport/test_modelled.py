@@ -1,4 +1,4 @@
-"""The modelled network's times, and how the protocols scale on it. All times here are virtual."""
+"""Tests the modelled network's times, and how the protocols scale on it. All times are virtual."""
 
 import dataclasses
 import math
