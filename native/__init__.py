@@ -1,1 +1,1 @@
-"""C kernels and their cffi face. Private; no Python objects, MPI or global state in the C."""
+"""The C kernels and their cffi wrappers. The C uses no Python objects, MPI or global state."""

@@ -1,4 +1,4 @@
-"""Hands NumPy arrays to C, which trusts their type and layout."""
+"""Passes NumPy arrays to C, which trusts their type and layout."""
 
 import math
 from collections.abc import Callable
@@ -29,7 +29,7 @@ _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
 def pointer(c_type: str, array: NDArray[Any]) -> Any:
-    """The array's address, valid for as long as the array lives."""
+    """Returns the array's address, which is valid for as long as the array lives."""
     if array.dtype != _DTYPES[c_type]:
         raise TypeError(f"the kernel takes {_DTYPES[c_type]}, not {array.dtype}")
     return ffi.from_buffer(f"{c_type}[]", array)
@@ -40,14 +40,14 @@ def optional_pointer(c_type: str, array: NDArray[Any] | None) -> Any:
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
-    """Zeros that start on a cache line, so that no row of 16 floats straddles two."""
+    """Allocates zeros that start on a cache line, so that no row of 16 floats straddles two."""
     zeros = _aligned(shape, np.empty)
     zeros.fill(0)
     return zeros
 
 
 def aligned_room(shape: tuple[int, ...]) -> Floats:
-    """The same, of which only the pages that come to be used take memory or time."""
+    """Allocates aligned zeros lazily, so that only the pages that are used cost memory or time."""
     return _aligned(shape, np.zeros)
 
 
@@ -68,14 +68,14 @@ def _aligned(shape: tuple[int, ...], make: Callable[..., Floats]) -> Floats:
 
 
 def offsets_of(sizes: Any) -> Longs:
-    """Where each of several runs starts, and the last ends, when they are laid end to end."""
+    """Turns the sizes of concatenated runs into their offsets, with the total size last."""
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
 
 
 def pick_runs(offsets: Longs, chosen: NDArray[np.integer]) -> tuple[Longs, Longs]:
-    """The offsets of the chosen runs once packed together, and the positions of their items."""
+    """Returns the offsets of the chosen runs once concatenated, and their items' positions."""
     starts = offsets[chosen]
     sizes = offsets[chosen + 1] - starts
     packed = offsets_of(sizes)
@@ -84,7 +84,7 @@ def pick_runs(offsets: Longs, chosen: NDArray[np.integer]) -> tuple[Longs, Longs
 
 @dataclass(frozen=True)
 class Rows:
-    """Sparse rows. Within a row no id repeats; `values` is None when all are 1."""
+    """Sparse rows in CSR form. No id repeats within a row, and `values` is None if all are 1."""
 
     offsets: Longs
     ids: Ints

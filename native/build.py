@@ -1,5 +1,4 @@
-"""Declares the kernels to cffi. setup.py compiles them: nothing is built at import, where ranks
-would race."""
+"""Declares the kernels to cffi. setup.py compiles them, since ranks would race to at import."""
 
 import re
 from pathlib import Path
@@ -10,7 +9,7 @@ ROOT = Path("chares/native")
 
 
 def declarations(name: str) -> str:
-    """A header with ours that it includes, and no other preprocessor lines."""
+    """Returns a header's text with our includes expanded, and without preprocessor lines."""
     text = (ROOT / name).read_text(encoding="utf-8")
     text = re.sub(r'(?m)^#include "(.*)"', lambda found: declarations(found[1]), text)
     return re.sub(r"(?m)^#.*$", "", text)
@@ -23,6 +22,6 @@ builder.set_source(
     '#include "kernels.h"',
     sources=sorted(map(str, ROOT.glob("*/*.c"))),
     include_dirs=[str(ROOT)],
-    # No -march: a cluster's nodes differ, so isa/ names each target and one is picked at run time.
+    # There is no -march, since a cluster's nodes differ. isa/ picks the target at run time.
     extra_compile_args=["-std=c11", "-O3", "-g0", "-ffp-contract=fast", "-Wall"],
 )

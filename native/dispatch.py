@@ -9,7 +9,7 @@ from chares.native._kernels import ffi, lib
 
 @functools.cache
 def instruction_sets() -> dict[str, Any]:
-    """The kernel tables that this processor can run, by name, fastest first."""
+    """Maps each instruction set that this processor runs to its kernels, fastest first."""
     tables = {
         "avx512": lib.avx512_kernels(),
         "avx2": lib.avx2_kernels(),
@@ -19,7 +19,7 @@ def instruction_sets() -> dict[str, Any]:
 
 
 def instruction_set() -> str:
-    """The fastest instruction set, unless `CHARES_ISA` names another."""
+    """Returns the fastest instruction set, unless `CHARES_ISA` names another."""
     usable = list(instruction_sets())
     name = os.environ.get("CHARES_ISA") or usable[0]
     if name not in usable:

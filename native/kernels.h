@@ -1,10 +1,10 @@
-/* Everything that Python calls. cffi reads this file too, less its preprocessor lines.
+/* Declares everything that Python calls. cffi reads this file too, without its preprocessor lines.
  * Outputs come first, shapes are in brackets, and the caller owns all memory. */
 #ifndef CHARES_KERNELS_H
 #define CHARES_KERNELS_H
 #include <stdint.h>
 
-/* Sparse rows. Within a row, no id repeats. */
+/* Sparse rows in CSR form. Within a row, no id repeats. */
 typedef struct {
     int64_t count;
     const int64_t *offsets; /* [count + 1] */
@@ -12,7 +12,7 @@ typedef struct {
     const float *values;    /* [offsets[count]], or NULL when all are 1 */
 } Rows;
 
-/* Each may use the types of those above it. */
+/* Each header may use the types of those above it. */
 #include "lexicon/api.h"
 #include "parse/api.h"
 #include "sequence/api.h"
@@ -24,18 +24,18 @@ typedef struct {
 #include "nets/api.h"
 #include "leabra/api.h"
 
-/* The kernels that are compiled for each instruction set. */
+/* These kernels are compiled once for each instruction set. */
 typedef struct {
     const LinearKernels *linear;
     const OnlineKernels *online;
     const EmbeddingKernels *embedding;
     const LanguageKernels *language;
     const DownpourKernels *downpour;
-    const NetKernels *nets;
+    const VisionKernels *nets;
     const LeabraKernels *leabra;
 } Kernels;
 
-/* Each is NULL where this processor cannot run it. */
+/* Each returns NULL if this processor cannot run its instruction set. */
 const Kernels *baseline_kernels(void);
 const Kernels *avx2_kernels(void);
 const Kernels *avx512_kernels(void);

@@ -1,5 +1,5 @@
-/* Matrix products of the thin shapes that a batch makes. The left side is never packed: a batch
- * uses each weight too few times to repay that. */
+/* Matrix products for the thin shapes that a batch makes. The left side is never packed, since a
+ * batch uses each weight too few times to repay that. */
 #ifndef CHARES_PRODUCTS_H
 #define CHARES_PRODUCTS_H
 
@@ -9,8 +9,8 @@ typedef struct {
     int64_t down, across;
 } Strided;
 
-/* The sum of `runs` products left[rows, depth] x right[depth, width]. From one run to the next,
- * each side moves on by its jump. */
+/* Describes the sum of `runs` products left[rows, depth] x right[depth, width]. From one run to the
+ * next, each side moves on by its jump. */
 typedef struct {
     Strided left;
     const float *right;
@@ -18,11 +18,12 @@ typedef struct {
 } Product;
 
 #define multiply_runs OF_THIS_ISA(multiply_runs)
-/* out[rows, width] = the product, plus itself if it `adds`. The width is a multiple of 16. */
+/* Writes the product to out[rows, width], or adds it if `adds`. The width is a multiple of 16. */
 __attribute__((visibility("hidden"))) TARGET void multiply_runs(float *out, const Product *whole,
-                                                                int64_t rows, int64_t width, int adds);
+                                                                int64_t rows, int64_t width,
+                                                                int adds);
 
-/* out[rows, width] = left[rows, depth] x right[depth, width], plus itself if it `adds`. */
+/* Writes left[rows, depth] x right[depth, width] to out[rows, width], or adds it if `adds`. */
 INLINE void multiply(float *out, Strided left, const float *right, int64_t rows, int64_t depth,
                      int64_t width, int adds) {
     multiply_runs(out, &(Product){left, right, width, width, depth, 1}, rows, width, adds);

@@ -6,37 +6,37 @@
 
 typedef struct {
     uint64_t state;
-} Stream;
+} Rng;
 
-static inline uint64_t stream_next(Stream *stream) {
-    uint64_t bits = stream->state += 0x9e3779b97f4a7c15u;
+static inline uint64_t rng_next(Rng *rng) {
+    uint64_t bits = rng->state += 0x9e3779b97f4a7c15u;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9u;
     bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebu;
     return bits ^ (bits >> 31);
 }
 
-/* A hash of a hash and one more word. */
-static inline uint64_t mixed(uint64_t hash, uint64_t word) {
-    Stream stream = {hash ^ word};
-    return stream_next(&stream);
+/* Combines a hash with one more word. */
+static inline uint64_t hash_combine(uint64_t hash, uint64_t word) {
+    Rng rng = {hash ^ word};
+    return rng_next(&rng);
 }
 
-static inline Stream stream_keyed(uint64_t seed, uint64_t shard, uint64_t step) {
-    Stream stream = {seed};
-    stream.state = stream_next(&stream) ^ shard;
-    stream.state = stream_next(&stream) ^ step;
-    stream.state = stream_next(&stream);
-    return stream;
+static inline Rng rng_keyed(uint64_t seed, uint64_t shard, uint64_t step) {
+    Rng rng = {seed};
+    rng.state = rng_next(&rng) ^ shard;
+    rng.state = rng_next(&rng) ^ step;
+    rng.state = rng_next(&rng);
+    return rng;
 }
 
-/* A number in [0, limit), biased by at most limit / 2^64. */
-static inline uint64_t stream_below(Stream *stream, uint64_t limit) {
-    return (uint64_t)(((__uint128_t)stream_next(stream) * limit) >> 64);
+/* Draws a number in [0, limit), with a bias of at most limit / 2^64. */
+static inline uint64_t rng_below(Rng *rng, uint64_t limit) {
+    return (uint64_t)(((__uint128_t)rng_next(rng) * limit) >> 64);
 }
 
-/* A number in [0, 1). */
-static inline double stream_unit(Stream *stream) {
-    return (double)(int64_t)(stream_next(stream) >> 11) * 0x1p-53;
+/* Draws a number in [0, 1). */
+static inline double rng_uniform(Rng *rng) {
+    return (double)(int64_t)(rng_next(rng) >> 11) * 0x1p-53;
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* Vectors for kernels that are written once and compiled for each instruction set.
  *
- * isa/target.h explains LANES and TARGET. A kernel never uses a vector wider than LANES: compilers
- * split those badly. */
+ * isa/target.h explains LANES and TARGET. A kernel never uses a vector wider than LANES, since
+ * compilers split those badly. */
 #ifndef CHARES_SIMD_H
 #define CHARES_SIMD_H
 #include <stdint.h>
@@ -31,7 +31,7 @@
     }                                                                                     \
     INLINE Floats##n size##n(Floats##n a) { return (Floats##n)((Mask##n)a & INT32_MAX); }
 
-/* These stand for the vectors of SPAN lanes, wherever SPAN is defined. */
+/* These names stand for the vectors and functions of SPAN lanes, wherever SPAN is defined. */
 #define Floats PASTE(Floats, SPAN)
 #define Mask PASTE(Mask, SPAN)
 #define VECTOR(address) (*(Floats *)(address))
@@ -39,8 +39,8 @@
 #define larger PASTE(larger, SPAN)
 #define smaller PASTE(smaller, SPAN)
 #define any PASTE(any, SPAN)
-#define size_of PASTE(size, SPAN)
-#define decay PASTE(decay, SPAN)
+#define absolute PASTE(size, SPAN)
+#define exp_negative PASTE(exp_negative, SPAN)
 #define log_one_plus PASTE(log_one_plus, SPAN)
 #define logarithm PASTE(logarithm, SPAN)
 
@@ -61,11 +61,11 @@ DEFINE_VECTORS(16)
 #include "elementary.h"
 #endif
 
+/* Only the linear solvers use any other SPAN than the widest. */
 #define SPAN LANES
 typedef Floats Widest;
-#undef SPAN
 
-/* As `larger`, of which compilers make three instructions and not this one. */
+/* Does what `larger` does in one instruction, where compilers would use three. */
 INLINE Widest larger_widest(Widest a, Widest b) {
 #if LANES == 16
     return MAX_16(a, b);
@@ -76,7 +76,7 @@ INLINE Widest larger_widest(Widest a, Widest b) {
 #endif
 }
 
-INLINE Widest root_widest(Widest x) {
+INLINE Widest sqrt_widest(Widest x) {
 #if LANES == 16
     return ROOT_16(x);
 #elif LANES == 8
@@ -97,8 +97,8 @@ INLINE float sum_lanes(Widest vector) {
 typedef int32_t WidestMask __attribute__((vector_size(4 * LANES)));
 typedef uint32_t Words32 __attribute__((vector_size(4 * LANES)));
 
-/* A bit for each lane that is set. */
-INLINE uint32_t lanes_of(WidestMask mask) {
+/* Returns a bit for each lane of the mask that is set. */
+INLINE uint32_t lane_bits(WidestMask mask) {
 #if LANES == 16
     return SIGNS_16(mask);
 #elif LANES == 8
@@ -108,7 +108,7 @@ INLINE uint32_t lanes_of(WidestMask mask) {
 #endif
 }
 
-/* x86 is slow with subnormal numbers. Between these two, results that small become zero. */
+/* x86 is slow with subnormal numbers, so between these two calls such results become zero. */
 INLINE uint32_t flush_subnormals(void) {
 #ifdef __x86_64__
     const uint32_t mode = _mm_getcsr();
@@ -125,7 +125,7 @@ INLINE void restore_subnormals(uint32_t mode) {
 #endif
 }
 
-/* The count is a multiple of LANES. */
+/* Computes to += factor x from. The count is a multiple of LANES. */
 INLINE void add_scaled(float *to, const float *from, float factor, int64_t count) {
     for (int64_t at = 0; at < count; at += LANES)
         *(Widest *)(to + at) += factor * *(const Widest *)(from + at);

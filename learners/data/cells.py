@@ -150,10 +150,7 @@ class CellSource(source.TextSource):
             layout = self._with_header(way, rows)
             body = [row.cells for row in rows if row.end > layout.first_line]
             split = sum(_is_split(cells, way.delimiter) for cells in body)
-            is_named, is_split = (
-                self._names_columns(layout.names),
-                2 * split >= len(body) > 0,
-            )
+            is_named, is_split = (self._names_columns(layout.names), 2 * split >= len(body) > 0)
             preference, evenness = -delimiters.index(way.delimiter), -len(set(map(len, body)))
             yield (is_split, is_named, preference, evenness), layout
 

@@ -17,7 +17,7 @@ from chares.learners.data.row import Row
 from chares.learners.data.source import TextSource
 from chares.learners.data.span import Span
 from chares.native.arrays import Longs
-from chares.native.parse import Libsvm as Parsed
+from chares.native.parse import Libsvm as ParsedLibsvm
 from chares.native.parse import ParseError, parse_libsvm
 
 _EXACT = 2**53  # A float holds every whole number below this.
@@ -75,11 +75,11 @@ class Libsvm(TextSource, Indexed[Span]):
             return replace(block, labels=Labels.of(_exact_labels(parsed, piece)))
         return block
 
-    def parse(self, piece: Span) -> Parsed:
+    def parse(self, piece: Span) -> ParsedLibsvm:
         parsed = self._parse(piece)
         return _with_blank_lines(parsed, piece) if self.keeps_blank else parsed
 
-    def _parse(self, piece: Span) -> Parsed:
+    def _parse(self, piece: Span) -> ParsedLibsvm:
         # Valid lines are ASCII, so the encoding is checked only to explain an error.
         with contextlib.suppress(ParseError):
             return parse_libsvm(piece.read())
@@ -91,7 +91,7 @@ class Libsvm(TextSource, Indexed[Span]):
             ) from None
 
 
-def _exact_labels(parsed: Parsed, piece: Span) -> list[Label]:
+def _exact_labels(parsed: ParsedLibsvm, piece: Span) -> list[Label]:
     """Returns the labels, parsing from their digits those that are too large for a float."""
     labels = list(map(as_written, parsed.labels.tolist()))
     large = np.flatnonzero(abs(parsed.labels) >= _EXACT)
@@ -101,7 +101,7 @@ def _exact_labels(parsed: Parsed, piece: Span) -> list[Label]:
     return labels
 
 
-def _with_blank_lines(parsed: Parsed, piece: Span) -> Parsed:
+def _with_blank_lines(parsed: ParsedLibsvm, piece: Span) -> ParsedLibsvm:
     """Adds an example with no label and no features for each blank line."""
     blank = [number for number, line in enumerate(piece.read().splitlines()) if not line.strip()]
     if not blank:
@@ -116,5 +116,5 @@ def _with_blank_lines(parsed: Parsed, piece: Span) -> Parsed:
     )
 
 
-def _groups(parsed: Parsed) -> Longs | None:
+def _groups(parsed: ParsedLibsvm) -> Longs | None:
     return parsed.groups if (parsed.groups >= 0).any() else None

@@ -1,5 +1,5 @@
-/* Skip-gram's attraction and repulsion on a GPU (PAR-Word2Vec; Moon et al., 2019). The loss is that
- * of embedding/passes.h.
+/* Trains skip-gram on a GPU with shared negatives (PAR-Word2Vec; Moon et al., 2019). The loss is
+ * that of embedding/passes.h.
  *
  * A block works through a chunk of the text, a batch of words at a time. It brings the batch's
  * inputs, their neighbours' outputs and the shared negatives into shared memory. Three products on
@@ -19,33 +19,34 @@ constexpr unsigned ALL_LANES = 0xffffffffu;
 constexpr int CONTEXTS = BATCH + 2 * WINDOW;
 constexpr int INPUTS = (BATCH + 7) / 8 * 8, OUTPUTS = (CONTEXTS + SHARED + 15) / 16 * 16;
 constexpr int ROWS = INPUTS + OUTPUTS;
-constexpr int PITCH = SLICE + 4, CELL_PITCH = INPUTS + 4; /* which spreads a tile over the banks */
+/* The 4 spare floats in a row spread a tile over the memory banks. */
+constexpr int PITCH = SLICE + 4, CELL_PITCH = INPUTS + 4;
 constexpr int LAST_SLICE = (STRIDE - 1) / SLICE * SLICE;
 
 struct Chunk {
     Bits number;
-    int count; /* of its tokens, and after `thin_out` of its words */
+    int count; /* It counts the tokens, and after `subsample` the words that are kept. */
     float rate;
 };
 
 struct Alias {
-    unsigned own; /* the chance of the slot's own word, out of 2^32 */
+    unsigned own; /* The slot gives its own word with a chance of own / 2^32. */
     int other;
 };
 
 struct Tile {
-    float rows[ROWS][PITCH];          /* the inputs, the contexts, the negatives, and zeros */
-    float cells[OUTPUTS][CELL_PITCH]; /* each pair's score, and then its step */
-    long long ids[ROWS];              /* in the table, or -1 */
+    float rows[ROWS][PITCH];          /* These are the inputs, contexts, negatives and zeros. */
+    float cells[OUTPUTS][CELL_PITCH]; /* Each holds a pair's score, and later its step. */
+    long long ids[ROWS];              /* Each is a row of the table, or -1. */
     float shares[ROWS];
-    int before[INPUTS], after[INPUTS]; /* each input's neighbours */
+    int before[INPUTS], after[INPUTS]; /* These count each input's neighbours. */
 };
 static_assert(sizeof(Tile) == TILE_BYTES, "the host has reckoned another size");
 
 extern __shared__ float4 shared_memory[];
 
 #ifdef __CUDACC__
-/* sums += a x b, for a warp's tile of 16 x 8 x 8. */
+/* Computes sums += a x b, for a warp's tile of 16 x 8 x 8. */
 static __device__ __forceinline__ void multiply(float sums[4], const unsigned a[4],
                                                 const unsigned b[2]) {
     asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
@@ -55,12 +56,12 @@ static __device__ __forceinline__ void multiply(float sums[4], const unsigned a[
 }
 #endif
 
-/* The tensor cores read 10 bits of a fraction, and would cut off the rest. The table keeps all. */
+/* Rounds to TF32, since the tensor cores would truncate to 10 bits. The table keeps all bits. */
 static __device__ __forceinline__ float rounded(float value) {
     return __uint_as_float((__float_as_uint(value) + 0x1000u) & ~0x1fffu);
 }
 
-/* SplitMix64's finaliser. A draw depends on its keys alone, and not on which thread makes it. */
+/* This is SplitMix64's finaliser. A draw depends on its keys alone, and not on its thread. */
 static __device__ __forceinline__ Bits mix(Bits hash, Bits word) {
     Bits bits = (hash ^ word) + 0x9e3779b97f4a7c15ull;
     bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ull;
@@ -78,10 +79,10 @@ static __device__ __forceinline__ int below(Bits bits, int limit) {
     return (int)((bits >> 32) * (Bits)limit >> 32);
 }
 
-/* One warp a chunk: keeps each word by its chance, in place, and numbers its line. A token below 0
- * ends a line. Each chunk has `room` places in `words` and `lines`. */
-extern "C" __global__ void thin_out(int *words, int *lines, Chunk *chunks, const float *chances,
-                                    int room, Bits seed) {
+/* Subsamples each chunk in place with one warp, and numbers the lines of the words that are kept. A
+ * token below 0 ends a line. Each chunk has `room` places in `words` and `lines`. */
+extern "C" __global__ void subsample(int *words, int *lines, Chunk *chunks, const float *chances,
+                                     int room, Bits seed) {
     const int lane = threadIdx.x, count = chunks[blockIdx.x].count;
     const unsigned earlier = (1u << lane) - 1;
     const Bits key = mix(mix(seed, 0), chunks[blockIdx.x].number);
@@ -89,8 +90,8 @@ extern "C" __global__ void thin_out(int *words, int *lines, Chunk *chunks, const
     int kept = 0, line = 0;
     for (int first = 0; first < count; first += WARP) {
         const int token = first + lane < count ? words[first + lane] : -1;
-        const float luck = (float)below(draw(key, KEEP, first + lane), 1 << 24) / (1 << 24);
-        const bool stays = token >= 0 && luck < chances[token];
+        const float uniform = (float)below(draw(key, KEEP, first + lane), 1 << 24) / (1 << 24);
+        const bool stays = token >= 0 && uniform < chances[token];
         const unsigned staying = __ballot_sync(ALL_LANES, stays);
         const unsigned ends = __ballot_sync(ALL_LANES, token < 0);
         __syncwarp();
@@ -106,17 +107,17 @@ extern "C" __global__ void thin_out(int *words, int *lines, Chunk *chunks, const
 
 struct Matrix {
     const float *cells;
-    int down, across; /* from one row to the next, and from one column */
+    int down, across; /* These are the strides between rows and between columns. */
     __device__ unsigned at(int row, int column) const {
         return __float_as_uint(cells[row * down + column * across]);
     }
 };
 
-/* Where a lane's k-th sum lies in its warp's tile of 16 x 8. */
+/* These say where a lane's k-th sum lies in its warp's tile of 16 x 8. */
 static __device__ __forceinline__ int row_of(int k) { return threadIdx.x % WARP / 4 + k / 2 * 8; }
 static __device__ __forceinline__ int column_of(int k) { return threadIdx.x % 4 * 2 + k % 2; }
 
-/* sums += a x b, where a is 16 x depth and b is depth x 8. */
+/* Computes sums += a x b, where a is 16 x depth and b is depth x 8. */
 static __device__ __forceinline__ void add_product(float sums[4], Matrix a, Matrix b, int depth) {
     const int group = threadIdx.x % WARP / 4;
 #pragma unroll 4
@@ -130,7 +131,7 @@ static __device__ __forceinline__ void add_product(float sums[4], Matrix a, Matr
 }
 
 struct Batch {
-    const int *words, *lines; /* of its chunk */
+    const int *words, *lines; /* They are those of the whole chunk. */
     int count, first;
     Bits key;
     float rate;
@@ -159,14 +160,15 @@ static __device__ void choose_rows(Tile &tile, const Batch &batch, const Alias *
             const int place = batch.first / BATCH * SHARED + r - INPUTS - CONTEXTS;
             const Bits bits = draw(batch.key, NOISE, place);
             const int slot = below(bits, vocabulary);
-            id = (long long)vocabulary + ((unsigned)bits < noise[slot].own ? slot : noise[slot].other);
+            id = (long long)vocabulary +
+                 ((unsigned)bits < noise[slot].own ? slot : noise[slot].other);
         }
         tile.ids[r] = id;
         tile.shares[r] = id < 0 ? 0 : 1 / fmaxf(batch.rate * crowding[id], 1);
     }
 }
 
-/* Past the first-level cache, which other blocks' atomics do not reach. */
+/* Loads a slice of the rows, bypassing the L1 cache, which other blocks' atomics do not reach. */
 static __device__ void load_slice(Tile &tile, const float *table, int start, int width) {
     constexpr int QUADS = SLICE / 4;
 #pragma unroll 4
@@ -180,7 +182,7 @@ static __device__ void load_slice(Tile &tile, const float *table, int start, int
     }
 }
 
-/* cells += outputs x inputs' */
+/* Computes cells += outputs x the transpose of the inputs. */
 static __device__ void score_slice(Tile &tile, bool is_first, int width) {
     for (int job = threadIdx.x / WARP; job < OUTPUTS / 16 * (INPUTS / 8); job += WARPS) {
         const int o = job / (INPUTS / 8) * 16, b = job % (INPUTS / 8) * 8;
@@ -192,7 +194,8 @@ static __device__ void score_slice(Tile &tile, bool is_first, int width) {
     }
 }
 
-/* A shared negative stands for its part of those that each true pair would have had. */
+/* Turns scores into steps. A shared negative is weighted to stand for its share of the negatives
+ * that each true pair would have had. */
 static __device__ void steps_from_scores(Tile &tile, float rate, int negatives, float &loss,
                                          float &pairs) {
     for (int at = threadIdx.x; at < OUTPUTS * INPUTS; at += THREADS) {
@@ -211,7 +214,8 @@ static __device__ void steps_from_scores(Tile &tile, float rate, int negatives, 
     }
 }
 
-/* A warp takes 16 columns of 8 rows, so that each of its atomics fills whole sectors. */
+/* Adds the steps to the table. A warp takes 16 columns of 8 rows, so its atomics fill whole
+ * sectors. */
 static __device__ void move_slice(const Tile &tile, float *table, int start, int width) {
     for (int job = threadIdx.x / WARP; job < ROWS / 8 * (width / 16); job += WARPS) {
         const int first = job / (width / 16) * 8, column = job % (width / 16) * 16;
@@ -231,8 +235,9 @@ static __device__ void move_slice(const Tile &tile, float *table, int start, int
     }
 }
 
-/* table: [2 x vocabulary, STRIDE], the inputs and then the outputs. totals += the loss, and the
- * true pairs. `words`, `lines` and `chunks` are as `thin_out` left them. */
+/* Trains table[2 x vocabulary, STRIDE], which holds the inputs and then the outputs, and adds the
+ * loss and the number of true pairs to `totals`. `words`, `lines` and `chunks` are as `subsample`
+ * left them. */
 extern "C" __global__ void __launch_bounds__(THREADS)
     train(float *table, double *totals, const int *words, const int *lines, const Chunk *chunks,
           const Alias *noise, const float *crowding, int chunk_count, int room, int vocabulary,

@@ -1,7 +1,7 @@
 """Runs skipgram.cu on a table that stays on the GPU.
 
 Two slots take turns, each with its own stream. While the GPU trains on one slot's chunks, the host
-fills the other, and its copy and its thinning run beside that training.
+fills the other, whose copy and subsampling then overlap with that training.
 """
 
 import importlib
@@ -25,22 +25,20 @@ _WARP = 32
 class Setup:
     tiling: Tiling
     negatives: int
-    chances: Floats  # that each word is kept
-    noise: NDArray[np.uint32]  # `Alias` for each word
-    crowding: Floats  # for each row of the table
-    blocks: int  # that train at once
+    chances: Floats  # Each word is kept with this probability.
+    noise: NDArray[np.uint32]  # It has an `Alias` for each word.
+    crowding: Floats  # It says how many blocks are expected to update each row at once.
+    blocks: int  # This many blocks train at once.
     slot_chunks: int
-    chunk_tokens: int  # at most
+    chunk_tokens: int  # A chunk has at most this many tokens.
     seed: int
 
 
 class Slot:
     def __init__(self, setup: Setup) -> None:
         cp, pinned = cupy(), importlib.import_module("cupyx").empty_pinned
-        shape, header_bytes = (
-            (setup.slot_chunks, setup.chunk_tokens),
-            setup.slot_chunks * CHUNK.itemsize,
-        )
+        shape = setup.slot_chunks, setup.chunk_tokens
+        header_bytes = setup.slot_chunks * CHUNK.itemsize
         self.tokens, self.headers = pinned(shape, np.int32), pinned((header_bytes,), np.uint8)
         self.words, self.lines = cp.empty(shape, np.int32), cp.empty(shape, np.int32)
         self.chunks = cp.empty(header_bytes, np.uint8)
@@ -54,14 +52,14 @@ class Engine:
         self._device, tiling = cp.cuda.Device(gpu.number), setup.tiling.fitted(gpu.shared_bytes)
         self._tile_bytes, shape = tiling.bytes, (len(setup.crowding), tiling.stride)
         with self._device:
-            self._thin_out, self._train = _compiled(tiling)
+            self._subsample, self._train = _compiled(tiling)
             try:
                 self._table, self._totals = cp.empty(shape, np.float32), cp.empty(2, np.float64)
                 given: tuple[Any, ...] = setup.chances, setup.noise, setup.crowding
                 self._chances, self._noise, self._crowding = kept = [
                     cp.empty(each.shape, each.dtype) for each in given
                 ]
-                self._slots = [Slot(setup), Slot(setup)]  # the one that was used last is first
+                self._slots = [Slot(setup), Slot(setup)]  # The one that was used last is first.
             except cp.cuda.memory.OutOfMemoryError:
                 needed, (free, total) = 4 * shape[0] * shape[1], self._device.mem_info
                 raise GpuError(
@@ -75,21 +73,21 @@ class Engine:
         self._put(self._table, table)
 
     def download(self, table: Floats) -> None:
-        """With all that has been started."""
+        """Copies the table to the host, after all the training that has been started."""
         with self._device:
             self._table.get(stream=self._slots[0].stream, out=table)
 
     def take_totals(self) -> tuple[float, int]:
-        """The loss and the true pairs since the last call."""
+        """Returns the loss and the number of true pairs since the last call."""
         with self._device:
             loss, pairs = self._totals.get(stream=self._slots[0].stream)
         self._put(self._totals, np.zeros(2))
         return float(loss), int(pairs)
 
     def start(self, chunks: Longs, rates: Doubles, read: Callable[[int, Ints], Ints]) -> None:
-        """On a slot's worth at most. It waits only if the GPU is more than a slot behind.
+        """Starts training on at most a slot's chunks. It waits only if the GPU is a slot behind.
 
-        `read` puts a chunk's tokens in the room that it is given, and returns the part filled.
+        `read` puts a chunk's tokens in the buffer that it is given, and returns the part filled.
         """
         setup, (earlier, slot), count = self._setup, self._slots, len(chunks)
         room, seed = np.int32(setup.chunk_tokens), np.uint64(setup.seed)
@@ -102,8 +100,8 @@ class Engine:
             slot.chunks.set(slot.headers)
             slot.copied.record()
             text = slot.words, slot.lines, slot.chunks
-            self._thin_out((count,), (_WARP,), (*text, self._chances, room, seed))
-            # Or both slots' blocks could run at once, which is more than the crowding allows for.
+            self._subsample((count,), (_WARP,), (*text, self._chances, room, seed))
+            # If both slots' blocks ran at once, more would collide than the crowding allows for.
             slot.stream.wait_event(earlier.trained)
             sizes = np.int32(count), room, np.int32(len(setup.chances)), np.int32(setup.negatives)
             arguments = self._table, self._totals, *text, self._noise, self._crowding, *sizes, seed
@@ -123,12 +121,12 @@ def source() -> str:
 
 
 def _compiled(tiling: Tiling) -> tuple[Any, Any]:
-    """CuPy keeps the result on disk."""
+    """Compiles the two kernels. CuPy caches the result on disk."""
     cp = cupy()
     try:
         module = cp.RawModule(code=source(), options=("-std=c++17", *tiling.definitions()))
-        thin_out, train = module.get_function("thin_out"), module.get_function("train")
+        subsample, train = module.get_function("subsample"), module.get_function("train")
     except (cp.cuda.compiler.CompileException, RuntimeError, ImportError) as error:
         raise GpuError(f"the kernel cannot be compiled ({first_line(error)}); {INSTALL}") from None
     train.max_dynamic_shared_size_bytes = tiling.bytes
-    return thin_out, train
+    return subsample, train

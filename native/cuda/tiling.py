@@ -1,4 +1,4 @@
-"""The sizes that skipgram.cu is compiled for."""
+"""Chooses the sizes that skipgram.cu is compiled for."""
 
 from dataclasses import dataclass, replace
 
@@ -11,20 +11,21 @@ THREADS = 512
 class Tiling:
     batch: int
     window: int
-    shared: int  # negatives
+    shared: int  # A batch shares this many negatives.
     stride: int
     slice: int = 16
 
     @property
     def bytes(self) -> int:
-        """Of `Tile`."""
+        """Computes the size of a `Tile` in skipgram.cu."""
         inputs = self.batch + -self.batch % 8
-        outputs = (used := self.batch + 2 * self.window + self.shared) + -used % 16
+        used = self.batch + 2 * self.window + self.shared
+        outputs = used + -used % 16
         rows = (inputs + outputs) * (4 * (self.slice + 4) + 12)
         return rows + 4 * outputs * (inputs + 4) + 8 * inputs
 
     def fitted(self, shared_bytes: int) -> "Tiling":
-        """With the fewest slices that fit, and those about equal."""
+        """Returns the tiling with the fewest slices that fit, which are about equally wide."""
         if replace(self, slice=16).bytes > shared_bytes:
             raise GpuError(
                 f"a batch of {self.batch} words with a window of {self.window} and {self.shared} "

@@ -1,4 +1,4 @@
-"""The two ends of Downpour's exchanges. native/downpour/api.h has the rules."""
+"""The kernels of Downpour's replicas and parameter shards. api.h has their rules."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from chares.native.embedding.changes import Changes
 
 @dataclass(frozen=True)
 class Copy:
-    """A replica's rows of one shard, and what they were when last pushed or fetched."""
+    """Holds a replica's rows of one shard, and their values when last pushed or fetched."""
 
     table: Floats
     base: Floats
@@ -27,6 +27,6 @@ class Copy:
 def apply_push(
     weights: Floats, memory: Floats, push: Changes, rate: float, momentum: float | None
 ) -> None:
-    """By AdaGrad, if there is no momentum."""
+    """Applies a replica's push to a shard's weights. With no momentum, it uses AdaGrad."""
     tables = pointer("float", weights), pointer("float", memory)
     kernels().downpour.apply_push(*tables, push.as_c(), rate, -1 if momentum is None else momentum)

@@ -17,13 +17,13 @@ MAX_SHARED: int = lib.MAX_SHARED
 
 
 def stride_for(dimension: int) -> int:
-    """A row fills whole cache lines. Its spare floats start at 0, and so stay there."""
+    """Pads a row to whole cache lines. Its spare floats start at 0, and so stay there."""
     return dimension + -dimension % 16
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Word `i` has the neighbours from `i - before[i]` to `i + after[i]`, and at least one."""
+    """Word `i` has at least one neighbour, from `i - before[i]` to `i + after[i]`."""
 
     words: Ints
     before: Ints
@@ -35,7 +35,7 @@ class Windows:
 
 
 def draw_windows(tokens: Ints, chances: Floats, window: int, seed: int, step: int) -> Windows:
-    """Keeps each word by its chance, and lets it reach from 1 to `window` words along its line."""
+    """Subsamples the words, and gives each a window of 1 to `window` words within its line."""
     drawn = np.empty((3, len(tokens)), np.int32)
     given = pointer("int32_t", tokens), len(tokens), pointer("float", chances)
     kept = lib.draw_windows(*(pointer("int32_t", row) for row in drawn), *given, window, seed, step)
@@ -43,7 +43,7 @@ def draw_windows(tokens: Ints, chances: Floats, window: int, seed: int, step: in
 
 
 class Noise:
-    """Draws words in proportion to their weights."""
+    """Draws negative samples in proportion to the words' weights, by the alias method."""
 
     def __init__(self, weights: Doubles) -> None:
         shares, pending = weights * (len(weights) / weights.sum()), np.empty(len(weights), np.int32)
@@ -54,7 +54,7 @@ class Noise:
 
     @property
     def table(self) -> NDArray[np.uint32]:
-        """An `Alias` in each row."""
+        """Views the alias table, with an `Alias` in each row."""
         return np.frombuffer(ffi.buffer(self._table), np.uint32).reshape(-1, 2)
 
     def draw(self, count: int, seed: int, step: int) -> Ints:
@@ -65,9 +65,9 @@ class Noise:
 
 @dataclass(frozen=True)
 class Run:
-    """`Run` in api.h. Each method trains the table on it in place, and returns the loss."""
+    """Holds a chunk of words. Each method trains the table on it in place, and returns the loss."""
 
-    table: Floats  # every word's input, and then every word's output
+    table: Floats  # It has every word's input vector, and then every word's output vector.
     windows: Windows
     noise: Ints
     negatives: int
@@ -94,4 +94,4 @@ class Run:
         tables = pointer("float", table[:words]), pointer("float", table[words:])
         lists = (pointer("int32_t", each) for each in (*vars(windows).values(), self.noise))
         sizes = len(windows.words), len(self.noise), table.shape[1], self.negatives
-        return ffi.new("Run *", (*tables, *lists, *sizes, self.rate))
+        return ffi.new("WordChunk *", (*tables, *lists, *sizes, self.rate))

@@ -1,16 +1,15 @@
-/* The rows by which a replica's table differs from the base that all replicas agree on.
- * They travel as bfloat16, the upper half of a float, so the rounding touches only the change. */
-#include "halves.h"
+/* Finds, adds and applies the rows by which a replica's table differs from the agreed base. They
+ * travel as bfloat16, so the rounding touches only the change and not the weight. */
+#include "bfloat16.h"
 
-#define SPAN LANES
-
-/* Of a change: its length along an axis, and its squared length across it. */
-INLINE void resolve(float *along, float *across, const uint16_t *change, const float *axis,
+/* Splits a change into its length along an axis and its squared length across it. */
+INLINE void project(float *along, float *across, const uint16_t *change, const float *axis,
                     int64_t stride) {
     Floats products = {0}, squares = {0};
-    for (int64_t at = 0; at < stride; at += LANES)
-        products += widen(change + at) * *PART(axis, at),
-            squares += widen(change + at) * widen(change + at);
+    for (int64_t at = 0; at < stride; at += LANES) {
+        products += load_bfloat16(change + at) * *PART(axis, at);
+        squares += load_bfloat16(change + at) * load_bfloat16(change + at);
+    }
     *along = sum_lanes(products);
     float rest = sum_lanes(squares) - *along * *along;
     *across = rest > 0 ? rest : 0;
@@ -28,11 +27,11 @@ KERNEL int64_t find_changes(Changes *out, const Replica *replica, const int64_t 
         uint16_t *values = out->values + found * stride;
         Floats sizes = {0};
         for (int64_t at = 0; at < stride; at += LANES) {
-            narrow(values + at, *PART(now, at) - *PART(then, at));
-            sizes += size_of(*PART(now, at) - *PART(then, at));
+            store_bfloat16(values + at, *PART(now, at) - *PART(then, at));
+            sizes += absolute(*PART(now, at) - *PART(then, at));
         }
         float along, *squares = out->squares + 2 * found;
-        resolve(&along, squares + 1, values, replica->axes + row / replica->run * stride, stride);
+        project(&along, squares + 1, values, replica->axes + row / replica->run * stride, stride);
         squares[0] = along * along, out->rows[found] = row;
         found += sum_lanes(sizes) != 0;
     }
@@ -49,7 +48,7 @@ KERNEL int64_t add_changes(Changes *out, const Changes *a, const Changes *b) {
         uint16_t *sum = out->values + n * stride;
         if (in_a && in_b)
             for (int64_t at = 0; at < stride; at += LANES)
-                narrow(sum + at, widen(left + at) + widen(right + at));
+                store_bfloat16(sum + at, load_bfloat16(left + at) + load_bfloat16(right + at));
         else
             memcpy(sum, in_a ? left : right, (size_t)stride * 2);
         out->rows[n] = in_a ? a->rows[i] : b->rows[j];
@@ -66,7 +65,7 @@ INLINE float at_most(float limit, float apart, float together) {
 }
 
 KERNEL void apply_changes(const Replica *replica, const Changes *total, const float *shares,
-                          float boldness, const Changes *own) {
+                          float max_gain, const Changes *own) {
     const int64_t stride = total->stride;
     for (int64_t n = 0, mine = 0; n < total->count; n++) {
         const int64_t row = total->rows[n], later = total->rows[n + 4 < total->count ? n + 4 : n];
@@ -76,20 +75,17 @@ KERNEL void apply_changes(const Replica *replica, const Changes *total, const fl
         const uint16_t *sum = total->values + n * stride;
         const float *axis = replica->axes + row / replica->run * stride;
         float along, across;
-        resolve(&along, &across, sum, axis, stride);
-        const float share = at_most(shares[row], boldness * total->squares[2 * n + 1], across);
+        project(&along, &across, sum, axis, stride);
+        const float share = at_most(shares[row], max_gain * total->squares[2 * n + 1], across);
         const float excess = along * (share - at_most(share, total->squares[2 * n], along * along));
         const int is_mine = own && mine < own->count && own->rows[mine] == row;
         for (int64_t at = 0; at < stride; at += LANES) {
-            Floats move = share * widen(sum + at) - excess * *PART(axis, at);
+            Floats move = share * load_bfloat16(sum + at) - excess * *PART(axis, at);
             *PART(then, at) += move;
-            if (is_mine) move -= widen(own->values + mine * stride + at);
+            if (is_mine) move -= load_bfloat16(own->values + mine * stride + at);
             if (own) *PART(now, at) += move;
             else *PART(now, at) = *PART(then, at);
         }
         mine += is_mine;
     }
 }
-
-#undef SPAN
-#undef PART

@@ -1,4 +1,4 @@
-"""The rows of a table that have changed, at half precision."""
+"""The rows of a table that have changed, in the bfloat16 form in which replicas exchange them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ from chares.native.dispatch import kernels
 
 @dataclass(frozen=True)
 class Changes:
-    """`Changes` in api.h."""
+    """Holds the changes to some rows of a table. api.h describes the fields."""
 
     rows: Longs
     values: NDArray[np.uint16]
@@ -40,14 +40,14 @@ class Changes:
 
 @dataclass(frozen=True)
 class Replica:
-    """`Replica` in api.h, which also has the rule for the shares."""
+    """Holds one replica of a table. api.h has the fields, and the rule for applying changes."""
 
     table: Floats
     base: Floats
     axes: Floats
 
     def changes(self, rows: Longs) -> Changes:
-        """Among some rows, which ascend."""
+        """Returns the changes among some rows, which must be in ascending order."""
         out, given = Changes.room(len(rows), self.table.shape[1]), pointer("int64_t", rows)
         return out.first(
             kernels().embedding.find_changes(out.as_c(), self._as_c(), given, len(rows))

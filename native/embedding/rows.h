@@ -1,6 +1,6 @@
-/* Work on the rows of an embedding's tables, which are `stride` floats long. */
+/* Operations on the rows of an embedding's tables, which are `stride` floats long. */
 
-/* The vectors of a row that a tile holds in registers. A stride is a multiple of 16 floats. */
+/* A tile holds TILE vectors of a row in registers. A stride is a multiple of 16 floats. */
 #if LANES == 16
 #define TILE 4
 #define OVER_TILES(body, ...)                                                   \
@@ -51,17 +51,17 @@ INLINE Floats fold_quads(Floats *quads) {
     return quads[0];
 }
 
-/* e^-|x|, to 5 digits, and never subnormal. Steps wait on it, so it is shorter than `decay`. */
-INLINE Floats quick_decay(Floats x) {
-    const float whole = 12582912 + 127; /* adding it rounds, and leaves a float's exponent */
-    Floats twos = smaller(size_of(x), (Floats){0} + 60) * -1.44269504f, shifted = twos + whole;
+/* Returns e^-|x| to 5 digits, never subnormal. It is quicker than `exp_negative`. */
+INLINE Floats quick_exp(Floats x) {
+    const float whole = 12582912 + 127; /* Adding this rounds, and leaves a float's exponent. */
+    Floats twos = smaller(absolute(x), (Floats){0} + 60) * -1.44269504f, shifted = twos + whole;
     Floats r = twos - (shifted - whole), square = r * r;
     Floats series = (1 + 0.69312420f * r) +
                     square * ((0.24022349f + 0.05590642f * r) + 0.00966637f * square);
     return series * (Floats)((Words32)shifted << 23);
 }
 
-/* A sum of log(1 + e^x), as max(x, 0) and a product that takes one logarithm now and then. */
+/* Accumulates log(1 + e^x) as a sum of max(x, 0) and a product, whose logarithm is seldom taken. */
 typedef struct {
     Floats hinges, product;
     double total;
@@ -70,7 +70,7 @@ typedef struct {
 
 #define NO_LOSSES ((Losses){.product = (Floats){0} + 1})
 
-INLINE double settle(Losses *losses) {
+INLINE double flush_losses(Losses *losses) {
     double total = losses->total + sum_lanes(losses->hinges + logarithm(losses->product));
     *losses = NO_LOSSES;
     return losses->total = total;
@@ -80,15 +80,16 @@ INLINE void fetch_row(const float *row, int stride) {
     for (int at = 0; at < stride; at += 16) __builtin_prefetch(row + at, 0, 2);
 }
 
-/* A row is fetched early only to be read, so that other ranks can go on reading it too. Just before
- * it is written, this takes it from them, which a store would otherwise have to wait for. */
-INLINE void claim(const float *start, int floats) {
+/* Prefetches for writing. A row is fetched early only to be read, so that other ranks can go on
+ * reading it too. Just before it is written, this takes it from them, so the store need not
+ * wait. */
+INLINE void prefetch_write(const float *start, int floats) {
     for (int at = 0; at < floats; at += 16) __builtin_prefetch(start + at, 1);
 }
 
-/* to += factor x from */
-INLINE void trade(int at, int vectors, float *change, const float *input, float *const *rows,
-                  const float *steps, int count) {
+/* For one tile, adds steps x rows to `change`, and steps x input to the rows. */
+INLINE void update_tile(int at, int vectors, float *change, const float *input, float *const *rows,
+                        const float *steps, int count) {
     Floats inputs[TILE], changes[TILE];
     for (int v = 0; v < vectors; v++)
         inputs[v] = PART(input, at)[v], changes[v] = PART(change, at)[v];
@@ -104,11 +105,11 @@ INLINE void trade(int at, int vectors, float *change, const float *input, float 
     for (int v = 0; v < vectors; v++) PART(change, at)[v] = changes[v];
 }
 
-/* A step of logistic regression between one input and rows[count], of which the first `positives`
- * belong with it. The rows move, and the input's move is added to `change`.
- * `rows` has room for 3 more. */
-INLINE void contrast(float *change, Losses *losses, const float *input, float **rows, int count,
-                     int positives, float rate, int stride) {
+/* Takes a step of logistic regression between one input and rows[count], of which the first
+ * `positives` are true pairs. The rows move, and the input's move is added to `change`. `rows` has
+ * room for 3 more. */
+INLINE void logistic_step(float *change, Losses *losses, const float *input, float **rows,
+                          int count, int positives, float rate, int stride) {
     const Floats zero = {0};
     Mask lanes;
     for (int k = 0; k < LANES; k++) lanes[k] = k;
@@ -124,11 +125,11 @@ INLINE void contrast(float *change, Losses *losses, const float *input, float **
             quads[q] = fold_four(sums);
         }
         Floats signs = choose(lanes < positives - first, zero + 1, zero - 1);
-        Floats margins = signs * fold_quads(quads), e = quick_decay(margins);
+        Floats margins = signs * fold_quads(quads), e = quick_exp(margins);
         Floats steps = rate * signs * choose(margins > 0, e, zero + 1) / (1 + e);
-        losses->hinges += choose(lanes < size, (size_of(margins) - margins) / 2, zero);
+        losses->hinges += choose(lanes < size, (absolute(margins) - margins) / 2, zero);
         losses->product *= choose(lanes < size, 1 + e, zero + 1);
-        if (++losses->factors == 100) settle(losses);
-        OVER_TILES(trade, change, input, rows + first, (const float *)&steps, size);
+        if (++losses->factors == 100) flush_losses(losses);
+        OVER_TILES(update_tile, change, input, rows + first, (const float *)&steps, size);
     }
 }

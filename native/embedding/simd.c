@@ -1,10 +1,7 @@
 /* Compiles the embeddings' kernels for one instruction set. */
 #include "isa/target.h"
-#include "kernels.h"
 
 #ifdef TARGET
-#include "simd.h"
-
 #include "embedding/passes.h"
 
 #include "embedding/changes.h"

@@ -1,4 +1,4 @@
-"""Biased random walks on a graph."""
+"""Draws node2vec's biased random walks on a graph."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from chares.native.arrays import Doubles, Ints, Longs, optional_pointer, pointer
 
 @dataclass(frozen=True)
 class Graph:
-    """`Graph` in api.h."""
+    """Holds a graph in CSR form. api.h describes the fields."""
 
     offsets: Longs
     targets: Ints
@@ -20,11 +20,10 @@ class Graph:
         return len(self.offsets) - 1
 
     def walk(self, starts: Ints, length: int, p: float, q: float, seed: int, first: int) -> Ints:
-        """A line of nodes from each start. The walks are numbered from `first`, for their seeds."""
+        """Walks from each start, a line for each. Walks are numbered from `first` to seed them."""
         tokens = np.empty(len(starts) * (length + 1), np.int32)
         edges = pointer("int64_t", self.offsets), pointer("int32_t", self.targets)
         graph = ffi.new("Graph *", (*edges, optional_pointer("double", self.sums)))
         walks = pointer("int32_t", starts), len(starts), length
-        return tokens[
-            : lib.walk_graph(pointer("int32_t", tokens), graph, *walks, p, q, seed, first)
-        ]
+        size = lib.walk_graph(pointer("int32_t", tokens), graph, *walks, p, q, seed, first)
+        return tokens[:size]

@@ -1,4 +1,4 @@
-/* The instruction set for which a family's simd.c is being compiled.
+/* Names the instruction set for which a family's simd.c is being compiled.
  *
  * The build compiles each such file three times, with LANES as 4, 8 and 16: the floats in the
  * widest register. No flag names the instruction set, since a cluster's nodes differ. Each kernel
@@ -6,7 +6,7 @@
 #ifndef CHARES_TARGET_H
 #define CHARES_TARGET_H
 
-#if LANES == 4 /* What every 64-bit processor has: SSE2 on x86, NEON on Arm. */
+#if LANES == 4 /* Every 64-bit processor has this: SSE2 on x86, NEON on Arm. */
 #define TARGET
 #define OF_THIS_ISA(name) baseline_##name
 #elif LANES == 8 && defined(__x86_64__)
@@ -17,4 +17,8 @@
 #define OF_THIS_ISA(name) avx512_##name
 #endif
 
+#include "kernels.h"
+#ifdef TARGET
+#include "simd.h"
+#endif
 #endif

@@ -1,7 +1,7 @@
-/* The few x86 instructions that vector extensions cannot ask for, by the number of their lanes.
+/* Names the few x86 instructions that vector extensions cannot ask for, by their lane counts.
  *
- * gcc needs 0.4 s to read immintrin.h, which is as long as some families take to compile. So there
- * these are the built-in functions that the header would have wrapped. */
+ * gcc needs 0.4 s to read immintrin.h, which is as long as some families take to compile. So under
+ * gcc these are the built-in functions that the header would have wrapped. */
 #ifndef CHARES_X86_H
 #define CHARES_X86_H
 #include <xmmintrin.h>

@@ -1,4 +1,4 @@
-"""The recurrent language model. native/language/network.h has the mathematics."""
+"""The kernels of the recurrent language model. network.h has the mathematics."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,14 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import (
-    Floats,
-    Ints,
-    Longs,
-    aligned_room,
-    optional_pointer,
-    pointer,
-)
+from chares.native.arrays import Floats, Ints, Longs, aligned_room, optional_pointer, pointer
 from chares.native.dispatch import kernels
 
 
@@ -24,7 +17,7 @@ def padded(count: int) -> int:
 
 @dataclass(frozen=True)
 class Network:
-    """The sizes. A class is a run of words."""
+    """Holds the sizes of a network. Each class of its output layer is a run of words."""
 
     class_starts: Ints
     hidden: int
@@ -39,17 +32,17 @@ class Network:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of its table, in which the columns past `hidden` are zeros."""
+        """Gives the shape of the table of weights, in which the columns past `hidden` are zeros."""
         return 2 * self.words + self.classes + self.hidden, padded(self.hidden)
 
     def layers(self, table: Floats) -> list[Floats]:
-        """Views of the inputs, the words' outputs, the classes' and the recurrent weights."""
+        """Returns views of the input, word output, class output and recurrent weights."""
         return np.split(table[:, : self.hidden], np.cumsum([self.words, self.words, self.classes]))
 
 
 @dataclass(frozen=True)
 class Strides:
-    """`Strides` in api.h. Each layer has a rate, and a limit on the gradient of a row."""
+    """Gives each layer a learning rate, and a limit on the norm of a row's gradient."""
 
     inputs: tuple[float, float]
     words: tuple[float, float]
@@ -60,23 +53,20 @@ class Strides:
 
 
 class Runner:
-    """Takes `batch` runs of up to `longest` tokens at a time. It is for one thread."""
+    """Runs a network on `batch` sequences of up to `longest` tokens. It is not thread-safe."""
 
     def __init__(self, network: Network, batch: int, longest: int) -> None:
         self.batch, self._longest, self._shape = batch, longest, network.shape
-        tokens, width, sizes = (
-            batch * longest,
-            padded(network.hidden),
-            np.diff(network.class_starts),
-        )
+        tokens, width = batch * longest, padded(network.hidden)
+        sizes = np.diff(network.class_starts)
         classes = padded(network.classes)
-        floats = dict.fromkeys(["states", "befores", "slopes", "aged"], tokens * width) | {
+        floats = dict.fromkeys(["states", "previous", "deltas", "older_deltas"], tokens * width) | {
             "scores": max(tokens * classes, lib.CLASS_TOKENS * padded(int(sizes.max()))),
             "gathered": 2 * lib.CLASS_TOKENS * width,
             "gradients": max(classes, width) * width,
-            "turned_classes": width * classes,
-            "turned_recurrent": width * width,
-            "logs": tokens,
+            "classes_transposed": width * classes,
+            "recurrent_transposed": width * width,
+            "log_probs": tokens,
         }
         ints = dict.fromkeys(["inputs", "targets", "by_class"], tokens)
         ints |= {"order": batch, "starts": longest + 2, "class_ends": classes + 1}
@@ -103,13 +93,14 @@ class Runner:
         logs: Floats | None = None,
         carried: Floats | None = None,
     ) -> float:
-        """`run_network` in api.h."""
+        """Returns the log-likelihood of some sequences, and trains on them if given rates. api.h
+        describes the arguments, under `run_network`."""
         if table.shape != self._shape or lengths.max(initial=0) > self._longest:
             raise ValueError("the table or the runs are not of the sizes that were planned for")
         steps = ffi.NULL
         if strides:
             steps = ffi.new(
-                "Strides *", vars(strides) | {"changed": pointer("uint8_t", strides.changed)}
+                "LearningRates *", vars(strides) | {"changed": pointer("uint8_t", strides.changed)}
             )
         network = ffi.new("Network *", (pointer("float", table), *self._network))
         outputs = optional_pointer("float", logs), optional_pointer("float", carried)

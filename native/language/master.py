@@ -1,4 +1,4 @@
-"""Weights that follow their workers' changes, with momentum."""
+"""The global weights of SIS-SGD, which follow the workers' changes with momentum."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +11,7 @@ from chares.native.embedding.changes import Changes
 
 @dataclass(frozen=True)
 class Master:
-    """`Master` in api.h."""
+    """Holds the agreed weights in `base`, their velocity, and the `table` that a worker trains."""
 
     table: Floats
     base: Floats
@@ -20,12 +20,12 @@ class Master:
     def changes(self, rows: Longs, weight: float) -> Changes:
         room = Changes.room(len(rows), self.table.shape[1])
         room.rows[:] = rows
-        kernels().language.weigh_changes(room.as_c(), self._as_c(), weight)
+        kernels().language.scaled_changes(room.as_c(), self._as_c(), weight)
         return room
 
     def follow(self, total: Changes, factor: float, momentum: float, shrink: float) -> None:
-        kernels().language.follow_changes(self._as_c(), total.as_c(), factor, momentum, shrink)
+        kernels().language.apply_momentum(self._as_c(), total.as_c(), factor, momentum, shrink)
 
     def _as_c(self) -> Any:
         tables = (pointer("float", each) for each in (self.table, self.base, self.velocity))
-        return ffi.new("Master *", (*tables, len(self.table)))
+        return ffi.new("GlobalWeights *", (*tables, len(self.table)))

@@ -1,4 +1,4 @@
-/* The Elman network of Mikolov et al. (2010), and gradient ascent on its log-likelihood:
+/* Trains the Elman network of Mikolov et al. (2010) by gradient ascent on its log-likelihood:
  *
  *   state = sigmoid(inputs[the word before] + the state before x recurrent)
  *
@@ -7,13 +7,11 @@
 #include <math.h>
 #include <string.h>
 
-#define SPAN LANES
-
-#include "language/across.h"
+#include "language/transposed.h"
 
 #include "language/outputs.h"
 
-/* Returns the number of steps. */
+/* Lays a batch's tokens out step by step, and returns the number of steps. */
 INLINE int32_t lay_out(const Batch *batch, const int32_t *tokens, const int64_t *firsts,
                        const int32_t *lengths, int32_t runs) {
     int32_t *order = batch->order, n = 0, step = 0;
@@ -31,9 +29,9 @@ INLINE int32_t lay_out(const Batch *batch, const int32_t *tokens, const int64_t 
     return step;
 }
 
-INLINE void squash(float *row, int32_t hidden, int64_t width) {
+INLINE void sigmoid_row(float *row, int32_t hidden, int64_t width) {
     for (Floats *at = (Floats *)row; at < (Floats *)(row + width); at++) {
-        Floats small = decay(-size_of(*at));
+        Floats small = exp_negative(-absolute(*at));
         *at = choose(*at > 0, (Floats){0} + 1, small) / (1 + small);
     }
     for (int32_t k = hidden; k < width; k++) row[k] = 0;
@@ -47,71 +45,74 @@ INLINE void run_forward(const Network *net, const Batch *batch, const float *rec
     for (int64_t n = 0; n < starts[steps]; n++)
         memcpy(batch->states + n * width, net->table + batch->inputs[n] * width, bytes);
     for (int32_t n = 0; n < starts[1]; n++)
-        if (carried) memcpy(batch->befores + n * width, carried + batch->order[n] * width, bytes);
-        else memset(batch->befores + n * width, 0, bytes);
+        if (carried) memcpy(batch->previous + n * width, carried + batch->order[n] * width, bytes);
+        else memset(batch->previous + n * width, 0, bytes);
     for (int32_t step = 0; step < steps; step++) {
         int32_t now = starts[step + 1] - starts[step], next = starts[step + 2] - starts[step + 1];
         float *states = batch->states + starts[step] * width;
         if (step || carried)
-            multiply(states, (Strided){batch->befores + starts[step] * width, width, 1}, recurrent,
+            multiply(states, (Strided){batch->previous + starts[step] * width, width, 1}, recurrent,
                      now, net->hidden, width, 1);
-        for (int32_t n = 0; n < now; n++) squash(states + n * width, net->hidden, width);
-        memcpy(batch->befores + starts[step + 1] * width, states, (size_t)next * bytes);
+        for (int32_t n = 0; n < now; n++) sigmoid_row(states + n * width, net->hidden, width);
+        memcpy(batch->previous + starts[step + 1] * width, states, (size_t)next * bytes);
         for (int32_t n = next; carried && n < now; n++)
             memcpy(carried + batch->order[n] * width, states + n * width, bytes);
     }
 }
 
-INLINE void unsquash(float *slopes, const float *states, int64_t size) {
-    for (int64_t at = 0; at < size; at++) slopes[at] *= states[at] * (1 - states[at]);
+INLINE void sigmoid_backward(float *deltas, const float *states, int64_t size) {
+    for (int64_t at = 0; at < size; at++) deltas[at] *= states[at] * (1 - states[at]);
 }
 
-/* slopes[step] = what those of the next step give it, plus itself if it `adds`; through the
- * sigmoid. */
-INLINE void pass_back(float *slopes, const Network *net, const Batch *batch, int32_t step, int adds) {
+/* Propagates the next step's deltas back to this step, through the sigmoid. If `adds` is set, they
+ * are added to this step's own. */
+INLINE void backward_step(float *deltas, const Network *net, const Batch *batch, int32_t step,
+                          int adds) {
     const int32_t *starts = batch->starts + step;
     int64_t width = net->width, now = starts[1] - starts[0], next = starts[2] - starts[1];
-    float *own = slopes + starts[0] * width;
+    float *own = deltas + starts[0] * width;
     if (!adds) memset(own + next * width, 0, (size_t)((now - next) * width) * sizeof(float));
-    multiply(own, (Strided){own + now * width, width, 1}, batch->turned_recurrent, next, net->hidden,
-             width, adds);
-    unsquash(own, batch->states + starts[0] * width, now * width);
+    multiply(own, (Strided){own + now * width, width, 1}, batch->recurrent_transposed, next,
+             net->hidden, width, adds);
+    sigmoid_backward(own, batch->states + starts[0] * width, now * width);
 }
 
-/* Turns the slopes at the states into those at the sigmoid's inputs, through time. */
+/* Backpropagates through time, from the deltas at the states to those at the sigmoid's inputs. */
 INLINE void run_backward(const Network *net, const Batch *batch, int32_t steps, int32_t reach) {
     int64_t size = (int64_t)batch->starts[steps] * net->width;
     if (reach >= steps - 1) {
-        for (int32_t step = steps - 1; step >= 0; step--) pass_back(batch->slopes, net, batch, step, 1);
+        for (int32_t step = steps - 1; step >= 0; step--)
+            backward_step(batch->deltas, net, batch, step, 1);
         return;
     }
-    unsquash(batch->slopes, batch->states, size);
-    memcpy(batch->aged, batch->slopes, (size_t)size * sizeof(float));
+    sigmoid_backward(batch->deltas, batch->states, size);
+    memcpy(batch->older_deltas, batch->deltas, (size_t)size * sizeof(float));
     for (int32_t age = 0; age < reach; age++) {
-        for (int32_t step = 0; step < steps; step++) pass_back(batch->aged, net, batch, step, 0);
-        add_scaled(batch->slopes, batch->aged, 1, size);
+        for (int32_t step = 0; step < steps; step++)
+            backward_step(batch->older_deltas, net, batch, step, 0);
+        add_scaled(batch->deltas, batch->older_deltas, 1, size);
     }
 }
 
-/* It spends the slopes: those of a word that repeats are added up at its first place. */
-INLINE void step_inputs(const Network *net, const Batch *batch, const Strides *strides,
+/* Updates the input vectors. The deltas of a word that repeats are added up in its first place. */
+INLINE void step_inputs(const Network *net, const Batch *batch, const LearningRates *rates,
                         int32_t count) {
     int64_t width = net->width;
     for (int32_t n = 0; n < count; n++) {
         int32_t *first = batch->first_of + batch->inputs[n];
         if (!*first) *first = n + 1;
-        else add_scaled(batch->slopes + (*first - 1) * width, batch->slopes + n * width, 1, width);
+        else add_scaled(batch->deltas + (*first - 1) * width, batch->deltas + n * width, 1, width);
     }
     for (int32_t n = 0; n < count; n++) {
         int32_t word = batch->inputs[n];
         if (!batch->first_of[word]) continue;
-        step_rows(net->table + word * width, batch->slopes + n * width, 1, width, strides->inputs);
-        batch->first_of[word] = 0, strides->changed[word] = 1;
+        step_rows(net->table + word * width, batch->deltas + n * width, 1, width, rates->inputs);
+        batch->first_of[word] = 0, rates->changed[word] = 1;
     }
 }
 
-KERNEL double run_network(float *logs, float *carried, const Network *net, const Batch *batch,
-                          const Strides *strides, const int32_t *tokens, const int64_t *firsts,
+KERNEL double run_network(float *log_probs, float *carried, const Network *net, const Batch *batch,
+                          const LearningRates *rates, const int32_t *tokens, const int64_t *firsts,
                           const int32_t *lengths, int64_t runs) {
     int64_t width = net->width, shared = 2 * (int64_t)net->words;
     float *classes = net->table + shared * width, *recurrent = classes + net->classes * width;
@@ -120,24 +121,23 @@ KERNEL double run_network(float *logs, float *carried, const Network *net, const
         int32_t some = (int32_t)(runs - at < batch->runs ? runs - at : batch->runs);
         int32_t steps = lay_out(batch, tokens, firsts + at, lengths + at, some);
         int32_t count = batch->starts[steps];
-        if (strides || !at)
-            transpose(batch->turned_classes, padded(net->classes), classes, net->classes,
+        if (rates || !at)
+            transpose(batch->classes_transposed, padded(net->classes), classes, net->classes,
                       net->hidden, width);
         run_forward(net, batch, recurrent, carried, steps);
-        predict(net, batch, strides, count);
-        for (int32_t n = 0; n < count; n++) total += batch->logs[n];
-        for (int32_t n = 0; logs && n < count; n++) logs[batch->places[n]] = batch->logs[n];
-        if (!strides) continue;
+        predict(net, batch, rates, count);
+        for (int32_t n = 0; n < count; n++) total += batch->log_probs[n];
+        for (int32_t n = 0; log_probs && n < count; n++)
+            log_probs[batch->places[n]] = batch->log_probs[n];
+        if (!rates) continue;
 
-        transpose(batch->turned_recurrent, width, recurrent, net->hidden, net->hidden, width);
-        run_backward(net, batch, steps, strides->reach);
-        multiply(batch->gradients, (Strided){batch->befores, 1, width}, batch->slopes, net->hidden,
+        transpose(batch->recurrent_transposed, width, recurrent, net->hidden, net->hidden, width);
+        run_backward(net, batch, steps, rates->reach);
+        multiply(batch->gradients, (Strided){batch->previous, 1, width}, batch->deltas, net->hidden,
                  count, width, 0);
-        step_rows(recurrent, batch->gradients, net->hidden, width, strides->recurrent);
-        step_inputs(net, batch, strides, count);
-        memset(strides->changed + shared, 1, (size_t)(net->classes + net->hidden));
+        step_rows(recurrent, batch->gradients, net->hidden, width, rates->recurrent);
+        step_inputs(net, batch, rates, count);
+        memset(rates->changed + shared, 1, (size_t)(net->classes + net->hidden));
     }
     return total;
 }
-
-#undef SPAN

@@ -4,59 +4,63 @@
 
 INLINE int64_t padded(int64_t count) { return (count + 15) / 16 * 16; }
 
-/* The factor that brings a gradient within the limit. */
+/* Returns the factor that clips a gradient to the limit. */
 INLINE float clipping(float squared, float limit) {
     return squared > limit * limit ? limit / sqrtf(squared) : 1;
 }
 
 INLINE void step_rows(float *rows, const float *gradients, int64_t count, int64_t width,
-                      Stride stride) {
+                      LayerRate stride) {
     for (int64_t at = 0; at < count * width; at += width) {
         float factor = clipping(squared_length(gradients + at, width), stride.limit);
         add_scaled(rows + at, gradients + at, stride.rate * factor, width);
     }
 }
 
-/* Returns the target's log-probability, and turns the scores into its slopes. */
-INLINE float soften(float *scores, int32_t count, int32_t target) {
+/* Returns the target's log-probability, and turns the scores into its gradient. */
+INLINE float softmax_gradient(float *scores, int32_t count, int32_t target) {
     Floats *first = (Floats *)scores, *stop = (Floats *)(scores + padded(count)), sums = {0};
     for (int32_t k = count; k < padded(count); k++) scores[k] = -INFINITY;
     Floats tops = *first;
     for (Floats *at = first; at < stop; at++) tops = larger_widest(tops, *at);
     float top = tops[0], own = scores[target];
     for (int k = 1; k < LANES; k++) top = tops[k] > top ? tops[k] : top;
-    for (Floats *at = first; at < stop; at++) sums += *at = decay(*at - top);
+    for (Floats *at = first; at < stop; at++) {
+        *at = exp_negative(*at - top);
+        sums += *at;
+    }
     float total = sum_lanes(sums);
     for (Floats *at = first; at < stop; at++) *at *= -1 / total;
     scores[target] += 1;
     return own - top - logf(total);
 }
 
-INLINE void predict_classes(const Network *net, const Batch *batch, const Strides *strides,
+INLINE void predict_classes(const Network *net, const Batch *batch, const LearningRates *rates,
                             int64_t count) {
     int64_t width = net->width, stride = padded(net->classes);
     float *rows = net->table + 2 * (int64_t)net->words * width;
-    multiply(batch->scores, (Strided){batch->states, width, 1}, batch->turned_classes, count,
+    multiply(batch->scores, (Strided){batch->states, width, 1}, batch->classes_transposed, count,
              net->hidden, stride, 0);
     for (int64_t n = 0; n < count; n++)
-        batch->logs[n] =
-            soften(batch->scores + n * stride, net->classes, net->class_of[batch->targets[n]]);
-    if (!strides) return;
-    multiply(batch->slopes, (Strided){batch->scores, stride, 1}, rows, count, net->classes, width, 0);
+        batch->log_probs[n] = softmax_gradient(batch->scores + n * stride, net->classes,
+                                               net->class_of[batch->targets[n]]);
+    if (!rates) return;
+    multiply(batch->deltas, (Strided){batch->scores, stride, 1}, rows, count, net->classes, width,
+             0);
     multiply(batch->gradients, (Strided){batch->scores, 1, stride}, batch->states, net->classes,
              count, width, 0);
-    step_rows(rows, batch->gradients, net->classes, width, strides->classes);
+    step_rows(rows, batch->gradients, net->classes, width, rates->classes);
 }
 
-/* Turns errors[count, stride] into the steps of some words. Few gradients can be past the limit,
- * and only those are ever formed. */
-INLINE void size_steps(float *errors, int64_t stride, int64_t words, const float *states,
-                       const float *lengths, int64_t count, int64_t width, Stride step,
+/* Turns errors[count, stride] into the clipped steps of some words. Few gradients can be past the
+ * limit, and only those are ever formed. */
+INLINE void clip_steps(float *errors, int64_t stride, int64_t words, const float *states,
+                       const float *lengths, int64_t count, int64_t width, LayerRate step,
                        float *gradient) {
     for (int64_t first = 0; first < words; first += LANES) {
         Floats bounds = {0}, factors = (Floats){0} + step.rate;
         for (int64_t n = 0; n < count; n++)
-            bounds += lengths[n] * size_of(*(Floats *)(errors + n * stride + first));
+            bounds += lengths[n] * absolute(*(Floats *)(errors + n * stride + first));
         for (int k = 0; k < LANES && first + k < words; k++) {
             if (bounds[k] <= step.limit) continue;
             memset(gradient, 0, (size_t)width * sizeof(float));
@@ -68,48 +72,53 @@ INLINE void size_steps(float *errors, int64_t stride, int64_t words, const float
     }
 }
 
-/* For members[count] of the batch, whose targets are in one class. */
-INLINE void predict_words(const Network *net, const Batch *batch, const Strides *strides,
+/* Predicts the words at members[count] of the batch, whose targets are all in one class. */
+INLINE void predict_words(const Network *net, const Batch *batch, const LearningRates *rates,
                           int32_t class, const int32_t *members, int64_t count) {
-    enum { NEAR = 48 }; /* rows that stay in the cache from one product to the next */
+    enum { NEAR = 48 }; /* This many rows stay in the cache from one product to the next. */
     int32_t first = net->class_starts[class], size = net->class_starts[class + 1] - first;
     int64_t width = net->width, stride = padded(size);
     float *rows = net->table + ((int64_t)net->words + first) * width, lengths[CLASS_TOKENS];
-    float *states = batch->gathered, *slopes = states + CLASS_TOKENS * width;
+    float *states = batch->gathered, *deltas = states + CLASS_TOKENS * width;
     for (int64_t n = 0; n < count; n++)
-        memcpy(states + n * width, batch->states + members[n] * width, (size_t)width * sizeof(float));
-    multiply_across(batch->scores, stride, states, rows, count, size, width);
+        memcpy(states + n * width, batch->states + members[n] * width,
+               (size_t)width * sizeof(float));
+    multiply_transposed(batch->scores, stride, states, rows, count, size, width);
     for (int64_t n = 0; n < count; n++)
-        batch->logs[members[n]] +=
-            soften(batch->scores + n * stride, size, batch->targets[members[n]] - first);
-    if (!strides) return;
+        batch->log_probs[members[n]] +=
+            softmax_gradient(batch->scores + n * stride, size, batch->targets[members[n]] - first);
+    if (!rates) return;
 
-    for (int64_t n = 0; n < count; n++) lengths[n] = sqrtf(squared_length(states + n * width, width));
+    for (int64_t n = 0; n < count; n++)
+        lengths[n] = sqrtf(squared_length(states + n * width, width));
     for (int64_t at = 0; at < size; at += NEAR) {
         int64_t some = size - at < NEAR ? size - at : NEAR;
         float *errors = batch->scores + at, *near = rows + at * width;
-        multiply(slopes, (Strided){errors, stride, 1}, near, count, some, width, at > 0);
-        size_steps(errors, stride, some, states, lengths, count, width, strides->words,
+        multiply(deltas, (Strided){errors, stride, 1}, near, count, some, width, at > 0);
+        clip_steps(errors, stride, some, states, lengths, count, width, rates->words,
                    batch->gradients);
         multiply(near, (Strided){errors, 1, stride}, states, some, count, width, 1);
     }
     for (int64_t n = 0; n < count; n++)
-        add_scaled(batch->slopes + members[n] * width, slopes + n * width, 1, width);
-    memset(strides->changed + net->words + first, 1, (size_t)size);
+        add_scaled(batch->deltas + members[n] * width, deltas + n * width, 1, width);
+    memset(rates->changed + net->words + first, 1, (size_t)size);
 }
 
-/* Fills the batch's logs. Given strides, it also fills its slopes, and moves the output weights. */
-INLINE void predict(const Network *net, const Batch *batch, const Strides *strides, int64_t count) {
-    predict_classes(net, batch, strides, count);
+/* Fills the batch's log-probabilities. Given rates, it also fills its deltas, and updates the
+ * output weights. */
+INLINE void predict(const Network *net, const Batch *batch, const LearningRates *rates,
+                    int64_t count) {
+    predict_classes(net, batch, rates, count);
     int32_t *ends = batch->class_ends;
     memset(ends, 0, (size_t)(net->classes + 1) * sizeof(int32_t));
     for (int64_t n = 0; n < count; n++) ends[net->class_of[batch->targets[n]] + 1]++;
     for (int32_t class = 0; class < net->classes; class++) ends[class + 1] += ends[class];
-    for (int32_t n = 0; n < count; n++) batch->by_class[ends[net->class_of[batch->targets[n]]]++] = n;
+    for (int32_t n = 0; n < count; n++)
+        batch->by_class[ends[net->class_of[batch->targets[n]]]++] = n;
     for (int32_t class = 0, at = 0; class < net->classes; at = ends[class++]) {
         if (net->class_starts[class + 1] - net->class_starts[class] == 1) continue;
         for (; at < ends[class]; at += CLASS_TOKENS)
-            predict_words(net, batch, strides, class, batch->by_class + at,
+            predict_words(net, batch, rates, class, batch->by_class + at,
                           ends[class] - at < CLASS_TOKENS ? ends[class] - at : CLASS_TOKENS);
     }
 }

@@ -1,4 +1,4 @@
-"""Leabra's kernels. native/leabra/api.h has their layouts and meanings."""
+"""Leabra's kernels. api.h has their layouts and meanings."""
 
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -15,23 +15,25 @@ _RESTING_POTENTIAL = 0.4
 
 @dataclass(frozen=True)
 class Response:
+    """Leabra's activation function, which is x / (x + 1) blurred by noise."""
+
     gain: float = 100.0
     noise: float = 0.005
 
     def __call__(self, drives: Floats) -> Floats:
-        """Of a multiple of 16."""
+        """Applies the function to net inputs, whose count is a multiple of 16."""
         found = np.empty_like(drives)
         kernels().leabra.respond(_at(found), self.as_c(), _at(drives), drives.size)
         return found
 
     def as_c(self) -> Any:
         foot = 0.33 * (self.gain * self.noise) ** 0.8
-        return ffi.new("Response *", (self.gain, self.noise, foot))
+        return ffi.new("Nxx1 *", (self.gain, self.noise, foot))
 
 
 @dataclass(frozen=True)
 class Span:
-    """`Area` in api.h."""
+    """Says where an area's units lie among all the units. It is `Area` in api.h."""
 
     start: int
     pools: int
@@ -49,12 +51,14 @@ class Span:
         return self.start + self.pools * self.width
 
     def of(self, values: Floats) -> Floats:
-        """Its part of an array of all the units, as [pools, units]."""
+        """Views the area's part of an array of all the units, as [pools, units]."""
         return values[self.start : self.end].reshape(self.pools, self.width)[:, : self.units]
 
 
 @dataclass(frozen=True)
 class Fan:
+    """Says where one pathway's synapses from one pool lie. api.h describes the fields."""
+
     sender: int
     units: int
     targets: int
@@ -66,27 +70,27 @@ class Fan:
 
 
 class Layout:
-    """What all the sheets of one column have in common."""
+    """Holds the areas and projections of one column, which all its states share."""
 
     def __init__(self, spans: Sequence[Span], fans: Sequence[Fan], targets: Longs) -> None:
         self.size, self.area_count = spans[-1].end, len(spans)
         self.fields = {
             "size": self.size,
             "area_count": len(spans),
-            "fan_count": len(fans),
+            "projection_count": len(fans),
             "areas": ffi.new("Area[]", list(map(astuple, spans))),
-            "fans": ffi.new("Fan[]", [tuple(vars(each).values()) for each in fans]),
+            "projections": ffi.new("Projection[]", [tuple(vars(each).values()) for each in fans]),
             "targets": pointer("int64_t", targets),
         }
 
 
 class Link:
-    """A message starts with a byte for its sender, so that a call needs no other argument."""
+    """Carries net input between columns. A message starts with a byte that names its sender."""
 
     def __init__(self, layout: Layout, starts: Longs, sender: int, receiver: int) -> None:
         self._starts = pointer("int64_t", starts)
         self.c = ffi.new("Link *", (len(starts), self._starts, sender, sender == receiver))
-        self.size: int = 1 + layout.area_count * ffi.sizeof("Tiding") + 64 * len(starts)
+        self.size: int = 1 + layout.area_count * ffi.sizeof("AreaTotals") + 64 * len(starts)
         self.room = ffi.new("uint8_t[]", self.size)
         self.contents = ffi.buffer(self.room)
 
@@ -102,7 +106,7 @@ class Plasticity:
 
 
 class Sheet:
-    """A column's units, through one trial at a time. It keeps the arrays that it is given."""
+    """Holds a column's units through one trial at a time. It keeps the arrays that it is given."""
 
     def __init__(
         self,
@@ -132,7 +136,7 @@ class Sheet:
             "changed": ffi.new("int64_t[]", size),
             "changes": _at(aligned_zeros((size,))),
         }
-        self._c, self._kept = ffi.new("Sheet *", self._fields), kept
+        self._c, self._kept = ffi.new("ColumnState *", self._fields), kept
 
     def reset(self) -> None:
         for each in (self._units, self._groups, self._late_sums):
@@ -141,7 +145,7 @@ class Sheet:
         self._c.cycle, self._c.target = 0, ffi.NULL
 
     def clamp(self, target: Floats) -> None:
-        """The last area is held at its part of that, from now on."""
+        """Clamps the last area to its part of `target`, for the rest of the trial."""
         self._c.target = self._target = _at(target)
 
     def inhibition(self, area: int) -> float:
@@ -154,13 +158,13 @@ class Sheet:
         self._kernels.send(self._c)
 
     def tell(self, link: Link) -> bytes:
-        self._kernels.tell(link.room, self._c, link.c)
+        self._kernels.pack_message(link.room, self._c, link.c)
         message: bytes = link.contents[:]
         return message
 
     def hear(self, link: Link, message: bytes) -> None:
         assert len(message) == link.size
-        self._kernels.hear(self._c, link.c, message)
+        self._kernels.unpack_message(self._c, link.c, message)
 
     def fire(self) -> None:
         self._kernels.fire(self._c)
@@ -175,7 +179,7 @@ def enhance(weights: Floats, linear: Floats) -> None:
 
 
 def compete(strengths: Floats, by_neighbours: Floats) -> Floats:
-    """All three are [rows, columns, 4, 16]."""
+    """Lets V1's simple cells compete. All three arrays are [rows, columns, 4, 16]."""
     found, places = np.empty_like(strengths), strengths.size // 64
     given, scratch = (_at(strengths), _at(by_neighbours)), np.empty((2, places, 16), np.float32)
     kernels().leabra.compete(_at(found), Response().as_c(), *given, places, _at(scratch))

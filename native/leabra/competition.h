@@ -1,4 +1,4 @@
-/* V1's simple cells inhibit each other, until a few are left. A lane is an image. */
+/* V1's simple cells inhibit each other until only a few are active. Each lane is one image. */
 
 enum { ANGLES = 4, MOST_ROUNDS = 20, LEAST_ROUNDS = 4 };
 static const float V1_INHIBITION = 1.8f, V1_POOL_INHIBITION = 2.0f, SETTLED = 0.005f;
@@ -22,7 +22,7 @@ INLINE void compete_lanes(float *activity, const Curve *curve, const float *stre
         excitation += own / (float)places;
         for (int k = 0; k < ANGLES; k++) VECTOR(activity + (p * ANGLES + k) * 16) = ALL(0);
     }
-    for (int round = 1; round <= MOST_ROUNDS && lanes_of(is_moving); round++) {
+    for (int round = 1; round <= MOST_ROUNDS && lane_bits(is_moving); round++) {
         feedback += FAST * (mean / (float)places - feedback);
         const Floats whole = V1_INHIBITION * (forward_of(excitation) + feedback);
         Floats largest = mean = ALL(0);
@@ -36,15 +36,16 @@ INLINE void compete_lanes(float *activity, const Curve *curve, const float *stre
                 Floats due = {0};
                 if (responds(curve, drive)) due = response_to(curve, drive);
                 const Floats change = (due - VECTOR(activity + at)) * (1 / 3.0f);
-                mean += (VECTOR(activity + at) += choose(is_moving, change, ALL(0))) * (0.5f / ANGLES);
-                largest = larger_widest(largest, size_of(change));
+                const Floats now = VECTOR(activity + at) += choose(is_moving, change, ALL(0));
+                mean += now * (0.5f / ANGLES);
+                largest = larger_widest(largest, absolute(change));
             }
         }
         if (round >= LEAST_ROUNDS) is_moving &= largest >= SETTLED;
     }
 }
 
-KERNEL void compete(float *activity, const Response *response, const float *strengths,
+KERNEL void compete(float *activity, const Nxx1 *response, const float *strengths,
                     const float *by_neighbours, int64_t places, float *scratch) {
     const Curve curve = curve_of(response);
     for (int lane = 0; lane < 16; lane += LANES)

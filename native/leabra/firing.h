@@ -1,38 +1,39 @@
-/* The second half of a cycle: conductances, inhibition, potential and activity. */
+/* The second half of a cycle updates conductances, inhibition, potentials and activity. */
 
-static const float SLOW = 1 / 3.3f; /* the pace of the potential and the activity */
+static const float SLOW = 1 / 3.3f; /* This is the rate at which potential and activity change. */
 static const float THRESHOLD = 0.5f, LEAK_LEVEL = 0.3f, INHIBITION_LEVEL = 0.25f;
 
-/* Feed-forward and feedback inhibition, before its gain. */
+/* Returns feed-forward plus feedback inhibition, before its gain. */
 INLINE float fffb(Group *group, float excitation, float activity) {
     group->feedback += FAST * (activity - group->feedback);
     return (excitation > LEAST_FORWARD ? excitation - LEAST_FORWARD : 0) + group->feedback;
 }
 
-INLINE void inhibit_area(Sheet *s, int64_t a) {
+INLINE void inhibit_area(ColumnState *s, int64_t a) {
     const Area *area = s->areas + a;
     Group *group = s->now.areas + a;
     const int64_t units = area->pools * area->units;
-    double input = group->heard + (area->is_shared ? 0 : group->given);
+    double input = group->remote + (area->is_shared ? 0 : group->given);
     if (s->delay) {
         double *late = s->now.late_sums + s->cycle % s->delay * s->area_count + a, due = *late;
         *late = input, input = due;
     }
     group->excitation += FAST * ((float)(input / units) - group->excitation);
     group->mean = (group->active + group->active_elsewhere) / units;
-    group->inhibition = area->inhibition * fffb(group, group->excitation, area->feedback * group->mean);
-    group->heard = group->active = group->active_elsewhere = 0;
+    group->inhibition =
+        area->inhibition * fffb(group, group->excitation, area->feedback * group->mean);
+    group->remote = group->active = group->active_elsewhere = 0;
 }
 
-/* Returns the sum of the pool's excitation. */
-INLINE float excite(const Sheet *s, const Area *area, int64_t start) {
-    const Moment now = s->now;
+/* Updates a pool's excitatory conductances, and returns their sum. */
+INLINE float excite(const ColumnState *s, const Area *area, int64_t start) {
+    const TrialState now = s->now;
     float *late = s->delay ? now.late + s->cycle % s->delay * s->size : 0;
     const float own = !area->is_shared;
     Floats sum = {0};
     for (int64_t at = start; at < start + area->width; at += LANES) {
-        Floats input = VECTOR(now.heard + at) + own * VECTOR(now.given + at);
-        VECTOR(now.heard + at) = ALL(0);
+        Floats input = VECTOR(now.remote + at) + own * VECTOR(now.given + at);
+        VECTOR(now.remote + at) = ALL(0);
         if (late) {
             const Floats due = VECTOR(late + at);
             VECTOR(late + at) = input, input = due;
@@ -42,11 +43,11 @@ INLINE float excite(const Sheet *s, const Area *area, int64_t start) {
     return sum_lanes(sum);
 }
 
-/* Moves the potentials, and lets the activity fade. Lists the vectors in which some unit is driven
- * enough to respond, after the `count` there are, and returns their new count. */
-INLINE int64_t charge(const Sheet *s, const Curve *curve, const Area *area, int64_t start,
-                      float inhibition, int64_t count) {
-    const Moment now = s->now;
+/* Updates the potentials, and lets the activity decay. It lists the vectors in which some unit is
+ * driven enough to respond, after the `count` already listed, and returns their new count. */
+INLINE int64_t update_potentials(const ColumnState *s, const Curve *curve, const Area *area,
+                                 int64_t start, float inhibition, int64_t count) {
+    const TrialState now = s->now;
     const float leak = s->leak, pull = leak * LEAK_LEVEL + inhibition * INHIBITION_LEVEL;
     const float enough = (pull - (leak + inhibition) * THRESHOLD) / (THRESHOLD - 1);
     float *drives = s->changes;
@@ -67,8 +68,8 @@ INLINE int64_t charge(const Sheet *s, const Curve *curve, const Area *area, int6
     return count;
 }
 
-/* Returns the sum of the pool's activity. */
-INLINE float remember(const Sheet *s, const Area *area, int64_t start) {
+/* Updates a pool's running averages, and returns the sum of its activity. */
+INLINE float update_averages(const ColumnState *s, const Area *area, int64_t start) {
     const float *activity = s->now.activity;
     float *averages = s->averages;
     Floats sum = {0};
@@ -83,8 +84,9 @@ INLINE float remember(const Sheet *s, const Area *area, int64_t start) {
     return sum_lanes(sum);
 }
 
-/* In several short loops: one long one would leave the processor waiting on each unit's chain. */
-INLINE void fire_area(Sheet *s, const Curve *curve, const Area *area, Group *whole, const float *clamp) {
+/* It takes several short loops, as one long loop would wait on each unit's chain of results. */
+INLINE void fire_area(ColumnState *s, const Curve *curve, const Area *area, Group *whole,
+                      const float *clamp) {
     const int64_t first = area->start + area->first * area->width;
     const int64_t stop = area->start + area->stop * area->width;
     const float each = 1.0f / area->units;
@@ -92,23 +94,25 @@ INLINE void fire_area(Sheet *s, const Curve *curve, const Area *area, Group *who
     float *activity = s->now.activity;
     for (int64_t start = first; start < stop; start += area->width) {
         Group *pool = pools + start / 16;
-        const float own = area->pool_inhibition * fffb(pool, each * excite(s, area, start), pool->mean);
+        const float own =
+            area->pool_inhibition * fffb(pool, each * excite(s, area, start), pool->mean);
         pool->inhibition = own > whole->inhibition ? own : whole->inhibition;
     }
     int64_t count = 0;
     for (int64_t start = first; start < stop; start += area->width)
-        count = charge(s, curve, area, start, pools[start / 16].inhibition, count);
+        count = update_potentials(s, curve, area, start, pools[start / 16].inhibition, count);
     for (int64_t n = 0; n < count; n++)
-        VECTOR(activity + s->changed[n]) += SLOW * response_to(curve, VECTOR(s->changes + n * LANES));
+        VECTOR(activity + s->changed[n]) +=
+            SLOW * response_to(curve, VECTOR(s->changes + n * LANES));
     if (clamp) memcpy(activity + first, clamp + first, sizeof(float) * (stop - first));
     for (int64_t start = first; start < stop; start += area->width) {
-        const float active = remember(s, area, start);
+        const float active = update_averages(s, area, start);
         pools[start / 16].mean = each * active, whole->active += active;
     }
 }
 
-KERNEL void fire(Sheet *s) {
-    const uint32_t mode = flush_subnormals(); /* to which silent units decay */
+KERNEL void fire(ColumnState *s) {
+    const uint32_t mode = flush_subnormals(); /* Silent units decay to those. */
     const Curve curve = curve_of(&s->response);
     for (int64_t a = 1; a < s->area_count; a++) {
         const Area area = s->areas[a];
@@ -119,6 +123,6 @@ KERNEL void fire(Sheet *s) {
     restore_subnormals(mode);
 }
 
-KERNEL void run_cycles(Sheet *s, int64_t cycles) {
+KERNEL void run_cycles(ColumnState *s, int64_t cycles) {
     while (cycles--) send_changes(s), fire(s);
 }

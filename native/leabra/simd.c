@@ -1,16 +1,21 @@
 /* Compiles Leabra's kernels for one instruction set. */
 #include "isa/target.h"
-#include "kernels.h"
 
 #ifdef TARGET
-#include "simd.h"
+#include <string.h>
 
-#include "leabra/cortex.h"
+#include "leabra/activation.h"
+
+#include "leabra/competition.h"
+#include "leabra/sending.h"
+
+#include "leabra/firing.h"
+#include "leabra/learning.h"
 
 const LeabraKernels OF_THIS_ISA(leabra) = {
     .send = send_changes,
-    .tell = tell,
-    .hear = hear,
+    .pack_message = pack_message,
+    .unpack_message = unpack_message,
     .fire = fire,
     .run_cycles = run_cycles,
     .learn = learn_synapses,

@@ -14,7 +14,7 @@ from chares.native.arrays import Hashes, Longs, offsets_of, pointer
 
 @dataclass(frozen=True)
 class Keys:
-    """Key `i` is `data[offsets[i] : offsets[i + 1]]`."""
+    """A list of byte strings, in which key `i` is `data[offsets[i] : offsets[i + 1]]`."""
 
     offsets: Longs
     data: NDArray[np.uint8]
@@ -52,7 +52,7 @@ class Keys:
         return hashes
 
     def find(self, wanted: "Keys") -> Longs:
-        """Each wanted key's position in these sorted keys, or -1 - (where it would go)."""
+        """Returns each wanted key's position in these sorted keys, or -1 - (where it would go)."""
         places = np.empty(len(wanted), np.int64)
         lib.find_keys(pointer("int64_t", places), self.as_c(), wanted.as_c())
         return places
@@ -63,7 +63,7 @@ class Keys:
 
 
 def merge(a: Keys, a_counts: Longs, b: Keys, b_counts: Longs) -> tuple[Keys, Longs]:
-    """The union of two sorted sets, with the counts of equal keys added."""
+    """Returns the union of two sorted sets of keys, with the counts of equal keys added."""
     offsets = np.empty(len(a) + len(b) + 1, np.int64)
     data = np.empty(len(a.data) + len(b.data), np.uint8)
     counts = np.empty(len(a) + len(b), np.int64)

@@ -1,6 +1,6 @@
 /* Sorted sets of byte strings. */
 
-/* Byte strings laid end to end. */
+/* Holds byte strings, concatenated. */
 typedef struct {
     int64_t count;
     const int64_t *offsets; /* [count + 1] */
@@ -12,12 +12,13 @@ typedef struct {
 int64_t merge_keys(int64_t *offsets, uint8_t *bytes, int64_t *counts, const Keys *a,
                    const int64_t *a_counts, const Keys *b, const int64_t *b_counts);
 
-/* places[i] = the position of wanted key i in `sorted`, or -1 - (where it would go). */
+/* Sets places[i] to the position of wanted key i in `sorted`, or to -1 - (where it would go). */
 void find_keys(int64_t *places, const Keys *sorted, const Keys *wanted);
 
-/* Copies the chosen keys end to end, to where offsets[count + 1] says. */
+/* Copies the chosen keys to the positions that offsets[count + 1] gives. */
 void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const int64_t *chosen,
                int64_t count);
 
-/* hashes[keys] = a hash of each, which is the same on every machine. Models hold these. */
+/* Writes hashes[keys]. Models store these, so they are the same on every machine and never
+ * change. */
 void hash_keys(uint64_t *hashes, const Keys *keys);

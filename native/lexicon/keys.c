@@ -1,4 +1,4 @@
-/* Sorted sets of byte strings: the lexicon is built by merging them, and read by searching. */
+/* Merges and searches sorted sets of byte strings, which is how a lexicon is built and read. */
 #include <string.h>
 
 #include "kernels.h"
@@ -62,11 +62,11 @@ void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const i
 void hash_keys(uint64_t *hashes, const Keys *keys) {
     for (int64_t n = 0; n < keys->count; n++) {
         int64_t at = keys->offsets[n], end = keys->offsets[n + 1];
-        uint64_t hash = mixed(0, (uint64_t)(end - at));
+        uint64_t hash = hash_combine(0, (uint64_t)(end - at));
         while (at < end) {
             uint64_t word = 0;
             for (int k = 0; k < 8 && at < end; k++) word = word << 8 | keys->bytes[at++];
-            hash = mixed(hash, word);
+            hash = hash_combine(hash, word);
         }
         hashes[n] = hash;
     }

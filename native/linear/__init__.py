@@ -1,4 +1,4 @@
-"""The kernels of linear models. Those of each solver are in a module of their own."""
+"""The kernels that the linear models share. Each solver's own are in a module of their own."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ def squared_norms(rows: Rows) -> Floats:
 
 
 def column_moments(table: Floats) -> Doubles:
-    """The sums, and the sums of squares, of columns that number one of `WIDTHS`."""
+    """Returns each column's sum and sum of squares. The width must be one of `WIDTHS`."""
     moments = np.empty((2, table.shape[1]))
     kernels().linear.column_moments(
         pointer("double", moments), pointer("float", table), *table.shape
@@ -29,10 +29,10 @@ def column_moments(table: Floats) -> Doubles:
 
 
 def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
-    """Moves the first columns on by `momentum` times their last move, and updates `previous`."""
+    """Adds `momentum` times their last move to the first columns, and updates `previous`."""
     if table.shape != previous.shape:
         raise ValueError(f"tables of the shapes {table.shape} and {previous.shape} do not match")
-    if len(momentum) == 1:  # for a table of any width that is all one output's
+    if len(momentum) == 1:  # A table of any width then belongs to one output.
         table, previous = table.reshape(-1, 1), previous.reshape(-1, 1)
     factors = np.zeros(table.shape[1], np.float32)
     factors[: len(momentum)] = momentum
@@ -42,7 +42,7 @@ def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
 
 
 def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
-    """`rows @ weights + intercepts`. Every id in `rows` must be a row of `weights`."""
+    """Returns `rows @ weights + intercepts`. Every id in `rows` must be a row of `weights`."""
     out = np.tile(intercepts, (len(rows), 1))
     kernels().linear.add_scores(
         pointer("float", out), rows.as_c(), pointer("float", weights), weights.shape[1]
@@ -51,7 +51,7 @@ def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
 
 
 def exact_scores(rows: Rows, values: Doubles, weights: Doubles) -> Doubles:
-    """`rows @ weights` with the given values, rounded as LIBLINEAR does. Other ids count as 0."""
+    """Returns `rows @ weights` with these values, rounded as in LIBLINEAR. Unknown ids are 0."""
     out = np.zeros((len(rows), weights.shape[1]))
     tables = pointer("double", values), pointer("double", weights)
     lib.add_exact_scores(pointer("double", out), rows.as_c(), *tables, *weights.shape)
@@ -59,7 +59,7 @@ def exact_scores(rows: Rows, values: Doubles, weights: Doubles) -> Doubles:
 
 
 def scatter_columns(columns: Rows, ends: Longs, rows: Rows, first: int, column_of: Ints) -> None:
-    """Adds rows, numbered from `first`, to the columns, which are filled as far as `ends`."""
+    """Transposes rows, numbered from `first`, into columns that are filled as far as `ends`."""
     values = optional_pointer("float", columns.values)
     outputs = pointer("int32_t", columns.ids), values, pointer("int64_t", ends)
     lib.scatter_columns(*outputs, rows.as_c(), first, pointer("int32_t", column_of))

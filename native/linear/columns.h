@@ -1,11 +1,11 @@
-/* Sweeps over a table of 1, 4, 8 or 16 columns, as one flat run. Each of those widths divides
- * MAX_WIDTH, so lane k always falls in column k % width. */
+/* These kernels sweep a table of 1, 4, 8 or 16 columns as one flat array. Each of those widths
+ * divides MAX_WIDTH, so lane k always falls in column k % width. */
 
 KERNEL void column_moments(double *moments, const float *table, int64_t rows, int32_t width) {
     double sums[MAX_WIDTH] = {0}, squares[MAX_WIDTH] = {0};
     int64_t at = 0, size = rows * width;
     for (; at + MAX_WIDTH <= size; at += MAX_WIDTH) {
-#pragma GCC unroll 1 /* unrolled first, it would not be vectorised */
+#pragma GCC unroll 1 /* If it were unrolled first, it would not be vectorised. */
         for (int k = 0; k < MAX_WIDTH; k++) {
             double value = table[at + k];
             sums[k] += value;

@@ -1,5 +1,5 @@
-/* The work on whole tables in preconditioned conjugate gradients, fused so that each table is read
- * once or twice a step. A table is one flat run, in which lane k falls in column k % width. */
+/* The steps of preconditioned conjugate gradients, fused so that each table is read only once or
+ * twice in an iteration. A table is one flat array, in which lane k falls in column k % width. */
 
 /* Runs the body for each `at` of the tables, with its lane `k` and the penalty's curvature `ridge`.
  * What the body adds to part[s][k] ends up in sums[s, width]. */

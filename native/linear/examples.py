@@ -1,4 +1,4 @@
-"""What every solver's kernels take, and what they find. api.h describes the fields."""
+"""The arguments and the statistics that every solver's kernels share. api.h has the fields."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ def width_for(classes: int) -> int:
 
 
 class Examples:
-    """`loss` is the name of a `Loss` in lower case. There is a cost for each output and sign."""
+    """Holds a shard's problem. `loss` is a `Loss` in lower case. Each output and sign has a C."""
 
     def __init__(
         self,
@@ -35,11 +35,8 @@ class Examples:
         negative: Sequence[float],
     ) -> None:
         self.rows, self._kept_alive = rows, (labels, targets, costs)
-        self.kernels, self.width, self.outputs = (
-            kernels().linear,
-            width_for(len(classes)),
-            len(positive),
-        )
+        self.kernels = kernels().linear
+        self.width, self.outputs = width_for(len(classes)), len(positive)
         self.c = ffi.new(
             "Examples *",
             {
@@ -60,7 +57,7 @@ class Examples:
         )
 
     def table(self, table: Floats, rows: int) -> Any:
-        """The address of a table, which the kernels trust to be of this shape."""
+        """Returns a table's address after checking its shape, which the kernels trust."""
         if table.shape != (rows, self.width):
             raise ValueError(f"expected a table of shape {(rows, self.width)}, not {table.shape}")
         return pointer("float", table)
@@ -71,7 +68,7 @@ class Examples:
 
 @dataclass(frozen=True)
 class Found:
-    """A `Tally`, with one entry an output."""
+    """Holds the statistics of a pass, with one entry for each output."""
 
     gap: Doubles
     loss: Doubles
@@ -80,7 +77,9 @@ class Found:
     lowest: Floats
 
 
-class Tally:
+class StatsAccumulator:
+    """Accumulates the statistics that the kernels add to as they visit rows."""
+
     _FIELDS = np.dtype(
         [(name, np.float64, lib.MAX_WIDTH) for name in ("gap", "loss", "gain")]
         + [(name, np.float32, lib.MAX_WIDTH) for name in ("highest", "lowest")]
@@ -88,10 +87,10 @@ class Tally:
 
     def __init__(self, outputs: int) -> None:
         self._outputs, self._record = outputs, np.zeros(1, self._FIELDS)
-        self.c = ffi.from_buffer("Tally[]", self._record)
+        self.c = ffi.from_buffer("PassStats[]", self._record)
 
     def take(self) -> Found:
-        """What the visits have found since the last call."""
+        """Returns the statistics since the last call, and starts again from zero."""
         found = Found(*(lanes[: self._outputs].copy() for lanes in self._record[0].item()))
         self._record.fill(0)
         return found

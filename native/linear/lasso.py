@@ -4,14 +4,18 @@ import numpy as np
 
 from chares.native._kernels import ffi
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros, pointer
-from chares.native.linear.examples import Examples, Tally
+from chares.native.linear.examples import Examples, StatsAccumulator
 
 
 class Lasso:
-    """The rows of `examples` are columns of data, with ids below `count`."""
+    """Runs the kernels on `examples` whose rows are columns of the data, with ids below `count`."""
 
     def __init__(self, examples: Examples, count: int, weights: Floats, penalties: Floats) -> None:
-        self._examples, self._count, self.tally = examples, count, Tally(examples.outputs)
+        self._examples, self._count, self.tally = (
+            examples,
+            count,
+            StatsAccumulator(examples.outputs),
+        )
         self._model = aligned_zeros((count, 2, examples.width))
         self.slopes, self.curvatures = self._model.swapaxes(0, 1)
         diagonal = aligned_zeros(weights.shape)
@@ -23,11 +27,11 @@ class Lasso:
         """Makes the quadratic model at these margins, and returns the loss there."""
         examples, loss = self._examples, np.zeros(self._examples.width)
         tables = pointer("float", self._model), examples.table(margins, self._count)
-        examples.kernels.lasso_expand(pointer("double", loss), *tables, self._count, examples.c)
+        examples.kernels.lasso_quadratic(pointer("double", loss), *tables, self._count, examples.c)
         return loss[: examples.outputs]
 
     def visit(self, order: Ints, slack: Floats, *, descend: bool) -> Ints:
-        """Visits the columns in `order`, which is overwritten. Returns those that do not rest."""
+        """Visits the columns in `order`, which is overwritten. Returns those that stay active."""
         examples, columns = self._examples, (pointer("int32_t", order), len(order))
         self._c.slack = slack.tolist()
         kept = examples.kernels.lasso_visit(
@@ -37,7 +41,7 @@ class Lasso:
 
     def spread(self, margins: Floats, order: Ints, changes: Floats) -> None:
         examples = self._examples
-        examples.kernels.lasso_spread(
+        examples.kernels.lasso_add_columns(
             examples.table(margins, self._count),
             pointer("int32_t", order),
             len(order),

@@ -1,4 +1,4 @@
-"""The sums over examples, and the work on whole tables, of Newton's method."""
+"""The kernels of Newton's method: sums over examples, and conjugate gradients on whole tables."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def evaluate(
     examples: Examples,
     weights: Floats,
 ) -> Ints:
-    """Adds to the loss, and to the gradient and diagonal in `tables`. Returns the curved rows."""
+    """Adds to the loss, and to the gradient and diagonal in `tables`. Returns the active rows."""
     kept = examples.kernels.newton_evaluate(
         pointer("double", loss),
         *map(examples.weights, tables),
@@ -51,7 +51,7 @@ def multiply(
 
 
 class Conjugate:
-    """`tables` holds the trial weights, residual, direction and scales."""
+    """Runs conjugate gradients in `tables`: the trial weights, residual, direction and scales."""
 
     def __init__(self, tables: Floats, penalised: int) -> None:
         self._tables, (_, rows, self._width) = tables, tables.shape

@@ -1,5 +1,16 @@
-/* Kernels that wait on memory, or must round as plain C does, and so have one form. */
+/* These kernels wait on memory, or must round as plain C does, and so are compiled only once. */
 #include "kernels.h"
+#include "random.h"
+
+void shuffle(int32_t *order, int64_t count, uint64_t seed, uint64_t shard, uint64_t step) {
+    Rng rng = rng_keyed(seed, shard, step);
+    for (int64_t last = count - 1; last > 0; last--) {
+        uint64_t drawn = rng_below(&rng, (uint64_t)last + 1);
+        int32_t row = order[drawn];
+        order[drawn] = order[last];
+        order[last] = row;
+    }
+}
 
 void scatter_columns(int32_t *ids, float *values, int64_t *ends, const Rows *rows, int32_t first,
                      const int32_t *column_of) {

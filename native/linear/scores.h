@@ -1,4 +1,4 @@
-/* Plain products of sparse rows. */
+/* Computes the scores and the norms of sparse rows. */
 
 KERNEL void add_scores(float *scores, const Rows *rows, const float *weights, int32_t columns) {
     for (int64_t row = 0; row < rows->count; row++) {

@@ -1,10 +1,7 @@
 /* Compiles the linear solvers for one instruction set. */
 #include "isa/target.h"
-#include "kernels.h"
 
 #ifdef TARGET
-#include "simd.h"
-
 #include "linear/columns.h"
 #include "linear/conjugate.h"
 #include "linear/scores.h"
@@ -17,9 +14,9 @@ const LinearKernels OF_THIS_ISA(linear) = {
     .conjugate_begin = conjugate_begin,
     .conjugate_move = conjugate_move,
     .conjugate_turn = conjugate_turn,
-    .lasso_expand = lasso_expand,
+    .lasso_quadratic = lasso_quadratic,
     .lasso_visit = lasso_visit,
-    .lasso_spread = lasso_spread,
+    .lasso_add_columns = lasso_add_columns,
     .add_scores = add_scores,
     .squared_norms = squared_norms,
     .column_moments = column_moments,

@@ -1,4 +1,4 @@
-"""The kernels of image networks. native/nets/api.h has their layouts and meanings."""
+"""The kernels of image networks. api.h has their layouts and meanings."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from chares.native._kernels import ffi, lib
 from chares.native.arrays import Floats, Longs, optional_pointer, pointer
 from chares.native.dispatch import kernels
 
-Shape3 = tuple[int, int, int]  # height, width and channels
+Shape3 = tuple[int, int, int]  # These are the height, the width and the channels.
 
 ACTIVATIONS = {
     name: getattr(lib, f"AS_{name.upper()}")
@@ -22,30 +22,30 @@ def whole_vectors(count: int) -> int:
 
 
 def pitch_for(units: int) -> int:
-    """Rows that lie a power of two apart would crowd into a few sets of the cache."""
+    """Pads a row. Rows that lay a power of two apart would crowd into a few sets of the cache."""
     width = whole_vectors(units)
-    return width + 16 * (width > 64 and width % 64 == 0)
+    return width + 16 if width > 64 and width % 64 == 0 else width
 
 
 class Fields:
-    """`Fields` in api.h, with the kernels that take one."""
+    """Holds the geometry of a layer that slides a window over its input, and runs its kernels."""
 
     def __init__(
         self, given: Shape3, window: Shape3, made: Shape3, batch: int, is_tied: bool = True
     ) -> None:
-        """The `window` is its height, its width and its stride."""
+        """The `window` is given as its height, its width and its stride."""
         pitch = pitch_for(made[2])
         apart = 0 if is_tied else (window[0] * window[1] * given[2] + 1) * pitch
-        self._c = ffi.new("Fields *", (*given, *window, *made, batch, pitch, apart))
+        self._c = ffi.new("Geometry *", (*given, *window, *made, batch, pitch, apart))
         self._kernels = kernels().nets
         self.scratch_shape = made[1], batch, pitch
 
     def weigh(self, out: Floats, weights: Floats, given: Floats, activation: str) -> None:
         kind = ACTIVATIONS[activation]
-        self._kernels.weigh(_at(out), self._c, _at(weights), _at(given), kind)
+        self._kernels.affine(_at(out), self._c, _at(weights), _at(given), kind)
 
     def weigh_back(self, out: Floats, weights: Floats, errors: Floats) -> None:
-        self._kernels.weigh_back(_at(out), self._c, _at(weights), _at(errors))
+        self._kernels.affine_backward(_at(out), self._c, _at(weights), _at(errors))
 
     def step(
         self,
@@ -57,7 +57,7 @@ class Fields:
         scratch: Floats,
     ) -> None:
         arrays = _at(weights), self._c, _at(given), _at(errors)
-        self._kernels.weigh_step(*arrays, count, factor, _at(scratch))
+        self._kernels.affine_update(*arrays, count, factor, _at(scratch))
 
     def pool(self, out: Floats, given: Floats, by_length: bool) -> None:
         self._kernels.pool(_at(out), self._c, _at(given), by_length)
@@ -65,17 +65,19 @@ class Fields:
     def pool_back(
         self, out: Floats, given: Floats, made: Floats, errors: Floats, by_length: bool
     ) -> None:
-        self._kernels.pool_back(_at(out), self._c, _at(given), _at(made), _at(errors), by_length)
+        self._kernels.pool_backward(
+            _at(out), self._c, _at(given), _at(made), _at(errors), by_length
+        )
 
     def normalise(self, out: Floats, maps: Floats, given: Floats, least: float) -> None:
         self._kernels.normalise(_at(out), _at(maps), self._c, _at(given), least)
 
     def normalise_back(self, out: Floats, maps: Floats, made: Floats, errors: Floats) -> None:
-        self._kernels.normalise_back(_at(out), _at(maps), self._c, _at(made), _at(errors))
+        self._kernels.normalise_backward(_at(out), _at(maps), self._c, _at(made), _at(errors))
 
 
 class Gallery:
-    """Images of [count, height, width, channels], in which a byte stands for itself over 255."""
+    """Holds images as [count, height, width, channels], in which a byte stands for itself / 255."""
 
     def __init__(self, pixels: NDArray[Any], gain: float = 1.0, offset: float = 0.0) -> None:
         is_bytes, self._pixels = pixels.dtype == np.uint8, pixels
@@ -84,12 +86,12 @@ class Gallery:
             optional_pointer("float", None if is_bytes else pixels),
         )
         gain /= 255 if is_bytes else 1
-        self._c = ffi.new("Gallery *", (*stored, *pixels.shape[1:], gain, offset))
+        self._c = ffi.new("ImageArray *", (*stored, *pixels.shape[1:], gain, offset))
 
     def present(self, out: Floats, chosen: Longs, views: Floats | None) -> None:
         height, width, _, batch = out.shape
         which = pointer("int64_t", chosen), optional_pointer("float", views), len(chosen)
-        kernels().nets.present(_at(out), height, width, batch, self._c, *which)
+        kernels().nets.load_batch(_at(out), height, width, batch, self._c, *which)
 
 
 def decorrelate(out: Floats, given: Floats, errors: Floats, count: int) -> None:
@@ -105,7 +107,7 @@ def activate(values: Floats, biases: Floats, activation: str) -> None:
 
 
 def activate_back(errors: Floats, values: Floats, activation: str) -> None:
-    kernels().nets.activate_back(_at(errors), _at(values), values.size, ACTIVATIONS[activation])
+    kernels().nets.activate_backward(_at(errors), _at(values), values.size, ACTIVATIONS[activation])
 
 
 def penalise(weights: Floats, l1: float, l2: float) -> None:
@@ -113,11 +115,11 @@ def penalise(weights: Floats, l1: float, l2: float) -> None:
 
 
 def drop(out: Floats, given: Floats, chance: float, key: int) -> None:
-    kernels().nets.drop(_at(out), _at(given), out.size, chance, key)
+    kernels().nets.dropout(_at(out), _at(given), out.size, chance, key)
 
 
 def draw_bits(out: Floats, chances: Floats, key: int) -> None:
-    kernels().nets.draw_bits(_at(out), _at(chances), out.size, key)
+    kernels().nets.bernoulli(_at(out), _at(chances), out.size, key)
 
 
 def softmax(scores: Floats) -> None:
@@ -126,7 +128,7 @@ def softmax(scores: Floats) -> None:
 
 def compare(errors: Floats, found: Floats, wanted: Floats, count: int) -> float:
     batch, arrays = found.shape[-1], map(_at, (errors, found, wanted))
-    return float(kernels().nets.compare(*arrays, found.size // batch, batch, count))
+    return float(kernels().nets.squared_error(*arrays, found.size // batch, batch, count))
 
 
 def _at(array: Floats) -> Any:

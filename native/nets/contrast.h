@@ -1,5 +1,5 @@
-/* Local contrast normalisation (Jarrett, Kavukcuoglu, Ranzato and LeCun, 2009), over all the
- * channels of a square that is cut short at the edges, and weighs its places equally. */
+/* Applies local contrast normalisation (Jarrett, Kavukcuoglu, Ranzato and LeCun, 2009) over all the
+ * channels of a square, which is cut short at the edges and weighs its places equally. */
 
 INLINE int64_t reach_from(int64_t at, int64_t reach) { return at > reach ? at - reach : 0; }
 
@@ -7,9 +7,9 @@ INLINE int64_t reach_until(int64_t at, int64_t reach, int64_t size) {
     return at + reach < size ? at + reach + 1 : size;
 }
 
-/* Of maps[height, width, batch]: the means around each place or, `backwards`, their transpose. */
-KERNEL void blur(float *out, const Fields *f, const float *in, int backwards) {
-    const int64_t reach = f->tall / 2, batch = f->batch;
+/* Box-filters a map[height, width, batch] or, if `backwards`, applies that filter's transpose. */
+KERNEL void blur(float *out, const Geometry *f, const float *in, int backwards) {
+    const int64_t reach = f->window_rows / 2, batch = f->batch;
     memset(out, 0, sizeof(float) * f->height * f->width * batch);
     for (int64_t row = 0; row < f->height; row++)
         for (int64_t column = 0; column < f->width; column++) {
@@ -34,7 +34,7 @@ KERNEL void blur(float *out, const Fields *f, const float *in, int backwards) {
 #define EACH_CHANNEL \
     for (int64_t k = 0, at = place * (channels - 1) + spot; k < channels; k++, at += batch)
 
-KERNEL void normalise(float *out, float *maps, const Fields *f, const float *in, float least) {
+KERNEL void normalise(float *out, float *maps, const Geometry *f, const float *in, float least) {
     const int64_t batch = f->batch, channels = f->channels, size = f->height * f->width * batch;
     float *spreads = maps, *sums = maps + size, *means = maps + 2 * size;
     EACH_SPOT {
@@ -53,13 +53,14 @@ KERNEL void normalise(float *out, float *maps, const Fields *f, const float *in,
     }
     blur(means, f, sums, 0);
     EACH_SPOT {
-        const Floats scale = 1 / (VECTOR(spreads + spot) = root_widest(least + VECTOR(means + spot)));
+        VECTOR(spreads + spot) = sqrt_widest(least + VECTOR(means + spot));
+        const Floats scale = 1 / VECTOR(spreads + spot);
         EACH_CHANNEL VECTOR(out + at) *= scale;
     }
 }
 
-KERNEL void normalise_back(float *in_errors, float *maps, const Fields *f, const float *out,
-                           const float *errors) {
+KERNEL void normalise_backward(float *in_errors, float *maps, const Geometry *f, const float *out,
+                               const float *errors) {
     const int64_t batch = f->batch, channels = f->channels, size = f->height * f->width * batch;
     float *spreads = maps, *sums = maps + size, *means = maps + 2 * size;
     EACH_SPOT {
@@ -69,14 +70,15 @@ KERNEL void normalise_back(float *in_errors, float *maps, const Fields *f, const
     }
     blur(means, f, sums, 1);
     EACH_SPOT {
-        const Floats scale = 1 / VECTOR(spreads + spot), pull = VECTOR(means + spot) * VECTOR(spreads + spot);
+        const Floats scale = 1 / VECTOR(spreads + spot);
+        const Floats pull = VECTOR(means + spot) * VECTOR(spreads + spot);
         Floats total = {0};
-        EACH_CHANNEL total += VECTOR(in_errors + at) = VECTOR(errors + at) * scale - VECTOR(out + at) * pull;
+        EACH_CHANNEL {
+            VECTOR(in_errors + at) = VECTOR(errors + at) * scale - VECTOR(out + at) * pull;
+            total += VECTOR(in_errors + at);
+        }
         VECTOR(sums + spot) = total;
     }
     blur(means, f, sums, 1);
     EACH_SPOT EACH_CHANNEL VECTOR(in_errors + at) -= VECTOR(means + spot);
 }
-
-#undef EACH_SPOT
-#undef EACH_CHANNEL

@@ -1,19 +1,19 @@
-/* The input side of a natural gradient, from one batch (Povey, Zhang and Khudanpur, 2015).
+/* Estimates a natural gradient's input side from one batch (Povey, Zhang and Khudanpur, 2015).
  *
  * A dense layer's step is X E', for inputs X[inputs, images] and errors E. Dividing X by its own
  * covariance, plus a ridge, damps the few directions that all the images share, which otherwise set
  * the limit on the rate. That equals X (E P)', where P = (I + X'X / ridge)^-1 is only as large as
  * the batch. The step is then scaled, so that X P is as long as X. */
-enum { BLOCK = 64 }; /* images that are taken together */
-static const float RIDGE = 2; /* times an input's mean squared length */
+enum { BLOCK = 64 }; /* This many images are taken together. */
+static const float RIDGE = 2; /* It multiplies an input's mean squared length. */
 
-/* In place, of a matrix[size, BLOCK] that is positive definite, and so needs no pivots. */
+/* Inverts a matrix[size, BLOCK] in place. It is positive definite, and so needs no pivoting. */
 INLINE void invert(float *matrix, int64_t size) {
     for (int64_t k = 0; k < size; k++) {
         float *pivots = matrix + k * BLOCK;
         const float inverse = 1 / pivots[k];
         Floats row[BLOCK / LANES];
-        pivots[k] += 1; /* so that the sweep below leaves the inverse's own column k */
+        pivots[k] += 1; /* The sweep below then leaves the inverse's own column k. */
         for (int at = 0; at < BLOCK / LANES; at++) row[at] = inverse * VECTOR(pivots + at * LANES);
         for (int64_t i = 0; i < size; i++) {
             const float factor = matrix[i * BLOCK + k];
@@ -31,14 +31,15 @@ KERNEL void decorrelate(float *out, const float *in, const float *errors, int64_
         const int64_t size = count - first < BLOCK ? count - first : BLOCK;
         const int64_t width = (size + 15) / 16 * 16;
         _Alignas(64) float matrix[BLOCK * BLOCK] = {0};
-        for (int64_t top = 0; top < size; top += 32) { /* one triangle, in two bands */
+        for (int64_t top = 0; top < size; top += 32) { /* Two bands cover one triangle. */
             const Product products = {{in + first + top, 1, batch}, in + first + top, batch, BLOCK,
                                       inputs, 1};
             multiply_runs(matrix + top * BLOCK + top, &products, size - top < 32 ? size - top : 32,
                           width - top, 0);
         }
         float total = 0, kept = 0;
-        for (int64_t i = 0; i < size; i++) total += matrix[i * BLOCK + i] + 1; /* 1 is the bias */
+        /* The 1 is the bias. */
+        for (int64_t i = 0; i < size; i++) total += matrix[i * BLOCK + i] + 1;
         const float ridge = RIDGE * total / size;
         for (int64_t i = 0; i < size; i++) {
             for (int64_t j = i; j < size; j++)

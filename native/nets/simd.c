@@ -1,28 +1,36 @@
 /* Compiles the networks' layers for one instruction set. */
 #include "isa/target.h"
-#include "kernels.h"
 
 #ifdef TARGET
-#include "simd.h"
+#include <math.h>
+#include <string.h>
 
-#include "nets/layers.h"
+#include "products.h"
 
-const NetKernels OF_THIS_ISA(nets) = {
-    .present = present,
-    .weigh = weigh,
-    .weigh_back = weigh_back,
-    .weigh_step = weigh_step,
+#include "nets/activations.h"
+#include "nets/contrast.h"
+#include "nets/decorrelate.h"
+#include "nets/affine.h"
+#include "nets/batches.h"
+#include "nets/dropout.h"
+#include "nets/pooling.h"
+
+const VisionKernels OF_THIS_ISA(nets) = {
+    .load_batch = load_batch,
+    .affine = affine,
+    .affine_backward = affine_backward,
+    .affine_update = affine_update,
     .decorrelate = decorrelate,
     .activate = activate,
-    .activate_back = activate_back,
+    .activate_backward = activate_backward,
     .penalise = penalise,
     .pool = pool,
-    .pool_back = pool_back,
+    .pool_backward = pool_backward,
     .normalise = normalise,
-    .normalise_back = normalise_back,
-    .drop = drop,
-    .draw_bits = draw_bits,
+    .normalise_backward = normalise_backward,
+    .dropout = dropout,
+    .bernoulli = bernoulli,
     .softmax = softmax,
-    .compare = compare,
+    .squared_error = squared_error,
 };
 #endif

@@ -9,7 +9,7 @@ import numpy as np
 from chares.native._kernels import ffi, lib
 from chares.native.arrays import Floats, Ints, Longs, Rows, optional_pointer, pointer
 from chares.native.dispatch import kernels
-from chares.native.online.decoder import Decoder, Search
+from chares.native.online.decoder import Decoder, SearchBuffers
 from chares.native.online.table import Table
 
 _FIRST_ROOM, _FIRST_CELLS = 1 << 12, 1 << 24
@@ -17,16 +17,16 @@ _FIRST_ROOM, _FIRST_CELLS = 1 << 12, 1 << 24
 
 @dataclass(frozen=True)
 class Step:
-    """native/online/examples.h says what the settings mean under each rule."""
+    """Holds an update rule and its settings, which native/online/examples.h explains."""
 
-    rule: str  # the name of a `Rule` in api.h, after its BY_
+    rule: str  # It names a `Rule` of api.h, without its BY_.
     rate: float = 1.0
     margin: float = 0.0
     dropout: float = 0.0
 
 
 class Lesson:
-    """Examples to learn from. Given a decoder and their starts, it learns from whole sentences."""
+    """Trains a table on examples or, given a decoder and their starts, on whole sentences."""
 
     def __init__(
         self,
@@ -37,52 +37,61 @@ class Lesson:
         sentences: tuple[Decoder, Longs] | None = None,
     ) -> None:
         self._rows, self._truth, self._classes, self._sets = rows, truth, classes, sets
-        self._starts = sentences and sentences[1]
-        self._search = sentences and Search(sentences[0], rows, sentences[1])
-        self._roomy: Table | None = None
+        self._starts = sentences[1] if sentences else None
+        self._search = SearchBuffers(sentences[0], rows, sentences[1]) if sentences else None
+        self._reserved: Table | None = None
 
     def teach(self, table: Table, step: Step, order: Ints, key: int) -> float:
-        """Changes the table, and returns the loss. `key` fixes the features that drop out."""
+        """Updates the table in place, and returns the loss. `key` seeds the dropout."""
         width = table.weights.shape[1]
         scratch, moved = np.empty((2, width), np.float32), np.empty(width, np.int32)
-        is_numbers, sets = self._truth.dtype == np.float32, self._sets and self._sets.as_c()
+        is_numbers, sets = (
+            self._truth.dtype == np.float32,
+            self._sets.as_c() if self._sets else ffi.NULL,
+        )
         fields: dict[str, Any] = {
             "rows": self._rows.as_c()[0],
             "labels": optional_pointer("int32_t", None if is_numbers else self._truth),
             "targets": optional_pointer("float", self._truth if is_numbers else None),
-            "sets": sets or ffi.NULL,
+            "sets": sets,
             "rule": getattr(lib, f"BY_{step.rule.upper()}"),
             "scratch": pointer("float", scratch),
             "moved": pointer("int32_t", moved),
         }
-        lesson = ffi.new("Lesson *", vars(step) | fields | {"classes": self._classes, "key": key})
+        training = ffi.new(
+            "Training *", vars(step) | fields | {"classes": self._classes, "key": key}
+        )
         if table.is_full:
-            self._roomy = table
-        elif self._roomy is None or not _is_view(table, self._roomy):
+            self._reserved = table
+        elif self._reserved is None or not _is_view(table, self._reserved):
             likely = min(len(table.slots) + _FIRST_ROOM, _FIRST_CELLS // width)
-            self._roomy = table.with_room(max(2 * len(table.weights), likely))
-        while len(order := order[self._run(table, self._roomy, lesson, order) :]):
-            self._roomy = table.with_room(3 * len(self._roomy.weights))
-        return float(lesson.loss)
+            self._reserved = table.with_room(max(2 * len(table.weights), likely))
+        while True:
+            order = order[self._run(table, self._reserved, training, order) :]
+            if not len(order):
+                return float(training.loss)
+            self._reserved = table.with_room(3 * len(self._reserved.weights))
 
-    def _run(self, table: Table, roomy: Table, lesson: Any, order: Ints) -> int:
-        """Leaves the table as a view of the rows of the roomy one that are in use."""
-        roomy.clock = table.clock
-        state, chosen = roomy.as_c(len(table.weights)), (pointer("int32_t", order), len(order))
+    def _run(self, table: Table, reserved: Table, training: Any, order: Ints) -> int:
+        """Trains until the spare rows run out, and returns how many examples that took."""
+        reserved.clock = table.clock
+        state, chosen = reserved.as_c(len(table.weights)), (pointer("int32_t", order), len(order))
         if self._search and self._starts is not None:
             starts = pointer("int64_t", self._starts)
-            done = kernels().online.learn_sentences(state, lesson, self._search.c, starts, *chosen)
+            done = kernels().online.learn_sentences(
+                state, training, self._search.c, starts, *chosen
+            )
         else:
-            done = kernels().online.learn_examples(state, lesson, *chosen)
-        table.weights, table.clock = roomy.weights[: state.used], state.clock
-        table.sums = None if roomy.sums is None else roomy.sums[: state.used]
+            done = kernels().online.learn_examples(state, training, *chosen)
+        table.weights, table.clock = reserved.weights[: state.used], state.clock
+        table.sums = None if reserved.sums is None else reserved.sums[: state.used]
         return int(done)
 
 
-def _is_view(table: Table, roomy: Table) -> bool:
-    """Whether the table still has all the arrays that `teach` left it with."""
+def _is_view(table: Table, reserved: Table) -> bool:
+    """Returns whether the table is still a view of the larger one, as training left it."""
 
     def owners(each: Table) -> tuple[object, ...]:
-        return each.slots, each.weights.base, each.sums is None or each.sums.base
+        return each.slots, each.weights.base, None if each.sums is None else each.sums.base
 
-    return all(map(operator.is_, owners(table), owners(roomy)))
+    return all(map(operator.is_, owners(table), owners(reserved)))

@@ -1,4 +1,4 @@
-"""The search for a sentence's best tags."""
+"""Searches for a sentence's best tags, by beam search or by Viterbi's algorithm."""
 
 import functools
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _USUAL_LENGTH = 64
 
 
 def rows_for(lags: NDArray[np.integer], labels: int) -> Longs:
-    """A feature has a row for each value of the earlier tags, which the bits of `lags` name."""
+    """Counts each feature's rows: one for each value of the earlier tags that `lags` names."""
     rows: Longs = np.int64(labels + 1) ** np.bitwise_count(lags)
     return rows
 
@@ -25,8 +25,9 @@ def rows_for(lags: NDArray[np.integer], labels: int) -> Longs:
 @dataclass(frozen=True)
 class Decoder:
     beam: int
-    ends: list[int]  # the rows of the features with the lags m lie from ends[m - 1] to ends[m]
-    allowed: NDArray[np.bool_]  # [tag before, tag]; one more of each stands for a sentence's edge
+    ends: list[int]  # The rows of the features with the lags m lie from ends[m - 1] to ends[m].
+    # It is [tag before, tag], and the last of each is a sentence's edge.
+    allowed: NDArray[np.bool_]
 
     @property
     def labels(self) -> int:
@@ -34,7 +35,7 @@ class Decoder:
 
     @property
     def order(self) -> int:
-        """How many earlier tags matter."""
+        """Counts the earlier tags that matter."""
         return max(self.ends.index(self.ends[-1]).bit_length(), 1)
 
     @functools.cached_property
@@ -42,18 +43,18 @@ class Decoder:
         return self._penalties_for(_USUAL_LENGTH)
 
     def penalties(self, longest: int) -> tuple[Floats, Floats]:
-        """What the kernels take as `follows` and `finishes`."""
+        """Returns the tables that the kernels take as `transitions` and `finishes`."""
         is_enough = longest <= _USUAL_LENGTH or len(self._usual[1]) < _USUAL_LENGTH
         return self._usual if is_enough else self._penalties_for(longest)
 
     def _penalties_for(self, longest: int) -> tuple[Floats, Floats]:
         masks = self.allowed[:, :-1], _can_finish(self.allowed, longest)
-        follows, finishes = (_penalties(mask, width_for(self.labels)) for mask in masks)
-        return follows, finishes
+        transitions, finishes = (_penalties(mask, width_for(self.labels)) for mask in masks)
+        return transitions, finishes
 
     def tag(self, table: Table, rows: Rows, starts: Longs) -> Ints:
-        """A tag for each row, or -1 in a sentence for which none are allowed."""
-        tags, search = np.empty(len(rows), np.int32), Search(self, rows, starts)
+        """Returns a tag for each row, or -1 in a sentence for which none are allowed."""
+        tags, search = np.empty(len(rows), np.int32), SearchBuffers(self, rows, starts)
         sentences = pointer("int64_t", starts), len(starts) - 1
         kernels().online.tag_sentences(
             pointer("int32_t", tags), table.as_c(), rows.as_c(), search.c, *sentences
@@ -61,7 +62,7 @@ class Decoder:
         return tags
 
     def given(self, rows: Rows, starts: Longs, tags: Ints) -> Rows:
-        """The rows, with each feature that reads earlier tags at its own row for these."""
+        """Returns the rows, with each feature that reads earlier tags resolved for these tags."""
         [places] = (rows.ids >= self.ends[0]).nonzero()
         tokens = rows.offsets.searchsorted(places, "right") - 1
         positions = tokens - starts[starts.searchsorted(tokens, "right") - 1]
@@ -76,22 +77,22 @@ class Decoder:
         return Rows(rows.offsets, ids, rows.values)
 
 
-class Search:
-    """A decoder as the kernels take it, with room for any of some sentences."""
+class SearchBuffers:
+    """Holds a decoder's C struct, with buffers large enough for any of the given sentences."""
 
     def __init__(self, decoder: Decoder, rows: Rows, starts: Longs) -> None:
         labels, beam, width = decoder.labels, decoder.beam, width_for(decoder.labels)
         longest, most = _longest(starts), _longest(rows.offsets[starts])
-        follows, finishes = decoder.penalties(longest)
+        transitions, finishes = decoder.penalties(longest)
         self._arrays: dict[str, tuple[str, NDArray[Any]]] = {
-            "follows": ("float", follows),
+            "transitions": ("float", transitions),
             "finishes": ("float", finishes),
             "scores": ("float", np.empty((2 * longest + labels + beam + 2, width), np.float32)),
             "paths": ("Path", np.empty((longest + 1) * beam * ffi.sizeof("Path"), np.uint8)),
             "terms": ("Term", np.empty((most + lib.TERMS_AHEAD) * ffi.sizeof("Term"), np.uint8)),
-            "summed": ("int64_t", np.empty(longest + 1, np.int64)),
-            "recalls": ("Recall", np.empty((most + 1) * ffi.sizeof("Recall"), np.uint8)),
-            "recalled": ("int64_t", np.empty(longest + 1, np.int64)),
+            "term_ends": ("int64_t", np.empty(longest + 1, np.int64)),
+            "histories": ("History", np.empty((most + 1) * ffi.sizeof("History"), np.uint8)),
+            "history_ends": ("int64_t", np.empty(longest + 1, np.int64)),
             "links": ("int32_t", np.empty(beam * (width + 2) + labels + 1, np.int32)),
             "guesses": ("int32_t", np.empty(longest, np.int32)),
         }
@@ -105,7 +106,7 @@ def _longest(starts: Longs) -> int:
 
 
 def _can_finish(allowed: NDArray[np.bool_], longest: int) -> NDArray[np.bool_]:
-    """Whether a tag can be followed by 0 tokens, by 1, and so on until that ceases to change."""
+    """Says whether each tag can be followed by 0 tokens, by 1, and so on until nothing changes."""
     found = [allowed[:-1, -1]]
     while len(found) < longest:
         earlier = allowed[:-1, :-1] @ found[-1]

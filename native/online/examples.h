@@ -1,4 +1,4 @@
-/* Online learning from one example at a time. A rule gives each class a step, and the class's
+/* Learns online from one example at a time. A rule gives each class a step, and the class's
  * weights move by that times the example. With y = ±1 for whether the class is right, and s its
  * score or, where one class is to win, the lead of the right one over the best of the others:
  *
@@ -9,52 +9,53 @@
  *   BY_COUNT     rate for the right classes, and for one more column that counts every example */
 #include "online/table.h"
 
-INLINE float step_for_square(Lesson *lesson, float error, float length) {
-    lesson->loss += (double)error * error;
-    return error * fminf(lesson->rate, 1 / length); /* never past the target */
+INLINE float step_for_square(Training *training, float error, float length) {
+    training->loss += (double)error * error;
+    return error * fminf(training->rate, 1 / length); /* It never steps past the target. */
 }
 
-/* The step for a lead of `lead`, in a direction of the given squared length. */
-INLINE float step_for_lead(Lesson *lesson, float lead, float length) {
-    float shortfall = lesson->margin - lead;
-    switch (lesson->rule) {
+/* Returns the step for a given lead, in a direction of the given squared length. */
+INLINE float step_for_lead(Training *training, float lead, float length) {
+    float shortfall = training->margin - lead;
+    switch (training->rule) {
     case BY_DISTANCE:
-        lesson->loss += fmaxf(shortfall, 0);
-        return fminf(fmaxf(shortfall, 0) / length, lesson->rate);
+        training->loss += fmaxf(shortfall, 0);
+        return fminf(fmaxf(shortfall, 0) / length, training->rate);
     case BY_LOGISTIC:
         if (lead > 12) return 0;
-        lesson->loss += lead < -12 ? -lead : log1pf(expf(-lead));
-        return lesson->rate / (1 + expf(lead));
+        training->loss += lead < -12 ? -lead : log1pf(expf(-lead));
+        return training->rate / (1 + expf(lead));
     case BY_HINGE:
-        lesson->loss += fmaxf(shortfall, 0);
-        return shortfall > 0 ? lesson->rate : 0;
+        training->loss += fmaxf(shortfall, 0);
+        return shortfall > 0 ? training->rate : 0;
     case BY_SQUARE:
-        return step_for_square(lesson, 1 - lead, length);
+        return step_for_square(training, 1 - lead, length);
     default:
-        lesson->loss += shortfall >= 0;
-        return shortfall >= 0 ? lesson->rate : 0;
+        training->loss += shortfall >= 0;
+        return shortfall >= 0 ? training->rate : 0;
     }
 }
 
-INLINE float step_for_error(Lesson *lesson, float error, float length) {
-    if (lesson->rule == BY_DISTANCE)
-        return copysignf(step_for_lead(lesson, 2 * lesson->margin - fabsf(error), length), error);
-    return step_for_square(lesson, error, length);
+INLINE float step_for_error(Training *training, float error, float length) {
+    if (training->rule == BY_DISTANCE)
+        return copysignf(step_for_lead(training, 2 * training->margin - fabsf(error), length),
+                         error);
+    return step_for_square(training, error, length);
 }
 
 /* Turns scores[width] into steps. `signs` is scratch. */
-INLINE void find_steps(float *scores, float *signs, Lesson *lesson, int32_t row, float length) {
-    if (lesson->targets) {
-        scores[0] = step_for_error(lesson, lesson->targets[row] - scores[0], length);
+INLINE void find_steps(float *scores, float *signs, Training *training, int32_t row, float length) {
+    if (training->targets) {
+        scores[0] = step_for_error(training, training->targets[row] - scores[0], length);
         return;
     }
-    int32_t classes = lesson->classes, label = lesson->labels[row];
-    const Rows *sets = lesson->sets;
-    if (!sets && lesson->rule <= BY_DISTANCE) {
+    int32_t classes = training->classes, label = training->labels[row];
+    const Rows *sets = training->sets;
+    if (!sets && training->rule <= BY_DISTANCE) {
         int32_t rival = !label;
         for (int32_t k = 0; k < classes; k++)
             if (k != label && scores[k] > scores[rival]) rival = k;
-        float step = step_for_lead(lesson, scores[label] - scores[rival], 2 * length);
+        float step = step_for_lead(training, scores[label] - scores[rival], 2 * length);
         memset(scores, 0, (size_t)classes * sizeof(float));
         scores[label] = step, scores[rival] = -step;
         return;
@@ -64,10 +65,10 @@ INLINE void find_steps(float *scores, float *signs, Lesson *lesson, int32_t row,
         for (int64_t at = sets->offsets[label]; at < sets->offsets[label + 1]; at++)
             signs[sets->ids[at]] = 1;
     for (int32_t k = 0; k < classes; k++)
-        scores[k] = lesson->rule == BY_COUNT
-                        ? lesson->rate * (signs[k] > 0)
-                        : signs[k] * step_for_lead(lesson, signs[k] * scores[k], length);
-    if (lesson->rule == BY_COUNT) scores[classes] = lesson->rate;
+        scores[k] = training->rule == BY_COUNT
+                        ? training->rate * (signs[k] > 0)
+                        : signs[k] * step_for_lead(training, signs[k] * scores[k], length);
+    if (training->rule == BY_COUNT) scores[classes] = training->rate;
 }
 
 INLINE void take_steps(Table *table, Rule rule, int32_t id, float value, const float *steps,
@@ -81,7 +82,7 @@ INLINE void take_steps(Table *table, Rule rule, int32_t id, float value, const f
 }
 
 /* Fills scores[width], and returns the example's squared length, with the bias. */
-INLINE float score_example(float *scores, const Table *table, const Lesson *lesson, int64_t at,
+INLINE float score_example(float *scores, const Table *table, const Training *training, int64_t at,
                            int64_t stop) {
     enum { SOME = 128 };
     Term terms[SOME + TERMS_AHEAD];
@@ -90,9 +91,9 @@ INLINE float score_example(float *scores, const Table *table, const Lesson *less
     do {
         int count = 0;
         for (int64_t end = at + SOME < stop ? at + SOME : stop; at < end; at++) {
-            float value = is_dropped(lesson, at) ? 0 : value_at(&lesson->rows, at);
+            float value = is_dropped(training, at) ? 0 : value_at(&training->rows, at);
             length += value * value;
-            int32_t slot = table->slots[lesson->rows.ids[at]];
+            int32_t slot = table->slots[training->rows.ids[at]];
             __builtin_prefetch(table->weights + (int64_t)slot * table->width);
             terms[count] = (Term){slot, value};
             count += (slot != 0) & (value != 0);
@@ -104,27 +105,28 @@ INLINE float score_example(float *scores, const Table *table, const Lesson *less
     return length;
 }
 
-KERNEL int64_t learn_examples(Table *table, Lesson *lesson, const int32_t *order, int64_t count) {
-    const Rows *rows = &lesson->rows;
-    float *steps = lesson->scratch;
+KERNEL int64_t learn_examples(Table *table, Training *training, const int32_t *order,
+                              int64_t count) {
+    const Rows *rows = &training->rows;
+    float *steps = training->scratch;
     for (int64_t n = 0; n < count; n++, table->clock++) {
         int64_t first = rows->offsets[order[n]], stop = rows->offsets[order[n] + 1];
         if (table->used + stop - first + 1 > table->room) return n;
         if (n + 1 < count) __builtin_prefetch(rows->ids + rows->offsets[order[n + 1]]);
 
-        float length = score_example(steps, table, lesson, first, stop);
-        find_steps(steps, steps + table->width, lesson, order[n], length);
+        float length = score_example(steps, table, training, first, stop);
+        find_steps(steps, steps + table->width, training, order[n], length);
 
-        int32_t moving = 0, *moved = lesson->moved;
-        for (int32_t k = 0; k < lesson->classes + (lesson->rule == BY_COUNT); k++)
+        int32_t moving = 0, *moved = training->moved;
+        for (int32_t k = 0; k < training->classes + (training->rule == BY_COUNT); k++)
             if (steps[k] != 0) moved[moving++] = k;
         if (!moving) continue;
         for (int64_t at = first; at < stop; at++) {
-            if (is_dropped(lesson, at)) continue;
+            if (is_dropped(training, at)) continue;
             float value = value_at(rows, at);
-            take_steps(table, lesson->rule, rows->ids[at], value, steps, moved, moving);
+            take_steps(table, training->rule, rows->ids[at], value, steps, moved, moving);
         }
-        take_steps(table, lesson->rule, table->features, 1, steps, moved, moving);
+        take_steps(table, training->rule, table->features, 1, steps, moved, moving);
     }
     return count;
 }

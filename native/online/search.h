@@ -3,7 +3,7 @@
  * The commonest case of that, where one table scores each tag after another, has its own loop. */
 #include "online/table.h"
 
-/* Which of a feature's rows goes with the earlier tags, of which the latest is first. */
+/* Returns which of a feature's rows goes with the earlier tags, of which the latest is first. */
 INLINE int32_t state_of(int32_t lags, const int32_t *tags, int32_t labels) {
     int32_t state = 0;
     for (int k = 0; lags >> k; k++)
@@ -11,12 +11,12 @@ INLINE int32_t state_of(int32_t lags, const int32_t *tags, int32_t labels) {
     return state;
 }
 
-/* Lists each token's terms, and apart from them its features that read tags. */
-INLINE void list_terms(const Decoder *decoder, const Table *table, Rows rows, const Lesson *lesson,
-                       int64_t first, int64_t length) {
+/* Lists each token's terms and, separately, its features that read earlier tags. */
+INLINE void list_terms(const Decoder *decoder, const Table *table, Rows rows,
+                       const Training *training, int64_t first, int64_t length) {
     const int32_t *slots = table->slots, plain = decoder->ends[0];
     Term *terms = decoder->terms;
-    int64_t count = decoder->summed[0] = 0, recalls = decoder->recalled[0] = 0;
+    int64_t count = decoder->term_ends[0] = 0, histories = decoder->history_ends[0] = 0;
     for (int64_t at = rows.offsets[first]; at < rows.offsets[first + length]; at++)
         __builtin_prefetch(slots + rows.ids[at]);
     for (int64_t t = 0, at = rows.offsets[first]; t < length; t++) {
@@ -24,39 +24,40 @@ INLINE void list_terms(const Decoder *decoder, const Table *table, Rows rows, co
             int32_t id = rows.ids[at], lags = 0;
             if (id < plain) {
                 terms[count] = (Term){slots[id], value_at(&rows, at)};
-                count += (slots[id] != 0) & !is_dropped(lesson, at);
+                count += (slots[id] != 0) & !is_dropped(training, at);
                 continue;
             }
             while (id >= decoder->ends[lags]) lags++;
-            decoder->recalls[recalls++] = (Recall){id, lags, value_at(&rows, at)};
+            decoder->histories[histories++] = (History){id, lags, value_at(&rows, at)};
         }
-        decoder->summed[t + 1] = count, decoder->recalled[t + 1] = recalls;
+        decoder->term_ends[t + 1] = count, decoder->history_ends[t + 1] = histories;
     }
     memset(terms + count, 0, TERMS_AHEAD * sizeof(Term));
 }
 
 /* Scores each token by the features that read no tags. */
 INLINE void score_tokens(const Decoder *decoder, const Table *table, const Rows *rows,
-                         const Lesson *lesson, int64_t first, int64_t length) {
-    if (rows->values || (lesson && lesson->dropout != 0))
-        list_terms(decoder, table, *rows, lesson, first, length);
-    else /* the usual case, in a loop with less to test */
+                         const Training *training, int64_t first, int64_t length) {
+    if (rows->values || (training && training->dropout != 0))
+        list_terms(decoder, table, *rows, training, first, length);
+    else /* This is the usual case, whose loop has less to test. */
         list_terms(decoder, table, (Rows){.offsets = rows->offsets, .ids = rows->ids}, NULL, first,
                    length);
     for (int64_t t = 0; t < length; t++)
         add_terms(decoder->scores + t * table->width, row_in(table, table->features), table,
-                  decoder->terms + decoder->summed[t], decoder->terms + decoder->summed[t + 1]);
+                  decoder->terms + decoder->term_ends[t],
+                  decoder->terms + decoder->term_ends[t + 1]);
 }
 
-/* out[width] = what the earlier tags add to each tag's score at a token. */
+/* Writes to out[width] what the earlier tags add to each tag's score at a token. */
 INLINE void score_history(float *out, const Decoder *decoder, const Table *table, int64_t t,
                           const int32_t *tags) {
     int32_t width = table->width, wide = width % LANES == 0;
-    const float *sum = decoder->follows + (int64_t)tags[0] * width;
-    if (decoder->recalled[t] == decoder->recalled[t + 1])
+    const float *sum = decoder->transitions + (int64_t)tags[0] * width;
+    if (decoder->history_ends[t] == decoder->history_ends[t + 1])
         memcpy(out, sum, (size_t)width * sizeof(float));
-    for (int64_t n = decoder->recalled[t]; n < decoder->recalled[t + 1]; n++, sum = out) {
-        Recall each = decoder->recalls[n];
+    for (int64_t n = decoder->history_ends[t]; n < decoder->history_ends[t + 1]; n++, sum = out) {
+        History each = decoder->histories[n];
         const float *row = row_in(table, each.base + state_of(each.lags, tags, decoder->labels));
         for (int32_t k = 0; wide && k < width; k += LANES)
             *(Widest *)(out + k) = *(Widest *)(sum + k) + each.value * *(Widest *)(row + k);
@@ -66,16 +67,17 @@ INLINE void score_history(float *out, const Decoder *decoder, const Table *table
 }
 
 INLINE int has_one_table(const Decoder *decoder, int64_t length) {
-    int64_t count = decoder->recalled[1];
+    int64_t count = decoder->history_ends[1];
     if (decoder->order > 1 || decoder->beam < decoder->labels) return 0;
     for (int64_t t = 1; t < length; t++)
-        if (decoder->recalled[t + 1] != (t + 1) * count ||
-            memcmp(decoder->recalls, decoder->recalls + t * count, (size_t)count * sizeof(Recall)))
+        if (decoder->history_ends[t + 1] != (t + 1) * count ||
+            memcmp(decoder->histories, decoder->histories + t * count,
+                   (size_t)count * sizeof(History)))
             return 0;
     return 1;
 }
 
-/* now = the best arrival at each tag + own, and own = that arrival. */
+/* Sets `now` to the best score of arriving at each tag plus `own`, and `own` to that best score. */
 #define BEST_ARRIVALS(Vector, lanes, vectors, greater)                                      \
     {                                                                                       \
         Vector best[vectors];                                                               \
@@ -90,7 +92,7 @@ INLINE int has_one_table(const Decoder *decoder, int64_t length) {
         }                                                                                   \
     }
 
-/* It spends the tokens' scores. */
+/* Runs Viterbi's algorithm, which overwrites the tokens' scores. */
 INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
     int32_t width = table->width, labels = decoder->labels, chosen = -1;
     float *lattice = decoder->scores + length * width, *steps = lattice + length * width;
@@ -107,7 +109,9 @@ INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const Table *table
         float score = lattice[(length - 1) * width + tag] + decoder->finishes[tag];
         if (score > most) most = score, chosen = tag;
     }
-    for (int64_t t = length - 1; chosen >= 0 && (tags[t] = chosen, t > 0); t--) {
+    for (int64_t t = length - 1; chosen >= 0; t--) {
+        tags[t] = chosen;
+        if (t <= 0) break;
         const float *before = lattice + (t - 1) * width, *onward = steps + chosen;
         float arrival = decoder->scores[t * width + chosen];
         for (chosen = 0; chosen < labels - 1; chosen++)
@@ -122,7 +126,7 @@ INLINE int32_t extend_paths(float *best, int32_t *from, const Decoder *decoder, 
                             int64_t t, const Path *paths, int32_t count) {
     int32_t width = table->width, groups = 0;
     int32_t *firsts = from + (int64_t)decoder->beam * width, *nexts = firsts + decoder->beam;
-    int32_t *heads = nexts + decoder->beam; /* of a list of groups, for each latest tag */
+    int32_t *heads = nexts + decoder->beam; /* For each latest tag, they start a list of groups. */
     size_t shared = (size_t)(decoder->order - 1) * sizeof(int32_t);
     float *scores = best + (int64_t)decoder->beam * width;
     for (int32_t n = 0; n < count; n++) heads[shared ? paths[n].tags[0] : 0] = -1;
@@ -181,7 +185,7 @@ INLINE int run_beam(int32_t *tags, const Decoder *decoder, const Table *table, i
     return count > 0;
 }
 
-/* After `score_tokens`. Returns whether any tags are allowed. */
+/* Searches after `score_tokens` has run, and returns whether any tags are allowed. */
 KERNEL int search_tags(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
     return has_one_table(decoder, length) ? run_viterbi(tags, decoder, table, length)
                                           : run_beam(tags, decoder, table, length);

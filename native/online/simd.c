@@ -1,10 +1,7 @@
 /* Compiles the online learners for one instruction set. */
 #include "isa/target.h"
-#include "kernels.h"
 
 #ifdef TARGET
-#include "simd.h"
-
 #include "online/examples.h"
 #include "online/sentences.h"
 

@@ -1,4 +1,4 @@
-/* Reading and changing a table of weights. */
+/* Reads and updates a table of weights. */
 #ifndef CHARES_ONLINE_TABLE_H
 #define CHARES_ONLINE_TABLE_H
 #include <math.h>
@@ -12,14 +12,15 @@ INLINE const float *row_in(const Table *table, int32_t id) {
 
 INLINE float value_at(const Rows *rows, int64_t at) { return rows->values ? rows->values[at] : 1; }
 
-INLINE int is_dropped(const Lesson *lesson, int64_t at) {
-    if (!lesson || lesson->dropout == 0) return 0;
-    uint64_t bits = (lesson->key + (uint64_t)at) * 0x9e3779b97f4a7c15u;
+INLINE int is_dropped(const Training *training, int64_t at) {
+    if (!training || training->dropout == 0) return 0;
+    uint64_t bits = (training->key + (uint64_t)at) * 0x9e3779b97f4a7c15u;
     bits = (bits ^ bits >> 32) * 0xbf58476d1ce4e5b9u;
-    return (float)(int32_t)(bits >> 40) < lesson->dropout * 0x1p24f;
+    return (float)(int32_t)(bits >> 40) < training->dropout * 0x1p24f;
 }
 
-/* Runs a block for each part of a row, from `k`, with as much of it as registers can hold. */
+/* Runs a block for each part of a row, starting at `k`, with as many floats as registers can
+ * hold. */
 #define OVER_A_ROW(BLOCK, width)                                             \
     for (int64_t k = 0; k < width; k += 48) {                                \
         if (width - k >= 48) BLOCK(Widest, LANES, 48 / LANES, larger_widest) \
@@ -42,7 +43,8 @@ INLINE int is_dropped(const Lesson *lesson, int64_t at) {
         for (int j = 0; j < vectors; j++) ((Vector *)(out + k))[j] = sums[j];          \
     }
 
-/* out[width] = start + the terms' rows. It fetches those of the TERMS_AHEAD after `stop` too. */
+/* Writes `start` plus the terms' rows to out[width]. It prefetches TERMS_AHEAD terms past
+ * `stop`. */
 INLINE void add_terms(float *out, const float *start, const Table *table, const Term *first,
                       const Term *stop) {
     const float *weights = table->weights;
@@ -50,13 +52,13 @@ INLINE void add_terms(float *out, const float *start, const Table *table, const 
     OVER_A_ROW(ADD_TERMS, width)
 }
 
-/* Where a feature's row starts, which is made if need be. The spare rows are zeros. */
+/* Returns the offset of a feature's row, and gives it a spare row of zeros if it has none. */
 INLINE int64_t claim_row(Table *table, int32_t id) {
     if (!table->slots[id]) table->slots[id] = (int32_t)table->used++;
     return (int64_t)table->slots[id] * table->width;
 }
 
-/* The mean of the weights over time is weights - sums / clock. */
+/* Adds to one weight. The mean of the weights over time is then weights - sums / clock. */
 INLINE void change(Table *table, int64_t cell, float by) {
     table->weights[cell] += by;
     if (table->sums) table->sums[cell] += (float)table->clock * by;

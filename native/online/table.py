@@ -1,4 +1,4 @@
-"""Weights that have a row only for the features that training has changed."""
+"""A table of weights that has a row only for the features that training has changed."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -19,7 +19,9 @@ from chares.native.arrays import (
 
 
 def width_for(columns: int) -> int:
-    return 4 if columns <= 4 else 8 if columns <= 8 else -(-columns // 16) * 16
+    if columns <= 8:
+        return 4 if columns <= 4 else 8
+    return columns + -columns % 16
 
 
 @dataclass
@@ -31,9 +33,9 @@ class Table:
 
     slots: Ints
     weights: Floats
-    sums: Floats | None = None  # of each change, times the clock when it was made
+    sums: Floats | None = None  # For averaging, they sum each change times the clock.
     clock: float = 0.0
-    is_full: bool = False  # every feature has a row, so it is trained where it lies
+    is_full: bool = False  # If so, every feature has a row, and the table is trained in place.
 
     @staticmethod
     def blank(features: int, columns: int, averaged: bool) -> "Table":
@@ -63,7 +65,7 @@ class Table:
         return Table(self.slots.copy(), aligned_copy(self.weights), sums, self.clock)
 
     def mean(self) -> "Table":
-        """Over all the steps of training, if it has kept the sums for that."""
+        """Returns the weights averaged over all steps of training, if it has kept the sums."""
         if self.sums is None or not self.clock:
             return Table(self.slots.copy(), self.weights.copy())
         weights = self.sums * np.float32(-1 / self.clock)
@@ -71,7 +73,7 @@ class Table:
         return Table(self.slots.copy(), weights)
 
     def scale(self, factor: float) -> None:
-        """As a step of training, which the mean takes into account."""
+        """Multiplies the weights, as a step of training that the average takes into account."""
         if self.sums is not None:
             self.sums += self.weights * np.float32(self.clock * (factor - 1))
         self.weights *= np.float32(factor)
@@ -86,30 +88,26 @@ class Table:
         return self._combine(other, np.subtract)
 
     def __itruediv__(self, divisor: int) -> Self:
-        for array in self._arrays().values():
+        for array in self.arrays().values():
             array /= divisor
         self.clock /= divisor
         return self
 
     def with_room(self, rows: int) -> "Table":
-        """A copy with spare rows, which shares the slots."""
-        larger = {name: aligned_room((rows, self.weights.shape[1])) for name in self._arrays()}
-        for name, array in self._arrays().items():
+        """Returns a copy with spare rows, which shares the slots."""
+        larger = {name: aligned_room((rows, self.weights.shape[1])) for name in self.arrays()}
+        for name, array in self.arrays().items():
             larger[name][: len(array)] = array
         return dataclasses.replace(self, **larger)  # type: ignore[arg-type]
 
     def as_c(self, used: int | None = None) -> Any:
         room, width = self.weights.shape
         arrays = pointer("float", self.weights), optional_pointer("float", self.sums)
-        sizes = (
-            room if used is None else used,
-            2**62 if self.is_full else room,
-            len(self.slots) - 1,
-            width,
-        )
-        return ffi.new("Table *", (pointer("int32_t", self.slots), *arrays, *sizes, self.clock))
+        sizes = room if used is None else used, 2**62 if self.is_full else room
+        fields = pointer("int32_t", self.slots), *arrays, *sizes, len(self.slots) - 1, width
+        return ffi.new("Table *", (*fields, self.clock))
 
-    def _arrays(self) -> dict[str, Floats]:
+    def arrays(self) -> dict[str, Floats]:
         return {"weights": self.weights} | ({} if self.sums is None else {"sums": self.sums})
 
     def _combine(self, other: "Table", operation: np.ufunc) -> Self:
@@ -117,10 +115,10 @@ class Table:
         new = theirs[self.slots[theirs] == 0]
         if len(new):
             self.slots[new] = np.arange(used, used + len(new))
-            vars(self).update(self.with_room(used + len(new))._arrays())
+            vars(self).update(self.with_room(used + len(new)).arrays())
         rows = np.zeros(len(self.weights), np.int32)
         rows[self.slots[theirs]] = other.slots[theirs]
-        for own, given in zip(self._arrays().values(), other._arrays().values(), strict=True):
+        for own, given in zip(self.arrays().values(), other.arrays().values(), strict=True):
             operation(own, given.take(rows, axis=0), out=own)
         self.clock = float(operation(self.clock, other.clock))
         return self

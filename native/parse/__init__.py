@@ -1,4 +1,4 @@
-"""The text formats that are too large to read and write in Python."""
+"""Parses and writes the text formats for which Python would be too slow."""
 
 import re
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _ENTRY = np.dtype([("id", np.int32), ("value", np.float64)], align=True)
 
 
 class ParseError(ValueError):
-    """A fault on a line, counted from 0."""
+    """A line is malformed. Lines are counted from 0."""
 
     def __init__(self, line: int, reason: str) -> None:
         super().__init__(reason)
@@ -29,10 +29,10 @@ class ParseError(ValueError):
 
 @dataclass(frozen=True)
 class Libsvm:
-    """`Libsvm` in api.h. The ids of `rows` are the indices as written."""
+    """Holds a parsed LIBSVM text. The ids of `rows` are the indices as they were written."""
 
     rows: Rows
-    exact_values: Doubles  # not contiguous
+    exact_values: Doubles  # This array is not contiguous.
     labels: Doubles
     groups: Longs
     lines: Longs
@@ -65,7 +65,7 @@ def parse_libsvm(text: bytes) -> Libsvm:
 
 
 def format_table(table: Floats) -> memoryview:
-    """A line a row, in which each number is followed by a space and reads back the same."""
+    """Formats a table with a line for each row. Each number is exact, and ends with a space."""
     if not np.isfinite(table).all():
         raise ValueError("only finite numbers can be written")
     text = np.empty(table.size * lib.NUMBER_BYTES + len(table), np.uint8)

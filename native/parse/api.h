@@ -1,4 +1,4 @@
-/* Reading and writing text. */
+/* Parsers and writers of text. */
 
 typedef enum {
     LIBSVM_OK,
@@ -16,15 +16,16 @@ typedef struct {
 } Entry;
 
 typedef struct {
-    /* With room for one row a line, and one entry a colon. */
+    /* The arrays have room for a row for each line, and an entry for each colon. */
     double *labels;   /* [rows]; NaN where a line starts with its first pair */
     int64_t *groups;  /* [rows]; the qid, or -1 */
     int64_t *lines;   /* [rows]; counted from 0 */
     int64_t *offsets; /* [rows + 1] */
     Entry *entries;   /* sorted by index within a row; zeros are left out */
     int64_t rows;
-    int64_t fault_line, fault_at; /* of the first fault; `fault_at` is its token's first byte */
-    int32_t repeated;             /* the index, after LIBSVM_REPEATED_INDEX */
+    /* These give the first error's line and its token's first byte. */
+    int64_t fault_line, fault_at;
+    int32_t repeated;             /* After LIBSVM_REPEATED_INDEX, this is the index. */
 } Libsvm;
 
 /* Parses text[0..size), which ends with a newline. */
@@ -38,7 +39,7 @@ typedef struct {
 } Word;
 
 typedef struct {
-    /* With room for n = size / 2 + 1 words. */
+    /* The arrays have room for n = size / 2 + 1 words. */
     int32_t *tokens;  /* [count <= 2 n]; places among the distinct words, and LINE_END */
     int64_t *offsets; /* [distinct + 1]; with `bytes`, the distinct words as sorted Keys */
     uint8_t *bytes;
@@ -53,6 +54,7 @@ void split_words(Words *out, const uint8_t *text, int64_t size);
 
 enum { NUMBER_BYTES = 16 };
 
-/* Writes a line for each row of table[rows, columns], each number as "%.9g " would, which is enough
- * to read the same float back. `text` has NUMBER_BYTES a number and one a row. Returns its size. */
+/* Writes a line for each row of table[rows, columns], and returns the text's size. Each number is
+ * written as "%.9g " would, which is enough to read the same float back. `text` has room for
+ * NUMBER_BYTES for each number, and one more byte for each row. */
 int64_t format_table(char *text, const float *table, int64_t rows, int32_t columns);

@@ -6,14 +6,18 @@
 
 enum { DIGITS = 9, MOST_POWER = 54 };
 
-/* `tens[k]` is 10^k, for k from -MOST_POWER to MOST_POWER. The value is finite. */
+/* Writes a finite value. `tens[k]` is 10^k, for k from -MOST_POWER to MOST_POWER. */
 static char *format_number(char *out, float value, const double *tens) {
-    if (value == 0) return *out = '0', out + 1;
+    if (value == 0) {
+        *out = '0';
+        return out + 1;
+    }
     if (value < 0) *out++ = '-';
     double size = fabs(value);
     uint64_t bits;
     memcpy(&bits, &size, sizeof bits);
-    int power = ((int)(bits >> 52) - 1023) * 78913 >> 18; /* times log10(2): right, or one short */
+    /* This multiplies the binary exponent by log10(2), which is right or one too small. */
+    int power = ((int)(bits >> 52) - 1023) * 78913 >> 18;
     power += size * tens[DIGITS - 1 - power] >= 999999999.5;
     uint32_t whole = (uint32_t)(size * tens[DIGITS - 1 - power] + 0.5);
 

@@ -1,4 +1,4 @@
-/* The LIBSVM text format:  label [qid:N] index:value ... [# comment]
+/* Parses the LIBSVM text format:  label [qid:N] index:value ... [# comment]
  *
  * The text ends with a newline, which stops every scan, so no loop checks the size. */
 #include <float.h>
@@ -17,7 +17,7 @@ static const char *skip_blanks(const char *at) {
     return at;
 }
 
-/* Reads digits, and sticks at 10^18. Returns the end, or NULL if there is no digit. */
+/* Reads digits, saturating at 10^18. Returns their end, or NULL if there is no digit. */
 static const char *read_whole(int64_t *out, const char *at) {
     const int64_t cap = 1000000000000000000;
     if (!is_digit(*at)) return NULL;

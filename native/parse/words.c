@@ -6,7 +6,7 @@
 
 static inline int is_space(uint8_t c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
 
-/* Up to 8 bytes, the first highest, so that heads sort as their words do. */
+/* Packs a word's first 8 bytes, the first highest, so that these heads sort as the words do. */
 static inline uint64_t head_of(const uint8_t *start, int64_t size) {
     uint64_t bytes;
     memcpy(&bytes, start, 8);
@@ -19,7 +19,8 @@ static inline uint64_t head_of(const uint8_t *start, int64_t size) {
 static inline uint64_t hash_of(const Word *word) {
     uint64_t hash = word->head;
     for (int64_t at = 8; at < word->size; at += 8)
-        hash = (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9u + head_of(word->start + at, word->size - at);
+        hash =
+            (hash ^ hash >> 29) * 0xbf58476d1ce4e5b9u + head_of(word->start + at, word->size - at);
     return (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
 }
 
@@ -28,7 +29,7 @@ static inline int is_same(const Word *a, const Word *b) {
            (a->size <= 8 || !memcmp(a->start + 8, b->start + 8, (size_t)a->size - 8));
 }
 
-/* The slot that holds the word's number, or else the empty one where that belongs. */
+/* Returns the slot that holds the word's number, or else the empty one where that belongs. */
 static inline int32_t *slot_of(int32_t *slots, int bits, const Word *words, const Word *word) {
     uint64_t at = hash_of(word) >> (64 - bits);
     while (slots[at] >= 0 && !is_same(words + slots[at], word))
@@ -78,6 +79,7 @@ void split_words(Words *out, const uint8_t *text, int64_t size) {
         out->offsets[n + 1] = out->offsets[n] + words[n].size;
         out->counts[n] = words[n].count;
     }
-    for (int64_t at = 0; at < count; at++) tokens[at] = tokens[at] < 0 ? LINE_END : slots[tokens[at]];
+    for (int64_t at = 0; at < count; at++)
+        tokens[at] = tokens[at] < 0 ? LINE_END : slots[tokens[at]];
     out->count = count, out->distinct = distinct;
 }

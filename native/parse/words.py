@@ -1,4 +1,4 @@
-"""Text as numbered words."""
+"""Splits text into words, and numbers them."""
 
 from dataclasses import dataclass
 
@@ -13,13 +13,13 @@ LINE_END: int = lib.LINE_END
 
 @dataclass(frozen=True)
 class Words:
-    keys: Keys  # sorted
+    keys: Keys  # These are the distinct words, sorted.
     counts: Longs
-    tokens: Ints  # places among the keys; one LINE_END follows each line that has any
+    tokens: Ints  # Each indexes the keys. One LINE_END follows each line that has words.
 
 
 def split_words(text: bytes) -> Words:
-    """For under 2 GiB. The arrays have room for the worst text, and what is unused is untouched."""
+    """Splits a text of under 2 GiB. The arrays fit the worst case, but unused pages are free."""
     most = len(text) // 2 + 1
     tokens, slots = np.empty(2 * most, np.int32), np.empty(8 * most + 16, np.int32)
     offsets, counts = np.empty(most + 1, np.int64), np.empty(most, np.int64)

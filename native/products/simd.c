@@ -2,8 +2,6 @@
 #include "isa/target.h"
 
 #ifdef TARGET
-#include "simd.h"
-
 #include "products.h"
 
 enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, TILE_DEPTH = 256, PACKED_ROWS = 48 };
@@ -33,7 +31,8 @@ INLINE void multiply_panel(float *out, Product p, int64_t rows, int adds, int ve
         multiply_tile(out, p, adds, TILE_ROWS, vectors);
         out += TILE_ROWS * p.out_down, p.left.at += TILE_ROWS * p.left.down;
     }
-    for (; rows == 8 || rows == 4; rows -= 4) { /* a tile of 2 would leave the multipliers waiting */
+    /* A tile of 2 rows would leave the multipliers idle. */
+    for (; rows == 8 || rows == 4; rows -= 4) {
         multiply_tile(out, p, adds, 4, vectors);
         out += 4 * p.out_down, p.left.at += 4 * p.left.down;
     }

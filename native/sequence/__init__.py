@@ -1,4 +1,4 @@
-"""Windows and conjunctions over sentences. A feature is known by a hash, and named on request."""
+"""Applies a tagger's feature templates to sentences. Features are hashed, and named on request."""
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,28 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import (
-    Floats,
-    Hashes,
-    Ints,
-    Longs,
-    Rows,
-    optional_pointer,
-    pointer,
-)
+from chares.native.arrays import Floats, Hashes, Ints, Longs, Rows, optional_pointer, pointer
 from chares.native.lexicon import Keys
 
 MAX_PARTS: int = lib.MAX_PARTS
-# The values that every feature has before a sentence's start and after its end.
+# Every feature has these values before a sentence's start and after its end.
 BEFORE, AFTER = "\x02", "\x03"
 _NEXT, NOTHING = "\x01", "\x04"
 _HARMLESS = str.maketrans("\0\x01\x04", "\x05\x06\x07")
 _new = ffi.new_allocator(should_clear_after_alloc=False)
-_RECENT = 32  # the values among which the kernel finds a repeat
+_RECENT = 32  # The kernel looks for a repeat among this many earlier values.
 
 
 def joined(values: Iterable[str]) -> str:
-    """Any number of values, as an atom takes them."""
+    """Joins any number of values into the one string that an `Atom` takes."""
     texts = [each.translate(_HARMLESS) for each in values]
     return _NEXT.join(texts) if texts else NOTHING
 
@@ -37,20 +29,20 @@ def parted(text: str) -> list[str]:
 
 
 def all_joined(lists: Sequence[Collection[str]]) -> list[str]:
-    """The same for many, and far faster. Raises TypeError if a value is not a string."""
+    """Joins each of many lists, far faster. Raises TypeError if a value is not a string."""
     sizes, texts = list(map(len, lists)), list(map(_NEXT.join, lists))
     whole, empty = "".join(texts), sizes.count(0)
     is_clean = whole.count(_NEXT) == sum(sizes) - len(sizes) + empty and NOTHING not in whole
     if not is_clean:
         return list(map(joined, lists))
-    return (
-        [x if size else NOTHING for x, size in zip(texts, sizes, strict=True)] if empty else texts
-    )
+    if not empty:
+        return texts
+    return [text if size else NOTHING for text, size in zip(texts, sizes, strict=True)]
 
 
 class Atom:
-    """One feature of every token. Those with the code `c` have `values[c]`, which may be several
-    that are `joined`. There is an amount for each of those."""
+    """Holds one basic feature of every token. Tokens with the code `c` have `values[c]`, which may
+    be several values that are `joined`. A real feature has an amount for each value."""
 
     def __init__(self, codes: Ints, values: list[str], amounts: list[float] | None = None) -> None:
         self.codes, self.is_real = pointer("int32_t", codes), amounts is not None
@@ -77,7 +69,7 @@ class Atom:
 
 
 class Templates:
-    """Each has a name, the bits of the earlier tags that it reads, and pairs of atom and offset."""
+    """Each template has a name, a bit for each earlier tag that it reads, and (atom, offset)s."""
 
     def __init__(self, templates: Sequence[tuple[str, int, list[tuple[int, int]]]]) -> None:
         self.names = Keys.of([name.encode() for name, _, _ in templates])
@@ -89,7 +81,7 @@ class Templates:
 
 
 class Buckets:
-    """The id of each of some hashes."""
+    """A hash table from the hashes of features to their ids."""
 
     def __init__(self, hashes: Hashes, ids: Ints) -> None:
         self._bits = (2 * len(hashes)).bit_length()
@@ -99,7 +91,7 @@ class Buckets:
         lib.fill_buckets(self._c, self._bits, *given, len(ids))
 
     def rows(self, offsets: Longs, hashes: Hashes, amounts: Floats | None) -> Rows:
-        """Less the hashes that it lacks."""
+        """Turns rows of hashes into rows of ids, leaving out the hashes that it lacks."""
         offsets, ids = offsets.copy(), np.empty(len(hashes), np.int32)
         amounts = None if amounts is None else amounts.copy()
         outputs = (
@@ -117,7 +109,7 @@ class Buckets:
 
 @dataclass(frozen=True)
 class Hashed:
-    """Each token's features."""
+    """Holds the hashes of each token's features, in CSR form."""
 
     offsets: Longs
     hashes: Hashes
@@ -125,7 +117,7 @@ class Hashed:
 
 
 class Expansion:
-    """Templates, applied to some sentences, which need not start at the atoms' first token."""
+    """Applies templates to some sentences, which need not start at the atoms' first token."""
 
     def __init__(self, templates: Templates, atoms: list[Atom], starts: Longs) -> None:
         first = int(starts[0])
@@ -145,7 +137,7 @@ class Expansion:
         return Hashed(self.offsets, hashes, amounts)
 
     def named(self) -> tuple[Keys, Rows]:
-        """Sorted keys, each of which starts with its hash, and rows of places among them."""
+        """Returns sorted keys, each of which starts with its hash, and rows that index them."""
         found = self.hashed()
         hashes, size = pointer("uint64_t", found.hashes), len(found.hashes)
         ids, firsts = np.empty(size, np.int32), np.empty(size, np.int64)
@@ -166,7 +158,7 @@ class Expansion:
 
 
 def hashes_of(keys: Keys) -> Hashes:
-    """Of keys that `Expansion.named` made."""
+    """Extracts the hashes from keys that `Expansion.named` made."""
     if not len(keys):
         return np.empty(0, np.uint64)
     words = np.ndarray(len(keys.data) - 7, ">u8", keys.data, strides=(1,))

@@ -1,4 +1,4 @@
-/* Windows and conjunctions over sentences, as arithmetic on the hashes of the tokens' values. */
+/* Computes windows and conjunctions over sentences, by arithmetic on the hashes of the values. */
 #include <string.h>
 
 #include "kernels.h"
@@ -20,30 +20,30 @@ static inline Range values_at(const Templates *all, Part part, int64_t token, Ra
                          : (Range){code, code + 1};
 }
 
-/* The ranges of a template's parts, and the number of ways to pick from them. */
-static inline int64_t ways_of(Range *ranges, const Templates *all, const Template *template,
-                              int64_t token, Range sentence) {
-    double ways = 1;
+/* Writes the range of values of each of a template's parts, and counts their combinations. */
+static inline int64_t count_choices(Range *ranges, const Templates *all,
+                                         const Template *template, int64_t token, Range sentence) {
+    double combinations = 1;
     for (int32_t p = 0; p < template->count; p++) {
         ranges[p] = values_at(all, template->parts[p], token, sentence);
-        ways *= (double)(ranges[p].stop - ranges[p].first);
+        combinations *= (double)(ranges[p].stop - ranges[p].first);
     }
-    return (int64_t)(ways < 0x1p40 ? ways : 0x1p40);
+    return (int64_t)(combinations < 0x1p40 ? combinations : 0x1p40);
 }
 
-/* The next part's value in a way, which is a number with a digit for each part. */
-static inline int64_t pick(int64_t *way, Range range) {
+/* Takes the next part's value from a combination, which is a number with a digit for each part. */
+static inline int64_t pick(int64_t *combination, Range range) {
     int64_t size = range.stop - range.first;
-    if (*way < size) {
-        range.first += *way, *way = 0;
+    if (*combination < size) {
+        range.first += *combination, *combination = 0;
         return range.first;
     }
-    int64_t digit = *way % size;
-    *way /= size;
+    int64_t digit = *combination % size;
+    *combination /= size;
     return range.first + digit;
 }
 
-static int is_plain(const Templates *all, const Template *template) {
+static int is_single_valued(const Templates *all, const Template *template) {
     for (int32_t p = 0; p < template->count; p++)
         if (all->atoms[template->parts[p].atom].offsets) return 0;
     return 1;
@@ -54,14 +54,14 @@ void count_features(int64_t *offsets, const Templates *all) {
     Range ranges[MAX_PARTS];
     memset(offsets, 0, (size_t)(tokens + 1) * sizeof(int64_t));
     for (const Template *each = all->templates; each < all->templates + all->names.count; each++) {
-        if (is_plain(all, each)) {
+        if (is_single_valued(all, each)) {
             plain++;
             continue;
         }
         for (int64_t s = 0; s < all->sentences; s++) {
             Range sentence = {all->starts[s], all->starts[s + 1]};
             for (int64_t token = sentence.first; token < sentence.stop; token++)
-                offsets[token + 1] += ways_of(ranges, all, each, token, sentence);
+                offsets[token + 1] += count_choices(ranges, all, each, token, sentence);
         }
     }
     for (int64_t token = 0; token < tokens; token++)
@@ -72,41 +72,44 @@ static inline uint64_t with_lags(uint64_t hash, const Template *template) {
     return hash >> MAX_LAG | (uint64_t)template->lags << (64 - MAX_LAG);
 }
 
-/* For a template whose parts have one value each. */
-static void hash_plainly(uint64_t *restrict hashes, int64_t *restrict ends, const Templates *all,
-                         const Template *template, Range sentence) {
+/* Hashes a template whose parts have exactly one value each. */
+static void hash_single_valued(uint64_t *restrict hashes, int64_t *restrict ends,
+                               const Templates *all, const Template *template, Range sentence) {
     for (int64_t token = sentence.first; token < sentence.stop; token++)
         hashes[ends[token]] = template->hash;
     for (const Part *part = template->parts; part < template->parts + template->count; part++) {
         const Atom atom = all->atoms[part->atom];
         for (int64_t token = sentence.first; token < sentence.stop; token++) {
             uint64_t value = atom.hashes[code_at(&atom, token + part->offset, sentence)];
-            hashes[ends[token]] = mixed(hashes[ends[token]], value);
+            hashes[ends[token]] = hash_combine(hashes[ends[token]], value);
         }
     }
     for (int64_t token = sentence.first; token < sentence.stop; token++)
         hashes[ends[token]] = with_lags(hashes[ends[token]], template), ends[token]++;
 }
 
-static void hash_ways(uint64_t *restrict hashes, float *restrict amounts, int64_t *restrict ends,
-                      const Templates *all, const Template *template, Range sentence) {
+static void hash_combinations(uint64_t *restrict hashes, float *restrict amounts,
+                              int64_t *restrict ends, const Templates *all,
+                              const Template *template, Range sentence) {
     Range ranges[MAX_PARTS];
     for (int64_t token = sentence.first; token < sentence.stop; token++) {
-        int64_t ways = ways_of(ranges, all, template, token, sentence), n = ends[token];
-        ends[token] += ways;
+        int64_t combinations = count_choices(ranges, all, template, token, sentence);
+        int64_t n = ends[token];
+        ends[token] += combinations;
         if (template->count == 1 && !amounts) {
             const uint64_t *values = all->atoms[template->parts[0].atom].hashes + ranges[0].first;
-            for (int64_t way = 0; way < ways; way++)
-                hashes[n + way] = with_lags(mixed(template->hash, values[way]), template);
+            for (int64_t combination = 0; combination < combinations; combination++)
+                hashes[n + combination] =
+                    with_lags(hash_combine(template->hash, values[combination]), template);
             continue;
         }
-        for (int64_t way = 0; way < ways; way++, n++) {
+        for (int64_t combination = 0; combination < combinations; combination++, n++) {
             uint64_t hash = template->hash;
             float amount = 1;
-            for (int64_t p = 0, left = way; p < template->count; p++) {
+            for (int64_t p = 0, left = combination; p < template->count; p++) {
                 const Atom *atom = all->atoms + template->parts[p].atom;
                 int64_t value = pick(&left, ranges[p]);
-                hash = mixed(hash, atom->hashes[value]);
+                hash = hash_combine(hash, atom->hashes[value]);
                 if (atom->amounts) amount *= atom->amounts[value];
             }
             hashes[n] = with_lags(hash, template);
@@ -120,8 +123,9 @@ void hash_features(uint64_t *hashes, float *amounts, int64_t *ends, const Templa
         Range sentence = {all->starts[s], all->starts[s + 1]};
         for (int32_t number = 0; number < all->names.count; number++) {
             const Template *each = all->templates + number;
-            if (!amounts && is_plain(all, each)) hash_plainly(hashes, ends, all, each, sentence);
-            else hash_ways(hashes, amounts, ends, all, each, sentence);
+            if (!amounts && is_single_valued(all, each))
+                hash_single_valued(hashes, ends, all, each, sentence);
+            else hash_combinations(hashes, amounts, ends, all, each, sentence);
         }
     }
 }
@@ -136,25 +140,54 @@ void name_features(uint8_t *bytes, int64_t *key_offsets, const Templates *all,
                    const int64_t *places, int64_t count, const uint64_t *hashes,
                    const int64_t *offsets) {
     Range ranges[MAX_PARTS];
-    int64_t s = 0, token = 0, first = 0, ways = 0; /* the ways of this template start at `first` */
+    /* The current template's combinations start at the feature `first`. */
+    int64_t s = 0, token = 0, first = 0, combinations = 0;
     int32_t number = -1;
     key_offsets[0] = 0;
     for (int64_t n = 0; n < count; n++) {
         int64_t place = places[n], at = key_offsets[n];
-        while (offsets[token + 1] <= place) first = offsets[++token], ways = 0, number = -1;
+        while (offsets[token + 1] <= place) first = offsets[++token], combinations = 0, number = -1;
         while (all->starts[s + 1] <= token) s++;
         Range sentence = {all->starts[s], all->starts[s + 1]};
-        while (first + ways <= place)
-            first += ways, ways = ways_of(ranges, all, all->templates + ++number, token, sentence);
+        while (first + combinations <= place) {
+            first += combinations, number++;
+            combinations = count_choices(ranges, all, all->templates + number, token, sentence);
+        }
         for (int k = 0; bytes && k < 8; k++)
             bytes[at + k] = (uint8_t)(hashes[place] >> (56 - 8 * k));
         at = append(bytes, at + 8, &all->names, number);
         const Template *template = all->templates + number;
-        for (int64_t p = 0, way = place - first; p < template->count; p++) {
+        for (int64_t p = 0, combination = place - first; p < template->count; p++) {
             if (bytes) bytes[at] = p ? 0x1f : 0;
             const Keys *values = &all->atoms[template->parts[p].atom].values;
-            at = append(bytes, at + 1, values, pick(&way, ranges[p])) - 1;
+            at = append(bytes, at + 1, values, pick(&combination, ranges[p])) - 1;
         }
         key_offsets[n + 1] = at;
     }
+}
+
+enum { NEXT = 1, NOTHING = 4 };
+
+int64_t read_values(uint8_t *bytes, int64_t *key_offsets, uint64_t *hashes, int64_t *offsets,
+                    int64_t kinds, int64_t recent) {
+    int64_t from = 0, to = 0, count = 0, most = 0;
+    key_offsets[0] = offsets[0] = 0;
+    for (int64_t kind = 0; kind < kinds; kind++) {
+        int has_more = bytes[from] != NOTHING || bytes[from + 1];
+        if (!has_more) from += 2;
+        while (has_more) {
+            while (bytes[from] > NEXT) bytes[to++] = bytes[from++];
+            has_more = bytes[from++] == NEXT;
+            bytes[to++] = 0, key_offsets[count + 1] = to;
+            hash_keys(hashes + count, &(Keys){1, key_offsets + count, bytes});
+            int is_new = 1;
+            for (int64_t n = count - 1; n >= offsets[kind] && n >= count - recent; n--)
+                is_new &= hashes[n] != hashes[count];
+            if (is_new) count++;
+            else to = key_offsets[count];
+        }
+        offsets[kind + 1] = count;
+        if (count - offsets[kind] > most) most = count - offsets[kind];
+    }
+    return most;
 }

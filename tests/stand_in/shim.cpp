@@ -152,5 +152,5 @@ static void multiply(float sums[4], const unsigned a[4], const unsigned b[2]) {
     extern "C" void launch_##kernel(int blocks, int threads, void **arguments, int *sizes) { \
         shim::launch(kernel, blocks, threads, arguments, sizes);                               \
     }
-LAUNCHER(thin_out)
+LAUNCHER(subsample)
 LAUNCHER(train)

@@ -144,10 +144,7 @@ class OnDisk(TextSource):
             raise InputError(f"{self} has no {files.FORMAT_NAMES} files{hint}")
         loose = [name for name in images if has_classes and "/" not in name]
         for skipped, why in ((strays, "not named as an image"), (loose, "in no class's folder")):
-            if skipped:
-                which = f"{skipped[0]}, …" if len(skipped) > 1 else skipped[0]
-                count = console.count(len(skipped), "file")
-                console.note(f"{self}: skipped {count} {why} ({which})")
+            console.note_skipped(self, skipped, f"file {why}", f"files {why}")
         return [name for name in images if "/" in name or not has_classes]
 
 

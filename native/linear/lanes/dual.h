@@ -1,7 +1,7 @@
-/* Dual coordinate descent: the walk over the rows, which is the same for every loss.
+/* The loop of dual coordinate descent over the rows, which is the same for every loss.
  *
  *   primal   min_w  |w|^2 / 2 + sum_i C loss(y_i w.x_i)
- *   dual     max_a  sum_i worth(a_i) - |w|^2 / 2,   where w = sum_i a_i y_i x_i
+ *   dual     max_a  sum_i dual_term(a_i) - |w|^2 / 2,   where w = sum_i a_i y_i x_i
  *
  * The duality gap is a sum over rows of terms that need only a_i and w.x_i, so every visit adds
  * it up for free. It is exact when the weights stand still, and an estimate while they move. */
@@ -10,11 +10,11 @@ INLINE void OWN(score_nth)(Floats *scores, const float *weights, int64_t stride,
                            const int32_t *order, int64_t n, int64_t count, const Examples *given,
                            int ones) {
     const Examples examples = *given;
-    OWN(dot)(scores, weights, stride, AHEAD(0), FORESIGHT(0, 0), ones);
+    OWN(dot)(scores, weights, stride, AHEAD(0), PREFETCH(0, 0), ones);
 }
 
-/* The walks of the losses that treat each class alone share these two, and so need not be compiled
- * again for values that are all 1. With a copy of them in each walk, compiling took twice as long. */
+/* The loops of the one-vs-rest losses share these two functions, and so need not be compiled again
+ * for values that are all 1. With a copy of them in each loop, compiling took twice as long. */
 KERNEL __attribute__((noinline)) void OWN(score_row)(Floats *scores, const float *weights,
                                                      const int32_t *order, int64_t n, int64_t count,
                                                      const Examples *examples) {
@@ -27,10 +27,10 @@ KERNEL __attribute__((noinline)) void OWN(move_by_row)(float *weights, const Row
     else OWN(add_row)(weights, WIDTH, row_at(rows, i, 1), factors, 1);
 }
 
-INLINE int64_t OWN(dual_walk)(Tally *tally, float *weights, int32_t *order, int64_t count,
+INLINE int64_t OWN(dual_loop)(PassStats *stats, float *weights, int32_t *order, int64_t count,
                               const Examples *given, const Dual *state, int descend, Loss loss,
                               int ones) {
-    const Examples examples = *given; /* copies, which no store to the weights can alias */
+    const Examples examples = *given; /* No store to the weights can alias these copies. */
     const Dual dual = *state;
     const int64_t stride = loss == JOINT_HINGE ? examples.width : WIDTH;
     float *bias_weights = weights + examples.features * stride;
@@ -53,43 +53,43 @@ INLINE int64_t OWN(dual_walk)(Tally *tally, float *weights, int32_t *order, int6
         Row row = row_at(&examples.rows, i, ones);
         for (int64_t at = 0; at < stride; at += WIDTH) {
             if (loss != JOINT_HINGE) OWN(score_row)(scores, weights, order, n, count, given);
-            else OWN(dot)(scores + at / SPAN, weights + at, stride, row, FORESIGHT(0, 0), ones);
+            else OWN(dot)(scores + at / SPAN, weights + at, stride, row, PREFETCH(0, 0), ones);
             EACH_PART scores[at / SPAN + p] += examples.bias * AT(bias_weights + at, 0)[p];
         }
-        Verdict verdict =
+        StepResult result =
             loss == JOINT_HINGE
-                ? joint_step(dual.scratch, tally, i, &examples, &dual, descend)
-                : OWN(dual_step)(scores, &sums, tally, i, &examples, &dual, descend, loss);
-        for (int64_t at = 0; verdict.moves && at < stride; at += WIDTH) {
+                ? joint_step(dual.scratch, stats, i, &examples, &dual, descend)
+                : OWN(dual_step)(scores, &sums, stats, i, &examples, &dual, descend, loss);
+        for (int64_t at = 0; result.moves && at < stride; at += WIDTH) {
             if (loss != JOINT_HINGE) OWN(move_by_row)(weights, &given->rows, i, scores);
             else OWN(add_row)(weights + at, stride, row, scores + at / SPAN, ones);
             EACH_PART AT(bias_weights + at, 0)[p] += examples.bias * scores[at / SPAN + p];
         }
         order[kept] = i;
-        kept += verdict.restless;
+        kept += result.active;
 
-        if (CARRY_NOW(n, count)) {
-            OWN(carry)(tally->gap, sums.gap);
-            OWN(carry)(tally->loss, sums.loss);
-            OWN(carry)(tally->gain, sums.gain);
+        if (FLUSH_NOW(n, count)) {
+            OWN(flush_sums)(stats->gap, sums.gap);
+            OWN(flush_sums)(stats->loss, sums.loss);
+            OWN(flush_sums)(stats->gain, sums.gain);
         }
     }
     return kept;
 }
 
-KERNEL int64_t OWN(dual_visit)(Tally *tally, float *weights, int32_t *order, int64_t count,
+KERNEL int64_t OWN(dual_visit)(PassStats *stats, float *weights, int32_t *order, int64_t count,
                                const Examples *examples, const Dual *dual, int descend) {
-#define WALK(loss) OWN(dual_walk)(tally, weights, order, count, examples, dual, descend, loss, 1)
+#define LOOP(loss) OWN(dual_loop)(stats, weights, order, count, examples, dual, descend, loss, 1)
     switch (examples->loss) {
-    case HINGE: return WALK(HINGE);
-    case SQUARED_HINGE: return WALK(SQUARED_HINGE);
-    case LOGISTIC: return WALK(LOGISTIC);
+    case HINGE: return LOOP(HINGE);
+    case SQUARED_HINGE: return LOOP(SQUARED_HINGE);
+    case LOGISTIC: return LOOP(LOGISTIC);
 #if WIDTH == 1
-    case TUBE: return WALK(TUBE);
-    default: return WALK(SQUARED_TUBE);
+    case TUBE: return LOOP(TUBE);
+    default: return LOOP(SQUARED_TUBE);
 #else
     default:
-        return BY_VALUES(dual_walk, tally, weights, order, count, examples, dual, descend,
+        return BY_VALUES(dual_loop, stats, weights, order, count, examples, dual, descend,
                          JOINT_HINGE);
 #endif
     }

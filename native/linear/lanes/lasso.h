@@ -1,23 +1,23 @@
-/* Coordinate descent over the data's columns, on a quadratic model of any smooth loss plus an L1
- * penalty (newGLMNET: Yuan, Ho and Lin, 2012). The tables have a row for each example. */
+/* Runs coordinate descent over the data's columns, on a quadratic model of any smooth loss plus an
+ * L1 penalty (newGLMNET: Yuan, Ho and Lin, 2012). The tables have a row for each example. */
 
-KERNEL void OWN(lasso_expand)(double *loss, float *model, const float *margins, int64_t count,
-                              const Examples *given) {
+KERNEL void OWN(lasso_quadratic)(double *loss, float *model, const float *margins, int64_t count,
+                                 const Examples *given) {
     const Examples examples = *given;
     Floats losses[PARTS] = {0};
     for (int64_t i = 0; i < count; i++) {
         EACH_PART {
-            OWN(Demand) demand = OWN(demand_of)(&examples, (int32_t)i, p);
-            OWN(Expansion) here = OWN(expand)(&examples, demand, AT(margins, i)[p]);
+            OWN(Label) label = OWN(label_of)(&examples, (int32_t)i, p);
+            OWN(Derivatives) here = OWN(derivatives)(&examples, label, AT(margins, i)[p]);
             losses[p] += here.loss;
             AT(model, 2 * i)[p] = here.slope;
             AT(model, 2 * i + 1)[p] = here.curvature;
         }
-        if (CARRY_NOW(i, count)) OWN(carry)(loss, losses);
+        if (FLUSH_NOW(i, count)) OWN(flush_sums)(loss, losses);
     }
 }
 
-INLINE int64_t OWN(lasso_walk)(Tally *tally, float *model, int32_t *order, int64_t count,
+INLINE int64_t OWN(lasso_loop)(PassStats *stats, float *model, int32_t *order, int64_t count,
                                const Examples *given, const Lasso *state, int descend, int ones) {
     const Examples examples = *given;
     const Lasso lasso = *state;
@@ -36,21 +36,21 @@ INLINE int64_t OWN(lasso_walk)(Tally *tally, float *model, int32_t *order, int64
         }
         Row row = row_at(&examples.rows, j, ones);
         Floats gradients[PARTS], steps[PARTS], penalty = zero + lasso.penalties[j];
-        OWN(dot)(gradients, slopes, stride, row, FORESIGHT(0, 0), ones);
+        OWN(dot)(gradients, slopes, stride, row, PREFETCH(0, 0), ones);
 
-        Mask restless = {0}, moves = {0};
+        Mask active = {0}, moves = {0};
         EACH_PART {
-            Floats w = AT(lasso.weights, j)[p], g = gradients[p], excess = size_of(g) - penalty;
+            Floats w = AT(lasso.weights, j)[p], g = gradients[p], excess = absolute(g) - penalty;
             Floats violation = choose(w == 0, maximum(excess, zero),
-                                      size_of(g + choose(w > 0, penalty, -penalty)));
+                                      absolute(g + choose(w > 0, penalty, -penalty)));
             violations[p] += violation;
-            AT(tally->highest, 0)[p] = maximum(AT(tally->highest, 0)[p], violation);
-            restless |= (w != 0) | (excess > -AT(lasso.slack, 0)[p]);
+            AT(stats->highest, 0)[p] = maximum(AT(stats->highest, 0)[p], violation);
+            active |= (w != 0) | (excess > -AT(lasso.slack, 0)[p]);
             if (!descend) continue;
 
             Floats h = AT(lasso.diagonal, j)[p];
             Floats step = minimum(maximum(-w, -(g + penalty) / h), -(g - penalty) / h);
-            steps[p] = minimum(maximum(step, zero - 10), zero + 10); /* where h is next to 0 */
+            steps[p] = minimum(maximum(step, zero - 10), zero + 10); /* h may be nearly 0. */
             AT(lasso.weights, j)[p] = w + steps[p];
             moves |= steps[p] != 0;
         }
@@ -61,7 +61,7 @@ INLINE int64_t OWN(lasso_walk)(Tally *tally, float *model, int32_t *order, int64
                 EACH_PART CELLS(slopes, id)[p] +=
                     value * ((Cell *)steps)[p] * CELLS(curvatures, id)[p];
             }
-        } else if (!descend && some(restless)) {
+        } else if (!descend && some(active)) {
             Cell sums[2][PARTS] = {0};
             int64_t at = 0;
             for (; at + 2 <= row.size; at += 2)
@@ -73,14 +73,14 @@ INLINE int64_t OWN(lasso_walk)(Tally *tally, float *model, int32_t *order, int64
             EACH_PART ((Cell *)AT(lasso.diagonal, j))[p] = sums[0][p] + sums[1][p] + 1e-12f;
         }
         order[kept] = j;
-        kept += some(restless);
-        if (CARRY_NOW(n, count)) OWN(carry)(tally->gap, violations);
+        kept += some(active);
+        if (FLUSH_NOW(n, count)) OWN(flush_sums)(stats->gap, violations);
     }
     return kept;
 }
 
-INLINE void OWN(spread_columns)(float *margins, const int32_t *order, int64_t count,
-                                const Examples *given, const float *changes, int ones) {
+INLINE void OWN(add_columns)(float *margins, const int32_t *order, int64_t count,
+                             const Examples *given, const float *changes, int ones) {
     const Examples examples = *given;
     for (int64_t n = 0; n < count; n++) {
         Mask moves = {0};
@@ -90,12 +90,12 @@ INLINE void OWN(spread_columns)(float *margins, const int32_t *order, int64_t co
     }
 }
 
-KERNEL int64_t OWN(lasso_visit)(Tally *tally, float *model, int32_t *order, int64_t count,
+KERNEL int64_t OWN(lasso_visit)(PassStats *stats, float *model, int32_t *order, int64_t count,
                                 const Examples *examples, const Lasso *lasso, int descend) {
-    return BY_VALUES(lasso_walk, tally, model, order, count, examples, lasso, descend);
+    return BY_VALUES(lasso_loop, stats, model, order, count, examples, lasso, descend);
 }
 
-KERNEL void OWN(lasso_spread)(float *margins, const int32_t *order, int64_t count,
-                              const Examples *examples, const float *changes) {
-    BY_VALUES(spread_columns, margins, order, count, examples, changes);
+KERNEL void OWN(lasso_add_columns)(float *margins, const int32_t *order, int64_t count,
+                                   const Examples *examples, const float *changes) {
+    BY_VALUES(add_columns, margins, order, count, examples, changes);
 }

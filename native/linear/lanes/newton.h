@@ -1,4 +1,5 @@
-/* The two sums over examples that Newton's method needs of any smooth loss. */
+/* Computes the gradient and the Hessian-vector product that Newton's method needs of a smooth
+ * loss. */
 
 INLINE int64_t OWN(evaluate_rows)(double *loss, float *gradient, float *diagonal, float *curvatures,
                                   int32_t *order, int64_t count, const Examples *given,
@@ -11,15 +12,16 @@ INLINE int64_t OWN(evaluate_rows)(double *loss, float *gradient, float *diagonal
     for (int64_t n = 0; n < count; n++) {
         int32_t i = order[n];
         Row row = row_at(&examples.rows, i, ones);
-        Floats slopes[PARTS], bends[PARTS];
-        OWN(dot)(slopes, weights, stride, row, FORESIGHT(2, gradient, diagonal), ones);
+        Floats slopes[PARTS], second_order[PARTS];
+        OWN(dot)(slopes, weights, stride, row, PREFETCH(2, gradient, diagonal), ones);
         Mask matters = {0};
         EACH_PART {
             Floats score = slopes[p] + bias * AT(weights, examples.features)[p];
-            OWN(Expansion) here = OWN(expand)(&examples, OWN(demand_of)(&examples, i, p), score);
+            OWN(Label) label = OWN(label_of)(&examples, i, p);
+            OWN(Derivatives) here = OWN(derivatives)(&examples, label, score);
             losses[p] += here.loss;
             slopes[p] = here.slope;
-            AT(curvatures, i)[p] = bends[p] = here.curvature;
+            AT(curvatures, i)[p] = second_order[p] = here.curvature;
             matters |= here.curvature != 0;
         }
         if (some(matters)) {
@@ -28,21 +30,21 @@ INLINE int64_t OWN(evaluate_rows)(double *loss, float *gradient, float *diagonal
                 int32_t id = row.ids[at];
                 float value = VALUE(at);
                 EACH_PART CELLS(gradient, id)[p] += value * ((Cell *)slopes)[p];
-                EACH_PART CELLS(diagonal, id)[p] += value * value * ((Cell *)bends)[p];
+                EACH_PART CELLS(diagonal, id)[p] += value * value * ((Cell *)second_order)[p];
             }
             EACH_PART AT(gradient, examples.features)[p] += bias * slopes[p];
-            EACH_PART AT(diagonal, examples.features)[p] += bias * bias * bends[p];
+            EACH_PART AT(diagonal, examples.features)[p] += bias * bias * second_order[p];
         }
-        if (CARRY_NOW(n, count)) OWN(carry)(loss, losses);
+        if (FLUSH_NOW(n, count)) OWN(flush_sums)(loss, losses);
     }
     return kept;
 }
 
-INLINE void OWN(multiply_rows)(double *bend, float *product, const int32_t *order, int64_t count,
-                               const Examples *given, const float *curvatures, const float *vector,
-                               int ones) {
+INLINE void OWN(multiply_rows)(double *quadratic, float *product, const int32_t *order,
+                               int64_t count, const Examples *given, const float *curvatures,
+                               const float *vector, int ones) {
     const Examples examples = *given;
-    Floats bends[PARTS] = {0};
+    Floats second_order[PARTS] = {0};
     for (int64_t n = 0; n < count; n++) {
         if (n + 8 < count) {
             __builtin_prefetch(examples.rows.offsets + order[n + 8]);
@@ -50,15 +52,15 @@ INLINE void OWN(multiply_rows)(double *bend, float *product, const int32_t *orde
         }
         Row row = row_at(&examples.rows, order[n], ones);
         Floats factors[PARTS];
-        OWN(dot)(factors, vector, WIDTH, row, FORESIGHT(1, product), ones);
+        OWN(dot)(factors, vector, WIDTH, row, PREFETCH(1, product), ones);
         EACH_PART {
             Floats score = factors[p] + examples.bias * AT(vector, examples.features)[p];
             factors[p] = score * AT(curvatures, order[n])[p];
-            bends[p] += score * factors[p];
+            second_order[p] += score * factors[p];
             AT(product, examples.features)[p] += examples.bias * factors[p];
         }
         OWN(add_row)(product, WIDTH, row, factors, ones);
-        if (CARRY_NOW(n, count)) OWN(carry)(bend, bends);
+        if (FLUSH_NOW(n, count)) OWN(flush_sums)(quadratic, second_order);
     }
 }
 
@@ -69,8 +71,8 @@ KERNEL int64_t OWN(newton_evaluate)(double *loss, float *gradient, float *diagon
                      weights);
 }
 
-KERNEL void OWN(newton_multiply)(double *bend, float *product, const int32_t *order, int64_t count,
-                                 const Examples *examples, const float *curvatures,
+KERNEL void OWN(newton_multiply)(double *quadratic, float *product, const int32_t *order,
+                                 int64_t count, const Examples *examples, const float *curvatures,
                                  const float *vector) {
-    BY_VALUES(multiply_rows, bend, product, order, count, examples, curvatures, vector);
+    BY_VALUES(multiply_rows, quadratic, product, order, count, examples, curvatures, vector);
 }

@@ -1,7 +1,7 @@
-/* A sparse row times a table, and its transpose. The table's rows are `stride` floats apart. */
+/* Multiplies a sparse row with a table, whose rows are `stride` floats apart. */
 
 #if WIDTH == 1
-#define Cell float /* compilers keep a vector of one float in the integer registers */
+#define Cell float /* Compilers keep a vector of one float in the integer registers. */
 #else
 #define Cell Floats
 #endif
@@ -13,8 +13,8 @@ INLINE void OWN(prefetch_line)(Row row, int64_t at, int ones) {
     if (!ones) __builtin_prefetch(row.values + at);
 }
 
-/* Fetches the cells that soon.ids[from..to) will want, in the table and in up to two others. */
-INLINE void OWN(prefetch_cells)(const float *table, int64_t stride, Foresight ahead, int64_t from,
+/* Prefetches the cells of soon.ids[from..to), in the table and in up to two others. */
+INLINE void OWN(prefetch_cells)(const float *table, int64_t stride, Prefetch ahead, int64_t from,
                                 int64_t to) {
     for (int64_t at = from; at < to; at++) {
         int32_t id = ahead.soon.ids[at];
@@ -23,9 +23,9 @@ INLINE void OWN(prefetch_cells)(const float *table, int64_t stride, Foresight ah
     }
 }
 
-/* out[PARTS] = row . table. Four sums hide the latency of the addition. The prefetches are spread
- * along the way: in one burst, they would stall on each other. */
-INLINE void OWN(dot)(Floats *out, const float *table, int64_t stride, Row row, Foresight ahead,
+/* Computes out[PARTS] = row . table. Four sums hide the latency of the addition. The prefetches are
+ * spread along the way, since in one burst they would stall on each other. */
+INLINE void OWN(dot)(Floats *out, const float *table, int64_t stride, Row row, Prefetch ahead,
                      int ones) {
     if (row.size > 128) ahead.soon = (Row){row.ids + 64, 0, row.size - 64};
     Cell sums[4][PARTS] = {0};
@@ -51,7 +51,7 @@ INLINE void OWN(dot)(Floats *out, const float *table, int64_t stride, Row row, F
     EACH_PART ((Cell *)out)[p] = (sums[0][p] + sums[1][p]) + (sums[2][p] + sums[3][p]);
 }
 
-/* table += row x factors[PARTS] */
+/* Computes table += row x factors[PARTS]. */
 INLINE void OWN(add_row)(float *table, int64_t stride, Row row, const Floats *factors, int ones) {
     Cell steps[PARTS];
     EACH_PART steps[p] = ((const Cell *)factors)[p];
@@ -63,13 +63,13 @@ INLINE void OWN(add_row)(float *table, int64_t stride, Row row, const Floats *fa
     }
 }
 
-/* totals[WIDTH] += sums[PARTS], which start again: done often, before float sums lose digits. */
-INLINE void OWN(carry)(double *totals, Floats *sums) {
+/* Moves sums[PARTS] into totals[WIDTH]. It is called often, before the float sums lose digits. */
+INLINE void OWN(flush_sums)(double *totals, Floats *sums) {
     for (int k = 0; k < WIDTH; k++) totals[k] += sums[k / SPAN][k % SPAN];
     EACH_PART sums[p] = (Floats){0};
 }
 
-#define CARRY_NOW(n, count) ((n) % 128 == 127 || (n) == (count) - 1)
-/* The row that is visited so many places after the nth, or else the nth. */
+#define FLUSH_NOW(n, count) ((n) % 128 == 127 || (n) == (count) - 1)
+/* Gives the row that is visited so many places after the nth, or the nth near the end. */
 #define AHEAD(places) row_at(&examples.rows, order[n + places < count ? n + places : n], ones)
-#define FORESIGHT(others, ...) ((Foresight){AHEAD(2), AHEAD(5), others, {__VA_ARGS__}})
+#define PREFETCH(others, ...) ((Prefetch){AHEAD(2), AHEAD(5), others, {__VA_ARGS__}})

@@ -1,11 +1,11 @@
-/* From stored images to a batch. */
-enum { FETCHED_BYTES = 4096 }; /* of each image, as they lie far apart */
+/* Loads stored images into a batch. */
+enum { FETCHED_BYTES = 4096 }; /* This much of each image is prefetched, as they lie far apart. */
 
-INLINE float stored_at(const Gallery *g, int64_t at) {
+INLINE float stored_at(const ImageArray *g, int64_t at) {
     return g->bytes ? g->bytes[at] : g->floats[at];
 }
 
-/* Of a coordinate: the pixel at or before it, and how far it is towards the next. */
+/* Returns the pixel at or before a coordinate, and writes how far past it the coordinate lies. */
 INLINE int64_t pixel_before(float *past, float at, int64_t size) {
     at = at > 0 ? at : 0;
     at = at < size - 1 ? at : size - 1;
@@ -13,8 +13,8 @@ INLINE int64_t pixel_before(float *past, float at, int64_t size) {
     return (int64_t)at;
 }
 
-INLINE void present_view(float *out, int64_t height, int64_t width, int64_t batch, const Gallery *g,
-                         int64_t first, const float *view) {
+INLINE void load_view(float *out, int64_t height, int64_t width, int64_t batch, const ImageArray *g,
+                      int64_t first, const float *view) {
     const int64_t channels = g->channels, line = g->width * channels;
     for (int64_t y = 0; y < height; y++)
         for (int64_t x = 0; x < width; x++) {
@@ -32,19 +32,20 @@ INLINE void present_view(float *out, int64_t height, int64_t width, int64_t batc
         }
 }
 
-KERNEL void present(float *out, int64_t height, int64_t width, int64_t batch, const Gallery *given,
-                    const int64_t *chosen, const float *views, int64_t count) {
-    const Gallery g = *given;
+KERNEL void load_batch(float *out, int64_t height, int64_t width, int64_t batch,
+                       const ImageArray *given, const int64_t *chosen, const float *views,
+                       int64_t count) {
+    const ImageArray g = *given;
     const int64_t size = g.height * g.width * g.channels, units = height * width * g.channels;
     if (count < batch) memset(out, 0, sizeof(float) * units * batch);
     for (int64_t n = 0; views && n < count; n++)
-        present_view(out + n, height, width, batch, &g, chosen[n] * size, views + 6 * n);
+        load_view(out + n, height, width, batch, &g, chosen[n] * size, views + 6 * n);
     const char *stored = g.bytes ? (const char *)g.bytes : (const char *)g.floats;
     const int64_t bytes = g.bytes ? size : 4 * size;
     for (int64_t n = 0; !views && n < count; n++)
         for (int64_t at = 0; at < bytes && at < FETCHED_BYTES; at += 64)
             __builtin_prefetch(stored + chosen[n] * bytes + at, 0, 2);
-    /* In blocks, since a whole image's rows of the batch would not stay in the cache. */
+    /* It copies in blocks, since a whole image's rows of the batch would not stay in the cache. */
     for (int64_t start = 0; !views && start < size; start += 32) {
         const int64_t stop = start + 32 < size ? start + 32 : size;
         for (int64_t n = 0; n < count; n++)

@@ -1,4 +1,4 @@
-/* Products with a transpose, for the words of a class. */
+/* Computes products with a transposed matrix, for the words of one class. */
 #include "products.h"
 
 enum { AHEAD_ROWS = 12 };
@@ -16,7 +16,7 @@ INLINE Floats4 paired(Floats4 a, Floats4 b) {
     return (Floats4){a[0], a[2], b[0], b[2]} + (Floats4){a[1], a[3], b[1], b[3]};
 }
 
-/* A class's words are seldom in the cache, so it fetches two later rows as it goes. */
+/* A class's words are seldom in the cache, so this prefetches two later rows as it goes. */
 INLINE void dot_tile(float *out, int64_t stride, const float *left, const float *const *right,
                      const float *later, int64_t width, int rows) {
     Floats sums[3][4] = {0};
@@ -32,11 +32,12 @@ INLINE void dot_tile(float *out, int64_t stride, const float *left, const float 
                                                 paired(folded(sums[i][2]), folded(sums[i][3])));
 }
 
-/* out[rows, stride] = left[rows, width] x the transpose of right[columns, width].
- * It writes whole fours of columns. */
-KERNEL __attribute__((noinline)) void multiply_across(float *out, int64_t stride, const float *left,
-                                                      const float *right, int64_t rows,
-                                                      int64_t columns, int64_t width) {
+/* Computes out[rows, stride] = left[rows, width] x the transpose of right[columns, width]. It
+ * writes columns in whole groups of four. */
+KERNEL __attribute__((noinline)) void multiply_transposed(float *out, int64_t stride,
+                                                          const float *left, const float *right,
+                                                          int64_t rows, int64_t columns,
+                                                          int64_t width) {
     for (int64_t column = 0; column < columns; column += 4) {
         const float *four[4];
         for (int j = 0; j < 4; j++)
@@ -51,7 +52,7 @@ KERNEL __attribute__((noinline)) void multiply_across(float *out, int64_t stride
     }
 }
 
-/* out[columns, stride] = the transpose of from[rows, width]. The rest of `out` is left alone. */
+/* Writes the transpose of from[rows, width] to out[columns, stride], and leaves the rest alone. */
 INLINE void transpose(float *out, int64_t stride, const float *from, int64_t rows, int64_t columns,
                       int64_t width) {
     for (int64_t first = 0; first < rows; first += 16)

@@ -1,8 +1,8 @@
-/* The step of dual coordinate descent at one row, for the multi-class SVM of Crammer and Singer
+/* Takes the dual coordinate step at one row, for the multi-class SVM of Crammer and Singer
  * (Keerthi, Sundararajan, Chang, Hsieh and Lin, 2008).
  *
  *   loss   C max_k (e_k + w_k.x - w_y.x),   e_k = 1 for a wrong class k, and 0 for the right one, y
- *   dual   a_k <= 0 for each wrong class;  a_y = -(their sum) <= C, which is also the row's worth */
+ *   dual   a_k <= 0 for each wrong class;  a_y = -(their sum) <= C, which is the row's dual term */
 
 /* Replaces b[classes] by the feasible a that minimises  sum_k curvature a_k^2 / 2 + b_k a_k.
  * That is a projection onto a simplex, whose level is raised until it settles (Michelot, 1986). */
@@ -22,51 +22,56 @@ INLINE void joint_best(float *b, int32_t classes, int32_t y, double curvature, d
         level = (sum - curvature * cost) / count;
     }
     double total = 0;
-    for (int32_t k = 0; k < classes; k++) total -= b[k] = b[k] > level ? (level - b[k]) / curvature : 0;
+    for (int32_t k = 0; k < classes; k++) {
+        b[k] = b[k] > level ? (level - b[k]) / curvature : 0;
+        total -= b[k];
+    }
     b[y] = total;
 }
 
 /* Turns each of scores[width] into the factor by which the row is to be added to the weights. */
-KERNEL Verdict joint_step(float *scores, Tally *tally, int32_t i, const Examples *examples,
-                          const Dual *dual, int descend) {
+KERNEL StepResult joint_step(float *scores, PassStats *stats, int32_t i, const Examples *examples,
+                             const Dual *dual, int descend) {
     const int32_t classes = examples->classes, y = examples->labels[i];
     const float cost = examples->positive[0] * (examples->costs ? examples->costs[i] : 1);
-    const float reach = dual->coupling * dual->norms[i], curvature = reach + 1e-9f;
+    const float scaled_norm = dual->coupling * dual->norms[i], curvature = scaled_norm + 1e-9f;
     float *alpha = dual->alpha + (int64_t)i * examples->width;
-    const float *previous = dual->previous + (int64_t)i * examples->width, was_worth = previous[y];
+    const float *previous = dual->previous + (int64_t)i * examples->width;
+    const float previous_term = previous[y];
     float *back = dual->scratch + examples->width, *best = back + examples->width;
 
-    int outside = alpha[y] > cost * (1 + 1e-5f), drifting = 0;
+    int outside = alpha[y] > cost * (1 + 1e-5f), has_momentum = 0;
     for (int32_t k = 0; k < classes; k++) {
         outside |= k != y && alpha[k] > 0;
-        drifting |= alpha[k] != previous[k];
+        has_momentum |= alpha[k] != previous[k];
         back[k] = 0;
     }
-    if (outside && descend) { /* by momentum */
+    if (outside && descend) { /* Momentum has carried alpha out of bounds. */
         for (int32_t k = 0; k < classes; k++) best[k] = -alpha[k];
         joint_best(best, classes, y, 1, cost);
         for (int32_t k = 0; k < classes; k++) {
             back[k] = (best[k] - alpha[k]) / dual->keep;
-            scores[k] += back[k] * reach;
+            scores[k] += back[k] * scaled_norm;
             alpha[k] = best[k];
         }
     }
 
-    float own = scores[y] - 1, worst = -INFINITY, owed = 0;
+    float own = scores[y] - 1, worst = -INFINITY, dual_part = 0;
     for (int32_t k = 0; k < classes; k++) {
-        scores[k] = k == y ? 0 : scores[k] - own; /* the gradient, less the right class's */
+        /* This is the gradient, less the right class's. */
+        scores[k] = k == y ? 0 : scores[k] - own;
         worst = k != y && scores[k] > worst ? scores[k] : worst;
-        owed += alpha[k] * scores[k];
+        dual_part += alpha[k] * scores[k];
     }
-    float paid = worst > 0 ? cost * worst : 0;
-    tally->loss[0] += paid;
-    tally->gap[0] += paid + owed;
-    /* A row with no gap is as good as it can be. It rests if no other class is near to mattering. */
+    float primal_loss = worst > 0 ? cost * worst : 0;
+    stats->loss[0] += primal_loss;
+    stats->gap[0] += primal_loss + dual_part;
+    /* A row with no gap is optimal. It is shrunk if no other class is close to mattering. */
     int idle = alpha[y] * curvature <= 1e-7f && worst <= 0;
-    float violation = idle ? 0 : (paid + owed) / (cost + 1e-30f);
-    tally->highest[0] = violation > tally->highest[0] ? violation : tally->highest[0];
-    Verdict verdict = {0, drifting || outside || !idle || -worst <= dual->rest_above[0]};
-    if (!descend) return verdict;
+    float violation = idle ? 0 : (primal_loss + dual_part) / (cost + 1e-30f);
+    stats->highest[0] = violation > stats->highest[0] ? violation : stats->highest[0];
+    StepResult result = {0, has_momentum || outside || !idle || -worst <= dual->shrink_above[0]};
+    if (!descend) return result;
 
     if (!idle) {
         for (int32_t k = 0; k < classes; k++) best[k] = scores[k] - curvature * alpha[k];
@@ -76,8 +81,8 @@ KERNEL Verdict joint_step(float *scores, Tally *tally, int32_t i, const Examples
         float step = idle ? 0 : best[k] - alpha[k];
         alpha[k] = dual->keep == 1 && !idle ? best[k] : alpha[k] + dual->keep * step;
         scores[k] = (step + back[k]) * dual->coupling;
-        verdict.moves |= scores[k] != 0;
+        result.moves |= scores[k] != 0;
     }
-    tally->gain[0] += alpha[y] - was_worth;
-    return verdict;
+    stats->gain[0] += alpha[y] - previous_term;
+    return result;
 }
