@@ -8,34 +8,33 @@ from simulation.workloads import Dual, DualReplica, Samples, Table, worked
 
 import chares
 from chares.learners import CoCoA, Downpour, Hogwild, SisSGD
-from chares.learners.strategies.downpour import DownpourDefaults
-from chares.learners.strategies.merge import Star
+from chares.learners.strategies.merge import StarRoute
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.problems import Assignment
+from chares.learners.strategies.sharded_problems import Assignment
 from chares.runtime.transport.network_model import NetworkModel
 
 
 async def cocoa(ranks):
     problem = Dual(features=250_000, seconds=10 / ranks)
     replicas = chares.create_array(DualReplica, ranks, [Assignment(problem, [], 0)])
-    return Star(replicas, CoCoA().share(ranks), Momentum(problem, enabled=False)).sweep
+    return StarRoute(replicas, CoCoA().share(ranks), Momentum(problem, enabled=False)).sweep
 
 
 async def hogwild(ranks):
     problem = Table((40_000, 128), seconds=0.002, touched=64)
-    graph = await Hogwild().create(problem, None)
-    return lambda: graph.advance(0, problem.chunks)
+    [trainer] = await Hogwild().start([problem], None)
+    return lambda: trainer.advance(0, problem.chunks)
 
 
 async def sis_sgd(ranks):
-    team = await SisSGD().team(Samples((2000, 128), seconds=0.025), ranks)
-    return lambda: team.advance(0, 0, 2, 1)
+    [trainer] = await SisSGD().start([Samples((2000, 128), seconds=0.025)], ranks)
+    return lambda: trainer.advance(0, 2)
 
 
 async def downpour(ranks):
     problem = Table((2000, 128), seconds=0.003)
-    pour = await Downpour().pour(problem, DownpourDefaults(16, 0.1, step_chunks=100), ranks)
-    return lambda: pour.advance(0, problem.chunks)
+    [trainer] = await Downpour().start([problem], ranks)
+    return lambda: trainer.advance(0, problem.chunks)
 
 
 STRATEGIES = {"CoCoA": cocoa, "Hogwild": hogwild, "SisSGD": sis_sgd, "Downpour": downpour}

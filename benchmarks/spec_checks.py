@@ -53,7 +53,7 @@ def timed(function):
         spent.append(time.perf_counter() - began)
         return result
     return call
-for module, name in [(reuse, "discard_doubtful"), (survey, "definition_for_caching"),
+for module, name in [(reuse, "doubts"), (survey, "definition_for_caching"),
                      (publishing, "with_probes"), (run_directory, "record_declaration")]:
     setattr(module, name, timed(getattr(module, name)))
 sys.argv[1:] = "train", "spec.py"

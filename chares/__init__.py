@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from chares.shared import SharedArray, create_shared
     from chares.waiting import checkpoint, drain, gather, notify, quiescence, sleep, until
 
+__version__ = "0.1.0"
+
 __all__ = [
     "ALL",
     "ANY",

@@ -1,162 +1,79 @@
 """`learn`, which declares a learned part of any family."""
 
+from __future__ import annotations
+
 import re
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import chares
-from chares.learners.classifier.declared import Classifier, classifier_recipe
-from chares.learners.custom.sweep import Sweep
-from chares.learners.data.folds import Folds
-from chares.learners.data.images import Images
-from chares.learners.data.source import Input, Source
-from chares.learners.data.text import Text
-from chares.learners.embedding.clustering import KMeans
-from chares.learners.embedding.clusters import Clusters, clusters_recipe
-from chares.learners.embedding.declared import Embedding, embedding_recipe
-from chares.learners.embedding.evaluation_sets import EvaluationSet
-from chares.learners.embedding.learners import EmbeddingLearner
-from chares.learners.embedding.vectors import Vectors
-from chares.learners.engine.recipe import Recipe
-from chares.learners.features.feature import Feature
+from chares.learners.engine import spec_import
+from chares.learners.engine.folds import Folds, folds
+from chares.learners.engine.part import AnyPart, Part
+from chares.learners.engine.recipe import AnyRecipe, Origin
 from chares.learners.fingerprints import packages
-from chares.learners.language.declared import Language, language_recipe
-from chares.learners.language.learners import RNNLM, LanguageLearner
-from chares.learners.language.model import LanguageModel
-from chares.learners.language.nbest import NBest
-from chares.learners.leabra.columns import Columns
-from chares.learners.strategies.downpour import Downpour
-from chares.learners.strategies.hogwild import Hogwild
-from chares.learners.strategies.problems import Learner, Strategy
-from chares.learners.strategies.sis_sgd import SisSGD
-from chares.learners.tagging.decoding import Beam
-from chares.learners.vision.declared import Vision, vision_recipe
-from chares.learners.vision.learner import ImageLearner
+from chares.learners.grids import Grid, points_of
+from chares.learners.metrics.custom import CustomMetric, custom_metric
+from chares.learners.metrics.scoring import Metric
 
-_TRAINING = "parallel shards epochs"
-_OF_FEATURES = "label using prune cv metric patience decode subject_to"
+if TYPE_CHECKING:
+    from chares.learners.classifier import Classifier
+    from chares.learners.custom.sweep import Sweep
+    from chares.learners.embedding import Clusters, Embedding, KMeans
+    from chares.learners.embedding.learners import EmbeddingLearner
+    from chares.learners.features.feature import Feature
+    from chares.learners.language import Language
+    from chares.learners.language.learners import LanguageLearner
+    from chares.learners.linear.learner import Learner
+    from chares.learners.tagging.decoding import Beam
+    from chares.learners.vision import Vision
+    from chares.learners.vision.learner import ImageLearner
 
-# For each kind of learner: what `learn` returns, what makes its recipe, and the arguments it takes.
-_FAMILIES: dict[Any, tuple[Any, Callable[..., Recipe], str]] = {
-    EmbeddingLearner: (Embedding, embedding_recipe, f"test start {_TRAINING}"),
-    KMeans: (Clusters, clusters_recipe, "epochs"),
-    RNNLM: (Language, language_recipe, f"dev test {_TRAINING}"),
-    LanguageLearner: (Language, language_recipe, "dev test"),
-    ImageLearner: (Vision, vision_recipe, f"dev test start {_TRAINING}"),
-    object: (Classifier, classifier_recipe, f"dev test {_OF_FEATURES} {_TRAINING}"),
-}
+# A family that lacks one of these arguments lets it pass if it has this value.
+_UNSET: dict[str, object] = {"prune": 1, "patience": 3, "subject_to": ()}
 
 
+# These overloads only tell a type checker which part a built-in learner gives.
 @overload
-def learn(
+def learn(label: Feature | None = ..., *, learner: Learner | Sweep, **more: Any) -> Classifier: ...
+@overload
+def learn(*, learner: EmbeddingLearner, **more: Any) -> Embedding: ...
+@overload
+def learn(*, learner: KMeans, **more: Any) -> Clusters: ...
+@overload
+def learn(*, learner: LanguageLearner, **more: Any) -> Language: ...
+@overload
+def learn(*, learner: ImageLearner, **more: Any) -> Vision: ...
+def learn(  # type: ignore[misc]
     label: Feature | None = None,
     *,
-    using: Any = None,
-    data: Source | Iterable[Any],
-    learner: Learner | Sweep,
-    test: Source | Iterable[Any] | None = None,
-    dev: Source | Iterable[Any] | None = None,
+    using: object = None,
+    data: object,
+    learner: object,
+    test: object = None,
+    dev: object = None,
     prune: int = 1,
     cv: int | Folds | None = None,
-    metric: Callable[[Any, Any], float] | None = None,
-    patience: int = 3,
+    metric: Callable[..., float] | None = None,
+    patience: int | None = None,
     decode: str | Beam | None = None,
-    subject_to: Any = (),
-    parallel: Strategy | None = None,
+    subject_to: object = (),
+    start: object = None,
+    parallel: object = None,
     shards: int | None = None,
     epochs: int | None = None,
     seed: int = 0,
     name: str | None = None,
-) -> Classifier: ...
-
-
-@overload
-def learn(
-    *,
-    data: Input,
-    learner: EmbeddingLearner,
-    test: EvaluationSet | Sequence[EvaluationSet] | None = None,
-    start: Vectors | Embedding | None = None,
-    parallel: Hogwild | Downpour | None = None,
-    shards: int | None = None,
-    epochs: int | None = None,
-    seed: int = 0,
-    name: str | None = None,
-) -> Embedding: ...
-
-
-@overload
-def learn(
-    *,
-    data: Vectors | Embedding,
-    learner: KMeans,
-    epochs: int | None = None,
-    seed: int = 0,
-    name: str | None = None,
-) -> Clusters: ...
-
-
-@overload
-def learn(
-    *,
-    data: Text | Sequence[Language | LanguageModel],
-    learner: LanguageLearner,
-    test: Text | NBest | Sequence[Text | NBest] | None = None,
-    dev: Text | NBest | Sequence[Text | NBest] | None = None,
-    parallel: SisSGD | Downpour | None = None,
-    shards: int | None = None,
-    epochs: int | None = None,
-    seed: int = 0,
-    name: str | None = None,
-) -> Language: ...
-
-
-@overload
-def learn(
-    *,
-    data: Images,
-    learner: ImageLearner,
-    test: Images | None = None,
-    dev: Images | None = None,
-    start: Vision | None = None,
-    parallel: Downpour | Columns | None = None,
-    shards: int | None = None,
-    epochs: int | None = None,
-    seed: int = 0,
-    name: str | None = None,
-) -> Vision: ...
-
-
-def learn(
-    label: Feature | None = None,
-    *,
-    using: Any = None,
-    data: Any,
-    learner: Learner | Sweep | EmbeddingLearner | KMeans | LanguageLearner | ImageLearner,
-    test: Any = None,
-    dev: Any = None,
-    prune: int = 1,
-    cv: int | Folds | None = None,
-    metric: Callable[[Any, Any], float] | None = None,
-    patience: int = 3,
-    decode: str | Beam | None = None,
-    subject_to: Any = (),
-    start: Vectors | Embedding | Vision | None = None,
-    parallel: Any = None,
-    shards: int | None = None,
-    epochs: int | None = None,
-    seed: int = 0,
-    name: str | None = None,
-) -> Classifier | Embedding | Clusters | Language | Vision:
+) -> AnyPart:
     """Declares a learned part. Nothing is read until `train()` or `chares train`.
 
     `label` defaults to the field of that name, and `using` to the indices of LIBSVM data.
     `prune` is the fewest training examples that a feature must occur in. `epochs` limits the
-    passes over the data, and an online learner stops `patience` passes after its best on `dev`.
-    An embedding can `start` from earlier vectors, and an image network from RBMs. `name` defaults
-    to the variable that the result is assigned to. docs/specs.md has the rest.
+    passes over the data. Given `dev`, training stops `patience` epochs after its best score there,
+    and keeps that model. An embedding can `start` from earlier vectors, and an image network from
+    RBMs. `name` defaults to the variable that the result is assigned to. See docs/specs.md.
     """
     home = sys._getframe(1).f_globals
     packages.claim(home.get("__file__"))
@@ -165,23 +82,71 @@ def learn(
         raise chares.InputError(
             f"name= names files, so it takes letters, digits, _ . -: not {name!r}"
         )
-    if isinstance(learner, type):
-        raise TypeError(f"learner= takes an object such as {learner.__name__}(), not its class")
-    given = {"label": label, "using": using, "data": data, "dev": dev, "test": test, "start": start}
+    given = {"label": label, "using": using, "dev": dev, "test": test, "start": start}
     given |= {"prune": prune, "cv": cv, "metric": metric, "patience": patience, "decode": decode}
     given |= {"subject_to": subject_to, "parallel": parallel, "shards": shards, "epochs": epochs}
-    declared, recipe_of, takes = next(y for x, y in _FAMILIES.items() if isinstance(learner, x))
-    wanted = {"data", *takes.split()}
-    for argument in (x for x in given if x not in wanted and not _is_usual(x, given[x])):
-        title = "label" if argument == "label" else f"{argument}="
-        raise TypeError(f"{type(learner).__name__} takes no {title}")
-    arguments = {argument: value for argument, value in given.items() if argument in wanted}
-    part: Classifier = declared(
-        recipe_of(learner, file.parent, seed=seed, **arguments), name, home, file
-    )
-    return part
+    learners = learner.points if isinstance(learner, Grid) else (learner,)
+    part_type, recipe_type = _family_of(learners)
+    given = _taken(given, recipe_type, learners) | {"data": data, "learner": learner, "seed": seed}
+    fields = _with_grid(recipe_type.convert(_with_selection(given), file.parent), recipe_type)
+    origin = Origin(file, home.get("__package__"), is_imported=spec_import.current is not None)
+    return part_type(recipe_type(**fields, origin=origin), name, home)
 
 
-def _is_usual(argument: str, value: Any) -> bool:
-    usual = {"prune": 1, "patience": 3, "subject_to": ()}.get(argument)
-    return type(value) is type(usual) and value == usual
+def _family_of(learners: Iterable[object]) -> tuple[type[AnyPart], type[AnyRecipe]]:
+    """A family is known once its learner has been imported. Any other learner is a classifier's."""
+    found = set()
+    for learner in learners:
+        if isinstance(learner, type):
+            raise TypeError(f"learner= takes an object such as {learner.__name__}(), not its class")
+        bases = (each for each in type(learner).__mro__ if each in Part.families)
+        found.add(Part.families[base] if (base := next(bases, None)) else None)
+    if len(found) > 1:
+        raise TypeError("the learners of a grid must all make the same kind of model")
+    if family := found.pop():
+        return family
+    from chares.learners.classifier import Classifier, ClassifierRecipe
+
+    return Classifier, ClassifierRecipe
+
+
+def _taken(
+    given: dict[str, object], recipe_type: type[AnyRecipe], learners: Iterable[object]
+) -> dict[str, object]:
+    """Returns the arguments that the learners take. It is an error to give any other."""
+    for learner in learners:
+        taken = recipe_type.arguments(learner)
+        for name, value in given.items():
+            unset = _UNSET.get(name)
+            if not (name in taken or value is None or (type(value), value) == (type(unset), unset)):
+                title = "label" if name == "label" else f"{name}="
+                raise TypeError(f"{type(learner).__name__} takes no {title}")
+        given = {name: value for name, value in given.items() if name in taken}
+    return given
+
+
+def _with_selection(given: dict[str, Any]) -> dict[str, Any]:
+    """Converts the short forms of `cv=` and `metric=`."""
+    cv, metric = given.get("cv"), given.get("metric")
+    if not isinstance(cv, Folds | Grid | None):
+        given = given | {"cv": folds(cv)}
+    if not isinstance(metric, Metric | CustomMetric | Grid | None):
+        if not callable(metric):
+            raise TypeError(f"metric= takes a function, such as macro_f1, not {metric!r}")
+        given = given | {"metric": custom_metric(metric)}
+    return given
+
+
+def _with_grid(fields: dict[str, Any], recipe_type: type[AnyRecipe]) -> dict[str, Any]:
+    """Lists the grid's points, and puts the settings of the first in the place of each grid."""
+    tunable = {name: fields[name] for name in recipe_type.tunable if name in fields}
+    if any(isinstance(value, Grid) for name, value in fields.items() if name not in tunable):
+        others = " or ".join(f"{name}=" for name in recipe_type.tunable[1:])
+        raise TypeError(f"a grid goes in learner=, a learner's settings, {others}")
+    points = {}
+    for settings, titles in points_of(tunable):
+        words = (
+            title if name == "learner" else f"{name}={title}" for name, title in titles.items()
+        )
+        points[", ".join(words)] = settings
+    return fields | next(iter(points.values())) | {"points": {} if "" in points else points}

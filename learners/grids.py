@@ -12,6 +12,7 @@ import numpy as np
 from chares import InputError
 
 _MOST_POINTS = 1000
+_CALL = "_written"  # The fingerprint of a user's learner includes this attribute, by its name.
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,15 @@ def grid(*values: Any) -> Any:
             points |= dict(zip(value.titles, value.points, strict=True))
         else:
             plain = value.item() if isinstance(value, np.generic) else value
-            points[getattr(plain, "_written", None) or repr(plain)] = plain
+            points[_title_of(plain)] = plain
     if not points:
         raise InputError("grid needs at least one value")
     _check_size(len(points))
     return Grid(tuple(points.values()), tuple(points))
+
+
+def first_point(setting: Any) -> Any:
+    return setting.points[0] if isinstance(setting, Grid) else setting
 
 
 def points_of(settings: Mapping[Any, Any]) -> Iterator[tuple[dict[Any, Any], dict[Any, str]]]:
@@ -56,18 +61,56 @@ def points_of(settings: Mapping[Any, Any]) -> Iterator[tuple[dict[Any, Any], dic
         )
 
 
-class Tunable:
-    """Made with a grid among its settings, it is a grid of its kind."""
+class GridAware:
+    """Made with a grid among its settings, or in a list that is one, it is a grid of its kind."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        settings = _settings(cls, args, kwargs)
+        are_all_named = len(settings) == len(args) + len(kwargs)
+        settings = {name: _grid_of_lists(value) for name, value in settings.items()}
+        if not (are_all_named and Grid in map(type, settings.values())):
+            return super().__new__(cls)
+        points = {}
+        for point, titles in points_of(settings):
+            shown = {
+                name: _Title(titles[name]) if name in titles else point[name] for name in point
+            }
+            points[written(cls, shown)] = cls(**point)
+        return Grid(tuple(points.values()), tuple(points))
+
+
+class Tunable(GridAware):
+    """It remembers the call that made it, which is its title in a grid."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if (args or kwargs) and cls.__init__ is object.__init__:
             raise TypeError(f"{cls.__name__} takes no settings; give it @dataclass, or an __init__")
-        settings = dict(zip(getattr(cls, "__match_args__", ()), args, strict=False)) | kwargs
-        if len(settings) == len(args) + len(kwargs) and Grid in map(type, settings.values()):
-            return grid(*(cls(**point) for point, _ in points_of(settings)))
-        made = super().__new__(cls)
-        object.__setattr__(made, "_written", written(cls, settings))
+        if isinstance(made := super().__new__(cls, *args, **kwargs), cls):
+            vars(made)[_CALL] = written(cls, _settings(cls, args, kwargs))
         return made
+
+
+class _Title(str):
+    __repr__ = str.__str__
+
+
+def _settings(kind: type, args: tuple[object, ...], kwargs: dict[str, object]) -> dict[str, object]:
+    return dict(zip(getattr(kind, "__match_args__", ()), args, strict=False)) | kwargs
+
+
+def _grid_of_lists(value: object) -> object:
+    """Turns a list with grids in it, such as one of layers, into a grid of lists."""
+    if not (isinstance(value, list | tuple) and Grid in map(type, value)):
+        return value
+    points = {}
+    for point, titles in points_of(dict(enumerate(value))):
+        shown = (titles.get(at) or _title_of(each) for at, each in point.items())
+        points[f"[{', '.join(shown)}]"] = list(point.values())
+    return Grid(tuple(points.values()), tuple(points))
+
+
+def _title_of(value: object) -> str:
+    return getattr(value, "__dict__", {}).get(_CALL) or _plain(value)
 
 
 def written(kind: type, settings: Mapping[str, Any]) -> str:

@@ -4,7 +4,13 @@ That format named each class by its module's path. This table is the only place 
 paths. Today a class is saved under the name that `chares.saved_as` gives it.
 """
 
+from collections.abc import Callable, MutableMapping
+from pathlib import Path
+from typing import TypeVar
+
 import chares
+
+T = TypeVar("T")
 
 # It maps a class's path below `chares.learners` to its saved name after `chares:`.
 _CLASSES = {
@@ -104,9 +110,58 @@ _CLASSES = {
 }
 
 # By a class's saved name, it maps the old names of its attributes to the present ones.
-_ATTRIBUTES: dict[str, dict[str, str]] = {}
+_ATTRIBUTES: dict[str, dict[str, str]] = {
+    "Assignment": {"judge": "validator"},
+    "ColumnTrainer": {"team": "workers", "crossings": "column_traffic"},
+    "DownpourRoute": {"pour": "trainer"},
+    "DownpourSampleTrainer": {"pour": "trainer"},
+    "DownpourTrainer": {
+        "habits": "defaults",
+        "dealer": "dispatcher",
+        "team": "workers",
+        "efforts": "counts",
+    },
+    "Driver": {"crew": "pool", "fittings": "trainings"},
+    "EmbeddingLoop": {"graph": "trainer"},
+    "EpochSolver": {"merit": "best_score"},
+    "Fit": {"graph": "solver", "standing": "status"},
+    "FitGroup": {"standings": "statuses"},
+    "HogwildTrainer": {"trainers": "workers"},
+    "LockstepTrainer": {"copies": "workers"},
+    "LockstepWorker": {"ledger": "tracker"},
+    "RingRoute": {"links": "workers"},
+    "RnnLoop": {"graph": "trainer", "best": "least_loss"},
+    "SearchDriver": {"crew": "pool", "fittings": "trainings"},
+    "SingleShardRoute": {"link": "worker", "may_hurry": "may_use_momentum"},
+    "SisTrainer": {"rules": "schedule"},
+    "SisWorker": {"rules": "schedule"},
+    "SolverStatus": {"merit": "dev_score"},
+    "SumSolver": {"adders": "workers"},
+    "TaskPool": {"hands": "workers"},
+    "VisionLoop": {"graph": "trainer"},
+    "VocabularyDriver": {"crew": "pool", "fittings": "trainings"},
+}
 
 
-def register_format_1_names() -> None:
+# Each of these imports families. The package adds one, since it alone knows them all.
+family_loaders: list[Callable[[], object]] = []
+
+
+def prepare_to_resume(directory: Path) -> None:
+    """Makes known every class that a checkpoint of either format may name.
+
+    A family is imported only when a spec uses it, but the checkpoint may be another spec's. Reading
+    a checkpoint never imports what it names, so all the families are imported beforehand.
+    """
     for path, name in _CLASSES.items():
         chares.saved_alias(f"chares.learners.{path}", f"chares:{name}", _ATTRIBUTES.get(name, {}))
+    if chares.refresh(directory / "checkpoints").exists():
+        for load in family_loaders:
+            load()
+
+
+def rekey_trainings(trainings: MutableMapping[str, T]) -> None:
+    """Format 1 kept training in epochs under its part's name, with its stage's as `purpose`."""
+    for name, training in list(trainings.items()):
+        if purpose := vars(training).pop("purpose", None):
+            trainings[f"{name}/{purpose}"] = trainings.pop(name)

@@ -1,36 +1,25 @@
-"""The readers. Each only describes its data: nothing is opened until a stage needs it."""
+"""The readers. Each only describes its data: nothing is opened until a stage needs it.
+
+Each also imports its own format, so that a program loads only those that it uses.
+"""
+
+from __future__ import annotations
 
 import os
 import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chares import InputError
-from chares.learners.data.conll import Conll
-from chares.learners.data.edges import Edges
-from chares.learners.data.folders import Folders
-from chares.learners.data.frame import Frame, is_frame
-from chares.learners.data.images import Images, Jitter
-from chares.learners.data.images.finding import InMemory, OnDisk
-from chares.learners.data.images.labels import Listed
-from chares.learners.data.images.shapes import checked_size
-from chares.learners.data.iterable import AsSentences, Items
-from chares.learners.data.jsonl import JsonLines
-from chares.learners.data.layout import Options, column_names
-from chares.learners.data.libsvm import Libsvm
-from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source, TextSource
-from chares.learners.data.table import Table
-from chares.learners.data.text import Text
-from chares.learners.embedding.evaluation_sets import (
-    Analogies,
-    EvaluationSet,
-    Links,
-    NodeLabels,
-    Similarities,
-)
-from chares.learners.language.nbest import NBest
 from chares.learners.settings import real_number, whole_number
+
+if TYPE_CHECKING:
+    from chares.learners.data.edges import Edges
+    from chares.learners.data.images import Images
+    from chares.learners.data.text import Text
+    from chares.learners.embedding.evaluation_sets import EvaluationSet
+    from chares.learners.language.nbest import NBest
 
 __all__ = [
     "analogies",
@@ -67,6 +56,10 @@ def table(
     Without `columns`, the header names them. The options left as None are worked out from the
     file, except `encoding`, which is then UTF-8, and `errors`, which is as for `bytes.decode`.
     """
+    from chares.learners.data.frame import Frame, is_frame
+    from chares.learners.data.layout import Options, column_names
+    from chares.learners.data.table import Table
+
     names = None if columns is None else column_names(columns)
     if is_frame(data):
         return Frame(data, names)
@@ -86,6 +79,8 @@ def folders(
 
     The path may lead into a tar or zip archive, as in `news.tar.gz/train`.
     """
+    from chares.learners.data.folders import Folders
+
     return Folders(os.fspath(path), encoding, errors=errors)
 
 
@@ -109,6 +104,11 @@ def images(
     `size` is a side or (height, width). Training may `shift` an image by so many pixels, `scale`
     it by that share and turn it by `rotation` degrees. So many `votes` decide a prediction.
     """
+    from chares.learners.data.images import Images, Jitter
+    from chares.learners.data.images.finding import InMemory, OnDisk
+    from chares.learners.data.images.labels import Listed
+    from chares.learners.data.images.shapes import checked_size
+
     if colour not in (None, True, False):
         raise InputError(f"colour= is True, False or None, not {colour!r}")
     jitter = Jitter(
@@ -136,6 +136,8 @@ def libsvm(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Source:
     """A line an example, with the fields `label`, `features` (index to value) and `qid`."""
+    from chares.learners.data.libsvm import Libsvm
+
     return Libsvm(os.fspath(path), encoding, errors=errors)
 
 
@@ -143,11 +145,17 @@ def jsonl(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Source:
     """JSON Lines: an object on each line, whose keys are the example's fields."""
+    from chares.learners.data.jsonl import JsonLines
+
     return JsonLines(os.fspath(path), encoding, errors=errors)
 
 
 def iterable(data: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
     """Dicts or objects from a list, a generator or the like; or tuples, with their `columns`."""
+    from chares.learners.data.frame import is_frame
+    from chares.learners.data.iterable import Items
+    from chares.learners.data.layout import column_names
+
     if is_frame(data):
         return table(data, columns)
     if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
@@ -163,6 +171,9 @@ def conll(
     errors: str | None = None,
 ) -> Source:
     """Sentences, with a token on each line. CoNLL-U needs no `columns`."""
+    from chares.learners.data.conll import Conll
+    from chares.learners.data.layout import column_names
+
     names = None if columns is None else column_names(columns)
     if repeated := [x for at, x in enumerate(names or ()) if x != "_" and x in (names or ())[:at]]:
         raise InputError(f'{path}: two columns are named {repeated[0]}; only "_" may repeat')
@@ -172,6 +183,10 @@ def conll(
 def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
     """Sentences from an iterable or from `read.jsonl`. Each is a list of tokens, which are dicts,
     objects, or tuples with their `columns`; or it holds a list for each column."""
+    from chares.learners.data.iterable import AsSentences
+    from chares.learners.data.layout import column_names
+    from chares.learners.data.sentences import SentenceSource
+
     if isinstance(data, SentenceSource):
         raise TypeError(f"{data} is read as sentences already, so leave out read.sentences")
     if isinstance(data, str | os.PathLike):
@@ -184,6 +199,8 @@ def text(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Text:
     """Words between ASCII white space, on lines of any length. A line is a sentence."""
+    from chares.learners.data.text import Text
+
     return Text(os.fspath(path), encoding, errors=errors)
 
 
@@ -200,6 +217,8 @@ def nbest(
 
     `words` turns a hypothesis into a language model's words, as `str.lower` may.
     """
+    from chares.learners.language.nbest import NBest
+
     if words is not None and not callable(words):
         raise TypeError(f"words= takes a function, such as str.lower, not {words!r}")
     said = (
@@ -228,6 +247,8 @@ def edges(
     columns are separate sets of nodes. `comments` are the characters that start a comment line.
     The options left as None are worked out from the file.
     """
+    from chares.learners.data.edges import Edges
+
     _check_layout(path, header, delimiter, decimal, comments)
     for name, choice in ("adjacency", adjacency), ("bipartite", bipartite):
         if not isinstance(choice, bool | None):
@@ -259,6 +280,8 @@ def similarities(
     errors: str | None = None,
 ) -> EvaluationSet:
     """A test of vectors: two words and people's rating of their likeness, on each line."""
+    from chares.learners.embedding.evaluation_sets import Similarities
+
     _check_layout(path, header, delimiter, decimal, comments)
     return Similarities(
         os.fspath(path),
@@ -280,6 +303,8 @@ def analogies(
     errors: str | None = None,
 ) -> EvaluationSet:
     """A test of vectors: four words on each line, the last to be found among the `top` words."""
+    from chares.learners.embedding.evaluation_sets import Analogies
+
     return Analogies(
         os.fspath(path), encoding, top=whole_number("top=", top, 1, 2**63 - 1), errors=errors
     )
@@ -296,6 +321,8 @@ def node_labels(
     errors: str | None = None,
 ) -> EvaluationSet:
     """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
+    from chares.learners.embedding.evaluation_sets import NodeLabels
+
     _check_layout(path, header, delimiter, comments=comments)
     share = real_number("share=", share, 0.001, 0.999)
     return NodeLabels(
@@ -314,6 +341,9 @@ def links(
     errors: str | None = None,
 ) -> EvaluationSet:
     """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
+    from chares.learners.data.edges import Edges
+    from chares.learners.embedding.evaluation_sets import Links
+
     if not isinstance(known, Edges | None):
         raise TypeError(f"known= takes read.edges(…), not {known!r}")
     _check_layout(path, header, delimiter, comments=comments)

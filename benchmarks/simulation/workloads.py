@@ -7,8 +7,9 @@ import numpy as np
 from simulation.stage import spend
 
 import chares
+from chares.learners.strategies.chunked_problems import DownpourDefaults, Loss
 from chares.learners.strategies.merge import MergeWorker
-from chares.learners.strategies.problems import Loss, Tally
+from chares.learners.strategies.sharded_problems import PassStatistics
 
 worked = [0.0]  # the seconds in kernels, on all the ranks
 
@@ -40,7 +41,7 @@ class Dual:
 
     def sweep(self, weights, share):
         yield from slices(self.seconds)
-        return Tally(*np.ones((4, 1)), 0)
+        return PassStatistics(*np.ones((4, 1)), 0)
 
 
 class DualReplica(MergeWorker):
@@ -53,12 +54,11 @@ class DualReplica(MergeWorker):
 class Table:
     """A chunk or a sample moves some rows, which are drawn by Zipf's law, or else all of them."""
 
+    defaults = DownpourDefaults(16, 0.1, step_chunks=100)
     shape: tuple[int, int]
     seconds: float
     touched: int | None = None
     chunks: int = 10**9
-    examples: int = 10**12
-    usual_sample: int = 64
 
     def open(self, directory):
         return self
@@ -87,6 +87,9 @@ class Table:
 
 @dataclass(frozen=True)
 class Samples(Table):
+    examples: int = 10**12
+    usual_sample: int = 64
+
     def train(self, table, changed, sample):
         yield from slices(self.seconds)
         table[:, 0] += 1e-3

@@ -4,7 +4,6 @@ import importlib
 import json
 import sys
 import time
-from importlib import metadata
 from pathlib import Path
 
 import chares
@@ -31,7 +30,7 @@ def main(arguments: list[str]) -> None:
     settings = JobSettings.read()
     mpi = chosen_mpi()
     hosts = chosen_hosts(settings)
-    note("chares", f"{metadata.version('chares')}, on Python {sys.version.split()[0]}")
+    note("chares", f"{chares.__version__}, on Python {sys.version.split()[0]}")
     note("simd", importlib.import_module("chares.learners.commands.kernels").describe())
     note("launcher", mpi.launcher)
     note("library", mpi.library or "that of the mpich package")

@@ -1,2 +1,5 @@
-"""The stages, the model and the report of whatever learns from features: a classifier, a regressor
-or a tagger."""
+"""The family of every learner that takes `using=`: linear, online, tagging and the user's own."""
+
+from chares.learners.classifier.recipe import Classifier, ClassifierRecipe
+
+__all__ = ["Classifier", "ClassifierRecipe"]

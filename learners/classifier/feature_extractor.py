@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.constraints.logic import asking
 from chares.learners.data.blocks import Block
 from chares.learners.data.sentences import Sentences, SentenceSource
@@ -16,7 +16,7 @@ from chares.native.sequence import Expansion
 
 
 class FeatureExtractor:
-    def __init__(self, recipe: ClassifierRecipe, upstream: Models) -> None:
+    def __init__(self, recipe: ClassifierSettings, upstream: Models) -> None:
         self.recipe, self.upstream = recipe, upstream
         if recipe.is_tagger:
             self.extractor = Extractor(recipe.features.values(), recipe.label)

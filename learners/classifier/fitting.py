@@ -3,30 +3,35 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 import chares
-from chares.learners.classifier.assembling import Model, assemble, score_shard
-from chares.learners.classifier.plan import ClassifierPlan
-from chares.learners.classifier.preparation import Prepared, deal, deal_dev, shard_paths
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier import folding, image_input, reuse
+from chares.learners.classifier.models import Model, assemble, score_shard, with_lexicon
+from chares.learners.classifier.preparation import deal, deal_dev, drop_other_shards, shard_paths
+from chares.learners.classifier.report import TrainingSummary
+from chares.learners.classifier.settings import ClassifierSettings, settings_named
+from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.data.blocks import Label
-from chares.learners.data.shards import open_shard
-from chares.learners.engine.hand import recipes
-from chares.learners.engine.task_pool import TaskPool
-from chares.learners.engine.training import Figures, StepResult
+from chares.learners.data.shards import open_folds, open_shard
+from chares.learners.engine.model_store import models_of
+from chares.learners.engine.stages import Build, Stage, TrainingAction
+from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
+from chares.learners.engine.training import CurveFields, StepResult, Training
+from chares.learners.linear.learner import Learner
 from chares.learners.metrics.scoring import PartialScore
-from chares.learners.strategies.curves import CurveMerger
-from chares.learners.strategies.fit import Fit
-from chares.learners.strategies.problems import (
+from chares.learners.strategies.fit import CurveMerger, Fit
+from chares.learners.strategies.sharded_problems import (
     Assignment,
     DataShape,
-    Learner,
+    ShardedStrategy,
     SolverStatus,
-    Strategy,
 )
+from chares.learners.tagging.model import TaggerModel
 from chares.native.arrays import Floats
 
 _PATIENCE = 300  # passes, after which a learner's successor takes over
@@ -42,18 +47,34 @@ class DevValidator:
     labels: list[Label]
     patience: int
 
-    def merit(self, solution: Any) -> float:
-        recipe = recipes[self.name]
-        assert isinstance(recipe, ClassifierRecipe)
+    def score(self, solution: Any) -> float:
+        recipe = settings_named(self.name)
         model = assemble(self.learner, self.shape, [solution])
         shard, measure = open_shard(chares.directory() / self.shard), recipe.measure
         part = score_shard(model, recipe.scoring, shard, self.labels)
         return measure.merit(measure.read(recipe.scoring.figures([part])))
 
 
+@dataclass(frozen=True)
+class ScoreFold(Task[PartialScore]):
+    """Scores a fold's model on the examples of one shard that it was trained without."""
+
+    name: str
+    model: Model
+    labels: list[Label]
+    shard: str
+    folds_file: str
+    fold: int
+
+    def run(self, worker: TaskWorker) -> PartialScore:
+        shard = open_shard(Path(self.shard))
+        held = np.flatnonzero(shard.of_units(open_folds(Path(self.folds_file))) == self.fold)
+        return score_shard(self.model, settings_named(self.name).scoring, shard, self.labels, held)
+
+
 @chares.saved_as("chares:FitGroup")
 @dataclass
-class FitGroup:
+class FitGroup(Training):
     """The driver keeps one of these in its checkpoints. It holds no weights: the fits do."""
 
     shards: int
@@ -66,155 +87,154 @@ class FitGroup:
     tolerance: float = 1.0
     most_passes: int = 1
     earlier_passes: int = 0  # before a successor took over
-    standings: list[SolverStatus] = field(default_factory=list)
+    statuses: list[SolverStatus] = field(default_factory=list)
     trails: CurveMerger = field(default_factory=CurveMerger)
-    evidence: str = ""  # a digest of that of its stage; checkpoints of format 1 lack it
 
     @staticmethod
-    def of(plan: ClassifierPlan, prepared: Prepared, folds: tuple[Path, int] | None) -> "FitGroup":
-        recipe, shape = plan.recipe, prepared.shape
+    def of(plan: ClassifierStages, folds: tuple[Path, int] | None) -> "FitGroup":
+        recipe, shape = plan.recipe, plan.shape
         problems = len(recipe.learner.problems(shape))
         strategy = recipe.parallel or recipe.learner.default_strategy(shape)
         shards = recipe.shards or strategy.default_shards(shape, chares.rank_count(), problems)
         if folds is None:
             return FitGroup(shards, 0, None)
-        return FitGroup(shards, folds[1], str(folds[0].relative_to(plan.directory)))
+        return FitGroup(shards, folds[1], str(folds[0].relative_to(plan.context.directory)))
 
-    async def step(
-        self, plan: ClassifierPlan, prepared: Prepared, series: str | None
-    ) -> StepResult:
-        recipe, before = plan.recipe, sum(each.passes for each in self.standings)
+    async def step(self, plan: ClassifierStages) -> StepResult:
+        recipe, before = plan.recipe, sum(each.passes for each in self.statuses)
         left = recipe.most_passes - self.earlier_passes
         is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
         successor = recipe.learner.successor() if is_free else None
         most = _PATIENCE if successor else left
         answers = await chares.gather(*(fit.step(most) for fit in self.fits))
-        self.standings, news = map(list, zip(*answers, strict=True))
-        merged = self.trails.merge(news, self.standings)
+        self.statuses, news = map(list, zip(*answers, strict=True))
+        merged = self.trails.merge(news, self.statuses)
         points = [self._point(recipe, *each) for each in merged.items()]
         # A pass is over all the classes, and most of the examples of a fold.
-        passes = (sum(each.passes for each in self.standings) - before) / len(self.fits)
-        examples = passes * prepared.shape.examples * max(self.folds - 1, 1)
-        if successor and self.is_done() and not all(each.converged for each in self.standings):
+        passes = (sum(each.passes for each in self.statuses) - before) / len(self.fits)
+        examples = passes * plan.shape.examples * max(self.folds - 1, 1)
+        if successor and self.is_done() and not self.has_converged:
             starts = []
             for fold in range(self.folds or 1):
-                starts += successor.divide((await self.solutions(fold))[0], prepared.shape)
+                starts += successor.divide((await self.solutions(fold))[0], plan.shape)
             self.earlier_passes = _PATIENCE
-            await _create([self._assign(plan, prepared, successor, None)], starts)
-        return StepResult(examples, "examples", {series: points} if series else {}, is_notable=True)
+            await _create([self.assign(plan, successor, None)], starts)
+        return StepResult(examples, "examples", points, is_notable=True)
 
     async def discard(self) -> None:
         await chares.gather(*(fit.discard() for fit in self.fits))
         await chares.gather(*map(chares.destroy, self.fits))
 
+    @property
+    def has_converged(self) -> bool:
+        return all(status.converged for status in self.statuses)
+
     def is_done(self) -> bool:
-        return all(standing.stopped for standing in self.standings)
+        return all(status.stopped for status in self.statuses)
 
     def progress(self) -> tuple[float, str]:
         """The gap falls about geometrically, so the fraction done goes by its logarithm."""
-        passes = max(standing.passes for standing in self.standings)
-        loss = self._loss(self.standings)
+        passes = max(status.passes for status in self.statuses)
+        loss = self._loss(self.statuses)
         if not self.tolerance:
             return passes / self.most_passes, f"pass {passes:,}, loss {loss:.3g}"
-        gap = max(standing.gap for standing in self.standings)
+        gap = max(status.gap for status in self.statuses)
         done = math.log(min(max(gap, self.tolerance), 1)) / math.log(min(self.tolerance, 0.999))
         measured = f", loss {loss:.4g}" * math.isfinite(loss)
         return max(done, 0), f"pass {passes:,}{measured}, gap {gap:.1e}"
 
     async def solutions(self, fold: int = 0) -> tuple[list[Floats], list[SolverStatus]]:
         """Takes the weights of one fold's problems away from their fits, which then end."""
-        size = len(self.standings) // (self.folds or 1)
+        size = len(self.statuses) // (self.folds or 1)
         members = slice(fold * size, (fold + 1) * size)
         weights = await chares.gather(*(fit.finish() for fit in self.fits[members]))
         await chares.gather(*map(chares.destroy, self.fits[members]))
-        return weights, self.standings[members]
+        return weights, self.statuses[members]
 
     async def validate(
         self,
-        crew: TaskPool,
-        plan: ClassifierPlan,
-        prepared: Prepared,
+        pool: TaskPool,
+        plan: ClassifierStages,
         keep: list[Floats] | None = None,
     ) -> list[list[PartialScore]]:
         """Scores each fold's model on what it held out. Its solutions are added to `keep`."""
         # It cannot stop here, once solutions have been taken from the fits.
-        shards = await deal(crew, prepared, self.shards, by_columns=False, title=None)
-        parts, labels = [], list(prepared.shape.labels)
+        shards = await deal(pool, plan, self.shards, by_columns=False, title=None)
+        parts, labels = [], list(plan.shape.labels)
         for fold in range(self.folds):
             solutions, _ = await self.solutions(fold)
-            model: Model = assemble(plan.recipe.learner, prepared.shape, solutions)
-            held = str(plan.directory / str(self.folds_file)), fold
-            tasks = [(plan.name, model, labels, str(shard), *held) for shard in shards]
-            parts.append(await crew.share_out("score_fold", tasks))
+            model: Model = assemble(plan.recipe.learner, plan.shape, solutions)
+            held = str(plan.context.directory / str(self.folds_file)), fold
+            tasks = [ScoreFold(plan.name, model, labels, str(shard), *held) for shard in shards]
+            parts.append(await pool.map(tasks))
             if keep is not None:
                 keep += solutions
         return parts
 
-    def _loss(self, standings: list[SolverStatus]) -> float:
-        return sum(each.objective for each in standings) / (self.folds or 1)
+    def _loss(self, statuses: list[SolverStatus]) -> float:
+        return sum(each.objective for each in statuses) / (self.folds or 1)
 
     def _point(
-        self, recipe: ClassifierRecipe, passes: int, standings: list[SolverStatus]
-    ) -> Figures:
-        point: Figures = {"pass": self.earlier_passes + passes, "loss": self._loss(standings)}
+        self, recipe: ClassifierSettings, passes: int, statuses: list[SolverStatus]
+    ) -> CurveFields:
+        point: CurveFields = {"pass": self.earlier_passes + passes, "loss": self._loss(statuses)}
         if self.tolerance:
-            point["gap"] = max(each.gap for each in standings)
-        if (merit := standings[0].merit) is not None:
+            point["gap"] = max(each.gap for each in statuses)
+        if (merit := statuses[0].dev_score) is not None:
             point[f"dev_{recipe.measure.name}"] = recipe.measure.merit(merit)  # its own inverse
         return point
 
-    def _assign(
-        self, plan: ClassifierPlan, prepared: Prepared, learner: Learner, judge: DevValidator | None
+    def assign(
+        self, plan: ClassifierStages, learner: Learner, validator: DevValidator | None
     ) -> "_Work":
-        recipe, shape, problems = plan.recipe, prepared.shape, learner.problems(prepared.shape)
+        recipe, shape, problems = plan.recipe, plan.shape, learner.problems(plan.shape)
         strategy = recipe.parallel or learner.default_strategy(shape)
-        shards = shard_paths(prepared, self.shards, learner.traits.by_columns)
-        paths = [str(shard.relative_to(plan.directory)) for shard in shards]
+        shards = shard_paths(plan, self.shards, learner.traits.by_columns)
+        paths = [str(shard.relative_to(plan.context.directory)) for shard in shards]
         decodes = getattr(learner, "is_structured", False) or learner.traits.by_columns
         history = None if decodes else shape.decoder
         held = (
             [(self.folds_file, fold) for fold in range(self.folds)] if self.folds_file else [None]
         )
         assignments = [
-            Assignment(problem, paths, recipe.seed, fold, history, judge, shape.scaling)
+            Assignment(problem, paths, recipe.seed, fold, history, validator, shape.scaling)
             for fold in held
             for problem in problems
         ]
         self.strategy, self.criterion = type(strategy).__name__, learner.traits.criterion
         self.tolerance = min(problem.tolerance for problem in problems)
-        self.most_passes, self.standings = recipe.most_passes, [SolverStatus()] * len(assignments)
+        self.most_passes, self.statuses = recipe.most_passes, [SolverStatus()] * len(assignments)
         self.trails = CurveMerger()
         return _Work(self, strategy, assignments)
 
 
 @dataclass(frozen=True)
 class _Work:
-    fitting: FitGroup
-    strategy: Strategy
+    group: FitGroup
+    strategy: ShardedStrategy
     assignments: list[Assignment]
 
 
 async def start(
-    crew: TaskPool,
-    jobs: Sequence[tuple[FitGroup, ClassifierPlan, Prepared]],
+    build: Build,
+    groups: Sequence[tuple[FitGroup, ClassifierStages]],
     starts: list[Floats] | None = None,
 ) -> None:
-    """After a restart, it only deals the shards that are missing. `starts` are for a lone job."""
-    judges: list[DevValidator | None] = []
-    for fitting, plan, prepared in jobs:
-        recipe, judge = plan.recipe, None
-        await deal(crew, prepared, fitting.shards, recipe.learner.traits.by_columns)
+    """After a restart, it only deals the shards that are missing. `starts` are for a lone group."""
+    validators: list[DevValidator | None] = []
+    for group, plan in groups:
+        recipe, validator = plan.recipe, None
+        await deal(build.pool, plan, group.shards, recipe.learner.traits.by_columns, "deal")
         if recipe.stops_early:
-            path, labels = await deal_dev(crew, plan, prepared)
-            dev = str(path.relative_to(plan.directory)), labels, recipe.patience
-            judge = DevValidator(plan.name, recipe.learner, prepared.shape, *dev)
-        judges.append(judge)
+            dev = build.relative(plan.dev_shard), await deal_dev(build.pool, plan)
+            validator = DevValidator(plan.name, recipe.learner, plan.shape, *dev, recipe.patience)
+        validators.append(validator)
     # Made as one array, fits of one shard spread over the ranks. Apart, each would start on rank 0.
     alike: dict[object, list[_Work]] = defaultdict(list)
-    for (fitting, plan, prepared), judge in zip(jobs, judges, strict=True):
-        if not fitting.fits:
-            work = fitting._assign(plan, prepared, plan.recipe.learner, judge)
-            alike[work.strategy if fitting.shards == 1 else id(fitting)].append(work)
+    for (group, plan), validator in zip(groups, validators, strict=True):
+        if not group.fits:
+            work = group.assign(plan, plan.recipe.learner, validator)
+            alike[work.strategy if group.shards == 1 else id(group)].append(work)
     for works in alike.values():
         await _create(works, starts)
 
@@ -224,8 +244,89 @@ async def _create(works: list[_Work], starts: list[Floats] | None) -> None:
     # An array lies on the ranks in blocks, and each rank is to have a share of every work.
     ranks = chares.rank_count() if works[1:] else 1
     order = sorted(range(len(assignments)), key=lambda at: at % ranks)
-    graphs = list(await works[0].strategy.create([assignments[at] for at in order], starts))
-    fits = dict(zip(order, chares.create_array(Fit, len(graphs), graphs), strict=True))
+    solvers = list(await works[0].strategy.start([assignments[at] for at in order], None))
+    await chares.gather(*(x.warm_start(y) for x, y in zip(solvers, starts or (), strict=False)))
+    fits = dict(zip(order, chares.create_array(Fit, len(solvers), solvers), strict=True))
     waiting = (fits[at] for at in range(len(fits)))
     for work in works:
-        work.fitting.fits = [next(waiting) for _ in work.assignments]
+        work.group.fits = [next(waiting) for _ in work.assignments]
+
+
+class FitAction(TrainingAction[FitGroup]):
+    """Trains a classifier's model, or the models of its folds for validation or for holding out."""
+
+    def __init__(self, plan: ClassifierStages) -> None:
+        self._plan, self._began = plan, 0.0
+
+    async def create(self, build: Build, stage: Stage) -> FitGroup:
+        plan, folds = self._plan, None
+        if stage is plan.validate:
+            folds = await folding.for_validation(build, plan)
+        elif stage is plan.hold_out:
+            folds = await folding.for_holding_out(build, plan)
+        return FitGroup.of(plan, folds)
+
+    @classmethod
+    async def attach_all(
+        cls, build: Build, started: Sequence[tuple[Self, Stage, FitGroup]]
+    ) -> None:
+        groups = [(group, action._plan) for action, _, group in started]
+        for _, plan in groups:
+            drop_other_shards(plan, {group.shards for group, _ in groups})
+            for warning in plan.recipe.learner.data_warnings(plan.shape):
+                build.warn(warning)
+        await start(build, groups)
+        for action, _, _ in started:
+            action._began = chares.clock()
+
+    def memory(self, training: FitGroup) -> float:
+        shape = self._plan.shape
+        return 4 * shape.features * min(len(shape.classes) or 1, 16) * (training.folds or 1)
+
+    async def step(self, build: Build, stage: Stage, training: FitGroup) -> StepResult:
+        return await training.step(self._plan)
+
+    async def finish(self, build: Build, stage: Stage, training: FitGroup) -> object:
+        plan, seconds = self._plan, chares.clock() - self._began
+        result: object = True
+        if stage is plan.validate:
+            parts, total = await training.validate(build.pool, plan), plan.recipe.scoring.figures
+            result = {
+                "folds": [asdict(total(fold)) for fold in parts],
+                "pooled": asdict(total([part for fold in parts for part in fold])),
+                "converged": training.has_converged,
+            }
+        elif stage is plan.hold_out:
+            for fold in range(training.folds):
+                model = await self._model(training, fold)
+                model.to_stored().save(stage.folder / f"model-{fold}")
+        else:
+            result = self._save(await self._model(training, 0), training, seconds)
+        await reuse.record_reads(build.pool, plan, stage)
+        return result
+
+    async def _model(self, training: FitGroup, fold: int) -> Model:
+        plan, (solutions, _) = self._plan, await training.solutions(fold)
+        return with_lexicon(assemble(plan.recipe.learner, plan.shape, solutions), plan.lexicon_path)
+
+    def _save(self, model: Model, training: FitGroup, seconds: float) -> dict[str, object]:
+        plan, recipe, statuses = self._plan, self._plan.recipe, training.statuses
+        holder: Any = model.table if isinstance(model, TaggerModel) else model
+        warnings = recipe.learner.model_warnings(holder.weights, plan.shape)
+        upstream = models_of(recipe.upstream(), plan.context.built).values()
+        stored = model.to_stored().holding("upstream", [each.to_stored() for each in upstream])
+        stored.fields["signature"] = plan.survey.signature
+        stored.fields.update(image_input.model_fields(plan))
+        stored.save(plan.model_path)
+        summary = TrainingSummary(
+            strategy=training.strategy,
+            shards=training.shards,
+            passes=training.earlier_passes + max(status.passes for status in statuses),
+            objective=sum(status.objective for status in statuses),
+            criterion=training.criterion,
+            gap=max(*(status.gap for status in statuses), 0.0),
+            converged=training.has_converged,
+            seconds=seconds,
+            kept=statuses[0].kept if recipe.stops_early else None,
+        )
+        return {"training": asdict(summary), "faults": warnings}

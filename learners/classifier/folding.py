@@ -1,5 +1,6 @@
 """Gives each example or sentence its fold, in a file that the fits of all the folds read."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -7,56 +8,54 @@ import numpy as np
 
 import chares
 from chares.learners.classifier import held_out
-from chares.learners.classifier.plan import ClassifierPlan
-from chares.learners.classifier.preparation import Prepared
+from chares.learners.classifier.settings import settings_named
+from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.data.blocks import Labels, open_block, sorted_labels
 from chares.learners.data.folds import MOST_FOLDS, split_into
-from chares.learners.data.sentences import NoColumnError
+from chares.learners.data.sentences import NoColumnError, SentenceSource
 from chares.learners.data.shards import open_folds
-from chares.learners.data.source import spooled
+from chares.learners.data.source import Source, spooled
 from chares.learners.data.spellings import merged_spellings
 from chares.learners.data.store import write_arrays
-from chares.learners.engine.hand import recipes
+from chares.learners.engine.folds import stratified
 from chares.learners.engine.input_changes import unchanged
-from chares.learners.engine.stages import Stage
-from chares.learners.engine.task_pool import TaskPool
-from chares.learners.features.feature import Feature, FeatureError
+from chares.learners.engine.model_store import recipes
+from chares.learners.engine.stages import Build, Stage
+from chares.learners.engine.task_pool import Task, TaskWorker
+from chares.learners.features.feature import Column, Feature, FeatureError
 from chares.learners.fingerprints.digests import reach
 from chares.native.arrays import Longs
 
 
-async def for_validation(
-    crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spool: Path
-) -> tuple[Path, int]:
+async def for_validation(build: Build, plan: ClassifierStages) -> tuple[Path, int]:
     """The file, and the number of folds."""
     path = plan.folds_file
     # A function of the user's may have changed, so it is run once in each job. The spool is empty
     # when a job starts.
-    done = spooled(spool, path) if "groups=" in plan.survey.other_code else path
+    done = spooled(build.spool, path) if "groups=" in plan.survey.other_code else path
     if not (path.exists() and done.exists()):
-        folds = await _assign(crew, plan, prepared, spool)
+        folds = await _assign(build, plan)
         write_arrays(path, {"folds": folds.astype(np.int16)})
         done.touch()
     return path, int(open_folds(path).max()) + 1
 
 
-async def for_holding_out(
-    crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spool: Path
-) -> tuple[Path, int]:
+async def for_holding_out(build: Build, plan: ClassifierStages) -> tuple[Path, int]:
     """Keeps together what its own folds do, and what those of any part above it do."""
+    assert plan.hold_out is not None
     path = plan.hold_out.folder / "folds"
     if path.exists():
         return path, held_out.FOLDS
-    blocks = map(open_block, map(Path, prepared.extracted.blocks))
+    blocks = map(open_block, map(Path, plan.extracted.blocks))
     prints = np.concatenate([held_out.block_prints(block) for block in blocks])
     groups: dict[Feature, Labels] = {}
     for owner in plan.grouped_by:
         try:
-            groups[_groups_of(owner)] = await _read_groups(crew, plan, owner, plan.hold_out, spool)
+            groups[_groups_of(owner)] = await _read_groups(build, plan, owner, plan.hold_out)
         except (FeatureError, NoColumnError):
             if owner == plan.name:  # a part above may have a field that this data lacks
                 raise
-    qids = _qid_groups(prepared)
+    qids = _qid_groups(plan)
     codes = [each.codes for each in groups.values()] + ([] if qids is None else [qids])
     if not codes:
         folds = split_into(held_out.FOLDS, _usual_split(plan), len(prints), 0)
@@ -97,39 +96,72 @@ def _groups_of(name: str) -> Feature:
     return groups
 
 
-async def _read_groups(
-    crew: TaskPool, plan: ClassifierPlan, owner: str, stage: Stage, spool: Path
-) -> Labels:
+@dataclass(frozen=True)
+class ReadGroups(Task[Labels]):
+    """Reads a piece of the training data of `name`, by the groups of the part `owner`."""
+
+    name: str
+    owner: str
+    number: int
+    piece: object
+
+    def run(self, worker: TaskWorker) -> Labels:
+        data = settings_named(self.name).data
+        return _groups_in(data, _groups_of(self.owner), self.number, self.piece)
+
+
+def _groups_in(source: Source, feature: Feature, number: int, piece: Any) -> Labels:
+    """The group of each example or sentence in a piece of the training data."""
+    if isinstance(source, SentenceSource) and isinstance(feature, Column):
+        sentences = source.sentences(piece)
+        try:
+            sentences.column(feature.name)
+        except NoColumnError:
+            if feature.name != "document":
+                raise
+            sizes = np.diff(sentences.documents)
+            return Labels.of([f"{number}/{at}" for at in np.repeat(np.arange(len(sizes)), sizes)])
+    groups = []
+    for position, example in source.examples(piece):
+        try:
+            groups.append(feature.as_label(example))
+        except FeatureError as error:
+            error.args = (f"{source.place(piece, position)}: for its fold, {error}",)
+            raise
+    return Labels.of(groups)
+
+
+async def _read_groups(build: Build, plan: ClassifierStages, owner: str, stage: Stage) -> Labels:
     """Returns the groups that the part `owner` would put this plan's training data in."""
     _groups_of(owner)
-    with unchanged(stage, [plan.recipe.data], spool):
-        pieces = enumerate(plan.recipe.data.split(spool))
-        tasks = [(plan.name, owner, at, piece) for at, piece in pieces]
-        groups = _joined(await crew.share_out("read_groups", tasks))
+    with unchanged(stage, [plan.recipe.data], build.spool):
+        pieces = enumerate(plan.recipe.data.split(build.spool))
+        tasks = [ReadGroups(plan.name, owner, at, piece) for at, piece in pieces]
+        groups = _joined(await build.pool.map(tasks))
     return groups.renamed(merged_spellings(groups.values))
 
 
-def _qid_groups(prepared: Prepared) -> Longs | None:
+def _qid_groups(plan: ClassifierStages) -> Longs | None:
     """Numbers the groups of LIBSVM data, if it has any. An example with no qid is its own group."""
-    blocks = map(open_block, map(Path, prepared.extracted.blocks))
+    blocks = map(open_block, map(Path, plan.extracted.blocks))
     qids = np.concatenate([np.full(x.units, -1) if x.groups is None else x.groups for x in blocks])
     if (qids < 0).all():
         return None
     return np.unique(np.where(qids < 0, -1 - np.arange(len(qids)), qids), return_inverse=True)[1]
 
 
-def _usual_split(plan: ClassifierPlan) -> str:
+def _usual_split(plan: ClassifierStages) -> str:
     """Sentences that are near each other share their names, which must not cross the folds."""
     return "sequential" if plan.recipe.is_tagger else "spread"
 
 
-async def _assign(crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spool: Path) -> Longs:
-    recipe, size = plan.recipe, prepared.extracted.units
+async def _assign(build: Build, plan: ClassifierStages) -> Longs:
+    recipe, size = plan.recipe, plan.extracted.units
     assert recipe.cv is not None
     count, split = recipe.cv.count, recipe.cv.split or _usual_split(plan)
     if recipe.cv.groups:
         assert plan.validate is not None
-        groups = await _read_groups(crew, plan, plan.name, plan.validate, spool)
+        groups = await _read_groups(build, plan, plan.name, plan.validate)
         size, name = len(groups.values), f"values of {recipe.cv.groups.name}"
         if count is None:
             if not 2 <= size <= MOST_FOLDS:
@@ -141,9 +173,9 @@ async def _assign(crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spoo
 
     assert count is not None
     _check_count(count, size, "sentences" if recipe.is_tagger else "examples")
-    if (qids := _qid_groups(prepared)) is None:
+    if (qids := _qid_groups(plan)) is None:
         if split == "stratified":
-            return _stratified(count, prepared)
+            return _stratified(count, plan)
         return split_into(count, split, size, recipe.seed)
     if split == "stratified":
         raise chares.InputError(
@@ -153,15 +185,13 @@ async def _assign(crew: TaskPool, plan: ClassifierPlan, prepared: Prepared, spoo
     return split_into(count, split, int(qids.max()) + 1, recipe.seed)[qids]
 
 
-def _stratified(count: int, prepared: Prepared) -> Longs:
-    blocks = map(open_block, map(Path, prepared.extracted.blocks))
+def _stratified(count: int, plan: ClassifierStages) -> Longs:
+    blocks = map(open_block, map(Path, plan.extracted.blocks))
     found: list[Any] = [block.labels or block.targets for block in blocks]
     # Dealt strictly in turn, the same fold would get the least of every few numbers.
-    split = "kth" if prepared.shape.labels else "spread"
-    strata = _joined(found).codes if prepared.shape.labels else np.concatenate(found)
-    folds = np.empty(len(strata), np.int64)
-    folds[np.argsort(strata, kind="stable")] = split_into(count, split, len(strata), 0)
-    return folds
+    split = "kth" if plan.shape.labels else "spread"
+    strata = _joined(found).codes if plan.shape.labels else np.concatenate(found)
+    return stratified(count, strata, split)
 
 
 def _joined(parts: list[Labels]) -> Labels:

@@ -18,7 +18,7 @@ from typing import Any
 from chares import InputError, temporary_directory
 from chares.learners import console
 from chares.learners.classifier.outputs import Output, agree, sample_outputs
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.data import model_file
 from chares.learners.engine.spec_import import SpecImport, import_spec
 
@@ -35,7 +35,11 @@ _PROGRAM = (
 
 
 def check_features(
-    name: str, recipe: ClassifierRecipe, sample: list[Any], upstream: list[str | None], spool: Path
+    name: str,
+    recipe: ClassifierSettings,
+    sample: list[Any],
+    upstream: list[str | None],
+    spool: Path,
 ) -> None:
     """`upstream` has the file of each called part's model, if this build made it."""
     spool.mkdir(parents=True, exist_ok=True)
@@ -58,13 +62,17 @@ def check_features(
 
 
 def _ask(
-    name: str, recipe: ClassifierRecipe, sample: list[Any], upstream: list[str | None], folder: Path
+    name: str,
+    recipe: ClassifierSettings,
+    sample: list[Any],
+    upstream: list[str | None],
+    folder: Path,
 ) -> list[dict[str, list[Output]]]:
     from chares.learners.engine import pickling
 
     # Importing a spec again also repeats what it computes at its top level, such as a vocabulary.
     # A script was not written to be run twice, so its features are copied.
-    origin = recipe.key
+    origin = recipe.origin
     below = zip(recipe.called_parts(), upstream, strict=True)
     given = [path or part.trained().to_stored() for part, path in below]
     copied = None if origin.is_imported else recipe
@@ -106,7 +114,7 @@ def answer(request: Mapping[str, Any]) -> None:
     folder, step, sys.argv[:] = Path(request["folder"]), request["step"], request["argv"]
     imported = _imported(*request["spec"]) if request["spec"] else None
     copied, sample, given = pickling.loads((folder / "request").read_bytes())
-    recipe: ClassifierRecipe = imported or copied
+    recipe: ClassifierSettings = imported or copied
     upstream = {
         part.identity: part.revive(model_file.read(Path(each)) if isinstance(each, str) else each)
         for part, each in zip(recipe.called_parts(), given, strict=True)

@@ -13,17 +13,20 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from chares.learners.classifier.assembling import Model, revive
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.models import Model, revive
+from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.spellings import spelling
 from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.engine.folds import HELD_OUT_FOLDS
+from chares.learners.engine.model_store import recipes
+from chares.learners.engine.pipeline import Built
 from chares.learners.features.feature import Feature, FeatureError
 from chares.native.arrays import Floats, Hashes, Longs
 from chares.native.sequence import hashes_of
 
-FOLDS = 5
+FOLDS = HELD_OUT_FOLDS
 # So many copies of an example are held out together. More are a pattern that new data will have
 # too, and a model that saw none of them would answer worse than the real one does.
 _MOST_COPIES = 10
@@ -38,11 +41,12 @@ class HeldOut:
     groups: list[Feature]  # the hashes of their values are among the prints
 
     @staticmethod
-    def open(folder: Path, recipe: ClassifierRecipe, recipes: Mapping[str, Any]) -> "HeldOut":
-        arrays, grouped_by = map_arrays(folder / "folds")
-        files = (model_file.read(folder / f"model-{fold}") for fold in range(FOLDS))
+    def open(built: Built, recipe: ClassifierSettings) -> "HeldOut":
+        assert built.held_out is not None
+        arrays, grouped_by = map_arrays(Path(built.held_out) / "folds")
+        files = (model_file.read(Path(each)) for each in built.fold_models)
         models = [revive(each, recipe) for each in files]
-        known = (x.cv.groups for x in recipes.values() if getattr(x, "cv", None) and x.cv.groups)
+        known = (x.cv.groups for x in recipes.values() if x.cv and x.cv.groups)
         groups = [each for each in known if each.name in (grouped_by or ())]
         return HeldOut(arrays["prints"], arrays["first_folds"], models, groups)
 

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from chares.learners.classifier.plan import ClassifierPlan
-from chares.learners.data import model_file
+from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.data.images import Images
 from chares.learners.data.images.model_input import ImageInput
 from chares.learners.data.model_file import StoredModel
@@ -14,7 +13,7 @@ from chares.learners.data.store import read_json, write_json
 _RECORD = "images.json"  # in an extraction's folder
 
 
-def split(plan: ClassifierPlan, role: str, spool: Path) -> list[Any]:
+def split(plan: ClassifierStages, role: str, spool: Path) -> list[Any]:
     """Returns the pieces of the data, the dev or the test. The data is extracted first."""
     source: Source = getattr(plan.recipe, role)
     if role != "data" and isinstance(source, Images) and isinstance(plan.recipe.data, Images):
@@ -22,27 +21,18 @@ def split(plan: ClassifierPlan, role: str, spool: Path) -> list[Any]:
     return source.split(spool)
 
 
-def record(plan: ClassifierPlan, role: str, pieces: list[Any]) -> None:
-    """Notes in an extraction's folder how its images are read."""
-    if isinstance(plan.recipe.data, Images):
-        fields = (
-            ImageInput.of_training(pieces[0]).fields() if role == "data" else model_fields(plan)
-        )
-        write_json(plan.extracts[role].folder / _RECORD, fields)
+def record(plan: ClassifierStages, role: str, pieces: list[Any]) -> None:
+    """Notes in the folder of the training data's extraction how its images are read."""
+    if role == "data" and isinstance(plan.recipe.data, Images):
+        write_json(plan.extract.folder / _RECORD, ImageInput.of_training(pieces[0]).fields())
 
 
-def is_outdated(plan: ClassifierPlan, role: str) -> bool:
-    """Whether the dev or the test was extracted for training data of another shape or scale."""
-    recorded = read_json(plan.extracts[role].folder / _RECORD)
-    return recorded is not None and recorded != model_fields(plan)
-
-
-def model_fields(plan: ClassifierPlan) -> dict[str, Any]:
+def model_fields(plan: ClassifierStages) -> dict[str, Any]:
     """Returns what the model must store, which is nothing unless it learned from images."""
     return read_json(plan.extract.folder / _RECORD) or {}
 
 
-def as_read_by(model: Path, training: Source, source: Source) -> Source:
+def as_read_by(model: StoredModel, training: Source, source: Source) -> Source:
     if isinstance(source, Images) and isinstance(training, Images):
-        return ImageInput.of_model(model_file.read(model, mapped=True)).reading(source)
+        return ImageInput.of_model(model).reading(source)
     return source

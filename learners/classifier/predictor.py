@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 import chares
-from chares.learners.classifier import assembling
+from chares.learners.classifier import models
 from chares.learners.classifier.feature_extractor import FeatureExtractor
 from chares.learners.classifier.held_out import FOLDS, HeldOut, block_prints, prints_of
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.classifier.signature import held_partners, held_upstream
 from chares.learners.constraints.declared import obeying
 from chares.learners.data.blocks import Block, Label, Labels
@@ -23,6 +23,7 @@ from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.features.feature import FeatureError
 from chares.learners.features.upstream import Models, extraction, using
 from chares.learners.linear.scorer import Scorer
+from chares.learners.settings import whole_number
 from chares.learners.tagging.decoding import checked_tags
 from chares.learners.tagging.model import TaggerModel, some_sentences
 from chares.native.arrays import Floats, Ints
@@ -39,13 +40,13 @@ class Predictor:
 
     def __init__(
         self,
-        recipe: ClassifierRecipe,
+        recipe: ClassifierSettings,
         stored: StoredModel,
         upstream: Models | None = None,
         held_out: HeldOut | None = None,
     ) -> None:
         """The upstream models are those that are `stored` with it, unless others are given."""
-        self.recipe, self.model = recipe, assembling.revive(stored, recipe)
+        self.recipe, self.model = recipe, models.revive(stored, recipe)
         self._file, self._held_out = stored, held_out
         if upstream is None:
             upstream = _revived(held_upstream(recipe, stored))
@@ -66,6 +67,16 @@ class Predictor:
         decoder = self.model.decoder
         return decoder.ends[0] == decoder.ends[-1] and bool(decoder.allowed.all())
 
+    def heaviest(self, count: int) -> dict[Label, list[tuple[str, float]]]:
+        reals = {name for name, each in self.recipe.features.items() if each.is_real}
+
+        def title(key: str) -> str:
+            name, _, value = key.partition(" = ")
+            return f"{name}[{value}]" if name in reals else key
+
+        found = self.model.heaviest(whole_number("the count", count, 1, 2**31))
+        return {label: [(title(key), weight) for key, weight in best] for label, best in found}
+
     def save(self, path: Path) -> None:
         self.with_partners().save(path)
 
@@ -80,7 +91,7 @@ class Predictor:
 
     def answers(self, examples: Sequence[Any], place: Place = _EXAMPLE) -> list[Any]:
         """Under its constraints."""
-        with using({**self.partners, self.recipe.key: self}):
+        with using({**self.partners, self.recipe.origin: self}):
             return obeying(self.recipe.constraints, _Subject(self), examples, place)
 
     def free_answers(self, examples: Iterable[Any], as_document: bool = False) -> list[Any]:
@@ -184,7 +195,7 @@ class _Subject:
     name = "the classifier"
 
     def __init__(self, predictor: Predictor) -> None:
-        self.recipe, self.identity = predictor.recipe, predictor.recipe.key
+        self.recipe, self.identity = predictor.recipe, predictor.recipe.origin
         self.trained = lambda: predictor
 
 

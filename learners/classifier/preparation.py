@@ -2,89 +2,132 @@
 
 import itertools
 from collections import Counter
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import chares
 from chares.learners.classifier import image_input, reuse
-from chares.learners.classifier.plan import ClassifierPlan
+from chares.learners.classifier.feature_extractor import FeatureExtractor
+from chares.learners.classifier.settings import settings_named
+from chares.learners.classifier.stages import ClassifierStages, Extracted
 from chares.learners.console import warn
 from chares.learners.data import lexicon
-from chares.learners.data.blocks import Label, Magnitudes, Summary, sorted_labels
+from chares.learners.data.blocks import (
+    Label,
+    Magnitudes,
+    Summary,
+    counted_keys,
+    open_block,
+    summarise,
+    write_block,
+)
 from chares.learners.data.indexed import Indexed
 from chares.learners.data.sentences import SentenceSource
+from chares.learners.data.shards import write_columns, write_rows
 from chares.learners.data.source import Source
 from chares.learners.data.spellings import merged_spellings
-from chares.learners.data.store import unwritten
+from chares.learners.data.store import unwritten, write_arrays, write_json
 from chares.learners.data.table import Table
-from chares.learners.engine.hand import recipes
+from chares.learners.engine.counting import merge_keys
 from chares.learners.engine.input_changes import PiecewiseReading
-from chares.learners.engine.stages import Stage
-from chares.learners.engine.task_pool import TaskPool
+from chares.learners.engine.model_store import models_of, observing_if
+from chares.learners.engine.pipeline import Built
+from chares.learners.engine.stages import Build, Stage
+from chares.learners.engine.task_pool import FileTask, Task, TaskPool, TaskWorker
 from chares.learners.features.label_sets import as_set, classes_in, members
 from chares.learners.metrics import tag_schemes
 from chares.learners.metrics.scoring import span_f1
-from chares.learners.strategies.problems import DataShape
-from chares.learners.tagging.decoding import make_decoder
 from chares.learners.tagging.model import MOST_IDS, ends_of, places_by_lags
 
 _MOST_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
-class Extracted:
-    blocks: list[str]
-    rows: int
-    keys: int
-    labels: dict[Label, int]  # in the order first met, each with its count
-    magnitudes: Magnitudes
-    units: int
-    votes: list[int]
+class Extract(Task[Summary]):
+    """Runs the features over a piece of data, unless its block has been written already."""
 
-    @staticmethod
-    def by(stage: Stage) -> "Extracted":
-        blocks, rows, keys, labels, magnitudes, *rest = stage.result()
-        paths = [str(stage.folder / f"block-{number}") for number in range(blocks)]
-        return Extracted(paths, rows, keys, dict(labels), Magnitudes(*magnitudes), *rest)
+    name: str
+    role: str
+    built: dict[str, Built]
+    piece: object
+    output: str
+
+    def run(self, worker: TaskWorker) -> Summary:
+        if not chares.refresh(path := Path(self.output)).exists():
+            recipe, is_training = settings_named(self.name), self.role == "data"
+            extractor = worker.cached(
+                [self.name, is_training, self.built],
+                lambda: FeatureExtractor(
+                    recipe, models_of(recipe.upstream(), self.built, is_training)
+                ),
+            )
+            with observing_if(recipe.has_user_features() or bool(recipe.upstream())) as reads:
+                block = extractor.of_piece(getattr(recipe, self.role), self.piece, self.role)
+            if reads:
+                write_json(Path(f"{path}.reads"), reads)
+            write_block(path, block)
+        return summarise(path)
 
 
 @dataclass(frozen=True)
-class Prepared:
-    extracted: Extracted
-    lexicon: Path
-    shape: DataShape
+class RenameLabels(Task[Summary]):
+    names: dict[Label, Label]
+    block: str
+
+    def run(self, worker: TaskWorker) -> Summary:
+        block = open_block(path := Path(self.block))
+        if block.labels and any(self.names[each] != each for each in block.labels.values):
+            write_block(path, replace(block, labels=block.labels.renamed(self.names)))
+        return summarise(path)
 
 
-def known_shape(plan: ClassifierPlan) -> DataShape | None:
-    if plan.extract.result() is None or (found := plan.lexicon.result()) is None:
-        return None
-    recipe, extracted, ends = plan.recipe, Extracted.by(plan.extract), found["ends"]
-    labels = {label: extracted.labels[label] for label in sorted_labels(extracted.labels)}
-    scheme = tag_schemes.elected(extracted.votes) if extracted.votes else None
-    is_local = ends and ends[0] < ends[-1] and not recipe.learner.traits.sums_over_tokens
-    decode = recipe.decode or ("greedy" if is_local else None)
-    decoder = ends and make_decoder(decode, ends, list(labels), recipe.neighbours, scheme)
-    sizes = extracted.rows, ends[-1] if ends else found["keys"], found["nonzeros"]
-    magnitudes = plan.scaling.of_magnitudes(extracted.magnitudes, extracted.rows)
-    return DataShape(*sizes, labels, magnitudes, recipe.task, decoder, scheme, plan.scaling)
+@dataclass(frozen=True)
+class NumberKeys(Task[int]):
+    """Writes the lexicon's id for each key of a block. Returns how many non-zeros have one."""
+
+    lexicon: str
+    block: str
+    output: str
+
+    def run(self, worker: TaskWorker) -> int:
+        keys, counts = counted_keys(Path(self.block))
+        ids = lexicon.ids_in(lexicon.open_keys(Path(self.lexicon)), keys)
+        if not chares.refresh(self.output).exists():
+            places = lexicon.open_numbers(Path(self.lexicon))
+            write_arrays(Path(self.output), {"ids": np.where(ids >= 0, places[ids], ids)})
+        return int(counts[ids >= 0].sum())
 
 
-async def extract(crew: TaskPool, plan: ClassifierPlan, spool: Path) -> None:
-    """Extracts every source now, so that a fault is found before training and not after.
+@dataclass(frozen=True)
+class Deal(FileTask):
+    """Writes one of `count` shards. Given the number of `columns`, it deals those and not rows."""
 
-    The later stages depend on the examples, so the plan must be made again afterwards.
-    """
-    for role, stage in plan.extracts.items():
-        if image_input.is_outdated(plan, role):
-            stage.clear()
-        if stage.result() is None:
-            await _extract(crew, plan, role, spool)
+    number: int
+    count: int
+    numbered: list[tuple[str, str]]  # Each block comes with the file of its ids.
+    labels: list[Label]
+    columns: int | None
+    output: str
+
+    def run(self, worker: TaskWorker) -> None:
+        pairs = [(Path(block), Path(ids)) for block, ids in self.numbered]
+        shard = Path(self.output), self.number, self.count, pairs, self.labels
+        if self.columns is None:
+            write_rows(*shard)
+        else:
+            write_columns(*shard, self.columns)
 
 
-def _check_odd_tags(plan: ClassifierPlan) -> None:
+def check_tags(plan: ClassifierStages) -> None:
+    if plan.recipe.is_tagger:
+        _check_odd_tags(plan)
+    if plan.recipe.measure is span_f1 and not tag_schemes.are_span_tags(plan.extracted.labels):
+        raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {plan.recipe.data}")
+
+
+def _check_odd_tags(plan: ClassifierStages) -> None:
     """One stray tag, such as `0` for `O`, leaves the data with no spans to score."""
     known = Extracted.by(plan.extract).labels
     for role, stage in plan.extracts.items():
@@ -100,37 +143,24 @@ def _check_odd_tags(plan: ClassifierPlan) -> None:
             return
 
 
-async def prepare(crew: TaskPool, plan: ClassifierPlan) -> Prepared:
-    extracted, path = Extracted.by(plan.extract), plan.lexicon.folder / "lexicon"
-    if plan.recipe.is_tagger:
-        _check_odd_tags(plan)
-    if plan.recipe.measure is span_f1 and not tag_schemes.are_span_tags(extracted.labels):
-        raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {plan.recipe.data}")
-    if plan.lexicon.result() is None:
-        plan.begin(plan.lexicon)
-        plan.lexicon.finish(await _build_lexicon(crew, plan, extracted, path))
-    shape = known_shape(plan)
-    assert shape is not None
-    return Prepared(extracted, path, shape)
-
-
-async def _extract(crew: TaskPool, plan: ClassifierPlan, role: str, spool: Path) -> None:
-    stage, source = plan.extracts[role], getattr(plan.recipe, role)
-    folder = plan.begin(stage)
-    with PiecewiseReading(stage, source, spool) as reading:
-        pieces = image_input.split(plan, role, spool)
+async def extract(plan: ClassifierStages, role: str, build: Build, stage: Stage) -> list[object]:
+    """Returns the result that `Extracted.by` reads."""
+    source, pool = getattr(plan.recipe, role), build.pool
+    with PiecewiseReading(stage, source, build.spool) as reading:
+        pieces = image_input.split(plan, role, build.spool)
         image_input.record(plan, role, pieces)
-        reuse.record_features(plan, role, pieces, recipes, reading, spool)
-        paths = [str(folder / f"block-{number}") for number in range(len(pieces))]
-        tasks = [(plan.name, role, plan.built, *each) for each in zip(pieces, paths, strict=True)]
+        reuse.record_features(plan, role, pieces, reading)
+        paths = [str(stage.folder / f"block-{number}") for number in range(len(pieces))]
+        pairs = zip(pieces, paths, strict=True)
+        tasks = [Extract(plan.name, role, plan.context.built, *each) for each in pairs]
         fresh = dict(itertools.compress(enumerate(tasks), unwritten(paths)))
         kept = {at: task for at, task in enumerate(tasks) if at not in fresh}
-        found = await crew.share_out("extract", [*fresh.values()], stage.kind)
-        found += await crew.share_out("extract", [*kept.values()])
+        found = await pool.map([*fresh.values()], stage.kind)
+        found += await pool.map([*kept.values()])
     summaries: list[Summary] = [found[at] for at in np.argsort([*fresh, *kept])]
     names = _one_spelling_each(list(_label_counts(summaries)), plan.recipe.task == "multilabel")
     if any(old != new for old, new in names.items()):
-        summaries = await crew.share_out("rename_labels", [(names, path) for path in paths])
+        summaries = await pool.map([RenameLabels(names, path) for path in paths])
     counts = _label_counts(summaries)
     if not (rows := sum(summary.rows for summary in summaries)):
         raise chares.InputError(f"{source} has no examples")
@@ -143,7 +173,7 @@ async def _extract(crew: TaskPool, plan: ClassifierPlan, role: str, spool: Path)
     units = sum(summary.units for summary in summaries)
     votes = np.sum([summary.votes for summary in summaries], axis=0).tolist()
     reuse.finish_extraction(stage, (summary.checksum for summary in summaries))
-    stage.finish([len(tasks), rows, keys, [*counts.items()], astuple(magnitudes), units, votes])
+    return [len(tasks), rows, keys, [*counts.items()], astuple(magnitudes), units, votes]
 
 
 def _label_counts(summaries: list[Summary]) -> Counter[Label]:
@@ -160,53 +190,42 @@ def _one_spelling_each(labels: list[Label], are_sets: bool) -> dict[Label, Label
     return {each: as_set(names[member] for member in members(each)) for each in labels}
 
 
-def shard_paths(prepared: Prepared, shards: int, by_columns: bool) -> list[Path]:
+def shard_paths(plan: ClassifierStages, shards: int, by_columns: bool) -> list[Path]:
     kind = "columns" if by_columns else "shard"
-    return [prepared.lexicon.with_name(f"{kind}-{number}-of-{shards}") for number in range(shards)]
+    return [plan.lexicon.folder / f"{kind}-{number}-of-{shards}" for number in range(shards)]
 
 
 async def deal(
-    crew: TaskPool, prepared: Prepared, shards: int, by_columns: bool, title: str | None = "deal"
+    pool: TaskPool, plan: ClassifierStages, shards: int, by_columns: bool, title: str | None
 ) -> list[Path]:
-    folder, shape = prepared.lexicon.parent, prepared.shape
-    paths, columns = (
-        shard_paths(prepared, shards, by_columns),
-        shape.features if by_columns else None,
-    )
-    blocks = prepared.extracted.blocks
-    numbered = [[block, str(folder / f"ids-{at}")] for at, block in enumerate(blocks)]
-    tasks = [
-        (number, shards, numbered, list(shape.labels), columns, str(path))
-        for number, path in itertools.compress(enumerate(paths), unwritten(paths))
-    ]
-    await crew.share_out("deal", tasks, title)
+    paths, labels = shard_paths(plan, shards, by_columns), list(plan.shape.labels)
+    blocks = enumerate(plan.extracted.blocks)
+    numbered = [(block, str(plan.lexicon.folder / f"ids-{at}")) for at, block in blocks]
+    columns = plan.shape.features if by_columns else None
+    tasks = [Deal(at, shards, numbered, labels, columns, str(x)) for at, x in enumerate(paths)]
+    await pool.write_missing(tasks, title)
     return paths
 
 
-def drop_other_shards(prepared: Prepared, counts: set[int]) -> None:
-    for path in prepared.lexicon.parent.glob("[cs]*-of-*"):
+def drop_other_shards(plan: ClassifierStages, counts: set[int]) -> None:
+    for path in plan.lexicon.folder.glob("[cs]*-of-*"):
         if int(path.name.rpartition("-")[2]) not in counts:
             path.unlink()
 
 
-async def deal_dev(
-    crew: TaskPool, plan: ClassifierPlan, prepared: Prepared
-) -> tuple[Path, list[Label]]:
-    """The development data as one shard, and its labels."""
+async def deal_dev(pool: TaskPool, plan: ClassifierStages) -> list[Label]:
+    """Writes the development data as one shard, and returns its labels."""
     dev, path = Extracted.by(plan.extracts["dev"]), plan.dev_shard
-    lexicon_path = str(prepared.lexicon)
     if any(unwritten([path])):
-        numbered = [[block, f"{path}-ids-{at}"] for at, block in enumerate(dev.blocks)]
-        await crew.share_out("number_keys", [(lexicon_path, *each) for each in numbered])
-        await crew.share_out("deal", [(0, 1, numbered, list(dev.labels), None, str(path))])
-    return path, list(dev.labels)
+        numbered = [(block, f"{path}-ids-{at}") for at, block in enumerate(dev.blocks)]
+        await pool.map([NumberKeys(str(plan.lexicon_path), *each) for each in numbered])
+        await pool.map([Deal(0, 1, numbered, list(dev.labels), None, str(path))])
+    return list(dev.labels)
 
 
-async def _build_lexicon(
-    crew: TaskPool, plan: ClassifierPlan, extracted: Extracted, path: Path
-) -> dict[str, Any]:
-    blocks, least = extracted.blocks, max(plan.recipe.prune, 1)
-    parts = await crew.merge_keys(blocks, extracted.keys, least, path.parent, "lexicon")
+async def build_lexicon(plan: ClassifierStages, build: Build, stage: Stage) -> dict[str, object]:
+    extracted, path, least = plan.extracted, plan.lexicon_path, max(plan.recipe.prune, 1)
+    parts = await merge_keys(build.pool, stage, extracted.blocks, extracted.keys, least)
     keys = lexicon.join([lexicon.open_keys(part) for part in parts])
     if not keys:
         why = f"is in {least} examples; lower prune=" if extracted.keys else "gave any value"
@@ -223,10 +242,9 @@ async def _build_lexicon(
             )
         places = places_by_lags(keys, places, labels)
     lexicon.write_keys(path, keys, places)
-    tasks = [
-        (str(path), block, str(path.with_name(f"ids-{at}"))) for at, block in enumerate(blocks)
-    ]
-    nonzeros = sum(await crew.share_out("number_keys", tasks))
+    blocks = enumerate(extracted.blocks)
+    tasks = [NumberKeys(str(path), x, str(stage.folder / f"ids-{at}")) for at, x in blocks]
+    nonzeros = sum(await build.pool.map(tasks))
     for part in parts:
         part.unlink()
     return {"keys": len(keys), "nonzeros": nonzeros, "ends": ends}

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from chares.learners.classifier import image_input, reuse, serving
-from chares.learners.classifier.plan import ClassifierPlan
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import Probes, words_in
+from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.custom.learner import Custom
 from chares.learners.data import lexicon, model_file
 from chares.learners.data.model_file import StoredModel
@@ -19,23 +19,22 @@ from chares.learners.tagging.model import HASH_BYTES
 _KEYS, _WORDS, _WORDS_OF_A_TAGGER = 30_000, 4000, 1000
 
 
-def with_probes(plan: ClassifierPlan, below: Mapping[object, StoredModel]) -> StoredModel | None:
-    """Returns None if the model needs none. `below` has the models that were given theirs."""
-    recipe, parts = plan.recipe, plan.recipe.upstream()
+def with_probes(plan: ClassifierStages, below: Mapping[object, StoredModel]) -> StoredModel:
+    """`below` has the published models of the parts below, of which classifiers have probes too."""
+    recipe, stored = plan.recipe, model_file.read(plan.model_path)
     has_code = recipe.has_user_features(label=False) or isinstance(recipe.learner, Custom)
-    images = image_input.model_fields(plan)  # which a model in the first release's cache lacks
-    if not (has_code or images or any(part.identity in below for part in parts)):
-        return None
-    stored = model_file.read(plan.train.folder / "model")
-    stored.fields.update(images)
-    held = zip(parts, stored.held("upstream"), strict=True)
-    stored = stored.holding("upstream", [below.get(part.identity, inner) for part, inner in held])
+    stored.fields.update(image_input.model_fields(plan))  # The first release's cache lacks these.
+    held = zip(recipe.upstream(), stored.held("upstream"), strict=True)
+    inner = [
+        below.get(part.identity, old) if "signature" in old.fields else old for part, old in held
+    ]
+    stored = stored.holding("upstream", inner)
     if has_code:
         stored.fields["probes"] = _probes(plan, stored)
     return stored
 
 
-def _probes(plan: ClassifierPlan, stored: StoredModel) -> object:
+def _probes(plan: ClassifierStages, stored: StoredModel) -> object:
     """They are made again when the features change, even if the examples and the model do not."""
     features, path = reuse.recorded_features(plan), plan.train.folder / "probes.json"
     if (cached := read_json(path) or {}).get("features") != (now := digest(repr(features))):
@@ -47,8 +46,8 @@ def _probes(plan: ClassifierPlan, stored: StoredModel) -> object:
     return cached["probes"]
 
 
-def _words(plan: ClassifierPlan) -> list[str]:
-    path, is_tagger = plan.lexicon.folder / "lexicon", plan.recipe.is_tagger
+def _words(plan: ClassifierStages) -> list[str]:
+    path, is_tagger = plan.lexicon_path, plan.recipe.is_tagger
     places = lexicon.open_numbers(path)
     commonest = np.flatnonzero(places < _KEYS)
     keys = lexicon.open_keys(path).take(commonest[np.argsort(places[commonest])])

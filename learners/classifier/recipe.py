@@ -1,270 +1,174 @@
-"""What `learn` is told about a classifier, checked."""
+"""The classifier family's recipe, and the part that `learn` returns for it."""
 
-import dataclasses
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
 
-from chares import InputError
-from chares.learners.classifier.outputs import user_features
+from chares.learners.classifier.application import (
+    ClassifierEvaluation,
+    ClassifierPrediction,
+    unlabelled_source,
+)
+from chares.learners.classifier.held_out import HeldOut
+from chares.learners.classifier.pipeline import ClassifierPipeline
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.report import ClassifierReport
+from chares.learners.classifier.serving import checked_predictor
+from chares.learners.classifier.settings import ClassifierSettings, named_features
 from chares.learners.constraints.declared import Constraint
-from chares.learners.custom.learner import Custom
-from chares.learners.data.blocks import Labelling
-from chares.learners.data.folds import Folds
-from chares.learners.data.row import plain_name
-from chares.learners.data.sentences import SentenceSource
-from chares.learners.data.source import Input, Source
-from chares.learners.engine.recipe import Recipe, checked_instance
-from chares.learners.features.feature import Column, Feature, checked, unique_names
-from chares.learners.features.label_sets import Multilabel
-from chares.learners.fingerprints.definition import definition_for_serving
-from chares.learners.fingerprints.digests import digest, reach
-from chares.learners.metrics import scoring
-from chares.learners.metrics.custom import CustomMetric
-from chares.learners.metrics.scoring import Metric, Scoring
-from chares.learners.strategies.chain import Chain
-from chares.learners.strategies.downpour import Downpour
-from chares.learners.strategies.merge import Average, CoCoA
-from chares.learners.strategies.problems import Learner, Strategy, TaskKind
-from chares.learners.strategies.sum import Sum
-from chares.learners.tagging.decoding import Beam, Neighbours, checked_decode, valid_bio
-from chares.learners.tagging.features import History
-from chares.learners.tagging.templates import lay_out
+from chares.learners.constraints.logic import open_questions
+from chares.learners.custom.learner import adapted
+from chares.learners.data import model_file
+from chares.learners.data.blocks import Label
+from chares.learners.data.frame import Frame, is_frame, rows_of
+from chares.learners.data.indexed import INDICES, Indexed
+from chares.learners.data.iterable import Items
+from chares.learners.data.model_file import StoredModel
+from chares.learners.data.row import as_example
+from chares.learners.data.source import Source
+from chares.learners.engine.applying import Request
+from chares.learners.engine.part import Part
+from chares.learners.engine.pipeline import ROLES, Built, PlanContext
+from chares.learners.engine.recipe import checked_input
+from chares.learners.features.feature import Feature, checked, column
+from chares.learners.features.learned import Learned
+from chares.learners.features.upstream import Models, model_in_use
+from chares.learners.grids import Grid
+from chares.learners.linear.scorer import Scorer
+from chares.learners.settings import listed
+from chares.learners.tagging.decoding import Neighbours
 
-_EPOCHS_WITH_DEV = 50
+_PATIENCE = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassifierRecipe(Recipe):
-    """With a grid, its own settings are those of the first point."""
+class ClassifierRecipe(ClassifierSettings):
+    report_type = ClassifierReport
 
-    label: Feature
-    features: dict[str, Feature]
-    data: Source
-    dev: Source | None
-    test: Source | None
-    learner: Learner
-    parallel: Strategy | None
-    prune: int
-    cv: Folds | None
-    metric: Metric | CustomMetric | None
-    patience: int
-    decode: str | Beam | None
-    subject_to: tuple[Constraint | Neighbours, ...]
-    points: dict[str, dict[str, Any]]  # of the grid, by their titles
+    @classmethod
+    def arguments(cls, learner: object) -> set[str]:
+        return {each.name for each in fields(cls)} | {"using"}
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        checked_instance(self.learner, Learner, "learner", "SVM()")
-        self._check_learner()
-        self._check_features()
-        if isinstance(self.metric, CustomMetric) and (self.points or self.stops_early):
-            object.__setattr__(self, "metric", dataclasses.replace(self.metric, chooses=True))
-        if self.points and not (self.cv or self.dev):
-            raise InputError("a grid needs cv= or dev= to choose by; test= is never used for that")
-        if any(self.at(title).task != self.task for title in self.points):
-            raise InputError("the learners of a grid must all classify, or all predict numbers")
-
-    @property
-    def effort(self) -> float:
-        fits = max(len(self.points), 1) * (1 + ((self.cv.count or 5) if self.cv else 0))
-        return fits if self.points or self.is_tagger else 1
-
-    @property
-    def is_tagger(self) -> bool:
-        return isinstance(self.data, SentenceSource)
-
-    @property
-    def learns_spans(self) -> bool:
-        return valid_bio in self.subject_to
-
-    @property
-    def constraints(self) -> list[Constraint]:
-        """Those for the integer program."""
-        return [each for each in self.subject_to if isinstance(each, Constraint)]
-
-    @property
-    def neighbours(self) -> list[Neighbours]:
-        return [each for each in self.subject_to if isinstance(each, Neighbours)]
-
-    @property
-    def task(self) -> TaskKind:
-        if isinstance(self.label, Multilabel):
-            return "multilabel"
-        traits = self.learner.traits
-        return "regression" if self.label.is_real and traits.more_tasks else traits.task
-
-    @property
-    def stops_early(self) -> bool:
-        traits = self.learner.traits
-        return bool(self.dev) and traits.criterion == "loss" and traits.epochs > 1
-
-    @property
-    def most_passes(self) -> int:
-        return self.epochs or (_EPOCHS_WITH_DEV if self.stops_early else self.learner.traits.epochs)
-
-    @property
-    def scoring(self) -> Scoring:
-        custom = self.metric if isinstance(self.metric, CustomMetric) else None
-        return Scoring(self.task == "multilabel", custom)
-
-    @property
-    def measure(self) -> Metric:
-        """The figure that it is judged by."""
-        if isinstance(self.metric, Metric):
-            return self.metric
-        if self.metric:
-            return Metric(
-                self.metric.name,
-                lambda figures: next(iter(figures.custom.values())),
-                is_share=False,
-                lower_is_better=bool(self.metric.lower_is_better),
-            )
-        usual = {"regression": scoring.mean_squared_error, "multilabel": scoring.micro_f1}
-        return scoring.span_f1 if self.learns_spans else usual.get(self.task, scoring.accuracy)
-
-    @property
-    def custom_learners(self) -> list[Custom]:
-        learners = [self.learner, *(each["learner"] for each in self.points.values())]
-        return [each for each in learners if isinstance(each, Custom)]
-
-    def at(self, title: str) -> Self:
-        return dataclasses.replace(self, **self.points[title], points={})
-
-    def inputs(self) -> list[Input]:
-        return [each for each in (self.data, self.dev, self.test) if each]
-
-    def upstream(self) -> list[Any]:
-        return reach([*self.features.values(), self.label]).parts
-
-    def partners(self) -> list[Any]:
-        return [each for each in reach(self.constraints).parts if each.identity is not self.key]
-
-    def features_and_label(self) -> dict[str, Feature]:
-        """Returns all that extraction runs, under titles such as "the feature words"."""
-        titled = {f"the feature {name}": each for name, each in self.features.items()}
-        return titled | {"the label": self.label}
-
-    def has_user_features(self, label: bool = True) -> bool:
-        features = [*self.features.values(), *[self.label] * label]
-        return any(user_features(each, self.is_tagger) for each in features)
-
-    def called_parts(self) -> list[Any]:
-        """Returns the parts below it that the user's own functions call."""
-        return reach(self.user_functions()).parts
-
-    def user_functions(self) -> list[Feature]:
-        features = self.features_and_label().values()
-        return list(dict.fromkeys(x.function for y in features for x in user_features(y, False)))
-
-    def other_code(self) -> dict[str, object]:
-        groups = self.cv.groups if self.cv else None
-        code = {
-            "the learner's code": [each.sweep for each in self.custom_learners],
-            "metric=": self.scoring.custom and self.scoring.custom.function,
-            "subject_to=": [each.allows for each in self.neighbours if each != valid_bio],
-            "a constraint": [[each.function, each.by] for each in self.constraints],
-            "groups=": groups if groups and user_features(groups, self.is_tagger) else None,
+    @classmethod
+    def convert(cls, given: dict[str, Any], folder: Path) -> dict[str, Any]:
+        for role in ROLES:
+            if role == "data" or given[role] is not None:
+                given[role] = _source(given[role], role, folder)
+        label, using, rules = given["label"], given.pop("using"), listed(given["subject_to"])
+        if using is None and not isinstance(given["data"], Indexed):
+            raise TypeError("learn needs using=, a feature or a list of them")
+        if not all(isinstance(each, Constraint | Neighbours) for each in rules):
+            raise TypeError("subject_to= takes valid_bio or a @constraint, or a list of them")
+        return given | {
+            "learner": adapted(given["learner"], given["seed"]),
+            "label": column("label") if label is None else checked(label, "the label"),
+            "features": using
+            if isinstance(using, Grid)
+            else named_features(INDICES if using is None else using),
+            "subject_to": tuple(rules),
+            "patience": _PATIENCE if given["patience"] is None else given["patience"],
         }
-        return {title: each for title, each in code.items() if each}
 
-    def declaration(self) -> dict[str, str]:
-        """The features are left out, as a model is checked against them whenever it is opened."""
-        settings = {f"{name}=": repr(getattr(self, name)) for name in ("prune", "decode")}
-        label = definition_for_serving(self.label)
-        # Without its source, a function has no digest that every process agrees on.
-        settings["the label"] = label.digest if label.has_source else self.label.name
-        settings["subject_to="] = repr([each == valid_bio for each in self.neighbours])
-        return super().declaration() | settings | {"the grid": digest(list(self.points))}
+    def pipeline(self, context: PlanContext) -> ClassifierPipeline:
+        return ClassifierPipeline(self, context)
 
-    def code(self) -> list[Any]:
-        return [self.label, *self.features.values(), *self.constraints]
+    def revive(self, stored: StoredModel) -> Predictor:
+        return Predictor(self, stored)
 
-    def batches(self, pieces: list[Any]) -> list[list[Any]]:
-        """Runs of pieces that can be answered apart. A constraint's groups may span any."""
-        return [pieces] if any(x.by for x in self.constraints) else [[each] for each in pieces]
+    def held_out_model(self, stored: StoredModel, built: Built, below: Models) -> Predictor:
+        return Predictor(self, stored, below, HeldOut.open(built, self))
 
-    def labelling(self, role: str) -> Labelling:
-        """How the labels of the `data`, the `dev` or the `test` are read."""
-        if self.task == "detection" and role == "data" and not self.cv:
-            return None
-        return "numbers" if self.task == "regression" else "classes"
+    def evaluation(self, model: Predictor, request: Request) -> ClassifierEvaluation:
+        return ClassifierEvaluation(model, request)
 
-    def _check_learner(self) -> None:
-        traits, name = self.learner.traits, type(self.learner).__name__
-        is_online, is_custom = traits.criterion == "loss", isinstance(self.learner, Custom)
-        if is_custom and self.is_tagger:
-            raise InputError(f"{self.learner} is a Sweep, which takes examples and not sentences")
-        # Downpour scales and drops updates, which would spoil counts, or a dual's match with α.
-        third = [Downpour] * (traits.epochs > 1 and not is_custom) if is_online else [CoCoA]
-        usable: list[Any] = [Chain, Average, *third] if traits.needs == "sweeps" else [Sum]
-        is_known = isinstance(self.parallel, Downpour | CoCoA)
-        if self.parallel and (
-            self.parallel.serves != traits.needs or (is_known and type(self.parallel) not in usable)
-        ):
-            names = " or".join(", ".join(f"{x.__name__}()" for x in usable).rsplit(",", 1))
-            raise InputError(f"{self.learner} runs under {names}, not {self.parallel}")
-        if self.task == "regression" and self.task not in (traits.task, *traits.more_tasks):
-            raise InputError(
-                f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"
+    def prediction(self, model: Predictor, request: Request) -> ClassifierPrediction:
+        return ClassifierPrediction(model, unlabelled_source(model, request), request.as_json)
+
+
+class Classifier(Part[Predictor, ClassifierReport]):
+    """What `learn` returns. Once trained or loaded, any number of threads can call it.
+
+    An example is an object or a dict with the fields that the features read. A tagger's is a
+    sentence, and its answer is a list of tags.
+    """
+
+    recipe: ClassifierRecipe
+    _feature: Feature | None = None
+
+    @property
+    def labels(self) -> list[Label]:
+        """The labels that it was trained on, sorted."""
+        return list(self.trained().labels)
+
+    def __call__(self, example: Any) -> Any:
+        """The best label for one example; or its labels, its tags or its number."""
+        return self.predict([example])[0]
+
+    def __and__(self, other: Any) -> Feature:
+        return self.as_feature().__and__(other)
+
+    def scores(self, example: Any) -> Any:
+        """A dict of each label's score for one example, or a list of those for a sentence. The
+        highest wins, or with several labels any above 0; they are not probabilities."""
+        predictor = self.trained()
+        if not predictor.labels:
+            raise TypeError(f"{self.name} predicts a number, so call {self.name}(example)")
+        rows = predictor.scores([as_example(example)]).tolist()
+        found = [dict(zip(predictor.labels, row, strict=True)) for row in rows]
+        return found if self.recipe.is_tagger else found[0]
+
+    def probabilities(self, example: Any) -> dict[Label, float]:
+        """Each label's probability for one example."""
+        predictor = self.trained()
+        if not (isinstance(predictor.model, Scorer) and predictor.is_logistic):
+            raise TypeError(
+                "only LogisticRegression and LinearSGD's logistic loss give probabilities, and not "
+                f"in a tagger; see {self.name}.scores"
             )
-        if self.task == "multilabel" and not is_online:
-            raise InputError(f"{name} gives one label; for several use an online learner")
-        if self.task != "classification" and self.is_tagger:
-            raise InputError("a tagger gives each token one label, and not a number or a set")
-        if self.task == "regression" and self.subject_to:
-            raise InputError("subject_to= constrains labels, and this predicts a number")
-        if isinstance(self.metric, Metric) and self.metric.is_error != (self.task == "regression"):
-            kind = "numbers" if self.metric.is_error else "labels"
-            raise InputError(f"metric={self.metric} is for {kind}, and this predicts none")
-        if isinstance(self.metric, CustomMetric) and (needs := self.metric.needs) != "answers":
-            start = f"the metric {self.metric.name} needs {needs}"
-            if self.is_tagger or self.task == "regression":
-                raise InputError(f"{start}, which only a classifier of examples gives")
-            if needs == "probabilities" and not traits.logistic:
-                raise InputError(f"{start}, and {name} gives none; use LogisticRegression")
+        [row] = predictor.model.chances(predictor.scores([as_example(example)])).tolist()
+        return dict(zip(predictor.labels, row, strict=True))
 
-    def _check_features(self) -> None:
-        checked_decode(self.decode)
-        inner = [each for feature in self.features.values() for each in feature.within()]
-        for label in (plain_name(x.name) for x in self.label.within() if isinstance(x, Column)):
-            if any(isinstance(each, Column) and plain_name(each.name) == label for each in inner):
-                raise InputError(f"{self.label.name} is the label, so it cannot also be a feature")
-        if any(isinstance(each, SentenceSource) != self.is_tagger for each in self.inputs()):
-            raise InputError("data=, dev= and test= must all read sentences, or none of them")
-        if not self.is_tagger:
-            needy = [each.name for each in inner if each.needs_sentences]
-            needy += ["decode="] * bool(self.decode) + ["span_f1"] * (
-                self.metric is scoring.span_f1
-            )
-            if needy := needy + ["a constraint on neighbours"] * bool(self.neighbours):
-                raise InputError(f"{needy[0]} needs sentences, from read.conll or read.sentences")
-            return
-        lay_out(self.features.values())
-        has_history = any(isinstance(each, History) for each in inner)
-        if has_history and self.learner.traits.by_columns:
-            raise InputError('history cannot be learned under penalty="l1"')
-        if self.constraints and (has_history or self.neighbours):
-            raise InputError(
-                f"{self.constraints[0].name} would be solved over each token's own scores, which "
-                "history and constraints on neighbours make wrong; use @constraint(neighbours=True)"
-            )
-        if self.cv and self.cv.split == "stratified":
-            raise InputError("a sentence has many labels, so its folds cannot be stratified")
-        if any(each.by for each in self.constraints):
-            raise InputError("a tagger's constraint takes one sentence, so it has no by=")
+    def predict(self, examples: Iterable[Any], *, as_document: bool = False) -> list[Any]:
+        """The answer for each example of an iterable, or each row of a DataFrame. Sentences are
+        each a document of their own, unless `as_document`."""
+        if isinstance(examples, str | Mapping):
+            raise TypeError(f"predict takes many examples; for one, call {self.name}(example)")
+        predictor = self.trained()
+        if (questions := open_questions()) and predictor.labels:
+            return [questions.ask(self, each) for each in examples]
+        rows = rows_of(examples) if is_frame(examples) else map(as_example, examples)
+        if self.recipe.constraints and model_in_use(self) is None:
+            return predictor.answers(list(rows))
+        return predictor.free_answers(rows, as_document)
+
+    def heaviest(self, count: int = 10) -> dict[Label, list[tuple[str, float]]]:
+        """For each label, the features that count most in its favour, with their weights.
+
+        A discrete one is written `words = free`, and a real one's number `counts[free]`.
+        """
+        return self.trained().heaviest(count)
+
+    def own_features(self) -> Iterable[Feature]:
+        return self.recipe.features.values()
+
+    def as_feature(self) -> Feature:
+        self._feature = self._feature or Learned(self)
+        return self._feature
+
+    def _fallback_name(self) -> str:
+        return self.recipe.label.name
+
+    def _read(self, path: Path) -> Predictor:
+        return checked_predictor(self.recipe, model_file.read(path))
+
+    def _whole_model(self) -> StoredModel:
+        return self.trained().with_partners()
 
 
-def named_features(using: object) -> dict[str, Feature]:
-    """Flattens nested lists."""
-    if not (named := unique_names(_flatten(using))):
-        raise InputError("using= needs at least one feature")
-    return named
-
-
-def _flatten(using: object) -> Iterator[Feature]:
-    if isinstance(using, list | tuple):
-        for each in using:
-            yield from _flatten(each)
-    else:
-        yield checked(using, "each item of using=")
+def _source(given: Any, argument: str, folder: Path) -> Source:
+    if is_frame(given):
+        given = Frame(given, None)
+    elif isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+        given = Items(given, None)
+    return checked_input(given, Source, argument, "read.table(…)", folder)

@@ -8,81 +8,64 @@ hold a checksum of the examples as their evidence, so they run again only if the
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chares.learners import console
 from chares.learners.classifier import fresh_processes, image_input, sample
 from chares.learners.classifier.outputs import agree, sample_outputs
-from chares.learners.classifier.plan import ClassifierPlan, store_checksum
 from chares.learners.classifier.probes import Clues, layout_of
+from chares.learners.classifier.stages import ClassifierStages, Extracted, store_checksum
 from chares.learners.data.source import digest_of
 from chares.learners.data.store import read_json, write_json
 from chares.learners.engine.input_changes import PiecewiseReading
-from chares.learners.engine.recipe import Recipe
-from chares.learners.engine.stacking import Shelf
-from chares.learners.engine.stages import Stage, remove_stage
-from chares.learners.engine.task_pool import TaskPool
+from chares.learners.engine.model_store import models_of, recipes
+from chares.learners.engine.stages import Stage
+from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
+from chares.learners.engine.training import Training
 from chares.learners.fingerprints import observing, packages
+from chares.learners.fingerprints.definition import definition_for_caching
 from chares.learners.fingerprints.digests import digest
 
 _TOLERANCE = 1e-6
 _RECORD, _READS, _SAMPLE = "features.json", "reads.json", "sample"
 
 
-def doubts(plan: ClassifierPlan, recipes: Mapping[str, Recipe], spool: Path) -> dict[Path, str]:
+def doubts(plan: ClassifierStages, stages: Sequence[Stage]) -> dict[Path, str]:
     """Returns the folders of the stages that cannot be trusted, each with the reason."""
     found = {
         stage.folder: f"{title} changed"
-        for stage in plan.stages()
-        if stage not in plan.extracts.values()
+        for stage in stages
+        if not stage.kind.startswith("extract")
         for title in observing.changed(read_json(stage.folder / _READS) or {})
     }
     for role, stage in plan.extracts.items():
-        if reason := _doubt_of_extraction(plan, role, stage, recipes, spool):
+        if reason := _doubt_of_extraction(plan, role, stage):
             # The features may have read for one source what they remember for the others.
             return found | {each.folder: reason for each in plan.extracts.values()}
     return found
 
 
-def discard_doubtful(
-    replan: Callable[[], ClassifierPlan],
-    recipes: Mapping[str, Recipe],
-    fittings: Mapping[str, Any],
-    spool: Path,
-) -> None:
-    found = doubts(plan := replan(), recipes, spool)
-    if any(_is_from_format_1(each) for each in plan.extracts.values()):
-        _adopt(replan, fittings)
-    for stage in plan.stages():
-        if stage.folder in found and stage.folder.exists():
-            console.note(f"{plan.name}: {stage.kind} starts afresh: {found[stage.folder]}")
-            remove_stage(stage.folder)
-
-
 def record_features(
-    plan: ClassifierPlan,
-    role: str,
-    pieces: list[Any],
-    recipes: Mapping[str, Recipe],
-    reading: PiecewiseReading,
-    spool: Path,
+    plan: ClassifierStages, role: str, pieces: list[Any], reading: PiecewiseReading
 ) -> None:
     """Starts an extraction by recording what its features are, and what they do."""
     recipe, folder, definitions = plan.recipe, plan.extracts[role].folder, plan.survey.definitions
     examples = _draw(plan, role, pieces)
     if role == "data" and examples and not all(each.is_pure for each in definitions.values()):
-        built = {recipes[name].key: each.model for name, each in plan.built.items()}
+        built: dict[object, str] = {
+            recipes[name].origin: each.model for name, each in plan.context.built.items()
+        }
         below = [built.get(part.identity) for part in recipe.called_parts()]
         with reading.paused():  # a spec may write its data as it is imported
-            fresh_processes.check_features(plan.name, recipe, examples, below, spool)
+            fresh_processes.check_features(plan.name, recipe, examples, below, plan.context.spool)
     sample.save(folder / _SAMPLE, examples)
     with observing.observing(x for each in definitions.values() for x in each.bodies) as reads:
-        outputs = _outputs(plan, role, examples, recipes)
+        outputs = _outputs(plan, role, examples)
     named = {name for each in definitions.values() for name in each.files}
     read = {os.path.abspath(title.removeprefix(observing.FILE)) for title in reads}
-    for title, state in observing.named_files(named, recipe.key.file.parent).items():
+    for title, state in observing.named_files(named, recipe.origin.file.parent).items():
         if os.path.abspath(title.removeprefix(observing.DATABASE)) not in read:
             reads.setdefault(title, state)
     clues = Clues(
@@ -108,22 +91,32 @@ def finish_extraction(stage: Stage, checksums: Iterable[str]) -> None:
     store_checksum(stage, digest(list(checksums)))
 
 
-async def record_reads(crew: TaskPool, plan: ClassifierPlan, stage: Stage) -> None:
+@dataclass(frozen=True)
+class ListReads(Task[observing.Reads]):
+    """Returns what some of a recipe's `other_code` has read on this rank."""
+
+    name: str
+    titles: list[str]
+
+    def run(self, worker: TaskWorker) -> observing.Reads:
+        code = [recipes[self.name].other_code()[title] for title in self.titles]
+        return observing.reads_by(definition_for_caching(code).bodies)
+
+
+async def record_reads(pool: TaskPool, plan: ClassifierStages, stage: Stage) -> None:
     """Records what the user's learner, metric, constraints or groups read, on any rank."""
-    if titles := sorted(stage.evidence.keys() & plan.recipe.other_code().keys()):
-        reads = observing.merged(await crew.hands.reads_by(plan.name, titles))
+    if titles := sorted((stage.evidence or {}).keys() & plan.recipe.other_code().keys()):
+        reads = observing.merged(await pool.on_every_rank(ListReads(plan.name, titles)))
         write_json(stage.folder / _READS, reads)
 
 
-def recorded_features(plan: ClassifierPlan) -> dict[str, Any]:
+def recorded_features(plan: ClassifierStages) -> dict[str, Any]:
     """Returns all that is known of the features that extracted the training data."""
     folder = plan.extract.folder
     return {**read_json(folder / _RECORD), "reads": read_json(folder / _READS)}
 
 
-def _doubt_of_extraction(
-    plan: ClassifierPlan, role: str, stage: Stage, recipes: Mapping[str, Recipe], spool: Path
-) -> str | None:
+def _doubt_of_extraction(plan: ClassifierStages, role: str, stage: Stage) -> str | None:
     if (record := read_json(stage.folder / _RECORD)) is None:
         return "an earlier release cached it" if any(stage.folder.glob("block-*")) else None
     for title, definition in plan.survey.definitions.items():
@@ -134,9 +127,9 @@ def _doubt_of_extraction(
     if not record["outputs"]:
         return None
     if (examples := sample.load(stage.folder / _SAMPLE)) is None:
-        examples = _draw(plan, role, image_input.split(plan, role, spool))
+        examples = _draw(plan, role, image_input.split(plan, role, plan.context.spool))
     with observing.observing():  # so that a file which is read only once is remembered
-        outputs = _outputs(plan, role, examples, recipes)
+        outputs = _outputs(plan, role, examples)
     for title, now in outputs.items():
         before = record["outputs"].get(title, [])
         pairs = zip(before, now, strict=False)
@@ -145,7 +138,7 @@ def _doubt_of_extraction(
     return None
 
 
-def _draw(plan: ClassifierPlan, role: str, pieces: list[Any]) -> list[Any]:
+def _draw(plan: ClassifierStages, role: str, pieces: list[Any]) -> list[Any]:
     has_code = plan.recipe.has_user_features()
     return sample.draw(getattr(plan.recipe, role), pieces, _names(plan)) if has_code else []
 
@@ -154,18 +147,16 @@ def _may_write(reads: observing.Reads) -> bool:
     return None in reads.values() or any(each.startswith(observing.DATABASE) for each in reads)
 
 
-def _names(plan: ClassifierPlan) -> set[str]:
+def _names(plan: ClassifierStages) -> set[str]:
     return {name for each in plan.survey.definitions.values() for name in each.names}
 
 
-def _outputs(
-    plan: ClassifierPlan, role: str, examples: list[Any], recipes: Mapping[str, Recipe]
-) -> dict[str, Any]:
+def _outputs(plan: ClassifierStages, role: str, examples: list[Any]) -> dict[str, Any]:
     """The parts below answer as they do in extraction, since a feature may remember that."""
     if not examples:
         return {}
     recipe = plan.recipe
-    upstream = Shelf(recipes, plan.built).models(recipe.called_parts(), role == "data")
+    upstream = models_of(recipe.called_parts(), plan.context.built, role == "data")
     return sample_outputs(recipe.features_and_label(), recipe.is_tagger, examples, upstream)
 
 
@@ -175,22 +166,25 @@ def _reads_in(folder: Path) -> observing.Reads:
 
 
 def _is_from_format_1(extraction: Stage) -> bool:
-    return extraction.result() is not None and not (extraction.folder / _RECORD).exists()
+    return (extraction.folder / "result.json").exists() and not (
+        extraction.folder / _RECORD
+    ).exists()
 
 
-def _adopt(replan: Callable[[], ClassifierPlan], fittings: Mapping[str, Any]) -> None:
+def adopt_format_1(
+    plan: ClassifierStages, replan: Callable[[], Sequence[Stage]], trainings: Mapping[str, Training]
+) -> None:
     """Gives the stages and fits of a format 1 run their evidence, from the examples that it cached.
 
     Those are then extracted again, and what was built on them stands if they come out the same.
     """
-    for stage in filter(_is_from_format_1, replan().extracts.values()):
-        blocks = (stage.folder / f"block-{number}" for number in range(stage.result()[0]))
+    extractions = [each for each in plan.extracts.values() if _is_from_format_1(each)]
+    for stage in extractions:
+        blocks = map(Path, Extracted.by(dataclasses.replace(stage, evidence=None)).blocks)
         store_checksum(stage, digest(list(map(digest_of, blocks))))
-    plan = replan()
-    for point in plan.rivals or [plan]:
-        for stage in dataclasses.replace(point, rivals=()).worth_keeping():
-            is_quick = stage is point.evaluate  # and a later release reports more
-            if stage.folder.exists() and not stage.stored_evidence() and not is_quick:
-                stage.store_evidence()
-            if fitting := fittings.get(f"{plan.name}/{stage.folder.name}"):
-                fitting.evidence = fitting.evidence or digest(stage.evidence)
+    for stage in replan() if extractions else ():
+        # The test is run again, since that is quick and its report has gained fields.
+        if stage.folder.exists() and not stage.stored_evidence() and stage.kind != "evaluate":
+            stage.store_evidence()
+        if training := trainings.get(stage.key):
+            training.evidence = training.evidence or digest(stage.evidence)

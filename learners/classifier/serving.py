@@ -32,11 +32,12 @@ from chares.learners.classifier.outputs import (
 )
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import ID_KINDS, Probes, field_names, is_named_as_id
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.classifier.signature import MismatchError
 from chares.learners.custom.model import CustomModel
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import Row, plain_name
+from chares.learners.engine.recipe import DeclaredPart
 from chares.learners.features.feature import Feature, Function
 from chares.learners.fingerprints import observing
 from chares.learners.fingerprints.bytecode import codes_in
@@ -65,7 +66,7 @@ class Behaviour:
     reads: dict[str, str]  # the state of what it read, if the probes got one output or none
 
 
-def checked_predictor(recipe: ClassifierRecipe, stored: StoredModel) -> Predictor:
+def checked_predictor(recipe: ClassifierSettings, stored: StoredModel) -> Predictor:
     """Opens a model, unless it or one inside it was trained with other features."""
     for each, inner, whose in _classifiers(recipe, stored):
         signature.check_signature(each, inner, whose)
@@ -90,7 +91,9 @@ def probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, A
             storable(feature.outputs(each.inputs(recipe.is_tagger), upstream))
             for each in (probes, fixed.around(constants))
         )
-        reads = {} if _vary(outputs + near) else _reads(definition, fixed, recipe.key.file.parent)
+        reads = (
+            {} if _vary(outputs + near) else _reads(definition, fixed, recipe.origin.file.parent)
+        )
         source = definition.digest if definition.has_source else None
         return asdict(
             Behaviour(source, digest(constants), definition.modules, outputs, near, reads)
@@ -104,13 +107,13 @@ def probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, A
 
 
 def _classifiers(
-    recipe: ClassifierRecipe, stored: StoredModel, whose: str = ""
-) -> Iterator[tuple[ClassifierRecipe, StoredModel, str]]:
+    recipe: ClassifierSettings, stored: StoredModel, whose: str = ""
+) -> Iterator[tuple[ClassifierSettings, StoredModel, str]]:
     """Yields a model and, once that has passed its checks, the classifiers inside it."""
     yield recipe, stored, whose
     held = signature.held_upstream(recipe, stored) + signature.held_partners(recipe, stored)
     for part, inner in held:
-        if isinstance(getattr(part, "recipe", None), ClassifierRecipe):
+        if isinstance(part, DeclaredPart) and isinstance(part.recipe, ClassifierSettings):
             yield from _classifiers(part.recipe, inner, f" in {part.name}")
 
 
@@ -119,7 +122,8 @@ def _check_behaviour(predictor: Predictor, whose: str) -> None:
     recipe, stored = predictor.recipe, predictor.to_stored()
     inside = {**predictor.featuriser.upstream, **predictor.partners}
     for part in recipe.upstream() + recipe.partners():
-        if isinstance(inner := inside.get(part.identity), Predictor):
+        inner = inside.get(part.identity)
+        if isinstance(part, DeclaredPart) and isinstance(inner, Predictor):
             _check_behaviour(inner, f" in {part.name}")
     if "probes" not in stored.fields:
         return
@@ -187,7 +191,7 @@ class _Check:
             if is_comparable and not has_constants:
                 return "it has other constants"
             reason = self._unexercised(definition, saved)
-        reason = reason or _changed_read(saved.reads, self._predictor.recipe.key.file.parent)
+        reason = reason or _changed_read(saved.reads, self._predictor.recipe.origin.file.parent)
         self._passed.append((feature, saved))
         return reason
 

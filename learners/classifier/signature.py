@@ -9,7 +9,7 @@ from typing import Any
 
 from chares import InputError
 from chares.learners.classifier.outputs import user_features
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.console import count
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.source import TextSource, digest_of
@@ -28,7 +28,7 @@ class MismatchError(InputError):
         )
 
 
-def signature_of(recipe: ClassifierRecipe) -> dict[str, Any]:
+def signature_of(recipe: ClassifierSettings) -> dict[str, Any]:
     return {"python": _PYTHON, "features": _digests(recipe), "files": _files(recipe)}
 
 
@@ -36,7 +36,7 @@ def contents_of(file: TextSource) -> str:
     return " ".join(map(digest_of, file.paths().values()))
 
 
-def check_signature(recipe: ClassifierRecipe, stored: StoredModel, whose: str = "") -> None:
+def check_signature(recipe: ClassifierSettings, stored: StoredModel, whose: str = "") -> None:
     """Checks all that can be checked without running the user's code."""
     if "signature" not in stored.fields:
         raise InputError(f"{stored.path} holds a {stored.kind}{whose}, not a classifier")
@@ -59,7 +59,7 @@ def is_same_python(stored: StoredModel) -> bool:
     return bool(_saved(stored)["python"] == _PYTHON)
 
 
-def changed_bytecode(recipe: ClassifierRecipe, stored: StoredModel) -> list[str]:
+def changed_bytecode(recipe: ClassifierSettings, stored: StoredModel) -> list[str]:
     """Returns the features whose digests show a change. Under another version of Python, only
     those of built-in features can."""
     saved, ours = _saved(stored)["features"], _digests(recipe)
@@ -74,7 +74,7 @@ def changed_bytecode(recipe: ClassifierRecipe, stored: StoredModel) -> list[str]
     return [name for name in changed if theirs[name] != saved[name]]
 
 
-def held_upstream(recipe: ClassifierRecipe, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
+def held_upstream(recipe: ClassifierSettings, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
     parts, held = recipe.upstream(), stored.held("upstream")
     if len(parts) != len(held):
         raise InputError(
@@ -84,7 +84,7 @@ def held_upstream(recipe: ClassifierRecipe, stored: StoredModel) -> list[tuple[A
     return list(zip(parts, held, strict=True))
 
 
-def held_partners(recipe: ClassifierRecipe, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
+def held_partners(recipe: ClassifierSettings, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
     """By title, since a constraint may be rewritten to ask them in another order."""
     titles, held = list[str](), stored.held("partners")
     if held:
@@ -104,9 +104,9 @@ def _saved(stored: StoredModel) -> dict[str, Any]:
     return {name: saved.field(name, kind) for name, kind in kinds.items()}
 
 
-def _digests(recipe: ClassifierRecipe) -> dict[str, str]:
+def _digests(recipe: ClassifierSettings) -> dict[str, str]:
     return dict(zip(recipe.features, portable_digests(recipe.features.values()), strict=True))
 
 
-def _files(recipe: ClassifierRecipe) -> list[str]:
+def _files(recipe: ClassifierSettings) -> list[str]:
     return [contents_of(file) for file in reach(recipe.features.values()).files]

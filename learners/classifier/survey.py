@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from chares.learners.classifier.recipe import ClassifierRecipe
+from chares.learners.classifier.settings import ClassifierSettings, settings_named
 from chares.learners.classifier.signature import contents_of, signature_of
-from chares.learners.engine.recipe import ROLES
+from chares.learners.engine.pipeline import ROLE_TITLES, ROLES, PlanContext
+from chares.learners.engine.stages import Ingredients
 from chares.learners.fingerprints.definition import Definition, definition_for_caching
 from chares.learners.fingerprints.digests import digest, reach
 from chares.learners.fingerprints.packages import as_in_format_1
-
-Ingredients = dict[str, str]
-TITLES = {"data": "the data", "dev": "the development data", "test": "the test data"}
 
 
 @dataclass(frozen=True)
@@ -36,7 +34,7 @@ class Survey:
     learner_code: Ingredients  # by the keys of the user's own learners
 
     @staticmethod
-    def of(recipe: ClassifierRecipe, spool: Path, is_format_1: bool = False) -> "Survey":
+    def of(recipe: ClassifierSettings, spool: Path, is_format_1: bool = False) -> "Survey":
         """`is_format_1` is for going on from a checkpoint whose stages that format named."""
         features, own, cv = recipe.features_and_label(), recipe.custom_learners, recipe.cv
         definitions = {title: definition_for_caching(each) for title, each in features.items()}
@@ -57,7 +55,7 @@ class Survey:
                 data={x: _data(recipe, x, spool) for x in ROLES if getattr(recipe, x)},
                 neighbours={"subject_to=": digest(recipe.neighbours)} if recipe.neighbours else {},
                 constraints=rules | _files_of(recipe.constraints) | _code_of(recipe.partners()),
-                metric={"metric=": _metric_digest(recipe)},
+                metric={"metric=": recipe.metric_digest()},
                 folds=folds,
                 learners={each.key: digest(each.sweep) for each in own},
                 groups=groups,
@@ -67,22 +65,21 @@ class Survey:
             )
 
 
-def _data(recipe: ClassifierRecipe, role: str, spool: Path) -> Ingredients:
+def _data(recipe: ClassifierSettings, role: str, spool: Path) -> Ingredients:
     kind = [recipe.task, recipe.labelling(role), recipe.learns_spans]
     return {
-        TITLES[role]: getattr(recipe, role).fingerprint(spool),
-        f"the kind of label in {TITLES[role]}": repr(kind),
+        ROLE_TITLES[role]: getattr(recipe, role).fingerprint(spool),
+        f"the kind of label in {ROLE_TITLES[role]}": repr(kind),
     }
 
 
-def _metric_digest(recipe: ClassifierRecipe) -> str:
-    if (custom := recipe.scoring.custom) is None:
-        return digest([repr(recipe.measure), "metric"])
-    custom.check_what_it_is_given()
-    parts: list[object] = [custom.function, custom.name]
-    if custom.needs != "answers" or custom.lower_is_better:
-        parts += [custom.needs, custom.lower_is_better]
-    return digest(parts)
+def survey_of(name: str, context: PlanContext) -> Survey:
+    """Returns the survey of a classifier in this build, with all the points of its grid."""
+
+    def take() -> Survey:
+        return Survey.of(settings_named(name), context.spool, context.is_format_1)
+
+    return context.once(("survey", name), take)
 
 
 def _files_of(declared: Iterable[Any]) -> Ingredients:
@@ -93,7 +90,7 @@ def _code_of(parts: list[Any]) -> Ingredients:
     """The features of those that are classifiers, and of the classifiers below them."""
     found, below = [], {part.identity: part for part in parts}
     for part in (waiting := list(parts)):
-        if isinstance(recipe := getattr(part, "recipe", None), ClassifierRecipe):
+        if isinstance(recipe := getattr(part, "recipe", None), ClassifierSettings):
             code = digest([recipe.features, _files_of(recipe.features.values())])
             found.append((f"a feature of {part.name}", code))
             new = {each.identity: each for each in recipe.upstream() if each.identity not in below}

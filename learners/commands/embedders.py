@@ -8,7 +8,7 @@ import chares
 from chares.learners.commands.flags import StandIn
 from chares.learners.commands.specs import show
 from chares.learners.data.store import is_stream
-from chares.learners.embedding.report import EmbeddingReport
+from chares.learners.embedding.settings import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
 
 NAME = "model"

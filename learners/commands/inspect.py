@@ -8,6 +8,7 @@ from typing import Any
 
 from chares import InputError
 from chares.learners.data import model_file
+from chares.learners.metrics.labels import printable
 
 _ROLES = "upstream", "partners", "parts"
 _WIDEST = 160
@@ -27,7 +28,19 @@ def lines(figures: dict[str, Any]) -> Iterator[str]:
     yield f"model       {figures['model']}"
     yield f"size        {figures['bytes']:,} bytes, and its checksum matches"
     yield f"kind        {figures['kind']}"
+    if provenance := figures["fields"].get(model_file.PROVENANCE):
+        yield from _provenance(provenance)
     yield from _listing(figures)
+
+
+def _provenance(recorded: object) -> Iterator[str]:
+    """The file may be anyone's, so its text is escaped and its structure is not relied on."""
+    for title, value in recorded.items() if isinstance(recorded, dict) else ():
+        if isinstance(value, dict):
+            joint = "=" if title == "settings" else " "
+            value = ", ".join(f"{name}{joint}{each}" for name, each in value.items())
+        if value is not None:
+            yield printable(f"{title:<12}{value}")
 
 
 def _contents(stored: model_file.StoredModel) -> dict[str, Any]:
@@ -46,6 +59,8 @@ def _contents(stored: model_file.StoredModel) -> dict[str, Any]:
 
 def _listing(figures: dict[str, Any]) -> Iterator[str]:
     for name, value in figures["fields"].items():
+        if name == model_file.PROVENANCE:
+            continue
         text = json.dumps(value, ensure_ascii=False)
         if len(text) > _WIDEST:
             text = text[:_WIDEST] + (

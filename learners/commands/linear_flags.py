@@ -9,6 +9,7 @@ from typing import Any
 from chares.learners.commands.flags import Parser
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.solving import Linear
+from chares.learners.strategies.strategy import ProblemKind
 
 _UNPENALISED, _SEARCHED = (0, 2, 5, 6, 11), (0, 2, 11)
 # Single precision can bear out no less, and an objective this near is the optimum for any use.
@@ -59,7 +60,9 @@ def learner_for(flags: argparse.Namespace) -> Linear:
     if flags.e is not None:
         assert plain.tolerance is not None
         least = (
-            1e-12 if plain.traits.needs == "sums" else min(_LEAST_TOLERANCE, plain.tolerance / 10)
+            1e-12
+            if plain.traits.kind is ProblemKind.SUM
+            else min(_LEAST_TOLERANCE, plain.tolerance / 10)
         )
         settings["tolerance"] = min(max(plain.tolerance * flags.e / solver.epsilon, least), 1e3)
     return solver.make(**settings)

@@ -9,10 +9,9 @@ from typing import Any
 
 import chares
 from chares.learners import console, learn
-from chares.learners.classifier.preparation import Prepared
-from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.classifier.reporting import ADVICE
-from chares.learners.classifier.searching import Trial, TrialSchedule, search
+from chares.learners.classifier import ClassifierRecipe
+from chares.learners.classifier.pipeline import ADVICE
+from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.commands import linear_flags as liblinear_flags
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import show
@@ -20,7 +19,13 @@ from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
 from chares.learners.engine import driver
 from chares.learners.liblinear import model_text
-from chares.learners.liblinear.cost_search import MOST_COST, cost_search
+from chares.learners.liblinear.cost_search import (
+    MOST_COST,
+    Trial,
+    TrialSchedule,
+    cost_search,
+    search,
+)
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.model import LinearModel
 
@@ -66,7 +71,7 @@ def _train(
 
 
 def _validate(flags: argparse.Namespace, recipe: ClassifierRecipe, directory: Path) -> None:
-    def once(data: Prepared) -> TrialSchedule:
+    def once(data: ClassifierStages) -> TrialSchedule:
         yield recipe.learner, False
 
     course = functools.partial(cost_search, recipe.learner, flags.c, flags.p) if flags.C else once

@@ -8,13 +8,13 @@ import chares
 from chares.learners.commands.leftovers import record_command, remove_leftovers
 from chares.learners.commands.specs import launch_for
 from chares.learners.data.store import is_stream
-from chares.learners.engine.recipe import Recipe
+from chares.learners.engine.recipe import AnyRecipe
 from chares.learners.fingerprints.digests import digest
 
 
 @contextmanager
 def job_beside(
-    output: Path, arguments: list[str], recipe: Recipe, most_ranks: int | None = None
+    output: Path, arguments: list[str], recipe: AnyRecipe, most_ranks: int | None = None
 ) -> Iterator[Path]:
     """Launches the job, and yields its directory. That stays only if the run can be resumed."""
     # Named by the flags too, as a script may run several at once with no output's name given.

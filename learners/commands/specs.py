@@ -12,8 +12,10 @@ from typing import Any
 import chares
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.data.source import Input
-from chares.learners.engine.part import Part, recipes_of
-from chares.learners.engine.recipe import Recipe
+from chares.learners.engine import applying
+from chares.learners.engine.model_store import working_on
+from chares.learners.engine.part import AnyPart, Part, built_model, recipes_of, topmost
+from chares.learners.engine.recipe import AnyRecipe
 from chares.learners.engine.spec_import import SpecImport, import_spec
 
 # Below this much input, starting MPI costs more than it saves.
@@ -23,24 +25,23 @@ _SMALL_BYTES = 4 << 20
 @dataclass(frozen=True)
 class Spec:
     directory: Path
-    parts: dict[str, Part[Any, Any, Any]]
+    parts: dict[str, AnyPart]
     names: frozenset[str] = frozenset()  # of all that it declares, if its import ran to the end
 
     @property
-    def recipes(self) -> dict[str, Recipe]:
+    def recipes(self) -> dict[str, AnyRecipe]:
         return recipes_of(self.parts.values())
 
-    def only(self, model: Path | None) -> tuple[Any, Path]:
+    def only(self, model: Path | None) -> AnyPart:
         """The one part chosen, loaded from the `model` file or else as last trained. A part that
         another builds on is chosen only by name."""
-        below = {need.name for each in self.parts.values() for need in each._needs(False)}
-        tops = [each for name, each in self.parts.items() if name not in below]
+        tops = topmost(self.parts.values())
         if len(tops) != 1:
             raise chares.InputError(f"choose one of {', '.join(self.parts)} with --name")
         [part] = tops
-        model = model or part._built_model()
+        model = model or built_model(part)
         with prints_aside():
-            return part.load(model), model
+            return part.load(model)
 
 
 def parser_for(command: str, description: str) -> argparse.ArgumentParser:
@@ -64,7 +65,7 @@ def load_spec(path: Path, name: str | None) -> Spec:
         skipped = "train() and the lines after it are skipped when a spec is imported"
         print(f"{path.name}, line {course.halted_at}: {skipped}", file=sys.stderr)
     found = {id(value): value for value in vars(module).values()}.values()
-    parts: dict[str, Part[Any, Any, Any]] = {}
+    parts: dict[str, AnyPart] = {}
     for value in found:
         # A list or a dict of them counts, so that a spec can declare them in a loop.
         several = value.values() if isinstance(value, dict) else value
@@ -82,7 +83,7 @@ def load_spec(path: Path, name: str | None) -> Spec:
             raise chares.InputError(f"{path} has no {name}, only {', '.join(parts)}")
         parts = {name: parts[name]}
     # Where each will look for its model: an imported part belongs to its own spec.
-    homes = {each: chares.directory(value._file) for each, value in parts.items()}
+    homes = {each: chares.directory(value.recipe.origin.file) for each, value in parts.items()}
     own = chares.directory(path)
     directory = own if own in homes.values() else next(iter(homes.values()))
     chosen = {each: parts[each] for each in homes if homes[each] == directory}
@@ -106,6 +107,21 @@ def launch_for(
         ranks = 1
     resumable &= all(each.can_be_reread() for each in inputs)
     chares.launch(ranks, directory=directory, resumable=resumable)
+
+
+def apply(
+    application: applying.Application[Any, Any],
+    directory: Path,
+    as_json: bool = False,
+    recipe: AnyRecipe | None = None,
+) -> None:
+    """Runs an evaluation or a prediction on the ranks that it is worth, and prints its results."""
+    directory, results = applying.workplace(directory), sys.stdout
+    launch_for(application.inputs, directory, resumable=False, effort=application.effort)
+    with prints_aside(), working_on({"applied": recipe} if recipe else {}):
+        printout = applying.run(application, directory, results)
+    if printout:
+        show(as_json, *printout)
 
 
 def prints_aside() -> contextlib.AbstractContextManager[object]:

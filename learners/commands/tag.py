@@ -5,30 +5,27 @@ import dataclasses
 import os
 import re
 import shutil
-import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import chares
 from chares.learners import console
-from chares.learners.classifier import applying
-from chares.learners.classifier.answering import Answered
+from chares.learners.classifier.application import ClassifierPrediction
 from chares.learners.classifier.signature import check_signature
 from chares.learners.commands import tag_spec
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import launch_for, show
+from chares.learners.commands.specs import apply, show
 from chares.learners.data import model_file
-from chares.learners.data.conll import CONLLU, Conll, shape_of, with_column
+from chares.learners.data.conll import CONLLU, Conll, ConllPiece, shape_of
 from chares.learners.data.globbing import Matches
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import opened, own_spool
 from chares.learners.data.store import is_stream, writing
-from chares.learners.engine import driver
+from chares.learners.engine import applying, driver
 from chares.learners.metrics.tag_schemes import are_meant_as_spans
 
 _SETTINGS = "chares tag"  # the field of the model that says how to declare it again
@@ -112,20 +109,23 @@ def _predict(options: argparse.Namespace) -> None:
     if columns != CONLLU:
         source = dataclasses.replace(source, columns=columns, fewest=len(columns) - 1)
 
-    def emit(pieces: list[Any], found: Answered) -> None:
-        piece, names = pieces[0], pieces[0].layout.names
-        lacks_tags = len(names) > 1 and names == columns[:-1]
-        printed = with_column(piece, found.answers)
-        if lacks_tags and piece.span.start <= len(BOM_UTF8) and _echoes(printed):
-            console.warn(
-                f"the last column of {piece.span.name} looks like tags, but is read as column "
-                f"{len(names)} of the {len(columns)} that the model learned from; is one missing?"
-            )
-        sys.stdout.buffer.write(printed)
+    class Tagging(ClassifierPrediction):
+        effort = _EFFORT_OF_TAGGING
 
-    directory = applying.workplace(chares.directory(Path("tag.py").absolute()))
-    launch_for([source], directory, resumable=False, effort=_EFFORT_OF_TAGGING)
-    applying.predict(recipe, options.model, source, directory, emit)
+        def apply(self, piece: list[ConllPiece]) -> str | bytes | None:
+            printed, span, names = super().apply(piece), piece[0].span, piece[0].layout.names
+            lacks_tags = len(names) > 1 and names == columns[:-1]
+            is_first = span.start <= len(BOM_UTF8)
+            if lacks_tags and is_first and isinstance(printed, bytes) and _echoes(printed):
+                console.warn(
+                    f"the last column of {span.name} looks like tags, but is read as column "
+                    f"{len(names)} of the {len(columns)} that the model learned from; is one "
+                    "missing?"
+                )
+            return printed
+
+    directory = chares.directory(Path("tag.py").absolute())
+    apply(Tagging(recipe.revive(stored), source, as_json=False), directory, recipe=recipe)
 
 
 def _echoes(printed: bytes) -> bool:

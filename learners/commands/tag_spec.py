@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from chares.learners import AveragedPerceptron, column, history, learn, ngrams, valid_bio, window
-from chares.learners.classifier.declared import Classifier
+from chares.learners.classifier.recipe import Classifier
 from chares.learners.data.conll import CONLLU, Conll
 from chares.learners.features.feature import Feature, Function
 

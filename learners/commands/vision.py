@@ -2,21 +2,21 @@
 
 import argparse
 import dataclasses
-import json
 from pathlib import Path
 
 import chares
 from chares.learners import Columns, Downpour, ImageModel, learn, read
 from chares.learners.commands.flags import Parser
 from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import show
+from chares.learners.commands.specs import apply, show
 from chares.learners.commands.vision_models import MODELS
 from chares.learners.data.images import Images
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.store import copy_file, is_stream
 from chares.learners.engine import driver
-from chares.learners.metrics.labels import printable
-from chares.learners.vision import examining, pictures
+from chares.learners.metrics.scoring import Scoring
+from chares.learners.vision import pictures
+from chares.learners.vision.application import ImageEvaluation, ImagePrediction, first_images
 
 _NAME = "model"
 
@@ -25,17 +25,8 @@ def main(arguments: list[str]) -> None:
     flags = _parser().parse_args(arguments)
     if flags.action == "train":
         _train(flags, arguments)
-    elif chares.rank() == 0:
+    else:
         _predict(flags)
-
-
-def print_answers(model: ImageModel, source: Images, as_json: bool, with_names: bool) -> None:
-    for name, label, chances in examining.answers(model, source):
-        if as_json:
-            named = {"name": name} if name else {}
-            print(json.dumps(named | {"label": label, "probabilities": chances}))
-        else:
-            print("\t".join(map(printable, [name, label] if name and with_names else [label])))
 
 
 def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
@@ -80,17 +71,18 @@ def _predict(flags: argparse.Namespace) -> None:
     check_outputs(_pictures(flags), [source, flags.model])
     if flags.reconstructions and model.labels:
         raise chares.InputError(f"{flags.model} classifies, so it has no reconstructions")
+    directory = chares.directory(Path("vision.py").absolute())
     if flags.score or flags.labels:
-        marks = examining.score(model, source)
-        show(flags.json, dataclasses.asdict(marks), str(marks))
+        apply(ImageEvaluation(model, source, Scoring()), directory, flags.json)
     elif model.labels:
-        print_answers(model, source, flags.json, flags.names)
+        apply(ImagePrediction(model, source, flags.json, flags.names), directory)
     elif not (flags.filters or flags.reconstructions):
         raise chares.InputError(
             f"{flags.model} learned without labels, so it predicts none; ask for --score, "
             "--filters or --reconstructions, or take its features from Python"
         )
-    _draw(flags, model, source)
+    if chares.rank() == 0:
+        _draw(flags, model, source)
 
 
 def _pictures(flags: argparse.Namespace) -> list[Path]:
@@ -104,7 +96,7 @@ def _draw(flags: argparse.Namespace, model: ImageModel, source: Images) -> None:
     if flags.filters:
         model.save_filters(flags.filters)
     if flags.reconstructions:
-        pixels = examining.first_images(model, source)
+        pixels = first_images(model, source)
         pictures.save_pairs(flags.reconstructions, pixels, model._reconstruct(pixels))
 
 

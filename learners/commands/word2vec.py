@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, learn, read
@@ -12,11 +12,12 @@ from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
-from chares.learners.embedding import preparation
-from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
-from chares.learners.embedding.vocabulary import Vocabulary, write_counts
+from chares.learners.embedding.preparation import CorpusStages
+from chares.learners.embedding.recipe import EmbeddingRecipe
+from chares.learners.embedding.vocabulary import write_counts
 from chares.learners.engine import driver
-from chares.learners.engine.hand import working_on
+from chares.learners.engine.planner import Planner
+from chares.learners.engine.stages import Build
 
 
 def main(arguments: list[str]) -> None:
@@ -38,21 +39,19 @@ def main(arguments: list[str]) -> None:
     check_outputs(outputs, [recipe.data, recipe.counts])
 
     @chares.saved_as("chares:VocabularyDriver")
-    class Trainer(driver.Driver):
-        async def work(self, directory: Path, spool: Path) -> Any:
+    class VocabularyDriver(driver.Driver):
+        async def work(self, build: Build, planner: Planner) -> object:
             if flags.save_vocab:
-                plan = plan_embedding(NAME, recipe, directory, spool, {})
-                corpus = await preparation.prepare(self.crew, plan, spool)
-                words = Vocabulary.open(plan.encode.folder / "vocabulary")
-                write_counts(flags.save_vocab, words, corpus.lines)
-            return flags.output and await super().work(directory, spool)
+                stages = cast(CorpusStages, planner.plan(NAME).pipeline)
+                await driver.run_stages(build, lambda: [stages.encode])
+                write_counts(flags.save_vocab, stages.vocabulary(), stages.token_files().lines)
+            return await super().work(build, planner) if flags.output else None
 
     with (
         job_beside(outputs[0], without_device(arguments), recipe, flags.threads) as directory,
         console.showing("warnings" if flags.debug == 0 else "all"),
-        working_on({NAME: recipe}),
     ):
-        if reports := chares.run(Trainer, directory=directory, version=driver.STATE_VERSION):
+        if reports := driver.build({NAME: recipe}, directory, driver=VocabularyDriver):
             write_out(reports[NAME], flags, quiet=flags.debug == 0)
 
 

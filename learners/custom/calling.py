@@ -10,7 +10,7 @@ import numpy as np
 from chares import InputError
 from chares.learners.custom.sweep import Batch, Sweep, Weights
 from chares.learners.features.feature import users_frames
-from chares.learners.strategies.problems import DivergedError
+from chares.learners.strategies.strategy import DivergedError
 from chares.native.arrays import Floats, Rows
 
 # Every rank imports the spec, and so has the same learners here, under their digests.

@@ -16,7 +16,7 @@ from chares.learners.fingerprints.digests import digest
 from chares.learners.grids import Grid, written
 from chares.learners.online.learners import Online, sets_in
 from chares.learners.settings import whole_number
-from chares.learners.strategies.problems import DataShape
+from chares.learners.strategies.sharded_problems import DataShape
 from chares.native.arrays import Rows
 from chares.native.lexicon import Keys
 

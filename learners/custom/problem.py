@@ -11,8 +11,8 @@ from chares.learners.custom import calling
 from chares.learners.custom.calling import as_matrix, known
 from chares.learners.custom.sweep import Batch, Weights
 from chares.learners.data.shards import Shard
-from chares.learners.online.problem import statistics_of
-from chares.learners.strategies.problems import DivergedError, Pass, PassSettings, PassStatistics
+from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
+from chares.learners.strategies.strategy import DivergedError
 from chares.native.arrays import Floats, Ints, Rows, offsets_of
 from chares.native.linear import shuffle
 
@@ -88,7 +88,9 @@ class CustomSweep:
                 loss += calling.sweep(learner, views, batch)
             yield
         self.state.passes += 1
-        return statistics_of(loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order))
+        return PassStatistics.of_loss(
+            loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order)
+        )
 
     def own(self) -> None:
         return None

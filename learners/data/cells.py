@@ -15,8 +15,7 @@ from dataclasses import dataclass, field
 from chares import InputError
 from chares.learners import console
 from chares.learners.console import count
-from chares.learners.data import comments, source
-from chares.learners.data import layout as layouts
+from chares.learners.data import comments, layout as layouts, source
 from chares.learners.data.decimals import Notation, NotationError
 from chares.learners.data.layout import SAMPLE_BYTES, Candidate, Layout, Sampled, header_names
 from chares.learners.data.quoting import split_rows

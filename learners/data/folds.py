@@ -5,51 +5,14 @@ one to every part, starting from a part that a hash picks. So data sorted by cla
 and data with a period cannot fall in step with the deal.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError
-from chares.learners.features.feature import Feature, checked, column
-from chares.learners.settings import real_number, whole_number
 from chares.native.arrays import Longs
 from chares.native.linear import shuffle
 
 _SHARDS, _FOLDS = 1, 2
-_SPLITS = "spread", "sequential", "kth", "random", "stratified"
 MOST_FOLDS = 1000
-
-
-@dataclass(frozen=True)
-class Folds:
-    count: int | None  # None where the values of `groups` are themselves the folds
-    split: str | None
-    groups: Feature | None
-    confidence: float
-
-
-def folds(
-    count: int | None = None,
-    split: str | None = None,
-    *,
-    groups: str | Feature | None = None,
-    by: str | Feature | None = None,
-    confidence: float = 0.95,
-) -> Folds:
-    """For `cv=`. Examples that agree in the field or feature `groups` share a fold. With `by`, each
-    value of that is a fold. `confidence` is that of the interval around the mean score."""
-    if by is not None and (count, split, groups) != (None, None, None):
-        raise InputError("by= names each example's fold, so it takes no count, split or groups=")
-    if split not in (None, *_SPLITS):
-        raise InputError(f"a split is {' or '.join(map(repr, _SPLITS))}, not {split!r}")
-    if split == "stratified" and groups is not None:
-        raise InputError("folds cannot be both stratified and grouped")
-    key = groups if by is None else by
-    if key is not None:
-        key = column(key) if isinstance(key, str) else checked(key, "groups= or by=")
-    count = whole_number("cv=", count, 2, MOST_FOLDS) if by is None else None
-    return Folds(count, split, key, real_number("confidence=", confidence, 0.5, 0.9999))
 
 
 def split_into(count: int, split: str, size: int, seed: int) -> Longs:

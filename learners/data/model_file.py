@@ -10,11 +10,12 @@ import math
 import os
 import re
 import sys
+import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -32,6 +33,11 @@ _FORMAT_2_FIELDS = {"probes", "pixel_scale", "image_shape"}
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
 _DEEPEST = 100  # of models within models
 
+# This field says how a model was trained. It plays no part in what the model answers.
+PROVENANCE = "trained_with"
+_provenances = weakref.WeakKeyDictionary[object, object]()
+
+T = TypeVar("T")
 Arrays = Mapping[str, NDArray[Any]]
 
 
@@ -131,6 +137,18 @@ class StoredModel:
 
     def save(self, path: Path) -> None:
         _write(path, self.kind, self.fields, self.arrays)
+
+
+def keeping_provenance(model: T, stored: StoredModel) -> T:
+    """Returns a model that was made from a file, whose provenance `save` will then write too."""
+    if PROVENANCE in stored.fields:
+        _provenances[model] = stored.fields[PROVENANCE]
+    return model
+
+
+def save(model: object, stored: StoredModel, path: Path) -> None:
+    provenance = {PROVENANCE: _provenances[model]} if model in _provenances else {}
+    _write(path, stored.kind, stored.fields | provenance, stored.arrays)
 
 
 def key_arrays(keys: Keys) -> dict[str, NDArray[Any]]:

@@ -5,15 +5,13 @@ import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from chares import InputError, saved_as
 from chares.learners.data import lexicon
-from chares.learners.data.span import Span
 from chares.learners.data.store import map_arrays, write_arrays
-from chares.learners.data.text import words_of
+from chares.learners.engine.task_pool import FileTask, TaskWorker
 from chares.native.arrays import Ints
 from chares.native.lexicon import Keys
 from chares.native.parse.words import LINE_END
@@ -22,24 +20,25 @@ END_WORD = b"</s>"  # word2vec.c's name for a line's end
 _UNKNOWN = -2
 
 
-def count_words(piece: Span, path: str) -> None:
-    words = words_of(piece)
-    keys: dict[str, Any] = {"key_offsets": words.keys.offsets, "key_bytes": words.keys.data}
-    write_arrays(Path(path), keys | {"key_counts": words.counts, "tokens": words.tokens})
-
-
-def encode_words(lexicon_path: str, block_path: str, path: str) -> None:
+@dataclass(frozen=True)
+class EncodeWords(FileTask):
     """Renumbers a counted piece by the rows of the vocabulary, and drops the words outside it."""
-    block, _ = map_arrays(Path(block_path))
-    keys = Keys(block["key_offsets"], block["key_bytes"])
-    ids = lexicon.ids_in(lexicon.open_keys(Path(lexicon_path)), keys)
-    rows = np.where(ids >= 0, lexicon.open_numbers(Path(lexicon_path))[ids], _UNKNOWN)
-    [end] = keys.find(Keys.of([END_WORD]))
-    if end >= 0:
-        rows[end] = LINE_END
-    tokens = np.append(rows, [LINE_END]).astype(np.int32).take(block["tokens"])
-    lines = int(np.count_nonzero(tokens == LINE_END))
-    write_arrays(Path(path), {"tokens": tokens[tokens != _UNKNOWN]}, notes=lines)
+
+    vocabulary: str
+    piece: str
+    output: str
+
+    def run(self, worker: TaskWorker) -> None:
+        block, _ = map_arrays(Path(self.piece))
+        keys = Keys(block["key_offsets"], block["key_bytes"])
+        ids = lexicon.ids_in(lexicon.open_keys(Path(self.vocabulary)), keys)
+        rows = np.where(ids >= 0, lexicon.open_numbers(Path(self.vocabulary))[ids], _UNKNOWN)
+        [end] = keys.find(Keys.of([END_WORD]))
+        if end >= 0:
+            rows[end] = LINE_END
+        tokens = np.append(rows, [LINE_END]).astype(np.int32).take(block["tokens"])
+        lines = int(np.count_nonzero(tokens == LINE_END))
+        write_arrays(Path(self.output), {"tokens": tokens[tokens != _UNKNOWN]}, notes=lines)
 
 
 @saved_as("chares:TokenFiles")

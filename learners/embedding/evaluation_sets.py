@@ -41,6 +41,17 @@ class Score:
     used: int
     items: int
 
+    @staticmethod
+    def total(parts: list["Score"]) -> "Score":
+        """Joins the scores of some questions each, whose figures are means over those used."""
+        if len(parts) == 1:
+            return parts[0]
+        used, figures = sum(each.used for each in parts), defaultdict[str, float](float)
+        for each in parts:
+            for name, value in each.figures.items():
+                figures[name] += value * each.used / used
+        return Score(parts[0].name, dict(figures), used, sum(each.items for each in parts))
+
     def __str__(self) -> str:
         figures = ", ".join(f"{name} {value:.3f}" for name, value in self.figures.items())
         return f"{self.name}: {figures or 'no score'}, on {self.used:,} of {self.items:,}"

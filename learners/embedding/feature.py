@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
-from chares.learners.embedding.declared import Embedding
+from chares.learners.embedding.recipe import Embedding
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.features.feature import Derived, Feature, Found, Memo, checked
 

@@ -12,33 +12,42 @@ import numpy as np
 from chares.learners.console import count
 from chares.learners.data.edges import EdgePiece
 from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.embedding.learners import Node2Vec
+from chares.learners.engine.task_pool import FileTask, TaskWorker
 from chares.native.arrays import offsets_of
 from chares.native.embedding.walks import Graph
 from chares.native.lexicon import Keys
 
 
-def read_edges(piece: EdgePiece, path: str) -> None:
-    numbers: dict[str, int] = defaultdict(itertools.count().__next__)
-    ends: list[int] = []
-    weights, weightless = [], 0
-    for source, target, weight in piece.edges():
-        if weight:
-            ends += numbers[source], numbers[target]
-            weights.append(weight)
-        elif target:
-            weightless += 1
-        else:
-            numbers[source]  # a node with no neighbours is numbered all the same
-    names = sorted(numbers)  # UTF-8 sorts as code points do
-    places = np.argsort([numbers[name] for name in names]).astype(np.int32)
-    keys = Keys.of([name.encode() for name in names])
-    arrays: dict[str, Any] = {
-        "key_offsets": keys.offsets,
-        "key_bytes": keys.data,
-        "ends": places[ends],
-    }
-    more = {"key_counts": np.ones(len(keys), np.int64), "weights": np.array(weights)}
-    write_arrays(Path(path), arrays | more, notes=weightless)
+@dataclass(frozen=True)
+class ReadEdges(FileTask):
+    """Reads a piece of an edge list, and numbers its nodes in its own way."""
+
+    piece: EdgePiece
+    output: str
+
+    def run(self, worker: TaskWorker) -> None:
+        numbers: dict[str, int] = defaultdict(itertools.count().__next__)
+        ends: list[int] = []
+        weights, weightless = [], 0
+        for source, target, weight in self.piece.edges():
+            if weight:
+                ends += numbers[source], numbers[target]
+                weights.append(weight)
+            elif target:
+                weightless += 1
+            else:
+                numbers[source]  # a node with no neighbours is numbered all the same
+        names = sorted(numbers)  # UTF-8 sorts as code points do
+        places = np.argsort([numbers[name] for name in names]).astype(np.int32)
+        keys = Keys.of([name.encode() for name in names])
+        arrays: dict[str, Any] = {
+            "key_offsets": keys.offsets,
+            "key_bytes": keys.data,
+            "ends": places[ends],
+        }
+        more = {"key_counts": np.ones(len(keys), np.int64), "weights": np.array(weights)}
+        write_arrays(Path(self.output), arrays | more, notes=weightless)
 
 
 def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> tuple[int, str]:
@@ -81,24 +90,29 @@ def open_graph(path: Path) -> Graph:
 
 
 @dataclass(frozen=True)
-class Walks:
-    """Round after round of walks, each round with one from every node."""
+class Walk(FileTask):
+    """Writes the walks from `first` up to `stop`. Each round of walks has one from every node."""
 
-    length: int
-    p: float
-    q: float
+    graph: str
+    learner: Node2Vec
     seed: int
+    first: int
+    stop: int
+    output: str
 
-
-def walk(graph_path: str, walks: Walks, first: int, stop: int, path: str) -> None:
-    graph = open_graph(Path(graph_path))
-    # Strides of about the golden ratio visit every node once a round, and part like names.
-    stride = next(
-        n for n in itertools.count(len(graph) * 618 // 1000) if math.gcd(n, len(graph)) == 1
-    )
-    starts = (np.arange(first, stop) % len(graph) * stride % len(graph)).astype(np.int32)
-    tokens = graph.walk(starts, walks.length, walks.p, walks.q, walks.seed, first)
-    visits = np.bincount(tokens + 1)[1:]
-    seen = np.flatnonzero(visits)
-    arrays: dict[str, Any] = {"tokens": tokens, "seen": seen, "visits": visits[seen]}
-    write_arrays(Path(path), arrays, notes=len(starts))
+    def run(self, worker: TaskWorker) -> None:
+        graph = open_graph(Path(self.graph))
+        # Strides of about the golden ratio visit every node once a round, and part like names.
+        stride = next(
+            n for n in itertools.count(len(graph) * 618 // 1000) if math.gcd(n, len(graph)) == 1
+        )
+        starts = (np.arange(self.first, self.stop) % len(graph) * stride % len(graph)).astype(
+            np.int32
+        )
+        tokens = graph.walk(
+            starts, self.learner.length, self.learner.p, self.learner.q, self.seed, self.first
+        )
+        visits = np.bincount(tokens + 1)[1:]
+        seen = np.flatnonzero(visits)
+        arrays: dict[str, Any] = {"tokens": tokens, "seen": seen, "visits": visits[seen]}
+        write_arrays(Path(self.output), arrays, notes=len(starts))

@@ -7,6 +7,7 @@ from chares import InputError, saved_as
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
+from chares.learners.grids import Tunable
 from chares.learners.settings import check_numbers
 from chares.native.embedding import MAX_BATCH, MAX_NEGATIVES, MAX_SHARED, MAX_WINDOW
 
@@ -24,7 +25,7 @@ _WHOLE = {
 _REAL = {"sample": (0, 1), "rate": (1e-9, 1e3), "p": (1e-9, 1e9), "q": (1e-9, 1e9)}
 
 
-class EmbeddingLearner:
+class EmbeddingLearner(Tunable):
     """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
 
     reads: ClassVar[type[TextSource]] = Text

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from chares import InputError
-from chares.learners.strategies.problems import Loss
+from chares.learners.strategies.chunked_problems import Loss
 from chares.native import cuda
 from chares.native.arrays import Floats
 from chares.native.cuda.skipgram import Engine, Setup

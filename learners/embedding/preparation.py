@@ -1,6 +1,8 @@
-"""The stages before an embedding's training, which end in a corpus and its vocabulary."""
+"""The stages before an embedding's training, which end in token files and their vocabulary."""
 
 import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,175 +10,176 @@ import numpy as np
 from chares import InputError
 from chares.learners import console
 from chares.learners.console import count
-from chares.learners.data import blocks, lexicon
+from chares.learners.data import lexicon
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import digest_of
 from chares.learners.data.store import map_arrays, read_json, write_arrays, write_json
-from chares.learners.data.text import Text
 from chares.learners.embedding import graph, vocabulary
-from chares.learners.embedding.corpus import END_WORD, TokenFiles
+from chares.learners.embedding.corpus import END_WORD, EncodeWords, TokenFiles
 from chares.learners.embedding.learners import Node2Vec
-from chares.learners.embedding.plan import EmbeddingPlan
+from chares.learners.embedding.settings import EmbeddingSettings
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.embedding.vocabulary import Vocabulary
-from chares.learners.engine.input_changes import PiecewiseReading, unchanged
-from chares.learners.engine.stages import Plan, Stage, remove_stage
-from chares.learners.engine.task_pool import TaskPool
+from chares.learners.engine.counting import (
+    CountWords,
+    choose_words,
+    count_pieces,
+    counted_pieces,
+    merge_keys,
+    reading_parts,
+)
+from chares.learners.engine.input_changes import unchanged
+from chares.learners.engine.model_store import models_of
+from chares.learners.engine.pipeline import Pipeline, PlanContext
+from chares.learners.engine.stages import Build, Stage, remove_stage, settings_of
 from chares.native.lexicon import Keys
 
-_WALKED_TOKENS = 1 << 19  # in one task
+_WALKED_TOKENS = 1 << 19  # One task writes about this many.
+# Raise this when edge lists or tests come to be read differently. They are then read again, and a
+# graph that comes out the same keeps its walks and its training.
+READERS = {"the readers' version": "2"}
 
 
-async def prepare(crew: TaskPool, plan: EmbeddingPlan, spool: Path) -> TokenFiles:
-    recipe, learner = plan.recipe, plan.recipe.learner
-    start: Vectors | None = None if recipe.start is None else recipe.start.trained()
-    if start is not None and start.dimension != learner.dimension:
-        raise InputError(
-            f"{plan.name} has the dimension {learner.dimension}, but the vectors that it starts "
-            f"from have {start.dimension}"
-        )
-    if (
-        plan.encode.folder.exists()
-        and plan.merge.result() is None
-        and isinstance(learner, Node2Vec)
-    ):
-        await _read_graph_again(crew, plan, start, spool)
-    if plan.encode.result() is None:
-        pieces, keys = await read_pieces(crew, plan, plan.read, recipe.data, spool)
-        if isinstance(learner, Node2Vec):
-            await _build_graph(crew, plan, pieces, keys, start)
-            files, words = await _walk(crew, plan, learner)
+class CorpusStages(Pipeline):
+    """Text is counted, given a vocabulary and encoded. Edges are read, sorted and walked."""
+
+    def __init__(self, recipe: EmbeddingSettings, context: PlanContext) -> None:
+        self.recipe, self.context = recipe, context
+        data, learner, stage = recipe.data, recipe.learner, context.stage
+        self.ingredients = {"the data": context.fingerprint(data)}
+        if isinstance(data, Edges):
+            read = count_pieces(data, data.split, graph.ReadEdges, "edges")
+            self.read = stage(
+                "read", self.ingredients, read, f"the edges of {data}", [], READERS, ""
+            )
+            self.ingredients = self.ingredients | context.upstream
+            summary = "each node's edges, in order"
+            self.merge = stage(
+                "graph", self.ingredients, self._sort_edges, summary, [self.read], READERS, ""
+            )
+            walks = settings_of(learner, "p", "q", "walks", "length") | settings_of(recipe, "seed")
+            summary = "random walks from every node"
+            self.encode = stage("walk", self.ingredients | walks, self._walk, summary, [self.merge])
         else:
-            await _choose_words(crew, plan, pieces, keys, start, spool)
-            files, words = await _encode(crew, plan, pieces)
-        words.write(plan.encode.folder / "vocabulary")
-        if start is not None:
-            _write_start(plan.encode.folder / "start", start, words)
+            read = count_pieces(data, data.split, CountWords, "words")
+            self.read = stage("count", self.ingredients, read, f"the words of {data}", variant="")
+            self.ingredients = self.ingredients | context.upstream
+            self.ingredients |= settings_of(learner, "min_count", "max_vocab")
+            if recipe.counts:
+                self.ingredients["the vocabulary"] = context.fingerprint(recipe.counts)
+            summary = f"words with a count of at least {learner.min_count}"
+            self.merge = stage(
+                "vocabulary", self.ingredients, self._choose_words, summary, [self.read]
+            )
+            summary = "the text, as rows of the vocabulary"
+            self.encode = stage("encode", self.ingredients, self._encode, summary, [self.merge])
+        self.reads = [self.read]
+
+    def token_files(self) -> TokenFiles:
+        folder = self.encode.folder.relative_to(self.context.directory)
+        return TokenFiles(str(folder), *self.encode.result())
+
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary.open(self.encode.folder / "vocabulary")
+
+    def start(self) -> Vectors | None:
+        """Returns the vectors that training goes on from, if there are any."""
+        if (part := self.recipe.start) is None:
+            return None
+        context, dimension = self.context, self.recipe.learner.dimension
+        start: Vectors = context.once(
+            ("start", context.name), lambda: models_of([part], context.built)[part.identity]
+        )
+        if start.dimension != dimension:
+            raise InputError(
+                f"{context.name} has the dimension {dimension}, but the vectors that it starts "
+                f"from have {start.dimension}"
+            )
+        return start
+
+    async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:
+        """Notes the graph that walks were made from, if a newer reader is to read it again."""
+        record = self.encode.folder / "graph.json"
+        is_graph = isinstance(self.recipe.learner, Node2Vec)
+        if is_graph and record.parent.exists() and not (self.merge.is_done() or record.exists()):
+            write_json(record, self._graph_digests())
+
+    def _graph_digests(self) -> list[str]:
+        files = self.merge.folder / "graph", self.merge.folder / "nodes"
+        return [digest_of(each) for each in files if each.exists()]
+
+    async def _choose_words(self, build: Build, stage: Stage) -> int:
+        recipe, learner, start = self.recipe, self.recipe.learner, self.start()
+        least, known = learner.min_count, vocabulary.sorted_keys(start)
+        choose = partial(
+            choose_words, least=least, most=learner.max_vocab, known=known, never=END_WORD
+        )
+        if recipe.counts:
+            with unchanged(stage, [recipe.counts], build.spool):
+                chosen, counts = choose([vocabulary.read_counts(recipe.counts.spans(build.spool))])
+        else:  # A word that is known already is trained however rare it is here.
+            parts = await merge_keys(
+                build.pool, stage, *counted_pieces(self.read), 1 if start else least
+            )
+            with reading_parts(parts) as counted:
+                chosen, counts = choose(counted)
+        if not counts.any():
+            raise InputError(
+                f"no word of {recipe.counts or recipe.data} occurs {count(least, 'time')}; lower "
+                "the minimum count"
+            )
+        _check_size(chosen)
+        Vocabulary.of(chosen, counts).write(stage.folder / "vocabulary")
+        return len(chosen)
+
+    async def _encode(self, build: Build, stage: Stage) -> list[object]:
+        chosen, (pieces, _) = self.merge.folder / "vocabulary", counted_pieces(self.read)
+        files = [TokenFiles.file(stage.folder, at) for at in range(len(pieces))]
+        tasks = [EncodeWords(str(chosen), x, str(y)) for x, y in zip(pieces, files, strict=True)]
+        await build.pool.write_missing(tasks, stage.kind)
+        return self._finish_tokens(files, Vocabulary.open(chosen))
+
+    async def _sort_edges(self, build: Build, stage: Stage) -> int:
+        data, (pieces, keys) = self.recipe.data, counted_pieces(self.read)
+        assert isinstance(data, Edges)
+        with reading_parts(await merge_keys(build.pool, stage, pieces, keys, 1)) as counted:
+            nodes, counts = choose_words(counted, 1, None, vocabulary.sorted_keys(self.start()))
+        _check_size(nodes)
+        edges, left_out = graph.write_graph(stage.folder / "graph", nodes, pieces, data.directed)
+        if not edges:
+            raise InputError(f"{data} has no edge between two different nodes")
+        sizes = f"{count(int(counts.astype(bool).sum()), 'node')}, {count(edges, 'edge')}"
+        console.note(f"{data}: {sizes}{left_out}")
+        lexicon.write_keys(stage.folder / "nodes", nodes, counts)
+        if read_json(self.encode.folder / "graph.json") not in (None, self._graph_digests()):
+            for later in filter(None, [self.evaluate, self.evaluate_dev, self.train, self.encode]):
+                remove_stage(later.folder)
+        return edges
+
+    async def _walk(self, build: Build, stage: Stage) -> list[object]:
+        learner, nodes = self.recipe.learner, lexicon.open_keys(self.merge.folder / "nodes")
+        assert isinstance(learner, Node2Vec)
+        total, size = len(nodes) * learner.walks, max(_WALKED_TOKENS // learner.length, 1)
+        walk = partial(graph.Walk, str(self.merge.folder / "graph"), learner, self.recipe.seed)
+        tasks = [
+            walk(first, min(first + size, total), str(TokenFiles.file(stage.folder, at)))
+            for at, first in enumerate(range(0, total, size))
+        ]
+        await build.pool.write_missing(tasks, stage.kind)
+        files, visits = [Path(task.output) for task in tasks], np.zeros(len(nodes), np.int64)
+        for arrays, _ in map(map_arrays, files):
+            visits[arrays["seen"]] += arrays["visits"]
+        rows = np.arange(len(nodes), dtype=np.int32)
+        return self._finish_tokens(files, Vocabulary(nodes, rows, visits))
+
+    def _finish_tokens(self, files: list[Path], words: Vocabulary) -> list[object]:
+        """Returns the result that `token_files` reads."""
+        words.write(self.encode.folder / "vocabulary")
+        if start := self.start():
+            _write_start(self.encode.folder / "start", start, words)
         sizes = [(len(arrays["tokens"]), lines) for arrays, lines in map(map_arrays, files)]
         tokens, lines = zip(*sizes, strict=True)
-        plan.encode.finish([[0, *itertools.accumulate(tokens)], sum(lines)])
-    return TokenFiles(str(plan.encode.folder.relative_to(plan.directory)), *plan.encode.result())
-
-
-async def read_pieces(
-    crew: TaskPool, plan: Plan, stage: Stage, data: Text | Edges, spool: Path
-) -> tuple[list[str], int]:
-    """The pieces' files, and the total of their keys."""
-    if stage.result() is None:
-        folder, is_graph = plan.begin(stage), isinstance(data, Edges)
-        with PiecewiseReading(stage, data, spool):
-            tasks = [(x, str(folder / f"piece-{at}")) for at, x in enumerate(data.split(spool))]
-            await crew.write_missing("read_edges" if is_graph else "count_words", tasks, stage.kind)
-        if not (keys := sum(len(blocks.counted_keys(Path(path))[0]) for _, path in tasks)):
-            raise InputError(f"{data} has no {'edges' if is_graph else 'words'}")
-        stage.finish([len(tasks), keys])
-    pieces, keys = stage.result()
-    return [str(stage.folder / f"piece-{at}") for at in range(pieces)], keys
-
-
-async def _read_graph_again(
-    crew: TaskPool, plan: EmbeddingPlan, start: Vectors | None, spool: Path
-) -> None:
-    """Drops what was built on a graph that another version of the reader read differently."""
-    files, record = (
-        [plan.merge.folder / x for x in ("graph", "nodes")],
-        plan.encode.folder / "graph.json",
-    )
-    if not record.exists():
-        write_json(record, [digest_of(each) for each in files if each.exists()])
-    pieces, keys = await read_pieces(crew, plan, plan.read, plan.recipe.data, spool)
-    await _build_graph(crew, plan, pieces, keys, start)
-    if read_json(record) != list(map(digest_of, files)):
-        for stage in filter(None, [plan.evaluate, plan.train, plan.encode]):
-            remove_stage(stage.folder)
-
-
-async def _choose_words(
-    crew: TaskPool,
-    plan: EmbeddingPlan,
-    pieces: list[str],
-    keys: int,
-    start: Vectors | None,
-    spool: Path,
-) -> None:
-    if plan.merge.result() is not None:
-        return
-    folder, recipe, least = plan.begin(plan.merge), plan.recipe, plan.recipe.learner.min_count
-    if recipe.counts:
-        with unchanged(plan.merge, [recipe.counts], spool):
-            parts, counted = [], iter([vocabulary.read_counts(recipe.counts.spans(spool))])
-    else:  # a word that is known already is trained however rare it is here
-        parts = await crew.merge_keys(pieces, keys, 1 if start else least, folder, plan.merge.kind)
-        counted = ((lexicon.open_keys(part), lexicon.open_numbers(part)) for part in parts)
-    chosen, counts = vocabulary.choose(
-        counted, least, recipe.learner.max_vocab, vocabulary.sorted_keys(start), never=END_WORD
-    )
-    if not counts.any():
-        raise InputError(
-            f"no word of {recipe.counts or recipe.data} occurs {count(least, 'time')}; lower the "
-            "minimum count"
-        )
-    _check_size(chosen)
-    Vocabulary.of(chosen, counts).write(folder / "vocabulary")
-    plan.merge.finish(len(chosen))
-    for part in parts:
-        part.unlink()
-
-
-async def _encode(
-    crew: TaskPool, plan: EmbeddingPlan, pieces: list[str]
-) -> tuple[list[Path], Vocabulary]:
-    folder, chosen = plan.begin(plan.encode), plan.merge.folder / "vocabulary"
-    files = [TokenFiles.file(folder, at) for at in range(len(pieces))]
-    tasks = [(str(chosen), piece, str(file)) for piece, file in zip(pieces, files, strict=True)]
-    await crew.write_missing("encode_words", tasks, plan.encode.kind)
-    return files, Vocabulary.open(chosen)
-
-
-async def _build_graph(
-    crew: TaskPool, plan: EmbeddingPlan, pieces: list[str], keys: int, start: Vectors | None
-) -> None:
-    if plan.merge.result() is not None:
-        return
-    folder, data = plan.begin(plan.merge), plan.recipe.data
-    assert isinstance(data, Edges)
-    parts = await crew.merge_keys(pieces, keys, 1, folder, plan.merge.kind)
-    counted = ((lexicon.open_keys(part), lexicon.open_numbers(part)) for part in parts)
-    nodes, counts = vocabulary.choose(counted, 1, None, vocabulary.sorted_keys(start))
-    _check_size(nodes)
-    edges, left_out = graph.write_graph(folder / "graph", nodes, pieces, data.directed)
-    if not edges:
-        raise InputError(f"{data} has no edge between two different nodes")
-    console.note(
-        f"{data}: {count(int(counts.astype(bool).sum()), 'node')}, {count(edges, 'edge')}{left_out}"
-    )
-    lexicon.write_keys(folder / "nodes", nodes, counts)
-    plan.merge.finish(edges)
-    for part in parts:
-        part.unlink()
-
-
-async def _walk(
-    crew: TaskPool, plan: EmbeddingPlan, learner: Node2Vec
-) -> tuple[list[Path], Vocabulary]:
-    folder, nodes = plan.begin(plan.encode), lexicon.open_keys(plan.merge.folder / "nodes")
-    walks = graph.Walks(learner.length, learner.p, learner.q, plan.recipe.seed)
-    total, size = len(nodes) * learner.walks, max(_WALKED_TOKENS // learner.length, 1)
-    tasks = [
-        (
-            str(plan.merge.folder / "graph"),
-            walks,
-            first,
-            min(first + size, total),
-            str(TokenFiles.file(folder, at)),
-        )
-        for at, first in enumerate(range(0, total, size))
-    ]
-    await crew.write_missing("walk", tasks, plan.encode.kind)
-    files, visits = [Path(task[-1]) for task in tasks], np.zeros(len(nodes), np.int64)
-    for arrays, _ in map(map_arrays, files):
-        visits[arrays["seen"]] += arrays["visits"]
-    return files, Vocabulary(nodes, np.arange(len(nodes), dtype=np.int32), visits)
+        return [[0, *itertools.accumulate(tokens)], sum(lines)]
 
 
 def _write_start(path: Path, start: Vectors, words: Vocabulary) -> None:

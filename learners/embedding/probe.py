@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from chares.learners.data.shards import Shard
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
-from chares.learners.strategies.problems import SolverStatus
+from chares.learners.strategies.sharded_problems import SolverStatus
 from chares.native.arrays import Floats, Rows
 
 _TOLERANCE = 1e-3

@@ -14,7 +14,7 @@ from chares.learners.data.store import map_arrays
 from chares.learners.embedding.corpus import TokenFiles
 from chares.learners.embedding.learners import EmbeddingLearner
 from chares.learners.embedding.vocabulary import Vocabulary
-from chares.learners.strategies.problems import DeviceTable, Loss
+from chares.learners.strategies.chunked_problems import DeviceTable, DownpourDefaults, Loss
 from chares.native.arrays import Doubles, Floats, Ints, Longs
 from chares.native.embedding import MAX_SHARED, Noise, Run, draw_windows, stride_for
 from chares.native.linear import shuffle
@@ -38,6 +38,7 @@ _STIFFNESS = 0.006
 class Word2VecProblem:
     """A `StreamProblem`. Its table has every word's input vector, and then every output."""
 
+    defaults = DownpourDefaults(push_every=16, adagrad_rate=0.05)
     learner: EmbeddingLearner
     corpus: TokenFiles
     words: int

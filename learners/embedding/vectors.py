@@ -62,9 +62,8 @@ class Vectors(Upstream):
     def save(self, path: str | os.PathLike[str]) -> None:
         """With the counts and the output weights, so that training can go on from it."""
         outputs = {} if self._outputs is None else {"outputs": self._outputs}
-        StoredModel(_KIND, {}, {**self.to_stored().arrays, **outputs}).save(
-            checked_path(self, path)
-        )
+        stored = StoredModel(_KIND, {}, {**self.to_stored().arrays, **outputs})
+        model_file.save(self, stored, checked_path(self, path))
 
     def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
         word2vec_file.write(checked_path(self, path), list(self._keys), self.array, binary)
@@ -151,7 +150,7 @@ class Vectors(Upstream):
             counts = stored.array("counts", np.int64, len(keys))
         if "outputs" in stored.arrays:
             outputs = stored.array("outputs", np.float32, *array.shape, is_finite=not mapped)
-        return Vectors._of(keys, array, counts, outputs)
+        return model_file.keeping_provenance(Vectors._of(keys, array, counts, outputs), stored)
 
     def fingerprint_parts(self) -> list[object]:
         return [self._keys.offsets, self._keys.data, self.array]

@@ -1,6 +1,6 @@
 """The words that get vectors, and the row of each."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,9 @@ from chares.learners.data.span import Span
 from chares.learners.data.store import map_arrays, write_arrays, writing
 from chares.learners.embedding.corpus import END_WORD
 from chares.learners.embedding.vectors import Vectors
+from chares.learners.engine.counting import Counted
 from chares.native.arrays import Ints, Longs
-from chares.native.lexicon import Keys, merge
-
-Counted = tuple[Keys, Longs]  # sorted
+from chares.native.lexicon import Keys
 
 
 @dataclass(frozen=True)
@@ -47,26 +46,6 @@ class Vocabulary:
 
 def sorted_keys(vectors: Vectors | None) -> Keys:
     return Keys.of(sorted(vectors._keys) if vectors else [])
-
-
-def choose(
-    parts: Iterable[Counted], least: int, most: int | None, known: Keys, never: bytes = b""
-) -> Counted:
-    """The `known` words, and the commonest others that are counted `least` times, up to `most` in
-    all. The parts come in order, and only one is held at a time."""
-    room = None if most is None else max(most - len(known), 0)
-    known_counts = np.zeros(len(known), np.int64)
-    keys, counts = Keys.of([]), np.zeros(0, np.int64)
-    for some, numbers in parts:
-        places = known.find(some)
-        known_counts[places[places >= 0]] = numbers[places >= 0]
-        is_new = (places < 0) & (numbers >= least) & (Keys.of([never]).find(some) < 0)
-        keys = lexicon.join([keys, some.take(np.flatnonzero(is_new))])
-        counts = np.append(counts, numbers[is_new])
-        if room is not None and len(keys) > room:
-            kept = np.sort(np.argsort(-counts, kind="stable")[:room])
-            keys, counts = keys.take(kept), counts[kept]
-    return merge(keys, counts, known, known_counts)
 
 
 def read_counts(spans: Sequence[Span]) -> Counted:

@@ -1,79 +1,64 @@
-"""The one main chare of every spec: it takes each plan through the stages that are not done.
+"""The driver: the main chare of every build, which runs the stages that are not done.
 
-The stages around training resume from their files. Only the fits need checkpoints.
+The stages around training resume from their files. Only training needs checkpoints.
 """
 
 import dataclasses
 import errno
 import functools
-from collections.abc import Awaitable, Callable, Mapping
+import platform
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import chares
-from chares.learners import console
-from chares.learners.classifier import building as classifying
-from chares.learners.classifier import publishing, reuse
-from chares.learners.classifier.plan import ClassifierPlan
-from chares.learners.classifier.reporting import report_of
-from chares.learners.data.model_file import StoredModel, stored_checksum
-from chares.learners.data.store import copy_file, write_json
-from chares.learners.embedding import building as embedding
-from chares.learners.embedding import sorting
-from chares.learners.embedding.clustering import ClustersPlan
-from chares.learners.embedding.plan import EmbeddingPlan
-from chares.learners.engine import run_directory
-from chares.learners.engine import run_directory as run_folders
-from chares.learners.engine.hand import recipes, working_on
+from chares.learners import console, migration
+from chares.learners.data.model_file import PROVENANCE, StoredModel
+from chares.learners.data.store import write_json
+from chares.learners.engine import run_directory, training_loop
+from chares.learners.engine.model_store import recipes, working_on
 from chares.learners.engine.planner import Planner
-from chares.learners.engine.recipe import Recipe
-from chares.learners.engine.recording import record_scores
+from chares.learners.engine.recipe import Recipes
 from chares.learners.engine.report import Report
-from chares.learners.engine.stages import Plan, model_path, report_path
-from chares.learners.engine.training import Stepper
-from chares.learners.language import building as language
-from chares.learners.language.plan import LanguagePlan
-from chares.learners.vision import building as vision
-from chares.learners.vision.plan import VisionPlan
+from chares.learners.engine.selection import Plan
+from chares.learners.engine.stages import (
+    Build,
+    Stage,
+    TrainingAction,
+    remove_stage,
+    with_prerequisites,
+)
+from chares.learners.engine.task_pool import TaskPool
+from chares.learners.engine.training import Training
 
 # Raise this when the saved state of the driver, a strategy or a learner changes its meaning.
 STATE_VERSION = "learners 1"
-
-_BUILDERS: dict[type[Plan], Callable[[Stepper, Any, Path], Awaitable[Report]]] = {
-    EmbeddingPlan: embedding.build,
-    ClustersPlan: sorting.build,
-    LanguagePlan: language.build,
-    VisionPlan: vision.build,
-}
 
 
 class DiskFullError(chares.InputError):
     exit_status = 1
 
 
-def build(named: Mapping[str, Recipe], directory: Path, resumable: bool = True) -> dict[str, Any]:
-    """Brings the models up to date, on every rank that has been launched. Returns their reports."""
-    with working_on(named):
-        reports: dict[str, Any] = chares.run(
-            Driver, directory=directory, version=STATE_VERSION, resumable=resumable
-        )
-    return reports
-
-
 @chares.saved_as("chares:Driver")
-class Driver(Stepper):
-    # A driver that was saved in checkpoint format 1 has no attribute of this name.
-    is_format_1 = True
+class Driver(chares.Chare):
+    """A subclass that has other `work` to do keeps its own state beside the trainings."""
+
+    is_format_1 = True  # A driver that was saved in checkpoint format 1 lacks this attribute.
 
     def __init__(self) -> None:
-        super().__init__()
         self.is_format_1 = False
+        self.pool = TaskPool()
+        self.trainings: dict[str, Training] = {}
 
-    async def main(self) -> Any:
+    async def main(self) -> object:
         directory = chares.directory()
+        migration.rekey_trainings(self.trainings)
         try:
-            spool = run_folders.prepare(directory, recipes)
-            outcome = await self.work(directory, spool)
+            spool = run_directory.prepare(directory, recipes)
+            planner = Planner(recipes, directory, spool, self.is_format_1)
+            outcome = await self.work(Build(directory, spool, self.pool, self.trainings), planner)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
@@ -81,79 +66,128 @@ class Driver(Stepper):
                 f"cannot write in {directory} ({error.strerror}); make room, and run the same "
                 "command to go on"
             ) from None
-        run_folders.remove_spool(directory)
+        run_directory.remove_spool(directory)
         return outcome
 
-    async def work(self, directory: Path, spool: Path) -> Any:
-        planner, reports = Planner(recipes, directory, spool, self.is_format_1), dict[str, Any]()
-        await self._share_learners(planner)
+    async def work(self, build: Build, planner: Planner) -> object:
+        """Builds every part, and returns their reports."""
+        names: list[str] = []
         for wave in planner.waves():
-            classifiers = [name for name in wave if name in planner.surveys]
+            await read_inputs(build, planner, wave)
+            await _reach(build, planner, wave, Plan.training_goals)
+            await training_loop.discard_outdated(build, wave, [])
             for name in wave:
-                if name in classifiers:
-                    current = functools.partial(_classifier_plan, planner, name)
-                    reuse.discard_doubtful(current, recipes, self.fittings, spool)
-                _note_if_done(plan := planner.plan(name))
-                run_directory.claim_cache(plan.train.home, recipes[name].key.file)
-                if name in classifiers:
-                    continue
-                reports[name] = await _BUILDERS[type(plan)](self, plan, spool)
-                for warning in reports[name].warnings:
-                    console.warn(warning)
-                scaled = vision.with_scale(plan) if isinstance(plan, VisionPlan) else None
-                _publish(plan, reports[name], scaled)
-                planner.note(plan)
-            replan = functools.partial(_classifier_plans, planner, classifiers)
-            for plan in await classifying.build(self, replan, spool):
-                planner.note(plan)
-
-        # Last, since a constraint may ask any other part.
-        names = [name for wave in planner.waves() for name in wave if name not in reports]
-        plans = _classifier_plans(planner, names)
-        for each in plans:
-            await classifying.evaluate(self, each, each.evaluate, "test", spool)
-            reports[each.name] = report_of(each, planner.given_classifiers(each.name))
-        probed: dict[object, StoredModel] = {}
-        for each in plans:
-            if model := publishing.with_probes(each, probed):
-                probed[each.recipe.key] = model
-        # Only now, so that a fault anywhere leaves every previous classifier as it was.
-        for each in plans:
-            _publish(each, reports[each.name], probed.get(each.recipe.key))
+                planner.note_if_built(planner.plan(name))
+            names += wave
+        # The tests come last, since a constraint may ask any other part.
+        await _reach(build, planner, names, lambda plan: [plan.pipeline.evaluate])
+        for name in sorted({key.partition("/")[0] for key in build.trainings}):
+            build.warn(f"the stopped training of {name} is dropped, as this build lacks that part")
+        reports = _publish(build, [planner.plan(name) for name in names])
         return {name: reports[name] for name in recipes}
 
-    async def _share_learners(self, planner: Planner) -> None:
-        """Tells every rank the keys by which tasks and checkpoints name the user's own learners."""
-        for name, survey in planner.surveys.items():
-            recipe: Any = recipes[name]
-            keys = [(x.title, [x.key, survey.learners[x.key]]) for x in recipe.custom_learners]
-            if keys:
-                await self.crew.hands.know_learners(name, keys)
+
+def build(
+    named: Recipes,
+    directory: Path,
+    resumable: bool = True,
+    driver: type[Driver] = Driver,
+    version: str = STATE_VERSION,
+) -> Any:
+    """Brings the models up to date, on every rank that has been launched. Returns their reports."""
+    migration.prepare_to_resume(directory)
+    with working_on(named):
+        return chares.run(driver, directory=directory, version=version, resumable=resumable)
 
 
-def _classifier_plan(planner: Planner, name: str) -> ClassifierPlan:
-    [plan] = _classifier_plans(planner, [name])
-    return plan
+async def read_inputs(build: Build, planner: Planner, names: list[str]) -> None:
+    """Discards what the cache cannot vouch for, and then reads all the data of these parts."""
+    for name in names:
+        plan = planner.plan(name)
+        doubts = plan.pipeline.doubts(stages := plan.stages())
+        await plan.pipeline.prepare(build, functools.partial(_possible_stages, planner, name))
+        for stage in stages:
+            if stage.folder in doubts and stage.folder.exists():
+                console.note(f"{name}: {stage.kind} starts afresh: {doubts[stage.folder]}")
+                remove_stage(stage.folder)
+        if all(stage.is_done() for stage in stages):
+            console.note(f"{name} is up to date")
+        run_directory.claim_cache(plan.pipeline.train.home, plan.recipe.origin.file)
+    await _reach(build, planner, names, lambda plan: plan.pipeline.reads)
+    for name in names:
+        planner.plan(name).pipeline.check_reads(build)
 
 
-def _classifier_plans(planner: Planner, names: list[str]) -> list[ClassifierPlan]:
-    return [plan for plan in map(planner.plan, names) if isinstance(plan, ClassifierPlan)]
+async def run_stages(build: Build, goals: Callable[[], Iterable[Stage | None]]) -> None:
+    """Runs stages until the goals are done. It asks for those again whenever some have finished,
+    since a result can change the stages after it. Training waits until nothing else can run."""
+    finished: set[tuple[Path, str]] = set()
+    while undone := [each for each in with_prerequisites(goals()) if not each.is_done()]:
+        ready = _ready(undone)
+        plain = [each for each in ready if not isinstance(each.action, TrainingAction)]
+        for stage in plain:
+            assert not isinstance(stage.action, TrainingAction)
+            if (identity := (stage.folder, repr(stage.evidence))) in finished:
+                raise RuntimeError(f"{stage.folder} was removed as soon as it was done")
+            finished.add(identity)
+            stage.begin()
+            stage.finish(await stage.action(build, stage))
+        if not plain:
+            await training_loop.discard_outdated(build, {each.part for each in ready}, undone)
+            await training_loop.train_together(build, ready)
 
 
-def _note_if_done(plan: Plan) -> None:
-    if all(stage.result() is not None for stage in plan.stages()):
-        console.note(f"{plan.name} is up to date")
+def _ready(undone: list[Stage]) -> list[Stage]:
+    """Returns the stages that wait for no other, however indirectly."""
+    folders = {each.folder for each in undone}
+    return [
+        stage
+        for stage in undone
+        if folders.isdisjoint(each.folder for each in with_prerequisites(stage.after))
+    ]
 
 
-def _publish(plan: Plan, report: Report, model: StoredModel | None = None) -> None:
-    """Puts the trained model to use, or in its place a `model` that was made from it."""
-    trained, path = plan.train.folder / "model", model_path(plan.directory, plan.name)
-    checksum = model.file_checksum() if model else stored_checksum(trained)
-    run_directory.record_declaration(path, checksum, recipes[plan.name].declaration())
-    if model:
+async def _reach(
+    build: Build,
+    planner: Planner,
+    names: list[str],
+    goals_of: Callable[[Plan], Iterable[Stage | None]],
+) -> None:
+    await run_stages(build, lambda: (x for name in names for x in goals_of(planner.plan(name))))
+
+
+def _possible_stages(planner: Planner, name: str) -> list[Stage]:
+    return planner.plan(name).possible_stages()
+
+
+def _publish(build: Build, plans: list[Plan]) -> dict[str, Report]:
+    """Puts the new models to use. All are made first, so that a fault leaves every old one."""
+    reports = {plan.name: plan.report() for plan in plans}
+    for warning in (each for report in reports.values() for each in report.warnings):
+        build.warn(warning)
+    models: dict[object, StoredModel] = {}
+    for plan in plans:
+        models[plan.recipe.origin] = plan.pipeline.model_to_publish(models)
+    for plan in plans:
+        model, report = models[plan.recipe.origin], reports[plan.name]
+        model = dataclasses.replace(model, fields=model.fields | {PROVENANCE: _provenance(plan)})
+        path = run_directory.model_path(build.directory, plan.name)
+        run_directory.record_declaration(path, model.file_checksum(), plan.recipe.declaration())
         model.save(path)
-    else:
-        copy_file(trained, path)
-    write_json(report_path(plan.directory, plan.name), dataclasses.asdict(report))
-    record_scores(report)
-    plan.remove_outdated()
+        write_json(
+            run_directory.report_path(build.directory, plan.name), dataclasses.asdict(report)
+        )
+        for table, row in report.table_rows():
+            chares.record(table, **row)
+        plan.remove_outdated()
+    return reports
+
+
+def _provenance(plan: Plan) -> dict[str, object]:
+    """It has no time, path or host, so that the same model is still the same bytes."""
+    versions = {"chares": chares.__version__, "numpy": np.__version__}
+    return {
+        "settings": plan.chosen.recipe.settings(),
+        "shards": plan.pipeline.shard_count(),
+        "versions": versions | {"python": platform.python_version()},
+    }

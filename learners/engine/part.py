@@ -6,10 +6,9 @@ import json
 import os
 import re
 import sys
-from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 
 import chares
 from chares.learners.data import model_file
@@ -17,10 +16,10 @@ from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import check_not_input, remember_inputs
 from chares.learners.data.store import from_json, read_json
 from chares.learners.engine import driver, run_directory, spec_import
-from chares.learners.engine.recipe import Recipe, inputs_of
-from chares.learners.engine.stages import model_path, report_path
+from chares.learners.engine.recipe import AnyRecipe, DeclaredPart, Recipe
+from chares.learners.engine.report import Report
+from chares.learners.engine.run_directory import model_path, report_path
 from chares.learners.features.upstream import model_in_use
-from chares.learners.fingerprints.upstream import LearnedPart
 
 MOVE_IT = "move the features and learn(…) into a file of their own"
 
@@ -28,23 +27,39 @@ MOVE_IT = "move the features and learn(…) into a file of their own"
 class Model(Protocol):
     def save(self, path: Path) -> None: ...
 
+    def to_stored(self) -> StoredModel: ...
 
-RecipeT = TypeVar("RecipeT", bound=Recipe)
+
 ModelT = TypeVar("ModelT", bound=Model)
-ReportT = TypeVar("ReportT")
+ReportT = TypeVar("ReportT", bound=Report)
 
 
-class Part(LearnedPart, ABC, Generic[RecipeT, ModelT, ReportT]):
-    _REPORT: type[ReportT]
+class Part(DeclaredPart, Generic[ModelT, ReportT]):
+    """A family's subclass adds the methods by which a user asks its model.
 
-    def __init__(self, recipe: RecipeT, name: str | None, home: dict[str, Any], file: Path) -> None:
-        self.recipe, self._name, self._home, self._file = recipe, name, home, file
+    `class Embedding(Part, learner=EmbeddingLearner, recipe=EmbeddingRecipe)` is all that `learn`
+    needs in order to declare that family for those learners.
+    """
+
+    # By the base class of a family's learners, it has the family's part and recipe.
+    families: ClassVar[dict[type, tuple[type["AnyPart"], type[AnyRecipe]]]] = {}
+    recipe: Recipe[ModelT]
+
+    def __init_subclass__(
+        cls, learner: type | None = None, recipe: type[AnyRecipe] | None = None
+    ) -> None:
+        super().__init_subclass__()
+        if learner and recipe:
+            Part.families[learner] = cls, recipe
+
+    def __init__(
+        self, recipe: Recipe[ModelT], name: str | None, home: Mapping[str, object]
+    ) -> None:
+        """`home` has the variables of the module that declares it."""
+        self.recipe, self._name, self._home = recipe, name, home
         self._model: ModelT | None = None
         self._was_loaded = False
         self._pickled: tuple[ModelT | None, bytes] = None, b""
-        origin = recipe.key
-        origin.file, origin.package = file, home.get("__package__")
-        origin.is_imported = spec_import.current is not None
         if spec_import.current is not None:
             spec_import.current.declared.append(self)
 
@@ -57,13 +72,34 @@ class Part(LearnedPart, ABC, Generic[RecipeT, ModelT, ReportT]):
             self._name = min(variables, key=lambda name: name.startswith("_"), default=fallback)
         return self._name
 
-    @property
-    def identity(self) -> object:
-        return self.recipe.key
+    def train(self, ranks: int | None = None) -> ReportT:
+        """Builds what is out of date: as a supervised job of so many `ranks`, or else in this
+        process. Under `mpirun`, it builds on the ranks that are already running."""
+        directory = self._directory
+        stored = report_path(directory, self.name)
+        for each in _needed_by(self):
+            each._model = None
+        if spec_import.current is not None:
+            if not (spec_import.current.goes_past(self) and chares.refresh(stored).is_file()):
+                raise spec_import.Halt
+            report = from_json(self.recipe.report_type, read_json(stored))
+        elif ranks is None or chares.rank_count() > 1:
+            report = driver.build(recipes_of([self]), directory)[self.name]
+        else:
+            self._delegate(ranks)
+            report = from_json(self.recipe.report_type, read_json(chares.refresh(stored)))
+        self._model, self._was_loaded = self._read(model_path(directory, self.name)), False
+        return cast(ReportT, report)
 
-    @property
-    def title(self) -> str:  # type: ignore[override]
-        return f"the model {self.name}"
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model to one file, which with the spec is all that a server needs."""
+        check_not_input(Path(path), self.recipe.all_inputs())
+        self.trained().save(Path(path))
+
+    def load(self, path: str | os.PathLike[str]) -> Self:
+        """Uses the model in a file that `save` wrote, and returns this object."""
+        self._model, self._was_loaded = self._read(model_file.located(path)), True
+        return self
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__.lower()} {self.name}>"
@@ -72,96 +108,25 @@ class Part(LearnedPart, ABC, Generic[RecipeT, ModelT, ReportT]):
         vars(twin := object.__new__(type(self))).update(vars(self))
         return twin
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """Hands the model and its features to another process, as `multiprocessing` does."""
         from chares.learners.engine import pickling
 
         model, contents = self._pickled
-        if model is not self.trained():  # a pool pickles its function for every task
-            contents = pickling.dumps([self, self.to_stored()])
+        if model is not self.trained():  # A pool pickles its function again for every task.
+            contents = pickling.dumps([self, self._whole_model()])
             self._pickled = self.trained(), contents
         return _unpickled, (contents,)
 
-    def train(self, ranks: int | None = None) -> ReportT:
-        """Builds what is out of date: as a supervised job of so many `ranks`, or else in this
-        process. Under `mpirun`, it builds on the ranks that are already running."""
-        directory = chares.directory(self._file)
-        stored = report_path(directory, self.name)
-        for each in self._needs():
-            each._model = None
-        if spec_import.current is not None:
-            if not (spec_import.current.goes_past(self) and chares.refresh(stored).is_file()):
-                raise spec_import.Halt
-            report = from_json(self._REPORT, read_json(stored))
-        elif ranks is None or chares.rank_count() > 1:
-            report = driver.build(self._recipes(), directory)[self.name]
-        else:
-            self._delegate(ranks, directory)
-            report = from_json(self._REPORT, read_json(chares.refresh(stored)))
-        self._model, self._was_loaded = self._read(self._model_path()), False
-        return report
+    # The engine and other parts use what follows. The manual promises none of it.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model to one file, which with the spec is all that a server needs."""
-        check_not_input(Path(path), inputs_of(self.recipe))
-        self.trained().save(Path(path))
+    @property
+    def identity(self) -> object:
+        return self.recipe.origin
 
-    def load(self, path: str | os.PathLike[str]) -> Self:
-        """Uses the model in a file that `save` wrote, and returns this object."""
-        self._model, self._was_loaded = self._read(model_file.located(path)), True
-        return self
-
-    def to_stored(self) -> StoredModel:
-        model: Any = self.trained()
-        stored: StoredModel = model.to_stored()
-        return stored
-
-    def _without_model(self) -> dict[str, Any]:
-        """Returns its attributes, for pickling. The module that declared it stays behind."""
-        fresh: dict[str, Any] = {"_home": {}, "_model": None, "_pickled": (None, b"")}
-        return vars(self) | fresh | {"_name": self.name}
-
-    def _fallback_name(self) -> str:
-        return type(self.recipe.learner).__name__.lower()
-
-    def _read(self, path: Path) -> ModelT:
-        return self.revive(model_file.read(path))
-
-    @abstractmethod
-    def revive(self, stored: StoredModel) -> ModelT: ...
-
-    def _needs(self, partners: bool = True) -> list["Part[Any, Any, Any]"]:
-        """What is built with it, farthest first: not what was loaded, or is another spec's."""
-        found, home = [self], chares.directory(self._file)
-        for part in found:
-            for each in part.recipe.upstream() + part.recipe.partners() * partners:
-                is_own = isinstance(each, Part) and not each._was_loaded
-                if is_own and each not in found and chares.directory(each._file) == home:
-                    found.append(each)
-        return list(found[:0:-1])
-
-    def _recipes(self) -> dict[str, Recipe]:
-        return recipes_of([self])
-
-    def _delegate(self, ranks: int, directory: Path) -> None:
-        if self._file.suffix != ".py" or not self._file.is_file():
-            raise chares.InputError(
-                f"the ranks cannot import {self.name}, which was declared in a notebook or at a "
-                f"prompt; {MOVE_IT} and import it from there, or call train() without ranks="
-            )
-        request = {
-            "file": str(self._file),
-            "package": self._home.get("__package__"),
-            "name": self.name,
-            "definition": self.recipe.definition(),
-            "directory": str(directory),
-            "argv": sys.argv,
-            "path": list(map(str, sys.path)),
-        }
-        command = ["-P", "-m", "chares.learners.commands.delegated", json.dumps(request)]
-        inputs = (each for recipe in self._recipes().values() for each in recipe.inputs())
-        resumable = all(each.can_be_reread() for each in inputs)
-        chares.supervise(command, ranks, directory=directory, resumable=resumable)
+    @property
+    def title(self) -> str:  # type: ignore[override]
+        return f"the model {self.name}"
 
     def trained(self) -> ModelT:
         in_use: ModelT | None = model_in_use(self)
@@ -169,48 +134,119 @@ class Part(LearnedPart, ABC, Generic[RecipeT, ModelT, ReportT]):
             return in_use
         # Threads that get here together each load an equal model, which is harmless.
         if self._model is None:
-            self._model = self._read(self._built_model())
+            self._model = self._read(built_model(self))
         return self._model
 
+    def revive(self, stored: StoredModel) -> ModelT:
+        return self.recipe.revive(stored)
+
+    def state_without_model(self) -> dict[str, object]:
+        """The module that declared it stays behind too."""
+        fresh: dict[str, object] = {"_home": {}, "_model": None, "_pickled": (None, b"")}
+        return vars(self) | fresh | {"_name": self.name}
+
+    # A family may override these.
+
+    def _fallback_name(self) -> str:
+        return type(self.recipe.learner).__name__.lower()
+
+    def _read(self, path: Path) -> ModelT:
+        return self.revive(model_file.read(path))
+
+    def _whole_model(self) -> StoredModel:
+        """Returns all that another process needs in order to answer."""
+        return self.trained().to_stored()
+
     def _handed_out(self) -> ModelT:
-        """The trained model, for a caller who may save it with the model's own methods."""
-        return remember_inputs(self.trained(), functools.partial(inputs_of, self.recipe))
+        """Returns the model for a user, who may save it with the model's own methods."""
+        return remember_inputs(self.trained(), self.recipe.all_inputs)
 
-    def _model_path(self) -> Path:
-        return model_path(chares.directory(self._file), self.name)
+    @property
+    def _directory(self) -> Path:
+        return chares.directory(self.recipe.origin.file)
 
-    def _built_model(self) -> Path:
-        if not (path := chares.refresh(self._model_path())).is_file():
+    def _delegate(self, ranks: int) -> None:
+        """Has a supervised job import the part's file, find the part, and build it."""
+        origin = self.recipe.origin
+        if origin.file.suffix != ".py" or not origin.file.is_file():
             raise chares.InputError(
-                f"{self.name} is not trained: there is no {path}; run `chares train "
-                f"{self._file.name}`, or call {self.name}.train() or {self.name}.load(path)"
+                f"the ranks cannot import {self.name}, which was declared in a notebook or at a "
+                f"prompt; {MOVE_IT} and import it from there, or call train() without ranks="
             )
-        if differs := run_directory.other_declaration(path, self.recipe):
-            raise chares.InputError(
-                f"{path} was trained for another declaration of {self.name}, in which {differs} "
-                f"differs; train this one, with a name= of its own if both are wanted, or use that "
-                "model anyway with load(path) or --model"
-            )
-        return path
+        request = {
+            "file": str(origin.file),
+            "package": origin.package,
+            "name": self.name,
+            "definition": self.recipe.definition(),
+            "directory": str(self._directory),
+            "argv": sys.argv,
+            "path": list(map(str, sys.path)),
+        }
+        command = ["-P", "-m", "chares.learners.commands.delegated", json.dumps(request)]
+        inputs = (each for recipe in recipes_of([self]).values() for each in recipe.inputs())
+        resumable = all(each.can_be_reread() for each in inputs)
+        chares.supervise(command, ranks, directory=self._directory, resumable=resumable)
 
 
-def _unpickled(contents: bytes) -> Any:
+AnyPart = Part[Any, Any]
+
+
+def built_model(part: AnyPart) -> Path:
+    """Returns the file of the part's last model, if that was trained for its declaration."""
+    if not (path := chares.refresh(model_path(part._directory, part.name))).is_file():
+        raise chares.InputError(
+            f"{part.name} is not trained: there is no {path}; run `chares train "
+            f"{part.recipe.origin.file.name}`, or call {part.name}.train() or "
+            f"{part.name}.load(path)"
+        )
+    if differs := run_directory.other_declaration(path, part.recipe.declaration):
+        raise chares.InputError(
+            f"{path} was trained for another declaration of {part.name}, in which {differs} "
+            f"differs; train this one, with a name= of its own if both are wanted, or use that "
+            "model anyway with load(path) or --model"
+        )
+    return path
+
+
+def recipes_of(parts: Iterable[AnyPart]) -> dict[str, AnyRecipe]:
+    """Returns, by name, the recipes of the parts and of all that is built with them."""
+    recipes: dict[str, AnyRecipe] = {}
+    for each in (need for part in parts for need in [*_needed_by(part), part]):
+        if recipes.setdefault(each.name, each.recipe) is not each.recipe:
+            raise chares.InputError(f"two learned parts are named {each.name}; pass name=")
+    return recipes
+
+
+def topmost(parts: Iterable[AnyPart]) -> list[AnyPart]:
+    """Returns those of the parts that none of the others builds on."""
+    parts = list(parts)
+    below = {need.name for each in parts for need in _needed_by(each, with_partners=False)}
+    return [each for each in parts if each.name not in below]
+
+
+def rename(part: AnyPart, name: str) -> None:
+    part._name = name
+
+
+def _needed_by(part: AnyPart, with_partners: bool = True) -> list[AnyPart]:
+    """Lists what is built with it, farthest first: not what was loaded, or is another spec's."""
+    found = [part]
+    for recipe in (each.recipe for each in found):
+        for each in recipe.upstream() + (recipe.partners() if with_partners else []):
+            is_new = isinstance(each, Part) and not each._was_loaded and each not in found
+            if is_new and isinstance(each, Part) and each._directory == part._directory:
+                found.append(each)
+    return found[:0:-1]
+
+
+def _unpickled(contents: bytes) -> AnyPart:
     return copy.copy(_revived(contents))
 
 
 @functools.lru_cache(2)
-def _revived(contents: bytes) -> Any:
+def _revived(contents: bytes) -> AnyPart:
     from chares.learners.engine import pickling
 
-    part, stored = pickling.loads(contents)
+    part, stored = cast(tuple[AnyPart, StoredModel], pickling.loads(contents))
     part._model, part._was_loaded = part.revive(stored), True
     return part
-
-
-def recipes_of(parts: Iterable[Part[Any, Any, Any]]) -> dict[str, Recipe]:
-    """With what the parts need."""
-    recipes: dict[str, Recipe] = {}
-    for each in (need for part in parts for need in [*part._needs(), part]):
-        if recipes.setdefault(each.name, each.recipe) is not each.recipe:
-            raise chares.InputError(f"two learned parts are named {each.name}; pass name=")
-    return recipes

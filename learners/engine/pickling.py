@@ -16,6 +16,7 @@ import cloudpickle
 from chares import InputError
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.source import Input, PathSource, Source
+from chares.learners.engine.recipe import DeclaredPart
 
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -53,8 +54,8 @@ class LeftBehind(Source):
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
-        if hasattr(type(value), "_without_model"):
-            return object.__new__, (type(value),), value._without_model()
+        if isinstance(value, DeclaredPart):
+            return object.__new__, (type(value),), value.state_without_model()
         is_wrapper = isinstance(value, Input) and any(
             isinstance(each, Input) for each in vars(value).values()
         )

@@ -1,55 +1,40 @@
 """Plans the parts of a spec in turn, since each one's stages depend on the models below it."""
 
 import graphlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any
 
 import chares
-from chares.learners.classifier.plan import ClassifierPlan, plan_classifier
-from chares.learners.classifier.recipe import ClassifierRecipe
-from chares.learners.classifier.survey import Survey
 from chares.learners.data.source import digest_of
-from chares.learners.embedding.clustering import ClustersRecipe, plan_clusters
-from chares.learners.embedding.plan import EmbeddingRecipe, plan_embedding
-from chares.learners.engine.recipe import Recipe
-from chares.learners.engine.stages import Built, Plan
-from chares.learners.language.plan import LanguageRecipe, plan_language
-from chares.learners.vision.plan import VisionRecipe, plan_vision
+from chares.learners.engine.pipeline import Built, PlanContext
+from chares.learners.engine.recipe import AnyRecipe, DeclaredPart, Recipes
+from chares.learners.engine.selection import Plan
+from chares.learners.engine.stages import Ingredients
+from chares.learners.fingerprints.upstream import Upstream
 
 
 class Planner:
     def __init__(
-        self, recipes: Mapping[str, Recipe], directory: Path, spool: Path, is_format_1: bool = False
+        self, recipes: Recipes, directory: Path, spool: Path, is_format_1: bool = False
     ) -> None:
         self._recipes, self._directory, self._spool = recipes, directory, spool
-        self._names = {recipe.key: name for name, recipe in recipes.items()}
-        self._upstream = {name: recipe.upstream() for name, recipe in recipes.items()}
-        self._partners = {name: recipe.partners() for name, recipe in recipes.items()}
-        self.surveys = {
-            name: Survey.of(recipe, spool, is_format_1)
-            for name, recipe in recipes.items()
-            if isinstance(recipe, ClassifierRecipe)
-        }
-        self._given: dict[object, str] = {}  # digests of the parts that this build does not make
-        self.built: dict[str, Built] = {}
-
-    def below(self, name: str) -> list[str]:
-        """The parts of this build that it builds on."""
-        return self._own(self._upstream[name])
-
-    def beside(self, name: str) -> list[str]:
-        """Those that its constraints ask."""
-        return self._own(self._partners[name])
-
-    def given_classifiers(self, name: str) -> list[str]:
-        """Those that it builds on, and that were loaded or are another spec's."""
-        given = (each for each in self._upstream[name] if each.identity not in self._names)
-        return [x.name for x in given if isinstance(getattr(x, "recipe", None), ClassifierRecipe)]
+        self._is_format_1 = is_format_1
+        self._names: dict[object, str] = {each.origin: name for name, each in recipes.items()}
+        self._upstream = {name: each.upstream() for name, each in recipes.items()}
+        self._partners = {name: each.partners() for name, each in recipes.items()}
+        self._memo: dict[Hashable, object] = {}
+        self._given: dict[
+            object, str
+        ] = {}  # It has digests of models that this build does not make.
+        self._built: dict[str, Built] = {}
+        self._held_out = self._find_held_out()
+        # Features can change what they refer to, so every digest is taken before any has run.
+        for name in recipes:
+            self.plan(name)
 
     def waves(self) -> Iterator[list[str]]:
-        """The parts of each depend only on those of earlier ones."""
-        order = graphlib.TopologicalSorter({name: self.below(name) for name in self._recipes})
+        """Yields the parts in groups, each of which builds only on the groups before it."""
+        order = graphlib.TopologicalSorter({name: self._below(name) for name in self._recipes})
         try:
             order.prepare()
         except graphlib.CycleError as error:
@@ -60,61 +45,77 @@ class Planner:
             order.done(*ready)
 
     def plan(self, name: str) -> Plan:
-        recipe, upstream = self._recipes[name], self._digests(self._upstream[name])
-        if isinstance(recipe, EmbeddingRecipe):
-            return plan_embedding(name, recipe, self._directory, self._spool, upstream)
-        if isinstance(recipe, ClustersRecipe):
-            return plan_clusters(name, recipe, self._directory, upstream, dict(self.built))
-        if isinstance(recipe, LanguageRecipe):
-            places = self._directory, self._spool
-            return plan_language(name, recipe, *places, upstream, dict(self.built))
-        if isinstance(recipe, VisionRecipe):
-            places = self._directory, self._spool
-            return plan_vision(name, recipe, *places, upstream, dict(self.built))
-        assert isinstance(recipe, ClassifierRecipe)
-        partners = self._digests(self._partners[name])
-        above = {each: self.surveys[each] for each in self._above(name) if each in self.surveys}
-        is_upstream = any(name in self.below(each) for each in above)
-        known = self.surveys[name], upstream, partners, dict(self.built)
-        return plan_classifier(name, recipe, self._directory, *known, is_upstream, above)
+        """Returns a part's stages as they stand now. They change as earlier stages finish."""
+        context = PlanContext(
+            name,
+            self._directory,
+            self._spool,
+            upstream=self._digests(self._upstream[name], self._recipes[name]),
+            partners=self._digests(self._partners[name]),
+            built=dict(self._built),
+            above=self._above(name),
+            is_held_out=name in self._held_out,
+            is_format_1=self._is_format_1,
+            memo=self._memo,
+        )
+        return Plan(self._recipes[name], context)
 
-    def note(self, plan: Plan) -> bool:
-        """Makes its models known to the plans after it, and says whether they are there."""
-        stages = [plan.train]
-        if isinstance(plan, ClassifierPlan):
-            stages += [plan.hold_out] * plan.is_upstream
-            if not plan.is_chosen():
-                return False
-        if any(stage.result() is None for stage in stages):
-            return False
-        is_read = any(plan.name in self.below(x) + self.beside(x) for x in self._recipes)
-        files = [path for each in stages for path in sorted(each.folder.glob("model*"))] * is_read
-        held_out = str(stages[1].folder) if stages[1:] else None
-        digest = " ".join(map(digest_of, files))
-        self.built[plan.name] = Built(str(plan.train.folder / "model"), held_out, digest)
-        return True
+    def note_if_built(self, plan: Plan) -> None:
+        """Makes a part's models known to the plans after it, if they are there."""
+        train, hold_out = plan.pipeline.train, plan.hold_out
+        if not (plan.is_chosen and train.is_done() and (hold_out is None or hold_out.is_done())):
+            return
+        model, folds = plan.pipeline.model_path, plan.chosen.fold_models() if hold_out else []
+        readers = (self._upstream[each] + self._partners[each] for each in self._recipes)
+        is_read = any(plan.name in self._own(parts) for parts in readers)
+        digest, *of_folds = map(digest_of, [model, *folds]) if is_read else [""]
+        if hold_out is None:  # It is held out only by way of the parts below it, if at all.
+            below = [self._built[x] for x in self._below(plan.name) if x in self._built]
+            of_folds = [each.held_out_digest for each in below if each.held_out]
+        held_out = str((hold_out or train).folder) if plan.context.is_held_out else None
+        self._built[plan.name] = Built(
+            str(model), held_out, list(map(str, folds)), digest, " ".join([digest, *of_folds])
+        )
 
     def awaited(self, name: str, with_partners: bool) -> dict[str, str]:
-        """The parts that it needs and that are not built: the name of each as an ingredient."""
-        parts = self._upstream[name] + self._partners[name] * with_partners
+        """Returns the parts that it needs and that are not built, each with its title."""
+        parts = self._upstream[name] + (self._partners[name] if with_partners else [])
         own = {self._names[x.identity]: x.title for x in parts if x.identity in self._names}
-        return {each: own[each] for each in sorted(own.keys() - self.built.keys())}
+        return {each: own[each] for each in sorted(own.keys() - self._built.keys())}
+
+    def _find_held_out(self) -> set[str]:
+        """Returns the parts whose answers must come from models that never saw the example."""
+        found: set[str] = set()
+        for name in reversed([name for wave in self.waves() for name in wave]):
+            recipe, is_held_out = self._recipes[name], name in found
+            declared = (each for each in self._upstream[name] if isinstance(each, DeclaredPart))
+            found.update(self._own([x for x in declared if recipe.needs_held_out(x, is_held_out)]))
+        return found
+
+    def _below(self, name: str) -> list[str]:
+        return self._own(self._upstream[name])
 
     def _above(self, name: str) -> list[str]:
-        """Returns the parts that build on it, at any remove."""
         found = [name]
         for each in found:
-            found += [x for x in self._recipes if each in self.below(x) and x not in found]
+            found += [x for x in self._recipes if each in self._below(x) and x not in found]
         return found[1:]
 
-    def _own(self, parts: list[Any]) -> list[str]:
+    def _own(self, parts: list[Upstream]) -> list[str]:
         return [self._names[each.identity] for each in parts if each.identity in self._names]
 
-    def _digests(self, parts: list[Any]) -> dict[str, str]:
-        found: dict[str, str] = {}
+    def _digests(self, parts: list[Upstream], learner: AnyRecipe | None = None) -> Ingredients:
+        """A `learner` that trains on the parts' held-out answers depends on those models too."""
+        found: Ingredients = {}
         for part in parts:
-            if name := self._names.get(part.identity):
-                digest = self.built[name].digest if name in self.built else "not built"
+            name = self._names.get(part.identity)
+            if name and name not in self._built:
+                digest = "not built"
+            elif name and isinstance(part, DeclaredPart):
+                is_held_out = learner is not None and learner.needs_held_out(part, False)
+                digest = (
+                    self._built[name].held_out_digest if is_held_out else self._built[name].digest
+                )
             else:
                 digest = self._given.get(part.identity) or part.trained().to_stored().checksum()
                 self._given[part.identity] = digest

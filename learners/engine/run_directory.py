@@ -1,9 +1,9 @@
-"""Keeps track of whose models and caches a run's directory holds."""
+"""The folders that a build keeps in its run's directory: the cache, the models and the spool."""
 
 import contextlib
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,12 +11,19 @@ from chares import InputError
 from chares.learners.data import model_file
 from chares.learners.data.source import clear_spool, spooled
 from chares.learners.data.store import DRAFT, read_json, write_json
-from chares.learners.engine.recipe import Recipe
-from chares.learners.engine.stages import model_path, remove_from_cache, report_path
+from chares.learners.engine.stages import remove_from_cache
 
 # Raise this when a recipe comes to describe itself differently. Older records are then ignored.
 _VERSION = "1"
 _OWNER = "spec.json"
+
+
+def model_path(directory: Path, name: str) -> Path:
+    return directory / "models" / f"{name}.model"
+
+
+def report_path(directory: Path, name: str) -> Path:
+    return directory / "models" / f"{name}.json"
 
 
 def record_declaration(model: Path, checksum: str, declaration: dict[str, str]) -> None:
@@ -35,12 +42,12 @@ def record_declaration(model: Path, checksum: str, declaration: dict[str, str]) 
         write_json(record, entries)
 
 
-def other_declaration(model: Path, recipe: Recipe) -> str | None:
+def other_declaration(model: Path, declaration: Callable[[], dict[str, str]]) -> str | None:
     """Returns what differs, if a run's model is known to have been trained for another recipe."""
     entries = read_json(_record_of(model)) or {}
     if not (theirs := entries and entries.get(f"{_VERSION} {model_file.stored_checksum(model)}")):
         return None
-    ours = recipe.declaration()
+    ours = declaration()
     return next((title for title in ours | theirs if ours.get(title) != theirs.get(title)), None)
 
 

@@ -1,88 +1,110 @@
-"""Shares the stages' stateless tasks out among the ranks."""
+"""The task pool, which runs the stages' stateless tasks on whichever rank is free."""
 
 import itertools
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import chares
 from chares.learners import console
-from chares.learners.data import lexicon
 from chares.learners.data.store import unwritten
-from chares.learners.engine.hand import TaskWorker
 
 _CHECKPOINT_SECONDS = 60
+
+T = TypeVar("T")
+ResultT = TypeVar("ResultT", covariant=True)
+
+
+class Task(ABC, Generic[ResultT]):
+    """A subclass is a frozen dataclass of values that can be sent, which a `Path` cannot."""
+
+    @abstractmethod
+    def run(self, worker: "TaskWorker") -> ResultT: ...
+
+
+class FileTask(Task[None]):
+    """It writes one file, and is skipped if that is there. That is how its stage resumes."""
+
+    output: str
+
+
+@chares.saved_as("chares:TaskWorker")
+class TaskWorker(chares.Chare):
+    """Each rank has one."""
+
+    def __init__(self) -> None:
+        self._cache: tuple[object, object] = None, None
+
+    def __getstate__(self) -> dict[str, object]:
+        """A checkpoint needs nothing of it, since all that it holds is a cache."""
+        return {}
+
+    def run(self, task: Task[T]) -> T:
+        return task.run(self)
+
+    def cached(self, key: object, make: Callable[[], T]) -> T:
+        """Keeps one thing, such as a model, that the tasks of a stage all need."""
+        if self._cache[0] != key:
+            self._cache = None, None  # The old value is freed before the new one is made.
+            self._cache = key, make()
+        return cast(T, self._cache[1])
 
 
 @chares.saved_as("chares:TaskPool")
 @dataclass
 class TaskPool:
-    hands: Any = field(default_factory=lambda: chares.create_group(TaskWorker))
-    # The purpose and the results so far of tasks that write no files. A checkpoint keeps them.
+    workers: Any = field(default_factory=lambda: chares.create_group(TaskWorker))
+    # These are the key and the results so far of `map_resumably`, which a checkpoint keeps.
     kept: tuple[str, dict[int, Any]] | None = None
 
-    async def write_missing(
-        self, method: str, tasks: Sequence[tuple[Any, ...]], title: str
-    ) -> None:
-        """Each task writes the file that it names last, unless that is there."""
-        missing = list(itertools.compress(tasks, unwritten(task[-1] for task in tasks)))
-        await self.share_out(method, missing, title)
+    async def on_every_rank(self, task: Task[T]) -> list[T]:
+        results: list[T] = await self.workers.run(task)
+        return results
 
-    async def share_out_and_keep(
-        self, method: str, tasks: Sequence[tuple[Any, ...]], title: str, purpose: str
-    ) -> list[Any]:
-        """Runs tasks whose results are small, and resumes those of the same `purpose`."""
-        if self.kept is None or self.kept[0] != purpose:
-            self.kept = purpose, {}
+    async def write_missing(self, tasks: Sequence[FileTask], title: str | None) -> None:
+        missing = itertools.compress(tasks, unwritten(task.output for task in tasks))
+        await self.map(list(missing), title)
+
+    async def map_resumably(self, tasks: Sequence[Task[T]], title: str, key: str) -> list[T]:
+        """Runs tasks whose results are small. After a restart, the same `key` resumes them."""
+        if self.kept is None or self.kept[0] != key:
+            self.kept = key, {}
         results = self.kept[1]
         missing = [number for number in range(len(tasks)) if number not in results]
 
-        def keep(position: int, result: Any) -> None:
+        def keep(position: int, result: T) -> None:
             results[missing[position]] = result
 
-        await self.share_out(method, [tasks[number] for number in missing], title, keep)
+        await self.map([tasks[number] for number in missing], title, keep)
         self.kept = None
         return [results[number] for number in range(len(tasks))]
 
-    async def merge_keys(
-        self, block_paths: list[str], total: int, least: int, folder: Path, title: str
-    ) -> list[Path]:
-        """Files that, end to end, hold in order the blocks' keys that are counted `least` times."""
-        cuts = lexicon.choose_cuts(list(map(Path, block_paths)), total)
-        parts = [folder / f"part-{number}" for number in range(len(cuts) + 1)]
-        ranges = zip([b"", *cuts], [*cuts, None], parts, strict=True)
-        tasks = [(block_paths, low, high, least, str(part)) for low, high, part in ranges]
-        await self.write_missing("merge_keys", tasks, title)
-        return parts
-
-    async def share_out(
+    async def map(
         self,
-        method: str,
-        tasks: Sequence[tuple[Any, ...]],
+        tasks: Sequence[Task[T]],
         title: str | None = None,
-        consume: Callable[[int, Any], None] | None = None,
-    ) -> list[Any]:
-        """Runs a method of the crew once for each tuple of arguments, on whichever rank is free.
+        consume: Callable[[int, T], None] | None = None,
+    ) -> list[T]:
+        """Returns the results in order or, given `consume`, hands them to it in order as they come.
 
-        Results are returned in order or, given `consume`, handed to it in order as they come. If
-        tasks fail, the error is that of the first in order, as it would be on one rank. Work with a
-        `title` is a stage that can resume, so the job can stop in the middle of it.
+        If tasks fail, the error is that of the first in order, as it would be on one rank. Work
+        with a `title` shows its progress, and the job can stop in the middle of it.
         """
-        results: list[Any] = []
-        finished: dict[int, Any] = {}
+        results: list[T] = []
+        finished: dict[int, T] = {}
         errors: dict[int, Exception] = {}
         # Rank 0 hands out work only between tasks of its own, so each other rank holds a spare one.
-        first, *others = self.hands
+        first, *others = self.workers
         idle = deque([*others, first, *others])
-        hands, taken = len(idle), 0
+        slots, taken = len(idle), 0
 
-        async def run(number: int, hand: Any, update: Callable[[float], None]) -> None:
+        async def run(number: int, worker: Any, update: Callable[[float], None]) -> None:
             nonlocal taken
             try:
-                finished[number] = await getattr(hand, method)(*tasks[number])
+                finished[number] = await worker.run(tasks[number])
             except Exception as error:
                 errors[number] = error
             try:
@@ -92,10 +114,10 @@ class TaskPool:
             except Exception as error:
                 errors[taken] = error
             update(taken + len(finished))
-            idle.append(hand)
+            idle.append(worker)
 
-        unseen = nullcontext(lambda _: None)
-        with console.progress(title, len(tasks)) if title and tasks else unseen as update:
+        no_progress = nullcontext(lambda _: None)
+        with console.progress(title, len(tasks)) if title and tasks else no_progress as update:
             for number in range(len(tasks)):
                 await chares.until(lambda: idle)
                 if errors:
@@ -103,7 +125,7 @@ class TaskPool:
                 if title and taken:
                     await chares.checkpoint(every_seconds=_CHECKPOINT_SECONDS)
                 chares.gather(run(number, idle.popleft(), update))
-            await chares.until(lambda: len(idle) == hands or taken in errors)
+            await chares.until(lambda: len(idle) == slots or taken in errors)
             if errors:
                 raise errors[taken]
         return results

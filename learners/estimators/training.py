@@ -15,7 +15,7 @@ from chares.learners.commands.estimator_job import NAME, build
 from chares.learners.data.indexed import indices_of
 from chares.learners.data.matrix import Matrix
 from chares.learners.data.store import from_json, read_json
-from chares.learners.engine.stages import model_path, report_path
+from chares.learners.engine.run_directory import model_path, report_path
 from chares.learners.linear.model import LinearModel
 from chares.native.arrays import Doubles, Floats, Rows
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.native.arrays import Ints
 from chares.native.lexicon import Keys
@@ -14,7 +15,7 @@ from chares.native.lexicon import Keys
 _KIND = "lookup table"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Lookup:
     """Key `i` is in the class `classes[codes[i]]`. A key is repeated for each of its classes."""
 
@@ -44,7 +45,7 @@ class Lookup:
         return {" ".join(words[:stop]) for words in split for stop in range(1, len(words))}
 
     def save(self, path: Path) -> None:
-        self.to_stored().save(path)
+        model_file.save(self, self.to_stored(), path)
 
     def to_stored(self) -> StoredModel:
         arrays = key_arrays(self.keys) | {"codes": self.codes}
@@ -54,4 +55,5 @@ class Lookup:
     def revive(stored: StoredModel) -> "Lookup":
         stored.expect(_KIND)
         keys, classes = stored.keys(), stored.items("classes", str)
-        return Lookup(keys, stored.places("codes", np.int32, len(keys), len(classes)), classes)
+        codes = stored.places("codes", np.int32, len(keys), len(classes))
+        return model_file.keeping_provenance(Lookup(keys, codes, classes), stored)

@@ -1,1 +1,5 @@
-"""Language models: recurrent networks, n-grams and mixtures of them."""
+"""The family of language models: recurrent networks, n-grams, and mixtures of those."""
+
+from chares.learners.language.recipe import Language
+
+__all__ = ["Language"]

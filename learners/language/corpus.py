@@ -42,6 +42,12 @@ class Corpus:
     def is_open(self) -> bool:
         return bool(self.counts[UNKNOWN])
 
+    def report_fields(self, model: str) -> dict[str, object]:
+        """Returns what a report says of it, and of the `model` that was trained on it."""
+        words, tokens = len(self.keys), len(self.tokens) - 1
+        summary = f"{words:,} words in {tokens:,} tokens; {model}"
+        return {"words": words, "tokens": tokens, "summary": summary, "warnings": []}
+
 
 def write_corpus(path: Path, chosen: Keys, seen: Longs, pieces: Sequence[str]) -> None:
     """The `chosen` words are sorted, and include the MARKS. Only one piece is held at a time."""

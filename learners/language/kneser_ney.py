@@ -6,11 +6,13 @@ the parts lie end to end in it, and each part holds all the left extensions of i
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.engine.task_pool import FileTask, TaskWorker
 from chares.learners.language.corpus import Corpus
 from chares.learners.language.ngram import Level
 from chares.learners.language.passage import END
@@ -28,23 +30,36 @@ def ranges(counts: Longs) -> list[tuple[int, int]]:
     return list(itertools.pairwise(sorted({0, *cuts, len(counts)})))
 
 
-def count_ngrams(corpus_path: str, order: int, low: int, high: int, path: str) -> None:
-    """Below the highest order, an n-gram's count is the number of words that it is seen after,
-    unless it starts a sentence."""
-    corpus = Corpus.open(Path(corpus_path))
-    tokens, size = corpus.tokens, len(corpus.counts)
-    places = np.flatnonzero((tokens[1:] >= low) & (tokens[1:] < high)) + 1
-    nodes = tokens[places].astype(np.int64) - low
-    arrays = {"keys/1": np.arange(low, high), "counts/1": corpus.counts[low:high]}
-    for n in range(2, order + 1):
-        firsts = tokens[places := places - 1]
-        found = np.unique(nodes * size + firsts, return_inverse=True, return_counts=True)
-        arrays[f"keys/{n}"], nodes, arrays[f"counts/{n}"] = found
-        shorter = arrays[f"counts/{n - 1}"]
-        extensions = np.bincount(found[0] // size, minlength=len(shorter))
-        arrays[f"counts/{n - 1}"] = np.where(extensions, extensions, shorter)
-        places, nodes = places[firsts != END], nodes[firsts != END]
-    write_arrays(Path(path), arrays)
+@dataclass(frozen=True)
+class CountNgrams(FileTask):
+    """Counts the n-grams whose last word is from `low` up to `high`."""
+
+    corpus: str
+    order: int
+    low: int
+    high: int
+    output: str
+
+    def run(self, worker: TaskWorker) -> None:
+        """Below the highest order, an n-gram's count is the number of words that it is seen after,
+        unless it starts a sentence."""
+        corpus = Corpus.open(Path(self.corpus))
+        tokens, size = corpus.tokens, len(corpus.counts)
+        places = np.flatnonzero((tokens[1:] >= self.low) & (tokens[1:] < self.high)) + 1
+        nodes = tokens[places].astype(np.int64) - self.low
+        arrays = {
+            "keys/1": np.arange(self.low, self.high),
+            "counts/1": corpus.counts[self.low : self.high],
+        }
+        for n in range(2, self.order + 1):
+            firsts = tokens[places := places - 1]
+            found = np.unique(nodes * size + firsts, return_inverse=True, return_counts=True)
+            arrays[f"keys/{n}"], nodes, arrays[f"counts/{n}"] = found
+            shorter = arrays[f"counts/{n - 1}"]
+            extensions = np.bincount(found[0] // size, minlength=len(shorter))
+            arrays[f"counts/{n - 1}"] = np.where(extensions, extensions, shorter)
+            places, nodes = places[firsts != END], nodes[firsts != END]
+        write_arrays(Path(self.output), arrays)
 
 
 def smooth(paths: Sequence[Path], order: int, size: int) -> tuple[list[Level], list[int]]:

@@ -3,6 +3,7 @@
 from dataclasses import KW_ONLY, dataclass
 
 from chares import InputError, saved_as
+from chares.learners.grids import Tunable
 from chares.learners.language.ngram import MAX_ORDER
 from chares.learners.settings import check_numbers
 
@@ -27,7 +28,7 @@ _REAL = {
 }
 
 
-class LanguageLearner:
+class LanguageLearner(Tunable):
     """A subclass is a frozen dataclass."""
 
     def __post_init__(self) -> None:

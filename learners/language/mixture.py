@@ -47,6 +47,10 @@ class Mixture(LanguageModel):
         terms = (f"{x:.3f} × {y!r}" for x, y in zip(self.weights, self._parts, strict=True))
         return f"<{' + '.join(terms)}>"
 
+    @property
+    def keeps_context(self) -> bool:
+        return any(part.keeps_context for part in self._parts)
+
     def _judge(self, passage: Passage, is_running: bool) -> Judged:
         parts = list(itertools.compress(self._parts, self.weights))
         chances, known = _each_chance(parts, passage, is_running)

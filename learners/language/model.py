@@ -5,14 +5,12 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
-from chares.learners.console import Shown, count
 from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.outputs import checked_path
@@ -32,6 +30,7 @@ from chares.learners.language.passage import (
     words_in,
 )
 from chares.learners.language.rescoring import Rescoring, Weights
+from chares.learners.metrics.unlabelled import Perplexity
 from chares.learners.settings import listed, real_number, whole_number
 from chares.native.arrays import Doubles, Ints
 from chares.native.lexicon import Keys
@@ -39,22 +38,6 @@ from chares.native.lexicon import Keys
 # For each token that a passage predicts: its log10 probability, which for an unknown word is that
 # of <unk>, and whether it is known.
 Judged = tuple[Doubles, NDArray[np.bool_]]
-
-
-@dataclass(frozen=True)
-class Perplexity(Shown):
-    name: str
-    perplexity: float
-    log10: float  # of the probability of the tokens that count
-    tokens: int  # that count, with the ends of sentences
-    unknown: int
-    counts_unknown: bool
-
-    def __str__(self) -> str:
-        treatment = "scored as <unk>" if self.counts_unknown else "left out"
-        unknown = f"; {count(self.unknown, 'unknown word')} {treatment}" * bool(self.unknown)
-        over = count(self.tokens, "token")
-        return f"{self.name}: perplexity {self.perplexity:,.2f} over {over}{unknown}"
 
 
 class LanguageModel(Upstream, ABC):
@@ -77,7 +60,7 @@ class LanguageModel(Upstream, ABC):
         return arpa.read(TextSource(str(file), encoding, errors=errors))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        self.to_stored().save(checked_path(self, path))
+        model_file.save(self, self.to_stored(), checked_path(self, path))
 
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
         raise InputError(f"only an n-gram model can be written as ARPA, and not {self!r}")
@@ -96,7 +79,8 @@ class LanguageModel(Upstream, ABC):
         """Ends of sentences count. An unknown word is `<unk>` to the words after it, and is itself
         left out, unless `count_unknown`."""
         name = str(text) if isinstance(text, Text) else "the text"
-        return self._perplexity(name, passages(text), count_unknown)
+        parts = [perplexity_of(self, each, count_unknown) for each in passages(text)]
+        return Perplexity.total(name, parts)
 
     def score(self, sentence: Sentence, *, unknown: float | None = None) -> float:
         """Of the sentence and its end. A word outside the vocabulary gets the score `unknown`, or
@@ -176,6 +160,11 @@ class LanguageModel(Upstream, ABC):
             asked, *known = (each.load(spool) for each in (lists, *tuning))
         return rescoring.rescore(self._judge, asked, weights or rescoring.tune(self._judge, known))
 
+    @property
+    def keeps_context(self) -> bool:
+        """Whether a sentence of running text is scored by those before it."""
+        return False
+
     @abstractmethod
     def _judge(self, passage: Passage, is_running: bool) -> Judged:
         """In running text, a model may remember the sentences before."""
@@ -197,7 +186,7 @@ class LanguageModel(Upstream, ABC):
         for each in (recurrent, ngram, mixture):
             if stored.kind == each.KIND:
                 model: LanguageModel = each.revive(stored)
-                return model
+                return model_file.keeping_provenance(model, stored)
         raise InputError(f"{stored.path} holds a {stored.kind}, not a language model")
 
     title = "the language model"
@@ -216,21 +205,6 @@ class LanguageModel(Upstream, ABC):
     def _stored_as(self, kind: str, fields: dict[str, Any], arrays: dict[str, Any]) -> StoredModel:
         return StoredModel(kind, fields | {"open": self._is_open}, arrays | key_arrays(self._keys))
 
-    def _perplexity(
-        self, name: str, text: Iterable[Passage], count_unknown: bool = False
-    ) -> Perplexity:
-        total, tokens, unknown = 0.0, 0, 0
-        for passage in text:
-            logs, known = self._judge(passage, is_running=True)
-            counted = logs if count_unknown else logs[known]
-            total, tokens = total + float(counted.sum()), tokens + len(counted)
-            unknown += int((~known).sum())
-        if not tokens:
-            raise InputError(f"{name} has no sentences")
-        return Perplexity(
-            name, 10 ** min(-total / tokens, 300), total, tokens, unknown, count_unknown
-        )
-
     def _state_after(self, words: list[bytes]) -> Any:
         return functools.reduce(self._advance, [END_WORD, *words], None)
 
@@ -240,6 +214,15 @@ class LanguageModel(Upstream, ABC):
             sums = np.cumsum((chances / chances.max()) ** (1 / temperature))
             yield (word := self._keys.key(int(sums.searchsorted(random.random() * sums[-1]))))
             state = self._advance(state, word)
+
+
+def perplexity_of(
+    model: LanguageModel, passage: Passage, count_unknown: bool = False
+) -> Perplexity:
+    """Returns the partial score of one passage, which has no name."""
+    logs, known = model._judge(passage, is_running=True)
+    counted = logs if count_unknown else logs[known]
+    return Perplexity.of("", float(counted.sum()), len(counted), int((~known).sum()), count_unknown)
 
 
 def passages(text: Text | Iterable[Sentence]) -> Iterator[Passage]:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from chares.learners.data.span import Span
 from chares.learners.data.text import Text, words_of
 from chares.native.arrays import Ints, Longs, offsets_of
 
@@ -13,7 +14,7 @@ END, UNKNOWN = 0, 1  # in every vocabulary
 START = -1  # of a sentence, where a text marks it
 END_WORD, START_WORD, UNKNOWN_WORD = b"</s>", b"<s>", b"<unk>"
 _MARKS = {END_WORD: END, START_WORD: START}
-PIECE_BYTES = 1 << 23
+_LONG_PIECE, _SHORT_PIECE = 1 << 23, 1 << 19
 
 Sentence = str | Sequence[str]
 
@@ -33,18 +34,28 @@ class Passage:
         return Passage(list(numbers), np.array(tokens, np.int32))
 
     @staticmethod
+    def of_piece(piece: Span) -> "Passage":
+        """It leaves out empty sentences, so it may have none."""
+        found = words_of(piece)
+        words = list(found.keys)
+        numbers = [_MARKS.get(word, at) for at, word in enumerate(words, 1)]
+        tokens = tidy(np.array([*numbers, END], np.int32)[found.tokens], END)
+        return Passage([END_WORD, *words], np.insert(tokens, 0, END))
+
+    @staticmethod
     def all_of(text: Text, spool: Path) -> Iterator["Passage"]:
-        for piece in (each for span in text.spans(spool) for each in span.cut(PIECE_BYTES)):
-            found = words_of(piece)
-            words = list(found.keys)
-            numbers = [_MARKS.get(word, at) for at, word in enumerate(words, 1)]
-            tokens = tidy(np.array([*numbers, END], np.int32)[found.tokens], END)
-            if len(tokens):
-                yield Passage([END_WORD, *words], np.insert(tokens, 0, END))
+        passages = map(Passage.of_piece, pieces_of(text, spool, keeps_context=True))
+        return (each for each in passages if len(each.tokens) > 1)
 
     @property
     def ends(self) -> Longs:
         return np.flatnonzero(self.tokens == END)
+
+
+def pieces_of(text: Text, spool: Path, keeps_context: bool) -> list[Span]:
+    """A model that `keeps_context` forgets it at each cut, so its pieces are long."""
+    size = _LONG_PIECE if keeps_context else _SHORT_PIECE
+    return [piece for span in text.spans(spool) for piece in span.cut(size)]
 
 
 def words_in(sentence: Sentence) -> list[bytes]:

@@ -15,7 +15,7 @@ from chares.learners.language.corpus import Corpus
 from chares.learners.language.learners import RNNLM
 from chares.learners.language.passage import END
 from chares.learners.language.recurrent import LONGEST_RUN, natural_logs
-from chares.learners.strategies.problems import Loss, Sample
+from chares.learners.strategies.chunked_problems import Loss, Sample
 from chares.native.arrays import Floats, Ints, Longs, offsets_of, pick_runs
 from chares.native.language import Network, Runner, Strides
 from chares.native.linear import shuffle
@@ -120,7 +120,7 @@ class Trainer:
             yield
         return loss, owed
 
-    def judge(self, table: Floats, part: int, parts: int) -> Generator[None, None, Loss]:
+    def validate(self, table: Floats, part: int, parts: int) -> Generator[None, None, Loss]:
         assert self._problem.dev is not None
         arrays, _ = map_arrays(self._directory / self._problem.dev)
         tokens, known, loss = arrays["tokens"], arrays["known"], Loss()

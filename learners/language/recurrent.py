@@ -38,6 +38,10 @@ class RecurrentModel(LanguageModel):
         sizes = f"{self._network.hidden:,} hidden units and {self._network.classes:,} classes"
         return f"<RNN language model of {len(self._keys):,} words, with {sizes}>"
 
+    @property
+    def keeps_context(self) -> bool:
+        return not self._independent
+
     def _judge(self, passage: Passage, is_running: bool) -> Judged:
         tokens, known = numbered(passage, self._rows)
         remembers = is_running and not self._independent

@@ -10,9 +10,10 @@ from chares.learners.leabra.anatomy import MINUS_CYCLES
 from chares.learners.leabra.border import CYCLES, Border
 from chares.learners.leabra.cortex import Pupil
 from chares.learners.leabra.model import LeabraModel
-from chares.learners.leabra.problem import LeabraProblem, Lessons
+from chares.learners.leabra.trials import Lessons
 from chares.learners.leabra.wiring import Wiring
-from chares.learners.strategies.problems import Loss
+from chares.learners.strategies.chunked_problems import Loss
+from chares.learners.vision.learner import ImageProblem
 from chares.native.arrays import Floats, aligned_copy
 
 
@@ -25,7 +26,7 @@ class Workings:
 
 @chares.saved_as("chares:ColumnWorker")
 class ColumnWorker(chares.Chare):
-    def __init__(self, problem: LeabraProblem, count: int, delay: int) -> None:
+    def __init__(self, problem: ImageProblem, count: int, delay: int) -> None:
         self.__setstate__({"problem": problem, "count": count, "delay": delay, "learned": None})
 
     def __getstate__(self) -> dict[str, Any]:
@@ -33,7 +34,7 @@ class ColumnWorker(chares.Chare):
         return {name: vars(self)[name] for name in ("problem", "count", "delay", "learned")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.problem: LeabraProblem = state["problem"]
+        self.problem: ImageProblem = state["problem"]
         self.count, self.delay = int(state["count"]), int(state["delay"])
         self.learned: tuple[Floats, Floats] | None = state["learned"]  # its table and its memory
         self._inboxes: list[deque[Any]] = [deque() for _ in range(self.count)]

@@ -6,18 +6,22 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
 from typing import Any
 
-from chares import InputError
+import chares
+from chares import InputError, saved_as
 from chares.learners.leabra import front
 from chares.learners.leabra.anatomy import Anatomy, depths
-from chares.learners.leabra.columns import Columns
+from chares.learners.leabra.column import ColumnWorker
 from chares.learners.leabra.model import LeabraModel
 from chares.learners.leabra.parts import INPUT, Area, Gabor, Pathway, Physiology
-from chares.learners.leabra.problem import LeabraProblem
+from chares.learners.leabra.trials import Trials
 from chares.learners.settings import check_numbers, real_number
-from chares.learners.strategies.downpour import Downpour, DownpourDefaults
-from chares.learners.vision.learner import ImageLearner, StageSetup, StageStart
+from chares.learners.strategies.chunked_problems import DownpourDefaults
+from chares.learners.strategies.strategy import ProblemKind
+from chares.learners.vision.learner import ImageLearner, ImageProblem, StageSetup, StageStart
+from chares.native.arrays import Doubles, Floats
 from chares.native.nets import Shape3
 
 _USUAL_INHIBITION, _USUAL_ACTIVITY = 1.8, 0.15
@@ -26,13 +30,38 @@ _STEP_SYNAPSES = 3e8  # times its chunks: a few seconds' work
 _WIDEST_V1 = 16  # pools, in LVis
 
 
+@saved_as("chares:LeabraProblem")
+@dataclass(frozen=True, kw_only=True)
+class LeabraProblem(ImageProblem):
+    """Its loss is the share of wrong answers."""
+
+    schedule: tuple[tuple[float, float], ...]
+
+    def open(self, directory: Path) -> Trials:
+        return Trials(self, directory)
+
+    def create_columns(self, count: int, delay: int) -> Any:
+        LeabraModel.load(chares.directory() / self.first)._anatomy.check_delay(delay)
+        return chares.create_array(ColumnWorker, count, self, count, delay)
+
+    def rate_at(self, chunk: int) -> float:
+        done = chunk / (self.chunks * self.epochs)
+        return self.rate * [1, *(factor for start, factor in self.schedule if start <= done)][-1]
+
+    def trained(self, directory: Path, tables: list[Floats]) -> LeabraModel:
+        return LeabraModel.load(directory / self.first)._with_tables(tables)
+
+    def loss_of_guessing(self, shares: Doubles) -> float:
+        return 1 - float(shares.max())
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cortical(Physiology, ImageLearner):
     rate: float = 0.04
     schedule: Sequence[tuple[float, float]] = ((0.4, 0.5), (0.6, 0.2), (0.8, 0.05))
     classifies = True
     stacks = False
-    strategies = Downpour, Columns
+    kind = ProblemKind.CORTEX
 
     def __post_init__(self) -> None:
         super().__post_init__()

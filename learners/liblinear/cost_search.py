@@ -5,23 +5,127 @@ Lin, 2015; Hsia and Lin, 2020). The bounds and counts are those of LIBLINEAR's `
 """
 
 import dataclasses
+import itertools
 import math
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from chares.learners.classifier.preparation import Prepared
-from chares.learners.classifier.searching import TrialSchedule
+import chares
+from chares.learners import console
+from chares.learners.classifier import fitting, folding
+from chares.learners.classifier.fitting import FitGroup
+from chares.learners.classifier.settings import ClassifierSettings
+from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.data.blocks import open_block
+from chares.learners.engine import driver, training_loop
+from chares.learners.engine.planner import Planner
+from chares.learners.engine.report import CrossValidation
+from chares.learners.engine.stages import Build
+from chares.learners.linear.learner import Learner
+from chares.native.arrays import Floats
 
 MOST_COST = {"classification": 2.0**10, "regression": 2.0**20}
 _LEAST_COST = 2.0**-39  # the learners take nothing less
 _STILL_TRIALS, _EPSILONS = 5, 20
 
 
+@chares.saved_as("chares:Trial")
+@dataclass(frozen=True)
+class Trial:
+    learner: Learner
+    cv: CrossValidation
+    moved: bool  # whether any fold's solution differs from the one that it started at
+
+
+# Yields each learner to try, and whether to start from the last one's solutions. It is sent each
+# trial. After a restart it is sent them all again, so it must depend on nothing else.
+TrialSchedule = Generator[tuple[Learner, bool], Trial, None]
+
+
+def search(
+    name: str,
+    recipe: ClassifierSettings,
+    directory: Path,
+    schedule: Callable[[ClassifierStages], TrialSchedule],
+    key: str,
+) -> list[Trial]:
+    """Cross-validates one learner after another on the same shards, and keeps no model.
+
+    `key` stands for the schedule, so that another schedule's checkpoint is not resumed.
+    """
+
+    @chares.saved_as("chares:SearchDriver")
+    class SearchDriver(driver.Driver):
+        def __init__(self) -> None:
+            super().__init__()
+            self.purpose = ""
+            self.trials: list[Trial] = []
+            self.solutions: list[Floats] = []
+
+        async def work(self, build: Build, planner: Planner) -> list[Trial]:
+            def replan() -> ClassifierStages:
+                return cast(ClassifierStages, planner.plan(name).pipeline)
+
+            await driver.read_inputs(build, planner, [name])
+            await driver.run_stages(build, lambda: [replan().lexicon])
+            plan = replan()
+            assert plan.validate is not None
+            for warning in recipe.learner.data_warnings(plan.shape):
+                build.warn(warning)
+            folds = await folding.for_validation(build, plan)
+            if self.purpose != plan.validate.folder.name:
+                await training_loop.discard_outdated(build, [name], [])
+                self.purpose, self.trials = plan.validate.folder.name, []
+            steps = schedule(plan)
+            learner, is_warm = next(steps)
+            with console.progress("cross-validate", 1) as update:
+                for done in itertools.count():
+                    if done == len(self.trials):
+                        plan.recipe = dataclasses.replace(recipe, learner=learner)
+                        await self.trial(build, plan, folds, is_warm, update)
+                    try:
+                        learner, is_warm = steps.send(self.trials[done])
+                    except StopIteration:
+                        break
+            return self.trials
+
+        async def trial(
+            self,
+            build: Build,
+            plan: ClassifierStages,
+            folds: tuple[Path, int],
+            is_warm: bool,
+            update: Callable[[float, str], None],
+        ) -> None:
+            starts, title = self.solutions if is_warm else None, f"trial {len(self.trials) + 1}"
+            if name not in self.trainings:
+                self.trainings[name] = FitGroup.of(plan, folds)
+            group = cast(FitGroup, self.trainings[name])
+            await fitting.start(build, [(group, plan)], starts)
+            await training_loop.step_until_one_is_done(
+                [(group, lambda: group.step(plan), None)],
+                lambda done, state: update(done, f"{title}, {state}"),
+            )
+            del self.trainings[name]
+            self.solutions, total, measure = [], recipe.scoring.figures, recipe.measure
+            parts = await group.validate(self.pool, plan, self.solutions)
+            pooled = total([part for fold in parts for part in fold])
+            scores = [measure.read(total(fold)) for fold in parts]
+            cv = CrossValidation.of(measure, scores, pooled, group.has_converged, 0.95)
+            moved = starts is None or not all(map(np.array_equal, starts, self.solutions))
+            self.trials.append(Trial(plan.recipe.learner, cv, moved))
+
+    version = f"{driver.STATE_VERSION} {key}"
+    trials: list[Trial] = driver.build({name: recipe}, directory, True, SearchDriver, version)
+    return trials
+
+
 def cost_search(
-    learner: Any, first: float | None, widest: float | None, data: Prepared
+    learner: Any, first: float | None, widest: float | None, data: ClassifierStages
 ) -> TrialSchedule:
     """`first` is the least C to try, and `widest` the greatest epsilon."""
     longest = data.shape.magnitudes.longest + learner.bias**2

@@ -14,7 +14,7 @@ from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
 from chares.learners.linear.polish import polish
-from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
+from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_zeros
 from chares.native.linear.dual import Dual, resting_bounds

@@ -12,7 +12,7 @@ import numpy as np
 from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
-from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
+from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import shuffle
 from chares.native.linear.examples import Found

@@ -18,7 +18,7 @@ from chares.learners.data.targets import Scaling, Targets
 from chares.learners.linear.objective import Objective
 from chares.learners.linear.one_class import OneClassProblem
 from chares.learners.linear.solving import Linear
-from chares.learners.strategies.problems import DataShape
+from chares.learners.strategies.sharded_problems import DataShape
 from chares.native.arrays import Floats
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
-from chares.learners.strategies.problems import SolverStatus
+from chares.learners.strategies.sharded_problems import SolverStatus
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import newton
 

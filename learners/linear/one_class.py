@@ -16,7 +16,7 @@ import numpy as np
 from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.dual import DualProblem, DualState, DualSweep
-from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
+from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 
 

@@ -16,19 +16,20 @@ from chares.learners.data.targets import Scaling, Targets
 from chares.learners.grids import Tunable
 from chares.learners.linear.dual import DualProblem
 from chares.learners.linear.lasso import LassoProblem
+from chares.learners.linear.learner import Traits
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
 from chares.learners.settings import real_number
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import CoCoA
-from chares.learners.strategies.problems import (
+from chares.learners.strategies.sharded_problems import (
     DataShape,
-    Strategy,
+    ShardedStrategy,
     SumProblem,
     SweepProblem,
     TaskKind,
-    Traits,
 )
+from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.strategies.sum import Sum
 from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats
@@ -104,16 +105,16 @@ class Linear(Tunable, ABC):
         by_columns, is_dual = self.penalty == "l1", self.solver == "dual"
         return Traits(
             self.task,
-            "sweeps" if is_dual or by_columns else "sums",
+            ProblemKind.EXACT_SWEEP if is_dual or by_columns else ProblemKind.SUM,
             "duality gap" if is_dual else "gradient",
             by_columns,
             self.kernel_loss() == "logistic",
         )
 
-    def default_strategy(self, shape: DataShape) -> Strategy:
+    def default_strategy(self, shape: DataShape) -> ShardedStrategy:
         """A chain uses one rank at a time, and CoCoA all of them for over twice the passes. So
         CoCoA pays only for data that fills several shards, and only with its momentum."""
-        if self.traits.needs == "sums":
+        if self.traits.kind is ProblemKind.SUM:
             return Sum()
         has_momentum = self.solver == "dual" and self.task != "detection"
         is_large = fewest_shards(shape) > _SHARDS_A_CHAIN * len(self.objectives(shape))

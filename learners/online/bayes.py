@@ -8,8 +8,8 @@ import numpy as np
 from chares import InputError, saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
-from chares.learners.online.problem import OnlineState, lesson_of, statistics_of
-from chares.learners.strategies.problems import Pass, PassSettings, PassStatistics
+from chares.learners.online.problem import OnlineState, lesson_of
+from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Ints, Rows
 from chares.native.online import Step
 from chares.native.online.table import Table
@@ -88,7 +88,7 @@ class Counting:
             counts.scale(round(share.among))  # so that the shards' mean is their sum
             weights += counts
         self.state.passes += 1
-        return statistics_of(0, len(rows), self._row_work * len(rows))
+        return PassStatistics.of_loss(0, len(rows), self._row_work * len(rows))
 
     def own(self) -> None:
         return None

@@ -11,12 +11,14 @@ from chares import InputError, saved_as
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.features.label_sets import members
 from chares.learners.grids import Tunable
+from chares.learners.linear.learner import Traits
 from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
 from chares.learners.settings import check_numbers
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge import Average
-from chares.learners.strategies.problems import DataShape, Strategy, TaskKind, Traits
+from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy, TaskKind
+from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats, Rows, offsets_of
 from chares.native.online import Step
@@ -40,6 +42,7 @@ class Online(Tunable, ABC):
     tasks: ClassVar[tuple[TaskKind, ...]] = _LABELS
     is_structured: ClassVar[bool] = False  # in a tagger, it learns from its own decoding
     epochs: ClassVar[int] = 10
+    kind: ClassVar[ProblemKind] = ProblemKind.PLAIN_SWEEP
 
     @abstractmethod
     def problem(self, shape: DataShape) -> OnlineProblem | BayesProblem: ...
@@ -49,10 +52,10 @@ class Online(Tunable, ABC):
 
     @property
     def traits(self) -> Traits:
-        usual = Traits("classification", "sweeps", "loss", more_tasks=self.tasks)
+        usual = Traits("classification", self.kind, "loss", more_tasks=self.tasks)
         return replace(usual, sums_over_tokens=self.is_structured, epochs=self.epochs)
 
-    def default_strategy(self, shape: DataShape) -> Strategy:
+    def default_strategy(self, shape: DataShape) -> ShardedStrategy:
         """Averaging learns less in a pass, so it is only for data that fills several shards."""
         return Average() if fewest_shards(shape) > 1 else Chain()
 
@@ -92,6 +95,7 @@ class Online(Tunable, ABC):
 class Stepping(Online):
     """Moves the weights by a rule, after each example."""
 
+    kind = ProblemKind.ONLINE_SWEEP
     averages: ClassVar[bool] = True
 
     @abstractmethod

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,20 @@ import numpy as np
 from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
-from chares.learners.strategies.problems import DivergedError, Pass, PassSettings, PassStatistics
-from chares.learners.strategies.worker import OVERFLOW
-from chares.native.arrays import Ints, Longs, Rows
+from chares.learners.strategies.chunked_problems import DownpourDefaults, Loss
+from chares.learners.strategies.sharded_problems import (
+    Assignment,
+    Pass,
+    PassSettings,
+    PassStatistics,
+)
+from chares.learners.strategies.strategy import DivergedError
+from chares.learners.strategies.worker import OVERFLOW, open_part
+from chares.native.arrays import Floats, Ints, Longs, Rows
 from chares.native.linear import shuffle
 from chares.native.online import Lesson, Step
 from chares.native.online.decoder import Decoder
-from chares.native.online.table import Table
+from chares.native.online.table import Table, width_for
 
 # Weights decay between kernel calls, and by no more than this share each time.
 _MOST_DECAY = 0.05
@@ -45,6 +53,9 @@ class OnlineProblem:
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "OnlineSweep":
         return OnlineSweep(self, shard, rows, seed, state or OnlineState())
+
+    def in_chunks(self, assignment: Assignment) -> "OnlineChunks":
+        return OnlineChunks(assignment)
 
     def merit(self, weights: Table, statistics: PassStatistics) -> None:
         return None
@@ -82,7 +93,7 @@ class OnlineSweep:
             loss += lost
             yield
         self.state.passes += 1
-        return statistics_of(loss, self._rows, self._work)
+        return PassStatistics.of_loss(loss, self._rows, self._work)
 
     def order(self, passes: int) -> tuple[Ints, int]:
         """The examples or sentences as that pass takes them, and the key of its dropout."""
@@ -124,6 +135,73 @@ def lesson_of(
     return Lesson(shard.rows, truth, classes, sets, sentences)
 
 
-def statistics_of(loss: float, rows: int, work: int) -> PassStatistics:
-    nothing = np.zeros(1)
-    return PassStatistics(np.array([loss]), nothing, np.array([float(rows)]), nothing, work)
+_ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # the chunks are those of a shard
+
+
+@saved_as("chares:OnlineChunks")
+@dataclass(frozen=True)
+class OnlineChunks:
+    """The same passes as a `ChunkProblem`, on a table with every row. The shards take turns."""
+
+    defaults = DownpourDefaults(push_every=2, adagrad_rate=0.1)
+    assignment: Assignment
+
+    @property
+    def problem(self) -> OnlineProblem:
+        problem: OnlineProblem = self.assignment.problem
+        return problem
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return math.ceil(math.prod(self._cells) / _ROW), _ROW
+
+    @property
+    def chunks(self) -> int:
+        shards = len(self.assignment.shards)
+        return shards * max(self.problem.examples // (shards * _MOST_EXAMPLES), _FEWEST_CHUNKS)
+
+    def open(self, directory: Path) -> "Turns":
+        return Turns(self)
+
+    @property
+    def averages(self) -> bool:
+        return bool(self.problem.learner.averages)
+
+    def solution(self, table: Floats) -> Table:
+        return self.problem.solution(self.weights_in(table), [])
+
+    def weights_in(self, table: Floats) -> Table:
+        """A view."""
+        rows = table.reshape(-1)[: math.prod(self._cells)].reshape(self._cells)
+        return Table(np.arange(1, len(rows), dtype=np.int32), rows, is_full=True)
+
+    @property
+    def _cells(self) -> tuple[int, int]:
+        return self.problem.features + 2, width_for(self.problem.classes)
+
+
+class Turns:
+    def __init__(self, whole: OnlineChunks) -> None:
+        self._whole = whole
+        self._sweeps: dict[int, OnlineSweep] = {}
+        self._orders: dict[int, tuple[int, Ints, int]] = {}
+        self._viewed: tuple[Floats, Table] | None = None
+
+    def initialise(self, table: Floats) -> None:
+        pass
+
+    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+        assignment, shards = self._whole.assignment, len(self._whole.assignment.shards)
+        (passes, at), slices = divmod(chunk, self._whole.chunks), self._whole.chunks // shards
+        number, shard = divmod(at, shards)
+        if shard not in self._sweeps:
+            self._sweeps[shard] = open_part(assignment, shard, None)
+        sweep = self._sweeps[shard]
+        if shard not in self._orders or self._orders[shard][0] != passes:
+            self._orders[shard] = passes, *sweep.order(passes)
+        if self._viewed is None or self._viewed[0] is not table:
+            self._viewed = table, self._whole.weights_in(table)
+        _, order, key = self._orders[shard]
+        units = order[len(order) * number // slices : len(order) * (number + 1) // slices]
+        done = passes + number / slices, passes + (number + 1) / slices
+        return Loss(sum(sweep.teach(self._viewed[1], units, key, *done, 1)), sweep.rows_in(units))

@@ -1,22 +1,24 @@
 """Solution 1 of Jindal, Roth and Kale: the weights pass from shard to shard."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 import chares
-from chares.learners.strategies.epochs import graph_over
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.problems import (
+from chares.learners.strategies.sharded_problems import (
     Assignment,
     DataShape,
     PassSettings,
     PassStatistics,
+    ShardedStrategy,
     Solver,
 )
-from chares.learners.strategies.sweeping import Route
+from chares.learners.strategies.stopping import Route, solver_over
+from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.strategies.worker import (
     ShardWorker,
     create_workers,
@@ -32,36 +34,31 @@ _PLAIN_PASSES, _BUSY = 8, 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chain:
+class Chain(ShardedStrategy):
     """The serial algorithm: one shard works at a time, so shards spread memory and not time.
 
     Class groups and folds are chains of their own, and those do run at the same time.
     """
 
+    accepts = ProblemKind.EXACT_SWEEP, ProblemKind.ONLINE_SWEEP, ProblemKind.PLAIN_SWEEP
     momentum: bool = True
-
-    @property
-    def serves(self) -> Literal["sweeps"]:
-        return "sweeps"
 
     def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         return fewest_shards(shape)
 
-    async def create(
-        self, assignments: list[Assignment], starts: list[Floats] | None
-    ) -> list[Solver]:
-        chains = create_workers(ChainWorker, assignments)
+    async def start(self, problems: Sequence[Assignment], shards: int | None) -> list[Solver]:
+        chains = create_workers(ChainWorker, problems)
 
         def route(at: int, each: Assignment) -> Route:
-            links = chains[at]
-            if len(links) == 1:
-                return SingleShardRoute(links[0], self.momentum and each.problem.tolerance > 0)
+            workers = chains[at]
+            if len(workers) == 1:
+                return SingleShardRoute(workers[0], self.momentum and each.problem.tolerance > 0)
             # Among the problems of one fold, so that each fold's chains turn as the model's do.
-            problems = sum(other.held_out == each.held_out for other in assignments)
-            turn = at % problems * len(links) // problems
-            return RingRoute(links, Momentum(each.problem, self.momentum), each.seed, turn)
+            count = sum(other.held_out == each.held_out for other in problems)
+            turn = at % count * len(workers) // count
+            return RingRoute(workers, Momentum(each.problem, self.momentum), each.seed, turn)
 
-        return [graph_over(route(at, each), each) for at, each in enumerate(assignments)]
+        return [solver_over(route(at, each), each) for at, each in enumerate(problems)]
 
     def describe(self) -> str:
         return (
@@ -77,39 +74,41 @@ class SingleShardRoute:
     Momentum keeps examples from resting, so it is only for a problem in which few would.
     """
 
-    link: Any
-    may_hurry: bool
+    worker: Any
+    may_use_momentum: bool
     works: list[int] = dataclasses.field(default_factory=list)  # of the first passes
 
     async def sweep(self) -> PassStatistics:
-        hurries = len(self.works) == _PLAIN_PASSES and min(self.works) > _BUSY * self.works[0]
-        tally: PassStatistics = await (
-            self.link.hurry() if hurries else self.link.visit(PassSettings())
+        uses_momentum = len(self.works) == _PLAIN_PASSES and min(self.works) > _BUSY * self.works[0]
+        statistics: PassStatistics = await (
+            self.worker.sweep_with_momentum()
+            if uses_momentum
+            else self.worker.visit(PassSettings())
         )
-        if self.may_hurry and len(self.works) < _PLAIN_PASSES:
-            self.works.append(tally.work)
-        return tally
+        if self.may_use_momentum and len(self.works) < _PLAIN_PASSES:
+            self.works.append(statistics.work)
+        return statistics
 
     async def measure(self) -> PassStatistics:
-        tally: PassStatistics = await self.link.visit(None)
-        return tally
+        statistics: PassStatistics = await self.worker.visit(None)
+        return statistics
 
     async def peek(self) -> Any:
-        return await self.link.peek()
+        return await self.worker.peek()
 
     async def finish(self) -> Floats:
-        weights: Floats = await self.link.solution()
-        await chares.destroy(self.link)
+        weights: Floats = await self.worker.solution()
+        await chares.destroy(self.worker)
         return weights
 
     async def discard(self) -> None:
-        await chares.destroy(self.link)
+        await chares.destroy(self.worker)
 
 
 @chares.saved_as("chares:RingRoute")
 @dataclass
 class RingRoute:
-    links: list[Any]
+    workers: list[Any]
     momentum: Momentum
     seed: int
     turn: int  # keeps chains that run at the same time on different ranks
@@ -117,39 +116,41 @@ class RingRoute:
 
     async def sweep(self) -> PassStatistics:
         # A fixed order converges several times more slowly, as a fixed order of examples does.
-        order = np.arange(len(self.links), dtype=np.int32)
-        shuffle(order, self.seed, len(self.links), self.passes)
+        order = np.arange(len(self.workers), dtype=np.int32)
+        shuffle(order, self.seed, len(self.workers), self.passes)
         order = (order + self.turn) % len(order)
         self.passes += 1
         share = PassSettings(momentum=self.momentum.leap())
-        weights, tally = await self._go_round([self.links[at] for at in order], share)
-        self.momentum.land(weights, tally)
-        return tally
+        weights, statistics = await self._go_round([self.workers[at] for at in order], share)
+        self.momentum.land(weights, statistics)
+        return statistics
 
     async def measure(self) -> PassStatistics:
-        return (await self._go_round(self.links, None))[1]
+        return (await self._go_round(self.workers, None))[1]
 
     async def peek(self) -> Any:
         return self.momentum.weights
 
     async def finish(self) -> Floats:
-        owned = await chares.gather(*(link.own() for link in self.links))
-        await chares.gather(*map(chares.destroy, self.links))
+        owned = await chares.gather(*(worker.own() for worker in self.workers))
+        await chares.gather(*map(chares.destroy, self.workers))
         return self.momentum.finish(owned)
 
     async def discard(self) -> None:
-        await chares.gather(*map(chares.destroy, self.links))
+        await chares.gather(*map(chares.destroy, self.workers))
 
     async def _go_round(
-        self, links: list[Any], share: PassSettings | None
+        self, workers: list[Any], share: PassSettings | None
     ) -> tuple[Floats, PassStatistics]:
-        await links[0].take(self.momentum.weights)
-        tallies = [
-            await link.visit(share, successor)
-            for link, successor in zip(links, [*links[1:], None], strict=True)
+        await workers[0].take(self.momentum.weights)
+        by_worker = [
+            await worker.visit(share, successor)
+            for worker, successor in zip(workers, [*workers[1:], None], strict=True)
         ]
-        weights, tally = await links[-1].give(), sum(tallies[1:], tallies[0])
-        return weights, dataclasses.replace(tally, work=tally.work + len(links) * weights.size // 4)
+        weights, statistics = await workers[-1].give(), sum(by_worker[1:], by_worker[0])
+        return weights, dataclasses.replace(
+            statistics, work=statistics.work + len(workers) * weights.size // 4
+        )
 
 
 @chares.saved_as("chares:ChainWorker")
@@ -171,18 +172,18 @@ class ChainWorker(ShardWorker):
         weights = self.weights
         assert weights is not None
         steps = self.part.sweep(weights, share) if share else self.part.measure(weights)
-        tally: PassStatistics = await run_pass(steps)
+        statistics: PassStatistics = await run_pass(steps)
         if successor is not None:
             await successor.take(self.give())
-        return tally
+        return statistics
 
-    async def hurry(self) -> PassStatistics:
+    async def sweep_with_momentum(self) -> PassStatistics:
         """A sweep with momentum, by the only link."""
         self.momentum.current = self.weights
-        tally = await self.visit(PassSettings(momentum=self.momentum.leap()))
-        self.momentum.land(self.momentum.weights, tally)
+        statistics = await self.visit(PassSettings(momentum=self.momentum.leap()))
+        self.momentum.land(self.momentum.weights, statistics)
         self.momentum.current = None  # or a checkpoint would hold the weights twice
-        return tally
+        return statistics
 
     def take(self, weights: Floats) -> None:
         self.weights = own_copy(weights)

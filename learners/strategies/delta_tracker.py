@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares import saved_as
-from chares.learners.strategies.problems import Stream
+from chares.learners.strategies.chunked_problems import Stream
 from chares.native.arrays import Doubles, Floats, aligned_copy
 from chares.native.embedding.changes import Changes, Replica
 

@@ -6,22 +6,24 @@ of those has a replica, and one rank that feeds it.
 """
 
 import functools
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 import chares
-from chares.learners.strategies.delta_tracker import DeltaTracker, ExchangeRound, boost_for
-from chares.learners.strategies.lockstep import LockstepTrainer, round_chunks, step_chunks
-from chares.learners.strategies.problems import (
+from chares.learners.strategies.chunked_problems import (
+    ChunkTrainer,
     DeviceTable,
     Loss,
     Stream,
-    StreamGraph,
     StreamProblem,
+    end_of_step,
 )
+from chares.learners.strategies.delta_tracker import DeltaTracker, ExchangeRound, boost_for
+from chares.learners.strategies.lockstep import LockstepTrainer, round_chunks, step_chunks
+from chares.learners.strategies.strategy import ProblemKind, Strategy
 from chares.native.arrays import Floats, aligned_copy
 from chares.native.embedding.changes import Changes
 
@@ -34,12 +36,18 @@ _GPU_STEP_CHUNKS, _GPU_ROUND_CHUNKS, _GPU_TASK_CHUNKS = 32_768, 4224, 528
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hogwild:
+class Hogwild(Strategy[StreamProblem, ChunkTrainer]):
     """With `deterministic`, `shards=` replicas take the hosts' place, and each has one writer."""
 
+    accepts = (ProblemKind.STREAM,)
     deterministic: bool = False
 
-    async def create(self, problem: StreamProblem, shards: int | None) -> StreamGraph:
+    async def start(
+        self, problems: Sequence[StreamProblem], shards: int | None
+    ) -> list[ChunkTrainer]:
+        return [await self._start_one(each, shards) for each in problems]
+
+    async def _start_one(self, problem: StreamProblem, shards: int | None) -> ChunkTrainer:
         if self.deterministic:
             return LockstepTrainer.create(problem, shards or _REPLICAS)
         try:
@@ -52,44 +60,44 @@ class Hogwild:
 
     def describe(self) -> str:
         if self.deterministic:
-            return "Driver ⇉ Copy[every shard] ⇉ Driver, reducing and broadcasting changed rows"
-        return "Driver → Trainer[every rank], on one table a host; hosts exchange changed rows"
+            return "Driver ⇉ LockstepWorker[every shard] ⇉ Driver, exchanging changed rows"
+        return "Driver → HogwildWorker[every rank], on one table a host; hosts exchange rows"
 
 
 @chares.saved_as("chares:HogwildTrainer")
 @dataclass
-class HogwildTrainer:
+class HogwildTrainer(ChunkTrainer):
     problem: StreamProblem
     shared: chares.SharedArray
-    trainers: Any
+    workers: Any
     feeders: list[int] = field(default_factory=list)  # the ranks that have GPUs
 
-    async def use(self, gpus: dict[int, int]) -> None:
+    async def use_gpus(self, gpus: dict[int, int]) -> None:
         """After each start: the GPU of each rank that is to have one. With none, all train."""
-        self.feeders, hosts = sorted(gpus), await self.trainers.host()
+        self.feeders, hosts = sorted(gpus), await self.workers.host()
         firsts = {hosts[rank]: rank for rank in reversed(self.feeders)}
-        await self.trainers.use(gpus, list(firsts.values()))
+        await self.workers.use(gpus, list(firsts.values()))
 
     async def leaders(self) -> Any:
         """A trainer for each replica. A restart can change them."""
         if self.feeders:
-            return self.trainers[self.feeders]
-        hosts = await self.trainers.host()
-        return self.trainers[sorted(map(hosts.index, set(hosts)))]
+            return self.workers[self.feeders]
+        hosts = await self.workers.host()
+        return self.workers[sorted(map(hosts.index, set(hosts)))]
 
-    async def advance(self, first: int, end: int) -> tuple[int, Loss]:
-        leaders, ranks = await self.leaders(), len(self.trainers)
-        hosts, (own, *others) = len(leaders), self.trainers
+    async def advance(self, first: int, end: int, scale: float = 1.0) -> tuple[int, Loss]:
+        leaders, ranks = await self.leaders(), len(self.workers)
+        hosts, (own, *others) = len(leaders), self.workers
         if self.feeders:
             each = round_chunks(self.problem, hosts, _GPU_ROUND_CHUNKS) if hosts > 1 else end
             size, wanted = min(each, _GPU_TASK_CHUNKS), hosts * _GPU_STEP_CHUNKS
-            hands = [*leaders] * 2
+            feeds = [*leaders] * 2
         else:
             each = round_chunks(self.problem, hosts)
             size = max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK)
             wanted = max(ranks * _STEP_CHUNKS, hosts * step_chunks(self.problem) * (hosts > 1))
-            hands = [*others * _TASKS_HELD, own]
-        stop = first + math.ceil((end - first) / math.ceil((end - first) / wanted))
+            feeds = [*others * _TASKS_HELD, own]
+        stop = end_of_step(first, end, wanted)
         tasks, losses = iter(range(first, stop, size)), list[Loss]()
 
         async def feed(trainer: Any) -> None:
@@ -109,18 +117,18 @@ class HogwildTrainer:
                 since = until
 
         if hosts > 1:
-            await leaders.open_ledger()
-        await chares.gather(*map(feed, hands), *([exchange()] if hosts > 1 else []))
+            await leaders.start_tracking()
+        await chares.gather(*map(feed, feeds), *([exchange()] if hosts > 1 else []))
         return stop, sum([*losses, *(await leaders.collect() if self.feeders else ())], Loss())
 
     async def replicas(self) -> int:
         return len(await self.leaders())
 
-    async def table(self) -> Floats:
-        return self.shared.array
+    async def tables(self) -> list[Floats]:
+        return [self.shared.array]
 
     async def discard(self) -> None:
-        await chares.destroy(self.trainers)
+        await chares.destroy(self.workers)
         await chares.destroy(self.shared)
 
 
@@ -128,7 +136,7 @@ class HogwildTrainer:
 class HogwildWorker(chares.Chare):
     def __init__(self, problem: StreamProblem, shared: chares.SharedArray) -> None:
         self._problem, self._shared = problem, shared
-        self._ledger: DeltaTracker | None = None
+        self._tracker: DeltaTracker | None = None
         self._gpu: DeviceTable | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -167,16 +175,16 @@ class HogwildWorker(chares.Chare):
         self._gpu.fetch()
         return self._gpu.take_loss()
 
-    def open_ledger(self) -> None:
-        self._ledger = self._ledger or DeltaTracker.of(self._table())
+    def start_tracking(self) -> None:
+        self._tracker = self._tracker or DeltaTracker.of(self._table())
 
     def offer(self, past: ExchangeRound) -> Changes:
-        assert self._ledger is not None
-        return self._ledger.offer(self._table(), self._stream, past)
+        assert self._tracker is not None
+        return self._tracker.offer(self._table(), self._stream, past)
 
     def accept(self, total: Changes) -> None:
-        assert self._ledger is not None
-        self._ledger.accept(self._table(), total)
+        assert self._tracker is not None
+        self._tracker.accept(self._table(), total)
         if self._gpu:
             self._gpu.send()
 

@@ -3,13 +3,18 @@
 No table has two writers, and changes are added in a fixed tree, so timing decides nothing.
 """
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 import chares
+from chares.learners.strategies.chunked_problems import (
+    ChunkTrainer,
+    Loss,
+    Stream,
+    StreamProblem,
+    end_of_step,
+)
 from chares.learners.strategies.delta_tracker import DeltaTracker, ExchangeRound, boost_for
-from chares.learners.strategies.problems import Loss, Stream, StreamProblem
 from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
 
@@ -30,39 +35,35 @@ def step_chunks(problem: StreamProblem) -> int:
 
 @chares.saved_as("chares:LockstepTrainer")
 @dataclass
-class LockstepTrainer:
+class LockstepTrainer(ChunkTrainer):
     problem: StreamProblem
-    copies: Any
+    workers: Any
 
     @staticmethod
     def create(problem: StreamProblem, replicas: int) -> "LockstepTrainer":
         return LockstepTrainer(problem, chares.create_array(LockstepWorker, replicas, problem))
 
-    async def advance(self, first: int, end: int) -> tuple[int, Loss]:
-        replicas, losses = len(self.copies), Loss()
-        steps = math.ceil((end - first) / (replicas * step_chunks(self.problem)))
-        stop, apart = (
-            first + math.ceil((end - first) / steps),
-            replicas * round_chunks(self.problem, replicas),
-        )
+    async def advance(self, first: int, end: int, scale: float = 1.0) -> tuple[int, Loss]:
+        replicas, losses = len(self.workers), Loss()
+        stop = end_of_step(first, end, replicas * step_chunks(self.problem))
+        apart = replicas * round_chunks(self.problem, replicas)
         for start in range(first, stop, apart):
             until = min(start + apart, stop)
-            total, loss = await self.copies.train.reduce(
+            total, loss = await self.workers.train.reduce(
                 chares.SUM, ExchangeRound(start, until, replicas, until == stop)
             )
-            self.copies.accept.send(total)
+            self.workers.accept.send(total)
             losses += loss
         return stop, losses
 
     async def replicas(self) -> int:
-        return len(self.copies)
+        return len(self.workers)
 
-    async def table(self) -> Floats:
-        table: Floats = await self.copies[0].whole()
-        return table
+    async def tables(self) -> list[Floats]:
+        return [await self.workers[0].whole()]
 
     async def discard(self) -> None:
-        await chares.destroy(self.copies)
+        await chares.destroy(self.workers)
 
 
 @chares.saved_as("chares:LockstepWorker")
@@ -72,27 +73,27 @@ class LockstepWorker(chares.Chare):
         self._stream: Stream | None = problem.open(chares.directory())
         self.table = aligned_zeros(problem.shape)
         self._stream.initialise(self.table)
-        self.ledger: DeltaTracker | None = None
+        self.tracker: DeltaTracker | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        needed = self.ledger if self.ledger and not self.ledger.is_settled else None
-        return vars(self) | {"_stream": None, "ledger": needed}
+        needed = self.tracker if self.tracker and not self.tracker.is_settled else None
+        return vars(self) | {"_stream": None, "tracker": needed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, table=aligned_copy(state["table"]))
 
     async def train(self, turn: ExchangeRound) -> tuple[Changes, Loss]:
         stream = self._stream = self._stream or self.problem.open(chares.directory())
-        ledger = self.ledger = self.ledger or DeltaTracker.of(self.table)
+        tracker = self.tracker = self.tracker or DeltaTracker.of(self.table)
         loss = Loss()
         for chunk in range(turn.first + self.index, turn.stop, turn.replicas):
             loss += stream.train(self.table, chunk, boost_for(turn.replicas))
             await chares.sleep(0)
-        return ledger.offer(self.table, stream, turn), loss
+        return tracker.offer(self.table, stream, turn), loss
 
     def accept(self, total: Changes) -> None:
-        assert self.ledger is not None
-        self.ledger.accept(self.table, total)
+        assert self.tracker is not None
+        self.tracker.accept(self.table, total)
 
     def whole(self) -> Floats:
         return self.table

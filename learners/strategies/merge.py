@@ -6,54 +6,51 @@ The strategies differ in how a shard allows for the others.
 
 import dataclasses
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import chares
 from chares.learners.strategies.chain import Chain
-from chares.learners.strategies.epochs import graph_over
 from chares.learners.strategies.momentum import Momentum
-from chares.learners.strategies.problems import (
+from chares.learners.strategies.sharded_problems import (
     Assignment,
     DataShape,
     PassSettings,
     PassStatistics,
+    ShardedStrategy,
     Solver,
 )
+from chares.learners.strategies.stopping import solver_over
+from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.strategies.worker import ShardWorker, fewest_shards, own_copy, run_pass
 from chares.native.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Merge(ABC):
+class Merge(ShardedStrategy):
     momentum: bool = True
 
     @abstractmethod
     def share(self, shards: int) -> PassSettings: ...
 
-    @property
-    def serves(self) -> Literal["sweeps"]:
-        return "sweeps"
-
     def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         return ranks * math.ceil(fewest_shards(shape) / ranks)
 
-    async def create(
-        self, assignments: list[Assignment], starts: list[Floats] | None
-    ) -> list[Solver]:
-        shards = len(assignments[0].shards)
-        if shards == 1:  # with nothing to merge, every strategy is the serial algorithm
-            return await Chain().create(assignments, starts)
+    async def start(self, problems: Sequence[Assignment], shards: int | None) -> list[Solver]:
+        count = len(problems[0].shards)
+        if count == 1:  # with nothing to merge, every strategy is the serial algorithm
+            return await Chain().start(problems, shards)
 
         def star(each: Assignment) -> StarRoute:
-            replicas = chares.create_array(MergeWorker, shards, [each])
-            return StarRoute(replicas, self.share(shards), Momentum(each.problem, self.momentum))
+            replicas = chares.create_array(MergeWorker, count, [each])
+            return StarRoute(replicas, self.share(count), Momentum(each.problem, self.momentum))
 
-        return [graph_over(star(each), each) for each in assignments]
+        return [solver_over(star(each), each) for each in problems]
 
     def describe(self) -> str:
-        return "Fit ⇉ Replica[every shard] ⇉ Fit, broadcasting weights and reducing changes"
+        return "Fit ⇉ MergeWorker[every shard] ⇉ Fit, broadcasting weights and reducing changes"
 
 
 class Average(Merge):
@@ -63,12 +60,16 @@ class Average(Merge):
     Here α is averaged along with the weights, so that it solves the problem as stated.
     """
 
+    accepts = ProblemKind.EXACT_SWEEP, ProblemKind.ONLINE_SWEEP, ProblemKind.PLAIN_SWEEP
+
     def share(self, shards: int) -> PassSettings:
         return PassSettings(keep=1 / shards)
 
 
 class CoCoA(Merge):
     """CoCoA+ (Ma et al., 2015): each shard steps as if all did the same, and the steps add up."""
+
+    accepts = (ProblemKind.EXACT_SWEEP,)
 
     def share(self, shards: int) -> PassSettings:
         return PassSettings(coupling=shards)
@@ -87,17 +88,17 @@ class StarRoute:
         merged: tuple[Floats, PassStatistics] = await self.replicas.propose.reduce(
             chares.SUM, weights, share
         )
-        change, tally = merged
+        change, statistics = merged
         change /= len(self.replicas)
         weights += change
-        self.momentum.land(weights, tally)
-        return tally
+        self.momentum.land(weights, statistics)
+        return statistics
 
     async def measure(self) -> PassStatistics:
-        tally: PassStatistics = await self.replicas.measure.reduce(
+        statistics: PassStatistics = await self.replicas.measure.reduce(
             chares.SUM, self.momentum.weights
         )
-        return tally
+        return statistics
 
     async def peek(self) -> Any:
         return self.momentum.weights
@@ -115,10 +116,10 @@ class StarRoute:
 class MergeWorker(ShardWorker):
     async def propose(self, weights: Floats, share: PassSettings) -> tuple[Floats, PassStatistics]:
         improved = own_copy(weights)
-        tally = await run_pass(self.part.sweep(improved, share))
+        statistics = await run_pass(self.part.sweep(improved, share))
         improved -= weights
-        return improved, dataclasses.replace(tally, work=tally.work + weights.size)
+        return improved, dataclasses.replace(statistics, work=statistics.work + weights.size)
 
     async def measure(self, weights: Floats) -> PassStatistics:
-        tally: PassStatistics = await run_pass(self.part.measure(weights))
-        return tally
+        statistics: PassStatistics = await run_pass(self.part.measure(weights))
+        return statistics

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from chares import saved_as
-from chares.learners.strategies.problems import PassStatistics, SweepProblem
+from chares.learners.strategies.sharded_problems import PassStatistics, SweepProblem
 from chares.native.arrays import Doubles, Floats, Longs
 from chares.native.linear import extrapolate
 
@@ -47,10 +47,10 @@ class Momentum:
         extrapolate(self.weights, self.previous, factors)
         return factors
 
-    def land(self, weights: Floats, tally: PassStatistics) -> None:
+    def land(self, weights: Floats, statistics: PassStatistics) -> None:
         """Takes the outcome of the pass."""
         self.current = weights
-        merit = self.problem.merit(weights, tally) if self.enabled else None
+        merit = self.problem.merit(weights, statistics) if self.enabled else None
         if merit is None:
             return
         if self.streak is None or self.merit is None:

@@ -7,6 +7,7 @@ worker keeps a copy of the master, so changed rows are all that travels, and no 
 
 import functools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +15,15 @@ import numpy as np
 
 import chares
 from chares.learners.settings import check_numbers, real_number, whole_number
-from chares.learners.strategies.problems import Loss, Sample, SampleProblem, Sampler
+from chares.learners.strategies.chunked_problems import (
+    Loss,
+    Sample,
+    SampleProblem,
+    Sampler,
+    SampleTrainer,
+    end_of_step,
+)
+from chares.learners.strategies.strategy import ProblemKind, Strategy
 from chares.learners.strategies.worker import run_pass
 from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
@@ -29,10 +38,11 @@ _LEAST_WEIGHT = 0.01  # for an entropy under 1, whose logarithm is negative
 
 
 @dataclass(frozen=True, kw_only=True)
-class SisSGD:
+class SisSGD(Strategy[SampleProblem, SampleTrainer]):
     """`sample` is what a worker takes in a round: so many sentences, or such a share of them all.
     Together the samples cover each sentence `overlap` times. `step` is the paper's α/n."""
 
+    accepts = (ProblemKind.SAMPLE,)
     sample: int | float | None = None
     overlap: float | None = None
     step: float | None = None
@@ -48,7 +58,12 @@ class SisSGD:
         elif self.sample is not None:
             vars(self)["sample"] = whole_number("SisSGD's sample", self.sample, 1, 2**63 - 1)
 
-    async def team(self, problem: SampleProblem, shards: int | None) -> "SisTrainer":
+    async def start(
+        self, problems: Sequence[SampleProblem], shards: int | None
+    ) -> list[SampleTrainer]:
+        return [self._start_one(each, shards) for each in problems]
+
+    def _start_one(self, problem: SampleProblem, shards: int | None) -> "SisTrainer":
         most = problem.examples // (_FEWEST_ROUNDS * _SMALLEST_SAMPLE)
         workers = shards or max(min(chares.rank_count(), most), 1)
         if isinstance(self.sample, float):
@@ -66,12 +81,12 @@ class SisSGD:
             step = gain = min(gain, _SAFE_GAIN)
         step = self.step or (step if self.momentum is None else 1)
         momentum = max(1 - step / gain, 0) if self.momentum is None else self.momentum
-        rules = SisSchedule(workers, rounds, overlap, step, momentum, not self.synchronous)
-        return SisTrainer(rules, chares.create_array(SisWorker, workers, problem, rules))
+        schedule = SisSchedule(workers, rounds, overlap, step, momentum, not self.synchronous)
+        return SisTrainer(schedule, chares.create_array(SisWorker, workers, problem, schedule))
 
     def describe(self) -> str:
         way = "add up their changed rows" if self.synchronous else "pass on changed rows in turn"
-        return f"Driver ⇉ Worker[every shard], which {way} after each sample"
+        return f"Driver ⇉ SisWorker[every shard], which {way} after each sample"
 
 
 @chares.saved_as("chares:SisSchedule")
@@ -94,27 +109,27 @@ class SisSchedule:
 
 @chares.saved_as("chares:SisTrainer")
 @dataclass
-class SisTrainer:
-    rules: SisSchedule
+class SisTrainer(SampleTrainer):
+    schedule: SisSchedule
     workers: Any
 
     @property
-    def rounds(self) -> int:
-        return self.rules.rounds
+    def chunks(self) -> int:
+        """A chunk is one round."""
+        return self.schedule.rounds
 
-    @property
-    def size(self) -> int:
-        return self.rules.workers
+    async def replicas(self) -> int:
+        return self.schedule.workers
 
-    async def advance(self, epoch: int, first: int, end: int, scale: float) -> tuple[int, Loss]:
-        """Runs some rounds from `first`, and not past `end`. Returns the next one's number."""
-        stop = first + math.ceil((end - first) / math.ceil((end - first) / _STEP_ROUNDS))
+    async def advance(self, first: int, end: int, scale: float = 1.0) -> tuple[int, Loss]:
+        stop, epoch = end_of_step(first, end, _STEP_ROUNDS), first // self.chunks
+        rounds = first - epoch * self.chunks, stop - epoch * self.chunks
         await self.workers.catch_up()
-        return stop, await self.workers.train.reduce(chares.SUM, epoch, first, stop, scale)
+        return stop, await self.workers.train.reduce(chares.SUM, epoch, *rounds, scale)
 
-    async def judge(self) -> Loss:
+    async def validate(self) -> Loss:
         await self.workers.catch_up()
-        loss: Loss = await self.workers.judge.reduce(chares.SUM)
+        loss: Loss = await self.workers.validate.reduce(chares.SUM)
         return loss
 
     async def keep(self) -> None:
@@ -124,14 +139,15 @@ class SisTrainer:
         """To the weights that were last kept."""
         await self.workers.revert()
 
-    async def table(self) -> Floats:
-        table: Floats = await self.workers[0].weights()
-        return table
+    async def tables(self) -> list[Floats]:
+        return [await self.workers[0].weights()]
 
     def advice(self) -> str:
-        rules = self.rules
-        others = f", or SisSGD's step from {rules.step:.3g} or momentum from {rules.momentum:.3g}"
-        return others * ((rules.step, rules.momentum) != (1, 0))
+        schedule = self.schedule
+        others = (
+            f", or SisSGD's step from {schedule.step:.3g} or momentum from {schedule.momentum:.3g}"
+        )
+        return others * ((schedule.step, schedule.momentum) != (1, 0))
 
     async def discard(self) -> None:
         await chares.destroy(self.workers)
@@ -141,8 +157,8 @@ class SisTrainer:
 class SisWorker(chares.Endpoint):
     """Between steps all hold the same master. Only the first saves it; the rest ask again."""
 
-    def __init__(self, problem: SampleProblem, rules: SisSchedule) -> None:
-        self.problem, self.rules = problem, rules
+    def __init__(self, problem: SampleProblem, schedule: SisSchedule) -> None:
+        self.problem, self.schedule = problem, schedule
         self.master: Master | None = None
         self.best: Floats | None = None
         table = aligned_zeros(problem.shape)
@@ -159,21 +175,21 @@ class SisWorker(chares.Endpoint):
             self._adopt(*state["master"])
 
     async def train(self, epoch: int, first: int, stop: int, scale: float) -> Loss:
-        rules, total = self.rules, Loss()
+        schedule, total = self.schedule, Loss()
         for number in range(first, stop):
-            loss, offer = await self._learn(rules.sample(epoch, number, self.index, scale))
-            if rules.asynchronous:
+            loss, offer = await self._learn(schedule.sample(epoch, number, self.index, scale))
+            if schedule.asynchronous:
                 await self._take_turn(offer, is_first=number == first)
             else:
-                self._follow(await chares.allreduce(self, chares.SUM, offer), rules.workers, 1)
+                self._follow(await chares.allreduce(self, chares.SUM, offer), schedule.workers, 1)
             total += loss
-        if rules.asynchronous:
-            await self._hear(range(self.index + 1, rules.workers))
+        if schedule.asynchronous:
+            await self._hear(range(self.index + 1, schedule.workers))
         return total
 
-    async def judge(self) -> Loss:
+    async def validate(self) -> Loss:
         return await run_pass(
-            self._sampler.judge(self._master.table, self.index, self.rules.workers)
+            self._sampler.validate(self._master.table, self.index, self.schedule.workers)
         )
 
     async def catch_up(self) -> None:
@@ -199,29 +215,29 @@ class SisWorker(chares.Endpoint):
         loss, decay = await run_pass(self._sampler.train(master.table, changed, sample))
         weight = max(math.log(max(min(loss.mean / math.log(2), 1e9), 1)), _LEAST_WEIGHT)
         # The turns of the asynchronous mode have no sum to divide by.
-        weight = 1 if self.rules.asynchronous else weight
+        weight = 1 if self.schedule.asynchronous else weight
         return loss, WeightedChanges(master.changes(np.flatnonzero(changed), weight), weight, decay)
 
     def _follow(self, total: "WeightedChanges", workers: int, share: float) -> None:
         """For the offers of so many workers, which are such a share of a round."""
-        rules = self.rules
-        gain, momentum = rules.step / (1 - rules.momentum), rules.momentum**share
+        schedule = self.schedule
+        gain, momentum = schedule.step / (1 - schedule.momentum), schedule.momentum**share
         factor = gain * share * (1 - momentum) / total.weight
         shrink = math.exp(-gain * share * total.decay / workers)
         self._master.follow(total.changes, factor, momentum, shrink)
 
     async def _take_turn(self, offer: "WeightedChanges", is_first: bool) -> None:
         """All follow the offers in one order, so a worker waits only for those before its own."""
-        own, team = self.index, chares.array_of(self.proxy)
-        for other in (each for each in range(len(team)) if each != own):
-            chares.Channel(self, team[other]).send(offer)
-        await self._hear([*range(own + 1, 0 if is_first else len(team)), *range(own)])
-        self._follow(offer, 1, 1 / len(team))
+        own, workers = self.index, chares.array_of(self.proxy)
+        for other in (each for each in range(len(workers)) if each != own):
+            chares.Channel(self, workers[other]).send(offer)
+        await self._hear([*range(own + 1, 0 if is_first else len(workers)), *range(own)])
+        self._follow(offer, 1, 1 / len(workers))
 
     async def _hear(self, others: Any) -> None:
-        team = chares.array_of(self.proxy)
+        workers = chares.array_of(self.proxy)
         for other in others:
-            self._follow(await chares.Channel(self, team[other]).receive(), 1, 1 / len(team))
+            self._follow(await chares.Channel(self, workers[other]).receive(), 1, 1 / len(workers))
 
     def _adopt(self, weights: Floats, velocity: Floats | None) -> None:
         moving = aligned_zeros(weights.shape) if velocity is None else aligned_copy(velocity)

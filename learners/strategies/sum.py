@@ -1,11 +1,20 @@
 """Every shard adds its part of a sum at once, and a method then asks for the next sum."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import chares
-from chares.learners.strategies.problems import Assignment, DataShape, Method, Solver, SolverStatus
+from chares.learners.strategies.sharded_problems import (
+    Assignment,
+    DataShape,
+    Method,
+    ShardedStrategy,
+    Solver,
+    SolverStatus,
+)
+from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.strategies.worker import (
     PASS_WORK,
     ShardWorker,
@@ -21,51 +30,50 @@ _LEAST_NONZEROS, _NONZEROS_A_FEATURE = 100_000, 3
 
 
 @dataclass(frozen=True)
-class Sum:
+class Sum(ShardedStrategy):
     """The serial algorithm, exactly: more shards change only the order in which it adds."""
 
-    @property
-    def serves(self) -> Literal["sums"]:
-        return "sums"
+    accepts = (ProblemKind.SUM,)
 
     def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         worthwhile = shape.nonzeros // (_LEAST_NONZEROS + _NONZEROS_A_FEATURE * shape.features)
         side_by_side = max(min(ranks // problems, worthwhile), 1)
         return side_by_side * math.ceil(fewest_shards(shape) / side_by_side)
 
-    async def create(
-        self, assignments: list[Assignment], starts: list[Floats] | None
-    ) -> list[Solver]:
-        trees, calls = create_workers(SumWorker, assignments), []
-        for at, tree in enumerate(trees):
+    async def start(self, problems: Sequence[Assignment], shards: int | None) -> list[Solver]:
+        trees, calls = create_workers(SumWorker, problems), []
+        for tree in trees:
             calls += [tree[n].adopt(tree[2 * n + 1 : 2 * n + 3]) for n in range(len(tree) // 2)]
-            calls.append(tree[0].lead(starts and starts[at]))
+            calls.append(tree[0].lead(None))
         await chares.gather(*calls)
         return [SumSolver(tree) for tree in trees]
 
     def describe(self) -> str:
-        return "Fit → Adder[one shard] ⇉ Adder[every other], queries down a tree and sums up it"
+        return "Fit → SumWorker[every shard], in a tree that sends queries down and sums up"
 
 
 @chares.saved_as("chares:SumSolver")
 @dataclass
-class SumSolver:
-    adders: list[Any]
+class SumSolver(Solver):
+    workers: list[Any]
 
-    async def advance(self, standing: SolverStatus, most_passes: int) -> tuple[SolverStatus, int]:
-        standing, work = await self.adders[0].advance(standing)
-        check_finite(standing.objective)
-        standing.passes += 1
-        standing.stopped |= standing.passes >= most_passes
-        return standing, work + PASS_WORK
+    async def warm_start(self, solution: Floats) -> None:
+        await self.workers[0].lead(solution)
+
+    async def advance(self, status: SolverStatus, most_passes: int) -> tuple[SolverStatus, int]:
+        status, work = await self.workers[0].advance(status)
+        check_finite(status.objective)
+        status.passes += 1
+        status.stopped |= status.passes >= most_passes
+        return status, work + PASS_WORK
 
     async def finish(self) -> Floats:
-        solution: Floats = await self.adders[0].solution()
-        await chares.gather(*map(chares.destroy, self.adders))
+        solution: Floats = await self.workers[0].solution()
+        await chares.gather(*map(chares.destroy, self.workers))
         return solution
 
     async def discard(self) -> None:
-        await chares.gather(*map(chares.destroy, self.adders))
+        await chares.gather(*map(chares.destroy, self.workers))
 
 
 @chares.saved_as("chares:SumWorker")
@@ -82,10 +90,10 @@ class SumWorker(ShardWorker):
     def lead(self, start: Floats | None) -> None:
         self.method: Method = self.assignment.problem.method(start)
 
-    async def advance(self, standing: SolverStatus) -> tuple[SolverStatus, int]:
+    async def advance(self, status: SolverStatus) -> tuple[SolverStatus, int]:
         total = await self.add_up(self.method.query())
-        self.method.advance(total, standing)
-        return standing, total.work
+        self.method.advance(total, status)
+        return status, total.work
 
     async def add_up(self, query: Any) -> Any:
         parts = [child.add_up(query) for child in self.children]

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,7 +10,8 @@ import numpy as np
 import chares
 from chares.learners.data.shards import open_folds, open_shard
 from chares.learners.data.targets import Scaling
-from chares.learners.strategies.problems import Assignment, DataShape, DivergedError
+from chares.learners.strategies.sharded_problems import Assignment, DataShape
+from chares.learners.strategies.strategy import DivergedError
 from chares.native.arrays import aligned_copy
 
 PASS_WORK = 50_000  # what the messages of a pass cost, in non-zeros
@@ -59,10 +60,10 @@ def open_part(assignment: Assignment, number: int, state: Any) -> Any:
     return assignment.problem.open(shard, rows, assignment.seed, state)
 
 
-def create_workers(kind: type[ShardWorker], assignments: list[Assignment]) -> list[list[Any]]:
+def create_workers(kind: type[ShardWorker], assignments: Sequence[Assignment]) -> list[list[Any]]:
     """For each problem, a worker on each shard."""
     workers = list(
-        chares.create_array(kind, len(assignments) * len(assignments[0].shards), assignments)
+        chares.create_array(kind, len(assignments) * len(assignments[0].shards), [*assignments])
     )
     return [workers[at :: len(assignments)] for at in range(len(assignments))]
 

@@ -1,1 +1,5 @@
-"""Image networks: their layers, their learners with and without labels, and their models."""
+"""The family of image models: networks, RBMs, autoencoders, sparse coding and ICA."""
+
+from chares.learners.vision.recipe import Vision
+
+__all__ = ["Vision"]

@@ -5,7 +5,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from chares.learners.strategies.downpour import DownpourDefaults
+from chares.learners.strategies.chunked_problems import DownpourDefaults
 from chares.learners.vision import growing
 from chares.learners.vision.circuit import Design
 from chares.learners.vision.growing import Draft
@@ -20,7 +20,7 @@ _EXCHANGE_PRODUCTS, _EXCHANGE_OVERHEAD, _EXCHANGE_SHARE, _LONGEST_INTERVAL = 250
 _ADAGRAD_RATE = 0.01
 
 
-class LayeredLearner(Settings, ImageLearner):
+class LayeredLearner(ImageLearner, Settings):
     """It grows the model below it by its own layers, and says how those are to be trained."""
 
     batch: int

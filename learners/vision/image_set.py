@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from chares.learners.data.blocks import Labels, sorted_labels
 from chares.learners.data.images import Pictures
 from chares.learners.data.store import map_arrays, write_arrays
+from chares.native.arrays import Longs
 from chares.native.nets import Shape3
 
 _SAMPLE_VALUES = 1 << 21  # from which the mean and the spread are taken
@@ -56,6 +57,17 @@ class ImageSet:
         least = float(self.pixels.min())
         gain = 1 / (float(self.pixels.max()) - least or 1)
         return gain, -gain * least
+
+
+def write_subset(path: Path, images: ImageSet, chosen: Longs) -> None:
+    """It keeps all the labels, so that a fold's model has every one."""
+    runs = np.array_split(chosen, len(chosen) * images.pixels[0].size // _SAMPLE_VALUES + 1)
+    labels = images.labels
+    arrays = {
+        "pixels": (images.pixels[run].reshape(-1) for run in runs),
+        "labels": labels.codes[chosen] if labels else None,
+    }
+    write_arrays(path, arrays, [images.shape, labels and labels.values])
 
 
 def write_part(path: Path, pictures: Pictures) -> None:

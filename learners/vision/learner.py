@@ -9,11 +9,14 @@ from typing import Any, ClassVar
 import numpy as np
 
 from chares.learners.data.images import Jitter
-from chares.learners.strategies.downpour import Downpour, DownpourDefaults
-from chares.learners.strategies.problems import Chunks
+from chares.learners.grids import Tunable
+from chares.learners.strategies.chunked_problems import Chunks, DownpourDefaults
+from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.model import ImageModel
 from chares.native.arrays import Doubles, Floats, Longs
+
+_USUAL = DownpourDefaults(push_every=4, adagrad_rate=0.01)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,8 @@ class ImageProblem(ABC):
     rate: float
     jitter: Jitter
     seed: int
+    # The trainer keeps its own copy of these, and checkpoints of format 1 have only that.
+    defaults: DownpourDefaults = _USUAL
 
     @property
     def chunks(self) -> int:
@@ -36,6 +41,9 @@ class ImageProblem(ABC):
 
     @abstractmethod
     def open(self, directory: Path) -> Chunks: ...
+
+    @abstractmethod
+    def rate_at(self, chunk: int) -> float: ...
 
     @abstractmethod
     def trained(self, directory: Path, tables: list[Floats]) -> ImageModel:
@@ -90,12 +98,12 @@ class StageStart:
     habits: DownpourDefaults
 
 
-class ImageLearner(ABC):
+class ImageLearner(Tunable, ABC):
     """A subclass is a frozen dataclass."""
 
     classifies: ClassVar[bool] = False
     stacks: ClassVar[bool] = True  # on machines, of its own or from `start=`
-    strategies: ClassVar[tuple[type, ...]] = (Downpour,)
+    kind: ClassVar[ProblemKind] = ProblemKind.BATCH
 
     def machines(self) -> Sequence["ImageLearner"]:
         """To be trained first, one after another."""

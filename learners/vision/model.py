@@ -47,7 +47,7 @@ class ImageModel(Upstream, ABC):
         return cls.revive(model_file.read(model_file.located(path)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        self.to_stored().save(checked_path(self, path))
+        model_file.save(self, self.to_stored(), checked_path(self, path))
 
     def predict(self, images: Any, *, votes: int | None = None) -> list[Label]:
         return [self.labels[at] for at in self.probabilities(images, votes=votes).argmax(axis=1)]
@@ -132,7 +132,7 @@ class ImageModel(Upstream, ABC):
     def revive(cls, stored: StoredModel) -> Self:
         for kind in (cls, *cls.__subclasses__()):
             if stored.kind == kind._KIND and kind is not ImageModel:
-                return kind.build_from(stored)
+                return model_file.keeping_provenance(kind.build_from(stored), stored)
         raise InputError(f"{stored.path} holds a {stored.kind}, not a {cls._KIND}")
 
     def _shared_fields(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from chares import saved_as
-from chares.learners.strategies.problems import Loss
+from chares.learners.strategies.chunked_problems import Loss
 from chares.learners.vision import growing, views
 from chares.learners.vision.circuit import Circuit
 from chares.learners.vision.growing import Goal

@@ -1,3 +1,4 @@
+import io
 import itertools
 import random
 import sys
@@ -7,8 +8,9 @@ import numpy as np
 import pytest
 
 from chares.learners import read
-from chares.learners.engine import driver
-from chares.learners.engine.hand import working_on
+from chares.learners.engine import applying, driver
+from chares.learners.engine.model_store import working_on
+from chares.learners.engine.part import recipes_of
 
 TOPICS = {
     "fruit": ["apple", "pear", "plum", "fig", "ripe", "sweet", "juice"],
@@ -30,8 +32,21 @@ def forgotten_spec():
 @pytest.fixture
 def build(simulate):
     def run(declared, **options):
-        with working_on(declared._recipes()):
+        with working_on(recipes_of([declared])):
             return simulate(driver.Driver, **options)[declared.name]
+
+    return run
+
+
+@pytest.fixture
+def applied(tmp_path):
+    """Returns a trained part's "evaluation" as JSON, or its "prediction" as text."""
+
+    def run(part, kind, data=None):
+        request = applying.Request(part.name, data and str(data))
+        application, output = getattr(part.recipe, kind)(part.trained(), request), io.StringIO()
+        printout = applying.run(application, tmp_path, output)
+        return printout[0] if printout else output.getvalue()
 
     return run
 

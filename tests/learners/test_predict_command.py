@@ -6,8 +6,7 @@ import json
 import sys
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from chares import InputError
 from chares.learners.commands import predict, train

@@ -4,14 +4,13 @@ import json
 import re
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from chares.cli.report.run_history import read_history
 from chares.learners import RNNLM, SVM, AveragedPerceptron, Dense, Network, SkipGram, learn, read
 from chares.learners.commands import inspect
-from chares.learners.strategies.curves import CurveMerger, extend
-from chares.learners.strategies.problems import SolverStatus
+from chares.learners.strategies.fit import CurveMerger, extend
+from chares.learners.strategies.sharded_problems import SolverStatus
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from chares import InputError
-from chares.learners.classifier import applying
 from chares.learners.commands import evaluate, predict, tag, train
 from chares.learners.data import conll, model_file
+from chares.learners.engine import applying
 
 TEXT = """\
 -DOCSTART- -X- O

@@ -2,8 +2,7 @@ import bisect
 from collections import Counter
 
 import numpy as np
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from chares.native.lexicon import Keys, merge
 

@@ -1,7 +1,6 @@
 import collections
 
-from hypothesis import example, given
-from hypothesis import strategies as st
+from hypothesis import example, given, strategies as st
 
 from chares.native.parse.words import split_words
 

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import msgpack
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra import numpy as npst
 
 from chares.runtime.codec import Payload, UnsendableError, decode, encode

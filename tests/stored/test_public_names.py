@@ -28,7 +28,15 @@ WITH_METHODS = [*GIVEN, "Channel", "Loads", "Vectors", "LinearClassifier", "Line
 # The package's own modules use these members of a part or a model. The manual promises none.
 INTERNAL = {
     *("as_feature", "build_from", "fingerprint_parts", "identity", "own_features", "recipe"),
-    *("revive", "title", "to_stored", "trained"),
+    *(
+        "families",
+        "keeps_context",
+        "revive",
+        "state_without_model",
+        "title",
+        "to_stored",
+        "trained",
+    ),
 }
 
 
@@ -79,6 +87,10 @@ def fields_of(kind, path):
             yield from fields_of(inner, f"{path}.{name}")
 
 
+def report_of(part):
+    return typing.get_args(part.__orig_bases__[0])[1]
+
+
 def flags_of(parser):
     words = [
         "/".join(each.option_strings) or (each.metavar or each.dest).upper()
@@ -111,7 +123,7 @@ def public():
         yield from [f"# {module.__name__}", *of_module(module), ""]
     yield "# Reports"
     for name in PARTS:
-        yield from fields_of(getattr(chares.learners, name)._REPORT, name)
+        yield from fields_of(report_of(getattr(chares.learners, name)), name)
     yield from ["", "# Commands", *flags_of(cli._parser())]
     linear = [f"chares.learners.commands.linear_{name}" for name in ("train", "predict")]
     for module in [*(module for module, _ in cli._COMMANDS.values()), *linear]:

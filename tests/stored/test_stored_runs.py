@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from chares.learners.engine import training
+from chares.learners.engine import training_loop
 from chares.learners.engine.spec_import import SpecImport, import_spec
 from chares.learners.strategies import fit
 from chares.runtime.run_directory import event_log
@@ -70,11 +70,11 @@ def more_runs(monkeypatch):
     spec = import_spec(MORE / "spec.py", SpecImport())
     spec.write_inputs()
     monkeypatch.setattr(fit, "_STEP_WORK", 1)
-    monkeypatch.setattr(training, "_LEAST_ADVANCE", 0)
+    monkeypatch.setattr(training_loop, "_LEAST_ADVANCE", 0)
 
     def run(name, directory):
         steps = []
-        monkeypatch.setattr(training, "_record", lambda step, seconds: steps.append(step))
+        monkeypatch.setattr(training_loop, "_record", lambda step, seconds: steps.append(step))
         monkeypatch.setenv("CHARES_DIR", str(directory))
         spec.run(name)
         return steps
@@ -113,5 +113,5 @@ def test_it_takes_only_the_steps_that_were_left(name, left_out, more_runs, tmp_p
 
 
 def losses_in(step):
-    points = (point for curve in step.curves.values() for point in curve)
+    points = (point for _, result in step for point in result.points)
     return [point.get("loss", point.get("perplexity")) for point in points]

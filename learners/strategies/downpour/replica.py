@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import chares
+from chares.learners.strategies.chunked_problems import ChunkProblem, Chunks, Loss, StatefulChunks
 from chares.learners.strategies.downpour.rules import FetchedRows, ShardRequest, StepSettings
-from chares.learners.strategies.problems import ChunkProblem, Chunks, Loss, StatefulChunks
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.downpour import Copy
 
@@ -61,7 +61,7 @@ class DownpourReplica(chares.Chare):
         vars(self).update(state, _workings=None)
 
     async def run(
-        self, rules: StepSettings, dealer: Any, first: int, stop: int
+        self, rules: StepSettings, dispatcher: Any, first: int, stop: int
     ) -> tuple[Loss, ReplicaCounts]:
         """On its part of those chunks. It starts from the shards' weights, and leaves them all that
         it has learned."""
@@ -71,9 +71,9 @@ class DownpourReplica(chares.Chare):
             for start in range(first, stop, rules.replicas):
                 await self._tick(start + self.index if start + self.index < stop else None)
         else:
-            task = await dealer.deal(self.index)
+            task = await dispatcher.deal(self.index)
             while task:
-                upcoming = dealer.deal(self.index)  # asked for now, so that it has come by then
+                upcoming = dispatcher.deal(self.index)  # asked for now, so that it has come by then
                 for chunk in range(*task):
                     await self._tick(chunk)
                 task = await upcoming
@@ -153,3 +153,30 @@ class DownpourReplica(chares.Chare):
                     self.memory[...] = saved
             self._workings = ReplicaBuffers(stream, table, lines)
         return self._workings
+
+
+# A replica asks one task ahead. A task outlasts the wait for the next, behind other ranks' batches.
+_TASK_CHUNKS, _REPLICAS_A_CHUNK = 12, 4
+
+
+@chares.saved_as("chares:ChunkDispatcher")
+class ChunkDispatcher(chares.Chare):
+    def open(self, first: int, stop: int, replicas: int) -> None:
+        self.first, self.next, self.stop = first, first, stop
+        self.round = replicas * max(_TASK_CHUNKS, replicas // _REPLICAS_A_CHUNK)
+        self.taken = dict.fromkeys(range(replicas), 0)  # by those that still ask
+        self.held = [0] * replicas
+
+    def deal(self, replica: int) -> tuple[int, int] | None:
+        """Tasks start at one chunk, and grow with a replica's share of the work so far. So all take
+        about as long, and the step is not left waiting for a slow replica's last one."""
+        taken, left = self.taken[replica], self.stop - self.next
+        share = (taken + 1) / (self.next - self.first + len(self.held))
+        is_behind = left * share < self.held[replica] and taken < max(self.taken.values())
+        if not left or is_behind:
+            del self.taken[replica]
+            return None
+        size = max(min(taken, round(share * min(self.round, left / 2))), 1)
+        self.taken[replica], self.held[replica] = taken + size, size
+        self.next += size
+        return self.next - size, self.next

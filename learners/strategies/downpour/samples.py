@@ -7,8 +7,15 @@ from pathlib import Path
 import numpy as np
 
 import chares
+from chares.learners.strategies.chunked_problems import (
+    DownpourDefaults,
+    Loss,
+    Sample,
+    SampleProblem,
+    Sampler,
+    SampleTrainer,
+)
 from chares.learners.strategies.downpour.trainer import DownpourTrainer
-from chares.learners.strategies.problems import Loss, Sample, SampleProblem, Sampler
 from chares.learners.strategies.worker import run_pass
 from chares.native.arrays import Floats
 
@@ -18,8 +25,9 @@ _CHUNK_EXAMPLES, _FEWEST_CHUNKS, _DECAY_EVERY = 128, 32, 8
 @chares.saved_as("chares:SampleChunks")
 @dataclass(frozen=True)
 class SampleChunks:
-    """`ChunkProblem`."""
+    """A `ChunkProblem` that cuts each epoch of a `SampleProblem` into short samples."""
 
+    defaults = DownpourDefaults(push_every=4, adagrad_rate=0.03)
     problem: SampleProblem
 
     @property
@@ -60,42 +68,37 @@ class Sampling:
 
 @chares.saved_as("chares:DownpourSampleTrainer")
 @dataclass
-class DownpourSampleTrainer:
-    """It stands in for SIS-SGD's `SisTrainer`, with a chunk as its round."""
-
-    pour: DownpourTrainer
+class DownpourSampleTrainer(SampleTrainer):
+    trainer: DownpourTrainer
     problem: SampleChunks
     best: Floats | None = None
 
     @property
-    def rounds(self) -> int:
+    def chunks(self) -> int:
         return self.problem.chunks
 
-    @property
-    def size(self) -> int:
-        return len(self.pour.efforts)
+    async def replicas(self) -> int:
+        return await self.trainer.replicas()
 
-    async def advance(self, epoch: int, first: int, end: int, scale: float) -> tuple[int, Loss]:
-        before = epoch * self.rounds
-        stop, loss = await self.pour.advance(before + first, before + end, scale)
-        return stop - before, loss
+    async def advance(self, first: int, end: int, scale: float = 1.0) -> tuple[int, Loss]:
+        return await self.trainer.advance(first, end, scale)
 
-    async def judge(self) -> Loss:
+    async def validate(self) -> Loss:
         sampler = self.problem.problem.open(chares.directory())
-        return await run_pass(sampler.judge(await self.table(), 0, 1))
+        return await run_pass(sampler.validate(await self.trainer.table(), 0, 1))
 
     async def keep(self) -> None:
-        self.best = await self.table()
+        self.best = await self.trainer.table()
 
     async def revert(self) -> None:
         if self.best is not None:
-            await self.pour.load(self.best)
+            await self.trainer.load(self.best)
 
-    async def table(self) -> Floats:
-        return await self.pour.table()
+    async def tables(self) -> list[Floats]:
+        return await self.trainer.tables()
 
     def advice(self) -> str:
-        return self.pour.advice()
+        return self.trainer.advice()
 
     async def discard(self) -> None:
-        await self.pour.discard()
+        await self.trainer.discard()

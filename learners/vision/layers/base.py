@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from chares import InputError
+from chares.learners.grids import GridAware
 from chares.learners.settings import check_numbers
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.nets import ACTIVATIONS, Shape3
@@ -38,7 +39,7 @@ _REAL = {
 }
 
 
-class Settings:
+class Settings(GridAware):
     """A subclass is a frozen dataclass, whose fields are checked by their names."""
 
     def __post_init__(self) -> None:

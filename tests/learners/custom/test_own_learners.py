@@ -134,7 +134,7 @@ def test_it_gives_the_same_bits_through_restarts_on_other_ranks(
 def test_a_checkpoint_of_another_learner_is_dropped(topics, build, short_steps, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CHARES_CHECKPOINT_EVERY", "0")
-        patch.setattr(FitGroup, "is_done", lambda self: 1 / (self.standings[0].passes - 3) > 1)
+        patch.setattr(FitGroup, "is_done", lambda self: 1 / (self.statuses[0].passes - 3) > 1)
         with pytest.raises(ZeroDivisionError):
             build(topics(Squares(0.3), parallel=Average(), shards=2))
     known.clear()

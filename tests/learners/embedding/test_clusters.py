@@ -5,7 +5,7 @@ import pytest
 
 from chares import InputError
 from chares.learners import SVM, KMeans, Vectors, discrete, learn
-from chares.learners.embedding.clustering import k_means
+from chares.learners.embedding.k_means import k_means
 
 GROUPS, SIZE = 8, 40
 

@@ -8,7 +8,7 @@ import pytest
 
 import chares
 from chares.learners import Downpour, Hogwild, Node2Vec, SkipGram, Vectors, learn, read
-from chares.learners.embedding.course import EmbeddingLoop
+from chares.learners.embedding.pipeline import EmbeddingLoop
 from chares.learners.strategies import gpus
 from chares.native.cuda.skipgram import Engine
 
@@ -62,10 +62,10 @@ def test_a_run_goes_on_with_the_other_device(
 ):
     step = EmbeddingLoop.step
 
-    async def dying(course, name):
-        if len(course.curve) == 2:
+    async def dying(loop, *arguments):
+        if len(loop.curve) == 2:
             raise InterruptedError
-        return await step(course, name)
+        return await step(loop, *arguments)
 
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     with monkeypatch.context() as patch:

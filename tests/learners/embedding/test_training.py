@@ -20,10 +20,11 @@ from chares.learners import (
     read,
 )
 from chares.learners.data.edges import Edges
-from chares.learners.embedding.corpus import TokenFiles
-from chares.learners.embedding.course import EmbeddingLoop
+from chares.learners.embedding.corpus import EncodeWords, TokenFiles
+from chares.learners.embedding.graph import ReadEdges, Walk
+from chares.learners.embedding.pipeline import EmbeddingLoop
 from chares.learners.embedding.problem import Word2VecProblem, chances_of
-from chares.learners.engine.hand import TaskWorker
+from chares.learners.engine.counting import CountWords
 from chares.learners.strategies.hogwild import HogwildWorker
 
 SMALL, SAME = SkipGram(20, sample=0), Hogwild(deterministic=True)
@@ -112,8 +113,8 @@ def test_a_job_that_keeps_dying_ends_as_one_that_never_did(
 
         monkeypatch.setattr(owner, name, dying)
 
-    for name in "count_words", "encode_words", "read_edges", "walk":
-        die_after(TaskWorker, name)
+    for task in CountWords, EncodeWords, ReadEdges, Walk:
+        die_after(task, "run")
     die_after(EmbeddingLoop, "progress")
     monkeypatch.setenv("CHARES_START", "fresh")
     for attempt in range(99):
@@ -229,7 +230,7 @@ def test_a_graph_that_an_earlier_reader_cached_is_read_again(write, monkeypatch,
     nodes = learn(data=read.edges(write(lines)), learner=Node2Vec(4, walks=2, length=5))
     with monkeypatch.context() as earlier:
         split = Edges.split
-        earlier.setattr("chares.learners.embedding.plan._READERS", {})
+        earlier.setattr("chares.learners.embedding.preparation.READERS", {})
         earlier.setattr(Edges, "split", lambda x, y: split(replace(x, comments=comments), y))
         before = nodes.train()
     after = nodes.train()

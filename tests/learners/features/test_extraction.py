@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from chares.learners import column, discrete, ngrams, read, real
 from chares.learners.classifier.recipe import named_features

@@ -6,8 +6,7 @@ import keyword
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from chares.learners.classifier.outputs import agree, summary
 from chares.learners.classifier.probes import Clues, Probes, layout_of

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import chares
 from chares.learners import (
@@ -22,9 +21,9 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.language.course import RnnLoop
 from chares.learners.language.problem import Trainer, network_for
-from chares.learners.strategies.problems import Loss
+from chares.learners.language.rnn_training import RnnLoop
+from chares.learners.strategies.chunked_problems import Loss
 from chares.learners.strategies.sis_sgd import SisSchedule, SisTrainer, SisWorker
 
 SMALL = RNNLM(48, 4, batch=8, recurrent_rate=0.2, decay=0)
@@ -145,16 +144,16 @@ def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
     entropies, scales, tables = iter([2.0, 1.5, 1.6, 1.2, 1.1, 1.15]), {}, []
     advance = SisTrainer.advance
 
-    async def noting(team, epoch, first, end, scale):
-        scales[epoch] = scale
-        return await advance(team, epoch, first, end, scale)
+    async def noting(team, first, end, scale):
+        scales[first // team.chunks] = scale
+        return await advance(team, first, end, scale)
 
     async def judge(team):
-        tables.append(np.array(await team.table()))
+        tables.append(np.array((await team.tables())[0]))
         return Loss(next(entropies), 1)
 
     monkeypatch.setattr(SisTrainer, "advance", noting)
-    monkeypatch.setattr(SisTrainer, "judge", judge)
+    monkeypatch.setattr(SisTrainer, "validate", judge)
     report = build(declare(RNNLM(8, 4, schedule="halving"), shards=2))
     assert list(scales.values()) == [1, 1, 1, 0.5, 0.25, 0.125]
     assert (LanguageModel.load(report.model)._table[-8:] == tables[4][-8:]).all()

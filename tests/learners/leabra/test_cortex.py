@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from chares.learners import Area, Pathway
 from chares.learners.leabra.anatomy import Anatomy, linear_of

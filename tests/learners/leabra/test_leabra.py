@@ -27,7 +27,7 @@ from chares.learners import (
 )
 from chares.learners.data import model_file
 from chares.learners.leabra.column import ColumnWorker
-from chares.learners.vision.course import VisionLoop
+from chares.learners.vision.pipeline import VisionLoop
 
 SMALL = LVis(20, 30)
 LAYERS = [Gabor(), Area("IT", 9), Area("Output")]
@@ -69,7 +69,7 @@ def test_any_count_of_columns_on_any_ranks_gives_the_whole_networks_model(build,
         net = learn(data=images(32), learner=SMALL, parallel=Columns(count), epochs=1)
         report = build(net, ranks=ranks, seed=ranks)
         assert report.stages[0].traffic.columns == (count or ranks)
-        models.add(Path(report.model).read_bytes())
+        models.add(ImageModel.load(report.model).to_stored().checksum())
         next(Path(report.model).parents[1].glob("cache/*/train-*/result.json")).unlink()
     assert len(models) == 1
 
@@ -199,7 +199,7 @@ def test_a_bad_declaration_is_named(declare, message):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"learner": Network([]), "parallel": Columns()}, "Columns is for Leabra and LVis"),
+        ({"learner": Network([]), "parallel": Columns()}, "Network runs under Downpour"),
         ({"learner": LVis}, "an object such as LVis.., not its class"),
         ({"learner": LVis(delay=18)}, "3 pathways within 75 cycles; this network takes at most 17"),
         ({"learner": LVis(delay=9), "parallel": Columns(2, delay=9)}, "with a delay of 18"),

@@ -21,7 +21,7 @@ from chares.learners import (
 )
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.metrics.errors import Errors, deviations
-from chares.learners.strategies.problems import DataShape
+from chares.learners.strategies.sharded_problems import DataShape
 
 words = discrete(lambda message: message.text.split())
 PRICES = """

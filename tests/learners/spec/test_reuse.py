@@ -229,9 +229,9 @@ def test_input_that_is_replaced_while_it_is_read_is_not_cached(family, ending, m
                 file.write(b"a\tword%d x\nb\ty z\n" % number * 5)
 
     async def with_other_input(self, *arguments):
-        monkeypatch.setattr(task_pool.TaskPool, "share_out", share_out)
+        monkeypatch.setattr(task_pool.TaskPool, "map", plain)
         put(2)
-        results = await share_out(self, *arguments)
+        results = await plain(self, *arguments)
         if ending != "stays":
             put(1)
         if "kill" in ending:
@@ -239,8 +239,8 @@ def test_input_that_is_replaced_while_it_is_read_is_not_cached(family, ending, m
         return results
 
     put(1)
-    share_out = task_pool.TaskPool.share_out
-    monkeypatch.setattr(task_pool.TaskPool, "share_out", with_other_input)
+    plain = task_pool.TaskPool.map
+    monkeypatch.setattr(task_pool.TaskPool, "map", with_other_input)
     expected = KeyboardInterrupt if "kill" in ending else chares.InputError
     with pytest.raises(expected, match=None if "kill" in ending else "input changed while it was"):
         PARTS[family]("input").train()

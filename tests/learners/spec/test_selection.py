@@ -29,7 +29,7 @@ from chares.learners import (
 from chares.learners.classifier.fitting import FitGroup
 from chares.learners.data.shards import open_folds
 from chares.learners.engine import driver
-from chares.learners.engine.hand import working_on
+from chares.learners.engine.model_store import working_on
 from chares.learners.engine.part import recipes_of
 from chares.learners.strategies.fit import Fit
 
@@ -229,7 +229,7 @@ def test_nothing_is_left_of_earlier_grids_and_folds(topics, run_directory):
 @pytest.mark.parametrize("by", ["cv", "dev"])
 def test_a_search_that_is_killed_resumes_on_any_ranks(topics, simulate, monkeypatch, finished, by):
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 1)
-    monkeypatch.setattr("chares.learners.classifier.building._STAGES_AT_ONCE", 3)
+    monkeypatch.setattr("chares.learners.engine.training_loop._STAGES_AT_ONCE", 3)
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     below = topics(by, learner=LinearSGD(), epochs=grid(1, 2, 4), prune=grid(1, 2), shards=2)
     above = learn(using=below, data=below.recipe.data, learner=LinearSGD(), epochs=2, name="top")

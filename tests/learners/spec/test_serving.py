@@ -283,7 +283,7 @@ def test_a_definition_is_the_same_under_every_python_here(write, shell):
     """`syntax` and `bytecode` need only the standard library, so any interpreter can run them."""
     folder = Path(sys.modules["chares.learners.fingerprints.syntax"].__file__).parent
     for name in ("syntax", "bytecode"):
-        write((folder / f"{name}.py").read_text(), f"bare/chares/learners/spec/{name}.py")
+        write((folder / f"{name}.py").read_text(), f"bare/chares/learners/fingerprints/{name}.py")
     program = """
         import hashlib
         from chares.learners.fingerprints.syntax import body_of

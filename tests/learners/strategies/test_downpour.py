@@ -23,9 +23,8 @@ from chares.learners import (
     window,
 )
 from chares.learners.classifier.fitting import FitGroup
-from chares.learners.strategies.downpour import DownpourDefaults
+from chares.learners.strategies.chunked_problems import DownpourDefaults, Loss
 from chares.learners.strategies.downpour.replica import DownpourReplica
-from chares.learners.strategies.problems import Loss
 from chares.native.arrays import aligned_zeros
 from chares.native.downpour import Copy, apply_push
 
@@ -36,6 +35,7 @@ PLAIN = {"rate": 1, "momentum": 0, "parameter_shards": 3}
 class Counting:
     """Each chunk adds 1 to a cell of its own, so the table shows what has reached the shards."""
 
+    defaults = DownpourDefaults(2, 0.1)
     chunks: int = 240
     shape: tuple[int, int] = (30, 16)
 
@@ -55,13 +55,13 @@ class Main(chares.Chare):
         self.settings, self.replicas = settings, replicas
 
     async def main(self):
-        pour = await self.settings.pour(Counting(), DownpourDefaults(2, 0.1), self.replicas)
+        [trainer] = await self.settings.start([Counting()], self.replicas)
         chunk, total = 0, Loss()
         while chunk < 480:
-            chunk, loss = await pour.advance(chunk, (chunk // 240 + 1) * 240)
+            chunk, loss = await trainer.advance(chunk, (chunk // 240 + 1) * 240)
             total += loss
         assert total.count == 480
-        return (await pour.table()).ravel() - 5, pour.traffic()
+        return (await trainer.table()).ravel() - 5, trainer.traffic()
 
 
 @pytest.fixture

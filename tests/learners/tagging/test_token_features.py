@@ -21,6 +21,7 @@ from chares.learners import (
     real,
     window,
 )
+from chares.learners.data import model_file
 from chares.learners.data.sentences import Sentences
 from chares.learners.tagging.extractor import Extractor
 from chares.native.sequence import AFTER, BEFORE
@@ -62,7 +63,8 @@ def test_a_feature_that_is_listed_twice_counts_once():
 def test_a_feature_of_one_column_runs_once_for_each_value(monkeypatch):
     # The checks of the cache and of the model call it as well.
     monkeypatch.setattr("chares.learners.classifier.sample.draw", lambda *arguments: [])
-    monkeypatch.setattr("chares.learners.classifier.publishing.with_probes", lambda *_: None)
+    without_probes = "chares.learners.classifier.publishing.with_probes"
+    monkeypatch.setattr(without_probes, lambda plan, below: model_file.read(plan.model_path))
     calls = Counter()
 
     @discrete(of="form")

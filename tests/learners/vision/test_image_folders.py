@@ -9,7 +9,7 @@ from PIL import Image
 from chares import InputError
 from chares.learners import RBM, SVM, Dense, Network, learn, pixels, read
 from chares.learners.data.store import write_json
-from chares.learners.vision import examining, image_set
+from chares.learners.vision import image_set
 
 
 def save(*names, size=(4, 4), **options):
@@ -22,7 +22,7 @@ def network(data, **options):
     return learn(data=data, learner=Network([Dense(4)]), name="net", **options)
 
 
-def test_splits_are_no_classes_but_can_be_read_without_labels():
+def test_splits_are_no_classes_but_can_be_read_without_labels(applied):
     save(*(f"pets/{x}/{y}/1.png" for x in ("train", "val") for y in ("cat", "dog")))
     save("pets/loose.png")
     whole = read.images("pets")
@@ -31,9 +31,9 @@ def test_splits_are_no_classes_but_can_be_read_without_labels():
             part.train()
     assert learn(data=whole, learner=RBM(2), epochs=1, name="rbm").train().images == 5
     (net := network(read.images("pets/train"))).train()
-    assert len(list(examining.answers(net.model, whole))) == 5
+    assert applied(net, "prediction", "pets").count("\n") == 5
     with pytest.raises(InputError, match="holds the splits"):
-        examining.score(net.model, whole)
+        applied(net, "evaluation", "pets")
 
 
 @pytest.mark.parametrize("name", ["1", "1.heic"])

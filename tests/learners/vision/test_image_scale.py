@@ -7,8 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
@@ -16,7 +15,9 @@ from chares.learners import RBM, SVM, Dense, ImageModel, Network, learn, pixels,
 from chares.learners.data import model_file
 from chares.learners.data.images import as_pixels
 from chares.learners.data.store import write_json
-from chares.learners.vision import examining
+from chares.learners.engine import applying
+from chares.learners.metrics.scoring import Scoring
+from chares.learners.vision.application import ImageEvaluation
 
 # A type; the greatest value of a dark image and of a bright one; and the scale that follows.
 KINDS = [
@@ -86,7 +87,9 @@ def test_a_network_reads_dark_images_as_it_did_in_training(kind, dark, bright, s
     assert report.dev.accuracy == report.test.accuracy == 1
     assert model_file.read(Path(report.model)).fields["pixel_scale"] == scale
     model = ImageModel.load(report.model)
-    assert examining.score(model, darks).accuracy == 1
+    assert (
+        applying.run(ImageEvaluation(model, darks, Scoring()), Path.cwd(), None)[0]["accuracy"] == 1
+    )
     assert [net(each) for each in images[:4]] == model.predict(images)[:4] == [0, 1, 0, 1]
     for cast in (np.uint16, np.int64, np.float32):
         assert model.predict(images[::2].astype(cast)) == [0] * 128

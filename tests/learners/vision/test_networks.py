@@ -29,8 +29,8 @@ from chares.learners import (
     read,
 )
 from chares.learners.data import model_file
-from chares.learners.strategies.problems import DivergedError
-from chares.learners.vision.course import VisionLoop
+from chares.learners.strategies.strategy import DivergedError
+from chares.learners.vision.pipeline import VisionLoop
 
 CONV = [Conv(8, 3, pad=1), MaxPool(2), Dropout(0.1), Dense(24)]
 
@@ -142,7 +142,7 @@ def test_a_killed_job_resumes_with_its_adagrad_sums(shell, write, bars, tmp_path
         import time
         import chares
         from chares.learners import *
-        from chares.learners.vision.course import VisionLoop
+        from chares.learners.vision.pipeline import VisionLoop
 
         progress = VisionLoop.progress
 
@@ -210,7 +210,7 @@ def test_a_network_that_learns_nothing_warns(images):
         (lambda: Autoencoder([Conv(3, 3)]), "takes RBM, Dense, Dropout, Sparsity; not Conv"),
         (lambda: TopographicICA(3), "smaller than its grid"),
         (lambda: learn(data=read.text("x"), learner=RBM()), r"such as read\.images"),
-        (lambda: learn(data=read.images("x"), learner=RBM(), cv=3), "RBM takes no cv="),
+        (lambda: learn(data=read.images("x"), learner=RBM(), metric=len), "RBM takes no metric="),
         (lambda: learn(data=read.images("x", votes=3), learner=RBM()), "all see the same image"),
     ],
 )

@@ -6,8 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from chares.native import cuda
 from chares.native.cuda.skipgram import Engine, Setup, source

@@ -9,8 +9,7 @@ import time
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import chares
 from chares.runtime.job import slurm

@@ -1,0 +1,245 @@
+"""Applies a trained classifier to pieces of data that are read straight from their source."""
+
+import bisect
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import chares
+from chares.learners.classifier import image_input, models
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.probes import is_named_as_id
+from chares.learners.data.blocks import Labels
+from chares.learners.data.conll import Conll, ConllPiece, with_column
+from chares.learners.data.folders import FolderPiece, Folders
+from chares.learners.data.images import Images
+from chares.learners.data.layout import column_names
+from chares.learners.data.row import Row, plain_name
+from chares.learners.data.sentences import Sentences, SentenceSource
+from chares.learners.data.source import Source
+from chares.learners.data.spellings import spelling
+from chares.learners.data.table import Table
+from chares.learners.data.unlabelled import UnlabelledTable
+from chares.learners.engine.applying import Evaluation, Prediction, Printout, Request
+from chares.learners.features.feature import Column, Feature, FeatureError, Function
+from chares.learners.features.label_sets import Multilabel, as_set, members
+from chares.learners.fingerprints.digests import names_in
+from chares.learners.linear.scorer import Scorer
+from chares.learners.metrics.confusion import Scores
+from chares.learners.metrics.labels import printable
+from chares.learners.metrics.scoring import PartialScore
+from chares.native.arrays import Floats, offsets_of
+
+# These pieces are answered together, since a constraint's groups may span them.
+Batch = list[Any]
+
+
+class ClassifierEvaluation(Evaluation[Batch, PartialScore]):
+    def __init__(self, predictor: Predictor, request: Request) -> None:
+        self._predictor, self._request, recipe = predictor, request, predictor.recipe
+        self._heaviest = {} if request.heaviest is None else predictor.heaviest(request.heaviest)
+        source = (recipe.test or recipe.data).at(request.data) if request.data else recipe.test
+        if source is None and not self._heaviest:
+            raise chares.InputError(f"{request.name} has no test=; name the data after the spec")
+        if request.labels:
+            if not isinstance(source, Images):
+                raise chares.InputError("--labels goes with DATA, for a spec that reads images")
+            source = source.with_labels(request.labels)
+        self.inputs: list[Source] = (
+            [source.encoded(request.encoding, request.errors)] if source else []
+        )
+        if source and recipe.custom_metric:
+            recipe.custom_metric.check_what_it_is_given()
+
+    def pieces(self, spool: Path) -> list[Batch]:
+        return [x for source in self.inputs for x in _batches(self._predictor, source, spool)]
+
+    def apply(self, piece: Batch) -> PartialScore:
+        return score(self._predictor, self.inputs[0], piece)
+
+    def summarise(self, scores: list[PartialScore]) -> Printout:
+        fields, texts = dict[str, object](), list[str]()
+        if self.inputs:
+            if not any(scores):
+                raise chares.InputError(f"{self.inputs[0]} has no examples")
+            total = self._predictor.recipe.scoring.figures(scores)
+            fields, texts = dataclasses.asdict(total), [str(total)]
+            if self._request.confusion and isinstance(total, Scores):
+                texts.append(total.confusion_table())
+        if self._heaviest:
+            fields["heaviest"], lines = self._heaviest, []
+            for label, features in self._heaviest.items():
+                lines += [printable(label), *(f"{y:10.3f}  {printable(x)}" for x, y in features)]
+            texts.append("\n".join(lines))
+        return fields, "\n\n".join(texts)
+
+
+class ClassifierPrediction(Prediction[Batch]):
+    def __init__(self, predictor: Predictor, source: Source, as_json: bool) -> None:
+        self._predictor, self._source, self._as_json = predictor, source, as_json
+        self.inputs = [source]
+
+    def pieces(self, spool: Path) -> list[Batch]:
+        return _batches(self._predictor, self._source, spool)
+
+    def apply(self, piece: Batch) -> str | bytes | None:
+        answers, scores = _answer(self._predictor, self._source, piece)
+        if isinstance(piece[0], ConllPiece) and not self._as_json:
+            return with_column(piece[0], answers) if answers else None
+        files = [name for each in piece if isinstance(each, FolderPiece) for name in each.files]
+        if self._as_json:
+            lines = list(map(json.dumps, self._objects(answers, scores, files)))
+        else:
+            lines = [
+                "\t".join(
+                    map(printable, [*files[row : row + 1], *(x if isinstance(x, list) else [x])])
+                )
+                for row, x in enumerate(answers)
+            ]
+        return "".join(f"{line}\n" for line in lines) or None
+
+    def _objects(
+        self, answers: list[Any], scores: Floats | None, files: list[str]
+    ) -> list[dict[str, object]]:
+        model, tables = self._predictor.model, dict[str, NDArray[np.floating]]()
+        if isinstance(model, Scorer) and model.labels and scores is not None:
+            tables["scores"] = scores
+            if model.logistic:
+                tables["probabilities"] = model.chances(scores)
+        objects = []
+        for row, answer in enumerate(answers):
+            fields: dict[str, object] = {"name": files[row]} if files else {}
+            fields["label"] = answer
+            for name, table in tables.items():
+                fields[name] = dict(zip(model.labels, table[row].tolist(), strict=True))
+            objects.append(fields)
+        return objects
+
+
+def _batches(predictor: Predictor, source: Source, spool: Path) -> list[Batch]:
+    recipe = predictor.recipe
+    pieces = image_input.as_read_by(predictor.to_stored(), recipe.data, source).split(spool)
+    return list(filter(None, recipe.batches(pieces)))
+
+
+def _answer(predictor: Predictor, source: Source, pieces: Batch) -> tuple[list[Any], Floats | None]:
+    """Returns each answer and, unless it is a tagger's, the scores before any constraint."""
+    if isinstance(source, SentenceSource):
+        return ([x for y in pieces for x in _tags(predictor, source.sentences(y))], None)
+    assert isinstance(predictor.model, Scorer)
+    blocks = (predictor.featuriser.of_piece(source, piece, None) for piece in pieces)
+    scores = np.concatenate([predictor.block_scores(block) for block in blocks])
+    if not predictor.recipe.constraints:
+        return (predictor.model.answers(scores), scores)
+    found = [list(source.examples(piece)) for piece in pieces]
+    firsts = offsets_of(list(map(len, found))).tolist()
+
+    def place(at: int) -> str:
+        number = bisect.bisect(firsts, at) - 1
+        return source.place(pieces[number], found[number][at - firsts[number]][0])
+
+    return (predictor.answers([x for each in found for _, x in each], place), scores)
+
+
+def score(predictor: Predictor, source: Source, pieces: Batch) -> PartialScore:
+    recipe = predictor.recipe
+    blocks = [predictor.featuriser.of_piece(source, piece, "test") for piece in pieces]
+    if not recipe.constraints:
+        return models.score_block(predictor.model, recipe.scoring, *blocks)
+    truth = Labels.of(
+        [label for block in blocks if block.labels for label in block.labels.listed()]
+    )
+    answers, scores = _answer(predictor, source, pieces)
+    if recipe.is_tagger:
+        answers = [tag for tags in answers for tag in tags]
+    chosen = Labels.of(list(map(as_set, answers)) if recipe.task == "multilabel" else answers)
+    return models.score_answers(
+        predictor.model, recipe.scoring, truth, chosen, blocks[0].starts, scores
+    )
+
+
+def _tags(predictor: Predictor, sentences: Sentences) -> list[Any]:
+    if not predictor.recipe.constraints:
+        return sentences.cut(predictor.tag(sentences).listed())
+    lines = [line for document in sentences.tokens for line in document]
+    return predictor.answers(lines, lambda at: sentences.place(int(sentences.starts[at])))
+
+
+def unlabelled_source(predictor: Predictor, request: Request) -> Source:
+    """Returns the data to answer for, which has the spec's format with or without its labels."""
+    return _in_spec_format(predictor, request).encoded(request.encoding, request.errors)
+
+
+def _in_spec_format(predictor: Predictor, request: Request) -> Source:
+    recipe, path, columns = predictor.recipe, request.data or "-", request.columns
+    like = recipe.test or recipe.data
+    source, read = like.at(path), set(map(plain_name, _fields_read(recipe.label)))
+    if request.header is not None and not isinstance(source, Table):
+        raise chares.InputError("--header and --no-header are for tables, not this spec's format")
+    if isinstance(source, Conll):
+        if columns:
+            return dataclasses.replace(source, columns=column_names(columns))
+        labels = [name for name in source.names() if plain_name(name) in read]
+        return source.unlabelled(path, labels[0] if len(labels) == 1 else None)
+    if columns and not isinstance(source, Table):
+        raise chares.InputError("--columns is for tables and column files, not this spec's format")
+    if isinstance(source, Folders) and path == "-":
+        raise chares.InputError("this spec reads a file an example; name a file or a folder")
+    if not isinstance(source, Table):
+        return source.for_prediction()
+    table = like if isinstance(like, Table) else source
+    optional = tuple(name for name in table.given.columns or () if plain_name(name) in read)
+    if columns:
+        given = dataclasses.replace(table.given, columns=column_names(columns))
+        table, optional = dataclasses.replace(table, given=given), ()
+    return UnlabelledTable.like(table, path, optional, _Expectations(predictor), request.header)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Expectations:
+    predictor: Predictor
+
+    def has_label(self, row: Row) -> bool:
+        """Whether the row holds a label that the model knows or, for a regression, a number."""
+        label, known = self.predictor.recipe.label, self.predictor.labels
+        try:
+            if not known:
+                label.as_target(row)
+                return True
+            found = label.as_label(row)
+        except FeatureError:
+            return False
+        given = members(found) if isinstance(label, Multilabel) else [found]
+        return {*map(spelling, given)} <= {*map(spelling, known)}
+
+    def only_field(self) -> str | None:
+        """Runs the features on a row that has every field, and notes which they ask for."""
+        asked: dict[str, str] = {}
+
+        class AnyRow(Row):
+            def __getattr__(self, name: str) -> str:
+                if name.startswith("__"):
+                    raise AttributeError(name)
+                asked[plain_name(name)] = name
+                # A feature may remember its result under this value, so no example must have it.
+                return str(-(1 << 41)) if is_named_as_id(name) else "+1"
+
+        try:
+            self.predictor.free_answers([AnyRow({})])
+        except FeatureError:
+            return None
+        return next(iter(asked.values())) if len(asked) == 1 else None
+
+
+def _fields_read(label: Feature) -> set[str]:
+    if isinstance(label, Column):
+        return {label.name}
+    if isinstance(label, Multilabel):
+        return _fields_read(label.of)
+    if isinstance(label, Function) and (label.of or isinstance(label.function, Column)):
+        return {label.of or label.name}
+    return names_in(label.function) if isinstance(label, Function) else set()

@@ -1,0 +1,309 @@
+"""Plans a classifier's stages: extract, lexicon, train, cross-validate, hold out and evaluate."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import chares
+from chares.learners.classifier import (
+    application,
+    image_input,
+    models,
+    preparation,
+    publishing,
+    reuse,
+)
+from chares.learners.classifier.fitting import FitAction
+from chares.learners.classifier.predictor import Predictor
+from chares.learners.classifier.report import ClassifierReport, TrainingSummary
+from chares.learners.classifier.settings import ClassifierSettings, settings_named
+from chares.learners.classifier.stages import ClassifierStages, Extracted, checksum_of
+from chares.learners.classifier.survey import joined, survey_of
+from chares.learners.console import count
+from chares.learners.custom.calling import known
+from chares.learners.custom.learner import Custom
+from chares.learners.data import model_file
+from chares.learners.data.blocks import Magnitudes, open_block
+from chares.learners.data.model_file import StoredModel
+from chares.learners.data.targets import Scaling, Targets
+from chares.learners.engine.folds import HELD_OUT_FOLDS
+from chares.learners.engine.input_changes import unchanged
+from chares.learners.engine.model_store import models_of, recipes
+from chares.learners.engine.pipeline import ROLE_TITLES, Built, Pipeline, PlanContext
+from chares.learners.engine.recipe import DeclaredPart
+from chares.learners.engine.report import CrossValidation, ReportBasics
+from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
+from chares.learners.engine.task_pool import Task, TaskWorker
+from chares.learners.fingerprints.digests import digest
+from chares.learners.metrics.scoring import PartialScore, figures_from_json
+from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy
+
+ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
+
+
+class ClassifierPipeline(ClassifierStages):
+    def __init__(self, recipe: ClassifierSettings, context: PlanContext) -> None:
+        self.recipe, self.context, self.survey = recipe, context, survey_of(context.name, context)
+        self._code = self.survey.code | context.upstream
+        self._plan_extraction()
+        targets = Targets()  # Until they are known, they are of a size that changes no default.
+        if recipe.task == "regression" and self.extract.is_done():
+            targets = Targets.of(self.extracted.magnitudes, self.extracted.rows)
+        learner, self.scaling = recipe.learner.for_targets(targets)
+        if learner is not recipe.learner:
+            self.recipe = dataclasses.replace(recipe, learner=learner)
+        self._plan_training()
+
+    def _plan_extraction(self) -> None:
+        recipe, stage = self.recipe, self.context.stage
+        self.extracts = {}
+        for role, data in self.survey.data.items():
+            kind, evidence = f"extract {role}", {}
+            summary = f"the same, from {getattr(recipe, role)}"
+            if role == "data":
+                kind = "extract"
+                summary = (
+                    f"{', '.join(recipe.features)}; label {recipe.label.name}; from {recipe.data}"
+                )
+            elif images := image_input.model_fields(self):
+                evidence = {"the shape or scale of the training images": digest(images)}
+            action, after = partial(preparation.extract, self, role), [self.extracts.get("data")]
+            self.extracts[role] = stage(
+                kind, self._code | data, action, summary, after, evidence, ""
+            )
+        self.reads = list(self.extracts.values())
+        self.lexicon = stage(
+            "lexicon",
+            self._code | self.survey.data["data"] | settings_of(recipe, "prune"),
+            partial(preparation.build_lexicon, self),
+            f"features in at least {max(recipe.prune, 1)} of the examples",
+            self.reads,
+            self._examples("data"),
+            f"prune={recipe.prune}" if self.context.variant else "",
+        )
+
+    def _plan_training(self) -> None:
+        recipe, survey, context = self.recipe, self.survey, self.context
+        dev, test = survey.data.get("dev"), survey.data.get("test")
+        trained = (
+            self._code | survey.data["data"] | settings_of(recipe, "prune") | survey.neighbours
+        )
+        trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
+        if self.scaling != Scaling():
+            trained["the scaling of the targets"] = repr(self.scaling)
+        learned = self._examples("data") | self._other_code("subject_to=")
+        if isinstance(recipe.learner, Custom):
+            trained["the learner's code"] = survey.learners[recipe.learner.key]
+            learned["the learner's code"] = survey.learner_code[recipe.learner.key]
+        if recipe.stops_early and dev:
+            trained |= dev | survey.metric | settings_of(recipe, "patience")
+            learned |= self._examples("dev") | self._other_code("metric=")
+
+        def fits(kind: str, summary: str, more: Ingredients, evidence: Ingredients) -> Stage:
+            action: Action = FitAction(self)
+            after = [self.lexicon]
+            return context.stage(kind, trained | more, action, summary, after, learned | evidence)
+
+        def scores(kind: str, role: str, more: Ingredients, *code: str) -> Stage:
+            summary = f"the model's scores on {getattr(recipe, role)}"
+            evidence = learned | self._examples(role) | self._other_code("metric=", *code)
+            action = partial(self._evaluate, role)
+            return context.stage(kind, trained | more, action, summary, [self.train], evidence)
+
+        custom = survey.metric if recipe.custom_metric else {}
+        strategy = recipe.parallel or "its default strategy"
+        summary = f"{recipe.learner} under {strategy}, shards={recipe.shards or 'by size'}"
+        self.train = fits("train", summary, {}, {})
+        if dev:
+            self.evaluate_dev = scores("evaluate dev", "dev", dev | custom)
+        if test:
+            obeyed = survey.constraints | context.partners
+            self.evaluate = scores("evaluate", "test", test | custom | obeyed, "a constraint")
+        if recipe.cv:
+            summary = f"{recipe.cv.count or 'the given'} folds, trained beside the model"
+            evidence = self._other_code("metric=", "groups=")
+            self.validate = fits("cross-validate", summary, survey.folds | custom, evidence)
+        summary = (
+            f"a model for each of {HELD_OUT_FOLDS} folds, for the parts above it to learn from"
+        )
+        self.hold_out = fits("hold out", summary, *self._grouping())
+
+    def _grouping(self) -> tuple[Ingredients, Ingredients]:
+        """Returns the ingredients and the evidence of the groups in its held-out folds."""
+        names = [self.name, *self.context.above]
+        names = [each for each in names if isinstance(recipes[each], ClassifierSettings)]
+        surveys = {name: survey_of(name, self.context) for name in names}
+        grouped = {name: each for name, each in surveys.items() if each.groups}
+        self.grouped_by = tuple(grouped)
+        groups = joined(sorted({item for each in grouped.values() for item in each.groups.items()}))
+        code = sorted({each.other_code.get("groups=", "") for each in grouped.values()})
+        return groups, {"the groups": digest(code)} if groups else {}
+
+    def _examples(self, role: str) -> Ingredients:
+        return {f"the examples of {ROLE_TITLES[role]}": checksum_of(self.extracts[role])}
+
+    def _other_code(self, *titles: str) -> Ingredients:
+        code = self.survey.other_code
+        return {title: code[title] for title in titles if title in code}
+
+    def doubts(self, stages: Sequence[Stage]) -> dict[Path, str]:
+        return reuse.doubts(self, stages)
+
+    async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:
+        reuse.adopt_format_1(self, replan, build.trainings)
+        if own := settings_named(self.name).custom_learners:
+            keys = [(each.title, [each.key, self.survey.learners[each.key]]) for each in own]
+            await build.pool.on_every_rank(ShareLearnerKeys(self.name, keys))
+
+    def check_reads(self, build: Build) -> None:
+        preparation.check_tags(self)
+
+    async def _evaluate(self, role: str, build: Build, stage: Stage) -> dict[str, object]:
+        recipe, model = self.recipe, str(self.model_path)
+        run = partial(build.pool.map_resumably, title=stage.kind, key=stage.folder.name)
+        if role == "test" and recipe.test and recipe.constraints:
+            with unchanged(stage, [recipe.test], build.spool):
+                batches = recipe.batches(image_input.split(self, "test", build.spool))
+                built = self.context.built
+                parts = await run([ScorePieces(self.name, model, built, x) for x in batches])
+        else:
+            blocks = Extracted.by(self.extracts[role]).blocks
+            parts = await run([ScoreBlock(self.name, model, block) for block in blocks])
+        figures = recipe.scoring.figures(parts)
+        await reuse.record_reads(build.pool, self, stage)
+        return dataclasses.asdict(figures)
+
+    def dev_score(self) -> float:
+        assert self.evaluate_dev is not None
+        return self.recipe.measure.read(figures_from_json(self.evaluate_dev.result()))
+
+    def shard_count(self) -> int:
+        return int(self.train.result()["training"]["shards"])
+
+    def model_to_publish(self, below: Mapping[object, StoredModel]) -> StoredModel:
+        return publishing.with_probes(self, below)
+
+    def tidy(self, grid: Sequence[Pipeline]) -> None:
+        unused = set(self.extract.folder.glob("folds-*")) - {self.folds_file}
+        if "dev" in self.extracts:
+            shards = {each.dev_shard for each in grid if isinstance(each, ClassifierStages)}
+            unused |= set(self.extracts["dev"].folder.glob("for-*")) - shards
+        for path in unused:
+            path.unlink()
+
+    def describe_chares(self) -> list[str]:
+        folds = ", in the model and in each fold" if self.validate else ""
+        return [f"Driver → Fit[each group of classes{folds}]", self._strategy().describe()]
+
+    def _strategy(self) -> ShardedStrategy:
+        """Until the data's shape is known, the default is the one for little data."""
+        is_known = self.extract.is_done() and self.lexicon.is_done()
+        shape = self.shape if is_known else DataShape(2, 1, 1, {0: 1, 1: 1}, Magnitudes())
+        return self.recipe.parallel or self.recipe.learner.default_strategy(shape)
+
+    def report(self, basics: ReportBasics) -> ClassifierReport:
+        shape, trained = self.shape, self.train.result()
+        training = TrainingSummary(**trained["training"])
+        warnings = self.recipe.learner.data_warnings(shape) + self._shortfalls(
+            training, basics["cv"]
+        )
+        warnings += [f"{self.name}: {each}" for each in trained["faults"]]
+        warnings += [
+            f"{self.name} reads {name} as it stands, and not out of fold; if they share training "
+            "data, declare both in one spec, and load neither"
+            for name in self._classifiers_from_elsewhere()
+        ]
+        labels = {"classification": list(self.extracted.labels), "multilabel": shape.classes}
+        scored = self.evaluate_dev, self.evaluate
+        dev, test = (figures_from_json(stage.result()) if stage else None for stage in scored)
+        return ClassifierReport(
+            **basics,
+            warnings=warnings,
+            examples=shape.examples,
+            features=self.lexicon.result()["keys"],
+            nonzeros=shape.nonzeros,
+            classes=len(labels.get(shape.task, [])),
+            labels=labels.get(shape.task, []),
+            training=training,
+            test=test,
+            dev=dev,
+        )
+
+    def _classifiers_from_elsewhere(self) -> list[str]:
+        """Names those that it builds on, and that were loaded or are another spec's."""
+        own = [each.origin for each in recipes.values()]
+        declared = (each for each in self.recipe.upstream() if isinstance(each, DeclaredPart))
+        return [
+            each.name
+            for each in declared
+            if isinstance(each.recipe, ClassifierSettings) and each.identity not in own
+        ]
+
+    def _shortfalls(self, training: TrainingSummary, cv: CrossValidation | None) -> list[str]:
+        advice = f"allow more passes with epochs=, {ADVICE}" if self.recipe.epochs else ADVICE
+        if not training.converged:
+            return [
+                f"{self.name} stopped short of its tolerance after "
+                f"{count(training.passes, 'pass')}, with a {training.criterion} of "
+                f"{training.gap:.2g}; {advice}"
+            ]
+        if cv and not cv.converged:
+            return [f"a fold of {self.name} stopped short of its tolerance; {advice}"]
+        return []
+
+
+@dataclass(frozen=True)
+class ShareLearnerKeys(Task[None]):
+    """Files this rank's copies of the user's learners under rank 0's keys for them.
+
+    A key is a digest of a learner's code and globals, and those may hold such things as the time.
+    """
+
+    name: str
+    learners: list[tuple[str, list[str]]]  # Each has its title and its keys.
+
+    def run(self, worker: TaskWorker) -> None:
+        own = settings_named(self.name).custom_learners
+        for learner, (title, keys) in zip(own, self.learners, strict=True):
+            if learner.title != title:
+                raise chares.InputError(
+                    f"{self.name} has the learner {title} on rank 0, and {learner.title} on rank "
+                    f"{chares.rank()}; give it the same settings on every rank"
+                )
+            known.update(dict.fromkeys(keys, learner.sweep))
+
+
+@dataclass(frozen=True)
+class ScoreBlock(Task[PartialScore]):
+    name: str
+    model: str
+    block: str
+
+    def run(self, worker: TaskWorker) -> PartialScore:
+        recipe, path = settings_named(self.name), Path(self.model)
+        model = worker.cached(self.model, lambda: models.revive(model_file.read(path), recipe))
+        return models.score_block(model, recipe.scoring, open_block(Path(self.block)))
+
+
+@dataclass(frozen=True)
+class ScorePieces(Task[PartialScore]):
+    """Scores pieces of the test data under constraints, which need the examples themselves."""
+
+    name: str
+    model: str
+    built: dict[str, Built]
+    pieces: application.Batch
+
+    def run(self, worker: TaskWorker) -> PartialScore:
+        recipe = settings_named(self.name)
+
+        def load() -> Predictor:
+            predictor = Predictor(recipe, model_file.read(Path(self.model)))
+            predictor.partners = dict(models_of(recipe.partners(), self.built))
+            return predictor
+
+        assert recipe.test is not None
+        predictor = worker.cached([self.name, self.model, self.built], load)
+        return application.score(predictor, recipe.test, self.pieces)

@@ -1,0 +1,78 @@
+"""Folds of a text, and a model that scores each sentence by the fold's model that never saw it."""
+
+import string
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from chares.learners.data.model_file import StoredModel
+from chares.learners.data.source import spooled
+from chares.learners.data.store import replacing
+from chares.learners.data.text import Text
+from chares.learners.engine.folds import HELD_OUT_FOLDS, Fold, content_hashes
+from chares.learners.language.model import Judged, LanguageModel
+from chares.learners.language.passage import Passage, words_in
+from chares.native.arrays import Doubles, Longs
+
+_IGNORED = (string.whitespace + string.punctuation).encode()
+
+
+def part_of(text: Text, fold: Fold, is_held_out: bool, spool: Path) -> Text:
+    """Copies the lines of the fold, or else those of all the other folds, to the spool."""
+
+    def lines() -> Iterable[bytes]:
+        return (line for _, _, line in text.lines(spool))
+
+    if fold.is_by_content:
+        is_in_fold = _content_folds(words_in(x.decode()) for x in lines()) == fold.index
+        if is_in_fold.all():  # The text may be one long line, which no feature would ask about.
+            is_in_fold[:] = False
+    else:  # Sentences that are near each other share their names, which must not cross the folds.
+        size = sum(1 for _ in lines())
+        is_in_fold = fold.by_position(size, "sequential", f"lines in {text}") == fold.index
+    path = spooled(spool, repr([text, fold, is_held_out]))
+    with replacing(path) as draft, draft.open("wb") as file:
+        chosen = zip(lines(), (is_in_fold == is_held_out).tolist(), strict=True)
+        file.writelines(line + b"\n" for line, is_chosen in chosen if is_chosen)
+    return Text(str(path))
+
+
+def _content_folds(sentences: Iterable[list[bytes]]) -> Longs:
+    """Case, spaces and punctuation do not count, since a feature may tokenise in its own way."""
+    plain = (b"".join(words).lower().translate(None, _IGNORED) for words in sentences)
+    return content_hashes(plain) % HELD_OUT_FOLDS
+
+
+class HeldOutLanguageModel(LanguageModel):
+    """A sentence that was not in the training text goes to a fold's model too.
+
+    Otherwise, with a model for each class, only an example's own class would have less data.
+    """
+
+    def __init__(self, whole: LanguageModel, folds: Sequence[LanguageModel]) -> None:
+        super().__init__(whole._keys, whole._is_open)
+        self._whole, self._folds = whole, folds
+
+    def _judge(self, passage: Passage, is_running: bool) -> Judged:
+        ends, tokens = passage.ends, passage.tokens.tolist()
+        spans = zip(ends[:-1].tolist(), ends[1:].tolist(), strict=True)
+        sentences = ([passage.words[x] for x in tokens[start + 1 : stop]] for start, stop in spans)
+        folds = np.repeat(_content_folds(sentences), np.diff(ends))
+        logs, known = np.zeros(len(folds)), np.zeros(len(folds), bool)
+        for fold in np.unique(folds).tolist():
+            its_logs, its_known = self._folds[fold]._judge(passage, is_running)
+            logs, known = (
+                np.where(folds == fold, its_logs, logs),
+                np.where(folds == fold, its_known, known),
+            )
+        return logs, known
+
+    def _advance(self, state: object, word: bytes) -> object:
+        return self._whole._advance(state, word)
+
+    def _chances(self, state: object) -> Doubles:
+        return self._whole._chances(state)
+
+    def to_stored(self) -> StoredModel:
+        return self._whole.to_stored()

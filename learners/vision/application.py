@@ -1,0 +1,134 @@
+"""Applies a trained image model to pieces of a source, and scores it.
+
+A model that classifies is scored by its labels, and any other by its reconstructions.
+"""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares import InputError
+from chares.learners.data.blocks import Labels
+from chares.learners.data.images import Images
+from chares.learners.data.images.reader import ImagePiece
+from chares.learners.data.source import own_spool
+from chares.learners.engine.applying import Evaluation, Prediction, Printout
+from chares.learners.metrics.confusion import Scores, respelt
+from chares.learners.metrics.labels import printable
+from chares.learners.metrics.scoring import ClassScores, PartialScore, Scoring
+from chares.learners.metrics.unlabelled import ReconstructionError
+from chares.learners.strategies.chunked_problems import Loss
+from chares.learners.vision.model import MOST_SHOWN, ImageModel
+from chares.native.arrays import Floats
+
+ImageScores = Scores | ReconstructionError
+PartialImageScore = PartialScore | Loss
+_PRODUCTS_A_BYTE = 1000  # They take about as long as a linear classifier spends on one.
+
+
+def check_labelled(source: Images) -> None:
+    if not source.has_labels():
+        raise InputError(
+            f"{source} has no labels; name their file too, or put the images in a folder a class"
+        )
+
+
+def vote(model: ImageModel, source: Images, pixels: NDArray[Any]) -> Floats:
+    """The source's own votes and jitter stand in for the model's, if it has any."""
+    votes = source.votes if source.votes > 1 else None
+    return model._vote(pixels, votes, source.jitter or model._jitter)
+
+
+def score(
+    model: ImageModel, source: Images, pixels: NDArray[Any], truth: Labels | None, scoring: Scoring
+) -> PartialImageScore:
+    if not (model.labels and truth):
+        errors = model._reconstruct(pixels) - pixels / (255 if pixels.dtype == np.uint8 else 1)
+        return Loss(float(np.square(errors).sum()), len(pixels))
+    probabilities = vote(model, source, pixels)
+    answers = Labels(model.labels, probabilities.argmax(axis=1).astype(np.int32))
+    part = scoring.mark(respelt(truth, model.labels), answers)
+    if scoring.custom and scoring.custom.needs != "answers":
+        return dataclasses.replace(part, scored=ClassScores(model.labels, probabilities))
+    return part
+
+
+def total(parts: Sequence[Any], scoring: Scoring) -> ImageScores:
+    if isinstance(parts[0], Loss):
+        loss = sum(parts, Loss())
+        return ReconstructionError(loss.count, loss.mean)
+    scores = scoring.figures(parts)
+    assert isinstance(scores, Scores)
+    return scores
+
+
+def first_images(model: ImageModel, source: Images) -> NDArray[Any]:
+    """Returns the pixels of as many images as a picture shows."""
+    source, parts = _as_read_by(model, source.for_prediction()), []
+    with own_spool() as spool:
+        for piece in source.split(spool):
+            parts.append(source.load(piece).pixels)
+            if sum(map(len, parts)) >= MOST_SHOWN:
+                break
+    return np.concatenate(parts)[:MOST_SHOWN]
+
+
+def _as_read_by(model: ImageModel, source: Images) -> Images:
+    return source.shaped(model.shape).scaled(model._reading_scale)
+
+
+def _effort(model: ImageModel) -> float:
+    return max(model._products() / np.prod(model.shape).item() / _PRODUCTS_A_BYTE, 1.0)
+
+
+class ImageEvaluation(Evaluation[ImagePiece, PartialImageScore]):
+    def __init__(
+        self, model: ImageModel, source: Images, scoring: Scoring, shows_confusion: bool = False
+    ) -> None:
+        self._model, self._scoring, self._shows_confusion = model, scoring, shows_confusion
+        self._source = _as_read_by(model, source if model.labels else source.for_prediction())
+        self.inputs, self.effort = [source], _effort(model)
+
+    def pieces(self, spool: Path) -> list[ImagePiece]:
+        if self._model.labels:
+            check_labelled(self._source)
+        return self._source.split(spool)
+
+    def apply(self, piece: ImagePiece) -> PartialImageScore:
+        images = self._source.load(piece)
+        truth = Labels.of(images.labels) if images.labels else None
+        return score(self._model, self._source, images.pixels, truth, self._scoring)
+
+    def summarise(self, scores: list[PartialImageScore]) -> Printout:
+        texts = [str(whole := total(scores, self._scoring))]
+        if self._shows_confusion and isinstance(whole, Scores):
+            texts.append(whole.confusion_table())
+        return dataclasses.asdict(whole), "\n\n".join(texts)
+
+
+class ImagePrediction(Prediction[ImagePiece]):
+    def __init__(self, model: ImageModel, source: Images, as_json: bool, shows_names: bool) -> None:
+        self._model, self._as_json, self._shows_names = model, as_json, shows_names
+        self._source = _as_read_by(model, source.for_prediction())
+        self.inputs, self.effort = [source], _effort(model)
+
+    def pieces(self, spool: Path) -> list[ImagePiece]:
+        return self._source.split(spool)
+
+    def apply(self, piece: ImagePiece) -> str:
+        images, labels, lines = self._source.load(piece), self._model.labels, []
+        for at, probabilities in enumerate(vote(self._model, self._source, images.pixels)):
+            name, label = images.names[at] if images.names else None, labels[probabilities.argmax()]
+            if self._as_json:
+                table = dict(zip(labels, probabilities.tolist(), strict=True))
+                named = {"name": name} if name else {}
+                lines.append(json.dumps({**named, "label": label, "probabilities": table}))
+            else:
+                cells = [name, label] if name and self._shows_names else [label]
+                lines.append("\t".join(map(printable, cells)))
+        return "".join(f"{line}\n" for line in lines)

@@ -1,0 +1,80 @@
+"""Folds of an image set, and a model that hands each image to the model that never saw it."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from chares.learners.data.blocks import Label
+from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.engine.folds import HELD_OUT_FOLDS, Fold, content_hashes, stratified
+from chares.learners.vision.image_set import ImageSet
+from chares.learners.vision.model import ImageModel
+from chares.native.arrays import Floats, Longs
+
+
+def folds_of(images: ImageSet, fold: Fold) -> Longs:
+    if fold.is_by_content:
+        return _hashes(images.pixels) % HELD_OUT_FOLDS
+    if fold.split == "stratified" and images.labels:
+        fold.check_size(len(images.pixels), "images")
+        return stratified(fold.count, images.labels.codes.astype(np.int64))
+    return fold.by_position(len(images.pixels), "spread", "images")
+
+
+def write_seen(folder: Path, images: ImageSet) -> None:
+    write_arrays(folder / "seen", {"hashes": np.unique(_hashes(images.pixels))})
+
+
+def _hashes(pixels: NDArray[Any]) -> Longs:
+    """An image has one hash, whether it comes as bytes or as numbers from 0 to 1."""
+    scale = 1 if pixels.dtype == np.uint8 else 255
+    return content_hashes(
+        np.rint(image * np.float32(scale)).astype(np.int32).tobytes() for image in pixels
+    )
+
+
+class HeldOutImageModel:
+    """It stands in for the `whole` model while the features of a part above it run."""
+
+    def __init__(self, whole: ImageModel, folds: Sequence[ImageModel], folder: Path) -> None:
+        self._whole, self._folds = whole, folds
+        self._seen = map_arrays(folder / "seen")[0]["hashes"]
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._whole, name)
+
+    def predict(self, images: Any, *, votes: int | None = None) -> list[Label]:
+        best = self.probabilities(images, votes=votes).argmax(axis=1)
+        return [self._whole.labels[at] for at in best]
+
+    def probabilities(self, images: Any, *, votes: int | None = None) -> Floats:
+        return self._routed(images, lambda model: model.probabilities(images, votes=votes))
+
+    def features(self, images: Any) -> Floats:
+        """The features of a model that saw no labels betray none."""
+        if not self._whole.labels:
+            return self._whole.features(images)
+        return self._routed(images, lambda model: model.features(images))
+
+    def reconstruct(self, images: Any) -> Floats:
+        """New images go to a fold's model too. Otherwise, with a model for each class, only an
+        image's own class would have less data."""
+        return self._routed(images, lambda model: model.reconstruct(images), routes_new=True)
+
+    def _routed(
+        self, images: Any, ask: Callable[[ImageModel], Floats], routes_new: bool = False
+    ) -> Floats:
+        hashes = _hashes(self._whole._pixels(images))
+        folds = hashes % HELD_OUT_FOLDS
+        if not routes_new:
+            nearest = self._seen.searchsorted(hashes).clip(max=len(self._seen) - 1)
+            folds[self._seen[nearest] != hashes] = HELD_OUT_FOLDS
+        models = [*self._folds, self._whole]
+        first, *others = np.unique(folds).tolist() or [HELD_OUT_FOLDS]
+        answers = ask(models[first])
+        for fold in others:
+            answers[folds == fold] = ask(models[fold])[folds == fold]
+        return answers

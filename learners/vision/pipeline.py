@@ -1,0 +1,362 @@
+"""Plans an image model's stages: read, pre-train each RBM, train and evaluate."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from chares import InputError, saved_as
+from chares.learners.data import model_file
+from chares.learners.data.images import Images, Scale
+from chares.learners.data.images.model_input import SCALE_FIELD
+from chares.learners.data.images.reader import ImagePiece
+from chares.learners.data.model_file import StoredModel
+from chares.learners.data.store import from_json
+from chares.learners.engine import training_loop
+from chares.learners.engine.epoch_loop import EpochAction, EpochLoop, Validation
+from chares.learners.engine.input_changes import PiecewiseReading
+from chares.learners.engine.model_store import models_of, recipes
+from chares.learners.engine.pipeline import ROLE_TITLES, Pipeline, PlanContext
+from chares.learners.engine.report import ReportBasics, scores_from_json
+from chares.learners.engine.stages import Build, Ingredients, Stage, remove_stage, settings_of
+from chares.learners.engine.task_pool import FileTask, Task, TaskWorker
+from chares.learners.metrics.confusion import respelt
+from chares.learners.metrics.unlabelled import squared_error
+from chares.learners.strategies.chunked_problems import ChunkTrainer
+from chares.learners.vision import application, held_out, image_set
+from chares.learners.vision.application import PartialImageScore
+from chares.learners.vision.image_set import ImageSet
+from chares.learners.vision.layered import LayeredModel
+from chares.learners.vision.layers.boltzmann import Machine
+from chares.learners.vision.learner import ImageLearner, ImageProblem, StageSetup
+from chares.learners.vision.model import ImageModel
+from chares.learners.vision.settings import StageTraining, VisionReport, VisionSettings
+from chares.native.arrays import Floats
+
+# A task of scoring has about this many multiplications, and at most this many images.
+_TASK_PRODUCTS, _TASK_IMAGES = 2e9, 1024
+# The first release's caches hold development and test images that were each scaled by themselves.
+_SCALING = {"the scaling of images": "as in training"}
+_IMAGES = "album"  # This file holds a stage's image set. Checkpoints name it.
+
+
+class VisionPipeline(Pipeline):
+    def __init__(self, recipe: VisionSettings, context: PlanContext) -> None:
+        self.recipe, self.context, sources = recipe, context, recipe.sources()
+        self._digests = {x: {ROLE_TITLES[x]: context.fingerprint(y)} for x, y in sources.items()}
+        data = self._digests["data"] | context.upstream
+        self._reads: dict[str, Stage] = {}
+        for role, source in sources.items():
+            kind, ingredients = "read", data
+            if role != "data":
+                kind, ingredients = f"read {role}", data | self._digests[role] | _SCALING
+            action, after = partial(self._read, role), [self._reads.get("data")]
+            summary = f"the images of {source}"
+            self._reads[role] = context.stage(kind, ingredients, action, summary, after, variant="")
+        self.reads = list(self._reads.values())
+        if fold := recipe.fold:
+            ingredients, summary = data | {"the fold": repr(fold)}, f"the images without {fold}"
+            self._reads["fold"] = context.stage(
+                "split", ingredients, self._split, summary, self.reads, variant=str(fold)
+            )
+        self._stopping = recipe.early_stopping(self._scored_as("dev") if recipe.dev else "")
+        self._plan_training(data | settings_of(recipe, "parallel", "shards", "seed"))
+        self.evaluate_dev = self._scoring("evaluate dev", "dev")
+        self.evaluate = self._scoring("evaluate", "test")
+
+    def _plan_training(self, trained: Ingredients) -> None:
+        recipe, fold, learners = self.recipe, self.recipe.fold, self.recipe.learners()
+        trained = trained | {"the jitter": repr(recipe.data.jitter)}
+        self._trainings: list[Stage] = []
+        for number, learner in enumerate(learners, 1):
+            epochs, is_last = recipe.epochs_of(learner), number == len(learners)
+            if is_last:
+                more = {"learner=": repr(learner), "epochs=": str(epochs)}
+                trained = trained | more | {"votes=": str(recipe.data.votes)}
+            else:
+                more = {f"RBM {number}": repr(learner), f"the epochs of RBM {number}": str(epochs)}
+                trained = trained | more
+            # RBMs see no labels, so the held-out classifiers share those of the whole model.
+            is_shared = fold and fold.is_by_content and recipe.classifies and not is_last
+            read = self._reads["fold" if fold and not is_shared else "data"]
+            if fold and not is_shared:
+                trained["the fold"] = repr(fold)
+            below = self._trainings[-1] if self._trainings else None
+            stage = self.context.stage(
+                "train" if is_last else f"pre-train {number}",
+                trained,
+                _Train(self, learner, read.folder / _IMAGES, below),
+                f"{learner} under {type(recipe.parallel).__name__}, epochs={epochs}",
+                [*self.reads, read, below],
+                self._stopping if is_last else {},
+            )
+            self._trainings.append(stage)
+        self.train = self._trainings[-1]
+
+    def _scored_as(self, role: str) -> str:
+        source = self.recipe.sources()[role]
+        return f"{self.context.fingerprint(source)} {source.votes} {source.jitter}"
+
+    def _scoring(self, kind: str, role: str) -> Stage | None:
+        if not (source := self.recipe.sources().get(role)):
+            return None
+
+        async def evaluate(build: Build, stage: Stage) -> object:
+            return asdict(self.recipe.total(await self.score(build, role, self.model_path)))
+
+        ingredients = self.train.ingredients | {ROLE_TITLES[role]: self._scored_as(role)} | _SCALING
+        ingredients["metric="] = self.recipe.metric_digest()
+        summary = f"the model's scores on {source}"
+        return self.context.stage(
+            kind, ingredients, evaluate, summary, [self.train], self._stopping
+        )
+
+    def images(self, role: str) -> ImageSet:
+        return ImageSet.open(self._reads[role].folder / _IMAGES)
+
+    @property
+    def scale(self) -> Scale | None:
+        scale: Scale | None = self._reads["data"].result()["scale"]
+        return scale
+
+    def start(self) -> ImageModel | None:
+        """Returns the RBMs that go under the learner's layers, if there are any."""
+        if (start := self.recipe.start) is None:
+            return None
+        model: ImageModel = models_of([start], self.context.built)[start.identity]
+        if not isinstance(model, LayeredModel) or {type(x) for x in model._layers} != {Machine}:
+            raise InputError(f"start= takes an RBM or a DeepBelief, and {start.title} is neither")
+        return model
+
+    def _source(self, role: str) -> Images:
+        """All the images are read at the shape and scale of the training data, or of `start=`."""
+        source = self.recipe.sources()[role]
+        if role != "data":
+            source = source.shaped(self.images("data").shape).scaled(self.scale or "unit")
+        elif start := self.start():
+            source = source.shaped(start.shape)
+            source = source.scaled(start._reading_scale) if start._reading_scale else source
+        return source if self.recipe.classifies else source.for_prediction()
+
+    async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:
+        """The first release's cache does not say at what scale it read the images.
+
+        So they are read again. Its models get the scale, or are dropped if it misread the data.
+        """
+        read = self._reads["data"]
+        if not read.is_done() or isinstance(read.result(), dict):
+            return
+        pieces, before = self._source("data").split(build.spool), self.images("data")
+        is_same = len(before.pixels) == sum(len(piece.images) for piece in pieces)
+        if self.recipe.classifies and before.labels:
+            is_same &= set(before.labels.values) == {x for y in pieces for x in y.labels or ()}
+        for stage in self._trainings:
+            if not is_same:
+                remove_stage(stage.folder)
+            elif pieces[0].scale and (path := stage.folder / "model").exists():
+                dataclasses.replace(ImageModel.load(path), _scale=pieces[0].scale).save(path)
+        if not is_same:
+            await training_loop.discard_outdated(build, [self.context.name], [])
+        (read.folder / "result.json").unlink()
+
+    async def _read(self, role: str, build: Build, stage: Stage) -> object:
+        source = self._source(role)
+        with PiecewiseReading(stage, self.recipe.sources()[role], build.spool):
+            pieces = source.split(build.spool)
+            if self.recipe.classifies:
+                application.check_labelled(source)
+            parts = [stage.folder / f"part-{number}" for number in range(len(pieces))]
+            pairs = zip(pieces, map(str, parts), strict=True)
+            tasks = [_Decode(self.context.name, role, *each) for each in pairs]
+            await build.pool.write_missing(tasks, stage.kind)
+        image_set.join(stage.folder / _IMAGES, parts)
+        for part in parts:
+            part.unlink()
+        return {"scale": pieces[0].scale}
+
+    async def _split(self, build: Build, stage: Stage) -> bool:
+        images, fold = self.images("data"), self.recipe.fold
+        assert fold is not None
+        is_held_out = held_out.folds_of(images, fold) == fold.index
+        if is_held_out.all():  # The images are all copies of one.
+            is_held_out[:] = False
+        image_set.write_subset(stage.folder / _IMAGES, images, np.flatnonzero(~is_held_out))
+        if not fold.is_by_content:
+            image_set.write_subset(stage.folder / "held-out", images, np.flatnonzero(is_held_out))
+        return True
+
+    def check_reads(self, build: Build) -> None:
+        if not self.recipe.classifies:
+            return
+        for role, source in self.recipe.sources().items():
+            application.check_labelled(source)
+            known, labels = self.images("data").labels, self.images(role).labels
+            assert known is not None
+            assert labels is not None
+            if len(known.values) < 2:
+                only = f"only the label {known.values[0]!r}"
+                raise InputError(f"{source} has {only}, and a classifier needs two")
+            if set(known.values).isdisjoint(respelt(labels, known.values).values):
+                raise InputError(
+                    f"{source} has labels such as {labels.values[0]!r}, and none of the training "
+                    f"data's, such as {known.values[0]!r}"
+                )
+
+    async def score(self, build: Build, role: str, model: Path) -> list[PartialImageScore]:
+        """The role "fold" stands for the training images that the recipe leaves out."""
+        path = self._reads[role].folder / ("held-out" if role == "fold" else _IMAGES)
+        images, products = len(ImageSet.open(path).pixels), ImageModel.load(model)._products()
+        size = 64 * math.ceil(min(_TASK_PRODUCTS / products, _TASK_IMAGES) / 64)
+        task = partial(
+            _Score, self.context.name, "data" if role == "fold" else role, str(model), str(path)
+        )
+        return await build.pool.map([task(at, at + size) for at in range(0, images, size)])
+
+    async def score_held_out(self, build: Build) -> list[PartialImageScore]:
+        return await self.score(build, "fold", self.model_path)
+
+    def write_held_out(self, folder: Path) -> None:
+        held_out.write_seen(folder, self.images("data"))
+
+    def dev_score(self) -> float:
+        assert self.evaluate_dev is not None
+        return self.recipe.measure.read(scores_from_json(self.evaluate_dev.result()))
+
+    def shard_count(self) -> int:
+        traffic = self.train.result()["training"]["traffic"]
+        return int(traffic.get("columns") or len(traffic["batches"]))
+
+    def describe_chares(self) -> list[str]:
+        return [self.recipe.parallel.describe()]
+
+    def model_to_publish(self, below: Mapping[object, StoredModel]) -> StoredModel:
+        """The cached model has no scale if it learned from bytes or from 0 to 1, so that it keeps
+        the checksum by which stopped runs above it know it."""
+        stored = model_file.read(self.model_path)
+        stored.fields.setdefault(SCALE_FIELD, "unit")
+        return stored
+
+    def report(self, basics: ReportBasics) -> VisionReport:
+        stages = [each.result()["training"] for each in self._trainings]
+        scored = {"dev": self.evaluate_dev, "test": self.evaluate}
+        fields = {role: stage and stage.result() for role, stage in scored.items()}
+        fields |= {"stages": stages, "curve": stages[-1]["curve"]}
+        return from_json(VisionReport, self.train.result() | fields | basics)
+
+
+def _settings_named(name: str) -> VisionSettings:
+    recipe = recipes[name]
+    assert isinstance(recipe, VisionSettings)
+    return recipe
+
+
+@dataclass(frozen=True)
+class _Decode(FileTask):
+    name: str
+    role: str
+    piece: ImagePiece
+    output: str
+
+    def run(self, worker: TaskWorker) -> None:
+        source = _settings_named(self.name).sources()[self.role]
+        image_set.write_part(Path(self.output), source.load(self.piece))
+
+
+@dataclass(frozen=True)
+class _Score(Task[PartialImageScore]):
+    name: str
+    role: str
+    model: str
+    images: str
+    first: int
+    stop: int
+
+    def run(self, worker: TaskWorker) -> PartialImageScore:
+        recipe = _settings_named(self.name)
+        model = worker.cached(self.model, lambda: ImageModel.load(self.model))
+        some = ImageSet.open(Path(self.images)).part(self.first, self.stop)
+        source = recipe.sources()[self.role]
+        return application.score(model, source, some.pixels, some.labels, recipe.scoring)
+
+
+@saved_as("chares:VisionLoop")
+class VisionLoop(EpochLoop[ImageProblem, ChunkTrainer]):
+    def advice(self) -> str:
+        return f"lower the rate from {self.problem.rate:g}{self.trainer.advice()}"
+
+
+class _Train(EpochAction[VisionLoop]):
+    """Trains one stage: an RBM, or the whole network on top of the stage `below`."""
+
+    def __init__(
+        self, pipeline: VisionPipeline, learner: ImageLearner, images: Path, below: Stage | None
+    ) -> None:
+        self._pipeline, self._recipe, self._learner = pipeline, pipeline.recipe, learner
+        self._images, self._below = images, below
+
+    async def create(self, build: Build, stage: Stage) -> VisionLoop:
+        problem = self._write_first_model(build, stage)
+        strategy: Any = self._recipe.parallel
+        [trainer] = await strategy.start([problem], self._recipe.shards)
+        return VisionLoop(problem, trainer, problem.epochs, problem.chunks)
+
+    async def attach(self, build: Build, stage: Stage, training: VisionLoop) -> None:
+        if not (stage.folder / "first").exists():  # The cache may have been deleted.
+            self._write_first_model(build, stage)
+
+    def _write_first_model(self, build: Build, stage: Stage) -> ImageProblem:
+        recipe, first, jitter = self._recipe, stage.folder / "first", self._recipe.data.jitter
+        below: Any = (
+            ImageModel.load(self._below.folder / "model") if self._below else self._pipeline.start()
+        )
+        random = np.random.default_rng([recipe.seed, len(below._layers) if below else 0])
+        paths, epochs = (
+            (build.relative(self._images), build.relative(first)),
+            recipe.epochs_of(self._learner),
+        )
+        start = self._learner.outset(
+            StageSetup(ImageSet.open(self._images), below, paths, epochs, jitter, random)
+        )
+        dataclasses.replace(start.model, _jitter=jitter, _votes=recipe.data.votes).save(first)
+        defaults = dataclasses.replace(start.habits, is_reported=True)
+        return dataclasses.replace(start.exercise, defaults=defaults)
+
+    def validation(self, build: Build, stage: Stage, loop: VisionLoop) -> Validation | None:
+        recipe, is_last = self._recipe, stage.kind == "train"
+        metric = recipe.measure if is_last else squared_error
+
+        async def score() -> float:
+            self._model(build, loop, await loop.tables()).save(
+                path := stage.folder / f"epoch-{loop.chunk}"
+            )
+            parts = await self._pipeline.score(build, "dev", path)
+            path.unlink()
+            return metric.read(recipe.total(parts))
+
+        return Validation(metric, score, recipe.patience, selects=is_last) if recipe.dev else None
+
+    async def write_model(self, build: Build, stage: Stage, loop: VisionLoop) -> dict[str, object]:
+        model, images = (
+            self._model(build, loop, await loop.final_tables()),
+            ImageSet.open(self._images),
+        )
+        model.save(stage.folder / "model")
+        (stage.folder / "first").unlink()
+        training = StageTraining(stage.kind, loop.curve, loop.trainer.traffic())
+        warnings = []
+        if self._learner.classifies and images.labels:
+            shares = np.bincount(images.labels.codes) / len(images.pixels)
+            if not loop.curve[-1].loss < 0.97 * loop.problem.loss_of_guessing(shares[shares > 0]):
+                advice = f"it needs more epochs, or else {loop.advice()}"
+                warnings.append(f"{stage.part} has learned next to nothing; {advice}")
+        sizes = {"images": len(images.pixels), "summary": model._summary()}
+        return {**sizes, "training": asdict(training), "warnings": warnings}
+
+    def _model(self, build: Build, loop: VisionLoop, tables: list[Floats]) -> ImageModel:
+        model = loop.problem.trained(build.directory, tables)
+        return dataclasses.replace(model, _scale=self._pipeline.scale)
