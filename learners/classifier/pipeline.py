@@ -44,10 +44,16 @@ ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
 
 
 class ClassifierPipeline(ClassifierStages):
-    def __init__(self, recipe: ClassifierSettings, context: PlanContext) -> None:
+    def __init__(
+        self, recipe: ClassifierSettings, context: PlanContext, main: ClassifierStages | None = None
+    ) -> None:
+        """Given the `main` pipeline, it extracts again, with latent features held out too."""
+        self.holds_out_latent = main is not None
         self.recipe, self.context, self.survey = recipe, context, survey_of(context.name, context)
         self._code = self.survey.code | context.upstream
-        self._plan_extraction()
+        if main:
+            self._code |= {"the latent features": "held out"}
+        self._plan_extraction(main)
         targets = Targets()  # Until they are known, they are of a size that changes no default.
         if recipe.task == "regression" and self.extract.is_done():
             targets = Targets.of(self.extracted.magnitudes, self.extracted.rows)
@@ -55,11 +61,19 @@ class ClassifierPipeline(ClassifierStages):
         if learner is not recipe.learner:
             self.recipe = dataclasses.replace(recipe, learner=learner)
         self._plan_training()
+        below = (each for each in recipe.upstream() if isinstance(each, DeclaredPart))
+        own = [each.origin for each in recipes.values() if each.has_latent_features]
+        if not main and any(each.identity in own for each in below):
+            folds = ClassifierPipeline(recipe, context, self)
+            self.validate, self.hold_out = folds.validate, folds.hold_out
 
-    def _plan_extraction(self) -> None:
+    def _plan_extraction(self, main: ClassifierStages | None) -> None:
         recipe, stage = self.recipe, self.context.stage
+        variant = "held-out features" if main else ""
         self.extracts = {}
         for role, data in self.survey.data.items():
+            if main and role == "test":
+                continue
             kind, evidence = f"extract {role}", {}
             summary = f"the same, from {getattr(recipe, role)}"
             if role == "data":
@@ -70,8 +84,11 @@ class ClassifierPipeline(ClassifierStages):
             elif images := image_input.model_fields(self):
                 evidence = {"the shape or scale of the training images": digest(images)}
             action, after = partial(preparation.extract, self, role), [self.extracts.get("data")]
+            if main:  # Only that is checked for changes, and this follows it.
+                after.append(main.extracts[role])
+                evidence |= {"the examples": checksum_of(main.extracts[role])}
             self.extracts[role] = stage(
-                kind, self._code | data, action, summary, after, evidence, ""
+                kind, self._code | data, action, summary, after, evidence, variant
             )
         self.reads = list(self.extracts.values())
         self.lexicon = stage(
@@ -81,7 +98,7 @@ class ClassifierPipeline(ClassifierStages):
             f"features in at least {max(recipe.prune, 1)} of the examples",
             self.reads,
             self._examples("data"),
-            f"prune={recipe.prune}" if self.context.variant else "",
+            f"prune={recipe.prune} {variant}".strip() if self.context.variant else variant,
         )
 
     def _plan_training(self) -> None:
@@ -118,7 +135,7 @@ class ClassifierPipeline(ClassifierStages):
         self.train = fits("train", summary, {}, {})
         if dev:
             self.evaluate_dev = scores("evaluate dev", "dev", dev | custom)
-        if test:
+        if test and "test" in self.extracts:
             obeyed = survey.constraints | context.partners
             self.evaluate = scores("evaluate", "test", test | custom | obeyed, "a constraint")
         if recipe.cv:

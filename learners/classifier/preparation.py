@@ -51,6 +51,7 @@ class Extract(Task[Summary]):
     name: str
     role: str
     built: dict[str, Built]
+    holds_out_latent: bool
     piece: object
     output: str
 
@@ -58,9 +59,10 @@ class Extract(Task[Summary]):
         if not chares.refresh(path := Path(self.output)).exists():
             recipe, is_training = settings_named(self.name), self.role == "data"
             extractor = worker.cached(
-                [self.name, is_training, self.built],
+                [self.name, is_training, self.built, self.holds_out_latent],
                 lambda: FeatureExtractor(
-                    recipe, models_of(recipe.upstream(), self.built, is_training)
+                    recipe,
+                    models_of(recipe.upstream(), self.built, is_training, self.holds_out_latent),
                 ),
             )
             with observing_if(recipe.has_user_features() or bool(recipe.upstream())) as reads:
@@ -152,7 +154,10 @@ async def extract(plan: ClassifierStages, role: str, build: Build, stage: Stage)
         reuse.record_features(plan, role, pieces, reading)
         paths = [str(stage.folder / f"block-{number}") for number in range(len(pieces))]
         pairs = zip(pieces, paths, strict=True)
-        tasks = [Extract(plan.name, role, plan.context.built, *each) for each in pairs]
+        tasks = [
+            Extract(plan.name, role, plan.context.built, plan.holds_out_latent, *each)
+            for each in pairs
+        ]
         fresh = dict(itertools.compress(enumerate(tasks), unwritten(paths)))
         kept = {at: task for at, task in enumerate(tasks) if at not in fresh}
         found = await pool.map([*fresh.values()], stage.kind)

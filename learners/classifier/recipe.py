@@ -76,7 +76,9 @@ class ClassifierRecipe(ClassifierSettings):
     def revive(self, stored: StoredModel) -> Predictor:
         return Predictor(self, stored)
 
-    def held_out_model(self, stored: StoredModel, built: Built, below: Models) -> Predictor:
+    def held_out_model(
+        self, stored: StoredModel, built: Built, below: Models, latent: bool
+    ) -> Predictor:
         return Predictor(self, stored, below, HeldOut.open(built, self))
 
     def evaluation(self, model: Predictor, request: Request) -> ClassifierEvaluation:

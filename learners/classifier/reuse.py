@@ -156,7 +156,9 @@ def _outputs(plan: ClassifierStages, role: str, examples: list[Any]) -> dict[str
     if not examples:
         return {}
     recipe = plan.recipe
-    upstream = models_of(recipe.called_parts(), plan.context.built, role == "data")
+    upstream = models_of(
+        recipe.called_parts(), plan.context.built, role == "data", plan.holds_out_latent
+    )
     return sample_outputs(recipe.features_and_label(), recipe.is_tagger, examples, upstream)
 
 

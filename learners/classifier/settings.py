@@ -131,7 +131,10 @@ class ClassifierSettings(Recipe[Any]):
         return any(user_features(each, self.is_tagger) for each in features)
 
     def needs_held_out(self, below: DeclaredPart, is_held_out: bool) -> bool:
-        return below.recipe.overfits(is_called=any(below is each for each in self.called_parts()))
+        is_called = any(below is each for each in self.called_parts())
+        if below.recipe.has_latent_features and not is_called:
+            return bool(self.cv) or is_held_out
+        return below.recipe.overfits(is_called)
 
     def overfits(self, is_called: bool) -> bool:
         return True

@@ -40,6 +40,7 @@ class ClassifierStages(Pipeline):
     extracts: dict[str, Stage]  # They are keyed by their roles.
     lexicon: Stage
     scaling: Scaling
+    holds_out_latent: bool  # If so, it is only for the folds of a pipeline that does not.
     # The groups= of these parts must stay together in its held-out folds: itself, and those above.
     grouped_by: tuple[str, ...]
 

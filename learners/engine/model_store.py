@@ -38,7 +38,10 @@ def observing_if(runs_users_code: bool) -> AbstractContextManager[Reads]:
 
 
 def models_of(
-    parts: Iterable[Upstream], built: Mapping[str, Built], out_of_fold: bool = False
+    parts: Iterable[Upstream],
+    built: Mapping[str, Built],
+    out_of_fold: bool = False,
+    latent: bool = False,
 ) -> Models:
     """Opens each part's model. One that this build does not make is taken as it stands."""
     names = {recipes[name].origin: name for name in built}
@@ -50,8 +53,8 @@ def models_of(
         recipe, files = recipes[name], built[name]
         stored = model_file.read(Path(files.model))
         if out_of_fold and files.held_out:
-            below = models_of(recipe.upstream(), built, out_of_fold)
-            models[part.identity] = recipe.held_out_model(stored, files, below)
+            below = models_of(recipe.upstream(), built, out_of_fold, latent=True)
+            models[part.identity] = recipe.held_out_model(stored, files, below, latent)
         else:
             models[part.identity] = recipe.revive(stored)
     return models

@@ -133,12 +133,25 @@ class Recipe(ABC, Generic[ModelT]):
         """
         return False
 
+    @property
+    def has_latent_features(self) -> bool:
+        """Whether it gives features, such as hidden units, that differ in meaning between folds.
+
+        A model that serves must learn from the whole model's, so only validation holds those out.
+        """
+        return False
+
     def called_parts(self) -> list[Upstream]:
         """Returns the parts below it that the user's own functions call."""
         return list(reach(self.user_functions()).parts)
 
-    def held_out_model(self, stored: StoredModel, built: Built, below: Models) -> ModelT:
-        """Returns a model that hands each example to the fold's model that never saw it."""
+    def held_out_model(
+        self, stored: StoredModel, built: Built, below: Models, latent: bool
+    ) -> ModelT:
+        """Returns a model that hands each example to the fold's model that never saw it.
+
+        Its latent features come from those models too if `latent`, and else from the whole one.
+        """
         return self.revive(stored)
 
     # It says how `chares eval` and `chares predict` apply it.

@@ -60,7 +60,9 @@ class LanguageRecipe(LanguageSettings):
     def revive(self, stored: StoredModel) -> LanguageModel:
         return LanguageModel.revive(stored)
 
-    def held_out_model(self, stored: StoredModel, built: Built, below: Models) -> LanguageModel:
+    def held_out_model(
+        self, stored: StoredModel, built: Built, below: Models, latent: bool
+    ) -> LanguageModel:
         if isinstance(whole := self.revive(stored), Mixture):
             return Mixture([below[each.identity] for each in self.upstream()], whole.weights)
         return HeldOutLanguageModel(whole, list(map(LanguageModel.load, built.fold_models)))

@@ -7,6 +7,7 @@ import numpy as np
 
 from chares.learners.features.dense import Vector
 from chares.learners.features.feature import Column
+from chares.learners.vision.held_out import HeldOutImageModel
 from chares.native.arrays import Floats
 
 
@@ -23,7 +24,10 @@ class Codes(Vector):
         return ["codes", self.part]
 
     def rows(self, examples: Sequence[Any]) -> Floats:
-        found: Floats = self.part.model.features(examples)
+        model = self.part.model
+        if isinstance(model, HeldOutImageModel):
+            return model.features_by_fold(examples)
+        found: Floats = model.features(examples)
         return found
 
 

@@ -39,8 +39,11 @@ def _hashes(pixels: NDArray[Any]) -> Longs:
 class HeldOutImageModel:
     """It stands in for the `whole` model while the features of a part above it run."""
 
-    def __init__(self, whole: ImageModel, folds: Sequence[ImageModel], folder: Path) -> None:
+    def __init__(
+        self, whole: ImageModel, folds: Sequence[ImageModel], folder: Path, latent: bool
+    ) -> None:
         self._whole, self._folds = whole, folds
+        self._routes_features = latent and bool(whole.labels)  # Without labels, they betray none.
         self._seen = map_arrays(folder / "seen")[0]["hashes"]
 
     def __getattr__(self, name: str) -> object:
@@ -54,25 +57,41 @@ class HeldOutImageModel:
         return self._routed(images, lambda model: model.probabilities(images, votes=votes))
 
     def features(self, images: Any) -> Floats:
-        """The features of a model that saw no labels betray none."""
-        if not self._whole.labels:
+        if not self._routes_features:
             return self._whole.features(images)
         return self._routed(images, lambda model: model.features(images))
+
+    def features_by_fold(self, images: Any) -> Floats:
+        """Gives each fold's features columns of their own, after those of the whole model.
+
+        A hidden unit of one network says nothing of the same unit in another, so a classifier
+        needs separate coefficients for each.
+        """
+        features = self.features(images)
+        if not self._routes_features:
+            return features
+        blocks = np.zeros((len(features), HELD_OUT_FOLDS + 1, features.shape[1]), np.float32)
+        blocks[np.arange(len(features)), (self._folds_of(images) + 1) % blocks.shape[1]] = features
+        return blocks.reshape(len(features), -1)
 
     def reconstruct(self, images: Any) -> Floats:
         """New images go to a fold's model too. Otherwise, with a model for each class, only an
         image's own class would have less data."""
         return self._routed(images, lambda model: model.reconstruct(images), routes_new=True)
 
-    def _routed(
-        self, images: Any, ask: Callable[[ImageModel], Floats], routes_new: bool = False
-    ) -> Floats:
+    def _folds_of(self, images: Any, routes_new: bool = False) -> Longs:
+        """The number after the last fold stands for the whole model."""
         hashes = _hashes(self._whole._pixels(images))
         folds = hashes % HELD_OUT_FOLDS
         if not routes_new:
             nearest = self._seen.searchsorted(hashes).clip(max=len(self._seen) - 1)
             folds[self._seen[nearest] != hashes] = HELD_OUT_FOLDS
-        models = [*self._folds, self._whole]
+        return folds
+
+    def _routed(
+        self, images: Any, ask: Callable[[ImageModel], Floats], routes_new: bool = False
+    ) -> Floats:
+        folds, models = self._folds_of(images, routes_new), [*self._folds, self._whole]
         first, *others = np.unique(folds).tolist() or [HELD_OUT_FOLDS]
         answers = ask(models[first])
         for fold in others:

@@ -50,9 +50,11 @@ class VisionRecipe(VisionSettings):
     def revive(self, stored: StoredModel) -> ImageModel:
         return ImageModel.revive(stored)
 
-    def held_out_model(self, stored: StoredModel, built: Built, below: Models) -> ImageModel:
+    def held_out_model(
+        self, stored: StoredModel, built: Built, below: Models, latent: bool
+    ) -> ImageModel:
         folds, folder = list(map(ImageModel.load, built.fold_models)), Path(str(built.held_out))
-        return cast(ImageModel, HeldOutImageModel(self.revive(stored), folds, folder))
+        return cast(ImageModel, HeldOutImageModel(self.revive(stored), folds, folder, latent))
 
     def evaluation(self, model: ImageModel, request: Request) -> ImageEvaluation:
         source = (self.test or self.data).at(request.data) if request.data else self.test

@@ -95,6 +95,10 @@ class VisionSettings(Recipe[ImageModel]):
     def total(self, partial_scores: Sequence[Any]) -> application.ImageScores:
         return application.total(partial_scores, self.scoring)
 
+    @property
+    def has_latent_features(self) -> bool:
+        return self.classifies
+
     def overfits(self, is_called: bool) -> bool:
         """A model that saw no labels can betray an image only by how well it reconstructs it."""
         return self.classifies or is_called
