@@ -1,6 +1,7 @@
 """Encodes an exception with its traceback, so that it can be raised again in another chare."""
 
 import contextlib
+import traceback
 from collections import deque
 from collections.abc import Iterator
 from types import TracebackType
@@ -42,8 +43,6 @@ def capture_failure(error: BaseException, where: str) -> Failure:
     if frames is None and isinstance(error.__cause__, RemoteError):
         trace = str(error.__cause__)
     else:
-        import traceback
-
         lines = traceback.format_exception(type(error), error, frames)
         trace = f"in {where}\n{''.join(lines).rstrip()}"
     if _frames is not None:

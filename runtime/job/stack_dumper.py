@@ -11,6 +11,7 @@ import json
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
@@ -118,8 +119,6 @@ def _update_trace(trace: "TraceRecorder", run: _RunningMethod | None) -> None:
 
 
 def _running_method(innermost: FrameType) -> _RunningMethod | None:
-    import traceback
-
     stack: list[str] = []
     for frame, line in traceback.walk_stack(innermost):
         if frame.f_code in _RUNNING and "started" in (names := frame.f_locals):

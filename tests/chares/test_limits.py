@@ -137,3 +137,27 @@ def test_150_levels_of_the_costliest_kind_are_sent_moved_saved_and_restored(simu
     for _ in range(150):
         found = found.inside
     assert found["at"].tolist() == [[0, 0]]
+
+
+def test_a_method_that_runs_out_of_open_files_reports_that(shell, write):
+    """Nothing can be imported then, so reporting an exception must need no import."""
+    program = """
+        import os, resource
+        import chares
+
+        class Main(chares.Chare):
+            async def main(self):
+                try:
+                    await self.proxy.open_many()
+                except OSError as error:
+                    print(error.filename)
+
+            def open_many(self):
+                resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+                while True:
+                    os.open(os.devnull, os.O_RDONLY)
+
+        chares.run(Main, resumable=False)
+    """
+    write(program, "app.py")
+    assert shell("python app.py").stdout == "/dev/null\n"

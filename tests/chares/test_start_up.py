@@ -25,9 +25,9 @@ PROGRAM = """
 SELDOM_NEEDED = """
     chares.cli.report chares.learners chares.native chares.runtime.trace.reading
     chares.runtime.trace.recorder chares.runtime.transport.network_model concurrent difflib
-    importlib.metadata logging mpi4py psutil rich socket traceback uuid
+    importlib.metadata logging mpi4py psutil rich socket uuid
 """
-OF_A_RANK = "ast chares.runtime.scheduler dataclasses inspect msgpack numpy"
+OF_A_RANK = "ast chares.runtime.scheduler dataclasses inspect msgpack numpy traceback"
 OF_A_SUPERVISOR = "chares.runtime.supervisor.recovery subprocess tempfile"
 
 
