@@ -31,26 +31,31 @@ class Network:
     def __init__(self, anatomy: Anatomy, seed: int = 0) -> None:
         self.anatomy, self.senders, self.linear = anatomy, [], []
         self.shapes = [(each.pool_count, each.units) for each in anatomy.areas]
-        weights = anatomy.first_weights(np.random.default_rng(seed))
-        for tract, blocks in zip(anatomy.tracts, weights, strict=True):
-            order, (pools, units) = tract.blocks[:, 1].argsort(), self.shapes[tract.receiver]
-            self.senders.append(tract.blocks[order, 0].reshape(pools, -1))
+        weights = anatomy.initial_weights(np.random.default_rng(seed))
+        for projection, blocks in zip(anatomy.projections, weights, strict=True):
+            order, (pools, units) = (
+                projection.blocks[:, 1].argsort(),
+                self.shapes[projection.receiver],
+            )
+            self.senders.append(projection.blocks[order, 0].reshape(pools, -1))
             self.linear.append(blocks[order].reshape(pools, -1, units))
         self.weights = list(map(enhanced, self.linear))
         self.momenta = [np.zeros_like(each) for each in self.linear]
-        self.norms = [np.zeros(self.shapes[each.sender], np.float32) for each in anatomy.tracts]
+        self.norms = [
+            np.zeros(self.shapes[each.sender], np.float32) for each in anatomy.projections
+        ]
         self.averages, self.slow = [self.filled(0.15) for _ in range(3)], self.filled(0.4)
-        self.expected, self.likeness = anatomy.first_activities(), np.ones(len(self.shapes))
+        self.expected, self.correlation = anatomy.initial_activities(), np.ones(len(self.shapes))
 
     def filled(self, value: float) -> list[np.ndarray]:
         return [np.full(shape, value, np.float32) for shape in self.shapes]
 
-    def seen(self, tract: int, values: np.ndarray) -> np.ndarray:
-        return values[self.senders[tract]].reshape(len(self.senders[tract]), 1, -1)
+    def seen(self, projection: int, values: np.ndarray) -> np.ndarray:
+        return values[self.senders[projection]].reshape(len(self.senders[projection]), 1, -1)
 
     def trial(self, pattern: np.ndarray, label: int, rate: float) -> bool:
         anatomy, (brief, short, medium) = self.anatomy, self.averages
-        scales, given = anatomy.scales(self.expected.tolist()), [0] * len(anatomy.tracts)
+        scales, given = anatomy.scales(self.expected.tolist()), [0] * len(anatomy.projections)
         self.slow = [
             np.maximum(0.9 * x + 0.25 * y, 0.2) for x, y in zip(self.slow, medium, strict=True)
         ]
@@ -65,11 +70,11 @@ class Network:
             if cycle == 75:
                 minus = list(y)
             raw = [0] * len(y)
-            for at, tract in enumerate(anatomy.tracts):
-                if tract.sender or not cycle:
-                    sent = y[tract.sender] * (y[tract.sender] > 0.1)
+            for at, projection in enumerate(anatomy.projections):
+                if projection.sender or not cycle:
+                    sent = y[projection.sender] * (y[projection.sender] > 0.1)
                     given[at] = scales[at] * (self.seen(at, sent) @ self.weights[at])[:, 0]
-                raw[tract.receiver] += given[at]
+                raw[projection.receiver] += given[at]
             for at in range(1, len(y)):
                 ge[at] += (raw[at] - ge[at]) / 1.4
                 feedback[at] += (y[at].mean(1, keepdims=True) - feedback[at]) / 1.4
@@ -89,8 +94,8 @@ class Network:
                 medium[at] += (short[at] - medium[at]) / 10
         self.learn(rate)
         for at, (before, after) in enumerate(zip(minus, y, strict=True)):
-            self.likeness[at] += (
-                np.corrcoef(before.ravel(), after.ravel())[0, 1] - self.likeness[at]
+            self.correlation[at] += (
+                np.corrcoef(before.ravel(), after.ravel())[0, 1] - self.correlation[at]
             ) / 100
             self.expected[at] += (after.mean() - self.expected[at]) / 100
         return minus[-1].argmax() == label
@@ -98,15 +103,20 @@ class Network:
     def learn(self, rate: float) -> None:
         _, short, medium = self.averages
         recent = [0.9 * s + 0.1 * m for s, m in zip(short, medium, strict=True)]
-        for at, tract in enumerate(self.anatomy.tracts):
-            i, j, linear, momenta = tract.sender, tract.receiver, self.linear[at], self.momenta[at]
+        for at, projection in enumerate(self.anatomy.projections):
+            i, j, linear, momenta = (
+                projection.sender,
+                projection.receiver,
+                self.linear[at],
+                self.momenta[at],
+            )
             ours, before, norms = (
                 self.seen(at, x).swapaxes(1, 2) for x in (recent[i], medium[i], self.norms[at])
             )
             product, slow = ours * recent[j][:, None], self.slow[j][:, None]
             change = xcal(product, before * medium[j][:, None])
             if j < len(recent) - 1:
-                error = max(1 - float(self.likeness[j]), 0.01)
+                error = max(1 - float(self.correlation[j]), 0.01)
                 change += 0.4999 / 2.3 * error * (slow - 0.2) * xcal(product, slow)
             change *= product >= 1e-4
             is_awake, norms = (

@@ -29,7 +29,7 @@ def one_core(folder: Path, runs: int, trials: int = 4000, slow_trials: int = 300
         plain = train(folder, f"learner={PLAIN.format(1, 64, 7, 192)}, epochs=1, {seed=}", 1)
         model = LeabraModel.load(plain["model"])
         patterns = model.activities(pixels[:slow_trials])["V1"].reshape(slow_trials, 196, -1)
-        peer, began = Network(model._anatomy, seed), time.perf_counter()
+        peer, began = Network(model.anatomy, seed), time.perf_counter()
         with threadpool_limits(1):
             right = [peer.trial(x, y, 0.04) for x, y in zip(patterns, labels, strict=False)]
         dense = slow_trials / (time.perf_counter() - began)

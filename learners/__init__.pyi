@@ -69,10 +69,12 @@ from .tagging.features import history as history, offset as offset, window as wi
 from .tagging.gazetteer import gazetteer as gazetteer
 from .vision import Vision as Vision
 from .vision.feature import pixels as pixels
-from .vision.layers.contrast import ContrastNorm as ContrastNorm
-from .vision.layers.dropout import Dropout as Dropout
-from .vision.layers.pooling import L2Pool as L2Pool, MaxPool as MaxPool
-from .vision.layers.sparsity import Sparsity as Sparsity
+from .vision.layers.pooling import (
+    ContrastNorm as ContrastNorm,
+    L2Pool as L2Pool,
+    MaxPool as MaxPool,
+)
+from .vision.layers.regularisers import Dropout as Dropout, Sparsity as Sparsity
 from .vision.layers.weighted import Conv as Conv, Dense as Dense, Local as Local, Softmax as Softmax
 from .vision.learners import (
     RBM as RBM,

@@ -17,6 +17,7 @@ from chares.learners.engine import driver
 from chares.learners.metrics.scoring import Scoring
 from chares.learners.vision import pictures
 from chares.learners.vision.application import ImageEvaluation, ImagePrediction, first_images
+from chares.learners.vision.model import with_preprocessing
 
 _NAME = "model"
 
@@ -67,7 +68,7 @@ def _predict(flags: argparse.Namespace) -> None:
     model = ImageModel.load(flags.model)
     source = read.images(flags.images, flags.labels).beside(Path.cwd())
     if flags.votes is not None:
-        model = dataclasses.replace(model, _votes=flags.votes)
+        model = with_preprocessing(model, votes=flags.votes)
     check_outputs(_pictures(flags), [source, flags.model])
     if flags.reconstructions and model.labels:
         raise chares.InputError(f"{flags.model} classifies, so it has no reconstructions")
@@ -97,7 +98,7 @@ def _draw(flags: argparse.Namespace, model: ImageModel, source: Images) -> None:
         model.save_filters(flags.filters)
     if flags.reconstructions:
         pixels = first_images(model, source)
-        pictures.save_pairs(flags.reconstructions, pixels, model._reconstruct(pixels))
+        pictures.save_pairs(flags.reconstructions, pixels, model.reconstruct_pixels(pixels))
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -1,1 +1,1 @@
-"""Leabra networks, and the vision model LVis: whole, in replicas, or cut into columns."""
+"""Leabra networks and the vision model LVis, trained whole, in replicas or split into columns."""

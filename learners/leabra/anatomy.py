@@ -1,38 +1,45 @@
-"""A network's areas, and which of their pools are joined."""
+"""The structure of a Leabra network: its areas, and which of their pools are connected."""
 
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from chares import InputError
+from chares.learners.data.store import Json
 from chares.learners.leabra.parts import INPUT, Area, Pathway, Physiology
+from chares.learners.vision.layers.base import pinned_digest_parts
 from chares.native.arrays import Floats, Longs
 from chares.native.nets import whole_vectors
 
+T = TypeVar("T")
+
 MINUS_CYCLES, PLUS_CYCLES = 75, 25
-_RISING_CYCLES = 8  # that an area needs, to pass its input on
+_RISING_CYCLES = 8  # An area needs this many cycles to pass its input on.
 _MOST_UNITS, _MOST_SYNAPSES, _MOST_BLOCKS = 2**24, 2**30, 2**22
 
 
 @dataclass(frozen=True)
-class Tract:
-    """A pathway in one direction. Its weights are [blocks, senders, receivers]."""
+class Projection:
+    """A pathway in one direction. Its weights have the shape [blocks, senders, receivers]."""
 
     sender: int
     receiver: int
-    blocks: Longs  # [blocks, 2]: a sending pool and a receiving one
+    blocks: Longs  # Each row has the numbers of a sending pool and a receiving pool.
     strength: float
     share: float
-    mirrors: bool  # the tract before it
+    mirrors: bool  # If set, it is the way back of the projection before it.
+
+    def fingerprint_parts(self) -> list[object]:
+        return pinned_digest_parts("Tract", vars(self))
 
 
 @dataclass(frozen=True)
 class Anatomy:
-    """Every area has its units, inhibition and activity. The first is the input."""
+    """A network's structure, with every default filled in. The first area is the input."""
 
     areas: tuple[Area, ...]
     pathways: tuple[Pathway, ...]
@@ -40,14 +47,13 @@ class Anatomy:
 
     def __post_init__(self) -> None:
         self.check_delay(0)
-        units = sum(
-            x.pool_count * whole_vectors(y) for x, y in zip(self.areas, self.units, strict=True)
-        )
+        sizes = zip(self.areas, self.units, strict=True)
+        units = sum(area.pool_count * whole_vectors(size) for area, size in sizes)
         blocks = synapses = 0
         for pathway in self.pathways:
             sender, receiver = self._ends(pathway)
             count = math.prod(self._tile(pathway)) * self.areas[receiver].pool_count
-            for ends in [(sender, receiver), (receiver, sender)][: 1 + pathway.leads_back]:
+            for ends in _directions(sender, receiver, pathway):
                 blocks += count
                 synapses += count * self.units[ends[0]] * whole_vectors(self.units[ends[1]])
         for title, size, most in (
@@ -63,7 +69,7 @@ class Anatomy:
 
     @functools.cached_property
     def units(self) -> list[int]:
-        """Of a pool of each area."""
+        """The number of units in one pool of each area."""
         return [each.units or 0 for each in self.areas]
 
     @functools.cached_property
@@ -71,26 +77,28 @@ class Anatomy:
         return [x.pool_count * y for x, y in zip(self.areas, self.units, strict=True)]
 
     @functools.cached_property
-    def tracts(self) -> list[Tract]:
+    def projections(self) -> list[Projection]:
         found = []
         for each in self.pathways:
             ends, blocks = self._ends(each), self._blocks(each)
-            found.append(Tract(*ends, blocks, each.strength, each.share, mirrors=False))
+            found.append(Projection(*ends, blocks, each.strength, each.share, mirrors=False))
             if each.leads_back:
-                found.append(Tract(*ends[::-1], blocks[:, ::-1], 1.0, each.back, mirrors=True))
+                found.append(Projection(*ends[::-1], blocks[:, ::-1], 1.0, each.back, mirrors=True))
         return found
 
     @functools.cached_property
     def shapes(self) -> list[tuple[int, int, int]]:
-        """Of each tract's weights."""
-        return [(len(x.blocks), self.units[x.sender], self.units[x.receiver]) for x in self.tracts]
+        """The shape of each projection's weights."""
+        return [
+            (len(x.blocks), self.units[x.sender], self.units[x.receiver]) for x in self.projections
+        ]
 
     @property
     def synapses(self) -> int:
         return sum(map(math.prod, self.shapes))
 
     def check_delay(self, crossing: int) -> None:
-        """With so many more cycles on each pathway."""
+        """Refuses a delay that is too long, once `crossing` cycles are added on each pathway."""
         steps = depths([each.name for each in self.areas], self.pathways)[self.areas[-1].name]
         most = max(MINUS_CYCLES // steps - _RISING_CYCLES, 0)
         if (delay := self.physiology.delay + crossing) > most:
@@ -99,25 +107,28 @@ class Anatomy:
                 f"{MINUS_CYCLES} cycles; this network takes at most {most}"
             )
 
-    def first_weights(self, random: np.random.Generator) -> list[Floats]:
-        """Linear ones, which contrast enhancement makes uniform from 0.25 to 0.75."""
+    def initial_weights(self, random: np.random.Generator) -> list[Floats]:
+        """Returns linear weights that contrast enhancement makes uniform from 0.25 to 0.75."""
         found: list[Floats] = []
-        for tract, shape in zip(self.tracts, self.shapes, strict=True):
-            if tract.mirrors:
+        for projection, shape in zip(self.projections, self.shapes, strict=True):
+            if projection.mirrors:
                 found.append(found[-1].transpose(0, 2, 1).copy())
             else:
                 found.append(linear_of(random.uniform(0.25, 0.75, shape).astype(np.float32)))
         return found
 
-    def first_activities(self) -> Floats:
+    def initial_activities(self) -> Floats:
         return np.array([each.activity for each in self.areas], np.float32)
 
     def scales(self, activities: Sequence[float]) -> list[float]:
-        """Of each tract's net input: its part of its receiver's, over the senders that are expected
-        to be active, given each area's mean activity."""
+        """Returns the factor on each projection's net input, given each area's mean activity.
+
+        It is the projection's share of its receiver's input, divided by the number of senders that
+        are expected to be active.
+        """
         found = []
-        for tract, (part, fan_in) in zip(self.tracts, self._inputs, strict=True):
-            activity, size = activities[tract.sender], self.sizes[tract.sender]
+        for projection, (part, fan_in) in zip(self.projections, self._inputs, strict=True):
+            activity, size = activities[projection.sender], self.sizes[projection.sender]
             active = max(1, int(activity * size + 0.5))
             if fan_in < size:
                 found.append(part / min(max(1, int(activity * fan_in + 0.5)) + 2, fan_in, active))
@@ -125,25 +136,27 @@ class Anatomy:
                 found.append(part / active)
         return found
 
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def fingerprint_parts(self) -> list[object]:
+        """The digest covers what loading a model caches, and nothing that using it does."""
+        names = "areas", "pathways", "physiology", "units", "sizes", "shapes"
+        state = {name: getattr(self, name) for name in names}
+        return pinned_digest_parts("Anatomy", state | {"tracts": self.projections})
 
     @staticmethod
-    def from_json(fields: dict[str, Any]) -> "Anatomy":
+    def from_json(fields: Json) -> "Anatomy":
         areas = tuple(Area(**each) for each in fields["areas"])
-        if len(areas) < 2 or any(
-            None in (each.units, each.inhibition, each.activity) for each in areas
-        ):
+        is_incomplete = any(None in (x.units, x.inhibition, x.activity) for x in areas)
+        if len(areas) < 2 or is_incomplete:
             raise ValueError("its areas are not complete")
         pathways = tuple(Pathway(**each) for each in fields["pathways"])
         return Anatomy(areas, pathways, Physiology(**fields["physiology"]))
 
     @functools.cached_property
     def _inputs(self) -> list[tuple[float, int]]:
-        """For each tract: its part of its receiver's input, and a receiving unit's mean senders."""
+        """Each projection's share of its receiver's input, and the mean fan-in of its units."""
         found = []
-        for each in self.tracts:
-            shares = sum(x.share for x in self.tracts if x.receiver == each.receiver)
+        for each in self.projections:
+            shares = sum(x.share for x in self.projections if x.receiver == each.receiver)
             senders = len(each.blocks) * self.units[each.sender]
             fan_in = max(round(senders / self.areas[each.receiver].pool_count), 1)
             found.append((each.strength * each.share / shares, fan_in))
@@ -158,7 +171,8 @@ class Anatomy:
         return [int(each) for each in np.minimum(grid, pathway.tile or grid)]
 
     def _blocks(self, pathway: Pathway) -> Longs:
-        """A tile is centred on its receiving pool, and wraps round the edges."""
+        """Pairs each receiving pool with a tile of senders that is centred on it, and wraps
+        round."""
         sending, receiving = (self.areas[at].grid for at in self._ends(pathway))
         rows, columns = map(_tiles, sending, receiving, self._tile(pathway))
         senders = rows[:, None, :, None] * sending[1] + columns[None, :, None, :]
@@ -167,7 +181,7 @@ class Anatomy:
 
 
 def depths(names: Sequence[str], pathways: Sequence[Pathway]) -> dict[str, int]:
-    """The fewest pathways from the first area to each. It refuses a plan that makes no network."""
+    """Returns the fewest pathways from the first area to each, or refuses an invalid network."""
     if repeated := [name for at, name in enumerate(names) if name in names[:at]]:
         raise InputError(f"two areas are named {repeated[0]!r}")
     joined: list[tuple[str, str]] = []
@@ -179,7 +193,7 @@ def depths(names: Sequence[str], pathways: Sequence[Pathway]) -> dict[str, int]:
             )
         if each.receiver == names[0]:
             raise InputError(f"{INPUT} is set by the image, so no pathway leads into it")
-        for pair in [ends, ends[::-1]][: 1 + each.leads_back]:
+        for pair in _directions(each.sender, each.receiver, each):
             if pair in joined:
                 raise InputError(
                     f"two pathways lead from {pair[0]} to {pair[1]}; each brings its own way "
@@ -194,14 +208,18 @@ def depths(names: Sequence[str], pathways: Sequence[Pathway]) -> dict[str, int]:
     return reached
 
 
+def _directions(sender: T, receiver: T, pathway: Pathway) -> list[tuple[T, T]]:
+    return [(sender, receiver), (receiver, sender)] if pathway.leads_back else [(sender, receiver)]
+
+
 def linear_of(weights: Floats) -> Floats:
-    """The inverse of contrast enhancement."""
+    """Inverts contrast enhancement."""
     found: Floats = 1 / (1 + np.cbrt(np.sqrt((1 - weights) / weights)))
     return found
 
 
 def _tiles(sending: int, receiving: int, tile: int) -> Longs:
-    """Along one axis: [receiving pools, tile]."""
+    """Returns the sending pools along one axis, with the shape [receiving pools, tile]."""
     firsts = ((2 * np.arange(receiving) + 1) * sending + (1 - tile) * receiving) // (2 * receiving)
     found: Longs = (firsts[:, None] + np.arange(tile)) % sending
     return found

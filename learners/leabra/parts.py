@@ -1,4 +1,4 @@
-"""What a Leabra network is declared from. docs/leabra.md is their manual."""
+"""The classes from which a Leabra network is declared. docs/leabra.md is their manual."""
 
 from dataclasses import KW_ONLY, dataclass
 
@@ -25,8 +25,8 @@ _REAL = {
 
 @dataclass(frozen=True)
 class Gabor:
-    """The area "V1": edge detectors of `size` pixels at every `stride`, and complex cells over
-    each 2 × 2 of those places."""
+    """The input area "V1". It has edge detectors of `size` pixels at every `stride`, and complex
+    cells over each 2 × 2 of those positions."""
 
     size: int = 6
     stride: int = 2
@@ -43,7 +43,7 @@ class Gabor:
 
 @dataclass(frozen=True)
 class Area:
-    """A grid of `pools`, each of so many `units`. The last area has a unit for each label."""
+    """An area is a grid of `pools` of `units` each. The last area has a unit for each label."""
 
     name: str
     units: int | None = None
@@ -74,8 +74,10 @@ class Area:
 
 @dataclass(frozen=True)
 class Pathway:
-    """Each receiving pool sees a `tile` of sending pools, or all of them. Unless `back` is 0, a
-    pathway with that share leads back between the same pools."""
+    """Connects two areas. Each receiving pool sees a `tile` of sending pools, or all of them.
+
+    Unless `back` is 0, a feedback pathway with that share connects the same pools.
+    """
 
     sender: str
     receiver: str
@@ -99,7 +101,7 @@ class Pathway:
 
 @dataclass(frozen=True, kw_only=True)
 class Physiology:
-    """What all of a network's neurons and synapses have in common."""
+    """The settings that all of a network's neurons and synapses have in common."""
 
     leak: float = 0.1
     gain: float = 100.0

@@ -7,15 +7,14 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.blocks import Labels
 from chares.learners.data.images import Images
 from chares.learners.data.images.reader import ImagePiece
+from chares.learners.data.images.shapes import Pixels
 from chares.learners.data.source import own_spool
 from chares.learners.engine.applying import Evaluation, Prediction, Printout
 from chares.learners.metrics.confusion import Scores, respelt
@@ -23,12 +22,14 @@ from chares.learners.metrics.labels import printable
 from chares.learners.metrics.scoring import ClassScores, PartialScore, Scoring
 from chares.learners.metrics.unlabelled import ReconstructionError
 from chares.learners.strategies.chunked_problems import Loss
+from chares.learners.vision.image_set import white_level
 from chares.learners.vision.model import MOST_SHOWN, ImageModel
 from chares.native.arrays import Floats
 
 ImageScores = Scores | ReconstructionError
 PartialImageScore = PartialScore | Loss
-_PRODUCTS_A_BYTE = 1000  # They take about as long as a linear classifier spends on one.
+# This many multiplications take about as long as a linear classifier spends on a byte.
+_PRODUCTS_A_BYTE = 1000
 
 
 def check_labelled(source: Images) -> None:
@@ -38,17 +39,17 @@ def check_labelled(source: Images) -> None:
         )
 
 
-def vote(model: ImageModel, source: Images, pixels: NDArray[Any]) -> Floats:
-    """The source's own votes and jitter stand in for the model's, if it has any."""
+def vote(model: ImageModel, source: Images, pixels: Pixels) -> Floats:
+    """Returns class probabilities. The source's votes and jitter, if it has any, are used."""
     votes = source.votes if source.votes > 1 else None
-    return model._vote(pixels, votes, source.jitter or model._jitter)
+    return model.vote(pixels, votes, source.jitter or model.preprocessing.jitter)
 
 
 def score(
-    model: ImageModel, source: Images, pixels: NDArray[Any], truth: Labels | None, scoring: Scoring
+    model: ImageModel, source: Images, pixels: Pixels, truth: Labels | None, scoring: Scoring
 ) -> PartialImageScore:
     if not (model.labels and truth):
-        errors = model._reconstruct(pixels) - pixels / (255 if pixels.dtype == np.uint8 else 1)
+        errors = model.reconstruct_pixels(pixels) - pixels / white_level(pixels)
         return Loss(float(np.square(errors).sum()), len(pixels))
     probabilities = vote(model, source, pixels)
     answers = Labels(model.labels, probabilities.argmax(axis=1).astype(np.int32))
@@ -58,16 +59,16 @@ def score(
     return part
 
 
-def total(parts: Sequence[Any], scoring: Scoring) -> ImageScores:
-    if isinstance(parts[0], Loss):
-        loss = sum(parts, Loss())
+def total(parts: Sequence[PartialImageScore], scoring: Scoring) -> ImageScores:
+    if losses := [each for each in parts if isinstance(each, Loss)]:
+        loss = sum(losses, Loss())
         return ReconstructionError(loss.count, loss.mean)
-    scores = scoring.figures(parts)
+    scores = scoring.figures([each for each in parts if not isinstance(each, Loss)])
     assert isinstance(scores, Scores)
     return scores
 
 
-def first_images(model: ImageModel, source: Images) -> NDArray[Any]:
+def first_images(model: ImageModel, source: Images) -> Pixels:
     """Returns the pixels of as many images as a picture shows."""
     source, parts = _as_read_by(model, source.for_prediction()), []
     with own_spool() as spool:
@@ -79,11 +80,11 @@ def first_images(model: ImageModel, source: Images) -> NDArray[Any]:
 
 
 def _as_read_by(model: ImageModel, source: Images) -> Images:
-    return source.shaped(model.shape).scaled(model._reading_scale)
+    return source.shaped(model.shape).scaled(model.preprocessing.reading_scale)
 
 
 def _effort(model: ImageModel) -> float:
-    return max(model._products() / np.prod(model.shape).item() / _PRODUCTS_A_BYTE, 1.0)
+    return max(model.multiplications() / np.prod(model.shape).item() / _PRODUCTS_A_BYTE, 1.0)
 
 
 class ImageEvaluation(Evaluation[ImagePiece, PartialImageScore]):
@@ -105,7 +106,8 @@ class ImageEvaluation(Evaluation[ImagePiece, PartialImageScore]):
         return score(self._model, self._source, images.pixels, truth, self._scoring)
 
     def summarise(self, scores: list[PartialImageScore]) -> Printout:
-        texts = [str(whole := total(scores, self._scoring))]
+        whole = total(scores, self._scoring)
+        texts = [str(whole)]
         if self._shows_confusion and isinstance(whole, Scores):
             texts.append(whole.confusion_table())
         return dataclasses.asdict(whole), "\n\n".join(texts)
@@ -123,7 +125,8 @@ class ImagePrediction(Prediction[ImagePiece]):
     def apply(self, piece: ImagePiece) -> str:
         images, labels, lines = self._source.load(piece), self._model.labels, []
         for at, probabilities in enumerate(vote(self._model, self._source, images.pixels)):
-            name, label = images.names[at] if images.names else None, labels[probabilities.argmax()]
+            name = images.names[at] if images.names else None
+            label = labels[probabilities.argmax()]
             if self._as_json:
                 table = dict(zip(labels, probabilities.tolist(), strict=True))
                 named = {"name": name} if name else {}

@@ -3,24 +3,23 @@
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares.learners.data.blocks import Labels, sorted_labels
 from chares.learners.data.images import Pictures
+from chares.learners.data.images.shapes import Pixels
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.native.arrays import Longs
 from chares.native.nets import Shape3
 
-_SAMPLE_VALUES = 1 << 21  # from which the mean and the spread are taken
+_SAMPLE_VALUES = 1 << 21  # The mean and the standard deviation are estimated from this many values.
 
 
 @dataclass(frozen=True)
 class ImageSet:
-    pixels: NDArray[Any]  # [images, height, width, channels]
-    labels: Labels | None  # whose values are in order
+    pixels: Pixels  # Its shape is [images, height, width, channels].
+    labels: Labels | None  # Their values are sorted.
 
     @staticmethod
     def open(path: Path) -> "ImageSet":
@@ -35,7 +34,7 @@ class ImageSet:
 
     @functools.cached_property
     def is_bounded(self) -> bool:
-        """Whether every value is from 0 to 1."""
+        """Says whether every value lies between 0 and 1."""
         is_bytes = self.pixels.dtype == np.uint8
         return is_bytes or bool(self.pixels.min() >= 0 and self.pixels.max() <= 1)
 
@@ -44,14 +43,14 @@ class ImageSet:
         return ImageSet(self.pixels[start:stop], labels)
 
     def standardising(self) -> tuple[float, float]:
-        """The gain and offset that give the values a mean of 0 and a variance of 1."""
+        """Returns the gain and offset that give the values a mean of 0 and a variance of 1."""
         sample = self.pixels[:: self.pixels.size // _SAMPLE_VALUES + 1].astype(float)
-        sample /= 255 if self.pixels.dtype == np.uint8 else 1
+        sample /= white_level(self.pixels)
         gain = 1 / (float(sample.std()) or 1)
         return gain, -gain * float(sample.mean())
 
     def bounding(self) -> tuple[float, float]:
-        """The gain and offset that bring the values within 0 to 1."""
+        """Returns the gain and offset that bring the values within 0 to 1."""
         if self.is_bounded:
             return 1.0, 0.0
         least = float(self.pixels.min())
@@ -59,8 +58,13 @@ class ImageSet:
         return gain, -gain * least
 
 
+def white_level(pixels: Pixels) -> int:
+    return 255 if pixels.dtype == np.uint8 else 1
+
+
 def write_subset(path: Path, images: ImageSet, chosen: Longs) -> None:
-    """It keeps all the labels, so that a fold's model has every one."""
+    """Writes the chosen images with the whole list of labels, so that a fold's model has them
+    all."""
     runs = np.array_split(chosen, len(chosen) * images.pixels[0].size // _SAMPLE_VALUES + 1)
     labels = images.labels
     arrays = {

@@ -1,10 +1,10 @@
-"""What every learner of images offers, to be trained a stage at a time."""
+"""The base classes of image learners, and of the problem that each stage of training solves."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar, TypedDict
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from chares.learners.grids import Tunable
 from chares.learners.strategies.chunked_problems import Chunks, DownpourDefaults
 from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.vision.image_set import ImageSet
+from chares.learners.vision.layered import LayeredModel
 from chares.learners.vision.model import ImageModel
 from chares.native.arrays import Doubles, Floats, Longs
 
@@ -21,12 +22,12 @@ _USUAL = DownpourDefaults(push_every=4, adagrad_rate=0.01)
 
 @dataclass(frozen=True, kw_only=True)
 class ImageProblem(ABC):
-    """`ChunkProblem`, whose chunk is a batch. Its paths are relative to the run's directory."""
+    """A `ChunkProblem` whose chunk is a batch. Its paths are relative to the run's directory."""
 
-    album: str
-    first: str  # the model from which it starts
+    images_path: str
+    initial_model_path: str
     shape: tuple[int, int]
-    examples: int  # images, or their patches, in an epoch
+    examples: int  # An epoch has this many images, or patches of images.
     epochs: int
     batch: int
     rate: float
@@ -47,67 +48,71 @@ class ImageProblem(ABC):
 
     @abstractmethod
     def trained(self, directory: Path, tables: list[Floats]) -> ImageModel:
-        """From the one table, or from each column's."""
+        """Returns the trained model, given its one table of weights or that of each column."""
 
     @abstractmethod
     def loss_of_guessing(self, shares: Doubles) -> float:
-        """For a classifier that knows only how common each label is."""
+        """Returns the loss of a classifier that knows only how common each label is."""
 
 
-class Order:
-    """Of the images, which is drawn afresh for each epoch."""
+class EpochOrder:
+    """Chooses the images of each batch, in an order that is shuffled afresh for each epoch."""
 
-    def __init__(self, exercise: ImageProblem, album: ImageSet) -> None:
-        self._exercise, self._images = exercise, len(album.pixels)
+    def __init__(self, problem: ImageProblem, images: ImageSet) -> None:
+        self._problem, self._images = problem, len(images.pixels)
         self._epoch, self._order = -1, np.zeros(0, np.int64)
 
     def chosen(self, chunk: int) -> Longs:
-        exercise = self._exercise
-        epoch, at = divmod(chunk, exercise.chunks)
+        problem = self._problem
+        epoch, at = divmod(chunk, problem.chunks)
         if epoch != self._epoch:
-            order = np.random.default_rng([exercise.seed, epoch]).permutation(exercise.examples)
+            order = np.random.default_rng([problem.seed, epoch]).permutation(problem.examples)
             self._epoch, self._order = epoch, order % self._images
-        return self._order[at * exercise.batch : (at + 1) * exercise.batch]
+        return self._order[at * problem.batch : (at + 1) * problem.batch]
+
+
+class ProblemFields(TypedDict):
+    images_path: str
+    initial_model_path: str
+    epochs: int
+    jitter: Jitter
+    seed: int
 
 
 @dataclass(frozen=True)
 class StageSetup:
-    """What the spec and the run decide about a stage."""
+    """Holds what the spec and the run decide about one stage of training."""
 
-    album: ImageSet
-    below: Any  # the model of the stage before, if there is one
-    paths: tuple[str, str]  # of the album, and of the stage's first model
+    images: ImageSet
+    below: LayeredModel | None  # This is the model of the stage before, if there is one.
+    images_path: str
+    initial_model_path: str
     epochs: int
     jitter: Jitter
     random: np.random.Generator
 
-    def exercise(self) -> dict[str, Any]:
-        """Its fields of an `ImageProblem`."""
-        fields = {
-            "epochs": self.epochs,
-            "jitter": self.jitter,
-            "seed": int(self.random.integers(2**63)),
-        }
-        return fields | {"album": self.paths[0], "first": self.paths[1]}
-
-
-@dataclass(frozen=True)
-class StageStart:
-    model: ImageModel
-    exercise: ImageProblem
-    habits: DownpourDefaults
+    def problem_fields(self) -> ProblemFields:
+        """Returns the fields of an `ImageProblem` that do not depend on the learner."""
+        return ProblemFields(
+            images_path=self.images_path,
+            initial_model_path=self.initial_model_path,
+            epochs=self.epochs,
+            jitter=self.jitter,
+            seed=int(self.random.integers(2**63)),
+        )
 
 
 class ImageLearner(Tunable, ABC):
-    """A subclass is a frozen dataclass."""
+    """The base of image learners, each of which is a frozen dataclass."""
 
     classifies: ClassVar[bool] = False
-    stacks: ClassVar[bool] = True  # on machines, of its own or from `start=`
+    stacks: ClassVar[bool] = True  # It can be stacked on RBMs, its own or those of `start=`.
     kind: ClassVar[ProblemKind] = ProblemKind.BATCH
 
-    def machines(self) -> Sequence["ImageLearner"]:
-        """To be trained first, one after another."""
+    def rbms(self) -> Sequence["ImageLearner"]:
+        """Returns the RBMs that are pre-trained first, one after another."""
         return []
 
     @abstractmethod
-    def outset(self, setup: StageSetup) -> StageStart: ...
+    def begin_stage(self, setup: StageSetup) -> tuple[ImageModel, ImageProblem]:
+        """Returns the initial model, and the problem of training it."""

@@ -1,33 +1,81 @@
-"""The layered learners of images, as a spec declares them. docs/vision.md is their manual."""
+"""The learners of networks, RBMs, autoencoders and bases. docs/vision.md is their manual."""
 
 import dataclasses
+import itertools
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from chares import InputError
-from chares.learners.vision import growing
-from chares.learners.vision.grower import LayeredLearner
-from chares.learners.vision.growing import Draft
+from chares.learners.strategies.chunked_problems import DownpourDefaults
+from chares.learners.vision import stacking
+from chares.learners.vision.architecture import Architecture
 from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.layered import LayeredModel
-from chares.learners.vision.layers.base import Layer
-from chares.learners.vision.layers.boltzmann import Machine
-from chares.learners.vision.layers.coding import Atoms
-from chares.learners.vision.layers.dropout import Dropout
-from chares.learners.vision.layers.sparsity import Sparsity
-from chares.learners.vision.layers.topography import Topography
-from chares.learners.vision.layers.weighted import Choice, Conv, Dense, Softmax
+from chares.learners.vision.layers.base import CheckedSettings, Layer
+from chares.learners.vision.layers.basis import Atoms, Topography
+from chares.learners.vision.layers.boltzmann import BoltzmannLayer
+from chares.learners.vision.layers.regularisers import Dropout, Sparsity
+from chares.learners.vision.layers.weighted import Conv, Dense, Softmax, SoftmaxOutput
+from chares.learners.vision.learner import ImageLearner, StageSetup
+from chares.learners.vision.model import Preprocessing
+from chares.learners.vision.problem import NetworkProblem
+from chares.learners.vision.stacking import TrainingPlan
+
+# An exchange of weights costs about this many multiplications for each weight, plus an overhead.
+# Replicas push seldom enough to keep it to this share of their work.
+_EXCHANGE_PRODUCTS, _EXCHANGE_OVERHEAD, _EXCHANGE_SHARE, _LONGEST_INTERVAL = 250, 2e7, 0.1, 16
+_ADAGRAD_RATE = 0.01
+
+
+class LayeredLearner(ImageLearner, CheckedSettings):
+    """A learner that adds its own layers to the model below it, and says how to train them."""
+
+    batch: int
+
+    @abstractmethod
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan: ...
+
+    def begin_stage(self, setup: StageSetup) -> tuple[LayeredModel, NetworkProblem]:
+        images = setup.images
+        below = setup.below or stacking.empty_model(images, getattr(self, "patch", None))
+        plan = self.build(below, images, setup.random)
+        plan.model.architecture.check_size(self.batch)
+        trainable, patch = plan.model.architecture.part(plan.frozen), below.patch
+        patches = math.prod(size // patch for size in images.shape[:2]) if patch else 1
+        return plan.model, NetworkProblem(
+            **setup.problem_fields(),
+            frozen=plan.frozen,
+            goal=plan.goal,
+            shape=trainable.table_shape,
+            examples=len(images.pixels) * patches,
+            batch=self.batch,
+            rate=plan.rate,
+            l1=getattr(self, "l1", 0.0),
+            l2=getattr(self, "l2", 0.0),
+            decorrelates=getattr(self, "decorrelate", False),
+            defaults=self._downpour_defaults(trainable),
+        )
+
+    def _downpour_defaults(self, trainable: Architecture) -> DownpourDefaults:
+        exchange = _EXCHANGE_PRODUCTS * trainable.weights + _EXCHANGE_OVERHEAD
+        interval = math.ceil(exchange / _EXCHANGE_SHARE / (3 * trainable.products * self.batch))
+        return DownpourDefaults(min(interval, _LONGEST_INTERVAL), _ADAGRAD_RATE, is_reported=True)
 
 
 @dataclass(frozen=True)
 class RBM(LayeredLearner):
-    """A restricted Boltzmann machine, by contrastive divergence over so many `steps`. Its hidden
-    units are binary or, with the activation "linear", Gaussian. Among a learner's layers, it is
-    pre-trained for its own `epochs`, or else for the spec's."""
+    """A restricted Boltzmann machine, trained by contrastive divergence with `steps` Gibbs steps.
+
+    Its hidden units are binary or, with the activation "linear", Gaussian. Among another learner's
+    layers, it is pre-trained for its own `epochs`, or else for the spec's.
+    """
 
     units: int = 500
     activation: str = "sigmoid"
@@ -44,18 +92,21 @@ class RBM(LayeredLearner):
         if self.activation not in ("sigmoid", "linear"):
             raise InputError(f"RBM's activation is 'sigmoid' or 'linear', not {self.activation!r}")
 
-    def grow(self, below: LayeredModel, album: ImageSet, random: np.random.Generator) -> Draft:
-        visible = growing.activation_under(below, len(below._layers), album)
-        model = growing.topped(
-            below, [Machine(self.units, self.activation, visible, self.steps)], random
-        )
-        model._weights[-1]["visible"][0, 0] = growing.resting_biases(below, album, visible)
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan:
+        visible = stacking.activation_under(below, len(below.layers), images)
+        layer = BoltzmannLayer(self.units, self.activation, visible, self.steps)
+        model = stacking.with_layers(below, [layer], random)
+        model.weights[-1]["visible"][0, 0] = stacking.mean_biases(below, images, visible)
         usual = 0.005 if "linear" in (visible, self.activation) else 0.3
-        return Draft(model, len(below._layers), "own", self.rate or usual)
+        return TrainingPlan(model, len(below.layers), "own", self.rate or usual)
 
 
-class Layered(LayeredLearner):
-    layers: Sequence[Any]
+class LayerListLearner(LayeredLearner):
+    """The base of learners that are declared as a list of layers."""
+
+    layers: Sequence[Layer | RBM]
     kinds: ClassVar[tuple[type, ...]]
 
     def __post_init__(self) -> None:
@@ -70,27 +121,26 @@ class Layered(LayeredLearner):
                 raise TypeError(
                     f"{name} takes {kinds.replace('Layer', 'Dense(…) and such')}; not {layer!r}"
                 )
-        if any(isinstance(each, RBM) for each in self.layers[len(self.machines()) :]):
+        if not all(isinstance(each, RBM) for each in self.layers[: len(self.rbms())]):
             raise InputError("an RBM learns from the images or another RBM, so those come first")
-        for before, layer in zip((None, *self.layers), self.layers, strict=False):
+        for before, layer in itertools.pairwise([None, *self.layers]):
             if isinstance(layer, Sparsity) and getattr(before, "activation", "") != "sigmoid":
                 raise InputError("Sparsity follows a layer whose activation is 'sigmoid'")
 
     def takes(self, layer: object) -> bool:
         return type(layer) in self.kinds
 
-    def machines(self) -> list[RBM]:
-        others = (at for at, each in enumerate(self.layers) if not isinstance(each, RBM))
-        return list(self.layers[: next(others, None)])
+    def rbms(self) -> list[RBM]:
+        return [each for each in self.layers if isinstance(each, RBM)]
 
     @property
     def own_layers(self) -> list[Layer]:
-        return list(self.layers[len(self.machines()) :])
+        return [each for each in self.layers if isinstance(each, Layer)]
 
 
 @dataclass(frozen=True)
-class DeepBelief(Layered):
-    """RBMs, each trained on the one before, with no fine-tuning."""
+class DeepBelief(LayerListLearner):
+    """A deep belief network: each RBM is trained on the one before, with no fine-tuning."""
 
     layers: Sequence[RBM]
     kinds = (RBM,)
@@ -100,13 +150,15 @@ class DeepBelief(Layered):
         if not self.layers:
             raise InputError("DeepBelief needs at least one RBM")
 
-    def grow(self, below: LayeredModel, album: ImageSet, random: np.random.Generator) -> Draft:
-        raise NotImplementedError("its machines are all that it trains")
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan:
+        raise NotImplementedError("its RBMs are all that it trains")
 
 
 @dataclass(frozen=True)
-class Network(Layered):
-    """A classifier, by back-propagation through its layers and a last `Softmax`."""
+class Network(LayerListLearner):
+    """A classifier that is trained by back-propagation. Its last layer is a `Softmax`."""
 
     layers: Sequence[Layer | RBM]
     _: KW_ONLY
@@ -126,28 +178,30 @@ class Network(Layered):
     def takes(self, layer: object) -> bool:
         return isinstance(layer, self.kinds)
 
-    def grow(self, below: LayeredModel, album: ImageSet, random: np.random.Generator) -> Draft:
-        assert album.labels is not None
-        if not below._layers:
-            gain, offset = album.standardising()
-            below = dataclasses.replace(below, _gain=gain, _offset=offset)
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan:
+        assert images.labels is not None
+        if not below.layers:
+            below = dataclasses.replace(below, preprocessing=Preprocessing(*images.standardising()))
         hidden = [each for each in self.own_layers if not isinstance(each, Softmax)]
-        model = growing.topped(growing.loosened(below), hidden, random)
-        top = growing.topped(model, [Choice(len(album.labels.values))], random)
-        top = dataclasses.replace(top, labels=album.labels.values, _code=model._code)
-        return Draft(top, 0, "labels", self.rate or _usual_rate(model._layers))
+        model = stacking.with_layers(stacking.with_dense_rbms(below), hidden, random)
+        top = stacking.with_layers(model, [SoftmaxOutput(len(images.labels.values))], random)
+        top = dataclasses.replace(top, labels=images.labels.values, code_depth=model.code_depth)
+        return TrainingPlan(top, 0, "labels", self.rate or _usual_rate(model.layers))
 
 
 def _usual_rate(layers: Sequence[Layer]) -> float:
-    """A filter's step adds up over its places, and a sigmoid passes back at most a quarter."""
+    """Returns the default learning rate. It is lower for convolutions, whose gradients add up over
+    their positions, and higher for sigmoids, whose derivative is at most a quarter."""
     if any(isinstance(each, Conv) for each in layers):
         return 0.12
     return 2.0 if {x.activation for x in layers if isinstance(x, Dense)} == {"sigmoid"} else 0.25
 
 
 @dataclass(frozen=True)
-class Autoencoder(Layered):
-    """Its layers lead to the code, and their mirror image leads back. RBMs are unfolded."""
+class Autoencoder(LayerListLearner):
+    """An autoencoder. Its layers are the encoder, and their mirror image is the decoder."""
 
     layers: Sequence[Dense | RBM | Dropout | Sparsity]
     _: KW_ONLY
@@ -158,17 +212,21 @@ class Autoencoder(Layered):
     decorrelate: bool = True
     kinds = RBM, Dense, Dropout, Sparsity
 
-    def grow(self, below: LayeredModel, album: ImageSet, random: np.random.Generator) -> Draft:
-        encoder = growing.topped(below, self.own_layers, random)
-        if not any(encoder._weights):
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan:
+        encoder = stacking.with_layers(below, self.own_layers, random)
+        if not any(encoder.weights):
             raise InputError("Autoencoder needs a Dense layer or an RBM, to give its code")
-        usual = 0.03 if below._layers else 0.01
-        return Draft(growing.unfolded(encoder, album, random), 0, "inputs", self.rate or usual)
+        usual = 0.03 if below.layers else 0.01
+        return TrainingPlan(
+            stacking.with_decoder(encoder, images, random), 0, "inputs", self.rate or usual
+        )
 
 
 @dataclass(frozen=True)
 class SparseAutoencoder(LayeredLearner):
-    """One layer of sigmoids, each of which is held near a mean of `sparsity`."""
+    """An autoencoder with one layer of sigmoids, each held near a mean activation of `sparsity`."""
 
     units: int = 200
     _: KW_ONLY
@@ -180,16 +238,19 @@ class SparseAutoencoder(LayeredLearner):
     l2: float = 1e-3
     stacks = False
 
-    def grow(self, below: LayeredModel, album: ImageSet, random: np.random.Generator) -> Draft:
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan:
         layers = [Dense(self.units, "sigmoid"), Sparsity(self.sparsity, self.penalty)]
-        encoder = growing.topped(below, layers, random)
-        encoder._weights[0]["weights"] *= 0.1  # or their first noise would outlast training
-        return Draft(growing.unfolded(encoder, album, random), 0, "inputs", self.rate)
+        encoder = stacking.with_layers(below, layers, random)
+        encoder.weights[0]["weights"] *= 0.1  # Larger initial noise would outlast training.
+        return TrainingPlan(stacking.with_decoder(encoder, images, random), 0, "inputs", self.rate)
 
 
 @dataclass(frozen=True)
 class SparseCoding(LayeredLearner):
-    """So many atoms, a few of which add up to each whitened input. A code takes `steps` to find."""
+    """Learns `units` atoms, a few of which add up to each whitened input. Finding a code takes
+    `steps` iterations."""
 
     units: int = 256
     _: KW_ONLY
@@ -200,15 +261,19 @@ class SparseCoding(LayeredLearner):
     batch: int = 128
     stacks = False
 
-    def grow(self, below: LayeredModel, album: ImageSet, random: np.random.Generator) -> Draft:
-        whitened = growing.whitened(below, album, math.ceil(self.units / 2), random)
-        model = growing.topped(whitened, [Atoms(self.units, self.penalty, self.steps)], random)
-        return Draft(model, 1, "own", self.rate)
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan:
+        whitened = stacking.with_whitening(below, images, math.ceil(self.units / 2), random)
+        model = stacking.with_layers(
+            whitened, [Atoms(self.units, self.penalty, self.steps)], random
+        )
+        return TrainingPlan(model, 1, "own", self.rate)
 
 
 @dataclass(frozen=True)
 class TopographicICA(LayeredLearner):
-    """Filters on a torus of `grid` × `grid`, pooled over squares of `neighbourhood` a side."""
+    """Learns filters on a `grid` × `grid` torus, pooled over squares of side `neighbourhood`."""
 
     grid: int = 12
     _: KW_ONLY
@@ -223,7 +288,9 @@ class TopographicICA(LayeredLearner):
         if self.neighbourhood >= self.grid:
             raise InputError("TopographicICA's neighbourhood must be smaller than its grid")
 
-    def grow(self, below: LayeredModel, album: ImageSet, random: np.random.Generator) -> Draft:
-        whitened = growing.whitened(below, album, self.grid**2, random)
-        model = growing.topped(whitened, [Topography(self.grid, self.neighbourhood)], random)
-        return Draft(model, 1, "own", self.rate)
+    def build(
+        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
+    ) -> TrainingPlan:
+        whitened = stacking.with_whitening(below, images, self.grid**2, random)
+        model = stacking.with_layers(whitened, [Topography(self.grid, self.neighbourhood)], random)
+        return TrainingPlan(model, 1, "own", self.rate)

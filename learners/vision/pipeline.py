@@ -1,16 +1,14 @@
 """Plans an image model's stages: read, pre-train each RBM, train and evaluate."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from chares import InputError, saved_as
+from chares import InputError
 from chares.learners.data import model_file
 from chares.learners.data.images import Images, Scale
 from chares.learners.data.images.model_input import SCALE_FIELD
@@ -18,7 +16,6 @@ from chares.learners.data.images.reader import ImagePiece
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.store import from_json
 from chares.learners.engine import training_loop
-from chares.learners.engine.epoch_loop import EpochAction, EpochLoop, Validation
 from chares.learners.engine.input_changes import PiecewiseReading
 from chares.learners.engine.model_store import models_of, recipes
 from chares.learners.engine.pipeline import ROLE_TITLES, Pipeline, PlanContext
@@ -26,17 +23,14 @@ from chares.learners.engine.report import ReportBasics, scores_from_json
 from chares.learners.engine.stages import Build, Ingredients, Stage, remove_stage, settings_of
 from chares.learners.engine.task_pool import FileTask, Task, TaskWorker
 from chares.learners.metrics.confusion import respelt
-from chares.learners.metrics.unlabelled import squared_error
-from chares.learners.strategies.chunked_problems import ChunkTrainer
 from chares.learners.vision import application, held_out, image_set
 from chares.learners.vision.application import PartialImageScore
 from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.layered import LayeredModel
-from chares.learners.vision.layers.boltzmann import Machine
-from chares.learners.vision.learner import ImageLearner, ImageProblem, StageSetup
-from chares.learners.vision.model import ImageModel
-from chares.learners.vision.settings import StageTraining, VisionReport, VisionSettings
-from chares.native.arrays import Floats
+from chares.learners.vision.layers.boltzmann import BoltzmannLayer
+from chares.learners.vision.model import ImageModel, with_preprocessing
+from chares.learners.vision.settings import VisionReport, VisionSettings
+from chares.learners.vision.training import TrainStage
 
 # A task of scoring has about this many multiplications, and at most this many images.
 _TASK_PRODUCTS, _TASK_IMAGES = 2e9, 1024
@@ -76,11 +70,11 @@ class VisionPipeline(Pipeline):
         for number, learner in enumerate(learners, 1):
             epochs, is_last = recipe.epochs_of(learner), number == len(learners)
             if is_last:
-                more = {"learner=": repr(learner), "epochs=": str(epochs)}
-                trained = trained | more | {"votes=": str(recipe.data.votes)}
+                trained = trained | {"learner=": repr(learner), "epochs=": str(epochs)}
+                trained["votes="] = str(recipe.data.votes)
             else:
-                more = {f"RBM {number}": repr(learner), f"the epochs of RBM {number}": str(epochs)}
-                trained = trained | more
+                trained = trained | {f"RBM {number}": repr(learner)}
+                trained[f"the epochs of RBM {number}"] = str(epochs)
             # RBMs see no labels, so the held-out classifiers share those of the whole model.
             is_shared = fold and fold.is_by_content and recipe.classifies and not is_last
             read = self._reads["fold" if fold and not is_shared else "data"]
@@ -90,7 +84,7 @@ class VisionPipeline(Pipeline):
             stage = self.context.stage(
                 "train" if is_last else f"pre-train {number}",
                 trained,
-                _Train(self, learner, read.folder / _IMAGES, below),
+                TrainStage(self.recipe, self, learner, read.folder / _IMAGES, below),
                 f"{learner} under {type(recipe.parallel).__name__}, epochs={epochs}",
                 [*self.reads, read, below],
                 self._stopping if is_last else {},
@@ -124,12 +118,14 @@ class VisionPipeline(Pipeline):
         scale: Scale | None = self._reads["data"].result()["scale"]
         return scale
 
-    def start(self) -> ImageModel | None:
+    def start(self) -> LayeredModel | None:
         """Returns the RBMs that go under the learner's layers, if there are any."""
         if (start := self.recipe.start) is None:
             return None
         model: ImageModel = models_of([start], self.context.built)[start.identity]
-        if not isinstance(model, LayeredModel) or {type(x) for x in model._layers} != {Machine}:
+        if not isinstance(model, LayeredModel) or {type(x) for x in model.layers} != {
+            BoltzmannLayer
+        }:
             raise InputError(f"start= takes an RBM or a DeepBelief, and {start.title} is neither")
         return model
 
@@ -140,7 +136,8 @@ class VisionPipeline(Pipeline):
             source = source.shaped(self.images("data").shape).scaled(self.scale or "unit")
         elif start := self.start():
             source = source.shaped(start.shape)
-            source = source.scaled(start._reading_scale) if start._reading_scale else source
+            if scale := start.preprocessing.reading_scale:
+                source = source.scaled(scale)
         return source if self.recipe.classifies else source.for_prediction()
 
     async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:
@@ -159,7 +156,7 @@ class VisionPipeline(Pipeline):
             if not is_same:
                 remove_stage(stage.folder)
             elif pieces[0].scale and (path := stage.folder / "model").exists():
-                dataclasses.replace(ImageModel.load(path), _scale=pieces[0].scale).save(path)
+                with_preprocessing(ImageModel.load(path), scale=pieces[0].scale).save(path)
         if not is_same:
             await training_loop.discard_outdated(build, [self.context.name], [])
         (read.folder / "result.json").unlink()
@@ -210,11 +207,11 @@ class VisionPipeline(Pipeline):
     async def score(self, build: Build, role: str, model: Path) -> list[PartialImageScore]:
         """The role "fold" stands for the training images that the recipe leaves out."""
         path = self._reads[role].folder / ("held-out" if role == "fold" else _IMAGES)
-        images, products = len(ImageSet.open(path).pixels), ImageModel.load(model)._products()
+        images = len(ImageSet.open(path).pixels)
+        products = ImageModel.load(model).multiplications()
         size = 64 * math.ceil(min(_TASK_PRODUCTS / products, _TASK_IMAGES) / 64)
-        task = partial(
-            _Score, self.context.name, "data" if role == "fold" else role, str(model), str(path)
-        )
+        source_role = "data" if role == "fold" else role
+        task = partial(_Score, self.context.name, source_role, str(model), str(path))
         return await build.pool.map([task(at, at + size) for at in range(0, images, size)])
 
     async def score_held_out(self, build: Build) -> list[PartialImageScore]:
@@ -282,81 +279,3 @@ class _Score(Task[PartialImageScore]):
         some = ImageSet.open(Path(self.images)).part(self.first, self.stop)
         source = recipe.sources()[self.role]
         return application.score(model, source, some.pixels, some.labels, recipe.scoring)
-
-
-@saved_as("chares:VisionLoop")
-class VisionLoop(EpochLoop[ImageProblem, ChunkTrainer]):
-    def advice(self) -> str:
-        return f"lower the rate from {self.problem.rate:g}{self.trainer.advice()}"
-
-
-class _Train(EpochAction[VisionLoop]):
-    """Trains one stage: an RBM, or the whole network on top of the stage `below`."""
-
-    def __init__(
-        self, pipeline: VisionPipeline, learner: ImageLearner, images: Path, below: Stage | None
-    ) -> None:
-        self._pipeline, self._recipe, self._learner = pipeline, pipeline.recipe, learner
-        self._images, self._below = images, below
-
-    async def create(self, build: Build, stage: Stage) -> VisionLoop:
-        problem = self._write_first_model(build, stage)
-        strategy: Any = self._recipe.parallel
-        [trainer] = await strategy.start([problem], self._recipe.shards)
-        return VisionLoop(problem, trainer, problem.epochs, problem.chunks)
-
-    async def attach(self, build: Build, stage: Stage, training: VisionLoop) -> None:
-        if not (stage.folder / "first").exists():  # The cache may have been deleted.
-            self._write_first_model(build, stage)
-
-    def _write_first_model(self, build: Build, stage: Stage) -> ImageProblem:
-        recipe, first, jitter = self._recipe, stage.folder / "first", self._recipe.data.jitter
-        below: Any = (
-            ImageModel.load(self._below.folder / "model") if self._below else self._pipeline.start()
-        )
-        random = np.random.default_rng([recipe.seed, len(below._layers) if below else 0])
-        paths, epochs = (
-            (build.relative(self._images), build.relative(first)),
-            recipe.epochs_of(self._learner),
-        )
-        start = self._learner.outset(
-            StageSetup(ImageSet.open(self._images), below, paths, epochs, jitter, random)
-        )
-        dataclasses.replace(start.model, _jitter=jitter, _votes=recipe.data.votes).save(first)
-        defaults = dataclasses.replace(start.habits, is_reported=True)
-        return dataclasses.replace(start.exercise, defaults=defaults)
-
-    def validation(self, build: Build, stage: Stage, loop: VisionLoop) -> Validation | None:
-        recipe, is_last = self._recipe, stage.kind == "train"
-        metric = recipe.measure if is_last else squared_error
-
-        async def score() -> float:
-            self._model(build, loop, await loop.tables()).save(
-                path := stage.folder / f"epoch-{loop.chunk}"
-            )
-            parts = await self._pipeline.score(build, "dev", path)
-            path.unlink()
-            return metric.read(recipe.total(parts))
-
-        return Validation(metric, score, recipe.patience, selects=is_last) if recipe.dev else None
-
-    async def write_model(self, build: Build, stage: Stage, loop: VisionLoop) -> dict[str, object]:
-        model, images = (
-            self._model(build, loop, await loop.final_tables()),
-            ImageSet.open(self._images),
-        )
-        model.save(stage.folder / "model")
-        (stage.folder / "first").unlink()
-        training = StageTraining(stage.kind, loop.curve, loop.trainer.traffic())
-        warnings = []
-        if self._learner.classifies and images.labels:
-            shares = np.bincount(images.labels.codes) / len(images.pixels)
-            if not loop.curve[-1].loss < 0.97 * loop.problem.loss_of_guessing(shares[shares > 0]):
-                advice = f"it needs more epochs, or else {loop.advice()}"
-                warnings.append(f"{stage.part} has learned next to nothing; {advice}")
-        sizes = {"images": len(images.pixels), "summary": model._summary()}
-        return {**sizes, "training": asdict(training), "warnings": warnings}
-
-    def _model(self, build: Build, loop: VisionLoop, tables: list[Floats]) -> ImageModel:
-        model = loop.problem.trained(build.directory, tables)
-        return dataclasses.replace(model, _scale=self._pipeline.scale)

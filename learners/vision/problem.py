@@ -1,4 +1,4 @@
-"""One stage's training, as a stream of batches. It knows nothing of ranks."""
+"""The training of a layered model as a stream of batches, which any strategy can share out."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,19 +8,19 @@ import xxhash
 
 from chares import saved_as
 from chares.learners.strategies.chunked_problems import Loss
-from chares.learners.vision import growing, views
-from chares.learners.vision.circuit import Circuit
-from chares.learners.vision.growing import Goal
+from chares.learners.vision import stacking, views
+from chares.learners.vision.architecture import NetworkRunner
 from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.layered import LayeredModel
-from chares.learners.vision.layers.base import Turn, flat
-from chares.learners.vision.learner import ImageProblem, Order
+from chares.learners.vision.layers.base import BatchUpdate, flat
+from chares.learners.vision.learner import EpochOrder, ImageProblem
+from chares.learners.vision.stacking import Goal
 from chares.native import nets
 from chares.native.arrays import Doubles, Floats, Longs, aligned_zeros
 
-# The rate rises over so many batches, and falls to zero over the last part of training.
+# The learning rate rises over this many batches, and falls to zero over this share of training.
 _WARM_UP, _FALLING = 100, 0.6
-_LEAST_CHANCE = 1e-15
+_LEAST_PROBABILITY = 1e-15
 
 
 @saved_as("chares:NetworkProblem")
@@ -32,9 +32,9 @@ class NetworkProblem(ImageProblem):
     l2: float
     decorrelates: bool
 
-    def open(self, directory: Path) -> "Batches":
-        model = LayeredModel.load(directory / self.first)
-        return Batches(self, model, ImageSet.open(directory / self.album))
+    def open(self, directory: Path) -> "NetworkChunks":
+        model = LayeredModel.load(directory / self.initial_model_path)
+        return NetworkChunks(self, model, ImageSet.open(directory / self.images_path))
 
     def rate_at(self, chunk: int) -> float:
         total = self.chunks * self.epochs
@@ -42,67 +42,68 @@ class NetworkProblem(ImageProblem):
         return self.rate * min(rising, 1, (1 - chunk / total) / _FALLING)
 
     def trained(self, directory: Path, tables: list[Floats]) -> LayeredModel:
-        return growing.trained(LayeredModel.load(directory / self.first), self.frozen, *tables)
+        initial = LayeredModel.load(directory / self.initial_model_path)
+        return stacking.with_table(initial, self.frozen, *tables)
 
     def loss_of_guessing(self, shares: Doubles) -> float:
         return -float((shares * np.log(shares)).sum())
 
 
-class Batches:
-    def __init__(self, problem: NetworkProblem, model: LayeredModel, album: ImageSet) -> None:
-        self._problem, self._model, self._album = problem, model, album
-        self._gallery = nets.Gallery(album.pixels, model._gain, model._offset)
-        self._order = Order(problem, album)
-        self._live: Circuit | None = None
+class NetworkChunks:
+    def __init__(self, problem: NetworkProblem, model: LayeredModel, images: ImageSet) -> None:
+        self._problem, self._model, self._images = problem, model, images
+        self._gallery = model.preprocessing.gallery(images.pixels)
+        self._order = EpochOrder(problem, images)
+        self._trainable: NetworkRunner | None = None
 
     def initialise(self, table: Floats) -> None:
         frozen = self._problem.frozen
-        table[...] = self._model._design.part(frozen).pack(self._model._weights[frozen:])
+        table[...] = self._model.architecture.part(frozen).pack(self._model.weights[frozen:])
 
     def train(self, table: Floats, chunk: int, boost: float) -> Loss:
         problem, chosen = self._problem, self._order.chosen(chunk)
-        if self._live is None or self._live.table is not table:
+        if self._trainable is None or self._trainable.table is not table:
             self._prepare(table)
-        assert self._live is not None
+        assert self._trainable is not None
         key = xxhash.xxh3_64_intdigest(chunk.to_bytes(8), problem.seed)
         rule = problem.l1, problem.l2, problem.decorrelates
-        turn = Turn(len(chosen), boost * problem.rate_at(chunk), key, *rule)
-        self._gallery.present(self._shown, chosen, self._views(turn))
+        update = BatchUpdate(len(chosen), boost * problem.rate_at(chunk), key, *rule)
+        self._gallery.present(self._shown, chosen, self._views(update))
         # A loss that is not finite is reported as divergence.
         with np.errstate(all="ignore"):
-            loss = self._learn(self._live, self._below.forward(self._shown), chosen, turn)
-        return Loss(loss + turn.penalty, turn.count)
+            loss = self._learn(self._trainable, self._below.forward(self._shown), chosen, update)
+        return Loss(loss + update.penalty, update.count)
 
-    def _learn(self, live: Circuit, given: Floats, chosen: Longs, turn: Turn) -> float:
+    def _learn(
+        self, trainable: NetworkRunner, inputs: Floats, chosen: Longs, update: BatchUpdate
+    ) -> float:
         if self._problem.goal == "own":
-            return live.works[0].learn(live.weights[0], given, turn)
-        made = live.forward(given, turn)
+            return trainable.ops[0].learn(trainable.weights[0], inputs, update)
+        outputs = trainable.forward(inputs, update)
         if self._problem.goal == "inputs":
-            loss = nets.compare(self._errors, made, given, turn.count)
+            loss = nets.compare(self._errors, outputs, inputs, update.count)
         else:
-            assert self._album.labels is not None
-            self._errors[...] = made
-            errors, true = (
-                flat(self._errors),
-                (self._album.labels.codes[chosen], self._columns[: turn.count]),
-            )
-            loss = -float(np.log(errors[true] + _LEAST_CHANCE).sum())
+            assert self._images.labels is not None
+            self._errors[...] = outputs
+            errors = flat(self._errors)
+            true = self._images.labels.codes[chosen], self._columns[: update.count]
+            loss = -float(np.log(errors[true] + _LEAST_PROBABILITY).sum())
             errors[true] -= 1
-        live.backward(self._errors, turn)
+        trainable.backward(self._errors, update)
         return loss
 
     def _prepare(self, table: Floats) -> None:
-        design, frozen, batch = self._model._design, self._problem.frozen, self._problem.batch
-        below, self._columns = design.part(0, frozen), np.arange(batch)
-        self._below = Circuit(below, below.pack(self._model._weights[:frozen]), batch)
-        self._live = Circuit(design.part(frozen), table, batch)
-        self._shown, self._errors = (
-            aligned_zeros((*design.shapes[at], nets.whole_vectors(batch))) for at in (0, -1)
-        )
+        architecture = self._model.architecture
+        frozen, batch = self._problem.frozen, self._problem.batch
+        below, self._columns = architecture.part(0, frozen), np.arange(batch)
+        self._below = NetworkRunner(below, below.pack(self._model.weights[:frozen]), batch)
+        self._trainable = NetworkRunner(architecture.part(frozen), table, batch)
+        self._shown = aligned_zeros((*architecture.shapes[0], nets.whole_vectors(batch)))
+        self._errors = aligned_zeros((*architecture.shapes[-1], nets.whole_vectors(batch)))
 
-    def _views(self, turn: Turn) -> Floats | None:
-        jitter, patch = self._problem.jitter, self._model._patch
+    def _views(self, update: BatchUpdate) -> Floats | None:
+        jitter, patch = self._problem.jitter, self._model.patch
         if not (jitter or patch):
             return None
-        random = np.random.default_rng(turn.draw_key())
-        return views.jittered(jitter, self._album.shape, turn.count, random, patch)
+        random = np.random.default_rng(update.draw_key())
+        return views.jittered(jitter, self._images.shape, update.count, random, patch)

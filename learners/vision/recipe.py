@@ -8,6 +8,7 @@ from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.images import Images
 from chares.learners.data.model_file import StoredModel
+from chares.learners.data.row import Example
 from chares.learners.engine.applying import Request
 from chares.learners.engine.part import Part
 from chares.learners.engine.pipeline import ROLES, Built, PlanContext
@@ -22,6 +23,7 @@ from chares.learners.vision.learner import ImageLearner
 from chares.learners.vision.model import ImageModel
 from chares.learners.vision.pipeline import VisionPipeline
 from chares.learners.vision.settings import VisionReport, VisionSettings
+from chares.native.arrays import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +75,13 @@ class VisionRecipe(VisionSettings):
 
 
 class Vision(Part[ImageModel, VisionReport], learner=ImageLearner, recipe=VisionRecipe):
-    """What `learn` returns for a learner of images. In `using=`, it gives its features."""
+    """The part that `learn` returns for an image learner. In `using=`, it gives its features."""
 
     recipe: VisionRecipe
 
     @property
     def model(self) -> ImageModel:
-        """The one last built in the run's directory, unless one was loaded."""
+        """The model that was loaded, or else the one last built in the run's directory."""
         return self._handed_out()
 
     @property
@@ -87,20 +89,20 @@ class Vision(Part[ImageModel, VisionReport], learner=ImageLearner, recipe=Vision
         """The labels that it was trained on, sorted."""
         return list(self.model.labels)
 
-    def __call__(self, image: Any) -> Any:
-        """Its label or, from a model that learned without labels, its features."""
+    def __call__(self, image: Example) -> Label | Floats:
+        """Returns the image's label or, from a model trained without labels, its features."""
         model = self.model
-        return (model.predict if model.labels else model.features)([image])[0]
+        return model.predict([image])[0] if model.labels else model.features([image])[0]
 
-    def predict(self, images: Any, *, votes: int | None = None) -> list[Label]:
+    def predict(self, images: Example, *, votes: int | None = None) -> list[Label]:
         return self.model.predict(images, votes=votes)
 
-    def probabilities(self, image: Any) -> dict[Label, float]:
+    def probabilities(self, image: Example) -> dict[Label, float]:
         model = self.model
         return dict(zip(model.labels, model.probabilities([image])[0].tolist(), strict=True))
 
-    def scores(self, image: Any) -> dict[Label, float]:
-        """Its probabilities, so that it can stand wherever a classifier can."""
+    def scores(self, image: Example) -> dict[Label, float]:
+        """Returns the probabilities, so that this part can stand wherever a classifier can."""
         return self.probabilities(image)
 
     def as_feature(self) -> Feature:

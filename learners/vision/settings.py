@@ -1,8 +1,7 @@
-"""What `learn` is told about an image model, checked, and what its report holds."""
+"""The checked arguments of `learn` for an image model, and the model's report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from chares import InputError
 from chares.learners.console import count
@@ -20,6 +19,7 @@ from chares.learners.strategies.columns import Columns
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.traffic import ColumnTraffic, DownpourTraffic
 from chares.learners.vision import application
+from chares.learners.vision.application import PartialImageScore
 from chares.learners.vision.learner import ImageLearner
 from chares.learners.vision.learners import RBM, DeepBelief
 from chares.learners.vision.model import ImageModel, check_votes
@@ -66,14 +66,13 @@ class VisionSettings(Recipe[ImageModel]):
         return self.models_to_train * sum(map(self.epochs_of, self.learners()))
 
     def learners(self) -> list[ImageLearner]:
-        """One for each stage of training."""
-        return [
-            *self.learner.machines(),
-            *([] if isinstance(self.learner, DeepBelief) else [self.learner]),
-        ]
+        """Returns the learner of each stage of training."""
+        rbms = list(self.learner.rbms())
+        return rbms if isinstance(self.learner, DeepBelief) else [*rbms, self.learner]
 
     def epochs_of(self, learner: ImageLearner) -> int:
-        return (learner.epochs if isinstance(learner, RBM) else None) or self.epochs or _EPOCHS
+        own = learner.epochs if isinstance(learner, RBM) else None
+        return own or self.epochs or _EPOCHS
 
     def sources(self) -> dict[str, Images]:
         return {role: getattr(self, role) for role in ROLES if getattr(self, role)}
@@ -92,7 +91,7 @@ class VisionSettings(Recipe[ImageModel]):
     def scoring(self) -> Scoring:
         return Scoring(custom=self.custom_metric)
 
-    def total(self, partial_scores: Sequence[Any]) -> application.ImageScores:
+    def total(self, partial_scores: Sequence[PartialImageScore]) -> application.ImageScores:
         return application.total(partial_scores, self.scoring)
 
     @property

@@ -1,7 +1,9 @@
-"""How an image is shown to a network: jittered, or a patch at a time.
+"""The affine transforms through which a network sees an image: jitter, and patches.
 
-A view is a matrix of [2, 3] that takes a shown pixel's (y, x, 1) to its place in the image.
+A view is a [2, 3] matrix that maps a pixel's (y, x, 1) in the input to its place in the image.
 """
+
+import math
 
 import numpy as np
 
@@ -13,28 +15,32 @@ from chares.native.nets import Shape3
 def jittered(
     jitter: Jitter, shape: Shape3, count: int, random: np.random.Generator, patch: int | None = None
 ) -> Floats:
-    """Each change is uniform within its bounds. With a `patch`, of a square at a random place."""
+    """Returns `count` random views, with each change uniform within its bounds.
+
+    With a `patch`, each view is of a square at a random place.
+    """
     size = np.array(shape[:2])
     shown = size if patch is None else np.array([patch, patch])
     angles = np.radians(random.uniform(-jitter.rotation, jitter.rotation, count))
     scales = random.uniform(1 - jitter.scale, 1 + jitter.scale, count)
-    if (most := int(jitter.shift)) == jitter.shift:  # whole pixels blur nothing
+    if (most := int(jitter.shift)) == jitter.shift:  # Shifts by whole pixels blur nothing.
         shifts = random.integers(-most, most + 1, (count, 2)).astype(float)
     else:
         shifts = random.uniform(-jitter.shift, jitter.shift, (count, 2))
     corners = random.integers(size - shown + 1, size=(count, 2)) + shifts
-    cosines, sines, centre = np.cos(angles) / scales, np.sin(angles) / scales, (shown - 1) / 2
-    turns = np.stack([cosines, -sines, sines, cosines], axis=1).reshape(count, 2, 2)
-    offsets = corners + centre - (turns * centre).sum(axis=2)
-    return np.concatenate([turns, offsets[..., None]], axis=2, dtype=np.float32)
+    cosines, sines = np.cos(angles) / scales, np.sin(angles) / scales
+    centre = (shown - 1) / 2
+    rotations = np.stack([cosines, -sines, sines, cosines], axis=1).reshape(count, 2, 2)
+    offsets = corners + centre - (rotations * centre).sum(axis=2)
+    return np.concatenate([rotations, offsets[..., None]], axis=2, dtype=np.float32)
 
 
 def corners(shape: Shape3, patch: int) -> Longs:
-    """Of patches that cover an image, each about half over the last: [rows, columns, 2]."""
-    lines = (
-        np.linspace(0, size - patch, -(-2 * (size - patch) // patch) + 1).round().astype(np.int64)
-        for size in shape[:2]
-    )
+    """Returns the corners of half-overlapping patches that cover an image: [rows, columns, 2]."""
+    lines = []
+    for size in shape[:2]:
+        steps = math.ceil(2 * (size - patch) / patch)
+        lines.append(np.linspace(0, size - patch, steps + 1).round().astype(np.int64))
     return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
 
 

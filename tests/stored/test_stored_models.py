@@ -6,12 +6,15 @@ A failure here is mended in the code, with a migration if need be, and never in 
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
 from chares import InputError
+from chares.learners import ImageModel
 from chares.learners.commands import tag
 from chares.learners.data import model_file
+from chares.learners.fingerprints.digests import digest, portable_digests
 
 FOLDER = Path(__file__).with_name("models-1")
 ANSWERS = json.loads((FOLDER / "answers.json").read_text())
@@ -59,3 +62,22 @@ def test_a_model_of_another_kind_is_refused_by_its_kind(stored_parts):
     ]:
         with pytest.raises(InputError, match=f"{other}.model holds a {kind}, not a"):
             stored_parts[name][0].load(stored_parts[other][2])
+
+
+@pytest.mark.parametrize(
+    ("name", "in_checkpoints", "in_models"),
+    [
+        ("atoms", "acae7f66ea19e389", "ade2b33f1f34a7c1"),
+        ("autoencoder", "9a7422ef4779c672", "ade2b33f1f34a7c1"),
+        ("ica", "e65b13921b4b016a", "ade2b33f1f34a7c1"),
+        ("leabra", "7dc3a36e955b2a8e", "1aec33d8570a2acb"),
+        ("machines", "c8983e6cecffe96d", "ade2b33f1f34a7c1"),
+        ("network", "5edbd61795940559", "ade2b33f1f34a7c1"),
+    ],
+)
+def test_a_loaded_image_model_keeps_its_digests_even_once_used(name, in_checkpoints, in_models):
+    """A feature that calls a loaded model has that model's digest within its own."""
+    model = ImageModel.load(FOLDER / f"{name}.model")
+    assert (digest(model), *portable_digests([model])) == (in_checkpoints, in_models)
+    model.features(np.zeros((1, *model.shape), np.uint8))
+    assert digest(model) == in_checkpoints

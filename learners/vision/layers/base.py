@@ -1,4 +1,4 @@
-"""What every layer offers. Activity is an array of [height, width, channels, batch]."""
+"""The base classes of layers. Activations are arrays of [height, width, channels, batch]."""
 
 import math
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from chares.learners.settings import check_numbers
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.nets import ACTIVATIONS, Shape3
 
-Weights = dict[str, Floats]  # of one layer, by name
+Weights = dict[str, Floats]  # It holds one layer's arrays, by name.
 
 _WHOLE = {
     "units": (1, 2**20),
@@ -39,8 +39,8 @@ _REAL = {
 }
 
 
-class Settings(GridAware):
-    """A subclass is a frozen dataclass, whose fields are checked by their names."""
+class CheckedSettings(GridAware):
+    """The base of frozen dataclasses whose fields are checked against limits, by their names."""
 
     def __post_init__(self) -> None:
         check_numbers(self, _WHOLE, _REAL)
@@ -50,67 +50,74 @@ class Settings(GridAware):
 
 
 @dataclass
-class Turn:
-    """One batch of training."""
+class BatchUpdate:
+    """The settings of the gradient step on one batch."""
 
-    count: int  # of its images that are real
-    rate: float  # for the gradient of their mean loss
-    key: int
+    count: int  # This many of the batch's images are real, and the rest are padding.
+    rate: float  # This is the learning rate, for the gradient of their mean loss.
+    key: int  # This seeds the random draws.
     l1: float = 0.0
     l2: float = 0.0
-    decorrelates: bool = False  # the inputs of dense layers
-    penalty: float = 0.0  # that layers add to the images' summed loss
+    decorrelates: bool = False  # If set, the inputs of dense layers are decorrelated.
+    penalty: float = 0.0  # Layers add their regularisation terms to this.
 
     def draw_key(self) -> int:
         self.key = xxhash.xxh3_64_intdigest(self.key.to_bytes(8))
         return self.key
 
 
-class Layer(Settings, ABC):
-    def output(self, given: Shape3) -> Shape3:
-        return given
+class Layer(CheckedSettings, ABC):
+    @classmethod
+    def stored_name(cls) -> str:
+        """Returns the name by which model files know this kind of layer."""
+        return cls.__name__
 
-    def arrays(self, given: Shape3) -> dict[str, Shape3]:
-        """The shapes of its weights."""
+    def output(self, in_shape: Shape3) -> Shape3:
+        return in_shape
+
+    def arrays(self, in_shape: Shape3) -> dict[str, Shape3]:
+        """Returns the shapes of the layer's arrays of weights, by name."""
         return {}
 
-    def first_weights(self, given: Shape3, random: np.random.Generator) -> Weights:
-        return {name: np.zeros(shape, np.float32) for name, shape in self.arrays(given).items()}
+    def initial_weights(self, in_shape: Shape3, random: np.random.Generator) -> Weights:
+        return {name: np.zeros(shape, np.float32) for name, shape in self.arrays(in_shape).items()}
 
     @abstractmethod
-    def work(self, given: Shape3, batch: int) -> "Work": ...
+    def create_op(self, in_shape: Shape3, batch: int) -> "LayerOp": ...
 
 
-class Work(ABC):
-    """A layer with room for a batch. What it returns is valid until it is next called.
+class LayerOp(ABC):
+    """A layer with buffers for one batch. What a method returns is valid until its next call.
 
-    Its weights have their last axes padded, to `pitch_for` their lengths.
+    The last axis of each array of weights is padded to `pitch_for` its length.
     """
 
-    def __init__(self, layer: Layer, given: Shape3, batch: int) -> None:
-        self.shape, self.batch = given, batch
-        self.out = aligned_zeros((*layer.output(given), batch))
+    def __init__(self, layer: Layer, in_shape: Shape3, batch: int) -> None:
+        self.shape, self.batch = in_shape, batch
+        self.out = aligned_zeros((*layer.output(in_shape), batch))
         self._in_errors: Floats | None = None
 
     @abstractmethod
-    def forward(self, weights: Weights, given: Floats, turn: Turn | None) -> Floats:
-        """There is a `turn` only in training."""
+    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+        """Returns the layer's output. There is an `update` only in training."""
 
-    def backward(self, weights: Weights, errors: Floats, turn: Turn, passes_on: bool) -> Floats:
-        """Takes a step down the gradient. If it `passes_on`, it returns its input's errors."""
+    def backward(
+        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
+    ) -> Floats:
+        """Takes a gradient step, and returns the errors of the input if it `propagates` them."""
         raise NotImplementedError
 
-    def learn(self, weights: Weights, given: Floats, turn: Turn) -> float:
-        """Of a layer that learns by a rule of its own. Returns the images' summed loss."""
+    def learn(self, weights: Weights, inputs: Floats, update: BatchUpdate) -> float:
+        """Trains a layer that has a learning rule of its own, and returns the summed loss."""
         raise NotImplementedError
 
-    def reverse(self, weights: Weights, made: Floats) -> Floats:
-        """Of such a layer: the input that its output stands for."""
+    def reverse(self, weights: Weights, outputs: Floats) -> Floats:
+        """Reconstructs the input from the output, in a layer that has its own learning rule."""
         raise NotImplementedError
 
-    def code(self, made: Floats) -> Floats:
-        """Its output, as features for another learner."""
-        return made
+    def code(self, outputs: Floats) -> Floats:
+        """Converts the layer's output to the features that another learner gets."""
+        return outputs
 
     @property
     def in_errors(self) -> Floats:
@@ -119,17 +126,28 @@ class Work(ABC):
         return self._in_errors
 
 
-def places(layer: Layer, given: Shape3, size: int, stride: int, pad: int = 0) -> tuple[int, int]:
-    """The rows and columns of windows that fit."""
-    if size > min(given[:2]) + 2 * pad:
+def count_windows(
+    layer: Layer, in_shape: Shape3, size: int, stride: int, pad: int = 0
+) -> tuple[int, int]:
+    """Returns how many rows and columns of windows fit in the input."""
+    if size > min(in_shape[:2]) + 2 * pad:
         raise InputError(
-            f"{layer} does not fit its input, which is {given[0]} × {given[1]}; use a smaller "
-            "size, fewer layers or larger images"
+            f"{layer} does not fit its input, which is {in_shape[0]} × {in_shape[1]}; use a "
+            "smaller size, fewer layers or larger images"
         )
-    rows, columns = ((each + 2 * pad - size) // stride + 1 for each in given[:2])
+    rows, columns = ((each + 2 * pad - size) // stride + 1 for each in in_shape[:2])
     return rows, columns
 
 
 def flat(activity: Floats) -> Floats:
-    """As [units, batch]."""
+    """Returns a view of the activations with the shape [units, batch]."""
     return activity.reshape(math.prod(activity.shape[:-1]), -1)
+
+
+def pinned_digest_parts(class_name: str, state: dict[str, object]) -> list[object]:
+    """Returns `fingerprint_parts` that digest as a plain object of that class and state would.
+
+    Checkpoints record the digests of loaded models, so those cannot follow a change of names.
+    """
+    stand_in = type(class_name, (), {})
+    return [stand_in, [(stand_in,), state, [], []]]

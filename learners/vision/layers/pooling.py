@@ -1,48 +1,88 @@
-"""Layers that sum up each window of each channel."""
+"""Layers with no weights that work on each window of the input: pooling and normalisation."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-from chares.learners.vision.layers.base import Layer, Turn, Weights, Work, places
-from chares.native.arrays import Floats
+from chares import InputError
+from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights, count_windows
+from chares.native.arrays import Floats, aligned_zeros
 from chares.native.nets import Fields, Shape3
 
 
 @dataclass(frozen=True)
 class MaxPool(Layer):
-    """The largest value of each square. The `stride` defaults to the `size`."""
+    """Takes the largest value in each square of each channel. `stride` defaults to `size`."""
 
     size: int = 2
     stride: int | None = None
     by_length: ClassVar[bool] = False
 
-    def output(self, given: Shape3) -> Shape3:
-        return *places(self, given, self.size, self.stride or self.size), given[2]
+    def output(self, in_shape: Shape3) -> Shape3:
+        return *count_windows(self, in_shape, self.size, self.stride or self.size), in_shape[2]
 
-    def work(self, given: Shape3, batch: int) -> Work:
-        return Pooling(self, given, batch)
+    def create_op(self, in_shape: Shape3, batch: int) -> LayerOp:
+        return PoolOp(self, in_shape, batch)
 
 
 @dataclass(frozen=True)
 class L2Pool(MaxPool):
-    """The root of each square's sum of squares."""
+    """Takes the root of the sum of squares in each square of each channel."""
 
     stride: int | None = None
     by_length = True
 
 
-class Pooling(Work):
-    def __init__(self, layer: MaxPool, given: Shape3, batch: int) -> None:
-        super().__init__(layer, given, batch)
+class PoolOp(LayerOp):
+    def __init__(self, layer: MaxPool, in_shape: Shape3, batch: int) -> None:
+        super().__init__(layer, in_shape, batch)
         window = layer.size, layer.size, layer.stride or layer.size
-        self._fields = Fields(given, window, layer.output(given), batch)
+        self._fields = Fields(in_shape, window, layer.output(in_shape), batch)
         self._by_length = layer.by_length
 
-    def forward(self, weights: Weights, given: Floats, turn: Turn | None) -> Floats:
-        self._given = given
-        self._fields.pool(self.out, given, self._by_length)
+    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+        self._inputs = inputs
+        self._fields.pool(self.out, inputs, self._by_length)
         return self.out
 
-    def backward(self, weights: Weights, errors: Floats, turn: Turn, passes_on: bool) -> Floats:
-        self._fields.pool_back(self.in_errors, self._given, self.out, errors, self._by_length)
+    def backward(
+        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
+    ) -> Floats:
+        self._fields.pool_back(self.in_errors, self._inputs, self.out, errors, self._by_length)
+        return self.in_errors
+
+
+@dataclass(frozen=True)
+class ContrastNorm(Layer):
+    """Local contrast normalisation. It subtracts the mean of the square around each position, over
+    all channels, and divides by the root of `least` plus the mean square of what is left."""
+
+    size: int = 5
+    _: KW_ONLY
+    least: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.size % 2 == 0:
+            raise InputError(
+                f"ContrastNorm's size is odd, so that it has a centre: not {self.size}"
+            )
+
+    def create_op(self, in_shape: Shape3, batch: int) -> LayerOp:
+        return ContrastNormOp(self, in_shape, batch)
+
+
+class ContrastNormOp(LayerOp):
+    def __init__(self, layer: ContrastNorm, in_shape: Shape3, batch: int) -> None:
+        super().__init__(layer, in_shape, batch)
+        self._fields = Fields(in_shape, (layer.size, layer.size, 1), in_shape, batch)
+        self._maps, self._least = aligned_zeros((3, *in_shape[:2], batch)), layer.least
+
+    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+        self._fields.normalise(self.out, self._maps, inputs, self._least)
+        return self.out
+
+    def backward(
+        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
+    ) -> Floats:
+        self._fields.normalise_back(self.in_errors, self._maps, self.out, errors)
         return self.in_errors

@@ -7,66 +7,74 @@ from typing import ClassVar
 
 import numpy as np
 
-from chares.learners.vision.layers.base import Layer, Turn, Weights, Work, places
+from chares.learners.vision.layers.base import (
+    BatchUpdate,
+    Layer,
+    LayerOp,
+    Weights,
+    count_windows,
+    pinned_digest_parts,
+)
 from chares.native import nets
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.nets import Fields, Shape3
 
-# Of the first weights' variance, so that activity keeps its size from layer to layer.
+# These scale the initial weights' variance, so that activations keep their size through layers.
 _GAINS = {"relu": 2, "leaky_relu": 2, "elu": 1.5, "softplus": 2, "sigmoid": 4}
 
 
 class Weighted(Layer):
-    """Its weights are [places, inputs + 1, units], with the biases last."""
+    """A layer with weights of the shape [positions, inputs + 1, units]. The biases come last."""
 
     activation: str
     is_tied: ClassVar[bool] = True
 
     @abstractmethod
-    def window(self, given: Shape3) -> Shape3:
-        """Its height, width and stride."""
+    def window(self, in_shape: Shape3) -> Shape3:
+        """Returns the height, width and stride of the window that each unit sees."""
 
     @property
     def padding(self) -> int:
         return 0
 
-    def arrays(self, given: Shape3) -> dict[str, Shape3]:
-        (rows, columns, units), (tall, wide, _) = self.output(given), self.window(given)
-        return {
-            "weights": (1 if self.is_tied else rows * columns, tall * wide * given[2] + 1, units)
-        }
+    def arrays(self, in_shape: Shape3) -> dict[str, Shape3]:
+        rows, columns, units = self.output(in_shape)
+        height, width, _ = self.window(in_shape)
+        positions = 1 if self.is_tied else rows * columns
+        return {"weights": (positions, height * width * in_shape[2] + 1, units)}
 
-    def first_weights(self, given: Shape3, random: np.random.Generator) -> Weights:
-        zeros = super().first_weights(given, random)
+    def initial_weights(self, in_shape: Shape3, random: np.random.Generator) -> Weights:
+        zeros = super().initial_weights(in_shape, random)
         weights = zeros["weights"][:, :-1]
         weights[...] = random.standard_normal(weights.shape, np.float32)
-        weights *= self.spread(weights.shape[1])
+        weights *= self.initial_std(weights.shape[1])
         return zeros
 
-    def spread(self, inputs: int) -> float:
+    def initial_std(self, inputs: int) -> float:
         return math.sqrt(_GAINS.get(self.activation, 1) / inputs)
 
-    def work(self, given: Shape3, batch: int) -> "Weighing":
-        return Weighing(self, given, batch)
+    def create_op(self, in_shape: Shape3, batch: int) -> "WeightedOp":
+        return WeightedOp(self, in_shape, batch)
 
 
 @dataclass(frozen=True)
 class Dense(Weighted):
-    """Each of its units sees all of the input."""
+    """A fully connected layer: each unit sees all of the input."""
 
     units: int
     activation: str = "relu"
 
-    def window(self, given: Shape3) -> Shape3:
-        return *given[:2], 1
+    def window(self, in_shape: Shape3) -> Shape3:
+        return *in_shape[:2], 1
 
-    def output(self, given: Shape3) -> Shape3:
+    def output(self, in_shape: Shape3) -> Shape3:
         return 1, 1, self.units
 
 
 @dataclass(frozen=True)
 class Conv(Weighted):
-    """Square filters, which slide over the input once it has `pad` zeros on every side."""
+    """A convolutional layer of square filters. The input is padded with `pad` zeros on each
+    side."""
 
     filters: int
     size: int
@@ -79,93 +87,106 @@ class Conv(Weighted):
     def padding(self) -> int:
         return self.pad
 
-    def window(self, given: Shape3) -> Shape3:
+    def window(self, in_shape: Shape3) -> Shape3:
         return self.size, self.size, self.stride
 
-    def output(self, given: Shape3) -> Shape3:
-        return *places(self, given, self.size, self.stride, self.pad), self.filters
+    def output(self, in_shape: Shape3) -> Shape3:
+        return *count_windows(self, in_shape, self.size, self.stride, self.pad), self.filters
 
 
 @dataclass(frozen=True)
 class Local(Conv):
-    """Receptive fields: as `Conv`, with weights of its own at each place."""
+    """A locally connected layer. It is like `Conv`, but has separate weights at each position."""
 
     is_tied = False
 
 
 @dataclass(frozen=True)
 class Output(Dense):
-    """A last layer. Its loss is the one that cancels its activation's slope: the cross-entropy for
-    a sigmoid, and half the squared error for none."""
+    """A network's last layer. Its loss is the one that cancels its activation's derivative: the
+    cross-entropy for a sigmoid, and half the squared error for a linear unit."""
 
-    def work(self, given: Shape3, batch: int) -> "Weighing":
-        return Weighing(self, given, batch, slope="linear")
+    def create_op(self, in_shape: Shape3, batch: int) -> "WeightedOp":
+        return WeightedOp(self, in_shape, batch, slope="linear")
 
 
 @dataclass(frozen=True)
-class Choice(Output):
-    """A probability for each class."""
+class SoftmaxOutput(Output):
+    """A classifier's last layer, which gives a probability for each class."""
 
     activation: str = "linear"
 
-    def work(self, given: Shape3, batch: int) -> "Weighing":
-        return Choosing(self, given, batch)
+    @classmethod
+    def stored_name(cls) -> str:
+        return "Choice"
+
+    def fingerprint_parts(self) -> list[object]:
+        name = self.stored_name() if type(self) is SoftmaxOutput else type(self).__name__
+        return pinned_digest_parts(name, vars(self))
+
+    def create_op(self, in_shape: Shape3, batch: int) -> "WeightedOp":
+        return SoftmaxOp(self, in_shape, batch)
 
 
 @dataclass(frozen=True)
-class Softmax(Choice):
-    """A probability for each class. The data says how many those are."""
+class Softmax(SoftmaxOutput):
+    """Gives a probability for each class. The number of classes comes from the data."""
 
     units: int = field(default=1, init=False, repr=False)
     activation: str = field(default="linear", init=False, repr=False)
 
 
-class Weighing(Work):
+class WeightedOp(LayerOp):
     def __init__(
-        self, layer: Weighted, given: Shape3, batch: int, slope: str | None = None
+        self, layer: Weighted, in_shape: Shape3, batch: int, slope: str | None = None
     ) -> None:
-        super().__init__(layer, given, batch)
+        super().__init__(layer, in_shape, batch)
         self.activation, self._slope = layer.activation, slope or layer.activation
-        pad, (height, width, channels) = layer.padding, given
+        pad = layer.padding
+        height, width, channels = in_shape
         self.shape = height + 2 * pad, width + 2 * pad, channels
         self._inside = np.s_[pad : pad + height, pad : pad + width]
         self._padded = aligned_zeros((*self.shape, batch)) if pad else None
-        window, made = layer.window(given), layer.output(given)
-        self.fields = Fields(self.shape, window, made, batch, layer.is_tied)
+        window, outputs = layer.window(in_shape), layer.output(in_shape)
+        self.fields = Fields(self.shape, window, outputs, batch, layer.is_tied)
         self._scratch = aligned_zeros(self.fields.scratch_shape)
-        self._mixed = aligned_zeros(self.out.shape) if made[:2] == (1, 1) else None
+        self._mixed = aligned_zeros(self.out.shape) if outputs[:2] == (1, 1) else None
 
-    def forward(self, weights: Weights, given: Floats, turn: Turn | None) -> Floats:
+    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
         if self._padded is not None:
-            self._padded[self._inside] = given
-        self._given = given if self._padded is None else self._padded
-        self.fields.weigh(self.out, weights["weights"], self._given, self.activation)
+            self._padded[self._inside] = inputs
+        self._inputs = inputs if self._padded is None else self._padded
+        self.fields.weigh(self.out, weights["weights"], self._inputs, self.activation)
         return self.out
 
-    def backward(self, weights: Weights, errors: Floats, turn: Turn, passes_on: bool) -> Floats:
+    def backward(
+        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
+    ) -> Floats:
         nets.activate_back(errors, self.out, self._slope)
-        if passes_on:
+        if propagates:
             self.fields.weigh_back(self.in_errors, weights["weights"], errors)
-        self.penalise(weights, turn)
-        if turn.decorrelates and self._mixed is not None:
-            nets.decorrelate(self._mixed, self._given, errors, turn.count)
+        self.penalise(weights, update)
+        if update.decorrelates and self._mixed is not None:
+            nets.decorrelate(self._mixed, self._inputs, errors, update.count)
             errors = self._mixed
-        self.step(weights, self._given, errors, turn, -1)
-        return np.ascontiguousarray(self.in_errors[self._inside]) if passes_on else errors
+        self.step(weights, self._inputs, errors, update, -1)
+        return np.ascontiguousarray(self.in_errors[self._inside]) if propagates else errors
 
-    def step(self, weights: Weights, given: Floats, made: Floats, turn: Turn, sign: int) -> None:
-        factor = sign * turn.rate / turn.count
-        self.fields.step(weights["weights"], given, made, turn.count, factor, self._scratch)
+    def step(
+        self, weights: Weights, inputs: Floats, outputs: Floats, update: BatchUpdate, sign: int
+    ) -> None:
+        factor = sign * update.rate / update.count
+        self.fields.step(weights["weights"], inputs, outputs, update.count, factor, self._scratch)
 
-    def penalise(self, weights: Weights, turn: Turn) -> None:
-        if turn.l1 or turn.l2:
+    def penalise(self, weights: Weights, update: BatchUpdate) -> None:
+        if update.l1 or update.l2:
             table = weights["weights"]
             biases = table[:, -1].copy()
-            nets.penalise(table, turn.rate * turn.l1, min(turn.rate * turn.l2, 1))
+            nets.penalise(table, update.rate * update.l1, min(update.rate * update.l2, 1))
             table[:, -1] = biases
 
 
-class Choosing(Weighing):
-    def forward(self, weights: Weights, given: Floats, turn: Turn | None) -> Floats:
-        nets.softmax(super().forward(weights, given, turn))
+class SoftmaxOp(WeightedOp):
+    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+        nets.softmax(super().forward(weights, inputs, update))
         return self.out

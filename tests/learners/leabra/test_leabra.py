@@ -27,7 +27,7 @@ from chares.learners import (
 )
 from chares.learners.data import model_file
 from chares.learners.leabra.column import ColumnWorker
-from chares.learners.vision.pipeline import VisionLoop
+from chares.learners.vision.training import VisionLoop
 
 SMALL = LVis(20, 30)
 LAYERS = [Gabor(), Area("IT", 9), Area("Output")]

@@ -20,10 +20,11 @@ from chares.learners import (
 )
 from chares.learners.data.images import Jitter
 from chares.learners.vision import views
-from chares.learners.vision.circuit import Circuit, Design
-from chares.learners.vision.layers import Atoms, Machine, Output, Topography
-from chares.learners.vision.layers.base import Turn, flat
-from chares.learners.vision.layers.weighted import Choice
+from chares.learners.vision.architecture import Architecture, NetworkRunner
+from chares.learners.vision.layers.base import BatchUpdate, flat
+from chares.learners.vision.layers.basis import Atoms, Topography
+from chares.learners.vision.layers.boltzmann import BoltzmannLayer
+from chares.learners.vision.layers.weighted import Output, SoftmaxOutput
 from chares.native import nets
 
 ACTIVATIONS = {
@@ -60,9 +61,9 @@ class Bench:
     """One layer on a batch of which only `count` images are real."""
 
     def __init__(self, layer, shape=SHAPE, count=COUNT):
-        self.design, self.count = Design(shape, (layer,)), count
+        self.architecture, self.count = Architecture(shape, (layer,)), count
         self.random = np.random.default_rng(0)
-        first = layer.first_weights(shape, self.random)
+        first = layer.initial_weights(shape, self.random)
         self.weights = {name: x + 0.05 * self.noise(x.shape) for name, x in first.items()}
         self.given = self.noise((*shape, nets.whole_vectors(count)))
 
@@ -70,18 +71,22 @@ class Bench:
         return self.random.standard_normal(shape, np.float32)
 
     def run(self, given=None, weights=None, **penalties):
-        self.circuit = Circuit(self.design, self.design.pack([weights or self.weights]), self.count)
-        self.work, self.turn = self.circuit.works[0], Turn(self.count, 1.0, 7, **penalties)
-        return self.circuit.forward(self.given if given is None else given, self.turn).astype(float)
+        self.runner = NetworkRunner(
+            self.architecture, self.architecture.pack([weights or self.weights]), self.count
+        )
+        self.op, self.update = self.runner.ops[0], BatchUpdate(self.count, 1.0, 7, **penalties)
+        return self.runner.forward(self.given if given is None else given, self.update).astype(
+            float
+        )
 
     def back(self, errors):
         """The derivatives of the summed loss, by the input and by the weights."""
         errors = errors.astype(np.float32)
-        inputs = self.work.backward(self.circuit.weights[0], errors, self.turn, True)
+        inputs = self.op.backward(self.runner.weights[0], errors, self.update, True)
         return inputs, {name: self.count * -x for name, x in self.moves().items()}
 
     def moves(self):
-        [after] = self.design.unpack(self.circuit.table)
+        [after] = self.architecture.unpack(self.runner.table)
         return {name: after[name] - x for name, x in self.weights.items()}
 
 
@@ -152,14 +157,16 @@ def test_receptive_fields_of_any_shape_are_right_both_ways(kind, shape, sizes, c
     check_slopes(bench)
 
 
-@pytest.mark.parametrize("layer", [Choice(5), Output(5, "sigmoid"), Output(5, "linear")], ids=repr)
+@pytest.mark.parametrize(
+    "layer", [SoftmaxOutput(5), Output(5, "sigmoid"), Output(5, "linear")], ids=repr
+)
 def test_a_last_layers_errors_are_the_slopes_of_its_loss(layer, isa):
     bench = Bench(layer, count=96)
     wanted = np.eye(5, dtype=np.float32)[bench.random.integers(5, size=96)].T.copy()
 
     def loss(weights):
         found = flat(bench.run(weights=weights))
-        if isinstance(layer, Choice):
+        if isinstance(layer, SoftmaxOutput):
             return -(wanted * np.log(found)).sum()
         if layer.activation == "sigmoid":
             return -np.log(np.where(wanted, found, 1 - found)).sum()
@@ -182,7 +189,7 @@ def test_the_sparsity_penalty_is_the_divergence_and_has_its_slope(isa):
 
     def penalty(activity):
         bench.run(activity)
-        return bench.turn.penalty
+        return bench.update.penalty
 
     change, means = (penalty(given + way) - penalty(given - way)) / 2, given[..., :COUNT].mean(-1)
     divergence = special.rel_entr(0.1, means) + special.rel_entr(0.9, 1 - means)
@@ -196,7 +203,7 @@ def test_topographic_icas_gradient_is_the_slope_of_its_loss(isa):
 
     def at(basis):
         bench.run(weights={"basis": basis})
-        return bench.work.gradient(bench.circuit.weights[0], bench.given, COUNT)
+        return bench.op.gradient(bench.runner.weights[0], bench.given, COUNT)
 
     change = (at(start + way)[0] - at(start - way)[0]) / 2
     assert (at(start)[1] * way).sum() == pytest.approx(change, rel=0.01)
@@ -256,11 +263,11 @@ def test_dropout_is_fair_and_the_same_on_every_instruction_set(isa, monkeypatch)
 
 @pytest.mark.parametrize("steps", [1, 5])
 def test_a_tiny_rbms_exact_likelihood_rises(steps, isa):
-    bench = Bench(Machine(4, "sigmoid", steps=steps), (1, 1, 6), 32)
+    bench = Bench(BoltzmannLayer(4, "sigmoid", steps=steps), (1, 1, 6), 32)
     patterns = np.array([[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1], [1, 0, 1, 0, 1, 0]], np.float32)
     given = patterns[np.arange(32) % 3].T.reshape(1, 1, 6, 32).copy()
     bench.run(given)
-    [weights] = bench.design.unpack(bench.circuit.table)
+    [weights] = bench.architecture.unpack(bench.runner.table)
 
     def log_likelihood():
         def weight(visible):
@@ -274,7 +281,7 @@ def test_a_tiny_rbms_exact_likelihood_rises(steps, isa):
     curve = [log_likelihood()]
     for stage in range(3):
         for step in range(100):
-            bench.work.learn(bench.circuit.weights[0], given, Turn(32, 0.1, 100 * stage + step))
+            bench.op.learn(bench.runner.weights[0], given, BatchUpdate(32, 0.1, 100 * stage + step))
         curve.append(log_likelihood())
     assert curve == sorted(curve)
     assert curve[0] < -4

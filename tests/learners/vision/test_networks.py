@@ -30,7 +30,7 @@ from chares.learners import (
 )
 from chares.learners.data import model_file
 from chares.learners.strategies.strategy import DivergedError
-from chares.learners.vision.pipeline import VisionLoop
+from chares.learners.vision.training import VisionLoop
 
 CONV = [Conv(8, 3, pad=1), MaxPool(2), Dropout(0.1), Dense(24)]
 
@@ -142,7 +142,7 @@ def test_a_killed_job_resumes_with_its_adagrad_sums(shell, write, bars, tmp_path
         import time
         import chares
         from chares.learners import *
-        from chares.learners.vision.pipeline import VisionLoop
+        from chares.learners.vision.training import VisionLoop
 
         progress = VisionLoop.progress
 

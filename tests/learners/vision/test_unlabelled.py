@@ -25,7 +25,7 @@ from chares.learners import (
 from chares.learners.data.row import Row
 from chares.learners.features.extraction import extract
 from chares.learners.features.feature import column
-from chares.learners.vision import growing
+from chares.learners.vision import stacking
 from chares.learners.vision.image_set import ImageSet
 
 SMALL = {"batch": 16}
@@ -94,9 +94,9 @@ def test_an_unfolded_stack_starts_as_the_stack_itself(bars, images):
     stack = learn(data=images(), learner=DeepBelief([RBM(20), RBM(9, "linear")]), epochs=2)
     stack.train()
     given = bars(30)[0]
-    unfolded = growing.unfolded(stack.model, ImageSet(given[..., None], None), None)
+    unrolled = stacking.with_decoder(stack.model, ImageSet(given[..., None], None), None)
     np.testing.assert_allclose(
-        unfolded.reconstruct(given), stack.model.reconstruct(given), atol=1e-6
+        unrolled.reconstruct(given), stack.model.reconstruct(given), atol=1e-6
     )
 
 

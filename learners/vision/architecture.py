@@ -1,4 +1,4 @@
-"""A run of layers: its shapes, its weights as one table, and its passes over a batch."""
+"""A network's architecture, the layout of its weights in one table, and its passes over a batch."""
 
 import functools
 import math
@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chares import InputError
-from chares.learners.vision.layers.base import Layer, Turn, Weights
+from chares.learners.vision.layers.base import BatchUpdate, Layer, Weights
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.nets import Shape3, pitch_for, whole_vectors
 
-_ROW = 512  # weights in a row of the table
+_ROW = 512  # A row of the table holds this many weights.
 _MOST_WEIGHTS, _MOST_ACTIVITY, _USUAL_ACTIVITY = 2**30, 2**30, 2**24
 
 
 @dataclass(frozen=True)
-class Design:
-    shape: Shape3  # of its input
+class Architecture:
+    shape: Shape3  # This is the shape of one input.
     layers: tuple[Layer, ...]
 
     @functools.cached_property
     def shapes(self) -> list[Shape3]:
-        """Of each layer's input, and of the last one's output."""
+        """The shape of each layer's input, followed by that of the last layer's output."""
         shapes = [self.shape]
         for layer in self.layers:
             shapes.append(layer.output(shapes[-1]))
@@ -37,10 +37,13 @@ class Design:
 
     @property
     def products(self) -> int:
-        """The multiplications by weights that one input takes."""
-        uses = zip(self.arrays, self.shapes[1:], strict=True)
-        firsts = ((next(iter(arrays.values())), made) for arrays, made in uses if arrays)
-        return sum(shape[1] * math.prod(made) for shape, made in firsts)
+        """The number of multiplications by weights that one input takes."""
+        total = 0
+        for arrays, output_shape in zip(self.arrays, self.shapes[1:], strict=True):
+            if arrays:
+                _, fan_in, _ = next(iter(arrays.values()))
+                total += fan_in * math.prod(output_shape)
+        return total
 
     @property
     def table_shape(self) -> tuple[int, int]:
@@ -63,21 +66,23 @@ class Design:
     def largest_batch(self, most: int) -> int:
         return min(most, _USUAL_ACTIVITY // sum(map(math.prod, self.shapes)) + 1)
 
-    def part(self, start: int, stop: int | None = None) -> "Design":
-        return Design(self.shapes[start], self.layers[start:stop])
+    def part(self, start: int, stop: int | None = None) -> "Architecture":
+        return Architecture(self.shapes[start], self.layers[start:stop])
 
     def views(self, table: Floats) -> list[Weights]:
-        """Padded, as the layers work on them."""
+        """Returns each layer's weights as views of the table, padded as the kernels need them."""
         rest, found = table.reshape(-1), list[Weights]()
         for arrays in self.arrays:
             found.append({})
             for name, shape in arrays.items():
-                size = math.prod(padded := _padded(shape))
-                found[-1][name], rest = rest[:size].reshape(padded), rest[size:]
+                padded = _padded(shape)
+                size = math.prod(padded)
+                found[-1][name] = rest[:size].reshape(padded)
+                rest = rest[size:]
         return found
 
     def unpack(self, table: Floats) -> list[Weights]:
-        """Views, without the padding."""
+        """Returns each layer's weights as views of the table, without the padding."""
         return [
             {name: views[name][..., : shape[2]] for name, shape in arrays.items()}
             for views, arrays in zip(self.views(table), self.arrays, strict=True)
@@ -85,34 +90,39 @@ class Design:
 
     def pack(self, weights: Sequence[Weights]) -> Floats:
         table = aligned_zeros(self.table_shape)
-        for views, given in zip(self.unpack(table), weights, strict=True):
+        for views, inputs in zip(self.unpack(table), weights, strict=True):
             for name, view in views.items():
-                view[...] = given[name]
+                view[...] = inputs[name]
         return table
 
 
-class Circuit:
-    """A design at work on one table, with room for a batch."""
+class NetworkRunner:
+    """Runs an architecture's layers on one table of weights, with buffers for one batch."""
 
-    def __init__(self, design: Design, table: Floats, batch: int) -> None:
-        batch, pairs = whole_vectors(batch), zip(design.layers, design.shapes, strict=False)
-        self.table, self.weights = table, design.views(table)
-        self.works = [layer.work(shape, batch) for layer, shape in pairs]
+    def __init__(self, architecture: Architecture, table: Floats, batch: int) -> None:
+        batch, pairs = (
+            whole_vectors(batch),
+            zip(architecture.layers, architecture.shapes, strict=False),
+        )
+        self.table, self.weights = table, architecture.views(table)
+        self.ops = [layer.create_op(shape, batch) for layer, shape in pairs]
         self._lowest = next((at for at, each in enumerate(self.weights) if each), 0)
 
-    def forward(self, given: Floats, turn: Turn | None = None, stop: int | None = None) -> Floats:
-        for work, weights in zip(self.works[:stop], self.weights, strict=False):
-            given = work.forward(weights, given, turn)
-        return given
+    def forward(
+        self, inputs: Floats, update: BatchUpdate | None = None, stop: int | None = None
+    ) -> Floats:
+        for op, weights in zip(self.ops[:stop], self.weights, strict=False):
+            inputs = op.forward(weights, inputs, update)
+        return inputs
 
-    def backward(self, errors: Floats, turn: Turn) -> None:
-        for at in reversed(range(self._lowest, len(self.works))):
-            errors = self.works[at].backward(self.weights[at], errors, turn, at > self._lowest)
+    def backward(self, errors: Floats, update: BatchUpdate) -> None:
+        for at in reversed(range(self._lowest, len(self.ops))):
+            errors = self.ops[at].backward(self.weights[at], errors, update, at > self._lowest)
 
-    def reverse(self, made: Floats) -> Floats:
-        for work, weights in zip(self.works[::-1], self.weights[::-1], strict=True):
-            made = work.reverse(weights, made)
-        return made
+    def reverse(self, outputs: Floats) -> Floats:
+        for op, weights in zip(self.ops[::-1], self.weights[::-1], strict=True):
+            outputs = op.reverse(weights, outputs)
+        return outputs
 
 
 def _padded(shape: Shape3) -> Shape3:

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from chares.learners import Gabor
-from chares.learners.leabra.front import Front, filters
+from chares.learners.leabra.front_end import FrontEnd, filters
+from chares.learners.vision.model import Preprocessing
 from chares.native.leabra import Response
 
 ALONG = (1, 0), (1, 1), (0, 1), (1, -1)
@@ -62,7 +63,7 @@ def v1(image, size, stride):
 def test_v1_follows_its_definition(isa, size, stride):
     blocks = np.random.default_rng(size).random((11, 6, 9, 1), np.float32)
     images = blocks.repeat(4, axis=1).repeat(4, axis=2)
-    found = Front(Gabor(size, stride), images, 1, 0).patterns(np.arange(11))
+    found = FrontEnd(Gabor(size, stride), images, Preprocessing()).patterns(np.arange(11))
     wanted = np.array([v1(each[..., 0], size, stride) for each in images])
     assert wanted.max((0, 1)).min() > 0.3
     assert found == pytest.approx(wanted, abs=1e-3)

@@ -6,11 +6,10 @@ from hypothesis import given, settings, strategies as st
 
 from chares.learners import Area, Pathway
 from chares.learners.leabra.anatomy import Anatomy, linear_of
-from chares.learners.leabra.border import Border
-from chares.learners.leabra.cortex import Pupil
+from chares.learners.leabra.column import ColumnExchange
 from chares.learners.leabra.parts import Physiology
+from chares.learners.leabra.trial import LearningNetwork
 from chares.learners.leabra.wiring import Wiring
-from chares.native.arrays import aligned_zeros
 from chares.native.leabra import Response, enhance
 
 
@@ -18,15 +17,14 @@ def area(name, units, pools=1, **options):
     return Area(name, units, pools, **{"inhibition": 1.8, "activity": 0.15} | options)
 
 
-def pupil_of(anatomy, weights, column=0, columns=1):
+def network_of(anatomy, weights, column=0, columns=1):
     wiring = Wiring(anatomy, column, columns)
-    wiring.pack(table := aligned_zeros(wiring.table_shape), weights, anatomy.first_activities())
-    return Pupil(wiring, table)
+    return LearningNetwork(wiring, wiring.pack(weights, anatomy.initial_activities()))
 
 
-def weights_of(*pupils):
-    found = [np.full(shape, np.nan, np.float32) for shape in pupils[0].wiring.anatomy.shapes]
-    for each in pupils:
+def weights_of(*networks):
+    found = [np.full(shape, np.nan, np.float32) for shape in networks[0].wiring.anatomy.shapes]
+    for each in networks:
         each.wiring.unpack(each.table, found)
     return found
 
@@ -56,13 +54,13 @@ def test_contrast_enhancement_and_its_inverse(isa):
 def pair(**physiology):
     areas = area("V1", 1), area("Output", 1, inhibition=0)
     anatomy = Anatomy(areas, (Pathway("V1", "Output"),), Physiology(**physiology))
-    return pupil_of(anatomy, [np.full((1, 1, 1), 0.5, np.float32)])
+    return network_of(anatomy, [np.full((1, 1, 1), 0.5, np.float32)])
 
 
 def test_one_neuron_under_a_rising_input(isa):
-    pupil, states = pair(leak=0.2), []
-    pupil.begin(np.zeros((1, 1)))
-    sheet = pupil.sheet
+    network, states = pair(leak=0.2), []
+    network.begin(np.zeros((1, 1)))
+    sheet = network.sheet
     for raw in (0.01, 0.03, 0.06, 0.10, 0.15, 0.25, 0.45, 0.75):
         sheet.given[16] = raw
         sheet.run(1)
@@ -75,42 +73,42 @@ def test_one_neuron_under_a_rising_input(isa):
     [(0.02, 0.1, -0.08), (0.3, 0.2, 0.1), (0.005, 0.1, -0.045), (0.00009, 0.1, 0)],
 )
 def test_xcal(isa, product, threshold, change):
-    pupil = pair(normalise=False, momentum=False)
-    pupil.averages[1:, 0], pupil.averages[2, 16] = 1, threshold
-    pupil.averages[1, 16] = (product - 0.1 * threshold) / 0.9
-    pupil.learn(np.zeros((2, 5)), rate=1)
-    assert weights_of(pupil)[0].item() == near(0.5 + change / 2, 1e-7)
+    network = pair(normalise=False, momentum=False)
+    network.averages[1:, 0], network.averages[2, 16] = 1, threshold
+    network.averages[1, 16] = (product - 0.1 * threshold) / 0.9
+    network.learn(np.zeros((2, 5)), rate=1)
+    assert weights_of(network)[0].item() == near(0.5 + change / 2, 1e-7)
 
 
 def tiny(**physiology):
     areas = tuple(area(name, 1, (1, 4), pool_inhibition=0) for name in ("V1", "Hidden", "Output"))
     pathways = Pathway("V1", "Hidden", tile=1), Pathway("Hidden", "Output", tile=1, back=0.2)
     anatomy = Anatomy(areas, pathways, Physiology(leak=0.2, **physiology))
-    return pupil_of(anatomy, [np.full(shape, 0.5, np.float32) for shape in anatomy.shapes])
+    return network_of(anatomy, [np.full(shape, 0.5, np.float32) for shape in anatomy.shapes])
 
 
 def test_the_tiny_network_settles(isa):
-    pupil, one_hot = tiny(), np.eye(4)[:, :, None]
+    network, one_hot = tiny(), np.eye(4)[:, :, None]
 
     def state(number):
-        at, sheet = pupil.wiring.spans[number].start, pupil.sheet
+        at, sheet = network.wiring.spans[number].start, network.sheet
         now = sheet.activity[at], sheet.excitation[at], sheet.inhibition(number)
-        return [*now, *pupil.averages[1:, at]]
+        return [*now, *network.averages[1:, at]]
 
-    pupil.begin(one_hot[0])
-    assert pupil.slow[64] == near(0.3975)
-    pupil.sheet.run(25)
+    network.begin(one_hot[0])
+    assert network.slow[64] == near(0.3975)
+    network.sheet.run(25)
     assert state(1) == near([0.9427379, 0.4741736, 0.4575286, 0.9422413, 0.8162388])
     assert state(2) == near([0.9414468, 0.4710785, 0.4553469, 0.9396746, 0.7438192])
-    pupil.sheet.run(50)
-    assert pupil.reveal(0)
-    pupil.sheet.run(25)
+    network.sheet.run(50)
+    assert network.clamp_target(0)
+    network.sheet.run(25)
     assert state(1) == near([0.9431544, 0.4749999, 0.4581695, 0.9431543, 0.9430822])
     assert state(2) == near([0.95, 0.4711402, 0.4595130, 0.9499999, 0.9492211])
-    pupil.learn(pupil.sums(), 0.04)
-    pupil.begin(one_hot[1])
-    assert pupil.slow[[64, 80]] == near([0.5935205, 0.3577513])
-    assert pupil.hebbian[[64, 80]] == near([0.00085531, 0.00034287], 1e-8)
+    network.learn(network.sums(), 0.04)
+    network.begin(one_hot[1])
+    assert network.slow[[64, 80]] == near([0.5935205, 0.3577513])
+    assert network.hebbian[[64, 80]] == near([0.00085531, 0.00034287], 1e-8)
 
 
 @pytest.mark.parametrize(
@@ -121,10 +119,10 @@ def test_the_tiny_network_settles(isa):
     ],
 )
 def test_the_tiny_network_learns(isa, options, lower, upper):
-    pupil, found = tiny(normalise=options, momentum=options), []
+    network, found = tiny(normalise=options, momentum=options), []
     for unit in range(4):
-        pupil.trial(np.eye(4)[unit, :, None], unit, 0.04)
-        found.append([enhanced(each[unit]).item() for each in weights_of(pupil)[:2]])
+        network.trial(np.eye(4)[unit, :, None], unit, 0.04)
+        found.append([enhanced(each[unit]).item() for each in weights_of(network)[:2]])
     assert np.ravel(found, "F") == near(lower + upper)
 
 
@@ -148,7 +146,7 @@ def deep(seed=0, delay=0, units=(5, 20, 7, 70)):
     anatomy, random = Anatomy(areas, pathways, Physiology(delay=delay)), np.random.default_rng(seed)
     shape = 4, 24, units[0]
     patterns = np.float32(random.random(shape) * (random.random(shape) < 0.25))
-    return anatomy, anatomy.first_weights(random), patterns
+    return anatomy, anatomy.initial_weights(random), patterns
 
 
 class Dense:
@@ -162,20 +160,22 @@ class Dense:
         self.averages = [np.full((3, size), 0.15) for size in anatomy.sizes]
         self.slow = [np.full(size, 0.4) for size in anatomy.sizes]
         self.expected = [each.activity for each in anatomy.areas]
-        self.likeness = [None] * len(anatomy.areas)
+        self.correlation = [None] * len(anatomy.areas)
 
     @staticmethod
     def spread(anatomy, weights):
         found = []
-        for tract, blocks in zip(anatomy.tracts, weights, strict=True):
-            pools = [anatomy.areas[at].pool_count for at in (tract.sender, tract.receiver)]
+        for projection, blocks in zip(anatomy.projections, weights, strict=True):
+            pools = [
+                anatomy.areas[at].pool_count for at in (projection.sender, projection.receiver)
+            ]
             full = np.zeros((pools[0], blocks.shape[1], pools[1], blocks.shape[2]))
-            full[tract.blocks[:, 0], :, tract.blocks[:, 1]] = blocks
-            found.append(full.reshape(anatomy.sizes[tract.sender], -1))
+            full[projection.blocks[:, 0], :, projection.blocks[:, 1]] = blocks
+            found.append(full.reshape(anatomy.sizes[projection.sender], -1))
         return found
 
-    def trial(self, pupil, pattern, label):
-        pupil.begin(pattern)
+    def trial(self, network, pattern, label):
+        network.begin(pattern)
         anatomy, sizes = self.anatomy, self.anatomy.sizes
         self.slow = [
             np.maximum(x + (2.5 * y[2] - x) / 10, 0.2)
@@ -194,13 +194,13 @@ class Dense:
         for cycle in range(100):
             if cycle == 75:
                 minus = list(y)
-                pupil.reveal(label)
-            pupil.sheet.run(1)
+                network.clamp_target(label)
+            network.sheet.run(1)
             due = [np.where(each > 0.1, each, 0) for each in y]
             sent = [np.where(abs(x - z) > 0.005, x, z) for x, z in zip(due, sent, strict=True)]
             queue.append([0] * len(sizes))
-            for tract, weights in zip(anatomy.tracts, used, strict=True):
-                queue[-1][tract.receiver] += sent[tract.sender] @ weights
+            for projection, weights in zip(anatomy.projections, used, strict=True):
+                queue[-1][projection.receiver] += sent[projection.sender] @ weights
             raw = queue.pop(0)
             for at, each in list(enumerate(anatomy.areas))[1:]:
                 ge[at] += (raw[at] - ge[at]) / 1.4
@@ -216,7 +216,9 @@ class Dense:
                 y[at] = y[at] + (self.response(drive) - y[at]) / 3.3
             if cycle >= 75:
                 y[-1] = 0.95 * np.eye(sizes[-1])[label]
-            found = [x.of(pupil.sheet.activity).ravel().astype(float) for x in pupil.wiring.spans]
+            found = [
+                x.of(network.sheet.activity).ravel().astype(float) for x in network.wiring.spans
+            ]
             assert abs(np.concatenate(found) - np.concatenate(y)).max() < 2e-4
             y = found
             for now, (a, s, m) in zip(y, self.averages, strict=True):
@@ -224,7 +226,7 @@ class Dense:
                 s += (a - s) / 2
                 m += (s - m) / 10
         self.learn(minus, y)
-        pupil.learn(pupil.sums(), 0.04)
+        network.learn(network.sums(), 0.04)
         assert min(map(max, y)) > 0.2
 
     @staticmethod
@@ -239,15 +241,18 @@ class Dense:
         def xcal(p, threshold):
             return np.where(p < 1e-4, 0, np.where(p > 0.1 * threshold, p - threshold, -9 * p))
 
-        for at, tract in enumerate(self.anatomy.tracts):
-            (_, si, mi), (_, sj, mj) = self.averages[tract.sender], self.averages[tract.receiver]
+        for at, projection in enumerate(self.anatomy.projections):
+            (_, si, mi), (_, sj, mj) = (
+                self.averages[projection.sender],
+                self.averages[projection.receiver],
+            )
             product, slow = (
                 np.outer(0.9 * si + 0.1 * mi, 0.9 * sj + 0.1 * mj),
-                self.slow[tract.receiver],
+                self.slow[projection.receiver],
             )
             d = xcal(product, np.outer(mi, mj))
-            if self.trials and tract.receiver < len(plus) - 1:
-                error = max(1 - self.likeness[tract.receiver], 0.01)
+            if self.trials and projection.receiver < len(plus) - 1:
+                error = max(1 - self.correlation[projection.receiver], 0.01)
                 d += 0.4999 / 2.3 * (slow - 0.2) * error * xcal(product, slow)
             d, awake = d * self.joined[at], np.c_[(si >= 0.01) | (mi >= 0.01)]
             norms = np.maximum(0.999 * self.norms[at], abs(d))
@@ -259,8 +264,8 @@ class Dense:
             )
             v += step * np.where(step > 0, 1 - v, v)
         for at, each in enumerate(self.anatomy.areas):
-            alike, usual = np.corrcoef(minus[at], plus[at])[0, 1], self.likeness[at]
-            self.likeness[at] = usual + (alike - usual) / 100 if self.trials else alike
+            alike, usual = np.corrcoef(minus[at], plus[at])[0, 1], self.correlation[at]
+            self.correlation[at] = usual + (alike - usual) / 100 if self.trials else alike
             if each.adapts:
                 self.expected[at] += (plus[at].mean() - self.expected[at]) / (
                     100 if self.trials else 2
@@ -271,11 +276,11 @@ class Dense:
 @pytest.mark.parametrize("delay", [0, 2])
 def test_a_network_of_pools_follows_the_equations(isa, delay):
     anatomy, weights, patterns = deep(delay=delay)
-    pupil, dense = pupil_of(anatomy, weights), Dense(anatomy, weights)
+    network, dense = network_of(anatomy, weights), Dense(anatomy, weights)
     for label, pattern in enumerate(patterns):
-        dense.trial(pupil, pattern, label)
+        dense.trial(network, pattern, label)
     pairs = zip(
-        Dense.spread(anatomy, weights), Dense.spread(anatomy, weights_of(pupil)), strict=True
+        Dense.spread(anatomy, weights), Dense.spread(anatomy, weights_of(network)), strict=True
     )
     for (first, found), wanted in zip(pairs, dense.linear, strict=True):
         assert abs(found - wanted).sum() < 0.01 * abs(wanted - first).sum()
@@ -288,7 +293,7 @@ def test_net_input_is_divided_by_the_senders_that_should_be_active():
     assert (sum(anatomy.sizes), anatomy.synapses) == (3345, 641_000)
     wanted = [1 / 1.1 / 34, 1 / 1.1 / 61, 0.1 / 1.1 / 10, 1 / 10, 0.1 / 1.1 / 1]
     assert anatomy.scales([0.1, 0.05, 0.1, 0.01]) == pytest.approx(wanted)
-    seen = anatomy.tracts[0].blocks[:16, 0]
+    seen = anatomy.projections[0].blocks[:16, 0]
     assert seen.tolist() == [10 * y + x for y in (9, 0, 1, 2) for x in (9, 0, 1, 2)]
 
 
@@ -298,27 +303,27 @@ def test_net_input_is_divided_by_the_senders_that_should_be_active():
 )
 def test_columns_have_the_whole_networks_activity_in_every_cycle(seed, count, delay, units):
     anatomy, weights, patterns = deep(seed, delay, units)
-    whole = pupil_of(anatomy, weights)
-    columns = [pupil_of(anatomy, weights, at, count) for at in range(count)]
-    borders = list(map(Border, columns))
+    whole = network_of(anatomy, weights)
+    columns = [network_of(anatomy, weights, at, count) for at in range(count)]
+    exchanges = list(map(ColumnExchange, columns))
     for label, pattern in enumerate(patterns):
         for each in (whole, *columns):
             each.begin(pattern)
         for cycle in range(100):
             for each in (whole, *columns):
                 if cycle == 75:
-                    each.reveal(label)
+                    each.clamp_target(label)
                 each.sheet.send()
-            for border, heard in zip(
-                borders, zip(*map(Border.tell, borders), strict=True), strict=True
+            for exchange, heard in zip(
+                exchanges, zip(*map(ColumnExchange.outgoing, exchanges), strict=True), strict=True
             ):
-                border.hear(heard)
+                exchange.take_in(heard)
             for each in (whole, *columns):
                 each.sheet.fire()
             together = np.max([each.sheet.activity for each in columns], axis=0)
             assert np.array_equal(together, whole.sheet.activity)
         whole.learn(whole.sums(), 0.04)
-        told = zip(*map(Border.summarise, borders), strict=True)
-        for border, heard in zip(borders, told, strict=True):
-            border.conclude(heard, 0.04)
+        told = zip(*map(ColumnExchange.summarise, exchanges), strict=True)
+        for exchange, heard in zip(exchanges, told, strict=True):
+            exchange.conclude(heard, 0.04)
     assert all(map(np.array_equal, weights_of(*columns), weights_of(whole)))

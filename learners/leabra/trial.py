@@ -1,4 +1,4 @@
-"""A trial: the network settles on an input, is shown the target, and learns from the difference."""
+"""A Leabra trial: the network settles on an input, then on the target, and learns from both."""
 
 import math
 
@@ -10,33 +10,32 @@ from chares.native import leabra
 from chares.native.arrays import Doubles, Floats, aligned_zeros, offsets_of
 from chares.native.leabra import Plasticity, Response, Sheet
 
-_CLAMPED = np.float32(0.95)  # the most that a clamped unit is given
+_CLAMPED = np.float32(0.95)  # A clamped unit's activity is at most this.
 _FIRST_AVERAGE, _FIRST_SLOW, _LEAST_SLOW = 0.15, 0.4, 0.2
-_TIE_BREAK = 1e-6  # of the excitation, for when no output unit is active
+_TIE_BREAK = 1e-6  # This much of the excitation is added, to decide when no output unit is active.
 
-# A cycle's step of the three running averages, under a constant activity. So a trial leaves this
-# part of an input's medium average, and next to nothing of the other two.
+# The matrix is one cycle's step of the three running averages, under a constant activity. A trial
+# leaves `_LEFT` of an input's medium average, and next to nothing of the other two.
 _AVERAGING = np.array([[0.5, 0, 0], [0.25, 0.5, 0], [0.025, 0.05, 0.9]])
 _LEFT = np.float32(np.linalg.matrix_power(_AVERAGING, MINUS_CYCLES + PLUS_CYCLES)[2].sum())
 
 
-class Cortex:
-    """A column that does not learn. Several can share their `weights`, which are enhanced."""
+class SettlingNetwork:
+    """A network, or one column of it, that does not learn. Its `weights` are contrast-enhanced, and
+    may be shared with others."""
 
     def __init__(
         self, wiring: Wiring, weights: Floats, activities: Floats, averages: Floats | None = None
     ) -> None:
         self.wiring, self._weights, self._activities = wiring, weights, activities
-        self._scales, own = (
-            np.zeros(len(wiring.anatomy.tracts), np.float32),
-            wiring.anatomy.physiology,
-        )
+        self._scales = np.zeros(len(wiring.anatomy.projections), np.float32)
+        own = wiring.anatomy.physiology
         cells = Response(own.gain, own.noise), own.leak, own.delay
         self.sheet = Sheet(wiring.layout, weights, self._scales, *cells, averages)
         self._input = wiring.spans[0].of(self.sheet.activity)
 
     def begin(self, pattern: Floats) -> None:
-        """The input's, as [pools, units]."""
+        """Starts a trial, with the input clamped to a pattern of the shape [pools, units]."""
         self._scales[:] = self.wiring.anatomy.scales(self._activities.tolist())
         self.sheet.reset()
         np.minimum(pattern, _CLAMPED, out=self._input)
@@ -46,43 +45,45 @@ class Cortex:
         self.sheet.run(MINUS_CYCLES)
 
     def answers(self) -> Floats:
-        """How strongly it favours each label."""
+        """Returns how strongly the output favours each label."""
         output, sheet = self.wiring.spans[-1], self.sheet
-        found: Floats = (
-            output.of(sheet.activity) + _TIE_BREAK * output.of(sheet.excitation)
-        ).ravel()
+        activity, excitation = output.of(sheet.activity), output.of(sheet.excitation)
+        found: Floats = (activity + _TIE_BREAK * excitation).ravel()
         return found
 
 
-class Pupil(Cortex):
-    """A column that learns, in its `table`. Its `memory` is all else that outlasts a trial."""
+class LearningNetwork(SettlingNetwork):
+    """A network that learns the weights in its `table`. Its `memory` holds all other state that
+    outlasts a trial."""
 
     def __init__(self, wiring: Wiring, table: Floats) -> None:
         size, weights, areas = wiring.layout.size, wiring.weight_count, len(wiring.spans)
         cuts = offsets_of([weights, 3 * size, size, wiring.norm_count, areas])
         self.table, self.memory = table, aligned_zeros((int(cuts[-1]),))
-        momenta, averages, self.slow, self.norms, self._likeness = np.split(self.memory, cuts[1:-1])
+        momenta, averages, self.slow, self.norms, self._correlation = np.split(
+            self.memory, cuts[1:-1]
+        )
         self.averages = averages.reshape(3, size)
         self._recent, self.hebbian, self._minus, self._target = aligned_zeros((4, size))
         for span in wiring.spans:
             for each in self.averages:
                 span.of(each)[...] = _FIRST_AVERAGE
-        self.slow[:], self._likeness[:] = _FIRST_SLOW, np.nan
+        self.slow[:], self._correlation[:] = _FIRST_SLOW, np.nan
         super().__init__(wiring, aligned_zeros((weights,)), wiring.activities(table), averages)
         norms = self.norms if wiring.anatomy.physiology.normalise else None
         units = self._recent, self.slow, self.hebbian
         self._plasticity = Plasticity(wiring.linear(table), momenta, norms, *units)
-        self._first_activities = wiring.anatomy.first_activities().tolist()
+        self._initial_activities = wiring.anatomy.initial_activities().tolist()
         self.enhance()
 
     def enhance(self) -> None:
-        """After the table has been changed from outside."""
+        """Refreshes the contrast-enhanced weights after another replica has changed the table."""
         leabra.enhance(self._weights, self._plasticity.linear)
 
     def trial(self, pattern: Floats, label: int, rate: float) -> bool:
-        """Of a whole network. Returns whether its answer was right."""
+        """Runs a trial of a whole network, and returns whether its answer was right."""
         self.settle(pattern)
-        is_right = self.reveal(label)
+        is_right = self.clamp_target(label)
         self.sheet.run(PLUS_CYCLES)
         self.learn(self.sums(), rate)
         return is_right
@@ -92,28 +93,26 @@ class Pupil(Cortex):
         spans, gain = self.wiring.spans, self.wiring.anatomy.physiology.long_term_gain
         slow, medium = self.slow[spans[1].start :], self.averages[2, spans[1].start :]
         np.maximum(0.9 * slow + 0.1 * gain * medium, _LEAST_SLOW, out=slow)
-        for span, likeness in zip(spans[1:-1], self._likeness[1:-1].tolist(), strict=True):
-            error, own = (
-                0 if math.isnan(likeness) else max(1 - likeness, 0.01),
-                np.s_[span.start : span.end],
-            )
-            self.hebbian[own] = (self.slow[own] - _LEAST_SLOW) * (
-                0.4999 / (gain - _LEAST_SLOW) * error
-            )
+        for span, correlation in zip(spans[1:-1], self._correlation[1:-1].tolist(), strict=True):
+            error = 0 if math.isnan(correlation) else max(1 - correlation, 0.01)
+            factor = 0.4999 / (gain - _LEAST_SLOW) * error
+            own = np.s_[span.start : span.end]
+            self.hebbian[own] = (self.slow[own] - _LEAST_SLOW) * factor
         given, averages = self.sheet.activity[: spans[0].end], self.averages[:, : spans[0].end]
         averages[2] = given + _LEFT * (averages[1] - given)
         averages[:2] = given
 
-    def reveal(self, label: int) -> bool:
-        """Ends the minus phase. Returns whether its answer was right."""
+    def clamp_target(self, label: int) -> bool:
+        """Ends the minus phase by clamping the output, and returns whether its answer was right."""
         output = self.wiring.spans[-1]
-        self._minus[:], self._target[output.start :] = self.sheet.activity, 0
+        self._minus[:] = self.sheet.activity
+        self._target[output.start :] = 0
         output.of(self._target)[divmod(label, output.units)] = _CLAMPED
         self.sheet.clamp(self._target)
         return int(self.answers().argmax()) == label
 
     def sums(self) -> Doubles:
-        """For each area, over the units here: of y⁺, y⁻, their squares, and their product."""
+        """Returns each area's sums of y⁺, y⁻, their squares and their product, in this column."""
         spans = self.wiring.spans
         found, first = np.zeros((len(spans), 5)), spans[1].start
         plus, minus = (each[first:].astype(float) for each in (self.sheet.activity, self._minus))
@@ -124,18 +123,18 @@ class Pupil(Cortex):
         return found
 
     def learn(self, sums: Doubles, rate: float) -> None:
-        """The sums are over whole areas."""
+        """Changes the weights at the end of a trial, given the `sums` over whole areas."""
         anatomy = self.wiring.anatomy
         for at, (plus, minus, *products) in enumerate((sums / np.c_[anatomy.sizes]).tolist()):
             if anatomy.areas[at].adapts and plus >= 1e-4:
                 expected = float(self._activities[at])
-                pace = 0.5 if expected == self._first_activities[at] else 0.01
+                pace = 0.5 if expected == self._initial_activities[at] else 0.01
                 self._activities[at] = expected + pace * (plus - expected)
             spread = (products[0] - plus * plus) * (products[1] - minus * minus)
-            likeness = (products[2] - plus * minus) / math.sqrt(spread) if spread > 0 else 0
-            usual = float(self._likeness[at])
-            self._likeness[at] = (
-                likeness if math.isnan(usual) else usual + 0.01 * (likeness - usual)
+            correlation = (products[2] - plus * minus) / math.sqrt(spread) if spread > 0 else 0
+            usual = float(self._correlation[at])
+            self._correlation[at] = (
+                correlation if math.isnan(usual) else usual + 0.01 * (correlation - usual)
             )
         np.add(0.9 * self.averages[1], 0.1 * self.averages[2], out=self._recent)
         own = anatomy.physiology
