@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from chares.learners.data.edges import Edges
     from chares.learners.data.images import Images
     from chares.learners.data.text import Text
-    from chares.learners.embedding.evaluation_sets import EvaluationSet
+    from chares.learners.embedding.evaluation_sets import AnyEvaluationSet
     from chares.learners.language.nbest import NBest
 
 __all__ = [
@@ -278,7 +278,7 @@ def similarities(
     comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
-) -> EvaluationSet:
+) -> AnyEvaluationSet:
     """A test of vectors: two words and people's rating of their likeness, on each line."""
     from chares.learners.embedding.evaluation_sets import Similarities
 
@@ -301,7 +301,7 @@ def analogies(
     top: int = 30_000,
     encoding: str | None = None,
     errors: str | None = None,
-) -> EvaluationSet:
+) -> AnyEvaluationSet:
     """A test of vectors: four words on each line, the last to be found among the `top` words."""
     from chares.learners.embedding.evaluation_sets import Analogies
 
@@ -319,7 +319,7 @@ def node_labels(
     comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
-) -> EvaluationSet:
+) -> AnyEvaluationSet:
     """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
     from chares.learners.embedding.evaluation_sets import NodeLabels
 
@@ -339,7 +339,7 @@ def links(
     comments: str | None = None,
     encoding: str | None = None,
     errors: str | None = None,
-) -> EvaluationSet:
+) -> AnyEvaluationSet:
     """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
     from chares.learners.data.edges import Edges
     from chares.learners.embedding.evaluation_sets import Links

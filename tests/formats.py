@@ -10,7 +10,7 @@ from chares.learners import LanguageModel, Vectors, gazetteer, read
 from chares.learners.commands import rnnlm_use
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import words_of
-from chares.learners.embedding.vocabulary import read_counts
+from chares.learners.embedding.corpus import read_counts
 from chares.learners.liblinear import model_text
 
 

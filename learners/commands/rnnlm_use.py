@@ -11,9 +11,9 @@ import numpy as np
 from chares import InputError
 from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.text import Text
+from chares.learners.language.corpus import END_WORD, EncodedText
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import moses_fields, numbered_lines
-from chares.learners.language.passage import END_WORD, Passage
 from chares.native.arrays import Doubles
 
 # The log10 probability of an unknown word: in a list, and in a text if another model knows it.
@@ -27,7 +27,7 @@ def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
     with own_spool() as folder:
         hypotheses = _hypotheses(text, folder) if flags.nbest else None
         passages = _passages(text, hypotheses, folder)
-        judged = [model._judge(each, is_running=not flags.nbest) for each in passages]
+        judged = [model.score_tokens(each, is_running=not flags.nbest) for each in passages]
         logs, known = map(np.concatenate, zip(*judged, strict=True))
         other = np.zeros(len(logs))
         if flags.lm_prob:
@@ -52,7 +52,7 @@ def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
 
 
 def generate(model: LanguageModel, tokens: int, seed: int) -> None:
-    drawn = model._draw(model._state_after([]), np.random.default_rng(seed), 1.0)
+    drawn = model.endless_text(np.random.default_rng(seed))
     for word in itertools.islice(drawn, tokens):
         print("\n" if word == END_WORD else word.decode(errors="replace") + " ", end="")
 
@@ -74,12 +74,12 @@ def _hypotheses(text: Text, spool: Path) -> list[str | None]:
     return found
 
 
-def _passages(text: Text, listed: list[str | None] | None, spool: Path) -> list[Passage]:
+def _passages(text: Text, listed: list[str | None] | None, spool: Path) -> list[EncodedText]:
     if listed is not None:
         hypotheses = [words for words in listed if words is not None]
-        passages = [Passage.of(hypotheses)] if hypotheses else []
+        passages = [EncodedText.of(hypotheses)] if hypotheses else []
     else:
-        passages = list(Passage.all_of(text, spool))
+        passages = list(EncodedText.all_of(text, spool))
     if not passages:
         raise InputError(f"{text} has no sentences")
     return passages

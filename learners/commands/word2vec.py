@@ -12,9 +12,9 @@ from chares.learners.commands.flags import StandIn, given
 from chares.learners.commands.ready import job_beside
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
+from chares.learners.embedding.corpus import write_counts
 from chares.learners.embedding.preparation import CorpusStages
 from chares.learners.embedding.recipe import EmbeddingRecipe
-from chares.learners.embedding.vocabulary import write_counts
 from chares.learners.engine import driver
 from chares.learners.engine.planner import Planner
 from chares.learners.engine.stages import Build

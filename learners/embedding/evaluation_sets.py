@@ -1,14 +1,14 @@
-"""Test data for vectors. Each kind is read into questions, and then scored."""
+"""Evaluation sets for vectors: word similarities, analogies, node labels and link prediction."""
 
 import itertools
 import math
 import re
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,13 +19,17 @@ from chares.learners.data.cells import CellSource, Sheet, heads_numbers, is_nume
 from chares.learners.data.edges import EdgePiece, Edges
 from chares.learners.data.layout import SAMPLE_BYTES, Layout, Sampled
 from chares.learners.data.quoting import split_rows
-from chares.learners.data.source import TextSource
-from chares.learners.embedding.probe import logistic_scores
+from chares.learners.data.shards import Shard
+from chares.learners.data.source import TextSource, own_spool
 from chares.learners.embedding.vectors import Vectors
-from chares.native.arrays import Doubles, Longs
+from chares.learners.linear.newton import NewtonProblem
+from chares.learners.linear.objective import Objective
+from chares.learners.strategies.sharded_problems import SolverStatus
+from chares.native.arrays import Doubles, Floats, Longs, Rows
 
 _COSINES_AT_ONCE = 1 << 23
 _SPLITS = 3
+_TOLERANCE = 1e-3
 # A line of four words is a question even if it starts with a mark, as in `:) :( good bad`.
 _HEADING = r"(?m)^[ \t]*[#:](?!\S+(?:[ \t]+\S+){3}[ \t]*$).*"
 _WORDS = re.compile(r"(word|w|term|concept|token)[12ab]")
@@ -33,11 +37,18 @@ _RATINGS = r"(similarity|relatedness|sim|rating|score|gold)(score)?|simlex\d*", 
 _NODE = re.compile(r"(node|vertex|user)(id)?|id|name")
 _LABEL = re.compile(r"(labels?|class|classes|groups?|category|categories|community|target)\d*")
 
+QuestionT = TypeVar("QuestionT")
+_Pair = tuple[str, str]
+_RatedPair = tuple[str, str, float]
+_LabelledNode = tuple[str, set[str]]
+_Link = tuple[str, str, set[_Pair]]
+_Result = tuple[dict[str, float], int]  # It has the figures, and the number of questions used.
+
 
 @dataclass(frozen=True)
 class Score:
     name: str
-    figures: dict[str, float]  # empty if too few of the items have vectors
+    figures: dict[str, float]  # It is empty if too few of the items have vectors.
     used: int
     items: int
 
@@ -58,35 +69,43 @@ class Score:
 
 
 @dataclass(frozen=True)
-class EvaluationSet(TextSource):
-    def questions(self, spool: Path) -> list[Any]:
+class EvaluationSet(TextSource, Generic[QuestionT]):
+    """A file of questions, on which vectors are scored."""
+
+    def evaluate(self, vectors: Vectors) -> Score:
+        with own_spool() as spool:
+            return self.score(vectors, self.questions(spool))
+
+    def questions(self, spool: Path) -> list[QuestionT]:
         if not (found := list(self._read(spool))):
             raise InputError(f"{self} has nothing to test on")
         return found
 
-    def score(self, vectors: Vectors, questions: list[Any]) -> Score:
+    def score(self, vectors: Vectors, questions: list[QuestionT]) -> Score:
         """Items with a word that has no vector are left out, and counted."""
         figures, used = self._score(vectors, questions)
         finite = {name: float(value) for name, value in figures.items() if math.isfinite(value)}
         return Score(Path(self.path).name, finite, used, len(questions))
 
     @abstractmethod
-    def _read(self, spool: Path) -> Iterator[Any]: ...
+    def _read(self, spool: Path) -> Iterator[QuestionT]: ...
 
     @abstractmethod
-    def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]: ...
+    def _score(self, vectors: Vectors, questions: list[QuestionT]) -> _Result: ...
+
+
+AnyEvaluationSet = EvaluationSet[Any]
 
 
 @dataclass(frozen=True)
-class Similarities(EvaluationSet, CellSource):
-    def _read(self, spool: Path) -> Iterator[tuple[str, str, float]]:
+class Similarities(EvaluationSet[_RatedPair], CellSource):
+    def _read(self, spool: Path) -> Iterator[_RatedPair]:
         for sheet in map(self.sheet, self.spans(spool)):
             first, second, column = _pair_columns(sheet)
             for part, line, cells in sheet.rows():
-                is_whole = (
-                    len(cells) > max(first, second, column) and cells[first] and cells[second]
-                )
-                rating = sheet.number(part, line, column, cells[column]) if is_whole else None
+                rating = None
+                if len(cells) > max(first, second, column) and cells[first] and cells[second]:
+                    rating = sheet.number(part, line, column, cells[column])
                 if rating is None or not math.isfinite(rating):
                     raise sheet.misfit(part, line, cells, "two words and a rating such as 7.5")
                 yield cells[first], cells[second], rating
@@ -95,7 +114,7 @@ class Similarities(EvaluationSet, CellSource):
         return _named_words(names) is not None
 
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
-        """It is the last row with a third word that no rating comes before."""
+        """The header is the last row that has a word in its third cell, before any rating."""
         cells = [row.names for row in rows]
         if self._names_columns(cells[at]) and not any(map(is_numeral, cells[at])):
             return not any(is_numeral(cell) for each in cells[:at] for cell in each[2:])
@@ -103,18 +122,18 @@ class Similarities(EvaluationSet, CellSource):
         named = [place for place, each in enumerate(unrated) if "".join(each[2:3])[:1].isalpha()]
         return named[-1:] == [at]
 
-    def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
+    def _score(self, vectors: Vectors, questions: list[_RatedPair]) -> _Result:
         rows, known = _find(vectors.words, [question[:2] for question in questions])
         if len(rows) < 2:
             return {}, len(rows)
-        cosines = vectors._units(rows).prod(axis=1).sum(axis=1)
+        cosines = vectors.unit_vectors(rows).prod(axis=1).sum(axis=1)
         ratings = np.array([question[2] for question in questions])[known]
         with np.errstate(invalid="ignore"):
             return {"spearman": np.corrcoef(_ranks(cosines), _ranks(ratings))[0, 1]}, len(rows)
 
 
 @dataclass(frozen=True)
-class Analogies(EvaluationSet):
+class Analogies(EvaluationSet[list[str]]):
     top: int = 30_000
 
     def _read(self, spool: Path) -> Iterator[list[str]]:
@@ -129,12 +148,12 @@ class Analogies(EvaluationSet):
                     )
                 yield cells
 
-    def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
+    def _score(self, vectors: Vectors, questions: list[list[str]]) -> _Result:
         words = vectors.words[: self.top]
         rows, _ = _find(words, questions)
         if not len(rows):
             return {}, 0
-        units, right = vectors._units(np.arange(len(words))), 0
+        units, right = vectors.unit_vectors(np.arange(len(words))), 0
         forms = _find(words, [[word] for word in words])[0][:, 0]
         variants = np.flatnonzero(forms != np.arange(len(words)))
         for some in np.array_split(rows, len(rows) * len(words) // _COSINES_AT_ONCE + 1):
@@ -149,12 +168,12 @@ class Analogies(EvaluationSet):
 
 
 @dataclass(frozen=True)
-class NodeLabels(EvaluationSet, CellSource):
-    """As DeepWalk's authors score them: each node is given as many labels as it truly has."""
+class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
+    """Node classification as in DeepWalk: each node is given as many labels as it truly has."""
 
     share: float = 0.5
 
-    def _read(self, spool: Path) -> Iterator[tuple[str, set[str]]]:
+    def _read(self, spool: Path) -> Iterator[_LabelledNode]:
         labels = defaultdict[str, set[str]](set)
         for sheet in map(self.sheet, self.spans(spool)):
             names = sheet.layout.names
@@ -180,8 +199,8 @@ class NodeLabels(EvaluationSet, CellSource):
     def _is_header(self, rows: list[Sampled], at: int) -> bool:
         return self._names_columns(rows[at].names) or heads_numbers(rows, at, 1)
 
-    def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
-        known = [(vectors._rows[node], own) for node, own in questions if node in vectors]
+    def _score(self, vectors: Vectors, questions: list[_LabelledNode]) -> _Result:
+        known = [(vectors.word_rows[node], own) for node, own in questions if node in vectors]
         trained = round(self.share * len(known))
         if not 0 < trained < len(known):
             return {}, len(known)
@@ -193,17 +212,15 @@ class NodeLabels(EvaluationSet, CellSource):
             odds = logistic_scores(features[train], truth[train], features[test])
             places = np.argsort(np.argsort(-odds, axis=1, kind="stable"), axis=1)
             given = places < truth[test].sum(axis=1, keepdims=True)
-            hits, both = (
-                (given & truth[test]).sum(axis=0),
-                given.sum(axis=0) + truth[test].sum(axis=0),
-            )
+            hits = (given & truth[test]).sum(axis=0)
+            both = given.sum(axis=0) + truth[test].sum(axis=0)
             scores.append([2 * hits.sum() / both.sum(), (2 * hits / np.maximum(both, 1)).mean()])
         return dict(zip(["micro_f1", "macro_f1"], np.mean(scores, axis=0), strict=True)), len(known)
 
 
 @dataclass(frozen=True)
-class Links(EvaluationSet):
-    """Edges that training did not see, against as many pairs that are in neither graph."""
+class Links(EvaluationSet[_Link]):
+    """Link prediction: held-out edges are told from as many pairs that are in neither graph."""
 
     header: bool | None = None
     delimiter: str | None = None
@@ -217,7 +234,7 @@ class Links(EvaluationSet):
         return [path for each in (self._held(), *self._known()) for path in each.files()]
 
     def after(self, data: TextSource) -> "Links":
-        """A spec's training graph is known without being named again."""
+        """Returns the set with the spec's training graph as `known`, unless it has its own."""
         return replace(self, known=data) if isinstance(data, Edges) and not self.known else self
 
     def _held(self) -> Edges:
@@ -227,28 +244,22 @@ class Links(EvaluationSet):
     def _known(self) -> list[Edges]:
         return [self.known.beside(self.folder or Path.cwd())] if self.known else []
 
-    def questions(self, spool: Path) -> list[Any]:
-        """Each also holds the pairs that are not to be drawn as unlinked."""
+    def _read(self, spool: Path) -> Iterator[_Link]:
+        """Each link comes with the set of pairs that must not be drawn as negatives."""
         known = [piece for edges in self._known() for piece in edges.split(spool)]
         # The held-out edges of a file that declares itself bipartite seldom repeat that.
         is_bipartite = any(piece.is_bipartite for piece in known)
         reader = replace(self._held(), bipartite=True) if is_bipartite else self._held()
-        if not (held := sorted(set(_pairs(reader.split(spool))))):
-            raise InputError(f"{self} has nothing to test on")
+        held = sorted(set(_pairs(reader.split(spool))))
         taken = {*held, *_pairs(known)}
-        return [(*pair, taken) for pair in held]
+        return ((*pair, taken) for pair in held)
 
-    def _read(self, spool: Path) -> Iterator[tuple[str, str]]:
-        return _pairs(self._held().split(spool))
-
-    def _score(self, vectors: Vectors, questions: list[Any]) -> tuple[dict[str, float], int]:
-        find, words, random = vectors._rows, vectors.words, np.random.default_rng(0)
+    def _score(self, vectors: Vectors, questions: list[_Link]) -> _Result:
+        find, words, random = vectors.word_rows, vectors.words, np.random.default_rng(0)
         links = [(find[a], find[b]) for a, b, _ in questions if a in find and b in find]
         drawn = random.integers(len(words), size=(4 * len(links) + 99, 2)).tolist()
         taken = questions[0][2]
-        gaps = [
-            (a, b) for a, b in drawn if a != b and (*sorted([words[a], words[b]]),) not in taken
-        ]
+        gaps = [(a, b) for a, b in drawn if a != b and _ordered(words[a], words[b]) not in taken]
         size = min(len(links), len(gaps))
         if size < 4:
             return {}, size
@@ -262,14 +273,14 @@ class Links(EvaluationSet):
 
 
 def _named_words(header: list[str]) -> list[int] | None:
-    """The columns of the two words, if the header names them."""
+    """Returns the columns of the two words, if the header names them."""
     names = sorted((name, at) for at, name in enumerate(names_in(header)))
     columns = [at for name, at in names if _WORDS.fullmatch(name)]
     return columns if len(columns) == 2 else None
 
 
 def _pair_columns(sheet: Sheet) -> tuple[int, int, int]:
-    """The columns of the two words and of the rating."""
+    """Returns the columns of the two words and of the rating."""
     start, names = sheet.first_column(), names_in(sheet.layout.names)
     first, second = _named_words(names) or (start, start + 1)
     last = max(first, second)
@@ -281,27 +292,34 @@ def _pair_columns(sheet: Sheet) -> tuple[int, int, int]:
 
 
 def _are_indicators(rows: list[dict[int, str]], header: list[str]) -> bool:
-    """Whether each label has a named column of its own, with 1 for the nodes that have it."""
+    """Says whether each label has a named column of its own, with 1 for the nodes that have it."""
     is_binary = all({*own.values()} <= {"0", "1"} for own in rows)
     is_full = all(len(own) > 1 and max(own) < len(header) for own in rows)
     return is_binary and is_full
 
 
 def _node_columns(header: list[str]) -> tuple[int, set[int]] | None:
-    """If it names both a node and a label: the node's column, and all that hold no label."""
+    """Returns the node's column and all that hold no label, if the header names both kinds."""
     names = names_in(header)
     nodes = [at for at, name in enumerate(names) if _NODE.fullmatch(name)]
     others = {at for at, x in enumerate(names) if not _LABEL.fullmatch(x) and (x or not at)}
     return (nodes[0], others) if nodes and any(map(_LABEL.fullmatch, names)) else None
 
 
-def _pairs(pieces: list[EdgePiece]) -> Iterator[tuple[str, str]]:
+def _ordered(a: str, b: str) -> _Pair:
+    return (a, b) if a <= b else (b, a)
+
+
+def _pairs(pieces: list[EdgePiece]) -> Iterator[_Pair]:
     every = (edge for piece in pieces for edge in piece.edges())
-    return ((min(a, b), max(a, b)) for a, b, weight in every if a != b and weight)
+    return (_ordered(a, b) for a, b, weight in every if a != b and weight)
 
 
-def _find(words: list[str], items: list[Any]) -> tuple[Longs, NDArray[np.bool_]]:
-    """The rows of the items whose words are all there. Case is ignored, and the first form wins."""
+def _find(words: list[str], items: Sequence[Sequence[str]]) -> tuple[Longs, NDArray[np.bool_]]:
+    """Returns the rows of the items whose words are all known, and which items those are.
+
+    Case is ignored, and a word stands for its first form in the vocabulary.
+    """
     rows = {words[row].lower(): row for row in reversed(range(len(words)))}
     found = np.array([[rows.get(word.lower(), -1) for word in item] for item in items])
     known = found.min(axis=1) >= 0
@@ -309,7 +327,33 @@ def _find(words: list[str], items: list[Any]) -> tuple[Longs, NDArray[np.bool_]]
 
 
 def _ranks(values: NDArray[np.floating]) -> Doubles:
-    """From 0. Equal values share the mean of their places."""
+    """Returns ranks that count from 0. Equal values share the mean of their ranks."""
     _, groups, sizes = np.unique(values, return_inverse=True, return_counts=True)
     ranks: Doubles = (np.cumsum(sizes) - (sizes + 1) / 2)[groups]
     return ranks
+
+
+def logistic_scores(train: Floats, truth: NDArray[np.bool_], test: Floats) -> Floats:
+    """Fits a logistic regression to each column of `truth`, with C = 1 and a bias, in this process.
+    Returns the log-odds of the test rows."""
+    count, dimension = train.shape
+    ids = np.tile(np.arange(dimension, dtype=np.int32), count)
+    every = np.arange(count, dtype=np.int32)
+    rows = Rows(np.arange(count + 1) * dimension, ids, train.ravel())
+    objective = Objective("logistic", dimension, 1, 1, [1], [1], first_class=1)
+    problem, columns = NewtonProblem(objective, _TOLERANCE, [1]), []
+    for labels in np.ascontiguousarray(truth.T, np.int32):
+        shard = Shard(0, 1, count, False, rows, labels, None, None, None)
+        summand = problem.open(shard, every, 0, None)
+        method, status = problem.method(None), SolverStatus()
+        while not status.stopped:
+            steps = summand.part(method.query())
+            try:
+                while True:
+                    next(steps)
+            except StopIteration as stop:
+                method.advance(stop.value, status)
+        columns.append(method.solution())
+    weights = np.hstack(columns)
+    scores: Floats = test @ weights[:-1] + weights[-1]
+    return scores

@@ -1,13 +1,15 @@
 """Vectors as a feature of another learner."""
 
-from typing import Any
+import functools
 
 import numpy as np
 
 from chares import InputError
+from chares.learners.data.row import Example
 from chares.learners.embedding.recipe import Embedding
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.features.feature import Derived, Feature, Found, Memo, checked
+from chares.learners.fingerprints.upstream import Upstream
 
 
 class Embed(Derived):
@@ -19,24 +21,26 @@ class Embed(Derived):
     def definition(self) -> list[object]:
         return ["embed", self.of]
 
-    def upstream(self) -> list[Any]:
+    def upstream(self) -> list[Upstream]:
         return [self.source]
 
-    def _find(self, example: Any, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> Found:
         vectors = self.source.trained()
-        rows = [
-            row
-            for row in map(vectors._rows.get, self.of.evaluate(example, memo)[0])
-            if row is not None
-        ]
+        words, _ = self.of.evaluate(example, memo)
+        rows = [row for row in map(vectors.word_rows.get, words) if row is not None]
         if not rows:
             return [], []
-        total = vectors._units(rows).sum(axis=0, dtype=np.float64)
-        return vectors._axes, (total / (np.linalg.norm(total) or 1)).tolist()
+        total = vectors.unit_vectors(rows).sum(axis=0, dtype=np.float64)
+        return _axis_names(len(total)), (total / (np.linalg.norm(total) or 1)).tolist()
+
+
+@functools.cache
+def _axis_names(dimension: int) -> list[str]:
+    return list(map(str, range(dimension)))
 
 
 def embed(feature: Feature, vectors: Vectors | Embedding) -> Feature:
-    """The mean direction of the vectors of a discrete feature's values, at a length of 1."""
+    """Makes a real feature: the mean direction of the vectors of a discrete feature's values."""
     if (feature := checked(feature, "the first argument of embed")).is_real:
         raise InputError(f"embed needs a discrete feature, and {feature.name} is real")
     if not isinstance(vectors, Vectors | Embedding):

@@ -1,17 +1,16 @@
-"""From a list of edges to walks, which are then trained on as text is."""
+"""Turns a list of edges into random walks, which are then trained on as text is."""
 
 import itertools
 import math
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from chares.learners.console import count
 from chares.learners.data.edges import EdgePiece
-from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.data.store import Array, map_arrays, write_arrays
 from chares.learners.embedding.learners import Node2Vec
 from chares.learners.engine.task_pool import FileTask, TaskWorker
 from chares.native.arrays import offsets_of
@@ -37,23 +36,27 @@ class ReadEdges(FileTask):
             elif target:
                 weightless += 1
             else:
-                numbers[source]  # a node with no neighbours is numbered all the same
-        names = sorted(numbers)  # UTF-8 sorts as code points do
+                numbers[source]  # Looking it up numbers a node that has no neighbours.
+        names = sorted(numbers)  # UTF-8 sorts as code points do.
         places = np.argsort([numbers[name] for name in names]).astype(np.int32)
         keys = Keys.of([name.encode() for name in names])
-        arrays: dict[str, Any] = {
+        arrays: dict[str, Array] = {
             "key_offsets": keys.offsets,
             "key_bytes": keys.data,
             "ends": places[ends],
+            "key_counts": np.ones(len(keys), np.int64),
+            "weights": np.array(weights),
         }
-        more = {"key_counts": np.ones(len(keys), np.int64), "weights": np.array(weights)}
-        write_arrays(Path(self.output), arrays | more, notes=weightless)
+        write_arrays(Path(self.output), arrays, notes=weightless)
 
 
 def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> tuple[int, str]:
-    """An edge that is listed twice counts once, at its greater weight. Returns the number of
-    edges, and the end of a line for the log, which counts the rows that gave no edge."""
+    """Writes the graph. An edge that is listed twice counts once, at its greater weight.
+
+    Returns the number of edges, and a phrase for the log that counts the rows that gave none.
+    """
     cells, weights, loops, weightless = [], [], 0, 0
+    directions = 1 if directed else 2
     for block in blocks:
         arrays, notes = map_arrays(Path(block))
         weightless += notes or 0
@@ -61,7 +64,7 @@ def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> t
         sources, targets = ids[arrays["ends"]].reshape(-1, 2).T
         kept = sources != targets
         loops += int((~kept).sum())
-        for tails, heads in [(sources, targets), (targets, sources)][: 2 - directed]:
+        for tails, heads in [(sources, targets), (targets, sources)][:directions]:
             cells.append((tails << 32 | heads)[kept])
             weights.append(arrays["weights"][kept])
     every = np.concatenate(cells)
@@ -75,10 +78,10 @@ def write_graph(path: Path, nodes: Keys, blocks: list[str], directed: bool) -> t
         if (shares != shares[0]).any():
             largest = np.zeros(len(nodes))
             np.maximum.at(largest, sources, shares)
-            shares /= largest[sources]  # so that their sum cannot overflow
+            shares /= largest[sources]  # Now their sum cannot overflow.
             sums = np.append(0, np.cumsum(shares / np.bincount(sources, shares)[sources]))
     write_arrays(path, {"offsets": offsets, "targets": every.astype(np.int32), "sums": sums})
-    edges, repeats = len(every) // (2 - directed), (len(order) - len(every)) // (2 - directed)
+    edges, repeats = len(every) // directions, (len(order) - len(every)) // directions
     left_out = {"self-loop": loops, "zero-weight edge": weightless, "repeated edge": repeats}
     counts = [count(number, noun) for noun, number in left_out.items() if number]
     return edges, f"; left out {', '.join(counts)}" if counts else ""
@@ -102,17 +105,13 @@ class Walk(FileTask):
 
     def run(self, worker: TaskWorker) -> None:
         graph = open_graph(Path(self.graph))
-        # Strides of about the golden ratio visit every node once a round, and part like names.
-        stride = next(
-            n for n in itertools.count(len(graph) * 618 // 1000) if math.gcd(n, len(graph)) == 1
-        )
-        starts = (np.arange(self.first, self.stop) % len(graph) * stride % len(graph)).astype(
-            np.int32
-        )
-        tokens = graph.walk(
-            starts, self.learner.length, self.learner.p, self.learner.q, self.seed, self.first
-        )
+        # A stride of about the golden ratio visits every node once a round, and keeps nodes with
+        # similar names apart.
+        nodes, learner = len(graph), self.learner
+        stride = next(n for n in itertools.count(nodes * 618 // 1000) if math.gcd(n, nodes) == 1)
+        starts = (np.arange(self.first, self.stop) % nodes * stride % nodes).astype(np.int32)
+        tokens = graph.walk(starts, learner.length, learner.p, learner.q, self.seed, self.first)
         visits = np.bincount(tokens + 1)[1:]
         seen = np.flatnonzero(visits)
-        arrays: dict[str, Any] = {"tokens": tokens, "seen": seen, "visits": visits[seen]}
+        arrays: dict[str, Array] = {"tokens": tokens, "seen": seen, "visits": visits[seen]}
         write_arrays(Path(self.output), arrays, notes=len(starts))

@@ -1,4 +1,4 @@
-"""Word classes: k-means over the directions of some vectors."""
+"""Finds word classes by spherical k-means, which clusters the directions of vectors."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,14 +26,14 @@ from chares.native.arrays import Floats, Ints
 
 _MOST_CLASSES, _CELLS = 100_000, 1 << 20
 _EPOCHS = 20
-_SETTLED = 0.005  # the share of the words that may still be changing class
+_SETTLED = 0.005  # It stops once no more than this share of the words change class.
 _SMALLEST_POOL, _MOST_SPREAD, _TRIALS = 4096, 1024, 8
-_NEAREST = 1e-9  # so that something can be drawn even when all the rows are alike
+_NEAREST = 1e-9  # With this least distance, a row can be drawn even if all are alike.
 
 
 @dataclass(frozen=True, init=False)
 class KMeans:
-    """Sorts the words into each of these numbers of classes, to give coarse ones and fine ones."""
+    """Clusters the words once for each of the given numbers of classes, from coarse to fine."""
 
     counts: tuple[int, ...]
 
@@ -81,7 +81,7 @@ class ClustersRecipe(Recipe[Lookup]):
 
 
 class Clusters(Part[Lookup, ClustersReport], learner=KMeans, recipe=ClustersRecipe):
-    """What `learn` returns for `KMeans`."""
+    """The part that `learn` returns for `KMeans`."""
 
     def __call__(self, word: str | int) -> tuple[str, ...]:
         """Returns its class for each count, as in `("7/64", "310/512")`, if it has a vector."""
@@ -103,7 +103,7 @@ class _ClustersPipeline(Pipeline):
         [vectors] = models_of(recipes[name].upstream(), built).values()
         firsts = np.cumsum([0, *counts], dtype=np.int32)
         codes = [map_arrays(paths[x])[0]["classes"] + firsts[at] for at, x in enumerate(counts)]
-        keys = vectors._keys.take(np.tile(np.arange(len(vectors)), len(counts)))
+        keys = vectors.encoded_words.take(np.tile(np.arange(len(vectors)), len(counts)))
         names = [f"{number}/{count}" for count in counts for number in range(count)]
         Lookup(keys, np.concatenate(codes), names).save(self.model_path)
         return len(vectors)
@@ -127,15 +127,16 @@ class _Cluster(FileTask):
         [vectors] = models_of(recipe.upstream(), self.built).values()
         if self.count > len(vectors):
             raise InputError(f"{self.count:,} classes are too many for {len(vectors):,} vectors")
-        units = vectors._units(np.arange(len(vectors)))
+        units = vectors.unit_vectors(np.arange(len(vectors)))
         classes = k_means(units, self.count, recipe.epochs or _EPOCHS, recipe.seed)
         write_arrays(Path(self.output), {"classes": classes})
 
 
 def k_means(units: Floats, count: int, epochs: int, seed: int) -> Ints:
-    """The centres start among the first rows, which are the commonest words and the best known."""
+    """Returns each row's class. The centres start among the first rows, which are the commonest
+    words and so the best trained."""
     pool = units[: max(10 * count, _SMALLEST_POOL)]
-    centres = pool[_far_apart(pool, count, np.random.default_rng([seed, count]))]
+    centres = pool[_initial_centres(pool, count, np.random.default_rng([seed, count]))]
     classes = np.full(len(units), -1, np.int32)
     for _ in range(epochs):
         parts = np.array_split(units, len(units) * count // _CELLS + 1)
@@ -144,13 +145,16 @@ def k_means(units: Floats, count: int, epochs: int, seed: int) -> Ints:
             break
         sums = np.stack([np.bincount(classes, axis, count) for axis in units.T], axis=1)
         lengths = np.linalg.norm(sums, axis=1, keepdims=True)
-        np.divide(sums, lengths, out=centres, where=lengths > 0)  # an empty class stays put
+        np.divide(sums, lengths, out=centres, where=lengths > 0)  # An empty class keeps its centre.
     return classes.astype(np.int32)
 
 
-def _far_apart(pool: Floats, count: int, random: np.random.Generator) -> list[int]:
-    """Greedy k-means++: of a few rows drawn by their distance from those chosen so far, each is
-    the one that leaves the least distance. Past a limit on that work, the rest are drawn evenly."""
+def _initial_centres(pool: Floats, count: int, random: np.random.Generator) -> list[int]:
+    """Chooses initial centres by greedy k-means++.
+
+    A few rows are drawn by their distance from the centres so far, and the one that leaves the
+    least total distance is chosen. Past `_MOST_SPREAD` centres, the rest are drawn uniformly.
+    """
     chosen, distances = [], np.full(len(pool), 2.0)
     for _ in range(min(count, _MOST_SPREAD)):
         trials = random.choice(len(pool), _TRIALS, p=distances / distances.sum())

@@ -1,7 +1,8 @@
 """The learners of word and node vectors, as a spec declares them."""
 
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, ClassVar, Self, cast
+import copy
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar, Self
 
 from chares import InputError, saved_as
 from chares.learners.data.edges import Edges
@@ -26,7 +27,8 @@ _REAL = {"sample": (0, 1), "rate": (1e-9, 1e3), "p": (1e-9, 1e9), "q": (1e-9, 1e
 
 
 class EmbeddingLearner(Tunable):
-    """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
+    """The base of embedding learners, each of which is a frozen dataclass. The defaults here stand
+    for the settings that a subclass lacks."""
 
     reads: ClassVar[type[TextSource]] = Text
     reader: ClassVar[str] = "read.text(…)"
@@ -56,16 +58,18 @@ class EmbeddingLearner(Tunable):
         if self.device == "cuda" and self.kernel != "batches":
             raise InputError(f"{kind} has only kernel='batches' for device='cuda'")
 
-    def anywhere(self) -> Self:
-        """What it learns, without where. A run goes on from one device on another."""
-        fields: Any = self
-        return self if self.device == "cpu" else cast(Self, replace(fields, device="cpu"))
+    def without_device(self) -> Self:
+        """The device is no part of what is learned, so a stopped run can go on with another."""
+        portable = copy.copy(self)
+        if self.device != "cpu":
+            vars(portable)["device"] = "cpu"
+        return portable
 
 
 @saved_as("chares:SkipGram")
 @dataclass(frozen=True)
 class SkipGram(EmbeddingLearner):
-    """Each word learns to tell its neighbours from noise."""
+    """Skip-gram with negative sampling: each word learns to tell its neighbours from noise."""
 
     dimension: int = 100
     _: KW_ONLY
@@ -84,7 +88,7 @@ class SkipGram(EmbeddingLearner):
 @saved_as("chares:CBOW")
 @dataclass(frozen=True)
 class CBOW(EmbeddingLearner):
-    """The mean of a word's neighbours learns to tell that word from noise."""
+    """Continuous bag of words: the mean of a word's neighbours learns to tell it from noise."""
 
     dimension: int = 100
     _: KW_ONLY

@@ -11,11 +11,11 @@ import chares
 from chares.learners import console
 from chares.learners.console import count
 from chares.learners.data.store import from_json
-from chares.learners.embedding.evaluation_sets import EvaluationSet, Score
+from chares.learners.embedding.evaluation_sets import AnyEvaluationSet, Score
 from chares.learners.embedding.preparation import READERS, CorpusStages
 from chares.learners.embedding.problem import Word2VecProblem
 from chares.learners.embedding.settings import EmbeddingReport, EmbeddingSettings
-from chares.learners.embedding.vectors import Vectors
+from chares.learners.embedding.vectors import Vectors, vectors_of
 from chares.learners.engine.epoch_loop import EpochAction, EpochLoop, Validation
 from chares.learners.engine.input_changes import unchanged
 from chares.learners.engine.pipeline import ROLE_TITLES, PlanContext
@@ -33,19 +33,19 @@ _DIVERGENCE = 3
 class EmbeddingPipeline(CorpusStages):
     def __init__(self, recipe: EmbeddingSettings, context: PlanContext) -> None:
         super().__init__(recipe, context)
-        self._trained = self.ingredients | {"learner=": repr(recipe.learner.anywhere())}
+        self._trained = self.ingredients | {"learner=": repr(recipe.learner.without_device())}
         self._trained |= settings_of(recipe, "parallel", "shards")
         self._trained |= {"epochs=": repr(recipe.most_epochs)} | settings_of(recipe, "seed")
         summary = f"{recipe.learner} under {recipe.parallel}, epochs={recipe.most_epochs}"
         self._stopping = recipe.early_stopping(context.fingerprint(*recipe.dev))
-        action = _Train(self)
+        action = _TrainVectors(self)
         self.train = context.stage(
             "train", self._trained, action, summary, [self.encode], self._stopping
         )
         self.evaluate_dev = self._scoring("evaluate dev", "dev", recipe.dev)
         self.evaluate = self._scoring("evaluate", "test", recipe.test)
 
-    def _scoring(self, kind: str, role: str, sets: list[EvaluationSet]) -> Stage | None:
+    def _scoring(self, kind: str, role: str, sets: list[AnyEvaluationSet]) -> Stage | None:
         if not sets:
             return None
         ingredients = self._trained | {ROLE_TITLES[role]: self.context.fingerprint(*sets)}
@@ -70,15 +70,14 @@ class EmbeddingPipeline(CorpusStages):
             return {}
         return gpus.assign(await build.pool.on_every_rank(_LookForGpus()))
 
-    def scores(self, vectors: Vectors, sets: list[EvaluationSet]) -> list[Score]:
+    def scores(self, vectors: Vectors, sets: list[AnyEvaluationSet]) -> list[Score]:
         return [each.score(vectors, self._questions(each)) for each in sets]
 
-    def _questions(self, each: EvaluationSet) -> list[object]:
-        return self.context.once(
-            ("questions", id(each)), lambda: each.questions(self.context.spool)
-        )
+    def _questions(self, each: AnyEvaluationSet) -> list[object]:
+        read = partial(each.questions, self.context.spool)
+        return self.context.once(("questions", id(each)), read)
 
-    async def _evaluate(self, sets: list[EvaluationSet], build: Build, stage: Stage) -> object:
+    async def _evaluate(self, sets: list[AnyEvaluationSet], build: Build, stage: Stage) -> object:
         vectors = Vectors.load(self.model_path, mmap=True)
         return list(map(dataclasses.asdict, self.scores(vectors, sets)))
 
@@ -130,16 +129,15 @@ class EmbeddingLoop(EpochLoop[Word2VecProblem, ChunkTrainer]):
         return advice
 
 
-class _Train(EpochAction[EmbeddingLoop]):
+class _TrainVectors(EpochAction[EmbeddingLoop]):
     def __init__(self, pipeline: EmbeddingPipeline) -> None:
         self._pipeline, self._recipe = pipeline, pipeline.recipe
 
     def _problem(self) -> Word2VecProblem:
         recipe, corpus = self._recipe, self._pipeline.token_files()
         words = len(self._pipeline.vocabulary().rows)
-        return Word2VecProblem(
-            recipe.learner.anywhere(), corpus, words, recipe.most_epochs, recipe.seed
-        )
+        learner = recipe.learner.without_device()
+        return Word2VecProblem(learner, corpus, words, recipe.most_epochs, recipe.seed)
 
     async def create(self, build: Build, stage: Stage) -> EmbeddingLoop:
         recipe, problem = self._recipe, self._problem()
@@ -152,7 +150,8 @@ class _Train(EpochAction[EmbeddingLoop]):
         return training.problem == self._problem()
 
     async def attach(self, build: Build, stage: Stage, training: EmbeddingLoop) -> None:
-        await training.trainer.use_gpus(chosen := await self._pipeline.assign_gpus(build))
+        chosen = await self._pipeline.assign_gpus(build)
+        await training.trainer.use_gpus(chosen)
         if chosen:
             console.note(f"{stage.part} trains on {count(len(chosen), 'GPU')}")
 
@@ -191,7 +190,7 @@ class _Train(EpochAction[EmbeddingLoop]):
         words, start = self._pipeline.vocabulary(), self._pipeline.start()
         counts = words.counts.copy()
         if start is not None and start.counts is not None:
-            counts[words.rows[words.keys.find(start._keys)]] += start.counts
+            counts[words.rows[words.keys.find(start.encoded_words)]] += start.counts
         order = np.argsort(-counts, kind="stable")
         inputs, outputs = np.split(table[:, : self._recipe.learner.dimension], 2)
-        return Vectors._of(words.words.take(order), inputs[order], counts[order], outputs[order])
+        return vectors_of(words.words.take(order), inputs[order], counts[order], outputs[order])

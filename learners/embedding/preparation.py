@@ -14,12 +14,11 @@ from chares.learners.data import lexicon
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import digest_of
 from chares.learners.data.store import map_arrays, read_json, write_arrays, write_json
-from chares.learners.embedding import graph, vocabulary
-from chares.learners.embedding.corpus import END_WORD, EncodeWords, TokenFiles
+from chares.learners.embedding import corpus, graph
+from chares.learners.embedding.corpus import END_WORD, EncodeWords, TokenFiles, Vocabulary
 from chares.learners.embedding.learners import Node2Vec
 from chares.learners.embedding.settings import EmbeddingSettings
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.embedding.vocabulary import Vocabulary
 from chares.learners.engine.counting import (
     CountWords,
     choose_words,
@@ -49,14 +48,12 @@ class CorpusStages(Pipeline):
         self.ingredients = {"the data": context.fingerprint(data)}
         if isinstance(data, Edges):
             read = count_pieces(data, data.split, graph.ReadEdges, "edges")
-            self.read = stage(
-                "read", self.ingredients, read, f"the edges of {data}", [], READERS, ""
-            )
+            # Every point of a grid shares these two stages.
+            shared = partial(stage, evidence=READERS, variant="")
+            self.read = shared("read", self.ingredients, read, f"the edges of {data}")
             self.ingredients = self.ingredients | context.upstream
             summary = "each node's edges, in order"
-            self.merge = stage(
-                "graph", self.ingredients, self._sort_edges, summary, [self.read], READERS, ""
-            )
+            self.merge = shared("graph", self.ingredients, self._sort_edges, summary, [self.read])
             walks = settings_of(learner, "p", "q", "walks", "length") | settings_of(recipe, "seed")
             summary = "random walks from every node"
             self.encode = stage("walk", self.ingredients | walks, self._walk, summary, [self.merge])
@@ -110,17 +107,16 @@ class CorpusStages(Pipeline):
 
     async def _choose_words(self, build: Build, stage: Stage) -> int:
         recipe, learner, start = self.recipe, self.recipe.learner, self.start()
-        least, known = learner.min_count, vocabulary.sorted_keys(start)
+        least, known = learner.min_count, corpus.sorted_keys(start)
         choose = partial(
             choose_words, least=least, most=learner.max_vocab, known=known, never=END_WORD
         )
         if recipe.counts:
             with unchanged(stage, [recipe.counts], build.spool):
-                chosen, counts = choose([vocabulary.read_counts(recipe.counts.spans(build.spool))])
+                chosen, counts = choose([corpus.read_counts(recipe.counts.spans(build.spool))])
         else:  # A word that is known already is trained however rare it is here.
-            parts = await merge_keys(
-                build.pool, stage, *counted_pieces(self.read), 1 if start else least
-            )
+            pieces, keys = counted_pieces(self.read)
+            parts = await merge_keys(build.pool, stage, pieces, keys, 1 if start else least)
             with reading_parts(parts) as counted:
                 chosen, counts = choose(counted)
         if not counts.any():
@@ -143,7 +139,7 @@ class CorpusStages(Pipeline):
         data, (pieces, keys) = self.recipe.data, counted_pieces(self.read)
         assert isinstance(data, Edges)
         with reading_parts(await merge_keys(build.pool, stage, pieces, keys, 1)) as counted:
-            nodes, counts = choose_words(counted, 1, None, vocabulary.sorted_keys(self.start()))
+            nodes, counts = choose_words(counted, 1, None, corpus.sorted_keys(self.start()))
         _check_size(nodes)
         edges, left_out = graph.write_graph(stage.folder / "graph", nodes, pieces, data.directed)
         if not edges:
@@ -183,9 +179,11 @@ class CorpusStages(Pipeline):
 
 
 def _write_start(path: Path, start: Vectors, words: Vocabulary) -> None:
-    rows = words.rows[words.keys.find(start._keys)].astype(np.int64)
-    tables = [start.array] if start._outputs is None else [start.array, start._outputs]
-    places = [rows, rows + len(words.rows)][: len(tables)]
+    rows = words.rows[words.keys.find(start.encoded_words)].astype(np.int64)
+    tables, places = [start.array], [rows]
+    if start.output_weights is not None:
+        tables.append(start.output_weights)
+        places.append(rows + len(words.rows))
     write_arrays(path, {"rows": places, "vectors": (table.reshape(-1) for table in tables)})
 
 

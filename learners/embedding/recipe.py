@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,13 @@ from typing import Any
 import chares
 from chares.learners import console
 from chares.learners.data.model_file import StoredModel
-from chares.learners.embedding.evaluation_sets import Analogies, EvaluationSet, Links, Score
+from chares.learners.embedding.evaluation_sets import (
+    Analogies,
+    AnyEvaluationSet,
+    EvaluationSet,
+    Links,
+    Score,
+)
 from chares.learners.embedding.learners import EmbeddingLearner
 from chares.learners.embedding.pipeline import EmbeddingPipeline
 from chares.learners.embedding.settings import EmbeddingReport, EmbeddingSettings
@@ -41,7 +48,7 @@ class EmbeddingRecipe(EmbeddingSettings):
         learner = first_point(given["learner"])
         data = checked_input(given["data"], learner.reads, "data", learner.reader, folder)
         for role in "dev", "test":
-            sets = (
+            sets: Iterator[AnyEvaluationSet] = (
                 checked_input(x, EvaluationSet, role, "read.analogies(…)", folder)
                 for x in listed(given[role])
             )
@@ -62,17 +69,17 @@ class EmbeddingRecipe(EmbeddingSettings):
             )
         if not sets:
             raise chares.InputError(f"{request.name} has no test=")
-        return _Evaluation(
-            model, [sets[0].at(data).encoded(request.encoding, request.errors)] if data else sets
-        )
+        if data:
+            sets = [sets[0].at(data).encoded(request.encoding, request.errors)]
+        return _Evaluation(model, sets)
 
 
 class Embedding(Part[Vectors, EmbeddingReport], learner=EmbeddingLearner, recipe=EmbeddingRecipe):
-    """What `learn` returns for `SkipGram`, `CBOW` and `Node2Vec`."""
+    """The part that `learn` returns for `SkipGram`, `CBOW` and `Node2Vec`."""
 
     @property
     def vectors(self) -> Vectors:
-        """Those last built in the run's directory, unless some were loaded."""
+        """The vectors that were loaded, or else those last built in the run's directory."""
         return self._handed_out()
 
     def __call__(self, word: str | int) -> Floats:
@@ -87,11 +94,11 @@ _Piece = tuple[str, int, int, int]
 
 
 class _Evaluation(Evaluation[_Piece, tuple[int, Score]]):
-    """Each set is a task. Analogies are slow, and are scored one by one, so they are several."""
+    """Scores each set as one task, except that analogies, which are slow, are cut into several."""
 
     effort = 100
 
-    def __init__(self, vectors: Vectors, sets: list[EvaluationSet]) -> None:
+    def __init__(self, vectors: Vectors, sets: list[AnyEvaluationSet]) -> None:
         self._vectors, self._sets, self.inputs = vectors, sets, sets
         self._questions: dict[int, list[object]] = {}
 

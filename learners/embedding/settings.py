@@ -1,4 +1,4 @@
-"""What `learn` is told about an embedding, checked, and what its report holds."""
+"""The checked arguments of `learn` for an embedding, and the embedding's report."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ from chares.learners.console import count
 from chares.learners.data.edges import Edges
 from chares.learners.data.source import Input, TextSource
 from chares.learners.data.text import Text
-from chares.learners.embedding.evaluation_sets import EvaluationSet, Score
+from chares.learners.embedding.evaluation_sets import AnyEvaluationSet, Score
 from chares.learners.embedding.learners import EmbeddingLearner
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.engine.recipe import Recipe
@@ -23,8 +23,8 @@ from chares.learners.strategies.strategy import ProblemKind
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingSettings(Recipe[Vectors]):
     data: Text | Edges
-    dev: list[EvaluationSet]
-    test: list[EvaluationSet]
+    dev: list[AnyEvaluationSet]
+    test: list[AnyEvaluationSet]
     learner: EmbeddingLearner
     parallel: Hogwild | Downpour
     start: Upstream | None  # These are the vectors that training goes on from.
@@ -52,14 +52,15 @@ class EmbeddingSettings(Recipe[Vectors]):
         return Metric("score", _mean_score, is_share=False)
 
     def inputs(self) -> list[Input]:
-        return [self.data, *self.dev, *self.test, *([self.counts] if self.counts else [])]
+        counts = [self.counts] if self.counts else []
+        return [self.data, *self.dev, *self.test, *counts]
 
     def upstream(self) -> list[Upstream]:
         return [] if self.start is None else [self.start]
 
 
 def _mean_score(scores: list[Score]) -> float:
-    """Each evaluation set counts by its first figure."""
+    """Averages the first figure of each evaluation set."""
     for each in scores:
         if not each.figures:
             raise InputError(f"too few items of {each.name} have vectors for it to serve as dev=")
@@ -80,10 +81,8 @@ class EmbeddingReport(Report):
     def training_lines(self) -> list[str]:
         sizes = f"{count(self.vectors, 'vector')} of {self.dimension}, from {self.tokens:,} tokens"
         effort = f"{count(len(self.curve), 'epoch')} on {count(self.replicas, 'replica')}"
-        return [
-            sizes,
-            f"{effort}: loss {self.curve[-1].loss:.4f}{kept_epoch(self.kept, self.curve)}",
-        ]
+        loss = f"loss {self.curve[-1].loss:.4f}{kept_epoch(self.kept, self.curve)}"
+        return [sizes, f"{effort}: {loss}"]
 
     def held_out_scores(self) -> tuple[object, object]:
         return self.dev, self.test

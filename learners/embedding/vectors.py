@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,24 +12,26 @@ from chares import InputError
 from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.outputs import checked_path
-from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.source import TextSource
 from chares.learners.embedding import word2vec_file
 from chares.learners.features.upstream import model_in_use
 from chares.learners.fingerprints.upstream import Upstream
 from chares.native.arrays import Floats, Longs
 from chares.native.lexicon import Keys
 
-if TYPE_CHECKING:
-    from chares.learners.embedding.evaluation_sets import EvaluationSet, Score
-
 _KIND = "set of vectors"
 _TINY = np.float32(1e-30)
 
 Word = str | int
+ScoreT = TypeVar("ScoreT", covariant=True)
+
+
+class _Benchmark(Protocol[ScoreT]):
+    def evaluate(self, vectors: "Vectors") -> ScoreT: ...
 
 
 class Vectors(Upstream):
-    """A vector for each word or node. `words[i]` has `array[i]`, and was seen `counts[i]` times."""
+    """Holds a vector for each word or node. `words[i]` has `array[i]`, and `counts[i]` uses."""
 
     def __init__(self, words: Iterable[Word], array: ArrayLike) -> None:
         names, table = [str(word) for word in words], np.array(array, np.float32)
@@ -47,7 +49,7 @@ class Vectors(Upstream):
         encoding: str | None = None,
         errors: str | None = None,
     ) -> "Vectors":
-        """From a file that `save` wrote, or one in word2vec's text or binary format, or GloVe's.
+        """Reads a file that `save` wrote, or one in word2vec's text or binary format, or GloVe's.
 
         With `mmap`, the first kind is read only as it is used, and processes share its memory.
         """
@@ -57,20 +59,20 @@ class Vectors(Upstream):
         if mmap and file.exists():
             raise InputError(f"{path} cannot be mapped; load it once, and save() it as a model")
         words, array = word2vec_file.read(TextSource(str(file), encoding, errors=errors))
-        return Vectors._of(Keys.of(words), array, None, None)
+        return vectors_of(Keys.of(words), array, None, None)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """With the counts and the output weights, so that training can go on from it."""
-        outputs = {} if self._outputs is None else {"outputs": self._outputs}
+        """Saves the vectors with their counts and output weights, so that training can go on."""
+        outputs = {} if self.output_weights is None else {"outputs": self.output_weights}
         stored = StoredModel(_KIND, {}, {**self.to_stored().arrays, **outputs})
         model_file.save(self, stored, checked_path(self, path))
 
     def save_word2vec(self, path: str | os.PathLike[str], *, binary: bool = False) -> None:
-        word2vec_file.write(checked_path(self, path), list(self._keys), self.array, binary)
+        word2vec_file.write(checked_path(self, path), list(self.encoded_words), self.array, binary)
 
     @functools.cached_property
     def words(self) -> list[str]:
-        return [key.decode(errors="replace") for key in self._keys]
+        return [key.decode(errors="replace") for key in self.encoded_words]
 
     @property
     def dimension(self) -> int:
@@ -83,10 +85,10 @@ class Vectors(Upstream):
         return iter(self.words)
 
     def __contains__(self, word: object) -> bool:
-        return str(word) in self._rows
+        return str(word) in self.word_rows
 
     def __getitem__(self, word: Word) -> Floats:
-        """A number stands for its digits, as the name of a node."""
+        """Returns a word's vector. A number stands for its digits, as the name of a node."""
         vector: Floats = self.array[self._row(word)]
         return vector
 
@@ -94,29 +96,29 @@ class Vectors(Upstream):
         return f"<{len(self):,} vectors of {self.dimension}>"
 
     def similarity(self, a: Word, b: Word) -> float:
-        """The cosine of their angle."""
-        first, second = self._units([self._row(a), self._row(b)])
+        """Returns the cosine similarity of two words."""
+        first, second = self.unit_vectors([self._row(a), self._row(b)])
         return float(first @ second)
 
     def nearest(self, to: Word | ArrayLike, count: int = 10) -> list[tuple[str, float]]:
-        """The words nearest to another word or to a vector, each with its cosine."""
+        """Returns the words nearest to another word or to a vector, each with its cosine."""
         if isinstance(to, str | int | np.integer):
-            return self._nearest(self.array[row := self._row(str(to))], [row], count)
+            row = self._row(str(to))
+            return self._nearest(self.array[row], [row], count)
         target = np.asarray(to, np.float32)
         if target.shape != (self.dimension,):
             raise InputError(f"expected a word or {self.dimension} numbers, not {target.shape}")
         return self._nearest(target, [], count)
 
     def analogy(self, a: Word, b: Word, c: Word, count: int = 10) -> list[tuple[str, float]]:
-        """The best answers to: `a` is to `b` as `c` is to what?"""
+        """Returns the best answers to: `a` is to `b` as `c` is to what?"""
         rows = [self._row(word) for word in (a, b, c)]
-        first, second, third = self._units(rows)
+        first, second, third = self.unit_vectors(rows)
         return self._nearest(second - first + third, rows, count)
 
-    def evaluate(self, test: "EvaluationSet") -> "Score":
+    def evaluate(self, test: _Benchmark[ScoreT]) -> ScoreT:
         """Scores them on `read.similarities(…)`, `analogies`, `node_labels` or `links`."""
-        with own_spool() as spool:
-            return test.score(self, test.questions(spool))
+        return test.evaluate(self)
 
     title = "the vectors"
 
@@ -128,17 +130,14 @@ class Vectors(Upstream):
         self, keys: Keys, array: Floats, counts: Longs | None, outputs: Floats | None
     ) -> None:
         array.flags.writeable = False
-        self._keys, self.array, self.counts, self._outputs = keys, array, counts, outputs
-
-    @staticmethod
-    def _of(keys: Keys, array: Floats, counts: Longs | None, outputs: Floats | None) -> "Vectors":
-        vectors = Vectors.__new__(Vectors)
-        vectors._hold(keys, array, counts, outputs)
-        return vectors
+        self.array, self.counts = array, counts
+        self.encoded_words, self.output_weights = keys, outputs
 
     def to_stored(self) -> StoredModel:
         counts = {} if self.counts is None else {"counts": self.counts}
-        return StoredModel(_KIND, {}, key_arrays(self._keys) | {"vectors": self.array} | counts)
+        return StoredModel(
+            _KIND, {}, key_arrays(self.encoded_words) | {"vectors": self.array} | counts
+        )
 
     @staticmethod
     def revive(stored: StoredModel, mapped: bool = False) -> "Vectors":
@@ -150,13 +149,13 @@ class Vectors(Upstream):
             counts = stored.array("counts", np.int64, len(keys))
         if "outputs" in stored.arrays:
             outputs = stored.array("outputs", np.float32, *array.shape, is_finite=not mapped)
-        return model_file.keeping_provenance(Vectors._of(keys, array, counts, outputs), stored)
+        return model_file.keeping_provenance(vectors_of(keys, array, counts, outputs), stored)
 
     def fingerprint_parts(self) -> list[object]:
-        return [self._keys.offsets, self._keys.data, self.array]
+        return [self.encoded_words.offsets, self.encoded_words.data, self.array]
 
     @functools.cached_property
-    def _rows(self) -> dict[str, int]:
+    def word_rows(self) -> dict[str, int]:
         return dict(zip(self.words, range(len(self)), strict=True))
 
     @functools.cached_property
@@ -164,17 +163,14 @@ class Vectors(Upstream):
         lengths: Floats = np.sqrt(np.einsum("ij,ij->i", self.array, self.array)) + _TINY
         return lengths
 
-    @functools.cached_property
-    def _axes(self) -> list[str]:
-        return list(map(str, range(self.dimension)))
-
     def _row(self, word: Word) -> int:
-        if (row := self._rows.get(str(word))) is None:
-            hint = f"; try {str(word).lower()!r}" * (str(word).lower() in self._rows)
+        if (row := self.word_rows.get(str(word))) is None:
+            lower = str(word).lower()
+            hint = f"; try {lower!r}" if lower in self.word_rows else ""
             raise KeyError(f"{word!r} has no vector{hint}")
         return row
 
-    def _units(self, rows: Sequence[int] | NDArray[np.integer]) -> Floats:
+    def unit_vectors(self, rows: Sequence[int] | NDArray[np.integer]) -> Floats:
         chosen = self.array[rows]
         units: Floats = chosen / (np.linalg.norm(chosen, axis=-1, keepdims=True) + _TINY)
         return units
@@ -186,3 +182,10 @@ class Vectors(Upstream):
         best = np.sort(np.argpartition(-cosines, count - 1)[:count])
         best = best[np.argsort(-cosines[best], kind="stable")]
         return [(self.words[row], float(cosines[row])) for row in best]
+
+
+def vectors_of(keys: Keys, array: Floats, counts: Longs | None, outputs: Floats | None) -> Vectors:
+    """Makes vectors of arrays that are known to be sound, without checking or copying them."""
+    vectors = Vectors.__new__(Vectors)
+    vectors._hold(keys, array, counts, outputs)
+    return vectors

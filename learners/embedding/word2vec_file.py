@@ -1,4 +1,4 @@
-"""word2vec.c's two formats: a line `COUNT DIMENSION`, then each word, a space and its numbers.
+"""Reads and writes word2vec.c's formats: a line `COUNT DIMENSION`, then each word and its numbers.
 
 The numbers are text, or else little-endian floats. GloVe's files are the text with no first line.
 """
@@ -41,16 +41,17 @@ def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
 
 
 def read(source: TextSource) -> tuple[list[bytes], Floats]:
-    """Of a word that comes twice, the first vector counts."""
+    """Returns the words and their vectors. A word that comes twice keeps its first vector."""
     path = source.path
     with own_spool() as spool:
         if _is_binary(span := TextSource(path).whole(spool, "the vectors")):
             words, array = _read_binary(span, source.encoding or "utf-8", source.errors or "strict")
         else:
             words, array = _read_text(source.whole(spool, "the vectors"))
-    for row in np.flatnonzero(~np.isfinite(array).all(axis=1))[:1]:
-        raise InputError(f"{path}: the vector of {words[row]!r} is not finite; remove it")
-    firsts = sorted(dict(zip(words[::-1], range(len(words))[::-1], strict=True)).values())
+    if len(faulty := np.flatnonzero(~np.isfinite(array).all(axis=1))):
+        raise InputError(f"{path}: the vector of {words[faulty[0]]!r} is not finite; remove it")
+    first_rows = {words[row]: row for row in reversed(range(len(words)))}
+    firsts = sorted(first_rows.values())
     if len(firsts) < len(words):
         repeats = [repr(words[row]) for row in np.setdiff1d(np.arange(len(words)), firsts).tolist()]
         console.note_skipped(path, repeats, "later vector of a word", "later vectors of words")
@@ -66,7 +67,8 @@ def _header_of(line: bytes) -> tuple[int, int] | None:
 
 
 def _is_binary(span: Span) -> bool:
-    """Text ends its first entry with the header's count of numbers, or holds no control bytes."""
+    """A text file ends its first entry with the header's count of numbers, or has no control
+    bytes."""
     with open(span.path, "rb") as file:
         file.seek(span.start)
         header, entry = _header_of(file.readline(99)), file.readline(1 << 20)
@@ -76,9 +78,8 @@ def _is_binary(span: Span) -> bool:
     numbers = entry.decode("latin-1").split()[1:][-header[1] :]
     if len(numbers) == header[1] and None not in map(number_in, numbers):
         return False
-    return (
-        any(byte < 9 or 13 < byte < 32 for byte in sample) or not entry.partition(b" ")[2].isascii()
-    )
+    has_control_bytes = any(byte < 9 or 13 < byte < 32 for byte in sample)
+    return has_control_bytes or not entry.partition(b" ")[2].isascii()
 
 
 def _read_binary(span: Span, encoding: str, errors: str) -> tuple[list[str], Floats]:
@@ -117,7 +118,7 @@ def _read_text(span: Span) -> tuple[list[str], Floats]:
             f"{span.name} has no vectors: expected a word and its numbers on each line"
         )
     words, numbers = [], bytearray()
-    for line, text in itertools.chain(sample[bool(header) :], lines):
+    for line, text in itertools.chain(sample[1:] if header else sample, lines):
         word, *cells = text.replace("\t", " ").rsplit(" ", dimension)
         try:
             if "" in cells:
@@ -152,8 +153,9 @@ def _check_spaced(span: Span, spaced: list[str], words: int, dimension: int) -> 
 
 
 def _numbers_in(line: str) -> int:
-    cells = line.encode().split()[1:]
-    return len([*itertools.takewhile(lambda x: number_in(x.decode()) is not None, cells[::-1])])
+    """Counts the numbers at the end of a line, after its first cell."""
+    cells = reversed(line.encode().split()[1:])
+    return sum(1 for _ in itertools.takewhile(lambda x: number_in(x.decode()) is not None, cells))
 
 
 def _miscounted(span: Span, count: int, dimension: int) -> InputError:

@@ -1,4 +1,4 @@
-"""The ARPA text format of back-off n-gram models."""
+"""The tables of a back-off n-gram model, in ARPA's text format and in a model file."""
 
 import itertools
 import math
@@ -13,20 +13,38 @@ import numpy as np
 from chares import InputError
 from chares.learners import console
 from chares.learners.console import count
+from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.span import Span
-from chares.learners.data.store import writing
-from chares.learners.language.ngram import MAX_ORDER, Level, NgramModel
-from chares.learners.language.passage import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
-from chares.native.arrays import Ints, Longs
+from chares.learners.data.store import Array, writing
+from chares.learners.language.corpus import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
+from chares.native.arrays import Floats, Ints, Longs
 from chares.native.lexicon import Keys
 
-_NEVER = -99.0  # the format's log of zero
+KIND = "n-gram language model"
+MAX_ORDER = 16
+_NEVER = -99.0  # The format writes this for the log of zero.
 _WRITTEN_LINES = 1 << 16
 _SIZE, _HEADING = re.compile(rb"ngram\s+(\d+)\s*=\s*(\d+)"), re.compile(rb"\\(\d+)-grams:")
 _IRSTLM = re.compile(rb"([iq]ARPA)[\s\d]*")
-_CLOSED = b"# Training never met <unk>.\n"  # a first line, which other programs pass over
-_START = -1  # apart from END, until the levels are built
+_CLOSED = b"# Training never met <unk>.\n"  # Other programs ignore this first line.
+_START = -1  # `<s>` is kept apart from END until the levels are built.
+
+
+@dataclass(frozen=True)
+class Level:
+    """Holds the n-grams of one order. ngram.py says how their keys are made."""
+
+    keys: Longs  # They are in ascending order.
+    logs: Floats  # NaN marks an n-gram that is only the suffix of a longer one.
+    backoffs: Floats  # The highest order has none.
+
+
+def stored_form(keys: Keys, is_open: bool, levels: list[Level]) -> StoredModel:
+    arrays: dict[str, Array] = {}
+    for order, level in enumerate(levels, 1):
+        arrays |= {f"{name}/{order}": values for name, values in vars(level).items()}
+    return StoredModel(KIND, {"order": len(levels), "open": is_open}, arrays | key_arrays(keys))
 
 
 @dataclass
@@ -37,7 +55,7 @@ class _Section:
     backoffs: "array[float]" = field(default_factory=lambda: array("f"))
 
 
-def read(source: TextSource) -> NgramModel:
+def read(source: TextSource) -> StoredModel:
     path = source.path
     with own_spool() as spool:
         span = source.whole(spool, "the model")
@@ -52,13 +70,14 @@ def read(source: TextSource) -> NgramModel:
         raise InputError(f"{path} gives </s> no probability, so no sentence could end")
     levels = _levels(path, sections, len(numbers) - 1)
     is_open = bool(levels[0].logs[UNKNOWN] > _NEVER) and not is_closed
-    return NgramModel(Keys.of([END_WORD, UNKNOWN_WORD, *list(numbers)[3:]]), is_open, levels)
+    return stored_form(Keys.of([END_WORD, UNKNOWN_WORD, *list(numbers)[3:]]), is_open, levels)
 
 
 def write(path: Path, words: list[bytes], is_open: bool, levels: list[Level]) -> None:
     with writing(path) as file:
         file.write(b"" if is_open else _CLOSED)
-        sizes = [int((~np.isnan(x.logs)).sum()) + (x is levels[0]) for x in levels]
+        sizes = [int((~np.isnan(level.logs)).sum()) for level in levels]
+        sizes[0] += 1  # `<s>` has a line of its own.
         file.write(b"\\data\\\n" + b"".join(b"ngram %d=%d\n" % x for x in enumerate(sizes, 1)))
         for order in range(1, len(levels) + 1):
             file.write(b"\n\\%d-grams:\n" % order)
@@ -67,7 +86,7 @@ def write(path: Path, words: list[bytes], is_open: bool, levels: list[Level]) ->
 
 
 def _marks_of(span: Span) -> dict[bytes, int]:
-    """The numbers of `<s>`, `</s>` and `<unk>`, as the file spells them. Some write `<UNK>`."""
+    """Numbers `<s>`, `</s>` and `<unk>` as the file spells them. Some files write `<UNK>`."""
     end = span.find(re.compile(rb"\\2-grams:"), span.start, span.stop) or span.stop
 
     def has(word: bytes) -> bool:
@@ -78,7 +97,7 @@ def _marks_of(span: Span) -> dict[bytes, int]:
 
 
 def _sections(span: Span, numbers: dict[bytes, int]) -> list[_Section]:
-    sections, order = list[_Section](), -1  # -1 before \data\, and 0 among the sizes
+    sections, order = list[_Section](), -1  # The order is -1 before \data\, and 0 among the sizes.
     for at, text in (lines := span.lines()):
         line = text.strip()
         try:
@@ -88,7 +107,8 @@ def _sections(span: Span, numbers: dict[bytes, int]) -> list[_Section]:
                         f"this is IRSTLM's {variant[1].decode()} format, whose numbers are not "
                         "ARPA's; convert the model with its compile-lm"
                     )
-                order += line == b"\\data\\"
+                if line == b"\\data\\":
+                    order = 0
             elif order and not line.startswith(b"\\"):
                 _add(sections[order - 1], order, line.split(), numbers)
             elif line == b"\\end\\" and sections:
@@ -136,7 +156,8 @@ def _add(section: _Section, order: int, cells: list[bytes], numbers: dict[bytes,
 
 
 def _levels(path: str, sections: list[_Section], size: int) -> list[Level]:
-    """A pruned model may lack the last words of an n-gram, so those are added as blanks."""
+    """Builds the trie. A pruned model may lack the suffix of an n-gram, which is added as a
+    blank."""
     logs, backoffs = np.full(size, _NEVER, np.float32), np.zeros(size, np.float32)
     words = np.array(sections[0].words)
     _check_distinct(path, 1, words)
@@ -145,7 +166,8 @@ def _levels(path: str, sections: list[_Section], size: int) -> list[Level]:
     levels = [Level(np.arange(size), logs, backoffs)]
 
     usable = [_usable(section, order) for order, section in enumerate(sections[1:], 2)]
-    if crossing := sum(len(x.logs) for x in sections[1:]) - sum(len(rows) for _, rows in usable):
+    crossing = sum(len(x.logs) for x in sections[1:]) - sum(len(rows) for _, rows in usable)
+    if crossing:
         console.note(f"{path}: skipped {count(crossing, 'n-gram')} across the end of a sentence")
     places = [grams[:, -1].astype(np.int64) for grams, _ in usable]
     for at, section in enumerate(sections[1:]):
@@ -161,7 +183,7 @@ def _levels(path: str, sections: list[_Section], size: int) -> list[Level]:
 
 
 def _usable(section: _Section, order: int) -> tuple[Ints, Longs]:
-    """The n-grams that fit in one sentence, and their places in the section."""
+    """Returns the n-grams that fit in one sentence, and their positions in the section."""
     grams = np.array(section.words, np.int32).reshape(-1, order)
     rows = np.flatnonzero((grams[:, 1:] != _START).all(axis=1) & (grams[:, :-1] != END).all(axis=1))
     return np.maximum(grams[rows], END), rows
@@ -191,4 +213,5 @@ def _lines(words: list[bytes], levels: list[Level]) -> Iterator[bytes]:
 
 
 def _line(log: float, gram: list[bytes] | tuple[bytes, ...], backoff: float) -> bytes:
-    return b"%.7g\t%s%s\n" % (log, b" ".join(gram), b"\t%.7g" % backoff if backoff else b"")
+    weight = b"\t%.7g" % backoff if backoff else b""
+    return b"%.7g\t%s%s\n" % (log, b" ".join(gram), weight)

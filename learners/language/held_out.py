@@ -11,9 +11,9 @@ from chares.learners.data.source import spooled
 from chares.learners.data.store import replacing
 from chares.learners.data.text import Text
 from chares.learners.engine.folds import HELD_OUT_FOLDS, Fold, content_hashes
-from chares.learners.language.model import Judged, LanguageModel
-from chares.learners.language.passage import Passage, words_in
-from chares.native.arrays import Doubles, Longs
+from chares.learners.language.corpus import EncodedText, TokenScores, words_in
+from chares.learners.language.model import LanguageModel, Mixture
+from chares.native.arrays import Longs
 
 _IGNORED = (string.whitespace + string.punctuation).encode()
 
@@ -44,35 +44,28 @@ def _content_folds(sentences: Iterable[list[bytes]]) -> Longs:
     return content_hashes(plain) % HELD_OUT_FOLDS
 
 
-class HeldOutLanguageModel(LanguageModel):
-    """A sentence that was not in the training text goes to a fold's model too.
+class HeldOutLanguageModel(Mixture):
+    """Scores each sentence by a fold's model, and otherwise is a mixture of the whole one alone.
 
-    Otherwise, with a model for each class, only an example's own class would have less data.
+    A sentence that was not in the training text goes to a fold's model too. Otherwise, with a model
+    for each class, only an example's own class would be trained on less data.
     """
 
     def __init__(self, whole: LanguageModel, folds: Sequence[LanguageModel]) -> None:
-        super().__init__(whole._keys, whole._is_open)
+        super().__init__([whole], [1.0])
         self._whole, self._folds = whole, folds
 
-    def _judge(self, passage: Passage, is_running: bool) -> Judged:
-        ends, tokens = passage.ends, passage.tokens.tolist()
+    def score_tokens(self, encoded: EncodedText, is_running: bool) -> TokenScores:
+        ends, tokens = encoded.ends, encoded.tokens.tolist()
         spans = zip(ends[:-1].tolist(), ends[1:].tolist(), strict=True)
-        sentences = ([passage.words[x] for x in tokens[start + 1 : stop]] for start, stop in spans)
+        sentences = ([encoded.words[x] for x in tokens[start + 1 : stop]] for start, stop in spans)
         folds = np.repeat(_content_folds(sentences), np.diff(ends))
         logs, known = np.zeros(len(folds)), np.zeros(len(folds), bool)
         for fold in np.unique(folds).tolist():
-            its_logs, its_known = self._folds[fold]._judge(passage, is_running)
-            logs, known = (
-                np.where(folds == fold, its_logs, logs),
-                np.where(folds == fold, its_known, known),
-            )
+            fold_logs, fold_known = self._folds[fold].score_tokens(encoded, is_running)
+            logs = np.where(folds == fold, fold_logs, logs)
+            known = np.where(folds == fold, fold_known, known)
         return logs, known
-
-    def _advance(self, state: object, word: bytes) -> object:
-        return self._whole._advance(state, word)
-
-    def _chances(self, state: object) -> Doubles:
-        return self._whole._chances(state)
 
     def to_stored(self) -> StoredModel:
         return self._whole.to_stored()

@@ -13,9 +13,8 @@ import numpy as np
 
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.learners.engine.task_pool import FileTask, TaskWorker
-from chares.learners.language.corpus import Corpus
-from chares.learners.language.ngram import Level
-from chares.learners.language.passage import END
+from chares.learners.language.arpa import Level
+from chares.learners.language.corpus import END, Corpus
 from chares.native.arrays import Doubles, Longs
 
 _PART_TOKENS, _MOST_PARTS = 1 << 17, 64
@@ -23,7 +22,7 @@ _USUAL_DISCOUNTS = np.array([0, 0.5, 1, 1.5])
 
 
 def ranges(counts: Longs) -> list[tuple[int, int]]:
-    """Of words, with about as many tokens in each."""
+    """Cuts the vocabulary into ranges of words, with about as many tokens in each."""
     sums = np.cumsum(counts)
     parts = min(int(sums[-1]) // _PART_TOKENS + 1, _MOST_PARTS)
     cuts = sums.searchsorted(np.arange(1, parts) * sums[-1] / parts).tolist()
@@ -52,21 +51,24 @@ class CountNgrams(FileTask):
             "counts/1": corpus.counts[self.low : self.high],
         }
         for n in range(2, self.order + 1):
-            firsts = tokens[places := places - 1]
-            found = np.unique(nodes * size + firsts, return_inverse=True, return_counts=True)
-            arrays[f"keys/{n}"], nodes, arrays[f"counts/{n}"] = found
+            places = places - 1
+            firsts = tokens[places]
+            keys, nodes, counts = np.unique(
+                nodes * size + firsts, return_inverse=True, return_counts=True
+            )
+            arrays[f"keys/{n}"], arrays[f"counts/{n}"] = keys, counts
             shorter = arrays[f"counts/{n - 1}"]
-            extensions = np.bincount(found[0] // size, minlength=len(shorter))
+            extensions = np.bincount(keys // size, minlength=len(shorter))
             arrays[f"counts/{n - 1}"] = np.where(extensions, extensions, shorter)
             places, nodes = places[firsts != END], nodes[firsts != END]
         write_arrays(Path(self.output), arrays)
 
 
 def smooth(paths: Sequence[Path], order: int, size: int) -> tuple[list[Level], list[int]]:
-    """The model's levels, and the orders whose counts were too few to give discounts."""
+    """Returns the model's levels, and the orders whose counts were too few to give discounts."""
     parts = [map_arrays(path)[0] for path in paths]
     levels, scarce = list[Level](), list[int]()
-    chances, contexts = np.array([1 / size]), np.zeros(size, np.int64)
+    probabilities, contexts = np.array([1 / size]), np.zeros(size, np.int64)
     for n in range(1, order + 1):
         counts = np.concatenate([part[f"counts/{n}"] for part in parts])
         keys = _joined_keys(parts, n, size)
@@ -76,15 +78,20 @@ def smooth(paths: Sequence[Path], order: int, size: int) -> tuple[list[Level], l
         elif n > 2:
             contexts = levels[-1].keys.searchsorted(contexts[shorter] * size + firsts)
         if (discounts := _discounts(counts)) is None:
-            discounts, scarce = _USUAL_DISCOUNTS, [*scarce, n]
+            discounts = _USUAL_DISCOUNTS
+            scarce.append(n)
         taken = discounts[np.minimum(counts, 3)]
-        totals = np.bincount(contexts, counts, len(chances))
-        spare = np.ones(len(chances))
-        np.divide(np.bincount(contexts, taken, len(chances)), totals, spare, where=totals > 0)
-        chances = (counts - taken) / totals[contexts] + spare[contexts] * chances[shorter]
+        totals = np.bincount(contexts, counts, len(probabilities))
+        spare = np.ones(len(probabilities))
+        np.divide(np.bincount(contexts, taken, len(probabilities)), totals, spare, where=totals > 0)
+        probabilities = (counts - taken) / totals[contexts] + spare[contexts] * probabilities[
+            shorter
+        ]
         if levels:
             levels[-1] = Level(levels[-1].keys, levels[-1].logs, np.log10(spare).astype(np.float32))
-        levels.append(Level(keys, np.log10(chances).astype(np.float32), np.zeros(0, np.float32)))
+        levels.append(
+            Level(keys, np.log10(probabilities).astype(np.float32), np.zeros(0, np.float32))
+        )
     return levels, scarce
 
 
@@ -97,7 +104,7 @@ def _joined_keys(parts: Sequence[dict[str, Longs]], order: int, size: int) -> Lo
 
 
 def _discounts(counts: Longs) -> Doubles | None:
-    """For the counts 0, 1, 2, and 3 or more."""
+    """Returns the discounts for the counts 0, 1, 2, and 3 or more, if they can be estimated."""
     seen = np.bincount(np.minimum(counts, 5), minlength=6)[1:5]
     if not seen.all():
         return None

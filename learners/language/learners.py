@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 from chares import InputError, saved_as
 from chares.learners.grids import Tunable
-from chares.learners.language.ngram import MAX_ORDER
+from chares.learners.language.arpa import MAX_ORDER
 from chares.learners.settings import check_numbers
 
 _WHOLE = {
@@ -29,7 +29,7 @@ _REAL = {
 
 
 class LanguageLearner(Tunable):
-    """A subclass is a frozen dataclass."""
+    """The base of the learners of language models, each of which is a frozen dataclass."""
 
     def __post_init__(self) -> None:
         check_numbers(self, _WHOLE, _REAL)
@@ -67,7 +67,7 @@ class RNNLM(LanguageLearner):
 
 @dataclass(frozen=True)
 class KneserNey(LanguageLearner):
-    """N-grams, with interpolated modified Kneser-Ney smoothing."""
+    """An n-gram model with interpolated modified Kneser-Ney smoothing."""
 
     order: int = 5
     _: KW_ONLY
@@ -77,4 +77,4 @@ class KneserNey(LanguageLearner):
 
 @dataclass(frozen=True)
 class Interpolation(LanguageLearner):
-    """A weighted mean of the language models in `data=`, with the best weights for `dev=`."""
+    """Mixes the language models in `data=`, with the weights that are best on `dev=`."""

@@ -1,63 +1,71 @@
-"""What every language model can do. None changes, so any number of threads can use one."""
+"""The base class of language models, and mixtures of them.
+
+A model never changes, so any number of threads can use it.
+"""
 
 import functools
+import itertools
 import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data import model_file
-from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import checked_path
 from chares.learners.data.source import TextSource, own_spool
 from chares.learners.data.text import Text
 from chares.learners.features.upstream import model_in_use
 from chares.learners.fingerprints.upstream import Upstream
-from chares.learners.language import rescoring
-from chares.learners.language.nbest import NBest
-from chares.learners.language.passage import (
+from chares.learners.language import arpa, rescoring
+from chares.learners.language.corpus import (
     END,
     END_WORD,
     UNKNOWN,
     UNKNOWN_WORD,
-    Passage,
+    EncodedText,
     Sentence,
+    TokenScores,
     words_in,
 )
+from chares.learners.language.nbest import NBest
 from chares.learners.language.rescoring import Rescoring, Weights
 from chares.learners.metrics.unlabelled import Perplexity
 from chares.learners.settings import listed, real_number, whole_number
-from chares.native.arrays import Doubles, Ints
+from chares.native.arrays import Doubles, Ints, Longs
 from chares.native.lexicon import Keys
 
-# For each token that a passage predicts: its log10 probability, which for an unknown word is that
-# of <unk>, and whether it is known.
-Judged = tuple[Doubles, NDArray[np.bool_]]
+_MOST_STEPS, _SETTLED = 1000, 1e-6
+_LEAST_PROBABILITY = 1e-300
+
+# What a model remembers of the words so far. Each kind of model has its own type for it.
+State = Any
 
 
 class LanguageModel(Upstream, ABC):
-    """The probability of each word, given those before it. Every score is a log10."""
+    """Gives the probability of each word after those before it. Every score is a log10."""
+
+    _KIND: ClassVar[str] = "language model"  # A subclass's files record this.
 
     def __init__(self, keys: Keys, is_open: bool) -> None:
         self._keys = keys
-        self._is_open = is_open  # it has met <unk>, which is then a word like any other
+        self._is_open = is_open  # If so, training met <unk>, which is a word like any other.
 
     @staticmethod
     def load(
         path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
     ) -> "LanguageModel":
-        """From a file that `save` wrote, or an ARPA file."""
-        from chares.learners.language import arpa
+        """Reads a file that `save` wrote, or an ARPA file."""
 
         file = model_file.located(path)
         if file.is_file() and model_file.is_model(file):
             return LanguageModel.revive(model_file.read(file))
-        return arpa.read(TextSource(str(file), encoding, errors=errors))
+        return LanguageModel.revive(arpa.read(TextSource(str(file), encoding, errors=errors)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         model_file.save(self, self.to_stored(), checked_path(self, path))
@@ -76,30 +84,33 @@ class LanguageModel(Upstream, ABC):
     def perplexity(
         self, text: Text | Iterable[Sentence], *, count_unknown: bool = False
     ) -> Perplexity:
-        """Ends of sentences count. An unknown word is `<unk>` to the words after it, and is itself
-        left out, unless `count_unknown`."""
+        """Returns the perplexity of a text, counting the end of each sentence.
+
+        An unknown word is `<unk>` to the words after it. It is itself left out of the figure,
+        unless `count_unknown` is set.
+        """
         name = str(text) if isinstance(text, Text) else "the text"
-        parts = [perplexity_of(self, each, count_unknown) for each in passages(text)]
+        parts = [perplexity_of(self, each, count_unknown) for each in encoded_pieces(text)]
         return Perplexity.total(name, parts)
 
     def score(self, sentence: Sentence, *, unknown: float | None = None) -> float:
-        """Of the sentence and its end. A word outside the vocabulary gets the score `unknown`, or
-        else that of `<unk>`."""
+        """Returns the log10 probability of the sentence and its end. A word outside the vocabulary
+        gets the score `unknown`, or else that of `<unk>`."""
         return float(self.scores([sentence], unknown=unknown)[0])
 
     def scores(self, text: Text | Iterable[Sentence], *, unknown: float | None = None) -> Doubles:
-        """The `score` of each sentence, and far sooner."""
+        """Returns the `score` of each sentence, far faster than a call for each would."""
         found = [np.zeros(0)]
-        for passage in passages(text):
-            logs, known = self._judge(passage, is_running=False)
+        for encoded in encoded_pieces(text):
+            logs, known = self.score_tokens(encoded, is_running=False)
             if unknown is not None:
                 logs[~known] = real_number("unknown=", unknown, -math.inf, 0)
-            found.append(np.add.reduceat(logs, passage.ends[:-1]))
+            found.append(np.add.reduceat(logs, encoded.ends[:-1]))
         return np.concatenate(found)
 
     def next_word(self, start: Sentence = "") -> Doubles:
-        """The probability of each of `words`, after the start of a sentence."""
-        return self._chances(self._state_after(words_in(start)))
+        """Returns the probability of each of `words`, after the given start of a sentence."""
+        return self._next_probabilities(self._state_after(words_in(start)))
 
     def sample(
         self,
@@ -110,15 +121,14 @@ class LanguageModel(Upstream, ABC):
         longest: int = 200,
         seed: int | None = None,
     ) -> list[str]:
-        """Random sentences, which each go on from `start` for at most `longest` words."""
+        """Returns random sentences, each of which continues `start` for at most `longest` words."""
         real_number("temperature=", temperature, 1e-3, 1e3)
         whole_number("longest=", longest, 1, 2**63 - 1)
         random, given, found = np.random.default_rng(seed), words_in(start), []
         state = self._state_after(given)
         for _ in range(whole_number("the number of sentences", sentences, 0, 2**63 - 1)):
-            words = list(given)
-            drawn = iter(self._draw(state, random, temperature).__next__, END_WORD)
-            words += (word for _, word in zip(range(longest), drawn, strict=False))
+            drawn = itertools.islice(self._draw(state, random, temperature), longest)
+            words = [*given, *itertools.takewhile(END_WORD.__ne__, drawn)]
             found.append(b" ".join(words).decode(errors="replace"))
         return found
 
@@ -129,8 +139,7 @@ class LanguageModel(Upstream, ABC):
         dev: Text | Iterable[Sentence] | None = None,
         weight: float | None = None,
     ) -> "LanguageModel":
-        """A mixture, in which this model has the given `weight`, or the best one for `dev`."""
-        from chares.learners.language.mixture import Mixture
+        """Returns a mixture in which this model has the given `weight`, or the best for `dev`."""
 
         if not isinstance(other := getattr(other, "model", other), LanguageModel):
             raise TypeError(f"interpolate takes another language model, not {other!r:.40}")
@@ -139,7 +148,7 @@ class LanguageModel(Upstream, ABC):
         if dev is None:
             weight = real_number("weight=", weight, 0, 1)
             return Mixture([self, other], [weight, 1 - weight])
-        return Mixture.tuned([self, other], passages(dev))
+        return Mixture.tuned([self, other], encoded_pieces(dev))
 
     def rescore(
         self,
@@ -148,7 +157,7 @@ class LanguageModel(Upstream, ABC):
         dev: NBest | Sequence[NBest] | None = None,
         weights: Weights | None = None,
     ) -> Rescoring:
-        """Chooses anew from n-best lists, with weights tuned on `dev` or from an earlier result."""
+        """Reranks n-best lists, with weights that are tuned on `dev` or from an earlier result."""
         if (dev is None) == (weights is None):
             raise TypeError("rescore takes either dev=, to tune the weights on, or weights=")
         if not isinstance(weights, Weights | None):
@@ -158,35 +167,42 @@ class LanguageModel(Upstream, ABC):
             raise TypeError("rescore takes lists from read.nbest(…)")
         with own_spool() as spool:
             asked, *known = (each.load(spool) for each in (lists, *tuning))
-        return rescoring.rescore(self._judge, asked, weights or rescoring.tune(self._judge, known))
+        weights = weights or rescoring.tune(self.score_tokens, known)
+        return rescoring.rescore(self.score_tokens, asked, weights)
+
+    def endless_text(self, random: np.random.Generator) -> Iterator[bytes]:
+        """Yields random words for ever, with END_WORD after each sentence."""
+        return self._draw(self._state_after([]), random, 1.0)
 
     @property
     def keeps_context(self) -> bool:
-        """Whether a sentence of running text is scored by those before it."""
+        """Says whether the score of a sentence in running text depends on those before it."""
         return False
 
     @abstractmethod
-    def _judge(self, passage: Passage, is_running: bool) -> Judged:
-        """In running text, a model may remember the sentences before."""
+    def score_tokens(self, encoded: EncodedText, is_running: bool) -> TokenScores:
+        """Scores each token. If the text `is_running`, a model may remember earlier sentences."""
 
     @abstractmethod
-    def _advance(self, state: Any, word: bytes) -> Any:
-        """A text starts with the state None, and then END_WORD."""
+    def _advance(self, state: State, word: bytes) -> State:
+        """Returns the state after a word. A text starts with the state None, and then END_WORD."""
 
     @abstractmethod
-    def _chances(self, state: Any) -> Doubles: ...
+    def _next_probabilities(self, state: State) -> Doubles:
+        """Returns the probability of each word of the vocabulary, as the next word."""
 
     @abstractmethod
     def to_stored(self) -> StoredModel: ...
 
+    @classmethod
+    @abstractmethod
+    def build_from(cls, stored: StoredModel) -> Self: ...
+
     @staticmethod
     def revive(stored: StoredModel) -> "LanguageModel":
-        from chares.learners.language import mixture, ngram, recurrent
-
-        for each in (recurrent, ngram, mixture):
-            if stored.kind == each.KIND:
-                model: LanguageModel = each.revive(stored)
-                return model_file.keeping_provenance(model, stored)
+        for kind in LanguageModel.__subclasses__():  # Importing the package defines them all.
+            if stored.kind == kind._KIND:
+                return model_file.keeping_provenance(kind.build_from(stored), stored)
         raise InputError(f"{stored.path} holds a {stored.kind}, not a language model")
 
     title = "the language model"
@@ -202,46 +218,127 @@ class LanguageModel(Upstream, ABC):
     def _rows(self) -> dict[bytes, int]:
         return rows_of(self._keys, self._is_open)
 
-    def _stored_as(self, kind: str, fields: dict[str, Any], arrays: dict[str, Any]) -> StoredModel:
-        return StoredModel(kind, fields | {"open": self._is_open}, arrays | key_arrays(self._keys))
-
-    def _state_after(self, words: list[bytes]) -> Any:
+    def _state_after(self, words: list[bytes]) -> State:
         return functools.reduce(self._advance, [END_WORD, *words], None)
 
-    def _draw(self, state: Any, random: np.random.Generator, temperature: float) -> Iterator[bytes]:
+    def _draw(
+        self, state: State, random: np.random.Generator, temperature: float
+    ) -> Iterator[bytes]:
         while True:
-            chances = self._chances(state)
-            sums = np.cumsum((chances / chances.max()) ** (1 / temperature))
-            yield (word := self._keys.key(int(sums.searchsorted(random.random() * sums[-1]))))
+            probabilities = self._next_probabilities(state)
+            sums = np.cumsum((probabilities / probabilities.max()) ** (1 / temperature))
+            word = self._keys.key(int(sums.searchsorted(random.random() * sums[-1])))
+            yield word
             state = self._advance(state, word)
 
 
+class Mixture(LanguageModel):
+    """Interpolates language models linearly.
+
+    The vocabulary is the union of theirs. A model gives nothing to a word that only others know, so
+    the probabilities still sum to 1.
+    """
+
+    _KIND = "mixture of language models"
+
+    def __init__(self, parts: Sequence[LanguageModel], weights: Sequence[float]) -> None:
+        words = dict.fromkeys(word for part in parts for word in part._keys)
+        super().__init__(Keys.of(list(words)), any(part._is_open for part in parts))
+        self._parts, self.weights = list(parts), list(weights)
+
+    @staticmethod
+    def tuned(parts: Sequence[LanguageModel], text: Iterable[EncodedText]) -> "Mixture":
+        """Fits the weights by expectation-maximisation, on the words that any model knows."""
+        each = [_part_probabilities(parts, encoded, True) for encoded in text]
+        if not each:
+            raise InputError("the text to tune the weights on has no sentences")
+        probabilities = np.hstack([found[:, known] for found, known in each])
+        weights = np.full(len(parts), 1 / len(parts))
+        for _ in range(_MOST_STEPS):
+            before = weights
+            weights = weights * (probabilities / (weights @ probabilities)).mean(axis=1)
+            if abs(weights - before).max() < _SETTLED:
+                break
+        return Mixture(parts, weights.tolist())
+
+    def __repr__(self) -> str:
+        terms = (f"{x:.3f} × {y!r}" for x, y in zip(self.weights, self._parts, strict=True))
+        return f"<{' + '.join(terms)}>"
+
+    @property
+    def keeps_context(self) -> bool:
+        return any(part.keeps_context for part in self._parts)
+
+    def score_tokens(self, encoded: EncodedText, is_running: bool) -> TokenScores:
+        parts = list(itertools.compress(self._parts, self.weights))
+        probabilities, known = _part_probabilities(parts, encoded, is_running)
+        return np.log10(np.array([x for x in self.weights if x]) @ probabilities), known
+
+    def _advance(self, state: list[State] | None, word: bytes) -> list[State]:
+        states = state or [None] * len(self._parts)
+        return [part._advance(each, word) for part, each in zip(self._parts, states, strict=True)]
+
+    def _next_probabilities(self, state: list[State]) -> Doubles:
+        total = np.zeros(len(self._keys))
+        for at, part in enumerate(self._parts):
+            total[self._places[at]] += self.weights[at] * part._next_probabilities(state[at])
+        return total
+
+    def to_stored(self) -> StoredModel:
+        parts = (part.to_stored() for part in self._parts)
+        return StoredModel(self._KIND, {"weights": self.weights}, {}).holding("parts", parts)
+
+    @classmethod
+    def build_from(cls, stored: StoredModel) -> Self:
+        weights, parts = stored.items("weights", int, float), stored.held("parts")
+        stored.check(len(weights) == len(parts) and all(0 <= x <= 1 for x in weights), "weights")
+        stored.check(abs(sum(weights) - 1) < 1e-6, "weights")
+        return cls(list(map(LanguageModel.revive, parts)), weights)
+
+    @functools.cached_property
+    def _places(self) -> list[Longs]:
+        rows = self._rows | {UNKNOWN_WORD: UNKNOWN}
+        return [np.array([rows[word] for word in part._keys]) for part in self._parts]
+
+
+def _part_probabilities(
+    parts: Sequence[LanguageModel], encoded: EncodedText, is_running: bool
+) -> TokenScores:
+    """Returns a row of probabilities for each model, and whether any model knows each token."""
+    scores = [part.score_tokens(encoded, is_running) for part in parts]
+    logs, knows = map(np.array, zip(*scores, strict=True))
+    known = np.logical_or.reduce(knows)
+    return np.maximum(np.where(knows | ~known, 10**logs, 0), _LEAST_PROBABILITY), known
+
+
 def perplexity_of(
-    model: LanguageModel, passage: Passage, count_unknown: bool = False
+    model: LanguageModel, encoded: EncodedText, count_unknown: bool = False
 ) -> Perplexity:
     """Returns the partial score of one passage, which has no name."""
-    logs, known = model._judge(passage, is_running=True)
+    logs, known = model.score_tokens(encoded, is_running=True)
     counted = logs if count_unknown else logs[known]
     return Perplexity.of("", float(counted.sum()), len(counted), int((~known).sum()), count_unknown)
 
 
-def passages(text: Text | Iterable[Sentence]) -> Iterator[Passage]:
+def encoded_pieces(text: Text | Iterable[Sentence]) -> Iterator[EncodedText]:
     if isinstance(text, Text):
         with own_spool() as spool:
-            yield from Passage.all_of(text, spool)
+            yield from EncodedText.all_of(text, spool)
     elif isinstance(text, str | bytes | os.PathLike) or not isinstance(text, Iterable):
         raise TypeError(f"expected read.text(path) or a list of sentences, not {text!r:.40}")
-    elif len((passage := Passage.of(text)).tokens) > 1:
-        yield passage
+    else:
+        encoded = EncodedText.of(text)
+        if len(encoded.tokens) > 1:
+            yield encoded
 
 
 def rows_of(keys: Keys, is_open: bool) -> dict[bytes, int]:
     return {key: row for row, key in enumerate(keys) if is_open or row != UNKNOWN}
 
 
-def numbered(passage: Passage, rows: dict[bytes, int]) -> tuple[Ints, NDArray[np.bool_]]:
-    """Its tokens in a model's vocabulary, and whether each that is predicted is known."""
-    tokens = np.array([rows.get(word, -1) for word in passage.words], np.int32)[passage.tokens]
+def numbered(encoded: EncodedText, rows: dict[bytes, int]) -> tuple[Ints, NDArray[np.bool_]]:
+    """Returns the tokens in a model's vocabulary, and whether it knows each that is predicted."""
+    tokens = np.array([rows.get(word, -1) for word in encoded.words], np.int32)[encoded.tokens]
     return np.where(tokens < 0, np.int32(UNKNOWN), tokens), tokens[1:] >= 0
 
 

@@ -1,4 +1,4 @@
-"""Reads a recogniser's n-best lists, and what was really said."""
+"""Reads a speech recogniser's n-best lists, and their reference transcripts."""
 
 import dataclasses
 import math
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from chares import InputError
 from chares.learners import console
@@ -17,27 +17,27 @@ from chares.learners.data.source import Input, TextSource
 from chares.learners.data.span import Span, line_ends
 from chares.learners.data.table import Table
 from chares.learners.fingerprints.digests import digest
-from chares.learners.language.passage import Passage, Sentence
+from chares.learners.language.corpus import EncodedText, Sentence
 
 _LAYOUT = "expected an utterance's id, a rank, a score and then the words"
 _AS = "write them as in `utt1 2 -34.5 a word`, or as Moses does"
 _MOSES = "`id ||| words ||| features ||| score`"
 _ID = re.compile(r"(utt|utterance|sent|sentence|segment)?id|utt|utterance|key")
 _WORDS = re.compile(r"words|text|hyp|hypothesis|transcript|transcription|translation|sentence")
-_SEGMENT = re.compile(rb"\|\d+-\d+\|")  # which Moses can write after each phrase
+_SEGMENT = re.compile(rb"\|\d+-\d+\|")  # Moses can write this after each phrase.
 
-# A line's number, the utterance's id, the rank if the line gives one, the score and the words.
+# It has a line's number, the utterance's id, the rank if one is given, the score and the words.
 Hypothesis = tuple[int, str, int | None, float, str]
 
 
 @dataclass(frozen=True)
-class Lists:
-    """Each list is in the order of its ranks."""
+class NBestLists:
+    """Holds the n-best lists of one file, each in the order of its ranks."""
 
     name: str
-    texts: dict[str, list[str]]  # by the utterance's id
-    scores: list[float]  # of all the hypotheses, list by list
-    passage: Passage  # all of them, in the model's words
+    texts: dict[str, list[str]]  # The keys are the utterances' ids.
+    scores: list[float]  # It has the recogniser's score for each hypothesis, list by list.
+    encoded: EncodedText  # It has all the hypotheses, in the model's words.
     references: list[str] | None
 
 
@@ -69,7 +69,7 @@ class NBest(Input):
         references = self.references and self.references.beside(folder)
         return dataclasses.replace(self, lists=self.lists.beside(folder), references=references)
 
-    def load(self, spool: Path) -> Lists:
+    def load(self, spool: Path) -> NBestLists:
         found: dict[str, dict[int, tuple[float, str, Sentence]]] = {}
         are_moses = False
         for span in self.lists.spans(spool):
@@ -81,55 +81,56 @@ class NBest(Input):
                     raise InputError(
                         f"{span.place(line)}: the score {score} is not a finite number"
                     )
-                if (rank := len(ranks) if rank is None else rank) in ranks:
+                if rank is None:
+                    rank = len(ranks)
+                if rank in ranks:
                     raise InputError(f"{span.place(line)}: {name} has the rank {rank} twice")
                 ranks[rank] = score, text, self._words_of(text, span, line)
         if not found:
             raise InputError(f"{self} has no hypotheses")
         ranked = {name: [each[rank] for rank in sorted(each)] for name, each in found.items()}
-        scores, _, sentences = zip(
-            *(each for some in ranked.values() for each in some), strict=True
-        )
+        hypotheses = [each for some in ranked.values() for each in some]
+        scores, _, sentences = zip(*hypotheses, strict=True)
         texts = {name: [each[1] for each in some] for name, some in ranked.items()}
-        references = self._said(list(texts), spool, are_moses)
-        return Lists(str(self), texts, list(scores), Passage.of(sentences), references)
+        references = self._references_of(list(texts), spool, are_moses)
+        return NBestLists(str(self), texts, list(scores), EncodedText.of(sentences), references)
 
-    def _words_of(self, text: str, span: Span, line: int) -> Any:
+    def _words_of(self, text: str, span: Span, line: int) -> Sentence:
         try:
             words = text if self.words is None else self.words(text)
             return words if isinstance(words, str) else list(words)
         except Exception as error:
             raise InputError(f"{span.place(line)}: words= raised {error!r}") from error
 
-    def _said(self, names: list[str], spool: Path, are_moses: bool) -> list[str] | None:
+    def _references_of(self, names: list[str], spool: Path, are_moses: bool) -> list[str] | None:
         if self.references is None:
             return None
         if are_moses and (by_line := _by_line(self.references, names, spool)):
             return by_line
-        said: dict[str, str] = {}
+        references: dict[str, str] = {}
         for span, line, (name, *words) in numbered_lines(self.references, spool):
-            if name in said:
+            if name in references:
                 raise InputError(f"{span.place(line)}: {name} has a reference already")
-            said[name] = " ".join(words)
-        if missing := [name for name in names if name not in said]:
+            references[name] = " ".join(words)
+        if missing := [name for name in names if name not in references]:
             raise InputError(f"{self.references} has no line for {missing[0]}, which is in {self}")
-        unused = sorted(said.keys() - set(names))
+        unused = sorted(references.keys() - set(names))
         console.note_skipped(self.references, unused, "line with no list", "lines with no list")
-        return [said[name] for name in names]
+        return [references[name] for name in names]
 
     def _files(self) -> list[TextSource]:
         return [each for each in (self.lists, self.references) if each]
 
 
 def moses_fields(line: bytes) -> list[str] | None:
-    """The fields of a line of Moses's n-best list, or None for any other line."""
+    """Returns the fields of a line of a Moses n-best list, or None for any other line."""
     if line.split(None, 2)[1:2] != [b"|||"]:
         return None
     return [b" ".join(_SEGMENT.sub(b"", each).split()).decode() for each in line.split(b"|||")]
 
 
 def _in_moses(span: Span) -> Iterator[Hypothesis]:
-    """Each list is written best first. Alignments may follow the score."""
+    """Reads Moses's lists, which are written best first. Alignments may follow the score."""
     for number, line in span.lines():
         try:
             name, words, _, score, *_ = moses_fields(line) or []
@@ -148,25 +149,30 @@ def _in_columns(span: Span) -> Iterator[Hypothesis]:
 
 
 def _between_blanks(span: Span) -> Iterator[tuple[int, list[str]]]:
-    """Each line's id, rank, score and words. A header may put the first three in another order."""
+    """Yields each line's id, rank, score and words. A header may reorder the first three."""
     order = [0, 1, 2]
     for at, (number, line) in enumerate(span.lines()):
         cells = list(map(bytes.decode, line.split()))
         if not at and (named := _named_columns(cells[:3])):
             order = named
             console.note(f"{span.name}: took {' '.join(cells)[:60]!r} for a header")
+        elif len(cells) > 2:
+            yield number, [cells[x] for x in order] + cells[3:]
         else:
-            yield number, [cells[x] for x in order] + cells[3:] if cells[2:] else cells
+            yield number, cells
 
 
 def _under_header(span: Span) -> list[tuple[int, list[str]]] | None:
-    """Each row's id, rank, score and words, if the file is a table whose header names them."""
+    """Returns each row's id, rank, score and words, if the file's header names them."""
     top = b" ".join(line for _, line in islice(span.lines(), MOST_TITLE_ROWS)).lower()
     if b"rank" not in top or b"score" not in top:
         return None
     body, delimiter = declared_delimiter(span)
-    layout = find_layout(body, given := Options(delimiter=delimiter))
-    if not layout or len(columns := _named_columns(layout.names) or []) < 4:
+    given = Options(delimiter=delimiter)
+    if not (layout := find_layout(body, given)):
+        return None
+    columns = _named_columns(layout.names) or []
+    if len(columns) < 4:
         return None
     table, found = Table(span.name), []
     for piece in table.split_file(body, given, span.stop):
@@ -178,8 +184,9 @@ def _under_header(span: Span) -> list[tuple[int, list[str]]] | None:
 
 
 def _named_columns(header: list[str]) -> list[int] | None:
-    """Those of the id, the rank, the score and any words, if the header names the middle two."""
-    if not {"rank", "score"} <= {*(names := names_in(header))}:
+    """Returns the columns of the id, rank, score and any words, if it names a rank and a score."""
+    names = names_in(header)
+    if "rank" not in names or "score" not in names:
         return None
     others = [at for at, name in enumerate(names) if name and name not in ("rank", "score")]
     ids = [at for at in others if _ID.fullmatch(names[at])] or others
@@ -189,7 +196,7 @@ def _named_columns(header: list[str]) -> list[int] | None:
 
 
 def _by_line(references: TextSource, names: list[str], spool: Path) -> list[str] | None:
-    """Moses numbers its input's lines from 0, and its references are plain lines in that order."""
+    """Reads references in Moses's way: plain lines, in the order of ids that count from 0."""
     spans = (span.without_blank_end() for span in references.spans(spool))
     lines = [[*map(bytes.decode, line.split())] for span in spans for _, line in span.all_lines()]
     has_ids = {*names} <= {words[0] for words in lines if words}
@@ -199,6 +206,6 @@ def _by_line(references: TextSource, names: list[str], spool: Path) -> list[str]
 
 
 def numbered_lines(source: TextSource, spool: Path) -> Iterator[tuple[Span, int, list[str]]]:
-    """The cells of each line that has any, between ASCII white space."""
+    """Yields the cells of each line that has any, split at ASCII white space."""
     for span, number, line in source.lines(spool):
         yield span, number, list(map(bytes.decode, line.split()))

@@ -7,52 +7,41 @@ the probability of `</s>` and the back-off weight of `<s>`.
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import checked_path
-from chares.learners.language.model import Judged, LanguageModel, numbered, stored_words
-from chares.learners.language.passage import END, END_WORD, UNKNOWN, Passage
-from chares.native.arrays import Doubles, Floats, Longs
+from chares.learners.data.store import Array
+from chares.learners.language import arpa
+from chares.learners.language.arpa import MAX_ORDER, Level
+from chares.learners.language.corpus import END, END_WORD, UNKNOWN, EncodedText, TokenScores
+from chares.learners.language.model import LanguageModel, numbered, stored_words
+from chares.native.arrays import Doubles, Ints, Longs
 from chares.native.lexicon import Keys
 
-KIND = "n-gram language model"
-MAX_ORDER = 16
-
-Column = NDArray[np.signedinteger[Any]]  # a word for each n-gram, or -1
-
-
-@dataclass(frozen=True)
-class Level:
-    """The n-grams of one order."""
-
-    keys: Longs  # ascending
-    logs: Floats  # NaN for one that is only on the way to a longer one
-    backoffs: Floats  # empty in the highest order
+# It has a word for each n-gram, or -1 where there is none.
+Column = Ints | Longs
 
 
 class NgramModel(LanguageModel):
+    _KIND = arpa.KIND
+
     def __init__(self, keys: Keys, is_open: bool, levels: list[Level]) -> None:
         super().__init__(keys, is_open)
         self._levels = levels
 
     def __repr__(self) -> str:
-        sizes = (
-            f"{len(self._keys):,} words, with {sum(len(x.keys) for x in self._levels):,} n-grams"
-        )
+        ngrams = sum(len(level.keys) for level in self._levels)
+        sizes = f"{len(self._keys):,} words, with {ngrams:,} n-grams"
         return f"<{len(self._levels)}-gram language model of {sizes}>"
 
     def save_arpa(self, path: str | os.PathLike[str]) -> None:
-        from chares.learners.language import arpa
-
         arpa.write(checked_path(self, path), list(self._keys), self._is_open, self._levels)
 
-    def _judge(self, passage: Passage, is_running: bool) -> Judged:
-        tokens, known = numbered(passage, self._rows)
+    def score_tokens(self, encoded: EncodedText, is_running: bool) -> TokenScores:
+        tokens, known = numbered(encoded, self._rows)
         context = [tokens[:-1]]
         while len(context) < len(self._levels) - 1:
             last = context[-1]
@@ -63,11 +52,11 @@ class NgramModel(LanguageModel):
         before = () if state is None or word == END_WORD else state
         return (self._rows.get(word, UNKNOWN), *before)[: len(self._levels)]
 
-    def _chances(self, state: tuple[int, ...]) -> Doubles:
+    def _next_probabilities(self, state: tuple[int, ...]) -> Doubles:
         return 10 ** self._logs(np.arange(len(self._keys)), [np.array([x]) for x in state])
 
     def _logs(self, words: Column, context: Sequence[Column]) -> Doubles:
-        """The context has the latest word first."""
+        """Returns each word's log10 probability. The context has the latest word first."""
         logs = self._levels[0].logs[words].astype(np.float64)
         _, *grams = self._places([words, *context])
         steps = zip(self._levels, self._levels[1:], self._places(context), grams, strict=False)
@@ -77,35 +66,33 @@ class NgramModel(LanguageModel):
         return logs
 
     def _places(self, columns: Sequence[Column]) -> Iterator[Longs]:
-        """Of the n-grams of each order that end with the first column, or -1."""
-        yield (places := columns[0].astype(np.int64))
+        """Yields, for each order, where the n-grams that end with the first column are, or -1."""
+        places = columns[0].astype(np.int64)
+        yield places
         for level, words in zip(self._levels[1:], columns[1:], strict=False):
             wanted = np.where((places < 0) | (words < 0), -1, places * len(self._keys) + words)
             found = np.minimum(level.keys.searchsorted(wanted), len(level.keys) - 1)
-            yield (places := np.where(_take(level.keys, found, -2) == wanted, found, -1))
+            places = np.where(_take(level.keys, found, -2) == wanted, found, -1)
+            yield places
 
     def to_stored(self) -> StoredModel:
-        levels = enumerate(self._levels, 1)
-        arrays = {
-            f"{name}/{order}": x for order, level in levels for name, x in vars(level).items()
-        }
-        return self._stored_as(KIND, {"order": len(self._levels)}, arrays)
+        return arpa.stored_form(self._keys, self._is_open, self._levels)
+
+    @classmethod
+    def build_from(cls, stored: StoredModel) -> Self:
+        keys, is_open = stored_words(stored)
+        order, levels = stored.field("order", int), []
+        stored.check(1 <= order <= MAX_ORDER, "order")
+        for n in range(1, order + 1):
+            grams = stored.array(f"keys/{n}", np.int64, len(keys) if n == 1 else None)
+            logs = stored.array(f"logs/{n}", np.float32, len(grams), is_finite=False)
+            size = len(grams) if n < order else 0
+            backoffs = stored.array(f"backoffs/{n}", np.float32, size, is_finite=False)
+            levels.append(Level(grams, logs, backoffs))
+        return cls(keys, is_open, levels)
 
 
-def revive(stored: StoredModel) -> NgramModel:
-    keys, is_open = stored_words(stored)
-    order, levels = stored.field("order", int), []
-    stored.check(1 <= order <= MAX_ORDER, "order")
-    for n in range(1, order + 1):
-        grams = stored.array(f"keys/{n}", np.int64, len(keys) if n == 1 else None)
-        logs = stored.array(f"logs/{n}", np.float32, len(grams), is_finite=False)
-        size = len(grams) * (n < order)
-        backoffs = stored.array(f"backoffs/{n}", np.float32, size, is_finite=False)
-        levels.append(Level(grams, logs, backoffs))
-    return NgramModel(keys, is_open, levels)
-
-
-def _take(values: NDArray[Any], places: Longs, missing: float) -> NDArray[Any]:
+def _take(values: Array, places: Longs, missing: float) -> Array:
     if not len(values):
         return np.full(len(places), missing)
     return np.where(places < 0, missing, values[places])

@@ -25,14 +25,12 @@ from chares.learners.engine.pipeline import Pipeline, PlanContext
 from chares.learners.engine.report import ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
-from chares.learners.language import application, held_out, kneser_ney
-from chares.learners.language.corpus import MARKS, Corpus, write_corpus
+from chares.learners.language import held_out, kneser_ney, rescoring
+from chares.learners.language.corpus import MARKS, Corpus, EncodedText, pieces_of, write_corpus
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
-from chares.learners.language.mixture import Mixture
-from chares.learners.language.model import LanguageModel, perplexity_of
-from chares.learners.language.nbest import Lists, NBest
+from chares.learners.language.model import LanguageModel, Mixture, perplexity_of
+from chares.learners.language.nbest import NBest, NBestLists
 from chares.learners.language.ngram import NgramModel
-from chares.learners.language.passage import Passage, pieces_of
 from chares.learners.language.rnn_training import TrainRnn
 from chares.learners.language.settings import LanguageReport, LanguageSettings, texts
 from chares.learners.metrics.unlabelled import Perplexity
@@ -46,10 +44,8 @@ class LanguagePipeline(Pipeline):
         summary, encode = str(learner), None
         if isinstance(learner, Interpolation):
             order = repr([each.title for each in recipe.upstream()])
-            trained, action = (
-                context.upstream | {"the order of the models": order},
-                self._interpolate,
-            )
+            trained = context.upstream | {"the order of the models": order}
+            action = self._interpolate
         else:
             trained, encode = self._plan_corpus(learner)
             if isinstance(learner, KneserNey):
@@ -78,7 +74,9 @@ class LanguagePipeline(Pipeline):
 
     def _plan_corpus(self, learner: RNNLM | KneserNey) -> tuple[Ingredients, Stage]:
         text, fold, context = self._text, self.recipe.fold, self.context
-        data = self._digests("data", [text]) | ({"the fold": repr(fold)} if fold else {})
+        data = self._digests("data", [text])
+        if fold:
+            data["the fold"] = repr(fold)
 
         def split(spool: Path) -> list[Span]:
             return (held_out.part_of(text, fold, False, spool) if fold else text).split(spool)
@@ -86,7 +84,8 @@ class LanguagePipeline(Pipeline):
         action = count_pieces(text, split, CountWords, "words")
         summary = f"the words of {text}, without {fold}" if fold else f"the words of {text}"
         read = context.stage("count", data, action, summary, variant=str(fold or ""))
-        self.reads, data = [read], data | settings_of(learner, "min_count", "max_vocab")
+        self.reads = [read]
+        data = data | settings_of(learner, "min_count", "max_vocab")
         summary = "the vocabulary, and the text as its numbers"
         return data, context.stage("encode", data, partial(self._encode, learner), summary, [read])
 
@@ -101,19 +100,17 @@ class LanguagePipeline(Pipeline):
     async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:
         """Reads all the development and test data now, so that a fault costs no training."""
         recipe = self.recipe
-        for stage, sets in (
-            (self.evaluate_dev or self.train, recipe.dev),
-            (self.evaluate, recipe.test),
-        ):
+        dev_stage = self.evaluate_dev or self.train
+        for stage, sets in (dev_stage, recipe.dev), (self.evaluate, recipe.test):
             if stage and not stage.is_done():
                 with unchanged(stage, sets if stage is not self.train else [], build.spool):
                     self._lists()
                     for text in texts(sets):
-                        if not sum(1 for _ in Passage.all_of(text, build.spool)):
+                        if not sum(1 for _ in EncodedText.all_of(text, build.spool)):
                             raise InputError(f"{text} has no sentences")
 
-    def _lists(self) -> tuple[list[Lists], list[Lists]]:
-        load = partial(application.load_lists, self.recipe, self.context.spool)
+    def _lists(self) -> tuple[list[NBestLists], list[NBestLists]]:
+        load = partial(self.recipe.load_lists, self.context.spool)
         return self.context.once(("n-best lists", self.context.name), load)
 
     async def _encode(self, learner: RNNLM | KneserNey, build: Build, stage: Stage) -> int:
@@ -133,12 +130,14 @@ class LanguagePipeline(Pipeline):
         self, learner: KneserNey, path: Path, build: Build, stage: Stage
     ) -> object:
         corpus, order = Corpus.open(path), learner.order
-        parts = {stage.folder / f"ngrams-{x[0]}": x for x in kneser_ney.ranges(corpus.counts)}
+        ranges = kneser_ney.ranges(corpus.counts)
+        parts = [stage.folder / f"ngrams-{low}" for low, _ in ranges]
         tasks = [
-            kneser_ney.CountNgrams(str(path), order, *x, str(part)) for part, x in parts.items()
+            kneser_ney.CountNgrams(str(path), order, low, high, str(part))
+            for (low, high), part in zip(ranges, parts, strict=True)
         ]
         await build.pool.write_missing(tasks, stage.kind)
-        levels, scarce = kneser_ney.smooth(list(parts), order, len(corpus.keys))
+        levels, scarce = kneser_ney.smooth(parts, order, len(corpus.keys))
         for part in parts:
             part.unlink()
         if scarce:
@@ -154,13 +153,13 @@ class LanguagePipeline(Pipeline):
         parts, dev = self.recipe.upstream(), texts(self.recipe.dev)
         models = models_of(parts, self.context.built)
         with unchanged(stage, dev, build.spool):
-            passages = (each for text in dev for each in Passage.all_of(text, build.spool))
-            mixture = Mixture.tuned([models[each.identity] for each in parts], passages)
+            encoded_pieces = (
+                each for text in dev for each in EncodedText.all_of(text, build.spool)
+            )
+            mixture = Mixture.tuned([models[each.identity] for each in parts], encoded_pieces)
         mixture.save(self.model_path)
         names = (getattr(each, "name", None) or repr(each) for each in parts)
-        terms = (
-            f"{weight:.3f} × {name}" for weight, name in zip(mixture.weights, names, strict=True)
-        )
+        terms = (f"{x:.3f} × {name}" for x, name in zip(mixture.weights, names, strict=True))
         fields = {"summary": " + ".join(terms), "weights": mixture.weights}
         return fields | {"words": len(mixture.words), "warnings": []}
 
@@ -180,9 +179,10 @@ class LanguagePipeline(Pipeline):
 
     async def _evaluate_test(self, build: Build, stage: Stage) -> object:
         dev, test = self._lists()
-        rescored = (
-            application.rescore_all(LanguageModel.load(self.model_path), dev, test) if test else []
-        )
+        rescored = []
+        if test:
+            model = LanguageModel.load(self.model_path)
+            rescored = rescoring.rescore_all(model.score_tokens, dev, test)
         perplexities = await self._perplexities(build, stage, texts(self.recipe.test))
         return {"test": perplexities, "rescoring": list(map(asdict, rescored))}
 
@@ -219,4 +219,4 @@ class _ScorePiece(Task[Perplexity]):
 
     def run(self, worker: TaskWorker) -> Perplexity:
         model = worker.cached(self.model, lambda: LanguageModel.load(self.model))
-        return perplexity_of(model, Passage.of_piece(self.piece))
+        return perplexity_of(model, EncodedText.of_piece(self.piece))

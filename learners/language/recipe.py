@@ -1,29 +1,77 @@
-"""The language model family's recipe, and the part that `learn` returns for it."""
+"""The language family's recipe, the part that `learn` returns, and how commands apply it."""
 
 import dataclasses
-from dataclasses import dataclass
+import json
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from chares import InputError
 from chares.learners.data.model_file import StoredModel
+from chares.learners.data.span import Span
 from chares.learners.data.text import Text
-from chares.learners.engine.applying import Request
+from chares.learners.engine.applying import Evaluation, Prediction, Printout, Request
 from chares.learners.engine.part import Part
 from chares.learners.engine.pipeline import Built, PlanContext
 from chares.learners.engine.recipe import checked_input
 from chares.learners.features.upstream import Models
 from chares.learners.grids import first_point
-from chares.learners.language.application import LanguageEvaluation, LanguagePrediction
+from chares.learners.language import rescoring
+from chares.learners.language.corpus import EncodedText, Sentence, pieces_of
 from chares.learners.language.held_out import HeldOutLanguageModel
 from chares.learners.language.learners import RNNLM, Interpolation, LanguageLearner
-from chares.learners.language.mixture import Mixture
-from chares.learners.language.model import LanguageModel
+from chares.learners.language.model import LanguageModel, Mixture, perplexity_of
 from chares.learners.language.nbest import NBest
-from chares.learners.language.passage import Sentence
 from chares.learners.language.pipeline import LanguagePipeline
-from chares.learners.language.settings import LanguageReport, LanguageSettings
+from chares.learners.language.settings import LanguageReport, LanguageSettings, texts
+from chares.learners.metrics.unlabelled import Perplexity
 from chares.learners.settings import listed
+
+
+class LanguageEvaluation(Evaluation[tuple[int, Span], tuple[int, Perplexity]]):
+    """Scores texts and n-best lists. Each piece and its score come with their text's number."""
+
+    def __init__(self, model: LanguageModel, recipe: LanguageSettings) -> None:
+        self._model, self._recipe, self._texts = model, recipe, texts(recipe.test)
+        self.inputs = self._texts
+
+    def pieces(self, spool: Path) -> list[tuple[int, Span]]:
+        self._lists, keeps_context = self._recipe.load_lists(spool), self._model.keeps_context
+        return [
+            (number, piece)
+            for number, text in enumerate(self._texts)
+            for piece in pieces_of(text, spool, keeps_context)
+        ]
+
+    def apply(self, piece: tuple[int, Span]) -> tuple[int, Perplexity]:
+        return piece[0], perplexity_of(self._model, EncodedText.of_piece(piece[1]))
+
+    def summarise(self, scores: list[tuple[int, Perplexity]]) -> Printout:
+        test = [
+            Perplexity.total(str(text), [score for at, score in scores if at == number])
+            for number, text in enumerate(self._texts)
+        ]
+        rescored = rescoring.rescore_all(self._model.score_tokens, *self._lists)
+        fields: dict[str, object] = {"test": list(map(asdict, test))}
+        fields["rescoring"] = list(map(asdict, rescored))
+        return fields, "\n".join(map(str, [*test, *rescored]))
+
+
+class LanguagePrediction(Prediction[Span]):
+    """Prints the log10 probability of each line."""
+
+    may_be_empty = True
+
+    def __init__(self, model: LanguageModel, text: Text, as_json: bool) -> None:
+        self._model, self._text, self._as_json, self.inputs = model, text, as_json, [text]
+
+    def pieces(self, spool: Path) -> list[Span]:
+        return pieces_of(self._text, spool, keeps_context=False)
+
+    def apply(self, piece: Span) -> str:
+        scores = self._model.scores(map(bytes.decode, piece.checked().splitlines())).tolist()
+        lines = (json.dumps({"log10": x}) if self._as_json else f"{x:f}" for x in scores)
+        return "".join(f"{line}\n" for line in lines)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,17 +87,19 @@ class LanguageRecipe(LanguageSettings):
     @classmethod
     def convert(cls, given: dict[str, Any], folder: Path) -> dict[str, Any]:
         data = given["data"]
-        if not isinstance(first_point(given["learner"]), Interpolation):
+        if isinstance(first_point(given["learner"]), Interpolation):
+            models = listed(data)
+            if len(models) < 2 or not all(isinstance(x, Language | LanguageModel) for x in models):
+                raise TypeError(
+                    "Interpolation takes data=[…], a list of two or more language models"
+                )
+        else:
             given["data"] = checked_input(data, Text, "data", "read.text(…)", folder)
-        elif len(listed(data)) < 2 or not all(
-            isinstance(x, Language | LanguageModel) for x in data
-        ):
-            raise TypeError("Interpolation takes data=[…], a list of two or more language models")
         for role in "dev", "test":
             given[role] = [
-                checked_input(
-                    x, NBest if isinstance(x, NBest) else Text, role, "read.text(…)", folder
-                )
+                x.beside(folder)
+                if isinstance(x, NBest)
+                else checked_input(x, Text, role, "read.text(…)", folder)
                 for x in listed(given[role])
             ]
         return given
@@ -82,11 +132,11 @@ class LanguageRecipe(LanguageSettings):
 
 
 class Language(Part[LanguageModel, LanguageReport], learner=LanguageLearner, recipe=LanguageRecipe):
-    """What `learn` returns for `RNNLM`, `KneserNey` and `Interpolation`."""
+    """The part that `learn` returns for `RNNLM`, `KneserNey` and `Interpolation`."""
 
     @property
     def model(self) -> LanguageModel:
-        """The one last built in the run's directory, unless one was loaded."""
+        """The model that was loaded, or else the one last built in the run's directory."""
         return self._handed_out()
 
     def __call__(self, sentence: Sentence) -> float:

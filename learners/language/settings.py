@@ -1,7 +1,8 @@
-"""What `learn` is told about a language model, checked, and what its report holds."""
+"""The checked arguments of `learn` for a language model, and the model's report."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from chares import InputError
 from chares.learners.data.source import Input
@@ -11,7 +12,7 @@ from chares.learners.engine.report import CurvePoint, Report, kept_epoch
 from chares.learners.fingerprints.upstream import Upstream
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.model import LanguageModel
-from chares.learners.language.nbest import NBest
+from chares.learners.language.nbest import NBest, NBestLists
 from chares.learners.language.rescoring import Rescoring
 from chares.learners.metrics.scoring import Metric
 from chares.learners.metrics.unlabelled import Perplexity, perplexity
@@ -25,7 +26,7 @@ _EPOCHS = {"linear": 4, "halving": 50}
 
 @dataclass(frozen=True, kw_only=True)
 class LanguageSettings(Recipe[LanguageModel]):
-    data: Text | Sequence[Upstream]  # The second are the models to interpolate.
+    data: Text | Sequence[Upstream]  # A sequence holds the models to interpolate.
     dev: list[Text | NBest]
     test: list[Text | NBest]
     learner: RNNLM | KneserNey | Interpolation
@@ -79,12 +80,18 @@ class LanguageSettings(Recipe[LanguageModel]):
         return is_held_out
 
     def text_at(self, path: str) -> Text:
-        """In the encoding of its own, at a path that the user just typed."""
+        """Returns a reader of a path that the user typed, with the encoding of the spec's text."""
         own = (each for each in (*self.test, self.data, *self.dev) if isinstance(each, Text))
         return next(own).at(path)
 
+    def load_lists(self, spool: Path) -> tuple[list[NBestLists], list[NBestLists]]:
+        """Returns the n-best lists of its development data, and those of its test data."""
+        dev, test = ([x.load(spool) for x in lists(each)] for each in (self.dev, self.test))
+        return dev, test
+
     def inputs(self) -> list[Input]:
-        return [*([self.data] if isinstance(self.data, Text) else []), *self.dev, *self.test]
+        data = [self.data] if isinstance(self.data, Text) else []
+        return [*data, *self.dev, *self.test]
 
     def upstream(self) -> list[Upstream]:
         return [] if isinstance(self.data, Text) else list(self.data)

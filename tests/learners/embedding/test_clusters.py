@@ -23,7 +23,9 @@ def planted(seed=0):
 @pytest.mark.parametrize("seed", range(5))
 def test_planted_groups_are_recovered(seed):
     vectors = planted(seed)
-    classes = k_means(vectors._units(np.arange(len(vectors))), GROUPS, 20, seed).reshape(-1, SIZE)
+    classes = k_means(vectors.unit_vectors(np.arange(len(vectors))), GROUPS, 20, seed).reshape(
+        -1, SIZE
+    )
     assert (classes == classes[:, :1]).all()
     assert len(set(classes[:, 0])) == GROUPS
 

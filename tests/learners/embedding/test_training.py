@@ -23,7 +23,7 @@ from chares.learners.data.edges import Edges
 from chares.learners.embedding.corpus import EncodeWords, TokenFiles
 from chares.learners.embedding.graph import ReadEdges, Walk
 from chares.learners.embedding.pipeline import EmbeddingLoop
-from chares.learners.embedding.problem import Word2VecProblem, chances_of
+from chares.learners.embedding.problem import Word2VecProblem, keep_probabilities
 from chares.learners.engine.counting import CountWords
 from chares.learners.strategies.hogwild import HogwildWorker
 
@@ -50,7 +50,7 @@ def test_the_first_loss_is_that_of_knowing_nothing(write, topics):
 
 
 def test_subsampling_and_the_rate_follow_word2vec():
-    kept = chances_of(np.array([90_000, 9_900, 100, 0]), 1e-3)
+    kept = keep_probabilities(np.array([90_000, 9_900, 100, 0]), 1e-3)
     assert kept == pytest.approx([(30 + 1) / 900, (99**0.5 + 1) / 99, 1, 1])
     problem = Word2VecProblem(SkipGram(), TokenFiles("", [0, 10**10], 0), 9, 2, 0)
     assert problem.chunks * problem.chunk_tokens >= 10**10

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 
 import chares
 from chares.learners import Vectors, read
-from chares.learners.embedding.probe import logistic_scores
+from chares.learners.embedding.evaluation_sets import logistic_scores
 
 WORDS = ["the", "7", "naïve", "字", "a\u00a0b", "The", *(f"w{number}" for number in range(30))]
 

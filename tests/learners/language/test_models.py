@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 
 import chares
 from chares.learners import RNNLM, KneserNey, LanguageModel, Vectors, read
-from chares.learners.language.passage import cut_runs
+from chares.learners.language.corpus import cut_runs
 
 KINDS = {"rnn": RNNLM(20, 4), "history": RNNLM(20, 4, independent=False), "ngram": KneserNey(4)}
 

@@ -21,8 +21,7 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.language.problem import Trainer, network_for
-from chares.learners.language.rnn_training import RnnLoop
+from chares.learners.language.rnn_training import RnnLoop, RnnSgd, network_for
 from chares.learners.strategies.chunked_problems import Loss
 from chares.learners.strategies.sis_sgd import SisSchedule, SisTrainer, SisWorker
 
@@ -115,8 +114,8 @@ def test_the_master_follows_the_papers_equations(build, declare, monkeypatch):
         yield
         return Loss((2 if first else 8) * math.log(2), 1), 0.0
 
-    monkeypatch.setattr(Trainer, "initialise", lambda trainer, table: None)
-    monkeypatch.setattr(Trainer, "train", train)
+    monkeypatch.setattr(RnnSgd, "initialise", lambda trainer, table: None)
+    monkeypatch.setattr(RnnSgd, "train", train)
     parallel = SisSGD(sample=0.5, step=0.5, momentum=0.25)
     report = build(declare(parallel=parallel, shards=2, epochs=2))
     step = 0.5 * (0.25 * 1 + 0.75 * 4)  # as ln 2 : ln 8 = 1 : 3
