@@ -5,7 +5,7 @@ KERNELS := $(shell find native -name '*.[ch]') native/build.py setup.py
 # The tests start hundreds of processes, and each would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-openmpi test-install gpu fuzz fuzz-guided lint bench clean
+.PHONY: demo test test-slow test-all test-openmpi test-install gpu fuzz fuzz-guided lint bench clean
 
 demo: .venv/built
 	$(BIN)/python docs/examples/collect_docstrings.py build/docstrings
@@ -13,6 +13,9 @@ demo: .venv/built
 
 test: .venv/built .venv/extra-test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'not install and not slow'
+
+test-slow: .venv/built .venv/extra-test
+	$(BIN)/pytest --numprocesses 2 --dist worksteal -m 'slow and not install'
 
 test-all: .venv/built .venv/extra-test
 	$(BIN)/pytest --numprocesses 2 --dist worksteal
@@ -109,6 +112,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/leabra_quality.py
 	$(BIN)/python benchmarks/leabra_thesis.py
 	$(BIN)/python benchmarks/spec_checks.py
+	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/tenfold.py
 	$(BIN)/python benchmarks/install_time.py
 

@@ -3,6 +3,7 @@ import importlib.util
 import itertools
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -44,6 +45,19 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("seeded")
+
+# These reasons to skip say that something is not installed. The others are about the machine.
+NOT_INSTALLED = re.compile(r"CHARES_DATA|chromium|could not import|needs g\+\+|C compiler")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """With CHARES_MUST_RUN set, a test fails if it lacks its data, its browser or a package."""
+    report = yield
+    is_skipped = report.skipped and isinstance(report.longrepr, tuple)
+    if is_skipped and "CHARES_MUST_RUN" in os.environ and NOT_INSTALLED.search(report.longrepr[2]):
+        report.outcome, report.longrepr = "failed", f"It must run, but: {report.longrepr[2]}"
+    return report
 
 
 @pytest.fixture(autouse=True)
