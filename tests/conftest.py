@@ -46,6 +46,7 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("seeded")
 
+MUST_RUN = "CHARES_MUST_RUN" in os.environ
 # These reasons to skip say that something is not installed. The others are about the machine.
 NOT_INSTALLED = re.compile(r"CHARES_DATA|chromium|could not import|needs g\+\+|C compiler")
 
@@ -55,7 +56,7 @@ def pytest_runtest_makereport():
     """With CHARES_MUST_RUN set, a test fails if it lacks its data, its browser or a package."""
     report = yield
     is_skipped = report.skipped and isinstance(report.longrepr, tuple)
-    if is_skipped and "CHARES_MUST_RUN" in os.environ and NOT_INSTALLED.search(report.longrepr[2]):
+    if is_skipped and MUST_RUN and NOT_INSTALLED.search(report.longrepr[2]):
         report.outcome, report.longrepr = "failed", f"It must run, but: {report.longrepr[2]}"
     return report
 

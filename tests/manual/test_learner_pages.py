@@ -1,8 +1,11 @@
 """Every block of Python or shell in the learners' pages and the README, on tiny made-up files."""
 
+import contextlib
 import gzip
+import json
 import random
 import struct
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +68,25 @@ def idx(array):
 
 def example(name):
     return (ROOT / "docs" / "examples" / name).read_text()
+
+
+def test_tutorial(blocks, sh, shell, write, tmp_path):
+    languages = "sh", "sh", "python", "sh", "sh", "sh", "python"
+    _, collect, spec, train, ask, save, server = blocks("tutorial.md", *languages)
+    sh(collect.replace("docs/", f"'{ROOT}'/docs/"))
+    write(spec, "tutorial/spec.py")
+    write(server, "tutorial/serve.py")
+    assert "asyncio" in sh(f"cd tutorial\n{train}{ask}").stdout.splitlines()[-1]
+    assert "learner=LogisticRegression(C=" in sh(f"cd tutorial\n{save}").stdout
+    for name in "train.csv", "test.csv":
+        (tmp_path / "tutorial" / name).unlink()
+    job = shell.start("python serve.py 0", cwd=tmp_path / "tutorial")
+    connection = HTTPConnection("127.0.0.1", int(job.stdout.readline().split()[-1]))
+    with contextlib.closing(connection):
+        connection.request("POST", "/", "Parse the XML document")
+        assert json.load(connection.getresponse())["package"] == "xml"
+    job.kill()
+    job.communicate()
 
 
 def test_readme(blocks, sh, write):
