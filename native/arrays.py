@@ -16,27 +16,22 @@ Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 
-_DTYPES = {
-    "float": np.dtype(np.float32),
-    "double": np.dtype(np.float64),
-    "uint8_t": np.dtype(np.uint8),
-    "uint16_t": np.dtype(np.uint16),
-    "int32_t": np.dtype(np.int32),
-    "int64_t": np.dtype(np.int64),
-    "uint64_t": np.dtype(np.uint64),
+_C_TYPES = {np.dtype(np.float32): "float[]", np.dtype(np.float64): "double[]"} | {
+    np.dtype(name): f"{name}_t[]" for name in ("uint8", "uint16", "int32", "int64", "uint64")
 }
 _CACHE_LINE, _HUGE_PAGE = 64, 2 << 20
 
 
-def pointer(c_type: str, array: NDArray[Any]) -> Any:
-    """Returns the array's address, which is valid for as long as the array lives."""
-    if array.dtype != _DTYPES[c_type]:
-        raise TypeError(f"the kernel takes {_DTYPES[c_type]}, not {array.dtype}")
-    return ffi.from_buffer(f"{c_type}[]", array)
+def pointer(array: NDArray[np.generic] | None) -> Any:
+    """Returns the array's address, which is valid for as long as the array lives, or else NULL.
 
-
-def optional_pointer(c_type: str, array: NDArray[Any] | None) -> Any:
-    return ffi.NULL if array is None else pointer(c_type, array)
+    The pointer has the array's type, so cffi refuses to pass it to a kernel that takes another.
+    """
+    if array is None:
+        return ffi.NULL
+    if array.dtype not in _C_TYPES:
+        raise TypeError(f"no kernel takes {array.dtype}")
+    return ffi.from_buffer(_C_TYPES[array.dtype], array)
 
 
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
@@ -108,6 +103,6 @@ class Rows:
         return Rows(offsets_of(kept)[self.offsets], ids[kept], values)
 
     def as_c(self) -> Any:
-        values = optional_pointer("float", self.values)
-        fields = len(self), pointer("int64_t", self.offsets), pointer("int32_t", self.ids), values
+        values = pointer(self.values)
+        fields = len(self), pointer(self.offsets), pointer(self.ids), values
         return ffi.new("Rows *", fields)

@@ -16,17 +16,17 @@ class Copy:
 
     def take_changes(self) -> Changes:
         room = Changes.room(*self.table.shape)
-        tables = pointer("float", self.base), pointer("float", self.table)
+        tables = pointer(self.base), pointer(self.table)
         return room.first(kernels().downpour.take_changes(room.as_c(), *tables, len(self.table)))
 
     def adopt(self, rows: Longs, fresh: Floats) -> None:
-        tables = (pointer("float", each) for each in (self.table, self.base, fresh))
-        kernels().downpour.adopt_rows(*tables, pointer("int64_t", rows), *fresh.shape)
+        tables = map(pointer, (self.table, self.base, fresh))
+        kernels().downpour.adopt_rows(*tables, pointer(rows), *fresh.shape)
 
 
 def apply_push(
     weights: Floats, memory: Floats, push: Changes, rate: float, momentum: float | None
 ) -> None:
     """Applies a replica's push to a shard's weights. With no momentum, it uses AdaGrad."""
-    tables = pointer("float", weights), pointer("float", memory)
+    tables = pointer(weights), pointer(memory)
     kernels().downpour.apply_push(*tables, push.as_c(), rate, -1 if momentum is None else momentum)

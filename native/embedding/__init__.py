@@ -37,8 +37,8 @@ class Windows:
 def draw_windows(tokens: Ints, chances: Floats, window: int, seed: int, step: int) -> Windows:
     """Subsamples the words, and gives each a window of 1 to `window` words within its line."""
     drawn = np.empty((3, len(tokens)), np.int32)
-    given = pointer("int32_t", tokens), len(tokens), pointer("float", chances)
-    kept = lib.draw_windows(*(pointer("int32_t", row) for row in drawn), *given, window, seed, step)
+    given = pointer(tokens), len(tokens), pointer(chances)
+    kept = lib.draw_windows(*map(pointer, drawn), *given, window, seed, step)
     return Windows(*drawn[:, :kept])
 
 
@@ -48,9 +48,7 @@ class Noise:
     def __init__(self, weights: Doubles) -> None:
         shares, pending = weights * (len(weights) / weights.sum()), np.empty(len(weights), np.int32)
         self._table = ffi.new("Alias[]", len(weights))
-        lib.build_alias(
-            self._table, pointer("double", shares), pointer("int32_t", pending), len(weights)
-        )
+        lib.build_alias(self._table, pointer(shares), pointer(pending), len(weights))
 
     @property
     def table(self) -> NDArray[np.uint32]:
@@ -59,7 +57,7 @@ class Noise:
 
     def draw(self, count: int, seed: int, step: int) -> Ints:
         noise = np.empty(count, np.int32)
-        lib.draw_noise(pointer("int32_t", noise), count, self._table, len(self._table), seed, step)
+        lib.draw_noise(pointer(noise), count, self._table, len(self._table), seed, step)
         return noise
 
 
@@ -87,11 +85,11 @@ class Run:
         return float(kernels().embedding.learn_bags(self._scratch(2), self._as_c()))
 
     def _scratch(self, rows: int, more: int = 0) -> Any:
-        return pointer("float", aligned_zeros((rows, self.table.shape[1] + more)))
+        return pointer(aligned_zeros((rows, self.table.shape[1] + more)))
 
     def _as_c(self) -> Any:
         table, windows, words = self.table, self.windows, len(self.table) // 2
-        tables = pointer("float", table[:words]), pointer("float", table[words:])
-        lists = (pointer("int32_t", each) for each in (*vars(windows).values(), self.noise))
+        tables = pointer(table[:words]), pointer(table[words:])
+        lists = map(pointer, (*vars(windows).values(), self.noise))
         sizes = len(windows.words), len(self.noise), table.shape[1], self.negatives
         return ffi.new("WordChunk *", (*tables, *lists, *sizes, self.rate))

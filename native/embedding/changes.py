@@ -34,8 +34,8 @@ class Changes:
         return Changes(self.rows[:count], self.values[:count], self.squares[:count])
 
     def as_c(self) -> Any:
-        arrays = pointer("int64_t", self.rows), pointer("uint16_t", self.values)
-        return ffi.new("Changes *", (*arrays, pointer("float", self.squares), *self.values.shape))
+        arrays = pointer(self.rows), pointer(self.values)
+        return ffi.new("Changes *", (*arrays, pointer(self.squares), *self.values.shape))
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,15 @@ class Replica:
 
     def changes(self, rows: Longs) -> Changes:
         """Returns the changes among some rows, which must be in ascending order."""
-        out, given = Changes.room(len(rows), self.table.shape[1]), pointer("int64_t", rows)
+        out, given = Changes.room(len(rows), self.table.shape[1]), pointer(rows)
         return out.first(
             kernels().embedding.find_changes(out.as_c(), self._as_c(), given, len(rows))
         )
 
     def apply(self, total: Changes, shares: Floats, boldness: float, own: Changes | None) -> None:
-        rule, sent = (pointer("float", shares), boldness), own.as_c() if own else ffi.NULL
+        rule, sent = (pointer(shares), boldness), own.as_c() if own else ffi.NULL
         kernels().embedding.apply_changes(self._as_c(), total.as_c(), *rule, sent)
 
     def _as_c(self) -> Any:
-        tables = (pointer("float", each) for each in (self.table, self.base, self.axes))
+        tables = map(pointer, (self.table, self.base, self.axes))
         return ffi.new("Replica *", (*tables, len(self.table) // len(self.axes)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Doubles, Ints, Longs, optional_pointer, pointer
+from chares.native.arrays import Doubles, Ints, Longs, pointer
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,8 @@ class Graph:
     def walk(self, starts: Ints, length: int, p: float, q: float, seed: int, first: int) -> Ints:
         """Walks from each start, a line for each. Walks are numbered from `first` to seed them."""
         tokens = np.empty(len(starts) * (length + 1), np.int32)
-        edges = pointer("int64_t", self.offsets), pointer("int32_t", self.targets)
-        graph = ffi.new("Graph *", (*edges, optional_pointer("double", self.sums)))
-        walks = pointer("int32_t", starts), len(starts), length
-        size = lib.walk_graph(pointer("int32_t", tokens), graph, *walks, p, q, seed, first)
+        edges = pointer(self.offsets), pointer(self.targets)
+        graph = ffi.new("Graph *", (*edges, pointer(self.sums)))
+        walks = pointer(starts), len(starts), length
+        size = lib.walk_graph(pointer(tokens), graph, *walks, p, q, seed, first)
         return tokens[:size]

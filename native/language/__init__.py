@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Floats, Ints, Longs, aligned_room, optional_pointer, pointer
+from chares.native.arrays import Floats, Ints, Longs, aligned_room, pointer
 from chares.native.dispatch import kernels
 
 
@@ -72,11 +72,11 @@ class Runner:
         ints |= {"order": batch, "starts": longest + 2, "class_ends": classes + 1}
         ints["first_of"] = network.words
         self._scratch: dict[str, Any] = {"places": ffi.new("int64_t[]", tokens)}
-        self._scratch |= {x: pointer("float", aligned_room((y,))) for x, y in floats.items()}
+        self._scratch |= {x: pointer(aligned_room((y,))) for x, y in floats.items()}
         self._scratch |= {x: ffi.new("int32_t[]", y) for x, y in ints.items()}
         self._c = ffi.new("Batch *", self._scratch | {"runs": batch})
         class_of = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
-        lists = pointer("int32_t", class_of), pointer("int32_t", network.class_starts)
+        lists = pointer(class_of), pointer(network.class_starts)
         self._network = *lists, network.words, network.classes, network.hidden, width
 
     def fresh_states(self) -> Floats:
@@ -100,11 +100,11 @@ class Runner:
         steps = ffi.NULL
         if strides:
             steps = ffi.new(
-                "LearningRates *", vars(strides) | {"changed": pointer("uint8_t", strides.changed)}
+                "LearningRates *", vars(strides) | {"changed": pointer(strides.changed)}
             )
-        network = ffi.new("Network *", (pointer("float", table), *self._network))
-        outputs = optional_pointer("float", logs), optional_pointer("float", carried)
-        runs = pointer("int32_t", tokens), pointer("int64_t", firsts), pointer("int32_t", lengths)
+        network = ffi.new("Network *", (pointer(table), *self._network))
+        outputs = pointer(logs), pointer(carried)
+        runs = pointer(tokens), pointer(firsts), pointer(lengths)
         return float(
             kernels().language.run_network(*outputs, network, self._c, steps, *runs, len(firsts))
         )

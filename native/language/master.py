@@ -27,5 +27,5 @@ class Master:
         kernels().language.apply_momentum(self._as_c(), total.as_c(), factor, momentum, shrink)
 
     def _as_c(self) -> Any:
-        tables = (pointer("float", each) for each in (self.table, self.base, self.velocity))
+        tables = map(pointer, (self.table, self.base, self.velocity))
         return ffi.new("GlobalWeights *", (*tables, len(self.table)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chares.native._kernels import ffi
-from chares.native.arrays import Floats, Longs, aligned_zeros, optional_pointer, pointer
+from chares.native.arrays import Floats, Longs, aligned_zeros, pointer
 from chares.native.dispatch import kernels
 
 _RESTING_POTENTIAL = 0.4
@@ -23,7 +23,7 @@ class Response:
     def __call__(self, drives: Floats) -> Floats:
         """Applies the function to net inputs, whose count is a multiple of 16."""
         found = np.empty_like(drives)
-        kernels().leabra.respond(_at(found), self.as_c(), _at(drives), drives.size)
+        kernels().leabra.respond(pointer(found), self.as_c(), pointer(drives), drives.size)
         return found
 
     def as_c(self) -> Any:
@@ -80,7 +80,7 @@ class Layout:
             "projection_count": len(fans),
             "areas": ffi.new("Area[]", list(map(astuple, spans))),
             "projections": ffi.new("Projection[]", [tuple(vars(each).values()) for each in fans]),
-            "targets": pointer("int64_t", targets),
+            "targets": pointer(targets),
         }
 
 
@@ -88,7 +88,7 @@ class Link:
     """Carries net input between columns. A message starts with a byte that names its sender."""
 
     def __init__(self, layout: Layout, starts: Longs, sender: int, receiver: int) -> None:
-        self._starts = pointer("int64_t", starts)
+        self._starts = pointer(starts)
         self.c = ffi.new("Link *", (len(starts), self._starts, sender, sender == receiver))
         self.size: int = 1 + layout.area_count * ffi.sizeof("AreaTotals") + 64 * len(starts)
         self.room = ffi.new("uint8_t[]", self.size)
@@ -124,17 +124,17 @@ class Sheet:
         self._groups = np.zeros((areas + size // 16, ffi.sizeof("Group")), np.uint8)
         self._late_sums = np.zeros((delay, areas))
         groups = ffi.from_buffer("Group[]", self._groups)
-        now = *map(_at, [*self._units[:6], self._units[6:]]), pointer("double", self._late_sums)
+        now = *map(pointer, [*self._units[:6], self._units[6:]]), pointer(self._late_sums)
         self._fields = layout.fields | {
-            "scales": _at(scales),
-            "weights": _at(weights),
+            "scales": pointer(scales),
+            "weights": pointer(weights),
             "response": (kept := response.as_c())[0],
             "leak": leak,
             "delay": delay,
             "now": (*now, groups, groups + areas),
-            "averages": optional_pointer("float", averages),
+            "averages": pointer(averages),
             "changed": ffi.new("int64_t[]", size),
-            "changes": _at(aligned_zeros((size,))),
+            "changes": pointer(aligned_zeros((size,))),
         }
         self._c, self._kept = ffi.new("ColumnState *", self._fields), kept
 
@@ -146,7 +146,7 @@ class Sheet:
 
     def clamp(self, target: Floats) -> None:
         """Clamps the last area to its part of `target`, for the rest of the trial."""
-        self._c.target = self._target = _at(target)
+        self._c.target = self._target = pointer(target)
 
     def inhibition(self, area: int) -> float:
         return float(self._c.now.areas[area].inhibition)
@@ -170,21 +170,20 @@ class Sheet:
         self._kernels.fire(self._c)
 
     def learn(self, plasticity: Plasticity, rate: float, momentum: float) -> None:
-        arrays = [optional_pointer("float", each) for each in vars(plasticity).values()]
+        arrays = [pointer(each) for each in vars(plasticity).values()]
         self._kernels.learn(self._c, ffi.new("Plasticity *", (*arrays, rate, momentum)))
 
 
 def enhance(weights: Floats, linear: Floats) -> None:
-    kernels().leabra.enhance(_at(weights), _at(linear), weights.size)
+    kernels().leabra.enhance(pointer(weights), pointer(linear), weights.size)
 
 
 def compete(strengths: Floats, by_neighbours: Floats) -> Floats:
     """Lets V1's simple cells compete. All three arrays are [rows, columns, 4, 16]."""
     found, places = np.empty_like(strengths), strengths.size // 64
-    given, scratch = (_at(strengths), _at(by_neighbours)), np.empty((2, places, 16), np.float32)
-    kernels().leabra.compete(_at(found), Response().as_c(), *given, places, _at(scratch))
+    given, scratch = (
+        (pointer(strengths), pointer(by_neighbours)),
+        np.empty((2, places, 16), np.float32),
+    )
+    kernels().leabra.compete(pointer(found), Response().as_c(), *given, places, pointer(scratch))
     return found
-
-
-def _at(array: Floats) -> Any:
-    return pointer("float", array)

@@ -42,23 +42,23 @@ class Keys:
         places = np.arange(len(self))[chosen]
         offsets = offsets_of(self.offsets[places + 1] - self.offsets[places])
         data = np.empty(offsets[-1], np.uint8)
-        outputs = pointer("uint8_t", data), pointer("int64_t", offsets)
-        lib.take_keys(*outputs, self.as_c(), pointer("int64_t", places), len(places))
+        outputs = pointer(data), pointer(offsets)
+        lib.take_keys(*outputs, self.as_c(), pointer(places), len(places))
         return Keys(offsets, data)
 
     def hashes(self) -> Hashes:
         hashes = np.empty(len(self), np.uint64)
-        lib.hash_keys(pointer("uint64_t", hashes), self.as_c())
+        lib.hash_keys(pointer(hashes), self.as_c())
         return hashes
 
     def find(self, wanted: "Keys") -> Longs:
         """Returns each wanted key's position in these sorted keys, or -1 - (where it would go)."""
         places = np.empty(len(wanted), np.int64)
-        lib.find_keys(pointer("int64_t", places), self.as_c(), wanted.as_c())
+        lib.find_keys(pointer(places), self.as_c(), wanted.as_c())
         return places
 
     def as_c(self) -> Any:
-        fields = len(self), pointer("int64_t", self.offsets), pointer("uint8_t", self.data)
+        fields = len(self), pointer(self.offsets), pointer(self.data)
         return ffi.new("Keys *", fields)
 
 
@@ -68,12 +68,12 @@ def merge(a: Keys, a_counts: Longs, b: Keys, b_counts: Longs) -> tuple[Keys, Lon
     data = np.empty(len(a.data) + len(b.data), np.uint8)
     counts = np.empty(len(a) + len(b), np.int64)
     size = lib.merge_keys(
-        pointer("int64_t", offsets),
-        pointer("uint8_t", data),
-        pointer("int64_t", counts),
+        pointer(offsets),
+        pointer(data),
+        pointer(counts),
         a.as_c(),
-        pointer("int64_t", a_counts),
+        pointer(a_counts),
         b.as_c(),
-        pointer("int64_t", b_counts),
+        pointer(b_counts),
     )
     return Keys(offsets[: size + 1], data[: offsets[size]]), counts[:size]

@@ -3,28 +3,26 @@
 import numpy as np
 
 from chares.native._kernels import lib
-from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows, optional_pointer, pointer
+from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows, pointer
 from chares.native.dispatch import kernels
 
 WIDTHS = (1, 4, 8, 16)
 
 
 def shuffle(order: Ints, seed: int, shard: int, step: int) -> None:
-    lib.shuffle(pointer("int32_t", order), len(order), seed, shard, step)
+    lib.shuffle(pointer(order), len(order), seed, shard, step)
 
 
 def squared_norms(rows: Rows) -> Floats:
     norms = np.empty(len(rows), np.float32)
-    kernels().linear.squared_norms(pointer("float", norms), rows.as_c())
+    kernels().linear.squared_norms(pointer(norms), rows.as_c())
     return norms
 
 
 def column_moments(table: Floats) -> Doubles:
     """Returns each column's sum and sum of squares. The width must be one of `WIDTHS`."""
     moments = np.empty((2, table.shape[1]))
-    kernels().linear.column_moments(
-        pointer("double", moments), pointer("float", table), *table.shape
-    )
+    kernels().linear.column_moments(pointer(moments), pointer(table), *table.shape)
     return moments
 
 
@@ -36,30 +34,26 @@ def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
         table, previous = table.reshape(-1, 1), previous.reshape(-1, 1)
     factors = np.zeros(table.shape[1], np.float32)
     factors[: len(momentum)] = momentum
-    kernels().linear.extrapolate(
-        *(pointer("float", each) for each in (table, previous, factors)), *table.shape
-    )
+    kernels().linear.extrapolate(*map(pointer, (table, previous, factors)), *table.shape)
 
 
 def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
     """Returns `rows @ weights + intercepts`. Every id in `rows` must be a row of `weights`."""
     out = np.tile(intercepts, (len(rows), 1))
-    kernels().linear.add_scores(
-        pointer("float", out), rows.as_c(), pointer("float", weights), weights.shape[1]
-    )
+    kernels().linear.add_scores(pointer(out), rows.as_c(), pointer(weights), weights.shape[1])
     return out
 
 
 def exact_scores(rows: Rows, values: Doubles, weights: Doubles) -> Doubles:
     """Returns `rows @ weights` with these values, rounded as in LIBLINEAR. Unknown ids are 0."""
     out = np.zeros((len(rows), weights.shape[1]))
-    tables = pointer("double", values), pointer("double", weights)
-    lib.add_exact_scores(pointer("double", out), rows.as_c(), *tables, *weights.shape)
+    tables = pointer(values), pointer(weights)
+    lib.add_exact_scores(pointer(out), rows.as_c(), *tables, *weights.shape)
     return out
 
 
 def scatter_columns(columns: Rows, ends: Longs, rows: Rows, first: int, column_of: Ints) -> None:
     """Transposes rows, numbered from `first`, into columns that are filled as far as `ends`."""
-    values = optional_pointer("float", columns.values)
-    outputs = pointer("int32_t", columns.ids), values, pointer("int64_t", ends)
-    lib.scatter_columns(*outputs, rows.as_c(), first, pointer("int32_t", column_of))
+    values = pointer(columns.values)
+    outputs = pointer(columns.ids), values, pointer(ends)
+    lib.scatter_columns(*outputs, rows.as_c(), first, pointer(column_of))

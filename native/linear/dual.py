@@ -25,7 +25,7 @@ class Dual:
         self._examples, self._kept_alive = examples, (norms, alpha, previous, scratch)
         self.tally = StatsAccumulator(examples.outputs)
         tables = examples.table(alpha, rows), examples.table(previous, rows)
-        self._c = ffi.new("Dual *", [pointer("float", norms), *tables, pointer("float", scratch)])
+        self._c = ffi.new("Dual *", [pointer(norms), *tables, pointer(scratch)])
 
     def begin(
         self, shrink_above: Floats, shrink_below: Floats, coupling: float = 1, keep: float = 1
@@ -36,7 +36,7 @@ class Dual:
 
     def visit(self, weights: Floats, order: Ints, *, descend: bool) -> Ints:
         """Visits the rows in `order`, which is overwritten, and returns those that stay active."""
-        examples, rows = self._examples, (pointer("int32_t", order), len(order))
+        examples, rows = self._examples, (pointer(order), len(order))
         kept = examples.kernels.dual_visit(
             self.tally.c, examples.weights(weights), *rows, examples.c, self._c, descend
         )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Doubles, Floats, Ints, Rows, optional_pointer, pointer
+from chares.native.arrays import Doubles, Floats, Ints, Rows, pointer
 from chares.native.dispatch import kernels
 from chares.native.linear import WIDTHS
 
@@ -41,9 +41,9 @@ class Examples:
             "Examples *",
             {
                 "rows": rows.as_c()[0],
-                "labels": optional_pointer("int32_t", labels),
-                "targets": optional_pointer("float", targets),
-                "costs": optional_pointer("float", costs),
+                "labels": pointer(labels),
+                "targets": pointer(targets),
+                "costs": pointer(costs),
                 "width": self.width,
                 "first_class": classes.start,
                 "classes": len(classes),
@@ -60,7 +60,7 @@ class Examples:
         """Returns a table's address after checking its shape, which the kernels trust."""
         if table.shape != (rows, self.width):
             raise ValueError(f"expected a table of shape {(rows, self.width)}, not {table.shape}")
-        return pointer("float", table)
+        return pointer(table)
 
     def weights(self, table: Floats) -> Any:
         return self.table(table, self.c.features + 1)

@@ -20,22 +20,22 @@ class Lasso:
         self.slopes, self.curvatures = self._model.swapaxes(0, 1)
         diagonal = aligned_zeros(weights.shape)
         self._kept_alive = weights, diagonal, penalties
-        others = (pointer("float", each) for each in (diagonal, penalties))
+        others = map(pointer, (diagonal, penalties))
         self._c = ffi.new("Lasso *", [examples.table(weights, len(examples.rows)), *others])
 
     def expand(self, margins: Floats) -> Doubles:
         """Makes the quadratic model at these margins, and returns the loss there."""
         examples, loss = self._examples, np.zeros(self._examples.width)
-        tables = pointer("float", self._model), examples.table(margins, self._count)
-        examples.kernels.lasso_quadratic(pointer("double", loss), *tables, self._count, examples.c)
+        tables = pointer(self._model), examples.table(margins, self._count)
+        examples.kernels.lasso_quadratic(pointer(loss), *tables, self._count, examples.c)
         return loss[: examples.outputs]
 
     def visit(self, order: Ints, slack: Floats, *, descend: bool) -> Ints:
         """Visits the columns in `order`, which is overwritten. Returns those that stay active."""
-        examples, columns = self._examples, (pointer("int32_t", order), len(order))
+        examples, columns = self._examples, (pointer(order), len(order))
         self._c.slack = slack.tolist()
         kept = examples.kernels.lasso_visit(
-            self.tally.c, pointer("float", self._model), *columns, examples.c, self._c, descend
+            self.tally.c, pointer(self._model), *columns, examples.c, self._c, descend
         )
         return order[:kept]
 
@@ -43,7 +43,7 @@ class Lasso:
         examples = self._examples
         examples.kernels.lasso_add_columns(
             examples.table(margins, self._count),
-            pointer("int32_t", order),
+            pointer(order),
             len(order),
             examples.c,
             examples.table(changes, len(order)),

@@ -20,10 +20,10 @@ def evaluate(
 ) -> Ints:
     """Adds to the loss, and to the gradient and diagonal in `tables`. Returns the active rows."""
     kept = examples.kernels.newton_evaluate(
-        pointer("double", loss),
+        pointer(loss),
         *map(examples.weights, tables),
         examples.table(curvatures, len(examples.rows)),
-        pointer("int32_t", order),
+        pointer(order),
         len(order),
         examples.c,
         examples.weights(weights),
@@ -40,9 +40,9 @@ def multiply(
     vector: Floats,
 ) -> None:
     examples.kernels.newton_multiply(
-        pointer("double", bend),
+        pointer(bend),
         examples.weights(product),
-        pointer("int32_t", order),
+        pointer(order),
         len(order),
         examples.c,
         examples.table(curvatures, len(examples.rows)),
@@ -55,7 +55,7 @@ class Conjugate:
 
     def __init__(self, tables: Floats, penalised: int) -> None:
         self._tables, (_, rows, self._width) = tables, tables.shape
-        addresses = [pointer("float", table) for table in tables]
+        addresses = [pointer(table) for table in tables]
         self._c = ffi.new("Conjugate *", [*addresses, rows, penalised, self._width])
 
     def begin(self, gradient: Floats, diagonal: Floats) -> Doubles:
@@ -71,5 +71,5 @@ class Conjugate:
 
     def _call(self, kernel: Any, shape: int | tuple[int, int], *inputs: Floats) -> Doubles:
         sums = np.empty(shape)
-        kernel(pointer("double", sums), self._c, *(pointer("float", each) for each in inputs))
+        kernel(pointer(sums), self._c, *map(pointer, inputs))
         return sums

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Floats, Longs, optional_pointer, pointer
+from chares.native.arrays import Floats, Longs, pointer
 from chares.native.dispatch import kernels
 
 Shape3 = tuple[int, int, int]  # These are the height, the width and the channels.
@@ -42,10 +42,10 @@ class Fields:
 
     def weigh(self, out: Floats, weights: Floats, given: Floats, activation: str) -> None:
         kind = ACTIVATIONS[activation]
-        self._kernels.affine(_at(out), self._c, _at(weights), _at(given), kind)
+        self._kernels.affine(pointer(out), self._c, pointer(weights), pointer(given), kind)
 
     def weigh_back(self, out: Floats, weights: Floats, errors: Floats) -> None:
-        self._kernels.affine_backward(_at(out), self._c, _at(weights), _at(errors))
+        self._kernels.affine_backward(pointer(out), self._c, pointer(weights), pointer(errors))
 
     def step(
         self,
@@ -56,24 +56,26 @@ class Fields:
         factor: float,
         scratch: Floats,
     ) -> None:
-        arrays = _at(weights), self._c, _at(given), _at(errors)
-        self._kernels.affine_update(*arrays, count, factor, _at(scratch))
+        arrays = pointer(weights), self._c, pointer(given), pointer(errors)
+        self._kernels.affine_update(*arrays, count, factor, pointer(scratch))
 
     def pool(self, out: Floats, given: Floats, by_length: bool) -> None:
-        self._kernels.pool(_at(out), self._c, _at(given), by_length)
+        self._kernels.pool(pointer(out), self._c, pointer(given), by_length)
 
     def pool_back(
         self, out: Floats, given: Floats, made: Floats, errors: Floats, by_length: bool
     ) -> None:
         self._kernels.pool_backward(
-            _at(out), self._c, _at(given), _at(made), _at(errors), by_length
+            pointer(out), self._c, pointer(given), pointer(made), pointer(errors), by_length
         )
 
     def normalise(self, out: Floats, maps: Floats, given: Floats, least: float) -> None:
-        self._kernels.normalise(_at(out), _at(maps), self._c, _at(given), least)
+        self._kernels.normalise(pointer(out), pointer(maps), self._c, pointer(given), least)
 
     def normalise_back(self, out: Floats, maps: Floats, made: Floats, errors: Floats) -> None:
-        self._kernels.normalise_backward(_at(out), _at(maps), self._c, _at(made), _at(errors))
+        self._kernels.normalise_backward(
+            pointer(out), pointer(maps), self._c, pointer(made), pointer(errors)
+        )
 
 
 class Gallery:
@@ -81,55 +83,50 @@ class Gallery:
 
     def __init__(self, pixels: NDArray[Any], gain: float = 1.0, offset: float = 0.0) -> None:
         is_bytes, self._pixels = pixels.dtype == np.uint8, pixels
-        stored = (
-            optional_pointer("uint8_t", pixels if is_bytes else None),
-            optional_pointer("float", None if is_bytes else pixels),
-        )
+        stored = (pointer(pixels if is_bytes else None), pointer(None if is_bytes else pixels))
         gain /= 255 if is_bytes else 1
         self._c = ffi.new("ImageArray *", (*stored, *pixels.shape[1:], gain, offset))
 
     def present(self, out: Floats, chosen: Longs, views: Floats | None) -> None:
         height, width, _, batch = out.shape
-        which = pointer("int64_t", chosen), optional_pointer("float", views), len(chosen)
-        kernels().nets.load_batch(_at(out), height, width, batch, self._c, *which)
+        which = pointer(chosen), pointer(views), len(chosen)
+        kernels().nets.load_batch(pointer(out), height, width, batch, self._c, *which)
 
 
 def decorrelate(out: Floats, given: Floats, errors: Floats, count: int) -> None:
     batch = out.shape[-1]
     sizes = given.size // batch, out.size // batch, batch, count
-    kernels().nets.decorrelate(_at(out), _at(given), _at(errors), *sizes)
+    kernels().nets.decorrelate(pointer(out), pointer(given), pointer(errors), *sizes)
 
 
 def activate(values: Floats, biases: Floats, activation: str) -> None:
     batch = values.shape[-1]
     sizes = values.size // batch, batch
-    kernels().nets.activate(_at(values), _at(biases), *sizes, ACTIVATIONS[activation])
+    kernels().nets.activate(pointer(values), pointer(biases), *sizes, ACTIVATIONS[activation])
 
 
 def activate_back(errors: Floats, values: Floats, activation: str) -> None:
-    kernels().nets.activate_backward(_at(errors), _at(values), values.size, ACTIVATIONS[activation])
+    kernels().nets.activate_backward(
+        pointer(errors), pointer(values), values.size, ACTIVATIONS[activation]
+    )
 
 
 def penalise(weights: Floats, l1: float, l2: float) -> None:
-    kernels().nets.penalise(_at(weights), weights.size, l1, l2)
+    kernels().nets.penalise(pointer(weights), weights.size, l1, l2)
 
 
 def drop(out: Floats, given: Floats, chance: float, key: int) -> None:
-    kernels().nets.dropout(_at(out), _at(given), out.size, chance, key)
+    kernels().nets.dropout(pointer(out), pointer(given), out.size, chance, key)
 
 
 def draw_bits(out: Floats, chances: Floats, key: int) -> None:
-    kernels().nets.bernoulli(_at(out), _at(chances), out.size, key)
+    kernels().nets.bernoulli(pointer(out), pointer(chances), out.size, key)
 
 
 def softmax(scores: Floats) -> None:
-    kernels().nets.softmax(_at(scores), *scores.shape[-2:])
+    kernels().nets.softmax(pointer(scores), *scores.shape[-2:])
 
 
 def compare(errors: Floats, found: Floats, wanted: Floats, count: int) -> float:
-    batch, arrays = found.shape[-1], map(_at, (errors, found, wanted))
+    batch, arrays = found.shape[-1], map(pointer, (errors, found, wanted))
     return float(kernels().nets.squared_error(*arrays, found.size // batch, batch, count))
-
-
-def _at(array: Floats) -> Any:
-    return pointer("float", array)

@@ -5,13 +5,7 @@
  * only its first `count` images are real. Errors are derivatives of the loss, laid out alike. */
 
 typedef enum {
-    AS_LINEAR,
-    AS_RELU,
-    AS_LEAKY_RELU,
-    AS_ELU,
-    AS_SIGMOID,
-    AS_TANH,
-    AS_SOFTPLUS
+    AS_LINEAR, AS_RELU, AS_LEAKY_RELU, AS_ELU, AS_SIGMOID, AS_TANH, AS_SOFTPLUS
 } Activation;
 
 /* Describes the windows through which a layer sees its input. All lie wholly inside it. */

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Floats, Ints, Longs, Rows, optional_pointer, pointer
+from chares.native.arrays import Floats, Ints, Longs, Rows, pointer
 from chares.native.dispatch import kernels
 from chares.native.online.decoder import Decoder, SearchBuffers
 from chares.native.online.table import Table
@@ -45,18 +45,16 @@ class Lesson:
         """Updates the table in place, and returns the loss. `key` seeds the dropout."""
         width = table.weights.shape[1]
         scratch, moved = np.empty((2, width), np.float32), np.empty(width, np.int32)
-        is_numbers, sets = (
-            self._truth.dtype == np.float32,
-            self._sets.as_c() if self._sets else ffi.NULL,
-        )
+        is_numbers = self._truth.dtype == np.float32
+        sets = self._sets.as_c() if self._sets else ffi.NULL
         fields: dict[str, Any] = {
             "rows": self._rows.as_c()[0],
-            "labels": optional_pointer("int32_t", None if is_numbers else self._truth),
-            "targets": optional_pointer("float", self._truth if is_numbers else None),
+            "labels": pointer(None if is_numbers else self._truth),
+            "targets": pointer(self._truth if is_numbers else None),
             "sets": sets,
             "rule": getattr(lib, f"BY_{step.rule.upper()}"),
-            "scratch": pointer("float", scratch),
-            "moved": pointer("int32_t", moved),
+            "scratch": pointer(scratch),
+            "moved": pointer(moved),
         }
         training = ffi.new(
             "Training *", vars(step) | fields | {"classes": self._classes, "key": key}
@@ -75,9 +73,9 @@ class Lesson:
     def _run(self, table: Table, reserved: Table, training: Any, order: Ints) -> int:
         """Trains until the spare rows run out, and returns how many examples that took."""
         reserved.clock = table.clock
-        state, chosen = reserved.as_c(len(table.weights)), (pointer("int32_t", order), len(order))
+        state, chosen = reserved.as_c(len(table.weights)), (pointer(order), len(order))
         if self._search and self._starts is not None:
-            starts = pointer("int64_t", self._starts)
+            starts = pointer(self._starts)
             done = kernels().online.learn_sentences(
                 state, training, self._search.c, starts, *chosen
             )

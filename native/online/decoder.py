@@ -55,9 +55,9 @@ class Decoder:
     def tag(self, table: Table, rows: Rows, starts: Longs) -> Ints:
         """Returns a tag for each row, or -1 in a sentence for which none are allowed."""
         tags, search = np.empty(len(rows), np.int32), SearchBuffers(self, rows, starts)
-        sentences = pointer("int64_t", starts), len(starts) - 1
+        sentences = pointer(starts), len(starts) - 1
         kernels().online.tag_sentences(
-            pointer("int32_t", tags), table.as_c(), rows.as_c(), search.c, *sentences
+            pointer(tags), table.as_c(), rows.as_c(), search.c, *sentences
         )
         return tags
 

@@ -7,15 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from chares.native._kernels import ffi
-from chares.native.arrays import (
-    Floats,
-    Ints,
-    aligned_copy,
-    aligned_room,
-    aligned_zeros,
-    optional_pointer,
-    pointer,
-)
+from chares.native.arrays import Floats, Ints, aligned_copy, aligned_room, aligned_zeros, pointer
 
 
 def width_for(columns: int) -> int:
@@ -102,9 +94,9 @@ class Table:
 
     def as_c(self, used: int | None = None) -> Any:
         room, width = self.weights.shape
-        arrays = pointer("float", self.weights), optional_pointer("float", self.sums)
+        arrays = pointer(self.weights), pointer(self.sums)
         sizes = room if used is None else used, 2**62 if self.is_full else room
-        fields = pointer("int32_t", self.slots), *arrays, *sizes, len(self.slots) - 1, width
+        fields = pointer(self.slots), *arrays, *sizes, len(self.slots) - 1, width
         return ffi.new("Table *", (*fields, self.clock))
 
     def arrays(self) -> dict[str, Floats]:

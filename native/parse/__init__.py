@@ -48,8 +48,8 @@ def parse_libsvm(text: bytes) -> Libsvm:
     groups, lines = np.empty(room, np.int64), np.empty(room, np.int64)
     entries = np.empty(np.count_nonzero(characters == ord(":")), _ENTRY)
     out = ffi.new("Libsvm *")
-    out.labels, out.groups = pointer("double", labels), pointer("int64_t", groups)
-    out.lines, out.offsets = pointer("int64_t", lines), pointer("int64_t", offsets)
+    out.labels, out.groups = pointer(labels), pointer(groups)
+    out.lines, out.offsets = pointer(lines), pointer(offsets)
     out.entries = ffi.from_buffer("Entry[]", entries)
 
     if fault := lib.parse_libsvm(out, text, len(text)):
@@ -69,5 +69,5 @@ def format_table(table: Floats) -> memoryview:
     if not np.isfinite(table).all():
         raise ValueError("only finite numbers can be written")
     text = np.empty(table.size * lib.NUMBER_BYTES + len(table), np.uint8)
-    size = lib.format_table(ffi.from_buffer(text), pointer("float", table), *table.shape)
+    size = lib.format_table(ffi.from_buffer(text), pointer(table), *table.shape)
     return text[:size].data

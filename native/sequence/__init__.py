@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Floats, Hashes, Ints, Longs, Rows, optional_pointer, pointer
+from chares.native.arrays import Floats, Hashes, Ints, Longs, Rows, pointer
 from chares.native.lexicon import Keys
 
 MAX_PARTS: int = lib.MAX_PARTS
@@ -45,7 +45,7 @@ class Atom:
     be several values that are `joined`. A real feature has an amount for each value."""
 
     def __init__(self, codes: Ints, values: list[str], amounts: list[float] | None = None) -> None:
-        self.codes, self.is_real = pointer("int32_t", codes), amounts is not None
+        self.codes, self.is_real = pointer(codes), amounts is not None
         if self._read(values, amounts, 0 if self.is_real else _RECENT) > _RECENT:
             distinct = [_NEXT.join(dict.fromkeys(each.split(_NEXT))) for each in values]
             self._read(values if self.is_real else distinct, amounts, 0)
@@ -87,21 +87,15 @@ class Buckets:
         self._bits = (2 * len(hashes)).bit_length()
         self._memory = np.empty(ffi.sizeof("Bucket") << self._bits, np.uint8)
         self._c = ffi.from_buffer("Bucket[]", self._memory)
-        given = pointer("uint64_t", hashes), pointer("int32_t", ids)
+        given = pointer(hashes), pointer(ids)
         lib.fill_buckets(self._c, self._bits, *given, len(ids))
 
     def rows(self, offsets: Longs, hashes: Hashes, amounts: Floats | None) -> Rows:
         """Turns rows of hashes into rows of ids, leaving out the hashes that it lacks."""
         offsets, ids = offsets.copy(), np.empty(len(hashes), np.int32)
         amounts = None if amounts is None else amounts.copy()
-        outputs = (
-            pointer("int32_t", ids),
-            pointer("int64_t", offsets),
-            optional_pointer("float", amounts),
-        )
-        lib.find_hashes(
-            *outputs, len(offsets) - 1, pointer("uint64_t", hashes), self._c, self._bits
-        )
+        outputs = (pointer(ids), pointer(offsets), pointer(amounts))
+        lib.find_hashes(*outputs, len(offsets) - 1, pointer(hashes), self._c, self._bits)
         return Rows(
             offsets, ids[: offsets[-1]], None if amounts is None else amounts[: offsets[-1]]
         )
@@ -123,35 +117,35 @@ class Expansion:
         first = int(starts[0])
         self._templates, self._atoms, self.starts = templates, atoms, starts - first
         self._c_atoms = ffi.new("Atom[]", [(atom.codes + first, *atom.rest) for atom in atoms])
-        fields = self._c_atoms, templates.c, templates.c_names[0], pointer("int64_t", self.starts)
+        fields = self._c_atoms, templates.c, templates.c_names[0], pointer(self.starts)
         self._c = ffi.new("Templates *", (*fields, len(starts) - 1))
         self.offsets = np.empty(self.starts[-1] + 1, np.int64)
-        lib.count_features(pointer("int64_t", self.offsets), self._c)
+        lib.count_features(pointer(self.offsets), self._c)
 
     def hashed(self) -> Hashed:
         hashes = np.empty(self.offsets[-1], np.uint64)
         is_real = any(atom.is_real for atom in self._atoms)
         amounts = np.empty(len(hashes), np.float32) if is_real else None
-        more = optional_pointer("float", amounts), pointer("int64_t", self.offsets.copy())
-        lib.hash_features(pointer("uint64_t", hashes), *more, self._c)
+        more = pointer(amounts), pointer(self.offsets.copy())
+        lib.hash_features(pointer(hashes), *more, self._c)
         return Hashed(self.offsets, hashes, amounts)
 
     def named(self) -> tuple[Keys, Rows]:
         """Returns sorted keys, each of which starts with its hash, and rows that index them."""
         found = self.hashed()
-        hashes, size = pointer("uint64_t", found.hashes), len(found.hashes)
+        hashes, size = pointer(found.hashes), len(found.hashes)
         ids, firsts = np.empty(size, np.int32), np.empty(size, np.int64)
         distinct = np.empty(size, np.uint64)
-        bits, places = (size + size // 4).bit_length(), pointer("int64_t", firsts)
-        outputs = pointer("int32_t", ids), places, pointer("uint64_t", distinct)
-        slots = pointer("int32_t", np.zeros(1 << bits, np.int32))
+        bits, places = (size + size // 4).bit_length(), pointer(firsts)
+        outputs = pointer(ids), places, pointer(distinct)
+        slots = pointer(np.zeros(1 << bits, np.int32))
         count = lib.number_hashes(*outputs, slots, bits, hashes, size)
 
-        ends, offsets = np.empty(count + 1, np.int64), pointer("int64_t", self.offsets)
-        arguments = pointer("int64_t", ends), self._c, places, count, hashes, offsets
+        ends, offsets = np.empty(count + 1, np.int64), pointer(self.offsets)
+        arguments = pointer(ends), self._c, places, count, hashes, offsets
         lib.name_features(ffi.NULL, *arguments)
         data = np.empty(ends[-1] + 1, np.uint8)
-        lib.name_features(pointer("uint8_t", data), *arguments)
+        lib.name_features(pointer(data), *arguments)
         order, ranks = np.argsort(distinct[:count]), np.empty(count, np.int32)
         ranks[order] = np.arange(count)
         return Keys(ends, data).take(order), Rows(self.offsets, ranks[ids], found.amounts)
