@@ -76,7 +76,7 @@ def learn(  # type: ignore[misc]
     RBMs. `name` defaults to the variable that the result is assigned to. See docs/specs.md.
     """
     home = sys._getframe(1).f_globals
-    packages.claim(home.get("__file__"))
+    packages.register_spec(home.get("__file__"))
     file = Path(home.get("__file__", "interactive")).absolute()
     if name is not None and not re.fullmatch(r"\w[\w.-]*", name):
         raise chares.InputError(

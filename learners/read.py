@@ -1,4 +1,4 @@
-"""The readers. Each only describes its data: nothing is opened until a stage needs it.
+"""The readers. Each only describes its data, and nothing is opened until a stage needs it.
 
 Each also imports its own format, so that a program loads only those that it uses.
 """
@@ -51,10 +51,10 @@ def table(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Source:
-    """A row an example, from a delimited text file, a glob of them, or a DataFrame.
+    """Reads one example from each row of a delimited text file, a glob of them, or a DataFrame.
 
-    Without `columns`, the header names them. The options left as None are worked out from the
-    file, except `encoding`, which is then UTF-8, and `errors`, which is as for `bytes.decode`.
+    Without `columns`, the header names the columns. Options that are None are detected from the
+    file, except `encoding`, which defaults to UTF-8, and `errors`, which is as for `bytes.decode`.
     """
     from chares.learners.data.frame import Frame, is_frame
     from chares.learners.data.layout import Options, column_names
@@ -75,9 +75,9 @@ def table(
 def folders(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Source:
-    """A folder a class and a file an example, with the fields `label`, `text` and `name`.
+    """Reads a folder with a subfolder for each class. The fields are `label`, `text` and `name`.
 
-    The path may lead into a tar or zip archive, as in `news.tar.gz/train`.
+    Each file is an example. The path may lead into a tar or zip archive, as in `news.tar.gz/train`.
     """
     from chares.learners.data.folders import Folders
 
@@ -97,17 +97,18 @@ def images(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Images:
-    """Images, with the fields `image`, `label` and `name`: from an array, an IDX, .npy or NORB
-    file, or image files. A folder a class gives the labels; or else `labels` is a sequence, an
-    array, a file of one, or a text file with a label a line, in that `encoding`.
+    """Reads images from an array, an IDX, .npy or NORB file, or image files.
 
-    `size` is a side or (height, width). Training may `shift` an image by so many pixels, `scale`
-    it by that share and turn it by `rotation` degrees. So many `votes` decide a prediction.
+    The fields are `image`, `label` and `name`. A subfolder for each class gives the labels, or else
+    `labels` is a sequence, an array, an array's file, or a text file with a label on each line.
+
+    `size` is one side or (height, width). Training may `shift` an image by that many pixels,
+    `scale` it by that fraction and turn it by `rotation` degrees. Prediction takes so many `votes`.
     """
     from chares.learners.data.images import Images, Jitter
-    from chares.learners.data.images.finding import InMemory, OnDisk
     from chares.learners.data.images.labels import Listed
     from chares.learners.data.images.shapes import checked_size
+    from chares.learners.data.images.sources import InMemory, OnDisk
 
     if colour not in (None, True, False):
         raise InputError(f"colour= is True, False or None, not {colour!r}")
@@ -135,7 +136,7 @@ def images(
 def libsvm(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Source:
-    """A line an example, with the fields `label`, `features` (index to value) and `qid`."""
+    """Reads a LIBSVM file. The fields are `label`, `features` (index to value) and `qid`."""
     from chares.learners.data.libsvm import Libsvm
 
     return Libsvm(os.fspath(path), encoding, errors=errors)
@@ -144,14 +145,14 @@ def libsvm(
 def jsonl(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Source:
-    """JSON Lines: an object on each line, whose keys are the example's fields."""
+    """Reads JSON Lines. Each line is an object whose keys are the example's fields."""
     from chares.learners.data.jsonl import JsonLines
 
     return JsonLines(os.fspath(path), encoding, errors=errors)
 
 
 def iterable(data: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
-    """Dicts or objects from a list, a generator or the like; or tuples, with their `columns`."""
+    """Reads dicts or objects from any iterable, or tuples whose values `columns` names."""
     from chares.learners.data.frame import is_frame
     from chares.learners.data.iterable import Items
     from chares.learners.data.layout import column_names
@@ -170,7 +171,7 @@ def conll(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Source:
-    """Sentences, with a token on each line. CoNLL-U needs no `columns`."""
+    """Reads sentences from a file with a token on each line. CoNLL-U needs no `columns`."""
     from chares.learners.data.conll import Conll
     from chares.learners.data.layout import column_names
 
@@ -181,8 +182,8 @@ def conll(
 
 
 def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
-    """Sentences from an iterable or from `read.jsonl`. Each is a list of tokens, which are dicts,
-    objects, or tuples with their `columns`; or it holds a list for each column."""
+    """Reads sentences from an iterable or from `read.jsonl`. Each is a list of tokens, which are
+    dicts, objects, or tuples with their `columns`; or it holds a list for each column."""
     from chares.learners.data.iterable import AsSentences
     from chares.learners.data.layout import column_names
     from chares.learners.data.sentences import SentenceSource
@@ -198,7 +199,7 @@ def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] | None 
 def text(
     path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
 ) -> Text:
-    """Words between ASCII white space, on lines of any length. A line is a sentence."""
+    """Reads words that are separated by ASCII white space. A line of any length is a sentence."""
     from chares.learners.data.text import Text
 
     return Text(os.fspath(path), encoding, errors=errors)
@@ -212,10 +213,10 @@ def nbest(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> NBest:
-    """A recogniser's hypotheses, as lines of `id rank score words` or as Moses writes them, and
-    lines of `id words` for what was said.
+    """Reads a recogniser's hypotheses, from lines of `id rank score words` or in Moses's format.
 
-    `words` turns a hypothesis into a language model's words, as `str.lower` may.
+    `references` has lines of `id words` for what was said. `words` turns a hypothesis into a
+    language model's words, as `str.lower` may.
     """
     from chares.learners.language.nbest import NBest
 
@@ -241,11 +242,11 @@ def edges(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Edges:
-    """A graph for node vectors, with two nodes on each line and, if `weighted`, a weight.
+    """Reads a graph for node vectors, with two nodes on each line and, if `weighted`, a weight.
 
     In an `adjacency` list, a line holds a node and its neighbours. In a `bipartite` graph, the two
     columns are separate sets of nodes. `comments` are the characters that start a comment line.
-    The options left as None are worked out from the file.
+    Options that are None are detected from the file.
     """
     from chares.learners.data.edges import Edges
 
@@ -279,7 +280,7 @@ def similarities(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> AnyEvaluationSet:
-    """A test of vectors: two words and people's rating of their likeness, on each line."""
+    """Reads a test of word vectors, with two words and their rated similarity on each line."""
     from chares.learners.embedding.evaluation_sets import Similarities
 
     _check_layout(path, header, delimiter, decimal, comments)
@@ -302,7 +303,7 @@ def analogies(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> AnyEvaluationSet:
-    """A test of vectors: four words on each line, the last to be found among the `top` words."""
+    """Reads word analogies, four words to a line. The last is sought among the `top` words."""
     from chares.learners.embedding.evaluation_sets import Analogies
 
     return Analogies(
@@ -320,7 +321,7 @@ def node_labels(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> AnyEvaluationSet:
-    """A test of vectors: a node and its labels on each line. A `share` of the nodes train."""
+    """Reads a node and its labels from each line. That `share` of the nodes trains a classifier."""
     from chares.learners.embedding.evaluation_sets import NodeLabels
 
     _check_layout(path, header, delimiter, comments=comments)
@@ -340,7 +341,7 @@ def links(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> AnyEvaluationSet:
-    """A test of vectors: edges that were held out of the `known` graph, by default the spec's."""
+    """Reads edges that were held out of the `known` graph, which by default is the spec's."""
     from chares.learners.data.edges import Edges
     from chares.learners.embedding.evaluation_sets import Links
 

@@ -34,6 +34,11 @@ def pointer(array: NDArray[np.generic] | None) -> Any:
     return ffi.from_buffer(_C_TYPES[array.dtype], array)
 
 
+def padded(count: int) -> int:
+    """Rounds a number of floats up to whole cache lines, which are also whole vectors."""
+    return count + -count % 16
+
+
 def aligned_zeros(shape: tuple[int, ...]) -> Floats:
     """Allocates zeros that start on a cache line, so that no row of 16 floats straddles two."""
     zeros = _aligned(shape, np.empty)

@@ -15,13 +15,13 @@ typedef struct {
 /* Each header may use the types of those above it. */
 #include "lexicon/api.h"
 #include "parse/api.h"
-#include "sequence/api.h"
+#include "tagging/api.h"
 #include "linear/api.h"
 #include "online/api.h"
 #include "embedding/api.h"
 #include "language/api.h"
 #include "downpour/api.h"
-#include "nets/api.h"
+#include "vision/api.h"
 #include "leabra/api.h"
 
 /* These kernels are compiled once for each instruction set. */
@@ -31,7 +31,7 @@ typedef struct {
     const EmbeddingKernels *embedding;
     const LanguageKernels *language;
     const DownpourKernels *downpour;
-    const VisionKernels *nets;
+    const VisionKernels *vision;
     const LeabraKernels *leabra;
 } Kernels;
 

@@ -13,7 +13,7 @@ import chares
 from chares.learners.classifier import image_input, models
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import is_named_as_id
-from chares.learners.data.blocks import Labels
+from chares.learners.data.blocks import Labels, spelling
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.images import Images
@@ -21,7 +21,6 @@ from chares.learners.data.layout import column_names
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
-from chares.learners.data.spellings import spelling
 from chares.learners.data.table import Table
 from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.engine.applying import Evaluation, Prediction, Printout, Request
@@ -29,8 +28,7 @@ from chares.learners.features.feature import Column, Feature, FeatureError, Func
 from chares.learners.features.label_sets import Multilabel, as_set, members
 from chares.learners.fingerprints.digests import names_in
 from chares.learners.linear.scorer import Scorer
-from chares.learners.metrics.confusion import Scores
-from chares.learners.metrics.labels import printable
+from chares.learners.metrics.classification import Scores, printable
 from chares.learners.metrics.scoring import PartialScore
 from chares.native.arrays import Floats, offsets_of
 
@@ -66,7 +64,7 @@ class ClassifierEvaluation(Evaluation[Batch, PartialScore]):
         if self.inputs:
             if not any(scores):
                 raise chares.InputError(f"{self.inputs[0]} has no examples")
-            total = self._predictor.recipe.scoring.figures(scores)
+            total = self._predictor.recipe.scoring.combine(scores)
             fields, texts = dataclasses.asdict(total), [str(total)]
             if self._request.confusion and isinstance(total, Scores):
                 texts.append(total.confusion_table())

@@ -12,7 +12,7 @@ from chares.learners.data.source import Source
 from chares.learners.features.extraction import extract, extract_piece
 from chares.learners.features.upstream import Models, extracting, using
 from chares.learners.tagging.extractor import Extractor
-from chares.native.sequence import Expansion
+from chares.native.tagging import Expansion
 
 
 class FeatureExtractor:

@@ -52,7 +52,7 @@ class DevValidator:
         model = assemble(self.learner, self.shape, [solution])
         shard, measure = open_shard(chares.directory() / self.shard), recipe.measure
         part = score_shard(model, recipe.scoring, shard, self.labels)
-        return measure.merit(measure.read(recipe.scoring.figures([part])))
+        return measure.as_score(measure.read(recipe.scoring.combine([part])))
 
 
 @dataclass(frozen=True)
@@ -181,7 +181,7 @@ class FitGroup(Training):
         if self.tolerance:
             point["gap"] = max(each.gap for each in statuses)
         if (merit := statuses[0].dev_score) is not None:
-            point[f"dev_{recipe.measure.name}"] = recipe.measure.merit(merit)  # its own inverse
+            point[f"dev_{recipe.measure.name}"] = recipe.measure.as_score(merit)  # its own inverse
         return point
 
     def assign(
@@ -290,7 +290,7 @@ class FitAction(TrainingAction[FitGroup]):
         plan, seconds = self._plan, chares.clock() - self._began
         result: object = True
         if stage is plan.validate:
-            parts, total = await training.validate(build.pool, plan), plan.recipe.scoring.figures
+            parts, total = await training.validate(build.pool, plan), plan.recipe.scoring.combine
             result = {
                 "folds": [asdict(total(fold)) for fold in parts],
                 "pooled": asdict(total([part for fold in parts for part in fold])),

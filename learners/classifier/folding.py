@@ -10,12 +10,11 @@ import chares
 from chares.learners.classifier import held_out
 from chares.learners.classifier.settings import settings_named
 from chares.learners.classifier.stages import ClassifierStages
-from chares.learners.data.blocks import Labels, open_block, sorted_labels
+from chares.learners.data.blocks import Labels, merged_spellings, open_block, sorted_labels
 from chares.learners.data.folds import MOST_FOLDS, split_into
 from chares.learners.data.sentences import NoColumnError, SentenceSource
 from chares.learners.data.shards import open_folds
-from chares.learners.data.source import Source, spooled
-from chares.learners.data.spellings import merged_spellings
+from chares.learners.data.source import Source, spool_path
 from chares.learners.data.store import write_arrays
 from chares.learners.engine.folds import stratified
 from chares.learners.engine.input_changes import unchanged
@@ -23,7 +22,7 @@ from chares.learners.engine.model_store import recipes
 from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.feature import Column, Feature, FeatureError
-from chares.learners.fingerprints.digests import reach
+from chares.learners.fingerprints.digests import dependencies_of
 from chares.native.arrays import Longs
 
 
@@ -32,7 +31,7 @@ async def for_validation(build: Build, plan: ClassifierStages) -> tuple[Path, in
     path = plan.folds_file
     # A function of the user's may have changed, so it is run once in each job. The spool is empty
     # when a job starts.
-    done = spooled(build.spool, path) if "groups=" in plan.survey.other_code else path
+    done = spool_path(build.spool, path) if "groups=" in plan.survey.other_code else path
     if not (path.exists() and done.exists()):
         folds = await _assign(build, plan)
         write_arrays(path, {"folds": folds.astype(np.int16)})
@@ -88,7 +87,7 @@ def _connected(groupings: list[Any]) -> tuple[int, Longs]:
 
 def _groups_of(name: str) -> Feature:
     recipe: Any = recipes[name]
-    if parts := reach([recipe.cv.groups]).parts:
+    if parts := dependencies_of([recipe.cv.groups]).parts:
         raise chares.InputError(
             f"the folds of {name} go by {parts[0].title}; groups= and by= can read only the data"
         )

@@ -16,15 +16,14 @@ from numpy.typing import NDArray
 from chares.learners.classifier.models import Model, revive
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.data import model_file
-from chares.learners.data.blocks import Block, Label, Labels
-from chares.learners.data.spellings import spelling
+from chares.learners.data.blocks import Block, Label, Labels, spelling
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.model_store import recipes
 from chares.learners.engine.pipeline import Built
 from chares.learners.features.feature import Feature, FeatureError
 from chares.native.arrays import Floats, Hashes, Longs
-from chares.native.sequence import hashes_of
+from chares.native.tagging import hashes_of
 
 FOLDS = HELD_OUT_FOLDS
 # So many copies of an example are held out together. More are a pattern that new data will have

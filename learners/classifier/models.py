@@ -17,7 +17,7 @@ from chares.learners.data.targets import Scaling
 from chares.learners.linear.learner import Learner
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.scorer import Scorer
-from chares.learners.metrics.confusion import respelt
+from chares.learners.metrics.classification import match_spellings
 from chares.learners.metrics.scoring import Answers, ClassScores, PartialScore, Scoring
 from chares.learners.strategies.sharded_problems import DataShape
 from chares.learners.tagging import model as tagging
@@ -92,10 +92,13 @@ def score_answers(
     scores: Floats | None = None,
 ) -> PartialScore:
     if isinstance(truth, Labels):
-        truth = respelt(truth, model.labels, scoring.multiple)
+        truth = match_spellings(truth, model.labels, scoring.multiple)
         if isinstance(model, TaggerModel) and starts is not None:
             truth = model.written(truth, starts)
-    part, needs = scoring.mark(truth, answers, starts), scoring.custom and scoring.custom.needs
+    part, needs = (
+        scoring.partial_score(truth, answers, starts),
+        scoring.custom and scoring.custom.needs,
+    )
     if needs not in ("scores", "probabilities"):
         return part
     assert isinstance(model, Scorer)

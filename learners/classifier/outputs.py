@@ -16,7 +16,14 @@ import xxhash
 
 from chares.learners.constraints.logic import asking
 from chares.learners.data.sentences import Sentences
-from chares.learners.features.feature import Column, Derived, Feature, Found, Function, Ngrams
+from chares.learners.features.feature import (
+    Column,
+    Derived,
+    Feature,
+    FeatureValues,
+    Function,
+    Ngrams,
+)
 from chares.learners.features.upstream import Models, using
 
 # Discrete values give a digest. Real ones give two random projections, each with the length of the
@@ -67,7 +74,7 @@ class UserFeature:
         whole = list(map(Column(function.of), tokens)) if function.of else tokens
         return list(function.function(whole if function.over == "sentence" else [whole]))
 
-    def _digest(self, found: list[Found]) -> str:
+    def _digest(self, found: list[FeatureValues]) -> str:
         lists = [names for names, _ in found]
         if self.matters != "order":
             lists = [sorted(set(each) if self.matters == "presence" else each) for each in lists]
@@ -131,7 +138,7 @@ def summary(values: Iterable[float], names: Iterable[str]) -> list[float]:
     return [float(f"{figure:.8g}") for pair in figures for figure in pair]
 
 
-def _projections(found: list[Found]) -> list[float]:
+def _projections(found: list[FeatureValues]) -> list[float]:
     totals: dict[str, float] = {}
     for token, (names, values) in enumerate(found):
         for name, value in zip(names, values or (), strict=True):

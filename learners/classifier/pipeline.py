@@ -37,7 +37,7 @@ from chares.learners.engine.report import CrossValidation, ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.fingerprints.digests import digest
-from chares.learners.metrics.scoring import PartialScore, figures_from_json
+from chares.learners.metrics.scoring import PartialScore, supervised_scores_from_json
 from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy
 
 ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
@@ -188,13 +188,13 @@ class ClassifierPipeline(ClassifierStages):
         else:
             blocks = Extracted.by(self.extracts[role]).blocks
             parts = await run([ScoreBlock(self.name, model, block) for block in blocks])
-        figures = recipe.scoring.figures(parts)
+        figures = recipe.scoring.combine(parts)
         await reuse.record_reads(build.pool, self, stage)
         return dataclasses.asdict(figures)
 
     def dev_score(self) -> float:
         assert self.evaluate_dev is not None
-        return self.recipe.measure.read(figures_from_json(self.evaluate_dev.result()))
+        return self.recipe.measure.read(supervised_scores_from_json(self.evaluate_dev.result()))
 
     def shard_count(self) -> int:
         return int(self.train.result()["training"]["shards"])
@@ -234,7 +234,9 @@ class ClassifierPipeline(ClassifierStages):
         ]
         labels = {"classification": list(self.extracted.labels), "multilabel": shape.classes}
         scored = self.evaluate_dev, self.evaluate
-        dev, test = (figures_from_json(stage.result()) if stage else None for stage in scored)
+        dev, test = (
+            supervised_scores_from_json(stage.result()) if stage else None for stage in scored
+        )
         return ClassifierReport(
             **basics,
             warnings=warnings,

@@ -27,7 +27,7 @@ from chares.learners.settings import whole_number
 from chares.learners.tagging.decoding import checked_tags
 from chares.learners.tagging.model import TaggerModel, some_sentences
 from chares.native.arrays import Floats, Ints
-from chares.native.sequence import Expansion
+from chares.native.tagging import Expansion
 
 _BATCH, _SENTENCES = 2048, 1 << 14
 _RUN_TOKENS, _MOST_THREADS = 4096, 4

@@ -15,10 +15,11 @@ from chares.learners.classifier.stages import ClassifierStages, Extracted
 from chares.learners.console import warn
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import (
+    BlockSummary,
     Label,
     Magnitudes,
-    Summary,
     counted_keys,
+    merged_spellings,
     open_block,
     summarise,
     write_block,
@@ -27,7 +28,6 @@ from chares.learners.data.indexed import Indexed
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.shards import write_columns, write_rows
 from chares.learners.data.source import Source
-from chares.learners.data.spellings import merged_spellings
 from chares.learners.data.store import unwritten, write_arrays, write_json
 from chares.learners.data.table import Table
 from chares.learners.engine.counting import merge_keys
@@ -45,7 +45,7 @@ _MOST_CLASSES = 10_000
 
 
 @dataclass(frozen=True)
-class Extract(Task[Summary]):
+class Extract(Task[BlockSummary]):
     """Runs the features over a piece of data, unless its block has been written already."""
 
     name: str
@@ -55,7 +55,7 @@ class Extract(Task[Summary]):
     piece: object
     output: str
 
-    def run(self, worker: TaskWorker) -> Summary:
+    def run(self, worker: TaskWorker) -> BlockSummary:
         if not chares.refresh(path := Path(self.output)).exists():
             recipe, is_training = settings_named(self.name), self.role == "data"
             extractor = worker.cached(
@@ -74,11 +74,11 @@ class Extract(Task[Summary]):
 
 
 @dataclass(frozen=True)
-class RenameLabels(Task[Summary]):
+class RenameLabels(Task[BlockSummary]):
     names: dict[Label, Label]
     block: str
 
-    def run(self, worker: TaskWorker) -> Summary:
+    def run(self, worker: TaskWorker) -> BlockSummary:
         block = open_block(path := Path(self.block))
         if block.labels and any(self.names[each] != each for each in block.labels.values):
             write_block(path, replace(block, labels=block.labels.renamed(self.names)))
@@ -134,7 +134,7 @@ def _check_odd_tags(plan: ClassifierStages) -> None:
     known = Extracted.by(plan.extract).labels
     for role, stage in plan.extracts.items():
         tags = [*known, *Extracted.by(stage).labels]
-        if tag_schemes.are_meant_as_spans(tags) and (odd := tag_schemes.odd_tags(tags)):
+        if tag_schemes.are_meant_as_spans(tags) and (odd := tag_schemes.invalid_tags(tags)):
             fault = (
                 f"{getattr(plan.recipe, role)} has the tag {odd[0]!r} among tags such as B-NP, so "
                 "spans cannot be scored; correct it, and write O for a token outside any span"
@@ -162,7 +162,7 @@ async def extract(plan: ClassifierStages, role: str, build: Build, stage: Stage)
         kept = {at: task for at, task in enumerate(tasks) if at not in fresh}
         found = await pool.map([*fresh.values()], stage.kind)
         found += await pool.map([*kept.values()])
-    summaries: list[Summary] = [found[at] for at in np.argsort([*fresh, *kept])]
+    summaries: list[BlockSummary] = [found[at] for at in np.argsort([*fresh, *kept])]
     names = _one_spelling_each(list(_label_counts(summaries)), plan.recipe.task == "multilabel")
     if any(old != new for old, new in names.items()):
         summaries = await pool.map([RenameLabels(names, path) for path in paths])
@@ -181,7 +181,7 @@ async def extract(plan: ClassifierStages, role: str, build: Build, stage: Stage)
     return [len(tasks), rows, keys, [*counts.items()], astuple(magnitudes), units, votes]
 
 
-def _label_counts(summaries: list[Summary]) -> Counter[Label]:
+def _label_counts(summaries: list[BlockSummary]) -> Counter[Label]:
     counts = Counter[Label]()
     for summary in summaries:
         counts.update(dict(summary.label_counts))

@@ -22,7 +22,7 @@ from chares.learners.custom.learner import adapted
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Label
 from chares.learners.data.frame import Frame, is_frame, rows_of
-from chares.learners.data.indexed import INDICES, Indexed
+from chares.learners.data.indexed import Indexed
 from chares.learners.data.iterable import Items
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import as_example
@@ -31,9 +31,9 @@ from chares.learners.engine.applying import Request
 from chares.learners.engine.part import Part
 from chares.learners.engine.pipeline import ROLES, Built, PlanContext
 from chares.learners.engine.recipe import checked_input
-from chares.learners.features.feature import Feature, checked, column
-from chares.learners.features.learned import Learned
-from chares.learners.features.upstream import Models, model_in_use
+from chares.learners.features.extraction import INDICES
+from chares.learners.features.feature import Feature, as_feature, column
+from chares.learners.features.upstream import Learned, Models, model_in_use
 from chares.learners.grids import Grid
 from chares.learners.linear.scorer import Scorer
 from chares.learners.settings import listed
@@ -62,7 +62,7 @@ class ClassifierRecipe(ClassifierSettings):
             raise TypeError("subject_to= takes valid_bio or a @constraint, or a list of them")
         return given | {
             "learner": adapted(given["learner"], given["seed"]),
-            "label": column("label") if label is None else checked(label, "the label"),
+            "label": column("label") if label is None else as_feature(label, "the label"),
             "features": using
             if isinstance(using, Grid)
             else named_features(INDICES if using is None else using),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from chares.learners.console import count
 from chares.learners.data.blocks import Label
 from chares.learners.engine.report import Report
-from chares.learners.metrics.scoring import Figures
+from chares.learners.metrics.scoring import AnyScores
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class ClassifierReport(Report):
     classes: int  # 0 unless it classifies
     labels: list[Label]  # in the order first met
     training: TrainingSummary
-    test: Figures | None
-    dev: Figures | None
+    test: AnyScores | None
+    dev: AnyScores | None
 
     def training_lines(self) -> list[str]:
         classes = f", {self.classes:,} classes" if self.classes else ""

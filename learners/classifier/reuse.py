@@ -17,7 +17,6 @@ from chares.learners.classifier import fresh_processes, image_input, sample
 from chares.learners.classifier.outputs import agree, sample_outputs
 from chares.learners.classifier.probes import Clues, layout_of
 from chares.learners.classifier.stages import ClassifierStages, Extracted, store_checksum
-from chares.learners.data.source import digest_of
 from chares.learners.data.store import read_json, write_json
 from chares.learners.engine.input_changes import PiecewiseReading
 from chares.learners.engine.model_store import models_of, recipes
@@ -26,7 +25,7 @@ from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
 from chares.learners.engine.training import Training
 from chares.learners.fingerprints import observing, packages
 from chares.learners.fingerprints.definition import definition_for_caching
-from chares.learners.fingerprints.digests import digest
+from chares.learners.fingerprints.digests import digest, file_digest
 
 _TOLERANCE = 1e-6
 _RECORD, _READS, _SAMPLE = "features.json", "reads.json", "sample"
@@ -183,7 +182,7 @@ def adopt_format_1(
     extractions = [each for each in plan.extracts.values() if _is_from_format_1(each)]
     for stage in extractions:
         blocks = map(Path, Extracted.by(dataclasses.replace(stage, evidence=None)).blocks)
-        store_checksum(stage, digest(list(map(digest_of, blocks))))
+        store_checksum(stage, digest(list(map(file_digest, blocks))))
     for stage in replan() if extractions else ():
         # The test is run again, since that is quick and its report has gained fields.
         if stage.folder.exists() and not stage.stored_evidence() and stage.kind != "evaluate":

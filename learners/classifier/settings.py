@@ -14,11 +14,11 @@ from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Input, Source
 from chares.learners.engine.model_store import recipes
 from chares.learners.engine.recipe import DeclaredPart, Recipe
-from chares.learners.features.feature import Column, Feature, checked, unique_names
+from chares.learners.features.feature import Column, Feature, as_feature, unique_names
 from chares.learners.features.label_sets import Multilabel
+from chares.learners.features.upstream import Upstream
 from chares.learners.fingerprints.definition import definition_for_serving
-from chares.learners.fingerprints.digests import digest, reach
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.fingerprints.digests import dependencies_of, digest
 from chares.learners.linear.learner import Learner
 from chares.learners.metrics import scoring
 from chares.learners.metrics.custom import CustomMetric
@@ -116,10 +116,14 @@ class ClassifierSettings(Recipe[Any]):
         return [each for each in (self.data, self.dev, self.test) if each]
 
     def upstream(self) -> list[Upstream]:
-        return reach([*self.features.values(), self.label]).parts
+        return dependencies_of([*self.features.values(), self.label]).parts
 
     def partners(self) -> list[Upstream]:
-        return [each for each in reach(self.constraints).parts if each.identity is not self.origin]
+        return [
+            each
+            for each in dependencies_of(self.constraints).parts
+            if each.identity is not self.origin
+        ]
 
     def features_and_label(self) -> dict[str, Feature]:
         """Returns all that extraction runs, under titles such as "the feature words"."""
@@ -253,4 +257,4 @@ def _flatten(using: object) -> Iterator[Feature]:
         for each in using:
             yield from _flatten(each)
     else:
-        yield checked(using, "each item of using=")
+        yield as_feature(using, "each item of using=")

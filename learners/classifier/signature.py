@@ -12,8 +12,8 @@ from chares.learners.classifier.outputs import user_features
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.console import count
 from chares.learners.data.model_file import StoredModel
-from chares.learners.data.source import TextSource, digest_of
-from chares.learners.fingerprints.digests import portable_digests, reach
+from chares.learners.data.source import TextSource
+from chares.learners.fingerprints.digests import dependencies_of, file_digest, portable_digests
 from chares.learners.fingerprints.packages import as_in_format_1
 
 # Bytecode is comparable only within one version of Python.
@@ -33,7 +33,7 @@ def signature_of(recipe: ClassifierSettings) -> dict[str, Any]:
 
 
 def contents_of(file: TextSource) -> str:
-    return " ".join(map(digest_of, file.paths().values()))
+    return " ".join(map(file_digest, file.paths().values()))
 
 
 def check_signature(recipe: ClassifierSettings, stored: StoredModel, whose: str = "") -> None:
@@ -50,7 +50,7 @@ def check_signature(recipe: ClassifierSettings, stored: StoredModel, whose: str 
     if "probes" not in stored.fields and (changed := changed_bytecode(recipe, stored)):
         raise MismatchError(stored, f"another definition of the feature {changed[0]}", whose)
     if saved["files"] != (now := _files(recipe)):
-        files = zip(reach(recipe.features.values()).files, now, strict=True)
+        files = zip(dependencies_of(recipe.features.values()).files, now, strict=True)
         new = [str(file) for file, contents in files if contents not in saved["files"]]
         raise MismatchError(stored, f"another {new[0]}" if new else "other files", whose)
 
@@ -109,4 +109,4 @@ def _digests(recipe: ClassifierSettings) -> dict[str, str]:
 
 
 def _files(recipe: ClassifierSettings) -> list[str]:
-    return [contents_of(file) for file in reach(recipe.features.values()).files]
+    return [contents_of(file) for file in dependencies_of(recipe.features.values()).files]

@@ -74,7 +74,7 @@ class ClassifierStages(Pipeline):
         """The size of the training data, which is known once the lexicon is done."""
         recipe, extracted, found = self.recipe, self.extracted, self.lexicon.result()
         labels = {label: extracted.labels[label] for label in sorted_labels(extracted.labels)}
-        scheme = tag_schemes.elected(extracted.votes) if extracted.votes else None
+        scheme = tag_schemes.majority_scheme(extracted.votes) if extracted.votes else None
         features, decoder = found["keys"], None
         if ends := found["ends"]:
             is_local = ends[0] < ends[-1] and not recipe.learner.traits.sums_over_tokens

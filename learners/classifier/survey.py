@@ -10,7 +10,7 @@ from chares.learners.classifier.signature import contents_of, signature_of
 from chares.learners.engine.pipeline import ROLE_TITLES, ROLES, PlanContext
 from chares.learners.engine.stages import Ingredients
 from chares.learners.fingerprints.definition import Definition, definition_for_caching
-from chares.learners.fingerprints.digests import digest, reach
+from chares.learners.fingerprints.digests import dependencies_of, digest
 from chares.learners.fingerprints.packages import as_in_format_1
 
 
@@ -83,7 +83,9 @@ def survey_of(name: str, context: PlanContext) -> Survey:
 
 
 def _files_of(declared: Iterable[Any]) -> Ingredients:
-    return joined((f"the file {file}", contents_of(file)) for file in reach(declared).files)
+    return joined(
+        (f"the file {file}", contents_of(file)) for file in dependencies_of(declared).files
+    )
 
 
 def _code_of(parts: list[Any]) -> Ingredients:

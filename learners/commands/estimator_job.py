@@ -5,7 +5,7 @@ from pathlib import Path
 
 from chares import learners
 from chares.learners import console
-from chares.learners.data.matrix import Matrix
+from chares.learners.data.indexed import Matrix
 from chares.learners.data.store import read_json
 from chares.learners.engine import driver
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from chares import InputError
 from chares.learners.data import model_file
-from chares.learners.metrics.labels import printable
+from chares.learners.metrics.classification import printable
 
 _ROLES = "upstream", "partners", "parts"
 _WIDEST = 160

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares.learners.data.source import Input, digest_of, is_pipe
+from chares.learners.data.source import Input, is_pipe
 from chares.learners.data.store import read_json, write_json
+from chares.learners.fingerprints.digests import file_digest
 
 _RECORD = ".chares-command"
 _MOST_FILES, _HEAD_BYTES = 16, 1 << 16
@@ -55,4 +56,4 @@ def _is_over(record: Any, started: float, directory: Path) -> bool:
 
 def _version_of(file: Path) -> str | None:
     """Two versions differ only if the contents do, so a file may be copied or touched."""
-    return f"{file.stat().st_size} {digest_of(file, 0, _HEAD_BYTES)}" if file.is_file() else None
+    return f"{file.stat().st_size} {file_digest(file, 0, _HEAD_BYTES)}" if file.is_file() else None

@@ -11,17 +11,17 @@ from pathlib import Path
 import numpy as np
 
 import chares
+from chares import temporary_directory
 from chares.learners import console
 from chares.learners.commands.flags import Parser
 from chares.learners.commands.specs import show
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
-from chares.learners.data.source import own_spool
 from chares.learners.data.store import writing
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.model_text import TextModel
 from chares.learners.linear.scorer import probabilities
-from chares.learners.metrics.errors import Errors, deviations
+from chares.learners.metrics.regression import RegressionScores, error_sums
 from chares.native import linear, parse
 from chares.native.arrays import Doubles
 
@@ -39,7 +39,7 @@ def main(arguments: list[str]) -> None:
             f"{model.solver.name}"
         )
     parts, right, total, has_zero = [], 0, 0, False
-    with own_spool() as spool, writing(flags.output) as file:
+    with temporary_directory() as spool, writing(flags.output) as file:
         if flags.b:
             file.write(f"labels {' '.join(map(str, model.labels))}\n".encode())
         for piece in source.split(spool):
@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> None:
             predicted = _predicted(model, scores)
             file.write(_lines(predicted, scores if flags.b else None).encode())
             known = ~np.isnan(parsed.labels)
-            parts.append(deviations(parsed.labels[known], predicted[known]))
+            parts.append(error_sums(parsed.labels[known], predicted[known]))
             right, total = right + int((parsed.labels == predicted).sum()), total + len(predicted)
         if not total:
             raise chares.InputError(f"{source} has no examples")
@@ -62,7 +62,7 @@ def main(arguments: list[str]) -> None:
     if not any(parts):
         console.note(f"{source} has no labels to score against")
     elif flags.json or not flags.q:
-        _report(flags.json, model, Errors.of(parts), right)
+        _report(flags.json, model, RegressionScores.of(parts), right)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -78,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _scores(model: TextModel, parsed: parse.Libsvm) -> Doubles:
+def _scores(model: TextModel, parsed: parse.ParsedLibsvm) -> Doubles:
     rows = dataclasses.replace(parsed.rows, ids=parsed.rows.ids - model.first_index)
     return linear.exact_scores(rows, parsed.exact_values.copy(), model.weights) + model.intercepts
 
@@ -98,7 +98,7 @@ def _lines(predicted: Doubles, scores: Doubles | None) -> str:
     return "".join(line % tuple(row) for row in np.column_stack([predicted, chances]).tolist())
 
 
-def _report(as_json: bool, model: TextModel, errors: Errors, right: int) -> None:
+def _report(as_json: bool, model: TextModel, errors: RegressionScores, right: int) -> None:
     if model.solver.plain.task == "regression":
         correlation = math.nan if errors.squared_correlation is None else errors.squared_correlation
         text = (

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from chares import refresh
+from chares import refresh, temporary_directory
 from chares.learners.commands.specs import load_spec, parser_for, prints_aside, show
-from chares.learners.data.source import own_spool
 from chares.learners.engine.model_store import working_on
 from chares.learners.engine.planner import Planner
 from chares.learners.engine.selection import Plan
@@ -20,7 +19,7 @@ def main(arguments: list[str]) -> None:
     spec = load_spec(options.spec, options.name)
     refresh(spec.directory / "cache", depth=2)
     figures, lines = {}, []
-    with own_spool() as spool, prints_aside(), working_on(spec.recipes):
+    with temporary_directory() as spool, prints_aside(), working_on(spec.recipes):
         planner = Planner(spec.recipes, spec.directory, spool)
         doubts = {name: _doubts(planner, name) for wave in planner.waves() for name in wave}
         for name in doubts:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from chares import InputError
-from chares.learners.data.source import TextSource, own_spool
+from chares import InputError, temporary_directory
+from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
 from chares.learners.language.corpus import END_WORD, EncodedText
 from chares.learners.language.model import LanguageModel
@@ -24,7 +24,7 @@ Outcome = tuple[dict[str, Any], list[str]]  # as JSON, and as lines
 
 def test(model: LanguageModel, flags: argparse.Namespace) -> Outcome:
     text = Text(flags.test, flags.encoding, errors=flags.errors)
-    with own_spool() as folder:
+    with temporary_directory() as folder:
         hypotheses = _hypotheses(text, folder) if flags.nbest else None
         passages = _passages(text, hypotheses, folder)
         judged = [model.score_tokens(each, is_running=not flags.nbest) for each in passages]

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import chares
+from chares import temporary_directory
 from chares.learners import console
 from chares.learners.classifier.application import ClassifierPrediction
 from chares.learners.classifier.signature import check_signature
@@ -20,10 +21,9 @@ from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.ready import job_beside
 from chares.learners.commands.specs import apply, show
 from chares.learners.data import model_file
-from chares.learners.data.conll import CONLLU, Conll, ConllPiece, shape_of
-from chares.learners.data.globbing import Matches
+from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
 from chares.learners.data.outputs import check_outputs
-from chares.learners.data.source import opened, own_spool
+from chares.learners.data.source import GlobMatches, open_binary
 from chares.learners.data.store import is_stream, writing
 from chares.learners.engine import applying, driver
 from chares.learners.metrics.tag_schemes import are_meant_as_spans
@@ -43,8 +43,8 @@ class _Copy(Conll):
     def __str__(self) -> str:
         return self.name
 
-    def _matches(self) -> Matches:
-        return Matches({self.name: Path(self.path)}, [])
+    def _matches(self) -> GlobMatches:
+        return GlobMatches({self.name: Path(self.path)}, [])
 
 
 def main(arguments: list[str]) -> None:
@@ -149,7 +149,7 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
     else:
         home = applying.workplace(Path.cwd() if is_stream(model) else model.absolute().parent)
         with chares.temporary_directory(home) as folder, (folder / "pipe").open("wb") as copy:
-            with opened(path) as pipe:
+            with open_binary(path) as pipe:
                 shutil.copyfileobj(pipe, copy)
             copy.flush()
             os.environ[_COPY] = copy.name
@@ -161,8 +161,8 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
 
 def _survey(data: Conll) -> tuple[tuple[str, ...], bool]:
     """The file's columns, and whether its tags write spans, by how it starts."""
-    with own_spool() as spool:
-        shape = next((each for each in map(shape_of, data.spans(spool)) if each.cells), None)
+    with temporary_directory() as spool:
+        shape = next((each for each in map(sample_columns, data.spans(spool)) if each.cells), None)
         if shape is None or shape.filled < 2:
             raise chares.InputError(
                 f"{data} has {'one column' if shape else 'no examples'}; expected a word and its "

@@ -12,7 +12,7 @@ from chares.learners.constraints.logic import Formula, asking, open_questions
 from chares.learners.constraints.questions import Questions, identity, scores_for
 from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.row import as_example
-from chares.learners.features.feature import Feature, checked, column, users_frames
+from chares.learners.features.feature import Feature, as_feature, column, users_frames
 from chares.learners.tagging.decoding import InfeasibleError, Neighbours
 
 Place = Callable[[int], str]
@@ -135,7 +135,7 @@ def constraint(
         if by is not None:
             raise TypeError("constraint takes by= or neighbours=True, not both")
         return Neighbours(function)
-    grouping = column(by) if isinstance(by, str) else None if by is None else checked(by, "by=")
+    grouping = column(by) if isinstance(by, str) else None if by is None else as_feature(by, "by=")
     return Constraint(function, grouping)
 
 

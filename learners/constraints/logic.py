@@ -11,8 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.blocks import Label
-from chares.learners.data.spellings import spelling
+from chares.learners.data.blocks import Label, spelling
 
 _BRACKETS = "put each == in brackets"
 _DEEPEST = 200  # which Python's stack has room for

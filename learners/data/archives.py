@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 from chares import InputError
-from chares.learners.data import unpacking
+from chares.learners.data import file_types
 
 _LONGEST_LINK = 4096
 
@@ -30,10 +30,10 @@ class ArchiveEntry:
 
 def is_archive(path: Path) -> bool:
     with _reporting_errors(str(path)), path.open("rb") as file:
-        if unpacking.compression_of(file) != "zst":
+        if file_types.compression_of(file) != "zst":
             return tarfile.is_tarfile(path) or zipfile.is_zipfile(path)
-        with unpacking.decompressed(file) as plain:
-            return plain.read(unpacking.HEAD_BYTES)[257:262] == b"ustar"
+        with file_types.decompressed(file) as plain:
+            return plain.read(file_types.HEAD_BYTES)[257:262] == b"ustar"
 
 
 def names_in(name: str, archive: Path, inside: PurePosixPath) -> list[PurePosixPath]:
@@ -133,7 +133,7 @@ def _zip_entries(name: str, archive: Path) -> Iterator[ArchiveEntry]:
     with zipfile.ZipFile(archive) as zipped:
         entries = [entry for entry in zipped.infolist() if not entry.is_dir()]
         size = sum(entry.file_size for entry in entries)
-        unpacking.check_compression_ratio(name, archive.stat().st_size, size)
+        file_types.check_compression_ratio(name, archive.stat().st_size, size)
         for entry in entries:
             path = PurePosixPath(entry.filename.lstrip("/"))
             with zipped.open(entry) as contents:
@@ -149,7 +149,7 @@ def _tar_entries(name: str, archive: Path) -> Iterator[ArchiveEntry]:
     packed, size = archive.stat().st_size, 0
     with _open_tar(archive) as tar:
         for member in tar:
-            unpacking.check_compression_ratio(name, packed, size := size + max(member.size, 0))
+            file_types.check_compression_ratio(name, packed, size := size + max(member.size, 0))
             path = PurePosixPath(member.name.lstrip("/"))
             if member.isfile():
                 yield ArchiveEntry(path, tar.extractfile(member))
@@ -164,8 +164,8 @@ def _tar_entries(name: str, archive: Path) -> Iterator[ArchiveEntry]:
 @contextmanager
 def _open_tar(archive: Path) -> Iterator[tarfile.TarFile]:
     with archive.open("rb") as file:
-        if unpacking.compression_of(file) == "zst":  # tarfile reads this only from Python 3.14.
-            with unpacking.decompressed(file) as plain, tarfile.open(None, "r|", plain) as tar:
+        if file_types.compression_of(file) == "zst":  # tarfile reads this only from Python 3.14.
+            with file_types.decompressed(file) as plain, tarfile.open(None, "r|", plain) as tar:
                 yield tar
         else:
             with tarfile.open(fileobj=file) as tar:

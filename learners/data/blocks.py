@@ -1,6 +1,7 @@
 """A block holds the extracted examples of one piece of input, with a lexicon of its own."""
 
 import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Literal
 import numpy as np
 
 from chares import saved_as
-from chares.learners.data.source import digest_of
 from chares.learners.data.store import Array, map_arrays, write_arrays
+from chares.learners.fingerprints.digests import file_digest
 from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows
 from chares.native.lexicon import Keys
 from chares.native.linear import squared_norms
@@ -85,7 +86,7 @@ class Magnitudes:
 
 
 @dataclass(frozen=True)
-class Summary:
+class BlockSummary:
     """Holds what the driver needs to know about a block, so that it need not open the file."""
 
     rows: int
@@ -131,7 +132,7 @@ def counted_keys(path: Path) -> tuple[Keys, Longs]:
     return Keys(arrays["key_offsets"], arrays["key_bytes"]), arrays["key_counts"]
 
 
-def summarise(path: Path) -> Summary:
+def summarise(path: Path) -> BlockSummary:
     block = open_block(path)
     rows, counts = block.rows, []
     if block.labels is not None:
@@ -142,6 +143,33 @@ def summarise(path: Path) -> Summary:
     sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()
     magnitudes = Magnitudes(*map(float, sizes))
     votes = [] if block.votes is None else block.votes.tolist()
-    return Summary(
-        len(rows), len(block.keys), counts, magnitudes, block.units, votes, digest_of(path)
+    return BlockSummary(
+        len(rows), len(block.keys), counts, magnitudes, block.units, votes, file_digest(path)
     )
+
+
+_WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9][0-9]*)(?:\.0+)?")
+
+
+def spelling(label: Label) -> str:
+    """Returns the text that all the spellings of a label share.
+
+    A DataFrame's 1 is a file's "1", "+1" or "1.0". Other labels that are equal as numbers may be
+    codes or versions, so "01" is not "1", and "1.10" is not "1.1".
+    """
+    whole = _WHOLE_NUMBER.fullmatch(text := str(label))
+    if whole is None:
+        return text
+    sign, digits = whole.groups("")
+    return digits if digits == "0" else sign + digits
+
+
+def merged_spellings(labels: Iterable[Label]) -> dict[Label, Label]:
+    """Maps each label to the shortest spelling of it among the labels."""
+    labels = list(labels)
+    shortest: dict[str, Label] = {}
+    for label in sorted(
+        labels, key=lambda each: (len(str(each)), isinstance(each, str), str(each))
+    ):
+        shortest.setdefault(spelling(label), label)
+    return {label: shortest[spelling(label)] for label in labels}

@@ -17,8 +17,14 @@ from chares.learners import console
 from chares.learners.console import count
 from chares.learners.data import comments, layout as layouts, source
 from chares.learners.data.decimals import Notation, NotationError
-from chares.learners.data.layout import SAMPLE_BYTES, Candidate, Layout, Sampled, header_names
-from chares.learners.data.quoting import split_rows
+from chares.learners.data.layout import (
+    SAMPLE_BYTES,
+    Candidate,
+    Layout,
+    SampledRow,
+    header_names,
+    split_rows,
+)
 from chares.learners.data.span import Span
 from chares.learners.data.table import note_repeated_headers, note_titles
 
@@ -29,7 +35,7 @@ _NUMBER_START = re.compile(r"[+-]?[.,]?\d")
 
 
 @dataclass(frozen=True)
-class Sheet:
+class CellRows:
     """Some of a file's rows, with the layout that was detected for the whole file."""
 
     parts: list[Span]
@@ -76,7 +82,7 @@ class Sheet:
                 raise InputError(f"{part.place(line)}: found {error}") from None
         return number_in(cell)
 
-    def misfit(self, part: Span, line: int, cells: list[str], wanted: str) -> InputError:
+    def row_error(self, part: Span, line: int, cells: list[str], wanted: str) -> InputError:
         delimiter = self.layout.delimiter
         return InputError(
             f"{part.place(line)}: expected {wanted}, found {delimiter.join(cells)[:60]!r}; correct "
@@ -95,7 +101,7 @@ class CellSource(source.TextSource):
     decimal: str | None = field(default=None, kw_only=True)
     comments: str | None = field(default=None, kw_only=True)  # None means that marks are detected.
 
-    def sheet(self, span: Span, size: int = SAMPLE_BYTES) -> Sheet:
+    def cell_rows(self, span: Span, size: int = SAMPLE_BYTES) -> CellRows:
         """Detects a file's layout, and logs what will be skipped."""
         span, declared = layouts.declared_delimiter(span)
         layout, named_marks = self._layout(span, self.delimiter or declared or _DELIMITERS)
@@ -109,17 +115,17 @@ class CellSource(source.TextSource):
         notations = layout.notations(span, self.decimal)
         layout, parts = split_rows(span, layout, None, size)
         note_repeated_headers(layout, parts)
-        sheet = Sheet(parts, layout, notations)
-        rows = [cells for cells in sheet.sample() if len(cells) > 1]
+        table = CellRows(parts, layout, notations)
+        rows = [cells for cells in table.sample() if len(cells) > 1]
         has_spaces = any(" " in cell for cells in rows for cell in cells[:2])
-        return dataclasses.replace(sheet, splits_at_blanks=not has_spaces)
+        return dataclasses.replace(table, splits_at_blanks=not has_spaces)
 
     @abstractmethod
     def _names_columns(self, names: list[str]) -> bool:
         """Returns whether these are the names that a header of this kind of file has."""
 
     @abstractmethod
-    def _is_header(self, rows: list[Sampled], at: int) -> bool:
+    def _is_header(self, rows: list[SampledRow], at: int) -> bool:
         """Returns whether the row `at` is the header, and the rows above it are titles."""
 
     def _layout(self, span: Span, delimiters: str) -> tuple[Layout, str]:
@@ -145,7 +151,7 @@ class CellSource(source.TextSource):
         return comments.MARKS if self.comments is None else self.comments
 
     def _best(self, text: str, delimiters: str, comment: str) -> Layout | None:
-        def candidates(way: Layout, rows: list[Sampled]) -> Iterator[Candidate]:
+        def candidates(way: Layout, rows: list[SampledRow]) -> Iterator[Candidate]:
             layout = self._with_header(way, rows)
             body = [row.cells for row in rows if row.end > layout.first_line]
             split = sum(_is_split(cells, way.delimiter) for cells in body)
@@ -160,7 +166,7 @@ class CellSource(source.TextSource):
         )
         return layouts.best_layout(text, ways, candidates)
 
-    def _with_header(self, way: Layout, rows: list[Sampled]) -> Layout:
+    def _with_header(self, way: Layout, rows: list[SampledRow]) -> Layout:
         if self.header is False:
             return way
         top = [row.names for row in rows[: layouts.MOST_TITLE_ROWS]]
@@ -180,7 +186,7 @@ class CellSource(source.TextSource):
         return dataclasses.replace(layout, names=names) if is_header else layout
 
 
-def names_in(header: list[str]) -> list[str]:
+def normalised_names(header: list[str]) -> list[str]:
     """Normalises a header's names, so that `Node 1`, `node_1` and `node1` are equal."""
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
 
@@ -197,7 +203,7 @@ def is_numeral(cell: str) -> bool:
     return bool(_NUMBER_START.match(cell))
 
 
-def heads_numbers(rows: list[Sampled], at: int, columns: int) -> bool:
+def is_header_of_numbers(rows: list[SampledRow], at: int, columns: int) -> bool:
     """Returns whether the row `at` is a header above rows that start with whole numbers."""
     cells = [row.names for row in rows]
     if len(cells[at]) > 2 and not cells[at][0]:  # The first column is pandas's unnamed index.

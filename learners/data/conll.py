@@ -18,11 +18,11 @@ from chares.learners.console import count, note, note_skipped, warn
 from chares.learners.data.blocks import Label
 from chares.learners.data.layout import MOST_TITLE_ROWS
 from chares.learners.data.row import plain_name
-from chares.learners.data.sentences import Coded, Sentences, SentenceSource, position_of
+from chares.learners.data.sentences import Categorical, Sentences, SentenceSource, position_of
 from chares.learners.data.source import TextSource, piece_size
 from chares.learners.data.span import LONGEST_LINE, RecordKind, Span
 from chares.native.arrays import Longs
-from chares.native.parse.words import LINE_END, split_words
+from chares.native.parse import LINE_END, split_words
 
 CONLLU = "id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"
 _DOCUMENT = rb"-DOCSTART-|#begin document|# ?newdoc\b"
@@ -117,7 +117,7 @@ class Conll(TextSource, SentenceSource[ConllPiece]):
         size, pieces = max(piece_size(spans), _SMALLEST_PIECE), []
         for span in spans:
             documents = _documents_in(span)
-            shape = shape_of(span, self.columns or ())
+            shape = sample_columns(span, self.columns or ())
             layout = self._layout(span, shape, documents is not None)
             _note_preamble(span, shape.preamble)
             parts = list(span.after(shape.preamble.lines).cut(size, documents or _SENTENCES))
@@ -192,7 +192,7 @@ def _documents_in(span: Span) -> RecordKind | None:
     return None
 
 
-def shape_of(span: Span, columns: tuple[str, ...] = ()) -> ColumnSample:
+def sample_columns(span: Span, columns: tuple[str, ...] = ()) -> ColumnSample:
     """Samples a file's tokens. A first line with the `columns` or other usual names is a header."""
     preamble = preamble_of(span, columns)
     if not (lines := _first_tokens(span.after(preamble.lines))):
@@ -251,9 +251,9 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
     starts = _runs(is_break, numbers)
     documents = _runs(opens, numbers[starts[:-1]]) if layout.has_documents else None
 
-    def column(name: str) -> Coded:
+    def column(name: str) -> Categorical:
         codes, cells = table.column(numbers, position_of(name, layout.names))
-        return Coded(codes, [cell.strip().decode() or None for cell in cells])
+        return Categorical(codes, [cell.strip().decode() or None for cell in cells])
 
     def place(token: int) -> str:
         return piece.span.place(int(numbers[token]))
@@ -287,7 +287,7 @@ def with_column(piece: ConllPiece, sentences: list[list[Label]]) -> bytes:
             lines[at] = gap.join([*kept, b"O"])
         elif layout.has_ranges and _NOT_A_WORD.match(line):
             lines[at] = trimmed(line) + gap + b"_"
-    codes, values = Coded.of([tag for tags in sentences for tag in tags])
+    codes, values = Categorical.of([tag for tags in sentences for tag in tags])
     added = [gap + str(value).encode() for value in values]
     for at, code in zip(parse(piece)[1].tolist(), codes.tolist(), strict=True):
         lines[at] = trimmed(lines[at]) + added[code]
@@ -325,9 +325,9 @@ class SplitLines:
         self.rows = [line.split(separator) for line in lines]
         self.sizes = np.fromiter(map(len, self.rows), np.int64, len(lines))
 
-    def column(self, lines: Longs, position: int) -> Coded:
+    def column(self, lines: Longs, position: int) -> Categorical:
         chosen = map(self.rows.__getitem__, lines.tolist())
-        return Coded.of(list(map(operator.itemgetter(position), chosen)))
+        return Categorical.of(list(map(operator.itemgetter(position), chosen)))
 
 
 class TokenisedLines:
@@ -341,14 +341,14 @@ class TokenisedLines:
         self.sizes[filled] = np.diff(ends, prepend=-1) - 1
         self._firsts[filled] = ends - self.sizes[filled]
 
-    def column(self, lines: Longs, position: int) -> Coded:
+    def column(self, lines: Longs, position: int) -> Categorical:
         """Returns one cell of each of these lines. Values are numbered in order of appearance."""
         words, places = self._words.tokens[self._firsts[lines] + position], np.arange(len(lines))
         firsts = np.full(len(self._words.keys), len(lines))
         np.minimum.at(firsts, words, places)
         is_new = firsts[words] == places
         codes = (is_new.cumsum(dtype=np.int32) - 1)[firsts[words]]
-        return Coded(codes, list(self._words.keys.take(words[is_new].astype(np.int64))))
+        return Categorical(codes, list(self._words.keys.take(words[is_new].astype(np.int64))))
 
 
 def preamble_of(span: Span, columns: tuple[str, ...]) -> Preamble:

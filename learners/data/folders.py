@@ -15,9 +15,10 @@ import xxhash
 
 from chares import InputError, refresh
 from chares.learners import console
-from chares.learners.data import source, unpacking
+from chares.learners.data import file_types, source
 from chares.learners.data.row import Row
 from chares.learners.data.span import LONGEST_LINE, decoding_error
+from chares.learners.fingerprints.digests import file_digest
 
 _SYSTEM_FILES = ("Thumbs.db", "desktop.ini", "__MACOSX")
 
@@ -63,9 +64,9 @@ class Folders(source.PathSource, source.Source[FolderPiece]):
     def fingerprint(self, spool: Path) -> str:
         root, inside = self._locate()
         if root.is_dir():
-            files = [(name, source.digest_of(root / name)) for name in self._files(root)]
+            files = [(name, file_digest(root / name)) for name in self._files(root)]
         else:
-            files = [(str(inside), source.digest_of(source.seekable_copy(root, spool)))]
+            files = [(str(inside), file_digest(source.seekable_copy(root, spool)))]
         return xxhash.xxh3_64_hexdigest(ascii([self.options(), files]).encode())
 
     def split(self, spool: Path) -> list[FolderPiece]:
@@ -108,7 +109,7 @@ class Folders(source.PathSource, source.Source[FolderPiece]):
 
         root, inside = self._locate()
         if not root.is_dir():
-            target = source.spooled(spool, root, inside)
+            target = source.spool_path(spool, root, inside)
             root = archives.unpack(
                 self._name(root), source.seekable_copy(root, spool), inside, target
             )
@@ -135,8 +136,8 @@ class Folders(source.PathSource, source.Source[FolderPiece]):
     def _text(self, path: Path, piece: FolderPiece, position: int) -> str:
         where, contents = self.place(piece, position), bytearray()
         try:
-            with source.opened(path) as file:
-                for chunk in unpacking.decompressed_chunks(where, file):
+            with source.open_binary(path) as file:
+                for chunk in file_types.decompressed_chunks(where, file):
                     if len(contents) + len(chunk) > LONGEST_LINE:
                         raise InputError(
                             f"{where} is past the limit of {LONGEST_LINE >> 20} MiB for one "
@@ -144,13 +145,13 @@ class Folders(source.PathSource, source.Source[FolderPiece]):
                         )
                     contents += chunk
             if self.errors:  # With an error handler, any binary file would decode.
-                unpacking.check_is_text(where, bytes(contents[: unpacking.HEAD_BYTES]))
+                file_types.check_is_text(where, bytes(contents[: file_types.HEAD_BYTES]))
             text = contents.decode(self.encoding or "utf-8", self.errors or "strict")
             text = text.removeprefix("\ufeff")
         except UnicodeError as error:
-            unpacking.check_is_text(where, bytes(contents[: unpacking.HEAD_BYTES]))
+            file_types.check_is_text(where, bytes(contents[: file_types.HEAD_BYTES]))
             raise decoding_error(where, 0, error) from None
-        except unpacking.CorruptFileError as error:
+        except file_types.CorruptFileError as error:
             raise InputError(f"{where}: {error}") from None
         return io.StringIO(text, newline=None).read() if "\r" in text else text
 

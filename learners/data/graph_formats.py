@@ -7,8 +7,14 @@ from pathlib import PurePath
 
 from chares import InputError
 from chares.learners.data import layout as layouts
-from chares.learners.data.cells import Sheet, heads_numbers, is_numeral, names_in, number_in
-from chares.learners.data.layout import SAMPLE_ROWS, Sampled, header_names, sample_text
+from chares.learners.data.cells import (
+    CellRows,
+    is_header_of_numbers,
+    is_numeral,
+    normalised_names,
+    number_in,
+)
+from chares.learners.data.layout import SAMPLE_ROWS, SampledRow, header_names, sample_text
 from chares.learners.data.span import Span
 
 _OTHER_FORMATS = {
@@ -53,35 +59,35 @@ def detect_format(span: Span) -> GraphFormat:
     return GraphFormat(span, is_adjacency=bool(is_named or _NETWORKX_ADJACENCY.match(text)))
 
 
-def check_entries(declared: GraphFormat, sheet: Sheet) -> None:
+def check_entries(declared: GraphFormat, table: CellRows) -> None:
     if declared.entries is None:
         return
-    if (found := sum(1 for _ in sheet.rows())) != declared.entries:
+    if (found := sum(1 for _ in table.rows())) != declared.entries:
         raise InputError(
             f"{declared.body.name} promises {declared.entries:,} entries, but holds {found:,}; "
             "correct its row of sizes, or copy it again"
         )
 
 
-def is_adjacency_list(sheet: Sheet, weighted: bool) -> bool:
+def is_adjacency_list(table: CellRows, weighted: bool) -> bool:
     """Returns whether each line holds a node and its neighbours, and not an edge's attributes.
 
     In an adjacency list, no node starts two lines. If the rows have one length, they must list only
     nodes that start a line. Since `a b 1` is more often a weighted edge, rows of up to three cells
     must also list each other.
     """
-    sample = [[cells[0], *neighbours_in(sheet, cells[1:])] for cells in sheet.sample()]
+    sample = [[cells[0], *neighbours_in(table, cells[1:])] for cells in table.sample()]
     widths = set(map(len, sample))
     if sample and all(cells[0].endswith(":") for cells in sample):
         return True
     if max(widths, default=0) < 3 or (weighted and len(widths) == 1):
         return False
     firsts, others, pairs = set[str](), set[str](), set[tuple[str, str]]()
-    for _, _, (first, *rest) in sheet.rows():
+    for _, _, (first, *rest) in table.rows():
         if first in firsts:
             return False
         firsts.add(first)
-        rest = neighbours_in(sheet, rest)
+        rest = neighbours_in(table, rest)
         others.update(rest)
         if max(widths) == 3:
             pairs.update((first, each) for each in rest)
@@ -92,21 +98,21 @@ def is_adjacency_list(sheet: Sheet, weighted: bool) -> bool:
     return others <= firsts or (len(widths) > 1 and 4 * len(others & firsts) >= 3 * len(others))
 
 
-def neighbours_in(sheet: Sheet, cells: list[str]) -> list[str]:
+def neighbours_in(table: CellRows, cells: list[str]) -> list[str]:
     """Returns the cells of an adjacency list's row that are not empty, up to any comment."""
-    if "#" in cells and "#" in sheet.layout.marks:
+    if "#" in cells and "#" in table.layout.marks:
         cells = cells[: cells.index("#")]
     return list(filter(None, cells))
 
 
-def refuse_lookalikes(name: str, sheet: Sheet) -> None:
+def refuse_lookalikes(name: str, table: CellRows) -> None:
     """Raises if the first rows, which have no header, would give edges that are not the file's."""
-    rows = [header_names(cells) for cells in sheet.sample()]
+    rows = [header_names(cells) for cells in table.sample()]
     pairs = [cells for cells in rows if len(cells) > 1]
     if 2 * sum(_opens_bracket(cell) for cells in pairs for cell in cells[:2]) >= len(pairs) > 0:
         raise InputError(
             f"{name} has tuples, lists or dicts where its nodes should be, such as "
-            f"{sheet.layout.delimiter.join(pairs[0])[:40]!r}; write two names on each line with a "
+            f"{table.layout.delimiter.join(pairs[0])[:40]!r}; write two names on each line with a "
             'tab between them, as networkx.write_edgelist does with delimiter="\\t"'
         )
     if _is_matrix(rows):
@@ -173,19 +179,19 @@ _WEIGHTS = "weight", r".*weights?", r"w|value|strength|count|score|rating|freque
 
 def endpoint_columns(header: list[str]) -> list[int] | None:
     """Returns the columns of the source and the target, if the header names them."""
-    names = names_in(header)
+    names = normalised_names(header)
     stems = [_AFFIXES.sub("", name) for name in names]
     return _find_pair(names, _USUAL_PAIRS) or _find_pair(stems, _OTHER_PAIRS)
 
 
 def has_usual_names(header: list[str]) -> bool:
-    return _find_pair(names_in(header), _USUAL_PAIRS) is not None
+    return _find_pair(normalised_names(header), _USUAL_PAIRS) is not None
 
 
-def is_header(rows: list[Sampled], at: int) -> bool:
+def is_header(rows: list[SampledRow], at: int) -> bool:
     names, *below = (row.names for row in rows[at:])
     if not (ends := endpoint_columns(names)):
-        return heads_numbers(rows, at, 2) or (
+        return is_header_of_numbers(rows, at, 2) or (
             _is_header_of_weights(names, below) and layouts.are_titles(rows, at)
         )
     if differs_from_rows_below(rows, at) or (has_usual_names(names) and not at):
@@ -196,23 +202,25 @@ def is_header(rows: list[Sampled], at: int) -> bool:
     if has_number or not nodes or any(names[each] in nodes for each in ends):
         return False
     above = {cell for row in rows[:at] for cell in row.names}
-    is_jargon = has_usual_names(names) and "from" not in names_in(names)
+    is_jargon = has_usual_names(names) and "from" not in normalised_names(names)
     return layouts.are_titles(rows, at) or (is_jargon and not above & {*nodes, *names})
 
 
-def differs_from_rows_below(rows: list[Sampled], at: int) -> bool:
+def differs_from_rows_below(rows: list[SampledRow], at: int) -> bool:
     """Returns whether a row of words stands above numbered nodes, or above weights."""
     names, *below = (row.names for row in rows[at:])
-    return heads_numbers(rows[at:], 0, 2) or _is_header_of_weights(names, below)
+    return is_header_of_numbers(rows[at:], 0, 2) or _is_header_of_weights(names, below)
 
 
-def columns_of(sheet: Sheet, rows: list[list[str]]) -> tuple[int, int, int]:
+def columns_of(table: CellRows, rows: list[list[str]]) -> tuple[int, int, int]:
     """Returns the columns of the source, the target and the weight. The rows may lack the last."""
-    header, first = sheet.layout.names, sheet.first_column()
-    if _has_row_names(sheet, rows):
+    header, first = table.layout.names, table.first_column()
+    if _has_row_names(table, rows):
         header, first = ["", *header], 1
     source, target = endpoint_columns(header) or (first, first + 1)
-    others = [(at, x) for at, x in enumerate(names_in(header)) if at not in (source, target)]
+    others = [
+        (at, x) for at, x in enumerate(normalised_names(header)) if at not in (source, target)
+    ]
     named = (at for each in _WEIGHTS for at, name in others if re.fullmatch(each, name))
     return source, target, next(named, max(source, target) + 1)
 
@@ -229,8 +237,8 @@ def _is_header_of_weights(names: list[str], below: list[list[str]]) -> bool:
     return bool(below) and all(len(cells) > 2 and is_numeral(cells[2]) for cells in below)
 
 
-def _has_row_names(sheet: Sheet, rows: list[list[str]]) -> bool:
+def _has_row_names(table: CellRows, rows: list[list[str]]) -> bool:
     """Returns whether each row starts with its number in quotes, as R's write.table writes it."""
-    width = len(sheet.layout.names) + 1
+    width = len(table.layout.names) + 1
     is_counted = all(len(x) == width and x[0] == str(at) for at, x in enumerate(rows, 1))
-    return width > 2 and bool(rows) and is_counted and sheet.parts[0].read(1) == b'"'
+    return width > 2 and bool(rows) and is_counted and table.parts[0].read(1) == b'"'

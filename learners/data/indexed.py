@@ -1,34 +1,27 @@
-"""The base of sources whose features are numbered already, so that no Python runs per example."""
+"""Sources whose features are numbered already, so that no Python runs for each example."""
 
+import itertools
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from chares.learners.data.blocks import Block, Label, Labelling, Labels
-from chares.learners.data.row import Example, Row
+from chares.learners.data.row import Row
 from chares.learners.data.source import PieceT, Source
-from chares.learners.features.feature import Function
+from chares.learners.data.store import map_arrays, write_arrays
+from chares.learners.fingerprints.digests import file_digest
 from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows
 from chares.native.lexicon import Keys
 
-_DIGITS = 10
-_POWERS = 10 ** np.arange(_DIGITS - 1, -1, -1)
+INDEX_DIGITS = 10
+_POWERS = 10 ** np.arange(INDEX_DIGITS - 1, -1, -1)
 
 
-def index(example: Example) -> dict[str, float]:
-    """Returns an example's values by index, with the indices padded so that they sort well."""
-    pairs = getattr(example, "features", None)
-    if pairs is None and isinstance(example, Row):
-        pairs = vars(example)
-    if not isinstance(pairs, Mapping):
-        raise TypeError("expected a dict from index to value")
-    return {f"{int(number):0{_DIGITS}}": value for number, value in pairs.items()}
-
-
-# This is the default feature of such data. `indexed_block` makes its keys without calling it.
-INDICES = Function(index, is_real=True, built_in=True)
-_PREFIX = np.frombuffer(f"{INDICES.name}\0".encode(), np.uint8)
+# Keys start with the name of the default feature, `features.extraction.INDICES`.
+_PREFIX = np.frombuffer(b"index\0", np.uint8)
 
 
 class Indexed(Source[PieceT]):
@@ -45,9 +38,9 @@ def indexed_block(
     costs: Floats | None = None,
 ) -> Block:
     indices, ids = _renumber(rows.ids)
-    text = np.empty((len(indices), len(_PREFIX) + _DIGITS), np.uint8)
+    text = np.empty((len(indices), len(_PREFIX) + INDEX_DIGITS), np.uint8)
     text[:, : len(_PREFIX)], left = _PREFIX, indices.astype(np.uint32)
-    for place in range(1, _DIGITS + 1):
+    for place in range(1, INDEX_DIGITS + 1):
         tens = left // 10
         text[:, -place], left = left - 10 * tens + ord("0"), tens
     keys = Keys(np.arange(len(indices) + 1) * text.shape[1], text.reshape(-1))
@@ -56,9 +49,9 @@ def indexed_block(
     return Block(keys, Rows(rows.offsets, ids, rows.values), classes, targets, groups, costs)
 
 
-def indices_of(lexicon: Keys) -> Longs:
+def indices_of_keys(lexicon: Keys) -> Longs:
     """Returns the index that each key stands for, in a lexicon of `INDICES` alone."""
-    digits = lexicon.data.reshape(len(lexicon), -1)[:, -_DIGITS:] - ord("0")
+    digits = lexicon.data.reshape(len(lexicon), -1)[:, -INDEX_DIGITS:] - ord("0")
     indices: Longs = np.einsum("ij,j->i", digits, _POWERS)
     return indices
 
@@ -86,3 +79,50 @@ def _renumber(indices: Ints) -> tuple[Longs, Ints]:
     found = np.flatnonzero(used)
     table[found] = np.arange(len(found))
     return found, table[indices]
+
+
+_PIECE_NONZEROS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Matrix(Indexed[tuple[int, int]]):
+    """A source for a program's sparse matrix, stored in a file. No feature function can read it."""
+
+    path: str
+
+    @staticmethod
+    def store(path: Path, rows: Rows, labels: Doubles, costs: Floats | None) -> "Matrix":
+        write_arrays(path, {**vars(rows), "labels": labels, "costs": costs})
+        return Matrix(str(path))
+
+    def __str__(self) -> str:
+        return "the matrix"
+
+    def size(self) -> int:
+        return Path(self.path).stat().st_size
+
+    def fingerprint(self, spool: Path) -> str:
+        return file_digest(Path(self.path))
+
+    def split(self, spool: Path) -> list[tuple[int, int]]:
+        offsets = map_arrays(Path(self.path))[0]["offsets"]
+        cuts = offsets.searchsorted(np.arange(0, offsets[-1], _PIECE_NONZEROS))
+        return list(itertools.pairwise(sorted({0, *cuts.tolist(), len(offsets) - 1})))
+
+    def block(self, piece: tuple[int, int], labelling: Labelling) -> Block:
+        arrays, _ = map_arrays(Path(self.path))
+        start, stop = piece
+        offsets = arrays["offsets"][start : stop + 1]
+        ids, values = (arrays[name][offsets[0] : offsets[-1]] for name in ("ids", "values"))
+        rows = Rows(offsets - offsets[0], ids, None if (values == 1).all() else values)
+        costs = arrays["costs"][start:stop] if "costs" in arrays else None
+        return indexed_block(rows, arrays["labels"][start:stop], labelling, costs=costs)
+
+    def examples(self, piece: tuple[int, int]) -> Iterator[tuple[int, Row]]:
+        raise TypeError("a matrix has no fields for features to read")
+
+    def place(self, piece: tuple[int, int], position: int) -> str:
+        return f"row {piece[0] + position}"
+
+    def at(self, path: str) -> "Matrix":
+        return Matrix(path)

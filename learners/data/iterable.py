@@ -20,7 +20,7 @@ from chares.learners.data.conll import Conll
 from chares.learners.data.jsonl import JsonLines
 from chares.learners.data.row import Example, FillerRow, as_example
 from chares.learners.data.sentences import Sentences, SentenceSource
-from chares.learners.data.source import PieceT, Source, spooled
+from chares.learners.data.source import PieceT, Source, spool_path
 from chares.learners.fingerprints.digests import digest
 
 _PIECE_ITEMS, _ITEM_BYTES = 2048, 200
@@ -104,7 +104,7 @@ class Items(Source[ItemPiece]):
     def split(self, spool: Path) -> list[ItemPiece]:
         record, pieces = self._latest(), []
         for number, each in enumerate(record.digests):
-            path = None if number in record.objects else spooled(spool, each)
+            path = None if number in record.objects else spool_path(spool, each)
             if path:
                 path.write_bytes(record.packed(number))
             pieces.append(ItemPiece(number * _PIECE_ITEMS, each, str(path) if path else None))

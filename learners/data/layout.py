@@ -4,6 +4,7 @@ Tables, edge lists and the evaluation sets of vectors all use this. Each propose
 make sense for its kind of row, and `best_layout` scores them under every delimiter.
 """
 
+import contextlib
 import csv
 import dataclasses
 import functools
@@ -36,7 +37,7 @@ csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
 
 
 @dataclass(frozen=True)
-class Sampled:
+class SampledRow:
     """A row from the start of a file that is not blank."""
 
     end: int  # This many lines come before the next row.
@@ -89,13 +90,13 @@ class Layout:
                 + ("" if self.ragged else ", or pass quoted=False if quotes are just text")
             ) from None
 
-    def sample(self, text: str, most: int = SAMPLE_ROWS) -> list[Sampled]:
+    def sample(self, text: str, most: int = SAMPLE_ROWS) -> list[SampledRow]:
         """Returns the first rows, from `first_line` on, of a file that starts with `text`."""
         reader = self.reader(io.StringIO(self.cleaned(text)), strict=False)
-        rows = (Sampled(reader.line_num, cells) for cells in reader if not is_blank(cells))
+        rows = (SampledRow(reader.line_num, cells) for cells in reader if not is_blank(cells))
         return list(itertools.islice((row for row in rows if row.end > self.first_line), most))
 
-    def under(self, rows: list[Sampled], at: int) -> "Layout":
+    def under(self, rows: list[SampledRow], at: int) -> "Layout":
         """Returns a copy whose header is the row `at`, and whose titles are the rows above."""
         header = rows[at].names
         titles = [" ".join(row.names)[:60] for row in rows[:at]]
@@ -188,7 +189,7 @@ def declared_delimiter(span: Span) -> tuple[Span, str | None]:
 def best_layout(
     text: str,
     ways: Iterable[Layout],
-    candidates: Callable[[Layout, list[Sampled]], Iterable[Candidate]],
+    candidates: Callable[[Layout, list[SampledRow]], Iterable[Candidate]],
 ) -> Layout | None:
     """Samples `text` in each of the `ways`, and returns the first candidate that scores best."""
     sampled = ((way, way.sample(text)) for way in ways)
@@ -206,7 +207,7 @@ def find_layout(span: Span, options: Options) -> Layout | None:
         if quoted == options.quoted or (options.quoted is None and (quoted or delimiter == "\t"))
     ]
 
-    def candidates(way: Layout, rows: list[Sampled]) -> Iterator[Candidate]:
+    def candidates(way: Layout, rows: list[SampledRow]) -> Iterator[Candidate]:
         for layout, matched in _table_layouts(way, rows, options):
             share = sum(layout.fits(row.cells) for row in rows) / len(rows)
             if not options.columns and len({len(row.cells) for row in rows}) == 1:
@@ -226,7 +227,7 @@ def find_layout(span: Span, options: Options) -> Layout | None:
     return layout
 
 
-def count_titles(rows: list[Sampled]) -> int:
+def count_titles(rows: list[SampledRow]) -> int:
     """Counts the title rows. A title has far fewer cells than the table. Or it has fewer, and
     starts like `Date:` or stands above an empty row. Another short row may be a header that lacks a
     name."""
@@ -241,7 +242,7 @@ def count_titles(rows: list[Sampled]) -> int:
     return titles
 
 
-def are_titles(rows: list[Sampled], header: int) -> bool:
+def are_titles(rows: list[SampledRow], header: int) -> bool:
     """Returns whether the rows above a header are clearly not data. They must be set off by an
     empty row, or each must start like `Date:` or differ from the header in its number of cells."""
     if header and _has_gap(rows[header - 1], rows[header]):
@@ -250,16 +251,16 @@ def are_titles(rows: list[Sampled], header: int) -> bool:
     return all(_is_caption(x) or len(x.names) != width for x in rows[:header])
 
 
-def _is_caption(row: Sampled) -> bool:
+def _is_caption(row: SampledRow) -> bool:
     return row.cells[0].rstrip().endswith(":")
 
 
-def _has_gap(row: Sampled, below: Sampled) -> bool:
+def _has_gap(row: SampledRow, below: SampledRow) -> bool:
     return below.end - "".join(below.cells).count("\n") > row.end + 1
 
 
 def _table_layouts(
-    way: Layout, rows: list[Sampled], options: Options
+    way: Layout, rows: list[SampledRow], options: Options
 ) -> Iterator[tuple[Layout, bool]]:
     """Yields the layouts possible with one delimiter, and whether each header has known names."""
     columns, needed = list(options.columns or ()), options.needed()
@@ -283,7 +284,7 @@ def _table_layouts(
     yield dataclasses.replace(layout, names=columns or layout.names), False
 
 
-def _follows_data(rows: list[Sampled], header: int, options: Options) -> bool:
+def _follows_data(rows: list[SampledRow], header: int, options: Options) -> bool:
     """Returns whether a header is that of a second file, which was joined to one that has none.
 
     One full row above it may be a title. Prediction answers that row too, as losing one is worse.
@@ -291,3 +292,62 @@ def _follows_data(rows: list[Sampled], header: int, options: Options) -> bool:
     width = len(rows[header].names)
     are_full = all(len(row.names) == width for row in rows[:header])
     return header >= (1 if options.optional else 2) and are_full and not are_titles(rows, header)
+
+
+def split_rows(
+    span: Span, layout: Layout, quoted: bool | None, size: int
+) -> tuple[Layout, list[Span]]:
+    """Decides whether quotes are quoting or text, and cuts the table's body into pieces."""
+    body = span.after(layout.first_line)
+    plain = dataclasses.replace(layout, quoted=False)
+    if quoted is False or not any(_has_quotes(piece, layout) for piece in body.cut(size)):
+        return plain, list(body.cut(size))
+    layout = dataclasses.replace(layout, quoted=True)
+    as_quoted = _scan(body, layout, size)
+    if quoted is None and (layout.delimiter == "\t" or (layout.ragged and layout.delimiter == " ")):
+        # Spreadsheets quote tab-separated cells, and most other programs never do. A quote is text
+        # unless quoting explains the file at least as well, without swallowing any sound row.
+        as_plain = _scan(body, plain, size)
+        swallows = as_plain.valid_until == body.stop and as_plain.rows != as_quoted.rows
+        if swallows or as_plain.valid_until > as_quoted.valid_until:
+            return plain, list(body.cut(size))
+    # The pieces stop at the first bad row, since the reader will raise there.
+    return layout, body.cut_at(as_quoted.cuts)
+
+
+def _has_quotes(piece: Span, layout: Layout) -> bool:
+    if b'"' not in (data := piece.read()):
+        return False
+    return not layout.marks or '"' in layout.cleaned(data.decode(errors="replace"))
+
+
+@dataclass(frozen=True)
+class _Scan:
+    cuts: list[int]
+    rows: int
+    valid_until: int  # This is the offset of the first bad row, or of the end.
+
+
+def _scan(body: Span, layout: Layout, size: int) -> _Scan:
+    """Reads rows up to the first bad one, which is left for that piece's reader to report."""
+    offset = valid_until = body.start
+    cuts, rows = [body.start], 0
+
+    def lines() -> Iterator[str]:
+        nonlocal offset
+        for piece in body.cut(SAMPLE_BYTES):
+            for line in piece.read().splitlines(keepends=True):
+                if offset - valid_until > LONGEST_QUOTED:
+                    return
+                offset += len(line)
+                yield line.decode(errors="replace").removeprefix("\ufeff")
+
+    with contextlib.suppress(csv.Error):
+        for cells in layout.reader(map(layout.cleaned, lines()) if layout.ragged else lines()):
+            if not layout.fits(cells) and not layout.skips(cells):
+                break
+            rows += bool(cells)
+            valid_until = offset
+            if offset - cuts[-1] >= size:
+                cuts.append(offset)
+    return _Scan(sorted({*cuts, offset}), rows, valid_until)

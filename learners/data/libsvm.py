@@ -17,7 +17,7 @@ from chares.learners.data.row import Row
 from chares.learners.data.source import TextSource
 from chares.learners.data.span import Span
 from chares.native.arrays import Longs
-from chares.native.parse import Libsvm as ParsedLibsvm, ParseError, parse_libsvm
+from chares.native.parse import ParsedLibsvm, ParseError, parse_libsvm
 
 _EXACT = 2**53  # A float holds every whole number below this.
 

@@ -1,8 +1,8 @@
-"""The model file that every family shares: safetensors, with one JSON description.
+"""Reads and writes the model file that all families share: safetensors, with a JSON description.
 
 It holds no time, path or host, so the same model is always the same bytes. A checksum shows only
-that nothing has changed, and the kernels trust their arguments, so whatever is taken from a file is
-taken with its type and shape.
+that nothing has changed, and the kernels trust their arguments, so everything that is taken from a
+file is checked for its type and shape.
 """
 
 import json
@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import safetensors.numpy
@@ -23,26 +23,27 @@ import xxhash
 from numpy.typing import NDArray
 
 from chares import InputError, refresh, temporary_directory
-from chares.learners.data.source import opened
-from chares.learners.data.store import is_stream, replacing_output, writing
+from chares.learners.data.source import open_binary
+from chares.learners.data.store import Array, Json, is_stream, replacing_output, writing
 from chares.native.lexicon import Keys
 
 FORMAT_VERSION = 2
-# A model with none of these is written in format 1, which earlier releases open too.
+# A model with none of these fields is written in format 1, which earlier releases open too.
 _FORMAT_2_FIELDS = {"probes", "pixel_scale", "image_shape"}
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
-_DEEPEST = 100  # of models within models
+_DEEPEST = 100  # Models may be nested this deeply.
 
 # This field says how a model was trained. It plays no part in what the model answers.
 PROVENANCE = "trained_with"
 _provenances = weakref.WeakKeyDictionary[object, object]()
 
 T = TypeVar("T")
-Arrays = Mapping[str, NDArray[Any]]
+Scalar = TypeVar("Scalar", bound=np.number)
+Arrays = Mapping[str, Array]
 
 
 def located(path: str | os.PathLike[str]) -> Path:
-    """For a `load`: the path as given, or else beside the file that called it, such as a spec."""
+    """Finds a model's file for `load`: at the path as given, or else beside the calling file."""
     caller = sys._getframe(2).f_globals.get("__file__", "")
     places = Path(path), Path(caller).parent / path
     return next((each for each in places if refresh(each).exists()), places[0])
@@ -50,10 +51,10 @@ def located(path: str | os.PathLike[str]) -> Path:
 
 @dataclass(frozen=True)
 class StoredModel:
-    """A model as its file holds it, with any models inside it."""
+    """Holds a model's fields and arrays as its file does, with any models inside it."""
 
     kind: str
-    fields: dict[str, Any]
+    fields: dict[str, Json]
     arrays: Arrays
     path: Path = Path()
     depth: int = 0
@@ -79,24 +80,26 @@ class StoredModel:
         if self.kind != kind:
             raise InputError(f"{self.path} holds a {self.kind}, not a {kind}")
 
-    def field(self, name: str, *types: type) -> Any:
+    def field(self, name: str, *types: type) -> Json:
         value = self.fields.get(name, ...)
         self.check(_is_among(value, types), name)
         return value
 
-    def items(self, name: str, *types: type) -> list[Any]:
-        """A field that is a list."""
-        values: list[Any] = self.field(name, list)
+    def items(self, name: str, *types: type) -> list[Json]:
+        """Returns a field that is a list, after checking the types of its items."""
+        values: list[Json] = self.field(name, list)
         self.check(all(_is_among(value, types) for value in values), name)
         return values
 
-    def labels(self) -> list[Any]:
+    def labels(self) -> list[Json]:
         labels = self.items("labels", str, int, float, bool)
         self.check(len(set(labels)) == len(labels), "labels")
         return labels
 
-    def array(self, name: str, dtype: type, *shape: int | None, is_finite: bool = True) -> Any:
-        """None stands for any size. To see that it `is_finite` takes a pass over it."""
+    def array(
+        self, name: str, dtype: type[Scalar], *shape: int | None, is_finite: bool = True
+    ) -> NDArray[Scalar]:
+        """Returns an array after checking it. None in `shape` stands for any size."""
         array = self.arrays.get(name, np.empty(0, object))
         self.check(array.dtype == dtype and array.ndim == len(shape) and array.flags.aligned, name)
         self.check(all(x in (None, y) for x, y in zip(shape, array.shape, strict=True)), name)
@@ -104,8 +107,10 @@ class StoredModel:
             self.check(np.isfinite([array.min(initial=0), array.max(initial=0)]).all(), name)
         return array
 
-    def places(self, name: str, dtype: type, size: int | None, among: int) -> Any:
-        """An array of positions in something of the length `among`."""
+    def places(
+        self, name: str, dtype: type[Scalar], size: int | None, among: int
+    ) -> NDArray[Scalar]:
+        """Returns an array of indices, after checking that all are less than `among`."""
         array = self.array(name, dtype, size)
         self.check(array.min(initial=0) >= 0 and array.max(initial=-1) < among, name)
         return array
@@ -116,13 +121,13 @@ class StoredModel:
         self.check(len(offsets) and (np.diff(offsets) >= 0).all(), "key_offsets")
         return Keys(offsets, data)
 
-    def check(self, is_sound: object, name: str) -> None:
-        if not is_sound:
+    def check(self, is_valid: object, name: str) -> None:
+        if not is_valid:
             raise damaged(self.path, f"{name} is missing from it, or does not fit the rest")
 
     @contextmanager
     def reading(self, name: str) -> Iterator[None]:
-        """Around a constructor that is handed a field, and checks what it is handed."""
+        """Reports the field `name` as damaged if a constructor in the block rejects it."""
         try:
             yield
         except (LookupError, TypeError, ValueError):
@@ -151,18 +156,18 @@ def save(model: object, stored: StoredModel, path: Path) -> None:
     _write(path, stored.kind, stored.fields | provenance, stored.arrays)
 
 
-def key_arrays(keys: Keys) -> dict[str, NDArray[Any]]:
+def key_arrays(keys: Keys) -> dict[str, Array]:
     return {"key_offsets": keys.offsets, "key_bytes": keys.data}
 
 
-def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> None:
+def _write(path: Path, kind: str, fields: dict[str, Json], arrays: Arrays) -> None:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name the model's file")
     path.parent.mkdir(parents=True, exist_ok=True)
     description = _description(kind, fields, packed := _packed(arrays))
-    # One entry, because safetensors writes several in a random order.
+    # There is one entry, because safetensors writes several in a random order.
     metadata = {"chares": json.dumps(description, sort_keys=True)}
-    if is_stream(path):  # such as /dev/null, which must not be replaced
+    if is_stream(path):  # A stream such as /dev/null must not be replaced.
         with writing(path, as_named=False) as file:
             file.write(safetensors.numpy.save(packed, metadata))
         return
@@ -170,7 +175,7 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
     with replacing_output(path) as draft, temporary_directory(draft.parent) as folder:
         try:
             safetensors.numpy.save_file(packed, folder / "model", metadata)
-        except safetensors.SafetensorError as error:  # it gives an OSError only as text
+        except safetensors.SafetensorError as error:  # It gives an OSError only as text.
             number = re.search(r"os error (\d+)", str(error))
             if number is None:
                 raise
@@ -178,16 +183,16 @@ def _write(path: Path, kind: str, fields: dict[str, Any], arrays: Arrays) -> Non
         (folder / "model").replace(draft)
 
 
-def _packed(arrays: Arrays) -> dict[str, NDArray[Any]]:
+def _packed(arrays: Arrays) -> dict[str, Array]:
     return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
 
-def _description(kind: str, fields: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+def _description(kind: str, fields: dict[str, Json], arrays: Arrays) -> dict[str, Json]:
     description = {"version": _version_for(fields), "kind": kind, "fields": fields}
     return description | {"checksum": _checksum(description, arrays)}
 
 
-def _version_for(fields: dict[str, Any]) -> int:
+def _version_for(fields: dict[str, Json]) -> int:
     lists = (each for each in fields.values() if isinstance(each, list))
     inner = (x.get("fields") for each in lists for x in each if isinstance(x, dict))
     held = (each for each in inner if isinstance(each, dict))
@@ -195,14 +200,14 @@ def _version_for(fields: dict[str, Any]) -> int:
 
 
 def is_model(path: Path) -> bool:
-    """Whether a file starts as ours do: with the length of a JSON object."""
-    with opened(path) as file:
+    """Returns whether a file starts as a model does, with the length of a JSON object."""
+    with open_binary(path) as file:
         return file.read(9)[4:] == b"\0\0\0\0{"
 
 
 def read(path: Path, mapped: bool = False) -> StoredModel:
-    """Arrays that are `mapped` are read only when used, and so their checksum is not checked."""
-    opened(refresh(path)).close()
+    """Reads a model's file. `mapped` arrays are read on use, so the checksum is not checked."""
+    open_binary(refresh(path)).close()
     try:
         with safetensors.safe_open(path, "numpy") as file:
             description = json.loads(file.metadata()["chares"])
@@ -234,7 +239,7 @@ def damaged(path: Path, reason: str) -> InputError:
     return InputError(f"the model {path} is damaged ({reason}); copy or train it again")
 
 
-def _described(entry: dict[str, Any], arrays: Arrays, path: Path, depth: int) -> StoredModel:
+def _described(entry: dict[str, Json], arrays: Arrays, path: Path, depth: int) -> StoredModel:
     if depth > _DEEPEST:
         raise InputError(f"{path} holds models within models, past the limit of {_DEEPEST} deep")
     described = StoredModel("", entry, {}, path)
@@ -243,12 +248,12 @@ def _described(entry: dict[str, Any], arrays: Arrays, path: Path, depth: int) ->
     )
 
 
-def _is_among(value: Any, types: tuple[type, ...]) -> bool:
-    return type(value) in types and (type(value) is not float or math.isfinite(value))
+def _is_among(value: object, types: tuple[type, ...]) -> bool:
+    return type(value) in types and (not isinstance(value, float) or math.isfinite(value))
 
 
-def _map(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
-    """safetensors has checked the header, but gives NumPy only copies."""
+def _map(path: Path, names: list[str]) -> dict[str, Array]:
+    """Memory-maps the arrays, since safetensors checks the header but gives NumPy only copies."""
     contents = np.asarray(np.memmap(path, mode="r"))
     start = 8 + int.from_bytes(contents[:8].tobytes(), "little")
     header, body = json.loads(contents[8:start].tobytes()), contents[start:]
@@ -261,7 +266,7 @@ def _map(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:
     }
 
 
-def _checksum(description: dict[str, Any], arrays: Arrays) -> str:
+def _checksum(description: dict[str, Json], arrays: Arrays) -> str:
     digest = xxhash.xxh3_64(json.dumps(description, sort_keys=True).encode())
     for name in sorted(arrays):
         array = arrays[name]

@@ -14,7 +14,7 @@ from chares.learners.data.store import is_stream
 T = TypeVar("T")
 Inputs = Iterable[Input | Path | None]
 
-# For each model that a learned part has handed out, a function that lists the part's inputs.
+# It maps each model that a learned part has handed out to a function that lists the part's inputs.
 _origins = weakref.WeakKeyDictionary[object, Callable[[], Inputs]]()
 
 
@@ -57,7 +57,8 @@ def remember_inputs(model: T, inputs: Callable[[], Inputs]) -> T:
 
 def checked_path(model: object, path: str | os.PathLike[str], *others: Input | Path) -> Path:
     """Returns the path to save a model at, unless it is an input of its part or one of `others`."""
-    check_not_input(Path(path), itertools.chain(_origins.get(model, list)(), others))
+    inputs = _origins[model]() if model in _origins else ()
+    check_not_input(Path(path), itertools.chain(inputs, others))
     return Path(path)
 
 
@@ -74,7 +75,7 @@ def _files_of(inputs: Inputs) -> Iterator[tuple[str, Path]]:
 
 
 def _is_same_file(first: Path, second: Path) -> bool:
-    """Devices and pipes do not count, since writing one destroys nothing."""
+    """Returns whether two paths are one regular file. Writing to a pipe destroys nothing."""
     return os.path.isfile(first) and os.path.isfile(second) and first.samefile(second)
 
 

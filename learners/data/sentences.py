@@ -20,17 +20,17 @@ T = TypeVar("T")
 LONGEST_SENTENCE = 100_000
 
 
-class Coded(NamedTuple):
+class Categorical(NamedTuple):
     """A dictionary-encoded column, in which token `i` has `values[codes[i]]`."""
 
     codes: Ints
     values: list[Value]
 
     @staticmethod
-    def of(cells: Sequence[Hashable]) -> "Coded":
+    def of(cells: Sequence[Hashable]) -> "Categorical":
         numbers: dict[Hashable, int] = defaultdict(itertools.count().__next__)
         codes = np.fromiter(map(numbers.__getitem__, cells), np.int32, len(cells))
-        return Coded(codes, list(numbers))
+        return Categorical(codes, list(numbers))
 
     def cells(self) -> list[Value]:
         return list(map(self.values.__getitem__, self.codes.tolist()))
@@ -45,7 +45,7 @@ class Sentences:
     """Sentence `s` is the tokens from `starts[s]` to `starts[s + 1]`. In the same way, `documents`
     gives each document's sentences."""
 
-    column: Callable[[str], Coded]
+    column: Callable[[str], Categorical]
     starts: Longs
     documents: Longs
     place: Callable[[int], str]  # It describes a token's position for a message.
@@ -87,7 +87,7 @@ class Sentences:
         return int(self.starts[-1])
 
     def hiding(self, name: str) -> "Sentences":
-        def column(wanted: str) -> Coded:
+        def column(wanted: str) -> Categorical:
             if plain_name(wanted) == plain_name(name):
                 raise NoColumnError(
                     f"{wanted} is the label, so no feature may read it; see history(1)"
@@ -216,9 +216,9 @@ class _TokenColumns:
         self._bare: str | None = None  # Bare words stand for whichever column is read first.
         self._kinds, self._are_checked = set(map(type, tokens)), False
 
-    def read(self, name: str) -> Coded:
+    def read(self, name: str) -> Categorical:
         if (kinds := self._kinds) <= {str}:
-            return Coded.of(self._words(name))
+            return Categorical.of(self._words(name))
         cells: list[Value] = []
         try:
             if kinds <= {tuple, list}:
@@ -232,10 +232,10 @@ class _TokenColumns:
                 f"{self._tokens[len(cells)]!r:.60} ({error})"
             ) from None
         try:
-            codes, values = Coded.of(cells)
+            codes, values = Categorical.of(cells)
         except TypeError:  # The cells are unhashable, as lists are.
             codes, values = np.arange(len(cells), dtype=np.int32), cells
-        return Coded(codes, [None if is_missing(each) else each for each in values])
+        return Categorical(codes, [None if is_missing(each) else each for each in values])
 
     def _position(self, name: str) -> int:
         if not self._names:

@@ -7,26 +7,26 @@ first copied as plain UTF-8 to the spool, which is the job's folder for such cop
 
 import codecs
 import dataclasses
+import glob
 import io
 import os
 import re
 import shutil
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 import xxhash
 
-from chares import InputError, refresh, remove_tree, temporary_directory
+from chares import InputError, refresh, remove_tree
 from chares.learners import console
-from chares.learners.data import globbing, unpacking
+from chares.learners.data import file_types
 from chares.learners.data.row import Example
-from chares.learners.data.span import LINE, RecordKind, Span, decoding_error, line_ends
+from chares.learners.data.span import LINE, RecordKind, Span, count_line_ends, decoding_error
 from chares.learners.data.store import DRAFT, openable, read_json, replacing, write_json
+from chares.learners.fingerprints.digests import file_digest, file_stamp
 from chares.native.arrays import Longs
 
 if TYPE_CHECKING:  # Code that only passes pieces back to their source need not name their type.
@@ -36,7 +36,7 @@ if TYPE_CHECKING:  # Code that only passes pieces back to their source need not 
 else:
     PieceT = TypeVar("PieceT")
 
-_READ_BYTES, _DIGEST_BYTES = 1 << 20, 1 << 28
+_DIGEST_BYTES = 1 << 28
 _CACHED = ".kept"
 _SPOOLED = re.compile(rf"[0-9a-f]{{16}}(\.kept)?|\.chares-temp-.+|{DRAFT.pattern}")
 _COMPRESSED_SUFFIXES = (".gz", ".tgz", ".bz2", ".xz", ".zst", ".zip")
@@ -175,6 +175,12 @@ class PathSource(Input):
 
 
 @dataclass(frozen=True)
+class GlobMatches:
+    files: dict[str, Path]  # They are in order, under the names that the pattern gives them.
+    folders: list[str]  # The pattern matches these, but does not look into them.
+
+
+@dataclass(frozen=True)
 class TextSource(PathSource):
     """An input that is a text file or a glob of them. Each may be compressed, or a pipe."""
 
@@ -199,8 +205,8 @@ class TextSource(PathSource):
             plain = _decoded_copy(
                 name, copy, spool, self.encoding or "utf-8", self.errors or "strict"
             )
-            with opened(plain) as file:
-                unpacking.check_is_text(name, head := file.read(unpacking.HEAD_BYTES))
+            with open_binary(plain) as file:
+                file_types.check_is_text(name, head := file.read(file_types.HEAD_BYTES))
             start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
             spans.append(Span(name, str(plain), start, plain.stat().st_size))
         return spans
@@ -237,18 +243,18 @@ class TextSource(PathSource):
         console.note_skipped(self, matches.folders, "folder", "folders")
         return matches.files
 
-    def _matches(self) -> globbing.Matches:
+    def _matches(self) -> GlobMatches:
         if self.path == "-":
-            return globbing.Matches({"standard input": Path("/dev/stdin")}, [])
+            return GlobMatches({"standard input": Path("/dev/stdin")}, [])
         for path in filter(self.exists, self.candidates()):
             if path.is_dir():
                 raise InputError(
                     f"{self.path} is a folder; name a file, a glob such as {self.path}/*, "
                     "or use read.folders"
                 )
-            return globbing.Matches({self.path: path}, [])
+            return GlobMatches({self.path: path}, [])
         for root in (self.folder or Path.cwd(), Path.cwd()):
-            if (matches := globbing.expand(os.path.expanduser(self.path), root)).files:
+            if (matches := expand_glob(os.path.expanduser(self.path), root)).files:
                 return matches
         raise self.not_found("file")
 
@@ -275,42 +281,16 @@ def unpacked_size(path: Path) -> int:
     return path.stat().st_size * (4 if path.suffix in _COMPRESSED_SUFFIXES else 1)
 
 
-def stamp_of(path: Path) -> tuple[int, int, int]:
-    """Returns a file's size and times. They change whenever it is written or replaced."""
-    if path.is_file():  # An NFS client asks the server for them only when the file is opened.
-        with suppress(OSError):
-            os.close(os.open(path, os.O_RDONLY))
-    stat = path.stat()
-    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-
-
-def digest_of(path: Path, start: int = 0, most: int = sys.maxsize) -> str:
-    digest = xxhash.xxh3_64()
-    with opened(path) as file:
-        file.seek(start)
-        while chunk := file.read(min(_READ_BYTES, most)):
-            digest.update(chunk)
-            most -= len(chunk)
-    return digest.hexdigest()
-
-
-def opened(path: Path) -> io.BufferedReader:
+def open_binary(path: Path) -> io.BufferedReader:
     try:
         return open(openable(path, os.R_OK), "rb")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
 
 
-def spooled(spool: Path, *identity: object) -> Path:
+def spool_path(spool: Path, *identity: object) -> Path:
     spool.mkdir(parents=True, exist_ok=True)
     return spool / xxhash.xxh3_64_hexdigest(ascii(identity).encode())
-
-
-@contextmanager
-def own_spool() -> Iterator[Path]:
-    """Yields a temporary spool folder, for reading data outside a job."""
-    with temporary_directory() as spool:
-        yield spool
 
 
 def clear_spool(spool: Path, wholly: bool = False) -> None:
@@ -331,25 +311,25 @@ def clear_spool(spool: Path, wholly: bool = False) -> None:
 def seekable_copy(path: Path, spool: Path) -> Path:
     if not is_pipe(path):
         return path
-    copy = spooled(spool, path)
+    copy = spool_path(spool, path)
     if not copy.exists():  # A pipe can be read only once.
-        with opened(path) as pipe, copy.open("wb") as file:
+        with open_binary(path) as pipe, copy.open("wb") as file:
             shutil.copyfileobj(pipe, file)
     return copy
 
 
 def _cached_path(spool: Path, path: Path, purpose: str) -> Path:
-    return spooled(spool, path, stamp_of(path), purpose).with_suffix(_CACHED)
+    return spool_path(spool, path, file_stamp(path), purpose).with_suffix(_CACHED)
 
 
 def _part_digests(path: Path, spool: Path) -> list[str]:
     """Returns a digest of each part of a file. A large file's are saved as they are computed."""
     if (size := path.stat().st_size) <= _DIGEST_BYTES:
-        return [digest_of(path)]
+        return [file_digest(path)]
     record = _cached_path(spool, path, "digests")
     digests: list[str] = read_json(record) or []
     for start in range(len(digests) * _DIGEST_BYTES, size, _DIGEST_BYTES):
-        digests.append(digest_of(path, start, _DIGEST_BYTES))
+        digests.append(file_digest(path, start, _DIGEST_BYTES))
         write_json(record, digests)
     return digests
 
@@ -361,28 +341,53 @@ def _decoded_copy(
     is_utf8 = codecs.lookup(encoding or "utf-8").name in ("utf-8", "utf-8-sig")
     recode = not is_utf8 or errors != "strict"
     decoder, lines = codecs.getincrementaldecoder(encoding or "utf-8")(errors), 0
-    with opened(path) as source:
-        if not recode and not unpacking.compression_of(source):
+    with open_binary(path) as source:
+        if not recode and not file_types.compression_of(source):
             return path
         purpose = f"plain {(encoding, errors) if recode else False}"
         if (copy := _cached_path(spool, path, purpose)).exists():
             return copy
         with replacing(copy) as draft, draft.open("wb") as file:
             try:
-                for chunk in unpacking.decompressed_chunks(name, source):
+                for chunk in file_types.decompressed_chunks(name, source):
                     if recode and not file.tell():
-                        unpacking.check_is_text(name, chunk[: unpacking.HEAD_BYTES])
+                        file_types.check_is_text(name, chunk[: file_types.HEAD_BYTES])
                         if not is_utf8 and chunk.startswith(codecs.BOM_UTF8):
                             raise InputError(
                                 f"{name} is marked as UTF-8, and is to be read as {encoding}; "
                                 'pass encoding="utf-8", or to a command --encoding utf-8'
                             )
                     file.write(plain := decoder.decode(chunk).encode() if recode else chunk)
-                    lines += line_ends(plain) if encoding else 0
+                    lines += count_line_ends(plain) if encoding else 0
                 file.write(decoder.decode(b"", final=True).encode())
             except UnicodeError as error:
                 raise decoding_error(name, lines, error) from None
-            except unpacking.CorruptFileError as error:
+            except file_types.CorruptFileError as error:
                 where = f"{name}, line {lines + 1}" if encoding else name
                 raise InputError(f"{where}: {error}") from None
     return copy
+
+
+def expand_glob(pattern: str, root: Path) -> GlobMatches:
+    _check_folders(pattern, root)
+    files, folders = {}, []
+    for name in sorted(glob.glob(pattern, root_dir=root, recursive=True)):
+        if os.path.isfile(path := root / name):
+            files[name] = path
+        elif os.path.isdir(path):
+            folders.append(name)
+        else:
+            raise InputError(f"{name} is a broken link, or not a file; remove it")
+    return GlobMatches(files, [] if "**" in pattern else folders)
+
+
+def _check_folders(pattern: str, root: Path) -> None:
+    """Raises for an unreadable folder, which Python's glob would treat as empty."""
+    parts = pattern.split("/")
+    for size in range(1, len(parts) + 1 if parts[-1] == "**" else len(parts)):
+        is_listed = size == len(parts) or glob.escape(parts[size]) != parts[size]
+        for name in glob.glob("/".join(parts[:size]) + "/", root_dir=root, recursive=True):
+            if not os.access(root / name, os.X_OK | (os.R_OK if is_listed else 0)):
+                raise InputError(
+                    f"{name}: Permission denied; make it readable, or narrow the glob {pattern}"
+                )

@@ -62,8 +62,8 @@ class Span:
             data = _INNER_BOM.sub(b"", data) if has_marks else data
         if (zero := data.find(b"\0")) >= 0:
             raise InputError(
-                f"{self.place(line_ends(data[:zero]))}: found a zero byte; if this is text, save "
-                'it as UTF-8 or name its encoding, such as encoding="utf-16-le"'
+                f"{self.place(count_line_ends(data[:zero]))}: found a zero byte; if this is text, "
+                'save it as UTF-8 or name its encoding, such as encoding="utf-16-le"'
             )
         return data
 
@@ -137,11 +137,11 @@ class Span:
                 file.seek(at)
                 size = min(_LINES_BYTES, self.start - at)
                 chunk = file.read(size + 1)
-                count += line_ends(chunk[:size]) - (chunk[size - 1 :] == b"\r\n")
+                count += count_line_ends(chunk[:size]) - (chunk[size - 1 :] == b"\r\n")
         return count
 
 
-def line_ends(data: bytes) -> int:
+def count_line_ends(data: bytes) -> int:
     feeds = data.count(b"\n")
     return feeds + data.count(b"\r") - data.count(b"\r\n") if b"\r" in data else feeds
 
@@ -153,6 +153,6 @@ def decoding_error(name: str, lines_before: int, error: UnicodeError) -> InputEr
         return InputError(f"{name}, line {lines_before + 1}: {reason}; {DECODING_ADVICE}")
     before = error.object[: error.start].decode(error.encoding, "replace").encode()
     return InputError(
-        f"{name}, line {lines_before + line_ends(before) + 1}: byte "
+        f"{name}, line {lines_before + count_line_ends(before) + 1}: byte "
         f"0x{error.object[error.start]:02x} is not valid {error.encoding}; {DECODING_ADVICE}"
     )

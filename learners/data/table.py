@@ -12,8 +12,7 @@ from chares import InputError
 from chares.learners import console
 from chares.learners.console import count
 from chares.learners.data.decimals import Notation
-from chares.learners.data.layout import Layout, Options, declared_delimiter, find_layout
-from chares.learners.data.quoting import split_rows
+from chares.learners.data.layout import Layout, Options, declared_delimiter, find_layout, split_rows
 from chares.learners.data.row import DecimalRow, FillerRow, Row
 from chares.learners.data.source import Source, TextSource, piece_size
 from chares.learners.data.span import Span

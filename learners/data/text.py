@@ -7,7 +7,7 @@ from pathlib import Path
 
 from chares.learners.data.source import TextSource
 from chares.learners.data.span import RecordKind, Span
-from chares.native.parse.words import Words, split_words
+from chares.native.parse import Words, split_words
 
 # A piece that started with a byte-order mark would lose it.
 _EDGE = re.compile(rb"\s(?=\S)(?!%s)" % BOM_UTF8)

@@ -13,8 +13,7 @@ from typing import Protocol
 from chares import InputError
 from chares.learners import console
 from chares.learners.data import layout as layouts
-from chares.learners.data.layout import DELIMITERS, WHOLE_LINES, Layout, Options
-from chares.learners.data.quoting import split_rows
+from chares.learners.data.layout import DELIMITERS, WHOLE_LINES, Layout, Options, split_rows
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.span import Span
 from chares.learners.data.table import Table, TablePiece, note_titles

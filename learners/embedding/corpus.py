@@ -18,7 +18,7 @@ from chares.learners.engine.counting import Counted
 from chares.learners.engine.task_pool import FileTask, TaskWorker
 from chares.native.arrays import Ints, Longs
 from chares.native.lexicon import Keys
-from chares.native.parse.words import LINE_END
+from chares.native.parse import LINE_END
 
 END_WORD = b"</s>"  # This is word2vec.c's name for the end of a line.
 _UNKNOWN = -2

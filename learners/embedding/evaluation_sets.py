@@ -13,14 +13,19 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners import console
-from chares.learners.data.cells import CellSource, Sheet, heads_numbers, is_numeral, names_in
+from chares.learners.data.cells import (
+    CellRows,
+    CellSource,
+    is_header_of_numbers,
+    is_numeral,
+    normalised_names,
+)
 from chares.learners.data.edges import EdgePiece, Edges
-from chares.learners.data.layout import SAMPLE_BYTES, Layout, Sampled
-from chares.learners.data.quoting import split_rows
+from chares.learners.data.layout import SAMPLE_BYTES, Layout, SampledRow, split_rows
 from chares.learners.data.shards import Shard
-from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.source import TextSource
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
@@ -73,7 +78,7 @@ class EvaluationSet(TextSource, Generic[QuestionT]):
     """A file of questions, on which vectors are scored."""
 
     def evaluate(self, vectors: Vectors) -> Score:
-        with own_spool() as spool:
+        with temporary_directory() as spool:
             return self.score(vectors, self.questions(spool))
 
     def questions(self, spool: Path) -> list[QuestionT]:
@@ -100,20 +105,20 @@ AnyEvaluationSet = EvaluationSet[Any]
 @dataclass(frozen=True)
 class Similarities(EvaluationSet[_RatedPair], CellSource):
     def _read(self, spool: Path) -> Iterator[_RatedPair]:
-        for sheet in map(self.sheet, self.spans(spool)):
-            first, second, column = _pair_columns(sheet)
-            for part, line, cells in sheet.rows():
+        for table in map(self.cell_rows, self.spans(spool)):
+            first, second, column = _pair_columns(table)
+            for part, line, cells in table.rows():
                 rating = None
                 if len(cells) > max(first, second, column) and cells[first] and cells[second]:
-                    rating = sheet.number(part, line, column, cells[column])
+                    rating = table.number(part, line, column, cells[column])
                 if rating is None or not math.isfinite(rating):
-                    raise sheet.misfit(part, line, cells, "two words and a rating such as 7.5")
+                    raise table.row_error(part, line, cells, "two words and a rating such as 7.5")
                 yield cells[first], cells[second], rating
 
     def _names_columns(self, names: list[str]) -> bool:
         return _named_words(names) is not None
 
-    def _is_header(self, rows: list[Sampled], at: int) -> bool:
+    def _is_header(self, rows: list[SampledRow], at: int) -> bool:
         """The header is the last row that has a word in its third cell, before any rating."""
         cells = [row.names for row in rows]
         if self._names_columns(cells[at]) and not any(map(is_numeral, cells[at])):
@@ -140,7 +145,7 @@ class Analogies(EvaluationSet[list[str]]):
         for span in self.spans(spool):
             layout = Layout([], " ", ragged=True, marks="#:", comment=_HEADING)
             layout, parts = split_rows(span, layout, None, SAMPLE_BYTES)
-            for part, line, cells in Sheet(parts, layout).rows():
+            for part, line, cells in CellRows(parts, layout).rows():
                 if len(cells) != 4:
                     raise InputError(
                         f"{part.place(line)}: expected four words, found {len(cells)}; put spaces "
@@ -175,13 +180,13 @@ class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
 
     def _read(self, spool: Path) -> Iterator[_LabelledNode]:
         labels = defaultdict[str, set[str]](set)
-        for sheet in map(self.sheet, self.spans(spool)):
-            names = sheet.layout.names
-            node, others = _node_columns(names) or (sheet.first_column(), {0})
+        for table in map(self.cell_rows, self.spans(spool)):
+            names = table.layout.names
+            node, others = _node_columns(names) or (table.first_column(), {0})
             rows = []
-            for part, line, cells in sheet.rows():
+            for part, line, cells in table.rows():
                 if len(cells) <= node or not cells[node]:
-                    raise sheet.misfit(part, line, cells, "a node and its labels")
+                    raise table.row_error(part, line, cells, "a node and its labels")
                 own = {at: x for at, x in enumerate(cells) if x and at != node and at not in others}
                 rows.append((cells[node], own))
             is_one_hot = _are_indicators([own for _, own in rows], names)
@@ -196,8 +201,8 @@ class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
     def _names_columns(self, names: list[str]) -> bool:
         return _node_columns(names) is not None
 
-    def _is_header(self, rows: list[Sampled], at: int) -> bool:
-        return self._names_columns(rows[at].names) or heads_numbers(rows, at, 1)
+    def _is_header(self, rows: list[SampledRow], at: int) -> bool:
+        return self._names_columns(rows[at].names) or is_header_of_numbers(rows, at, 1)
 
     def _score(self, vectors: Vectors, questions: list[_LabelledNode]) -> _Result:
         known = [(vectors.word_rows[node], own) for node, own in questions if node in vectors]
@@ -274,19 +279,19 @@ class Links(EvaluationSet[_Link]):
 
 def _named_words(header: list[str]) -> list[int] | None:
     """Returns the columns of the two words, if the header names them."""
-    names = sorted((name, at) for at, name in enumerate(names_in(header)))
+    names = sorted((name, at) for at, name in enumerate(normalised_names(header)))
     columns = [at for name, at in names if _WORDS.fullmatch(name)]
     return columns if len(columns) == 2 else None
 
 
-def _pair_columns(sheet: Sheet) -> tuple[int, int, int]:
+def _pair_columns(table: CellRows) -> tuple[int, int, int]:
     """Returns the columns of the two words and of the rating."""
-    start, names = sheet.first_column(), names_in(sheet.layout.names)
+    start, names = table.first_column(), normalised_names(table.layout.names)
     first, second = _named_words(names) or (start, start + 1)
     last = max(first, second)
     named = (at for each in _RATINGS for at, x in enumerate(names) if re.fullmatch(each, x))
     # Other columns, such as the part of speech, may come before the rating.
-    places = (at for row in sheet.sample() for at, cell in enumerate(row) if is_numeral(cell))
+    places = (at for row in table.sample() for at, cell in enumerate(row) if is_numeral(cell))
     numeric = min((at for at in places if at > last), default=last + 1)
     return first, second, next((at for at in named if at not in (first, second)), numeric)
 
@@ -300,7 +305,7 @@ def _are_indicators(rows: list[dict[int, str]], header: list[str]) -> bool:
 
 def _node_columns(header: list[str]) -> tuple[int, set[int]] | None:
     """Returns the node's column and all that hold no label, if the header names both kinds."""
-    names = names_in(header)
+    names = normalised_names(header)
     nodes = [at for at, name in enumerate(names) if _NODE.fullmatch(name)]
     others = {at for at, x in enumerate(names) if not _LABEL.fullmatch(x) and (x or not at)}
     return (nodes[0], others) if nodes and any(map(_LABEL.fullmatch, names)) else None

@@ -8,8 +8,8 @@ from chares import InputError
 from chares.learners.data.row import Example
 from chares.learners.embedding.recipe import Embedding
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.features.feature import Derived, Feature, Found, Memo, checked
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.feature import Derived, Feature, FeatureValues, Memo, as_feature
+from chares.learners.features.upstream import Upstream
 
 
 class Embed(Derived):
@@ -24,7 +24,7 @@ class Embed(Derived):
     def upstream(self) -> list[Upstream]:
         return [self.source]
 
-    def _find(self, example: Example, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> FeatureValues:
         vectors = self.source.trained()
         words, _ = self.of.evaluate(example, memo)
         rows = [row for row in map(vectors.word_rows.get, words) if row is not None]
@@ -41,7 +41,7 @@ def _axis_names(dimension: int) -> list[str]:
 
 def embed(feature: Feature, vectors: Vectors | Embedding) -> Feature:
     """Makes a real feature: the mean direction of the vectors of a discrete feature's values."""
-    if (feature := checked(feature, "the first argument of embed")).is_real:
+    if (feature := as_feature(feature, "the first argument of embed")).is_real:
         raise InputError(f"embed needs a discrete feature, and {feature.name} is real")
     if not isinstance(vectors, Vectors | Embedding):
         raise TypeError(f"embed takes an embedding or Vectors.load(path), not {vectors!r}")

@@ -14,7 +14,7 @@ from chares.learners.data.store import Array, map_arrays, write_arrays
 from chares.learners.embedding.learners import Node2Vec
 from chares.learners.engine.task_pool import FileTask, TaskWorker
 from chares.native.arrays import offsets_of
-from chares.native.embedding.walks import Graph
+from chares.native.embedding import Graph
 from chares.native.lexicon import Keys
 
 

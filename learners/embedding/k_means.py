@@ -20,7 +20,7 @@ from chares.learners.engine.report import Report, ReportBasics
 from chares.learners.engine.stages import Build, Stage, settings_of
 from chares.learners.engine.task_pool import FileTask, TaskWorker
 from chares.learners.features.lookup import Lookup
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream
 from chares.learners.settings import whole_number
 from chares.native.arrays import Floats, Ints
 

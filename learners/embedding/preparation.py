@@ -12,7 +12,6 @@ from chares.learners import console
 from chares.learners.console import count
 from chares.learners.data import lexicon
 from chares.learners.data.edges import Edges
-from chares.learners.data.source import digest_of
 from chares.learners.data.store import map_arrays, read_json, write_arrays, write_json
 from chares.learners.embedding import corpus, graph
 from chares.learners.embedding.corpus import END_WORD, EncodeWords, TokenFiles, Vocabulary
@@ -31,6 +30,7 @@ from chares.learners.engine.input_changes import unchanged
 from chares.learners.engine.model_store import models_of
 from chares.learners.engine.pipeline import Pipeline, PlanContext
 from chares.learners.engine.stages import Build, Stage, remove_stage, settings_of
+from chares.learners.fingerprints.digests import file_digest
 from chares.native.lexicon import Keys
 
 _WALKED_TOKENS = 1 << 19  # One task writes about this many.
@@ -103,7 +103,7 @@ class CorpusStages(Pipeline):
 
     def _graph_digests(self) -> list[str]:
         files = self.merge.folder / "graph", self.merge.folder / "nodes"
-        return [digest_of(each) for each in files if each.exists()]
+        return [file_digest(each) for each in files if each.exists()]
 
     async def _choose_words(self, build: Build, stage: Stage) -> int:
         recipe, learner, start = self.recipe, self.recipe.learner, self.start()

@@ -19,12 +19,12 @@ from chares.learners.embedding.corpus import TokenFiles, Vocabulary
 from chares.learners.embedding.learners import EmbeddingLearner
 from chares.learners.strategies.chunked_problems import DeviceTable, DownpourDefaults, Loss
 from chares.native import cuda
-from chares.native.arrays import Doubles, Floats, Ints, Longs
-from chares.native.embedding import MAX_SHARED, Noise, Run, draw_windows, stride_for
+from chares.native.arrays import Doubles, Floats, Ints, Longs, padded
+from chares.native.embedding import MAX_SHARED, NoiseSampler, WordChunk, draw_windows
 from chares.native.linear import shuffle
 
 if TYPE_CHECKING:
-    from chares.native.cuda.skipgram import Engine
+    from chares.native.cuda.skipgram import GpuSkipGram
 
 _NOISE_POWER, _LAST_RATE = 0.75, 1e-4
 _SAMPLED_ROWS = 2048
@@ -63,7 +63,7 @@ class Word2VecProblem:
 
     @property
     def shape(self) -> tuple[int, int]:
-        return 2 * self.words, stride_for(self.learner.dimension)
+        return 2 * self.words, padded(self.learner.dimension)
 
     @property
     def chunk_tokens(self) -> int:
@@ -101,7 +101,7 @@ class NegativeSampler:
         self._folder = directory / problem.corpus.folder
         counts = Vocabulary.open(self._folder / "vocabulary").counts
         keep, weights = keep_probabilities(counts, learner.sample), np.power(counts, _NOISE_POWER)
-        self.keep, self.noise = keep.astype(np.float32), Noise(weights)
+        self.keep, self.noise = keep.astype(np.float32), NoiseSampler(weights)
         self._commonest = max(float(x.max() / x.sum()) for x in (counts * keep, weights))
         self.pairs = _pairs_a_token(learner, counts * keep / counts.sum(), weights)
         # Subsampling keeps this share of tokens.
@@ -124,9 +124,11 @@ class NegativeSampler:
         tokens, keys = self.tokens_of(chunk, self._buffer), (problem.seed, chunk)
         windows = draw_windows(tokens, self.keep, learner.window, *keys)
 
-        def run(noise: int) -> Run:
+        def run(noise: int) -> WordChunk:
             drawn = self.noise.draw(noise, *keys)
-            return Run(table, windows, drawn, learner.negatives, boost * problem.rate_at(chunk))
+            return WordChunk(
+                table, windows, drawn, learner.negatives, boost * problem.rate_at(chunk)
+            )
 
         words, pairs = len(windows.words), windows.pairs
         if learner.kernel == "bags":
@@ -228,11 +230,11 @@ class GpuTable:
         return Loss(*self._engine.take_totals())
 
 
-def _engine_for(sampler: NegativeSampler, gpu: cuda.Gpu) -> tuple["Engine", int]:
+def _engine_for(sampler: NegativeSampler, gpu: cuda.Gpu) -> tuple["GpuSkipGram", int]:
     """Returns the GPU's engine, and the number of chunks that it takes at a time."""
     # Training on CPUs starts sooner without these.
-    from chares.native.cuda.skipgram import Engine, Setup
-    from chares.native.cuda.tiling import Tiling
+    from chares.native.cuda import Tiling
+    from chares.native.cuda.skipgram import GpuSettings, GpuSkipGram
 
     problem, learner = sampler.problem, sampler.problem.learner
     batch, shared = sampler.batch_sizes(1.0)
@@ -241,7 +243,7 @@ def _engine_for(sampler: NegativeSampler, gpu: cuda.Gpu) -> tuple["Engine", int]
     blocks = max(min(int(batches / _FEWEST_BATCHES), gpu.processors, _MOST_BLOCKS), 1)
     crowding = sampler.pairs * (blocks * batch / sampler.kept / _MOST_GPU_STEP)
     slot_chunks = min(_SLOT_TOKENS // problem.chunk_tokens, _MOST_BLOCKS)
-    setup = Setup(
+    setup = GpuSettings(
         Tiling(batch, learner.window, shared, problem.shape[1]),
         learner.negatives,
         sampler.keep,
@@ -252,7 +254,7 @@ def _engine_for(sampler: NegativeSampler, gpu: cuda.Gpu) -> tuple["Engine", int]
         chunk_tokens=problem.chunk_tokens,
         seed=problem.seed,
     )
-    return Engine(gpu, setup), setup.slot_chunks
+    return GpuSkipGram(gpu, setup), setup.slot_chunks
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from chares.learners.embedding.learners import EmbeddingLearner
 from chares.learners.embedding.vectors import Vectors
 from chares.learners.engine.recipe import Recipe
 from chares.learners.engine.report import CurvePoint, Report, kept_epoch
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream
 from chares.learners.metrics.scoring import Metric
 from chares.learners.strategies.choice import check_strategy
 from chares.learners.strategies.downpour import Downpour

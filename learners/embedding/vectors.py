@@ -14,8 +14,7 @@ from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.outputs import checked_path
 from chares.learners.data.source import TextSource
 from chares.learners.embedding import word2vec_file
-from chares.learners.features.upstream import model_in_use
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream, model_in_use
 from chares.native.arrays import Floats, Longs
 from chares.native.lexicon import Keys
 

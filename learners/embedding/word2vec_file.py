@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners import console
 from chares.learners.data.cells import number_in
-from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.source import TextSource
 from chares.learners.data.span import DECODING_ADVICE, Span
 from chares.learners.data.store import writing
 from chares.native.arrays import Floats
@@ -43,7 +43,7 @@ def write(path: Path, words: list[bytes], array: Floats, binary: bool) -> None:
 def read(source: TextSource) -> tuple[list[bytes], Floats]:
     """Returns the words and their vectors. A word that comes twice keeps its first vector."""
     path = source.path
-    with own_spool() as spool:
+    with temporary_directory() as spool:
         if _is_binary(span := TextSource(path).whole(spool, "the vectors")):
             words, array = _read_binary(span, source.encoding or "utf-8", source.errors or "strict")
         else:

@@ -153,7 +153,7 @@ class EpochLoop(Training, Generic[ProblemT, TrainerT]):
             line += f", development {metric.name} {dev:{'.2%' if metric.is_share else '.5g'}}"
             fields = {f"dev_{metric.name.replace(' ', '_')}": dev}
             if validation.selects:
-                await self._keep_if_best(point.epoch, metric.merit(dev), validation.patience)
+                await self._keep_if_best(point.epoch, metric.as_score(dev), validation.patience)
         console.note(f"{line}; {point.seconds:.1f} s")
         return {**fields}
 

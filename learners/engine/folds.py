@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from chares import InputError
 from chares.learners.data.folds import MOST_FOLDS, split_into
-from chares.learners.features.feature import Feature, checked, column
+from chares.learners.features.feature import Feature, as_feature, column
 from chares.learners.settings import real_number, whole_number
 from chares.native.arrays import Longs
 
@@ -43,7 +43,7 @@ def folds(
         raise InputError("folds cannot be both stratified and grouped")
     key = groups if by is None else by
     if key is not None:
-        key = column(key) if isinstance(key, str) else checked(key, "groups= or by=")
+        key = column(key) if isinstance(key, str) else as_feature(key, "groups= or by=")
     count = whole_number("cv=", count, 2, MOST_FOLDS) if by is None else None
     return Folds(count, split, key, real_number("confidence=", confidence, 0.5, 0.9999))
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import NoReturn, Self
 
 from chares import InputError
-from chares.learners.data.source import Input, is_pipe, stamp_of
+from chares.learners.data.source import Input, is_pipe
 from chares.learners.data.store import read_json, write_json
 from chares.learners.engine.stages import Stage
-from chares.learners.fingerprints.digests import digest
+from chares.learners.fingerprints.digests import digest, file_stamp
 
 
 class InputChangedError(InputError):
@@ -78,5 +78,5 @@ def _has_changed(stage: Stage, source: Input, stamps: str, spool: Path) -> bool:
 
 def _stamps(source: Input) -> str:
     """Returns an empty string for pipes and data in memory, which are read from a copy."""
-    stamps = [str(stamp_of(path)) for path in source.files() if not is_pipe(path)]
+    stamps = [str(file_stamp(path)) for path in source.files() if not is_pipe(path)]
     return digest(stamps) if stamps else ""

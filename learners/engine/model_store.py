@@ -9,10 +9,9 @@ from threadpoolctl import threadpool_limits
 from chares.learners.data import model_file
 from chares.learners.engine.pipeline import Built
 from chares.learners.engine.recipe import AnyRecipe, Recipes
-from chares.learners.features.upstream import Models
+from chares.learners.features.upstream import Models, Upstream
 from chares.learners.fingerprints.definition import about_to_run
 from chares.learners.fingerprints.observing import Reads, observing
-from chares.learners.fingerprints.upstream import Upstream
 
 # Every rank imports the spec, so a task names its part and finds the recipe here.
 recipes: dict[str, AnyRecipe] = {}

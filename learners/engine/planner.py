@@ -5,12 +5,12 @@ from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 import chares
-from chares.learners.data.source import digest_of
 from chares.learners.engine.pipeline import Built, PlanContext
 from chares.learners.engine.recipe import AnyRecipe, DeclaredPart, Recipes
 from chares.learners.engine.selection import Plan
 from chares.learners.engine.stages import Ingredients
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream
+from chares.learners.fingerprints.digests import file_digest
 
 
 class Planner:
@@ -68,7 +68,7 @@ class Planner:
         model, folds = plan.pipeline.model_path, plan.chosen.fold_models() if hold_out else []
         readers = (self._upstream[each] + self._partners[each] for each in self._recipes)
         is_read = any(plan.name in self._own(parts) for parts in readers)
-        digest, *of_folds = map(digest_of, [model, *folds]) if is_read else [""]
+        digest, *of_folds = map(file_digest, [model, *folds]) if is_read else [""]
         if hold_out is None:  # It is held out only by way of the parts below it, if at all.
             below = [self._built[x] for x in self._below(plan.name) if x in self._built]
             of_folds = [each.held_out_digest for each in below if each.held_out]

@@ -15,9 +15,8 @@ from chares.learners.engine.folds import Fold, Folds
 from chares.learners.engine.pipeline import ROLES, Built, Pipeline, PlanContext
 from chares.learners.engine.report import AnyScores, Report
 from chares.learners.features.feature import Feature
-from chares.learners.features.upstream import Models
-from chares.learners.fingerprints.digests import digest, reach
-from chares.learners.fingerprints.upstream import LearnedPart, Upstream
+from chares.learners.features.upstream import LearnedPart, Models, Upstream
+from chares.learners.fingerprints.digests import dependencies_of, digest
 from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.scoring import Metric
 from chares.learners.settings import whole_number
@@ -143,7 +142,7 @@ class Recipe(ABC, Generic[ModelT]):
 
     def called_parts(self) -> list[Upstream]:
         """Returns the parts below it that the user's own functions call."""
-        return list(reach(self.user_functions()).parts)
+        return list(dependencies_of(self.user_functions()).parts)
 
     def held_out_model(
         self, stored: StoredModel, built: Built, below: Models, latent: bool
@@ -276,7 +275,7 @@ class Recipe(ABC, Generic[ModelT]):
         for recipe in self.with_related(lambda each: each.upstream() + each.partners()):
             yield recipe.origin.file
             yield from recipe.inputs()
-            yield from reach(recipe.features_and_constraints()).files
+            yield from dependencies_of(recipe.features_and_constraints()).files
 
     def with_related(self, related: Callable[["AnyRecipe"], list[Upstream]]) -> list["AnyRecipe"]:
         """Lists it, the recipes of its related parts, those of theirs, and so on."""

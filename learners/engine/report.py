@@ -11,13 +11,13 @@ from typing import Any, TypedDict
 from chares import saved_as
 from chares.learners.console import Shown
 from chares.learners.data.store import from_json
-from chares.learners.metrics.confusion import Scores
-from chares.learners.metrics.errors import Errors
-from chares.learners.metrics.scoring import Metric, figures_from_json
+from chares.learners.metrics.classification import Scores
+from chares.learners.metrics.regression import RegressionScores
+from chares.learners.metrics.scoring import Metric, supervised_scores_from_json
 from chares.learners.metrics.unlabelled import Perplexity, ReconstructionError
 
 # These are all the kinds of score that a set of data can have.
-AnyScores = Scores | Errors | Perplexity | ReconstructionError
+AnyScores = Scores | RegressionScores | Perplexity | ReconstructionError
 # It is one row of a table for `chares report`, with the table's name.
 TableRow = tuple[str, Mapping[str, float | str | None]]
 
@@ -154,7 +154,11 @@ class Report(Shown, ABC):
 def scores_from_json(fields: dict[str, Any]) -> AnyScores:
     if "perplexity" in fields:
         return from_json(Perplexity, fields)
-    return ReconstructionError(**fields) if "squared_error" in fields else figures_from_json(fields)
+    return (
+        ReconstructionError(**fields)
+        if "squared_error" in fields
+        else supervised_scores_from_json(fields)
+    )
 
 
 def kept_epoch(kept: float | None, curve: list[CurvePoint]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from chares import InputError
 from chares.learners.data import model_file
-from chares.learners.data.source import clear_spool, spooled
+from chares.learners.data.source import clear_spool, spool_path
 from chares.learners.data.store import DRAFT, read_json, write_json
 from chares.learners.engine.stages import remove_from_cache
 
@@ -102,7 +102,7 @@ def prepare(directory: Path, names: Iterable[str]) -> Path:
     _remove_drafts(directory.glob("models/.*.draft"))
     spool = directory / "spool"
     if spool.stat().st_mode & ~_PRIVATE & 0o777:  # The user made it, and others can read it.
-        (spool := spooled(spool, "private")).mkdir(_PRIVATE, exist_ok=True)
+        (spool := spool_path(spool, "private")).mkdir(_PRIVATE, exist_ok=True)
     clear_spool(spool)
     return spool
 

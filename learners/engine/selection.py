@@ -112,7 +112,9 @@ class Plan:
         self.is_chosen = all(each.is_done() for each in self.trials)
         self.chosen = self.candidates[0]
         if self.trials and self.is_chosen:
-            self.chosen = max(self.candidates, key=lambda each: recipe.measure.merit(each.score()))
+            self.chosen = max(
+                self.candidates, key=lambda each: recipe.measure.as_score(each.score())
+            )
         self.pipeline = self.chosen.pipeline
 
     @property

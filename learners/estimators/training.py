@@ -12,8 +12,7 @@ import numpy as np
 import chares
 from chares.learners.classifier.report import ClassifierReport
 from chares.learners.commands.estimator_job import NAME, build
-from chares.learners.data.indexed import indices_of
-from chares.learners.data.matrix import Matrix
+from chares.learners.data.indexed import Matrix, indices_of_keys
 from chares.learners.data.store import from_json, read_json
 from chares.learners.engine.run_directory import model_path, report_path
 from chares.learners.linear.model import LinearModel
@@ -45,7 +44,7 @@ def train(
         model = LinearModel.load(model_path(folder / "run", NAME))
         report = from_json(ClassifierReport, read_json(report_path(folder / "run", NAME)))
     weights = np.zeros((len(model.intercepts), features))
-    weights[:, indices_of(model.lexicon)] = model.weights.T
+    weights[:, indices_of_keys(model.lexicon)] = model.weights.T
     return weights, model.intercepts.astype(np.float64), report
 
 

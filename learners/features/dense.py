@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from chares.learners.data.row import Example
-from chares.learners.features.feature import Feature, Found
+from chares.learners.features.feature import Feature, FeatureValues
 from chares.learners.features.values import UnusableError
 from chares.native.arrays import Floats, Rows, offsets_of
 from chares.native.lexicon import Keys
@@ -23,10 +23,10 @@ class Vector(Feature):
         row: Floats = self.finite_rows([example])[0]
         return row
 
-    def converted(self, result: Floats) -> Found:
+    def converted(self, result: Floats) -> FeatureValues:
         return _names(len(result)), result.tolist()
 
-    def batch(self, examples: Sequence[Example]) -> list[Found]:
+    def batch(self, examples: Sequence[Example]) -> list[FeatureValues]:
         return list(map(self.converted, self.finite_rows(examples)))
 
     def finite_rows(self, examples: Sequence[Example]) -> Floats:

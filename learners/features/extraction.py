@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import numpy as np
 
 from chares.learners.data.blocks import Block, Label, Labelling, Labels
-from chares.learners.data.indexed import INDICES, Indexed
-from chares.learners.data.row import Example, FillerRow
+from chares.learners.data.indexed import INDEX_DIGITS, Indexed
+from chares.learners.data.row import Example, FillerRow, Row
 from chares.learners.data.source import PieceT, Source
 from chares.learners.features.dense import Vector, concatenate_vectors
 from chares.learners.features.feature import Column, Feature, FeatureError, Function, Memo
@@ -19,6 +19,20 @@ from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
 from chares.native.lexicon import Keys
 
 _BATCH = 2048
+
+
+def index(example: Example) -> dict[str, float]:
+    """Returns an example's values by index, with the indices padded so that they sort well."""
+    pairs = getattr(example, "features", None)
+    if pairs is None and isinstance(example, Row):
+        pairs = vars(example)
+    if not isinstance(pairs, Mapping):
+        raise TypeError("expected a dict from index to value")
+    return {f"{int(number):0{INDEX_DIGITS}}": value for number, value in pairs.items()}
+
+
+# This is the default feature of `Indexed` data. `indexed_block` makes its keys without calling it.
+INDICES = Function(index, is_real=True, built_in=True)
 
 
 def extract_piece(

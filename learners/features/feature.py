@@ -23,9 +23,9 @@ from chares.learners.fingerprints.digests import Declared
 
 T = TypeVar("T")
 # A feature gives one example a list of names and, unless it is discrete, a value for each.
-Found = tuple[list[str], list[float] | None]
+FeatureValues = tuple[list[str], list[float] | None]
 # A memo holds each feature's result for the current example, so that a shared feature runs once.
-Memo = dict["Feature", Found]
+Memo = dict["Feature", FeatureValues]
 Files = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 Over = Literal["sentence", "document"] | None
 UserFunction = Callable[[Example], Value]
@@ -62,24 +62,24 @@ class Feature(Declared, ABC):
             if isinstance(each, Feature):
                 yield from each.within()
 
-    def batch(self, examples: Sequence[Example]) -> list[Found] | None:
+    def batch(self, examples: Sequence[Example]) -> list[FeatureValues] | None:
         """Returns each example's values, or None if computing many at once is no quicker."""
         return None
 
     def result(self, example: Example) -> Value:
         return self(example)
 
-    def converted(self, result: Value) -> Found:
+    def converted(self, result: Value) -> FeatureValues:
         return convert.real(result) if self.is_real else (convert.discrete(result), None)
 
     def __and__(self, other: object) -> "Feature":
         """Makes a feature of every pair of the two features' values. Real values multiply."""
-        return Conjunction(self, checked(other, "each side of &"))
+        return Conjunction(self, as_feature(other, "each side of &"))
 
     def __repr__(self) -> str:
         return f"<feature {self.name}>"
 
-    def evaluate(self, example: Example, memo: Memo) -> Found:
+    def evaluate(self, example: Example, memo: Memo) -> FeatureValues:
         found = memo.get(self)
         if found is None:
             found = memo[self] = self.guarded(self._find, example, memo)
@@ -98,7 +98,7 @@ class Feature(Declared, ABC):
         except convert.UnusableError as unusable:
             raise FeatureError(f"the label ({self.name}) is {unusable}") from None
 
-    def _find(self, example: Example, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> FeatureValues:
         return self.converted(self.result(example))
 
     def guarded(self, function: Callable[..., T], *args: object) -> T:
@@ -157,7 +157,7 @@ class Function(Feature):
         code = self.name if self._built_in else self.function
         return ["function", self.is_real, code, self.of, self.over]
 
-    def batch(self, examples: Sequence[Example]) -> list[Found] | None:
+    def batch(self, examples: Sequence[Example]) -> list[FeatureValues] | None:
         if self.of is None:
             return None
         find = functools.lru_cache(None, typed=True)(lambda cell: self.converted(self.apply(cell)))
@@ -218,7 +218,7 @@ class Conjunction(Composite):
     def definition(self) -> list[object]:
         return ["&", self.left, self.right]
 
-    def _find(self, example: Example, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> FeatureValues:
         left, right = (_weighted(side.evaluate(example, memo)) for side in (self.left, self.right))
         names = list(map(JOINER.join, itertools.product(left[0], right[0])))
         if not self.is_real:
@@ -239,7 +239,7 @@ class Ngrams(Derived):
     def definition(self) -> list[object]:
         return ["ngrams", self.of, self.n]
 
-    def _find(self, example: Example, memo: Memo) -> Found:
+    def _find(self, example: Example, memo: Memo) -> FeatureValues:
         names, _ = self.of.evaluate(example, memo)
         shifted = (names[start:] for start in range(self.n))
         return list(map(JOINER.join, zip(*shifted, strict=False))), None
@@ -270,7 +270,7 @@ class _Decorator:
         """Makes a feature of a function. Given `of`, the function takes that column's value. With
         `over`, it takes a whole "sentence" or "document", and gives a result for each token.
         `files` names the files that it reads."""
-        packages.claim(sys._getframe(1).f_globals.get("__file__"))
+        packages.register_spec(sys._getframe(1).f_globals.get("__file__"))
         make = functools.partial(Function, is_real=self._is_real, of=of, over=over, files=files)
         return make if isinstance(function, EllipsisType) else make(function)
 
@@ -288,7 +288,7 @@ def column(name: str) -> Feature:
 
 def ngrams(feature: Feature, n: int) -> Feature:
     """Makes a feature of each run of exactly `n` consecutive values of a discrete feature."""
-    if (feature := checked(feature, "the first argument of ngrams")).is_real:
+    if (feature := as_feature(feature, "the first argument of ngrams")).is_real:
         raise InputError(f"ngrams needs a discrete feature, and {feature.name} is real")
     if not isinstance(n, int) or n < 1:
         raise InputError(f"ngrams needs a length of at least 1, not {n!r}")
@@ -312,7 +312,7 @@ def text_sources(files: Files, folder: Path) -> tuple[TextSource, ...]:
     return tuple(TextSource(os.fspath(path), folder=folder) for path in paths)
 
 
-def checked(feature: object, role: str) -> Feature:
+def as_feature(feature: object, role: str) -> Feature:
     if isinstance(feature, Feature):
         return feature
     if make_feature := getattr(type(feature), "as_feature", None):
@@ -322,7 +322,7 @@ def checked(feature: object, role: str) -> Feature:
     raise TypeError(f"{role} must be a feature, not {feature!r}; {hint}")
 
 
-def _weighted(found: Found) -> tuple[list[str], list[float]]:
+def _weighted(found: FeatureValues) -> tuple[list[str], list[float]]:
     names, values = found
     if values is None:
         names = list(dict.fromkeys(names))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from chares.learners.data.blocks import Label, sorted_labels
 from chares.learners.data.row import Example
 from chares.learners.features import values as convert
-from chares.learners.features.feature import Feature, checked
+from chares.learners.features.feature import Feature, as_feature
 
 
 class Multilabel(Feature):
@@ -31,7 +31,7 @@ def multilabel(feature: Feature, separator: str | None = None) -> Feature:
     """Makes a multi-label target of a feature's values, or of their parts between separators."""
     if not isinstance(separator, str | None) or separator == "":
         raise TypeError(f"the separator is a string such as ',', not {separator!r}")
-    return Multilabel(checked(feature, "the first argument of multilabel"), separator)
+    return Multilabel(as_feature(feature, "the first argument of multilabel"), separator)
 
 
 def as_set(labels: Iterable[Label]) -> str:

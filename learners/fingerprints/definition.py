@@ -29,6 +29,7 @@ from chares.learners.fingerprints.digests import (
     ATOMS,
     MOST_DEPTH,
     Declared,
+    Dependency,
     cell_contents,
     default_values,
     hash_text,
@@ -36,7 +37,6 @@ from chares.learners.fingerprints.digests import (
     is_path,
 )
 from chares.learners.fingerprints.packages import is_spec, is_users
-from chares.learners.fingerprints.upstream import Upstream
 
 _CONTAINERS = list, tuple, set, frozenset, dict, deque
 _NAMESPACES = types.SimpleNamespace, argparse.Namespace
@@ -187,7 +187,7 @@ class _DefinitionHasher:
             own = value.definition()
             self._mention(own, are_constants=False)  # These name the columns that it reads.
             return [ascii(each) if type(each) in ATOMS else self.digest(each) for each in own]
-        if isinstance(value, Upstream):  # It is checked by itself.
+        if isinstance(value, Dependency):  # It is checked by itself.
             self.found.is_pure &= self._for_caching
             return ["part", *map(self.digest, value.own_features() if self._for_caching else ())]
         if isinstance(value, types.ModuleType):

@@ -1,4 +1,4 @@
-"""Computes digests of Python values and functions that are the same in every process.
+"""Computes digests of Python values, functions and files that are the same in every process.
 
 A function of the user's counts by its bytecode, constants and defaults, and by whatever its
 closure and the globals that it names hold, helpers included. Comments, docstrings, line numbers
@@ -13,33 +13,53 @@ record the digests, so neither may change. They are not enough to trust a cache 
 import contextlib
 import functools
 import importlib.util
+import os
 import re
 import sys
 import types
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
 import xxhash
 
+from chares import InputError
 from chares.learners.fingerprints import bytecode
 from chares.learners.fingerprints.packages import is_users
-from chares.learners.fingerprints.upstream import LearnedPart, Upstream
 
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
 _CLASS_NOISE = (
     *("__module__", "__doc__", "__firstlineno__", "__dict__", "__weakref__", "_abc_impl"),
     *("__annotations__", "__slotnames__"),  # Python adds these on demand.
 )
-MOST_DEPTH = 60
+MOST_DEPTH, _READ_BYTES = 60, 1 << 20
 _CONTAINERS = list, tuple, set, frozenset, dict
 _ABSOLUTE_PATH = re.compile(r"(/[^/\n]+){2,}/?")
 _PATH = re.compile(r"[^\s/\\]*([/\\][\w .~-]+)+/?|[\w-]+\.\w{2,8}")
 
 # By id, this holds the caches that were seen empty, to know them again once they are filled.
 _once_empty: dict[int, object] = {}
+
+
+class Dependency:
+    """A model or a table that features read. It is checked by itself, and not through them."""
+
+    title: str  # This is what messages call it.
+
+    @property
+    def identity(self) -> object:
+        """Returns the key under which its model is found while features run."""
+        return id(self)
+
+    def own_features(self) -> Iterable[object]:
+        """Returns the features that it runs when it is called."""
+        return ()
+
+
+class LearnedDependency(Dependency):
+    """A dependency that may not be trained yet. A digest notes it, and does not look inside."""
 
 
 class Declared:
@@ -50,7 +70,7 @@ class Declared:
     def definition(self) -> list[object]:
         raise NotImplementedError
 
-    def upstream(self) -> Sequence[Upstream]:
+    def upstream(self) -> Sequence[Dependency]:
         """Lists the parts that it reads, beside the learned ones that its definition leads to."""
         return []
 
@@ -86,7 +106,7 @@ def portable_digests(values: Iterable[object]) -> list[str]:
     return [_ValueHasher(scratch, portable=True).digest(value, 0) for value in values]
 
 
-def reach(declared: Iterable[Any]) -> Dependencies:
+def dependencies_of(declared: Iterable[Any]) -> Dependencies:
     """Finds what some features or constraints use. It visits them in the order of their names,
     since a model's file holds its parts in that order, and must fit a spec that lists them in
     another."""
@@ -105,7 +125,7 @@ def names_in(function: object) -> set[str]:
 class _ValueHasher:
     def __init__(self, scratch: _MutableState, named: bool = False, portable: bool = False) -> None:
         self._scratch, self._named, self._portable = scratch, named, portable
-        self.parts: dict[object, Upstream] = {}
+        self.parts: dict[object, Dependency] = {}
         self.files: list[object] = []
         # Holding each value keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {}
@@ -139,7 +159,7 @@ class _ValueHasher:
         if isinstance(value, Declared):
             self.files += value.files
             return [*each(*value.definition()), *map(self._note, value.upstream())]
-        if isinstance(value, LearnedPart):
+        if isinstance(value, LearnedDependency):
             return [self._note(value)]
         if hasattr(type(value), "fingerprint_parts") and not self._portable:
             return each(*value.fingerprint_parts())
@@ -176,7 +196,7 @@ class _ValueHasher:
         self._mark_attributes(getattr(value, "__dict__", {}))
         return each(type(value), None if self._portable else _contents(value))
 
-    def _note(self, part: Upstream) -> str:
+    def _note(self, part: Dependency) -> str:
         self.parts.setdefault(part.identity, part)
         return part.title if self._named else f"part {list(self.parts).index(part.identity)}"
 
@@ -297,3 +317,25 @@ def _is_users_module(name: str) -> bool:
 
 def hash_text(text: str) -> str:
     return xxhash.xxh3_64_hexdigest(text.encode())
+
+
+def file_stamp(path: Path) -> tuple[int, int, int]:
+    """Returns a file's size and times. They change whenever it is written or replaced."""
+    if path.is_file():  # An NFS client asks the server for them only when the file is opened.
+        with contextlib.suppress(OSError):
+            os.close(os.open(path, os.O_RDONLY))
+    stat = path.stat()
+    return stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
+
+
+def file_digest(path: Path, start: int = 0, most: int = sys.maxsize) -> str:
+    hasher = xxhash.xxh3_64()
+    try:
+        with path.open("rb") as file:
+            file.seek(start)
+            while chunk := file.read(min(_READ_BYTES, most)):
+                hasher.update(chunk)
+                most -= len(chunk)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    return hasher.hexdigest()

@@ -12,9 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from chares import InputError, refresh
-from chares.learners.data.source import digest_of, stamp_of
 from chares.learners.fingerprints import packages
-from chares.learners.fingerprints.digests import hash_text
+from chares.learners.fingerprints.digests import file_digest, file_stamp, hash_text
 
 # It maps a title such as "the file stop.txt" to the state in which that was read. A file that the
 # code also writes is its own log or cache, and has None.
@@ -112,12 +111,12 @@ def _digest(value: object) -> str:
 
 def _file_state(name: str) -> str:
     path = Path(name).absolute()
-    return _contents(path, *stamp_of(path)) if path.is_file() else "not a file"
+    return _contents(path, *file_stamp(path)) if path.is_file() else "not a file"
 
 
 @functools.lru_cache(1024)
 def _contents(path: Path, *stamp: int) -> str:
-    return digest_of(path)
+    return file_digest(path)
 
 
 _STATES: dict[str, Callable[[str], str]] = {

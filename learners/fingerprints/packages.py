@@ -37,7 +37,7 @@ def is_spec(file: str | None) -> bool:
     return file in _specs
 
 
-def claim(file: str | None) -> None:
+def register_spec(file: str | None) -> None:
     """Notes a spec. The distribution that holds it is the user's own, even if pip installed it."""
     if file is None or file in _specs or file.startswith(_OURS):
         return

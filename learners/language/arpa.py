@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners import console
 from chares.learners.console import count
 from chares.learners.data.model_file import StoredModel, key_arrays
-from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.source import TextSource
 from chares.learners.data.span import Span
 from chares.learners.data.store import Array, writing
 from chares.learners.language.corpus import END, END_WORD, START_WORD, UNKNOWN, UNKNOWN_WORD
@@ -57,7 +57,7 @@ class _Section:
 
 def read(source: TextSource) -> StoredModel:
     path = source.path
-    with own_spool() as spool:
+    with temporary_directory() as spool:
         span = source.whole(spool, "the model")
         is_closed = span.read(len(_CLOSED)).rstrip() == _CLOSED.rstrip()
         numbers = _marks_of(span)

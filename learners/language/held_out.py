@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from chares.learners.data.model_file import StoredModel
-from chares.learners.data.source import spooled
+from chares.learners.data.source import spool_path
 from chares.learners.data.store import replacing
 from chares.learners.data.text import Text
 from chares.learners.engine.folds import HELD_OUT_FOLDS, Fold, content_hashes
@@ -31,7 +31,7 @@ def part_of(text: Text, fold: Fold, is_held_out: bool, spool: Path) -> Text:
     else:  # Sentences that are near each other share their names, which must not cross the folds.
         size = sum(1 for _ in lines())
         is_in_fold = fold.by_position(size, "sequential", f"lines in {text}") == fold.index
-    path = spooled(spool, repr([text, fold, is_held_out]))
+    path = spool_path(spool, repr([text, fold, is_held_out]))
     with replacing(path) as draft, draft.open("wb") as file:
         chosen = zip(lines(), (is_in_fold == is_held_out).tolist(), strict=True)
         file.writelines(line + b"\n" for line, is_chosen in chosen if is_chosen)

@@ -14,14 +14,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import checked_path
-from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.source import TextSource
 from chares.learners.data.text import Text
-from chares.learners.features.upstream import model_in_use
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream, model_in_use
 from chares.learners.language import arpa, rescoring
 from chares.learners.language.corpus import (
     END,
@@ -165,7 +164,7 @@ class LanguageModel(Upstream, ABC):
         tuning = listed(dev)
         if not all(isinstance(each, NBest) for each in (lists, *tuning)):
             raise TypeError("rescore takes lists from read.nbest(…)")
-        with own_spool() as spool:
+        with temporary_directory() as spool:
             asked, *known = (each.load(spool) for each in (lists, *tuning))
         weights = weights or rescoring.tune(self.score_tokens, known)
         return rescoring.rescore(self.score_tokens, asked, weights)
@@ -322,7 +321,7 @@ def perplexity_of(
 
 def encoded_pieces(text: Text | Iterable[Sentence]) -> Iterator[EncodedText]:
     if isinstance(text, Text):
-        with own_spool() as spool:
+        with temporary_directory() as spool:
             yield from EncodedText.all_of(text, spool)
     elif isinstance(text, str | bytes | os.PathLike) or not isinstance(text, Iterable):
         raise TypeError(f"expected read.text(path) or a list of sentences, not {text!r:.40}")

@@ -11,10 +11,10 @@ from typing import Self
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.data.cells import names_in
+from chares.learners.data.cells import normalised_names
 from chares.learners.data.layout import MOST_TITLE_ROWS, Options, declared_delimiter, find_layout
 from chares.learners.data.source import Input, TextSource
-from chares.learners.data.span import Span, line_ends
+from chares.learners.data.span import Span, count_line_ends
 from chares.learners.data.table import Table
 from chares.learners.fingerprints.digests import digest
 from chares.learners.language.corpus import EncodedText, Sentence
@@ -176,7 +176,7 @@ def _under_header(span: Span) -> list[tuple[int, list[str]]] | None:
         return None
     table, found = Table(span.name), []
     for piece in table.split_file(body, given, span.stop):
-        first = line_ends(dataclasses.replace(span, stop=piece.span.start).read())
+        first = count_line_ends(dataclasses.replace(span, stop=piece.span.start).read())
         for line, row in table.examples(piece):
             name, rank, score, words = (row[layout.names[at]] for at in columns)
             found.append((first + line, [name.strip(), rank, score, *words.split()]))
@@ -185,7 +185,7 @@ def _under_header(span: Span) -> list[tuple[int, list[str]]] | None:
 
 def _named_columns(header: list[str]) -> list[int] | None:
     """Returns the columns of the id, rank, score and any words, if it names a rank and a score."""
-    names = names_in(header)
+    names = normalised_names(header)
     if "rank" not in names or "score" not in names:
         return None
     others = [at for at, name in enumerate(names) if name and name not in ("rank", "score")]

@@ -18,7 +18,7 @@ from chares.learners.language.corpus import (
 )
 from chares.learners.language.model import LanguageModel, numbered, stored_words
 from chares.native.arrays import Doubles, Floats, Ints, Longs, aligned_zeros
-from chares.native.language import Network, Runner
+from chares.native.language import Network, RnnKernel
 from chares.native.lexicon import Keys
 
 _BATCH = 128
@@ -109,14 +109,17 @@ def natural_logs(network: Network, table: Floats, tokens: Ints, remembers: bool)
     ends = np.array([0, len(tokens) - 1]) if remembers else np.flatnonzero(tokens == END)
     lengths = np.diff(ends)
 
-    def run(runner: Runner, befores: Longs, sizes: Longs, carried: Floats | None) -> None:
+    def run(runner: RnnKernel, befores: Longs, sizes: Longs, carried: Floats | None) -> None:
         runner.run(table, tokens, befores + 1, sizes.astype(np.int32), logs=logs, carried=carried)
 
     if len(short := np.flatnonzero(lengths <= LONGEST_RUN)):
-        runner = Runner(network, min(len(short), _BATCH), int(lengths[short].max()))
+        runner = RnnKernel(network, min(len(short), _BATCH), int(lengths[short].max()))
         run(runner, ends[short], lengths[short], None)
     for long in np.flatnonzero(lengths > LONGEST_RUN):
-        runner, cuts = Runner(network, 1, LONGEST_RUN), cut_runs(ends[long : long + 2], LONGEST_RUN)
+        runner, cuts = (
+            RnnKernel(network, 1, LONGEST_RUN),
+            cut_runs(ends[long : long + 2], LONGEST_RUN),
+        )
         run(runner, cuts[:-1], np.diff(cuts), runner.fresh_states())
     return logs[1:]
 

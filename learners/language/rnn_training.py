@@ -26,7 +26,7 @@ from chares.learners.language.settings import LanguageSettings, texts
 from chares.learners.strategies.chunked_problems import Loss, Sample, SampleTrainer
 from chares.learners.strategies.sis_sgd import SisSGD
 from chares.native.arrays import Floats, Ints, Longs, offsets_of, pick_runs
-from chares.native.language import Network, Runner, Strides
+from chares.native.language import LearningRates, Network, RnnKernel
 from chares.native.linear import shuffle
 
 _MOST_RUNS, _TRIAL_TOKENS = 2**31 - 1, 1 << 14
@@ -99,7 +99,7 @@ class RnnSgd:
     def __init__(self, problem: RnnProblem, directory: Path) -> None:
         self._problem, self._learner, self._directory = problem, problem.learner, directory
         self._corpus = Corpus.open(directory / problem.corpus)
-        self._runner = Runner(problem.network, problem.learner.batch, LONGEST_RUN)
+        self._runner = RnnKernel(problem.network, problem.learner.batch, LONGEST_RUN)
         self._shuffled = functools.lru_cache(1)(self._order)
 
     def initialise(self, table: Floats) -> None:
@@ -125,7 +125,7 @@ class RnnSgd:
             done = sample.since + (sample.until - sample.since) * middle / len(firsts)
             factor = sample.scale * problem.rate_factor(sample.epoch + done)
             strides = self._strides(factor, changed)
-            lost = -self._runner.run(table, text, *runs, strides=strides, carried=carried)
+            lost = -self._runner.run(table, text, *runs, rates=strides, carried=carried)
             if not lost <= problem.divergent_loss * tokens:
                 return Loss(math.inf, tokens), 0.0
             loss += Loss(lost, tokens)
@@ -178,13 +178,13 @@ class RnnSgd:
         firsts = edges[:-1] + np.arange(0, np.diff(edges).max(), length)[:, None]
         return firsts.ravel(), np.minimum(edges[1:] - firsts, length).ravel().astype(np.int32)
 
-    def _strides(self, factor: float, changed: NDArray[np.uint8]) -> Strides:
+    def _strides(self, factor: float, changed: NDArray[np.uint8]) -> LearningRates:
         learner, rate, limit = self._learner, self._learner.rate, self._learner.clip
         inputs = _INPUT_RATE * rate if learner.input_rate is None else learner.input_rate
         recurrent = learner.recurrent_rate
         if recurrent is None:
             recurrent = _RECURRENT_RATE * rate
-        return Strides(
+        return LearningRates(
             inputs=(factor * inputs, limit),
             words=(factor * rate, limit),
             classes=(factor * rate, _SHARED_CLIP * limit),

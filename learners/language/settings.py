@@ -9,7 +9,7 @@ from chares.learners.data.source import Input
 from chares.learners.data.text import Text
 from chares.learners.engine.recipe import DeclaredPart, Recipe
 from chares.learners.engine.report import CurvePoint, Report, kept_epoch
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream
 from chares.learners.language.learners import RNNLM, Interpolation, KneserNey
 from chares.learners.language.model import LanguageModel
 from chares.learners.language.nbest import NBest, NBestLists

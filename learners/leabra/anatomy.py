@@ -12,8 +12,7 @@ from chares import InputError
 from chares.learners.data.store import Json
 from chares.learners.leabra.parts import INPUT, Area, Pathway, Physiology
 from chares.learners.vision.layers.base import pinned_digest_parts
-from chares.native.arrays import Floats, Longs
-from chares.native.nets import whole_vectors
+from chares.native.arrays import Floats, Longs, padded
 
 T = TypeVar("T")
 
@@ -48,14 +47,14 @@ class Anatomy:
     def __post_init__(self) -> None:
         self.check_delay(0)
         sizes = zip(self.areas, self.units, strict=True)
-        units = sum(area.pool_count * whole_vectors(size) for area, size in sizes)
+        units = sum(area.pool_count * padded(size) for area, size in sizes)
         blocks = synapses = 0
         for pathway in self.pathways:
             sender, receiver = self._ends(pathway)
             count = math.prod(self._tile(pathway)) * self.areas[receiver].pool_count
             for ends in _directions(sender, receiver, pathway):
                 blocks += count
-                synapses += count * self.units[ends[0]] * whole_vectors(self.units[ends[1]])
+                synapses += count * self.units[ends[0]] * padded(self.units[ends[1]])
         for title, size, most in (
             ("units", units, _MOST_UNITS),
             ("synapses", synapses, _MOST_SYNAPSES),

@@ -45,11 +45,11 @@ class ColumnExchange:
 
     def outgoing(self) -> list[bytes]:
         """Returns this cycle's net input for each column, once the units have sent."""
-        return list(map(self._network.sheet.tell, self._outward))
+        return list(map(self._network.sheet.pack_message, self._outward))
 
     def take_in(self, messages: Iterable[bytes]) -> None:
         for link, message in zip(self._inward, messages, strict=True):
-            self._network.sheet.hear(link, message)
+            self._network.sheet.unpack_message(link, message)
 
     def summarise(self) -> list[TrialSummary]:
         network = self._network

@@ -10,7 +10,7 @@ from chares.learners.leabra.parts import Gabor
 from chares.learners.vision.model import Preprocessing
 from chares.native import leabra
 from chares.native.arrays import Floats, Longs, aligned_zeros
-from chares.native.nets import Fields
+from chares.native.vision import Geometry
 
 BATCH = 16
 ANGLES, KINDS = 4, 5  # A pool has a length sum, two end stops and two polarities at each angle.
@@ -31,16 +31,16 @@ class FrontEnd:
         lines = [np.arange((x - 1) * gabor.stride + gabor.size) - gabor.size // 2 for x in places]
         self._wrapped = np.ix_(lines[0] % height, lines[1] % width)
         window, made = (gabor.size, gabor.size, gabor.stride), (places[0], places[1], ANGLES)
-        self._fields = Fields((len(lines[0]), len(lines[1]), 1), window, made, BATCH)
+        self._fields = Geometry((len(lines[0]), len(lines[1]), 1), window, made, BATCH)
         self._responses = aligned_zeros((*made, BATCH))
         self._weights = aligned_zeros((gabor.size**2 + 1, 16))
         self._weights[:-1, :ANGLES] = gabor.contrast * filters(gabor.size).reshape(ANGLES, -1).T
 
     def patterns(self, chosen: Longs, views: Floats | None = None) -> Floats:
         """Returns the input of at most `BATCH` images, with the shape [images, pools, units]."""
-        self._gallery.present(self._shown, chosen, views)
+        self._gallery.load_batch(self._shown, chosen, views)
         grey = (self._shown * self._luma[:, None]).sum(axis=2)
-        self._fields.weigh(self._responses, self._weights, grey[self._wrapped], "linear")
+        self._fields.affine(self._responses, self._weights, grey[self._wrapped], "linear")
         cells = _complex_cells(_simple_cells(self._responses))
         by_image = cells.reshape(-1, BATCH).T[: len(chosen)]
         return np.ascontiguousarray(by_image).reshape(len(chosen), -1, KINDS * ANGLES)

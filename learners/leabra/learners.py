@@ -25,7 +25,7 @@ from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.vision.learner import ImageLearner, ImageProblem, StageSetup
 from chares.learners.vision.model import Preprocessing
 from chares.native.arrays import Doubles, Floats
-from chares.native.nets import Shape3
+from chares.native.vision import Shape3
 
 _USUAL_INHIBITION, _USUAL_ACTIVITY = 1.8, 0.15
 _PUSH_EVERY, _ADAGRAD_RATE = 4, 0.01

@@ -23,8 +23,7 @@ from chares.learners.vision import pictures
 from chares.learners.vision.image_set import white_level
 from chares.learners.vision.model import ImageModel
 from chares.native import leabra
-from chares.native.arrays import Floats, aligned_zeros
-from chares.native.nets import whole_vectors
+from chares.native.arrays import Floats, aligned_zeros, padded
 
 _PRODUCTS = 20  # Settling takes as long for each synapse as this many products of a dense layer.
 
@@ -159,7 +158,7 @@ def _edges(gabor: Gabor, anatomy: Anatomy, weights: Sequence[Floats]) -> Floats:
     number, projection = next((at, x) for at, x in enumerate(anatomy.projections) if x.sender == 0)
     own = np.flatnonzero(projection.blocks[:, 1] == _middle(anatomy.areas[projection.receiver]))
     linear = weights[number][own]
-    used = aligned_zeros((whole_vectors(linear.size),))
+    used = aligned_zeros((padded(linear.size),))
     used[: linear.size] = linear.ravel()
     leabra.enhance(used, used)
     kinds = used[: linear.size].reshape(len(own), front_end.KINDS, front_end.ANGLES, -1)

@@ -8,7 +8,7 @@ from chares.learners.leabra.anatomy import MINUS_CYCLES, PLUS_CYCLES
 from chares.learners.leabra.wiring import Wiring
 from chares.native import leabra
 from chares.native.arrays import Doubles, Floats, aligned_zeros, offsets_of
-from chares.native.leabra import Plasticity, Response, Sheet
+from chares.native.leabra import ColumnState, Nxx1, Plasticity
 
 _CLAMPED = np.float32(0.95)  # A clamped unit's activity is at most this.
 _FIRST_AVERAGE, _FIRST_SLOW, _LEAST_SLOW = 0.15, 0.4, 0.2
@@ -30,8 +30,8 @@ class SettlingNetwork:
         self.wiring, self._weights, self._activities = wiring, weights, activities
         self._scales = np.zeros(len(wiring.anatomy.projections), np.float32)
         own = wiring.anatomy.physiology
-        cells = Response(own.gain, own.noise), own.leak, own.delay
-        self.sheet = Sheet(wiring.layout, weights, self._scales, *cells, averages)
+        cells = Nxx1(own.gain, own.noise), own.leak, own.delay
+        self.sheet = ColumnState(wiring.layout, weights, self._scales, *cells, averages)
         self._input = wiring.spans[0].of(self.sheet.activity)
 
     def begin(self, pattern: Floats) -> None:

@@ -12,9 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.learners.leabra.anatomy import Anatomy, Projection
-from chares.native.arrays import Floats, Longs, aligned_zeros, offsets_of
-from chares.native.leabra import Fan, Layout, Link, Span
-from chares.native.nets import whole_vectors
+from chares.native.arrays import Floats, Longs, aligned_zeros, offsets_of, padded
+from chares.native.leabra import AreaLayout, ColumnLayout, Link, Synapses
 
 ROW = 64  # A row of the table holds this many weights.
 _EVERY = -1
@@ -32,7 +31,7 @@ class Wiring:
         self.norm_count = int(self._norm_starts[-1])
         self._holders = [self._holders_of(at, each) for at, each in enumerate(anatomy.projections)]
         self._fans, targets = self._lay_fans()
-        self.layout = Layout(self.spans, [fan for fan, _ in self._fans], targets)
+        self.layout = ColumnLayout(self.spans, [fan for fan, _ in self._fans], targets)
         self.weight_count = sum(x.units * x.count * x.width for x, _ in self._fans)
         self.table_shape = -(-self.weight_count // ROW) + -(-len(self.spans) // ROW), ROW
 
@@ -99,7 +98,7 @@ class Wiring:
             return self._owners(projection.receiver, projection.blocks[:, 1])
         return np.full(len(projection.blocks), number % self.columns)
 
-    def _spans(self) -> Iterator[Span]:
+    def _spans(self) -> Iterator[AreaLayout]:
         start = 0
         for at, area in enumerate(self.anatomy.areas):
             pools, units = area.pool_count, self.anatomy.units[at]
@@ -110,11 +109,11 @@ class Wiring:
             pool_inhibition = area.pool_inhibition if pools > 1 else 0.0
             gains = area.inhibition or 0, pool_inhibition, area.feedback
             is_shared = self.columns > 1 and not self.is_cut[at]
-            span = Span(start, pools, units, whole_vectors(units), first, stop, is_shared, *gains)
+            span = AreaLayout(start, pools, units, padded(units), first, stop, is_shared, *gains)
             yield span
             start = span.end
 
-    def _lay_fans(self) -> tuple[list[tuple[Fan, Longs]], Longs]:
+    def _lay_fans(self) -> tuple[list[tuple[Synapses, Longs]], Longs]:
         """Returns the fans, each with the numbers of its blocks, and all the fans' targets."""
         groups = []
         for number, projection in enumerate(self.anatomy.projections):
@@ -129,7 +128,7 @@ class Wiring:
             source, sink = self.spans[sender], self.spans[projection.receiver]
             sizes = source.units, len(targets), len(blocks), sink.width
             norms = int(self._norm_starts[number]) + pool * source.width
-            fan = Fan(source.start + pool * source.width, *sizes, weights, norms, number)
+            fan = Synapses(source.start + pool * source.width, *sizes, weights, norms, number)
             fans.append((fan, blocks))
             targets += (sink.start + projection.blocks[blocks, 1] * sink.width).tolist()
             weights += source.units * len(blocks) * sink.width

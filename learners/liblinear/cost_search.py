@@ -111,7 +111,7 @@ def search(
                 lambda done, state: update(done, f"{title}, {state}"),
             )
             del self.trainings[name]
-            self.solutions, total, measure = [], recipe.scoring.figures, recipe.measure
+            self.solutions, total, measure = [], recipe.scoring.combine, recipe.measure
             parts = await group.validate(self.pool, plan, self.solutions)
             pooled = total([part for fold in parts for part in fold])
             scores = [measure.read(total(fold)) for fold in parts]

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 import xxhash
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners.data.blocks import Label
-from chares.learners.data.indexed import indices_of
-from chares.learners.data.source import Input, TextSource, own_spool
+from chares.learners.data.indexed import indices_of_keys
+from chares.learners.data.source import Input, TextSource
 from chares.learners.data.span import Span
 from chares.learners.data.store import writing
 from chares.learners.liblinear.solvers import SOLVERS, LiblinearSolver
@@ -60,7 +60,7 @@ def write(
 ) -> bool:
     """`met` has the labels in the order first met. Returns whether the indices start from 0."""
     labels = [1, -1] if met == [-1, 1] else met
-    indices = indices_of(model.lexicon)
+    indices = indices_of_keys(model.lexicon)
     is_zero_based = bool(indices[0] == 0)
     lines, intercepts = indices - (not is_zero_based), model.intercepts[None, :]
 
@@ -93,7 +93,7 @@ def write(
 
 
 def read(path: Path) -> TextModel:
-    with own_spool() as spool:
+    with temporary_directory() as spool:
         span = (source := TextSource(str(path))).whole(spool, "the model")
         try:
             fields, body = _header(span)

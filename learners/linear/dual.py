@@ -17,8 +17,7 @@ from chares.learners.linear.polish import polish
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_zeros
-from chares.native.linear.dual import Dual, resting_bounds
-from chares.native.linear.examples import Found
+from chares.native.linear.descent import Dual, PassStats, shrinking_bounds
 
 _POLISH = 0.01  # the part of a pass's gap that polishing leaves
 
@@ -71,7 +70,7 @@ class DualSweep:
         if state is None:
             alpha = aligned_zeros((len(shard.rows), objective.width))
             state = DualState(
-                alpha, rows.copy(), resting_bounds(objective.outputs), np.zeros(objective.outputs)
+                alpha, rows.copy(), shrinking_bounds(objective.outputs), np.zeros(objective.outputs)
             )
         else:
             state.alpha = aligned_copy(state.alpha)
@@ -144,13 +143,13 @@ class DualSweep:
 
     def _visit(
         self, weights: Floats, order: Ints, *, descend: bool
-    ) -> Generator[None, None, Found]:
+    ) -> Generator[None, None, PassStats]:
         kept: list[Ints] = []
         for rows in slices(order, self._row_work):
             if kept:
                 yield
             kept.append(self._kernel.visit(weights, rows, descend=descend))
-        found = self._kernel.tally.take()
+        found = self._kernel.stats.take()
         self.state.active = np.concatenate(kept)
-        self.state.bounds = resting_bounds(len(found.gap), found)
+        self.state.bounds = shrinking_bounds(len(found.gap), found)
         return found

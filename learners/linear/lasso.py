@@ -15,8 +15,7 @@ from chares.learners.linear.objective import Objective, row_work, slices
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import shuffle
-from chares.native.linear.examples import Found
-from chares.native.linear.lasso import Lasso
+from chares.native.linear.descent import Lasso, PassStats
 
 # The quadratic model is solved until this much of the subgradient is left, or for so many passes.
 _INNER_TOLERANCE, _MOST_INNER_PASSES = 0.2, 20
@@ -82,7 +81,7 @@ class LassoSweep:
     def sweep(self, margins: Floats, share: PassSettings) -> Pass:
         state, kernel = self.state, self._kernel
         yield from self._begin(margins)
-        loss = kernel.expand(margins)
+        loss = kernel.fit_quadratic(margins)
         if self._problem.objective.loss == "logistic":
             np.maximum(kernel.curvatures, _BEND * np.abs(kernel.slopes), out=kernel.curvatures)
         if share.among != 1:  # the loss is convex, so the mean of such steps is sure to be no worse
@@ -108,7 +107,7 @@ class LassoSweep:
 
     def measure(self, margins: Floats) -> Pass:
         yield from self._begin(margins)
-        loss = self._kernel.expand(margins)
+        loss = self._kernel.fit_quadratic(margins)
         self.state.surveyed, found = yield from self._visit(self._columns.copy(), descend=False)
         penalty = self._penalty(self._columns, self.state.weights[self._columns])
         return self._tally(loss * (self._shard.number == 0) + penalty, found.gap)
@@ -119,7 +118,7 @@ class LassoSweep:
     def _begin(self, margins: Floats) -> Generator[None, None, None]:
         self._work = margins.size
         if self.state.first_gradient is None:
-            self._kernel.expand(np.zeros_like(margins))
+            self._kernel.fit_quadratic(np.zeros_like(margins))
             active, found = yield from self._visit(self._columns.copy(), descend=False)
             self.state.first_gradient = found.gap
             self.state.surveyed = None if margins.any() else active
@@ -133,7 +132,7 @@ class LassoSweep:
         changes = self.state.weights[active] - before
         moves, done = aligned_zeros(margins.shape), 0
         for columns in slices(active, self._column_work(active)):
-            kernel.spread(moves, columns, changes[done : done + len(columns)])
+            kernel.add_columns(moves, columns, changes[done : done + len(columns)])
             done += len(columns)
             yield
         moves *= among
@@ -141,7 +140,7 @@ class LassoSweep:
         lengths = np.ones(margins.shape[1], np.float32)
         trial, weights = margins + moves, before + changes
         for halvings in range(_MOST_HALVINGS + 1):
-            reached = kernel.expand(trial) / among + self._penalty(active, weights)
+            reached = kernel.fit_quadratic(trial) / among + self._penalty(active, weights)
             short = ~(reached <= start * (1 + _NOISE))
             if not short.any():
                 break
@@ -153,7 +152,7 @@ class LassoSweep:
 
     def _visit(
         self, order: Ints, slack: Floats | None = None, *, descend: bool
-    ) -> Generator[None, None, tuple[Ints, Found]]:
+    ) -> Generator[None, None, tuple[Ints, PassStats]]:
         """Nearer the optimum, gradients move less, and a column can rest with less `slack`."""
         room = np.zeros(0, np.float32) if slack is None else slack / np.float32(self._shard.total)
         kept: list[Ints] = []
@@ -163,7 +162,7 @@ class LassoSweep:
             if kept:
                 yield
             kept.append(self._kernel.visit(columns, room, descend=descend))
-        return np.concatenate(kept), self._kernel.tally.take()
+        return np.concatenate(kept), self._kernel.stats.take()
 
     def _column_work(self, columns: Ints) -> int:
         """The columns that matter are the long ones, so the mean over all would be far too low."""

@@ -8,7 +8,7 @@ import numpy as np
 from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.native.arrays import Floats, Ints, Rows
-from chares.native.linear.examples import Examples, width_for
+from chares.native.linear.descent import Examples, width_for
 
 _SLICE_WORK = 4_000_000  # for one kernel call: 10 to 30 ms
 _ROW_WORK = 10  # the fixed cost of a row, in non-zeros

@@ -12,7 +12,7 @@ from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, aligned_zeros
-from chares.native.linear.dual import Dual, resting_bounds
+from chares.native.linear.descent import Dual, shrinking_bounds
 
 # Polishing may visit this many support vectors for each row of the shard.
 _VISITS_ALONE, _VISITS_IN_LANES = 2, 8
@@ -43,7 +43,7 @@ def polish(
     columns, alphas = _split(weights, outputs), _split(alpha, outputs)
     for output, own_weights, own_alpha in zip(outputs, columns, alphas, strict=True):
         kernel = Dual(objective.alone(output).bind(shard), norms, own_alpha, own_alpha)
-        order, bounds = np.flatnonzero(own_alpha != 0).astype(np.int32), resting_bounds(1)
+        order, bounds = np.flatnonzero(own_alpha != 0).astype(np.int32), shrinking_bounds(1)
         for number in range(rounds):
             linear.shuffle(order, seed, output, number)
             work += len(order) * row_work(shard.rows)
@@ -52,9 +52,9 @@ def polish(
             for rows in slices(order, row_work(shard.rows)):
                 kept.append(kernel.visit(own_weights, rows, descend=True))
                 yield
-            order, found = np.concatenate(kept), kernel.tally.take()
+            order, found = np.concatenate(kept), kernel.stats.take()
             gains[output] += found.gain[0]
-            bounds = resting_bounds(1, found)
+            bounds = shrinking_bounds(1, found)
             if found.gap[0] <= wanted[output]:
                 break
     _join(weights, outputs, columns)

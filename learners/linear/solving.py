@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.blocks import Label
-from chares.learners.data.spellings import spelling
+from chares.learners.data.blocks import Label, spelling
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.grids import Tunable
 from chares.learners.linear.dual import DualProblem

@@ -15,16 +15,21 @@ from chares.learners.data.blocks import Label, Labels
 from chares.learners.data.row import Value
 from chares.learners.data.store import Json, from_json
 from chares.learners.features.label_sets import as_set, members
-from chares.learners.metrics.confusion import Confusion, Scores, confusion
+from chares.learners.metrics.classification import (
+    Confusion,
+    LabelCounts,
+    Scores,
+    SpanScores,
+    confusion,
+    count_spans,
+)
 from chares.learners.metrics.custom import CustomMetric
-from chares.learners.metrics.errors import Errors, ErrorSums, deviations
-from chares.learners.metrics.labels import LabelCounts
-from chares.learners.metrics.spans import SpanScores, count_spans
+from chares.learners.metrics.regression import ErrorSums, RegressionScores, error_sums
 from chares.learners.metrics.tag_schemes import are_span_tags
 from chares.native.arrays import Longs, offsets_of
 
 Answers = Labels | NDArray[np.floating]
-Figures = Scores | Errors
+AnyScores = Scores | RegressionScores
 _SEVERAL = {list, tuple, set, frozenset}
 
 
@@ -54,28 +59,30 @@ class Scoring:
     multiple: bool = False
     custom: CustomMetric | None = None
 
-    def mark(self, truth: Answers, predicted: Answers, starts: Longs | None = None) -> PartialScore:
+    def partial_score(
+        self, truth: Answers, predicted: Answers, starts: Longs | None = None
+    ) -> PartialScore:
         kept = [self._listed(each, starts) for each in (truth, predicted)] if self.custom else None
         if isinstance(truth, Labels) and isinstance(predicted, Labels):
             spans = None if starts is None else count_spans(truth, predicted, starts)
             return PartialScore(confusion(truth, predicted), spans, kept)
         assert not isinstance(truth, Labels)
         assert not isinstance(predicted, Labels)
-        return PartialScore(deviations(truth, predicted), None, kept)
+        return PartialScore(error_sums(truth, predicted), None, kept)
 
-    def figures(self, parts: Sequence[PartialScore]) -> Figures:
+    def combine(self, parts: Sequence[PartialScore]) -> AnyScores:
         errors = [part.counts for part in parts if isinstance(part.counts, ErrorSums)]
         confusions = [part.counts for part in parts if isinstance(part.counts, dict)]
-        figures: Figures
+        result: AnyScores
         if errors:
-            figures = Errors.of(errors)
+            result = RegressionScores.of(errors)
         else:
-            figures = Scores.of(confusions, self.multiple)
+            result = Scores.of(confusions, self.multiple)
             spans = [part.spans for part in parts if part.spans]
-            if len(spans) == len(parts) and are_span_tags(each.label for each in figures.labels):
-                figures = dataclasses.replace(figures, spans=SpanScores.of(spans))
+            if len(spans) == len(parts) and are_span_tags(each.label for each in result.labels):
+                result = dataclasses.replace(result, spans=SpanScores.of(spans))
         if self.custom is None:
-            return figures
+            return result
         truth, predicted = (
             [each for part in parts if part.answers for each in part.answers[side]]
             for side in (0, 1)
@@ -89,7 +96,7 @@ class Scoring:
             raise InputError(
                 f"the metric {self.custom.name} gave {value!r:.40}, not a finite number"
             )
-        return dataclasses.replace(figures, custom={self.custom.name: float(value)})
+        return dataclasses.replace(result, custom={self.custom.name: float(value)})
 
     def _listed(self, answers: Answers, starts: Longs | None) -> list[Value]:
         flat: list[Value] = answers.listed() if isinstance(answers, Labels) else answers.tolist()
@@ -131,12 +138,12 @@ class Metric:
         if not sides[0]:
             raise ValueError("there are no answers to score")
         true, found = (np.array(x, float) if self.is_error else Labels.of(x) for x in sides)
-        return self.read(scoring.figures([scoring.mark(true, found, starts)]))
+        return self.read(scoring.combine([scoring.partial_score(true, found, starts)]))
 
     def __repr__(self) -> str:
         return self.name.lower().replace(" ", "_")
 
-    def merit(self, value: float) -> float:
+    def as_score(self, value: float) -> float:
         """Turns one of this metric's values into a number for which higher is better."""
         return -value if self.is_error or self.lower_is_better else value
 
@@ -159,5 +166,5 @@ mean_squared_error = Metric("mean squared error", lambda x: x.mean_squared_error
 mean_absolute_error = Metric("mean absolute error", lambda x: x.mean_absolute_error, True, False)
 
 
-def figures_from_json(fields: dict[str, Json]) -> Figures:
-    return from_json(Scores, fields) if "accuracy" in fields else Errors(**fields)
+def supervised_scores_from_json(fields: dict[str, Json]) -> AnyScores:
+    return from_json(Scores, fields) if "accuracy" in fields else RegressionScores(**fields)

@@ -40,10 +40,10 @@ def is_learned(label: Label) -> bool:
 
 def are_span_tags(labels: Iterable[Label]) -> bool:
     tags = list(map(str, labels))
-    return not odd_tags(tags) and (_OUTSIDE in tags or any(tag[1:] for tag in tags))
+    return not invalid_tags(tags) and (_OUTSIDE in tags or any(tag[1:] for tag in tags))
 
 
-def odd_tags(labels: Iterable[Label]) -> list[Label]:
+def invalid_tags(labels: Iterable[Label]) -> list[Label]:
     """Returns the tags that encode no span. Among typed tags such as `B-PER`, a bare `U` is one."""
     labels = list(labels)
     has_types = any(is_span_tag(each) and str(each)[1:] for each in labels)
@@ -57,7 +57,7 @@ def odd_tags(labels: Iterable[Label]) -> list[Label]:
 def are_meant_as_spans(labels: Iterable[Label]) -> bool:
     """Returns whether the tags encode spans, apart from a few slips such as `0` for `O`."""
     tags = {str(each) for each in labels}
-    odd = odd_tags(tags)
+    odd = invalid_tags(tags)
     sound = tags - set(odd)
     has_starts = {"B", "I"} <= sound or any(tag[0] in "BI" and tag[1:] for tag in sound)
     return are_span_tags(tags) or (has_starts and len(odd) <= len(sound))
@@ -107,7 +107,7 @@ class Spans:
         return Labels(values, used.searchsorted(numbers).astype(np.int32))
 
 
-class Speller:
+class SchemeWriter:
     """Converts the BIOES tags that a tagger has learned into another scheme."""
 
     def __init__(self, learned: list[Label], scheme: str) -> None:
@@ -128,7 +128,7 @@ def standardised(
     labels: Labels, starts: Longs, place: Callable[[int], str]
 ) -> tuple[Labels, Longs]:
     """Returns the tags in BIOES and, for each scheme, how many of the given tags agree with it."""
-    if odd := odd_tags(labels.values):
+    if odd := invalid_tags(labels.values):
         first = int((labels.codes == labels.values.index(odd[0])).argmax())
         raise InputError(
             f"{place(first)}: valid_bio needs tags such as B-NP, I-NP and O, and this one is "
@@ -142,7 +142,7 @@ def standardised(
     return spans.written(_LEARNED), np.array(votes, np.int64)
 
 
-def elected(votes: list[int]) -> str:
+def majority_scheme(votes: list[int]) -> str:
     return list(SCHEMES)[votes.index(max(votes))]
 
 

@@ -11,7 +11,7 @@ from chares.learners.linear.objective import row_work, slices
 from chares.learners.online.problem import OnlineState, lesson_of
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Ints, Rows
-from chares.native.online import Step
+from chares.native.online import UpdateRule
 from chares.native.online.table import Table
 
 # In single precision, a count that goes up by one at a time sticks at 2^24.
@@ -83,7 +83,7 @@ class Counting:
         for start in range(0, len(rows), _BATCH):
             counts = self._problem.first_weights()
             for some in slices(rows[start : start + _BATCH], self._row_work):
-                self._lesson.teach(counts, Step("count"), some, 0)
+                self._lesson.update(counts, UpdateRule("count"), some, 0)
                 yield
             counts.scale(round(share.among))  # so that the shards' mean is their sum
             weights += counts

@@ -21,7 +21,7 @@ from chares.learners.strategies.sharded_problems import DataShape, ShardedStrate
 from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats, Rows, offsets_of
-from chares.native.online import Step
+from chares.native.online import UpdateRule
 
 _RANGES = {
     "rate": (1e-9, 1e6),
@@ -99,7 +99,7 @@ class Stepping(Online):
     averages: ClassVar[bool] = True
 
     @abstractmethod
-    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
+    def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         """After so many passes, on one `among` several shards whose changes are averaged."""
 
     @property
@@ -126,9 +126,9 @@ class Perceptron(Stepping):
     margin: float | None = 0.0
     dropout: float = 0.0
 
-    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
+    def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         margin = problem.length if self.margin is None else self.margin
-        return Step("mistake", 1, margin, self.dropout)
+        return UpdateRule("mistake", 1, margin, self.dropout)
 
 
 @saved_as("chares:AveragedPerceptron")
@@ -152,8 +152,10 @@ class Winnow(Stepping):
     rate: float = 0.3
     margin: float = 1.0
 
-    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
-        return Step("factor", self.rate * _boost(among) / math.sqrt(problem.length), self.margin)
+    def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
+        return UpdateRule(
+            "factor", self.rate * _boost(among) / math.sqrt(problem.length), self.margin
+        )
 
 
 @saved_as("chares:PassiveAggressive")
@@ -169,10 +171,10 @@ class PassiveAggressive(Stepping):
     _: KW_ONLY
     epsilon: float | None = None
 
-    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
+    def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         """`C` limits what is left of a step once the shards are averaged."""
         assert self.epsilon is not None
-        return Step("distance", self.C * among, self.epsilon if problem.is_regression else 1)
+        return UpdateRule("distance", self.C * among, self.epsilon if problem.is_regression else 1)
 
     def for_targets(self, targets: Targets) -> tuple["PassiveAggressive", Scaling]:
         if self.epsilon is not None:
@@ -229,13 +231,13 @@ class LinearSGD(Stepping):
     def for_targets(self, targets: Targets) -> tuple["LinearSGD", Scaling]:
         return self, targets.scaling(centres=True, scales=False)
 
-    def step(self, problem: OnlineProblem, passes: float, among: float) -> Step:
+    def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         rate = self.rate * _boost(among) / problem.length / math.sqrt(1 + passes)
         if problem.is_regression:
             rate /= 6  # the squared error bends far more sharply than the other losses
         if self.l2:  # or the penalty would wipe out all but the last few examples
             rate = min(rate, 4 * among / (self.l2 * problem.examples * (1 + passes)))
-        return Step("square" if problem.is_regression else self.loss, rate, 1)
+        return UpdateRule("square" if problem.is_regression else self.loss, rate, 1)
 
 
 @saved_as("chares:NaiveBayes")

@@ -22,7 +22,7 @@ from chares.learners.strategies.strategy import DivergedError
 from chares.learners.strategies.worker import OVERFLOW, open_part
 from chares.native.arrays import Floats, Ints, Longs, Rows
 from chares.native.linear import shuffle
-from chares.native.online import Lesson, Step
+from chares.native.online import OnlineUpdater, UpdateRule
 from chares.native.online.decoder import Decoder
 from chares.native.online.table import Table, width_for
 
@@ -111,8 +111,8 @@ class OnlineSweep:
             parts = min(math.ceil(decay * len(some) / _MOST_DECAY), len(some))
             for units in np.array_split(some, max(parts, 1)):
                 passes = since + (until - since) * done / max(len(order), 1)
-                step: Step = learner.step(problem, passes, among)
-                loss = self._lesson.teach(weights, step, units, key)
+                step: UpdateRule = learner.step(problem, passes, among)
+                loss = self._lesson.update(weights, step, units, key)
                 if decay:
                     with np.errstate(over="ignore", invalid="ignore"):  # `solution` reports it
                         weights.scale(math.exp(-learner.decay * step.rate * len(units)))
@@ -129,10 +129,10 @@ class OnlineSweep:
 
 def lesson_of(
     shard: Shard, classes: int, sets: Rows | None, sentences: tuple[Decoder, Longs] | None = None
-) -> Lesson:
+) -> OnlineUpdater:
     truth = shard.targets if shard.labels is None else shard.labels
     assert truth is not None
-    return Lesson(shard.rows, truth, classes, sets, sentences)
+    return OnlineUpdater(shard.rows, truth, classes, sets, sentences)
 
 
 _ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # the chunks are those of a shard

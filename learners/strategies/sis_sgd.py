@@ -27,7 +27,7 @@ from chares.learners.strategies.strategy import ProblemKind, Strategy
 from chares.learners.strategies.worker import run_pass
 from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
-from chares.native.language.master import Master
+from chares.native.language import GlobalWeights
 
 _STEP_ROUNDS = 8
 _FEWEST_ROUNDS, _SMALLEST_SAMPLE = 32, 64  # in an epoch, and in examples, unless the spec says
@@ -159,7 +159,7 @@ class SisWorker(chares.Endpoint):
 
     def __init__(self, problem: SampleProblem, schedule: SisSchedule) -> None:
         self.problem, self.schedule = problem, schedule
-        self.master: Master | None = None
+        self.master: GlobalWeights | None = None
         self.best: Floats | None = None
         table = aligned_zeros(problem.shape)
         self._sampler.initialise(table)
@@ -241,10 +241,10 @@ class SisWorker(chares.Endpoint):
 
     def _adopt(self, weights: Floats, velocity: Floats | None) -> None:
         moving = aligned_zeros(weights.shape) if velocity is None else aligned_copy(velocity)
-        self.master = Master(aligned_copy(weights), aligned_copy(weights), moving)
+        self.master = GlobalWeights(aligned_copy(weights), aligned_copy(weights), moving)
 
     @property
-    def _master(self) -> Master:
+    def _master(self) -> GlobalWeights:
         assert self.master is not None
         return self.master
 

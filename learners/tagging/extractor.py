@@ -11,26 +11,26 @@ import numpy as np
 from chares import InputError
 from chares.learners.data.blocks import Block, Labels
 from chares.learners.data.row import Row
-from chares.learners.data.sentences import Coded, NoColumnError, Sentences
+from chares.learners.data.sentences import Categorical, NoColumnError, Sentences
 from chares.learners.features.feature import (
     Column,
     Derived,
     Feature,
     FeatureError,
-    Found,
+    FeatureValues,
     Function,
     Memo,
 )
-from chares.learners.features.learned import Learned
+from chares.learners.features.upstream import Learned
 from chares.learners.metrics import tag_schemes
 from chares.learners.tagging.gazetteer import Gazetteer
 from chares.learners.tagging.templates import lay_out
 from chares.native.arrays import Ints
-from chares.native.sequence import NOTHING, Atom, Expansion, all_joined, joined, parted
+from chares.native.tagging import NOTHING, Atom, Expansion, join_all, join_values, split_values
 
 _MOST_REMEMBERED, _MOST_NONZEROS = 1 << 20, 1 << 30
 
-# What a feature gives a token: discrete values that are `joined`, or names with their amounts.
+# What a feature gives a token: discrete values that are `join_values`, or names with their amounts.
 Value = str | dict[str, float]
 
 
@@ -51,7 +51,7 @@ class Extractor:
         """Runs the features. What it returns takes a run of the sentences, in any thread."""
         label = self._label
         visible = sentences.hiding(label.name) if isinstance(label, Column) else sentences
-        found: dict[Feature, Coded] = {}
+        found: dict[Feature, Categorical] = {}
         atoms = [_atom(self._values(each, visible, found), each) for each in self._layout.atoms]
 
         def expand(first: int, stop: int) -> Expansion:
@@ -83,29 +83,33 @@ class Extractor:
             examples: list[Any] = [Row({name: cell}) for cell in cells]
         else:
             codes, examples = _every(sentences), sentences.all_tokens()
-        numbers, values = Coded.of(_each(label.as_label, examples, codes, sentences))
+        numbers, values = Categorical.of(_each(label.as_label, examples, codes, sentences))
         return Labels(values, numbers[codes])
 
-    def _values(self, feature: Feature, sentences: Sentences, found: dict[Feature, Coded]) -> Coded:
+    def _values(
+        self, feature: Feature, sentences: Sentences, found: dict[Feature, Categorical]
+    ) -> Categorical:
         if feature not in found:
             found[feature] = self._find(feature, sentences, found)
         return found[feature]
 
-    def _find(self, feature: Feature, sentences: Sentences, found: dict[Feature, Coded]) -> Coded:
+    def _find(
+        self, feature: Feature, sentences: Sentences, found: dict[Feature, Categorical]
+    ) -> Categorical:
         if isinstance(feature, Column):
             codes, cells = _column(sentences, feature.name)
-            return Coded(codes, _plain(feature, cells, codes, sentences))
+            return Categorical(codes, _plain(feature, cells, codes, sentences))
         if isinstance(feature, Gazetteer):
             words = sentences.cut(sentences.cells(feature.of))
-            codes, matches = Coded.of(list(feature.matches(words)))
-            return Coded(codes, all_joined(matches))
+            codes, matches = Categorical.of(list(feature.matches(words)))
+            return Categorical(codes, join_all(matches))
         if isinstance(feature, Learned):
             codes, answers = feature.of_tokens(sentences)
-            return Coded(codes, _plain(feature, answers, codes, sentences))
+            return Categorical(codes, _plain(feature, answers, codes, sentences))
         if isinstance(feature, Derived):
             codes, inner = self._values(feature.of, sentences, found)
-            memos: list[Memo] = [{feature.of: (parted(each), None)} for each in inner]
-            return Coded(codes, [_merged(feature.evaluate(None, memo)) for memo in memos])
+            memos: list[Memo] = [{feature.of: (split_values(each), None)} for each in inner]
+            return Categorical(codes, [_merged(feature.evaluate(None, memo)) for memo in memos])
         if isinstance(feature, Function) and feature.over:
             return _interned(feature, _spread(feature, sentences), sentences)
         if isinstance(feature, Function) and feature.of:
@@ -114,7 +118,7 @@ class Extractor:
         tokens = sentences.all_tokens()
         return _interned(feature, _run(feature, feature.result, tokens, None, sentences), sentences)
 
-    def _by_column(self, name: str, sentences: Sentences) -> dict[Feature, Coded]:
+    def _by_column(self, name: str, sentences: Sentences) -> dict[Feature, Categorical]:
         """What all the features of one column give, of which each is run on new cells alone."""
         (codes, cells), features = _column(sentences, name), self._of_column[name]
         is_text = set(map(type, cells)) <= {str}  # else 1 and True would be one cell
@@ -138,7 +142,7 @@ class Extractor:
             self._known[name] = known
         if len(new) < len(cells):
             columns = [list(map(memo.__getitem__, cells)) for memo in known]
-        return {x: Coded(codes, values) for x, values in zip(features, columns, strict=True)}
+        return {x: Categorical(codes, values) for x, values in zip(features, columns, strict=True)}
 
 
 def _column_read(feature: Feature) -> str | None:
@@ -146,7 +150,7 @@ def _column_read(feature: Feature) -> str | None:
     return feature.of if isinstance(feature, Function) and not feature.over else None
 
 
-def _column(sentences: Sentences, name: str) -> Coded:
+def _column(sentences: Sentences, name: str) -> Categorical:
     try:
         return sentences.column(name)
     except NoColumnError as error:
@@ -221,31 +225,31 @@ def _plain(
                 lists = [each or () for each in results] if type(None) in kinds else results
                 if set in kinds:  # whose order differs from process to process
                     lists = [sorted(each) if type(each) is set else each for each in lists]
-                return [*all_joined(lists)]
+                return [*join_all(lists)]
     return _run(feature, lambda x: _merged(feature.converted(x)), results, codes, sentences)
 
 
-def _interned(feature: Feature, results: list[Any], sentences: Sentences) -> Coded:
+def _interned(feature: Feature, results: list[Any], sentences: Sentences) -> Categorical:
     if set(map(type, results)) <= {str, type(None)}:
-        codes, distinct = Coded.of(results)
-        return Coded(codes, _plain(feature, distinct, codes, sentences))
-    return Coded(_every(sentences), _plain(feature, results, None, sentences))
+        codes, distinct = Categorical.of(results)
+        return Categorical(codes, _plain(feature, distinct, codes, sentences))
+    return Categorical(_every(sentences), _plain(feature, results, None, sentences))
 
 
-def _merged(found: Found) -> Value:
+def _merged(found: FeatureValues) -> Value:
     """Real values of one name add up."""
     names, amounts = found
     if amounts is None:
-        return joined(names)
+        return join_values(names)
     totals = dict.fromkeys(names, 0.0)
     for name, amount in zip(names, amounts, strict=True):
         totals[name] += amount
     return totals
 
 
-def _atom(coded: Coded, feature: Feature) -> Atom:
+def _atom(coded: Categorical, feature: Feature) -> Atom:
     codes, values = coded
     if not feature.is_real:
         return Atom(codes, values)
     amounts = [amount for each in values for amount in each.values()]
-    return Atom(codes, all_joined(values), amounts)
+    return Atom(codes, join_all(values), amounts)

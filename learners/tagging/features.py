@@ -3,7 +3,7 @@
 from typing import Any
 
 from chares import InputError
-from chares.learners.features.feature import Feature, checked
+from chares.learners.features.feature import Feature, as_feature
 from chares.learners.settings import whole_number
 from chares.native.online.decoder import MAX_LAG
 
@@ -40,7 +40,7 @@ class History(InSentence):
 
 def window(feature: Feature, first: int, last: int) -> Feature:
     """The feature at each offset from `first` to `last`, kept apart. 0 is the token itself."""
-    feature = checked(feature, "what a window or an offset reads")
+    feature = as_feature(feature, "what a window or an offset reads")
     first = whole_number("an offset", first, -_FARTHEST, _FARTHEST)
     last = whole_number("the end of a window", last, first, _FARTHEST)
     if any(isinstance(each, History) for each in feature.within()):

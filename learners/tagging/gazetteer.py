@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners.data.model_file import StoredModel
-from chares.learners.data.source import TextSource, own_spool
+from chares.learners.data.source import TextSource
 from chares.learners.features.lookup import Lookup
-from chares.learners.features.upstream import model_in_use
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream, model_in_use
 from chares.learners.tagging.features import InSentence
 
 Phrases = str | os.PathLike[str] | Iterable[str | Iterable[str]]
@@ -93,7 +92,7 @@ def gazetteer(
 def _phrases(given: TextSource | list[str]) -> list[str]:
     if isinstance(given, list):
         return given
-    with own_spool() as spool:
+    with temporary_directory() as spool:
         lines = [line.decode() for _, _, line in given.lines(spool)]
     if not any(map(str.strip, lines)):
         raise InputError(f"{given} has no phrases; a gazetteer's file has one on each line")

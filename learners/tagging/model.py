@@ -17,7 +17,7 @@ from chares.native.arrays import Floats, Ints, Longs, Rows, aligned_zeros, offse
 from chares.native.lexicon import Keys
 from chares.native.online.decoder import MAX_LAG, Decoder, rows_for
 from chares.native.online.table import Table, width_for
-from chares.native.sequence import AFTER, BEFORE, Buckets, Hashed, hashes_of, lags_of
+from chares.native.tagging import AFTER, BEFORE, HashedFeatures, HashTable, hashes_of, lags_of
 
 KIND = "tagger"
 MOST_IDS, HASH_BYTES = 1 << 28, 8
@@ -53,7 +53,7 @@ class TaggerModel:
         ids = ids_in(self.lexicon, block.keys)
         return block.rows.renumber(np.where(ids < 0, ids, self._starts[ids].astype(np.int32)))
 
-    def rows_from(self, found: Hashed) -> Rows:
+    def rows_from(self, found: HashedFeatures) -> Rows:
         return self._buckets.rows(found.offsets, found.hashes, found.amounts)
 
     def decode(self, rows: Rows, starts: Longs) -> Ints:
@@ -64,7 +64,7 @@ class TaggerModel:
         if self.scheme is None:
             return learned
         is_own = learned.values is self.labels
-        speller = self._speller if is_own else tag_schemes.Speller(learned.values, self.scheme)
+        speller = self._speller if is_own else tag_schemes.SchemeWriter(learned.values, self.scheme)
         return speller.write(learned.codes, starts)
 
     def scores(self, rows: Rows, starts: Longs, codes: Ints) -> Floats:
@@ -127,13 +127,13 @@ class TaggerModel:
         return offsets_of(rows_for(lags_of(self.lexicon), len(self.labels)))
 
     @functools.cached_property
-    def _buckets(self) -> Buckets:
-        return Buckets(hashes_of(self.lexicon), self._starts[:-1].astype(np.int32))
+    def _buckets(self) -> HashTable:
+        return HashTable(hashes_of(self.lexicon), self._starts[:-1].astype(np.int32))
 
     @functools.cached_property
-    def _speller(self) -> tag_schemes.Speller:
+    def _speller(self) -> tag_schemes.SchemeWriter:
         assert self.scheme is not None
-        return tag_schemes.Speller(self.labels, self.scheme)
+        return tag_schemes.SchemeWriter(self.labels, self.scheme)
 
     @property
     def _bias(self) -> Floats:
@@ -173,9 +173,11 @@ def places_by_lags(lexicon: Keys, places: Ints, labels: int) -> Ints:
     return starts
 
 
-def some_sentences(found: Hashed, starts: Longs, chosen: Longs) -> tuple[Hashed, Longs, Longs]:
+def some_sentences(
+    found: HashedFeatures, starts: Longs, chosen: Longs
+) -> tuple[HashedFeatures, Longs, Longs]:
     """Their features, their starts, and the places that their tokens had."""
     packed, tokens = pick_runs(starts, chosen)
     offsets, places = pick_runs(found.offsets, tokens)
     amounts = None if found.amounts is None else found.amounts[places]
-    return Hashed(offsets, found.hashes[places], amounts), packed, tokens
+    return HashedFeatures(offsets, found.hashes[places], amounts), packed, tokens

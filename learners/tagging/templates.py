@@ -8,7 +8,7 @@ from chares import InputError
 from chares.learners.features.feature import Conjunction, Derived, Feature, Ngrams, unique_names
 from chares.learners.fingerprints.digests import digest
 from chares.learners.tagging.features import History, Window
-from chares.native.sequence import MAX_PARTS, Templates
+from chares.native.tagging import MAX_PARTS, Templates
 
 _MOST_TEMPLATES = 10_000
 

@@ -10,15 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from chares import InputError
+from chares import InputError, temporary_directory
 from chares.learners.data.blocks import Labels
 from chares.learners.data.images import Images
 from chares.learners.data.images.reader import ImagePiece
 from chares.learners.data.images.shapes import Pixels
-from chares.learners.data.source import own_spool
 from chares.learners.engine.applying import Evaluation, Prediction, Printout
-from chares.learners.metrics.confusion import Scores, respelt
-from chares.learners.metrics.labels import printable
+from chares.learners.metrics.classification import Scores, match_spellings, printable
 from chares.learners.metrics.scoring import ClassScores, PartialScore, Scoring
 from chares.learners.metrics.unlabelled import ReconstructionError
 from chares.learners.strategies.chunked_problems import Loss
@@ -53,7 +51,7 @@ def score(
         return Loss(float(np.square(errors).sum()), len(pixels))
     probabilities = vote(model, source, pixels)
     answers = Labels(model.labels, probabilities.argmax(axis=1).astype(np.int32))
-    part = scoring.mark(respelt(truth, model.labels), answers)
+    part = scoring.partial_score(match_spellings(truth, model.labels), answers)
     if scoring.custom and scoring.custom.needs != "answers":
         return dataclasses.replace(part, scored=ClassScores(model.labels, probabilities))
     return part
@@ -63,7 +61,7 @@ def total(parts: Sequence[PartialImageScore], scoring: Scoring) -> ImageScores:
     if losses := [each for each in parts if isinstance(each, Loss)]:
         loss = sum(losses, Loss())
         return ReconstructionError(loss.count, loss.mean)
-    scores = scoring.figures([each for each in parts if not isinstance(each, Loss)])
+    scores = scoring.combine([each for each in parts if not isinstance(each, Loss)])
     assert isinstance(scores, Scores)
     return scores
 
@@ -71,7 +69,7 @@ def total(parts: Sequence[PartialImageScore], scoring: Scoring) -> ImageScores:
 def first_images(model: ImageModel, source: Images) -> Pixels:
     """Returns the pixels of as many images as a picture shows."""
     source, parts = _as_read_by(model, source.for_prediction()), []
-    with own_spool() as spool:
+    with temporary_directory() as spool:
         for piece in source.split(spool):
             parts.append(source.load(piece).pixels)
             if sum(map(len, parts)) >= MOST_SHOWN:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from chares import InputError
 from chares.learners.vision.layers.base import BatchUpdate, Layer, Weights
-from chares.native.arrays import Floats, aligned_zeros
-from chares.native.nets import Shape3, pitch_for, whole_vectors
+from chares.native.arrays import Floats, aligned_zeros, padded
+from chares.native.vision import Shape3, pitch_for
 
 _ROW = 512  # A row of the table holds this many weights.
 _MOST_WEIGHTS, _MOST_ACTIVITY, _USUAL_ACTIVITY = 2**30, 2**30, 2**24
@@ -51,7 +51,7 @@ class Architecture:
         return max(-(-size // _ROW), 1), _ROW
 
     def check_size(self, batch: int) -> None:
-        activity = whole_vectors(batch) * sum(map(math.prod, self.shapes))
+        activity = padded(batch) * sum(map(math.prod, self.shapes))
         if math.prod(self.table_shape) > _MOST_WEIGHTS:
             raise InputError(
                 f"the network has {self.weights:,} weights, which with padding is past the limit "
@@ -101,7 +101,7 @@ class NetworkRunner:
 
     def __init__(self, architecture: Architecture, table: Floats, batch: int) -> None:
         batch, pairs = (
-            whole_vectors(batch),
+            padded(batch),
             zip(architecture.layers, architecture.shapes, strict=False),
         )
         self.table, self.weights = table, architecture.views(table)

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from chares.learners.data.blocks import Labels, sorted_labels
-from chares.learners.data.images import Pictures
+from chares.learners.data.images import DecodedImages
 from chares.learners.data.images.shapes import Pixels
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.native.arrays import Longs
-from chares.native.nets import Shape3
+from chares.native.vision import Shape3
 
 _SAMPLE_VALUES = 1 << 21  # The mean and the standard deviation are estimated from this many values.
 
@@ -74,7 +74,7 @@ def write_subset(path: Path, images: ImageSet, chosen: Longs) -> None:
     write_arrays(path, arrays, [images.shape, labels and labels.values])
 
 
-def write_part(path: Path, pictures: Pictures) -> None:
+def write_part(path: Path, pictures: DecodedImages) -> None:
     labels = None if pictures.labels is None else Labels.of(pictures.labels)
     arrays = {"pixels": pictures.pixels.reshape(-1), "labels": labels.codes if labels else None}
     write_arrays(path, arrays, [pictures.pixels.shape[1:], labels and labels.values])

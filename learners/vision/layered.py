@@ -17,8 +17,7 @@ from chares.learners.vision.architecture import Architecture, NetworkRunner
 from chares.learners.vision.layers import KINDS, REVERSIBLE
 from chares.learners.vision.layers.base import Layer, Weights, flat
 from chares.learners.vision.model import ImageModel
-from chares.native.arrays import Floats, Longs, aligned_zeros
-from chares.native.nets import whole_vectors
+from chares.native.arrays import Floats, Longs, aligned_zeros, padded
 
 _BATCH = 64
 
@@ -125,13 +124,13 @@ class LayeredModel(ImageModel):
         share the model."""
         each = 1 if transforms is None else len(transforms)
         found = np.empty((len(pixels) * each, size), np.float32)
-        batch = whole_vectors(min(max(len(found), 1), self.architecture.largest_batch(_BATCH)))
+        batch = padded(min(max(len(found), 1), self.architecture.largest_batch(_BATCH)))
         gallery = self.preprocessing.gallery(pixels)
         runner = NetworkRunner(self.architecture, self._table, batch)
         shown = aligned_zeros((*self.architecture.shape, batch))
         for start in range(0, len(found), batch):
             rows: Longs = np.arange(start, min(start + batch, len(found)))
-            gallery.present(
+            gallery.load_batch(
                 shown, rows // each, None if transforms is None else transforms[rows % each]
             )
             found[start : start + batch] = flat(run(runner, shown))[:, : len(rows)].T

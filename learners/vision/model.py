@@ -18,12 +18,12 @@ from chares.learners.data.images.shapes import Pixels
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import checked_path
 from chares.learners.data.row import Example
-from chares.learners.fingerprints.upstream import Upstream
+from chares.learners.features.upstream import Upstream
 from chares.learners.settings import check_numbers, whole_number
 from chares.learners.vision import pictures, views
 from chares.learners.vision.layers.base import pinned_digest_parts
 from chares.native.arrays import Floats
-from chares.native.nets import Gallery, Shape3
+from chares.native.vision import ImageArray, Shape3
 
 MOST_SHOWN, _MOST_VOTES = 100, 1000
 _JITTERS = {"shift": (0, 4096), "scale": (0, 0.9), "rotation": (0, 180)}
@@ -50,8 +50,8 @@ class Preprocessing:
     def pixels(self, images: Example, shape: Shape3) -> Pixels:
         return as_pixels(images, shape, self.reading_scale)
 
-    def gallery(self, pixels: Pixels) -> Gallery:
-        return Gallery(np.ascontiguousarray(pixels), self.gain, self.offset)
+    def gallery(self, pixels: Pixels) -> ImageArray:
+        return ImageArray(np.ascontiguousarray(pixels), self.gain, self.offset)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -22,7 +22,7 @@ from chares.learners.engine.pipeline import ROLE_TITLES, Pipeline, PlanContext
 from chares.learners.engine.report import ReportBasics, scores_from_json
 from chares.learners.engine.stages import Build, Ingredients, Stage, remove_stage, settings_of
 from chares.learners.engine.task_pool import FileTask, Task, TaskWorker
-from chares.learners.metrics.confusion import respelt
+from chares.learners.metrics.classification import match_spellings
 from chares.learners.vision import application, held_out, image_set
 from chares.learners.vision.application import PartialImageScore
 from chares.learners.vision.image_set import ImageSet
@@ -198,7 +198,7 @@ class VisionPipeline(Pipeline):
             if len(known.values) < 2:
                 only = f"only the label {known.values[0]!r}"
                 raise InputError(f"{source} has {only}, and a classifier needs two")
-            if set(known.values).isdisjoint(respelt(labels, known.values).values):
+            if set(known.values).isdisjoint(match_spellings(labels, known.values).values):
                 raise InputError(
                     f"{source} has labels such as {labels.values[0]!r}, and none of the training "
                     f"data's, such as {known.values[0]!r}"

@@ -15,8 +15,8 @@ from chares.learners.vision.layered import LayeredModel
 from chares.learners.vision.layers.base import BatchUpdate, flat
 from chares.learners.vision.learner import EpochOrder, ImageProblem
 from chares.learners.vision.stacking import Goal
-from chares.native import nets
-from chares.native.arrays import Doubles, Floats, Longs, aligned_zeros
+from chares.native import vision
+from chares.native.arrays import Doubles, Floats, Longs, aligned_zeros, padded
 
 # The learning rate rises over this many batches, and falls to zero over this share of training.
 _WARM_UP, _FALLING = 100, 0.6
@@ -68,7 +68,7 @@ class NetworkChunks:
         key = xxhash.xxh3_64_intdigest(chunk.to_bytes(8), problem.seed)
         rule = problem.l1, problem.l2, problem.decorrelates
         update = BatchUpdate(len(chosen), boost * problem.rate_at(chunk), key, *rule)
-        self._gallery.present(self._shown, chosen, self._views(update))
+        self._gallery.load_batch(self._shown, chosen, self._views(update))
         # A loss that is not finite is reported as divergence.
         with np.errstate(all="ignore"):
             loss = self._learn(self._trainable, self._below.forward(self._shown), chosen, update)
@@ -81,7 +81,7 @@ class NetworkChunks:
             return trainable.ops[0].learn(trainable.weights[0], inputs, update)
         outputs = trainable.forward(inputs, update)
         if self._problem.goal == "inputs":
-            loss = nets.compare(self._errors, outputs, inputs, update.count)
+            loss = vision.squared_error(self._errors, outputs, inputs, update.count)
         else:
             assert self._images.labels is not None
             self._errors[...] = outputs
@@ -98,8 +98,8 @@ class NetworkChunks:
         below, self._columns = architecture.part(0, frozen), np.arange(batch)
         self._below = NetworkRunner(below, below.pack(self._model.weights[:frozen]), batch)
         self._trainable = NetworkRunner(architecture.part(frozen), table, batch)
-        self._shown = aligned_zeros((*architecture.shapes[0], nets.whole_vectors(batch)))
-        self._errors = aligned_zeros((*architecture.shapes[-1], nets.whole_vectors(batch)))
+        self._shown = aligned_zeros((*architecture.shapes[0], padded(batch)))
+        self._errors = aligned_zeros((*architecture.shapes[-1], padded(batch)))
 
     def _views(self, update: BatchUpdate) -> Floats | None:
         jitter, patch = self._problem.jitter, self._model.patch

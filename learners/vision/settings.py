@@ -10,8 +10,8 @@ from chares.learners.data.source import Input
 from chares.learners.engine.pipeline import ROLES
 from chares.learners.engine.recipe import Recipe
 from chares.learners.engine.report import CurvePoint, Report, kept_epoch
-from chares.learners.fingerprints.upstream import Upstream
-from chares.learners.metrics.confusion import Scores
+from chares.learners.features.upstream import Upstream
+from chares.learners.metrics.classification import Scores
 from chares.learners.metrics.scoring import Metric, Scoring, accuracy, span_f1
 from chares.learners.metrics.unlabelled import ReconstructionError, squared_error
 from chares.learners.strategies.choice import check_strategy

@@ -122,7 +122,7 @@ def with_whitening(
     means, products = np.zeros(size), np.zeros((size, size))
     for chosen in np.arange(count).reshape(-1, _WHITENING_BATCH) * len(images.pixels) // count:
         transforms = views.jittered(Jitter(), images.shape, len(chosen), random, below.patch)
-        gallery.present(shown, chosen, transforms)
+        gallery.load_batch(shown, chosen, transforms)
         inputs = flat(shown).astype(float)
         means += inputs.sum(axis=1) / count
         products += inputs @ inputs.T / count

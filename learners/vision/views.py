@@ -9,7 +9,7 @@ import numpy as np
 
 from chares.learners.data.images import Jitter
 from chares.native.arrays import Floats, Longs
-from chares.native.nets import Shape3
+from chares.native.vision import Shape3
 
 
 def jittered(

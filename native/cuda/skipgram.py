@@ -14,15 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native.arrays import Doubles, Floats, Ints, Longs
-from chares.native.cuda import INSTALL, Gpu, GpuError, cupy, first_line
-from chares.native.cuda.tiling import THREADS, Tiling
+from chares.native.cuda import INSTALL, THREADS, Gpu, GpuError, Tiling, cupy, first_line
 
 CHUNK = np.dtype([("number", "<u8"), ("count", "<i4"), ("rate", "<f4")])
 _WARP = 32
 
 
 @dataclass(frozen=True)
-class Setup:
+class GpuSettings:
     tiling: Tiling
     negatives: int
     chances: Floats  # Each word is kept with this probability.
@@ -35,7 +34,7 @@ class Setup:
 
 
 class Slot:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: GpuSettings) -> None:
         cp, pinned = cupy(), importlib.import_module("cupyx").empty_pinned
         shape = setup.slot_chunks, setup.chunk_tokens
         header_bytes = setup.slot_chunks * CHUNK.itemsize
@@ -46,8 +45,8 @@ class Slot:
         self.copied, self.trained = (cp.cuda.Event(disable_timing=True) for _ in range(2))
 
 
-class Engine:
-    def __init__(self, gpu: Gpu, setup: Setup) -> None:
+class GpuSkipGram:
+    def __init__(self, gpu: Gpu, setup: GpuSettings) -> None:
         cp, self._setup = cupy(), setup
         self._device, tiling = cp.cuda.Device(gpu.number), setup.tiling.fitted(gpu.shared_bytes)
         self._tile_bytes, shape = tiling.bytes, (len(setup.crowding), tiling.stride)

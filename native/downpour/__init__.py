@@ -8,7 +8,7 @@ from chares.native.embedding.changes import Changes
 
 
 @dataclass(frozen=True)
-class Copy:
+class ReplicaRows:
     """Holds a replica's rows of one shard, and their values when last pushed or fetched."""
 
     table: Floats

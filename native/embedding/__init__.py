@@ -7,18 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros, pointer
+from chares.native.arrays import Doubles, Floats, Ints, Longs, aligned_zeros, pointer
 from chares.native.dispatch import kernels
 
 MAX_WINDOW: int = lib.MAX_WINDOW
 MAX_NEGATIVES: int = lib.MAX_NEGATIVES
 MAX_BATCH: int = lib.MAX_BATCH
 MAX_SHARED: int = lib.MAX_SHARED
-
-
-def stride_for(dimension: int) -> int:
-    """Pads a row to whole cache lines. Its spare floats start at 0, and so stay there."""
-    return dimension + -dimension % 16
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ def draw_windows(tokens: Ints, chances: Floats, window: int, seed: int, step: in
     return Windows(*drawn[:, :kept])
 
 
-class Noise:
+class NoiseSampler:
     """Draws negative samples in proportion to the words' weights, by the alias method."""
 
     def __init__(self, weights: Doubles) -> None:
@@ -62,7 +57,7 @@ class Noise:
 
 
 @dataclass(frozen=True)
-class Run:
+class WordChunk:
     """Holds a chunk of words. Each method trains the table on it in place, and returns the loss."""
 
     table: Floats  # It has every word's input vector, and then every word's output vector.
@@ -93,3 +88,24 @@ class Run:
         lists = map(pointer, (*vars(windows).values(), self.noise))
         sizes = len(windows.words), len(self.noise), table.shape[1], self.negatives
         return ffi.new("WordChunk *", (*tables, *lists, *sizes, self.rate))
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Holds a graph in CSR form. api.h describes the fields."""
+
+    offsets: Longs
+    targets: Ints
+    sums: Doubles | None
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def walk(self, starts: Ints, length: int, p: float, q: float, seed: int, first: int) -> Ints:
+        """Walks from each start, a line for each. Walks are numbered from `first` to seed them."""
+        tokens = np.empty(len(starts) * (length + 1), np.int32)
+        edges = pointer(self.offsets), pointer(self.targets)
+        graph = ffi.new("Graph *", (*edges, pointer(self.sums)))
+        walks = pointer(starts), len(starts), length
+        size = lib.walk_graph(pointer(tokens), graph, *walks, p, q, seed, first)
+        return tokens[:size]

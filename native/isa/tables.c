@@ -7,10 +7,10 @@
     extern const EmbeddingKernels isa##_embedding;                                          \
     extern const LanguageKernels isa##_language;                                            \
     extern const DownpourKernels isa##_downpour;                                            \
-    extern const VisionKernels isa##_nets;                                                  \
+    extern const VisionKernels isa##_vision;                                                  \
     extern const LeabraKernels isa##_leabra;                                                \
     static const Kernels isa = {&isa##_linear,   &isa##_online, &isa##_embedding, &isa##_language, \
-                                &isa##_downpour, &isa##_nets,   &isa##_leabra}
+                                &isa##_downpour, &isa##_vision,   &isa##_leabra}
 
 JOIN(baseline);
 

@@ -7,12 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Floats, Ints, Longs, aligned_room, pointer
+from chares.native.arrays import Floats, Ints, Longs, aligned_room, padded, pointer
 from chares.native.dispatch import kernels
-
-
-def padded(count: int) -> int:
-    return -(-count // 16) * 16
+from chares.native.embedding.changes import Changes
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ class Network:
 
 
 @dataclass(frozen=True)
-class Strides:
+class LearningRates:
     """Gives each layer a learning rate, and a limit on the norm of a row's gradient."""
 
     inputs: tuple[float, float]
@@ -52,7 +49,7 @@ class Strides:
     changed: NDArray[np.uint8]
 
 
-class Runner:
+class RnnKernel:
     """Runs a network on `batch` sequences of up to `longest` tokens. It is not thread-safe."""
 
     def __init__(self, network: Network, batch: int, longest: int) -> None:
@@ -89,7 +86,7 @@ class Runner:
         firsts: Longs,
         lengths: Ints,
         *,
-        strides: Strides | None = None,
+        rates: LearningRates | None = None,
         logs: Floats | None = None,
         carried: Floats | None = None,
     ) -> float:
@@ -98,13 +95,33 @@ class Runner:
         if table.shape != self._shape or lengths.max(initial=0) > self._longest:
             raise ValueError("the table or the runs are not of the sizes that were planned for")
         steps = ffi.NULL
-        if strides:
-            steps = ffi.new(
-                "LearningRates *", vars(strides) | {"changed": pointer(strides.changed)}
-            )
+        if rates:
+            steps = ffi.new("LearningRates *", vars(rates) | {"changed": pointer(rates.changed)})
         network = ffi.new("Network *", (pointer(table), *self._network))
         outputs = pointer(logs), pointer(carried)
         runs = pointer(tokens), pointer(firsts), pointer(lengths)
         return float(
             kernels().language.run_network(*outputs, network, self._c, steps, *runs, len(firsts))
         )
+
+
+@dataclass(frozen=True)
+class GlobalWeights:
+    """Holds the agreed weights in `base`, their velocity, and the `table` that a worker trains."""
+
+    table: Floats
+    base: Floats
+    velocity: Floats
+
+    def changes(self, rows: Longs, weight: float) -> Changes:
+        room = Changes.room(len(rows), self.table.shape[1])
+        room.rows[:] = rows
+        kernels().language.scaled_changes(room.as_c(), self._as_c(), weight)
+        return room
+
+    def follow(self, total: Changes, factor: float, momentum: float, shrink: float) -> None:
+        kernels().language.apply_momentum(self._as_c(), total.as_c(), factor, momentum, shrink)
+
+    def _as_c(self) -> Any:
+        tables = map(pointer, (self.table, self.base, self.velocity))
+        return ffi.new("GlobalWeights *", (*tables, len(self.table)))

@@ -14,7 +14,7 @@ _RESTING_POTENTIAL = 0.4
 
 
 @dataclass(frozen=True)
-class Response:
+class Nxx1:
     """Leabra's activation function, which is x / (x + 1) blurred by noise."""
 
     gain: float = 100.0
@@ -32,7 +32,7 @@ class Response:
 
 
 @dataclass(frozen=True)
-class Span:
+class AreaLayout:
     """Says where an area's units lie among all the units. It is `Area` in api.h."""
 
     start: int
@@ -56,7 +56,7 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Fan:
+class Synapses:
     """Says where one pathway's synapses from one pool lie. api.h describes the fields."""
 
     sender: int
@@ -69,17 +69,21 @@ class Fan:
     pathway: int
 
 
-class Layout:
+class ColumnLayout:
     """Holds the areas and projections of one column, which all its states share."""
 
-    def __init__(self, spans: Sequence[Span], fans: Sequence[Fan], targets: Longs) -> None:
+    def __init__(
+        self, spans: Sequence[AreaLayout], projections: Sequence[Synapses], targets: Longs
+    ) -> None:
         self.size, self.area_count = spans[-1].end, len(spans)
         self.fields = {
             "size": self.size,
             "area_count": len(spans),
-            "projection_count": len(fans),
+            "projection_count": len(projections),
             "areas": ffi.new("Area[]", list(map(astuple, spans))),
-            "projections": ffi.new("Projection[]", [tuple(vars(each).values()) for each in fans]),
+            "projections": ffi.new(
+                "Synapses[]", [tuple(vars(each).values()) for each in projections]
+            ),
             "targets": pointer(targets),
         }
 
@@ -87,7 +91,7 @@ class Layout:
 class Link:
     """Carries net input between columns. A message starts with a byte that names its sender."""
 
-    def __init__(self, layout: Layout, starts: Longs, sender: int, receiver: int) -> None:
+    def __init__(self, layout: ColumnLayout, starts: Longs, sender: int, receiver: int) -> None:
         self._starts = pointer(starts)
         self.c = ffi.new("Link *", (len(starts), self._starts, sender, sender == receiver))
         self.size: int = 1 + layout.area_count * ffi.sizeof("AreaTotals") + 64 * len(starts)
@@ -105,15 +109,15 @@ class Plasticity:
     hebbian: Floats
 
 
-class Sheet:
+class ColumnState:
     """Holds a column's units through one trial at a time. It keeps the arrays that it is given."""
 
     def __init__(
         self,
-        layout: Layout,
+        layout: ColumnLayout,
         weights: Floats,
         scales: Floats,
-        response: Response,
+        response: Nxx1,
         leak: float,
         delay: int,
         averages: Floats | None = None,
@@ -157,12 +161,12 @@ class Sheet:
     def send(self) -> None:
         self._kernels.send(self._c)
 
-    def tell(self, link: Link) -> bytes:
+    def pack_message(self, link: Link) -> bytes:
         self._kernels.pack_message(link.room, self._c, link.c)
         message: bytes = link.contents[:]
         return message
 
-    def hear(self, link: Link, message: bytes) -> None:
+    def unpack_message(self, link: Link, message: bytes) -> None:
         assert len(message) == link.size
         self._kernels.unpack_message(self._c, link.c, message)
 
@@ -185,5 +189,5 @@ def compete(strengths: Floats, by_neighbours: Floats) -> Floats:
         (pointer(strengths), pointer(by_neighbours)),
         np.empty((2, places, 16), np.float32),
     )
-    kernels().leabra.compete(pointer(found), Response().as_c(), *given, places, pointer(scratch))
+    kernels().leabra.compete(pointer(found), Nxx1().as_c(), *given, places, pointer(scratch))
     return found

@@ -33,7 +33,7 @@ typedef struct {
     int64_t targets, count, width; /* Receiving pool k starts at targets[targets + k]. */
     int64_t weights, norms;        /* Its own weights and norms start here. */
     int64_t pathway;
-} Projection;
+} Synapses;
 
 /* Holds the state that each trial starts afresh. Each array is [size] unless it says otherwise. */
 typedef struct {
@@ -47,7 +47,7 @@ typedef struct {
 typedef struct {
     int64_t size, area_count, projection_count;
     const Area *areas; /* The first is the input, and the last has the target. */
-    const Projection *projections;   /* They are sorted by sender. */
+    const Synapses *projections;   /* They are sorted by sender. */
     const int64_t *targets;
     const float *scales; /* [pathways] */
     float *weights;      /* They are contrast-enhanced. */

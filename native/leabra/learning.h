@@ -17,7 +17,7 @@ INLINE Floats xcal(Floats product, Floats threshold) {
     return choose(product > 0.1f * threshold, product - threshold, -9 * product);
 }
 
-INLINE void learn_row(const ColumnState *s, const Plasticity *given, const Projection *proj,
+INLINE void learn_row(const ColumnState *s, const Plasticity *given, const Synapses *proj,
                       int64_t unit) {
     const Plasticity l = *given;
     const float *medium = s->averages + 2 * s->size;
@@ -55,7 +55,7 @@ INLINE void learn_row(const ColumnState *s, const Plasticity *given, const Proje
 KERNEL void learn_synapses(ColumnState *s, const Plasticity *plasticity) {
     const uint32_t mode = flush_subnormals();
     const float *brief = s->averages + s->size, *medium = brief + s->size;
-    for (const Projection *proj = s->projections; proj < s->projections + s->projection_count;
+    for (const Synapses *proj = s->projections; proj < s->projections + s->projection_count;
          proj++)
         for (int64_t unit = 0, i = proj->sender; unit < proj->units; unit++, i++)
             if (brief[i] >= LEAST_LEARNING || medium[i] >= LEAST_LEARNING)

@@ -36,7 +36,7 @@ INLINE void add_input(float *to, const ColumnState *s, const float *weights, int
     for (int v = 0; v < vectors; v++) VECTOR(to + v * LANES) += (scale * sums[v] + 6) - 6;
 }
 
-INLINE void send_projection(ColumnState *s, const Projection *proj, int64_t count) {
+INLINE void send_projection(ColumnState *s, const Synapses *proj, int64_t count) {
     enum { MANY = LANES == 16 ? 4 : 8, FEW = 16 / LANES };
     const int64_t width = proj->width, pitch = proj->count * width;
     const float scale = s->scales[proj->pathway];
@@ -60,7 +60,7 @@ INLINE double exact_sum(const float *values, int64_t count) {
 
 KERNEL void send_changes(ColumnState *s) {
     int64_t sender = -1, count = 0;
-    for (const Projection *proj = s->projections; proj < s->projections + s->projection_count;
+    for (const Synapses *proj = s->projections; proj < s->projections + s->projection_count;
          proj++) {
         if (s->cycle && proj->sender < s->areas[1].start) continue; /* The input is clamped. */
         if (proj->sender != sender) count = find_changed(s, sender = proj->sender, proj->units);

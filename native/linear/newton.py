@@ -7,7 +7,7 @@ import numpy as np
 from chares.native._kernels import ffi
 from chares.native.arrays import Doubles, Floats, Ints, pointer
 from chares.native.dispatch import kernels
-from chares.native.linear.examples import Examples
+from chares.native.linear.descent import Examples
 
 
 def evaluate(

@@ -16,7 +16,7 @@ _FIRST_ROOM, _FIRST_CELLS = 1 << 12, 1 << 24
 
 
 @dataclass(frozen=True)
-class Step:
+class UpdateRule:
     """Holds an update rule and its settings, which native/online/examples.h explains."""
 
     rule: str  # It names a `Rule` of api.h, without its BY_.
@@ -25,7 +25,7 @@ class Step:
     dropout: float = 0.0
 
 
-class Lesson:
+class OnlineUpdater:
     """Trains a table on examples or, given a decoder and their starts, on whole sentences."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Lesson:
         self._search = SearchBuffers(sentences[0], rows, sentences[1]) if sentences else None
         self._reserved: Table | None = None
 
-    def teach(self, table: Table, step: Step, order: Ints, key: int) -> float:
+    def update(self, table: Table, step: UpdateRule, order: Ints, key: int) -> float:
         """Updates the table in place, and returns the loss. `key` seeds the dropout."""
         width = table.weights.shape[1]
         scratch, moved = np.empty((2, width), np.float32), np.empty(width, np.int32)

@@ -1,4 +1,4 @@
-"""Parses and writes the text formats for which Python would be too slow."""
+"""Parses LIBSVM files, splits words and formats numbers, for which Python would be too slow."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Doubles, Floats, Longs, Rows, pointer
+from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows, pointer
+from chares.native.lexicon import Keys
 
 _FAULTS = {
     lib.LIBSVM_BAD_LABEL: "expected a number as the label, found {token!r}",
@@ -28,7 +29,7 @@ class ParseError(ValueError):
 
 
 @dataclass(frozen=True)
-class Libsvm:
+class ParsedLibsvm:
     """Holds a parsed LIBSVM text. The ids of `rows` are the indices as they were written."""
 
     rows: Rows
@@ -38,7 +39,7 @@ class Libsvm:
     lines: Longs
 
 
-def parse_libsvm(text: bytes) -> Libsvm:
+def parse_libsvm(text: bytes) -> ParsedLibsvm:
     if not text.endswith(b"\n"):
         text += b"\n"
     characters = np.frombuffer(text, np.uint8)
@@ -61,7 +62,7 @@ def parse_libsvm(text: bytes) -> Libsvm:
     entries = entries[: offsets[count]]
     values = entries["value"].astype(np.float32)
     rows = Rows(offsets[: count + 1], entries["id"].copy(), None if (values == 1).all() else values)
-    return Libsvm(rows, entries["value"], labels[:count], groups[:count], lines[:count])
+    return ParsedLibsvm(rows, entries["value"], labels[:count], groups[:count], lines[:count])
 
 
 def format_table(table: Floats) -> memoryview:
@@ -71,3 +72,28 @@ def format_table(table: Floats) -> memoryview:
     text = np.empty(table.size * lib.NUMBER_BYTES + len(table), np.uint8)
     size = lib.format_table(ffi.from_buffer(text), pointer(table), *table.shape)
     return text[:size].data
+
+
+LINE_END: int = lib.LINE_END
+
+
+@dataclass(frozen=True)
+class Words:
+    keys: Keys  # These are the distinct words, sorted.
+    counts: Longs
+    tokens: Ints  # Each indexes the keys. One LINE_END follows each line that has words.
+
+
+def split_words(text: bytes) -> Words:
+    """Splits a text of under 2 GiB. The arrays fit the worst case, but unused pages are free."""
+    most = len(text) // 2 + 1
+    tokens, slots = np.empty(2 * most, np.int32), np.empty(8 * most + 16, np.int32)
+    offsets, counts = np.empty(most + 1, np.int64), np.empty(most, np.int64)
+    data, words = np.empty(len(text), np.uint8), np.empty((most, ffi.sizeof("Word")), np.uint8)
+    out = ffi.new("Words *")
+    out.tokens, out.slots = pointer(tokens), pointer(slots)
+    out.offsets, out.counts = pointer(offsets), pointer(counts)
+    out.bytes, out.words = pointer(data), ffi.from_buffer("Word[]", words)
+    lib.split_words(out, text + b" " * 8, len(text))
+    keys = Keys(offsets[: out.distinct + 1], data[: offsets[out.distinct]])
+    return Words(keys, counts[: out.distinct], tokens[: out.count])

@@ -23,9 +23,8 @@ from chares import InputError
 from chares.learners import read
 from chares.learners.data import conll, source, span
 from chares.learners.data.model_file import StoredModel
-from chares.native import lexicon, parse
+from chares.native import lexicon, parse, parse as words
 from chares.native._kernels import ffi, lib
-from chares.native.parse import words
 
 from ..formats import FORMATS, Format, rows, spool, vectors
 from ..learners.data.images.samples import encoded, idx, noise, norb, npy

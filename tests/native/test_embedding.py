@@ -5,10 +5,9 @@ import collections
 import numpy as np
 import pytest
 
-from chares.native.arrays import offsets_of
-from chares.native.embedding import Noise, Run, draw_windows, stride_for
+from chares.native.arrays import offsets_of, padded
+from chares.native.embedding import Graph, NoiseSampler, WordChunk, draw_windows
 from chares.native.embedding.changes import Replica
-from chares.native.embedding.walks import Graph
 
 WORDS, RATE = 50, 0.05
 
@@ -77,7 +76,7 @@ def example(dimension, window=2):
     random = np.random.default_rng(dimension)
     tokens = random.integers(WORDS, size=150).astype(np.int32)
     tokens[[0, 7, 9, 12, 13, 100]] = -1
-    table = np.zeros((2 * WORDS, stride_for(dimension)), np.float32)
+    table = np.zeros((2 * WORDS, padded(dimension)), np.float32)
     table[:, :dimension] = random.normal(size=(2 * WORDS, dimension)) / dimension**0.25
     return table, draw_windows(tokens, np.ones(WORDS, np.float32), window, 0, 0), random
 
@@ -91,7 +90,7 @@ def test_a_pass_matches_numpy(isa, dimension, method):
     size = sizes.get(method) or -(-count // method[0]) * method[1]
     noise, expected = random.integers(WORDS, size=size).astype(np.int32), table.astype(float)
     run, given = (
-        Run(table, windows, noise, negatives, RATE),
+        WordChunk(table, windows, noise, negatives, RATE),
         (*np.split(expected, 2), windows, noise),
     )
     if method in sizes:
@@ -113,7 +112,9 @@ def test_more_neighbours_than_lanes_and_huge_scores_give_the_true_loss(isa):
         near, drawn = neighbours(windows, i), noise[i // 8 * 8 :][:8]
         wanted += np.logaddexp(0, -outputs[near] @ inputs[word]).sum()
         wanted += np.logaddexp(0, outputs[drawn] @ inputs[word]).sum() * len(near) * 2 / 8
-    assert Run(table, windows, noise, 2, 0).learn_in_batches(8, 8) == pytest.approx(wanted, 1e-5)
+    assert WordChunk(table, windows, noise, 2, 0).learn_in_batches(8, 8) == pytest.approx(
+        wanted, 1e-5
+    )
 
 
 def test_words_are_kept_by_their_chances_and_reach_evenly():
@@ -139,7 +140,7 @@ def test_a_window_stays_on_its_line_and_a_lone_word_is_dropped():
 @pytest.mark.parametrize("seed", range(4))
 def test_noise_follows_its_weights(seed):
     weights = np.random.default_rng(seed).integers(0, 6, 30) ** 4.0
-    counts = np.bincount(Noise(weights).draw(400_001, seed, 0), minlength=30)
+    counts = np.bincount(NoiseSampler(weights).draw(400_001, seed, 0), minlength=30)
     expected = weights / weights.sum() * 400_001
     assert (abs(counts - expected) <= 5 * np.sqrt(expected)).all()
 

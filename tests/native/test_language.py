@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from chares.native.arrays import aligned_copy, aligned_zeros, offsets_of
-from chares.native.language import Network, Runner, Strides
-from chares.native.language.master import Master
+from chares.native.language import GlobalWeights, LearningRates, Network, RnnKernel
 
 NO_LIMIT, WHOLE = 1e30, 1000
 
@@ -41,8 +40,8 @@ def reference_logs(network, table, runs, frozen=None, reach=WHOLE):
 def step(network, table, runs, limit=NO_LIMIT, reach=WHOLE):
     """What one batch adds to the weights at a rate of 1, and the rows that it marks."""
     moved, changed = aligned_copy(table), np.zeros(len(table), np.uint8)
-    strides = Strides(*[(1.0, limit)] * 4, reach, changed)
-    Runner(network, len(runs[1]), max(runs[2])).run(moved, *runs, strides=strides)
+    strides = LearningRates(*[(1.0, limit)] * 4, reach, changed)
+    RnnKernel(network, len(runs[1]), max(runs[2])).run(moved, *runs, rates=strides)
     return moved - table, changed.astype(bool)
 
 
@@ -60,7 +59,7 @@ SIZES = [
 def test_the_probabilities_match_a_plain_loop(isa, sizes, batch):
     network, table, runs = make(*sizes)
     logs = np.zeros(len(runs[0]), np.float32)
-    total = Runner(network, batch, 9).run(table, *runs, logs=logs)
+    total = RnnKernel(network, batch, 9).run(table, *runs, logs=logs)
     np.testing.assert_allclose(logs, reference_logs(network, table, runs), rtol=1e-4, atol=1e-4)
     assert total == pytest.approx(logs.sum(), rel=1e-5)
 
@@ -94,14 +93,16 @@ def test_each_rows_gradient_is_cut_to_the_limit(isa, sizes):
 def test_many_tokens_of_one_class_move_its_words_in_turns(isa):
     network, table, runs = make(8, [1, 30], [20] * 10)
     moved, changed = aligned_copy(table), np.zeros(len(table), np.uint8)
-    Runner(network, 10, 20).run(moved, *runs, strides=Strides(*[(1e-4, 1e9)] * 4, WHOLE, changed))
+    RnnKernel(network, 10, 20).run(
+        moved, *runs, rates=LearningRates(*[(1e-4, 1e9)] * 4, WHOLE, changed)
+    )
     before, after = (reference_logs(network, each, runs).sum() for each in (table, moved))
     assert after - before == pytest.approx(((moved - table) ** 2).sum() / 1e-4, rel=0.03)
 
 
 def test_carried_states_join_runs_into_longer_ones(isa):
     network, table, (tokens, firsts, lengths) = make(20, [3, 9], [7, 12])
-    runner, logs = Runner(network, 2, 12), np.zeros(len(tokens), np.float32)
+    runner, logs = RnnKernel(network, 2, 12), np.zeros(len(tokens), np.float32)
     cut = np.array([1, 8, 6, 11]), np.array([5, 3, 2, 9], np.int32)
     runner.run(table, tokens, *cut, logs=logs, carried=runner.fresh_states())
     expected = reference_logs(network, table, (tokens, firsts, lengths))
@@ -111,7 +112,7 @@ def test_carried_states_join_runs_into_longer_ones(isa):
 def test_the_master_follows_weighted_changes_with_momentum(isa):
     random = np.random.default_rng(0)
     table, base, velocity = (aligned_copy(x) for x in random.normal(size=(3, 9, 32)))
-    master, change = Master(table, base, velocity), np.zeros((9, 32))
+    master, change = GlobalWeights(table, base, velocity), np.zeros((9, 32))
     some, others = np.array([0, 4, 8]), np.array([4, 5])
     change[some] += 2 * (table - base)[some]
     change[others] += 3 * (table - base)[others]

@@ -7,9 +7,7 @@ from scipy.special import expit, xlogy
 from chares.native import linear
 from chares.native.arrays import Rows
 from chares.native.linear import newton
-from chares.native.linear.dual import Dual, resting_bounds
-from chares.native.linear.examples import Examples
-from chares.native.linear.lasso import Lasso
+from chares.native.linear.descent import Dual, Examples, Lasso, shrinking_bounds
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -123,17 +121,17 @@ def test_dual_passes(random_rows, loss, classes, ones, coupling, keep):
             change = case.best(i, true_alpha[i], margins, coupling * row @ row) - true_alpha[i]
             true_alpha[i] += keep * change
             true_weights += coupling * np.outer(row, change * signs)
-        dual.begin(*resting_bounds(classes), coupling, keep)
+        dual.begin(*shrinking_bounds(classes), coupling, keep)
         assert len(dual.visit(weights, order, descend=True)) == 20
     np.testing.assert_allclose(weights[:, :classes], true_weights, atol=3e-5)
     np.testing.assert_allclose(alpha[:, :classes], true_alpha, atol=3e-5)
     assert not weights[:, classes:].any()
     worth = case.worth(true_alpha).sum(axis=0)
-    np.testing.assert_allclose(dual.tally.take().gain, worth, atol=1e-3)
+    np.testing.assert_allclose(dual.stats.take().gain, worth, atol=1e-3)
 
     frozen, scores = weights.copy(), dense @ true_weights
     dual.visit(weights, order, descend=False)
-    found, paid = dual.tally.take(), case.expand(scores)[0].sum(axis=0)
+    found, paid = dual.stats.take(), case.expand(scores)[0].sum(axis=0)
     assert (weights == frozen).all()
     np.testing.assert_allclose(found.loss, paid, atol=1e-3)
     owed = (true_alpha * case.signs * scores).sum(axis=0)
@@ -159,7 +157,7 @@ def test_the_joint_hinge_closes_its_gap(random_rows, classes):
     dense, case = with_bias(dense), Case(rows, 30, 150, "joint_hinge", classes)
     weights, alpha, order = case.table(151), case.table(30), np.arange(30, dtype=np.int32)
     dual = Dual(case.examples, linear.squared_norms(rows) + np.float32(BIAS**2), alpha, alpha)
-    dual.begin(*resting_bounds(1))
+    dual.begin(*shrinking_bounds(1))
     for _ in range(100):
         dual.visit(weights, order, descend=True)
     is_own, scores = case.labels[:, None] == np.arange(classes), dense @ weights[:, :classes]
@@ -169,7 +167,7 @@ def test_the_joint_hinge_closes_its_gap(random_rows, classes):
     paid = case.costs[:, 0] @ ((scores + ~is_own).max(axis=1) - scores[is_own])
     worth = alpha[:, :classes][is_own].sum()
     assert paid + (weights**2).sum() == pytest.approx(worth, rel=1e-3)
-    assert dual.tally.take().gain == pytest.approx(worth, rel=1e-4)
+    assert dual.stats.take().gain == pytest.approx(worth, rel=1e-4)
 
 
 @pytest.mark.parametrize(("loss", "classes"), SMOOTH)
@@ -219,11 +217,11 @@ def test_a_lasso_pass(random_rows, loss, classes, ones):
     weights, margins, order = case.table(30), case.table(150, 0.3), np.arange(1, 30, dtype=np.int32)
     kernel = Lasso(case.examples, 150, weights, np.full(30, 0.2, np.float32))
     losses, slopes, bends = case.expand(margins[:, :classes])
-    np.testing.assert_allclose(kernel.expand(margins), losses.sum(axis=0), rtol=1e-5)
+    np.testing.assert_allclose(kernel.fit_quadratic(margins), losses.sum(axis=0), rtol=1e-5)
     excess = abs(columns[order] @ slopes) - 0.2
     active = kernel.visit(order.copy(), np.zeros(classes, np.float32), descend=False)
     assert active.tolist() == order[(excess > 0).any(axis=1)].tolist()
-    np.testing.assert_allclose(kernel.tally.take().gap, excess.clip(0).sum(axis=0), rtol=1e-4)
+    np.testing.assert_allclose(kernel.stats.take().gap, excess.clip(0).sum(axis=0), rtol=1e-4)
 
     expected = np.zeros((30, classes))
     for j in [*active, *active]:
@@ -235,5 +233,5 @@ def test_a_lasso_pass(random_rows, loss, classes, ones):
     kernel.visit(np.tile(active, 2), np.zeros(classes, np.float32), descend=True)
     np.testing.assert_allclose(weights[:, :classes], expected, atol=1e-4)
     moves = case.table(150)
-    kernel.spread(moves, active, weights[active])
+    kernel.add_columns(moves, active, weights[active])
     np.testing.assert_allclose(moves, columns.T @ weights, atol=1e-4)

@@ -2,7 +2,7 @@ import collections
 
 from hypothesis import example, given, strategies as st
 
-from chares.native.parse.words import split_words
+from chares.native.parse import split_words
 
 PARTS = [
     b"a",

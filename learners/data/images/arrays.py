@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from chares import InputError, refresh
-from chares.learners.data.source import opened
+from chares.learners.data.source import open_binary
 from chares.learners.data.store import Array
 
 _HEAD_BYTES, _MOST_AXES = 1 << 14, 8
@@ -54,7 +54,7 @@ class ArrayFile:
 
 
 def first_bytes(path: Path) -> bytes:
-    with opened(path) as file:
+    with open_binary(path) as file:
         return file.read(_HEAD_BYTES)
 
 

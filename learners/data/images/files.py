@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.images import values
+from chares.learners.data.images import conversion
 from chares.learners.data.images.arrays import first_bytes
+from chares.learners.data.images.conversion import Scale, require_pillow
 from chares.learners.data.images.shapes import Pixels, Shape3, Size
-from chares.learners.data.images.values import Scale, require_pillow
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -83,14 +83,14 @@ def pixels_of(name: str, image: "Image", shape: Shape3, scale: Scale | None) -> 
         if image.mode != "F" and scale in (None, "unit", "small"):
             scale = "16-bit"
         pixels = np.array(image, np.float32)
-        pixels[pixels == image.info.get("transparency")] = values.WHITE_LEVELS[scale or "small"]
+        pixels[pixels == image.info.get("transparency")] = conversion.WHITE_LEVELS[scale or "small"]
         if not np.isfinite(pixels).all():
             raise InputError(f"{name}: a pixel is nan or inf; pixels are finite numbers")
     elif image.has_transparency_data:
         pixels = np.array(image.convert("RGBA"))
     else:
         pixels = np.array(image.convert("L" if image.mode in ("1", "L") else "RGB"))
-    return values.decoded(name, np.atleast_3d(pixels)[None], scale, shape)
+    return conversion.decoded(name, np.atleast_3d(pixels)[None], scale, shape)
 
 
 @contextmanager

@@ -15,10 +15,10 @@ import xxhash
 
 from chares import InputError, refresh, saved_as
 from chares.learners import console
-from chares.learners.data.blocks import Label
-from chares.learners.data.images import files, values
+from chares.learners.data.blocks import Label, merged_spellings
+from chares.learners.data.images import conversion, files
 from chares.learners.data.images.arrays import ArrayFile
-from chares.learners.data.images.finding import ImagePaths, InMemory, OnDisk
+from chares.learners.data.images.conversion import Scale, check_channels, with_original
 from chares.learners.data.images.labels import Listed, read_labels
 from chares.learners.data.images.shapes import (
     Pixels,
@@ -29,10 +29,9 @@ from chares.learners.data.images.shapes import (
     check_limits,
     format_shape,
 )
-from chares.learners.data.images.values import Scale, check_channels, with_original
+from chares.learners.data.images.sources import ImagePaths, InMemory, OnDisk
 from chares.learners.data.row import Row
 from chares.learners.data.source import Input, Source, TextSource, piece_bytes
-from chares.learners.data.spellings import merged_spellings
 from chares.learners.data.store import Array
 
 _PIECE_FILES, _LONGEST_SIDE = 2000, 96
@@ -52,7 +51,7 @@ class Jitter:
 
 
 @dataclass(frozen=True)
-class Pictures:
+class DecodedImages:
     pixels: Pixels
     labels: list[Label] | None
     names: list[str] | None  # Only image files have names.
@@ -179,11 +178,11 @@ class Images(Source[ImagePiece]):
             for piece, stop in zip(pieces, np.cumsum(counts).tolist(), strict=True)
         ]
 
-    def load(self, piece: ImagePiece) -> Pictures:
+    def load(self, piece: ImagePiece) -> DecodedImages:
         images, names = piece.images, None
         if isinstance(images, ArraySlice):
             array = self._array(images)
-            parts = [values.decoded(images.stored.name, array, piece.scale, piece.shape)]
+            parts = [conversion.decoded(images.stored.name, array, piece.scale, piece.shape)]
         else:
             names = images.names
             for folder in {Path(path).parent for path in images.paths}:
@@ -193,15 +192,17 @@ class Images(Source[ImagePiece]):
                 for at, path in enumerate(images.paths)
             ]
         if piece.is_float:
-            parts = [values.as_floats(part) for part in parts]
-        return Pictures(np.concatenate(parts) if len(parts) > 1 else parts[0], piece.labels, names)
+            parts = [conversion.as_floats(part) for part in parts]
+        return DecodedImages(
+            np.concatenate(parts) if len(parts) > 1 else parts[0], piece.labels, names
+        )
 
     def examples(self, piece: ImagePiece) -> Iterator[tuple[int, Row]]:
         loaded, images = self.load(piece), piece.images
         originals = (
             self._array(images) if isinstance(images, ArraySlice) else map(Path, images.paths)
         )
-        decoded = map(with_original, values.as_floats(loaded.pixels), originals)
+        decoded = map(with_original, conversion.as_floats(loaded.pixels), originals)
         for at, image in enumerate(decoded):
             label = loaded.labels[at] if loaded.labels else None
             name = loaded.names[at] if loaded.names else None
@@ -244,7 +245,7 @@ class Images(Source[ImagePiece]):
         arrays = [self._arranged(stored, self.shape) for stored in found]
         shapes = [self.target(array.shape[1:3], array.shape[3]) for array in arrays]
         for stored, array, shape in zip(found, arrays, shapes, strict=True):
-            values.check_numeric(stored.name, array)
+            conversion.check_numeric(stored.name, array)
             check_channels(stored.name, array.shape[3], shape[2])
             if shape != shapes[0]:
                 raise InputError(
@@ -252,10 +253,10 @@ class Images(Source[ImagePiece]):
                     f"{format_shape(shapes[0])}; pass size= or colour= to make them alike"
                 )
         check_limits(str(self), sum(map(len, arrays)), shape := shapes[0])
-        ranges = [values.ValueRange.of(x, y.place) for x, y in zip(arrays, found, strict=True)]
-        scale = values.scale_of(ranges) if self.scale == "own" else self.scale
-        scales = values.scales_for(ranges, scale)
-        is_float = not all(map(values.are_bytes, arrays, scales))
+        ranges = [conversion.ValueRange.of(x, y.place) for x, y in zip(arrays, found, strict=True)]
+        scale = conversion.scale_of(ranges) if self.scale == "own" else self.scale
+        scales = conversion.scales_for(ranges, scale)
+        is_float = not all(map(conversion.are_bytes, arrays, scales))
         image_bytes = max(_bytes(shape, is_float), *(array[0].nbytes for array in arrays))
         step = _piece_images(sum(map(len, arrays)), image_bytes)
         return [

@@ -7,7 +7,7 @@ import chares
 from chares.learners.strategies.chunked_problems import ChunkProblem, Chunks, Loss, StatefulChunks
 from chares.learners.strategies.downpour.rules import FetchedRows, ShardRequest, StepSettings
 from chares.native.arrays import Floats, aligned_zeros
-from chares.native.downpour import Copy
+from chares.native.downpour import ReplicaRows
 
 
 @chares.saved_as("chares:ReplicaCounts")
@@ -29,7 +29,7 @@ class ShardConnection:
     and no queue grows."""
 
     shard: Any
-    copy: Copy
+    copy: ReplicaRows
     version: int = -1
     own: int = 0
     is_busy: bool = False
@@ -143,7 +143,7 @@ class DownpourReplica(chares.Chare):
             table, base = (aligned_zeros(self.problem.shape) for _ in range(2))
             spans = map(slice, self.cuts, self.cuts[1:])
             lines = [
-                ShardConnection(x, Copy(table[y], base[y]))
+                ShardConnection(x, ReplicaRows(table[y], base[y]))
                 for x, y in zip(self.shards, spans, strict=True)
             ]
             stream = self.problem.open(chares.directory())

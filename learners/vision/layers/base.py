@@ -11,7 +11,7 @@ from chares import InputError
 from chares.learners.grids import GridAware
 from chares.learners.settings import check_numbers
 from chares.native.arrays import Floats, aligned_zeros
-from chares.native.nets import ACTIVATIONS, Shape3
+from chares.native.vision import ACTIVATIONS, Shape3
 
 Weights = dict[str, Floats]  # It holds one layer's arrays, by name.
 

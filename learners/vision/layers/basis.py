@@ -9,7 +9,7 @@ import numpy as np
 from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights, flat
 from chares.learners.vision.layers.weighted import Dense, WeightedOp
 from chares.native.arrays import Doubles, Floats
-from chares.native.nets import Shape3
+from chares.native.vision import Shape3
 
 # The power method takes this many iterations, and falls short by less than this factor.
 _POWERS, _MARGIN = 12, 1.1

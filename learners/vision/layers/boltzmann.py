@@ -8,9 +8,9 @@ import numpy as np
 from chares import InputError
 from chares.learners.vision.layers.base import BatchUpdate, Weights, flat, pinned_digest_parts
 from chares.learners.vision.layers.weighted import Dense, WeightedOp
-from chares.native import nets
+from chares.native import vision
 from chares.native.arrays import Floats, aligned_zeros
-from chares.native.nets import Shape3
+from chares.native.vision import Shape3
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,11 @@ class BoltzmannOp(WeightedOp):
         for _ in range(self._layer.steps):
             visible = self.reverse(weights, self._draw(hidden, update))
             hidden = self._negative
-            self.fields.weigh(hidden, weights["weights"], visible, self.activation)
+            self.fields.affine(hidden, weights["weights"], visible, self.activation)
         self.penalise(weights, update)
         self.step(weights, inputs, positive, update, 1)
         self.step(weights, visible, hidden, update, -1)
-        loss = nets.compare(self.in_errors, visible, inputs, update.count)
+        loss = vision.squared_error(self.in_errors, visible, inputs, update.count)
         errors = flat(self.in_errors)
         weights["visible"][0, 0, : len(errors)] -= update.rate * errors[:, : update.count].mean(
             axis=1
@@ -70,13 +70,13 @@ class BoltzmannOp(WeightedOp):
         return loss
 
     def reverse(self, weights: Weights, outputs: Floats) -> Floats:
-        self.fields.weigh_back(self._reconstruction, weights["weights"], outputs)
-        nets.activate(self._reconstruction, weights["visible"], self._layer.visible)
+        self.fields.affine_backward(self._reconstruction, weights["weights"], outputs)
+        vision.activate(self._reconstruction, weights["visible"], self._layer.visible)
         return self._reconstruction
 
     def _draw(self, hidden: Floats, update: BatchUpdate) -> Floats:
         if self.activation == "sigmoid":
-            nets.draw_bits(self._drawn, hidden, update.draw_key())
+            vision.bernoulli(self._drawn, hidden, update.draw_key())
         else:
             random = np.random.default_rng(update.draw_key())
             random.standard_normal(dtype=np.float32, out=self._drawn)

@@ -6,7 +6,7 @@ from typing import ClassVar
 from chares import InputError
 from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights, count_windows
 from chares.native.arrays import Floats, aligned_zeros
-from chares.native.nets import Fields, Shape3
+from chares.native.vision import Geometry, Shape3
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PoolOp(LayerOp):
     def __init__(self, layer: MaxPool, in_shape: Shape3, batch: int) -> None:
         super().__init__(layer, in_shape, batch)
         window = layer.size, layer.size, layer.stride or layer.size
-        self._fields = Fields(in_shape, window, layer.output(in_shape), batch)
+        self._fields = Geometry(in_shape, window, layer.output(in_shape), batch)
         self._by_length = layer.by_length
 
     def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
@@ -47,7 +47,7 @@ class PoolOp(LayerOp):
     def backward(
         self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
     ) -> Floats:
-        self._fields.pool_back(self.in_errors, self._inputs, self.out, errors, self._by_length)
+        self._fields.pool_backward(self.in_errors, self._inputs, self.out, errors, self._by_length)
         return self.in_errors
 
 
@@ -74,7 +74,7 @@ class ContrastNorm(Layer):
 class ContrastNormOp(LayerOp):
     def __init__(self, layer: ContrastNorm, in_shape: Shape3, batch: int) -> None:
         super().__init__(layer, in_shape, batch)
-        self._fields = Fields(in_shape, (layer.size, layer.size, 1), in_shape, batch)
+        self._fields = Geometry(in_shape, (layer.size, layer.size, 1), in_shape, batch)
         self._maps, self._least = aligned_zeros((3, *in_shape[:2], batch)), layer.least
 
     def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
@@ -84,5 +84,5 @@ class ContrastNormOp(LayerOp):
     def backward(
         self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
     ) -> Floats:
-        self._fields.normalise_back(self.in_errors, self._maps, self.out, errors)
+        self._fields.normalise_backward(self.in_errors, self._maps, self.out, errors)
         return self.in_errors

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights
-from chares.native import nets
+from chares.native import vision
 from chares.native.arrays import Floats
-from chares.native.nets import Shape3
+from chares.native.vision import Shape3
 
 _NEAREST = 1e-4  # A unit's mean is kept at least this far from 0 and 1.
 
@@ -32,13 +32,13 @@ class DropoutOp(LayerOp):
         if update is None:
             return inputs
         self._key = update.draw_key()
-        nets.drop(self.out, inputs, self._share, self._key)
+        vision.dropout(self.out, inputs, self._share, self._key)
         return self.out
 
     def backward(
         self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
     ) -> Floats:
-        nets.drop(errors, errors, self._share, self._key)
+        vision.dropout(errors, errors, self._share, self._key)
         return errors
 
 

@@ -15,9 +15,9 @@ from chares.learners.vision.layers.base import (
     count_windows,
     pinned_digest_parts,
 )
-from chares.native import nets
+from chares.native import vision
 from chares.native.arrays import Floats, aligned_zeros
-from chares.native.nets import Fields, Shape3
+from chares.native.vision import Geometry, Shape3
 
 # These scale the initial weights' variance, so that activations keep their size through layers.
 _GAINS = {"relu": 2, "leaky_relu": 2, "elu": 1.5, "softplus": 2, "sigmoid": 4}
@@ -148,7 +148,7 @@ class WeightedOp(LayerOp):
         self._inside = np.s_[pad : pad + height, pad : pad + width]
         self._padded = aligned_zeros((*self.shape, batch)) if pad else None
         window, outputs = layer.window(in_shape), layer.output(in_shape)
-        self.fields = Fields(self.shape, window, outputs, batch, layer.is_tied)
+        self.fields = Geometry(self.shape, window, outputs, batch, layer.is_tied)
         self._scratch = aligned_zeros(self.fields.scratch_shape)
         self._mixed = aligned_zeros(self.out.shape) if outputs[:2] == (1, 1) else None
 
@@ -156,18 +156,18 @@ class WeightedOp(LayerOp):
         if self._padded is not None:
             self._padded[self._inside] = inputs
         self._inputs = inputs if self._padded is None else self._padded
-        self.fields.weigh(self.out, weights["weights"], self._inputs, self.activation)
+        self.fields.affine(self.out, weights["weights"], self._inputs, self.activation)
         return self.out
 
     def backward(
         self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
     ) -> Floats:
-        nets.activate_back(errors, self.out, self._slope)
+        vision.activate_backward(errors, self.out, self._slope)
         if propagates:
-            self.fields.weigh_back(self.in_errors, weights["weights"], errors)
+            self.fields.affine_backward(self.in_errors, weights["weights"], errors)
         self.penalise(weights, update)
         if update.decorrelates and self._mixed is not None:
-            nets.decorrelate(self._mixed, self._inputs, errors, update.count)
+            vision.decorrelate(self._mixed, self._inputs, errors, update.count)
             errors = self._mixed
         self.step(weights, self._inputs, errors, update, -1)
         return np.ascontiguousarray(self.in_errors[self._inside]) if propagates else errors
@@ -182,11 +182,11 @@ class WeightedOp(LayerOp):
         if update.l1 or update.l2:
             table = weights["weights"]
             biases = table[:, -1].copy()
-            nets.penalise(table, update.rate * update.l1, min(update.rate * update.l2, 1))
+            vision.penalise(table, update.rate * update.l1, min(update.rate * update.l2, 1))
             table[:, -1] = biases
 
 
 class SoftmaxOp(WeightedOp):
     def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
-        nets.softmax(super().forward(weights, inputs, update))
+        vision.softmax(super().forward(weights, inputs, update))
         return self.out

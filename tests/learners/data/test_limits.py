@@ -12,7 +12,7 @@ import pytest
 
 from chares import InputError
 from chares.learners import read
-from chares.learners.data import layout, span, unpacking
+from chares.learners.data import file_types, layout, span
 
 from ...formats import FORMATS, Format, rows, spool
 
@@ -82,7 +82,7 @@ def test_a_stray_quote_among_tabs_is_text_however_much_follows(write, monkeypatc
 
 
 def test_nothing_may_unpack_to_a_thousand_times_its_size(write, monkeypatch):
-    monkeypatch.setattr(unpacking, "_ALWAYS_UNPACKED", 1 << 20)
+    monkeypatch.setattr(file_types, "_ALWAYS_UNPACKED", 1 << 20)
     zeros, refusal = b"0" * (1 << 21), "unpacks to over 1,000 times its size"
     with pytest.raises(InputError, match=refusal):
         read.text(write(bz2.compress(zeros))).split(spool())

@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import given, strategies as st
 
-from chares.learners.data.spellings import merged_spellings, spelling
+from chares.learners.data.blocks import merged_spellings, spelling
 
 
 @pytest.mark.parametrize(

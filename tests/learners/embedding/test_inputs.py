@@ -58,7 +58,7 @@ def test_an_unpacked_file_and_its_digests_outlast_a_restart(write, tmp_path, mon
     fingerprint, [span] = text.fingerprint(spool), text.spans(spool)
     source.clear_spool(spool)
     with monkeypatch.context() as patch:
-        patch.setattr(source, "digest_of", None)
+        patch.setattr(source, "file_digest", None)
         assert (text.fingerprint(spool), span.read()) == (fingerprint, b"a b")
     write(gzip.compress(b"a b c"), "a.gz")
     assert text.fingerprint(spool) != fingerprint

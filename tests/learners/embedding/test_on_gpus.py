@@ -10,7 +10,7 @@ import chares
 from chares.learners import Downpour, Hogwild, Node2Vec, SkipGram, Vectors, learn, read
 from chares.learners.embedding.pipeline import EmbeddingLoop
 from chares.learners.strategies import gpus
-from chares.native.cuda.skipgram import Engine
+from chares.native.cuda.skipgram import GpuSkipGram
 
 SMALL = {"dimension": 16, "window": 3, "sample": 0, "rate": 0.05}
 
@@ -38,13 +38,13 @@ def test_each_gpu_has_a_replica_and_all_end_with_the_saved_vectors(
     stand_in, declare, build, purity, monkeypatch, count, ranks, replicas
 ):
     monkeypatch.setenv("STAND_IN_GPUS", str(count))  # on each host, which has 4 ranks
-    mirrors, upload = {}, Engine.upload
+    mirrors, upload = {}, GpuSkipGram.upload
 
     def noting(engine, table):
         mirrors[engine] = table
         upload(engine, table)
 
-    monkeypatch.setattr(Engine, "upload", noting)
+    monkeypatch.setattr(GpuSkipGram, "upload", noting)
     report = build(declare("cuda"), ranks=ranks)
     assert report.replicas == len(mirrors) == replicas
     saved = np.sort(Vectors.load(report.model).array, axis=0)

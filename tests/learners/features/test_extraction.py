@@ -7,9 +7,8 @@ from chares.learners.classifier.recipe import named_features
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import write_block
 from chares.learners.data.folds import fold_of, shard_members
-from chares.learners.data.indexed import INDICES
 from chares.learners.data.row import Row
-from chares.learners.features.extraction import extract
+from chares.learners.features.extraction import INDICES, extract
 from chares.learners.features.feature import FeatureError
 
 

@@ -4,7 +4,7 @@ import pytest
 from chares.learners import Gabor
 from chares.learners.leabra.front_end import FrontEnd, filters
 from chares.learners.vision.model import Preprocessing
-from chares.native.leabra import Response
+from chares.native.leabra import Nxx1
 
 ALONG = (1, 0), (1, 1), (0, 1), (1, -1)
 
@@ -38,7 +38,7 @@ def simple_cells(image, size, stride):
         )
         inhibition = np.maximum(shared, 2 * (0.6 * np.array(rivals) - 0.1))
         drives = np.ascontiguousarray(0.5 * r - 0.4 * inhibition - 0.04, np.float32)
-        y += (change := (Response()(drives) - y) / 3)
+        y += (change := (Nxx1()(drives) - y) / 3)
         if number >= 4 and abs(change).max() < 0.005:
             break
     return y

@@ -10,7 +10,7 @@ from chares.learners.leabra.column import ColumnExchange
 from chares.learners.leabra.parts import Physiology
 from chares.learners.leabra.trial import LearningNetwork
 from chares.learners.leabra.wiring import Wiring
-from chares.native.leabra import Response, enhance
+from chares.native.leabra import Nxx1, enhance
 
 
 def area(name, units, pools=1, **options):
@@ -40,7 +40,7 @@ def near(values, within=1e-6):
 def test_the_activation_function(isa):
     drives = np.float32([-0.01, 0, 0.01, 0.02, 0.05, 0.1, 0.5, -1] * 2)
     wanted = [0.00046865, 0.09476762, 0.47916666, 0.65277773, 0.8333333, 0.90909094, 0.98039216, 0]
-    assert Response()(drives)[:8] == near(wanted, 2e-7)
+    assert Nxx1()(drives)[:8] == near(wanted, 2e-7)
 
 
 def test_contrast_enhancement_and_its_inverse(isa):

@@ -20,7 +20,7 @@ from chares.learners import (
     real,
 )
 from chares.learners.data.blocks import Magnitudes
-from chares.learners.metrics.errors import Errors, deviations
+from chares.learners.metrics.regression import RegressionScores, error_sums
 from chares.learners.strategies.sharded_problems import DataShape
 
 words = discrete(lambda message: message.text.split())
@@ -137,7 +137,9 @@ def test_sums_take_the_ranks_that_pay(nonzeros, ranks, problems, shards):
 def test_errors_add_up_over_parts_without_losing_digits(cut):
     truth, noise = np.random.default_rng(0).normal(size=(2, 100))
     truth, predicted = truth + 1e9, truth + noise + 1e9
-    found = Errors.of(deviations(truth[part], predicted[part]) for part in np.s_[:cut, cut:])
+    found = RegressionScores.of(
+        error_sums(truth[part], predicted[part]) for part in np.s_[:cut, cut:]
+    )
     assert found.mean_squared_error == pytest.approx((noise**2).mean())
     assert found.squared_correlation == pytest.approx(np.corrcoef(truth, predicted)[0, 1] ** 2)
 

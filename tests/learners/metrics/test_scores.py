@@ -12,17 +12,17 @@ from chares import InputError
 from chares.learners import accuracy, macro_f1, mean_absolute_error, mean_squared_error, micro_f1
 from chares.learners.data.blocks import Labels
 from chares.learners.features.label_sets import as_set
-from chares.learners.metrics.confusion import respelt
+from chares.learners.metrics.classification import match_spellings
 from chares.learners.metrics.custom import custom_metric
-from chares.learners.metrics.scoring import Scoring, figures_from_json
+from chares.learners.metrics.scoring import Scoring, supervised_scores_from_json
 
 
 def figures_of(truth, predicted, custom=None):
     """In two parts, as ranks would score them."""
     scoring = Scoring(custom=custom and custom_metric(custom))
     halves = slice(len(truth) // 3), slice(len(truth) // 3, None)
-    parts = [scoring.mark(Labels.of(truth[x]), Labels.of(predicted[x])) for x in halves]
-    return scoring.figures(parts)
+    parts = [scoring.partial_score(Labels.of(truth[x]), Labels.of(predicted[x])) for x in halves]
+    return scoring.combine(parts)
 
 
 def table(scores):
@@ -41,7 +41,7 @@ def test_labels_that_are_never_true_or_never_predicted_count_too():
     for metric, average in ((macro_f1, "macro"), (micro_f1, "micro")):
         expected = metrics.f1_score(truth, predicted, average=average)
         assert metric(truth, predicted) == pytest.approx(expected)
-    assert figures_from_json(json.loads(json.dumps(dataclasses.asdict(scores)))) == scores
+    assert supervised_scores_from_json(json.loads(json.dumps(dataclasses.asdict(scores)))) == scores
 
 
 def test_sets_of_labels_may_be_empty_and_may_be_predicted_as_lists():
@@ -103,4 +103,4 @@ def test_answers_that_do_not_pair_up_are_refused(truth, predicted, message):
 
 def test_the_members_of_a_set_are_spelt_as_the_model_has_them():
     truth = Labels.of([as_set(["10", "2.0", "new"])])
-    assert respelt(truth, [2, 10], multiple=True).listed() == [as_set([2, 10, "new"])]
+    assert match_spellings(truth, [2, 10], multiple=True).listed() == [as_set([2, 10, "new"])]

@@ -63,9 +63,9 @@ def test_any_tags_valid_or_not_are_counted_as_conlleval_counts_them(letters, end
 
     def mark(some):
         sides = (Labels.of([x for s in side[some] for x in s]) for side in (truth, predicted))
-        return Scoring().mark(*sides, offsets_of(list(map(len, truth[some]))))
+        return Scoring().partial_score(*sides, offsets_of(list(map(len, truth[some]))))
 
-    types = Scoring().figures([mark(slice(70)), mark(slice(70, None))]).spans.types
+    types = Scoring().combine([mark(slice(70)), mark(slice(70, None))]).spans.types
     assert {x.label: (x.examples, x.precision, x.recall) for x in types} == {
         x: (true[x], right[x] / found[x], right[x] / true[x]) for x in true
     }

@@ -26,7 +26,7 @@ from chares.learners.classifier.fitting import FitGroup
 from chares.learners.strategies.chunked_problems import DownpourDefaults, Loss
 from chares.learners.strategies.downpour.replica import DownpourReplica
 from chares.native.arrays import aligned_zeros
-from chares.native.downpour import Copy, apply_push
+from chares.native.downpour import ReplicaRows, apply_push
 
 PLAIN = {"rate": 1, "momentum": 0, "parameter_shards": 3}
 
@@ -139,7 +139,7 @@ def test_a_shard_follows_pushes_by_adagrad_or_momentum(momentum, isa):
     for _ in range(5):
         rows = np.sort(random.permutation(9)[:5])
         table[rows] += (steps := random.integers(1, 100, (5, 48)) * random.choice([-1, 1]) / 64)
-        push = Copy(table, base).take_changes()
+        push = ReplicaRows(table, base).take_changes()
         assert push.rows.tolist() == rows.tolist()
         assert (base == table).all()
         apply_push(weights, memory, push, 0.3, momentum)
@@ -150,7 +150,7 @@ def test_a_shard_follows_pushes_by_adagrad_or_momentum(momentum, isa):
 
 def test_a_replica_keeps_what_it_has_learned_since_its_push(isa):
     table, base = np.full((2, 3, 16), [[[3]], [[1]]], np.float32)
-    Copy(table, base).adopt(np.array([1]), np.full((1, 16), 10, np.float32))
+    ReplicaRows(table, base).adopt(np.array([1]), np.full((1, 16), 10, np.float32))
     assert (table[:, 0].tolist(), base[:, 0].tolist()) == ([3, 12, 3], [1, 10, 1])
 
 

@@ -24,7 +24,7 @@ from chares.learners import (
 from chares.learners.data import model_file
 from chares.learners.data.sentences import Sentences
 from chares.learners.tagging.extractor import Extractor
-from chares.native.sequence import AFTER, BEFORE
+from chares.native.tagging import AFTER, BEFORE
 
 FORM = column("form")
 

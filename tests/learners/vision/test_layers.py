@@ -25,7 +25,8 @@ from chares.learners.vision.layers.base import BatchUpdate, flat
 from chares.learners.vision.layers.basis import Atoms, Topography
 from chares.learners.vision.layers.boltzmann import BoltzmannLayer
 from chares.learners.vision.layers.weighted import Output, SoftmaxOutput
-from chares.native import nets
+from chares.native import vision
+from chares.native.arrays import padded
 
 ACTIVATIONS = {
     "linear": lambda x: x,
@@ -65,7 +66,7 @@ class Bench:
         self.random = np.random.default_rng(0)
         first = layer.initial_weights(shape, self.random)
         self.weights = {name: x + 0.05 * self.noise(x.shape) for name, x in first.items()}
-        self.given = self.noise((*shape, nets.whole_vectors(count)))
+        self.given = self.noise((*shape, padded(count)))
 
     def noise(self, shape):
         return self.random.standard_normal(shape, np.float32)
@@ -176,7 +177,7 @@ def test_a_last_layers_errors_are_the_slopes_of_its_loss(layer, isa):
     way = 1e-4 * bench.noise(start.shape)
     change = (loss({"weights": start + way}) - loss({"weights": start - way})) / 2
     found = bench.run().astype(np.float32)
-    assert nets.compare(errors, found, wanted, 90) == pytest.approx(
+    assert vision.squared_error(errors, found, wanted, 90) == pytest.approx(
         np.square(flat(found) - wanted)[:, :90].sum(), rel=1e-5
     )
     assert (bench.back(errors)[1]["weights"] * way).sum() == pytest.approx(change, rel=0.02)
@@ -251,10 +252,10 @@ def test_of_values_that_tie_in_a_max_pool_only_one_takes_the_error(isa):
 def test_dropout_is_fair_and_the_same_on_every_instruction_set(isa, monkeypatch):
     ones = np.ones((200, 512), np.float32)
     first, second, plain = (np.empty_like(ones) for _ in range(3))
-    nets.drop(first, ones, 0.25, 1)
-    nets.drop(second, ones, 0.25, 2)
+    vision.dropout(first, ones, 0.25, 1)
+    vision.dropout(second, ones, 0.25, 2)
     monkeypatch.setenv("CHARES_ISA", "baseline")
-    nets.drop(plain, ones, 0.25, 1)
+    vision.dropout(plain, ones, 0.25, 1)
     assert (first == plain).all()
     assert ((first == 0).mean(), first.mean()) == pytest.approx((0.25, 1), abs=0.01)
     for other in (second, np.roll(first, 1, 0), np.roll(first, 1, 1)):
@@ -296,13 +297,13 @@ def test_images_are_shown_whole_or_through_their_views(dtype, isa):
         pixels[chosen] / (255 if dtype == np.uint8 else 1),
         np.ones((*shape, 32), np.float32),
     )
-    gallery = nets.Gallery(pixels, 2, -1)
-    gallery.present(shown, chosen, None)
+    gallery = vision.ImageArray(pixels, 2, -1)
+    gallery.load_batch(shown, chosen, None)
     np.testing.assert_allclose(np.moveaxis(shown, 3, 0)[:20], 2 * values - 1, atol=1e-4)
     assert not shown[..., 20:].any()
 
     looks = views.jittered(Jitter(2.5, 0.3, 40), shape, 20, random)
-    gallery.present(shown, chosen, looks)
+    gallery.load_batch(shown, chosen, looks)
     for at, (image, look) in enumerate(zip(values, looks, strict=True)):
         expected = ndimage.affine_transform(image[..., 1], look, order=1, mode="nearest")
         np.testing.assert_allclose(shown[:, :, 1, at], 2 * expected - 1, atol=1e-5 * values.max())

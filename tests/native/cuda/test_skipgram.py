@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given, strategies as st
 
 from chares.native import cuda
-from chares.native.cuda.skipgram import Engine, Setup, source
-from chares.native.cuda.tiling import Tiling
-from chares.native.embedding import Noise, stride_for
+from chares.native.arrays import padded
+from chares.native.cuda import Tiling
+from chares.native.cuda.skipgram import GpuSettings, GpuSkipGram, source
+from chares.native.embedding import NoiseSampler
 
 WORDS, NEGATIVES, SEED = 60, 3, 2**63 + 5
 KEEP, REACH, NOISE = range(3)
@@ -68,7 +69,7 @@ def reference(table, chunk, setup):
 def example(dimension, batch=24, window=8, shared=32):
     """Five chunks, of lines with 0 to 70 words, in two slots and a half."""
     random = np.random.default_rng(dimension)
-    table = np.zeros((2 * WORDS, stride_for(dimension)), np.float32)
+    table = np.zeros((2 * WORDS, padded(dimension)), np.float32)
     table[:, :dimension] = random.normal(size=(2 * WORDS, dimension)) / dimension**0.25 / 2
     layouts = [[70, 1, 0, 2, 17], [], [3, 31, 1, 1], [1], [9, 0, 0, 33, 5]]
     texts = [
@@ -78,11 +79,11 @@ def example(dimension, batch=24, window=8, shared=32):
     chunks = [
         Chunk(2**40 + at, 0.02 / (1 + at), x[1:].astype(np.int32)) for at, x in enumerate(texts)
     ]
-    setup = Setup(
+    setup = GpuSettings(
         Tiling(batch, window, shared, table.shape[1]),
         NEGATIVES,
         random.choice(np.float32([0.3, 1, 1]), WORDS),
-        Noise(random.random(WORDS)).table,
+        NoiseSampler(random.random(WORDS)).table,
         random.choice(np.float32([0, 20, 400]), 2 * WORDS),
         blocks=1,
         slot_chunks=2,
@@ -93,7 +94,7 @@ def example(dimension, batch=24, window=8, shared=32):
 
 
 def check(table, chunks, setup, gpu):
-    engine, expected, first = Engine(gpu, setup), table.astype(float), table.copy()
+    engine, expected, first = GpuSkipGram(gpu, setup), table.astype(float), table.copy()
     engine.upload(table)
 
     def read(number, room):
@@ -137,7 +138,7 @@ def test_many_blocks_each_take_their_chunks(gpu):
 @pytest.mark.parametrize("dimension", [100, 128, 300])
 @pytest.mark.slow
 def test_it_compiles_with_no_warning_and_no_spill(chip, shared_bytes, dimension, write):
-    tiling = Tiling(24, 8, 32, stride_for(dimension)).fitted(shared_bytes)
+    tiling = Tiling(24, 8, 32, padded(dimension)).fitted(shared_bytes)
     strict = ["-Werror", "all-warnings", "-Xptxas", "-warn-spills,-warn-lmem-usage"]
     flags = [f"-arch={chip}", "-std=c++17", "-cubin", *strict, *tiling.definitions()]
     command = ["nvcc", *flags, write(source().encode(), "kernel.cu")]
@@ -147,7 +148,7 @@ def test_it_compiles_with_no_warning_and_no_spill(chip, shared_bytes, dimension,
 
 @given(st.integers(1, 64), st.integers(1, 1000), st.integers(1, 64), st.integers(1, 16_384))
 def test_a_tiling_fits_or_is_refused(quads, window, shared_quads, dimension):
-    tiling = Tiling(4 * quads, window, 4 * shared_quads, stride_for(dimension))
+    tiling = Tiling(4 * quads, window, 4 * shared_quads, padded(dimension))
     if tiling.bytes > 101_376:
         with pytest.raises(cuda.GpuError, match="lower one of them"):
             tiling.fitted(101_376)

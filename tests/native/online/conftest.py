@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from chares.native.arrays import Rows, offsets_of
-from chares.native.online import Lesson, Step
+from chares.native.online import OnlineUpdater, UpdateRule
 from chares.native.online.table import Table
 
 
@@ -23,7 +23,7 @@ def counting():
     def make(size, per_row=100):
         rows = Rows(np.append(np.arange(0, size, per_row), size), np.int32(np.arange(size)), None)
         order = np.int32(np.arange(len(rows)))
-        return Lesson(rows, order % 2, 2), order
+        return OnlineUpdater(rows, order % 2, 2), order
 
     return make
 
@@ -34,7 +34,7 @@ def kept_by(counting):
 
     def find(key, dropout, size):
         (lesson, order), table = counting(size), Table.blank(size, 3, False)
-        lesson.teach(table, Step("count", dropout=dropout), order, key)
+        lesson.update(table, UpdateRule("count", dropout=dropout), order, key)
         return table.dense(3)[:-1, 2] > 0
 
     return find

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from chares.native.online import Lesson, Step
+from chares.native.online import OnlineUpdater, UpdateRule
 from chares.native.online.table import Table
 
 assert_close = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-4)
@@ -14,7 +14,7 @@ assert_close = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-
 @pytest.mark.parametrize("per_row", [100, 15_000])
 def test_a_table_outgrows_its_room(isa, counting, per_row):
     (lesson, order), table = counting(30_000, per_row), Table.blank(30_000, 3, True)
-    lesson.teach(table, Step("count"), order, 0)
+    lesson.update(table, UpdateRule("count"), order, 0)
     owners = np.arange(30_000) // per_row
     expected = np.column_stack([1 - owners % 2, owners % 2, np.ones(30_000)])
     assert (table.dense(3)[:-1] == expected).all()
@@ -48,7 +48,7 @@ def test_tables_do_arithmetic_as_arrays_do(columns):
 def test_the_mean_counts_scaling_from_when_it_was_done(counting):
     (lesson, order), table = counting(1, 1), Table.blank(1, 3, True)
     for factor in [0.5, 2, 1]:
-        lesson.teach(table, Step("count"), order, 0)
+        lesson.update(table, UpdateRule("count"), order, 0)
         table.scale(factor)
     assert_close(table.mean().dense(3)[:, 0], (1 + 1.5 + 4) / 3)
 
@@ -56,11 +56,14 @@ def test_the_mean_counts_scaling_from_when_it_was_done(counting):
 def test_teaching_goes_on_from_whatever_was_done_to_the_table(isa, random_rows, averaged):
     random, (dense, rows) = np.random.default_rng(0), random_rows(0, shape=(60, 40))
     labels = np.int32(np.arange(60) % 2)
-    lessons, examples = [Lesson(rows, labels, 2) for _ in range(2)], np.c_[dense, np.ones(60)]
+    lessons, examples = (
+        [OnlineUpdater(rows, labels, 2) for _ in range(2)],
+        np.c_[dense, np.ones(60)],
+    )
     table, weights, sums, clock = Table.blank(40, 3, True), np.zeros((41, 3)), np.zeros((41, 3)), 0
     snapshots, turns = [], ["add", "subtract", "divide", "scale", "copy", "restart", "swap"]
     for row, turn in enumerate(turns * 8):
-        lessons[0].teach(table, Step("count"), np.int32([row]), 0)
+        lessons[0].update(table, UpdateRule("count"), np.int32([row]), 0)
         change = np.outer(examples[row], [1 - row % 2, row % 2, 1])
         weights, sums, clock = weights + change, sums + clock * change, clock + 1
         snapshots.append((table.copy(), weights, sums, clock))

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 import pytest
 
-from chares.native.online import Lesson, Step
+from chares.native.online import OnlineUpdater, UpdateRule
 from chares.native.online.table import Table
 
 RULES = ["mistake", "factor", "distance", "logistic", "hinge", "square", "count"]
@@ -67,7 +67,9 @@ def check_examples(averaged):
             is_factor = step.rule == "factor"
             weights = np.sinh(np.arcsinh(weights) + change) if is_factor else weights + change
             total, loss = total + weights, loss + own
-        found = lesson.teach(table, step, order[:20], 0) + lesson.teach(table, step, order[20:], 0)
+        found = lesson.update(table, step, order[:20], 0) + lesson.update(
+            table, step, order[20:], 0
+        )
         assert found == pytest.approx(loss, rel=1e-4)
         assert_close(table.dense(columns), weights)
         assert_close(table.mean().dense(columns), total / len(order))
@@ -85,8 +87,8 @@ def test_learning_classes_matches_numpy(isa, check_examples, random_rows, rule):
         judge, truth = each_class, np.eye(classes)[labels]
         if rule in RULES[:3]:
             judge, truth = one_winner, labels
-        lesson, columns = Lesson(rows, labels, classes), classes + (rule == "count")
-        check_examples(lesson, Step(rule, 0.03, 0.7), judge, dense, truth, columns)
+        lesson, columns = OnlineUpdater(rows, labels, classes), classes + (rule == "count")
+        check_examples(lesson, UpdateRule(rule, 0.03, 0.7), judge, dense, truth, columns)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -95,8 +97,10 @@ def test_learning_sets_of_classes_matches_numpy(isa, check_examples, random_rows
         dense, rows = random_rows(1, shape=(30, 40))
         members, sets = random_rows(2, ones=True, shape=(6, classes))
         labels = np.int32(np.arange(30) % 6)
-        lesson, columns = Lesson(rows, labels, classes, sets), classes + (rule == "count")
-        check_examples(lesson, Step(rule, 0.06, 0.7), each_class, dense, members[labels], columns)
+        lesson, columns = OnlineUpdater(rows, labels, classes, sets), classes + (rule == "count")
+        check_examples(
+            lesson, UpdateRule(rule, 0.06, 0.7), each_class, dense, members[labels], columns
+        )
 
 
 @pytest.mark.parametrize("rule", ["distance", "square"])
@@ -104,7 +108,9 @@ def test_learning_sets_of_classes_matches_numpy(isa, check_examples, random_rows
 def test_learning_numbers_matches_numpy(isa, check_examples, random_rows, rule, ones):
     dense, rows = random_rows(0, ones)
     targets = np.random.default_rng(0).normal(size=len(rows)).astype(np.float32)
-    check_examples(Lesson(rows, targets, 1), Step(rule, 0.03, 0.3), regression, dense, targets, 1)
+    check_examples(
+        OnlineUpdater(rows, targets, 1), UpdateRule(rule, 0.03, 0.3), regression, dense, targets, 1
+    )
 
 
 @pytest.mark.parametrize("dropout", [0.1, 0.5])
@@ -119,7 +125,7 @@ def test_dropout_drops_its_share_as_its_key_says(isa, kept_by, dropout):
 def test_a_dropped_feature_is_neither_read_nor_changed(isa, random_rows, kept_by, only):
     _, rows = random_rows(0)
     order, tables = np.int32(np.arange(len(rows))), [Table.blank(70, 3, False) for _ in range(2)]
-    Lesson(rows, order % 3, 3).teach(tables[0], Step("distance", 1, 1, 0.3), order, 5)
+    OnlineUpdater(rows, order % 3, 3).update(tables[0], UpdateRule("distance", 1, 1, 0.3), order, 5)
     fewer = only(rows, kept_by(5, 0.3, len(rows.ids)))
-    Lesson(fewer, order % 3, 3).teach(tables[1], Step("distance", 1, 1), order, 0)
+    OnlineUpdater(fewer, order % 3, 3).update(tables[1], UpdateRule("distance", 1, 1), order, 0)
     assert_close(tables[0].dense(3), tables[1].dense(3))

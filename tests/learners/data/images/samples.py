@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from chares.learners import read
-from chares.learners.data.images import Pictures
+from chares.learners.data.images import DecodedImages
 
 IDX_CODES = {"u1": 8, "i1": 9, "i2": 11, "i4": 12, "f4": 13, "f8": 14}
 NORB_CODES = {"f4": 0x51, "f8": 0x53, "i4": 0x54, "u1": 0x55, "i2": 0x56}
@@ -52,7 +52,7 @@ def load(source):
         parts = [source.load(piece) for piece in source.split(Path(spool))]
     assert len({(part.pixels.dtype, part.pixels.shape[1:]) for part in parts}) == 1
     assert all(part.pixels.flags.c_contiguous and part.pixels.flags.writeable for part in parts)
-    return Pictures(
+    return DecodedImages(
         np.concatenate([part.pixels for part in parts]),
         parts[0].labels and [label for part in parts for label in part.labels],
         parts[0].names and [name for part in parts for name in part.names],

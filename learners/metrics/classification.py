@@ -8,12 +8,94 @@ import numpy as np
 
 from chares import saved_as
 from chares.learners import console
-from chares.learners.data.blocks import Label, Labels, sorted_labels
-from chares.learners.data.spellings import spelling
+from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
 from chares.learners.data.store import Json
 from chares.learners.features.label_sets import as_set, members
-from chares.learners.metrics.labels import LabelCounts, LabelScores, printable, table_of
-from chares.learners.metrics.spans import SpanScores
+from chares.learners.metrics.tag_schemes import Spans, invalid_tags
+from chares.native.arrays import Longs
+
+
+@saved_as("chares:LabelScores")
+@dataclass(frozen=True)
+class LabelScores:
+    label: Label
+    precision: float
+    recall: float
+    f1: float
+    examples: int
+
+    @staticmethod
+    def of(label: Label, true: int, predicted: int, right: int) -> "LabelScores":
+        precision, recall = right / max(predicted, 1), right / max(true, 1)
+        return LabelScores(label, precision, recall, 2 * right / max(predicted + true, 1), true)
+
+
+@saved_as("chares:Counts")
+@dataclass(frozen=True)
+class LabelCounts:
+    """Counts how often each label was true, was predicted, and was both."""
+
+    true: dict[Label, int]
+    predicted: dict[Label, int]
+    right: dict[Label, int]
+
+    def __add__(self, other: "LabelCounts") -> "LabelCounts":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return LabelCounts(*(dict(Counter(a) + Counter(b)) for a, b in pairs))
+
+    def scores(self) -> list[LabelScores]:
+        return [
+            LabelScores.of(label, *(each.get(label, 0) for each in vars(self).values()))
+            for label in sorted_labels(self.true | self.predicted)
+        ]
+
+    def overall(self) -> LabelScores:
+        return LabelScores.of("", *(sum(each.values()) for each in vars(self).values()))
+
+
+def table_of(scores: list[LabelScores], heading: str) -> list[str]:
+    names = [printable(each.label) for each in scores]
+    width = max(map(len, [heading, *names]))
+    lines = [f"{heading:<{width}}  precision   recall       F1  examples"]
+    for name, each in zip(names, scores, strict=True):
+        shown = f"{each.precision:9.2%}{each.recall:9.2%}{each.f1:9.2%}{each.examples:10,}"
+        lines.append(f"{name:<{width}}  {shown}")
+    return lines
+
+
+def printable(label: object) -> str:
+    """Escapes a label, so that it fits on one line and holds nothing that a terminal would obey."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(label))
+
+
+def count_spans(truth: Labels, predicted: Labels, starts: Longs) -> LabelCounts | None:
+    """Counts whole spans as conlleval does, or returns None if the tags do not describe spans."""
+    if invalid_tags([*truth.values, *predicted.values]):
+        return None
+    true, found = (Spans.of(each, starts).listed() for each in (truth, predicted))
+    sides = [true, found, true & found]
+    return LabelCounts(*(dict(Counter[Label](span[2] for span in each)) for each in sides))
+
+
+@dataclass(frozen=True)
+class SpanScores:
+    spans: int
+    precision: float
+    recall: float
+    f1: float
+    types: list[LabelScores]
+
+    @staticmethod
+    def of(parts: Iterable[LabelCounts]) -> "SpanScores":
+        counts = sum(parts, LabelCounts({}, {}, {}))
+        total = counts.overall()
+        return SpanScores(total.examples, total.precision, total.recall, total.f1, counts.scores())
+
+    def __str__(self) -> str:
+        shown = f"precision {self.precision:.2%}, recall {self.recall:.2%}"
+        summary = f"span F1 {self.f1:.2%}, {shown}, on {self.spans:,} spans"
+        return "\n".join([*table_of(self.types, "span"), summary])
+
 
 # It counts how often each true label was given each predicted one.
 Confusion = dict[tuple[Label, Label], int]
@@ -29,7 +111,7 @@ def confusion(truth: Labels, predicted: Labels) -> Confusion:
     return dict(found)
 
 
-def respelt(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> Labels:
+def match_spellings(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> Labels:
     """Respells the true labels as the model's `labels` are spelled, so that 1 matches "1.0"."""
     exact, alike = {label: label for label in labels}, {spelling(label): label for label in labels}
 
@@ -90,11 +172,11 @@ class Scores:
 
     def __str__(self) -> str:
         examples = console.count(self.examples, "example")
-        figures = [f"accuracy {self.accuracy:.2%}"]
+        shown = [f"accuracy {self.accuracy:.2%}"]
         if not self.spans:  # With spans, it would only be that of the tags.
-            figures.append(f"macro F1 {self.macro_f1:.2%}")
+            shown.append(f"macro F1 {self.macro_f1:.2%}")
         if not self.confusion:
-            figures.append(f"micro F1 {self.micro_f1:.2%}")
-        figures += [f"{name} {value:.4g}" for name, value in self.custom.items()]
+            shown.append(f"micro F1 {self.micro_f1:.2%}")
+        shown += [f"{name} {value:.4g}" for name, value in self.custom.items()]
         lines = [str(self.spans)] if self.spans else table_of(self.labels, "label")
-        return "\n".join([*lines, f"{', '.join(figures)}, on {examples}"])
+        return "\n".join([*lines, f"{', '.join(shown)}, on {examples}"])

@@ -9,12 +9,12 @@ import xxhash
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.data import unpacking
+from chares.learners.data import file_types
 from chares.learners.data.folders import Folders, refuse_splits
-from chares.learners.data.images import files, values
+from chares.learners.data.images import conversion, files
 from chares.learners.data.images.arrays import ArrayFile, first_bytes, read_array_header
 from chares.learners.data.model_file import is_model
-from chares.learners.data.source import Input, TextSource, is_pipe, opened, spooled
+from chares.learners.data.source import Input, TextSource, is_pipe, open_binary, spool_path
 from chares.learners.data.store import Array, replacing
 
 _TAR_MAGIC = slice(257, 262)
@@ -39,7 +39,7 @@ class InMemory(Input):
     def of(given: object) -> "InMemory":
         if not hasattr(given, "__array__"):
             raise TypeError(f"read.images takes a path or an array, not a {type(given).__name__}")
-        values.check_numeric("the array", array := np.asarray(given))
+        conversion.check_numeric("the array", array := np.asarray(given))
         return InMemory(array)
 
     def __str__(self) -> str:
@@ -53,7 +53,7 @@ class InMemory(Input):
 
     def fingerprint(self, spool: Path) -> str:
         digest = xxhash.xxh3_64(repr([self.array.dtype.str, self.array.shape]).encode())
-        for _, chunk in values.chunks(np.atleast_1d(self.array)):
+        for _, chunk in conversion.chunks(np.atleast_1d(self.array)):
             digest.update(chunk.tobytes())
         return digest.hexdigest()
 
@@ -61,7 +61,7 @@ class InMemory(Input):
         return False
 
     def found(self, spool: Path, wants_classes: bool) -> list[ArrayFile]:
-        if not (copy := spooled(spool, "array", self.fingerprint(spool))).exists():
+        if not (copy := spool_path(spool, "array", self.fingerprint(spool))).exists():
             with replacing(copy) as draft, draft.open("wb") as file:
                 np.save(file, self.array, allow_pickle=False)
         return [_array_in(str(self), copy)]
@@ -156,8 +156,8 @@ def _is_archive(path: Path) -> bool:
     if is_pipe(path):
         return False
     # Whatever is wrong with the file is reported when it is read.
-    with contextlib.suppress(InputError, unpacking.CorruptFileError), opened(path) as file:
-        head = next(unpacking.decompressed_chunks(str(path), file), b"")
+    with contextlib.suppress(InputError, file_types.CorruptFileError), open_binary(path) as file:
+        head = next(file_types.decompressed_chunks(str(path), file), b"")
         return head.startswith((b"PK\3\4", b"PK\5\6")) or head[_TAR_MAGIC] == b"ustar"
     return False
 

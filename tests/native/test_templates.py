@@ -9,17 +9,17 @@ from hypothesis import example, given, strategies as st
 
 from chares.native.arrays import offsets_of
 from chares.native.lexicon import Keys
-from chares.native.sequence import (
+from chares.native.tagging import (
     AFTER,
     BEFORE,
     MAX_PARTS,
     Atom,
-    Buckets,
     Expansion,
+    HashTable,
     Templates,
-    all_joined,
     hashes_of,
-    joined,
+    join_all,
+    join_values,
     lags_of,
 )
 
@@ -46,10 +46,10 @@ def expansion(templates, sentences):
     flat = list(itertools.chain(*sentences))
     atoms = [Atom(*coded([token[0] for token in flat]))]
     codes, sets = coded([tuple(token[1]) for token in flat])
-    atoms.append(Atom(codes, all_joined(sets)))
+    atoms.append(Atom(codes, join_all(sets)))
     codes, maps = coded([tuple(token[2].items()) for token in flat])
     amounts = [amount for _, amount in itertools.chain(*maps)]
-    atoms.append(Atom(codes, [joined(dict(each)) for each in maps], amounts))
+    atoms.append(Atom(codes, [join_values(dict(each)) for each in maps], amounts))
     return Expansion(Templates(templates), atoms, offsets_of(list(map(len, sentences))))
 
 
@@ -102,7 +102,7 @@ def test_a_hash_depends_on_the_value_alone():
     atoms = [
         Atom(np.array([0], np.int32), ["a"]),
         Atom(np.array([1], np.int32), ["zero\0byte", "a"]),
-        Atom(np.array([1], np.int32), all_joined([["b", "c"], ["a", "a"]])),
+        Atom(np.array([1], np.int32), join_all([["b", "c"], ["a", "a"]])),
         Atom(np.array([0], np.int32), ["a"], amounts=[2.5]),
     ]
     found = [Expansion(templates, [atom], starts).hashed() for atom in atoms]
@@ -139,7 +139,7 @@ def test_buckets_agree_with_a_dict(size, real):
     offsets = offsets_of(random.integers(9, size=40))
     hashes = random.choice(pool, offsets[-1])
     amounts = np.arange(len(hashes), dtype=np.float32) if real else None
-    rows = Buckets(pool[:size], ids).rows(offsets, hashes, amounts)
+    rows = HashTable(pool[:size], ids).rows(offsets, hashes, amounts)
     kept = np.array([each in known for each in hashes])
     assert rows.offsets.tolist() == offsets_of(kept)[offsets].tolist()
     assert rows.ids.tolist() == [known[each] for each in hashes[kept]]
@@ -149,6 +149,6 @@ def test_buckets_agree_with_a_dict(size, real):
 @pytest.mark.parametrize("size", [2, 33, 70])
 def test_a_repeated_value_counts_once_however_far_apart(size):
     values = [*map(str, range(size)), "", "\x01", "\x04"]
-    atom = Atom(np.array([1, 0], np.int32), all_joined([values * 2, []]))
+    atom = Atom(np.array([1, 0], np.int32), join_all([values * 2, []]))
     found = Expansion(Templates([("w", 0, [(0, 0)])]), [atom], offsets_of([2])).hashed()
     assert found.offsets.tolist() == [0, 0, len(set(found.hashes))] == [0, 0, size + 3]

@@ -26,7 +26,7 @@ class ErrorSums:
         return self.count > 0
 
 
-def deviations(truth: NDArray[np.floating], predicted: NDArray[np.floating]) -> ErrorSums:
+def error_sums(truth: NDArray[np.floating], predicted: NDArray[np.floating]) -> ErrorSums:
     both = np.array([truth, predicted], np.float64)
     errors, means = np.abs(both[0] - both[1]), both.sum(axis=1) / max(len(truth), 1)
     both -= means[:, None]
@@ -36,7 +36,7 @@ def deviations(truth: NDArray[np.floating], predicted: NDArray[np.floating]) -> 
 
 @saved_as("chares:Errors")
 @dataclass(frozen=True)
-class Errors:
+class RegressionScores:
     examples: int
     mean_squared_error: float
     mean_absolute_error: float
@@ -45,7 +45,7 @@ class Errors:
     r_squared: float | None = None  # It is None if the truth never varies.
 
     @staticmethod
-    def of(parts: Iterable[ErrorSums]) -> "Errors":
+    def of(parts: Iterable[ErrorSums]) -> "RegressionScores":
         parts = list(parts)
         count = sum(part.count for part in parts)
         means = np.average([part.means for part in parts], 0, [part.count for part in parts])
@@ -54,7 +54,7 @@ class Errors:
             scatter += part.scatter + part.count * np.outer(part.means - means, part.means - means)
         varies = np.diag(scatter) > 1e-24 * count * means**2
         squared = sum(part.squared for part in parts)
-        return Errors(
+        return RegressionScores(
             count,
             squared / count,
             sum(part.absolute for part in parts) / count,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Floats, Longs, pointer
+from chares.native.arrays import Floats, Longs, padded, pointer
 from chares.native.dispatch import kernels
 
 Shape3 = tuple[int, int, int]  # These are the height, the width and the channels.
@@ -17,17 +17,13 @@ ACTIVATIONS = {
 }
 
 
-def whole_vectors(count: int) -> int:
-    return -(-count // 16) * 16
-
-
 def pitch_for(units: int) -> int:
     """Pads a row. Rows that lay a power of two apart would crowd into a few sets of the cache."""
-    width = whole_vectors(units)
+    width = padded(units)
     return width + 16 if width > 64 and width % 64 == 0 else width
 
 
-class Fields:
+class Geometry:
     """Holds the geometry of a layer that slides a window over its input, and runs its kernels."""
 
     def __init__(
@@ -37,14 +33,14 @@ class Fields:
         pitch = pitch_for(made[2])
         apart = 0 if is_tied else (window[0] * window[1] * given[2] + 1) * pitch
         self._c = ffi.new("Geometry *", (*given, *window, *made, batch, pitch, apart))
-        self._kernels = kernels().nets
+        self._kernels = kernels().vision
         self.scratch_shape = made[1], batch, pitch
 
-    def weigh(self, out: Floats, weights: Floats, given: Floats, activation: str) -> None:
+    def affine(self, out: Floats, weights: Floats, given: Floats, activation: str) -> None:
         kind = ACTIVATIONS[activation]
         self._kernels.affine(pointer(out), self._c, pointer(weights), pointer(given), kind)
 
-    def weigh_back(self, out: Floats, weights: Floats, errors: Floats) -> None:
+    def affine_backward(self, out: Floats, weights: Floats, errors: Floats) -> None:
         self._kernels.affine_backward(pointer(out), self._c, pointer(weights), pointer(errors))
 
     def step(
@@ -62,7 +58,7 @@ class Fields:
     def pool(self, out: Floats, given: Floats, by_length: bool) -> None:
         self._kernels.pool(pointer(out), self._c, pointer(given), by_length)
 
-    def pool_back(
+    def pool_backward(
         self, out: Floats, given: Floats, made: Floats, errors: Floats, by_length: bool
     ) -> None:
         self._kernels.pool_backward(
@@ -72,13 +68,13 @@ class Fields:
     def normalise(self, out: Floats, maps: Floats, given: Floats, least: float) -> None:
         self._kernels.normalise(pointer(out), pointer(maps), self._c, pointer(given), least)
 
-    def normalise_back(self, out: Floats, maps: Floats, made: Floats, errors: Floats) -> None:
+    def normalise_backward(self, out: Floats, maps: Floats, made: Floats, errors: Floats) -> None:
         self._kernels.normalise_backward(
             pointer(out), pointer(maps), self._c, pointer(made), pointer(errors)
         )
 
 
-class Gallery:
+class ImageArray:
     """Holds images as [count, height, width, channels], in which a byte stands for itself / 255."""
 
     def __init__(self, pixels: NDArray[Any], gain: float = 1.0, offset: float = 0.0) -> None:
@@ -87,46 +83,46 @@ class Gallery:
         gain /= 255 if is_bytes else 1
         self._c = ffi.new("ImageArray *", (*stored, *pixels.shape[1:], gain, offset))
 
-    def present(self, out: Floats, chosen: Longs, views: Floats | None) -> None:
+    def load_batch(self, out: Floats, chosen: Longs, views: Floats | None) -> None:
         height, width, _, batch = out.shape
         which = pointer(chosen), pointer(views), len(chosen)
-        kernels().nets.load_batch(pointer(out), height, width, batch, self._c, *which)
+        kernels().vision.load_batch(pointer(out), height, width, batch, self._c, *which)
 
 
 def decorrelate(out: Floats, given: Floats, errors: Floats, count: int) -> None:
     batch = out.shape[-1]
     sizes = given.size // batch, out.size // batch, batch, count
-    kernels().nets.decorrelate(pointer(out), pointer(given), pointer(errors), *sizes)
+    kernels().vision.decorrelate(pointer(out), pointer(given), pointer(errors), *sizes)
 
 
 def activate(values: Floats, biases: Floats, activation: str) -> None:
     batch = values.shape[-1]
     sizes = values.size // batch, batch
-    kernels().nets.activate(pointer(values), pointer(biases), *sizes, ACTIVATIONS[activation])
+    kernels().vision.activate(pointer(values), pointer(biases), *sizes, ACTIVATIONS[activation])
 
 
-def activate_back(errors: Floats, values: Floats, activation: str) -> None:
-    kernels().nets.activate_backward(
+def activate_backward(errors: Floats, values: Floats, activation: str) -> None:
+    kernels().vision.activate_backward(
         pointer(errors), pointer(values), values.size, ACTIVATIONS[activation]
     )
 
 
 def penalise(weights: Floats, l1: float, l2: float) -> None:
-    kernels().nets.penalise(pointer(weights), weights.size, l1, l2)
+    kernels().vision.penalise(pointer(weights), weights.size, l1, l2)
 
 
-def drop(out: Floats, given: Floats, chance: float, key: int) -> None:
-    kernels().nets.dropout(pointer(out), pointer(given), out.size, chance, key)
+def dropout(out: Floats, given: Floats, chance: float, key: int) -> None:
+    kernels().vision.dropout(pointer(out), pointer(given), out.size, chance, key)
 
 
-def draw_bits(out: Floats, chances: Floats, key: int) -> None:
-    kernels().nets.bernoulli(pointer(out), pointer(chances), out.size, key)
+def bernoulli(out: Floats, chances: Floats, key: int) -> None:
+    kernels().vision.bernoulli(pointer(out), pointer(chances), out.size, key)
 
 
 def softmax(scores: Floats) -> None:
-    kernels().nets.softmax(pointer(scores), *scores.shape[-2:])
+    kernels().vision.softmax(pointer(scores), *scores.shape[-2:])
 
 
-def compare(errors: Floats, found: Floats, wanted: Floats, count: int) -> float:
+def squared_error(errors: Floats, found: Floats, wanted: Floats, count: int) -> float:
     batch, arrays = found.shape[-1], map(pointer, (errors, found, wanted))
-    return float(kernels().nets.squared_error(*arrays, found.size // batch, batch, count))
+    return float(kernels().vision.squared_error(*arrays, found.size // batch, batch, count))

@@ -18,23 +18,23 @@ _new = ffi.new_allocator(should_clear_after_alloc=False)
 _RECENT = 32  # The kernel looks for a repeat among this many earlier values.
 
 
-def joined(values: Iterable[str]) -> str:
+def join_values(values: Iterable[str]) -> str:
     """Joins any number of values into the one string that an `Atom` takes."""
     texts = [each.translate(_HARMLESS) for each in values]
     return _NEXT.join(texts) if texts else NOTHING
 
 
-def parted(text: str) -> list[str]:
+def split_values(text: str) -> list[str]:
     return [] if text == NOTHING else text.split(_NEXT)
 
 
-def all_joined(lists: Sequence[Collection[str]]) -> list[str]:
+def join_all(lists: Sequence[Collection[str]]) -> list[str]:
     """Joins each of many lists, far faster. Raises TypeError if a value is not a string."""
     sizes, texts = list(map(len, lists)), list(map(_NEXT.join, lists))
     whole, empty = "".join(texts), sizes.count(0)
     is_clean = whole.count(_NEXT) == sum(sizes) - len(sizes) + empty and NOTHING not in whole
     if not is_clean:
-        return list(map(joined, lists))
+        return list(map(join_values, lists))
     if not empty:
         return texts
     return [text if size else NOTHING for text, size in zip(texts, sizes, strict=True)]
@@ -42,7 +42,7 @@ def all_joined(lists: Sequence[Collection[str]]) -> list[str]:
 
 class Atom:
     """Holds one basic feature of every token. Tokens with the code `c` have `values[c]`, which may
-    be several values that are `joined`. A real feature has an amount for each value."""
+    be several values that are `join_values`. A real feature has an amount for each value."""
 
     def __init__(self, codes: Ints, values: list[str], amounts: list[float] | None = None) -> None:
         self.codes, self.is_real = pointer(codes), amounts is not None
@@ -80,7 +80,7 @@ class Templates:
         self.c, self.c_names = ffi.new("Template[]", fields), self.names.as_c()
 
 
-class Buckets:
+class HashTable:
     """A hash table from the hashes of features to their ids."""
 
     def __init__(self, hashes: Hashes, ids: Ints) -> None:
@@ -102,7 +102,7 @@ class Buckets:
 
 
 @dataclass(frozen=True)
-class Hashed:
+class HashedFeatures:
     """Holds the hashes of each token's features, in CSR form."""
 
     offsets: Longs
@@ -122,13 +122,13 @@ class Expansion:
         self.offsets = np.empty(self.starts[-1] + 1, np.int64)
         lib.count_features(pointer(self.offsets), self._c)
 
-    def hashed(self) -> Hashed:
+    def hashed(self) -> HashedFeatures:
         hashes = np.empty(self.offsets[-1], np.uint64)
         is_real = any(atom.is_real for atom in self._atoms)
         amounts = np.empty(len(hashes), np.float32) if is_real else None
         more = pointer(amounts), pointer(self.offsets.copy())
         lib.hash_features(pointer(hashes), *more, self._c)
-        return Hashed(self.offsets, hashes, amounts)
+        return HashedFeatures(self.offsets, hashes, amounts)
 
     def named(self) -> tuple[Keys, Rows]:
         """Returns sorted keys, each of which starts with its hash, and rows that index them."""

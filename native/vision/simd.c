@@ -7,15 +7,15 @@
 
 #include "products.h"
 
-#include "nets/activations.h"
-#include "nets/contrast.h"
-#include "nets/decorrelate.h"
-#include "nets/affine.h"
-#include "nets/batches.h"
-#include "nets/dropout.h"
-#include "nets/pooling.h"
+#include "vision/activations.h"
+#include "vision/contrast.h"
+#include "vision/decorrelate.h"
+#include "vision/affine.h"
+#include "vision/batches.h"
+#include "vision/dropout.h"
+#include "vision/pooling.h"
 
-const VisionKernels OF_THIS_ISA(nets) = {
+const VisionKernels OF_THIS_ISA(vision) = {
     .load_batch = load_batch,
     .affine = affine,
     .affine_backward = affine_backward,
