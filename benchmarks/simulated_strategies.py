@@ -8,7 +8,7 @@ from simulation.workloads import Dual, DualReplica, Samples, Table, worked
 
 import chares
 from chares.learners import CoCoA, Downpour, Hogwild, SisSGD
-from chares.learners.strategies.merge import StarRoute
+from chares.learners.strategies.merge_weights import StarTopology
 from chares.learners.strategies.momentum import Momentum
 from chares.learners.strategies.sharded_problems import Assignment
 from chares.runtime.transport.network_model import NetworkModel
@@ -17,7 +17,7 @@ from chares.runtime.transport.network_model import NetworkModel
 async def cocoa(ranks):
     problem = Dual(features=250_000, seconds=10 / ranks)
     replicas = chares.create_array(DualReplica, ranks, [Assignment(problem, [], 0)])
-    return StarRoute(replicas, CoCoA().share(ranks), Momentum(problem, enabled=False)).sweep
+    return StarTopology(replicas, CoCoA().share(ranks), Momentum(problem, enabled=False)).sweep
 
 
 async def hogwild(ranks):

@@ -57,9 +57,9 @@ from .strategies.chain import Chain as Chain
 from .strategies.columns import Columns as Columns
 from .strategies.downpour import Downpour as Downpour
 from .strategies.hogwild import Hogwild as Hogwild
-from .strategies.merge import Average as Average, CoCoA as CoCoA
+from .strategies.merge_weights import Average as Average, CoCoA as CoCoA
 from .strategies.sis_sgd import SisSGD as SisSGD
-from .strategies.sum import Sum as Sum
+from .strategies.sum_gradients import Sum as Sum
 from .tagging.decoding import (
     InfeasibleError as InfeasibleError,
     beam as beam,

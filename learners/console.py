@@ -1,8 +1,9 @@
 """What a build says on standard error."""
 
+import json
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import Any, Literal
 
 import chares
@@ -49,3 +50,13 @@ class Shown:
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """For a notebook, where the value of a cell's last line is shown."""
         printer.text(str(self))
+
+
+def stdout_to_stderr() -> AbstractContextManager[object]:
+    """Standard output is for results, so what the spec's own code prints goes to standard error."""
+    return redirect_stdout(sys.stderr)
+
+
+def print_result(as_json: bool, figures: object, text: str) -> None:
+    if chares.rank() == 0:
+        print(json.dumps(figures, indent=2) if as_json else text)

@@ -8,7 +8,7 @@ from simulation.stage import spend
 
 import chares
 from chares.learners.strategies.chunked_problems import DownpourDefaults, Loss
-from chares.learners.strategies.merge import MergeWorker
+from chares.learners.strategies.merge_weights import MergeWorker
 from chares.learners.strategies.sharded_problems import PassStatistics
 
 worked = [0.0]  # the seconds in kernels, on all the ranks
@@ -66,12 +66,12 @@ class Table:
     def initialise(self, table):
         pass
 
-    def paces(self, chunk):
+    def convergence_rates(self, chunk):
         """As in skip-gram, a chunk takes a row about 1 / 6,000 of its way for each pair."""
         ranks = np.arange(1, self.shape[0] + 1)
         return 250_000 / 6000 / (ranks * np.log(self.shape[0]))
 
-    def axes(self, table):
+    def stiff_axes(self, table):
         return np.full((1, self.shape[1]), self.shape[1] ** -0.5, np.float32)
 
     def rows(self):
@@ -79,7 +79,7 @@ class Table:
             return slice(None)
         return (self.shape[0] ** np.random.random(self.touched)).astype(np.int64) - 1
 
-    def train(self, table, chunk, boost):
+    def train(self, table, chunk, rate_scale):
         with kernel(self.seconds):
             table[self.rows(), 0] += 1e-3
         return Loss(1, 1)

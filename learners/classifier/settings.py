@@ -24,7 +24,7 @@ from chares.learners.metrics import scoring
 from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.scoring import Metric, Scoring
 from chares.learners.settings import whole_number
-from chares.learners.strategies.choice import check_strategy
+from chares.learners.strategies import check_strategy
 from chares.learners.strategies.sharded_problems import ShardedStrategy, TaskKind
 from chares.learners.tagging.decoding import Beam, Neighbours, checked_decode, valid_bio
 from chares.learners.tagging.features import History

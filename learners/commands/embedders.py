@@ -5,8 +5,8 @@ import dataclasses
 from pathlib import Path
 
 import chares
-from chares.learners.commands.flags import StandIn
-from chares.learners.commands.specs import show
+from chares.learners.commands.flags import CompatibleParser
+from chares.learners.console import print_result
 from chares.learners.data.store import is_stream
 from chares.learners.embedding.settings import EmbeddingReport
 from chares.learners.embedding.vectors import Vectors
@@ -14,8 +14,8 @@ from chares.learners.embedding.vectors import Vectors
 NAME = "model"
 
 
-def parser_for(command: str, description: str) -> StandIn:
-    parser = StandIn(command, description)
+def parser_for(command: str, description: str) -> CompatibleParser:
+    parser = CompatibleParser(command, description)
     parser.extras.add_argument("--seed", type=int, default=0)
     parser.extras.add_argument(
         "--deterministic", action="store_true", help="the same bits on any number of ranks"
@@ -38,4 +38,4 @@ def write_out(report: EmbeddingReport, flags: argparse.Namespace, quiet: bool) -
     Vectors.load(report.model, mmap=True).save_word2vec(output, binary=bool(flags.binary))
     report = dataclasses.replace(report, name=flags.data, model=str(output))
     if flags.json or not (quiet or is_stream(output)):
-        show(flags.json, dataclasses.asdict(report), str(report))
+        print_result(flags.json, dataclasses.asdict(report), str(report))

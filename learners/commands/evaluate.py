@@ -1,7 +1,9 @@
 """`chares eval SPEC.py [DATA]`"""
 
 import chares
-from chares.learners.commands.specs import add_use, apply, load_spec, parser_for, prints_aside
+from chares.learners.commands.launching import apply
+from chares.learners.commands.spec_loading import add_use, load_spec, parser_for
+from chares.learners.console import stdout_to_stderr
 from chares.learners.data.images import Images
 from chares.learners.engine.applying import Request
 
@@ -34,6 +36,6 @@ def main(arguments: list[str]) -> None:
         confusion=options.confusion,
         heaviest=options.heaviest,
     )
-    with prints_aside():
+    with stdout_to_stderr():
         evaluation = part.recipe.evaluation(part.trained(), request)
     apply(evaluation, spec.directory, options.json, part.recipe)

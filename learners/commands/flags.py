@@ -28,7 +28,7 @@ class Parser(argparse.ArgumentParser):
         super().error(message)
 
 
-class StandIn(Parser):
+class CompatibleParser(Parser):
     """With another program's flags. A flag's `dest` is the name of the setting that it gives."""
 
     def __init__(self, command: str, description: str) -> None:

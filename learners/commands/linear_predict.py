@@ -14,7 +14,7 @@ import chares
 from chares import temporary_directory
 from chares.learners import console
 from chares.learners.commands.flags import Parser
-from chares.learners.commands.specs import show
+from chares.learners.console import print_result
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.store import writing
@@ -105,8 +105,8 @@ def _report(as_json: bool, model: TextModel, errors: RegressionScores, right: in
             f"Mean squared error = {errors.mean_squared_error:g} (regression)\n"
             f"Squared correlation coefficient = {correlation:g} (regression)"
         )
-        show(as_json, dataclasses.asdict(errors), text)
+        print_result(as_json, dataclasses.asdict(errors), text)
         return
     total = errors.examples
     figures = {"examples": total, "correct": right, "accuracy": right / total}
-    show(as_json, figures, f"Accuracy = {right / total * 100:g}% ({right}/{total})")
+    print_result(as_json, figures, f"Accuracy = {right / total * 100:g}% ({right}/{total})")

@@ -13,8 +13,8 @@ from chares.learners.classifier import ClassifierRecipe
 from chares.learners.classifier.pipeline import ADVICE
 from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.commands import linear_flags as liblinear_flags
-from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import show
+from chares.learners.commands.launching import job_beside
+from chares.learners.console import print_result
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
 from chares.learners.engine import driver
@@ -63,7 +63,7 @@ def _train(
         )
     report = dataclasses.replace(report, model=str(output))
     if flags.json or not flags.q:
-        show(
+        print_result(
             flags.json,
             dataclasses.asdict(report),
             str(dataclasses.replace(report, name=flags.data)),
@@ -91,7 +91,7 @@ def _validate(flags: argparse.Namespace, recipe: ClassifierRecipe, directory: Pa
         )
     else:
         text = f"Cross Validation Accuracy = {100 * pooled.accuracy:g}%"
-    show(flags.json, dataclasses.asdict(trials[0].cv), text)
+    print_result(flags.json, dataclasses.asdict(trials[0].cv), text)
 
 
 def _show_search(flags: argparse.Namespace, trials: list[Trial]) -> None:
@@ -115,7 +115,7 @@ def _show_search(flags: argparse.Namespace, trials: list[Trial]) -> None:
     ]
     opening = f"Doing parameter search with {flags.v}-fold cross validation."
     text = "\n".join([opening, *([] if flags.q else lines), verdict])
-    show(flags.json, {"best": best, "trials": rows}, text)
+    print_result(flags.json, {"best": best, "trials": rows}, text)
 
 
 def _warn_if_short(trial: Trial) -> None:

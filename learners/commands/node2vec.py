@@ -6,8 +6,8 @@ from pathlib import Path
 
 from chares.learners import Hogwild, Node2Vec, learn, read
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
-from chares.learners.commands.flags import StandIn, given
-from chares.learners.commands.ready import job_beside
+from chares.learners.commands.flags import CompatibleParser, given
+from chares.learners.commands.launching import job_beside
 from chares.learners.data.outputs import check_outputs
 from chares.learners.engine import driver
 
@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> None:
         write_out(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)
 
 
-def _parser() -> StandIn:
+def _parser() -> CompatibleParser:
     parser = parser_for("node2vec", "Trains node vectors, with the flags and files of node2vec.")
     parser.add_argument("--input", dest="data", required=True, metavar="FILE", help="the edges")
     parser.add_argument(

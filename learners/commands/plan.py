@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from chares import refresh, temporary_directory
-from chares.learners.commands.specs import load_spec, parser_for, prints_aside, show
+from chares.learners.commands.spec_loading import load_spec, parser_for
+from chares.learners.console import print_result, stdout_to_stderr
 from chares.learners.engine.model_store import working_on
 from chares.learners.engine.planner import Planner
 from chares.learners.engine.selection import Plan
@@ -19,7 +20,7 @@ def main(arguments: list[str]) -> None:
     spec = load_spec(options.spec, options.name)
     refresh(spec.directory / "cache", depth=2)
     figures, lines = {}, []
-    with temporary_directory() as spool, prints_aside(), working_on(spec.recipes):
+    with temporary_directory() as spool, stdout_to_stderr(), working_on(spec.recipes):
         planner = Planner(spec.recipes, spec.directory, spool)
         doubts = {name: _doubts(planner, name) for wave in planner.waves() for name in wave}
         for name in doubts:
@@ -34,7 +35,7 @@ def main(arguments: list[str]) -> None:
             for each in stages:
                 lines += [f"  {each['stage']:<16}{each['state']}", f"  {'':<16}  {each['work']}"]
             lines += ["  chares", *(f"    {line}" for line in graphs), ""]
-    show(options.json, figures, "\n".join(lines[:-1]))
+    print_result(options.json, figures, "\n".join(lines[:-1]))
 
 
 def _doubts(planner: Planner, name: str) -> dict[Path, str]:

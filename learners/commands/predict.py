@@ -2,7 +2,9 @@
 
 import argparse
 
-from chares.learners.commands.specs import add_use, apply, load_spec, parser_for, prints_aside
+from chares.learners.commands.launching import apply
+from chares.learners.commands.spec_loading import add_use, load_spec, parser_for
+from chares.learners.console import stdout_to_stderr
 from chares.learners.engine.applying import Request
 
 
@@ -31,6 +33,6 @@ def main(arguments: list[str]) -> None:
         columns=options.columns,
         header=options.header,
     )
-    with prints_aside():
+    with stdout_to_stderr():
         prediction = part.recipe.prediction(part.trained(), request)
     apply(prediction, spec.directory, recipe=part.recipe)

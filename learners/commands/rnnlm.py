@@ -8,9 +8,9 @@ from pathlib import Path
 import chares
 from chares.learners import RNNLM, LanguageModel, console, learn, read
 from chares.learners.commands import rnnlm_use
-from chares.learners.commands.flags import StandIn, given
-from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import show
+from chares.learners.commands.flags import CompatibleParser, given
+from chares.learners.commands.launching import job_beside
+from chares.learners.console import print_result
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import copy_file, is_stream
@@ -34,12 +34,12 @@ def main(arguments: list[str]) -> None:
         scores, more = rnnlm_use.test(load(), flags)
         figures, lines = figures | scores, lines + more
     if flags.json or lines:
-        show(flags.json, figures, "\n".join(lines))
+        print_result(flags.json, figures, "\n".join(lines))
     if flags.gen:
         rnnlm_use.generate(load(), flags.gen, flags.seed)
 
 
-def _check(parser: StandIn, flags: argparse.Namespace) -> None:
+def _check(parser: CompatibleParser, flags: argparse.Namespace) -> None:
     if not (flags.train or flags.test or flags.gen):
         parser.error("one of -train, -test and -gen is needed")
     if flags.train and not (flags.valid or flags.epochs):
@@ -60,7 +60,9 @@ def _check(parser: StandIn, flags: argparse.Namespace) -> None:
         TextSource(path).paths()  # now, so that a slip costs no training
 
 
-def _train(parser: StandIn, flags: argparse.Namespace, arguments: list[str]) -> rnnlm_use.Outcome:
+def _train(
+    parser: CompatibleParser, flags: argparse.Namespace, arguments: list[str]
+) -> rnnlm_use.Outcome:
     train, dev = (
         path and read.text(path, encoding=flags.encoding, errors=flags.errors).beside(Path.cwd())
         for path in (flags.train, flags.valid)
@@ -82,8 +84,10 @@ def _train(parser: StandIn, flags: argparse.Namespace, arguments: list[str]) -> 
     return dataclasses.asdict(report), [str(report)] if flags.debug else []
 
 
-def _parser() -> StandIn:
-    parser = StandIn("rnnlm", "Trains or applies an RNN, with the flags of the RNNLM toolkit.")
+def _parser() -> CompatibleParser:
+    parser = CompatibleParser(
+        "rnnlm", "Trains or applies an RNN, with the flags of the RNNLM toolkit."
+    )
     parser.add_argument("-rnnlm", type=Path, required=True, metavar="FILE", help="the model")
     parser.add_argument("-train", metavar="FILE", help="the text, with a sentence on each line")
     parser.add_argument("-valid", metavar="FILE", help="text that says when to halve the rate")

@@ -18,8 +18,8 @@ from chares.learners.classifier.application import ClassifierPrediction
 from chares.learners.classifier.signature import check_signature
 from chares.learners.commands import tag_spec
 from chares.learners.commands.flags import Parser, add_decoding
-from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import apply, show
+from chares.learners.commands.launching import apply, job_beside
+from chares.learners.console import print_result
 from chares.learners.data import model_file
 from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
 from chares.learners.data.outputs import check_outputs
@@ -88,7 +88,7 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
             with writing(options.model, as_named=False) as file, open(report.model, "rb") as built:
                 shutil.copyfileobj(built, file)
     report = dataclasses.replace(report, name=str(data), model=str(options.model))
-    show(options.json, dataclasses.asdict(report), str(report))
+    print_result(options.json, dataclasses.asdict(report), str(report))
 
 
 def _predict(options: argparse.Namespace) -> None:

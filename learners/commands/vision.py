@@ -7,9 +7,9 @@ from pathlib import Path
 import chares
 from chares.learners import Columns, Downpour, ImageModel, learn, read
 from chares.learners.commands.flags import Parser
-from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import apply, show
+from chares.learners.commands.launching import apply, job_beside
 from chares.learners.commands.vision_models import MODELS
+from chares.learners.console import print_result
 from chares.learners.data.images import Images
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.store import copy_file, is_stream
@@ -61,7 +61,7 @@ def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
             copy_file(Path(report.model), flags.model)
             _draw(flags, ImageModel.load(flags.model), test or data)
     report = dataclasses.replace(report, name=flags.images, model=str(flags.model))
-    show(flags.json, dataclasses.asdict(report), str(report))
+    print_result(flags.json, dataclasses.asdict(report), str(report))
 
 
 def _predict(flags: argparse.Namespace) -> None:

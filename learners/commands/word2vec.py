@@ -8,8 +8,8 @@ from typing import Any, cast
 import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, learn, read
 from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
-from chares.learners.commands.flags import StandIn, given
-from chares.learners.commands.ready import job_beside
+from chares.learners.commands.flags import CompatibleParser, given
+from chares.learners.commands.launching import job_beside
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
 from chares.learners.embedding.corpus import write_counts
@@ -73,7 +73,7 @@ def _recipe_for(flags: argparse.Namespace) -> EmbeddingRecipe:
     return with_counts
 
 
-def _parser() -> StandIn:
+def _parser() -> CompatibleParser:
     parser = parser_for("word2vec", "Trains word vectors, with the flags and files of word2vec.c.")
     parser.add_argument("-train", dest="data", required=True, metavar="FILE", help="the text")
     parser.add_argument("-output", type=Path, metavar="FILE", help="for the vectors")

@@ -40,7 +40,7 @@ class CustomProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "CustomSweep":
         return CustomSweep(self, shard, rows, seed, state or CustomState())
 
-    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Floats, owned: list[Any]) -> Weights:
@@ -80,7 +80,7 @@ class CustomSweep:
                     y=self._truth(rows),
                     rows=rows,
                     shard_size=shard.examples,
-                    shards=round(share.among),
+                    shards=round(share.averaged_passes),
                     epoch=passes + start / len(order),
                     random=random,
                     state=self.state.own,
@@ -92,7 +92,7 @@ class CustomSweep:
             loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order)
         )
 
-    def own(self) -> None:
+    def local_result(self) -> None:
         return None
 
     def _truth(self, rows: Ints) -> Floats:

@@ -350,9 +350,9 @@ def logistic_scores(train: Floats, truth: NDArray[np.bool_], test: Floats) -> Fl
     for labels in np.ascontiguousarray(truth.T, np.int32):
         shard = Shard(0, 1, count, False, rows, labels, None, None, None)
         summand = problem.open(shard, every, 0, None)
-        method, status = problem.method(None), SolverStatus()
+        method, status = problem.optimiser(None), SolverStatus()
         while not status.stopped:
-            steps = summand.part(method.query())
+            steps = summand.partial_sum(method.query())
             try:
                 while True:
                     next(steps)

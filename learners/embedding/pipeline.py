@@ -100,7 +100,7 @@ class EmbeddingPipeline(CorpusStages):
 @dataclasses.dataclass(frozen=True)
 class _LookForGpus(Task[gpus.VisibleGpus]):
     def run(self, worker: TaskWorker) -> gpus.VisibleGpus:
-        return gpus.look()
+        return gpus.visible_gpus()
 
 
 @chares.saved_as("chares:EmbeddingLoop")

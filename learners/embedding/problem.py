@@ -119,7 +119,7 @@ class NegativeSampler:
             start, _ = map_arrays(self._folder / "start")
             table[start["rows"], :dimension] = start["vectors"].reshape(-1, dimension)
 
-    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         problem, learner = self.problem, self.problem.learner
         tokens, keys = self.tokens_of(chunk, self._buffer), (problem.seed, chunk)
         windows = draw_windows(tokens, self.keep, learner.window, *keys)
@@ -127,13 +127,13 @@ class NegativeSampler:
         def run(noise: int) -> WordChunk:
             drawn = self.noise.draw(noise, *keys)
             return WordChunk(
-                table, windows, drawn, learner.negatives, boost * problem.rate_at(chunk)
+                table, windows, drawn, learner.negatives, rate_scale * problem.rate_at(chunk)
             )
 
         words, pairs = len(windows.words), windows.pairs
         if learner.kernel == "bags":
             return Loss(run(words * learner.negatives).learn_bags(), words)
-        batch, shared = self.batch_sizes(boost)
+        batch, shared = self.batch_sizes(rate_scale)
         if not batch:
             return Loss(run(pairs * learner.negatives).learn_pairs(), pairs)
         return Loss(run(math.ceil(words / batch) * shared).learn_in_batches(batch, shared), pairs)
@@ -141,18 +141,18 @@ class NegativeSampler:
     def tokens_of(self, chunk: int, buffer: Ints) -> Ints:
         return self.problem.corpus.read_into(self._directory, self._start_of(chunk), buffer)
 
-    def batch_sizes(self, boost: float) -> tuple[int, int]:
+    def batch_sizes(self, rate_scale: float) -> tuple[int, int]:
         learner = self.problem.learner
-        return batch_sizes(learner, self._commonest, boost * learner.rate)
+        return batch_sizes(learner, self._commonest, rate_scale * learner.rate)
 
     def on_gpu(self, number: int, table: Floats) -> DeviceTable:
         return GpuTable(self, number, table)
 
-    def paces(self, chunk: int) -> Doubles:
+    def convergence_rates(self, chunk: int) -> Doubles:
         problem = self.problem
         return self.pairs * (problem.chunk_tokens * problem.rate_at(chunk) * _STIFFNESS)
 
-    def axes(self, table: Floats) -> Floats:
+    def stiff_axes(self, table: Floats) -> Floats:
         """Returns the mean direction in which the inputs are moved, and that of the outputs.
 
         An input is moved along output vectors, which all lean one way, and an output likewise.
@@ -210,11 +210,13 @@ class GpuTable:
             self._engine, self._slot_chunks = _engine_for(sampler, gpu)
         self.send()
 
-    def start(self, first: int, stop: int, boost: float) -> None:
+    def start(self, first: int, stop: int, rate_scale: float) -> None:
         problem, size = self._sampler.problem, self._slot_chunks
         for start in range(first, stop, size):
             numbers = np.arange(start, min(start + size, stop))
-            self._engine.start(numbers, boost * problem.rates_at(numbers), self._sampler.tokens_of)
+            self._engine.start(
+                numbers, rate_scale * problem.rates_at(numbers), self._sampler.tokens_of
+            )
             self._is_ahead = True
 
     def fetch(self) -> Floats:

@@ -14,7 +14,7 @@ from chares.learners.engine.recipe import Recipe
 from chares.learners.engine.report import CurvePoint, Report, kept_epoch
 from chares.learners.features.upstream import Upstream
 from chares.learners.metrics.scoring import Metric
-from chares.learners.strategies.choice import check_strategy
+from chares.learners.strategies import check_strategy
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.hogwild import Hogwild
 from chares.learners.strategies.strategy import ProblemKind

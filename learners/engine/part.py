@@ -182,7 +182,7 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
             "argv": sys.argv,
             "path": list(map(str, sys.path)),
         }
-        command = ["-P", "-m", "chares.learners.commands.delegated", json.dumps(request)]
+        command = ["-P", "-m", "chares.learners.commands.train_on_ranks", json.dumps(request)]
         inputs = (each for recipe in recipes_of([self]).values() for each in recipe.inputs())
         resumable = all(each.can_be_reread() for each in inputs)
         chares.supervise(command, ranks, directory=self._directory, resumable=resumable)

@@ -16,7 +16,7 @@ from chares.learners.language.nbest import NBest, NBestLists
 from chares.learners.language.rescoring import Rescoring
 from chares.learners.metrics.scoring import Metric
 from chares.learners.metrics.unlabelled import Perplexity, perplexity
-from chares.learners.strategies.choice import check_strategy
+from chares.learners.strategies import check_strategy
 from chares.learners.strategies.downpour import Downpour
 from chares.learners.strategies.sis_sgd import SisSGD
 from chares.learners.strategies.strategy import ProblemKind

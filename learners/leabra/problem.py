@@ -36,7 +36,7 @@ class TrialInputs:
 
 
 class LeabraChunks:
-    """Trains a whole network on one chunk at a time, as `StatefulChunks`."""
+    """Trains a whole network on one chunk at a time, as `StatefulChunkRunner`."""
 
     def __init__(self, problem: ImageProblem, directory: Path) -> None:
         self._problem, self._first = problem, directory / problem.initial_model_path
@@ -52,13 +52,13 @@ class LeabraChunks:
         self._network = LearningNetwork(self._wiring, table)
         return self._network.memory
 
-    def notice(self) -> None:
+    def refresh_weights(self) -> None:
         self._is_stale = True
 
-    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         if self._is_stale:
             self._network.enhance()
             self._is_stale = False
-        rate = boost * self._problem.rate_at(chunk)
+        rate = rate_scale * self._problem.rate_at(chunk)
         right = [self._network.trial(*each, rate) for each in self._inputs.of(chunk)]
         return Loss(right.count(False), len(right))

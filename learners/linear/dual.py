@@ -34,9 +34,9 @@ class DualProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: "DualState | None") -> "DualSweep":
         return DualSweep(self, shard, rows, seed, state)
 
-    def merit(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
+    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
         """The dual objective."""
-        return statistics.merit - self.penalty(weights)
+        return statistics.partial_dual - self.penalty(weights)
 
     def penalty(self, weights: Floats) -> Doubles:
         outputs = self.objective.outputs
@@ -113,7 +113,7 @@ class DualSweep:
         work = len(self.rows) * self._row_work
         return PassStatistics(objective, found.gap, objective, self.state.worth, work)
 
-    def own(self) -> None:
+    def local_result(self) -> None:
         pass
 
     def _polish(self, weights: Floats, gaps: Doubles) -> Generator[None, None, int]:

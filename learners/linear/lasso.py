@@ -40,7 +40,7 @@ class LassoProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: "LassoState | None") -> "LassoSweep":
         return LassoSweep(self, shard, rows, seed, state)
 
-    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Floats, owned: list[Floats]) -> Floats:
@@ -84,8 +84,9 @@ class LassoSweep:
         loss = kernel.fit_quadratic(margins)
         if self._problem.objective.loss == "logistic":
             np.maximum(kernel.curvatures, _BEND * np.abs(kernel.slopes), out=kernel.curvatures)
-        if share.among != 1:  # the loss is convex, so the mean of such steps is sure to be no worse
-            kernel.curvatures *= share.among
+        # The loss is convex, so the mean of such steps is sure to be no worse.
+        if share.averaged_passes != 1:
+            kernel.curvatures *= share.averaged_passes
         order = self._columns.copy() if state.surveyed is None else state.surveyed
         active, found = yield from self._visit(order, descend=False)
         state.surveyed, before = None, state.weights[active]
@@ -99,7 +100,7 @@ class LassoSweep:
             slack = found.highest
             if (found.gap <= wanted).all():
                 break
-        fall = yield from self._search(margins, active, before, loss, share.among)
+        fall = yield from self._search(margins, active, before, loss, share.averaged_passes)
         # The model's own gap is a guess at the next pass's. But a small gradient can be far from
         # the optimum, so nothing is promised until the steps have also ceased to gain much.
         unsettled = np.maximum(found.gap, 4 * enough)
@@ -112,7 +113,7 @@ class LassoSweep:
         penalty = self._penalty(self._columns, self.state.weights[self._columns])
         return self._tally(loss * (self._shard.number == 0) + penalty, found.gap)
 
-    def own(self) -> Floats:
+    def local_result(self) -> Floats:
         return self.state.weights[:, : self._outputs]
 
     def _begin(self, margins: Floats) -> Generator[None, None, None]:

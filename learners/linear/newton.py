@@ -40,7 +40,7 @@ class NewtonProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: "Curvature | None") -> "Derivatives":
         return Derivatives(self.objective, shard, rows, state)
 
-    def method(self, start: Floats | None) -> "Newton":
+    def optimiser(self, start: Floats | None) -> "Newton":
         shape = self.objective.features + 1, self.objective.width
         return Newton(self, aligned_zeros((4, *shape)), aligned_zeros(shape), start)
 
@@ -86,7 +86,7 @@ class Derivatives:
         self._row_work = 2 * row_work(shard.rows)
         self._faintest = _FAINTEST * 2 * min(objective.negative)
 
-    def part(self, query: Query) -> Generator[None, None, Total]:
+    def partial_sum(self, query: Query) -> Generator[None, None, Total]:
         state, examples, vector = self.state, self._examples, query.vector
         sums, tables = np.zeros(examples.width), self._tables[: 1 + query.evaluate]
         tables.fill(0)

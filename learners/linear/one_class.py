@@ -31,7 +31,7 @@ class OneClassProblem(DualProblem):
     def open(self, shard: Shard, rows: Ints, seed: int, state: DualState | None) -> DualSweep:
         return OneClassSweep(self, dataclasses.replace(shard, labels=None), rows, seed, state)
 
-    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
     def penalty(self, weights: Floats) -> Doubles:
@@ -44,9 +44,11 @@ class OneClassSweep(DualSweep):
 
     def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         if self.state.passes == 0:
-            weights[-2] -= share.among * self.problem.objective.bias * self._quota()
+            weights[-2] -= share.averaged_passes * self.problem.objective.bias * self._quota()
         else:  # shards that run at once all make the whole move, and those in a chain share it
-            weights[-2:] += (weights[-2] - weights[-1]) * (share.among / self.shard.shards)
+            weights[-2:] += (weights[-2] - weights[-1]) * (
+                share.averaged_passes / self.shard.shards
+            )
         statistics = yield from super().sweep(weights[:-1], share)
         return self._completed(statistics, weights)
 

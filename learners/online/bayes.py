@@ -37,7 +37,7 @@ class BayesProblem:
             raise InputError("NaiveBayes counts features, so their values cannot be negative")
         return Counting(self, shard, rows, state or OnlineState())
 
-    def merit(self, weights: Table, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: Table, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Table, owned: list[Any]) -> Table:
@@ -85,10 +85,10 @@ class Counting:
             for some in slices(rows[start : start + _BATCH], self._row_work):
                 self._lesson.update(counts, UpdateRule("count"), some, 0)
                 yield
-            counts.scale(round(share.among))  # so that the shards' mean is their sum
+            counts.scale(round(share.averaged_passes))  # so that the shards' mean is their sum
             weights += counts
         self.state.passes += 1
         return PassStatistics.of_loss(0, len(rows), self._row_work * len(rows))
 
-    def own(self) -> None:
+    def local_result(self) -> None:
         return None

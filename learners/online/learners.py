@@ -16,10 +16,10 @@ from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
 from chares.learners.settings import check_numbers
 from chares.learners.strategies.chain import Chain
-from chares.learners.strategies.merge import Average
+from chares.learners.strategies.merge_weights import Average
+from chares.learners.strategies.shard_worker import fewest_shards
 from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy, TaskKind
 from chares.learners.strategies.strategy import ProblemKind
-from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats, Rows, offsets_of
 from chares.native.online import UpdateRule
 

@@ -12,6 +12,7 @@ from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
 from chares.learners.strategies.chunked_problems import DownpourDefaults, Loss
+from chares.learners.strategies.shard_worker import OVERFLOW, open_on_shard
 from chares.learners.strategies.sharded_problems import (
     Assignment,
     Pass,
@@ -19,7 +20,6 @@ from chares.learners.strategies.sharded_problems import (
     PassStatistics,
 )
 from chares.learners.strategies.strategy import DivergedError
-from chares.learners.strategies.worker import OVERFLOW, open_part
 from chares.native.arrays import Floats, Ints, Longs, Rows
 from chares.native.linear import shuffle
 from chares.native.online import OnlineUpdater, UpdateRule
@@ -57,7 +57,7 @@ class OnlineProblem:
     def in_chunks(self, assignment: Assignment) -> "OnlineChunks":
         return OnlineChunks(assignment)
 
-    def merit(self, weights: Table, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: Table, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Table, owned: list[Any]) -> Table:
@@ -89,7 +89,9 @@ class OnlineSweep:
 
     def sweep(self, weights: Table, share: PassSettings) -> Pass:
         passes, loss = self.state.passes, 0.0
-        for lost in self.teach(weights, *self.order(passes), passes, passes + 1, share.among):
+        for lost in self.teach(
+            weights, *self.order(passes), passes, passes + 1, share.averaged_passes
+        ):
             loss += lost
             yield
         self.state.passes += 1
@@ -123,7 +125,7 @@ class OnlineSweep:
         starts = self._shard.starts if self._problem.decoder else None
         return len(units) if starts is None else int((starts[units + 1] - starts[units]).sum())
 
-    def own(self) -> None:
+    def local_result(self) -> None:
         return None
 
 
@@ -190,12 +192,12 @@ class Turns:
     def initialise(self, table: Floats) -> None:
         pass
 
-    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         assignment, shards = self._whole.assignment, len(self._whole.assignment.shards)
         (passes, at), slices = divmod(chunk, self._whole.chunks), self._whole.chunks // shards
         number, shard = divmod(at, shards)
         if shard not in self._sweeps:
-            self._sweeps[shard] = open_part(assignment, shard, None)
+            self._sweeps[shard] = open_on_shard(assignment, shard, None)
         sweep = self._sweeps[shard]
         if shard not in self._orders or self._orders[shard][0] != passes:
             self._orders[shard] = passes, *sweep.order(passes)

@@ -1,1 +1,28 @@
-"""Chare graphs that run a learner's passes over shards, each written once for every learner."""
+"""Checks the strategy that a spec gives against the kind of problem that its learner poses."""
+
+from chares import InputError
+from chares.learners.strategies.strategy import ProblemKind, Strategy
+
+
+def check_strategy(strategy: object, kind: ProblemKind, learner: object) -> None:
+    if not isinstance(strategy, Strategy):
+        example = _accepting(kind)[0]
+        raise TypeError(f"parallel= takes an object such as {example}, not {strategy!r}")
+    if kind not in strategy.accepts:
+        *others, last = _accepting(kind)
+        names = f"{', '.join(others)} or {last}" if others else last
+        raise InputError(f"{learner} runs under {names}, not {strategy}")
+
+
+def _accepting(kind: ProblemKind) -> list[str]:
+    """Only an error needs every strategy, so they are not imported until then."""
+    from chares.learners.strategies.chain import Chain
+    from chares.learners.strategies.columns import Columns
+    from chares.learners.strategies.downpour import Downpour
+    from chares.learners.strategies.hogwild import Hogwild
+    from chares.learners.strategies.merge_weights import Average, CoCoA
+    from chares.learners.strategies.sis_sgd import SisSGD
+    from chares.learners.strategies.sum_gradients import Sum
+
+    every = Chain, Average, CoCoA, Sum, Hogwild, SisSGD, Downpour, Columns
+    return [f"{each.__name__}()" for each in every if kind in each.accepts]

@@ -9,6 +9,13 @@ import numpy as np
 
 import chares
 from chares.learners.strategies.momentum import Momentum
+from chares.learners.strategies.shard_worker import (
+    ShardWorker,
+    create_workers,
+    fewest_shards,
+    own_copy,
+    run_pass,
+)
 from chares.learners.strategies.sharded_problems import (
     Assignment,
     DataShape,
@@ -17,15 +24,8 @@ from chares.learners.strategies.sharded_problems import (
     ShardedStrategy,
     Solver,
 )
-from chares.learners.strategies.stopping import Route, solver_over
+from chares.learners.strategies.stopping import Topology, solver_over
 from chares.learners.strategies.strategy import ProblemKind
-from chares.learners.strategies.worker import (
-    ShardWorker,
-    create_workers,
-    fewest_shards,
-    own_copy,
-    run_pass,
-)
 from chares.native.arrays import Floats
 from chares.native.linear import shuffle
 
@@ -49,14 +49,14 @@ class Chain(ShardedStrategy):
     async def start(self, problems: Sequence[Assignment], shards: int | None) -> list[Solver]:
         chains = create_workers(ChainWorker, problems)
 
-        def route(at: int, each: Assignment) -> Route:
+        def route(at: int, each: Assignment) -> Topology:
             workers = chains[at]
             if len(workers) == 1:
-                return SingleShardRoute(workers[0], self.momentum and each.problem.tolerance > 0)
+                return SingleShardTopology(workers[0], self.momentum and each.problem.tolerance > 0)
             # Among the problems of one fold, so that each fold's chains turn as the model's do.
             count = sum(other.held_out == each.held_out for other in problems)
             turn = at % count * len(workers) // count
-            return RingRoute(workers, Momentum(each.problem, self.momentum), each.seed, turn)
+            return RingTopology(workers, Momentum(each.problem, self.momentum), each.seed, turn)
 
         return [solver_over(route(at, each), each) for at, each in enumerate(problems)]
 
@@ -68,7 +68,7 @@ class Chain(ShardedStrategy):
 
 @chares.saved_as("chares:SingleShardRoute")
 @dataclass
-class SingleShardRoute:
+class SingleShardTopology:
     """With one shard, the weights never leave it.
 
     Momentum keeps examples from resting, so it is only for a problem in which few would.
@@ -107,7 +107,7 @@ class SingleShardRoute:
 
 @chares.saved_as("chares:RingRoute")
 @dataclass
-class RingRoute:
+class RingTopology:
     workers: list[Any]
     momentum: Momentum
     seed: int
@@ -132,7 +132,7 @@ class RingRoute:
         return self.momentum.weights
 
     async def finish(self) -> Floats:
-        owned = await chares.gather(*(worker.own() for worker in self.workers))
+        owned = await chares.gather(*(worker.local_result() for worker in self.workers))
         await chares.gather(*map(chares.destroy, self.workers))
         return self.momentum.finish(owned)
 
@@ -197,5 +197,5 @@ class ChainWorker(ShardWorker):
         return weights
 
     def solution(self) -> Floats:
-        solution: Floats = self.assignment.problem.solution(self.give(), [self.own()])
+        solution: Floats = self.assignment.problem.solution(self.give(), [self.local_result()])
         return solution

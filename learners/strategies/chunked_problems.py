@@ -13,8 +13,9 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
+import chares
 from chares import saved_as
-from chares.learners.strategies.traffic import ColumnTraffic, DownpourTraffic
+from chares.learners.console import count
 from chares.native.arrays import Doubles, Floats
 
 
@@ -43,31 +44,31 @@ class Loss:
         return self.total / max(self.count, 1)
 
 
-class Chunks(Protocol):
+class ChunkRunner(Protocol):
     """It has no state to save. Chunks are counted through all the epochs."""
 
     def initialise(self, table: Floats) -> None:
         """Of a table of zeros, and the same each time."""
 
-    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
-        """Improves the table in place, in a few milliseconds, at `boost` times the due rate."""
+    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
+        """Improves the table in place, in a few milliseconds, at a multiple of the due rate."""
 
 
 @runtime_checkable
-class StatefulChunks(Chunks, Protocol):
+class StatefulChunkRunner(ChunkRunner, Protocol):
     """It trains one table, and keeps things of its own beside it."""
 
     def attach(self, table: Floats) -> Floats:
         """Returns the array in which it keeps all that it cannot make again."""
 
-    def notice(self) -> None:
+    def refresh_weights(self) -> None:
         """That the table has been changed from outside."""
 
 
 class DeviceTable(Protocol):
     """A table's copy on a GPU. Training moves that copy alone."""
 
-    def start(self, first: int, stop: int, boost: float) -> None:
+    def start(self, first: int, stop: int, rate_scale: float) -> None:
         """On those chunks. It may return before they are done."""
 
     def fetch(self) -> Floats:
@@ -80,15 +81,15 @@ class DeviceTable(Protocol):
         """Of all that has been started since the last call."""
 
 
-class Stream(Chunks, Protocol):
+class StreamRunner(ChunkRunner, Protocol):
     """With what Hogwild needs to merge its replicas' tables, and to put one on a GPU."""
 
     def on_gpu(self, number: int, table: Floats) -> DeviceTable: ...
 
-    def paces(self, chunk: int) -> Doubles:
+    def convergence_rates(self, chunk: int) -> Doubles:
         """For each row, the x for which a chunk leaves about e^-x of its way to the optimum."""
 
-    def axes(self, table: Floats) -> Floats:
+    def stiff_axes(self, table: Floats) -> Floats:
         """For each of some equal runs of rows, the direction in which they settle far sooner."""
 
 
@@ -106,11 +107,11 @@ class ChunkProblem(Protocol):
     @property
     def defaults(self) -> DownpourDefaults: ...
 
-    def open(self, directory: Path) -> Chunks: ...
+    def open(self, directory: Path) -> ChunkRunner: ...
 
 
 class StreamProblem(ChunkProblem, Protocol):
-    def open(self, directory: Path) -> Stream: ...
+    def open(self, directory: Path) -> StreamRunner: ...
 
 
 # ---- Samples: stochastic sweeps over any part of an epoch, each from the same weights ----
@@ -127,7 +128,7 @@ class Sample:
     scale: float  # of the due rates
 
 
-class Sampler(Protocol):
+class SampleRunner(Protocol):
     """It has no state to save."""
 
     def initialise(self, table: Floats) -> None:
@@ -157,7 +158,7 @@ class SampleProblem(Protocol):
     def usual_sample(self) -> int:
         """The examples that are worth an exchange of weights."""
 
-    def open(self, directory: Path) -> Sampler: ...
+    def open(self, directory: Path) -> SampleRunner: ...
 
 
 class ChunkTrainer(ABC):
@@ -190,7 +191,7 @@ class ChunkTrainer(ABC):
         """Returns the end of a sentence that says what to change if training diverges."""
         return ""
 
-    def traffic(self) -> DownpourTraffic | ColumnTraffic:
+    def traffic(self) -> "DownpourTraffic | ColumnTraffic":
         """Returns what its chares have sent each other, if it keeps count."""
         raise NotImplementedError
 
@@ -219,3 +220,33 @@ def end_of_step(first: int, end: int, most: int) -> int:
     """Cuts the chunks up to `end` into equal steps of at most `most`, and ends the first one."""
     steps = math.ceil((end - first) / most)
     return first + math.ceil((end - first) / steps)
+
+
+@dataclass(frozen=True)
+class DownpourTraffic:
+    """What each replica has done. A push counts once for each shard that it went to."""
+
+    shards: int
+    batches: list[int]
+    pushes: list[int]
+    dropped: list[int]
+
+    def __str__(self) -> str:
+        sizes = f"{count(len(self.batches), 'replica')} and {count(self.shards, 'shard')}"
+        pushes = f"{sum(self.pushes):,} pushes, {sum(self.dropped):,} dropped as stale"
+        return f"Downpour on {sizes}: {pushes}"
+
+
+@chares.saved_as("chares:ColumnTraffic")
+@dataclass
+class ColumnTraffic:
+    columns: int
+    delay: int
+    bytes_a_cycle: int = 0  # between all the columns
+    moves: int = 0  # of a column to another rank
+
+    def __str__(self) -> str:
+        late = f", {count(self.delay, 'cycle')} late" * bool(self.delay)
+        moves = f"; {count(self.moves, 'move')} to balance them" * bool(self.moves)
+        crossing = f"{self.bytes_a_cycle:,} bytes cross a cycle{late}"
+        return f"{count(self.columns, 'column')}: {crossing}{moves}"

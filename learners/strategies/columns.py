@@ -9,11 +9,11 @@ from chares.learners.settings import check_numbers
 from chares.learners.strategies.chunked_problems import (
     ChunkProblem,
     ChunkTrainer,
+    ColumnTraffic,
     Loss,
     end_of_step,
 )
 from chares.learners.strategies.strategy import ProblemKind, Strategy
-from chares.learners.strategies.traffic import ColumnTraffic
 from chares.native.arrays import Floats
 
 

@@ -16,7 +16,7 @@ class VisibleGpus:
     problem: str | None = None
 
 
-def look() -> VisibleGpus:
+def visible_gpus() -> VisibleGpus:
     try:
         return VisibleGpus(chares.host(), {each.number: each.bus for each in cuda.gpus()})
     except cuda.GpuError as error:

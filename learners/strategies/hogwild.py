@@ -17,12 +17,12 @@ from chares.learners.strategies.chunked_problems import (
     ChunkTrainer,
     DeviceTable,
     Loss,
-    Stream,
     StreamProblem,
+    StreamRunner,
     end_of_step,
 )
-from chares.learners.strategies.delta_tracker import DeltaTracker, ExchangeRound, boost_for
 from chares.learners.strategies.lockstep import LockstepTrainer, round_chunks, step_chunks
+from chares.learners.strategies.merge_deltas import DeltaTracker, ExchangeRound, boost_for
 from chares.learners.strategies.strategy import ProblemKind, Strategy
 from chares.native.arrays import Floats, aligned_copy
 from chares.native.embedding.changes import Changes
@@ -144,7 +144,7 @@ class HogwildWorker(chares.Chare):
         return {}
 
     @functools.cached_property
-    def _stream(self) -> Stream:
+    def _stream(self) -> StreamRunner:
         """Not at once: after a restart its files may be gone, with the plan that they were for."""
         return self._problem.open(chares.directory())
 
@@ -160,13 +160,13 @@ class HogwildWorker(chares.Chare):
             table = self._shared.array if self.index in firsts else aligned_copy(self._shared.array)
             self._gpu = self._stream.on_gpu(gpus[self.index], table)
 
-    def train(self, first: int, stop: int, boost: float) -> Loss:
+    def train(self, first: int, stop: int, rate_scale: float) -> Loss:
         if self._gpu:
-            self._gpu.start(first, stop, boost)
+            self._gpu.start(first, stop, rate_scale)
             return Loss()
         table = self._shared.array
         return sum(
-            (self._stream.train(table, chunk, boost) for chunk in range(first, stop)), Loss()
+            (self._stream.train(table, chunk, rate_scale) for chunk in range(first, stop)), Loss()
         )
 
     def collect(self) -> Loss:

@@ -10,11 +10,11 @@ import chares
 from chares.learners.strategies.chunked_problems import (
     ChunkTrainer,
     Loss,
-    Stream,
     StreamProblem,
+    StreamRunner,
     end_of_step,
 )
-from chares.learners.strategies.delta_tracker import DeltaTracker, ExchangeRound, boost_for
+from chares.learners.strategies.merge_deltas import DeltaTracker, ExchangeRound, boost_for
 from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
 
@@ -70,7 +70,7 @@ class LockstepTrainer(ChunkTrainer):
 class LockstepWorker(chares.Chare):
     def __init__(self, problem: StreamProblem) -> None:
         self.problem = problem
-        self._stream: Stream | None = problem.open(chares.directory())
+        self._stream: StreamRunner | None = problem.open(chares.directory())
         self.table = aligned_zeros(problem.shape)
         self._stream.initialise(self.table)
         self.tracker: DeltaTracker | None = None

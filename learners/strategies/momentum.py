@@ -50,7 +50,7 @@ class Momentum:
     def land(self, weights: Floats, statistics: PassStatistics) -> None:
         """Takes the outcome of the pass."""
         self.current = weights
-        merit = self.problem.merit(weights, statistics) if self.enabled else None
+        merit = self.problem.dual_objective(weights, statistics) if self.enabled else None
         if merit is None:
             return
         if self.streak is None or self.merit is None:

@@ -71,7 +71,7 @@ class PassSettings:
     momentum: Floats | None = None  # by which the weights were moved on; its state must follow
 
     @property
-    def among(self) -> float:
+    def averaged_passes(self) -> float:
         """The number of passes whose changes will be averaged."""
         return self.coupling / self.keep
 
@@ -83,7 +83,7 @@ class PassStatistics:
     objective: Doubles
     gap: Doubles  # 0 at the optimum
     scale: Doubles  # what the gap is relative to
-    merit: Doubles  # the shards' part of `SweepProblem.merit`
+    partial_dual: Doubles
     work: int  # in non-zeros visited, or their like
 
     @staticmethod
@@ -111,7 +111,7 @@ class Sweeper(Protocol):
     def measure(self, weights: Floats) -> Pass:
         """Leaves the weights alone, and returns an exact tally."""
 
-    def own(self) -> Any:
+    def local_result(self) -> Any:
         """What `SweepProblem.solution` needs of this shard."""
 
 
@@ -128,7 +128,7 @@ class SweepProblem(Protocol):
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Sweeper:
         """A sweep over some examples, from a saved state or, given None, from the start."""
 
-    def merit(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
+    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
         """For each output, a figure that every sweep raises unless momentum has overshot. With
         None, there is no momentum."""
 
@@ -142,11 +142,11 @@ class SweepProblem(Protocol):
 class Summand(Protocol):
     state: Any
 
-    def part(self, query: Any) -> Generator[None, None, Any]:
+    def partial_sum(self, query: Any) -> Generator[None, None, Any]:
         """The result takes `+=`, has a `work`, and is valid until the next query."""
 
 
-class Method(Protocol):
+class Optimiser(Protocol):
     """A dataclass, whose fields are saved state."""
 
     def query(self) -> Any: ...
@@ -163,7 +163,7 @@ class SumProblem(Protocol):
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Summand: ...
 
-    def method(self, start: Floats | None) -> Method:
+    def optimiser(self, start: Floats | None) -> Optimiser:
         """`start` is the solution of a like problem."""
 
 

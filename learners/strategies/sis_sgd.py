@@ -19,12 +19,12 @@ from chares.learners.strategies.chunked_problems import (
     Loss,
     Sample,
     SampleProblem,
-    Sampler,
+    SampleRunner,
     SampleTrainer,
     end_of_step,
 )
+from chares.learners.strategies.shard_worker import run_pass
 from chares.learners.strategies.strategy import ProblemKind, Strategy
-from chares.learners.strategies.worker import run_pass
 from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
 from chares.native.language import GlobalWeights
@@ -249,7 +249,7 @@ class SisWorker(chares.Endpoint):
         return self.master
 
     @functools.cached_property
-    def _sampler(self) -> Sampler:
+    def _sampler(self) -> SampleRunner:
         """Not at once: after a restart its files may be gone, with the plan that they were for."""
         return self.problem.open(chares.directory())
 

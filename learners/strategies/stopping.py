@@ -8,20 +8,20 @@ from typing import Any, Protocol
 import numpy as np
 
 from chares import saved_as
+from chares.learners.strategies.shard_worker import PASS_WORK, check_finite
 from chares.learners.strategies.sharded_problems import (
     Assignment,
     PassStatistics,
     Solver,
     SolverStatus,
 )
-from chares.learners.strategies.worker import PASS_WORK, check_finite
 from chares.native.arrays import Doubles, Floats
 
 # A gap this small that has ceased to fall has met the limit of single precision.
 _PRECISION, _MOST_STALLS = 3e-5, 5
 
 
-class Route(Protocol):
+class Topology(Protocol):
     """How the weights reach the shards. Its fields are saved state."""
 
     async def sweep(self) -> PassStatistics: ...
@@ -41,7 +41,7 @@ class Route(Protocol):
 class GapSolver(Solver):
     """Sweeps until the gap looks small, then measures to be sure."""
 
-    route: Route
+    route: Topology
     tolerance: float
     floor: Doubles | float = 0.0  # the scale is known to stay at least this
     full_work: int = 0
@@ -90,7 +90,7 @@ def _relative(gap: Doubles, scale: Doubles) -> float:
 @saved_as("chares:EpochSolver")
 @dataclass
 class EpochSolver(Solver):
-    route: Route
+    route: Topology
     assignment: Assignment
     best: Any = None  # the solution that the judge has liked most
     best_score: float = -math.inf
@@ -121,6 +121,6 @@ class EpochSolver(Solver):
         await self.route.discard()
 
 
-def solver_over(route: Route, assignment: Assignment) -> Solver:
+def solver_over(route: Topology, assignment: Assignment) -> Solver:
     tolerance = assignment.problem.tolerance
     return GapSolver(route, tolerance) if tolerance else EpochSolver(route, assignment)

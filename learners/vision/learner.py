@@ -10,7 +10,7 @@ import numpy as np
 
 from chares.learners.data.images import Jitter
 from chares.learners.grids import Tunable
-from chares.learners.strategies.chunked_problems import Chunks, DownpourDefaults
+from chares.learners.strategies.chunked_problems import ChunkRunner, DownpourDefaults
 from chares.learners.strategies.strategy import ProblemKind
 from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.layered import LayeredModel
@@ -41,7 +41,7 @@ class ImageProblem(ABC):
         return -(-self.examples // self.batch)
 
     @abstractmethod
-    def open(self, directory: Path) -> Chunks: ...
+    def open(self, directory: Path) -> ChunkRunner: ...
 
     @abstractmethod
     def rate_at(self, chunk: int) -> float: ...

@@ -60,14 +60,14 @@ class NetworkChunks:
         frozen = self._problem.frozen
         table[...] = self._model.architecture.part(frozen).pack(self._model.weights[frozen:])
 
-    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         problem, chosen = self._problem, self._order.chosen(chunk)
         if self._trainable is None or self._trainable.table is not table:
             self._prepare(table)
         assert self._trainable is not None
         key = xxhash.xxh3_64_intdigest(chunk.to_bytes(8), problem.seed)
         rule = problem.l1, problem.l2, problem.decorrelates
-        update = BatchUpdate(len(chosen), boost * problem.rate_at(chunk), key, *rule)
+        update = BatchUpdate(len(chosen), rate_scale * problem.rate_at(chunk), key, *rule)
         self._gallery.load_batch(self._shown, chosen, self._views(update))
         # A loss that is not finite is reported as divergence.
         with np.errstate(all="ignore"):

@@ -14,10 +14,10 @@ from chares.learners.features.upstream import Upstream
 from chares.learners.metrics.classification import Scores
 from chares.learners.metrics.scoring import Metric, Scoring, accuracy, span_f1
 from chares.learners.metrics.unlabelled import ReconstructionError, squared_error
-from chares.learners.strategies.choice import check_strategy
+from chares.learners.strategies import check_strategy
+from chares.learners.strategies.chunked_problems import ColumnTraffic, DownpourTraffic
 from chares.learners.strategies.columns import Columns
 from chares.learners.strategies.downpour import Downpour
-from chares.learners.strategies.traffic import ColumnTraffic, DownpourTraffic
 from chares.learners.vision import application
 from chares.learners.vision.application import PartialImageScore
 from chares.learners.vision.learner import ImageLearner

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from chares.learners import read
-from chares.learners.commands.specs import load_spec
+from chares.learners.commands.spec_loading import load_spec
 from chares.learners.engine import applying, driver
 from chares.learners.engine.model_store import working_on
 from chares.learners.engine.part import recipes_of

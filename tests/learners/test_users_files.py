@@ -11,7 +11,7 @@ import pytest
 
 import chares
 from chares.learners import SVM, Dense, KneserNey, Network, SkipGram, learn, read
-from chares.learners.commands.leftovers import record_command, remove_leftovers
+from chares.learners.commands.launching import record_command, remove_leftovers
 
 ROWS = "1 1:1\n2 2:1\n"
 

@@ -10,11 +10,11 @@ from typing import Any
 
 from chares import saved_as
 from chares.learners.strategies.chunked_problems import ChunkProblem, ChunkTrainer, SampleProblem
-from chares.learners.strategies.downpour.passes import DownpourRoute
+from chares.learners.strategies.downpour.passes import DownpourTopology
 from chares.learners.strategies.downpour.rules import DownpourSettings
 from chares.learners.strategies.downpour.samples import DownpourSampleTrainer, SampleChunks
 from chares.learners.strategies.downpour.trainer import DownpourTrainer
-from chares.learners.strategies.merge import Average
+from chares.learners.strategies.merge_weights import Average
 from chares.learners.strategies.sharded_problems import (
     Assignment,
     DataShape,
@@ -56,7 +56,7 @@ class Downpour(DownpourSettings, ShardedStrategy):
         if isinstance(problem, Assignment):
             chunks = problem.problem.in_chunks(problem)
             trainer = await DownpourTrainer.begin(self, chunks, len(problem.shards))
-            return EpochSolver(DownpourRoute(trainer, chunks), problem)
+            return EpochSolver(DownpourTopology(trainer, chunks), problem)
         if isinstance(problem, SampleProblem):
             samples = SampleChunks(problem)
             trainer = await DownpourTrainer.begin(self, samples, shards)

@@ -30,8 +30,8 @@ class ChunkedSweep(ChunkProblem, Protocol):
 
 @saved_as("chares:DownpourRoute")
 @dataclass
-class DownpourRoute:
-    """`Route`. The mean of the weights favours later looks, as the early ones are far off."""
+class DownpourTopology:
+    """`Topology`. The mean of the weights favours later looks, as the early ones are far off."""
 
     trainer: DownpourTrainer
     problem: ChunkedSweep

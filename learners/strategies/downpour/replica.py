@@ -4,7 +4,12 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 import chares
-from chares.learners.strategies.chunked_problems import ChunkProblem, Chunks, Loss, StatefulChunks
+from chares.learners.strategies.chunked_problems import (
+    ChunkProblem,
+    ChunkRunner,
+    Loss,
+    StatefulChunkRunner,
+)
 from chares.learners.strategies.downpour.rules import FetchedRows, ShardRequest, StepSettings
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.downpour import ReplicaRows
@@ -42,7 +47,7 @@ class ShardConnection:
 class ReplicaBuffers:
     """They can be made again, so they are not saved."""
 
-    stream: Chunks
+    stream: ChunkRunner
     table: Floats
     lines: list[ShardConnection]
 
@@ -92,10 +97,10 @@ class DownpourReplica(chares.Chare):
         line.copy.adopt(fresh.rows, fresh.values)
         line.version, line.own = fresh.version, 0
         if self.memory is not None:
-            cast(StatefulChunks, self._parts.stream).notice()
+            cast(StatefulChunkRunner, self._parts.stream).refresh_weights()
 
     async def learn(self, chunk: int) -> Loss:
-        return self._parts.stream.train(self._parts.table, chunk, self._rules.boost)
+        return self._parts.stream.train(self._parts.table, chunk, self._rules.rate_scale)
 
     async def _tick(self, chunk: int | None) -> None:
         if chunk is not None:
@@ -147,7 +152,7 @@ class DownpourReplica(chares.Chare):
                 for x, y in zip(self.shards, spans, strict=True)
             ]
             stream = self.problem.open(chares.directory())
-            if isinstance(stream, StatefulChunks):
+            if isinstance(stream, StatefulChunkRunner):
                 saved, self.memory = self.memory, stream.attach(table)
                 if saved is not None:
                     self.memory[...] = saved

@@ -30,7 +30,7 @@ class StepSettings:
     momentum: float | None  # or None, for AdaGrad
     max_staleness: float
     synchronous: bool
-    boost: float = 1.0  # of the learner's own rate
+    rate_scale: float = 1.0  # of the learner's own rate
 
 
 @dataclass(frozen=True)

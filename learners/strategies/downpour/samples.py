@@ -12,11 +12,11 @@ from chares.learners.strategies.chunked_problems import (
     Loss,
     Sample,
     SampleProblem,
-    Sampler,
+    SampleRunner,
     SampleTrainer,
 )
 from chares.learners.strategies.downpour.trainer import DownpourTrainer
-from chares.learners.strategies.worker import run_pass
+from chares.learners.strategies.shard_worker import run_pass
 from chares.native.arrays import Floats
 
 _CHUNK_EXAMPLES, _FEWEST_CHUNKS, _DECAY_EVERY = 128, 32, 8
@@ -46,15 +46,15 @@ class SampleChunks:
 @dataclass(frozen=True)
 class Sampling:
     whole: SampleChunks
-    sampler: Sampler
+    sampler: SampleRunner
 
     def initialise(self, table: Floats) -> None:
         self.sampler.initialise(table)
 
-    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         epoch, at = divmod(chunk, chunks := self.whole.chunks)
         stretch = at / chunks, (at + 1) / chunks
-        sample = Sample(epoch, *stretch, [stretch], boost)
+        sample = Sample(epoch, *stretch, [stretch], rate_scale)
         steps = self.sampler.train(table, np.zeros(len(table), np.uint8), sample)
         try:
             while True:

@@ -13,17 +13,17 @@ from chares.learners.strategies.chunked_problems import (
     ChunkProblem,
     ChunkTrainer,
     DownpourDefaults,
+    DownpourTraffic,
     Loss,
     end_of_step,
 )
-from chares.learners.strategies.downpour.parameter_shard import ParameterShard
+from chares.learners.strategies.downpour.parameter_server import ParameterShard
 from chares.learners.strategies.downpour.replica import (
     ChunkDispatcher,
     DownpourReplica,
     ReplicaCounts,
 )
 from chares.learners.strategies.downpour.rules import DownpourSettings
-from chares.learners.strategies.traffic import DownpourTraffic
 from chares.native.arrays import Floats, aligned_zeros
 
 _FEWEST_CHUNKS = 16  # of an epoch, for a replica to be worth having
@@ -71,7 +71,7 @@ class DownpourTrainer(ChunkTrainer):
             round(self.settings.warm_start * self.problem.chunks),
         )
         active, end = (1, min(end, warm)) if first < warm else (len(workers), end)
-        rules = replace(self.settings.rules(self.defaults, active), boost=scale)
+        rules = replace(self.settings.rules(self.defaults, active), rate_scale=scale)
         wanted = active * max(self.defaults.step_chunks, rules.push_every, rules.fetch_every)
         stop = end_of_step(first, end, wanted)
         await self.dispatcher[0].open(first, stop, active)

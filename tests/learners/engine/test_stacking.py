@@ -26,7 +26,7 @@ from chares.learners import (
     window,
 )
 from chares.learners.commands import plan
-from chares.learners.commands.specs import load_spec
+from chares.learners.commands.spec_loading import load_spec
 from chares.learners.engine import driver
 from chares.learners.engine.part import recipes_of
 

@@ -45,7 +45,7 @@ class Counting:
     def initialise(self, table):
         table[...] = 5
 
-    def train(self, table, chunk, boost):
+    def train(self, table, chunk, rate_scale):
         table.reshape(-1)[chunk] += 1
         return Loss(1, 1)
 

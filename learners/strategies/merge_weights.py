@@ -14,6 +14,7 @@ from typing import Any
 import chares
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.momentum import Momentum
+from chares.learners.strategies.shard_worker import ShardWorker, fewest_shards, own_copy, run_pass
 from chares.learners.strategies.sharded_problems import (
     Assignment,
     DataShape,
@@ -24,7 +25,6 @@ from chares.learners.strategies.sharded_problems import (
 )
 from chares.learners.strategies.stopping import solver_over
 from chares.learners.strategies.strategy import ProblemKind
-from chares.learners.strategies.worker import ShardWorker, fewest_shards, own_copy, run_pass
 from chares.native.arrays import Floats
 
 
@@ -43,9 +43,9 @@ class Merge(ShardedStrategy):
         if count == 1:  # with nothing to merge, every strategy is the serial algorithm
             return await Chain().start(problems, shards)
 
-        def star(each: Assignment) -> StarRoute:
+        def star(each: Assignment) -> StarTopology:
             replicas = chares.create_array(MergeWorker, count, [each])
-            return StarRoute(replicas, self.share(count), Momentum(each.problem, self.momentum))
+            return StarTopology(replicas, self.share(count), Momentum(each.problem, self.momentum))
 
         return [solver_over(star(each), each) for each in problems]
 
@@ -77,7 +77,7 @@ class CoCoA(Merge):
 
 @chares.saved_as("chares:StarRoute")
 @dataclass
-class StarRoute:
+class StarTopology:
     replicas: Any
     share: PassSettings
     momentum: Momentum
@@ -104,7 +104,7 @@ class StarRoute:
         return self.momentum.weights
 
     async def finish(self) -> Floats:
-        owned = await self.replicas.own()
+        owned = await self.replicas.local_result()
         await chares.destroy(self.replicas)
         return self.momentum.finish(owned)
 

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares import saved_as
-from chares.learners.strategies.chunked_problems import Stream
+from chares.learners.strategies.chunked_problems import StreamRunner
 from chares.native.arrays import Doubles, Floats, aligned_copy
 from chares.native.embedding.changes import Changes, Replica
 
@@ -58,15 +58,15 @@ class DeltaTracker:
             aligned_copy(table), np.zeros(len(table)), np.ones(len(table), np.float32)
         )
 
-    def offer(self, table: Floats, stream: Stream, past: ExchangeRound) -> Changes:
+    def offer(self, table: Floats, stream: StreamRunner, past: ExchangeRound) -> Changes:
         replicas = past.replicas
-        self.owed += stream.paces(past.first) * (
+        self.owed += stream.convergence_rates(past.first) * (
             boost_for(replicas) * (past.stop - past.first) / replicas
         )
         due = np.flatnonzero(self.owed >= (0 if past.is_last else _DUE / max(replicas - 1, 1)))
         x = np.maximum(self.owed[due], 1e-9)
         self.shares[due] = np.expm1(-replicas * x) / (replicas * np.expm1(-x))
-        self.owed[due], self.axes = 0, stream.axes(self.base)
+        self.owed[due], self.axes = 0, stream.stiff_axes(self.base)
         changes = Replica(table, self.base, self.axes).changes(due)
         self.offered, self.is_settled = None if past.is_last else changes, False
         return changes

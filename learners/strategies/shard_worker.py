@@ -38,15 +38,15 @@ class ShardWorker(chares.Chare):
     def part(self) -> Any:
         """A `Sweeper` or a `Summand`."""
         if self._part is None:
-            self._part = open_part(self.assignment, self.shard, self.state)
+            self._part = open_on_shard(self.assignment, self.shard, self.state)
             self.state = self._part.state
         return self._part
 
-    def own(self) -> Any:
-        return self.part.own()
+    def local_result(self) -> Any:
+        return self.part.local_result()
 
 
-def open_part(assignment: Assignment, number: int, state: Any) -> Any:
+def open_on_shard(assignment: Assignment, number: int, state: Any) -> Any:
     shard = open_shard(chares.directory() / assignment.shards[number])
     rows = np.arange(shard.examples, dtype=np.int32)
     if assignment.held_out is not None:

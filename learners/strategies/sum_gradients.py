@@ -6,16 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import chares
-from chares.learners.strategies.sharded_problems import (
-    Assignment,
-    DataShape,
-    Method,
-    ShardedStrategy,
-    Solver,
-    SolverStatus,
-)
-from chares.learners.strategies.strategy import ProblemKind
-from chares.learners.strategies.worker import (
+from chares.learners.strategies.shard_worker import (
     PASS_WORK,
     ShardWorker,
     check_finite,
@@ -23,6 +14,15 @@ from chares.learners.strategies.worker import (
     fewest_shards,
     run_pass,
 )
+from chares.learners.strategies.sharded_problems import (
+    Assignment,
+    DataShape,
+    Optimiser,
+    ShardedStrategy,
+    Solver,
+    SolverStatus,
+)
+from chares.learners.strategies.strategy import ProblemKind
 from chares.native.arrays import Floats
 
 # A shard is worth a rank if its pass takes longer than sending it a row for each feature.
@@ -88,7 +88,7 @@ class SumWorker(ShardWorker):
         self.children = children
 
     def lead(self, start: Floats | None) -> None:
-        self.method: Method = self.assignment.problem.method(start)
+        self.method: Optimiser = self.assignment.problem.optimiser(start)
 
     async def advance(self, status: SolverStatus) -> tuple[SolverStatus, int]:
         total = await self.add_up(self.method.query())
@@ -99,7 +99,7 @@ class SumWorker(ShardWorker):
         parts = [child.add_up(query) for child in self.children]
         if parts:
             await chares.sleep(0)  # lets the queries leave
-        total = await run_pass(self.part.part(query))
+        total = await run_pass(self.part.partial_sum(query))
         for part in parts:
             total += await part
         return total

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import chares
-from chares.learners.commands.specs import prints_aside
+from chares.learners.console import stdout_to_stderr
 from chares.learners.engine import driver
 from chares.learners.engine.part import MOVE_IT, AnyPart, recipes_of, rename
 from chares.learners.engine.spec_import import SpecImport, import_spec
@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> None:
             "after an edit"
         )
     rename(found, name)
-    with prints_aside():
+    with stdout_to_stderr():
         driver.build(recipes_of([found]), Path(request["directory"]))
 
 

@@ -1,19 +1,13 @@
 """What the commands share: importing a spec, choosing from it, and going parallel."""
 
 import argparse
-import contextlib
-import json
 import sys
-from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import chares
 from chares.learners.commands.flags import Parser, add_decoding
-from chares.learners.data.source import Input
-from chares.learners.engine import applying
-from chares.learners.engine.model_store import working_on
+from chares.learners.console import stdout_to_stderr
 from chares.learners.engine.part import AnyPart, Part, built_model, recipes_of, topmost
 from chares.learners.engine.recipe import AnyRecipe
 from chares.learners.engine.spec_import import SpecImport, import_spec
@@ -40,7 +34,7 @@ class Spec:
             raise chares.InputError(f"choose one of {', '.join(self.parts)} with --name")
         [part] = tops
         model = model or built_model(part)
-        with prints_aside():
+        with stdout_to_stderr():
             return part.load(model)
 
 
@@ -59,7 +53,7 @@ def add_use(parser: argparse.ArgumentParser) -> None:
 
 
 def load_spec(path: Path, name: str | None) -> Spec:
-    with prints_aside():
+    with stdout_to_stderr():
         module = import_spec(path, course := SpecImport())
     if course.halted_at and chares.rank() == 0:
         skipped = "train() and the lines after it are skipped when a spec is imported"
@@ -89,46 +83,3 @@ def load_spec(path: Path, name: str | None) -> Spec:
     chosen = {each: parts[each] for each in homes if homes[each] == directory}
     names = frozenset(() if course.halted_at else (each.name for each in course.declared))
     return Spec(directory, chosen, names)
-
-
-def launch_for(
-    inputs: Collection[Input],
-    directory: Path,
-    *,
-    resumable: bool,
-    effort: float = 1,
-    most_ranks: int | None = None,
-) -> None:
-    """Without `-n`, takes the usable cores, unless the input is small for the `effort` on it."""
-    ranks = None if most_ranks is None else min(most_ranks, chares.usable_cores())
-    # Standard input has no size, and what is piped in to train on is seldom small.
-    is_piped = resumable and any(not each.size() and each.can_be_reread() for each in inputs)
-    if not is_piped and effort * sum(each.size() for each in inputs) < _SMALL_BYTES:
-        ranks = 1
-    resumable &= all(each.can_be_reread() for each in inputs)
-    chares.launch(ranks, directory=directory, resumable=resumable)
-
-
-def apply(
-    application: applying.Application[Any, Any],
-    directory: Path,
-    as_json: bool = False,
-    recipe: AnyRecipe | None = None,
-) -> None:
-    """Runs an evaluation or a prediction on the ranks that it is worth, and prints its results."""
-    directory, results = applying.workplace(directory), sys.stdout
-    launch_for(application.inputs, directory, resumable=False, effort=application.effort)
-    with prints_aside(), working_on({"applied": recipe} if recipe else {}):
-        printout = applying.run(application, directory, results)
-    if printout:
-        show(as_json, *printout)
-
-
-def prints_aside() -> contextlib.AbstractContextManager[object]:
-    """Standard output is for results, so what the spec's own code prints goes to standard error."""
-    return contextlib.redirect_stdout(sys.stderr)
-
-
-def show(as_json: bool, figures: object, text: str) -> None:
-    if chares.rank() == 0:
-        print(json.dumps(figures, indent=2) if as_json else text)

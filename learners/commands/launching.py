@@ -1,0 +1,132 @@
+"""What the ready-made commands share: a job beside their output, which leaves only that behind."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import chares
+from chares.learners.console import print_result, stdout_to_stderr
+from chares.learners.data.source import Input, is_pipe
+from chares.learners.data.store import is_stream, read_json, write_json
+from chares.learners.engine import applying
+from chares.learners.engine.model_store import working_on
+from chares.learners.engine.recipe import AnyRecipe
+from chares.learners.fingerprints.digests import digest, file_digest
+
+
+@contextmanager
+def job_beside(
+    output: Path, arguments: list[str], recipe: AnyRecipe, most_ranks: int | None = None
+) -> Iterator[Path]:
+    """Launches the job, and yields its directory. That stays only if the run can be resumed."""
+    # Named by the flags too, as a script may run several at once with no output's name given.
+    folder = Path.cwd() if is_stream(output) else output.parent
+    home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
+    directory = chares.directory(home)
+    is_temporary = directory == home.parent / ".chares" / home.stem
+
+    # Bad input leaves nothing behind, but must not cost an earlier attempt its work.
+    tidy_after = (0,) if chares.refresh(directory).exists() else (0, chares.InputError.exit_status)
+    status: object = 0
+    inputs = recipe.inputs()
+    try:
+        if is_temporary and chares.rank() == 0:
+            remove_leftovers(directory)
+            record_command(directory, output, inputs[0], all(x.can_be_reread() for x in inputs))
+        launch_for(inputs, directory, resumable=True, effort=recipe.effort, most_ranks=most_ranks)
+        yield directory
+    except BaseException as error:
+        status = getattr(error, "code", getattr(error, "exit_status", 1))
+        raise
+    finally:
+        if status in tidy_after and is_temporary and chares.rank() == 0:
+            chares.remove_run(directory)
+
+
+_RECORD = ".chares-command"
+_MOST_FILES, _HEAD_BYTES = 16, 1 << 16
+# A script that is run again repeats its earlier commands, which may write the same output, before
+# it comes to the one that stopped. So a newer output does not show at once that a run is unwanted.
+_SUPERSEDED_SECONDS = 7 * 24 * 3600
+
+
+def record_command(directory: Path, output: Path, data: Input, is_resumable: bool) -> None:
+    """Notes what the run depends on, so that a later command can tell whether it can go on."""
+    files = [each for each in data.files()[:_MOST_FILES] if not is_pipe(each)]
+    record = {
+        "output": str(output.absolute()),
+        "is_resumable": is_resumable,
+        "data": {str(each.absolute()): _version_of(each) for each in files},
+    }
+    with contextlib.suppress(OSError):  # The job will explain a directory that it cannot use.
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+        write_json(directory / _RECORD, record)
+
+
+def remove_leftovers(own: Path) -> None:
+    """Looks at the other directories beside `own`. `remove_run` passes over those in use."""
+    for path in chares.refresh(own.parent, depth=1).glob(f"*/{_RECORD}"):
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, chares.InputError):
+            is_other = path.parent != own and not path.parent.is_symlink()
+            if is_other and _is_over(read_json(path), path.stat().st_mtime, path.parent):
+                chares.remove_run(path.parent)
+
+
+def _is_over(record: Any, started: float, directory: Path) -> bool:
+    if (directory / "trace").exists():  # The user asked for it, and it is kept even at the end.
+        return False
+    if not record["is_resumable"]:
+        return True
+    for name, version in record["data"].items():
+        # If even its folder is missing, the file may be on a disk that only another host has.
+        if (file := chares.refresh(name)).parent.is_dir() and _version_of(file) != version:
+            return True
+    last_used = max(each.lstat().st_mtime for each in directory.iterdir())
+    output = chares.refresh(record["output"])
+    is_superseded = output.is_file() and output.stat().st_mtime > started
+    return is_superseded and time.time() - last_used > _SUPERSEDED_SECONDS
+
+
+def _version_of(file: Path) -> str | None:
+    """Two versions differ only if the contents do, so a file may be copied or touched."""
+    return f"{file.stat().st_size} {file_digest(file, 0, _HEAD_BYTES)}" if file.is_file() else None
+
+
+_SMALL_BYTES = 4 << 20
+
+
+def launch_for(
+    inputs: Collection[Input],
+    directory: Path,
+    *,
+    resumable: bool,
+    effort: float = 1,
+    most_ranks: int | None = None,
+) -> None:
+    """Without `-n`, takes the usable cores, unless the input is small for the `effort` on it."""
+    ranks = None if most_ranks is None else min(most_ranks, chares.usable_cores())
+    # Standard input has no size, and what is piped in to train on is seldom small.
+    is_piped = resumable and any(not each.size() and each.can_be_reread() for each in inputs)
+    if not is_piped and effort * sum(each.size() for each in inputs) < _SMALL_BYTES:
+        ranks = 1
+    resumable &= all(each.can_be_reread() for each in inputs)
+    chares.launch(ranks, directory=directory, resumable=resumable)
+
+
+def apply(
+    application: applying.Application[Any, Any],
+    directory: Path,
+    as_json: bool = False,
+    recipe: AnyRecipe | None = None,
+) -> None:
+    """Runs an evaluation or a prediction on the ranks that it is worth, and prints its results."""
+    directory, results = applying.workplace(directory), sys.stdout
+    launch_for(application.inputs, directory, resumable=False, effort=application.effort)
+    with stdout_to_stderr(), working_on({"applied": recipe} if recipe else {}):
+        printout = applying.run(application, directory, results)
+    if printout:
+        print_result(as_json, *printout)
