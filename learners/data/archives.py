@@ -138,9 +138,8 @@ def _zip_entries(name: str, archive: Path) -> Iterator[ArchiveEntry]:
             path = PurePosixPath(entry.filename.lstrip("/"))
             with zipped.open(entry) as contents:
                 if stat.S_ISLNK(entry.external_attr >> 16):
-                    yield ArchiveEntry(
-                        path, link=str(path.parent / os.fsdecode(contents.read(_LONGEST_LINK)))
-                    )
+                    target = os.fsdecode(contents.read(_LONGEST_LINK))
+                    yield ArchiveEntry(path, link=str(path.parent / target))
                 else:
                     yield ArchiveEntry(path, contents)
 

@@ -80,9 +80,8 @@ class Magnitudes:
 
     def __add__(self, other: "Magnitudes") -> "Magnitudes":
         largest, longest = max(self.largest, other.largest), max(self.longest, other.longest)
-        return Magnitudes(
-            largest, longest, *map(operator.add, astuple(self)[2:], astuple(other)[2:])
-        )
+        sums = map(operator.add, astuple(self)[2:], astuple(other)[2:])
+        return Magnitudes(largest, longest, *sums)
 
 
 @dataclass(frozen=True)
@@ -143,9 +142,8 @@ def summarise(path: Path) -> BlockSummary:
     sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()
     magnitudes = Magnitudes(*map(float, sizes))
     votes = [] if block.votes is None else block.votes.tolist()
-    return BlockSummary(
-        len(rows), len(block.keys), counts, magnitudes, block.units, votes, file_digest(path)
-    )
+    shape = len(rows), len(block.keys)
+    return BlockSummary(*shape, counts, magnitudes, block.units, votes, file_digest(path))
 
 
 _WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9][0-9]*)(?:\.0+)?")
@@ -168,8 +166,6 @@ def merged_spellings(labels: Iterable[Label]) -> dict[Label, Label]:
     """Maps each label to the shortest spelling of it among the labels."""
     labels = list(labels)
     shortest: dict[str, Label] = {}
-    for label in sorted(
-        labels, key=lambda each: (len(str(each)), isinstance(each, str), str(each))
-    ):
+    for label in sorted(labels, key=lambda x: (len(str(x)), isinstance(x, str), str(x))):
         shortest.setdefault(spelling(label), label)
     return {label: shortest[spelling(label)] for label in labels}

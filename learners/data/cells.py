@@ -9,28 +9,22 @@ import dataclasses
 import itertools
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from chares import InputError
 from chares.learners import console
 from chares.learners.console import count
-from chares.learners.data import comments, layout as layouts, source
+from chares.learners.data import layout as layouts, source
 from chares.learners.data.decimals import Notation, NotationError
-from chares.learners.data.layout import (
-    SAMPLE_BYTES,
-    Candidate,
-    Layout,
-    SampledRow,
-    header_names,
-    split_rows,
-)
+from chares.learners.data.layout import SAMPLE_BYTES, Candidate, Layout, SampledRow, header_names
 from chares.learners.data.span import Span
 from chares.learners.data.table import note_repeated_headers, note_titles
 
 _DELIMITERS = "\t;, |"  # The first of these that splits most of the rows is taken.
 # It matches two names and then NetworkX's dict, a comment, or a number with a decimal comma.
 _SPACED = re.compile(r"[^\s,;]+[ \t]+[^\s,;]+[ \t]+([{#].*|\d+,\d+ *)")
+MARKS = "#%"  # These start comments, unless names in the file start with them, as hashtags do.
 _NUMBER_START = re.compile(r"[+-]?[.,]?\d")
 
 
@@ -108,12 +102,12 @@ class CellSource(source.TextSource):
         if layout.header is not None and not self.header:
             console.note(f"{span.name}: took {' '.join(layout.header)[:60]!r} for a header")
         note_titles(span, layout)
-        if skipped := comments.count_comments(span, layout):
+        if skipped := count_comments(span, layout):
             console.note(f"{span.name}: skipped {count(skipped, 'comment line')}")
         if named_marks:
             console.note(f"{span.name}: {' or '.join(named_marks)} starts names, not only comments")
         notations = layout.notations(span, self.decimal)
-        layout, parts = split_rows(span, layout, None, size)
+        layout, parts = layouts.split_rows(span, layout, None, size)
         note_repeated_headers(layout, parts)
         table = CellRows(parts, layout, notations)
         rows = [cells for cells in table.sample() if len(cells) > 1]
@@ -131,16 +125,16 @@ class CellSource(source.TextSource):
     def _layout(self, span: Span, delimiters: str) -> tuple[Layout, str]:
         """Returns the file's layout, and the marks that start names."""
         marks = self._marks()
-        text, all_marked = layouts.sample_text(span), comments.any_comment(marks)
+        text, all_marked = layouts.sample_text(span), any_comment(marks)
         layout = self._best(text, delimiters, all_marked)
         if not layout and self.comments is None:
-            layout = self._best(text, delimiters, comments.spaced_comment(marks))
+            layout = self._best(text, delimiters, spaced_comment(marks))
         layout = layout or Layout([], self.delimiter or " ", ragged=True)
         layout = dataclasses.replace(layout, marks=marks, comment=all_marked)
         widths = {len(row.names) for row in layout.sample(text)}
         named_marks = ""
         if self.comments is None:
-            named_marks, pattern = comments.detect_comments(span, layout, widths)
+            named_marks, pattern = detect_comments(span, layout, widths)
         if named_marks:
             layout = self._best(text, layout.delimiter, pattern) or layout
         elif layout.header is None and self.header is None:
@@ -148,7 +142,7 @@ class CellSource(source.TextSource):
         return layout, named_marks
 
     def _marks(self) -> str:
-        return comments.MARKS if self.comments is None else self.comments
+        return MARKS if self.comments is None else self.comments
 
     def _best(self, text: str, delimiters: str, comment: str) -> Layout | None:
         def candidates(way: Layout, rows: list[SampledRow]) -> Iterator[Candidate]:
@@ -186,7 +180,7 @@ class CellSource(source.TextSource):
         return dataclasses.replace(layout, names=names) if is_header else layout
 
 
-def normalised_names(header: list[str]) -> list[str]:
+def plain_names(header: list[str]) -> list[str]:
     """Normalises a header's names, so that `Node 1`, `node_1` and `node1` are equal."""
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
 
@@ -203,7 +197,7 @@ def is_numeral(cell: str) -> bool:
     return bool(_NUMBER_START.match(cell))
 
 
-def is_header_of_numbers(rows: list[SampledRow], at: int, columns: int) -> bool:
+def heads_numbers(rows: list[SampledRow], at: int, columns: int) -> bool:
     """Returns whether the row `at` is a header above rows that start with whole numbers."""
     cells = [row.names for row in rows]
     if len(cells[at]) > 2 and not cells[at][0]:  # The first column is pandas's unnamed index.
@@ -221,3 +215,98 @@ def _is_split(cells: list[str], delimiter: str) -> bool:
     """Returns whether the delimiter separates a row's names, and does not merely follow them."""
     is_aside = delimiter in ",;" and _SPACED.fullmatch(delimiter.join(cells))
     return len(header_names(cells)) > 1 and not is_aside
+
+
+def any_comment(marks: str) -> str:
+    """Returns a regular expression for every line that starts with one of the marks."""
+    return rf"(?m)^[ \t]*[{re.escape(marks)}].*" if marks else ""
+
+
+def spaced_comment(marks: str) -> str:
+    """Returns a regular expression for the lines in which a space follows the mark."""
+    return rf"(?m)^[ \t]*[{re.escape(marks)}]+(?: .*|$)"
+
+
+def count_comments(span: Span, layout: Layout) -> int:
+    return sum(len(re.findall(layout.comment, text)) for text in _marked_runs(span, layout.marks))
+
+
+def detect_comments(span: Span, layout: Layout, widths: set[int]) -> tuple[str, str]:
+    """Returns the marks that start names in this file, and a regular expression for its comments.
+    `layout` treats every marked line as a comment, and `widths` are those of its first rows."""
+    gap = r" \t" if layout.delimiter == " " else re.escape(layout.delimiter)
+    named, patterns = "", []
+    for mark in MARKS:
+        if not (name := _marked_name(span, layout, widths, mark)):
+            patterns.append(f"{mark}.*")
+            continue
+        named += mark
+        patterns.append(rf"{mark}[^{gap}\n]*")  # A line of one cell is not a row.
+        if name == mark and layout.delimiter == " ":
+            patterns.append(rf"{mark}+(?:[ \t]+\S+){{{max(widths, default=2)},}}[ \t]*")
+        else:
+            spaces = f" {gap}" if layout.delimiter == " " else " "
+            patterns.append(rf"{mark}+[{spaces}].*")
+    return named, rf"(?m)^[ \t]*(?:{'|'.join(patterns)})$"
+
+
+def _marked_name(span: Span, layout: Layout, widths: set[int], mark: str) -> str | None:
+    """Returns a name that starts with the mark, or None if the file has no such names.
+
+    A marked name in the second cell of a row settles the question. Otherwise the marked lines that
+    have a row's number of cells decide. Such a line was commented out if its first name also occurs
+    without the mark, and is an ordinary row if its second name occurs elsewhere.
+    """
+    is_spaced, body = layout.delimiter == " ", span.after(layout.first_line)
+    marked = [
+        cells
+        for text in _marked_runs(body, mark)
+        for cells in _rows(layout, re.findall(any_comment(mark), text))
+        if len(cells) > 1 and (len(cells) in widths or len(widths) not in (1, 2))
+    ]
+    if not marked:
+        return None
+    tight = [x for x in marked if not re.match(f"{mark}+( |$)" if is_spaced else f"{mark}+ ", x[0])]
+    if not widths:  # Every row is marked.
+        return tight[0][0] if tight else None
+    if not tight and not _has_lone_mark(span, mark):
+        return None
+    known, leading, is_numbered = set[str](), 0, True
+    lines = (
+        line for piece in body.cut(SAMPLE_BYTES) for line in layouts.text_of(piece).split("\n")
+    )
+    for cells in _rows(layout, lines):
+        if not cells[0].startswith(tuple(MARKS)):
+            if len(cells) > 1 and cells[1].startswith(mark):
+                return cells[1]
+            known.update(cells[:2])
+            is_numbered &= cells[0].isdecimal()
+        elif not known:
+            leading += cells in tight[leading : leading + 1]
+    if is_numbered:
+        tight = [x for x in tight if not x[0][1:].isdecimal() and x[1] in known]
+    disabled = sum(x[0][1:] in known for x in tight)
+    linked = sum(x[0][1:] not in known and (x[1] in known or x[1][:1] == mark) for x in tight)
+    is_name = linked > disabled or (not disabled and not is_spaced and len(tight) > leading)
+    return tight[0][0] if is_name else None
+
+
+def _rows(layout: Layout, lines: Iterable[str]) -> Iterator[list[str]]:
+    """Yields the cells of each line, marked or not. Errors are left for the reader to report."""
+    plain = dataclasses.replace(layout, marks="")
+    for line in filter(str.strip, lines):
+        yield header_names(next(plain.reader([plain.cleaned(line)], strict=False)))
+
+
+def _has_lone_mark(span: Span, mark: str) -> bool:
+    """Returns whether the mark by itself is the second word of some unmarked line."""
+    pattern = re.compile(rf"(?m)^[ \t]*[^\s{MARKS}]\S*[ \t]+{mark}(?!\S)")
+    return any(map(pattern.search, _marked_runs(span, mark)))
+
+
+def _marked_runs(span: Span, marks: str) -> Iterator[str]:
+    """Yields runs of lines that together hold every mark in the file."""
+    for piece in span.cut(SAMPLE_BYTES):
+        data = piece.read()
+        if any(mark.encode() in data for mark in marks):
+            yield layouts.up_to_last_mark(marks, layouts.text_of(piece))

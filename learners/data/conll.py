@@ -5,7 +5,7 @@ import functools
 import itertools
 import operator
 import re
-import statistics
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -203,20 +203,21 @@ def sample_columns(span: Span, columns: tuple[str, ...] = ()) -> ColumnSample:
     # If every line has the same number of spaces, they separate columns, as after `paste`.
     is_mixed = len(lines) > 1 and min(words) == max(words) > max(filled)
     is_mixed &= not (is_numbered and max(filled) == len(CONLLU))
-    tabbed = statistics.mode(filled) > 1 and not is_mixed
-    cells = statistics.mode([line.count(b"\t") + 1 for line in lines] if tabbed else words)
+    tabbed = _mode(filled) > 1 and not is_mixed
+    cells = _mode([line.count(b"\t") + 1 for line in lines] if tabbed else words)
     used = min(cells, max(filled)) if tabbed else cells
     is_conllu = preamble.is_plus or (len(CONLLU) in (cells, used) and is_numbered)
     return ColumnSample(cells, used, tabbed, is_conllu, len(lines), preamble)
 
 
+def _mode(values: list[int]) -> int:
+    return Counter(values).most_common(1)[0][0]
+
+
 def _first_tokens(span: Span) -> list[bytes]:
     """Returns the first token lines, except those of the token `#`, which look like comments."""
-    tokens = (
-        line
-        for _, line in span.lines()
-        if not (line.startswith(b"# ") or _OPENS.match(line) or _CLOSES.match(line))
-    )
+    lines = (line for _, line in span.lines() if not line.startswith(b"# "))
+    tokens = (line for line in lines if not (_OPENS.match(line) or _CLOSES.match(line)))
     return list(itertools.islice(tokens, _SAMPLE_LINES))
 
 
@@ -224,11 +225,8 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
     """Returns a piece's sentences, and the number of each token's line in the piece."""
     layout, lines = piece.layout, (text := piece.span.checked()).splitlines()
     is_token = np.fromiter(map(bytes.strip, lines), bool, len(lines))
-    table = (
-        SplitLines(lines, b"\t")
-        if layout.tabbed
-        else TokenisedLines(text, is_token.nonzero()[0], len(lines))
-    )
+    filled = is_token.nonzero()[0]
+    table = SplitLines(lines, b"\t") if layout.tabbed else TokenisedLines(text, filled, len(lines))
     is_token[: piece.preamble.lines] = False
     if piece.preamble.header:
         is_token &= np.fromiter(map(piece.preamble.header.__ne__, lines), bool, len(lines))
@@ -263,10 +261,8 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
 
 
 def with_column(piece: ConllPiece, sentences: list[list[Label]]) -> bytes:
-    """Returns the piece's text with a column of predicted tags added.
-
-    Lines such as -DOCSTART- get a cell too, since conlleval needs all lines to have equally many.
-    """
+    """Returns the piece's text with a column of predicted tags. Lines such as -DOCSTART- get a
+    cell too, since conlleval needs all lines to have equally many."""
     layout, lines = piece.layout, piece.span.checked().splitlines()
     width, gap = len(layout.names), b"\t" if layout.tabbed else b" "
 

@@ -110,9 +110,8 @@ class Folders(source.PathSource, source.Source[FolderPiece]):
         root, inside = self._locate()
         if not root.is_dir():
             target = source.spool_path(spool, root, inside)
-            root = archives.unpack(
-                self._name(root), source.seekable_copy(root, spool), inside, target
-            )
+            archive = source.seekable_copy(root, spool)
+            root = archives.unpack(self._name(root), archive, inside, target)
         found = self._listing(root)
         if self.labelled:
             refuse_splits(self.path, found.files)

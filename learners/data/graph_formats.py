@@ -7,13 +7,7 @@ from pathlib import PurePath
 
 from chares import InputError
 from chares.learners.data import layout as layouts
-from chares.learners.data.cells import (
-    CellRows,
-    is_header_of_numbers,
-    is_numeral,
-    normalised_names,
-    number_in,
-)
+from chares.learners.data.cells import CellRows, heads_numbers, is_numeral, number_in, plain_names
 from chares.learners.data.layout import SAMPLE_ROWS, SampledRow, header_names, sample_text
 from chares.learners.data.span import Span
 
@@ -179,21 +173,20 @@ _WEIGHTS = "weight", r".*weights?", r"w|value|strength|count|score|rating|freque
 
 def endpoint_columns(header: list[str]) -> list[int] | None:
     """Returns the columns of the source and the target, if the header names them."""
-    names = normalised_names(header)
+    names = plain_names(header)
     stems = [_AFFIXES.sub("", name) for name in names]
     return _find_pair(names, _USUAL_PAIRS) or _find_pair(stems, _OTHER_PAIRS)
 
 
 def has_usual_names(header: list[str]) -> bool:
-    return _find_pair(normalised_names(header), _USUAL_PAIRS) is not None
+    return _find_pair(plain_names(header), _USUAL_PAIRS) is not None
 
 
 def is_header(rows: list[SampledRow], at: int) -> bool:
     names, *below = (row.names for row in rows[at:])
     if not (ends := endpoint_columns(names)):
-        return is_header_of_numbers(rows, at, 2) or (
-            _is_header_of_weights(names, below) and layouts.are_titles(rows, at)
-        )
+        heads_weights = _is_header_of_weights(names, below) and layouts.are_titles(rows, at)
+        return heads_weights or heads_numbers(rows, at, 2)
     if differs_from_rows_below(rows, at) or (has_usual_names(names) and not at):
         return True
     # Otherwise `from to` may be an edge between two words, and the rows above it more edges.
@@ -202,14 +195,14 @@ def is_header(rows: list[SampledRow], at: int) -> bool:
     if has_number or not nodes or any(names[each] in nodes for each in ends):
         return False
     above = {cell for row in rows[:at] for cell in row.names}
-    is_jargon = has_usual_names(names) and "from" not in normalised_names(names)
+    is_jargon = has_usual_names(names) and "from" not in plain_names(names)
     return layouts.are_titles(rows, at) or (is_jargon and not above & {*nodes, *names})
 
 
 def differs_from_rows_below(rows: list[SampledRow], at: int) -> bool:
     """Returns whether a row of words stands above numbered nodes, or above weights."""
     names, *below = (row.names for row in rows[at:])
-    return is_header_of_numbers(rows[at:], 0, 2) or _is_header_of_weights(names, below)
+    return heads_numbers(rows[at:], 0, 2) or _is_header_of_weights(names, below)
 
 
 def columns_of(table: CellRows, rows: list[list[str]]) -> tuple[int, int, int]:
@@ -218,9 +211,8 @@ def columns_of(table: CellRows, rows: list[list[str]]) -> tuple[int, int, int]:
     if _has_row_names(table, rows):
         header, first = ["", *header], 1
     source, target = endpoint_columns(header) or (first, first + 1)
-    others = [
-        (at, x) for at, x in enumerate(normalised_names(header)) if at not in (source, target)
-    ]
+    names = plain_names(header)
+    others = [(at, name) for at, name in enumerate(names) if at not in (source, target)]
     named = (at for each in _WEIGHTS for at, name in others if re.fullmatch(each, name))
     return source, target, next(named, max(source, target) + 1)
 

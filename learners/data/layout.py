@@ -100,9 +100,8 @@ class Layout:
         """Returns a copy whose header is the row `at`, and whose titles are the rows above."""
         header = rows[at].names
         titles = [" ".join(row.names)[:60] for row in rows[:at]]
-        return dataclasses.replace(
-            self, names=header, header=header, first_line=rows[at].end, titles=titles
-        )
+        end = rows[at].end
+        return dataclasses.replace(self, names=header, header=header, first_line=end, titles=titles)
 
     def notations(self, span: Span, decimal: str | None) -> list[Notation] | None:
         """Returns each column's notation for numbers, or None if they all use Python's."""

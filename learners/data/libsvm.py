@@ -40,14 +40,10 @@ class Libsvm(TextSource, Indexed[Span]):
         labels, is_unlabelled = _exact_labels(parsed, piece), np.isnan(parsed.labels).tolist()
         for row, line in enumerate(parsed.lines.tolist()):
             entries = slice(rows.offsets[row], rows.offsets[row + 1])
-            fields = {
-                "label": None if is_unlabelled[row] else labels[row],
-                "features": dict(
-                    zip(rows.ids[entries].tolist(), values[entries].tolist(), strict=True)
-                ),
-                "qid": int(parsed.groups[row]) if parsed.groups[row] >= 0 else None,
-            }
-            yield line, Row(fields)
+            features = dict(zip(rows.ids[entries].tolist(), values[entries].tolist(), strict=True))
+            label = None if is_unlabelled[row] else labels[row]
+            qid = int(parsed.groups[row]) if parsed.groups[row] >= 0 else None
+            yield line, Row({"label": label, "features": features, "qid": qid})
 
     def place(self, piece: Span, position: int) -> str:
         return piece.place(position)

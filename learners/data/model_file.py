@@ -243,9 +243,8 @@ def _described(entry: dict[str, Json], arrays: Arrays, path: Path, depth: int) -
     if depth > _DEEPEST:
         raise InputError(f"{path} holds models within models, past the limit of {_DEEPEST} deep")
     described = StoredModel("", entry, {}, path)
-    return StoredModel(
-        described.field("kind", str), described.field("fields", dict), arrays, path, depth
-    )
+    kind, fields = described.field("kind", str), described.field("fields", dict)
+    return StoredModel(kind, fields, arrays, path, depth)
 
 
 def _is_among(value: object, types: tuple[type, ...]) -> bool:

@@ -19,11 +19,8 @@ _origins = weakref.WeakKeyDictionary[object, Callable[[], Inputs]]()
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Inputs) -> None:
-    """Refuses outputs that cannot be written, or that are an input or each other.
-
-    A command calls this before its work, so that none is lost. It passes None for a flag that was
-    not given.
-    """
+    """Refuses outputs that cannot be written, or that are an input or each other. A command calls
+    this before its work, so that none is lost, and passes None for a flag that was not given."""
     paths = [each for each in outputs if each]
     inputs = [*inputs, Path(hosts) if (hosts := os.environ.get("CHARES_HOSTFILE")) else None]
     for path in paths:

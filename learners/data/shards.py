@@ -153,14 +153,12 @@ class _ExampleArrays:
         starts, chosen = rows_in(block.starts, units)
         if starts is not None:
             self.arrays["lengths"].append(np.diff(starts))
-        found = (
-            None if block.labels is None else block.labels.recoded(self._codes),
-            None if block.targets is None else block.targets.astype(np.float32),
-            block.costs,
-        )
-        for parts, array in zip(self.arrays.values(), found, strict=False):
-            if array is not None:
-                parts.append(array[chosen])
+        if block.labels is not None:
+            self.arrays["labels"].append(block.labels.recoded(self._codes)[chosen])
+        if block.targets is not None:
+            self.arrays["targets"].append(block.targets[chosen].astype(np.float32))
+        if block.costs is not None:
+            self.arrays["costs"].append(block.costs[chosen])
 
 
 def _count_examples(blocks: Sequence[Numbered]) -> tuple[int, bool]:

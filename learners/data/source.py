@@ -199,12 +199,10 @@ class TextSource(PathSource):
 
     def spans(self, spool: Path) -> list[Span]:
         """Returns one span of plain UTF-8 for each whole file."""
-        spans = []
+        spans, encoding, errors = [], self.encoding or "utf-8", self.errors or "strict"
         for name, path in self._paths_to_read().items():
             copy = seekable_copy(path, spool)
-            plain = _decoded_copy(
-                name, copy, spool, self.encoding or "utf-8", self.errors or "strict"
-            )
+            plain = _decoded_copy(name, copy, spool, encoding, errors)
             with open_binary(plain) as file:
                 file_types.check_is_text(name, head := file.read(file_types.HEAD_BYTES))
             start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -294,11 +292,8 @@ def spool_path(spool: Path, *identity: object) -> Path:
 
 
 def clear_spool(spool: Path, wholly: bool = False) -> None:
-    """Deletes what readers have put in the spool, and nothing of the user's.
-
-    Unless `wholly` is set, decompressed copies and digests of whole files stay, so that a job that
-    is often stopped need not make them again.
-    """
+    """Deletes what readers have put in the spool, and nothing of the user's. Unless `wholly` is
+    set, copies and digests of whole files stay, so that a restart need not make them again."""
     for each in spool.glob("*"):
         if not _SPOOLED.fullmatch(each.name) or each.is_symlink():
             continue

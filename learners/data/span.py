@@ -122,9 +122,8 @@ class Span:
         with open(self.path, "rb") as file:
             for at in range(first, min(last + 1, self.stop), _SEARCH_BYTES):
                 file.seek(at)
-                found = pattern.search(
-                    file.read(min(_SEARCH_BYTES + _OVERLAP_BYTES, self.stop - at))
-                )
+                size = min(_SEARCH_BYTES + _OVERLAP_BYTES, self.stop - at)
+                found = pattern.search(file.read(size))
                 if found and found.start() < _SEARCH_BYTES:
                     return at + found.end()
         return None

@@ -85,11 +85,9 @@ def writing(path: Path, as_named: bool = True) -> Iterator[IO[bytes]]:
     compression = _COMPRESSIONS.get(path.suffix) if as_named else None
     try:
         with ExitStack() as stack:
-            streams = is_stream(path)
-            draft = path if streams else stack.enter_context(replacing_output(path))
-            file: IO[bytes] = stack.enter_context(
-                open(openable(draft, os.W_OK), "ab" if streams else "wb")
-            )
+            mode = "ab" if is_stream(path) else "wb"
+            draft = path if mode == "ab" else stack.enter_context(replacing_output(path))
+            file: IO[bytes] = stack.enter_context(open(openable(draft, os.W_OK), mode))
             if compression:
                 from xopen import xopen
 

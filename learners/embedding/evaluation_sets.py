@@ -15,13 +15,7 @@ from numpy.typing import NDArray
 
 from chares import InputError, temporary_directory
 from chares.learners import console
-from chares.learners.data.cells import (
-    CellRows,
-    CellSource,
-    is_header_of_numbers,
-    is_numeral,
-    normalised_names,
-)
+from chares.learners.data.cells import CellRows, CellSource, heads_numbers, is_numeral, plain_names
 from chares.learners.data.edges import EdgePiece, Edges
 from chares.learners.data.layout import SAMPLE_BYTES, Layout, SampledRow, split_rows
 from chares.learners.data.shards import Shard
@@ -202,7 +196,7 @@ class NodeLabels(EvaluationSet[_LabelledNode], CellSource):
         return _node_columns(names) is not None
 
     def _is_header(self, rows: list[SampledRow], at: int) -> bool:
-        return self._names_columns(rows[at].names) or is_header_of_numbers(rows, at, 1)
+        return self._names_columns(rows[at].names) or heads_numbers(rows, at, 1)
 
     def _score(self, vectors: Vectors, questions: list[_LabelledNode]) -> _Result:
         known = [(vectors.word_rows[node], own) for node, own in questions if node in vectors]
@@ -279,14 +273,14 @@ class Links(EvaluationSet[_Link]):
 
 def _named_words(header: list[str]) -> list[int] | None:
     """Returns the columns of the two words, if the header names them."""
-    names = sorted((name, at) for at, name in enumerate(normalised_names(header)))
+    names = sorted((name, at) for at, name in enumerate(plain_names(header)))
     columns = [at for name, at in names if _WORDS.fullmatch(name)]
     return columns if len(columns) == 2 else None
 
 
 def _pair_columns(table: CellRows) -> tuple[int, int, int]:
     """Returns the columns of the two words and of the rating."""
-    start, names = table.first_column(), normalised_names(table.layout.names)
+    start, names = table.first_column(), plain_names(table.layout.names)
     first, second = _named_words(names) or (start, start + 1)
     last = max(first, second)
     named = (at for each in _RATINGS for at, x in enumerate(names) if re.fullmatch(each, x))
@@ -305,7 +299,7 @@ def _are_indicators(rows: list[dict[int, str]], header: list[str]) -> bool:
 
 def _node_columns(header: list[str]) -> tuple[int, set[int]] | None:
     """Returns the node's column and all that hold no label, if the header names both kinds."""
-    names = normalised_names(header)
+    names = plain_names(header)
     nodes = [at for at, name in enumerate(names) if _NODE.fullmatch(name)]
     others = {at for at, x in enumerate(names) if not _LABEL.fullmatch(x) and (x or not at)}
     return (nodes[0], others) if nodes and any(map(_LABEL.fullmatch, names)) else None

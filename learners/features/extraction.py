@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -47,9 +48,8 @@ def extract_piece(
     if isinstance(source, Indexed) and plain_label and [*features.values()] == [INDICES]:
         return source.block(piece, labelling)
     examples, wanted = source.examples(piece), label if labelling else None
-    block = extract(
-        examples, features, wanted, lambda at: source.place(piece, at), labelling, current
-    )
+    place = functools.partial(source.place, piece)
+    block = extract(examples, features, wanted, place, labelling, current)
     return dataclasses.replace(block, groups=source.groups(piece))
 
 
@@ -104,9 +104,8 @@ def extract(
 
     keys, ranks = _sort_keys(tables)
     cells = _distinct(_cells(present_ends, ranks[present]))
-    rows = _rows(
-        len(present_ends) - 1, cells, _cells(measured_ends, ranks[measured]), np.array(amounts)
-    )
+    measured_cells = _cells(measured_ends, ranks[measured])
+    rows = _rows(len(present_ends) - 1, cells, measured_cells, np.array(amounts))
     if labelling == "numbers":
         return Block(keys, rows, None, np.array(targets, np.float64))
     labels = None if label is None else Labels(list(label_codes), np.array(codes, np.int32))
@@ -116,10 +115,8 @@ def extract(
 def _with_memos(
     examples: Iterable[tuple[int, Example]], features: Iterable[Feature], current: Extraction | None
 ) -> Iterator[tuple[int, Example, Memo]]:
-    """Yields each example with a memo that holds the results of the features that run in batches.
-
-    If `current` is given, the user's functions run on one example at a time, to keep it up to date.
-    """
+    """Yields each example with a memo of the features that run in batches. If `current` is given,
+    the user's functions run on one example at a time, to keep it up to date."""
     within = dict.fromkeys(x for each in features for x in each.within())
     inner = [each for each in within if not (current and isinstance(each, Function))]
     stream, current = iter(examples), current or Extraction()

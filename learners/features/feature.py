@@ -330,9 +330,6 @@ def _weighted(found: FeatureValues) -> tuple[list[str], list[float]]:
 
 
 def users_frames(error: Exception) -> str:
-    frames = (
-        (frame, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if not frame.f_globals.get("__name__", "").startswith("chares.")
-    )
+    walked = traceback.walk_tb(error.__traceback__)
+    frames = (x for x in walked if not x[0].f_globals.get("__name__", "").startswith("chares."))
     return "".join(traceback.StackSummary.extract(frames).format())

@@ -23,7 +23,7 @@ _models: ContextVar[Models | None] = ContextVar("models", default=None)
 
 
 class Upstream(Dependency):
-    """Features read it, and the file of a model that is built on it holds a copy of it."""
+    """The base of the models that features read. A model that builds on one holds a copy of it."""
 
     def trained(self) -> Any:
         """Returns the model that stands for it now, which has `to_stored`."""

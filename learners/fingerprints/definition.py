@@ -24,18 +24,8 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from chares.learners.fingerprints import bytecode, syntax
-from chares.learners.fingerprints.digests import (
-    ATOMS,
-    MOST_DEPTH,
-    Declared,
-    Dependency,
-    cell_contents,
-    default_values,
-    hash_text,
-    imported_inside,
-    is_path,
-)
+from chares.learners.fingerprints import bytecode, digests, syntax
+from chares.learners.fingerprints.digests import ATOMS, Declared, Dependency, hash_text, is_path
 from chares.learners.fingerprints.packages import is_spec, is_users
 
 _CONTAINERS = list, tuple, set, frozenset, dict, deque
@@ -177,7 +167,7 @@ class _DefinitionHasher:
         if id(value) not in self._seen:
             self._seen[id(value)] = value, "itself"
             self._depth += 1
-            parts = self._parts(value) if self._depth < MOST_DEPTH else []
+            parts = self._parts(value) if self._depth < digests.MOST_DEPTH else []
             self._depth -= 1
             self._seen[id(value)] = value, hash_text(" ".join(parts))
         return self._seen[id(value)][1]
@@ -223,8 +213,10 @@ class _DefinitionHasher:
         self.found.bodies[code] = body
         self.found.is_pure &= body.has_source and not (body.builds_sets or usage.imports)
         cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-        defaults = default_values(function)
-        values = space | {name: cell_contents(cell) for name, cell in cells.items()} | defaults
+        defaults = digests.default_values(function)
+        values = (
+            space | {name: digests.cell_contents(cell) for name, cell in cells.items()} | defaults
+        )
 
         def held_by(names: set[str]) -> set[object]:
             """Names an attribute as it is, and a variable by the id of its value."""
@@ -261,7 +253,7 @@ class _DefinitionHasher:
             uses.read.update(wanted)
             if not level:  # A library stays unloaded until the function runs.
                 self.found.modules.setdefault(name.partition(".")[0], False)
-        parts += map(self.digest, imported_inside(function))
+        parts += map(self.digest, digests.imported_inside(function))
         return [*parts, *self._attributes(vars(function))]
 
     def _is_same_everywhere(self, function: types.FunctionType, name: str, value: object) -> bool:
@@ -390,9 +382,8 @@ class _DefinitionHasher:
                 continue
             if attribute in uses.iterated:
                 uses.iterated.add(id(value))
-            parts.append(
-                f"{name}={self.digest(value, are_constants or attribute in uses.compared)}"
-            )
+            is_constant = are_constants or attribute in uses.compared
+            parts.append(f"{name}={self.digest(value, is_constant)}")
         return parts
 
     def _mention(self, values: Iterable[object], are_constants: bool) -> None:

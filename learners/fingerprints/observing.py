@@ -171,9 +171,8 @@ def _record(
         callers = _callers()
         files = [code.co_filename for code in callers]
         # An import lists folders, and a warning reads the line of source that it points to.
-        is_pythons = any(each.endswith("/linecache.py") for each in files) or (
-            title.startswith(FOLDER) and any("importlib" in each for each in files)
-        )
+        is_import = title.startswith(FOLDER) and any("importlib" in each for each in files)
+        is_pythons = is_import or any(each.endswith("/linecache.py") for each in files)
         own = [code for code in callers if packages.is_users(code.co_filename)]
         if is_pythons or not own or not (by_libraries or own[0] is callers[0]):
             return

@@ -132,9 +132,7 @@ def _parsed(source: str) -> tuple[ast.Module, set[object]]:
 
 def _outline(code: types.CodeType) -> object:
     """Describes code without its instructions, which differ when a notebook compiles a cell."""
-    constants = (
-        _outline(each) if isinstance(each, types.CodeType) else each for each in code.co_consts
-    )
+    constants = (_outline(x) if isinstance(x, types.CodeType) else x for x in code.co_consts)
     return code.co_name, code.co_firstlineno, code.co_names, code.co_varnames, tuple(constants)
 
 

@@ -11,7 +11,7 @@ from typing import Self
 
 from chares import InputError
 from chares.learners import console
-from chares.learners.data.cells import normalised_names
+from chares.learners.data.cells import plain_names
 from chares.learners.data.layout import MOST_TITLE_ROWS, Options, declared_delimiter, find_layout
 from chares.learners.data.source import Input, TextSource
 from chares.learners.data.span import Span, count_line_ends
@@ -185,7 +185,7 @@ def _under_header(span: Span) -> list[tuple[int, list[str]]] | None:
 
 def _named_columns(header: list[str]) -> list[int] | None:
     """Returns the columns of the id, rank, score and any words, if it names a rank and a score."""
-    names = normalised_names(header)
+    names = plain_names(header)
     if "rank" not in names or "score" not in names:
         return None
     others = [at for at, name in enumerate(names) if name and name not in ("rank", "score")]

@@ -166,9 +166,8 @@ class Scores:
         rows = [["true \\ predicted", *map(printable, guesses)]]
         rows += [[printable(x), *(cells.get((x, y), ".") for y in guesses)] for x in truths]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        return "\n".join(
-            " ".join([name.ljust(first), *map(str.rjust, rest, widths)]) for name, *rest in rows
-        )
+        lines = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in rows)
+        return "\n".join(map(" ".join, lines))
 
     def __str__(self) -> str:
         examples = console.count(self.examples, "example")

@@ -15,14 +15,8 @@ from chares.learners.data.blocks import Label, Labels
 from chares.learners.data.row import Value
 from chares.learners.data.store import Json, from_json
 from chares.learners.features.label_sets import as_set, members
-from chares.learners.metrics.classification import (
-    Confusion,
-    LabelCounts,
-    Scores,
-    SpanScores,
-    confusion,
-    count_spans,
-)
+from chares.learners.metrics import classification
+from chares.learners.metrics.classification import Confusion, LabelCounts, Scores, SpanScores
 from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.regression import ErrorSums, RegressionScores, error_sums
 from chares.learners.metrics.tag_schemes import are_span_tags
@@ -64,8 +58,8 @@ class Scoring:
     ) -> PartialScore:
         kept = [self._listed(each, starts) for each in (truth, predicted)] if self.custom else None
         if isinstance(truth, Labels) and isinstance(predicted, Labels):
-            spans = None if starts is None else count_spans(truth, predicted, starts)
-            return PartialScore(confusion(truth, predicted), spans, kept)
+            spans = None if starts is None else classification.count_spans(truth, predicted, starts)
+            return PartialScore(classification.confusion(truth, predicted), spans, kept)
         assert not isinstance(truth, Labels)
         assert not isinstance(predicted, Labels)
         return PartialScore(error_sums(truth, predicted), None, kept)
@@ -83,10 +77,8 @@ class Scoring:
                 result = dataclasses.replace(result, spans=SpanScores.of(spans))
         if self.custom is None:
             return result
-        truth, predicted = (
-            [each for part in parts if part.answers for each in part.answers[side]]
-            for side in (0, 1)
-        )
+        truth = [each for part in parts if part.answers for each in part.answers[0]]
+        predicted = [each for part in parts if part.answers for each in part.answers[1]]
         if scored := [part.scored for part in parts if part.scored]:
             scores = np.concatenate([each.scores for each in scored])
             value = self.custom.of_scores(truth, scores, scored[0].labels, self.multiple)

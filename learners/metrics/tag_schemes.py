@@ -79,10 +79,8 @@ class Spans:
         endings = sorted({tag[1:] for tag in tags if tag != _OUTSIDE})
         places = [-1 if tag == _OUTSIDE else endings.index(tag[1:]) for tag in tags]
         types = np.array(places, np.int32)[codes]
-        opening, closing = (
-            np.array([tag[0] in letters for tag in tags], bool)[codes]
-            for letters in (_OPENING, _CLOSING)
-        )
+        opening = np.array([tag[0] in _OPENING for tag in tags], bool)[codes]
+        closing = np.array([tag[0] in _CLOSING for tag in tags], bool)[codes]
         touches = types == np.roll(types, 1)
         touches[starts[starts < len(types)]] = False
         joins, inside = touches & ~opening & ~np.roll(closing, 1), types >= 0

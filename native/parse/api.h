@@ -21,7 +21,7 @@ typedef struct {
     int64_t *groups;  /* [rows]; the qid, or -1 */
     int64_t *lines;   /* [rows]; counted from 0 */
     int64_t *offsets; /* [rows + 1] */
-    Entry *entries;   /* sorted by index within a row; zeros are left out */
+    Entry *entries;   /* They are sorted by index within a row, and zeros are left out. */
     int64_t rows;
     /* These give the first error's line and its token's first byte. */
     int64_t fault_line, fault_at;

@@ -14,7 +14,7 @@ typedef struct {
     int64_t window_rows, window_columns, stride;      /* These are a window's. */
     int64_t rows, columns, units;    /* These are the output's. */
     int64_t batch;
-    /* A place's weights are [tall * wide * channels + 1, pitch], with the biases last. */
+    /* A place's weights are [a window's values + 1, pitch], with the biases last. */
     int64_t pitch; /* It is a multiple of 16. */
     /* It is the step from one place's weights to the next's, or 0 if all share them. */
     int64_t place_step;

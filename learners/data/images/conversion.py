@@ -107,9 +107,8 @@ def decoded(name: str, array: Array, scale: Scale | None, shape: Shape3) -> Pixe
     """Returns the images as pixels of that shape, in a new array in C order."""
     if _is_plain(array):
         plain = np.array(array, np.uint8, order="C")
-        pixels = resized_and_converted(
-            name, plain * np.uint8(255) if array.dtype == bool else plain, shape
-        )
+        plain = plain * np.uint8(255) if array.dtype == bool else plain
+        pixels = resized_and_converted(name, plain, shape)
         return pixels.astype(np.float32) if scale == "raw" else pixels
     whites, is_bytes = _white_levels(array, scale)
     if is_bytes.all():

@@ -11,24 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from chares import InputError
-from chares.learners.data.images import conversion, files
-from chares.learners.data.images.conversion import (
-    WHITE_LEVELS,
-    Scale,
-    as_floats,
-    original_of,
-    with_original,
-)
+from chares.learners.data.images import conversion, files, shapes
+from chares.learners.data.images.conversion import Scale, original_of
 from chares.learners.data.images.reader import FileSlice, ImagePiece, Images
-from chares.learners.data.images.shapes import (
-    MOST_VALUES,
-    Pixels,
-    Shape3,
-    Size,
-    as_nhwc,
-    as_nhwc_for_model,
-    stack_as_nhwc,
-)
+from chares.learners.data.images.shapes import MOST_VALUES, Pixels, Shape3, Size
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import Example, Row, Value
 from chares.learners.data.store import Array, Json
@@ -45,11 +31,10 @@ def as_pixels(given: Example, shape: Shape3, scale: Scale | None = None) -> Pixe
         if array.shape[:1] == (0,):
             return np.empty((0, *shape), np.uint8)
         conversion.check_numeric("the array", array)
-        array = as_nhwc_for_model("the array", array, shape)
+        array = shapes.as_nhwc_for_model("the array", array, shape)
         found = conversion.ValueRange.of(array, "the array, image {}".format)
-        return conversion.decoded(
-            "the array", array, conversion.scales_for([found], scale)[0], shape
-        )
+        [scale] = conversion.scales_for([found], scale)
+        return conversion.decoded("the array", array, scale, shape)
     is_lone = isinstance(given, str | Mapping) or hasattr(given, "image")
     items = [given] if is_lone or not isinstance(given, Iterable) else list(given)
     images = [_image_in(at, item) for at, item in enumerate(items)]
@@ -64,17 +49,14 @@ def as_pixels(given: Example, shape: Shape3, scale: Scale | None = None) -> Pixe
 
 
 def own_shape(image: Value, size: Size | None) -> tuple[Size, int]:
-    """Returns the size and the channels of one array, PIL image or image file.
-
-    A flat row of values is taken to have the given `size`, if it fits.
-    """
+    """Returns one image's size and channels. A flat row is taken to have `size`, if that fits."""
     if isinstance(image, str | os.PathLike):
         survey = files.summarise_headers([(str(image), Path(image).expanduser())])
         return next(iter(survey.sizes)), 3 if survey.has_colour else 1
     pillow = sys.modules.get("PIL.Image")
     if pillow and isinstance(image, pillow.Image):
         return (image.height, image.width), 3 if files.has_colour(image) else 1
-    _, height, width, channels = as_nhwc("the image", _as_array(0, image)[None], size).shape
+    _, height, width, channels = shapes.as_nhwc("the image", _as_array(0, image)[None], size).shape
     return (height, width), channels
 
 
@@ -128,7 +110,7 @@ def _stacked(groups: list[dict[int, Array]], shape: Shape3, scale: Scale | None)
     for group in groups:
         names, stack = [f"image {at}" for at in group], np.array(list(group.values()))
         conversion.check_numeric(names[0], stack)
-        stacks.append((stack_as_nhwc(names[0], stack, shape), names.__getitem__))
+        stacks.append((shapes.stack_as_nhwc(names[0], stack, shape), names.__getitem__))
     scales = conversion.scales_for([conversion.ValueRange.of(*each) for each in stacks], scale)
     return [
         (list(group), conversion.decoded(name(0), stack, own, shape))
@@ -143,7 +125,7 @@ def scale_in(stored: StoredModel) -> Scale | None:
     if SCALE_FIELD not in stored.fields:
         return None
     scale: Scale = stored.field(SCALE_FIELD, str)
-    stored.check(scale in WHITE_LEVELS, SCALE_FIELD)
+    stored.check(scale in conversion.WHITE_LEVELS, SCALE_FIELD)
     return scale
 
 
@@ -177,18 +159,20 @@ class ImageInput:
 
     def examples(self, given: Sequence[Example], training: Images) -> list[Example]:
         """Returns a program's examples, each with its image as the reader would give it."""
-        examples, shapes = list(given), dict[object, Shape3]()
+        examples, own_shapes = list(given), dict[object, Shape3]()
         by_shape = defaultdict[Shape3, dict[int, Value]](dict)
         for at, example in enumerate(given):
             if (image := getattr(example, "image", None)) is None:
                 continue  # The features may read only other fields.
-            if (key := image.shape if isinstance(image, np.ndarray) else at) not in shapes:
-                shapes[key] = self.shape or training.target(*own_shape(image, training.resize))
-            by_shape[shapes[key]][at] = image
+            if (key := image.shape if isinstance(image, np.ndarray) else at) not in own_shapes:
+                own_shapes[key] = self.shape or training.target(*own_shape(image, training.resize))
+            by_shape[own_shapes[key]][at] = image
         for shape, images in by_shape.items():
-            decoded = as_floats(as_pixels(list(images.values()), shape, self.scale))
+            decoded = conversion.as_floats(as_pixels(list(images.values()), shape, self.scale))
             for (at, image), pixels in zip(images.items(), decoded, strict=True):
-                examples[at] = _WithImage(given[at], with_original(pixels, original_of(image)))
+                examples[at] = _WithImage(
+                    given[at], conversion.with_original(pixels, original_of(image))
+                )
         return examples
 
 

@@ -16,19 +16,11 @@ import xxhash
 from chares import InputError, refresh, saved_as
 from chares.learners import console
 from chares.learners.data.blocks import Label, merged_spellings
-from chares.learners.data.images import conversion, files
+from chares.learners.data.images import conversion, files, shapes
 from chares.learners.data.images.arrays import ArrayFile
 from chares.learners.data.images.conversion import Scale, check_channels, with_original
 from chares.learners.data.images.labels import Listed, read_labels
-from chares.learners.data.images.shapes import (
-    Pixels,
-    Shape3,
-    Size,
-    as_nhwc,
-    as_nhwc_for_model,
-    check_limits,
-    format_shape,
-)
+from chares.learners.data.images.shapes import Pixels, Shape3, Size, format_shape
 from chares.learners.data.images.sources import ImagePaths, InMemory, OnDisk
 from chares.learners.data.row import Row
 from chares.learners.data.source import Input, Source, TextSource, piece_bytes
@@ -168,7 +160,7 @@ class Images(Source[ImagePiece]):
             labels = [name.partition("/")[0] for name in found.paths]
         pieces = self._of_files(found) if isinstance(found, ImagePaths) else self._of_arrays(found)
         counts = [len(piece.images) for piece in pieces]
-        check_limits(str(self), sum(counts), pieces[0].shape)
+        shapes.check_limits(str(self), sum(counts), pieces[0].shape)
         if not (labels := labels or self._given_labels(sum(counts), spool)):
             return pieces
         spellings = merged_spellings(dict.fromkeys(labels))
@@ -193,9 +185,8 @@ class Images(Source[ImagePiece]):
             ]
         if piece.is_float:
             parts = [conversion.as_floats(part) for part in parts]
-        return DecodedImages(
-            np.concatenate(parts) if len(parts) > 1 else parts[0], piece.labels, names
-        )
+        pixels = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return DecodedImages(pixels, piece.labels, names)
 
     def examples(self, piece: ImagePiece) -> Iterator[tuple[int, Row]]:
         loaded, images = self.load(piece), piece.images
@@ -232,8 +223,8 @@ class Images(Source[ImagePiece]):
     def _arranged(self, stored: ArrayFile, model_shape: Shape3 | None) -> Array:
         array = stored.mapped()
         if model_shape:
-            return as_nhwc_for_model(stored.name, array, model_shape)
-        return as_nhwc(stored.name, array, self.resize)
+            return shapes.as_nhwc_for_model(stored.name, array, model_shape)
+        return shapes.as_nhwc(stored.name, array, self.resize)
 
     def target(self, size: Size, channels: int) -> Shape3:
         """Returns the shape to which images of that size and so many channels are converted."""
@@ -243,16 +234,16 @@ class Images(Source[ImagePiece]):
 
     def _of_arrays(self, found: list[ArrayFile]) -> list[ImagePiece]:
         arrays = [self._arranged(stored, self.shape) for stored in found]
-        shapes = [self.target(array.shape[1:3], array.shape[3]) for array in arrays]
-        for stored, array, shape in zip(found, arrays, shapes, strict=True):
+        own_shapes = [self.target(array.shape[1:3], array.shape[3]) for array in arrays]
+        for stored, array, shape in zip(found, arrays, own_shapes, strict=True):
             conversion.check_numeric(stored.name, array)
             check_channels(stored.name, array.shape[3], shape[2])
-            if shape != shapes[0]:
+            if shape != own_shapes[0]:
                 raise InputError(
                     f"{stored.name} has images of {format_shape(shape)}, and {found[0].name} of "
-                    f"{format_shape(shapes[0])}; pass size= or colour= to make them alike"
+                    f"{format_shape(own_shapes[0])}; pass size= or colour= to make them alike"
                 )
-        check_limits(str(self), sum(map(len, arrays)), shape := shapes[0])
+        shapes.check_limits(str(self), sum(map(len, arrays)), shape := own_shapes[0])
         ranges = [conversion.ValueRange.of(x, y.place) for x, y in zip(arrays, found, strict=True)]
         scale = conversion.scale_of(ranges) if self.scale == "own" else self.scale
         scales = conversion.scales_for(ranges, scale)
@@ -267,10 +258,10 @@ class Images(Source[ImagePiece]):
             for at in range(0, len(array), step)
         ]
 
-    def _of_files(self, image_paths: ImagePaths) -> list[ImagePiece]:
-        names, paths = list(image_paths.paths), list(image_paths.paths.values())
+    def _of_files(self, found: ImagePaths) -> list[ImagePiece]:
+        names, paths = list(found.paths), list(found.paths.values())
         survey = files.summarise_headers(
-            (str(Path(image_paths.folder, x)), y) for x, y in image_paths.paths.items()
+            (str(Path(found.folder, x)), y) for x, y in found.paths.items()
         )
         ((commonest, _),) = survey.sizes.most_common(1)
         shape = self.target(size := _shrunk(commonest), 3 if survey.has_colour else 1)
@@ -292,9 +283,7 @@ class Images(Source[ImagePiece]):
         image_bytes = max(_bytes(shape, is_float), file_bytes)
         step = min(_piece_images(len(names), image_bytes), _PIECE_FILES)
         cuts = [slice(start, start + step) for start in range(0, len(names), step)]
-        parts = [
-            FileSlice(image_paths.folder, names[cut], list(map(str, paths[cut]))) for cut in cuts
-        ]
+        parts = [FileSlice(found.folder, names[cut], list(map(str, paths[cut]))) for cut in cuts]
         return [ImagePiece(part, shape, scale, is_float) for part in parts]
 
 

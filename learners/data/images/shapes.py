@@ -64,9 +64,8 @@ def as_nhwc_for_model(name: str, array: Array, shape: Shape3) -> Array:
     """Arranges images for a model, whose `shape` also explains flat colour rows and one image."""
     if array.ndim in (1, 2) and array.shape[-1] == math.prod(shape):
         return array.reshape(-1, *shape)
-    if array.shape in (shape, shape[:2]) or (
-        array.ndim == 3 and array.shape[2] <= _MOST_CHANNELS < shape[1]
-    ):
+    ends_in_channels = array.ndim == 3 and array.shape[2] <= _MOST_CHANNELS < shape[1]
+    if ends_in_channels or array.shape in (shape, shape[:2]):
         return as_nhwc(name, array[None])
     if array.ndim == 2 and array.shape[0] == array.shape[1]:
         raise InputError(

@@ -102,9 +102,8 @@ class OnDisk(TextSource):
         paths = self.paths()
         if len(paths) > 1 and any(map(files.has_image_suffix, paths)):
             paths = self._paths_to_read()
-            return ImagePaths(
-                {name: paths[name] for name in self._images_among(list(paths), False)}
-            )
+            kept = self._images_among(list(paths), has_classes=False)
+            return ImagePaths({name: paths[name] for name in kept})
         paths = self.binaries(spool)
         if all(_is_image(name, path) for name, path in paths.items()):
             return ImagePaths(paths)
@@ -163,9 +162,8 @@ def _is_archive(path: Path) -> bool:
 
 
 def _is_image(name: str, path: Path) -> bool:
-    return files.is_image(first_bytes(path)) or (
-        files.has_image_suffix(name) and not read_array_header(name, path)
-    )
+    looks_like_one = files.is_image(first_bytes(path))
+    return looks_like_one or (files.has_image_suffix(name) and not read_array_header(name, path))
 
 
 def _array_in(name: str, path: Path) -> ArrayFile:
