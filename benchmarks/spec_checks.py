@@ -43,7 +43,7 @@ spam = learn(
 CHECKS = """
 import sys, time
 from chares.cli import main
-from chares.learners.classifier import publishing, reuse, survey
+from chares.learners.classifier import reuse, serving, stages
 from chares.learners.engine import run_directory
 spent = []
 def timed(function):
@@ -53,8 +53,8 @@ def timed(function):
         spent.append(time.perf_counter() - began)
         return result
     return call
-for module, name in [(reuse, "doubts"), (survey, "definition_for_caching"),
-                     (publishing, "with_probes"), (run_directory, "record_declaration")]:
+for module, name in [(reuse, "stale_folders"), (stages, "definition_for_caching"),
+                     (serving, "probes_field"), (run_directory, "record_declaration")]:
     setattr(module, name, timed(getattr(module, name)))
 sys.argv[1:] = "train", "spec.py"
 try:

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 import chares
-from chares.learners.classifier import image_input, models
+from chares.learners.classifier import models
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import is_named_as_id
-from chares.learners.data.blocks import Labels, spelling
+from chares.learners.data.blocks import Label, Labels, spelling
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.images import Images
@@ -27,21 +27,23 @@ from chares.learners.engine.applying import Evaluation, Prediction, Printout, Re
 from chares.learners.features.feature import Column, Feature, FeatureError, Function
 from chares.learners.features.label_sets import Multilabel, as_set, members
 from chares.learners.fingerprints.digests import names_in
-from chares.learners.linear.scorer import Scorer
+from chares.learners.linear.model import Scorer
 from chares.learners.metrics.classification import Scores, printable
 from chares.learners.metrics.scoring import PartialScore
 from chares.native.arrays import Floats, offsets_of
 
 # These pieces are answered together, since a constraint's groups may span them.
-Batch = list[Any]
+Pieces = list[Any]
 
 
-class ClassifierEvaluation(Evaluation[Batch, PartialScore]):
+class ClassifierEvaluation(Evaluation[Pieces, PartialScore]):
     def __init__(self, predictor: Predictor, request: Request) -> None:
         self._predictor, self._request, recipe = predictor, request, predictor.recipe
-        self._heaviest = {} if request.heaviest is None else predictor.heaviest(request.heaviest)
+        self._top_features = (
+            {} if request.heaviest is None else predictor.top_features(request.heaviest)
+        )
         source = (recipe.test or recipe.data).at(request.data) if request.data else recipe.test
-        if source is None and not self._heaviest:
+        if source is None and not self._top_features:
             raise chares.InputError(f"{request.name} has no test=; name the data after the spec")
         if request.labels:
             if not isinstance(source, Images):
@@ -53,10 +55,10 @@ class ClassifierEvaluation(Evaluation[Batch, PartialScore]):
         if source and recipe.custom_metric:
             recipe.custom_metric.check_what_it_is_given()
 
-    def pieces(self, spool: Path) -> list[Batch]:
+    def pieces(self, spool: Path) -> list[Pieces]:
         return [x for source in self.inputs for x in _batches(self._predictor, source, spool)]
 
-    def apply(self, piece: Batch) -> PartialScore:
+    def apply(self, piece: Pieces) -> PartialScore:
         return score(self._predictor, self.inputs[0], piece)
 
     def summarise(self, scores: list[PartialScore]) -> Printout:
@@ -68,23 +70,23 @@ class ClassifierEvaluation(Evaluation[Batch, PartialScore]):
             fields, texts = dataclasses.asdict(total), [str(total)]
             if self._request.confusion and isinstance(total, Scores):
                 texts.append(total.confusion_table())
-        if self._heaviest:
-            fields["heaviest"], lines = self._heaviest, []
-            for label, features in self._heaviest.items():
+        if self._top_features:
+            fields["heaviest"], lines = self._top_features, []
+            for label, features in self._top_features.items():
                 lines += [printable(label), *(f"{y:10.3f}  {printable(x)}" for x, y in features)]
             texts.append("\n".join(lines))
         return fields, "\n\n".join(texts)
 
 
-class ClassifierPrediction(Prediction[Batch]):
+class ClassifierPrediction(Prediction[Pieces]):
     def __init__(self, predictor: Predictor, source: Source, as_json: bool) -> None:
         self._predictor, self._source, self._as_json = predictor, source, as_json
         self.inputs = [source]
 
-    def pieces(self, spool: Path) -> list[Batch]:
+    def pieces(self, spool: Path) -> list[Pieces]:
         return _batches(self._predictor, self._source, spool)
 
-    def apply(self, piece: Batch) -> str | bytes | None:
+    def apply(self, piece: Pieces) -> str | bytes | None:
         answers, scores = _answer(self._predictor, self._source, piece)
         if isinstance(piece[0], ConllPiece) and not self._as_json:
             return with_column(piece[0], answers) if answers else None
@@ -92,22 +94,20 @@ class ClassifierPrediction(Prediction[Batch]):
         if self._as_json:
             lines = list(map(json.dumps, self._objects(answers, scores, files)))
         else:
-            lines = [
-                "\t".join(
-                    map(printable, [*files[row : row + 1], *(x if isinstance(x, list) else [x])])
-                )
-                for row, x in enumerate(answers)
-            ]
+            lines = []
+            for row, answer in enumerate(answers):
+                cells = answer if isinstance(answer, list) else [answer]
+                lines.append("\t".join(map(printable, [*files[row : row + 1], *cells])))
         return "".join(f"{line}\n" for line in lines) or None
 
     def _objects(
-        self, answers: list[Any], scores: Floats | None, files: list[str]
+        self, answers: list[object], scores: Floats | None, files: list[str]
     ) -> list[dict[str, object]]:
         model, tables = self._predictor.model, dict[str, NDArray[np.floating]]()
         if isinstance(model, Scorer) and model.labels and scores is not None:
             tables["scores"] = scores
             if model.logistic:
-                tables["probabilities"] = model.chances(scores)
+                tables["probabilities"] = model.probabilities(scores)
         objects = []
         for row, answer in enumerate(answers):
             fields: dict[str, object] = {"name": files[row]} if files else {}
@@ -118,21 +118,23 @@ class ClassifierPrediction(Prediction[Batch]):
         return objects
 
 
-def _batches(predictor: Predictor, source: Source, spool: Path) -> list[Batch]:
+def _batches(predictor: Predictor, source: Source, spool: Path) -> list[Pieces]:
     recipe = predictor.recipe
-    pieces = image_input.as_read_by(predictor.to_stored(), recipe.data, source).split(spool)
+    pieces = recipe.as_read_by(predictor.to_stored(), source).split(spool)
     return list(filter(None, recipe.batches(pieces)))
 
 
-def _answer(predictor: Predictor, source: Source, pieces: Batch) -> tuple[list[Any], Floats | None]:
+def _answer(
+    predictor: Predictor, source: Source, pieces: Pieces
+) -> tuple[list[Any], Floats | None]:
     """Returns each answer and, unless it is a tagger's, the scores before any constraint."""
     if isinstance(source, SentenceSource):
-        return ([x for y in pieces for x in _tags(predictor, source.sentences(y))], None)
+        return [x for piece in pieces for x in _tags(predictor, source.sentences(piece))], None
     assert isinstance(predictor.model, Scorer)
-    blocks = (predictor.featuriser.of_piece(source, piece, None) for piece in pieces)
+    blocks = (predictor.extractor.of_piece(source, piece, None) for piece in pieces)
     scores = np.concatenate([predictor.block_scores(block) for block in blocks])
     if not predictor.recipe.constraints:
-        return (predictor.model.answers(scores), scores)
+        return predictor.model.answers(scores), scores
     found = [list(source.examples(piece)) for piece in pieces]
     firsts = offsets_of(list(map(len, found))).tolist()
 
@@ -140,14 +142,15 @@ def _answer(predictor: Predictor, source: Source, pieces: Batch) -> tuple[list[A
         number = bisect.bisect(firsts, at) - 1
         return source.place(pieces[number], found[number][at - firsts[number]][0])
 
-    return (predictor.answers([x for each in found for _, x in each], place), scores)
+    return predictor.answers([x for each in found for _, x in each], place), scores
 
 
-def score(predictor: Predictor, source: Source, pieces: Batch) -> PartialScore:
+def score(predictor: Predictor, source: Source, pieces: Pieces) -> PartialScore:
     recipe = predictor.recipe
-    blocks = [predictor.featuriser.of_piece(source, piece, "test") for piece in pieces]
+    blocks = [predictor.extractor.of_piece(source, piece, "test") for piece in pieces]
     if not recipe.constraints:
-        return models.score_block(predictor.model, recipe.scoring, *blocks)
+        [block] = blocks
+        return models.score_block(predictor.model, recipe.scoring, block)
     truth = Labels.of(
         [label for block in blocks if block.labels for label in block.labels.listed()]
     )
@@ -160,7 +163,7 @@ def score(predictor: Predictor, source: Source, pieces: Batch) -> PartialScore:
     )
 
 
-def _tags(predictor: Predictor, sentences: Sentences) -> list[Any]:
+def _tags(predictor: Predictor, sentences: Sentences) -> list[list[Label]]:
     if not predictor.recipe.constraints:
         return sentences.cut(predictor.tag(sentences).listed())
     lines = [line for document in sentences.tokens for line in document]
@@ -199,10 +202,12 @@ def _in_spec_format(predictor: Predictor, request: Request) -> Source:
 
 @dataclasses.dataclass(frozen=True)
 class _Expectations:
+    """Tells the reader of an unlabelled table what the model expects of a row."""
+
     predictor: Predictor
 
     def has_label(self, row: Row) -> bool:
-        """Whether the row holds a label that the model knows or, for a regression, a number."""
+        """Says whether the row holds a label that the model knows or, in regression, a number."""
         label, known = self.predictor.recipe.label, self.predictor.labels
         try:
             if not known:
@@ -227,7 +232,7 @@ class _Expectations:
                 return str(-(1 << 41)) if is_named_as_id(name) else "+1"
 
         try:
-            self.predictor.free_answers([AnyRow({})])
+            self.predictor.unconstrained_answers([AnyRow({})])
         except FeatureError:
             return None
         return next(iter(asked.values())) if len(asked) == 1 else None

@@ -2,47 +2,51 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import TYPE_CHECKING
 
 from chares.learners.classifier.settings import ClassifierSettings
-from chares.learners.constraints.logic import asking
+from chares.learners.constraints import asking
 from chares.learners.data.blocks import Block
+from chares.learners.data.row import Example
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.features.extraction import extract, extract_piece
 from chares.learners.features.upstream import Models, extracting, using
-from chares.learners.tagging.extractor import Extractor
-from chares.native.tagging import Expansion
+
+if TYPE_CHECKING:
+    from chares.native.tagging import Expansion
 
 
 class FeatureExtractor:
     def __init__(self, recipe: ClassifierSettings, upstream: Models) -> None:
         self.recipe, self.upstream = recipe, upstream
         if recipe.is_tagger:
-            self.extractor = Extractor(recipe.features.values(), recipe.label)
+            from chares.learners.tagging.extractor import TokenExtractor
 
-    def of_piece(self, source: Source, piece: Any, role: str | None) -> Block:
-        """Its labels are read as those of the `data`, the `dev` or the `test`, or not at all."""
+            self._tokens = TokenExtractor(recipe.features.values(), recipe.label)
+
+    def of_piece(self, source: Source, piece: object, role: str | None) -> Block:
+        """Extracts a piece. `role` says how to read its labels, and with None they are not read."""
         recipe = self.recipe
         with self._running():
             if isinstance(source, SentenceSource):
-                return self.extractor.block(source.sentences(piece), recipe.learns_spans)
+                return self._tokens.block(source.sentences(piece), recipe.learns_spans)
             labelling = recipe.labelling(role) if role else None
             with extracting() if role == "data" and recipe.called_parts() else nullcontext() as now:
                 return extract_piece(source, piece, recipe.features, recipe.label, labelling, now)
 
     def of_examples(
-        self, examples: Iterable[tuple[int, Any]], place: Callable[[int], str]
+        self, examples: Iterable[tuple[int, Example]], place: Callable[[int], str]
     ) -> Block:
         with self._running():
             return extract(examples, self.recipe.features, None, place)
 
-    def of_sentences(self, sentences: Sentences) -> Callable[[int, int], Expansion]:
+    def of_sentences(self, sentences: Sentences) -> Callable[[int, int], "Expansion"]:
         with self._running():
-            return self.extractor.expander(sentences)
+            return self._tokens.expander(sentences)
 
     @contextmanager
     def _running(self) -> Iterator[None]:
-        """A classifier that a feature calls answers at once, even within a constraint."""
+        """Makes a classifier that a feature calls answer at once, even within a constraint."""
         with using(self.upstream), asking(None):
             yield

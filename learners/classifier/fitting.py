@@ -1,18 +1,23 @@
-"""The fits of one stage of a classifier, and the starting of many such at the same time."""
+"""Trains a classifier's model, or its folds' models, as a group of fits for each stage."""
 
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 import chares
-from chares.learners.classifier import folding, image_input, reuse
+from chares.learners.classifier import reuse
 from chares.learners.classifier.models import Model, assemble, score_shard, with_lexicon
-from chares.learners.classifier.preparation import deal, deal_dev, drop_other_shards, shard_paths
+from chares.learners.classifier.preparation import (
+    drop_other_shards,
+    shard_paths,
+    write_dev_shard,
+    write_shards,
+)
 from chares.learners.classifier.report import TrainingSummary
 from chares.learners.classifier.settings import ClassifierSettings, settings_named
 from chares.learners.classifier.stages import ClassifierStages
@@ -31,15 +36,16 @@ from chares.learners.strategies.sharded_problems import (
     ShardedStrategy,
     SolverStatus,
 )
-from chares.learners.tagging.model import TaggerModel
 from chares.native.arrays import Floats
 
-_PATIENCE = 300  # passes, after which a learner's successor takes over
+_PATIENCE = 300  # After this many passes, a learner's fallback solver takes over.
 
 
 @chares.saved_as("chares:DevValidator")
 @dataclass(frozen=True)
 class DevValidator:
+    """Scores the weights of each pass on the development data, for early stopping."""
+
     name: str
     learner: Learner
     shape: DataShape
@@ -47,7 +53,7 @@ class DevValidator:
     labels: list[Label]
     patience: int
 
-    def score(self, solution: Any) -> float:
+    def score(self, solution: object) -> float:
         recipe = settings_named(self.name)
         model = assemble(self.learner, self.shape, [solution])
         shard, measure = open_shard(chares.directory() / self.shard), recipe.measure
@@ -75,10 +81,11 @@ class ScoreFold(Task[PartialScore]):
 @chares.saved_as("chares:FitGroup")
 @dataclass
 class FitGroup(Training):
-    """The driver keeps one of these in its checkpoints. It holds no weights: the fits do."""
+    """The fits of one stage. The driver saves this in its checkpoints, and they hold the
+    weights."""
 
     shards: int
-    folds: int  # or 0, for one model of all the data
+    folds: int  # It is 0 for one model of all the data.
     # Paths are relative, so that a run's directory can be moved between a stop and the resume.
     folds_file: str | None
     fits: list[Any] = field(default_factory=list)
@@ -86,39 +93,39 @@ class FitGroup(Training):
     criterion: str = ""
     tolerance: float = 1.0
     most_passes: int = 1
-    earlier_passes: int = 0  # before a successor took over
+    earlier_passes: int = 0  # These were made before the fallback solver took over.
     statuses: list[SolverStatus] = field(default_factory=list)
-    trails: CurveMerger = field(default_factory=CurveMerger)
+    curves: CurveMerger = field(default_factory=CurveMerger)
 
     @staticmethod
-    def of(plan: ClassifierStages, folds: tuple[Path, int] | None) -> "FitGroup":
-        recipe, shape = plan.recipe, plan.shape
+    def of(stages: ClassifierStages, folds: tuple[Path, int] | None) -> "FitGroup":
+        recipe, shape = stages.recipe, stages.shape
         problems = len(recipe.learner.problems(shape))
         strategy = recipe.parallel or recipe.learner.default_strategy(shape)
         shards = recipe.shards or strategy.default_shards(shape, chares.rank_count(), problems)
         if folds is None:
             return FitGroup(shards, 0, None)
-        return FitGroup(shards, folds[1], str(folds[0].relative_to(plan.context.directory)))
+        return FitGroup(shards, folds[1], str(folds[0].relative_to(stages.context.directory)))
 
-    async def step(self, plan: ClassifierStages) -> StepResult:
-        recipe, before = plan.recipe, sum(each.passes for each in self.statuses)
+    async def step(self, stages: ClassifierStages) -> StepResult:
+        recipe, before = stages.recipe, sum(each.passes for each in self.statuses)
         left = recipe.most_passes - self.earlier_passes
         is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
-        successor = recipe.learner.successor() if is_free else None
-        most = _PATIENCE if successor else left
+        fallback = recipe.learner.fallback() if is_free else None
+        most = _PATIENCE if fallback else left
         answers = await chares.gather(*(fit.step(most) for fit in self.fits))
         self.statuses, news = map(list, zip(*answers, strict=True))
-        merged = self.trails.merge(news, self.statuses)
+        merged = self.curves.merge(news, self.statuses)
         points = [self._point(recipe, *each) for each in merged.items()]
         # A pass is over all the classes, and most of the examples of a fold.
         passes = (sum(each.passes for each in self.statuses) - before) / len(self.fits)
-        examples = passes * plan.shape.examples * max(self.folds - 1, 1)
-        if successor and self.is_done() and not self.has_converged:
+        examples = passes * stages.shape.examples * max(self.folds - 1, 1)
+        if fallback and self.is_done() and not self.has_converged:
             starts = []
             for fold in range(self.folds or 1):
-                starts += successor.divide((await self.solutions(fold))[0], plan.shape)
+                starts += fallback.split_solutions((await self.solutions(fold))[0], stages.shape)
             self.earlier_passes = _PATIENCE
-            await _create([self.assign(plan, successor, None)], starts)
+            await _create([self.assign(stages, fallback, None)], starts)
         return StepResult(examples, "examples", points, is_notable=True)
 
     async def discard(self) -> None:
@@ -133,14 +140,14 @@ class FitGroup(Training):
         return all(status.stopped for status in self.statuses)
 
     def progress(self) -> tuple[float, str]:
-        """The gap falls about geometrically, so the fraction done goes by its logarithm."""
+        """Estimates the fraction done from the logarithm of the gap, which falls geometrically."""
         passes = max(status.passes for status in self.statuses)
         loss = self._loss(self.statuses)
         if not self.tolerance:
             return passes / self.most_passes, f"pass {passes:,}, loss {loss:.3g}"
         gap = max(status.gap for status in self.statuses)
         done = math.log(min(max(gap, self.tolerance), 1)) / math.log(min(self.tolerance, 0.999))
-        measured = f", loss {loss:.4g}" * math.isfinite(loss)
+        measured = f", loss {loss:.4g}" if math.isfinite(loss) else ""
         return max(done, 0), f"pass {passes:,}{measured}, gap {gap:.1e}"
 
     async def solutions(self, fold: int = 0) -> tuple[list[Floats], list[SolverStatus]]:
@@ -154,18 +161,18 @@ class FitGroup(Training):
     async def validate(
         self,
         pool: TaskPool,
-        plan: ClassifierStages,
+        stages: ClassifierStages,
         keep: list[Floats] | None = None,
     ) -> list[list[PartialScore]]:
         """Scores each fold's model on what it held out. Its solutions are added to `keep`."""
         # It cannot stop here, once solutions have been taken from the fits.
-        shards = await deal(pool, plan, self.shards, by_columns=False, title=None)
-        parts, labels = [], list(plan.shape.labels)
+        shards = await write_shards(pool, stages, self.shards, by_columns=False, title=None)
+        parts, labels = [], list(stages.shape.labels)
         for fold in range(self.folds):
             solutions, _ = await self.solutions(fold)
-            model: Model = assemble(plan.recipe.learner, plan.shape, solutions)
-            held = str(plan.context.directory / str(self.folds_file)), fold
-            tasks = [ScoreFold(plan.name, model, labels, str(shard), *held) for shard in shards]
+            model: Model = assemble(stages.recipe.learner, stages.shape, solutions)
+            held = str(stages.context.directory / str(self.folds_file)), fold
+            tasks = [ScoreFold(stages.name, model, labels, str(shard), *held) for shard in shards]
             parts.append(await pool.map(tasks))
             if keep is not None:
                 keep += solutions
@@ -180,22 +187,23 @@ class FitGroup(Training):
         point: CurveFields = {"pass": self.earlier_passes + passes, "loss": self._loss(statuses)}
         if self.tolerance:
             point["gap"] = max(each.gap for each in statuses)
-        if (merit := statuses[0].dev_score) is not None:
-            point[f"dev_{recipe.measure.name}"] = recipe.measure.as_score(merit)  # its own inverse
+        if (score := statuses[0].dev_score) is not None:
+            # `as_score` is its own inverse.
+            point[f"dev_{recipe.measure.name}"] = recipe.measure.as_score(score)
         return point
 
     def assign(
-        self, plan: ClassifierStages, learner: Learner, validator: DevValidator | None
-    ) -> "_Work":
-        recipe, shape, problems = plan.recipe, plan.shape, learner.problems(plan.shape)
+        self, stages: ClassifierStages, learner: Learner, validator: DevValidator | None
+    ) -> "_GroupAssignments":
+        recipe, shape, problems = stages.recipe, stages.shape, learner.problems(stages.shape)
         strategy = recipe.parallel or learner.default_strategy(shape)
-        shards = shard_paths(plan, self.shards, learner.traits.by_columns)
-        paths = [str(shard.relative_to(plan.context.directory)) for shard in shards]
-        decodes = getattr(learner, "is_structured", False) or learner.traits.by_columns
+        shards = shard_paths(stages, self.shards, learner.traits.by_columns)
+        paths = [str(shard.relative_to(stages.context.directory)) for shard in shards]
+        decodes = learner.traits.is_structured or learner.traits.by_columns
         history = None if decodes else shape.decoder
-        held = (
-            [(self.folds_file, fold) for fold in range(self.folds)] if self.folds_file else [None]
-        )
+        held: list[tuple[str, int] | None] = [None]
+        if self.folds_file:
+            held = [(self.folds_file, fold) for fold in range(self.folds)]
         assignments = [
             Assignment(problem, paths, recipe.seed, fold, history, validator, shape.scaling)
             for fold in held
@@ -204,12 +212,11 @@ class FitGroup(Training):
         self.strategy, self.criterion = type(strategy).__name__, learner.traits.criterion
         self.tolerance = min(problem.tolerance for problem in problems)
         self.most_passes, self.statuses = recipe.most_passes, [SolverStatus()] * len(assignments)
-        self.trails = CurveMerger()
-        return _Work(self, strategy, assignments)
+        self.curves = CurveMerger()
+        return _GroupAssignments(self, strategy, assignments)
 
 
-@dataclass(frozen=True)
-class _Work:
+class _GroupAssignments(NamedTuple):
     group: FitGroup
     strategy: ShardedStrategy
     assignments: list[Assignment]
@@ -220,104 +227,117 @@ async def start(
     groups: Sequence[tuple[FitGroup, ClassifierStages]],
     starts: list[Floats] | None = None,
 ) -> None:
-    """After a restart, it only deals the shards that are missing. `starts` are for a lone group."""
+    """Writes any missing shards, and creates the fits that a checkpoint has not restored.
+
+    `starts` are the warm starts of a single group.
+    """
     validators: list[DevValidator | None] = []
-    for group, plan in groups:
-        recipe, validator = plan.recipe, None
-        await deal(build.pool, plan, group.shards, recipe.learner.traits.by_columns, "deal")
+    for group, stages in groups:
+        recipe, validator = stages.recipe, None
+        await write_shards(
+            build.pool, stages, group.shards, recipe.learner.traits.by_columns, "deal"
+        )
         if recipe.stops_early:
-            dev = build.relative(plan.dev_shard), await deal_dev(build.pool, plan)
-            validator = DevValidator(plan.name, recipe.learner, plan.shape, *dev, recipe.patience)
+            dev = build.relative(stages.dev_shard), await write_dev_shard(build.pool, stages)
+            validator = DevValidator(
+                stages.name, recipe.learner, stages.shape, *dev, recipe.patience
+            )
         validators.append(validator)
-    # Made as one array, fits of one shard spread over the ranks. Apart, each would start on rank 0.
-    alike: dict[object, list[_Work]] = defaultdict(list)
-    for (group, plan), validator in zip(groups, validators, strict=True):
+    # Fits of one shard are made as one array, so that they spread over the ranks. Made apart, each
+    # would start on rank 0.
+    alike: dict[object, list[_GroupAssignments]] = defaultdict(list)
+    for (group, stages), validator in zip(groups, validators, strict=True):
         if not group.fits:
-            work = group.assign(plan, plan.recipe.learner, validator)
+            work = group.assign(stages, stages.recipe.learner, validator)
             alike[work.strategy if group.shards == 1 else id(group)].append(work)
-    for works in alike.values():
-        await _create(works, starts)
+    for batches in alike.values():
+        await _create(batches, starts)
 
 
-async def _create(works: list[_Work], starts: list[Floats] | None) -> None:
-    assignments = [each for work in works for each in work.assignments]
-    # An array lies on the ranks in blocks, and each rank is to have a share of every work.
-    ranks = chares.rank_count() if works[1:] else 1
+async def _create(batches: list[_GroupAssignments], starts: list[Floats] | None) -> None:
+    assignments = [each for work in batches for each in work.assignments]
+    # An array is placed on the ranks in blocks, and each rank should get a share of every group.
+    ranks = chares.rank_count() if len(batches) > 1 else 1
     order = sorted(range(len(assignments)), key=lambda at: at % ranks)
-    solvers = list(await works[0].strategy.start([assignments[at] for at in order], None))
+    solvers = list(await batches[0].strategy.start([assignments[at] for at in order], None))
     await chares.gather(*(x.warm_start(y) for x, y in zip(solvers, starts or (), strict=False)))
     fits = dict(zip(order, chares.create_array(Fit, len(solvers), solvers), strict=True))
     waiting = (fits[at] for at in range(len(fits)))
-    for work in works:
+    for work in batches:
         work.group.fits = [next(waiting) for _ in work.assignments]
 
 
 class FitAction(TrainingAction[FitGroup]):
     """Trains a classifier's model, or the models of its folds for validation or for holding out."""
 
-    def __init__(self, plan: ClassifierStages) -> None:
-        self._plan, self._began = plan, 0.0
+    def __init__(self, stages: ClassifierStages) -> None:
+        self._stages, self._began = stages, 0.0
 
     async def create(self, build: Build, stage: Stage) -> FitGroup:
-        plan, folds = self._plan, None
-        if stage is plan.validate:
-            folds = await folding.for_validation(build, plan)
-        elif stage is plan.hold_out:
-            folds = await folding.for_holding_out(build, plan)
-        return FitGroup.of(plan, folds)
+        stages = self._stages
+        if stage is stages.train:
+            return FitGroup.of(stages, None)
+        from chares.learners.classifier import folding
+
+        assign = folding.for_validation if stage is stages.validate else folding.for_holding_out
+        return FitGroup.of(stages, await assign(build, stages))
 
     @classmethod
     async def attach_all(
         cls, build: Build, started: Sequence[tuple[Self, Stage, FitGroup]]
     ) -> None:
-        groups = [(group, action._plan) for action, _, group in started]
-        for _, plan in groups:
-            drop_other_shards(plan, {group.shards for group, _ in groups})
-            for warning in plan.recipe.learner.data_warnings(plan.shape):
+        groups = [(group, action._stages) for action, _, group in started]
+        for _, stages in groups:
+            drop_other_shards(stages, {group.shards for group, _ in groups})
+            for warning in stages.recipe.learner.data_warnings(stages.shape):
                 build.warn(warning)
         await start(build, groups)
         for action, _, _ in started:
             action._began = chares.clock()
 
     def memory(self, training: FitGroup) -> float:
-        shape = self._plan.shape
+        shape = self._stages.shape
         return 4 * shape.features * min(len(shape.classes) or 1, 16) * (training.folds or 1)
 
     async def step(self, build: Build, stage: Stage, training: FitGroup) -> StepResult:
-        return await training.step(self._plan)
+        return await training.step(self._stages)
 
     async def finish(self, build: Build, stage: Stage, training: FitGroup) -> object:
-        plan, seconds = self._plan, chares.clock() - self._began
+        stages, seconds = self._stages, chares.clock() - self._began
         result: object = True
-        if stage is plan.validate:
-            parts, total = await training.validate(build.pool, plan), plan.recipe.scoring.combine
+        if stage is stages.validate:
+            parts, total = (
+                await training.validate(build.pool, stages),
+                stages.recipe.scoring.combine,
+            )
             result = {
                 "folds": [asdict(total(fold)) for fold in parts],
                 "pooled": asdict(total([part for fold in parts for part in fold])),
                 "converged": training.has_converged,
             }
-        elif stage is plan.hold_out:
+        elif stage is stages.hold_out:
             for fold in range(training.folds):
                 model = await self._model(training, fold)
                 model.to_stored().save(stage.folder / f"model-{fold}")
         else:
             result = self._save(await self._model(training, 0), training, seconds)
-        await reuse.record_reads(build.pool, plan, stage)
+        await reuse.record_reads(build.pool, stages, stage)
         return result
 
     async def _model(self, training: FitGroup, fold: int) -> Model:
-        plan, (solutions, _) = self._plan, await training.solutions(fold)
-        return with_lexicon(assemble(plan.recipe.learner, plan.shape, solutions), plan.lexicon_path)
+        stages, (solutions, _) = self._stages, await training.solutions(fold)
+        return with_lexicon(
+            assemble(stages.recipe.learner, stages.shape, solutions), stages.lexicon_path
+        )
 
     def _save(self, model: Model, training: FitGroup, seconds: float) -> dict[str, object]:
-        plan, recipe, statuses = self._plan, self._plan.recipe, training.statuses
-        holder: Any = model.table if isinstance(model, TaggerModel) else model
-        warnings = recipe.learner.model_warnings(holder.weights, plan.shape)
-        upstream = models_of(recipe.upstream(), plan.context.built).values()
+        stages, recipe, statuses = self._stages, self._stages.recipe, training.statuses
+        warnings = recipe.learner.model_warnings(model.weights, stages.shape)
+        upstream = models_of(recipe.upstream(), stages.context.built).values()
         stored = model.to_stored().holding("upstream", [each.to_stored() for each in upstream])
-        stored.fields["signature"] = plan.survey.signature
-        stored.fields.update(image_input.model_fields(plan))
-        stored.save(plan.model_path)
+        stored.fields["signature"] = stages.digests.signature
+        stored.fields.update(stages.image_fields())
+        stored.save(stages.model_path)
         summary = TrainingSummary(
             strategy=training.strategy,
             shards=training.shards,

@@ -1,8 +1,8 @@
 """Gives each example or sentence its fold, in a file that the fits of all the folds read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,57 +23,58 @@ from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.feature import Column, Feature, FeatureError
 from chares.learners.fingerprints.digests import dependencies_of
-from chares.native.arrays import Longs
+from chares.native.arrays import Ints, Longs
 
 
-async def for_validation(build: Build, plan: ClassifierStages) -> tuple[Path, int]:
-    """The file, and the number of folds."""
-    path = plan.folds_file
+async def for_validation(build: Build, stages: ClassifierStages) -> tuple[Path, int]:
+    """Writes the folds of `cv=` if need be, and returns their file and their number."""
+    path = stages.folds_file
     # A function of the user's may have changed, so it is run once in each job. The spool is empty
     # when a job starts.
-    done = spool_path(build.spool, path) if "groups=" in plan.survey.other_code else path
+    done = spool_path(build.spool, path) if "groups=" in stages.digests.other_code else path
     if not (path.exists() and done.exists()):
-        folds = await _assign(build, plan)
+        folds = await _assign(build, stages)
         write_arrays(path, {"folds": folds.astype(np.int16)})
         done.touch()
     return path, int(open_folds(path).max()) + 1
 
 
-async def for_holding_out(build: Build, plan: ClassifierStages) -> tuple[Path, int]:
-    """Keeps together what its own folds do, and what those of any part above it do."""
-    assert plan.hold_out is not None
-    path = plan.hold_out.folder / "folds"
+async def for_holding_out(build: Build, stages: ClassifierStages) -> tuple[Path, int]:
+    """Writes held-out folds that respect its own groups and those of every part above it."""
+    assert stages.hold_out is not None
+    path = stages.hold_out.folder / "folds"
     if path.exists():
         return path, held_out.FOLDS
-    blocks = map(open_block, map(Path, plan.extracted.blocks))
-    prints = np.concatenate([held_out.block_prints(block) for block in blocks])
+    blocks = map(open_block, map(Path, stages.extracted.blocks))
+    hashes = np.concatenate([held_out.example_hashes(block) for block in blocks])
     groups: dict[Feature, Labels] = {}
-    for owner in plan.grouped_by:
+    for owner in stages.grouped_by:
         try:
-            groups[_groups_of(owner)] = await _read_groups(build, plan, owner, plan.hold_out)
+            groups[_groups_of(owner)] = await _read_groups(build, stages, owner, stages.hold_out)
         except (FeatureError, NoColumnError):
-            if owner == plan.name:  # a part above may have a field that this data lacks
+            if owner == stages.name:  # A part above may group by a field that this data lacks.
                 raise
-    qids = _qid_groups(plan)
-    codes = [each.codes for each in groups.values()] + ([] if qids is None else [qids])
+    qids = _qid_groups(stages)
+    codes: list[Ints | Longs] = [each.codes for each in groups.values()]
+    if qids is not None:
+        codes.append(qids)
     if not codes:
-        folds = split_into(held_out.FOLDS, _usual_split(plan), len(prints), 0)
-        held_out.write_folds(path, prints, folds.astype(np.int16))
+        folds = split_into(held_out.FOLDS, _usual_split(stages), len(hashes), 0)
+        held_out.write_folds(path, hashes, folds.astype(np.int16))
         return path, held_out.FOLDS
     count, units = _connected(codes)
     if count < 2:
         raise chares.InputError(
-            f"{plan.name} is a feature of another part, so it must answer for groups that it has "
+            f"{stages.name} is a feature of another part, so it must answer for groups that it has "
             "not seen, and its groups= join all its examples into one; give the parts one groups="
         )
     folds = split_into(held_out.FOLDS, "spread", count, 0)[units]
-    held_out.write_grouped_folds(path, prints, folds.astype(np.int16), groups)
+    held_out.write_grouped_folds(path, hashes, folds.astype(np.int16), groups)
     return path, held_out.FOLDS
 
 
-def _connected(groupings: list[Any]) -> tuple[int, Longs]:
-    """Joins the examples that share a group in any grouping. Returns the number of such sets, and
-    the set of each example."""
+def _connected(groupings: Sequence[Ints | Longs]) -> tuple[int, Longs]:
+    """Returns how many sets shared groups join the examples into, and each example's set."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -86,13 +87,14 @@ def _connected(groupings: list[Any]) -> tuple[int, Longs]:
 
 
 def _groups_of(name: str) -> Feature:
-    recipe: Any = recipes[name]
-    if parts := dependencies_of([recipe.cv.groups]).parts:
+    cv = recipes[name].cv
+    assert cv is not None
+    assert cv.groups is not None
+    if parts := dependencies_of([cv.groups]).parts:
         raise chares.InputError(
             f"the folds of {name} go by {parts[0].title}; groups= and by= can read only the data"
         )
-    groups: Feature = recipe.cv.groups
-    return groups
+    return cv.groups
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,8 @@ class ReadGroups(Task[Labels]):
         return _groups_in(data, _groups_of(self.owner), self.number, self.piece)
 
 
-def _groups_in(source: Source, feature: Feature, number: int, piece: Any) -> Labels:
-    """The group of each example or sentence in a piece of the training data."""
+def _groups_in(source: Source, feature: Feature, number: int, piece: object) -> Labels:
+    """Returns the group of each example or sentence in a piece of the training data."""
     if isinstance(source, SentenceSource) and isinstance(feature, Column):
         sentences = source.sentences(piece)
         try:
@@ -130,37 +132,37 @@ def _groups_in(source: Source, feature: Feature, number: int, piece: Any) -> Lab
     return Labels.of(groups)
 
 
-async def _read_groups(build: Build, plan: ClassifierStages, owner: str, stage: Stage) -> Labels:
-    """Returns the groups that the part `owner` would put this plan's training data in."""
+async def _read_groups(build: Build, stages: ClassifierStages, owner: str, stage: Stage) -> Labels:
+    """Returns the groups that the part `owner` would put this part's training data in."""
     _groups_of(owner)
-    with unchanged(stage, [plan.recipe.data], build.spool):
-        pieces = enumerate(plan.recipe.data.split(build.spool))
-        tasks = [ReadGroups(plan.name, owner, at, piece) for at, piece in pieces]
+    with unchanged(stage, [stages.recipe.data], build.spool):
+        pieces = enumerate(stages.recipe.data.split(build.spool))
+        tasks = [ReadGroups(stages.name, owner, at, piece) for at, piece in pieces]
         groups = _joined(await build.pool.map(tasks))
     return groups.renamed(merged_spellings(groups.values))
 
 
-def _qid_groups(plan: ClassifierStages) -> Longs | None:
+def _qid_groups(stages: ClassifierStages) -> Longs | None:
     """Numbers the groups of LIBSVM data, if it has any. An example with no qid is its own group."""
-    blocks = map(open_block, map(Path, plan.extracted.blocks))
+    blocks = map(open_block, map(Path, stages.extracted.blocks))
     qids = np.concatenate([np.full(x.units, -1) if x.groups is None else x.groups for x in blocks])
     if (qids < 0).all():
         return None
     return np.unique(np.where(qids < 0, -1 - np.arange(len(qids)), qids), return_inverse=True)[1]
 
 
-def _usual_split(plan: ClassifierStages) -> str:
-    """Sentences that are near each other share their names, which must not cross the folds."""
-    return "sequential" if plan.recipe.is_tagger else "spread"
+def _usual_split(stages: ClassifierStages) -> str:
+    """Returns the default split. Nearby sentences share names, so they stay in one fold."""
+    return "sequential" if stages.recipe.is_tagger else "spread"
 
 
-async def _assign(build: Build, plan: ClassifierStages) -> Longs:
-    recipe, size = plan.recipe, plan.extracted.units
+async def _assign(build: Build, stages: ClassifierStages) -> Longs:
+    recipe, size = stages.recipe, stages.extracted.units
     assert recipe.cv is not None
-    count, split = recipe.cv.count, recipe.cv.split or _usual_split(plan)
+    count, split = recipe.cv.count, recipe.cv.split or _usual_split(stages)
     if recipe.cv.groups:
-        assert plan.validate is not None
-        groups = await _read_groups(build, plan, plan.name, plan.validate)
+        assert stages.validate is not None
+        groups = await _read_groups(build, stages, stages.name, stages.validate)
         size, name = len(groups.values), f"values of {recipe.cv.groups.name}"
         if count is None:
             if not 2 <= size <= MOST_FOLDS:
@@ -172,9 +174,9 @@ async def _assign(build: Build, plan: ClassifierStages) -> Longs:
 
     assert count is not None
     _check_count(count, size, "sentences" if recipe.is_tagger else "examples")
-    if (qids := _qid_groups(plan)) is None:
+    if (qids := _qid_groups(stages)) is None:
         if split == "stratified":
-            return _stratified(count, plan)
+            return _stratified(count, stages)
         return split_into(count, split, size, recipe.seed)
     if split == "stratified":
         raise chares.InputError(
@@ -184,13 +186,13 @@ async def _assign(build: Build, plan: ClassifierStages) -> Longs:
     return split_into(count, split, int(qids.max()) + 1, recipe.seed)[qids]
 
 
-def _stratified(count: int, plan: ClassifierStages) -> Longs:
-    blocks = map(open_block, map(Path, plan.extracted.blocks))
-    found: list[Any] = [block.labels or block.targets for block in blocks]
-    # Dealt strictly in turn, the same fold would get the least of every few numbers.
-    split = "kth" if plan.shape.labels else "spread"
-    strata = _joined(found).codes if plan.shape.labels else np.concatenate(found)
-    return stratified(count, strata, split)
+def _stratified(count: int, stages: ClassifierStages) -> Longs:
+    blocks = map(open_block, map(Path, stages.extracted.blocks))
+    if stages.shape.labels:
+        return stratified(count, _joined([x.labels for x in blocks if x.labels]).codes, "kth")
+    # If sorted targets went to the folds strictly in turn, one would always get the smallest.
+    targets = np.concatenate([x.targets for x in blocks if x.targets is not None])
+    return stratified(count, targets, "spread")
 
 
 def _joined(parts: list[Labels]) -> Labels:

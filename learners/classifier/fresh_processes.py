@@ -125,9 +125,9 @@ def answer(request: Mapping[str, Any]) -> None:
 
 
 def _imported(file: str, package: str | None, name: str) -> Any:
-    course = SpecImport(goes_past=lambda part: part.name != name)
-    import_spec(Path(file), course, package)
-    found = [each for each in course.declared if each.name == name]
+    spec_import = SpecImport(goes_past=lambda part: part.name != name)
+    import_spec(Path(file), spec_import, package)
+    found = [each for each in spec_import.declared if each.name == name]
     if len(found) != 1:
         raise LookupError(f"{file} declares {len(found)} parts named {name}")
     return found[0].recipe

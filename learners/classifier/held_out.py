@@ -5,9 +5,8 @@ Where folds go by groups, it is known by its group, and its model saw none of th
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 import xxhash
@@ -17,6 +16,7 @@ from chares.learners.classifier.models import Model, revive
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Block, Label, Labels, spelling
+from chares.learners.data.row import Example
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.model_store import recipes
@@ -25,19 +25,22 @@ from chares.learners.features.feature import Feature, FeatureError
 from chares.native.arrays import Floats, Hashes, Longs
 from chares.native.tagging import hashes_of
 
+ModelT = TypeVar("ModelT", bound=Model)
+
 FOLDS = HELD_OUT_FOLDS
-# So many copies of an example are held out together. More are a pattern that new data will have
-# too, and a model that saw none of them would answer worse than the real one does.
+# Up to this many copies of an example are held out together. More copies are a pattern that new
+# data will have too, and a model that saw none would answer worse than the real one.
 _MOST_COPIES = 10
 _ONE = np.float32(1).view(np.uint32)
 
 
-@dataclass(frozen=True)
-class HeldOut:
-    prints: Hashes  # sorted
+class HeldOut(NamedTuple):
+    """The models of a classifier's folds, and the fold of each of its training examples."""
+
+    hashes: Hashes  # They are sorted.
     folds: NDArray[np.int16]
     models: list[Model]
-    groups: list[Feature]  # the hashes of their values are among the prints
+    groups: list[Feature]  # The hashes of their values are among the `hashes`.
 
     @staticmethod
     def open(built: Built, recipe: ClassifierSettings) -> "HeldOut":
@@ -50,54 +53,58 @@ class HeldOut:
         return HeldOut(arrays["prints"], arrays["first_folds"], models, groups)
 
     def route(
-        self, prints: Hashes, examples: Sequence[Any], whole: Model, otherwise: int = FOLDS
-    ) -> Iterator[tuple[Model, Longs]]:
-        """Each model, and the examples that it is to answer. New ones go to the fold `otherwise`,
-        which by default stands for the `whole`."""
-        folds = self.folds_of(prints, examples)
+        self, hashes: Hashes, examples: Sequence[Example], whole: ModelT, otherwise: int = FOLDS
+    ) -> Iterator[tuple[ModelT, Longs]]:
+        """Yields each model with the positions of the examples that it is to answer.
+
+        Unknown examples go to the fold `otherwise`, which by default stands for the `whole` model.
+        """
+        folds = self.folds_of(hashes, examples)
         folds = np.where(folds < FOLDS, folds, otherwise)
         for fold in np.unique(folds).tolist():
-            yield [*self.models, whole][fold], np.flatnonzero(folds == fold)
+            model = cast(ModelT, self.models[fold]) if fold < FOLDS else whole
+            yield model, np.flatnonzero(folds == fold)
 
-    def folds_of(self, prints: Hashes, examples: Sequence[Any]) -> NDArray[np.int16]:
-        folds = self._looked_up(prints)
+    def folds_of(self, hashes: Hashes, examples: Sequence[Example]) -> NDArray[np.int16]:
+        folds = self._looked_up(hashes)
         for feature in self.groups if examples else ():
             by_group = self._looked_up(
-                group_prints(feature, [_group(feature, x) for x in examples])
+                group_hashes(feature, [_group(feature, x) for x in examples])
             )
             folds = np.where(by_group < FOLDS, by_group, folds)
         return folds
 
-    def _looked_up(self, prints: Hashes) -> NDArray[np.int16]:
-        places = self.prints.searchsorted(prints).clip(max=len(self.prints) - 1)
-        return np.where(self.prints[places] == prints, self.folds[places], FOLDS)
+    def _looked_up(self, hashes: Hashes) -> NDArray[np.int16]:
+        places = self.hashes.searchsorted(hashes).clip(max=len(self.hashes) - 1)
+        return np.where(self.hashes[places] == hashes, self.folds[places], FOLDS)
 
 
-def write_folds(path: Path, prints: Hashes, folds: NDArray[np.int16]) -> None:
-    distinct, firsts, which, copies = np.unique(prints, True, True, True)
+def write_folds(path: Path, hashes: Hashes, folds: NDArray[np.int16]) -> None:
+    distinct, firsts, which, copies = np.unique(hashes, True, True, True)
     together = np.where(copies[which] <= _MOST_COPIES, folds[firsts][which], folds)
-    if not np.ptp(together):  # that fold's model would have nothing to learn from
+    # One fold has them all, so its model would have nothing to learn from.
+    if not np.ptp(together):
         together[:] = FOLDS
     write_arrays(path, {"folds": together, "prints": distinct, "first_folds": folds[firsts]})
 
 
 def write_grouped_folds(
-    path: Path, prints: Hashes, folds: NDArray[np.int16], groups: Mapping[Feature, Labels]
+    path: Path, hashes: Hashes, folds: NDArray[np.int16], groups: Mapping[Feature, Labels]
 ) -> None:
-    """Each group is in one fold. Copies of an example stay with their own groups."""
-    keys = [prints, *(group_prints(x, y.values)[y.codes] for x, y in groups.items())]
+    """Writes folds that keep each group together. Copies of an example stay with their groups."""
+    keys = [hashes, *(group_hashes(x, y.values)[y.codes] for x, y in groups.items())]
     distinct, firsts = np.unique(np.concatenate(keys), True)
     arrays = {"folds": folds, "prints": distinct, "first_folds": folds[firsts % len(folds)]}
     write_arrays(path, arrays, [each.name for each in groups])
 
 
-def group_prints(feature: Feature, values: Sequence[Label | None]) -> Hashes:
+def group_hashes(feature: Feature, values: Sequence[Label | None]) -> Hashes:
     keys = (f"{feature.name}\0{'' if x is None else spelling(x)}" for x in values)
     encoded = (each.encode(errors="surrogatepass") for each in keys)
     return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(values))
 
 
-def _group(feature: Feature, example: Any) -> Label | None:
+def _group(feature: Feature, example: Example) -> Label | None:
     """Returns None for an example that has no group, as one made up by a feature may not."""
     try:
         group: Label = feature.as_label(example)
@@ -106,8 +113,8 @@ def _group(feature: Feature, example: Any) -> Label | None:
     return group
 
 
-def prints_of(hashes: Hashes, amounts: Floats | None, offsets: Longs) -> Hashes:
-    """A hash of each run of features."""
+def combined_hashes(hashes: Hashes, amounts: Floats | None, offsets: Longs) -> Hashes:
+    """Returns one hash for each run of features, whatever their order."""
     if amounts is not None:
         hashes = hashes * (2 * (amounts.view(np.uint32) ^ _ONE).astype(np.uint64) + np.uint64(1))
     sums = np.zeros(len(hashes) + 1, np.uint64)
@@ -115,8 +122,8 @@ def prints_of(hashes: Hashes, amounts: Floats | None, offsets: Longs) -> Hashes:
     return np.diff(sums[offsets])
 
 
-def block_prints(block: Block) -> Hashes:
+def example_hashes(block: Block) -> Hashes:
     rows, starts = block.rows, block.starts
     hashes = block.keys.hashes() if starts is None else hashes_of(block.keys)
     offsets = rows.offsets if starts is None else rows.offsets[starts]
-    return prints_of(hashes[rows.ids], rows.values, offsets)
+    return combined_hashes(hashes[rows.ids], rows.values, offsets)

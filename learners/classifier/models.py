@@ -1,58 +1,35 @@
-"""Makes a model of a learner's solutions, and scores a model on rows that are numbered for it."""
+"""Makes a model from a learner's solutions, and scores a model on rows with numbered features."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, TypeAlias
 
 from chares.learners.classifier.settings import ClassifierSettings
-from chares.learners.custom import model as custom
-from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.shards import Shard, rows_in
-from chares.learners.data.targets import Scaling
 from chares.learners.linear.learner import Learner
-from chares.learners.linear.model import LinearModel
-from chares.learners.linear.scorer import Scorer
+from chares.learners.linear.model import LinearModel, Scorer
 from chares.learners.metrics.classification import match_spellings
 from chares.learners.metrics.scoring import Answers, ClassScores, PartialScore, Scoring
 from chares.learners.strategies.sharded_problems import DataShape
-from chares.learners.tagging import model as tagging
-from chares.learners.tagging.decoding import checked_tags
-from chares.learners.tagging.model import TaggerModel
 from chares.native.arrays import Floats, Longs, Rows
-from chares.native.lexicon import Keys
-from chares.native.online.table import Table
 
-Model = Scorer | TaggerModel
+if TYPE_CHECKING:
+    from chares.learners.tagging.model import TaggerModel
+
+Model: TypeAlias = "Scorer | TaggerModel"
 
 
-def assemble(learner: Learner, shape: DataShape, solutions: list[Any]) -> Model:
-    """A model of the shards' rows, which has no lexicon, as their features are numbered already."""
-    if isinstance(learner, Custom):
-        return learner.model(solutions[0], shape)
-    labels: list[Any] = [-1, 1] if shape.task == "detection" else shape.classes
-    if shape.decoder and isinstance(solutions[0], Table):
-        return TaggerModel(labels, Keys.of([]), solutions[0], shape.decoder, shape.scheme)
-    weights, intercepts = learner.assemble(solutions, shape)
-    if shape.decoder:
-        dense = np.vstack([weights, intercepts])
-        table = Table.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
-        return TaggerModel(labels, Keys.of([]), table, shape.decoder, shape.scheme)
-    if (scaling := shape.scaling) != Scaling():
-        weights = weights * np.float32(scaling.scale)
-        intercepts = intercepts * np.float32(scaling.scale) + np.float32(scaling.offset)
-    return LinearModel(
-        labels=labels,
-        lexicon=Keys.of([]),
-        logistic=learner.traits.logistic and bool(labels),
-        multiple=shape.task == "multilabel",
-        weights=weights,
-        intercepts=intercepts,
-    )
+def assemble(learner: Learner, shape: DataShape, solutions: Sequence[object]) -> Model:
+    """Returns a model with no lexicon, for the rows of shards."""
+    if shape.decoder is None:
+        return learner.model(list(solutions), shape)
+    from chares.learners.tagging.model import TaggerModel
+
+    return TaggerModel.of(learner, solutions, shape)
 
 
 def with_lexicon(model: Model, lexicon: Path) -> Model:
@@ -60,9 +37,15 @@ def with_lexicon(model: Model, lexicon: Path) -> Model:
 
 
 def revive(stored: StoredModel, recipe: ClassifierSettings) -> Model:
-    if stored.kind == custom.KIND:
-        return custom.CustomModel.revive(stored, {x.title: x.key for x in recipe.custom_learners})
-    return (TaggerModel if stored.kind == tagging.KIND else LinearModel).revive(stored)
+    if stored.kind == "custom model":
+        from chares.learners.custom.model import CustomModel
+
+        return CustomModel.revive(stored, {x.title: x.key for x in recipe.custom_learners})
+    if stored.kind == "tagger":
+        from chares.learners.tagging.model import TaggerModel
+
+        return TaggerModel.revive(stored)
+    return LinearModel.revive(stored)
 
 
 def score_rows(
@@ -73,9 +56,7 @@ def score_rows(
         scores = model.scores(rows)
         return score_answers(model, scoring, truth, model.choose(scores), None, scores)
     assert starts is not None
-    codes = checked_tags(model.decode(rows, starts), lambda token: "a held-out sentence")
-    tags = model.written(Labels(model.labels, codes), starts)
-    return score_answers(model, scoring, truth, tags, starts)
+    return score_answers(model, scoring, truth, model.tag_held_out(rows, starts), starts)
 
 
 def score_block(model: Model, scoring: Scoring, block: Block) -> PartialScore:
@@ -93,24 +74,22 @@ def score_answers(
 ) -> PartialScore:
     if isinstance(truth, Labels):
         truth = match_spellings(truth, model.labels, scoring.multiple)
-        if isinstance(model, TaggerModel) and starts is not None:
+        if not isinstance(model, Scorer) and starts is not None:
             truth = model.written(truth, starts)
-    part, needs = (
-        scoring.partial_score(truth, answers, starts),
-        scoring.custom and scoring.custom.needs,
-    )
+    part = scoring.partial_score(truth, answers, starts)
+    needs = scoring.custom.needs if scoring.custom else "answers"
     if needs not in ("scores", "probabilities"):
         return part
     assert isinstance(model, Scorer)
     assert scores is not None
-    given = model.chances(scores) if needs == "probabilities" else scores
+    given = model.probabilities(scores) if needs == "probabilities" else scores
     return dataclasses.replace(part, scored=ClassScores(model.labels, given))
 
 
 def score_shard(
     model: Model, scoring: Scoring, shard: Shard, labels: list[Label], units: Longs | None = None
 ) -> PartialScore:
-    """On some of its examples or sentences, or else on all."""
+    """Scores the model on some of a shard's examples or sentences, or by default on all."""
     starts, rows = (shard.starts, slice(None)) if units is None else rows_in(shard.starts, units)
     targets = None if shard.targets is None else shard.targets[rows]
     truth = targets if shard.labels is None else Labels(labels, shard.labels[rows])

@@ -7,23 +7,23 @@ from functools import partial
 from pathlib import Path
 
 import chares
-from chares.learners.classifier import (
-    application,
-    image_input,
-    models,
-    preparation,
-    publishing,
-    reuse,
-)
+from chares.learners.classifier import models, preparation, reuse
 from chares.learners.classifier.fitting import FitAction
-from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.report import ClassifierReport, TrainingSummary
-from chares.learners.classifier.settings import ClassifierSettings, settings_named
-from chares.learners.classifier.stages import ClassifierStages, Extracted, checksum_of
-from chares.learners.classifier.survey import joined, survey_of
+from chares.learners.classifier.settings import (
+    ClassifierSettings,
+    is_custom,
+    settings_named,
+    user_functions_in,
+)
+from chares.learners.classifier.stages import (
+    ClassifierStages,
+    Extracted,
+    checksum_of,
+    digests_of,
+    joined,
+)
 from chares.learners.console import count
-from chares.learners.custom.calling import known
-from chares.learners.custom.learner import Custom
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Magnitudes, open_block
 from chares.learners.data.model_file import StoredModel
@@ -49,8 +49,8 @@ class ClassifierPipeline(ClassifierStages):
     ) -> None:
         """Given the `main` pipeline, it extracts again, with latent features held out too."""
         self.holds_out_latent = main is not None
-        self.recipe, self.context, self.survey = recipe, context, survey_of(context.name, context)
-        self._code = self.survey.code | context.upstream
+        self.recipe, self.context, self.digests = recipe, context, digests_of(context.name, context)
+        self._code = self.digests.code | context.upstream
         if main:
             self._code |= {"the latent features": "held out"}
         self._plan_extraction(main)
@@ -71,7 +71,7 @@ class ClassifierPipeline(ClassifierStages):
         recipe, stage = self.recipe, self.context.stage
         variant = "held-out features" if main else ""
         self.extracts = {}
-        for role, data in self.survey.data.items():
+        for role, data in self.digests.data.items():
             if main and role == "test":
                 continue
             kind, evidence = f"extract {role}", {}
@@ -81,7 +81,7 @@ class ClassifierPipeline(ClassifierStages):
                 summary = (
                     f"{', '.join(recipe.features)}; label {recipe.label.name}; from {recipe.data}"
                 )
-            elif images := image_input.model_fields(self):
+            elif images := self.image_fields():
                 evidence = {"the shape or scale of the training images": digest(images)}
             action, after = partial(preparation.extract, self, role), [self.extracts.get("data")]
             if main:  # Only that is checked for changes, and this follows it.
@@ -93,7 +93,7 @@ class ClassifierPipeline(ClassifierStages):
         self.reads = list(self.extracts.values())
         self.lexicon = stage(
             "lexicon",
-            self._code | self.survey.data["data"] | settings_of(recipe, "prune"),
+            self._code | self.digests.data["data"] | settings_of(recipe, "prune"),
             partial(preparation.build_lexicon, self),
             f"features in at least {max(recipe.prune, 1)} of the examples",
             self.reads,
@@ -102,20 +102,20 @@ class ClassifierPipeline(ClassifierStages):
         )
 
     def _plan_training(self) -> None:
-        recipe, survey, context = self.recipe, self.survey, self.context
-        dev, test = survey.data.get("dev"), survey.data.get("test")
+        recipe, digests, context = self.recipe, self.digests, self.context
+        dev, test = digests.data.get("dev"), digests.data.get("test")
         trained = (
-            self._code | survey.data["data"] | settings_of(recipe, "prune") | survey.neighbours
+            self._code | digests.data["data"] | settings_of(recipe, "prune") | digests.neighbours
         )
         trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
         if self.scaling != Scaling():
             trained["the scaling of the targets"] = repr(self.scaling)
         learned = self._examples("data") | self._other_code("subject_to=")
-        if isinstance(recipe.learner, Custom):
-            trained["the learner's code"] = survey.learners[recipe.learner.key]
-            learned["the learner's code"] = survey.learner_code[recipe.learner.key]
+        if is_custom(recipe.learner):
+            trained["the learner's code"] = digests.learners[recipe.learner.key]
+            learned["the learner's code"] = digests.learner_code[recipe.learner.key]
         if recipe.stops_early and dev:
-            trained |= dev | survey.metric | settings_of(recipe, "patience")
+            trained |= dev | digests.metric | settings_of(recipe, "patience")
             learned |= self._examples("dev") | self._other_code("metric=")
 
         def fits(kind: str, summary: str, more: Ingredients, evidence: Ingredients) -> Stage:
@@ -129,19 +129,19 @@ class ClassifierPipeline(ClassifierStages):
             action = partial(self._evaluate, role)
             return context.stage(kind, trained | more, action, summary, [self.train], evidence)
 
-        custom = survey.metric if recipe.custom_metric else {}
+        custom = digests.metric if recipe.custom_metric else {}
         strategy = recipe.parallel or "its default strategy"
         summary = f"{recipe.learner} under {strategy}, shards={recipe.shards or 'by size'}"
         self.train = fits("train", summary, {}, {})
         if dev:
             self.evaluate_dev = scores("evaluate dev", "dev", dev | custom)
         if test and "test" in self.extracts:
-            obeyed = survey.constraints | context.partners
+            obeyed = digests.constraints | context.partners
             self.evaluate = scores("evaluate", "test", test | custom | obeyed, "a constraint")
         if recipe.cv:
             summary = f"{recipe.cv.count or 'the given'} folds, trained beside the model"
             evidence = self._other_code("metric=", "groups=")
-            self.validate = fits("cross-validate", summary, survey.folds | custom, evidence)
+            self.validate = fits("cross-validate", summary, digests.folds | custom, evidence)
         summary = (
             f"a model for each of {HELD_OUT_FOLDS} folds, for the parts above it to learn from"
         )
@@ -151,8 +151,8 @@ class ClassifierPipeline(ClassifierStages):
         """Returns the ingredients and the evidence of the groups in its held-out folds."""
         names = [self.name, *self.context.above]
         names = [each for each in names if isinstance(recipes[each], ClassifierSettings)]
-        surveys = {name: survey_of(name, self.context) for name in names}
-        grouped = {name: each for name, each in surveys.items() if each.groups}
+        digests = {name: digests_of(name, self.context) for name in names}
+        grouped = {name: each for name, each in digests.items() if each.groups}
         self.grouped_by = tuple(grouped)
         groups = joined(sorted({item for each in grouped.values() for item in each.groups.items()}))
         code = sorted({each.other_code.get("groups=", "") for each in grouped.values()})
@@ -162,16 +162,16 @@ class ClassifierPipeline(ClassifierStages):
         return {f"the examples of {ROLE_TITLES[role]}": checksum_of(self.extracts[role])}
 
     def _other_code(self, *titles: str) -> Ingredients:
-        code = self.survey.other_code
+        code = self.digests.other_code
         return {title: code[title] for title in titles if title in code}
 
     def doubts(self, stages: Sequence[Stage]) -> dict[Path, str]:
-        return reuse.doubts(self, stages)
+        return reuse.stale_folders(self, stages)
 
     async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:
         reuse.adopt_format_1(self, replan, build.trainings)
         if own := settings_named(self.name).custom_learners:
-            keys = [(each.title, [each.key, self.survey.learners[each.key]]) for each in own]
+            keys = [(each.title, [each.key, self.digests.learners[each.key]]) for each in own]
             await build.pool.on_every_rank(ShareLearnerKeys(self.name, keys))
 
     def check_reads(self, build: Build) -> None:
@@ -182,7 +182,7 @@ class ClassifierPipeline(ClassifierStages):
         run = partial(build.pool.map_resumably, title=stage.kind, key=stage.folder.name)
         if role == "test" and recipe.test and recipe.constraints:
             with unchanged(stage, [recipe.test], build.spool):
-                batches = recipe.batches(image_input.split(self, "test", build.spool))
+                batches = recipe.batches(self.pieces("test"))
                 built = self.context.built
                 parts = await run([ScorePieces(self.name, model, built, x) for x in batches])
         else:
@@ -200,7 +200,19 @@ class ClassifierPipeline(ClassifierStages):
         return int(self.train.result()["training"]["shards"])
 
     def model_to_publish(self, below: Mapping[object, StoredModel]) -> StoredModel:
-        return publishing.with_probes(self, below)
+        """Puts the published classifiers below it into the model, and adds its own probes."""
+        recipe, stored = self.recipe, model_file.read(self.model_path)
+        stored.fields.update(self.image_fields())  # The first release's cache lacks these.
+        inner = [
+            below.get(part.identity, old) if "signature" in old.fields else old
+            for part, old in zip(recipe.upstream(), stored.held("upstream"), strict=True)
+        ]
+        stored = stored.holding("upstream", inner)
+        if is_custom(recipe.learner) or any(map(user_functions_in, recipe.features.values())):
+            from chares.learners.classifier import serving
+
+            stored.fields["probes"] = serving.probes_field(self, stored)
+        return stored
 
     def tidy(self, grid: Sequence[Pipeline]) -> None:
         unused = set(self.extract.folder.glob("folds-*")) - {self.folds_file}
@@ -215,7 +227,7 @@ class ClassifierPipeline(ClassifierStages):
         return [f"Driver → Fit[each group of classes{folds}]", self._strategy().describe()]
 
     def _strategy(self) -> ShardedStrategy:
-        """Until the data's shape is known, the default is the one for little data."""
+        """Returns its strategy. Until the data's shape is known, the data is taken to be small."""
         is_known = self.extract.is_done() and self.lexicon.is_done()
         shape = self.shape if is_known else DataShape(2, 1, 1, {0: 1, 1: 1}, Magnitudes())
         return self.recipe.parallel or self.recipe.learner.default_strategy(shape)
@@ -223,9 +235,8 @@ class ClassifierPipeline(ClassifierStages):
     def report(self, basics: ReportBasics) -> ClassifierReport:
         shape, trained = self.shape, self.train.result()
         training = TrainingSummary(**trained["training"])
-        warnings = self.recipe.learner.data_warnings(shape) + self._shortfalls(
-            training, basics["cv"]
-        )
+        warnings = self.recipe.learner.data_warnings(shape)
+        warnings += self._convergence_warnings(training, basics["cv"])
         warnings += [f"{self.name}: {each}" for each in trained["faults"]]
         warnings += [
             f"{self.name} reads {name} as it stands, and not out of fold; if they share training "
@@ -251,7 +262,7 @@ class ClassifierPipeline(ClassifierStages):
         )
 
     def _classifiers_from_elsewhere(self) -> list[str]:
-        """Names those that it builds on, and that were loaded or are another spec's."""
+        """Names the classifiers below it that were loaded, or that belong to another spec."""
         own = [each.origin for each in recipes.values()]
         declared = (each for each in self.recipe.upstream() if isinstance(each, DeclaredPart))
         return [
@@ -260,7 +271,9 @@ class ClassifierPipeline(ClassifierStages):
             if isinstance(each.recipe, ClassifierSettings) and each.identity not in own
         ]
 
-    def _shortfalls(self, training: TrainingSummary, cv: CrossValidation | None) -> list[str]:
+    def _convergence_warnings(
+        self, training: TrainingSummary, cv: CrossValidation | None
+    ) -> list[str]:
         advice = f"allow more passes with epochs=, {ADVICE}" if self.recipe.epochs else ADVICE
         if not training.converged:
             return [
@@ -291,7 +304,7 @@ class ShareLearnerKeys(Task[None]):
                     f"{self.name} has the learner {title} on rank 0, and {learner.title} on rank "
                     f"{chares.rank()}; give it the same settings on every rank"
                 )
-            known.update(dict.fromkeys(keys, learner.sweep))
+            learner.register(keys)
 
 
 @dataclass(frozen=True)
@@ -313,9 +326,12 @@ class ScorePieces(Task[PartialScore]):
     name: str
     model: str
     built: dict[str, Built]
-    pieces: application.Batch
+    pieces: list[object]
 
     def run(self, worker: TaskWorker) -> PartialScore:
+        from chares.learners.classifier import application
+        from chares.learners.classifier.predictor import Predictor
+
         recipe = settings_named(self.name)
 
         def load() -> Predictor:

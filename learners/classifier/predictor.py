@@ -2,32 +2,33 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 import chares
 from chares.learners.classifier import models
 from chares.learners.classifier.feature_extractor import FeatureExtractor
-from chares.learners.classifier.held_out import FOLDS, HeldOut, block_prints, prints_of
+from chares.learners.classifier.held_out import FOLDS, HeldOut, combined_hashes, example_hashes
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.classifier.signature import held_partners, held_upstream
-from chares.learners.constraints.declared import obeying
 from chares.learners.data.blocks import Block, Label, Labels
-from chares.learners.data.images import Images
-from chares.learners.data.images.model_input import ImageInput
+from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.model_file import StoredModel
+from chares.learners.data.row import Example, as_example
 from chares.learners.data.sentences import Sentences, SentenceSource
+from chares.learners.engine.pipeline import Built
 from chares.learners.features.feature import FeatureError
-from chares.learners.features.upstream import Models, extraction, using
-from chares.learners.linear.scorer import Scorer
+from chares.learners.features.upstream import Models, Upstream, extraction, using
+from chares.learners.linear.model import Scorer
 from chares.learners.settings import whole_number
-from chares.learners.tagging.decoding import checked_tags
-from chares.learners.tagging.model import TaggerModel, some_sentences
 from chares.native.arrays import Floats, Ints
 from chares.native.tagging import Expansion
+
+if TYPE_CHECKING:
+    from chares.learners.data.images import Images
+    from chares.learners.tagging.model import TaggerModel
 
 _BATCH, _SENTENCES = 2048, 1 << 14
 _RUN_TOKENS, _MOST_THREADS = 4096, 4
@@ -36,45 +37,53 @@ _EXAMPLE: Place = "example {}".format
 
 
 class Predictor:
-    """Any number of threads can use one."""
+    """Applies a classifier's features and model to examples. Any number of threads can use one."""
 
     def __init__(
         self,
         recipe: ClassifierSettings,
         stored: StoredModel,
         upstream: Models | None = None,
-        held_out: HeldOut | None = None,
+        built: Built | None = None,
     ) -> None:
-        """The upstream models are those that are `stored` with it, unless others are given."""
+        """Uses the upstream models in `stored`, unless others are given.
+
+        With `built`, each training example is answered by the fold's model that never saw it.
+        """
         self.recipe, self.model = recipe, models.revive(stored, recipe)
-        self._file, self._held_out = stored, held_out
+        self._file, self._held_out = stored, HeldOut.open(built, recipe) if built else None
         if upstream is None:
             upstream = _revived(held_upstream(recipe, stored))
-        self.featuriser = FeatureExtractor(recipe, upstream)
+        self.extractor = FeatureExtractor(recipe, upstream)
         self.partners = _revived(held_partners(recipe, stored))
 
     @property
     def labels(self) -> list[Label]:
-        return self.model.tags if isinstance(self.model, TaggerModel) else self.model.labels
+        return self.model.labels if isinstance(self.model, Scorer) else self.model.tags
 
     @property
     def is_logistic(self) -> bool:
         return isinstance(self.model, Scorer) and self.model.logistic
 
     @property
+    def _tagger(self) -> "TaggerModel":
+        assert not isinstance(self.model, Scorer)
+        return self.model
+
+    @property
     def tags_freely(self) -> bool:
-        assert isinstance(self.model, TaggerModel)
-        decoder = self.model.decoder
+        """Whether each token's tag is independent of the other tags."""
+        decoder = self._tagger.decoder
         return decoder.ends[0] == decoder.ends[-1] and bool(decoder.allowed.all())
 
-    def heaviest(self, count: int) -> dict[Label, list[tuple[str, float]]]:
+    def top_features(self, count: int) -> dict[Label, list[tuple[str, float]]]:
         reals = {name for name, each in self.recipe.features.items() if each.is_real}
 
         def title(key: str) -> str:
             name, _, value = key.partition(" = ")
             return f"{name}[{value}]" if name in reals else key
 
-        found = self.model.heaviest(whole_number("the count", count, 1, 2**31))
+        found = self.model.top_features(whole_number("the count", count, 1, 2**31))
         return {label: [(title(key), weight) for key, weight in best] for label, best in found}
 
     def save(self, path: Path) -> None:
@@ -89,12 +98,20 @@ class Predictor:
             whole.fields["partner_titles"] = [each.title for each in parts]
         return whole
 
-    def answers(self, examples: Sequence[Any], place: Place = _EXAMPLE) -> list[Any]:
-        """Under its constraints."""
-        with using({**self.partners, self.recipe.origin: self}):
-            return obeying(self.recipe.constraints, _Subject(self), examples, place)
+    def examples_in(self, given: Iterable[Example]) -> Iterator[Example]:
+        return rows_of(given) if is_frame(given) else map(as_example, given)
 
-    def free_answers(self, examples: Iterable[Any], as_document: bool = False) -> list[Any]:
+    def answers(self, examples: Sequence[Example], place: Place = _EXAMPLE) -> list[Any]:
+        """Returns the best answers that obey its constraints."""
+        from chares.learners.constraints.declared import constrained_answers
+
+        with using({**self.partners, self.recipe.origin: self}):
+            own = _OwnClassifier(self)
+            return constrained_answers(self.recipe.constraints, own, examples, place)
+
+    def unconstrained_answers(
+        self, examples: Iterable[Example], as_document: bool = False
+    ) -> list[Any]:
         if isinstance(self.model, Scorer):
             return [x for scores in self._batches(examples) for x in self.model.answers(scores)]
         answers: list[list[Label]] = []
@@ -104,53 +121,53 @@ class Predictor:
             answers += sentences.cut(self.tag(sentences).listed())
         return answers
 
-    def scores(self, examples: Sequence[Any]) -> Floats:
-        """A row for each example, or for each token of the sentences."""
+    def scores(self, examples: Sequence[Example]) -> Floats:
+        """Returns a row of scores for each example, or for each token of the sentences."""
         if isinstance(self.model, Scorer):
             return np.concatenate(list(self._batches(examples)))
         sentences = self.sentences(examples)
-        expand = self.featuriser.of_sentences(sentences)
+        expand = self.extractor.of_sentences(sentences)
         rows = self.model.rows_from(expand(0, len(sentences)).hashed())
         return self.model.scores(rows, sentences.starts, self._tags(sentences, expand))
 
-    def block_scores(self, block: Block, examples: Sequence[Any] = ()) -> Floats:
-        model: Any = self.model
-        scores: Floats = model.scores(model.rows_of(block))
+    def block_scores(self, block: Block, examples: Sequence[Example] = ()) -> Floats:
+        assert isinstance(self.model, Scorer)
+        scores = self.model.scores(self.model.rows_of(block))
         if self._held_out:
-            prints, fold = block_prints(block), self._fold_of_source(examples)
-            for model, chosen in self._held_out.route(prints, examples, self.model, fold):
+            hashes, fold = example_hashes(block), self._fold_of_source(examples)
+            for model, chosen in self._held_out.route(hashes, examples, self.model, fold):
                 scores[chosen] = model.scores(model.rows_of(block).take(chosen))
         return scores
 
     def sentences(
-        self, given: Iterable[Any], first: int = 0, as_document: bool = False
+        self, given: Iterable[Example], first: int = 0, as_document: bool = False
     ) -> Sentences:
         assert isinstance(self.recipe.data, SentenceSource)
         names = self.recipe.data.names()
         return Sentences.of(given, names, lambda at: f"sentence {first + at}", as_document)
 
     def tag(self, sentences: Sentences) -> Labels:
-        assert isinstance(self.model, TaggerModel)
-        codes = self._tags(sentences, self.featuriser.of_sentences(sentences))
-        return self.model.written(Labels(self.model.labels, codes), sentences.starts)
+        codes = self._tags(sentences, self.extractor.of_sentences(sentences))
+        return self._tagger.written(Labels(self.model.labels, codes), sentences.starts)
 
-    def _fold_of_source(self, examples: Sequence[Any]) -> int:
+    def _fold_of_source(self, examples: Sequence[Example]) -> int:
         """Returns the fold of the training example from which a feature has made these."""
         assert self._held_out is not None
-        source = (current := extraction.get()) and current.example
+        current = extraction.get()
+        source = current.example if current else None
         if source is None or any(each is source for each in examples):
             return FOLDS
         try:
-            prints = block_prints(self.featuriser.of_examples([(0, source)], _EXAMPLE))
-        except FeatureError:  # the features of this part do not fit it, but its group may be known
-            prints = np.zeros(1, np.uint64)
-        return int(self._held_out.folds_of(prints, [source])[0])
+            hashes = example_hashes(self.extractor.of_examples([(0, source)], _EXAMPLE))
+        except FeatureError:  # This part's features do not fit it, but its group may be known.
+            hashes = np.zeros(1, np.uint64)
+        return int(self._held_out.folds_of(hashes, [source])[0])
 
     def to_stored(self) -> StoredModel:
         return self._file
 
     def _tags(self, sentences: Sentences, expand: Callable[[int, int], Expansion]) -> Ints:
-        """A run of sentences at a time, which stays in the cache. The kernels free the GIL."""
+        """Tags a run of sentences at a time, which fits in the cache. The kernels free the GIL."""
         has_groups = self._held_out and self._held_out.groups
         lines = [x for each in sentences.tokens for x in each] if has_groups else []
         firsts = [each[0] if each else None for each in lines]
@@ -159,45 +176,50 @@ class Predictor:
             return self._decode(expand(first, stop), firsts[first:stop])
 
         if sentences.size <= _RUN_TOKENS:
-            return checked_tags(decode(0, len(sentences)), sentences.place)
+            return self._tagger.checked(decode(0, len(sentences)), sentences.place)
+        from concurrent.futures import ThreadPoolExecutor
+
         cuts = sentences.starts.searchsorted(np.arange(0, sentences.size, _RUN_TOKENS)).tolist()
         runs = itertools.pairwise(sorted({*cuts, len(sentences)}))
         with ThreadPoolExecutor(min(chares.usable_cores(), _MOST_THREADS)) as pool:
             parts = list(pool.map(lambda run: decode(*run), runs))
-        return checked_tags(np.concatenate(parts), sentences.place)
+        return self._tagger.checked(np.concatenate(parts), sentences.place)
 
-    def _decode(self, expansion: Expansion, first_tokens: Sequence[Any]) -> Ints:
-        model: Any = self.model
+    def _decode(self, expansion: Expansion, first_tokens: Sequence[Example]) -> Ints:
+        model = self._tagger
         found, starts = expansion.hashed(), expansion.starts
         codes = np.empty(starts[-1], np.int32)
         if not self._held_out:
             codes[:] = model.decode(model.rows_from(found), starts)
             return codes
-        prints = prints_of(found.hashes, found.amounts, found.offsets[starts])
-        for model, chosen in self._held_out.route(prints, first_tokens, self.model):
-            some, packed, tokens = some_sentences(found, starts, chosen)
+        hashes = combined_hashes(found.hashes, found.amounts, found.offsets[starts])
+        for model, chosen in self._held_out.route(hashes, first_tokens, self._tagger):
+            some, packed, tokens = model.some_sentences(found, starts, chosen)
             codes[tokens] = model.decode(model.rows_from(some), packed)
         return codes
 
-    def _batches(self, examples: Iterable[Any]) -> Iterator[Floats]:
+    def _batches(self, examples: Iterable[Example]) -> Iterator[Floats]:
         stream, first = iter(examples), 0
         while batch := list(itertools.islice(stream, _BATCH)):
-            if isinstance(self.recipe.data, Images):
-                batch = ImageInput.of_model(self._file).examples(batch, self.recipe.data)
+            if self.recipe.data.has_images and (images := self.recipe.image_input(self._file)):
+                batch = images.examples(batch, cast("Images", self.recipe.data))
             numbered = list(enumerate(batch, first))
-            yield self.block_scores(self.featuriser.of_examples(numbered, _EXAMPLE), batch)
+            yield self.block_scores(self.extractor.of_examples(numbered, _EXAMPLE), batch)
             first += len(batch)
 
 
-class _Subject:
+class _OwnClassifier:
     """Stands for a predictor's own classifier, where a constraint's solver asks for its answers."""
 
     name = "the classifier"
 
     def __init__(self, predictor: Predictor) -> None:
-        self.recipe, self.identity = predictor.recipe, predictor.recipe.origin
-        self.trained = lambda: predictor
+        self.identity = predictor.recipe.origin
+        self._predictor = predictor
+
+    def trained(self) -> Predictor:
+        return self._predictor
 
 
-def _revived(held: list[tuple[Any, StoredModel]]) -> dict[object, Any]:
+def _revived(held: list[tuple[Upstream, StoredModel]]) -> Models:
     return {part.identity: part.revive(stored) for part, stored in held}

@@ -1,14 +1,15 @@
-"""The stages before training: extract blocks, build the lexicon, and deal the shards."""
+"""The stages before training: extract blocks, build the lexicon, and write the shards."""
 
 import itertools
 from collections import Counter
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import chares
-from chares.learners.classifier import image_input, reuse
+from chares.learners.classifier import reuse
 from chares.learners.classifier.feature_extractor import FeatureExtractor
 from chares.learners.classifier.settings import settings_named
 from chares.learners.classifier.stages import ClassifierStages, Extracted
@@ -29,7 +30,6 @@ from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.shards import write_columns, write_rows
 from chares.learners.data.source import Source
 from chares.learners.data.store import unwritten, write_arrays, write_json
-from chares.learners.data.table import Table
 from chares.learners.engine.counting import merge_keys
 from chares.learners.engine.input_changes import PiecewiseReading
 from chares.learners.engine.model_store import models_of, observing_if
@@ -39,7 +39,6 @@ from chares.learners.engine.task_pool import FileTask, Task, TaskPool, TaskWorke
 from chares.learners.features.label_sets import as_set, classes_in, members
 from chares.learners.metrics import tag_schemes
 from chares.learners.metrics.scoring import span_f1
-from chares.learners.tagging.model import MOST_IDS, ends_of, places_by_lags
 
 _MOST_CLASSES = 10_000
 
@@ -65,7 +64,7 @@ class Extract(Task[BlockSummary]):
                     models_of(recipe.upstream(), self.built, is_training, self.holds_out_latent),
                 ),
             )
-            with observing_if(recipe.has_user_features() or bool(recipe.upstream())) as reads:
+            with observing_if(bool(recipe.user_functions() or recipe.upstream())) as reads:
                 block = extractor.of_piece(getattr(recipe, self.role), self.piece, self.role)
             if reads:
                 write_json(Path(f"{path}.reads"), reads)
@@ -103,8 +102,8 @@ class NumberKeys(Task[int]):
 
 
 @dataclass(frozen=True)
-class Deal(FileTask):
-    """Writes one of `count` shards. Given the number of `columns`, it deals those and not rows."""
+class WriteShard(FileTask):
+    """Writes one of `count` shards. If the number of `columns` is given, it holds columns."""
 
     number: int
     count: int
@@ -122,40 +121,41 @@ class Deal(FileTask):
             write_columns(*shard, self.columns)
 
 
-def check_tags(plan: ClassifierStages) -> None:
-    if plan.recipe.is_tagger:
-        _check_odd_tags(plan)
-    if plan.recipe.measure is span_f1 and not tag_schemes.are_span_tags(plan.extracted.labels):
-        raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {plan.recipe.data}")
+def check_tags(stages: ClassifierStages) -> None:
+    if stages.recipe.is_tagger:
+        _check_odd_tags(stages)
+    if stages.recipe.measure is span_f1 and not tag_schemes.are_span_tags(stages.extracted.labels):
+        raise chares.InputError(f"span_f1 needs tags like B-NP, I-NP and O in {stages.recipe.data}")
 
 
-def _check_odd_tags(plan: ClassifierStages) -> None:
-    """One stray tag, such as `0` for `O`, leaves the data with no spans to score."""
-    known = Extracted.by(plan.extract).labels
-    for role, stage in plan.extracts.items():
+def _check_odd_tags(stages: ClassifierStages) -> None:
+    """Reports a stray tag, such as `0` for `O`, which would leave no spans to score."""
+    known = Extracted.by(stages.extract).labels
+    for role, stage in stages.extracts.items():
         tags = [*known, *Extracted.by(stage).labels]
         if tag_schemes.are_meant_as_spans(tags) and (odd := tag_schemes.invalid_tags(tags)):
             fault = (
-                f"{getattr(plan.recipe, role)} has the tag {odd[0]!r} among tags such as B-NP, so "
-                "spans cannot be scored; correct it, and write O for a token outside any span"
+                f"{getattr(stages.recipe, role)} has the tag {odd[0]!r} among tags such as B-NP, "
+                "so spans cannot be scored; correct it, and write O for a token outside any span"
             )
-            if plan.recipe.measure is span_f1:
+            if stages.recipe.measure is span_f1:
                 raise chares.InputError(fault)
             warn(fault)
             return
 
 
-async def extract(plan: ClassifierStages, role: str, build: Build, stage: Stage) -> list[object]:
-    """Returns the result that `Extracted.by` reads."""
-    source, pool = getattr(plan.recipe, role), build.pool
+async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stage) -> list[object]:
+    """Extracts the data, the dev or the test, and returns the result that `Extracted.by` reads."""
+    source, pool = getattr(stages.recipe, role), build.pool
     with PiecewiseReading(stage, source, build.spool) as reading:
-        pieces = image_input.split(plan, role, build.spool)
-        image_input.record(plan, role, pieces)
-        reuse.record_features(plan, role, pieces, reading)
+        pieces = stages.pieces(role)
+        if role == "data" and source.has_images:
+            _record_image_input(stage, pieces[0])
+        reuse.record_features(stages, role, pieces, reading)
         paths = [str(stage.folder / f"block-{number}") for number in range(len(pieces))]
         pairs = zip(pieces, paths, strict=True)
         tasks = [
-            Extract(plan.name, role, plan.context.built, plan.holds_out_latent, *each)
+            Extract(stages.name, role, stages.context.built, stages.holds_out_latent, *each)
             for each in pairs
         ]
         fresh = dict(itertools.compress(enumerate(tasks), unwritten(paths)))
@@ -163,15 +163,15 @@ async def extract(plan: ClassifierStages, role: str, build: Build, stage: Stage)
         found = await pool.map([*fresh.values()], stage.kind)
         found += await pool.map([*kept.values()])
     summaries: list[BlockSummary] = [found[at] for at in np.argsort([*fresh, *kept])]
-    names = _one_spelling_each(list(_label_counts(summaries)), plan.recipe.task == "multilabel")
+    names = _one_spelling_each(list(_label_counts(summaries)), stages.recipe.task == "multilabel")
     if any(old != new for old, new in names.items()):
         summaries = await pool.map([RenameLabels(names, path) for path in paths])
     counts = _label_counts(summaries)
     if not (rows := sum(summary.rows for summary in summaries)):
         raise chares.InputError(f"{source} has no examples")
-    if role == "data" and plan.recipe.task == "classification":
+    if role == "data" and stages.recipe.task == "classification":
         _check_labels(source, counts)
-    if role == "data" and plan.recipe.task == "multilabel":
+    if role == "data" and stages.recipe.task == "multilabel":
         _check_classes(source, len(classes_in(counts)))
     keys = sum(summary.keys for summary in summaries)
     magnitudes = sum((summary.magnitudes for summary in summaries), Magnitudes())
@@ -179,6 +179,12 @@ async def extract(plan: ClassifierStages, role: str, build: Build, stage: Stage)
     votes = np.sum([summary.votes for summary in summaries], axis=0).tolist()
     reuse.finish_extraction(stage, (summary.checksum for summary in summaries))
     return [len(tasks), rows, keys, [*counts.items()], astuple(magnitudes), units, votes]
+
+
+def _record_image_input(extraction: Stage, piece: Any) -> None:
+    from chares.learners.data.images.model_input import ImageInput
+
+    write_json(extraction.folder / "images.json", ImageInput.of_training(piece).fields())
 
 
 def _label_counts(summaries: list[BlockSummary]) -> Counter[Label]:
@@ -195,57 +201,56 @@ def _one_spelling_each(labels: list[Label], are_sets: bool) -> dict[Label, Label
     return {each: as_set(names[member] for member in members(each)) for each in labels}
 
 
-def shard_paths(plan: ClassifierStages, shards: int, by_columns: bool) -> list[Path]:
+def shard_paths(stages: ClassifierStages, shards: int, by_columns: bool) -> list[Path]:
     kind = "columns" if by_columns else "shard"
-    return [plan.lexicon.folder / f"{kind}-{number}-of-{shards}" for number in range(shards)]
+    return [stages.lexicon.folder / f"{kind}-{number}-of-{shards}" for number in range(shards)]
 
 
-async def deal(
-    pool: TaskPool, plan: ClassifierStages, shards: int, by_columns: bool, title: str | None
+async def write_shards(
+    pool: TaskPool, stages: ClassifierStages, shards: int, by_columns: bool, title: str | None
 ) -> list[Path]:
-    paths, labels = shard_paths(plan, shards, by_columns), list(plan.shape.labels)
-    blocks = enumerate(plan.extracted.blocks)
-    numbered = [(block, str(plan.lexicon.folder / f"ids-{at}")) for at, block in blocks]
-    columns = plan.shape.features if by_columns else None
-    tasks = [Deal(at, shards, numbered, labels, columns, str(x)) for at, x in enumerate(paths)]
+    paths, labels = shard_paths(stages, shards, by_columns), list(stages.shape.labels)
+    blocks = enumerate(stages.extracted.blocks)
+    numbered = [(block, str(stages.lexicon.folder / f"ids-{at}")) for at, block in blocks]
+    columns = stages.shape.features if by_columns else None
+    tasks = [
+        WriteShard(at, shards, numbered, labels, columns, str(x)) for at, x in enumerate(paths)
+    ]
     await pool.write_missing(tasks, title)
     return paths
 
 
-def drop_other_shards(plan: ClassifierStages, counts: set[int]) -> None:
-    for path in plan.lexicon.folder.glob("[cs]*-of-*"):
+def drop_other_shards(stages: ClassifierStages, counts: set[int]) -> None:
+    for path in stages.lexicon.folder.glob("[cs]*-of-*"):
         if int(path.name.rpartition("-")[2]) not in counts:
             path.unlink()
 
 
-async def deal_dev(pool: TaskPool, plan: ClassifierStages) -> list[Label]:
+async def write_dev_shard(pool: TaskPool, stages: ClassifierStages) -> list[Label]:
     """Writes the development data as one shard, and returns its labels."""
-    dev, path = Extracted.by(plan.extracts["dev"]), plan.dev_shard
+    dev, path = Extracted.by(stages.extracts["dev"]), stages.dev_shard
     if any(unwritten([path])):
         numbered = [(block, f"{path}-ids-{at}") for at, block in enumerate(dev.blocks)]
-        await pool.map([NumberKeys(str(plan.lexicon_path), *each) for each in numbered])
-        await pool.map([Deal(0, 1, numbered, list(dev.labels), None, str(path))])
+        await pool.map([NumberKeys(str(stages.lexicon_path), *each) for each in numbered])
+        await pool.map([WriteShard(0, 1, numbered, list(dev.labels), None, str(path))])
     return list(dev.labels)
 
 
-async def build_lexicon(plan: ClassifierStages, build: Build, stage: Stage) -> dict[str, object]:
-    extracted, path, least = plan.extracted, plan.lexicon_path, max(plan.recipe.prune, 1)
+async def build_lexicon(stages: ClassifierStages, build: Build, stage: Stage) -> dict[str, object]:
+    extracted, path, least = stages.extracted, stages.lexicon_path, max(stages.recipe.prune, 1)
     parts = await merge_keys(build.pool, stage, extracted.blocks, extracted.keys, least)
     keys = lexicon.join([lexicon.open_keys(part) for part in parts])
     if not keys:
         why = f"is in {least} examples; lower prune=" if extracted.keys else "gave any value"
-        raise chares.InputError(f"{plan.name} has nothing to learn from: no feature {why}")
+        raise chares.InputError(f"{stages.name} has nothing to learn from: no feature {why}")
     if len(keys) >= 2**31 - 1:
         raise chares.InputError(f"{len(keys):,} features are past the limit of 2^31; raise prune=")
     counts = np.concatenate([lexicon.open_numbers(part) for part in parts])
-    places, labels = lexicon.places_by_count(counts), len(extracted.labels)
-    if ends := ends_of(keys, labels) if plan.recipe.is_tagger else None:
-        if ends[-1] > MOST_IDS:
-            raise chares.InputError(
-                f"with {labels} tags, the features and their histories come to {ends[-1]:,}, and "
-                f"the limit is {MOST_IDS:,}; join history with less, or raise prune="
-            )
-        places = places_by_lags(keys, places, labels)
+    places, ends = lexicon.places_by_count(counts), None
+    if stages.recipe.is_tagger:
+        from chares.learners.tagging.model import places_with_history
+
+        places, ends = places_with_history(keys, places, len(extracted.labels))
     lexicon.write_keys(path, keys, places)
     blocks = enumerate(extracted.blocks)
     tasks = [NumberKeys(str(path), x, str(stage.folder / f"ids-{at}")) for at, x in blocks]
@@ -268,7 +273,7 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
         raise chares.InputError(
             f"every example in {source} has the label {first!r}; a classifier needs two or more"
         )
-    # Only where a spec picks the label, and may have picked the wrong column.
+    # Mostly distinct labels are suspect only where a spec may have picked the wrong column.
     is_picked = not isinstance(source, Indexed | SentenceSource)
     if len(counts) > _MOST_CLASSES or (is_picked and len(counts) > max(100, 0.9 * counts.total())):
         raise chares.InputError(
@@ -277,11 +282,12 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
             "check that the label reads the right column, and for numbers use regression"
         )
     lone = [label for label, count in counts.items() if count == 1]
-    if (
-        isinstance(source, Table)
-        and 0 < len(lone) <= 3
-        and min((n for n in counts.values() if n > 1), default=0) >= 5
-    ):
+    rarest_other = min((count for count in counts.values() if count > 1), default=0)
+    if not (0 < len(lone) <= 3 and rarest_other >= 5):
+        return
+    from chares.learners.data.table import Table
+
+    if isinstance(source, Table):
         warn(
             f"only one example in {source} has the label {' or '.join(map(repr, lone))}; "
             "check its spelling and case; if that row is a header, pass header=True, and if a "

@@ -144,7 +144,7 @@ class Probes:
 
 
 @dataclass(frozen=True)
-class Clues:
+class FieldUsage:
     """What the features' code says about the fields of an example."""
 
     names: Sequence[Collection[str]] = ()  # that each feature mentions
@@ -173,7 +173,7 @@ def is_named_as_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 
 
-def layout_of(values: Iterable[Any], clues: Clues, depth: int = 0) -> Layout:
+def layout_of(values: Iterable[Any], usage: FieldUsage, depth: int = 0) -> Layout:
     """Describes the kind of some values."""
     present = [each for each in values if each is not None and not _is_blank(each)]
     if depth > _DEEPEST:
@@ -185,10 +185,10 @@ def layout_of(values: Iterable[Any], clues: Clues, depth: int = 0) -> Layout:
     if kind == "text":
         return "numeral" if _all_parse(float, alike) else "date" if _are_dates(alike) else "text"
     if kind == "record":
-        return _record_layout(list(map(_fields_of, alike)), clues, depth)
+        return _record_layout(list(map(_fields_of, alike)), usage, depth)
     if kind == "list":
         sizes = set(map(len, alike))
-        inner = layout_of([item for each in alike for item in each[:100]], clues, depth + 1)
+        inner = layout_of([item for each in alike for item in each[:100]], usage, depth + 1)
         return {"list": inner, "size": sizes.pop() if len(sizes) == 1 and inner != "text" else None}
     if kind == "array":
         return {"array": list(alike[0].shape), "type": alike[0].dtype.str}
@@ -223,24 +223,24 @@ def _holds_text(layout: Any) -> bool:
     return any(map(_holds_text, [*fields, layout.get("list"), *layout.get("map", ())]))
 
 
-def _record_layout(records: list[dict[Any, Any]], clues: Clues, depth: int) -> Layout:
+def _record_layout(records: list[dict[Any, Any]], usage: FieldUsage, depth: int) -> Layout:
     """A key that the code does not name may be data, unless it is a column of every example."""
     counts = Counter(key for each in records for key in each)
-    mentioned = {plain_name(name) for each in clues.names for name in each}
+    mentioned = {plain_name(name) for each in usage.names for name in each}
     columns = {key for key, count in counts.items() if count == len(records) > 1 and not depth}
     fields = []
     for key in counts:
         if isinstance(key, str) and (key in columns or plain_name(key) in mentioned):
             cells = [each.get(key) for each in records]
-            kind = layout_of(cells, clues, depth + 1)
-            if f"{kind} id" in ID_KINDS and clues.is_id(key, cells, counts):
+            kind = layout_of(cells, usage, depth + 1)
+            if f"{kind} id" in ID_KINDS and usage.is_id(key, cells, counts):
                 kind = f"{kind} id"
             fields.append([key, kind])
     if fields or not counts:
         return {"record": fields}
     values = [value for each in records for value in each.values()]
     key = "text" if isinstance(next(iter(counts)), str) else "int"
-    return {"map": [key, layout_of(values, clues, depth + 1)]}
+    return {"map": [key, layout_of(values, usage, depth + 1)]}
 
 
 def _kind_of(value: Any) -> str | None:

@@ -11,13 +11,10 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from chares.learners.classifier import fresh_processes, image_input, sample
-from chares.learners.classifier.outputs import agree, sample_outputs
-from chares.learners.classifier.probes import Clues, layout_of
 from chares.learners.classifier.stages import ClassifierStages, Extracted, store_checksum
-from chares.learners.data.store import read_json, write_json
+from chares.learners.data.row import Example
+from chares.learners.data.store import Json, read_json, write_json
 from chares.learners.engine.input_changes import PiecewiseReading
 from chares.learners.engine.model_store import models_of, recipes
 from chares.learners.engine.stages import Stage
@@ -31,48 +28,54 @@ _TOLERANCE = 1e-6
 _RECORD, _READS, _SAMPLE = "features.json", "reads.json", "sample"
 
 
-def doubts(plan: ClassifierStages, stages: Sequence[Stage]) -> dict[Path, str]:
+def stale_folders(stages: ClassifierStages, planned: Sequence[Stage]) -> dict[Path, str]:
     """Returns the folders of the stages that cannot be trusted, each with the reason."""
     found = {
         stage.folder: f"{title} changed"
-        for stage in stages
+        for stage in planned
         if not stage.kind.startswith("extract")
         for title in observing.changed(read_json(stage.folder / _READS) or {})
     }
-    for role, stage in plan.extracts.items():
-        if reason := _doubt_of_extraction(plan, role, stage):
+    for role, stage in stages.extracts.items():
+        if reason := _stale_reason(stages, role, stage):
             # The features may have read for one source what they remember for the others.
-            return found | {each.folder: reason for each in plan.extracts.values()}
+            return found | {each.folder: reason for each in stages.extracts.values()}
     return found
 
 
 def record_features(
-    plan: ClassifierStages, role: str, pieces: list[Any], reading: PiecewiseReading
+    stages: ClassifierStages, role: str, pieces: list[object], reading: PiecewiseReading
 ) -> None:
     """Starts an extraction by recording what its features are, and what they do."""
-    recipe, folder, definitions = plan.recipe, plan.extracts[role].folder, plan.survey.definitions
-    examples = _draw(plan, role, pieces)
+    recipe, folder, definitions = (
+        stages.recipe,
+        stages.extracts[role].folder,
+        stages.digests.definitions,
+    )
+    examples = _draw(stages, role, pieces)
     if role == "data" and examples and not all(each.is_pure for each in definitions.values()):
+        from chares.learners.classifier import fresh_processes
+
         built: dict[object, str] = {
-            recipes[name].origin: each.model for name, each in plan.context.built.items()
+            recipes[name].origin: each.model for name, each in stages.context.built.items()
         }
         below = [built.get(part.identity) for part in recipe.called_parts()]
-        with reading.paused():  # a spec may write its data as it is imported
-            fresh_processes.check_features(plan.name, recipe, examples, below, plan.context.spool)
-    sample.save(folder / _SAMPLE, examples)
+        with reading.paused():  # A spec may write its data while it is imported.
+            fresh_processes.check_features(
+                stages.name, recipe, examples, below, stages.context.spool
+            )
+    if examples:
+        from chares.learners.classifier.outputs import save_sample
+
+        save_sample(folder / _SAMPLE, examples)
     with observing.observing(x for each in definitions.values() for x in each.bodies) as reads:
-        outputs = _outputs(plan, role, examples)
+        outputs = _outputs(stages, role, examples)
     named = {name for each in definitions.values() for name in each.files}
     read = {os.path.abspath(title.removeprefix(observing.FILE)) for title in reads}
     for title, state in observing.named_files(named, recipe.origin.file.parent).items():
         if os.path.abspath(title.removeprefix(observing.DATABASE)) not in read:
             reads.setdefault(title, state)
-    clues = Clues(
-        [each.names for each in definitions.values()],
-        {key for each in definitions.values() for key in each.keys},
-        any(each.keeps_state for each in definitions.values()) or _may_write(reads),
-    )
-    layout = layout_of([x for y in examples for x in y] if recipe.is_tagger else examples, clues)
+    layout = _layout(stages, examples, reads) if examples else "text"
     libraries = {name for each in definitions.values() for name in each.libraries}
     versions = packages.versions(sorted(libraries)) if libraries else {}
     reads |= {observing.PACKAGE + name: version for name, version in versions.items()}
@@ -102,33 +105,35 @@ class ListReads(Task[observing.Reads]):
         return observing.reads_by(definition_for_caching(code).bodies)
 
 
-async def record_reads(pool: TaskPool, plan: ClassifierStages, stage: Stage) -> None:
+async def record_reads(pool: TaskPool, stages: ClassifierStages, stage: Stage) -> None:
     """Records what the user's learner, metric, constraints or groups read, on any rank."""
-    if titles := sorted((stage.evidence or {}).keys() & plan.recipe.other_code().keys()):
-        reads = observing.merged(await pool.on_every_rank(ListReads(plan.name, titles)))
+    if titles := sorted((stage.evidence or {}).keys() & stages.recipe.other_code().keys()):
+        reads = observing.merged(await pool.on_every_rank(ListReads(stages.name, titles)))
         write_json(stage.folder / _READS, reads)
 
 
-def recorded_features(plan: ClassifierStages) -> dict[str, Any]:
+def recorded_features(stages: ClassifierStages) -> dict[str, Json]:
     """Returns all that is known of the features that extracted the training data."""
-    folder = plan.extract.folder
+    folder = stages.extract.folder
     return {**read_json(folder / _RECORD), "reads": read_json(folder / _READS)}
 
 
-def _doubt_of_extraction(plan: ClassifierStages, role: str, stage: Stage) -> str | None:
+def _stale_reason(stages: ClassifierStages, role: str, stage: Stage) -> str | None:
     if (record := read_json(stage.folder / _RECORD)) is None:
         return "an earlier release cached it" if any(stage.folder.glob("block-*")) else None
-    for title, definition in plan.survey.definitions.items():
+    for title, definition in stages.digests.definitions.items():
         if record["definitions"].get(title) != definition.digest:
             return f"{title} changed"
     for title in observing.changed(_reads_in(stage.folder)):
         return f"{title} changed"
     if not record["outputs"]:
         return None
-    if (examples := sample.load(stage.folder / _SAMPLE)) is None:
-        examples = _draw(plan, role, image_input.split(plan, role, plan.context.spool))
-    with observing.observing():  # so that a file which is read only once is remembered
-        outputs = _outputs(plan, role, examples)
+    from chares.learners.classifier.outputs import agree, load_sample
+
+    if (examples := load_sample(stage.folder / _SAMPLE)) is None:
+        examples = _draw(stages, role, stages.pieces(role))
+    with observing.observing():  # This records a file that a feature reads only once.
+        outputs = _outputs(stages, role, examples)
     for title, now in outputs.items():
         before = record["outputs"].get(title, [])
         pairs = zip(before, now, strict=False)
@@ -137,27 +142,41 @@ def _doubt_of_extraction(plan: ClassifierStages, role: str, stage: Stage) -> str
     return None
 
 
-def _draw(plan: ClassifierStages, role: str, pieces: list[Any]) -> list[Any]:
-    has_code = plan.recipe.has_user_features()
-    return sample.draw(getattr(plan.recipe, role), pieces, _names(plan)) if has_code else []
+def _draw(stages: ClassifierStages, role: str, pieces: list[object]) -> list[Example]:
+    """Draws a sample of the examples, unless every feature is built in and so needs no check."""
+    if not stages.recipe.user_functions():
+        return []
+    from chares.learners.classifier.outputs import draw_sample
+
+    names = {name for each in stages.digests.definitions.values() for name in each.names}
+    return draw_sample(getattr(stages.recipe, role), pieces, names)
 
 
-def _may_write(reads: observing.Reads) -> bool:
-    return None in reads.values() or any(each.startswith(observing.DATABASE) for each in reads)
+def _layout(stages: ClassifierStages, examples: list[Example], reads: observing.Reads) -> Json:
+    """Describes the fields of the sample, so that probes can be made with the same."""
+    from chares.learners.classifier.probes import FieldUsage, layout_of
+
+    definitions = stages.digests.definitions.values()
+    may_write = None in reads.values() or any(x.startswith(observing.DATABASE) for x in reads)
+    usage = FieldUsage(
+        [each.names for each in definitions],
+        {key for each in definitions for key in each.keys},
+        may_write or any(each.keeps_state for each in definitions),
+    )
+    if stages.recipe.is_tagger:
+        examples = [token for sentence in examples for token in sentence]
+    return layout_of(examples, usage)
 
 
-def _names(plan: ClassifierStages) -> set[str]:
-    return {name for each in plan.survey.definitions.values() for name in each.names}
-
-
-def _outputs(plan: ClassifierStages, role: str, examples: list[Any]) -> dict[str, Any]:
-    """The parts below answer as they do in extraction, since a feature may remember that."""
+def _outputs(stages: ClassifierStages, role: str, examples: list[Example]) -> dict[str, Json]:
+    """Runs the features. Parts below answer as in extraction, since a feature may cache that."""
     if not examples:
         return {}
-    recipe = plan.recipe
-    upstream = models_of(
-        recipe.called_parts(), plan.context.built, role == "data", plan.holds_out_latent
-    )
+    from chares.learners.classifier.outputs import sample_outputs
+
+    recipe = stages.recipe
+    built, is_training = stages.context.built, role == "data"
+    upstream = models_of(recipe.called_parts(), built, is_training, stages.holds_out_latent)
     return sample_outputs(recipe.features_and_label(), recipe.is_tagger, examples, upstream)
 
 
@@ -167,19 +186,20 @@ def _reads_in(folder: Path) -> observing.Reads:
 
 
 def _is_from_format_1(extraction: Stage) -> bool:
-    return (extraction.folder / "result.json").exists() and not (
-        extraction.folder / _RECORD
-    ).exists()
+    folder = extraction.folder
+    return (folder / "result.json").exists() and not (folder / _RECORD).exists()
 
 
 def adopt_format_1(
-    plan: ClassifierStages, replan: Callable[[], Sequence[Stage]], trainings: Mapping[str, Training]
+    stages: ClassifierStages,
+    replan: Callable[[], Sequence[Stage]],
+    trainings: Mapping[str, Training],
 ) -> None:
     """Gives the stages and fits of a format 1 run their evidence, from the examples that it cached.
 
     Those are then extracted again, and what was built on them stands if they come out the same.
     """
-    extractions = [each for each in plan.extracts.values() if _is_from_format_1(each)]
+    extractions = [each for each in stages.extracts.values() if _is_from_format_1(each)]
     for stage in extractions:
         blocks = map(Path, Extracted.by(dataclasses.replace(stage, evidence=None)).blocks)
         store_checksum(stage, digest(list(map(file_digest, blocks))))

@@ -13,15 +13,15 @@ import sys
 import textwrap
 import types
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from chares.learners.classifier import signature
+from chares.learners.classifier import reuse, signature
 from chares.learners.classifier.outputs import (
     Output,
     UserFeature,
@@ -31,23 +31,35 @@ from chares.learners.classifier.outputs import (
     user_features,
 )
 from chares.learners.classifier.predictor import Predictor
-from chares.learners.classifier.probes import ID_KINDS, Probes, field_names, is_named_as_id
+from chares.learners.classifier.probes import (
+    ID_KINDS,
+    Probes,
+    field_names,
+    is_named_as_id,
+    words_in,
+)
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.classifier.signature import MismatchError
-from chares.learners.custom.model import CustomModel
+from chares.learners.classifier.stages import ClassifierStages
+from chares.learners.data import lexicon
 from chares.learners.data.model_file import StoredModel
-from chares.learners.data.row import Row, plain_name
+from chares.learners.data.row import Example, Row, plain_name
+from chares.learners.data.store import Json, read_json, write_json
 from chares.learners.engine.recipe import DeclaredPart
 from chares.learners.features.feature import Feature, Function
 from chares.learners.fingerprints import observing
 from chares.learners.fingerprints.bytecode import codes_in
 from chares.learners.fingerprints.definition import Definition, about_to_run, definition_for_serving
 from chares.learners.fingerprints.digests import digest, is_path
+from chares.learners.linear.model import LinearModel, Scorer
 from chares.native.arrays import Rows
+
+if TYPE_CHECKING:
+    from _typeshed import TraceFunction
 
 # Another processor, or a GPU, rounds differently. A larger move of a real feature is a change.
 _TOLERANCE = 1e-3
-_MOST_READS = 10  # more than this, and it reads a file for each example
+_MOST_READS = 10  # A feature that reads more files than this is taken to read one for each example.
 _ESCAPE, _PHRASE = re.compile(r"\\[A-Za-z]|%[-.\d]*[a-z]"), re.compile(r"\w+(?: \w+)*|[^\0-\x7f]")
 
 # The lines of each function that probes have run. A memo runs some of them only the first time.
@@ -55,15 +67,16 @@ _lines_run: dict[types.CodeType, set[int]] = defaultdict(set)
 
 
 @dataclass(frozen=True)
-class Behaviour:
+class ProbeResults:
     """What a model records of one of the user's functions."""
 
-    definition: str | None  # None if there was no source to read
+    definition: str | None  # It is None if there was no source to read.
     constants: str
     modules: dict[str, bool]
-    outputs: list[Output]  # on the model's probes, or on the first of them
-    near_constants: list[Output]  # on the probes that are made from the constants
-    reads: dict[str, str]  # the state of what it read, if the probes got one output or none
+    outputs: list[Output]  # These are its outputs on the model's probes, or on the fixed ones.
+    near_constants: list[Output]  # These are its outputs on probes made from its constants.
+    # It has the state of what the function read, if its outputs never varied.
+    reads: dict[str, str]
 
 
 def checked_predictor(recipe: ClassifierSettings, stored: StoredModel) -> Predictor:
@@ -71,17 +84,17 @@ def checked_predictor(recipe: ClassifierSettings, stored: StoredModel) -> Predic
     for each, inner, whose in _classifiers(recipe, stored):
         signature.check_signature(each, inner, whose)
     predictor = Predictor(recipe, stored)
-    _check_behaviour(predictor, "")
+    _check_probes(predictor, "")
     return predictor
 
 
-def probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, Any]:
+def _probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, Json]:
     """Returns the `probes` field of a model, with probes that include these words."""
-    recipe, upstream = predictor.recipe, predictor.featuriser.upstream
+    recipe, upstream = predictor.recipe, predictor.extractor.upstream
     whole = fixed.with_words(words)
 
     @functools.cache
-    def behaviour(feature: UserFeature) -> dict[str, Any]:
+    def results(feature: UserFeature) -> dict[str, Json]:
         definition = definition_for_serving(feature.function)
         constants = _constants(definition, fixed)
         # A vector, such as an encoder's, is slow to compute and shows a change on any input.
@@ -91,16 +104,16 @@ def probed(predictor: Predictor, fixed: Probes, words: list[str]) -> dict[str, A
             storable(feature.outputs(each.inputs(recipe.is_tagger), upstream))
             for each in (probes, fixed.around(constants))
         )
-        reads = (
-            {} if _vary(outputs + near) else _reads(definition, fixed, recipe.origin.file.parent)
-        )
+        reads = {}
+        if not _vary(outputs + near):
+            reads = _reads(definition, fixed, recipe.origin.file.parent)
         source = definition.digest if definition.has_source else None
         return asdict(
-            Behaviour(source, digest(constants), definition.modules, outputs, near, reads)
+            ProbeResults(source, digest(constants), definition.modules, outputs, near, reads)
         )
 
     features = {
-        name: [_structure(each), list(map(behaviour, user_features(each, recipe.is_tagger)))]
+        name: [_structure(each), list(map(results, user_features(each, recipe.is_tagger)))]
         for name, each in recipe.features.items()
     }
     return {**asdict(whole), "features": features, "scores": _scores_of_own_learner(predictor)}
@@ -117,14 +130,14 @@ def _classifiers(
             yield from _classifiers(part.recipe, inner, f" in {part.name}")
 
 
-def _check_behaviour(predictor: Predictor, whose: str) -> None:
+def _check_probes(predictor: Predictor, whose: str) -> None:
     """Checks the models below first, since a change there would show in the features above."""
     recipe, stored = predictor.recipe, predictor.to_stored()
-    inside = {**predictor.featuriser.upstream, **predictor.partners}
+    inside = {**predictor.extractor.upstream, **predictor.partners}
     for part in recipe.upstream() + recipe.partners():
         inner = inside.get(part.identity)
         if isinstance(part, DeclaredPart) and isinstance(inner, Predictor):
-            _check_behaviour(inner, f" in {part.name}")
+            _check_probes(inner, f" in {part.name}")
     if "probes" not in stored.fields:
         return
     saved = stored.field("probes", dict)
@@ -134,28 +147,28 @@ def _check_behaviour(predictor: Predictor, whose: str) -> None:
         stored.check(texts and numbers, "probes")
         check = _Check(predictor, Probes(saved["layout"], texts, numbers))
         features = {name: saved["features"][name] for name in recipe.features}
-        behaviours = {x: [Behaviour(**each) for each in y] for x, (_, y) in features.items()}
-        _validate([each for found in behaviours.values() for each in found], saved["scores"])
+        recorded = {x: [ProbeResults(**each) for each in y] for x, (_, y) in features.items()}
+        _validate([each for found in recorded.values() for each in found], saved["scores"])
     for name, feature in recipe.features.items():
         own = user_features(feature, recipe.is_tagger)
-        if features[name][0] != _structure(feature) or len(own) != len(behaviours[name]):
+        if features[name][0] != _structure(feature) or len(own) != len(recorded[name]):
             raise MismatchError(stored, f"another definition of the feature {name}", whose)
-        for each, behaviour in zip(own, behaviours[name], strict=True):
-            if reason := check.difference(name, each, behaviour):
+        for each, results in zip(own, recorded[name], strict=True):
+            if reason := check.difference(name, each, results):
                 problem = f"another definition of the feature {each.function.name}"
                 raise MismatchError(stored, problem, whose, reason)
     if not agree(saved["scores"], _scores_of_own_learner(predictor), _TOLERANCE):
         raise MismatchError(stored, "a learner whose scores() gave other scores", whose)
 
 
-def _validate(behaviours: list[Behaviour], scores: Output) -> None:
+def _validate(recorded: list[ProbeResults], scores: Output) -> None:
     """Raises a ValueError or a TypeError for what a damaged file holds."""
-    outputs = [x for each in behaviours for x in (*each.outputs, *each.near_constants)]
+    outputs = [x for each in recorded for x in (*each.outputs, *each.near_constants)]
     for each in [*outputs, scores]:
         if not isinstance(each, str | None) and len(list(map(math.isfinite, each))) != 4:
             raise ValueError(each)
-    if not all(isinstance(x, dict) for each in behaviours for x in (each.modules, each.reads)):
-        raise TypeError(behaviours)
+    if not all(isinstance(x, dict) for each in recorded for x in (each.modules, each.reads)):
+        raise TypeError(recorded)
 
 
 class _Check:
@@ -164,9 +177,9 @@ class _Check:
     def __init__(self, predictor: Predictor, probes: Probes) -> None:
         self._predictor, self._probes = predictor, probes
         self._inputs = probes.inputs(predictor.recipe.is_tagger)
-        self._passed: list[tuple[UserFeature, Behaviour]] = []
+        self._passed: list[tuple[UserFeature, ProbeResults]] = []
 
-    def difference(self, name: str, feature: UserFeature, saved: Behaviour) -> str | None:
+    def difference(self, name: str, feature: UserFeature, saved: ProbeResults) -> str | None:
         """Returns the reason to refuse a function, which is part of the feature `name`."""
         if (feature, saved) in self._passed:
             return None
@@ -196,12 +209,19 @@ class _Check:
         return reason
 
     def _compare(
-        self, feature: UserFeature, definition: Definition, inputs: list[Any], saved: list[Output]
+        self,
+        feature: UserFeature,
+        definition: Definition,
+        inputs: list[Example],
+        saved: list[Output],
     ) -> str | None:
-        """An input that failed at training tells nothing, and nor does an assertion, which -O
-        removes."""
+        """Returns the first difference in the outputs, if there is one.
+
+        It skips an input that failed at training, and a failed assertion, which `python -O`
+        removes.
+        """
         cases = [(x, y) for x, y in zip(inputs, saved, strict=False) if y is not None]
-        found = feature.outputs([each for each, _ in cases], self._predictor.featuriser.upstream)
+        found = feature.outputs([each for each, _ in cases], self._predictor.extractor.upstream)
         for (given, before), now in zip(cases, found, strict=True):
             if isinstance(now, AssertionError):
                 continue
@@ -211,11 +231,10 @@ class _Check:
                 return f"it now gives other values for {_shown(given, definition)}"
         return None
 
-    def _unexercised(self, definition: Definition, saved: Behaviour) -> str | None:
+    def _unexercised(self, definition: Definition, saved: ProbeResults) -> str | None:
         unknown = field_names(self._probes.layout, [None, *ID_KINDS])
-        if not _vary(saved.outputs + saved.near_constants) or unknown & set(
-            map(plain_name, definition.names)
-        ):
+        reads_unknown = not unknown.isdisjoint(map(plain_name, definition.names))
+        if reads_unknown or not _vary(saved.outputs + saved.near_constants):
             return "it has been edited, and the model's probes cannot exercise it"
         for code, body in definition.bodies.items():
             # A function that was never entered has its answers from a cache, or has a caller
@@ -232,7 +251,7 @@ class _Check:
 def _tracing(definition: Definition) -> Iterator[None]:
     lines = {inner: _lines_run[code] for code in definition.bodies for inner in codes_in(code)}
 
-    def trace(frame: types.FrameType, event: str, argument: object) -> Callable[..., Any] | None:
+    def trace(frame: types.FrameType, event: str, argument: object) -> "TraceFunction | None":
         if (run := lines.get(frame.f_code)) is None:
             return None
         run.add(frame.f_lineno)
@@ -281,23 +300,28 @@ def _reads(definition: Definition, probes: Probes, folder: Path) -> dict[str, st
             found[f"{observing.FILE}{path.relative_to(folder)}"] = state
         elif state and title.startswith(observing.VARIABLE):
             is_place = is_path(os.environ.get(title.removeprefix(observing.VARIABLE)))
-            found |= {} if is_place else {title: state}
+            if not is_place:
+                found[title] = state
     return found
 
 
 def _changed_read(reads: dict[str, str], folder: Path) -> str | None:
-    """A file that is not beside this spec may be kept elsewhere, and so shows nothing."""
+    """Says which read has changed. A file that is missing here may be kept elsewhere, so it
+    passes."""
     for title, state in reads.items():
-        path = folder / title.removeprefix(observing.FILE)
-        is_file = title.startswith(observing.FILE)
-        if path.is_file() if is_file else title.startswith(observing.VARIABLE):
-            now = observing.state_of(f"{observing.FILE}{path}" if is_file else title)
-            if now != state:
-                return f"{title} has changed, and the model's probes cannot exercise the feature"
+        if title.startswith(observing.FILE):
+            path = folder / title.removeprefix(observing.FILE)
+            has_changed = path.is_file() and observing.state_of(f"{observing.FILE}{path}") != state
+        else:
+            has_changed = (
+                title.startswith(observing.VARIABLE) and observing.state_of(title) != state
+            )
+        if has_changed:
+            return f"{title} has changed, and the model's probes cannot exercise the feature"
     return None
 
 
-def _shown(probe: Any, definition: Definition) -> str:
+def _shown(probe: Example, definition: Definition) -> str:
     """Returns the start of a probe, with only the fields that a feature names."""
     if isinstance(probe, Row):
         names = set(map(plain_name, definition.names))
@@ -305,7 +329,7 @@ def _shown(probe: Any, definition: Definition) -> str:
     return textwrap.shorten(repr(probe), 100, placeholder=" …")
 
 
-def _structure(feature: Any) -> str:
+def _structure(feature: object) -> str:
     """Returns a digest of the built-in features around the user's functions."""
     if isinstance(feature, Function) and feature.is_users:
         return digest(["function", feature.is_real])
@@ -315,10 +339,37 @@ def _structure(feature: Any) -> str:
 
 
 def _scores_of_own_learner(predictor: Predictor) -> Output:
-    """A user's learner gives a model its scores, so its code is asked what it does as well."""
-    if not isinstance(model := predictor.model, CustomModel):
+    """Summarises the scores that a user's own learner gives some fixed rows, as a probe of it."""
+    model = predictor.model
+    if not isinstance(model, Scorer) or isinstance(model, LinearModel):
         return None
-    ids = np.arange(min(model.features, 64), dtype=np.int32)
+    ids = np.arange(min(len(model.lexicon), 64), dtype=np.int32)
     rows = Rows(np.unique([0, 1, len(ids) // 2, len(ids)]), ids, None)
     scores = np.nan_to_num(model.scores(rows)).ravel()
     return summary(scores.tolist(), map(str, range(len(scores))))
+
+
+# The probes' words come from the lexicon's commonest keys. A tagger gets fewer, as each costs more.
+_KEYS, _WORDS, _WORDS_OF_A_TAGGER = 30_000, 4000, 1000
+
+
+def probes_field(stages: ClassifierStages, stored: StoredModel) -> Json:
+    """Returns a model's probes. They are remade when its features change, even if it has not."""
+    features, path = reuse.recorded_features(stages), stages.train.folder / "probes.json"
+    now = digest(repr(features))
+    if (read_json(path) or {}).get("features") != now:
+        predictor, fixed = Predictor(stages.recipe, stored), Probes.fixed(features["layout"])
+        write_json(path, {"features": now, "probes": _probed(predictor, fixed, _words(stages))})
+    return read_json(path)["probes"]
+
+
+def _words(stages: ClassifierStages) -> list[str]:
+    path, is_tagger = stages.lexicon_path, stages.recipe.is_tagger
+    places = lexicon.open_numbers(path)
+    commonest = np.flatnonzero(places < _KEYS)
+    keys = lexicon.open_keys(path).take(commonest[np.argsort(places[commonest])])
+    if not is_tagger:
+        return words_in(keys, _WORDS)
+    from chares.learners.tagging.model import HASH_BYTES
+
+    return words_in((key[HASH_BYTES:] for key in keys), _WORDS_OF_A_TAGGER)

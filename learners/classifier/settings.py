@@ -1,20 +1,18 @@
-"""What `learn` is told about a classifier, checked."""
+"""The checked arguments that `learn` is given for a classifier."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast
 
 from chares import InputError
-from chares.learners.classifier.outputs import user_features
-from chares.learners.constraints.declared import Constraint
-from chares.learners.custom.learner import Custom
 from chares.learners.data.blocks import Labelling
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Input, Source
 from chares.learners.engine.model_store import recipes
 from chares.learners.engine.recipe import DeclaredPart, Recipe
-from chares.learners.features.feature import Column, Feature, as_feature, unique_names
+from chares.learners.features.feature import Column, Feature, Function, as_feature, unique_names
 from chares.learners.features.label_sets import Multilabel
 from chares.learners.features.upstream import Upstream
 from chares.learners.fingerprints.definition import definition_for_serving
@@ -26,11 +24,17 @@ from chares.learners.metrics.scoring import Metric, Scoring
 from chares.learners.settings import whole_number
 from chares.learners.strategies import check_strategy
 from chares.learners.strategies.sharded_problems import ShardedStrategy, TaskKind
-from chares.learners.tagging.decoding import Beam, Neighbours, checked_decode, valid_bio
-from chares.learners.tagging.features import History
-from chares.learners.tagging.templates import lay_out
+
+if TYPE_CHECKING:
+    from chares.learners.constraints.declared import Constraint
+    from chares.learners.custom.learner import Custom
+    from chares.learners.data.images import Images
+    from chares.learners.data.images.model_input import ImageInput
+    from chares.learners.tagging.decoding import Beam, Neighbours
 
 _EPOCHS_WITH_DEV = 50
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,8 +52,9 @@ class ClassifierSettings(Recipe[Any]):
     parallel: ShardedStrategy | None
     prune: int
     patience: int
-    decode: str | Beam | None
-    subject_to: tuple[Constraint | Neighbours, ...]
+    decode: "str | Beam | None"
+    constraints: "list[Constraint]"  # These are solved as an integer program.
+    neighbours: "list[Neighbours]"  # These go into a tagger's decoder.
 
     def __post_init__(self) -> None:
         if not isinstance(self.learner, Learner):
@@ -71,16 +76,7 @@ class ClassifierSettings(Recipe[Any]):
 
     @property
     def learns_spans(self) -> bool:
-        return valid_bio in self.subject_to
-
-    @property
-    def constraints(self) -> list[Constraint]:
-        """Those for the integer program."""
-        return [each for each in self.subject_to if isinstance(each, Constraint)]
-
-    @property
-    def neighbours(self) -> list[Neighbours]:
-        return [each for each in self.subject_to if isinstance(each, Neighbours)]
+        return any(each.is_valid_bio for each in self.neighbours)
 
     @property
     def task(self) -> TaskKind:
@@ -108,9 +104,9 @@ class ClassifierSettings(Recipe[Any]):
         return scoring.span_f1 if self.learns_spans else usual.get(self.task, scoring.accuracy)
 
     @property
-    def custom_learners(self) -> list[Custom]:
+    def custom_learners(self) -> "list[Custom]":
         learners = [self.learner, *(each["learner"] for each in self.points.values())]
-        return [each for each in learners if isinstance(each, Custom)]
+        return [each for each in learners if is_custom(each)]
 
     def inputs(self) -> list[Input]:
         return [each for each in (self.data, self.dev, self.test) if each]
@@ -130,9 +126,19 @@ class ClassifierSettings(Recipe[Any]):
         titled = {f"the feature {name}": each for name, each in self.features.items()}
         return titled | {"the label": self.label}
 
-    def has_user_features(self, label: bool = True) -> bool:
-        features = [*self.features.values(), *[self.label] * label]
-        return any(user_features(each, self.is_tagger) for each in features)
+    def image_input(self, model: StoredModel) -> "ImageInput | None":
+        """Returns the shape and scale at which a model reads images, if it reads any."""
+        if not self.data.has_images:
+            return None
+        from chares.learners.data.images.model_input import ImageInput
+
+        return ImageInput.of_model(model)
+
+    def as_read_by(self, model: StoredModel, source: Source) -> Source:
+        """Makes a source give its images at the shape and scale that the model was trained on."""
+        if source.has_images and (images := self.image_input(model)):
+            return images.reading(cast("Images", source))
+        return source
 
     def needs_held_out(self, below: DeclaredPart, is_held_out: bool) -> bool:
         is_called = any(below is each for each in self.called_parts())
@@ -145,16 +151,16 @@ class ClassifierSettings(Recipe[Any]):
 
     def user_functions(self) -> list[Feature]:
         features = self.features_and_label().values()
-        return list(dict.fromkeys(x.function for y in features for x in user_features(y, False)))
+        return list(dict.fromkeys(x for y in features for x in user_functions_in(y)))
 
     def other_code(self) -> dict[str, object]:
         groups = self.cv.groups if self.cv else None
         code = {
             "the learner's code": [each.sweep for each in self.custom_learners],
             "metric=": self.scoring.custom and self.scoring.custom.function,
-            "subject_to=": [each.allows for each in self.neighbours if each != valid_bio],
+            "subject_to=": [each.allows for each in self.neighbours if not each.is_valid_bio],
             "a constraint": [[each.function, each.by] for each in self.constraints],
-            "groups=": groups if groups and user_features(groups, self.is_tagger) else None,
+            "groups=": groups if groups and user_functions_in(groups) else None,
         }
         return {title: each for title, each in code.items() if each}
 
@@ -164,26 +170,25 @@ class ClassifierSettings(Recipe[Any]):
         label = definition_for_serving(self.label)
         # Without its source, a function has no digest that every process agrees on.
         settings["the label"] = label.digest if label.has_source else self.label.name
-        settings["subject_to="] = repr([each == valid_bio for each in self.neighbours])
+        settings["subject_to="] = repr([each.is_valid_bio for each in self.neighbours])
         return super().declaration() | settings | {"the grid": digest(list(self.points))}
 
-    def features_and_constraints(self) -> list[Any]:
+    def features_and_constraints(self) -> list[object]:
         return [self.label, *self.features.values(), *self.constraints]
 
-    def batches(self, pieces: list[Any]) -> list[list[Any]]:
-        """Runs of pieces that can be answered apart. A constraint's groups may span any."""
+    def batches(self, pieces: list[T]) -> list[list[T]]:
+        """Groups pieces into batches that can be answered apart. A `by=` group may span pieces."""
         return [pieces] if any(x.by for x in self.constraints) else [[each] for each in pieces]
 
     def labelling(self, role: str) -> Labelling:
-        """How the labels of the `data`, the `dev` or the `test` are read."""
+        """Says how the labels of the `data`, the `dev` or the `test` are read."""
         if self.task == "detection" and role == "data" and not self.cv:
             return None
         return "numbers" if self.task == "regression" else "classes"
 
     def _check_learner(self) -> None:
         traits, name = self.learner.traits, type(self.learner).__name__
-        is_online, is_custom = traits.criterion == "loss", isinstance(self.learner, Custom)
-        if is_custom and self.is_tagger:
+        if traits.is_custom and self.is_tagger:
             raise InputError(f"{self.learner} is a Sweep, which takes examples and not sentences")
         if self.parallel is not None:
             check_strategy(self.parallel, traits.kind, self.learner)
@@ -191,11 +196,11 @@ class ClassifierSettings(Recipe[Any]):
             raise InputError(
                 f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"
             )
-        if self.task == "multilabel" and not is_online:
+        if self.task == "multilabel" and traits.criterion != "loss":
             raise InputError(f"{name} gives one label; for several use an online learner")
         if self.task != "classification" and self.is_tagger:
             raise InputError("a tagger gives each token one label, and not a number or a set")
-        if self.task == "regression" and self.subject_to:
+        if self.task == "regression" and (self.constraints or self.neighbours):
             raise InputError("subject_to= constrains labels, and this predicts a number")
         if isinstance(self.metric, Metric) and self.metric.is_error != (self.task == "regression"):
             kind = "numbers" if self.metric.is_error else "labels"
@@ -208,22 +213,36 @@ class ClassifierSettings(Recipe[Any]):
                 raise InputError(f"{start}, and {name} gives none; use LogisticRegression")
 
     def _check_features(self) -> None:
-        checked_decode(self.decode)
+        if self.decode is not None:
+            from chares.learners.tagging.decoding import check_decode
+
+            check_decode(self.decode)
         inner = [each for feature in self.features.values() for each in feature.within()]
         for label in (plain_name(x.name) for x in self.label.within() if isinstance(x, Column)):
             if any(isinstance(each, Column) and plain_name(each.name) == label for each in inner):
                 raise InputError(f"{self.label.name} is the label, so it cannot also be a feature")
         if any(isinstance(each, SentenceSource) != self.is_tagger for each in self.inputs()):
             raise InputError("data=, dev= and test= must all read sentences, or none of them")
-        if not self.is_tagger:
-            needy = [each.name for each in inner if each.needs_sentences]
-            needy += ["decode="] * bool(self.decode) + ["span_f1"] * (
-                self.metric is scoring.span_f1
-            )
-            if needy := needy + ["a constraint on neighbours"] * bool(self.neighbours):
-                raise InputError(f"{needy[0]} needs sentences, from read.conll or read.sentences")
-            return
-        lay_out(self.features.values())
+        if self.is_tagger:
+            self._check_tagger(inner)
+        elif name := self._needing_sentences(inner):
+            raise InputError(f"{name} needs sentences, from read.conll or read.sentences")
+
+    def _needing_sentences(self, inner: list[Feature]) -> str | None:
+        """Names the first feature or setting that only a tagger can have."""
+        for each in inner:
+            if each.needs_sentences:
+                return each.name
+        if self.decode:
+            return "decode="
+        if self.metric is scoring.span_f1:
+            return "span_f1"
+        return "a constraint on neighbours" if self.neighbours else None
+
+    def _check_tagger(self, inner: list[Feature]) -> None:
+        from chares.learners.tagging.features import History, templates_for
+
+        templates_for(self.features.values())
         has_history = any(isinstance(each, History) for each in inner)
         if has_history and self.learner.traits.by_columns:
             raise InputError('history cannot be learned under penalty="l1"')
@@ -245,8 +264,20 @@ def settings_named(name: str) -> ClassifierSettings:
     return recipe
 
 
+def is_custom(learner: Learner) -> "TypeGuard[Custom]":
+    return learner.traits.is_custom
+
+
+def user_functions_in(feature: Feature) -> list[Function]:
+    """Returns the user's own functions in a feature, without looking inside those."""
+    if isinstance(feature, Function):
+        return [feature] if feature.is_users else []
+    inner = (each for each in feature.definition() if isinstance(each, Feature))
+    return [found for each in inner for found in user_functions_in(each)]
+
+
 def named_features(using: object) -> dict[str, Feature]:
-    """Flattens nested lists."""
+    """Returns the features of `using=`, which may be nested lists, by their unique names."""
     if not (named := unique_names(_flatten(using))):
         raise InputError("using= needs at least one feature")
     return named

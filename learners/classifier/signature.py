@@ -5,14 +5,14 @@
 
 import dataclasses
 import sys
-from typing import Any
 
 from chares import InputError
-from chares.learners.classifier.outputs import user_features
-from chares.learners.classifier.settings import ClassifierSettings
+from chares.learners.classifier.settings import ClassifierSettings, user_functions_in
 from chares.learners.console import count
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.source import TextSource
+from chares.learners.data.store import Json
+from chares.learners.features.upstream import Upstream
 from chares.learners.fingerprints.digests import dependencies_of, file_digest, portable_digests
 from chares.learners.fingerprints.packages import as_in_format_1
 
@@ -22,13 +22,12 @@ _PYTHON = sys.implementation.cache_tag
 
 class MismatchError(InputError):
     def __init__(self, stored: StoredModel, problem: str, whose: str, detail: str = "") -> None:
-        super().__init__(
-            f"{stored.path} was trained with {problem}{whose}; train it again, or use its own spec"
-            + f" ({detail})" * bool(detail)
-        )
+        advice = "train it again, or use its own spec"
+        message = f"{stored.path} was trained with {problem}{whose}; {advice}"
+        super().__init__(f"{message} ({detail})" if detail else message)
 
 
-def signature_of(recipe: ClassifierSettings) -> dict[str, Any]:
+def signature_of(recipe: ClassifierSettings) -> dict[str, Json]:
     return {"python": _PYTHON, "features": _digests(recipe), "files": _files(recipe)}
 
 
@@ -60,21 +59,24 @@ def is_same_python(stored: StoredModel) -> bool:
 
 
 def changed_bytecode(recipe: ClassifierSettings, stored: StoredModel) -> list[str]:
-    """Returns the features whose digests show a change. Under another version of Python, only
-    those of built-in features can."""
+    """Returns the features whose digests show a change.
+
+    Under another version of Python, only the digests of built-in features can be compared.
+    """
     saved, ours = _saved(stored)["features"], _digests(recipe)
     changed = [
         name
         for name, feature in recipe.features.items()
-        if ours[name] != saved[name]
-        and (is_same_python(stored) or not user_features(feature, recipe.is_tagger))
+        if ours[name] != saved[name] and (is_same_python(stored) or not user_functions_in(feature))
     ]
     with as_in_format_1():
         theirs = _digests(recipe) if changed else {}
     return [name for name in changed if theirs[name] != saved[name]]
 
 
-def held_upstream(recipe: ClassifierSettings, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
+def held_upstream(
+    recipe: ClassifierSettings, stored: StoredModel
+) -> list[tuple[Upstream, StoredModel]]:
     parts, held = recipe.upstream(), stored.held("upstream")
     if len(parts) != len(held):
         raise InputError(
@@ -84,8 +86,11 @@ def held_upstream(recipe: ClassifierSettings, stored: StoredModel) -> list[tuple
     return list(zip(parts, held, strict=True))
 
 
-def held_partners(recipe: ClassifierSettings, stored: StoredModel) -> list[tuple[Any, StoredModel]]:
-    """By title, since a constraint may be rewritten to ask them in another order."""
+def held_partners(
+    recipe: ClassifierSettings, stored: StoredModel
+) -> list[tuple[Upstream, StoredModel]]:
+    """Pairs partners with their models by title, since a constraint may now ask in another
+    order."""
     titles, held = list[str](), stored.held("partners")
     if held:
         titles += stored.items("partner_titles", str)
@@ -98,7 +103,7 @@ def held_partners(recipe: ClassifierSettings, stored: StoredModel) -> list[tuple
     return pairs
 
 
-def _saved(stored: StoredModel) -> dict[str, Any]:
+def _saved(stored: StoredModel) -> dict[str, Json]:
     saved = dataclasses.replace(stored, fields=stored.field("signature", dict))
     kinds = {"python": str, "features": dict, "files": list}
     return {name: saved.field(name, kind) for name, kind in kinds.items()}

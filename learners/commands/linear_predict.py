@@ -20,7 +20,7 @@ from chares.learners.data.outputs import check_outputs
 from chares.learners.data.store import writing
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.model_text import TextModel
-from chares.learners.linear.scorer import probabilities
+from chares.learners.linear.model import probabilities
 from chares.learners.metrics.regression import RegressionScores, error_sums
 from chares.native import linear, parse
 from chares.native.arrays import Doubles
@@ -93,9 +93,9 @@ def _predicted(model: TextModel, scores: Doubles) -> Doubles:
 def _lines(predicted: Doubles, scores: Doubles | None) -> str:
     if scores is None:
         return "".join(f"{value:.17g}\n" for value in predicted.tolist())
-    chances = probabilities(np.hstack([scores, -scores]) if scores.shape[1] == 1 else scores)
-    line = "%d" + " %g" * chances.shape[1] + "\n"
-    return "".join(line % tuple(row) for row in np.column_stack([predicted, chances]).tolist())
+    table = probabilities(np.hstack([scores, -scores]) if scores.shape[1] == 1 else scores)
+    line = "%d" + " %g" * table.shape[1] + "\n"
+    return "".join(line % tuple(row) for row in np.column_stack([predicted, table]).tolist())
 
 
 def _report(as_json: bool, model: TextModel, errors: RegressionScores, right: int) -> None:

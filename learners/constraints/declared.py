@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from chares import InputError
-from chares.learners.constraints import logic, program
-from chares.learners.constraints.logic import Formula, asking, open_questions
+from chares.learners.constraints import asking, logic, open_questions, program
+from chares.learners.constraints.logic import Formula
 from chares.learners.constraints.questions import Questions, identity, scores_for
 from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.row import as_example
@@ -43,7 +43,7 @@ class Constraint:
             return self._formula(self._seen(head, as_example))
         problem = self._posed(head)
         own = program.free_choice(scores_for([problem.questions]))
-        return not program.broken([problem.formula], own)
+        return not program.violated([problem.formula], own)
 
     def solve(self, head: Any) -> "Solution":
         """The best answers of all its classifiers together that obey it."""
@@ -79,7 +79,7 @@ class Solution:
             raise TypeError(f"a solution takes a classifier and an example, not {classifier!r:.40}")
         if question := self._questions.find(classifier, example):
             return question.answer(self._choice)
-        return classifier.trained().free_answers([as_example(example)])[0]
+        return classifier.trained().unconstrained_answers([as_example(example)])[0]
 
 
 class _Problem:
@@ -109,12 +109,14 @@ class _Problem:
         if (choice := program.best_choice(self.formula, scores)) is not None:
             return Solution(self.questions, choice)
         # Leaves out each constraint that the others conflict without.
-        guilty = dict(self._posed)
+        conflicting = dict(self._posed)
         for name in reversed(self._posed):
-            others = logic.for_all(x for key in guilty if key != name for x in guilty[key])
+            others = logic.for_all(
+                x for key in conflicting if key != name for x in conflicting[key]
+            )
             if program.best_choice(others, scores) is None:
-                del guilty[name]
-        names = " together with ".join(guilty)
+                del conflicting[name]
+        names = " together with ".join(conflicting)
         raise InfeasibleError(f"{self.questions.where}: no answers satisfy {names}")
 
 
@@ -139,7 +141,7 @@ def constraint(
     return Constraint(function, grouping)
 
 
-def obeying(
+def constrained_answers(
     constraints: Sequence[Constraint], part: Any, examples: Sequence[Any], place: Place
 ) -> list[Any]:
     """The part's answers. Examples that any constraint takes together are solved together."""

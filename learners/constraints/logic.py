@@ -2,9 +2,7 @@
 
 import numbers
 import operator
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -160,20 +158,6 @@ class Answer(Statement):
                 f"{unknown.name} is not true or false, so compare it with a label, and {_BRACKETS}"
             )
         return self.has(truths[0])
-
-
-_open: ContextVar[Any] = ContextVar("questions", default=None)
-open_questions = _open.get
-
-
-@contextmanager
-def asking(questions: Any) -> Iterator[None]:
-    """Meanwhile, a call of a classifier is put to these `Questions`; or with None, answered."""
-    token = _open.set(questions)
-    try:
-        yield
-    finally:
-        _open.reset(token)
 
 
 def as_formula(value: object) -> Formula:

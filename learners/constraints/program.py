@@ -22,7 +22,7 @@ def free_choice(scores: Scores) -> Choice:
     }
 
 
-def broken(formulas: list[Formula], choice: Choice) -> list[Formula]:
+def violated(formulas: list[Formula], choice: Choice) -> list[Formula]:
     """Those that do not hold."""
     known: dict[int, bool] = {}  # by id, since formulas share their terms
 
@@ -40,7 +40,7 @@ def best_choice(formula: Formula, scores: Scores) -> Choice | None:
     """That with the greatest sum of scores, or None if no choice satisfies the formula."""
     choice, program, required = free_choice(scores), _Program(scores), set[int]()
     # Only the terms that are broken join the program. Its best is the whole's once it breaks none.
-    while terms := broken(conjuncts(formula), choice):
+    while terms := violated(conjuncts(formula), choice):
         if not required.isdisjoint(map(id, terms)):
             raise RuntimeError("HiGHS gave answers that break a constraint")
         required.update(map(id, terms))

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from chares import InputError
-from chares.learners.constraints.logic import Answer, Unknown, asking
+from chares.learners.constraints import asking
+from chares.learners.constraints.logic import Answer, Unknown
 from chares.learners.constraints.program import Choice, Scores
 from chares.learners.data.row import Row, as_example
 

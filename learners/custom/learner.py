@@ -1,24 +1,41 @@
 """Stands for a user's `Sweep` wherever the stages and the strategies expect a learner."""
 
-import dataclasses
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from chares import saved_as
-from chares.learners.custom import calling
-from chares.learners.custom.calling import known
 from chares.learners.custom.model import CustomModel
-from chares.learners.custom.problem import CustomProblem
-from chares.learners.custom.sweep import Sweep, Weights
+from chares.learners.custom.sweep import (
+    Batch,
+    Sweep,
+    Weights,
+    as_matrix,
+    checked_first_weights,
+    checked_scores,
+    checked_sweep,
+    known,
+    shapes_of,
+)
+from chares.learners.data.shards import Shard
 from chares.learners.fingerprints.digests import digest
-from chares.learners.grids import Grid, written
+from chares.learners.grids import written
+from chares.learners.linear.learner import Traits
 from chares.learners.online.learners import Online, sets_in
 from chares.learners.settings import whole_number
-from chares.learners.strategies.sharded_problems import DataShape
-from chares.native.arrays import Rows
+from chares.learners.strategies.sharded_problems import (
+    DataShape,
+    Pass,
+    PassSettings,
+    PassStatistics,
+)
+from chares.learners.strategies.strategy import DivergedError
+from chares.native.arrays import Floats, Ints, Rows, offsets_of
 from chares.native.lexicon import Keys
+from chares.native.linear import shuffle
 
 
 @saved_as("chares:Custom")
@@ -32,6 +49,14 @@ class Custom(Online):
     title: str
     seed: int
 
+    @staticmethod
+    def of(learner: Sweep, seed: int) -> "Custom":
+        whole_number(f"{type(learner).__name__}'s batch", learner.batch, 1, 2**31 - 1)
+        settings = {name: x for name, x in vars(learner).items() if not name.startswith("_")}
+        key = digest(learner)
+        known[key] = learner
+        return Custom(key, written(type(learner), settings), seed)
+
     def __repr__(self) -> str:
         return self.title
 
@@ -43,21 +68,29 @@ class Custom(Online):
     def sweep(self) -> Sweep:
         return known[self.key]
 
+    @property
+    def traits(self) -> Traits:
+        return super().traits._replace(is_custom=True)
+
+    def register(self, keys: Iterable[str]) -> None:
+        """Lets this rank find the user's object under other keys too."""
+        known.update(dict.fromkeys(keys, self.sweep))
+
     def problem(self, shape: DataShape) -> Any:
         sizes = shape.features, len(shape.classes) or 1
-        first = calling.first_weights(self.sweep, *sizes, self.seed)
+        first = checked_first_weights(self.sweep, *sizes, self.seed)
         # Now, so that a fault costs no training.
-        calling.scores(self.sweep, first, Rows(np.arange(2), np.zeros(1, np.int32), None), *sizes)
-        return CustomProblem(self.key, *sizes, sets_in(shape), self.seed, calling.shapes_of(first))
+        checked_scores(self.sweep, first, Rows(np.arange(2), np.zeros(1, np.int32), None), *sizes)
+        return CustomProblem(self.key, *sizes, sets_in(shape), self.seed, shapes_of(first))
 
-    def model(self, weights: Weights, shape: DataShape) -> CustomModel:
+    def model(self, solutions: list[Weights], shape: DataShape) -> CustomModel:
         return CustomModel(
             labels=shape.classes,
             lexicon=Keys.of([]),
             multiple=shape.task == "multilabel",
             key=self.key,
             title=self.title,
-            weights=weights,
+            weights=solutions[0],
             features=shape.features,
         )
 
@@ -67,13 +100,95 @@ def _known_again(key: str, title: str, seed: int, learner: Sweep) -> Custom:
     return Custom(key, title, seed)
 
 
-def adapted(learner: Any, seed: int) -> Any:
-    """Any other learner stays as it is."""
-    if isinstance(learner, Grid):
-        return dataclasses.replace(learner, points=tuple(adapted(x, seed) for x in learner.points))
-    if not isinstance(learner, Sweep):
-        return learner
-    whole_number(f"{type(learner).__name__}'s batch", learner.batch, 1, 2**31 - 1)
-    settings = {name: each for name, each in vars(learner).items() if not name.startswith("_")}
-    known[key := digest(learner)] = learner
-    return Custom(key, written(type(learner), settings), seed)
+_RUN = 1024  # about the examples between two chances for the rank to answer others
+_EXAMPLE_WORK = 1000  # in non-zeros, for what Python costs
+
+
+@saved_as("chares:CustomProblem")
+@dataclass(frozen=True)
+class CustomProblem:
+    """`SweepProblem`. Once the spec has changed, a restart only discards it, with no learner."""
+
+    key: str
+    features: int
+    outputs: int
+    sets: Rows | None  # the classes of each label, where it has several
+    seed: int
+    shapes: dict[str, tuple[int, ...]]
+    tolerance: float = 0.0
+
+    def first_weights(self) -> Floats:
+        first = checked_first_weights(known[self.key], self.features, self.outputs, self.seed)
+        return np.concatenate([first[x].reshape(math.prod(y)) for x, y in self.shapes.items()])
+
+    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "CustomSweep":
+        return CustomSweep(self, shard, rows, seed, state or CustomState())
+
+    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
+        return None
+
+    def solution(self, weights: Floats, owned: list[Any]) -> Weights:
+        if not np.isfinite(weights).all():
+            raise DivergedError("training diverged; the weights are not all finite")
+        return self.views(weights.copy())
+
+    def views(self, weights: Floats) -> Weights:
+        parts = np.split(weights, offsets_of(list(map(math.prod, self.shapes.values())))[1:-1])
+        return {x: y.reshape(self.shapes[x]) for x, y in zip(self.shapes, parts, strict=True)}
+
+
+@saved_as("chares:CustomState")
+@dataclass
+class CustomState:
+    passes: int = 0
+    own: dict[str, Any] = field(default_factory=dict)
+
+
+class CustomSweep:
+    def __init__(
+        self, problem: CustomProblem, shard: Shard, rows: Ints, seed: int, state: CustomState
+    ) -> None:
+        self.state, self._problem, self._shard = state, problem, shard
+        self._rows, self._seed = rows, seed
+
+    def sweep(self, weights: Floats, share: PassSettings) -> Pass:
+        problem, shard, passes = self._problem, self._shard, self.state.passes
+        learner, views, order = known[problem.key], problem.views(weights), self._rows.copy()
+        shuffle(order, *(seeds := [self._seed, shard.number, passes]))
+        random, loss, each = np.random.default_rng(seeds), 0.0, max(_RUN // learner.batch, 1)
+        for first in range(0, len(order), run := each * learner.batch):
+            for start in range(first, min(first + run, len(order)), learner.batch):
+                rows = order[start : start + learner.batch]
+                batch = Batch(
+                    x=as_matrix(shard.rows.take(rows), problem.features),
+                    y=self._truth(rows),
+                    rows=rows,
+                    shard_size=shard.examples,
+                    shards=round(share.among),
+                    epoch=passes + start / len(order),
+                    random=random,
+                    state=self.state.own,
+                )
+                loss += checked_sweep(learner, views, batch)
+            yield
+        self.state.passes += 1
+        return PassStatistics.of_loss(
+            loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order)
+        )
+
+    def own(self) -> None:
+        return None
+
+    def _truth(self, rows: Ints) -> Floats:
+        shard, sets = self._shard, self._problem.sets
+        if shard.labels is None:
+            assert shard.targets is not None
+            return shard.targets[rows, None]
+        if sets is not None:
+            dense: Floats = as_matrix(
+                sets.take(shard.labels[rows]), self._problem.outputs
+            ).toarray()
+            return dense
+        truth = np.zeros((len(rows), self._problem.outputs), np.float32)
+        truth[np.arange(len(rows)), shard.labels[rows]] = 1
+        return truth

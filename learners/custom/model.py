@@ -7,12 +7,11 @@ from typing import Self
 import numpy as np
 
 from chares import InputError
-from chares.learners.custom import calling
-from chares.learners.custom.sweep import Weights
+from chares.learners.custom.sweep import Weights, checked_scores, known
 from chares.learners.data.blocks import Block, Label
 from chares.learners.data.lexicon import ids_in
 from chares.learners.data.model_file import StoredModel, key_arrays
-from chares.learners.linear.scorer import Scorer
+from chares.learners.linear.model import Scorer
 from chares.native.arrays import Floats, Ints, Rows
 from chares.native.lexicon import Keys
 
@@ -43,9 +42,9 @@ class CustomModel(Scorer):
 
     def scores(self, rows: Rows) -> Floats:
         sizes = self.features, len(self.labels) or 1
-        return calling.scores(calling.known[self.key], self.weights, rows, *sizes)
+        return checked_scores(known[self.key], self.weights, rows, *sizes)
 
-    def heaviest(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
+    def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
         raise InputError(f"only {self.title} knows what its weights mean, so none is heaviest")
 
     def to_stored(self) -> StoredModel:

@@ -16,7 +16,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
 
 import xxhash
 
@@ -81,6 +81,8 @@ class Input(ABC):
 
 class Source(Input, Generic[PieceT]):
     """An input that holds examples, and that is cut into pieces for the ranks to read."""
+
+    has_images: ClassVar[bool] = False
 
     @abstractmethod
     def split(self, spool: Path) -> list[PieceT]:

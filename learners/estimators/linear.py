@@ -14,10 +14,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from chares.learners.estimators.distinct import distinct
-from chares.learners.estimators.training import ranks_for, train
+from chares.learners.estimators.training import distinct, ranks_for, train
 from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression
-from chares.learners.linear.scorer import probabilities
+from chares.learners.linear.model import probabilities
 from chares.native.arrays import Doubles, Rows
 
 _NEVER = -1e3  # a score with a probability of 0

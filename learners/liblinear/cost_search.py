@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -25,11 +25,12 @@ from chares.learners.engine import driver, training_loop
 from chares.learners.engine.planner import Planner
 from chares.learners.engine.report import CrossValidation
 from chares.learners.engine.stages import Build
+from chares.learners.liblinear.solvers import MOST_COST
 from chares.learners.linear.learner import Learner
+from chares.learners.linear.learners import Linear
 from chares.native.arrays import Floats
 
-MOST_COST = {"classification": 2.0**10, "regression": 2.0**20}
-_LEAST_COST = 2.0**-39  # the learners take nothing less
+_LEAST_COST = 2.0**-39  # The learners accept no smaller C.
 _STILL_TRIALS, _EPSILONS = 5, 20
 
 
@@ -38,11 +39,11 @@ _STILL_TRIALS, _EPSILONS = 5, 20
 class Trial:
     learner: Learner
     cv: CrossValidation
-    moved: bool  # whether any fold's solution differs from the one that it started at
+    moved: bool  # It says whether any fold's solution differs from its warm start.
 
 
-# Yields each learner to try, and whether to start from the last one's solutions. It is sent each
-# trial. After a restart it is sent them all again, so it must depend on nothing else.
+# A schedule yields each learner to try, and whether to warm-start it from the last one. It is sent
+# each trial, and after a restart all of them again, so it must depend on nothing else.
 TrialSchedule = Generator[tuple[Learner, bool], Trial, None]
 
 
@@ -72,21 +73,21 @@ def search(
 
             await driver.read_inputs(build, planner, [name])
             await driver.run_stages(build, lambda: [replan().lexicon])
-            plan = replan()
-            assert plan.validate is not None
-            for warning in recipe.learner.data_warnings(plan.shape):
+            stages = replan()
+            assert stages.validate is not None
+            for warning in recipe.learner.data_warnings(stages.shape):
                 build.warn(warning)
-            folds = await folding.for_validation(build, plan)
-            if self.purpose != plan.validate.folder.name:
+            folds = await folding.for_validation(build, stages)
+            if self.purpose != stages.validate.folder.name:
                 await training_loop.discard_outdated(build, [name], [])
-                self.purpose, self.trials = plan.validate.folder.name, []
-            steps = schedule(plan)
+                self.purpose, self.trials = stages.validate.folder.name, []
+            steps = schedule(stages)
             learner, is_warm = next(steps)
             with console.progress("cross-validate", 1) as update:
                 for done in itertools.count():
                     if done == len(self.trials):
-                        plan.recipe = dataclasses.replace(recipe, learner=learner)
-                        await self.trial(build, plan, folds, is_warm, update)
+                        stages.recipe = dataclasses.replace(recipe, learner=learner)
+                        await self.trial(build, stages, folds, is_warm, update)
                     try:
                         learner, is_warm = steps.send(self.trials[done])
                     except StopIteration:
@@ -96,38 +97,42 @@ def search(
         async def trial(
             self,
             build: Build,
-            plan: ClassifierStages,
+            stages: ClassifierStages,
             folds: tuple[Path, int],
             is_warm: bool,
             update: Callable[[float, str], None],
         ) -> None:
             starts, title = self.solutions if is_warm else None, f"trial {len(self.trials) + 1}"
             if name not in self.trainings:
-                self.trainings[name] = FitGroup.of(plan, folds)
+                self.trainings[name] = FitGroup.of(stages, folds)
             group = cast(FitGroup, self.trainings[name])
-            await fitting.start(build, [(group, plan)], starts)
+            await fitting.start(build, [(group, stages)], starts)
             await training_loop.step_until_one_is_done(
-                [(group, lambda: group.step(plan), None)],
+                [(group, lambda: group.step(stages), None)],
                 lambda done, state: update(done, f"{title}, {state}"),
             )
             del self.trainings[name]
             self.solutions, total, measure = [], recipe.scoring.combine, recipe.measure
-            parts = await group.validate(self.pool, plan, self.solutions)
+            parts = await group.validate(self.pool, stages, self.solutions)
             pooled = total([part for fold in parts for part in fold])
             scores = [measure.read(total(fold)) for fold in parts]
             cv = CrossValidation.of(measure, scores, pooled, group.has_converged, 0.95)
             moved = starts is None or not all(map(np.array_equal, starts, self.solutions))
-            self.trials.append(Trial(plan.recipe.learner, cv, moved))
+            self.trials.append(Trial(stages.recipe.learner, cv, moved))
 
     version = f"{driver.STATE_VERSION} {key}"
     trials: list[Trial] = driver.build({name: recipe}, directory, True, SearchDriver, version)
     return trials
 
 
+def one_trial(learner: Linear, data: ClassifierStages) -> TrialSchedule:
+    yield learner, False
+
+
 def cost_search(
-    learner: Any, first: float | None, widest: float | None, data: ClassifierStages
+    learner: Linear, first: float | None, widest: float | None, data: ClassifierStages
 ) -> TrialSchedule:
-    """`first` is the least C to try, and `widest` the greatest epsilon."""
+    """Schedules LIBLINEAR's search. `first` is the least C, and `widest` the greatest epsilon."""
     longest = data.shape.magnitudes.longest + learner.bias**2
     if learner.task != "regression":
         curvature = 1 if learner.traits.logistic else 2
@@ -140,14 +145,15 @@ def cost_search(
     for step in reversed(range(steps if spacing else 1)):
         loss = float((np.maximum(sizes - step * spacing, 0) ** 2).sum())
         least = 0.01 * loss / (8 * float(sizes.sum()) ** 2 * longest) if loss else math.inf
-        yield from _doubling(dataclasses.replace(learner, epsilon=step * spacing), first, least)
+        yield from _doubling(learner.changed(epsilon=step * spacing), first, least)
 
 
-def _doubling(learner: Any, first: float | None, least: float) -> TrialSchedule:
+def _doubling(learner: Linear, first: float | None, least: float) -> TrialSchedule:
     most = MOST_COST[learner.task]
-    cost = min(first or 2.0 ** math.floor(math.log2(min(max(least, _LEAST_COST), most))), most)
+    least = min(max(least, _LEAST_COST), most)
+    cost = min(first or 2.0 ** math.floor(math.log2(least)), most)
     still, warm = 0, False
     while cost <= most and still < _STILL_TRIALS:
-        trial = yield dataclasses.replace(learner, C=cost), warm
+        trial = yield learner.changed(C=cost), warm
         still = 0 if trial.moved and warm else still + 1
         cost, warm = 2 * cost, True

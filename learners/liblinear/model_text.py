@@ -56,10 +56,10 @@ def _side_file(path: Path) -> Path:
 
 
 def write(
-    path: Path, model: LinearModel, solver: LiblinearSolver, bias: float, met: list[Label]
+    path: Path, model: LinearModel, solver: LiblinearSolver, bias: float, seen: list[Label]
 ) -> bool:
-    """`met` has the labels in the order first met. Returns whether the indices start from 0."""
-    labels = [1, -1] if met == [-1, 1] else met
+    """`seen` has the labels in the order first met. Returns whether the indices start from 0."""
+    labels = [1, -1] if seen == [-1, 1] else seen
     indices = indices_of_keys(model.lexicon)
     is_zero_based = bool(indices[0] == 0)
     lines, intercepts = indices - (not is_zero_based), model.intercepts[None, :]

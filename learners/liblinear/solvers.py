@@ -1,26 +1,32 @@
 """LIBLINEAR's twelve solvers, by number and by name, as learners."""
 
-import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
-from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression, OneClassSVM
-from chares.learners.linear.solving import Linear
+from chares.learners.linear.learners import (
+    SVM,
+    SVR,
+    CrammerSinger,
+    Linear,
+    LogisticRegression,
+    OneClassSVM,
+)
 
 
-@dataclass(frozen=True)
-class LiblinearSolver:
-    name: str  # in a model file
+class LiblinearSolver(NamedTuple):
+    name: str  # This is its name in a model file.
     summary: str
     make: Callable[..., Linear]
-    epsilon: float  # the default of -e
+    epsilon: float  # This is the default of -e.
 
-    @functools.cached_property
+    @property
     def plain(self) -> Linear:
+        """The learner with its default settings."""
         return self.make()
 
 
+MOST_COST = {"classification": 2.0**10, "regression": 2.0**20}  # The search of -C ends here.
 SOLVERS = {
     0: LiblinearSolver("L2R_LR", "logistic regression, primal", LogisticRegression, 0.01),
     1: LiblinearSolver("L2R_L2LOSS_SVC_DUAL", "SVM, squared hinge, dual", SVM, 0.1),

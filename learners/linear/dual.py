@@ -13,13 +13,12 @@ import numpy as np
 from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
-from chares.learners.linear.polish import polish
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_zeros
 from chares.native.linear.descent import Dual, PassStats, shrinking_bounds
 
-_POLISH = 0.01  # the part of a pass's gap that polishing leaves
+_REFINED_GAP = 0.01  # the part of a pass's gap that polishing leaves
 
 
 @saved_as("chares:DualProblem")
@@ -55,13 +54,13 @@ class DualState:
     alpha: Floats
     active: Ints
     bounds: tuple[Floats, Floats]  # the gradients beyond which an example rests
-    worth: Doubles  # this shard's part of the dual objective, less the penalty
+    dual_sum: Doubles  # this shard's part of the dual objective, less the penalty
     passes: int = 0
     previous: Floats | None = None  # alpha a pass ago, once there is momentum
 
 
 class DualSweep:
-    polishes = True
+    refines = True
 
     def __init__(
         self, problem: DualProblem, shard: Shard, rows: Ints, seed: int, state: DualState | None
@@ -99,10 +98,12 @@ class DualSweep:
         self._kernel.begin(*state.bounds, share.coupling, share.keep)
         found = yield from self._visit(weights, state.active, descend=True)
         state.passes += 1
-        state.worth = state.worth + found.gain
-        work += yield from self._polish(weights, found.gap)
+        state.dual_sum = state.dual_sum + found.gain
+        work += yield from self._refine(weights, found.gap)
         # At the optimum, the worth is the objective plus the penalty, and so at most twice it.
-        return PassStatistics(state.worth / 2, found.gap, state.worth / 2, state.worth, work)
+        return PassStatistics(
+            state.dual_sum / 2, found.gap, state.dual_sum / 2, state.dual_sum, work
+        )
 
     def measure(self, weights: Floats) -> Pass:
         self._kernel.begin(*self.state.bounds)
@@ -111,20 +112,20 @@ class DualSweep:
         if self.shard.number == 0:  # the penalty is to be counted once
             objective += self.problem.penalty(weights)
         work = len(self.rows) * self._row_work
-        return PassStatistics(objective, found.gap, objective, self.state.worth, work)
+        return PassStatistics(objective, found.gap, objective, self.state.dual_sum, work)
 
     def local_result(self) -> None:
         pass
 
-    def _polish(self, weights: Floats, gaps: Doubles) -> Generator[None, None, int]:
+    def _refine(self, weights: Floats, gaps: Doubles) -> Generator[None, None, int]:
         """With other shards to allow for, a closer fit to this one's examples would be wasted."""
         state, objective = self.state, self.problem.objective
-        is_sparse = self.polishes and objective.loss in ("hinge", "squared_hinge")
+        is_sparse = self.refines and objective.loss in ("hinge", "squared_hinge")
         if self.shard.shards > 1 or not is_sparse:
             return 0
-        enough = self.problem.tolerance * state.worth / 2
-        wanted = np.where(gaps > enough / 2, np.maximum(enough / 5, _POLISH * gaps), np.inf)
-        gains, work = yield from polish(
+        enough = self.problem.tolerance * state.dual_sum / 2
+        wanted = np.where(gaps > enough / 2, np.maximum(enough / 5, _REFINED_GAP * gaps), np.inf)
+        gains, work = yield from refine_support(
             objective,
             self.shard,
             self._norms,
@@ -133,7 +134,7 @@ class DualSweep:
             wanted,
             self._seed ^ state.passes,
         )
-        state.worth = state.worth + gains
+        state.dual_sum = state.dual_sum + gains
         return work
 
     def _bind(self) -> Dual:
@@ -153,3 +154,69 @@ class DualSweep:
         self.state.active = np.concatenate(kept)
         self.state.bounds = shrinking_bounds(len(found.gap), found)
         return found
+
+
+# Polishing may visit this many support vectors for each row of the shard.
+_VISITS_ALONE, _VISITS_IN_LANES = 2, 8
+_FEWEST_ROUNDS, _MOST_ROUNDS = 8, 100
+_ROWS_IN_CACHE = 4096
+
+
+def refine_support(
+    objective: Objective,
+    shard: Shard,
+    norms: Floats,
+    weights: Floats,
+    alpha: Floats,
+    wanted: Doubles,
+    seed: int,
+) -> Generator[None, None, tuple[Doubles, int]]:
+    """Lowers each output's gap among its support vectors to `wanted`, unless that is infinite.
+
+    Returns the gain in each output's worth, and the work.
+    """
+    gains, work, outputs = np.zeros(objective.outputs), 0, np.flatnonzero(wanted < np.inf).tolist()
+    support = int(np.count_nonzero(alpha != 0)) * len(outputs) // objective.outputs
+    visits = len(alpha) * (_VISITS_ALONE if objective.width == 1 else _VISITS_IN_LANES)
+    rounds = min(visits // max(support, 1), _MOST_ROUNDS)
+    if not outputs or rounds < _FEWEST_ROUNDS:
+        return gains, work
+
+    columns, alphas = _split(weights, outputs), _split(alpha, outputs)
+    for output, own_weights, own_alpha in zip(outputs, columns, alphas, strict=True):
+        kernel = Dual(objective.alone(output).bind(shard), norms, own_alpha, own_alpha)
+        order, bounds = np.flatnonzero(own_alpha != 0).astype(np.int32), shrinking_bounds(1)
+        for number in range(rounds):
+            linear.shuffle(order, seed, output, number)
+            work += len(order) * row_work(shard.rows)
+            kernel.begin(*bounds)
+            kept = []
+            for rows in slices(order, row_work(shard.rows)):
+                kept.append(kernel.visit(own_weights, rows, descend=True))
+                yield
+            order, found = np.concatenate(kept), kernel.stats.take()
+            gains[output] += found.gain[0]
+            bounds = shrinking_bounds(1, found)
+            if found.gap[0] <= wanted[output]:
+                break
+    _join(weights, outputs, columns)
+    _join(alpha, outputs, alphas)
+    return gains, work // (1 if objective.width == 1 else 4)
+
+
+def _split(table: Floats, outputs: list[int]) -> Floats:
+    if table.shape[1] == 1:
+        return table[None]
+    columns = aligned_zeros((len(outputs), len(table), 1))
+    for start in range(0, len(table), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        for column, output in zip(columns, outputs, strict=True):
+            column[rows, 0] = table[rows, output]
+    return columns
+
+
+def _join(table: Floats, outputs: list[int], columns: Floats) -> None:
+    for start in range(0, len(table) if table.shape[1] > 1 else 0, _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        for column, output in zip(columns, outputs, strict=True):
+            table[rows, output] = column[rows, 0]

@@ -20,10 +20,10 @@ from chares.native.linear.descent import Lasso, PassStats
 # The quadratic model is solved until this much of the subgradient is left, or for so many passes.
 _INNER_TOLERANCE, _MOST_INNER_PASSES = 0.2, 20
 _MOST_HALVINGS, _NOISE = 20, 1e-7
-_SETTLED = 0.01
+_SMALL_GAIN = 0.01
 # Far on the wrong side, the logistic loss is steep and straight, and its model would let a rare
 # feature's weight run away. So its curvature is taken to be at least this much of its slope.
-_BEND = 0.03
+_LEAST_CURVATURE = 0.03
 
 
 @saved_as("chares:LassoProblem")
@@ -56,7 +56,7 @@ class LassoProblem:
 class LassoState:
     weights: Floats
     first_gradient: Doubles | None = None  # the length of this shard's part of it, at 0
-    surveyed: Ints | None = None  # the columns worth a step, if they have just been found
+    candidates: Ints | None = None  # the columns worth a step, if they have just been found
     passes: int = 0
 
 
@@ -83,13 +83,14 @@ class LassoSweep:
         yield from self._begin(margins)
         loss = kernel.fit_quadratic(margins)
         if self._problem.objective.loss == "logistic":
-            np.maximum(kernel.curvatures, _BEND * np.abs(kernel.slopes), out=kernel.curvatures)
-        # The loss is convex, so the mean of such steps is sure to be no worse.
-        if share.averaged_passes != 1:
-            kernel.curvatures *= share.averaged_passes
-        order = self._columns.copy() if state.surveyed is None else state.surveyed
+            np.maximum(
+                kernel.curvatures, _LEAST_CURVATURE * np.abs(kernel.slopes), out=kernel.curvatures
+            )
+        if share.among != 1:  # the loss is convex, so the mean of such steps is sure to be no worse
+            kernel.curvatures *= share.among
+        order = self._columns.copy() if state.candidates is None else state.candidates
         active, found = yield from self._visit(order, descend=False)
-        state.surveyed, before = None, state.weights[active]
+        state.candidates, before = None, state.weights[active]
 
         order, enough = active.copy(), self._scale() * self._problem.tolerance / 2
         wanted, slack = np.maximum(_INNER_TOLERANCE * found.gap, enough / 10), found.highest
@@ -104,14 +105,14 @@ class LassoSweep:
         # The model's own gap is a guess at the next pass's. But a small gradient can be far from
         # the optimum, so nothing is promised until the steps have also ceased to gain much.
         unsettled = np.maximum(found.gap, 4 * enough)
-        return self._tally(loss, np.where(fall > _SETTLED, unsettled, found.gap))
+        return self._statistics(loss, np.where(fall > _SMALL_GAIN, unsettled, found.gap))
 
     def measure(self, margins: Floats) -> Pass:
         yield from self._begin(margins)
         loss = self._kernel.fit_quadratic(margins)
-        self.state.surveyed, found = yield from self._visit(self._columns.copy(), descend=False)
+        self.state.candidates, found = yield from self._visit(self._columns.copy(), descend=False)
         penalty = self._penalty(self._columns, self.state.weights[self._columns])
-        return self._tally(loss * (self._shard.number == 0) + penalty, found.gap)
+        return self._statistics(loss * (self._shard.number == 0) + penalty, found.gap)
 
     def local_result(self) -> Floats:
         return self.state.weights[:, : self._outputs]
@@ -122,7 +123,7 @@ class LassoSweep:
             self._kernel.fit_quadratic(np.zeros_like(margins))
             active, found = yield from self._visit(self._columns.copy(), descend=False)
             self.state.first_gradient = found.gap
-            self.state.surveyed = None if margins.any() else active
+            self.state.candidates = None if margins.any() else active
 
     def _search(
         self, margins: Floats, active: Ints, before: Floats, loss: Doubles, among: float
@@ -180,5 +181,5 @@ class LassoSweep:
         assert self.state.first_gradient is not None
         return self.state.first_gradient * self._problem.balance
 
-    def _tally(self, objective: Doubles, gap: Doubles) -> PassStatistics:
+    def _statistics(self, objective: Doubles, gap: Doubles) -> PassStatistics:
         return PassStatistics(objective, gap, self._scale(), np.zeros_like(gap), self._work)

@@ -1,10 +1,16 @@
 """What a classifier's stages ask of its learner, whether that is linear, online or the user's."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
+from chares import InputError
+from chares.learners.data.blocks import Label
 from chares.learners.data.targets import Scaling, Targets
+from chares.learners.grids import Tunable
+from chares.learners.linear.model import LinearModel, Scorer
 from chares.learners.strategies.sharded_problems import (
     DataShape,
     ShardedStrategy,
@@ -14,47 +20,82 @@ from chares.learners.strategies.sharded_problems import (
 )
 from chares.learners.strategies.strategy import ProblemKind
 from chares.native.arrays import Floats
+from chares.native.lexicon import Keys
 
 
-@dataclass(frozen=True)
-class Traits:
-    """What the stages around training need to know of a learner."""
+class Traits(NamedTuple):
+    """What the stages around training need to know about a learner."""
 
     task: TaskKind
     kind: ProblemKind
-    criterion: Literal[
-        "duality gap", "gradient", "loss"
-    ]  # what its tolerance bounds, if it has one
-    by_columns: bool = False  # a shard holds some features of all examples
-    logistic: bool = False  # its scores are log-odds
-    more_tasks: tuple[TaskKind, ...] = ()  # that it takes up if the label is of their kind
-    sums_over_tokens: bool = False  # so its scores after different earlier tags can be compared
-    epochs: int = 10_000  # unless the spec says
+    criterion: Literal["duality gap", "gradient", "loss"]  # Its tolerance, if any, bounds this.
+    by_columns: bool = False  # Each shard holds some of the features of all the examples.
+    logistic: bool = False  # Its scores are log-odds.
+    more_tasks: tuple[TaskKind, ...] = ()  # It also does these, if the label is of their kind.
+    sums_over_tokens: bool = False  # Its scores after different earlier tags can be compared.
+    is_structured: bool = False  # In a tagger, it learns from its own decoding of each sentence.
+    is_custom: bool = False  # It wraps a user's `Sweep`.
+    epochs: int = 10_000  # This is the default for `epochs=`.
 
 
-@runtime_checkable
-class Learner(Protocol):
+class Learner(Tunable, ABC):
+    """A subclass is a frozen dataclass, whose `repr` is part of its stages' fingerprints."""
+
     @property
+    @abstractmethod
     def traits(self) -> Traits: ...
 
+    @abstractmethod
     def default_strategy(self, shape: DataShape) -> ShardedStrategy: ...
 
+    @abstractmethod
     def problems(self, shape: DataShape) -> Sequence[SweepProblem | SumProblem]: ...
 
-    def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
-        """The model's weights and intercepts, from each problem's solution."""
+    @abstractmethod
+    def assemble(self, solutions: list[Any], shape: DataShape) -> tuple[Floats, Floats]:
+        """Returns the model's weights and intercepts, given each problem's solution."""
+
+    @abstractmethod
+    def data_warnings(self, shape: DataShape) -> list[str]:
+        """Returns warnings about how well the learner suits the data."""
+
+    def model(self, solutions: list[Any], shape: DataShape) -> Scorer:
+        """Returns a model with no lexicon, for rows whose features are numbered already."""
+        weights, intercepts = self.assemble(solutions, shape)
+        if (scaling := shape.scaling) != Scaling():
+            weights = weights * np.float32(scaling.scale)
+            intercepts = intercepts * np.float32(scaling.scale) + np.float32(scaling.offset)
+        labels: list[Label] = [-1, 1] if shape.task == "detection" else shape.classes
+        return LinearModel(
+            labels=labels,
+            lexicon=Keys.of([]),
+            logistic=self.traits.logistic and bool(labels),
+            multiple=shape.task == "multilabel",
+            weights=weights,
+            intercepts=intercepts,
+        )
 
     def for_targets(self, targets: Targets) -> tuple["Learner", Scaling]:
-        """Returns it with the defaults that suit these targets, and how they are to be scaled."""
+        """Returns the learner with defaults that suit these targets, and how to scale them."""
+        return self, Scaling()
 
-    def data_warnings(self, shape: DataShape) -> list[str]:
-        """Warnings about how it suits the data."""
+    def model_warnings(self, weights: Any, shape: DataShape) -> list[str]:
+        """Returns warnings about the weights of a model that it has trained."""
+        return []
 
-    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
-        """Warnings about a model that it has made."""
+    def fallback(self) -> "Learner | None":
+        """Returns another solver of the same objective, to take over if this one proves slow."""
+        return None
 
-    def successor(self) -> "Learner | None":
-        """Another way to the same model, to take over if this one proves slow."""
+    def split_solutions(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
+        """Returns a warm start for each of its problems, from another solver's solutions."""
+        return solutions
 
-    def divide(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
-        """A start for each of its problems, from the solutions of the learner before it."""
+
+def check_norm(squared_norm: float, factor: int = 1) -> None:
+    """Refuses examples that would overflow the kernels' single precision."""
+    if squared_norm > factor * 1e12**2:
+        raise InputError(
+            "an example's features have a length over 1e12, which is too large to train on; "
+            "scale real features to about -1 to 1"
+        )

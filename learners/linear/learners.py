@@ -1,25 +1,260 @@
-"""The linear learners. docs/linear.md has their objectives, and their names in LIBLINEAR.
-
-Every example gets one more feature of value `bias`, whose weight makes the intercept; with 0 there
-is none. Under a dual solver, `tolerance` bounds the objective's distance from its optimum,
-relatively. Under a primal one, it bounds the gradient, relative to the first.
-"""
+"""What the linear learners share: checking their settings, and choosing their solver."""
 
 import dataclasses
+import importlib
+import itertools
 import math
-from collections.abc import Mapping
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from chares import saved_as
-from chares.learners.data.blocks import Label
+from chares import InputError, saved_as
+from chares.learners.data.blocks import Label, spelling
 from chares.learners.data.targets import Scaling, Targets
+from chares.learners.linear.dual import DualProblem
+from chares.learners.linear.learner import Learner, Traits, check_norm
+from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
 from chares.learners.linear.one_class import OneClassProblem
-from chares.learners.linear.solving import Linear
-from chares.learners.strategies.sharded_problems import DataShape
+from chares.learners.settings import real_number
+from chares.learners.strategies.chain import Chain
+from chares.learners.strategies.merge import CoCoA
+from chares.learners.strategies.sharded_problems import (
+    DataShape,
+    ShardedStrategy,
+    SumProblem,
+    SweepProblem,
+    TaskKind,
+)
+from chares.learners.strategies.strategy import ProblemKind
+from chares.learners.strategies.sum import Sum
+from chares.learners.strategies.worker import fewest_shards
 from chares.native.arrays import Floats
+from chares.native.linear import WIDTHS
+
+# The kernels work in single precision.
+_RANGES = {
+    "C": (1e-12, 1e12),
+    "bias": (0, 1e12),
+    "epsilon": (0, 1e12),
+    "nu": (1e-9, 1),
+    "tolerance": (1e-12, 1e3),
+}
+_NO_EPSILON = "epsilon", None
+_SMOOTH = "squared_hinge", "logistic", "squared_tube"
+
+_SHARDS_A_CHAIN = 4
+_ROWS_IN_CACHE = 1 << 17
+# The hinge's last digits come slowly: on 20 Newsgroups a gap of 0.005 already beats LIBLINEAR's
+# default stop, and 0.001 takes nearly twice the passes.
+_GAPS = {"hinge": 0.005, "joint_hinge": 0.005, "tube": 0.005}
+_GAP, _GRADIENT, _REGRESSION_GRADIENT = 0.001, 0.01, 0.0001
+
+
+class Linear(Learner):
+    """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
+
+    task: TaskKind = "classification"
+    C: float = 1.0
+    bias: float = 0.0
+    penalty: str = "l2"
+    penalise_bias: bool = True
+    solver: str | None = "dual"
+    class_weights: Mapping[Label, float] | None = None
+    tolerance: float | None = None
+
+    @abstractmethod
+    def kernel_loss(self) -> str:
+        """The name of a `Loss` in native/linear/api.h."""
+
+    def __post_init__(self) -> None:
+        self._choose("penalty", "l2", "l1")
+        self._choose("solver", None, "dual", "primal")
+        smooth = self.kernel_loss() in _SMOOTH
+        needs_primal = 'penalty="l1"' if self.penalty == "l1" else "penalise_bias=False"
+        wants_primal = self.penalty == "l1" or not self.penalise_bias
+        if self.solver is None:
+            is_primal = smooth and (wants_primal or self.kernel_loss() != "squared_hinge")
+            self._set("solver", "primal" if is_primal else "dual")
+        if self.solver == "primal" and not smooth:
+            raise self._refusal("this loss has no primal solver; use the squared one")
+        if self.solver == "dual" and wants_primal:
+            raise self._refusal(
+                f'{needs_primal} needs a squared or logistic loss, and solver="primal"'
+            )
+        if self.tolerance is None:
+            self._set("tolerance", self._default_tolerance())
+        for name in _RANGES.keys() & {x for x, y in vars(self).items() if (x, y) != _NO_EPSILON}:
+            self._set(name, self._number(name, getattr(self, name), *_RANGES[name]))
+        if not self.penalise_bias and not self.bias:
+            raise self._refusal("penalise_bias=False needs a bias above 0")
+        if self.class_weights is not None:
+            if not isinstance(self.class_weights, Mapping):
+                raise self._refusal("class_weights is a dict from label to weight")
+            checked = {
+                label: self._number(f"weight for {label!r}", weight, 0, 1e12)
+                for label, weight in self.class_weights.items()
+            }
+            self._set("class_weights", checked)
+        if self.penalty == "l1":
+            # Every rank may be sent this solver's classes, and decoding a message never imports.
+            importlib.import_module("chares.learners.linear.lasso")
+
+    @property
+    def traits(self) -> Traits:
+        by_columns, is_dual = self.penalty == "l1", self.solver == "dual"
+        return Traits(
+            self.task,
+            ProblemKind.EXACT_SWEEP if is_dual or by_columns else ProblemKind.SUM,
+            "duality gap" if is_dual else "gradient",
+            by_columns,
+            self.kernel_loss() == "logistic",
+        )
+
+    def default_strategy(self, shape: DataShape) -> ShardedStrategy:
+        """A chain uses one rank at a time, and CoCoA all of them for over twice the passes. So
+        CoCoA pays only for data that fills several shards, and only with its momentum."""
+        if self.traits.kind is ProblemKind.SUM:
+            return Sum()
+        has_momentum = self.solver == "dual" and self.task != "detection"
+        is_large = fewest_shards(shape) > _SHARDS_A_CHAIN * len(self.objectives(shape))
+        return CoCoA() if has_momentum and is_large else Chain()
+
+    def problems(self, shape: DataShape) -> Sequence[SweepProblem | SumProblem]:
+        assert self.tolerance is not None
+        check_norm(shape.magnitudes.longest + self.bias**2, factor=2)
+        objectives = self.objectives(shape)
+        if self.solver == "dual":
+            return [DualProblem(each, self.tolerance) for each in objectives]
+        if self.penalty == "l2":
+            return [
+                NewtonProblem(each, self.tolerance, _balance(each, shape)) for each in objectives
+            ]
+        from chares.learners.linear.lasso import LassoProblem
+
+        return [
+            LassoProblem(each, self.tolerance, _balance(each, shape), shape.examples)
+            for each in objectives
+        ]
+
+    def objectives(self, shape: DataShape) -> list[Objective]:
+        """One class against the rest. As in LIBLINEAR, a rest of several is not weighted."""
+        costs = [self.C * weight for weight in self.weights_of(shape.labels)]
+        rest = costs[0] if len(costs) == 2 else self.C
+        return [
+            self.objective(shape, 1, costs[first : first + size], [rest] * size, first_class=first)
+            for first, size in class_groups(len(costs), self._solves_classes_apart(shape))
+        ]
+
+    def objective(
+        self,
+        shape: DataShape,
+        margin: float,
+        positive: list[float],
+        negative: list[float],
+        **more: Any,
+    ) -> Objective:
+        sizes = shape.features, self.bias, margin, positive, negative
+        return Objective(self.kernel_loss(), *sizes, penalise_bias=self.penalise_bias, **more)
+
+    def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
+        weights = np.hstack(solutions)
+        return weights[:-1], weights[-1] * np.float32(self.bias)
+
+    def weights_of(self, labels: Iterable[Label]) -> list[float]:
+        given = {spelling(label): weight for label, weight in (self.class_weights or {}).items()}
+        return [given.get(spelling(label), 1.0) for label in labels]
+
+    def data_warnings(self, shape: DataShape) -> list[str]:
+        known = set(map(spelling, shape.labels))
+        data_warnings = [
+            f"the label {label!r} is given a weight, but no example has it"
+            for label in self.class_weights or ()
+            if spelling(label) not in known
+        ]
+        largest, length = (
+            shape.magnitudes.largest,
+            math.sqrt(shape.magnitudes.total / shape.examples),
+        )
+        if largest > 1e4 or (largest > 10 and length > 100) or largest < 1e-3:
+            data_warnings.append(
+                f"the features look unscaled, as the largest value is {largest:g}. Training can "
+                "then be slow, or stop at a poor model; scale them to about -1 to 1"
+            )
+        return data_warnings
+
+    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
+        advice = "raise C, or lower epsilon" if self.task == "regression" else "raise C"
+        return (
+            [] if weights.any() else [f"every weight is 0, so all answers are the same; {advice}"]
+        )
+
+    def fallback(self) -> "Linear | None":
+        """A dual solver crawls on unscaled data or at a large C, where Newton's method does not."""
+        if self.solver != "dual" or self.kernel_loss() not in _SMOOTH:
+            return None
+        assert self.tolerance is not None
+        primal = self.changed(solver="primal", tolerance=None)
+        primal._set("tolerance", primal._default_tolerance() * self.tolerance / _GAP / 10)
+        return primal
+
+    def changed(self, **settings: object) -> Self:
+        return dataclasses.replace(self, **settings)  # type: ignore[type-var]
+
+    def split_solutions(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
+        ends = np.cumsum([each.outputs for each in self.objectives(shape)])
+        return np.hsplit(np.hstack(solutions), ends[:-1])
+
+    def _solves_classes_apart(self, shape: DataShape) -> bool:
+        """In the primal, each class of the squared hinge soon needs only a few examples of its own.
+        Lanes then gain little, and lose if their tables are too large for the cache."""
+        is_sparse = self.solver == "primal" and self.kernel_loss() == "squared_hinge"
+        rows = shape.examples if self.penalty == "l1" else shape.features
+        return is_sparse and rows > _ROWS_IN_CACHE
+
+    def _default_tolerance(self) -> float:
+        if self.solver == "dual":
+            return _GAPS.get(self.kernel_loss(), _GAP)
+        return _REGRESSION_GRADIENT if self.task == "regression" else _GRADIENT
+
+    def _choose(self, name: str, *choices: str | None) -> None:
+        if (value := getattr(self, name)) not in choices:
+            listed = " or ".join(map(repr, filter(None, choices)))
+            raise InputError(f"{type(self).__name__}'s {name} is {listed}, not {value!r}")
+
+    def _number(self, name: str, value: object, low: float, high: float) -> float:
+        return real_number(f"{type(self).__name__}'s {name}", value, low, high)
+
+    def _set(self, name: str, value: object) -> None:
+        object.__setattr__(self, name, value)
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"{type(self).__name__}: {reason}")
+
+
+def class_groups(classes: int, alone: bool = False) -> list[tuple[int, int]]:
+    """The first class and the size of each group that shares a row of SIMD lanes.
+
+    Two classes are one problem, for the second against the first. More than fill the narrowest
+    vector make at least two groups, for two cores. The rank count plays no part, so that it cannot
+    change the model.
+    """
+    if classes == 2:
+        return [(1, 1)]
+    if alone:
+        return [(first, 1) for first in range(classes)]
+    groups = 1 if classes <= WIDTHS[1] else 2 * math.ceil(classes / (2 * WIDTHS[-1]))
+    edges = [classes * group // groups for group in range(groups + 1)]
+    return [(first, stop - first) for first, stop in itertools.pairwise(edges)]
+
+
+def _balance(objective: Objective, shape: DataShape) -> list[float]:
+    """The rarer side's share of the examples. Without it, a rare class would stop too soon."""
+    counts = list(shape.labels.values())[objective.first_class :][: objective.outputs]
+    return [min(count, shape.examples - count) / shape.examples for count in counts] or [1.0]
 
 
 @saved_as("chares:SVM")
@@ -149,14 +384,14 @@ class OneClassSVM(Linear):
 
     def objectives(self, shape: DataShape) -> list[Objective]:
         plain = self.objective(shape, 0, [1.0], [1.0])
-        return [dataclasses.replace(plain, bias=_stiffness(shape))]
+        return [dataclasses.replace(plain, bias=_typical_norm(shape))]
 
     def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
         [weights] = solutions
-        return weights[:-1], weights[-1] * np.float32(_stiffness(shape))
+        return weights[:-1], weights[-1] * np.float32(_typical_norm(shape))
 
     def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
-        if np.linalg.norm(weights) > 0.03 * _stiffness(shape) * min(self.nu * shape.examples, 1):
+        if np.linalg.norm(weights) > 0.03 * _typical_norm(shape) * min(self.nu * shape.examples, 1):
             return []
         return [
             "the examples surround the origin, so no plane parts them from it, and the answers "
@@ -164,6 +399,6 @@ class OneClassSVM(Linear):
         ]
 
 
-def _stiffness(shape: DataShape) -> float:
+def _typical_norm(shape: DataShape) -> float:
     """A typical example's length. Less meets the constraint slowly, and more slows each step."""
     return math.sqrt(shape.magnitudes.total / shape.examples) or 1.0

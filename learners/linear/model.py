@@ -1,21 +1,81 @@
-"""A trained linear model."""
+"""What the models of examples have in common, whatever gives their scores."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chares.learners.data import model_file
-from chares.learners.data.blocks import Block, Label
+from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import ids_in
 from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.learners.features.label_sets import as_set
 from chares.learners.features.values import JOINER
-from chares.learners.linear.scorer import Scorer
 from chares.native import linear
-from chares.native.arrays import Floats, Ints, Rows
+from chares.native.arrays import Doubles, Floats, Ints, Rows
 from chares.native.lexicon import Keys
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scorer(ABC):
+    """It never changes, so any number of threads can use it."""
+
+    labels: list[Label]  # none in regression
+    lexicon: Keys
+    weights: Floats | dict[str, Floats]
+    logistic: bool = False  # its scores are log-odds
+    multiple: bool = False  # an example has every label that scores above 0
+
+    @abstractmethod
+    def with_keys(self, lexicon: Keys, places: Ints) -> Self:
+        """Of a model of shards, in which the keys' ids are `places`."""
+
+    @abstractmethod
+    def rows_of(self, block: Block) -> Rows: ...
+
+    @abstractmethod
+    def scores(self, rows: Rows) -> Floats:
+        """[examples, labels], or one column in regression."""
+
+    @abstractmethod
+    def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]: ...
+
+    @abstractmethod
+    def to_stored(self) -> StoredModel: ...
+
+    def choose(self, scores: Floats) -> Labels | Floats:
+        """The best labels, of which a tie goes to the earlier; or in regression, the numbers."""
+        if not self.labels:
+            return scores[:, 0]
+        if not self.multiple:
+            return Labels(self.labels, scores.argmax(axis=1).astype(np.int32))
+        return Labels.of([as_set(each) for each in self.answers(scores)])
+
+    def answers(self, scores: Floats) -> list[Any]:
+        if self.multiple:
+            return [[self.labels[at] for at in np.flatnonzero(row)] for row in scores > 0]
+        chosen = self.choose(scores)
+        return chosen.listed() if isinstance(chosen, Labels) else list(chosen.tolist())
+
+    def probabilities(self, scores: Floats) -> Doubles:
+        return (
+            np.exp(-np.logaddexp(0, -scores, dtype=float))
+            if self.multiple
+            else probabilities(scores)
+        )
+
+
+def probabilities(scores: NDArray[np.floating]) -> Doubles:
+    """Each label's chance against the rest, scaled so that a row's add up to 1."""
+    logs = -np.logaddexp(0, -scores.astype(np.float64))
+    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+    shares: Doubles = odds / odds.sum(axis=1, keepdims=True)
+    return shares
+
 
 _KIND = "linear model"
 
@@ -34,7 +94,7 @@ class LinearModel(Scorer):
     def scores(self, rows: Rows) -> Floats:
         return self._by_label(linear.scores(rows, self.weights, self.intercepts))
 
-    def heaviest(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
+    def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
         """In regression, those that raise the number and those that lower it."""
         columns = self._by_label(self.weights) if self.labels else self.weights * [1, -1]
         for label, weights in zip(self.labels or ["higher", "lower"], columns.T, strict=True):

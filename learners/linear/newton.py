@@ -21,13 +21,13 @@ from chares.native.linear import newton
 _SUFFICIENT = 0.01  # of the fall that the slope promises
 _MOST_HALVINGS = 20
 # A small gradient can be far from the optimum, so the last step must also have gained under this.
-_SETTLED = 0.03
+_SMALL_GAIN = 0.03
 _NOISE = 1e-7  # in an objective that is summed from floats
 # A gradient that has fallen this far, and stalls, has met the limit of single precision.
 _PRECISION = 1e-4
 # A squared loss has no curvature where it is 0, so a step can run blindly into examples there, time
 # after time. Once one has, an example keeps a fading part of the curvature that it last showed.
-_FADING, _FAINTEST = 0.5, 0.1
+_CURVATURE_DECAY, _LEAST_CURVATURE = 0.5, 0.1
 
 
 @saved_as("chares:NewtonProblem")
@@ -84,7 +84,7 @@ class Derivatives:
         self._examples, self._rows = objective.bind(shard), rows
         self._tables = aligned_zeros((2, objective.features + 1, objective.width))
         self._row_work = 2 * row_work(shard.rows)
-        self._faintest = _FAINTEST * 2 * min(objective.negative)
+        self._least_curvature = _LEAST_CURVATURE * 2 * min(objective.negative)
 
     def partial_sum(self, query: Query) -> Generator[None, None, Total]:
         state, examples, vector = self.state, self._examples, query.vector
@@ -101,7 +101,7 @@ class Derivatives:
             else:
                 newton.multiply(sums, tables[0], rows, examples, state.values, vector)
         if remembered is not None:
-            remembered *= remembered > self._faintest
+            remembered *= remembered > self._least_curvature
             np.maximum(state.values, remembered, out=state.values)
             state.rows = np.flatnonzero(state.values.any(axis=1)).astype(np.int32)
         elif query.evaluate:
@@ -117,7 +117,7 @@ class NewtonStep:
     live: NDArray[np.bool_]  # the outputs that are not solved
     unsettled: NDArray[np.bool_]  # those whose model is still falling fast
     objective: Doubles
-    patience: Doubles
+    forcing: Doubles
     residual: Doubles  # its square, scaled by the preconditioner
     direction: Doubles  # its square, under the penalty
     fall: Doubles  # of the quadratic model, which is half of what the slope promises
@@ -141,7 +141,7 @@ class Newton:
             return Query(False, self.tables[2])
         if self.step is None or self.overshot is None:
             return Query(True, self.tables[0])
-        kept = 1 if self.step.halvings else _FADING
+        kept = 1 if self.step.halvings else _CURVATURE_DECAY
         return Query(True, self.tables[0], self.overshot * np.float32(kept))
 
     def advance(self, total: Total, status: SolverStatus) -> None:
@@ -161,10 +161,12 @@ class Newton:
             return
 
         self.weights[...] = self.tables[0]
-        live = self._judge(reached, gradient / np.maximum(self.first_gradient, 1e-30), status)
-        patience = np.minimum(0.5, residual**0.25)
+        live = self._check_convergence(
+            reached, gradient / np.maximum(self.first_gradient, 1e-30), status
+        )
+        forcing = np.minimum(0.5, residual**0.25)
         self.step = NewtonStep(
-            live, live, reached, patience, residual, direction, np.zeros(len(live))
+            live, live, reached, forcing, residual, direction, np.zeros(len(live))
         )
 
     def solution(self) -> Floats:
@@ -172,16 +174,16 @@ class Newton:
 
     def _improve(self, step: NewtonStep, kernel: newton.Conjugate, total: Total) -> None:
         """One step of conjugate gradients. A settled output goes on too, as its lane is free."""
-        bend = total.sums + step.direction
-        moving = step.live & (bend > 1e-30) & (step.residual > 1e-30)
-        length = np.divide(step.residual, bend, out=np.zeros_like(bend), where=moving)
+        curvature = total.sums + step.direction
+        moving = step.live & (curvature > 1e-30) & (step.residual > 1e-30)
+        length = np.divide(step.residual, curvature, out=np.zeros_like(curvature), where=moving)
         residual = kernel.move(total.tables[0], length)
         fall = length * step.residual / 2
         step.fall += fall
         step.products += 1
-        step.unsettled = step.unsettled & (step.products * fall > step.patience * step.fall)
+        step.unsettled = step.unsettled & (step.products * fall > step.forcing * step.fall)
         if step.unsettled.any():
-            kept = np.divide(residual, step.residual, out=np.zeros_like(bend), where=moving)
+            kept = np.divide(residual, step.residual, out=np.zeros_like(curvature), where=moving)
             step.direction, step.residual = kernel.turn(kept), residual
 
     def _shortens(self, step: NewtonStep, reached: Doubles) -> bool:
@@ -199,14 +201,16 @@ class Newton:
         step.fall *= kept
         return True
 
-    def _judge(self, reached: Doubles, left: Doubles, status: SolverStatus) -> NDArray[np.bool_]:
+    def _check_convergence(
+        self, reached: Doubles, left: Doubles, status: SolverStatus
+    ) -> NDArray[np.bool_]:
         """`left` is the part of the first gradient that remains. Returns the outputs to go on."""
         gaps = left.copy()
         gaps[: len(self.problem.balance)] /= self.problem.balance
         solved = gaps <= self.problem.tolerance
         live = ~solved
         if self.step is not None:
-            live |= reached < self.step.objective * (1 - _SETTLED)
+            live |= reached < self.step.objective * (1 - _SMALL_GAIN)
             live &= self.step.live & (reached < self.step.objective * (1 - _NOISE / 10))
         status.objective, status.gap = float(reached.sum()), float(gaps.max())
         status.stopped = not live.any()

@@ -40,11 +40,11 @@ class OneClassProblem(DualProblem):
 
 class OneClassSweep(DualSweep):
     problem: OneClassProblem
-    polishes = False  # the anchor must move between passes
+    refines = False  # the anchor must move between passes
 
     def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         if self.state.passes == 0:
-            weights[-2] -= share.averaged_passes * self.problem.objective.bias * self._quota()
+            weights[-2] -= share.among * self.problem.objective.bias * self._alpha_sum()
         else:  # shards that run at once all make the whole move, and those in a chain share it
             weights[-2:] += (weights[-2] - weights[-1]) * (
                 share.averaged_passes / self.shard.shards
@@ -56,11 +56,11 @@ class OneClassSweep(DualSweep):
         statistics = yield from super().measure(weights[:-1])
         rho = -self.problem.objective.bias * float(weights[-2, 0])
         statistics = dataclasses.replace(
-            statistics, objective=statistics.objective - rho * self._quota()
+            statistics, objective=statistics.objective - rho * self._alpha_sum()
         )
         return self._completed(statistics, weights)
 
-    def _quota(self) -> float:
+    def _alpha_sum(self) -> float:
         return self.problem.nu * len(self.rows)
 
     def _completed(self, statistics: PassStatistics, weights: Floats) -> PassStatistics:

@@ -8,7 +8,7 @@ import numpy as np
 from chares import InputError, saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import row_work, slices
-from chares.learners.online.problem import OnlineState, lesson_of
+from chares.learners.online.problem import OnlineState, updater_for
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Ints, Rows
 from chares.native.online import UpdateRule
@@ -49,11 +49,11 @@ class BayesProblem:
         logs = self._logs(own, bias)
         # A class with no examples has even chances, with which it could outscore the others.
         if self.sets is None:
-            is_met = own[bias] > 0
-            logs[:, ~is_met] = logs[:, is_met].min(axis=1, keepdims=True)
+            is_seen = own[bias] > 0
+            logs[:, ~is_seen] = logs[:, is_seen].min(axis=1, keepdims=True)
             # This changes no answer, and shows the features that tell the classes apart.
             logs -= logs.mean(axis=1, keepdims=True)
-            logs[bias, ~is_met] -= 1
+            logs[bias, ~is_seen] -= 1
         else:
             rest = np.maximum(counts[:, self.classes, None] - own, 0)
             logs -= self._logs(rest, bias)
@@ -74,7 +74,7 @@ class BayesProblem:
 class Counting:
     def __init__(self, problem: BayesProblem, shard: Shard, rows: Ints, state: OnlineState) -> None:
         self.state, self._problem, self._rows = state, problem, rows
-        self._lesson = lesson_of(shard, problem.classes, problem.sets)
+        self._updater = updater_for(shard, problem.classes, problem.sets)
         self._row_work = row_work(shard.rows)
 
     def sweep(self, weights: Table, share: PassSettings) -> Pass:
@@ -83,7 +83,7 @@ class Counting:
         for start in range(0, len(rows), _BATCH):
             counts = self._problem.first_weights()
             for some in slices(rows[start : start + _BATCH], self._row_work):
-                self._lesson.update(counts, UpdateRule("count"), some, 0)
+                self._updater.update(counts, UpdateRule("count"), some, 0)
                 yield
             counts.scale(round(share.averaged_passes))  # so that the shards' mean is their sum
             weights += counts

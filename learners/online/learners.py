@@ -1,7 +1,7 @@
 """The online learners. docs/online.md has their rules."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar
 
@@ -10,8 +10,7 @@ import numpy as np
 from chares import InputError, saved_as
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.features.label_sets import members
-from chares.learners.grids import Tunable
-from chares.learners.linear.learner import Traits
+from chares.learners.linear.learner import Learner, Traits, check_norm
 from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
 from chares.learners.settings import check_numbers
@@ -33,10 +32,9 @@ _RANGES = {
     "smoothing": (1e-9, 1e9),
 }
 _LABELS: tuple[TaskKind, ...] = "classification", "multilabel"
-_LONGEST = 1e12
 
 
-class Online(Tunable, ABC):
+class Online(Learner):
     """A subclass is a frozen dataclass."""
 
     tasks: ClassVar[tuple[TaskKind, ...]] = _LABELS
@@ -52,19 +50,22 @@ class Online(Tunable, ABC):
 
     @property
     def traits(self) -> Traits:
-        usual = Traits("classification", self.kind, "loss", more_tasks=self.tasks)
-        return replace(usual, sums_over_tokens=self.is_structured, epochs=self.epochs)
+        return Traits(
+            "classification",
+            self.kind,
+            "loss",
+            more_tasks=self.tasks,
+            sums_over_tokens=self.is_structured,
+            is_structured=self.is_structured,
+            epochs=self.epochs,
+        )
 
     def default_strategy(self, shape: DataShape) -> ShardedStrategy:
         """Averaging learns less in a pass, so it is only for data that fills several shards."""
         return Average() if fewest_shards(shape) > 1 else Chain()
 
     def problems(self, shape: DataShape) -> list[Any]:
-        if shape.magnitudes.longest > _LONGEST**2:
-            raise InputError(
-                "an example's features have a length over 1e12, which is too large to train on; "
-                "scale real features to about -1 to 1"
-            )
+        check_norm(shape.magnitudes.longest)
         return [self.problem(shape)]
 
     def assemble(self, solutions: list[Any], shape: DataShape) -> tuple[Floats, Floats]:
@@ -79,20 +80,8 @@ class Online(Tunable, ABC):
             "The model can then be poor; scale them to about -1 to 1"
         ]
 
-    def for_targets(self, targets: Targets) -> tuple["Online", Scaling]:
-        return self, Scaling()
 
-    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
-        return []
-
-    def successor(self) -> None:
-        return None
-
-    def divide(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
-        return solutions
-
-
-class Stepping(Online):
+class Incremental(Online):
     """Moves the weights by a rule, after each example."""
 
     kind = ProblemKind.ONLINE_SWEEP
@@ -116,7 +105,7 @@ class Stepping(Online):
 
 @saved_as("chares:Perceptron")
 @dataclass(frozen=True, kw_only=True)
-class Perceptron(Stepping):
+class Perceptron(Incremental):
     """Learns from each example that the right label fails to win by more than `margin`.
 
     `dropout` is the chance that a feature of a training example is passed over.
@@ -143,7 +132,7 @@ class AveragedPerceptron(Perceptron):
 
 @saved_as("chares:Winnow")
 @dataclass(frozen=True, kw_only=True)
-class Winnow(Stepping):
+class Winnow(Incremental):
     """Balanced Winnow: a mistake multiplies each feature's two weights by e^±step.
 
     The step is `rate` times the feature's value, over a typical example's length.
@@ -160,7 +149,7 @@ class Winnow(Stepping):
 
 @saved_as("chares:PassiveAggressive")
 @dataclass(frozen=True)
-class PassiveAggressive(Stepping):
+class PassiveAggressive(Incremental):
     """PA-I: the least step, of at most `C`, that wins by 1 or comes within `epsilon`.
 
     Without an `epsilon`, that and the scaling of the targets are chosen to suit them.
@@ -204,7 +193,7 @@ class PassiveAggressive(Stepping):
 
 @saved_as("chares:LinearSGD")
 @dataclass(frozen=True, kw_only=True)
-class LinearSGD(Stepping):
+class LinearSGD(Incremental):
     """Stochastic gradient descent on each class against the rest, or on the squared error.
 
     The step is `rate` over an example's mean squared length, and falls with the root of time.
@@ -222,7 +211,7 @@ class LinearSGD(Stepping):
 
     @property
     def traits(self) -> Traits:
-        return replace(super().traits, logistic=self.loss == "logistic")
+        return super().traits._replace(logistic=self.loss == "logistic")
 
     @property
     def decay(self) -> float:
@@ -250,7 +239,7 @@ class NaiveBayes(Online):
 
     @property
     def traits(self) -> Traits:
-        return replace(super().traits, sums_over_tokens=True)
+        return super().traits._replace(sums_over_tokens=True)
 
     def problem(self, shape: DataShape) -> BayesProblem:
         return BayesProblem(self.smoothing, shape.features, len(shape.classes), sets_in(shape))

@@ -84,14 +84,12 @@ class OnlineSweep:
             chosen = rows.searchsorted(shard.starts)
             self._units = np.flatnonzero(np.diff(chosen)).astype(np.int32)
             sentences = problem.decoder, shard.starts
-        self._lesson = lesson_of(shard, problem.classes, problem.sets, sentences)
+        self._updater = updater_for(shard, problem.classes, problem.sets, sentences)
         self._work = row_work(shard.rows) * math.ceil(problem.classes / 16) * len(rows)
 
     def sweep(self, weights: Table, share: PassSettings) -> Pass:
         passes, loss = self.state.passes, 0.0
-        for lost in self.teach(
-            weights, *self.order(passes), passes, passes + 1, share.averaged_passes
-        ):
+        for lost in self.train(weights, *self.order(passes), passes, passes + 1, share.among):
             loss += lost
             yield
         self.state.passes += 1
@@ -103,7 +101,7 @@ class OnlineSweep:
         shuffle(order, *seeds)
         return order, int(np.random.SeedSequence(seeds).generate_state(1, np.uint64)[0])
 
-    def teach(
+    def train(
         self, weights: Table, order: Ints, key: int, since: float, until: float, among: float
     ) -> Iterator[float]:
         """Yields the loss of each kernel call. Training goes from so many passes to so many."""
@@ -114,7 +112,7 @@ class OnlineSweep:
             for units in np.array_split(some, max(parts, 1)):
                 passes = since + (until - since) * done / max(len(order), 1)
                 step: UpdateRule = learner.step(problem, passes, among)
-                loss = self._lesson.update(weights, step, units, key)
+                loss = self._updater.update(weights, step, units, key)
                 if decay:
                     with np.errstate(over="ignore", invalid="ignore"):  # `solution` reports it
                         weights.scale(math.exp(-learner.decay * step.rate * len(units)))
@@ -129,7 +127,7 @@ class OnlineSweep:
         return None
 
 
-def lesson_of(
+def updater_for(
     shard: Shard, classes: int, sets: Rows | None, sentences: tuple[Decoder, Longs] | None = None
 ) -> OnlineUpdater:
     truth = shard.targets if shard.labels is None else shard.labels
@@ -162,8 +160,8 @@ class OnlineChunks:
         shards = len(self.assignment.shards)
         return shards * max(self.problem.examples // (shards * _MOST_EXAMPLES), _FEWEST_CHUNKS)
 
-    def open(self, directory: Path) -> "Turns":
-        return Turns(self)
+    def open(self, directory: Path) -> "OnlineChunkRunner":
+        return OnlineChunkRunner(self)
 
     @property
     def averages(self) -> bool:
@@ -182,7 +180,7 @@ class OnlineChunks:
         return self.problem.features + 2, width_for(self.problem.classes)
 
 
-class Turns:
+class OnlineChunkRunner:
     def __init__(self, whole: OnlineChunks) -> None:
         self._whole = whole
         self._sweeps: dict[int, OnlineSweep] = {}
@@ -206,4 +204,4 @@ class Turns:
         _, order, key = self._orders[shard]
         units = order[len(order) * number // slices : len(order) * (number + 1) // slices]
         done = passes + number / slices, passes + (number + 1) / slices
-        return Loss(sum(sweep.teach(self._viewed[1], units, key, *done, 1)), sweep.rows_in(units))
+        return Loss(sum(sweep.train(self._viewed[1], units, key, *done, 1)), sweep.rows_in(units))

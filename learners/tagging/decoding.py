@@ -10,7 +10,6 @@ from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.metrics import tag_schemes
 from chares.learners.settings import whole_number
-from chares.native.arrays import Ints
 from chares.native.online.decoder import Decoder
 
 _WIDEST, _USUAL = 1000, 4
@@ -43,22 +42,18 @@ class Neighbours:
     def __call__(self, before: Label | None, tag: Label | None) -> bool:
         return bool(self.allows(before, tag))
 
+    @property
+    def is_valid_bio(self) -> bool:
+        return self.allows is tag_schemes.may_follow
+
 
 # The tags spell whole spans, in the scheme of the training data.
 valid_bio = Neighbours(tag_schemes.may_follow)
 
 
-def checked_decode(decode: object) -> None:
+def check_decode(decode: object) -> None:
     if not (decode in (None, "greedy", "viterbi") or isinstance(decode, Beam)):
         raise InputError(f'decode= is "greedy", "viterbi" or beam(width), not {decode!r}')
-
-
-def checked_tags(codes: Ints, place: Callable[[int], str]) -> Ints:
-    if (codes < 0).any():
-        raise InfeasibleError(
-            f"{place(int(codes.argmin()))}: no tags for this sentence satisfy subject_to="
-        )
-    return codes
 
 
 def make_decoder(
@@ -73,7 +68,7 @@ def make_decoder(
     allowed = np.ones((len(tags), len(tags)), bool)
     written = [tag_schemes.spellings(str(x), scheme) if scheme else [x] for x in labels] + [[None]]
     for rule in rules:
-        if rule is valid_bio:
+        if rule.is_valid_bio:
             allowed &= [[rule(before, tag) for tag in tags] for before in tags]
             continue
         for first, second in np.argwhere(allowed).tolist():

@@ -23,8 +23,8 @@ from chares.learners.features.feature import (
 )
 from chares.learners.features.upstream import Learned
 from chares.learners.metrics import tag_schemes
+from chares.learners.tagging.features import templates_for
 from chares.learners.tagging.gazetteer import Gazetteer
-from chares.learners.tagging.templates import lay_out
 from chares.native.arrays import Ints
 from chares.native.tagging import NOTHING, Atom, Expansion, join_all, join_values, split_values
 
@@ -34,13 +34,13 @@ _MOST_REMEMBERED, _MOST_NONZEROS = 1 << 20, 1 << 30
 Value = str | dict[str, float]
 
 
-class Extractor:
+class TokenExtractor:
     """It remembers what features of one column gave, so it is for one set of upstream models."""
 
     def __init__(self, features: Iterable[Feature], label: Feature) -> None:
-        self._layout, self._label = lay_out(features), label
+        self._templates, self._label = templates_for(features), label
         self._of_column: dict[str, list[Function]] = defaultdict(list)
-        for atom in self._layout.atoms:
+        for atom in self._templates.atoms:
             while isinstance(atom, Derived):
                 atom = atom.of
             if isinstance(atom, Function) and (name := _column_read(atom)):
@@ -52,10 +52,12 @@ class Extractor:
         label = self._label
         visible = sentences.hiding(label.name) if isinstance(label, Column) else sentences
         found: dict[Feature, Categorical] = {}
-        atoms = [_atom(self._values(each, visible, found), each) for each in self._layout.atoms]
+        atoms = [_atom(self._values(each, visible, found), each) for each in self._templates.atoms]
 
         def expand(first: int, stop: int) -> Expansion:
-            expansion = Expansion(self._layout.templates, atoms, sentences.starts[first : stop + 1])
+            expansion = Expansion(
+                self._templates.templates, atoms, sentences.starts[first : stop + 1]
+            )
             if expansion.offsets[-1] >= _MOST_NONZEROS:
                 raise InputError(
                     f"{sentences.place(sentences.starts[first])}: the tokens from here have over "

@@ -1,11 +1,23 @@
 """The features that only a token in a sentence has."""
 
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from chares import InputError
-from chares.learners.features.feature import Feature, as_feature
+from chares.learners.features.feature import (
+    Conjunction,
+    Derived,
+    Feature,
+    Ngrams,
+    as_feature,
+    unique_names,
+)
+from chares.learners.fingerprints.digests import digest
 from chares.learners.settings import whole_number
 from chares.native.online.decoder import MAX_LAG
+from chares.native.tagging import MAX_PARTS, Templates
 
 _FARTHEST = 100
 
@@ -56,3 +68,69 @@ def offset(feature: Feature, by: int) -> Feature:
 def history(lag: int = 1) -> Feature:
     """The tag that the tagger itself gives to the token so many places earlier."""
     return History(whole_number("history", lag, 1, MAX_LAG))
+
+
+_MOST_TEMPLATES = 10_000
+
+# Features at their offsets, whose values are taken together.
+Product = tuple[tuple[Feature, int], ...]
+
+
+@dataclass(frozen=True)
+class TemplateSet:
+    atoms: list[Feature]  # each gives a token's values by itself
+    templates: Templates
+
+
+def templates_for(features: Iterable[Feature]) -> TemplateSet:
+    products = [product for feature in features for product in products_of(feature)]
+    plain = (x for product in products for x, _ in product if not isinstance(x, History))
+    alike = {each: _identity(each) for each in plain}
+    atoms = {identity: each for each, identity in alike.items()}
+    numbers, names = dict(zip(atoms, itertools.count())), list(unique_names(atoms.values()))
+
+    templates: dict[object, tuple[str, int, list[tuple[int, int]]]] = {}
+    for product in products:
+        lags = sorted({each.lag for each, _ in product if isinstance(each, History)})
+        parts = [(numbers[alike[each]], at) for each, at in product if each in alike]
+        titles = [names[number] + f"[{at:+}]" * (at != 0) for number, at in parts]
+        name = " & ".join(titles + [History(lag).name for lag in lags])
+        if len(parts) > MAX_PARTS:
+            raise InputError(f"{name} joins {len(parts)} features, and the limit is {MAX_PARTS}")
+        bits = sum(1 << lag - 1 for lag in lags)
+        templates.setdefault((bits, *sorted(parts)), (name, bits, parts))
+    return TemplateSet(list(atoms.values()), Templates(list(templates.values())))
+
+
+def products_of(feature: Feature) -> list[Product]:
+    if isinstance(feature, Window):
+        inner = products_of(feature.of)
+        _check_count(feature, len(inner) * (feature.last - feature.first + 1))
+        shifts = range(feature.first, feature.last + 1)
+        return [tuple((x, at + shift) for x, at in each) for shift in shifts for each in inner]
+    if isinstance(feature, Conjunction):
+        left, right = products_of(feature.left), products_of(feature.right)
+        _check_count(feature, len(left) * len(right))
+        return [a + b for a in left for b in right]
+    if isinstance(feature, Ngrams) and isinstance(feature.of, Window):
+        inner = products_of(feature.of)
+        return [sum(inner[at : at + feature.n], ()) for at in range(len(inner) - feature.n + 1)]
+    for each in list(feature.within())[1:]:
+        if isinstance(each, Window | History) or (
+            isinstance(feature, Derived) and isinstance(each, Conjunction)
+        ):
+            raise InputError(f"{feature.name} cannot read {each.name}; put that on the outside")
+    return [((feature, 0),)]
+
+
+def _identity(atom: Feature) -> object:
+    """Each `column("form")` is a new object, and all are one feature."""
+    is_plain = all(isinstance(each, str) for each in atom.definition())
+    return digest(atom) if is_plain else atom
+
+
+def _check_count(feature: Feature, count: int) -> None:
+    if count > _MOST_TEMPLATES:
+        raise InputError(
+            f"{feature.name} has {count:,} combinations, and the limit is {_MOST_TEMPLATES:,}"
+        )

@@ -1,17 +1,20 @@
 """A trained tagger. It never changes, so any number of threads can use it."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import NoneType
 
 import numpy as np
 
+from chares import InputError
 from chares.learners.data.blocks import Block, Label, Labels, sorted_labels
 from chares.learners.data.lexicon import ids_in
 from chares.learners.data.model_file import StoredModel, key_arrays
+from chares.learners.linear.learner import Learner
 from chares.learners.metrics import tag_schemes
-from chares.learners.tagging.decoding import MOST_STATES
+from chares.learners.strategies.sharded_problems import DataShape
+from chares.learners.tagging.decoding import MOST_STATES, InfeasibleError
 from chares.native import linear
 from chares.native.arrays import Floats, Ints, Longs, Rows, aligned_zeros, offsets_of, pick_runs
 from chares.native.lexicon import Keys
@@ -30,6 +33,19 @@ class TaggerModel:
     table: Table
     decoder: Decoder
     scheme: str | None  # in which its spans are written
+
+    @staticmethod
+    def of(learner: Learner, solutions: Sequence[object], shape: DataShape) -> "TaggerModel":
+        """Returns a model with no lexicon, for rows whose features are numbered already."""
+        assert shape.decoder is not None
+        if not isinstance(table := solutions[0], Table):
+            dense = np.vstack(learner.assemble(list(solutions), shape))
+            table = Table.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
+        return TaggerModel(shape.classes, Keys.of([]), table, shape.decoder, shape.scheme)
+
+    @property
+    def weights(self) -> Floats:
+        return self.table.weights
 
     def with_keys(self, lexicon: Keys, places: Ints) -> "TaggerModel":
         """Of a model of shards, in which the keys start at `places`. Those of no weight go."""
@@ -60,6 +76,29 @@ class TaggerModel:
         """Places in `labels`, or -1 in a sentence that no tags fit."""
         return self.decoder.tag(self.table, rows, starts)
 
+    @staticmethod
+    def checked(codes: Ints, place: Callable[[int], str]) -> Ints:
+        """Returns what `decode` gave, unless a sentence has no tags. `place` names a token."""
+        if (codes < 0).any():
+            raise InfeasibleError(
+                f"{place(int(codes.argmin()))}: no tags for this sentence satisfy subject_to="
+            )
+        return codes
+
+    @staticmethod
+    def some_sentences(
+        found: HashedFeatures, starts: Longs, chosen: Longs
+    ) -> tuple[HashedFeatures, Longs, Longs]:
+        """Returns the chosen sentences' features, their starts, and their tokens' old places."""
+        packed, tokens = pick_runs(starts, chosen)
+        offsets, places = pick_runs(found.offsets, tokens)
+        amounts = None if found.amounts is None else found.amounts[places]
+        return HashedFeatures(offsets, found.hashes[places], amounts), packed, tokens
+
+    def tag_held_out(self, rows: Rows, starts: Longs) -> Labels:
+        codes = self.checked(self.decode(rows, starts), lambda token: "a held-out sentence")
+        return self.written(Labels(self.labels, codes), starts)
+
     def written(self, learned: Labels, starts: Longs) -> Labels:
         if self.scheme is None:
             return learned
@@ -77,7 +116,7 @@ class TaggerModel:
         ]
         return np.stack([scores[:, each].max(axis=1) for each in meanings], axis=1)
 
-    def heaviest(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
+    def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
         [ids] = self.table.slots[:-1].nonzero()
         for column, label in enumerate(self.labels):
             weights = self.table.weights[self.table.slots[ids], column]
@@ -163,21 +202,17 @@ def ends_of(lexicon: Keys, labels: int) -> list[int]:
     return ends
 
 
-def places_by_lags(lexicon: Keys, places: Ints, labels: int) -> Ints:
-    """Where each key's ids start: by their lags, and then in the order of the given places."""
+def places_with_history(lexicon: Keys, places: Ints, labels: int) -> tuple[Ints, list[int]]:
+    """Returns each key's first id, in order of lags and then of `places`, and also `ends_of`."""
+    ends = ends_of(lexicon, labels)
+    if ends[-1] > MOST_IDS:
+        raise InputError(
+            f"with {labels} tags, the features and their histories come to {ends[-1]:,}, and "
+            f"the limit is {MOST_IDS:,}; join history with less, or raise prune="
+        )
     lags, order = lags_of(lexicon), np.empty_like(places)
     order[places] = np.arange(len(places))
     order = order[np.argsort(lags[order].astype(np.int8), kind="stable")]
     starts = np.empty_like(places)
     starts[order] = offsets_of(rows_for(lags[order], labels))[:-1]
-    return starts
-
-
-def some_sentences(
-    found: HashedFeatures, starts: Longs, chosen: Longs
-) -> tuple[HashedFeatures, Longs, Longs]:
-    """Their features, their starts, and the places that their tokens had."""
-    packed, tokens = pick_runs(starts, chosen)
-    offsets, places = pick_runs(found.offsets, tokens)
-    amounts = None if found.amounts is None else found.amounts[places]
-    return HashedFeatures(offsets, found.hashes[places], amounts), packed, tokens
+    return starts, ends

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from chares.learners.estimators import LinearClassifier, LinearRegressor, distinct
+from chares.learners.estimators import LinearClassifier, LinearRegressor, training
 from chares.native.arrays import Rows
 
 
@@ -106,9 +106,9 @@ def test_equal_examples_and_only_those_are_merged(table, at_once):
     table = np.array(table, float)
     matrix, labels, weights = sparse.csr_array(table[:, :3], dtype="f4"), *table[:, 3:].T.copy()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(distinct, "_NONZEROS_AT_ONCE", at_once)
+        patch.setattr(training, "_NONZEROS_AT_ONCE", at_once)
         rows = Rows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
-        chosen, totals = distinct.distinct(rows, labels, weights)
+        chosen, totals = training.distinct(rows, labels, weights)
     expected = {}
     for *example, weight in table[weights > 0].tolist():
         expected[*example] = expected.get((*example,), 0) + weight

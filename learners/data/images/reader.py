@@ -89,6 +89,8 @@ class ImagePiece:
 
 @dataclass(frozen=True)
 class Images(Source[ImagePiece]):
+    has_images = True
+
     data: OnDisk | InMemory
     labels: TextSource | Listed | None = None
     resize: Size | None = None

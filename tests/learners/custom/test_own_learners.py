@@ -28,7 +28,7 @@ from chares.learners import (
     real,
 )
 from chares.learners.classifier.fitting import FitGroup
-from chares.learners.custom.calling import known
+from chares.learners.custom.sweep import known
 from chares.learners.strategies import fit
 
 EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "hidden.py"

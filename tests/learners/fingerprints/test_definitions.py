@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from chares.learners.classifier.outputs import agree, summary
-from chares.learners.classifier.probes import Clues, Probes, layout_of
+from chares.learners.classifier.probes import FieldUsage, Probes, layout_of
 from chares.learners.data.row import as_example
 from chares.learners.fingerprints.definition import definition_for_caching, definition_for_serving
 
@@ -96,11 +96,11 @@ EXAMPLES = st.recursive(
 
 @given(EXAMPLES)
 def test_probes_have_the_layout_of_the_examples_and_none_of_their_values(example):
-    clues = Clues(names=[["a", "b"]])
-    layout = layout_of([as_example(example)] * 2, clues)
+    usage = FieldUsage(names=[["a", "b"]])
+    layout = layout_of([as_example(example)] * 2, usage)
     probes = Probes.fixed(json.loads(json.dumps(layout)))
     assert "secret" not in repr(probes)
-    assert layout_of(probes.inputs(as_sentences=False)[:5], clues) == layout
+    assert layout_of(probes.inputs(as_sentences=False)[:5], usage) == layout
 
 
 @given(st.lists(st.floats(-1e6, 1e6).filter(lambda x: abs(x) > 1e-3), min_size=1, max_size=50))

@@ -10,7 +10,7 @@ from liblinear import liblinearutil as peer
 from sklearn.datasets import load_svmlight_file
 
 from chares.learners import Average, CoCoA, learn, read
-from chares.learners.commands import linear_flags
+from chares.learners.commands import linear_train
 from chares.learners.engine import driver
 from chares.learners.engine.model_store import working_on
 from chares.learners.liblinear import model_text
@@ -35,7 +35,7 @@ OTHER_FLAGS = [
 
 
 def objective(model, line, labels, rows):
-    given = linear_flags.parse([*line.split(), "data"])
+    given = linear_train.parse([*line.split(), "data"])
     solver, cost = given.s, given.c or 1
     columns = 1 if model.nr_class == 2 and solver != 4 else model.nr_class
     weights = np.ctypeslib.as_array(model.w, (model.nr_feature + (given.B >= 0), columns))
@@ -78,8 +78,8 @@ def check_objective(path, line, labels, rows, bar):
 
 
 def on_three_ranks(simulate, line, parallel=None):
-    given = linear_flags.parse([*tight(line).split(), "data"])
-    learner = linear_flags.learner_for(given)
+    given = linear_train.parse([*tight(line).split(), "data"])
+    learner = linear_train.learner_for(given)
     declared = learn(data=read.libsvm("data"), learner=learner, shards=3, parallel=parallel)
     with working_on({"model": declared.recipe}):
         report = simulate(driver.Driver, ranks=3)["model"]

@@ -88,7 +88,7 @@ def test_polishing_reaches_the_same_optimum_in_fewer_passes(write, monkeypatch):
     )
     data = read.libsvm(write("".join(rows)))
     polished = learn(data=data, learner=SVM(), parallel=Chain(), name="a").train().training
-    monkeypatch.setattr("chares.learners.linear.dual.DualSweep.polishes", False)
+    monkeypatch.setattr("chares.learners.linear.dual.DualSweep.refines", False)
     plain = learn(data=data, learner=SVM(), parallel=Chain(), name="b").train().training
     assert polished.objective == pytest.approx(plain.objective, rel=1e-3)
     assert polished.passes < plain.passes / 2
@@ -100,7 +100,7 @@ def test_polishing_reaches_the_same_optimum_in_fewer_passes(write, monkeypatch):
 def test_classes_reach_the_same_optimum_alone_as_in_lanes(clusters, monkeypatch, learner):
     data = read.libsvm(clusters(6))
     in_lanes = learn(data=data, learner=learner, name="a").train().training
-    monkeypatch.setattr("chares.learners.linear.solving._ROWS_IN_CACHE", 1)
+    monkeypatch.setattr("chares.learners.linear.learners._ROWS_IN_CACHE", 1)
     alone = learn(data=data, learner=learner, name="b").train().training
     assert alone.objective == pytest.approx(in_lanes.objective, rel=1e-4)
 

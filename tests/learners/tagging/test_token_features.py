@@ -21,9 +21,8 @@ from chares.learners import (
     real,
     window,
 )
-from chares.learners.data import model_file
 from chares.learners.data.sentences import Sentences
-from chares.learners.tagging.extractor import Extractor
+from chares.learners.tagging.extractor import TokenExtractor
 from chares.native.tagging import AFTER, BEFORE
 
 FORM = column("form")
@@ -32,7 +31,7 @@ FORM = column("form")
 def found(features, *lines, as_document=False):
     """For each token, a dict from each feature's name and values to its amount."""
     sentences = Sentences.of([x.split() for x in lines], (), "sentence {}".format, as_document)
-    keys, rows = Extractor(features, column("tag")).expand(sentences).named()
+    keys, rows = TokenExtractor(features, column("tag")).expand(sentences).named()
     names = [key[8:].decode().replace("\0", "=").replace("\x1f", " ") for key in keys]
     amounts = [1] * len(rows.ids) if rows.values is None else rows.values.tolist()
     pairs = [(names[each], amount) for each, amount in zip(rows.ids, amounts, strict=True)]
@@ -62,9 +61,10 @@ def test_a_feature_that_is_listed_twice_counts_once():
 
 def test_a_feature_of_one_column_runs_once_for_each_value(monkeypatch):
     # The checks of the cache and of the model call it as well.
-    monkeypatch.setattr("chares.learners.classifier.sample.draw", lambda *arguments: [])
-    without_probes = "chares.learners.classifier.publishing.with_probes"
-    monkeypatch.setattr(without_probes, lambda plan, below: model_file.read(plan.model_path))
+    monkeypatch.setattr("chares.learners.classifier.outputs.draw_sample", lambda *arguments: [])
+    without_probes = "chares.learners.classifier.serving.probes_field"
+    monkeypatch.setattr(without_probes, lambda *arguments: {})
+    monkeypatch.setattr("chares.learners.classifier.serving._check_probes", lambda *arguments: None)
     calls = Counter()
 
     @discrete(of="form")
