@@ -13,13 +13,14 @@ import threading
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from chares import InputError, temporary_directory
 from chares.learners import console
 from chares.learners.classifier.outputs import Output, agree, sample_outputs
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.data import model_file
+from chares.learners.data.row import Example
+from chares.learners.data.store import Json
 from chares.learners.engine.spec_import import SpecImport, import_spec
 
 _SECONDS, _TOLERANCE = 600, 1e-3
@@ -37,16 +38,19 @@ _PROGRAM = (
 def check_features(
     name: str,
     recipe: ClassifierSettings,
-    sample: list[Any],
+    sample: list[Example],
     upstream: list[str | None],
     spool: Path,
 ) -> None:
-    """`upstream` has the file of each called part's model, if this build made it."""
+    """Raises an error if a feature gives the sample other values in another process.
+
+    `upstream` has the file of each called part's model, if this build made it.
+    """
     spool.mkdir(parents=True, exist_ok=True)
     with temporary_directory(spool) as folder:
         try:
-            first, second = _ask(name, recipe, sample, upstream, folder)
-        except Exception as error:  # a feature can hold anything, and not all of it can travel
+            first, second = _outputs_in_two_processes(name, recipe, sample, upstream, folder)
+        except Exception as error:  # A feature can hold anything, and not all of it can be pickled.
             reason = str(error).strip().rpartition("\n")[2] or type(error).__name__
             console.note(f"{name}: its features cannot be tried in another process ({reason})")
             return
@@ -61,10 +65,10 @@ def check_features(
             )
 
 
-def _ask(
+def _outputs_in_two_processes(
     name: str,
     recipe: ClassifierSettings,
-    sample: list[Any],
+    sample: list[Example],
     upstream: list[str | None],
     folder: Path,
 ) -> list[dict[str, list[Output]]]:
@@ -91,13 +95,14 @@ def _ask(
     return [json.loads((folder / f"outputs{step}").read_bytes()) for step in (1, -1)]
 
 
-def _start(request: Mapping[str, Any], stack: ExitStack) -> "subprocess.Popen[bytes]":
+def _start(request: Mapping[str, Json], stack: ExitStack) -> "subprocess.Popen[bytes]":
     inherited = {x: y for x, y in os.environ.items() if not _OF_THE_LAUNCHER.match(x)}
     # A user who has fixed the seed of hash() keeps it. Otherwise the two get different ones.
     if not inherited.get("PYTHONHASHSEED", "").isdecimal():
         inherited["PYTHONHASHSEED"] = str(2 + request["step"])
     log = stack.enter_context(Path(request["folder"], f"log{request['step']}").open("wb"))  # noqa: SIM115
-    command = [sys.executable, *["-O"] * sys.flags.optimize, "-c", _PROGRAM, json.dumps(request)]
+    optimise = ["-O" for _ in range(sys.flags.optimize)]
+    command = [sys.executable, *optimise, "-c", _PROGRAM, json.dumps(request)]
     process = subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, stderr=log, env=inherited
     )
@@ -106,7 +111,7 @@ def _start(request: Mapping[str, Any], stack: ExitStack) -> "subprocess.Popen[by
     return process
 
 
-def answer(request: Mapping[str, Any]) -> None:
+def answer(request: Mapping[str, Json]) -> None:
     """Runs in a fresh process, and writes the features' outputs on the sample."""
     from chares.learners.engine import pickling
 
@@ -114,17 +119,18 @@ def answer(request: Mapping[str, Any]) -> None:
     folder, step, sys.argv[:] = Path(request["folder"]), request["step"], request["argv"]
     imported = _imported(*request["spec"]) if request["spec"] else None
     copied, sample, given = pickling.loads((folder / "request").read_bytes())
-    recipe: ClassifierSettings = imported or copied
+    recipe = imported or copied
+    assert isinstance(recipe, ClassifierSettings)
     upstream = {
         part.identity: part.revive(model_file.read(Path(each)) if isinstance(each, str) else each)
         for part, each in zip(recipe.called_parts(), given, strict=True)
     }
     found = sample_outputs(recipe.features_and_label(), recipe.is_tagger, sample, upstream, step)
     (folder / f"outputs{step}").write_text(json.dumps(found), encoding="ascii")
-    os._exit(0)  # without waiting for any thread that the spec has started
+    os._exit(0)  # This does not wait for any thread that the spec has started.
 
 
-def _imported(file: str, package: str | None, name: str) -> Any:
+def _imported(file: str, package: str | None, name: str) -> object:
     spec_import = SpecImport(goes_past=lambda part: part.name != name)
     import_spec(Path(file), spec_import, package)
     found = [each for each in spec_import.declared if each.name == name]
@@ -134,7 +140,7 @@ def _imported(file: str, package: str | None, name: str) -> Any:
 
 
 def _end_with_parent() -> None:
-    """Standard input is a pipe from the parent, which closes however the parent ends."""
+    """Exits when standard input closes, as the parent's pipe does however the parent ends."""
     pipe = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 

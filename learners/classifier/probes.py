@@ -14,17 +14,17 @@ import numbers
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from chares.learners.data.row import Row, as_example, plain_name
+from chares.learners.data.row import Example, Row, Value, as_example, plain_name
+from chares.learners.data.store import Json
 
-# The name of a scalar's kind; a dict that describes a record, a map, a list or an array; or None
-# for a kind of value that cannot be made up.
-Layout = str | dict[str, Any] | None
+# A layout is the name of a scalar's kind, or a dict that describes a record, a map, a list or an
+# array. It is None for a kind of value that cannot be made up.
+Layout = str | dict[str, Json] | None
 
 ID_KINDS = "int id", "numeral id", "text id"
 _MOST_VALUES, _DEEPEST = 1 << 20, 4
@@ -68,8 +68,8 @@ _NUMBERS = [
 
 @dataclass(frozen=True)
 class Probes:
-    layout: Layout  # of an example, or of a token
-    texts: list[str | None]  # None stands for a missing value, in a field of any kind
+    layout: Layout  # It describes an example, or a tagger's token.
+    texts: list[str | None]  # None stands for a missing value, in a field of any kind.
     numbers: list[float]
 
     @staticmethod
@@ -80,22 +80,26 @@ class Probes:
         """Adds texts of words from a lexicon: the commonest by themselves, and then all in runs."""
         if not _holds_text(self.layout):
             return self
-        count = -(-len(words) // _WORDS_A_TEXT)
+        count = math.ceil(len(words) / _WORDS_A_TEXT)
         runs = [" ".join(words[first::count]) for first in range(count)]
         return dataclasses.replace(self, texts=[*self.texts, *words[:_SINGLE_WORDS], *runs])
 
     def around(self, constants: Collection[object]) -> "Probes":
-        """Returns probes that hold each string of a feature's code, and that lie on both sides of
-        each of its numbers. A model does not hold these, since a constant may be a secret."""
+        """Returns probes with each string of a feature's code, and on both sides of each number.
+
+        A model does not hold these, since a constant may be a secret.
+        """
         words = sorted(each for each in constants if isinstance(each, str))[:_MOST_CONSTANTS]
         limits = sorted(each for each in constants if isinstance(each, int | float))
         near = [x + step for x in limits if abs(x) < 10_000 for step in (-1, 0, 1)]
         near = near[:_MOST_CONSTANTS]
         sized = [(_ALPHABET * 400)[: max(int(each), 0)] for each in near]
-        texts: list[str | None] = [*sized, *words, *[" ".join(words)] * bool(words)]
+        texts: list[str | None] = [*sized, *words]
+        if words:
+            texts.append(" ".join(words))
         return Probes(self.layout, texts, near or self.numbers)
 
-    def inputs(self, as_sentences: bool) -> list[Any]:
+    def inputs(self, as_sentences: bool) -> list[Example]:
         if not as_sentences:
             return [as_example(self._value(self.layout, at)) for at in range(len(self.texts))]
         sentences = []
@@ -104,7 +108,7 @@ class Probes:
             sentences.append([words._value(self.layout, at, 1) for at in range(len(words.texts))])
         return sentences
 
-    def _value(self, layout: Any, at: int, stride: int = 7) -> Any:
+    def _value(self, layout: Json, at: int, stride: int = 7) -> Value:
         """Fills a layout from place `at` in the pools. Each field starts `stride` places later."""
         text, number = self.texts[at % len(self.texts)], self.numbers[at % len(self.numbers)]
         match layout:
@@ -147,13 +151,15 @@ class Probes:
 class FieldUsage:
     """What the features' code says about the fields of an example."""
 
-    names: Sequence[Collection[str]] = ()  # that each feature mentions
-    keys: Collection[str] = ()  # under which it stores things
-    keeps_state: bool = False  # in a container or a file
+    names: Sequence[Collection[str]] = ()  # These are the names that each feature mentions.
+    keys: Collection[str] = ()  # The features store things under these fields.
+    keeps_state: bool = False  # They keep it in a container or a file.
 
-    def is_id(self, name: str, values: list[Any], fields: Iterable[Any]) -> bool:
-        """A probe must not take a real example's id. A feature that remembers its results by that
-        id would go on to give the example those of the probe."""
+    def is_id(self, name: str, values: list[Value], fields: Iterable[object]) -> bool:
+        """Says whether a field identifies an example, so that no probe may take its real values.
+
+        A feature that caches its results by that id would give the example those of the probe.
+        """
         is_named = is_named_as_id(name) or plain_name(name) in set(map(plain_name, self.keys))
         known = {plain_name(each) for each in fields if isinstance(each, str)}
         read = (known & set(map(plain_name, each)) for each in self.names)
@@ -173,7 +179,7 @@ def is_named_as_id(name: str) -> bool:
     return bool(_ID.fullmatch(name))
 
 
-def layout_of(values: Iterable[Any], usage: FieldUsage, depth: int = 0) -> Layout:
+def layout_of(values: Iterable[Value], usage: FieldUsage, depth: int = 0) -> Layout:
     """Describes the kind of some values."""
     present = [each for each in values if each is not None and not _is_blank(each)]
     if depth > _DEEPEST:
@@ -183,7 +189,9 @@ def layout_of(values: Iterable[Any], usage: FieldUsage, depth: int = 0) -> Layou
     [(kind, _)] = Counter(map(_kind_of, present)).most_common(1)
     alike = [each for each in present if _kind_of(each) == kind]
     if kind == "text":
-        return "numeral" if _all_parse(float, alike) else "date" if _are_dates(alike) else "text"
+        if _all_parse(float, alike):
+            return "numeral"
+        return "date" if _all_parse(datetime.date.fromisoformat, alike) else "text"
     if kind == "record":
         return _record_layout(list(map(_fields_of, alike)), usage, depth)
     if kind == "list":
@@ -216,15 +224,18 @@ def words_in(keys: Iterable[bytes], most: int) -> list[str]:
     return [each.decode(errors="replace") for each in itertools.islice(kept, most)]
 
 
-def _holds_text(layout: Any) -> bool:
+def _holds_text(layout: Layout) -> bool:
     if not isinstance(layout, dict):
         return bool(layout == "text")
     fields = (kind for _, kind in layout.get("record", ()))
     return any(map(_holds_text, [*fields, layout.get("list"), *layout.get("map", ())]))
 
 
-def _record_layout(records: list[dict[Any, Any]], usage: FieldUsage, depth: int) -> Layout:
-    """A key that the code does not name may be data, unless it is a column of every example."""
+def _record_layout(records: list[dict[Value, Value]], usage: FieldUsage, depth: int) -> Layout:
+    """Lists the fields that the code names, and those that every example has.
+
+    Any other key may be the user's data, which a model must not hold.
+    """
     counts = Counter(key for each in records for key in each)
     mentioned = {plain_name(name) for each in usage.names for name in each}
     columns = {key for key, count in counts.items() if count == len(records) > 1 and not depth}
@@ -243,7 +254,7 @@ def _record_layout(records: list[dict[Any, Any]], usage: FieldUsage, depth: int)
     return {"map": [key, layout_of(values, usage, depth + 1)]}
 
 
-def _kind_of(value: Any) -> str | None:
+def _kind_of(value: Value) -> str | None:
     if isinstance(value, np.ndarray):
         return "array" if value.dtype.kind in "biuf" and value.size <= _MOST_VALUES else None
     if isinstance(value, Mapping | Row) or hasattr(value, "_asdict"):
@@ -255,24 +266,19 @@ def _kind_of(value: Any) -> str | None:
     return "record" if dataclasses.is_dataclass(value) or hasattr(value, "__dict__") else None
 
 
-def _fields_of(value: Any) -> dict[Any, Any]:
+def _fields_of(value: Value) -> dict[Value, Value]:
     if isinstance(value, Mapping | Row):
         return {name: value[name] for name in value}
     if dataclasses.is_dataclass(value):
         return {each.name: getattr(value, each.name) for each in dataclasses.fields(value)}
-    fields: dict[Any, Any] = value._asdict() if hasattr(value, "_asdict") else vars(value)
-    return fields
+    return dict(value._asdict() if hasattr(value, "_asdict") else vars(value))
 
 
-def _is_blank(value: Any) -> bool:
+def _is_blank(value: Value) -> bool:
     return isinstance(value, str) and not value.strip()
 
 
-def _are_dates(texts: list[str]) -> bool:
-    return _all_parse(datetime.date.fromisoformat, texts)
-
-
-def _all_parse(parse: Any, texts: list[str]) -> bool:
+def _all_parse(parse: Callable[[str], object], texts: list[str]) -> bool:
     with contextlib.suppress(ValueError):
         return bool(list(map(parse, texts)))
     return False

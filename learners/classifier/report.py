@@ -1,4 +1,4 @@
-"""What a classifier's build found."""
+"""The report on a classifier's training and scores."""
 
 from dataclasses import dataclass
 
@@ -12,26 +12,26 @@ from chares.learners.metrics.scoring import AnyScores
 class TrainingSummary:
     strategy: str
     shards: int
-    passes: int  # the most that any class took
-    objective: float  # summed over the classes; or online, an example's loss in the last pass
-    criterion: str  # "duality gap", "gradient" or, for an online learner, "loss"
-    gap: float  # the most that is left of it in any class, relatively
+    passes: int  # It is the most that any class took.
+    objective: float  # It is summed over the classes. Online, it is the last pass's mean loss.
+    criterion: str  # It is "duality gap", "gradient" or, for an online learner, "loss".
+    gap: float  # It is the largest relative value of the criterion among the classes.
     converged: bool
-    seconds: float  # from shards on disk to weights, in the run that finished
-    kept: int | None = None  # the pass that did best on the development data
+    seconds: float  # They run from shards on disk to weights, in the job that finished.
+    kept: int | None = None  # This pass did best on the development data.
 
     def __str__(self) -> str:
         effort = f"{count(self.shards, 'shard')}, {count(self.passes, 'pass')}"
         if self.criterion == "loss":
-            kept = f"; kept pass {self.kept}, the best on the development data" * bool(self.kept)
+            kept = f"; kept pass {self.kept}, the best on the development data" if self.kept else ""
             only_counts = self.passes == 1 and not self.objective
             loss = "" if only_counts else f": loss {self.objective:.4g}"
             return f"{self.strategy} on {effort}{loss}{kept}"
-        left = f"{float(f'{100 * self.gap:.2g}'):g}%"
+        percent = float(f"{100 * self.gap:.2g}")  # Rounding first keeps 120 from being 1.2e+02.
+        left = f"{percent:g}%"
         if self.criterion == "gradient":
-            outcome = (
-                f"{'with' if self.converged else 'STOPPED SHORT, with'} {left} of the gradient left"
-            )
+            start = "with" if self.converged else "STOPPED SHORT, with"
+            outcome = f"{start} {left} of the gradient left"
         else:
             within = "within" if self.converged else "STOPPED SHORT, and only known to be within"
             outcome = f"{within} {left} of the optimum"
@@ -43,8 +43,8 @@ class ClassifierReport(Report):
     examples: int
     features: int
     nonzeros: int
-    classes: int  # 0 unless it classifies
-    labels: list[Label]  # in the order first met
+    classes: int  # It is 0 unless the model classifies.
+    labels: list[Label]  # They are in the order first seen.
     training: TrainingSummary
     test: AnyScores | None
     dev: AnyScores | None

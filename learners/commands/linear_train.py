@@ -1,4 +1,4 @@
-"""`chares linear train [FLAGS] TRAINING_FILE [MODEL_FILE]`"""
+"""`chares linear train [FLAGS] TRAINING_FILE [MODEL_FILE]`, with the flags of LIBLINEAR's."""
 
 import argparse
 import dataclasses
@@ -23,6 +23,8 @@ from chares.learners.liblinear import model_text
 from chares.learners.liblinear.solvers import MOST_COST, SOLVERS
 from chares.learners.linear.learners import Linear
 from chares.learners.linear.model import LinearModel
+from chares.learners.metrics.classification import Scores
+from chares.learners.metrics.regression import RegressionScores
 from chares.learners.strategies.strategy import ProblemKind
 
 if TYPE_CHECKING:
@@ -63,11 +65,8 @@ def _train(
         )
     report = dataclasses.replace(report, model=str(output))
     if flags.json or not flags.q:
-        print_result(
-            flags.json,
-            dataclasses.asdict(report),
-            str(dataclasses.replace(report, name=flags.data)),
-        )
+        text = str(dataclasses.replace(report, name=flags.data))
+        show(flags.json, dataclasses.asdict(report), text)
 
 
 def _validate(
@@ -86,14 +85,15 @@ def _validate(
         _show_search(flags, trials)
         return
     _warn_if_short(trials[0])
-    pooled: Any = trials[0].cv.pooled
-    if recipe.task == "regression":
+    pooled = trials[0].cv.pooled
+    if isinstance(pooled, RegressionScores):
         correlation = math.nan if pooled.squared_correlation is None else pooled.squared_correlation
         text = (
             f"Cross Validation Mean squared error = {pooled.mean_squared_error:g}\n"
             f"Cross Validation Squared correlation coefficient = {correlation:g}"
         )
     else:
+        assert isinstance(pooled, Scores)
         text = f"Cross Validation Accuracy = {100 * pooled.accuracy:g}%"
     print_result(flags.json, dataclasses.asdict(trials[0].cv), text)
 
@@ -128,7 +128,7 @@ def _warn_if_short(trial: "Trial") -> None:
 
 
 _UNPENALISED, _SEARCHED = (0, 2, 5, 6, 11), (0, 2, 11)
-# Single precision can bear out no less, and an objective this near is the optimum for any use.
+# Single precision cannot confirm a smaller gap, and one this small is the optimum for any use.
 _LEAST_TOLERANCE = 1e-5
 
 
@@ -145,8 +145,10 @@ def parse(arguments: list[str]) -> argparse.Namespace:
     flags = parser.parse_intermixed_args(joined)
 
     flags.solver_was_given = flags.s is not None
-    flags.s = (2 if flags.C else 1) if flags.s is None else flags.s
-    flags.v = flags.v or (5 if flags.C else None)
+    if flags.s is None:
+        flags.s = 2 if flags.C else 1
+    if flags.C and not flags.v:
+        flags.v = 5
     if flags.C and flags.s not in _SEARCHED:
         parser.error(f"-C searches with {_listed(_SEARCHED)}, not -s {flags.s}")
     if flags.R and flags.s not in _UNPENALISED:
@@ -160,7 +162,7 @@ def parse(arguments: list[str]) -> argparse.Namespace:
 
 def learner_for(flags: argparse.Namespace) -> Linear:
     solver = SOLVERS[flags.s]
-    plain, settings = solver.plain, dict[str, Any]()
+    plain, settings = solver.plain, dict[str, object]()
     if plain.task == "detection":
         settings["nu"] = flags.n
     else:
@@ -175,11 +177,9 @@ def learner_for(flags: argparse.Namespace) -> Linear:
         settings["penalise_bias"] = False
     if flags.e is not None:
         assert plain.tolerance is not None
-        least = (
-            1e-12
-            if plain.traits.kind is ProblemKind.SUM
-            else min(_LEAST_TOLERANCE, plain.tolerance / 10)
-        )
+        least = min(_LEAST_TOLERANCE, plain.tolerance / 10)
+        if plain.traits.kind is ProblemKind.SUM:
+            least = 1e-12
         settings["tolerance"] = min(max(plain.tolerance * flags.e / solver.epsilon, least), 1e3)
     return solver.make(**settings)
 
@@ -203,21 +203,11 @@ def _parser() -> argparse.ArgumentParser:
     add("-n", type=share, default=0.5, metavar="NU", help="the share of outliers; default: 0.5")
     add("-e", type=positive, metavar="TOLERANCE", help="the defaults are LIBLINEAR's")
     bias = _number(lambda x: True, "a number")
-    add(
-        "-B",
-        type=bias,
-        default=-1.0,
-        metavar="BIAS",
-        help="an extra feature; default: -1, for none",
-    )
+    summary = "an extra feature; default: -1, for none"
+    add("-B", type=bias, default=-1.0, metavar="BIAS", help=summary)
     add("-R", action="store_true", help="do not penalise the bias; needs -B 1")
-    add(
-        "-w",
-        type=_weight,
-        action="append",
-        metavar="LABEL WEIGHT",
-        help="as in -w1 5: scales a class's cost",
-    )
+    summary = "as in -w1 5: scales a class's cost"
+    add("-w", type=_weight, action="append", metavar="LABEL WEIGHT", help=summary)
     add("-v", type=_folds, metavar="FOLDS", help="cross-validate, and write no model")
     add("-C", action="store_true", help="search for the best -c and -p, and write no model")
     add("-m", type=int, metavar="THREADS", help="multi-core LIBLINEAR's; ignored, see chares -n")
@@ -241,9 +231,8 @@ def _number(is_allowed: Callable[[float], bool], wanted: str) -> Callable[[str],
 def _weight(text: str) -> tuple[int, float]:
     label, _, weight = text.partition(" ")
     whole = _number(float.is_integer, "a whole number as the label, as in -w1 5")
-    return int(whole(label)), _number(lambda x: x >= 0, "a weight of at least 0, as in -w1 5")(
-        weight
-    )
+    factor = _number(lambda x: x >= 0, "a weight of at least 0, as in -w1 5")
+    return int(whole(label)), factor(weight)
 
 
 def _folds(text: str) -> int:

@@ -9,14 +9,14 @@ from typing import Any
 from chares import InputError
 from chares.learners.constraints import asking, logic, open_questions, program
 from chares.learners.constraints.logic import Formula
-from chares.learners.constraints.questions import Questions, identity, scores_for
+from chares.learners.constraints.questions import AskedClassifier, Questions, identity, scores_for
 from chares.learners.data.frame import is_frame, rows_of
-from chares.learners.data.row import as_example
+from chares.learners.data.row import Example, Value, as_example
 from chares.learners.features.feature import Feature, as_feature, column, users_frames
 from chares.learners.tagging.decoding import InfeasibleError, Neighbours
 
 Place = Callable[[int], str]
-_BATCH = 2048  # questions, from as many problems as it takes, that are scored at once
+_BATCH = 2048  # This many questions are scored at once, from as many problems as it takes.
 
 
 class ConstraintError(InputError):
@@ -27,7 +27,7 @@ class ConstraintError(InputError):
 
 @dataclass(frozen=True, repr=False)
 class Constraint:
-    function: Callable[[Any], Any]
+    function: Callable[[Example], Value]
     by: Feature | None
 
     @property
@@ -37,33 +37,34 @@ class Constraint:
     def __repr__(self) -> str:
         return f"<constraint {self.name}>"
 
-    def __call__(self, head: Any) -> Any:
-        """Whether the classifiers' own answers obey it; or inside a constraint, its statement."""
+    def __call__(self, given: Example) -> "bool | Formula":
+        """Says whether the classifiers' own answers obey it. In a constraint, it gives a
+        statement."""
         if open_questions():
-            return self._formula(self._seen(head, as_example))
-        problem = self._posed(head)
+            return self._formula(self._argument(given, as_example))
+        problem = self._posed(given)
         own = program.free_choice(scores_for([problem.questions]))
         return not program.violated([problem.formula], own)
 
-    def solve(self, head: Any) -> "Solution":
-        """The best answers of all its classifiers together that obey it."""
-        problem = self._posed(head)
+    def solve(self, given: Example) -> "Solution":
+        """Returns the best answers of all its classifiers together that obey it."""
+        problem = self._posed(given)
         return problem.solve(scores_for([problem.questions]))
 
-    def _posed(self, head: Any) -> "_Problem":
+    def _posed(self, given: Example) -> "_Problem":
         problem = _Problem("this input")
-        problem.pose(self, self._seen(head, problem.questions.admit))
+        problem.pose(self, self._argument(given, problem.questions.admit))
         return problem
 
-    def _seen(self, head: Any, convert: Callable[[Any], Any]) -> Any:
+    def _argument(self, given: Example, convert: Callable[[Example], Example]) -> Example:
         if not self.by:
-            return convert(head)
-        if not logic.is_several(head):
+            return convert(given)
+        if not logic.is_several(given):
             raise TypeError(f"{self.name} has by=, so it takes a list of examples")
-        return list(map(convert, rows_of(head) if is_frame(head) else head))
+        return list(map(convert, rows_of(given) if is_frame(given) else given))
 
-    def _formula(self, head: Any) -> Formula:
-        if (result := self.function(head)) is None:
+    def _formula(self, given: Example) -> Formula:
+        if (result := self.function(given)) is None:
             raise TypeError(f"{self.name} returned None; return or yield a statement, or True")
         return logic.for_all(result if logic.is_several(result) else [result])
 
@@ -73,8 +74,8 @@ class Solution:
     _questions: Questions
     _choice: program.Choice
 
-    def __call__(self, classifier: Any, example: Any) -> Any:
-        """The classifier's answer, which is its own if the constraint never asked for it."""
+    def __call__(self, classifier: Any, example: Example) -> Any:
+        """Returns the classifier's answer, which is its own if the constraint never asked."""
         if not hasattr(getattr(classifier, "recipe", None), "is_tagger"):
             raise TypeError(f"a solution takes a classifier and an example, not {classifier!r:.40}")
         if question := self._questions.find(classifier, example):
@@ -87,16 +88,17 @@ class _Problem:
 
     def __init__(self, where: str) -> None:
         self.questions = Questions(where)
-        self._posed: dict[str, list[Formula]] = defaultdict(list)  # by the constraint's name
+        # It is keyed by the constraint's name.
+        self._posed: dict[str, list[Formula]] = defaultdict(list)
 
     @property
     def formula(self) -> Formula:
         return logic.for_all(each for formulas in self._posed.values() for each in formulas)
 
-    def pose(self, rule: Constraint, head: Any, where: str | None = None) -> None:
+    def pose(self, rule: Constraint, given: Example, where: str | None = None) -> None:
         try:
             with asking(self.questions):
-                self._posed[rule.name].append(rule._formula(head))
+                self._posed[rule.name].append(rule._formula(given))
         except Exception as error:
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             where = where or self.questions.where
@@ -108,7 +110,7 @@ class _Problem:
         scores = {each: scores[each] for each in unknowns}
         if (choice := program.best_choice(self.formula, scores)) is not None:
             return Solution(self.questions, choice)
-        # Leaves out each constraint that the others conflict without.
+        # This drops each constraint without which the others still conflict.
         conflicting = dict(self._posed)
         for name in reversed(self._posed):
             others = logic.for_all(
@@ -131,49 +133,56 @@ def constraint(
     if function is ...:
         return functools.partial(constraint, by=by, neighbours=neighbours)
     if not callable(function):
-        hint = f"; write by={function!r}" * isinstance(function, str)
+        hint = f"; write by={function!r}" if isinstance(function, str) else ""
         raise TypeError(f"constraint takes a function, not {function!r}{hint}")
     if neighbours:
         if by is not None:
             raise TypeError("constraint takes by= or neighbours=True, not both")
         return Neighbours(function)
-    grouping = column(by) if isinstance(by, str) else None if by is None else as_feature(by, "by=")
-    return Constraint(function, grouping)
+    if by is None:
+        return Constraint(function, None)
+    return Constraint(function, column(by) if isinstance(by, str) else as_feature(by, "by="))
 
 
 def constrained_answers(
-    constraints: Sequence[Constraint], part: Any, examples: Sequence[Any], place: Place
-) -> list[Any]:
-    """The part's answers. Examples that any constraint takes together are solved together."""
-    answers = [None] * len(examples)
+    constraints: Sequence[Constraint],
+    part: AskedClassifier,
+    examples: Sequence[Example],
+    place: Place,
+) -> list[object]:
+    """Returns the part's answers. Examples that a constraint groups are solved together."""
+    answers: list[object] = [None] * len(examples)
     for batch in _batches(_problems(constraints, part, examples, place)):
         scores = scores_for([problem.questions for problem, _ in batch])
-        for problem, members in batch:
+        for problem, positions in batch:
             solution = problem.solve(scores)
-            for at in members:
+            for at in positions:
                 answers[at] = solution(part, examples[at])
     return answers
 
 
-# A problem, and the positions of its examples.
+# This is a problem with the positions of its examples.
 _Posed = tuple[_Problem, list[int]]
 
 
 def _problems(
-    constraints: Sequence[Constraint], part: Any, examples: Sequence[Any], place: Place
+    constraints: Sequence[Constraint],
+    part: AskedClassifier,
+    examples: Sequence[Example],
+    place: Place,
 ) -> Iterator[_Posed]:
     groupings = [_groups(each, examples, place) for each in constraints]
-    for members in _joined(groupings, len(examples)):
-        problem = _Problem(place(members[0]))
-        for at in members:
+    for positions in _connected_sets(groupings, len(examples)):
+        problem = _Problem(place(positions[0]))
+        for at in positions:
             problem.questions.admit(examples[at])
         for rule, groups in zip(constraints, groupings, strict=True):
-            for at in filter(groups.__contains__, members):
-                head = [examples[each] for each in groups[at]] if rule.by else examples[at]
-                problem.pose(rule, head, place(at))
-        for at in members:
+            for at in filter(groups.__contains__, positions):
+                given = [examples[each] for each in groups[at]] if rule.by else examples[at]
+                problem.pose(rule, given, place(at))
+        for at in positions:
             problem.questions.ask(part, examples[at])
-        yield problem, members
+        yield problem, positions
 
 
 def _batches(problems: Iterator[_Posed]) -> Iterator[list[_Posed]]:
@@ -186,8 +195,8 @@ def _batches(problems: Iterator[_Posed]) -> Iterator[list[_Posed]]:
     yield batch
 
 
-def _groups(rule: Constraint, examples: Sequence[Any], place: Place) -> dict[int, list[int]]:
-    """The positions of the examples that it takes together, under the first of each group."""
+def _groups(rule: Constraint, examples: Sequence[Example], place: Place) -> dict[int, list[int]]:
+    """Returns the positions in each of a constraint's groups, keyed by the first of them."""
     if rule.by is None:
         return {at: [at] for at in range(len(examples))}
     groups: dict[object, list[int]] = defaultdict(list)
@@ -203,18 +212,19 @@ def _groups(rule: Constraint, examples: Sequence[Any], place: Place) -> dict[int
     return {group[0]: group for group in groups.values()}
 
 
-def _group_of(by: Feature, example: Any) -> object:
+def _group_of(by: Feature, example: Example) -> object:
     result = by.result(example)
     return identity(list(result) if isinstance(result, Iterator) else result)
 
 
-def _joined(groupings: list[dict[int, list[int]]], count: int) -> list[list[int]]:
-    """The positions, in sets that no group crosses."""
+def _connected_sets(groupings: list[dict[int, list[int]]], count: int) -> list[list[int]]:
+    """Joins the positions into the smallest sets that no group crosses, by union-find."""
     roots = list(range(count))
 
     def root(at: int) -> int:
         while roots[at] != at:
-            roots[at] = at = roots[roots[at]]
+            roots[at] = roots[roots[at]]
+            at = roots[at]
         return at
 
     for groups in groupings:

@@ -4,26 +4,27 @@ import numbers
 import operator
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn, SupportsIndex
 
 import numpy as np
 
 from chares import InputError
 from chares.learners.data.blocks import Label, spelling
+from chares.learners.data.row import Value
 
 _BRACKETS = "put each == in brackets"
-_DEEPEST = 200  # which Python's stack has room for
+_DEEPEST = 200  # Python's stack has room for this depth.
 
 
 @dataclass(frozen=True, eq=False)
 class Unknown:
     """What a classifier will say of an example, or a tagger of one token of it."""
 
-    name: str  # of the classifier
+    name: str  # This is the classifier's name.
     labels: list[Label]
     multiple: bool
 
-    def place_of(self, label: Any) -> int | None:
+    def place_of(self, label: Value) -> int | None:
         if label in self.labels:
             return self.labels.index(label)
         spellings = list(map(spelling, self.labels))
@@ -31,9 +32,9 @@ class Unknown:
 
 
 class Statement:
-    """Whatever would make Python decide one on the spot is an error, and never a wrong bool."""
+    """A statement about answers. Making Python decide one at once is an error, not a wrong bool."""
 
-    __array_ufunc__ = None  # so that NumPy's bools leave & and | to us
+    __array_ufunc__ = None  # This makes NumPy's bools leave & and | to this class.
 
     def __and__(self, other: object) -> "Formula":
         return for_all([self, other])
@@ -71,10 +72,11 @@ class Statement:
 
 
 class Is(Statement):
+    """States that an unknown has, or lacks, the label at a position among its labels."""
+
     depth = 0
 
     def __init__(self, unknown: Unknown, label: int, holds: bool = True) -> None:
-        """`label` is a place among the unknown's labels."""
         self.unknown, self.label, self.holds = unknown, label, holds
 
     def __invert__(self) -> "Is":
@@ -82,14 +84,16 @@ class Is(Statement):
 
 
 class AtLeast(Statement):
-    """Of no terms, at least 0 is true and at least 1 is false."""
+    """States that at least `count` of the terms hold. With no terms, it is plainly true or
+    false."""
 
     def __init__(self, count: int, terms: list["Formula"]) -> None:
         self.count, self.terms = count, terms
         self.depth: int = 1 + max((each.depth for each in terms), default=0)
         if self.depth > _DEEPEST:
             raise InputError(f"statements are nested more than {_DEEPEST} deep")
-        self._opposite: AtLeast | None = None  # kept, or shared terms would multiply with depth
+        # It is cached, or shared terms would multiply with depth.
+        self._opposite: AtLeast | None = None
 
     @property
     def needs_all(self) -> bool:
@@ -138,7 +142,7 @@ class Answer(Statement):
     def __contains__(self, label: object) -> NoReturn:
         _refuse("write answer.has(label) for `label in answer`")
 
-    def has(self, label: Any) -> Is:
+    def has(self, label: Value) -> Is:
         unknown = self._unknown
         if (place := unknown.place_of(label)) is None:
             known = ", ".join(map(repr, unknown.labels[:20]))
@@ -182,13 +186,13 @@ def is_several(value: object) -> bool:
 
 
 def at_least(count: int, statements: Iterable[object]) -> Formula:
-    """So many of the statements hold, or more."""
+    """States that so many of the statements hold, or more."""
     count, terms = _checked_count(count), list[Formula]()
     for formula in _formulas(statements):
         if isinstance(formula, Is) or formula.terms:
             terms.append(formula)
-        else:
-            count -= formula.count == 0
+        elif formula.count == 0:  # It is plainly true.
+            count -= 1
     if not 0 < count <= len(terms):
         return _TRUE if count <= 0 else _FALSE
     if len(terms) == 1:
@@ -202,22 +206,23 @@ def at_least(count: int, statements: Iterable[object]) -> Formula:
 
 
 def at_most(count: int, statements: Iterable[object]) -> Formula:
-    """So many of the statements hold, or fewer."""
+    """States that so many of the statements hold, or fewer."""
     return ~at_least(_checked_count(count) + 1, statements)
 
 
 def for_all(statements: Iterable[object]) -> Formula:
-    """Every one of the statements holds, as is so if there are none."""
-    return at_least(len(terms := _formulas(statements)), terms)
+    """States that every one of the statements holds, which is true if there are none."""
+    terms = _formulas(statements)
+    return at_least(len(terms), terms)
 
 
 def exists(statements: Iterable[object]) -> Formula:
-    """One of the statements holds, or more."""
+    """States that at least one of the statements holds."""
     return at_least(1, statements)
 
 
 def implies(condition: object, consequence: object) -> Formula:
-    """If the first holds, so does the second."""
+    """States that if the first statement holds, so does the second."""
     return exists([~as_formula(condition), consequence])
 
 
@@ -235,7 +240,7 @@ def _formulas(statements: Iterable[object]) -> list[Formula]:
     return list(map(as_formula, statements))
 
 
-def _checked_count(count: Any) -> int:
+def _checked_count(count: SupportsIndex) -> int:
     if not hasattr(count, "__index__"):
         raise TypeError(f"at_least and at_most take a whole number first, not {count!r:.40}")
     return operator.index(count)

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from chares.learners.constraints.logic import AtLeast, Formula, Is, Unknown, conjuncts
 
-# For each answer, something of each of its labels.
+# These have a score, or a choice, for each label of each answer.
 Scores = Mapping[Unknown, NDArray[np.float64]]
 Choice = dict[Unknown, NDArray[np.bool_]]
 
 _INFEASIBLE = 2
-_GREATEST_GAIN = 1e4  # beside which HiGHS's absolute gap is as nothing
+_GREATEST_GAIN = 1e4  # Beside this, HiGHS's absolute gap is negligible.
 
 
 def free_choice(scores: Scores) -> Choice:
@@ -23,8 +23,8 @@ def free_choice(scores: Scores) -> Choice:
 
 
 def violated(formulas: list[Formula], choice: Choice) -> list[Formula]:
-    """Those that do not hold."""
-    known: dict[int, bool] = {}  # by id, since formulas share their terms
+    """Returns the formulas that do not hold under the choice."""
+    known: dict[int, bool] = {}  # It is keyed by id, since formulas share their terms.
 
     def holds(formula: Formula) -> bool:
         if isinstance(formula, Is):
@@ -37,9 +37,10 @@ def violated(formulas: list[Formula], choice: Choice) -> list[Formula]:
 
 
 def best_choice(formula: Formula, scores: Scores) -> Choice | None:
-    """That with the greatest sum of scores, or None if no choice satisfies the formula."""
+    """Returns the choice with the greatest total score that satisfies the formula, if any does."""
     choice, program, required = free_choice(scores), _Program(scores), set[int]()
-    # Only the terms that are broken join the program. Its best is the whole's once it breaks none.
+    # Only violated terms join the program. Once its optimum violates none, that is the true
+    # optimum.
     while terms := violated(conjuncts(formula), choice):
         if not required.isdisjoint(map(id, terms)):
             raise RuntimeError("HiGHS gave answers that break a constraint")
@@ -53,25 +54,27 @@ def best_choice(formula: Formula, scores: Scores) -> Choice | None:
 
 
 class _Program:
-    """A 0-1 variable for each label of an answer, and one for each formula inside another."""
+    """An integer program, with a 0-1 variable for each label of an answer and each inner
+    formula."""
 
     def __init__(self, scores: Scores) -> None:
         self._scores = scores
         self._firsts: dict[Unknown, int] = {}
-        self._inner: dict[int, int] = {}  # the variable of a formula, by its id
+        # It has each inner formula's variable, by the formula's id.
+        self._inner: dict[int, int] = {}
         self._gains: list[float] = []
         self._cells: list[tuple[float, int, int]] = []
         self._bounds: list[tuple[float, float]] = []
 
     def require(self, formula: Formula, given: int | None) -> None:
-        """The formula must hold or, with a variable `given`, must hold if that is 1."""
+        """Requires the formula to hold. With a variable `given`, it need hold only if that is 1."""
         if isinstance(formula, AtLeast) and formula.needs_all:
             for term in formula.terms:
                 self.require(term, given)
             return
-        count, terms = (
-            (1, (formula,)) if isinstance(formula, Is) else (formula.count, formula.terms)
-        )
+        count, terms = 1, list[Formula]([formula])
+        if isinstance(formula, AtLeast):
+            count, terms = formula.count, formula.terms
         cells = [self._literal(term) for term in terms]
         negatives = sum(sign < 0 for sign, _ in cells)
         if given is None:
@@ -82,7 +85,7 @@ class _Program:
     def solve(self) -> Choice | None:
         from scipy import optimize, sparse
 
-        if not self._cells:  # then it was given a formula that is simply false
+        if not self._cells:  # It was given a formula that is plainly false.
             return None
         factors, rows, columns = zip(*self._cells, strict=True)
         matrix = sparse.csr_array((factors, (rows, columns)), (len(self._bounds), len(self._gains)))
@@ -102,7 +105,7 @@ class _Program:
         return {each: chosen[at : at + len(each.labels)] for each, at in self._firsts.items()}
 
     def _literal(self, term: Formula) -> tuple[float, int]:
-        """A variable, after 1 if the term holds when it is 1, and -1 if when it is 0."""
+        """Returns a sign and a variable. With -1, the term holds when the variable is 0."""
         if isinstance(term, AtLeast):
             if id(term) not in self._inner:
                 self._inner[id(term)] = len(self._gains)

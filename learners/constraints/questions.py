@@ -1,4 +1,4 @@
-"""The answers that constraints ask of classifiers, and the scores that those go by."""
+"""The answers that constraints ask of classifiers, and the scores by which those are chosen."""
 
 import dataclasses
 import itertools
@@ -6,7 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -14,36 +14,50 @@ from chares import InputError
 from chares.learners.constraints import asking
 from chares.learners.constraints.logic import Answer, Unknown
 from chares.learners.constraints.program import Choice, Scores
-from chares.learners.data.row import Row, as_example
+from chares.learners.data.blocks import Label
+from chares.learners.data.row import Example, Row, Value, as_example
+from chares.native.arrays import Doubles
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
 
 
-@dataclass(frozen=True)
-class Question:
-    part: Any
-    example: Any
-    unknowns: list[Unknown]  # one, or one for each token
+class AskedClassifier(Protocol):
+    """A classifier that a constraint calls. Its trained model is a `Predictor`."""
 
-    def answer(self, choice: Choice) -> Any:
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def identity(self) -> object: ...
+
+    def trained(self) -> Any: ...
+
+
+class Question(NamedTuple):
+    part: AskedClassifier
+    example: Example
+    unknowns: list[Unknown]  # A tagger has one for each token, and any other classifier just one.
+    is_sentence: bool
+
+    def answer(self, choice: Choice) -> Label | list[Label]:
         chosen = [list(itertools.compress(each.labels, choice[each])) for each in self.unknowns]
-        if self.part.recipe.is_tagger:
+        if self.is_sentence:
             return [tag for [tag] in chosen]
         return chosen[0] if self.unknowns[0].multiple else chosen[0][0]
 
 
 class Questions:
-    """Those of one problem. Equal examples have one answer, unless each was admitted."""
+    """The questions of one problem. Equal examples share an answer, unless each was admitted."""
 
     def __init__(self, where: str) -> None:
         self.where = where
         self.asked: dict[object, Question] = {}
         self._copies: Counter[object] = Counter()
-        # By id. Holding each example keeps its id from being used again.
-        self._admitted: dict[int, tuple[object, Any]] = {}
+        # It is keyed by id. Holding each example keeps its id from being used again.
+        self._admitted: dict[int, tuple[object, Example]] = {}
 
-    def admit(self, given: Any) -> Any:
-        """An example of the input, as a constraint sees it. Two rows may be alike and still two."""
+    def admit(self, given: Example) -> Example:
+        """Registers an example of the input, which stays apart from others that are equal to it."""
         example = as_example(given)
         if id(given) not in self._admitted:
             contents = identity(example)
@@ -52,22 +66,22 @@ class Questions:
         self._admitted[id(example)] = self._admitted[id(given)][0], example
         return example
 
-    def find(self, part: Any, example: Any) -> Question | None:
+    def find(self, part: AskedClassifier, example: Example) -> Question | None:
         return self.asked.get(self._question_key(part, example))
 
-    def ask(self, part: Any, example: Any) -> Any:
+    def ask(self, part: AskedClassifier, example: Example) -> Answer | list[Answer]:
         if (key := self._question_key(part, example)) not in self.asked:
             self.asked[key] = _question(part, as_example(example))
         answers = list(map(Answer, self.asked[key].unknowns))
-        return answers if part.recipe.is_tagger else answers[0]
+        return answers if self.asked[key].is_sentence else answers[0]
 
-    def _question_key(self, part: Any, example: Any) -> object:
+    def _question_key(self, part: AskedClassifier, example: Example) -> object:
         admitted = self._admitted.get(id(example))
         return part.identity, admitted[0] if admitted else (identity(example), 0)
 
 
-def identity(value: Any) -> object:
-    """Something hashable, which is equal for equal values."""
+def identity(value: Value) -> object:
+    """Returns something hashable that is equal for equal values."""
     if type(value) in _ATOMS:
         return value
     if isinstance(value, Row | Mapping):
@@ -88,7 +102,7 @@ def identity(value: Any) -> object:
 
 @dataclass(frozen=True)
 class _Unhashable:
-    value: Any
+    value: object
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Unhashable) and self.value is other.value
@@ -98,7 +112,7 @@ class _Unhashable:
 
 
 def scores_for(problems: list[Questions]) -> Scores:
-    """Each classifier scores its examples of all the problems at once."""
+    """Has each classifier score its examples of all the problems at once."""
     by_part: dict[object, list[tuple[str, Question]]] = defaultdict(list)
     for each in problems:
         for question in each.asked.values():
@@ -107,7 +121,7 @@ def scores_for(problems: list[Questions]) -> Scores:
         return dict(itertools.chain.from_iterable(map(_scored, by_part.values())))
 
 
-def _scored(asked: list[tuple[str, Question]]) -> Iterator[tuple[Unknown, Any]]:
+def _scored(asked: list[tuple[str, Question]]) -> Iterator[tuple[Unknown, Doubles]]:
     unknowns = [each for _, question in asked for each in question.unknowns]
     if not unknowns:
         return
@@ -126,7 +140,7 @@ def _scored(asked: list[tuple[str, Question]]) -> Iterator[tuple[Unknown, Any]]:
     yield from zip(unknowns, rows, strict=True)
 
 
-def _question(part: Any, example: Any) -> Question:
+def _question(part: AskedClassifier, example: Example) -> Question:
     predictor, count = part.trained(), 1
     if predictor.recipe.is_tagger:
         if not predictor.tags_freely:
@@ -136,4 +150,6 @@ def _question(part: Any, example: Any) -> Question:
             )
         count = predictor.sentences([example]).size
     kind = part.name, predictor.labels, predictor.recipe.task == "multilabel"
-    return Question(part, example, [Unknown(*kind) for _ in range(count)])
+    return Question(
+        part, example, [Unknown(*kind) for _ in range(count)], predictor.recipe.is_tagger
+    )

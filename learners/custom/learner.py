@@ -1,4 +1,4 @@
-"""Stands for a user's `Sweep` wherever the stages and the strategies expect a learner."""
+"""Adapts a user's `Sweep` to the stages, and to the strategies, which see one flat array."""
 
 import math
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ from chares.native.linear import shuffle
 @saved_as("chares:Custom")
 @dataclass(frozen=True, repr=False)
 class Custom(Online):
-    """Only its key travels, and every rank finds the user's object by that."""
+    """Stands for a user's learner. Only its key is sent, by which every rank finds the object."""
 
     tasks = "classification", "multilabel", "regression"
 
@@ -60,8 +60,8 @@ class Custom(Online):
     def __repr__(self) -> str:
         return self.title
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The process that unpickles it may not have imported the spec, so the object goes too."""
+    def __reduce__(self) -> tuple[object, ...]:
+        """Includes the user's object, since the other process may not have imported the spec."""
         return _known_again, (self.key, self.title, self.seed, self.sweep)
 
     @property
@@ -79,7 +79,7 @@ class Custom(Online):
     def problem(self, shape: DataShape) -> Any:
         sizes = shape.features, len(shape.classes) or 1
         first = checked_first_weights(self.sweep, *sizes, self.seed)
-        # Now, so that a fault costs no training.
+        # Its scores are tried now, so that a fault in them costs no training.
         checked_scores(self.sweep, first, Rows(np.arange(2), np.zeros(1, np.int32), None), *sizes)
         return CustomProblem(self.key, *sizes, sets_in(shape), self.seed, shapes_of(first))
 
@@ -100,19 +100,19 @@ def _known_again(key: str, title: str, seed: int, learner: Sweep) -> Custom:
     return Custom(key, title, seed)
 
 
-_RUN = 1024  # about the examples between two chances for the rank to answer others
-_EXAMPLE_WORK = 1000  # in non-zeros, for what Python costs
+_RUN = 1024  # The rank may answer other calls after about this many examples.
+_EXAMPLE_WORK = 1000  # This is Python's cost for an example, counted in non-zeros.
 
 
 @saved_as("chares:CustomProblem")
 @dataclass(frozen=True)
 class CustomProblem:
-    """`SweepProblem`. Once the spec has changed, a restart only discards it, with no learner."""
+    """A `SweepProblem`. It holds only a key, so a restart can discard it if the spec changed."""
 
     key: str
     features: int
     outputs: int
-    sets: Rows | None  # the classes of each label, where it has several
+    sets: Rows | None  # In a multi-label task, it has the classes of each label.
     seed: int
     shapes: dict[str, tuple[int, ...]]
     tolerance: float = 0.0
@@ -121,13 +121,15 @@ class CustomProblem:
         first = checked_first_weights(known[self.key], self.features, self.outputs, self.seed)
         return np.concatenate([first[x].reshape(math.prod(y)) for x, y in self.shapes.items()])
 
-    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "CustomSweep":
+    def open(
+        self, shard: Shard, rows: Ints, seed: int, state: "CustomState | None"
+    ) -> "CustomSweep":
         return CustomSweep(self, shard, rows, seed, state or CustomState())
 
     def merit(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
-    def solution(self, weights: Floats, owned: list[Any]) -> Weights:
+    def solution(self, weights: Floats, owned: list[None]) -> Weights:
         if not np.isfinite(weights).all():
             raise DivergedError("training diverged; the weights are not all finite")
         return self.views(weights.copy())
@@ -141,7 +143,7 @@ class CustomProblem:
 @dataclass
 class CustomState:
     passes: int = 0
-    own: dict[str, Any] = field(default_factory=dict)
+    own: dict[str, object] = field(default_factory=dict)
 
 
 class CustomSweep:
@@ -154,9 +156,11 @@ class CustomSweep:
     def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         problem, shard, passes = self._problem, self._shard, self.state.passes
         learner, views, order = known[problem.key], problem.views(weights), self._rows.copy()
-        shuffle(order, *(seeds := [self._seed, shard.number, passes]))
-        random, loss, each = np.random.default_rng(seeds), 0.0, max(_RUN // learner.batch, 1)
-        for first in range(0, len(order), run := each * learner.batch):
+        seeds = [self._seed, shard.number, passes]
+        shuffle(order, *seeds)
+        random, loss = np.random.default_rng(seeds), 0.0
+        run = max(_RUN // learner.batch, 1) * learner.batch
+        for first in range(0, len(order), run):
             for start in range(first, min(first + run, len(order)), learner.batch):
                 rows = order[start : start + learner.batch]
                 batch = Batch(
@@ -172,23 +176,19 @@ class CustomSweep:
                 loss += checked_sweep(learner, views, batch)
             yield
         self.state.passes += 1
-        return PassStatistics.of_loss(
-            loss, len(order), len(shard.rows.ids) + _EXAMPLE_WORK * len(order)
-        )
+        work = len(shard.rows.ids) + _EXAMPLE_WORK * len(order)
+        return PassStatistics.of_loss(loss, len(order), work)
 
     def own(self) -> None:
         return None
 
     def _truth(self, rows: Ints) -> Floats:
-        shard, sets = self._shard, self._problem.sets
+        shard, sets, outputs = self._shard, self._problem.sets, self._problem.outputs
         if shard.labels is None:
             assert shard.targets is not None
             return shard.targets[rows, None]
         if sets is not None:
-            dense: Floats = as_matrix(
-                sets.take(shard.labels[rows]), self._problem.outputs
-            ).toarray()
-            return dense
-        truth = np.zeros((len(rows), self._problem.outputs), np.float32)
+            return np.asarray(as_matrix(sets.take(shard.labels[rows]), outputs).toarray())
+        truth = np.zeros((len(rows), outputs), np.float32)
         truth[np.arange(len(rows)), shard.labels[rows]] = 1
         return truth

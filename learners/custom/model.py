@@ -21,11 +21,12 @@ _PREFIX = "weights/"
 
 @dataclass(frozen=True, kw_only=True)
 class CustomModel(Scorer):
-    key: str  # of its learner
+    key: str  # Its learner is found by this.
     title: str
     weights: Weights
     features: int
-    # Each key's column. Only the learner knows which weights are whose, so they cannot be sorted.
+    # It has each key's column. Only the learner knows which weights are whose, so they cannot be
+    # sorted.
     columns: Ints | None = None
 
     def __post_init__(self) -> None:
@@ -56,7 +57,7 @@ class CustomModel(Scorer):
 
     @staticmethod
     def revive(stored: StoredModel, keys: Mapping[str, str]) -> "CustomModel":
-        """`keys` are those of the spec's own learners, by their titles."""
+        """Opens a stored model. `keys` has the keys of the spec's own learners, by their titles."""
         title, lexicon = stored.field("learner", str), stored.keys()
         if title not in keys:
             found = " or ".join(keys) or "no such learner"

@@ -1,4 +1,7 @@
-"""What a user's own learner is written against. docs/adding-a-learner.md is its manual."""
+"""The base class of a user's own learner, and checked calls of its methods.
+
+docs/adding-a-learner.md is its manual.
+"""
 
 import math
 import numbers
@@ -26,14 +29,16 @@ Weights = dict[str, Floats]
 class Batch:
     """Some of one shard's examples, and where training stands."""
 
-    x: "csr_array"  # [examples, features]
-    y: Floats  # [examples, outputs]: 1 for each true label and 0 for the rest, or the number
-    rows: Ints  # the examples' places in their shard
+    x: "csr_array"  # Its shape is [examples, features].
+    # Its shape is [examples, outputs]. It has 1 for a true label and 0 for any other, or the
+    # target.
+    y: Floats
+    rows: Ints  # These are the examples' positions in their shard.
     shard_size: int
-    shards: int  # whose weights are averaged after this pass; 1 under `Chain`
-    epoch: float  # the passes made so far, with this one's fraction
+    shards: int  # This many shards' weights are averaged after this pass. It is 1 under `Chain`.
+    epoch: float  # It counts the passes made so far, with this one's fraction.
     random: np.random.Generator
-    state: dict[str, Any]  # the shard's own, which is kept in checkpoints and never averaged
+    state: dict[str, Any]  # It is the shard's own, and is kept in checkpoints but never averaged.
 
 
 class Sweep(Tunable, ABC):
@@ -43,13 +48,13 @@ class Sweep(Tunable, ABC):
     weights or in `Batch.state`.
     """
 
-    batch: int = 64  # the examples in one call of `sweep`
+    batch: int = 64  # One call of `sweep` gets this many examples.
 
     @abstractmethod
     def first_weights(
         self, features: int, outputs: int, random: np.random.Generator
     ) -> Mapping[str, ArrayLike]:
-        """The arrays to start from, by name. There is an output for each label, or one number."""
+        """Returns the initial arrays, by name. Each label has an output, and regression has one."""
 
     @abstractmethod
     def sweep(self, weights: Weights, batch: Batch) -> float:
@@ -57,7 +62,8 @@ class Sweep(Tunable, ABC):
 
     @abstractmethod
     def scores(self, weights: Weights, x: "csr_array") -> ArrayLike:
-        """[examples, outputs]. The highest wins, or with several labels any above 0."""
+        """Returns an array of [examples, outputs]. The highest wins, or all above 0 if
+        multi-label."""
 
 
 # Every rank imports the spec, and so has the same learners here, under their digests.
@@ -90,7 +96,7 @@ def checked_sweep(learner: Sweep, views: Weights, batch: Batch) -> float:
     if (found := shapes_of(weights)) != (shapes := shapes_of(views)):
         raise _fault(learner, "sweep", f"left weights of the shapes {found}, and not {shapes}")
     for name, view in views.items():
-        if weights[name] is not view:  # it was replaced, and not changed in place
+        if weights[name] is not view:  # It was replaced, and not changed in place.
             view[...] = weights[name]
     return float(loss)
 
@@ -113,8 +119,9 @@ def shapes_of(weights: Weights) -> dict[str, tuple[int, ...]]:
     return {name: np.shape(each) for name, each in weights.items()}
 
 
-def as_matrix(rows: Rows, columns: int) -> Any:
-    """Of arrays that are its own, since SciPy may sort them in place."""
+def as_matrix(rows: Rows, columns: int) -> "csr_array":
+    """Returns the rows as a SciPy matrix with its own arrays, since SciPy may sort them in
+    place."""
     from scipy.sparse import csr_array
 
     values = np.ones(len(rows.ids), np.float32) if rows.values is None else rows.values

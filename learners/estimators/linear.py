@@ -2,28 +2,32 @@
 
 import operator
 import warnings
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from chares.learners.data.blocks import Label
 from chares.learners.estimators.training import distinct, ranks_for, train
-from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression
+from chares.learners.linear.learners import SVM, SVR, CrammerSinger, Linear, LogisticRegression
 from chares.learners.linear.model import probabilities
 from chares.native.arrays import Doubles, Rows
 
-_NEVER = -1e3  # a score with a probability of 0
+Samples: TypeAlias = "ArrayLike | sparse.sparray | sparse.spmatrix"
+
+_NEVER = -1e3  # This score has a probability of 0.
 
 
 class _Linear(BaseEstimator):  # type: ignore[misc]
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
@@ -31,11 +35,11 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
     def _settings(self) -> dict[str, Any]:
         return {
             "C": self.C,
-            "bias": self.intercept_scaling * self.fit_intercept,
+            "bias": self.intercept_scaling if self.fit_intercept else 0,
             "tolerance": self.tol,
         }
 
-    def _fit(self, learner: Any, X: Any, labels: Doubles, weights: Doubles) -> None:
+    def _fit(self, learner: Linear, X: Samples, labels: Doubles, weights: Doubles) -> None:
         matrix = sparse.csr_array(X, dtype=np.float32, copy=sparse.issparse(X))
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
@@ -45,7 +49,7 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         self.coef_, self.intercept_, report = train(
             learner,
             _rows(matrix[chosen]),
-            X.shape[1],
+            matrix.shape[1],
             labels[chosen],
             None if (costs == 1).all() else costs.astype(np.float32),
             ranks_for(self.n_jobs),
@@ -57,16 +61,18 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
             text = warning.replace("epochs=", "max_iter=")
             warnings.warn(text, ConvergenceWarning, stacklevel=3)
 
-    def _scores(self, X: Any) -> Any:
+    def _scores(self, X: Samples) -> Doubles:
         check_is_fitted(self)
-        return (
-            validate_data(self, X, accept_sparse="csr", reset=False) @ self.coef_.T
-            + self.intercept_
-        )
+        matrix = validate_data(self, X, accept_sparse="csr", reset=False)
+        scores: Doubles = matrix @ self.coef_.T + self.intercept_
+        return scores
 
 
 class LinearClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
-    """`loss` is "squared_hinge", "hinge", "logistic" or "crammer_singer". `n_jobs` is the ranks."""
+    """A linear classifier, whose `n_jobs` is its number of ranks.
+
+    `loss` is "squared_hinge", "hinge", "logistic" or "crammer_singer".
+    """
 
     def __init__(
         self,
@@ -77,7 +83,7 @@ class LinearClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         solver: str | None = None,
         fit_intercept: bool = True,
         intercept_scaling: float = 1.0,
-        class_weight: dict[Any, float] | str | None = None,
+        class_weight: dict[Label, float] | str | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
         random_state: int | None = None,
@@ -88,57 +94,59 @@ class LinearClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
         self.class_weight, self.tol, self.max_iter = class_weight, tol, max_iter
         self.random_state, self.n_jobs = random_state, n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         learner = self._learner()
-        X, y = validate_data(self, X, y, accept_sparse="csr")
-        check_classification_targets(y)
-        weights = _checked_weights(sample_weight, len(y))
-        classes, codes = np.unique(y, return_inverse=True)
+        matrix, targets = validate_data(self, X, y, accept_sparse="csr")
+        check_classification_targets(targets)
+        weights = _checked_weights(sample_weight, len(targets))
+        classes, codes = np.unique(targets, return_inverse=True)
         weighed = weights > 0
         by_class = np.ones(len(classes))
         present = np.unique(codes[weighed])
         by_class[present] = compute_class_weight(
             self.class_weight,
             classes=classes[present],
-            y=y[weighed],
+            y=targets[weighed],
             sample_weight=weights[weighed],
         )
-        weights = _checked_weights(weights * by_class[codes], len(y))
+        weights = _checked_weights(weights * by_class[codes], len(targets))
         present = np.unique(codes[weights > 0])
         if len(present) < 2:
             raise ValueError(
                 f"a classifier needs two classes or more, and y has one class: {classes[present]}"
             )
-        self._fit(learner, X, codes.astype(np.float64), weights)
+        self._fit(learner, matrix, codes.astype(np.float64), weights)
         self.classes_ = classes
-        if len(present) < len(classes):  # a class with no weight keeps its place, and never wins
-            signs = [[-1], [1]] if len(present) == 2 else 1
-            coef, intercepts = np.zeros((len(classes), X.shape[1])), np.full(len(classes), _NEVER)
-            coef[present], intercepts[present] = (
-                self.coef_ * signs,
-                self.intercept_ * np.ravel(signs),
-            )
-            self.coef_, self.intercept_ = coef, intercepts
+        if len(present) < len(classes):  # Such a class keeps its place, and never wins.
+            self._add_classes_without_weight(present)
         return self
 
-    def decision_function(self, X: Any) -> Doubles:
-        """A score for each class; with two, one in favour of the second."""
-        scores: Doubles = self._scores(X)
+    def _add_classes_without_weight(self, present: NDArray[np.intp]) -> None:
+        coef = np.zeros((len(self.classes_), self.n_features_in_))
+        intercepts = np.full(len(self.classes_), _NEVER)
+        # Two classes were trained as one row of coefficients, which favours the second.
+        signs = np.array([-1, 1] if len(present) == 2 else [1])
+        coef[present], intercepts[present] = self.coef_ * signs[:, None], self.intercept_ * signs
+        self.coef_, self.intercept_ = coef, intercepts
+
+    def decision_function(self, X: Samples) -> Doubles:
+        """Returns a score for each class. With two classes, it is one that favours the second."""
+        scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Samples) -> NDArray[Any]:
         best = self._by_class(X).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
     @available_if(lambda self: self.loss == "logistic")  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Doubles:
+    def predict_proba(self, X: Samples) -> Doubles:
         return probabilities(self._by_class(X))
 
-    def _by_class(self, X: Any) -> Doubles:
-        scores: Doubles = self._scores(X)
+    def _by_class(self, X: Samples) -> Doubles:
+        scores = self._scores(X)
         return np.hstack([-scores, scores]) if scores.shape[1] == 1 else scores
 
-    def _learner(self) -> Any:
+    def _learner(self) -> Linear:
         settings = self._settings()
         if self.loss == "crammer_singer":
             if self.penalty != "l2" or self.solver not in (None, "dual"):
@@ -157,7 +165,10 @@ class LinearClassifier(ClassifierMixin, _Linear):  # type: ignore[misc]
 
 
 class LinearRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
-    """`loss` is "squared" or "absolute", of the error past `epsilon`. `n_jobs` is the ranks."""
+    """Linear support vector regression, whose `n_jobs` is its number of ranks.
+
+    `loss` is "squared" or "absolute", and applies to the error beyond `epsilon`.
+    """
 
     def __init__(
         self,
@@ -175,36 +186,36 @@ class LinearRegressor(RegressorMixin, _Linear):  # type: ignore[misc]
     ) -> None:
         self.C, self.epsilon, self.loss, self.solver = C, epsilon, loss, solver
         self.fit_intercept, self.intercept_scaling = fit_intercept, intercept_scaling
-        self.tol, self.max_iter, self.random_state, self.n_jobs = (
-            tol,
-            max_iter,
-            random_state,
-            n_jobs,
-        )
+        self.tol, self.max_iter = tol, max_iter
+        self.random_state, self.n_jobs = random_state, n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Samples, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         learner = SVR(epsilon=self.epsilon, loss=self.loss, solver=self.solver, **self._settings())
-        X, y = validate_data(self, X, y, accept_sparse="csr", y_numeric=True)
-        self._fit(learner, X, y.astype(np.float64), _checked_weights(sample_weight, len(y)))
+        matrix, targets = validate_data(self, X, y, accept_sparse="csr", y_numeric=True)
+        self._fit(
+            learner,
+            matrix,
+            targets.astype(np.float64),
+            _checked_weights(sample_weight, len(targets)),
+        )
         self.coef_, self.intercept_ = self.coef_[0], self.intercept_[0]
         return self
 
-    def predict(self, X: Any) -> Doubles:
-        scores: Doubles = self._scores(X)
-        return scores
+    def predict(self, X: Samples) -> Doubles:
+        return self._scores(X)
 
 
-def _seed(state: Any) -> int:
+def _seed(state: int | np.random.RandomState | None) -> int:
     if isinstance(state, np.random.RandomState):
         return state.randint(2**31 - 1)
     return operator.index(state or 0)
 
 
-def _rows(matrix: Any) -> Rows:
+def _rows(matrix: sparse.csr_array) -> Rows:
     return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
 
 
-def _checked_weights(given: Any, count: int) -> Doubles:
+def _checked_weights(given: ArrayLike | None, count: int) -> Doubles:
     if given is None or np.isscalar(given):
         given = np.full(count, 1 if given is None else given)
     weights: Doubles = check_array(

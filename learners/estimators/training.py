@@ -1,11 +1,14 @@
-"""Trains a learner on a matrix, in this process or as a supervised job."""
+"""Trains a learner on a matrix, in this process or as a supervised job.
+
+Equal examples are first merged, and put in an order that their contents decide. So the model does
+not depend on the order of the rows, and a weight of 2 gives the same bits as a repeated row.
+"""
 
 import dataclasses
 import json
 import operator
 import threading
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +19,15 @@ from chares.learners.commands.estimator_job import NAME, build
 from chares.learners.data.indexed import Matrix, indices_of_keys
 from chares.learners.data.store import from_json, read_json
 from chares.learners.engine.run_directory import model_path, report_path
+from chares.learners.linear.learners import Linear
 from chares.learners.linear.model import LinearModel
 from chares.native.arrays import Doubles, Floats, Longs, Rows
 
-_one_job = threading.Lock()  # a process runs one at a time, and joblib may call from threads
+_one_job = threading.Lock()  # A process runs one job at a time, and joblib may call from threads.
 
 
 def train(
-    learner: Any,
+    learner: Linear,
     rows: Rows,
     features: int,
     labels: Doubles,
@@ -31,7 +35,10 @@ def train(
     ranks: int,
     **options: int | None,
 ) -> tuple[Doubles, Doubles, ClassifierReport]:
-    """The weights, as [outputs, features], and the intercepts. `options` go to `learn`."""
+    """Returns the weights as [outputs, features], the intercepts, and the report.
+
+    The `options` go to `learn`.
+    """
     settings = {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner)}
     with chares.temporary_directory() as folder:
         Matrix.store(folder / "matrix", rows, labels, costs)
@@ -50,7 +57,7 @@ def train(
 
 
 def _built_here(folder: Path) -> bool:
-    """False if this process is a rank of another job, as when a chare's method calls `fit`."""
+    """Builds in this process, unless that is a rank of another job, as in a chare's method."""
     with _one_job, chares.isolated() as may_run:
         if may_run:
             build(folder, resumable=False)
@@ -58,7 +65,7 @@ def _built_here(folder: Path) -> bool:
 
 
 def ranks_for(jobs: int | None) -> int:
-    """As in scikit-learn, -1 is every core, and -2 all but one."""
+    """Converts `n_jobs` to ranks. As in scikit-learn, -1 is every core, and -2 all but one."""
     if jobs == 0:
         raise ValueError("n_jobs is the number of ranks, or -1 for one a core, but not 0")
     if jobs is None or jobs > 0:
@@ -71,7 +78,7 @@ _NONZEROS_AT_ONCE = 1 << 22
 
 
 def distinct(rows: Rows, labels: Doubles, weights: Doubles) -> tuple[Longs, Doubles]:
-    """One row for each example that has any weight, and the sum of its copies' weights."""
+    """Returns one row for each example that has any weight, and the sum of its copies' weights."""
     kept = np.flatnonzero(weights)
     hashes = (_fingerprints(rows) + _mixed(~(labels + 0.0).view(np.uint64)))[kept]
     _, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
@@ -79,7 +86,7 @@ def distinct(rows: Rows, labels: Doubles, weights: Doubles) -> tuple[Longs, Doub
 
 
 def _fingerprints(rows: Rows) -> NDArray[np.uint64]:
-    """64 bits a row: among a hundred million, two unequal ones match once in 4,000 data sets."""
+    """Hashes each row to 64 bits. Of 100 million rows, two collide once in 4,000 data sets."""
     assert rows.values is not None
     totals, carried = np.zeros(len(rows.offsets), np.uint64), np.zeros(1, np.uint64)
     for start in range(0, len(rows.ids), _NONZEROS_AT_ONCE):

@@ -1,1 +1,1 @@
-"""LIBLINEAR 2.50's flags and files."""
+"""The solver numbers, model files and parameter search of LIBLINEAR 2.50."""

@@ -9,8 +9,8 @@ import itertools
 import re
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
@@ -26,21 +26,20 @@ from chares.learners.linear.model import LinearModel
 from chares.native.arrays import Doubles, Floats
 from chares.native.parse import format_table
 
-_JOINT = SOLVERS[4]  # the one solver that has a column for each of two classes
+_JOINT = SOLVERS[4]  # Only this solver has a column for each of two classes.
 _NUMBERS_AT_ONCE = 1 << 20
 _ZERO_BASED = b"# zero-based: the first weight is for the index 0"
-_WHITE_SPACE = b" \t\r\n"  # which a side file's digest leaves out
+_WHITE_SPACE = b" \t\r\n"  # A side file's digest leaves these out.
 _COMMENT = re.compile(rb"#\s*zero-based\b[^\r\n]*\s*\Z")
 _FIELDS = "solver_type", "nr_class", "label", "nr_feature", "bias", "rho"
 _MOST_HEADER_LINES, _PIECE_BYTES, _TAIL_BYTES = 20, 1 << 22, 1 << 12
 
 
-@dataclass(frozen=True)
-class TextModel:
+class TextModel(NamedTuple):
     solver: LiblinearSolver
-    labels: list[int]  # none in regression and for one class
+    labels: list[int]  # There are none in regression, or for one class.
     first_index: int
-    weights: Doubles  # [features, columns]; a lone column is in favour of the first label
+    weights: Doubles  # Its shape is [features, columns]. A lone column favours the first label.
     intercepts: Doubles
 
 
@@ -51,23 +50,25 @@ def files_of(path: Path) -> list[Input | Path]:
 
 
 def _side_file(path: Path) -> Path:
-    """The first release wrote no comment, but left a zero-based model's digest in this file."""
+    """Returns the file in which the first release left a zero-based model's digest."""
     return path.with_name(f"{path.name}.zero-based")
 
 
 def write(
     path: Path, model: LinearModel, solver: LiblinearSolver, bias: float, seen: list[Label]
 ) -> bool:
-    """`seen` has the labels in the order first met. Returns whether the indices start from 0."""
+    """Writes a model, and says whether its indices start from 0. `seen` has the labels in order."""
     labels = [1, -1] if seen == [-1, 1] else seen
     indices = indices_of_keys(model.lexicon)
     is_zero_based = bool(indices[0] == 0)
-    lines, intercepts = indices - (not is_zero_based), model.intercepts[None, :]
+    lines = indices if is_zero_based else indices - 1
+    intercepts = model.intercepts[None, :]
 
     def arranged(table: Floats) -> Floats:
         if len(labels) > 2:
             return table.take([model.labels.index(label) for label in labels], axis=1)
-        table = -table if labels[:1] == model.labels[:1] != [] else table
+        if labels and labels[0] == model.labels[0]:  # Our column favours our second label.
+            table = -table
         return np.hstack([table, -table]) if solver is _JOINT else table
 
     def pieces() -> Iterator[bytes | memoryview]:
@@ -99,7 +100,7 @@ def read(path: Path) -> TextModel:
             fields, body = _header(span)
             weights = _before_comment(body)
             is_zero_based = weights != body or _matches(span, _side_file(*source.files()))
-            return _parsed(fields, weights, int(not is_zero_based))
+            return _parsed(fields, weights, first_index=0 if is_zero_based else 1)
         except InputError:
             raise
         except (ValueError, KeyError) as error:
@@ -110,7 +111,7 @@ def read(path: Path) -> TextModel:
 
 
 def _header(span: Span) -> tuple[dict[str, str], Span]:
-    """The fields, and what follows them."""
+    """Returns the fields, and the text that follows them."""
     fields: dict[str, str] = {}
     for number, line in itertools.islice(span.lines(), _MOST_HEADER_LINES):
         name, *value = map(bytes.decode, line.split())
@@ -132,9 +133,10 @@ def _before_comment(body: Span) -> Span:
 
 
 def _numbers(text: bytes) -> Doubles | None:
-    with warnings.catch_warnings(action="error"):  # older NumPy only warns of what it cannot read
+    with warnings.catch_warnings(action="error"):  # Older NumPy only warns of what it cannot read.
         try:
-            numbers = np.fromstring(text.strip(), sep=" ")  # to which white space alone is -1
+            # NumPy would read white space alone as -1.
+            numbers = np.fromstring(text.strip(), sep=" ")
         except (ValueError, DeprecationWarning):
             return None
     return numbers if np.isfinite(numbers).all() else None
@@ -150,7 +152,7 @@ def _weights(piece: Span) -> Doubles:
 
 
 def _matches(span: Span, record: Path) -> bool:
-    """The side file still holds once the model is compressed, or saved on Windows."""
+    """Compares the side file's digest, which survives compression and Windows line endings."""
     if not record.is_file():
         return False
     digest = xxhash.xxh3_64()
@@ -164,23 +166,21 @@ def _parsed(fields: dict[str, str], body: Span, first_index: int) -> TextModel:
     if solver is None:
         raise ValueError(f"there is no solver {fields['solver_type'][:40]!r}")
     task = solver.plain.task
-    classes, features, bias = (
-        int(fields["nr_class"]),
-        int(fields["nr_feature"]),
-        float(fields["bias"]),
-    )
+    classes, features = int(fields["nr_class"]), int(fields["nr_feature"])
+    bias = float(fields["bias"])
     labels = list(map(int, fields["label"].split())) if task == "classification" else []
     if classes != (len(labels) if task == "classification" else 2) or classes < 1 or features < 0:
         raise ValueError("nr_class, label and nr_feature do not fit together")
     if any(abs(label) > 2**31 for label in labels):
         raise ValueError("a label is past ±2,147,483,647")
-    shape = features + (bias >= 0), 1 if classes == 2 and solver is not _JOINT else classes
+    rows = features + 1 if bias >= 0 else features
+    columns = 1 if classes == 2 and solver is not _JOINT else classes
     numbers = np.concatenate([[], *map(_weights, body.cut(_PIECE_BYTES))])
-    if numbers.size != shape[0] * shape[1]:
-        raise ValueError(f"it should have {shape[0] * shape[1]:,} weights, not {numbers.size:,}")
-    weights = numbers.reshape(shape)
+    if numbers.size != rows * columns:
+        raise ValueError(f"it should have {rows * columns:,} weights, not {numbers.size:,}")
+    weights = numbers.reshape(rows, columns)
     with np.errstate(all="ignore"):
-        intercepts = weights[-1] * bias if bias >= 0 else np.zeros(shape[1])
+        intercepts = weights[-1] * bias if bias >= 0 else np.zeros(columns)
         intercepts -= float(fields["rho"]) if task == "detection" else 0
     if not np.isfinite(intercepts).all():
         raise ValueError("bias or rho is not finite")

@@ -1,1 +1,1 @@
-"""Linear models."""
+"""The linear learners and their solvers, and the base classes of every classifier's learner."""

@@ -1,12 +1,11 @@
-"""Passes of dual coordinate descent over one shard. native/linear/lanes/dual.h has the mathematics.
+"""Dual coordinate descent over one shard. native/linear/lanes/dual.h has the mathematics.
 
-Shrinking follows LIBLINEAR: an example at a bound, whose gradient is large beside the last pass's
-projected gradients, rests. Here it rests until the next measurement, which sees every example.
+Shrinking follows LIBLINEAR: an example is left out if it is at a bound and its gradient is large
+beside the last pass's projected gradients. It returns at the next measurement of every example.
 """
 
 from collections.abc import Generator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_zeros
 from chares.native.linear.descent import Dual, PassStats, shrinking_bounds
 
-_REFINED_GAP = 0.01  # the part of a pass's gap that polishing leaves
+_REFINED_GAP = 0.01  # Refining leaves this share of a pass's gap.
 
 
 @saved_as("chares:DualProblem")
@@ -33,18 +32,16 @@ class DualProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: "DualState | None") -> "DualSweep":
         return DualSweep(self, shard, rows, seed, state)
 
-    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
-        """The dual objective."""
-        return statistics.partial_dual - self.penalty(weights)
+    def merit(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
+        """Returns the dual objective."""
+        return statistics.merit - self.penalty(weights)
 
     def penalty(self, weights: Floats) -> Doubles:
         outputs = self.objective.outputs
-        return (
-            linear.column_moments(weights.reshape(-1, 1) if outputs == 1 else weights)[1, :outputs]
-            / 2
-        )
+        columns = weights.reshape(-1, 1) if outputs == 1 else weights
+        return linear.column_moments(columns)[1, :outputs] / 2
 
-    def solution(self, weights: Floats, owned: list[Any]) -> Floats:
+    def solution(self, weights: Floats, owned: list[None]) -> Floats:
         return weights[: self.objective.features + 1, : self.objective.columns]
 
 
@@ -53,10 +50,10 @@ class DualProblem:
 class DualState:
     alpha: Floats
     active: Ints
-    bounds: tuple[Floats, Floats]  # the gradients beyond which an example rests
-    dual_sum: Doubles  # this shard's part of the dual objective, less the penalty
+    bounds: tuple[Floats, Floats]  # An example is shrunk if its gradient is beyond these.
+    dual_sum: Doubles  # It is this shard's part of the dual objective, without the penalty.
     passes: int = 0
-    previous: Floats | None = None  # alpha a pass ago, once there is momentum
+    previous: Floats | None = None  # It is alpha one pass ago, once there is momentum.
 
 
 class DualSweep:
@@ -68,18 +65,12 @@ class DualSweep:
         objective = problem.objective
         if state is None:
             alpha = aligned_zeros((len(shard.rows), objective.width))
-            state = DualState(
-                alpha, rows.copy(), shrinking_bounds(objective.outputs), np.zeros(objective.outputs)
-            )
+            bounds = shrinking_bounds(objective.outputs)
+            state = DualState(alpha, rows.copy(), bounds, np.zeros(objective.outputs))
         else:
             state.alpha = aligned_copy(state.alpha)
-        self.state, self.problem, self.shard, self.rows, self._seed = (
-            state,
-            problem,
-            shard,
-            rows,
-            seed,
-        )
+        self.state, self.problem = state, problem
+        self.shard, self.rows, self._seed = shard, rows, seed
         self._row_work = row_work(shard.rows) * max(objective.width // 16, 1)
         self._norms = linear.squared_norms(shard.rows) + np.float32(objective.bias**2)
         self._examples = objective.bind(shard)
@@ -100,7 +91,7 @@ class DualSweep:
         state.passes += 1
         state.dual_sum = state.dual_sum + found.gain
         work += yield from self._refine(weights, found.gap)
-        # At the optimum, the worth is the objective plus the penalty, and so at most twice it.
+        # At the optimum, the dual sum is the objective plus the penalty, and so at most twice it.
         return PassStatistics(
             state.dual_sum / 2, found.gap, state.dual_sum / 2, state.dual_sum, work
         )
@@ -109,7 +100,7 @@ class DualSweep:
         self._kernel.begin(*self.state.bounds)
         found = yield from self._visit(weights, self.rows.copy(), descend=False)
         objective = found.loss
-        if self.shard.number == 0:  # the penalty is to be counted once
+        if self.shard.number == 0:  # The penalty must be counted only once.
             objective += self.problem.penalty(weights)
         work = len(self.rows) * self._row_work
         return PassStatistics(objective, found.gap, objective, self.state.dual_sum, work)
@@ -118,21 +109,16 @@ class DualSweep:
         pass
 
     def _refine(self, weights: Floats, gaps: Doubles) -> Generator[None, None, int]:
-        """With other shards to allow for, a closer fit to this one's examples would be wasted."""
+        """Refines a lone shard's solution. With several, so close a fit to one would be wasted."""
         state, objective = self.state, self.problem.objective
         is_sparse = self.refines and objective.loss in ("hinge", "squared_hinge")
         if self.shard.shards > 1 or not is_sparse:
             return 0
         enough = self.problem.tolerance * state.dual_sum / 2
         wanted = np.where(gaps > enough / 2, np.maximum(enough / 5, _REFINED_GAP * gaps), np.inf)
+        seed = self._seed ^ state.passes
         gains, work = yield from refine_support(
-            objective,
-            self.shard,
-            self._norms,
-            weights,
-            state.alpha,
-            wanted,
-            self._seed ^ state.passes,
+            objective, self.shard, self._norms, weights, state.alpha, wanted, seed
         )
         state.dual_sum = state.dual_sum + gains
         return work
@@ -156,7 +142,7 @@ class DualSweep:
         return found
 
 
-# Polishing may visit this many support vectors for each row of the shard.
+# Refining may visit this many support vectors for each row of the shard.
 _VISITS_ALONE, _VISITS_IN_LANES = 2, 8
 _FEWEST_ROUNDS, _MOST_ROUNDS = 8, 100
 _ROWS_IN_CACHE = 4096
@@ -171,9 +157,13 @@ def refine_support(
     wanted: Doubles,
     seed: int,
 ) -> Generator[None, None, tuple[Doubles, int]]:
-    """Lowers each output's gap among its support vectors to `wanted`, unless that is infinite.
+    """Makes extra passes for each class alone, over only its support vectors.
 
-    Returns the gain in each output's worth, and the work.
+    Where those are few, most of a full pass is spent on rows and lanes that stay at 0. One class's
+    weights and support vectors also fit in the cache, where those of all the lanes do not.
+
+    It lowers each output's gap to `wanted`, unless that is infinite. It returns the gain in each
+    output's dual sum, and the work done.
     """
     gains, work, outputs = np.zeros(objective.outputs), 0, np.flatnonzero(wanted < np.inf).tolist()
     support = int(np.count_nonzero(alpha != 0)) * len(outputs) // objective.outputs
@@ -216,7 +206,9 @@ def _split(table: Floats, outputs: list[int]) -> Floats:
 
 
 def _join(table: Floats, outputs: list[int], columns: Floats) -> None:
-    for start in range(0, len(table) if table.shape[1] > 1 else 0, _ROWS_IN_CACHE):
+    if table.shape[1] == 1:  # Then `_split` gave a view.
+        return
+    for start in range(0, len(table), _ROWS_IN_CACHE):
         rows = slice(start, start + _ROWS_IN_CACHE)
         for column, output in zip(columns, outputs, strict=True):
             table[rows, output] = column[rows, 0]

@@ -1,7 +1,7 @@
-"""An L1 penalty plus any smooth loss, by proximal Newton steps over shards of columns.
+"""Minimises an L1 penalty plus a smooth loss, by proximal Newton steps over shards of columns.
 
-The roles of the dual are swapped: a shard keeps the weights of its own features, and what goes
-from shard to shard is the examples' margins. So the same strategies serve both.
+The roles in the dual solver are swapped: a shard keeps the weights of its own features, and the
+examples' margins pass from shard to shard. So the same strategies serve both solvers.
 """
 
 from collections.abc import Generator
@@ -31,7 +31,7 @@ _LEAST_CURVATURE = 0.03
 class LassoProblem:
     objective: Objective
     tolerance: float
-    balance: list[float]  # for each output, the part of the tolerance that its gradient must meet
+    balance: list[float]  # Each output's gradient must meet this share of the tolerance.
     examples: int
 
     def first_weights(self) -> Floats:
@@ -55,8 +55,9 @@ class LassoProblem:
 @dataclass
 class LassoState:
     weights: Floats
-    first_gradient: Doubles | None = None  # the length of this shard's part of it, at 0
-    candidates: Ints | None = None  # the columns worth a step, if they have just been found
+    # It is the norm of this shard's part of the gradient at 0.
+    first_gradient: Doubles | None = None
+    candidates: Ints | None = None  # These columns need a step, if they have just been measured.
     passes: int = 0
 
 
@@ -71,7 +72,8 @@ class LassoSweep:
         # The last column is all ones, so its weight is the intercept: the bias times its weight.
         if shard.number == objective.features % shard.shards:
             self._penalties[-1] = objective.penalise_bias / (objective.bias or 1)
-            self._columns = self._columns[: columns - (not objective.bias)]
+            if not objective.bias:
+                self._columns = self._columns[:-1]
         costs = np.zeros(shard.total, np.float32)
         costs[rows] = 1 if shard.costs is None else shard.costs[rows]
         examples = objective.bind(shard, costs)
@@ -86,7 +88,8 @@ class LassoSweep:
             np.maximum(
                 kernel.curvatures, _LEAST_CURVATURE * np.abs(kernel.slopes), out=kernel.curvatures
             )
-        if share.among != 1:  # the loss is convex, so the mean of such steps is sure to be no worse
+        # The loss is convex, so the mean of such steps is sure to be no worse.
+        if share.among != 1:
             kernel.curvatures *= share.among
         order = self._columns.copy() if state.candidates is None else state.candidates
         active, found = yield from self._visit(order, descend=False)
@@ -101,7 +104,7 @@ class LassoSweep:
             slack = found.highest
             if (found.gap <= wanted).all():
                 break
-        fall = yield from self._search(margins, active, before, loss, share.averaged_passes)
+        fall = yield from self._line_search(margins, active, before, loss, share.among)
         # The model's own gap is a guess at the next pass's. But a small gradient can be far from
         # the optimum, so nothing is promised until the steps have also ceased to gain much.
         unsettled = np.maximum(found.gap, 4 * enough)
@@ -112,7 +115,8 @@ class LassoSweep:
         loss = self._kernel.fit_quadratic(margins)
         self.state.candidates, found = yield from self._visit(self._columns.copy(), descend=False)
         penalty = self._penalty(self._columns, self.state.weights[self._columns])
-        return self._statistics(loss * (self._shard.number == 0) + penalty, found.gap)
+        objective = loss + penalty if self._shard.number == 0 else penalty  # The loss counts once.
+        return self._statistics(objective, found.gap)
 
     def local_result(self) -> Floats:
         return self.state.weights[:, : self._outputs]
@@ -125,11 +129,13 @@ class LassoSweep:
             self.state.first_gradient = found.gap
             self.state.candidates = None if margins.any() else active
 
-    def _search(
+    def _line_search(
         self, margins: Floats, active: Ints, before: Floats, loss: Doubles, among: float
     ) -> Generator[None, None, Doubles]:
-        """Takes the step that the model found, halved until the true objective falls. Returns the
-        part by which it fell, for a whole step: a short one gains little even far from the end."""
+        """Takes the quadratic model's step, halved until the true objective falls.
+
+        It returns the relative fall over the step's length, as a short step gains little anywhere.
+        """
         kernel, outputs = self._kernel, self._outputs
         changes = self.state.weights[active] - before
         moves, done = aligned_zeros(margins.shape), 0
@@ -146,7 +152,7 @@ class LassoSweep:
             short = ~(reached <= start * (1 + _NOISE))
             if not short.any():
                 break
-            lengths[:outputs][short] *= 0.5 * (halvings < _MOST_HALVINGS)
+            lengths[:outputs][short] *= 0.5 if halvings < _MOST_HALVINGS else 0
             trial, weights = margins + lengths * moves, before + lengths * changes
             yield
         margins[...], self.state.weights[active] = trial, weights
@@ -155,7 +161,7 @@ class LassoSweep:
     def _visit(
         self, order: Ints, slack: Floats | None = None, *, descend: bool
     ) -> Generator[None, None, tuple[Ints, PassStats]]:
-        """Nearer the optimum, gradients move less, and a column can rest with less `slack`."""
+        """Visits columns, and returns those not shrunk. Near the optimum, `slack` can be less."""
         room = np.zeros(0, np.float32) if slack is None else slack / np.float32(self._shard.total)
         kept: list[Ints] = []
         work = self._column_work(order)
@@ -167,7 +173,7 @@ class LassoSweep:
         return np.concatenate(kept), self._kernel.stats.take()
 
     def _column_work(self, columns: Ints) -> int:
-        """The columns that matter are the long ones, so the mean over all would be far too low."""
+        """Estimates the work on one of these columns, which are much longer than the average."""
         offsets, sample = self._shard.rows.offsets, columns[:: len(columns) // 4096 + 1]
         lengths = int((offsets[sample + 1] - offsets[sample]).sum())
         return max(lengths // max(len(sample), 1), row_work(self._shard.rows))

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from dataclasses import Field
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,8 @@ class Traits(NamedTuple):
 
 class Learner(Tunable, ABC):
     """A subclass is a frozen dataclass, whose `repr` is part of its stages' fingerprints."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[object]]]
 
     @property
     @abstractmethod

@@ -1,4 +1,9 @@
-"""What the linear learners share: checking their settings, and choosing their solver."""
+"""The linear learners. docs/linear.md has their objectives, and their names in LIBLINEAR.
+
+Every example gets one more feature of value `bias`, whose weight gives the intercept. With 0 there
+is none. Under a dual solver, `tolerance` bounds the objective's relative distance from its optimum.
+Under a primal one, it bounds the gradient's norm, relative to that at the start.
+"""
 
 import dataclasses
 import importlib
@@ -7,7 +12,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -43,7 +48,7 @@ _RANGES = {
     "nu": (1e-9, 1),
     "tolerance": (1e-12, 1e3),
 }
-_NO_EPSILON = "epsilon", None
+
 _SMOOTH = "squared_hinge", "logistic", "squared_tube"
 
 _SHARDS_A_CHAIN = 4
@@ -55,7 +60,7 @@ _GAP, _GRADIENT, _REGRESSION_GRADIENT = 0.001, 0.01, 0.0001
 
 
 class Linear(Learner):
-    """A subclass is a frozen dataclass. The defaults here stand for the settings that it lacks."""
+    """The base of the linear learners. Its defaults stand for the settings that one lacks."""
 
     task: TaskKind = "classification"
     C: float = 1.0
@@ -68,7 +73,7 @@ class Linear(Learner):
 
     @abstractmethod
     def kernel_loss(self) -> str:
-        """The name of a `Loss` in native/linear/api.h."""
+        """Returns the name of a `Loss` in native/linear/api.h."""
 
     def __post_init__(self) -> None:
         self._choose("penalty", "l2", "l1")
@@ -87,8 +92,9 @@ class Linear(Learner):
             )
         if self.tolerance is None:
             self._set("tolerance", self._default_tolerance())
-        for name in _RANGES.keys() & {x for x, y in vars(self).items() if (x, y) != _NO_EPSILON}:
-            self._set(name, self._number(name, getattr(self, name), *_RANGES[name]))
+        for name, value in list(vars(self).items()):
+            if name in _RANGES and not (name == "epsilon" and value is None):
+                self._set(name, self._number(name, value, *_RANGES[name]))
         if not self.penalise_bias and not self.bias:
             raise self._refusal("penalise_bias=False needs a bias above 0")
         if self.class_weights is not None:
@@ -115,8 +121,10 @@ class Linear(Learner):
         )
 
     def default_strategy(self, shape: DataShape) -> ShardedStrategy:
-        """A chain uses one rank at a time, and CoCoA all of them for over twice the passes. So
-        CoCoA pays only for data that fills several shards, and only with its momentum."""
+        """Chooses CoCoA only where it has momentum, and the data fills several shards.
+
+        A chain uses one rank at a time. CoCoA uses them all, but needs over twice the passes.
+        """
         if self.traits.kind is ProblemKind.SUM:
             return Sum()
         has_momentum = self.solver == "dual" and self.task != "detection"
@@ -141,7 +149,7 @@ class Linear(Learner):
         ]
 
     def objectives(self, shape: DataShape) -> list[Objective]:
-        """One class against the rest. As in LIBLINEAR, a rest of several is not weighted."""
+        """Sets each class against the rest. As in LIBLINEAR, a rest of several is not weighted."""
         costs = [self.C * weight for weight in self.weights_of(shape.labels)]
         rest = costs[0] if len(costs) == 2 else self.C
         return [
@@ -155,10 +163,11 @@ class Linear(Learner):
         margin: float,
         positive: list[float],
         negative: list[float],
-        **more: Any,
+        first_class: int = 0,
+        class_weights: list[float] | None = None,
     ) -> Objective:
         sizes = shape.features, self.bias, margin, positive, negative
-        return Objective(self.kernel_loss(), *sizes, penalise_bias=self.penalise_bias, **more)
+        return Objective(self.kernel_loss(), *sizes, first_class, self.penalise_bias, class_weights)
 
     def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
         weights = np.hstack(solutions)
@@ -170,30 +179,28 @@ class Linear(Learner):
 
     def data_warnings(self, shape: DataShape) -> list[str]:
         known = set(map(spelling, shape.labels))
-        data_warnings = [
+        warnings = [
             f"the label {label!r} is given a weight, but no example has it"
             for label in self.class_weights or ()
             if spelling(label) not in known
         ]
-        largest, length = (
-            shape.magnitudes.largest,
-            math.sqrt(shape.magnitudes.total / shape.examples),
-        )
+        largest = shape.magnitudes.largest
+        length = math.sqrt(shape.magnitudes.total / shape.examples)
         if largest > 1e4 or (largest > 10 and length > 100) or largest < 1e-3:
-            data_warnings.append(
+            warnings.append(
                 f"the features look unscaled, as the largest value is {largest:g}. Training can "
                 "then be slow, or stop at a poor model; scale them to about -1 to 1"
             )
-        return data_warnings
+        return warnings
 
     def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
+        if weights.any():
+            return []
         advice = "raise C, or lower epsilon" if self.task == "regression" else "raise C"
-        return (
-            [] if weights.any() else [f"every weight is 0, so all answers are the same; {advice}"]
-        )
+        return [f"every weight is 0, so all answers are the same; {advice}"]
 
     def fallback(self) -> "Linear | None":
-        """A dual solver crawls on unscaled data or at a large C, where Newton's method does not."""
+        """Returns Newton's method, for a dual solver is slow on unscaled data or at a large C."""
         if self.solver != "dual" or self.kernel_loss() not in _SMOOTH:
             return None
         assert self.tolerance is not None
@@ -202,15 +209,18 @@ class Linear(Learner):
         return primal
 
     def changed(self, **settings: object) -> Self:
-        return dataclasses.replace(self, **settings)  # type: ignore[type-var]
+        return dataclasses.replace(self, **settings)
 
     def split_solutions(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
         ends = np.cumsum([each.outputs for each in self.objectives(shape)])
         return np.hsplit(np.hstack(solutions), ends[:-1])
 
     def _solves_classes_apart(self, shape: DataShape) -> bool:
-        """In the primal, each class of the squared hinge soon needs only a few examples of its own.
-        Lanes then gain little, and lose if their tables are too large for the cache."""
+        """Says whether each class is better solved alone than in SIMD lanes.
+
+        In the primal, each class of the squared hinge soon needs only a few examples of its own.
+        Lanes then gain little, and lose if their tables are too large for the cache.
+        """
         is_sparse = self.solver == "primal" and self.kernel_loss() == "squared_hinge"
         rows = shape.examples if self.penalty == "l1" else shape.features
         return is_sparse and rows > _ROWS_IN_CACHE
@@ -236,11 +246,11 @@ class Linear(Learner):
 
 
 def class_groups(classes: int, alone: bool = False) -> list[tuple[int, int]]:
-    """The first class and the size of each group that shares a row of SIMD lanes.
+    """Returns the first class and the size of each group that shares a row of SIMD lanes.
 
-    Two classes are one problem, for the second against the first. More than fill the narrowest
-    vector make at least two groups, for two cores. The rank count plays no part, so that it cannot
-    change the model.
+    Two classes are one problem, of the second against the first. Classes that overfill the
+    narrowest vector make at least two groups, for two cores. The rank count plays no part, so that
+    it cannot change the model.
     """
     if classes == 2:
         return [(1, 1)]
@@ -252,7 +262,8 @@ def class_groups(classes: int, alone: bool = False) -> list[tuple[int, int]]:
 
 
 def _balance(objective: Objective, shape: DataShape) -> list[float]:
-    """The rarer side's share of the examples. Without it, a rare class would stop too soon."""
+    """Returns the rarer side's share of the examples, so that a rare class does not stop too
+    soon."""
     counts = list(shape.labels.values())[objective.first_class :][: objective.outputs]
     return [min(count, shape.examples - count) / shape.examples for count in counts] or [1.0]
 
@@ -260,7 +271,7 @@ def _balance(objective: Objective, shape: DataShape) -> list[float]:
 @saved_as("chares:SVM")
 @dataclass(frozen=True)
 class SVM(Linear):
-    """The support vector machine, for each class against the rest."""
+    """The linear support vector machine, which sets each class against the rest."""
 
     C: float = 1.0
     _: KW_ONLY
@@ -280,7 +291,7 @@ class SVM(Linear):
 @saved_as("chares:LogisticRegression")
 @dataclass(frozen=True)
 class LogisticRegression(Linear):
-    """For each class against the rest. It alone gives probabilities."""
+    """Logistic regression of each class against the rest, which gives probabilities."""
 
     C: float = 1.0
     _: KW_ONLY
@@ -314,9 +325,9 @@ class CrammerSinger(Linear):
         return [self.objective(shape, 1, [self.C], [self.C], class_weights=weights)]
 
     def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
-        """The classes' weights add up to 0, so with two the first's follow from the second's."""
+        """Keeps one column for two classes, since the classes' weights add up to 0."""
         [solution] = solutions
-        return super().assemble([solution[:, len(shape.labels) == 2 :]], shape)
+        return super().assemble([solution[:, 1:] if len(shape.labels) == 2 else solution], shape)
 
 
 @saved_as("chares:SVR")
@@ -352,7 +363,7 @@ class SVR(Linear):
         return dataclasses.replace(self, epsilon=targets.epsilon), scaling
 
     def data_warnings(self, shape: DataShape) -> list[str]:
-        """The intercept is penalised, and under the absolute loss C limits every weight."""
+        """Also warns of large targets, which a penalised intercept and a small C cannot reach."""
         mean, spread = dataclasses.astuple(Targets.of(shape.magnitudes, shape.examples))
         is_large = self.loss == "absolute" and abs(mean) + spread > 100 * self.C
         if abs(mean) <= 30 * spread and not is_large:
@@ -367,7 +378,7 @@ class SVR(Linear):
 @saved_as("chares:OneClassSVM")
 @dataclass(frozen=True)
 class OneClassSVM(Linear):
-    """Parts the examples from the origin, leaving out the share `nu` of them as outliers."""
+    """Separates the examples from the origin, leaving out the share `nu` of them as outliers."""
 
     task = "detection"
     nu: float = 0.5
@@ -379,7 +390,7 @@ class OneClassSVM(Linear):
 
     def problems(self, shape: DataShape) -> list[OneClassProblem]:
         assert self.tolerance is not None
-        super().problems(shape)
+        super().problems(shape)  # This checks the data.
         return [OneClassProblem(self.objectives(shape)[0], self.tolerance, self.nu)]
 
     def objectives(self, shape: DataShape) -> list[Objective]:
@@ -400,5 +411,5 @@ class OneClassSVM(Linear):
 
 
 def _typical_norm(shape: DataShape) -> float:
-    """A typical example's length. Less meets the constraint slowly, and more slows each step."""
+    """Returns the bias to use. Less would meet the constraint slowly, and more slow each step."""
     return math.sqrt(shape.magnitudes.total / shape.examples) or 1.0

@@ -1,4 +1,4 @@
-"""What the models of examples have in common, whatever gives their scores."""
+"""A trained linear model, and the base class of every model that scores single examples."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -22,24 +22,25 @@ from chares.native.lexicon import Keys
 
 @dataclass(frozen=True, kw_only=True)
 class Scorer(ABC):
-    """It never changes, so any number of threads can use it."""
+    """A model that scores single examples. It never changes, so threads can share it."""
 
-    labels: list[Label]  # none in regression
+    labels: list[Label]  # There are none in regression.
     lexicon: Keys
     weights: Floats | dict[str, Floats]
-    logistic: bool = False  # its scores are log-odds
-    multiple: bool = False  # an example has every label that scores above 0
+    logistic: bool = False  # Its scores are log-odds.
+    multiple: bool = False  # It is multi-label: an example has every label that scores above 0.
 
     @abstractmethod
     def with_keys(self, lexicon: Keys, places: Ints) -> Self:
-        """Of a model of shards, in which the keys' ids are `places`."""
+        """Adds the lexicon to a model that was trained on shards, where the keys' ids are
+        `places`."""
 
     @abstractmethod
     def rows_of(self, block: Block) -> Rows: ...
 
     @abstractmethod
     def scores(self, rows: Rows) -> Floats:
-        """[examples, labels], or one column in regression."""
+        """Returns an array of [examples, labels], or one column in regression."""
 
     @abstractmethod
     def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]: ...
@@ -48,7 +49,7 @@ class Scorer(ABC):
     def to_stored(self) -> StoredModel: ...
 
     def choose(self, scores: Floats) -> Labels | Floats:
-        """The best labels, of which a tie goes to the earlier; or in regression, the numbers."""
+        """Returns the best labels, with ties going to the earlier, or in regression the numbers."""
         if not self.labels:
             return scores[:, 0]
         if not self.multiple:
@@ -62,18 +63,16 @@ class Scorer(ABC):
         return chosen.listed() if isinstance(chosen, Labels) else list(chosen.tolist())
 
     def probabilities(self, scores: Floats) -> Doubles:
-        return (
-            np.exp(-np.logaddexp(0, -scores, dtype=float))
-            if self.multiple
-            else probabilities(scores)
-        )
+        if self.multiple:
+            return np.exp(-np.logaddexp(0, -scores, dtype=float))
+        return probabilities(scores)
 
 
 def probabilities(scores: NDArray[np.floating]) -> Doubles:
-    """Each label's chance against the rest, scaled so that a row's add up to 1."""
+    """Returns each label's probability against the rest, scaled so that each row adds up to 1."""
     logs = -np.logaddexp(0, -scores.astype(np.float64))
-    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
-    shares: Doubles = odds / odds.sum(axis=1, keepdims=True)
+    unscaled = np.exp(logs - logs.max(axis=1, keepdims=True))
+    shares: Doubles = unscaled / unscaled.sum(axis=1, keepdims=True)
     return shares
 
 
@@ -82,7 +81,7 @@ _KIND = "linear model"
 
 @dataclass(frozen=True, kw_only=True)
 class LinearModel(Scorer):
-    weights: Floats  # [features, labels]; or one column for none, or for the second of two
+    weights: Floats  # Its shape is [features, labels]. Regression and two classes have one column.
     intercepts: Floats
 
     def with_keys(self, lexicon: Keys, places: Ints) -> Self:
@@ -95,7 +94,7 @@ class LinearModel(Scorer):
         return self._by_label(linear.scores(rows, self.weights, self.intercepts))
 
     def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
-        """In regression, those that raise the number and those that lower it."""
+        """Yields each label's largest weights. In regression, those of both signs are listed."""
         columns = self._by_label(self.weights) if self.labels else self.weights * [1, -1]
         for label, weights in zip(self.labels or ["higher", "lower"], columns.T, strict=True):
             best = np.argsort(-weights, kind="stable")[:count]
@@ -110,8 +109,9 @@ class LinearModel(Scorer):
         stored.expect(_KIND)
         keys, labels, multiple = stored.keys(), stored.labels(), stored.field("multiple", bool)
         weights = stored.array("weights", np.float32, len(keys), None)
-        widths = len(labels) or 1, *[1] * (len(labels) == 2 and not multiple)
-        stored.check(weights.shape[1] in widths, "weights")
+        is_binary = len(labels) == 2 and not multiple
+        width = weights.shape[1]
+        stored.check(width == (len(labels) or 1) or (is_binary and width == 1), "weights")
         return LinearModel(
             labels=labels,
             lexicon=keys,

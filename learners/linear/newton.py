@@ -18,11 +18,11 @@ from chares.learners.strategies.sharded_problems import SolverStatus
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import newton
 
-_SUFFICIENT = 0.01  # of the fall that the slope promises
+_SUFFICIENT = 0.01  # A step must give this share of the fall that the slope promises.
 _MOST_HALVINGS = 20
 # A small gradient can be far from the optimum, so the last step must also have gained under this.
 _SMALL_GAIN = 0.03
-_NOISE = 1e-7  # in an objective that is summed from floats
+_NOISE = 1e-7  # This is the rounding error of an objective that is summed from floats.
 # A gradient that has fallen this far, and stalls, has met the limit of single precision.
 _PRECISION = 1e-4
 # A squared loss has no curvature where it is 0, so a step can run blindly into examples there, time
@@ -35,7 +35,7 @@ _CURVATURE_DECAY, _LEAST_CURVATURE = 0.5, 0.1
 class NewtonProblem:
     objective: Objective
     tolerance: float
-    balance: list[float]  # for each output, the part of the tolerance that its gradient must meet
+    balance: list[float]  # Each output's gradient must meet this share of the tolerance.
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: "Curvature | None") -> "Derivatives":
         return Derivatives(self.objective, shard, rows, state)
@@ -47,17 +47,17 @@ class NewtonProblem:
 
 @dataclass(frozen=True)
 class Query:
-    """For the loss and its derivatives at `vector`, or else for the last Hessian times it."""
+    """Asks for the loss and its derivatives at `vector`, or for the last Hessian times it."""
 
     evaluate: bool
     vector: Floats
-    memory: Floats | None = None  # for each output, the part of its last curvatures to keep
+    memory: Floats | None = None  # Each output keeps this share of its last curvatures.
 
 
 @dataclass
 class Total:
-    sums: Doubles  # the loss; or vector · product
-    tables: Floats  # the gradient and the Hessian's diagonal; or the product alone
+    sums: Doubles  # It is the loss, or the vector's dot product with the Hessian times it.
+    tables: Floats  # They are the gradient and the Hessian's diagonal, or the product alone.
     work: int
 
     def __iadd__(self, other: "Total") -> Self:
@@ -71,11 +71,11 @@ class Total:
 @dataclass
 class Curvature:
     values: Floats
-    rows: Ints  # those that have any
+    rows: Ints  # These rows have some curvature.
 
 
 class Derivatives:
-    """One shard's part of the loss."""
+    """Computes one shard's part of the loss and of its derivatives."""
 
     def __init__(
         self, objective: Objective, shard: Shard, rows: Ints, state: Curvature | None
@@ -88,7 +88,7 @@ class Derivatives:
 
     def partial_sum(self, query: Query) -> Generator[None, None, Total]:
         state, examples, vector = self.state, self._examples, query.vector
-        sums, tables = np.zeros(examples.width), self._tables[: 1 + query.evaluate]
+        sums, tables = np.zeros(examples.width), self._tables[: 2 if query.evaluate else 1]
         tables.fill(0)
         order = self._rows.copy() if query.evaluate else state.rows
         curved = []
@@ -112,15 +112,15 @@ class Derivatives:
 @saved_as("chares:NewtonStep")
 @dataclass
 class NewtonStep:
-    """A step from the accepted weights: first being found, then being tried."""
+    """A step from the accepted weights, which is first solved for and then tried."""
 
-    live: NDArray[np.bool_]  # the outputs that are not solved
-    unsettled: NDArray[np.bool_]  # those whose model is still falling fast
+    live: NDArray[np.bool_]  # These outputs are not solved yet.
+    unsettled: NDArray[np.bool_]  # For these, the quadratic model is still falling fast.
     objective: Doubles
-    forcing: Doubles
-    residual: Doubles  # its square, scaled by the preconditioner
-    direction: Doubles  # its square, under the penalty
-    fall: Doubles  # of the quadratic model, which is half of what the slope promises
+    forcing: Doubles  # This is the forcing term, which says when conjugate gradients stop.
+    residual: Doubles  # It is the residual's squared norm, scaled by the preconditioner.
+    direction: Doubles  # It is the direction's squared norm, under the penalty.
+    fall: Doubles  # It is the quadratic model's fall, half of what the slope promises.
     products: int = 0
     halvings: int = 0
 
@@ -129,12 +129,12 @@ class NewtonStep:
 @dataclass
 class Newton:
     problem: NewtonProblem
-    tables: Floats  # the trial weights, and the rest of `Conjugate`
-    weights: Floats  # the last accepted
+    tables: Floats  # They hold the trial weights, and the rest of `Conjugate`.
+    weights: Floats  # These are the last that were accepted.
     start: Floats | None
-    first_gradient: Doubles | None = None  # its length at 0
+    first_gradient: Doubles | None = None  # It is the gradient's norm at 0.
     step: NewtonStep | None = None
-    overshot: NDArray[np.bool_] | None = None  # the outputs that have ever stepped too far
+    overshot: NDArray[np.bool_] | None = None  # These outputs have at some time stepped too far.
 
     def query(self) -> Query:
         if self.step is not None and self.step.unsettled.any():
@@ -173,7 +173,7 @@ class Newton:
         return self.weights[:, : self.problem.objective.outputs]
 
     def _improve(self, step: NewtonStep, kernel: newton.Conjugate, total: Total) -> None:
-        """One step of conjugate gradients. A settled output goes on too, as its lane is free."""
+        """Takes one step of conjugate gradients. A settled output goes on, as its lane is free."""
         curvature = total.sums + step.direction
         moving = step.live & (curvature > 1e-30) & (step.residual > 1e-30)
         length = np.divide(step.residual, curvature, out=np.zeros_like(curvature), where=moving)
@@ -194,7 +194,8 @@ class Newton:
         step.halvings += 1
         if self.problem.objective.loss != "logistic":
             self.overshot = ~enough if self.overshot is None else ~enough | self.overshot
-        kept = np.where(enough, 1, 0.5 * (step.halvings <= _MOST_HALVINGS)).astype(np.float32)
+        shrink = 0.5 if step.halvings <= _MOST_HALVINGS else 0.0
+        kept = np.where(enough, 1, shrink).astype(np.float32)
         self.tables[0] = np.where(
             enough, self.tables[0], self.weights + kept * (self.tables[0] - self.weights)
         )
@@ -204,7 +205,7 @@ class Newton:
     def _check_convergence(
         self, reached: Doubles, left: Doubles, status: SolverStatus
     ) -> NDArray[np.bool_]:
-        """`left` is the part of the first gradient that remains. Returns the outputs to go on."""
+        """Returns the outputs that must go on. `left` is the share of the first gradient left."""
         gaps = left.copy()
         gaps[: len(self.problem.balance)] /= self.problem.balance
         solved = gaps <= self.problem.tolerance

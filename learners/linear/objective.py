@@ -1,4 +1,4 @@
-"""What is minimised, whichever solver does it."""
+"""The objective that a linear learner minimises, whichever solver it uses."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,8 +10,8 @@ from chares.learners.data.shards import Shard
 from chares.native.arrays import Floats, Ints, Rows
 from chares.native.linear.descent import Examples, width_for
 
-_SLICE_WORK = 4_000_000  # for one kernel call: 10 to 30 ms
-_ROW_WORK = 10  # the fixed cost of a row, in non-zeros
+_SLICE_WORK = 4_000_000  # One kernel call does this much work, which takes 10 to 30 ms.
+_ROW_WORK = 10  # This is the fixed cost of a row, counted in non-zeros.
 
 
 @saved_as("chares:Objective")
@@ -19,15 +19,15 @@ _ROW_WORK = 10  # the fixed cost of a row, in non-zeros
 class Objective:
     """A penalty plus the examples' losses, for each of a few outputs that share SIMD lanes."""
 
-    loss: str  # a `Loss` of native/linear/api.h, in lower case
+    loss: str  # It names a `Loss` of native/linear/api.h, in lower case.
     features: int
     bias: float
     margin: float
-    positive: list[float]  # for each output, the C of its positive examples
+    positive: list[float]  # It has the C of each output's positive examples.
     negative: list[float]
     first_class: int = 0
     penalise_bias: bool = True
-    class_weights: list[float] | None = None  # for a loss that is over all classes at once
+    class_weights: list[float] | None = None  # These are for a loss over all the classes at once.
 
     @property
     def outputs(self) -> int:
@@ -42,12 +42,8 @@ class Objective:
         return width_for(self.columns)
 
     def alone(self, output: int) -> "Objective":
-        own = slice(output, output + 1)
-        first, positive, negative = (
-            self.first_class + output,
-            self.positive[own],
-            self.negative[own],
-        )
+        positive, negative = [self.positive[output]], [self.negative[output]]
+        first = self.first_class + output
         return replace(self, first_class=first, positive=positive, negative=negative)
 
     def bind(self, shard: Shard, costs: Floats | None = None) -> Examples:

@@ -40,25 +40,21 @@ class OneClassProblem(DualProblem):
 
 class OneClassSweep(DualSweep):
     problem: OneClassProblem
-    refines = False  # the anchor must move between passes
+    refines = False  # The anchor must move between passes.
 
     def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         if self.state.passes == 0:
             weights[-2] -= share.among * self.problem.objective.bias * self._alpha_sum()
-        else:  # shards that run at once all make the whole move, and those in a chain share it
-            weights[-2:] += (weights[-2] - weights[-1]) * (
-                share.averaged_passes / self.shard.shards
-            )
+        else:  # Shards that run at once each make the whole move, and those in a chain share it.
+            weights[-2:] += (weights[-2] - weights[-1]) * (share.among / self.shard.shards)
         statistics = yield from super().sweep(weights[:-1], share)
         return self._completed(statistics, weights)
 
     def measure(self, weights: Floats) -> Pass:
         statistics = yield from super().measure(weights[:-1])
         rho = -self.problem.objective.bias * float(weights[-2, 0])
-        statistics = dataclasses.replace(
-            statistics, objective=statistics.objective - rho * self._alpha_sum()
-        )
-        return self._completed(statistics, weights)
+        objective = statistics.objective - rho * self._alpha_sum()
+        return self._completed(dataclasses.replace(statistics, objective=objective), weights)
 
     def _alpha_sum(self) -> float:
         return self.problem.nu * len(self.rows)
@@ -70,6 +66,5 @@ class OneClassSweep(DualSweep):
         bias = self.problem.objective.bias
         error = abs(float(weights[-2, 0] - weights[-1, 0])) / bias
         gap = statistics.gap + bias**2 * error * (1 + error)
-        return dataclasses.replace(
-            statistics, gap=gap, scale=self.problem.penalty(weights) + bias**2
-        )
+        scale = self.problem.penalty(weights) + bias**2
+        return dataclasses.replace(statistics, gap=gap, scale=scale)

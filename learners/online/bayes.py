@@ -1,7 +1,6 @@
 """Multinomial naive Bayes: a pass that counts, and the weights that the counts give."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -21,33 +20,34 @@ _BATCH = 1 << 20
 @saved_as("chares:BayesProblem")
 @dataclass(frozen=True)
 class BayesProblem:
-    """Its table has a column of counts for each class, and then one for all the examples."""
+    """Counts features in a table, with a column for each class and one for all the examples."""
 
     smoothing: float
     features: int
     classes: int
-    sets: Rows | None  # the classes of each label, where it has several
+    sets: Rows | None  # In a multi-label task, it has the classes of each label.
     tolerance: float = 0.0
 
     def first_weights(self) -> Table:
         return Table.blank(self.features, self.classes + 1, averaged=False)
 
-    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "Counting":
+    def open(self, shard: Shard, rows: Ints, seed: int, state: OnlineState | None) -> "BayesSweep":
         if shard.rows.values is not None and shard.rows.values.min(initial=0) < 0:
             raise InputError("NaiveBayes counts features, so their values cannot be negative")
-        return Counting(self, shard, rows, state or OnlineState())
+        return BayesSweep(self, shard, rows, state or OnlineState())
 
     def dual_objective(self, weights: Table, statistics: PassStatistics) -> None:
         return None
 
-    def solution(self, weights: Table, owned: list[Any]) -> Table:
-        """A feature that it never counted has no row, so a fold knows only its own features."""
+    def solution(self, weights: Table, owned: list[None]) -> Table:
+        """Turns counts into weights. A feature with no count has no row, so a fold ignores it."""
         table, counts = weights.copy(), weights.weights[1:].astype(np.float64)
-        if not len(counts):  # a fold may leave it no examples
+        if not len(counts):  # A fold may leave it no examples.
             return table
         bias, own = table.slots[-1] - 1, counts[:, : self.classes]
         logs = self._logs(own, bias)
-        # A class with no examples has even chances, with which it could outscore the others.
+        # A class with no examples gives every feature one probability, and so could outscore the
+        # rest.
         if self.sets is None:
             is_seen = own[bias] > 0
             logs[:, ~is_seen] = logs[:, is_seen].min(axis=1, keepdims=True)
@@ -64,28 +64,28 @@ class BayesProblem:
         return table
 
     def _logs(self, counts: Doubles, bias: int) -> Doubles:
-        """Of each feature's chance in each class, and in the bias's row, of the class's own."""
+        """Returns each feature's log-probability in each class. The bias's row has the priors."""
         totals = counts.sum(axis=0) - counts[bias] + self.smoothing * max(len(counts) - 1, 1)
         logs: Doubles = np.log(counts + self.smoothing) - np.log(totals)
         logs[bias] = np.log(np.maximum(counts[bias], 1e-9))
         return logs
 
 
-class Counting:
+class BayesSweep:
     def __init__(self, problem: BayesProblem, shard: Shard, rows: Ints, state: OnlineState) -> None:
         self.state, self._problem, self._rows = state, problem, rows
         self._updater = updater_for(shard, problem.classes, problem.sets)
         self._row_work = row_work(shard.rows)
 
     def sweep(self, weights: Table, share: PassSettings) -> Pass:
-        """Any pass after the first has nothing to add."""
-        rows = self._rows[: 0 if self.state.passes else None]
+        """Counts the examples in the first pass. Any later pass has nothing to add."""
+        rows = self._rows[:0] if self.state.passes else self._rows
         for start in range(0, len(rows), _BATCH):
             counts = self._problem.first_weights()
             for some in slices(rows[start : start + _BATCH], self._row_work):
                 self._updater.update(counts, UpdateRule("count"), some, 0)
                 yield
-            counts.scale(round(share.averaged_passes))  # so that the shards' mean is their sum
+            counts.scale(round(share.among))  # This makes the shards' mean equal to their sum.
             weights += counts
         self.state.passes += 1
         return PassStatistics.of_loss(0, len(rows), self._row_work * len(rows))

@@ -21,6 +21,7 @@ from chares.learners.strategies.sharded_problems import DataShape, ShardedStrate
 from chares.learners.strategies.strategy import ProblemKind
 from chares.native.arrays import Floats, Rows, offsets_of
 from chares.native.online import UpdateRule
+from chares.native.online.table import Table
 
 _RANGES = {
     "rate": (1e-9, 1e6),
@@ -35,10 +36,10 @@ _LABELS: tuple[TaskKind, ...] = "classification", "multilabel"
 
 
 class Online(Learner):
-    """A subclass is a frozen dataclass."""
+    """The base of the learners that run for some epochs, with no optimum to stop at."""
 
     tasks: ClassVar[tuple[TaskKind, ...]] = _LABELS
-    is_structured: ClassVar[bool] = False  # in a tagger, it learns from its own decoding
+    is_structured: ClassVar[bool] = False  # In a tagger, it learns from its own decoding.
     epochs: ClassVar[int] = 10
     kind: ClassVar[ProblemKind] = ProblemKind.PLAIN_SWEEP
 
@@ -61,14 +62,15 @@ class Online(Learner):
         )
 
     def default_strategy(self, shape: DataShape) -> ShardedStrategy:
-        """Averaging learns less in a pass, so it is only for data that fills several shards."""
+        """Chooses averaging only for data that fills several shards, as it learns less in a
+        pass."""
         return Average() if fewest_shards(shape) > 1 else Chain()
 
     def problems(self, shape: DataShape) -> list[Any]:
         check_norm(shape.magnitudes.longest)
         return [self.problem(shape)]
 
-    def assemble(self, solutions: list[Any], shape: DataShape) -> tuple[Floats, Floats]:
+    def assemble(self, solutions: list[Table], shape: DataShape) -> tuple[Floats, Floats]:
         weights = solutions[0].dense(len(shape.classes) or 1)
         return weights[:-1], weights[-1]
 
@@ -82,18 +84,18 @@ class Online(Learner):
 
 
 class Incremental(Online):
-    """Moves the weights by a rule, after each example."""
+    """The base of the learners that update the weights by a rule after each example."""
 
     kind = ProblemKind.ONLINE_SWEEP
     averages: ClassVar[bool] = True
 
     @abstractmethod
     def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
-        """After so many passes, on one `among` several shards whose changes are averaged."""
+        """Returns the rule after so many passes, on one of `among` shards that are averaged."""
 
     @property
     def decay(self) -> float:
-        """The share of the weights that an example takes away, at a rate of 1."""
+        """The share of the weights that each example takes away, at a learning rate of 1."""
         return 0.0
 
     def problem(self, shape: DataShape) -> OnlineProblem:
@@ -106,9 +108,9 @@ class Incremental(Online):
 @saved_as("chares:Perceptron")
 @dataclass(frozen=True, kw_only=True)
 class Perceptron(Incremental):
-    """Learns from each example that the right label fails to win by more than `margin`.
+    """Learns from each example on which the right label fails to win by more than `margin`.
 
-    `dropout` is the chance that a feature of a training example is passed over.
+    `dropout` is the probability that a feature of a training example is skipped.
     """
 
     is_structured, averages = True, False
@@ -123,8 +125,11 @@ class Perceptron(Incremental):
 @saved_as("chares:AveragedPerceptron")
 @dataclass(frozen=True, kw_only=True)
 class AveragedPerceptron(Perceptron):
-    """Keeps the mean of the weights over all of training. By default, the margin is an example's
-    mean squared length: about as much as one update adds to its score."""
+    """A perceptron that keeps the mean of its weights over all of training.
+
+    The default margin is the examples' mean squared norm, which is about what one update adds to an
+    example's score.
+    """
 
     averages = True
     margin: float | None = None
@@ -161,7 +166,7 @@ class PassiveAggressive(Incremental):
     epsilon: float | None = None
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
-        """`C` limits what is left of a step once the shards are averaged."""
+        """Multiplies `C` by the shards, so that it limits a step after they are averaged."""
         assert self.epsilon is not None
         return UpdateRule("distance", self.C * among, self.epsilon if problem.is_regression else 1)
 
@@ -174,21 +179,19 @@ class PassiveAggressive(Incremental):
         if shape.task != "regression":
             return super().data_warnings(shape)
         size = math.sqrt(shape.magnitudes.squared_targets / shape.examples)
-        spread, data_warnings = (
-            Targets.of(shape.magnitudes, shape.examples).spread,
-            super().data_warnings(shape),
-        )
+        spread = Targets.of(shape.magnitudes, shape.examples).spread
+        warnings = super().data_warnings(shape)
         if size > self.C * shape.examples:
-            data_warnings.append(
+            warnings.append(
                 f"the labels are about {size:.3g} in size, which steps of at most C={self.C:g} "
                 "may not reach; leave epsilon out so that they are scaled, or raise C"
             )
         if self.epsilon and 0 < spread < self.epsilon:
-            data_warnings.append(
+            warnings.append(
                 f"the labels have a spread of {spread:.3g}, and errors within "
                 f"epsilon={self.epsilon:g} are ignored; lower epsilon, or leave it out"
             )
-        return data_warnings
+        return warnings
 
 
 @saved_as("chares:LinearSGD")
@@ -223,8 +226,8 @@ class LinearSGD(Incremental):
     def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         rate = self.rate * _boost(among) / problem.length / math.sqrt(1 + passes)
         if problem.is_regression:
-            rate /= 6  # the squared error bends far more sharply than the other losses
-        if self.l2:  # or the penalty would wipe out all but the last few examples
+            rate /= 6  # The squared error has far more curvature than the other losses.
+        if self.l2:  # Without this limit, the penalty would wipe out all but the last few examples.
             rate = min(rate, 4 * among / (self.l2 * problem.examples * (1 + passes)))
         return UpdateRule("square" if problem.is_regression else self.loss, rate, 1)
 
@@ -246,12 +249,13 @@ class NaiveBayes(Online):
 
 
 def _boost(among: float) -> float:
-    """Of the rate. Averaging shrinks a shard's progress, and also the noise of a higher rate."""
+    """Returns a factor for the rate, since averaging shrinks both a shard's progress and its
+    noise."""
     return min(math.sqrt(among), 4)
 
 
 def sets_in(shape: DataShape) -> Rows | None:
-    """The classes of each label, if it has several."""
+    """Returns the classes of each label in a multi-label task, and otherwise None."""
     if shape.task != "multilabel":
         return None
     numbers = {label: at for at, label in enumerate(shape.classes)}

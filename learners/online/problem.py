@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -30,18 +30,29 @@ from chares.native.online.table import Table, width_for
 _MOST_DECAY = 0.05
 
 
+class RuleSource(Protocol):
+    """What a problem needs of its learner. `Incremental` describes these."""
+
+    averages: ClassVar[bool]
+
+    @property
+    def decay(self) -> float: ...
+
+    def step(self, problem: "OnlineProblem", passes: float, among: float) -> UpdateRule: ...
+
+
 @saved_as("chares:OnlineProblem")
 @dataclass(frozen=True)
 class OnlineProblem:
-    """It has no optimum to stop at, which its tolerance of 0 says."""
+    """An online learner's problem. It has no optimum to stop at, so its tolerance is 0."""
 
-    learner: Any
+    learner: RuleSource
     examples: int
     features: int
-    classes: int  # 1 in regression
-    length: float  # an example's mean squared length, with the bias
-    sets: Rows | None  # the classes of each label, where it has several
-    decoder: Decoder | None  # with which it learns from whole sentences
+    classes: int  # It is 1 in regression.
+    length: float  # It is the examples' mean squared norm, with the bias.
+    sets: Rows | None  # In a multi-label task, it has the classes of each label.
+    decoder: Decoder | None  # With a decoder, it learns from whole sentences.
     tolerance: float = 0.0
 
     @property
@@ -51,7 +62,9 @@ class OnlineProblem:
     def first_weights(self) -> Table:
         return Table.blank(self.features, self.classes, self.learner.averages)
 
-    def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> "OnlineSweep":
+    def open(
+        self, shard: Shard, rows: Ints, seed: int, state: "OnlineState | None"
+    ) -> "OnlineSweep":
         return OnlineSweep(self, shard, rows, seed, state or OnlineState())
 
     def in_chunks(self, assignment: Assignment) -> "OnlineChunks":
@@ -60,7 +73,7 @@ class OnlineProblem:
     def dual_objective(self, weights: Table, statistics: PassStatistics) -> None:
         return None
 
-    def solution(self, weights: Table, owned: list[Any]) -> Table:
+    def solution(self, weights: Table, owned: list[None]) -> Table:
         with np.errstate(over="ignore", invalid="ignore"):
             solution = weights.mean()
         if not np.isfinite(solution.weights).all():
@@ -96,7 +109,7 @@ class OnlineSweep:
         return PassStatistics.of_loss(loss, self._rows, self._work)
 
     def order(self, passes: int) -> tuple[Ints, int]:
-        """The examples or sentences as that pass takes them, and the key of its dropout."""
+        """Returns that pass's order of the examples or sentences, and the seed of its dropout."""
         order, seeds = self._units.copy(), [self._seed, self._shard.number, passes]
         shuffle(order, *seeds)
         return order, int(np.random.SeedSequence(seeds).generate_state(1, np.uint64)[0])
@@ -104,17 +117,18 @@ class OnlineSweep:
     def train(
         self, weights: Table, order: Ints, key: int, since: float, until: float, among: float
     ) -> Iterator[float]:
-        """Yields the loss of each kernel call. Training goes from so many passes to so many."""
+        """Yields the loss of each kernel call. `since` and `until` are measured in passes."""
         problem, learner, done = self._problem, self._problem.learner, 0
         decay = learner.decay * learner.step(problem, since, among).rate
         for some in slices(order, self._work // max(len(self._units), 1) + 1):
             parts = min(math.ceil(decay * len(some) / _MOST_DECAY), len(some))
             for units in np.array_split(some, max(parts, 1)):
                 passes = since + (until - since) * done / max(len(order), 1)
-                step: UpdateRule = learner.step(problem, passes, among)
+                step = learner.step(problem, passes, among)
                 loss = self._updater.update(weights, step, units, key)
                 if decay:
-                    with np.errstate(over="ignore", invalid="ignore"):  # `solution` reports it
+                    # `solution` reports an overflow.
+                    with np.errstate(over="ignore", invalid="ignore"):
                         weights.scale(math.exp(-learner.decay * step.rate * len(units)))
                 done += len(units)
                 yield loss
@@ -135,13 +149,13 @@ def updater_for(
     return OnlineUpdater(shard.rows, truth, classes, sets, sentences)
 
 
-_ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # the chunks are those of a shard
+_ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # The least number of chunks is for each shard.
 
 
 @saved_as("chares:OnlineChunks")
 @dataclass(frozen=True)
 class OnlineChunks:
-    """The same passes as a `ChunkProblem`, on a table with every row. The shards take turns."""
+    """The same passes as a `ChunkProblem`, on a dense table. The shards give chunks in turn."""
 
     defaults = DownpourDefaults(push_every=2, adagrad_rate=0.1)
     assignment: Assignment
@@ -165,13 +179,13 @@ class OnlineChunks:
 
     @property
     def averages(self) -> bool:
-        return bool(self.problem.learner.averages)
+        return self.problem.learner.averages
 
     def solution(self, table: Floats) -> Table:
         return self.problem.solution(self.weights_in(table), [])
 
     def weights_in(self, table: Floats) -> Table:
-        """A view."""
+        """Returns a view of the flat table as a table of weights."""
         rows = table.reshape(-1)[: math.prod(self._cells)].reshape(self._cells)
         return Table(np.arange(1, len(rows), dtype=np.int32), rows, is_full=True)
 
@@ -190,9 +204,11 @@ class OnlineChunkRunner:
     def initialise(self, table: Floats) -> None:
         pass
 
-    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
-        assignment, shards = self._whole.assignment, len(self._whole.assignment.shards)
-        (passes, at), slices = divmod(chunk, self._whole.chunks), self._whole.chunks // shards
+    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+        assignment = self._whole.assignment
+        shards = len(assignment.shards)
+        each = self._whole.chunks // shards  # A shard has this many chunks in a pass.
+        passes, at = divmod(chunk, self._whole.chunks)
         number, shard = divmod(at, shards)
         if shard not in self._sweeps:
             self._sweeps[shard] = open_on_shard(assignment, shard, None)
@@ -202,6 +218,6 @@ class OnlineChunkRunner:
         if self._viewed is None or self._viewed[0] is not table:
             self._viewed = table, self._whole.weights_in(table)
         _, order, key = self._orders[shard]
-        units = order[len(order) * number // slices : len(order) * (number + 1) // slices]
-        done = passes + number / slices, passes + (number + 1) / slices
+        units = order[len(order) * number // each : len(order) * (number + 1) // each]
+        done = passes + number / each, passes + (number + 1) / each
         return Loss(sum(sweep.train(self._viewed[1], units, key, *done, 1)), sweep.rows_in(units))

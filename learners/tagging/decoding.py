@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from chares import InputError
 from chares.learners.data.blocks import Label
+from chares.learners.data.row import Value
 from chares.learners.metrics import tag_schemes
 from chares.learners.settings import whole_number
 from chares.native.online.decoder import Decoder
 
-_WIDEST, _USUAL = 1000, 4
+_WIDEST, _DEFAULT_WIDTH = 1000, 4
 MOST_STATES = 1 << 16
 
 
@@ -29,7 +29,7 @@ class Beam:
 
 
 def beam(width: int) -> Beam:
-    """For `decode=`: keeps the best `width` ways to tag a sentence so far."""
+    """Returns a beam search for `decode=`, which keeps the best `width` partial tag sequences."""
     return Beam(whole_number("a beam's width", width, 1, _WIDEST))
 
 
@@ -37,7 +37,7 @@ def beam(width: int) -> Beam:
 class Neighbours:
     """A constraint on each tag and the one before it, of which either is None at an edge."""
 
-    allows: Callable[[Any, Any], object]
+    allows: Callable[[Value, Value], object]
 
     def __call__(self, before: Label | None, tag: Label | None) -> bool:
         return bool(self.allows(before, tag))
@@ -63,8 +63,8 @@ def make_decoder(
     rules: Sequence[Neighbours],
     scheme: str | None,
 ) -> Decoder:
-    """`labels` are those that are learned, and the user's rules see them as they are written."""
-    tags: list[Any] = [*labels, None]
+    """Builds the search over the `labels` as learned. The user's rules see them as written."""
+    tags: list[Label | None] = [*labels, None]
     allowed = np.ones((len(tags), len(tags)), bool)
     written = [tag_schemes.spellings(str(x), scheme) if scheme else [x] for x in labels] + [[None]]
     for rule in rules:
@@ -72,9 +72,12 @@ def make_decoder(
             allowed &= [[rule(before, tag) for tag in tags] for before in tags]
             continue
         for first, second in np.argwhere(allowed).tolist():
-            if first + second < 2 * len(labels):
-                touches = bool(scheme) and str(tags[first])[1:] == str(tags[second])[1:]
-                allowed[first, second] = rule(written[first][0], written[second][-touches])
+            if first == second == len(labels):  # Both are edges, as in an empty sentence.
+                continue
+            # A tag is written in its last way if it follows a tag of its own type of span.
+            is_same_type = bool(scheme) and str(tags[first])[1:] == str(tags[second])[1:]
+            after = written[second][-1 if is_same_type else 0]
+            allowed[first, second] = rule(written[first][0], after)
     order = Decoder(1, ends, allowed).order
     states = len(labels) ** order
     if decode == "viterbi" and states > MOST_STATES:
@@ -87,4 +90,5 @@ def make_decoder(
     is_free = ends[0] == ends[-1] and allowed.all()
     if decode == "greedy" or is_free:
         return Decoder(1, ends, allowed)
-    return Decoder(states if decode or order == 1 else min(_USUAL, states), ends, allowed)
+    is_viterbi = decode == "viterbi" or order == 1
+    return Decoder(states if is_viterbi else min(_DEFAULT_WIDTH, states), ends, allowed)

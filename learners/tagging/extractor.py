@@ -4,13 +4,12 @@ import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from chares import InputError
 from chares.learners.data.blocks import Block, Labels
-from chares.learners.data.row import Row
+from chares.learners.data.row import Example, Row, Value
 from chares.learners.data.sentences import Categorical, NoColumnError, Sentences
 from chares.learners.features.feature import (
     Column,
@@ -30,12 +29,12 @@ from chares.native.tagging import NOTHING, Atom, Expansion, join_all, join_value
 
 _MOST_REMEMBERED, _MOST_NONZEROS = 1 << 20, 1 << 30
 
-# What a feature gives a token: discrete values that are `join_values`, or names with their amounts.
-Value = str | dict[str, float]
+# A feature gives a token discrete values in one string, or names with their amounts.
+TokenValue = str | dict[str, float]
 
 
 class TokenExtractor:
-    """It remembers what features of one column gave, so it is for one set of upstream models."""
+    """Extracts tokens' features. It caches results, so it serves one set of upstream models."""
 
     def __init__(self, features: Iterable[Feature], label: Feature) -> None:
         self._templates, self._label = templates_for(features), label
@@ -44,11 +43,14 @@ class TokenExtractor:
             while isinstance(atom, Derived):
                 atom = atom.of
             if isinstance(atom, Function) and (name := _column_read(atom)):
-                self._of_column[name] += [atom] * (atom not in self._of_column[name])
-        self._known: dict[str, list[dict[Any, Value]]] = {}  # for each feature of a column
+                functions = self._of_column[name]
+                if atom not in functions:
+                    functions.append(atom)
+        # Each feature of a column has its own.
+        self._memos: dict[str, list[dict[Value, TokenValue]]] = {}
 
     def expander(self, sentences: Sentences) -> Callable[[int, int], Expansion]:
-        """Runs the features. What it returns takes a run of the sentences, in any thread."""
+        """Runs the features. Any thread can then expand a run of sentences with the result."""
         label = self._label
         visible = sentences.hiding(label.name) if isinstance(label, Column) else sentences
         found: dict[Feature, Categorical] = {}
@@ -71,7 +73,7 @@ class TokenExtractor:
         return self.expander(sentences)(0, len(sentences))
 
     def block(self, sentences: Sentences, as_spans: bool) -> Block:
-        """With `as_spans`, the tags are put in the one scheme that taggers learn."""
+        """Extracts sentences. `as_spans` converts the tags to the scheme that taggers learn."""
         labels, votes = self.labels(sentences), None
         if as_spans:
             labels, votes = tag_schemes.standardised(labels, sentences.starts, sentences.place)
@@ -82,10 +84,10 @@ class TokenExtractor:
         name = label.name if isinstance(label, Column) else _column_read(label)
         if name:
             codes, cells = _column(sentences, name)
-            examples: list[Any] = [Row({name: cell}) for cell in cells]
+            examples: list[Example] = [Row({name: cell}) for cell in cells]
         else:
-            codes, examples = _every(sentences), sentences.all_tokens()
-        numbers, values = Categorical.of(_each(label.as_label, examples, codes, sentences))
+            codes, examples = _all_codes(sentences), sentences.all_tokens()
+        numbers, values = Categorical.of(_map_placed(label.as_label, examples, codes, sentences))
         return Labels(values, numbers[codes])
 
     def _values(
@@ -100,55 +102,57 @@ class TokenExtractor:
     ) -> Categorical:
         if isinstance(feature, Column):
             codes, cells = _column(sentences, feature.name)
-            return Categorical(codes, _plain(feature, cells, codes, sentences))
+            return Categorical(codes, _converted(feature, cells, codes, sentences))
         if isinstance(feature, Gazetteer):
             words = sentences.cut(sentences.cells(feature.of))
             codes, matches = Categorical.of(list(feature.matches(words)))
             return Categorical(codes, join_all(matches))
         if isinstance(feature, Learned):
             codes, answers = feature.of_tokens(sentences)
-            return Categorical(codes, _plain(feature, answers, codes, sentences))
+            return Categorical(codes, _converted(feature, answers, codes, sentences))
         if isinstance(feature, Derived):
             codes, inner = self._values(feature.of, sentences, found)
             memos: list[Memo] = [{feature.of: (split_values(each), None)} for each in inner]
             return Categorical(codes, [_merged(feature.evaluate(None, memo)) for memo in memos])
         if isinstance(feature, Function) and feature.over:
-            return _interned(feature, _spread(feature, sentences), sentences)
+            return _interned(feature, _over_sequences(feature, sentences), sentences)
         if isinstance(feature, Function) and feature.of:
             found |= self._by_column(feature.of, sentences)
             return found[feature]
         tokens = sentences.all_tokens()
-        return _interned(feature, _run(feature, feature.result, tokens, None, sentences), sentences)
+        return _interned(
+            feature, _map_guarded(feature, feature.result, tokens, None, sentences), sentences
+        )
 
     def _by_column(self, name: str, sentences: Sentences) -> dict[Feature, Categorical]:
-        """What all the features of one column give, of which each is run on new cells alone."""
+        """Returns the values of all the features of one column, running them only on new cells."""
         (codes, cells), features = _column(sentences, name), self._of_column[name]
-        is_text = set(map(type, cells)) <= {str}  # else 1 and True would be one cell
-        known = self._known.get(name) if is_text else None
+        is_text = set(map(type, cells)) <= {str}  # Otherwise 1 and True would be one cell.
+        known = self._memos.get(name) if is_text else None
         if not known or len(known[-1]) > _MOST_REMEMBERED:
             known = [{} for _ in features]
-        # The last is filled last, so what another thread has put there is in all.
+        # The last memo is filled last, so what another thread has put there is in all of them.
         new = list(itertools.filterfalse(known[-1].__contains__, cells)) if known[-1] else cells
-        columns: list[Any] = []
+        columns: list[list[TokenValue]] = []
         for feature in features if new or not cells else ():
             try:
                 results = list(map(feature.function if is_text else feature.apply, new))
-                columns.append(_plain(feature, results, codes, sentences))
-            except Exception:  # again and slowly, to find the token
-                results = _run(feature, feature.apply, cells, codes, sentences)
-                _plain(feature, results, codes, sentences)
+                columns.append(_converted(feature, results, codes, sentences))
+            except Exception:  # It runs again, slowly, to find the token.
+                results = _map_guarded(feature, feature.apply, cells, codes, sentences)
+                _converted(feature, results, codes, sentences)
                 raise
         if is_text:
             for memo, values in zip(known, columns, strict=False):
                 memo.update(zip(new, values, strict=True))
-            self._known[name] = known
+            self._memos[name] = known
         if len(new) < len(cells):
             columns = [list(map(memo.__getitem__, cells)) for memo in known]
         return {x: Categorical(codes, values) for x, values in zip(features, columns, strict=True)}
 
 
 def _column_read(feature: Feature) -> str | None:
-    """That of a function of one cell."""
+    """Returns the column that a function of one cell reads, or None for any other feature."""
     return feature.of if isinstance(feature, Function) and not feature.over else None
 
 
@@ -160,15 +164,18 @@ def _column(sentences: Sentences, name: str) -> Categorical:
         raise InputError(str(error) if is_placed else f"{sentences.place(0)}: {error}") from None
 
 
-def _every(sentences: Sentences) -> Ints:
+def _all_codes(sentences: Sentences) -> Ints:
     return np.arange(sentences.size, dtype=np.int32)
 
 
-def _each(
-    function: Callable[[Any], Any], items: Sequence[Any], codes: Ints | None, sentences: Sentences
-) -> list[Any]:
-    """An error names the first token whose code is that of the item."""
-    results: list[Any] = []
+def _map_placed(
+    function: Callable[[Value], Value],
+    items: Sequence[Value],
+    codes: Ints | None,
+    sentences: Sentences,
+) -> list[Value]:
+    """Maps a function over the items. An error names the first token with that item's code."""
+    results: list[Value] = []
     try:
         results += map(function, items)
     except FeatureError as error:
@@ -178,26 +185,26 @@ def _each(
     return results
 
 
-def _run(
+def _map_guarded(
     feature: Feature,
-    function: Callable[[Any], Any],
-    items: Sequence[Any],
+    function: Callable[[Value], Value],
+    items: Sequence[Value],
     codes: Ints | None,
     sentences: Sentences,
-) -> list[Any]:
-    return _each(lambda item: feature.guarded(function, item), items, codes, sentences)
+) -> list[Value]:
+    return _map_placed(lambda item: feature.guarded(function, item), items, codes, sentences)
 
 
-def _spread(feature: Function, sentences: Sentences) -> list[Any]:
-    """A result for each token, from a function of a whole sentence or document."""
-    wholes: list[Any] = sentences.cut(sentences.cells(feature.of)) if feature.of else []
+def _over_sequences(feature: Function, sentences: Sentences) -> list[Value]:
+    """Returns a result for each token, from a function of a whole sentence or document."""
+    wholes: list[Value] = sentences.cut(sentences.cells(feature.of)) if feature.of else []
     wholes = wholes or [sentence for document in sentences.tokens for sentence in document]
     edges = sentences.starts.tolist()
     if feature.over == "document":
         cuts = sentences.documents.tolist()
         wholes = [wholes[first:stop] for first, stop in itertools.pairwise(cuts)]
         edges = [edges[cut] for cut in cuts]
-    results: list[Any] = []
+    results: list[Value] = []
     for whole, start, stop in zip(wholes, edges, edges[1:], strict=False):
         try:
             results += feature.guarded(lambda x: list(feature.function(x)), whole) if whole else ()
@@ -212,10 +219,10 @@ def _spread(feature: Function, sentences: Sentences) -> list[Any]:
     return results
 
 
-def _plain(
-    feature: Feature, results: list[Any], codes: Ints | None, sentences: Sentences
-) -> list[Value]:
-    """The usual kinds of result are told apart once for all, and converted with no call each."""
+def _converted(
+    feature: Feature, results: list[Value], codes: Ints | None, sentences: Sentences
+) -> list[TokenValue]:
+    """Converts a feature's results. The usual types are converted in bulk, which is quicker."""
     if not feature.is_real:
         kinds = set(map(type, results))
         if kinds <= {str}:
@@ -225,21 +232,21 @@ def _plain(
         if kinds <= {list, tuple, set, type(None)}:
             with contextlib.suppress(TypeError):
                 lists = [each or () for each in results] if type(None) in kinds else results
-                if set in kinds:  # whose order differs from process to process
+                if set in kinds:  # A set's order differs from process to process.
                     lists = [sorted(each) if type(each) is set else each for each in lists]
                 return [*join_all(lists)]
-    return _run(feature, lambda x: _merged(feature.converted(x)), results, codes, sentences)
+    return _map_guarded(feature, lambda x: _merged(feature.converted(x)), results, codes, sentences)
 
 
-def _interned(feature: Feature, results: list[Any], sentences: Sentences) -> Categorical:
+def _interned(feature: Feature, results: list[Value], sentences: Sentences) -> Categorical:
     if set(map(type, results)) <= {str, type(None)}:
         codes, distinct = Categorical.of(results)
-        return Categorical(codes, _plain(feature, distinct, codes, sentences))
-    return Categorical(_every(sentences), _plain(feature, results, None, sentences))
+        return Categorical(codes, _converted(feature, distinct, codes, sentences))
+    return Categorical(_all_codes(sentences), _converted(feature, results, None, sentences))
 
 
-def _merged(found: FeatureValues) -> Value:
-    """Real values of one name add up."""
+def _merged(found: FeatureValues) -> TokenValue:
+    """Packs a token's values, adding up any real values that share a name."""
     names, amounts = found
     if amounts is None:
         return join_values(names)

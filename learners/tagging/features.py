@@ -1,9 +1,8 @@
-"""The features that only a token in a sentence has."""
+"""The features that only a token has, and their expansion into templates over plain features."""
 
 import itertools
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, NoReturn
 
 from chares import InputError
 from chares.learners.features.feature import (
@@ -25,18 +24,16 @@ _FARTHEST = 100
 class InSentence(Feature):
     needs_sentences = True
 
-    def __call__(self, example: Any) -> Any:
+    def __call__(self, example: object) -> NoReturn:
         raise TypeError(f"{self.name} cannot be called; list it in using=, or read token.sentence")
 
 
 class Window(InSentence):
     def __init__(self, of: Feature, first: int, last: int) -> None:
         self.of, self.first, self.last = of, first, last
-        self.name = (
-            f"offset({of.name}, {first})"
-            if first == last
-            else f"window({of.name}, {first}, {last})"
-        )
+        self.name = f"window({of.name}, {first}, {last})"
+        if first == last:
+            self.name = f"offset({of.name}, {first})"
 
     def definition(self) -> list[object]:
         return ["window", self.of, self.first, self.last]
@@ -51,7 +48,8 @@ class History(InSentence):
 
 
 def window(feature: Feature, first: int, last: int) -> Feature:
-    """The feature at each offset from `first` to `last`, kept apart. 0 is the token itself."""
+    """Gives the feature at each offset from `first` to `last`, kept apart. 0 is the token
+    itself."""
     feature = as_feature(feature, "what a window or an offset reads")
     first = whole_number("an offset", first, -_FARTHEST, _FARTHEST)
     last = whole_number("the end of a window", last, first, _FARTHEST)
@@ -61,24 +59,23 @@ def window(feature: Feature, first: int, last: int) -> Feature:
 
 
 def offset(feature: Feature, by: int) -> Feature:
-    """The feature of the token so many places later, or earlier if negative."""
+    """Gives the feature of the token so many places later, or earlier if `by` is negative."""
     return window(feature, by, by)
 
 
 def history(lag: int = 1) -> Feature:
-    """The tag that the tagger itself gives to the token so many places earlier."""
+    """Gives the tag that the tagger itself chose for the token so many places earlier."""
     return History(whole_number("history", lag, 1, MAX_LAG))
 
 
 _MOST_TEMPLATES = 10_000
 
-# Features at their offsets, whose values are taken together.
+# A product is some features at their offsets, whose values are taken together.
 Product = tuple[tuple[Feature, int], ...]
 
 
-@dataclass(frozen=True)
-class TemplateSet:
-    atoms: list[Feature]  # each gives a token's values by itself
+class TemplateSet(NamedTuple):
+    atoms: list[Feature]  # Each of these gives a token's values by itself.
     templates: Templates
 
 
@@ -93,11 +90,11 @@ def templates_for(features: Iterable[Feature]) -> TemplateSet:
     for product in products:
         lags = sorted({each.lag for each, _ in product if isinstance(each, History)})
         parts = [(numbers[alike[each]], at) for each, at in product if each in alike]
-        titles = [names[number] + f"[{at:+}]" * (at != 0) for number, at in parts]
+        titles = [f"{names[number]}[{at:+}]" if at else names[number] for number, at in parts]
         name = " & ".join(titles + [History(lag).name for lag in lags])
         if len(parts) > MAX_PARTS:
             raise InputError(f"{name} joins {len(parts)} features, and the limit is {MAX_PARTS}")
-        bits = sum(1 << lag - 1 for lag in lags)
+        bits = sum(1 << (lag - 1) for lag in lags)
         templates.setdefault((bits, *sorted(parts)), (name, bits, parts))
     return TemplateSet(list(atoms.values()), Templates(list(templates.values())))
 
@@ -124,7 +121,7 @@ def products_of(feature: Feature) -> list[Product]:
 
 
 def _identity(atom: Feature) -> object:
-    """Each `column("form")` is a new object, and all are one feature."""
+    """Returns a key under which equal features, such as every `column("form")`, are one."""
     is_plain = all(isinstance(each, str) for each in atom.definition())
     return digest(atom) if is_plain else atom
 

@@ -2,9 +2,8 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from chares import InputError, temporary_directory
 from chares.learners.data.model_file import StoredModel
@@ -17,7 +16,7 @@ Phrases = str | os.PathLike[str] | Iterable[str | Iterable[str]]
 
 
 class Gazetteer(InSentence, Upstream):
-    """It is also a part that a model holds a copy of, so a server does not need its files."""
+    """Marks the words of listed phrases. A model holds the lists, so a server needs no files."""
 
     def __init__(
         self, lists: dict[str, TextSource | list[str]], of: str, ignore_case: bool
@@ -33,11 +32,11 @@ class Gazetteer(InSentence, Upstream):
     def definition(self) -> list[object]:
         return ["gazetteer", self.of, self._ignores_case]
 
-    def upstream(self) -> list[Any]:
+    def upstream(self) -> list[Upstream]:
         return [self]
 
-    def matches(self, sentences: list[list[Any]]) -> Iterator[tuple[str, ...]]:
-        """For each word, how it lies in each phrase that covers it, as in `B-city`."""
+    def matches(self, sentences: Iterable[Sequence[object]]) -> Iterator[tuple[str, ...]]:
+        """Yields each word's place in each phrase that covers it, as in `B-city`."""
         lookup = self.trained()
         phrases, beginnings = lookup.table, lookup.beginnings
         for sentence in sentences:
@@ -75,8 +74,11 @@ def gazetteer(
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Gazetteer:
-    """Marks the tokens that lie in a phrase of each list. A list is a file with a phrase on each
-    line, or the phrases themselves. Their words are separated by spaces."""
+    """Marks the tokens that lie in a phrase of each list.
+
+    A list is a file with a phrase on each line, or the phrases themselves. Their words are
+    separated by spaces.
+    """
     if not isinstance(lists, Mapping) or not lists:
         raise TypeError('gazetteer takes a dict of lists or files, as in {"city": "cities.txt"}')
     folder = Path(sys._getframe(1).f_globals.get("__file__", "interactive")).absolute().parent

@@ -28,11 +28,12 @@ MOST_IDS, HASH_BYTES = 1 << 28, 8
 
 @dataclass(frozen=True)
 class TaggerModel:
-    labels: list[Label]  # as they are learned
-    lexicon: Keys  # sorted, and so by their lags. Each has the next `rows_for` of the table's ids
+    labels: list[Label]  # These are the tags as they are learned.
+    # It is sorted, and so in order of lags. Each key has the next `rows_for` of the table's ids.
+    lexicon: Keys
     table: Table
     decoder: Decoder
-    scheme: str | None  # in which its spans are written
+    scheme: str | None  # Its spans are written in this scheme.
 
     @staticmethod
     def of(learner: Learner, solutions: Sequence[object], shape: DataShape) -> "TaggerModel":
@@ -48,7 +49,7 @@ class TaggerModel:
         return self.table.weights
 
     def with_keys(self, lexicon: Keys, places: Ints) -> "TaggerModel":
-        """Of a model of shards, in which the keys start at `places`. Those of no weight go."""
+        """Adds the lexicon, whose keys' ids start at `places`. Keys with no weight are dropped."""
         sizes = rows_for(lags_of(lexicon), len(self.labels))
         is_used = np.asarray(self.table.weights.any(axis=1))
         slots = np.where(is_used[self.table.slots], self.table.slots, 0)
@@ -62,7 +63,7 @@ class TaggerModel:
 
     @functools.cached_property
     def tags(self) -> list[Label]:
-        """As they are written."""
+        """The tags as they are written."""
         return sorted_labels(tag for label in self.labels for tag in self._spellings(label))
 
     def rows_of(self, block: Block) -> Rows:
@@ -70,10 +71,10 @@ class TaggerModel:
         return block.rows.renumber(np.where(ids < 0, ids, self._starts[ids].astype(np.int32)))
 
     def rows_from(self, found: HashedFeatures) -> Rows:
-        return self._buckets.rows(found.offsets, found.hashes, found.amounts)
+        return self._hash_table.rows(found.offsets, found.hashes, found.amounts)
 
     def decode(self, rows: Rows, starts: Longs) -> Ints:
-        """Places in `labels`, or -1 in a sentence that no tags fit."""
+        """Returns each token's position in `labels`, or -1 in a sentence that no tags fit."""
         return self.decoder.tag(self.table, rows, starts)
 
     @staticmethod
@@ -103,11 +104,11 @@ class TaggerModel:
         if self.scheme is None:
             return learned
         is_own = learned.values is self.labels
-        speller = self._speller if is_own else tag_schemes.SchemeWriter(learned.values, self.scheme)
-        return speller.write(learned.codes, starts)
+        writer = self._writer if is_own else tag_schemes.SchemeWriter(learned.values, self.scheme)
+        return writer.write(learned.codes, starts)
 
     def scores(self, rows: Rows, starts: Longs, codes: Ints) -> Floats:
-        """[tokens, tags], after the earlier tags that the `codes` give."""
+        """Returns an array of [tokens, tags], given the earlier tags in `codes`."""
         rows, table = self.decoder.given(rows, starts, codes), self.table
         scores = linear.scores(rows.renumber(table.slots), table.weights, self._bias)
         meanings = [
@@ -121,15 +122,13 @@ class TaggerModel:
         for column, label in enumerate(self.labels):
             weights = self.table.weights[self.table.slots[ids], column]
             best = np.argsort(-weights, kind="stable")[:count]
-            yield (
-                label,
-                [(self._name(ids[at]), float(weights[at])) for at in best if weights[at] > 0],
-            )
+            positive = [at for at in best if weights[at] > 0]
+            yield label, [(self._name(ids[at]), float(weights[at])) for at in positive]
 
     def to_stored(self) -> StoredModel:
         [used] = self.table.slots.nonzero()
         rows = self.table.slots[used]
-        order = np.argsort(rows)  # as training first changed them, which is about commonest first
+        order = np.argsort(rows)  # This is the order of first update, roughly commonest first.
         weights = self.table.weights.take(rows[order], axis=0)[:, : len(self.labels)]
         cells = np.flatnonzero(weights != 0)
         arrays = key_arrays(self.lexicon)
@@ -158,7 +157,8 @@ class TaggerModel:
         table.slots[ids] = np.arange(1, len(ids) + 1)
         table.weights[1:][np.divmod(cells, size)] = values
         model = TaggerModel(labels, keys, table, Decoder(beam, ends, allowed != 0), scheme)
-        _ = model._buckets  # now, so that a server's first call is as quick as the rest
+        # It is built now, so that a server's first call is as quick as the rest.
+        _ = model._hash_table
         return model
 
     @functools.cached_property
@@ -166,11 +166,11 @@ class TaggerModel:
         return offsets_of(rows_for(lags_of(self.lexicon), len(self.labels)))
 
     @functools.cached_property
-    def _buckets(self) -> HashTable:
+    def _hash_table(self) -> HashTable:
         return HashTable(hashes_of(self.lexicon), self._starts[:-1].astype(np.int32))
 
     @functools.cached_property
-    def _speller(self) -> tag_schemes.SchemeWriter:
+    def _writer(self) -> tag_schemes.SchemeWriter:
         assert self.scheme is not None
         return tag_schemes.SchemeWriter(self.labels, self.scheme)
 
@@ -193,7 +193,7 @@ class TaggerModel:
 
 
 def ends_of(lexicon: Keys, labels: int) -> list[int]:
-    """Where the ids of the keys with each set of lags end."""
+    """Returns where the ids end for the keys of each set of lags."""
     lags = np.arange(1 << MAX_LAG)
     counts = np.bincount(lags_of(lexicon), minlength=len(lags)).tolist()
     ends, total = [], 0
