@@ -214,7 +214,7 @@ class _OwnClassifier:
     name = "the classifier"
 
     def __init__(self, predictor: Predictor) -> None:
-        self.identity = predictor.recipe.origin
+        self.recipe, self.identity = predictor.recipe, predictor.recipe.origin
         self._predictor = predictor
 
     def trained(self) -> Predictor:

@@ -4,7 +4,6 @@ import contextlib
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
@@ -90,7 +89,11 @@ def _exact_labels(parsed: ParsedLibsvm, piece: Span) -> list[Label]:
     """Returns the labels, parsing from their digits those that are too large for a float."""
     labels = list(map(as_written, parsed.labels.tolist()))
     large = np.flatnonzero(abs(parsed.labels) >= _EXACT)
-    lines = piece.read().replace(BOM_UTF8, b"").splitlines() if len(large) else []
+    if not len(large):
+        return labels
+    from decimal import Decimal
+
+    lines = piece.read().replace(BOM_UTF8, b"").splitlines()
     for row in large:
         labels[row] = int(Decimal(lines[parsed.lines[row]].partition(b"#")[0].split()[0].decode()))
     return labels

@@ -5,7 +5,6 @@ Every rank runs the same command, so each has loaded the model, and only pieces 
 """
 
 import os
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -123,4 +122,8 @@ def workplace(directory: Path) -> Path:
     If it cannot be written, this host's temporary folder is used.
     """
     nearest = next(each for each in (directory, *directory.parents) if os.path.isdir(each))
-    return nearest if os.access(nearest, os.W_OK) else Path(tempfile.gettempdir())
+    if os.access(nearest, os.W_OK):
+        return nearest
+    import tempfile
+
+    return Path(tempfile.gettempdir())

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -51,6 +50,8 @@ class CrossValidation:
     def of(
         metric: Metric, values: list[float], pooled: AnyScores, converged: bool, confidence: float
     ) -> "CrossValidation":
+        import statistics
+
         from scipy.special import stdtrit
 
         mean, deviation = statistics.fmean(values), statistics.stdev(values)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-import statistics
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,7 +72,10 @@ class Candidate:
         return list(map(self.recipe.measure.read, folds))
 
     def score(self) -> float:
-        return statistics.fmean(self.fold_scores()) if self.validate else self.pipeline.dev_score()
+        if not self.validate:
+            return self.pipeline.dev_score()
+        scores = self.fold_scores()
+        return math.fsum(scores) / len(scores)
 
     @functools.cached_property
     def _held_out_folds(self) -> list[Pipeline]:
