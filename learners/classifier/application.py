@@ -100,6 +100,10 @@ class ClassifierPrediction(Prediction[Pieces]):
                 lines.append("\t".join(map(printable, [*files[row : row + 1], *cells])))
         return "".join(f"{line}\n" for line in lines) or None
 
+    def without_examples(self, piece: Pieces) -> bytes:
+        is_columns = isinstance(piece[0], ConllPiece) and not self._as_json
+        return with_column(piece[0], []) if is_columns else b""
+
     def _objects(
         self, answers: list[object], scores: Floats | None, files: list[str]
     ) -> list[dict[str, object]]:

@@ -5,6 +5,7 @@ Every rank runs the same command, so each has loaded the model, and only pieces 
 """
 
 import os
+import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -65,6 +66,10 @@ class Prediction(Application[PieceT, str | bytes | None]):
 
     may_be_empty = False
 
+    def without_examples(self, piece: PieceT) -> bytes:
+        """Returns what to print for a piece that has no example, such as its comments."""
+        return b""
+
 
 # This process's part in the job that is running. A task cannot carry the user's functions.
 _current: list[Application[Any, Any]] = []
@@ -86,7 +91,8 @@ class _Applier(chares.Chare):
         [application] = _current
         shared = self.workplace if chares.rank_count() > 1 else None  # Other hosts must see it.
         with chares.temporary_directory(shared) as spool:
-            tasks = list(map(_Apply, application.pieces(spool)))
+            self._pieces = application.pieces(spool)
+            tasks = list(map(_Apply, self._pieces))
             if isinstance(application, Evaluation):
                 return application.summarise(await TaskPool().map(tasks, "evaluate"))
             self._has_printed = False
@@ -96,8 +102,10 @@ class _Applier(chares.Chare):
             raise chares.InputError(f"{application.inputs[0]} has no examples")
         return None
 
-    def _print(self, _: int, answers: str | bytes | None) -> None:
+    def _print(self, number: int, answers: str | bytes | None) -> None:
         self._has_printed |= answers is not None
+        if answers is None and isinstance(prediction := _current[0], Prediction):
+            answers = prediction.without_examples(self._pieces[number]) or None
         if isinstance(answers, bytes):
             self.output.buffer.write(answers)
         elif answers:
@@ -122,8 +130,4 @@ def workplace(directory: Path) -> Path:
     If it cannot be written, this host's temporary folder is used.
     """
     nearest = next(each for each in (directory, *directory.parents) if os.path.isdir(each))
-    if os.access(nearest, os.W_OK):
-        return nearest
-    import tempfile
-
-    return Path(tempfile.gettempdir())
+    return nearest if os.access(nearest, os.W_OK) else Path(tempfile.gettempdir())
