@@ -14,8 +14,8 @@ from chares.learners import console, learn
 from chares.learners.classifier import ClassifierRecipe
 from chares.learners.classifier.pipeline import ADVICE
 from chares.learners.commands.flags import Parser
-from chares.learners.commands.ready import job_beside
-from chares.learners.commands.specs import show
+from chares.learners.commands.launching import job_beside
+from chares.learners.console import print_result
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
 from chares.learners.engine import driver
@@ -66,7 +66,7 @@ def _train(
     report = dataclasses.replace(report, model=str(output))
     if flags.json or not flags.q:
         text = str(dataclasses.replace(report, name=flags.data))
-        show(flags.json, dataclasses.asdict(report), text)
+        print_result(flags.json, dataclasses.asdict(report), text)
 
 
 def _validate(

@@ -126,7 +126,7 @@ class CustomProblem:
     ) -> "CustomSweep":
         return CustomSweep(self, shard, rows, seed, state or CustomState())
 
-    def merit(self, weights: Floats, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> None:
         return None
 
     def solution(self, weights: Floats, owned: list[None]) -> Weights:
@@ -168,7 +168,7 @@ class CustomSweep:
                     y=self._truth(rows),
                     rows=rows,
                     shard_size=shard.examples,
-                    shards=round(share.among),
+                    shards=round(share.averaged_passes),
                     epoch=passes + start / len(order),
                     random=random,
                     state=self.state.own,
@@ -179,7 +179,7 @@ class CustomSweep:
         work = len(shard.rows.ids) + _EXAMPLE_WORK * len(order)
         return PassStatistics.of_loss(loss, len(order), work)
 
-    def own(self) -> None:
+    def local_result(self) -> None:
         return None
 
     def _truth(self, rows: Ints) -> Floats:

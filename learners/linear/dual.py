@@ -32,9 +32,8 @@ class DualProblem:
     def open(self, shard: Shard, rows: Ints, seed: int, state: "DualState | None") -> "DualSweep":
         return DualSweep(self, shard, rows, seed, state)
 
-    def merit(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
-        """Returns the dual objective."""
-        return statistics.merit - self.penalty(weights)
+    def dual_objective(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
+        return statistics.partial_dual - self.penalty(weights)
 
     def penalty(self, weights: Floats) -> Doubles:
         outputs = self.objective.outputs

@@ -89,8 +89,8 @@ class LassoSweep:
                 kernel.curvatures, _LEAST_CURVATURE * np.abs(kernel.slopes), out=kernel.curvatures
             )
         # The loss is convex, so the mean of such steps is sure to be no worse.
-        if share.among != 1:
-            kernel.curvatures *= share.among
+        if share.averaged_passes != 1:
+            kernel.curvatures *= share.averaged_passes
         order = self._columns.copy() if state.candidates is None else state.candidates
         active, found = yield from self._visit(order, descend=False)
         state.candidates, before = None, state.weights[active]
@@ -104,7 +104,7 @@ class LassoSweep:
             slack = found.highest
             if (found.gap <= wanted).all():
                 break
-        fall = yield from self._line_search(margins, active, before, loss, share.among)
+        fall = yield from self._line_search(margins, active, before, loss, share.averaged_passes)
         # The model's own gap is a guess at the next pass's. But a small gradient can be far from
         # the optimum, so nothing is promised until the steps have also ceased to gain much.
         unsettled = np.maximum(found.gap, 4 * enough)

@@ -26,7 +26,8 @@ from chares.learners.linear.objective import Objective
 from chares.learners.linear.one_class import OneClassProblem
 from chares.learners.settings import real_number
 from chares.learners.strategies.chain import Chain
-from chares.learners.strategies.merge import CoCoA
+from chares.learners.strategies.merge_weights import CoCoA
+from chares.learners.strategies.shard_worker import fewest_shards
 from chares.learners.strategies.sharded_problems import (
     DataShape,
     ShardedStrategy,
@@ -35,8 +36,7 @@ from chares.learners.strategies.sharded_problems import (
     TaskKind,
 )
 from chares.learners.strategies.strategy import ProblemKind
-from chares.learners.strategies.sum import Sum
-from chares.learners.strategies.worker import fewest_shards
+from chares.learners.strategies.sum_gradients import Sum
 from chares.native.arrays import Floats
 from chares.native.linear import WIDTHS
 

@@ -85,7 +85,9 @@ class BayesSweep:
             for some in slices(rows[start : start + _BATCH], self._row_work):
                 self._updater.update(counts, UpdateRule("count"), some, 0)
                 yield
-            counts.scale(round(share.among))  # This makes the shards' mean equal to their sum.
+            counts.scale(
+                round(share.averaged_passes)
+            )  # This makes the shards' mean equal to their sum.
             weights += counts
         self.state.passes += 1
         return PassStatistics.of_loss(0, len(rows), self._row_work * len(rows))

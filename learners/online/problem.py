@@ -102,7 +102,9 @@ class OnlineSweep:
 
     def sweep(self, weights: Table, share: PassSettings) -> Pass:
         passes, loss = self.state.passes, 0.0
-        for lost in self.train(weights, *self.order(passes), passes, passes + 1, share.among):
+        for lost in self.train(
+            weights, *self.order(passes), passes, passes + 1, share.averaged_passes
+        ):
             loss += lost
             yield
         self.state.passes += 1
@@ -204,7 +206,7 @@ class OnlineChunkRunner:
     def initialise(self, table: Floats) -> None:
         pass
 
-    def train(self, table: Floats, chunk: int, boost: float) -> Loss:
+    def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         assignment = self._whole.assignment
         shards = len(assignment.shards)
         each = self._whole.chunks // shards  # A shard has this many chunks in a pass.

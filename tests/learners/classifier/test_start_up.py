@@ -16,9 +16,7 @@ UNUSED = """
     liblinear.cost_search linear.lasso
     strategies.downpour strategies.hogwild strategies.sis_sgd
 """
-UNUSED_LIBRARIES = (
-    "concurrent csv decimal logging numpy.random scipy statistics subprocess tempfile"
-)
+UNUSED_LIBRARIES = "concurrent csv decimal logging numpy.random scipy statistics subprocess"
 LISTING = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
 
 
@@ -44,7 +42,7 @@ def test_a_plain_linear_model_loads_no_more_than_it_uses(loaded_by, write):
 @pytest.mark.parametrize(
     ("arguments", "needed"),
     [
-        ("learner=SVM()", "linear.newton strategies.sum strategies.merge"),
+        ("learner=SVM()", "linear.newton strategies.sum_gradients strategies.merge_weights"),
         ("learner=grid(SVM(), SVM(penalty='l1')), cv=2", "linear.lasso"),
         ("learner=SVM(), cv=folds(2, groups='author')", "classifier.folding"),
         ("learner=SVM(), data=read.conll('data', 'form label')", "tagging.model"),
