@@ -17,7 +17,7 @@ from chares.learners import console
 from chares.learners.console import count
 from chares.learners.data import layout as layouts, source
 from chares.learners.data.decimals import Notation, NotationError
-from chares.learners.data.layout import SAMPLE_BYTES, Candidate, Layout, SampledRow, header_names
+from chares.learners.data.layout import SAMPLE_BYTES, FileLayout, SampledRow, header_names
 from chares.learners.data.span import Span
 from chares.learners.data.table import note_repeated_headers, note_titles
 
@@ -33,7 +33,7 @@ class CellRows:
     """Some of a file's rows, with the layout that was detected for the whole file."""
 
     parts: list[Span]
-    layout: Layout
+    layout: FileLayout
     notations: list[Notation] | None = None
     splits_at_blanks: bool = False  # If so, a line that lacks the delimiter is split at blanks.
 
@@ -122,14 +122,14 @@ class CellSource(source.TextSource):
     def _is_header(self, rows: list[SampledRow], at: int) -> bool:
         """Returns whether the row `at` is the header, and the rows above it are titles."""
 
-    def _layout(self, span: Span, delimiters: str) -> tuple[Layout, str]:
+    def _layout(self, span: Span, delimiters: str) -> tuple[FileLayout, str]:
         """Returns the file's layout, and the marks that start names."""
         marks = self._marks()
         text, all_marked = layouts.sample_text(span), any_comment(marks)
         layout = self._best(text, delimiters, all_marked)
         if not layout and self.comments is None:
             layout = self._best(text, delimiters, spaced_comment(marks))
-        layout = layout or Layout([], self.delimiter or " ", ragged=True)
+        layout = layout or FileLayout([], self.delimiter or " ", ragged=True)
         layout = dataclasses.replace(layout, marks=marks, comment=all_marked)
         widths = {len(row.names) for row in layout.sample(text)}
         named_marks = ""
@@ -144,8 +144,8 @@ class CellSource(source.TextSource):
     def _marks(self) -> str:
         return MARKS if self.comments is None else self.comments
 
-    def _best(self, text: str, delimiters: str, comment: str) -> Layout | None:
-        def candidates(way: Layout, rows: list[SampledRow]) -> Iterator[Candidate]:
+    def _best(self, text: str, delimiters: str, comment: str) -> FileLayout | None:
+        def candidates(way: FileLayout, rows: list[SampledRow]) -> Iterator[layouts.Candidate]:
             layout = self._with_header(way, rows)
             body = [row.cells for row in rows if row.end > layout.first_line]
             split = sum(_is_split(cells, way.delimiter) for cells in body)
@@ -154,13 +154,13 @@ class CellSource(source.TextSource):
             yield (is_split, is_named, preference, evenness), layout
 
         ways = (
-            Layout([], delimiter, quoted, ragged=True, marks=self._marks(), comment=comment)
+            FileLayout([], delimiter, quoted, ragged=True, marks=self._marks(), comment=comment)
             for delimiter in delimiters
             for quoted in ((False, True) if delimiter in "\t " else (True,))
         )
         return layouts.best_layout(text, ways, candidates)
 
-    def _with_header(self, way: Layout, rows: list[SampledRow]) -> Layout:
+    def _with_header(self, way: FileLayout, rows: list[SampledRow]) -> FileLayout:
         if self.header is False:
             return way
         top = [row.names for row in rows[: layouts.MOST_TITLE_ROWS]]
@@ -170,7 +170,7 @@ class CellSource(source.TextSource):
             at = layouts.count_titles(rows)
         return way if at is None else way.under(rows, at)
 
-    def _named_by_comment(self, layout: Layout, text: str, widths: set[int]) -> Layout:
+    def _named_by_comment(self, layout: FileLayout, text: str, widths: set[int]) -> FileLayout:
         """Takes the column names from the last comment above the rows, as NumPy and SNAP write."""
         if not (above := re.match(r"(?:\s*[#%]+(.*)\n)+", text)):
             return layout
@@ -227,11 +227,11 @@ def spaced_comment(marks: str) -> str:
     return rf"(?m)^[ \t]*[{re.escape(marks)}]+(?: .*|$)"
 
 
-def count_comments(span: Span, layout: Layout) -> int:
+def count_comments(span: Span, layout: FileLayout) -> int:
     return sum(len(re.findall(layout.comment, text)) for text in _marked_runs(span, layout.marks))
 
 
-def detect_comments(span: Span, layout: Layout, widths: set[int]) -> tuple[str, str]:
+def detect_comments(span: Span, layout: FileLayout, widths: set[int]) -> tuple[str, str]:
     """Returns the marks that start names in this file, and a regular expression for its comments.
     `layout` treats every marked line as a comment, and `widths` are those of its first rows."""
     gap = r" \t" if layout.delimiter == " " else re.escape(layout.delimiter)
@@ -250,7 +250,7 @@ def detect_comments(span: Span, layout: Layout, widths: set[int]) -> tuple[str, 
     return named, rf"(?m)^[ \t]*(?:{'|'.join(patterns)})$"
 
 
-def _marked_name(span: Span, layout: Layout, widths: set[int], mark: str) -> str | None:
+def _marked_name(span: Span, layout: FileLayout, widths: set[int], mark: str) -> str | None:
     """Returns a name that starts with the mark, or None if the file has no such names.
 
     A marked name in the second cell of a row settles the question. Otherwise the marked lines that
@@ -291,7 +291,7 @@ def _marked_name(span: Span, layout: Layout, widths: set[int], mark: str) -> str
     return tight[0][0] if is_name else None
 
 
-def _rows(layout: Layout, lines: Iterable[str]) -> Iterator[list[str]]:
+def _rows(layout: FileLayout, lines: Iterable[str]) -> Iterator[list[str]]:
     """Yields the cells of each line, marked or not. Errors are left for the reader to report."""
     plain = dataclasses.replace(layout, marks="")
     for line in filter(str.strip, lines):

@@ -50,7 +50,7 @@ class SampledRow:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     names: list[str]
     delimiter: str
     quoted: bool = True
@@ -96,7 +96,7 @@ class Layout:
         rows = (SampledRow(reader.line_num, cells) for cells in reader if not is_blank(cells))
         return list(itertools.islice((row for row in rows if row.end > self.first_line), most))
 
-    def under(self, rows: list[SampledRow], at: int) -> "Layout":
+    def under(self, rows: list[SampledRow], at: int) -> "FileLayout":
         """Returns a copy whose header is the row `at`, and whose titles are the rows above."""
         header = rows[at].names
         titles = [" ".join(row.names)[:60] for row in rows[:at]]
@@ -124,7 +124,7 @@ class Layout:
 
 
 # A candidate is a score, of which the highest wins, and a layout.
-Candidate = tuple[tuple[float, ...], Layout]
+Candidate = tuple[tuple[float, ...], FileLayout]
 
 
 @dataclass(frozen=True)
@@ -187,26 +187,26 @@ def declared_delimiter(span: Span) -> tuple[Span, str | None]:
 
 def best_layout(
     text: str,
-    ways: Iterable[Layout],
-    candidates: Callable[[Layout, list[SampledRow]], Iterable[Candidate]],
-) -> Layout | None:
+    ways: Iterable[FileLayout],
+    candidates: Callable[[FileLayout, list[SampledRow]], Iterable[Candidate]],
+) -> FileLayout | None:
     """Samples `text` in each of the `ways`, and returns the first candidate that scores best."""
     sampled = ((way, way.sample(text)) for way in ways)
     found = (reading for way, rows in sampled if rows for reading in candidates(way, rows))
     return max(found, key=lambda reading: reading[0], default=((), None))[1]
 
 
-def find_layout(span: Span, options: Options) -> Layout | None:
+def find_layout(span: Span, options: Options) -> FileLayout | None:
     """Returns the layout that explains most of a table's first rows, or None if it has none."""
     likely = delimiters_by_name(span.name)
     ways = [
-        Layout([], delimiter, quoted)
+        FileLayout([], delimiter, quoted)
         for delimiter in options.delimiter or dict.fromkeys("\t" + likely + DELIMITERS)
         for quoted in (False, True)
         if quoted == options.quoted or (options.quoted is None and (quoted or delimiter == "\t"))
     ]
 
-    def candidates(way: Layout, rows: list[SampledRow]) -> Iterator[Candidate]:
+    def candidates(way: FileLayout, rows: list[SampledRow]) -> Iterator[Candidate]:
         for layout, matched in _table_layouts(way, rows, options):
             share = sum(layout.fits(row.cells) for row in rows) / len(rows)
             if not options.columns and len({len(row.cells) for row in rows}) == 1:
@@ -259,8 +259,8 @@ def _has_gap(row: SampledRow, below: SampledRow) -> bool:
 
 
 def _table_layouts(
-    way: Layout, rows: list[SampledRow], options: Options
-) -> Iterator[tuple[Layout, bool]]:
+    way: FileLayout, rows: list[SampledRow], options: Options
+) -> Iterator[tuple[FileLayout, bool]]:
     """Yields the layouts possible with one delimiter, and whether each header has known names."""
     columns, needed = list(options.columns or ()), options.needed()
     if columns and options.header is not False:
@@ -294,8 +294,8 @@ def _follows_data(rows: list[SampledRow], header: int, options: Options) -> bool
 
 
 def split_rows(
-    span: Span, layout: Layout, quoted: bool | None, size: int
-) -> tuple[Layout, list[Span]]:
+    span: Span, layout: FileLayout, quoted: bool | None, size: int
+) -> tuple[FileLayout, list[Span]]:
     """Decides whether quotes are quoting or text, and cuts the table's body into pieces."""
     body = span.after(layout.first_line)
     plain = dataclasses.replace(layout, quoted=False)
@@ -314,7 +314,7 @@ def split_rows(
     return layout, body.cut_at(as_quoted.cuts)
 
 
-def _has_quotes(piece: Span, layout: Layout) -> bool:
+def _has_quotes(piece: Span, layout: FileLayout) -> bool:
     if b'"' not in (data := piece.read()):
         return False
     return not layout.marks or '"' in layout.cleaned(data.decode(errors="replace"))
@@ -327,7 +327,7 @@ class _Scan:
     valid_until: int  # This is the offset of the first bad row, or of the end.
 
 
-def _scan(body: Span, layout: Layout, size: int) -> _Scan:
+def _scan(body: Span, layout: FileLayout, size: int) -> _Scan:
     """Reads rows up to the first bad one, which is left for that piece's reader to report."""
     offset = valid_until = body.start
     cuts, rows = [body.start], 0

@@ -11,8 +11,9 @@ from pathlib import Path
 from chares import InputError
 from chares.learners import console
 from chares.learners.console import count
+from chares.learners.data import layout as layouts
 from chares.learners.data.decimals import Notation
-from chares.learners.data.layout import Layout, Options, declared_delimiter, find_layout, split_rows
+from chares.learners.data.layout import FileLayout, Options, split_rows
 from chares.learners.data.row import DecimalRow, FillerRow, Row
 from chares.learners.data.source import Source, TextSource, piece_size
 from chares.learners.data.span import Span
@@ -21,7 +22,7 @@ from chares.learners.data.span import Span
 @dataclass(frozen=True)
 class TablePiece:
     span: Span
-    layout: Layout
+    layout: FileLayout
     notations: list[Notation] | None = None  # Each column has one if there may be decimal commas.
     keeps_blank: bool = False  # If so, blank lines and repeated headers yield examples too.
 
@@ -40,7 +41,7 @@ class Table(TextSource, Source[TablePiece]):
 
     def split_with_declaration(self, span: Span, size: int) -> list[TablePiece]:
         """Cuts a file into pieces, taking its delimiter from a first line such as `sep=;`."""
-        body, declared = declared_delimiter(span)
+        body, declared = layouts.declared_delimiter(span)
         given = dataclasses.replace(self.given, delimiter=self.given.delimiter or declared)
         return self.split_file(body, given, size)
 
@@ -62,7 +63,7 @@ class Table(TextSource, Source[TablePiece]):
         return piece.span.place(position)
 
     def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
-        if not (layout := find_layout(span, given)):
+        if not (layout := layouts.find_layout(span, given)):
             return []
         note_titles(span, layout)
         notations = layout.notations(span, self.decimal)
@@ -81,11 +82,11 @@ class Table(TextSource, Source[TablePiece]):
         )
 
 
-def note_titles(span: Span, layout: Layout) -> None:
+def note_titles(span: Span, layout: FileLayout) -> None:
     console.note_skipped(span.name, [*map(repr, layout.titles)], "title row", "title rows")
 
 
-def note_repeated_headers(layout: Layout, parts: list[Span]) -> None:
+def note_repeated_headers(layout: FileLayout, parts: list[Span]) -> None:
     """Counts the copies of the header that the readers of these pieces will skip."""
     if not layout.header or not parts:
         return
@@ -107,7 +108,7 @@ _TOTAL = re.compile(
 _LONGEST_ROW = 1 << 12
 
 
-def without_totals(layout: Layout, parts: list[Span], notations: list[Notation]) -> list[Span]:
+def without_totals(layout: FileLayout, parts: list[Span], notations: list[Notation]) -> list[Span]:
     """Leaves out a last row that starts with `Total` or `Sum`, if it holds a column's sum."""
     if not parts:
         return parts

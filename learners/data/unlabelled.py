@@ -13,7 +13,7 @@ from typing import Protocol
 from chares import InputError
 from chares.learners import console
 from chares.learners.data import layout as layouts
-from chares.learners.data.layout import DELIMITERS, WHOLE_LINES, Layout, Options, split_rows
+from chares.learners.data.layout import DELIMITERS, WHOLE_LINES, FileLayout, Options, split_rows
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.span import Span
 from chares.learners.data.table import Table, TablePiece, note_titles
@@ -85,7 +85,7 @@ class UnlabelledTable(Table):
         layout, parts = split_rows(span, layout, quoted, size)
         return [TablePiece(part, layout, notations, keeps_blank=True) for part in parts]
 
-    def _with_needed_field(self, span: Span, given: Options, found: Layout) -> Layout:
+    def _with_needed_field(self, span: Span, given: Options, found: FileLayout) -> FileLayout:
         """Chooses between a table and plain lines, for a spec that names no columns."""
         if not (name := self.model.only_field()):
             return found
@@ -97,7 +97,7 @@ class UnlabelledTable(Table):
         is_constant = self._constant_width(found.delimiter, layouts.sample_text(span))
         return found if is_constant or _is_named_as_table(self.path) else lines
 
-    def _as_table(self, span: Span, given: Options) -> Layout | None:
+    def _as_table(self, span: Span, given: Options) -> FileLayout | None:
         """Returns a layout of several columns, if the first rows support one."""
         text = layouts.sample_text(span)
         layout = layouts.find_layout(span, dataclasses.replace(given, expected=DELIMITERS))
@@ -115,7 +115,7 @@ class UnlabelledTable(Table):
                 )
         return None
 
-    def _is_supported(self, layout: Layout, text: str, given: Options) -> bool:
+    def _is_supported(self, layout: FileLayout, text: str, given: Options) -> bool:
         rows = [row.cells for row in layout.sample(text)]
         fitting = [cells for cells in rows if layout.fits(cells)]
         is_declared = layout.delimiter == "\t" or _is_named_as_table(self.path)
@@ -140,16 +140,21 @@ class UnlabelledTable(Table):
 
     def _constant_width(self, delimiter: str, text: str) -> int | None:
         """Returns the number of cells, if all rows have that many and do not look like prose."""
-        widths = [len(row.cells) for row in Layout([], delimiter, delimiter != "\t").sample(text)]
+        widths = [
+            len(row.cells) for row in FileLayout([], delimiter, delimiter != "\t").sample(text)
+        ]
         is_enough = delimiter == "\t" or len(widths) >= _ENOUGH_ROWS
         is_constant = len(set(widths)) == 1 and widths[0] > 1
         is_table = is_enough and is_constant and not _is_prose(text, delimiter)
         return widths[0] if is_table else None
 
-    def _as_lines(self, span: Span, given: Options) -> Layout:
+    def _as_lines(self, span: Span, given: Options) -> FileLayout:
         """Returns a layout of one column. It is quoted only under a header or a table's name."""
         text, [name] = layouts.sample_text(span), given.needed()
-        layout, is_named = Layout([name], WHOLE_LINES, quoted=False), _is_named_as_table(self.path)
+        layout, is_named = (
+            FileLayout([name], WHOLE_LINES, quoted=False),
+            _is_named_as_table(self.path),
+        )
         rows = layout.sample(text)
         first = rows[0].cells[0].strip('" \t;,') if rows else ""
         names_it = given.header is not False and plain_name(first) == plain_name(name)
@@ -177,7 +182,7 @@ def _is_prose(text: str, delimiter: str) -> bool:
     return 2 * after.count(" ") >= len(after) > 0
 
 
-def _fits_every_row(layout: Layout, span: Span) -> bool:
+def _fits_every_row(layout: FileLayout, span: Span) -> bool:
     """Returns whether every row of the file fits the layout, and its quotes are balanced."""
     settled, parts = split_rows(span, layout, None, layouts.SAMPLE_BYTES)
     try:

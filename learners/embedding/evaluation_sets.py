@@ -17,7 +17,7 @@ from chares import InputError, temporary_directory
 from chares.learners import console
 from chares.learners.data.cells import CellRows, CellSource, heads_numbers, is_numeral, plain_names
 from chares.learners.data.edges import EdgePiece, Edges
-from chares.learners.data.layout import SAMPLE_BYTES, Layout, SampledRow, split_rows
+from chares.learners.data.layout import SAMPLE_BYTES, FileLayout, SampledRow, split_rows
 from chares.learners.data.shards import Shard
 from chares.learners.data.source import TextSource
 from chares.learners.embedding.vectors import Vectors
@@ -137,7 +137,7 @@ class Analogies(EvaluationSet[list[str]]):
 
     def _read(self, spool: Path) -> Iterator[list[str]]:
         for span in self.spans(spool):
-            layout = Layout([], " ", ragged=True, marks="#:", comment=_HEADING)
+            layout = FileLayout([], " ", ragged=True, marks="#:", comment=_HEADING)
             layout, parts = split_rows(span, layout, None, SAMPLE_BYTES)
             for part, line, cells in CellRows(parts, layout).rows():
                 if len(cells) != 4:
