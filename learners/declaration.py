@@ -37,15 +37,17 @@ _UNSET: dict[str, object] = {"prune": 1, "patience": 3, "subject_to": ()}
 
 # These overloads only tell a type checker which part a built-in learner gives.
 @overload
-def learn(label: Feature | None = ..., *, learner: Learner | Sweep, **more: Any) -> Classifier: ...
+def learn(
+    label: Feature | None = ..., *, learner: Learner | Sweep, **rest: object
+) -> Classifier: ...
 @overload
-def learn(*, learner: EmbeddingLearner, **more: Any) -> Embedding: ...
+def learn(*, learner: EmbeddingLearner, **rest: object) -> Embedding: ...
 @overload
-def learn(*, learner: KMeans, **more: Any) -> Clusters: ...
+def learn(*, learner: KMeans, **rest: object) -> Clusters: ...
 @overload
-def learn(*, learner: LanguageLearner, **more: Any) -> Language: ...
+def learn(*, learner: LanguageLearner, **rest: object) -> Language: ...
 @overload
-def learn(*, learner: ImageLearner, **more: Any) -> Vision: ...
+def learn(*, learner: ImageLearner, **rest: object) -> Vision: ...
 def learn(  # type: ignore[misc]
     label: Feature | None = None,
     *,
@@ -94,7 +96,7 @@ def learn(  # type: ignore[misc]
 
 
 def _family_of(learners: Iterable[object]) -> tuple[type[AnyPart], type[AnyRecipe]]:
-    """A family is known once its learner has been imported. Any other learner is a classifier's."""
+    """Importing a learner registers its family. An unknown learner is taken for a classifier."""
     found = set()
     for learner in learners:
         if isinstance(learner, type):
@@ -125,7 +127,7 @@ def _taken(
     return given
 
 
-def _with_selection(given: dict[str, Any]) -> dict[str, Any]:
+def _with_selection(given: dict[str, Any]) -> dict[str, object]:
     """Converts the short forms of `cv=` and `metric=`."""
     cv, metric = given.get("cv"), given.get("metric")
     if not isinstance(cv, Folds | Grid | None):

@@ -151,7 +151,7 @@ def jsonl(
     return JsonLines(os.fspath(path), encoding, errors=errors)
 
 
-def iterable(data: Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
+def iterable(data: Iterable[object], columns: str | Sequence[str] | None = None) -> Source:
     """Reads dicts or objects from any iterable, or tuples whose values `columns` names."""
     from chares.learners.data.frame import is_frame
     from chares.learners.data.iterable import Items
@@ -181,9 +181,14 @@ def conll(
     return Conll(os.fspath(path), encoding, columns=names or None, errors=errors)
 
 
-def sentences(data: Source | Iterable[Any], columns: str | Sequence[str] | None = None) -> Source:
-    """Reads sentences from an iterable or from `read.jsonl`. Each is a list of tokens, which are
-    dicts, objects, or tuples with their `columns`; or it holds a list for each column."""
+def sentences(
+    data: Source | Iterable[object], columns: str | Sequence[str] | None = None
+) -> Source:
+    """Reads sentences from an iterable or from `read.jsonl`.
+
+    A sentence is a list of tokens, or else it holds a list for each column. A token is a dict, an
+    object, or a tuple whose fields `columns` names.
+    """
     from chares.learners.data.iterable import AsSentences
     from chares.learners.data.layout import column_names
     from chares.learners.data.sentences import SentenceSource

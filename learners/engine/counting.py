@@ -110,8 +110,11 @@ def reading_parts(parts: list[Path]) -> Iterator[Iterator[Counted]]:
 def choose_words(
     parts: Iterable[Counted], least: int, most: int | None, known: Keys, never: bytes = b""
 ) -> Counted:
-    """The `known` words, and the commonest others that are counted `least` times, up to `most` in
-    all. The parts come in order, and only one is held at a time."""
+    """Returns the `known` words and the commonest others, up to `most` words in all.
+
+    A word that is not known must occur at least `least` times. The parts come in order, and
+    only one is held in memory at a time.
+    """
     room = None if most is None else max(most - len(known), 0)
     known_counts = np.zeros(len(known), np.int64)
     keys, counts = Keys.of([]), np.zeros(0, np.int64)

@@ -92,7 +92,7 @@ class EpochLoop(Training, Generic[ProblemT, TrainerT]):
         """Trains up to the curve's next point at most. `title` starts its lines in the log."""
         first, began = self.chunk, chares.clock()
         next_point = first * self.points // self.chunks + 1
-        due = -(-next_point * self.chunks // self.points)
+        due = (next_point * self.chunks + self.points - 1) // self.points  # It is rounded up.
         self.chunk, loss = await self.advance(due)
         self.seconds += chares.clock() - began
         self.loss, self.latest = self.loss + loss, self.checked(loss)
@@ -144,10 +144,8 @@ class EpochLoop(Training, Generic[ProblemT, TrainerT]):
         point = CurvePoint(self.chunk / self.chunks, self.seconds, self.shown(self.loss.mean), dev)
         self.curve.append(point)
         self.loss = Loss()
-        line, fields = (
-            f"{title}epoch {point.epoch:.3g}: {self.loss_name} {point.loss:.5g}",
-            {},
-        )
+        line = f"{title}epoch {point.epoch:.3g}: {self.loss_name} {point.loss:.5g}"
+        fields: CurveFields = {}
         if validation and dev is not None:
             metric = validation.metric
             line += f", development {metric.name} {dev:{'.2%' if metric.is_share else '.5g'}}"
@@ -155,11 +153,14 @@ class EpochLoop(Training, Generic[ProblemT, TrainerT]):
             if validation.selects:
                 await self._keep_if_best(point.epoch, metric.as_score(dev), validation.patience)
         console.note(f"{line}; {point.seconds:.1f} s")
-        return {**fields}
+        return fields
 
     async def _keep_if_best(self, epoch: float, score: float, patience: int | None) -> None:
-        """These learners gain most as their learning rate falls, late in training. So of equal
-        scores the later wins, and by default only a long run of worse ones stops them."""
+        """Keeps the weights if their score is the best so far, and decides whether to stop.
+
+        These learners gain most as their learning rate falls, late in training. So the later of two
+        equal scores wins, and by default only a long run of worse ones stops them.
+        """
         if score > self.best_score:
             self.improved = epoch
         if score >= self.best_score:

@@ -19,7 +19,7 @@ _SPLITS = "spread", "sequential", "kth", "random", "stratified"
 
 @dataclass(frozen=True)
 class Folds:
-    count: int | None  # None where the values of `groups` are themselves the folds
+    count: int | None  # It is None if each value of `groups` is a fold.
     split: str | None
     groups: Feature | None
     confidence: float
@@ -33,8 +33,11 @@ def folds(
     by: str | Feature | None = None,
     confidence: float = 0.95,
 ) -> Folds:
-    """For `cv=`. Examples that agree in the field or feature `groups` share a fold. With `by`, each
-    value of that is a fold. `confidence` is that of the interval around the mean score."""
+    """Declares the folds of a cross-validation, for `cv=`.
+
+    Examples that agree in the field or feature `groups` share a fold. With `by`, each value of that
+    field or feature is a fold. `confidence` is the level of the interval around the mean score.
+    """
     if by is not None and (count, split, groups) != (None, None, None):
         raise InputError("by= names each example's fold, so it takes no count, split or groups=")
     if split not in (None, *_SPLITS):

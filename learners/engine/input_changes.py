@@ -31,7 +31,7 @@ def unchanged(stage: Stage, sources: Iterable[Input], spool: Path) -> Iterator[N
 
 
 class PiecewiseReading:
-    """Does as `unchanged`, for a stage that has begun and that keeps a file for each piece.
+    """Makes the check of `unchanged` for a stage that keeps a file for each piece of its input.
 
     A run can be killed between a change and its discovery. So the pieces that an earlier run left
     are used only if the input has not been touched since.
@@ -50,7 +50,7 @@ class PiecewiseReading:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if isinstance(error, Exception) and _stamps(self._source) != self._stamps:
-            self._fail()  # the change is the likely cause
+            self._fail()  # The change is the likely cause of that error.
         if error is None:
             if _has_changed(self._stage, self._source, self._stamps, self._spool):
                 self._fail()

@@ -6,7 +6,7 @@ No model or checkpoint is ever pickled. The data that a part was trained on stay
 import functools
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -33,19 +33,19 @@ class LeftBehind(Source):
     def size(self) -> int:
         return 0
 
-    def fingerprint(self, spool: Path) -> str:
+    def fingerprint(self, spool: Path) -> NoReturn:
         self._refuse()
 
-    def split(self, spool: Path) -> list[Any]:
+    def split(self, spool: Path) -> NoReturn:
         self._refuse()
 
-    def examples(self, piece: Any) -> Iterator[tuple[int, Any]]:
+    def examples(self, piece: object) -> NoReturn:
         self._refuse()
 
-    def place(self, piece: Any, position: int) -> str:
+    def place(self, piece: object, position: int) -> NoReturn:
         self._refuse()
 
-    def at(self, path: str) -> Source:
+    def at(self, path: str) -> NoReturn:
         self._refuse()
 
     def _refuse(self) -> NoReturn:
@@ -53,7 +53,7 @@ class LeftBehind(Source):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         if isinstance(value, DeclaredPart):
             return object.__new__, (type(value),), value.state_without_model()
         is_wrapper = isinstance(value, Input) and any(
@@ -61,16 +61,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         )
         if isinstance(value, Input) and not (is_wrapper or isinstance(value, PathSource)):
             return LeftBehind, (str(value),)
-        if isinstance(value, StoredModel):  # a model is revived from fields as JSON gives them back
-            return StoredModel, (
-                value.kind,
-                json.loads(json.dumps(value.fields)),
-                dict(value.arrays),
-            )
-        if isinstance(value, functools.cached_property):  # it holds a lock before Python 3.12
+        if isinstance(value, StoredModel):
+            fields = json.loads(json.dumps(value.fields))  # A model expects JSON's types.
+            return StoredModel, (value.kind, fields, dict(value.arrays))
+        if isinstance(value, functools.cached_property):  # It holds a lock before Python 3.12.
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
-            return _cached, (value.__wrapped__, value.cache_parameters())
+            options = value.cache_parameters()
+            return _cached, (value.__wrapped__, options["maxsize"], options["typed"])
         return super().reducer_override(value)
 
 
@@ -84,5 +82,5 @@ def loads(contents: bytes) -> Any:
     return cloudpickle.loads(contents)
 
 
-def _cached(function: Any, parameters: dict[str, Any]) -> Any:
-    return functools.lru_cache(**parameters)(function)
+def _cached(function: Callable[..., object], maxsize: int | None, typed: bool) -> object:
+    return functools.lru_cache(maxsize, typed)(function)

@@ -23,9 +23,8 @@ class Planner:
         self._upstream = {name: each.upstream() for name, each in recipes.items()}
         self._partners = {name: each.partners() for name, each in recipes.items()}
         self._memo: dict[Hashable, object] = {}
-        self._given: dict[
-            object, str
-        ] = {}  # It has digests of models that this build does not make.
+        # It has the digests of the models that this build uses but does not make.
+        self._given: dict[object, str] = {}
         self._built: dict[str, Built] = {}
         self._held_out = self._find_held_out()
         # Features can change what they refer to, so every digest is taken before any has run.
@@ -113,9 +112,8 @@ class Planner:
                 digest = "not built"
             elif name and isinstance(part, DeclaredPart):
                 is_held_out = learner is not None and learner.needs_held_out(part, False)
-                digest = (
-                    self._built[name].held_out_digest if is_held_out else self._built[name].digest
-                )
+                built = self._built[name]
+                digest = built.held_out_digest if is_held_out else built.digest
             else:
                 digest = self._given.get(part.identity) or part.trained().to_stored().checksum()
                 self._given[part.identity] = digest

@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from chares import saved_as
 from chares.learners.console import Shown
-from chares.learners.data.store import from_json
+from chares.learners.data.store import Json, from_json
 from chares.learners.metrics.classification import Scores
 from chares.learners.metrics.regression import RegressionScores
 from chares.learners.metrics.scoring import Metric, supervised_scores_from_json
@@ -152,7 +152,7 @@ class Report(Shown, ABC):
         return [*lines, ""] if "" in lines else lines
 
 
-def scores_from_json(fields: dict[str, Any]) -> AnyScores:
+def scores_from_json(fields: dict[str, Json]) -> AnyScores:
     if "perplexity" in fields:
         return from_json(Perplexity, fields)
     return (

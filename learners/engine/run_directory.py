@@ -1,6 +1,5 @@
 """The folders that a build keeps in its run's directory: the cache, the models and the spool."""
 
-import contextlib
 import os
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -15,7 +14,10 @@ from chares.learners.engine.stages import remove_from_cache
 
 # Raise this when a recipe comes to describe itself differently. Older records are then ignored.
 _VERSION = "1"
-_OWNER = "spec.json"
+_OWNER = "spec.json"  # This file, in a part's cache, has the path of the spec that declares it.
+_PRIVATE = 0o700
+# A report of ours starts like this. An empty file also matches, since it has nothing to lose.
+_REPORT = re.compile(rb'\{"name": ".*", "model": "|\Z')
 
 
 def model_path(directory: Path, name: str) -> Path:
@@ -45,7 +47,8 @@ def record_declaration(model: Path, checksum: str, declaration: dict[str, str]) 
 def other_declaration(model: Path, declaration: Callable[[], dict[str, str]]) -> str | None:
     """Returns what differs, if a run's model is known to have been trained for another recipe."""
     entries = read_json(_record_of(model)) or {}
-    if not (theirs := entries and entries.get(f"{_VERSION} {model_file.stored_checksum(model)}")):
+    theirs = entries.get(f"{_VERSION} {model_file.stored_checksum(model)}") if entries else None
+    if not theirs:
         return None
     ours = declaration()
     return next((title for title in ours | theirs if ours.get(title) != theirs.get(title)), None)
@@ -64,27 +67,23 @@ def remove_orphaned_caches(directory: Path, spec: Path, names: Collection[str]) 
     is_its_own = directory == spec.parent / ".chares" / spec.stem
     for home in (directory / "cache").glob("*/"):
         owner = _owner_of(home)
-        is_specs = owner == os.path.relpath(spec, home) or (is_its_own and owner is None)
-        if is_specs and home.name not in names and not home.is_symlink():
+        is_from_spec = owner == os.path.relpath(spec, home) or (is_its_own and owner is None)
+        if is_from_spec and home.name not in names and not home.is_symlink():
             for path in list(home.iterdir()):
                 remove_from_cache(path)
             (home / _OWNER).unlink(missing_ok=True)
-            with suppress(OSError):  # the user has put something there
+            with suppress(OSError):  # The user has put something there.
                 home.rmdir()
 
 
 def _owner_of(home: Path) -> object:
-    with suppress(OSError, ValueError):  # the folder may be the user's
+    with suppress(OSError, ValueError):  # The folder may be the user's.
         return read_json(home / _OWNER)
     return "someone else"
 
 
 def _record_of(model: Path) -> Path:
     return model.with_name(f".{model.stem}.declaration.json")
-
-
-_PRIVATE = 0o700
-_REPORT = re.compile(rb'\{"name": ".*", "model": "|\Z')
 
 
 def prepare(directory: Path, names: Iterable[str]) -> Path:
@@ -109,7 +108,7 @@ def prepare(directory: Path, names: Iterable[str]) -> Path:
 
 def remove_spool(directory: Path) -> None:
     """Deletes what readers have put in the spool, and the folder if that leaves it empty."""
-    with contextlib.suppress(OSError):
+    with suppress(OSError):
         clear_spool(spool := directory / "spool", wholly=True)
         spool.rmdir()
 

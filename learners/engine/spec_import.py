@@ -14,11 +14,13 @@ import chares
 
 @dataclass
 class SpecImport:
-    """While one is under way, classifiers sign in here, and `train()` asks it what to do."""
+    """The state of an import that is under way. `learn` and `train()` both consult it."""
 
-    goes_past: Callable[[Any], bool] = lambda classifier: False
+    # If this is true of a part that is already trained, its `train()` returns the stored report.
+    # Otherwise that call ends the import.
+    goes_past: Callable[[Any], bool] = lambda part: False
     declared: list[Any] = field(default_factory=list)
-    halted_at: int | None = None
+    halted_at: int | None = None  # This is the line of the `train()` that ended the import.
 
 
 class Halt(BaseException):
@@ -28,8 +30,8 @@ class Halt(BaseException):
 current: SpecImport | None = None
 
 
-def import_spec(path: Path, course: SpecImport, package: str | None = None) -> types.ModuleType:
-    """Not through the bytecode cache, which misses an edit made within the same second."""
+def import_spec(path: Path, state: SpecImport, package: str | None = None) -> types.ModuleType:
+    """Runs the file's source. The bytecode cache would miss an edit within the same second."""
     if not path.is_file():
         raise chares.InputError(f"{path}: no such file")
     if path.suffix != ".py":
@@ -46,11 +48,12 @@ def import_spec(path: Path, course: SpecImport, package: str | None = None) -> t
         return [line for frame, line in frames if frame.f_globals is vars(module)][-1]
 
     try:
-        with _following(course):
+        with _made_current(state):
             exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
     except Halt as halt:
-        course.halted_at = line_of(halt)
+        state.halted_at = line_of(halt)
     except (TypeError, chares.InputError) as error:
+        # An error from `learn` or a reader is given the spec's line. The user's own is left alone.
         *_, (frame, _line) = traceback.walk_tb(error.__traceback__)
         if not frame.f_globals.get("__name__", "").startswith("chares.learners."):
             raise
@@ -59,9 +62,9 @@ def import_spec(path: Path, course: SpecImport, package: str | None = None) -> t
 
 
 @contextlib.contextmanager
-def _following(course: SpecImport) -> Iterator[None]:
+def _made_current(state: SpecImport) -> Iterator[None]:
     global current
-    current = course
+    current = state
     try:
         yield
     finally:

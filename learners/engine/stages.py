@@ -16,7 +16,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from chares import remove_tree
 from chares.learners import console
-from chares.learners.data.store import read_json, write_json
+from chares.learners.data.store import Json, read_json, write_json
 from chares.learners.engine.task_pool import TaskPool
 from chares.learners.engine.training import StepResult, Training
 from chares.learners.fingerprints.digests import digest
@@ -58,7 +58,7 @@ class Build:
 class TrainingAction(ABC, Generic[TrainingT]):
     """The action of a stage that trains. The engine steps several at once, and saves between steps.
 
-    Any other action is a coroutine function of the build and the stage, which returns the result.
+    Other actions are coroutine functions of the build and the stage, which return the result.
     """
 
     @abstractmethod
@@ -131,7 +131,7 @@ class Stage:
         variant = f".{digest(self.variant)}" if self.variant else ""
         return self.home / f"{self.kind.replace(' ', '-')}{variant}.json"
 
-    def result(self) -> Any:
+    def result(self) -> Json:
         """Returns what its action returned, or None until the stage is done."""
         return None if self.is_stale() else read_json(self.folder / "result.json")
 
