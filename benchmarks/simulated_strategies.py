@@ -17,7 +17,9 @@ from chares.runtime.transport.network_model import NetworkModel
 async def cocoa(ranks):
     problem = Dual(features=250_000, seconds=10 / ranks)
     replicas = chares.create_array(DualReplica, ranks, [Assignment(problem, [], 0)])
-    return StarTopology(replicas, CoCoA().share(ranks), Momentum(problem, enabled=False)).sweep
+    return StarTopology(
+        replicas, CoCoA().pass_settings(ranks), Momentum(problem, enabled=False)
+    ).sweep
 
 
 async def hogwild(ranks):

@@ -15,9 +15,9 @@ PACED = """
 import time
 from math import inf
 import chares
-from chares.learners.strategies.downpour.replica import Replica
+from chares.learners.strategies.downpour.replica import DownpourReplica
 
-plain = Replica.learn
+plain = DownpourReplica.learn
 
 async def paced(replica, chunk):
     end = time.perf_counter() + 0.008 * (20 if replica.index == {slow} else 1)
@@ -26,7 +26,7 @@ async def paced(replica, chunk):
     await chares.sleep(left) if {is_polite} else time.sleep(left)
     return loss
 
-Replica.learn = paced
+DownpourReplica.learn = paced
 """
 # The slow replica, whether its rank's shard still answers meanwhile, and Downpour's settings.
 RUNS = {

@@ -39,14 +39,14 @@ class Dual:
     def first_weights(self):
         return np.zeros((self.features, 1), np.float32)
 
-    def sweep(self, weights, share):
+    def sweep(self, weights, settings):
         yield from slices(self.seconds)
         return PassStatistics(*np.ones((4, 1)), 0)
 
 
 class DualReplica(MergeWorker):
     @property
-    def part(self):
+    def local(self):
         return self.assignment.problem
 
 

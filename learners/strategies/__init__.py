@@ -1,10 +1,15 @@
-"""Checks the strategy that a spec gives against the kind of problem that its learner poses."""
+"""The strategies: graphs of chares that spread training over ranks, each written once.
+
+`strategy.py` has their interface, and the two `*_problems.py` say what they ask of a learner.
+Each is imported only when it is used.
+"""
 
 from chares import InputError
 from chares.learners.strategies.strategy import ProblemKind, Strategy
 
 
 def check_strategy(strategy: object, kind: ProblemKind, learner: object) -> None:
+    """Raises unless the strategy that a spec gives accepts the learner's kind of problem."""
     if not isinstance(strategy, Strategy):
         example = _accepting(kind)[0]
         raise TypeError(f"parallel= takes an object such as {example}, not {strategy!r}")
@@ -15,7 +20,7 @@ def check_strategy(strategy: object, kind: ProblemKind, learner: object) -> None
 
 
 def _accepting(kind: ProblemKind) -> list[str]:
-    """Only an error needs every strategy, so they are not imported until then."""
+    """Lists the strategies that accept a kind. Only an error needs them all to be imported."""
     from chares.learners.strategies.chain import Chain
     from chares.learners.strategies.columns import Columns
     from chares.learners.strategies.downpour import Downpour

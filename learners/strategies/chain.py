@@ -1,9 +1,8 @@
-"""Solution 1 of Jindal, Roth and Kale: the weights pass from shard to shard."""
+"""In a chain, the weights pass from shard to shard. It is solution 1 of Jindal, Roth and Kale."""
 
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from chares.learners.strategies.shard_worker import (
     ShardWorker,
     create_workers,
     fewest_shards,
-    own_copy,
     run_pass,
+    writable_copy,
 )
 from chares.learners.strategies.sharded_problems import (
     Assignment,
@@ -23,19 +22,20 @@ from chares.learners.strategies.sharded_problems import (
     PassStatistics,
     ShardedStrategy,
     Solver,
+    Sweeper,
 )
-from chares.learners.strategies.stopping import Topology, solver_over
-from chares.learners.strategies.strategy import ProblemKind
+from chares.learners.strategies.stopping import MeasuringTopology, solver_over
+from chares.learners.strategies.strategy import ChareProxy, ProblemKind
 from chares.native.arrays import Floats
 from chares.native.linear import shuffle
 
-# A lone shard takes up momentum if so many passes have each done this part of the first's work.
-_PLAIN_PASSES, _BUSY = 8, 0.9
+# A single shard starts to use momentum if each of its first passes did most of a full pass's work.
+_PLAIN_PASSES, _MOST_OF_THE_WORK = 8, 0.9
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chain(ShardedStrategy):
-    """The serial algorithm: one shard works at a time, so shards spread memory and not time.
+    """Runs the serial algorithm: one shard works at a time, so shards spread only the memory.
 
     Class groups and folds are chains of their own, and those do run at the same time.
     """
@@ -49,16 +49,16 @@ class Chain(ShardedStrategy):
     async def start(self, problems: Sequence[Assignment], shards: int | None) -> list[Solver]:
         chains = create_workers(ChainWorker, problems)
 
-        def route(at: int, each: Assignment) -> Topology:
+        def topology(at: int, each: Assignment) -> MeasuringTopology:
             workers = chains[at]
             if len(workers) == 1:
                 return SingleShardTopology(workers[0], self.momentum and each.problem.tolerance > 0)
-            # Among the problems of one fold, so that each fold's chains turn as the model's do.
+            # Only one fold's problems count, so that its chains have the offsets of the model's.
             count = sum(other.held_out == each.held_out for other in problems)
-            turn = at % count * len(workers) // count
-            return RingTopology(workers, Momentum(each.problem, self.momentum), each.seed, turn)
+            offset = at % count * len(workers) // count
+            return RingTopology(workers, Momentum(each.problem, self.momentum), each.seed, offset)
 
-        return [solver_over(route(at, each), each) for at, each in enumerate(problems)]
+        return [solver_over(topology(at, each), each) for at, each in enumerate(problems)]
 
     def describe(self) -> str:
         return (
@@ -69,37 +69,37 @@ class Chain(ShardedStrategy):
 @chares.saved_as("chares:SingleShardRoute")
 @dataclass
 class SingleShardTopology:
-    """With one shard, the weights never leave it.
+    """With one shard, the weights never leave its worker.
 
-    Momentum keeps examples from resting, so it is only for a problem in which few would.
+    Momentum prevents shrinking, so it is used only on a problem that would shrink little.
     """
 
-    worker: Any
+    worker: ChareProxy
     may_use_momentum: bool
-    works: list[int] = dataclasses.field(default_factory=list)  # of the first passes
+    early_work: list[int] = dataclasses.field(default_factory=list)  # The first passes did this.
 
     async def sweep(self) -> PassStatistics:
-        uses_momentum = len(self.works) == _PLAIN_PASSES and min(self.works) > _BUSY * self.works[0]
-        statistics: PassStatistics = await (
-            self.worker.sweep_with_momentum()
-            if uses_momentum
-            else self.worker.visit(PassSettings())
-        )
-        if self.may_use_momentum and len(self.works) < _PLAIN_PASSES:
-            self.works.append(statistics.work)
+        work = self.early_work
+        if len(work) == _PLAIN_PASSES and min(work) > _MOST_OF_THE_WORK * work[0]:
+            reply = self.worker.sweep_with_momentum()
+        else:
+            reply = self.worker.visit(PassSettings())
+        statistics: PassStatistics = await reply
+        if self.may_use_momentum and len(work) < _PLAIN_PASSES:
+            work.append(statistics.work)
         return statistics
 
     async def measure(self) -> PassStatistics:
         statistics: PassStatistics = await self.worker.visit(None)
         return statistics
 
-    async def peek(self) -> Any:
-        return await self.worker.peek()
+    async def current_weights(self) -> object:
+        return await self.worker.current_weights()
 
-    async def finish(self) -> Floats:
-        weights: Floats = await self.worker.solution()
-        await chares.destroy(self.worker)
-        return weights
+    async def finish(self) -> object:
+        solution = await self.worker.solution()
+        await self.discard()
+        return solution
 
     async def discard(self) -> None:
         await chares.destroy(self.worker)
@@ -108,94 +108,101 @@ class SingleShardTopology:
 @chares.saved_as("chares:RingRoute")
 @dataclass
 class RingTopology:
-    workers: list[Any]
+    """The weights visit every worker in turn, and come back here between passes."""
+
+    workers: list[ChareProxy]
     momentum: Momentum
     seed: int
-    turn: int  # keeps chains that run at the same time on different ranks
+    offset: int  # It keeps chains that run at the same time on different ranks.
     passes: int = 0
 
     async def sweep(self) -> PassStatistics:
         # A fixed order converges several times more slowly, as a fixed order of examples does.
         order = np.arange(len(self.workers), dtype=np.int32)
         shuffle(order, self.seed, len(self.workers), self.passes)
-        order = (order + self.turn) % len(order)
+        order = (order + self.offset) % len(order)
         self.passes += 1
-        share = PassSettings(momentum=self.momentum.leap())
-        weights, statistics = await self._go_round([self.workers[at] for at in order], share)
-        self.momentum.land(weights, statistics)
+        settings = PassSettings(momentum=self.momentum.extrapolate())
+        weights, statistics = await self._visit_all([self.workers[at] for at in order], settings)
+        self.momentum.update(weights, statistics)
         return statistics
 
     async def measure(self) -> PassStatistics:
-        return (await self._go_round(self.workers, None))[1]
+        _, statistics = await self._visit_all(self.workers, None)
+        return statistics
 
-    async def peek(self) -> Any:
+    async def current_weights(self) -> Floats:
         return self.momentum.weights
 
     async def finish(self) -> Floats:
-        owned = await chares.gather(*(worker.local_result() for worker in self.workers))
-        await chares.gather(*map(chares.destroy, self.workers))
-        return self.momentum.finish(owned)
+        local_results = await chares.gather(*(worker.local_result() for worker in self.workers))
+        await self.discard()
+        return self.momentum.finish(local_results)
 
     async def discard(self) -> None:
         await chares.gather(*map(chares.destroy, self.workers))
 
-    async def _go_round(
-        self, workers: list[Any], share: PassSettings | None
+    async def _visit_all(
+        self, workers: list[ChareProxy], settings: PassSettings | None
     ) -> tuple[Floats, PassStatistics]:
-        await workers[0].take(self.momentum.weights)
-        by_worker = [
-            await worker.visit(share, successor)
-            for worker, successor in zip(workers, [*workers[1:], None], strict=True)
+        await workers[0].set_weights(self.momentum.weights)
+        successors = [*workers[1:], None]
+        first, *rest = [
+            await worker.visit(settings, successor)
+            for worker, successor in zip(workers, successors, strict=True)
         ]
-        weights, statistics = await workers[-1].give(), sum(by_worker[1:], by_worker[0])
-        return weights, dataclasses.replace(
-            statistics, work=statistics.work + len(workers) * weights.size // 4
-        )
+        weights = await workers[-1].pop_weights()
+        statistics = sum(rest, first)
+        sending = len(workers) * weights.size // 4
+        return weights, dataclasses.replace(statistics, work=statistics.work + sending)
 
 
 @chares.saved_as("chares:ChainWorker")
-class ChainWorker(ShardWorker):
+class ChainWorker(ShardWorker[Sweeper]):
     def __init__(self, assignments: list[Assignment]) -> None:
         super().__init__(assignments)
-        alone = len(self.assignment.shards) == 1
-        first = self.assignment.problem.first_weights
-        self.weights: Floats | None = first() if alone else None
-        self.momentum = Momentum(self.assignment.problem, enabled=True)
+        problem, is_alone = self.assignment.problem, len(self.assignment.shards) == 1
+        self.weights: Floats | None = problem.first_weights() if is_alone else None
+        self.momentum = Momentum(problem, enabled=True)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
-        if state.get("weights") is not None:
-            self.take(state["weights"])
+        if self.weights is not None:
+            self.set_weights(self.weights)
 
-    async def visit(self, share: PassSettings | None, successor: Any = None) -> PassStatistics:
-        """Sweeps or, without a share, measures. Then hands the weights to the successor, if any."""
+    async def visit(
+        self, settings: PassSettings | None, successor: ChareProxy = None
+    ) -> PassStatistics:
+        """Sweeps or, without settings, measures. Then hands the weights to any successor."""
         weights = self.weights
         assert weights is not None
-        steps = self.part.sweep(weights, share) if share else self.part.measure(weights)
-        statistics: PassStatistics = await run_pass(steps)
+        steps = self.local.sweep(weights, settings) if settings else self.local.measure(weights)
+        statistics = await run_pass(steps)
         if successor is not None:
-            await successor.take(self.give())
+            await successor.set_weights(self.pop_weights())
         return statistics
 
     async def sweep_with_momentum(self) -> PassStatistics:
-        """A sweep with momentum, by the only link."""
+        """Extrapolates the weights and sweeps. Only a chain's sole worker does this itself."""
         self.momentum.current = self.weights
-        statistics = await self.visit(PassSettings(momentum=self.momentum.leap()))
-        self.momentum.land(self.momentum.weights, statistics)
-        self.momentum.current = None  # or a checkpoint would hold the weights twice
+        statistics = await self.visit(PassSettings(momentum=self.momentum.extrapolate()))
+        self.momentum.update(self.momentum.weights, statistics)
+        self.momentum.current = None  # A checkpoint would otherwise hold the weights twice.
         return statistics
 
-    def take(self, weights: Floats) -> None:
-        self.weights = own_copy(weights)
+    def set_weights(self, weights: Floats) -> None:
+        self.weights = writable_copy(weights)
 
-    def peek(self) -> Any:
+    def current_weights(self) -> Floats | None:
         return self.weights
 
-    def give(self) -> Floats:
+    def pop_weights(self) -> Floats:
         weights, self.weights = self.weights, None
         assert weights is not None
         return weights
 
-    def solution(self) -> Floats:
-        solution: Floats = self.assignment.problem.solution(self.give(), [self.local_result()])
-        return solution
+    def local_result(self) -> object:
+        return self.local.local_result()
+
+    def solution(self) -> object:
+        return self.assignment.problem.solution(self.pop_weights(), [self.local_result()])

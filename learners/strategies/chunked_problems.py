@@ -1,4 +1,4 @@
-"""The problems that are trained by stochastic gradient descent, a chunk of an epoch at a time.
+"""These interfaces describe the problems that SGD trains, a chunk of an epoch at a time.
 
 The weights are one table of rows, which is all that a strategy sees of a model.
 """
@@ -13,7 +13,6 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 from numpy.typing import NDArray
 
-import chares
 from chares import saved_as
 from chares.learners.console import count
 from chares.native.arrays import Doubles, Floats
@@ -22,7 +21,7 @@ from chares.native.arrays import Doubles, Floats
 @saved_as("chares:DownpourDefaults")
 @dataclass(frozen=True)
 class DownpourDefaults:
-    """What suits a problem, for the settings of `Downpour` that a spec leaves open."""
+    """A problem gives these for the settings of `Downpour` that a spec leaves open."""
 
     push_every: int  # It counts chunks.
     adagrad_rate: float
@@ -45,60 +44,60 @@ class Loss:
 
 
 class ChunkRunner(Protocol):
-    """It has no state to save. Chunks are counted through all the epochs."""
+    """A runner trains on chunks, which are numbered through all the epochs. It is not saved."""
 
     def initialise(self, table: Floats) -> None:
-        """Of a table of zeros, and the same each time."""
+        """Writes the first weights into a table of zeros. They are the same each time."""
 
     def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
-        """Improves the table in place, in a few milliseconds, at a multiple of the due rate."""
+        """Improves the table in place, in a few milliseconds, at a multiple of its own rate."""
 
 
 @runtime_checkable
 class StatefulChunkRunner(ChunkRunner, Protocol):
-    """It trains one table, and keeps things of its own beside it."""
+    """Such a runner trains only one table, and keeps state of its own beside it."""
 
     def attach(self, table: Floats) -> Floats:
-        """Returns the array in which it keeps all that it cannot make again."""
+        """Takes the table to train, and returns the array of its state that must be saved."""
 
     def refresh_weights(self) -> None:
-        """That the table has been changed from outside."""
+        """Refreshes the cached weights after another replica has changed the table."""
 
 
 class DeviceTable(Protocol):
-    """A table's copy on a GPU. Training moves that copy alone."""
+    """A GPU holds this copy of a table, and training changes the copy alone."""
 
     def start(self, first: int, stop: int, rate_scale: float) -> None:
-        """On those chunks. It may return before they are done."""
+        """Starts to train on those chunks, and may return before they are done."""
 
     def fetch(self) -> Floats:
-        """The table, brought up to date with all that has been started."""
+        """Waits for all that has been started, copies the result to the table, and returns it."""
 
     def send(self) -> None:
-        """After the table has been changed."""
+        """Copies the table to the GPU, after something else has changed it."""
 
     def take_loss(self) -> Loss:
-        """Of all that has been started since the last call."""
+        """Returns the loss of all the chunks that have been started since the last call."""
 
 
 class StreamRunner(ChunkRunner, Protocol):
-    """With what Hogwild needs to merge its replicas' tables, and to put one on a GPU."""
+    """Such a runner also gives what Hogwild needs to merge replicas, and to train on a GPU."""
 
     def on_gpu(self, number: int, table: Floats) -> DeviceTable: ...
 
     def convergence_rates(self, chunk: int) -> Doubles:
-        """For each row, the x for which a chunk leaves about e^-x of its way to the optimum."""
+        """Returns each row's x, where a chunk shrinks its distance from the optimum by e^-x."""
 
     def stiff_axes(self, table: Floats) -> Floats:
-        """For each of some equal runs of rows, the direction in which they settle far sooner."""
+        """Returns, for each of some equal blocks of rows, the direction that converges first."""
 
 
 class ChunkProblem(Protocol):
-    """A dataclass, so that it can be sent."""
+    """A problem is a dataclass, so that it can be sent."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of the table, whose width is a multiple of 16."""
+        """The table has this shape, and its width is a multiple of 16."""
 
     @property
     def chunks(self) -> int:
@@ -119,20 +118,20 @@ class StreamProblem(ChunkProblem, Protocol):
 
 @dataclass(frozen=True)
 class Sample:
-    """Its places are shares of the work in an epoch, whose order is drawn afresh each time."""
+    """A sample names parts of an epoch, as fractions of it. Each epoch has a new order."""
 
     epoch: int
-    since: float  # how far training has come at its start, and at its end
+    since: float  # The rate's schedule runs from this point of the epoch to `until`.
     until: float
-    stretches: list[tuple[float, float]]  # to train on
-    scale: float  # of the due rates
+    stretches: list[tuple[float, float]]  # These parts of the epoch are trained on.
+    scale: float  # It multiplies the learner's own rates.
 
 
 class SampleRunner(Protocol):
-    """It has no state to save."""
+    """A runner trains on samples. It is not saved."""
 
     def initialise(self, table: Floats) -> None:
-        """Of a table of zeros, and the same each time."""
+        """Writes the first weights into a table of zeros. They are the same each time."""
 
     def train(
         self, table: Floats, changed: NDArray[np.uint8], sample: Sample
@@ -141,12 +140,12 @@ class SampleRunner(Protocol):
         nats, and the x for which every weight has yet to shrink by e^-x."""
 
     def validate(self, table: Floats, part: int, parts: int) -> Generator[None, None, Loss]:
-        """On one part of the development data."""
+        """Returns the loss on one part of the development data."""
 
 
 @runtime_checkable
 class SampleProblem(Protocol):
-    """A dataclass, so that it can be sent."""
+    """A problem is a dataclass, so that it can be sent."""
 
     @property
     def shape(self) -> tuple[int, int]: ...
@@ -156,13 +155,13 @@ class SampleProblem(Protocol):
 
     @property
     def usual_sample(self) -> int:
-        """The examples that are worth an exchange of weights."""
+        """A sample of this many examples is worth an exchange of weights."""
 
     def open(self, directory: Path) -> SampleRunner: ...
 
 
 class ChunkTrainer(ABC):
-    """The chares that train one table under a strategy. Its fields are saved state."""
+    """A trainer drives the chares that train one table. Its fields are saved state."""
 
     @abstractmethod
     async def advance(self, first: int, end: int, scale: float = 1.0) -> tuple[int, Loss]:
@@ -185,19 +184,21 @@ class ChunkTrainer(ABC):
         """Destroys its chares."""
 
     async def use_gpus(self, gpus: dict[int, int]) -> None:  # noqa: B027
-        """Is told, after each start of the job, the GPU of each rank that is to train on one."""
+        """Takes the GPU of each rank that is to train on one. It is called after each start."""
 
     def advice(self) -> str:
         """Returns the end of a sentence that says what to change if training diverges."""
         return ""
 
+
+class MeteredTrainer(ChunkTrainer):
+    @abstractmethod
     def traffic(self) -> "DownpourTraffic | ColumnTraffic":
-        """Returns what its chares have sent each other, if it keeps count."""
-        raise NotImplementedError
+        """Returns the counts of what its chares have sent each other, for a report."""
 
 
 class SampleTrainer(ChunkTrainer):
-    """It trains a `SampleProblem`, and chooses for itself how many chunks an epoch has."""
+    """This trains a `SampleProblem`, and chooses for itself how many chunks an epoch has."""
 
     @property
     @abstractmethod
@@ -224,7 +225,7 @@ def end_of_step(first: int, end: int, most: int) -> int:
 
 @dataclass(frozen=True)
 class DownpourTraffic:
-    """What each replica has done. A push counts once for each shard that it went to."""
+    """Each list has a count for each replica. A push counts once for each shard that it went to."""
 
     shards: int
     batches: list[int]
@@ -237,16 +238,18 @@ class DownpourTraffic:
         return f"Downpour on {sizes}: {pushes}"
 
 
-@chares.saved_as("chares:ColumnTraffic")
+@saved_as("chares:ColumnTraffic")
 @dataclass
 class ColumnTraffic:
     columns: int
     delay: int
-    bytes_a_cycle: int = 0  # between all the columns
-    moves: int = 0  # of a column to another rank
+    bytes_a_cycle: int = 0  # All the columns together send this much in a cycle.
+    moves: int = 0  # It counts the migrations of a column to another rank.
 
     def __str__(self) -> str:
-        late = f", {count(self.delay, 'cycle')} late" * bool(self.delay)
-        moves = f"; {count(self.moves, 'move')} to balance them" * bool(self.moves)
-        crossing = f"{self.bytes_a_cycle:,} bytes cross a cycle{late}"
-        return f"{count(self.columns, 'column')}: {crossing}{moves}"
+        text = f"{count(self.columns, 'column')}: {self.bytes_a_cycle:,} bytes cross a cycle"
+        if self.delay:
+            text += f", {count(self.delay, 'cycle')} late"
+        if self.moves:
+            text += f"; {count(self.moves, 'move')} to balance them"
+        return text

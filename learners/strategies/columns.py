@@ -1,31 +1,31 @@
-"""Model parallelism: one network across ranks, as in section 3.1.1 of Legel's thesis."""
+"""Model parallelism cuts one network across ranks, as in section 3.1.1 of Legel's thesis."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import chares
 from chares.learners.settings import check_numbers
 from chares.learners.strategies.chunked_problems import (
     ChunkProblem,
-    ChunkTrainer,
     ColumnTraffic,
     Loss,
+    MeteredTrainer,
     end_of_step,
 )
-from chares.learners.strategies.strategy import ProblemKind, Strategy
+from chares.learners.strategies.strategy import ChareProxy, ProblemKind, Strategy
 from chares.native.arrays import Floats
 
 
 class ColumnProblem(ChunkProblem, Protocol):
-    def create_columns(self, count: int, delay: int) -> Any:
+    def create_columns(self, count: int, delay: int) -> ChareProxy:
         """Returns an array of chares, each with the methods `run` and `table`."""
 
 
 @chares.saved_as("chares:ColumnTrainer")
 @dataclass
-class ColumnTrainer(ChunkTrainer):
-    workers: Any
+class ColumnTrainer(MeteredTrainer):
+    workers: ChareProxy
     step_chunks: int
     column_traffic: ColumnTraffic
 
@@ -53,8 +53,8 @@ class ColumnTrainer(ChunkTrainer):
 
 @dataclass(frozen=True)
 class Columns(Strategy[ColumnProblem, ColumnTrainer]):
-    """The network is cut into `count` chares, by default one a rank. What one gives to another
-    arrives `delay` cycles late, so that they need not wait for it."""
+    """The network is cut into `count` chares, by default one a rank. The input that one sends
+    to another arrives `delay` cycles late, so that they need not wait for it."""
 
     accepts = (ProblemKind.CORTEX,)
     count: int | None = None
@@ -69,14 +69,11 @@ class Columns(Strategy[ColumnProblem, ColumnTrainer]):
     ) -> list[ColumnTrainer]:
         count = self.count or chares.rank_count()
         delay = self.delay if count > 1 else 0
-        return [
-            ColumnTrainer(
-                each.create_columns(count, delay),
-                each.defaults.step_chunks,
-                ColumnTraffic(count, delay),
-            )
-            for each in problems
-        ]
+        trainers = []
+        for problem in problems:
+            workers, traffic = problem.create_columns(count, delay), ColumnTraffic(count, delay)
+            trainers.append(ColumnTrainer(workers, problem.defaults.step_chunks, traffic))
+        return trainers
 
     def describe(self) -> str:
         return "Driver → ColumnWorker[of receptive fields], each sending its borders' input"

@@ -9,10 +9,10 @@ from chares.native import cuda
 
 @dataclass(frozen=True)
 class VisibleGpus:
-    """What one rank sees. A scheduler may show each rank another GPU, under the same number."""
+    """One rank sees these GPUs. A scheduler may show each rank another under the same number."""
 
     host: str
-    buses: dict[int, str]  # by the GPU's number
+    buses: dict[int, str]  # It maps a GPU's number to its address on the bus.
     problem: str | None = None
 
 
@@ -23,15 +23,18 @@ def visible_gpus() -> VisibleGpus:
         return VisibleGpus(chares.host(), {}, str(error))
 
 
-def assign(sights: Sequence[VisibleGpus]) -> dict[int, int]:
-    """The number of each chosen rank's GPU. Every host needs one, as any may have to save."""
+def assign(by_rank: Sequence[VisibleGpus]) -> dict[int, int]:
+    """Maps each chosen rank to its GPU's number. Every host needs one, as any may have to save."""
     chosen, taken = dict[int, int](), set[tuple[str, str]]()
-    for rank, sight in enumerate(sights):
-        for number, bus in sight.buses.items():
-            if rank not in chosen and (sight.host, bus) not in taken:
+    for rank, visible in enumerate(by_rank):
+        for number, bus in visible.buses.items():
+            if rank not in chosen and (visible.host, bus) not in taken:
                 chosen[rank] = number
-                taken.add((sight.host, bus))
+                taken.add((visible.host, bus))
     served = {host for host, _ in taken}
-    for sight in (each for each in sights if each.host not in served):
-        raise chares.InputError(f"cannot train with device='cuda' on {sight.host}: {sight.problem}")
+    for visible in by_rank:
+        if visible.host not in served:
+            raise chares.InputError(
+                f"cannot train with device='cuda' on {visible.host}: {visible.problem}"
+            )
     return chosen

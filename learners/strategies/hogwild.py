@@ -1,14 +1,16 @@
-"""Hogwild (Niu et al., 2011): the ranks of a host train one table together, with no locks.
+"""In Hogwild (Niu et al., 2011), the ranks of a host train one table together, with no locks.
 
 Each host's table is a replica. While the ranks train, the hosts exchange their busy rows, and at
 the end of a step all the rest, so that any one host's table is a whole checkpoint. With GPUs, each
-of those has a replica, and one rank that feeds it.
+GPU has a replica, and one rank that feeds it.
+
+In the deterministic mode, replicas take fixed chunks in lockstep, and exchange rows in between.
+No table has two writers, and changes are added in a fixed tree, so timing decides nothing.
 """
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -21,17 +23,19 @@ from chares.learners.strategies.chunked_problems import (
     StreamRunner,
     end_of_step,
 )
-from chares.learners.strategies.lockstep import LockstepTrainer, round_chunks, step_chunks
-from chares.learners.strategies.merge_deltas import DeltaTracker, ExchangeRound, boost_for
-from chares.learners.strategies.strategy import ProblemKind, Strategy
-from chares.native.arrays import Floats, aligned_copy
+from chares.learners.strategies.merge_deltas import DeltaTracker, ExchangeRound, rate_scale_for
+from chares.learners.strategies.strategy import ChareProxy, ProblemKind, Strategy
+from chares.native.arrays import Floats, aligned_copy, aligned_zeros
 from chares.native.embedding.changes import Changes
 
-_REPLICAS = 4
-_STEP_CHUNKS = 400  # for each rank
+_LOCKSTEP_REPLICAS = 4
+_STEP_CHUNKS = 400  # Each rank takes this many in a step.
+_ROUND_CHUNKS, _FEWEST_ROUNDS = 32, 32
+# A step ends by exchanging every changed row, so it is longer for a larger table.
+_SHORTEST_STEP, _LONGEST_STEP, _ROWS_A_CHUNK = 1200, 4096, 256
 # Rank 0 hands out work only between tasks of its own, so each other rank holds spare ones.
 _TASKS_HELD, _TASK_CHUNKS, _RANKS_A_CHUNK = 3, 2, 4
-# For each GPU. An exchange, like the end of a step, copies the whole table from it and back.
+# A GPU takes far more, since each exchange and each step copies the whole table from it and back.
 _GPU_STEP_CHUNKS, _GPU_ROUND_CHUNKS, _GPU_TASK_CHUNKS = 32_768, 4224, 528
 
 
@@ -49,14 +53,17 @@ class Hogwild(Strategy[StreamProblem, ChunkTrainer]):
 
     async def _start_one(self, problem: StreamProblem, shards: int | None) -> ChunkTrainer:
         if self.deterministic:
-            return LockstepTrainer.create(problem, shards or _REPLICAS)
+            workers = chares.create_array(LockstepWorker, shards or _LOCKSTEP_REPLICAS, problem)
+            return LockstepTrainer(problem, workers)
         try:
             shared = await chares.create_shared(problem.shape, np.float32)
         except MemoryError as error:
             raise chares.InputError(f"the model is too large: {error}") from None
-        hosts = HogwildTrainer(problem, shared, chares.create_group(HogwildWorker, problem, shared))
-        await (await hosts.leaders()).initialise()
-        return hosts
+        workers = chares.create_group(HogwildWorker, problem, shared)
+        trainer = HogwildTrainer(problem, shared, workers)
+        leaders = await trainer.replica_leaders()
+        await leaders.initialise()
+        return trainer
 
     def describe(self) -> str:
         if self.deterministic:
@@ -69,60 +76,71 @@ class Hogwild(Strategy[StreamProblem, ChunkTrainer]):
 class HogwildTrainer(ChunkTrainer):
     problem: StreamProblem
     shared: chares.SharedArray
-    workers: Any
-    feeders: list[int] = field(default_factory=list)  # the ranks that have GPUs
+    workers: ChareProxy
+    gpu_ranks: list[int] = field(default_factory=list)  # If there are any, only they train.
 
     async def use_gpus(self, gpus: dict[int, int]) -> None:
-        """After each start: the GPU of each rank that is to have one. With none, all train."""
-        self.feeders, hosts = sorted(gpus), await self.workers.host()
-        firsts = {hosts[rank]: rank for rank in reversed(self.feeders)}
-        await self.workers.use(gpus, list(firsts.values()))
+        self.gpu_ranks = sorted(gpus)
+        hosts = await self.workers.host()
+        first_by_host = {hosts[rank]: rank for rank in reversed(self.gpu_ranks)}
+        await self.workers.use_gpus(gpus, list(first_by_host.values()))
 
-    async def leaders(self) -> Any:
-        """A trainer for each replica. A restart can change them."""
-        if self.feeders:
-            return self.workers[self.feeders]
+    async def replica_leaders(self) -> ChareProxy:
+        """Returns the one worker of each replica that makes its exchanges, until a restart."""
+        if self.gpu_ranks:
+            return self.workers[self.gpu_ranks]
         hosts = await self.workers.host()
         return self.workers[sorted(map(hosts.index, set(hosts)))]
 
     async def advance(self, first: int, end: int, scale: float = 1.0) -> tuple[int, Loss]:
-        leaders, ranks = await self.leaders(), len(self.workers)
-        hosts, (own, *others) = len(leaders), self.workers
-        if self.feeders:
-            each = round_chunks(self.problem, hosts, _GPU_ROUND_CHUNKS) if hosts > 1 else end
-            size, wanted = min(each, _GPU_TASK_CHUNKS), hosts * _GPU_STEP_CHUNKS
-            feeds = [*leaders] * 2
+        leaders = await self.replica_leaders()
+        replicas, ranks = len(leaders), len(self.workers)
+        # A worker appears in `slots` once for each task that it may hold at a time.
+        if self.gpu_ranks:
+            per_round = _round_chunks(self.problem, replicas, _GPU_ROUND_CHUNKS)
+            task_size = min(per_round if replicas > 1 else end, _GPU_TASK_CHUNKS)
+            step_size = replicas * _GPU_STEP_CHUNKS
+            slots = list(leaders) * 2
         else:
-            each = round_chunks(self.problem, hosts)
-            size = max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK)
-            wanted = max(ranks * _STEP_CHUNKS, hosts * step_chunks(self.problem) * (hosts > 1))
-            feeds = [*others * _TASKS_HELD, own]
-        stop = end_of_step(first, end, wanted)
-        tasks, losses = iter(range(first, stop, size)), list[Loss]()
+            per_round = _round_chunks(self.problem, replicas)
+            task_size = max(_TASK_CHUNKS, ranks // _RANKS_A_CHUNK)
+            step_size = ranks * _STEP_CHUNKS
+            if replicas > 1:
+                step_size = max(step_size, replicas * _step_chunks(self.problem))
+            local, *remote = self.workers
+            slots = [*remote * _TASKS_HELD, local]
+        stop = end_of_step(first, end, step_size)
+        tasks = iter(range(first, stop, task_size))
+        losses: list[Loss] = []
 
-        async def feed(trainer: Any) -> None:
+        async def hand_out_tasks(worker: ChareProxy) -> None:
             for start in tasks:
-                losses.append(await trainer.train(start, min(start + size, stop), boost_for(hosts)))
+                until = min(start + task_size, stop)
+                losses.append(await worker.train(start, until, rate_scale_for(replicas)))
 
-        def done() -> int:
-            return min(first + size * len(losses), stop)
+        def trained() -> int:
+            return min(first + task_size * len(losses), stop)
 
-        async def exchange() -> None:
-            since, apart = first, hosts * each
+        async def exchange_rows() -> None:
+            since = first
             while since < stop:
-                await chares.until(lambda: done() >= min(since + apart, stop))  # noqa: B023
-                until = done()
-                past = ExchangeRound(since, until, hosts, until == stop)
-                await leaders.accept(await leaders.offer.reduce(chares.SUM, past))
-                since = until
+                due = min(since + replicas * per_round, stop)
+                await chares.until(lambda: trained() >= due)  # noqa: B023
+                past = ExchangeRound(since, trained(), replicas, trained() == stop)
+                await leaders.merge_changes(await leaders.collect_changes.reduce(chares.SUM, past))
+                since = past.stop
 
-        if hosts > 1:
+        if replicas > 1:
             await leaders.start_tracking()
-        await chares.gather(*map(feed, feeds), *([exchange()] if hosts > 1 else []))
-        return stop, sum([*losses, *(await leaders.collect() if self.feeders else ())], Loss())
+            await chares.gather(*map(hand_out_tasks, slots), exchange_rows())
+        else:
+            await chares.gather(*map(hand_out_tasks, slots))
+        if self.gpu_ranks:
+            losses.extend(await leaders.finish_on_gpu())
+        return stop, sum(losses, Loss())
 
     async def replicas(self) -> int:
-        return len(await self.leaders())
+        return len(await self.replica_leaders())
 
     async def tables(self) -> list[Floats]:
         return [self.shared.array]
@@ -139,38 +157,38 @@ class HogwildWorker(chares.Chare):
         self._tracker: DeltaTracker | None = None
         self._gpu: DeviceTable | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A checkpoint needs nothing of it. After a restart, all hosts begin from one table."""
+    def __getstate__(self) -> dict[str, object]:
+        """A worker saves nothing. After a restart, all hosts begin from one table."""
         return {}
 
     @functools.cached_property
-    def _stream(self) -> StreamRunner:
-        """Not at once: after a restart its files may be gone, with the plan that they were for."""
+    def _runner(self) -> StreamRunner:
+        """It is opened late, as after a restart the plan may have changed and its files be gone."""
         return self._problem.open(chares.directory())
 
     def host(self) -> str:
         return chares.host()
 
     def initialise(self) -> None:
-        self._stream.initialise(self._shared.array)
+        self._runner.initialise(self._shared.array)
 
-    def use(self, gpus: dict[int, int], firsts: list[int]) -> None:
-        """The first GPU of each host has the host's table, and any other a copy."""
+    def use_gpus(self, gpus: dict[int, int], firsts: list[int]) -> None:
+        """The first GPU of each host trains the host's table, and any other trains a copy."""
         if self.index in gpus:
             table = self._shared.array if self.index in firsts else aligned_copy(self._shared.array)
-            self._gpu = self._stream.on_gpu(gpus[self.index], table)
+            self._gpu = self._runner.on_gpu(gpus[self.index], table)
 
     def train(self, first: int, stop: int, rate_scale: float) -> Loss:
         if self._gpu:
             self._gpu.start(first, stop, rate_scale)
             return Loss()
-        table = self._shared.array
-        return sum(
-            (self._stream.train(table, chunk, rate_scale) for chunk in range(first, stop)), Loss()
-        )
+        table, loss = self._shared.array, Loss()
+        for chunk in range(first, stop):
+            loss += self._runner.train(table, chunk, rate_scale)
+        return loss
 
-    def collect(self) -> Loss:
-        """What the GPU has learned and lost in this step."""
+    def finish_on_gpu(self) -> Loss:
+        """Copies the table back from the GPU, and returns the loss of this step."""
         assert self._gpu is not None
         self._gpu.fetch()
         return self._gpu.take_loss()
@@ -178,15 +196,89 @@ class HogwildWorker(chares.Chare):
     def start_tracking(self) -> None:
         self._tracker = self._tracker or DeltaTracker.of(self._table())
 
-    def offer(self, past: ExchangeRound) -> Changes:
+    def collect_changes(self, past: ExchangeRound) -> Changes:
         assert self._tracker is not None
-        return self._tracker.offer(self._table(), self._stream, past)
+        return self._tracker.collect_changes(self._table(), self._runner, past)
 
-    def accept(self, total: Changes) -> None:
+    def merge_changes(self, total: Changes) -> None:
         assert self._tracker is not None
-        self._tracker.accept(self._table(), total)
+        self._tracker.merge_changes(self._table(), total)
         if self._gpu:
             self._gpu.send()
 
     def _table(self) -> Floats:
         return self._gpu.fetch() if self._gpu else self._shared.array
+
+
+def _round_chunks(problem: StreamProblem, replicas: int, most: int = _ROUND_CHUNKS) -> int:
+    """Returns how many chunks each replica takes between two exchanges."""
+    return max(min(most, problem.chunks // (replicas * _FEWEST_ROUNDS)), 1)
+
+
+def _step_chunks(problem: StreamProblem) -> int:
+    """Returns how many chunks each replica takes between two exchanges of every row."""
+    return min(max(problem.shape[0] // _ROWS_A_CHUNK, _SHORTEST_STEP), _LONGEST_STEP)
+
+
+@chares.saved_as("chares:LockstepTrainer")
+@dataclass
+class LockstepTrainer(ChunkTrainer):
+    problem: StreamProblem
+    workers: ChareProxy
+
+    async def advance(self, first: int, end: int, scale: float = 1.0) -> tuple[int, Loss]:
+        replicas, total_loss = len(self.workers), Loss()
+        stop = end_of_step(first, end, replicas * _step_chunks(self.problem))
+        round_size = replicas * _round_chunks(self.problem, replicas)
+        for start in range(first, stop, round_size):
+            until = min(start + round_size, stop)
+            this_round = ExchangeRound(start, until, replicas, until == stop)
+            changes, loss = await self.workers.train.reduce(chares.SUM, this_round)
+            self.workers.merge_changes.send(changes)
+            total_loss += loss
+        return stop, total_loss
+
+    async def replicas(self) -> int:
+        return len(self.workers)
+
+    async def tables(self) -> list[Floats]:
+        return [await self.workers[0].weights()]
+
+    async def discard(self) -> None:
+        await chares.destroy(self.workers)
+
+
+@chares.saved_as("chares:LockstepWorker")
+class LockstepWorker(chares.Chare):
+    def __init__(self, problem: StreamProblem) -> None:
+        self.problem = problem
+        self.table = aligned_zeros(problem.shape)
+        self._runner.initialise(self.table)
+        self.tracker: DeltaTracker | None = None
+
+    def __getstate__(self) -> dict[str, object]:
+        needed = self.tracker if self.tracker and not self.tracker.equals_base else None
+        return {"problem": self.problem, "table": self.table, "tracker": needed}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.table = aligned_copy(self.table)
+
+    @functools.cached_property
+    def _runner(self) -> StreamRunner:
+        return self.problem.open(chares.directory())
+
+    async def train(self, this_round: ExchangeRound) -> tuple[Changes, Loss]:
+        self.tracker = self.tracker or DeltaTracker.of(self.table)
+        replicas, loss = this_round.replicas, Loss()
+        for chunk in range(this_round.first + self.index, this_round.stop, replicas):
+            loss += self._runner.train(self.table, chunk, rate_scale_for(replicas))
+            await chares.sleep(0)
+        return self.tracker.collect_changes(self.table, self._runner, this_round), loss
+
+    def merge_changes(self, total: Changes) -> None:
+        assert self.tracker is not None
+        self.tracker.merge_changes(self.table, total)
+
+    def weights(self) -> Floats:
+        return self.table

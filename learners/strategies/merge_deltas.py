@@ -1,15 +1,16 @@
-"""How a replica of a table keeps up with the others, by exchanging the rows that have changed.
+"""Hogwild's replicas merge their changes to the weights by exchanging the rows that have changed.
 
-The replicas' changes come from different examples, and should add up. But where a row settles on
-each replica by itself, they repeat each other, and their sum would overshoot. So a row moves by
-only a share of the sum, which is the least of these:
+The replicas' changes come from different examples, and should add up. But where a row converges on
+each replica by itself, the changes repeat each other, and their sum would overshoot. So a row moves
+by only a fraction of the sum, which is the least of these three:
 
-- If one replica leaves e^-x of the row's way to its optimum, R replicas should leave e^-Rx.
-- The changes' own squares over the square of their sum, which is 1 if they are at right angles and
+- If one replica shrinks the row's distance from its optimum by e^-x, then R replicas should shrink
+  it by e^-Rx. The code calls x the row's progress.
+- The sum of the changes' squares, over the square of their sum, is 1 if they are orthogonal and
   1 / R if they are equal. Overshooting by less than twice still converges, so this is raised a bit.
-- Along the one axis where a single example all but settles a row, that ratio as it is.
+- Along the stiff axis, where one example nearly makes a row converge, that ratio is not raised.
 
-Those shares also hold back true progress, and a higher rate on each replica makes up for that.
+Those fractions also hold back true progress, and a higher rate on each replica makes up for that.
 """
 
 import math
@@ -22,57 +23,61 @@ from chares.learners.strategies.chunked_problems import StreamRunner
 from chares.native.arrays import Doubles, Floats, aligned_copy
 from chares.native.embedding.changes import Changes, Replica
 
-_BOLDNESS = 1.6
-# Within a step, a row travels only once the other replicas' x has come this far.
-_DUE = 0.3
+_OVER_RELAXATION = 1.6
+# Within a step, a row is exchanged only once the other replicas' progress on it adds up to this.
+_PROGRESS_TO_EXCHANGE = 0.3
 
 
-def boost_for(replicas: int) -> float:
-    """Of the rate. Much more would unsettle each replica by itself."""
+def rate_scale_for(replicas: int) -> float:
+    """Returns the factor of each replica's rate. Much more would make a replica unstable."""
     return min(math.sqrt(replicas), 2)
 
 
 @dataclass(frozen=True)
 class ExchangeRound:
-    """The chunks that the replicas have trained on since their last offers."""
+    """The replicas have trained on these chunks since their last exchange."""
 
     first: int
     stop: int
     replicas: int
-    is_last: bool  # of its step, so that training has paused and every row is to travel
+    is_last: bool  # In a step's last round, training has paused and every row is exchanged.
 
 
 @saved_as("chares:DeltaTracker")
 @dataclass
 class DeltaTracker:
-    base: Floats  # the table as of the last exchange of each row, the same on every replica
-    owed: Doubles  # each row's x since then
-    shares: Floats
-    axes: Floats | None = None  # of the exchange under way
-    offered: Changes | None = None
-    is_settled: bool = True  # the table equals the base
+    base: Floats  # It holds each row as of its last exchange, and is the same on every replica.
+    progress: Doubles  # Each row has made this much since then.
+    fractions: Floats  # Each row moves by at most this fraction of the summed changes.
+    axes: Floats | None = None  # These are the stiff axes of the exchange that is under way.
+    sent: Changes | None = None
+    equals_base: bool = True
 
     @staticmethod
     def of(table: Floats) -> "DeltaTracker":
-        return DeltaTracker(
-            aligned_copy(table), np.zeros(len(table)), np.ones(len(table), np.float32)
-        )
+        rows = len(table)
+        return DeltaTracker(aligned_copy(table), np.zeros(rows), np.ones(rows, np.float32))
 
-    def offer(self, table: Floats, stream: StreamRunner, past: ExchangeRound) -> Changes:
+    def collect_changes(self, table: Floats, runner: StreamRunner, past: ExchangeRound) -> Changes:
+        """Returns this replica's changes to the rows that are due to be exchanged."""
         replicas = past.replicas
-        self.owed += stream.convergence_rates(past.first) * (
-            boost_for(replicas) * (past.stop - past.first) / replicas
-        )
-        due = np.flatnonzero(self.owed >= (0 if past.is_last else _DUE / max(replicas - 1, 1)))
-        x = np.maximum(self.owed[due], 1e-9)
-        self.shares[due] = np.expm1(-replicas * x) / (replicas * np.expm1(-x))
-        self.owed[due], self.axes = 0, stream.stiff_axes(self.base)
+        scaled_chunks = rate_scale_for(replicas) * (past.stop - past.first) / replicas
+        self.progress += runner.convergence_rates(past.first) * scaled_chunks
+        threshold = 0 if past.is_last else _PROGRESS_TO_EXCHANGE / max(replicas - 1, 1)
+        due = np.flatnonzero(self.progress >= threshold)
+        x = np.maximum(self.progress[due], 1e-9)
+        self.fractions[due] = np.expm1(-replicas * x) / (replicas * np.expm1(-x))
+        self.progress[due] = 0
+        self.axes = runner.stiff_axes(self.base)
         changes = Replica(table, self.base, self.axes).changes(due)
-        self.offered, self.is_settled = None if past.is_last else changes, False
+        self.sent = None if past.is_last else changes
+        self.equals_base = False
         return changes
 
-    def accept(self, table: Floats, total: Changes) -> None:
-        """Takes the sum of the last offers. The table may have trained on since."""
+    def merge_changes(self, table: Floats, total: Changes) -> None:
+        """Applies the sum of all replicas' last changes. The table may have trained on since."""
         assert self.axes is not None
-        Replica(table, self.base, self.axes).apply(total, self.shares, _BOLDNESS, self.offered)
-        self.offered, self.is_settled = None, self.offered is None
+        replica = Replica(table, self.base, self.axes)
+        replica.apply(total, self.fractions, _OVER_RELAXATION, self.sent)
+        self.equals_base = self.sent is None
+        self.sent = None

@@ -1,4 +1,4 @@
-"""Nesterov momentum between passes, which makes up for most of what sharding costs.
+"""Nesterov momentum between passes makes up for most of what sharding costs.
 
 Examples never change shard, so weight that belongs on another shard's examples can only trickle
 across, a little each pass. Those slow directions stay the same from pass to pass, which is just
@@ -6,7 +6,6 @@ what momentum speeds up. It starts again whenever a pass loses ground (O'Donoghu
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,20 +15,20 @@ from chares.native.arrays import Doubles, Floats, Longs
 from chares.native.linear import extrapolate
 
 # Momentum also carries rounding errors on, for about 1 / (1 - this) passes.
-_MOST = 0.995
+_MOST_MOMENTUM = 0.995
 
 
 @saved_as("chares:Momentum")
 @dataclass
 class Momentum:
-    """The weights of one problem, made where its fit runs so that they are never sent there."""
+    """Holds one problem's weights. They are made when first needed, so they are never sent."""
 
     problem: SweepProblem
     enabled: bool
     current: Floats | None = None
     previous: Floats | None = None
-    merit: Doubles | None = None
-    streak: Longs | None = None  # for each output, the passes since one lost ground
+    last_dual: Doubles | None = None
+    since_restart: Longs | None = None  # It counts each output's passes since its dual last fell.
 
     @property
     def weights(self) -> Floats:
@@ -37,28 +36,30 @@ class Momentum:
             self.current = self.problem.first_weights()
         return self.current
 
-    def leap(self) -> Floats | None:
-        """Moves the weights on before a pass, and returns by how much of their last move."""
-        if self.streak is None:
+    def extrapolate(self) -> Floats | None:
+        """Moves the weights on before a pass, and returns by what fraction of their last move."""
+        passes = self.since_restart
+        if passes is None:
             return None
         if self.previous is None:
             self.previous = self.weights.copy()
-        factors = np.minimum(self.streak / (self.streak + 3), _MOST).astype(np.float32)
+        factors = np.minimum(passes / (passes + 3), _MOST_MOMENTUM).astype(np.float32)
         extrapolate(self.weights, self.previous, factors)
         return factors
 
-    def land(self, weights: Floats, statistics: PassStatistics) -> None:
-        """Takes the outcome of the pass."""
+    def update(self, weights: Floats, statistics: PassStatistics) -> None:
+        """Takes the weights after a pass, and restarts each output whose dual objective fell."""
         self.current = weights
-        merit = self.problem.dual_objective(weights, statistics) if self.enabled else None
-        if merit is None:
+        dual = self.problem.dual_objective(weights, statistics) if self.enabled else None
+        if dual is None:
             return
-        if self.streak is None or self.merit is None:
-            self.streak = np.zeros(len(merit), np.int64)
+        if self.since_restart is None or self.last_dual is None:
+            self.since_restart = np.zeros(len(dual), np.int64)
         else:
-            self.streak = np.where(merit < self.merit, 0, self.streak + 1)
-        self.merit = merit
+            self.since_restart = np.where(dual < self.last_dual, 0, self.since_restart + 1)
+        self.last_dual = dual
 
-    def finish(self, owned: list[Any]) -> Floats:
-        weights, self.current, self.previous = self.weights, None, None
-        return self.problem.solution(weights, owned)
+    def finish(self, local_results: list[object]) -> Floats:
+        weights = self.weights
+        self.current = self.previous = None
+        return self.problem.solution(weights, local_results)

@@ -1,52 +1,49 @@
-"""What the chares of every strategy have in common: one shard of one problem."""
+"""The workers of the sharded strategies each hold one shard of one problem, as defined here."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Generator, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 import chares
 from chares.learners.data.shards import open_folds, open_shard
 from chares.learners.data.targets import Scaling
-from chares.learners.strategies.sharded_problems import Assignment, DataShape
-from chares.learners.strategies.strategy import DivergedError
-from chares.native.arrays import aligned_copy
+from chares.learners.strategies.sharded_problems import Assignment, DataShape, LocalProblem
+from chares.learners.strategies.strategy import ChareProxy, DivergedError
+from chares.native.arrays import Floats, aligned_copy
 
-PASS_WORK = 50_000  # what the messages of a pass cost, in non-zeros
+PASS_WORK = 50_000  # The messages of a pass cost about as much as this many non-zeros.
 _SHARD_NONZEROS = 32_000_000
 OVERFLOW = "training diverged; scale the real features and labels, or lower C or the rate"
 
 T = TypeVar("T")
+LocalT = TypeVar("LocalT", bound=LocalProblem)
 
 
-class ShardWorker(chares.Chare):
-    """It saves what training changes, and opens its shard again when it is next needed."""
+class ShardWorker(chares.Chare, Generic[LocalT]):
+    """A worker saves what training changes, and opens its shard again when it is next needed."""
 
     def __init__(self, assignments: list[Assignment]) -> None:
-        """An array of them goes shard by shard, so that a rank maps only some of the shards."""
+        # The workers of one shard are neighbours in the array, so a rank maps only some shards.
         self.shard, problem = divmod(self.index, len(assignments))
         self.assignment = assignments[problem]
-        self.state: Any = None
-        self._part: Any = None
+        self.state: object = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_part": None}
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "local"}
 
-    @property
-    def part(self) -> Any:
-        """A `Sweeper` or a `Summand`."""
-        if self._part is None:
-            self._part = open_on_shard(self.assignment, self.shard, self.state)
-            self.state = self._part.state
-        return self._part
-
-    def local_result(self) -> Any:
-        return self.part.local_result()
+    @functools.cached_property
+    def local(self) -> LocalT:
+        local: LocalT = open_on_shard(self.assignment, self.shard, self.state)
+        self.state = local.state
+        return local
 
 
-def open_on_shard(assignment: Assignment, number: int, state: Any) -> Any:
+def open_on_shard(assignment: Assignment, number: int, state: object) -> Any:
+    """Opens the problem on one shard's training rows, and returns what its `open` does."""
     shard = open_shard(chares.directory() / assignment.shards[number])
     rows = np.arange(shard.examples, dtype=np.int32)
     if assignment.held_out is not None:
@@ -60,20 +57,22 @@ def open_on_shard(assignment: Assignment, number: int, state: Any) -> Any:
     return assignment.problem.open(shard, rows, assignment.seed, state)
 
 
-def create_workers(kind: type[ShardWorker], assignments: Sequence[Assignment]) -> list[list[Any]]:
-    """For each problem, a worker on each shard."""
-    workers = list(
-        chares.create_array(kind, len(assignments) * len(assignments[0].shards), [*assignments])
-    )
-    return [workers[at :: len(assignments)] for at in range(len(assignments))]
+def create_workers(
+    kind: type[ShardWorker[LocalT]], assignments: Sequence[Assignment]
+) -> list[list[ChareProxy]]:
+    """Creates a worker for each shard of each problem, and returns them by problem."""
+    problems, shards = len(assignments), len(assignments[0].shards)
+    workers = list(chares.create_array(kind, problems * shards, list(assignments)))
+    return [workers[at::problems] for at in range(problems)]
 
 
 def fewest_shards(shape: DataShape) -> int:
-    """So that no shard is too large to deal, or to spread the data's memory over the ranks."""
+    """Returns how many shards keep each small enough to build, and to spread over the ranks."""
     return max(math.ceil(shape.nonzeros / _SHARD_NONZEROS), 1)
 
 
-def own_copy(weights: Any) -> Any:
+def writable_copy(weights: Floats) -> Floats:
+    """Copies an array to aligned memory, or lets an online learner's table copy itself."""
     return aligned_copy(weights) if isinstance(weights, np.ndarray) else weights.copy()
 
 
@@ -84,6 +83,7 @@ def check_finite(objective: float) -> float:
 
 
 async def run_pass(steps: Generator[None, None, T]) -> T:
+    """Runs a generator to its result, and lets the rank answer others whenever it yields."""
     while True:
         try:
             next(steps)

@@ -1,14 +1,15 @@
-"""The problems that are solved by whole passes over shards of the examples.
+"""These interfaces describe the problems that are solved by whole passes over shards of the data.
 
 In a sweep, each shard improves the weights. In a sum, each shard gives its part of a total, such as
-a gradient, and an optimiser then asks for the next.
+a gradient, and an optimiser then asks for the next. In place of an array of weights, an online
+learner passes a sparse table that has the same arithmetic.
 """
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
@@ -27,17 +28,17 @@ TaskKind = Literal["classification", "multilabel", "regression", "detection"]
 @saved_as("chares:DataShape")
 @dataclass(frozen=True)
 class DataShape:
-    """The size of the training data."""
+    """A learner sizes its problems by these facts about the training data."""
 
     examples: int
     features: int
     nonzeros: int
-    labels: dict[Label, int]  # in sorted order, each with its count; empty unless they are classes
+    labels: dict[Label, int]  # It counts each label, in sorted order, if they are classes.
     magnitudes: Magnitudes
     task: TaskKind = "classification"
-    decoder: Decoder | None = None  # if the examples are the tokens of sentences
-    scheme: str | None = None  # in which their spans are written
-    scaling: Scaling = field(default=Scaling())  # the magnitudes are those of the scaled targets
+    decoder: Decoder | None = None  # It is set if the examples are the tokens of sentences.
+    scheme: str | None = None  # The tags write spans in this scheme.
+    scaling: Scaling = field(default=Scaling())  # `magnitudes` are those of the scaled targets.
 
     @property
     def classes(self) -> list[Label]:
@@ -47,15 +48,15 @@ class DataShape:
 @saved_as("chares:SolverStatus")
 @dataclass
 class SolverStatus:
-    """How far one problem has come."""
+    """A solver records here how far its problem has come."""
 
     passes: int = 0
-    gap: float = 1.0  # the largest among the outputs, in the terms of the problem's tolerance
-    objective: float = math.nan  # the sum over the outputs, when last measured
+    gap: float = 1.0  # This is the largest among the outputs, in the units of the tolerance.
+    objective: float = math.nan  # This is the sum over the outputs, when it was last measured.
     converged: bool = False
     stopped: bool = False
-    kept: int = 0  # the pass whose weights an online learner keeps
-    dev_score: float | None = None  # on the development data, if that judges each pass
+    kept: int = 0  # An online learner keeps the weights of this pass.
+    dev_score: float | None = None  # It is set if each pass is scored on development data.
 
 
 # ---- Sweeps: each shard improves the weights ----
@@ -64,31 +65,31 @@ class SolverStatus:
 @saved_as("chares:PassSettings")
 @dataclass(frozen=True)
 class PassSettings:
-    """How one shard's pass must allow for the passes that run beside it."""
+    """These tell one shard's pass how to allow for the passes that run beside it."""
 
-    coupling: float = 1.0  # it takes each change of its own to happen this many times
-    keep: float = 1.0  # the part of its change that will survive the merge
-    momentum: Floats | None = None  # by which the weights were moved on; its state must follow
+    coupling: float = 1.0  # The pass assumes that each of its changes happens this many times.
+    keep: float = 1.0  # This fraction of its change will survive the merge.
+    momentum: Floats | None = None  # The weights were extrapolated by this; its state must follow.
 
     @property
     def averaged_passes(self) -> float:
-        """The number of passes whose changes will be averaged."""
+        """The changes of this many passes will be averaged."""
         return self.coupling / self.keep
 
 
 @dataclass(frozen=True)
 class PassStatistics:
-    """What a pass found, with an entry for each output of the weights. Shards' tallies add up."""
+    """A pass reports these for each output of the weights. Those of the shards add up."""
 
     objective: Doubles
-    gap: Doubles  # 0 at the optimum
-    scale: Doubles  # what the gap is relative to
-    partial_dual: Doubles
-    work: int  # in non-zeros visited, or their like
+    gap: Doubles  # It is 0 at the optimum.
+    scale: Doubles  # The gap is relative to this.
+    partial_dual: Doubles  # This is the shards' term of `SweepProblem.dual_objective`.
+    work: int  # It counts the non-zeros that were visited, or their equivalent.
 
     @staticmethod
     def of_loss(loss: float, examples: int, work: int) -> "PassStatistics":
-        """Returns those of an online learner, which knows only its summed loss."""
+        """Returns the statistics of an online learner, which knows only its summed loss."""
         zero = np.zeros(1)
         return PassStatistics(np.array([loss]), zero, np.array([float(examples)]), zero, work)
 
@@ -100,59 +101,70 @@ class PassStatistics:
 Pass = Generator[None, None, PassStatistics]
 
 
-class Sweeper(Protocol):
-    """One shard's part in a problem."""
+class LocalProblem(Protocol):
+    """A problem that has been opened on one shard does that shard's share of the work."""
 
-    state: Any  # all that a checkpoint needs
+    @property
+    def state(self) -> object:
+        """A checkpoint saves this alone, and `open` takes it back."""
 
-    def sweep(self, weights: Floats, share: PassSettings) -> Pass:
-        """Improves the weights in place. The tally is an estimate, and its scale a low one."""
+
+class Sweeper(LocalProblem, Protocol):
+    def sweep(self, weights: Floats, settings: PassSettings, /) -> Pass:
+        """Improves the weights in place. The statistics are estimates, and the scale a low one."""
 
     def measure(self, weights: Floats) -> Pass:
-        """Leaves the weights alone, and returns an exact tally."""
+        """Returns exact statistics, and leaves the weights alone."""
 
-    def local_result(self) -> Any:
-        """What `SweepProblem.solution` needs of this shard."""
+    def local_result(self) -> object:
+        """Returns what `SweepProblem.solution` needs of this shard."""
 
 
 class SweepProblem(Protocol):
-    """An optimisation that is independent of all others. A dataclass, so that it can be sent."""
+    """Each is an independent optimisation, and a dataclass so that it can be sent."""
 
     @property
     def tolerance(self) -> float:
-        """It is solved when every gap is at most this much of its scale. With 0, it runs for its
-        epochs, and is never measured."""
+        """Training ends when no gap exceeds this much of its scale. With 0, it runs every epoch."""
 
     def first_weights(self) -> Floats: ...
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Sweeper:
-        """A sweep over some examples, from a saved state or, given None, from the start."""
+        """Returns a sweeper of those rows, from a saved state or, given None, from the start."""
 
     def dual_objective(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
-        """For each output, a figure that every sweep raises unless momentum has overshot. With
-        None, there is no momentum."""
+        """Returns, for each output, a figure that each sweep raises unless momentum has overshot.
 
-    def solution(self, weights: Floats, owned: list[Any]) -> Floats:
-        """What `Learner.assemble` needs."""
+        A problem that returns None gets no momentum.
+        """
+
+    def solution(self, weights: Floats, local_results: list[Any], /) -> Floats:
+        """Returns what `Learner.assemble` needs to make the model."""
 
 
-# ---- Sums: each shard gives its part of a sum, and a method asks for the next ----
+# ---- Sums: each shard gives its part of a sum, and an optimiser asks for the next ----
 
 
-class Summand(Protocol):
-    state: Any
+class PartialSum(Protocol):
+    @property
+    def work(self) -> int: ...
 
-    def partial_sum(self, query: Any) -> Generator[None, None, Any]:
-        """The result takes `+=`, has a `work`, and is valid until the next query."""
+    def __iadd__(self, other: Self, /) -> Self: ...
+
+
+class Summand(LocalProblem, Protocol):
+    def partial_sum(self, query: Any) -> Generator[None, None, PartialSum]:
+        """Returns this shard's part of the sum, which is valid until the next query."""
 
 
 class Optimiser(Protocol):
-    """A dataclass, whose fields are saved state."""
+    """An optimiser is a dataclass, whose fields are its saved state."""
 
-    def query(self) -> Any: ...
+    def query(self) -> object:
+        """Says which sum it needs next, such as the gradient at some weights."""
 
     def advance(self, total: Any, status: SolverStatus) -> None:
-        """Takes the answer to its query, and brings the standing up to date, but for its passes."""
+        """Takes the answer to its query, and updates all of the status except `passes`."""
 
     def solution(self) -> Floats: ...
 
@@ -164,47 +176,47 @@ class SumProblem(Protocol):
     def open(self, shard: Shard, rows: Ints, seed: int, state: Any) -> Summand: ...
 
     def optimiser(self, start: Floats | None) -> Optimiser:
-        """`start` is the solution of a like problem."""
+        """Returns a new optimiser, which may start from the solution of a similar problem."""
 
 
 class Validator(Protocol):
-    """A dataclass, so that it can be sent."""
+    """A validator scores solutions for early stopping. It is a dataclass, so it can be sent."""
 
     @property
     def patience(self) -> int:
-        """The passes to make after the best, in the hope of a better."""
+        """Training stops after this many passes that have not improved on the best."""
 
     def score(self, solution: Any) -> float:
-        """On the development data. Higher is better."""
+        """Scores a solution on the development data. Higher is better."""
 
 
 @saved_as("chares:Assignment")
 @dataclass(frozen=True)
 class Assignment:
-    """A problem of the kind that the strategy serves, and the examples to solve it on."""
+    """A strategy is given each problem together with the examples to solve it on."""
 
-    problem: Any
+    problem: Any  # It is a `SweepProblem` or a `SumProblem`, as the strategy accepts.
     shards: list[str]
     seed: int
-    held_out: tuple[str, int] | None = None  # the file of each example's fold, and a fold
-    history: Decoder | None = None  # by which a token's features are to read the true tags
+    held_out: tuple[str, int] | None = None  # It names the file of folds, and the one to leave out.
+    history: Decoder | None = None  # With this, a token's features read the true earlier tags.
     validator: Validator | None = None
     scaling: Scaling = field(default=Scaling())
 
 
 class Solver(ABC):
-    """The chares that solve one problem under a strategy. Its fields are saved state."""
+    """A solver drives the chares that solve one problem. Its fields are saved state."""
 
     async def warm_start(self, solution: Floats) -> None:  # noqa: B027
         """Starts from the solution of a similar problem, if the solver can."""
 
     @abstractmethod
     async def advance(self, status: SolverStatus, most_passes: int) -> tuple[SolverStatus, int]:
-        """Makes a pass over every shard. Returns the new standing, and the work that it took."""
+        """Makes a pass over every shard. Returns the new status, and the work that it took."""
 
     @abstractmethod
-    async def finish(self) -> Floats:
-        """Returns the solution, and lets go of everything else."""
+    async def finish(self) -> object:
+        """Returns the problem's solution, and destroys its chares."""
 
     @abstractmethod
     async def discard(self) -> None:
@@ -212,8 +224,8 @@ class Solver(ABC):
 
 
 class ShardedStrategy(Strategy[Assignment, Solver]):
-    """It solves problems whose examples have been dealt into shards already."""
+    """Such a strategy solves problems whose examples have already been split into shards."""
 
     @abstractmethod
     def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
-        """Returns how many shards to deal, if the spec does not say."""
+        """Returns how many shards to make, if the spec does not say."""

@@ -1,4 +1,4 @@
-"""What every strategy offers. A strategy is a graph of chares that trains some kinds of problem.
+"""A strategy is a graph of chares that trains some kinds of problem, and this is its interface.
 
 It knows nothing of a learner's mathematics, and the learner knows nothing of ranks.
 """
@@ -6,9 +6,12 @@ It knows nothing of a learner's mathematics, and the learner knows nothing of ra
 import enum
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from chares import InputError
+
+# A proxy of a chare, or of an array of them, makes its methods as they are looked up.
+ChareProxy = Any
 
 ProblemT = TypeVar("ProblemT", contravariant=True)
 TrainerT = TypeVar("TrainerT", covariant=True)

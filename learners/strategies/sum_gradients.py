@@ -1,9 +1,8 @@
-"""Every shard adds its part of a sum at once, and a method then asks for the next sum."""
+"""The shards' gradients, or other partial sums, are added up a tree for an optimiser."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import chares
 from chares.learners.strategies.shard_worker import (
@@ -18,11 +17,13 @@ from chares.learners.strategies.sharded_problems import (
     Assignment,
     DataShape,
     Optimiser,
+    PartialSum,
     ShardedStrategy,
     Solver,
     SolverStatus,
+    Summand,
 )
-from chares.learners.strategies.strategy import ProblemKind
+from chares.learners.strategies.strategy import ChareProxy, ProblemKind
 from chares.native.arrays import Floats
 
 # A shard is worth a rank if its pass takes longer than sending it a row for each feature.
@@ -31,7 +32,7 @@ _LEAST_NONZEROS, _NONZEROS_A_FEATURE = 100_000, 3
 
 @dataclass(frozen=True)
 class Sum(ShardedStrategy):
-    """The serial algorithm, exactly: more shards change only the order in which it adds."""
+    """Runs the serial algorithm exactly: more shards change only the order in which it adds."""
 
     accepts = (ProblemKind.SUM,)
 
@@ -41,10 +42,12 @@ class Sum(ShardedStrategy):
         return side_by_side * math.ceil(fewest_shards(shape) / side_by_side)
 
     async def start(self, problems: Sequence[Assignment], shards: int | None) -> list[Solver]:
-        trees, calls = create_workers(SumWorker, problems), []
+        trees = create_workers(SumWorker, problems)
+        calls = []
         for tree in trees:
-            calls += [tree[n].adopt(tree[2 * n + 1 : 2 * n + 3]) for n in range(len(tree) // 2)]
-            calls.append(tree[0].lead(None))
+            for parent in range(len(tree) // 2):
+                calls.append(tree[parent].set_children(tree[2 * parent + 1 : 2 * parent + 3]))
+            calls.append(tree[0].start_optimiser(None))
         await chares.gather(*calls)
         return [SumSolver(tree) for tree in trees]
 
@@ -55,10 +58,10 @@ class Sum(ShardedStrategy):
 @chares.saved_as("chares:SumSolver")
 @dataclass
 class SumSolver(Solver):
-    workers: list[Any]
+    workers: list[ChareProxy]  # They form a binary tree, whose root is the first.
 
     async def warm_start(self, solution: Floats) -> None:
-        await self.workers[0].lead(solution)
+        await self.workers[0].start_optimiser(solution)
 
     async def advance(self, status: SolverStatus, most_passes: int) -> tuple[SolverStatus, int]:
         status, work = await self.workers[0].advance(status)
@@ -69,7 +72,7 @@ class SumSolver(Solver):
 
     async def finish(self) -> Floats:
         solution: Floats = await self.workers[0].solution()
-        await chares.gather(*map(chares.destroy, self.workers))
+        await self.discard()
         return solution
 
     async def discard(self) -> None:
@@ -77,32 +80,32 @@ class SumSolver(Solver):
 
 
 @chares.saved_as("chares:SumWorker")
-class SumWorker(ShardWorker):
-    """The root of each tree also holds the method, so with one shard no table is ever copied."""
+class SumWorker(ShardWorker[Summand]):
+    """The root of each tree also holds the optimiser, so with one shard nothing is copied."""
 
     def __init__(self, assignments: list[Assignment]) -> None:
         super().__init__(assignments)
-        self.children: list[Any] = []
+        self.children: list[ChareProxy] = []
 
-    def adopt(self, children: list[Any]) -> None:
+    def set_children(self, children: list[ChareProxy]) -> None:
         self.children = children
 
-    def lead(self, start: Floats | None) -> None:
-        self.method: Optimiser = self.assignment.problem.optimiser(start)
+    def start_optimiser(self, start: Floats | None) -> None:
+        self.optimiser: Optimiser = self.assignment.problem.optimiser(start)
 
     async def advance(self, status: SolverStatus) -> tuple[SolverStatus, int]:
-        total = await self.add_up(self.method.query())
-        self.method.advance(total, status)
+        total = await self.subtree_sum(self.optimiser.query())
+        self.optimiser.advance(total, status)
         return status, total.work
 
-    async def add_up(self, query: Any) -> Any:
-        parts = [child.add_up(query) for child in self.children]
-        if parts:
-            await chares.sleep(0)  # lets the queries leave
-        total = await run_pass(self.part.partial_sum(query))
-        for part in parts:
-            total += await part
+    async def subtree_sum(self, query: object) -> PartialSum:
+        replies = [child.subtree_sum(query) for child in self.children]
+        if replies:
+            await chares.sleep(0)  # This lets the queries leave before the kernel starts.
+        total = await run_pass(self.local.partial_sum(query))
+        for reply in replies:
+            total += await reply
         return total
 
     def solution(self) -> Floats:
-        return self.method.solution()
+        return self.optimiser.solution()

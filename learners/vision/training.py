@@ -11,7 +11,7 @@ from chares.learners.data.images import Scale
 from chares.learners.engine.epoch_loop import EpochAction, EpochLoop, Validation
 from chares.learners.engine.stages import Build, Stage
 from chares.learners.metrics.unlabelled import squared_error
-from chares.learners.strategies.chunked_problems import ChunkTrainer
+from chares.learners.strategies.chunked_problems import MeteredTrainer
 from chares.learners.vision.application import PartialImageScore
 from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.layered import LayeredModel
@@ -33,7 +33,7 @@ class _Inputs(Protocol):
 
 
 @saved_as("chares:VisionLoop")
-class VisionLoop(EpochLoop[ImageProblem, ChunkTrainer]):
+class VisionLoop(EpochLoop[ImageProblem, MeteredTrainer]):
     def advice(self) -> str:
         return f"lower the rate from {self.problem.rate:g}{self.trainer.advice()}"
 

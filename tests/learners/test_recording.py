@@ -9,7 +9,7 @@ from hypothesis import given, strategies as st
 from chares.cli.report.run_history import read_history
 from chares.learners import RNNLM, SVM, AveragedPerceptron, Dense, Network, SkipGram, learn, read
 from chares.learners.commands import inspect
-from chares.learners.strategies.fit import CurveMerger, extend
+from chares.learners.strategies.fit import CurveMerger, record_status
 from chares.learners.strategies.sharded_problems import SolverStatus
 
 
@@ -80,7 +80,7 @@ def test_fits_at_any_paces_give_one_curve(fits):
             for _ in range(min(pace, last - standing.passes)):
                 standing.passes += 1
                 standing.stopped = standing.passes == last
-                extend(trail, standing)
+                record_status(trail, standing)
         merged = trails.merge(news, latest)
         curve += merged
         for passes, standings in merged.items():

@@ -1,4 +1,4 @@
-"""Downpour SGD (Dean et al., 2012), with the slow exclusion and warm start of Legel's thesis.
+"""This is Downpour SGD (Dean et al., 2012), with Legel's slow exclusion and warm start.
 
 Replicas train copies of a table. Each pushes its changes to the shards that hold the true one, and
 fetches their rows, and trains on while the answers are on their way.
@@ -6,14 +6,21 @@ fetches their rows, and trains on while the answers are on their way.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import overload
 
 from chares import saved_as
-from chares.learners.strategies.chunked_problems import ChunkProblem, ChunkTrainer, SampleProblem
-from chares.learners.strategies.downpour.passes import DownpourTopology
-from chares.learners.strategies.downpour.rules import DownpourSettings
-from chares.learners.strategies.downpour.samples import DownpourSampleTrainer, SampleChunks
-from chares.learners.strategies.downpour.trainer import DownpourTrainer
+from chares.learners.strategies.chunked_problems import (
+    ChunkProblem,
+    ChunkTrainer,
+    SampleProblem,
+    SampleTrainer,
+)
+from chares.learners.strategies.downpour.adapters import (
+    DownpourSampleTrainer,
+    DownpourTopology,
+    SampleChunks,
+)
+from chares.learners.strategies.downpour.trainer import DownpourSettings, DownpourTrainer
 from chares.learners.strategies.merge_weights import Average
 from chares.learners.strategies.sharded_problems import (
     Assignment,
@@ -30,7 +37,7 @@ _Problem = Assignment | SampleProblem | ChunkProblem
 @saved_as("chares:Downpour")
 @dataclass(frozen=True, kw_only=True)
 class Downpour(DownpourSettings, ShardedStrategy):
-    """Shards follow each push by the `rule` "adagrad" or "momentum", at that `rate`.
+    """Shards apply each push by the `rule` "adagrad" or "momentum", at that `rate`.
 
     The intervals count batches. A push is dropped if more than `max_staleness` others have reached
     its shard since its replica last fetched. For `warm_start` epochs, one replica trains alone.
@@ -47,21 +54,38 @@ class Downpour(DownpourSettings, ShardedStrategy):
     def default_shards(self, shape: DataShape, ranks: int, problems: int) -> int:
         return Average().default_shards(shape, ranks, problems)
 
-    async def start(self, problems: Sequence[_Problem], shards: int | None) -> list[Any]:
-        """Each shard of the data is one replica."""
+    @overload
+    async def start(
+        self, problems: Sequence[Assignment], shards: int | None
+    ) -> Sequence[Solver]: ...
+
+    @overload
+    async def start(
+        self, problems: Sequence[SampleProblem], shards: int | None
+    ) -> Sequence[SampleTrainer]: ...
+
+    @overload
+    async def start(
+        self, problems: Sequence[ChunkProblem], shards: int | None
+    ) -> Sequence[DownpourTrainer]: ...
+
+    async def start(
+        self, problems: Sequence[_Problem], shards: int | None
+    ) -> Sequence[Solver | ChunkTrainer]:
+        """Starts one replica for each shard of the data."""
         return [await self._start_one(each, shards) for each in problems]
 
     async def _start_one(self, problem: _Problem, shards: int | None) -> Solver | ChunkTrainer:
         """Sweeps and samples are first cut into chunks, which are all that the replicas take."""
         if isinstance(problem, Assignment):
             chunks = problem.problem.in_chunks(problem)
-            trainer = await DownpourTrainer.begin(self, chunks, len(problem.shards))
+            trainer = await DownpourTrainer.create(self, chunks, len(problem.shards))
             return EpochSolver(DownpourTopology(trainer, chunks), problem)
         if isinstance(problem, SampleProblem):
             samples = SampleChunks(problem)
-            trainer = await DownpourTrainer.begin(self, samples, shards)
+            trainer = await DownpourTrainer.create(self, samples, shards)
             return DownpourSampleTrainer(trainer, samples)
-        return await DownpourTrainer.begin(self, problem, shards)
+        return await DownpourTrainer.create(self, problem, shards)
 
     def describe(self) -> str:
         way = "in rounds" if self.synchronous else "each at its own pace"

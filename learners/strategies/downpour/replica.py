@@ -1,7 +1,8 @@
-"""A replica: it trains its own copy of the table, and trades with every shard."""
+"""Replicas train their own copies of the table, on the chunks that a dispatcher hands out."""
 
+import functools
+import itertools
 from dataclasses import dataclass
-from typing import Any, cast
 
 import chares
 from chares.learners.strategies.chunked_problems import (
@@ -10,9 +11,18 @@ from chares.learners.strategies.chunked_problems import (
     Loss,
     StatefulChunkRunner,
 )
-from chares.learners.strategies.downpour.rules import FetchedRows, ShardRequest, StepSettings
+from chares.learners.strategies.downpour.parameter_server import (
+    FetchedRows,
+    ShardRequest,
+    StepSettings,
+)
+from chares.learners.strategies.strategy import ChareProxy
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.downpour import ReplicaRows
+
+# A replica asks one task ahead, so a task must outlast the wait for the next. That wait is behind
+# other ranks' batches, and grows with the replicas.
+_TASK_CHUNKS, _REPLICAS_A_CHUNK = 12, 4
 
 
 @chares.saved_as("chares:ReplicaCounts")
@@ -29,159 +39,163 @@ class ReplicaCounts:
 
 
 @dataclass
-class ShardConnection:
-    """To one shard. It carries one request at a time, so a slow shard gets fewer and larger pushes,
-    and no queue grows."""
+class _Connection:
+    """A replica sends a shard one request at a time, so a slow shard gets fewer, larger pushes."""
 
-    shard: Any
-    copy: ReplicaRows
+    shard: ChareProxy
+    rows: ReplicaRows
     version: int = -1
-    own: int = 0
+    own_pushes: int = 0
     is_busy: bool = False
-    owes_push: bool = False
-    owes_fetch: bool = False
-    has_news: bool = False  # it has trained since its last push
+    is_push_due: bool = False
+    is_fetch_due: bool = False
+    has_changes: bool = False  # The replica has trained since its last push.
 
 
 @dataclass
-class ReplicaBuffers:
-    """They can be made again, so they are not saved."""
+class _LocalModel:
+    """A replica can make all of this again, and so does not save it."""
 
-    stream: ChunkRunner
+    runner: ChunkRunner
     table: Floats
-    lines: list[ShardConnection]
+    connections: list[_Connection]
+    stateful: StatefulChunkRunner | None  # It is the runner again, if that has state.
 
 
 @chares.saved_as("chares:DownpourReplica")
 class DownpourReplica(chares.Chare):
-    def __init__(self, problem: ChunkProblem, shards: Any, cuts: list[int]) -> None:
-        self.problem, self.shards, self.cuts = problem, shards, cuts
-        self.memory: Floats | None = None  # of a mindful stream
-        self._workings: ReplicaBuffers | None = None
+    def __init__(self, problem: ChunkProblem, shards: ChareProxy, row_bounds: list[int]) -> None:
+        self.problem, self.shards, self.row_bounds = problem, shards, row_bounds
+        self.runner_state: Floats | None = None
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: vars(self)[name] for name in ("problem", "shards", "cuts", "memory")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _workings=None)
+    def __getstate__(self) -> dict[str, object]:
+        saved = "problem", "shards", "row_bounds", "runner_state"
+        return {name: vars(self)[name] for name in saved}
 
     async def run(
-        self, rules: StepSettings, dispatcher: Any, first: int, stop: int
+        self, settings: StepSettings, dispatcher: ChareProxy, first: int, stop: int
     ) -> tuple[Loss, ReplicaCounts]:
-        """On its part of those chunks. It starts from the shards' weights, and leaves them all that
-        it has learned."""
-        self._rules, self._effort, self._loss, self._ticks = rules, ReplicaCounts(), Loss(), 0
-        await self._settle(pushes=False, fetches=True)
-        if rules.synchronous:
-            for start in range(first, stop, rules.replicas):
-                await self._tick(start + self.index if start + self.index < stop else None)
+        """Fetches the weights, trains on its share of those chunks, and pushes all it learned."""
+        self._settings, self._counts = settings, ReplicaCounts()
+        self._loss, self._iterations = Loss(), 0
+        await self._exchange_and_wait(push=False, fetch=True)
+        if settings.synchronous:
+            for start in range(first, stop, settings.replicas):
+                chunk = start + self.index
+                await self._iterate(chunk if chunk < stop else None)
         else:
-            task = await dispatcher.deal(self.index)
+            task = await dispatcher.next_task(self.index)
             while task:
-                upcoming = dispatcher.deal(self.index)  # asked for now, so that it has come by then
+                upcoming = dispatcher.next_task(self.index)  # The answer comes while it trains.
                 for chunk in range(*task):
-                    await self._tick(chunk)
+                    await self._iterate(chunk)
                 task = await upcoming
-        await self._settle(pushes=True, fetches=False)
-        return self._loss, self._effort
+        await self._exchange_and_wait(push=True, fetch=False)
+        return self._loss, self._counts
 
-    def hear(self, shard: int, fresh: FetchedRows | None) -> None:
-        line = self._parts.lines[shard]
-        line.is_busy = False
-        if fresh is None:
+    def on_reply(self, shard: int, fetched: FetchedRows | None) -> None:
+        connection = self._model.connections[shard]
+        connection.is_busy = False
+        if fetched is None:
             return
-        if fresh.is_refresh:
-            line.copy.table[...] = line.copy.base
-            line.has_news = False
-            self._effort.dropped += 1
-        line.copy.adopt(fresh.rows, fresh.values)
-        line.version, line.own = fresh.version, 0
-        if self.memory is not None:
-            cast(StatefulChunkRunner, self._parts.stream).refresh_weights()
+        if fetched.was_dropped:
+            connection.rows.table[...] = connection.rows.base
+            connection.has_changes = False
+            self._counts.dropped += 1
+        connection.rows.adopt(fetched.rows, fetched.values)
+        connection.version, connection.own_pushes = fetched.version, 0
+        if self._model.stateful is not None:
+            self._model.stateful.refresh_weights()
 
     async def learn(self, chunk: int) -> Loss:
-        return self._parts.stream.train(self._parts.table, chunk, self._rules.rate_scale)
+        return self._model.runner.train(self._model.table, chunk, self._settings.rate_scale)
 
-    async def _tick(self, chunk: int | None) -> None:
+    async def _iterate(self, chunk: int | None) -> None:
+        """Trains on a chunk, and pushes or fetches if due. A last round may have no chunk left."""
         if chunk is not None:
             self._loss += await self.learn(chunk)
-            self._effort.chunks += 1
-        for line in self._parts.lines:
-            line.has_news = True
-        self._ticks += 1
-        due = [
-            self._ticks % each == 0 for each in (self._rules.push_every, self._rules.fetch_every)
-        ]
-        if self._rules.synchronous and any(due):
-            await self._settle(*due)
+            self._counts.chunks += 1
+        for connection in self._model.connections:
+            connection.has_changes = True
+        self._iterations += 1
+        push = self._iterations % self._settings.push_every == 0
+        fetch = self._iterations % self._settings.fetch_every == 0
+        if self._settings.synchronous and (push or fetch):
+            await self._exchange_and_wait(push, fetch)
         else:
-            self._trade(*due)
-            await chares.sleep(0)  # for the shards on this rank, and the answers that have come
+            self._send_requests(push, fetch)
+            await chares.sleep(0)  # This lets the rank's shards work, and their replies come in.
 
-    def _trade(self, pushes: bool, fetches: bool) -> None:
-        for line in self._parts.lines:
-            line.owes_push, line.owes_fetch = line.owes_push or pushes, line.owes_fetch or fetches
-            is_pushing = line.owes_push and line.has_news
-            if line.is_busy or not (is_pushing or line.owes_fetch):
+    def _send_requests(self, push: bool, fetch: bool) -> None:
+        """Sends each idle shard what is due. What is due to a busy one waits for the next call."""
+        for each in self._model.connections:
+            each.is_push_due |= push
+            each.is_fetch_due |= fetch
+            is_pushing = each.is_push_due and each.has_changes
+            if each.is_busy or not (is_pushing or each.is_fetch_due):
                 continue
-            push = line.copy.take_changes() if is_pushing else None
-            request = ShardRequest(push, line.owes_fetch, line.version, line.own)
-            line.shard.trade.send(self.proxy, self.index, request, self._rules)
-            line.is_busy, line.owes_push, line.owes_fetch = True, False, False
-            line.own, line.has_news = line.own + is_pushing, line.has_news and not is_pushing
-            self._effort.pushes += is_pushing
+            changes = each.rows.take_changes() if is_pushing else None
+            request = ShardRequest(changes, each.is_fetch_due, each.version, each.own_pushes)
+            each.shard.serve.send(self.proxy, self.index, request, self._settings)
+            each.is_busy = True
+            each.is_push_due = each.is_fetch_due = False
+            if is_pushing:
+                each.has_changes = False
+                each.own_pushes += 1
+                self._counts.pushes += 1
 
-    async def _settle(self, pushes: bool, fetches: bool) -> None:
-        def is_quiet() -> bool:
-            return not any(line.is_busy for line in self._parts.lines)
+    async def _exchange_and_wait(self, push: bool, fetch: bool) -> None:
+        def are_all_idle() -> bool:
+            return not any(each.is_busy for each in self._model.connections)
 
-        await chares.until(is_quiet)
-        self._trade(pushes, fetches)
-        await chares.until(is_quiet)
-        for line in self._parts.lines:
-            line.owes_push = False
+        await chares.until(are_all_idle)
+        self._send_requests(push, fetch)
+        await chares.until(are_all_idle)
+        for connection in self._model.connections:
+            connection.is_push_due = False
 
-    @property
-    def _parts(self) -> ReplicaBuffers:
-        """Not at once: after a restart its files may be gone, with the plan that they were for."""
-        if self._workings is None:
-            table, base = (aligned_zeros(self.problem.shape) for _ in range(2))
-            spans = map(slice, self.cuts, self.cuts[1:])
-            lines = [
-                ShardConnection(x, ReplicaRows(table[y], base[y]))
-                for x, y in zip(self.shards, spans, strict=True)
-            ]
-            stream = self.problem.open(chares.directory())
-            if isinstance(stream, StatefulChunkRunner):
-                saved, self.memory = self.memory, stream.attach(table)
-                if saved is not None:
-                    self.memory[...] = saved
-            self._workings = ReplicaBuffers(stream, table, lines)
-        return self._workings
-
-
-# A replica asks one task ahead. A task outlasts the wait for the next, behind other ranks' batches.
-_TASK_CHUNKS, _REPLICAS_A_CHUNK = 12, 4
+    @functools.cached_property
+    def _model(self) -> _LocalModel:
+        """It is made late, as after a restart the plan may have changed and its files be gone."""
+        table, base = aligned_zeros(self.problem.shape), aligned_zeros(self.problem.shape)
+        connections = [
+            _Connection(shard, ReplicaRows(table[low:high], base[low:high]))
+            for shard, (low, high) in zip(
+                self.shards, itertools.pairwise(self.row_bounds), strict=True
+            )
+        ]
+        runner = self.problem.open(chares.directory())
+        if not isinstance(runner, StatefulChunkRunner):
+            return _LocalModel(runner, table, connections, None)
+        state = runner.attach(table)
+        if self.runner_state is not None:
+            state[...] = self.runner_state
+        self.runner_state = state
+        return _LocalModel(runner, table, connections, runner)
 
 
 @chares.saved_as("chares:ChunkDispatcher")
 class ChunkDispatcher(chares.Chare):
-    def open(self, first: int, stop: int, replicas: int) -> None:
+    def start_step(self, first: int, stop: int, replicas: int) -> None:
         self.first, self.next, self.stop = first, first, stop
-        self.round = replicas * max(_TASK_CHUNKS, replicas // _REPLICAS_A_CHUNK)
-        self.taken = dict.fromkeys(range(replicas), 0)  # by those that still ask
-        self.held = [0] * replicas
+        self.round_size = replicas * max(_TASK_CHUNKS, replicas // _REPLICAS_A_CHUNK)
+        self.taken = dict.fromkeys(range(replicas), 0)  # A replica leaves this when it is done.
+        self.last_size = [0] * replicas
 
-    def deal(self, replica: int) -> tuple[int, int] | None:
-        """Tasks start at one chunk, and grow with a replica's share of the work so far. So all take
-        about as long, and the step is not left waiting for a slow replica's last one."""
+    def next_task(self, replica: int) -> tuple[int, int] | None:
+        """Returns a range of chunks for the replica, or None if it is done with this step.
+
+        Tasks start at one chunk, and grow with a replica's share of the work so far. So all take
+        about as long, and the step is not left waiting for a slow replica's last one.
+        """
         taken, left = self.taken[replica], self.stop - self.next
-        share = (taken + 1) / (self.next - self.first + len(self.held))
-        is_behind = left * share < self.held[replica] and taken < max(self.taken.values())
+        share = (taken + 1) / (self.next - self.first + len(self.last_size))
+        is_behind = left * share < self.last_size[replica] and taken < max(self.taken.values())
         if not left or is_behind:
             del self.taken[replica]
             return None
-        size = max(min(taken, round(share * min(self.round, left / 2))), 1)
-        self.taken[replica], self.held[replica] = taken + size, size
+        size = max(min(taken, round(share * min(self.round_size, left / 2))), 1)
+        self.taken[replica] += size
+        self.last_size[replica] = size
         self.next += size
         return self.next - size, self.next

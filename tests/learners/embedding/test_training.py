@@ -68,13 +68,13 @@ def test_tokens_are_read_past_2_to_the_32(tmp_path):
 
 
 def test_hosts_learn_together_and_end_with_one_table(build, write, topics, purity, monkeypatch):
-    tables, accept = {}, HogwildWorker.accept
+    tables, accept = {}, HogwildWorker.merge_changes
 
     def noting(trainer, total):
         accept(trainer, total)
         tables[chares.host()] = trainer._shared.array.copy()
 
-    monkeypatch.setattr(HogwildWorker, "accept", noting)
+    monkeypatch.setattr(HogwildWorker, "merge_changes", noting)
     report = build(learn(data=read.text(write(topics())), learner=SMALL, epochs=3), ranks=9)
     assert report.replicas == len(tables) == 3
     assert (tables["host0"] == tables["host1"]).all()
@@ -89,7 +89,7 @@ def test_a_job_that_keeps_dying_ends_as_one_that_never_did(
 ):
     monkeypatch.setattr("chares.learners.data.source._SMALLEST_PIECE", 4000)
     monkeypatch.setattr("chares.learners.embedding.preparation._WALKED_TOKENS", 900)
-    monkeypatch.setattr("chares.learners.strategies.lockstep._STEP_CHUNKS", [8])
+    monkeypatch.setattr("chares.learners.strategies.hogwild._LONGEST_STEP", 8)
     monkeypatch.setattr("chares.learners.strategies.hogwild._STEP_CHUNKS", 16)
     monkeypatch.setenv("CHARES_CHECKPOINT_EVERY", "0")
     edges = "".join(" ".join(line.split()[:2]) + "\n" for line in topics(500).splitlines())

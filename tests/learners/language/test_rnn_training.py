@@ -124,14 +124,14 @@ def test_the_master_follows_the_papers_equations(build, declare, monkeypatch):
 
 @pytest.mark.parametrize("asynchronous", [False, True])
 def test_workers_agree_and_send_only_changed_rows(build, write, monkeypatch, asynchronous):
-    sizes, tables, follow = [], {}, SisWorker._follow
+    sizes, tables, follow = [], {}, SisWorker._update_master
 
     def noting(worker, total, *shares):
         follow(worker, total, *shares)
         sizes.append(len(total.changes.rows))
         tables[worker.index] = worker.master.table.tobytes()
 
-    monkeypatch.setattr(SisWorker, "_follow", noting)
+    monkeypatch.setattr(SisWorker, "_update_master", noting)
     data = read.text(write("".join(f"w{at} x{at}\n" for at in range(300))))
     parallel = SisSGD(sample=5, synchronous=not asynchronous)
     build(learn(data=data, learner=RNNLM(4, 200), parallel=parallel, shards=3, epochs=1))

@@ -94,13 +94,13 @@ def test_every_chunk_reaches_the_shards_once(simulate, seed, synchronous, push, 
 
 
 def test_the_intervals_set_how_often_a_replica_pushes_and_fetches(simulate, monkeypatch):
-    plain, fetches = DownpourReplica.hear, []
+    plain, fetches = DownpourReplica.on_reply, []
 
-    def hear(self, shard, fresh):
-        fetches.append(fresh is not None)
-        plain(self, shard, fresh)
+    def on_reply(self, shard, fetched):
+        fetches.append(fetched is not None)
+        plain(self, shard, fetched)
 
-    monkeypatch.setattr(DownpourReplica, "hear", hear)
+    monkeypatch.setattr(DownpourReplica, "on_reply", on_reply)
     _, traffic = simulate(
         Main, Downpour(**PLAIN, push_every=4, fetch_every=12, synchronous=True), 2
     )
@@ -186,10 +186,10 @@ def test_an_online_learner_does_as_well_as_alone(build, topics, learner, rule, c
             build(topics(learner=learner, epochs=3, seed=x, **options), seed=x) for x in range(3)
         ]
 
-    alone, poured = reports(), reports(parallel=Downpour(rule=rule), shards=3)
-    losses = [x.test.accuracy - y.test.accuracy for x, y in zip(alone, poured, strict=True)]
+    alone, parallel = reports(), reports(parallel=Downpour(rule=rule), shards=3)
+    losses = [x.test.accuracy - y.test.accuracy for x, y in zip(alone, parallel, strict=True)]
     assert sum(losses) / 3 < 0.03
-    assert poured[0].training.strategy == "Downpour"
+    assert parallel[0].training.strategy == "Downpour"
     assert "Downpour on 3 replicas" in capsys.readouterr().err
 
 
