@@ -1,4 +1,4 @@
-"""What a build says on standard error."""
+"""Prints progress and warnings on standard error, and a command's result on standard output."""
 
 import json
 import sys
@@ -27,7 +27,7 @@ def note(message: str) -> None:
 
 
 def note_skipped(where: object, names: Sequence[str], one: str, many: str) -> None:
-    """Counts what a reader rightly leaves out, which is called `one` or `many`, with the first."""
+    """Says how many things a reader left out, and names the first. `one` and `many` are nouns."""
     if names:
         which = f"{len(names):,} {many} ({names[0]}, …)" if names[1:] else f"1 {one} ({names[0]})"
         note(f"{where}: skipped {which}")
@@ -43,12 +43,15 @@ def progress(title: str, total: float) -> AbstractContextManager[Any]:
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('s') else 's'}"
+    """Returns a number with its noun, as in "1 pass" and "2 passes"."""
+    if number != 1:
+        noun += "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}"
 
 
 class Shown:
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        """For a notebook, where the value of a cell's last line is shown."""
+        """Makes a notebook show the object's `str`, in place of its `repr`."""
         printer.text(str(self))
 
 

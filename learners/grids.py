@@ -1,4 +1,4 @@
-"""Settings to choose among."""
+"""A grid stands for several values of a setting, among which model selection chooses."""
 
 import itertools
 import math
@@ -34,7 +34,7 @@ def grid(*values: Any) -> Any:
         values = tuple(itertools.islice(values[0], _MOST_POINTS + 1))
     points: dict[str, Any] = {}
     for value in values:
-        if isinstance(value, Grid):  # a learner with a grid of its own
+        if isinstance(value, Grid):  # This is a learner with a grid of its own.
             points |= dict(zip(value.titles, value.points, strict=True))
         else:
             plain = value.item() if isinstance(value, np.generic) else value
@@ -50,19 +50,18 @@ def first_point(setting: Any) -> Any:
 
 
 def points_of(settings: Mapping[Any, Any]) -> Iterator[tuple[dict[Any, Any], dict[Any, str]]]:
-    """Each way to choose from the grids among the settings, and the titles of what is chosen."""
+    """Yields the settings with each combination of their grids' values, and the titles of those."""
     grids = {name: value for name, value in settings.items() if isinstance(value, Grid)}
     _check_size(math.prod(len(each.points) for each in grids.values()))
     for places in itertools.product(*(range(len(each.points)) for each in grids.values())):
-        chosen = list(zip(grids.items(), places, strict=True))
-        yield (
-            {**settings, **{name: each.points[at] for (name, each), at in chosen}},
-            {name: each.titles[at] for (name, each), at in chosen},
-        )
+        point, titles = dict(settings), {}
+        for (name, each), at in zip(grids.items(), places, strict=True):
+            point[name], titles[name] = each.points[at], each.titles[at]
+        yield point, titles
 
 
 class GridAware:
-    """Made with a grid among its settings, or in a list that is one, it is a grid of its kind."""
+    """Given a grid as a setting, or within a list, a subclass returns a grid of its instances."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         settings = _settings(cls, args, kwargs)
@@ -80,7 +79,7 @@ class GridAware:
 
 
 class Tunable(GridAware):
-    """It remembers the call that made it, which is its title in a grid."""
+    """An instance remembers the call that made it, which is its title in a grid."""
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         if (args or kwargs) and cls.__init__ is object.__init__:
@@ -114,7 +113,7 @@ def _title_of(value: object) -> str:
 
 
 def written(kind: type, settings: Mapping[str, Any]) -> str:
-    """As a call that makes one, and the same in every process."""
+    """Returns the text of a call that makes such an object. It is the same in every process."""
     parts = (f"{name}={_plain(value)}" for name, value in settings.items())
     return f"{kind.__name__}({', '.join(parts)})"
 

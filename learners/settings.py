@@ -1,4 +1,4 @@
-"""Checks of what a spec gives as settings."""
+"""Checks the settings that a spec gives, and converts them to plain types."""
 
 import numbers
 from collections.abc import Mapping
@@ -22,14 +22,16 @@ def real_number(name: str, value: Any, low: float, high: float) -> float:
 
 
 def listed(given: object) -> list[Any]:
-    """Of a setting that takes none, one or several."""
-    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
+    """Returns as a list a setting that takes None, one value or several."""
+    if isinstance(given, list | tuple):
+        return list(given)
+    return [] if given is None else [given]
 
 
 def check_numbers(
     holder: object, whole: Mapping[str, tuple[int, int]], real: Mapping[str, tuple[float, float]]
 ) -> None:
-    """Of a frozen dataclass, by the limits for each name. A default of None may stay None."""
+    """Checks a frozen dataclass's fields against their limits. A default of None may stay None."""
     kind, given = type(holder).__name__, vars(holder)
     for name, value in given.items():
         if value is None and getattr(type(holder), name, 0) is None:

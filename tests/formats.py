@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from chares.learners import LanguageModel, Vectors, gazetteer, read
-from chares.learners.commands import rnnlm_use
+from chares.learners.commands import rnnlm
 from chares.learners.data.source import TextSource
 from chares.learners.data.text import words_of
 from chares.learners.embedding.corpus import read_counts
@@ -102,8 +102,8 @@ def counts(path):
     return list(keys), numbers.tolist()
 
 
-def chances(path):
-    return rnnlm_use._chances(TextSource(path), 3, spool()).tolist()
+def probabilities(path):
+    return rnnlm._read_probabilities(TextSource(path), 3, spool()).tolist()
 
 
 _NO_MORE = "\t_" * 6
@@ -181,5 +181,5 @@ FORMATS = {
     ),
     "gazetteer": Format(phrases, "New York\nZürich\n", "Rome\n"),
     "vocabulary": Format(counts, "</s> 9\ncafé 7\n", "the 12\n", has_encoding=False),
-    "probabilities": Format(chances, "0.5\n1e-3\n", "1\n", has_encoding=False),
+    "probabilities": Format(probabilities, "0.5\n1e-3\n", "1\n", has_encoding=False),
 }

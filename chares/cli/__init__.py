@@ -78,8 +78,8 @@ def main() -> int:
         faulthandler.enable(2, all_threads=False)
     _put_off_first_collection()
     try:
-        if options.command == "train" and settings.asks_for_ranks:
-            _launch_before_loading(options.arguments)
+        if options.command in ("train", "eval", "predict") and settings.asks_for_ranks:
+            _launch_before_loading(options.command, options.arguments)
         import_without_gc(_COMMANDS[options.command][0]).main(options.arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # The reader has left, as in `chares predict … | head`.
@@ -92,16 +92,28 @@ def main() -> int:
     return 0
 
 
-def _launch_before_loading(arguments: list[str]) -> None:
-    """Starts the ranks of `chares -n N train SPEC.py`, and leaves it to them to import the spec.
+def _launch_before_loading(command: str, arguments: list[str]) -> None:
+    """Starts the ranks of `chares -n N COMMAND SPEC.py`, and leaves it to them to import the spec.
 
-    The supervisor then loads neither NumPy nor the learners. With any other arguments, this returns
-    at once, and the command launches its job after it has checked them.
+    The supervisor then loads neither NumPy nor the learners. With less usual arguments, this
+    returns at once, and the command launches its job after it has checked them.
     """
     words = [word for word in arguments if word != "--json"]
-    is_plain = len(words) == 1 or (len(words) == 3 and words[1] == "--name")
-    if is_plain and words[0].endswith(".py") and os.path.isfile(words[0]):
-        chares.launch(directory=chares.directory(words[0]))
+    for flag in ("--name",) if command == "train" else ("--name", "--model"):
+        if flag in words[:-1]:
+            at = words.index(flag)
+            del words[at : at + 2]
+    if not words or any(word.startswith("-") and word != "-" for word in words):
+        return
+    spec, *data = words
+    if not (spec.endswith(".py") and os.path.isfile(spec)):
+        return
+    directory = chares.directory(spec)
+    if command == "train" and not data:
+        chares.launch(directory=directory)
+    # If the directory is missing or read-only, the command finds another place to work.
+    elif command != "train" and len(data) <= 1 and os.access(directory, os.W_OK):
+        chares.launch(directory=directory, resumable=False)
 
 
 def _put_off_first_collection() -> None:

@@ -1,1 +1,1 @@
-"""The subcommands of `chares` that work on specs. Each is imported only when used."""
+"""These are the subcommands of `chares` that use learners. Each is imported only when used."""

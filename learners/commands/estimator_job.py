@@ -1,4 +1,4 @@
-"""What each rank runs for an estimator: trains on the matrix that has been left in a folder."""
+"""Each rank runs this for an estimator. It trains on the matrix that was left in a folder."""
 
 import sys
 from pathlib import Path

@@ -1,8 +1,8 @@
-"""`chares eval SPEC.py [DATA]`"""
+"""`chares eval SPEC.py [DATA]` scores a trained part on labelled data."""
 
 import chares
-from chares.learners.commands.launching import apply
-from chares.learners.commands.spec_loading import add_use, load_spec, parser_for
+from chares.learners.commands.launching import run_and_print
+from chares.learners.commands.spec_loading import add_model_flags, load_spec, parser_for
 from chares.learners.console import stdout_to_stderr
 from chares.learners.data.images import Images
 from chares.learners.engine.applying import Request
@@ -11,7 +11,7 @@ from chares.learners.engine.applying import Request
 def main(arguments: list[str]) -> None:
     parser = parser_for("eval", "Scores a trained classifier, embedding, language or image model.")
     parser.add_argument("data", nargs="?", metavar="DATA", help="default: the spec's test=")
-    add_use(parser)
+    add_model_flags(parser)
     parser.add_argument("--labels", metavar="FILE", help="of DATA, if that holds images")
     parser.add_argument("--confusion", action="store_true", help="add the confusion table")
     parser.add_argument(
@@ -19,10 +19,9 @@ def main(arguments: list[str]) -> None:
     )
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
-    part = spec.only(options.model)
-    if options.labels and not (
-        options.data and any(isinstance(x, Images) for x in part.recipe.inputs())
-    ):
+    part = spec.load_part(options.model)
+    reads_images = any(isinstance(each, Images) for each in part.recipe.inputs())
+    if options.labels and not (options.data and reads_images):
         raise chares.InputError("--labels goes with DATA, for a spec that reads images")
     for flag in ("encoding", "errors"):
         if getattr(options, flag) and not options.data:
@@ -38,4 +37,4 @@ def main(arguments: list[str]) -> None:
     )
     with stdout_to_stderr():
         evaluation = part.recipe.evaluation(part.trained(), request)
-    apply(evaluation, spec.directory, options.json, part.recipe)
+    run_and_print(evaluation, spec.directory, options.json, part.recipe)

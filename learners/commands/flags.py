@@ -1,4 +1,4 @@
-"""The parsers of the commands' flags."""
+"""These parsers and groups of flags are shared by several commands."""
 
 import argparse
 import dataclasses
@@ -12,10 +12,10 @@ from chares.learners.data.source import ERROR_HANDLERS
 
 
 class Parser(argparse.ArgumentParser):
-    """It takes no abbreviations, which a flag added later could make ambiguous."""
+    """This parser takes no abbreviations, which a flag added later could make ambiguous."""
 
-    def __init__(self, prog: str, description: str | None = None, **more: Any) -> None:
-        super().__init__(prog, description=description, allow_abbrev=False, **more)
+    def __init__(self, prog: str, description: str | None = None, **options: Any) -> None:
+        super().__init__(prog, description=description, allow_abbrev=False, **options)
 
     def add_json(self) -> None:
         self.add_argument("--json", action="store_true", help="print JSON in place of text")
@@ -29,7 +29,7 @@ class Parser(argparse.ArgumentParser):
 
 
 class CompatibleParser(Parser):
-    """With another program's flags. A flag's `dest` is the name of the setting that it gives."""
+    """Takes another program's flags. A flag's `dest` is the name of the setting that it gives."""
 
     def __init__(self, command: str, description: str) -> None:
         super().__init__(f"chares {command}", description)
@@ -44,7 +44,7 @@ class CompatibleParser(Parser):
 
     @contextmanager
     def naming_flags(self) -> Iterator[None]:
-        """So that an error in a setting names the flag that gave it."""
+        """Makes an error in a setting name the flag that gave it."""
         try:
             yield
         except chares.InputError as error:
@@ -59,6 +59,7 @@ def add_decoding(flags: argparse._ActionsContainer, encoding_help: str) -> None:
     )
 
 
-def given(flags: argparse.Namespace, learner: type) -> dict[str, Any]:
+def settings_from(flags: argparse.Namespace, learner: type) -> dict[str, Any]:
+    """Returns those of the learner's settings for which a flag was given."""
     names = (field.name for field in dataclasses.fields(learner))
     return {name: value for name in names if (value := vars(flags).get(name)) is not None}

@@ -1,20 +1,39 @@
-"""What `chares inspect` says of a model file."""
+"""Describes a model file for `chares inspect`."""
 
 import json
 import textwrap
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Final, TypedDict
 
 from chares import InputError
 from chares.learners.data import model_file
 from chares.learners.metrics.classification import printable
 
-_ROLES = "upstream", "partners", "parts"
+_ROLES: Final = "upstream", "partners", "parts"
 _WIDEST = 160
 
 
-def describe(path: Path) -> dict[str, Any]:
+class _ArrayDescription(TypedDict):
+    type: str
+    shape: list[int]
+
+
+class _Contents(TypedDict):
+    kind: str
+    fields: dict[str, object]
+    arrays: dict[str, _ArrayDescription]
+    upstream: list["_Contents"]
+    partners: list["_Contents"]
+    parts: list["_Contents"]
+
+
+class ModelDescription(_Contents):
+    model: str
+    bytes: int
+
+
+def describe(path: Path) -> ModelDescription:
     if not (path.is_file() and model_file.is_model(path)):
         raise InputError(
             f"{path} is not in chares' own model format, which is all that inspect reads; the "
@@ -24,7 +43,7 @@ def describe(path: Path) -> dict[str, Any]:
     return {"model": str(path), "bytes": path.stat().st_size, **_contents(stored)}
 
 
-def lines(figures: dict[str, Any]) -> Iterator[str]:
+def lines(figures: ModelDescription) -> Iterator[str]:
     yield f"model       {figures['model']}"
     yield f"size        {figures['bytes']:,} bytes, and its checksum matches"
     yield f"kind        {figures['kind']}"
@@ -35,7 +54,9 @@ def lines(figures: dict[str, Any]) -> Iterator[str]:
 
 def _provenance(recorded: object) -> Iterator[str]:
     """The file may be anyone's, so its text is escaped and its structure is not relied on."""
-    for title, value in recorded.items() if isinstance(recorded, dict) else ():
+    if not isinstance(recorded, dict):
+        return
+    for title, value in recorded.items():
         if isinstance(value, dict):
             joint = "=" if title == "settings" else " "
             value = ", ".join(f"{name}{joint}{each}" for name, each in value.items())
@@ -43,8 +64,8 @@ def _provenance(recorded: object) -> Iterator[str]:
             yield printable(f"{title:<12}{value}")
 
 
-def _contents(stored: model_file.StoredModel) -> dict[str, Any]:
-    arrays = {
+def _contents(stored: model_file.StoredModel) -> _Contents:
+    arrays: dict[str, _ArrayDescription] = {
         name: {"type": str(array.dtype), "shape": list(array.shape)}
         for name, array in sorted(stored.arrays.items())
         if name.partition("/")[0] not in _ROLES
@@ -53,19 +74,21 @@ def _contents(stored: model_file.StoredModel) -> dict[str, Any]:
         "kind": stored.kind,
         "fields": {name: value for name, value in stored.fields.items() if name not in _ROLES},
         "arrays": arrays,
-        **{role: list(map(_contents, stored.held(role))) for role in _ROLES},
+        "upstream": list(map(_contents, stored.held("upstream"))),
+        "partners": list(map(_contents, stored.held("partners"))),
+        "parts": list(map(_contents, stored.held("parts"))),
     }
 
 
-def _listing(figures: dict[str, Any]) -> Iterator[str]:
+def _listing(figures: _Contents) -> Iterator[str]:
     for name, value in figures["fields"].items():
         if name == model_file.PROVENANCE:
             continue
         text = json.dumps(value, ensure_ascii=False)
         if len(text) > _WIDEST:
-            text = text[:_WIDEST] + (
-                f"… ({len(value):,} in all)" if isinstance(value, list) else "…"
-            )
+            text = text[:_WIDEST] + "…"
+            if isinstance(value, list):
+                text += f" ({len(value):,} in all)"
         yield f"  {name} = {text}"
     for name, array in figures["arrays"].items():
         yield f"  {name} = <{array['type']} array of shape {tuple(array['shape'])}>"

@@ -1,4 +1,4 @@
-"""What `chares doctor` says of the kernels."""
+"""Tells `chares doctor` which instruction set the kernels use."""
 
 from chares.native.dispatch import instruction_set, instruction_sets
 

@@ -1,4 +1,8 @@
-"""What the ready-made commands share: a job beside their output, which leaves only that behind."""
+"""Launches a command's job on the ranks that it is worth.
+
+A ready-made command runs in a directory beside its output. That is removed when the job ends or,
+if the job stops and is never resumed, by a later command.
+"""
 
 import contextlib
 import sys
@@ -6,7 +10,7 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, TypeVar
 
 import chares
 from chares.learners.console import print_result, stdout_to_stderr
@@ -17,36 +21,10 @@ from chares.learners.engine.model_store import working_on
 from chares.learners.engine.recipe import AnyRecipe
 from chares.learners.fingerprints.digests import digest, file_digest
 
+PieceT = TypeVar("PieceT")
+ResultT = TypeVar("ResultT")
 
-@contextmanager
-def job_beside(
-    output: Path, arguments: list[str], recipe: AnyRecipe, most_ranks: int | None = None
-) -> Iterator[Path]:
-    """Launches the job, and yields its directory. That stays only if the run can be resumed."""
-    # Named by the flags too, as a script may run several at once with no output's name given.
-    folder = Path.cwd() if is_stream(output) else output.parent
-    home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
-    directory = chares.directory(home)
-    is_temporary = directory == home.parent / ".chares" / home.stem
-
-    # Bad input leaves nothing behind, but must not cost an earlier attempt its work.
-    tidy_after = (0,) if chares.refresh(directory).exists() else (0, chares.InputError.exit_status)
-    status: object = 0
-    inputs = recipe.inputs()
-    try:
-        if is_temporary and chares.rank() == 0:
-            remove_leftovers(directory)
-            record_command(directory, output, inputs[0], all(x.can_be_reread() for x in inputs))
-        launch_for(inputs, directory, resumable=True, effort=recipe.effort, most_ranks=most_ranks)
-        yield directory
-    except BaseException as error:
-        status = getattr(error, "code", getattr(error, "exit_status", 1))
-        raise
-    finally:
-        if status in tidy_after and is_temporary and chares.rank() == 0:
-            chares.remove_run(directory)
-
-
+_SMALL_BYTES = 4 << 20  # Below this much input, starting MPI costs more than it saves.
 _RECORD = ".chares-command"
 _MOST_FILES, _HEAD_BYTES = 16, 1 << 16
 # A script that is run again repeats its earlier commands, which may write the same output, before
@@ -54,10 +32,46 @@ _MOST_FILES, _HEAD_BYTES = 16, 1 << 16
 _SUPERSEDED_SECONDS = 7 * 24 * 3600
 
 
+class _CommandRecord(TypedDict):
+    output: str
+    is_resumable: bool
+    data: dict[str, str | None]  # It maps each input file to its version.
+
+
+@contextmanager
+def job_beside(
+    output: Path, arguments: list[str], recipe: AnyRecipe, most_ranks: int | None = None
+) -> Iterator[Path]:
+    """Launches the job, and yields its directory. That stays only if the run can be resumed."""
+    # The flags are in its name, as a script may run several commands at once with one output name.
+    folder = Path.cwd() if is_stream(output) else output.parent
+    home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
+    directory = chares.directory(home)
+    is_temporary = directory == home.parent / ".chares" / home.stem
+
+    # Bad input leaves nothing behind, but must not cost an earlier attempt its work.
+    is_new = not chares.refresh(directory).exists()
+    status: object = 0
+    inputs = recipe.inputs()
+    try:
+        if is_temporary and chares.rank() == 0:
+            remove_abandoned_runs(directory)
+            record_command(directory, output, inputs[0], all(x.can_be_reread() for x in inputs))
+        launch_for(inputs, directory, resumable=True, effort=recipe.effort, most_ranks=most_ranks)
+        yield directory
+    except BaseException as error:
+        status = getattr(error, "code", getattr(error, "exit_status", 1))
+        raise
+    finally:
+        is_over = status == 0 or (is_new and status == chares.InputError.exit_status)
+        if is_over and is_temporary and chares.rank() == 0:
+            chares.remove_run(directory)
+
+
 def record_command(directory: Path, output: Path, data: Input, is_resumable: bool) -> None:
     """Notes what the run depends on, so that a later command can tell whether it can go on."""
     files = [each for each in data.files()[:_MOST_FILES] if not is_pipe(each)]
-    record = {
+    record: _CommandRecord = {
         "output": str(output.absolute()),
         "is_resumable": is_resumable,
         "data": {str(each.absolute()): _version_of(each) for each in files},
@@ -67,16 +81,16 @@ def record_command(directory: Path, output: Path, data: Input, is_resumable: boo
         write_json(directory / _RECORD, record)
 
 
-def remove_leftovers(own: Path) -> None:
-    """Looks at the other directories beside `own`. `remove_run` passes over those in use."""
-    for path in chares.refresh(own.parent, depth=1).glob(f"*/{_RECORD}"):
+def remove_abandoned_runs(current: Path) -> None:
+    """Removes the abandoned runs beside the current one. `remove_run` spares any that is in use."""
+    for path in chares.refresh(current.parent, depth=1).glob(f"*/{_RECORD}"):
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, chares.InputError):
-            is_other = path.parent != own and not path.parent.is_symlink()
-            if is_other and _is_over(read_json(path), path.stat().st_mtime, path.parent):
+            is_other = path.parent != current and not path.parent.is_symlink()
+            if is_other and _is_abandoned(read_json(path), path.stat().st_mtime, path.parent):
                 chares.remove_run(path.parent)
 
 
-def _is_over(record: Any, started: float, directory: Path) -> bool:
+def _is_abandoned(record: _CommandRecord, started: float, directory: Path) -> bool:
     if (directory / "trace").exists():  # The user asked for it, and it is kept even at the end.
         return False
     if not record["is_resumable"]:
@@ -94,9 +108,6 @@ def _is_over(record: Any, started: float, directory: Path) -> bool:
 def _version_of(file: Path) -> str | None:
     """Two versions differ only if the contents do, so a file may be copied or touched."""
     return f"{file.stat().st_size} {file_digest(file, 0, _HEAD_BYTES)}" if file.is_file() else None
-
-
-_SMALL_BYTES = 4 << 20
 
 
 def launch_for(
@@ -117,8 +128,8 @@ def launch_for(
     chares.launch(ranks, directory=directory, resumable=resumable)
 
 
-def apply(
-    application: applying.Application[Any, Any],
+def run_and_print(
+    application: applying.Application[PieceT, ResultT],
     directory: Path,
     as_json: bool = False,
     recipe: AnyRecipe | None = None,

@@ -1,13 +1,13 @@
-"""`chares node2vec --input FILE --output FILE [FLAGS]`"""
+"""`chares node2vec` trains node vectors, with the flags and files of node2vec."""
 
 import argparse
 import dataclasses
 from pathlib import Path
 
 from chares.learners import Hogwild, Node2Vec, learn, read
-from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
-from chares.learners.commands.flags import CompatibleParser, given
+from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
+from chares.learners.commands.word2vec import NAME, embedding_parser, without_device, write_vectors
 from chares.learners.data.outputs import check_outputs
 from chares.learners.engine import driver
 
@@ -21,18 +21,20 @@ def main(arguments: list[str]) -> None:
     with parser.naming_flags():
         recipe = learn(
             data=dataclasses.replace(edges, folder=Path.cwd()),
-            learner=Node2Vec(**given(flags, Node2Vec)),
+            learner=Node2Vec(**settings_from(flags, Node2Vec)),
             parallel=Hogwild(deterministic=flags.deterministic),
             epochs=flags.epochs,
             seed=flags.seed,
         ).recipe
     check_outputs([flags.output], recipe.inputs())
     with job_beside(flags.output, without_device(arguments), recipe, flags.workers) as directory:
-        write_out(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)
+        write_vectors(driver.build({NAME: recipe}, directory)[NAME], flags, quiet=False)
 
 
 def _parser() -> CompatibleParser:
-    parser = parser_for("node2vec", "Trains node vectors, with the flags and files of node2vec.")
+    parser = embedding_parser(
+        "node2vec", "Trains node vectors, with the flags and files of node2vec."
+    )
     parser.add_argument("--input", dest="data", required=True, metavar="FILE", help="the edges")
     parser.add_argument(
         "--output", type=Path, required=True, metavar="FILE", help="for the vectors"

@@ -1,4 +1,4 @@
-"""`chares plan SPEC.py`"""
+"""`chares plan SPEC.py` shows which of a spec's stages would run, and why."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,12 +22,14 @@ def main(arguments: list[str]) -> None:
     figures, lines = {}, []
     with temporary_directory() as spool, stdout_to_stderr(), working_on(spec.recipes):
         planner = Planner(spec.recipes, spec.directory, spool)
-        doubts = {name: _doubts(planner, name) for wave in planner.waves() for name in wave}
-        for name in doubts:
+        suspect = {
+            name: _suspect_folders(planner, name) for wave in planner.waves() for name in wave
+        }
+        for name in suspect:
             plan = planner.plan(name)
             stages = [
-                {"stage": stage.kind, "state": state, "work": _work(plan, stage)}
-                for stage, state in _states(planner, plan, doubts[name])
+                {"stage": stage.kind, "state": state, "work": _summary(plan, stage)}
+                for stage, state in _states(planner, plan, suspect[name])
             ]
             graphs = [_POOL, *plan.pipeline.describe_chares()]
             figures[name] = {"stages": stages, "chares": graphs}
@@ -38,18 +40,19 @@ def main(arguments: list[str]) -> None:
     print_result(options.json, figures, "\n".join(lines[:-1]))
 
 
-def _doubts(planner: Planner, name: str) -> dict[Path, str]:
+def _suspect_folders(planner: Planner, name: str) -> dict[Path, str]:
     """Returns the part's folders that cannot be trusted, and notes its models if those can."""
-    plan, doubts = planner.plan(name), {}
+    plan, suspect = planner.plan(name), {}
     # Its features cannot be run until the models that they read have been built.
     if not planner.awaited(name, with_partners=False):
-        doubts = plan.pipeline.doubts(plan.stages())
-    if doubts.keys() <= {plan.pipeline.evaluate and plan.pipeline.evaluate.folder}:
+        suspect = plan.pipeline.doubts(plan.stages())
+    evaluate = plan.pipeline.evaluate
+    if all(evaluate and folder == evaluate.folder for folder in suspect):
         planner.note_if_built(plan)
-    return doubts
+    return suspect
 
 
-def _work(plan: Plan, stage: Stage) -> str:
+def _summary(plan: Plan, stage: Stage) -> str:
     if stage.folder in (each.folder for each in plan.trials):
         return f"the grid's point {stage.variant}"
     if stage is plan.pipeline.train and plan.trials and not plan.is_chosen:
@@ -57,18 +60,20 @@ def _work(plan: Plan, stage: Stage) -> str:
     return f"{stage.summary} ({stage.variant})" if stage.variant else stage.summary
 
 
-def _states(planner: Planner, plan: Plan, doubts: dict[Path, str]) -> Iterator[tuple[Stage, str]]:
+def _states(planner: Planner, plan: Plan, suspect: dict[Path, str]) -> Iterator[tuple[Stage, str]]:
     trials = {each.folder for each in with_prerequisites(plan.trials)}
-    reread = next((each.kind for each in plan.pipeline.reads if each.folder in doubts), None)
+    reread = next((each.kind for each in plan.pipeline.reads if each.folder in suspect), None)
     for stage in plan.stages():
         awaited = planner.awaited(plan.name, with_partners=stage is plan.pipeline.evaluate)
-        if stage.folder in doubts and stage.folder.exists():
-            yield stage, f"will run: {doubts[stage.folder]}"
+        if stage.folder in suspect and stage.folder.exists():
+            yield stage, f"will run: {suspect[stage.folder]}"
         elif reread and stage.folder.exists():
             yield stage, f"may run after {reread}, if that gives other examples"
         elif plan.is_chosen or not stage.variant or stage.folder in trials:
             yield stage, _state(stage, awaited)
-        elif any(_may_stand(x, awaited) for x in plan.possible_stages() if x.kind == stage.kind):
+        elif any(
+            _may_be_reused(x, awaited) for x in plan.possible_stages() if x.kind == stage.kind
+        ):
             yield stage, "may run after the grid, if it gives another model"
         else:
             yield stage, "will run after the grid"
@@ -76,19 +81,19 @@ def _states(planner: Planner, plan: Plan, doubts: dict[Path, str]) -> Iterator[t
 
 def _state(stage: Stage, awaited: dict[str, str]) -> str:
     reason = stage.changes(ignoring=awaited.values()) or "never built"
-    if awaited and _may_stand(stage, awaited):
+    if awaited and _may_be_reused(stage, awaited):
         return f"may run after {', '.join(awaited)}, if that gives another model"
     if awaited:
         return f"will run after {', '.join(awaited)}: {reason}"
     if stage.is_done():
         return "up to date"
-    return (
-        "will resume" if stage.folder.exists() and not stage.is_stale() else f"will run: {reason}"
-    )
+    if stage.folder.exists() and not stage.is_stale():
+        return "will resume"
+    return f"will run: {reason}"
 
 
-def _may_stand(stage: Stage, awaited: dict[str, str]) -> bool:
-    """Whether it is done, supposing that the models it awaits come out as they were."""
+def _may_be_reused(stage: Stage, awaited: dict[str, str]) -> bool:
+    """Says whether a stage is done, supposing that the models it awaits come out as they were."""
     last = stage.last() if awaited else stage
     if last is None or (awaited and stage.changes(ignoring=awaited.values())):
         return False

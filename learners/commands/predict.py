@@ -1,9 +1,9 @@
-"""`chares predict SPEC.py [DATA]`"""
+"""`chares predict SPEC.py [DATA]` applies a trained part to new data."""
 
 import argparse
 
-from chares.learners.commands.launching import apply
-from chares.learners.commands.spec_loading import add_use, load_spec, parser_for
+from chares.learners.commands.launching import run_and_print
+from chares.learners.commands.spec_loading import add_model_flags, load_spec, parser_for
 from chares.learners.console import stdout_to_stderr
 from chares.learners.engine.applying import Request
 
@@ -16,14 +16,14 @@ def main(arguments: list[str]) -> None:
         "A language model prints the log10 probability of each line.",
     )
     parser.add_argument("data", nargs="?", default="-", metavar="DATA", help="default: stdin")
-    add_use(parser)
+    add_model_flags(parser)
     parser.add_argument("--columns", help="the data's columns, where they differ from the spec's")
     parser.add_argument(
         "--header", action=argparse.BooleanOptionalAction, help="whether a table has one"
     )
     options = parser.parse_intermixed_args(arguments)
     spec = load_spec(options.spec, options.name)
-    part = spec.only(options.model)
+    part = spec.load_part(options.model)
     request = Request(
         part.name,
         options.data,
@@ -35,4 +35,4 @@ def main(arguments: list[str]) -> None:
     )
     with stdout_to_stderr():
         prediction = part.recipe.prediction(part.trained(), request)
-    apply(prediction, spec.directory, recipe=part.recipe)
+    run_and_print(prediction, spec.directory, recipe=part.recipe)

@@ -1,23 +1,37 @@
-"""`chares rnnlm -train FILE -valid FILE -rnnlm FILE [FLAGS]`, or with `-test FILE` or `-gen N`"""
+"""`chares rnnlm` trains or applies an RNN, with the flags and output of the RNNLM toolkit."""
 
 import argparse
 import dataclasses
 import functools
+import itertools
+import math
 from pathlib import Path
 
+import numpy as np
+
 import chares
-from chares.learners import RNNLM, LanguageModel, console, learn, read
-from chares.learners.commands import rnnlm_use
-from chares.learners.commands.flags import CompatibleParser, given
+from chares import InputError, temporary_directory
+from chares.learners import RNNLM, console, learn, read
+from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
 from chares.learners.console import print_result
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import copy_file, is_stream
+from chares.learners.data.text import Text
 from chares.learners.engine import driver
+from chares.learners.language.corpus import END_WORD, EncodedText
+from chares.learners.language.model import LanguageModel
+from chares.learners.language.nbest import moses_fields, numbered_lines
 from chares.learners.settings import real_number, whole_number
+from chares.native.arrays import Doubles
 
 _NAME = "model"
+# The toolkit gives an unknown word these log10 probabilities: the first in an n-best list, and the
+# second in a text, if the other model knows the word.
+_UNKNOWN_IN_LIST, _UNKNOWN_IN_TEXT = -5.0, -8.0
+
+_Output = tuple[dict[str, object], list[str]]  # It is printed as JSON, or else as these lines.
 
 
 def main(arguments: list[str]) -> None:
@@ -31,12 +45,12 @@ def main(arguments: list[str]) -> None:
         lambda: LanguageModel.load(flags.rnnlm, encoding=flags.encoding, errors=flags.errors)
     )
     if flags.test:
-        scores, more = rnnlm_use.test(load(), flags)
+        scores, more = _test(load(), flags)
         figures, lines = figures | scores, lines + more
     if flags.json or lines:
         print_result(flags.json, figures, "\n".join(lines))
     if flags.gen:
-        rnnlm_use.generate(load(), flags.gen, flags.seed)
+        _generate(load(), flags.gen, flags.seed)
 
 
 def _check(parser: CompatibleParser, flags: argparse.Namespace) -> None:
@@ -57,19 +71,18 @@ def _check(parser: CompatibleParser, flags: argparse.Namespace) -> None:
         whole_number("gen", flags.gen, 0, 2**63 - 1)
         whole_number("seed", flags.seed, 0, 2**63 - 1)
     for path in filter(None, [flags.test, flags.lm_prob]):
-        TextSource(path).paths()  # now, so that a slip costs no training
+        TextSource(path).paths()  # A missing file is reported now, and not after training.
 
 
-def _train(
-    parser: CompatibleParser, flags: argparse.Namespace, arguments: list[str]
-) -> rnnlm_use.Outcome:
-    train, dev = (
-        path and read.text(path, encoding=flags.encoding, errors=flags.errors).beside(Path.cwd())
-        for path in (flags.train, flags.valid)
-    )
+def _train(parser: CompatibleParser, flags: argparse.Namespace, arguments: list[str]) -> _Output:
+    def text(path: str) -> Text:
+        return read.text(path, encoding=flags.encoding, errors=flags.errors).beside(Path.cwd())
+
+    train = text(flags.train)
+    dev = text(flags.valid) if flags.valid else None
     with parser.naming_flags():
         schedule = "halving" if flags.epochs is None else "linear"
-        learner = RNNLM(**given(flags, RNNLM), schedule=schedule, shuffle=flags.independent)
+        learner = RNNLM(**settings_from(flags, RNNLM), schedule=schedule, shuffle=flags.independent)
         declared = learn(data=train, dev=dev, learner=learner, epochs=flags.epochs, seed=flags.seed)
     inputs = flags.train, flags.valid, flags.test, flags.lm_prob
     check_outputs([flags.rnnlm], [TextSource(each) for each in inputs if each])
@@ -108,3 +121,93 @@ def _parser() -> CompatibleParser:
     parser.number("--epochs", "epochs", int, "so many, at a falling rate, in place of halving")
     parser.set_defaults(hidden=30, classes=100, weight=0.75, gen=0, seed=1, debug=1)
     return parser
+
+
+def _test(model: LanguageModel, flags: argparse.Namespace) -> _Output:
+    """Scores the text or the n-best list by the toolkit's rules, mixed with any `-lm-prob`."""
+    text = Text(flags.test, flags.encoding, errors=flags.errors)
+    with temporary_directory() as folder:
+        hypotheses = _hypotheses(text, folder) if flags.nbest else None
+        passages = _passages(text, hypotheses, folder)
+        scored = [model.score_tokens(each, is_running=not flags.nbest) for each in passages]
+        logs, known = map(np.concatenate, zip(*scored, strict=True))
+        other = np.zeros(len(logs))
+        if flags.lm_prob:
+            other = _read_probabilities(TextSource(flags.lm_prob), len(logs), folder)
+    weight = flags.weight if flags.lm_prob else 1
+    floor = _UNKNOWN_IN_LIST if flags.nbest else _UNKNOWN_IN_TEXT
+    # In a list, the other model alone scores a word that the RNN does not know.
+    other_weight = np.where(known, 1 - weight, 1) if flags.nbest else 1 - weight
+    both = _log10(weight * known * 10**logs + other_weight * other, floor)
+    totals = {"net": np.where(known, logs, floor), "other": _log10(other, floor), "combine": both}
+    counted = known | (other > 0) | flags.nbest
+    names = list(totals) if flags.lm_prob else ["net"]
+    sums = {name: float(totals[name][counted].sum()) for name in names}
+    perplexities = {name: 10 ** min(-each / int(counted.sum()), 300) for name, each in sums.items()}
+    scores = []
+    if hypotheses:  # A blank line gets the score of no words, and is in no total.
+        found = iter(np.add.reduceat(both, passages[0].ends[:-1]).tolist())
+        empty = model.score("")
+        scores = [empty if words is None else next(found) for words in hypotheses]
+    lines = [f"{score:f}" for score in scores]
+    if flags.debug or not flags.nbest:
+        lines += _summary(sums, perplexities, weight)
+    return {"scores": scores, "log10": sums, "perplexity": perplexities}, lines
+
+
+def _generate(model: LanguageModel, tokens: int, seed: int) -> None:
+    drawn = model.endless_text(np.random.default_rng(seed))
+    for word in itertools.islice(drawn, tokens):
+        print("\n" if word == END_WORD else word.decode(errors="replace") + " ", end="")
+
+
+def _summary(sums: dict[str, float], perplexities: dict[str, float], weight: float) -> list[str]:
+    mix = f" {weight:f}*rnn + {1 - weight:f}*other_lm"
+    titles = {"net": "", "other": " given by other lm", "combine": mix}
+    lines = [f"test log probability{titles[name]}: {each:f}" for name, each in sums.items()]
+    return ["", *lines, "", *(f"PPL {name}: {each:f}" for name, each in perplexities.items())]
+
+
+def _hypotheses(text: Text, spool: Path) -> list[str | None]:
+    """Returns the words of each line of `id words` or of Moses's list, or None if it is blank."""
+    found: list[str | None] = []
+    for span in text.spans(spool):
+        for _, line in span.without_blank_end().all_lines():
+            fields = moses_fields(line) or [each.decode() for each in line.split(None, 1)]
+            found.append("".join(fields[1:2]) if fields else None)
+    return found
+
+
+def _passages(text: Text, listed: list[str | None] | None, spool: Path) -> list[EncodedText]:
+    if listed is not None:
+        hypotheses = [words for words in listed if words is not None]
+        passages = [EncodedText.of(hypotheses)] if hypotheses else []
+    else:
+        passages = list(EncodedText.all_of(text, spool))
+    if not passages:
+        raise InputError(f"{text} has no sentences")
+    return passages
+
+
+def _read_probabilities(source: TextSource, tokens: int, spool: Path) -> Doubles:
+    probabilities = []
+    for span, line, cells in numbered_lines(source, spool):
+        try:
+            probabilities.append(float(cells[0]))
+        except ValueError:
+            probabilities.append(math.nan)
+        if not 0 <= probabilities[-1] <= 1:
+            raise InputError(f"{span.place(line)}: expected a probability, not {cells[0][:40]!r}")
+    if len(probabilities) != tokens:
+        raise InputError(
+            f"{source} has {len(probabilities):,} probabilities, but the text has {tokens:,} "
+            "tokens, with the end of each sentence"
+        )
+    return np.array(probabilities)
+
+
+def _log10(probabilities: Doubles, floor: float) -> Doubles:
+    logs: Doubles = np.log10(
+        probabilities, out=np.full(len(probabilities), floor), where=probabilities > 0
+    )
+    return logs

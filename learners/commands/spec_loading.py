@@ -1,9 +1,10 @@
-"""What the commands share: importing a spec, choosing from it, and going parallel."""
+"""Imports the spec that a command names, and finds its learned parts."""
 
 import argparse
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 
 import chares
 from chares.learners.commands.flags import Parser, add_decoding
@@ -12,23 +13,19 @@ from chares.learners.engine.part import AnyPart, Part, built_model, recipes_of, 
 from chares.learners.engine.recipe import AnyRecipe
 from chares.learners.engine.spec_import import SpecImport, import_spec
 
-# Below this much input, starting MPI costs more than it saves.
-_SMALL_BYTES = 4 << 20
-
 
 @dataclass(frozen=True)
 class Spec:
     directory: Path
     parts: dict[str, AnyPart]
-    names: frozenset[str] = frozenset()  # of all that it declares, if its import ran to the end
+    names: frozenset[str] = frozenset()  # These are all its parts, if its import ran to the end.
 
     @property
     def recipes(self) -> dict[str, AnyRecipe]:
         return recipes_of(self.parts.values())
 
-    def only(self, model: Path | None) -> AnyPart:
-        """The one part chosen, loaded from the `model` file or else as last trained. A part that
-        another builds on is chosen only by name."""
+    def load_part(self, model: Path | None) -> AnyPart:
+        """Loads the one topmost part, from the `model` file or else as it was last trained."""
         tops = topmost(self.parts.values())
         if len(tops) != 1:
             raise chares.InputError(f"choose one of {', '.join(self.parts)} with --name")
@@ -46,40 +43,49 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def add_use(parser: argparse.ArgumentParser) -> None:
-    """The flags of the commands that apply a trained part to DATA."""
+def add_model_flags(parser: argparse.ArgumentParser) -> None:
+    """Adds the flags of the commands that apply a trained part to DATA."""
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
     add_decoding(parser, "of DATA; default: that of test=, or else of data=")
 
 
 def load_spec(path: Path, name: str | None) -> Spec:
+    importing = SpecImport()
     with stdout_to_stderr():
-        module = import_spec(path, course := SpecImport())
-    if course.halted_at and chares.rank() == 0:
+        module = import_spec(path, importing)
+    if importing.halted_at and chares.rank() == 0:
         skipped = "train() and the lines after it are skipped when a spec is imported"
-        print(f"{path.name}, line {course.halted_at}: {skipped}", file=sys.stderr)
-    found = {id(value): value for value in vars(module).values()}.values()
-    parts: dict[str, AnyPart] = {}
-    for value in found:
-        # A list or a dict of them counts, so that a spec can declare them in a loop.
-        several = value.values() if isinstance(value, dict) else value
-        for each in several if isinstance(value, dict | list | tuple) else [value]:
-            if isinstance(each, Part) and parts.setdefault(each.name, each) is not each:
-                raise chares.InputError(
-                    f"{path} has two learned parts named {each.name}; pass name="
-                )
-    if not parts:
-        raise chares.InputError(
-            f"{path} declares nothing; write `name = learn(…)` at its top level"
-        )
+        print(f"{path.name}, line {importing.halted_at}: {skipped}", file=sys.stderr)
+    parts = _parts_in(module, path)
     if name is not None:
         if name not in parts:
             raise chares.InputError(f"{path} has no {name}, only {', '.join(parts)}")
         parts = {name: parts[name]}
-    # Where each will look for its model: an imported part belongs to its own spec.
-    homes = {each: chares.directory(value.recipe.origin.file) for each, value in parts.items()}
-    own = chares.directory(path)
-    directory = own if own in homes.values() else next(iter(homes.values()))
-    chosen = {each: parts[each] for each in homes if homes[each] == directory}
-    names = frozenset(() if course.halted_at else (each.name for each in course.declared))
-    return Spec(directory, chosen, names)
+    # A part that was imported from another spec keeps its model in that spec's directory.
+    homes = {each: chares.directory(part.recipe.origin.file) for each, part in parts.items()}
+    directory = chares.directory(path)
+    if directory not in homes.values():
+        directory = next(iter(homes.values()))
+    chosen = {each: part for each, part in parts.items() if homes[each] == directory}
+    if importing.halted_at:
+        return Spec(directory, chosen)
+    return Spec(directory, chosen, frozenset(each.name for each in importing.declared))
+
+
+def _parts_in(module: ModuleType, path: Path) -> dict[str, AnyPart]:
+    """Looks in lists and dicts too, so that a spec can declare its parts in a loop."""
+    values: list[object] = []
+    for value in vars(module).values():
+        if isinstance(value, dict):
+            values += value.values()
+        else:
+            values += value if isinstance(value, list | tuple) else [value]
+    parts: dict[str, AnyPart] = {}
+    for each in values:
+        if isinstance(each, Part) and parts.setdefault(each.name, each) is not each:
+            raise chares.InputError(f"{path} has two learned parts named {each.name}; pass name=")
+    if not parts:
+        raise chares.InputError(
+            f"{path} declares nothing; write `name = learn(…)` at its top level"
+        )
+    return parts

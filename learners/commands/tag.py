@@ -1,24 +1,36 @@
-"""`chares tag train TRAIN MODEL` and `chares tag predict MODEL FILE`"""
+"""`chares tag` trains a ready-made tagger on a column file, or tags a file with one."""
 
 import argparse
 import dataclasses
+import functools
+import itertools
 import os
 import re
 import shutil
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import chares
 from chares import temporary_directory
-from chares.learners import console
+from chares.learners import (
+    AveragedPerceptron,
+    column,
+    console,
+    history,
+    learn,
+    ngrams,
+    valid_bio,
+    window,
+)
 from chares.learners.classifier.application import ClassifierPrediction
+from chares.learners.classifier.recipe import Classifier
 from chares.learners.classifier.signature import check_signature
-from chares.learners.commands import tag_spec
 from chares.learners.commands.flags import Parser, add_decoding
-from chares.learners.commands.launching import apply, job_beside
+from chares.learners.commands.launching import job_beside, run_and_print
 from chares.learners.console import print_result
 from chares.learners.data import model_file
 from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
@@ -26,17 +38,19 @@ from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import GlobMatches, open_binary
 from chares.learners.data.store import is_stream, writing
 from chares.learners.engine import applying, driver
+from chares.learners.features.feature import Feature, Function
 from chares.learners.metrics.tag_schemes import are_meant_as_spans
 
-_SETTINGS = "chares tag"  # the field of the model that says how to declare it again
-_COPY = "CHARES_PIPE_COPY"  # tells the ranks, which run the command again, where a pipe went
-# Tagging so few bytes takes about as long as starting MPI does.
+_SETTINGS_FIELD = "chares tag"  # This field of the model says how to declare it again.
+# The ranks run the command again, and this variable tells them where a pipe was copied.
+_SPOOL_VARIABLE = "CHARES_PIPE_COPY"
+# Tagging is quick, so it takes four times the usual input to be worth starting MPI.
 _EFFORT_OF_TAGGING = 0.25
 
 
 @dataclass(frozen=True)
-class _Copy(Conll):
-    """A file that messages call by the name of the pipe that filled it."""
+class _SpooledPipe(Conll):
+    """This file holds a copy of a pipe, and messages call it by the pipe's name."""
 
     name: str = ""
 
@@ -55,7 +69,7 @@ def main(arguments: list[str]) -> None:
         else:
             _predict(options)
     except chares.InputError as error:
-        # The readers' advice is for specs.
+        # The readers' advice names the arguments of a spec, so this names the flags instead.
         advice = re.sub(r' (encoding|errors)="', r' --\1 "', str(error))
         if "valid_bio needs" in advice:
             advice = advice.replace("valid_bio needs", "spans need") + ", or pass --no-spans"
@@ -68,7 +82,7 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
     check_outputs([options.model], [Conll(each) for each in inputs if each])
     given = Conll(options.data, options.encoding, Path.cwd(), errors=options.errors)
     with _as_file(given, options.model) as data:
-        columns, has_spans = _survey(data)
+        columns, has_spans = _detect_layout(data)
         has_spans = has_spans if options.spans is None else options.spans
         others = {
             role: dataclasses.replace(given, path=name, columns=columns)
@@ -76,14 +90,14 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
             if (name := getattr(options, role))
         }
         settings = {"epochs": options.epochs, "seed": options.seed, **others}
-        tagger = tag_spec.declare(data.path, options.encoding, columns, has_spans, **settings)
+        tagger = _declare(data.path, options.encoding, columns, has_spans, **settings)
         recipe = dataclasses.replace(tagger.recipe, data=dataclasses.replace(data, columns=columns))
         with job_beside(options.model, arguments, recipe) as directory:
             report = driver.build({tagger.name: recipe}, directory)[tagger.name]
             if chares.rank() != 0:
                 return
             stored = model_file.read(Path(report.model))
-            stored.fields[_SETTINGS] = {"columns": columns, "has_spans": has_spans}
+            stored.fields[_SETTINGS_FIELD] = {"columns": columns, "has_spans": has_spans}
             stored.save(Path(report.model))
             with writing(options.model, as_named=False) as file, open(report.model, "rb") as built:
                 shutil.copyfileobj(built, file)
@@ -93,15 +107,15 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
 
 def _predict(options: argparse.Namespace) -> None:
     stored = model_file.read(options.model)
-    if _SETTINGS not in stored.fields:
+    if _SETTINGS_FIELD not in stored.fields:
         raise chares.InputError(
             f"{options.model} was not made by `chares tag train`; for a spec's model, use "
             "`chares predict SPEC.py --model`"
         )
-    settings = dataclasses.replace(stored, fields=stored.field(_SETTINGS, dict))
+    settings = dataclasses.replace(stored, fields=stored.field(_SETTINGS_FIELD, dict))
     columns, has_spans = tuple(settings.items("columns", str)), settings.field("has_spans", bool)
-    stored.check(columns in (CONLLU, tag_spec.columns_for(len(columns), False)), _SETTINGS)
-    recipe = tag_spec.declare(options.data, options.encoding, columns, has_spans).recipe
+    stored.check(columns in (CONLLU, _column_names(len(columns), False)), _SETTINGS_FIELD)
+    recipe = _declare(options.data, options.encoding, columns, has_spans).recipe
     check_signature(recipe, stored)
     source = Conll(
         options.data, options.encoding, optional=recipe.label.name, errors=options.errors
@@ -113,10 +127,16 @@ def _predict(options: argparse.Namespace) -> None:
         effort = _EFFORT_OF_TAGGING
 
         def apply(self, piece: list[ConllPiece]) -> str | bytes | None:
-            printed, span, names = super().apply(piece), piece[0].span, piece[0].layout.names
+            printed = super().apply(piece)
+            span, names = piece[0].span, piece[0].layout.names
             lacks_tags = len(names) > 1 and names == columns[:-1]
             is_first = span.start <= len(BOM_UTF8)
-            if lacks_tags and is_first and isinstance(printed, bytes) and _echoes(printed):
+            if (
+                lacks_tags
+                and is_first
+                and isinstance(printed, bytes)
+                and _repeats_last_column(printed)
+            ):
                 console.warn(
                     f"the last column of {span.name} looks like tags, but is read as column "
                     f"{len(names)} of the {len(columns)} that the model learned from; is one "
@@ -125,21 +145,24 @@ def _predict(options: argparse.Namespace) -> None:
             return printed
 
     directory = chares.directory(Path("tag.py").absolute())
-    apply(Tagging(recipe.revive(stored), source, as_json=False), directory, recipe=recipe)
+    run_and_print(Tagging(recipe.revive(stored), source, as_json=False), directory, recipe=recipe)
 
 
-def _echoes(printed: bytes) -> bool:
-    """Whether most of the first tags repeat the cell before them."""
-    rows = [cells for line in printed[:4096].splitlines()[:-1] if len(cells := line.split()) > 1]
+def _repeats_last_column(printed: bytes) -> bool:
+    """Says whether most of the first tags repeat the cell before them."""
+    whole_lines = printed[:4096].splitlines()[:-1]
+    rows = [cells for cells in map(bytes.split, whole_lines) if len(cells) > 1]
     return len(rows) >= 10 and 2 * sum(row[-1] == row[-2] for row in rows) > len(rows)
 
 
 @contextmanager
 def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
-    """The spec depends on the columns, so every rank must look at a pipe before it is read."""
+    """Copies a pipe to a file, since each rank must see the columns to declare the tagger."""
     name = "standard input" if data.path == "-" else data.path
-    if _COPY in os.environ:
-        yield _Copy(os.environ[_COPY], data.encoding, name=name, errors=data.errors)
+    if _SPOOL_VARIABLE in os.environ:
+        yield _SpooledPipe(
+            os.environ[_SPOOL_VARIABLE], data.encoding, name=name, errors=data.errors
+        )
     elif not is_stream(path := next(iter(data.paths().values()))):
         yield data
     elif chares.rank_count() > 1:
@@ -152,24 +175,24 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
             with open_binary(path) as pipe:
                 shutil.copyfileobj(pipe, copy)
             copy.flush()
-            os.environ[_COPY] = copy.name
+            os.environ[_SPOOL_VARIABLE] = copy.name
             try:
-                yield _Copy(copy.name, data.encoding, name=name, errors=data.errors)
+                yield _SpooledPipe(copy.name, data.encoding, name=name, errors=data.errors)
             finally:
-                del os.environ[_COPY]
+                del os.environ[_SPOOL_VARIABLE]
 
 
-def _survey(data: Conll) -> tuple[tuple[str, ...], bool]:
-    """The file's columns, and whether its tags write spans, by how it starts."""
+def _detect_layout(data: Conll) -> tuple[tuple[str, ...], bool]:
+    """Reads the start of a file, and returns its columns and whether its tags write spans."""
     with temporary_directory() as spool:
-        shape = next((each for each in map(sample_columns, data.spans(spool)) if each.cells), None)
-        if shape is None or shape.filled < 2:
+        sample = next((each for each in map(sample_columns, data.spans(spool)) if each.cells), None)
+        if sample is None or sample.filled < 2:
             raise chares.InputError(
-                f"{data} has {'one column' if shape else 'no examples'}; expected a word and its "
+                f"{data} has {'one column' if sample else 'no examples'}; expected a word and its "
                 "tag on each line, and a blank line after each sentence"
             )
-        columns = tag_spec.columns_for(shape.filled, shape.is_conllu)
-        if shape.is_conllu:
+        columns = _column_names(sample.filled, sample.is_conllu)
+        if sample.is_conllu:
             return columns, False
         source, tags = dataclasses.replace(data, columns=columns), set[str]()
         for piece in source.split(spool):
@@ -203,3 +226,69 @@ def _parser() -> argparse.ArgumentParser:
     for each in (train, predict):
         add_decoding(each, "of the files; default UTF-8")
     return parser
+
+
+# ---- The tagger's spec. Models know its features by name, so those names can never change. ----
+
+
+def lower(word: str) -> str:
+    return word.lower()
+
+
+def shape(word: str) -> str:
+    """Returns `XxXx'x` for `McDonald's`, in any script. A letter that has no case is `c`."""
+    return "".join([kind for kind, _ in itertools.groupby(map(_kind, word))])
+
+
+@functools.cache
+def _kind(character: str) -> str:
+    if character.isalpha():
+        if character.isupper():
+            return "X"
+        return "x" if character.islower() else "c"
+    return "0" if character.isdigit() else character
+
+
+def _of_word(name: str, function: Callable[[str], str]) -> Feature:
+    feature = Function(function, is_real=False, of="form", built_in=True)
+    feature.name = name
+    return feature
+
+
+def _affix(name: str, part: slice) -> Feature:
+    return _of_word(name, lambda word: word[part].lower())
+
+
+def _column_names(width: int, is_conllu: bool) -> tuple[str, ...]:
+    if is_conllu:
+        return CONLLU
+    return ("form", *(f"column{at}" for at in range(2, width)), "tag")
+
+
+def _declare(
+    path: str, encoding: str | None, columns: tuple[str, ...], has_spans: bool, **options: Any
+) -> Classifier:
+    """Declares a tagger of the last column from the others or, in CoNLL-U, of UPOS from words."""
+    other_columns = () if columns == CONLLU else columns[1:-1]
+    words, shapes = _of_word("lower", lower), _of_word("shape", shape)
+    prefixes = [_affix(f"prefix{size}", slice(size)) for size in (1, 2, 3, 4)]
+    suffixes = [_affix(f"suffix{size}", slice(-size, None)) for size in (1, 2, 3, 4)]
+    using: list[Feature | list[Feature]] = [
+        column("form"),
+        window(words, -2, 2),
+        ngrams(window(words, -1, 1), 2),
+    ]
+    using += [window(shapes, -1, 1), ngrams(window(shapes, -1, 1), 3), prefixes, suffixes]
+    using += [window(suffixes[2], -1, 1), history(1)]
+    for other in map(column, other_columns):
+        using += [window(other, -2, 2), ngrams(window(other, -2, 2), 2)]
+        using += [ngrams(window(other, -1, 1), 3)]
+    return learn(
+        column("upos" if columns == CONLLU else "tag"),
+        using=using,
+        data=Conll(path, encoding, Path.cwd(), columns),
+        learner=AveragedPerceptron(),
+        subject_to=[valid_bio] if has_spans else [],
+        name="tagger",
+        **options,
+    )

@@ -1,4 +1,4 @@
-"""`chares train SPEC.py`"""
+"""`chares train SPEC.py` builds whatever is out of date in a spec."""
 
 import dataclasses
 

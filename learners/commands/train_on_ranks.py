@@ -1,4 +1,4 @@
-"""What each rank runs for `part.train(ranks=N)`: find that part again, and build it."""
+"""Each rank runs this for `part.train(ranks=N)`. It finds that part again, and builds it."""
 
 import contextlib
 import io
@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> None:
         return bool(part.recipe.definition() == request["definition"])
 
     importing = SpecImport(goes_past=lambda part: not is_wanted(part))
-    with contextlib.redirect_stdout(io.StringIO()):  # the caller has printed all that already
+    with contextlib.redirect_stdout(io.StringIO()):  # The caller has printed all that already.
         import_spec(file, importing, request["package"])
     found = next(filter(is_wanted, importing.declared), None)
     if found is None:

@@ -1,14 +1,28 @@
-"""`chares vision train --images F [--labels F] MODEL`, and `chares vision predict MODEL IMAGES`"""
+"""`chares vision` trains one of the ready-made networks on images, or applies a trained one."""
 
 import argparse
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
 import chares
-from chares.learners import Columns, Downpour, ImageModel, learn, read
+from chares.learners import (
+    RBM,
+    Autoencoder,
+    Columns,
+    Conv,
+    Dense,
+    Downpour,
+    Dropout,
+    ImageModel,
+    LVis,
+    MaxPool,
+    Network,
+    learn,
+    read,
+)
 from chares.learners.commands.flags import Parser
-from chares.learners.commands.launching import apply, job_beside
-from chares.learners.commands.vision_models import MODELS
+from chares.learners.commands.launching import job_beside, run_and_print
 from chares.learners.console import print_result
 from chares.learners.data.images import Images
 from chares.learners.data.outputs import check_outputs
@@ -33,20 +47,26 @@ def main(arguments: list[str]) -> None:
 def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
     jitter = {name: getattr(flags, name) for name in ("shift", "scale", "rotation", "votes")}
     data = read.images(flags.images, flags.labels, size=flags.size, **jitter).beside(Path.cwd())
-    test = flags.test and read.images(flags.test, flags.test_labels).beside(Path.cwd())
+    test = read.images(flags.test, flags.test_labels).beside(Path.cwd()) if flags.test else None
     if flags.test_labels and not test:
         raise chares.InputError("--test-labels goes with --test")
-    learner = MODELS[flags.kind](data.has_labels() and not flags.unlabelled)
+    learner = _MODELS[flags.kind](data.has_labels() and not flags.unlabelled)
     given = {name: value for name in ("rate", "batch") if (value := vars(flags)[name]) is not None}
     if flags.kind == "lvis" and "batch" in given:
         raise chares.InputError("--model lvis learns from each image in turn, so takes no --batch")
     if flags.kind != "lvis" and flags.columns is not None:
         raise chares.InputError("--columns goes with --model lvis")
-    is_whole = flags.columns is None
-    parallel = Downpour(synchronous=flags.synchronous) if is_whole else Columns(flags.columns)
-    settings = {"parallel": parallel, "epochs": flags.epochs, "seed": flags.seed}
+    parallel: Downpour | Columns = Downpour(synchronous=flags.synchronous)
+    if flags.columns is not None:
+        parallel = Columns(flags.columns)
+    learner = dataclasses.replace(learner, **given)
     declared = learn(
-        data=data, test=test, learner=dataclasses.replace(learner, **given), **settings
+        data=data,
+        test=test,
+        learner=learner,
+        parallel=parallel,
+        epochs=flags.epochs,
+        seed=flags.seed,
     )
     if flags.reconstructions and declared.recipe.classifies:
         raise chares.InputError("a classifier has no reconstructions; add --unlabelled")
@@ -74,9 +94,9 @@ def _predict(flags: argparse.Namespace) -> None:
         raise chares.InputError(f"{flags.model} classifies, so it has no reconstructions")
     directory = chares.directory(Path("vision.py").absolute())
     if flags.score or flags.labels:
-        apply(ImageEvaluation(model, source, Scoring()), directory, flags.json)
+        run_and_print(ImageEvaluation(model, source, Scoring()), directory, flags.json)
     elif model.labels:
-        apply(ImagePrediction(model, source, flags.json, flags.names), directory)
+        run_and_print(ImagePrediction(model, source, flags.json, flags.names), directory)
     elif not (flags.filters or flags.reconstructions):
         raise chares.InputError(
             f"{flags.model} learned without labels, so it predicts none; ask for --score, "
@@ -109,7 +129,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     train.add_argument("model", type=Path, metavar="MODEL", help="the file to write")
     add = train.add_argument
-    add("--model", dest="kind", choices=MODELS, default="conv", help="default: conv")
+    add("--model", dest="kind", choices=_MODELS, default="conv", help="default: conv")
     add("--images", required=True, metavar="F", help="IDX, .npy, NORB's format, or class folders")
     add("--labels", metavar="F", help="in one of those formats, or a label a line")
     add("--unlabelled", action="store_true", help="pass over the names of class folders")
@@ -144,3 +164,41 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("--reconstructions", type=Path, metavar="PNG", help="of an autoencoder")
         each.add_json()
     return parser
+
+
+def _mlp(has_labels: bool) -> Network | Autoencoder:
+    if has_labels:
+        return Network([Dense(500), Dense(500)])
+    return Autoencoder([Dense(500), Dense(250), Dense(30, "linear")])
+
+
+def _conv(has_labels: bool) -> Network:
+    _need_labels("conv", has_labels)
+    blocks = Conv(32, 5, pad=2), MaxPool(2), Conv(64, 3, pad=1), MaxPool(2)
+    return Network([*blocks, Dropout(0.25), Dense(256), Dropout(0.25)])
+
+
+def _dbn(has_labels: bool) -> Network | Autoencoder:
+    if has_labels:
+        return Network([RBM(500), RBM(500), RBM(1000)])
+    return Autoencoder([RBM(1000), RBM(500), RBM(250), RBM(30, "linear")])
+
+
+def _lvis(has_labels: bool) -> LVis:
+    _need_labels("lvis", has_labels)
+    return LVis()
+
+
+def _need_labels(name: str, has_labels: bool) -> None:
+    if not has_labels:
+        raise chares.InputError(
+            f"--model {name} needs --labels, or a folder a class; mlp and dbn can learn without"
+        )
+
+
+_MODELS: dict[str, Callable[[bool], Network | Autoencoder | LVis]] = {
+    "mlp": _mlp,
+    "conv": _conv,
+    "dbn": _dbn,
+    "lvis": _lvis,
+}

@@ -1,23 +1,28 @@
-"""`chares word2vec -train FILE -output FILE [FLAGS]`"""
+"""`chares word2vec` trains word vectors. `chares node2vec` shares its extra flags and output."""
 
 import argparse
 import dataclasses
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, learn, read
-from chares.learners.commands.embedders import NAME, parser_for, without_device, write_out
-from chares.learners.commands.flags import CompatibleParser, given
+from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
+from chares.learners.console import print_result
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
+from chares.learners.data.store import is_stream
 from chares.learners.embedding.corpus import write_counts
 from chares.learners.embedding.preparation import CorpusStages
 from chares.learners.embedding.recipe import EmbeddingRecipe
+from chares.learners.embedding.settings import EmbeddingReport
+from chares.learners.embedding.vectors import Vectors
 from chares.learners.engine import driver
 from chares.learners.engine.planner import Planner
 from chares.learners.engine.stages import Build
+
+NAME = "model"
 
 
 def main(arguments: list[str]) -> None:
@@ -52,29 +57,30 @@ def main(arguments: list[str]) -> None:
         console.showing("warnings" if flags.debug == 0 else "all"),
     ):
         if reports := driver.build({NAME: recipe}, directory, driver=VocabularyDriver):
-            write_out(reports[NAME], flags, quiet=flags.debug == 0)
+            write_vectors(reports[NAME], flags, quiet=flags.debug == 0)
 
 
 def _recipe_for(flags: argparse.Namespace) -> EmbeddingRecipe:
-    kind: Any = CBOW if flags.cbow else SkipGram
+    kind = CBOW if flags.cbow else SkipGram
     text = read.text(flags.data, encoding=flags.encoding, errors=flags.errors)
     declared = learn(
         data=text.beside(Path.cwd()),
-        learner=kind(**given(flags, kind)),
+        learner=kind(**settings_from(flags, kind)),
         parallel=Hogwild(deterministic=flags.deterministic),
         epochs=flags.epochs,
         seed=flags.seed,
     )
-    counts = flags.read_vocab and TextSource(
-        flags.read_vocab, folder=Path.cwd(), errors=flags.errors
-    )
-    recipe: Any = declared.recipe
-    with_counts: EmbeddingRecipe = dataclasses.replace(recipe, counts=counts)
-    return with_counts
+    counts = None
+    if flags.read_vocab:
+        counts = TextSource(flags.read_vocab, folder=Path.cwd(), errors=flags.errors)
+    assert isinstance(declared.recipe, EmbeddingRecipe)
+    return dataclasses.replace(declared.recipe, counts=counts)
 
 
 def _parser() -> CompatibleParser:
-    parser = parser_for("word2vec", "Trains word vectors, with the flags and files of word2vec.c.")
+    parser = embedding_parser(
+        "word2vec", "Trains word vectors, with the flags and files of word2vec.c."
+    )
     parser.add_argument("-train", dest="data", required=True, metavar="FILE", help="the text")
     parser.add_argument("-output", type=Path, metavar="FILE", help="for the vectors")
     parser.number("-size", "dimension", int, "of each vector; default 100")
@@ -98,3 +104,30 @@ def _parser() -> CompatibleParser:
     parser.number("-classes", "classes", int, "only 0")
     parser.number("--max-vocab", "max_vocab", int, "keeps only the commonest words")
     return parser
+
+
+def embedding_parser(command: str, description: str) -> CompatibleParser:
+    parser = CompatibleParser(command, description)
+    parser.extras.add_argument("--seed", type=int, default=0)
+    parser.extras.add_argument(
+        "--deterministic", action="store_true", help="the same bits on any number of ranks"
+    )
+    parser.extras.add_argument("--device", choices=["cpu", "cuda"], help="default: cpu")
+    return parser
+
+
+def without_device(arguments: list[str]) -> list[str]:
+    """Returns the arguments that name the run, which can be resumed on another device."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--device")
+    return parser.parse_known_args(arguments)[1]
+
+
+def write_vectors(report: EmbeddingReport, flags: argparse.Namespace, quiet: bool) -> None:
+    if chares.rank() != 0:
+        return
+    output: Path = flags.output
+    Vectors.load(report.model, mmap=True).save_word2vec(output, binary=bool(flags.binary))
+    report = dataclasses.replace(report, name=flags.data, model=str(output))
+    if flags.json or not (quiet or is_stream(output)):
+        print_result(flags.json, dataclasses.asdict(report), str(report))

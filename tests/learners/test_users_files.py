@@ -11,7 +11,7 @@ import pytest
 
 import chares
 from chares.learners import SVM, Dense, KneserNey, Network, SkipGram, learn, read
-from chares.learners.commands.launching import record_command, remove_leftovers
+from chares.learners.commands.launching import record_command, remove_abandoned_runs
 
 ROWS = "1 1:1\n2 2:1\n"
 
@@ -151,7 +151,7 @@ def test_a_stopped_commands_folder_stays_while_it_can_be_resumed(write, tmp_path
     write(ROWS, "data")
     record_command(run := tmp_path / ".chares/out-1", Path("out"), read.libsvm("data"), True)
     change(run)
-    remove_leftovers(tmp_path / ".chares/out-2")
+    remove_abandoned_runs(tmp_path / ".chares/out-2")
     assert run.exists() == stays
 
 
