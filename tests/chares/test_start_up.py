@@ -53,9 +53,10 @@ def test_one_rank_loads_no_supervisor(loaded_by, write):
     assert not loaded_by("import app") & {*SELDOM_NEEDED.split(), *OF_A_SUPERVISOR.split()}
 
 
-@pytest.mark.parametrize("command", ["run", "train"])
+@pytest.mark.parametrize("command", ["run", "train", "eval", "predict"])
 def test_the_supervisor_loads_no_rank(loaded_by, write, command):
-    write(PROGRAM, "app.py")
+    program = write(PROGRAM, "app.py")
+    (Path(program).parent / ".chares/app").mkdir(parents=True)
     modules = loaded_by(
         f"sys.argv[1:], sys.orig_argv[1:] = ['-n', '2', '{command}', 'app.py'], ['app.py']\n"
         "import chares.cli; chares.cli.main()"
