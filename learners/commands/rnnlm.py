@@ -183,7 +183,7 @@ def _passages(text: Text, listed: list[str | None] | None, spool: Path) -> list[
         hypotheses = [words for words in listed if words is not None]
         passages = [EncodedText.of(hypotheses)] if hypotheses else []
     else:
-        passages = list(EncodedText.all_of(text, spool))
+        passages = list(EncodedText.all_of([text], spool))
     if not passages:
         raise InputError(f"{text} has no sentences")
     return passages

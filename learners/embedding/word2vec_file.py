@@ -67,8 +67,7 @@ def _header_of(line: bytes) -> tuple[int, int] | None:
 
 
 def _is_binary(span: Span) -> bool:
-    """A text file ends its first entry with the header's count of numbers, or has no control
-    bytes."""
+    """A text file's first entry ends in as many numbers as promised, or it has no control bytes."""
     with open(span.path, "rb") as file:
         file.seek(span.start)
         header, entry = _header_of(file.readline(99)), file.readline(1 << 20)

@@ -156,8 +156,7 @@ def _add(section: _Section, order: int, cells: list[bytes], numbers: dict[bytes,
 
 
 def _levels(path: str, sections: list[_Section], size: int) -> list[Level]:
-    """Builds the trie. A pruned model may lack the suffix of an n-gram, which is added as a
-    blank."""
+    """Builds the trie, with blanks for the suffixes of n-grams that a pruned model lacks."""
     logs, backoffs = np.full(size, _NEVER, np.float32), np.zeros(size, np.float32)
     words = np.array(sections[0].words)
     _check_distinct(path, 1, words)

@@ -58,9 +58,10 @@ class EncodedText:
         return EncodedText([END_WORD, *words], np.insert(tokens, 0, END))
 
     @staticmethod
-    def all_of(text: Text, spool: Path) -> Iterator["EncodedText"]:
-        encoded_pieces = map(EncodedText.of_piece, pieces_of(text, spool, keeps_context=True))
-        return (each for each in encoded_pieces if len(each.tokens) > 1)
+    def all_of(texts: Sequence[Text], spool: Path) -> Iterator["EncodedText"]:
+        """Yields each piece of the texts that has any sentence."""
+        pieces = (piece for text in texts for piece in pieces_of(text, spool, keeps_context=True))
+        return (each for each in map(EncodedText.of_piece, pieces) if len(each.tokens) > 1)
 
     @property
     def ends(self) -> Longs:

@@ -68,7 +68,7 @@ def smooth(paths: Sequence[Path], order: int, size: int) -> tuple[list[Level], l
     """Returns the model's levels, and the orders whose counts were too few to give discounts."""
     parts = [map_arrays(path)[0] for path in paths]
     levels, scarce = list[Level](), list[int]()
-    probabilities, contexts = np.array([1 / size]), np.zeros(size, np.int64)
+    probs, contexts = np.array([1 / size]), np.zeros(size, np.int64)
     for n in range(1, order + 1):
         counts = np.concatenate([part[f"counts/{n}"] for part in parts])
         keys = _joined_keys(parts, n, size)
@@ -81,17 +81,13 @@ def smooth(paths: Sequence[Path], order: int, size: int) -> tuple[list[Level], l
             discounts = _USUAL_DISCOUNTS
             scarce.append(n)
         taken = discounts[np.minimum(counts, 3)]
-        totals = np.bincount(contexts, counts, len(probabilities))
-        spare = np.ones(len(probabilities))
-        np.divide(np.bincount(contexts, taken, len(probabilities)), totals, spare, where=totals > 0)
-        probabilities = (counts - taken) / totals[contexts] + spare[contexts] * probabilities[
-            shorter
-        ]
+        totals = np.bincount(contexts, counts, len(probs))
+        spare = np.ones(len(probs))
+        np.divide(np.bincount(contexts, taken, len(probs)), totals, spare, where=totals > 0)
+        probs = (counts - taken) / totals[contexts] + spare[contexts] * probs[shorter]
         if levels:
             levels[-1] = Level(levels[-1].keys, levels[-1].logs, np.log10(spare).astype(np.float32))
-        levels.append(
-            Level(keys, np.log10(probabilities).astype(np.float32), np.zeros(0, np.float32))
-        )
+        levels.append(Level(keys, np.log10(probs).astype(np.float32), np.zeros(0, np.float32)))
     return levels, scarce
 
 

@@ -322,7 +322,7 @@ def perplexity_of(
 def encoded_pieces(text: Text | Iterable[Sentence]) -> Iterator[EncodedText]:
     if isinstance(text, Text):
         with temporary_directory() as spool:
-            yield from EncodedText.all_of(text, spool)
+            yield from EncodedText.all_of([text], spool)
     elif isinstance(text, str | bytes | os.PathLike) or not isinstance(text, Iterable):
         raise TypeError(f"expected read.text(path) or a list of sentences, not {text!r:.40}")
     else:

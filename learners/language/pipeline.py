@@ -106,7 +106,7 @@ class LanguagePipeline(Pipeline):
                 with unchanged(stage, sets if stage is not self.train else [], build.spool):
                     self._lists()
                     for text in texts(sets):
-                        if not sum(1 for _ in EncodedText.all_of(text, build.spool)):
+                        if not sum(1 for _ in EncodedText.all_of([text], build.spool)):
                             raise InputError(f"{text} has no sentences")
 
     def _lists(self) -> tuple[list[NBestLists], list[NBestLists]]:
@@ -153,10 +153,9 @@ class LanguagePipeline(Pipeline):
         parts, dev = self.recipe.upstream(), texts(self.recipe.dev)
         models = models_of(parts, self.context.built)
         with unchanged(stage, dev, build.spool):
-            encoded_pieces = (
-                each for text in dev for each in EncodedText.all_of(text, build.spool)
+            mixture = Mixture.tuned(
+                [models[each.identity] for each in parts], EncodedText.all_of(dev, build.spool)
             )
-            mixture = Mixture.tuned([models[each.identity] for each in parts], encoded_pieces)
         mixture.save(self.model_path)
         names = (getattr(each, "name", None) or repr(each) for each in parts)
         terms = (f"{x:.3f} × {name}" for x, name in zip(mixture.weights, names, strict=True))

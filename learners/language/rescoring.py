@@ -73,8 +73,7 @@ def rescore_all(
 
 
 def tune(scorer: TokenScorer, dev: Sequence[NBestLists]) -> Weights:
-    """Returns the grid's point with the fewest errors around it, since one point's own are
-    noisy."""
+    """Returns the grid's point with the fewest errors around it, since its own are noisy."""
     from scipy.ndimage import uniform_filter
 
     if not dev or any(each.references is None for each in dev):
@@ -129,6 +128,4 @@ def _errors(lists: NBestLists) -> Longs:
     from rapidfuzz.distance.Levenshtein import distance
 
     pairs = zip(lists.texts.values(), map(str.split, lists.references or ()), strict=True)
-    return np.array(
-        [distance(text.split(), references) for texts, references in pairs for text in texts]
-    )
+    return np.array([distance(text.split(), truth) for texts, truth in pairs for text in texts])

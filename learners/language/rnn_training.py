@@ -265,10 +265,10 @@ class TrainRnn(EpochAction[RnnLoop]):
             return
         rows = rows_of(corpus.keys, corpus.is_open)
         with unchanged(stage, dev, build.spool):
-            encoded_pieces = (
-                each for text in dev for each in EncodedText.all_of(text, build.spool)
+            tokens, known = zip(
+                *(numbered(each, rows) for each in EncodedText.all_of(dev, build.spool)),
+                strict=True,
             )
-            tokens, known = zip(*(numbered(each, rows) for each in encoded_pieces), strict=True)
         stream = [np.array([END], np.int32), *(each[1:] for each in tokens)]
         write_arrays(stage.folder / "dev", {"tokens": stream, "known": known})
 

@@ -170,8 +170,7 @@ class Anatomy:
         return [int(each) for each in np.minimum(grid, pathway.tile or grid)]
 
     def _blocks(self, pathway: Pathway) -> Longs:
-        """Pairs each receiving pool with a tile of senders that is centred on it, and wraps
-        round."""
+        """Pairs each receiving pool with a tile of senders, centred on it and wrapped round."""
         sending, receiving = (self.areas[at].grid for at in self._ends(pathway))
         rows, columns = map(_tiles, sending, receiving, self._tile(pathway))
         senders = rows[:, None, :, None] * sending[1] + columns[None, :, None, :]

@@ -31,7 +31,7 @@ class FrontEnd:
         lines = [np.arange((x - 1) * gabor.stride + gabor.size) - gabor.size // 2 for x in places]
         self._wrapped = np.ix_(lines[0] % height, lines[1] % width)
         window, made = (gabor.size, gabor.size, gabor.stride), (places[0], places[1], ANGLES)
-        self._fields = Geometry((len(lines[0]), len(lines[1]), 1), window, made, BATCH)
+        self._geometry = Geometry((len(lines[0]), len(lines[1]), 1), window, made, BATCH)
         self._responses = aligned_zeros((*made, BATCH))
         self._weights = aligned_zeros((gabor.size**2 + 1, 16))
         self._weights[:-1, :ANGLES] = gabor.contrast * filters(gabor.size).reshape(ANGLES, -1).T
@@ -40,7 +40,7 @@ class FrontEnd:
         """Returns the input of at most `BATCH` images, with the shape [images, pools, units]."""
         self._gallery.load_batch(self._shown, chosen, views)
         grey = (self._shown * self._luma[:, None]).sum(axis=2)
-        self._fields.affine(self._responses, self._weights, grey[self._wrapped], "linear")
+        self._geometry.affine(self._responses, self._weights, grey[self._wrapped], "linear")
         cells = _complex_cells(_simple_cells(self._responses))
         by_image = cells.reshape(-1, BATCH).T[: len(chosen)]
         return np.ascontiguousarray(by_image).reshape(len(chosen), -1, KINDS * ANGLES)

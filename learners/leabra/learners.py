@@ -157,9 +157,9 @@ class LVis(LeabraLearner):
     gain: float = 40.0
 
     def plan(self, shape: Shape3) -> tuple[Gabor, Sequence[Area], Sequence[Pathway]]:
-        stride = -(-max(shape[:2]) // (2 * _WIDEST_V1))
+        stride = math.ceil(max(shape[:2]) / (2 * _WIDEST_V1))
         gabor = Gabor(max(4, 3 * stride), stride)
-        rows, columns = (-(-each // 2) for each in gabor.pools(*shape[:2]))
+        rows, columns = (math.ceil(each / 2) for each in gabor.pools(*shape[:2]))
         v4 = Area("V4", self.v4, (rows, columns), activity=0.05)
         it = Area("IT", self.it, activity=0.1)
         pathways = Pathway(INPUT, "V4", tile=4), Pathway("V4", "IT"), Pathway("IT", "Output")

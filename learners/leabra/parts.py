@@ -1,5 +1,6 @@
 """The classes from which a Leabra network is declared. docs/leabra.md is their manual."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
 
 from chares.learners.settings import check_numbers, whole_number
@@ -38,7 +39,7 @@ class Gabor:
         check_numbers(self, _WHOLE, _REAL)
 
     def pools(self, height: int, width: int) -> tuple[int, int]:
-        return -(-height // (2 * self.stride)), -(-width // (2 * self.stride))
+        return math.ceil(height / (2 * self.stride)), math.ceil(width / (2 * self.stride))
 
 
 @dataclass(frozen=True)

@@ -60,9 +60,8 @@ class LearningNetwork(SettlingNetwork):
         size, weights, areas = wiring.layout.size, wiring.weight_count, len(wiring.spans)
         cuts = offsets_of([weights, 3 * size, size, wiring.norm_count, areas])
         self.table, self.memory = table, aligned_zeros((int(cuts[-1]),))
-        momenta, averages, self.slow, self.norms, self._correlation = np.split(
-            self.memory, cuts[1:-1]
-        )
+        sections = np.split(self.memory, cuts[1:-1])
+        momenta, averages, self.slow, self.norms, self._correlation = sections
         self.averages = averages.reshape(3, size)
         self._recent, self.hebbian, self._minus, self._target = aligned_zeros((4, size))
         for span in wiring.spans:
@@ -128,14 +127,14 @@ class LearningNetwork(SettlingNetwork):
         for at, (plus, minus, *products) in enumerate((sums / np.c_[anatomy.sizes]).tolist()):
             if anatomy.areas[at].adapts and plus >= 1e-4:
                 expected = float(self._activities[at])
-                pace = 0.5 if expected == self._initial_activities[at] else 0.01
-                self._activities[at] = expected + pace * (plus - expected)
+                step = 0.5 if expected == self._initial_activities[at] else 0.01
+                self._activities[at] = expected + step * (plus - expected)
             spread = (products[0] - plus * plus) * (products[1] - minus * minus)
             correlation = (products[2] - plus * minus) / math.sqrt(spread) if spread > 0 else 0
             usual = float(self._correlation[at])
-            self._correlation[at] = (
-                correlation if math.isnan(usual) else usual + 0.01 * (correlation - usual)
-            )
+            if not math.isnan(usual):
+                correlation = usual + 0.01 * (correlation - usual)
+            self._correlation[at] = correlation
         np.add(0.9 * self.averages[1], 0.1 * self.averages[2], out=self._recent)
         own = anatomy.physiology
         rate *= (0.1 if own.momentum else 1) * (0.15 if own.normalise else 1)

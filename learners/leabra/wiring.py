@@ -33,13 +33,14 @@ class Wiring:
         self._fans, targets = self._lay_fans()
         self.layout = ColumnLayout(self.spans, [fan for fan, _ in self._fans], targets)
         self.weight_count = sum(x.units * x.count * x.width for x, _ in self._fans)
-        self.table_shape = -(-self.weight_count // ROW) + -(-len(self.spans) // ROW), ROW
+        self._weight_rows = math.ceil(self.weight_count / ROW)
+        self.table_shape = self._weight_rows + math.ceil(len(self.spans) / ROW), ROW
 
     def linear(self, table: Floats) -> Floats:
         return table.reshape(-1)[: self.weight_count]
 
     def activities(self, table: Floats) -> Floats:
-        return table[-(-self.weight_count // ROW) :].reshape(-1)[: len(self.spans)]
+        return table[self._weight_rows :].reshape(-1)[: len(self.spans)]
 
     def pack(self, weights: Sequence[Floats], activities: Floats) -> Floats:
         """Returns the column's table, given the weights of every projection."""
@@ -67,10 +68,8 @@ class Wiring:
     def shared_norms(self) -> Longs:
         """The norms of the senders whose synapses in one projection lie on several columns."""
         found = [np.zeros(0, np.int64)]
-        for at, (projection, holders) in enumerate(
-            zip(self.anatomy.projections, self._holders, strict=True)
-        ):
-            pairs = np.unique(projection.blocks[:, 0] * self.columns + holders)
+        for at, projection in enumerate(self.anatomy.projections):
+            pairs = np.unique(projection.blocks[:, 0] * self.columns + self._holders[at])
             pools, span = np.bincount(pairs // self.columns) > 1, self.spans[projection.sender]
             firsts = self._norm_starts[at] + np.flatnonzero(pools) * span.width
             found.append((firsts[:, None] + np.arange(span.units)).ravel())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from chares import InputError
-from chares.learners.vision.layers.base import BatchUpdate, Layer, Weights
+from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights
 from chares.native.arrays import Floats, aligned_zeros, padded
 from chares.native.vision import Shape3, pitch_for
 
@@ -48,7 +48,7 @@ class Architecture:
     @property
     def table_shape(self) -> tuple[int, int]:
         size = sum(math.prod(_padded(shape)) for each in self.arrays for shape in each.values())
-        return max(-(-size // _ROW), 1), _ROW
+        return max(math.ceil(size / _ROW), 1), _ROW
 
     def check_size(self, batch: int) -> None:
         activity = padded(batch) * sum(map(math.prod, self.shapes))
@@ -90,9 +90,9 @@ class Architecture:
 
     def pack(self, weights: Sequence[Weights]) -> Floats:
         table = aligned_zeros(self.table_shape)
-        for views, inputs in zip(self.unpack(table), weights, strict=True):
+        for views, arrays in zip(self.unpack(table), weights, strict=True):
             for name, view in views.items():
-                view[...] = inputs[name]
+                view[...] = arrays[name]
         return table
 
 
@@ -100,28 +100,28 @@ class NetworkRunner:
     """Runs an architecture's layers on one table of weights, with buffers for one batch."""
 
     def __init__(self, architecture: Architecture, table: Floats, batch: int) -> None:
-        batch, pairs = (
-            padded(batch),
-            zip(architecture.layers, architecture.shapes, strict=False),
-        )
-        self.table, self.weights = table, architecture.views(table)
-        self.ops = [layer.create_op(shape, batch) for layer, shape in pairs]
-        self._lowest = next((at for at, each in enumerate(self.weights) if each), 0)
+        self.table = table
+        self.ops: list[LayerOp] = []
+        for at, weights in enumerate(architecture.views(table)):
+            op = architecture.layers[at].create_op(architecture.shapes[at], padded(batch))
+            op.weights = weights
+            self.ops.append(op)
+        self._lowest = next((at for at, op in enumerate(self.ops) if op.weights), 0)
 
     def forward(
         self, inputs: Floats, update: BatchUpdate | None = None, stop: int | None = None
     ) -> Floats:
-        for op, weights in zip(self.ops[:stop], self.weights, strict=False):
-            inputs = op.forward(weights, inputs, update)
+        for op in self.ops[:stop]:
+            inputs = op.forward(inputs, update)
         return inputs
 
     def backward(self, errors: Floats, update: BatchUpdate) -> None:
         for at in reversed(range(self._lowest, len(self.ops))):
-            errors = self.ops[at].backward(self.weights[at], errors, update, at > self._lowest)
+            errors = self.ops[at].backward(errors, update, propagates=at > self._lowest)
 
     def reverse(self, outputs: Floats) -> Floats:
-        for op, weights in zip(self.ops[::-1], self.weights[::-1], strict=True):
-            outputs = op.reverse(weights, outputs)
+        for op in reversed(self.ops):
+            outputs = op.reverse(outputs)
         return outputs
 
 

@@ -14,6 +14,8 @@ from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.model import ImageModel
 from chares.native.arrays import Floats, Longs
 
+_Question = Callable[[ImageModel, Example], Floats]
+
 
 def folds_of(images: ImageSet, fold: Fold) -> Longs:
     if fold.is_by_content:
@@ -37,7 +39,7 @@ def _hashes(pixels: Pixels) -> Longs:
 
 
 class HeldOutImageModel:
-    """It stands in for the `whole` model while the features of a part above it run."""
+    """Stands in for the `whole` model while the features of a part above it run."""
 
     def __init__(
         self, whole: ImageModel, folds: Sequence[ImageModel], folder: Path, latent: bool
@@ -88,12 +90,7 @@ class HeldOutImageModel:
             folds[self._seen[nearest] != hashes] = HELD_OUT_FOLDS
         return folds
 
-    def _routed(
-        self,
-        images: Example,
-        ask: Callable[[ImageModel, Example], Floats],
-        routes_new: bool = False,
-    ) -> Floats:
+    def _routed(self, images: Example, ask: _Question, routes_new: bool = False) -> Floats:
         if isinstance(images, Iterator):  # Each model reads them again.
             images = list(images)
         folds, models = self._folds_of(images, routes_new), [*self._folds, self._whole]

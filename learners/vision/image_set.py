@@ -63,8 +63,7 @@ def white_level(pixels: Pixels) -> int:
 
 
 def write_subset(path: Path, images: ImageSet, chosen: Longs) -> None:
-    """Writes the chosen images with the whole list of labels, so that a fold's model has them
-    all."""
+    """Writes the chosen images with every label's name, so that a fold's model has them all."""
     runs = np.array_split(chosen, len(chosen) * images.pixels[0].size // _SAMPLE_VALUES + 1)
     labels = images.labels
     arrays = {

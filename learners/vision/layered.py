@@ -112,10 +112,8 @@ class LayeredModel(ImageModel):
         step = 64 * _BATCH // len(transforms) + 1
         for start in range(0, len(pixels), step):
             some = np.s_[start : start + step]
-            yield (
-                some,
-                self.apply(pixels[some], run, size, transforms).reshape(-1, len(transforms), size),
-            )
+            outputs = self.apply(pixels[some], run, size, transforms)
+            yield some, outputs.reshape(-1, len(transforms), size)
 
     def apply(
         self, pixels: Pixels, run: _Pass, size: int, transforms: Floats | None = None
@@ -130,9 +128,8 @@ class LayeredModel(ImageModel):
         shown = aligned_zeros((*self.architecture.shape, batch))
         for start in range(0, len(found), batch):
             rows: Longs = np.arange(start, min(start + batch, len(found)))
-            gallery.load_batch(
-                shown, rows // each, None if transforms is None else transforms[rows % each]
-            )
+            chosen = None if transforms is None else transforms[rows % each]
+            gallery.load_batch(shown, rows // each, chosen)
             found[start : start + batch] = flat(run(runner, shown))[:, : len(rows)].T
         return found
 

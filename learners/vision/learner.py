@@ -1,5 +1,6 @@
 """The base classes of image learners, and of the problem that each stage of training solves."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class ImageProblem(ABC):
 
     @property
     def chunks(self) -> int:
-        return -(-self.examples // self.batch)
+        return math.ceil(self.examples / self.batch)
 
     @abstractmethod
     def open(self, directory: Path) -> ChunkRunner: ...

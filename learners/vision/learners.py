@@ -8,13 +8,10 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from chares import InputError
 from chares.learners.strategies.chunked_problems import DownpourDefaults
 from chares.learners.vision import stacking
 from chares.learners.vision.architecture import Architecture
-from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.layered import LayeredModel
 from chares.learners.vision.layers.base import CheckedSettings, Layer
 from chares.learners.vision.layers.basis import Atoms, Topography
@@ -38,14 +35,12 @@ class LayeredLearner(ImageLearner, CheckedSettings):
     batch: int
 
     @abstractmethod
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan: ...
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan: ...
 
     def begin_stage(self, setup: StageSetup) -> tuple[LayeredModel, NetworkProblem]:
         images = setup.images
         below = setup.below or stacking.empty_model(images, getattr(self, "patch", None))
-        plan = self.build(below, images, setup.random)
+        plan = self.build(below, setup)
         plan.model.architecture.check_size(self.batch)
         trainable, patch = plan.model.architecture.part(plan.frozen), below.patch
         patches = math.prod(size // patch for size in images.shape[:2]) if patch else 1
@@ -92,13 +87,11 @@ class RBM(LayeredLearner):
         if self.activation not in ("sigmoid", "linear"):
             raise InputError(f"RBM's activation is 'sigmoid' or 'linear', not {self.activation!r}")
 
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan:
-        visible = stacking.activation_under(below, len(below.layers), images)
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan:
+        visible = stacking.activation_under(below, len(below.layers), setup.images)
         layer = BoltzmannLayer(self.units, self.activation, visible, self.steps)
-        model = stacking.with_layers(below, [layer], random)
-        model.weights[-1]["visible"][0, 0] = stacking.mean_biases(below, images, visible)
+        model = stacking.with_layers(below, [layer], setup.random)
+        model.weights[-1]["visible"][0, 0] = stacking.mean_biases(below, setup.images, visible)
         usual = 0.005 if "linear" in (visible, self.activation) else 0.3
         return TrainingPlan(model, len(below.layers), "own", self.rate or usual)
 
@@ -150,9 +143,7 @@ class DeepBelief(LayerListLearner):
         if not self.layers:
             raise InputError("DeepBelief needs at least one RBM")
 
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan:
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan:
         raise NotImplementedError("its RBMs are all that it trains")
 
 
@@ -178,16 +169,17 @@ class Network(LayerListLearner):
     def takes(self, layer: object) -> bool:
         return isinstance(layer, self.kinds)
 
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan:
-        assert images.labels is not None
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan:
+        labels = setup.images.labels
+        assert labels is not None
         if not below.layers:
-            below = dataclasses.replace(below, preprocessing=Preprocessing(*images.standardising()))
+            below = dataclasses.replace(
+                below, preprocessing=Preprocessing(*setup.images.standardising())
+            )
         hidden = [each for each in self.own_layers if not isinstance(each, Softmax)]
-        model = stacking.with_layers(stacking.with_dense_rbms(below), hidden, random)
-        top = stacking.with_layers(model, [SoftmaxOutput(len(images.labels.values))], random)
-        top = dataclasses.replace(top, labels=images.labels.values, code_depth=model.code_depth)
+        model = stacking.with_layers(stacking.with_dense_rbms(below), hidden, setup.random)
+        top = stacking.with_layers(model, [SoftmaxOutput(len(labels.values))], setup.random)
+        top = dataclasses.replace(top, labels=labels.values, code_depth=model.code_depth)
         return TrainingPlan(top, 0, "labels", self.rate or _usual_rate(model.layers))
 
 
@@ -212,16 +204,13 @@ class Autoencoder(LayerListLearner):
     decorrelate: bool = True
     kinds = RBM, Dense, Dropout, Sparsity
 
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan:
-        encoder = stacking.with_layers(below, self.own_layers, random)
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan:
+        encoder = stacking.with_layers(below, self.own_layers, setup.random)
         if not any(encoder.weights):
             raise InputError("Autoencoder needs a Dense layer or an RBM, to give its code")
         usual = 0.03 if below.layers else 0.01
-        return TrainingPlan(
-            stacking.with_decoder(encoder, images, random), 0, "inputs", self.rate or usual
-        )
+        model = stacking.with_decoder(encoder, setup.images, setup.random)
+        return TrainingPlan(model, 0, "inputs", self.rate or usual)
 
 
 @dataclass(frozen=True)
@@ -238,37 +227,35 @@ class SparseAutoencoder(LayeredLearner):
     l2: float = 1e-3
     stacks = False
 
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan:
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan:
         layers = [Dense(self.units, "sigmoid"), Sparsity(self.sparsity, self.penalty)]
-        encoder = stacking.with_layers(below, layers, random)
+        encoder = stacking.with_layers(below, layers, setup.random)
         encoder.weights[0]["weights"] *= 0.1  # Larger initial noise would outlast training.
-        return TrainingPlan(stacking.with_decoder(encoder, images, random), 0, "inputs", self.rate)
+        model = stacking.with_decoder(encoder, setup.images, setup.random)
+        return TrainingPlan(model, 0, "inputs", self.rate)
 
 
 @dataclass(frozen=True)
 class SparseCoding(LayeredLearner):
-    """Learns `units` atoms, a few of which add up to each whitened input. Finding a code takes
-    `steps` iterations."""
+    """Learns `units` atoms, a few of which add up to each whitened input."""
 
     units: int = 256
     _: KW_ONLY
     penalty: float = 1.0
-    steps: int = 20
+    steps: int = 20  # Finding a code takes this many iterations.
     patch: int | None = None
     rate: float = 2.0
     batch: int = 128
     stacks = False
 
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan:
-        whitened = stacking.with_whitening(below, images, math.ceil(self.units / 2), random)
-        model = stacking.with_layers(
-            whitened, [Atoms(self.units, self.penalty, self.steps)], random
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan:
+        whitened = stacking.with_whitening(
+            below, setup.images, math.ceil(self.units / 2), setup.random
         )
-        return TrainingPlan(model, 1, "own", self.rate)
+        layer = Atoms(self.units, self.penalty, self.steps)
+        return TrainingPlan(
+            stacking.with_layers(whitened, [layer], setup.random), 1, "own", self.rate
+        )
 
 
 @dataclass(frozen=True)
@@ -288,9 +275,9 @@ class TopographicICA(LayeredLearner):
         if self.neighbourhood >= self.grid:
             raise InputError("TopographicICA's neighbourhood must be smaller than its grid")
 
-    def build(
-        self, below: LayeredModel, images: ImageSet, random: np.random.Generator
-    ) -> TrainingPlan:
-        whitened = stacking.with_whitening(below, images, self.grid**2, random)
-        model = stacking.with_layers(whitened, [Topography(self.grid, self.neighbourhood)], random)
-        return TrainingPlan(model, 1, "own", self.rate)
+    def build(self, below: LayeredModel, setup: StageSetup) -> TrainingPlan:
+        whitened = stacking.with_whitening(below, setup.images, self.grid**2, setup.random)
+        layer = Topography(self.grid, self.neighbourhood)
+        return TrainingPlan(
+            stacking.with_layers(whitened, [layer], setup.random), 1, "own", self.rate
+        )

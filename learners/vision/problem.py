@@ -78,7 +78,7 @@ class NetworkChunks:
         self, trainable: NetworkRunner, inputs: Floats, chosen: Longs, update: BatchUpdate
     ) -> float:
         if self._problem.goal == "own":
-            return trainable.ops[0].learn(trainable.weights[0], inputs, update)
+            return trainable.ops[0].learn(inputs, update)
         outputs = trainable.forward(inputs, update)
         if self._problem.goal == "inputs":
             loss = vision.squared_error(self._errors, outputs, inputs, update.count)

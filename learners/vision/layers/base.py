@@ -37,6 +37,7 @@ _REAL = {
     "sparsity": (1e-4, 0.9999),
     "penalty": (0, 1e6),
 }
+_STORED_NAMES = {"BoltzmannLayer": "Machine", "SoftmaxOutput": "Choice"}
 
 
 class CheckedSettings(GridAware):
@@ -70,7 +71,10 @@ class Layer(CheckedSettings, ABC):
     @classmethod
     def stored_name(cls) -> str:
         """Returns the name by which model files know this kind of layer."""
-        return cls.__name__
+        return _STORED_NAMES.get(cls.__name__, cls.__name__)
+
+    def fingerprint_parts(self) -> list[object]:
+        return pinned_digest_parts(self.stored_name(), vars(self))
 
     def output(self, in_shape: Shape3) -> Shape3:
         return in_shape
@@ -93,25 +97,24 @@ class LayerOp(ABC):
     """
 
     def __init__(self, layer: Layer, in_shape: Shape3, batch: int) -> None:
-        self.shape, self.batch = in_shape, batch
+        self.layer, self.shape, self.batch = layer, in_shape, batch
+        self.weights: Weights = {}  # The runner sets these to views of its table.
         self.out = aligned_zeros((*layer.output(in_shape), batch))
         self._in_errors: Floats | None = None
 
     @abstractmethod
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
         """Returns the layer's output. There is an `update` only in training."""
 
-    def backward(
-        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
-    ) -> Floats:
+    def backward(self, errors: Floats, update: BatchUpdate, propagates: bool) -> Floats:
         """Takes a gradient step, and returns the errors of the input if it `propagates` them."""
         raise NotImplementedError
 
-    def learn(self, weights: Weights, inputs: Floats, update: BatchUpdate) -> float:
+    def learn(self, inputs: Floats, update: BatchUpdate) -> float:
         """Trains a layer that has a learning rule of its own, and returns the summed loss."""
         raise NotImplementedError
 
-    def reverse(self, weights: Weights, outputs: Floats) -> Floats:
+    def reverse(self, outputs: Floats) -> Floats:
         """Reconstructs the input from the output, in a layer that has its own learning rule."""
         raise NotImplementedError
 
@@ -150,4 +153,4 @@ def pinned_digest_parts(class_name: str, state: dict[str, object]) -> list[objec
     Checkpoints record the digests of loaded models, so those cannot follow a change of names.
     """
     stand_in = type(class_name, (), {})
-    return [stand_in, [(stand_in,), state, [], []]]
+    return [stand_in, [(stand_in,), state or None, [], []]]

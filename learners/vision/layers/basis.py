@@ -36,11 +36,11 @@ class Basis(Layer):
 
 
 class BasisOp(LayerOp):
-    def basis(self, weights: Weights) -> Floats:
-        return weights["basis"][0, :, : self.out.shape[2]]
+    def basis(self) -> Floats:
+        return self.weights["basis"][0, :, : self.out.shape[2]]
 
-    def reverse(self, weights: Weights, outputs: Floats) -> Floats:
-        return (self.basis(weights) @ flat(outputs)).reshape(*self.shape, -1)
+    def reverse(self, outputs: Floats) -> Floats:
+        return (self.basis() @ flat(outputs)).reshape(*self.shape, -1)
 
 
 @dataclass(frozen=True)
@@ -65,17 +65,15 @@ class Atoms(Basis):
 
 
 class SparseCodingOp(BasisOp):
-    def __init__(self, layer: Atoms, in_shape: Shape3, batch: int) -> None:
-        super().__init__(layer, in_shape, batch)
-        self._layer = layer
+    layer: Atoms
 
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
         """Finds the codes by FISTA (Beck and Teboulle, 2009)."""
-        atoms, wanted = self.basis(weights), flat(inputs)
+        atoms, wanted = self.basis(), flat(inputs)
         step = 1 / _curvature(atoms)
-        scaled_atoms, threshold = step * atoms.T, step * self._layer.penalty
+        scaled_atoms, threshold = step * atoms.T, step * self.layer.penalty
         codes = ahead = np.zeros_like(flat(self.out))
-        for number in range(self._layer.steps):
+        for number in range(self.layer.steps):
             moved = ahead + scaled_atoms @ (wanted - atoms @ ahead)
             moved -= moved.clip(-threshold, threshold)
             ahead = moved + number / (number + 3) * (moved - codes)
@@ -83,13 +81,13 @@ class SparseCodingOp(BasisOp):
         flat(self.out)[...] = codes
         return self.out
 
-    def learn(self, weights: Weights, inputs: Floats, update: BatchUpdate) -> float:
-        atoms, real = self.basis(weights), np.s_[:, : update.count]
-        codes = flat(self.forward(weights, inputs, update))[real]
+    def learn(self, inputs: Floats, update: BatchUpdate) -> float:
+        atoms, real = self.basis(), np.s_[:, : update.count]
+        codes = flat(self.forward(inputs, update))[real]
         residual = flat(inputs)[real] - atoms @ codes
         atoms += update.rate / update.count * (residual @ codes.T)
-        self._layer.constrain(atoms)
-        return float(np.square(residual).sum() / 2 + self._layer.penalty * np.abs(codes).sum())
+        self.layer.constrain(atoms)
+        return float(np.square(residual).sum() / 2 + self.layer.penalty * np.abs(codes).sum())
 
 
 def _curvature(atoms: Floats) -> float:
@@ -124,15 +122,17 @@ class Topography(Basis):
 
 
 class TopographyOp(BasisOp):
+    layer: Topography
+
     def __init__(self, layer: Topography, in_shape: Shape3, batch: int) -> None:
         super().__init__(layer, in_shape, batch)
-        self._layer, ring = layer, np.arange(layer.grid)
+        ring = np.arange(layer.grid)
         distances = (ring[:, None] - ring + layer.neighbourhood // 2) % layer.grid
         is_near = distances < layer.neighbourhood
         self._pools = (np.kron(is_near, is_near) / layer.neighbourhood**2).astype(np.float32)
 
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
-        np.matmul(self.basis(weights).T, flat(inputs), out=flat(self.out))
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
+        np.matmul(self.basis().T, flat(inputs), out=flat(self.out))
         return self.out
 
     def code(self, outputs: Floats) -> Floats:
@@ -140,17 +140,17 @@ class TopographyOp(BasisOp):
         energies: Floats = np.sqrt(_LEAST_ENERGY + self._pools @ np.square(flat(outputs)))
         return energies
 
-    def gradient(self, weights: Weights, inputs: Floats, count: int) -> tuple[float, Floats]:
+    def gradient(self, inputs: Floats, count: int) -> tuple[float, Floats]:
         """Returns the summed loss, and its gradient with respect to the filters."""
-        simple = flat(self.forward(weights, inputs, None))[:, :count]
+        simple = flat(self.forward(inputs, None))[:, :count]
         pooled = self.code(simple)
         slopes = simple * (self._pools.T @ (1 / pooled))
         derivatives: Floats = np.matmul(flat(inputs)[:, :count], slopes.T)
         return float(pooled.sum()), derivatives
 
-    def learn(self, weights: Weights, inputs: Floats, update: BatchUpdate) -> float:
-        filters = self.basis(weights)
-        loss, slopes = self.gradient(weights, inputs, update.count)
+    def learn(self, inputs: Floats, update: BatchUpdate) -> float:
+        filters = self.basis()
+        loss, slopes = self.gradient(inputs, update.count)
         products = slopes @ filters.T
         # This removes the part of the gradient that would only stretch the filters.
         slopes -= (products + products.T) / 2 @ filters
@@ -158,7 +158,7 @@ class TopographyOp(BasisOp):
         filters -= min(update.rate / update.count, _LONGEST_STEP / length) * slopes
         excess = filters @ filters.T - np.eye(len(filters), dtype=np.float32)
         if 1 < np.linalg.norm(excess) < math.inf:
-            self._layer.constrain(filters)
+            self.layer.constrain(filters)
         else:  # They are so near orthonormal that one Newton-Schulz iteration will do.
             filters -= excess @ filters / 2
         return loss
@@ -191,15 +191,14 @@ def whitening(means: Doubles, products: Doubles, most: int) -> tuple[int, Weight
 
 
 class WhitenOp(WeightedOp):
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
         self._seen = inputs
-        return super().forward(weights, inputs, update)
+        return super().forward(inputs, update)
 
-    def reverse(self, weights: Weights, outputs: Floats) -> Floats:
-        """Reconstructs the input, with the mean brightness of the last batch that it saw."""
-        inverse = weights["inverse"][0, :, : math.prod(self.shape)]
-        pixels = (
-            inverse[:-1].T @ flat(outputs) + inverse[-1][:, None] + flat(self._seen).mean(axis=0)
-        )
+    def reverse(self, outputs: Floats) -> Floats:
+        """Reconstructs the input, with the mean brightness that each image had in `forward`."""
+        inverse = self.weights["inverse"][0, :, : math.prod(self.shape)]
+        brightness = flat(self._seen).mean(axis=0)
+        pixels = inverse[:-1].T @ flat(outputs) + inverse[-1][:, None] + brightness
         found: Floats = pixels.reshape(*self.shape, -1)
         return found

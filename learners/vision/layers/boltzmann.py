@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from chares import InputError
-from chares.learners.vision.layers.base import BatchUpdate, Weights, flat, pinned_digest_parts
+from chares.learners.vision.layers.base import BatchUpdate, flat
 from chares.learners.vision.layers.weighted import Dense, WeightedOp
 from chares.native import vision
 from chares.native.arrays import Floats, aligned_zeros
@@ -20,13 +20,6 @@ class BoltzmannLayer(Dense):
 
     visible: str = "sigmoid"
     steps: int = 1
-
-    @classmethod
-    def stored_name(cls) -> str:
-        return "Machine"
-
-    def fingerprint_parts(self) -> list[object]:
-        return pinned_digest_parts(self.stored_name(), vars(self))
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,34 +37,33 @@ class BoltzmannLayer(Dense):
 
 
 class BoltzmannOp(WeightedOp):
+    layer: BoltzmannLayer
+
     def __init__(self, layer: BoltzmannLayer, in_shape: Shape3, batch: int) -> None:
         super().__init__(layer, in_shape, batch)
-        self._layer = layer
         self._reconstruction = aligned_zeros((*in_shape, batch))
         self._drawn = aligned_zeros(self.out.shape)
         self._negative = aligned_zeros(self.out.shape)
 
-    def learn(self, weights: Weights, inputs: Floats, update: BatchUpdate) -> float:
+    def learn(self, inputs: Floats, update: BatchUpdate) -> float:
         """Returns the squared error of the last reconstruction, which only hints at the likelihood.
         Visible units pass on their probabilities, which are less noisy than samples."""
-        positive = hidden = self.forward(weights, inputs, update)
-        for _ in range(self._layer.steps):
-            visible = self.reverse(weights, self._draw(hidden, update))
+        positive = hidden = self.forward(inputs, update)
+        for _ in range(self.layer.steps):
+            visible = self.reverse(self._draw(hidden, update))
             hidden = self._negative
-            self.fields.affine(hidden, weights["weights"], visible, self.activation)
-        self.penalise(weights, update)
-        self.step(weights, inputs, positive, update, 1)
-        self.step(weights, visible, hidden, update, -1)
+            self.geometry.affine(hidden, self.weights["weights"], visible, self.activation)
+        self.penalise(update)
+        self.step(inputs, positive, update, 1)
+        self.step(visible, hidden, update, -1)
         loss = vision.squared_error(self.in_errors, visible, inputs, update.count)
-        errors = flat(self.in_errors)
-        weights["visible"][0, 0, : len(errors)] -= update.rate * errors[:, : update.count].mean(
-            axis=1
-        )
+        errors = flat(self.in_errors)[:, : update.count].mean(axis=1)
+        self.weights["visible"][0, 0, : len(errors)] -= update.rate * errors
         return loss
 
-    def reverse(self, weights: Weights, outputs: Floats) -> Floats:
-        self.fields.affine_backward(self._reconstruction, weights["weights"], outputs)
-        vision.activate(self._reconstruction, weights["visible"], self._layer.visible)
+    def reverse(self, outputs: Floats) -> Floats:
+        self.geometry.affine_backward(self._reconstruction, self.weights["weights"], outputs)
+        vision.activate(self._reconstruction, self.weights["visible"], self.layer.visible)
         return self._reconstruction
 
     def _draw(self, hidden: Floats, update: BatchUpdate) -> Floats:

@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import ClassVar
 
 from chares import InputError
-from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights, count_windows
+from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, count_windows
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.vision import Geometry, Shape3
 
@@ -33,21 +33,22 @@ class L2Pool(MaxPool):
 
 
 class PoolOp(LayerOp):
+    layer: MaxPool
+
     def __init__(self, layer: MaxPool, in_shape: Shape3, batch: int) -> None:
         super().__init__(layer, in_shape, batch)
         window = layer.size, layer.size, layer.stride or layer.size
-        self._fields = Geometry(in_shape, window, layer.output(in_shape), batch)
-        self._by_length = layer.by_length
+        self._geometry = Geometry(in_shape, window, layer.output(in_shape), batch)
 
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
         self._inputs = inputs
-        self._fields.pool(self.out, inputs, self._by_length)
+        self._geometry.pool(self.out, inputs, self.layer.by_length)
         return self.out
 
-    def backward(
-        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
-    ) -> Floats:
-        self._fields.pool_backward(self.in_errors, self._inputs, self.out, errors, self._by_length)
+    def backward(self, errors: Floats, update: BatchUpdate, propagates: bool) -> Floats:
+        self._geometry.pool_backward(
+            self.in_errors, self._inputs, self.out, errors, self.layer.by_length
+        )
         return self.in_errors
 
 
@@ -72,17 +73,17 @@ class ContrastNorm(Layer):
 
 
 class ContrastNormOp(LayerOp):
+    layer: ContrastNorm
+
     def __init__(self, layer: ContrastNorm, in_shape: Shape3, batch: int) -> None:
         super().__init__(layer, in_shape, batch)
-        self._fields = Geometry(in_shape, (layer.size, layer.size, 1), in_shape, batch)
-        self._maps, self._least = aligned_zeros((3, *in_shape[:2], batch)), layer.least
+        self._geometry = Geometry(in_shape, (layer.size, layer.size, 1), in_shape, batch)
+        self._maps = aligned_zeros((3, *in_shape[:2], batch))
 
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
-        self._fields.normalise(self.out, self._maps, inputs, self._least)
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
+        self._geometry.normalise(self.out, self._maps, inputs, self.layer.least)
         return self.out
 
-    def backward(
-        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
-    ) -> Floats:
-        self._fields.normalise_backward(self.in_errors, self._maps, self.out, errors)
+    def backward(self, errors: Floats, update: BatchUpdate, propagates: bool) -> Floats:
+        self._geometry.normalise_backward(self.in_errors, self._maps, self.out, errors)
         return self.in_errors

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights
+from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp
 from chares.native import vision
 from chares.native.arrays import Floats
 from chares.native.vision import Shape3
@@ -24,21 +24,17 @@ class Dropout(Layer):
 
 
 class DropoutOp(LayerOp):
-    def __init__(self, layer: Dropout, in_shape: Shape3, batch: int) -> None:
-        super().__init__(layer, in_shape, batch)
-        self._share = layer.share
+    layer: Dropout
 
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
         if update is None:
             return inputs
         self._key = update.draw_key()
-        vision.dropout(self.out, inputs, self._share, self._key)
+        vision.dropout(self.out, inputs, self.layer.share, self._key)
         return self.out
 
-    def backward(
-        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
-    ) -> Floats:
-        vision.dropout(errors, errors, self._share, self._key)
+    def backward(self, errors: Floats, update: BatchUpdate, propagates: bool) -> Floats:
+        vision.dropout(errors, errors, self.layer.share, self._key)
         return errors
 
 
@@ -55,13 +51,11 @@ class Sparsity(Layer):
 
 
 class SparsityOp(LayerOp):
-    def __init__(self, layer: Sparsity, in_shape: Shape3, batch: int) -> None:
-        super().__init__(layer, in_shape, batch)
-        self._layer = layer
+    layer: Sparsity
 
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
         if update is not None:
-            wanted, penalty = self._layer.sparsity, self._layer.penalty
+            wanted, penalty = self.layer.sparsity, self.layer.penalty
             means = inputs[..., : update.count].mean(axis=-1, keepdims=True)
             means = means.clip(_NEAREST, 1 - _NEAREST)
             on, off = wanted / means, (1 - wanted) / (1 - means)
@@ -70,8 +64,6 @@ class SparsityOp(LayerOp):
             self._slopes = penalty * (off - on)
         return inputs
 
-    def backward(
-        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
-    ) -> Floats:
+    def backward(self, errors: Floats, update: BatchUpdate, propagates: bool) -> Floats:
         errors += self._slopes
         return errors

@@ -7,14 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from chares.learners.vision.layers.base import (
-    BatchUpdate,
-    Layer,
-    LayerOp,
-    Weights,
-    count_windows,
-    pinned_digest_parts,
-)
+from chares.learners.vision.layers.base import BatchUpdate, Layer, LayerOp, Weights, count_windows
 from chares.native import vision
 from chares.native.arrays import Floats, aligned_zeros
 from chares.native.vision import Geometry, Shape3
@@ -73,8 +66,7 @@ class Dense(Weighted):
 
 @dataclass(frozen=True)
 class Conv(Weighted):
-    """A convolutional layer of square filters. The input is padded with `pad` zeros on each
-    side."""
+    """A convolutional layer of square filters, over an input with `pad` zeros on each side."""
 
     filters: int
     size: int
@@ -116,14 +108,6 @@ class SoftmaxOutput(Output):
 
     activation: str = "linear"
 
-    @classmethod
-    def stored_name(cls) -> str:
-        return "Choice"
-
-    def fingerprint_parts(self) -> list[object]:
-        name = self.stored_name() if type(self) is SoftmaxOutput else type(self).__name__
-        return pinned_digest_parts(name, vars(self))
-
     def create_op(self, in_shape: Shape3, batch: int) -> "WeightedOp":
         return SoftmaxOp(self, in_shape, batch)
 
@@ -147,46 +131,44 @@ class WeightedOp(LayerOp):
         self.shape = height + 2 * pad, width + 2 * pad, channels
         self._inside = np.s_[pad : pad + height, pad : pad + width]
         self._padded = aligned_zeros((*self.shape, batch)) if pad else None
-        window, outputs = layer.window(in_shape), layer.output(in_shape)
-        self.fields = Geometry(self.shape, window, outputs, batch, layer.is_tied)
-        self._scratch = aligned_zeros(self.fields.scratch_shape)
-        self._mixed = aligned_zeros(self.out.shape) if outputs[:2] == (1, 1) else None
+        window, out_shape = layer.window(in_shape), layer.output(in_shape)
+        self.geometry = Geometry(self.shape, window, out_shape, batch, layer.is_tied)
+        self._scratch = aligned_zeros(self.geometry.scratch_shape)
+        self._mixed = aligned_zeros(self.out.shape) if out_shape[:2] == (1, 1) else None
 
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
         if self._padded is not None:
             self._padded[self._inside] = inputs
         self._inputs = inputs if self._padded is None else self._padded
-        self.fields.affine(self.out, weights["weights"], self._inputs, self.activation)
+        self.geometry.affine(self.out, self.weights["weights"], self._inputs, self.activation)
         return self.out
 
-    def backward(
-        self, weights: Weights, errors: Floats, update: BatchUpdate, propagates: bool
-    ) -> Floats:
+    def backward(self, errors: Floats, update: BatchUpdate, propagates: bool) -> Floats:
         vision.activate_backward(errors, self.out, self._slope)
         if propagates:
-            self.fields.affine_backward(self.in_errors, weights["weights"], errors)
-        self.penalise(weights, update)
+            self.geometry.affine_backward(self.in_errors, self.weights["weights"], errors)
+        self.penalise(update)
         if update.decorrelates and self._mixed is not None:
             vision.decorrelate(self._mixed, self._inputs, errors, update.count)
             errors = self._mixed
-        self.step(weights, self._inputs, errors, update, -1)
+        self.step(self._inputs, errors, update, -1)
         return np.ascontiguousarray(self.in_errors[self._inside]) if propagates else errors
 
-    def step(
-        self, weights: Weights, inputs: Floats, outputs: Floats, update: BatchUpdate, sign: int
-    ) -> None:
+    def step(self, inputs: Floats, outputs: Floats, update: BatchUpdate, sign: int) -> None:
         factor = sign * update.rate / update.count
-        self.fields.step(weights["weights"], inputs, outputs, update.count, factor, self._scratch)
+        self.geometry.step(
+            self.weights["weights"], inputs, outputs, update.count, factor, self._scratch
+        )
 
-    def penalise(self, weights: Weights, update: BatchUpdate) -> None:
+    def penalise(self, update: BatchUpdate) -> None:
         if update.l1 or update.l2:
-            table = weights["weights"]
+            table = self.weights["weights"]
             biases = table[:, -1].copy()
             vision.penalise(table, update.rate * update.l1, min(update.rate * update.l2, 1))
             table[:, -1] = biases
 
 
 class SoftmaxOp(WeightedOp):
-    def forward(self, weights: Weights, inputs: Floats, update: BatchUpdate | None) -> Floats:
-        vision.softmax(super().forward(weights, inputs, update))
+    def forward(self, inputs: Floats, update: BatchUpdate | None) -> Floats:
+        vision.softmax(super().forward(inputs, update))
         return self.out

@@ -83,7 +83,7 @@ class Bench:
     def back(self, errors):
         """The derivatives of the summed loss, by the input and by the weights."""
         errors = errors.astype(np.float32)
-        inputs = self.op.backward(self.runner.weights[0], errors, self.update, True)
+        inputs = self.op.backward(errors, self.update, True)
         return inputs, {name: self.count * -x for name, x in self.moves().items()}
 
     def moves(self):
@@ -204,7 +204,7 @@ def test_topographic_icas_gradient_is_the_slope_of_its_loss(isa):
 
     def at(basis):
         bench.run(weights={"basis": basis})
-        return bench.op.gradient(bench.runner.weights[0], bench.given, COUNT)
+        return bench.op.gradient(bench.given, COUNT)
 
     change = (at(start + way)[0] - at(start - way)[0]) / 2
     assert (at(start)[1] * way).sum() == pytest.approx(change, rel=0.01)
@@ -282,7 +282,7 @@ def test_a_tiny_rbms_exact_likelihood_rises(steps, isa):
     curve = [log_likelihood()]
     for stage in range(3):
         for step in range(100):
-            bench.op.learn(bench.runner.weights[0], given, BatchUpdate(32, 0.1, 100 * stage + step))
+            bench.op.learn(given, BatchUpdate(32, 0.1, 100 * stage + step))
         curve.append(log_likelihood())
     assert curve == sorted(curve)
     assert curve[0] < -4
