@@ -32,6 +32,8 @@ class EmbeddingSettings(Recipe[Vectors]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if any(self.at(title).learner.reads is not self.learner.reads for title in self.points):
+            raise InputError("the learners of a grid must all read text, or all read edges")
         check_strategy(self.parallel, ProblemKind.STREAM, type(self.learner).__name__)
         if self.shards and self.parallel == Hogwild():
             raise InputError("shards= is for Hogwild(deterministic=True); else each host is one")

@@ -35,6 +35,8 @@ class LanguageSettings(Recipe[LanguageModel]):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.refuse_grouped_folds()
+        if len({isinstance(self.at(title).learner, Interpolation) for title in self.points}) > 1:
+            raise InputError("Interpolation's data= are models, so it cannot share a grid")
         if self.parallel is not None:
             check_strategy(self.parallel, ProblemKind.SAMPLE, type(self.learner).__name__)
         if self.cv and self.cv.split == "stratified":

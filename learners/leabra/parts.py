@@ -3,6 +3,7 @@
 import math
 from dataclasses import KW_ONLY, dataclass
 
+from chares.learners.grids import GridAware
 from chares.learners.settings import check_numbers, whole_number
 
 INPUT = "V1"
@@ -25,7 +26,7 @@ _REAL = {
 
 
 @dataclass(frozen=True)
-class Gabor:
+class Gabor(GridAware):
     """The input area "V1". It has edge detectors of `size` pixels at every `stride`, and complex
     cells over each 2 × 2 of those positions."""
 
@@ -43,7 +44,7 @@ class Gabor:
 
 
 @dataclass(frozen=True)
-class Area:
+class Area(GridAware):
     """An area is a grid of `pools` of `units` each. The last area has a unit for each label."""
 
     name: str
@@ -74,7 +75,7 @@ class Area:
 
 
 @dataclass(frozen=True)
-class Pathway:
+class Pathway(GridAware):
     """Connects two areas. Each receiving pool sees a `tile` of sending pools, or all of them.
 
     Unless `back` is 0, a feedback pathway with that share connects the same pools.

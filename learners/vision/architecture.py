@@ -75,9 +75,9 @@ class Architecture:
         for arrays in self.arrays:
             found.append({})
             for name, shape in arrays.items():
-                padded = _padded(shape)
-                size = math.prod(padded)
-                found[-1][name] = rest[:size].reshape(padded)
+                stored = _padded(shape)
+                size = math.prod(stored)
+                found[-1][name] = rest[:size].reshape(stored)
                 rest = rest[size:]
         return found
 

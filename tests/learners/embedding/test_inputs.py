@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import chares
-from chares.learners import Node2Vec, SkipGram, learn, read
+from chares.learners import Node2Vec, SkipGram, grid, learn, read
 from chares.learners.data import source
 from chares.learners.data.lexicon import open_keys
 from chares.learners.data.text import words_of
@@ -230,3 +230,9 @@ def test_a_node_with_no_neighbours_has_a_vector(write):
 def test_links_take_the_options_of_edges(write, tmp_path):
     links = read.links(write("a|b\nc d|e\n"), header=True, delimiter="|")
     assert [question[:2] for question in links.questions(tmp_path)] == [("c d", "e")]
+
+
+def test_a_grid_cannot_mix_the_learners_of_text_and_of_graphs():
+    text, dev = read.text("text.txt"), read.similarities("pairs.tsv")
+    with pytest.raises(chares.InputError, match="all read text, or all read edges"):
+        learn(data=text, dev=dev, learner=grid(SkipGram(), Node2Vec()))

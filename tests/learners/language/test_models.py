@@ -9,7 +9,16 @@ import pytest
 from hypothesis import given, strategies as st
 
 import chares
-from chares.learners import RNNLM, KneserNey, LanguageModel, Vectors, read
+from chares.learners import (
+    RNNLM,
+    Interpolation,
+    KneserNey,
+    LanguageModel,
+    Vectors,
+    grid,
+    learn,
+    read,
+)
 from chares.learners.language.corpus import cut_runs
 
 KINDS = {"rnn": RNNLM(20, 4), "history": RNNLM(20, 4, independent=False), "ngram": KneserNey(4)}
@@ -124,3 +133,9 @@ def test_runs_are_cut_only_where_they_must_be(lengths, longest):
     assert set(ends) <= set(cuts)
     assert 0 < np.diff(cuts).min() <= np.diff(cuts).max() <= longest
     assert len(cuts) - 1 == sum(math.ceil(each / longest) for each in lengths)
+
+
+def test_a_grid_cannot_mix_interpolation_with_a_learner_of_text():
+    text = read.text("text.txt")
+    with pytest.raises(chares.InputError, match="cannot share a grid"):
+        learn(data=text, dev=text, learner=grid(KneserNey(), Interpolation()))

@@ -22,6 +22,7 @@ from chares.learners import (
     LVis,
     Network,
     Pathway,
+    grid,
     learn,
     read,
 )
@@ -228,3 +229,11 @@ def test_a_model_whose_parts_do_not_fit_is_refused(trained, tmp_path):
         dataclasses.replace(stored, fields=stored.fields | change).save(tmp_path / "model")
         with pytest.raises(InputError, match="is damaged"):
             ImageModel.load(tmp_path / "model")
+
+
+def test_a_grid_can_be_a_setting_of_the_front_end_an_area_or_a_pathway():
+    layers = [Gabor(grid(4, 6)), Area("IT", grid(4, 9)), Area("Output")]
+    pathways = [Pathway("V1", "IT", strength=grid(1, 2)), Pathway("IT", "Output")]
+    learners = Leabra(layers, pathways).points
+    found = {(x.layers[0].size, x.layers[1].units, x.pathways[0].strength) for x in learners}
+    assert found == {(a, b, c) for a in (4, 6) for b in (4, 9) for c in (1, 2)}
