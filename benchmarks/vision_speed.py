@@ -72,7 +72,7 @@ def networks(folder: Path, python: str, seeds: int) -> None:
         print(f"  {peer / own:.1f} times sooner")
 
 
-def machines(folder: Path, runs: int, epochs: int = 2) -> None:
+def rbms(folder: Path, runs: int, epochs: int = 2) -> None:
     images, dev = (
         np.load(folder / f"{x}-x.npy").reshape(-1, 784) / np.float32(255) for x in ("train", "dev")
     )
@@ -109,7 +109,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         split_off_dev(folder := Path(name), "fashion-mnist")
         networks(folder, options.torch, options.runs)
-        machines(folder, options.runs)
+        rbms(folder, options.runs)
 
 
 if __name__ == "__main__":

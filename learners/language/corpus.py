@@ -96,7 +96,7 @@ def drop_empty_sentences(tokens: Ints, before: int) -> Ints:
 
 def cut_runs(ends: Longs, longest: int) -> Longs:
     """Returns the cuts between runs: the `ends`, and more wherever those are too far apart."""
-    runs = -(-np.diff(ends) // longest)
+    runs = (np.diff(ends) + longest - 1) // longest
     within = np.arange(runs.sum()) - np.repeat(offsets_of(runs)[:-1], runs)
     return np.append(np.repeat(ends[:-1], runs) + longest * within, ends[-1:])
 

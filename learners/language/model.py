@@ -313,7 +313,7 @@ def _part_probabilities(
 def perplexity_of(
     model: LanguageModel, encoded: EncodedText, count_unknown: bool = False
 ) -> Perplexity:
-    """Returns the partial score of one passage, which has no name."""
+    """Returns the partial score of one piece of a text. The score has no name."""
     logs, known = model.score_tokens(encoded, is_running=True)
     counted = logs if count_unknown else logs[known]
     return Perplexity.of("", float(counted.sum()), len(counted), int((~known).sum()), count_unknown)

@@ -116,10 +116,8 @@ def natural_logs(network: Network, table: Floats, tokens: Ints, remembers: bool)
         runner = RnnKernel(network, min(len(short), _BATCH), int(lengths[short].max()))
         run(runner, ends[short], lengths[short], None)
     for long in np.flatnonzero(lengths > LONGEST_RUN):
-        runner, cuts = (
-            RnnKernel(network, 1, LONGEST_RUN),
-            cut_runs(ends[long : long + 2], LONGEST_RUN),
-        )
+        runner = RnnKernel(network, 1, LONGEST_RUN)
+        cuts = cut_runs(ends[long : long + 2], LONGEST_RUN)
         run(runner, cuts[:-1], np.diff(cuts), runner.fresh_states())
     return logs[1:]
 

@@ -288,11 +288,10 @@ class TrainRnn(EpochAction[RnnLoop]):
         sizes = f"{count(network.hidden, 'hidden unit')} and {count(network.classes, 'class')}"
         replicas = await loop.trainer.replicas()
         effort = f"{count(loop.epoch, 'epoch')} on {count(replicas, 'replica')}"
-        warning = (
-            f"{stage.part} predicts worse than word counts do; it needs more text or epochs, or "
-            f"else {loop.advice()}"
-        )
-        warnings = [warning] if _is_worse_than_unigrams(model, corpus) else []
+        warnings = []
+        if _is_worse_than_unigrams(model, corpus):
+            advice = f"it needs more text or epochs, or else {loop.advice()}"
+            warnings.append(f"{stage.part} predicts worse than word counts do; {advice}")
         return corpus.report_fields(f"{sizes}, {effort}") | {"warnings": warnings}
 
 

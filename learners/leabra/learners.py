@@ -122,8 +122,8 @@ class Leabra(LeabraLearner):
     def __post_init__(self) -> None:
         super().__post_init__()
         layers, pathways = self.layers, self.pathways
-        is_list = isinstance(layers, list | tuple) and len(layers) > 1
-        if not is_list or list(map(type, layers)) != [Gabor] + [Area] * (len(layers) - 1):
+        kinds = list(map(type, layers)) if isinstance(layers, list | tuple) else []
+        if kinds[:1] != [Gabor] or set(kinds[1:]) != {Area}:
             raise TypeError(f"Leabra's layers are a Gabor() and then Area(…)s, not {layers!r}")
         if not isinstance(pathways, list | tuple) or {type(x) for x in pathways} - {Pathway}:
             raise TypeError(f"Leabra's pathways are a list of Pathway(…), not {pathways!r}")
