@@ -19,8 +19,8 @@ def timed(action, *arguments, **options) -> float:
 
 
 def parsing(program: str | None, data: Path, scratch: Path) -> float:
-    """A bad last line ends the program when it has parsed all the rest."""
-    if program is None:  # the Python package has no parser in C
+    """Times parsing alone, with a bad last line that ends the program once the rest is parsed."""
+    if program is None:  # The Python package has no parser in C.
         return 0
     spoilt = scratch / "spoilt"
     spoilt.write_bytes(data.read_bytes() + b"end\n")

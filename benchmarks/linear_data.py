@@ -20,7 +20,7 @@ def news() -> tuple:
 
 
 def chunks() -> tuple:
-    """CoNLL-2000's 22 chunk tags, from 21 features of nearby words and parts of speech."""
+    """Makes the task of CoNLL-2000's 22 chunk tags, with 21 features of nearby words and tags."""
     templates = [(0, [at]) for at in range(-2, 3)] + [(0, [-1, 0]), (0, [0, 1]), (2, [0]), (3, [0])]
     templates += [(1, range(at, at + n)) for n in (1, 2, 3) for at in range(-2, 4 - n)]
     rows, tags = _windows(["conll/conll2000/train.txt.gz"], templates)
@@ -28,7 +28,7 @@ def chunks() -> tuple:
 
 
 def phrases() -> tuple:
-    """In a noun phrase or not, over CoNLL-2000 and 2003, from 40 such features."""
+    """Makes the task of finding noun phrases in CoNLL-2000 and 2003, with 40 such features."""
     files = [f"conll/conll2000/{part}.txt.gz" for part in ("train", "test")]
     files += [f"conll/conll2003/eng.{part}.gz" for part in ("train", "testa", "testb")]
     templates = [(column, [at]) for column in range(4) for at in range(-2, 3)]
@@ -40,7 +40,7 @@ def phrases() -> tuple:
 
 
 def ngrams() -> tuple:
-    """Odd against even newsgroups, from tf-idf of words, their pairs and character 4-grams."""
+    """Sets odd newsgroups against even, with tf-idf of words, word pairs and character 4-grams."""
     texts, groups = [], []
     with tarfile.open(data_file("textcat/20news-bydate.tar.gz")) as tar:
         for member in filter(tarfile.TarInfo.isfile, tar):
@@ -54,7 +54,7 @@ def ngrams() -> tuple:
 
 
 def load(name: str) -> tuple:
-    """The set's LIBSVM file, and the rows and labels that are in it."""
+    """Returns the set's LIBSVM file, and the rows and labels that are in it."""
     path = HOME / name
     if not path.with_suffix(".npy").exists():
         HOME.mkdir(parents=True, exist_ok=True)

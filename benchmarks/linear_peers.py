@@ -21,12 +21,12 @@ def multicore():
 
 
 def solve(build, problem, flags: str) -> tuple:
-    """The seconds in the solver alone, and the model."""
+    """Returns the seconds spent in the solver alone, and the model."""
     parameter = build.parameter(f"-q {flags}")
     began = time.perf_counter()
     model = build.train(problem, parameter)
     seconds = time.perf_counter() - began
-    time.sleep(0.3)  # until its threads stop spinning
+    time.sleep(0.3)  # This waits until its threads stop spinning.
     return seconds, model
 
 
@@ -35,7 +35,7 @@ def objective_in(path: Path, rows, labels) -> float:
 
 
 def objective(model, rows, labels) -> float:
-    """The primal objective at the default settings with no bias, summed over the classes."""
+    """Returns the primal objective at default settings with no bias, summed over the classes."""
     solver = model.param.solver_type
     columns = 1 if model.nr_class == 2 and solver != 4 else model.nr_class
     weights = np.ctypeslib.as_array(model.w, (model.nr_feature, columns))

@@ -50,7 +50,7 @@ def watched(folder: Path, arguments: str, cgroup: Path | None) -> str:
     )
     forget_training(folder / ".chares/spec")
     for path in filter(Path.is_file, folder.rglob("*")) if cgroup else ():
-        with path.open("rb") as file:  # or its pages would count against another group
+        with path.open("rb") as file:  # Otherwise its pages would count against another group.
             os.fsync(file.fileno())
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     private, mapped = 0, defaultdict(set)

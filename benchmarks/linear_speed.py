@@ -19,7 +19,7 @@ BESIDE_OFFICIAL = [4, 5, 6, 7, 11, 12, 13, 21]
 
 
 def ours(folder: Path, data: Path, flags: str) -> tuple[float, int]:
-    """The seconds and passes. LIBLINEAR's L1 solvers transpose the data, so ours is timed too."""
+    """Returns the seconds and passes. LIBLINEAR's L1 time includes a transpose, so ours does."""
     forget_training(folder)
     for columns in folder.rglob("columns-*"):
         columns.unlink()

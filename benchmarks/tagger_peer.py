@@ -13,7 +13,7 @@ import pycrfsuite
 LETTERS = "abcdefghijklmnopqrstuvwxyz"
 KINDS = str.maketrans(LETTERS + LETTERS.upper() + "0123456789", "x" * 26 + "X" * 26 + "0" * 10)
 REPEATS = re.compile(r"(.)(?=\1)")
-LABELS = {"pos": 1, "chunk": 2, "entity": 3, "command": 2}  # the column that each task learns
+LABELS = {"pos": 1, "chunk": 2, "entity": 3, "command": 2}  # Each task learns this column.
 
 
 def sentences_in(path: str) -> list[list[list[str]]]:

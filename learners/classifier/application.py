@@ -13,6 +13,8 @@ import chares
 from chares.learners.classifier import models
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import is_named_as_id
+from chares.learners.classifier.settings import settings_named
+from chares.learners.data import model_file
 from chares.learners.data.blocks import Label, Labels, spelling
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
@@ -24,6 +26,9 @@ from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.engine.applying import Evaluation, Prediction, Printout, Request
+from chares.learners.engine.model_store import models_of
+from chares.learners.engine.pipeline import Built
+from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.feature import Column, Feature, FeatureError, Function
 from chares.learners.features.label_sets import Multilabel, as_set, members
 from chares.learners.fingerprints.digests import names_in
@@ -120,6 +125,28 @@ class ClassifierPrediction(Prediction[Pieces]):
                 fields[name] = dict(zip(model.labels, table[row].tolist(), strict=True))
             objects.append(fields)
         return objects
+
+
+@dataclasses.dataclass(frozen=True)
+class ScorePieces(Task[PartialScore]):
+    """Scores pieces of the test data under constraints, which need the examples themselves."""
+
+    name: str
+    model: str
+    built: dict[str, Built]
+    pieces: Pieces
+
+    def run(self, worker: TaskWorker) -> PartialScore:
+        recipe = settings_named(self.name)
+
+        def load() -> Predictor:
+            predictor = Predictor(recipe, model_file.read(Path(self.model)))
+            predictor.partners = dict(models_of(recipe.partners(), self.built))
+            return predictor
+
+        assert recipe.test is not None
+        predictor = worker.cached([self.name, self.model, self.built], load)
+        return score(predictor, recipe.test, self.pieces)
 
 
 def _batches(predictor: Predictor, source: Source, spool: Path) -> list[Pieces]:

@@ -16,7 +16,7 @@ from chares.learners.data.sentences import NoColumnError, SentenceSource
 from chares.learners.data.shards import open_folds
 from chares.learners.data.source import Source, spool_path
 from chares.learners.data.store import write_arrays
-from chares.learners.engine.folds import stratified
+from chares.learners.engine.folds import HELD_OUT_FOLDS, stratified
 from chares.learners.engine.input_changes import unchanged
 from chares.learners.engine.model_store import recipes
 from chares.learners.engine.stages import Build, Stage
@@ -44,7 +44,7 @@ async def for_holding_out(build: Build, stages: ClassifierStages) -> tuple[Path,
     assert stages.hold_out is not None
     path = stages.hold_out.folder / "folds"
     if path.exists():
-        return path, held_out.FOLDS
+        return path, HELD_OUT_FOLDS
     blocks = map(open_block, map(Path, stages.extracted.blocks))
     hashes = np.concatenate([held_out.example_hashes(block) for block in blocks])
     groups: dict[Feature, Labels] = {}
@@ -59,18 +59,18 @@ async def for_holding_out(build: Build, stages: ClassifierStages) -> tuple[Path,
     if qids is not None:
         codes.append(qids)
     if not codes:
-        folds = split_into(held_out.FOLDS, _usual_split(stages), len(hashes), 0)
+        folds = split_into(HELD_OUT_FOLDS, _usual_split(stages), len(hashes), 0)
         held_out.write_folds(path, hashes, folds.astype(np.int16))
-        return path, held_out.FOLDS
+        return path, HELD_OUT_FOLDS
     count, units = _connected(codes)
     if count < 2:
         raise chares.InputError(
             f"{stages.name} is a feature of another part, so it must answer for groups that it has "
             "not seen, and its groups= join all its examples into one; give the parts one groups="
         )
-    folds = split_into(held_out.FOLDS, "spread", count, 0)[units]
+    folds = split_into(HELD_OUT_FOLDS, "spread", count, 0)[units]
     held_out.write_grouped_folds(path, hashes, folds.astype(np.int16), groups)
-    return path, held_out.FOLDS
+    return path, HELD_OUT_FOLDS
 
 
 def _connected(groupings: Sequence[Ints | Longs]) -> tuple[int, Longs]:
@@ -79,7 +79,8 @@ def _connected(groupings: Sequence[Ints | Longs]) -> tuple[int, Longs]:
     from scipy.sparse.csgraph import connected_components
 
     size = len(groupings[0])
-    firsts = np.concatenate([np.unique(each, True)[1][each] for each in groupings])
+    # Each example is linked to the first example of each of its groups.
+    firsts = np.concatenate([np.unique(each, return_index=True)[1][each] for each in groupings])
     examples = np.tile(np.arange(size), len(groupings))
     links = coo_array((np.ones(len(firsts), bool), (examples, firsts)), (size, size))
     count, sets = connected_components(links, directed=False)

@@ -27,7 +27,6 @@ from chares.native.tagging import hashes_of
 
 ModelT = TypeVar("ModelT", bound=Model)
 
-FOLDS = HELD_OUT_FOLDS
 # Up to this many copies of an example are held out together. More copies are a pattern that new
 # data will have too, and a model that saw none would answer worse than the real one.
 _MOST_COPIES = 10
@@ -53,16 +52,20 @@ class HeldOut(NamedTuple):
         return HeldOut(arrays["prints"], arrays["first_folds"], models, groups)
 
     def route(
-        self, hashes: Hashes, examples: Sequence[Example], whole: ModelT, otherwise: int = FOLDS
+        self,
+        hashes: Hashes,
+        examples: Sequence[Example],
+        whole: ModelT,
+        otherwise: int = HELD_OUT_FOLDS,
     ) -> Iterator[tuple[ModelT, Longs]]:
         """Yields each model with the positions of the examples that it is to answer.
 
         Unknown examples go to the fold `otherwise`, which by default stands for the `whole` model.
         """
         folds = self.folds_of(hashes, examples)
-        folds = np.where(folds < FOLDS, folds, otherwise)
+        folds = np.where(folds < HELD_OUT_FOLDS, folds, otherwise)
         for fold in np.unique(folds).tolist():
-            model = cast(ModelT, self.models[fold]) if fold < FOLDS else whole
+            model = cast(ModelT, self.models[fold]) if fold < HELD_OUT_FOLDS else whole
             yield model, np.flatnonzero(folds == fold)
 
     def folds_of(self, hashes: Hashes, examples: Sequence[Example]) -> NDArray[np.int16]:
@@ -71,20 +74,22 @@ class HeldOut(NamedTuple):
             by_group = self._looked_up(
                 group_hashes(feature, [_group(feature, x) for x in examples])
             )
-            folds = np.where(by_group < FOLDS, by_group, folds)
+            folds = np.where(by_group < HELD_OUT_FOLDS, by_group, folds)
         return folds
 
     def _looked_up(self, hashes: Hashes) -> NDArray[np.int16]:
         places = self.hashes.searchsorted(hashes).clip(max=len(self.hashes) - 1)
-        return np.where(self.hashes[places] == hashes, self.folds[places], FOLDS)
+        return np.where(self.hashes[places] == hashes, self.folds[places], HELD_OUT_FOLDS)
 
 
 def write_folds(path: Path, hashes: Hashes, folds: NDArray[np.int16]) -> None:
-    distinct, firsts, which, copies = np.unique(hashes, True, True, True)
+    distinct, firsts, which, copies = np.unique(
+        hashes, return_index=True, return_inverse=True, return_counts=True
+    )
     together = np.where(copies[which] <= _MOST_COPIES, folds[firsts][which], folds)
     # One fold has them all, so its model would have nothing to learn from.
     if not np.ptp(together):
-        together[:] = FOLDS
+        together[:] = HELD_OUT_FOLDS
     write_arrays(path, {"folds": together, "prints": distinct, "first_folds": folds[firsts]})
 
 
@@ -93,7 +98,7 @@ def write_grouped_folds(
 ) -> None:
     """Writes folds that keep each group together. Copies of an example stay with their groups."""
     keys = [hashes, *(group_hashes(x, y.values)[y.codes] for x, y in groups.items())]
-    distinct, firsts = np.unique(np.concatenate(keys), True)
+    distinct, firsts = np.unique(np.concatenate(keys), return_index=True)
     arrays = {"folds": folds, "prints": distinct, "first_folds": folds[firsts % len(folds)]}
     write_arrays(path, arrays, [each.name for each in groups])
 
@@ -115,7 +120,7 @@ def _group(feature: Feature, example: Example) -> Label | None:
 
 def combined_hashes(hashes: Hashes, amounts: Floats | None, offsets: Longs) -> Hashes:
     """Returns one hash for each run of features, whatever their order."""
-    if amounts is not None:
+    if amounts is not None:  # Each amount's bits give an odd factor, which is 1 for 1.0.
         hashes = hashes * (2 * (amounts.view(np.uint32) ^ _ONE).astype(np.uint64) + np.uint64(1))
     sums = np.zeros(len(hashes) + 1, np.uint64)
     np.cumsum(hashes, out=sums[1:])

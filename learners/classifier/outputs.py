@@ -44,6 +44,9 @@ Matters = Literal["presence", "counts", "order"]
 T = TypeVar("T")
 
 _SHORTEST_VECTOR = 16
+_PIECES, _EXAMPLES, _SENTENCES = 4, 200, 40
+_SPREAD = 10  # Examples are taken from the start of a piece, at most this far apart.
+_MOST_CHARACTERS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -177,11 +180,6 @@ def _running(upstream: Models) -> Iterator[None]:
         asking(None),
     ):
         yield
-
-
-_PIECES, _EXAMPLES, _SENTENCES = 4, 200, 40
-_SPREAD = 10  # Examples are taken from the start of a piece, at most this far apart.
-_MOST_CHARACTERS = 1 << 20
 
 
 def draw_sample(source: Source, pieces: list[object], names: Collection[str]) -> list[Example]:

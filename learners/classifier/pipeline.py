@@ -30,8 +30,8 @@ from chares.learners.data.model_file import StoredModel
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.input_changes import unchanged
-from chares.learners.engine.model_store import models_of, recipes
-from chares.learners.engine.pipeline import ROLE_TITLES, Built, Pipeline, PlanContext
+from chares.learners.engine.model_store import recipes
+from chares.learners.engine.pipeline import ROLE_TITLES, Pipeline, PlanContext
 from chares.learners.engine.recipe import DeclaredPart
 from chares.learners.engine.report import CrossValidation, ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
@@ -47,7 +47,11 @@ class ClassifierPipeline(ClassifierStages):
     def __init__(
         self, recipe: ClassifierSettings, context: PlanContext, main: ClassifierStages | None = None
     ) -> None:
-        """Given the `main` pipeline, it extracts again, with latent features held out too."""
+        """Plans the stages. Given a `main` pipeline, it plans a second extraction for the folds.
+
+        That one holds out the latent features of the parts below too, such as a network's hidden
+        units.
+        """
         self.holds_out_latent = main is not None
         self.recipe, self.context, self.digests = recipe, context, digests_of(context.name, context)
         self._code = self.digests.code | context.upstream
@@ -84,7 +88,7 @@ class ClassifierPipeline(ClassifierStages):
             elif images := self.image_fields():
                 evidence = {"the shape or scale of the training images": digest(images)}
             action, after = partial(preparation.extract, self, role), [self.extracts.get("data")]
-            if main:  # Only that is checked for changes, and this follows it.
+            if main:  # Only the main extraction is checked for changes, so this one follows it.
                 after.append(main.extracts[role])
                 evidence |= {"the examples": checksum_of(main.extracts[role])}
             self.extracts[role] = stage(
@@ -181,6 +185,8 @@ class ClassifierPipeline(ClassifierStages):
         recipe, model = self.recipe, str(self.model_path)
         run = partial(build.pool.map_resumably, title=stage.kind, key=stage.folder.name)
         if role == "test" and recipe.test and recipe.constraints:
+            from chares.learners.classifier.application import ScorePieces
+
             with unchanged(stage, [recipe.test], build.spool):
                 batches = recipe.batches(self.pieces("test"))
                 built = self.context.built
@@ -288,7 +294,7 @@ class ClassifierPipeline(ClassifierStages):
 
 @dataclass(frozen=True)
 class ShareLearnerKeys(Task[None]):
-    """Files this rank's copies of the user's learners under rank 0's keys for them.
+    """Registers this rank's copies of the user's learners under rank 0's keys for them.
 
     A key is a digest of a learner's code and globals, and those may hold such things as the time.
     """
@@ -317,28 +323,3 @@ class ScoreBlock(Task[PartialScore]):
         recipe, path = settings_named(self.name), Path(self.model)
         model = worker.cached(self.model, lambda: models.revive(model_file.read(path), recipe))
         return models.score_block(model, recipe.scoring, open_block(Path(self.block)))
-
-
-@dataclass(frozen=True)
-class ScorePieces(Task[PartialScore]):
-    """Scores pieces of the test data under constraints, which need the examples themselves."""
-
-    name: str
-    model: str
-    built: dict[str, Built]
-    pieces: list[object]
-
-    def run(self, worker: TaskWorker) -> PartialScore:
-        from chares.learners.classifier import application
-        from chares.learners.classifier.predictor import Predictor
-
-        recipe = settings_named(self.name)
-
-        def load() -> Predictor:
-            predictor = Predictor(recipe, model_file.read(Path(self.model)))
-            predictor.partners = dict(models_of(recipe.partners(), self.built))
-            return predictor
-
-        assert recipe.test is not None
-        predictor = worker.cached([self.name, self.model, self.built], load)
-        return application.score(predictor, recipe.test, self.pieces)

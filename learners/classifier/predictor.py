@@ -10,7 +10,7 @@ import numpy as np
 import chares
 from chares.learners.classifier import models
 from chares.learners.classifier.feature_extractor import FeatureExtractor
-from chares.learners.classifier.held_out import FOLDS, HeldOut, combined_hashes, example_hashes
+from chares.learners.classifier.held_out import HeldOut, combined_hashes, example_hashes
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.classifier.signature import held_partners, held_upstream
 from chares.learners.data.blocks import Block, Label, Labels
@@ -18,6 +18,7 @@ from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import Example, as_example
 from chares.learners.data.sentences import Sentences, SentenceSource
+from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.pipeline import Built
 from chares.learners.features.feature import FeatureError
 from chares.learners.features.upstream import Models, Upstream, extraction, using
@@ -156,7 +157,7 @@ class Predictor:
         current = extraction.get()
         source = current.example if current else None
         if source is None or any(each is source for each in examples):
-            return FOLDS
+            return HELD_OUT_FOLDS
         try:
             hashes = example_hashes(self.extractor.of_examples([(0, source)], _EXAMPLE))
         except FeatureError:  # This part's features do not fit it, but its group may be known.

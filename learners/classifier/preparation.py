@@ -158,11 +158,13 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
             Extract(stages.name, role, stages.context.built, stages.holds_out_latent, *each)
             for each in pairs
         ]
-        fresh = dict(itertools.compress(enumerate(tasks), unwritten(paths)))
-        kept = {at: task for at, task in enumerate(tasks) if at not in fresh}
-        found = await pool.map([*fresh.values()], stage.kind)
-        found += await pool.map([*kept.values()])
-    summaries: list[BlockSummary] = [found[at] for at in np.argsort([*fresh, *kept])]
+        # Only the blocks that a stopped job has not written count towards the progress shown.
+        missing = list(itertools.compress(range(len(tasks)), unwritten(paths)))
+        kept = sorted(set(range(len(tasks))) - set(missing))
+        found = await pool.map([tasks[at] for at in missing], stage.kind)
+        found += await pool.map([tasks[at] for at in kept])
+    by_number = dict(zip(missing + kept, found, strict=True))
+    summaries = [by_number[at] for at in range(len(tasks))]
     names = _one_spelling_each(list(_label_counts(summaries)), stages.recipe.task == "multilabel")
     if any(old != new for old, new in names.items()):
         summaries = await pool.map([RenameLabels(names, path) for path in paths])

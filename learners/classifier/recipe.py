@@ -51,6 +51,8 @@ class ClassifierRecipe(ClassifierSettings):
             _load("tagging.model")
         if self.cv and self.cv.groups:
             _load("classifier.folding")
+        if self.constraints:
+            _load("classifier.application")
 
     @classmethod
     def arguments(cls, learner: object) -> set[str]:
@@ -231,4 +233,4 @@ def _load(*modules: str) -> None:
 
 
 # A checkpoint may name classes of these modules, which no public name imports.
-migration.family_loaders.append(lambda: _load("custom.learner", "linear.lasso"))
+migration.family_loaders.append(lambda: _load("custom.learner", "linear.lasso", "linear.one_class"))

@@ -61,6 +61,8 @@ if TYPE_CHECKING:
 _TOLERANCE = 1e-3
 _MOST_READS = 10  # A feature that reads more files than this is taken to read one for each example.
 _ESCAPE, _PHRASE = re.compile(r"\\[A-Za-z]|%[-.\d]*[a-z]"), re.compile(r"\w+(?: \w+)*|[^\0-\x7f]")
+# The probes' words come from the lexicon's commonest keys. A tagger gets fewer, as each costs more.
+_KEYS, _WORDS, _WORDS_OF_A_TAGGER = 30_000, 4000, 1000
 
 # The lines of each function that probes have run. A memo runs some of them only the first time.
 _lines_run: dict[types.CodeType, set[int]] = defaultdict(set)
@@ -347,10 +349,6 @@ def _scores_of_own_learner(predictor: Predictor) -> Output:
     rows = Rows(np.unique([0, 1, len(ids) // 2, len(ids)]), ids, None)
     scores = np.nan_to_num(model.scores(rows)).ravel()
     return summary(scores.tolist(), map(str, range(len(scores))))
-
-
-# The probes' words come from the lexicon's commonest keys. A tagger gets fewer, as each costs more.
-_KEYS, _WORDS, _WORDS_OF_A_TAGGER = 30_000, 4000, 1000
 
 
 def probes_field(stages: ClassifierStages, stored: StoredModel) -> Json:

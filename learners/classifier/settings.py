@@ -165,7 +165,7 @@ class ClassifierSettings(Recipe[Any]):
         return {title: each for title, each in code.items() if each}
 
     def declaration(self) -> dict[str, str]:
-        """The features are left out, as a model is checked against them whenever it is opened."""
+        """Leaves out the features, as a model is checked against them whenever it is opened."""
         settings = {f"{name}=": repr(getattr(self, name)) for name in ("prune", "decode")}
         label = definition_for_serving(self.label)
         # Without its source, a function has no digest that every process agrees on.

@@ -87,7 +87,9 @@ def _predicted(model: TextModel, scores: Doubles) -> Doubles:
     if model.solver.plain.task == "regression":
         return scores[:, 0]
     labels = np.array(model.labels or [1, -1], np.float64)
-    return labels.take(scores[:, 0] <= 0 if len(labels) == 2 else scores.argmax(axis=1))
+    # With two classes, the first column favours the first label.
+    chosen = np.where(scores[:, 0] <= 0, 1, 0) if len(labels) == 2 else scores.argmax(axis=1)
+    return np.asarray(labels[chosen], np.float64)
 
 
 def _lines(predicted: Doubles, scores: Doubles | None) -> str:

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
     from chares.learners.liblinear.cost_search import Trial
 
 _NAME = "model"
+_UNPENALISED, _SEARCHED = (0, 2, 5, 6, 11), (0, 2, 11)
+# Single precision cannot confirm a smaller gap, and one this small is the optimum for any use.
+_LEAST_TOLERANCE = 1e-5
 
 
 def main(arguments: list[str]) -> None:
@@ -127,11 +130,6 @@ def _warn_if_short(trial: "Trial") -> None:
         console.warn(f"a fold stopped short of its tolerance; {ADVICE}")
 
 
-_UNPENALISED, _SEARCHED = (0, 2, 5, 6, 11), (0, 2, 11)
-# Single precision cannot confirm a smaller gap, and one this small is the optimum for any use.
-_LEAST_TOLERANCE = 1e-5
-
-
 def parse(arguments: list[str]) -> argparse.Namespace:
     parser = _parser()
     # argparse has no flags with a number in their name, and would take "-1e-3" for a flag.
@@ -170,7 +168,7 @@ def learner_for(flags: argparse.Namespace) -> Linear:
     if plain.task == "regression":
         settings["epsilon"] = 0.1 if flags.p is None else flags.p
     if plain.task == "classification" and flags.w:
-        weights = settings["class_weights"] = dict.fromkeys(dict(flags.w), 1.0)
+        weights = settings["class_weights"] = {label: 1.0 for label, _ in flags.w}
         for label, weight in flags.w:
             weights[label] *= weight
     if flags.R:

@@ -87,7 +87,8 @@ def identity(value: Value) -> object:
     if isinstance(value, Row | Mapping):
         return frozenset([(name, identity(value[name])) for name in value])
     if isinstance(value, list | tuple):
-        return type(value) if hasattr(value, "_fields") else tuple, *map(identity, value)
+        kind = type(value) if hasattr(value, "_fields") else tuple  # A named tuple keeps its type.
+        return kind, *map(identity, value)
     if isinstance(value, Set):
         return frozenset(value)
     try:

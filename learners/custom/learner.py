@@ -37,6 +37,9 @@ from chares.native.arrays import Floats, Ints, Rows, offsets_of
 from chares.native.lexicon import Keys
 from chares.native.linear import shuffle
 
+_RUN = 1024  # The rank may answer other calls after about this many examples.
+_EXAMPLE_WORK = 1000  # This is Python's cost for an example, counted in non-zeros.
+
 
 @saved_as("chares:Custom")
 @dataclass(frozen=True, repr=False)
@@ -98,10 +101,6 @@ class Custom(Online):
 def _known_again(key: str, title: str, seed: int, learner: Sweep) -> Custom:
     known[key] = learner
     return Custom(key, title, seed)
-
-
-_RUN = 1024  # The rank may answer other calls after about this many examples.
-_EXAMPLE_WORK = 1000  # This is Python's cost for an example, counted in non-zeros.
 
 
 @saved_as("chares:CustomProblem")

@@ -25,6 +25,8 @@ from chares.native.arrays import Doubles, Floats, Longs, Rows
 
 _one_job = threading.Lock()  # A process runs one job at a time, and joblib may call from threads.
 
+_NONZEROS_AT_ONCE = 1 << 22
+
 
 def train(
     learner: Linear,
@@ -72,9 +74,6 @@ def ranks_for(jobs: int | None) -> int:
         return jobs or 1
     with chares.isolated():
         return max(chares.usable_cores() + 1 + jobs, 1)
-
-
-_NONZEROS_AT_ONCE = 1 << 22
 
 
 def distinct(rows: Rows, labels: Doubles, weights: Doubles) -> tuple[Longs, Doubles]:

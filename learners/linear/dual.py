@@ -18,6 +18,10 @@ from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_ze
 from chares.native.linear.descent import Dual, PassStats, shrinking_bounds
 
 _REFINED_GAP = 0.01  # Refining leaves this share of a pass's gap.
+# Refining may visit this many support vectors for each row of the shard.
+_VISITS_ALONE, _VISITS_IN_LANES = 2, 8
+_FEWEST_ROUNDS, _MOST_ROUNDS = 8, 100
+_ROWS_IN_CACHE = 4096
 
 
 @saved_as("chares:DualProblem")
@@ -139,12 +143,6 @@ class DualSweep:
         self.state.active = np.concatenate(kept)
         self.state.bounds = shrinking_bounds(len(found.gap), found)
         return found
-
-
-# Refining may visit this many support vectors for each row of the shard.
-_VISITS_ALONE, _VISITS_IN_LANES = 2, 8
-_FEWEST_ROUNDS, _MOST_ROUNDS = 8, 100
-_ROWS_IN_CACHE = 4096
 
 
 def refine_support(

@@ -71,7 +71,7 @@ class LassoSweep:
         self._columns, self._penalties = np.arange(columns, dtype=np.int32), np.ones(columns, "f4")
         # The last column is all ones, so its weight is the intercept: the bias times its weight.
         if shard.number == objective.features % shard.shards:
-            self._penalties[-1] = objective.penalise_bias / (objective.bias or 1)
+            self._penalties[-1] = 1 / (objective.bias or 1) if objective.penalise_bias else 0
             if not objective.bias:
                 self._columns = self._columns[:-1]
         costs = np.zeros(shard.total, np.float32)
@@ -85,9 +85,8 @@ class LassoSweep:
         yield from self._begin(margins)
         loss = kernel.fit_quadratic(margins)
         if self._problem.objective.loss == "logistic":
-            np.maximum(
-                kernel.curvatures, _LEAST_CURVATURE * np.abs(kernel.slopes), out=kernel.curvatures
-            )
+            least = _LEAST_CURVATURE * np.abs(kernel.slopes)
+            np.maximum(kernel.curvatures, least, out=kernel.curvatures)
         # The loss is convex, so the mean of such steps is sure to be no worse.
         if share.averaged_passes != 1:
             kernel.curvatures *= share.averaged_passes

@@ -23,7 +23,6 @@ from chares.learners.linear.dual import DualProblem
 from chares.learners.linear.learner import Learner, Traits, check_norm
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
-from chares.learners.linear.one_class import OneClassProblem
 from chares.learners.settings import real_number
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge_weights import CoCoA
@@ -385,10 +384,16 @@ class OneClassSVM(Linear):
     _: KW_ONLY
     tolerance: float | None = 1e-5
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        importlib.import_module("chares.learners.linear.one_class")  # Every rank will need it.
+
     def kernel_loss(self) -> str:
         return "hinge"
 
-    def problems(self, shape: DataShape) -> list[OneClassProblem]:
+    def problems(self, shape: DataShape) -> list[SweepProblem]:
+        from chares.learners.linear.one_class import OneClassProblem
+
         assert self.tolerance is not None
         super().problems(shape)  # This checks the data.
         return [OneClassProblem(self.objectives(shape)[0], self.tolerance, self.nu)]

@@ -101,7 +101,7 @@ class Derivatives:
             else:
                 newton.multiply(sums, tables[0], rows, examples, state.values, vector)
         if remembered is not None:
-            remembered *= remembered > self._least_curvature
+            remembered *= remembered > self._least_curvature  # This zeroes the smallest.
             np.maximum(state.values, remembered, out=state.values)
             state.rows = np.flatnonzero(state.values.any(axis=1)).astype(np.int32)
         elif query.evaluate:
@@ -146,7 +146,8 @@ class Newton:
 
     def advance(self, total: Total, status: SolverStatus) -> None:
         objective = self.problem.objective
-        kernel = newton.Conjugate(self.tables, objective.features + objective.penalise_bias)
+        penalised = objective.features + 1 if objective.penalise_bias else objective.features
+        kernel = newton.Conjugate(self.tables, penalised)
         if self.step is not None and self.step.unsettled.any():
             self._improve(self.step, kernel, total)
             return

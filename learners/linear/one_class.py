@@ -46,9 +46,8 @@ class OneClassSweep(DualSweep):
         if self.state.passes == 0:
             weights[-2] -= share.averaged_passes * self.problem.objective.bias * self._alpha_sum()
         else:  # Shards that run at once each make the whole move, and those in a chain share it.
-            weights[-2:] += (weights[-2] - weights[-1]) * (
-                share.averaged_passes / self.shard.shards
-            )
+            step = share.averaged_passes / self.shard.shards
+            weights[-2:] += (weights[-2] - weights[-1]) * step
         statistics = yield from super().sweep(weights[:-1], share)
         return self._completed(statistics, weights)
 

@@ -28,6 +28,7 @@ from chares.native.online.table import Table, width_for
 
 # Weights decay between kernel calls, and by no more than this share each time.
 _MOST_DECAY = 0.05
+_ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # The least number of chunks is for each shard.
 
 
 class RuleSource(Protocol):
@@ -102,9 +103,8 @@ class OnlineSweep:
 
     def sweep(self, weights: Table, share: PassSettings) -> Pass:
         passes, loss = self.state.passes, 0.0
-        for lost in self.train(
-            weights, *self.order(passes), passes, passes + 1, share.averaged_passes
-        ):
+        order, key = self.order(passes)
+        for lost in self.train(weights, order, key, passes, passes + 1, share.averaged_passes):
             loss += lost
             yield
         self.state.passes += 1
@@ -149,9 +149,6 @@ def updater_for(
     truth = shard.targets if shard.labels is None else shard.labels
     assert truth is not None
     return OnlineUpdater(shard.rows, truth, classes, sets, sentences)
-
-
-_ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # The least number of chunks is for each shard.
 
 
 @saved_as("chares:OnlineChunks")

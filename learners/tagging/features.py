@@ -19,6 +19,7 @@ from chares.native.online.decoder import MAX_LAG
 from chares.native.tagging import MAX_PARTS, Templates
 
 _FARTHEST = 100
+_MOST_TEMPLATES = 10_000
 
 
 class InSentence(Feature):
@@ -67,8 +68,6 @@ def history(lag: int = 1) -> Feature:
     """Gives the tag that the tagger itself chose for the token so many places earlier."""
     return History(whole_number("history", lag, 1, MAX_LAG))
 
-
-_MOST_TEMPLATES = 10_000
 
 # A product is some features at their offsets, whose values are taken together.
 Product = tuple[tuple[Feature, int], ...]

@@ -47,7 +47,7 @@ def test_a_trained_classifier_takes_dicts_objects_and_frames(topics):
 
 def test_many_threads_get_the_answers_of_one(topics, messages):
     topics().train()
-    topic = topics()  # loaded by whichever threads call it first
+    topic = topics()  # Whichever threads call it first will load it.
     examples = [{"text": line} for line in messages(400, classes=3, seed=5).splitlines()]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(topic.scores, examples)) == [topic.scores(each) for each in examples]

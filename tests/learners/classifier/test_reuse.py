@@ -115,7 +115,7 @@ def test_an_upgraded_package_is_noticed_and_is_not_taken_for_the_users(write, lo
     sys.path.insert(0, str(Path("libraries").absolute()))
     path = write(SPEC.format("from sizer import size"), "spec.py")
     assert rare_word(load(path)["topic"]) == "RAREWOR"
-    monkeypatch.setattr(FitGroup, "of", None)  # so nothing can be trained
+    monkeypatch.setattr(FitGroup, "of", None)  # Now nothing can be trained.
     assert rare_word(load(path)["topic"]) == "RAREWOR"
     monkeypatch.undo()
     monkeypatch.chdir(path.parent)
@@ -130,7 +130,7 @@ def test_a_change_that_gives_the_same_examples_trains_nothing(write, load, finis
     load(path := write(spec.replace('== "RAREWORD"', "< 'a' or 1"), "spec.py"))["topic"].train()
     write("8", "size.txt")
     load(path)["topic"].train()
-    write("9", "size.txt")  # no word is longer than 8
+    write("9", "size.txt")  # No word is longer than 8.
     finished.clear()
     assert load(path)["topic"].train()
     assert [stage.kind for stage in finished] == ["extract"]

@@ -103,7 +103,7 @@ def test_an_edit_that_changes_no_output_is_accepted(reload, change):
     [
         ("SIZE = 9", "SIZE = 20"),
         ("Config(True", "Config(False"),
-        ("text.split()", "text.split()[::-1]"),  # which only the n-grams show
+        ("text.split()", "text.split()[::-1]"),  # Only the n-grams show this change.
         ("> 160", ">= 160"),
         ("> 160", "> 1600"),
         ("zyzzyva", "aardvark"),

@@ -13,7 +13,7 @@ UNUSED = """
     constraints.declared constraints.logic custom online tagging
     embedding language leabra vision
     data.conll data.folders data.frame data.images data.iterable data.table
-    liblinear.cost_search linear.lasso
+    liblinear.cost_search linear.lasso linear.one_class
     strategies.downpour strategies.hogwild strategies.sis_sgd
 """
 UNUSED_LIBRARIES = "concurrent csv decimal logging numpy.random scipy statistics subprocess"
@@ -44,6 +44,8 @@ def test_a_plain_linear_model_loads_no_more_than_it_uses(loaded_by, write):
     [
         ("learner=SVM()", "linear.newton strategies.sum_gradients strategies.merge_weights"),
         ("learner=grid(SVM(), SVM(penalty='l1')), cv=2", "linear.lasso"),
+        ("learner=OneClassSVM()", "linear.one_class"),
+        ("learner=SVM(), subject_to=constraint(bool)", "classifier.application"),
         ("learner=SVM(), cv=folds(2, groups='author')", "classifier.folding"),
         ("learner=SVM(), data=read.conll('data', 'form label')", "tagging.model"),
     ],
@@ -51,7 +53,8 @@ def test_a_plain_linear_model_loads_no_more_than_it_uses(loaded_by, write):
 def test_declaring_a_part_loads_the_classes_that_its_ranks_are_sent(loaded_by, arguments, needed):
     data = "" if "data=" in arguments else ", data=read.table('data')"
     modules = loaded_by(
-        "from chares.learners import SVM, column, folds, grid, learn, read\n"
+        "from chares.learners import SVM, OneClassSVM, column, constraint, folds, grid, learn\n"
+        "from chares.learners import read\n"
         f"learn(using=column('form'), {arguments}{data})"
     )
     assert modules >= {f"chares.learners.{each}" for each in needed.split()}

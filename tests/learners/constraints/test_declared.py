@@ -73,8 +73,8 @@ def system(**more):
     return kind, relation, people_work
 
 
-def obeying(*rules, **more):
-    """The classifier of kinds, under rules that take it and the input."""
+def constrained(*rules, **more):
+    """Declares the classifier of kinds, under rules that take it and the input."""
 
     def declared(rule, by=None):
         def function(head):
@@ -180,7 +180,7 @@ def all_agree(kind, group):
 
 
 def test_groups_are_solved_apart_however_they_are_mixed():
-    kind = obeying((one_place, "page"))
+    kind = constrained((one_place, "page"))
     given = [
         {"name": name, "page": page} for name, page in [("jordan", 1), ("jordan", 2), ("rome", 1)]
     ]
@@ -190,7 +190,7 @@ def test_groups_are_solved_apart_however_they_are_mixed():
 
 
 def test_rows_that_are_alike_are_still_two():
-    kind = obeying((one_place, "page"))
+    kind = constrained((one_place, "page"))
     assert sorted(kind.predict([{"name": "jordan", "page": 1}] * 2)) == ["person", "place"]
 
 
@@ -198,11 +198,11 @@ def test_a_group_may_span_the_pieces_of_the_test():
     test = [{"name": "ann", "page": at, "label": "person"} for at in range(2100)]
     test[0] |= {"name": "jordan"}
     test[-1] |= {"name": "rome", "page": 0, "label": "place"}
-    assert obeying((one_place, "page"), test=test).train().test.accuracy == 1
+    assert constrained((one_place, "page"), test=test).train().test.accuracy == 1
 
 
 def test_groups_of_different_constraints_that_overlap_are_solved_together():
-    kind = obeying((one_place, "page"), (all_agree, discrete(lambda row: row.name[:3])))
+    kind = constrained((one_place, "page"), (all_agree, discrete(lambda row: row.name[:3])))
     given = [
         {"name": name, "page": page} for name, page in [("jordan", 1), ("jordan", 2), ("rome", 1)]
     ]
@@ -216,7 +216,7 @@ class Name:
 
 @pytest.mark.parametrize("make", [Name, lambda name: {"name": name}], ids=["object", "dict"])
 def test_an_example_that_the_constraint_makes_is_the_one_that_it_equals(make):
-    kind = obeying(lambda kind, given: kind(make(given.name)) != "place")
+    kind = constrained(lambda kind, given: kind(make(given.name)) != "place")
     assert kind(make("jordan")) == "person"
 
 
@@ -293,7 +293,9 @@ def test_a_number_is_simply_given():
     )
     size.train()
     assert (
-        obeying(lambda kind, row: implies(size(row) > 1, kind(row) == "company"))({"name": "rome"})
+        constrained(lambda kind, row: implies(size(row) > 1, kind(row) == "company"))(
+            {"name": "rome"}
+        )
         == "company"
     )
 
@@ -311,7 +313,7 @@ def not_company(kind, row):
 
 
 def test_infeasibility_names_the_example_and_only_the_constraints_at_fault():
-    kind = obeying(not_place, not_company, rome_is_place)
+    kind = constrained(not_place, not_company, rome_is_place)
     with pytest.raises(InfeasibleError) as caught:
         kind.predict([{"name": "ann"}, {"name": "rome"}])
     assert (
@@ -324,7 +326,7 @@ def test_infeasibility_names_the_example_and_only_the_constraints_at_fault():
 def test_infeasibility_in_the_test_names_its_line(write):
     test = read.table(write("name,label\nann,person\nrome,place\n", "test.csv"))
     with pytest.raises(InputError, match=r"test\.csv, line 3: no answers satisfy not_place"):
-        obeying(not_place, rome_is_place, test=test)
+        constrained(not_place, rome_is_place, test=test)
 
 
 MISTAKES = {
@@ -375,7 +377,7 @@ def test_a_fault_names_the_example_that_was_given():
 
 @pytest.mark.parametrize("fields", [{}, {"page": " "}])
 def test_an_example_without_a_group_is_an_error(fields):
-    kind = obeying((one_place, "page"))
+    kind = constrained((one_place, "page"))
     with pytest.raises(InputError, match=r"example 1: for the by= of one_place, .*page"):
         kind.predict([{"name": "ann", "page": 1}, {"name": "ann", **fields}])
 

@@ -32,7 +32,7 @@ def has(at, label):
 
 
 def random_leaf(draw):
-    """A statement, and for each way to answer whether it is true."""
+    """Returns a statement, and whether it is true under each way to answer."""
     at, other = draw.randrange(3), draw.randrange(3)
     label, topic, constant = (
         draw.choice(UNKNOWNS[at].labels),
@@ -61,7 +61,7 @@ def random_statement(draw, depth):
     picked = draw.choices([*pool, random_leaf(draw), random_leaf(draw)], k=draw.randrange(6))
     terms, count = [term for term, _ in picked], draw.randint(-1, len(picked) + 1)
     true = sum((truth.astype(int) for _, truth in picked), np.zeros(len(p), int))
-    b = as_formula(b)  # on two plain bools, Python's own operators would answer
+    b = as_formula(b)  # On two plain bools, Python's own operators would answer.
     return draw.choice(
         [
             (a & b, p & q),

@@ -58,14 +58,14 @@ def objective(model, line, labels, rows):
 
 
 def tight(line):
-    """No tighter than 0.1% needs, as the last digits come slowly."""
+    """Adds a tolerance that just reaches 0.1% of the optimum, as the last digits come slowly."""
     slow = dict.fromkeys(["1", "3", "4", "7", "12", "13", "21"], 0.01)
     slow |= dict.fromkeys(["5", "6"], 0.0007 if Path("data").stat().st_size > 2e6 else 0.0001)
     return f"{line} -e {slow.get(line.split()[1], 0.0001)}"
 
 
 def best_of_peer(line, labels, rows):
-    """Some of its solvers stop at a limit on passes wherever they are, so this is a ceiling."""
+    """Returns an upper bound on the optimum, as some of LIBLINEAR's solvers stop early."""
     is_slow = line.split()[1] in ("5", "6") and len(labels) > 30_000
     model = peer.train(labels, rows, f"-q {line} -e {0.001 if is_slow else 0.0001}")
     return model, objective(model, line, labels, rows)

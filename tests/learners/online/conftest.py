@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture
 def examples():
-    """Each has a `label`, a set of `tags` and a `size`, all of which its `words` give away."""
+    """Makes examples with a `label`, a set of `tags` and a `size`, which their `words` reveal."""
 
     def make(count, seed=0, noise=0.0):
         draw, made = random.Random(seed), []

@@ -29,7 +29,7 @@ FORM = column("form")
 
 
 def found(features, *lines, as_document=False):
-    """For each token, a dict from each feature's name and values to its amount."""
+    """Returns, for each token, a dict from each feature's name and values to its amount."""
     sentences = Sentences.of([x.split() for x in lines], (), "sentence {}".format, as_document)
     keys, rows = TokenExtractor(features, column("tag")).expand(sentences).named()
     names = [key[8:].decode().replace("\0", "=").replace("\x1f", " ") for key in keys]
@@ -73,7 +73,7 @@ def test_a_feature_of_one_column_runs_once_for_each_value(monkeypatch):
         return form
 
     lines = [[(f"w{at % 50}", "AB"[at % 2]) for at in range(at, at + 9)] for at in range(5000)]
-    data = read.sentences(lines, "form tag")  # in several pieces
+    data = read.sentences(lines, "form tag")  # It is read in several pieces.
     learn(
         column("tag"), using=window(counted, -2, 2), data=data, learner=AveragedPerceptron()
     ).train()
