@@ -118,7 +118,7 @@ def launch_for(
     effort: float = 1,
     most_ranks: int | None = None,
 ) -> None:
-    """Without `-n`, takes the usable cores, unless the input is small for the `effort` on it."""
+    """Launches a job on the ranks of `-n`, or else on all cores, or on one if the work is small."""
     ranks = None if most_ranks is None else min(most_ranks, chares.usable_cores())
     # Standard input has no size, and what is piped in to train on is seldom small.
     is_piped = resumable and any(not each.size() and each.can_be_reread() for each in inputs)

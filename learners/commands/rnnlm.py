@@ -10,11 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import chares
-from chares import InputError, temporary_directory
 from chares.learners import RNNLM, console, learn, read
 from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
-from chares.learners.console import print_result
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import copy_file, is_stream
@@ -48,7 +46,7 @@ def main(arguments: list[str]) -> None:
         scores, more = _test(load(), flags)
         figures, lines = figures | scores, lines + more
     if flags.json or lines:
-        print_result(flags.json, figures, "\n".join(lines))
+        console.print_result(flags.json, figures, "\n".join(lines))
     if flags.gen:
         _generate(load(), flags.gen, flags.seed)
 
@@ -126,7 +124,7 @@ def _parser() -> CompatibleParser:
 def _test(model: LanguageModel, flags: argparse.Namespace) -> _Output:
     """Scores the text or the n-best list by the toolkit's rules, mixed with any `-lm-prob`."""
     text = Text(flags.test, flags.encoding, errors=flags.errors)
-    with temporary_directory() as folder:
+    with chares.temporary_directory() as folder:
         hypotheses = _hypotheses(text, folder) if flags.nbest else None
         passages = _passages(text, hypotheses, folder)
         scored = [model.score_tokens(each, is_running=not flags.nbest) for each in passages]
@@ -185,7 +183,7 @@ def _passages(text: Text, listed: list[str | None] | None, spool: Path) -> list[
     else:
         passages = list(EncodedText.all_of([text], spool))
     if not passages:
-        raise InputError(f"{text} has no sentences")
+        raise chares.InputError(f"{text} has no sentences")
     return passages
 
 
@@ -197,9 +195,11 @@ def _read_probabilities(source: TextSource, tokens: int, spool: Path) -> Doubles
         except ValueError:
             probabilities.append(math.nan)
         if not 0 <= probabilities[-1] <= 1:
-            raise InputError(f"{span.place(line)}: expected a probability, not {cells[0][:40]!r}")
+            raise chares.InputError(
+                f"{span.place(line)}: expected a probability, not {cells[0][:40]!r}"
+            )
     if len(probabilities) != tokens:
-        raise InputError(
+        raise chares.InputError(
             f"{source} has {len(probabilities):,} probabilities, but the text has {tokens:,} "
             "tokens, with the end of each sentence"
         )

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import chares
-from chares import temporary_directory
 from chares.learners import (
     AveragedPerceptron,
     column,
@@ -31,7 +30,6 @@ from chares.learners.classifier.recipe import Classifier
 from chares.learners.classifier.signature import check_signature
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.launching import job_beside, run_and_print
-from chares.learners.console import print_result
 from chares.learners.data import model_file
 from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
 from chares.learners.data.outputs import check_outputs
@@ -102,7 +100,7 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
             with writing(options.model, as_named=False) as file, open(report.model, "rb") as built:
                 shutil.copyfileobj(built, file)
     report = dataclasses.replace(report, name=str(data), model=str(options.model))
-    print_result(options.json, dataclasses.asdict(report), str(report))
+    console.print_result(options.json, dataclasses.asdict(report), str(report))
 
 
 def _predict(options: argparse.Namespace) -> None:
@@ -184,7 +182,7 @@ def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
 
 def _detect_layout(data: Conll) -> tuple[tuple[str, ...], bool]:
     """Reads the start of a file, and returns its columns and whether its tags write spans."""
-    with temporary_directory() as spool:
+    with chares.temporary_directory() as spool:
         sample = next((each for each in map(sample_columns, data.spans(spool)) if each.cells), None)
         if sample is None or sample.filled < 2:
             raise chares.InputError(

@@ -9,7 +9,6 @@ import chares
 from chares.learners import CBOW, Hogwild, SkipGram, console, learn, read
 from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
-from chares.learners.console import print_result
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
 from chares.learners.data.store import is_stream
@@ -130,4 +129,4 @@ def write_vectors(report: EmbeddingReport, flags: argparse.Namespace, quiet: boo
     Vectors.load(report.model, mmap=True).save_word2vec(output, binary=bool(flags.binary))
     report = dataclasses.replace(report, name=flags.data, model=str(output))
     if flags.json or not (quiet or is_stream(output)):
-        print_result(flags.json, dataclasses.asdict(report), str(report))
+        console.print_result(flags.json, dataclasses.asdict(report), str(report))

@@ -30,6 +30,7 @@ from chares.native.embedding.changes import Changes
 
 _LOCKSTEP_REPLICAS = 4
 _STEP_CHUNKS = 400  # Each rank takes this many in a step.
+# A replica exchanges rows after this many chunks, or sooner if an epoch would have too few rounds.
 _ROUND_CHUNKS, _FEWEST_ROUNDS = 32, 32
 # A step ends by exchanging every changed row, so it is longer for a larger table.
 _SHORTEST_STEP, _LONGEST_STEP, _ROWS_A_CHUNK = 1200, 4096, 256
@@ -41,7 +42,10 @@ _GPU_STEP_CHUNKS, _GPU_ROUND_CHUNKS, _GPU_TASK_CHUNKS = 32_768, 4224, 528
 
 @dataclass(frozen=True, kw_only=True)
 class Hogwild(Strategy[StreamProblem, ChunkTrainer]):
-    """With `deterministic`, `shards=` replicas take the hosts' place, and each has one writer."""
+    """The ranks of each host train one table together, with no locks.
+
+    With `deterministic`, there are instead `shards=` tables, and each has a single writer.
+    """
 
     accepts = (ProblemKind.STREAM,)
     deterministic: bool = False

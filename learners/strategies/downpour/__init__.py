@@ -37,10 +37,12 @@ _Problem = Assignment | SampleProblem | ChunkProblem
 @saved_as("chares:Downpour")
 @dataclass(frozen=True, kw_only=True)
 class Downpour(DownpourSettings, ShardedStrategy):
-    """Shards apply each push by the `rule` "adagrad" or "momentum", at that `rate`.
+    """Replicas push their changes to a parameter server, and fetch its weights, as they train.
 
-    The intervals count batches. A push is dropped if more than `max_staleness` others have reached
-    its shard since its replica last fetched. For `warm_start` epochs, one replica trains alone.
+    The server's shards apply a push by the `rule` "adagrad" or "momentum", at that `rate`.
+    `push_every` and `fetch_every` count batches. A push is dropped if more than `max_staleness`
+    others have reached its shard since its replica last fetched. For the first `warm_start`
+    epochs, one replica trains alone.
     """
 
     accepts = (
