@@ -33,10 +33,8 @@ class Network:
         self.shapes = [(each.pool_count, each.units) for each in anatomy.areas]
         weights = anatomy.initial_weights(np.random.default_rng(seed))
         for projection, blocks in zip(anatomy.projections, weights, strict=True):
-            order, (pools, units) = (
-                projection.blocks[:, 1].argsort(),
-                self.shapes[projection.receiver],
-            )
+            order = projection.blocks[:, 1].argsort()
+            (pools, units) = self.shapes[projection.receiver]
             self.senders.append(projection.blocks[order, 0].reshape(pools, -1))
             self.linear.append(blocks[order].reshape(pools, -1, units))
         self.weights = list(map(enhanced, self.linear))
@@ -59,12 +57,10 @@ class Network:
         self.slow = [
             np.maximum(0.9 * x + 0.25 * y, 0.2) for x, y in zip(self.slow, medium, strict=True)
         ]
-        y, ge, v, feedback = (
-            self.filled(0),
-            self.filled(0),
-            self.filled(0.4),
-            [0] * len(self.shapes),
-        )
+        y = self.filled(0)
+        ge = self.filled(0)
+        v = self.filled(0.4)
+        feedback = [0] * len(self.shapes)
         y[0] = short[0] = medium[0] = np.minimum(pattern, 0.95)
         for cycle in range(100):
             if cycle == 75:
@@ -104,12 +100,10 @@ class Network:
         _, short, medium = self.averages
         recent = [0.9 * s + 0.1 * m for s, m in zip(short, medium, strict=True)]
         for at, projection in enumerate(self.anatomy.projections):
-            i, j, linear, momenta = (
-                projection.sender,
-                projection.receiver,
-                self.linear[at],
-                self.momenta[at],
-            )
+            i = projection.sender
+            j = projection.receiver
+            linear = self.linear[at]
+            momenta = self.momenta[at]
             ours, before, norms = (
                 self.seen(at, x).swapaxes(1, 2) for x in (recent[i], medium[i], self.norms[at])
             )
@@ -119,10 +113,8 @@ class Network:
                 error = max(1 - float(self.correlation[j]), 0.01)
                 change += 0.4999 / 2.3 * error * (slow - 0.2) * xcal(product, slow)
             change *= product >= 1e-4
-            is_awake, norms = (
-                np.maximum(ours, before) >= 0.01,
-                np.maximum(0.999 * norms, abs(change)),
-            )
+            is_awake = np.maximum(ours, before) >= 0.01
+            norms = np.maximum(0.999 * norms, abs(change))
             self.norms[at] *= 0.999
             np.maximum.at(
                 self.norms[at], self.senders[at], norms.max(2).reshape(*self.senders[at].shape, -1)

@@ -81,10 +81,8 @@ def compare(task: str, folder: Path, runs: int) -> None:
         training = train_peer(task, folder), timed(chares, "train", spec)[0]
         peer = tagger_peer.tagger_for(task, str(folder / "peer.model"))
         slow, theirs = timed(list, map(peer, test))
-        tagger, path = (
-            runpy.run_path(str(spec))["model"],
-            folder / ".chares/spec/models/model.model",
-        )
+        tagger = runpy.run_path(str(spec))["model"]
+        path = folder / ".chares/spec/models/model.model"
         fast, ours = timed(tagger.load(path).predict, given)
         again = timed(list, map(peer, test))[0] / timed(tagger.predict, given)[0]
         singly, _ = timed(list, map(tagger.load(path), given))

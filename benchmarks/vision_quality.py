@@ -28,10 +28,8 @@ def autoencoder(folder: Path) -> None:
     scores, seconds = command(folder, "dbn", "mnist", False)
     train, test = (arrays_of("mnist", x)[0].reshape(-1, 784) / 255 for x in ("train", "t10k"))
     axes, test = np.linalg.eigh(np.cov(train.T))[1][:, -30:], test - train.mean(axis=0)
-    ours, linear = (
-        scores["squared_error"],
-        np.square(test - test @ axes @ axes.T).sum(axis=1).mean(),
-    )
+    ours = scores["squared_error"]
+    linear = np.square(test - test @ axes @ axes.T).sum(axis=1).mean()
     print(f"30 codes on MNIST: squared error {ours:.2f}, {seconds:.0f} s")
     print(f"30 principal components: {linear:.2f}; the ratio is {ours / linear:.2f}")
 

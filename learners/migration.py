@@ -109,6 +109,14 @@ _CLASSES = {
     "strategies.trail:Trails": "CurveMerger",
 }
 
+# It does the same for the classes below `chares.native`.
+_NATIVE_CLASSES = {
+    "arrays:Rows": "Rows",
+    "language:Network": "RnnShape",
+    "online.decoder:Decoder": "Decoder",
+    "online.table:Table": "WeightTable",
+}
+
 # By a class's saved name, it maps the old names of its attributes to the present ones.
 _ATTRIBUTES: dict[str, dict[str, str]] = {
     "Assignment": {"judge": "validator"},
@@ -178,8 +186,10 @@ def prepare_to_resume(directory: Path) -> None:
     A family is imported only when a spec uses it, but the checkpoint may be another spec's. Reading
     a checkpoint never imports what it names, so all the families are imported beforehand.
     """
-    for path, name in _CLASSES.items():
-        chares.saved_alias(f"chares.learners.{path}", f"chares:{name}", _ATTRIBUTES.get(name, {}))
+    for package, classes in ("learners", _CLASSES), ("native", _NATIVE_CLASSES):
+        for path, name in classes.items():
+            attributes = _ATTRIBUTES.get(name, {})
+            chares.saved_alias(f"chares.{package}.{path}", f"chares:{name}", attributes)
     if chares.refresh(directory / "checkpoints").exists():
         for load in family_loaders:
             load()

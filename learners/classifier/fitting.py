@@ -306,10 +306,8 @@ class FitAction(TrainingAction[FitGroup]):
         stages, seconds = self._stages, chares.clock() - self._began
         result: object = True
         if stage is stages.validate:
-            parts, total = (
-                await training.validate(build.pool, stages),
-                stages.recipe.scoring.combine,
-            )
+            parts = await training.validate(build.pool, stages)
+            total = stages.recipe.scoring.combine
             result = {
                 "folds": [asdict(total(fold)) for fold in parts],
                 "pooled": asdict(total([part for fold in parts for part in fold])),

@@ -47,11 +47,9 @@ def record_features(
     stages: ClassifierStages, role: str, pieces: list[object], reading: PiecewiseReading
 ) -> None:
     """Starts an extraction by recording what its features are, and what they do."""
-    recipe, folder, definitions = (
-        stages.recipe,
-        stages.extracts[role].folder,
-        stages.digests.definitions,
-    )
+    recipe = stages.recipe
+    folder = stages.extracts[role].folder
+    definitions = stages.digests.definitions
     examples = _draw(stages, role, pieces)
     if role == "data" and examples and not all(each.is_pure for each in definitions.values()):
         from chares.learners.classifier import fresh_processes

@@ -151,10 +151,8 @@ class UnlabelledTable(Table):
     def _as_lines(self, span: Span, given: Options) -> FileLayout:
         """Returns a layout of one column. It is quoted only under a header or a table's name."""
         text, [name] = layouts.sample_text(span), given.needed()
-        layout, is_named = (
-            FileLayout([name], WHOLE_LINES, quoted=False),
-            _is_named_as_table(self.path),
-        )
+        layout = FileLayout([name], WHOLE_LINES, quoted=False)
+        is_named = _is_named_as_table(self.path)
         rows = layout.sample(text)
         first = rows[0].cells[0].strip('" \t;,') if rows else ""
         names_it = given.header is not False and plain_name(first) == plain_name(name)

@@ -18,7 +18,7 @@ from chares.learners.language.corpus import (
 )
 from chares.learners.language.model import LanguageModel, numbered, stored_words
 from chares.native.arrays import Doubles, Floats, Ints, Longs, aligned_zeros
-from chares.native.language import Network, RnnKernel
+from chares.native.language import RnnKernel, RnnShape
 from chares.native.lexicon import Keys
 
 _BATCH = 128
@@ -30,7 +30,7 @@ class RecurrentModel(LanguageModel):
     _KIND = "recurrent language model"
 
     def __init__(
-        self, keys: Keys, is_open: bool, network: Network, weights: Floats, independent: bool
+        self, keys: Keys, is_open: bool, network: RnnShape, weights: Floats, independent: bool
     ) -> None:
         super().__init__(keys, is_open)
         self._network, self._independent = network, independent
@@ -98,12 +98,12 @@ class RecurrentModel(LanguageModel):
         ends, is_rising = [*starts[:1], *starts[-1:]], (np.diff(starts) > 0).all()
         stored.check(ends == [0, len(keys)] and is_rising, "class_starts")
         weights = stored.array("weights", np.float32, None, None)
-        network = Network(starts.astype(np.int32), weights.shape[1])
+        network = RnnShape(starts.astype(np.int32), weights.shape[1])
         stored.check(weights.size and len(weights) == network.shape[0], "weights")
         return cls(keys, is_open, network, weights, stored.field("independent", bool))
 
 
-def natural_logs(network: Network, table: Floats, tokens: Ints, remembers: bool) -> Floats:
+def natural_logs(network: RnnShape, table: Floats, tokens: Ints, remembers: bool) -> Floats:
     """Returns the natural log of the probability of each token but the first."""
     logs = np.zeros(len(tokens), np.float32)
     ends = np.array([0, len(tokens) - 1]) if remembers else np.flatnonzero(tokens == END)

@@ -26,7 +26,7 @@ from chares.learners.language.settings import LanguageSettings, texts
 from chares.learners.strategies.chunked_problems import Loss, Sample, SampleTrainer
 from chares.learners.strategies.sis_sgd import SisSGD
 from chares.native.arrays import Floats, Ints, Longs, offsets_of, pick_runs
-from chares.native.language import LearningRates, Network, RnnKernel
+from chares.native.language import LearningRates, RnnKernel, RnnShape
 from chares.native.linear import shuffle
 
 _MOST_RUNS, _TRIAL_TOKENS = 2**31 - 1, 1 << 14
@@ -40,8 +40,11 @@ _DEV_TOKENS = 1 << 13  # One part of the development text has about this many.
 # An untrained network loses about log(words) on a token. This many times that is divergence.
 _DIVERGENCE = 3
 
+# The kernels know nothing of checkpoints, so their class gets its saved name here.
+saved_as("chares:RnnShape")(RnnShape)
 
-def network_for(learner: RNNLM, counts: Longs) -> Network:
+
+def network_for(learner: RNNLM, counts: Longs) -> RnnShape:
     """Assigns the words to classes, so that each has about the same share of counts ** binning."""
     words = len(counts)
     classes = min(learner.classes or round(math.sqrt(words)), words)
@@ -53,7 +56,7 @@ def network_for(learner: RNNLM, counts: Longs) -> Network:
     # Every class gets at least one word.
     steps = np.arange(classes)
     starts = np.minimum(np.maximum.accumulate(ends - steps), words - classes) + steps
-    return Network(np.append(starts, [words]).astype(np.int32), learner.hidden)
+    return RnnShape(np.append(starts, [words]).astype(np.int32), learner.hidden)
 
 
 @saved_as("chares:RnnProblem")
@@ -62,7 +65,7 @@ class RnnProblem:
     """A `SampleProblem`. Its paths are relative to the run's directory, which can be moved."""
 
     learner: RNNLM
-    network: Network
+    network: RnnShape
     corpus: str
     dev: str | None
     examples: int  # An example is a run: a sentence, or part of a long one.

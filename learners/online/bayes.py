@@ -11,7 +11,7 @@ from chares.learners.online.problem import OnlineState, updater_for
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native.arrays import Doubles, Ints, Rows
 from chares.native.online import UpdateRule
-from chares.native.online.table import Table
+from chares.native.online.table import WeightTable
 
 # In single precision, a count that goes up by one at a time sticks at 2^24.
 _BATCH = 1 << 20
@@ -28,18 +28,18 @@ class BayesProblem:
     sets: Rows | None  # In a multi-label task, it has the classes of each label.
     tolerance: float = 0.0
 
-    def first_weights(self) -> Table:
-        return Table.blank(self.features, self.classes + 1, averaged=False)
+    def first_weights(self) -> WeightTable:
+        return WeightTable.blank(self.features, self.classes + 1, averaged=False)
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: OnlineState | None) -> "BayesSweep":
         if shard.rows.values is not None and shard.rows.values.min(initial=0) < 0:
             raise InputError("NaiveBayes counts features, so their values cannot be negative")
         return BayesSweep(self, shard, rows, state or OnlineState())
 
-    def dual_objective(self, weights: Table, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: WeightTable, statistics: PassStatistics) -> None:
         return None
 
-    def solution(self, weights: Table, owned: list[None]) -> Table:
+    def solution(self, weights: WeightTable, owned: list[None]) -> WeightTable:
         """Turns counts into weights. A feature with no count has no row, so a fold ignores it."""
         table, counts = weights.copy(), weights.weights[1:].astype(np.float64)
         if not len(counts):  # A fold may leave it no examples.
@@ -77,7 +77,7 @@ class BayesSweep:
         self._updater = updater_for(shard, problem.classes, problem.sets)
         self._row_work = row_work(shard.rows)
 
-    def sweep(self, weights: Table, share: PassSettings) -> Pass:
+    def sweep(self, weights: WeightTable, share: PassSettings) -> Pass:
         """Counts the examples in the first pass. Any later pass has nothing to add."""
         rows = self._rows[:0] if self.state.passes else self._rows
         for start in range(0, len(rows), _BATCH):

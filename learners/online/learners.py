@@ -21,7 +21,7 @@ from chares.learners.strategies.sharded_problems import DataShape, ShardedStrate
 from chares.learners.strategies.strategy import ProblemKind
 from chares.native.arrays import Floats, Rows, offsets_of
 from chares.native.online import UpdateRule
-from chares.native.online.table import Table
+from chares.native.online.table import WeightTable
 
 _RANGES = {
     "rate": (1e-9, 1e6),
@@ -70,7 +70,7 @@ class Online(Learner):
         check_norm(shape.magnitudes.longest)
         return [self.problem(shape)]
 
-    def assemble(self, solutions: list[Table], shape: DataShape) -> tuple[Floats, Floats]:
+    def assemble(self, solutions: list[WeightTable], shape: DataShape) -> tuple[Floats, Floats]:
         weights = solutions[0].dense(len(shape.classes) or 1)
         return weights[:-1], weights[-1]
 

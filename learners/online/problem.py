@@ -24,11 +24,15 @@ from chares.native.arrays import Floats, Ints, Longs, Rows
 from chares.native.linear import shuffle
 from chares.native.online import OnlineUpdater, UpdateRule
 from chares.native.online.decoder import Decoder
-from chares.native.online.table import Table, width_for
+from chares.native.online.table import WeightTable, width_for
 
 # Weights decay between kernel calls, and by no more than this share each time.
 _MOST_DECAY = 0.05
 _ROW, _FEWEST_CHUNKS, _MOST_EXAMPLES = 32, 32, 4096  # The least number of chunks is for each shard.
+
+# The kernels know nothing of checkpoints, so their classes get their saved names here.
+saved_as("chares:Rows")(Rows)
+saved_as("chares:WeightTable")(WeightTable)
 
 
 class RuleSource(Protocol):
@@ -60,8 +64,8 @@ class OnlineProblem:
     def is_regression(self) -> bool:
         return self.classes == 1 and self.sets is None
 
-    def first_weights(self) -> Table:
-        return Table.blank(self.features, self.classes, self.learner.averages)
+    def first_weights(self) -> WeightTable:
+        return WeightTable.blank(self.features, self.classes, self.learner.averages)
 
     def open(
         self, shard: Shard, rows: Ints, seed: int, state: "OnlineState | None"
@@ -71,10 +75,10 @@ class OnlineProblem:
     def in_chunks(self, assignment: Assignment) -> "OnlineChunks":
         return OnlineChunks(assignment)
 
-    def dual_objective(self, weights: Table, statistics: PassStatistics) -> None:
+    def dual_objective(self, weights: WeightTable, statistics: PassStatistics) -> None:
         return None
 
-    def solution(self, weights: Table, owned: list[None]) -> Table:
+    def solution(self, weights: WeightTable, owned: list[None]) -> WeightTable:
         with np.errstate(over="ignore", invalid="ignore"):
             solution = weights.mean()
         if not np.isfinite(solution.weights).all():
@@ -101,7 +105,7 @@ class OnlineSweep:
         self._updater = updater_for(shard, problem.classes, problem.sets, sentences)
         self._work = row_work(shard.rows) * math.ceil(problem.classes / 16) * len(rows)
 
-    def sweep(self, weights: Table, share: PassSettings) -> Pass:
+    def sweep(self, weights: WeightTable, share: PassSettings) -> Pass:
         passes, loss = self.state.passes, 0.0
         order, key = self.order(passes)
         for lost in self.train(weights, order, key, passes, passes + 1, share.averaged_passes):
@@ -117,7 +121,7 @@ class OnlineSweep:
         return order, int(np.random.SeedSequence(seeds).generate_state(1, np.uint64)[0])
 
     def train(
-        self, weights: Table, order: Ints, key: int, since: float, until: float, among: float
+        self, weights: WeightTable, order: Ints, key: int, since: float, until: float, among: float
     ) -> Iterator[float]:
         """Yields the loss of each kernel call. `since` and `until` are measured in passes."""
         problem, learner, done = self._problem, self._problem.learner, 0
@@ -180,13 +184,13 @@ class OnlineChunks:
     def averages(self) -> bool:
         return self.problem.learner.averages
 
-    def solution(self, table: Floats) -> Table:
+    def solution(self, table: Floats) -> WeightTable:
         return self.problem.solution(self.weights_in(table), [])
 
-    def weights_in(self, table: Floats) -> Table:
+    def weights_in(self, table: Floats) -> WeightTable:
         """Returns a view of the flat table as a table of weights."""
         rows = table.reshape(-1)[: math.prod(self._cells)].reshape(self._cells)
-        return Table(np.arange(1, len(rows), dtype=np.int32), rows, is_full=True)
+        return WeightTable(np.arange(1, len(rows), dtype=np.int32), rows, is_full=True)
 
     @property
     def _cells(self) -> tuple[int, int]:
@@ -198,7 +202,7 @@ class OnlineChunkRunner:
         self._whole = whole
         self._sweeps: dict[int, OnlineSweep] = {}
         self._orders: dict[int, tuple[int, Ints, int]] = {}
-        self._viewed: tuple[Floats, Table] | None = None
+        self._viewed: tuple[Floats, WeightTable] | None = None
 
     def initialise(self, table: Floats) -> None:
         pass

@@ -24,6 +24,9 @@ from chares.native.online.decoder import Decoder
 
 TaskKind = Literal["classification", "multilabel", "regression", "detection"]
 
+# The kernels know nothing of checkpoints, so their class gets its saved name here.
+saved_as("chares:Decoder")(Decoder)
+
 
 @saved_as("chares:DataShape")
 @dataclass(frozen=True)

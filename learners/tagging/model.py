@@ -19,7 +19,7 @@ from chares.native import linear
 from chares.native.arrays import Floats, Ints, Longs, Rows, aligned_zeros, offsets_of, pick_runs
 from chares.native.lexicon import Keys
 from chares.native.online.decoder import MAX_LAG, Decoder, rows_for
-from chares.native.online.table import Table, width_for
+from chares.native.online.table import WeightTable, width_for
 from chares.native.tagging import AFTER, BEFORE, HashedFeatures, HashTable, hashes_of, lags_of
 
 KIND = "tagger"
@@ -31,7 +31,7 @@ class TaggerModel:
     labels: list[Label]  # These are the tags as they are learned.
     # It is sorted, and so in order of lags. Each key has the next `rows_for` of the table's ids.
     lexicon: Keys
-    table: Table
+    table: WeightTable
     decoder: Decoder
     scheme: str | None  # Its spans are written in this scheme.
 
@@ -39,9 +39,9 @@ class TaggerModel:
     def of(learner: Learner, solutions: Sequence[object], shape: DataShape) -> "TaggerModel":
         """Returns a model with no lexicon, for rows whose features are numbered already."""
         assert shape.decoder is not None
-        if not isinstance(table := solutions[0], Table):
+        if not isinstance(table := solutions[0], WeightTable):
             dense = np.vstack(learner.assemble(list(solutions), shape))
-            table = Table.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
+            table = WeightTable.of(np.hstack([-dense, dense]) if dense.shape[1] == 1 else dense)
         return TaggerModel(shape.classes, Keys.of([]), table, shape.decoder, shape.scheme)
 
     @property
@@ -57,7 +57,8 @@ class TaggerModel:
         [kept] = (before[places + sizes] > before[places]).nonzero()
         starts = offsets_of(sizes[kept])
         ids = np.repeat(places[kept] - starts[:-1], sizes[kept]) + np.arange(starts[-1])
-        table, keys = Table(slots[np.append(ids, [-1])], self.table.weights), lexicon.take(kept)
+        table = WeightTable(slots[np.append(ids, [-1])], self.table.weights)
+        keys = lexicon.take(kept)
         decoder = Decoder(self.decoder.beam, ends_of(keys, len(self.labels)), self.decoder.allowed)
         return TaggerModel(self.labels, keys, table, decoder, self.scheme)
 
@@ -151,7 +152,7 @@ class TaggerModel:
         ids = stored.places("ids", np.int64, None, ends[-1] + 1)
         cells = stored.places("cells", np.int64, None, len(ids) * size)
         values = stored.array("weights", np.float32, len(cells))
-        table = Table(
+        table = WeightTable(
             np.zeros(ends[-1] + 1, np.int32), aligned_zeros((len(ids) + 1, width_for(size)))
         )
         table.slots[ids] = np.arange(1, len(ids) + 1)

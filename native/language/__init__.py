@@ -13,7 +13,7 @@ from chares.native.embedding.changes import Changes
 
 
 @dataclass(frozen=True)
-class Network:
+class RnnShape:
     """Holds the sizes of a network. Each class of its output layer is a run of words."""
 
     class_starts: Ints
@@ -52,7 +52,7 @@ class LearningRates:
 class RnnKernel:
     """Runs a network on `batch` sequences of up to `longest` tokens. It is not thread-safe."""
 
-    def __init__(self, network: Network, batch: int, longest: int) -> None:
+    def __init__(self, network: RnnShape, batch: int, longest: int) -> None:
         self.batch, self._longest, self._shape = batch, longest, network.shape
         tokens, width = batch * longest, padded(network.hidden)
         sizes = np.diff(network.class_starts)
@@ -97,7 +97,7 @@ class RnnKernel:
         steps = ffi.NULL
         if rates:
             steps = ffi.new("LearningRates *", vars(rates) | {"changed": pointer(rates.changed)})
-        network = ffi.new("Network *", (pointer(table), *self._network))
+        network = ffi.new("Rnn *", (pointer(table), *self._network))
         outputs = pointer(logs), pointer(carried)
         runs = pointer(tokens), pointer(firsts), pointer(lengths)
         return float(

@@ -5,7 +5,7 @@ typedef struct {
     const int32_t *class_of, *class_starts;
     int32_t words, classes, hidden;
     int32_t width; /* It is a multiple of 16, and the columns past `hidden` are zeros. */
-} Network;
+} Rnn;
 
 typedef struct {
     float rate, limit; /* The norm of a row's gradient in one batch is clipped to the limit. */
@@ -44,7 +44,7 @@ typedef struct {
      * Three arguments may be NULL. `log_probs` gets an entry at each token's place. With `rates`,
      * the network learns after each batch. carried[batch's runs, width] holds the hidden states
      * from which a batch's runs start, and gets those in which they end. */
-    double (*run_network)(float *log_probs, float *carried, const Network *network,
+    double (*run_network)(float *log_probs, float *carried, const Rnn *network,
                           const Batch *batch, const LearningRates *rates, const int32_t *tokens,
                           const int64_t *firsts, const int32_t *lengths, int64_t runs);
     /* Computes out = weight x (table - base), in the rows that `out` names. */

@@ -37,7 +37,7 @@ INLINE void sigmoid_row(float *row, int32_t hidden, int64_t width) {
     for (int32_t k = hidden; k < width; k++) row[k] = 0;
 }
 
-INLINE void run_forward(const Network *net, const Batch *batch, const float *recurrent,
+INLINE void run_forward(const Rnn *net, const Batch *batch, const float *recurrent,
                         float *carried, int32_t steps) {
     int64_t width = net->width;
     size_t bytes = (size_t)width * sizeof(float);
@@ -66,7 +66,7 @@ INLINE void sigmoid_backward(float *deltas, const float *states, int64_t size) {
 
 /* Propagates the next step's deltas back to this step, through the sigmoid. If `adds` is set, they
  * are added to this step's own. */
-INLINE void backward_step(float *deltas, const Network *net, const Batch *batch, int32_t step,
+INLINE void backward_step(float *deltas, const Rnn *net, const Batch *batch, int32_t step,
                           int adds) {
     const int32_t *starts = batch->starts + step;
     int64_t width = net->width, now = starts[1] - starts[0], next = starts[2] - starts[1];
@@ -78,7 +78,7 @@ INLINE void backward_step(float *deltas, const Network *net, const Batch *batch,
 }
 
 /* Backpropagates through time, from the deltas at the states to those at the sigmoid's inputs. */
-INLINE void run_backward(const Network *net, const Batch *batch, int32_t steps, int32_t reach) {
+INLINE void run_backward(const Rnn *net, const Batch *batch, int32_t steps, int32_t reach) {
     int64_t size = (int64_t)batch->starts[steps] * net->width;
     if (reach >= steps - 1) {
         for (int32_t step = steps - 1; step >= 0; step--)
@@ -95,7 +95,7 @@ INLINE void run_backward(const Network *net, const Batch *batch, int32_t steps, 
 }
 
 /* Updates the input vectors. The deltas of a word that repeats are added up in its first place. */
-INLINE void step_inputs(const Network *net, const Batch *batch, const LearningRates *rates,
+INLINE void step_inputs(const Rnn *net, const Batch *batch, const LearningRates *rates,
                         int32_t count) {
     int64_t width = net->width;
     for (int32_t n = 0; n < count; n++) {
@@ -111,7 +111,7 @@ INLINE void step_inputs(const Network *net, const Batch *batch, const LearningRa
     }
 }
 
-KERNEL double run_network(float *log_probs, float *carried, const Network *net, const Batch *batch,
+KERNEL double run_network(float *log_probs, float *carried, const Rnn *net, const Batch *batch,
                           const LearningRates *rates, const int32_t *tokens, const int64_t *firsts,
                           const int32_t *lengths, int64_t runs) {
     int64_t width = net->width, shared = 2 * (int64_t)net->words;

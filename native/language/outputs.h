@@ -35,7 +35,7 @@ INLINE float softmax_gradient(float *scores, int32_t count, int32_t target) {
     return own - top - logf(total);
 }
 
-INLINE void predict_classes(const Network *net, const Batch *batch, const LearningRates *rates,
+INLINE void predict_classes(const Rnn *net, const Batch *batch, const LearningRates *rates,
                             int64_t count) {
     int64_t width = net->width, stride = padded(net->classes);
     float *rows = net->table + 2 * (int64_t)net->words * width;
@@ -73,7 +73,7 @@ INLINE void clip_steps(float *errors, int64_t stride, int64_t words, const float
 }
 
 /* Predicts the words at members[count] of the batch, whose targets are all in one class. */
-INLINE void predict_words(const Network *net, const Batch *batch, const LearningRates *rates,
+INLINE void predict_words(const Rnn *net, const Batch *batch, const LearningRates *rates,
                           int32_t class, const int32_t *members, int64_t count) {
     enum { NEAR = 48 }; /* This many rows stay in the cache from one product to the next. */
     int32_t first = net->class_starts[class], size = net->class_starts[class + 1] - first;
@@ -106,7 +106,7 @@ INLINE void predict_words(const Network *net, const Batch *batch, const Learning
 
 /* Fills the batch's log-probabilities. Given rates, it also fills its deltas, and updates the
  * output weights. */
-INLINE void predict(const Network *net, const Batch *batch, const LearningRates *rates,
+INLINE void predict(const Rnn *net, const Batch *batch, const LearningRates *rates,
                     int64_t count) {
     predict_classes(net, batch, rates, count);
     int32_t *ends = batch->class_ends;

@@ -185,9 +185,7 @@ def enhance(weights: Floats, linear: Floats) -> None:
 def compete(strengths: Floats, by_neighbours: Floats) -> Floats:
     """Lets V1's simple cells compete. All three arrays are [rows, columns, 4, 16]."""
     found, places = np.empty_like(strengths), strengths.size // 64
-    given, scratch = (
-        (pointer(strengths), pointer(by_neighbours)),
-        np.empty((2, places, 16), np.float32),
-    )
+    given = (pointer(strengths), pointer(by_neighbours))
+    scratch = np.empty((2, places, 16), np.float32)
     kernels().leabra.compete(pointer(found), Nxx1().as_c(), *given, places, pointer(scratch))
     return found

@@ -137,11 +137,9 @@ class Lasso:
     """Runs the kernels on `examples` whose rows are columns of the data, with ids below `count`."""
 
     def __init__(self, examples: Examples, count: int, weights: Floats, penalties: Floats) -> None:
-        self._examples, self._count, self.stats = (
-            examples,
-            count,
-            StatsAccumulator(examples.outputs),
-        )
+        self._examples = examples
+        self._count = count
+        self.stats = StatsAccumulator(examples.outputs)
         self._model = aligned_zeros((count, 2, examples.width))
         self.slopes, self.curvatures = self._model.swapaxes(0, 1)
         diagonal = aligned_zeros(weights.shape)

@@ -10,7 +10,7 @@ from chares.native._kernels import ffi, lib
 from chares.native.arrays import Floats, Ints, Longs, Rows, pointer
 from chares.native.dispatch import kernels
 from chares.native.online.decoder import Decoder, SearchBuffers
-from chares.native.online.table import Table
+from chares.native.online.table import WeightTable
 
 _FIRST_ROOM, _FIRST_CELLS = 1 << 12, 1 << 24
 
@@ -39,9 +39,9 @@ class OnlineUpdater:
         self._rows, self._truth, self._classes, self._sets = rows, truth, classes, sets
         self._starts = sentences[1] if sentences else None
         self._search = SearchBuffers(sentences[0], rows, sentences[1]) if sentences else None
-        self._reserved: Table | None = None
+        self._reserved: WeightTable | None = None
 
-    def update(self, table: Table, step: UpdateRule, order: Ints, key: int) -> float:
+    def update(self, table: WeightTable, step: UpdateRule, order: Ints, key: int) -> float:
         """Updates the table in place, and returns the loss. `key` seeds the dropout."""
         width = table.weights.shape[1]
         scratch, moved = np.empty((2, width), np.float32), np.empty(width, np.int32)
@@ -70,7 +70,7 @@ class OnlineUpdater:
                 return float(training.loss)
             self._reserved = table.with_room(3 * len(self._reserved.weights))
 
-    def _run(self, table: Table, reserved: Table, training: Any, order: Ints) -> int:
+    def _run(self, table: WeightTable, reserved: WeightTable, training: Any, order: Ints) -> int:
         """Trains until the spare rows run out, and returns how many examples that took."""
         reserved.clock = table.clock
         state, chosen = reserved.as_c(len(table.weights)), (pointer(order), len(order))
@@ -86,10 +86,10 @@ class OnlineUpdater:
         return int(done)
 
 
-def _is_view(table: Table, reserved: Table) -> bool:
+def _is_view(table: WeightTable, reserved: WeightTable) -> bool:
     """Returns whether the table is still a view of the larger one, as training left it."""
 
-    def owners(each: Table) -> tuple[object, ...]:
+    def owners(each: WeightTable) -> tuple[object, ...]:
         return each.slots, each.weights.base, None if each.sums is None else each.sums.base
 
     return all(map(operator.is_, owners(table), owners(reserved)))

@@ -9,7 +9,7 @@ typedef struct {
     int32_t features;
     int32_t width; /* It is 4, 8 or a multiple of 16. */
     double clock;  /* It counts the examples or sentences seen. */
-} Table;
+} WeightTable;
 
 typedef enum {
     BY_MISTAKE,  /* This is the perceptron. */
@@ -84,12 +84,12 @@ typedef struct {
 
 typedef struct {
     /* These two return how many of order[count] they learned from before the table was full. */
-    int64_t (*learn_examples)(Table *table, Training *training, const int32_t *order,
+    int64_t (*learn_examples)(WeightTable *table, Training *training, const int32_t *order,
                               int64_t count);
     /* Sentence s is the rows from starts[s] to starts[s + 1]. The rule is BY_MISTAKE. */
-    int64_t (*learn_sentences)(Table *table, Training *training, const Decoder *decoder,
+    int64_t (*learn_sentences)(WeightTable *table, Training *training, const Decoder *decoder,
                                const int64_t *starts, const int32_t *order, int64_t count);
     /* Writes the best tags found to tags[rows], or -1 in a sentence for which none are allowed. */
-    void (*tag_sentences)(int32_t *tags, const Table *table, const Rows *rows,
+    void (*tag_sentences)(int32_t *tags, const WeightTable *table, const Rows *rows,
                           const Decoder *decoder, const int64_t *starts, int64_t count);
 } OnlineKernels;

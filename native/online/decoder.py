@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chares.native._kernels import ffi, lib
 from chares.native.arrays import Floats, Ints, Longs, Rows, pointer
 from chares.native.dispatch import kernels
-from chares.native.online.table import Table, width_for
+from chares.native.online.table import WeightTable, width_for
 
 MAX_LAG: int = lib.MAX_LAG
 _USUAL_LENGTH = 64
@@ -52,7 +52,7 @@ class Decoder:
         transitions, finishes = (_penalties(mask, width_for(self.labels)) for mask in masks)
         return transitions, finishes
 
-    def tag(self, table: Table, rows: Rows, starts: Longs) -> Ints:
+    def tag(self, table: WeightTable, rows: Rows, starts: Longs) -> Ints:
         """Returns a tag for each row, or -1 in a sentence for which none are allowed."""
         tags, search = np.empty(len(rows), np.int32), SearchBuffers(self, rows, starts)
         sentences = pointer(starts), len(starts) - 1

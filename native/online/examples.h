@@ -71,7 +71,7 @@ INLINE void find_steps(float *scores, float *signs, Training *training, int32_t 
     if (training->rule == BY_COUNT) scores[classes] = training->rate;
 }
 
-INLINE void take_steps(Table *table, Rule rule, int32_t id, float value, const float *steps,
+INLINE void take_steps(WeightTable *table, Rule rule, int32_t id, float value, const float *steps,
                        const int32_t *moved, int32_t count) {
     int64_t first = claim_row(table, id);
     for (int32_t n = 0; n < count; n++) {
@@ -82,7 +82,7 @@ INLINE void take_steps(Table *table, Rule rule, int32_t id, float value, const f
 }
 
 /* Fills scores[width], and returns the example's squared length, with the bias. */
-INLINE float score_example(float *scores, const Table *table, const Training *training, int64_t at,
+INLINE float score_example(float *scores, const WeightTable *table, const Training *training, int64_t at,
                            int64_t stop) {
     enum { SOME = 128 };
     Term terms[SOME + TERMS_AHEAD];
@@ -105,7 +105,7 @@ INLINE float score_example(float *scores, const Table *table, const Training *tr
     return length;
 }
 
-KERNEL int64_t learn_examples(Table *table, Training *training, const int32_t *order,
+KERNEL int64_t learn_examples(WeightTable *table, Training *training, const int32_t *order,
                               int64_t count) {
     const Rows *rows = &training->rows;
     float *steps = training->scratch;

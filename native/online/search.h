@@ -12,7 +12,7 @@ INLINE int32_t state_of(int32_t lags, const int32_t *tags, int32_t labels) {
 }
 
 /* Lists each token's terms and, separately, its features that read earlier tags. */
-INLINE void list_terms(const Decoder *decoder, const Table *table, Rows rows,
+INLINE void list_terms(const Decoder *decoder, const WeightTable *table, Rows rows,
                        const Training *training, int64_t first, int64_t length) {
     const int32_t *slots = table->slots, plain = decoder->ends[0];
     Term *terms = decoder->terms;
@@ -36,7 +36,7 @@ INLINE void list_terms(const Decoder *decoder, const Table *table, Rows rows,
 }
 
 /* Scores each token by the features that read no tags. */
-INLINE void score_tokens(const Decoder *decoder, const Table *table, const Rows *rows,
+INLINE void score_tokens(const Decoder *decoder, const WeightTable *table, const Rows *rows,
                          const Training *training, int64_t first, int64_t length) {
     if (rows->values || (training && training->dropout != 0))
         list_terms(decoder, table, *rows, training, first, length);
@@ -50,7 +50,7 @@ INLINE void score_tokens(const Decoder *decoder, const Table *table, const Rows 
 }
 
 /* Writes to out[width] what the earlier tags add to each tag's score at a token. */
-INLINE void score_history(float *out, const Decoder *decoder, const Table *table, int64_t t,
+INLINE void score_history(float *out, const Decoder *decoder, const WeightTable *table, int64_t t,
                           const int32_t *tags) {
     int32_t width = table->width, wide = width % LANES == 0;
     const float *sum = decoder->transitions + (int64_t)tags[0] * width;
@@ -93,7 +93,7 @@ INLINE int has_one_table(const Decoder *decoder, int64_t length) {
     }
 
 /* Runs Viterbi's algorithm, which overwrites the tokens' scores. */
-INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
+INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const WeightTable *table, int64_t length) {
     int32_t width = table->width, labels = decoder->labels, chosen = -1;
     float *lattice = decoder->scores + length * width, *steps = lattice + length * width;
     for (int32_t tag = 0; tag <= labels; tag++)
@@ -122,7 +122,7 @@ INLINE int run_viterbi(int32_t *tags, const Decoder *decoder, const Table *table
 
 /* Extends paths[count] by a token. Those that differ only in the tag that now ceases to matter
  * form a group, which keeps for each new tag its best score and path. Returns the groups' count. */
-INLINE int32_t extend_paths(float *best, int32_t *from, const Decoder *decoder, const Table *table,
+INLINE int32_t extend_paths(float *best, int32_t *from, const Decoder *decoder, const WeightTable *table,
                             int64_t t, const Path *paths, int32_t count) {
     int32_t width = table->width, groups = 0;
     int32_t *firsts = from + (int64_t)decoder->beam * width, *nexts = firsts + decoder->beam;
@@ -147,7 +147,7 @@ INLINE int32_t extend_paths(float *best, int32_t *from, const Decoder *decoder, 
     return groups;
 }
 
-INLINE int run_beam(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
+INLINE int run_beam(int32_t *tags, const Decoder *decoder, const WeightTable *table, int64_t length) {
     int32_t width = table->width, labels = decoder->labels, beam = decoder->beam, count = 1;
     int32_t *from = decoder->links;
     float *best = decoder->scores + length * width;
@@ -186,7 +186,7 @@ INLINE int run_beam(int32_t *tags, const Decoder *decoder, const Table *table, i
 }
 
 /* Searches after `score_tokens` has run, and returns whether any tags are allowed. */
-KERNEL int search_tags(int32_t *tags, const Decoder *decoder, const Table *table, int64_t length) {
+KERNEL int search_tags(int32_t *tags, const Decoder *decoder, const WeightTable *table, int64_t length) {
     return has_one_table(decoder, length) ? run_viterbi(tags, decoder, table, length)
                                           : run_beam(tags, decoder, table, length);
 }

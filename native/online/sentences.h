@@ -6,7 +6,7 @@
  * 2012). */
 #include "online/search.h"
 
-KERNEL void tag_sentences(int32_t *tags, const Table *table, const Rows *rows,
+KERNEL void tag_sentences(int32_t *tags, const WeightTable *table, const Rows *rows,
                           const Decoder *decoder, const int64_t *starts, int64_t count) {
     for (int64_t s = 0; s < count; s++) {
         int64_t length = starts[s + 1] - starts[s];
@@ -23,7 +23,7 @@ INLINE int32_t history_row(History each, const Decoder *decoder, const int32_t *
     return each.base + state_of(each.lags, earlier, decoder->labels);
 }
 
-INLINE float score_of(const Decoder *decoder, const Table *table, const int32_t *tags, int64_t t) {
+INLINE float score_of(const Decoder *decoder, const WeightTable *table, const int32_t *tags, int64_t t) {
     float score = decoder->scores[t * table->width + tags[t]];
     for (const History *each = decoder->histories + decoder->history_ends[t];
          each < decoder->histories + decoder->history_ends[t + 1]; each++)
@@ -32,7 +32,7 @@ INLINE float score_of(const Decoder *decoder, const Table *table, const int32_t 
 }
 
 /* Updates the weights at one token of the sentence that starts at the row `first`. */
-INLINE void correct_token(Table *table, const Training *training, const Decoder *decoder,
+INLINE void correct_token(WeightTable *table, const Training *training, const Decoder *decoder,
                           int64_t first, int64_t t) {
     const Rows *rows = &training->rows;
     const int32_t *truth = training->labels + first, *guess = decoder->guesses;
@@ -54,7 +54,7 @@ INLINE void correct_token(Table *table, const Training *training, const Decoder 
     }
 }
 
-INLINE void correct_sentence(Table *table, Training *training, const Decoder *decoder,
+INLINE void correct_sentence(WeightTable *table, Training *training, const Decoder *decoder,
                              int64_t first, int64_t length) {
     const int32_t *truth = training->labels + first, *guess = decoder->guesses;
     float *leads = decoder->scores + length * table->width;
@@ -79,7 +79,7 @@ INLINE void fetch_ids(const Rows *rows, const int64_t *sentence) {
         __builtin_prefetch(rows->ids + at);
 }
 
-KERNEL int64_t learn_sentences(Table *table, Training *training, const Decoder *decoder,
+KERNEL int64_t learn_sentences(WeightTable *table, Training *training, const Decoder *decoder,
                                const int64_t *starts, const int32_t *order, int64_t count) {
     const int64_t *offsets = training->rows.offsets;
     for (int64_t n = 0; n < count; n++, table->clock++) {

@@ -6,7 +6,7 @@
 
 #include "random.h"
 
-INLINE const float *row_in(const Table *table, int32_t id) {
+INLINE const float *row_in(const WeightTable *table, int32_t id) {
     return table->weights + (int64_t)table->slots[id] * table->width;
 }
 
@@ -45,7 +45,7 @@ INLINE int is_dropped(const Training *training, int64_t at) {
 
 /* Writes `start` plus the terms' rows to out[width]. It prefetches TERMS_AHEAD terms past
  * `stop`. */
-INLINE void add_terms(float *out, const float *start, const Table *table, const Term *first,
+INLINE void add_terms(float *out, const float *start, const WeightTable *table, const Term *first,
                       const Term *stop) {
     const float *weights = table->weights;
     int64_t width = table->width;
@@ -53,13 +53,13 @@ INLINE void add_terms(float *out, const float *start, const Table *table, const 
 }
 
 /* Returns the offset of a feature's row, and gives it a spare row of zeros if it has none. */
-INLINE int64_t claim_row(Table *table, int32_t id) {
+INLINE int64_t claim_row(WeightTable *table, int32_t id) {
     if (!table->slots[id]) table->slots[id] = (int32_t)table->used++;
     return (int64_t)table->slots[id] * table->width;
 }
 
 /* Adds to one weight. The mean of the weights over time is then weights - sums / clock. */
-INLINE void change(Table *table, int64_t cell, float by) {
+INLINE void change(WeightTable *table, int64_t cell, float by) {
     table->weights[cell] += by;
     if (table->sums) table->sums[cell] += (float)table->clock * by;
 }

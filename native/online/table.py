@@ -17,7 +17,7 @@ def width_for(columns: int) -> int:
 
 
 @dataclass
-class Table:
+class WeightTable:
     """Feature `i` has `weights[slots[i]]`. Row 0 stays zero, and the last feature is the bias.
 
     Tables of one size add, subtract and divide as the arrays that they stand for would.
@@ -30,20 +30,20 @@ class Table:
     is_full: bool = False  # If so, every feature has a row, and the table is trained in place.
 
     @staticmethod
-    def blank(features: int, columns: int, averaged: bool) -> "Table":
+    def blank(features: int, columns: int, averaged: bool) -> "WeightTable":
         weights = np.zeros((1, width_for(columns)), np.float32)
-        return Table(
+        return WeightTable(
             np.zeros(features + 1, np.int32), weights, weights.copy() if averaged else None
         )
 
     @staticmethod
-    def of(dense: Floats) -> "Table":
+    def of(dense: Floats) -> "WeightTable":
         used = np.flatnonzero(dense.any(axis=1))
         slots = np.zeros(len(dense), np.int32)
         slots[used] = np.arange(1, len(used) + 1)
         weights = aligned_zeros((len(used) + 1, width_for(dense.shape[1])))
         weights[1:, : dense.shape[1]] = dense[used]
-        return Table(slots, weights)
+        return WeightTable(slots, weights)
 
     @property
     def size(self) -> int:
@@ -52,17 +52,17 @@ class Table:
     def dense(self, columns: int) -> Floats:
         return np.ascontiguousarray(self.weights[:, :columns]).take(self.slots, axis=0)
 
-    def copy(self) -> "Table":
+    def copy(self) -> "WeightTable":
         sums = None if self.sums is None else self.sums.copy()
-        return Table(self.slots.copy(), aligned_copy(self.weights), sums, self.clock)
+        return WeightTable(self.slots.copy(), aligned_copy(self.weights), sums, self.clock)
 
-    def mean(self) -> "Table":
+    def mean(self) -> "WeightTable":
         """Returns the weights averaged over all steps of training, if it has kept the sums."""
         if self.sums is None or not self.clock:
-            return Table(self.slots.copy(), self.weights.copy())
+            return WeightTable(self.slots.copy(), self.weights.copy())
         weights = self.sums * np.float32(-1 / self.clock)
         weights += self.weights
-        return Table(self.slots.copy(), weights)
+        return WeightTable(self.slots.copy(), weights)
 
     def scale(self, factor: float) -> None:
         """Multiplies the weights, as a step of training that the average takes into account."""
@@ -70,13 +70,13 @@ class Table:
             self.sums += self.weights * np.float32(self.clock * (factor - 1))
         self.weights *= np.float32(factor)
 
-    def __add__(self, other: "Table") -> "Table":
+    def __add__(self, other: "WeightTable") -> "WeightTable":
         return self.copy()._combine(other, np.add)
 
-    def __iadd__(self, other: "Table") -> Self:
+    def __iadd__(self, other: "WeightTable") -> Self:
         return self._combine(other, np.add)
 
-    def __isub__(self, other: "Table") -> Self:
+    def __isub__(self, other: "WeightTable") -> Self:
         return self._combine(other, np.subtract)
 
     def __itruediv__(self, divisor: int) -> Self:
@@ -85,7 +85,7 @@ class Table:
         self.clock /= divisor
         return self
 
-    def with_room(self, rows: int) -> "Table":
+    def with_room(self, rows: int) -> "WeightTable":
         """Returns a copy with spare rows, which shares the slots."""
         larger = {name: aligned_room((rows, self.weights.shape[1])) for name in self.arrays()}
         for name, array in self.arrays().items():
@@ -97,12 +97,12 @@ class Table:
         arrays = pointer(self.weights), pointer(self.sums)
         sizes = room if used is None else used, 2**62 if self.is_full else room
         fields = pointer(self.slots), *arrays, *sizes, len(self.slots) - 1, width
-        return ffi.new("Table *", (*fields, self.clock))
+        return ffi.new("WeightTable *", (*fields, self.clock))
 
     def arrays(self) -> dict[str, Floats]:
         return {"weights": self.weights} | ({} if self.sums is None else {"sums": self.sums})
 
-    def _combine(self, other: "Table", operation: np.ufunc) -> Self:
+    def _combine(self, other: "WeightTable", operation: np.ufunc) -> Self:
         [theirs], used = other.slots.nonzero(), len(self.weights)
         new = theirs[self.slots[theirs] == 0]
         if len(new):

@@ -89,10 +89,8 @@ def test_a_pass_matches_numpy(isa, dimension, method):
     sizes = {"pairs": windows.pairs * negatives, "bags": count * negatives}
     size = sizes.get(method) or -(-count // method[0]) * method[1]
     noise, expected = random.integers(WORDS, size=size).astype(np.int32), table.astype(float)
-    run, given = (
-        WordChunk(table, windows, noise, negatives, RATE),
-        (*np.split(expected, 2), windows, noise),
-    )
+    run = WordChunk(table, windows, noise, negatives, RATE)
+    given = (*np.split(expected, 2), windows, noise)
     if method in sizes:
         loss, wanted = getattr(run, f"learn_{method}")(), globals()[method](*given, negatives)
     else:

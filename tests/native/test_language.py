@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from chares.native.arrays import aligned_copy, aligned_zeros, offsets_of
-from chares.native.language import GlobalWeights, LearningRates, Network, RnnKernel
+from chares.native.language import GlobalWeights, LearningRates, RnnKernel, RnnShape
 
 NO_LIMIT, WHOLE = 1e30, 1000
 
 
 def make(hidden, class_sizes, lengths, seed=0):
     random = np.random.default_rng(seed)
-    network = Network(offsets_of(class_sizes).astype(np.int32), hidden)
+    network = RnnShape(offsets_of(class_sizes).astype(np.int32), hidden)
     table = aligned_zeros(network.shape)
     table[:, :hidden] = random.normal(0, 0.4, (len(table), hidden))
     tokens = random.integers(network.words, size=sum(lengths) + 1, dtype=np.int32)

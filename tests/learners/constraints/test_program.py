@@ -34,11 +34,9 @@ def has(at, label):
 def random_leaf(draw):
     """Returns a statement, and whether it is true under each way to answer."""
     at, other = draw.randrange(3), draw.randrange(3)
-    label, topic, constant = (
-        draw.choice(UNKNOWNS[at].labels),
-        draw.choice("xy"),
-        draw.random() < 0.5,
-    )
+    label = draw.choice(UNKNOWNS[at].labels)
+    topic = draw.choice("xy")
+    constant = draw.random() < 0.5
     shared = set(UNKNOWNS[at].labels) & set(UNKNOWNS[other].labels)
     agree = np.any([has(at, each) & has(other, each) for each in shared], axis=0)
     return draw.choice(

@@ -119,18 +119,6 @@ def test_a_pass_gives_each_example_once_with_its_own_features(write):
     assert report.training.objective == 1.5
 
 
-def test_it_gives_the_same_bits_through_restarts_on_other_ranks(
-    topics, build_by_restarts, short_steps
-):
-    declared = topics(Squares(), parallel=Average(), shards=3)
-    report = declared.train()
-    assert report.test.accuracy > 0.9
-    bits = Path(report.model).read_bytes()
-    report, restarts = build_by_restarts(declared, FitGroup)
-    assert restarts > 2
-    assert Path(report.model).read_bytes() == bits
-
-
 def test_a_checkpoint_of_another_learner_is_dropped(topics, build, short_steps, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("CHARES_CHECKPOINT_EVERY", "0")

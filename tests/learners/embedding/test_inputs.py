@@ -71,10 +71,8 @@ def graph_of(write, run_directory):
         edges = read.edges(write(contents.encode()), **options)
         learn(data=edges, learner=Node2Vec(2, walks=1, length=4), name="nodes").train()
         [folder] = run_directory.glob("cache/nodes/graph-*")
-        graph, names = (
-            open_graph(folder / "graph"),
-            [*map(bytes.decode, open_keys(folder / "nodes"))],
-        )
+        graph = open_graph(folder / "graph")
+        names = [*map(bytes.decode, open_keys(folder / "nodes"))]
         sources = np.repeat(names, np.diff(graph.offsets))
         shares = itertools.repeat(None) if graph.sums is None else np.diff(graph.sums).round(6)
         return {(a, names[b]): x for a, b, x in zip(sources, graph.targets, shares, strict=False)}

@@ -99,7 +99,8 @@ def sharded(strategy, **more):
 
 IN_STEP = Downpour(synchronous=True)
 ONLINE = {"epochs": 4}
-NETWORK = sharded(Downpour(synchronous=True, warm_start=0.5, parameter_shards=2), epochs=3)
+WARM = Downpour(synchronous=True, warm_start=0.5, push_every=2, parameter_shards=2)
+NETWORK = sharded(WARM, epochs=3)
 CORTEX = Leabra(
     [Gabor(), Area("IT", 9), Area("Output")], [Pathway("V1", "IT"), Pathway("IT", "Output")]
 )
@@ -112,7 +113,7 @@ LEARNERS = [
     Row("classes", CrammerSinger(tolerance=0.05), {"shards": 1}),
     Row("classes", OneClassSVM(tolerance=0.05), {"shards": 1}),
     Row("numbers", SVR(tolerance=0.05), {"shards": 1}),
-    Row("classes", Perceptron(), sharded(Chain(), **ONLINE)),
+    Row("classes with dev", Perceptron(dropout=0.2), sharded(Chain(), **ONLINE)),
     Row("classes", Winnow(), sharded(Average(), **ONLINE)),
     Row("sets", NaiveBayes(), sharded(Average())),
     Row("sets", PassiveAggressive(), sharded(Average(), **ONLINE)),
@@ -148,6 +149,7 @@ LEARNERS = [
     Row("images", SparseCoding(8, patch=4), NETWORK),
     Row("images", TopographicICA(4, patch=6), NETWORK),
     Row("images", CORTEX, {"parallel": Columns(2), "epochs": 2}),
+    pytest.param(Row("images", CORTEX, sharded(IN_STEP, epochs=2)), marks=pytest.mark.slow),
     pytest.param(Row("images", LVis(20, 30), sharded(IN_STEP, epochs=2)), marks=pytest.mark.slow),
 ]
 
@@ -165,15 +167,16 @@ def datasets(write, clusters, messages, bars):
         return read.text(write(messages(120)))
 
     def images(seed=0):
-        return read.images(*bars(48, seed))
+        return read.images(*bars(48, seed), rotation=10)
 
     def make(name):
         draw, point = random.Random(0), {1: 0.5, 2: -0.25}
         rows = [{"x": draw.random(), "word": draw.choice("abc")} for _ in range(60)]
         fields = {"using": [real(column("x")), column("word")]}
         match name:
-            case "classes":
-                return {"data": read.libsvm(clusters(3, 90))}, point
+            case "classes" | "classes with dev":
+                data = read.libsvm(clusters(3, 90))
+                return {"data": data, "dev": data if "dev" in name else None}, point
             case "numbers":
                 data = [row | {"label": 2 * row["x"]} for row in rows]
                 return {"label": real(column("label")), "data": data, **fields}, rows[0]
@@ -183,10 +186,8 @@ def datasets(write, clusters, messages, bars):
             case "sentences":
                 lines = [[(x, x.upper()) for x in draw.choices("abc", k=4)] for _ in range(30)]
                 data = read.sentences(lines, "form label")
-                return {"using": [column("form"), history(1)], "data": data, "dev": data}, [
-                    "a",
-                    "b",
-                ]
+                using = [column("form"), history(1)]
+                return {"using": using, "data": data, "dev": data}, ["a", "b"]
             case "edges":
                 edges = "".join(f"ripe n{at}\nn{at} n{at % 7 + 20}\n" for at in range(20))
                 return {"data": read.edges(write(edges))}, "ripe"
@@ -214,7 +215,7 @@ def build_through_kills(build, monkeypatch, run_directory):
     async def dying_checkpoint(every_seconds):
         await checkpoint(0)
         for path in run_directory.glob("checkpoints/*/*"):
-            saved.update(re.findall(rb"chares[\w.]*:\w", path.read_bytes()))
+            saved.update(re.findall(rb"chares[\w.]*:\w+", path.read_bytes()))
         if next(saves) % 2 == 0:
             raise InterruptedError
 
@@ -260,7 +261,8 @@ def test_it_trains_is_saved_and_survives_kills(row, datasets, build_through_kill
 
     resumed, kills, saved = build_through_kills(part)
     assert kills > 0
-    assert not [each for each in saved if each.startswith(b"chares.learners")], "it needs saved_as"
+    by_path = [each for each in saved if each.startswith((b"chares.learners", b"chares.native"))]
+    assert not by_path, "it needs saved_as"
     if row.has_same_bits:
         assert Path(resumed.model).read_bytes() == bits
         assert resumed.cv == report.cv

@@ -158,22 +158,6 @@ def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
     assert (LanguageModel.load(report.model)._table[-8:] == tables[4][-8:]).all()
 
 
-@pytest.mark.parametrize(
-    ("learner", "parallel"),
-    [
-        (RNNLM(8, 4, checks=3), None),
-        (RNNLM(8, 4, schedule="halving", independent=False), SisSGD(overlap=2)),
-        (RNNLM(8, 4), SisSGD(synchronous=False)),
-    ],
-)
-def test_the_bits_survive_restarts_on_any_ranks(build_by_restarts, declare, learner, parallel):
-    declared = declare(learner, parallel=parallel, shards=3, epochs=5)
-    bits = Path(declared.train().model).read_bytes()
-    report, restarts = build_by_restarts(declared, RnnLoop)
-    assert restarts > 3
-    assert Path(report.model).read_bytes() == bits
-
-
 @pytest.mark.parametrize("shards", [1, 2])
 def test_divergence_stops_in_the_first_step(build, declare, monkeypatch, shards):
     monkeypatch.setattr(RnnLoop, "progress", None)

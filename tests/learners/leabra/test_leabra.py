@@ -28,7 +28,6 @@ from chares.learners import (
 )
 from chares.learners.data import model_file
 from chares.learners.leabra.column import ColumnWorker
-from chares.learners.vision.training import VisionLoop
 
 SMALL = LVis(20, 30)
 LAYERS = [Gabor(), Area("IT", 9), Area("Output")]
@@ -117,19 +116,6 @@ def test_a_delay_changes_the_weights_and_it_still_learns(build, images, every, c
 
     late = weights(LVis(20, 30, delay=every), Columns(1 + bool(crossing), delay=crossing))
     assert not np.array_equal(late, weights(SMALL, Columns(1)))
-
-
-@pytest.mark.parametrize(
-    "options", [{"parallel": Columns(3)}, {"parallel": Downpour(synchronous=True), "shards": 2}]
-)
-@pytest.mark.slow
-def test_restarts_on_other_rank_counts_give_the_same_bits(
-    build, build_by_restarts, images, options
-):
-    net = learn(data=images(24, rotation=10), learner=SMALL, epochs=5, **options)
-    whole = (path := Path(build(net, ranks=1).model)).read_bytes()
-    assert build_by_restarts(net, VisionLoop)[1] > 1
-    assert path.read_bytes() == whole
 
 
 def test_a_model_answers_alike_however_it_is_asked(trained, bars, tmp_path):

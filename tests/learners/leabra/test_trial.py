@@ -187,10 +187,8 @@ class Dense:
         ]
         y, sent, ge = ([np.zeros(size) for size in sizes] for _ in range(3))
         v, back = [np.full(size, 0.4) for size in sizes], [[0, 0] for _ in sizes]
-        y[0], queue = (
-            np.minimum(pattern.ravel(), 0.95),
-            [[0] * len(sizes)] * anatomy.physiology.delay,
-        )
+        y[0] = np.minimum(pattern.ravel(), 0.95)
+        queue = [[0] * len(sizes)] * anatomy.physiology.delay
         for cycle in range(100):
             if cycle == 75:
                 minus = list(y)
@@ -242,14 +240,10 @@ class Dense:
             return np.where(p < 1e-4, 0, np.where(p > 0.1 * threshold, p - threshold, -9 * p))
 
         for at, projection in enumerate(self.anatomy.projections):
-            (_, si, mi), (_, sj, mj) = (
-                self.averages[projection.sender],
-                self.averages[projection.receiver],
-            )
-            product, slow = (
-                np.outer(0.9 * si + 0.1 * mi, 0.9 * sj + 0.1 * mj),
-                self.slow[projection.receiver],
-            )
+            (_, si, mi) = self.averages[projection.sender]
+            (_, sj, mj) = self.averages[projection.receiver]
+            product = np.outer(0.9 * si + 0.1 * mi, 0.9 * sj + 0.1 * mj)
+            slow = self.slow[projection.receiver]
             d = xcal(product, np.outer(mi, mj))
             if self.trials and projection.receiver < len(plus) - 1:
                 error = max(1 - self.correlation[projection.receiver], 0.01)
@@ -258,10 +252,8 @@ class Dense:
             norms = np.maximum(0.999 * self.norms[at], abs(d))
             self.norms[at] = np.where(awake, norms.max(1, keepdims=True), self.norms[at])
             self.momenta[at] = np.where(awake, 0.9 * self.momenta[at] + d, self.momenta[at])
-            step, v = (
-                awake * 0.04 * 0.015 * self.momenta[at] / np.maximum(norms, 1e-3),
-                self.linear[at],
-            )
+            step = awake * 0.04 * 0.015 * self.momenta[at] / np.maximum(norms, 1e-3)
+            v = self.linear[at]
             v += step * np.where(step > 0, 1 - v, v)
         for at, each in enumerate(self.anatomy.areas):
             alike, usual = np.corrcoef(minus[at], plus[at])[0, 1], self.correlation[at]

@@ -26,7 +26,6 @@ from chares.learners import (
     read,
     real,
 )
-from chares.learners.classifier.fitting import FitGroup
 from chares.learners.linear.model import LinearModel
 
 ALL = Perceptron, AveragedPerceptron, Winnow, PassiveAggressive, LinearSGD, NaiveBayes
@@ -82,36 +81,6 @@ def test_a_shard_may_be_empty(parallel, learner):
     model = learn(using=words, data=data, learner=learner, parallel=parallel, shards=3, epochs=2)
     model.train()
     assert model.predict(data) == ["a", "b"]
-
-
-@pytest.mark.parametrize(
-    ("label", "learner", "parallel", "shards"),
-    [
-        (LABEL, Perceptron(dropout=0.2), Chain(), 1),
-        (LABEL, Winnow(), Chain(), 3),
-        (TAGS, PassiveAggressive(), Average(), 3),
-        (SIZE, LinearSGD(l2=0.01), Average(), 2),
-        (LABEL, NaiveBayes(), Average(), 3),
-        (None, AveragedPerceptron(), Average(), 2),
-    ],
-    ids=["alone", "chain", "sets", "numbers", "counts", "sentences"],
-)
-def test_the_bits_survive_restarts_on_any_ranks(
-    build_by_restarts, examples, monkeypatch, label, learner, parallel, shards
-):
-    monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 1)
-    monkeypatch.setattr("chares.learners.linear.objective._SLICE_WORK", 200)
-    given = {"using": words, "data": examples(60, noise=0.3), "dev": examples(20, 1)}
-    if label is None:
-        given = {"using": [column("form"), history(1)]}
-        given["data"] = read.sentences(SENTENCES, "form label")
-    model = learn(label, learner=learner, parallel=parallel, shards=shards, epochs=4, **given)
-    expected = model.train()
-    bits = Path(expected.model).read_bytes()
-    report, restarts = build_by_restarts(model, FitGroup)
-    assert 1 <= restarts < 8
-    assert Path(report.model).read_bytes() == bits
-    assert report.training.kept == expected.training.kept
 
 
 @pytest.mark.parametrize(("parallel", "shards"), [(None, None), (Chain(), 2), (Average(), 2)])

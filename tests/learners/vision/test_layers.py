@@ -109,10 +109,8 @@ def reference(layer, weights, given):
     padded = np.pad(given, [(layer.padding,) * 2] * 2 + [(0, 0)] * 2)
     windows = sliding_window_view(padded, (tall, wide), (0, 1))[::step, ::step]
     rows, columns, _, batch = windows.shape[:4]
-    inputs, table = (
-        windows.transpose(0, 1, 3, 4, 5, 2).reshape(rows * columns, batch, -1),
-        weights["weights"],
-    )
+    inputs = windows.transpose(0, 1, 3, 4, 5, 2).reshape(rows * columns, batch, -1)
+    table = weights["weights"]
     sums = (inputs @ table[:, :-1] + table[:, -1:]).transpose(0, 2, 1)
     return ACTIVATIONS[layer.activation](sums).reshape(rows, columns, -1, batch)
 
@@ -293,10 +291,8 @@ def test_a_tiny_rbms_exact_likelihood_rises(steps, isa):
 def test_images_are_shown_whole_or_through_their_views(dtype, isa):
     random, shape = np.random.default_rng(0), (9, 11, 3)
     pixels, chosen = random.integers(256, size=(30, *shape)).astype(dtype), random.permutation(20)
-    values, shown = (
-        pixels[chosen] / (255 if dtype == np.uint8 else 1),
-        np.ones((*shape, 32), np.float32),
-    )
+    values = pixels[chosen] / (255 if dtype == np.uint8 else 1)
+    shown = np.ones((*shape, 32), np.float32)
     gallery = vision.ImageArray(pixels, 2, -1)
     gallery.load_batch(shown, chosen, None)
     np.testing.assert_allclose(np.moveaxis(shown, 3, 0)[:20], 2 * values - 1, atol=1e-4)

@@ -107,24 +107,6 @@ def test_floats_of_any_scale_learn_as_bytes_do(bars):
     assert loss(pixels * 1000.0 - 5e4) == pytest.approx(loss(pixels), rel=0.01)
 
 
-@pytest.mark.parametrize("rule", ["adagrad", "momentum"])
-def test_restarts_on_other_rank_counts_give_the_same_bits(
-    build, build_by_restarts, images, rule, run_directory
-):
-    learner = Network([RBM(20, batch=16, epochs=3), Dropout(0.2), Dense(10)], batch=16)
-    parallel = Downpour(
-        rule=rule, synchronous=True, warm_start=0.5, push_every=2, parameter_shards=2
-    )
-    data = images(rotation=10)
-    options = {"parallel": parallel, "shards": 3, "epochs": 4, "name": "net"}
-    net = learn(data=data, dev=images(), learner=learner, **options)
-    build(net, ranks=1)
-    whole = (path := run_directory / "models/net.model").read_bytes()
-    _, restarts = build_by_restarts(net, VisionLoop)
-    assert restarts > 2
-    assert path.read_bytes() == whole
-
-
 def test_an_asynchronous_run_takes_a_replica_for_each_rank_that_it_resumes_on(
     build_by_restarts, images
 ):

@@ -174,10 +174,8 @@ def test_a_picture_shows_each_row_above_its_reconstructions(bars, images, tmp_pa
 def test_one_large_image_is_drawn_whole_however_it_is_given(images, tmp_path):
     net = learn(data=images(), learner=RBM(9), epochs=1)
     net.train()
-    image, pictures = (
-        np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8),
-        set(),
-    )
+    image = np.random.default_rng(0).integers(256, size=(200, 200, 3), dtype=np.uint8)
+    pictures = set()
     for given in ([image], image, Image.fromarray(image)):
         net.model.save_reconstructions(given, tmp_path / "picture.png")
         pictures.add((tmp_path / "picture.png").read_bytes())

@@ -3,13 +3,13 @@ import pytest
 
 from chares.native.arrays import Rows, offsets_of
 from chares.native.online import OnlineUpdater, UpdateRule
-from chares.native.online.table import Table
+from chares.native.online.table import WeightTable
 
 
 @pytest.fixture
 def averaged():
     def make(weights):
-        table = Table.of(weights.astype(np.float32))
+        table = WeightTable.of(weights.astype(np.float32))
         table.sums = np.zeros_like(table.weights)
         return table
 
@@ -33,7 +33,7 @@ def kept_by(counting):
     """Which of so many non-zeros dropout keeps."""
 
     def find(key, dropout, size):
-        (lesson, order), table = counting(size), Table.blank(size, 3, False)
+        (lesson, order), table = counting(size), WeightTable.blank(size, 3, False)
         lesson.update(table, UpdateRule("count", dropout=dropout), order, key)
         return table.dense(3)[:-1, 2] > 0
 

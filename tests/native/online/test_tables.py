@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from chares.native.online import OnlineUpdater, UpdateRule
-from chares.native.online.table import Table
+from chares.native.online.table import WeightTable
 
 assert_close = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("per_row", [100, 15_000])
 def test_a_table_outgrows_its_room(isa, counting, per_row):
-    (lesson, order), table = counting(30_000, per_row), Table.blank(30_000, 3, True)
+    (lesson, order), table = counting(30_000, per_row), WeightTable.blank(30_000, 3, True)
     lesson.update(table, UpdateRule("count"), order, 0)
     owners = np.arange(30_000) // per_row
     expected = np.column_stack([1 - owners % 2, owners % 2, np.ones(30_000)])
@@ -31,22 +31,22 @@ def sparse_weights(random, columns):
 def test_tables_do_arithmetic_as_arrays_do(columns):
     random = np.random.default_rng(columns)
     a, b, c = (sparse_weights(random, columns) for _ in range(3))
-    first, second = Table.of(a), Table.of(b)
+    first, second = WeightTable.of(a), WeightTable.of(b)
     assert len(first.weights) == a.any(axis=1).sum() + 1
     total = first + second
     copy = total.copy()
-    total -= Table.of(c)
+    total -= WeightTable.of(c)
     total += total
     total /= 4
     total.scale(3)
-    total += Table.blank(40, columns, False)
+    total += WeightTable.blank(40, columns, False)
     for table, expected in [(first, a), (second, b), (copy, a + b), (total, (a + b - c) * 1.5)]:
         assert_close(table.dense(columns), expected)
         assert_close(table.mean().dense(columns), expected)
 
 
 def test_the_mean_counts_scaling_from_when_it_was_done(counting):
-    (lesson, order), table = counting(1, 1), Table.blank(1, 3, True)
+    (lesson, order), table = counting(1, 1), WeightTable.blank(1, 3, True)
     for factor in [0.5, 2, 1]:
         lesson.update(table, UpdateRule("count"), order, 0)
         table.scale(factor)
@@ -56,11 +56,12 @@ def test_the_mean_counts_scaling_from_when_it_was_done(counting):
 def test_teaching_goes_on_from_whatever_was_done_to_the_table(isa, random_rows, averaged):
     random, (dense, rows) = np.random.default_rng(0), random_rows(0, shape=(60, 40))
     labels = np.int32(np.arange(60) % 2)
-    lessons, examples = (
-        [OnlineUpdater(rows, labels, 2) for _ in range(2)],
-        np.c_[dense, np.ones(60)],
-    )
-    table, weights, sums, clock = Table.blank(40, 3, True), np.zeros((41, 3)), np.zeros((41, 3)), 0
+    lessons = [OnlineUpdater(rows, labels, 2) for _ in range(2)]
+    examples = np.c_[dense, np.ones(60)]
+    table = WeightTable.blank(40, 3, True)
+    weights = np.zeros((41, 3))
+    sums = np.zeros((41, 3))
+    clock = 0
     snapshots, turns = [], ["add", "subtract", "divide", "scale", "copy", "restart", "swap"]
     for row, turn in enumerate(turns * 8):
         lessons[0].update(table, UpdateRule("count"), np.int32([row]), 0)
@@ -85,7 +86,7 @@ def test_teaching_goes_on_from_whatever_was_done_to_the_table(isa, random_rows, 
             case "copy":
                 table = table.copy()
             case "restart":
-                table = Table(table.slots.copy(), table.weights, np.zeros_like(table.weights))
+                table = WeightTable(table.slots.copy(), table.weights, np.zeros_like(table.weights))
                 sums, clock = 0 * sums, 0
             case "swap":
                 lessons.reverse()

@@ -9,7 +9,7 @@ import pytest
 from chares.native.arrays import Rows, offsets_of
 from chares.native.online import OnlineUpdater, UpdateRule
 from chares.native.online.decoder import MAX_LAG, Decoder, rows_for
-from chares.native.online.table import Table
+from chares.native.online.table import WeightTable
 
 PLAIN = 12  # how many of a corpus's features read no tags
 
@@ -44,7 +44,7 @@ class Corpus:
         return Decoder(beam, self.ends, self.allowed)
 
     def tag(self, beam):
-        tags = self.decoder(beam).tag(Table.of(self.weights), self.rows, self.starts)
+        tags = self.decoder(beam).tag(WeightTable.of(self.weights), self.rows, self.starts)
         return [tags[sentence].tolist() for sentence in self.sentences]
 
     def features(self, token, before):
@@ -221,11 +221,9 @@ def test_learning_sentences_matches_a_plain_perceptron(
     isa, averaged, labels, lags, beam, longest, steady, share
 ):
     corpus = Corpus(labels, lags, [longest, 0, 1, 2, longest - 1], steady, share)
-    table, step, order = (
-        averaged(corpus.weights),
-        UpdateRule("mistake", 0.4, 0.8),
-        np.int32([3, 0, 1, 4, 2] * 3),
-    )
+    table = averaged(corpus.weights)
+    step = UpdateRule("mistake", 0.4, 0.8)
+    order = np.int32([3, 0, 1, 4, 2] * 3)
     loss = lesson_of(corpus, beam).update(table, step, order, 0)
     mean, errors = perceptron(corpus, beam, step, order)
     assert loss == errors > 0
@@ -236,7 +234,7 @@ def test_learning_sentences_matches_a_plain_perceptron(
 def test_dropout_spares_the_features_that_read_tags(isa, kept_by, only):
     corpus, order = Corpus(3, [1, 2], [6] * 10), np.int32(range(10))
     kept = kept_by(5, 0.3, len(corpus.rows.ids)) | (corpus.rows.ids >= PLAIN)
-    tables = [Table.of(corpus.weights) for _ in range(2)]
+    tables = [WeightTable.of(corpus.weights) for _ in range(2)]
     lesson_of(corpus, 9).update(tables[0], UpdateRule("mistake", dropout=0.3), order, 5)
     lesson_of(corpus, 9, only(corpus.rows, kept)).update(tables[1], UpdateRule("mistake"), order, 0)
     assert_close(tables[0].dense(3), tables[1].dense(3))
@@ -247,10 +245,8 @@ def test_long_sentences_are_learned_by_heart_while_the_table_grows(isa):
     rows = Rows(np.arange(0, size + 1, 5), np.int32(range(size)), None)
     starts, truth = np.arange(0, len(rows) + 1, 1000), np.int32(np.arange(len(rows)) % 7)
     decoder = Decoder(7, [size] * (1 << MAX_LAG), np.ones((8, 8), bool))
-    lesson, table = (
-        OnlineUpdater(rows, truth, 7, sentences=(decoder, starts)),
-        Table.blank(size, 7, True),
-    )
+    lesson = OnlineUpdater(rows, truth, 7, sentences=(decoder, starts))
+    table = WeightTable.blank(size, 7, True)
     losses = [lesson.update(table, UpdateRule("mistake", margin=1), order, 0) for _ in range(60)]
     assert (losses[0], losses[-1], table.clock) == (pytest.approx(len(rows), rel=0.2), 0, 180)
     assert (decoder.tag(table, rows, starts) == truth).all()

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from chares.native.online import OnlineUpdater, UpdateRule
-from chares.native.online.table import Table
+from chares.native.online.table import WeightTable
 
 RULES = ["mistake", "factor", "distance", "logistic", "hinge", "square", "count"]
 
@@ -124,7 +124,8 @@ def test_dropout_drops_its_share_as_its_key_says(isa, kept_by, dropout):
 
 def test_a_dropped_feature_is_neither_read_nor_changed(isa, random_rows, kept_by, only):
     _, rows = random_rows(0)
-    order, tables = np.int32(np.arange(len(rows))), [Table.blank(70, 3, False) for _ in range(2)]
+    order = np.int32(np.arange(len(rows)))
+    tables = [WeightTable.blank(70, 3, False) for _ in range(2)]
     OnlineUpdater(rows, order % 3, 3).update(tables[0], UpdateRule("distance", 1, 1, 0.3), order, 5)
     fewer = only(rows, kept_by(5, 0.3, len(rows.ids)))
     OnlineUpdater(fewer, order % 3, 3).update(tables[1], UpdateRule("distance", 1, 1), order, 0)
