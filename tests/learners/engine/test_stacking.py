@@ -249,4 +249,4 @@ def test_a_cycle_is_reported(spec, load, write, asked, circle):
     with pytest.raises(chares.InputError, match=f"features of each other: {circle}"):
         plan.main([str(spec)])
     with pytest.raises(chares.InputError, match=r"--name|not trained"):
-        load_spec(spec, None).only(None)
+        load_spec(spec, None).load_part(None)
