@@ -58,7 +58,7 @@ def edges(source, piece):
     return list(piece.edges())
 
 
-def exam(reader):
+def evaluation_set(reader):
     return lambda path, **options: reader(path, **options).questions(spool())
 
 
@@ -158,11 +158,16 @@ FORMATS = {
     ),
     "image labels": Format(image_labels, "cat\ncafé\n", "big dog\ncat\n"),
     "similarities": Format(
-        exam(read.similarities), "tea\tcafé\t7.5\n", "a\tb\t1\nc\td\t0.25\n", head="w1\tw2\tscore\n"
+        evaluation_set(read.similarities),
+        "tea\tcafé\t7.5\n",
+        "a\tb\t1\nc\td\t0.25\n",
+        head="w1\tw2\tscore\n",
     ),
-    "analogies": Format(exam(read.analogies), ": one\na b c é\n", ": two\ne f g h\n"),
-    "node labels": Format(exam(read.node_labels), "1,é\n2,b\n", "1,c\n", head="node,label\n"),
-    "links": Format(exam(read.links), "1 2\né 3\n", "3 1\n", head="src dst\n"),
+    "analogies": Format(evaluation_set(read.analogies), ": one\na b c é\n", ": two\ne f g h\n"),
+    "node labels": Format(
+        evaluation_set(read.node_labels), "1,é\n2,b\n", "1,c\n", head="node,label\n"
+    ),
+    "links": Format(evaluation_set(read.links), "1 2\né 3\n", "3 1\n", head="src dst\n"),
     "n-best lists": Format(hypotheses, "u1 2 -3.5 a café\nu1 1 -2 a\n", "u2 1 -1e1\n"),
     "references": Format(references, "u2 a café\n", "u1 b\nu3\n"),
     "vectors": Format(vectors, "3 2\nNew York 1 2.5\ncafé -3 4e-2\n1984 5 6\n"),

@@ -169,7 +169,7 @@ class ClassifierPipeline(ClassifierStages):
         code = self.digests.other_code
         return {title: code[title] for title in titles if title in code}
 
-    def doubts(self, stages: Sequence[Stage]) -> dict[Path, str]:
+    def stale_folders(self, stages: Sequence[Stage]) -> dict[Path, str]:
         return reuse.stale_folders(self, stages)
 
     async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:

@@ -45,7 +45,7 @@ def _suspect_folders(planner: Planner, name: str) -> dict[Path, str]:
     plan, suspect = planner.plan(name), {}
     # Its features cannot be run until the models that they read have been built.
     if not planner.awaited(name, with_partners=False):
-        suspect = plan.pipeline.doubts(plan.stages())
+        suspect = plan.pipeline.stale_folders(plan.stages())
     evaluate = plan.pipeline.evaluate
     if all(evaluate and folder == evaluate.folder for folder in suspect):
         planner.note_if_built(plan)

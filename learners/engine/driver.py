@@ -104,11 +104,11 @@ async def read_inputs(build: Build, planner: Planner, names: list[str]) -> None:
     """Discards what the cache cannot vouch for, and then reads all the data of these parts."""
     for name in names:
         plan = planner.plan(name)
-        doubts = plan.pipeline.doubts(stages := plan.stages())
+        stale = plan.pipeline.stale_folders(stages := plan.stages())
         await plan.pipeline.prepare(build, functools.partial(_possible_stages, planner, name))
         for stage in stages:
-            if stage.folder in doubts and stage.folder.exists():
-                console.note(f"{name}: {stage.kind} starts afresh: {doubts[stage.folder]}")
+            if stage.folder in stale and stage.folder.exists():
+                console.note(f"{name}: {stage.kind} starts afresh: {stale[stage.folder]}")
                 remove_stage(stage.folder)
         if all(stage.is_done() for stage in stages):
             console.note(f"{name} is up to date")

@@ -117,7 +117,7 @@ class Pipeline(ABC):
         """Returns partial scores on the fold that its recipe left out, for `Recipe.total`."""
         raise NotImplementedError
 
-    def doubts(self, stages: Sequence[Stage]) -> dict[Path, str]:
+    def stale_folders(self, stages: Sequence[Stage]) -> dict[Path, str]:
         """Returns the folders that fingerprints pass but that must not be trusted, and why."""
         return {}
 

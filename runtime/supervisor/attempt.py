@@ -85,7 +85,7 @@ class Attempt:
         self._read_records(are_final=has_exited)
         detector = self._detector
         now = self._watch.read()
-        outcome = detector.judge(now)
+        outcome = detector.check(now)
         if isinstance(outcome, JobEnded) and all(map(watchdog.has_exited_normally, self.records)):
             # The launcher may still have output to pass on.
             is_done = has_exited or detector.has_lasted("flushed", not self.is_printing(), 0.5, now)

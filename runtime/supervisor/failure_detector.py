@@ -52,9 +52,9 @@ class FailureDetector:
     def has_missed_heartbeat(self, rank: int, now: float) -> bool:
         return now - self._heard_at[rank] > 2 * self._heartbeat_seconds
 
-    def judge(self, now: float) -> JobEnded | RankLost | None:
+    def check(self, now: float) -> JobEnded | RankLost | None:
         """Returns what has become of the job, or None while it is running normally."""
-        return self._judge_exits(now) or self._judge_silence(now)
+        return self._check_exits(now) or self._check_silence(now)
 
     def has_lasted(self, condition: str, is_true: bool, seconds: float, now: float) -> bool:
         """Returns whether the named condition has been true at every call for so many seconds."""
@@ -63,7 +63,7 @@ class FailureDetector:
             return False
         return now - self._true_since.setdefault(condition, now) >= seconds
 
-    def _judge_exits(self, now: float) -> JobEnded | RankLost | None:
+    def _check_exits(self, now: float) -> JobEnded | RankLost | None:
         exited = {rank: record for rank, record in enumerate(self.records) if "exit" in record}
         for rank, record in exited.items():
             if "ended" not in record:  # The rank never said that it meant to exit.
@@ -95,7 +95,7 @@ class FailureDetector:
             return JobEnded(1, error, reported=False)
         return None
 
-    def _judge_silence(self, now: float) -> JobEnded | RankLost | None:
+    def _check_silence(self, now: float) -> JobEnded | RankLost | None:
         records, timeout = self.records, self._timeout
         for rank, heard_at in enumerate(self._heard_at):
             if "exit" not in records[rank] and now - heard_at > timeout + self._heartbeat_seconds:

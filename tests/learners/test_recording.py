@@ -76,11 +76,11 @@ def test_fits_at_any_paces_give_one_curve(fits):
     trails, latest, curve = CurveMerger(), [SolverStatus() for _ in fits], []
     while not all(each.stopped for each in latest):
         news = [{} for _ in fits]
-        for standing, trail, (last, pace) in zip(latest, news, fits, strict=True):
-            for _ in range(min(pace, last - standing.passes)):
-                standing.passes += 1
-                standing.stopped = standing.passes == last
-                record_status(trail, standing)
+        for status, points, (last, pace) in zip(latest, news, fits, strict=True):
+            for _ in range(min(pace, last - status.passes)):
+                status.passes += 1
+                status.stopped = status.passes == last
+                record_status(points, status)
         merged = trails.merge(news, latest)
         curve += merged
         for passes, standings in merged.items():

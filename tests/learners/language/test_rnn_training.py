@@ -143,16 +143,16 @@ def test_halving_follows_the_toolkits_rule(build, declare, monkeypatch):
     entropies, scales, tables = iter([2.0, 1.5, 1.6, 1.2, 1.1, 1.15]), {}, []
     advance = SisTrainer.advance
 
-    async def noting(team, first, end, scale):
-        scales[first // team.chunks] = scale
-        return await advance(team, first, end, scale)
+    async def noting(trainer, first, end, scale):
+        scales[first // trainer.chunks] = scale
+        return await advance(trainer, first, end, scale)
 
-    async def judge(team):
-        tables.append(np.array((await team.tables())[0]))
+    async def validate(trainer):
+        tables.append(np.array((await trainer.tables())[0]))
         return Loss(next(entropies), 1)
 
     monkeypatch.setattr(SisTrainer, "advance", noting)
-    monkeypatch.setattr(SisTrainer, "validate", judge)
+    monkeypatch.setattr(SisTrainer, "validate", validate)
     report = build(declare(RNNLM(8, 4, schedule="halving"), shards=2))
     assert list(scales.values()) == [1, 1, 1, 0.5, 0.25, 0.125]
     assert (LanguageModel.load(report.model)._table[-8:] == tables[4][-8:]).all()

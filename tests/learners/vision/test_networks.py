@@ -128,11 +128,11 @@ def test_a_killed_job_resumes_with_its_adagrad_sums(shell, write, bars, tmp_path
 
         progress = VisionLoop.progress
 
-        def holding(course):
-            if len(course.curve) == 3 and chares.rank_count() == 2:
+        def holding(loop):
+            if len(loop.curve) == 3 and chares.rank_count() == 2:
                 open("held", "w").close()
                 time.sleep(600)
-            return progress(course)
+            return progress(loop)
 
         VisionLoop.progress = holding
         net = learn(

@@ -18,7 +18,7 @@ def averaged():
 
 @pytest.fixture
 def counting():
-    """A lesson in which each non-zero has a feature of its own, and the order of its rows."""
+    """An updater in which each non-zero has a feature of its own, and the order of its rows."""
 
     def make(size, per_row=100):
         rows = Rows(np.append(np.arange(0, size, per_row), size), np.int32(np.arange(size)), None)
@@ -33,8 +33,8 @@ def kept_by(counting):
     """Which of so many non-zeros dropout keeps."""
 
     def find(key, dropout, size):
-        (lesson, order), table = counting(size), WeightTable.blank(size, 3, False)
-        lesson.update(table, UpdateRule("count", dropout=dropout), order, key)
+        (updater, order), table = counting(size), WeightTable.blank(size, 3, False)
+        updater.update(table, UpdateRule("count", dropout=dropout), order, key)
         return table.dense(3)[:-1, 2] > 0
 
     return find

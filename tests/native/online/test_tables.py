@@ -13,8 +13,8 @@ assert_close = functools.partial(np.testing.assert_allclose, rtol=1e-4, atol=1e-
 
 @pytest.mark.parametrize("per_row", [100, 15_000])
 def test_a_table_outgrows_its_room(isa, counting, per_row):
-    (lesson, order), table = counting(30_000, per_row), WeightTable.blank(30_000, 3, True)
-    lesson.update(table, UpdateRule("count"), order, 0)
+    (updater, order), table = counting(30_000, per_row), WeightTable.blank(30_000, 3, True)
+    updater.update(table, UpdateRule("count"), order, 0)
     owners = np.arange(30_000) // per_row
     expected = np.column_stack([1 - owners % 2, owners % 2, np.ones(30_000)])
     assert (table.dense(3)[:-1] == expected).all()
@@ -46,9 +46,9 @@ def test_tables_do_arithmetic_as_arrays_do(columns):
 
 
 def test_the_mean_counts_scaling_from_when_it_was_done(counting):
-    (lesson, order), table = counting(1, 1), WeightTable.blank(1, 3, True)
+    (updater, order), table = counting(1, 1), WeightTable.blank(1, 3, True)
     for factor in [0.5, 2, 1]:
-        lesson.update(table, UpdateRule("count"), order, 0)
+        updater.update(table, UpdateRule("count"), order, 0)
         table.scale(factor)
     assert_close(table.mean().dense(3)[:, 0], (1 + 1.5 + 4) / 3)
 

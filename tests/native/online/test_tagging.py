@@ -245,8 +245,8 @@ def test_long_sentences_are_learned_by_heart_while_the_table_grows(isa):
     rows = Rows(np.arange(0, size + 1, 5), np.int32(range(size)), None)
     starts, truth = np.arange(0, len(rows) + 1, 1000), np.int32(np.arange(len(rows)) % 7)
     decoder = Decoder(7, [size] * (1 << MAX_LAG), np.ones((8, 8), bool))
-    lesson = OnlineUpdater(rows, truth, 7, sentences=(decoder, starts))
+    updater = OnlineUpdater(rows, truth, 7, sentences=(decoder, starts))
     table = WeightTable.blank(size, 7, True)
-    losses = [lesson.update(table, UpdateRule("mistake", margin=1), order, 0) for _ in range(60)]
+    losses = [updater.update(table, UpdateRule("mistake", margin=1), order, 0) for _ in range(60)]
     assert (losses[0], losses[-1], table.clock) == (pytest.approx(len(rows), rel=0.2), 0, 180)
     assert (decoder.tag(table, rows, starts) == truth).all()

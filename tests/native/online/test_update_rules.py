@@ -54,7 +54,7 @@ def regression(step, scores, target, length):
 
 @pytest.fixture
 def check_examples(averaged):
-    def check(lesson, step, judge, dense, truth, columns):
+    def check(updater, step, judge, dense, truth, columns):
         random = np.random.default_rng(columns)
         weights = random.normal(size=(dense.shape[1] + 1, columns)) / 8
         weights[:-1:3] = 0
@@ -67,7 +67,7 @@ def check_examples(averaged):
             is_factor = step.rule == "factor"
             weights = np.sinh(np.arcsinh(weights) + change) if is_factor else weights + change
             total, loss = total + weights, loss + own
-        found = lesson.update(table, step, order[:20], 0) + lesson.update(
+        found = updater.update(table, step, order[:20], 0) + updater.update(
             table, step, order[20:], 0
         )
         assert found == pytest.approx(loss, rel=1e-4)
@@ -87,8 +87,8 @@ def test_learning_classes_matches_numpy(isa, check_examples, random_rows, rule):
         judge, truth = each_class, np.eye(classes)[labels]
         if rule in RULES[:3]:
             judge, truth = one_winner, labels
-        lesson, columns = OnlineUpdater(rows, labels, classes), classes + (rule == "count")
-        check_examples(lesson, UpdateRule(rule, 0.03, 0.7), judge, dense, truth, columns)
+        updater, columns = OnlineUpdater(rows, labels, classes), classes + (rule == "count")
+        check_examples(updater, UpdateRule(rule, 0.03, 0.7), judge, dense, truth, columns)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -97,9 +97,9 @@ def test_learning_sets_of_classes_matches_numpy(isa, check_examples, random_rows
         dense, rows = random_rows(1, shape=(30, 40))
         members, sets = random_rows(2, ones=True, shape=(6, classes))
         labels = np.int32(np.arange(30) % 6)
-        lesson, columns = OnlineUpdater(rows, labels, classes, sets), classes + (rule == "count")
+        updater, columns = OnlineUpdater(rows, labels, classes, sets), classes + (rule == "count")
         check_examples(
-            lesson, UpdateRule(rule, 0.06, 0.7), each_class, dense, members[labels], columns
+            updater, UpdateRule(rule, 0.06, 0.7), each_class, dense, members[labels], columns
         )
 
 
