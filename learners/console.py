@@ -45,7 +45,7 @@ def progress(title: str, total: float) -> AbstractContextManager[Any]:
 def count(number: int, noun: str) -> str:
     """Returns a number with its noun, as in "1 pass" and "2 passes"."""
     if number != 1:
-        noun += "es" if noun.endswith("s") else "s"
+        noun += "es" if noun.endswith(("s", "sh")) else "s"
     return f"{number:,} {noun}"
 
 

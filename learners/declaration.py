@@ -143,8 +143,8 @@ def _with_grid(fields: dict[str, Any], recipe_type: type[AnyRecipe]) -> dict[str
     """Lists the grid's points, and puts the settings of the first in the place of each grid."""
     tunable = {name: fields[name] for name in recipe_type.tunable if name in fields}
     if any(isinstance(value, Grid) for name, value in fields.items() if name not in tunable):
-        others = " or ".join(f"{name}=" for name in recipe_type.tunable[1:])
-        raise TypeError(f"a grid goes in learner=, a learner's settings, {others}")
+        *most, last = (f"{name}=" for name in recipe_type.tunable)
+        raise TypeError(f"a grid goes in a learner's settings, or in {', '.join(most)} or {last}")
     points = {}
     for settings, titles in points_of(tunable):
         words = (

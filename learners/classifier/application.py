@@ -26,8 +26,8 @@ from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.engine.applying import Evaluation, Prediction, Printout, Request
-from chares.learners.engine.model_store import models_of
 from chares.learners.engine.pipeline import Built
+from chares.learners.engine.registry import models_of
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.feature import Column, Feature, FeatureError, Function
 from chares.learners.features.label_sets import Multilabel, as_set, members

@@ -23,7 +23,7 @@ from chares.learners.classifier.settings import ClassifierSettings, settings_nam
 from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.data.blocks import Label
 from chares.learners.data.shards import open_folds, open_shard
-from chares.learners.engine.model_store import models_of
+from chares.learners.engine.registry import models_of
 from chares.learners.engine.stages import Build, Stage, TrainingAction
 from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
 from chares.learners.engine.training import CurveFields, StepResult, Training

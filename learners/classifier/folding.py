@@ -18,7 +18,7 @@ from chares.learners.data.source import Source, spool_path
 from chares.learners.data.store import write_arrays
 from chares.learners.engine.folds import HELD_OUT_FOLDS, stratified
 from chares.learners.engine.input_changes import unchanged
-from chares.learners.engine.model_store import recipes
+from chares.learners.engine.registry import recipes
 from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.feature import Column, Feature, FeatureError

@@ -19,8 +19,8 @@ from chares.learners.data.blocks import Block, Label, Labels, spelling
 from chares.learners.data.row import Example
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.learners.engine.folds import HELD_OUT_FOLDS
-from chares.learners.engine.model_store import recipes
 from chares.learners.engine.pipeline import Built
+from chares.learners.engine.registry import recipes
 from chares.learners.features.feature import Feature, FeatureError
 from chares.native.arrays import Floats, Hashes, Longs
 from chares.native.tagging import hashes_of

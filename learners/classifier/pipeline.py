@@ -30,9 +30,9 @@ from chares.learners.data.model_file import StoredModel
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.input_changes import unchanged
-from chares.learners.engine.model_store import recipes
 from chares.learners.engine.pipeline import ROLE_TITLES, Pipeline, PlanContext
 from chares.learners.engine.recipe import DeclaredPart
+from chares.learners.engine.registry import recipes
 from chares.learners.engine.report import CrossValidation, ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker

@@ -32,8 +32,8 @@ from chares.learners.data.source import Source
 from chares.learners.data.store import unwritten, write_arrays, write_json
 from chares.learners.engine.counting import merge_keys
 from chares.learners.engine.input_changes import PiecewiseReading
-from chares.learners.engine.model_store import models_of, observing_if
 from chares.learners.engine.pipeline import Built
+from chares.learners.engine.registry import models_of, observing_if
 from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import FileTask, Task, TaskPool, TaskWorker
 from chares.learners.features.label_sets import as_set, classes_in, members

@@ -38,12 +38,11 @@ from chares.learners.settings import listed
 if TYPE_CHECKING:
     from chares.learners.classifier.predictor import Predictor
 
-_PATIENCE = 3
-
 
 @dataclass(frozen=True, kw_only=True)
 class ClassifierRecipe(ClassifierSettings):
     report_type = ClassifierReport
+    default_patience = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,7 +74,7 @@ class ClassifierRecipe(ClassifierSettings):
             "features": using if isinstance(using, Grid) else named_features(using),
             "constraints": constraints,
             "neighbours": neighbours,
-            "patience": _PATIENCE if given["patience"] is None else given["patience"],
+            "patience": cls.default_patience if given["patience"] is None else given["patience"],
         }
 
     def pipeline(self, context: PlanContext) -> ClassifierPipeline:

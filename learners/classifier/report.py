@@ -51,7 +51,7 @@ class ClassifierReport(Report):
 
     def training_lines(self) -> list[str]:
         classes = f", {self.classes:,} classes" if self.classes else ""
-        sizes = f"{self.examples:,} examples, {self.features:,} features{classes}"
+        sizes = f"{count(self.examples, 'example')}, {count(self.features, 'feature')}{classes}"
         return [sizes, str(self.training)]
 
     def held_out_scores(self) -> tuple[object, object]:

@@ -16,7 +16,7 @@ from chares.learners.classifier.stages import ClassifierStages, Extracted, store
 from chares.learners.data.row import Example
 from chares.learners.data.store import Json, read_json, write_json
 from chares.learners.engine.input_changes import PiecewiseReading
-from chares.learners.engine.model_store import models_of, recipes
+from chares.learners.engine.registry import models_of, recipes
 from chares.learners.engine.stages import Stage
 from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
 from chares.learners.engine.training import Training

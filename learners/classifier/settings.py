@@ -10,8 +10,8 @@ from chares.learners.data.model_file import StoredModel
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Input, Source
-from chares.learners.engine.model_store import recipes
 from chares.learners.engine.recipe import DeclaredPart, Recipe
+from chares.learners.engine.registry import recipes
 from chares.learners.features.feature import Column, Feature, Function, as_feature, unique_names
 from chares.learners.features.label_sets import Multilabel
 from chares.learners.features.upstream import Upstream

@@ -17,8 +17,8 @@ from chares.learners.console import print_result, stdout_to_stderr
 from chares.learners.data.source import Input, is_pipe
 from chares.learners.data.store import is_stream, read_json, write_json
 from chares.learners.engine import applying
-from chares.learners.engine.model_store import working_on
 from chares.learners.engine.recipe import AnyRecipe
+from chares.learners.engine.registry import working_on
 from chares.learners.fingerprints.digests import digest, file_digest
 
 PieceT = TypeVar("PieceT")

@@ -6,8 +6,8 @@ from pathlib import Path
 from chares import refresh, temporary_directory
 from chares.learners.commands.spec_loading import load_spec, parser_for
 from chares.learners.console import print_result, stdout_to_stderr
-from chares.learners.engine.model_store import working_on
 from chares.learners.engine.planner import Planner
+from chares.learners.engine.registry import working_on
 from chares.learners.engine.selection import Plan
 from chares.learners.engine.stages import Stage, with_prerequisites
 
@@ -57,11 +57,18 @@ def _summary(plan: Plan, stage: Stage) -> str:
         return f"the grid's point {stage.variant}"
     if stage is plan.pipeline.train and plan.trials and not plan.is_chosen:
         return "the grid's best point"
-    return f"{stage.summary} ({stage.variant})" if stage.variant else stage.summary
+    is_for_the_winner = not (plan.is_chosen or stage.folder in _before_the_choice(plan))
+    if is_for_the_winner or not stage.variant:
+        return stage.summary
+    return f"{stage.summary} ({stage.variant})"
+
+
+def _before_the_choice(plan: Plan) -> set[Path]:
+    return {each.folder for each in with_prerequisites(plan.trials)}
 
 
 def _states(planner: Planner, plan: Plan, suspect: dict[Path, str]) -> Iterator[tuple[Stage, str]]:
-    trials = {each.folder for each in with_prerequisites(plan.trials)}
+    trials = _before_the_choice(plan)
     reread = next((each.kind for each in plan.pipeline.reads if each.folder in suspect), None)
     for stage in plan.stages():
         awaited = planner.awaited(plan.name, with_partners=stage is plan.pipeline.evaluate)

@@ -12,10 +12,10 @@ from chares.learners.data.source import Input
 from chares.learners.data.store import map_arrays, write_arrays
 from chares.learners.embedding.recipe import Embedding
 from chares.learners.embedding.vectors import Vectors
-from chares.learners.engine.model_store import models_of, recipes
 from chares.learners.engine.part import Part
 from chares.learners.engine.pipeline import Built, Pipeline, PlanContext
 from chares.learners.engine.recipe import Recipe
+from chares.learners.engine.registry import models_of, recipes
 from chares.learners.engine.report import Report, ReportBasics
 from chares.learners.engine.stages import Build, Stage, settings_of
 from chares.learners.engine.task_pool import FileTask, TaskWorker

@@ -27,8 +27,8 @@ from chares.learners.engine.counting import (
     reading_parts,
 )
 from chares.learners.engine.input_changes import unchanged
-from chares.learners.engine.model_store import models_of
 from chares.learners.engine.pipeline import Pipeline, PlanContext
+from chares.learners.engine.registry import models_of
 from chares.learners.engine.stages import Build, Stage, remove_stage, settings_of
 from chares.learners.fingerprints.digests import file_digest
 from chares.native.lexicon import Keys

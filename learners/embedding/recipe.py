@@ -36,6 +36,7 @@ _ANALOGIES_A_PIECE = 2000
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingRecipe(EmbeddingSettings):
     report_type = EmbeddingReport
+    fixed_in_grid = "min_count", "max_vocab"
 
     @classmethod
     def arguments(cls, learner: object) -> set[str]:
@@ -62,6 +63,7 @@ class EmbeddingRecipe(EmbeddingSettings):
         return Vectors.revive(stored)
 
     def evaluation(self, model: Vectors, request: Request) -> "_Evaluation":
+        request.refuse("confusion", "heaviest")
         sets, data = self.test, request.data
         if data and len(set(map(type, sets))) != 1:
             raise chares.InputError(

@@ -39,6 +39,12 @@ class Request:
     columns: str | None = None
     header: bool | None = None
 
+    def refuse(self, *flags: str) -> None:
+        """Raises an error if any of these flags was given."""
+        for flag in flags:
+            if getattr(self, flag) != getattr(Request, flag):
+                raise chares.InputError(f"--{flag} does not apply to {self.name}")
+
 
 class Application(ABC, Generic[PieceT, ResultT]):
     """A model, and the data that it is to be applied to."""

@@ -18,9 +18,9 @@ from chares.learners import console, migration
 from chares.learners.data.model_file import PROVENANCE, StoredModel
 from chares.learners.data.store import write_json
 from chares.learners.engine import run_directory, training_loop
-from chares.learners.engine.model_store import recipes, working_on
 from chares.learners.engine.planner import Planner
 from chares.learners.engine.recipe import Recipes
+from chares.learners.engine.registry import recipes, working_on
 from chares.learners.engine.report import Report
 from chares.learners.engine.selection import Plan
 from chares.learners.engine.stages import (
@@ -58,7 +58,8 @@ class Driver(chares.Chare):
         try:
             spool = run_directory.prepare(directory, recipes)
             planner = Planner(recipes, directory, spool, self.is_format_1)
-            outcome = await self.work(Build(directory, spool, self.pool, self.trainings), planner)
+            build = Build(directory, spool, self.pool, self.trainings, planner.diverged)
+            outcome = await self.work(build, planner)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
@@ -83,6 +84,8 @@ class Driver(chares.Chare):
         await _reach(build, planner, names, lambda plan: [plan.pipeline.evaluate])
         for name in sorted({key.partition("/")[0] for key in build.trainings}):
             build.warn(f"the stopped training of {name} is dropped, as this build lacks that part")
+        for message in build.diverged.values():
+            build.warn(f"a point of the grid was passed over: {message}")
         reports = _publish(build, [planner.plan(name) for name in names])
         return {name: reports[name] for name in recipes}
 
@@ -104,6 +107,9 @@ async def read_inputs(build: Build, planner: Planner, names: list[str]) -> None:
     """Discards what the cache cannot vouch for, and then reads all the data of these parts."""
     for name in names:
         plan = planner.plan(name)
+        has_patience = plan.recipe.patience != plan.recipe.default_patience
+        if has_patience and not any(each.recipe.stops_early for each in plan.candidates):
+            build.warn(f"{name}: patience= is unused; it needs dev=, and training in epochs")
         stale = plan.pipeline.stale_folders(stages := plan.stages())
         await plan.pipeline.prepare(build, functools.partial(_possible_stages, planner, name))
         for stage in stages:

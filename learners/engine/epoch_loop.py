@@ -17,6 +17,7 @@ from chares.learners import console
 from chares.learners.engine.report import CurvePoint
 from chares.learners.engine.stages import Build, Stage, TrainingAction
 from chares.learners.engine.training import CurveFields, StepResult, Training
+from chares.learners.engine.training_loop import is_alone
 from chares.learners.metrics.scoring import Metric
 from chares.learners.strategies.chunked_problems import ChunkTrainer, Loss
 from chares.learners.strategies.strategy import DivergedError
@@ -193,8 +194,7 @@ class EpochAction(TrainingAction[LoopT]):
         return 4 * math.prod(training.problem.shape)
 
     async def step(self, build: Build, stage: Stage, training: LoopT) -> StepResult:
-        is_alone = len(build.trainings) == 1 and stage.series == stage.part
-        title = "" if is_alone else f"{stage.series}, "
+        title = "" if is_alone(stage) else f"{stage.series}, "
         return await training.step(title, self.validation(build, stage, training))
 
     async def finish(self, build: Build, stage: Stage, training: LoopT) -> object:

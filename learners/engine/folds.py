@@ -87,3 +87,9 @@ def stratified(count: int, strata: NDArray[np.number], split: str = "kth") -> Lo
 def content_hashes(contents: Iterable[bytes]) -> Longs:
     """An example's held-out fold is its hash, modulo `HELD_OUT_FOLDS`. So copies share a fold."""
     return np.array([xxhash.xxh3_64_intdigest(each) >> 1 for each in contents], np.int64)
+
+
+def positions_in(seen: Longs, hashes: Longs) -> Longs:
+    """Returns the position of each hash among the sorted ones that were seen, or else -1."""
+    nearest = seen.searchsorted(hashes).clip(max=len(seen) - 1)
+    return np.where(seen[nearest] == hashes, nearest, -1)

@@ -43,6 +43,7 @@ class PlanContext:
     is_held_out: bool = False  # A part above needs its answers from models that never saw them.
     is_format_1: bool = False  # The job goes on from a checkpoint whose stages that format named.
     variant: str = ""  # It names the grid's point or the fold that is being planned.
+    diverged: Mapping[Path, str] = field(default_factory=dict)  # This is the `Build`'s.
     memo: dict[Hashable, object] = field(default_factory=dict)
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:

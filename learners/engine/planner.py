@@ -19,6 +19,7 @@ class Planner:
     ) -> None:
         self._recipes, self._directory, self._spool = recipes, directory, spool
         self._is_format_1 = is_format_1
+        self.diverged: dict[Path, str] = {}  # The `Build` fills this in.
         self._names: dict[object, str] = {each.origin: name for name, each in recipes.items()}
         self._upstream = {name: each.upstream() for name, each in recipes.items()}
         self._partners = {name: each.partners() for name, each in recipes.items()}
@@ -55,6 +56,7 @@ class Planner:
             above=self._above(name),
             is_held_out=name in self._held_out,
             is_format_1=self._is_format_1,
+            diverged=self.diverged,
             memo=self._memo,
         )
         return Plan(self._recipes[name], context)

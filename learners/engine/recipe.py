@@ -43,6 +43,9 @@ class Recipe(ABC, Generic[ModelT]):
     report_type: ClassVar[type[Report]]
     # A grid can be given for these arguments, or within their own settings.
     tunable: ClassVar[tuple[str, ...]] = "learner", "epochs"
+    # These settings of a learner decide what it is scored on, so a grid's points must share them.
+    fixed_in_grid: ClassVar[tuple[str, ...]] = ()
+    default_patience: ClassVar[int | None] = None
 
     learner: object
     parallel: object = None
@@ -69,6 +72,13 @@ class Recipe(ABC, Generic[ModelT]):
             if not ways:
                 raise InputError(f"{type(self.learner).__name__} has no score to choose by")
             raise InputError(f"a grid needs {ways} to choose by; test= is never used for that")
+        learners = [each["learner"] for each in self.points.values()]
+        for name in self.fixed_in_grid:
+            if len({getattr(each, name, None) for each in learners}) > 1:
+                raise InputError(
+                    f"the points of a grid cannot differ in {name}=, since they would be scored on "
+                    "different items, and the easiest would win; give it one value"
+                )
 
     # A family says how it is declared.
 

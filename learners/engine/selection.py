@@ -14,6 +14,7 @@ from chares.learners.engine.report import CrossValidation, Report, Search, score
 from chares.learners.engine.run_directory import model_path
 from chares.learners.engine.stages import Action, Build, Stage, keep_only, with_prerequisites
 from chares.learners.fingerprints.digests import digest
+from chares.learners.strategies.strategy import DivergedError
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,13 @@ class Candidate:
             f"a model for each of {HELD_OUT_FOLDS} folds, for the parts above it to learn from"
         )
         return self._after(self._held_out_folds, "hold out", note, summary)
+
+    def divergence(self) -> str | None:
+        """Returns the error, if its training or that of one of its folds has diverged."""
+        context, pipeline = self.pipeline.context, self.pipeline
+        goals = pipeline.train, self.validate, self.hold_out if context.is_held_out else None
+        errors = (context.diverged.get(each.folder) for each in with_prerequisites(goals))
+        return next(filter(None, errors), None)
 
     def fold_models(self) -> list[Path]:
         if self.pipeline.hold_out:
@@ -111,6 +119,11 @@ class Plan:
             Candidate(title, each, each.pipeline(dataclasses.replace(context, variant=title)))
             for title, each in recipes.items()
         ]
+        if context.diverged:
+            errors = [each.divergence() for each in self.candidates]
+            if all(errors):
+                raise DivergedError(f"every point of the grid diverged; {errors[0]}")
+            self.candidates = [x for x, y in zip(self.candidates, errors, strict=True) if not y]
         self.trials = [each.trial for each in self.candidates] if recipe.points else []
         self.is_chosen = all(each.is_done() for each in self.trials)
         self.chosen = self.candidates[0]

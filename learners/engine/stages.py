@@ -42,6 +42,8 @@ class Build:
     spool: Path  # It holds plain copies of input that cannot be read in pieces.
     pool: TaskPool
     trainings: dict[str, Training]  # These are the driver's saved state, by their stages' keys.
+    # It has the error of each stage whose training has diverged in this job, by the stage's folder.
+    diverged: dict[Path, str] = field(default_factory=dict)
     _warnings: set[str] = field(default_factory=set)
 
     def warn(self, message: str) -> None:

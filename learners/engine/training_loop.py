@@ -2,14 +2,17 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import chares
 from chares.learners import console
+from chares.learners.engine.registry import recipes
 from chares.learners.engine.stages import Build, Stage, TrainingAction
 from chares.learners.engine.training import StepResult, Training
 from chares.learners.fingerprints.digests import digest
+from chares.learners.strategies.strategy import DivergedError
 
 # Training is saved this often, unless that would take more than this share of the time.
 _CHECKPOINT_SECONDS, _CHECKPOINT_SHARE = 10, 0.02
@@ -29,35 +32,67 @@ class _Started(NamedTuple):
 
 
 async def train_together(build: Build, stages: Sequence[Stage]) -> None:
-    """Trains as many of the stages as there is memory for, until those are done."""
+    """Trains as many of the stages as there is memory for, until those are done or one diverges."""
     started = await _start(build, stages)
     total = len(started)
     title = started[0].stage.kind if total == 1 else "train"
 
     def stepper(each: _Started) -> Stepper:
-        action, stage, training = each
-        return training, lambda: action.step(build, stage, training), stage.series
+        async def step() -> StepResult:
+            with _noting_divergence(build, each.stage):
+                return await each.action.step(build, each.stage, each.training)
+            return StepResult(0, "steps", [], is_notable=False)
+
+        return each.training, step, each.stage.series
+
+    def diverged() -> list[_Started]:
+        return [each for each in started if each.stage.folder in build.diverged]
 
     with console.progress(title, total) as update:
-        while started:
+        while started and not diverged():
             await step_until_one_is_done(
                 list(map(stepper, started)),
                 lambda done, state: update(total - len(started) + done, state),
+                has_failed=lambda: bool(diverged()),
             )
-            for each in [each for each in started if each.training.is_done()]:
-                each.stage.finish(await each.action.finish(build, each.stage, each.training))
-                del build.trainings[each.stage.key]
-                started.remove(each)
+            for each in [x for x in started if x.training.is_done() and x not in diverged()]:
+                with _noting_divergence(build, each.stage):
+                    each.stage.finish(await each.action.finish(build, each.stage, each.training))
+                    del build.trainings[each.stage.key]
+                    started.remove(each)
+    for each in diverged():
+        await build.trainings.pop(each.stage.key).discard()
+
+
+@contextmanager
+def _noting_divergence(build: Build, stage: Stage) -> Iterator[None]:
+    """A point of a grid may diverge, and is then passed over. Anything else ends the build."""
+    try:
+        yield
+    except DivergedError as error:
+        message = str(error) if is_alone(stage) else f"{stage.series}: {error}"
+        if not recipes[stage.part].points:
+            raise DivergedError(message) from None
+        build.diverged[stage.folder] = message
+
+
+def is_alone(stage: Stage) -> bool:
+    """Says whether the build trains nothing else, so that messages need not name the stage."""
+    return len(recipes) == 1 and stage.series == stage.part
 
 
 async def step_until_one_is_done(
-    steppers: Sequence[Stepper], update: Callable[[float, str], None]
+    steppers: Sequence[Stepper],
+    update: Callable[[float, str], None],
+    has_failed: Callable[[], bool] = lambda: False,
 ) -> None:
     interval, began, recorded = float(_CHECKPOINT_SECONDS), chares.clock(), -1.0
     amounts = defaultdict[str, float](float)
     while not any(training.is_done() for training, _, _ in steppers):
         before = chares.clock()
         results: list[StepResult] = await chares.gather(*(step() for _, step, _ in steppers))
+        if has_failed():
+            return
         now = chares.clock()
         for result in results:
             amounts[result.unit] += result.amount

@@ -49,6 +49,16 @@ class Extraction:
 extraction: ContextVar[Extraction | None] = ContextVar("extraction", default=None)
 
 
+def current_fields() -> list[Value]:
+    """Returns the fields of the training example that the features are running on, if any."""
+    example = current.example if (current := extraction.get()) else None
+    if isinstance(example, Mapping):
+        return list(example.values())
+    if isinstance(example, tuple):
+        return list(example)
+    return list(getattr(example, "__dict__", {}).values())
+
+
 def model_in_use(part: Upstream) -> Any:
     return (_models.get() or {}).get(part.identity)
 

@@ -20,8 +20,8 @@ from chares.learners.engine.counting import (
     reading_parts,
 )
 from chares.learners.engine.input_changes import unchanged
-from chares.learners.engine.model_store import models_of
 from chares.learners.engine.pipeline import Pipeline, PlanContext
+from chares.learners.engine.registry import models_of
 from chares.learners.engine.report import ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
@@ -82,7 +82,7 @@ class LanguagePipeline(Pipeline):
             return (held_out.part_of(text, fold, False, spool) if fold else text).split(spool)
 
         action = count_pieces(text, split, CountWords, "words")
-        summary = f"the words of {text}, without {fold}" if fold else f"the words of {text}"
+        summary = f"the words of {text}, without one fold" if fold else f"the words of {text}"
         read = context.stage("count", data, action, summary, variant=str(fold or ""))
         self.reads = [read]
         data = data | settings_of(learner, "min_count", "max_vocab")
@@ -190,6 +190,9 @@ class LanguagePipeline(Pipeline):
         with unchanged(self.train, [self._text], build.spool):
             text = held_out.part_of(self._text, self.recipe.fold, True, build.spool)
         return await self._partial_scores(build, text)
+
+    def write_held_out(self, folder: Path) -> None:
+        held_out.write_seen(folder, self._text, self.context.spool)
 
     def dev_score(self) -> float:
         assert self.evaluate_dev is not None

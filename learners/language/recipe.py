@@ -77,6 +77,7 @@ class LanguagePrediction(Prediction[Span]):
 @dataclass(frozen=True, kw_only=True)
 class LanguageRecipe(LanguageSettings):
     report_type = LanguageReport
+    fixed_in_grid = "min_count", "max_vocab"
 
     @classmethod
     def arguments(cls, learner: object) -> set[str]:
@@ -115,9 +116,11 @@ class LanguageRecipe(LanguageSettings):
     ) -> LanguageModel:
         if isinstance(whole := self.revive(stored), Mixture):
             return Mixture([below[each.identity] for each in self.upstream()], whole.weights)
-        return HeldOutLanguageModel(whole, list(map(LanguageModel.load, built.fold_models)))
+        folds = list(map(LanguageModel.load, built.fold_models))
+        return HeldOutLanguageModel(whole, folds, Path(str(built.held_out)))
 
     def evaluation(self, model: LanguageModel, request: Request) -> LanguageEvaluation:
+        request.refuse("confusion", "heaviest")
         if request.data:
             return LanguageEvaluation(model, dataclasses.replace(self, test=[self._text(request)]))
         if not self.test:
@@ -125,6 +128,7 @@ class LanguageRecipe(LanguageSettings):
         return LanguageEvaluation(model, self)
 
     def prediction(self, model: LanguageModel, request: Request) -> LanguagePrediction:
+        request.refuse("columns", "header")
         return LanguagePrediction(model, self._text(request), request.as_json)
 
     def _text(self, request: Request) -> Text:

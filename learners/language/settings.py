@@ -33,10 +33,10 @@ class LanguageSettings(Recipe[LanguageModel]):
     parallel: SisSGD | Downpour | None = None
 
     def __post_init__(self) -> None:
+        if len({isinstance(each["learner"], Interpolation) for each in self.points.values()}) > 1:
+            raise InputError("Interpolation's data= are models, so it cannot share a grid")
         super().__post_init__()
         self.refuse_grouped_folds()
-        if len({isinstance(self.at(title).learner, Interpolation) for title in self.points}) > 1:
-            raise InputError("Interpolation's data= are models, so it cannot share a grid")
         if self.parallel is not None:
             check_strategy(self.parallel, ProblemKind.SAMPLE, type(self.learner).__name__)
         if self.cv and self.cv.split == "stratified":

@@ -50,9 +50,21 @@ class CustomMetric:
     def __call__(self, truth: Value, predicted: Value) -> Value:
         return self.function(truth, predicted)
 
+    def _score(self, truth: Value, predicted: Value, **settings: object) -> Value:
+        """Calls the function. What scikit-learn's refuses is the spec's fault, and not a bug."""
+        try:
+            return self.function(truth, predicted, **settings)
+        except ValueError as error:
+            if not _sklearn_name(self.function):
+                raise
+            raise InputError(
+                f"metric={self.name} does not suit these labels: {str(error).rstrip('.')}; give it "
+                f"its settings with functools.partial({self.name}, …)"
+            ) from None
+
     def of_answers(self, truth: list[Value], predicted: list[Value]) -> Value:
         """Scores predicted answers. It refuses a loss that would be maximised by mistake."""
-        value = self.function(truth, predicted)
+        value = self._score(truth, predicted)
         if self.chooses and self.lower_is_better is None and self._may_be_called_again:
             with suppress(ArithmeticError, TypeError), np.errstate(all="ignore"):
                 if (perfect := self.function(truth, list(truth))) < value:
@@ -77,10 +89,10 @@ class CustomMetric:
                 given = (given - scores[:, 1 - positive]) / 2
         name = _sklearn_name(self.function)
         if name is None or keywords.keys() & {"labels", "pos_label"}:
-            return self.function(truth, given)
+            return self._score(truth, given)
         if is_binary and name not in _OF_SETS:
             known = {} if name in _RANKINGS or "brier" in name else {"labels": [0, 1]}
-            return self.function([int(each == labels[1]) for each in truth], given, **known)
+            return self._score([int(each == labels[1]) for each in truth], given, **known)
         return self._of_many_labels(name, truth, scores, labels, multiple)
 
     def check_what_it_is_given(self) -> None:
@@ -126,10 +138,10 @@ class CustomMetric:
             row[[columns[label] for label in each]] = 1
         if name in _RANKINGS and "multi_class" not in getattr(self.function, "keywords", {}):
             varies = np.ptp(indicators, axis=0) > 0  # A ranking needs examples on both sides.
-            return self.function(indicators[:, varies], scores[:, varies])
+            return self._score(indicators[:, varies], scores[:, varies])
         if multiple or name in _OF_SETS:
-            return self.function(indicators, scores)
-        return self.function(indicators.argmax(axis=1), scores, labels=range(len(columns)))
+            return self._score(indicators, scores)
+        return self._score(indicators.argmax(axis=1), scores, labels=range(len(columns)))
 
 
 def custom_metric(

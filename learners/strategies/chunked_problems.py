@@ -234,7 +234,7 @@ class DownpourTraffic:
 
     def __str__(self) -> str:
         sizes = f"{count(len(self.batches), 'replica')} and {count(self.shards, 'shard')}"
-        pushes = f"{sum(self.pushes):,} pushes, {sum(self.dropped):,} dropped as stale"
+        pushes = f"{count(sum(self.pushes), 'push')}, {sum(self.dropped):,} dropped as stale"
         return f"Downpour on {sizes}: {pushes}"
 
 

@@ -1,20 +1,39 @@
 """Folds of an image set, and a model that hands each image to the model that never saw it."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.images.shapes import Pixels
 from chares.learners.data.row import Example
 from chares.learners.data.store import map_arrays, write_arrays
-from chares.learners.engine.folds import HELD_OUT_FOLDS, Fold, content_hashes, stratified
+from chares.learners.engine.folds import (
+    HELD_OUT_FOLDS,
+    Fold,
+    content_hashes,
+    positions_in,
+    stratified,
+)
+from chares.learners.features.upstream import current_fields
 from chares.learners.vision.image_set import ImageSet
 from chares.learners.vision.model import ImageModel
 from chares.native.arrays import Floats, Longs
 
+if TYPE_CHECKING:
+    from scipy.spatial import KDTree
+
 _Question = Callable[[ImageModel, Example], Floats]
+
+_IMAGES_AT_ONCE, _FREQUENCIES = 1024, 8
+# An image whose signature is this near a training image's may be a copy of it. A wrong match costs
+# little, since a fold's model can answer for any new image.
+_COPY_DISTANCE = 0.3
 
 
 def folds_of(images: ImageSet, fold: Fold) -> Longs:
@@ -27,7 +46,24 @@ def folds_of(images: ImageSet, fold: Fold) -> Longs:
 
 
 def write_seen(folder: Path, images: ImageSet) -> None:
-    write_arrays(folder / "seen", {"hashes": np.unique(_hashes(images.pixels))})
+    hashes, firsts = np.unique(_hashes(images.pixels), return_index=True)
+    starts = range(0, len(firsts), _IMAGES_AT_ONCE)
+    parts = [_signatures(images.pixels[firsts[at : at + _IMAGES_AT_ONCE]]) for at in starts]
+    write_arrays(folder / "seen", {"hashes": hashes, "signatures": np.concatenate(parts)})
+
+
+def _signatures(pixels: Pixels) -> Floats:
+    """Returns each image's lowest spatial frequencies, as a perceptual hash takes them.
+
+    They have unit length and no constant term, so resizing, brightness and contrast hardly count.
+    """
+    from scipy.fft import dctn
+
+    spectra = dctn(pixels.mean(axis=3, dtype=np.float32), axes=(1, 2), norm="ortho")
+    lowest: Floats = spectra[:, :_FREQUENCIES, :_FREQUENCIES].reshape(len(pixels), -1)
+    lowest[:, 0] = 0
+    lowest /= np.linalg.norm(lowest, axis=1, keepdims=True).clip(min=1e-6)
+    return lowest
 
 
 def _hashes(pixels: Pixels) -> Longs:
@@ -46,7 +82,8 @@ class HeldOutImageModel:
     ) -> None:
         self._whole, self._folds = whole, folds
         self._routes_features = latent and bool(whole.labels)  # Without labels, they betray none.
-        self._seen = map_arrays(folder / "seen")[0]["hashes"]
+        seen = map_arrays(folder / "seen")[0]
+        self._seen, self._signatures = seen["hashes"], seen["signatures"]
 
     def __getattr__(self, name: str) -> object:
         return getattr(self._whole, name)
@@ -83,12 +120,35 @@ class HeldOutImageModel:
 
     def _folds_of(self, images: Example, routes_new: bool = False) -> Longs:
         """Returns the fold of each image. The number after the last stands for the whole model."""
-        hashes = _hashes(self._whole.preprocessing.pixels(images, self._whole.shape))
-        folds = hashes % HELD_OUT_FOLDS
-        if not routes_new:
-            nearest = self._seen.searchsorted(hashes).clip(max=len(self._seen) - 1)
-            folds[self._seen[nearest] != hashes] = HELD_OUT_FOLDS
-        return folds
+        pixels = self._whole.preprocessing.pixels(images, self._whole.shape)
+        hashes = _hashes(pixels)
+        places = positions_in(self._seen, hashes)
+        if (is_new := places < 0).any():
+            own = self._place_of_example()
+            places[is_new] = own if own >= 0 else self._places_of_originals(pixels[is_new])
+        otherwise = hashes % HELD_OUT_FOLDS if routes_new else HELD_OUT_FOLDS
+        return np.where(places < 0, otherwise, self._seen[places] % HELD_OUT_FOLDS)
+
+    def _place_of_example(self) -> int:
+        """Finds the current example's image among those seen, as a feature may have cropped it."""
+        for field in current_fields():
+            if isinstance(field, np.ndarray) and field.ndim in (2, 3):
+                with suppress(InputError):  # The field may hold something other than an image.
+                    pixels = self._whole.preprocessing.pixels([field], self._whole.shape)
+                    [place] = positions_in(self._seen, _hashes(pixels))
+                    return int(place if place >= 0 else self._places_of_originals(pixels)[0])
+        return -1
+
+    def _places_of_originals(self, pixels: Pixels) -> Longs:
+        """Finds the training image of which each may be a resized or rescaled copy, or else -1."""
+        _, nearest = self._tree.query(_signatures(pixels), distance_upper_bound=_COPY_DISTANCE)
+        return np.where(nearest < len(self._seen), nearest, -1)
+
+    @functools.cached_property
+    def _tree(self) -> "KDTree":
+        from scipy.spatial import KDTree
+
+        return KDTree(self._signatures.reshape(len(self._seen), -1))
 
     def _routed(self, images: Example, ask: _Question, routes_new: bool = False) -> Floats:
         if isinstance(images, Iterator):  # Each model reads them again.

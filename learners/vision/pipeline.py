@@ -17,8 +17,8 @@ from chares.learners.data.model_file import StoredModel
 from chares.learners.data.store import from_json
 from chares.learners.engine import training_loop
 from chares.learners.engine.input_changes import PiecewiseReading
-from chares.learners.engine.model_store import models_of, recipes
 from chares.learners.engine.pipeline import ROLE_TITLES, Pipeline, PlanContext
+from chares.learners.engine.registry import models_of, recipes
 from chares.learners.engine.report import ReportBasics, scores_from_json
 from chares.learners.engine.stages import Build, Ingredients, Stage, remove_stage, settings_of
 from chares.learners.engine.task_pool import FileTask, Task, TaskWorker

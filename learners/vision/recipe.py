@@ -29,6 +29,7 @@ from chares.native.arrays import Floats
 @dataclass(frozen=True, kw_only=True)
 class VisionRecipe(VisionSettings):
     report_type = VisionReport
+    fixed_in_grid = ("patch",)
 
     @classmethod
     def arguments(cls, learner: ImageLearner) -> set[str]:
@@ -59,6 +60,7 @@ class VisionRecipe(VisionSettings):
         return cast(ImageModel, HeldOutImageModel(self.revive(stored), folds, folder, latent))
 
     def evaluation(self, model: ImageModel, request: Request) -> ImageEvaluation:
+        request.refuse("heaviest", *([] if model.labels else ["confusion"]))
         source = (self.test or self.data).at(request.data) if request.data else self.test
         if source is None:
             raise InputError(f"{request.name} has no test=; name the data after the spec")
@@ -70,6 +72,7 @@ class VisionRecipe(VisionSettings):
         if not model.labels:
             name = request.name
             raise InputError(f"{name} predicts nothing; use it from Python, as {name}(image)")
+        request.refuse("columns", "header")
         source = (self.test or self.data).at(request.data or "-")
         return ImagePrediction(model, source, request.as_json, shows_names=True)
 

@@ -10,8 +10,8 @@ import pytest
 from chares.learners import read
 from chares.learners.commands.spec_loading import load_spec
 from chares.learners.engine import applying, driver
-from chares.learners.engine.model_store import working_on
 from chares.learners.engine.part import recipes_of
+from chares.learners.engine.registry import working_on
 from chares.learners.engine.stages import Stage
 
 TOPICS = {

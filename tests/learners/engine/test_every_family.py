@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,9 @@ from chares.learners import (
     LanguageModel,
     Network,
     SkipGram,
+    Sweep,
     Vectors,
+    column,
     custom_metric,
     folds,
     grid,
@@ -33,8 +36,28 @@ from chares.learners import (
     real,
 )
 from chares.learners.engine import driver, training_loop
+from chares.learners.engine.applying import Request
 from chares.learners.engine.epoch_loop import EpochLoop
 from chares.learners.engine.part import recipes_of
+
+
+@dataclass(frozen=True)
+class Unstable(Sweep):
+    """Least squares by gradient descent, which diverges at a high rate."""
+
+    rate: float = 1.0
+
+    def first_weights(self, features, outputs, random):
+        return {"all": np.zeros((features, outputs))}
+
+    def scores(self, weights, x):
+        return x @ weights["all"]
+
+    def sweep(self, weights, batch):
+        with np.errstate(all="ignore"):
+            errors = self.scores(weights, batch.x) - batch.y
+            weights["all"] -= self.rate * (batch.x.T @ errors)
+            return (errors**2).sum()
 
 
 @pytest.fixture
@@ -214,15 +237,96 @@ def test_language_models_of_each_class_answer_out_of_fold(write, babble, is_mixe
     assert all(first(line) > second(line) for line in lines[0])  # The whole models know them.
 
 
-def test_a_networks_answers_are_held_out(noise):
+@pytest.mark.parametrize("asks", ["a fragment", "the next word"])
+def test_whatever_a_feature_asks_about_a_line_is_held_out(write, babble, asks):
+    lines = {label: babble(150, label) for label in (0, 1)}
+    first = learn(data=read.text(write("\n".join(lines[0]))), learner=KneserNey(4))
+
+    @real
+    def likelihood(row):
+        words = row.text.split()
+        if asks == "a fragment":
+            return first(words[:6]) / 10
+        probabilities = first.model.next_word(words[:5])
+        assert probabilities.sum() == pytest.approx(1)
+        return np.log10(probabilities[first.model.words.index(words[5])])
+
+    rows = [{"label": label, "text": line} for label in lines for line in lines[label]]
+    assert learn(using=likelihood, data=rows, learner=SVM(), cv=3).train().cv.mean < 0.62
+
+
+@pytest.mark.parametrize(
+    "change",
+    [lambda x: x, lambda x: x * 0.99, lambda x: x * (np.arange(12) > 2)[:, None, None]],
+    ids=["whole", "darker", "cropped"],
+)
+def test_a_networks_answers_are_held_out(noise, change):
     data = noise(300, 0)
     net = learn(data=data, learner=Network([Dense(64)]), epochs=20)
 
     @real
     def confidence(row):
-        return net.probabilities(row.image)[1]
+        return net.probabilities(change(row.image))[1]
 
     assert learn(using=confidence, data=data, learner=SVM(), cv=3).train().cv.mean < 0.62
+
+
+@pytest.mark.parametrize(("below", "above"), [(10, None), (None, 20)])
+def test_an_image_is_held_out_whatever_size_each_part_reads_it_at(below, above):
+    draw = np.random.default_rng(0)
+    arrays = draw.integers(256, size=(300, 12, 12), dtype=np.uint8), draw.integers(2, size=300)
+    net = learn(data=read.images(*arrays, size=below), learner=Network([Dense(64)]), epochs=40)
+    report = learn(using=net, data=read.images(*arrays, size=above), learner=SVM(), cv=3).train()
+    assert report.cv.mean < 0.62
+
+
+@pytest.mark.parametrize("family", ["RNN", "images", "classifier"])
+def test_a_point_that_diverges_is_passed_over(family, build, write, messages, images, capsys):
+    text = read.text(write(messages(200)))
+    rows = [{"label": at, "x": at * 1.0} for at in range(200)]
+    arguments, learner, good, wild = {
+        "RNN": ({"data": text, "dev": text}, lambda x: RNNLM(8, rate=x), 0.1, 1000),
+        "images": (
+            {"data": images(), "cv": 2},
+            lambda x: Autoencoder([Dense(8)], rate=x),
+            0.01,
+            1e3,
+        ),
+        "classifier": (
+            {"label": real(column("label")), "using": real(column("x")), "data": rows, "cv": 2},
+            Unstable,
+            1e-9,
+            1e3,
+        ),
+    }[family]
+    report = build(learn(learner=learner(grid(wild, good)), name="chosen", **arguments), ranks=2)
+    assert len(report.search.scores) == 1
+    assert f"rate={good}" in report.search.best or "rate" not in report.search.best
+    assert "warning: a point of the grid was passed over: chosen, " in capsys.readouterr().err
+    with pytest.raises(chares.InputError, match="every point of the grid diverged; wild, "):
+        build(learn(learner=learner(grid(wild, wild * 0.9)), name="wild", **arguments))
+
+
+def test_patience_that_can_do_nothing_is_reported(images, clusters, capsys):
+    learn(data=read.libsvm(clusters(2)), learner=SVM(), name="svm").train()
+    assert "patience=" not in capsys.readouterr().err
+    learn(data=images(), learner=Network([Dense(8)]), epochs=1, patience=2, name="net").train()
+    assert "warning: net: patience= is unused" in capsys.readouterr().err
+
+
+def test_a_metric_of_scikit_learns_that_refuses_the_labels_is_named(images):
+    from sklearn.metrics import f1_score
+
+    net = learn(data=images(), dev=images(), learner=Network([Dense(8)]), metric=f1_score)
+    with pytest.raises(chares.InputError, match=r"metric=f1_score does not suit .*partial"):
+        net.train()
+
+
+def test_a_flag_that_a_family_has_no_use_for_is_refused(write, messages):
+    model = learn(data=read.text(write(messages(50))), learner=KneserNey(2), name="kn")
+    model.train()
+    with pytest.raises(chares.InputError, match="--heaviest does not apply to kn"):
+        model.recipe.evaluation(model.trained(), Request("kn", heaviest=0))
 
 
 def test_hidden_units_are_held_out_for_the_folds_and_not_for_the_model(noise, finished):
@@ -349,6 +453,10 @@ def test_a_checkpoint_of_a_family_that_the_spec_no_longer_uses_is_no_obstacle(
     [
         (lambda: learn(data=read.text("x"), learner=SkipGram(grid(4, 8))), "a grid needs dev= to"),
         (lambda: learn(data=read.text("x"), learner=KneserNey(grid(2, 3))), "needs cv= or dev="),
+        (
+            lambda: learn(data=read.text("x"), learner=KneserNey(min_count=grid(1, 9)), cv=2),
+            "cannot differ in min_count=",
+        ),
         (lambda: learn(data=read.text("x"), learner=SkipGram(), cv=2), "SkipGram takes no cv="),
         (lambda: learn(data=read.text("x"), learner=grid(SkipGram(), KneserNey())), "same kind of"),
         (

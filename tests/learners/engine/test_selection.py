@@ -29,8 +29,8 @@ from chares.learners import (
 from chares.learners.classifier.fitting import FitGroup
 from chares.learners.data.shards import open_folds
 from chares.learners.engine import driver
-from chares.learners.engine.model_store import working_on
 from chares.learners.engine.part import recipes_of
+from chares.learners.engine.registry import working_on
 from chares.learners.strategies.fit import Fit
 
 pytestmark = pytest.mark.usefixtures("no_syncing")

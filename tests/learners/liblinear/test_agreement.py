@@ -12,7 +12,7 @@ from sklearn.datasets import load_svmlight_file
 from chares.learners import Average, CoCoA, learn, read
 from chares.learners.commands import linear_train
 from chares.learners.engine import driver
-from chares.learners.engine.model_store import working_on
+from chares.learners.engine.registry import working_on
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.model import LinearModel
