@@ -82,7 +82,8 @@ def test_a_job_of_columns_gives_the_whole_networks_model(shell, bars):
     for ranks in (1, 2, 4):
         flags = f"--model lvis --images x.npy --labels y.npy --epochs 1 --columns {ranks}"
         shell(f"chares -n {ranks} vision train {flags} {ranks}.model")
-    assert len({Path(f"{ranks}.model").read_bytes() for ranks in (1, 2, 4)}) == 1
+    # The files differ, since each records its count of columns.
+    assert len({ImageModel.load(f"{x}.model").to_stored().checksum() for x in (1, 2, 4)}) == 1
 
 
 @pytest.mark.slow
