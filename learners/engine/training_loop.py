@@ -114,12 +114,14 @@ async def discard_outdated(build: Build, parts: Collection[str], wanted: Sequenc
     """Drops the saved training of these parts, unless it is for one of the `wanted` stages."""
     evidence = {stage.key: digest(stage.evidence) for stage in wanted}
     for key, training in list(build.trainings.items()):
-        if key.partition("/")[0] not in parts:
+        if (part := key.partition("/")[0]) not in parts:
             continue
         if key in evidence and training.evidence in ("", evidence[key]):
             training.evidence = evidence[key]
         elif key not in evidence and (build.directory / "cache" / key / "result.json").is_file():
             await build.trainings.pop(key).discard()  # It was finished after the checkpoint.
+        elif any(folder.parent.name == part for folder in build.diverged):
+            await build.trainings.pop(key).discard()  # Another fold of its point has diverged.
         else:
             await _discard(build, key, "it was for other data, features or settings")
 

@@ -37,8 +37,9 @@ from chares.learners import (
 )
 from chares.learners.engine import driver, training_loop
 from chares.learners.engine.applying import Request
-from chares.learners.engine.epoch_loop import EpochLoop
+from chares.learners.engine.epoch_loop import EpochAction, EpochLoop
 from chares.learners.engine.part import recipes_of
+from chares.learners.strategies.strategy import DivergedError
 
 
 @dataclass(frozen=True)
@@ -305,6 +306,20 @@ def test_a_point_that_diverges_is_passed_over(family, build, write, messages, im
     assert "warning: a point of the grid was passed over: chosen, " in capsys.readouterr().err
     with pytest.raises(chares.InputError, match="every point of the grid diverged; wild, "):
         build(learn(learner=learner(grid(wild, wild * 0.9)), name="wild", **arguments))
+
+
+def test_a_point_is_passed_over_whole_if_one_of_its_folds_diverges(images, monkeypatch, capsys):
+    step = EpochAction.step
+
+    async def failing(action, build, stage, training):
+        if stage.variant == "epochs=3, fold 2":
+            raise DivergedError("training diverged")
+        return await step(action, build, stage, training)
+
+    monkeypatch.setattr(EpochAction, "step", failing)
+    report = learn(data=images(), learner=Network([Dense(8)]), epochs=grid(3, 2), cv=2).train()
+    assert list(report.search.scores) == ["epochs=2"]
+    assert "cannot go on" not in capsys.readouterr().err
 
 
 def test_patience_that_can_do_nothing_is_reported(images, clusters, capsys):
