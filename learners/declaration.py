@@ -92,7 +92,9 @@ def learn(  # type: ignore[misc]
     given = _taken(given, recipe_type, learners) | {"data": data, "learner": learner, "seed": seed}
     fields = _with_grid(recipe_type.convert(_with_selection(given), file.parent), recipe_type)
     origin = Origin(file, home.get("__package__"), is_imported=spec_import.current is not None)
-    return part_type(recipe_type(**fields, origin=origin), name, home)
+    recipe = recipe_type(**fields, origin=origin)
+    recipe.refuse_incomparable_points()
+    return part_type(recipe, name, home)
 
 
 def _family_of(learners: Iterable[object]) -> tuple[type[AnyPart], type[AnyRecipe]]:

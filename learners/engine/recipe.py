@@ -72,13 +72,6 @@ class Recipe(ABC, Generic[ModelT]):
             if not ways:
                 raise InputError(f"{type(self.learner).__name__} has no score to choose by")
             raise InputError(f"a grid needs {ways} to choose by; test= is never used for that")
-        learners = [each["learner"] for each in self.points.values()]
-        for name in self.fixed_in_grid:
-            if len({getattr(each, name, None) for each in learners}) > 1:
-                raise InputError(
-                    f"the points of a grid cannot differ in {name}=, since they would be scored on "
-                    "different items, and the easiest would win; give it one value"
-                )
 
     # A family says how it is declared.
 
@@ -230,6 +223,15 @@ class Recipe(ABC, Generic[ModelT]):
             return {}
         stopping = {"metric=": self.metric_digest(), "patience=": repr(self.patience)}
         return stopping | {"the development data": dev_fingerprint}
+
+    def refuse_incomparable_points(self) -> None:
+        learners = [each["learner"] for each in self.points.values()]
+        for name in self.fixed_in_grid:
+            if len({getattr(each, name, None) for each in learners}) > 1:
+                raise InputError(
+                    f"the points of a grid cannot differ in {name}=, since they would be scored on "
+                    "different items, and the easiest would win; give it one value"
+                )
 
     def refuse_grouped_folds(self) -> None:
         if self.cv and self.cv.groups:
