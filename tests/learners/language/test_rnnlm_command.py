@@ -111,7 +111,7 @@ def test_a_killed_spec_resumes_on_other_ranks_to_the_same_bits(shell, write, gra
     write(SPEC, "spec.py")
     assert "will run after ngrams, rnn" in shell("chares plan spec.py").stdout
     job = shell.start("chares -n 2 --checkpoint-every 0 train spec.py")
-    next(said for said in job.stderr if said.startswith("epoch 12"))
+    next(said for said in job.stderr if said.startswith("rnn, epoch 12"))
     os.kill(job.pid, signal.SIGKILL)
     shell.finish(job, -signal.SIGKILL)
     assert "epoch 2:" not in shell("chares -n 3 train spec.py").stderr
