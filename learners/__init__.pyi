@@ -39,10 +39,12 @@ from .linear.learners import (
 from .metrics.custom import custom_metric as custom_metric
 from .metrics.scoring import (
     accuracy as accuracy,
+    log_loss as log_loss,
     macro_f1 as macro_f1,
     mean_absolute_error as mean_absolute_error,
     mean_squared_error as mean_squared_error,
     micro_f1 as micro_f1,
+    roc_auc as roc_auc,
     span_f1 as span_f1,
 )
 from .online.learners import (

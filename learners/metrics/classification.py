@@ -133,6 +133,8 @@ class Scores:
     confusion: list[list[Json]]  # Each is [true, predicted, count]. Multi-label data has none.
     spans: SpanScores | None = None
     custom: dict[str, float] = field(default_factory=dict)
+    log_loss: float | None = None  # These two are None if the model gave no probabilities.
+    roc_auc: float | None = None  # It is also None if it is undefined, or was not asked for.
 
     @staticmethod
     def of(parts: Iterable[Confusion], multiple: bool = False) -> "Scores":
@@ -176,6 +178,10 @@ class Scores:
             shown.append(f"macro F1 {self.macro_f1:.2%}")
         if not self.confusion:
             shown.append(f"micro F1 {self.micro_f1:.2%}")
+        if self.roc_auc is not None:
+            shown.append(f"ROC AUC {self.roc_auc:.2%}")
+        if self.log_loss is not None:
+            shown.append(f"log loss {self.log_loss:.4g}")
         shown += [f"{name} {value:.4g}" for name, value in self.custom.items()]
         lines = [str(self.spans)] if self.spans else table_of(self.labels, "label")
         return "\n".join([*lines, f"{', '.join(shown)}, on {examples}"])

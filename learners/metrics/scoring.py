@@ -4,20 +4,21 @@ import dataclasses
 import itertools
 import math
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from chares import InputError, saved_as
-from chares.learners.data.blocks import Label, Labels
+from chares.learners.data.blocks import Label, Labels, sorted_labels
 from chares.learners.data.row import Value
 from chares.learners.data.store import Json, from_json
 from chares.learners.features.label_sets import as_set, members
 from chares.learners.metrics import classification
 from chares.learners.metrics.classification import Confusion, LabelCounts, Scores, SpanScores
 from chares.learners.metrics.custom import CustomMetric
+from chares.learners.metrics.probabilities import ProbabilityScore, macro_auc
 from chares.learners.metrics.regression import ErrorSums, RegressionScores, error_sums
 from chares.learners.metrics.tag_schemes import are_span_tags
 from chares.native.arrays import Longs, offsets_of
@@ -41,6 +42,7 @@ class PartialScore:
     spans: LabelCounts | None
     answers: list[list[Value]] | None  # A user's metric needs the true and the predicted ones.
     scored: ClassScores | None = None  # A user's metric may need scores or probabilities.
+    probabilities: ProbabilityScore | None = None
 
     def __bool__(self) -> bool:
         return bool(self.counts)
@@ -52,14 +54,26 @@ class Scoring:
 
     multiple: bool = False
     custom: CustomMetric | None = None
+    ranks: bool = (
+        False  # If so, it keeps every probability, for ROC AUC over more than two classes.
+    )
 
     def partial_score(
-        self, truth: Answers, predicted: Answers, starts: Longs | None = None
+        self,
+        truth: Answers,
+        predicted: Answers,
+        starts: Longs | None = None,
+        probabilities: ClassScores | None = None,
     ) -> PartialScore:
         kept = [self._listed(each, starts) for each in (truth, predicted)] if self.custom else None
         if isinstance(truth, Labels) and isinstance(predicted, Labels):
             spans = None if starts is None else classification.count_spans(truth, predicted, starts)
-            return PartialScore(classification.confusion(truth, predicted), spans, kept)
+            counts = classification.confusion(truth, predicted)
+            if probabilities is None:
+                return PartialScore(counts, spans, kept)
+            given = probabilities.labels, probabilities.scores
+            score = ProbabilityScore.of(truth, *given, multiple=self.multiple, ranks=self.ranks)
+            return PartialScore(counts, spans, kept, probabilities=score)
         assert not isinstance(truth, Labels)
         assert not isinstance(predicted, Labels)
         return PartialScore(error_sums(truth, predicted), None, kept)
@@ -71,7 +85,7 @@ class Scoring:
         if errors:
             result = RegressionScores.of(errors)
         else:
-            result = Scores.of(confusions, self.multiple)
+            result = self._with_probabilities(Scores.of(confusions, self.multiple), parts)
             spans = [part.spans for part in parts if part.spans]
             if len(spans) == len(parts) and are_span_tags(each.label for each in result.labels):
                 result = dataclasses.replace(result, spans=SpanScores.of(spans))
@@ -90,6 +104,15 @@ class Scoring:
             )
         return dataclasses.replace(result, custom={self.custom.name: float(value)})
 
+    def _with_probabilities(self, scores: Scores, parts: Sequence[PartialScore]) -> Scores:
+        """Adds the metrics of probabilities, if all the examples have them."""
+        found = [part.probabilities for part in parts if part and part.probabilities]
+        if len(found) < sum(map(bool, parts)):
+            return scores
+        loss = math.fsum(each.loss for each in found) / scores.examples
+        area = macro_auc(found, scores, self.multiple)
+        return dataclasses.replace(scores, log_loss=loss, roc_auc=area)
+
     def _listed(self, answers: Answers, starts: Longs | None) -> list[Value]:
         flat: list[Value] = answers.listed() if isinstance(answers, Labels) else answers.tolist()
         if starts is not None:
@@ -106,12 +129,15 @@ class Metric:
     is_error: bool = False  # If so, it is for regression, and lower is better.
     is_share: bool = True
     lower_is_better: bool = False
+    needs_probabilities: bool = False
 
     def __call__(self, truth: Sequence[Value], predicted: Sequence[Value]) -> float:
         """Scores labels, numbers, sets of labels, or a list of tags for each sentence."""
         sides, starts = [[_plain(each) for each in side] for side in (truth, predicted)], None
         if len(sides[0]) != len(sides[1]):
             raise ValueError(f"there are {len(sides[0])} true answers, and {len(sides[1])} others")
+        if self.needs_probabilities:
+            return self.read(_score_probabilities(*sides))
         kinds = {type(each) for side in sides for each in side}
         scoring = Scoring(multiple=bool(kinds & {set, frozenset}))
         if kinds & _SEVERAL and (self.is_error or kinds - _SEVERAL):
@@ -144,6 +170,45 @@ def _plain(answer: Value) -> Value:
     return answer.tolist() if isinstance(answer, np.generic | np.ndarray) else answer
 
 
+def _score_probabilities(truth: list[Value], predicted: list[Value]) -> AnyScores:
+    """Scores a dict of probabilities for each example, or the second of two labels' probability."""
+    if not truth:
+        raise ValueError("there are no answers to score")
+    multiple = type(truth[0]) in _SEVERAL
+    true = Labels.of([as_set(map(_plain, each)) for each in truth] if multiple else truth)
+    if all(isinstance(each, Mapping) for each in predicted):
+        labels = sorted_labels(label for each in predicted for label in each)
+        table = np.array([[each.get(label, 0) for label in labels] for each in predicted], float)
+    elif len(true.values) == 2 and not multiple and all(type(x) in (int, float) for x in predicted):
+        labels, table = sorted_labels(true.values), np.array([[1 - x, x] for x in predicted], float)
+    else:
+        raise ValueError(
+            "give a dict from label to probability for each example or, if there are two true "
+            "labels, the probability of the second"
+        )
+    if not ((table >= 0) & (table <= 1)).all():
+        raise ValueError("a probability is between 0 and 1")
+    scoring = Scoring(multiple, ranks=True)
+    return scoring.combine([scoring.partial_score(true, true, None, ClassScores(labels, table))])
+
+
+def _log_loss(scores: Scores) -> float:
+    if scores.log_loss is None:
+        raise InputError("log_loss needs probabilities, and this model gives none")
+    return scores.log_loss
+
+
+def _roc_auc(scores: Scores) -> float:
+    if scores.log_loss is None:
+        raise InputError("roc_auc needs probabilities, and this model gives none")
+    if scores.roc_auc is None:
+        raise InputError(
+            "roc_auc needs examples with a label and others without it, and those that were "
+            "scored are all alike; score more examples, or use fewer folds"
+        )
+    return scores.roc_auc
+
+
 def _span_f1(scores: Scores) -> float:
     if scores.spans is None:
         raise InputError("span_f1 needs sentences whose tags are like B-NP, I-NP and O")
@@ -154,6 +219,10 @@ accuracy = Metric("accuracy", lambda scores: scores.accuracy)
 macro_f1 = Metric("macro F1", lambda scores: scores.macro_f1)
 micro_f1 = Metric("micro F1", lambda scores: scores.micro_f1)
 span_f1 = Metric("span F1", _span_f1)
+roc_auc = Metric("ROC AUC", _roc_auc, needs_probabilities=True)
+log_loss = Metric(
+    "log loss", _log_loss, is_share=False, lower_is_better=True, needs_probabilities=True
+)
 mean_squared_error = Metric("mean squared error", lambda x: x.mean_squared_error, True, False)
 mean_absolute_error = Metric("mean absolute error", lambda x: x.mean_absolute_error, True, False)
 

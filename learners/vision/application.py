@@ -51,7 +51,8 @@ def score(
         return Loss(float(np.square(errors).sum()), len(pixels))
     probabilities = vote(model, source, pixels)
     answers = Labels(model.labels, probabilities.argmax(axis=1).astype(np.int32))
-    part = scoring.partial_score(match_spellings(truth, model.labels), answers)
+    given = ClassScores(model.labels, probabilities) if scoring.ranks else None
+    part = scoring.partial_score(match_spellings(truth, model.labels), answers, None, given)
     if scoring.custom and scoring.custom.needs != "answers":
         return dataclasses.replace(part, scored=ClassScores(model.labels, probabilities))
     return part

@@ -89,7 +89,7 @@ class VisionSettings(Recipe[ImageModel]):
 
     @property
     def scoring(self) -> Scoring:
-        return Scoring(custom=self.custom_metric)
+        return Scoring(custom=self.custom_metric, ranks=self.measure.needs_probabilities)
 
     def total(self, partial_scores: Sequence[PartialImageScore]) -> application.ImageScores:
         return application.total(partial_scores, self.scoring)

@@ -27,6 +27,7 @@ from chares.learners import (
     TopographicICA,
     learn,
     read,
+    roc_auc,
 )
 from chares.learners.data import model_file
 from chares.learners.strategies.strategy import DivergedError
@@ -54,6 +55,12 @@ def test_a_network_learns_on_several_replicas(build, images, layers, rule):
     assert report.dev.accuracy == last.curve[-1].dev > 0.9
     assert sum(last.traffic.batches) == 8 * 25
     assert all(last.traffic.batches)
+
+
+def test_a_network_can_be_judged_by_its_probabilities(build, images):
+    learner = Network([Dense(96)], batch=20)
+    report = build(learn(data=images(), dev=images(seed=1), learner=learner, metric=roc_auc))
+    assert report.dev.roc_auc == max(each.dev for each in report.stages[-1].curve) > 0.7
 
 
 def test_lenet_learns_digits_from_a_sixth_of_mnist(real_data):
