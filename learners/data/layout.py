@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from chares import InputError
 from chares.learners.data.decimals import Notation, notations_of
+from chares.learners.data.quick_rows import count_rows, long_quoted_rows, unquoted_rows
 from chares.learners.data.row import plain_name
 from chares.learners.data.span import LONGEST_LINE, Span
 
@@ -31,6 +32,8 @@ SAMPLE_BYTES, SAMPLE_ROWS = 1 << 18, 200
 MOST_TITLE_ROWS = 10
 LONGEST_QUOTED = 1 << 25  # This limits the bytes in a row that spans several lines.
 _DECIMAL_ROWS = 2000
+_SCAN_BYTES = 1 << 14
+_WIDEST_QUICK_ROW = 100  # A pattern for a wider one takes long to compile.
 _DECLARED = re.compile(rb'"?sep=([\t -~])"?[ \t;,]*(\r|\n|$)', re.IGNORECASE)
 
 csv.field_size_limit(max(csv.field_size_limit(), 2 * LONGEST_LINE))
@@ -61,6 +64,12 @@ class FileLayout:
     marks: str = ""  # A comment may start with any of these characters.
     comment: str = ""  # This regular expression matches the lines that are comments.
 
+    @property
+    def is_regular(self) -> bool:
+        """Whether the shortcuts of `quick_rows` apply. They need rows of one modest width."""
+        is_loose = self.ragged or self.marks or self.delimiter == " "
+        return 0 < len(self.names) <= _WIDEST_QUICK_ROW and not is_loose
+
     def cleaned(self, text: str) -> str:
         """Empties the comments, and keeps every line in its place."""
         if start := up_to_last_mark(self.marks, text):
@@ -78,6 +87,13 @@ class FileLayout:
 
     def rows(self, span: Span) -> Iterator[tuple[int, list[str]]]:
         """Yields every row of a piece, blank or not, after the number of its first line."""
+        if self.is_regular and not self.quoted:
+            return enumerate(unquoted_rows(span.text_lines(), self.delimiter, len(self.names)))
+        if self.is_regular and (rows := long_quoted_rows(span, self.delimiter, len(self.names))):
+            return iter(rows)
+        return self._parsed_rows(span)
+
+    def _parsed_rows(self, span: Span) -> Iterator[tuple[int, list[str]]]:
         reader, line = self.reader(io.StringIO(self.cleaned(text_of(span)))), 0
         try:
             for cells in reader:
@@ -306,7 +322,7 @@ def split_rows(
     if quoted is None and (layout.delimiter == "\t" or (layout.ragged and layout.delimiter == " ")):
         # Spreadsheets quote tab-separated cells, and most other programs never do. A quote is text
         # unless quoting explains the file at least as well, without swallowing any sound row.
-        as_plain = _scan(body, plain, size)
+        as_plain = _scan(body, plain, SAMPLE_BYTES, enough=as_quoted.valid_until)
         swallows = as_plain.valid_until == body.stop and as_plain.rows != as_quoted.rows
         if swallows or as_plain.valid_until > as_quoted.valid_until:
             return plain, list(body.cut(size))
@@ -327,26 +343,34 @@ class _Scan:
     valid_until: int  # This is the offset of the first bad row, or of the end.
 
 
-def _scan(body: Span, layout: FileLayout, size: int) -> _Scan:
-    """Reads rows up to the first bad one, which is left for that piece's reader to report."""
+def _scan(body: Span, layout: FileLayout, size: int, enough: int | None = None) -> _Scan:
+    """Reads rows up to the first bad one, which is left for that piece's reader to report. It also
+    stops at a cut that is past the offset `enough`."""
     offset = valid_until = body.start
     cuts, rows = [body.start], 0
 
     def lines() -> Iterator[str]:
         nonlocal offset
-        for piece in body.cut(SAMPLE_BYTES):
+        for piece in dataclasses.replace(body, start=offset).cut(_SCAN_BYTES):
             for line in piece.read().splitlines(keepends=True):
                 if offset - valid_until > LONGEST_QUOTED:
                     return
                 offset += len(line)
                 yield line.decode(errors="replace").removeprefix("\ufeff")
 
-    with contextlib.suppress(csv.Error):
-        for cells in layout.reader(map(layout.cleaned, lines()) if layout.ragged else lines()):
-            if not layout.fits(cells) and not layout.skips(cells):
-                break
-            rows += bool(cells)
-            valid_until = offset
-            if offset - cuts[-1] >= size:
-                cuts.append(offset)
+    while cuts[-1] == offset < body.stop and (enough is None or offset <= enough):
+        if layout.is_regular and size > 1:
+            data = dataclasses.replace(body, start=offset).read(min(size - 1, LONGEST_QUOTED))
+            found, length = count_rows(data, layout.delimiter, len(layout.names), layout.quoted)
+            rows += found
+            offset = valid_until = offset + length
+        with contextlib.suppress(csv.Error):
+            for cells in layout.reader(map(layout.cleaned, lines()) if layout.ragged else lines()):
+                if not layout.fits(cells) and not layout.skips(cells):
+                    break
+                rows += bool(cells)
+                valid_until = offset
+                if offset - cuts[-1] >= size:
+                    cuts.append(offset)
+                    break
     return _Scan(sorted({*cuts, offset}), rows, valid_until)

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from chares.learners.data.decimals import Notation
 Example = Any
 # A field's value has the type that the user gave it in a DataFrame, a dict or JSON.
 Value = Any
+Fields = Mapping[str, Value] | Iterable[tuple[str, Value]]
 
 _NEVER_MISSING = frozenset({str, int, bool, list, dict, tuple, type(None)})
 
@@ -30,7 +31,7 @@ class NoFieldError(AttributeError):
 class Row:
     """An example whose fields are read as `row.text` or `row["text"]`, in any letter case."""
 
-    def __init__(self, fields: Mapping[str, Value]) -> None:
+    def __init__(self, fields: Fields) -> None:
         self.__dict__ = dict(fields)
 
     def __getattr__(self, name: str) -> Value:
@@ -51,7 +52,7 @@ class DecimalRow(Row):
 
     __slots__ = ("_notations",)
 
-    def __init__(self, fields: Mapping[str, str], notations: Mapping[str, Notation]) -> None:
+    def __init__(self, fields: Fields, notations: Mapping[str, Notation]) -> None:
         self.__dict__, self._notations = dict(fields), notations
 
     def read_decimal_cell(self, name: str) -> float | None:

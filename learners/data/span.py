@@ -3,7 +3,9 @@
 A line ends with LF, CRLF or CR, here and in the C parsers.
 """
 
+import contextlib
 import dataclasses
+import io
 import itertools
 import re
 from codecs import BOM_UTF8
@@ -66,6 +68,16 @@ class Span:
                 'save it as UTF-8 or name its encoding, such as encoding="utf-16-le"'
             )
         return data
+
+    def text_lines(self) -> list[str]:
+        """Returns every line of what `checked` does, as text and without its end."""
+        # Most lines are ASCII even where the whole is not, and those decode much more quickly.
+        with contextlib.suppress(UnicodeDecodeError):
+            if b"\0" not in (data := self.read()):
+                lines = [line.decode().removesuffix("\n") for line in lines_in(data)]
+                if not any("\ufeff" in line for line in lines):
+                    return lines
+        return [line.decode() for line in self.checked().splitlines()]
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Yields each line that is not blank, after the number that `place` takes."""
@@ -138,6 +150,11 @@ class Span:
                 chunk = file.read(size + 1)
                 count += count_line_ends(chunk[:size]) - (chunk[size - 1 :] == b"\r\n")
         return count
+
+
+def lines_in(data: bytes) -> Iterable[bytes]:
+    """Returns the lines, which may end with LF. A file finds long ones faster than `splitlines`."""
+    return data.splitlines() if b"\r" in data else io.BytesIO(data)
 
 
 def count_line_ends(data: bytes) -> int:

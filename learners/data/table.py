@@ -16,7 +16,7 @@ from chares.learners.data.decimals import Notation
 from chares.learners.data.layout import FileLayout, Options, split_rows
 from chares.learners.data.row import DecimalRow, FillerRow, Row
 from chares.learners.data.source import Source, TextSource, piece_size
-from chares.learners.data.span import Span
+from chares.learners.data.span import Span, lines_in
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Table(TextSource, Source[TablePiece]):
             if (cells and cells[0].strip() and cells[0] != first_name) or not layout.skips(cells):
                 if len(cells) != len(names) and not layout.fits(cells):
                     raise self._row_error(piece, line, cells)
-                fields = dict(zip(names, cells, strict=False))
+                fields = zip(names, cells)  # noqa: B905, as `strict=` takes longer than the rest.
                 yield line, DecimalRow(fields, notations) if notations else Row(fields)
             elif piece.keeps_blank:
                 yield line, FillerRow(dict(zip(names, cells + [""] * len(names), strict=False)))
@@ -93,11 +93,11 @@ def note_repeated_headers(layout: FileLayout, parts: list[Span]) -> None:
     gap = b"[ \t]+" if layout.delimiter == " " else re.escape(layout.delimiter.encode()) + b" *"
     names = [name.encode() for name in layout.header]
     header = gap.join(b'"?%s"?' % re.escape(name) for name in names)
-    pattern = re.compile(b"\n(?:\xef\xbb\xbf)?%s(?=%s|[\r\n])" % (header, gap))
+    pattern = re.compile(b"(?:\xef\xbb\xbf)?%s(?=%s|$)" % (header, gap))
     copies = 0
     for part in parts:
         if max(names, key=len) in (data := part.read()):
-            copies += len(pattern.findall(b"\n%s\n" % data.replace(b"\r", b"\n")))
+            copies += sum(map(bool, map(pattern.match, lines_in(data))))
     if copies:
         console.note(f"{parts[0].name}: skipped {count(copies, 'repeated header')}")
 
