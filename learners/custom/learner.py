@@ -73,7 +73,7 @@ class Custom(Online):
 
     @property
     def traits(self) -> Traits:
-        return super().traits._replace(is_custom=True)
+        return super().traits._replace(is_custom=True, takes_weights=False)
 
     def register(self, keys: Iterable[str]) -> None:
         """Lets this rank find the user's object under other keys too."""

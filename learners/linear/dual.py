@@ -2,6 +2,9 @@
 
 Shrinking follows LIBLINEAR: an example is left out if it is at a bound and its gradient is large
 beside the last pass's projected gradients. It returns at the next measurement of every example.
+
+To continue from the weights w₀, it starts there with every α at 0. The steps and the gap are then
+those of the penalty |w - w₀|² / 2, whose dual objective is dual_sum - |w|² / 2 + |w₀|² / 2.
 """
 
 from collections.abc import Generator
@@ -31,12 +34,13 @@ class DualProblem:
     tolerance: float
 
     def first_weights(self) -> Floats:
-        return aligned_zeros((self.objective.features + 1, self.objective.width))
+        return self.objective.origin()
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: "DualState | None") -> "DualSweep":
         return DualSweep(self, shard, rows, seed, state)
 
     def dual_objective(self, weights: Floats, statistics: PassStatistics) -> Doubles | None:
+        """Leaves out the constant that comes from any starting weights."""
         return statistics.partial_dual - self.penalty(weights)
 
     def penalty(self, weights: Floats) -> Doubles:
@@ -78,6 +82,7 @@ class DualSweep:
         self._norms = linear.squared_norms(shard.rows) + np.float32(objective.bias**2)
         self._examples = objective.bind(shard)
         self._kernel = self._bind()
+        self._start_margins = _start_margins(objective, shard) if objective.start else None
 
     def sweep(self, weights: Floats, share: PassSettings) -> Pass:
         state = self.state
@@ -94,22 +99,33 @@ class DualSweep:
         state.passes += 1
         state.dual_sum = state.dual_sum + found.gain
         work += yield from self._refine(weights, found.gap)
-        # At the optimum, the dual sum is the objective plus the penalty, and so at most twice it.
-        return PassStatistics(
-            state.dual_sum / 2, found.gap, state.dual_sum / 2, state.dual_sum, work
-        )
+        estimate = self._estimate_objective()
+        return PassStatistics(estimate, found.gap, estimate, state.dual_sum, work)
 
     def measure(self, weights: Floats) -> Pass:
         self._kernel.begin(*self.state.bounds)
         found = yield from self._visit(weights, self.rows.copy(), descend=False)
         objective = found.loss
         if self.shard.number == 0:  # The penalty must be counted only once.
-            objective += self.problem.penalty(weights)
+            whole = self.problem.objective
+            objective += self.problem.penalty(weights - whole.origin() if whole.start else weights)
         work = len(self.rows) * self._row_work
         return PassStatistics(objective, found.gap, objective, self.state.dual_sum, work)
 
     def local_result(self) -> None:
         pass
+
+    def _estimate_objective(self) -> Doubles:
+        """Returns a low estimate of this shard's part of the objective.
+
+        At the optimum, the dual sum less α times the starting margins is the objective plus the
+        penalty, and so at most twice the objective.
+        """
+        total = self.state.dual_sum
+        if self._start_margins is not None:
+            lanes = np.einsum("ij,ij->j", self.state.alpha, self._start_margins, dtype=np.float64)
+            total = total - (lanes.sum() if len(total) == 1 else lanes[: len(total)])
+        return total / 2
 
     def _refine(self, weights: Floats, gaps: Doubles) -> Generator[None, None, int]:
         """Refines a lone shard's solution. With several, so close a fit to one would be wasted."""
@@ -117,7 +133,7 @@ class DualSweep:
         is_sparse = self.refines and objective.loss in ("hinge", "squared_hinge")
         if self.shard.shards > 1 or not is_sparse:
             return 0
-        enough = self.problem.tolerance * state.dual_sum / 2
+        enough = self.problem.tolerance * self._estimate_objective()
         wanted = np.where(gaps > enough / 2, np.maximum(enough / 5, _REFINED_GAP * gaps), np.inf)
         seed = self._seed ^ state.passes
         gains, work = yield from refine_support(
@@ -143,6 +159,16 @@ class DualSweep:
         self.state.active = np.concatenate(kept)
         self.state.bounds = shrinking_bounds(len(found.gap), found)
         return found
+
+
+def _start_margins(objective: Objective, shard: Shard) -> Floats:
+    """Returns each example's scores under the starting weights, with the signs that α has."""
+    origin = objective.origin()
+    scores = linear.scores(shard.rows, origin[:-1], origin[-1] * np.float32(objective.bias))
+    if shard.labels is None or objective.loss == "joint_hinge":
+        return scores
+    is_positive = shard.labels[:, None] == objective.first_class + np.arange(objective.width)
+    return np.where(is_positive, scores, -scores)
 
 
 def refine_support(

@@ -37,6 +37,8 @@ class Traits(NamedTuple):
     is_structured: bool = False  # In a tagger, it learns from its own decoding of each sentence.
     is_custom: bool = False  # It wraps a user's `Sweep`.
     epochs: int = 10_000  # This is the default for `epochs=`.
+    takes_weights: bool = True  # It honours `Shard.costs`, unless the examples are sentences.
+    can_start: bool = False  # It honours `DataShape.start`.
 
 
 class Learner(Tunable, ABC):

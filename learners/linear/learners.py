@@ -10,19 +10,25 @@ import importlib
 import itertools
 import math
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Self
 
 import numpy as np
 
 from chares import InputError, saved_as
-from chares.learners.data.blocks import Label, spelling
 from chares.learners.data.targets import Scaling, Targets
+from chares.learners.linear.class_weights import (
+    ClassWeights,
+    checked_class_weights,
+    label_weights,
+    unknown_label_warnings,
+)
 from chares.learners.linear.dual import DualProblem
 from chares.learners.linear.learner import Learner, Traits, check_norm
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
+from chares.learners.linear.start import StartingWeights
 from chares.learners.settings import real_number
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge_weights import CoCoA
@@ -67,7 +73,7 @@ class Linear(Learner):
     penalty: str = "l2"
     penalise_bias: bool = True
     solver: str | None = "dual"
-    class_weights: Mapping[Label, float] | None = None
+    class_weights: ClassWeights = None
     tolerance: float | None = None
 
     @abstractmethod
@@ -97,12 +103,7 @@ class Linear(Learner):
         if not self.penalise_bias and not self.bias:
             raise self._refusal("penalise_bias=False needs a bias above 0")
         if self.class_weights is not None:
-            if not isinstance(self.class_weights, Mapping):
-                raise self._refusal("class_weights is a dict from label to weight")
-            checked = {
-                label: self._number(f"weight for {label!r}", weight, 0, 1e12)
-                for label, weight in self.class_weights.items()
-            }
+            checked = checked_class_weights(self.class_weights, type(self).__name__)
             self._set("class_weights", checked)
         if self.penalty == "l1":
             # Every rank may be sent this solver's classes, and decoding a message never imports.
@@ -117,6 +118,7 @@ class Linear(Learner):
             "duality gap" if is_dual else "gradient",
             by_columns,
             self.kernel_loss() == "logistic",
+            can_start=self.penalty == "l2" and self.task != "detection",
         )
 
     def default_strategy(self, shape: DataShape) -> ShardedStrategy:
@@ -148,11 +150,18 @@ class Linear(Learner):
         ]
 
     def objectives(self, shape: DataShape) -> list[Objective]:
-        """Sets each class against the rest. As in LIBLINEAR, a rest of several is not weighted."""
-        costs = [self.C * weight for weight in self.weights_of(shape.labels)]
+        """Sets each class against the rest.
+
+        As in LIBLINEAR, a dict of weights does not weight a rest of several classes. Balancing
+        must, or the largest class would still make up most of every other's negatives.
+        """
+        weights, everywhere = label_weights(self.class_weights, shape.labels), None
+        if self.class_weights == "balanced" and len(weights) > 2:
+            weights, everywhere = [1.0] * len(weights), weights
+        costs = [self.C * weight for weight in weights]
         rest = costs[0] if len(costs) == 2 else self.C
         return [
-            self.objective(shape, 1, costs[first : first + size], [rest] * size, first_class=first)
+            self.objective(shape, 1, costs[first : first + size], [rest] * size, first, everywhere)
             for first, size in class_groups(len(costs), self._solves_classes_apart(shape))
         ]
 
@@ -166,23 +175,15 @@ class Linear(Learner):
         class_weights: list[float] | None = None,
     ) -> Objective:
         sizes = shape.features, self.bias, margin, positive, negative
-        return Objective(self.kernel_loss(), *sizes, first_class, self.penalise_bias, class_weights)
+        options = self.penalise_bias, class_weights, StartingWeights.of(shape)
+        return Objective(self.kernel_loss(), *sizes, first_class, *options)
 
     def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
         weights = np.hstack(solutions)
         return weights[:-1], weights[-1] * np.float32(self.bias)
 
-    def weights_of(self, labels: Iterable[Label]) -> list[float]:
-        given = {spelling(label): weight for label, weight in (self.class_weights or {}).items()}
-        return [given.get(spelling(label), 1.0) for label in labels]
-
     def data_warnings(self, shape: DataShape) -> list[str]:
-        known = set(map(spelling, shape.labels))
-        warnings = [
-            f"the label {label!r} is given a weight, but no example has it"
-            for label in self.class_weights or ()
-            if spelling(label) not in known
-        ]
+        warnings = unknown_label_warnings(self.class_weights, shape.labels)
         largest = shape.magnitudes.largest
         length = math.sqrt(shape.magnitudes.total / shape.examples)
         if largest > 1e4 or (largest > 10 and length > 100) or largest < 1e-3:
@@ -264,7 +265,8 @@ def _balance(objective: Objective, shape: DataShape) -> list[float]:
     """Returns the rarer side's share of the examples, so that a rare class does not stop too
     soon."""
     counts = list(shape.labels.values())[objective.first_class :][: objective.outputs]
-    return [min(count, shape.examples - count) / shape.examples for count in counts] or [1.0]
+    rarer = [max(min(count, shape.examples - count), 1) for count in counts]
+    return [count / shape.examples for count in rarer] or [1.0]
 
 
 @saved_as("chares:SVM")
@@ -279,7 +281,7 @@ class SVM(Linear):
     solver: str | None = None
     bias: float = 1.0
     penalise_bias: bool = True
-    class_weights: Mapping[Label, float] | None = None
+    class_weights: ClassWeights = None
     tolerance: float | None = None
 
     def kernel_loss(self) -> str:
@@ -298,7 +300,7 @@ class LogisticRegression(Linear):
     solver: str | None = None
     bias: float = 1.0
     penalise_bias: bool = True
-    class_weights: Mapping[Label, float] | None = None
+    class_weights: ClassWeights = None
     tolerance: float | None = None
 
     def kernel_loss(self) -> str:
@@ -313,14 +315,14 @@ class CrammerSinger(Linear):
     C: float = 1.0
     _: KW_ONLY
     bias: float = 1.0
-    class_weights: Mapping[Label, float] | None = None
+    class_weights: ClassWeights = None
     tolerance: float | None = None
 
     def kernel_loss(self) -> str:
         return "joint_hinge"
 
     def objectives(self, shape: DataShape) -> list[Objective]:
-        weights = self.weights_of(shape.labels)
+        weights = label_weights(self.class_weights, shape.labels)
         return [self.objective(shape, 1, [self.C], [self.C], class_weights=weights)]
 
     def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:

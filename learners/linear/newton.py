@@ -2,6 +2,8 @@
 
 Each step comes from preconditioned conjugate gradients, which stop once the quadratic model has
 nearly ceased to fall (Galli and Lin, 2021). The outputs of a problem move in step, in SIMD lanes.
+
+To continue from earlier weights, it solves for the change from them, which is what is penalised.
 """
 
 from collections.abc import Generator
@@ -41,8 +43,16 @@ class NewtonProblem:
         return Derivatives(self.objective, shard, rows, state)
 
     def optimiser(self, start: Floats | None) -> "Newton":
-        shape = self.objective.features + 1, self.objective.width
-        return Newton(self, aligned_zeros((4, *shape)), aligned_zeros(shape), start)
+        objective = self.objective
+        shape = objective.features + 1, objective.width
+        tables = aligned_zeros((4, *shape))
+        if objective.start:
+            # The tolerance stays relative to the gradient at weights of 0. That at the earlier
+            # weights may be little more than rounding error.
+            tables[0] -= objective.origin()
+            zero = tables[0, :, : objective.outputs]
+            start = np.zeros_like(zero) if start is None else start + zero
+        return Newton(self, tables, aligned_zeros(shape), start)
 
 
 @dataclass(frozen=True)
@@ -81,13 +91,16 @@ class Derivatives:
         self, objective: Objective, shard: Shard, rows: Ints, state: Curvature | None
     ) -> None:
         self.state = state or Curvature(aligned_zeros((len(shard.rows), objective.width)), rows)
-        self._examples, self._rows = objective.bind(shard), rows
+        self._objective, self._examples, self._rows = objective, objective.bind(shard), rows
         self._tables = aligned_zeros((2, objective.features + 1, objective.width))
         self._row_work = 2 * row_work(shard.rows)
         self._least_curvature = _LEAST_CURVATURE * 2 * min(objective.negative)
 
     def partial_sum(self, query: Query) -> Generator[None, None, Total]:
         state, examples, vector = self.state, self._examples, query.vector
+        if query.evaluate and self._objective.start:
+            vector = self._objective.origin()
+            vector += query.vector
         sums, tables = np.zeros(examples.width), self._tables[: 2 if query.evaluate else 1]
         tables.fill(0)
         order = self._rows.copy() if query.evaluate else state.rows
@@ -171,7 +184,9 @@ class Newton:
         )
 
     def solution(self) -> Floats:
-        return self.weights[:, : self.problem.objective.outputs]
+        objective = self.problem.objective
+        weights = self.weights + objective.origin() if objective.start else self.weights
+        return weights[:, : objective.outputs]
 
     def _improve(self, step: NewtonStep, kernel: newton.Conjugate, total: Total) -> None:
         """Takes one step of conjugate gradients. A settled output goes on, as its lane is free."""
@@ -214,6 +229,8 @@ class Newton:
         if self.step is not None:
             live |= reached < self.step.objective * (1 - _SMALL_GAIN)
             live &= self.step.live & (reached < self.step.objective * (1 - _NOISE / 10))
+        elif self.problem.objective.start:  # Even a small gradient may have a step worth taking.
+            live |= left > 0
         status.objective, status.gap = float(reached.sum()), float(gaps.max())
         status.stopped = not live.any()
         status.converged = status.stopped and bool((solved | (left <= _PRECISION)).all())

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from chares import saved_as
 from chares.learners.data.shards import Shard
-from chares.native.arrays import Floats, Ints, Rows
+from chares.learners.linear.class_weights import times_label_weights
+from chares.learners.linear.start import StartingWeights
+from chares.native.arrays import Floats, Ints, Rows, aligned_zeros
 from chares.native.linear.descent import Examples, width_for
 
 _SLICE_WORK = 4_000_000  # One kernel call does this much work, which takes 10 to 30 ms.
@@ -27,7 +27,8 @@ class Objective:
     negative: list[float]
     first_class: int = 0
     penalise_bias: bool = True
-    class_weights: list[float] | None = None  # These are for a loss over all the classes at once.
+    class_weights: list[float] | None = None  # They weight a class's examples in every output.
+    start: StartingWeights | None = None  # The penalty is on the distance from these, or from 0.
 
     @property
     def outputs(self) -> int:
@@ -35,11 +36,19 @@ class Objective:
 
     @property
     def columns(self) -> int:
-        return len(self.class_weights or self.positive)
+        is_joint = self.loss == "joint_hinge"
+        return len(self.class_weights or ()) if is_joint else self.outputs
 
     @property
     def width(self) -> int:
         return width_for(self.columns)
+
+    def origin(self) -> Floats:
+        """Returns a new table of the weights at which the penalty is 0."""
+        table = aligned_zeros((self.features + 1, self.width))
+        if self.start:
+            self.start.write_to(table[:, : self.columns], self.first_class, self.bias)
+        return table
 
     def alone(self, output: int) -> "Objective":
         positive, negative = [self.positive[output]], [self.negative[output]]
@@ -48,14 +57,11 @@ class Objective:
 
     def bind(self, shard: Shard, costs: Floats | None = None) -> Examples:
         costs = shard.costs if costs is None else costs
-        if self.class_weights:
-            by_class = np.array(self.class_weights, np.float32)[shard.labels]
-            costs = by_class if costs is None else by_class * costs
         return Examples(
             shard.rows,
             labels=shard.labels,
             targets=shard.targets,
-            costs=costs,
+            costs=times_label_weights(costs, shard, self.class_weights),
             classes=range(self.first_class, self.first_class + self.columns),
             features=self.features,
             loss=self.loss,

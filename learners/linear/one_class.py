@@ -6,6 +6,8 @@
 Steps on pairs of examples would keep the sum, but could never move any of it to another shard. So
 it is met by the method of multipliers. The bias's weight, which stands for -ρ, is an anchor plus
 bias × (Σ α - ν n), and each pass moves the anchor up to it. The anchor is one more row of weights.
+
+An example's own weight multiplies its loss and the bound on its α, and n is the sum of those.
 """
 
 import dataclasses
@@ -58,7 +60,9 @@ class OneClassSweep(DualSweep):
         return self._completed(dataclasses.replace(statistics, objective=objective), weights)
 
     def _alpha_sum(self) -> float:
-        return self.problem.nu * len(self.rows)
+        costs = self.shard.costs
+        total = len(self.rows) if costs is None else float(costs[self.rows].sum(dtype=np.float64))
+        return self.problem.nu * total
 
     def _completed(self, statistics: PassStatistics, weights: Floats) -> PassStatistics:
         """Counts the sum's error into the gap. The objective may be 0, so the scale has a floor."""

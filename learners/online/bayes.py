@@ -6,6 +6,7 @@ import numpy as np
 
 from chares import InputError, saved_as
 from chares.learners.data.shards import Shard
+from chares.learners.linear.class_weights import times_label_weights
 from chares.learners.linear.objective import row_work, slices
 from chares.learners.online.problem import OnlineState, updater_for
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
@@ -27,6 +28,7 @@ class BayesProblem:
     classes: int
     sets: Rows | None  # In a multi-label task, it has the classes of each label.
     tolerance: float = 0.0
+    class_weights: list[float] | None = None
 
     def first_weights(self) -> WeightTable:
         return WeightTable.blank(self.features, self.classes + 1, averaged=False)
@@ -74,7 +76,8 @@ class BayesProblem:
 class BayesSweep:
     def __init__(self, problem: BayesProblem, shard: Shard, rows: Ints, state: OnlineState) -> None:
         self.state, self._problem, self._rows = state, problem, rows
-        self._updater = updater_for(shard, problem.classes, problem.sets)
+        costs = times_label_weights(shard.costs, shard, problem.class_weights)
+        self._updater = updater_for(shard, problem.classes, problem.sets, costs=costs)
         self._row_work = row_work(shard.rows)
 
     def sweep(self, weights: WeightTable, share: PassSettings) -> Pass:

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +10,15 @@ import numpy as np
 from chares import InputError, saved_as
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.features.label_sets import members
+from chares.learners.grids import written
+from chares.learners.linear.class_weights import (
+    ClassWeights,
+    checked_class_weights,
+    label_weights,
+    unknown_label_warnings,
+)
 from chares.learners.linear.learner import Learner, Traits, check_norm
+from chares.learners.linear.start import StartingWeights
 from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
 from chares.learners.settings import check_numbers
@@ -42,12 +50,23 @@ class Online(Learner):
     is_structured: ClassVar[bool] = False  # In a tagger, it learns from its own decoding.
     epochs: ClassVar[int] = 10
     kind: ClassVar[ProblemKind] = ProblemKind.PLAIN_SWEEP
+    class_weights: ClassWeights = None
 
     @abstractmethod
     def problem(self, shape: DataShape) -> OnlineProblem | BayesProblem: ...
 
     def __post_init__(self) -> None:
         check_numbers(self, {}, _RANGES)
+        if self.class_weights is not None:
+            checked = checked_class_weights(self.class_weights, type(self).__name__)
+            vars(self)["class_weights"] = checked
+
+    def __repr__(self) -> str:
+        """Shows `class_weights` only if it is given, so that stored fingerprints stay valid."""
+        settings = {each.name: getattr(self, each.name) for each in fields(self)}
+        if self.class_weights is None:
+            del settings["class_weights"]
+        return written(type(self), settings)
 
     @property
     def traits(self) -> Traits:
@@ -75,12 +94,23 @@ class Online(Learner):
         return weights[:-1], weights[-1]
 
     def data_warnings(self, shape: DataShape) -> list[str]:
-        if shape.magnitudes.largest <= 100:
-            return []
-        return [
-            f"the features look unscaled, as the largest value is {shape.magnitudes.largest:g}. "
-            "The model can then be poor; scale them to about -1 to 1"
-        ]
+        warnings = unknown_label_warnings(self.class_weights, shape.labels)
+        if (largest := shape.magnitudes.largest) > 100:
+            warnings.append(
+                f"the features look unscaled, as the largest value is {largest:g}. The model can "
+                "then be poor; scale them to about -1 to 1"
+            )
+        return warnings
+
+    def _label_weights(self, shape: DataShape) -> list[float] | None:
+        if self.class_weights is None:
+            return None
+        name = type(self).__name__
+        if shape.task != "classification":
+            raise InputError(f"{name}'s class_weights needs one class for each example")
+        if shape.decoder and self.is_structured:
+            raise InputError(f"{name} learns from whole sentences here, so it has no class_weights")
+        return label_weights(self.class_weights, shape.labels)
 
 
 class Incremental(Online):
@@ -94,6 +124,10 @@ class Incremental(Online):
         """Returns the rule after so many passes, on one of `among` shards that are averaged."""
 
     @property
+    def traits(self) -> Traits:
+        return super().traits._replace(can_start=True)
+
+    @property
     def decay(self) -> float:
         """The share of the weights that each example takes away, at a learning rate of 1."""
         return 0.0
@@ -102,11 +136,14 @@ class Incremental(Online):
         sizes = shape.examples, shape.features, len(shape.classes) or 1
         length = 1 + shape.magnitudes.total / shape.examples
         decoder = shape.decoder if self.is_structured else None
-        return OnlineProblem(self, *sizes, length, sets_in(shape), decoder)
+        weights, start = self._label_weights(shape), StartingWeights.of(shape)
+        return OnlineProblem(
+            self, *sizes, length, sets_in(shape), decoder, class_weights=weights, start=start
+        )
 
 
 @saved_as("chares:Perceptron")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Perceptron(Incremental):
     """Learns from each example on which the right label fails to win by more than `margin`.
 
@@ -116,6 +153,7 @@ class Perceptron(Incremental):
     is_structured, averages = True, False
     margin: float | None = 0.0
     dropout: float = 0.0
+    class_weights: ClassWeights = None
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         margin = problem.length if self.margin is None else self.margin
@@ -123,7 +161,7 @@ class Perceptron(Incremental):
 
 
 @saved_as("chares:AveragedPerceptron")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class AveragedPerceptron(Perceptron):
     """A perceptron that keeps the mean of its weights over all of training.
 
@@ -136,7 +174,7 @@ class AveragedPerceptron(Perceptron):
 
 
 @saved_as("chares:Winnow")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Winnow(Incremental):
     """Balanced Winnow: a mistake multiplies each feature's two weights by e^±step.
 
@@ -145,6 +183,7 @@ class Winnow(Incremental):
 
     rate: float = 0.3
     margin: float = 1.0
+    class_weights: ClassWeights = None
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         return UpdateRule(
@@ -153,7 +192,7 @@ class Winnow(Incremental):
 
 
 @saved_as("chares:PassiveAggressive")
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PassiveAggressive(Incremental):
     """PA-I: the least step, of at most `C`, that wins by 1 or comes within `epsilon`.
 
@@ -164,6 +203,7 @@ class PassiveAggressive(Incremental):
     C: float = 1.0
     _: KW_ONLY
     epsilon: float | None = None
+    class_weights: ClassWeights = None
 
     def step(self, problem: OnlineProblem, passes: float, among: float) -> UpdateRule:
         """Multiplies `C` by the shards, so that it limits a step after they are averaged."""
@@ -195,7 +235,7 @@ class PassiveAggressive(Incremental):
 
 
 @saved_as("chares:LinearSGD")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class LinearSGD(Incremental):
     """Stochastic gradient descent on each class against the rest, or on the squared error.
 
@@ -206,6 +246,7 @@ class LinearSGD(Incremental):
     loss: str = "logistic"
     rate: float = 4.0
     l2: float = 1e-6
+    class_weights: ClassWeights = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -233,19 +274,21 @@ class LinearSGD(Incremental):
 
 
 @saved_as("chares:NaiveBayes")
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class NaiveBayes(Online):
     """Multinomial naive Bayes, which counts in one pass, and gives the same model on any shards."""
 
     epochs = 1
     smoothing: float = 1.0
+    class_weights: ClassWeights = None
 
     @property
     def traits(self) -> Traits:
         return super().traits._replace(sums_over_tokens=True)
 
     def problem(self, shape: DataShape) -> BayesProblem:
-        return BayesProblem(self.smoothing, shape.features, len(shape.classes), sets_in(shape))
+        sizes, weights = (shape.features, len(shape.classes)), self._label_weights(shape)
+        return BayesProblem(self.smoothing, *sizes, sets_in(shape), class_weights=weights)
 
 
 def _boost(among: float) -> float:

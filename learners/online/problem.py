@@ -10,7 +10,9 @@ import numpy as np
 
 from chares import saved_as
 from chares.learners.data.shards import Shard
+from chares.learners.linear.class_weights import times_label_weights
 from chares.learners.linear.objective import row_work, slices
+from chares.learners.linear.start import StartingWeights
 from chares.learners.strategies.chunked_problems import DownpourDefaults, Loss
 from chares.learners.strategies.shard_worker import OVERFLOW, open_on_shard
 from chares.learners.strategies.sharded_problems import (
@@ -59,13 +61,19 @@ class OnlineProblem:
     sets: Rows | None  # In a multi-label task, it has the classes of each label.
     decoder: Decoder | None  # With a decoder, it learns from whole sentences.
     tolerance: float = 0.0
+    class_weights: list[float] | None = None
+    start: StartingWeights | None = None
 
     @property
     def is_regression(self) -> bool:
         return self.classes == 1 and self.sets is None
 
     def first_weights(self) -> WeightTable:
-        return WeightTable.blank(self.features, self.classes, self.learner.averages)
+        if self.start is None:
+            return WeightTable.blank(self.features, self.classes, self.learner.averages)
+        table = WeightTable.zeros(self.features, self.classes, self.learner.averages)
+        self.start.write_to(table.weights[1:, : self.classes])
+        return table
 
     def open(
         self, shard: Shard, rows: Ints, seed: int, state: "OnlineState | None"
@@ -98,12 +106,21 @@ class OnlineSweep:
     ) -> None:
         self.state, self._problem, self._shard, self._seed = state, problem, shard, seed
         self._units, self._rows, sentences = rows, len(rows), None
+        self._shares: Floats | None = None
+        costs = times_label_weights(shard.costs, shard, problem.class_weights)
         if problem.decoder and shard.starts is not None:
             chosen = rows.searchsorted(shard.starts)
             self._units = np.flatnonzero(np.diff(chosen)).astype(np.int32)
             sentences = problem.decoder, shard.starts
-        self._updater = updater_for(shard, problem.classes, problem.sets, sentences)
-        self._work = row_work(shard.rows) * math.ceil(problem.classes / 16) * len(rows)
+        elif costs is not None:
+            self._units, self._shares = _weighted_visits(rows, costs)
+            self._rows = self.rows_in(self._units)
+        self._updater = updater_for(shard, problem.classes, problem.sets, sentences, self._shares)
+        visits = len(rows if sentences else self._units)
+        self._work = row_work(shard.rows) * math.ceil(problem.classes / 16) * visits
+        # The weights decay towards the earlier model's, so it keeps what the data does not touch.
+        decays = problem.start and problem.learner.decay
+        self._origin = problem.first_weights().weights if decays else None
 
     def sweep(self, weights: WeightTable, share: PassSettings) -> Pass:
         passes, loss = self.state.passes, 0.0
@@ -133,13 +150,17 @@ class OnlineSweep:
                 step = learner.step(problem, passes, among)
                 loss = self._updater.update(weights, step, units, key)
                 if decay:
+                    seen = len(units) if self._shares is None else float(self._shares[units].sum())
                     # `solution` reports an overflow.
                     with np.errstate(over="ignore", invalid="ignore"):
-                        weights.scale(math.exp(-learner.decay * step.rate * len(units)))
+                        weights.scale(math.exp(-learner.decay * step.rate * seen), self._origin)
                 done += len(units)
                 yield loss
 
     def rows_in(self, units: Ints) -> int:
+        """Counts the examples or tokens in these visits. A visit may be a share of an example."""
+        if self._shares is not None:
+            return round(float(self._shares[units].sum(dtype=np.float64)))
         starts = self._shard.starts if self._problem.decoder else None
         return len(units) if starts is None else int((starts[units + 1] - starts[units]).sum())
 
@@ -147,12 +168,30 @@ class OnlineSweep:
         return None
 
 
+def _weighted_visits(rows: Ints, costs: Floats) -> tuple[Ints, Floats]:
+    """Returns the rows that a pass visits, and the share of a step that each takes at a visit.
+
+    The weights are scaled to a mean of 1, so that they leave the learning rate alone. A heavy
+    example is visited several times, since one long step would overshoot.
+    """
+    rows = rows[costs[rows] > 0]
+    weights = costs[rows].astype(np.float64)
+    weights /= weights.mean() if len(rows) else 1
+    visits, shares = np.ceil(weights).astype(np.int64), np.zeros_like(costs)
+    shares[rows] = weights / visits
+    return np.repeat(rows, visits), shares
+
+
 def updater_for(
-    shard: Shard, classes: int, sets: Rows | None, sentences: tuple[Decoder, Longs] | None = None
+    shard: Shard,
+    classes: int,
+    sets: Rows | None,
+    sentences: tuple[Decoder, Longs] | None = None,
+    costs: Floats | None = None,
 ) -> OnlineUpdater:
     truth = shard.targets if shard.labels is None else shard.labels
     assert truth is not None
-    return OnlineUpdater(shard.rows, truth, classes, sets, sentences)
+    return OnlineUpdater(shard.rows, truth, classes, sets, sentences, costs)
 
 
 @saved_as("chares:OnlineChunks")
@@ -205,7 +244,8 @@ class OnlineChunkRunner:
         self._viewed: tuple[Floats, WeightTable] | None = None
 
     def initialise(self, table: Floats) -> None:
-        pass
+        if (problem := self._whole.problem).start:
+            self._whole.weights_in(table).weights[...] = problem.first_weights().weights
 
     def train(self, table: Floats, chunk: int, rate_scale: float) -> Loss:
         assignment = self._whole.assignment

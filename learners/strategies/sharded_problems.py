@@ -42,6 +42,10 @@ class DataShape:
     decoder: Decoder | None = None  # It is set if the examples are the tokens of sentences.
     scheme: str | None = None  # The tags write spans in this scheme.
     scaling: Scaling = field(default=Scaling())  # `magnitudes` are those of the scaled targets.
+    # Training continues from the "weights" and "intercepts" in this file of the run's directory.
+    # They are a `LinearModel`'s, with the features numbered as in the shards. A label's count may
+    # then be 0.
+    start: str | None = None
 
     @property
     def classes(self) -> list[Label]:

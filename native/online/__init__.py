@@ -26,7 +26,10 @@ class UpdateRule:
 
 
 class OnlineUpdater:
-    """Trains a table on examples or, given a decoder and their starts, on whole sentences."""
+    """Trains a table on examples or, given a decoder and their starts, on whole sentences.
+
+    Each of `costs` multiplies an example's steps and its loss. Sentences have none.
+    """
 
     def __init__(
         self,
@@ -35,7 +38,9 @@ class OnlineUpdater:
         classes: int,
         sets: Rows | None = None,
         sentences: tuple[Decoder, Longs] | None = None,
+        costs: Floats | None = None,
     ) -> None:
+        self._costs = costs
         self._rows, self._truth, self._classes, self._sets = rows, truth, classes, sets
         self._starts = sentences[1] if sentences else None
         self._search = SearchBuffers(sentences[0], rows, sentences[1]) if sentences else None
@@ -51,6 +56,7 @@ class OnlineUpdater:
             "rows": self._rows.as_c()[0],
             "labels": pointer(None if is_numbers else self._truth),
             "targets": pointer(self._truth if is_numbers else None),
+            "costs": pointer(self._costs),
             "sets": sets,
             "rule": getattr(lib, f"BY_{step.rule.upper()}"),
             "scratch": pointer(scratch),

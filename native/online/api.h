@@ -26,6 +26,7 @@ typedef struct {
     Rows rows;
     const int32_t *labels; /* [rows] */
     const float *targets;  /* [rows], in place of the labels; or NULL */
+    const float *costs;    /* [rows]; each multiplies an example's steps and its loss; or NULL */
     const Rows *sets;      /* For multi-label data, it lists each label's classes; or NULL. */
     int32_t classes;
     Rule rule;

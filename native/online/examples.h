@@ -115,7 +115,13 @@ KERNEL int64_t learn_examples(WeightTable *table, Training *training, const int3
         if (n + 1 < count) __builtin_prefetch(rows->ids + rows->offsets[order[n + 1]]);
 
         float length = score_example(steps, table, training, first, stop);
+        double earlier_loss = training->loss;
         find_steps(steps, steps + table->width, training, order[n], length);
+        if (training->costs) {
+            float cost = training->costs[order[n]];
+            training->loss = earlier_loss + cost * (training->loss - earlier_loss);
+            for (int32_t k = 0; k < table->width; k++) steps[k] *= cost;
+        }
 
         int32_t moving = 0, *moved = training->moved;
         for (int32_t k = 0; k < training->classes + (training->rule == BY_COUNT); k++)

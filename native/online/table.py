@@ -37,6 +37,13 @@ class WeightTable:
         )
 
     @staticmethod
+    def zeros(features: int, columns: int, averaged: bool) -> "WeightTable":
+        """Returns a table in which feature `i` already has the row `i + 1`."""
+        weights = aligned_zeros((features + 2, width_for(columns)))
+        slots = np.arange(1, features + 2, dtype=np.int32)
+        return WeightTable(slots, weights, np.zeros_like(weights) if averaged else None)
+
+    @staticmethod
     def of(dense: Floats) -> "WeightTable":
         used = np.flatnonzero(dense.any(axis=1))
         slots = np.zeros(len(dense), np.int32)
@@ -64,11 +71,18 @@ class WeightTable:
         weights += self.weights
         return WeightTable(self.slots.copy(), weights)
 
-    def scale(self, factor: float) -> None:
-        """Multiplies the weights, as a step of training that the average takes into account."""
+    def scale(self, factor: float, origin: Floats | None = None) -> None:
+        """Multiplies the weights' distance from `origin`, which has the same rows, or else from 0.
+
+        It is a step of training, which the average takes into account.
+        """
+        if origin is not None:
+            self.weights -= origin
         if self.sums is not None:
             self.sums += self.weights * np.float32(self.clock * (factor - 1))
         self.weights *= np.float32(factor)
+        if origin is not None:
+            self.weights += origin
 
     def __add__(self, other: "WeightTable") -> "WeightTable":
         return self.copy()._combine(other, np.add)

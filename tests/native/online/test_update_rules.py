@@ -54,7 +54,7 @@ def regression(step, scores, target, length):
 
 @pytest.fixture
 def check_examples(averaged):
-    def check(updater, step, judge, dense, truth, columns):
+    def check(updater, step, judge, dense, truth, columns, costs=None):
         random = np.random.default_rng(columns)
         weights = random.normal(size=(dense.shape[1] + 1, columns)) / 8
         weights[:-1:3] = 0
@@ -63,7 +63,8 @@ def check_examples(averaged):
         for row in order:
             example = examples[row]
             steps, own = judge(step, example @ weights, truth[row], example @ example)
-            change = np.outer(example, steps)
+            cost = 1 if costs is None else costs[row]
+            change, own = cost * np.outer(example, steps), cost * own
             is_factor = step.rule == "factor"
             weights = np.sinh(np.arcsinh(weights) + change) if is_factor else weights + change
             total, loss = total + weights, loss + own
@@ -111,6 +112,20 @@ def test_learning_numbers_matches_numpy(isa, check_examples, random_rows, rule, 
     check_examples(
         OnlineUpdater(rows, targets, 1), UpdateRule(rule, 0.03, 0.3), regression, dense, targets, 1
     )
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_an_examples_cost_multiplies_its_steps_and_its_loss(isa, check_examples, random_rows, rule):
+    dense, rows = random_rows(0, shape=(30, 40))
+    random, step = np.random.default_rng(0), UpdateRule(rule, 0.03, 0.7)
+    labels, costs = np.int32(random.integers(5, size=30)), np.float32(np.arange(30) % 4 / 2)
+    judge, truth = (one_winner, labels) if rule in RULES[:3] else (each_class, np.eye(5)[labels])
+    updater = OnlineUpdater(rows, labels, 5, costs=costs)
+    check_examples(updater, step, judge, dense, truth, 5 + (rule == "count"), costs)
+    if rule in ("distance", "square"):
+        targets = random.normal(size=30).astype(np.float32)
+        updater = OnlineUpdater(rows, targets, 1, costs=costs)
+        check_examples(updater, step, regression, dense, targets, 1, costs)
 
 
 @pytest.mark.parametrize("dropout", [0.1, 0.5])
