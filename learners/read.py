@@ -25,6 +25,7 @@ __all__ = [
     "analogies",
     "conll",
     "edges",
+    "fasttext",
     "folders",
     "images",
     "iterable",
@@ -33,6 +34,7 @@ __all__ = [
     "links",
     "nbest",
     "node_labels",
+    "parquet",
     "sentences",
     "similarities",
     "table",
@@ -48,14 +50,17 @@ def table(
     delimiter: str | None = None,
     quoted: bool | None = None,
     decimal: str | None = None,
+    sheet: str | int | None = None,
     encoding: str | None = None,
     errors: str | None = None,
 ) -> Source:
-    """Reads one example from each row of a delimited text file, a glob of them, or a DataFrame.
+    """Reads one example from each row of a delimited text file, a workbook's `sheet`, a Parquet
+    file or a glob of such files; or of a pandas or polars DataFrame, or an Arrow table.
 
     Without `columns`, the header names the columns. Options that are None are detected from the
     file, except `encoding`, which defaults to UTF-8, and `errors`, which is as for `bytes.decode`.
     """
+    from chares.learners.data.file_types import is_named_as_parquet
     from chares.learners.data.frame import Frame, is_frame
     from chares.learners.data.layout import Options, column_names
     from chares.learners.data.table import Table
@@ -69,7 +74,37 @@ def table(
         raise InputError(f"{data}: a table with no header needs columns= to name its columns")
     _check_layout(data, header, delimiter, decimal)
     given = Options(names, header, delimiter, quoted)
-    return Table(os.fspath(data), encoding, given=given, decimal=decimal, errors=errors)
+    if is_named_as_parquet(path := os.fspath(data)):
+        from chares.learners.data.parquet import Parquet
+
+        return Parquet(path, given=given)
+    if isinstance(sheet, bool) or not isinstance(sheet, str | int | None):
+        raise InputError(f"{path}: sheet= is a sheet's name or its position from 0, not {sheet!r}")
+    return Table(path, encoding, given=given, decimal=decimal, sheet=sheet, errors=errors)
+
+
+def parquet(path: str | os.PathLike[str], columns: str | Sequence[str] | None = None) -> Source:
+    """Reads one example from each row of a Parquet file, or of a glob or a folder of them.
+
+    The cells keep their types. If `columns` is given, no other columns are read.
+    """
+    from chares.learners.data.layout import Options, column_names
+    from chares.learners.data.parquet import Parquet
+
+    names = None if columns is None else column_names(columns)
+    return Parquet(os.fspath(path), given=Options(names), selects=bool(names))
+
+
+def fasttext(
+    path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+) -> Source:
+    """Reads lines such as `__label__spam win a prize`. The fields are `label` and `text`.
+
+    The `label` of a line that has several is a list, which needs `multilabel(column("label"))`.
+    """
+    from chares.learners.data.fasttext import FastText
+
+    return FastText(os.fspath(path), encoding, errors=errors)
 
 
 def folders(

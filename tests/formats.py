@@ -127,6 +127,12 @@ FORMATS = {
         '{"label": "ham", "text": "ok", "more": [1.5, null]}\n',
         items=rows,
     ),
+    "fasttext": Format(
+        read.fasttext,
+        "__label__ham see you at café\nwin now __label__spam\n",
+        "__label__ham ok\n__label__spam a prize\n",
+        items=rows,
+    ),
     "conll": Format(
         lambda path, **options: read.conll(path, "form upos", **options),
         "El DET\ncafé NOUN\n\n# SYM\n\n",

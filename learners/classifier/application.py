@@ -18,8 +18,10 @@ from chares.learners.data import model_file
 from chares.learners.data.blocks import Label, Labels, spelling
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
+from chares.learners.data.formats import source_like
 from chares.learners.data.images import Images
-from chares.learners.data.layout import column_names
+from chares.learners.data.layout import Options, column_names
+from chares.learners.data.parquet import Parquet
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
@@ -47,7 +49,7 @@ class ClassifierEvaluation(Evaluation[Pieces, PartialScore]):
         self._top_features = (
             {} if request.heaviest is None else predictor.top_features(request.heaviest)
         )
-        source = (recipe.test or recipe.data).at(request.data) if request.data else recipe.test
+        source = _typed_source(predictor, request) if request.data else recipe.test
         if source is None and not self._top_features:
             raise chares.InputError(f"{request.name} has no test=; name the data after the spec")
         if request.labels:
@@ -206,10 +208,25 @@ def unlabelled_source(predictor: Predictor, request: Request) -> Source:
     return _in_spec_format(predictor, request).encoded(request.encoding, request.errors)
 
 
+def _typed_source(predictor: Predictor, request: Request) -> Source:
+    """Returns the reader of the command's DATA."""
+    source = source_like(predictor.recipe.test or predictor.recipe.data, request.data or "-")
+    if request.sheet is None:
+        return source
+    if not isinstance(source, Table):
+        raise chares.InputError(f"--sheet is for workbooks, and {source} is not read as one")
+    return dataclasses.replace(source, sheet=request.sheet)
+
+
 def _in_spec_format(predictor: Predictor, request: Request) -> Source:
     recipe, path, columns = predictor.recipe, request.data or "-", request.columns
     like = recipe.test or recipe.data
-    source, read = like.at(path), set(map(plain_name, _fields_read(recipe.label)))
+    source = _typed_source(predictor, request)
+    read = set(map(plain_name, _fields_read(recipe.label)))
+    if isinstance(source, Parquet):
+        given = Options(column_names(columns), header=True) if columns else source.given
+        optional = tuple(name for name in given.columns or () if plain_name(name) in read)
+        return dataclasses.replace(source, given=dataclasses.replace(given, optional=optional))
     if request.header is not None and not isinstance(source, Table):
         raise chares.InputError("--header and --no-header are for tables, not this spec's format")
     if isinstance(source, Conll):
@@ -223,7 +240,7 @@ def _in_spec_format(predictor: Predictor, request: Request) -> Source:
         raise chares.InputError("this spec reads a file an example; name a file or a folder")
     if not isinstance(source, Table):
         return source.for_prediction()
-    table = like if isinstance(like, Table) else source
+    table = dataclasses.replace(source, path=like.path) if isinstance(like, Table) else source
     optional = tuple(name for name in table.given.columns or () if plain_name(name) in read)
     if columns:
         given = dataclasses.replace(table.given, columns=column_names(columns))

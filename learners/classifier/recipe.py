@@ -193,11 +193,14 @@ class Classifier(Part["Predictor", ClassifierReport]):
 
 
 def _source(given: object, argument: str, folder: Path) -> Source:
-    if isinstance(given, Iterable) and not isinstance(given, str | bytes | Mapping):
+    if not isinstance(given, Source | str | bytes | Mapping):
         from chares.learners.data.frame import Frame, is_frame
         from chares.learners.data.iterable import Items
 
-        given = Frame(given, None) if is_frame(given) else Items(given, None)
+        if is_frame(given):  # An Arrow table is not iterable.
+            given = Frame(given, None)
+        elif isinstance(given, Iterable):
+            given = Items(given, None)
     return checked_input(given, Source, argument, "read.table(…)", folder)
 
 

@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> None:
     reads_images = any(isinstance(each, Images) for each in part.recipe.inputs())
     if options.labels and not (options.data and reads_images):
         raise chares.InputError("--labels goes with DATA, for a spec that reads images")
-    for flag in ("encoding", "errors"):
+    for flag in ("encoding", "errors", "sheet"):
         if getattr(options, flag) and not options.data:
             raise chares.InputError(f"--{flag} goes with DATA; test= has its own {flag}=")
     request = Request(
@@ -31,6 +31,7 @@ def main(arguments: list[str]) -> None:
         options.data,
         options.encoding,
         options.errors,
+        sheet=options.sheet,
         labels=options.labels,
         confusion=options.confusion,
         heaviest=options.heaviest,

@@ -30,6 +30,7 @@ def main(arguments: list[str]) -> None:
         options.encoding,
         options.errors,
         options.json,
+        sheet=options.sheet,
         columns=options.columns,
         header=options.header,
     )

@@ -46,6 +46,7 @@ def parser_for(command: str, description: str) -> argparse.ArgumentParser:
 def add_model_flags(parser: argparse.ArgumentParser) -> None:
     """Adds the flags of the commands that apply a trained part to DATA."""
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
+    parser.add_argument("--sheet", metavar="NAME", help="of DATA, if that is a workbook")
     add_decoding(parser, "of DATA; default: that of test=, or else of data=")
 
 

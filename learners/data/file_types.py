@@ -18,12 +18,13 @@ _COMPRESSIONS: dict[Literal["gz", "bz2", "xz", "zst"], bytes] = {
     "xz": rb"\xfd7zXZ",
     "zst": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",  # pzstd writes a skippable frame.
 }
+_OFFICE = rb"PK\x03\x04.*(Content_Types|_rels/|docProps/|xl/|opendocument)|\xd0\xcf\x11\xe0"
+ARCHIVE = rb"PK\x03\x04|.{257}ustar(\0| {2}\0)"
+PARQUET = rb"PAR1\x15"
 _NOT_TEXT = {
-    rb"PK\x03\x04.*(Content_Types|_rels/|docProps/|xl/|opendocument)|\xd0\xcf\x11\xe0": (
-        'a workbook or another office document; save it as "CSV UTF-8" or as plain text'
-    ),
-    rb"PK\x03\x04|.{257}ustar(\0| {2}\0)": "an archive; unpack it, and name the file inside",
-    rb"PAR1\x15": "a Parquet file; load it with pandas, and pass the DataFrame",
+    _OFFICE: "a workbook or another office document; save it as plain text, or use read.table",
+    ARCHIVE: "an archive; unpack it, and name the file inside",
+    PARQUET: "a Parquet file; use read.parquet, or give a command the file's path and not a pipe",
     rb"%PDF-\d": "a PDF file; save its text",
     rb"\x93NUMPY": "a NumPy array; load it with numpy.load, and pass its contents",
     rb"\xba\x16\x4f\x2f": (
@@ -49,6 +50,15 @@ def check_is_text(name: str, head: bytes) -> None:
     for magic, reason in _NOT_TEXT.items():
         if re.match(magic, head, re.DOTALL):
             raise InputError(f"{name} is not text, but {reason}")
+
+
+def is_workbook(head: bytes) -> bool:
+    """Returns whether a file starts as a workbook does. So do other office documents."""
+    return bool(re.match(_OFFICE, head[:HEAD_BYTES], re.DOTALL))
+
+
+def is_named_as_parquet(path: str) -> bool:
+    return path.lower().rstrip("/").endswith((".parquet", ".parq", ".pq"))
 
 
 def compression_of(file: io.BufferedReader) -> Literal["gz", "bz2", "xz", "zst"] | None:

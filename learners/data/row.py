@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -59,6 +59,31 @@ class DecimalRow(Row):
         """Parses a cell in its column's notation. The long name is unlikely to hide a field."""
         name = name if name in self.__dict__ else _field(name, tuple(self.__dict__))
         return self._notations[name].number(self.__dict__[name].strip())
+
+
+class LazyRow(Row):
+    """A row of a table that is stored by columns. A column is converted when it is first read."""
+
+    __slots__ = ("_lazy_at", "_lazy_column", "_lazy_names")
+
+    def __init__(self, names: tuple[str, ...], column: Callable[[str], list[Value]], at: int):
+        self._lazy_names, self._lazy_column, self._lazy_at = names, column, at
+
+    def __getitem__(self, name: str) -> Value:
+        name = name if name in self._lazy_names else _field(str(name), self._lazy_names)
+        return self._lazy_column(name)[self._lazy_at]
+
+    __getattr__ = __getitem__
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lazy_names)
+
+    @property
+    def __dict__(self) -> dict[str, Value]:  # type: ignore[override]
+        return {name: self[name] for name in self}
+
+    def __reduce__(self) -> tuple[type[Row], tuple[Fields]]:
+        return Row, (self.__dict__,)
 
 
 class FillerRow(Row):

@@ -13,7 +13,7 @@ import os
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar
@@ -35,6 +35,8 @@ if TYPE_CHECKING:  # Code that only passes pieces back to their source need not 
     PieceT = typing_extensions.TypeVar("PieceT", default=Any)
 else:
     PieceT = TypeVar("PieceT")
+
+T = TypeVar("T")
 
 _DIGEST_BYTES = 1 << 28
 _CACHED = ".kept"
@@ -201,15 +203,15 @@ class TextSource(PathSource):
 
     def spans(self, spool: Path) -> list[Span]:
         """Returns one span of plain UTF-8 for each whole file."""
-        spans, encoding, errors = [], self.encoding or "utf-8", self.errors or "strict"
-        for name, path in self._paths_to_read().items():
-            copy = seekable_copy(path, spool)
-            plain = _decoded_copy(name, copy, spool, encoding, errors)
-            with open_binary(plain) as file:
-                file_types.check_is_text(name, head := file.read(file_types.HEAD_BYTES))
-            start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-            spans.append(Span(name, str(plain), start, plain.stat().st_size))
-        return spans
+        paths = self._paths_to_read().items()
+        return [self.span_of(name, seekable_copy(path, spool), spool) for name, path in paths]
+
+    def span_of(self, name: str, path: Path, spool: Path) -> Span:
+        plain = _decoded_copy(name, path, spool, self.encoding or "utf-8", self.errors or "strict")
+        with open_binary(plain) as file:
+            file_types.check_is_text(name, head := file.read(file_types.HEAD_BYTES))
+        start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+        return Span(name, str(plain), start, plain.stat().st_size)
 
     def pieces(self, spool: Path, unit: RecordKind = LINE, *, trimmed: bool = False) -> list[Span]:
         """Cuts the files into pieces. If `trimmed`, it drops each file's final blank lines."""
@@ -267,6 +269,19 @@ def piece_size(spans: list[Span]) -> int:
     return piece_bytes(sum(span.stop for span in spans))
 
 
+def packed_runs(sized: Iterable[tuple[T, int]], limit: int) -> list[list[T]]:
+    """Groups consecutive items, each given with its size, into runs that stay within the limit."""
+    runs: list[list[T]] = []
+    filled = 0
+    for item, size in sized:
+        if not runs or filled + size > limit:
+            runs.append([])
+            filled = 0
+        runs[-1].append(item)
+        filled += size
+    return runs
+
+
 def can_be_reread(path: Path) -> bool:
     return path.is_file() or path.is_dir() or path == Path("/dev/stdin")
 
@@ -315,7 +330,7 @@ def seekable_copy(path: Path, spool: Path) -> Path:
     return copy
 
 
-def _cached_path(spool: Path, path: Path, purpose: str) -> Path:
+def cached_path(spool: Path, path: Path, purpose: str) -> Path:
     return spool_path(spool, path, file_stamp(path), purpose).with_suffix(_CACHED)
 
 
@@ -323,7 +338,7 @@ def _part_digests(path: Path, spool: Path) -> list[str]:
     """Returns a digest of each part of a file. A large file's are saved as they are computed."""
     if (size := path.stat().st_size) <= _DIGEST_BYTES:
         return [file_digest(path)]
-    record = _cached_path(spool, path, "digests")
+    record = cached_path(spool, path, "digests")
     digests: list[str] = read_json(record) or []
     for start in range(len(digests) * _DIGEST_BYTES, size, _DIGEST_BYTES):
         digests.append(file_digest(path, start, _DIGEST_BYTES))
@@ -342,7 +357,7 @@ def _decoded_copy(
         if not recode and not file_types.compression_of(source):
             return path
         purpose = f"plain {(encoding, errors) if recode else False}"
-        if (copy := _cached_path(spool, path, purpose)).exists():
+        if (copy := cached_path(spool, path, purpose)).exists():
             return copy
         with replacing(copy) as draft, draft.open("wb") as file:
             try:

@@ -110,7 +110,11 @@ class Span:
 
     def place(self, line: int) -> str:
         """Describes a line for a message. Lines are counted from 0 within the span."""
-        return f"{self.name}, line {self._lines_before() + line + 1}"
+        return self.describe_line(self._lines_before() + line + 1)
+
+    def describe_line(self, number: int) -> str:
+        """Describes a line that is counted from 1 within the whole file."""
+        return f"{self.name}, line {number}"
 
     def cut(self, piece_bytes: int, unit: RecordKind = LINE) -> Iterator["Span"]:
         """Cuts the span into pieces of whole records, each of that size or a little more."""
@@ -123,11 +127,11 @@ class Span:
                     f"{dataclasses.replace(self, start=least).place(0)}: {unit.name} is past the "
                     f"limit of {unit.longest >> 20} MiB; {unit.advice}"
                 )
-            yield Span(self.name, self.path, start, stop or self.stop)
+            yield type(self)(self.name, self.path, start, stop or self.stop)
             start = stop or self.stop
 
     def cut_at(self, cuts: Iterable[int]) -> list["Span"]:
-        return [Span(self.name, self.path, *ends) for ends in itertools.pairwise(cuts)]
+        return [type(self)(self.name, self.path, *ends) for ends in itertools.pairwise(cuts)]
 
     def find(self, pattern: re.Pattern[bytes], first: int, last: int) -> int | None:
         """Returns the end of the first match that starts between those offsets."""

@@ -1,4 +1,4 @@
-"""Reads delimited text, in which each row is an example."""
+"""Reads delimited text or a workbook's sheet, in which each row is an example."""
 
 import contextlib
 import dataclasses
@@ -11,12 +11,13 @@ from pathlib import Path
 from chares import InputError
 from chares.learners import console
 from chares.learners.console import count
-from chares.learners.data import layout as layouts
+from chares.learners.data import fasttext, file_types, layout as layouts
 from chares.learners.data.decimals import Notation
 from chares.learners.data.layout import FileLayout, Options, split_rows
 from chares.learners.data.row import DecimalRow, FillerRow, Row
-from chares.learners.data.source import Source, TextSource, piece_size
+from chares.learners.data.source import Source, TextSource, open_binary, piece_size
 from chares.learners.data.span import Span, lines_in
+from chares.learners.data.workbook import SheetSpan, exported_sheet
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,27 @@ class TablePiece:
 class Table(TextSource, Source[TablePiece]):
     given: Options = field(default_factory=Options)
     decimal: str | None = field(default=None, kw_only=True)
+    sheet: str | int | None = field(default=None, kw_only=True, repr=False)
+
+    def definition(self) -> str:
+        return repr(self) if self.sheet is None else f"{self!r}, sheet {self.sheet!r}"
+
+    def span_of(self, name: str, path: Path, spool: Path) -> Span:
+        with open_binary(path) as file:
+            is_workbook = file_types.is_workbook(file.read(file_types.HEAD_BYTES))
+        if is_workbook:
+            return exported_sheet(name, path, self.sheet, spool)
+        return super().span_of(name, path, spool)
 
     def split(self, spool: Path) -> list[TablePiece]:
         spans = self.spans(spool)
         size, pieces = piece_size(spans), []
         for span in spans:
-            pieces += self.split_with_declaration(span, size)
+            if isinstance(span, SheetSpan):  # The options that describe a text file do not apply.
+                given = dataclasses.replace(self.given, delimiter=",", quoted=True)
+                pieces += dataclasses.replace(self, decimal=None).split_file(span, given, size)
+            else:
+                pieces += self.split_with_declaration(span, size)
         return pieces
 
     def split_with_declaration(self, span: Span, size: int) -> list[TablePiece]:
@@ -63,6 +79,7 @@ class Table(TextSource, Source[TablePiece]):
         return piece.span.place(position)
 
     def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
+        check_not_fasttext(span, given)
         if not (layout := layouts.find_layout(span, given)):
             return []
         note_titles(span, layout)
@@ -80,6 +97,21 @@ class Table(TextSource, Source[TablePiece]):
             f"({', '.join(names)}), found {len(cells)}; correct the line or the header, or check "
             f"columns= and delimiter= (now {piece.layout.delimiter!r})"
         )
+
+
+def check_not_fasttext(span: Span, given: Options) -> None:
+    """Refuses fastText's lines, unless they are also a table with a column of labels alone."""
+    if fasttext.PREFIX.encode() not in span.read(layouts.SAMPLE_BYTES):
+        return
+    if not fasttext.has_label_lines(text := layouts.sample_text(span)):
+        return
+    if (given.columns or given.header) and (layout := layouts.find_layout(span, given)):
+        cells = (cell for row in layout.sample(text) for cell in row.cells)
+        if not any(map(fasttext.is_text_with_labels, cells)):
+            return
+    raise InputError(
+        f"{span.name} is not a table, but has fastText's {fasttext.PREFIX} lines; use read.fasttext"
+    )
 
 
 def note_titles(span: Span, layout: FileLayout) -> None:

@@ -17,6 +17,7 @@ from chares.learners.data.layout import DELIMITERS, WHOLE_LINES, FileLayout, Opt
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.span import Span
 from chares.learners.data.table import Table, TablePiece, note_titles
+from chares.learners.data.workbook import SheetSpan
 
 _ENOUGH_ROWS = 3  # With this many rows, a pattern among them is unlikely to be chance.
 
@@ -57,6 +58,7 @@ class UnlabelledTable(Table):
             given=given,
             errors=table.errors,
             decimal=table.decimal,
+            sheet=table.sheet,
             model=model,
             has_header=has_header,
         )
@@ -70,10 +72,12 @@ class UnlabelledTable(Table):
         return pieces
 
     def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
-        if len(given.needed()) == 1:
+        is_sheet = isinstance(span, SheetSpan)  # Its cells are never plain lines.
+        if len(given.needed()) == 1 and not is_sheet:
             layout = self._as_table(span, given) or self._as_lines(span, given)
         elif found := layouts.find_layout(span, given):
-            layout = found if given.columns else self._with_needed_field(span, given, found)
+            is_settled = given.columns or is_sheet
+            layout = found if is_settled else self._with_needed_field(span, given, found)
         else:
             return []
         # In plain lines, as in `wc -l`, an empty last line is one more example.

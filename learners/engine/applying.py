@@ -31,6 +31,7 @@ class Request:
     encoding: str | None = None
     errors: str | None = None
     as_json: bool = False
+    sheet: str | None = None
     # These are the flags of `chares eval`.
     labels: str | None = None
     confusion: bool = False

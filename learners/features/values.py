@@ -49,7 +49,7 @@ def label(result: Value) -> str | int | float | None:
     """Converts a result to a label, or returns None if the label is missing."""
     values = as_list(result)
     if len(values) > 1:
-        raise UnusableError(f"{len(values)} values, and a label is one")
+        raise UnusableError(f"{len(values)} values, and a label is one; for more, use multilabel")
     if not values or is_missing(values[0]):
         return None
     value = values[0].item() if isinstance(values[0], np.generic) else values[0]

@@ -4,6 +4,8 @@ import pytest
 
 from chares.learners.data import conll, source, span
 
+from ...formats import spool
+
 
 @pytest.fixture
 def cut_every(monkeypatch):
@@ -34,3 +36,22 @@ def pipe():
     yield filled
     for end in ends:
         os.close(end)
+
+
+@pytest.fixture
+def fields():
+    """Returns all of a source's examples as dicts."""
+
+    def of(source):
+        found = (row for x in source.split(spool()) for _, row in source.examples(x))
+        return [{name: row[name] for name in row} for row in found]
+
+    return of
+
+
+@pytest.fixture
+def places():
+    """Returns how a source describes the place of each of its examples."""
+    return lambda source: [
+        source.place(x, at) for x in source.split(spool()) for at, _ in source.examples(x)
+    ]

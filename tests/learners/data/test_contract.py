@@ -196,7 +196,7 @@ def test_another_format_is_refused(name, write):
 
 def model_of(name, path):
     data = FORMATS[name].reader(str(path))
-    if name in ("csv", "tsv", "jsonl"):
+    if name in ("csv", "tsv", "jsonl", "fasttext"):
         return learn(using=column("text"), data=data, learner=SVM(), name="model")
     if name in ("conll", "conllu", "sentences"):
         tagger = {"using": column("form"), "learner": AveragedPerceptron(), "epochs": 1}
