@@ -3,6 +3,7 @@
 import bisect
 import dataclasses
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.data.unlabelled import UnlabelledTable
-from chares.learners.engine.applying import Evaluation, Prediction, Printout, Request
+from chares.learners.engine.applying import Evaluation, Printout, Request, RowPrediction
 from chares.learners.engine.pipeline import Built
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.task_pool import Task, TaskWorker
@@ -85,16 +86,16 @@ class ClassifierEvaluation(Evaluation[Pieces, PartialScore]):
         return fields, "\n\n".join(texts)
 
 
-class ClassifierPrediction(Prediction[Pieces]):
+class ClassifierPrediction(RowPrediction):
     def __init__(self, predictor: Predictor, source: Source, as_json: bool) -> None:
-        self._predictor, self._source, self._as_json = predictor, source, as_json
+        self._predictor, self.source, self._as_json = predictor, source, as_json
         self.inputs = [source]
 
     def pieces(self, spool: Path) -> list[Pieces]:
-        return _batches(self._predictor, self._source, spool)
+        return _batches(self._predictor, self.source, spool)
 
     def apply(self, piece: Pieces) -> str | bytes | None:
-        answers, scores = _answer(self._predictor, self._source, piece)
+        answers, scores = _answer(self._predictor, self.source, piece)
         if isinstance(piece[0], ConllPiece) and not self._as_json:
             return with_column(piece[0], answers) if answers else None
         files = [name for each in piece if isinstance(each, FolderPiece) for name in each.files]
@@ -110,6 +111,31 @@ class ClassifierPrediction(Prediction[Pieces]):
     def without_examples(self, piece: Pieces) -> bytes:
         is_columns = isinstance(piece[0], ConllPiece) and not self._as_json
         return with_column(piece[0], []) if is_columns else b""
+
+    def column_names(self) -> list[str]:
+        if isinstance(self.source, SentenceSource):
+            raise chares.InputError(
+                "--output and --keep are for rows, and a tagger reads sentences"
+            )
+        return ["prediction", "probability"] if self._gives_probabilities() else ["prediction"]
+
+    def columns(self, piece: Pieces) -> list[list[Any]]:
+        """Returns the answers, and their probabilities. A set of labels has a list of those."""
+        answers, scores = _answer(self._predictor, self.source, piece)
+        model, more = self._predictor.model, []
+        assert isinstance(model, Scorer)
+        assert scores is not None
+        if self._gives_probabilities():
+            places = {label: at for at, label in enumerate(model.labels)}
+            pairs = zip(answers, model.probabilities(scores), strict=True)
+            more.append([row[_for_each(places.get, x)].tolist() for x, row in pairs])
+        if len(set(map(type, model.labels))) > 1:  # A column has one type.
+            answers = [_for_each(str, answer) for answer in answers]
+        return [answers, *more]
+
+    def _gives_probabilities(self) -> bool:
+        model = self._predictor.model
+        return isinstance(model, Scorer) and bool(model.labels) and model.logistic
 
     def _objects(
         self, answers: list[object], scores: Floats | None, files: list[str]
@@ -127,6 +153,10 @@ class ClassifierPrediction(Prediction[Pieces]):
                 fields[name] = dict(zip(model.labels, table[row].tolist(), strict=True))
             objects.append(fields)
         return objects
+
+
+def _for_each(function: Callable[[Label], object], answer: Label | list[Label]) -> Any:
+    return list(map(function, answer)) if isinstance(answer, list) else function(answer)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -226,7 +256,8 @@ def _in_spec_format(predictor: Predictor, request: Request) -> Source:
     if isinstance(source, Parquet):
         given = Options(column_names(columns), header=True) if columns else source.given
         optional = tuple(name for name in given.columns or () if plain_name(name) in read)
-        return dataclasses.replace(source, given=dataclasses.replace(given, optional=optional))
+        given = dataclasses.replace(given, optional=optional)
+        return dataclasses.replace(source, given=given, selects=source.selects and not request.keep)
     if request.header is not None and not isinstance(source, Table):
         raise chares.InputError("--header and --no-header are for tables, not this spec's format")
     if isinstance(source, Conll):

@@ -85,6 +85,21 @@ class Parquet(TextSource, Source[ParquetPiece]):
             position -= rows.stop - rows.start
         return f"{rows.name}, row {rows.rows_before + rows.start + position + 1}"
 
+    def arrow_columns(self, piece: ParquetPiece, names: Sequence[str]) -> list[Any]:
+        """Returns those fields of a piece as Arrow arrays, which keep the columns' exact types."""
+        pa, tables = import_pyarrow(self), []
+        for rows in piece:
+            known = _by_any_spelling(rows.columns)
+            columns = [known.get(name, known.get(plain_name(name))) for name in names]
+            if None in columns:
+                raise _no_column(rows.name, names[columns.index(None)], list(rows.columns))
+            chosen = list(map(str, columns))
+            tables.append(read_rows(rows, chosen).select(chosen).rename_columns(names))
+        try:
+            return list(pa.concat_tables(tables, promote_options="permissive").columns)
+        except pa.ArrowException as error:
+            raise InputError(f"{self}: a column's type differs between files ({error})") from None
+
     def _values(self, table: Any, columns: dict[str, str], name: str) -> list[Value]:
         values = python_values(table.column(columns[name]))
         return list(map(cell_text, values)) if self.as_text else values
@@ -111,17 +126,23 @@ class Parquet(TextSource, Source[ParquetPiece]):
         if repeated := [each for each, copies in Counter(found).items() if copies > 1]:
             raise InputError(f"{name}: two columns are named {repeated[0]!r}; rename or drop one")
         given, needed = self.given.columns or (), self.given.needed()
-        known = {plain_name(each): each for each in found} | {each: each for each in found}
+        every = {each: each for each in found}
+        known = _by_any_spelling(every)
         named = {x: y for x in given if (y := known.get(x, known.get(plain_name(x))))}
         if not (missing := [each for each in needed if each not in named]):
-            return named if self.selects else {each: each for each in found}
+            return named if self.selects else every
         for names in (given, needed):
             if self.given.header and len(names) == len(found):
                 return dict(zip(names, found, strict=True))
-        raise InputError(
-            f"{name} has no column {missing[0]!r}, only {', '.join(map(repr, found[:20]))}; "
-            "check columns="
-        )
+        raise _no_column(name, missing[0], found)
+
+
+def _by_any_spelling(columns: dict[str, str]) -> dict[str, str]:
+    return {plain_name(name): column for name, column in columns.items()} | columns
+
+
+def _no_column(file: str, name: str, found: list[str]) -> InputError:
+    return InputError(f"{file} has no column {name!r}, only {', '.join(map(repr, found[:20]))}")
 
 
 def has_parquet_files(folder: Path) -> bool:

@@ -7,13 +7,14 @@ Every rank runs the same command, so each has loaded the model, and only pieces 
 import os
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TextIO, TypeVar
 
 import chares
-from chares.learners.data.source import Input
+from chares.learners.data.source import Input, Source
 from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
 
 PieceT = TypeVar("PieceT")
@@ -39,6 +40,8 @@ class Request:
     # These are the flags of `chares predict`.
     columns: str | None = None
     header: bool | None = None
+    output: Path | None = None
+    keep: tuple[str, ...] = ()
 
     def refuse(self, *flags: str) -> None:
         """Raises an error if any of these flags was given."""
@@ -78,6 +81,31 @@ class Prediction(Application[PieceT, str | bytes | None]):
         return b""
 
 
+class RowPrediction(Prediction[list[Any]]):
+    """A prediction with one answer for each row, which can therefore be written as a table. Each of
+    its pieces is a list of the source's."""
+
+    source: Source
+
+    @abstractmethod
+    def column_names(self) -> list[str]:
+        """Returns the names of the answers' columns, or raises if the answers are not by row."""
+
+    @abstractmethod
+    def columns(self, piece: list[Any]) -> list[list[Any]]:
+        """Returns those columns for a piece."""
+
+
+class Export(Application[PieceT, ResultT]):
+    """An application that saves its results itself."""
+
+    @abstractmethod
+    def saving(
+        self, output: TextIO, spool: Path
+    ) -> AbstractContextManager[Callable[[ResultT], None]]:
+        """Yields a function that takes the results in order. It runs on rank 0."""
+
+
 # This process's part in the job that is running. A task cannot carry the user's functions.
 _current: list[Application[Any, Any]] = []
 
@@ -102,6 +130,10 @@ class _Applier(chares.Chare):
             tasks = list(map(_Apply, self._pieces))
             if isinstance(application, Evaluation):
                 return application.summarise(await TaskPool().map(tasks, "evaluate"))
+            if isinstance(application, Export):
+                with application.saving(self.output, spool) as save:
+                    await TaskPool().map(tasks, consume=lambda _, result: save(result))
+                return None
             self._has_printed = False
             await TaskPool().map(tasks, consume=self._print)
         assert isinstance(application, Prediction)
