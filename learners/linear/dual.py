@@ -7,6 +7,7 @@ To continue from the weights w₀, it starts there with every α at 0. The steps
 those of the penalty |w - w₀|² / 2, whose dual objective is dual_sum - |w|² / 2 + |w₀|² / 2.
 """
 
+import functools
 from collections.abc import Generator
 from dataclasses import dataclass
 
@@ -17,14 +18,14 @@ from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
 from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
 from chares.native import linear
-from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_zeros
+from chares.native.arrays import Doubles, Floats, Ints, aligned_copy, aligned_room, aligned_zeros
 from chares.native.linear.descent import Dual, PassStats, shrinking_bounds
 
 _REFINED_GAP = 0.01  # Refining leaves this share of a pass's gap.
 # Refining may visit this many support vectors for each row of the shard.
 _VISITS_ALONE, _VISITS_IN_LANES = 2, 8
 _FEWEST_ROUNDS, _MOST_ROUNDS = 8, 100
-_ROWS_IN_CACHE = 4096
+_TURN_WORK = 3_000_000  # Refining lets its rank answer others after this many non-zeros.
 
 
 @saved_as("chares:DualProblem")
@@ -113,7 +114,7 @@ class DualSweep:
         return PassStatistics(objective, found.gap, objective, self.state.dual_sum, work)
 
     def local_result(self) -> None:
-        pass
+        vars(self).pop("_room", None)  # The copy of the solution can then have its pages.
 
     def _estimate_objective(self) -> Doubles:
         """Returns a low estimate of this shard's part of the objective.
@@ -137,10 +138,17 @@ class DualSweep:
         wanted = np.where(gaps > enough / 2, np.maximum(enough / 5, _REFINED_GAP * gaps), np.inf)
         seed = self._seed ^ state.passes
         gains, work = yield from refine_support(
-            objective, self.shard, self._norms, weights, state.alpha, wanted, seed
+            objective, self.shard, self._norms, weights, state.alpha, wanted, seed, self._room
         )
         state.dual_sum = state.dual_sum + gains
         return work
+
+    @functools.cached_property
+    def _room(self) -> Floats:
+        """Refining copies columns here. It is kept, since fresh pages cost more than the copy."""
+        objective = self.problem.objective
+        rows = objective.features + 1 + len(self.shard.rows)
+        return aligned_room((objective.outputs * rows if objective.width > 1 else 0,))
 
     def _bind(self) -> Dual:
         state = self.state
@@ -179,6 +187,7 @@ def refine_support(
     alpha: Floats,
     wanted: Doubles,
     seed: int,
+    room: Floats,
 ) -> Generator[None, None, tuple[Doubles, int]]:
     """Makes extra passes for each class alone, over only its support vectors.
 
@@ -195,7 +204,9 @@ def refine_support(
     if not outputs or rounds < _FEWEST_ROUNDS:
         return gains, work
 
-    columns, alphas = _split(weights, outputs), _split(alpha, outputs)
+    columns = _split(weights, outputs, room)
+    alphas = _split(alpha, outputs, room[columns.size :])
+    unbroken = 0
     for output, own_weights, own_alpha in zip(outputs, columns, alphas, strict=True):
         kernel = Dual(objective.alone(output).bind(shard), norms, own_alpha, own_alpha)
         order, bounds = np.flatnonzero(own_alpha != 0).astype(np.int32), shrinking_bounds(1)
@@ -206,7 +217,11 @@ def refine_support(
             kept = []
             for rows in slices(order, row_work(shard.rows)):
                 kept.append(kernel.visit(own_weights, rows, descend=True))
-                yield
+                # Another problem's turn would push this class's weights out of the cache.
+                unbroken += len(rows) * row_work(shard.rows)
+                if unbroken >= _TURN_WORK:
+                    unbroken = 0
+                    yield
             order, found = np.concatenate(kept), kernel.stats.take()
             gains[output] += found.gain[0]
             bounds = shrinking_bounds(1, found)
@@ -217,21 +232,14 @@ def refine_support(
     return gains, work // (1 if objective.width == 1 else 4)
 
 
-def _split(table: Floats, outputs: list[int]) -> Floats:
+def _split(table: Floats, outputs: list[int], room: Floats) -> Floats:
     if table.shape[1] == 1:
         return table[None]
-    columns = aligned_zeros((len(outputs), len(table), 1))
-    for start in range(0, len(table), _ROWS_IN_CACHE):
-        rows = slice(start, start + _ROWS_IN_CACHE)
-        for column, output in zip(columns, outputs, strict=True):
-            column[rows, 0] = table[rows, output]
+    columns = room[: len(outputs) * len(table)].reshape(len(outputs), len(table), 1)
+    linear.copy_columns(columns, table, outputs)
     return columns
 
 
 def _join(table: Floats, outputs: list[int], columns: Floats) -> None:
-    if table.shape[1] == 1:  # Then `_split` gave a view.
-        return
-    for start in range(0, len(table), _ROWS_IN_CACHE):
-        rows = slice(start, start + _ROWS_IN_CACHE)
-        for column, output in zip(columns, outputs, strict=True):
-            table[rows, output] = column[rows, 0]
+    if table.shape[1] > 1:  # Otherwise `_split` gave a view.
+        linear.copy_columns(columns, table, outputs, back=True)

@@ -37,6 +37,13 @@ def extrapolate(table: Floats, previous: Floats, momentum: Floats) -> None:
     kernels().linear.extrapolate(*map(pointer, (table, previous, factors)), *table.shape)
 
 
+def copy_columns(columns: Floats, table: Floats, chosen: list[int], *, back: bool = False) -> None:
+    """Copies the table's chosen columns to the rows of `columns`, or with `back` the other way."""
+    if columns.shape[:2] != (len(chosen), len(table)) or max(chosen) >= table.shape[1]:
+        raise ValueError(f"{columns.shape} is not the shape of {chosen} of a {table.shape} table")
+    lib.copy_columns(pointer(columns), pointer(table), *table.shape, chosen, len(chosen), back)
+
+
 def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
     """Returns `rows @ weights + intercepts`. Every id in `rows` must be a row of `weights`."""
     out = np.tile(intercepts, (len(rows), 1))

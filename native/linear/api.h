@@ -129,6 +129,11 @@ void shuffle(int32_t *order, int64_t count, uint64_t seed, uint64_t shard, uint6
 void scatter_columns(int32_t *ids, float *values, int64_t *ends, const Rows *rows, int32_t first,
                      const int32_t *column_of);
 
+/* Copies the columns chosen[count] of table[rows, width] to columns[count, rows], or with `back`
+ * the other way. */
+void copy_columns(float *columns, float *table, int64_t rows, int32_t width, const int32_t *chosen,
+                  int32_t count, int back);
+
 /* Does what add_scores does, in double precision and in the order that LIBLINEAR adds. `values`
  * replaces those of the rows, and ids outside [0, features) are skipped. */
 void add_exact_scores(double *scores, const Rows *rows, const double *values,

@@ -25,6 +25,20 @@ void scatter_columns(int32_t *ids, float *values, int64_t *ends, const Rows *row
     }
 }
 
+void copy_columns(float *columns, float *table, int64_t rows, int32_t width, const int32_t *chosen,
+                  int32_t count, int back) {
+    enum { BLOCK = 128 }; /* This many rows of the table stay in the first cache. */
+    for (int64_t start = 0; start < rows; start += BLOCK) {
+        int64_t size = rows - start < BLOCK ? rows - start : BLOCK;
+        for (int32_t k = 0; k < count; k++) {
+            float *restrict column = columns + k * rows + start;
+            float *restrict cells = table + start * width + chosen[k];
+            if (back) for (int64_t at = 0; at < size; at++) cells[at * width] = column[at];
+            else for (int64_t at = 0; at < size; at++) column[at] = cells[at * width];
+        }
+    }
+}
+
 void add_exact_scores(double *scores, const Rows *rows, const double *values,
                       const double *weights, int32_t features, int32_t columns) {
     for (int64_t row = 0; row < rows->count; row++) {

@@ -29,6 +29,19 @@ def test_column_sweeps_match_numpy(width):
     assert (previous == exact).all()
 
 
+@pytest.mark.parametrize("width", linear.WIDTHS[1:])
+def test_chosen_columns_are_copied_out_and_back(width):
+    table, chosen = np.random.default_rng(0).normal(size=(300, width)).astype("f4"), [0, width - 1]
+    columns, expected = np.empty((2, 300), np.float32), table.copy()
+    linear.copy_columns(columns, table, chosen)
+    assert (columns == expected[:, chosen].T).all()
+    expected[:, chosen] *= 2
+    linear.copy_columns(2 * columns, table, chosen, back=True)
+    assert (table == expected).all()
+    with pytest.raises(ValueError, match="is not the shape"):
+        linear.copy_columns(columns[:1], table, chosen)
+
+
 def test_a_shuffle_is_a_permutation_that_depends_on_each_key():
     orders = []
     for keys in [(0, 0, 0), (0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)]:
