@@ -6,6 +6,7 @@ import itertools
 import operator
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -19,8 +20,8 @@ from chares.learners.data.blocks import Label
 from chares.learners.data.layout import MOST_TITLE_ROWS
 from chares.learners.data.row import plain_name
 from chares.learners.data.sentences import Categorical, Sentences, SentenceSource, position_of
-from chares.learners.data.source import TextSource, piece_size
-from chares.learners.data.span import LONGEST_LINE, RecordKind, Span
+from chares.learners.data.source import TextSource, packed_runs, piece_size
+from chares.learners.data.span import LONGEST_LINE, RecordKind, Span, reading_many
 from chares.native.arrays import Longs
 from chares.native.parse import LINE_END, split_words
 
@@ -98,6 +99,7 @@ class ConllPiece:
     layout: ConllLayout
     precedes_a_file: bool
     preamble: Preamble = field(default_factory=Preamble)  # Only a first piece's has lines.
+    followers: Sequence["ConllPiece"] = ()  # These are small files that are read along with it.
 
 
 @dataclass(frozen=True)
@@ -112,6 +114,7 @@ class Conll(TextSource, SentenceSource[ConllPiece]):
     def unlabelled(self, path: str, label: str | None) -> Self:
         return dataclasses.replace(self.at(path), optional=label or "")
 
+    @reading_many()
     def split(self, spool: Path) -> list[ConllPiece]:
         spans = [span for span in self.spans(spool) if span.stop > span.start]
         size, pieces = max(piece_size(spans), _SMALLEST_PIECE), []
@@ -128,10 +131,12 @@ class Conll(TextSource, SentenceSource[ConllPiece]):
                 preamble = dataclasses.replace(shape.preamble, lines=lines)
                 precedes_a_file = part.stop == span.stop and span is not spans[-1]
                 pieces.append(ConllPiece(part, layout, precedes_a_file, preamble))
-        return pieces
+        runs = packed_runs(((piece, piece.span.size) for piece in pieces), size)
+        return [dataclasses.replace(first, followers=tuple(rest)) for first, *rest in runs]
 
+    @reading_many()
     def sentences(self, piece: ConllPiece) -> Sentences:
-        return parse(piece)[0]
+        return Sentences.joined([parse(each)[0] for each in (piece, *piece.followers)])
 
     def _layout(self, span: Span, shape: ColumnSample, has_documents: bool) -> ConllLayout:
         names, header = self.names(), shape.preamble.spelled_as(self.names())
@@ -263,6 +268,12 @@ def parse(piece: ConllPiece) -> tuple[Sentences, Longs]:
 def with_column(piece: ConllPiece, sentences: list[list[Label]]) -> bytes:
     """Returns the piece's text with a column of predicted tags. Lines such as -DOCSTART- get a
     cell too, since conlleval needs all lines to have equally many."""
+    tags = itertools.chain.from_iterable(sentences)
+    return b"".join(_with_tags(each, tags) for each in (piece, *piece.followers))
+
+
+def _with_tags(piece: ConllPiece, tags: Iterator[Label]) -> bytes:
+    """Adds a column to one file's part of a piece, taking as many tags as that has tokens."""
     layout, lines = piece.layout, piece.span.checked().splitlines()
     width, gap = len(layout.names), b"\t" if layout.tabbed else b" "
 
@@ -283,9 +294,10 @@ def with_column(piece: ConllPiece, sentences: list[list[Label]]) -> bytes:
             lines[at] = gap.join([*kept, b"O"])
         elif layout.has_ranges and _NOT_A_WORD.match(line):
             lines[at] = trimmed(line) + gap + b"_"
-    codes, values = Categorical.of([tag for tags in sentences for tag in tags])
+    numbers = parse(piece)[1].tolist()
+    codes, values = Categorical.of(list(itertools.islice(tags, len(numbers))))
     added = [gap + str(value).encode() for value in values]
-    for at, code in zip(parse(piece)[1].tolist(), codes.tolist(), strict=True):
+    for at, code in zip(numbers, codes.tolist(), strict=True):
         lines[at] = trimmed(lines[at]) + added[code]
     if piece.precedes_a_file and lines[-1].strip():
         lines.append(b"")

@@ -9,7 +9,7 @@ from typing import Self
 from chares import InputError
 from chares.learners.data.row import FillerRow, Row
 from chares.learners.data.source import Source, TextSource
-from chares.learners.data.span import Span
+from chares.learners.data.span import Lines
 
 PREFIX = "__label__"
 # The prefix must start a word. That is checked afterwards, as a search for a literal is quicker.
@@ -18,14 +18,14 @@ _SAMPLE_LINES = 20
 
 
 @dataclass(frozen=True)
-class FastText(TextSource, Source[Span]):
+class FastText(TextSource, Source[Lines]):
     keeps_blank: bool = field(default=False, kw_only=True)
 
     def for_prediction(self) -> Self:
         return replace(self, keeps_blank=True)
 
-    def split(self, spool: Path) -> list[Span]:
-        pieces = self.pieces(spool)
+    def split(self, spool: Path) -> list[Lines]:
+        pieces = self.line_pieces(spool)
         first = [line for piece in pieces[:1] for line in piece.text_lines() if line.strip()]
         if first and not self.keeps_blank and not any(map(_LABEL.search, first)):
             raise InputError(
@@ -34,7 +34,7 @@ class FastText(TextSource, Source[Span]):
             )
         return pieces
 
-    def examples(self, piece: Span) -> Iterator[tuple[int, Row]]:
+    def examples(self, piece: Lines) -> Iterator[tuple[int, Row]]:
         for number, line in enumerate(piece.text_lines()):
             parts = _LABEL.split(line)
             labels, text = list(dict.fromkeys(parts[1::2])), "".join(parts[::2]).strip()
@@ -49,7 +49,7 @@ class FastText(TextSource, Source[Span]):
             elif self.keeps_blank:
                 yield number, FillerRow({"label": None, "text": ""})
 
-    def place(self, piece: Span, position: int) -> str:
+    def place(self, piece: Lines, position: int) -> str:
         return piece.place(position)
 
 

@@ -10,7 +10,7 @@ from typing import Self
 from chares import InputError
 from chares.learners.data.row import FillerRow, Row
 from chares.learners.data.source import Source, TextSource
-from chares.learners.data.span import Span
+from chares.learners.data.span import Lines
 from chares.learners.data.store import Json
 
 # Python writes a missing number of a DataFrame as NaN.
@@ -19,16 +19,16 @@ _ADVICE = "correct the line or, if the file is one JSON array, give its items to
 
 
 @dataclass(frozen=True)
-class JsonLines(TextSource, Source[Span]):
+class JsonLines(TextSource, Source[Lines]):
     keeps_blank: bool = field(default=False, kw_only=True)
 
     def for_prediction(self) -> Self:
         return replace(self, keeps_blank=True)
 
-    def split(self, spool: Path) -> list[Span]:
-        return self.pieces(spool, trimmed=self.keeps_blank)
+    def split(self, spool: Path) -> list[Lines]:
+        return self.line_pieces(spool, trimmed=self.keeps_blank)
 
-    def examples(self, piece: Span) -> Iterator[tuple[int, Row]]:
+    def examples(self, piece: Lines) -> Iterator[tuple[int, Row]]:
         for number, value in self.values(piece):
             if not isinstance(value, dict | FillerRow):
                 raise InputError(
@@ -37,7 +37,7 @@ class JsonLines(TextSource, Source[Span]):
                 )
             yield number, Row(value) if isinstance(value, dict) else value
 
-    def values(self, piece: Span) -> Iterator[tuple[int, Json]]:
+    def values(self, piece: Lines) -> Iterator[tuple[int, Json]]:
         """Yields the JSON value on each line. It may be of any type, since a sentence is a list."""
         for number, line in piece.all_lines() if self.keeps_blank else piece.lines():
             try:
@@ -50,5 +50,5 @@ class JsonLines(TextSource, Source[Span]):
                 ) from None
             yield number, value
 
-    def place(self, piece: Span, position: int) -> str:
+    def place(self, piece: Lines, position: int) -> str:
         return piece.place(position)

@@ -14,7 +14,7 @@ from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import Indexed, as_written, indexed_block
 from chares.learners.data.row import Row
 from chares.learners.data.source import TextSource
-from chares.learners.data.span import Span
+from chares.learners.data.span import Lines
 from chares.native.arrays import Longs
 from chares.native.parse import ParsedLibsvm, ParseError, parse_libsvm
 
@@ -22,17 +22,17 @@ _EXACT = 2**53  # A float holds every whole number below this.
 
 
 @dataclass(frozen=True)
-class Libsvm(TextSource, Indexed[Span]):
+class Libsvm(TextSource, Indexed[Lines]):
     whole_classes: bool = False  # LIBLINEAR's model file needs integer classes.
     keeps_blank: bool = field(default=False, kw_only=True)
 
     def for_prediction(self) -> Self:
         return replace(self, keeps_blank=True)
 
-    def split(self, spool: Path) -> list[Span]:
-        return self.pieces(spool, trimmed=self.keeps_blank)
+    def split(self, spool: Path) -> list[Lines]:
+        return self.line_pieces(spool, trimmed=self.keeps_blank)
 
-    def examples(self, piece: Span) -> Iterator[tuple[int, Row]]:
+    def examples(self, piece: Lines) -> Iterator[tuple[int, Row]]:
         parsed = self.parse(piece)
         rows = parsed.rows
         values = np.ones(len(rows.ids)) if rows.values is None else rows.values
@@ -44,13 +44,13 @@ class Libsvm(TextSource, Indexed[Span]):
             qid = int(parsed.groups[row]) if parsed.groups[row] >= 0 else None
             yield line, Row({"label": label, "features": features, "qid": qid})
 
-    def place(self, piece: Span, position: int) -> str:
+    def place(self, piece: Lines, position: int) -> str:
         return piece.place(position)
 
-    def groups(self, piece: Span) -> Longs | None:
+    def groups(self, piece: Lines) -> Longs | None:
         return _groups(self.parse(piece))
 
-    def block(self, piece: Span, labelling: Labelling) -> Block:
+    def block(self, piece: Lines, labelling: Labelling) -> Block:
         parsed = self.parse(piece)
         if labelling and (missing := np.isnan(parsed.labels)).any():
             where = piece.place(parsed.lines[missing][0])
@@ -69,11 +69,11 @@ class Libsvm(TextSource, Indexed[Span]):
             return replace(block, labels=Labels.of(_exact_labels(parsed, piece)))
         return block
 
-    def parse(self, piece: Span) -> ParsedLibsvm:
+    def parse(self, piece: Lines) -> ParsedLibsvm:
         parsed = self._parse(piece)
         return _with_blank_lines(parsed, piece) if self.keeps_blank else parsed
 
-    def _parse(self, piece: Span) -> ParsedLibsvm:
+    def _parse(self, piece: Lines) -> ParsedLibsvm:
         # Valid lines are ASCII, so the encoding is checked only to explain an error.
         with contextlib.suppress(ParseError):
             return parse_libsvm(piece.read())
@@ -85,7 +85,7 @@ class Libsvm(TextSource, Indexed[Span]):
             ) from None
 
 
-def _exact_labels(parsed: ParsedLibsvm, piece: Span) -> list[Label]:
+def _exact_labels(parsed: ParsedLibsvm, piece: Lines) -> list[Label]:
     """Returns the labels, parsing from their digits those that are too large for a float."""
     labels = list(map(as_written, parsed.labels.tolist()))
     large = np.flatnonzero(abs(parsed.labels) >= _EXACT)
@@ -99,7 +99,7 @@ def _exact_labels(parsed: ParsedLibsvm, piece: Span) -> list[Label]:
     return labels
 
 
-def _with_blank_lines(parsed: ParsedLibsvm, piece: Span) -> ParsedLibsvm:
+def _with_blank_lines(parsed: ParsedLibsvm, piece: Lines) -> ParsedLibsvm:
     """Adds an example with no label and no features for each blank line."""
     blank = [number for number, line in enumerate(piece.read().splitlines()) if not line.strip()]
     if not blank:

@@ -79,6 +79,23 @@ class Sentences:
         columns = _TokenColumns(list(itertools.chain.from_iterable(lists)), names, place_token)
         return Sentences(functools.cache(columns.read), starts, documents, place_token)
 
+    @staticmethod
+    def joined(parts: Sequence["Sentences"]) -> "Sentences":
+        if len(parts) == 1:
+            return parts[0]
+        firsts = offsets_of([part.size for part in parts])
+
+        def column(name: str) -> Categorical:
+            return Categorical.of([x for part in parts if part.size for x in part.cells(name)])
+
+        def place(token: int) -> str:
+            number = int(firsts.searchsorted(token, "right")) - 1
+            return parts[number].place(token - int(firsts[number]))
+
+        starts = offsets_of(np.concatenate([np.diff(part.starts) for part in parts]))
+        documents = offsets_of(np.concatenate([np.diff(part.documents) for part in parts]))
+        return Sentences(functools.cache(column), starts, documents, place)
+
     def __len__(self) -> int:
         return len(self.starts) - 1
 

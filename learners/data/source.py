@@ -24,7 +24,16 @@ from chares import InputError, refresh, remove_tree
 from chares.learners import console
 from chares.learners.data import file_types
 from chares.learners.data.row import Example
-from chares.learners.data.span import LINE, RecordKind, Span, count_line_ends, decoding_error
+from chares.learners.data.span import (
+    LINE,
+    JoinedSpans,
+    Lines,
+    RecordKind,
+    Span,
+    count_line_ends,
+    decoding_error,
+    reading_many,
+)
 from chares.learners.data.store import DRAFT, openable, read_json, replacing, write_json
 from chares.learners.fingerprints.digests import file_digest, file_stamp
 from chares.native.arrays import Longs
@@ -213,11 +222,19 @@ class TextSource(PathSource):
         start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         return Span(name, str(plain), start, plain.stat().st_size)
 
+    @reading_many()
     def pieces(self, spool: Path, unit: RecordKind = LINE, *, trimmed: bool = False) -> list[Span]:
         """Cuts the files into pieces. If `trimmed`, it drops each file's final blank lines."""
         spans = [each.without_blank_end() if trimmed else each for each in self.spans(spool)]
         size = piece_size(spans)
         return [piece for span in spans for piece in span.cut(size, unit)]
+
+    def line_pieces(self, spool: Path, *, trimmed: bool = False) -> list[Lines]:
+        """Returns the `pieces`, with small files joined, since each piece has a cost of its own."""
+        pieces = self.pieces(spool, trimmed=trimmed)
+        limit = piece_bytes(sum(piece.size for piece in pieces))
+        runs = packed_runs(((piece, piece.size) for piece in pieces), limit)
+        return [JoinedSpans(run) if run[1:] else run[0] for run in runs]
 
     def lines(self, spool: Path) -> Iterator[tuple[Span, int, bytes]]:
         """Yields each line that is not blank, after its file and its number in that file."""
@@ -288,7 +305,7 @@ def can_be_reread(path: Path) -> bool:
 
 def is_pipe(path: Path) -> bool:
     """Returns whether a path is a pipe or a descriptor, which other ranks could not open."""
-    return not path.is_file() or any(map(path.is_relative_to, ("/dev/stdin", "/dev/fd")))
+    return not path.is_file() or f"{path}/".startswith(("/dev/stdin/", "/dev/fd/"))
 
 
 def unpacked_size(path: Path) -> int:

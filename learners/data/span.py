@@ -7,9 +7,11 @@ import contextlib
 import dataclasses
 import io
 import itertools
+import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -24,6 +26,17 @@ DECODING_ADVICE = (
     "a command takes --errors and --encoding"
 )
 _INNER_BOM = re.compile(rb"(?<![^\r\n])" + BOM_UTF8)
+_refreshed = ContextVar[set[str] | None]("refreshed", default=None)
+
+
+@contextlib.contextmanager
+def reading_many() -> Iterator[None]:
+    """In this block each folder is refreshed only once, which costs more than a small file does."""
+    token = _refreshed.set(set())
+    try:
+        yield
+    finally:
+        _refreshed.reset(token)
 
 
 class RecordKind(NamedTuple):
@@ -47,8 +60,17 @@ class Span:
     start: int
     stop: int
 
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
     def read(self, most: int | None = None) -> bytes:
-        with open(refresh(self.path), "rb") as file:
+        seen, folder = _refreshed.get(), os.path.dirname(self.path)
+        if seen is None or folder not in seen:
+            refresh(self.path)
+        if seen is not None:
+            seen.add(folder)
+        with open(self.path, "rb") as file:
             file.seek(self.start)
             return file.read(min(self.stop - self.start, most or self.stop))
 
@@ -154,6 +176,45 @@ class Span:
                 chunk = file.read(size + 1)
                 count += count_line_ends(chunk[:size]) - (chunk[size - 1 :] == b"\r\n")
         return count
+
+
+@dataclass(frozen=True)
+class JoinedSpans:
+    """Spans of several small files, which are read as one piece. Lines are counted through them."""
+
+    parts: list[Span]
+
+    @reading_many()
+    def read(self) -> bytes:
+        return b"".join(_ended(part.read()) for part in self.parts)
+
+    @reading_many()
+    def checked(self) -> bytes:
+        return b"".join(_ended(part.checked()) for part in self.parts)
+
+    @reading_many()
+    def text_lines(self) -> list[str]:
+        return [line for part in self.parts for line in part.text_lines()]
+
+    def lines(self) -> Iterator[tuple[int, bytes]]:
+        return ((number, line) for number, line in self.all_lines() if line.strip())
+
+    def all_lines(self) -> Iterator[tuple[int, bytes]]:
+        return enumerate(self.checked().splitlines())
+
+    def place(self, line: int) -> str:
+        for part in self.parts[:-1]:
+            if line < (count := len(part.read().splitlines())):
+                return part.place(line)
+            line -= count
+        return self.parts[-1].place(line)
+
+
+Lines = Span | JoinedSpans
+
+
+def _ended(data: bytes) -> bytes:
+    return data + b"\n" if data and not data.endswith(b"\n") else data
 
 
 def lines_in(data: bytes) -> Iterable[bytes]:

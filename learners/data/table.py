@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,9 +16,11 @@ from chares.learners.data import fasttext, file_types, layout as layouts
 from chares.learners.data.decimals import Notation
 from chares.learners.data.layout import FileLayout, Options, split_rows
 from chares.learners.data.row import DecimalRow, FillerRow, Row
-from chares.learners.data.source import Source, TextSource, open_binary, piece_size
-from chares.learners.data.span import Span, lines_in
+from chares.learners.data.source import Source, TextSource, open_binary, packed_runs, piece_size
+from chares.learners.data.span import Span, lines_in, reading_many
 from chares.learners.data.workbook import SheetSpan, exported_sheet
+
+_FILE_STRIDE = 1 << 32  # A position is a line, plus this much for each earlier file of its piece.
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class TablePiece:
     layout: FileLayout
     notations: list[Notation] | None = None  # Each column has one if there may be decimal commas.
     keeps_blank: bool = False  # If so, blank lines and repeated headers yield examples too.
+    followers: Sequence["TablePiece"] = ()  # These are small files that are read along with it.
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Table(TextSource, Source[TablePiece]):
             return exported_sheet(name, path, self.sheet, spool)
         return super().span_of(name, path, spool)
 
+    @reading_many()
     def split(self, spool: Path) -> list[TablePiece]:
         spans = self.spans(spool)
         size, pieces = piece_size(spans), []
@@ -53,7 +58,8 @@ class Table(TextSource, Source[TablePiece]):
                 pieces += dataclasses.replace(self, decimal=None).split_file(span, given, size)
             else:
                 pieces += self.split_with_declaration(span, size)
-        return pieces
+        runs = packed_runs(((piece, piece.span.size) for piece in pieces), size)
+        return [dataclasses.replace(first, followers=tuple(rest)) for first, *rest in runs]
 
     def split_with_declaration(self, span: Span, size: int) -> list[TablePiece]:
         """Cuts a file into pieces, taking its delimiter from a first line such as `sep=;`."""
@@ -62,6 +68,10 @@ class Table(TextSource, Source[TablePiece]):
         return self.split_file(body, given, size)
 
     def examples(self, piece: TablePiece) -> Iterator[tuple[int, Row]]:
+        files = enumerate([piece, *piece.followers])
+        return itertools.chain.from_iterable(self._rows(x, at * _FILE_STRIDE) for at, x in files)
+
+    def _rows(self, piece: TablePiece, base: int) -> Iterator[tuple[int, Row]]:
         layout, names = piece.layout, piece.layout.names
         notations = dict(zip(names, piece.notations or (), strict=False))
         first_name = layout.header[0] if layout.header else ""
@@ -71,12 +81,14 @@ class Table(TextSource, Source[TablePiece]):
                 if len(cells) != len(names) and not layout.fits(cells):
                     raise self._row_error(piece, line, cells)
                 fields = zip(names, cells)  # noqa: B905, as `strict=` takes longer than the rest.
-                yield line, DecimalRow(fields, notations) if notations else Row(fields)
+                yield base + line, DecimalRow(fields, notations) if notations else Row(fields)
             elif piece.keeps_blank:
-                yield line, FillerRow(dict(zip(names, cells + [""] * len(names), strict=False)))
+                padded = cells + [""] * len(names)
+                yield base + line, FillerRow(zip(names, padded, strict=False))
 
     def place(self, piece: TablePiece, position: int) -> str:
-        return piece.span.place(position)
+        at, line = divmod(position, _FILE_STRIDE)
+        return [piece, *piece.followers][at].span.place(line)
 
     def split_file(self, span: Span, given: Options, size: int) -> list[TablePiece]:
         check_not_fasttext(span, given)
