@@ -13,7 +13,7 @@ from chares.learners.data.span import Lines
 
 PREFIX = "__label__"
 # The prefix must start a word. That is checked afterwards, as a search for a literal is quicker.
-_LABEL = re.compile(rf"{PREFIX}(?<!\S{PREFIX})(\S*)\s*", re.ASCII)
+_LABEL = re.compile(rf"{PREFIX}(?<!\S{PREFIX})(\S*)\s*")
 _SAMPLE_LINES = 20
 
 

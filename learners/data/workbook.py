@@ -85,7 +85,9 @@ def _chosen_sheet(name: str, book: "CalamineWorkbook", sheet: str | int | None) 
     if sheet is None:
         kind = SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible
         shown = [each.name for each in book.sheets_metadata if (each.typ, each.visible) == kind]
-        if found := next((each for each in map(load, shown) if each.height), None):
+        # A sheet of one row is more likely a cover than a table.
+        filled = (each for least in (2, 1) for each in map(load, shown) if each.height >= least)
+        if found := next(filled, None):
             if len(shown) > 1:
                 console.note(f"{name}: read the sheet {found.name!r}; sheet= chooses another")
             return found

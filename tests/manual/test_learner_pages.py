@@ -116,7 +116,8 @@ def test_specs(blocks, python):
 def test_data(blocks, python, write):
     write(LIBSVM, "a9a")
     write("price;place\n1,5;café\n".encode("cp1252"), "export.csv")
-    names = python(*blocks("data.md", "python", "python", "python"))
+    names = python(*blocks("data.md", *["python"] * 5))
+    assert (names["sales"].sheet, names["tickets"].selects) == ("2026", True)
     assert names["model"]({3: 1}) == 1
     assert names["prices"].decimal == ","
 

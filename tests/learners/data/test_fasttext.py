@@ -9,10 +9,10 @@ from chares.learners import SVM, LinearSGD, column, discrete, learn, multilabel,
 words = discrete(lambda row: row.text.split())
 SEVERAL = "__label__a __label__b x y\n__label__a x\n__label__b y\n" * 10
 
-tokens = st.sampled_from(["__label__a", "__label__é-1", "x", "x__label__y", "__label", "\u00a0z"])
+tokens = st.sampled_from(["__label__a", "__label__é-1", "x", "x__label__y", "__label", "é"])
 
 
-@given(st.lists(tokens, max_size=5), st.sampled_from([" ", "\t", "  "]))
+@given(st.lists(tokens, max_size=5), st.sampled_from([" ", "\t", "  ", "\u00a0"]))
 def test_a_label_is_any_word_with_the_prefix(write, fields, line, gap):
     [row] = fields(read.fasttext(write(gap.join(["w", *line]).encode())).for_prediction())
     labels = [*dict.fromkeys(x[9:] for x in line if x.startswith("__label__"))]

@@ -72,7 +72,7 @@ def test_a_place_is_the_row_of_the_sheet(places, cut_every):
 
 
 def test_a_sheet_is_chosen_by_name_or_position(fields, capsys):
-    path = saved([HEADER, BODY[0]], [], [HEADER, BODY[1]], [HEADER, BODY[2]], hidden=[0])
+    path = saved([HEADER, BODY[0]], [["Cover"]], [HEADER, BODY[1]], [HEADER, BODY[2]], hidden=[0])
     assert fields(read.table(path)) == [ROWS[1]]
     assert "read the sheet 'Sheet 2'; sheet= chooses another" in capsys.readouterr().err
     sources = [read.table(path, sheet=each) for each in (0, "sheet 3")]
