@@ -17,7 +17,9 @@ from .embedding.learners import CBOW as CBOW, Node2Vec as Node2Vec, SkipGram as 
 from .embedding.vectors import Vectors as Vectors
 from .engine.folds import folds as folds
 from .features.feature import column as column, discrete as discrete, ngrams as ngrams, real as real
+from .features.fitted import nb_weighted as nb_weighted, scaled as scaled, tfidf as tfidf
 from .features.label_sets import multilabel as multilabel
+from .features.text import char_ngrams as char_ngrams, tokens as tokens
 from .grids import grid as grid
 from .language import Language as Language
 from .language.learners import (
@@ -36,6 +38,7 @@ from .linear.learners import (
     LogisticRegression as LogisticRegression,
     OneClassSVM as OneClassSVM,
 )
+from .loading import load as load
 from .metrics.custom import custom_metric as custom_metric
 from .metrics.scoring import (
     accuracy as accuracy,

@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 # A family that lacks one of these arguments lets it pass if it has this value.
 _UNSET: dict[str, object] = {"prune": 1, "patience": 3, "subject_to": ()}
+_UNSET |= {"calibrate": True, "tune_thresholds": False}
 
 
 # These overloads only tell a type checker which part a built-in learner gives.
@@ -63,6 +64,9 @@ def learn(  # type: ignore[misc]
     decode: str | Beam | None = None,
     subject_to: object = (),
     start: object = None,
+    weight: Feature | None = None,
+    calibrate: bool = True,
+    tune_thresholds: bool = False,
     parallel: object = None,
     shards: int | None = None,
     epochs: int | None = None,
@@ -74,8 +78,9 @@ def learn(  # type: ignore[misc]
     `label` defaults to the field of that name, and `using` to the indices of LIBSVM data.
     `prune` is the fewest training examples that a feature must occur in. `epochs` limits the
     passes over the data. Given `dev`, training stops `patience` epochs after its best score there,
-    and keeps that model. An embedding can `start` from earlier vectors, and an image network from
-    RBMs. `name` defaults to the variable that the result is assigned to. See docs/specs.md.
+    and keeps that model. A classifier can `start` from a saved one, an embedding from earlier
+    vectors, and an image network from RBMs. `weight` gives each example's importance. `name`
+    defaults to the variable that the result is assigned to. See docs/specs.md.
     """
     home = sys._getframe(1).f_globals
     packages.register_spec(home.get("__file__"))
@@ -87,6 +92,7 @@ def learn(  # type: ignore[misc]
     given = {"label": label, "using": using, "dev": dev, "test": test, "start": start}
     given |= {"prune": prune, "cv": cv, "metric": metric, "patience": patience, "decode": decode}
     given |= {"subject_to": subject_to, "parallel": parallel, "shards": shards, "epochs": epochs}
+    given |= {"weight": weight, "calibrate": calibrate, "tune_thresholds": tune_thresholds}
     learners = learner.points if isinstance(learner, Grid) else (learner,)
     part_type, recipe_type = _family_of(learners)
     given = _taken(given, recipe_type, learners) | {"data": data, "learner": learner, "seed": seed}

@@ -98,15 +98,6 @@ class Rows:
         values = None if self.values is None else self.values[positions]
         return Rows(offsets, self.ids[positions], values)
 
-    def renumber(self, new_ids: Ints) -> "Rows":
-        """Replaces each id `i` by `new_ids[i]`, and drops it where that is negative."""
-        ids = new_ids[self.ids]
-        kept = ids >= 0
-        if kept.all():
-            return Rows(self.offsets, ids, self.values)
-        values = None if self.values is None else self.values[kept]
-        return Rows(offsets_of(kept)[self.offsets], ids[kept], values)
-
     def as_c(self) -> Any:
         values = pointer(self.values)
         fields = len(self), pointer(self.offsets), pointer(self.ids), values

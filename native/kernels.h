@@ -15,6 +15,7 @@ typedef struct {
 /* Each header may use the types of those above it. */
 #include "lexicon/api.h"
 #include "parse/api.h"
+#include "features/api.h"
 #include "tagging/api.h"
 #include "linear/api.h"
 #include "online/api.h"

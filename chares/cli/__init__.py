@@ -30,8 +30,11 @@ _COMMANDS = {
     "run": ("chares.cli.run", "run an actor program"),
     "train": ("chares.learners.commands.train", "build what is out of date in a spec"),
     "plan": ("chares.learners.commands.plan", "show a spec's stages and chares"),
-    "eval": ("chares.learners.commands.evaluate", "score a trained spec on labelled data"),
-    "predict": ("chares.learners.commands.predict", "apply a trained spec to new data"),
+    "eval": (
+        "chares.learners.commands.evaluate",
+        "score a trained spec or a model on labelled data",
+    ),
+    "predict": ("chares.learners.commands.predict", "apply a trained spec or a model to new data"),
     "linear": (
         "chares.learners.commands.linear",
         "train or predict with LIBLINEAR's flags and files",
@@ -45,6 +48,7 @@ _COMMANDS = {
         "chares.learners.commands.rnnlm",
         "train or apply an RNN, with the RNNLM toolkit's flags",
     ),
+    "text": ("chares.learners.commands.text", "train a text classifier"),
     "tag": ("chares.learners.commands.tag", "train or apply a tagger for column files"),
     "vision": ("chares.learners.commands.vision", "train or apply a model of images"),
     "status": ("chares.cli.status", "show a run's state, ranks, progress and checkpoints"),

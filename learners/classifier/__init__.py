@@ -1,5 +1,6 @@
 """The family of every learner that takes `using=`: linear, online, tagging and the user's own."""
 
-from chares.learners.classifier.recipe import Classifier, ClassifierRecipe
+from chares.learners.classifier.part import Classifier
+from chares.learners.classifier.recipe import ClassifierRecipe
 
 __all__ = ["Classifier", "ClassifierRecipe"]

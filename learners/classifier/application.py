@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 import chares
 from chares.learners.classifier import models
+from chares.learners.classifier.mistakes import Mistake, mistakes_among, surest_first
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.classifier.probes import is_named_as_id
 from chares.learners.classifier.settings import settings_named
-from chares.learners.data import model_file
 from chares.learners.data.blocks import Label, Labels, spelling
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
@@ -29,7 +29,7 @@ from chares.learners.data.source import Source
 from chares.learners.data.table import Table
 from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.engine.applying import Evaluation, Printout, Request, RowPrediction
-from chares.learners.engine.pipeline import Built
+from chares.learners.engine.pipeline import Built, ModelFile
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.feature import Column, Feature, FeatureError, Function
@@ -38,13 +38,16 @@ from chares.learners.fingerprints.digests import names_in
 from chares.learners.linear.model import Scorer
 from chares.learners.metrics.classification import Scores, printable
 from chares.learners.metrics.scoring import PartialScore
+from chares.learners.settings import whole_number
 from chares.native.arrays import Floats, offsets_of
 
 # These pieces are answered together, since a constraint's groups may span them.
 Pieces = list[Any]
+# These are a batch's score, and those of its mistakes that may be among the surest.
+Findings = tuple[PartialScore, list[Mistake]]
 
 
-class ClassifierEvaluation(Evaluation[Pieces, PartialScore]):
+class ClassifierEvaluation(Evaluation[Pieces, Findings]):
     def __init__(self, predictor: Predictor, request: Request) -> None:
         self._predictor, self._request, recipe = predictor, request, predictor.recipe
         self._top_features = (
@@ -53,6 +56,8 @@ class ClassifierEvaluation(Evaluation[Pieces, PartialScore]):
         source = _typed_source(predictor, request) if request.data else recipe.test
         if source is None and not self._top_features:
             raise chares.InputError(f"{request.name} has no test=; name the data after the spec")
+        if request.mistakes is not None:
+            whole_number("--mistakes", request.mistakes, 1, 2**63 - 1)
         if request.labels:
             if not isinstance(source, Images):
                 raise chares.InputError("--labels goes with DATA, for a spec that reads images")
@@ -64,13 +69,17 @@ class ClassifierEvaluation(Evaluation[Pieces, PartialScore]):
             recipe.custom_metric.check_what_it_is_given()
 
     def pieces(self, spool: Path) -> list[Pieces]:
-        return [x for source in self.inputs for x in _batches(self._predictor, source, spool)]
+        return [x for source in self.inputs for x in batches(self._predictor, source, spool)]
 
-    def apply(self, piece: Pieces) -> PartialScore:
-        return score(self._predictor, self.inputs[0], piece)
+    def apply(self, piece: Pieces) -> Findings:
+        given, count = (self._predictor, self.inputs[0], piece), self._request.mistakes
+        partial = score(*given)
+        return partial, [
+            x.sendable() for x in surest_first(mistakes(*given))[:count]
+        ] if count else []
 
-    def summarise(self, scores: list[PartialScore]) -> Printout:
-        fields, texts = dict[str, object](), list[str]()
+    def summarise(self, found: list[Findings]) -> Printout:
+        fields, texts, scores = dict[str, object](), list[str](), [each for each, _ in found]
         if self.inputs:
             if not any(scores):
                 raise chares.InputError(f"{self.inputs[0]} has no examples")
@@ -78,6 +87,10 @@ class ClassifierEvaluation(Evaluation[Pieces, PartialScore]):
             fields, texts = dataclasses.asdict(total), [str(total)]
             if self._request.confusion and isinstance(total, Scores):
                 texts.append(total.confusion_table())
+        if count := self._request.mistakes:
+            surest = surest_first(x for _, each in found for x in each)[:count]
+            fields["mistakes"] = list(map(dataclasses.asdict, surest))
+            texts.append("\n".join(map(str, surest)) or "It made no mistakes.")
         if self._top_features:
             fields["heaviest"], lines = self._top_features, []
             for label, features in self._top_features.items():
@@ -92,7 +105,7 @@ class ClassifierPrediction(RowPrediction):
         self.inputs = [source]
 
     def pieces(self, spool: Path) -> list[Pieces]:
-        return _batches(self._predictor, self.source, spool)
+        return batches(self._predictor, self.source, spool)
 
     def apply(self, piece: Pieces) -> str | bytes | None:
         answers, scores = _answer(self._predictor, self.source, piece)
@@ -135,7 +148,7 @@ class ClassifierPrediction(RowPrediction):
 
     def _gives_probabilities(self) -> bool:
         model = self._predictor.model
-        return isinstance(model, Scorer) and bool(model.labels) and model.logistic
+        return isinstance(model, Scorer) and model.has_probabilities
 
     def _objects(
         self, answers: list[object], scores: Floats | None, files: list[str]
@@ -143,7 +156,7 @@ class ClassifierPrediction(RowPrediction):
         model, tables = self._predictor.model, dict[str, NDArray[np.floating]]()
         if isinstance(model, Scorer) and model.labels and scores is not None:
             tables["scores"] = scores
-            if model.logistic:
+            if model.has_probabilities:
                 tables["probabilities"] = model.probabilities(scores)
         objects = []
         for row, answer in enumerate(answers):
@@ -164,7 +177,7 @@ class ScorePieces(Task[PartialScore]):
     """Scores pieces of the test data under constraints, which need the examples themselves."""
 
     name: str
-    model: str
+    model: ModelFile
     built: dict[str, Built]
     pieces: Pieces
 
@@ -172,7 +185,7 @@ class ScorePieces(Task[PartialScore]):
         recipe = settings_named(self.name)
 
         def load() -> Predictor:
-            predictor = Predictor(recipe, model_file.read(Path(self.model)))
+            predictor = Predictor(recipe, self.model.read())
             predictor.partners = dict(models_of(recipe.partners(), self.built))
             return predictor
 
@@ -181,7 +194,7 @@ class ScorePieces(Task[PartialScore]):
         return score(predictor, recipe.test, self.pieces)
 
 
-def _batches(predictor: Predictor, source: Source, spool: Path) -> list[Pieces]:
+def batches(predictor: Predictor, source: Source, spool: Path) -> list[Pieces]:
     recipe = predictor.recipe
     pieces = recipe.as_read_by(predictor.to_stored(), source).split(spool)
     return list(filter(None, recipe.batches(pieces)))
@@ -194,8 +207,7 @@ def _answer(
     if isinstance(source, SentenceSource):
         return [x for piece in pieces for x in _tags(predictor, source.sentences(piece))], None
     assert isinstance(predictor.model, Scorer)
-    blocks = (predictor.extractor.of_piece(source, piece, None) for piece in pieces)
-    scores = np.concatenate([predictor.block_scores(block) for block in blocks])
+    scores = np.concatenate([predictor.piece_scores(source, piece) for piece in pieces])
     if not predictor.recipe.constraints:
         return predictor.model.answers(scores), scores
     found = [list(source.examples(piece)) for piece in pieces]
@@ -226,6 +238,14 @@ def score(predictor: Predictor, source: Source, pieces: Pieces) -> PartialScore:
     )
 
 
+def mistakes(predictor: Predictor, source: Source, pieces: Pieces) -> list[Mistake]:
+    if not predictor.recipe.gives_labels:
+        raise chares.InputError("only a classifier of labelled examples lists its mistakes")
+    answers, scores = _answer(predictor, source, pieces)
+    assert scores is not None
+    return mistakes_among(predictor, source, pieces, answers, scores)
+
+
 def _tags(predictor: Predictor, sentences: Sentences) -> list[list[Label]]:
     if not predictor.recipe.constraints:
         return sentences.cut(predictor.tag(sentences).listed())
@@ -252,7 +272,8 @@ def _in_spec_format(predictor: Predictor, request: Request) -> Source:
     recipe, path, columns = predictor.recipe, request.data or "-", request.columns
     like = recipe.test or recipe.data
     source = _typed_source(predictor, request)
-    read = set(map(plain_name, _fields_read(recipe.label)))
+    unneeded = filter(None, [recipe.label, recipe.weight])
+    read = {plain_name(name) for each in unneeded for name in _fields_read(each)}
     if isinstance(source, Parquet):
         given = Options(column_names(columns), header=True) if columns else source.given
         optional = tuple(name for name in given.columns or () if plain_name(name) in read)

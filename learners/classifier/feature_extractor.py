@@ -10,7 +10,7 @@ from chares.learners.data.blocks import Block
 from chares.learners.data.row import Example
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
-from chares.learners.features.extraction import extract, extract_piece
+from chares.learners.features.extraction import Extractor, Supervision
 from chares.learners.features.upstream import Models, extracting, using
 
 if TYPE_CHECKING:
@@ -24,29 +24,33 @@ class FeatureExtractor:
             from chares.learners.tagging.extractor import TokenExtractor
 
             self._tokens = TokenExtractor(recipe.features.values(), recipe.label)
+        else:
+            self.examples = Extractor(recipe.features)
 
     def of_piece(self, source: Source, piece: object, role: str | None) -> Block:
         """Extracts a piece. `role` says how to read its labels, and with None they are not read."""
         recipe = self.recipe
-        with self._running():
+        with self.running():
             if isinstance(source, SentenceSource):
                 return self._tokens.block(source.sentences(piece), recipe.learns_spans)
             labelling = recipe.labelling(role) if role else None
+            weight = recipe.weight if role == "data" else None
+            wanted = Supervision(recipe.label if labelling else None, labelling, weight)
             with extracting() if role == "data" and recipe.called_parts() else nullcontext() as now:
-                return extract_piece(source, piece, recipe.features, recipe.label, labelling, now)
+                return self.examples.of_piece(source, piece, wanted, now)
 
     def of_examples(
         self, examples: Iterable[tuple[int, Example]], place: Callable[[int], str]
     ) -> Block:
-        with self._running():
-            return extract(examples, self.recipe.features, None, place)
+        with self.running():
+            return self.examples.block(examples, place, Supervision())
 
     def of_sentences(self, sentences: Sentences) -> Callable[[int, int], "Expansion"]:
-        with self._running():
+        with self.running():
             return self._tokens.expander(sentences)
 
     @contextmanager
-    def _running(self) -> Iterator[None]:
+    def running(self) -> Iterator[None]:
         """Makes a classifier that a feature calls answer at once, even within a constraint."""
         with using(self.upstream), asking(None):
             yield

@@ -2,30 +2,31 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 import chares
-from chares.learners.classifier import reuse
-from chares.learners.classifier.models import Model, assemble, score_shard, with_lexicon
-from chares.learners.classifier.preparation import (
+from chares.learners.classifier import reuse, validation
+from chares.learners.classifier.dealing import (
+    Deal,
+    drop_folds_shards,
     drop_other_shards,
-    shard_paths,
     write_dev_shard,
     write_shards,
 )
+from chares.learners.classifier.models import Model, assemble, score_shard, with_lexicon
 from chares.learners.classifier.report import TrainingSummary
 from chares.learners.classifier.settings import ClassifierSettings, settings_named
 from chares.learners.classifier.stages import ClassifierStages
+from chares.learners.classifier.validation import FoldScorer
 from chares.learners.data.blocks import Label
-from chares.learners.data.shards import open_folds, open_shard
+from chares.learners.data.lexicon import open_keys, open_numbers
+from chares.learners.data.shards import open_shard
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.stages import Build, Stage, TrainingAction
-from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
+from chares.learners.engine.task_pool import TaskPool
 from chares.learners.engine.training import CurveFields, StepResult, Training
 from chares.learners.linear.learner import Learner
 from chares.learners.metrics.scoring import PartialScore
@@ -61,23 +62,6 @@ class DevValidator:
         return measure.as_score(measure.read(recipe.scoring.combine([part])))
 
 
-@dataclass(frozen=True)
-class ScoreFold(Task[PartialScore]):
-    """Scores a fold's model on the examples of one shard that it was trained without."""
-
-    name: str
-    model: Model
-    labels: list[Label]
-    shard: str
-    folds_file: str
-    fold: int
-
-    def run(self, worker: TaskWorker) -> PartialScore:
-        shard = open_shard(Path(self.shard))
-        held = np.flatnonzero(shard.of_units(open_folds(Path(self.folds_file))) == self.fold)
-        return score_shard(self.model, settings_named(self.name).scoring, shard, self.labels, held)
-
-
 @chares.saved_as("chares:FitGroup")
 @dataclass
 class FitGroup(Training):
@@ -96,16 +80,25 @@ class FitGroup(Training):
     earlier_passes: int = 0  # These were made before the fallback solver took over.
     statuses: list[SolverStatus] = field(default_factory=list)
     curves: CurveMerger = field(default_factory=CurveMerger)
+    folder: str | None = None  # If each fold has shards of its own, they are here.
 
     @staticmethod
-    def of(stages: ClassifierStages, folds: tuple[Path, int] | None) -> "FitGroup":
-        recipe, shape = stages.recipe, stages.shape
+    def of(stages: ClassifierStages, stage: Stage, folds: tuple[Path, int] | None) -> "FitGroup":
+        recipe, shape, directory = stages.recipe, stages.shape, stages.context.directory
         problems = len(recipe.learner.problems(shape))
         strategy = recipe.parallel or recipe.learner.default_strategy(shape)
         shards = recipe.shards or strategy.default_shards(shape, chares.rank_count(), problems)
         if folds is None:
             return FitGroup(shards, 0, None)
-        return FitGroup(shards, folds[1], str(folds[0].relative_to(stages.context.directory)))
+        folder = str(stage.folder.relative_to(directory)) if recipe.has_fitted_features else None
+        return FitGroup(shards, folds[1], str(folds[0].relative_to(directory)), folder=folder)
+
+    def deals(self, stages: ClassifierStages) -> list[Deal]:
+        """Names the files of each fold, or those of the one model."""
+        if self.folder is None:
+            return [Deal(stages)] * (self.folds or 1)
+        paths = [stages.context.directory / str(each) for each in (self.folder, self.folds_file)]
+        return [Deal(stages, (paths[0], paths[1], fold)) for fold in range(self.folds)]
 
     async def step(self, stages: ClassifierStages) -> StepResult:
         recipe, before = stages.recipe, sum(each.passes for each in self.statuses)
@@ -158,25 +151,26 @@ class FitGroup(Training):
         await chares.gather(*map(chares.destroy, self.fits[members]))
         return weights, self.statuses[members]
 
-    async def validate(
-        self,
-        pool: TaskPool,
-        stages: ClassifierStages,
-        keep: list[Floats] | None = None,
-    ) -> list[list[PartialScore]]:
-        """Scores each fold's model on what it held out. Its solutions are added to `keep`."""
+    async def fold_scorers(
+        self, pool: TaskPool, stages: ClassifierStages, keep: list[Floats] | None = None
+    ) -> AsyncIterator[FoldScorer]:
+        """Takes each fold's model from its fits in turn. Its solutions are added to `keep`."""
+        deals = self.deals(stages)
         # It cannot stop here, once solutions have been taken from the fits.
-        shards = await write_shards(pool, stages, self.shards, by_columns=False, title=None)
-        parts, labels = [], list(stages.shape.labels)
-        for fold in range(self.folds):
+        await write_shards(pool, [(deal, self.shards, False) for deal in deals], None)
+        for fold, deal in enumerate(deals):
             solutions, _ = await self.solutions(fold)
-            model: Model = assemble(stages.recipe.learner, stages.shape, solutions)
-            held = str(stages.context.directory / str(self.folds_file)), fold
-            tasks = [ScoreFold(stages.name, model, labels, str(shard), *held) for shard in shards]
-            parts.append(await pool.map(tasks))
             if keep is not None:
                 keep += solutions
-        return parts
+            model = assemble(stages.recipe.learner, stages.shape, solutions)
+            held = stages.context.directory / str(self.folds_file), fold
+            yield FoldScorer(pool, stages, model, deal.shards(self.shards, False), *held)
+
+    async def validate(
+        self, pool: TaskPool, stages: ClassifierStages, keep: list[Floats] | None = None
+    ) -> list[list[PartialScore]]:
+        """Scores each fold's model on what it held out."""
+        return await validation.partial_scores(stages, self.fold_scorers(pool, stages, keep))
 
     def _loss(self, statuses: list[SolverStatus]) -> float:
         return sum(each.objective for each in statuses) / (self.folds or 1)
@@ -197,16 +191,18 @@ class FitGroup(Training):
     ) -> "_GroupAssignments":
         recipe, shape, problems = stages.recipe, stages.shape, learner.problems(stages.shape)
         strategy = recipe.parallel or learner.default_strategy(shape)
-        shards = shard_paths(stages, self.shards, learner.traits.by_columns)
-        paths = [str(shard.relative_to(stages.context.directory)) for shard in shards]
+        shards = (
+            each.shards(self.shards, learner.traits.by_columns) for each in self.deals(stages)
+        )
+        paths = [[str(x.relative_to(stages.context.directory)) for x in each] for each in shards]
         decodes = learner.traits.is_structured or learner.traits.by_columns
         history = None if decodes else shape.decoder
         held: list[tuple[str, int] | None] = [None]
         if self.folds_file:
             held = [(self.folds_file, fold) for fold in range(self.folds)]
         assignments = [
-            Assignment(problem, paths, recipe.seed, fold, history, validator, shape.scaling)
-            for fold in held
+            Assignment(problem, own, recipe.seed, fold, history, validator, shape.scaling)
+            for own, fold in zip(paths, held, strict=True)
             for problem in problems
         ]
         self.strategy, self.criterion = type(strategy).__name__, learner.traits.criterion
@@ -231,17 +227,22 @@ async def start(
 
     `starts` are the warm starts of a single group.
     """
+    wanted = [
+        (deal, group.shards, stages.recipe.learner.traits.by_columns)
+        for group, stages in groups
+        for deal in group.deals(stages)
+    ]
+    await write_shards(build.pool, wanted, "deal")
     validators: list[DevValidator | None] = []
-    for group, stages in groups:
-        recipe, validator = stages.recipe, None
-        await write_shards(
-            build.pool, stages, group.shards, recipe.learner.traits.by_columns, "deal"
-        )
+    for _, stages in groups:
+        recipe, validator, path = stages.recipe, None, stages.lexicon_path
+        if recipe.start and not stages.start_path.exists():
+            lexicon = open_keys(path), open_numbers(path)
+            recipe.start.write_weights(stages.start_path, *lexicon, stages.shape)
         if recipe.stops_early:
-            dev = build.relative(stages.dev_shard), await write_dev_shard(build.pool, stages)
-            validator = DevValidator(
-                stages.name, recipe.learner, stages.shape, *dev, recipe.patience
-            )
+            shard, labels = await write_dev_shard(build.pool, Deal(stages))
+            dev = build.relative(shard), labels, recipe.patience
+            validator = DevValidator(stages.name, recipe.learner, stages.shape, *dev)
         validators.append(validator)
     # Fits of one shard are made as one array, so that they spread over the ranks. Made apart, each
     # would start on rank 0.
@@ -268,7 +269,7 @@ async def _create(batches: list[_GroupAssignments], starts: list[Floats] | None)
 
 
 class FitAction(TrainingAction[FitGroup]):
-    """Trains a classifier's model, or the models of its folds for validation or for holding out."""
+    """Trains a classifier's model, or those of its folds: to validate, calibrate or hold out."""
 
     def __init__(self, stages: ClassifierStages) -> None:
         self._stages, self._began = stages, 0.0
@@ -276,11 +277,13 @@ class FitAction(TrainingAction[FitGroup]):
     async def create(self, build: Build, stage: Stage) -> FitGroup:
         stages = self._stages
         if stage is stages.train:
-            return FitGroup.of(stages, None)
+            return FitGroup.of(stages, stage, None)
         from chares.learners.classifier import folding
 
         assign = folding.for_validation if stage is stages.validate else folding.for_holding_out
-        return FitGroup.of(stages, await assign(build, stages))
+        if stage is stages.completion:
+            assign = folding.for_calibration
+        return FitGroup.of(stages, stage, await assign(build, stages))
 
     @classmethod
     async def attach_all(
@@ -313,6 +316,8 @@ class FitAction(TrainingAction[FitGroup]):
                 "pooled": asdict(total([part for fold in parts for part in fold])),
                 "converged": training.has_converged,
             }
+        elif stage is stages.completion:
+            result = await validation.calibration(stages, training.fold_scorers(build.pool, stages))
         elif stage is stages.hold_out:
             for fold in range(training.folds):
                 model = await self._model(training, fold)
@@ -320,13 +325,13 @@ class FitAction(TrainingAction[FitGroup]):
         else:
             result = self._save(await self._model(training, 0), training, seconds)
         await reuse.record_reads(build.pool, stages, stage)
+        drop_folds_shards(stage.folder)
         return result
 
     async def _model(self, training: FitGroup, fold: int) -> Model:
         stages, (solutions, _) = self._stages, await training.solutions(fold)
-        return with_lexicon(
-            assemble(stages.recipe.learner, stages.shape, solutions), stages.lexicon_path
-        )
+        model = assemble(stages.recipe.learner, stages.shape, solutions)
+        return with_lexicon(model, stages.lexicon_path, training.deals(stages)[fold].weighting)
 
     def _save(self, model: Model, training: FitGroup, seconds: float) -> dict[str, object]:
         stages, recipe, statuses = self._stages, self._stages.recipe, training.statuses

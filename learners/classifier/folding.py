@@ -25,6 +25,8 @@ from chares.learners.features.feature import Column, Feature, FeatureError
 from chares.learners.fingerprints.digests import dependencies_of
 from chares.native.arrays import Ints, Longs
 
+_ENOUGH_TO_CALIBRATE = 1000
+
 
 async def for_validation(build: Build, stages: ClassifierStages) -> tuple[Path, int]:
     """Writes the folds of `cv=` if need be, and returns their file and their number."""
@@ -71,6 +73,25 @@ async def for_holding_out(build: Build, stages: ClassifierStages) -> tuple[Path,
     folds = split_into(HELD_OUT_FOLDS, "spread", count, 0)[units]
     held_out.write_grouped_folds(path, hashes, folds.astype(np.int16), groups)
     return path, HELD_OUT_FOLDS
+
+
+async def for_calibration(build: Build, stages: ClassifierStages) -> tuple[Path, int]:
+    """Writes folds that respect its groups, and returns their file and how many are to be used."""
+    assert stages.completion is not None
+    path, units = stages.completion.folder / "folds", np.arange(stages.extracted.units)
+    if not path.exists():
+        groups = _qid_groups(stages)
+        if stages.recipe.cv and stages.recipe.cv.groups:
+            found = await _read_groups(build, stages, stages.name, stages.completion)
+            groups = found.codes.astype(np.int64)
+        if groups is not None and groups.any():
+            units = groups
+        folds = split_into(HELD_OUT_FOLDS, "spread", units.max() + 1, 0)[units]
+        # With under 5 units, the folds are renumbered. A single one is never held out.
+        folds = np.unique(folds, return_inverse=True)[1] - (len(units) == 1)
+        write_arrays(path, {"folds": folds.astype(np.int16)})
+    held_out = np.cumsum(np.bincount(np.maximum(open_folds(path), 0)))
+    return path, min(int(held_out.searchsorted(_ENOUGH_TO_CALIBRATE)) + 1, len(held_out))
 
 
 def _connected(groupings: Sequence[Ints | Longs]) -> tuple[int, Longs]:
@@ -139,7 +160,7 @@ async def _read_groups(build: Build, stages: ClassifierStages, owner: str, stage
     with unchanged(stage, [stages.recipe.data], build.spool):
         pieces = enumerate(stages.recipe.data.split(build.spool))
         tasks = [ReadGroups(stages.name, owner, at, piece) for at, piece in pieces]
-        groups = _joined(await build.pool.map(tasks))
+        groups = Labels.joined(await build.pool.map(tasks))
     return groups.renamed(merged_spellings(groups.values))
 
 
@@ -190,16 +211,10 @@ async def _assign(build: Build, stages: ClassifierStages) -> Longs:
 def _stratified(count: int, stages: ClassifierStages) -> Longs:
     blocks = map(open_block, map(Path, stages.extracted.blocks))
     if stages.shape.labels:
-        return stratified(count, _joined([x.labels for x in blocks if x.labels]).codes, "kth")
+        return stratified(count, Labels.joined([x.labels for x in blocks if x.labels]).codes, "kth")
     # If sorted targets went to the folds strictly in turn, one would always get the smallest.
     targets = np.concatenate([x.targets for x in blocks if x.targets is not None])
     return stratified(count, targets, "spread")
-
-
-def _joined(parts: list[Labels]) -> Labels:
-    values = list(dict.fromkeys(value for part in parts for value in part.values))
-    numbers = {value: at for at, value in enumerate(values)}
-    return Labels(values, np.concatenate([part.recoded(numbers) for part in parts]))
 
 
 def _check_count(folds: int, size: int, what: str) -> None:

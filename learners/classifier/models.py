@@ -10,6 +10,7 @@ from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.shards import Shard, rows_in
+from chares.learners.data.weighting import Weighting
 from chares.learners.linear.learner import Learner
 from chares.learners.linear.model import LinearModel, Scorer
 from chares.learners.metrics.classification import match_spellings
@@ -32,8 +33,11 @@ def assemble(learner: Learner, shape: DataShape, solutions: Sequence[object]) ->
     return TaggerModel.of(learner, solutions, shape)
 
 
-def with_lexicon(model: Model, lexicon: Path) -> Model:
-    return model.with_keys(open_keys(lexicon), open_numbers(lexicon))
+def with_lexicon(model: Model, lexicon: Path, weighting: Path | None) -> Model:
+    places = open_numbers(lexicon)
+    if weighting and isinstance(model, Scorer):
+        model = dataclasses.replace(model, weighting=Weighting.open(weighting).take(places))
+    return model.with_keys(open_keys(lexicon), places)
 
 
 def revive(stored: StoredModel, recipe: ClassifierSettings) -> Model:
@@ -76,14 +80,16 @@ def score_answers(
         truth = match_spellings(truth, model.labels, scoring.multiple)
         if not isinstance(model, Scorer) and starts is not None:
             truth = model.written(truth, starts)
-    part = scoring.partial_score(truth, answers, starts)
+    chances = None
+    if isinstance(model, Scorer) and model.has_probabilities and scores is not None:
+        chances = ClassScores(model.labels, model.probabilities(scores))
+    part = scoring.partial_score(truth, answers, starts, chances)
     needs = scoring.custom.needs if scoring.custom else "answers"
     if needs not in ("scores", "probabilities"):
         return part
-    assert isinstance(model, Scorer)
     assert scores is not None
-    given = model.probabilities(scores) if needs == "probabilities" else scores
-    return dataclasses.replace(part, scored=ClassScores(model.labels, given))
+    given = chances if needs == "probabilities" else ClassScores(model.labels, scores)
+    return dataclasses.replace(part, scored=given)
 
 
 def score_shard(

@@ -1,4 +1,4 @@
-"""Plans a classifier's stages: extract, lexicon, train, cross-validate, hold out and evaluate."""
+"""Plans a classifier's stages: from extraction, through training and its folds, to evaluation."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 
 import chares
-from chares.learners.classifier import models, preparation, reuse
+from chares.learners.classifier import calibrating, models, preparation, reuse
+from chares.learners.classifier.description import DECLARATION, describe
 from chares.learners.classifier.fitting import FitAction
 from chares.learners.classifier.report import ClassifierReport, TrainingSummary
 from chares.learners.classifier.settings import (
@@ -24,19 +25,20 @@ from chares.learners.classifier.stages import (
     joined,
 )
 from chares.learners.console import count
-from chares.learners.data import model_file
 from chares.learners.data.blocks import Magnitudes, open_block
+from chares.learners.data.lexicon import open_octaves
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.input_changes import unchanged
-from chares.learners.engine.pipeline import ROLE_TITLES, Pipeline, PlanContext
+from chares.learners.engine.pipeline import ROLE_TITLES, ModelFile, Pipeline, PlanContext
 from chares.learners.engine.recipe import DeclaredPart
 from chares.learners.engine.registry import recipes
 from chares.learners.engine.report import CrossValidation, ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.fingerprints.digests import digest
+from chares.learners.linear.model import KIND as LINEAR_MODEL
 from chares.learners.metrics.scoring import PartialScore, supervised_scores_from_json
 from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy
 
@@ -95,9 +97,12 @@ class ClassifierPipeline(ClassifierStages):
                 kind, self._code | data, action, summary, after, evidence, variant
             )
         self.reads = list(self.extracts.values())
+        self._keys = self._code | self.digests.data["data"] | settings_of(recipe, "prune")
+        if recipe.start:
+            self._keys["start="] = recipe.start.checksum
         self.lexicon = stage(
             "lexicon",
-            self._code | self.digests.data["data"] | settings_of(recipe, "prune"),
+            self._keys,
             partial(preparation.build_lexicon, self),
             f"features in at least {max(recipe.prune, 1)} of the examples",
             self.reads,
@@ -108,9 +113,7 @@ class ClassifierPipeline(ClassifierStages):
     def _plan_training(self) -> None:
         recipe, digests, context = self.recipe, self.digests, self.context
         dev, test = digests.data.get("dev"), digests.data.get("test")
-        trained = (
-            self._code | digests.data["data"] | settings_of(recipe, "prune") | digests.neighbours
-        )
+        trained = self._keys | digests.neighbours
         trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
         if self.scaling != Scaling():
             trained["the scaling of the targets"] = repr(self.scaling)
@@ -130,13 +133,30 @@ class ClassifierPipeline(ClassifierStages):
         def scores(kind: str, role: str, more: Ingredients, *code: str) -> Stage:
             summary = f"the model's scores on {getattr(recipe, role)}"
             evidence = learned | self._examples(role) | self._other_code("metric=", *code)
-            action = partial(self._evaluate, role)
-            return context.stage(kind, trained | more, action, summary, [self.train], evidence)
+            if last := self.completion:
+                evidence["the calibration"] = digest([last.ingredients, last.evidence])
+            action, after = partial(self._evaluate, role), [self.train, self.completion]
+            return context.stage(kind, trained | more, action, summary, after, evidence)
 
-        custom = digests.metric if recipe.custom_metric else {}
+        custom = digests.metric if recipe.custom_metric or recipe.needs_probabilities else {}
         strategy = recipe.parallel or "its default strategy"
         summary = f"{recipe.learner} under {strategy}, shards={recipe.shards or 'by size'}"
         self.train = fits("train", summary, {}, {})
+        if dev and (recipe.calibrates or recipe.tune_thresholds):
+            wanted = dev | settings_of(recipe, "calibrate", "tune_thresholds")
+            evidence = learned | self._examples("dev")
+            if recipe.tune_thresholds:
+                wanted |= digests.metric
+                evidence |= self._other_code("metric=")
+            action, summary = partial(calibrating.on_dev, self), f"on {recipe.dev}"
+            self.completion = context.stage(
+                "calibrate", trained | wanted, action, summary, [self.train], evidence
+            )
+        elif recipe.calibrates:
+            summary = "on a fifth of the data, with a second model that has not seen it"
+            self.completion = fits(
+                "calibrate", summary, digests.groups, self._other_code("groups=")
+            )
         if dev:
             self.evaluate_dev = scores("evaluate dev", "dev", dev | custom)
         if test and "test" in self.extracts:
@@ -145,6 +165,8 @@ class ClassifierPipeline(ClassifierStages):
         if recipe.cv:
             summary = f"{recipe.cv.count or 'the given'} folds, trained beside the model"
             evidence = self._other_code("metric=", "groups=")
+            if recipe.needs_probabilities:
+                evidence |= settings_of(recipe, "calibrate")
             self.validate = fits("cross-validate", summary, digests.folds | custom, evidence)
         summary = (
             f"a model for each of {HELD_OUT_FOLDS} folds, for the parts above it to learn from"
@@ -173,6 +195,11 @@ class ClassifierPipeline(ClassifierStages):
         return reuse.stale_folders(self, stages)
 
     async def prepare(self, build: Build, replan: Callable[[], Sequence[Stage]]) -> None:
+        if start := self.recipe.start:
+            from chares.learners.classifier.serving import checked_predictor
+
+            start.check_task(self.recipe.task)
+            checked_predictor(self.recipe, start.stored)
         reuse.adopt_format_1(self, replan, build.trainings)
         if own := settings_named(self.name).custom_learners:
             keys = [(each.title, [each.key, self.digests.learners[each.key]]) for each in own]
@@ -182,7 +209,7 @@ class ClassifierPipeline(ClassifierStages):
         preparation.check_tags(self)
 
     async def _evaluate(self, role: str, build: Build, stage: Stage) -> dict[str, object]:
-        recipe, model = self.recipe, str(self.model_path)
+        recipe, model = self.recipe, ModelFile(str(self.model_path), self.added_fields())
         run = partial(build.pool.map_resumably, title=stage.kind, key=stage.folder.name)
         if role == "test" and recipe.test and recipe.constraints:
             from chares.learners.classifier.application import ScorePieces
@@ -207,7 +234,7 @@ class ClassifierPipeline(ClassifierStages):
 
     def model_to_publish(self, below: Mapping[object, StoredModel]) -> StoredModel:
         """Puts the published classifiers below it into the model, and adds its own probes."""
-        recipe, stored = self.recipe, model_file.read(self.model_path)
+        recipe, stored = self.recipe, ModelFile(str(self.model_path), self.added_fields()).read()
         stored.fields.update(self.image_fields())  # The first release's cache lacks these.
         inner = [
             below.get(part.identity, old) if "signature" in old.fields else old
@@ -218,7 +245,16 @@ class ClassifierPipeline(ClassifierStages):
             from chares.learners.classifier import serving
 
             stored.fields["probes"] = serving.probes_field(self, stored)
+        if declaration := describe(recipe):
+            stored.fields[DECLARATION] = declaration
+        octaves = open_octaves(self.lexicon_path)
+        if stored.kind == LINEAR_MODEL and octaves is not None:
+            stored = dataclasses.replace(stored, arrays={**stored.arrays, "octaves": octaves})
         return stored
+
+    def answers_digest(self) -> str:
+        thresholds = self.added_fields().get("thresholds")
+        return digest(thresholds) if thresholds else ""
 
     def tidy(self, grid: Sequence[Pipeline]) -> None:
         unused = set(self.extract.folder.glob("folds-*")) - {self.folds_file}
@@ -249,7 +285,8 @@ class ClassifierPipeline(ClassifierStages):
             "data, declare both in one spec, and load neither"
             for name in self._classifiers_from_elsewhere()
         ]
-        labels = {"classification": list(self.extracted.labels), "multilabel": shape.classes}
+        seen = list(self.extracted.labels | shape.labels)
+        labels = {"classification": seen, "multilabel": shape.classes}
         scored = self.evaluate_dev, self.evaluate
         dev, test = (
             supervised_scores_from_json(stage.result()) if stage else None for stage in scored
@@ -316,10 +353,10 @@ class ShareLearnerKeys(Task[None]):
 @dataclass(frozen=True)
 class ScoreBlock(Task[PartialScore]):
     name: str
-    model: str
+    model: ModelFile
     block: str
 
     def run(self, worker: TaskWorker) -> PartialScore:
-        recipe, path = settings_named(self.name), Path(self.model)
-        model = worker.cached(self.model, lambda: models.revive(model_file.read(path), recipe))
+        recipe = settings_named(self.name)
+        model = worker.cached(self.model, lambda: models.revive(self.model.read(), recipe))
         return models.score_block(model, recipe.scoring, open_block(Path(self.block)))

@@ -1,5 +1,6 @@
 """A classifier's model, joined to its features and to the upstream models that those read."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,18 +14,25 @@ from chares.learners.classifier.feature_extractor import FeatureExtractor
 from chares.learners.classifier.held_out import HeldOut, combined_hashes, example_hashes
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.classifier.signature import held_partners, held_upstream
-from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.blocks import Block, Label, Labels, spelling
 from chares.learners.data.frame import is_frame, rows_of
+from chares.learners.data.indexed import Indexed
 from chares.learners.data.model_file import StoredModel
-from chares.learners.data.row import Example, as_example
+from chares.learners.data.row import Example, Row, as_example
 from chares.learners.data.sentences import Sentences, SentenceSource
+from chares.learners.data.source import Source
 from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.pipeline import Built
+from chares.learners.features.dense import Vector
 from chares.learners.features.feature import FeatureError
+from chares.learners.features.graph import key_prefixes
 from chares.learners.features.upstream import Models, Upstream, extraction, using
-from chares.learners.linear.model import Scorer
+from chares.learners.features.values import JOINER
+from chares.learners.linear.model import LinearModel, Scorer
 from chares.learners.settings import whole_number
-from chares.native.arrays import Floats, Ints
+from chares.native.arrays import Floats, Ints, Rows
+from chares.native.features import LinearScorer
+from chares.native.features.characters import encoded
 from chares.native.tagging import Expansion
 
 if TYPE_CHECKING:
@@ -57,6 +65,7 @@ class Predictor:
             upstream = _revived(held_upstream(recipe, stored))
         self.extractor = FeatureExtractor(recipe, upstream)
         self.partners = _revived(held_partners(recipe, stored))
+        self._text_column = None if recipe.is_tagger else self.extractor.examples.graph.text_column
 
     @property
     def labels(self) -> list[Label]:
@@ -78,14 +87,41 @@ class Predictor:
         return decoder.ends[0] == decoder.ends[-1] and bool(decoder.allowed.all())
 
     def top_features(self, count: int) -> dict[Label, list[tuple[str, float]]]:
-        reals = {name for name, each in self.recipe.features.items() if each.is_real}
-
-        def title(key: str) -> str:
-            name, _, value = key.partition(" = ")
-            return f"{name}[{value}]" if name in reals else key
-
         found = self.model.top_features(whole_number("the count", count, 1, 2**31))
-        return {label: [(title(key), weight) for key, weight in best] for label, best in found}
+        return {
+            label: [(self._title(key), weight) for key, weight in best] for label, best in found
+        }
+
+    def explanation(self, example: Example, label: Label | None) -> list[tuple[str, float]]:
+        """Lists what each of an example's features adds to a label's score, the largest first."""
+        model = self.model
+        assert isinstance(model, Scorer)
+        [block] = self._blocks([self.example(example)])
+        column = int(self.block_scores(block).argmax())
+        if label is not None:
+            if spelling(label) not in (known := list(map(spelling, model.labels))):
+                raise chares.InputError(f"the model has no label {label!r}")
+            column = known.index(spelling(label))
+        found = [(self._title(key), amount) for key, amount in model.contributions(block, column)]
+        blank = Rows(np.zeros(2, np.int64), np.zeros(0, np.int32), None)
+        found.append(("the intercept", float(model.scores(blank)[0, column])))
+        return sorted((each for each in found if each[1]), key=lambda each: -abs(each[1]))
+
+    def _title(self, key: bytes | str) -> str:
+        """Names a key as `words = free` or, if its feature is real, as `counts[free]`."""
+        if isinstance(key, str):  # A tagger has named it already.
+            name, _, value = key.partition(" = ")
+        else:
+            prefix, _, rest = key.partition(b"\0")
+            name = self._names.get(prefix + b"\0") or prefix.decode(errors="replace")
+            value = rest.decode(errors="replace").replace(JOINER, " ")
+        if name in self.recipe.features and self.recipe.features[name].is_real:
+            return f"{name}[{value}]"
+        return key if isinstance(key, str) else f"{name} = {value}"
+
+    @functools.cached_property
+    def _names(self) -> dict[bytes, str]:
+        return {prefix: name for name, prefix in key_prefixes(self.recipe.features).items()}
 
     def save(self, path: Path) -> None:
         self.with_partners().save(path)
@@ -100,7 +136,34 @@ class Predictor:
         return whole
 
     def examples_in(self, given: Iterable[Example]) -> Iterator[Example]:
-        return rows_of(given) if is_frame(given) else map(as_example, given)
+        return rows_of(given) if is_frame(given) else map(self.example, given)
+
+    def example(self, given: Example) -> Example:
+        if self._text_column and isinstance(given, str):
+            return Row({self._text_column: given})
+        return as_example(given)
+
+    def answer(self, example: Example) -> Any:
+        """Answers one example. That takes microseconds, so it avoids NumPy wherever it can."""
+        if (kernel := self._kernel) is None:
+            return self.unconstrained_answers([self.example(example)])[0]
+        column = self._text_column
+        amounts: list[float] = []
+        text = example.get(column) if type(example) is dict else example
+        if column and type(text) is str:
+            fields = encoded(text)
+        else:
+            try:
+                with self.extractor.running():
+                    fields = self.extractor.examples.graph.fields(
+                        self.example(example), {}, amounts
+                    )
+            except FeatureError as error:
+                error.args = (f"{_EXAMPLE(0)}: {error}",)
+                raise
+        if (scores := kernel.scores_of_one(fields, amounts)) is None:
+            return self.unconstrained_answers([self.example(example)])[0]  # This names the fault.
+        return self._linear.answer(scores)
 
     def answers(self, examples: Sequence[Example], place: Place = _EXAMPLE) -> list[Any]:
         """Returns the best answers that obey its constraints."""
@@ -122,14 +185,20 @@ class Predictor:
             answers += sentences.cut(self.tag(sentences).listed())
         return answers
 
-    def scores(self, examples: Sequence[Example]) -> Floats:
+    def scores(self, examples: Iterable[Example]) -> Floats:
         """Returns a row of scores for each example, or for each token of the sentences."""
         if isinstance(self.model, Scorer):
-            return np.concatenate(list(self._batches(examples)))
+            nothing = np.zeros((0, len(self.labels) or 1), np.float32)
+            return np.concatenate([nothing, *self._batches(examples)])
         sentences = self.sentences(examples)
         expand = self.extractor.of_sentences(sentences)
         rows = self.model.rows_from(expand(0, len(sentences)).hashed())
         return self.model.scores(rows, sentences.starts, self._tags(sentences, expand))
+
+    def piece_scores(self, source: Source, piece: object) -> Floats:
+        if self._kernel is None or isinstance(source, Indexed):
+            return self.block_scores(self.extractor.of_piece(source, piece, None))
+        return self._kernel_scores(source.examples(piece), functools.partial(source.place, piece))
 
     def block_scores(self, block: Block, examples: Sequence[Example] = ()) -> Floats:
         assert isinstance(self.model, Scorer)
@@ -199,13 +268,46 @@ class Predictor:
             codes[tokens] = model.decode(model.rows_from(some), packed)
         return codes
 
+    @functools.cached_property
+    def _linear(self) -> LinearModel:
+        assert isinstance(self.model, LinearModel)
+        return self.model
+
+    @functools.cached_property
+    def _kernel(self) -> LinearScorer | None:
+        """Scores examples without making a block of them, where that is possible and quicker."""
+        is_dense = any(isinstance(each, Vector) for each in self.recipe.features.values())
+        if self._held_out or is_dense or self.recipe.data.has_images:
+            return None
+        is_linear = isinstance(self.model, LinearModel)
+        return self._linear.scorer(self.extractor.examples.graph.native) if is_linear else None
+
+    def _kernel_scores(self, examples: Iterable[tuple[int, Example]], place: Place) -> Floats:
+        assert self._kernel is not None
+        extractor = self.extractor.examples
+        with self.extractor.running():
+            packed = extractor.packed(examples, place)
+        return self._linear.by_label(extractor.run(self._kernel.scores, packed, place))
+
     def _batches(self, examples: Iterable[Example]) -> Iterator[Floats]:
+        for first, batch in self._in_batches(examples):
+            if self._kernel:
+                yield self._kernel_scores(enumerate(batch, first), _EXAMPLE)
+            else:
+                block = self.extractor.of_examples(enumerate(batch, first), _EXAMPLE)
+                yield self.block_scores(block, batch)
+
+    def _blocks(self, examples: Iterable[Example]) -> Iterator[Block]:
+        for first, batch in self._in_batches(examples):
+            yield self.extractor.of_examples(enumerate(batch, first), _EXAMPLE)
+
+    def _in_batches(self, examples: Iterable[Example]) -> Iterator[tuple[int, list[Example]]]:
+        """Yields each batch after the number of its first example."""
         stream, first = iter(examples), 0
         while batch := list(itertools.islice(stream, _BATCH)):
             if self.recipe.data.has_images and (images := self.recipe.image_input(self._file)):
                 batch = images.examples(batch, cast("Images", self.recipe.data))
-            numbered = list(enumerate(batch, first))
-            yield self.block_scores(self.extractor.of_examples(numbered, _EXAMPLE), batch)
+            yield first, batch
             first += len(batch)
 
 

@@ -1,4 +1,4 @@
-"""The stages before training: extract blocks, build the lexicon, and write the shards."""
+"""The stages before training, which extract the blocks and build the lexicon."""
 
 import itertools
 from collections import Counter
@@ -10,6 +10,7 @@ import numpy as np
 
 import chares
 from chares.learners.classifier import reuse
+from chares.learners.classifier.dealing import Deal, MeasureBlock, NumberKeys, numbered_blocks
 from chares.learners.classifier.feature_extractor import FeatureExtractor
 from chares.learners.classifier.settings import settings_named
 from chares.learners.classifier.stages import ClassifierStages, Extracted
@@ -19,7 +20,6 @@ from chares.learners.data.blocks import (
     BlockSummary,
     Label,
     Magnitudes,
-    counted_keys,
     merged_spellings,
     open_block,
     summarise,
@@ -27,18 +27,19 @@ from chares.learners.data.blocks import (
 )
 from chares.learners.data.indexed import Indexed
 from chares.learners.data.sentences import SentenceSource
-from chares.learners.data.shards import write_columns, write_rows
 from chares.learners.data.source import Source
-from chares.learners.data.store import unwritten, write_arrays, write_json
+from chares.learners.data.store import unwritten, write_json
 from chares.learners.engine.counting import merge_keys
 from chares.learners.engine.input_changes import PiecewiseReading
 from chares.learners.engine.pipeline import Built
 from chares.learners.engine.registry import models_of, observing_if
 from chares.learners.engine.stages import Build, Stage
-from chares.learners.engine.task_pool import FileTask, Task, TaskPool, TaskWorker
+from chares.learners.engine.task_pool import Task, TaskWorker
+from chares.learners.features.fitted import Fitted
 from chares.learners.features.label_sets import as_set, classes_in, members
 from chares.learners.metrics import tag_schemes
 from chares.learners.metrics.scoring import span_f1
+from chares.native.lexicon import merge
 
 _MOST_CLASSES = 10_000
 
@@ -82,43 +83,6 @@ class RenameLabels(Task[BlockSummary]):
         if block.labels and any(self.names[each] != each for each in block.labels.values):
             write_block(path, replace(block, labels=block.labels.renamed(self.names)))
         return summarise(path)
-
-
-@dataclass(frozen=True)
-class NumberKeys(Task[int]):
-    """Writes the lexicon's id for each key of a block. Returns how many non-zeros have one."""
-
-    lexicon: str
-    block: str
-    output: str
-
-    def run(self, worker: TaskWorker) -> int:
-        keys, counts = counted_keys(Path(self.block))
-        ids = lexicon.ids_in(lexicon.open_keys(Path(self.lexicon)), keys)
-        if not chares.refresh(self.output).exists():
-            places = lexicon.open_numbers(Path(self.lexicon))
-            write_arrays(Path(self.output), {"ids": np.where(ids >= 0, places[ids], ids)})
-        return int(counts[ids >= 0].sum())
-
-
-@dataclass(frozen=True)
-class WriteShard(FileTask):
-    """Writes one of `count` shards. If the number of `columns` is given, it holds columns."""
-
-    number: int
-    count: int
-    numbered: list[tuple[str, str]]  # Each block comes with the file of its ids.
-    labels: list[Label]
-    columns: int | None
-    output: str
-
-    def run(self, worker: TaskWorker) -> None:
-        pairs = [(Path(block), Path(ids)) for block, ids in self.numbered]
-        shard = Path(self.output), self.number, self.count, pairs, self.labels
-        if self.columns is None:
-            write_rows(*shard)
-        else:
-            write_columns(*shard, self.columns)
 
 
 def check_tags(stages: ClassifierStages) -> None:
@@ -171,7 +135,9 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
     counts = _label_counts(summaries)
     if not (rows := sum(summary.rows for summary in summaries)):
         raise chares.InputError(f"{source} has no examples")
-    if role == "data" and stages.recipe.task == "classification":
+    # With a model to start from, the new examples may all be of one class.
+    is_one_more = stages.recipe.start and len(counts) == 1
+    if role == "data" and stages.recipe.task == "classification" and not is_one_more:
         _check_labels(source, counts)
     if role == "data" and stages.recipe.task == "multilabel":
         _check_classes(source, len(classes_in(counts)))
@@ -203,63 +169,44 @@ def _one_spelling_each(labels: list[Label], are_sets: bool) -> dict[Label, Label
     return {each: as_set(names[member] for member in members(each)) for each in labels}
 
 
-def shard_paths(stages: ClassifierStages, shards: int, by_columns: bool) -> list[Path]:
-    kind = "columns" if by_columns else "shard"
-    return [stages.lexicon.folder / f"{kind}-{number}-of-{shards}" for number in range(shards)]
-
-
-async def write_shards(
-    pool: TaskPool, stages: ClassifierStages, shards: int, by_columns: bool, title: str | None
-) -> list[Path]:
-    paths, labels = shard_paths(stages, shards, by_columns), list(stages.shape.labels)
-    blocks = enumerate(stages.extracted.blocks)
-    numbered = [(block, str(stages.lexicon.folder / f"ids-{at}")) for at, block in blocks]
-    columns = stages.shape.features if by_columns else None
-    tasks = [
-        WriteShard(at, shards, numbered, labels, columns, str(x)) for at, x in enumerate(paths)
-    ]
-    await pool.write_missing(tasks, title)
-    return paths
-
-
-def drop_other_shards(stages: ClassifierStages, counts: set[int]) -> None:
-    for path in stages.lexicon.folder.glob("[cs]*-of-*"):
-        if int(path.name.rpartition("-")[2]) not in counts:
-            path.unlink()
-
-
-async def write_dev_shard(pool: TaskPool, stages: ClassifierStages) -> list[Label]:
-    """Writes the development data as one shard, and returns its labels."""
-    dev, path = Extracted.by(stages.extracts["dev"]), stages.dev_shard
-    if any(unwritten([path])):
-        numbered = [(block, f"{path}-ids-{at}") for at, block in enumerate(dev.blocks)]
-        await pool.map([NumberKeys(str(stages.lexicon_path), *each) for each in numbered])
-        await pool.map([WriteShard(0, 1, numbered, list(dev.labels), None, str(path))])
-    return list(dev.labels)
-
-
 async def build_lexicon(stages: ClassifierStages, build: Build, stage: Stage) -> dict[str, object]:
     extracted, path, least = stages.extracted, stages.lexicon_path, max(stages.recipe.prune, 1)
     parts = await merge_keys(build.pool, stage, extracted.blocks, extracted.keys, least)
     keys = lexicon.join([lexicon.open_keys(part) for part in parts])
+    counts = np.concatenate([lexicon.open_numbers(part) for part in parts])
+    if start := stages.recipe.start:
+        earlier = start.model.lexicon
+        keys, counts = merge(keys, counts, earlier, np.zeros(len(earlier), np.int64))
     if not keys:
         why = f"is in {least} examples; lower prune=" if extracted.keys else "gave any value"
         raise chares.InputError(f"{stages.name} has nothing to learn from: no feature {why}")
     if len(keys) >= 2**31 - 1:
         raise chares.InputError(f"{len(keys):,} features are past the limit of 2^31; raise prune=")
-    counts = np.concatenate([lexicon.open_numbers(part) for part in parts])
     places, ends = lexicon.places_by_count(counts), None
     if stages.recipe.is_tagger:
         from chares.learners.tagging.model import places_with_history
 
         places, ends = places_with_history(keys, places, len(extracted.labels))
-    lexicon.write_keys(path, keys, places)
-    blocks = enumerate(extracted.blocks)
-    tasks = [NumberKeys(str(path), x, str(stage.folder / f"ids-{at}")) for at, x in blocks]
+    lexicon.write_keys(path, keys, places, lexicon.octaves_of(counts))
+    tasks = [NumberKeys(str(path), *each) for each in numbered_blocks(stages)]
     nonzeros = sum(await build.pool.map(tasks))
+    result: dict[str, object] = {"keys": len(keys), "nonzeros": nonzeros, "ends": ends}
+    if stages.recipe.has_fitted_features:
+        result["magnitudes"] = astuple(await _fitted_magnitudes(stages, build))
     for part in parts:
         part.unlink()
-    return {"keys": len(keys), "nonzeros": nonzeros, "ends": ends}
+    return result
+
+
+async def _fitted_magnitudes(stages: ClassifierStages, build: Build) -> Magnitudes:
+    """Measures the weighted examples, unless their length is known without that."""
+    features, deal = stages.recipe.features.values(), Deal(stages)
+    if all(isinstance(each, Fitted) and each.has_unit_length for each in features):
+        total = len(features) * stages.extracted.rows
+        return replace(stages.extracted.magnitudes, largest=1, longest=len(features), total=total)
+    await build.pool.write_missing(deal.fitting_tasks(), None)
+    tasks = [MeasureBlock(str(deal.weighting), each) for each in numbered_blocks(stages)]
+    return sum(await build.pool.map(tasks), Magnitudes())
 
 
 def _check_classes(source: Source, count: int) -> None:

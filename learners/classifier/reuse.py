@@ -55,7 +55,7 @@ def record_features(
         from chares.learners.classifier import fresh_processes
 
         built: dict[object, str] = {
-            recipes[name].origin: each.model for name, each in stages.context.built.items()
+            recipes[name].origin: each.model.path for name, each in stages.context.built.items()
         }
         below = [built.get(part.identity) for part in recipe.called_parts()]
         with reading.paused():  # A spec may write its data while it is imported.

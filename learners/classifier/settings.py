@@ -1,7 +1,7 @@
 """The checked arguments that `learn` is given for a classifier."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar, cast
 
 from chares import InputError
@@ -13,6 +13,7 @@ from chares.learners.data.source import Input, Source
 from chares.learners.engine.recipe import DeclaredPart, Recipe
 from chares.learners.engine.registry import recipes
 from chares.learners.features.feature import Column, Feature, Function, as_feature, unique_names
+from chares.learners.features.fitted import NbWeighted, TextDefault
 from chares.learners.features.label_sets import Multilabel
 from chares.learners.features.upstream import Upstream
 from chares.learners.fingerprints.definition import definition_for_serving
@@ -26,6 +27,7 @@ from chares.learners.strategies import check_strategy
 from chares.learners.strategies.sharded_problems import ShardedStrategy, TaskKind
 
 if TYPE_CHECKING:
+    from chares.learners.classifier.continuing import Start
     from chares.learners.constraints.declared import Constraint
     from chares.learners.custom.learner import Custom
     from chares.learners.data.images import Images
@@ -46,15 +48,20 @@ class ClassifierSettings(Recipe[Any]):
     label: Feature
     features: dict[str, Feature]
     data: Source
-    dev: Source | None
-    test: Source | None
+    dev: Source | None = None
+    test: Source | None = None
     learner: Learner
-    parallel: ShardedStrategy | None
-    prune: int
-    patience: int
-    decode: "str | Beam | None"
-    constraints: "list[Constraint]"  # These are solved as an integer program.
-    neighbours: "list[Neighbours]"  # These go into a tagger's decoder.
+    parallel: ShardedStrategy | None = None
+    prune: int = 1
+    patience: int = 3
+    weight: Feature | None = None
+    start: "Start | None" = None
+    calibrate: bool = True
+    tune_thresholds: bool = False
+    decode: "str | Beam | None" = None
+    # The first are solved as an integer program, and the second go into a tagger's decoder.
+    constraints: "list[Constraint]" = field(default_factory=list)
+    neighbours: "list[Neighbours]" = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not isinstance(self.learner, Learner):
@@ -63,6 +70,7 @@ class ClassifierSettings(Recipe[Any]):
         vars(self)["prune"] = whole_number("prune=", self.prune, 0, 2**63 - 1)
         self._check_learner()
         self._check_features()
+        self._check_options()
         if any(self.at(title).task != self.task for title in self.points):
             raise InputError("the learners of a grid must all classify, or all predict numbers")
 
@@ -91,12 +99,33 @@ class ClassifierSettings(Recipe[Any]):
         return bool(self.dev) and traits.criterion == "loss" and traits.epochs > 1
 
     @property
+    def gives_labels(self) -> bool:
+        """Whether it has learned labels to give to single examples."""
+        return self.task in ("classification", "multilabel") and not self.is_tagger
+
+    @property
+    def calibrates(self) -> bool:
+        return self.calibrate and self.gives_labels
+
+    @property
+    def needs_probabilities(self) -> bool:
+        if isinstance(self.metric, CustomMetric):
+            return self.metric.needs == "probabilities"
+        return self.measure.needs_probabilities
+
+    @property
+    def has_fitted_features(self) -> bool:
+        return any(each.is_fitted for each in self.features.values())
+
+    @property
     def most_passes(self) -> int:
         return self.epochs or (_EPOCHS_WITH_DEV if self.stops_early else self.learner.traits.epochs)
 
     @property
     def scoring(self) -> Scoring:
-        return Scoring(self.task == "multilabel", self.custom_metric)
+        return Scoring(
+            self.task == "multilabel", self.custom_metric, self.metric is scoring.roc_auc
+        )
 
     @property
     def default_metric(self) -> Metric:
@@ -112,7 +141,7 @@ class ClassifierSettings(Recipe[Any]):
         return [each for each in (self.data, self.dev, self.test) if each]
 
     def upstream(self) -> list[Upstream]:
-        return dependencies_of([*self.features.values(), self.label]).parts
+        return dependencies_of(self.features_and_label().values()).parts
 
     def partners(self) -> list[Upstream]:
         return [
@@ -124,7 +153,8 @@ class ClassifierSettings(Recipe[Any]):
     def features_and_label(self) -> dict[str, Feature]:
         """Returns all that extraction runs, under titles such as "the feature words"."""
         titled = {f"the feature {name}": each for name, each in self.features.items()}
-        return titled | {"the label": self.label}
+        weight = {"the weight": self.weight} if self.weight else {}
+        return titled | {"the label": self.label} | weight
 
     def image_input(self, model: StoredModel) -> "ImageInput | None":
         """Returns the shape and scale at which a model reads images, if it reads any."""
@@ -171,10 +201,13 @@ class ClassifierSettings(Recipe[Any]):
         # Without its source, a function has no digest that every process agrees on.
         settings["the label"] = label.digest if label.has_source else self.label.name
         settings["subject_to="] = repr([each.is_valid_bio for each in self.neighbours])
+        options = {"weight=": self.weight and self.weight.name, "start=": bool(self.start)}
+        options |= {"tune_thresholds=": self.tune_thresholds, "calibrate=": not self.calibrate}
+        settings |= {name: str(value) for name, value in options.items() if value}
         return super().declaration() | settings | {"the grid": digest(list(self.points))}
 
     def features_and_constraints(self) -> list[object]:
-        return [self.label, *self.features.values(), *self.constraints]
+        return [*self.features_and_label().values(), *self.constraints]
 
     def batches(self, pieces: list[T]) -> list[list[T]]:
         """Groups pieces into batches that can be answered apart. A `by=` group may span pieces."""
@@ -205,12 +238,34 @@ class ClassifierSettings(Recipe[Any]):
         if isinstance(self.metric, Metric) and self.metric.is_error != (self.task == "regression"):
             kind = "numbers" if self.metric.is_error else "labels"
             raise InputError(f"metric={self.metric} is for {kind}, and this predicts none")
-        if isinstance(self.metric, CustomMetric) and (needs := self.metric.needs) != "answers":
-            start = f"the metric {self.metric.name} needs {needs}"
+        needs = self.metric.needs if isinstance(self.metric, CustomMetric) else "answers"
+        if (needs := "probabilities" if self.needs_probabilities else needs) != "answers":
+            start = f"the metric {self.measure.name} needs {needs}"
             if self.is_tagger or self.task == "regression":
                 raise InputError(f"{start}, which only a classifier of examples gives")
-            if needs == "probabilities" and not traits.logistic:
-                raise InputError(f"{start}, and {name} gives none; use LogisticRegression")
+            if self.tune_thresholds:
+                raise InputError(f"{start}, which tune_thresholds= does not change; use macro_f1")
+            is_calibrated = self.calibrates and not self.stops_early
+            if self.needs_probabilities and not (traits.logistic or is_calibrated):
+                why = "when it stops early" if self.calibrates else "unless it is calibrated"
+                raise InputError(f"{start}, and {name} gives none {why}; use a logistic loss")
+
+    def _check_options(self) -> None:
+        traits, learner = self.learner.traits, self.learner
+        for name in ("calibrate", "tune_thresholds"):
+            if not isinstance(getattr(self, name), bool):
+                raise TypeError(f"{name}= is True or False, not {getattr(self, name)!r}")
+        if self.tune_thresholds and not (self.dev and self.gives_labels):
+            raise InputError("tune_thresholds= needs a classifier of examples, and dev= to tune on")
+        if self.weight and (self.is_tagger or not traits.takes_weights):
+            raise InputError(f"{'a tagger' if self.is_tagger else learner} takes no weight=")
+        if self.start and (self.is_tagger or not traits.can_start):
+            raise InputError(f"{'a tagger' if self.is_tagger else learner} takes no start=")
+        for each in self.features.values():
+            if each.is_fitted and self.is_tagger:
+                raise InputError(f"{each.name} is for a classifier of examples, and not a tagger")
+            if isinstance(each, NbWeighted) and self.task != "classification":
+                raise InputError(f"{each.name} needs one label for each example; use tfidf")
 
     def _check_features(self) -> None:
         if self.decode is not None:
@@ -287,5 +342,7 @@ def _flatten(using: object) -> Iterator[Feature]:
     if isinstance(using, list | tuple):
         for each in using:
             yield from _flatten(each)
+    elif isinstance(using, str):
+        yield TextDefault(using)
     else:
-        yield as_feature(using, "each item of using=")
+        yield as_feature(using, "each item of using=", may_be_fitted=True)

@@ -3,6 +3,7 @@
 `pipeline` creates the stages, and `preparation` and `fitting` have their actions.
 """
 
+import dataclasses
 import functools
 from collections.abc import Iterable
 from pathlib import Path
@@ -90,10 +91,21 @@ class ClassifierStages(Pipeline):
         return Extracted.by(self.extract)
 
     @functools.cached_property
+    def label_counts(self) -> dict[Label, int]:
+        """The labels in sorted order, with those that only the model of `start=` has."""
+        counts, start = self.extracted.labels, self.recipe.start
+        absent = start.absent_labels(list(counts)) if start else []
+        return {label: counts.get(label, 0) for label in sorted_labels([*counts, *absent])}
+
+    @property
+    def start_path(self) -> Path:
+        return self.lexicon.folder / "start"
+
+    @functools.cached_property
     def shape(self) -> DataShape:
         """The size of the training data, which is known once the lexicon is done."""
         recipe, extracted, found = self.recipe, self.extracted, self.lexicon.result()
-        labels = {label: extracted.labels[label] for label in sorted_labels(extracted.labels)}
+        labels = self.label_counts
         scheme = tag_schemes.majority_scheme(extracted.votes) if extracted.votes else None
         features, decoder = found["keys"], None
         if ends := found["ends"]:
@@ -104,8 +116,12 @@ class ClassifierStages(Pipeline):
             features = ends[-1]
             decoder = make_decoder(decode, ends, list(labels), recipe.neighbours, scheme)
         sizes = extracted.rows, features, found["nonzeros"]
-        magnitudes = self.scaling.of_magnitudes(extracted.magnitudes, extracted.rows)
-        return DataShape(*sizes, labels, magnitudes, recipe.task, decoder, scheme, self.scaling)
+        fitted = found.get("magnitudes")
+        magnitudes = Magnitudes(*fitted) if fitted else extracted.magnitudes
+        magnitudes = self.scaling.of_magnitudes(magnitudes, extracted.rows)
+        shape = DataShape(*sizes, labels, magnitudes, recipe.task, decoder, scheme, self.scaling)
+        start = str(self.start_path.relative_to(self.context.directory))
+        return dataclasses.replace(shape, start=start) if recipe.start else shape
 
 
 def store_checksum(extraction: Stage, checksum: str) -> None:

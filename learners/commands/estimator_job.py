@@ -15,7 +15,8 @@ NAME = "estimator"
 def build(folder: Path, resumable: bool) -> None:
     kind, settings, options = read_json(folder / "request")
     learner = getattr(learners, kind)(**settings)
-    declared = learners.learn(data=Matrix(str(folder / "matrix")), learner=learner, **options)
+    data = Matrix(str(folder / "matrix"))
+    declared = learners.learn(data=data, learner=learner, calibrate=False, **options)
     with console.showing("nothing"):
         driver.build({NAME: declared.recipe}, folder / "run", resumable)
 

@@ -1,15 +1,17 @@
-"""`chares eval SPEC.py [DATA]` scores a trained part on labelled data."""
+"""`chares eval SPEC.py|MODEL [DATA]` scores a trained part on labelled data."""
 
 import chares
 from chares.learners.commands.launching import run_and_print
-from chares.learners.commands.spec_loading import add_model_flags, load_spec, parser_for
+from chares.learners.commands.spec_loading import add_model_flags, parser_for, part_to_apply
 from chares.learners.console import stdout_to_stderr
 from chares.learners.data.images import Images
 from chares.learners.engine.applying import Request
 
 
 def main(arguments: list[str]) -> None:
-    parser = parser_for("eval", "Scores a trained classifier, embedding, language or image model.")
+    parser = parser_for(
+        "eval", "Scores a trained classifier, embedding, language or image model.", takes_model=True
+    )
     parser.add_argument("data", nargs="?", metavar="DATA", help="default: the spec's test=")
     add_model_flags(parser)
     parser.add_argument("--labels", metavar="FILE", help="of DATA, if that holds images")
@@ -17,9 +19,11 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--heaviest", type=int, metavar="N", help="add the N heaviest features of each label"
     )
+    parser.add_argument(
+        "--mistakes", type=int, metavar="N", help="add the N mistakes of which it is surest"
+    )
     options = parser.parse_intermixed_args(arguments)
-    spec = load_spec(options.spec, options.name)
-    part = spec.load_part(options.model)
+    part, directory = part_to_apply(options)
     reads_images = any(isinstance(each, Images) for each in part.recipe.inputs())
     if options.labels and not (options.data and reads_images):
         raise chares.InputError("--labels goes with DATA, for a spec that reads images")
@@ -35,7 +39,8 @@ def main(arguments: list[str]) -> None:
         labels=options.labels,
         confusion=options.confusion,
         heaviest=options.heaviest,
+        mistakes=options.mistakes,
     )
     with stdout_to_stderr():
         evaluation = part.recipe.evaluation(part.trained(), request)
-    run_and_print(evaluation, spec.directory, options.json, part.recipe)
+    run_and_print(evaluation, directory, options.json, part.recipe)

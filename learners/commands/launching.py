@@ -5,6 +5,8 @@ if the job stops and is never resumed, by a later command.
 """
 
 import contextlib
+import os
+import shutil
 import sys
 import time
 from collections.abc import Collection, Iterator
@@ -14,7 +16,7 @@ from typing import TypedDict, TypeVar
 
 import chares
 from chares.learners.console import print_result, stdout_to_stderr
-from chares.learners.data.source import Input, is_pipe
+from chares.learners.data.source import Input, is_pipe, open_binary
 from chares.learners.data.store import is_stream, read_json, write_json
 from chares.learners.engine import applying
 from chares.learners.engine.recipe import AnyRecipe
@@ -26,6 +28,8 @@ ResultT = TypeVar("ResultT")
 
 _SMALL_BYTES = 4 << 20  # Below this much input, starting MPI costs more than it saves.
 _RECORD = ".chares-command"
+# The ranks run the command again, and this variable tells them where a pipe was copied.
+_COPY_VARIABLE = "CHARES_PIPE_COPY"
 _MOST_FILES, _HEAD_BYTES = 16, 1 << 16
 # A script that is run again repeats its earlier commands, which may write the same output, before
 # it comes to the one that stopped. So a newer output does not show at once that a run is unwanted.
@@ -66,6 +70,30 @@ def job_beside(
         is_over = status == 0 or (is_new and status == chares.InputError.exit_status)
         if is_over and is_temporary and chares.rank() == 0:
             chares.remove_run(directory)
+
+
+@contextmanager
+def copy_of_pipe(name: str, output: Path) -> Iterator[str | None]:
+    """Copies the input of that name to a file if it is a pipe, so that each rank can look at it."""
+    path = Path("/dev/stdin" if name == "-" else name)
+    if _COPY_VARIABLE in os.environ or path.is_dir() or not is_stream(path):
+        yield os.environ.get(_COPY_VARIABLE)
+        return
+    if chares.rank_count() > 1:
+        shown = "standard input" if name == "-" else name
+        raise chares.InputError(
+            f"under a launcher, only one rank could read {shown}; name a file, or use `chares -n`"
+        )
+    home = applying.workplace(Path.cwd() if is_stream(output) else output.absolute().parent)
+    with chares.temporary_directory(home) as folder, (folder / "pipe").open("wb") as copy:
+        with open_binary(path) as pipe:
+            shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        os.environ[_COPY_VARIABLE] = copy.name
+        try:
+            yield copy.name
+        finally:
+            del os.environ[_COPY_VARIABLE]
 
 
 def record_command(directory: Path, output: Path, data: Input, is_resumable: bool) -> None:

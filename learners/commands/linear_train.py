@@ -40,7 +40,7 @@ def main(arguments: list[str]) -> None:
     flags = parse(arguments)
     data = Libsvm(flags.data, folder=Path.cwd(), whole_classes=True)
     learner = learner_for(flags)
-    recipe = learn(data=data, learner=learner, cv=flags.v).recipe
+    recipe = learn(data=data, learner=learner, cv=flags.v, calibrate=False).recipe
     output = Path(flags.model or f"{'stdin' if flags.data == '-' else Path(flags.data).name}.model")
     if not flags.v:
         check_outputs([output], [data])

@@ -1,4 +1,4 @@
-"""`chares predict SPEC.py [DATA]` applies a trained part to new data."""
+"""`chares predict SPEC.py|MODEL [DATA]` applies a trained part to new data."""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from chares import InputError
 from chares.learners.commands.launching import run_and_print
-from chares.learners.commands.spec_loading import add_model_flags, load_spec, parser_for
+from chares.learners.commands.spec_loading import add_model_flags, parser_for, part_to_apply
 from chares.learners.console import stdout_to_stderr
 from chares.learners.data.outputs import Inputs, check_outputs
 from chares.learners.engine.applying import Application, Prediction, Request, RowPrediction
@@ -18,6 +18,7 @@ def main(arguments: list[str]) -> None:
         "Prints a label for each row, in order; with --json, an object a line, with scores. "
         "The data has the spec's format, with or without its labels. "
         "A language model prints the log10 probability of each line.",
+        takes_model=True,
     )
     parser.add_argument("data", nargs="?", default="-", metavar="DATA", help="default: stdin")
     add_model_flags(parser)
@@ -38,8 +39,7 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_intermixed_args(arguments)
     if options.json and (options.output or options.keep):
         raise InputError("--json prints objects, and --output and --keep write a table; pick one")
-    spec = load_spec(options.spec, options.name)
-    part = spec.load_part(options.model)
+    part, directory = part_to_apply(options)
     request = Request(
         part.name,
         options.data,
@@ -55,7 +55,7 @@ def main(arguments: list[str]) -> None:
     with stdout_to_stderr():
         prediction = part.recipe.prediction(part.trained(), request)
     used = [options.spec, options.model, *part.recipe.all_inputs()]
-    run_and_print(as_requested(prediction, request, used), spec.directory, recipe=part.recipe)
+    run_and_print(as_requested(prediction, request, used), directory, recipe=part.recipe)
 
 
 def as_requested(

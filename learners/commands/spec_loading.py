@@ -9,6 +9,7 @@ from types import ModuleType
 import chares
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.console import stdout_to_stderr
+from chares.learners.data import model_file
 from chares.learners.engine.part import AnyPart, Part, built_model, recipes_of, topmost
 from chares.learners.engine.recipe import AnyRecipe
 from chares.learners.engine.spec_import import SpecImport, import_spec
@@ -35,9 +36,11 @@ class Spec:
             return part.load(model)
 
 
-def parser_for(command: str, description: str) -> argparse.ArgumentParser:
+def parser_for(
+    command: str, description: str, takes_model: bool = False
+) -> argparse.ArgumentParser:
     parser = Parser(prog=f"chares {command}", description=description)
-    parser.add_argument("spec", type=Path, metavar="SPEC.py")
+    parser.add_argument("spec", type=Path, metavar="SPEC.py|MODEL" if takes_model else "SPEC.py")
     parser.add_argument("--name", help="one learned part of the spec, where it has several")
     parser.add_json()
     return parser
@@ -48,6 +51,19 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", type=Path, help="a saved model, in place of the last trained")
     parser.add_argument("--sheet", metavar="NAME", help="of DATA, if that is a workbook")
     add_decoding(parser, "of DATA; default: that of test=, or else of data=")
+
+
+def part_to_apply(options: argparse.Namespace) -> tuple[AnyPart, Path]:
+    """Returns the trained part that `eval` or `predict` names, and the directory to work near."""
+    path = options.spec
+    if path.suffix == ".py" or not (path.is_file() and model_file.is_model(path)):
+        spec = load_spec(path, options.name)
+        return spec.load_part(options.model), spec.directory
+    if options.model or options.name:
+        raise chares.InputError(f"{path} is a model, and --model and --name go with a spec")
+    from chares.learners.loading import part_for
+
+    return part_for(path, options.data or "-"), Path.cwd()
 
 
 def load_spec(path: Path, name: str | None) -> Spec:

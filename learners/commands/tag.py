@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import functools
 import itertools
-import os
 import re
 import shutil
 from codecs import BOM_UTF8
@@ -26,22 +25,20 @@ from chares.learners import (
     window,
 )
 from chares.learners.classifier.application import ClassifierPrediction
-from chares.learners.classifier.recipe import Classifier
+from chares.learners.classifier.part import Classifier
 from chares.learners.classifier.signature import check_signature
 from chares.learners.commands.flags import Parser, add_decoding
-from chares.learners.commands.launching import job_beside, run_and_print
+from chares.learners.commands.launching import copy_of_pipe, job_beside, run_and_print
 from chares.learners.data import model_file
 from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
 from chares.learners.data.outputs import check_outputs
-from chares.learners.data.source import GlobMatches, open_binary
-from chares.learners.data.store import is_stream, writing
-from chares.learners.engine import applying, driver
+from chares.learners.data.source import GlobMatches
+from chares.learners.data.store import writing
+from chares.learners.engine import driver
 from chares.learners.features.feature import Feature, Function
 from chares.learners.metrics.tag_schemes import are_meant_as_spans
 
 _SETTINGS_FIELD = "chares tag"  # This field of the model says how to declare it again.
-# The ranks run the command again, and this variable tells them where a pipe was copied.
-_SPOOL_VARIABLE = "CHARES_PIPE_COPY"
 # Tagging is quick, so it takes four times the usual input to be worth starting MPI.
 _EFFORT_OF_TAGGING = 0.25
 
@@ -157,27 +154,8 @@ def _repeats_last_column(printed: bytes) -> bool:
 def _as_file(data: Conll, model: Path) -> Iterator[Conll]:
     """Copies a pipe to a file, since each rank must see the columns to declare the tagger."""
     name = "standard input" if data.path == "-" else data.path
-    if _SPOOL_VARIABLE in os.environ:
-        yield _SpooledPipe(
-            os.environ[_SPOOL_VARIABLE], data.encoding, name=name, errors=data.errors
-        )
-    elif not is_stream(path := next(iter(data.paths().values()))):
-        yield data
-    elif chares.rank_count() > 1:
-        raise chares.InputError(
-            f"under a launcher, only one rank could read {name}; name a file, or use `chares -n`"
-        )
-    else:
-        home = applying.workplace(Path.cwd() if is_stream(model) else model.absolute().parent)
-        with chares.temporary_directory(home) as folder, (folder / "pipe").open("wb") as copy:
-            with open_binary(path) as pipe:
-                shutil.copyfileobj(pipe, copy)
-            copy.flush()
-            os.environ[_SPOOL_VARIABLE] = copy.name
-            try:
-                yield _SpooledPipe(copy.name, data.encoding, name=name, errors=data.errors)
-            finally:
-                del os.environ[_SPOOL_VARIABLE]
+    with copy_of_pipe(data.path, model) as copy:
+        yield _SpooledPipe(copy, data.encoding, name=name, errors=data.errors) if copy else data
 
 
 def _detect_layout(data: Conll) -> tuple[tuple[str, ...], bool]:

@@ -8,8 +8,7 @@ import numpy as np
 
 from chares import InputError
 from chares.learners.custom.sweep import Weights, checked_scores, known
-from chares.learners.data.blocks import Block, Label
-from chares.learners.data.lexicon import ids_in
+from chares.learners.data.blocks import Label
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.linear.model import Scorer
 from chares.native.arrays import Floats, Ints, Rows
@@ -36,16 +35,15 @@ class CustomModel(Scorer):
     def with_keys(self, lexicon: Keys, places: Ints) -> Self:
         return replace(self, lexicon=lexicon, columns=places)
 
-    def rows_of(self, block: Block) -> Rows:
+    def columns_of(self, ids: Ints) -> Ints:
         assert self.columns is not None
-        ids = ids_in(self.lexicon, block.keys)
-        return block.rows.renumber(np.where(ids < 0, ids, self.columns[ids]))
+        return np.where(ids < 0, ids, self.columns[ids])
 
     def scores(self, rows: Rows) -> Floats:
         sizes = self.features, len(self.labels) or 1
         return checked_scores(known[self.key], self.weights, rows, *sizes)
 
-    def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[str, float]]]]:
+    def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[bytes, float]]]]:
         raise InputError(f"only {self.title} knows what its weights mean, so none is heaviest")
 
     def to_stored(self) -> StoredModel:
@@ -53,7 +51,7 @@ class CustomModel(Scorer):
         arrays = key_arrays(self.lexicon) | {"columns": self.columns}
         arrays |= {_PREFIX + name: each for name, each in self.weights.items()}
         fields = {"labels": self.labels, "multiple": self.multiple, "learner": self.title}
-        return StoredModel(KIND, fields, arrays)
+        return self._completed(StoredModel(KIND, fields, arrays))
 
     @staticmethod
     def revive(stored: StoredModel, keys: Mapping[str, str]) -> "CustomModel":
@@ -78,4 +76,4 @@ class CustomModel(Scorer):
             },
             features=len(lexicon),
             columns=stored.places("columns", np.int32, len(lexicon), len(lexicon)),
-        )
+        )._completed_from(stored)

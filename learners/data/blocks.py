@@ -37,6 +37,12 @@ class Labels:
         numbers = {label: code for code, label in enumerate(dict.fromkeys(labels))}
         return Labels(list(numbers), np.array([numbers[label] for label in labels], np.int32))
 
+    @staticmethod
+    def joined(parts: Sequence["Labels"]) -> "Labels":
+        values = Labels.of([value for part in parts for value in part.values])
+        numbers = values.numbers()
+        return Labels(values.values, np.concatenate([part.recoded(numbers) for part in parts]))
+
     def listed(self) -> list[Label]:
         return list(map(self.values.__getitem__, self.codes.tolist()))
 
@@ -136,14 +142,18 @@ def summarise(path: Path) -> BlockSummary:
     rows, counts = block.rows, []
     if block.labels is not None:
         counts = [*zip(block.labels.values, np.bincount(block.labels.codes).tolist(), strict=True)]
+    votes = [] if block.votes is None else block.votes.tolist()
+    shape = len(rows), len(block.keys)
+    return BlockSummary(*shape, counts, magnitudes_of(block), block.units, votes, file_digest(path))
+
+
+def magnitudes_of(block: Block) -> Magnitudes:
+    rows = block.rows
     largest = min(len(rows.ids), 1) if rows.values is None else np.abs(rows.values).max(initial=0)
     norms = np.minimum(squared_norms(rows), np.finfo(np.float32).max)
     targets = np.zeros(0) if block.targets is None else block.targets
     sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()
-    magnitudes = Magnitudes(*map(float, sizes))
-    votes = [] if block.votes is None else block.votes.tolist()
-    shape = len(rows), len(block.keys)
-    return BlockSummary(*shape, counts, magnitudes, block.units, votes, file_digest(path))
+    return Magnitudes(*map(float, sizes))
 
 
 _WHOLE_NUMBER = re.compile(r"(?:\+|(-))?(0|[1-9][0-9]*)(?:\.0+)?")

@@ -31,7 +31,7 @@ def source_for(
     file. A pipe can be read only once, so it goes by its name alone.
     """
     given = Options(None if columns is None else column_names(columns))
-    head = _head(path)
+    head = head_of(path)
     if _is_parquet(path, head):
         return Parquet(path, given=given)
     if not file_types.is_workbook(head):
@@ -52,7 +52,7 @@ def source_like(like: Source, path: str) -> Source:
     source = like.at(path)
     if isinstance(like, Indexed | SentenceSource) or like.has_images:
         return source
-    head = _head(path)
+    head = head_of(path)
     if _is_parquet(path, head):
         if isinstance(like, Table):
             return Parquet(path, given=like.given, as_text=True)
@@ -62,7 +62,7 @@ def source_like(like: Source, path: str) -> Source:
     return Table(path) if file_types.is_workbook(head) and not isinstance(like, Table) else source
 
 
-def _head(path: str) -> bytes:
+def head_of(path: str) -> bytes:
     """Returns the first bytes of a file, decompressed, or none if it cannot be looked at."""
     with contextlib.suppress(InputError, OSError, file_types.CorruptFileError):
         if not is_pipe(first := TextSource(path).files()[0]):

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chares.learners.data.blocks import counted_keys
 from chares.learners.data.store import Array, map_arrays, write_arrays
@@ -52,17 +53,29 @@ def ids_in(lexicon: Keys, keys: Keys) -> Ints:
     return np.maximum(lexicon.find(keys), -1).astype(np.int32)
 
 
+def octaves_of(counts: Longs) -> NDArray[np.uint8]:
+    """Returns how many binary digits each count has."""
+    return np.frexp(counts)[1].astype(np.uint8)
+
+
 def places_by_count(counts: Longs) -> Ints:
     """Renumbers the ids, commonest first, so that the busiest weights share cache lines."""
-    octaves = np.frexp(counts)[1].astype(np.int8)  # Small integers sort in linear time.
+    octaves = octaves_of(counts).view(np.int8)  # Small integers sort in linear time.
     places = np.empty(len(counts), np.int32)
     places[np.argsort(-octaves, kind="stable")] = np.arange(len(counts))
     return places
 
 
-def write_keys(path: Path, keys: Keys, numbers: Longs | Ints) -> None:
+def write_keys(path: Path, keys: Keys, numbers: Longs | Ints, octaves: Array | None = None) -> None:
     """Writes keys with a number each: counts for a partition, or new ids for the lexicon."""
-    write_arrays(path, {"offsets": keys.offsets, "bytes": keys.data, "numbers": numbers})
+    write_arrays(
+        path, {"offsets": keys.offsets, "bytes": keys.data, "numbers": numbers, "octaves": octaves}
+    )
+
+
+def open_octaves(path: Path) -> Array | None:
+    """Returns the `octaves_of` the lexicon's counts. The first release did not keep them."""
+    return map_arrays(path)[0].get("octaves")
 
 
 def open_numbers(path: Path) -> Array:

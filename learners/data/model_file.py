@@ -7,10 +7,12 @@ file is checked for its type and shape.
 
 import json
 import math
+import operator
 import os
 import re
 import sys
 import weakref
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,9 +29,12 @@ from chares.learners.data.source import open_binary
 from chares.learners.data.store import Array, Json, is_stream, replacing_output, writing
 from chares.native.lexicon import Keys
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_COMPRESSED = "compressed"
 # A model with none of these fields is written in format 1, which earlier releases open too.
-_FORMAT_2_FIELDS = {"probes", "pixel_scale", "image_shape"}
+_FIELD_VERSIONS = dict.fromkeys(["probes", "pixel_scale", "image_shape"], 2) | dict.fromkeys(
+    ["calibration", "thresholds", "unit_length", _COMPRESSED], 3
+)
 _TYPES = {"F32": "<f4", "I32": "<i4", "I64": "<i8", "U8": "u1"}
 _DEEPEST = 100  # Models may be nested this deeply.
 
@@ -140,6 +145,17 @@ class StoredModel:
         """Returns the checksum that its file will state."""
         return str(_description(self.kind, self.fields, _packed(self.arrays))["checksum"])
 
+    def size(self) -> int:
+        """Returns the bytes that its file will take."""
+        arrays = _packed(self.arrays)
+        return len(safetensors.numpy.save(arrays, _metadata(self.kind, self.fields, arrays)))
+
+    def compressed(self) -> "StoredModel":
+        """Returns a smaller form to save, which `read` turns back into this one."""
+        shapes = {name: [x.dtype.str, x.shape] for name, x in self.arrays.items()}
+        arrays = {name: _deflated(name, each) for name, each in _packed(self.arrays).items()}
+        return StoredModel(self.kind, self.fields | {_COMPRESSED: shapes}, arrays, self.path)
+
     def save(self, path: Path) -> None:
         _write(path, self.kind, self.fields, self.arrays)
 
@@ -164,9 +180,7 @@ def _write(path: Path, kind: str, fields: dict[str, Json], arrays: Arrays) -> No
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; name the model's file")
     path.parent.mkdir(parents=True, exist_ok=True)
-    description = _description(kind, fields, packed := _packed(arrays))
-    # There is one entry, because safetensors writes several in a random order.
-    metadata = {"chares": json.dumps(description, sort_keys=True)}
+    metadata = _metadata(kind, fields, packed := _packed(arrays))
     if is_stream(path):  # A stream such as /dev/null must not be replaced.
         with writing(path, as_named=False) as file:
             file.write(safetensors.numpy.save(packed, metadata))
@@ -183,6 +197,38 @@ def _write(path: Path, kind: str, fields: dict[str, Json], arrays: Arrays) -> No
         (folder / "model").replace(draft)
 
 
+def _metadata(kind: str, fields: dict[str, Json], arrays: Arrays) -> dict[str, str]:
+    """There is one entry, because safetensors writes several in a random order."""
+    return {"chares": json.dumps(_description(kind, fields, arrays), sort_keys=True)}
+
+
+def _deflated(name: str, array: Array) -> Array:
+    """Compresses an array's first bytes, then its second ones, and so on, since those are alike."""
+    flat = np.diff(array, prepend=0) if name.endswith("key_offsets") else array.reshape(-1)
+    planes = flat.view(np.uint8).reshape(-1, array.itemsize).T
+    return np.frombuffer(zlib.compress(planes.tobytes()), np.uint8)
+
+
+def _inflated(stored: StoredModel) -> StoredModel:
+    fields, arrays = dict(stored.fields), {}
+    del fields[_COMPRESSED]
+    for name, entry in stored.field(_COMPRESSED, dict).items():
+        with stored.reading(name):
+            stored.check(np.dtype(entry[0]) in map(np.dtype, _TYPES.values()), name)
+            dtype, shape = np.dtype(entry[0]), entry[1]
+            most = math.prod(map(operator.index, shape)) * dtype.itemsize + 1
+            try:
+                data = zlib.decompressobj().decompress(
+                    stored.array(name, np.uint8, None).data, most
+                )
+            except (zlib.error, OverflowError):
+                data = b"?"
+            planes = np.frombuffer(data, np.uint8).reshape(dtype.itemsize, -1)
+            array = planes.T.copy().view(dtype).reshape(shape)
+            arrays[name] = array.cumsum() if name.endswith("key_offsets") else array
+    return StoredModel(stored.kind, fields, arrays, stored.path)
+
+
 def _packed(arrays: Arrays) -> dict[str, Array]:
     return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
@@ -196,7 +242,7 @@ def _version_for(fields: dict[str, Json]) -> int:
     lists = (each for each in fields.values() if isinstance(each, list))
     inner = (x.get("fields") for each in lists for x in each if isinstance(x, dict))
     held = (each for each in inner if isinstance(each, dict))
-    return max([2 if fields.keys() & _FORMAT_2_FIELDS else 1, *map(_version_for, held)])
+    return max([1, *(_FIELD_VERSIONS.get(name, 1) for name in fields), *map(_version_for, held)])
 
 
 def is_model(path: Path) -> bool:
@@ -205,8 +251,8 @@ def is_model(path: Path) -> bool:
         return file.read(9)[4:] == b"\0\0\0\0{"
 
 
-def read(path: Path, mapped: bool = False) -> StoredModel:
-    """Reads a model's file. `mapped` arrays are read on use, so the checksum is not checked."""
+def read(path: Path, mapped: bool = False, checked: bool = False) -> StoredModel:
+    """Reads a model's file. `mapped` arrays are read on use, and are `checked` only on request."""
     open_binary(refresh(path)).close()
     try:
         with safetensors.safe_open(path, "numpy") as file:
@@ -221,9 +267,11 @@ def read(path: Path, mapped: bool = False) -> StoredModel:
             f"{path} has model format {description['version']}, and this release reads up to "
             f"{FORMAT_VERSION}; upgrade chares"
         )
-    if not mapped and description.pop("checksum", None) != _checksum(description, arrays):
+    checksum = description.pop("checksum", None)
+    if (checked or not mapped) and checksum != _checksum(description, arrays):
         raise damaged(path, "its checksum does not match")
-    return _described(description, arrays, path, 0)
+    stored = _described(description, arrays, path, 0)
+    return _inflated(stored) if _COMPRESSED in stored.fields else stored
 
 
 def stored_checksum(path: Path) -> str:

@@ -17,7 +17,9 @@ from numpy.typing import NDArray
 from chares.learners.data.blocks import Block, Label, counted_keys, open_block
 from chares.learners.data.folds import shard_members
 from chares.learners.data.store import Array, map_arrays, write_arrays
+from chares.learners.data.weighting import Weighting
 from chares.native.arrays import Floats, Ints, Longs, Rows, offsets_of, pick_runs
+from chares.native.features import renumbered
 from chares.native.linear import scatter_columns
 from chares.native.online.decoder import Decoder
 
@@ -60,33 +62,44 @@ class Shard:
 
 
 def write_rows(
-    path: Path, number: int, shards: int, blocks: Sequence[Numbered], labels: Sequence[Label]
+    path: Path,
+    number: int,
+    shards: int,
+    blocks: Sequence[Numbered],
+    labels: Sequence[Label],
+    weighting: Weighting | None = None,
 ) -> None:
     """Writes one shard of examples, with only one block in memory at a time."""
     (total, has_values), notes, sizes = _count_examples(blocks), _ExampleArrays(labels), []
 
-    def shares() -> Iterator[tuple[Block, Longs, Rows]]:
+    def shares(weighting: Weighting | None) -> Iterator[tuple[Block, Longs, Rows]]:
         start = 0
-        for _, block, ids in _open_blocks(blocks):
+        for _, block, ids in open_blocks(blocks):
             chosen = shard_members(start, start + block.units, number, shards) - start
             start += block.units
-            rows = block.rows if shards == 1 else block.rows.take(rows_in(block.starts, chosen)[1])
-            yield block, chosen, rows.renumber(ids)
+            rows, own = block.rows, rows_in(block.starts, chosen)[1]
+            if weighting:
+                if shards > 1:  # Only this shard's rows are worth weighting.
+                    rows = renumbered(rows, np.arange(len(ids), dtype=np.int32), own)
+                    own = np.arange(len(own))
+                rows = weighting.of_block(dataclasses.replace(block, rows=rows), ids)
+            yield block, chosen, renumbered(rows, ids, own)
 
     def ids() -> Iterator[Ints]:
-        for block, chosen, rows in shares():
+        for block, chosen, rows in shares(None):
             sizes.append(np.diff(rows.offsets))
             notes.add(block, chosen)
             yield rows.ids
 
     def values() -> Iterator[Floats]:
-        for _, _, rows in shares():
+        for _, _, rows in shares(weighting):
             yield np.ones(len(rows.ids), np.float32) if rows.values is None else rows.values
 
     def offsets() -> Iterator[Longs]:
         yield offsets_of(np.concatenate(sizes))
 
     # The generators run in this order, so the lists are full by the time that they are read.
+    has_values |= weighting is not None
     arrays = {"ids": ids(), "values": values() if has_values else None, "offsets": offsets()}
     write_arrays(path, {**arrays, **notes.arrays}, [number, shards, total, False])
 
@@ -98,6 +111,7 @@ def write_columns(
     blocks: Sequence[Numbered],
     labels: Sequence[Label],
     features: int,
+    weighting: Weighting | None = None,
 ) -> None:
     """Writes one shard of features, with only that shard and one block in memory at a time."""
     total, has_values = _count_examples(blocks)
@@ -113,11 +127,12 @@ def write_columns(
     sizes[-1:] += ones
 
     offsets, notes = offsets_of(sizes), _ExampleArrays(labels)
-    values = np.ones(offsets[-1], np.float32) if has_values else None
+    values = np.ones(offsets[-1], np.float32) if has_values or weighting else None
     columns, ends = Rows(offsets, np.empty(offsets[-1], np.int32), values), offsets[:-1].copy()
     columns.ids[offsets[-1] - ones :] = np.arange(ones)
-    for start, block, ids in _open_blocks(blocks):
-        scatter_columns(columns, ends, block.rows, start, columns_of(ids))
+    for start, block, ids in open_blocks(blocks):
+        rows = weighting.of_block(block, ids) if weighting else block.rows
+        scatter_columns(columns, ends, rows, start, columns_of(ids))
         notes.add(block, np.arange(block.units))
     arrays = {"ids": columns.ids, "values": values, "offsets": offsets}
     write_arrays(path, {**arrays, **notes.arrays}, [number, shards, total, True])
@@ -171,7 +186,7 @@ def _count_examples(blocks: Sequence[Numbered]) -> tuple[int, bool]:
     return total, has_values
 
 
-def _open_blocks(blocks: Sequence[Numbered]) -> Iterator[tuple[int, Block, Ints]]:
+def open_blocks(blocks: Sequence[Numbered]) -> Iterator[tuple[int, Block, Ints]]:
     """Yields the number of each block's first example, the block, and its keys' ids."""
     start = 0
     for block_path, ids_path in blocks:

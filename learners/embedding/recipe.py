@@ -63,7 +63,7 @@ class EmbeddingRecipe(EmbeddingSettings):
         return Vectors.revive(stored)
 
     def evaluation(self, model: Vectors, request: Request) -> "_Evaluation":
-        request.refuse("sheet", "confusion", "heaviest")
+        request.refuse("sheet", "confusion", "heaviest", "mistakes")
         sets, data = self.test, request.data
         if data and len(set(map(type, sets))) != 1:
             raise chares.InputError(

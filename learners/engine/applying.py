@@ -37,6 +37,7 @@ class Request:
     labels: str | None = None
     confusion: bool = False
     heaviest: int | None = None
+    mistakes: int | None = None
     # These are the flags of `chares predict`.
     columns: str | None = None
     header: bool | None = None

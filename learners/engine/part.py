@@ -128,6 +128,15 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
     def title(self) -> str:  # type: ignore[override]
         return f"the model {self.name}"
 
+    @property
+    def is_loaded(self) -> bool:
+        return self._was_loaded
+
+    def use(self, stored: StoredModel) -> Self:
+        """Takes a model that is known to be its own."""
+        self._model, self._was_loaded = self.revive(stored), True
+        return self
+
     def trained(self) -> ModelT:
         in_use: ModelT | None = model_in_use(self)
         if in_use is not None:
@@ -248,5 +257,4 @@ def _revived(contents: bytes) -> AnyPart:
     from chares.learners.engine import pickling
 
     part, stored = cast(tuple[AnyPart, StoredModel], pickling.loads(contents))
-    part._model, part._was_loaded = part.revive(stored), True
-    return part
+    return part.use(stored)

@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.source import Input
+from chares.learners.data.store import Json
 from chares.learners.engine.report import Report, ReportBasics
 from chares.learners.engine.stages import CACHE_FORMAT, Action, Build, Ingredients, Stage
 
@@ -19,10 +20,23 @@ ROLE_TITLES = {"data": "the data", "dev": "the development data", "test": "the t
 
 
 @dataclass(frozen=True)
+class ModelFile:
+    """The model that a `train` stage wrote, and the fields that its `completion` adds."""
+
+    path: str
+    fields: dict[str, Json]
+
+    def read(self) -> StoredModel:
+        stored = model_file.read(Path(self.path))
+        stored.fields.update(self.fields)
+        return stored
+
+
+@dataclass(frozen=True)
 class Built:
     """The files of a part that is up to date, for those that build on it."""
 
-    model: str
+    model: ModelFile
     held_out: str | None  # This is the folder of its `hold out` stage, if that was needed.
     fold_models: list[str]  # Each of these models has not seen one fold of its data.
     digest: str
@@ -88,6 +102,7 @@ class Pipeline(ABC):
     context: PlanContext
     reads: Sequence[Stage] = ()  # These run before all others, so that bad input costs no training.
     train: Stage  # Its folder holds the `model`.
+    completion: Stage | None = None  # Its result has more fields for that, such as a calibration.
     evaluate_dev: Stage | None = None
     evaluate: Stage | None = None
     # Unless the family has a quicker way, the engine makes these two by training on each fold.
@@ -97,6 +112,13 @@ class Pipeline(ABC):
     @property
     def model_path(self) -> Path:
         return self.train.folder / "model"
+
+    def added_fields(self) -> dict[str, Json]:
+        return self.completion.result() if self.completion else {}
+
+    def answers_digest(self) -> str:
+        """Returns a digest of those added fields that change its answers, if there are any."""
+        return ""
 
     @abstractmethod
     def report(self, basics: ReportBasics) -> Report:

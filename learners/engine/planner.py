@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 import chares
-from chares.learners.engine.pipeline import Built, PlanContext
+from chares.learners.engine.pipeline import Built, ModelFile, PlanContext
 from chares.learners.engine.recipe import AnyRecipe, DeclaredPart, Recipes
 from chares.learners.engine.selection import Plan
 from chares.learners.engine.stages import Ingredients
@@ -64,18 +64,21 @@ class Planner:
     def note_if_built(self, plan: Plan) -> None:
         """Makes a part's models known to the plans after it, if they are there."""
         train, hold_out = plan.pipeline.train, plan.hold_out
-        if not (plan.is_chosen and train.is_done() and (hold_out is None or hold_out.is_done())):
+        needed = filter(None, [train, plan.pipeline.completion, hold_out])
+        if not (plan.is_chosen and all(each.is_done() for each in needed)):
             return
         model, folds = plan.pipeline.model_path, plan.chosen.fold_models() if hold_out else []
         readers = (self._upstream[each] + self._partners[each] for each in self._recipes)
         is_read = any(plan.name in self._own(parts) for parts in readers)
         digest, *of_folds = map(file_digest, [model, *folds]) if is_read else [""]
+        digest += plan.pipeline.answers_digest()
         if hold_out is None:  # It is held out only by way of the parts below it, if at all.
             below = [self._built[x] for x in self._below(plan.name) if x in self._built]
             of_folds = [each.held_out_digest for each in below if each.held_out]
         held_out = str((hold_out or train).folder) if plan.context.is_held_out else None
+        file = ModelFile(str(model), plan.pipeline.added_fields())
         self._built[plan.name] = Built(
-            str(model), held_out, list(map(str, folds)), digest, " ".join([digest, *of_folds])
+            file, held_out, list(map(str, folds)), digest, " ".join([digest, *of_folds])
         )
 
     def awaited(self, name: str, with_partners: bool) -> dict[str, str]:

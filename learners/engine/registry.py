@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from chares.learners.data import model_file
 from chares.learners.engine.pipeline import Built
 from chares.learners.engine.recipe import AnyRecipe, Recipes
 from chares.learners.features.upstream import Models, Upstream
@@ -50,7 +48,7 @@ def models_of(
             models[part.identity] = part.trained()
             continue
         recipe, files = recipes[name], built[name]
-        stored = model_file.read(Path(files.model))
+        stored = files.model.read()
         if out_of_fold and files.held_out:
             below = models_of(recipe.upstream(), built, out_of_fold, latent=True)
             models[part.identity] = recipe.held_out_model(stored, files, below, latent)

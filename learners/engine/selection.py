@@ -65,7 +65,8 @@ class Candidate:
     def divergence(self) -> str | None:
         """Returns the error, if its training or that of one of its folds has diverged."""
         context, pipeline = self.pipeline.context, self.pipeline
-        goals = pipeline.train, self.validate, self.hold_out if context.is_held_out else None
+        hold_out = self.hold_out if context.is_held_out else None
+        goals = pipeline.train, pipeline.completion, self.validate, hold_out
         errors = (context.diverged.get(each.folder) for each in with_prerequisites(goals))
         return next(filter(None, errors), None)
 
@@ -155,7 +156,7 @@ class Plan:
             for each in self.candidates
             for stage in (
                 *(each.pipeline.train, each.pipeline.evaluate_dev, each.pipeline.evaluate),
-                *(each.validate, each.hold_out),
+                *(each.pipeline.completion, each.validate, each.hold_out),
             )
         )
 
@@ -183,4 +184,5 @@ class Plan:
         self.pipeline.tidy([each.pipeline for each in self.candidates])
 
     def _own_goals(self) -> Sequence[Stage | None]:
-        return self.pipeline.train, self.pipeline.evaluate_dev, self.chosen.validate, self.hold_out
+        own = self.pipeline.train, self.pipeline.completion, self.pipeline.evaluate_dev
+        return *own, self.chosen.validate, self.hold_out

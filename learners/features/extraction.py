@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,12 +15,24 @@ from chares.learners.data.indexed import INDEX_DIGITS, Indexed
 from chares.learners.data.row import Example, FillerRow, Row
 from chares.learners.data.source import PieceT, Source
 from chares.learners.features.dense import Vector, concatenate_vectors
-from chares.learners.features.feature import Column, Feature, FeatureError, Function, Memo
+from chares.learners.features.feature import (
+    BatchSizeError,
+    Column,
+    Feature,
+    FeatureError,
+    Function,
+    Memo,
+)
+from chares.learners.features.graph import FeatureGraph
 from chares.learners.features.upstream import Extraction
-from chares.native.arrays import Doubles, Ints, Longs, Rows, offsets_of
+from chares.native.arrays import Rows
+from chares.native.features import FIELD_END, TermError
 from chares.native.lexicon import Keys
 
 _BATCH = 2048
+
+T = TypeVar("T")
+Place = Callable[[int], str]  # It describes an example's position for a message.
 
 
 def index(example: Example) -> dict[str, float]:
@@ -36,80 +49,132 @@ def index(example: Example) -> dict[str, float]:
 INDICES = Function(index, is_real=True, built_in=True)
 
 
-def extract_piece(
-    source: Source[PieceT],
-    piece: PieceT,
-    features: Mapping[str, Feature],
-    label: Feature,
-    labelling: Labelling,
-    current: Extraction | None = None,
-) -> Block:
-    plain_label = not labelling or (isinstance(label, Column) and label.name == "label")
-    if isinstance(source, Indexed) and plain_label and [*features.values()] == [INDICES]:
-        return source.block(piece, labelling)
-    examples, wanted = source.examples(piece), label if labelling else None
-    place = functools.partial(source.place, piece)
-    block = extract(examples, features, wanted, place, labelling, current)
-    return dataclasses.replace(block, groups=source.groups(piece))
+class Supervision(NamedTuple):
+    """Says what to read of each example beside its features."""
+
+    label: Feature | None = None
+    labelling: Labelling = "classes"
+    weight: Feature | None = None
 
 
-def extract(
-    examples: Iterable[tuple[int, Example]],
-    features: Mapping[str, Feature],
-    label: Feature | None,
-    place: Callable[[int], str],
-    labelling: Labelling = "classes",
-    current: Extraction | None = None,
-) -> Block:
-    """Builds a block from examples. A discrete value counts as 1 however often an example has it,
-    and real values of one name add up."""
-    vectors = {name: each for name, each in features.items() if isinstance(each, Vector)}
-    if vectors and len(vectors) == len(features):
-        examples = list(examples)
-        labelled = extract(examples, {}, label, place, labelling)
-        with contextlib.suppress(Exception):  # It will fail again below, with the example's place.
-            keys, rows = concatenate_vectors(vectors, [example for _, example in examples])
-            return dataclasses.replace(labelled, keys=keys, rows=rows)
-    # Ids are given in order of appearance, which a dict does at C speed, and sorted afterwards.
-    next_id = itertools.count().__next__
-    tables: dict[str, dict[str, int]] = {name: defaultdict(next_id) for name in features}
-    steps = [(feature, tables[name].__getitem__) for name, feature in features.items()]
-    label_codes: dict[Label, int] = defaultdict(itertools.count().__next__)
-    present: list[int] = []
-    measured: list[int] = []
-    amounts: list[float] = []
-    present_ends, measured_ends, codes, targets = [0], [0], [], []
+class PackedFields(NamedTuple):
+    """Holds some examples as the kernels take them."""
 
-    for position, example, memo in _with_memos(examples, features.values(), current):
+    positions: list[int]
+    fields: bytes
+    amounts: list[float]
+
+
+class Extractor:
+    """Runs one set of features. Any number of threads can use it."""
+
+    def __init__(self, features: Mapping[str, Feature]) -> None:
+        self.features, self.graph = features, FeatureGraph(features)
+        self._within = dict.fromkeys(x for each in features.values() for x in each.within())
+
+    def of_piece(
+        self,
+        source: Source[PieceT],
+        piece: PieceT,
+        targets: Supervision,
+        current: Extraction | None = None,
+    ) -> Block:
+        if isinstance(source, Indexed) and self.reads_only_indices(targets):
+            return source.block(piece, targets.labelling if targets.label else None)
+        place = functools.partial(source.place, piece)
+        block = self.block(source.examples(piece), place, targets, current)
+        return dataclasses.replace(block, groups=source.groups(piece))
+
+    def reads_only_indices(self, targets: Supervision) -> bool:
+        label = targets.label
+        is_plain = label is None or (isinstance(label, Column) and label.name == "label")
+        return is_plain and not targets.weight and [*self.features.values()] == [INDICES]
+
+    def block(
+        self,
+        examples: Iterable[tuple[int, Example]],
+        place: Place,
+        targets: Supervision,
+        current: Extraction | None = None,
+    ) -> Block:
+        """Builds a block. A discrete value counts as 1 however often an example has it, and real
+        values of one name add up."""
+        vectors = {name: each for name, each in self.features.items() if isinstance(each, Vector)}
+        if vectors and len(vectors) == len(self.features):
+            examples = list(examples)
+            labelled = Extractor({}).block(examples, place, targets)
+            with contextlib.suppress(Exception):  # It fails again below, with the example's place.
+                keys, rows = concatenate_vectors(vectors, [example for _, example in examples])
+                return dataclasses.replace(labelled, keys=keys, rows=rows)
+        reader = _TargetReader(targets)
+        packed = self.packed(examples, place, reader.read, current)
+        return reader.block(*self.run(self.graph.native.block, packed, place))
+
+    def packed(
+        self,
+        examples: Iterable[tuple[int, Example]],
+        place: Place,
+        visit: Callable[[Example], None] | None = None,
+        current: Extraction | None = None,
+    ) -> PackedFields:
+        """Runs all that runs in Python."""
+        positions, rows, amounts, graph = list[int](), [], list[float](), self.graph
+        for position, example, memo in _with_memos(examples, self._within, current):
+            earlier = len(amounts)
+            try:
+                rows.append(graph.fields(example, memo, amounts))
+                if visit:
+                    visit(example)
+            except FeatureError as error:
+                if not isinstance(example, FillerRow):
+                    error.args = (f"{place(position)}: {error}",)
+                    raise
+                rows[len(positions) :], amounts[earlier:] = [graph.blank], []
+            positions.append(position)
+        return PackedFields(positions, FIELD_END.join(rows), amounts)
+
+    def run(
+        self, kernel: Callable[[int, bytes, list[float]], T], packed: PackedFields, place: Place
+    ) -> T:
         try:
-            for feature, id_of in steps:
-                names, values = feature.evaluate(example, memo)
-                if values is None:
-                    present += map(id_of, names)
-                else:
-                    measured += map(id_of, names)
-                    amounts += values
-            if label is not None and labelling == "numbers":
-                targets.append(label.as_target(example))
-            elif label is not None:
-                codes.append(label_codes[label.as_label(example)])
-        except FeatureError as error:
-            if not isinstance(example, FillerRow):
-                error.args = (f"{place(position)}: {error}",)
-                raise
-            del present[present_ends[-1] :], measured[measured_ends[-1] :]
-            del amounts[measured_ends[-1] :]
-        present_ends.append(len(present))
-        measured_ends.append(len(measured))
+            return kernel(len(packed.positions), packed.fields, packed.amounts)
+        except TermError as error:
+            raise self.graph.explained(error, place(packed.positions[error.example])) from None
 
-    keys, ranks = _sort_keys(tables)
-    cells = _distinct(_cells(present_ends, ranks[present]))
-    measured_cells = _cells(measured_ends, ranks[measured])
-    rows = _rows(len(present_ends) - 1, cells, measured_cells, np.array(amounts))
-    if labelling == "numbers":
-        return Block(keys, rows, None, np.array(targets, np.float64))
-    labels = None if label is None else Labels(list(label_codes), np.array(codes, np.int32))
-    return Block(keys, rows, labels)
+
+class _TargetReader:
+    def __init__(self, targets: Supervision) -> None:
+        self._label, self._weight = targets.label, targets.weight
+        self._is_regression = targets.labelling == "numbers"
+        self._column = self._label.name if isinstance(self._label, Column) else None
+        self._codes: dict[Label, int] = defaultdict(itertools.count().__next__)
+        self._cell_codes: dict[str, int] = {}
+        self._values: list[float] = []  # They are codes or, in regression, numbers.
+        self._costs: list[float] = []
+
+    def read(self, example: Example) -> None:
+        if self._label and self._is_regression:
+            self._values.append(self._label.as_target(example))
+        elif self._label:
+            self._values.append(self._code(self._label, example))
+        if self._weight:
+            self._costs.append(self._weight.as_weight(example))
+
+    def block(self, keys: Keys, rows: Rows) -> Block:
+        costs = np.array(self._costs, np.float32) if self._weight else None
+        if self._label and self._is_regression:
+            return Block(keys, rows, None, np.array(self._values, np.float64), costs=costs)
+        codes = np.array(self._values, np.int32)
+        labels = Labels(list(self._codes), codes) if self._label else None
+        return Block(keys, rows, labels, costs=costs)
+
+    def _code(self, label: Feature, example: Example) -> int:
+        cell = vars(example).get(self._column) if self._column and type(example) is Row else None
+        if type(cell) is not str:
+            return self._codes[label.as_label(example)]
+        if cell not in self._cell_codes:
+            self._cell_codes[cell] = self._codes[label.as_label(example)]
+        return self._cell_codes[cell]
 
 
 def _with_memos(
@@ -117,54 +182,21 @@ def _with_memos(
 ) -> Iterator[tuple[int, Example, Memo]]:
     """Yields each example with a memo of the features that run in batches. If `current` is given,
     the user's functions run on one example at a time, to keep it up to date."""
-    within = dict.fromkeys(x for each in features for x in each.within())
-    inner = [each for each in within if not (current and isinstance(each, Function))]
+    inner = [each for each in features if not (current and isinstance(each, Function))]
     stream, current = iter(examples), current or Extraction()
     while batch := list(itertools.islice(stream, _BATCH)):
         memos: list[Memo] = [{} for _ in batch]
         for feature in inner:
-            # It will fail again by itself, where the error can name the example.
-            with contextlib.suppress(Exception):
+            try:
                 found = feature.batch([example for _, example in batch])
-                for memo, each in zip(memos, found or (), strict=False):
-                    memo[feature] = each
+            except BatchSizeError:
+                raise
+            except Exception:  # It will fail again by itself, where the error can name the example.
+                continue
+            for memo, each in zip(memos, found or (), strict=False):
+                memo[feature] = each
         memos.reverse()
         for position, example in batch:
             current.example = example
             yield position, example, memos.pop()
         current.example = None
-
-
-def _sort_keys(tables: Mapping[str, Mapping[str, int]]) -> tuple[Keys, Ints]:
-    """Returns the keys in byte order, and each id's rank. UTF-8 sorts as code points do."""
-    keys: list[bytes] = []
-    ids: list[int] = []
-    for name in sorted(tables):
-        values = sorted(tables[name])
-        ids += map(tables[name].__getitem__, values)
-        keys += [f"{name}\0{value}".encode("utf-8", "surrogatepass") for value in values]
-    ranks = np.empty(len(ids), np.int32)
-    ranks[ids] = np.arange(len(ids))
-    return Keys.of(keys), ranks
-
-
-def _cells(ends: list[int], ids: Ints) -> Longs:
-    """Packs each entry's row and id into one number, so that one sort orders every row."""
-    return np.repeat(np.arange(len(ends) - 1) << 32, np.diff(ends)) | ids
-
-
-def _distinct(cells: Longs) -> Longs:
-    cells.sort()
-    return cells[np.flatnonzero(np.diff(cells, prepend=-1))]
-
-
-def _rows(count: int, present: Longs, measured: Longs, amounts: Doubles) -> Rows:
-    cells, values = present, None
-    if len(measured):
-        cells, slots = np.unique(np.concatenate([present, measured]), return_inverse=True)
-        sums = np.bincount(slots, np.concatenate([np.ones(len(present)), amounts]))
-        largest = np.finfo(np.float32).max
-        values = sums.clip(-largest, largest).astype(np.float32)
-        cells, values = cells[values != 0], values[values != 0]
-    sizes = np.bincount(cells >> 32, minlength=count)
-    return Rows(offsets_of(sizes), cells.astype(np.int32), values)

@@ -9,9 +9,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import EllipsisType
-from typing import Literal, TypeVar, overload
+from typing import Literal, NoReturn, TypeVar, overload
 
 from chares import InputError
+from chares.learners.console import count
 from chares.learners.data.blocks import Label
 from chares.learners.data.decimals import NotationError
 from chares.learners.data.row import DecimalRow, Example, NoFieldError, Row, Value, is_missing
@@ -20,6 +21,7 @@ from chares.learners.features import values as convert
 from chares.learners.features.values import JOINER
 from chares.learners.fingerprints import packages
 from chares.learners.fingerprints.digests import Declared
+from chares.learners.settings import whole_number
 
 T = TypeVar("T")
 # A feature gives one example a list of names and, unless it is discrete, a value for each.
@@ -41,9 +43,15 @@ class BrokenFeatureError(FeatureError):
     exit_status = 1
 
 
+class BatchSizeError(BrokenFeatureError):
+    """A function that takes a list did not give one result for each item."""
+
+
 class Feature(Declared, ABC):
     name: str
     is_real = False
+    is_fitted = False  # If so, its values depend on the training data.
+    has_short_keys = False  # If so, a number stands for its name in the lexicon.
     needs_sentences = False
     files: tuple[TextSource, ...] = ()
 
@@ -74,7 +82,7 @@ class Feature(Declared, ABC):
 
     def __and__(self, other: object) -> "Feature":
         """Makes a feature of every pair of the two features' values. Real values multiply."""
-        return Conjunction(self, as_feature(other, "each side of &"))
+        return Conjunction(*(as_feature(each, "each side of &") for each in (self, other)))
 
     def __repr__(self) -> str:
         return f"<feature {self.name}>"
@@ -97,6 +105,12 @@ class Feature(Declared, ABC):
             return convert.target(label)
         except convert.UnusableError as unusable:
             raise FeatureError(f"the label ({self.name}) is {unusable}") from None
+
+    def as_weight(self, example: Example) -> float:
+        return self.guarded(lambda: convert.weight(self.result(example)))
+
+    def refuse(self, what: str) -> NoReturn:
+        raise FeatureError(f"the feature {self.name} gave {what}")
 
     def _find(self, example: Example, memo: Memo) -> FeatureValues:
         return self.converted(self.result(example))
@@ -130,6 +144,8 @@ class Function(Feature):
     ) -> None:
         if not callable(function):
             raise TypeError(f"a feature is a function of one example, not {function!r}")
+        if isinstance(function, Feature):
+            as_feature(function, "what real() or discrete() wraps")
         if not isinstance(of, str | None):
             raise TypeError(f"of= takes a column's name, not {of!r}")
         if over not in (None, "sentence", "document"):
@@ -173,6 +189,52 @@ class Function(Feature):
     def apply(self, cell: Value) -> Value:
         return None if cell is None else self.function(cell)
 
+    def apply_to_all(self, cells: Sequence[Value]) -> list[Value]:
+        return [None if each is None else self.function(each) for each in cells]
+
+
+class Batched(Function):
+    """A function that takes a list of examples or cells, and returns a result for each."""
+
+    def __init__(
+        self, function: UserFunction, is_real: bool, of: str | None, files: Files, size: int
+    ) -> None:
+        super().__init__(function, is_real, of, files=files)
+        self._size = whole_number("batch=", size, 1, 2**31)
+
+    def __call__(self, example: Example) -> Value:
+        return self.apply(example)
+
+    def definition(self) -> list[object]:
+        return [*super().definition(), "batched"]
+
+    def batch(self, examples: Sequence[Example]) -> list[FeatureValues]:
+        items = examples if self.of is None else list(map(Column(self.of), examples))
+        return list(map(self.converted, self.apply_to_all(items)))
+
+    def result(self, example: Example) -> Value:
+        return self.apply(example if self.of is None else Column(self.of)(example))
+
+    def apply(self, cell: Value) -> Value:
+        return self.apply_to_all([cell])[0]
+
+    def apply_to_all(self, cells: Sequence[Value]) -> list[Value]:
+        """A missing cell gives nothing, and is kept from the function."""
+        present, results = [each for each in cells if each is not None], []
+        for start in range(0, len(present), self._size):
+            items = present[start : start + self._size]
+            given = self.function(items)
+            is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+            if not is_list or len(given := list(given)) != len(items):
+                found = count(len(given), "result") if is_list else f"a {type(given).__name__}"
+                raise BatchSizeError(
+                    f"the feature {self.name} gave {found} for {count(len(items), 'item')}; with "
+                    "batch=, it takes a list and returns one result for each item"
+                )
+            results += given
+        waiting = iter(results)
+        return [None if each is None else next(waiting) for each in cells]
+
 
 class Column(Feature):
     def __init__(self, name: str) -> None:
@@ -199,6 +261,9 @@ class Column(Feature):
         if isinstance(example, DecimalRow):
             example = Row({self.name: self.guarded(self.number, example)})
         return super().as_target(example)
+
+    def as_weight(self, example: Example) -> float:
+        return self.guarded(lambda: convert.weight(self.number(example)))
 
     def definition(self) -> list[object]:
         return ["column", self.name]
@@ -233,16 +298,20 @@ class Derived(Composite):
 
 
 class Ngrams(Derived):
-    def __init__(self, of: Feature, n: int) -> None:
-        self.of, self.n, self.name = of, n, f"ngrams({of.name}, {n})"
+    def __init__(self, of: Feature, low: int, high: int) -> None:
+        self.of, self.low, self.high, self.has_short_keys = of, low, high, low < high
+        self.name = f"ngrams({of.name}, {', '.join(map(str, self.definition()[2:]))})"
 
     def definition(self) -> list[object]:
-        return ["ngrams", self.of, self.n]
+        return ["ngrams", self.of, *sorted({self.low, self.high})]
 
     def _find(self, example: Example, memo: Memo) -> FeatureValues:
         names, _ = self.of.evaluate(example, memo)
-        shifted = (names[start:] for start in range(self.n))
-        return list(map(JOINER.join, zip(*shifted, strict=False))), None
+        return list(map(JOINER.join, self.runs_in(names))), None
+
+    def runs_in(self, items: Sequence[T]) -> Iterator[Sequence[T]]:
+        for size in range(self.low, min(self.high, len(items)) + 1):
+            yield from (items[at : at + size] for at in range(len(items) - size + 1))
 
 
 class _Decorator:
@@ -251,12 +320,18 @@ class _Decorator:
 
     @overload
     def __call__(
-        self, function: UserFunction, *, of: str = ..., over: Over = ..., files: Files = ...
+        self,
+        function: UserFunction,
+        *,
+        of: str = ...,
+        over: Over = ...,
+        files: Files = ...,
+        batch: int = ...,
     ) -> Feature: ...
 
     @overload
     def __call__(
-        self, *, of: str = ..., over: Over = ..., files: Files = ...
+        self, *, of: str = ..., over: Over = ..., files: Files = ..., batch: int = ...
     ) -> Callable[[UserFunction], Feature]: ...
 
     def __call__(
@@ -266,12 +341,21 @@ class _Decorator:
         of: str | None = None,
         over: Over = None,
         files: Files = (),
+        batch: int | None = None,
     ) -> Feature | Callable[[UserFunction], Feature]:
         """Makes a feature of a function. Given `of`, the function takes that column's value. With
         `over`, it takes a whole "sentence" or "document", and gives a result for each token.
-        `files` names the files that it reads."""
+        With `batch`, it takes a list of up to so many, and gives a result for each. `files` names
+        the files that it reads."""
         packages.register_spec(sys._getframe(1).f_globals.get("__file__"))
-        make = functools.partial(Function, is_real=self._is_real, of=of, over=over, files=files)
+        if batch is not None and over is not None:
+            raise TypeError("a function with over= takes a list already, so it has no batch=")
+
+        def make(function: UserFunction) -> Feature:
+            if batch is None:
+                return Function(function, self._is_real, of, over, files)
+            return Batched(function, self._is_real, of, files, batch)
+
         return make if isinstance(function, EllipsisType) else make(function)
 
 
@@ -286,13 +370,20 @@ def column(name: str) -> Feature:
     return Column(name)
 
 
-def ngrams(feature: Feature, n: int) -> Feature:
-    """Makes a feature of each run of exactly `n` consecutive values of a discrete feature."""
+def ngrams(feature: Feature, n: int, high: int | None = None) -> Feature:
+    """Makes a feature of each run of `n` consecutive values of a discrete feature, or of each run
+    of `n` to `high`."""
     if (feature := as_feature(feature, "the first argument of ngrams")).is_real:
         raise InputError(f"ngrams needs a discrete feature, and {feature.name} is real")
-    if not isinstance(n, int) or n < 1:
-        raise InputError(f"ngrams needs a length of at least 1, not {n!r}")
-    return Ngrams(feature, n)
+    return Ngrams(feature, *lengths("ngrams", n, high))
+
+
+def lengths(function: str, low: int, high: int | None) -> tuple[int, int]:
+    """Checks the shortest and the longest length of some n-grams."""
+    if not isinstance(low, int) or not 1 <= low < 2**31:
+        raise InputError(f"{function} needs a length of at least 1, not {low!r}")
+    title = f"the longest length of {function}"
+    return low, low if high is None else whole_number(title, high, low, 2**31 - 1)
 
 
 def unique_names(features: Iterable[Feature]) -> dict[str, Feature]:
@@ -312,8 +403,13 @@ def text_sources(files: Files, folder: Path) -> tuple[TextSource, ...]:
     return tuple(TextSource(os.fspath(path), folder=folder) for path in paths)
 
 
-def as_feature(feature: object, role: str) -> Feature:
+def as_feature(feature: object, role: str, may_be_fitted: bool = False) -> Feature:
     if isinstance(feature, Feature):
+        if feature.is_fitted and not may_be_fitted:
+            raise InputError(
+                f"{role} cannot be {feature.name}, which is fitted to the data; put tfidf, "
+                "nb_weighted or scaled on the outside, directly in using="
+            )
         return feature
     if make_feature := getattr(type(feature), "as_feature", None):
         learned: Feature = make_feature(feature)

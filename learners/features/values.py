@@ -12,7 +12,7 @@ from chares.learners.data.row import Value, is_missing
 JOINER = "\x1f"
 
 _COMMA_ADVICE = 'write it like 1234.5, or use real(column(…)) on read.table(…, decimal=",")'
-_LARGEST = float(np.finfo(np.float32).max)
+_LARGEST, _HEAVIEST = float(np.finfo(np.float32).max), 1e12
 
 
 class UnusableError(Exception):
@@ -20,13 +20,16 @@ class UnusableError(Exception):
 
 
 def discrete(result: Value) -> list[str]:
-    values = _pairs(result) if isinstance(result, Mapping) else as_list(result)
+    is_dict = type(result) is not list and isinstance(result, Mapping)
+    values = _pairs(result) if is_dict else as_list(result)
     if set(map(type, values)) <= {str}:
         return values
     return [_name(value) for value in values if not is_missing(value)]
 
 
 def real(result: Value) -> tuple[list[str], list[float]]:
+    if type(result) is np.ndarray and result.ndim == 1 and result.dtype.kind == "f":
+        return list(map(str, range(len(result)))), finite(result.tolist())
     if isinstance(result, Mapping):
         pairs = list(result.items())
     else:
@@ -41,8 +44,12 @@ def real(result: Value) -> tuple[list[str], list[float]]:
 def finite(values: list[float]) -> list[float]:
     for value in values:
         if not abs(value) <= _LARGEST:
-            raise UnusableError(f"{value}; give a finite number within ±3.4e38, or None to skip it")
+            raise UnusableError(too_large(value))
     return values
+
+
+def too_large(value: float) -> str:
+    return f"{value}; give a finite number within ±3.4e38, or None to skip it"
 
 
 def label(result: Value) -> str | int | float | None:
@@ -69,7 +76,15 @@ def target(label: str | int | float) -> float:
     raise UnusableError(f"{label!r}, and regression needs a finite number within ±3.4e38")
 
 
+def weight(result: Value) -> float:
+    if is_missing(result) or not 0 <= (number := _number(result)) <= _HEAVIEST:
+        raise UnusableError(f"{result!r}, and an example's weight is a number from 0 to 1e12")
+    return number
+
+
 def as_list(result: Value) -> list[Value]:
+    if type(result) is list:
+        return result.copy()
     if isinstance(result, str | bytes) or not isinstance(result, Iterable):
         return [result]
     if isinstance(result, set | frozenset):  # A set's order differs between processes.

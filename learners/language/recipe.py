@@ -120,7 +120,7 @@ class LanguageRecipe(LanguageSettings):
         return HeldOutLanguageModel(whole, folds, Path(str(built.held_out)))
 
     def evaluation(self, model: LanguageModel, request: Request) -> LanguageEvaluation:
-        request.refuse("sheet", "confusion", "heaviest")
+        request.refuse("sheet", "confusion", "heaviest", "mistakes")
         if request.data:
             return LanguageEvaluation(model, dataclasses.replace(self, test=[self._text(request)]))
         if not self.test:

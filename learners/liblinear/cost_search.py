@@ -104,7 +104,7 @@ def search(
         ) -> None:
             starts, title = self.solutions if is_warm else None, f"trial {len(self.trials) + 1}"
             if name not in self.trainings:
-                self.trainings[name] = FitGroup.of(stages, folds)
+                self.trainings[name] = FitGroup.of(stages, stages.train, folds)
             group = cast(FitGroup, self.trainings[name])
             await fitting.start(build, [(group, stages)], starts)
             await training_loop.step_until_one_is_done(

@@ -136,7 +136,7 @@ class TokenExtractor:
         columns: list[list[TokenValue]] = []
         for feature in features if new or not cells else ():
             try:
-                results = list(map(feature.function if is_text else feature.apply, new))
+                results = feature.apply_to_all(new)
                 columns.append(_converted(feature, results, codes, sentences))
             except Exception:  # It runs again, slowly, to find the token.
                 results = _map_guarded(feature, feature.apply, cells, codes, sentences)

@@ -109,8 +109,7 @@ def products_of(feature: Feature) -> list[Product]:
         _check_count(feature, len(left) * len(right))
         return [a + b for a in left for b in right]
     if isinstance(feature, Ngrams) and isinstance(feature.of, Window):
-        inner = products_of(feature.of)
-        return [sum(inner[at : at + feature.n], ()) for at in range(len(inner) - feature.n + 1)]
+        return [sum(run, ()) for run in feature.runs_in(products_of(feature.of))]
     for each in list(feature.within())[1:]:
         if isinstance(each, Window | History) or (
             isinstance(feature, Derived) and isinstance(each, Conjunction)

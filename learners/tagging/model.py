@@ -17,6 +17,7 @@ from chares.learners.strategies.sharded_problems import DataShape
 from chares.learners.tagging.decoding import MOST_STATES, InfeasibleError
 from chares.native import linear
 from chares.native.arrays import Floats, Ints, Longs, Rows, aligned_zeros, offsets_of, pick_runs
+from chares.native.features import renumbered
 from chares.native.lexicon import Keys
 from chares.native.online.decoder import MAX_LAG, Decoder, rows_for
 from chares.native.online.table import WeightTable, width_for
@@ -69,7 +70,7 @@ class TaggerModel:
 
     def rows_of(self, block: Block) -> Rows:
         ids = ids_in(self.lexicon, block.keys)
-        return block.rows.renumber(np.where(ids < 0, ids, self._starts[ids].astype(np.int32)))
+        return renumbered(block.rows, np.where(ids < 0, ids, self._starts[ids].astype(np.int32)))
 
     def rows_from(self, found: HashedFeatures) -> Rows:
         return self._hash_table.rows(found.offsets, found.hashes, found.amounts)
@@ -111,7 +112,7 @@ class TaggerModel:
     def scores(self, rows: Rows, starts: Longs, codes: Ints) -> Floats:
         """Returns an array of [tokens, tags], given the earlier tags in `codes`."""
         rows, table = self.decoder.given(rows, starts, codes), self.table
-        scores = linear.scores(rows.renumber(table.slots), table.weights, self._bias)
+        scores = linear.scores(renumbered(rows, table.slots), table.weights, self._bias)
         meanings = [
             [at for at, label in enumerate(self.labels) if tag in self._spellings(label)]
             for tag in self.tags

@@ -60,7 +60,7 @@ class VisionRecipe(VisionSettings):
         return cast(ImageModel, HeldOutImageModel(self.revive(stored), folds, folder, latent))
 
     def evaluation(self, model: ImageModel, request: Request) -> ImageEvaluation:
-        request.refuse("sheet", "heaviest", *([] if model.labels else ["confusion"]))
+        request.refuse("sheet", "heaviest", "mistakes", *([] if model.labels else ["confusion"]))
         source = (self.test or self.data).at(request.data) if request.data else self.test
         if source is None:
             raise InputError(f"{request.name} has no test=; name the data after the spec")

@@ -57,6 +57,11 @@ class Keys:
         lib.find_keys(pointer(places), self.as_c(), wanted.as_c())
         return places
 
+    def starting_with(self, prefix: bytes) -> range:
+        """Returns the positions of the sorted keys with a prefix, which ends in a zero byte."""
+        places = self.find(Keys.of([prefix, prefix[:-1] + b"\1"])).tolist()
+        return range(*(each if each >= 0 else -1 - each for each in places))
+
     def as_c(self) -> Any:
         fields = len(self), pointer(self.offsets), pointer(self.data)
         return ffi.new("Keys *", fields)

@@ -1,20 +1,10 @@
 /* Splits text at ASCII white space, and counts and numbers its words in one pass. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "kernels.h"
+#include "lexicon/sorting.h"
 
 static inline int is_space(uint8_t c) { return c == ' ' || (c >= '\t' && c <= '\r'); }
-
-/* Packs a word's first 8 bytes, the first highest, so that these heads sort as the words do. */
-static inline uint64_t head_of(const uint8_t *start, int64_t size) {
-    uint64_t bytes;
-    memcpy(&bytes, start, 8);
-#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
-    bytes = __builtin_bswap64(bytes);
-#endif
-    return size >= 8 ? bytes : bytes & ~(UINT64_MAX >> 8 * size);
-}
 
 static inline uint64_t hash_of(const Word *word) {
     uint64_t hash = word->head;
@@ -42,13 +32,6 @@ static void fill_slots(int32_t *slots, int bits, const Word *words, int32_t coun
     for (int32_t n = 0; n < count; n++) *slot_of(slots, bits, words, words + n) = n;
 }
 
-static int by_bytes(const void *left, const void *right) {
-    const Word *a = left, *b = right;
-    if (a->head != b->head) return a->head < b->head ? -1 : 1;
-    int order = memcmp(a->start, b->start, (size_t)(a->size < b->size ? a->size : b->size));
-    return order ? order : (a->size > b->size) - (a->size < b->size);
-}
-
 void split_words(Words *out, const uint8_t *text, int64_t size) {
     Word *words = out->words;
     int32_t *slots = out->slots, *tokens = out->tokens, distinct = 0;
@@ -71,7 +54,7 @@ void split_words(Words *out, const uint8_t *text, int64_t size) {
         if (distinct >> (bits - 2)) fill_slots(slots, ++bits, words, distinct);
     }
 
-    qsort(words, (size_t)distinct, sizeof(Word), by_bytes);
+    sort_words(words, (Word *)slots, distinct); /* A Word is as large as 8 slots. */
     out->offsets[0] = 0;
     for (int32_t n = 0; n < distinct; n++) {
         slots[words[n].number] = n;

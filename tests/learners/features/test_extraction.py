@@ -3,17 +3,19 @@ import pytest
 from hypothesis import given, strategies as st
 
 from chares.learners import column, discrete, ngrams, read, real
-from chares.learners.classifier.recipe import named_features
+from chares.learners.classifier.settings import named_features
 from chares.learners.data import lexicon
 from chares.learners.data.blocks import write_block
 from chares.learners.data.folds import fold_of, shard_members
 from chares.learners.data.row import Row
-from chares.learners.features.extraction import INDICES, extract
+from chares.learners.features.extraction import INDICES, Extractor, Supervision
 from chares.learners.features.feature import FeatureError
 
 
 def block_of(examples, using, label=None):
-    return extract(enumerate(examples), named_features(using), label, "row {}".format)
+    return Extractor(named_features(using)).block(
+        enumerate(examples), "row {}".format, Supervision(label)
+    )
 
 
 def named(block):
