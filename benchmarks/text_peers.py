@@ -1,4 +1,4 @@
-"""The peers' side of text_speed.py. Each job is a whole command, as that peer's user would write it."""
+"""The peers' side of text_speed.py. Each job is a whole command, as a user would write it."""
 
 import json
 import sys

@@ -1,7 +1,7 @@
 """Whole text-classification jobs, beside scikit-learn and fastText: [RUNS [DATA_SET …]]
 
-Every time is that of a whole command, from a plain file of `label TAB text` lines. fastText is given
-text that is already tokenised and shuffled, and that preparation is not timed.
+Every time is that of a whole command, from a plain file of `label TAB text` lines. fastText is
+given text that is already tokenised and shuffled, and that preparation is not timed.
 """
 
 import gzip

@@ -80,6 +80,9 @@ def main() -> int:
     settings.export()
     if not faulthandler.is_enabled():  # A crash in a feature's C code then names the feature.
         faulthandler.enable(2, all_threads=False)
+    if options.command in ("text", "predict"):
+        # They run on one BLAS thread, and the others would take a core by spinning as they start.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _put_off_first_collection()
     try:
         if options.command in ("train", "eval", "predict") and settings.asks_for_ranks:

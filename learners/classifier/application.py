@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import functools
 import json
 from collections.abc import Callable
 from pathlib import Path
@@ -25,7 +26,7 @@ from chares.learners.data.layout import Options, column_names
 from chares.learners.data.parquet import Parquet
 from chares.learners.data.row import Row, plain_name
 from chares.learners.data.sentences import Sentences, SentenceSource
-from chares.learners.data.source import Source
+from chares.learners.data.source import Source, TextSource
 from chares.learners.data.table import Table
 from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.engine.applying import Evaluation, Printout, Request, RowPrediction
@@ -41,6 +42,7 @@ from chares.learners.metrics.scoring import PartialScore
 from chares.learners.settings import whole_number
 from chares.native.arrays import Floats, offsets_of
 
+_EFFORT_ON_THREADS = 1 / 32  # Threads are quicker than starting ranks, up to 128 MB of text.
 # These pieces are answered together, since a constraint's groups may span them.
 Pieces = list[Any]
 # These are a batch's score, and those of its mistakes that may be among the surest.
@@ -103,6 +105,8 @@ class ClassifierPrediction(RowPrediction):
     def __init__(self, predictor: Predictor, source: Source, as_json: bool) -> None:
         self._predictor, self.source, self._as_json = predictor, source, as_json
         self.inputs = [source]
+        if predictor.runs_in_kernels and isinstance(source, TextSource) and not as_json:
+            self.uses_threads, self.effort = True, _EFFORT_ON_THREADS
 
     def pieces(self, spool: Path) -> list[Pieces]:
         return batches(self._predictor, self.source, spool)
@@ -114,6 +118,8 @@ class ClassifierPrediction(RowPrediction):
         files = [name for each in piece if isinstance(each, FolderPiece) for name in each.files]
         if self._as_json:
             lines = list(map(json.dumps, self._objects(answers, scores, files)))
+        elif not files and not any(isinstance(each, list) for each in answers[:1]):
+            lines = list(map(functools.cache(printable), answers))
         else:
             lines = []
             for row, answer in enumerate(answers):

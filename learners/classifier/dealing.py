@@ -35,7 +35,7 @@ class NumberKeys(Task[int]):
 
     def run(self, worker: TaskWorker) -> int:
         keys, counts = counted_keys(Path(self.block))
-        ids = lexicon.ids_in(lexicon.open_keys(Path(self.lexicon)), keys)
+        ids = lexicon.open_keys(Path(self.lexicon)).match(keys)
         if not chares.refresh(self.output).exists():
             places = lexicon.open_numbers(Path(self.lexicon))
             write_arrays(Path(self.output), {"ids": np.where(ids >= 0, places[ids], ids)})

@@ -29,15 +29,19 @@ class FeatureExtractor:
 
     def of_piece(self, source: Source, piece: object, role: str | None) -> Block:
         """Extracts a piece. `role` says how to read its labels, and with None they are not read."""
+        return self.of_pieces(source, [piece], role)
+
+    def of_pieces(self, source: Source, pieces: list[object], role: str | None) -> Block:
+        """Extracts one block. Sentences and numbered features come one piece at a time."""
         recipe = self.recipe
         with self.running():
             if isinstance(source, SentenceSource):
-                return self._tokens.block(source.sentences(piece), recipe.learns_spans)
+                return self._tokens.block(source.sentences(pieces[0]), recipe.learns_spans)
             labelling = recipe.labelling(role) if role else None
             weight = recipe.weight if role == "data" else None
             wanted = Supervision(recipe.label if labelling else None, labelling, weight)
             with extracting() if role == "data" and recipe.called_parts() else nullcontext() as now:
-                return self.examples.of_piece(source, piece, wanted, now)
+                return self.examples.of_pieces(source, pieces, wanted, now)
 
     def of_examples(
         self, examples: Iterable[tuple[int, Example]], place: Callable[[int], str]

@@ -76,6 +76,14 @@ class Predictor:
         return isinstance(self.model, Scorer) and self.model.logistic
 
     @property
+    def runs_in_kernels(self) -> bool:
+        """Whether it reads only text, and runs no code of the user's."""
+        graph = None if self.recipe.is_tagger else self.extractor.examples.graph
+        return (
+            bool(graph and graph.reads_only_text and self._kernel) and not self.recipe.constraints
+        )
+
+    @property
     def _tagger(self) -> "TaggerModel":
         assert not isinstance(self.model, Scorer)
         return self.model

@@ -1,6 +1,7 @@
 """The stages before training, which extract the blocks and build the lexicon."""
 
 import itertools
+import math
 from collections import Counter
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -12,7 +13,11 @@ import chares
 from chares.learners.classifier import reuse
 from chares.learners.classifier.dealing import Deal, MeasureBlock, NumberKeys, numbered_blocks
 from chares.learners.classifier.feature_extractor import FeatureExtractor
-from chares.learners.classifier.settings import settings_named
+from chares.learners.classifier.settings import (
+    ClassifierSettings,
+    settings_named,
+    user_functions_in,
+)
 from chares.learners.classifier.stages import ClassifierStages, Extracted
 from chares.learners.console import warn
 from chares.learners.data import lexicon
@@ -36,23 +41,25 @@ from chares.learners.engine.registry import models_of, observing_if
 from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.fitted import Fitted
+from chares.learners.features.graph import has_short_keys
 from chares.learners.features.label_sets import as_set, classes_in, members
 from chares.learners.metrics import tag_schemes
 from chares.learners.metrics.scoring import span_f1
 from chares.native.lexicon import merge
 
 _MOST_CLASSES = 10_000
+_TEXT_BLOCK_BYTES, _FEWEST_BLOCKS = 8 << 20, 4
 
 
 @dataclass(frozen=True)
 class Extract(Task[BlockSummary]):
-    """Runs the features over a piece of data, unless its block has been written already."""
+    """Runs the features over some pieces of data, unless their block has been written already."""
 
     name: str
     role: str
     built: dict[str, Built]
     holds_out_latent: bool
-    piece: object
+    pieces: list[object]
     output: str
 
     def run(self, worker: TaskWorker) -> BlockSummary:
@@ -66,7 +73,7 @@ class Extract(Task[BlockSummary]):
                 ),
             )
             with observing_if(bool(recipe.user_functions() or recipe.upstream())) as reads:
-                block = extractor.of_piece(getattr(recipe, self.role), self.piece, self.role)
+                block = extractor.of_pieces(getattr(recipe, self.role), self.pieces, self.role)
             if reads:
                 write_json(Path(f"{path}.reads"), reads)
             write_block(path, block)
@@ -116,8 +123,9 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
         if role == "data" and source.has_images:
             _record_image_input(stage, pieces[0])
         reuse.record_features(stages, role, pieces, reading)
-        paths = [str(stage.folder / f"block-{number}") for number in range(len(pieces))]
-        pairs = zip(pieces, paths, strict=True)
+        runs = _in_blocks(stages.recipe, source, pieces)
+        paths = [str(stage.folder / f"block-{number}") for number in range(len(runs))]
+        pairs = zip(runs, paths, strict=True)
         tasks = [
             Extract(stages.name, role, stages.context.built, stages.holds_out_latent, *each)
             for each in pairs
@@ -147,6 +155,22 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
     votes = np.sum([summary.votes for summary in summaries], axis=0).tolist()
     reuse.finish_extraction(stage, (summary.checksum for summary in summaries))
     return [len(tasks), rows, keys, [*counts.items()], astuple(magnitudes), units, votes]
+
+
+def _in_blocks(
+    recipe: ClassifierSettings, source: Source, pieces: list[object]
+) -> list[list[object]]:
+    """Shares out the pieces among the blocks.
+
+    Built-in features of text are quick to extract, and then most of the cost lies in each block's
+    own keys. So their blocks are larger.
+    """
+    is_text = any(map(has_short_keys, recipe.features.values())) and not recipe.is_tagger
+    is_slow = recipe.upstream() or any(map(user_functions_in, recipe.features.values()))
+    step = 1
+    if is_text and not (is_slow or isinstance(source, Indexed)) and (size := source.size()):
+        step = math.ceil(len(pieces) / max(math.ceil(size / _TEXT_BLOCK_BYTES), _FEWEST_BLOCKS))
+    return [pieces[start : start + step] for start in range(0, len(pieces), step or 1)]
 
 
 def _record_image_input(extraction: Stage, piece: Any) -> None:

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chares.learners import migration
-from chares.learners.classifier.pipeline import ClassifierPipeline
 from chares.learners.classifier.report import ClassifierReport
 from chares.learners.classifier.settings import ClassifierSettings, named_features
 from chares.learners.data.indexed import Indexed
@@ -32,6 +31,7 @@ from chares.learners.settings import listed
 
 if TYPE_CHECKING:
     from chares.learners.classifier.continuing import Start
+    from chares.learners.classifier.pipeline import ClassifierPipeline
     from chares.learners.classifier.predictor import Predictor
 
 
@@ -55,6 +55,7 @@ class ClassifierRecipe(ClassifierSettings):
 
     @classmethod
     def convert(cls, given: dict[str, Any], folder: Path) -> dict[str, object]:
+        _load("classifier.pipeline")  # A model that is loaded without its spec needs none of it.
         for role in ROLES:
             if role == "data" or given[role] is not None:
                 given[role] = as_source(given[role], role, folder)
@@ -76,7 +77,9 @@ class ClassifierRecipe(ClassifierSettings):
             "patience": cls.default_patience if given["patience"] is None else given["patience"],
         }
 
-    def pipeline(self, context: PlanContext) -> ClassifierPipeline:
+    def pipeline(self, context: PlanContext) -> "ClassifierPipeline":
+        from chares.learners.classifier.pipeline import ClassifierPipeline
+
         return ClassifierPipeline(self, context)
 
     def revive(self, stored: StoredModel) -> "Predictor":
@@ -156,4 +159,6 @@ def _load(*modules: str) -> None:
 
 
 # A checkpoint may name classes of these modules, which no public name imports.
-migration.family_loaders.append(lambda: _load("custom.learner", "linear.lasso", "linear.one_class"))
+migration.family_loaders.append(
+    lambda: _load("classifier.pipeline", "custom.learner", "linear.lasso", "linear.one_class")
+)

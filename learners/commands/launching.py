@@ -15,18 +15,18 @@ from pathlib import Path
 from typing import TypedDict, TypeVar
 
 import chares
+from chares.learners.commands.command_runs import SMALL_BYTES, CommandRun
 from chares.learners.console import print_result, stdout_to_stderr
 from chares.learners.data.source import Input, is_pipe, open_binary
 from chares.learners.data.store import is_stream, read_json, write_json
 from chares.learners.engine import applying
 from chares.learners.engine.recipe import AnyRecipe
 from chares.learners.engine.registry import working_on
-from chares.learners.fingerprints.digests import digest, file_digest
+from chares.learners.fingerprints.digests import file_digest
 
 PieceT = TypeVar("PieceT")
 ResultT = TypeVar("ResultT")
 
-_SMALL_BYTES = 4 << 20  # Below this much input, starting MPI costs more than it saves.
 _RECORD = ".chares-command"
 # The ranks run the command again, and this variable tells them where a pipe was copied.
 _COPY_VARIABLE = "CHARES_PIPE_COPY"
@@ -47,18 +47,12 @@ def job_beside(
     output: Path, arguments: list[str], recipe: AnyRecipe, most_ranks: int | None = None
 ) -> Iterator[Path]:
     """Launches the job, and yields its directory. That stays only if the run can be resumed."""
-    # The flags are in its name, as a script may run several commands at once with one output name.
-    folder = Path.cwd() if is_stream(output) else output.parent
-    home = folder.absolute() / f"{output.name[:100]}-{digest(arguments)[:8]}.py"
-    directory = chares.directory(home)
-    is_temporary = directory == home.parent / ".chares" / home.stem
-
-    # Bad input leaves nothing behind, but must not cost an earlier attempt its work.
-    is_new = not chares.refresh(directory).exists()
+    run = CommandRun.of(Path.cwd() if is_stream(output) else output.parent, output, arguments)
+    directory = run.directory
     status: object = 0
     inputs = recipe.inputs()
     try:
-        if is_temporary and chares.rank() == 0:
+        if run.is_temporary and chares.rank() == 0:
             remove_abandoned_runs(directory)
             record_command(directory, output, inputs[0], all(x.can_be_reread() for x in inputs))
         launch_for(inputs, directory, resumable=True, effort=recipe.effort, most_ranks=most_ranks)
@@ -67,9 +61,7 @@ def job_beside(
         status = getattr(error, "code", getattr(error, "exit_status", 1))
         raise
     finally:
-        is_over = status == 0 or (is_new and status == chares.InputError.exit_status)
-        if is_over and is_temporary and chares.rank() == 0:
-            chares.remove_run(directory)
+        run.remove_if_over(status)
 
 
 @contextmanager
@@ -150,7 +142,7 @@ def launch_for(
     ranks = None if most_ranks is None else min(most_ranks, chares.usable_cores())
     # Standard input has no size, and what is piped in to train on is seldom small.
     is_piped = resumable and any(not each.size() and each.can_be_reread() for each in inputs)
-    if not is_piped and effort * sum(each.size() for each in inputs) < _SMALL_BYTES:
+    if not is_piped and effort * sum(each.size() for each in inputs) < SMALL_BYTES:
         ranks = 1
     resumable &= all(each.can_be_reread() for each in inputs)
     chares.launch(ranks, directory=directory, resumable=resumable)

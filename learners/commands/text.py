@@ -1,103 +1,25 @@
-"""`chares text train` trains a ready-made text classifier. docs/text.md states its defaults."""
+"""`chares text` launches its job before it loads the learners, which only the ranks need."""
 
-import argparse
-import dataclasses
-import statistics
+import os
 from pathlib import Path
-from typing import Literal
 
 import chares
-from chares.learners import SVM, char_ngrams, column, console, learn, multilabel, tfidf
-from chares.learners.classifier import Classifier
-from chares.learners.commands.flags import Parser, add_decoding
-from chares.learners.commands.launching import copy_of_pipe, job_beside
-from chares.learners.commands.text_columns import TextColumns, detect_columns
-from chares.learners.data import model_file
-from chares.learners.data.formats import source_for
-from chares.learners.data.outputs import check_outputs
-from chares.learners.data.source import Source
-from chares.learners.engine import driver
-from chares.learners.linear.learner import Learner
-
-_SHORT_TEXT = 200  # Below this median length, words are few, and n-grams of characters help.
-# From each of these sizes of input on, a feature must be in one more example.
-_PRUNING_BYTES = 4 << 20, 128 << 20, 256 << 20, 512 << 20
+from chares.learners.commands.command_runs import SMALL_BYTES, CommandRun
 
 
 def main(arguments: list[str]) -> None:
-    options = _parser().parse_args(arguments)
-    with copy_of_pipe(options.data, options.model) as copy:
-        path, decoding = copy or options.data, (options.encoding, options.errors)
-        found = detect_columns(path, options.columns, options.label, options.text, *decoding)
-        paths = {"data": path, "dev": options.dev, "test": options.test}
-        sources = {
-            role: source_for(each, columns=found.names).encoded(*decoding).beside(Path.cwd())
-            for role, each in paths.items()
-            if each
-        }
-        check_outputs([options.model], sources.values())
-        classifier = _declare(found, sources, options)
-        with job_beside(options.model, arguments, classifier.recipe) as directory:
-            report = driver.build({classifier.name: classifier.recipe}, directory)[classifier.name]
-            if chares.rank() != 0:
-                return
-            classifier.use(model_file.read(Path(report.model), mapped=True))
-            size = classifier.save(options.model, max_bytes=options.max_bytes)
-    report = dataclasses.replace(report, name=options.data, model=str(options.model))
-    figures = dataclasses.asdict(report) | ({"size": dataclasses.asdict(size)} if size else {})
-    console.print_result(options.json, figures, str(report))
+    # With less usual arguments, the job is launched later, once they have been checked.
+    if arguments[:1] == ["train"] and len(arguments) >= 3 and not arguments[2].startswith("-"):
+        data, model = Path(arguments[1]), Path(arguments[2])
+        is_large = os.path.isfile(data) and data.stat().st_size >= SMALL_BYTES
+        is_plain = os.path.isfile(model) or not os.path.lexists(model)
+        if is_large and is_plain and not data.is_symlink() and os.access(model.parent, os.W_OK):
+            run = CommandRun.of(model.parent, model, arguments)
+            try:
+                chares.launch(directory=run.directory)
+            except SystemExit as end:
+                run.remove_if_over(end.code)
+                raise
+    from chares.learners.commands import text_training
 
-
-def _declare(
-    found: TextColumns, sources: dict[str, Source], options: argparse.Namespace
-) -> Classifier:
-    using: list[object] = list(found.texts)
-    is_multilabel = options.multilabel or found.has_several_labels
-    if statistics.median(found.lengths) < _SHORT_TEXT and not is_multilabel:
-        using += [tfidf(char_ngrams(each, 1, 3)) for each in found.texts]
-    label = column(found.label)
-    weights: Literal["balanced"] | None = "balanced" if options.balanced else None
-    learner: Learner = SVM(C=options.cost or 1 / len(using), class_weights=weights)
-    if is_multilabel:
-        from chares.learners import PassiveAggressive
-
-        label = multilabel(label, None if found.has_several_labels else ",")
-        learner = PassiveAggressive(C=options.cost or 1, class_weights=weights)
-    return learn(
-        label,
-        using=using,
-        learner=learner,
-        prune=1 + sum(sources["data"].size() >= each for each in _PRUNING_BYTES),
-        cv=options.cv,
-        tune_thresholds=options.tune_thresholds,
-        name="text",
-        **sources,
-    )
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = Parser(
-        prog="chares text",
-        description="A text classifier. `chares predict MODEL` and `chares eval MODEL` apply it.",
-    )
-    summary = "learn from `label TAB text` or `__label__` lines, a table, or a folder of classes"
-    programs = parser.add_subparsers(dest="program", required=True)
-    train = programs.add_parser("train", help=summary, description=summary.capitalize() + ".")
-    train.add_argument("data", metavar="TRAIN")
-    train.add_argument("model", type=Path, metavar="MODEL")
-    train.add_argument("--test", metavar="FILE", help="prints the model's scores on this")
-    train.add_argument("--dev", metavar="FILE", help="calibrates the probabilities on this")
-    train.add_argument("--cv", type=int, metavar="K", help="prints the score over K folds")
-    train.add_argument("--label", metavar="COLUMN", help="default: label")
-    train.add_argument("--text", metavar="COL,COL", help="default: text")
-    train.add_argument("--columns", help="names the columns of a table that has no header")
-    train.add_argument(
-        "--multilabel", action="store_true", help="an example may have several, between commas"
-    )
-    train.add_argument("--balanced", action="store_true", help="gives rare labels more weight")
-    train.add_argument("--tune-thresholds", action="store_true", help="for the best score on --dev")
-    train.add_argument("-c", dest="cost", type=float, metavar="C", help="higher fits more closely")
-    train.add_argument("--max-bytes", type=int, metavar="N", help="prunes and quantises the model")
-    add_decoding(train, "of the files; default UTF-8")
-    train.add_json()
-    return parser
+    text_training.main(arguments)

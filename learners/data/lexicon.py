@@ -48,11 +48,6 @@ def join(parts: Sequence[Keys]) -> Keys:
     return Keys(offsets_of(sizes), np.concatenate([part.data for part in parts]))
 
 
-def ids_in(lexicon: Keys, keys: Keys) -> Ints:
-    """Returns the id of each key, or -1 for one that the lexicon lacks."""
-    return np.maximum(lexicon.find(keys), -1).astype(np.int32)
-
-
 def octaves_of(counts: Longs) -> NDArray[np.uint8]:
     """Returns how many binary digits each count has."""
     return np.frexp(counts)[1].astype(np.uint8)

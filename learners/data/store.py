@@ -9,6 +9,7 @@ import contextlib
 import errno
 import functools
 import json
+import mmap
 import os
 import re
 import shutil
@@ -111,10 +112,18 @@ def read_json(path: Path) -> Json:
     return json.loads(path.read_bytes()) if path.is_file() else None
 
 
-def copy_file(source: Path, target: Path) -> None:
+def link_or_copy(source: Path, target: Path) -> None:
+    """Gives a finished file of a run a second name, as a user's output."""
+    if is_stream(target):
+        with writing(target, as_named=False) as file, source.open("rb") as built:
+            return shutil.copyfileobj(built, file)
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing_output(target) as draft:
-        shutil.copyfile(source, draft)
+        try:
+            draft.unlink()
+            draft.hardlink_to(source)
+        except OSError:  # They are on two file systems, or on one without links.
+            shutil.copyfile(source, draft)
 
 
 def write_arrays(
@@ -135,8 +144,11 @@ def write_arrays(
 
 def map_arrays(path: Path) -> tuple[dict[str, Array], Json]:
     """Returns the arrays and notes that `write_arrays` wrote. A large file is memory-mapped."""
-    large = refresh(path).stat().st_size >= _MAP_FROM_BYTES
-    contents = np.asarray(np.memmap(path, mode="r")) if large else np.fromfile(path, np.uint8)
+    with refresh(path).open("rb") as file:
+        if os.fstat(file.fileno()).st_size >= _MAP_FROM_BYTES:
+            contents = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+        else:
+            contents = np.fromfile(file, np.uint8)
     trailer = int.from_bytes(contents[-8:].tobytes(), "little")
     index, notes = json.loads(contents[-8 - trailer : -8].tobytes())
     arrays = {name: contents[start:stop].view(kind) for name, (kind, start, stop) in index.items()}

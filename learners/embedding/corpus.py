@@ -86,7 +86,7 @@ class EncodeWords(FileTask):
     def run(self, worker: TaskWorker) -> None:
         block, _ = map_arrays(Path(self.piece))
         keys = Keys(block["key_offsets"], block["key_bytes"])
-        ids = lexicon.ids_in(lexicon.open_keys(Path(self.vocabulary)), keys)
+        ids = lexicon.open_keys(Path(self.vocabulary)).match(keys)
         rows = np.where(ids >= 0, lexicon.open_numbers(Path(self.vocabulary))[ids], _UNKNOWN)
         [end] = keys.find(Keys.of([END_WORD]))
         if end >= 0:

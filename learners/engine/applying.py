@@ -7,7 +7,7 @@ Every rank runs the same command, so each has loaded the model, and only pieces 
 import os
 import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,8 @@ from typing import Any, Generic, TextIO, TypeVar
 import chares
 from chares.learners.data.source import Input, Source
 from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
+
+_MOST_THREADS = 4
 
 PieceT = TypeVar("PieceT")
 ResultT = TypeVar("ResultT")
@@ -56,6 +58,8 @@ class Application(ABC, Generic[PieceT, ResultT]):
 
     inputs: Sequence[Input]
     effort: float = 1  # This is roughly the work on a byte, beside a linear classifier's.
+    # If so, it spends its time in kernels, and a lone process applies it on several threads.
+    uses_threads = False
 
     @abstractmethod
     def pieces(self, spool: Path) -> Sequence[PieceT]:
@@ -136,7 +140,11 @@ class _Applier(chares.Chare):
                     await TaskPool().map(tasks, consume=lambda _, result: save(result))
                 return None
             self._has_printed = False
-            await TaskPool().map(tasks, consume=self._print)
+            if application.uses_threads and chares.rank_count() == 1 and tasks[1:]:
+                for number, answers in enumerate(_on_threads(application, self._pieces)):
+                    self._print(number, answers)
+            else:
+                await TaskPool().map(tasks, consume=self._print)
         assert isinstance(application, Prediction)
         if not (self._has_printed or application.may_be_empty):
             raise chares.InputError(f"{application.inputs[0]} has no examples")
@@ -150,6 +158,18 @@ class _Applier(chares.Chare):
             self.output.buffer.write(answers)
         elif answers:
             self.output.write(answers)
+
+
+def _on_threads(
+    application: Application[PieceT, ResultT], pieces: Sequence[PieceT]
+) -> Iterator[ResultT]:
+    from concurrent.futures import ThreadPoolExecutor
+
+    threads = ThreadPoolExecutor(min(chares.usable_cores(), _MOST_THREADS))
+    try:
+        yield from threads.map(application.apply, pieces)
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def run(application: Application[Any, Any], directory: Path, output: TextIO) -> Printout | None:

@@ -27,7 +27,7 @@ class ModelFile:
     fields: dict[str, Json]
 
     def read(self) -> StoredModel:
-        stored = model_file.read(Path(self.path))
+        stored = model_file.read(Path(self.path), mapped=True, checked=True)
         stored.fields.update(self.fields)
         return stored
 

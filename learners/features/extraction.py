@@ -2,10 +2,9 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -70,20 +69,29 @@ class Extractor:
 
     def __init__(self, features: Mapping[str, Feature]) -> None:
         self.features, self.graph = features, FeatureGraph(features)
-        self._within = dict.fromkeys(x for each in features.values() for x in each.within())
+        within = dict.fromkeys(x for each in features.values() for x in each.within())
+        self._batched = [each for each in within if type(each).batch is not Feature.batch]
 
-    def of_piece(
+    def of_pieces(
         self,
         source: Source[PieceT],
-        piece: PieceT,
+        pieces: Sequence[PieceT],
         targets: Supervision,
         current: Extraction | None = None,
     ) -> Block:
+        """Makes one block of some pieces. An `Indexed` source gives only one at a time."""
         if isinstance(source, Indexed) and self.reads_only_indices(targets):
-            return source.block(piece, targets.labelling if targets.label else None)
-        place = functools.partial(source.place, piece)
-        block = self.block(source.examples(piece), place, targets, current)
-        return dataclasses.replace(block, groups=source.groups(piece))
+            return source.block(pieces[0], targets.labelling if targets.label else None)
+        count = len(pieces)
+        examples = (
+            (position * count + number, example)
+            for number, piece in enumerate(pieces)
+            for position, example in source.examples(piece)
+        )
+        block = self.block(
+            examples, lambda at: source.place(pieces[at % count], at // count), targets, current
+        )
+        return dataclasses.replace(block, groups=source.groups(pieces[0]))
 
     def reads_only_indices(self, targets: Supervision) -> bool:
         label = targets.label
@@ -119,7 +127,7 @@ class Extractor:
     ) -> PackedFields:
         """Runs all that runs in Python."""
         positions, rows, amounts, graph = list[int](), [], list[float](), self.graph
-        for position, example, memo in _with_memos(examples, self._within, current):
+        for position, example, memo in _with_memos(examples, self._batched, current):
             earlier = len(amounts)
             try:
                 rows.append(graph.fields(example, memo, amounts))

@@ -33,12 +33,14 @@ class FeatureGraph:
         self._numbers: dict[Feature, int] = {}  # It has each feature's node, in their order.
         self._nodes: list[Node] = []
         outputs = [self._output(features[x], y) for x, y in key_prefixes(features).items()]
-        self.native = TermGraph(len(self._readers), self._nodes, outputs)
+        # Stopped runs of the first release know their examples again by blocks with sorted rows.
+        sorts_rows = not any(map(has_short_keys, features.values()))
+        self.native = TermGraph(len(self._readers), self._nodes, outputs, sorts_rows)
         self.blank = FIELD_END * (len(self._readers) - 1)  # These are an example's empty fields.
-        [first, *_] = self._text_fields or [None]
-        is_alone = len(self._readers) == 1 and isinstance(first, str)
+        columns = [each for each in self._text_fields if isinstance(each, str)]
+        self.reads_only_text = len(columns) == len(self._readers)
         # If all the features read the text of one column, this is its name.
-        self.text_column = str(first) if is_alone else None
+        self.text_column = columns[0] if self.reads_only_text and len(columns) == 1 else None
 
     def fields(self, example: Example, memo: Memo, amounts: list[float]) -> bytes:
         if self.text_column and type(example) is Row:
@@ -91,10 +93,13 @@ def key_prefixes(features: Mapping[str, Feature]) -> dict[str, bytes]:
     """
     prefixes = {}
     for number, name in enumerate(sorted(features)):
-        is_short = any(each.has_short_keys for each in features[name].within())
-        prefix = f"\1{number}\0" if is_short else f"{name}\0"
+        prefix = f"\1{number}\0" if has_short_keys(features[name]) else f"{name}\0"
         prefixes[name] = prefix.encode("utf-8", "surrogatepass")
     return dict(sorted(prefixes.items(), key=lambda item: item[1]))
+
+
+def has_short_keys(feature: Feature) -> bool:
+    return any(each.has_short_keys for each in feature.within())
 
 
 def _listed_values(feature: Feature, example: Example, memo: Memo, amounts: list[float]) -> bytes:

@@ -138,7 +138,7 @@ def write_corpus(path: Path, chosen: Keys, seen: Longs, pieces: Sequence[str]) -
         yield np.array([END], np.int32)
         written, last = 1, END
         for block, _ in map(map_arrays, map(Path, pieces)):
-            numbers = rows[lexicon.ids_in(chosen, Keys(block["key_offsets"], block["key_bytes"]))]
+            numbers = rows[chosen.match(Keys(block["key_offsets"], block["key_bytes"]))]
             some = drop_empty_sentences(np.append(numbers, np.int32(END))[block["tokens"]], last)
             counts[:] += np.bincount(some, minlength=len(counts))
             ends.append(np.flatnonzero(some == END) + written)

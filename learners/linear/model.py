@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Block, Label, Labels
-from chares.learners.data.lexicon import ids_in
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.weighting import Weighting
 from chares.learners.features.label_sets import as_set
@@ -57,12 +56,12 @@ class Scorer(ABC):
         return ids
 
     def rows_of(self, block: Block) -> Rows:
-        ids = ids_in(self.lexicon, block.keys)
+        ids = self.lexicon.match(block.keys)
         return renumbered(self._weighted(block, ids), self.columns_of(ids))
 
     def contributions(self, block: Block, label: int) -> list[tuple[bytes, float]]:
         """Returns how much each key of a block's one example adds to the score of a label."""
-        ids = ids_in(self.lexicon, block.keys)
+        ids = self.lexicon.match(block.keys)
         rows = self._weighted(block, ids)
         keys = block.keys.take(rows.ids[ids[rows.ids] >= 0])
         amounts = self._contributions(renumbered(rows, self.columns_of(ids)))[:, label]

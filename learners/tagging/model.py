@@ -9,7 +9,6 @@ import numpy as np
 
 from chares import InputError
 from chares.learners.data.blocks import Block, Label, Labels, sorted_labels
-from chares.learners.data.lexicon import ids_in
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.linear.learner import Learner
 from chares.learners.metrics import tag_schemes
@@ -69,7 +68,7 @@ class TaggerModel:
         return sorted_labels(tag for label in self.labels for tag in self._spellings(label))
 
     def rows_of(self, block: Block) -> Rows:
-        ids = ids_in(self.lexicon, block.keys)
+        ids = self.lexicon.match(block.keys)
         return renumbered(block.rows, np.where(ids < 0, ids, self._starts[ids].astype(np.int32)))
 
     def rows_from(self, found: HashedFeatures) -> Rows:

@@ -44,7 +44,13 @@ class TermError(Exception):
 class TermGraph:
     """`fields` always holds the examples' fields as api.h lays them out."""
 
-    def __init__(self, fields: int, nodes: Sequence[Node], outputs: Sequence[GraphOutput]) -> None:
+    def __init__(
+        self,
+        fields: int,
+        nodes: Sequence[Node],
+        outputs: Sequence[GraphOutput],
+        sorts_rows: bool = False,
+    ) -> None:
         self.outputs = outputs
         self._prefixes = [ffi.from_buffer("uint8_t[]", each.prefix) for each in outputs]
         self._nodes = ffi.new(
@@ -58,7 +64,7 @@ class TermGraph:
             ],
         )
         parts = self._nodes, self._outputs, characters.CLASSES, lib.classify_character
-        self.as_c = ffi.new("TermGraph *", (fields, len(nodes), len(outputs), *parts))
+        self.as_c = ffi.new("TermGraph *", (fields, len(nodes), len(outputs), sorts_rows, *parts))
 
     def block(self, examples: int, fields: bytes, amounts: list[float]) -> tuple[Keys, Rows]:
         out = self._run(lib.extract_block, examples, fields, amounts)
@@ -126,7 +132,7 @@ class LinearScorer:
 def weighted(rows: Rows, scales: Floats, shifts: Floats | None, unit: Sequence[range]) -> Rows:
     """Shifts and scales each column, and gives each row length 1 within each of the `unit` ranges.
 
-    The ids of each row, and the ranges, must be in order.
+    The ranges must be in order, and so must each row's ids as far as the ranges tell them apart.
     """
     values = np.empty(len(rows.ids), np.float32)
     ranges = np.array([(each.start, each.stop) for each in unit], np.int64)

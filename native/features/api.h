@@ -55,6 +55,7 @@ typedef enum {
 
 typedef struct {
     int32_t fields, node_count, output_count;
+    int32_t sorts_rows; /* If not, a block's rows have each output's ids in the order first seen. */
     const Node *nodes; /* Each reads only those before it. */
     const GraphOutput *outputs;
     /* This has each code point's CharClass. Those past ASCII are filled in on demand. */
@@ -73,7 +74,7 @@ typedef struct {
     double amount; /* After FAULT_OVERFLOW, this is the product that was too large. */
 } Fault;
 
-/* Holds a block's sorted keys, and rows whose ids are sorted too. The caller frees each array. */
+/* Holds a block's sorted keys, and its rows. The caller frees each array. */
 typedef struct {
     int64_t keys;
     int64_t *key_offsets, *offsets;
@@ -114,8 +115,9 @@ void index_keys(LinearScorer *model, const Keys *keys, int32_t output, int64_t f
 FaultKind score_examples(float *scores, Fault *fault, const LinearScorer *model, int64_t examples,
                          const char *bytes, int64_t size, const double *amounts);
 
-/* Writes (value - shifts[id]) * scales[id] for each entry of rows whose ids are sorted. Then, for
- * each of the ascending ranges[count, 2] of ids, it scales each row's part to length 1. */
+/* Writes (value - shifts[id]) * scales[id] for each entry. Then, for each of the ascending
+ * ranges[count, 2] of ids, it scales each row's part to length 1. Within a row, the ids below a
+ * range must come before those in it, and the ids above it after them. */
 void weigh_rows(float *values, const Rows *rows, const float *scales, const float *shifts,
                 const int64_t *ranges, int32_t count);
 

@@ -1,4 +1,7 @@
 /* Numbers the terms of some examples, and gives them as sparse rows over sorted keys. */
+#define _DEFAULT_SOURCE
+#include <sys/mman.h>
+
 #include "features/terms.h"
 #include "lexicon/sorting.h"
 
@@ -12,6 +15,13 @@ typedef struct {
     bool has_values;
 } Builder;
 
+/* Large arrays that are read at random would otherwise miss the TLB at every turn. */
+static void use_huge_pages(void *array, size_t size) {
+    uintptr_t huge = 2 << 20, start = ((uintptr_t)array + huge - 1) & -huge;
+    if (size >= 2 * huge)
+        madvise((void *)start, ((uintptr_t)array + size - start) & -huge, MADV_HUGEPAGE);
+}
+
 static bool make_room(Builder *self, int64_t terms) {
     int64_t keys = self->ends.size + terms;
     if (keys >= INT32_MAX) return false;
@@ -19,6 +29,7 @@ static bool make_room(Builder *self, int64_t terms) {
         int64_t count = 4 * keys + 16;
         KeySlot *slots = calloc((size_t)count, sizeof *slots);
         if (!slots) return false;
+        use_huge_pages(slots, (size_t)count * sizeof *slots);
         for (KeySlot *old = self->slots; old != self->slots + self->slot_count; old++)
             if (old->number) *find_slot(slots, count, hash_in(old)) = *old;
         free(self->slots);
@@ -32,9 +43,9 @@ static bool add_output(Builder *self, const Evaluator *from, const GraphOutput *
     int64_t count = from->distinct.size;
     if (!make_room(self, count)) return false;
     self->has_values |= count && output->total != TOTAL_PRESENCE;
-    for (int64_t n = 0; n < count; n++)
-        __builtin_prefetch(home_slot(self->slots, self->slot_count, distinct[n].hash));
-    for (int64_t n = 0; n < count; n++) {
+    for (int64_t n = -AHEAD; n < count; n++) {
+        prefetch_slot(self->slots, self->slot_count, from, n + AHEAD);
+        if (n < 0) continue;
         KeySlot *slot = find_slot(self->slots, self->slot_count, distinct[n].hash);
         Slice term = distinct[n].term;
         if (!slot->number) {
@@ -60,12 +71,14 @@ static bool sort_keys(BlockArrays *out, Builder *self) {
     out->key_offsets = malloc(((size_t)count + 1) * sizeof *out->key_offsets);
     out->key_bytes = malloc((size_t)self->bytes.size + 1);
     if (!words || !out->key_offsets || !out->key_bytes) return free(words), false;
+    use_huge_pages(words, 2 * (size_t)count * sizeof *words);
     for (int64_t n = 0, start = 0; n < count; start = self->ends.at[n++])
         words[n] = (Word){0, self->bytes.at + start, self->ends.at[n] - start, (int32_t)n, 0};
     sort_words(words, words + count, count);
     int32_t *new_ids = (int32_t *)self->slots; /* The table is no longer needed. */
     out->key_offsets[0] = 0;
     for (int64_t n = 0; n < count; n++) {
+        if (n + AHEAD < count) __builtin_prefetch(words[n + AHEAD].start);
         memcpy(out->key_bytes + out->key_offsets[n], words[n].start, (size_t)words[n].size);
         out->key_offsets[n + 1] = out->key_offsets[n] + words[n].size;
         new_ids[words[n].number] = (int32_t)n;
@@ -101,7 +114,7 @@ static bool sort_rows(Builder *self, const int64_t *offsets, int64_t rows) {
 
 static bool build(BlockArrays *out, Builder *self, Evaluator *from, int64_t examples) {
     if (!(out->offsets = calloc((size_t)examples + 1, sizeof *out->offsets))) return false;
-    if (!make_room(self, (from->end - from->next) / 16 + 1)) return false;
+    if (!make_room(self, (from->end - from->next) / 24 + 1)) return false;
     for (int64_t row = 0; row < examples; row++) {
         if (!evaluate_next(from)) return false;
         for (int32_t n = 0; n < from->graph->output_count; n++)
@@ -109,7 +122,8 @@ static bool build(BlockArrays *out, Builder *self, Evaluator *from, int64_t exam
                 return false;
         out->offsets[row + 1] = self->ids.size;
     }
-    return sort_keys(out, self) && sort_rows(self, out->offsets, examples);
+    return sort_keys(out, self) &&
+           (!from->graph->sorts_rows || sort_rows(self, out->offsets, examples));
 }
 
 void extract_block(BlockArrays *out, const TermGraph *graph, const Fields *fields) {

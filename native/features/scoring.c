@@ -38,9 +38,9 @@ static void add_output(double *restrict sums, const LinearScorer *model, Evaluat
     const GraphOutput *feature = model->graph->outputs + output;
     int64_t known = 0, columns = model->columns;
     double squares = 0, unknown = model->unknown[output];
-    for (int64_t n = 0; n < from->distinct.size; n++)
-        __builtin_prefetch(home_slot(model->slots, model->slot_count, distinct[n].hash));
-    for (int64_t n = 0; n < from->distinct.size; n++) {
+    for (int64_t n = -AHEAD; n < from->distinct.size; n++) {
+        prefetch_slot(model->slots, model->slot_count, from, n + AHEAD);
+        if (n < 0) continue;
         int64_t id = find_slot(model->slots, model->slot_count, distinct[n].hash)->number - 1;
         double amount = (float)distinct[n].term.amount;
         if (id < 0) {

@@ -90,10 +90,15 @@ static bool add_ngrams(Evaluator *self, const Node *node) {
     return true;
 }
 
+/* Returns the entry that a place has, or the `fresh` one if it is empty. */
+static inline uint32_t entry_in(uint32_t place, uint32_t fresh) {
+    return place - 1 + ((fresh + 1) & -(uint32_t)!place);
+}
+
 /* Fills `distinct` with a run's terms, and adds up the amounts of equal ones. */
 static bool add_up(Evaluator *self, Run run, int32_t output) {
     int bits = 2;
-    while ((INT64_C(1) << bits) < 4 * run.count) bits++;
+    while ((INT64_C(1) << bits) < (run.count < 4096 ? 8 : 2) * run.count) bits++;
     self->places.size = self->distinct.size = 0;
     if (!RESERVE(self->places, INT64_C(1) << bits) || !RESERVE(self->distinct, run.count + 1))
         return fail(self, FAULT_MEMORY);
@@ -107,13 +112,12 @@ static bool add_up(Evaluator *self, Run run, int32_t output) {
     for (int64_t n = 0; n < run.count; n++) {
         uint64_t hash = distinct[n].hash;
         uint32_t at = (uint32_t)hash & mask;
-        while (places[at] && distinct[places[at] - 1].hash != hash) at = (at + 1) & mask;
-        if (places[at]) {
-            distinct[places[at] - 1].term.amount += terms[n].amount;
-        } else {
-            distinct[count] = (Distinct){hash, terms[n], 0};
-            places[at] = ++count;
-        }
+        distinct[count] = (Distinct){hash, {terms[n].start, terms[n].size, 0}, 0};
+        /* Whether a term is new cannot be predicted, so only a collision takes a branch. */
+        while (distinct[entry_in(places[at], count)].hash != hash) at = (at + 1) & mask;
+        uint32_t own = entry_in(places[at], count);
+        distinct[own].term.amount += terms[n].amount;
+        places[at] = own + 1, count += own == count;
     }
     self->distinct.size = count;
     return true;
@@ -186,13 +190,14 @@ bool evaluate_next(Evaluator *self) {
 
 bool total_terms(Evaluator *self, int32_t output) {
     const GraphOutput *feature = self->graph->outputs + output;
+    Totalling total = feature->total;
     if (!add_up(self, self->runs.at[feature->node], output)) return false;
-    for (int64_t n = 0; n < self->distinct.size; n++) {
-        double *amount = &self->distinct.at[n].term.amount, size = fabs(*amount);
-        if (feature->total == TOTAL_PRESENCE) *amount = 1;
-        else if (size > FLT_MAX) *amount = copysign(FLT_MAX, *amount);
-        if (feature->total == TOTAL_LOG_SUM && size > 1)
-            *amount = copysign(1 + log(size), *amount);
+    for (Distinct *each = self->distinct.at, *end = each + self->distinct.size; each < end; each++) {
+        double amount = each->term.amount;
+        if (total == TOTAL_PRESENCE) amount = 1;
+        else if (total == TOTAL_LOG_SUM && fabs(amount) > 1)
+            amount = copysign(1 + log(fabs(amount)), amount);
+        each->term.amount = fabs(amount) > FLT_MAX ? copysign(FLT_MAX, amount) : amount;
     }
     return true;
 }

@@ -89,6 +89,15 @@ static inline KeySlot *home_slot(KeySlot *slots, int64_t count, uint64_t hash) {
     return slots + (uint64_t)((__uint128_t)hash * (uint64_t)count >> 64);
 }
 
+/* A table's slots are fetched for the term that is this far ahead. */
+enum { AHEAD = 24 };
+
+static inline void prefetch_slot(KeySlot *slots, int64_t count, const Evaluator *from, int64_t n) {
+    if (n >= from->distinct.size) return;
+    const KeySlot *slot = home_slot(slots, count, from->distinct.at[n].hash);
+    __builtin_prefetch(slot), __builtin_prefetch(&slot[1].number);
+}
+
 static inline uint64_t hash_in(const KeySlot *slot) {
     return (uint64_t)slot->high << 32 | slot->low;
 }

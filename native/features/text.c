@@ -19,6 +19,24 @@ static Character character_at(const TermGraph *graph, const uint8_t *at, const u
     return (Character){graph->classes[code], size};
 }
 
+/* Copies 8 bytes in lower case, and returns how many of the first are ASCII letters or digits. */
+static inline uint32_t copy_word(uint8_t *out, const uint8_t *at) {
+    const uint64_t ones = 0x0101010101010101u, tops = ones << 7;
+    uint64_t bytes;
+    memcpy(&bytes, at, 8);
+    /* Adding 128 - c to a byte of 7 bits sets its top bit if it is at least c. */
+    uint64_t low = bytes & ~tops, folded = low | 32 * ones;
+    uint64_t letters = (folded + (128 - 'a') * ones) & ~(folded + (127 - 'z') * ones);
+    uint64_t digits = (low + (128 - '0') * ones) & ~(low + (127 - '9') * ones);
+    uint64_t others = (~(letters | digits) | bytes) & tops;
+    bytes |= 32 * ones; /* Digits have this bit already. */
+    memcpy(out, &bytes, 8);
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+    others = __builtin_bswap64(others);
+#endif
+    return others ? (uint32_t)__builtin_ctzll(others) / 8 : 8;
+}
+
 /* Each token is written with a JOINER after it, so that a run of tokens is one slice too. */
 bool add_tokens(Evaluator *self, const uint8_t *text, int64_t size) {
     if (!reserve_terms(self, size + 1, 2 * size + 1)) return false;
@@ -28,6 +46,16 @@ bool add_tokens(Evaluator *self, const uint8_t *text, int64_t size) {
     uint32_t place = (uint32_t)self->text.size, start = place, count = 0;
     unsigned before = CHAR_SPACE;
     for (const uint8_t *at = text; at < end;) {
+        if (before != CHAR_SINGLE && end - at > 8) { /* Most text is plain words and spaces. */
+            uint32_t letters = copy_word(out + place, at);
+            at += letters, place += letters;
+            if (letters) before = CHAR_LETTER;
+            if (letters && *at == ' ') {
+                terms[count++].size = place, out[place++] = JOINER;
+                before = CHAR_SPACE, at++;
+                continue;
+            }
+        }
         unsigned kind = classes[*at & 0x7f];
         const uint8_t *bytes = at;
         int width = 1, written = 1;

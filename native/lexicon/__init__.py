@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Hashes, Longs, offsets_of, pointer
+from chares.native.arrays import Hashes, Ints, Longs, offsets_of, pointer
+
+_SEARCH_RATIO = 8  # Among this many times as many keys, searching beats going through them all.
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,14 @@ class Keys:
         places = np.empty(len(wanted), np.int64)
         lib.find_keys(pointer(places), self.as_c(), wanted.as_c())
         return places
+
+    def match(self, wanted: "Keys") -> Ints:
+        """Returns each wanted key's position in these keys, or -1. Both sets must be sorted."""
+        if len(self) > _SEARCH_RATIO * len(wanted):
+            return np.maximum(self.find(wanted), -1).astype(np.int32)
+        ids = np.empty(len(wanted), np.int32)
+        lib.match_keys(pointer(ids), self.as_c(), wanted.as_c())
+        return ids
 
     def starting_with(self, prefix: bytes) -> range:
         """Returns the positions of the sorted keys with a prefix, which ends in a zero byte."""

@@ -15,6 +15,9 @@ int64_t merge_keys(int64_t *offsets, uint8_t *bytes, int64_t *counts, const Keys
 /* Sets places[i] to the position of wanted key i in `sorted`, or to -1 - (where it would go). */
 void find_keys(int64_t *places, const Keys *sorted, const Keys *wanted);
 
+/* Sets ids[i] to the position of wanted key i in `sorted`, or to -1. Both sets are sorted. */
+void match_keys(int32_t *ids, const Keys *sorted, const Keys *wanted);
+
 /* Copies the chosen keys to the positions that offsets[count + 1] gives. */
 void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const int64_t *chosen,
                int64_t count);

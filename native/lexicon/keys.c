@@ -2,10 +2,23 @@
 #include <string.h>
 
 #include "kernels.h"
+#include "lexicon/sorting.h"
 #include "random.h"
 
-static int compare(const Keys *a, int64_t i, const Keys *b, int64_t j) {
+/* Returns a key's first 16 bytes as a number. All 16 must be readable. */
+static inline __uint128_t start_of(const uint8_t *bytes, int64_t size) {
+    __uint128_t start = (__uint128_t)head_of(bytes, 8) << 64 | head_of(bytes + 8, 8);
+    return size >= 16 ? start : start & ~(~(__uint128_t)0 >> 8 * size);
+}
+
+static inline int compare(const Keys *a, int64_t i, const Keys *b, int64_t j) {
     int64_t a_size = a->offsets[i + 1] - a->offsets[i], b_size = b->offsets[j + 1] - b->offsets[j];
+    if (a->offsets[i] + 16 <= a->offsets[a->count] && b->offsets[j] + 16 <= b->offsets[b->count]) {
+        __uint128_t left = start_of(a->bytes + a->offsets[i], a_size);
+        __uint128_t right = start_of(b->bytes + b->offsets[j], b_size);
+        if (left != right) return (left > right) - (left < right);
+        if (a_size == b_size && a_size <= 16) return 0;
+    }
     size_t shared = (size_t)(a_size < b_size ? a_size : b_size);
     int order = shared ? memcmp(a->bytes + a->offsets[i], b->bytes + b->offsets[j], shared) : 0;
     return order ? order : (a_size > b_size) - (a_size < b_size);
@@ -49,6 +62,16 @@ void find_keys(int64_t *places, const Keys *sorted, const Keys *wanted) {
         }
         places[j] = low < sorted->count && !compare(sorted, low, wanted, j) ? low : -1 - low;
     }
+}
+
+void match_keys(int32_t *ids, const Keys *sorted, const Keys *wanted) {
+    int64_t i = 0, j = 0;
+    while (i < sorted->count && j < wanted->count) {
+        int order = compare(sorted, i, wanted, j);
+        ids[j] = order ? -1 : (int32_t)i;
+        i += order <= 0, j += order >= 0;
+    }
+    while (j < wanted->count) ids[j++] = -1;
 }
 
 void take_keys(uint8_t *bytes, const int64_t *offsets, const Keys *keys, const int64_t *chosen,
