@@ -21,7 +21,6 @@ from chares.learners.data.blocks import Label, Labels, spelling
 from chares.learners.data.conll import Conll, ConllPiece, with_column
 from chares.learners.data.folders import FolderPiece, Folders
 from chares.learners.data.formats import source_like
-from chares.learners.data.images import Images
 from chares.learners.data.layout import Options, column_names
 from chares.learners.data.parquet import Parquet
 from chares.learners.data.row import Row, plain_name
@@ -61,6 +60,8 @@ class ClassifierEvaluation(Evaluation[Pieces, Findings]):
         if request.mistakes is not None:
             whole_number("--mistakes", request.mistakes, 1, 2**63 - 1)
         if request.labels:
+            from chares.learners.data.images import Images
+
             if not isinstance(source, Images):
                 raise chares.InputError("--labels goes with DATA, for a spec that reads images")
             source = source.with_labels(request.labels)

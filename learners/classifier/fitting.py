@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 
 import chares
 from chares.learners.classifier import reuse, validation
+from chares.learners.classifier.calibrating import fitted_fields
 from chares.learners.classifier.dealing import (
     Deal,
     drop_folds_shards,
@@ -24,6 +25,7 @@ from chares.learners.classifier.validation import FoldScorer
 from chares.learners.data.blocks import Label
 from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.shards import open_shard
+from chares.learners.data.store import Json
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.stages import Build, Stage, TrainingAction
 from chares.learners.engine.task_pool import TaskPool
@@ -276,13 +278,15 @@ class FitAction(TrainingAction[FitGroup]):
 
     async def create(self, build: Build, stage: Stage) -> FitGroup:
         stages = self._stages
-        if stage is stages.train:
+        if stage is stages.train and not stages.sets_aside:
             return FitGroup.of(stages, stage, None)
         from chares.learners.classifier import folding
 
         assign = folding.for_validation if stage is stages.validate else folding.for_holding_out
         if stage is stages.completion:
             assign = folding.for_calibration
+        elif stage is stages.train:
+            assign = folding.for_setting_aside
         return FitGroup.of(stages, stage, await assign(build, stages))
 
     @classmethod
@@ -322,8 +326,15 @@ class FitAction(TrainingAction[FitGroup]):
             for fold in range(training.folds):
                 model = await self._model(training, fold)
                 model.to_stored().save(stage.folder / f"model-{fold}")
+        elif stages.sets_aside:
+            [only] = [each async for each in training.fold_scorers(build.pool, stages)]
+            fields = fitted_fields(stages, only.scores(is_sample=True))
+            model = with_lexicon(
+                only.model, stages.lexicon_path, training.deals(stages)[0].weighting
+            )
+            result = self._save(model, training, seconds, fields)
         else:
-            result = self._save(await self._model(training, 0), training, seconds)
+            result = self._save(await self._model(training, 0), training, seconds, {})
         await reuse.record_reads(build.pool, stages, stage)
         drop_folds_shards(stage.folder)
         return result
@@ -333,13 +344,15 @@ class FitAction(TrainingAction[FitGroup]):
         model = assemble(stages.recipe.learner, stages.shape, solutions)
         return with_lexicon(model, stages.lexicon_path, training.deals(stages)[fold].weighting)
 
-    def _save(self, model: Model, training: FitGroup, seconds: float) -> dict[str, object]:
+    def _save(
+        self, model: Model, training: FitGroup, seconds: float, fields: dict[str, Json]
+    ) -> dict[str, object]:
         stages, recipe, statuses = self._stages, self._stages.recipe, training.statuses
         warnings = recipe.learner.model_warnings(model.weights, stages.shape)
         upstream = models_of(recipe.upstream(), stages.context.built).values()
         stored = model.to_stored().holding("upstream", [each.to_stored() for each in upstream])
         stored.fields["signature"] = stages.digests.signature
-        stored.fields.update(stages.image_fields())
+        stored.fields.update(stages.image_fields() | fields)
         stored.save(stages.model_path)
         summary = TrainingSummary(
             strategy=training.strategy,

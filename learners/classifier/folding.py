@@ -10,6 +10,7 @@ import chares
 from chares.learners.classifier import held_out
 from chares.learners.classifier.settings import settings_named
 from chares.learners.classifier.stages import ClassifierStages
+from chares.learners.console import note
 from chares.learners.data.blocks import Labels, merged_spellings, open_block, sorted_labels
 from chares.learners.data.folds import MOST_FOLDS, split_into
 from chares.learners.data.sentences import NoColumnError, SentenceSource
@@ -25,7 +26,7 @@ from chares.learners.features.feature import Column, Feature, FeatureError
 from chares.learners.fingerprints.digests import dependencies_of
 from chares.native.arrays import Ints, Longs
 
-_ENOUGH_TO_CALIBRATE = 1000
+_ENOUGH_TO_CALIBRATE, _NEVER_SET_ASIDE = 1000, 10
 
 
 async def for_validation(build: Build, stages: ClassifierStages) -> tuple[Path, int]:
@@ -92,6 +93,20 @@ async def for_calibration(build: Build, stages: ClassifierStages) -> tuple[Path,
         write_arrays(path, {"folds": folds.astype(np.int16)})
     held_out = np.cumsum(np.bincount(np.maximum(open_folds(path), 0)))
     return path, min(int(held_out.searchsorted(_ENOUGH_TO_CALIBRATE)) + 1, len(held_out))
+
+
+async def for_setting_aside(build: Build, stages: ClassifierStages) -> tuple[Path, int]:
+    """Writes one small fold, which never has the first examples of a label."""
+    if not (path := stages.train.folder / "folds").exists():
+        blocks = map(open_block, map(Path, stages.extracted.blocks))
+        codes = Labels.joined([each.labels for each in blocks if each.labels]).codes
+        order = np.argsort(codes, kind="stable")
+        earlier = np.arange(len(codes)) - codes[order].searchsorted(codes[order])
+        folds = split_into(len(codes) // _ENOUGH_TO_CALIBRATE, "spread", len(codes), 0) > 0
+        folds[order[earlier < _NEVER_SET_ASIDE]] = True
+        write_arrays(path, {"folds": folds.astype(np.int16)})
+        note(f"{np.count_nonzero(~folds):,} examples are set aside to calibrate the probabilities")
+    return path, 1
 
 
 def _connected(groupings: Sequence[Ints | Longs]) -> tuple[int, Longs]:

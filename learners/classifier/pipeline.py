@@ -141,7 +141,9 @@ class ClassifierPipeline(ClassifierStages):
         custom = digests.metric if recipe.custom_metric or recipe.needs_probabilities else {}
         strategy = recipe.parallel or "its default strategy"
         summary = f"{recipe.learner} under {strategy}, shards={recipe.shards or 'by size'}"
-        self.train = fits("train", summary, {}, {})
+        self.train = fits(
+            "train", summary, {"calibrate=": "set aside"} if self.sets_aside else {}, {}
+        )
         if dev and (recipe.calibrates or recipe.tune_thresholds):
             wanted = dev | settings_of(recipe, "calibrate", "tune_thresholds")
             evidence = learned | self._examples("dev")
@@ -152,7 +154,7 @@ class ClassifierPipeline(ClassifierStages):
             self.completion = context.stage(
                 "calibrate", trained | wanted, action, summary, [self.train], evidence
             )
-        elif recipe.calibrates:
+        elif recipe.calibrates and not self.sets_aside:
             summary = "on a fifth of the data, with a second model that has not seen it"
             self.completion = fits(
                 "calibrate", summary, digests.groups, self._other_code("groups=")

@@ -58,6 +58,8 @@ class ClassifierSettings(Recipe[Any]):
     start: "Start | None" = None
     calibrate: bool = True
     tune_thresholds: bool = False
+    # If so, large data is calibrated on a few examples that the model does without.
+    may_set_aside: bool = False
     decode: "str | Beam | None" = None
     # The first are solved as an integer program, and the second go into a tagger's decoder.
     constraints: "list[Constraint]" = field(default_factory=list)

@@ -25,6 +25,8 @@ from chares.learners.fingerprints.packages import as_in_format_1
 from chares.learners.metrics import tag_schemes
 from chares.learners.strategies.sharded_problems import DataShape
 
+_ENOUGH_TO_SPARE = 50_000
+
 
 class Extracted(NamedTuple):
     """The result of an extraction stage."""
@@ -96,6 +98,13 @@ class ClassifierStages(Pipeline):
         counts, start = self.extracted.labels, self.recipe.start
         absent = start.absent_labels(list(counts)) if start else []
         return {label: counts.get(label, 0) for label in sorted_labels([*counts, *absent])}
+
+    @property
+    def sets_aside(self) -> bool:
+        """Whether its one model leaves out some examples, to be calibrated on those."""
+        recipe = self.recipe
+        is_allowed = recipe.may_set_aside and recipe.calibrates and not recipe.dev
+        return is_allowed and self.extract.is_done() and self.extracted.rows >= _ENOUGH_TO_SPARE
 
     @property
     def start_path(self) -> Path:

@@ -37,8 +37,9 @@ def main(arguments: list[str]) -> None:
         }
         check_outputs([options.model], sources.values())
         classifier = _declare(found, sources, options)
-        with job_beside(options.model, arguments, classifier.recipe) as directory:
-            report = driver.build({classifier.name: classifier.recipe}, directory)[classifier.name]
+        recipe = dataclasses.replace(classifier.recipe, may_set_aside=True)
+        with job_beside(options.model, arguments, recipe) as directory:
+            report = driver.build({classifier.name: recipe}, directory)[classifier.name]
             if chares.rank() != 0:
                 return
             size = None
@@ -58,11 +59,13 @@ def _declare(
 ) -> Classifier:
     using: list[object] = list(found.texts)
     is_multilabel = options.multilabel or found.has_several_labels
+    prune = 1 + sum(sources["data"].size() >= each for each in _PRUNING_BYTES)
     if statistics.median(found.lengths) < _SHORT_TEXT and not is_multilabel:
         using += [tfidf(char_ngrams(each, 1, 3)) for each in found.texts]
+        prune = max(prune, 5) if prune > 1 else 1  # The characters stand in for the rare words.
     label = column(found.label)
     weights: Literal["balanced"] | None = "balanced" if options.balanced else None
-    learner: Learner = SVM(C=options.cost or 1 / len(using), class_weights=weights)
+    learner: Learner = SVM(C=options.cost or 1 / len(using), class_weights=weights, tolerance=0.01)
     if is_multilabel:
         from chares.learners import PassiveAggressive
 
@@ -72,7 +75,7 @@ def _declare(
         label,
         using=using,
         learner=learner,
-        prune=1 + sum(sources["data"].size() >= each for each in _PRUNING_BYTES),
+        prune=prune,
         cv=options.cv,
         tune_thresholds=options.tune_thresholds,
         name="text",

@@ -68,10 +68,11 @@ def compression_of(file: io.BufferedReader) -> Literal["gz", "bz2", "xz", "zst"]
 
 
 def decompressed(file: io.BufferedReader) -> IO[bytes]:
+    if not (packing := compression_of(file)):
+        return file
     from xopen import xopen
 
-    packing = compression_of(file)
-    return xopen(file, "rb", format=packing, threads=0) if packing else file
+    return xopen(file, "rb", format=packing, threads=0)
 
 
 def decompressed_chunks(name: str, file: io.BufferedReader) -> Iterator[bytes]:

@@ -1,8 +1,9 @@
 """The task pool, which runs the stages' stateless tasks on whichever rank is free."""
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -97,14 +98,22 @@ class TaskPool:
         finished: dict[int, T] = {}
         errors: dict[int, Exception] = {}
         # Rank 0 hands out work only between tasks of its own, so each other rank holds a spare one.
-        first, *others = self.workers
-        idle = deque([*others, first, *others])
+        workers = list(self.workers)
+        others = range(1, len(workers))
+        idle, busy = deque([*others, 0, *others]), Counter[int]()
         slots, taken = len(idle), 0
 
-        async def run(number: int, worker: Any, update: Callable[[float], None]) -> None:
+        def next_worker(left: int) -> int | None:
+            """None of the last few tasks is a spare, since it would wait while a rank is free."""
+            return next((each for each in idle if left >= len(workers) or not busy[each]), None)
+
+        def has_worker(left: int) -> bool:
+            return next_worker(left) is not None
+
+        async def run(number: int, worker: int, update: Callable[[float], None]) -> None:
             nonlocal taken
             try:
-                finished[number] = await worker.run(tasks[number])
+                finished[number] = await workers[worker].run(tasks[number])
             except Exception as error:
                 errors[number] = error
             try:
@@ -115,16 +124,20 @@ class TaskPool:
                 errors[taken] = error
             update(taken + len(finished))
             idle.append(worker)
+            busy[worker] -= 1
 
         no_progress = nullcontext(lambda _: None)
         with console.progress(title, len(tasks)) if title and tasks else no_progress as update:
             for number in range(len(tasks)):
-                await chares.until(lambda: idle)
+                left = len(tasks) - number
+                await chares.until(functools.partial(has_worker, left))
                 if errors:
                     break
                 if title and taken:
                     await chares.checkpoint(every_seconds=_CHECKPOINT_SECONDS)
-                chares.gather(run(number, idle.popleft(), update))
+                idle.remove(worker := cast(int, next_worker(left)))
+                busy[worker] += 1
+                chares.gather(run(number, worker, update))
             await chares.until(lambda: len(idle) == slots or taken in errors)
             if errors:
                 raise errors[taken]

@@ -44,7 +44,8 @@ class TrainingSet:
     @functools.cached_property
     def counts(self) -> Ints:
         if len(self.labels) == 2:  # One pass then serves every kind of feature.
-            return self._of_two_classes.sum(axis=0, dtype=np.int32)
+            total: Ints = np.add(*self._of_two_classes)
+            return total
         return self._count(range(0)).ravel()
 
     def counts_by_class(self) -> Iterator[Ints]:
