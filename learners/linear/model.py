@@ -144,6 +144,9 @@ class LinearModel(Scorer):
         return replace(self, lexicon=lexicon, weights=self.weights.take(places, axis=0))
 
     def scores(self, rows: Rows) -> Floats:
+        if not self.labels:  # A large intercept comes last, or each sum would round to its size.
+            sums = linear.scores(rows, self.weights, np.zeros_like(self.intercepts))
+            return sums + self.intercepts
         return self.by_label(linear.scores(rows, self.weights, self.intercepts))
 
     def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[bytes, float]]]]:
