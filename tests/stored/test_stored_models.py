@@ -47,7 +47,7 @@ def test_a_newer_format_is_refused_by_name_in_every_family(stored_parts, tmp_pat
     newer = {"chares": json.dumps({"version": model_file.FORMAT_VERSION + 1, "other": "things"})}
     safetensors.numpy.save_file({}, tmp_path / "newer", newer)
     for part, _, _ in stored_parts.values():
-        with pytest.raises(InputError, match=r"newer has model format 3, and .* up to 2; upgrade"):
+        with pytest.raises(InputError, match=r"newer has model format 4, and .* up to 3; upgrade"):
             part.load(tmp_path / "newer")
 
 

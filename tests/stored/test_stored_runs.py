@@ -36,7 +36,13 @@ def losses(part, directory, monkeypatch):
         each.get("pass", each.get("epoch")): loss
         for each in event_log.read(directory)
         if (loss := each.get("loss", each.get("perplexity"))) is not None
+        and not is_new(each["series"])
     }
+
+
+def is_new(series):
+    """The first release did not calibrate, so those fits start afresh beside the stopped ones."""
+    return str(series).endswith(", calibrate")
 
 
 @pytest.mark.parametrize("name", sorted(each.parent.name for each in FOLDER.glob("*/manifest")))
@@ -77,7 +83,7 @@ def more_runs(monkeypatch):
         monkeypatch.setattr(training_loop, "_record", lambda step, seconds: steps.append(step))
         monkeypatch.setenv("CHARES_DIR", str(directory))
         spec.run(name)
-        return steps
+        return list(filter(None, ([x for x in step if not is_new(x[0])] for step in steps)))
 
     run.stopped_after = lambda name: spec.STEPS.get(name, 2)
     return run

@@ -93,18 +93,19 @@ def test_folds_keep_a_qid_together(write):
     assert learn(data=read.libsvm(write(lines)), learner=SVM(), cv=5).train().cv.mean < 0.65
 
 
+FITS = ["train", "calibrate", "cross-validate"]
+
+
 @pytest.mark.parametrize(
     ("change", "reruns"),
     [
         ({}, {}),
         ({"cv": 4}, {"cross-validate": "cv= changed"}),
-        ({"learner": SVM(2)}, dict.fromkeys(["train", "cross-validate"], "learner= changed")),
-        ({"prune": 2}, dict.fromkeys(["lexicon", "train", "cross-validate"], "prune= changed")),
+        ({"learner": SVM(2)}, dict.fromkeys(FITS, "learner= changed")),
+        ({"prune": 2}, dict.fromkeys(["lexicon", *FITS], "prune= changed")),
         (
             {"using": [words, column("text")]},
-            dict.fromkeys(
-                ["extract", "lexicon", "train", "cross-validate"], "the feature text is new"
-            ),
+            dict.fromkeys(["extract", "lexicon", *FITS], "the feature text is new"),
         ),
     ],
 )
@@ -160,7 +161,7 @@ def test_a_header_taken_for_an_example_is_pointed_out(topics, write, messages, c
 @pytest.mark.parametrize(
     ("mistake", "message"),
     [
-        (lambda declare: declare(using="text"), r"write column\('text'\)"),
+        (lambda declare: declare(label="text"), r"write column\('text'\)"),
         (lambda declare: declare(using=[len]), "use @discrete or @real"),
         (lambda declare: declare(data="train.tsv"), r"read\.table"),
         (lambda declare: declare(learner=SVM), r"such as SVM\(\)"),

@@ -195,13 +195,13 @@ def test_ones_own_metric_can_ask_for_scores():
             SVM(),
             "calls roc_auc_score, which needs scores",
         ),
-        (metrics.log_loss, SVM(), "needs probabilities, and SVM gives none"),
+        (metrics.log_loss, SVM(), "needs probabilities, and SVM gives none unless it is calib"),
         (metrics.roc_auc_score, SVR(), "only a classifier of examples"),
     ],
 )
 def test_a_metric_that_would_get_the_wrong_thing_is_refused(metric, learner, message):
     with pytest.raises(chares.InputError, match=message):
-        scored(metric, learner=learner)
+        scored(metric, learner=learner, calibrate=False)
 
 
 def line(scale, mean=0.2):

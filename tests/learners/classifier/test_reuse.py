@@ -90,7 +90,7 @@ def test_a_change_that_shows_in_one_example_is_noticed(write, load, capsys, code
     plan.main([str(path), "--json"])
     states = [each["state"] for each in json.loads(capsys.readouterr().out)["topic"]["stages"]]
     assert states[0].startswith(f"will run: {reason} ")
-    assert states[1:] == ["may run after extract, if that gives other examples"] * 2
+    assert states[1:] == ["may run after extract, if that gives other examples"] * 3
     assert rare_word(load(path)["topic"]) == "RA"
 
 
@@ -282,7 +282,9 @@ def test_failed_builds_do_not_pile_up(write, load, finished):
     for size in (3, 4, 5):
         with pytest.raises(chares.InputError):
             load(write(SPEC.format(f"size = lambda: {size} // 0"), "spec.py"))["topic"].train()
-    assert caches() == ["topic/extract", "topic/extract", "topic/lexicon", "topic/train"]
+    assert caches() == [
+        f"topic/{x}" for x in ("calibrate", "extract", "extract", "lexicon", "train")
+    ]
     finished.clear()
     load(write(SPEC.format("size = lambda: 2"), path.name))["topic"].train()
-    assert (len(caches()), finished) == (3, [])
+    assert (len(caches()), finished) == (4, [])

@@ -395,7 +395,7 @@ def test_independent_parts_of_any_families_train_at_the_same_time(several, load,
     steps = []
     monkeypatch.setattr(training_loop, "_record", lambda step, seconds: steps.append(dict(step)))
     driver.build(recipes_of(load(several).values()), chares.directory(several))
-    assert set(steps[0]) == {"vectors", "rnn", "net", "svm"}
+    assert set(steps[0]) == {"vectors", "rnn", "net", "svm", "svm, calibrate"}
 
 
 def test_eval_and_predict_give_the_same_on_any_ranks(several, shell):

@@ -81,7 +81,7 @@ tagger = learn(column("tag"), using=[column("form"), gazetteer({"city": "cities.
                data=read.conll("tags.txt", "form tag"), learner=AveragedPerceptron(), epochs=2,
                decode="viterbi", subject_to=no_repeats)
 """
-TRAINING = ["train", "evaluate dev", "cross-validate", "evaluate"]
+TRAINING = ["train", "calibrate", "evaluate dev", "cross-validate", "evaluate"]
 EVERYTHING = ["extract", "extract dev", "extract test", "lexicon", *TRAINING]
 ROW = {"text": "apple pear"}
 
@@ -144,18 +144,32 @@ def expect(outcome, name, stages, reason):
         ("spec.py", "row.label", "row.label.lower()", EVERYTHING, "the label"),
         ("stop.txt", "ripe", "saw", EVERYTHING, "the file stop.txt"),
         ("train.tsv", "\t", "\tnew ", ["extract", "lexicon", *TRAINING], "the data"),
-        ("dev.tsv", "\t", "\tnew ", ["extract dev", "evaluate dev"], "the development data"),
         ("test.tsv", "\t", "\tnew ", ["extract test", "evaluate"], "the test data"),
         ("spec.py", "prune=1", "prune=2", ["lexicon", *TRAINING], "prune="),
         ("spec.py", "C=1", "C=2", TRAINING, "learner="),
         ("spec.py", "seed=0", "seed=1", TRAINING, "seed="),
         ("spec.py", "folds(2)", "folds(2, 'kth')", ["cross-validate"], "cv="),
-        ("spec.py", "/ len(truth)", "- len(truth)", TRAINING[1:], "metric="),
+        ("spec.py", "/ len(truth)", "- len(truth)", TRAINING[2:], "metric="),
         ("spec.py", '"sweet"', '"juice"', ["evaluate"], "the constraint no_sweet_tools"),
     ],
 )
 def test_an_edit_runs_the_stages_it_affects(rebuild, file, old, new, stages, reason):
     expect(rebuild(SINGLE, file, old, new), "topic", stages, f"{reason} changed")
+
+
+def test_new_development_data_calibrates_again_and_trains_nothing(rebuild):
+    foretold, ran = rebuild(SINGLE, "dev.tsv", "\t", "\tnew ")
+    stages = [f"topic {each}" for each in ("extract dev", "calibrate", "evaluate dev")]
+    assert dict(foretold) == {
+        **dict.fromkeys(stages, "will run: the development data changed"),
+        "topic evaluate": "will run: the calibration changed",
+    }
+    assert ran == sorted(dict(foretold))
+
+
+def test_without_calibration_new_development_data_is_only_scored(rebuild):
+    outcome = rebuild(SINGLE.replace("seed=0", "calibrate=False"), "dev.tsv", "\t", "\tnew ")
+    expect(outcome, "topic", ["extract dev", "evaluate dev"], "the development data changed")
 
 
 @pytest.mark.parametrize(
@@ -181,7 +195,7 @@ def test_an_edit_that_changes_no_result_runs_nothing(rebuild, spec, old, new):
     ],
 )
 def test_what_stops_training_early_is_part_of_it(rebuild, file, old, new, stages, reason):
-    stages = [*stages, "train", "evaluate dev"]
+    stages = [*stages, "train", "calibrate", "evaluate dev"]
     expect(rebuild(EARLY, file, old, new), "topic", stages, f"{reason} changed")
 
 
@@ -198,8 +212,9 @@ def test_the_edits_of_a_tagger(rebuild, file, old, new, stages, reason):
     expect(rebuild(TAGGER, file, old, new), "tagger", [*stages, "train"], f"{reason} changed")
 
 
-ABOVE = [f"above {x}" for x in ("evaluate", "extract", "extract test", "lexicon", "train")]
-BELOW = ["below hold out", "below train"]
+STAGES = "calibrate", "evaluate", "extract", "extract test", "lexicon", "train"
+ABOVE = [f"above {each}" for each in STAGES]
+BELOW = ["below calibrate", "below hold out", "below train"]
 
 
 @pytest.mark.parametrize(
@@ -226,16 +241,16 @@ def test_a_feature_below_counts_even_if_its_model_stays_the_same(rebuild, run_di
 
 def test_an_edit_above_leaves_the_part_below(rebuild):
     outcome = rebuild(STACKED, "spec.py", "C=2", "C=3")
-    expect(outcome, "above", ["train", "evaluate"], "learner= changed")
+    expect(outcome, "above", ["train", "calibrate", "evaluate"], "learner= changed")
 
 
 def test_a_model_that_a_constraint_asks_affects_only_the_evaluation(rebuild):
     foretold, ran = rebuild(PARTNERS, "spec.py", "C=1", "C=3")
     assert dict(foretold) == {
-        "other train": "will run: learner= changed",
+        **dict.fromkeys(["other train", "other calibrate"], "will run: learner= changed"),
         "topic evaluate": "may run after other, if that gives another model",
     }
-    assert ran == ["other train", "topic evaluate"]
+    assert ran == ["other calibrate", "other train", "topic evaluate"]
 
 
 def test_constraints_of_one_name_all_count(rebuild):
@@ -276,7 +291,7 @@ def test_a_build_that_failed_is_no_part_of_the_reason(rebuild, write, load):
     with pytest.raises(chares.InputError, match="ZeroDivisionError"):
         load(write(EARLY.replace("[:SIZE]", "[: 1 // 0]"), "spec.py"))["topic"].train()
     outcome = rebuild(EARLY, "dev.tsv", "\t", "\tnew ")
-    stages = ["extract dev", "train", "evaluate dev"]
+    stages = ["extract dev", "train", "calibrate", "evaluate dev"]
     expect(outcome, "topic", stages, "the development data changed")
 
 

@@ -202,7 +202,7 @@ def test_every_combination_is_tried_and_equal_points_train_once(topics, finished
     titles = [f"SVM({cost}), prune={prune}" for cost in ("", "C=1", "C=2") for prune in (1, 2)]
     assert list(report.search.scores) == titles
     counts = collections.Counter(stage.kind for stage in finished)
-    assert counts == {"extract": 1, "lexicon": 2, "cross-validate": 4, "train": 1}
+    assert counts == {"extract": 1, "lexicon": 2, "cross-validate": 4, "train": 1, "calibrate": 1}
 
 
 def test_a_grid_needs_values_and_something_to_choose_by(topics):
@@ -266,12 +266,13 @@ def test_a_search_that_is_killed_resumes_on_any_ranks(topics, simulate, monkeypa
 @pytest.mark.parametrize(
     ("parts", "fits"),
     [
-        ([{"by": None}] * 3, 3),
-        ([{"cv": 5}], 6),
+        ([{"by": None, "calibrate": False}] * 3, 3),
+        ([{"by": None}], 6),
+        ([{"cv": 5, "calibrate": False}], 6),
         ([{"by": "dev", "learner": SVM(C=grid(1, 2, 3))}], 3),
         ([{"learner": SVM(C=grid(1, 2, 3))}], 6),
     ],
-    ids=["parts", "folds", "points", "points and folds"],
+    ids=["parts", "calibration", "folds", "points", "points and folds"],
 )
 def test_independent_fits_step_together_and_share_the_ranks(
     topics, simulate, monkeypatch, finished, parts, fits

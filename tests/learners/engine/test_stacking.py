@@ -233,8 +233,8 @@ def test_a_part_of_another_spec_is_used_as_it_stands(spec, load, write, monkeypa
         finished.clear()
         [above] = load(other).values()
         assert "reads hinted as it stands" in above.train().warnings[0]
-        assert [(x.home.name, x.kind) for x in finished] == [
-            ("above", kind) for kind in ("extract", "lexicon", "train")
+        assert sorted((x.home.name, x.kind) for x in finished) == [
+            ("above", kind) for kind in ("calibrate", "extract", "lexicon", "train")
         ]
         assert above.predict(NEW) == HINTS
 

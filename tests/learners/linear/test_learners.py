@@ -51,14 +51,14 @@ def test_a_label_that_is_no_number_is_named(write):
         learn(column("price"), using=real(column("area")), data=data, learner=SVR()).train()
 
 
-def test_probabilities_survive_saving_and_need_the_logistic_loss(write, messages):
+def test_uncalibrated_probabilities_survive_saving_and_need_the_logistic_loss(write, messages):
     data = read.table(write(messages(200, 3)), columns="label text")
-    topic = learn(using=words, data=data, learner=LogisticRegression(), name="a")
+    topic = learn(using=words, data=data, learner=LogisticRegression(), calibrate=False, name="a")
     topic.train()
     topic.save("saved")
-    svm = learn(using=words, data=data, learner=SVM(), name="b")
+    svm = learn(using=words, data=data, learner=SVM(), calibrate=False, name="b")
     svm.train()
-    with pytest.raises(TypeError, match="only LogisticRegression"):
+    with pytest.raises(TypeError, match="trained without calibration"):
         svm.probabilities({"text": "fig"})
     chances = svm.load("saved").probabilities({"text": "fig plum"})
     odds = 1 / (1 + np.exp(-np.array([*topic.scores({"text": "fig plum"}).values()])))

@@ -23,7 +23,7 @@ from chares.learners import (
     real,
 )
 from chares.learners.data.row import Row
-from chares.learners.features.extraction import extract
+from chares.learners.features.extraction import Extractor, Supervision
 from chares.learners.features.feature import column
 from chares.learners.vision import stacking
 from chares.learners.vision.image_set import ImageSet
@@ -82,7 +82,9 @@ def test_vectors_are_extracted_as_any_other_feature_is(bars):
     ]
     nothing = real(lambda row: None)
     quick, usual = (
-        extract(examples, {"b": pixels, "a": pixels} | more, column("label"), str)
+        Extractor({"b": pixels, "a": pixels} | more).block(
+            examples, str, Supervision(column("label"))
+        )
         for more in ({}, {"c": nothing})
     )
     assert quick.keys.data.tobytes() == usual.keys.data.tobytes()
