@@ -143,6 +143,10 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
     counts = _label_counts(summaries)
     if not (rows := sum(summary.rows for summary in summaries)):
         raise chares.InputError(f"{source} has no examples")
+    if role == "data" and stages.recipe.weight:
+        weights = (open_block(Path(path)).costs for path in paths)
+        if not any(each is not None and each.any() for each in weights):
+            raise chares.InputError(f"every example in {source} has the weight 0; check weight=")
     # With a model to start from, the new examples may all be of one class.
     is_one_more = stages.recipe.start and len(counts) == 1
     if role == "data" and stages.recipe.task == "classification" and not is_one_more:
