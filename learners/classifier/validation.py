@@ -69,6 +69,8 @@ class FoldScorer:
         for held in self._held:
             shard, rows = held.open()
             assert shard.labels is not None
+            if is_sample and shard.costs is not None:  # An example of no weight must sway nothing.
+                rows = rows[shard.costs[rows] > 0]
             truth = Labels(held.labels, shard.labels[rows[::step]])
             parts.append(HeldOutScores(truth, self.model.scores(shard.rows.take(rows[::step]))))
         return HeldOutScores.joined(parts)
