@@ -105,7 +105,7 @@ class Predictor:
         model = self.model
         assert isinstance(model, Scorer)
         [block] = self._blocks([self.example(example)])
-        column = int(self.block_scores(block).argmax())
+        column = int(model.margins(self.block_scores(block)).argmax())
         if label is not None:
             if spelling(label) not in (known := list(map(spelling, model.labels))):
                 raise chares.InputError(f"the model has no label {label!r}")

@@ -72,12 +72,12 @@ class Scorer(ABC):
         if not self.labels:
             return scores[:, 0]
         if not self.multiple:
-            return Labels(self.labels, self._margins(scores).argmax(axis=1).astype(np.int32))
+            return Labels(self.labels, self.margins(scores).argmax(axis=1).astype(np.int32))
         return Labels.of([as_set(each) for each in self.answers(scores)])
 
     def answers(self, scores: Floats) -> list[Any]:
         if self.multiple:
-            chosen = map(np.flatnonzero, self._margins(scores) > 0)
+            chosen = map(np.flatnonzero, self.margins(scores) > 0)
             return [[self.labels[at] for at in row] for row in chosen]
         best = self.choose(scores)
         return best.listed() if isinstance(best, Labels) else list(best.tolist())
@@ -93,7 +93,8 @@ class Scorer(ABC):
             return np.exp(-np.logaddexp(0, -scores, dtype=float))
         return probabilities(scores)
 
-    def _margins(self, scores: Floats) -> NDArray[np.floating]:
+    def margins(self, scores: Floats) -> NDArray[np.floating]:
+        """Returns how far each score is above its label's threshold."""
         return scores if self.thresholds is None else scores - np.array(self.thresholds)
 
     def _weighted(self, block: Block, ids: Ints) -> Rows:
