@@ -38,9 +38,9 @@ class Calibration:
         if FIELD not in stored.fields:
             return None
         given = replace(stored, fields=stored.field(FIELD, dict))
-        offsets = given.items("offsets", float)
-        stored.check(len(offsets) == labels, FIELD)
-        return Calibration(given.field("slope", float), offsets)
+        slope, offsets = given.field("slope", float), given.items("offsets", float)
+        stored.check(slope > 0 and len(offsets) == labels, FIELD)
+        return Calibration(slope, offsets)
 
 
 def calibrate(scores: NDArray[np.floating], truth: Doubles, multiple: bool) -> Calibration:
