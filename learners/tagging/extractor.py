@@ -12,6 +12,8 @@ from chares.learners.data.blocks import Block, Labels
 from chares.learners.data.row import Example, Row, Value
 from chares.learners.data.sentences import Categorical, NoColumnError, Sentences
 from chares.learners.features.feature import (
+    Batched,
+    BatchSizeError,
     Column,
     Derived,
     Feature,
@@ -120,6 +122,13 @@ class TokenExtractor:
             found |= self._by_column(feature.of, sentences)
             return found[feature]
         tokens = sentences.all_tokens()
+        if isinstance(feature, Batched):
+            try:
+                return _interned(feature, feature.apply_to_all(tokens), sentences)
+            except BatchSizeError:
+                raise
+            except Exception:  # It runs again, slowly, to find the token.
+                pass
         return _interned(
             feature, _map_guarded(feature, feature.result, tokens, None, sentences), sentences
         )
