@@ -23,7 +23,7 @@ from chares.learners.features.feature import Column, Conjunction, Feature, Funct
 from chares.learners.features.fitted import TextDefault, nb_weighted, scaled, tfidf
 from chares.learners.features.label_sets import multilabel
 from chares.learners.features.text import char_ngrams, tokens
-from chares.learners.features.upstream import Upstream, model_in_use
+from chares.learners.features.upstream import LearnedPart, Upstream, model_in_use
 from chares.learners.linear.learner import Learner, Traits
 from chares.learners.strategies.sharded_problems import TaskKind
 from chares.learners.strategies.strategy import ProblemKind
@@ -122,7 +122,7 @@ class _Trained(Learner):
     default_strategy = problems = assemble = data_warnings = _cannot_train  # type: ignore[assignment]
 
 
-class _HeldModel(Upstream):
+class _HeldModel(LearnedPart):
     """Stands for vectors or an image model that a loaded classifier's file holds."""
 
     def __init__(self, stored: StoredModel, name: str) -> None:
@@ -144,6 +144,7 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
         )
     given, held = stored.field(DECLARATION, dict), stored.held("upstream")
     below: dict[int, Upstream] = {}
+    gazetteers: dict[str, Feature] = {}  # Each is a held model too, and so must be made only once.
 
     def build(tree: Json, owner: str = "") -> Any:
         if not isinstance(tree, dict):
@@ -154,6 +155,8 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
                 below[number] = make(held[number], owner)
             return below[number]
         feature = _FEATURES[tree["kind"]](*(build(x, tree["name"]) for x in tree["arguments"]))
+        if tree["kind"] == "gazetteer":
+            feature = gazetteers.setdefault(repr(tree), feature)
         if feature.name != tree["name"]:
             feature.name = str(tree["name"])
         return feature
