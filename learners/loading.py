@@ -19,7 +19,14 @@ from chares.learners.data.store import Json
 from chares.learners.engine.part import AnyPart
 from chares.learners.engine.recipe import Origin
 from chares.learners.features.extraction import INDICES
-from chares.learners.features.feature import Column, Conjunction, Feature, Function, ngrams
+from chares.learners.features.feature import (
+    Column,
+    Conjunction,
+    Feature,
+    FeatureError,
+    Function,
+    ngrams,
+)
 from chares.learners.features.fitted import TextDefault, nb_weighted, scaled, tfidf
 from chares.learners.features.label_sets import multilabel
 from chares.learners.features.text import char_ngrams, tokens
@@ -67,8 +74,9 @@ _FEATURES: dict[str, Callable[..., Feature]] = {
 def load(path: str | os.PathLike[str]) -> Any:
     """Opens a saved model, if all its features are built in.
 
-    It returns a `Classifier`, `Vectors`, a `LanguageModel`, an `ImageModel` or a `LeabraModel`. The
-    file is memory-mapped, so replace it only by renaming another over it, as `save` does.
+    It returns a `Classifier`, `Vectors`, a `LanguageModel`, an `ImageModel`, a `LeabraModel`, or
+    clusters that can be called with a word. The file is memory-mapped, so replace it only by
+    renaming another over it, as `save` does.
     """
     return opened(model_file.read(model_file.located(path), mapped=True, checked=True))
 
@@ -122,6 +130,20 @@ class _Trained(Learner):
     default_strategy = problems = assemble = data_warnings = _cannot_train  # type: ignore[assignment]
 
 
+class _UnknownLabel(Feature):
+    """Stands for a label that the user's code computed, which only scoring needs."""
+
+    name = "the label"
+
+    def __call__(self, example: object) -> NoReturn:
+        raise FeatureError(
+            "this model's label is a function of your own, so score it with its spec"
+        )
+
+    def definition(self) -> list[object]:
+        return ["unknown label"]
+
+
 class _HeldModel(LearnedPart):
     """Stands for vectors or an image model that a loaded classifier's file holds."""
 
@@ -162,7 +184,7 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
         return feature
 
     try:
-        label = build(given["label"]) or Column("the label")
+        label = build(given["label"]) or _UnknownLabel()
         if given["task"] == "multilabel" and not given["label"]:
             label = multilabel(label)
         recipe = ClassifierRecipe(

@@ -85,7 +85,7 @@ class Clusters(Part[Lookup, ClustersReport], learner=KMeans, recipe=ClustersReci
 
     def __call__(self, word: str | int) -> tuple[str, ...]:
         """Returns its class for each count, as in `("7/64", "310/512")`, if it has a vector."""
-        return self.trained().table.get(str(word), ())
+        return self.trained()(word)
 
 
 class _ClustersPipeline(Pipeline):

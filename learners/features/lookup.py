@@ -30,6 +30,10 @@ class Lookup:
         codes = np.repeat(np.arange(len(lists), dtype=np.int32), list(map(len, lists)))
         return Lookup(keys, codes, list(members))
 
+    def __call__(self, word: str | int) -> tuple[str, ...]:
+        """Returns the classes that a word is in."""
+        return self.table.get(str(word), ())
+
     @functools.cached_property
     def table(self) -> dict[str, tuple[str, ...]]:
         table: dict[str, tuple[str, ...]] = {}
