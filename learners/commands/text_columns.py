@@ -40,11 +40,11 @@ def detect_columns(
     if not (rows := _first_rows(source)):
         raise chares.InputError(f"{source} has too few examples to learn from")
     fields = [str(each) for each in rows[0] if each]
-    by_length = sorted(fields, key=lambda x: sum(_lengths(rows, (x,))))
     known = {plain_name(each): each for each in fields}
     texts = tuple(map(str.strip, text.split(","))) if text else None
     if len(fields) == 2 and not (label or texts or known.keys() & {"label", "text"}):
-        label, texts = by_length[0], (by_length[1],)
+        label, other = sorted(fields, key=lambda each: _variety(rows, each))
+        texts = (other,)
         is_known = any(str(_cell(row, label)).strip() == label for row in rows)
         is_data = is_known or len(texts[0].split()) > _LONGEST_NAME or label.lstrip("+-").isdigit()
         if type(source) is Table and not names and is_data:
@@ -79,6 +79,11 @@ def _cell(row: Row, name: str) -> object:
 
 def _lengths(rows: list[Row], texts: tuple[str, ...]) -> list[int]:
     return [sum(len(str(_cell(row, each) or "")) for each in texts) for row in rows]
+
+
+def _variety(rows: list[Row], name: str) -> tuple[int, int]:
+    """Labels repeat more than texts do. Where neither repeats, they are the shorter."""
+    return len({name, *(str(_cell(row, name)) for row in rows)}), sum(_lengths(rows, (name,)))
 
 
 def _first_rows(source: Source) -> list[Row]:
