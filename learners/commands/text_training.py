@@ -26,6 +26,8 @@ _PRUNING_BYTES = 4 << 20, 128 << 20, 256 << 20, 512 << 20
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
+    if options.tune_thresholds and not options.dev:
+        raise chares.InputError("--tune-thresholds needs --dev, the data to tune them on")
     with copy_of_pipe(options.data, options.model) as copy:
         path, decoding = copy or options.data, (options.encoding, options.errors)
         found = detect_columns(path, options.columns, options.label, options.text, *decoding)
@@ -65,12 +67,15 @@ def _declare(
         prune = max(prune, 5) if prune > 1 else 1  # The characters stand in for the rare words.
     label = column(found.label)
     weights: Literal["balanced"] | None = "balanced" if options.balanced else None
-    learner: Learner = SVM(C=options.cost or 1 / len(using), class_weights=weights, tolerance=0.01)
+    cost = options.cost
+    learner: Learner = SVM(
+        1 / len(using) if cost is None else cost, class_weights=weights, tolerance=0.01
+    )
     if is_multilabel:
         from chares.learners import PassiveAggressive
 
         label = multilabel(label, None if found.has_several_labels else ",")
-        learner = PassiveAggressive(C=options.cost or 1, class_weights=weights)
+        learner = PassiveAggressive(1 if cost is None else cost, class_weights=weights)
     return learn(
         label,
         using=using,
