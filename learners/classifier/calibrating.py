@@ -24,6 +24,7 @@ from chares.native.arrays import Doubles, Floats
 
 _MOST_SCORES = 1 << 17  # A few parameters need no more than this.
 _FEWEST_EXAMPLES = 2000
+_FEWEST_OF_A_LABEL = 5  # With fewer held-out examples, a label gets no threshold of its own.
 _CANDIDATES = 200  # About so many thresholds are tried, shared among the labels.
 
 
@@ -70,7 +71,11 @@ def fitted_fields(stages: ClassifierStages, found: HeldOutScores) -> dict[str, J
     fields = calibration.as_field()
     is_weighted = recipe.weight or getattr(recipe.learner, "class_weights", None)
     if recipe.has_fitted_features and any(calibration.offsets) and not (multiple or is_weighted):
-        fields["thresholds"] = [-each / calibration.slope for each in calibration.offsets]
+        thresholds = -np.array(calibration.offsets) / calibration.slope
+        # A label that was hardly met has a low offset, which would keep it from ever being given.
+        is_met = found.indicators(stages.shape.classes, False).sum(axis=0) >= _FEWEST_OF_A_LABEL
+        thresholds[~is_met] = thresholds[is_met].mean() if is_met.any() else 0
+        fields["thresholds"] = thresholds.tolist()
     return fields
 
 
