@@ -18,8 +18,19 @@ import numpy as np
 import pytest
 
 from chares import InputError
-from chares.learners import Vectors
-from chares.learners.commands import inspect
+from chares.learners import (
+    SVM,
+    Vectors,
+    char_ngrams,
+    column,
+    learn,
+    load,
+    real,
+    scaled,
+    tfidf,
+    tokens,
+)
+from chares.learners.commands import inspect, predict
 from chares.learners.data import model_file
 
 CASES = int(os.environ.get("CHARES_FUZZ_CASES", 30))
@@ -124,3 +135,67 @@ def test_damaged_bytes_are_refused_or_change_nothing(stored_parts, write):
         with contextlib.suppress(InputError):
             vectors = Vectors.load(path, mmap=True)
             assert len(vectors.words) == len(vectors.array)
+
+
+def text_rows():
+    draw, words = random.Random(0), {"a": "plum fig é", "b": "saw nail 字", "c": "owl wren"}
+    texts = [(x, " ".join(draw.choices(words[x].split(), k=3))) for x in "abc" * 9]
+    return [{"label": x, "text": y, "size": len(y)} for x, y in texts]
+
+
+@pytest.fixture
+def text_model():
+    """It has every field of format 3, and a classifier inside it."""
+    rows, words = text_rows(), tokens("text")
+    below = learn(using="text", data=rows, dev=rows, learner=SVM(), name="below")
+    using = [tfidf(char_ngrams("text", 1, 2)), scaled(real(column("size"))), below & words]
+    part = learn(using=using, data=rows, dev=rows, learner=SVM(), tune_thresholds=True)
+    return model_file.read(Path(part.train().model))
+
+
+def ask_of_text(part, path):
+    rows = text_rows()[:3]
+    part(rows[0]), part.predict(rows), part.top(rows[1]), part.explain(rows[2]), part.heaviest(2)
+    part.mistakes(rows)
+    predict.main([str(path), "rows.csv"])
+
+
+@pytest.mark.timeout(120 + CASES)
+@pytest.mark.parametrize("form", ["plain", "compressed", "damaged, then compressed"])
+def test_a_damaged_model_of_text_works_or_is_refused_without_its_spec(text_model, form, write):
+    path, refused = write("text,size\nplum saw,3\n", "rows.csv").with_name("model"), 0
+    stored = text_model.compressed() if form == "compressed" else text_model
+    for case in range(3 * CASES):
+        broken = damaged(random.Random(f"{form} {case}"), stored)
+        (broken.compressed() if "then" in form else broken).save(path)
+        print("case", case)
+        with contextlib.suppress(InputError):
+            list(inspect.lines(inspect.describe(path)))
+        try:
+            ask_of_text(part := load(path), path)
+            if case % 10 == 0:
+                part.save("smaller", max_bytes=path.stat().st_size // 2)
+        except InputError:
+            refused += 1
+    assert 0 < refused < 3 * CASES
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("calibration", {"slope": 1.0, "offsets": [0.0]}),
+        ("calibration", {"slope": "1", "offsets": [0.0] * 3}),
+        ("calibration", {"slope": -1.0, "offsets": [0.0] * 3}),
+        ("thresholds", [0.0, 1.0]),
+        ("thresholds", [0.0, 1.0, None]),
+        ("unit_length", {"text": 0.0}),
+        ("declaration", {}),
+        ("compressed", {"weights": ["<f4", [3]]}),
+        ("compressed", {"key_bytes": ["O", [1]]}),
+    ],
+    ids=str,
+)
+def test_a_field_of_format_3_that_cannot_be_right_is_refused_as_damage(text_model, name, value):
+    dataclasses.replace(text_model, fields=text_model.fields | {name: value}).save(Path("model"))
+    with pytest.raises(InputError, match="model is damaged"):
+        load("model")

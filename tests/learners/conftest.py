@@ -102,6 +102,17 @@ def messages():
 
 
 @pytest.fixture
+def texts(messages):
+    """The same messages, as dicts with a label and a text."""
+
+    def make(count, classes=2, seed=0):
+        lines = (each.split("\t") for each in messages(count, classes, seed).splitlines())
+        return [{"label": label, "text": text} for label, text in lines]
+
+    return make
+
+
+@pytest.fixture
 def spam_spec(write, messages):
     """The example spec, with data beside it."""
     write(messages(400), "train.tsv")
