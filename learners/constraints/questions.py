@@ -71,7 +71,7 @@ class Questions:
 
     def ask(self, part: AskedClassifier, example: Example) -> Answer | list[Answer]:
         if (key := self._question_key(part, example)) not in self.asked:
-            self.asked[key] = _question(part, as_example(example))
+            self.asked[key] = _question(part, part.trained().example(example))
         answers = list(map(Answer, self.asked[key].unknowns))
         return answers if self.asked[key].is_sentence else answers[0]
 
@@ -136,6 +136,8 @@ def _scored(asked: list[tuple[str, Question]]) -> Iterator[tuple[Unknown, Double
             about = f"{where}: {question.part.name}, asked about {question.example!r:.60}"
             error.args = (about + str(error)[found.end() :],)
         raise
+    if not predictor.recipe.is_tagger:
+        rows = predictor.model.margins(rows)
     if predictor.is_logistic and not unknowns[0].multiple:
         rows = -np.logaddexp(0, -rows)
     yield from zip(unknowns, rows, strict=True)
