@@ -155,7 +155,9 @@ def text_model():
 
 def ask_of_text(part, path):
     rows = text_rows()[:3]
-    part(rows[0]), part.predict(rows), part.top(rows[1]), part.explain(rows[2]), part.heaviest(2)
+    part(rows[0]), part.predict(rows), part.explain(rows[2]), part.heaviest(2)
+    if "calibration" in model_file.read(path).fields:
+        part.top(rows[1])
     part.mistakes(rows)
     predict.main([str(path), "rows.csv"])
 

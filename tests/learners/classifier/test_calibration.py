@@ -16,6 +16,7 @@ from chares.learners import (
     PassiveAggressive,
     Perceptron,
     column,
+    constraint,
     folds,
     grid,
     learn,
@@ -25,6 +26,7 @@ from chares.learners import (
     real,
     roc_auc,
     scaled,
+    tokens,
 )
 
 pytestmark = pytest.mark.usefixtures("no_syncing")
@@ -187,6 +189,18 @@ def test_tuned_thresholds_raise_the_metric_and_hold_in_every_kind_of_call(offset
     assert tuned.dev.macro_f1 > plain.dev.macro_f1 + 0.1
     assert tuned.dev.macro_f1 == pytest.approx(metrics.f1_score(truth, answers, average="macro"))
     assert list(map(part, dev)) == answers
+
+
+def test_a_constraint_keeps_the_thresholds_and_may_ask_about_a_bare_text(texts):
+    rows = [row for at, row in enumerate(texts(600)) if row["label"] == "fruit" or at % 8 == 0]
+    dev = texts(60, seed=1)
+    settings = {"using": tokens("text"), "data": rows, "dev": dev, "tune_thresholds": True}
+    free = learn(learner=SVM(1e-3), name="free", **settings)
+    agree = constraint(lambda row: bound(row) == free(row.text))
+    bound = learn(learner=SVM(1e-3), name="bound", subject_to=agree, **settings)
+    bound.train(), free.train()
+    assert "tools" in free.predict(dev)
+    assert bound.predict(dev) == free.predict(dev)
 
 
 def test_each_of_several_labels_gets_the_threshold_of_its_best_f1():

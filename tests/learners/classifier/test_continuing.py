@@ -66,6 +66,12 @@ def test_an_update_may_be_of_one_class_without_making_every_answer_that(old, lab
     assert [part.top(each)[0][0] for each in OLD] == list(OLD.values())
 
 
+def test_a_model_of_libsvm_data_continues_whatever_the_spelling_of_its_labels(write):
+    trained(read.libsvm(write("1 1:1\n-1 2:1\n" * 5)), name="old", using=None).save("old.model")
+    part = trained(read.libsvm(write("+1.0 3:1\n" * 5)), SVM(0.1), start="old.model", using=None)
+    assert part.predict([{1: 1}, {2: 1}, {3: 1}]) == [1, -1, 1]
+
+
 def test_a_small_model_can_be_continued(old):
     assert not old.save("small.model", max_bytes=4000).is_exact
     part = trained(CARS, SVM(0.1), start="small.model", calibrate=False)

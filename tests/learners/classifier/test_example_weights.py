@@ -1,6 +1,7 @@
 """`weight=` says how much each training example counts."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from chares import InputError
@@ -79,6 +80,14 @@ def test_weights_move_a_regression_and_are_not_needed_in_other_data(write):
         learner=SVR(100, epsilon=0, **EXACT),
     )
     assert part.train().test.mean_absolute_error < 0.02
+
+
+def test_rows_of_parquet_give_the_model_that_dicts_do(texts):
+    rows = [each | {"weight": 1 + at % 3, "unread": [at]} for at, each in enumerate(texts(40))]
+    pd.DataFrame(rows).to_parquet("rows.parquet")
+    sources = read.parquet("rows.parquet"), rows
+    lazy, plain = (trained(each, SVM(), using="text", weight=WEIGHT) for each in sources)
+    assert scores(lazy, rows) == scores(plain, rows)
 
 
 def test_libsvm_examples_can_be_weighted_by_a_function(write):

@@ -249,3 +249,12 @@ def test_the_example_survives_a_kill_and_serves_from_its_file(shell, write, mess
     assert served.stdout.split() == ["fruit", "tools"]
     write(source.replace("hidden**2", "hidden * hidden"), "spec.py")
     assert "will run: the learner's code changed" in shell("chares plan spec.py").stdout
+
+
+def test_it_takes_fitted_features_and_is_calibrated_and_explained(texts):
+    topic = learn(using="text", data=texts(150, 3), learner=Squares())
+    topic.load(topic.train().model)
+    [(label, chance)] = topic.top("ripe plum fig", 1)
+    assert label == topic("ripe plum fig") == "fruit"
+    assert chance > 0.7
+    assert topic.explain("plum word3")[0][0] == "text = plum"
