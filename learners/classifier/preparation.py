@@ -1,7 +1,6 @@
 """The stages before training, which extract the blocks and build the lexicon."""
 
 import itertools
-import math
 from collections import Counter
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
@@ -171,10 +170,11 @@ def _in_blocks(
     """
     is_text = any(map(has_short_keys, recipe.features.values())) and not recipe.is_tagger
     is_slow = recipe.upstream() or any(map(user_functions_in, recipe.features.values()))
-    step = 1
+    blocks = len(pieces)
     if is_text and not (is_slow or isinstance(source, Indexed)) and (size := source.size()):
-        step = math.ceil(len(pieces) / max(math.ceil(size / _TEXT_BLOCK_BYTES), _FEWEST_BLOCKS))
-    return [pieces[start : start + step] for start in range(0, len(pieces), step or 1)]
+        blocks = min(blocks, max(round(size / _TEXT_BLOCK_BYTES), _FEWEST_BLOCKS))
+    edges = [len(pieces) * number // (blocks or 1) for number in range(blocks + 1)]
+    return [pieces[start:stop] for start, stop in itertools.pairwise(edges)]
 
 
 def _record_image_input(extraction: Stage, piece: Any) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import chares
-from chares.learners import SVM, char_ngrams, column, console, learn, multilabel, tfidf
+from chares.learners import SVM, char_ngrams, column, console, learn, multilabel, nb_weighted
 from chares.learners.classifier import Classifier
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.launching import copy_of_pipe, job_beside
@@ -63,7 +63,7 @@ def _declare(
     is_multilabel = options.multilabel or found.has_several_labels
     prune = 1 + sum(sources["data"].size() >= each for each in _PRUNING_BYTES)
     if statistics.median(found.lengths) < _SHORT_TEXT and not is_multilabel:
-        using += [tfidf(char_ngrams(each, 1, 3)) for each in found.texts]
+        using += [nb_weighted(char_ngrams(each, 3)) for each in found.texts]
         prune = max(prune, 5) if prune > 1 else 1  # The characters stand in for the rare words.
     label = column(found.label)
     weights: Literal["balanced"] | None = "balanced" if options.balanced else None

@@ -133,7 +133,8 @@ class TaskPool:
                 await chares.until(functools.partial(has_worker, left))
                 if errors:
                     break
-                if title and taken:
+                # Saving waits for the tasks in flight, and would leave the last to run alone.
+                if title and taken and left >= len(workers):
                     await chares.checkpoint(every_seconds=_CHECKPOINT_SECONDS)
                 idle.remove(worker := cast(int, next_worker(left)))
                 busy[worker] += 1
