@@ -15,26 +15,17 @@ import chares
 from chares.learners.classifier import models
 from chares.learners.classifier.mistakes import Mistake, mistakes_among, surest_first
 from chares.learners.classifier.predictor import Predictor
-from chares.learners.classifier.probes import is_named_as_id
 from chares.learners.classifier.settings import settings_named
-from chares.learners.data.blocks import Label, Labels, spelling
-from chares.learners.data.conll import Conll, ConllPiece, with_column
-from chares.learners.data.folders import FolderPiece, Folders
-from chares.learners.data.formats import source_like
-from chares.learners.data.layout import Options, column_names
-from chares.learners.data.parquet import Parquet
-from chares.learners.data.row import Row, plain_name
+from chares.learners.classifier.typed_data import typed_source
+from chares.learners.data.blocks import Label, Labels
+from chares.learners.data.folders import FolderPiece
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source, TextSource
-from chares.learners.data.table import Table
-from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.engine.applying import Evaluation, Printout, Request, RowPrediction
 from chares.learners.engine.pipeline import Built, ModelFile
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.task_pool import Task, TaskWorker
-from chares.learners.features.feature import Column, Feature, FeatureError, Function
-from chares.learners.features.label_sets import Multilabel, as_set, members
-from chares.learners.fingerprints.digests import names_in
+from chares.learners.features.label_sets import as_set
 from chares.learners.linear.model import Scorer
 from chares.learners.metrics.classification import Scores, printable
 from chares.learners.metrics.scoring import PartialScore
@@ -54,7 +45,7 @@ class ClassifierEvaluation(Evaluation[Pieces, Findings]):
         self._top_features = (
             {} if request.heaviest is None else predictor.top_features(request.heaviest)
         )
-        source = _typed_source(predictor, request) if request.data else recipe.test
+        source = typed_source(predictor, request) if request.data else recipe.test
         if source is None and not self._top_features:
             raise chares.InputError(f"{request.name} has no test=; name the data after the spec")
         if request.mistakes is not None:
@@ -114,8 +105,8 @@ class ClassifierPrediction(RowPrediction):
 
     def apply(self, piece: Pieces) -> str | bytes | None:
         answers, scores = _answer(self._predictor, self.source, piece)
-        if isinstance(piece[0], ConllPiece) and not self._as_json:
-            return with_column(piece[0], answers) if answers else None
+        if tagged := self._with_tags(piece[0], answers):
+            return tagged if answers else None
         files = [name for each in piece if isinstance(each, FolderPiece) for name in each.files]
         if self._as_json:
             lines = list(map(json.dumps, self._objects(answers, scores, files)))
@@ -129,8 +120,15 @@ class ClassifierPrediction(RowPrediction):
         return "".join(f"{line}\n" for line in lines) or None
 
     def without_examples(self, piece: Pieces) -> bytes:
-        is_columns = isinstance(piece[0], ConllPiece) and not self._as_json
-        return with_column(piece[0], []) if is_columns else b""
+        return self._with_tags(piece[0], [])
+
+    def _with_tags(self, piece: object, answers: list[Any]) -> bytes:
+        """Returns a piece of a column file with one more column, and nothing for other formats."""
+        if self._as_json or not isinstance(self.source, SentenceSource):
+            return b""
+        from chares.learners.data.conll import ConllPiece, with_column
+
+        return with_column(piece, answers) if isinstance(piece, ConllPiece) else b""
 
     def column_names(self) -> list[str]:
         if isinstance(self.source, SentenceSource):
@@ -258,98 +256,3 @@ def _tags(predictor: Predictor, sentences: Sentences) -> list[list[Label]]:
         return sentences.cut(predictor.tag(sentences).listed())
     lines = [line for document in sentences.tokens for line in document]
     return predictor.answers(lines, lambda at: sentences.place(int(sentences.starts[at])))
-
-
-def unlabelled_source(predictor: Predictor, request: Request) -> Source:
-    """Returns the data to answer for, which has the spec's format with or without its labels."""
-    return _in_spec_format(predictor, request).encoded(request.encoding, request.errors)
-
-
-def _typed_source(predictor: Predictor, request: Request) -> Source:
-    """Returns the reader of the command's DATA."""
-    source = source_like(predictor.recipe.test or predictor.recipe.data, request.data or "-")
-    if request.sheet is None:
-        return source
-    if not isinstance(source, Table):
-        raise chares.InputError(f"--sheet is for workbooks, and {source} is not read as one")
-    return dataclasses.replace(source, sheet=request.sheet)
-
-
-def _in_spec_format(predictor: Predictor, request: Request) -> Source:
-    recipe, path, columns = predictor.recipe, request.data or "-", request.columns
-    like = recipe.test or recipe.data
-    source = _typed_source(predictor, request)
-    unneeded = filter(None, [recipe.label, recipe.weight])
-    read = {plain_name(name) for each in unneeded for name in _fields_read(each)}
-    if isinstance(source, Parquet):
-        given = Options(column_names(columns), header=True) if columns else source.given
-        optional = tuple(name for name in given.columns or () if plain_name(name) in read)
-        given = dataclasses.replace(given, optional=optional)
-        return dataclasses.replace(source, given=given, selects=source.selects and not request.keep)
-    if request.header is not None and not isinstance(source, Table):
-        raise chares.InputError("--header and --no-header are for tables, not this spec's format")
-    if isinstance(source, Conll):
-        if columns:
-            return dataclasses.replace(source, columns=column_names(columns))
-        labels = [name for name in source.names() if plain_name(name) in read]
-        return source.unlabelled(path, labels[0] if len(labels) == 1 else None)
-    if columns and not isinstance(source, Table):
-        raise chares.InputError("--columns is for tables and column files, not this spec's format")
-    if isinstance(source, Folders) and path == "-":
-        raise chares.InputError("this spec reads a file an example; name a file or a folder")
-    if not isinstance(source, Table):
-        return source.for_prediction()
-    table = dataclasses.replace(source, path=like.path) if isinstance(like, Table) else source
-    optional = tuple(name for name in table.given.columns or () if plain_name(name) in read)
-    if columns:
-        given = dataclasses.replace(table.given, columns=column_names(columns))
-        table, optional = dataclasses.replace(table, given=given), ()
-    return UnlabelledTable.like(table, path, optional, _Expectations(predictor), request.header)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Expectations:
-    """Tells the reader of an unlabelled table what the model expects of a row."""
-
-    predictor: Predictor
-
-    def has_label(self, row: Row) -> bool:
-        """Says whether the row holds a label that the model knows or, in regression, a number."""
-        label, known = self.predictor.recipe.label, self.predictor.labels
-        try:
-            if not known:
-                label.as_target(row)
-                return True
-            found = label.as_label(row)
-        except FeatureError:
-            return False
-        given = members(found) if isinstance(label, Multilabel) else [found]
-        return {*map(spelling, given)} <= {*map(spelling, known)}
-
-    def only_field(self) -> str | None:
-        """Runs the features on a row that has every field, and notes which they ask for."""
-        asked: dict[str, str] = {}
-
-        class AnyRow(Row):
-            def __getattr__(self, name: str) -> str:
-                if name.startswith("__"):
-                    raise AttributeError(name)
-                asked[plain_name(name)] = name
-                # A feature may remember its result under this value, so no example must have it.
-                return str(-(1 << 41)) if is_named_as_id(name) else "+1"
-
-        try:
-            self.predictor.unconstrained_answers([AnyRow({})])
-        except FeatureError:
-            return None
-        return next(iter(asked.values())) if len(asked) == 1 else None
-
-
-def _fields_read(label: Feature) -> set[str]:
-    if isinstance(label, Column):
-        return {label.name}
-    if isinstance(label, Multilabel):
-        return _fields_read(label.of)
-    if isinstance(label, Function) and (label.of or isinstance(label.function, Column)):
-        return {label.of or label.name}
-    return names_in(label.function) if isinstance(label, Function) else set()

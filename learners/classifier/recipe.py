@@ -100,7 +100,8 @@ class ClassifierRecipe(ClassifierSettings):
         return ClassifierEvaluation(model, request)
 
     def prediction(self, model: "Predictor", request: Request) -> Prediction[list[object]]:
-        from chares.learners.classifier.application import ClassifierPrediction, unlabelled_source
+        from chares.learners.classifier.application import ClassifierPrediction
+        from chares.learners.classifier.typed_data import unlabelled_source
 
         return ClassifierPrediction(model, unlabelled_source(model, request), request.as_json)
 

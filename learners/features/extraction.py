@@ -127,7 +127,10 @@ class Extractor:
     ) -> PackedFields:
         """Runs all that runs in Python."""
         positions, rows, amounts, graph = list[int](), [], list[float](), self.graph
-        for position, example, memo in _with_memos(examples, self._batched, current):
+        stream: Iterator[tuple[int, Example, Memo]] = ((x, y, {}) for x, y in examples)
+        if self._batched or current:
+            stream = _with_memos(examples, self._batched, current)
+        for position, example, memo in stream:
             earlier = len(amounts)
             try:
                 rows.append(graph.fields(example, memo, amounts))

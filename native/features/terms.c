@@ -192,7 +192,8 @@ bool total_terms(Evaluator *self, int32_t output) {
     const GraphOutput *feature = self->graph->outputs + output;
     Totalling total = feature->total;
     if (!add_up(self, self->runs.at[feature->node], output)) return false;
-    for (Distinct *each = self->distinct.at, *end = each + self->distinct.size; each < end; each++) {
+    Distinct *end = self->distinct.at + self->distinct.size;
+    for (Distinct *each = self->distinct.at; each < end; each++) {
         double amount = each->term.amount;
         if (total == TOTAL_PRESENCE) amount = 1;
         else if (total == TOTAL_LOG_SUM && fabs(amount) > 1)
