@@ -20,6 +20,8 @@ from chares.learners.data.store import unwritten, write_arrays
 from chares.learners.data.weighting import Weighting
 from chares.learners.engine.task_pool import FileTask, Task, TaskPool, TaskWorker
 from chares.learners.features.statistics import TrainingSet, fit_weighting
+from chares.learners.fingerprints.digests import file_stamp
+from chares.native.features import KeyIndex
 
 # Each block comes with the file of its keys' ids.
 NumberedBlocks = list[tuple[str, str]]
@@ -35,9 +37,11 @@ class NumberKeys(Task[int]):
 
     def run(self, worker: TaskWorker) -> int:
         keys, counts = counted_keys(Path(self.block))
-        ids = lexicon.open_keys(Path(self.lexicon)).match(keys)
+        path = Path(self.lexicon)
+        index = worker.cached([path, file_stamp(path)], lambda: KeyIndex(lexicon.open_keys(path)))
+        ids = index.match(keys)
         if not chares.refresh(self.output).exists():
-            places = lexicon.open_numbers(Path(self.lexicon))
+            places = lexicon.open_numbers(path)
             write_arrays(Path(self.output), {"ids": np.where(ids >= 0, places[ids], ids)})
         return int(counts[ids >= 0].sum())
 

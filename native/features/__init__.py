@@ -88,6 +88,19 @@ class TermGraph:
         return out
 
 
+class KeyIndex:
+    """A hash table of keys, in which many others can be looked up more quickly than by search."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._slots, self._table = _empty_table(len(keys))
+        lib.index_keys(self._table, keys.as_c(), 0, len(keys), 0, 0)
+
+    def match(self, wanted: Keys) -> Ints:
+        ids = np.empty(len(wanted), np.int32)
+        lib.look_up_keys(pointer(ids), self._table, wanted.as_c())
+        return ids
+
+
 class LinearScorer:
     """Looks up a graph's terms in a hash table of a model's keys, and adds up their weights."""
 
@@ -102,16 +115,13 @@ class LinearScorer:
         unknown: list[float],
     ) -> None:
         ranges = [keys.starting_with(each.prefix) for each in graph.outputs]
-        count = _SLOTS_A_KEY * sum(map(len, ranges)) + 1
-        slots = np.zeros(count * ffi.sizeof("KeySlot"), np.uint8)
-        tables = [pointer(each) for each in (weights, intercepts, scales, shifts)]
-        self._held = graph, ffi.from_buffer("KeySlot[]", slots), tables, ffi.new("float[]", unknown)
-        self._columns = len(intercepts)
+        slots, table = _empty_table(sum(map(len, ranges)))
+        for number, (ids, output) in enumerate(zip(ranges, graph.outputs, strict=True)):
+            lib.index_keys(table, keys.as_c(), ids.start, ids.stop, len(output.prefix), number)
+        arrays = [*map(pointer, (weights, intercepts, scales, shifts)), ffi.new("float[]", unknown)]
+        self._held, self._columns = (graph, slots, arrays), len(intercepts)
         self._row = ffi.typeof(f"float[{self._columns}]")
-        parts = graph.as_c, self._held[1], count, self._columns, *tables, self._held[3]
-        self._model = ffi.new("LinearScorer *", parts)
-        for output, ids in enumerate(ranges):
-            lib.index_keys(self._model, keys.as_c(), output, ids.start, ids.stop)
+        self._model = ffi.new("LinearScorer *", (graph.as_c, table[0], self._columns, *arrays))
 
     def scores(self, examples: int, fields: bytes, amounts: list[float]) -> Floats:
         scores, fault = np.empty((examples, self._columns), np.float32), ffi.new("Fault *")
@@ -156,6 +166,13 @@ def renumbered(rows: Rows, new_ids: Ints, chosen: Longs | None = None) -> Rows:
     outputs = pointer(offsets), pointer(ids), pointer(values)
     lib.renumber_rows(*outputs, rows.as_c(), pointer(chosen), len(chosen), pointer(new_ids))
     return Rows(offsets, ids[: offsets[-1]], None if values is None else values[: offsets[-1]])
+
+
+def _empty_table(keys: int) -> tuple[Any, Any]:
+    """Returns the slots, which must be kept, and the table that points to them."""
+    count = _SLOTS_A_KEY * keys + 1
+    slots = ffi.from_buffer("KeySlot[]", np.zeros(count * ffi.sizeof("KeySlot"), np.uint8))
+    return slots, ffi.new("KeyTable *", (slots, count))
 
 
 def _constant(enumeration: str, name: str) -> int:

@@ -98,18 +98,27 @@ typedef struct {
 } KeySlot;
 
 typedef struct {
+    KeySlot *slots; /* [count]; at least one is always empty */
+    int64_t count;
+} KeyTable;
+
+/* Enters the keys from `first` up to `stop`. For a scorer, those are the keys of one output, whose
+ * prefix is skipped. For `look_up_keys`, both of those numbers are 0. */
+void index_keys(KeyTable *table, const Keys *keys, int64_t first, int64_t stop, int32_t skipped,
+                int32_t output);
+
+/* Sets ids[i] to the id of wanted key i, or to -1. */
+void look_up_keys(int32_t *ids, const KeyTable *table, const Keys *wanted);
+
+typedef struct {
     const TermGraph *graph;
-    KeySlot *slots;
-    int64_t slot_count;
+    KeyTable table;
     int32_t columns;
     const float *weights;         /* [keys, columns] */
     const float *intercepts;      /* [columns] */
     const float *scales, *shifts; /* [keys], or NULL; as for `weigh_rows` */
     const float *unknown;         /* [outputs]; the scale at which other terms count in a length */
 } LinearScorer;
-
-/* Enters the keys from `first` up to `stop`, which are those of one output, in the slots. */
-void index_keys(LinearScorer *model, const Keys *keys, int32_t output, int64_t first, int64_t stop);
 
 /* Writes scores[examples, columns]. `fault` may be NULL. */
 FaultKind score_examples(float *scores, Fault *fault, const LinearScorer *model, int64_t examples,

@@ -6,8 +6,7 @@
 #include "lexicon/sorting.h"
 
 typedef struct {
-    KeySlot *slots;
-    int64_t slot_count;
+    KeyTable table;
     VECTOR(int64_t) ends; /* It has where each key stops in `bytes`. */
     VECTOR(uint8_t) bytes;
     VECTOR(int32_t) ids;
@@ -25,15 +24,13 @@ static void use_huge_pages(void *array, size_t size) {
 static bool make_room(Builder *self, int64_t terms) {
     int64_t keys = self->ends.size + terms;
     if (keys >= INT32_MAX) return false;
-    if (2 * keys >= self->slot_count) {
-        int64_t count = 4 * keys + 16;
-        KeySlot *slots = calloc((size_t)count, sizeof *slots);
-        if (!slots) return false;
-        use_huge_pages(slots, (size_t)count * sizeof *slots);
-        for (KeySlot *old = self->slots; old != self->slots + self->slot_count; old++)
-            if (old->number) *find_slot(slots, count, hash_in(old)) = *old;
-        free(self->slots);
-        self->slots = slots, self->slot_count = count;
+    if (2 * keys >= self->table.count) {
+        KeyTable old = self->table, new = {calloc(4 * keys + 16, sizeof(KeySlot)), 4 * keys + 16};
+        if (!new.slots) return false;
+        use_huge_pages(new.slots, (size_t)new.count * sizeof(KeySlot));
+        for (int64_t n = 0; n < old.count; n++)
+            if (old.slots[n].number) *find_slot(&new, hash_in(old.slots + n)) = old.slots[n];
+        free(old.slots), self->table = new;
     }
     return RESERVE(self->ends, terms) && RESERVE(self->ids, terms) && RESERVE(self->values, terms);
 }
@@ -44,9 +41,9 @@ static bool add_output(Builder *self, const Evaluator *from, const GraphOutput *
     if (!make_room(self, count)) return false;
     self->has_values |= count && output->total != TOTAL_PRESENCE;
     for (int64_t n = -AHEAD; n < count; n++) {
-        prefetch_slot(self->slots, self->slot_count, from, n + AHEAD);
+        prefetch_slot(&self->table, from, n + AHEAD);
         if (n < 0) continue;
-        KeySlot *slot = find_slot(self->slots, self->slot_count, distinct[n].hash);
+        KeySlot *slot = find_slot(&self->table, distinct[n].hash);
         Slice term = distinct[n].term;
         if (!slot->number) {
             if (!RESERVE(self->bytes, output->prefix_size + (int64_t)term.size + PADDING))
@@ -75,7 +72,7 @@ static bool sort_keys(BlockArrays *out, Builder *self) {
     for (int64_t n = 0, start = 0; n < count; start = self->ends.at[n++])
         words[n] = (Word){0, self->bytes.at + start, self->ends.at[n] - start, (int32_t)n, 0};
     sort_words(words, words + count, count);
-    int32_t *new_ids = (int32_t *)self->slots; /* The table is no longer needed. */
+    int32_t *new_ids = (int32_t *)self->table.slots; /* The table is no longer needed. */
     out->key_offsets[0] = 0;
     for (int64_t n = 0; n < count; n++) {
         if (n + AHEAD < count) __builtin_prefetch(words[n + AHEAD].start);
@@ -134,7 +131,7 @@ void extract_block(BlockArrays *out, const TermGraph *graph, const Fields *field
     out->fault = from.fault, out->ids = builder.ids.at;
     if (builder.has_values) out->values = builder.values.at;
     else free(builder.values.at);
-    free(builder.slots), free(builder.ends.at), free(builder.bytes.at);
+    free(builder.table.slots), free(builder.ends.at), free(builder.bytes.at);
     close_evaluator(&from);
 }
 

@@ -3,34 +3,6 @@
 
 #include "features/terms.h"
 
-enum { INDEX_BATCH = 64 };
-
-static uint64_t hash_key(const Keys *keys, int64_t id, int32_t skipped, int32_t output) {
-    int64_t start = keys->offsets[id] + skipped, size = keys->offsets[id + 1] - start;
-    if (size < 0) return 0; /* Only a damaged lexicon is out of order. */
-    if (start + size + PADDING <= keys->offsets[keys->count])
-        return hash_term(keys->bytes + start, (uint64_t)size, output);
-    uint8_t *padded = calloc((size_t)size + PADDING, 1);
-    if (!padded) abort();
-    uint64_t hash = hash_term(memcpy(padded, keys->bytes + start, (size_t)size), size, output);
-    return free(padded), hash;
-}
-
-void index_keys(LinearScorer *model, const Keys *keys, int32_t output, int64_t first,
-                int64_t stop) {
-    int32_t skipped = model->graph->outputs[output].prefix_size;
-    for (; first < stop; first += INDEX_BATCH) {
-        int64_t count = stop - first < INDEX_BATCH ? stop - first : INDEX_BATCH;
-        uint64_t hashes[INDEX_BATCH];
-        for (int64_t n = 0; n < count; n++) {
-            hashes[n] = hash_key(keys, first + n, skipped, output);
-            __builtin_prefetch(home_slot(model->slots, model->slot_count, hashes[n]), 1);
-        }
-        for (int64_t n = 0; n < count; n++)
-            *find_slot(model->slots, model->slot_count, hashes[n]) = slot_for(hashes[n], first + n);
-    }
-}
-
 /* Each loop prefetches what the next will read, so that the cache misses overlap. */
 static void add_output(double *restrict sums, const LinearScorer *model, Evaluator *from,
                        int32_t output) {
@@ -39,9 +11,9 @@ static void add_output(double *restrict sums, const LinearScorer *model, Evaluat
     int64_t known = 0, columns = model->columns;
     double squares = 0, unknown = model->unknown[output];
     for (int64_t n = -AHEAD; n < from->distinct.size; n++) {
-        prefetch_slot(model->slots, model->slot_count, from, n + AHEAD);
+        prefetch_slot(&model->table, from, n + AHEAD);
         if (n < 0) continue;
-        int64_t id = find_slot(model->slots, model->slot_count, distinct[n].hash)->number - 1;
+        int64_t id = find_slot(&model->table, distinct[n].hash)->number - 1;
         double amount = (float)distinct[n].term.amount;
         if (id < 0) {
             squares += amount * amount * unknown * unknown;

@@ -85,16 +85,16 @@ static inline uint64_t hash_term(const uint8_t *bytes, uint64_t size, int32_t ou
     return fold_product(hash, second);
 }
 
-static inline KeySlot *home_slot(KeySlot *slots, int64_t count, uint64_t hash) {
-    return slots + (uint64_t)((__uint128_t)hash * (uint64_t)count >> 64);
+static inline KeySlot *home_slot(const KeyTable *table, uint64_t hash) {
+    return table->slots + (uint64_t)((__uint128_t)hash * (uint64_t)table->count >> 64);
 }
 
 /* A table's slots are fetched for the term that is this far ahead. */
 enum { AHEAD = 24 };
 
-static inline void prefetch_slot(KeySlot *slots, int64_t count, const Evaluator *from, int64_t n) {
+static inline void prefetch_slot(const KeyTable *table, const Evaluator *from, int64_t n) {
     if (n >= from->distinct.size) return;
-    const KeySlot *slot = home_slot(slots, count, from->distinct.at[n].hash);
+    const KeySlot *slot = home_slot(table, from->distinct.at[n].hash);
     __builtin_prefetch(slot), __builtin_prefetch(&slot[1].number);
 }
 
@@ -103,10 +103,10 @@ static inline uint64_t hash_in(const KeySlot *slot) {
 }
 
 /* Returns the slot that has the hash, or else the empty one where it belongs. */
-static inline KeySlot *find_slot(KeySlot *slots, int64_t count, uint64_t hash) {
-    KeySlot *slot = home_slot(slots, count, hash);
+static inline KeySlot *find_slot(const KeyTable *table, uint64_t hash) {
+    KeySlot *slot = home_slot(table, hash);
     while (slot->number && hash_in(slot) != hash)
-        if (++slot == slots + count) slot = slots;
+        if (++slot == table->slots + table->count) slot = table->slots;
     return slot;
 }
 

@@ -13,11 +13,13 @@ static inline __uint128_t start_of(const uint8_t *bytes, int64_t size) {
 
 static inline int compare(const Keys *a, int64_t i, const Keys *b, int64_t j) {
     int64_t a_size = a->offsets[i + 1] - a->offsets[i], b_size = b->offsets[j + 1] - b->offsets[j];
-    if (a->offsets[i] + 16 <= a->offsets[a->count] && b->offsets[j] + 16 <= b->offsets[b->count]) {
-        __uint128_t left = start_of(a->bytes + a->offsets[i], a_size);
-        __uint128_t right = start_of(b->bytes + b->offsets[j], b_size);
+    int64_t room = a->offsets[a->count] - a->offsets[i];
+    if (room > b->offsets[b->count] - b->offsets[j]) room = b->offsets[b->count] - b->offsets[j];
+    for (int64_t at = 0; at + 16 <= room && at <= a_size && at <= b_size; at += 16) {
+        __uint128_t left = start_of(a->bytes + a->offsets[i] + at, a_size - at);
+        __uint128_t right = start_of(b->bytes + b->offsets[j] + at, b_size - at);
         if (left != right) return (left > right) - (left < right);
-        if (a_size == b_size && a_size <= 16) return 0;
+        if (a_size == b_size && a_size <= at + 16) return 0;
     }
     size_t shared = (size_t)(a_size < b_size ? a_size : b_size);
     int order = shared ? memcmp(a->bytes + a->offsets[i], b->bytes + b->offsets[j], shared) : 0;
