@@ -200,25 +200,28 @@ def _one_spelling_each(labels: list[Label], are_sets: bool) -> dict[Label, Label
 async def build_lexicon(stages: ClassifierStages, build: Build, stage: Stage) -> dict[str, object]:
     extracted, path, least = stages.extracted, stages.lexicon_path, max(stages.recipe.prune, 1)
     parts = await merge_keys(build.pool, stage, extracted.blocks, extracted.keys, least)
-    keys = lexicon.join([lexicon.open_keys(part) for part in parts])
+    keys = [lexicon.open_keys(part) for part in parts]
     counts = np.concatenate([lexicon.open_numbers(part) for part in parts])
     if start := stages.recipe.start:
         earlier = start.model.lexicon
-        keys, counts = merge(keys, counts, earlier, np.zeros(len(earlier), np.int64))
-    if not keys:
+        whole, counts = merge(lexicon.join(keys), counts, earlier, np.zeros(len(earlier), np.int64))
+        keys = [whole]
+    if not len(counts):
         why = f"is in {least} examples; lower prune=" if extracted.keys else "gave any value"
         raise chares.InputError(f"{stages.name} has nothing to learn from: no feature {why}")
-    if len(keys) >= 2**31 - 1:
-        raise chares.InputError(f"{len(keys):,} features are past the limit of 2^31; raise prune=")
+    if len(counts) >= 2**31 - 1:
+        raise chares.InputError(
+            f"{len(counts):,} features are past the limit of 2^31; raise prune="
+        )
     places, ends = lexicon.places_by_count(counts), None
     if stages.recipe.is_tagger:
         from chares.learners.tagging.model import places_with_history
 
-        places, ends = places_with_history(keys, places, len(extracted.labels))
-    lexicon.write_keys(path, keys, places, lexicon.octaves_of(counts))
+        places, ends = places_with_history(lexicon.join(keys), places, len(extracted.labels))
+    lexicon.write_lexicon(path, keys, places, counts)
     tasks = [NumberKeys(str(path), *each) for each in numbered_blocks(stages)]
     nonzeros = sum(await build.pool.map(tasks))
-    result: dict[str, object] = {"keys": len(keys), "nonzeros": nonzeros, "ends": ends}
+    result: dict[str, object] = {"keys": len(counts), "nonzeros": nonzeros, "ends": ends}
     if stages.recipe.has_fitted_features:
         result["magnitudes"] = astuple(await _fitted_magnitudes(stages, build))
     for part in parts:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 import chares
-from chares.learners import SVM, char_ngrams, column, console, learn, multilabel, nb_weighted
+from chares.learners import SVM, Chain, char_ngrams, column, console, learn, multilabel, nb_weighted
 from chares.learners.classifier import Classifier
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.launching import copy_of_pipe, job_beside
@@ -81,6 +81,7 @@ def _declare(
         using=using,
         learner=learner,
         prune=prune,
+        parallel=Chain(),  # Its shards go by size alone, so the ranks cannot change the model.
         cv=options.cv,
         tune_thresholds=options.tune_thresholds,
         name="text",

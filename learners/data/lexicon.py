@@ -5,6 +5,7 @@ its slice of every block's keys, and the partitions are concatenated. The result
 where the cuts are.
 """
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -61,11 +62,17 @@ def places_by_count(counts: Longs) -> Ints:
     return places
 
 
-def write_keys(path: Path, keys: Keys, numbers: Longs | Ints, octaves: Array | None = None) -> None:
-    """Writes keys with a number each: counts for a partition, or new ids for the lexicon."""
-    write_arrays(
-        path, {"offsets": keys.offsets, "bytes": keys.data, "numbers": numbers, "octaves": octaves}
-    )
+def write_keys(path: Path, keys: Keys, numbers: Longs | Ints) -> None:
+    """Writes keys with a number each, such as their counts."""
+    write_arrays(path, {"offsets": keys.offsets, "bytes": keys.data, "numbers": numbers})
+
+
+def write_lexicon(path: Path, parts: Sequence[Keys], places: Ints, counts: Longs) -> None:
+    """Writes the parts as one set of keys, each with its id in the shards."""
+    starts = offsets_of([len(part.data) for part in parts])
+    offsets = (part.offsets[1:] + start for part, start in zip(parts, starts, strict=False))
+    arrays = {"offsets": itertools.chain([starts[:1]], offsets), "bytes": [x.data for x in parts]}
+    write_arrays(path, {**arrays, "numbers": places, "octaves": octaves_of(counts)})
 
 
 def open_octaves(path: Path) -> Array | None:

@@ -80,8 +80,7 @@ def write_rows(
             rows, own = block.rows, rows_in(block.starts, chosen)[1]
             if weighting:
                 if shards > 1:  # Only this shard's rows are worth weighting.
-                    rows = renumbered(rows, np.arange(len(ids), dtype=np.int32), own)
-                    own = np.arange(len(own))
+                    rows, own = renumbered(rows, None, own), np.arange(len(own))
                 rows = weighting.of_block(dataclasses.replace(block, rows=rows), ids)
             yield block, chosen, renumbered(rows, ids, own)
 

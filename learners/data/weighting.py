@@ -26,13 +26,9 @@ class Weighting:
 
     def of_block(self, block: Block, ids: Ints) -> Rows:
         """Weights a block's rows. `ids` gives each of its keys' place here, or else -1."""
-        scales = np.where(ids < 0, np.float32(0), self.scales[ids])
-        ranges = {x: block.keys.starting_with(x.encode()) for x in sorted(self.unit_length)}
-        for prefix, keys in ranges.items():
-            if unknown := self.unit_length[prefix]:
-                scales[keys.start : keys.stop][ids[keys.start : keys.stop] < 0] = unknown
-        shifts = None if self.shifts is None else self.shifts[ids]
-        return weighted(block.rows, scales, shifts, list(ranges.values()))
+        prefixes = sorted(self.unit_length.items())
+        unit = [(block.keys.starting_with(x.encode()), unknown) for x, unknown in prefixes]
+        return weighted(block.rows, ids, self.scales, self.shifts, unit)
 
     def take(self, places: Ints | Longs) -> "Weighting":
         shifts = None if self.shifts is None else self.shifts[places]
@@ -58,6 +54,7 @@ class Weighting:
             return None
         given = replace(stored, fields=stored.field(_FIELD, dict))
         stored.check(all(x.isascii() and x.endswith("\0") for x in given.fields), _FIELD)
+        stored.check(keys, "scales")
         return Weighting(
             stored.array("scales", np.float32, keys),
             stored.array("shifts", np.float32, keys) if "shifts" in stored.arrays else None,

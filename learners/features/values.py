@@ -2,6 +2,7 @@
 
 import contextlib
 import numbers
+import operator
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -22,7 +23,7 @@ class UnusableError(Exception):
 def discrete(result: Value) -> list[str]:
     is_dict = type(result) is not list and isinstance(result, Mapping)
     values = _pairs(result) if is_dict else as_list(result)
-    if set(map(type, values)) <= {str}:
+    if operator.countOf(map(type, values), str) == len(values):
         return values
     return [_name(value) for value in values if not is_missing(value)]
 

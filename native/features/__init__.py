@@ -139,15 +139,19 @@ class LinearScorer:
         return scores
 
 
-def weighted(rows: Rows, scales: Floats, shifts: Floats | None, unit: Sequence[range]) -> Rows:
-    """Shifts and scales each column, and gives each row length 1 within each of the `unit` ranges.
-
-    The ranges must be in order, and so must each row's ids as far as the ranges tell them apart.
-    """
+def weighted(
+    rows: Rows,
+    new_ids: Ints,
+    scales: Floats,
+    shifts: Floats | None,
+    unit: list[tuple[range, float]],
+) -> Rows:
+    """Shifts and scales each entry by its new id, and gives each row length 1 within each of the
+    `unit` ranges of ids. A range comes with the scale of its ids that have no new one."""
     values = np.empty(len(rows.ids), np.float32)
-    ranges = np.array([(each.start, each.stop) for each in unit], np.int64)
-    tables = pointer(scales), pointer(shifts), pointer(ranges)
-    lib.weigh_rows(pointer(values), rows.as_c(), *tables, len(unit))
+    ranges = ffi.new("UnitRange[]", [(ids.start, ids.stop, unknown) for ids, unknown in unit])
+    tables = pointer(new_ids), pointer(scales), pointer(shifts), ranges, len(unit)
+    lib.weigh_rows(pointer(values), rows.as_c(), ffi.new("Weighting *", tables))
     return Rows(rows.offsets, rows.ids, values)
 
 
@@ -157,8 +161,8 @@ def count_by_class(counts: Ints, rows: Rows, new_ids: Ints, classes: Ints) -> No
     lib.count_by_class(pointer(counts), counts.shape[1], rows.as_c(), *tables)
 
 
-def renumbered(rows: Rows, new_ids: Ints, chosen: Longs | None = None) -> Rows:
-    """Takes the chosen rows, with `new_ids[i]` for each id `i` unless that is negative."""
+def renumbered(rows: Rows, new_ids: Ints | None, chosen: Longs | None = None) -> Rows:
+    """Takes the chosen rows. Given `new_ids`, it replaces each id, or drops it for a negative."""
     chosen = np.arange(len(rows)) if chosen is None else chosen
     room = (rows.offsets[chosen + 1] - rows.offsets[chosen]).sum() + 1
     offsets, ids = np.empty(len(chosen) + 1, np.int64), np.empty(room, np.int32)

@@ -124,17 +124,29 @@ typedef struct {
 FaultKind score_examples(float *scores, Fault *fault, const LinearScorer *model, int64_t examples,
                          const char *bytes, int64_t size, const double *amounts);
 
-/* Writes (value - shifts[id]) * scales[id] for each entry. Then, for each of the ascending
- * ranges[count, 2] of ids, it scales each row's part to length 1. Within a row, the ids below a
- * range must come before those in it, and the ids above it after them. */
-void weigh_rows(float *values, const Rows *rows, const float *scales, const float *shifts,
-                const int64_t *ranges, int32_t count);
+/* A row's entries with these ids are scaled to length 1 together. */
+typedef struct {
+    int64_t start, stop;
+    float unknown; /* An entry that has no new id counts in that length at this scale. */
+} UnitRange;
+
+typedef struct {
+    const int32_t *new_ids;       /* Each is an index of the next two, or else negative. */
+    const float *scales, *shifts; /* `shifts` may be NULL. */
+    const UnitRange *ranges;      /* [count], ascending */
+    int32_t count;
+} Weighting;
+
+/* Writes (value - shift) * scale for each entry, and then applies the ranges. Within a row, the ids
+ * below a range must come before those in it, and the ids above it after them. */
+void weigh_rows(float *values, const Rows *rows, const Weighting *weighting);
 
 /* Adds 1 to counts[classes[row], new_ids[id]] for each entry, unless either index is negative. */
 void count_by_class(int32_t *counts, int64_t keys, const Rows *rows, const int32_t *new_ids,
                     const int32_t *classes);
 
 /* Copies the chosen rows with new_ids[id] for each id, and drops the entries where that is
- * negative. `values` may be NULL. The outputs have room for one more than all those entries. */
+ * negative. `values` and `new_ids` may be NULL. The outputs have room for all those entries and
+ * one more. */
 void renumber_rows(int64_t *offsets, int32_t *ids, float *values, const Rows *rows,
                    const int64_t *chosen, int64_t count, const int32_t *new_ids);
