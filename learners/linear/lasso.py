@@ -59,6 +59,7 @@ class LassoState:
     first_gradient: Doubles | None = None
     candidates: Ints | None = None  # These columns need a step, if they have just been measured.
     passes: int = 0
+    slack: Floats | None = None  # The last descent had it, and so do the visits that only measure.
 
 
 class LassoSweep:
@@ -161,7 +162,9 @@ class LassoSweep:
         self, order: Ints, slack: Floats | None = None, *, descend: bool
     ) -> Generator[None, None, tuple[Ints, PassStats]]:
         """Visits columns, and returns those not shrunk. Near the optimum, `slack` can be less."""
-        room = np.zeros(0, np.float32) if slack is None else slack / np.float32(self._shard.total)
+        if slack is not None:
+            self.state.slack = slack / np.float32(self._shard.total)
+        room = np.zeros(0, np.float32) if self.state.slack is None else self.state.slack
         kept: list[Ints] = []
         work = self._column_work(order)
         self._work += len(order) * work
