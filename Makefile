@@ -91,6 +91,9 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/simulated_strategies.py
 	$(BIN)/python benchmarks/recovery.py
 	$(BIN)/python benchmarks/chaos.py
+	$(BIN)/python benchmarks/text_speed.py
+	$(BIN)/python benchmarks/text_scale.py
+	$(BIN)/python benchmarks/text_python_features.py
 	$(BIN)/python benchmarks/linear_speed.py
 	$(BIN)/python benchmarks/linear_command.py
 	$(BIN)/python benchmarks/linear_scale.py

@@ -39,7 +39,7 @@ def train(folder: Path, data: Path, arguments: str, ranks: int = 2) -> dict:
     spec = folder / "spec.py"
     spec.write_text(
         "from chares.learners import *\n"
-        f"model = learn(data=read.libsvm({str(data)!r}), {arguments})\n"
+        f"model = learn(data=read.libsvm({str(data)!r}), calibrate=False, {arguments})\n"
     )
     forget_training(folder / ".chares/spec")
     return json.loads(chares("-n", ranks, "train", spec, "--json").stdout)["model"]

@@ -46,7 +46,8 @@ def write_data(path: Path, nonzeros: int) -> None:
 def watched(folder: Path, arguments: str, cgroup: Path | None) -> str:
     spec = folder / "spec.py"
     spec.write_text(
-        f"from chares.learners import *\nmodel = learn(data=read.libsvm('data'), {arguments})\n"
+        "from chares.learners import *\n"
+        f"model = learn(data=read.libsvm('data'), calibrate=False, {arguments})\n"
     )
     forget_training(folder / ".chares/spec")
     for path in filter(Path.is_file, folder.rglob("*")) if cgroup else ():

@@ -1,6 +1,7 @@
-"""IMDB with a tokeniser in Python, beside an earlier chares: OTHER_PYTHON [RUNS]
+"""IMDB with a tokeniser in Python, beside an earlier chares: [OTHER_PYTHON [RUNS]]
 
-OTHER_PYTHON is the interpreter of an environment that has the other version installed.
+OTHER_PYTHON is the interpreter of an environment that has the other version installed. By default
+it is this one, which shows the noise.
 """
 
 import statistics
@@ -55,4 +56,4 @@ def main(other: str, runs: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]) if sys.argv[2:] else 3)
+    main(sys.argv[1] if sys.argv[1:] else sys.executable, int(sys.argv[2]) if sys.argv[2:] else 3)

@@ -9,6 +9,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -36,7 +37,8 @@ def python(tmp_path):
         for piece in pieces:
             exec(piece, names)
         for part in [each for each in names.values() if isinstance(each, Part)]:
-            part.train()
+            if not part.is_loaded:
+                part.train()
         return names
 
     return run
@@ -90,7 +92,9 @@ def test_tutorial(blocks, sh, shell, write, tmp_path):
 
 
 def test_readme(blocks, sh, write):
-    making, spec, using, others, seeing = blocks("../README.md", "sh", "python", *["sh"] * 3)
+    languages = "sh", "sh", "python", "sh", "sh", "sh"
+    making, text, spec, using, others, seeing = blocks("../README.md", *languages)
+    assert sh(text).stdout.endswith("\nspam\n")
     assert "collect_docstrings.py" in sh(f"cd '{ROOT}'\n{making}", MAKEFLAGS="n").stdout
     write(spec, "spec.py")
     assert sh(using).stdout.endswith("\nspam\n")
@@ -99,7 +103,7 @@ def test_readme(blocks, sh, write):
         write(contents, name)
     sh(others)
     assert {each.name for each in Path().glob("*.model")} == {
-        f"{name}.model" for name in ("linear", "rnn", "tagger", "image")
+        f"{name}.model" for name in ("spam", "linear", "rnn", "tagger", "image")
     }
     assert [len(Vectors.load(name)) for name in ("words.txt", "nodes.txt")] == [len(WORDS), 9]
 
@@ -111,6 +115,37 @@ def test_specs(blocks, python):
     [spec] = blocks("specs.md", "python")
     assert spec in example("spam.py")
     assert python(spec)["spam"]({"text": "at six"}) == "ham"
+
+
+def test_text(blocks, python, sh):
+    commands, spec, batched, shipping = blocks("text.md", "sh", *["python"] * 3)
+    assert "\nspam\n" in sh(commands).stdout
+    assert batched in example("encoder.py")
+    Path("tickets").mkdir()
+    rows = [("fire", "It is on fire", "Printer", 3), ("login", "My password fails", "Help", 40)]
+    table = pd.DataFrame(rows * 10, columns=["label", "text", "title", "age"])
+    table.to_parquet("tickets/1.parquet")
+    assert python(spec, shipping)["model"].predict(table.head(2)) == ["fire", "login"]
+
+
+def test_answers(blocks, python, write):
+    write(MESSAGES, "dev.tsv"), write("eggs\tBoil for six minutes\n" * 5, "new.tsv")
+    newer = python(*blocks("answers.md", "python", "python"))["newer"]
+    assert newer.predict(["Boil for six minutes", "Free entry! Txt WIN"]) == ["eggs", "spam"]
+
+
+def test_from_scikit_learn(blocks, python):
+    assert python(*blocks("from-scikit-learn.md", "python"))["model"]("at six") == "ham"
+
+
+def test_from_fasttext(blocks, sh, write):
+    commands, calls = blocks("from-fasttext.md", "sh", "python")
+    for name in "train.txt", "test.txt":
+        write("__label__baking Why does bread rise?\n__label__tea Green or black?\n" * 10, name)
+    assert "baking\ntea\n" in sh(commands).stdout
+    names = {}
+    exec(calls, names)
+    assert names["model"]("bread") == "baking"
 
 
 def test_data(blocks, python, write):

@@ -32,7 +32,9 @@ INTERNAL = {
     *("as_feature", "build_from", "fingerprint_parts", "identity", "own_features", "recipe"),
     *(
         "families",
+        "is_loaded",
         "keeps_context",
+        "use",
         "revive",
         "state_without_model",
         "title",
