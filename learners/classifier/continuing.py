@@ -52,8 +52,11 @@ class Start:
     def absent_labels(self, labels: list[Label]) -> list[Label]:
         """Returns its labels that the new data lacks, as extraction would have given them."""
         multiple = self.model.multiple
-        known = set(map(spelling, classes_in(labels) if multiple else labels))
+        new = classes_in(labels) if multiple else labels
+        known = set(map(spelling, new))
         absent = [each for each in self.model.labels if spelling(each) not in known]
+        if new and all(isinstance(each, str) for each in new):  # They are to be of one type.
+            absent = list(map(str, absent))
         return [as_set([each]) for each in absent] if multiple else absent
 
     def write_weights(self, path: Path, lexicon: Keys, places: Ints, shape: DataShape) -> None:

@@ -42,6 +42,7 @@ from chares.learners.strategies.sharded_problems import (
 from chares.native.arrays import Floats
 
 _PATIENCE = 300  # After this many passes, a learner's fallback solver takes over.
+_PASSES_TO_CALIBRATE = 500  # The last digits of a model's weights do not change its calibration.
 
 
 @chares.saved_as("chares:DevValidator")
@@ -83,6 +84,7 @@ class FitGroup(Training):
     statuses: list[SolverStatus] = field(default_factory=list)
     curves: CurveMerger = field(default_factory=CurveMerger)
     folder: str | None = None  # If each fold has shards of its own, they are here.
+    pass_limit: int | None = None  # It may be lower than `epochs=`.
 
     @staticmethod
     def of(stages: ClassifierStages, stage: Stage, folds: tuple[Path, int] | None) -> "FitGroup":
@@ -104,7 +106,7 @@ class FitGroup(Training):
 
     async def step(self, stages: ClassifierStages) -> StepResult:
         recipe, before = stages.recipe, sum(each.passes for each in self.statuses)
-        left = recipe.most_passes - self.earlier_passes
+        left = min(recipe.most_passes, self.pass_limit or recipe.most_passes) - self.earlier_passes
         is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
         fallback = recipe.learner.fallback() if is_free else None
         most = _PATIENCE if fallback else left
@@ -287,7 +289,9 @@ class FitAction(TrainingAction[FitGroup]):
             assign = folding.for_calibration
         elif stage is stages.train:
             assign = folding.for_setting_aside
-        return FitGroup.of(stages, stage, await assign(build, stages))
+        group = FitGroup.of(stages, stage, await assign(build, stages))
+        group.pass_limit = _PASSES_TO_CALIBRATE if stage is stages.completion else None
+        return group
 
     @classmethod
     async def attach_all(

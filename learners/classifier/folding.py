@@ -26,7 +26,8 @@ from chares.learners.features.feature import Column, Feature, FeatureError
 from chares.learners.fingerprints.digests import dependencies_of
 from chares.native.arrays import Ints, Longs
 
-_ENOUGH_TO_CALIBRATE, _NEVER_SET_ASIDE = 1000, 10
+_ENOUGH_TO_CALIBRATE = 1000
+_FEWEST_FOR_EACH_SET_ASIDE, _NEVER_SET_ASIDE = 40, 10
 
 
 async def for_validation(build: Build, stages: ClassifierStages) -> tuple[Path, int]:
@@ -102,7 +103,8 @@ async def for_setting_aside(build: Build, stages: ClassifierStages) -> tuple[Pat
         codes = Labels.joined([each.labels for each in blocks if each.labels]).codes
         order = np.argsort(codes, kind="stable")
         earlier = np.arange(len(codes)) - codes[order].searchsorted(codes[order])
-        folds = split_into(len(codes) // _ENOUGH_TO_CALIBRATE, "spread", len(codes), 0) > 0
+        one_in = max(len(codes) // _ENOUGH_TO_CALIBRATE, _FEWEST_FOR_EACH_SET_ASIDE)
+        folds = split_into(one_in, "spread", len(codes), 0) > 0
         folds[order[earlier < _NEVER_SET_ASIDE]] = True
         write_arrays(path, {"folds": folds.astype(np.int16)})
         note(f"{np.count_nonzero(~folds):,} examples are set aside to calibrate the probabilities")

@@ -56,7 +56,8 @@ class Classifier(Part["Predictor", ClassifierReport]):
     def scores(self, example: Example) -> Any:
         """Returns a dict of each label's score for one example, or a list of those for a sentence.
 
-        The scores are not probabilities. The highest wins, or in a multi-label task all above 0.
+        The scores are not probabilities. Unless it has thresholds, the highest wins, or in a
+        multi-label task all those above 0.
         """
         predictor = self.trained()
         if not predictor.labels:

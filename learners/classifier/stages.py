@@ -25,7 +25,7 @@ from chares.learners.fingerprints.packages import as_in_format_1
 from chares.learners.metrics import tag_schemes
 from chares.learners.strategies.sharded_problems import DataShape
 
-_ENOUGH_TO_SPARE = 50_000
+_ENOUGH_TO_SPARE = 20_000
 
 
 class Extracted(NamedTuple):

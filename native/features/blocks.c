@@ -11,7 +11,7 @@ typedef struct {
     VECTOR(uint8_t) bytes;
     VECTOR(int32_t) ids;
     VECTOR(float) values;
-    bool has_values;
+    bool keeps_values, has_values;
 } Builder;
 
 /* Large arrays that are read at random would otherwise miss the TLB at every turn. */
@@ -32,7 +32,8 @@ static bool make_room(Builder *self, int64_t terms) {
             if (old.slots[n].number) *find_slot(&new, hash_in(old.slots + n)) = old.slots[n];
         free(old.slots), self->table = new;
     }
-    return RESERVE(self->ends, terms) && RESERVE(self->ids, terms) && RESERVE(self->values, terms);
+    return RESERVE(self->ends, terms) && RESERVE(self->ids, terms) &&
+           RESERVE(self->values, terms * self->keeps_values);
 }
 
 static bool add_output(Builder *self, const Evaluator *from, const GraphOutput *output) {
@@ -56,7 +57,7 @@ static bool add_output(Builder *self, const Evaluator *from, const GraphOutput *
         }
         if ((float)term.amount == 0 && output->total != TOTAL_MEASUREMENT) continue;
         self->ids.at[self->ids.size++] = slot->number - 1;
-        self->values.at[self->values.size++] = (float)term.amount;
+        if (self->keeps_values) self->values.at[self->values.size++] = (float)term.amount;
     }
     return true;
 }
@@ -125,7 +126,9 @@ static bool build(BlockArrays *out, Builder *self, Evaluator *from, int64_t exam
 
 void extract_block(BlockArrays *out, const TermGraph *graph, const Fields *fields) {
     Evaluator from = open_evaluator(graph, fields);
-    Builder builder = {0};
+    Builder builder = {.keeps_values = graph->sorts_rows};
+    for (int32_t n = 0; n < graph->output_count; n++)
+        builder.keeps_values |= graph->outputs[n].total != TOTAL_PRESENCE;
     if (!build(out, &builder, &from, fields->examples) && !from.fault.kind)
         fail(&from, FAULT_MEMORY);
     out->fault = from.fault, out->ids = builder.ids.at;

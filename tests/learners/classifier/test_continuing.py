@@ -138,3 +138,10 @@ def test_a_killed_update_goes_on_to_the_same_bits(
     report, restarts = build_by_restarts(second, FitGroup)
     assert restarts > 1
     assert Path(report.model).read_bytes() == whole
+
+
+def test_the_labels_that_only_the_start_has_take_the_type_of_the_new_ones():
+    numbered = [{"text": text, "label": at} for at, text in enumerate(["fig", "van"])] * 5
+    trained(numbered).save("numbered.model")
+    newer = trained([{"text": "bus", "label": "1"}] * 5, start="numbered.model")
+    assert (newer.labels, newer("fig")) == (["0", "1"], "0")

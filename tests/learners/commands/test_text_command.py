@@ -192,7 +192,7 @@ def test_large_data_is_calibrated_on_examples_that_are_set_aside(
     )
     text.main(["train", "train.tsv", "model", "--test", "test.tsv", "--json"])
     printed = capfd.readouterr()
-    assert re.search(r"(9\d\d|1,00\d) examples are set aside", printed.err)
+    assert re.search(r"\b7\d examples are set aside", printed.err)
     assert json.loads(printed.out)["test"]["log_loss"] < 0.2
     assert load("model")("kiwi quince") == "rare"
 
