@@ -16,7 +16,8 @@ from .embedding.feature import embed as embed
 from .embedding.learners import CBOW as CBOW, Node2Vec as Node2Vec, SkipGram as SkipGram
 from .embedding.vectors import Vectors as Vectors
 from .engine.folds import folds as folds
-from .features.feature import column as column, discrete as discrete, ngrams as ngrams, real as real
+from .features.decorators import discrete as discrete, real as real
+from .features.feature import column as column, ngrams as ngrams
 from .features.fitted import nb_weighted as nb_weighted, scaled as scaled, tfidf as tfidf
 from .features.label_sets import multilabel as multilabel
 from .features.text import char_ngrams as char_ngrams, tokens as tokens

@@ -28,6 +28,7 @@ from chares.learners.features.feature import (
     ngrams,
 )
 from chares.learners.features.fitted import TextDefault, nb_weighted, scaled, tfidf
+from chares.learners.features.graph import FeatureGraph
 from chares.learners.features.label_sets import multilabel
 from chares.learners.features.text import char_ngrams, tokens
 from chares.learners.features.upstream import LearnedPart, Upstream, model_in_use
@@ -199,7 +200,7 @@ def _declared(stored: StoredModel, name: str, data: str | None = None) -> Loaded
         raise model_file.damaged(stored.path, "its declaration cannot be read") from None
     stored.check((stored.kind == "tagger") == recipe.is_tagger, DECLARATION)
     if data and given["data"]["reader"] not in ("conll", "libsvm", "images"):
-        recipe = replace(recipe, data=_rows_at(data, recipe.data))
+        recipe = replace(recipe, data=_rows_at(data, recipe))
     return LoadedClassifier(recipe, name, {})
 
 
@@ -213,7 +214,7 @@ def _source(given: dict[str, Json]) -> Source:
     return source
 
 
-def _rows_at(path: str, trained_on: Source) -> Source:
+def _rows_at(path: str, recipe: ClassifierRecipe) -> Source:
     """Returns a reader of the format that a file shows, or else of the training data's.
 
     Whoever is given a model need not know what it was trained from.
@@ -224,12 +225,14 @@ def _rows_at(path: str, trained_on: Source) -> Source:
 
     if not isinstance(found := source_for(path), Table):
         return found
-    if isinstance(trained_on, Table):
+    trained_on, is_table = recipe.data, {".csv", ".tsv", ".xlsx"} & set(Path(path.lower()).suffixes)
+    if isinstance(trained_on, Table) and trained_on.given.columns:
         return trained_on
-    is_table = {".csv", ".tsv", ".xlsx"} & set(Path(path.lower()).suffixes)
-    if not is_table and not (path == "-" and isinstance(trained_on, Folders)):
+    if not (is_table or isinstance(trained_on, Table | Folders)):
         return trained_on
-    return read.table("-", None if type(trained_on).__name__ == "JsonLines" else "label text")
+    # A label and one text need no header.
+    text = FeatureGraph(recipe.features).text_column
+    return read.table("-", [recipe.label.name, text] if text else None)
 
 
 def _ours(name: str) -> Any:

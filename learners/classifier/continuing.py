@@ -59,6 +59,15 @@ class Start:
             absent = list(map(str, absent))
         return [as_set([each]) for each in absent] if multiple else absent
 
+    def check_labels(self, labels: list[Label], data: object) -> None:
+        """Refuses data from which the model would learn to give only the labels that it has."""
+        absent, known = self.absent_labels(labels), self.model.labels
+        if absent and 2 * len(absent) >= len(known) and not self.model.multiple:
+            raise InputError(
+                f"{data} has no example of {len(absent):,} of the {len(known):,} labels of start=, "
+                f"such as {absent[0]!r}, and the model would forget them; add examples of them"
+            )
+
     def write_weights(self, path: Path, lexicon: Keys, places: Ints, shape: DataShape) -> None:
         """Writes the file that `DataShape.start` names."""
         model = self.model

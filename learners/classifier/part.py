@@ -100,8 +100,13 @@ class Classifier(Part["Predictor", ClassifierReport]):
         it is surest come first."""
         from chares.learners.classifier import application
         from chares.learners.classifier.mistakes import surest_first
+        from chares.learners.data.formats import source_like
 
-        source = self.recipe.test if data is None else as_source(data, "data", Path.cwd())
+        source = self.recipe.test
+        if isinstance(data, str | os.PathLike):
+            source = source_like(source or self.recipe.data, os.fspath(data))
+        elif data is not None:
+            source = as_source(data, "data", Path.cwd())
         if source is None:
             raise TypeError(f"{self.name} has no test=, so give mistakes some labelled data")
         with chares.temporary_directory() as spool:

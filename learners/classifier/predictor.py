@@ -18,7 +18,7 @@ from chares.learners.data.blocks import Block, Label, Labels, spelling
 from chares.learners.data.frame import is_frame, rows_of
 from chares.learners.data.indexed import Indexed
 from chares.learners.data.model_file import StoredModel
-from chares.learners.data.row import Example, Row, as_example
+from chares.learners.data.row import Example, as_example, is_missing
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.engine.folds import HELD_OUT_FOLDS
@@ -65,7 +65,9 @@ class Predictor:
             upstream = _revived(held_upstream(recipe, stored))
         self.extractor = FeatureExtractor(recipe, upstream)
         self.partners = _revived(held_partners(recipe, stored))
-        self._text_column = None if recipe.is_tagger else self.extractor.examples.graph.text_column
+        graph = None if recipe.is_tagger else self.extractor.examples.graph
+        self._text_column = graph.text_column if graph else None
+        self._reads_only_text = bool(graph and graph.reads_only_text)
 
     @property
     def labels(self) -> list[Label]:
@@ -78,10 +80,7 @@ class Predictor:
     @property
     def runs_in_kernels(self) -> bool:
         """Whether it reads only text, and runs no code of the user's."""
-        graph = None if self.recipe.is_tagger else self.extractor.examples.graph
-        return (
-            bool(graph and graph.reads_only_text and self._kernel) and not self.recipe.constraints
-        )
+        return self._reads_only_text and bool(self._kernel) and not self.recipe.constraints
 
     @property
     def _tagger(self) -> "TaggerModel":
@@ -147,8 +146,12 @@ class Predictor:
         return rows_of(given) if is_frame(given) else map(self.example, given)
 
     def example(self, given: Example) -> Example:
-        if self._text_column and isinstance(given, str):
-            return Row({self._text_column: given})
+        if self._text_column and (isinstance(given, str | bytes) or is_missing(given)):
+            return as_example({self._text_column: given})
+        if self._reads_only_text and (isinstance(given, list) or is_frame(given)):
+            raise TypeError(
+                "this takes one example; for many, call predict or predict_probabilities"
+            )
         return as_example(given)
 
     def answer(self, example: Example) -> Any:

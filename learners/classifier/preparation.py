@@ -146,7 +146,7 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
         weights = (open_block(Path(path)).costs for path in paths)
         if not any(each is not None and each.any() for each in weights):
             raise chares.InputError(f"every example in {source} has the weight 0; check weight=")
-    # With a model to start from, the new examples may all be of one class.
+    # With a model to start from, `Start.check_labels` says better what is wrong.
     is_one_more = stages.recipe.start and len(counts) == 1
     if role == "data" and stages.recipe.task == "classification" and not is_one_more:
         _check_labels(source, counts)

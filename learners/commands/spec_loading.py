@@ -56,9 +56,11 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
 def part_to_apply(options: argparse.Namespace) -> tuple[AnyPart, Path]:
     """Returns the trained part that `eval` or `predict` names, and the directory to work near."""
     path = options.spec
-    if path.suffix == ".py" or not (path.is_file() and model_file.is_model(path)):
+    if path.suffix == ".py" or not path.is_file():
         spec = load_spec(path, options.name)
         return spec.load_part(options.model), spec.directory
+    if not model_file.is_model(path):
+        raise chares.InputError(f"{path}: expected a model or a spec ending in .py, and then DATA")
     if options.model or options.name:
         raise chares.InputError(f"{path} is a model, and --model and --name go with a spec")
     from chares.learners.loading import part_for

@@ -12,10 +12,11 @@ from chares.learners.classifier import Classifier
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.launching import copy_of_pipe, job_beside
 from chares.learners.commands.text_columns import TextColumns, detect_columns
+from chares.learners.data import model_file
 from chares.learners.data.formats import source_for
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import Source
-from chares.learners.data.store import link_or_copy
+from chares.learners.data.store import is_stream, link_or_copy
 from chares.learners.engine import driver
 from chares.learners.linear.learner import Learner
 
@@ -28,6 +29,8 @@ def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
     if options.tune_thresholds and not options.dev:
         raise chares.InputError("--tune-thresholds needs --dev, the data to tune them on")
+    if _holds_a_model(Path(options.data)):
+        raise chares.InputError(f"{options.data} is a model; name the training data first")
     with copy_of_pipe(options.data, options.model) as copy:
         path, decoding = copy or options.data, (options.encoding, options.errors)
         found = detect_columns(path, options.columns, options.label, options.text, *decoding)
@@ -38,6 +41,7 @@ def main(arguments: list[str]) -> None:
             if each
         }
         check_outputs([options.model], sources.values())
+        _refuse_to_replace_data(options.model)
         classifier = _declare(found, sources, options)
         recipe = dataclasses.replace(classifier.recipe, may_set_aside=True)
         with job_beside(options.model, arguments, recipe) as directory:
@@ -56,11 +60,26 @@ def main(arguments: list[str]) -> None:
     console.print_result(options.json, figures, str(report))
 
 
+def _holds_a_model(path: Path) -> bool:
+    return not is_stream(path) and path.is_file() and model_file.is_model(path)
+
+
+def _refuse_to_replace_data(path: Path) -> None:
+    """`chares text train train.tsv test.tsv` is an easy slip."""
+    if not is_stream(path) and path.is_file() and path.stat().st_size and not _holds_a_model(path):
+        raise chares.InputError(
+            f"{path} is not a model, and writing the model there would destroy it; name another "
+            "file as MODEL, and test data with --test"
+        )
+
+
 def _declare(
     found: TextColumns, sources: dict[str, Source], options: argparse.Namespace
 ) -> Classifier:
     using: list[object] = list(found.texts)
     is_multilabel = options.multilabel or found.has_several_labels
+    if options.balanced and is_multilabel:
+        raise chares.InputError("--balanced needs one label for each example, and these have more")
     prune = 1 + sum(sources["data"].size() >= each for each in _PRUNING_BYTES)
     if statistics.median(found.lengths) < _SHORT_TEXT and not is_multilabel:
         using += [nb_weighted(char_ngrams(each, 3)) for each in found.texts]
@@ -74,7 +93,7 @@ def _declare(
     if is_multilabel:
         from chares.learners import PassiveAggressive
 
-        label = multilabel(label, None if found.has_several_labels else ",")
+        label = multilabel(label, ",")
         learner = PassiveAggressive(1 if cost is None else cost, class_weights=weights)
     return learn(
         label,

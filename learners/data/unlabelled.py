@@ -140,7 +140,13 @@ class UnlabelledTable(Table):
                 return True
         is_expected = layout.delimiter in (given.delimiter or given.expected)
         is_likely = is_declared and is_expected and not _is_prose(text, layout.delimiter)
-        return is_likely and 2 * len(fitting) > len(rows)
+        is_supported = is_likely and 2 * len(fitting) > len(rows)
+        if is_supported and not labelled and set(given.optional) & set(layout.names):
+            console.warn(
+                f"{self} is read as the columns {', '.join(layout.names)}, but has none of the "
+                "model's labels; if its columns are others, name them with --columns"
+            )
+        return is_supported
 
     def _constant_width(self, delimiter: str, text: str) -> int | None:
         """Returns the number of cells, if all rows have that many and do not look like prose."""

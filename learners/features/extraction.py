@@ -13,9 +13,9 @@ from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import INDEX_DIGITS, Indexed
 from chares.learners.data.row import Example, FillerRow, Row
 from chares.learners.data.source import PieceT, Source
+from chares.learners.features.decorators import BatchSizeError
 from chares.learners.features.dense import Vector, concatenate_vectors
 from chares.learners.features.feature import (
-    BatchSizeError,
     Column,
     Feature,
     FeatureError,

@@ -3,23 +3,19 @@
 import functools
 import itertools
 import os
-import sys
 import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from types import EllipsisType
-from typing import Literal, NoReturn, TypeVar, overload
+from typing import Literal, NoReturn, TypeVar
 
 from chares import InputError
-from chares.learners.console import count
 from chares.learners.data.blocks import Label
 from chares.learners.data.decimals import NotationError
 from chares.learners.data.row import DecimalRow, Example, NoFieldError, Row, Value, is_missing
 from chares.learners.data.source import TextSource
 from chares.learners.features import values as convert
 from chares.learners.features.values import JOINER
-from chares.learners.fingerprints import packages
 from chares.learners.fingerprints.digests import Declared
 from chares.learners.settings import whole_number
 
@@ -41,10 +37,6 @@ class BrokenFeatureError(FeatureError):
     """A feature's own code raised."""
 
     exit_status = 1
-
-
-class BatchSizeError(BrokenFeatureError):
-    """A function that takes a list did not give one result for each item."""
 
 
 class Feature(Declared, ABC):
@@ -193,49 +185,6 @@ class Function(Feature):
         return [None if each is None else self.function(each) for each in cells]
 
 
-class Batched(Function):
-    """A function that takes a list of examples or cells, and returns a result for each."""
-
-    def __init__(
-        self, function: UserFunction, is_real: bool, of: str | None, files: Files, size: int
-    ) -> None:
-        super().__init__(function, is_real, of, files=files)
-        self._size = whole_number("batch=", size, 1, 2**31)
-
-    def __call__(self, example: Example) -> Value:
-        return self.apply(example)
-
-    def definition(self) -> list[object]:
-        return [*super().definition(), "batched"]
-
-    def batch(self, examples: Sequence[Example]) -> list[FeatureValues]:
-        items = examples if self.of is None else list(map(Column(self.of), examples))
-        return list(map(self.converted, self.apply_to_all(items)))
-
-    def result(self, example: Example) -> Value:
-        return self.apply(example if self.of is None else Column(self.of)(example))
-
-    def apply(self, cell: Value) -> Value:
-        return self.apply_to_all([cell])[0]
-
-    def apply_to_all(self, cells: Sequence[Value]) -> list[Value]:
-        """A missing cell gives nothing, and is kept from the function."""
-        present, results = [each for each in cells if each is not None], []
-        for start in range(0, len(present), self._size):
-            items = present[start : start + self._size]
-            given = self.function(items)
-            is_list = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
-            if not is_list or len(given := list(given)) != len(items):
-                found = count(len(given), "result") if is_list else f"a {type(given).__name__}"
-                raise BatchSizeError(
-                    f"the feature {self.name} gave {found} for {count(len(items), 'item')}; with "
-                    "batch=, it takes a list and returns one result for each item"
-                )
-            results += given
-        waiting = iter(results)
-        return [None if each is None else next(waiting) for each in cells]
-
-
 class Column(Feature):
     def __init__(self, name: str) -> None:
         self.name = name
@@ -314,55 +263,6 @@ class Ngrams(Derived):
             yield from (items[at : at + size] for at in range(len(items) - size + 1))
 
 
-class _Decorator:
-    def __init__(self, is_real: bool, doc: str) -> None:
-        self._is_real, self.__doc__ = is_real, doc
-
-    @overload
-    def __call__(
-        self,
-        function: UserFunction,
-        *,
-        of: str = ...,
-        over: Over = ...,
-        files: Files = ...,
-        batch: int = ...,
-    ) -> Feature: ...
-
-    @overload
-    def __call__(
-        self, *, of: str = ..., over: Over = ..., files: Files = ..., batch: int = ...
-    ) -> Callable[[UserFunction], Feature]: ...
-
-    def __call__(
-        self,
-        function: UserFunction | EllipsisType = ...,
-        *,
-        of: str | None = None,
-        over: Over = None,
-        files: Files = (),
-        batch: int | None = None,
-    ) -> Feature | Callable[[UserFunction], Feature]:
-        """Makes a feature of a function. Given `of`, the function takes that column's value. With
-        `over`, it takes a whole "sentence" or "document", and gives a result for each token.
-        With `batch`, it takes a list of up to so many, and gives a result for each. `files` names
-        the files that it reads."""
-        packages.register_spec(sys._getframe(1).f_globals.get("__file__"))
-        if batch is not None and over is not None:
-            raise TypeError("a function with over= takes a list already, so it has no batch=")
-
-        def make(function: UserFunction) -> Feature:
-            if batch is None:
-                return Function(function, self._is_real, of, over, files)
-            return Batched(function, self._is_real, of, files, batch)
-
-        return make if isinstance(function, EllipsisType) else make(function)
-
-
-discrete = _Decorator(False, "Makes a feature that gives one categorical value or several.")
-real = _Decorator(True, "Makes a feature that gives numbers, or names with numbers.")
-
-
 def column(name: str) -> Feature:
     """Makes a discrete feature of one field. For a number, use `real(column(name))`."""
     if not isinstance(name, str):
@@ -414,7 +314,11 @@ def as_feature(feature: object, role: str, may_be_fitted: bool = False) -> Featu
     if make_feature := getattr(type(feature), "as_feature", None):
         learned: Feature = make_feature(feature)
         return learned
-    hint = f"write column({feature!r})" if isinstance(feature, str) else "use @discrete or @real"
+    hint = "use @discrete or @real"
+    if isinstance(feature, str):
+        hint = (
+            f"write column({feature!r}) for the whole field, or tokens({feature!r}) for its words"
+        )
     raise TypeError(f"{role} must be a feature, not {feature!r}; {hint}")
 
 

@@ -9,8 +9,9 @@ from typing import NoReturn, Protocol
 
 import numpy as np
 
+from chares import InputError
 from chares.learners.data.row import Example
-from chares.learners.features.feature import Derived, Feature, Ngrams, as_feature
+from chares.learners.features.feature import Column, Derived, Feature, Function, Ngrams, as_feature
 from chares.learners.features.text import tokens
 from chares.native.arrays import Doubles, Ints
 
@@ -137,5 +138,9 @@ def nb_weighted(feature: Feature) -> Feature:
 
 
 def scaled(feature: Feature) -> Feature:
-    """Standardises each of a feature's numbers to a mean of 0 and a variance of 1."""
+    """Standardises a column, or each number of a real feature, to mean 0 and variance 1."""
+    if isinstance(feature, Column):
+        return Scaled(Function(feature, is_real=True))
+    if not (feature := as_feature(feature, "what scaled wraps")).is_real:
+        raise InputError(f"scaled needs numbers, and {feature.name} is discrete; use @real")
     return Scaled(feature)

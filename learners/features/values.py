@@ -57,7 +57,10 @@ def label(result: Value) -> str | int | float | None:
     """Converts a result to a label, or returns None if the label is missing."""
     values = as_list(result)
     if len(values) > 1:
-        raise UnusableError(f"{len(values)} values, and a label is one; for more, use multilabel")
+        raise UnusableError(
+            f"{len(values)} values, and a label is one; for more, use multilabel(…), or in "
+            "`chares text` --multilabel"
+        )
     if not values or is_missing(values[0]):
         return None
     value = values[0].item() if isinstance(values[0], np.generic) else values[0]

@@ -11,9 +11,8 @@ from chares import InputError
 from chares.learners.data.blocks import Block, Labels
 from chares.learners.data.row import Example, Row, Value
 from chares.learners.data.sentences import Categorical, NoColumnError, Sentences
+from chares.learners.features.decorators import Batched, BatchSizeError
 from chares.learners.features.feature import (
-    Batched,
-    BatchSizeError,
     Column,
     Derived,
     Feature,

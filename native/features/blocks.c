@@ -88,7 +88,8 @@ static bool sort_keys(BlockArrays *out, Builder *self) {
 /* Sorts the ids within every row, by transposing the rows to columns and back. */
 static bool sort_rows(Builder *self, const int64_t *offsets, int64_t rows) {
     int64_t keys = self->ends.size, entries = self->ids.size;
-    struct { int32_t row, id; float value; } *columns = malloc((size_t)entries * sizeof *columns + 1);
+    struct { int32_t row, id; float value; } *columns;
+    columns = malloc((size_t)entries * sizeof *columns + 1);
     int64_t *next = calloc((size_t)(keys > rows ? keys : rows) + 1, sizeof *next);
     int32_t *ids = self->ids.at;
     if (columns && next) {

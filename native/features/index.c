@@ -38,6 +38,7 @@ void look_up_keys(int32_t *ids, const KeyTable *table, const Keys *wanted) {
     uint64_t hashes[BATCH];
     for (int64_t first = 0; first < wanted->count; first += BATCH) {
         int64_t count = hash_batch(hashes, table, wanted, first, wanted->count, 0, 0);
-        for (int64_t n = 0; n < count; n++) ids[first + n] = find_slot(table, hashes[n])->number - 1;
+        for (int64_t n = 0; n < count; n++)
+            ids[first + n] = find_slot(table, hashes[n])->number - 1;
     }
 }

@@ -117,8 +117,10 @@ bool add_char_ngrams(Evaluator *self, const uint8_t *text, int64_t size, int32_t
     starts[count] = place, self->text.size = place;
     for (int64_t n = low; count > 1 && n <= high && n <= count; n++) {
         if (!reserve_terms(self, count - n + 1, 0)) return false;
+        Slice *terms = self->terms.at + self->terms.size;
         for (int64_t at = 0; at + n <= count; at++)
-            self->terms.at[self->terms.size++] = (Slice){starts[at], starts[at + n] - starts[at], 1};
+            terms[at] = (Slice){starts[at], starts[at + n] - starts[at], 1};
+        self->terms.size += count - n + 1;
     }
     return true;
 }

@@ -25,6 +25,7 @@ from chares.learners.classifier.fitting import FitGroup
 pytestmark = pytest.mark.usefixtures("no_syncing")
 
 OLD = {"ripe plum fig": "fruit", "saw nail drill": "tools"}
+FEW = [{"label": "fruit", "text": "mango"}, {"label": "tools", "text": "chisel"}] * 20
 CARS = [{"label": "cars", "text": f"wheel brake gear{at}"} for at in range(20)]
 
 
@@ -45,8 +46,7 @@ def old(texts):
     "learner", [SVM(), LogisticRegression(9), PassiveAggressive(), LinearSGD()], ids=str
 )
 def test_it_learns_new_labels_and_words_and_keeps_the_old_ones(old, learner):
-    few = [{"label": "fruit", "text": "mango"}, {"label": "tools", "text": "chisel"}] * 20
-    part = trained(few + CARS, learner, start="old.model", calibrate=False)
+    part = trained(FEW + CARS, learner, start="old.model", calibrate=False)
     assert part.labels == ["cars", "fruit", "tools"]
     expected = OLD | {"mango": "fruit", "chisel": "tools", "wheel brake": "cars"}
     assert part.predict(list(expected)) == list(expected.values())
@@ -59,22 +59,22 @@ def test_a_slight_update_leaves_the_scores_as_they_were(old, texts):
 
 
 @pytest.mark.parametrize("label", ["fruit", "cars"])
-def test_an_update_may_be_of_one_class_without_making_every_answer_that(old, label):
-    part = trained([each | {"label": label} for each in CARS], SVM(0.1), start="old.model")
-    assert part("wheel brake") == label
-    assert part.predict(list(OLD)) == list(OLD.values())
-    assert [part.top(each)[0][0] for each in OLD] == list(OLD.values())
+def test_data_that_would_make_it_forget_its_labels_is_refused(old, label):
+    with pytest.raises(InputError, match=r"no example of [12] of the 2 labels of start=, such as"):
+        trained([each | {"label": label} for each in CARS], start="old.model")
 
 
 def test_a_model_of_libsvm_data_continues_whatever_the_spelling_of_its_labels(write):
     trained(read.libsvm(write("1 1:1\n-1 2:1\n" * 5)), name="old", using=None).save("old.model")
-    part = trained(read.libsvm(write("+1.0 3:1\n" * 5)), SVM(0.1), start="old.model", using=None)
+    part = trained(
+        read.libsvm(write("+1.0 3:1\n-1 4:1\n" * 5)), SVM(0.1), start="old.model", using=None
+    )
     assert part.predict([{1: 1}, {2: 1}, {3: 1}]) == [1, -1, 1]
 
 
 def test_a_small_model_can_be_continued(old):
     assert not old.save("small.model", max_bytes=4000).is_exact
-    part = trained(CARS, SVM(0.1), start="small.model", calibrate=False)
+    part = trained(CARS + FEW, SVM(0.1), start="small.model", calibrate=False)
     assert part.predict([*OLD, "wheel brake"]) == [*OLD.values(), "cars"]
 
 
@@ -106,9 +106,9 @@ def test_a_regression_continues_at_its_own_scale(mean):
 
 
 def test_replacing_the_earlier_model_trains_again(old, texts):
-    before = trained(CARS, start="old.model", calibrate=False).labels
+    before = trained(CARS + FEW, start="old.model", calibrate=False).labels
     trained(texts(60, 3), name="old", calibrate=False).save("old.model")
-    assert trained(CARS, start="old.model", calibrate=False).labels == ["birds", *before]
+    assert trained(CARS + FEW, start="old.model", calibrate=False).labels == ["birds", *before]
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,9 @@ def test_a_killed_update_goes_on_to_the_same_bits(
 
 
 def test_the_labels_that_only_the_start_has_take_the_type_of_the_new_ones():
-    numbered = [{"text": text, "label": at} for at, text in enumerate(["fig", "van"])] * 5
+    numbered = [{"text": text, "label": at} for at, text in enumerate(["fig", "van", "saw"])] * 5
     trained(numbered).save("numbered.model")
-    newer = trained([{"text": "bus", "label": "1"}] * 5, start="numbered.model")
-    assert (newer.labels, newer("fig")) == (["0", "1"], "0")
+    newer = trained(
+        [{"text": "bus", "label": "1"}, {"text": "axe", "label": "2"}] * 5, start="numbered.model"
+    )
+    assert (newer.labels, newer("fig")) == (["0", "1", "2"], "0")

@@ -206,3 +206,26 @@ def test_a_pipe_on_three_ranks_gives_the_model_of_a_file_on_one(write, messages,
     assert shell("chares predict one.model", feed="\n".join(NEW)).stdout.split() == [*NEW.values()]
     one, three = (shell(f"chares -n {n} eval one.model train.tsv --mistakes 5") for n in (1, 3))
     assert one.stdout == three.stdout
+
+
+def test_a_data_file_is_not_taken_for_the_model(write, messages):
+    write(messages(40), "train.tsv")
+    test = write(contents := messages(20, seed=1), "test.tsv")
+    with pytest.raises(InputError, match=r"test\.tsv is not a model"):
+        text.main(["train", "train.tsv", "test.tsv"])
+    assert test.read_text() == contents
+
+
+@pytest.mark.parametrize("training", ["classes", "header.csv"])
+def test_any_model_of_one_text_takes_plain_lines_and_pairs_with_no_header(training, write, capfd):
+    rows = [("fruit", "ripe plum"), ("tools", "saw nail")] * 6
+    folders(Path("classes"), [{"label": x, "text": y} for x, y in rows])
+    write("kind,message\n" + "".join(f"{x},{y}\n" for x, y in rows), "header.csv")
+    text.main(["train", training, "model"])
+    write("saw\nplum\n", "lines.txt"), write("x\tsaw\ny\tplum\n", "pairs.tsv")
+    for name in "lines.txt", "pairs.tsv":
+        capfd.readouterr()
+        predict.main(["model", name])
+        printed = capfd.readouterr()
+        assert printed.out == "tools\nfruit\n"
+        assert ("none of the model's labels" in printed.err) == (name == "pairs.tsv")

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import StandardScaler, normalize
@@ -202,3 +203,21 @@ def test_the_bits_are_the_same_on_any_ranks_and_through_restarts(
 def test_naive_bayes_weights_need_one_label_for_each_example(options, message):
     with pytest.raises(InputError, match=message):
         learn(**{"using": nb_weighted(WORDS), "data": noise(2), "learner": SVM()} | options)
+
+
+def test_scaled_reads_a_column_as_numbers_and_refuses_other_discrete_features():
+    rows = [{"label": size > 50, "size": str(size)} for size in range(0, 100, 2)]
+    part = learn(using=scaled(column("size")), data=rows, learner=SVM())
+    part.train()
+    assert part.predict([{"size": "999"}, {"size": "-7"}]) == [True, False]
+    with pytest.raises(InputError, match="scaled needs numbers"):
+        scaled(tokens("text"))
+
+
+def test_a_model_of_one_text_takes_a_missing_one_and_refuses_many_as_one(texts):
+    part = learn(using="text", data=texts(40), learner=SVM())
+    part.train()
+    assert part.predict([None, float("nan")]) == [part("")] * 2
+    for many in ["plum", "saw"], pd.DataFrame({"text": ["plum", "saw"]}):
+        with pytest.raises(TypeError, match="for many, call predict"):
+            part(many)
