@@ -33,7 +33,8 @@ def ask(directory: Path, ranks: Sequence[dict[str, Any]]) -> list[RankDump]:
             time.sleep(0.02)
             for path in folder.iterdir():
                 if int(path.name) not in answers:
-                    with contextlib.suppress(ValueError):  # The rank is still writing its answer.
+                    # The rank may still be writing its answer, or NFS may not show it yet.
+                    with contextlib.suppress(ValueError, FileNotFoundError):
                         answers[int(path.name)] = json.loads(path.read_bytes())
     finally:
         shutil.rmtree(folder, ignore_errors=True)

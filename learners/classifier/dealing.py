@@ -37,7 +37,7 @@ class NumberKeys(Task[int]):
 
     def run(self, worker: TaskWorker) -> int:
         keys, counts = counted_keys(Path(self.block))
-        path = Path(self.lexicon)
+        path = chares.refresh(self.lexicon)
         index = worker.cached([path, file_stamp(path)], lambda: KeyIndex(lexicon.open_keys(path)))
         ids = index.match(keys)
         if not chares.refresh(self.output).exists():

@@ -15,7 +15,7 @@ from chares.learners.commands.flags import CompatibleParser, settings_from
 from chares.learners.commands.launching import job_beside
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import TextSource
-from chares.learners.data.store import is_stream, link_or_copy
+from chares.learners.data.store import copy_file, is_stream
 from chares.learners.data.text import Text
 from chares.learners.engine import driver
 from chares.learners.language.corpus import END_WORD, EncodedText
@@ -90,7 +90,7 @@ def _train(parser: CompatibleParser, flags: argparse.Namespace, arguments: list[
     ):
         report = driver.build({_NAME: declared.recipe}, directory)[_NAME]
         if chares.rank() == 0:
-            link_or_copy(Path(report.model), flags.rnnlm)
+            copy_file(Path(report.model), flags.rnnlm)
     report = dataclasses.replace(report, name=flags.train, model=str(flags.rnnlm))
     return dataclasses.asdict(report), [str(report)] if flags.debug else []
 

@@ -32,7 +32,7 @@ from chares.learners.data import model_file
 from chares.learners.data.conll import CONLLU, Conll, ConllPiece, sample_columns
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import GlobMatches
-from chares.learners.data.store import link_or_copy
+from chares.learners.data.store import copy_file
 from chares.learners.engine import driver
 from chares.learners.features.feature import Feature, Function
 from chares.learners.metrics.tag_schemes import are_meant_as_spans
@@ -93,7 +93,7 @@ def _train(options: argparse.Namespace, arguments: list[str]) -> None:
             stored = model_file.read(Path(report.model))
             stored.fields[_SETTINGS_FIELD] = {"columns": columns, "has_spans": has_spans}
             stored.save(Path(report.model))
-            link_or_copy(Path(report.model), options.model)
+            copy_file(Path(report.model), options.model)
     report = dataclasses.replace(report, name=str(data), model=str(options.model))
     console.print_result(options.json, dataclasses.asdict(report), str(report))
 

@@ -16,7 +16,7 @@ from chares.learners.data import model_file
 from chares.learners.data.formats import source_for
 from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import Source
-from chares.learners.data.store import is_stream, link_or_copy
+from chares.learners.data.store import copy_file, is_stream
 from chares.learners.engine import driver
 from chares.learners.linear.learner import Learner
 
@@ -50,7 +50,7 @@ def main(arguments: list[str]) -> None:
                 return
             size = None
             if options.max_bytes is None:
-                link_or_copy(Path(report.model), options.model)
+                copy_file(Path(report.model), options.model)
             else:
                 size = classifier.load(report.model).save(
                     options.model, max_bytes=options.max_bytes

@@ -26,7 +26,7 @@ from chares.learners.commands.launching import job_beside, run_and_print
 from chares.learners.console import print_result
 from chares.learners.data.images import Images
 from chares.learners.data.outputs import check_outputs
-from chares.learners.data.store import is_stream, link_or_copy
+from chares.learners.data.store import copy_file, is_stream
 from chares.learners.engine import driver
 from chares.learners.metrics.scoring import Scoring
 from chares.learners.vision import pictures
@@ -78,7 +78,7 @@ def _train(flags: argparse.Namespace, arguments: list[str]) -> None:
     with job_beside(flags.model, arguments, declared.recipe) as directory:
         report = driver.build({_NAME: declared.recipe}, directory)[_NAME]
         if chares.rank() == 0:
-            link_or_copy(Path(report.model), flags.model)
+            copy_file(Path(report.model), flags.model)
             _draw(flags, ImageModel.load(flags.model), test or data)
     report = dataclasses.replace(report, name=flags.images, model=str(flags.model))
     print_result(flags.json, dataclasses.asdict(report), str(report))

@@ -112,18 +112,14 @@ def read_json(path: Path) -> Json:
     return json.loads(path.read_bytes()) if path.is_file() else None
 
 
-def link_or_copy(source: Path, target: Path) -> None:
-    """Gives a finished file of a run a second name, as a user's output."""
+def copy_file(source: Path, target: Path) -> None:
+    """Copies a finished file of a run to a user's output, which may be a stream."""
     if is_stream(target):
         with writing(target, as_named=False) as file, source.open("rb") as built:
             return shutil.copyfileobj(built, file)
     target.parent.mkdir(parents=True, exist_ok=True)
     with replacing_output(target) as draft:
-        try:
-            draft.unlink()
-            draft.hardlink_to(source)
-        except OSError:  # They are on two file systems, or on one without links.
-            shutil.copyfile(source, draft)
+        shutil.copyfile(source, draft)
 
 
 def write_arrays(
