@@ -1,5 +1,4 @@
 import io
-import itertools
 import random
 import sys
 from pathlib import Path
@@ -55,18 +54,21 @@ def applied(tmp_path):
 
 @pytest.fixture
 def build_by_restarts(build, monkeypatch):
-    """Builds afresh in jobs that die at every third call of `trainer.progress`.
+    """Builds afresh in jobs that die at the third call of `trainer.progress`, or as soon after as
+    every training has made a step.
 
     So the build gets on only by way of its checkpoints, each taken up on another number of
     ranks. Gives the report and the number of restarts.
     """
 
     def run(declared, trainer):
-        steps, progress = itertools.count(1), trainer.progress
+        asked, progress = [], trainer.progress
 
         def dying(self):
-            if next(steps) % 3 == 0:
+            if len(asked) >= 2 and any(each is self for each in asked):
+                asked.clear()
                 raise InterruptedError
+            asked.append(self)
             return progress(self)
 
         with monkeypatch.context() as patch:

@@ -198,9 +198,7 @@ def test_a_classifiers_folds_resume_with_the_same_bits(
 ):
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 1)
     parallel = Downpour(rule="adagrad", synchronous=True)
-    declared = topics(
-        learner=LinearSGD(), epochs=4, parallel=parallel, shards=2, cv=2, calibrate=False
-    )
+    declared = topics(learner=LinearSGD(), epochs=4, parallel=parallel, shards=2, cv=2)
     whole = build(declared)
     report, restarts = build_by_restarts(declared, FitGroup)
     assert restarts

@@ -62,7 +62,8 @@ def test_only_new_milestones_count_as_progress(shell, write, tmp_path, is_new, s
 @pytest.mark.slow
 def test_extraction_that_keeps_a_piece_at_each_try_finishes(shell, write):
     for number in range(8):
-        write("".join(f"{x % 2}\tw{x} f{number}\n" for x in range(3000)), f"{number}.tsv")
+        padding = "x" * 30  # Smaller files would be joined into one piece.
+        write("".join(f"{x % 2}\tw{x} f{number}{padding}\n" for x in range(3000)), f"{number}.tsv")
     write(SPEC.format(fault="next(calls) == 5000 and os._exit(9)"), "spec.py")
     assert shell("chares -n 1 train spec.py").stderr.count("Recovering") >= 5
 
