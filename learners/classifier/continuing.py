@@ -59,13 +59,20 @@ class Start:
             absent = list(map(str, absent))
         return [as_set([each]) for each in absent] if multiple else absent
 
-    def check_labels(self, labels: list[Label], data: object) -> None:
-        """Refuses data from which the model would learn to give only the labels that it has."""
-        absent, known = self.absent_labels(labels), self.model.labels
-        if absent and 2 * len(absent) >= len(known) and not self.model.multiple:
+    def check_labels(self, counts: dict[Label, int], data: object) -> None:
+        """Refuses data from which the model would learn to stop giving its own labels."""
+        if self.model.multiple or not (known := set(map(spelling, self.model.labels))):
+            return
+        if 2 * len(absent := self.absent_labels(list(counts))) >= len(known):
             raise InputError(
                 f"{data} has no example of {len(absent):,} of the {len(known):,} labels of start=, "
                 f"such as {absent[0]!r}, and the model would forget them; add examples of them"
+            )
+        new = sum(count for label, count in counts.items() if spelling(label) not in known)
+        if 2 * new > sum(counts.values()):
+            raise InputError(
+                f"most examples in {data} have a label that start= lacks, and the model would "
+                f"forget its own; give it at least {new:,} examples of those, and better twice that"
             )
 
     def write_weights(self, path: Path, lexicon: Keys, places: Ints, shape: DataShape) -> None:

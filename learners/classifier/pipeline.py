@@ -210,7 +210,7 @@ class ClassifierPipeline(ClassifierStages):
     def check_reads(self, build: Build) -> None:
         preparation.check_tags(self)
         if self.recipe.start:
-            self.recipe.start.check_labels(list(self.extracted.labels), self.recipe.data)
+            self.recipe.start.check_labels(self.extracted.labels, self.recipe.data)
 
     async def _evaluate(self, role: str, build: Build, stage: Stage) -> dict[str, object]:
         recipe, model = self.recipe, ModelFile(str(self.model_path), self.added_fields())

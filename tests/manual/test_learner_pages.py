@@ -129,7 +129,7 @@ def test_text(blocks, python, sh):
 
 
 def test_answers(blocks, python, write):
-    write(MESSAGES, "dev.tsv"), write("eggs\tBoil for six minutes\n" * 5, "new.tsv")
+    write(MESSAGES, "dev.tsv"), write(MESSAGES + "eggs\tBoil for six minutes\n" * 5, "new.tsv")
     newer = python(*blocks("answers.md", "python", "python"))["newer"]
     assert newer.predict(["Boil for six minutes", "Free entry! Txt WIN"]) == ["eggs", "spam"]
 

@@ -64,6 +64,11 @@ def test_data_that_would_make_it_forget_its_labels_is_refused(old, label):
         trained([each | {"label": label} for each in CARS], start="old.model")
 
 
+def test_data_that_is_mostly_of_new_labels_is_refused(old):
+    with pytest.raises(InputError, match="at least 20 examples of those"):
+        trained(CARS + FEW[:18], start="old.model")
+
+
 def test_a_model_of_libsvm_data_continues_whatever_the_spelling_of_its_labels(write):
     trained(read.libsvm(write("1 1:1\n-1 2:1\n" * 5)), name="old", using=None).save("old.model")
     part = trained(
