@@ -79,5 +79,4 @@ def _has_changed(stage: Stage, source: Input, stamps: str, spool: Path) -> bool:
 def _stamps(source: Input) -> str:
     """Returns an empty string for pipes and data in memory, which are read from a copy."""
     stamps = [str(file_stamp(path)) for path in source.files() if not is_pipe(path)]
-    # Earlier versions did not join small files, so the pieces that they left of a glob differ.
-    return digest(stamps + ["joined"] * (len(stamps) > 1)) if stamps else ""
+    return digest(stamps) if stamps else ""

@@ -6,11 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 import chares
+from chares.learners import AveragedPerceptron, LinearSGD, PassiveAggressive, Perceptron, Winnow
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.data.store import write_arrays
 from chares.learners.data.targets import Scaling
 from chares.learners.strategies.sharded_problems import Assignment, DataShape, SolverStatus
 from chares.native.arrays import offsets_of
+
+ONLINE = [
+    Perceptron(),
+    AveragedPerceptron(),
+    Winnow(),
+    PassiveAggressive(epsilon=0),
+    LinearSGD(l2=0.01),
+]
 
 
 def noisy_classes(classes, examples=90, features=8):

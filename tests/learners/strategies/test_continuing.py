@@ -8,7 +8,6 @@ from chares.learners import (
     SVM,
     SVR,
     Average,
-    AveragedPerceptron,
     Chain,
     CoCoA,
     CrammerSinger,
@@ -17,21 +16,11 @@ from chares.learners import (
     LogisticRegression,
     NaiveBayes,
     OneClassSVM,
-    PassiveAggressive,
-    Perceptron,
-    Winnow,
 )
 from chares.learners.data.targets import Scaling
 
-from .matrices import noisy_classes
+from .matrices import ONLINE, noisy_classes
 
-ONLINE = [
-    Perceptron(),
-    AveragedPerceptron(),
-    Winnow(),
-    PassiveAggressive(epsilon=0),
-    LinearSGD(l2=0.01),
-]
 ROUTES = [(Chain(), 1), (Chain(), 3), (Average(), 3), (CoCoA(), 3)]
 
 

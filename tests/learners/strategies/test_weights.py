@@ -20,20 +20,11 @@ from chares.learners import (
     LogisticRegression,
     NaiveBayes,
     OneClassSVM,
-    PassiveAggressive,
-    Perceptron,
     Winnow,
 )
 
-from .matrices import noisy_classes
+from .matrices import ONLINE, noisy_classes
 
-ONLINE = [
-    Perceptron(),
-    AveragedPerceptron(),
-    Winnow(),
-    PassiveAggressive(epsilon=0),
-    LinearSGD(l2=0.01),
-]
 COSTS = np.random.default_rng(0).integers(4, size=90)
 
 
