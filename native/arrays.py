@@ -15,6 +15,7 @@ Doubles = NDArray[np.float64]
 Ints = NDArray[np.int32]
 Longs = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
+LaneMasks = NDArray[np.uint16]  # Bit k of each stands for the lane k.
 
 _C_TYPES = {np.dtype(np.float32): "float[]", np.dtype(np.float64): "double[]"} | {
     np.dtype(name): f"{name}_t[]" for name in ("uint8", "uint16", "int32", "int64", "uint64")

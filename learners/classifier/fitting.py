@@ -24,7 +24,7 @@ from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.classifier.validation import FoldScorer
 from chares.learners.data.blocks import Label
 from chares.learners.data.lexicon import open_keys, open_numbers
-from chares.learners.data.shards import open_shard
+from chares.learners.data.shards import open_shard, write_label_sets
 from chares.learners.data.store import Json
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.stages import Build, Stage, TrainingAction
@@ -201,11 +201,13 @@ class FitGroup(Training):
         paths = [[str(x.relative_to(stages.context.directory)) for x in each] for each in shards]
         decodes = learner.traits.is_structured or learner.traits.by_columns
         history = None if decodes else shape.decoder
+        sets_path = stages.label_sets_path
+        sets = str(sets_path.relative_to(stages.context.directory)) if sets_path else None
         held: list[tuple[str, int] | None] = [None]
         if self.folds_file:
             held = [(self.folds_file, fold) for fold in range(self.folds)]
         assignments = [
-            Assignment(problem, own, recipe.seed, fold, history, validator, shape.scaling)
+            Assignment(problem, own, recipe.seed, fold, history, validator, shape.scaling, sets)
             for own, fold in zip(paths, held, strict=True)
             for problem in problems
         ]
@@ -243,6 +245,8 @@ async def start(
         if recipe.start and not stages.start_path.exists():
             lexicon = open_keys(path), open_numbers(path)
             recipe.start.write_weights(stages.start_path, *lexicon, stages.shape)
+        if (sets := stages.label_sets_path) and stages.shape.label_sets and not sets.exists():
+            write_label_sets(sets, stages.shape.label_sets)
         if recipe.stops_early:
             shard, labels = await write_dev_shard(build.pool, Deal(stages))
             dev = build.relative(shard), labels, recipe.patience

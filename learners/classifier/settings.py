@@ -231,8 +231,8 @@ class ClassifierSettings(Recipe[Any]):
             raise InputError(
                 f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"
             )
-        if self.task == "multilabel" and traits.criterion != "loss":
-            raise InputError(f"{name} gives one label; for several use an online learner")
+        if self.task == "multilabel" and traits.task != "classification":
+            raise InputError(f"{name} cannot give several labels; use a classifier such as SVM()")
         if self.task != "classification" and self.is_tagger:
             raise InputError("a tagger gives each token one label, and not a number or a set")
         if self.task == "regression" and (self.constraints or self.neighbours):

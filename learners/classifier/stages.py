@@ -110,6 +110,10 @@ class ClassifierStages(Pipeline):
     def start_path(self) -> Path:
         return self.lexicon.folder / "start"
 
+    @property
+    def label_sets_path(self) -> Path | None:
+        return self.lexicon.folder / "label-sets" if self.recipe.task == "multilabel" else None
+
     @functools.cached_property
     def shape(self) -> DataShape:
         """The size of the training data, which is known once the lexicon is done."""

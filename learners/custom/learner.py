@@ -24,7 +24,7 @@ from chares.learners.data.shards import Shard
 from chares.learners.fingerprints.digests import digest
 from chares.learners.grids import written
 from chares.learners.linear.learner import Traits
-from chares.learners.online.learners import Online, sets_in
+from chares.learners.online.learners import Online
 from chares.learners.settings import whole_number
 from chares.learners.strategies.sharded_problems import (
     DataShape,
@@ -84,7 +84,7 @@ class Custom(Online):
         first = checked_first_weights(self.sweep, *sizes, self.seed)
         # Its scores are tried now, so that a fault in them costs no training.
         checked_scores(self.sweep, first, Rows(np.arange(2), np.zeros(1, np.int32), None), *sizes)
-        return CustomProblem(self.key, *sizes, sets_in(shape), self.seed, shapes_of(first))
+        return CustomProblem(self.key, *sizes, shape.label_sets, self.seed, shapes_of(first))
 
     def model(self, solutions: list[Weights], shape: DataShape) -> CustomModel:
         return CustomModel(

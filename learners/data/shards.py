@@ -18,7 +18,7 @@ from chares.learners.data.blocks import Block, Label, counted_keys, open_block
 from chares.learners.data.folds import shard_members
 from chares.learners.data.store import Array, map_arrays, write_arrays
 from chares.learners.data.weighting import Weighting
-from chares.native.arrays import Floats, Ints, Longs, Rows, offsets_of, pick_runs
+from chares.native.arrays import Floats, Ints, LaneMasks, Longs, Rows, offsets_of, pick_runs
 from chares.native.features import renumbered
 from chares.native.linear import scatter_columns
 from chares.native.online.decoder import Decoder
@@ -40,6 +40,7 @@ class Shard:
     targets: Floats | None
     costs: Floats | None
     starts: Longs | None  # If the rows are tokens, the sentences start at these rows.
+    label_sets: Rows | None = None  # In a multi-label task, it has the classes of each label.
 
     @property
     def examples(self) -> int:
@@ -53,6 +54,17 @@ class Shard:
     def of_rows(self, of_all: NDArray[Scalar]) -> NDArray[Scalar]:
         own = self.of_units(of_all)
         return own if self.starts is None else np.repeat(own, np.diff(self.starts))
+
+    def lane_masks(self, classes: range) -> LaneMasks:
+        """Says which of up to 16 consecutive classes each example has."""
+        assert self.labels is not None
+        sets = self.label_sets
+        lanes = (self.labels if sets is None else sets.ids) - classes.start
+        found = np.flatnonzero((lanes >= 0) & (lanes < len(classes)))
+        owners = found if sets is None else sets.offsets.searchsorted(found, "right") - 1
+        masks = np.zeros(len(self.labels if sets is None else sets), np.uint16)
+        np.bitwise_or.at(masks, owners, np.left_shift(1, lanes[found]).astype(np.uint16))
+        return masks if sets is None else masks[self.labels]
 
     def given_tags(self, decoder: Decoder) -> "Shard":
         """Returns a shard in which each token is an example that knows the true earlier tags."""
@@ -143,6 +155,15 @@ def open_shard(path: Path) -> Shard:
     labels, targets, costs, lengths = map(arrays.get, _ExampleArrays.NAMES)
     starts = None if lengths is None else offsets_of(lengths)
     return Shard(number, shards, total, by_columns, rows, labels, targets, costs, starts)
+
+
+def write_label_sets(path: Path, sets: Rows) -> None:
+    write_arrays(path, {"offsets": sets.offsets, "ids": sets.ids})
+
+
+def open_label_sets(path: Path) -> Rows:
+    arrays, _ = map_arrays(path)
+    return Rows(arrays["offsets"], arrays["ids"], None)
 
 
 def open_folds(path: Path) -> NDArray[np.int16]:

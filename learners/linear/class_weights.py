@@ -39,6 +39,16 @@ def label_weights(given: ClassWeights, counts: Mapping[Label, int]) -> list[floa
     return [weights.get(spelling(label), 1.0) for label in counts]
 
 
+def weights_with_and_without(
+    given: ClassWeights, counts: Mapping[Label, int], examples: int
+) -> tuple[list[float], list[float]]:
+    """Returns, for each of several labels, the weights of the examples that have it and lack it."""
+    if given != "balanced":
+        return label_weights(given, counts), [1.0] * len(counts)
+    sides = [label_weights(given, {1: count, 0: examples - count}) for count in counts.values()]
+    return [each[0] for each in sides], [each[1] for each in sides]
+
+
 def unknown_label_warnings(given: ClassWeights, counts: Mapping[Label, int]) -> list[str]:
     known = set(map(spelling, counts))
     return [

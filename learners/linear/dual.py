@@ -175,8 +175,8 @@ def _start_margins(objective: Objective, shard: Shard) -> Floats:
     scores = linear.scores(shard.rows, origin[:-1], origin[-1] * np.float32(objective.bias))
     if shard.labels is None or objective.loss == "joint_hinge":
         return scores
-    is_positive = shard.labels[:, None] == objective.first_class + np.arange(objective.width)
-    return np.where(is_positive, scores, -scores)
+    masks = shard.lane_masks(range(objective.first_class, objective.first_class + objective.width))
+    return np.where(masks[:, None] >> np.arange(objective.width) & 1, scores, -scores)
 
 
 def refine_support(

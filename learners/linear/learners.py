@@ -23,6 +23,7 @@ from chares.learners.linear.class_weights import (
     checked_class_weights,
     label_weights,
     unknown_label_warnings,
+    weights_with_and_without,
 )
 from chares.learners.linear.dual import DualProblem
 from chares.learners.linear.learner import Learner, Traits, check_norm
@@ -155,14 +156,27 @@ class Linear(Learner):
         As in LIBLINEAR, a dict of weights does not weight a rest of several classes. Balancing
         must, or the largest class would still make up most of every other's negatives.
         """
+        if shape.task == "multilabel":
+            return self._objectives_of_labels(shape)
         weights, everywhere = label_weights(self.class_weights, shape.labels), None
         if self.class_weights == "balanced" and len(weights) > 2:
             weights, everywhere = [1.0] * len(weights), weights
         costs = [self.C * weight for weight in weights]
         rest = costs[0] if len(costs) == 2 else self.C
+        apart = self._solves_classes_apart(shape)
+        # Two classes are one problem, of the second against the first.
         return [
             self.objective(shape, 1, costs[first : first + size], [rest] * size, first, everywhere)
-            for first, size in class_groups(len(costs), self._solves_classes_apart(shape))
+            for first, size in ([(1, 1)] if len(costs) == 2 else class_groups(len(costs), apart))
+        ]
+
+    def _objectives_of_labels(self, shape: DataShape) -> list[Objective]:
+        """Sets the examples that have each label against those that lack it."""
+        sides = weights_with_and_without(self.class_weights, shape.class_counts, shape.examples)
+        have, lack = ([self.C * weight for weight in side] for side in sides)
+        return [
+            self.objective(shape, 1, have[first : first + size], lack[first : first + size], first)
+            for first, size in class_groups(len(have), self._solves_classes_apart(shape))
         ]
 
     def objective(
@@ -183,7 +197,7 @@ class Linear(Learner):
         return weights[:-1], weights[-1] * np.float32(self.bias)
 
     def data_warnings(self, shape: DataShape) -> list[str]:
-        warnings = unknown_label_warnings(self.class_weights, shape.labels)
+        warnings = unknown_label_warnings(self.class_weights, shape.class_counts)
         largest = shape.magnitudes.largest
         length = math.sqrt(shape.magnitudes.total / shape.examples)
         if largest > 1e4 or (largest > 10 and length > 100) or largest < 1e-3:
@@ -248,12 +262,9 @@ class Linear(Learner):
 def class_groups(classes: int, alone: bool = False) -> list[tuple[int, int]]:
     """Returns the first class and the size of each group that shares a row of SIMD lanes.
 
-    Two classes are one problem, of the second against the first. Classes that overfill the
-    narrowest vector make at least two groups, for two cores. The rank count plays no part, so that
-    it cannot change the model.
+    Classes that overfill the narrowest vector make at least two groups, for two cores. The rank
+    count plays no part, so that it cannot change the model.
     """
-    if classes == 2:
-        return [(1, 1)]
     if alone:
         return [(first, 1) for first in range(classes)]
     groups = 1 if classes <= WIDTHS[1] else 2 * math.ceil(classes / (2 * WIDTHS[-1]))
@@ -264,7 +275,7 @@ def class_groups(classes: int, alone: bool = False) -> list[tuple[int, int]]:
 def _balance(objective: Objective, shape: DataShape) -> list[float]:
     """Returns the rarer side's share of the examples, so that a rare class does not stop too
     soon."""
-    counts = list(shape.labels.values())[objective.first_class :][: objective.outputs]
+    counts = list(shape.class_counts.values())[objective.first_class :][: objective.outputs]
     rarer = [max(min(count, shape.examples - count), 1) for count in counts]
     return [count / shape.examples for count in rarer] or [1.0]
 
@@ -322,13 +333,17 @@ class CrammerSinger(Linear):
         return "joint_hinge"
 
     def objectives(self, shape: DataShape) -> list[Objective]:
+        """With several labels, each is a problem of two classes, which is the hinge's at 2C."""
+        if shape.task == "multilabel":
+            hinge = SVM(2 * self.C, loss="hinge", bias=self.bias, class_weights=self.class_weights)
+            return hinge.objectives(shape)
         weights = label_weights(self.class_weights, shape.labels)
         return [self.objective(shape, 1, [self.C], [self.C], class_weights=weights)]
 
     def assemble(self, solutions: list[Floats], shape: DataShape) -> tuple[Floats, Floats]:
         """Keeps one column for two classes, since the classes' weights add up to 0."""
-        [solution] = solutions
-        return super().assemble([solution[:, 1:] if len(shape.labels) == 2 else solution], shape)
+        is_binary = len(shape.labels) == 2 and shape.task != "multilabel"
+        return super().assemble([solutions[0][:, 1:]] if is_binary else solutions, shape)
 
 
 @saved_as("chares:SVR")

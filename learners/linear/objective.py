@@ -57,12 +57,14 @@ class Objective:
 
     def bind(self, shard: Shard, costs: Floats | None = None) -> Examples:
         costs = shard.costs if costs is None else costs
+        classes = range(self.first_class, self.first_class + self.columns)
         return Examples(
             shard.rows,
             labels=shard.labels,
+            masks=None if shard.label_sets is None else shard.lane_masks(classes),
             targets=shard.targets,
             costs=times_label_weights(costs, shard, self.class_weights),
-            classes=range(self.first_class, self.first_class + self.columns),
+            classes=classes,
             features=self.features,
             loss=self.loss,
             margin=self.margin,

@@ -5,11 +5,8 @@ from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from chares import InputError, saved_as
 from chares.learners.data.targets import Scaling, Targets
-from chares.learners.features.label_sets import members
 from chares.learners.grids import written
 from chares.learners.linear.class_weights import (
     ClassWeights,
@@ -27,7 +24,7 @@ from chares.learners.strategies.merge_weights import Average
 from chares.learners.strategies.shard_worker import fewest_shards
 from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy, TaskKind
 from chares.learners.strategies.strategy import ProblemKind
-from chares.native.arrays import Floats, Rows, offsets_of
+from chares.native.arrays import Floats
 from chares.native.online import UpdateRule
 from chares.native.online.table import WeightTable
 
@@ -138,7 +135,7 @@ class Incremental(Online):
         decoder = shape.decoder if self.is_structured else None
         weights, start = self._label_weights(shape), StartingWeights.of(shape)
         return OnlineProblem(
-            self, *sizes, length, sets_in(shape), decoder, class_weights=weights, start=start
+            self, *sizes, length, shape.label_sets, decoder, class_weights=weights, start=start
         )
 
 
@@ -288,20 +285,10 @@ class NaiveBayes(Online):
 
     def problem(self, shape: DataShape) -> BayesProblem:
         sizes, weights = (shape.features, len(shape.classes)), self._label_weights(shape)
-        return BayesProblem(self.smoothing, *sizes, sets_in(shape), class_weights=weights)
+        return BayesProblem(self.smoothing, *sizes, shape.label_sets, class_weights=weights)
 
 
 def _boost(among: float) -> float:
     """Returns a factor for the rate, since averaging shrinks both a shard's progress and its
     noise."""
     return min(math.sqrt(among), 4)
-
-
-def sets_in(shape: DataShape) -> Rows | None:
-    """Returns the classes of each label in a multi-label task, and otherwise None."""
-    if shape.task != "multilabel":
-        return None
-    numbers = {label: at for at, label in enumerate(shape.classes)}
-    lists = [[numbers[each] for each in members(label)] for label in shape.labels]
-    ids = np.array([number for each in lists for number in each], np.int32)
-    return Rows(offsets_of(list(map(len, lists))), ids, None)

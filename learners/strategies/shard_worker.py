@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import chares
-from chares.learners.data.shards import open_folds, open_shard
+from chares.learners.data.shards import open_folds, open_label_sets, open_shard
 from chares.learners.data.targets import Scaling
 from chares.learners.strategies.sharded_problems import Assignment, DataShape, LocalProblem
 from chares.learners.strategies.strategy import ChareProxy, DivergedError
@@ -49,6 +49,9 @@ def open_on_shard(assignment: Assignment, number: int, state: object) -> Any:
     if assignment.held_out is not None:
         path, fold = assignment.held_out
         rows = rows[shard.of_rows(open_folds(chares.directory() / path)) != fold]
+    if assignment.label_sets is not None:
+        sets = open_label_sets(chares.directory() / assignment.label_sets)
+        shard = dataclasses.replace(shard, label_sets=sets)
     if assignment.history is not None:
         shard = shard.given_tags(assignment.history)
     if shard.targets is not None and (scaling := assignment.scaling) != Scaling():

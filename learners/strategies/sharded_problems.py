@@ -5,6 +5,7 @@ a gradient, and an optimiser then asks for the next. In place of an array of wei
 learner passes a sparse table that has the same arithmetic.
 """
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator
@@ -17,9 +18,9 @@ from chares import saved_as
 from chares.learners.data.blocks import Label, Magnitudes
 from chares.learners.data.shards import Shard
 from chares.learners.data.targets import Scaling
-from chares.learners.features.label_sets import classes_in
+from chares.learners.features.label_sets import numbered_sets
 from chares.learners.strategies.strategy import Strategy
-from chares.native.arrays import Doubles, Floats, Ints
+from chares.native.arrays import Doubles, Floats, Ints, Rows
 from chares.native.online.decoder import Decoder
 
 TaskKind = Literal["classification", "multilabel", "regression", "detection"]
@@ -49,7 +50,25 @@ class DataShape:
 
     @property
     def classes(self) -> list[Label]:
-        return classes_in(self.labels) if self.task == "multilabel" else list(self.labels)
+        return self._numbered[0] if self.task == "multilabel" else list(self.labels)
+
+    @property
+    def label_sets(self) -> Rows | None:
+        """The classes of each label in a multi-label task, and otherwise None."""
+        return self._numbered[1] if self.task == "multilabel" else None
+
+    @functools.cached_property
+    def class_counts(self) -> dict[Label, int]:
+        """The number of examples that have each class."""
+        if (sets := self.label_sets) is None:
+            return self.labels
+        repeats = np.repeat(list(self.labels.values()), np.diff(sets.offsets))
+        counts = np.bincount(sets.ids, repeats, len(self.classes)).astype(np.int64)
+        return dict(zip(self.classes, counts.tolist(), strict=True))
+
+    @functools.cached_property
+    def _numbered(self) -> tuple[list[Label], Rows]:
+        return numbered_sets(self.labels)
 
 
 @saved_as("chares:SolverStatus")
@@ -209,6 +228,7 @@ class Assignment:
     history: Decoder | None = None  # With this, a token's features read the true earlier tags.
     validator: Validator | None = None
     scaling: Scaling = field(default=Scaling())
+    label_sets: str | None = None  # In a multi-label task, this file has `Shard.label_sets`.
 
 
 class Solver(ABC):

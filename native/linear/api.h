@@ -16,6 +16,7 @@ typedef enum {
 typedef struct {
     Rows rows;
     const int32_t *labels; /* [examples]; lane k is positive where the label is first_class + k */
+    const uint16_t *masks; /* [examples], in place of the labels, with bit k for lane k; or NULL */
     const float *targets;  /* [examples], in place of the labels; or NULL */
     const float *costs;    /* [examples]; each one's loss is multiplied by its cost; or NULL */
     int32_t width;         /* It is 1, 4, 8 or 16, or with JOINT_HINGE any multiple of 16. */

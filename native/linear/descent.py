@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from chares.native._kernels import ffi, lib
-from chares.native.arrays import Doubles, Floats, Ints, Rows, aligned_zeros, pointer
+from chares.native.arrays import Doubles, Floats, Ints, LaneMasks, Rows, aligned_zeros, pointer
 from chares.native.dispatch import kernels
 from chares.native.linear import WIDTHS
 
@@ -24,6 +24,7 @@ class Examples:
         rows: Rows,
         *,
         labels: Ints | None = None,
+        masks: LaneMasks | None = None,
         targets: Floats | None = None,
         costs: Floats | None = None,
         classes: range,
@@ -34,7 +35,7 @@ class Examples:
         positive: Sequence[float],
         negative: Sequence[float],
     ) -> None:
-        self.rows, self._kept_alive = rows, (labels, targets, costs)
+        self.rows, self._kept_alive = rows, (labels, masks, targets, costs)
         self.kernels = kernels().linear
         self.width, self.outputs = width_for(len(classes)), len(positive)
         self.c = ffi.new(
@@ -42,6 +43,7 @@ class Examples:
             {
                 "rows": rows.as_c()[0],
                 "labels": pointer(labels),
+                "masks": pointer(masks),
                 "targets": pointer(targets),
                 "costs": pointer(costs),
                 "width": self.width,

@@ -45,6 +45,7 @@ INLINE int64_t OWN(dual_loop)(PassStats *stats, float *weights, int32_t *order, 
             __builtin_prefetch(examples.rows.offsets + soon);
             __builtin_prefetch(examples.labels ? (const void *)(examples.labels + soon)
                                                : examples.targets ? examples.targets + soon : 0);
+            if (examples.masks) __builtin_prefetch(examples.masks + soon);
             __builtin_prefetch(dual.norms + soon);
             __builtin_prefetch(dual.alpha + soon * stride);
             __builtin_prefetch(dual.previous + soon * stride);

@@ -8,9 +8,10 @@ typedef struct {
 
 INLINE OWN(Label) OWN(label_of)(const Examples *examples, int32_t i, int p) {
     const Floats one = (Floats){0} + 1;
-    Mask classes;
-    for (int k = 0; k < SPAN; k++) classes[k] = p * SPAN + k;
+    Mask classes, bits;
+    for (int k = 0; k < SPAN; k++) classes[k] = p * SPAN + k, bits[k] = 1 << (p * SPAN + k);
     Mask positive = classes == (examples->labels ? examples->labels[i] - examples->first_class : 0);
+    if (examples->masks) positive = (bits & (int32_t)examples->masks[i]) != 0;
     Floats cost = choose(positive, AT(examples->positive, 0)[p], AT(examples->negative, 0)[p]);
     if (examples->costs) cost *= examples->costs[i];
     return (OWN(Label)){choose(positive, one, -one), cost,
