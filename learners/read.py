@@ -169,12 +169,19 @@ def images(
 
 
 def libsvm(
-    path: str | os.PathLike[str], *, encoding: str | None = None, errors: str | None = None
+    path: str | os.PathLike[str],
+    *,
+    multilabel: bool = False,
+    encoding: str | None = None,
+    errors: str | None = None,
 ) -> Source:
-    """Reads a LIBSVM file. The fields are `label`, `features` (index to value) and `qid`."""
+    """Reads a LIBSVM file. The fields are `label`, `features` (index to value) and `qid`.
+
+    With `multilabel`, a line has any number of labels, joined by commas, and `label` is their list.
+    """
     from chares.learners.data.libsvm import Libsvm
 
-    return Libsvm(os.fspath(path), encoding, errors=errors)
+    return Libsvm(os.fspath(path), encoding, errors=errors, multilabel=multilabel)
 
 
 def jsonl(

@@ -19,13 +19,13 @@ from chares.learners.classifier.settings import settings_named
 from chares.learners.classifier.typed_data import typed_source
 from chares.learners.data.blocks import Label, Labels
 from chares.learners.data.folders import FolderPiece
+from chares.learners.data.label_sets import as_set
 from chares.learners.data.sentences import Sentences, SentenceSource
 from chares.learners.data.source import Source, TextSource
 from chares.learners.engine.applying import Evaluation, Printout, Request, RowPrediction
 from chares.learners.engine.pipeline import Built, ModelFile
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.task_pool import Task, TaskWorker
-from chares.learners.features.label_sets import as_set
 from chares.learners.linear.model import Scorer
 from chares.learners.metrics.classification import Scores, printable
 from chares.learners.metrics.scoring import PartialScore

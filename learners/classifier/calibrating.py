@@ -13,10 +13,10 @@ from chares.learners.classifier.settings import ClassifierSettings, settings_nam
 from chares.learners.classifier.stages import ClassifierStages, Extracted
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Label, Labels, open_block
+from chares.learners.data.label_sets import members
 from chares.learners.data.store import Json
 from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import Task, TaskWorker
-from chares.learners.features.label_sets import members
 from chares.learners.linear.calibration import Calibration, calibrate
 from chares.learners.linear.model import Scorer
 from chares.learners.metrics.classification import match_spellings

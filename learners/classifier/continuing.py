@@ -9,10 +9,10 @@ import numpy as np
 from chares import InputError
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Label, spelling
+from chares.learners.data.label_sets import as_set, classes_in
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.store import write_arrays
 from chares.learners.data.weighting import Weighting
-from chares.learners.features.label_sets import as_set, classes_in
 from chares.learners.linear.model import LinearModel
 from chares.learners.strategies.sharded_problems import DataShape, TaskKind
 from chares.native.arrays import Ints

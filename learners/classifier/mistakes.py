@@ -7,9 +7,9 @@ from typing import Any
 
 from chares.learners.classifier.predictor import Predictor
 from chares.learners.data.blocks import Labels
+from chares.learners.data.label_sets import as_set, members
 from chares.learners.data.row import Example, Row
 from chares.learners.data.source import Source
-from chares.learners.features.label_sets import as_set, members
 from chares.learners.linear.model import Scorer
 from chares.learners.metrics.classification import match_spellings, printable
 from chares.native.arrays import Floats

@@ -30,6 +30,7 @@ from chares.learners.data.blocks import (
     write_block,
 )
 from chares.learners.data.indexed import Indexed
+from chares.learners.data.label_sets import as_set, classes_in, members
 from chares.learners.data.sentences import SentenceSource
 from chares.learners.data.source import Source
 from chares.learners.data.store import unwritten, write_json
@@ -41,7 +42,6 @@ from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.features.fitted import Fitted
 from chares.learners.features.graph import has_short_keys
-from chares.learners.features.label_sets import as_set, classes_in, members
 from chares.learners.metrics import tag_schemes
 from chares.learners.metrics.scoring import span_f1
 from chares.native.lexicon import merge
@@ -194,6 +194,8 @@ def _one_spelling_each(labels: list[Label], are_sets: bool) -> dict[Label, Label
     if not are_sets:
         return merged_spellings(labels)
     names = merged_spellings(classes_in(labels))
+    if all(old == new for old, new in names.items()):
+        return {}
     return {each: as_set(names[member] for member in members(each)) for each in labels}
 
 

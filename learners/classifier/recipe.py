@@ -23,7 +23,8 @@ from chares.learners.engine.part import Part
 from chares.learners.engine.pipeline import ROLES, Built, PlanContext
 from chares.learners.engine.recipe import checked_input
 from chares.learners.features.extraction import INDICES
-from chares.learners.features.feature import as_feature, column
+from chares.learners.features.feature import Feature, as_feature, column
+from chares.learners.features.label_sets import multilabel
 from chares.learners.features.upstream import Models
 from chares.learners.grids import Grid
 from chares.learners.linear.learner import Learner
@@ -68,7 +69,9 @@ class ClassifierRecipe(ClassifierSettings):
         constraints, neighbours = _sorted_rules(listed(given.pop("subject_to")))
         return given | {
             "learner": _learner(given["learner"], given["seed"]),
-            "label": column("label") if label is None else as_feature(label, "the label"),
+            "label": _usual_label(given["data"])
+            if label is None
+            else as_feature(label, "the label"),
             "weight": None if weight is None else as_feature(weight, "weight="),
             "start": None if start is None else _start(start, folder),
             "features": using if isinstance(using, Grid) else named_features(using),
@@ -116,6 +119,11 @@ def as_source(given: object, argument: str, folder: Path) -> Source:
         elif isinstance(given, Iterable):
             given = Items(given, None)
     return checked_input(given, Source, argument, "read.table(…)", folder)
+
+
+def _usual_label(data: Source) -> Feature:
+    has_sets = isinstance(data, Indexed) and data.multilabel
+    return multilabel(column("label")) if has_sets else column("label")
 
 
 def _start(given: object, folder: Path) -> "Start":

@@ -8,6 +8,7 @@ from chares.learners.classifier.probes import is_named_as_id
 from chares.learners.data.blocks import spelling
 from chares.learners.data.folders import Folders
 from chares.learners.data.formats import source_like
+from chares.learners.data.label_sets import members
 from chares.learners.data.layout import Options, column_names
 from chares.learners.data.parquet import Parquet
 from chares.learners.data.row import Row, plain_name
@@ -17,7 +18,7 @@ from chares.learners.data.table import Table
 from chares.learners.data.unlabelled import UnlabelledTable
 from chares.learners.engine.applying import Request
 from chares.learners.features.feature import Column, Feature, FeatureError, Function
-from chares.learners.features.label_sets import Multilabel, members
+from chares.learners.features.label_sets import Multilabel
 from chares.learners.fingerprints.digests import names_in
 
 

@@ -18,7 +18,7 @@ from chares.native.linear import squared_norms
 
 Label = str | int | float | bool
 # This says how the examples' labels are read, and is None if they are not.
-Labelling = Literal["classes", "numbers"] | None
+Labelling = Literal["classes", "numbers", "sets"] | None
 
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:

@@ -25,6 +25,8 @@ _PREFIX = np.frombuffer(b"index\0", np.uint8)
 
 
 class Indexed(Source[PieceT]):
+    multilabel = False  # If so, the default label is a set.
+
     @abstractmethod
     def block(self, piece: PieceT, labelling: Labelling) -> Block:
         """Returns the block that extracting the default label and feature would give."""

@@ -1,6 +1,9 @@
 """Reads the LIBSVM format. Indices are kept as written, so files from 0 and from 1 both work."""
 
 import contextlib
+import json
+import math
+import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -14,17 +17,25 @@ from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import Indexed, as_written, indexed_block
 from chares.learners.data.row import Row
 from chares.learners.data.source import TextSource
-from chares.learners.data.span import Lines
+from chares.learners.data.span import Lines, Span
 from chares.native.arrays import Longs
 from chares.native.parse import ParsedLibsvm, ParseError, parse_libsvm
 
 _EXACT = 2**53  # A float holds every whole number below this.
+# The files of the Extreme Classification Repository start with their rows, features and labels.
+_COUNTS = re.compile(rb"[ \t]*\d+[ \t]+\d+[ \t]+\d+[ \t]*(\r\n?|\n|\Z)")
+_LONGEST_COUNTS = 200
 
 
 @dataclass(frozen=True)
 class Libsvm(TextSource, Indexed[Lines]):
     whole_classes: bool = False  # LIBLINEAR's model file needs integer classes.
     keeps_blank: bool = field(default=False, kw_only=True)
+    multilabel: bool = field(default=False, kw_only=True)  # If so, every label is a list.
+
+    def span_of(self, name: str, path: Path, spool: Path) -> Span:
+        span = super().span_of(name, path, spool)
+        return span.after(1) if _COUNTS.match(span.read(_LONGEST_COUNTS)) else span
 
     def for_prediction(self) -> Self:
         return replace(self, keeps_blank=True)
@@ -36,11 +47,12 @@ class Libsvm(TextSource, Indexed[Lines]):
         parsed = self.parse(piece)
         rows = parsed.rows
         values = np.ones(len(rows.ids)) if rows.values is None else rows.values
-        labels, is_unlabelled = _exact_labels(parsed, piece), np.isnan(parsed.labels).tolist()
+        labels = _label_lists(parsed, piece)
         for row, line in enumerate(parsed.lines.tolist()):
             entries = slice(rows.offsets[row], rows.offsets[row + 1])
             features = dict(zip(rows.ids[entries].tolist(), values[entries].tolist(), strict=True))
-            label = None if is_unlabelled[row] else labels[row]
+            is_list = self.multilabel or len(labels[row]) > 1
+            label = labels[row] if is_list else next(iter(labels[row]), None)
             qid = int(parsed.groups[row]) if parsed.groups[row] >= 0 else None
             yield line, Row({"label": label, "features": features, "qid": qid})
 
@@ -52,6 +64,15 @@ class Libsvm(TextSource, Indexed[Lines]):
 
     def block(self, piece: Lines, labelling: Labelling) -> Block:
         parsed = self.parse(piece)
+        if labelling == "sets":
+            block = indexed_block(parsed.rows, parsed.labels, None, groups=_groups(parsed))
+            sets = [json.dumps(sorted(set(each))) for each in _label_lists(parsed, piece)]
+            return replace(block, labels=Labels.of(sets))
+        if labelling and len(parsed.further):
+            raise InputError(
+                f"{piece.place(int(parsed.further[0, 0]))}: it has several labels; for multi-label "
+                "data, use read.libsvm(path, multilabel=True), or in a command --multilabel"
+            )
         if labelling and (missing := np.isnan(parsed.labels)).any():
             where = piece.place(parsed.lines[missing][0])
             raise InputError(f"{where}: the label is missing; start the line with it")
@@ -66,7 +87,7 @@ class Libsvm(TextSource, Indexed[Lines]):
                 )
         block = indexed_block(parsed.rows, parsed.labels, labelling, groups=_groups(parsed))
         if labelling == "classes" and (abs(parsed.labels) >= _EXACT).any():
-            return replace(block, labels=Labels.of(_exact_labels(parsed, piece)))
+            return replace(block, labels=Labels.of([x for [x] in _label_lists(parsed, piece)]))
         return block
 
     def parse(self, piece: Lines) -> ParsedLibsvm:
@@ -85,18 +106,23 @@ class Libsvm(TextSource, Indexed[Lines]):
             ) from None
 
 
-def _exact_labels(parsed: ParsedLibsvm, piece: Lines) -> list[Label]:
-    """Returns the labels, parsing from their digits those that are too large for a float."""
-    labels = list(map(as_written, parsed.labels.tolist()))
-    large = np.flatnonzero(abs(parsed.labels) >= _EXACT)
-    if not len(large):
-        return labels
+def _label_lists(parsed: ParsedLibsvm, piece: Lines) -> list[list[Label]]:
+    """Returns each row's labels, parsing from their digits those that are too large for a float."""
+    lists = [[] if math.isnan(each) else [as_written(each)] for each in parsed.labels.tolist()]
+    rows, further = parsed.lines.searchsorted(parsed.further[:, 0]), parsed.further[:, 1]
+    for row, label in zip(rows.tolist(), further.tolist(), strict=True):
+        lists[row].append(as_written(label))
+    large = {*np.flatnonzero(abs(parsed.labels) >= _EXACT), *rows[abs(further) >= _EXACT]}
+    if not large:
+        return lists
     from decimal import Decimal
 
     lines = piece.read().replace(BOM_UTF8, b"").splitlines()
     for row in large:
-        labels[row] = int(Decimal(lines[parsed.lines[row]].partition(b"#")[0].split()[0].decode()))
-    return labels
+        words = re.split(r"[,\s#]+", lines[parsed.lines[row]].decode(errors="replace").strip())
+        pairs = zip(lists[row], words, strict=False)
+        lists[row] = [x if abs(float(x)) < _EXACT else int(Decimal(y)) for x, y in pairs]
+    return lists
 
 
 def _with_blank_lines(parsed: ParsedLibsvm, piece: Lines) -> ParsedLibsvm:

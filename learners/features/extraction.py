@@ -23,6 +23,7 @@ from chares.learners.features.feature import (
     Memo,
 )
 from chares.learners.features.graph import FeatureGraph
+from chares.learners.features.label_sets import Multilabel
 from chares.learners.features.upstream import Extraction
 from chares.native.arrays import Rows
 from chares.native.features import FIELD_END, TermError
@@ -81,7 +82,8 @@ class Extractor:
     ) -> Block:
         """Makes one block of some pieces. An `Indexed` source gives only one at a time."""
         if isinstance(source, Indexed) and self.reads_only_indices(targets):
-            return source.block(pieces[0], targets.labelling if targets.label else None)
+            labelling = "sets" if isinstance(targets.label, Multilabel) else targets.labelling
+            return source.block(pieces[0], labelling if targets.label else None)
         count = len(pieces)
         examples = (
             (position * count + number, example)
@@ -95,6 +97,8 @@ class Extractor:
 
     def reads_only_indices(self, targets: Supervision) -> bool:
         label = targets.label
+        if isinstance(label, Multilabel) and label.separator is None:
+            label = label.of
         is_plain = label is None or (isinstance(label, Column) and label.name == "label")
         return is_plain and not targets.weight and [*self.features.values()] == [INDICES]
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Block, Label, Labels
+from chares.learners.data.label_sets import as_set
 from chares.learners.data.model_file import StoredModel, key_arrays
 from chares.learners.data.weighting import Weighting
-from chares.learners.features.label_sets import as_set
 from chares.learners.linear.calibration import Calibration
 from chares.native import linear
 from chares.native.arrays import Doubles, Floats, Ints, Rows

@@ -9,8 +9,8 @@ import numpy as np
 from chares import saved_as
 from chares.learners import console
 from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
+from chares.learners.data.label_sets import as_set, members
 from chares.learners.data.store import Json
-from chares.learners.features.label_sets import as_set, members
 from chares.learners.metrics.tag_schemes import Spans, invalid_tags
 from chares.native.arrays import Longs
 

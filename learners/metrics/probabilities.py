@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from chares import saved_as
 from chares.learners.data.blocks import Label, Labels
-from chares.learners.features.label_sets import members
+from chares.learners.data.label_sets import members
 from chares.learners.metrics.classification import Scores
 from chares.native.arrays import Doubles
 

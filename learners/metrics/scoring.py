@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from chares import InputError, saved_as
 from chares.learners.data.blocks import Label, Labels, sorted_labels
+from chares.learners.data.label_sets import as_set, members
 from chares.learners.data.row import Value
 from chares.learners.data.store import Json, from_json
-from chares.learners.features.label_sets import as_set, members
 from chares.learners.metrics import classification
 from chares.learners.metrics.classification import Confusion, LabelCounts, Scores, SpanScores
 from chares.learners.metrics.custom import CustomMetric

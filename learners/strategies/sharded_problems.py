@@ -16,9 +16,9 @@ import numpy as np
 
 from chares import saved_as
 from chares.learners.data.blocks import Label, Magnitudes
+from chares.learners.data.label_sets import numbered_sets
 from chares.learners.data.shards import Shard
 from chares.learners.data.targets import Scaling
-from chares.learners.features.label_sets import numbered_sets
 from chares.learners.strategies.strategy import Strategy
 from chares.native.arrays import Doubles, Floats, Ints, Rows
 from chares.native.online.decoder import Decoder

@@ -34,7 +34,8 @@ class ParsedLibsvm:
 
     rows: Rows
     exact_values: Doubles  # This array is not contiguous.
-    labels: Doubles
+    labels: Doubles  # It has each row's first label.
+    further: Doubles  # Each pair is a line's number, and a label that follows a comma there.
     groups: Longs
     lines: Longs
 
@@ -48,7 +49,9 @@ def parse_libsvm(text: bytes) -> ParsedLibsvm:
     labels, offsets = np.empty(room, np.float64), np.empty(room + 1, np.int64)
     groups, lines = np.empty(room, np.int64), np.empty(room, np.int64)
     entries = np.empty(np.count_nonzero(characters == ord(":")), _ENTRY)
+    further = np.empty((text.count(b",") if b"," in text else 0, 2))
     out = ffi.new("Libsvm *")
+    out.further = pointer(further)
     out.labels, out.groups = pointer(labels), pointer(groups)
     out.lines, out.offsets = pointer(lines), pointer(offsets)
     out.entries = ffi.from_buffer("Entry[]", entries)
@@ -62,7 +65,10 @@ def parse_libsvm(text: bytes) -> ParsedLibsvm:
     entries = entries[: offsets[count]]
     values = entries["value"].astype(np.float32)
     rows = Rows(offsets[: count + 1], entries["id"].copy(), None if (values == 1).all() else values)
-    return ParsedLibsvm(rows, entries["value"], labels[:count], groups[:count], lines[:count])
+    further = further[: out.further_count]
+    further[:, 0] = lines[further[:, 0].astype(np.int64)]
+    of_rows = labels[:count], further, groups[:count], lines[:count]
+    return ParsedLibsvm(rows, entries["value"], *of_rows)
 
 
 def format_table(table: Floats) -> memoryview:

@@ -16,13 +16,15 @@ typedef struct {
 } Entry;
 
 typedef struct {
-    /* The arrays have room for a row for each line, and an entry for each colon. */
-    double *labels;   /* [rows]; NaN where a line starts with its first pair */
+    /* The arrays have room for a row for each line, an entry for each colon, and a further label
+     * for each comma. */
+    double *labels;   /* [rows]; the first label, or NaN where a line starts with its first pair */
     int64_t *groups;  /* [rows]; the qid, or -1 */
     int64_t *lines;   /* [rows]; counted from 0 */
     int64_t *offsets; /* [rows + 1] */
     Entry *entries;   /* They are sorted by index within a row, and zeros are left out. */
-    int64_t rows;
+    double *further;  /* [further_count, 2]; a row's number, and a label that follows a comma */
+    int64_t rows, further_count;
     /* These give the first error's line and its token's first byte. */
     int64_t fault_line, fault_at;
     int32_t repeated;             /* After LIBSVM_REPEATED_INDEX, this is the index. */

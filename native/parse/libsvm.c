@@ -1,4 +1,4 @@
-/* Parses the LIBSVM text format:  label [qid:N] index:value ... [# comment]
+/* Parses the LIBSVM text format:  label[,label...] [qid:N] index:value ... [# comment]
  *
  * The text ends with a newline, which stops every scan, so no loop checks the size. */
 #include <float.h>
@@ -27,7 +27,7 @@ static const char *read_whole(int64_t *out, const char *at) {
     return at;
 }
 
-/* Reads a whole token as a finite decimal number. Returns its end, or NULL.
+/* Reads a finite decimal number. Returns its end, or NULL.
  * strtod is several times slower, obeys the locale, and takes "nan" and hexadecimal. */
 static const char *read_number(double *out, const char *at) {
     static const double tens[] = {1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,
@@ -61,7 +61,18 @@ static const char *read_number(double *out, const char *at) {
     double scale = size <= 22 ? tens[size] : pow(10, (double)size);
     double number = !digits ? 0 : exponent < 0 ? (double)digits / scale : (double)digits * scale;
     *out = negative ? -number : number;
-    return ends_token(*at) && number <= FLT_MAX ? at : NULL;
+    return number <= FLT_MAX ? at : NULL;
+}
+
+/* Reads a row's labels, which are joined by commas. Returns their end, or NULL. */
+static const char *read_labels(Libsvm *out, const char *at) {
+    at = read_number(&out->labels[out->rows], at);
+    while (at && *at == ',') {
+        double *pair = out->further + 2 * out->further_count++;
+        pair[0] = (double)out->rows;
+        at = read_number(&pair[1], skip_blanks(at + 1));
+    }
+    return at && ends_token(*at) ? at : NULL;
 }
 
 static int by_index(const void *a, const void *b) {
@@ -73,7 +84,7 @@ static int by_index(const void *a, const void *b) {
 static LibsvmFault parse_row(Libsvm *out, const char **cursor) {
     const char *at = *cursor, *end;
     int64_t row = out->rows, index;
-    if ((end = read_number(&out->labels[row], at))) at = end;
+    if ((end = read_labels(out, at))) at = end;
     else if ((end = read_whole(&index, at)) && *end == ':') out->labels[row] = NAN;
     else return LIBSVM_BAD_LABEL;
 
@@ -90,7 +101,7 @@ static LibsvmFault parse_row(Libsvm *out, const char **cursor) {
         double value;
         if (!(at = read_whole(&index, at)) || *at != ':') return LIBSVM_BAD_PAIR;
         if (index > INT32_MAX) return LIBSVM_BIG_INDEX;
-        if (!(at = read_number(&value, at + 1))) return LIBSVM_BAD_VALUE;
+        if (!(at = read_number(&value, at + 1)) || !ends_token(*at)) return LIBSVM_BAD_VALUE;
         ascending &= size == 0 || entries[size - 1].id < index;
         entries[size++] = (Entry){(int32_t)index, value};
     }
@@ -110,7 +121,7 @@ static LibsvmFault parse_row(Libsvm *out, const char **cursor) {
 
 LibsvmFault parse_libsvm(Libsvm *out, const char *text, int64_t size) {
     const char *at = text, *end = text + size;
-    out->rows = out->offsets[0] = 0;
+    out->rows = out->further_count = out->offsets[0] = 0;
     for (int64_t line = 0; at < end; line++) {
         at = skip_blanks(at);
         if (!ends_line(*at)) {

@@ -19,11 +19,12 @@ static void *padded(const uint8_t *data, size_t size, char with, size_t times) {
 }
 
 static void try_libsvm(const uint8_t *data, size_t size) {
-    size_t lines = 1, colons = 0;
+    size_t lines = 1, colons = 0, commas = 0;
     for (size_t at = 0; at < size; at++)
-        lines += data[at] == '\n' || data[at] == '\r', colons += data[at] == ':';
+        lines += data[at] == '\n' || data[at] == '\r', colons += data[at] == ':',
+            commas += data[at] == ',';
     Libsvm out = {room(lines, 8), room(lines, 8), room(lines, 8), room(lines + 1, 8),
-                  room(colons, sizeof(Entry))};
+                  room(colons, sizeof(Entry)), room(commas, 16)};
     LibsvmFault fault = parse_libsvm(&out, padded(data, size, '\n', 1), (int64_t)size + 1);
     if (fault && (out.fault_at < 0 || out.fault_at > (int64_t)size)) abort();
 }

@@ -88,15 +88,20 @@ def exact_texts(monkeypatch):
 
 def plain_libsvm(text):
     for number, line in enumerate(text.splitlines()):
-        if cells := line.partition(b"#")[0].split():
-            label = None if b":" in cells[0] else float(cells.pop(0))
+        if cells := re.sub(rb",[ \t]+", b",", line.partition(b"#")[0]).split():
+            label = [] if b":" in cells[0] else list(map(float, cells.pop(0).split(b",")))
             pairs = [cell.split(b":") for cell in cells if not cell.startswith(b"qid:")]
             yield number, label, {int(at.lstrip(b"0") or 0): float(x) for at, x in pairs}
 
 
 def test_libsvm_text_is_parsed_as_python_would_or_refused():
     draw, sound = random.Random(0), 0
-    seeds = [FORMATS["libsvm"].sample, b"1:1\n2:2", b"1\r2\r3\r", b"-.5e+3 9:1 8:2 7:3 6:0\r\n"]
+    seeds = [
+        FORMATS["libsvm"].sample,
+        b"1:1\n2,3, 4 2:2",
+        b"1\r2\r3\r",
+        b"-.5e+3 9:1 8:2 7:3 6:0\r\n",
+    ]
     for _ in range(4 * CASES):
         text = damaged(draw, draw.choice(seeds))
         with contextlib.suppress(parse.ParseError):
@@ -107,8 +112,9 @@ def test_libsvm_text_is_parsed_as_python_would_or_refused():
                 found = dict(
                     zip(parsed.rows.ids[own].tolist(), parsed.exact_values[own], strict=True)
                 )
-                expected = np.nan if label is None else label
-                assert parsed.labels[row] == pytest.approx(expected, 1e-14, 1e-280, True), text
+                further = parsed.further[parsed.further[:, 0] == parsed.lines[row], 1]
+                expected = pytest.approx(label or [np.nan], 1e-14, 1e-280, True)
+                assert [parsed.labels[row], *further] == expected, text
                 assert list(found) == sorted(found.keys() & pairs.keys()), text
                 assert dict.fromkeys(pairs, 0) | found == pytest.approx(pairs, 1e-14, 1e-280), text
     assert sound > CASES // 2

@@ -51,7 +51,7 @@ def test_values_that_are_all_one_are_not_stored():
     [
         (b"ham 1:1", "label, found 'ham'"),
         (b"nan 1:1", "label, found 'nan'"),
-        (b"1,2 1:1", "label, found '1,2'"),
+        (b"1,x 1:1", "label, found '1,x'"),
         (b"1 5", "index:value, found '5'"),
         (b"1 -5:1", "index:value, found '-5:1'"),
         (b"1 5:", "'5:' is not a finite"),

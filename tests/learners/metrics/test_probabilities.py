@@ -10,7 +10,7 @@ from sklearn import metrics
 from chares import InputError
 from chares.learners import log_loss, roc_auc
 from chares.learners.data.blocks import Labels
-from chares.learners.features.label_sets import as_set
+from chares.learners.data.label_sets import as_set
 from chares.learners.metrics.scoring import ClassScores, Scoring, supervised_scores_from_json
 
 

@@ -11,7 +11,7 @@ from sklearn import metrics
 from chares import InputError
 from chares.learners import accuracy, macro_f1, mean_absolute_error, mean_squared_error, micro_f1
 from chares.learners.data.blocks import Labels
-from chares.learners.features.label_sets import as_set
+from chares.learners.data.label_sets import as_set
 from chares.learners.metrics.classification import match_spellings
 from chares.learners.metrics.custom import custom_metric
 from chares.learners.metrics.scoring import Scoring, supervised_scores_from_json
