@@ -19,6 +19,9 @@ from chares.native.lexicon import Keys, merge
 
 # Every partition opens every block, so their number must not grow with the data for ever.
 _PARTITION_KEYS, _MOST_PARTITIONS = 1 << 18, 256
+# A partition is also larger by the usual size for each so many blocks, up to a limit. Otherwise
+# opening them would take longer than merging their keys.
+_BLOCKS_A_SIZE, _MOST_SIZES = 32, 8
 _SAMPLES_A_PARTITION = 16
 
 
@@ -26,7 +29,8 @@ def choose_cuts(blocks: Sequence[Path], total_keys: int) -> list[bytes]:
     """Returns keys that cut the blocks' keys into partitions of about equal size."""
     if total_keys <= _PARTITION_KEYS:
         return []
-    stride = max(_PARTITION_KEYS, total_keys // _MOST_PARTITIONS) // _SAMPLES_A_PARTITION
+    sizes = min(max(len(blocks) // _BLOCKS_A_SIZE, 1), _MOST_SIZES)
+    stride = max(sizes * _PARTITION_KEYS, total_keys // _MOST_PARTITIONS) // _SAMPLES_A_PARTITION
     samples, offset = [], 0
     for block in blocks:
         keys, _ = counted_keys(block)

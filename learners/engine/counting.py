@@ -92,7 +92,8 @@ async def merge_keys(
 ) -> list[Path]:
     """Returns files that, end to end, hold the blocks' keys in order, without the rare ones."""
     cuts = lexicon.choose_cuts(list(map(Path, blocks)), total)
-    parts = [stage.folder / f"part-{number}" for number in range(len(cuts) + 1)]
+    count = len(cuts) + 1
+    parts = [stage.folder / f"part-{number}-of-{count}" for number in range(count)]
     ranges = zip([b"", *cuts], [*cuts, None], parts, strict=True)
     tasks = [MergeKeys(blocks, low, high, min_count, str(part)) for low, high, part in ranges]
     await pool.write_missing(tasks, stage.kind)
