@@ -91,7 +91,8 @@ class FitGroup(Training):
         recipe, shape, directory = stages.recipe, stages.shape, stages.context.directory
         problems = len(recipe.learner.problems(shape))
         strategy = recipe.parallel or recipe.learner.default_strategy(shape)
-        shards = recipe.shards or strategy.default_shards(shape, chares.rank_count(), problems)
+        given = recipe.shards or (None if recipe.parallel else recipe.learner.default_shards(shape))
+        shards = given or strategy.default_shards(shape, chares.rank_count(), problems)
         if folds is None:
             return FitGroup(shards, 0, None)
         folder = str(stage.folder.relative_to(directory)) if recipe.has_fitted_features else None
@@ -103,6 +104,12 @@ class FitGroup(Training):
             return [Deal(stages)] * (self.folds or 1)
         paths = [stages.context.directory / str(each) for each in (self.folder, self.folds_file)]
         return [Deal(stages, (paths[0], paths[1], fold)) for fold in range(self.folds)]
+
+    def by_columns(self, stages: ClassifierStages) -> bool:
+        """Says whether its shards hold columns. Restored fits keep the strategy that they had."""
+        learner = stages.recipe.learner
+        strategy = stages.recipe.parallel or learner.default_strategy(stages.shape)
+        return learner.traits.by_columns and (self.strategy or type(strategy).__name__) != "Sum"
 
     async def step(self, stages: ClassifierStages) -> StepResult:
         recipe, before = stages.recipe, sum(each.passes for each in self.statuses)
@@ -193,11 +200,10 @@ class FitGroup(Training):
     def assign(
         self, stages: ClassifierStages, learner: Learner, validator: DevValidator | None
     ) -> "_GroupAssignments":
-        recipe, shape, problems = stages.recipe, stages.shape, learner.problems(stages.shape)
+        recipe, shape = stages.recipe, stages.shape
         strategy = recipe.parallel or learner.default_strategy(shape)
-        shards = (
-            each.shards(self.shards, learner.traits.by_columns) for each in self.deals(stages)
-        )
+        problems = learner.problems_under(strategy, shape)
+        shards = (each.shards(self.shards, self.by_columns(stages)) for each in self.deals(stages))
         paths = [[str(x.relative_to(stages.context.directory)) for x in each] for each in shards]
         decodes = learner.traits.is_structured or learner.traits.by_columns
         history = None if decodes else shape.decoder
@@ -234,7 +240,7 @@ async def start(
     `starts` are the warm starts of a single group.
     """
     wanted = [
-        (deal, group.shards, stages.recipe.learner.traits.by_columns)
+        (deal, group.shards, group.by_columns(stages))
         for group, stages in groups
         for deal in group.deals(stages)
     ]

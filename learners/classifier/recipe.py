@@ -169,5 +169,12 @@ def _load(*modules: str) -> None:
 
 # A checkpoint may name classes of these modules, which no public name imports.
 migration.family_loaders.append(
-    lambda: _load("classifier.pipeline", "custom.learner", "linear.lasso", "linear.one_class")
+    lambda: _load(
+        "classifier.pipeline",
+        "custom.learner",
+        "linear.lasso",
+        "linear.one_class",
+        "linear.owlqn",
+        "strategies.merge_weights",
+    )
 )

@@ -226,7 +226,7 @@ class ClassifierSettings(Recipe[Any]):
         if traits.is_custom and self.is_tagger:
             raise InputError(f"{self.learner} is a Sweep, which takes examples and not sentences")
         if self.parallel is not None:
-            check_strategy(self.parallel, traits.kind, self.learner)
+            check_strategy(self.parallel, traits.kind, self.learner, traits.more_kinds)
         if self.task == "regression" and self.task not in (traits.task, *traits.more_tasks):
             raise InputError(
                 f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"

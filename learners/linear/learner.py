@@ -30,7 +30,7 @@ class Traits(NamedTuple):
     task: TaskKind
     kind: ProblemKind
     criterion: Literal["duality gap", "gradient", "loss"]  # Its tolerance, if any, bounds this.
-    by_columns: bool = False  # Each shard holds some of the features of all the examples.
+    by_columns: bool = False  # In a sweep, each shard holds some features of all the examples.
     logistic: bool = False  # Its scores are log-odds.
     more_tasks: tuple[TaskKind, ...] = ()  # It also does these, if the label is of their kind.
     sums_over_tokens: bool = False  # Its scores after different earlier tags can be compared.
@@ -39,6 +39,7 @@ class Traits(NamedTuple):
     epochs: int = 10_000  # This is the default for `epochs=`.
     takes_weights: bool = True  # It honours `Shard.costs`, unless the examples are sentences.
     can_start: bool = False  # It honours `DataShape.start`.
+    more_kinds: tuple[ProblemKind, ...] = ()  # It poses these under a strategy that wants them.
 
 
 class Learner(Tunable, ABC):
@@ -53,8 +54,18 @@ class Learner(Tunable, ABC):
     @abstractmethod
     def default_strategy(self, shape: DataShape) -> ShardedStrategy: ...
 
+    def default_shards(self, shape: DataShape) -> int | None:
+        """Returns the shards for its default strategy, unless that strategy is to choose them."""
+        return None
+
     @abstractmethod
     def problems(self, shape: DataShape) -> Sequence[SweepProblem | SumProblem]: ...
+
+    def problems_under(
+        self, strategy: ShardedStrategy, shape: DataShape
+    ) -> Sequence[SweepProblem | SumProblem]:
+        """Returns its problems, in a form that the strategy accepts."""
+        return self.problems(shape)
 
     @abstractmethod
     def assemble(self, solutions: list[Any], shape: DataShape) -> tuple[Floats, Floats]:

@@ -32,7 +32,6 @@ from chares.learners.linear.objective import Objective
 from chares.learners.linear.start import StartingWeights
 from chares.learners.settings import real_number
 from chares.learners.strategies.chain import Chain
-from chares.learners.strategies.merge_weights import CoCoA
 from chares.learners.strategies.shard_worker import fewest_shards
 from chares.learners.strategies.sharded_problems import (
     DataShape,
@@ -57,7 +56,6 @@ _RANGES = {
 
 _SMOOTH = "squared_hinge", "logistic", "squared_tube"
 
-_SHARDS_A_CHAIN = 4
 _ROWS_IN_CACHE = 1 << 17
 # The hinge's last digits come slowly: on 20 Newsgroups a gap of 0.005 already beats LIBLINEAR's
 # default stop, and 0.001 takes nearly twice the passes.
@@ -109,6 +107,7 @@ class Linear(Learner):
         if self.penalty == "l1":
             # Every rank may be sent this solver's classes, and decoding a message never imports.
             importlib.import_module("chares.learners.linear.lasso")
+            importlib.import_module("chares.learners.linear.owlqn")
 
     @property
     def traits(self) -> Traits:
@@ -120,18 +119,17 @@ class Linear(Learner):
             by_columns,
             self.kernel_loss() == "logistic",
             can_start=self.penalty == "l2" and self.task != "detection",
+            more_kinds=(ProblemKind.SUM,) if by_columns else (),
         )
 
     def default_strategy(self, shape: DataShape) -> ShardedStrategy:
-        """Chooses CoCoA only where it has momentum, and the data fills several shards.
+        """Never chooses CoCoA: it takes over twice a chain's passes, and so needs many ranks."""
+        is_sum = self.traits.kind is ProblemKind.SUM or self._prefers_rows(shape)
+        return Sum() if is_sum else Chain()
 
-        A chain uses one rank at a time. CoCoA uses them all, but needs over twice the passes.
-        """
-        if self.traits.kind is ProblemKind.SUM:
-            return Sum()
-        has_momentum = self.solver == "dual" and self.task != "detection"
-        is_large = fewest_shards(shape) > _SHARDS_A_CHAIN * len(self.objectives(shape))
-        return CoCoA() if has_momentum and is_large else Chain()
+    def default_shards(self, shape: DataShape) -> int | None:
+        """Under the L1 penalty, rows make an even number of shards, for two cores."""
+        return 2 * math.ceil(fewest_shards(shape) / 2) if self._prefers_rows(shape) else None
 
     def problems(self, shape: DataShape) -> Sequence[SweepProblem | SumProblem]:
         assert self.tolerance is not None
@@ -149,6 +147,18 @@ class Linear(Learner):
             LassoProblem(each, self.tolerance, _balance(each, shape), shape.examples)
             for each in objectives
         ]
+
+    def problems_under(
+        self, strategy: ShardedStrategy, shape: DataShape
+    ) -> Sequence[SweepProblem | SumProblem]:
+        if self.traits.kind in strategy.accepts:
+            return self.problems(shape)
+        from chares.learners.linear.owlqn import OrthantProblem
+
+        assert self.tolerance is not None
+        check_norm(shape.magnitudes.longest + self.bias**2, factor=2)
+        objectives = self.objectives(shape)
+        return [OrthantProblem(each, self.tolerance, _balance(each, shape)) for each in objectives]
 
     def objectives(self, shape: DataShape) -> list[Objective]:
         """Sets each class against the rest.
@@ -228,6 +238,17 @@ class Linear(Learner):
     def split_solutions(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
         ends = np.cumsum([each.outputs for each in self.objectives(shape)])
         return np.hsplit(np.hstack(solutions), ends[:-1])
+
+    def _prefers_rows(self, shape: DataShape) -> bool:
+        """Says whether the L1 penalty is quicker by OWL-QN over rows than by descent over columns.
+
+        Descent is slow once its tables, which have a row for each example, outgrow the cache. In
+        one shard it still wins with several classes, or with many more features than examples.
+        """
+        if self.penalty != "l1" or shape.examples <= _ROWS_IN_CACHE:
+            return False
+        is_tall = len(shape.classes) <= 2 and 2 * shape.examples >= shape.features
+        return is_tall or fewest_shards(shape) > 1
 
     def _solves_classes_apart(self, shape: DataShape) -> bool:
         """Says whether each class is better solved alone than in SIMD lanes.

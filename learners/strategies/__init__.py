@@ -8,19 +8,22 @@ from chares import InputError
 from chares.learners.strategies.strategy import ProblemKind, Strategy
 
 
-def check_strategy(strategy: object, kind: ProblemKind, learner: object) -> None:
-    """Raises unless the strategy that a spec gives accepts the learner's kind of problem."""
+def check_strategy(
+    strategy: object, kind: ProblemKind, learner: object, more_kinds: tuple[ProblemKind, ...] = ()
+) -> None:
+    """Raises unless the strategy that a spec gives accepts a kind that the learner can pose."""
+    kinds = {kind, *more_kinds}
     if not isinstance(strategy, Strategy):
-        example = _accepting(kind)[0]
+        example = _accepting(kinds)[0]
         raise TypeError(f"parallel= takes an object such as {example}, not {strategy!r}")
-    if kind not in strategy.accepts:
-        *others, last = _accepting(kind)
+    if kinds.isdisjoint(strategy.accepts):
+        *others, last = _accepting(kinds)
         names = f"{', '.join(others)} or {last}" if others else last
         raise InputError(f"{learner} runs under {names}, not {strategy}")
 
 
-def _accepting(kind: ProblemKind) -> list[str]:
-    """Lists the strategies that accept a kind. Only an error needs them all to be imported."""
+def _accepting(kinds: set[ProblemKind]) -> list[str]:
+    """Lists the strategies that accept any of these. Only an error needs them all imported."""
     from chares.learners.strategies.chain import Chain
     from chares.learners.strategies.columns import Columns
     from chares.learners.strategies.downpour import Downpour
@@ -30,4 +33,4 @@ def _accepting(kind: ProblemKind) -> list[str]:
     from chares.learners.strategies.sum_gradients import Sum
 
     every = Chain, Average, CoCoA, Sum, Hogwild, SisSGD, Downpour, Columns
-    return [f"{each.__name__}()" for each in every if kind in each.accepts]
+    return [f"{each.__name__}()" for each in every if kinds.intersection(each.accepts)]

@@ -13,8 +13,8 @@ UNUSED = """
     constraints.declared constraints.logic custom online tagging
     embedding language leabra vision
     data.conll data.folders data.frame data.images data.iterable data.table
-    liblinear.cost_search linear.lasso linear.one_class
-    strategies.downpour strategies.hogwild strategies.sis_sgd
+    liblinear.cost_search linear.lasso linear.one_class linear.owlqn
+    strategies.downpour strategies.hogwild strategies.merge_weights strategies.sis_sgd
 """
 UNUSED_LIBRARIES = "concurrent csv decimal logging numpy.random scipy statistics subprocess"
 LISTING = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
@@ -42,8 +42,8 @@ def test_a_plain_linear_model_loads_no_more_than_it_uses(loaded_by, write):
 @pytest.mark.parametrize(
     ("arguments", "needed"),
     [
-        ("learner=SVM()", "linear.newton strategies.sum_gradients strategies.merge_weights"),
-        ("learner=grid(SVM(), SVM(penalty='l1')), cv=2", "linear.lasso"),
+        ("learner=SVM()", "linear.newton strategies.sum_gradients strategies.chain"),
+        ("learner=grid(SVM(), SVM(penalty='l1')), cv=2", "linear.lasso linear.owlqn"),
         ("learner=OneClassSVM()", "linear.one_class"),
         ("learner=SVM(), subject_to=constraint(bool)", "classifier.application"),
         ("learner=SVM(), cv=folds(2, groups='author')", "classifier.folding"),

@@ -110,6 +110,7 @@ LEARNERS = [
     Row("classes", SVM(tolerance=0.05), sharded(CoCoA(), cv=2)),
     Row("classes", SVM(penalty="l1", tolerance=0.05), sharded(Average())),
     Row("classes", LogisticRegression(), sharded(Sum())),
+    Row("classes", LogisticRegression(penalty="l1", tolerance=0.05), sharded(Sum())),
     Row("classes", CrammerSinger(tolerance=0.05), {"shards": 1}),
     Row("classes", OneClassSVM(tolerance=0.05), {"shards": 1}),
     Row("numbers", SVR(tolerance=0.05), {"shards": 1}),

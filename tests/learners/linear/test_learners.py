@@ -95,13 +95,18 @@ def test_polishing_reaches_the_same_optimum_in_fewer_passes(write, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "learner", [SVM(solver="primal", tolerance=1e-4), SVM(penalty="l1", tolerance=1e-4)]
+    ("learner", "parallel"),
+    [
+        (SVM(solver="primal", tolerance=1e-4), Sum()),
+        (SVM(penalty="l1", tolerance=1e-4), Chain()),
+        (SVM(penalty="l1", tolerance=1e-4), Sum()),
+    ],
 )
-def test_classes_reach_the_same_optimum_alone_as_in_lanes(clusters, monkeypatch, learner):
-    data = read.libsvm(clusters(6))
-    in_lanes = learn(data=data, learner=learner, name="a").train().training
+def test_classes_reach_the_same_optimum_alone_as_in_lanes(clusters, monkeypatch, learner, parallel):
+    given = {"data": read.libsvm(clusters(6)), "learner": learner, "parallel": parallel}
+    in_lanes = learn(**given, name="a").train().training
     monkeypatch.setattr("chares.learners.linear.learners._ROWS_IN_CACHE", 1)
-    alone = learn(data=data, learner=learner, name="b").train().training
+    alone = learn(**given, name="b").train().training
     assert alone.objective == pytest.approx(in_lanes.objective, rel=1e-4)
 
 
@@ -145,15 +150,21 @@ def test_errors_add_up_over_parts_without_losing_digits(cut):
 
 
 @pytest.mark.parametrize(
-    ("learner", "millions", "classes", "strategy"),
+    ("learner", "examples", "features", "millions", "classes", "strategy", "shards"),
     [
-        (SVM(), 128, 2, "Chain"),
-        (SVM(), 129, 2, "CoCoA"),
-        (SVM(), 200, 20, "Chain"),
-        (SVM(penalty="l1"), 500, 2, "Chain"),
-        (SVR(), 1, 0, "Sum"),
+        (SVM(), 5_000_000, 10**6, 200, 2, "Chain", None),
+        (SVR(), 1000, 10**4, 1, 0, "Sum", None),
+        (SVM(penalty="l1"), 50_000, 10**4, 500, 2, "Chain", None),
+        (SVM(penalty="l1"), 500_000, 800_000, 20, 2, "Sum", 2),
+        (SVM(penalty="l1"), 500_000, 800_000, 20, 20, "Chain", None),
+        (SVM(penalty="l1"), 500_000, 2 * 10**6, 20, 2, "Chain", None),
+        (SVM(penalty="l1"), 5_000_000, 10**8, 200, 20, "Sum", 8),
     ],
 )
-def test_the_default_strategy_follows_the_shape(learner, millions, classes, strategy):
-    shape = DataShape(1000, 10**4, millions * 10**6, dict.fromkeys(range(classes), 1), Magnitudes())
+def test_the_default_strategy_follows_the_shape(
+    learner, examples, features, millions, classes, strategy, shards
+):
+    labels = dict.fromkeys(range(classes), 1)
+    shape = DataShape(examples, features, millions * 10**6, labels, Magnitudes())
     assert type(learner.default_strategy(shape)).__name__ == strategy
+    assert learner.default_shards(shape) == shards

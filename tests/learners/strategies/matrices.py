@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 import chares
-from chares.learners import AveragedPerceptron, LinearSGD, PassiveAggressive, Perceptron, Winnow
+from chares.learners import (
+    AveragedPerceptron,
+    LinearSGD,
+    PassiveAggressive,
+    Perceptron,
+    Sum,
+    Winnow,
+)
 from chares.learners.data.blocks import Magnitudes
 from chares.learners.data.store import write_arrays
 from chares.learners.data.targets import Scaling
@@ -82,9 +89,6 @@ def fit(simulate, folder, learner, x, y, *, costs=None, start=None, **options):
     by_example = {"labels": np.int32(y)} if is_classes else {"targets": np.float32(y)}
     if costs is not None:
         by_example["costs"] = np.float32(costs)
-    shards = write_shards(
-        folder, x, by_example, options.get("shards", 1), learner.traits.by_columns
-    )
     if start is not None:
         arrays = {"weights": np.float32(start[:-1]).ravel(), "intercepts": np.float32(start[-1])}
         write_arrays(folder / "start", arrays)
@@ -100,9 +104,14 @@ def fit(simulate, folder, learner, x, y, *, costs=None, start=None, **options):
         start=None if start is None else str(folder / "start"),
     )
 
+    strategy = options.get("parallel") or learner.default_strategy(shape)
+    by_columns = learner.traits.by_columns and not isinstance(strategy, Sum)
+    shards = write_shards(folder, x, by_example, options.get("shards", 1), by_columns)
+
     def solve(learner, epochs, warm=()):
         strategy = options.get("parallel") or learner.default_strategy(shape)
-        assignments = [Assignment(x, shards, 0, scaling=scaling) for x in learner.problems(shape)]
+        problems = learner.problems_under(strategy, shape)
+        assignments = [Assignment(x, shards, 0, scaling=scaling) for x in problems]
         job = strategy, assignments, epochs, warm, options.get("dies_every")
         for restarts in range(50):
             try:

@@ -20,6 +20,7 @@ from chares.learners import (
     CrammerSinger,
     LogisticRegression,
     OneClassSVM,
+    Sum,
     discrete,
     learn,
     read,
@@ -140,6 +141,7 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data, tmp_path):
         (LogisticRegression(), None, 4),
         (LogisticRegression(30, penalty="l1", tolerance=1e-5), None, 1),
         (SVM(penalty="l1"), CoCoA(), 3),
+        (SVM(penalty="l1"), Sum(), 3),
         (CrammerSinger(tolerance=0.05), None, 2),
         (SVR(C=30, solver="dual"), None, 2),  # which hands over to Newton's method
         (SVR(C=2, loss="absolute"), None, 1),  # which takes up momentum
