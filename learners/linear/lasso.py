@@ -19,7 +19,10 @@ from chares.native.linear.descent import Lasso, PassStats
 
 # The quadratic model is solved until this much of the subgradient is left, or for so many passes.
 _INNER_TOLERANCE, _MOST_INNER_PASSES = 0.2, 20
-_MOST_HALVINGS, _NOISE = 20, 1e-7
+_MOST_HALVINGS = 20
+# The loss is summed from floats, so a step may seem to raise it by this much. The errors of a few
+# examples do not average out, and allowing less for them would refuse the last steps for ever.
+_NOISE, _NOISE_OF_ONE = 1e-7, 1e-5
 _SMALL_GAIN = 0.01
 # Far on the wrong side, the logistic loss is steep and straight, and its model would let a rare
 # feature's weight run away. So its curvature is taken to be at least this much of its slope.
@@ -147,9 +150,10 @@ class LassoSweep:
         start = loss / among + self._penalty(active, before)
         lengths = np.ones(margins.shape[1], np.float32)
         trial, weights = margins + moves, before + changes
+        highest = start * (1 + max(_NOISE, _NOISE_OF_ONE / len(margins) ** 0.5))
         for halvings in range(_MOST_HALVINGS + 1):
             reached = kernel.fit_quadratic(trial) / among + self._penalty(active, weights)
-            short = ~(reached <= start * (1 + _NOISE))
+            short = ~(reached <= highest)
             if not short.any():
                 break
             lengths[:outputs][short] *= 0.5 if halvings < _MOST_HALVINGS else 0

@@ -115,3 +115,15 @@ def test_a_run_that_stopped_over_columns_goes_on_over_them(build, clusters, monk
     monkeypatch.setattr(learners, "_ROWS_IN_CACHE", 1)
     training = build(part).training
     assert (training.strategy, training.converged) == ("Chain", True)
+
+
+@pytest.mark.parametrize("parallel", [Chain(), Sum()], ids=repr)
+@pytest.mark.parametrize("seed", range(20))
+def test_rounding_in_the_loss_does_not_refuse_the_last_steps(fit, parallel, seed):
+    """Equal examples round alike, so the error in their loss is larger than those steps' gain."""
+    random = np.random.default_rng(seed)
+    a, b = random.integers(4, size=72), random.integers(3, size=72)
+    x = np.float32(np.c_[np.eye(4)[a], np.eye(3)[b]])
+    y = np.int64((a < 2) + np.int64(b == 0) + 1.3 * random.random(72)) % 3
+    learner = SVM(penalty="l1", tolerance=2e-4)
+    assert fit(learner, x, y, parallel=parallel, shards=2, epochs=400).converged
