@@ -151,6 +151,18 @@ def map_arrays(path: Path) -> tuple[dict[str, Array], Json]:
     return arrays, notes
 
 
+def release_pages(array: Array) -> None:
+    """Takes the file behind an array of `map_arrays` out of this process's resident memory.
+
+    The array stays valid, and the pages stay in the system's cache for as long as there is room.
+    """
+    owner: object = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, mmap.mmap):
+        owner.madvise(mmap.MADV_DONTNEED)
+
+
 def from_json(kind: type[T], fields: dict[str, Json]) -> T:
     """Rebuilds a dataclass from the dict that `dataclasses.asdict` made of it."""
     import dacite

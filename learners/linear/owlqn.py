@@ -5,6 +5,7 @@ pass sums the loss, its gradient and its Hessian's diagonal, which scales the st
 history covers only its working set: the features whose weights are not 0, or are about to move.
 """
 
+from collections.abc import Generator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from chares import saved_as
 from chares.learners.data.shards import Shard
+from chares.learners.data.store import release_pages
 from chares.learners.linear.newton import Curvature, Derivatives, Query, Total
 from chares.learners.linear.objective import Objective
 from chares.learners.strategies.sharded_problems import SolverStatus
@@ -39,12 +41,35 @@ class OrthantProblem:
     balance: list[float]  # Each output's gradient must meet this share of the tolerance.
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: Curvature | None) -> Derivatives:
-        return Derivatives(self.objective, shard, rows, state)
+        return _Gradients(self.objective, shard, rows, state)
 
     def optimiser(self, start: Floats | None) -> "OwlQn":
         objective = self.objective
         trial = aligned_zeros((objective.features + 1, objective.width))
         return OwlQn(self, trial, [OrthantSearch(self.tolerance * x) for x in self.balance])
+
+
+class _Gradients(Derivatives):
+    """If its shard is one of many, it keeps resident only the rows of one kernel call."""
+
+    def __init__(
+        self, objective: Objective, shard: Shard, rows: Ints, state: Curvature | None
+    ) -> None:
+        super().__init__(objective, shard, rows, state)
+        self._shard = shard
+
+    def partial_sum(self, query: Query) -> Generator[None, None, Total]:
+        steps = super().partial_sum(query)
+        while True:
+            try:
+                next(steps)
+            except StopIteration as stop:
+                total: Total = stop.value
+                return total
+            finally:
+                if self._shard.shards > 2:
+                    release_pages(self._shard.rows.ids)
+            yield
 
 
 @saved_as("chares:OwlQn")
