@@ -57,6 +57,7 @@ _RANGES = {
 _SMOOTH = "squared_hinge", "logistic", "squared_tube"
 
 _ROWS_IN_CACHE = 1 << 17
+_DENSE_COLUMN = 1000  # Dense data has this many non-zeros a feature, and at least its square.
 # The hinge's last digits come slowly: on 20 Newsgroups a gap of 0.005 already beats LIBLINEAR's
 # default stop, and 0.001 takes nearly twice the passes.
 _GAPS = {"hinge": 0.005, "joint_hinge": 0.005, "tube": 0.005}
@@ -244,11 +245,14 @@ class Linear(Learner):
 
         Descent is slow once its tables, which have a row for each example, outgrow the cache. In
         one shard it still wins with several classes, or with many more features than examples.
+        On dense data, OWL-QN's few passes take less time than the transposition does.
         """
-        if self.penalty != "l1" or shape.examples <= _ROWS_IN_CACHE:
+        if self.penalty != "l1":
             return False
-        is_tall = len(shape.classes) <= 2 and 2 * shape.examples >= shape.features
-        return is_tall or fewest_shards(shape) > 1
+        is_long, is_binary = shape.examples > _ROWS_IN_CACHE, len(shape.classes) <= 2
+        is_tall = is_long and 2 * shape.examples >= shape.features
+        is_dense = shape.nonzeros >= _DENSE_COLUMN * max(shape.features, _DENSE_COLUMN)
+        return (is_long and fewest_shards(shape) > 1) or (is_binary and (is_tall or is_dense))
 
     def _solves_classes_apart(self, shape: DataShape) -> bool:
         """Says whether each class is better solved alone than in SIMD lanes.

@@ -154,7 +154,8 @@ def test_errors_add_up_over_parts_without_losing_digits(cut):
     [
         (SVM(), 5_000_000, 10**6, 200, 2, "Chain", None),
         (SVR(), 1000, 10**4, 1, 0, "Sum", None),
-        (SVM(penalty="l1"), 50_000, 10**4, 500, 2, "Chain", None),
+        (SVM(penalty="l1"), 50_000, 10**6, 500, 2, "Chain", None),
+        (SVM(penalty="l1"), 8000, 2000, 8, 2, "Sum", 2),
         (SVM(penalty="l1"), 500_000, 800_000, 20, 2, "Sum", 2),
         (SVM(penalty="l1"), 500_000, 800_000, 20, 20, "Chain", None),
         (SVM(penalty="l1"), 500_000, 2 * 10**6, 20, 2, "Chain", None),
