@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         usable_memory,
     )
     from chares.metrics import record
-    from chares.migration import balance, migrate
+    from chares.migration import balance, migrate, set_load
     from chares.patterns.channels import Channel, Endpoint
     from chares.patterns.tasks import as_completed, map
     from chares.progress_display import milestone, progress
@@ -94,6 +94,7 @@ __all__ = [
     "run",
     "saved_alias",
     "saved_as",
+    "set_load",
     "sleep",
     "supervise",
     "temporary_directory",
@@ -111,7 +112,7 @@ _NAMES_BY_MODULE = {
     ),
     "chares.progress_display": "milestone progress",
     "chares.metrics": "record",
-    "chares.migration": "balance migrate",
+    "chares.migration": "balance migrate set_load",
     "chares.patterns.channels": "Channel Endpoint",
     "chares.patterns.tasks": "as_completed map",
     "chares.proxy": "array_of",

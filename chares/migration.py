@@ -1,11 +1,12 @@
 """Moves chares between ranks: one by name, or many by their measured load."""
 
+import math
 import operator
 from collections.abc import Awaitable, Generator
 
 from chares.proxy import Proxy, address_of
 from chares.runtime.balancers import Balancer, refine
-from chares.runtime.chare_base import PING
+from chares.runtime.chare_base import PING, ChareBase
 from chares.runtime.job.rank import current
 from chares.runtime.placement import GROUP, MAIN_ID
 from chares.runtime.services import TIMEOUT_SECONDS
@@ -52,6 +53,18 @@ def balance(balancer: Balancer = refine, *, force: bool = False) -> Awaitable[in
         raise TypeError(f"a balancer is a function, such as chares.greedy, not {balancer!r}")
     load_balancing = current().load_balancing
     return load_balancing.spawn(load_balancing.balance(balancer, force), "chares.balance()")
+
+
+def set_load(chare: ChareBase, seconds: float) -> None:
+    """Tells the next `balance` how long a chare will take, in place of the time that it has taken.
+
+    A chare calls this on itself, where its past is no guide to its future.
+    """
+    if not isinstance(chare, ChareBase):
+        raise TypeError(f"set_load takes the chare itself, as in set_load(self, 2.5): {chare!r}")
+    if not 0 <= seconds < math.inf:
+        raise ValueError(f"a load is a finite number of seconds, from 0 up, not {seconds!r}")
+    chare._chares_load = float(seconds)
 
 
 class _OwnMigration:

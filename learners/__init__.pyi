@@ -48,6 +48,8 @@ from .metrics.scoring import (
     mean_absolute_error as mean_absolute_error,
     mean_squared_error as mean_squared_error,
     micro_f1 as micro_f1,
+    ndcg_at as ndcg_at,
+    precision_at as precision_at,
     roc_auc as roc_auc,
     span_f1 as span_f1,
 )
@@ -64,6 +66,7 @@ from .strategies.columns import Columns as Columns
 from .strategies.downpour import Downpour as Downpour
 from .strategies.hogwild import Hogwild as Hogwild
 from .strategies.merge_weights import Average as Average, CoCoA as CoCoA
+from .strategies.nodes import Nodes as Nodes
 from .strategies.sis_sgd import SisSGD as SisSGD
 from .strategies.sum_gradients import Sum as Sum
 from .tagging.decoding import (
@@ -73,6 +76,7 @@ from .tagging.decoding import (
 )
 from .tagging.features import history as history, offset as offset, window as window
 from .tagging.gazetteer import gazetteer as gazetteer
+from .tree.learner import LabelTree as LabelTree
 from .vision import Vision as Vision
 from .vision.feature import pixels as pixels
 from .vision.layers.pooling import (

@@ -19,6 +19,7 @@ typedef struct {
 #include "tagging/api.h"
 #include "linear/api.h"
 #include "online/api.h"
+#include "tree/api.h"
 #include "embedding/api.h"
 #include "language/api.h"
 #include "downpour/api.h"
@@ -34,6 +35,7 @@ typedef struct {
     const DownpourKernels *downpour;
     const VisionKernels *vision;
     const LeabraKernels *leabra;
+    const TreeKernels *tree;
 } Kernels;
 
 /* Each returns NULL if this processor cannot run its instruction set. */

@@ -26,11 +26,11 @@ from chares.learners.engine.applying import Evaluation, Printout, Request, RowPr
 from chares.learners.engine.pipeline import Built, ModelFile
 from chares.learners.engine.registry import models_of
 from chares.learners.engine.task_pool import Task, TaskWorker
-from chares.learners.linear.model import Scorer
+from chares.learners.linear.scorer import Candidates, Scorer
 from chares.learners.metrics.classification import Scores, printable
 from chares.learners.metrics.scoring import PartialScore
 from chares.learners.settings import whole_number
-from chares.native.arrays import Floats, offsets_of
+from chares.native.arrays import Doubles, Ints, offsets_of
 
 _EFFORT_ON_THREADS = 1 / 32  # Threads are quicker than starting ranks, up to 128 MB of text.
 # These pieces are answered together, since a constraint's groups may span them.
@@ -94,30 +94,45 @@ class ClassifierEvaluation(Evaluation[Pieces, Findings]):
 
 
 class ClassifierPrediction(RowPrediction):
-    def __init__(self, predictor: Predictor, source: Source, as_json: bool) -> None:
-        self._predictor, self.source, self._as_json = predictor, source, as_json
-        self.inputs = [source]
-        if predictor.runs_in_kernels and isinstance(source, TextSource) and not as_json:
+    def __init__(self, predictor: Predictor, source: Source, request: Request) -> None:
+        self._predictor, self.source, self._as_json = predictor, source, request.as_json
+        self.inputs, self._top = [source], request.top
+        if request.top is not None:
+            whole_number("--top", request.top, 1, 2**63 - 1)
+            if not predictor.recipe.gives_labels:
+                request.refuse("top")
+        if predictor.runs_in_kernels and isinstance(source, TextSource) and not request.as_json:
             self.uses_threads, self.effort = True, _EFFORT_ON_THREADS
 
     def pieces(self, spool: Path) -> list[Pieces]:
         return batches(self._predictor, self.source, spool)
 
     def apply(self, piece: Pieces) -> str | bytes | None:
-        answers, scores = _answer(self._predictor, self.source, piece)
+        answers, found = self._answer(piece)
         if tagged := self._with_tags(piece[0], answers):
             return tagged if answers else None
         files = [name for each in piece if isinstance(each, FolderPiece) for name in each.files]
         if self._as_json:
-            lines = list(map(json.dumps, self._objects(answers, scores, files)))
+            lines = list(map(json.dumps, self._objects(answers, found, files)))
         elif not files and not any(isinstance(each, list) for each in answers[:1]):
             lines = list(map(functools.cache(printable), answers))
         else:
             lines = []
             for row, answer in enumerate(answers):
                 cells = answer if isinstance(answer, list) else [answer]
+                if self._top:
+                    cells = [" ".join(map(str, cells))]
                 lines.append("\t".join(map(printable, [*files[row : row + 1], *cells])))
         return "".join(f"{line}\n" for line in lines) or None
+
+    def _answer(self, piece: Pieces) -> tuple[list[Any], Candidates | None]:
+        """With `--top`, an answer is a list of the likeliest labels."""
+        if not self._top:
+            return _answer(self._predictor, self.source, piece)
+        model, found = self._predictor.model, _candidates(self._predictor, self.source, piece)
+        assert isinstance(model, Scorer)
+        best = np.take_along_axis(found.numbers(), model.ranking(found.scores, self._top), axis=1)
+        return [[model.labels[at] for at in row] for row in best.tolist()], found
 
     def without_examples(self, piece: Pieces) -> bytes:
         return self._with_tags(piece[0], [])
@@ -139,14 +154,14 @@ class ClassifierPrediction(RowPrediction):
 
     def columns(self, piece: Pieces) -> list[list[Any]]:
         """Returns the answers, and their probabilities. A set of labels has a list of those."""
-        answers, scores = _answer(self._predictor, self.source, piece)
+        answers, found = self._answer(piece)
         model, more = self._predictor.model, []
         assert isinstance(model, Scorer)
-        assert scores is not None
+        assert found is not None
         if self._gives_probabilities():
             places = {label: at for at, label in enumerate(model.labels)}
-            pairs = zip(answers, model.probabilities(scores), strict=True)
-            more.append([row[_for_each(places.get, x)].tolist() for x, row in pairs])
+            rows = zip(answers, found.numbers(), model.probabilities(found.scores), strict=True)
+            more.append([_picked(y, z, _for_each(places.get, x)) for x, y, z in rows])
         if len(set(map(type, model.labels))) > 1:  # A column has one type.
             answers = [_for_each(str, answer) for answer in answers]
         return [answers, *more]
@@ -156,21 +171,32 @@ class ClassifierPrediction(RowPrediction):
         return isinstance(model, Scorer) and model.has_probabilities
 
     def _objects(
-        self, answers: list[object], scores: Floats | None, files: list[str]
+        self, answers: list[object], found: Candidates | None, files: list[str]
     ) -> list[dict[str, object]]:
-        model, tables = self._predictor.model, dict[str, NDArray[np.floating]]()
-        if isinstance(model, Scorer) and model.labels and scores is not None:
-            tables["scores"] = scores
-            if model.has_probabilities:
-                tables["probabilities"] = model.probabilities(scores)
-        objects = []
-        for row, answer in enumerate(answers):
-            fields: dict[str, object] = {"name": files[row]} if files else {}
-            fields["label"] = answer
+        objects: list[dict[str, object]] = [{"label": answer} for answer in answers]
+        if files:
+            objects = [{"name": x} | y for x, y in zip(files, objects, strict=True)]
+        model = self._predictor.model
+        if not (isinstance(model, Scorer) and model.labels and found):
+            return objects
+        tables: dict[str, NDArray[np.floating]] = {"scores": found.scores}
+        if model.has_probabilities:
+            tables["probabilities"] = model.probabilities(found.scores)
+        numbers = found.numbers()
+        if self._top:
+            best = model.ranking(found.scores, self._top)
+            tables = {name: np.take_along_axis(x, best, axis=1) for name, x in tables.items()}
+            numbers = np.take_along_axis(numbers, best, axis=1)
+        for row, fields in enumerate(objects):
+            labels = [model.labels[at] for at in numbers[row].tolist()]
             for name, table in tables.items():
-                fields[name] = dict(zip(model.labels, table[row].tolist(), strict=True))
-            objects.append(fields)
+                fields[name] = dict(zip(labels, table[row].tolist(), strict=True))
         return objects
+
+
+def _picked(labels: Ints, chances: Doubles, wanted: int | list[int]) -> Any:
+    """Returns the probability of one label or of several, which is 0 if it was not a candidate."""
+    return ((labels == np.array(wanted)[..., None]) @ chances).tolist()
 
 
 def _for_each(function: Callable[[Label], object], answer: Label | list[Label]) -> Any:
@@ -207,14 +233,14 @@ def batches(predictor: Predictor, source: Source, spool: Path) -> list[Pieces]:
 
 def _answer(
     predictor: Predictor, source: Source, pieces: Pieces
-) -> tuple[list[Any], Floats | None]:
+) -> tuple[list[Any], Candidates | None]:
     """Returns each answer and, unless it is a tagger's, the scores before any constraint."""
     if isinstance(source, SentenceSource):
         return [x for piece in pieces for x in _tags(predictor, source.sentences(piece))], None
     assert isinstance(predictor.model, Scorer)
-    scores = np.concatenate([predictor.piece_scores(source, piece) for piece in pieces])
+    scores = _candidates(predictor, source, pieces)
     if not predictor.recipe.constraints:
-        return predictor.model.answers(scores), scores
+        return predictor.model.answers(*scores), scores
     found = [list(source.examples(piece)) for piece in pieces]
     firsts = offsets_of(list(map(len, found))).tolist()
 
@@ -223,6 +249,10 @@ def _answer(
         return source.place(pieces[number], found[number][at - firsts[number]][0])
 
     return predictor.answers([x for each in found for _, x in each], place), scores
+
+
+def _candidates(predictor: Predictor, source: Source, pieces: Pieces) -> Candidates:
+    return Candidates.joined([predictor.piece_scores(source, piece) for piece in pieces])
 
 
 def score(predictor: Predictor, source: Source, pieces: Pieces) -> PartialScore:

@@ -22,6 +22,7 @@ from chares.learners.classifier.report import TrainingSummary
 from chares.learners.classifier.settings import ClassifierSettings, settings_named
 from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.classifier.validation import FoldScorer
+from chares.learners.console import count
 from chares.learners.data.blocks import Label
 from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.shards import open_shard, write_label_sets
@@ -119,6 +120,9 @@ class FitGroup(Training):
         most = _PATIENCE if fallback else left
         answers = await chares.gather(*(fit.step(most) for fit in self.fits))
         self.statuses, news = map(list, zip(*answers, strict=True))
+        if recipe.is_tree:  # It has no learning curve, since each node is trained only once.
+            nodes = sum(each.passes for each in self.statuses) - before
+            return StepResult(nodes, "nodes", [], is_notable=False)
         merged = self.curves.merge(news, self.statuses)
         points = [self._point(recipe, *each) for each in merged.items()]
         # A pass is over all the classes, and most of the examples of a fold.
@@ -146,6 +150,9 @@ class FitGroup(Training):
     def progress(self) -> tuple[float, str]:
         """Estimates the fraction done from the logarithm of the gap, which falls geometrically."""
         passes = max(status.passes for status in self.statuses)
+        if self.criterion == "nodes":
+            done = 1 - max(status.gap for status in self.statuses)
+            return done, f"{count(passes, 'node')}" if passes else "clustering the labels"
         loss = self._loss(self.statuses)
         if not self.tolerance:
             return passes / self.most_passes, f"pass {passes:,}, loss {loss:.3g}"

@@ -10,6 +10,7 @@ import chares
 from chares.learners.classifier import held_out
 from chares.learners.classifier.settings import settings_named
 from chares.learners.classifier.stages import ClassifierStages
+from chares.learners.classifier.thresholds import ENOUGH_TO_TUNE
 from chares.learners.console import note
 from chares.learners.data.blocks import Labels, merged_spellings, open_block, sorted_labels
 from chares.learners.data.folds import MOST_FOLDS, split_into
@@ -93,7 +94,8 @@ async def for_calibration(build: Build, stages: ClassifierStages) -> tuple[Path,
         folds = np.unique(folds, return_inverse=True)[1] - (len(units) == 1)
         write_arrays(path, {"folds": folds.astype(np.int16)})
     held_out = np.cumsum(np.bincount(np.maximum(open_folds(path), 0)))
-    return path, min(int(held_out.searchsorted(_ENOUGH_TO_CALIBRATE)) + 1, len(held_out))
+    enough = ENOUGH_TO_TUNE if stages.recipe.tune_thresholds else _ENOUGH_TO_CALIBRATE
+    return path, min(int(held_out.searchsorted(enough)) + 1, len(held_out))
 
 
 async def for_setting_aside(build: Build, stages: ClassifierStages) -> tuple[Path, int]:

@@ -10,9 +10,8 @@ from chares.learners.data.blocks import Labels
 from chares.learners.data.label_sets import as_set, members
 from chares.learners.data.row import Example, Row
 from chares.learners.data.source import Source
-from chares.learners.linear.model import Scorer
+from chares.learners.linear.scorer import Candidates, Scorer
 from chares.learners.metrics.classification import match_spellings, printable
-from chares.native.arrays import Floats
 
 _SHOWN = 160
 
@@ -38,7 +37,11 @@ class Mistake:
 
 
 def mistakes_among(
-    predictor: Predictor, source: Source, pieces: list[object], answers: list[Any], scores: Floats
+    predictor: Predictor,
+    source: Source,
+    pieces: list[object],
+    answers: list[Any],
+    scored: Candidates,
 ) -> list[Mistake]:
     """Compares the answers for some pieces with their labels."""
     model, label = predictor.model, predictor.recipe.label
@@ -47,12 +50,15 @@ def mistakes_among(
     truth = Labels.of([label.as_label(example) for _, _, example in placed])
     truth = match_spellings(truth, model.labels, model.multiple)
     has_chances = model.has_probabilities and not model.multiple
-    chances, columns = model.probabilities(scores), Labels.of(model.labels).numbers()
+    columns, numbers = Labels.of(model.labels).numbers(), scored.numbers()
+    chances = model.probabilities(scored.scores)
     found = []
     for row, (piece, position, example) in enumerate(placed):
         right, answer = truth.values[truth.codes[row]], answers[row]
         if right != (as_set(answer) if model.multiple else answer):
-            chance = float(chances[row, columns[answer]]) if has_chances else None
+            chance = (
+                float(chances[row] @ (numbers[row] == columns[answer])) if has_chances else None
+            )
             shown = members(right) if model.multiple else right
             found.append(Mistake(source.place(piece, position), example, shown, answer, chance))
     return found

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
 from chares.learners.classifier.settings import ClassifierSettings
 from chares.learners.data.blocks import Block, Label, Labels
 from chares.learners.data.lexicon import open_keys, open_numbers
@@ -12,11 +14,13 @@ from chares.learners.data.model_file import StoredModel
 from chares.learners.data.shards import Shard, rows_in
 from chares.learners.data.weighting import Weighting
 from chares.learners.linear.learner import Learner
-from chares.learners.linear.model import LinearModel, Scorer
+from chares.learners.linear.model import LinearModel
+from chares.learners.linear.scorer import Candidates, Scorer
 from chares.learners.metrics.classification import match_spellings
+from chares.learners.metrics.ranking import RankingScore, are_right, true_labels
 from chares.learners.metrics.scoring import Answers, ClassScores, PartialScore, Scoring
 from chares.learners.strategies.sharded_problems import DataShape
-from chares.native.arrays import Floats, Longs, Rows
+from chares.native.arrays import Longs, Rows
 
 if TYPE_CHECKING:
     from chares.learners.tagging.model import TaggerModel
@@ -45,6 +49,10 @@ def revive(stored: StoredModel, recipe: ClassifierSettings) -> Model:
         from chares.learners.custom.model import CustomModel
 
         return CustomModel.revive(stored, {x.title: x.key for x in recipe.custom_learners})
+    if stored.kind == "label tree":
+        from chares.learners.tree.model import TreeModel
+
+        return TreeModel.revive(stored)
     if stored.kind == "tagger":
         from chares.learners.tagging.model import TaggerModel
 
@@ -57,8 +65,8 @@ def score_rows(
 ) -> PartialScore:
     assert truth is not None
     if isinstance(model, Scorer):
-        scores = model.scores(rows)
-        return score_answers(model, scoring, truth, model.choose(scores), None, scores)
+        found = model.candidates(rows)
+        return score_answers(model, scoring, truth, model.choose(*found), None, found)
     assert starts is not None
     return score_answers(model, scoring, truth, model.tag_held_out(rows, starts), starts)
 
@@ -74,16 +82,23 @@ def score_answers(
     truth: Answers,
     answers: Answers,
     starts: Longs | None,
-    scores: Floats | None = None,
+    found: Candidates | None = None,
 ) -> PartialScore:
     if isinstance(truth, Labels):
         truth = match_spellings(truth, model.labels, scoring.multiple)
         if not isinstance(model, Scorer) and starts is not None:
             truth = model.written(truth, starts)
-    chances = None
+    scores, chances = None, None
+    if found and (found.among is None or scoring.needs_all_labels):
+        scores = found.of_all_labels(len(model.labels))
     if isinstance(model, Scorer) and model.has_probabilities and scores is not None:
         chances = ClassScores(model.labels, model.probabilities(scores))
     part = scoring.partial_score(truth, answers, starts, chances)
+    if scoring.depth and found and isinstance(model, Scorer) and isinstance(truth, Labels):
+        true = true_labels(truth, model.labels, model.multiple)
+        best = np.take_along_axis(found.numbers(), model.ranking(found.scores, scoring.depth), 1)
+        ranking = RankingScore.of(are_right(true, best), np.diff(true.offsets), scoring.depth)
+        part = dataclasses.replace(part, ranking=ranking)
     needs = scoring.custom.needs if scoring.custom else "answers"
     if needs not in ("scores", "probabilities"):
         return part

@@ -18,7 +18,7 @@ from chares.learners.data.row import Example
 from chares.learners.engine.part import Part
 from chares.learners.features.feature import Feature
 from chares.learners.features.upstream import Learned, model_in_use
-from chares.learners.linear.model import Scorer
+from chares.learners.linear.scorer import Scorer
 from chares.learners.settings import whole_number
 from chares.native.arrays import Doubles
 
@@ -79,8 +79,8 @@ class Classifier(Part["Predictor", ClassifierReport]):
 
     def top(self, example: Example, k: int = 5) -> list[tuple[Label, float]]:
         """Returns the `k` likeliest labels of one example, each with its probability."""
-        k, chances = whole_number("k", k, 1, 2**63 - 1), self.probabilities(example)
-        return sorted(chances.items(), key=lambda pair: -pair[1])[:k]
+        self._with_probabilities()
+        return self.trained().top(example, whole_number("k", k, 1, 2**63 - 1))
 
     def explain(
         self, example: Example, count: int | None = 10, *, label: Label | None = None
@@ -159,13 +159,16 @@ class Classifier(Part["Predictor", ClassifierReport]):
         return self._feature
 
     def _probabilities(self, examples: Iterable[Example]) -> Doubles:
-        predictor = self.trained()
-        if not (isinstance(model := predictor.model, Scorer) and model.has_probabilities):
+        model, predictor = self._with_probabilities(), self.trained()
+        return model.probabilities(predictor.scores(predictor.examples_in(examples)))
+
+    def _with_probabilities(self) -> Scorer:
+        if not (isinstance(model := self.trained().model, Scorer) and model.has_probabilities):
             why = "was trained without calibration; train it again, with calibrate=True"
             if not self.recipe.gives_labels:
                 why = "is not a classifier of labelled examples"
             raise TypeError(f"{self.name} gives no probabilities, since it {why}")
-        return model.probabilities(predictor.scores(predictor.examples_in(examples)))
+        return model
 
     def _fallback_name(self) -> str:
         return self.recipe.label.name

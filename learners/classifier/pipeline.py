@@ -138,7 +138,8 @@ class ClassifierPipeline(ClassifierStages):
             action, after = partial(self._evaluate, role), [self.train, self.completion]
             return context.stage(kind, trained | more, action, summary, after, evidence)
 
-        custom = digests.metric if recipe.custom_metric or recipe.needs_probabilities else {}
+        is_special = recipe.custom_metric or recipe.needs_probabilities or recipe.ranking_depth
+        custom = digests.metric if is_special else {}
         strategy = recipe.parallel or "its default strategy"
         summary = f"{recipe.learner} under {strategy}, shards={recipe.shards or 'by size'}"
         self.train = fits(
@@ -154,6 +155,12 @@ class ClassifierPipeline(ClassifierStages):
             self.completion = context.stage(
                 "calibrate", trained | wanted, action, summary, [self.train], evidence
             )
+        elif recipe.tune_thresholds:
+            summary = "on folds of the data, each with a model that has not seen it"
+            wanted = digests.groups | digests.metric
+            wanted |= settings_of(recipe, "calibrate", "tune_thresholds")
+            evidence = self._other_code("groups=", "metric=")
+            self.completion = fits("calibrate", summary, wanted, evidence)
         elif recipe.calibrates and not self.sets_aside:
             summary = "on a fifth of the data, with a second model that has not seen it"
             self.completion = fits(
@@ -270,7 +277,8 @@ class ClassifierPipeline(ClassifierStages):
 
     def describe_chares(self) -> list[str]:
         folds = ", in the model and in each fold" if self.validate else ""
-        return [f"Driver → Fit[each group of classes{folds}]", self._strategy().describe()]
+        each = "the trees" if self.recipe.is_tree else "each group of classes"
+        return [f"Driver → Fit[{each}{folds}]", self._strategy().describe()]
 
     def _strategy(self) -> ShardedStrategy:
         """Returns its strategy. Until the data's shape is known, the data is taken to be small."""

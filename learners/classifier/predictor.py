@@ -24,20 +24,23 @@ from chares.learners.data.source import Source
 from chares.learners.engine.folds import HELD_OUT_FOLDS
 from chares.learners.engine.pipeline import Built
 from chares.learners.features.dense import Vector
+from chares.learners.features.extraction import INDICES, packed_indices
 from chares.learners.features.feature import FeatureError
 from chares.learners.features.graph import key_prefixes
 from chares.learners.features.upstream import Models, Upstream, extraction, using
 from chares.learners.features.values import JOINER
-from chares.learners.linear.model import LinearModel, Scorer
+from chares.learners.linear.model import LinearModel
+from chares.learners.linear.scorer import Candidates, Scorer
 from chares.learners.settings import whole_number
 from chares.native.arrays import Floats, Ints, Rows
-from chares.native.features import LinearScorer
+from chares.native.features import LinearScorer, RowMaker
 from chares.native.features.characters import encoded
 from chares.native.tagging import Expansion
 
 if TYPE_CHECKING:
     from chares.learners.data.images import Images
     from chares.learners.tagging.model import TaggerModel
+    from chares.learners.tree.model import TreeModel
 
 _BATCH, _SENTENCES = 2048, 1 << 14
 _RUN_TOKENS, _MOST_THREADS = 4096, 4
@@ -68,6 +71,7 @@ class Predictor:
         graph = None if recipe.is_tagger else self.extractor.examples.graph
         self._text_column = graph.text_column if graph else None
         self._reads_only_text = bool(graph and graph.reads_only_text)
+        self._reads_indices = [*recipe.features.values()] == [INDICES]
 
     @property
     def labels(self) -> list[Label]:
@@ -104,7 +108,8 @@ class Predictor:
         model = self.model
         assert isinstance(model, Scorer)
         [block] = self._blocks([self.example(example)])
-        column = int(model.margins(self.block_scores(block)).argmax())
+        scores = self.block_scores(block).of_all_labels(len(model.labels))
+        column = int(model.margins(scores).argmax())
         if label is not None:
             if spelling(label) not in (known := list(map(spelling, model.labels))):
                 raise chares.InputError(f"the model has no label {label!r}")
@@ -156,25 +161,39 @@ class Predictor:
 
     def answer(self, example: Example) -> Any:
         """Answers one example. That takes microseconds, so it avoids NumPy wherever it can."""
-        if (kernel := self._kernel) is None:
-            return self.unconstrained_answers([self.example(example)])[0]
-        column = self._text_column
-        amounts: list[float] = []
-        text = example.get(column) if type(example) is dict else example
+        if kernel := self._kernel:
+            if (scores := kernel.scores_of_one(*self._fields(example))) is not None:
+                return self._linear.answer(scores)
+        elif self._row_maker and (row := self._row_maker.row(*self._fields(example))):
+            return cast("TreeModel", self.model).answer_of_one(row[0])
+        return self.unconstrained_answers([self.example(example)])[0]  # This names any fault.
+
+    def top(self, example: Example, count: int) -> list[tuple[Label, float]]:
+        """Returns one example's likeliest labels, with their probabilities."""
+        if self._row_maker and (row := self._row_maker.row(*self._fields(example))):
+            return cast("TreeModel", self.model).top_of_one(row[0], count)
+        model, [found] = self.model, self._batches([self.example(example)])
+        assert isinstance(model, Scorer)
+        [best] = model.ranking(found.scores, count)
+        labels = [model.labels[at] for at in found.numbers()[0, best]]
+        return list(zip(labels, model.probabilities(found.scores)[0, best].tolist(), strict=True))
+
+    def _fields(self, example: Example) -> tuple[bytes, list[float]]:
+        """Returns one example as the kernels take it."""
+        column, is_dict = self._text_column, type(example) is dict
+        text = example.get(column) if is_dict else example
         if column and type(text) is str:
-            fields = encoded(text)
-        else:
-            try:
-                with self.extractor.running():
-                    fields = self.extractor.examples.graph.fields(
-                        self.example(example), {}, amounts
-                    )
-            except FeatureError as error:
-                error.args = (f"{_EXAMPLE(0)}: {error}",)
-                raise
-        if (scores := kernel.scores_of_one(fields, amounts)) is None:
-            return self.unconstrained_answers([self.example(example)])[0]  # This names the fault.
-        return self._linear.answer(scores)
+            return encoded(text), []
+        if is_dict and self._reads_indices and (packed := packed_indices(example)):
+            return packed
+        amounts: list[float] = []
+        try:
+            with self.extractor.running():
+                graph = self.extractor.examples.graph
+                return graph.fields(self.example(example), {}, amounts), amounts
+        except FeatureError as error:
+            error.args = (f"{_EXAMPLE(0)}: {error}",)
+            raise
 
     def answers(self, examples: Sequence[Example], place: Place = _EXAMPLE) -> list[Any]:
         """Returns the best answers that obey its constraints."""
@@ -188,7 +207,7 @@ class Predictor:
         self, examples: Iterable[Example], as_document: bool = False
     ) -> list[Any]:
         if isinstance(self.model, Scorer):
-            return [x for scores in self._batches(examples) for x in self.model.answers(scores)]
+            return [x for found in self._batches(examples) for x in self.model.answers(*found)]
         answers: list[list[Label]] = []
         stream = iter(examples)
         while batch := list(itertools.islice(stream, None if as_document else _SENTENCES)):
@@ -199,26 +218,29 @@ class Predictor:
     def scores(self, examples: Iterable[Example]) -> Floats:
         """Returns a row of scores for each example, or for each token of the sentences."""
         if isinstance(self.model, Scorer):
-            nothing = np.zeros((0, len(self.labels) or 1), np.float32)
-            return np.concatenate([nothing, *self._batches(examples)])
+            width = len(self.labels) or 1
+            parts = (found.of_all_labels(width) for found in self._batches(examples))
+            return np.concatenate([np.zeros((0, width), np.float32), *parts])
         sentences = self.sentences(examples)
         expand = self.extractor.of_sentences(sentences)
         rows = self.model.rows_from(expand(0, len(sentences)).hashed())
         return self.model.scores(rows, sentences.starts, self._tags(sentences, expand))
 
-    def piece_scores(self, source: Source, piece: object) -> Floats:
+    def piece_scores(self, source: Source, piece: object) -> Candidates:
         if self._kernel is None or isinstance(source, Indexed):
             return self.block_scores(self.extractor.of_piece(source, piece, None))
         return self._kernel_scores(source.examples(piece), functools.partial(source.place, piece))
 
-    def block_scores(self, block: Block, examples: Sequence[Example] = ()) -> Floats:
+    def block_scores(self, block: Block, examples: Sequence[Example] = ()) -> Candidates:
         assert isinstance(self.model, Scorer)
-        scores = self.model.scores(self.model.rows_of(block))
+        found = self.model.candidates(self.model.rows_of(block))
         if self._held_out:
             hashes, fold = example_hashes(block), self._fold_of_source(examples)
             for model, chosen in self._held_out.route(hashes, examples, self.model, fold):
-                scores[chosen] = model.scores(model.rows_of(block).take(chosen))
-        return scores
+                found.scores[chosen], among = model.candidates(model.rows_of(block).take(chosen))
+                if found.among is not None and among is not None:
+                    found.among[chosen] = among
+        return found
 
     def sentences(
         self, given: Iterable[Example], first: int = 0, as_document: bool = False
@@ -287,20 +309,30 @@ class Predictor:
     @functools.cached_property
     def _kernel(self) -> LinearScorer | None:
         """Scores examples without making a block of them, where that is possible and quicker."""
-        is_dense = any(isinstance(each, Vector) for each in self.recipe.features.values())
-        if self._held_out or is_dense or self.recipe.data.has_images:
+        if not (isinstance(self.model, LinearModel) and self._can_skip_blocks):
             return None
-        is_linear = isinstance(self.model, LinearModel)
-        return self._linear.scorer(self.extractor.examples.graph.native) if is_linear else None
+        return self.model.scorer(self.extractor.examples.graph.native)
 
-    def _kernel_scores(self, examples: Iterable[tuple[int, Example]], place: Place) -> Floats:
+    @functools.cached_property
+    def _row_maker(self) -> RowMaker | None:
+        """Does as much for one example of a label tree's."""
+        if not (self._file.kind == "label tree" and self._can_skip_blocks):
+            return None
+        return cast("TreeModel", self.model).row_maker(self.extractor.examples.graph.native)
+
+    @property
+    def _can_skip_blocks(self) -> bool:
+        is_dense = any(isinstance(each, Vector) for each in self.recipe.features.values())
+        return not (self._held_out or is_dense or self.recipe.data.has_images)
+
+    def _kernel_scores(self, examples: Iterable[tuple[int, Example]], place: Place) -> Candidates:
         assert self._kernel is not None
         extractor = self.extractor.examples
         with self.extractor.running():
             packed = extractor.packed(examples, place)
-        return self._linear.by_label(extractor.run(self._kernel.scores, packed, place))
+        return Candidates(self._linear.by_label(extractor.run(self._kernel.scores, packed, place)))
 
-    def _batches(self, examples: Iterable[Example]) -> Iterator[Floats]:
+    def _batches(self, examples: Iterable[Example]) -> Iterator[Candidates]:
         for first, batch in self._in_batches(examples):
             if self._kernel:
                 yield self._kernel_scores(enumerate(batch, first), _EXAMPLE)

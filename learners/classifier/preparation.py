@@ -46,7 +46,7 @@ from chares.learners.metrics import tag_schemes
 from chares.learners.metrics.scoring import span_f1
 from chares.native.lexicon import merge
 
-_MOST_CLASSES = 10_000
+_MOST_CLASSES, _MOST_IN_A_TREE = 10_000, 10_000_000
 _TEXT_BLOCK_BYTES, _FEWEST_BLOCKS = 8 << 20, 4
 
 
@@ -136,10 +136,14 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
         found += await pool.map([tasks[at] for at in kept])
     by_number = dict(zip(missing + kept, found, strict=True))
     summaries = [by_number[at] for at in range(len(tasks))]
-    names = _one_spelling_each(list(_label_counts(summaries)), stages.recipe.task == "multilabel")
-    if any(old != new for old, new in names.items()):
+    counts, are_sets = _label_counts(summaries), stages.recipe.task == "multilabel"
+    names = merged_spellings(classes_in(counts) if are_sets else counts)
+    classes = len(set(names.values()))
+    if classes < len(names):
+        if are_sets:
+            names = {each: as_set(map(names.__getitem__, members(each))) for each in counts}
         summaries = await pool.map([RenameLabels(names, path) for path in paths])
-    counts = _label_counts(summaries)
+        counts = _label_counts(summaries)
     if not (rows := sum(summary.rows for summary in summaries)):
         raise chares.InputError(f"{source} has no examples")
     if role == "data" and stages.recipe.weight:
@@ -149,9 +153,9 @@ async def extract(stages: ClassifierStages, role: str, build: Build, stage: Stag
     # With a model to start from, `Start.check_labels` says better what is wrong.
     is_one_more = stages.recipe.start and len(counts) == 1
     if role == "data" and stages.recipe.task == "classification" and not is_one_more:
-        _check_labels(source, counts)
-    if role == "data" and stages.recipe.task == "multilabel":
-        _check_classes(source, len(classes_in(counts)))
+        _check_labels(source, counts, stages.recipe)
+    if role == "data" and are_sets:
+        _check_classes(source, classes, stages.recipe)
     keys = sum(summary.keys for summary in summaries)
     magnitudes = sum((summary.magnitudes for summary in summaries), Magnitudes())
     units = sum(summary.units for summary in summaries)
@@ -186,17 +190,8 @@ def _record_image_input(extraction: Stage, piece: Any) -> None:
 def _label_counts(summaries: list[BlockSummary]) -> Counter[Label]:
     counts = Counter[Label]()
     for summary in summaries:
-        counts.update(dict(summary.label_counts))
+        counts.update(summary.label_counts)
     return counts
-
-
-def _one_spelling_each(labels: list[Label], are_sets: bool) -> dict[Label, Label]:
-    if not are_sets:
-        return merged_spellings(labels)
-    names = merged_spellings(classes_in(labels))
-    if all(old == new for old, new in names.items()):
-        return {}
-    return {each: as_set(names[member] for member in members(each)) for each in labels}
 
 
 async def build_lexicon(stages: ClassifierStages, build: Build, stage: Stage) -> dict[str, object]:
@@ -242,14 +237,16 @@ async def _fitted_magnitudes(stages: ClassifierStages, build: Build) -> Magnitud
     return sum(await build.pool.map(tasks), Magnitudes())
 
 
-def _check_classes(source: Source, count: int) -> None:
-    if not 0 < count <= _MOST_CLASSES:
+def _check_classes(source: Source, count: int, recipe: ClassifierSettings) -> None:
+    most = _MOST_IN_A_TREE if recipe.is_tree else _MOST_CLASSES
+    if not 0 < count <= most:
+        advice = "; for more, use LabelTree()" if most < count <= _MOST_IN_A_TREE else ""
         raise chares.InputError(
-            f"{source} has {count:,} different labels, and needs from 1 to {_MOST_CLASSES:,}"
+            f"{source} has {count:,} different labels, and needs from 1 to {most:,}{advice}"
         )
 
 
-def _check_labels(source: Source, counts: Counter[Label]) -> None:
+def _check_labels(source: Source, counts: Counter[Label], recipe: ClassifierSettings) -> None:
     first = next(iter(counts))
     if len(counts) == 1:
         raise chares.InputError(
@@ -257,11 +254,17 @@ def _check_labels(source: Source, counts: Counter[Label]) -> None:
         )
     # Mostly distinct labels are suspect only where a spec may have picked the wrong column.
     is_picked = not isinstance(source, Indexed | SentenceSource)
-    if len(counts) > _MOST_CLASSES or (is_picked and len(counts) > max(100, 0.9 * counts.total())):
+    most = _MOST_IN_A_TREE if recipe.is_tree else _MOST_CLASSES
+    if len(counts) > most or (is_picked and len(counts) > max(100, 0.9 * counts.total())):
         raise chares.InputError(
             f"{source} has {len(counts):,} different labels in {counts.total():,} examples, "
-            f"such as {str(first)[:40]!r}, and the limit is {_MOST_CLASSES:,} or 9 in 10; "
+            f"such as {str(first)[:40]!r}, and the limit is {most:,} or 9 in 10; "
             "check that the label reads the right column, and for numbers use regression"
+            + (
+                ", and for many classes LabelTree()"
+                if most < len(counts) <= _MOST_IN_A_TREE
+                else ""
+            )
         )
     lone = [label for label, count in counts.items() if count == 1]
     rarest_other = min((count for count in counts.values() if count > 1), default=0)

@@ -106,7 +106,7 @@ class ClassifierRecipe(ClassifierSettings):
         from chares.learners.classifier.application import ClassifierPrediction
         from chares.learners.classifier.typed_data import unlabelled_source
 
-        return ClassifierPrediction(model, unlabelled_source(model, request), request.as_json)
+        return ClassifierPrediction(model, unlabelled_source(model, request), request)
 
 
 def as_source(given: object, argument: str, folder: Path) -> Source:

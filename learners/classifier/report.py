@@ -12,15 +12,17 @@ from chares.learners.metrics.scoring import AnyScores
 class TrainingSummary:
     strategy: str
     shards: int
-    passes: int  # It is the most that any class took.
+    passes: int  # It is the most that any class took. For a label tree, it counts the nodes.
     objective: float  # It is summed over the classes. Online, it is the last pass's mean loss.
-    criterion: str  # It is "duality gap", "gradient" or, for an online learner, "loss".
+    criterion: str  # It is "duality gap", "gradient", or online "loss", or "nodes".
     gap: float  # It is the largest relative value of the criterion among the classes.
     converged: bool
     seconds: float  # They run from shards on disk to weights, in the job that finished.
     kept: int | None = None  # This pass did best on the development data.
 
     def __str__(self) -> str:
+        if self.criterion == "nodes":
+            return f"{self.strategy} on {count(self.shards, 'shard')}: {count(self.passes, 'node')}"
         effort = f"{count(self.shards, 'shard')}, {count(self.passes, 'pass')}"
         if self.criterion == "loss":
             kept = f"; kept pass {self.kept}, the best on the development data" if self.kept else ""

@@ -51,7 +51,7 @@ from chares.learners.fingerprints import observing
 from chares.learners.fingerprints.bytecode import codes_in
 from chares.learners.fingerprints.definition import Definition, about_to_run, definition_for_serving
 from chares.learners.fingerprints.digests import digest, is_path
-from chares.learners.linear.model import LinearModel, Scorer
+from chares.learners.linear.scorer import Scorer
 from chares.native.arrays import Rows
 
 if TYPE_CHECKING:
@@ -343,7 +343,7 @@ def _structure(feature: object) -> str:
 def _scores_of_own_learner(predictor: Predictor) -> Output:
     """Summarises the scores that a user's own learner gives some fixed rows, as a probe of it."""
     model = predictor.model
-    if not isinstance(model, Scorer) or isinstance(model, LinearModel):
+    if not isinstance(model, Scorer) or predictor.to_stored().kind != "custom model":
         return None
     ids = np.arange(min(len(model.lexicon), 64), dtype=np.int32)
     rows = Rows(np.unique([0, 1, len(ids) // 2, len(ids)]), ids, None)

@@ -25,6 +25,7 @@ from chares.learners.metrics.scoring import Metric, Scoring
 from chares.learners.settings import whole_number
 from chares.learners.strategies import check_strategy
 from chares.learners.strategies.sharded_problems import ShardedStrategy, TaskKind
+from chares.learners.strategies.strategy import ProblemKind
 
 if TYPE_CHECKING:
     from chares.learners.classifier.continuing import Start
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from chares.learners.tagging.decoding import Beam, Neighbours
 
 _EPOCHS_WITH_DEV = 50
+_USUAL_DEPTH = 5  # Multi-label scores include precision and nDCG up to this k.
 
 T = TypeVar("T")
 
@@ -107,7 +109,12 @@ class ClassifierSettings(Recipe[Any]):
 
     @property
     def calibrates(self) -> bool:
-        return self.calibrate and self.gives_labels
+        return self.calibrate and self.gives_labels and not self.is_tree
+
+    @property
+    def is_tree(self) -> bool:
+        """Whether it learns a label tree, which calibrates itself as it trains."""
+        return self.learner.traits.kind is ProblemKind.TREE
 
     @property
     def needs_probabilities(self) -> bool:
@@ -125,9 +132,14 @@ class ClassifierSettings(Recipe[Any]):
 
     @property
     def scoring(self) -> Scoring:
-        return Scoring(
-            self.task == "multilabel", self.custom_metric, self.metric is scoring.roc_auc
-        )
+        multiple, custom = self.task == "multilabel", self.custom_metric
+        depth = max(_USUAL_DEPTH * multiple, self.ranking_depth)
+        needs_all = self.needs_probabilities or bool(custom and custom.needs != "answers")
+        return Scoring(multiple, custom, self.metric is scoring.roc_auc, depth, needs_all)
+
+    @property
+    def ranking_depth(self) -> int:
+        return self.metric.depth if isinstance(self.metric, Metric) else 0
 
     @property
     def default_metric(self) -> Metric:
@@ -225,13 +237,15 @@ class ClassifierSettings(Recipe[Any]):
         traits, name = self.learner.traits, type(self.learner).__name__
         if traits.is_custom and self.is_tagger:
             raise InputError(f"{self.learner} is a Sweep, which takes examples and not sentences")
+        if self.is_tree and self.is_tagger:
+            raise InputError(f"{name} takes examples and not sentences")
         if self.parallel is not None:
             check_strategy(self.parallel, traits.kind, self.learner, traits.more_kinds)
         if self.task == "regression" and self.task not in (traits.task, *traits.more_tasks):
             raise InputError(
                 f"{name} cannot predict a real label; use PassiveAggressive, LinearSGD or SVR"
             )
-        if self.task == "multilabel" and traits.task != "classification":
+        if self.task == "multilabel" and traits.task not in ("classification", "multilabel"):
             raise InputError(f"{name} cannot give several labels; use a classifier such as SVM()")
         if self.task != "classification" and self.is_tagger:
             raise InputError("a tagger gives each token one label, and not a number or a set")
@@ -241,11 +255,12 @@ class ClassifierSettings(Recipe[Any]):
             kind = "numbers" if self.metric.is_error else "labels"
             raise InputError(f"metric={self.metric} is for {kind}, and this predicts none")
         needs = self.metric.needs if isinstance(self.metric, CustomMetric) else "answers"
+        needs = "scores" if self.ranking_depth else needs
         if (needs := "probabilities" if self.needs_probabilities else needs) != "answers":
             start = f"the metric {self.measure.name} needs {needs}"
             if self.is_tagger or self.task == "regression":
                 raise InputError(f"{start}, which only a classifier of examples gives")
-            if self.tune_thresholds:
+            if self.tune_thresholds and not (self.ranking_depth and self.task == "multilabel"):
                 raise InputError(f"{start}, which tune_thresholds= does not change; use macro_f1")
             is_calibrated = self.calibrates and not self.stops_early
             if self.needs_probabilities and not (traits.logistic or is_calibrated):
@@ -257,8 +272,8 @@ class ClassifierSettings(Recipe[Any]):
         for name in ("calibrate", "tune_thresholds"):
             if not isinstance(getattr(self, name), bool):
                 raise TypeError(f"{name}= is True or False, not {getattr(self, name)!r}")
-        if self.tune_thresholds and not (self.dev and self.gives_labels):
-            raise InputError("tune_thresholds= needs a classifier of examples, and dev= to tune on")
+        if self.tune_thresholds and not self.gives_labels:
+            raise InputError("tune_thresholds= needs a classifier of examples")
         if self.weight and (self.is_tagger or not traits.takes_weights):
             raise InputError(f"{'a tagger' if self.is_tagger else learner} takes no weight=")
         if self.start and (self.is_tagger or not traits.can_start):

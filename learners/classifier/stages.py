@@ -5,9 +5,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from chares.learners.classifier.settings import ClassifierSettings, settings_named
 from chares.learners.classifier.signature import contents_of, signature_of
@@ -20,12 +20,14 @@ from chares.learners.engine.recipe import DeclaredPart
 from chares.learners.engine.stages import Ingredients, Stage
 from chares.learners.features.upstream import Upstream
 from chares.learners.fingerprints.definition import Definition, definition_for_caching
-from chares.learners.fingerprints.digests import dependencies_of, digest
+from chares.learners.fingerprints.digests import dependencies_of, digest, file_stamp
 from chares.learners.fingerprints.packages import as_in_format_1
 from chares.learners.metrics import tag_schemes
 from chares.learners.strategies.sharded_problems import DataShape
 
 _ENOUGH_TO_SPARE = 20_000
+
+T = TypeVar("T")
 
 
 class Extracted(NamedTuple):
@@ -90,7 +92,7 @@ class ClassifierStages(Pipeline):
 
     @functools.cached_property
     def extracted(self) -> Extracted:
-        return Extracted.by(self.extract)
+        return self._once_for(self.extract, "result", lambda: Extracted.by(self.extract))
 
     @functools.cached_property
     def label_counts(self) -> dict[Label, int]:
@@ -103,7 +105,8 @@ class ClassifierStages(Pipeline):
     def sets_aside(self) -> bool:
         """Whether its one model leaves out some examples, to be calibrated on those."""
         recipe = self.recipe
-        is_allowed = recipe.may_set_aside and recipe.calibrates and not recipe.dev
+        is_allowed = recipe.may_set_aside and recipe.calibrates
+        is_allowed &= not (recipe.dev or recipe.tune_thresholds)
         return is_allowed and self.extract.is_done() and self.extracted.rows >= _ENOUGH_TO_SPARE
 
     @property
@@ -117,6 +120,18 @@ class ClassifierStages(Pipeline):
     @functools.cached_property
     def shape(self) -> DataShape:
         """The size of the training data, which is known once the lexicon is done."""
+        if self.recipe.is_tagger:  # Its decoder depends on more than the lexicon does.
+            return self._shape()
+        return self._once_for(self.lexicon, self.scaling, self._shape)
+
+    def _once_for(self, stage: Stage, key: Hashable, make: Callable[[], T]) -> T:
+        """Shares something among all the plans of a build, since a million sets of labels take
+        seconds to read. It is made again if the stage has run again."""
+        return self.context.once(
+            (stage.folder, file_stamp(stage.folder / "result.json"), key), make
+        )
+
+    def _shape(self) -> DataShape:
         recipe, extracted, found = self.recipe, self.extracted, self.lexicon.result()
         labels = self.label_counts
         scheme = tag_schemes.majority_scheme(extracted.votes) if extracted.votes else None

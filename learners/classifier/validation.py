@@ -9,17 +9,18 @@ import numpy as np
 from chares.learners.classifier.calibrating import (
     HeldOutScores,
     calibration_of,
-    fitted_fields,
+    completing_fields,
     sampling_step,
 )
 from chares.learners.classifier.models import Model, score_answers, score_shard
 from chares.learners.classifier.settings import settings_named
 from chares.learners.classifier.stages import ClassifierStages
+from chares.learners.classifier.thresholds import ENOUGH_TO_TUNE
 from chares.learners.data.blocks import Label, Labels
 from chares.learners.data.shards import Shard, open_folds, open_shard
 from chares.learners.data.store import Json
 from chares.learners.engine.task_pool import Task, TaskPool, TaskWorker
-from chares.learners.linear.model import Scorer
+from chares.learners.linear.scorer import Scorer
 from chares.learners.metrics.scoring import PartialScore
 from chares.native.arrays import Longs
 
@@ -66,13 +67,16 @@ class FoldScorer:
         assert isinstance(self.model, Scorer)
         examples = int(np.count_nonzero(open_folds(self.folds_file) == self.fold))
         step, parts = sampling_step(examples, len(self.model.labels)) if is_sample else 1, []
+        if is_sample and self.stages.recipe.tune_thresholds:  # Each label needs its examples.
+            step = max(examples // ENOUGH_TO_TUNE, 1)
         for held in self._held:
             shard, rows = held.open()
             assert shard.labels is not None
             if is_sample and shard.costs is not None:  # An example of no weight must sway nothing.
                 rows = rows[shard.costs[rows] > 0]
             truth = Labels(held.labels, shard.labels[rows[::step]])
-            parts.append(HeldOutScores(truth, self.model.scores(shard.rows.take(rows[::step]))))
+            found = self.model.candidates(shard.rows.take(rows[::step]))
+            parts.append(HeldOutScores(truth, found))
         return HeldOutScores.joined(parts)
 
     @property
@@ -86,7 +90,7 @@ async def calibration(
 ) -> dict[str, Json]:
     """Returns the fields to add to the model of all the data."""
     found = HeldOutScores.joined([fold.scores(is_sample=True) async for fold in folds])
-    return fitted_fields(stages, found)
+    return completing_fields(stages, found)
 
 
 async def partial_scores(
@@ -105,6 +109,6 @@ async def partial_scores(
     for own in found:
         others = HeldOutScores.joined([each for each in found if each is not own])
         model = replace(model, calibration=calibration_of(others, model.labels, model.multiple))
-        answers = model.choose(own.scores)
-        parts.append([score_answers(model, recipe.scoring, own.truth, answers, None, own.scores)])
+        given = own.truth, model.choose(*own.candidates), None, own.candidates
+        parts.append([score_answers(model, recipe.scoring, *given)])
     return parts

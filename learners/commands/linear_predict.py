@@ -20,7 +20,7 @@ from chares.learners.data.outputs import check_outputs
 from chares.learners.data.store import writing
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.model_text import TextModel
-from chares.learners.linear.model import probabilities
+from chares.learners.linear.scorer import probabilities
 from chares.learners.metrics.regression import RegressionScores, error_sums
 from chares.native import linear, parse
 from chares.native.arrays import Doubles

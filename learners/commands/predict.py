@@ -36,6 +36,9 @@ def main(arguments: list[str]) -> None:
         metavar="COL,COL",
         help="columns of DATA to write beside the predictions; as CSV, without --output",
     )
+    parser.add_argument(
+        "--top", type=int, metavar="K", help="print the K likeliest labels, with spaces between"
+    )
     options = parser.parse_intermixed_args(arguments)
     if options.json and (options.output or options.keep):
         raise InputError("--json prints objects, and --output and --keep write a table; pick one")
@@ -51,6 +54,7 @@ def main(arguments: list[str]) -> None:
         header=options.header,
         output=options.output,
         keep=options.keep,
+        top=options.top,
     )
     with stdout_to_stderr():
         prediction = part.recipe.prediction(part.trained(), request)

@@ -34,6 +34,7 @@ from chares.learners.data.outputs import check_outputs
 from chares.learners.data.source import GlobMatches
 from chares.learners.data.store import copy_file
 from chares.learners.engine import driver
+from chares.learners.engine.applying import Request
 from chares.learners.features.feature import Feature, Function
 from chares.learners.metrics.tag_schemes import are_meant_as_spans
 
@@ -138,7 +139,7 @@ def _predict(options: argparse.Namespace) -> None:
             return printed
 
     directory = chares.directory(Path("tag.py").absolute())
-    run_and_print(Tagging(recipe.revive(stored), source, as_json=False), directory, recipe=recipe)
+    run_and_print(Tagging(recipe.revive(stored), source, Request("tag")), directory, recipe=recipe)
 
 
 def _repeats_last_column(printed: bytes) -> bool:

@@ -10,7 +10,7 @@ from chares import InputError
 from chares.learners.custom.sweep import Weights, checked_scores, known
 from chares.learners.data.blocks import Label
 from chares.learners.data.model_file import StoredModel, key_arrays
-from chares.learners.linear.model import Scorer
+from chares.learners.linear.scorer import Scorer
 from chares.native.arrays import Floats, Ints, Rows
 from chares.native.lexicon import Keys
 

@@ -22,7 +22,10 @@ Labelling = Literal["classes", "numbers", "sets"] | None
 
 
 def sorted_labels(labels: Iterable[Label]) -> list[Label]:
-    return sorted(dict.fromkeys(labels), key=lambda label: (isinstance(label, str), label))
+    """Returns the distinct labels in order, with the numbers before the strings."""
+    distinct = dict.fromkeys(labels)
+    numbers = sorted([each for each in distinct if not isinstance(each, str)])
+    return [*numbers, *sorted([each for each in distinct if isinstance(each, str)])]
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class BlockSummary:
 
     rows: int
     keys: int
-    label_counts: list[tuple[Label, int]]
+    label_counts: dict[Label, int]
     magnitudes: Magnitudes
     units: int
     votes: list[int]
@@ -139,9 +142,11 @@ def counted_keys(path: Path) -> tuple[Keys, Longs]:
 
 def summarise(path: Path) -> BlockSummary:
     block = open_block(path)
-    rows, counts = block.rows, []
+    rows, counts = block.rows, {}
     if block.labels is not None:
-        counts = [*zip(block.labels.values, np.bincount(block.labels.codes).tolist(), strict=True)]
+        counts = dict(
+            zip(block.labels.values, np.bincount(block.labels.codes).tolist(), strict=True)
+        )
     votes = [] if block.votes is None else block.votes.tolist()
     shape = len(rows), len(block.keys)
     return BlockSummary(*shape, counts, magnitudes_of(block), block.units, votes, file_digest(path))

@@ -1,7 +1,6 @@
 """Reads the LIBSVM format. Indices are kept as written, so files from 0 and from 1 both work."""
 
 import contextlib
-import json
 import math
 import re
 from codecs import BOM_UTF8
@@ -66,7 +65,9 @@ class Libsvm(TextSource, Indexed[Lines]):
         parsed = self.parse(piece)
         if labelling == "sets":
             block = indexed_block(parsed.rows, parsed.labels, None, groups=_groups(parsed))
-            sets = [json.dumps(sorted(set(each))) for each in _label_lists(parsed, piece)]
+            sets = [
+                str(sorted(set(each))) for each in _label_lists(parsed, piece)
+            ]  # It is their JSON.
             return replace(block, labels=Labels.of(sets))
         if labelling and len(parsed.further):
             raise InputError(

@@ -45,6 +45,7 @@ class Request:
     header: bool | None = None
     output: Path | None = None
     keep: tuple[str, ...] = ()
+    top: int | None = None
 
     def refuse(self, *flags: str) -> None:
         """Raises an error if any of these flags was given."""

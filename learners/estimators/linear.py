@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from chares.learners.data.blocks import Label
 from chares.learners.estimators.training import distinct, ranks_for, train
 from chares.learners.linear.learners import SVM, SVR, CrammerSinger, Linear, LogisticRegression
-from chares.learners.linear.model import probabilities
+from chares.learners.linear.scorer import probabilities
 from chares.native.arrays import Doubles, Rows
 
 Samples: TypeAlias = "ArrayLike | sparse.sparray | sparse.spmatrix"

@@ -3,9 +3,10 @@
 import contextlib
 import dataclasses
 import itertools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,10 +27,11 @@ from chares.learners.features.graph import FeatureGraph
 from chares.learners.features.label_sets import Multilabel
 from chares.learners.features.upstream import Extraction
 from chares.native.arrays import Rows
-from chares.native.features import FIELD_END, TermError
+from chares.native.features import FIELD_END, VALUE_END, TermError
 from chares.native.lexicon import Keys
 
 _BATCH = 2048
+_INDEX_FIELD, _LARGEST = b"%%0%dd" % INDEX_DIGITS + VALUE_END, 1e38
 
 T = TypeVar("T")
 Place = Callable[[int], str]  # It describes an example's position for a message.
@@ -47,6 +49,16 @@ def index(example: Example) -> dict[str, float]:
 
 # This is the default feature of `Indexed` data. `indexed_block` makes its keys without calling it.
 INDICES = Function(index, is_real=True, built_in=True)
+
+
+def packed_indices(example: dict[object, Any]) -> tuple[bytes, list[float]] | None:
+    """Returns what `INDICES` gives the kernels, far more quickly, if the dict has only numbers."""
+    values = list(example.values())
+    try:
+        is_finite = math.fsum(map(abs, values)) < _LARGEST
+        return (_INDEX_FIELD * len(values) % tuple(example), values) if is_finite else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 class Supervision(NamedTuple):

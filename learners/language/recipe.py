@@ -128,7 +128,7 @@ class LanguageRecipe(LanguageSettings):
         return LanguageEvaluation(model, self)
 
     def prediction(self, model: LanguageModel, request: Request) -> LanguagePrediction:
-        request.refuse("columns", "header")
+        request.refuse("columns", "header", "top")
         return LanguagePrediction(model, self._text(request), request.as_json)
 
     def _text(self, request: Request) -> Text:

@@ -27,8 +27,10 @@ class Calibration:
     offsets: list[float]
 
     def probabilities(self, scores: NDArray[np.floating], multiple: bool) -> Doubles:
-        logits = self.slope * scores.astype(np.float64) + self.offsets
-        return np.exp(_log_probabilities(logits, multiple))
+        return np.exp(_log_probabilities(self.logits(scores), multiple))
+
+    def logits(self, scores: NDArray[np.floating]) -> Doubles:
+        return self.slope * scores.astype(np.float64) + self.offsets
 
     def as_field(self) -> dict[str, Json]:
         return {FIELD: {"slope": self.slope, "offsets": self.offsets}}

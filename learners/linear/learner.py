@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import Field
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from chares import InputError
 from chares.learners.data.blocks import Label
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.grids import Tunable
-from chares.learners.linear.model import LinearModel, Scorer
+from chares.learners.linear.model import LinearModel
+from chares.learners.linear.scorer import Scorer
 from chares.learners.strategies.sharded_problems import (
     DataShape,
     ShardedStrategy,
@@ -23,13 +24,18 @@ from chares.learners.strategies.strategy import ProblemKind
 from chares.native.arrays import Floats
 from chares.native.lexicon import Keys
 
+if TYPE_CHECKING:
+    from chares.learners.strategies.nodes import TreeProblem
+
+Problem: TypeAlias = "SweepProblem | SumProblem | TreeProblem"
+
 
 class Traits(NamedTuple):
     """What the stages around training need to know about a learner."""
 
     task: TaskKind
     kind: ProblemKind
-    criterion: Literal["duality gap", "gradient", "loss"]  # Its tolerance, if any, bounds this.
+    criterion: Literal["duality gap", "gradient", "loss", "nodes"]  # This says when it stops.
     by_columns: bool = False  # In a sweep, each shard holds some features of all the examples.
     logistic: bool = False  # Its scores are log-odds.
     more_tasks: tuple[TaskKind, ...] = ()  # It also does these, if the label is of their kind.
@@ -59,17 +65,18 @@ class Learner(Tunable, ABC):
         return None
 
     @abstractmethod
-    def problems(self, shape: DataShape) -> Sequence[SweepProblem | SumProblem]: ...
+    def problems(self, shape: DataShape) -> Sequence[Problem]: ...
 
-    def problems_under(
-        self, strategy: ShardedStrategy, shape: DataShape
-    ) -> Sequence[SweepProblem | SumProblem]:
+    def problems_under(self, strategy: ShardedStrategy, shape: DataShape) -> Sequence[Problem]:
         """Returns its problems, in a form that the strategy accepts."""
         return self.problems(shape)
 
-    @abstractmethod
     def assemble(self, solutions: list[Any], shape: DataShape) -> tuple[Floats, Floats]:
-        """Returns the model's weights and intercepts, given each problem's solution."""
+        """Returns a linear model's weights and intercepts, given each problem's solution.
+
+        A learner of another kind of model overrides `model` instead.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def data_warnings(self, shape: DataShape) -> list[str]:

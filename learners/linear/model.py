@@ -1,137 +1,21 @@
-"""A trained linear model, and the base class of every model that scores single examples."""
+"""A trained linear model."""
 
 import operator
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from chares.learners.data import model_file
-from chares.learners.data.blocks import Block, Label, Labels
-from chares.learners.data.label_sets import as_set
+from chares.learners.data.blocks import Label
 from chares.learners.data.model_file import StoredModel, key_arrays
-from chares.learners.data.weighting import Weighting
-from chares.learners.linear.calibration import Calibration
+from chares.learners.linear.scorer import Scorer
 from chares.native import linear
-from chares.native.arrays import Doubles, Floats, Ints, Rows
-from chares.native.features import LinearScorer, TermGraph, renumbered
+from chares.native.arrays import Floats, Ints, Rows
+from chares.native.features import LinearScorer, TermGraph
 from chares.native.lexicon import Keys
-
-
-@dataclass(frozen=True, kw_only=True)
-class Scorer(ABC):
-    """A model that scores single examples. It never changes, so threads can share it."""
-
-    labels: list[Label]  # There are none in regression.
-    lexicon: Keys
-    weights: Floats | dict[str, Floats]
-    logistic: bool = False  # Its scores are log-odds.
-    multiple: bool = False  # It is multi-label: an example has every label that scores above 0.
-    weighting: Weighting | None = None  # It has one if any feature is fitted.
-    calibration: Calibration | None = None
-    thresholds: list[float] | None = None  # These are taken off the scores before it answers.
-
-    @abstractmethod
-    def with_keys(self, lexicon: Keys, places: Ints) -> Self:
-        """Adds the lexicon to a model that was trained on shards, where the keys' ids are
-        `places`."""
-
-    @abstractmethod
-    def scores(self, rows: Rows) -> Floats:
-        """Returns an array of [examples, labels], or one column in regression."""
-
-    @abstractmethod
-    def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[bytes, float]]]]:
-        """Yields each label, with the keys that have the largest weights in its favour."""
-
-    @abstractmethod
-    def to_stored(self) -> StoredModel: ...
-
-    def columns_of(self, ids: Ints) -> Ints:
-        """Returns the column that `scores` has for each place in the lexicon, and -1 for -1."""
-        return ids
-
-    def rows_of(self, block: Block) -> Rows:
-        ids = self.lexicon.match(block.keys)
-        return renumbered(self._weighted(block, ids), self.columns_of(ids))
-
-    def contributions(self, block: Block, label: int) -> list[tuple[bytes, float]]:
-        """Returns how much each key of a block's one example adds to the score of a label."""
-        ids = self.lexicon.match(block.keys)
-        rows = self._weighted(block, ids)
-        keys = block.keys.take(rows.ids[ids[rows.ids] >= 0])
-        amounts = self._contributions(renumbered(rows, self.columns_of(ids)))[:, label]
-        return list(zip(keys, amounts.tolist(), strict=True))
-
-    def choose(self, scores: Floats) -> Labels | Floats:
-        """Returns the best labels, with ties going to the earlier, or in regression the numbers."""
-        if not self.labels:
-            return scores[:, 0]
-        if not self.multiple:
-            return Labels(self.labels, self.margins(scores).argmax(axis=1).astype(np.int32))
-        return Labels.of([as_set(each) for each in self.answers(scores)])
-
-    def answers(self, scores: Floats) -> list[Any]:
-        if self.multiple:
-            chosen = map(np.flatnonzero, self.margins(scores) > 0)
-            return [[self.labels[at] for at in row] for row in chosen]
-        best = self.choose(scores)
-        return best.listed() if isinstance(best, Labels) else list(best.tolist())
-
-    @property
-    def has_probabilities(self) -> bool:
-        return self.logistic or self.calibration is not None
-
-    def probabilities(self, scores: Floats) -> Doubles:
-        if self.calibration:
-            return self.calibration.probabilities(scores, self.multiple)
-        if self.multiple:
-            return np.exp(-np.logaddexp(0, -scores, dtype=float))
-        return probabilities(scores)
-
-    def margins(self, scores: Floats) -> NDArray[np.floating]:
-        """Returns how far each score is above its label's threshold."""
-        return scores if self.thresholds is None else scores - np.array(self.thresholds)
-
-    def _weighted(self, block: Block, ids: Ints) -> Rows:
-        return self.weighting.of_block(block, ids) if self.weighting else block.rows
-
-    def _contributions(self, row: Rows) -> Floats:
-        """Returns how far each label's score falls when each entry of the one row is left out."""
-        size = len(row.ids)
-        others = np.tile(np.arange(size), (size, 1))[~np.eye(size, dtype=bool)]
-        values = None if row.values is None else row.values[others]
-        without = Rows(np.arange(size + 1) * (size - 1), row.ids[others], values)
-        return self.scores(row) - self.scores(without)
-
-    def _completed(self, stored: StoredModel) -> StoredModel:
-        """Adds to a subclass's own fields and arrays what every kind of scorer may have."""
-        stored.fields.update(self.calibration.as_field() if self.calibration else {})
-        stored.fields.update({"thresholds": self.thresholds} if self.thresholds else {})
-        return self.weighting.added_to(stored) if self.weighting else stored
-
-    def _completed_from(self, stored: StoredModel) -> Self:
-        thresholds = stored.items("thresholds", float) if "thresholds" in stored.fields else None
-        stored.check(thresholds is None or len(thresholds) == len(self.labels), "thresholds")
-        return replace(
-            self,
-            weighting=Weighting.revive(stored, len(self.lexicon)),
-            calibration=Calibration.revive(stored, len(self.labels)),
-            thresholds=thresholds,
-        )
-
-
-def probabilities(scores: NDArray[np.floating]) -> Doubles:
-    """Returns each label's probability against the rest, scaled so that each row adds up to 1."""
-    logs = -np.logaddexp(0, -scores.astype(np.float64))
-    unscaled = np.exp(logs - logs.max(axis=1, keepdims=True))
-    shares: Doubles = unscaled / unscaled.sum(axis=1, keepdims=True)
-    return shares
-
 
 KIND = "linear model"
 
@@ -160,12 +44,7 @@ class LinearModel(Scorer):
 
     def scorer(self, graph: TermGraph) -> LinearScorer:
         """Returns a kernel that gives the columns of its scores straight from a graph's terms."""
-        fitted = self.weighting
-        scales, shifts = (fitted.scales, fitted.shifts) if fitted else (None, None)
-        unit = {x.encode(): y for x, y in fitted.unit_length.items()} if fitted else {}
-        unknown = [unit.get(each.prefix, 0.0) for each in graph.outputs]
-        tables = self.weights, self.intercepts, scales, shifts
-        return LinearScorer(graph, self.lexicon, *tables, unknown)
+        return LinearScorer(self.lookup(graph), self.weights, self.intercepts)
 
     def answer(self, columns: list[float]) -> Any:
         """Does as `answers` does for one example, given the columns from its `scorer`."""

@@ -1,5 +1,6 @@
 """Accuracy, precision, recall and F1, for labels and for whole spans of tags."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +10,12 @@ import numpy as np
 from chares import saved_as
 from chares.learners import console
 from chares.learners.data.blocks import Label, Labels, sorted_labels, spelling
-from chares.learners.data.label_sets import as_set, members
+from chares.learners.data.label_sets import as_set, members, members_of_each
 from chares.learners.data.store import Json
 from chares.learners.metrics.tag_schemes import Spans, invalid_tags
 from chares.native.arrays import Longs
+
+_MOST_LISTED, _COMMONEST_LISTED = 100, 20  # Of more labels than the first, a table has the second.
 
 
 @saved_as("chares:LabelScores")
@@ -113,13 +116,15 @@ def confusion(truth: Labels, predicted: Labels) -> Confusion:
 
 def match_spellings(truth: Labels, labels: Sequence[Label], multiple: bool = False) -> Labels:
     """Respells the true labels as the model's `labels` are spelled, so that 1 matches "1.0"."""
-    exact, alike = {label: label for label in labels}, {spelling(label): label for label in labels}
+    exact = {label: label for label in labels}
+    alike = functools.cache(lambda: {spelling(label): label for label in labels})
 
     def like(label: Label) -> Label:
-        return exact.get(label, alike.get(spelling(label), label))
+        return exact[label] if label in exact else alike().get(spelling(label), label)
 
-    values = [as_set(map(like, members(x))) if multiple else like(x) for x in truth.values]
-    return Labels(values, truth.codes)
+    if not multiple:
+        return Labels(list(map(like, truth.values)), truth.codes)
+    return Labels([as_set(map(like, each)) for each in members_of_each(truth.values)], truth.codes)
 
 
 @saved_as("chares:Scores")
@@ -135,6 +140,9 @@ class Scores:
     custom: dict[str, float] = field(default_factory=dict)
     log_loss: float | None = None  # These two are None if the model gave no probabilities.
     roc_auc: float | None = None  # It is also None if it is undefined, or was not asked for.
+    # These are for k from 1 up. They are empty unless labels were ranked.
+    precision_at_k: list[float] = field(default_factory=list)
+    ndcg_at_k: list[float] = field(default_factory=list)
 
     @staticmethod
     def of(parts: Iterable[Confusion], multiple: bool = False) -> "Scores":
@@ -171,6 +179,13 @@ class Scores:
         lines = ([name.ljust(first), *map(str.rjust, rest, widths)] for name, *rest in rows)
         return "\n".join(map(" ".join, lines))
 
+    def _label_table(self) -> list[str]:
+        if len(self.labels) <= _MOST_LISTED:
+            return table_of(self.labels, "label")
+        commonest = sorted(self.labels, key=lambda each: -each.examples)[:_COMMONEST_LISTED]
+        rest = f"… and {len(self.labels) - len(commonest):,} rarer labels, which --json lists"
+        return [*table_of(commonest, "label"), rest]
+
     def __str__(self) -> str:
         examples = console.count(self.examples, "example")
         shown = [f"accuracy {self.accuracy:.2%}"]
@@ -183,5 +198,8 @@ class Scores:
         if self.log_loss is not None:
             shown.append(f"log loss {self.log_loss:.4g}")
         shown += [f"{name} {value:.4g}" for name, value in self.custom.items()]
-        lines = [str(self.spans)] if self.spans else table_of(self.labels, "label")
+        lines = [str(self.spans)] if self.spans else self._label_table()
+        for name, values in (("precision", self.precision_at_k), ("nDCG", self.ndcg_at_k)):
+            if ranks := [k for k in sorted({1, 3, 5, len(values)}) if 0 < k <= len(values)]:
+                lines.append(f"{name} {', '.join(f'at {k} {values[k - 1]:.2%}' for k in ranks)}")
         return "\n".join([*lines, f"{', '.join(shown)}, on {examples}"])

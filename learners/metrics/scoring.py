@@ -19,13 +19,16 @@ from chares.learners.metrics import classification
 from chares.learners.metrics.classification import Confusion, LabelCounts, Scores, SpanScores
 from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.probabilities import ProbabilityScore, macro_auc
+from chares.learners.metrics.ranking import RankingScore, means_at_k
 from chares.learners.metrics.regression import ErrorSums, RegressionScores, error_sums
 from chares.learners.metrics.tag_schemes import are_span_tags
+from chares.learners.settings import whole_number
 from chares.native.arrays import Longs, offsets_of
 
 Answers = Labels | NDArray[np.floating]
 AnyScores = Scores | RegressionScores
 _SEVERAL = {list, tuple, set, frozenset}
+_DEEPEST = 1000
 
 
 @saved_as("chares:ClassScores")
@@ -43,6 +46,7 @@ class PartialScore:
     answers: list[list[Value]] | None  # A user's metric needs the true and the predicted ones.
     scored: ClassScores | None = None  # A user's metric may need scores or probabilities.
     probabilities: ProbabilityScore | None = None
+    ranking: RankingScore | None = None
 
     def __bool__(self) -> bool:
         return bool(self.counts)
@@ -54,9 +58,9 @@ class Scoring:
 
     multiple: bool = False
     custom: CustomMetric | None = None
-    ranks: bool = (
-        False  # If so, it keeps every probability, for ROC AUC over more than two classes.
-    )
+    ranks: bool = False  # If so, it keeps every probability, for ROC AUC over many classes.
+    depth: int = 0  # So many of each example's likeliest labels are scored.
+    needs_all_labels: bool = False  # If so, even a label tree must give every label a score.
 
     def partial_score(
         self,
@@ -86,6 +90,7 @@ class Scoring:
             result = RegressionScores.of(errors)
         else:
             result = self._with_probabilities(Scores.of(confusions, self.multiple), parts)
+            result = _with_ranking(result, parts)
             spans = [part.spans for part in parts if part.spans]
             if len(spans) == len(parts) and are_span_tags(each.label for each in result.labels):
                 result = dataclasses.replace(result, spans=SpanScores.of(spans))
@@ -120,6 +125,14 @@ class Scoring:
         return list(map(members, flat)) if self.multiple else flat
 
 
+def _with_ranking(scores: Scores, parts: Sequence[PartialScore]) -> Scores:
+    found = [part.ranking for part in parts if part and part.ranking]
+    if len(found) < sum(map(bool, parts)):
+        return scores
+    precision, ndcg = means_at_k(found, scores.examples)
+    return dataclasses.replace(scores, precision_at_k=precision, ndcg_at_k=ndcg)
+
+
 @dataclass(frozen=True)
 class Metric:
     """A built-in metric. Like a user's, it can be called on true and predicted answers."""
@@ -130,6 +143,7 @@ class Metric:
     is_share: bool = True
     lower_is_better: bool = False
     needs_probabilities: bool = False
+    depth: int = 0  # It needs so many of each example's likeliest labels.
 
     def __call__(self, truth: Sequence[Value], predicted: Sequence[Value]) -> float:
         """Scores labels, numbers, sets of labels, or a list of tags for each sentence."""
@@ -138,6 +152,8 @@ class Metric:
             raise ValueError(f"there are {len(sides[0])} true answers, and {len(sides[1])} others")
         if self.needs_probabilities:
             return self.read(_score_probabilities(*sides))
+        if self.depth:
+            return self.read(_score_ranked(sides[0], sides[1], self.depth))
         kinds = {type(each) for side in sides for each in side}
         scoring = Scoring(multiple=bool(kinds & {set, frozenset}))
         if kinds & _SEVERAL and (self.is_error or kinds - _SEVERAL):
@@ -159,6 +175,8 @@ class Metric:
         return self.read(scoring.combine([scoring.partial_score(true, found, starts)]))
 
     def __repr__(self) -> str:
+        if self.depth:
+            return f"{self.name.partition(' ')[0].lower()}_at({self.depth})"
         return self.name.lower().replace(" ", "_")
 
     def as_score(self, value: float) -> float:
@@ -190,6 +208,38 @@ def _score_probabilities(truth: list[Value], predicted: list[Value]) -> AnyScore
         raise ValueError("a probability is between 0 and 1")
     scoring = Scoring(multiple, ranks=True)
     return scoring.combine([scoring.partial_score(true, true, None, ClassScores(labels, table))])
+
+
+def _score_ranked(truth: list[Value], predicted: list[Value], depth: int) -> Scores:
+    """Scores a list of labels for each example, the likeliest first."""
+    if not truth or {type(each) for each in predicted} - {list, tuple}:
+        raise ValueError("give each example's labels as a list, with the likeliest first")
+    sets = [{*map(_plain, each)} if type(each) in _SEVERAL else {each} for each in truth]
+    is_right = np.zeros((len(sets), depth), bool)
+    for row, own, given in zip(is_right, sets, predicted, strict=True):
+        found = [each in own for each in dict.fromkeys(map(_plain, given))][:depth]
+        row[: len(found)] = found
+    score = RankingScore.of(is_right, np.array(list(map(len, sets))), depth)
+    precision, ndcg = means_at_k([score], len(sets))
+    return Scores(len(sets), 0, 0, 0, [], [], precision_at_k=precision, ndcg_at_k=ndcg)
+
+
+def precision_at(k: int) -> Metric:
+    """Returns the metric of how many of an example's `k` likeliest labels are right, over `k`."""
+    k = whole_number("precision_at", k, 1, _DEEPEST)
+    return Metric(f"precision at {k}", lambda x: _at(x.precision_at_k, k), depth=k)
+
+
+def ndcg_at(k: int) -> Metric:
+    """Returns the metric of the normalised discounted cumulative gain of the `k` likeliest."""
+    k = whole_number("ndcg_at", k, 1, _DEEPEST)
+    return Metric(f"nDCG at {k}", lambda x: _at(x.ndcg_at_k, k), depth=k)
+
+
+def _at(values: list[float], k: int) -> float:
+    if len(values) < k:
+        raise InputError(f"a metric at {k} needs ranked labels, and this model gives none")
+    return values[k - 1]
 
 
 def _log_loss(scores: Scores) -> float:

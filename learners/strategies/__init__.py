@@ -29,8 +29,9 @@ def _accepting(kinds: set[ProblemKind]) -> list[str]:
     from chares.learners.strategies.downpour import Downpour
     from chares.learners.strategies.hogwild import Hogwild
     from chares.learners.strategies.merge_weights import Average, CoCoA
+    from chares.learners.strategies.nodes import Nodes
     from chares.learners.strategies.sis_sgd import SisSGD
     from chares.learners.strategies.sum_gradients import Sum
 
-    every = Chain, Average, CoCoA, Sum, Hogwild, SisSGD, Downpour, Columns
+    every = Chain, Average, CoCoA, Sum, Hogwild, SisSGD, Downpour, Columns, Nodes
     return [f"{each.__name__}()" for each in every if kinds.intersection(each.accepts)]

@@ -9,11 +9,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 import chares
-from chares.learners.data.shards import open_folds, open_label_sets, open_shard
+from chares.learners.data.shards import Shard, open_folds, open_label_sets, open_shard
 from chares.learners.data.targets import Scaling
 from chares.learners.strategies.sharded_problems import Assignment, DataShape, LocalProblem
 from chares.learners.strategies.strategy import ChareProxy, DivergedError
-from chares.native.arrays import Floats, aligned_copy
+from chares.native.arrays import Floats, Ints, aligned_copy
 
 PASS_WORK = 50_000  # The messages of a pass cost about as much as this many non-zeros.
 _SHARD_NONZEROS = 32_000_000
@@ -44,6 +44,12 @@ class ShardWorker(chares.Chare, Generic[LocalT]):
 
 def open_on_shard(assignment: Assignment, number: int, state: object) -> Any:
     """Opens the problem on one shard's training rows, and returns what its `open` does."""
+    shard, rows = open_training_rows(assignment, number)
+    return assignment.problem.open(shard, rows, assignment.seed, state)
+
+
+def open_training_rows(assignment: Assignment, number: int) -> tuple[Shard, Ints]:
+    """Returns a shard as training sees it, and those of its rows that are not held out."""
     shard = open_shard(chares.directory() / assignment.shards[number])
     rows = np.arange(shard.examples, dtype=np.int32)
     if assignment.held_out is not None:
@@ -57,7 +63,7 @@ def open_on_shard(assignment: Assignment, number: int, state: object) -> Any:
     if shard.targets is not None and (scaling := assignment.scaling) != Scaling():
         scaled = (shard.targets.astype(np.float64) - scaling.offset) / scaling.scale
         shard = dataclasses.replace(shard, targets=scaled.astype(np.float32))
-    return assignment.problem.open(shard, rows, assignment.seed, state)
+    return shard, rows
 
 
 def create_workers(

@@ -28,6 +28,7 @@ class ProblemKind(enum.Enum):
     ONLINE_SWEEP = "sweeps over shards, whose updates may be scaled or dropped"
     PLAIN_SWEEP = "sweeps over shards, whose updates must be kept as they are, as counts must"
     SUM = "sums over shards, such as gradients"
+    TREE = "the nodes of a tree, each of which reads some of the examples"
     STREAM = "chunks that each move a few rows of a large table"
     SAMPLE = "samples of any size from an epoch"
     BATCH = "mini-batches that each move the whole table"

@@ -19,6 +19,7 @@ from chares.learners.engine.applying import Evaluation, Prediction, Printout
 from chares.learners.metrics.classification import Scores, match_spellings, printable
 from chares.learners.metrics.scoring import ClassScores, PartialScore, Scoring
 from chares.learners.metrics.unlabelled import ReconstructionError
+from chares.learners.settings import whole_number
 from chares.learners.strategies.chunked_problems import Loss
 from chares.learners.vision.image_set import white_level
 from chares.learners.vision.model import MOST_SHOWN, ImageModel
@@ -113,7 +114,15 @@ class ImageEvaluation(Evaluation[ImagePiece, PartialImageScore]):
 
 
 class ImagePrediction(Prediction[ImagePiece]):
-    def __init__(self, model: ImageModel, source: Images, as_json: bool, shows_names: bool) -> None:
+    def __init__(
+        self,
+        model: ImageModel,
+        source: Images,
+        as_json: bool,
+        shows_names: bool,
+        top: int | None = None,
+    ) -> None:
+        self._top = None if top is None else whole_number("--top", top, 1, 2**63 - 1)
         self._model, self._as_json, self._shows_names = model, as_json, shows_names
         self._source = _as_read_by(model, source.for_prediction())
         self.inputs, self.effort = [source], _effort(model)
@@ -125,12 +134,16 @@ class ImagePrediction(Prediction[ImagePiece]):
         images, labels, lines = self._source.load(piece), self._model.labels, []
         for at, probabilities in enumerate(vote(self._model, self._source, images.pixels)):
             name = images.names[at] if images.names else None
-            label = labels[probabilities.argmax()]
+            order = np.argsort(-probabilities, kind="stable")[: self._top or 1]
+            best = [labels[each] for each in order]
             if self._as_json:
                 table = dict(zip(labels, probabilities.tolist(), strict=True))
+                table = {each: table[each] for each in best} if self._top else table
+                label = best if self._top else best[0]
                 named = {"name": name} if name else {}
                 lines.append(json.dumps({**named, "label": label, "probabilities": table}))
             else:
-                cells = [name, label] if name and self._shows_names else [label]
+                shown = " ".join(map(str, best))
+                cells = [name, shown] if name and self._shows_names else [shown]
                 lines.append("\t".join(map(printable, cells)))
         return "".join(f"{line}\n" for line in lines)

@@ -74,7 +74,7 @@ class VisionRecipe(VisionSettings):
             raise InputError(f"{name} predicts nothing; use it from Python, as {name}(image)")
         request.refuse("columns", "header")
         source = (self.test or self.data).at(request.data or "-")
-        return ImagePrediction(model, source, request.as_json, shows_names=True)
+        return ImagePrediction(model, source, request.as_json, shows_names=True, top=request.top)
 
 
 class Vision(Part[ImageModel, VisionReport], learner=ImageLearner, recipe=VisionRecipe):

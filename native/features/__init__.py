@@ -101,15 +101,13 @@ class KeyIndex:
         return ids
 
 
-class LinearScorer:
-    """Looks up a graph's terms in a hash table of a model's keys, and adds up their weights."""
+class TermLookup:
+    """Looks up a graph's terms in a hash table of a model's keys."""
 
     def __init__(
         self,
         graph: TermGraph,
         keys: Keys,
-        weights: Floats,
-        intercepts: Floats,
         scales: Floats | None,
         shifts: Floats | None,
         unknown: list[float],
@@ -118,10 +116,36 @@ class LinearScorer:
         slots, table = _empty_table(sum(map(len, ranges)))
         for number, (ids, output) in enumerate(zip(ranges, graph.outputs, strict=True)):
             lib.index_keys(table, keys.as_c(), ids.start, ids.stop, len(output.prefix), number)
-        arrays = [*map(pointer, (weights, intercepts, scales, shifts)), ffi.new("float[]", unknown)]
-        self._held, self._columns = (graph, slots, arrays), len(intercepts)
+        arrays = [pointer(scales), pointer(shifts), ffi.new("float[]", unknown)]
+        self._held = graph, slots, arrays
+        self.as_c = ffi.new("TermLookup *", (graph.as_c, table[0], *arrays))
+
+
+class RowMaker:
+    """Makes the row of one example without NumPy. `new_ids` has the id for each of the keys."""
+
+    def __init__(self, lookup: TermLookup, new_ids: Ints) -> None:
+        self._lookup, self._new_ids = lookup, pointer(new_ids)
+
+    def row(self, fields: bytes, amounts: list[float], room: int = 256) -> tuple[Any, ...] | None:
+        """Returns a `Rows *` and then its arrays, which must be kept, or None after a fault."""
+        ids, values = ffi.new("int32_t[]", room), ffi.new("float[]", room)
+        given = self._lookup.as_c, self._new_ids, fields, len(fields), amounts
+        size = lib.row_of_example(ids, values, room, *given)
+        if not 0 <= size <= room:
+            return None if size < 0 else self.row(fields, amounts, size)
+        offsets = ffi.new("int64_t[]", (0, size))
+        return ffi.new("Rows *", (1, offsets, ids, values)), offsets, ids, values
+
+
+class LinearScorer:
+    """Adds up the weights of a graph's terms."""
+
+    def __init__(self, lookup: TermLookup, weights: Floats, intercepts: Floats) -> None:
+        arrays = pointer(weights), pointer(intercepts)
+        self._held, self._columns = (lookup, arrays), len(intercepts)
         self._row = ffi.typeof(f"float[{self._columns}]")
-        self._model = ffi.new("LinearScorer *", (graph.as_c, table[0], self._columns, *arrays))
+        self._model = ffi.new("LinearScorer *", (lookup.as_c[0], self._columns, *arrays))
 
     def scores(self, examples: int, fields: bytes, amounts: list[float]) -> Floats:
         scores, fault = np.empty((examples, self._columns), np.float32), ffi.new("Fault *")

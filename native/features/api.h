@@ -110,14 +110,25 @@ void index_keys(KeyTable *table, const Keys *keys, int64_t first, int64_t stop, 
 /* Sets ids[i] to the id of wanted key i, or to -1. */
 void look_up_keys(int32_t *ids, const KeyTable *table, const Keys *wanted);
 
+/* Finds a graph's terms among a model's keys, and gives them the values that they had in training. */
 typedef struct {
     const TermGraph *graph;
     KeyTable table;
-    int32_t columns;
-    const float *weights;         /* [keys, columns] */
-    const float *intercepts;      /* [columns] */
     const float *scales, *shifts; /* [keys], or NULL; as for `weigh_rows` */
     const float *unknown;         /* [outputs]; the scale at which other terms count in a length */
+} TermLookup;
+
+/* Writes the first `room` non-zeros of one example, with new_ids[id] for each key's id. Returns how
+ * many the example has, or -1 after a fault. */
+int64_t row_of_example(int32_t *ids, float *values, int64_t room, const TermLookup *lookup,
+                       const int32_t *new_ids, const char *bytes, int64_t size,
+                       const double *amounts);
+
+typedef struct {
+    TermLookup lookup;
+    int32_t columns;
+    const float *weights;    /* [keys, columns] */
+    const float *intercepts; /* [columns] */
 } LinearScorer;
 
 /* Writes scores[examples, columns]. `fault` may be NULL. */

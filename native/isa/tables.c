@@ -9,8 +9,9 @@
     extern const DownpourKernels isa##_downpour;                                            \
     extern const VisionKernels isa##_vision;                                                  \
     extern const LeabraKernels isa##_leabra;                                                \
+    extern const TreeKernels isa##_tree;                                                    \
     static const Kernels isa = {&isa##_linear,   &isa##_online, &isa##_embedding, &isa##_language, \
-                                &isa##_downpour, &isa##_vision,   &isa##_leabra}
+                                &isa##_downpour, &isa##_vision,   &isa##_leabra, &isa##_tree}
 
 JOIN(baseline);
 

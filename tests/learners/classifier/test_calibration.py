@@ -206,7 +206,8 @@ def test_a_constraint_keeps_the_thresholds_and_may_ask_about_a_bare_text(texts):
 def test_each_of_several_labels_gets_the_threshold_of_its_best_f1():
     rows, dev = (drawn(300, (0, -3), seed, multiple=True)[0] for seed in (0, 1))
     label = multilabel(column("label"))
-    part, report = trained(rows, PassiveAggressive(), label=label, dev=dev, tune_thresholds=True)
+    settings = {"label": label, "dev": dev, "tune_thresholds": True, "metric": macro_f1}
+    part, report = trained(rows, PassiveAggressive(), **settings)
     scores = [part.scores(each) for each in dev]
     for each in report.dev.labels:
         truth = [each.label in row["label"] for row in dev]
@@ -221,7 +222,6 @@ def test_each_of_several_labels_gets_the_threshold_of_its_best_f1():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"tune_thresholds": True}, "dev= to tune on"),
         ({"tune_thresholds": True, "dev": [], "learner": SVR()}, "a classifier of examples"),
         ({"tune_thresholds": True, "dev": [{}], "metric": log_loss}, "does not change"),
         ({"metric": log_loss, "calibrate": False}, "unless it is calibrated"),

@@ -40,6 +40,7 @@ from chares.learners import (
     Interpolation,
     KMeans,
     KneserNey,
+    LabelTree,
     Leabra,
     LinearSGD,
     LogisticRegression,
@@ -120,6 +121,9 @@ LEARNERS = [
     Row("sets", PassiveAggressive(), sharded(Average(), **ONLINE)),
     Row("numbers", LinearSGD(l2=0.01), sharded(Average(), **ONLINE)),
     Row("classes", LinearSGD(), sharded(IN_STEP, epochs=3)),
+    Row("sets", SVM(tolerance=0.05), {"shards": 1}),
+    Row("sets", LabelTree(leaf_size=2), {"shards": 2, "cv": 2}),
+    Row("classes", LabelTree(leaf_size=1), {"tune_thresholds": True}),
     Row("sentences", AveragedPerceptron(), sharded(Average(), **ONLINE)),
     Row("classes", LeastSquares(), sharded(Average(), **ONLINE)),
     Row("text", SkipGram(8, min_count=1), sharded(Hogwild(deterministic=True), epochs=3)),
@@ -229,6 +233,7 @@ def build_through_kills(build, monkeypatch, run_directory):
             patch.setattr(chares, "checkpoint", dying_checkpoint)
             patch.setattr(Stage, "finish", dying_finish)
             patch.setattr("chares.learners.strategies.fit._STEP_WORK", 1)
+            patch.setattr("chares.learners.strategies.nodes._LONGEST_STEP", 0)
             patch.setenv("CHARES_START", "fresh")
             for kills in range(200):
                 try:
