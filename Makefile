@@ -96,6 +96,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/text_python_features.py
 	$(BIN)/python benchmarks/linear_speed.py
 	$(BIN)/python benchmarks/linear_command.py
+	$(BIN)/python benchmarks/linear_small.py
 	$(BIN)/python benchmarks/linear_scale.py
 	$(BIN)/python benchmarks/linear_strategies.py
 	$(BIN)/python benchmarks/svm_strategies.py

@@ -1,57 +1,79 @@
-"""`chares linear train` from file to model, beside LIBLINEAR's parsing and solving."""
+"""`chares linear train` beside LIBLINEAR's `train`, as whole commands from file to model."""
 
 import argparse
+import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import median
 
 import linear_data
-from harness import chares, data_file
-from linear_peers import multicore, objective, objective_in, solve
+from harness import CHARES, data_file
+from linear_peers import objective_in
+
+OURS = [*CHARES, "linear", "train"]
 
 
-def timed(action, *arguments, **options) -> float:
+def seconds(*command: object) -> float:
     began = time.perf_counter()
-    action(*arguments, **options)
+    subprocess.run(list(map(str, command)), capture_output=True, check=True)
     return time.perf_counter() - began
 
 
-def parsing(program: str | None, data: Path, scratch: Path) -> float:
-    """Times parsing alone, with a bad last line that ends the program once the rest is parsed."""
-    if program is None:  # The Python package has no parser in C.
-        return 0
-    spoilt = scratch / "spoilt"
-    spoilt.write_bytes(data.read_bytes() + b"end\n")
-    return timed(subprocess.run, [program, spoilt, scratch / "unused"], capture_output=True)
+def compare(peer: str, name: str, solver: int, repeats: int, folder: Path) -> None:
+    data, rows, labels = linear_data.load(name)
+    theirs, ours = folder / "theirs", folder / "ours"
+    rounds = [
+        (seconds(peer, "-s", solver, data, theirs), seconds(*OURS, "-s", solver, data, ours))
+        for _ in range(repeats)
+    ]
+    slow, fast = map(median, zip(*rounds, strict=True))
+    excess = objective_in(ours, rows, labels) / objective_in(theirs, rows, labels) - 1
+    figures = f"{slow:.2f} | {fast:.2f} | {slow / fast:.1f}× | {excess:+.3%}"
+    print(f"| {name} | {solver} | {figures} |", flush=True)
+
+
+def search(peer: str, folder: Path) -> None:
+    """Times `-C`, less the start-up, which is taken to be the time of training one tiny model."""
+    data, taken = data_file("libsvm/housing_scale"), []
+    for _ in range(15):
+        taken.append(
+            [
+                seconds(*program, "-s", 11, *flags, data, folder / "model")
+                for program in ([peer], OURS)
+                for flags in (["-q", "-C"], ["-q"])
+            ]
+        )
+    whole, start, our_whole, our_start = map(median, zip(*taken, strict=True))
+    print(
+        f"\n-s 11 -C housing_scale: {our_whole:.2f} s, of which {our_start:.2f} is start-up; "
+        f"LIBLINEAR {whole:.2f} and {start:.3f}; the search takes "
+        f"{(our_whole - our_start) / (whole - start):.2f} times as long"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sets", nargs="*", default=["news", "chunks"])
+    parser.add_argument("--solvers", nargs="+", type=int, default=[1, 0])
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--train", metavar="PATH", help="LIBLINEAR's program, to time its parser")
+    parser.add_argument("--train", default="liblinear-train", help="LIBLINEAR's program")
+    parser.add_argument("--no-search", action="store_true", help="do not time -C")
     options = parser.parse_args()
-    data, rows, labels = linear_data.load("chunks")
-    problem = multicore().problem(labels, rows)
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch, "model")
-        small = [
-            timed(chares, "linear", "train", data_file("libsvm/heart_scale"), model)
-            for _ in range(9)
-        ]
-        print(f"heart_scale: {median(small):.2f} s, from {min(small):.2f} to {max(small):.2f}")
-        slow, fast = [], []
-        for _ in range(options.repeats):
-            seconds, theirs = solve(multicore(), problem, "-s 1 -m 2")
-            slow.append(seconds + parsing(options.train, data, Path(scratch)))
-            fast.append(timed(chares, "linear", "train", "-s", 1, data, model))
-        excess = objective_in(model, rows, labels) / objective(theirs, rows, labels) - 1
-    where = "parser and solver" if options.train else "solver alone"
+    if shutil.which(options.train) is None:
+        sys.exit(f"there is no {options.train}; install liblinear-tools, or pass --train")
     print(
-        f"chunks, -s 1: {median(fast):.2f} s, and {median(slow):.2f} s in the peer's {where}: "
-        f"{median(slow) / median(fast):.1f}×, at an objective of {excess:+.3%}"
+        "| Set | `-s` | LIBLINEAR, s | chares, s | Ratio | Objective |\n|---|---|---|---|---|---|"
     )
+    with tempfile.TemporaryDirectory() as scratch:
+        seconds(*OURS, data_file("libsvm/heart_scale"), Path(scratch, "model"))  # Writes bytecode.
+        for name in options.sets:
+            for solver in options.solvers:
+                compare(options.train, name, solver, options.repeats, Path(scratch))
+        if not options.no_search:
+            search(options.train, Path(scratch))
 
 
 if __name__ == "__main__":

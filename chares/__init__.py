@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         directory,
         host,
         isolated,
+        job_requested,
         launch,
         rank,
         rank_count,
@@ -76,6 +77,7 @@ __all__ = [
     "greedy",
     "host",
     "isolated",
+    "job_requested",
     "launch",
     "map",
     "migrate",
@@ -107,8 +109,8 @@ _NAMES_BY_MODULE = {
     "chares.chare": "Chare create create_array create_group destroy",
     "chares.collectives": "allreduce",
     "chares.job": (
-        "clock directory host isolated launch rank rank_count remove_run supervise "
-        "usable_cores usable_memory"
+        "clock directory host isolated job_requested launch rank rank_count remove_run "
+        "supervise usable_cores usable_memory"
     ),
     "chares.progress_display": "milestone progress",
     "chares.metrics": "record",

@@ -92,6 +92,15 @@ def isolated() -> Iterator[bool]:
         yield not (job_lock.locked() or run_scope.latest.scheduler or supervisor_client.config)
 
 
+def job_requested() -> bool:
+    """Returns whether a launcher has started this process, or a global flag has been given.
+
+    If not, a program may do a small piece of work by itself, and never start a job.
+    """
+    has_flags = JobSettings.read()._replace(mpi=None) != JobSettings()
+    return has_flags or rank_in_environment() is not None
+
+
 def usable_cores() -> int:
     """Returns how many threads or ranks this process should start to fill its cores.
 

@@ -18,6 +18,7 @@ typedef struct {
 #include "features/api.h"
 #include "tagging/api.h"
 #include "linear/api.h"
+#include "linear/solvers.h"
 #include "online/api.h"
 #include "tree/api.h"
 #include "embedding/api.h"

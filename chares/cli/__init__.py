@@ -80,7 +80,7 @@ def main() -> int:
     settings.export()
     if not faulthandler.is_enabled():  # A crash in a feature's C code then names the feature.
         faulthandler.enable(2, all_threads=False)
-    if options.command in ("text", "predict"):
+    if options.command in ("text", "predict", "linear"):
         # They run on one BLAS thread, and the others would take a core by spinning as they start.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     _put_off_first_collection()

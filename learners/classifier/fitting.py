@@ -31,7 +31,7 @@ from chares.learners.engine.registry import models_of
 from chares.learners.engine.stages import Build, Stage, TrainingAction
 from chares.learners.engine.task_pool import TaskPool
 from chares.learners.engine.training import CurveFields, StepResult, Training
-from chares.learners.linear.learner import Learner
+from chares.learners.linear.learner import PATIENCE, Learner
 from chares.learners.metrics.scoring import PartialScore
 from chares.learners.strategies.fit import CurveMerger, Fit
 from chares.learners.strategies.sharded_problems import (
@@ -42,7 +42,6 @@ from chares.learners.strategies.sharded_problems import (
 )
 from chares.native.arrays import Floats
 
-_PATIENCE = 300  # After this many passes, a learner's fallback solver takes over.
 _PASSES_TO_CALIBRATE = 500  # The last digits of a model's weights do not change its calibration.
 
 
@@ -115,9 +114,9 @@ class FitGroup(Training):
     async def step(self, stages: ClassifierStages) -> StepResult:
         recipe, before = stages.recipe, sum(each.passes for each in self.statuses)
         left = min(recipe.most_passes, self.pass_limit or recipe.most_passes) - self.earlier_passes
-        is_free = not (recipe.parallel or self.earlier_passes) and left > _PATIENCE
+        is_free = not recipe.parallel and self.strategy != "Sum" and left > PATIENCE
         fallback = recipe.learner.fallback() if is_free else None
-        most = _PATIENCE if fallback else left
+        most = PATIENCE if fallback else left
         answers = await chares.gather(*(fit.step(most) for fit in self.fits))
         self.statuses, news = map(list, zip(*answers, strict=True))
         if recipe.is_tree:  # It has no learning curve, since each node is trained only once.
@@ -132,7 +131,7 @@ class FitGroup(Training):
             starts = []
             for fold in range(self.folds or 1):
                 starts += fallback.split_solutions((await self.solutions(fold))[0], stages.shape)
-            self.earlier_passes = _PATIENCE
+            self.earlier_passes = PATIENCE
             await _create([self.assign(stages, fallback, None)], starts)
         return StepResult(examples, "examples", points, is_notable=True)
 
@@ -270,7 +269,10 @@ async def start(
     alike: dict[object, list[_GroupAssignments]] = defaultdict(list)
     for (group, stages), validator in zip(groups, validators, strict=True):
         if not group.fits:
-            work = group.assign(stages, stages.recipe.learner, validator)
+            recipe, learner = stages.recipe, stages.recipe.learner
+            if not recipe.parallel:
+                learner = learner.first_solver(stages.shape, recipe.most_passes)
+            work = group.assign(stages, learner, validator)
             alike[work.strategy if group.shards == 1 else id(group)].append(work)
     for batches in alike.values():
         await _create(batches, starts)

@@ -24,7 +24,6 @@ from chares.learners.classifier.stages import (
     digests_of,
     joined,
 )
-from chares.learners.console import count
 from chares.learners.data.blocks import Magnitudes, open_block
 from chares.learners.data.lexicon import open_octaves
 from chares.learners.data.model_file import StoredModel
@@ -38,11 +37,10 @@ from chares.learners.engine.report import CrossValidation, ReportBasics
 from chares.learners.engine.stages import Action, Build, Ingredients, Stage, settings_of
 from chares.learners.engine.task_pool import Task, TaskWorker
 from chares.learners.fingerprints.digests import digest
+from chares.learners.linear.learner import ADVICE, shortfall
 from chares.learners.linear.model import KIND as LINEAR_MODEL
 from chares.learners.metrics.scoring import PartialScore, supervised_scores_from_json
 from chares.learners.strategies.sharded_problems import DataShape, ShardedStrategy
-
-ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
 
 
 class ClassifierPipeline(ClassifierStages):
@@ -331,11 +329,8 @@ class ClassifierPipeline(ClassifierStages):
     ) -> list[str]:
         advice = f"allow more passes with epochs=, {ADVICE}" if self.recipe.epochs else ADVICE
         if not training.converged:
-            return [
-                f"{self.name} stopped short of its tolerance after "
-                f"{count(training.passes, 'pass')}, with a {training.criterion} of "
-                f"{training.gap:.2g}; {advice}"
-            ]
+            figures = training.passes, training.criterion, training.gap
+            return [shortfall(self.name, *figures, has_epochs=bool(self.recipe.epochs))]
         if cv and not cv.converged:
             return [f"a fold of {self.name} stopped short of its tolerance; {advice}"]
         return []

@@ -9,17 +9,15 @@ from chares.learners.data.indexed import Matrix
 from chares.learners.data.store import read_json
 from chares.learners.engine import driver
 
-NAME = "estimator"
 
-
-def build(folder: Path, resumable: bool) -> None:
-    kind, settings, options = read_json(folder / "request")
+def main(folder: Path) -> None:
+    name, kind, settings, epochs, seed = read_json(folder / "request")
     learner = getattr(learners, kind)(**settings)
     data = Matrix(str(folder / "matrix"))
-    declared = learners.learn(data=data, learner=learner, calibrate=False, **options)
+    declared = learners.learn(data=data, learner=learner, calibrate=False, epochs=epochs, seed=seed)
     with console.showing("nothing"):
-        driver.build({NAME: declared.recipe}, folder / "run", resumable)
+        driver.build({name: declared.recipe}, folder / "run")
 
 
 if __name__ == "__main__":
-    build(Path(sys.argv[1]), resumable=True)
+    main(Path(sys.argv[1]))

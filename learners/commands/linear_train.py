@@ -10,27 +10,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import chares
-from chares.learners import console, learn
-from chares.learners.classifier import ClassifierRecipe
-from chares.learners.classifier.pipeline import ADVICE
+from chares.learners import console
 from chares.learners.commands.flags import Parser
-from chares.learners.commands.launching import job_beside
+from chares.learners.commands.linear_in_memory import InMemory
 from chares.learners.console import print_result
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
-from chares.learners.engine import driver
-from chares.learners.liblinear import model_text
+from chares.learners.liblinear.cost_schedule import Outcome, cost_schedule
 from chares.learners.liblinear.solvers import MOST_COST, SOLVERS
+from chares.learners.linear.learner import ADVICE
 from chares.learners.linear.learners import Linear
-from chares.learners.linear.model import LinearModel
-from chares.learners.metrics.classification import Scores
-from chares.learners.metrics.regression import RegressionScores
 from chares.learners.strategies.strategy import ProblemKind
 
 if TYPE_CHECKING:
-    from chares.learners.liblinear.cost_search import Trial
+    from chares.learners.commands.linear_job import InJob
 
-_NAME = "model"
 _UNPENALISED, _SEARCHED = (0, 2, 5, 6, 11), (0, 2, 11)
 # Single precision cannot confirm a smaller gap, and one this small is the optimum for any use.
 _LEAST_TOLERANCE = 1e-5
@@ -40,81 +34,70 @@ def main(arguments: list[str]) -> None:
     flags = parse(arguments)
     data = Libsvm(flags.data, folder=Path.cwd(), whole_classes=True)
     learner = learner_for(flags)
-    recipe = learn(data=data, learner=learner, cv=flags.v, calibrate=False).recipe
     output = Path(flags.model or f"{'stdin' if flags.data == '-' else Path(flags.data).name}.model")
     if not flags.v:
         check_outputs([output], [data])
-    with (
-        job_beside(output, arguments, recipe) as directory,
-        console.showing("warnings" if flags.q else "all"),
-    ):
-        if flags.v:
-            _validate(flags, learner, recipe, directory)
-        else:
-            _train(flags, recipe, directory, output)
+    with console.showing("warnings" if flags.q else "all"):
+        if small := InMemory.if_small(flags, learner, data, output, arguments):
+            return _run(small, flags, learner, output)
+        from chares.learners.commands.linear_job import launched
+
+        with launched(flags, learner, data, output, arguments) as job:
+            return _run(job, flags, learner, output)
 
 
-def _train(
-    flags: argparse.Namespace, recipe: ClassifierRecipe, directory: Path, output: Path
+def _run(
+    trainer: "InMemory | InJob", flags: argparse.Namespace, learner: Linear, output: Path
 ) -> None:
-    report = driver.build({_NAME: recipe}, directory)[_NAME]
-    if chares.rank() != 0:
-        return
-    model = LinearModel.load(Path(report.model))
-    if model_text.write(output, model, SOLVERS[flags.s], flags.B, report.labels):
-        console.note(
-            f"The indices of {flags.data} start from 0, and the model says so. LIBLINEAR's own "
-            "predict counts from 1, and needs each of them one higher."
-        )
-    report = dataclasses.replace(report, model=str(output))
-    if flags.json or not flags.q:
-        text = str(dataclasses.replace(report, name=flags.data))
-        print_result(flags.json, dataclasses.asdict(report), text)
-
-
-def _validate(
-    flags: argparse.Namespace, learner: Linear, recipe: ClassifierRecipe, directory: Path
-) -> None:
-    from chares.learners.liblinear import cost_search
-
-    schedule = functools.partial(cost_search.one_trial, learner)
     if flags.C:
-        schedule = functools.partial(cost_search.cost_search, learner, flags.c, flags.p)
         if not flags.solver_was_given and chares.rank() == 0:
             console.note("No solver was given, so -C uses -s 2")
-    key = repr([flags.C, flags.c, flags.p])
-    trials = cost_search.search(_NAME, recipe, directory, schedule, key)
-    if flags.C:
-        _show_search(flags, trials)
-        return
-    _warn_if_short(trials[0])
-    pooled = trials[0].cv.pooled
-    if isinstance(pooled, RegressionScores):
+        schedule = functools.partial(cost_schedule, learner, flags.c, flags.p)
+        _show_search(flags, trainer.search(schedule))
+    elif flags.v:
+        _show_validation(flags, *trainer.validate())
+    elif chares.rank() != 0:
+        trainer.train(output)
+    else:
+        is_zero_based, report = trainer.train(output)
+        if is_zero_based:
+            console.note(
+                f"The indices of {flags.data} start from 0, and the model says so. LIBLINEAR's own "
+                "predict counts from 1, and needs each of them one higher."
+            )
+        if flags.json or not flags.q:
+            text = str(dataclasses.replace(whole := report(), name=flags.data))
+            print_result(flags.json, dataclasses.asdict(whole), text)
+
+
+def _show_validation(flags: argparse.Namespace, pooled: Any, converged: bool, cv: Any) -> None:
+    """Prints the pooled scores. `cv` makes the whole `CrossValidation`, which only JSON shows."""
+    _warn_if_short(converged)
+    if SOLVERS[flags.s].plain.task == "regression":
         correlation = math.nan if pooled.squared_correlation is None else pooled.squared_correlation
         text = (
             f"Cross Validation Mean squared error = {pooled.mean_squared_error:g}\n"
             f"Cross Validation Squared correlation coefficient = {correlation:g}"
         )
     else:
-        assert isinstance(pooled, Scores)
         text = f"Cross Validation Accuracy = {100 * pooled.accuracy:g}%"
-    print_result(flags.json, dataclasses.asdict(trials[0].cv), text)
+    print_result(flags.json, flags.json and dataclasses.asdict(cv()), text)
 
 
-def _show_search(flags: argparse.Namespace, trials: "list[Trial]") -> None:
-    tried: list[tuple[Any, Any]] = [(trial.learner, trial.cv.pooled) for trial in trials]
+def _show_search(flags: argparse.Namespace, trials: list[Outcome]) -> None:
+    tried: list[tuple[Any, float]] = [(trial.learner, trial.figure) for trial in trials]
     task = tried[0][0].task
     if task == "regression":
-        rows = [{"C": x.C, "p": x.epsilon, "error": cv.mean_squared_error} for x, cv in tried]
+        rows = [{"C": x.C, "p": x.epsilon, "error": error} for x, error in tried]
         best = min(rows, key=lambda row: row["error"])
         details = ["p={p:7.2f}\tMean squared error={error:g}".format(**row) for row in rows]
         verdict = "Best C = {C:g} Best p = {p:g}  CV MSE = {error:g}".format(**best)
     else:
-        rows = [{"C": x.C, "accuracy": cv.accuracy} for x, cv in tried]
+        rows = [{"C": x.C, "accuracy": accuracy} for x, accuracy in tried]
         best = max(rows, key=lambda row: row["accuracy"])
         details = [f"rate={100 * row['accuracy']:g}" for row in rows]
         verdict = f"Best C = {best['C']:g}  CV accuracy = {100 * best['accuracy']:g}%"
-    _warn_if_short(trials[rows.index(best)])
+    _warn_if_short(trials[rows.index(best)].converged)
     if 2 * best["C"] > MOST_COST[task] and chares.rank() == 0:
         console.warn("the best C is the largest that the search tries; a larger one may be better")
     lines = [
@@ -125,8 +108,8 @@ def _show_search(flags: argparse.Namespace, trials: "list[Trial]") -> None:
     print_result(flags.json, {"best": best, "trials": rows}, text)
 
 
-def _warn_if_short(trial: "Trial") -> None:
-    if chares.rank() == 0 and not trial.cv.converged:
+def _warn_if_short(converged: bool) -> None:
+    if chares.rank() == 0 and not converged:
         console.warn(f"a fold stopped short of its tolerance; {ADVICE}")
 
 

@@ -153,10 +153,13 @@ def summarise(path: Path) -> BlockSummary:
 
 
 def magnitudes_of(block: Block) -> Magnitudes:
-    rows = block.rows
+    return magnitudes_of_rows(block.rows, block.targets)
+
+
+def magnitudes_of_rows(rows: Rows, targets: Doubles | None) -> Magnitudes:
     largest = min(len(rows.ids), 1) if rows.values is None else np.abs(rows.values).max(initial=0)
     norms = np.minimum(squared_norms(rows), np.finfo(np.float32).max)
-    targets = np.zeros(0) if block.targets is None else block.targets
+    targets = np.zeros(0) if targets is None else targets
     sizes = largest, norms.max(initial=0), norms.sum(dtype=float), targets.sum(), (targets**2).sum()
     return Magnitudes(*map(float, sizes))
 

@@ -46,7 +46,7 @@ def indexed_block(
         tens = left // 10
         text[:, -place], left = left - 10 * tens + ord("0"), tens
     keys = Keys(np.arange(len(indices) + 1) * text.shape[1], text.reshape(-1))
-    classes = _classes(labels) if labelling == "classes" else None
+    classes = classes_of(labels) if labelling == "classes" else None
     targets = labels if labelling == "numbers" else None
     return Block(keys, Rows(rows.offsets, ids, rows.values), classes, targets, groups, costs)
 
@@ -63,7 +63,8 @@ def as_written(label: float) -> Label:
     return int(label) if label.is_integer() else label
 
 
-def _classes(labels: Doubles) -> Labels:
+def classes_of(labels: Doubles) -> Labels:
+    """Returns numeric labels as classes, in the order first seen."""
     values, firsts, codes = np.unique(labels, return_index=True, return_inverse=True)
     order = np.argsort(firsts)
     met = [as_written(value) for value in values[order].tolist()]

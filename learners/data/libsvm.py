@@ -69,6 +69,14 @@ class Libsvm(TextSource, Indexed[Lines]):
                 str(sorted(set(each))) for each in _label_lists(parsed, piece)
             ]  # It is their JSON.
             return replace(block, labels=Labels.of(sets))
+        self.check_labels(parsed, piece, labelling)
+        block = indexed_block(parsed.rows, parsed.labels, labelling, groups=_groups(parsed))
+        if labelling == "classes" and (abs(parsed.labels) >= _EXACT).any():
+            return replace(block, labels=Labels.of([x for [x] in _label_lists(parsed, piece)]))
+        return block
+
+    def check_labels(self, parsed: ParsedLibsvm, piece: Lines, labelling: Labelling) -> None:
+        """Refuses a line that has no single label, if one is wanted."""
         if labelling and len(parsed.further):
             raise InputError(
                 f"{piece.place(int(parsed.further[0, 0]))}: it has several labels; for multi-label "
@@ -86,10 +94,6 @@ class Libsvm(TextSource, Indexed[Lines]):
                     f"±2,147,483,647, not {parsed.labels[row]:g}; "
                     "for regression, use -s 11, 12 or 13"
                 )
-        block = indexed_block(parsed.rows, parsed.labels, labelling, groups=_groups(parsed))
-        if labelling == "classes" and (abs(parsed.labels) >= _EXACT).any():
-            return replace(block, labels=Labels.of([x for [x] in _label_lists(parsed, piece)]))
-        return block
 
     def parse(self, piece: Lines) -> ParsedLibsvm:
         parsed = self._parse(piece)

@@ -1,4 +1,4 @@
-"""Trains a learner on a matrix, in this process or as a supervised job.
+"""Trains a learner on a matrix: in this process or, if that is worth it, as a supervised job.
 
 Equal examples are first merged, and put in an order that their contents decide. So the model does
 not depend on the order of the rows, and a weight of 2 gives the same bits as a repeated row.
@@ -7,25 +7,36 @@ not depend on the order of the rows, and a weight of 2 gives the same bits as a 
 import dataclasses
 import json
 import operator
-import threading
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 import chares
-from chares.learners.classifier.report import ClassifierReport
-from chares.learners.commands.estimator_job import NAME, build
-from chares.learners.data.indexed import Matrix, indices_of_keys
-from chares.learners.data.store import from_json, read_json
-from chares.learners.engine.run_directory import model_path, report_path
+from chares.learners.data.blocks import Labels
+from chares.learners.linear import in_memory
 from chares.learners.linear.learners import Linear
 from chares.learners.linear.model import LinearModel
+from chares.learners.settings import whole_number
 from chares.native.arrays import Doubles, Floats, Longs, Rows
+from chares.native.features import renumbered
+from chares.native.linear import hash_rows
 
-_one_job = threading.Lock()  # A process runs one job at a time, and joblib may call from threads.
+NAME = "estimator"
+# Launching ranks and writing their shards takes seconds, which a smaller matrix does not repay.
+_WORTH_A_JOB = 16_000_000
 
-_NONZEROS_AT_ONCE = 1 << 22
+
+class Fitted(NamedTuple):
+    weights: Doubles  # Its shape is [outputs, features].
+    intercepts: Doubles
+    passes: int
+    warnings: list[str]
+
+
+class Options(NamedTuple):
+    ranks: int
+    epochs: int | None
+    seed: int
 
 
 def train(
@@ -33,72 +44,88 @@ def train(
     rows: Rows,
     features: int,
     labels: Doubles,
-    costs: Floats | None,
-    ranks: int,
-    **options: int | None,
-) -> tuple[Doubles, Doubles, ClassifierReport]:
-    """Returns the weights as [outputs, features], the intercepts, and the report.
+    weights: Doubles,
+    options: Options,
+    sets: list[str] | None = None,
+) -> Fitted:
+    """Trains on targets, or on the numbers of classes. Given `sets`, the labels index those."""
+    if learner.class_weights == "balanced":  # The learner counts the rows, so none may be merged.
+        chosen, totals = np.flatnonzero(weights), weights[weights > 0]
+    else:
+        chosen, totals = distinct(rows, labels, weights)
+    rows, labels = renumbered(rows, None, chosen), labels[chosen]
+    costs = None if (totals == 1).all() else totals.astype(np.float32)
+    if options.ranks > 1 and len(rows.ids) >= _WORTH_A_JOB and sets is None:
+        model, indices, passes, warnings = _in_a_job(learner, rows, labels, costs, options)
+    else:
+        model, indices, passes, warnings = _here(learner, rows, labels, costs, options, sets)
+    table = np.zeros((len(model.intercepts), features))
+    table[:, indices] = model.weights.T
+    return Fitted(table, model.intercepts.astype(np.float64), passes, warnings)
 
-    The `options` go to `learn`.
-    """
+
+def _here(
+    learner: Linear,
+    rows: Rows,
+    labels: Doubles,
+    costs: Floats | None,
+    options: Options,
+    sets: list[str] | None,
+) -> tuple[LinearModel, Longs, int, list[str]]:
+    answers: Labels | Doubles = labels
+    if learner.task != "regression":
+        numbers, codes = np.unique(labels.astype(np.int32), return_inverse=True)
+        values = [sets[at] if sets else at for at in numbers.tolist()]
+        answers = Labels(list(values), codes.astype(np.int32))
+    data = in_memory.Dataset.of("multilabel" if sets else learner.task, rows, answers, costs)
+    threads, epochs, seed = options
+    trained = in_memory.train(learner, data, threads=threads, epochs=epochs, seed=seed)
+    model, warnings = trained.model(data), learner.data_warnings(data.shape)
+    warnings += trained.warnings(NAME, model, data.shape, has_epochs=bool(epochs))
+    return model, data.indices, trained.passes, warnings
+
+
+def _in_a_job(
+    learner: Linear, rows: Rows, labels: Doubles, costs: Floats | None, options: Options
+) -> tuple[LinearModel, Longs, int, list[str]]:
+    from chares.learners.classifier.report import ClassifierReport
+    from chares.learners.data.indexed import Matrix, indices_of_keys
+    from chares.learners.data.store import from_json, read_json
+    from chares.learners.engine.run_directory import model_path, report_path
+
     settings = {field.name: getattr(learner, field.name) for field in dataclasses.fields(learner)}
+    request = [NAME, type(learner).__name__, settings, options.epochs, options.seed]
     with chares.temporary_directory() as folder:
         Matrix.store(folder / "matrix", rows, labels, costs)
-        (folder / "request").write_text(
-            json.dumps([type(learner).__name__, settings, options], default=operator.index)
-        )
-        if ranks > 1 or not _built_here(folder):
-            command = ["-P", "-m", build.__module__, str(folder)]
-            with chares.isolated():
-                chares.supervise(command, ranks, directory=folder / "run")
+        (folder / "request").write_text(json.dumps(request, default=operator.index))
+        command = ["-P", "-m", "chares.learners.commands.estimator_job", str(folder)]
+        with chares.isolated():
+            chares.supervise(command, options.ranks, directory=folder / "run")
         model = LinearModel.load(model_path(folder / "run", NAME))
         report = from_json(ClassifierReport, read_json(report_path(folder / "run", NAME)))
-    weights = np.zeros((len(model.intercepts), features))
-    weights[:, indices_of_keys(model.lexicon)] = model.weights.T
-    return weights, model.intercepts.astype(np.float64), report
+    return model, indices_of_keys(model.lexicon), report.training.passes, report.warnings
 
 
-def _built_here(folder: Path) -> bool:
-    """Builds in this process, unless that is a rank of another job, as in a chare's method."""
-    with _one_job, chares.isolated() as may_run:
-        if may_run:
-            build(folder, resumable=False)
-        return may_run
-
-
-def ranks_for(jobs: int | None) -> int:
-    """Converts `n_jobs` to ranks. As in scikit-learn, -1 is every core, and -2 all but one."""
+def options_for(
+    jobs: int | None, passes: int | None, state: int | np.random.RandomState | None
+) -> Options:
+    """Checks `n_jobs`, `max_iter` and `random_state`. As in scikit-learn, -1 jobs is every core."""
     if jobs == 0:
-        raise ValueError("n_jobs is the number of ranks, or -1 for one a core, but not 0")
-    if jobs is None or jobs > 0:
-        return jobs or 1
-    with chares.isolated():
-        return max(chares.usable_cores() + 1 + jobs, 1)
+        raise ValueError("n_jobs is the number of cores to use, or -1 for all of them, but not 0")
+    if jobs is not None and jobs < 0:
+        with chares.isolated():
+            jobs = max(chares.usable_cores() + 1 + jobs, 1)
+    seed = state.randint(2**31 - 1) if isinstance(state, np.random.RandomState) else state or 0
+    epochs = None if passes is None else whole_number("max_iter", passes, 1, 2**63 - 1)
+    return Options(jobs or 1, epochs, whole_number("random_state", seed, 0, 2**63 - 1))
 
 
 def distinct(rows: Rows, labels: Doubles, weights: Doubles) -> tuple[Longs, Doubles]:
-    """Returns one row for each example that has any weight, and the sum of its copies' weights."""
+    """Returns one row for each example that has any weight, and the sum of its copies' weights.
+
+    Examples are told apart by 64-bit hashes. Of 100 million, two collide once in 4,000 data sets.
+    """
     kept = np.flatnonzero(weights)
-    hashes = (_fingerprints(rows) + _mixed(~(labels + 0.0).view(np.uint64)))[kept]
+    hashes = hash_rows(rows, labels + 0.0)[kept]
     _, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
     return kept[firsts], np.bincount(copies, weights[kept]).astype(np.float64)
-
-
-def _fingerprints(rows: Rows) -> NDArray[np.uint64]:
-    """Hashes each row to 64 bits. Of 100 million rows, two collide once in 4,000 data sets."""
-    assert rows.values is not None
-    totals, carried = np.zeros(len(rows.offsets), np.uint64), np.zeros(1, np.uint64)
-    for start in range(0, len(rows.ids), _NONZEROS_AT_ONCE):
-        part = slice(start, start + _NONZEROS_AT_ONCE)
-        entries = rows.ids[part].astype(np.uint64) << 32 | rows.values[part].view(np.uint32)
-        sums = _mixed(entries).cumsum() + carried
-        ending = slice(*rows.offsets.searchsorted([start, start + len(sums)], side="right"))
-        totals[ending], carried = sums[rows.offsets[ending] - start - 1], sums[-1:]
-    return np.diff(totals)
-
-
-def _mixed(bits: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    for multiplier in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        bits = (bits ^ bits >> 32) * np.uint64(multiplier)
-    bits ^= bits >> 32
-    return bits

@@ -1,13 +1,8 @@
-"""The search for C, and in regression for epsilon, with warm starts.
-
-C doubles from a value too small to matter, until the solutions stand still (Chu, Ho, Tsai, Lin and
-Lin, 2015; Hsia and Lin, 2020). The bounds and counts are those of LIBLINEAR's `-C`.
-"""
+"""Runs the trials of `-v` or `-C` as a job, with warm starts."""
 
 import dataclasses
 import itertools
-import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -25,13 +20,9 @@ from chares.learners.engine import driver, training_loop
 from chares.learners.engine.planner import Planner
 from chares.learners.engine.report import CrossValidation
 from chares.learners.engine.stages import Build
-from chares.learners.liblinear.solvers import MOST_COST
+from chares.learners.liblinear.cost_schedule import Schedule
 from chares.learners.linear.learner import Learner
-from chares.learners.linear.learners import Linear
-from chares.native.arrays import Floats
-
-_LEAST_COST = 2.0**-39  # The learners accept no smaller C.
-_STILL_TRIALS, _EPSILONS = 5, 20
+from chares.native.arrays import Doubles, Floats
 
 
 @chares.saved_as("chares:Trial")
@@ -42,16 +33,11 @@ class Trial:
     moved: bool  # It says whether any fold's solution differs from its warm start.
 
 
-# A schedule yields each learner to try, and whether to warm-start it from the last one. It is sent
-# each trial, and after a restart all of them again, so it must depend on nothing else.
-TrialSchedule = Generator[tuple[Learner, bool], Trial, None]
-
-
 def search(
     name: str,
     recipe: ClassifierSettings,
     directory: Path,
-    schedule: Callable[[ClassifierStages], TrialSchedule],
+    schedule: Schedule,
     key: str,
 ) -> list[Trial]:
     """Cross-validates one learner after another on the same shards, and keeps no model.
@@ -81,7 +67,7 @@ def search(
             if self.purpose != stages.validate.folder.name:
                 await training_loop.discard_outdated(build, [name], [])
                 self.purpose, self.trials = stages.validate.folder.name, []
-            steps = schedule(stages)
+            steps = schedule(stages.shape, lambda: _targets(stages))
             learner, is_warm = next(steps)
             with console.progress("cross-validate", 1) as update:
                 for done in itertools.count():
@@ -89,7 +75,7 @@ def search(
                         stages.recipe = dataclasses.replace(recipe, learner=learner)
                         await self.trial(build, stages, folds, is_warm, update)
                     try:
-                        learner, is_warm = steps.send(self.trials[done])
+                        learner, is_warm = steps.send(self.trials[done].moved)
                     except StopIteration:
                         break
             return self.trials
@@ -125,35 +111,6 @@ def search(
     return trials
 
 
-def one_trial(learner: Linear, data: ClassifierStages) -> TrialSchedule:
-    yield learner, False
-
-
-def cost_search(
-    learner: Linear, first: float | None, widest: float | None, data: ClassifierStages
-) -> TrialSchedule:
-    """Schedules LIBLINEAR's search. `first` is the least C, and `widest` the greatest epsilon."""
-    longest = data.shape.magnitudes.longest + learner.bias**2
-    if learner.task != "regression":
-        curvature = 1 if learner.traits.logistic else 2
-        yield from _doubling(learner, first, 1 / (curvature * data.shape.examples * longest))
-        return
-    blocks = (open_block(Path(path)) for path in data.extracted.blocks)
-    sizes = np.abs(np.concatenate([each.targets for each in blocks if each.targets is not None]))
-    spacing = float(sizes.max()) / _EPSILONS
-    steps = min(int(widest / spacing) + 1, _EPSILONS) if widest and spacing else _EPSILONS
-    for step in reversed(range(steps if spacing else 1)):
-        loss = float((np.maximum(sizes - step * spacing, 0) ** 2).sum())
-        least = 0.01 * loss / (8 * float(sizes.sum()) ** 2 * longest) if loss else math.inf
-        yield from _doubling(learner.changed(epsilon=step * spacing), first, least)
-
-
-def _doubling(learner: Linear, first: float | None, least: float) -> TrialSchedule:
-    most = MOST_COST[learner.task]
-    least = min(max(least, _LEAST_COST), most)
-    cost = min(first or 2.0 ** math.floor(math.log2(least)), most)
-    still, warm = 0, False
-    while cost <= most and still < _STILL_TRIALS:
-        trial = yield learner.changed(C=cost), warm
-        still = 0 if trial.moved and warm else still + 1
-        cost, warm = 2 * cost, True
+def _targets(stages: ClassifierStages) -> Doubles:
+    blocks = (open_block(Path(path)) for path in stages.extracted.blocks)
+    return np.concatenate([each.targets for each in blocks if each.targets is not None])

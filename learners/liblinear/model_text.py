@@ -23,11 +23,12 @@ from chares.learners.data.span import Span
 from chares.learners.data.store import writing
 from chares.learners.liblinear.solvers import SOLVERS, LiblinearSolver
 from chares.learners.linear.model import LinearModel
-from chares.native.arrays import Doubles, Floats
+from chares.learners.threads import map_in_threads
+from chares.native.arrays import Doubles, Floats, Longs
 from chares.native.parse import format_table
 
 _JOINT = SOLVERS[4]  # Only this solver has a column for each of two classes.
-_NUMBERS_AT_ONCE = 1 << 20
+_NUMBERS_AT_ONCE = 1 << 16
 _ZERO_BASED = b"# zero-based: the first weight is for the index 0"
 _WHITE_SPACE = b" \t\r\n"  # A side file's digest leaves these out.
 _COMMENT = re.compile(rb"#\s*zero-based\b[^\r\n]*\s*\Z")
@@ -55,14 +56,24 @@ def _side_file(path: Path) -> Path:
 
 
 def write(
-    path: Path, model: LinearModel, solver: LiblinearSolver, bias: float, seen: list[Label]
+    path: Path,
+    model: LinearModel,
+    solver: LiblinearSolver,
+    bias: float,
+    seen: list[Label],
+    indices: Longs | None = None,
+    threads: int = 1,
 ) -> bool:
-    """Writes a model, and says whether its indices start from 0. `seen` has the labels in order."""
+    """Writes a model, and says whether its indices start from 0. `seen` has the labels in order.
+
+    A model that has no lexicon needs the `indices` of its rows.
+    """
     labels = [1, -1] if seen == [-1, 1] else seen
-    indices = indices_of_keys(model.lexicon)
+    indices = indices_of_keys(model.lexicon) if indices is None else indices
     is_zero_based = bool(indices[0] == 0)
     lines = indices if is_zero_based else indices - 1
     intercepts = model.intercepts[None, :]
+    size = max(_NUMBERS_AT_ONCE // intercepts.size, 1)
 
     def arranged(table: Floats) -> Floats:
         if len(labels) > 2:
@@ -71,18 +82,19 @@ def write(
             table = -table
         return np.hstack([table, -table]) if solver is _JOINT else table
 
+    def formatted(start: int) -> memoryview:
+        table = np.zeros((min(size, lines[-1] + 1 - start), intercepts.size), np.float32)
+        used = slice(*lines.searchsorted([start, start + size]))
+        table[lines[used] - start] = model.weights[used]
+        return format_table(arranged(table))
+
     def pieces() -> Iterator[bytes | memoryview]:
         header = [f"solver_type {solver.name}", f"nr_class {max(len(labels), 2)}"]
         header += [f"label {' '.join(map(str, labels))}"] if labels else []
         header += [f"nr_feature {lines[-1] + 1}", f"bias {bias:.17g}"]
         header += [f"rho {0 - intercepts.item():.17g}"] if solver.plain.task == "detection" else []
         yield "\n".join([*header, "w\n"]).encode()
-        size = max(_NUMBERS_AT_ONCE // intercepts.size, 1)
-        for start in range(0, lines[-1] + 1, size):
-            table = np.zeros((min(size, lines[-1] + 1 - start), intercepts.size), np.float32)
-            used = slice(*lines.searchsorted([start, start + size]))
-            table[lines[used] - start] = model.weights[used]
-            yield format_table(arranged(table))
+        yield from map_in_threads(formatted, range(0, lines[-1] + 1, size), threads)
         if bias >= 0:
             yield format_table(arranged(intercepts / np.float32(bias or 1)))
         if is_zero_based:

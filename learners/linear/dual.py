@@ -206,27 +206,17 @@ def refine_support(
 
     columns = _split(weights, outputs, room)
     alphas = _split(alpha, outputs, room[columns.size :])
-    unbroken = 0
+    unbroken, each_row = 0, row_work(shard.rows)
     for output, own_weights, own_alpha in zip(outputs, columns, alphas, strict=True):
         kernel = Dual(objective.alone(output).bind(shard), norms, own_alpha, own_alpha)
-        order, bounds = np.flatnonzero(own_alpha != 0).astype(np.int32), shrinking_bounds(1)
-        for number in range(rounds):
-            linear.shuffle(order, seed, output, number)
-            work += len(order) * row_work(shard.rows)
-            kernel.begin(*bounds)
-            kept = []
-            for rows in slices(order, row_work(shard.rows)):
-                kept.append(kernel.visit(own_weights, rows, descend=True))
-                # Another problem's turn would push this class's weights out of the cache.
-                unbroken += len(rows) * row_work(shard.rows)
-                if unbroken >= _TURN_WORK:
-                    unbroken = 0
-                    yield
-            order, found = np.concatenate(kept), kernel.stats.take()
-            gains[output] += found.gain[0]
-            bounds = shrinking_bounds(1, found)
-            if found.gap[0] <= wanted[output]:
-                break
+        order, at_once = np.flatnonzero(own_alpha != 0).astype(np.int32), _TURN_WORK // each_row + 1
+        gains[output], visited = yield from kernel.repeat(
+            own_weights, order, (seed, output), rounds, wanted[output], at_once
+        )
+        work, unbroken = work + visited * each_row, unbroken + visited
+        if unbroken >= at_once:
+            unbroken = 0
+            yield
     _join(weights, outputs, columns)
     _join(alpha, outputs, alphas)
     return gains, work // (1 if objective.width == 1 else 4)

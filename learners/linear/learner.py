@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from chares import InputError
+from chares.learners.console import count
 from chares.learners.data.blocks import Label
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.grids import Tunable
@@ -28,6 +29,9 @@ if TYPE_CHECKING:
     from chares.learners.strategies.nodes import TreeProblem
 
 Problem: TypeAlias = "SweepProblem | SumProblem | TreeProblem"
+
+PATIENCE = 300  # After this many passes, a learner's fallback solver takes over.
+ADVICE = "scale real features to about -1 to 1, lower C, or try another solver"
 
 
 class Traits(NamedTuple):
@@ -110,6 +114,10 @@ class Learner(Tunable, ABC):
         """Returns another solver of the same objective, to take over if this one proves slow."""
         return None
 
+    def first_solver(self, shape: DataShape, most_passes: int) -> "Learner":
+        """Returns its fallback if the data shows that to be the quicker, and otherwise itself."""
+        return self
+
     def split_solutions(self, solutions: list[Floats], shape: DataShape) -> list[Floats]:
         """Returns a warm start for each of its problems, from another solver's solutions."""
         return solutions
@@ -122,3 +130,12 @@ def check_norm(squared_norm: float, factor: int = 1) -> None:
             "an example's features have a length over 1e12, which is too large to train on; "
             "scale real features to about -1 to 1"
         )
+
+
+def shortfall(name: str, passes: int, criterion: str, gap: float, has_epochs: bool) -> str:
+    """Returns the warning that training has stopped short of its tolerance."""
+    advice = f"allow more passes with epochs=, {ADVICE}" if has_epochs else ADVICE
+    return (
+        f"{name} stopped short of its tolerance after {count(passes, 'pass')}, "
+        f"with a {criterion} of {gap:.2g}; {advice}"
+    )

@@ -26,7 +26,8 @@ from chares.learners.linear.class_weights import (
     weights_with_and_without,
 )
 from chares.learners.linear.dual import DualProblem
-from chares.learners.linear.learner import Learner, Traits, check_norm
+from chares.learners.linear.interior import InteriorProblem
+from chares.learners.linear.learner import PATIENCE, Learner, Traits, check_norm
 from chares.learners.linear.newton import NewtonProblem
 from chares.learners.linear.objective import Objective
 from chares.learners.linear.start import StartingWeights
@@ -58,6 +59,11 @@ _SMOOTH = "squared_hinge", "logistic", "squared_tube"
 
 _ROWS_IN_CACHE = 1 << 17
 _DENSE_COLUMN = 1000  # Dense data has this many non-zeros a feature, and at least its square.
+# These bound the examples for each feature, the share of non-zeros, and the loss's curvature along
+# an example, past which Newton's method has been measured to beat the dual.
+_CROWDED, _DENSE, _STIFF, _VERY_STIFF = 10, 0.1, 10, 1000
+# The interior-point method factors a matrix of the features, and keeps 96 bytes for each term.
+_MOST_EQUATIONS, _MOST_TERMS = 300, 4_000_000
 # The hinge's last digits come slowly: on 20 Newsgroups a gap of 0.005 already beats LIBLINEAR's
 # default stop, and 0.001 takes nearly twice the passes.
 _GAPS = {"hinge": 0.005, "joint_hinge": 0.005, "tube": 0.005}
@@ -75,6 +81,7 @@ class Linear(Learner):
     solver: str | None = "dual"
     class_weights: ClassWeights = None
     tolerance: float | None = None
+    stands_in = False  # It takes a dual solver's place, and keeps its rule on the duality gap.
 
     @abstractmethod
     def kernel_loss(self) -> str:
@@ -112,11 +119,11 @@ class Linear(Learner):
 
     @property
     def traits(self) -> Traits:
-        by_columns, is_dual = self.penalty == "l1", self.solver == "dual"
+        by_columns, is_dual = self.penalty == "l1", self.solver == "dual" and not self.stands_in
         return Traits(
             self.task,
             ProblemKind.EXACT_SWEEP if is_dual or by_columns else ProblemKind.SUM,
-            "duality gap" if is_dual else "gradient",
+            "duality gap" if is_dual or self.stands_in else "gradient",
             by_columns,
             self.kernel_loss() == "logistic",
             can_start=self.penalty == "l2" and self.task != "detection",
@@ -136,11 +143,15 @@ class Linear(Learner):
         assert self.tolerance is not None
         check_norm(shape.magnitudes.longest + self.bias**2, factor=2)
         objectives = self.objectives(shape)
+        if self.solver == "dual" and self.stands_in:
+            alone = (each.alone(at) for each in objectives for at in range(each.outputs))
+            return [InteriorProblem(each, self.tolerance) for each in alone]
         if self.solver == "dual":
             return [DualProblem(each, self.tolerance) for each in objectives]
         if self.penalty == "l2":
             return [
-                NewtonProblem(each, self.tolerance, _balance(each, shape)) for each in objectives
+                NewtonProblem(each, self.tolerance, _balance(each, shape), self.stands_in)
+                for each in objectives
             ]
         from chares.learners.linear.lasso import LassoProblem
 
@@ -228,10 +239,33 @@ class Linear(Learner):
         """Returns Newton's method, for a dual solver is slow on unscaled data or at a large C."""
         if self.solver != "dual" or self.kernel_loss() not in _SMOOTH:
             return None
-        assert self.tolerance is not None
-        primal = self.changed(solver="primal", tolerance=None)
-        primal._set("tolerance", primal._default_tolerance() * self.tolerance / _GAP / 10)
+        primal = self.changed(solver="primal")
+        primal._set("stands_in", True)
         return primal
+
+    def first_solver(self, shape: DataShape, most_passes: int) -> "Linear":
+        """Passes over the dual solver where that would be slow, for one that uses curvature.
+
+        A coordinate step sees only its own example. If many long examples lie in few dimensions,
+        each undoes the steps of the others, and the passes grow with C times their squared length.
+        """
+        sizes, crowding = shape.magnitudes, shape.examples / (shape.features + 1)
+        length = sizes.total / shape.examples + self.bias**2
+        stiffness = self.C * (0.25 if self.kernel_loss() == "logistic" else 2) * length
+        is_dense = shape.nonzeros >= _DENSE * shape.examples * shape.features
+        is_slow = crowding >= _CROWDED and stiffness >= (_STIFF if is_dense else _VERY_STIFF)
+        # A few features that dwarf the rest leave, in effect, only a few dimensions.
+        is_slow |= crowding >= 1 and sizes.largest**2 >= length and stiffness >= 10 * _VERY_STIFF
+        if not is_slow or most_passes <= PATIENCE:
+            return self
+        if self.kernel_loss() not in ("hinge", "tube") or self.task == "detection" or shape.start:
+            return self.fallback() or self
+        terms = shape.examples * max(len(shape.classes), 1)
+        if shape.features > _MOST_EQUATIONS or terms > _MOST_TERMS:
+            return self
+        interior = self.changed()
+        interior._set("stands_in", True)
+        return interior
 
     def changed(self, **settings: object) -> Self:
         return dataclasses.replace(self, **settings)

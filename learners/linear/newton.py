@@ -1,12 +1,13 @@
 """Newton's method with a line search, for an L2 penalty plus any smooth loss.
 
-Each step comes from preconditioned conjugate gradients, which stop once the quadratic model has
-nearly ceased to fall (Galli and Lin, 2021). The outputs of a problem move in step, in SIMD lanes.
+native/linear/newton.c makes the decisions. This module sums over a shard what that asks for, and
+holds the state that a checkpoint saves. The outputs of a problem move in step, in SIMD lanes.
 
 To continue from earlier weights, it solves for the change from them, which is what is penalised.
 """
 
-from collections.abc import Generator
+import math
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,21 +16,21 @@ from numpy.typing import NDArray
 
 from chares import saved_as
 from chares.learners.data.shards import Shard
-from chares.learners.linear.objective import Objective, row_work, slices
+from chares.learners.linear.objective import Objective, passes_in_a_call, row_work, slices
 from chares.learners.strategies.sharded_problems import SolverStatus
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import newton
 
-_SUFFICIENT = 0.01  # A step must give this share of the fall that the slope promises.
-_MOST_HALVINGS = 20
-# A small gradient can be far from the optimum, so the last step must also have gained under this.
-_SMALL_GAIN = 0.03
-_NOISE = 1e-7  # This is the rounding error of an objective that is summed from floats.
-# A gradient that has fallen this far, and stalls, has met the limit of single precision.
-_PRECISION = 1e-4
-# A squared loss has no curvature where it is 0, so a step can run blindly into examples there, time
-# after time. Once one has, an example keeps a fading part of the curvature that it last showed.
-_CURVATURE_DECAY, _LEAST_CURVATURE = 0.5, 0.1
+_STEP_LANES = (
+    "live",
+    "unsettled",
+    "objective",
+    "forcing",
+    "residual",
+    "direction",
+    "fall",
+    "gradient",
+)
 
 
 @saved_as("chares:NewtonProblem")
@@ -38,6 +39,7 @@ class NewtonProblem:
     objective: Objective
     tolerance: float
     balance: list[float]  # Each output's gradient must meet this share of the tolerance.
+    bounds_gap: bool = False  # If so, the tolerance is on the duality gap, as a dual solver's is.
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: "Curvature | None") -> "Derivatives":
         return Derivatives(self.objective, shard, rows, state)
@@ -53,6 +55,17 @@ class NewtonProblem:
             zero = tables[0, :, : objective.outputs]
             start = np.zeros_like(zero) if start is None else start + zero
         return Newton(self, tables, aligned_zeros(shape), start)
+
+    def method(self, tables: Floats, weights: Floats, start: Floats | None) -> newton.Method:
+        objective, padded = self.objective, None
+        if start is not None:
+            padded = np.zeros_like(weights)
+            padded[:, : objective.outputs] = start
+        penalised = objective.features + 1 if objective.penalise_bias else objective.features
+        method = newton.Method(tables, weights, padded, penalised, self.balance)
+        method.c.tolerance, method.c.bounds_gap = self.tolerance, self.bounds_gap
+        method.c.has_flats, method.c.continues = objective.loss != "logistic", bool(objective.start)
+        return method
 
 
 @dataclass(frozen=True)
@@ -91,51 +104,47 @@ class Derivatives:
         self, objective: Objective, shard: Shard, rows: Ints, state: Curvature | None
     ) -> None:
         self.state = state or Curvature(aligned_zeros((len(shard.rows), objective.width)), rows)
-        self._objective, self._examples, self._rows = objective, objective.bind(shard), rows
-        self._tables = aligned_zeros((2, objective.features + 1, objective.width))
-        self._row_work = 2 * row_work(shard.rows)
-        self._least_curvature = _LEAST_CURVATURE * 2 * min(objective.negative)
+        self._objective, self.examples, self._rows = objective, objective.bind(shard), rows
+        self.tables = aligned_zeros((2, objective.features + 1, objective.width))
+        self.row_work = 2 * row_work(shard.rows)
 
     def partial_sum(self, query: Query) -> Generator[None, None, Total]:
-        state, examples, vector = self.state, self._examples, query.vector
+        state, examples, vector = self.state, self.examples, query.vector
         if query.evaluate and self._objective.start:
             vector = self._objective.origin()
             vector += query.vector
-        sums, tables = np.zeros(examples.width), self._tables[: 2 if query.evaluate else 1]
+        sums, tables = np.zeros(examples.width), self.tables[: 2 if query.evaluate else 1]
         tables.fill(0)
         order = self._rows.copy() if query.evaluate else state.rows
         curved = []
-        remembered = None if query.memory is None else state.values * query.memory
-        for number, rows in enumerate(slices(order, self._row_work)):
+        for number, rows in enumerate(slices(order, self.row_work)):
             if number:
                 yield
             if query.evaluate:
-                curved.append(newton.evaluate(sums, tables, state.values, rows, examples, vector))
+                found = sums, tables, state.values
+                curved.append(newton.evaluate(*found, rows, examples, vector, query.memory))
             else:
                 newton.multiply(sums, tables[0], rows, examples, state.values, vector)
-        if remembered is not None:
-            remembered *= remembered > self._least_curvature  # This zeroes the smallest.
-            np.maximum(state.values, remembered, out=state.values)
-            state.rows = np.flatnonzero(state.values.any(axis=1)).astype(np.int32)
-        elif query.evaluate:
+        if query.evaluate:
             state.rows = np.concatenate(curved)
-        return Total(sums, tables, len(order) * self._row_work + tables.size // 4)
+        return Total(sums, tables, len(order) * self.row_work + tables.size // 4)
 
 
 @saved_as("chares:NewtonStep")
 @dataclass
 class NewtonStep:
-    """A step from the accepted weights, which is first solved for and then tried."""
+    """A step from the accepted weights. `Newton` in native/linear/solvers.h explains the fields."""
 
-    live: NDArray[np.bool_]  # These outputs are not solved yet.
-    unsettled: NDArray[np.bool_]  # For these, the quadratic model is still falling fast.
+    live: NDArray[np.bool_]
+    unsettled: NDArray[np.bool_]
     objective: Doubles
-    forcing: Doubles  # This is the forcing term, which says when conjugate gradients stop.
-    residual: Doubles  # It is the residual's squared norm, scaled by the preconditioner.
-    direction: Doubles  # It is the direction's squared norm, under the penalty.
-    fall: Doubles  # It is the quadratic model's fall, half of what the slope promises.
+    forcing: Doubles
+    residual: Doubles
+    direction: Doubles
+    fall: Doubles
     products: int = 0
     halvings: int = 0
+    gradient: Doubles | float = 0.0
 
 
 @saved_as("chares:Newton")
@@ -150,88 +159,92 @@ class Newton:
     overshot: NDArray[np.bool_] | None = None  # These outputs have at some time stepped too far.
 
     def query(self) -> Query:
-        if self.step is not None and self.step.unsettled.any():
-            return Query(False, self.tables[2])
-        if self.step is None or self.overshot is None:
-            return Query(True, self.tables[0])
-        kept = 1 if self.step.halvings else _CURVATURE_DECAY
-        return Query(True, self.tables[0], self.overshot * np.float32(kept))
+        evaluate, memory = self._method().query()
+        return Query(evaluate, self.tables[0 if evaluate else 2], memory)
 
     def advance(self, total: Total, status: SolverStatus) -> None:
-        objective = self.problem.objective
-        penalised = objective.features + 1 if objective.penalise_bias else objective.features
-        kernel = newton.Conjugate(self.tables, penalised)
-        if self.step is not None and self.step.unsettled.any():
-            self._improve(self.step, kernel, total)
-            return
-        squares, gradient, residual, direction = kernel.begin(*total.tables)
-        reached, gradient = total.sums + squares / 2, np.sqrt(gradient)
-        if self.first_gradient is None:
-            self.first_gradient, status.objective = gradient, float(reached.sum())
-            if self.start is not None:
-                self.tables[0, :, : objective.outputs], self.start = self.start, None
-                return
-        if self.step is not None and self._shortens(self.step, reached):
-            return
-
-        self.weights[...] = self.tables[0]
-        live = self._check_convergence(
-            reached, gradient / np.maximum(self.first_gradient, 1e-30), status
-        )
-        forcing = np.minimum(0.5, residual**0.25)
-        self.step = NewtonStep(
-            live, live, reached, forcing, residual, direction, np.zeros(len(live))
-        )
+        method = self._method()
+        method.advance(total.sums, total.tables)
+        _report(method, status)
+        self.start, self.first_gradient = None, method.lanes("first_gradient").copy()
+        self.overshot = method.lanes("overshot").copy()
+        if method.c.has_step:
+            self.step = NewtonStep(**{name: method.lanes(name).copy() for name in _STEP_LANES})
+            self.step.products, self.step.halvings = method.c.products, method.c.halvings
 
     def solution(self) -> Floats:
         objective = self.problem.objective
         weights = self.weights + objective.origin() if objective.start else self.weights
         return weights[:, : objective.outputs]
 
-    def _improve(self, step: NewtonStep, kernel: newton.Conjugate, total: Total) -> None:
-        """Takes one step of conjugate gradients. A settled output goes on, as its lane is free."""
-        curvature = total.sums + step.direction
-        moving = step.live & (curvature > 1e-30) & (step.residual > 1e-30)
-        length = np.divide(step.residual, curvature, out=np.zeros_like(curvature), where=moving)
-        residual = kernel.move(total.tables[0], length)
-        fall = length * step.residual / 2
-        step.fall += fall
-        step.products += 1
-        step.unsettled = step.unsettled & (step.products * fall > step.forcing * step.fall)
-        if step.unsettled.any():
-            kept = np.divide(residual, step.residual, out=np.zeros_like(curvature), where=moving)
-            step.direction, step.residual = kernel.turn(kept), residual
+    def _method(self) -> newton.Method:
+        """Copies the fields to the kernel's state, which itself cannot be saved."""
+        method = self.problem.method(self.tables, self.weights, self.start)
+        if self.first_gradient is not None:
+            method.lanes("first_gradient")[:], method.c.has_gradient = self.first_gradient, True
+        if self.overshot is not None:
+            method.lanes("overshot")[:] = self.overshot
+        if (step := self.step) is not None:
+            for name in _STEP_LANES:
+                method.lanes(name)[:] = getattr(step, name)
+            method.c.has_step, method.c.products, method.c.halvings = (
+                True,
+                step.products,
+                step.halvings,
+            )
+        return method
 
-    def _shortens(self, step: NewtonStep, reached: Doubles) -> bool:
-        """Halves the step of each output that has not fallen enough, and in the end drops it."""
-        enough = reached <= step.objective * (1 + _NOISE) - _SUFFICIENT * 2 * step.fall
-        if (enough | ~step.live).all() or step.halvings > _MOST_HALVINGS:
-            return False
-        step.halvings += 1
-        if self.problem.objective.loss != "logistic":
-            self.overshot = ~enough if self.overshot is None else ~enough | self.overshot
-        shrink = 0.5 if step.halvings <= _MOST_HALVINGS else 0.0
-        kept = np.where(enough, 1, shrink).astype(np.float32)
-        self.tables[0] = np.where(
-            enough, self.tables[0], self.weights + kept * (self.tables[0] - self.weights)
-        )
-        step.fall *= kept
-        return True
 
-    def _check_convergence(
-        self, reached: Doubles, left: Doubles, status: SolverStatus
-    ) -> NDArray[np.bool_]:
-        """Returns the outputs that must go on. `left` is the share of the first gradient left."""
-        gaps = left.copy()
-        gaps[: len(self.problem.balance)] /= self.problem.balance
-        solved = gaps <= self.problem.tolerance
-        live = ~solved
-        if self.step is not None:
-            live |= reached < self.step.objective * (1 - _SMALL_GAIN)
-            live &= self.step.live & (reached < self.step.objective * (1 - _NOISE / 10))
-        elif self.problem.objective.start:  # Even a small gradient may have a step worth taking.
-            live |= left > 0
-        status.objective, status.gap = float(reached.sum()), float(gaps.max())
-        status.stopped = not live.any()
-        status.converged = status.stopped and bool((solved | (left <= _PRECISION)).all())
-        return live
+class WholeNewton:
+    """Solves a problem whose examples are in one shard in memory, with no Python between passes.
+
+    It gives the bits that `Sum` does on that shard, and saves nothing.
+    """
+
+    def __init__(
+        self, problem: NewtonProblem, shard: Shard, rows: Ints, start: Floats | None = None
+    ) -> None:
+        assert problem.objective.start is None
+        self._optimiser = optimiser = problem.optimiser(start)
+        self._method = problem.method(optimiser.tables, optimiser.weights, start)
+        self._local = local = Derivatives(problem.objective, shard, rows, None)
+        self._whole = newton.WholeShard(local.examples, rows, local.state.values, local.tables)
+        self._at_once = passes_in_a_call(len(rows) * local.row_work + local.tables.size // 4)
+
+    def solve(self, status: SolverStatus, most_passes: int) -> Iterator[None]:
+        """Makes passes until it stops, and yields between kernel calls."""
+        method, tables = self._method, self._optimiser.tables
+        while not status.stopped:
+            if self._at_once:
+                passes = min(self._at_once, most_passes - status.passes)
+                status.passes += method.solve(self._whole, passes)
+            else:
+                evaluate, memory = method.query()
+                query = Query(evaluate, tables[0 if evaluate else 2], memory)
+                total = yield from self._local.partial_sum(query)
+                method.advance(total.sums, total.tables)
+                status.passes += 1
+            _report(method, status)
+            status.stopped |= status.passes >= most_passes or not math.isfinite(method.c.total)
+            yield
+
+    def restart(self, objective: Objective) -> None:
+        """Starts from its solution, on an objective that differs only in its costs and margin."""
+        self._local.examples.reprice(objective.margin, objective.positive, objective.negative)
+        self._method.restart()
+
+    @property
+    def has_moved(self) -> bool:
+        """Whether it has taken a step since it started."""
+        return bool(self._method.c.has_moved)
+
+    def solution(self) -> Floats:
+        return self._optimiser.solution()
+
+
+def _report(method: newton.Method, status: SolverStatus) -> None:
+    """Copies the status, if the method has reached any since it was made."""
+    found = method.c
+    if found.has_status:
+        status.objective, status.gap = found.total, found.gap
+        status.stopped, status.converged = bool(found.stopped), bool(found.converged)

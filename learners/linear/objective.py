@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from numpy.typing import NDArray
+
 from chares import saved_as
-from chares.learners.data.shards import Shard
+from chares.learners.data.shards import Scalar, Shard
 from chares.learners.linear.class_weights import times_label_weights
 from chares.learners.linear.start import StartingWeights
-from chares.native.arrays import Floats, Ints, Rows, aligned_zeros
+from chares.native.arrays import Floats, Rows, aligned_zeros
 from chares.native.linear.descent import Examples, width_for
 
 _SLICE_WORK = 4_000_000  # One kernel call does this much work, which takes 10 to 30 ms.
@@ -78,7 +80,12 @@ def row_work(rows: Rows) -> int:
     return _ROW_WORK + len(rows.ids) // max(len(rows), 1)
 
 
-def slices(order: Ints, work_each: int) -> Iterator[Ints]:
+def passes_in_a_call(work_each: int) -> int:
+    """Returns how many whole passes make one short kernel call, which may be none."""
+    return _SLICE_WORK // max(work_each, 1)
+
+
+def slices(order: NDArray[Scalar], work_each: int) -> Iterator[NDArray[Scalar]]:
     """Cuts the rows to visit into views that each make one short kernel call."""
     size = max(_SLICE_WORK // work_each, 1)
     return (order[start : start + size] for start in range(0, max(len(order), 1), size))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from chares.native._kernels import lib
-from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows, pointer
+from chares.native.arrays import Doubles, Floats, Hashes, Ints, Longs, Rows, pointer
 from chares.native.dispatch import kernels
 
 WIDTHS = (1, 4, 8, 16)
@@ -64,3 +64,11 @@ def scatter_columns(columns: Rows, ends: Longs, rows: Rows, first: int, column_o
     values = pointer(columns.values)
     outputs = pointer(columns.ids), values, pointer(ends)
     lib.scatter_columns(*outputs, rows.as_c(), first, pointer(column_of))
+
+
+def hash_rows(rows: Rows, labels: Doubles) -> Hashes:
+    if len(labels) != len(rows):
+        raise ValueError(f"there are {len(rows)} rows, and {len(labels)} labels")
+    hashes = np.empty(len(rows), np.uint64)
+    lib.hash_rows(pointer(hashes), rows.as_c(), pointer(labels))
+    return hashes

@@ -66,6 +66,24 @@ typedef struct {
     int32_t width;
 } Conjugate;
 
+/* Holds one term of a loss in the interior-point method: max(low x error, high x error). */
+typedef struct {
+    double row, target, low, high;
+    double above, below;  /* Its dual variable is this far above `low`, and below `high`. */
+    double slack, excess; /* These are the multipliers of those two bounds. */
+    double error;         /* It is the target less the row's score. */
+    double step, slack_step, excess_step;
+} LossTerm;
+
+/* The kernels of the interior-point method add to these. */
+typedef struct {
+    double *vectors; /* [features + 1, 2] */
+    double *matrix;  /* [features + 2, stride]; the last row is scratch, and starts as 0 */
+    int32_t stride;  /* It is a multiple of 8, and more than `features`. */
+    double loss, dual, products;
+    double steepest; /* A whole step takes away up to this share of a positive variable. */
+} InteriorSums;
+
 /* Each kernel that takes an `order` visits the rows order[0..count). One that returns a number has
  * moved that many rows to the front of `order`. They are the active set, which is worth another
  * visit. */
@@ -75,10 +93,11 @@ typedef struct {
                           const Examples *examples, const Dual *dual, int descend);
 
     /* Adds up the loss[width], its gradient and its Hessian's diagonal, and writes each row's
-     * curvatures[rows, width]. Rows with no curvature play no part in the products that follow. */
+     * curvatures[rows, width]. Rows with no curvature play no part in the products that follow.
+     * Unless memory[width] is NULL, a row keeps at least that share of its last curvature. */
     int64_t (*newton_evaluate)(double *loss, float *gradient, float *diagonal, float *curvatures,
                                int32_t *order, int64_t count, const Examples *examples,
-                               const float *weights);
+                               const float *weights, const float *memory);
     /* Computes product += Hessian x vector, and quadratic[width] += vector . that. */
     void (*newton_multiply)(double *quadratic, float *product, const int32_t *order, int64_t count,
                             const Examples *examples, const float *curvatures, const float *vector);
@@ -106,6 +125,20 @@ typedef struct {
     /* Adds each column, times its row of changes[count, width], to the margins. */
     void (*lasso_add_columns)(float *margins, const int32_t *order, int64_t count,
                               const Examples *examples, const float *changes);
+
+    /* Moves the terms `length` along their steps, and then sums the loss at the weights, alpha x
+     * target, and each multiplier times its distance. With theta = 1 / (slack / above + excess /
+     * below), the vectors get alpha x and theta error x, and the matrix theta x x'. */
+    void (*interior_move)(InteriorSums *sums, LossTerm *terms, int64_t count,
+                          const Examples *examples, const double *weights, double length);
+    /* Sets the steps that go with this change to the weights. With a barrier of 0 they are the
+     * predictor's, and it also sums their products, and in the vectors what the corrector adds to
+     * the right-hand side: for each unit of barrier, and for those products. */
+    void (*interior_aim)(InteriorSums *sums, LossTerm *terms, int64_t count,
+                         const Examples *examples, const double *change, double barrier);
+    /* Replaces the lower triangle of matrix[size, stride] with the factor of itself plus
+     * the identity. */
+    void (*cholesky)(double *matrix, int32_t size, int32_t stride);
 
     /* Computes scores[rows, columns] += rows x weights[features, columns]. */
     void (*add_scores)(float *scores, const Rows *rows, const float *weights, int32_t columns);
@@ -139,3 +172,9 @@ void copy_columns(float *columns, float *table, int64_t rows, int32_t width, con
  * replaces those of the rows, and ids outside [0, features) are skipped. */
 void add_exact_scores(double *scores, const Rows *rows, const double *values,
                       const double *weights, int32_t features, int32_t columns);
+
+/* Writes a hash of each row and its label, which does not depend on the order of its entries. */
+void hash_rows(uint64_t *hashes, const Rows *rows, const double *labels);
+
+/* Solves in place the equations whose matrix `cholesky` has factored. */
+void cholesky_solve(double *vector, const double *factor, int32_t size, int32_t stride);

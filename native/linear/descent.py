@@ -1,6 +1,7 @@
 """Wraps a shard's problem, and dual and L1 coordinate descent on it. api.h has the fields."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,6 +59,9 @@ class Examples:
             },
         )
 
+    def reprice(self, margin: float, positive: list[float], negative: list[float]) -> None:
+        self.c.margin, self.c.positive, self.c.negative = margin, positive, negative
+
     def table(self, table: Floats, rows: int) -> Any:
         """Returns a table's address after checking its shape, which the kernels trust."""
         if table.shape != (rows, self.width):
@@ -82,33 +86,31 @@ class PassStats:
 class StatsAccumulator:
     """Accumulates the statistics that the kernels add to as they visit rows."""
 
-    _FIELDS = np.dtype(
-        [(name, np.float64, lib.MAX_WIDTH) for name in ("gap", "loss", "gain")]
-        + [(name, np.float32, lib.MAX_WIDTH) for name in ("highest", "lowest")]
-    )
-
     def __init__(self, outputs: int) -> None:
-        self._outputs, self._record = outputs, np.zeros(1, self._FIELDS)
+        self._record = np.zeros((4, lib.MAX_WIDTH))  # The last row holds two rows of floats.
+        self._sums = self._record[:3, :outputs]
+        self._extremes = self._record[3].view(np.float32).reshape(2, -1)[:, :outputs]
         self.c = ffi.from_buffer("PassStats[]", self._record)
 
     def take(self) -> PassStats:
         """Returns the statistics since the last call, and starts again from zero."""
-        found = PassStats(*(lanes[: self._outputs].copy() for lanes in self._record[0].item()))
+        sums, extremes = self._sums.copy(), self._extremes.copy()
+        found = PassStats(sums[0], sums[1], sums[2], extremes[0], extremes[1])
         self._record.fill(0)
         return found
 
 
 # The extremes are outliers, and waiting for gradients past them shrinks too few rows.
-_CAUTION = 0.3
+_CAUTION = float(np.float32(0.3))
 
 
 def shrinking_bounds(outputs: int, last: PassStats | None = None) -> tuple[Floats, Floats]:
     """Returns the gradients past which rows are shrunk, given the last pass's statistics."""
-    never = np.full(outputs, np.inf, np.float32)
-    if last is None:
-        return never, -never
-    above = np.where(last.highest > 0, _CAUTION * last.highest, never)
-    return above, np.where(last.lowest < 0, _CAUTION * last.lowest, -never)
+    highest = [0.0] * outputs if last is None else last.highest.tolist()
+    lowest = [0.0] * outputs if last is None else last.lowest.tolist()
+    above = [_CAUTION * each if each > 0 else math.inf for each in highest]
+    below = [_CAUTION * each if each < 0 else -math.inf for each in lowest]
+    return np.array(above, np.float32), np.array(below, np.float32)
 
 
 class Dual:
@@ -133,6 +135,26 @@ class Dual:
             self.stats.c, examples.weights(weights), *rows, examples.c, self._c, descend
         )
         return order[:kept]
+
+    def repeat(
+        self,
+        weights: Floats,
+        order: Ints,
+        keys: tuple[int, int],
+        most_rounds: int,
+        wanted: float,
+        at_once: int,
+    ) -> Generator[None, None, tuple[float, int]]:
+        """Makes shuffled passes for a lone output, until the gap is `wanted`.
+
+        It yields after about `at_once` visits to rows. It returns the gain, and the visits in all.
+        """
+        examples = self._examples
+        fields = examples.kernels, pointer(order), len(order), *keys, most_rounds, wanted, _CAUTION
+        rounds = ffi.new("DualRounds *", fields)
+        while not lib.dual_rounds(rounds, examples.weights(weights), examples.c, self._c, at_once):
+            yield
+        return rounds.gain, rounds.visits
 
 
 class Lasso:

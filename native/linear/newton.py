@@ -1,10 +1,11 @@
-"""The kernels of Newton's method: sums over examples, and conjugate gradients on whole tables."""
+"""Wraps Newton's method: its sums over examples, and the decisions that it makes from them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from chares.native._kernels import ffi
+from chares.native._kernels import ffi, lib
 from chares.native.arrays import Doubles, Floats, Ints, pointer
 from chares.native.dispatch import kernels
 from chares.native.linear.descent import Examples
@@ -17,6 +18,7 @@ def evaluate(
     order: Ints,
     examples: Examples,
     weights: Floats,
+    memory: Floats | None = None,
 ) -> Ints:
     """Adds to the loss, and to the gradient and diagonal in `tables`. Returns the active rows."""
     kept = examples.kernels.newton_evaluate(
@@ -27,6 +29,7 @@ def evaluate(
         len(order),
         examples.c,
         examples.weights(weights),
+        pointer(memory),
     )
     return order[:kept]
 
@@ -50,26 +53,66 @@ def multiply(
     )
 
 
-class Conjugate:
-    """Runs conjugate gradients in `tables`: the trial weights, residual, direction and scales."""
+class WholeShard:
+    """Holds all the examples of a problem, so that a method can answer its own queries."""
 
-    def __init__(self, tables: Floats, penalised: int) -> None:
-        self._tables, (_, rows, self._width) = tables, tables.shape
-        addresses = [pointer(table) for table in tables]
-        self._c = ffi.new("Conjugate *", [*addresses, rows, penalised, self._width])
+    def __init__(self, examples: Examples, rows: Ints, curvatures: Floats, tables: Floats) -> None:
+        curved = np.empty_like(rows)
+        self._kept_alive = examples, rows, curved, curvatures, tables
+        orders = pointer(rows), pointer(curved), len(rows), 0
+        room = examples.table(curvatures, len(examples.rows)), pointer(tables)
+        self.c = ffi.new("NewtonShard *", [examples.c, *orders, *room])
 
-    def begin(self, gradient: Floats, diagonal: Floats) -> Doubles:
-        return self._call(kernels().linear.conjugate_begin, (4, self._width), gradient, diagonal)
 
-    def move(self, product: Floats, steps: Doubles) -> Doubles:
-        return self._call(
-            kernels().linear.conjugate_move, self._width, product, steps.astype(np.float32)
+class Method:
+    """Runs the `Newton` of solvers.h, which is `c`.
+
+    `tables` has the trial weights, the residual, the direction and the preconditioner.
+    """
+
+    def __init__(
+        self,
+        tables: Floats,
+        weights: Floats,
+        start: Floats | None,
+        penalised: int,
+        balance: Sequence[float],
+    ) -> None:
+        if tables.shape != (4, *weights.shape) or (
+            start is not None and start.shape != weights.shape
+        ):
+            raise ValueError(f"every table must have the weights' shape, {weights.shape}")
+        self._kept_alive = tables, weights, start
+        self._rows, self._width = weights.shape
+        conjugate = [*map(pointer, tables), self._rows, penalised, self._width]
+        self.c = ffi.new(
+            "Newton *", [kernels().linear, conjugate, pointer(weights), pointer(start)]
         )
+        self.c.balance = [*balance, *[1] * (self._width - len(balance))]
 
-    def turn(self, kept: Doubles) -> Doubles:
-        return self._call(kernels().linear.conjugate_turn, self._width, kept.astype(np.float32))
+    def lanes(self, field: str) -> Any:
+        """Returns a view of a field that has an entry for each lane."""
+        array = getattr(self.c, field)
+        kind = np.bool_ if ffi.sizeof(array) == lib.MAX_WIDTH else np.float64
+        return np.frombuffer(ffi.buffer(array), kind, self._width)
 
-    def _call(self, kernel: Any, shape: int | tuple[int, int], *inputs: Floats) -> Doubles:
-        sums = np.empty(shape)
-        kernel(pointer(sums), self._c, *map(pointer, inputs))
-        return sums
+    def query(self) -> tuple[bool, Floats | None]:
+        """Says whether it needs derivatives or else a product, and what curvature to keep."""
+        memory = np.empty(self._width, np.float32)
+        query = lib.newton_query(pointer(memory), self.c)
+        is_recalled = query == lib.NEWTON_DERIVATIVES_RECALLED
+        return query != lib.NEWTON_PRODUCT, memory if is_recalled else None
+
+    def advance(self, sums: Doubles, tables: Floats) -> None:
+        shape = 2 if self.query()[0] else 1, self._rows, self._width
+        if tables.shape != shape or len(sums) != self._width:
+            raise ValueError(f"expected tables of shape {shape}, not {tables.shape}")
+        lib.newton_advance(self.c, pointer(sums), pointer(tables))
+
+    def solve(self, shard: WholeShard, most_passes: int) -> int:
+        """Makes passes until it stops, or has made so many. Returns their number."""
+        passes: int = lib.newton_solve(self.c, shard.c, most_passes)
+        return passes
+
+    def restart(self) -> None:
+        lib.newton_restart(self.c)

@@ -1,4 +1,6 @@
 /* These kernels wait on memory, or must round as plain C does, and so are compiled only once. */
+#include <string.h>
+
 #include "kernels.h"
 #include "random.h"
 
@@ -48,5 +50,39 @@ void add_exact_scores(double *scores, const Rows *rows, const double *values,
             for (int32_t k = 0; k < columns; k++)
                 scores[row * columns + k] += weights[id * columns + k] * values[at];
         }
+    }
+}
+
+static uint64_t mixed(uint64_t bits) {
+    bits = (bits ^ bits >> 32) * 0x9E3779B97F4A7C15u;
+    bits = (bits ^ bits >> 32) * 0xBF58476D1CE4E5B9u;
+    bits = (bits ^ bits >> 32) * 0x94D049BB133111EBu;
+    return bits ^ bits >> 32;
+}
+
+void hash_rows(uint64_t *hashes, const Rows *rows, const double *labels) {
+    for (int64_t row = 0; row < rows->count; row++) {
+        uint64_t sum;
+        memcpy(&sum, labels + row, sizeof sum);
+        sum = mixed(~sum);
+        for (int64_t at = rows->offsets[row]; at < rows->offsets[row + 1]; at++) {
+            const float value = rows->values ? rows->values[at] : 1;
+            uint32_t bits;
+            memcpy(&bits, &value, sizeof bits);
+            sum += mixed((uint64_t)rows->ids[at] << 32 | bits);
+        }
+        hashes[row] = sum;
+    }
+}
+
+void cholesky_solve(double *vector, const double *factor, int32_t size, int32_t stride) {
+    for (int64_t i = 0; i < size; i++) {
+        double rest = vector[i];
+        for (int64_t k = 0; k < i; k++) rest -= factor[i * stride + k] * vector[k];
+        vector[i] = rest / factor[i * stride + i];
+    }
+    for (int64_t i = size - 1; i >= 0; i--) {
+        const double solved = vector[i] /= factor[i * stride + i];
+        for (int64_t k = 0; k < i; k++) vector[k] -= factor[i * stride + k] * solved;
     }
 }

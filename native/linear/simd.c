@@ -7,6 +7,8 @@
 #include "linear/scores.h"
 #include "linear/widths.h"
 
+#include "linear/interior.h"
+
 const LinearKernels OF_THIS_ISA(linear) = {
     .dual_visit = dual_visit,
     .newton_evaluate = newton_evaluate,
@@ -17,6 +19,9 @@ const LinearKernels OF_THIS_ISA(linear) = {
     .lasso_quadratic = lasso_quadratic,
     .lasso_visit = lasso_visit,
     .lasso_add_columns = lasso_add_columns,
+    .interior_move = interior_move,
+    .interior_aim = interior_aim,
+    .cholesky = cholesky,
     .add_scores = add_scores,
     .squared_norms = squared_norms,
     .column_moments = column_moments,

@@ -68,9 +68,9 @@ KERNEL int64_t dual_visit(PassStats *stats, float *weights, int32_t *order, int6
 
 KERNEL int64_t newton_evaluate(double *loss, float *gradient, float *diagonal, float *curvatures,
                                int32_t *order, int64_t count, const Examples *examples,
-                               const float *weights) {
+                               const float *weights, const float *memory) {
     return BY_WIDTH(newton_evaluate, loss, gradient, diagonal, curvatures, order, count, examples,
-                    weights);
+                    weights, memory);
 }
 
 KERNEL void newton_multiply(double *quadratic, float *product, const int32_t *order, int64_t count,

@@ -81,11 +81,14 @@ def test_a_grid_search_over_a_pipeline():
     assert search.best_score_ > 0.95
 
 
-def test_ranks_threads_and_row_order_leave_the_model_alone(blobs, capfd):
+def test_ranks_threads_and_row_order_leave_the_model_alone(blobs, capfd, monkeypatch):
     X, y, _ = blobs
     expected = LinearClassifier().fit(X, y).coef_
     with ThreadPoolExecutor(2) as pool:
         fits = list(pool.map(lambda step: LinearClassifier().fit(X[::step], y[::step]), [1, -1]))
+    monkeypatch.setattr("chares.learners.linear.in_memory._WORTH_THREADS", 0)
+    fits.append(LinearClassifier(n_jobs=2).fit(X, y))
+    monkeypatch.setattr(training, "_WORTH_A_JOB", 0)
     for fit in [*fits, LinearClassifier(n_jobs=2).fit(X, y)]:
         assert (fit.coef_ == expected).all()
     assert capfd.readouterr() == ("", "")
@@ -101,14 +104,12 @@ def test_poor_models_come_with_warnings(blobs):
         LinearClassifier().fit(X, y)
 
 
-@given(st.lists(st.tuples(*[st.integers(0, 2)] * 5), min_size=1), st.integers(1, 9))
-def test_equal_examples_and_only_those_are_merged(table, at_once):
+@given(st.lists(st.tuples(*[st.integers(0, 2)] * 5), min_size=1))
+def test_equal_examples_and_only_those_are_merged(table):
     table = np.array(table, float)
     matrix, labels, weights = sparse.csr_array(table[:, :3], dtype="f4"), *table[:, 3:].T.copy()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(training, "_NONZEROS_AT_ONCE", at_once)
-        rows = Rows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
-        chosen, totals = training.distinct(rows, labels, weights)
+    rows = Rows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data)
+    chosen, totals = training.distinct(rows, labels, weights)
     expected = {}
     for *example, weight in table[weights > 0].tolist():
         expected[*example] = expected.get((*example,), 0) + weight
@@ -135,3 +136,92 @@ def test_a_class_for_each_distinct_row_and_a_random_state_object():
 def test_unscaled_targets_come_with_a_warning(blobs, loss, scale, shift):
     with pytest.warns(ConvergenceWarning, match="the labels look unscaled"):
         LinearRegressor(loss=loss).fit(blobs[0], blobs[0][:, 0] * scale + shift)
+
+
+def objective(model, X, y, loss):
+    """Returns the objective at C = 1, with the intercept in the penalty."""
+    scores = (X @ np.atleast_2d(model.coef_).T + model.intercept_).T
+    penalty = (np.square(model.coef_).sum() + np.square(model.intercept_).sum()) / 2
+    if loss in ("squared", "absolute"):
+        return penalty + (abs(scores - y) ** (1 + (loss == "squared"))).sum()
+    margins = np.where(y == model.classes_[-len(scores) :, None], scores, -scores)
+    losses = np.maximum(1 - margins, 0) ** (1 + (loss == "squared_hinge"))
+    return penalty + (np.logaddexp(0, -margins) if loss == "logistic" else losses).sum()
+
+
+@pytest.mark.filterwarnings("ignore:.*(unscaled|Liblinear)")
+@pytest.mark.parametrize(
+    ("name", "loss"),
+    [
+        *((x, y) for x in ("digits", "breast_cancer") for y in ("squared_hinge", "hinge")),
+        ("breast_cancer", "logistic"),
+        ("diabetes", "squared"),
+        ("diabetes", "absolute"),
+    ],
+)
+def test_unscaled_data_converges_by_default_to_no_worse_than_scikit_learns(name, loss):
+    is_regression = name == "diabetes"
+    options = {"scaled": False} if is_regression else {}
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True, **options)
+    ours = (LinearRegressor if is_regression else LinearClassifier)(loss=loss).fit(X, y)
+    theirs = {
+        "logistic": linear_model.LogisticRegression(solver="liblinear"),
+        "squared": svm.LinearSVR(loss="squared_epsilon_insensitive"),
+        "absolute": svm.LinearSVR(),
+    }.get(loss, svm.LinearSVC(loss=loss))
+    theirs.set_params(random_state=0).fit(X, y)
+    assert objective(ours, X, y, loss) <= objective(theirs, X, y, loss)
+
+
+def test_the_matrix_may_have_any_layout_and_is_left_alone(blobs):
+    X, y = np.round(blobs[0] * 4), blobs[1]
+    expected = LinearClassifier().fit(X, y).coef_
+    rows = sparse.csr_array(X.astype(np.float32))
+    # This one has each entry twice, and a stored zero.
+    entries = np.append(np.repeat(rows.data / 2, 2), 0), np.append(np.repeat(rows.indices, 2), 0)
+    doubled = sparse.csr_array((*entries, np.append(2 * rows.indptr[:-1], 2 * rows.nnz + 1)))
+    for each in np.asfortranarray(X), X.astype(np.int8), X.tolist(), rows, doubled:
+        assert (LinearClassifier().fit(each, y).coef_ == expected).all()
+    assert doubled.nnz == 2 * rows.nnz + 1
+    with pytest.raises(ValueError, match=r"past ±3\.4e38"):
+        LinearClassifier().fit(X * 1e40, y)
+
+
+@pytest.fixture
+def tagged():
+    X, Y = datasets.make_multilabel_classification(120, n_classes=6, random_state=0)
+    return X / 10, Y
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"loss": "logistic"}, {"loss": "hinge"}, {"penalty": "l1"}, {"class_weight": "balanced"}],
+    ids=repr,
+)
+def test_each_column_of_an_indicator_is_learned_as_it_would_be_alone(tagged, settings):
+    X, Y = (np.vstack([each, each[:30]]) for each in tagged)
+    model = LinearClassifier(tol=1e-5, **settings).fit(X, Y)
+    alone = [LinearClassifier(tol=1e-5, **settings).fit(X, column) for column in Y.T]
+    scores = np.array([each.decision_function(X) for each in alone]).T
+    np.testing.assert_allclose(model.decision_function(X), scores, atol=0.03)
+    assert (model.predict(X) == (model.decision_function(X) > 0)).all()
+    if settings.get("loss") == "logistic":
+        chances = np.array([each.predict_proba(X)[:, 1] for each in alone]).T
+        np.testing.assert_allclose(model.predict_proba(X), chances, atol=0.01)
+
+
+@pytest.mark.parametrize("used", [[1], [0, 2], [0, 1, 3]])
+def test_a_sparse_indicator_gets_sparse_answers_and_keeps_its_empty_columns(tagged, used):
+    X, Y = tagged[0], tagged[1][:, :4] * np.isin(np.arange(4), used)
+    model = LinearClassifier(C=10).fit(sparse.csr_array(X), sparse.csr_array(Y))
+    answers = model.predict(X).toarray()
+    assert (answers == LinearClassifier(C=10).fit(X[::-1], Y[::-1]).predict(X)).all()
+    assert np.flatnonzero(answers.any(axis=0)).tolist() == used
+    assert (answers == Y).mean() > 0.85
+    assert model.fit(X, Y[:, used[0]]).predict(X).shape == (120,)
+
+
+@pytest.mark.parametrize(("factor", "message"), [(2, "only 0 and 1"), (0, "no example in y")])
+def test_a_matrix_that_marks_no_labels_is_refused(tagged, factor, message):
+    with pytest.raises(ValueError, match=message):
+        LinearClassifier().fit(tagged[0], tagged[1] * factor)

@@ -11,7 +11,9 @@ SLOPE = """
 import os, sys
 import numpy as np
 import chares
-from chares.learners.estimators import LinearRegressor
+from chares.learners.estimators import LinearRegressor, training
+
+training._WORTH_A_JOB = 0
 
 def fitted(slope, jobs=None):
     x = np.random.default_rng(slope).normal(size=(200, 2))
@@ -37,6 +39,7 @@ def coefficients(jobs=None):
 
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_no_variable_changes_a_fit(monkeypatch, capfd, run_directory, jobs):
+    monkeypatch.setattr("chares.learners.estimators.training._WORTH_A_JOB", 0)
     expected = coefficients()
     for name, value in SURROUNDINGS.items():
         monkeypatch.setenv(name, value)

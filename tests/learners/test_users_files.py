@@ -165,7 +165,7 @@ def test_a_command_removes_what_a_stopped_one_left_of_other_data(shell, clusters
         cli.main()
     """
     Path("stopping.py").write_text(program)
-    shell("python stopping.py linear train -c 2 data model", status=75)
+    shell("python stopping.py --checkpoint-every 60 linear train -c 2 data model", status=75)
     assert list(Path().glob(".chares/*/cache/model/train-*"))
     clusters(2).rename("data")
     shell("chares linear train data model")

@@ -5,8 +5,10 @@ import pytest
 from scipy.special import expit, xlogy
 
 from chares.native import linear
-from chares.native.arrays import Rows
-from chares.native.linear import newton
+from chares.native._kernels import ffi
+from chares.native.arrays import Rows, pointer
+from chares.native.dispatch import kernels
+from chares.native.linear import interior, newton
 from chares.native.linear.descent import Dual, Examples, Lasso, shrinking_bounds
 
 pytestmark = pytest.mark.usefixtures("isa")
@@ -195,17 +197,26 @@ def test_conjugate_gradients_tables(width, penalised):
     tables = np.random.default_rng(0).uniform(0.1, 1, (7, 2100, width)).astype(np.float32)
     trial, gradient, diagonal, product = tables[[0, 4, 5, 6]].astype(float)
     ridge, steps = (np.arange(2100) < penalised)[:, None], np.linspace(0.1, 0.5, width)
-    kernel = newton.Conjugate(tables[:4], penalised)
+    conjugate = ffi.new("Conjugate *", [*map(pointer, tables[:4]), 2100, penalised, width])
+
+    def call(name, shape, *inputs):
+        sums, inputs = np.empty(shape), [each.astype(np.float32) for each in inputs]
+        getattr(kernels().linear, name)(pointer(sums), conjugate, *map(pointer, inputs))
+        return sums
+
     residual, scales = -gradient - ridge * trial, 1 / (0.99 + 0.01 * (ridge + diagonal))
     direction = residual * scales
     squares = [ridge * trial**2, residual**2, residual * direction, ridge * direction**2]
-    np.testing.assert_allclose(kernel.begin(*tables[4:6]), np.sum(squares, axis=1), rtol=1e-5)
+    found = call("conjugate_begin", (4, width), *tables[4:6])
+    np.testing.assert_allclose(found, np.sum(squares, axis=1), rtol=1e-5)
     trial, residual = trial + steps * direction, residual - steps * (product + ridge * direction)
     np.testing.assert_allclose(
-        kernel.move(tables[6], steps), (residual**2 * scales).sum(0), rtol=1e-5
+        call("conjugate_move", width, tables[6], steps), (residual**2 * scales).sum(0), rtol=1e-5
     )
     direction = residual * scales + steps * direction
-    np.testing.assert_allclose(kernel.turn(steps), (ridge * direction**2).sum(0), rtol=1e-5)
+    np.testing.assert_allclose(
+        call("conjugate_turn", width, steps), (ridge * direction**2).sum(0), rtol=1e-5
+    )
     np.testing.assert_allclose(tables[:4], [trial, residual, direction, scales], atol=1e-5)
 
 
@@ -235,3 +246,105 @@ def test_a_lasso_pass(random_rows, loss, classes, ones):
     moves = case.table(150)
     kernel.add_columns(moves, active, weights[active])
     np.testing.assert_allclose(moves, columns.T @ weights, atol=1e-4)
+
+
+@pytest.mark.parametrize("features", [8, 13, 16, 45])
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_rows_that_have_every_feature(features, is_shuffled):
+    dense = np.random.default_rng(0).normal(size=(30, features)).astype(np.float32)
+    ids = np.arange(features, dtype=np.int32)
+    ids[[2, 5]] = ids[[5, 2] if is_shuffled else [2, 5]]
+    rows = Rows(np.arange(31) * features, np.tile(ids, 30), dense[:, ids].ravel())
+    dense, case = with_bias(dense), Case(rows, 30, features, "squared_tube", 1)
+    weights, curvatures = case.table(features + 1, 1), case.table(30)
+    _, slopes, bends = case.expand(dense @ weights)
+    sums, tables = np.zeros(1), np.zeros((3, *weights.shape), np.float32)
+    order = np.arange(30, dtype=np.int32)
+    curved = newton.evaluate(sums, tables[:2], curvatures, order, case.examples, weights)
+    newton.multiply(sums, tables[2], curved, case.examples, curvatures, weights)
+    expected = [dense.T @ slopes, dense.T**2 @ bends, dense.T @ (bends * (dense @ weights))]
+    np.testing.assert_allclose(tables, expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [1, 3, 11])
+def test_a_row_keeps_a_share_of_its_last_curvature(random_rows, classes):
+    dense, rows = random_rows(classes, False, (140, 150))
+    case = Case(rows, 140, 150, "squared_hinge", classes)
+    weights, curvatures = case.table(151, 2), abs(case.table(140, 0.02))
+    memory = np.resize(np.float32([0.5, 0, 1]), weights.shape[1])
+    recalled = (curvatures * memory)[:, :classes]
+    bends = case.expand(with_bias(dense) @ weights[:, :classes])[2]
+    expected = np.maximum(bends, recalled * (recalled > 0.2 * 0.04))
+    found = np.zeros(len(memory)), np.zeros((2, *weights.shape), np.float32), curvatures
+    curved = newton.evaluate(*found, np.arange(140, dtype=np.int32), case.examples, weights, memory)
+    np.testing.assert_allclose(curvatures[:, :classes], expected, rtol=1e-5)
+    assert curved.tolist() == np.flatnonzero(expected.any(axis=1)).tolist()
+
+
+@pytest.mark.parametrize("at_once", [7, 1000])
+def test_repeated_passes_are_those_made_one_by_one(random_rows, at_once):
+    _, rows = random_rows(1, False, (40, 150))
+    case, norms = Case(rows, 40, 150, "hinge", 1), linear.squared_norms(rows) + np.float32(BIAS**2)
+    weights, alpha, order = case.table(151), case.table(40), np.arange(40, dtype=np.int32)
+    dual, bounds, gain, visits = Dual(case.examples, norms, alpha, alpha), shrinking_bounds(1), 0, 0
+    for number in range(5):
+        linear.shuffle(order, 3, 4, number)
+        dual.begin(*bounds)
+        visits, order = visits + len(order), dual.visit(weights, order, descend=True)
+        found = dual.stats.take()
+        bounds, gain = shrinking_bounds(1, found), gain + found.gain[0]
+
+    def repeated():
+        dual = Dual(case.examples, norms, alpha := case.table(40), alpha)
+        every = np.arange(40, dtype=np.int32)
+        yield (yield from dual.repeat(again, every, (3, 4), 5, -np.inf, at_once))
+
+    again = case.table(151)
+    *pauses, result = repeated()
+    assert (again == weights).all()
+    assert result == (pytest.approx(gain, rel=1e-5), visits)
+    assert bool(pauses) == (at_once < visits)
+
+
+@pytest.mark.parametrize("ones", [True, False])
+def test_the_sums_of_an_interior_point_step(random_rows, ones):
+    dense, rows = random_rows(1, ones, (40, 37))
+    x, examples, random = (
+        with_bias(dense),
+        Case(rows, 40, 37, "hinge", 1).examples,
+        np.random.default_rng(0),
+    )
+    terms, (weights, change) = random.uniform(1, 2, (40, 12)), random.normal(size=(2, 38))
+    t = dict(zip(interior.TERM_FIELDS, terms.T, strict=True))
+    t["row"][:], t["low"][:], t["high"][:] = np.arange(40), -t["above"], t["below"]
+    alpha = t["step"] / 4
+    above, below = t["above"] + alpha, t["below"] - alpha
+    slack, excess = t["slack"] + t["slack_step"] / 4, t["excess"] + t["excess_step"] / 4
+    theta, errors = 1 / (slack / above + excess / below), t["target"] - x @ weights
+
+    (sums := interior.InteriorSums.zeros(37, has_matrix=True)).add(terms, examples, weights, 0.25)
+    loss = np.maximum(t["low"] * errors, t["high"] * errors).sum()
+    expected = loss, alpha @ t["target"], above @ slack + below @ excess
+    assert (sums.loss, sums.dual, sums.products) == pytest.approx(expected)
+    np.testing.assert_allclose(sums.vectors, x.T @ np.c_[alpha, theta * errors], atol=1e-6)
+    solved = interior.solve(interior.cholesky(sums.matrix), change)
+    np.testing.assert_allclose(solved + x.T @ (theta * (x @ solved)), change, atol=1e-6)
+
+    wanted, steps = np.zeros((2, 40)), []
+    for barrier in 0, 0.3:  # The corrector makes up for the products of the predictor's steps.
+        (sums := interior.InteriorSums.zeros(37, False)).add(terms, examples, change, barrier)
+        step, by_slack, by_excess = (t[x].copy() for x in ("step", "slack_step", "excess_step"))
+        reached = [
+            above * (slack + by_slack) + slack * step,
+            below * (excess + by_excess) - excess * step,
+        ]
+        np.testing.assert_allclose(reached, barrier - wanted, atol=1e-6)
+        left = errors - x @ change - (excess + by_excess - slack - by_slack)
+        np.testing.assert_allclose(left, 0, atol=1e-6)
+        falls = -step / above, step / below, -by_slack / slack, -by_excess / excess
+        assert sums.steepest == pytest.approx(np.max(falls))
+        wanted = np.array([step * by_slack, -step * by_excess])
+        steps.append((step, sums, wanted.sum()))
+    (predicted, sums, products), (corrected, *_) = steps
+    assert sums.products == pytest.approx(products)
+    np.testing.assert_allclose(sums.vectors @ [0.3, 1], x.T @ (corrected - predicted), atol=1e-5)

@@ -3,11 +3,14 @@
 
 INLINE int64_t OWN(evaluate_rows)(double *loss, float *gradient, float *diagonal, float *curvatures,
                                   int32_t *order, int64_t count, const Examples *given,
-                                  const float *weights, int ones) {
+                                  const float *weights, const float *memory, int ones) {
     const Examples examples = *given;
     const int64_t stride = WIDTH;
     const float bias = examples.bias;
     Floats losses[PARTS] = {0};
+    float least = examples.negative[0];
+    for (int k = 1; k < examples.classes; k++) least = fminf(least, examples.negative[k]);
+    least *= 0.2f; /* A curvature is forgotten once it has faded to a tenth of the usual 2C. */
     int64_t kept = 0;
     for (int64_t n = 0; n < count; n++) {
         int32_t i = order[n];
@@ -21,11 +24,24 @@ INLINE int64_t OWN(evaluate_rows)(double *loss, float *gradient, float *diagonal
             OWN(Derivatives) here = OWN(derivatives)(&examples, label, score);
             losses[p] += here.loss;
             slopes[p] = here.slope;
-            AT(curvatures, i)[p] = second_order[p] = here.curvature;
+            second_order[p] = here.curvature;
+            if (memory) {
+                Floats recalled = AT(curvatures, i)[p] * AT(memory, 0)[p];
+                recalled = choose(recalled > least, recalled, (Floats){0});
+                here.curvature = maximum(here.curvature, recalled);
+            }
+            AT(curvatures, i)[p] = here.curvature;
             matters |= here.curvature != 0;
         }
         if (some(matters)) {
             order[kept++] = i;
+#if WIDTH == 1
+            if (is_dense(row, stride)) {
+                dense_add(gradient, row, slopes[0][0], 0);
+                dense_add(diagonal, row, second_order[0][0], 1);
+                row.size = 0;
+            }
+#endif
             for (int64_t at = 0; at < row.size; at++) {
                 int32_t id = row.ids[at];
                 float value = VALUE(at);
@@ -66,9 +82,10 @@ INLINE void OWN(multiply_rows)(double *quadratic, float *product, const int32_t 
 
 KERNEL int64_t OWN(newton_evaluate)(double *loss, float *gradient, float *diagonal,
                                     float *curvatures, int32_t *order, int64_t count,
-                                    const Examples *examples, const float *weights) {
+                                    const Examples *examples, const float *weights,
+                                    const float *memory) {
     return BY_VALUES(evaluate_rows, loss, gradient, diagonal, curvatures, order, count, examples,
-                     weights);
+                     weights, memory);
 }
 
 KERNEL void OWN(newton_multiply)(double *quadratic, float *product, const int32_t *order,

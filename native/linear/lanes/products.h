@@ -23,10 +23,64 @@ INLINE void OWN(prefetch_cells)(const float *table, int64_t stride, Prefetch ahe
     }
 }
 
+#if WIDTH == 1
+/* A row of a dense matrix has the ids 0, 1, 2 and so on. With one lane, whole vectors of its values
+ * can then meet whole vectors of a table. */
+typedef float Eight __attribute__((vector_size(32), aligned(4), may_alias));
+
+INLINE int is_dense(Row row, int64_t stride) {
+    if (!row.values || stride != 1 || row.size < 8) return 0;
+    if (row.ids[row.size - 1] != row.size - 1) return 0;
+    int32_t strays = 0;
+    for (int32_t at = 0; at < (int32_t)row.size; at++) strays |= row.ids[at] ^ at;
+    return !strays;
+}
+
+INLINE float dense_dot(const float *table, Row row) {
+    Eight sums[2] = {0};
+    int64_t at = 0;
+    for (; at + 16 <= row.size; at += 16) {
+        const Eight *values = (const Eight *)(row.values + at);
+        const Eight *cells = (const Eight *)(table + at);
+        sums[0] += values[0] * cells[0], sums[1] += values[1] * cells[1];
+    }
+    if (at + 8 <= row.size) {
+        sums[0] += *(const Eight *)(row.values + at) * *(const Eight *)(table + at);
+        at += 8;
+    }
+    float rest = 0;
+    for (; at < row.size; at++) rest += row.values[at] * table[at];
+    const Eight s = sums[0] + sums[1];
+    return ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7])) + rest;
+}
+
+/* Adds the row's values, or with `squares` their squares, times a factor. */
+INLINE void dense_add(float *table, Row row, float factor, int squares) {
+    int64_t at = 0;
+    for (; at + 8 <= row.size; at += 8) {
+        Eight values = *(const Eight *)(row.values + at);
+        if (squares) values *= values;
+        *(Eight *)(table + at) += values * factor;
+    }
+    for (; at < row.size; at++) {
+        const float value = row.values[at];
+        table[at] += (squares ? value * value : value) * factor;
+    }
+}
+#endif
+
 /* Computes out[PARTS] = row . table. Four sums hide the latency of the addition. The prefetches are
  * spread along the way, since in one burst they would stall on each other. */
 INLINE void OWN(dot)(Floats *out, const float *table, int64_t stride, Row row, Prefetch ahead,
                      int ones) {
+#if WIDTH == 1
+    if (is_dense(row, stride)) {
+        for (int64_t at = 0; at < ahead.later.size + 15 && at < 256; at += 16)
+            OWN(prefetch_line)(ahead.later, at, ones);
+        *(float *)out = dense_dot(table, row);
+        return;
+    }
+#endif
     if (row.size > 128) ahead.soon = (Row){row.ids + 64, 0, row.size - 64};
     Cell sums[4][PARTS] = {0};
     int64_t at = 0, seen = 0;
@@ -55,6 +109,12 @@ INLINE void OWN(dot)(Floats *out, const float *table, int64_t stride, Row row, P
 INLINE void OWN(add_row)(float *table, int64_t stride, Row row, const Floats *factors, int ones) {
     Cell steps[PARTS];
     EACH_PART steps[p] = ((const Cell *)factors)[p];
+#if WIDTH == 1
+    if (is_dense(row, stride)) {
+        dense_add(table, row, steps[0], 0);
+        return;
+    }
+#endif
 #pragma GCC unroll 4
     for (int64_t at = 0; at < row.size; at++) {
         Cell *to = CELLS(table, row.ids[at]);

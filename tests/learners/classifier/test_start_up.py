@@ -29,12 +29,15 @@ def loaded_by(shell, write):
     return run
 
 
-def test_a_plain_linear_model_loads_no_more_than_it_uses(loaded_by, write):
+@pytest.mark.parametrize("flags", [[], ["--dir", "kept"]])
+def test_a_plain_linear_model_loads_no_more_than_it_uses(loaded_by, write, flags):
     write("1 1:1 2:0.5\n-1 1:-1\n1 2:1\n-1 1:-0.5 2:-1\n", "data")
     modules = loaded_by(
-        "sys.argv[1:] = 'linear', 'train', '-q', 'data'\nimport chares.cli; chares.cli.main()"
+        f"sys.argv[1:] = *{flags}, 'linear', 'train', '-q', 'data'\n"
+        "import chares.cli; chares.cli.main()"
     )
     assert Path("data.model").exists()
+    assert ("chares.learners.engine" in modules) == bool(flags)
     assert not modules & {f"chares.learners.{each}" for each in UNUSED.split()}
     assert not modules & set(UNUSED_LIBRARIES.split()) - loaded_by("import numpy")
 

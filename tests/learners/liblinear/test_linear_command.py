@@ -16,6 +16,7 @@ import xxhash
 from liblinear import liblinearutil as peer
 
 from chares.learners.classifier.fitting import FitGroup
+from chares.learners.linear.learners import Linear
 
 TINY = "-1 1:1 3:0.5\n+1 2:1\n-1 1:2\n1 2:0.5 5:1\n"
 
@@ -135,7 +136,7 @@ def test_the_search_in_regression_covers_p_and_survives_restarts(linear, write, 
     x = np.random.default_rng(0).normal(size=(2, 40))
     write("".join(f"{3 * a + b / 2:.3f} 1:{a:.3f}\n" for a, b in x.T), "data")
     line = "train --json -s 11 -C -c 0.25 -p 0.7 -v 2 data"
-    found = json.loads(linear(line).out)
+    found = json.loads(linear(line, before="--checkpoint-every 60").out)
     spacing = np.abs(3 * x[0] + x[1] / 2).max() / 20
     assert sorted({trial["p"] for trial in found["trials"]}) == pytest.approx(
         np.arange(0, 0.7, spacing), abs=1e-3
@@ -204,7 +205,7 @@ def test_bad_input_is_named_and_nothing_is_lost(linear, write, line, message):
         ("-s 0", 1e3, "the features look unscaled"),
         ("-s 2", 1e-5, "the features look unscaled"),
         pytest.param(
-            "-s 3 -c 1e6",
+            "-s 4 -c 1e6",
             3,
             "stopped short of its tolerance after 10,000 passes",
             marks=pytest.mark.slow,
@@ -221,14 +222,21 @@ def test_a_poor_model_comes_with_a_warning_even_when_quiet(linear, write, flags,
 
 
 @pytest.mark.parametrize(("dual", "primal"), [(1, 2), (7, 0), (12, 11)])
-def test_a_slow_dual_hands_over_to_newtons_method(linear, write, dual, primal):
+@pytest.mark.parametrize("is_foreseen", [True, False])
+@pytest.mark.parametrize("before", ["", "--dir kept"])
+def test_a_slow_dual_hands_over_to_newtons_method(
+    linear, write, monkeypatch, dual, primal, is_foreseen, before
+):
+    if not is_foreseen:
+        monkeypatch.setattr(Linear, "first_solver", lambda self, *_: self)
     rows = np.random.default_rng(0).normal(3, size=(60, 2))
     write("".join(f"{n % 2} 1:{a} 2:{b}\n" for n, (a, b) in enumerate(rows)), "data")
     ours, best = (
-        json.loads(linear(f"train --json -c 1e5 -s {flags} data").out)["training"]
+        json.loads(linear(f"train --json -c 1e5 -s {flags} data", before=before).out)["training"]
         for flags in (dual, f"{primal} -e 1e-7")
     )
     assert (ours["strategy"], ours["converged"]) == ("Sum", True)
+    assert (ours["passes"] < 300) == is_foreseen
     assert ours["objective"] == pytest.approx(best["objective"], rel=1e-3)
 
 

@@ -143,7 +143,9 @@ def test_20_newsgroups_raw_text_scores_as_linear_svc_does(real_data, tmp_path):
         (SVM(penalty="l1"), CoCoA(), 3),
         (SVM(penalty="l1"), Sum(), 3),
         (CrammerSinger(tolerance=0.05), None, 2),
-        (SVR(C=30, solver="dual"), None, 2),  # which hands over to Newton's method
+        (SVR(C=2, solver="dual", tolerance=1e-5), None, 2),  # which hands over to Newton's method
+        (SVM(30), None, 2),  # which starts with Newton's method
+        (SVM(30, loss="hinge"), None, 2),  # which takes the interior point
         (SVR(C=2, loss="absolute"), None, 1),  # which takes up momentum
         (OneClassSVM(0.9), None, 2),
     ],
@@ -153,7 +155,7 @@ def test_the_bits_survive_restarts_on_any_ranks(
     build_by_restarts, clusters, monkeypatch, learner, parallel, shards
 ):
     monkeypatch.setattr(
-        "chares.learners.classifier.fitting._PATIENCE", 20 if learner.task == "regression" else 300
+        "chares.learners.classifier.fitting.PATIENCE", 20 if learner.task == "regression" else 300
     )
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 100_000)
     monkeypatch.setattr("chares.learners.linear.objective._SLICE_WORK", 700)
