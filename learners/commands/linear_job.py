@@ -15,6 +15,7 @@ from chares.learners.classifier import ClassifierRecipe
 from chares.learners.classifier.report import ClassifierReport
 from chares.learners.commands.launching import job_beside
 from chares.learners.data.libsvm import Libsvm
+from chares.learners.data.store import copy_file
 from chares.learners.engine import driver
 from chares.learners.engine.report import CrossValidation
 from chares.learners.liblinear import model_text
@@ -49,7 +50,9 @@ class InJob:
 
     def train(self, output: Path) -> tuple[bool, Callable[[], ClassifierReport]]:
         report, is_zero_based = driver.build({_NAME: self.recipe}, self.directory)[_NAME], False
-        if chares.rank() == 0:
+        if chares.rank() == 0 and self.flags.multilabel:
+            copy_file(Path(report.model), output)
+        elif chares.rank() == 0:
             model, solver = LinearModel.load(Path(report.model)), SOLVERS[self.flags.s]
             is_zero_based = model_text.write(output, model, solver, self.flags.B, report.labels)
         return is_zero_based, lambda: dataclasses.replace(report, model=str(output))

@@ -15,8 +15,10 @@ from chares import temporary_directory
 from chares.learners import console
 from chares.learners.commands.flags import Parser
 from chares.learners.console import print_result
+from chares.learners.data import model_file
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
+from chares.learners.data.source import is_pipe
 from chares.learners.data.store import writing
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.model_text import TextModel
@@ -32,6 +34,10 @@ def main(arguments: list[str]) -> None:
         return
     source = Libsvm(flags.data).for_prediction()
     check_outputs([flags.output], [source, *model_text.files_of(flags.model)])
+    if not is_pipe(flags.model) and model_file.is_model(flags.model):
+        from chares.learners.commands import linear_multilabel
+
+        return linear_multilabel.predict(flags, source)
     model = model_text.read(flags.model)
     if flags.b and not model.solver.plain.traits.logistic:
         raise chares.InputError(
@@ -44,6 +50,11 @@ def main(arguments: list[str]) -> None:
             file.write(f"labels {' '.join(map(str, model.labels))}\n".encode())
         for piece in source.split(spool):
             parsed = source.parse(piece)
+            if len(parsed.further):
+                raise chares.InputError(
+                    f"{piece.place(int(parsed.further[0, 0]))}: it has several labels, and "
+                    f"{flags.model} gives one; train it with --multilabel"
+                )
             if model.first_index and not parsed.rows.ids.all():
                 has_zero = True
             scores = _scores(model, parsed)
@@ -66,9 +77,7 @@ def main(arguments: list[str]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = Parser(
-        prog="chares linear predict", description="Applies a LIBLINEAR model to a LIBSVM file."
-    )
+    parser = Parser(prog="chares linear predict", description="Applies a model to a LIBSVM file.")
     parser.add_argument("data", metavar="TEST_FILE")
     parser.add_argument("model", type=Path, metavar="MODEL_FILE")
     parser.add_argument("output", type=Path, metavar="OUTPUT_FILE")

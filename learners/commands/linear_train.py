@@ -34,6 +34,8 @@ def main(arguments: list[str]) -> None:
     flags = parse(arguments)
     data = Libsvm(flags.data, folder=Path.cwd(), whole_classes=True)
     learner = learner_for(flags)
+    flags.multilabel |= learner.task == "classification" and data.looks_multilabel()
+    data = dataclasses.replace(data, multilabel=flags.multilabel)
     output = Path(flags.model or f"{'stdin' if flags.data == '-' else Path(flags.data).name}.model")
     if not flags.v:
         check_outputs([output], [data])
@@ -79,6 +81,10 @@ def _show_validation(flags: argparse.Namespace, pooled: Any, converged: bool, cv
             f"Cross Validation Mean squared error = {pooled.mean_squared_error:g}\n"
             f"Cross Validation Squared correlation coefficient = {correlation:g}"
         )
+    elif flags.multilabel:
+        from chares.learners.commands.linear_multilabel import score_lines
+
+        text = score_lines(pooled, "Cross Validation ")
     else:
         text = f"Cross Validation Accuracy = {100 * pooled.accuracy:g}%"
     print_result(flags.json, flags.json and dataclasses.asdict(cv()), text)
@@ -93,10 +99,11 @@ def _show_search(flags: argparse.Namespace, trials: list[Outcome]) -> None:
         details = ["p={p:7.2f}\tMean squared error={error:g}".format(**row) for row in rows]
         verdict = "Best C = {C:g} Best p = {p:g}  CV MSE = {error:g}".format(**best)
     else:
-        rows = [{"C": x.C, "accuracy": accuracy} for x, accuracy in tried]
-        best = max(rows, key=lambda row: row["accuracy"])
-        details = [f"rate={100 * row['accuracy']:g}" for row in rows]
-        verdict = f"Best C = {best['C']:g}  CV accuracy = {100 * best['accuracy']:g}%"
+        key, name = ("micro_f1", "micro F1") if flags.multilabel else ("accuracy", "accuracy")
+        rows = [{"C": x.C, key: figure} for x, figure in tried]
+        best = max(rows, key=lambda row: row[key])
+        details = [f"rate={100 * row[key]:g}" for row in rows]
+        verdict = f"Best C = {best['C']:g}  CV {name} = {100 * best[key]:g}%"
     _warn_if_short(trials[rows.index(best)].converged)
     if 2 * best["C"] > MOST_COST[task] and chares.rank() == 0:
         console.warn("the best C is the largest that the search tries; a larger one may be better")
@@ -136,6 +143,8 @@ def parse(arguments: list[str]) -> argparse.Namespace:
         parser.error(f"-R works with {_listed(_UNPENALISED)}, not -s {flags.s}")
     if flags.R and flags.B != 1:
         parser.error("-R needs -B 1")
+    if flags.multilabel and SOLVERS[flags.s].plain.task != "classification":
+        parser.error(f"--multilabel needs a classifier, and not -s {flags.s}")
     if flags.s == 21 and flags.B >= 0:
         parser.error("-s 21 takes no -B: its rho is the intercept")
     return flags
@@ -193,6 +202,8 @@ def _parser() -> argparse.ArgumentParser:
     add("-C", action="store_true", help="search for the best -c and -p, and write no model")
     add("-m", type=int, metavar="THREADS", help="multi-core LIBLINEAR's; ignored, see chares -n")
     add("-q", action="store_true", help="print only results and warnings")
+    summary = "a line has any number of labels, joined by commas; default: if the file starts so"
+    add("--multilabel", action="store_true", help=summary)
     parser.add_json()
     return parser
 

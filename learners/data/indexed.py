@@ -58,6 +58,12 @@ def indices_of_keys(lexicon: Keys) -> Longs:
     return indices
 
 
+def has_index_keys(lexicon: Keys) -> bool:
+    """Says whether a lexicon is of `INDICES` alone. Its keys are sorted, so the ends decide."""
+    ends = (0, len(lexicon) - 1) if len(lexicon) else ()
+    return all(lexicon.key(at).startswith(_PREFIX.tobytes()) for at in ends)
+
+
 def as_written(label: float) -> Label:
     """Returns a whole number as an int, and any other label as it is."""
     return int(label) if label.is_integer() else label

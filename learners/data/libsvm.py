@@ -12,10 +12,11 @@ from typing import Self
 import numpy as np
 
 from chares import InputError
+from chares.learners.data import file_types
 from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import Indexed, as_written, indexed_block
 from chares.learners.data.row import Row
-from chares.learners.data.source import TextSource
+from chares.learners.data.source import TextSource, is_pipe, open_binary
 from chares.learners.data.span import Lines, Span
 from chares.native.arrays import Longs
 from chares.native.parse import ParsedLibsvm, ParseError, parse_libsvm
@@ -24,6 +25,8 @@ _EXACT = 2**53  # A float holds every whole number below this.
 # The files of the Extreme Classification Repository start with their rows, features and labels.
 _COUNTS = re.compile(rb"[ \t]*\d+[ \t]+\d+[ \t]+\d+[ \t]*(\r\n?|\n|\Z)")
 _LONGEST_COUNTS = 200
+_SEVERAL_LABELS = re.compile(rb"(?<![^\r\n])[ \t]*[-+]?[\d.]+,")
+_HEAD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,22 @@ class Libsvm(TextSource, Indexed[Lines]):
     def span_of(self, name: str, path: Path, spool: Path) -> Span:
         span = super().span_of(name, path, spool)
         return span.after(1) if _COUNTS.match(span.read(_LONGEST_COUNTS)) else span
+
+    def looks_multilabel(self) -> bool:
+        """Says whether its first file starts with counts, or soon has a line of several labels.
+
+        A pipe cannot be looked at, and a damaged file is left for reading to report.
+        """
+        name, path = next(iter(self.paths().items()))
+        if is_pipe(path):
+            return False
+        head = b""
+        with open_binary(path) as file, contextlib.suppress(file_types.CorruptFileError):
+            for chunk in file_types.decompressed_chunks(name, file):
+                if len(head := head + chunk) >= _HEAD_BYTES:
+                    break
+        head = head[:_HEAD_BYTES].removeprefix(BOM_UTF8)
+        return bool(_COUNTS.match(head) or _SEVERAL_LABELS.search(head))
 
     def for_prediction(self) -> Self:
         return replace(self, keeps_blank=True)

@@ -1,0 +1,83 @@
+"""What `chares linear` does differently for data with several labels a line.
+
+LIBLINEAR's model file has no place for such a model, so it is a chares model.
+"""
+
+import argparse
+import dataclasses
+
+import numpy as np
+
+import chares
+from chares.learners import console
+from chares.learners.classifier.models import score_answers
+from chares.learners.data import model_file
+from chares.learners.data.blocks import Labels
+from chares.learners.data.indexed import has_index_keys
+from chares.learners.data.label_sets import members_of_each
+from chares.learners.data.libsvm import Libsvm
+from chares.learners.data.store import writing
+from chares.learners.linear.model import KIND, LinearModel
+from chares.learners.metrics.classification import Scores
+from chares.learners.metrics.scoring import Scoring
+from chares.native.arrays import Doubles
+
+_RANKS = 1, 3, 5
+_SCORES_AT_ONCE = 1 << 22
+
+
+def score_lines(scores: Scores, prefix: str = "") -> str:
+    figures = {"Micro F1": scores.micro_f1}
+    figures |= {f"Precision at {k}": scores.precision_at_k[k - 1] for k in _RANKS}
+    return "\n".join(f"{prefix}{name} = {100 * value:g}%" for name, value in figures.items())
+
+
+def predict(flags: argparse.Namespace, source: Libsvm) -> None:
+    model, scoring = _read(flags), Scoring(multiple=True, depth=_RANKS[-1])
+    parts, at_once = [], _SCORES_AT_ONCE // len(model.labels) + 1
+    with chares.temporary_directory() as spool, writing(flags.output) as file:
+        if flags.b:
+            file.write(f"labels {' '.join(map(str, model.labels))}\n".encode())
+        for piece in source.split(spool):
+            block = source.block(piece, "sets")
+            rows, sets = model.rows_of(block), block.labels
+            assert sets is not None
+            for start in range(0, len(rows), at_once):
+                chosen = np.arange(start, min(start + at_once, len(rows)))
+                found = model.candidates(rows.take(chosen))
+                answers = model.choose(*found)
+                assert isinstance(answers, Labels)
+                file.write(_lines(answers, model.probabilities(found.scores) if flags.b else None))
+                truth = Labels.of([sets.values[at] for at in sets.codes[chosen]])
+                parts.append(score_answers(model, scoring, truth, answers, None, found))
+        if not parts:
+            raise chares.InputError(f"{source} has no examples")
+    scores = scoring.combine(parts)
+    assert isinstance(scores, Scores)
+    if not any(each.examples for each in scores.labels):
+        console.note(f"{source} has no labels to score against")
+    elif flags.json or not flags.q:
+        console.print_result(flags.json, dataclasses.asdict(scores), score_lines(scores))
+
+
+def _read(flags: argparse.Namespace) -> LinearModel:
+    stored = model_file.read(flags.model)
+    model = LinearModel.revive(stored) if stored.kind == KIND else None
+    if model is None or not (model.multiple and has_index_keys(model.lexicon)):
+        raise chares.InputError(
+            f"{flags.model} is not a model of chares linear train; apply it with chares predict"
+        )
+    if flags.b and not model.has_probabilities:
+        raise chares.InputError(
+            f"-b 1 needs logistic regression (-s 0, 6 or 7), and {flags.model} is an SVM"
+        )
+    return model
+
+
+def _lines(answers: Labels, chances: Doubles | None) -> bytes:
+    texts = [",".join(map(str, each)) for each in members_of_each(answers.values)]
+    lines = [texts[at] for at in answers.codes.tolist()]
+    if chances is not None:
+        numbers = " %g" * chances.shape[1]
+        lines = [x + numbers % tuple(y) for x, y in zip(lines, chances.tolist(), strict=True)]
+    return "".join(f"{line}\n" for line in lines).encode()
