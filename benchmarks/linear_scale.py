@@ -89,6 +89,13 @@ def watched(command: list, cgroup: Path | None = None) -> tuple[float, str, str]
     return seconds, output, f"{private / 1e6:,.0f} | {resident / 1e6:,.0f}"
 
 
+def preload(path: Path) -> None:
+    """Reads a file into the system's cache, so that no program waits for the disk."""
+    with path.open("rb") as file:
+        while file.read(1 << 24):
+            pass
+
+
 def evict(path: Path) -> None:
     """Drops a file's pages, which would otherwise count against another control group."""
     with path.open("rb") as file:
@@ -114,8 +121,7 @@ def main() -> None:
             with tempfile.TemporaryDirectory() as scratch:
                 model, runs = Path(scratch, "model"), []
                 arguments = "-q", "-s", solver, data, model
-                if options.cgroup:
-                    evict(data)
+                (evict if options.cgroup else preload)(data)
                 command = [*CHARES, "-n", 2, "linear", "train", "--json", *arguments]
                 seconds, output, memory = watched(command, options.cgroup)
                 how = "chares, {passes} passes of `{strategy}`".format(

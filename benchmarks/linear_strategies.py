@@ -60,7 +60,7 @@ def main() -> None:
     print(f"| Set | `-s` | Default | {' | '.join(STRATEGIES)} | Default over quickest |")
     print("|---" * (4 + len(STRATEGIES)) + "|")
     for name in options.sets:
-        data = file_of(name)
+        linear_scale.preload(data := file_of(name))
         for solver in options.solvers:
             first = run(data, LEARNERS[solver], None)
             default = first[1]["strategy"]
