@@ -67,6 +67,7 @@ def learn(  # type: ignore[misc]
     weight: Feature | None = None,
     calibrate: bool = True,
     tune_thresholds: bool = False,
+    min_weight: float | None = None,
     parallel: object = None,
     shards: int | None = None,
     epochs: int | None = None,
@@ -79,8 +80,9 @@ def learn(  # type: ignore[misc]
     `prune` is the fewest training examples that a feature must occur in. `epochs` limits the
     passes over the data. Given `dev`, training stops `patience` epochs after its best score there,
     and keeps that model. A classifier can `start` from a saved one, an embedding from earlier
-    vectors, and an image network from RBMs. `weight` gives each example's importance. `name`
-    defaults to the variable that the result is assigned to. See docs/specs.md.
+    vectors, and an image network from RBMs. `weight` gives each example's importance. A
+    linear model drops its weights below `min_weight`. `name` defaults to the variable that the
+    result is assigned to. See docs/specs.md.
     """
     home = sys._getframe(1).f_globals
     packages.register_spec(home.get("__file__"))
@@ -93,6 +95,7 @@ def learn(  # type: ignore[misc]
     given |= {"prune": prune, "cv": cv, "metric": metric, "patience": patience, "decode": decode}
     given |= {"subject_to": subject_to, "parallel": parallel, "shards": shards, "epochs": epochs}
     given |= {"weight": weight, "calibrate": calibrate, "tune_thresholds": tune_thresholds}
+    given["min_weight"] = min_weight
     learners = learner.points if isinstance(learner, Grid) else (learner,)
     part_type, recipe_type = _family_of(learners)
     given = _taken(given, recipe_type, learners) | {"data": data, "learner": learner, "seed": seed}

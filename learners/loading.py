@@ -46,7 +46,7 @@ _MODELS = {
     "layered image model": "vision.model:ImageModel",
     "Leabra model": "leabra.model:LeabraModel",
 }
-_CLASSIFIERS = "linear model", "label tree", "tagger", "custom model"
+_CLASSIFIERS = "linear model", "sparse linear model", "label tree", "tagger", "custom model"
 _FEATURES: dict[str, Callable[..., Feature]] = {
     "column": Column,
     "function": lambda is_real, inner, of, over: Function(inner, bool(is_real), of, over),

@@ -15,14 +15,14 @@ from chares.learners.data.blocks import Label, Labels, open_block
 from chares.learners.data.store import Json
 from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import Task, TaskWorker
-from chares.learners.linear.calibration import Calibration, calibrate
+from chares.learners.linear.calibration import MOST_OFFSETS, Calibration, calibrate
 from chares.learners.linear.scorer import Candidates, Scorer
 from chares.learners.metrics.classification import match_spellings
 from chares.learners.metrics.ranking import are_right, true_labels
 from chares.native.arrays import Doubles
 
 _MOST_SCORES = 1 << 17  # A few parameters need no more than this.
-_FEWEST_EXAMPLES = 2000
+_FEWEST_FOR_OFFSETS, _FEWEST_FOR_A_SLOPE = 2000, 400
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,11 @@ class HeldOutScores:
         return are_right(truth, self.candidates.numbers()).astype(np.float64)
 
 
-def sampling_step(examples: int, classes: int) -> int:
+def sampling_step(examples: int, classes: int, multiple: bool) -> int:
     """Returns `n`, where calibration needs only one in every `n` held-out examples."""
-    return max(examples // max(_MOST_SCORES // classes, _FEWEST_EXAMPLES), 1)
+    has_offsets = multiple or classes <= MOST_OFFSETS
+    fewest = _FEWEST_FOR_OFFSETS if has_offsets else _FEWEST_FOR_A_SLOPE
+    return max(examples // max(_MOST_SCORES // classes, fewest), 1)
 
 
 def calibration_of(found: HeldOutScores, labels: list[Label], multiple: bool) -> Calibration:
@@ -90,7 +92,8 @@ class ScoreDevBlock(Task[HeldOutScores]):
 async def on_dev(stages: ClassifierStages, build: Build, stage: Stage) -> dict[str, Json]:
     """Returns the fields to add to the model, given its scores on the development data."""
     recipe, dev = stages.recipe, Extracted.by(stages.extracts["dev"])
-    step = 1 if recipe.tune_thresholds else sampling_step(dev.rows, len(stages.shape.classes))
+    classes, multiple = len(stages.shape.classes), recipe.task == "multilabel"
+    step = 1 if recipe.tune_thresholds else sampling_step(dev.rows, classes, multiple)
     tasks = [ScoreDevBlock(stages.name, str(stages.model_path), x, step) for x in dev.blocks]
     return completing_fields(stages, HeldOutScores.joined(await build.pool.map(tasks)))
 

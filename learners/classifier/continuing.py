@@ -14,6 +14,7 @@ from chares.learners.data.model_file import StoredModel
 from chares.learners.data.store import write_arrays
 from chares.learners.data.weighting import Weighting
 from chares.learners.linear.model import LinearModel
+from chares.learners.linear.sparse_model import dense_model
 from chares.learners.strategies.sharded_problems import DataShape, TaskKind
 from chares.native.arrays import Ints
 from chares.native.lexicon import Keys
@@ -38,7 +39,7 @@ class Start:
 
     @functools.cached_property
     def model(self) -> LinearModel:
-        return LinearModel.revive(self.stored)
+        return dense_model(self.stored)
 
     def check_task(self, task: TaskKind) -> None:
         gives = {"classification": "one label", "multilabel": "labels", "regression": "a number"}

@@ -3,35 +3,32 @@
 import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import chares
-from chares.learners.classifier import reuse, validation
-from chares.learners.classifier.calibrating import fitted_fields
+from chares.learners.classifier import validation
 from chares.learners.classifier.dealing import (
     Deal,
-    drop_folds_shards,
-    drop_other_shards,
     write_dev_shard,
     write_shards,
 )
-from chares.learners.classifier.models import Model, assemble, score_shard, with_lexicon
-from chares.learners.classifier.report import TrainingSummary
+from chares.learners.classifier.models import Model, assemble, score_shard
 from chares.learners.classifier.settings import ClassifierSettings, settings_named
 from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.classifier.validation import FoldScorer
+from chares.learners.classifier.waves import Waves
 from chares.learners.console import count
 from chares.learners.data.blocks import Label
 from chares.learners.data.lexicon import open_keys, open_numbers
 from chares.learners.data.shards import open_shard, write_label_sets
-from chares.learners.data.store import Json
-from chares.learners.engine.registry import models_of
-from chares.learners.engine.stages import Build, Stage, TrainingAction
+from chares.learners.engine.stages import Build, Stage
 from chares.learners.engine.task_pool import TaskPool
 from chares.learners.engine.training import CurveFields, StepResult, Training
 from chares.learners.linear.learner import PATIENCE, Learner
+from chares.learners.linear.model import LinearModel
+from chares.learners.linear.sparse_model import pruned
 from chares.learners.metrics.scoring import PartialScore
 from chares.learners.strategies.fit import CurveMerger, Fit
 from chares.learners.strategies.sharded_problems import (
@@ -41,8 +38,6 @@ from chares.learners.strategies.sharded_problems import (
     SolverStatus,
 )
 from chares.native.arrays import Floats
-
-_PASSES_TO_CALIBRATE = 500  # The last digits of a model's weights do not change its calibration.
 
 
 @chares.saved_as("chares:DevValidator")
@@ -85,6 +80,7 @@ class FitGroup(Training):
     curves: CurveMerger = field(default_factory=CurveMerger)
     folder: str | None = None  # If each fold has shards of its own, they are here.
     pass_limit: int | None = None  # It may be lower than `epochs=`.
+    waves: Waves | None = None
 
     @staticmethod
     def of(stages: ClassifierStages, stage: Stage, folds: tuple[Path, int] | None) -> "FitGroup":
@@ -128,12 +124,19 @@ class FitGroup(Training):
         passes = (sum(each.passes for each in self.statuses) - before) / len(self.fits)
         examples = passes * stages.shape.examples * max(self.folds - 1, 1)
         if fallback and self.is_done() and not self.has_converged:
-            starts = []
+            starts, shape = [], self._shape(stages)
             for fold in range(self.folds or 1):
-                starts += fallback.split_solutions((await self.solutions(fold))[0], stages.shape)
+                starts += fallback.split_solutions(await self.solutions(fold), shape)
             self.earlier_passes = PATIENCE
             await _create([self.assign(stages, fallback, None)], starts)
-        return StepResult(examples, "examples", points, is_notable=True)
+        elif self.waves and self.is_done() and not self.waves.is_last:
+            for fold in range(self.folds or 1):
+                self.waves.keep(stages, fold, await self.solutions(fold))
+            self.waves.statuses = self.final_statuses()
+            self.waves.finished += 1
+            self.earlier_passes = 0
+            await _create([self.assign(stages, _first_solver(stages), None)], None)
+        return StepResult(examples, "examples", [] if self.waves else points, is_notable=True)
 
     async def discard(self) -> None:
         await chares.gather(*(fit.discard() for fit in self.fits))
@@ -144,9 +147,19 @@ class FitGroup(Training):
         return all(status.converged for status in self.statuses)
 
     def is_done(self) -> bool:
+        """Between steps, its fits have all stopped only if no wave or fallback is to follow."""
         return all(status.stopped for status in self.statuses)
 
+    def final_statuses(self) -> list[SolverStatus]:
+        """Returns the status of every problem, with all its passes counted."""
+        own = [replace(x, passes=x.passes + self.earlier_passes) for x in self.statuses]
+        return [*(self.waves.statuses if self.waves else ()), *own]
+
     def progress(self) -> tuple[float, str]:
+        done, state = self._progress_of_fits()
+        return self.waves.progress(done) if self.waves else (done, state)
+
+    def _progress_of_fits(self) -> tuple[float, str]:
         """Estimates the fraction done from the logarithm of the gap, which falls geometrically."""
         passes = max(status.passes for status in self.statuses)
         if self.criterion == "nodes":
@@ -160,13 +173,29 @@ class FitGroup(Training):
         measured = f", loss {loss:.4g}" if math.isfinite(loss) else ""
         return max(done, 0), f"pass {passes:,}{measured}, gap {gap:.1e}"
 
-    async def solutions(self, fold: int = 0) -> tuple[list[Floats], list[SolverStatus]]:
+    async def solutions(self, fold: int = 0) -> list[Floats]:
         """Takes the weights of one fold's problems away from their fits, which then end."""
         size = len(self.statuses) // (self.folds or 1)
         members = slice(fold * size, (fold + 1) * size)
-        weights = await chares.gather(*(fit.finish() for fit in self.fits[members]))
+        weights: list[Floats] = await chares.gather(*(fit.finish() for fit in self.fits[members]))
         await chares.gather(*map(chares.destroy, self.fits[members]))
-        return weights, self.statuses[members]
+        return weights
+
+    async def model(
+        self, stages: ClassifierStages, fold: int, keep: list[Floats] | None = None
+    ) -> Model:
+        """Takes one fold's model, which has no lexicon. Its solutions are added to `keep`."""
+        solutions = await self.solutions(fold)
+        if keep is not None:
+            keep += solutions
+        if self.waves:
+            self.waves.keep(stages, fold, solutions)
+            return self.waves.model(stages, fold)
+        model = assemble(stages.recipe.learner, stages.shape, solutions)
+        return pruned(model, stages.recipe.min_weight) if isinstance(model, LinearModel) else model
+
+    def _shape(self, stages: ClassifierStages) -> DataShape:
+        return self.waves.shape(stages.shape) if self.waves else stages.shape
 
     async def fold_scorers(
         self, pool: TaskPool, stages: ClassifierStages, keep: list[Floats] | None = None
@@ -176,10 +205,7 @@ class FitGroup(Training):
         # It cannot stop here, once solutions have been taken from the fits.
         await write_shards(pool, [(deal, self.shards, False) for deal in deals], None)
         for fold, deal in enumerate(deals):
-            solutions, _ = await self.solutions(fold)
-            if keep is not None:
-                keep += solutions
-            model = assemble(stages.recipe.learner, stages.shape, solutions)
+            model = await self.model(stages, fold, keep)
             held = stages.context.directory / str(self.folds_file), fold
             yield FoldScorer(pool, stages, model, deal.shards(self.shards, False), *held)
 
@@ -206,7 +232,7 @@ class FitGroup(Training):
     def assign(
         self, stages: ClassifierStages, learner: Learner, validator: DevValidator | None
     ) -> "_GroupAssignments":
-        recipe, shape = stages.recipe, stages.shape
+        recipe, shape = stages.recipe, self._shape(stages)
         strategy = recipe.parallel or learner.default_strategy(shape)
         problems = learner.problems_under(strategy, shape)
         shards = (each.shards(self.shards, self.by_columns(stages)) for each in self.deals(stages))
@@ -269,13 +295,15 @@ async def start(
     alike: dict[object, list[_GroupAssignments]] = defaultdict(list)
     for (group, stages), validator in zip(groups, validators, strict=True):
         if not group.fits:
-            recipe, learner = stages.recipe, stages.recipe.learner
-            if not recipe.parallel:
-                learner = learner.first_solver(stages.shape, recipe.most_passes)
-            work = group.assign(stages, learner, validator)
+            work = group.assign(stages, _first_solver(stages), validator)
             alike[work.strategy if group.shards == 1 else id(group)].append(work)
     for batches in alike.values():
         await _create(batches, starts)
+
+
+def _first_solver(stages: ClassifierStages) -> Learner:
+    recipe, learner = stages.recipe, stages.recipe.learner
+    return learner if recipe.parallel else learner.first_solver(stages.shape, recipe.most_passes)
 
 
 async def _create(batches: list[_GroupAssignments], starts: list[Floats] | None) -> None:
@@ -289,103 +317,3 @@ async def _create(batches: list[_GroupAssignments], starts: list[Floats] | None)
     waiting = (fits[at] for at in range(len(fits)))
     for work in batches:
         work.group.fits = [next(waiting) for _ in work.assignments]
-
-
-class FitAction(TrainingAction[FitGroup]):
-    """Trains a classifier's model, or those of its folds: to validate, calibrate or hold out."""
-
-    def __init__(self, stages: ClassifierStages) -> None:
-        self._stages, self._began = stages, 0.0
-
-    async def create(self, build: Build, stage: Stage) -> FitGroup:
-        stages = self._stages
-        if stage is stages.train and not stages.sets_aside:
-            return FitGroup.of(stages, stage, None)
-        from chares.learners.classifier import folding
-
-        assign = folding.for_validation if stage is stages.validate else folding.for_holding_out
-        if stage is stages.completion:
-            assign = folding.for_calibration
-        elif stage is stages.train:
-            assign = folding.for_setting_aside
-        group = FitGroup.of(stages, stage, await assign(build, stages))
-        group.pass_limit = _PASSES_TO_CALIBRATE if stage is stages.completion else None
-        return group
-
-    @classmethod
-    async def attach_all(
-        cls, build: Build, started: Sequence[tuple[Self, Stage, FitGroup]]
-    ) -> None:
-        groups = [(group, action._stages) for action, _, group in started]
-        for _, stages in groups:
-            drop_other_shards(stages, {group.shards for group, _ in groups})
-            for warning in stages.recipe.learner.data_warnings(stages.shape):
-                build.warn(warning)
-        await start(build, groups)
-        for action, _, _ in started:
-            action._began = chares.clock()
-
-    def memory(self, training: FitGroup) -> float:
-        shape = self._stages.shape
-        return 4 * shape.features * min(len(shape.classes) or 1, 16) * (training.folds or 1)
-
-    async def step(self, build: Build, stage: Stage, training: FitGroup) -> StepResult:
-        return await training.step(self._stages)
-
-    async def finish(self, build: Build, stage: Stage, training: FitGroup) -> object:
-        stages, seconds = self._stages, chares.clock() - self._began
-        result: object = True
-        if stage is stages.validate:
-            parts = await training.validate(build.pool, stages)
-            total = stages.recipe.scoring.combine
-            result = {
-                "folds": [asdict(total(fold)) for fold in parts],
-                "pooled": asdict(total([part for fold in parts for part in fold])),
-                "converged": training.has_converged,
-            }
-        elif stage is stages.completion:
-            result = await validation.calibration(stages, training.fold_scorers(build.pool, stages))
-        elif stage is stages.hold_out:
-            for fold in range(training.folds):
-                model = await self._model(training, fold)
-                model.to_stored().save(stage.folder / f"model-{fold}")
-        elif stages.sets_aside:
-            [only] = [each async for each in training.fold_scorers(build.pool, stages)]
-            fields = fitted_fields(stages, only.scores(is_sample=True))
-            model = with_lexicon(
-                only.model, stages.lexicon_path, training.deals(stages)[0].weighting
-            )
-            result = self._save(model, training, seconds, fields)
-        else:
-            result = self._save(await self._model(training, 0), training, seconds, {})
-        await reuse.record_reads(build.pool, stages, stage)
-        drop_folds_shards(stage.folder)
-        return result
-
-    async def _model(self, training: FitGroup, fold: int) -> Model:
-        stages, (solutions, _) = self._stages, await training.solutions(fold)
-        model = assemble(stages.recipe.learner, stages.shape, solutions)
-        return with_lexicon(model, stages.lexicon_path, training.deals(stages)[fold].weighting)
-
-    def _save(
-        self, model: Model, training: FitGroup, seconds: float, fields: dict[str, Json]
-    ) -> dict[str, object]:
-        stages, recipe, statuses = self._stages, self._stages.recipe, training.statuses
-        warnings = recipe.learner.model_warnings(model.weights, stages.shape)
-        upstream = models_of(recipe.upstream(), stages.context.built).values()
-        stored = model.to_stored().holding("upstream", [each.to_stored() for each in upstream])
-        stored.fields["signature"] = stages.digests.signature
-        stored.fields.update(stages.image_fields() | fields)
-        stored.save(stages.model_path)
-        summary = TrainingSummary(
-            strategy=training.strategy,
-            shards=training.shards,
-            passes=training.earlier_passes + max(status.passes for status in statuses),
-            objective=sum(status.objective for status in statuses),
-            criterion=training.criterion,
-            gap=max(*(status.gap for status in statuses), 0.0),
-            converged=training.has_converged,
-            seconds=seconds,
-            kept=statuses[0].kept if recipe.stops_early else None,
-        )
-        return {"training": asdict(summary), "faults": warnings}

@@ -53,6 +53,10 @@ def revive(stored: StoredModel, recipe: ClassifierSettings) -> Model:
         from chares.learners.tree.model import TreeModel
 
         return TreeModel.revive(stored)
+    if stored.kind == "sparse linear model":
+        from chares.learners.linear.sparse_model import SparseLinearModel
+
+        return SparseLinearModel.revive(stored)
     if stored.kind == "tagger":
         from chares.learners.tagging.model import TaggerModel
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import chares
 from chares.learners.classifier import calibrating, models, preparation, reuse
 from chares.learners.classifier.description import DECLARATION, describe
-from chares.learners.classifier.fitting import FitAction
+from chares.learners.classifier.fit_action import FitAction
 from chares.learners.classifier.report import ClassifierReport, TrainingSummary
 from chares.learners.classifier.settings import (
     ClassifierSettings,
@@ -113,6 +113,8 @@ class ClassifierPipeline(ClassifierStages):
         dev, test = digests.data.get("dev"), digests.data.get("test")
         trained = self._keys | digests.neighbours
         trained |= settings_of(recipe, "learner", "parallel", "shards", "epochs", "seed", "decode")
+        if recipe.min_weight is not None:
+            trained |= settings_of(recipe, "min_weight")
         if self.scaling != Scaling():
             trained["the scaling of the targets"] = repr(self.scaling)
         learned = self._examples("data") | self._other_code("subject_to=")
@@ -257,7 +259,7 @@ class ClassifierPipeline(ClassifierStages):
         if declaration := describe(recipe):
             stored.fields[DECLARATION] = declaration
         octaves = open_octaves(self.lexicon_path)
-        if stored.kind == LINEAR_MODEL and octaves is not None:
+        if stored.kind.endswith(LINEAR_MODEL) and octaves is not None:
             stored = dataclasses.replace(stored, arrays={**stored.arrays, "octaves": octaves})
         return stored
 

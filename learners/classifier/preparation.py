@@ -240,7 +240,11 @@ async def _fitted_magnitudes(stages: ClassifierStages, build: Build) -> Magnitud
 def _check_classes(source: Source, count: int, recipe: ClassifierSettings) -> None:
     most = _MOST_IN_A_TREE if recipe.is_tree else _MOST_CLASSES
     if not 0 < count <= most:
-        advice = "; for more, use LabelTree()" if most < count <= _MOST_IN_A_TREE else ""
+        advice = (
+            "; for more, use LabelTree(), or --tree in chares text"
+            if most < count <= _MOST_IN_A_TREE
+            else ""
+        )
         raise chares.InputError(
             f"{source} has {count:,} different labels, and needs from 1 to {most:,}{advice}"
         )
@@ -261,7 +265,7 @@ def _check_labels(source: Source, counts: Counter[Label], recipe: ClassifierSett
             f"such as {str(first)[:40]!r}, and the limit is {most:,} or 9 in 10; "
             "check that the label reads the right column, and for numbers use regression"
             + (
-                ", and for many classes LabelTree()"
+                ", and for many classes LabelTree() or --tree"
                 if most < len(counts) <= _MOST_IN_A_TREE
                 else ""
             )

@@ -22,7 +22,7 @@ from chares.learners.linear.learner import Learner
 from chares.learners.metrics import scoring
 from chares.learners.metrics.custom import CustomMetric
 from chares.learners.metrics.scoring import Metric, Scoring
-from chares.learners.settings import whole_number
+from chares.learners.settings import real_number, whole_number
 from chares.learners.strategies import check_strategy
 from chares.learners.strategies.sharded_problems import ShardedStrategy, TaskKind
 from chares.learners.strategies.strategy import ProblemKind
@@ -60,6 +60,7 @@ class ClassifierSettings(Recipe[Any]):
     start: "Start | None" = None
     calibrate: bool = True
     tune_thresholds: bool = False
+    min_weight: float | None = None
     # If so, large data is calibrated on a few examples that the model does without.
     may_set_aside: bool = False
     decode: "str | Beam | None" = None
@@ -217,8 +218,13 @@ class ClassifierSettings(Recipe[Any]):
         settings["subject_to="] = repr([each.is_valid_bio for each in self.neighbours])
         options = {"weight=": self.weight and self.weight.name, "start=": bool(self.start)}
         options |= {"tune_thresholds=": self.tune_thresholds, "calibrate=": not self.calibrate}
+        options["min_weight="] = self.min_weight is not None and repr(self.min_weight)
         settings |= {name: str(value) for name, value in options.items() if value}
         return super().declaration() | settings | {"the grid": digest(list(self.points))}
+
+    def settings(self) -> dict[str, object]:
+        pruning = {} if self.min_weight is None else {"min_weight": repr(self.min_weight)}
+        return super().settings() | pruning
 
     def features_and_constraints(self) -> list[object]:
         return [*self.features_and_label().values(), *self.constraints]
@@ -274,6 +280,12 @@ class ClassifierSettings(Recipe[Any]):
                 raise TypeError(f"{name}= is True or False, not {getattr(self, name)!r}")
         if self.tune_thresholds and not self.gives_labels:
             raise InputError("tune_thresholds= needs a classifier of examples")
+        if self.min_weight is not None:
+            vars(self)["min_weight"] = real_number("min_weight=", self.min_weight, 0, 1e12)
+            if self.is_tagger or self.is_tree or traits.is_custom or traits.counts_sparsely:
+                own = ", but has a setting of that name" if self.is_tree else ""
+                name = "a tagger" if self.is_tagger else type(learner).__name__
+                raise InputError(f"{name} takes no min_weight= in learn{own}")
         if self.weight and (self.is_tagger or not traits.takes_weights):
             raise InputError(f"{'a tagger' if self.is_tagger else learner} takes no weight=")
         if self.start and (self.is_tagger or not traits.can_start):

@@ -15,6 +15,7 @@ from chares.learners.features.fitted import Fitted
 from chares.learners.features.graph import key_prefixes
 from chares.learners.linear.compression import Pruner
 from chares.learners.linear.model import LinearModel
+from chares.learners.linear.sparse_model import SparseLinearModel
 
 _FIRST_GUESS = 16  # The search starts as if a key took this many bytes.
 _CLOSE_ENOUGH, _MOST_TRIES = 0.97, 30
@@ -53,15 +54,16 @@ def save_within(predictor: Predictor, path: Path, max_bytes: int) -> SizeReport:
         whole.save(path)
         return SizeReport(plain, features, features, True)
     # Compression alone seldom saves three quarters, and trying takes time.
-    is_linear = isinstance(predictor.model, LinearModel)
+    is_linear = isinstance(predictor.model, LinearModel | SparseLinearModel)
     if plain <= 4 * max_bytes or not is_linear:
         if (size := (small := whole.compressed()).size()) <= max_bytes:
             small.save(path)
             return SizeReport(size, features, features, True)
         if not is_linear:
+            other = "the tree's min_weight" if whole.kind == "label tree" else "prune="
             raise chares.InputError(
                 f"this {whole.kind} takes {size:,} bytes compressed, which is over max_bytes="
-                f"{max_bytes:,}, and only a linear model can be pruned; raise that, or prune="
+                f"{max_bytes:,}, and only a linear model can be pruned; raise that, or {other}"
             )
     pruned, small = _largest_that_fits(predictor, whole, max_bytes)
     small.save(path)
@@ -76,7 +78,7 @@ def _largest_that_fits(
 ) -> tuple[StoredModel, StoredModel]:
     """Returns a pruned model, and the same one compressed."""
     model, features = predictor.model, predictor.recipe.features
-    assert isinstance(model, LinearModel)
+    assert isinstance(model, LinearModel | SparseLinearModel)
     total, prefixes = len(model.lexicon), key_prefixes(features)
     bounded = {x for x, y in features.items() if isinstance(y, Fitted) and y.has_unit_length}
     exact = [prefixes[x] for x, y in features.items() if y.is_real and x not in bounded]

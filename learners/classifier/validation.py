@@ -66,7 +66,8 @@ class FoldScorer:
         """Returns each example's scores. It runs here, as sending the model would take longer."""
         assert isinstance(self.model, Scorer)
         examples = int(np.count_nonzero(open_folds(self.folds_file) == self.fold))
-        step, parts = sampling_step(examples, len(self.model.labels)) if is_sample else 1, []
+        sizes, parts = (examples, len(self.model.labels), self.model.multiple), []
+        step = sampling_step(*sizes) if is_sample else 1
         if is_sample and self.stages.recipe.tune_thresholds:  # Each label needs its examples.
             step = max(examples // ENOUGH_TO_TUNE, 1)
         for held in self._held:

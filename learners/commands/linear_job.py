@@ -14,6 +14,7 @@ from chares.learners import learn
 from chares.learners.classifier import ClassifierRecipe
 from chares.learners.classifier.report import ClassifierReport
 from chares.learners.commands.launching import job_beside
+from chares.learners.data import model_file
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.store import copy_file
 from chares.learners.engine import driver
@@ -22,7 +23,7 @@ from chares.learners.liblinear import model_text
 from chares.learners.liblinear.cost_schedule import Outcome, Schedule, one_trial
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear.learners import Linear
-from chares.learners.linear.model import LinearModel
+from chares.learners.linear.sparse_model import dense_model
 
 if TYPE_CHECKING:
     from chares.learners.liblinear.cost_search import Trial
@@ -53,7 +54,7 @@ class InJob:
         if chares.rank() == 0 and self.flags.multilabel:
             copy_file(Path(report.model), output)
         elif chares.rank() == 0:
-            model, solver = LinearModel.load(Path(report.model)), SOLVERS[self.flags.s]
+            model, solver = dense_model(model_file.read(Path(report.model))), SOLVERS[self.flags.s]
             is_zero_based = model_text.write(output, model, solver, self.flags.B, report.labels)
         return is_zero_based, lambda: dataclasses.replace(report, model=str(output))
 

@@ -5,6 +5,7 @@ LIBLINEAR's model file has no place for such a model, so it is a chares model.
 
 import argparse
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,12 +17,19 @@ from chares.learners.data.blocks import Labels
 from chares.learners.data.indexed import has_index_keys
 from chares.learners.data.label_sets import members_of_each
 from chares.learners.data.libsvm import Libsvm
+from chares.learners.data.model_file import StoredModel
 from chares.learners.data.store import writing
+from chares.learners.linear import sparse_model
 from chares.learners.linear.model import KIND, LinearModel
+from chares.learners.linear.scorer import Scorer
 from chares.learners.metrics.classification import Scores
 from chares.learners.metrics.scoring import Scoring
 from chares.native.arrays import Doubles
 
+_MODELS: dict[str, Callable[[StoredModel], Scorer]] = {
+    KIND: LinearModel.revive,
+    sparse_model.KIND: sparse_model.SparseLinearModel.revive,
+}
 _RANKS = 1, 3, 5
 _SCORES_AT_ONCE = 1 << 22
 
@@ -60,9 +68,10 @@ def predict(flags: argparse.Namespace, source: Libsvm) -> None:
         console.print_result(flags.json, dataclasses.asdict(scores), score_lines(scores))
 
 
-def _read(flags: argparse.Namespace) -> LinearModel:
+def _read(flags: argparse.Namespace) -> Scorer:
     stored = model_file.read(flags.model)
-    model = LinearModel.revive(stored) if stored.kind == KIND else None
+    revive = _MODELS.get(stored.kind)
+    model = revive(stored) if revive else None
     if model is None or not (model.multiple and has_index_keys(model.lexicon)):
         raise chares.InputError(
             f"{flags.model} is not a model of chares linear train; apply it with chares predict"

@@ -24,7 +24,7 @@ class TextColumns(NamedTuple):
     label: str
     texts: tuple[str, ...]
     lengths: list[int]  # These are the characters in each of the first examples.
-    has_several_labels: bool
+    labels: list[object]  # These are the cells of their labels.
 
 
 def detect_columns(
@@ -49,7 +49,8 @@ def detect_columns(
         is_data = is_known or len(texts[0].split()) > _LONGEST_NAME or label.lstrip("+-").isdigit()
         if type(source) is Table and not names and is_data:
             names = ("label", "text") if label == fields[0] else ("text", "label")
-            return TextColumns(names, "label", ("text",), _lengths(rows, texts), False)
+            labels = [_cell(row, label) for row in rows]
+            return TextColumns(names, "label", ("text",), _lengths(rows, texts), labels)
         if chares.rank() == 0:
             console.note(f"{source}: the label is {label!r}, and the text is {texts[0]!r}")
     if len(fields) == 2:  # One that is named decides the other.
@@ -64,9 +65,9 @@ def detect_columns(
                 f"{source} has no column {name!r}, only {shown}; name one with {flag} or, if the "
                 "first row is not a header, name them all with --columns"
             )
-    has_several = any(isinstance(_cell(row, known[plain_name(label)]), list) for row in rows)
+    labels = [_cell(row, known[plain_name(label)]) for row in rows]
     texts = tuple(known[plain_name(each)] for each in texts)
-    return TextColumns(names, label, texts, _lengths(rows, texts), has_several)
+    return TextColumns(names, label, texts, _lengths(rows, texts), labels)
 
 
 def _is_among(name: str, names: tuple[str, ...]) -> bool:

@@ -7,7 +7,18 @@ from pathlib import Path
 from typing import Literal
 
 import chares
-from chares.learners import SVM, Chain, char_ngrams, column, console, learn, multilabel, nb_weighted
+from chares.learners import (
+    SVM,
+    Chain,
+    char_ngrams,
+    column,
+    console,
+    learn,
+    multilabel,
+    nb_weighted,
+    tfidf,
+    tokens,
+)
 from chares.learners.classifier import Classifier
 from chares.learners.commands.flags import Parser, add_decoding
 from chares.learners.commands.launching import copy_of_pipe, job_beside
@@ -21,14 +32,15 @@ from chares.learners.engine import driver
 from chares.learners.linear.learner import Learner
 
 _SHORT_TEXT = 200  # Below this median length, words are few, and n-grams of characters help.
+_MANY_LABELS, _MANY_CLASSES = 100, 300  # These are for several labels an example, and for one.
 # From each of these sizes of input on, a feature must be in one more example.
 _PRUNING_BYTES = 4 << 20, 128 << 20, 256 << 20, 512 << 20
 
 
 def main(arguments: list[str]) -> None:
     options = _parser().parse_args(arguments)
-    if options.tune_thresholds and not options.dev:
-        raise chares.InputError("--tune-thresholds needs --dev, the data to tune them on")
+    if options.tree and options.balanced:
+        raise chares.InputError("a label tree has no class weights, so --tree takes no --balanced")
     if _holds_a_model(Path(options.data)):
         raise chares.InputError(f"{options.data} is a model; name the training data first")
     with copy_of_pipe(options.data, options.model) as copy:
@@ -76,36 +88,51 @@ def _refuse_to_replace_data(path: Path) -> None:
 def _declare(
     found: TextColumns, sources: dict[str, Source], options: argparse.Namespace
 ) -> Classifier:
-    using: list[object] = list(found.texts)
-    is_multilabel = options.multilabel or found.has_several_labels
-    if options.balanced and is_multilabel:
-        raise chares.InputError("--balanced needs one label for each example, and these have more")
+    is_multilabel = options.multilabel or any(isinstance(each, list) for each in found.labels)
+    label = multilabel(column(found.label), ",") if is_multilabel else column(found.label)
+    is_tree = _chooses_tree(found, is_multilabel, options)
+    using: list[object] = [tfidf(tokens(each)) if is_tree else each for each in found.texts]
     prune = 1 + sum(sources["data"].size() >= each for each in _PRUNING_BYTES)
-    if statistics.median(found.lengths) < _SHORT_TEXT and not is_multilabel:
+    if statistics.median(found.lengths) < _SHORT_TEXT and (is_tree or is_multilabel):
+        using += [tfidf(char_ngrams(each, 4)) for each in found.texts]
+    elif statistics.median(found.lengths) < _SHORT_TEXT:
         using += [nb_weighted(char_ngrams(each, 3)) for each in found.texts]
         prune = max(prune, 5) if prune > 1 else 1  # The characters stand in for the rare words.
-    label = column(found.label)
     weights: Literal["balanced"] | None = "balanced" if options.balanced else None
     cost = options.cost
-    learner: Learner = SVM(
-        1 / len(using) if cost is None else cost, class_weights=weights, tolerance=0.01
-    )
-    if is_multilabel:
-        from chares.learners import PassiveAggressive
+    if is_tree:
+        from chares.learners import LabelTree
 
-        label = multilabel(label, ",")
-        learner = PassiveAggressive(1 if cost is None else cost, class_weights=weights)
+        learner: Learner = LabelTree() if cost is None else LabelTree(cost)
+    else:
+        learner = SVM(
+            1 / len(using) if cost is None else cost, class_weights=weights, tolerance=0.01
+        )
     return learn(
         label,
         using=using,
         learner=learner,
         prune=prune,
-        parallel=Chain(),  # Its shards go by size alone, so the ranks cannot change the model.
+        # The shards of both go by size alone, so the ranks cannot change the model.
+        parallel=None if is_tree else Chain(),
         cv=options.cv,
         tune_thresholds=options.tune_thresholds,
         name="text",
         **sources,
     )
+
+
+def _chooses_tree(found: TextColumns, is_multilabel: bool, options: argparse.Namespace) -> bool:
+    """Goes by the labels of the first examples. Only the SVM can be balanced or pruned."""
+    if options.tree is not None or options.balanced or options.max_bytes is not None:
+        return bool(options.tree)
+    cells = [x for each in found.labels for x in (each if isinstance(each, list) else [each])]
+    names = {
+        x.strip()
+        for each in map(str, cells)
+        for x in (each.split(",") if is_multilabel else [each])
+    }
+    return len(names) >= (_MANY_LABELS if is_multilabel else _MANY_CLASSES)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -128,7 +155,14 @@ def _parser() -> argparse.ArgumentParser:
         "--multilabel", action="store_true", help="an example may have several, between commas"
     )
     train.add_argument("--balanced", action="store_true", help="gives rare labels more weight")
-    train.add_argument("--tune-thresholds", action="store_true", help="for the best score on --dev")
+    train.add_argument(
+        "--tune-thresholds", action="store_true", help="for the best score on --dev, or on folds"
+    )
+    train.add_argument(
+        "--tree",
+        action=argparse.BooleanOptionalAction,
+        help="a label tree; default: if there are many labels",
+    )
     train.add_argument("-c", dest="cost", type=float, metavar="C", help="higher fits more closely")
     train.add_argument("--max-bytes", type=int, metavar="N", help="prunes and quantises the model")
     add_decoding(train, "of the files; default UTF-8")

@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 import chares
+from chares.learners.data import model_file
 from chares.learners.data.blocks import Labels
 from chares.learners.linear import in_memory
 from chares.learners.linear.learners import Linear
 from chares.learners.linear.model import LinearModel
+from chares.learners.linear.sparse_model import dense_model
 from chares.learners.settings import whole_number
 from chares.native.arrays import Doubles, Floats, Longs, Rows
 from chares.native.features import renumbered
@@ -101,7 +103,7 @@ def _in_a_job(
         command = ["-P", "-m", "chares.learners.commands.estimator_job", str(folder)]
         with chares.isolated():
             chares.supervise(command, options.ranks, directory=folder / "run")
-        model = LinearModel.load(model_path(folder / "run", NAME))
+        model = dense_model(model_file.read(model_path(folder / "run", NAME)))
         report = from_json(ClassifierReport, read_json(report_path(folder / "run", NAME)))
     return model, indices_of_keys(model.lexicon), report.training.passes, report.warnings
 

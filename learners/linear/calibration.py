@@ -17,7 +17,7 @@ from chares.native.arrays import Doubles
 
 FIELD = "calibration"
 _OFFSET_PRIOR = 0.25  # This is the precision of a normal prior on each offset.
-_MOST_OFFSETS = 300  # The Newton step of a softmax costs the square of this for each example.
+MOST_OFFSETS = 300  # The Newton step of a softmax costs the square of this for each example.
 _MOST_STEPS, _TOLERANCE, _LEAST_SLOPE = 50, 1e-4, 1e-6
 
 
@@ -55,7 +55,7 @@ def calibrate(scores: NDArray[np.floating], truth: Doubles, multiple: bool) -> C
     doubt = 1 / (examples + 2)
     targets = truth * (1 - doubt * (2 if multiple else 1)) + doubt / (1 if multiple else labels)
     loss, best = _minimise(standard, targets, multiple, np.ones(1))
-    if multiple or labels <= _MOST_OFFSETS:
+    if multiple or labels <= MOST_OFFSETS:
         lower, with_offsets = _minimise(standard, targets, multiple, np.append(best, [0] * labels))
         # This is the Bayesian information criterion. Without offsets, the best label is likeliest.
         if multiple or loss - lower > (labels - 1) * math.log(examples + 1) / 2:

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from chares.learners.data.weighting import Weighting
 from chares.learners.linear.model import LinearModel
-from chares.native.arrays import Doubles, Floats, Longs
+from chares.learners.linear.sparse_model import SparseLinearModel
+from chares.native.arrays import Doubles, Floats, Ints
 
 _MANTISSA_BITS = 3
 _LEAST_SHARE = 1 / 16  # A weight that is smaller than this share of its key's largest becomes 0.
@@ -16,7 +17,10 @@ _LEAST_SHARE = 1 / 16  # A weight that is smaller than this share of its key's l
 
 class Pruner:
     def __init__(
-        self, model: LinearModel, octaves: NDArray[np.uint8] | None, exact: Collection[bytes]
+        self,
+        model: LinearModel | SparseLinearModel,
+        octaves: NDArray[np.uint8] | None,
+        exact: Collection[bytes],
     ) -> None:
         """`octaves` has the binary digits in each key's count of examples.
 
@@ -28,22 +32,25 @@ class Pruner:
             self._is_exact[keys.start : keys.stop] = True
         self._counts = np.ones(len(model.lexicon)) if octaves is None else np.exp2(octaves / 1.0)
         # This is about how much a key adds to the squared scores of the training examples.
-        effects: Doubles = np.einsum("ij,ij->i", model.weights, model.weights) * self._counts
+        effects: Doubles = model.squared_norms() * self._counts
         if model.weighting:
             effects *= np.square(model.weighting.scales, dtype=np.float64)
         self._order = np.lexsort([-effects, ~self._is_exact])
 
-    def keeping(self, count: int) -> LinearModel:
-        model, kept = self._model, np.sort(self._order[:count])
-        weights, is_exact = model.weights[kept], self._is_exact[kept]
+    def keeping(self, count: int) -> LinearModel | SparseLinearModel:
+        model, kept = self._model, np.sort(self._order[:count]).astype(np.int32)
+        small, is_exact = model.with_keys(model.lexicon.take(kept), kept), self._is_exact[kept]
+        small = replace(small, weighting=model.weighting and self._pruned(model.weighting, kept))
+        if isinstance(small, SparseLinearModel):
+            values, sizes = small.weights["values"], np.diff(small.weights["offsets"])
+            values = np.where(np.repeat(is_exact, sizes), values, _rounded(values))
+            return replace(small, weights=small.weights | {"values": values})
+        weights = small.weights
         is_slight = np.abs(weights) < _LEAST_SHARE * np.abs(weights).max(axis=1, keepdims=True)
         weights = np.where(is_exact[:, None], weights, _rounded(np.where(is_slight, 0, weights)))
-        weighting = model.weighting and self._pruned(model.weighting, kept)
-        return replace(
-            model, lexicon=model.lexicon.take(kept), weights=weights, weighting=weighting
-        )
+        return replace(small, weights=weights)
 
-    def _pruned(self, weighting: Weighting, kept: Longs) -> Weighting:
+    def _pruned(self, weighting: Weighting, kept: Ints) -> Weighting:
         """Lets an unknown key count in an example's length as the pruned ones did, on average."""
         dropped, unknown = self._counts.copy(), {}
         dropped[kept] = 0

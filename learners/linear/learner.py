@@ -49,6 +49,10 @@ class Traits(NamedTuple):
     epochs: int = 10_000  # This is the default for `epochs=`.
     takes_weights: bool = True  # It honours `Shard.costs`, unless the examples are sentences.
     can_start: bool = False  # It honours `DataShape.start`.
+    is_one_vs_rest: bool = (
+        False  # Its classes are separate problems, so it honours `DataShape.wave`.
+    )
+    counts_sparsely: bool = False  # With many classes, it never has all their weights in memory.
     more_kinds: tuple[ProblemKind, ...] = ()  # It poses these under a strategy that wants them.
 
 
@@ -88,7 +92,9 @@ class Learner(Tunable, ABC):
 
     def model(self, solutions: list[Any], shape: DataShape) -> Scorer:
         """Returns a model with no lexicon, for rows whose features are numbered already."""
-        weights, intercepts = self.assemble(solutions, shape)
+        return self.linear_model(*self.assemble(solutions, shape), shape)
+
+    def linear_model(self, weights: Floats, intercepts: Floats, shape: DataShape) -> LinearModel:
         if (scaling := shape.scaling) != Scaling():
             weights = weights * np.float32(scaling.scale)
             intercepts = intercepts * np.float32(scaling.scale) + np.float32(scaling.offset)

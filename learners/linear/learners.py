@@ -12,7 +12,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -127,6 +127,7 @@ class Linear(Learner):
             by_columns,
             self.kernel_loss() == "logistic",
             can_start=self.penalty == "l2" and self.task != "detection",
+            is_one_vs_rest=self.task == "classification" and self.kernel_loss() != "joint_hinge",
             more_kinds=(ProblemKind.SUM,) if by_columns else (),
         )
 
@@ -185,11 +186,10 @@ class Linear(Learner):
             weights, everywhere = [1.0] * len(weights), weights
         costs = [self.C * weight for weight in weights]
         rest = costs[0] if len(costs) == 2 else self.C
-        apart = self._solves_classes_apart(shape)
         # Two classes are one problem, of the second against the first.
         return [
             self.objective(shape, 1, costs[first : first + size], [rest] * size, first, everywhere)
-            for first, size in ([(1, 1)] if len(costs) == 2 else class_groups(len(costs), apart))
+            for first, size in ([(1, 1)] if len(costs) == 2 else self._class_groups(shape))
         ]
 
     def _objectives_of_labels(self, shape: DataShape) -> list[Objective]:
@@ -198,8 +198,13 @@ class Linear(Learner):
         have, lack = ([self.C * weight for weight in side] for side in sides)
         return [
             self.objective(shape, 1, have[first : first + size], lack[first : first + size], first)
-            for first, size in class_groups(len(have), self._solves_classes_apart(shape))
+            for first, size in self._class_groups(shape)
         ]
+
+    def _class_groups(self, shape: DataShape) -> list[tuple[int, int]]:
+        classes = len(shape.classes)
+        groups, wave = class_groups(classes, self._solves_classes_apart(shape)), shape.wave
+        return [each for each in groups if wave is None or wave[0] <= each[0] < wave[1]]
 
     def objective(
         self,
@@ -229,8 +234,8 @@ class Linear(Learner):
             )
         return warnings
 
-    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
-        if weights.any():
+    def model_warnings(self, weights: Floats | dict[str, Floats], shape: DataShape) -> list[str]:
+        if (weights["values"] if isinstance(weights, dict) else weights).any():
             return []
         advice = "raise C, or lower epsilon" if self.task == "regression" else "raise C"
         return [f"every weight is 0, so all answers are the same; {advice}"]
@@ -482,7 +487,7 @@ class OneClassSVM(Linear):
         [weights] = solutions
         return weights[:-1], weights[-1] * np.float32(_typical_norm(shape))
 
-    def model_warnings(self, weights: Floats, shape: DataShape) -> list[str]:
+    def model_warnings(self, weights: Any, shape: DataShape) -> list[str]:
         if np.linalg.norm(weights) > 0.03 * _typical_norm(shape) * min(self.nu * shape.examples, 1):
             return []
         return [

@@ -34,6 +34,11 @@ class LinearModel(Scorer):
             return sums + self.intercepts
         return self.by_label(linear.scores(rows, self.weights, self.intercepts))
 
+    def squared_norms(self) -> Floats:
+        """Returns the sum of each key's squared weights."""
+        norms: Floats = np.einsum("ij,ij->i", self.weights, self.weights)
+        return norms
+
     def top_features(self, count: int) -> Iterator[tuple[Label, list[tuple[bytes, float]]]]:
         """Yields each label's largest weights. In regression, those of both signs are listed."""
         columns = self.by_label(self.weights) if self.labels else self.weights * [1, -1]

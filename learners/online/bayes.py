@@ -34,8 +34,7 @@ class BayesProblem:
         return WeightTable.blank(self.features, self.classes + 1, averaged=False)
 
     def open(self, shard: Shard, rows: Ints, seed: int, state: OnlineState | None) -> "BayesSweep":
-        if shard.rows.values is not None and shard.rows.values.min(initial=0) < 0:
-            raise InputError("NaiveBayes counts features, so their values cannot be negative")
+        check_counts(shard)
         return BayesSweep(self, shard, rows, state or OnlineState())
 
     def dual_objective(self, weights: WeightTable, statistics: PassStatistics) -> None:
@@ -71,6 +70,11 @@ class BayesProblem:
         logs: Doubles = np.log(counts + self.smoothing) - np.log(totals)
         logs[bias] = np.log(np.maximum(counts[bias], 1e-9))
         return logs
+
+
+def check_counts(shard: Shard) -> None:
+    if shard.rows.values is not None and shard.rows.values.min(initial=0) < 0:
+        raise InputError("NaiveBayes counts features, so their values cannot be negative")
 
 
 class BayesSweep:

@@ -5,6 +5,8 @@ from abc import abstractmethod
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar
 
+import numpy as np
+
 from chares import InputError, saved_as
 from chares.learners.data.targets import Scaling, Targets
 from chares.learners.grids import written
@@ -15,9 +17,12 @@ from chares.learners.linear.class_weights import (
     unknown_label_warnings,
 )
 from chares.learners.linear.learner import Learner, Traits, check_norm
+from chares.learners.linear.scorer import Scorer
+from chares.learners.linear.sparse_model import SparseLinearModel, is_large
 from chares.learners.linear.start import StartingWeights
 from chares.learners.online.bayes import BayesProblem
 from chares.learners.online.problem import OnlineProblem
+from chares.learners.online.sparse_bayes import SparseBayesProblem, SparseCounts, weights_of
 from chares.learners.settings import check_numbers
 from chares.learners.strategies.chain import Chain
 from chares.learners.strategies.merge_weights import Average
@@ -281,11 +286,26 @@ class NaiveBayes(Online):
 
     @property
     def traits(self) -> Traits:
-        return super().traits._replace(sums_over_tokens=True)
+        return super().traits._replace(sums_over_tokens=True, counts_sparsely=True)
 
     def problem(self, shape: DataShape) -> BayesProblem:
         sizes, weights = (shape.features, len(shape.classes)), self._label_weights(shape)
         return BayesProblem(self.smoothing, *sizes, shape.label_sets, class_weights=weights)
+
+    def problems(self, shape: DataShape) -> list[Any]:
+        [dense] = super().problems(shape)
+        if shape.decoder or not is_large(shape.features, len(shape.classes)):
+            return [dense]
+        return [
+            SparseBayesProblem(dense.smoothing, dense.features, dense.classes, dense.class_weights)
+        ]
+
+    def model(self, solutions: list[Any], shape: DataShape) -> Scorer:
+        if not isinstance(counts := solutions[0], SparseCounts):
+            return super().model(solutions, shape)
+        found = weights_of(counts, self.smoothing, shape.task == "multilabel")
+        like = self.linear_model(np.zeros((0, 0), np.float32), found.intercepts, shape)
+        return SparseLinearModel.of(like, *found)
 
 
 def _boost(among: float) -> float:

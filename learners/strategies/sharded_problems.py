@@ -47,6 +47,7 @@ class DataShape:
     # They are a `LinearModel`'s, with the features numbered as in the shards. A label's count may
     # then be 0.
     start: str | None = None
+    wave: tuple[int, int] | None = None  # Only the classes from the first up to the second train.
 
     @property
     def classes(self) -> list[Label]:

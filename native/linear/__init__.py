@@ -51,6 +51,13 @@ def scores(rows: Rows, weights: Floats, intercepts: Floats) -> Floats:
     return out
 
 
+def sparse_scores(rows: Rows, weights: Rows, intercepts: Floats) -> Floats:
+    """Does as `scores` does, for sparse weights whose ids are all less than `len(intercepts)`."""
+    out = np.tile(intercepts, (len(rows), 1))
+    lib.add_sparse_scores(pointer(out), rows.as_c(), weights.as_c(), len(intercepts))
+    return out
+
+
 def exact_scores(rows: Rows, values: Doubles, weights: Doubles) -> Doubles:
     """Returns `rows @ weights` with these values, rounded as in LIBLINEAR. Unknown ids are 0."""
     out = np.zeros((len(rows), weights.shape[1]))

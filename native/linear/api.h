@@ -168,6 +168,9 @@ void scatter_columns(int32_t *ids, float *values, int64_t *ends, const Rows *row
 void copy_columns(float *columns, float *table, int64_t rows, int32_t width, const int32_t *chosen,
                   int32_t count, int back);
 
+/* Does what add_scores does, for sparse weights, which must have values. */
+void add_sparse_scores(float *scores, const Rows *rows, const Rows *weights, int32_t columns);
+
 /* Does what add_scores does, in double precision and in the order that LIBLINEAR adds. `values`
  * replaces those of the rows, and ids outside [0, features) are skipped. */
 void add_exact_scores(double *scores, const Rows *rows, const double *values,

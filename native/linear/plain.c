@@ -41,6 +41,18 @@ void copy_columns(float *columns, float *table, int64_t rows, int32_t width, con
     }
 }
 
+void add_sparse_scores(float *scores, const Rows *rows, const Rows *weights, int32_t columns) {
+    for (int64_t row = 0; row < rows->count; row++) {
+        float *restrict out = scores + row * columns;
+        for (int64_t at = rows->offsets[row]; at < rows->offsets[row + 1]; at++) {
+            const int64_t *ends = weights->offsets + rows->ids[at];
+            float value = rows->values ? rows->values[at] : 1;
+            for (int64_t k = ends[0]; k < ends[1]; k++)
+                out[weights->ids[k]] += value * weights->values[k];
+        }
+    }
+}
+
 void add_exact_scores(double *scores, const Rows *rows, const double *values,
                       const double *weights, int32_t features, int32_t columns) {
     for (int64_t row = 0; row < rows->count; row++) {
