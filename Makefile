@@ -99,6 +99,7 @@ bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/linear_small.py
 	$(BIN)/python benchmarks/linear_scale.py
 	$(BIN)/python benchmarks/linear_strategies.py
+	$(BIN)/python benchmarks/many_labels.py
 	$(BIN)/python benchmarks/svm_strategies.py
 	$(BIN)/python benchmarks/svm_convergence.py
 	$(BIN)/python benchmarks/embedding_speed.py

@@ -155,7 +155,10 @@ def weights_of(counts: SparseCounts, smoothing: float, multiple: bool) -> BayesW
     else:
         # A class with no examples would give every feature one probability, and could win.
         if (is_seen := of_classes > 0).any():
-            by_class[~is_seen], priors[~is_seen] = by_class[is_seen].min(), priors.min() - 1
+            by_class[~is_seen], priors[~is_seen] = (
+                by_class[is_seen].min(),
+                priors[is_seen].min() - 1,
+            )
         # Centring changes no answer, and shows the features that tell the classes apart.
         sums = _scipy().csr_array((values, own.indices, own.indptr), own.shape).sum(axis=1)
         by_feature = -sums / len(totals)

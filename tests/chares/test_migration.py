@@ -271,6 +271,27 @@ def test_one_balance_evens_out_a_skewed_load_and_the_next_moves_nothing(run_on, 
     assert moved[0] <= 10 or balancer is chares.greedy
 
 
+class Forecaster(Walker):
+    def forecast(self, seconds):
+        chares.set_load(self, seconds[self.index])
+
+
+def test_a_declared_load_takes_the_place_of_the_measured_one(run_on):
+    async def body():
+        walkers = chares.create_array(Forecaster, 4, 0)
+        await walkers.work([0, 0, 5, 5])
+        await walkers.forecast([3, 3, 0, 0])
+        with pytest.raises(ValueError, match="finite number of seconds"):
+            await walkers[0].forecast([float("nan")])
+        with pytest.raises(TypeError, match="the chare itself"):
+            chares.set_load(walkers[0], 1)
+        await chares.balance()
+        return await walkers.where()
+
+    first, second, *rest = run_on(2, body)
+    assert (first + second, rest) == (1, [1, 1])
+
+
 def test_a_balance_that_would_not_pay_moves_nothing(run_on):
     assert balanced(run_on, [1.04] * 40 + [1.0] * 40)[0] == [0]
     assert balanced(run_on, [9.0, 0.0, 0.0, 0.0])[0] == [0]

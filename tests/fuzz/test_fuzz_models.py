@@ -20,6 +20,7 @@ import pytest
 from chares import InputError
 from chares.learners import (
     SVM,
+    LabelTree,
     Vectors,
     char_ngrams,
     column,
@@ -180,6 +181,27 @@ def test_a_damaged_model_of_text_works_or_is_refused_without_its_spec(text_model
         except InputError:
             refused += 1
     assert 0 < refused < 3 * CASES
+
+
+@pytest.mark.timeout(120 + CASES)
+@pytest.mark.parametrize("kind", ["label tree", "sparse linear model"])
+def test_a_damaged_model_of_many_labels_works_or_is_refused(kind, write):
+    rows = [row | {"label": f"{row['label']}{at % 3}"} for at, row in enumerate(text_rows() * 2)]
+    rows += [{"label": f"x{at}", "text": f"x{at}"} for at in range(9)] * 2
+    settings = {"learner": LabelTree(leaf_size=9)}
+    if kind != "label tree":
+        settings = {"learner": SVM(), "min_weight": 0.3}
+    stored = model_file.read(Path(learn(using="text", data=rows, **settings).train().model))
+    path, refused = write("text\nplum saw x3\n", "rows.csv").with_name("model"), 0
+    assert stored.kind == kind
+    for case in range(5 * CASES):
+        damaged(random.Random(f"{kind} {case}"), stored).save(path)
+        print("case", case)
+        try:
+            ask_of_text(load(path), path)
+        except InputError:
+            refused += 1
+    assert 0 < refused < 5 * CASES
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,22 @@ def texts(messages):
 
 
 @pytest.fixture
+def tagged():
+    """Examples with one to three of many labels. Labels come in fours, which share some words."""
+
+    def make(count, labels=40, seed=0):
+        draw, rows = random.Random(seed), []
+        for _ in range(count):
+            tags = draw.sample(range(labels), draw.randint(1, 3))
+            words = [f"own{x}_{draw.randrange(3)}" for x in tags if draw.random() < 0.9]
+            words += [f"kin{x // 4}_{draw.randrange(4)}" for x in tags * 2] + draw.sample(FILLER, 2)
+            rows.append({"label": [f"t{x}" for x in tags], "text": " ".join(words)})
+        return rows
+
+    return make
+
+
+@pytest.fixture
 def spam_spec(write, messages):
     """The example spec, with data beside it."""
     write(messages(400), "train.tsv")

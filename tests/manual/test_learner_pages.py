@@ -134,6 +134,18 @@ def test_answers(blocks, python, write):
     assert newer.predict(["Boil for six minutes", "Free entry! Txt WIN"]) == ["eggs", "spam"]
 
 
+def test_many_labels(blocks, python, sh, write):
+    spec, commands = blocks("many-labels.md", "python", "sh")
+    for name in "train.svm", "test.svm":
+        write("1,2 3:1 11:0.5\n2,5 4:1 11:0.5\n" * 10, name)
+    assert python(spec)["tags"]({3: 0.8, 11: 0.6}) == [1, 2]
+    write(
+        "__label__bread __label__yeast Why does it rise?\n__label__tea Green?\n" * 9,
+        "questions.txt",
+    )
+    assert {*sh(commands).stdout.splitlines()[-2].split(" ")[:2]} == {"bread", "yeast"}
+
+
 def test_from_scikit_learn(blocks, python):
     assert python(*blocks("from-scikit-learn.md", "python"))["model"]("at six") == "ham"
 

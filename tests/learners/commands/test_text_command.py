@@ -146,6 +146,28 @@ def test_an_example_may_have_several_labels(template, flags, texts, run):
     assert json.loads(run(evaluate, "model rows.txt --json"))["micro_f1"] > 0.9
 
 
+@pytest.mark.parametrize(
+    ("labels", "flags", "strategy"),
+    [
+        (120, "", "Nodes"),
+        (120, "--no-tree", "Chain"),
+        (120, "--balanced", "Chain"),
+        (20, "--tune-thresholds", "Chain"),
+        (20, "--tree --tune-thresholds", "Nodes"),
+    ],
+)
+def test_many_labels_get_a_tree(labels, flags, strategy, tagged, write, run):
+    rows = tagged(700, labels)
+    write(
+        "label,text\n" + "".join(f'"{",".join(x["label"])}",{x["text"]}\n' for x in rows), "a.csv"
+    )
+    report = json.loads(run(text, f"train a.csv model --multilabel --json {flags}"))
+    assert (report["training"]["strategy"], report["classes"]) == (strategy, labels)
+    best = [line.split(" ") for line in run(predict, "model a.csv --top 3").splitlines()]
+    assert {len(each) for each in best} == {3}
+    assert sum(x[0] in y["label"] for x, y in zip(best, rows, strict=True)) > 0.9 * len(rows)
+
+
 def test_the_other_flags_reach_the_model(write, messages, run):
     (
         write(messages(150), "train.tsv"),
@@ -169,7 +191,7 @@ def test_the_other_flags_reach_the_model(write, messages, run):
         ("a,b,c\n1,2,3\n", "model", "no column 'label', only 'a', 'b', 'c'; name one with --label"),
         ("label,b,c\n1,2,3\n", "model", "name one with --text"),
         ("label,text\na,x\na,y\n", "model", "a classifier needs two or more"),
-        ("label,text\na,x\nb,y\n", "model --tune-thresholds", "--dev"),
+        ("label,text\na,x\nb,y\n", "model --tree --balanced", "takes no --balanced"),
         ("label,text\na,x\nb,y\n", "model -c 0", "C is a number"),
         ("label,text\na,x\nb,y\n", "rows.csv", "rows.csv"),
     ],
