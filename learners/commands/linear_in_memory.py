@@ -139,7 +139,7 @@ class InMemory:
         from chares.learners.liblinear.folds_in_memory import Folds
 
         steps = schedule(self.data.shape, lambda: self.targets)
-        return Folds(self.data, self.flags.v, self.threads).search(steps)
+        return Folds(self.data, self.flags.v, self.threads).search(self.learner, steps)
 
 
 def _read(

@@ -2,12 +2,11 @@
 
 import argparse
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 import chares
 from chares.learners import learn
@@ -37,7 +36,7 @@ def launched(
 ) -> Iterator["InJob"]:
     recipe = learn(data=data, learner=learner, cv=flags.v, calibrate=False).recipe
     with job_beside(output, arguments, recipe) as directory:
-        yield InJob(flags, learner, recipe, directory)
+        yield InJob(flags, recipe, directory)
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,6 @@ class InJob:
     """Each method runs on every rank, and does as that of `InMemory`."""
 
     flags: argparse.Namespace
-    learner: Linear
     recipe: ClassifierRecipe
     directory: Path
 
@@ -59,13 +57,13 @@ class InJob:
         return is_zero_based, lambda: dataclasses.replace(report, model=str(output))
 
     def validate(self) -> tuple[object, bool, Callable[[], CrossValidation]]:
-        [trial] = self._trials(functools.partial(one_trial, self.learner))
+        [trial] = self._trials(one_trial)
         return trial.cv.pooled, trial.cv.converged, lambda: trial.cv
 
     def search(self, schedule: Schedule) -> list[Outcome]:
         read = self.recipe.measure.read
         return [
-            Outcome(cast(Linear, each.learner), read(each.cv.pooled), each.cv.converged)
+            Outcome(vars(each.learner), read(each.cv.pooled), each.cv.converged)
             for each in self._trials(schedule)
         ]
 

@@ -91,16 +91,15 @@ def _show_validation(flags: argparse.Namespace, pooled: Any, converged: bool, cv
 
 
 def _show_search(flags: argparse.Namespace, trials: list[Outcome]) -> None:
-    tried: list[tuple[Any, float]] = [(trial.learner, trial.figure) for trial in trials]
-    task = tried[0][0].task
+    tried, task = [(x.settings, x.figure) for x in trials], SOLVERS[flags.s].plain.task
     if task == "regression":
-        rows = [{"C": x.C, "p": x.epsilon, "error": error} for x, error in tried]
+        rows = [{"C": x["C"], "p": x["epsilon"], "error": error} for x, error in tried]
         best = min(rows, key=lambda row: row["error"])
         details = ["p={p:7.2f}\tMean squared error={error:g}".format(**row) for row in rows]
         verdict = "Best C = {C:g} Best p = {p:g}  CV MSE = {error:g}".format(**best)
     else:
         key, name = ("micro_f1", "micro F1") if flags.multilabel else ("accuracy", "accuracy")
-        rows = [{"C": x.C, key: figure} for x, figure in tried]
+        rows = [{"C": x["C"], key: figure} for x, figure in tried]
         best = max(rows, key=lambda row: row[key])
         details = [f"rate={100 * row[key]:g}" for row in rows]
         verdict = f"Best C = {best['C']:g}  CV {name} = {100 * best[key]:g}%"

@@ -18,21 +18,27 @@ from chares.native.arrays import Doubles
 _LEAST_COST = 2.0**-39  # The learners accept no smaller C.
 _STILL_TRIALS, _EPSILONS = 5, 20
 
-# These yield each learner to try, and whether to warm-start it from the last one. They are sent
-# whether any solution moved, and after a restart all of that again, so must depend on nothing else.
-TrialSteps = Generator[tuple[Linear, bool], bool, None]
+
+class TrialStep(NamedTuple):
+    settings: dict[str, float]  # These replace the learner's own.
+    is_warm: bool  # If so, it has twice the last trial's C, and starts from that solution.
+
+
+# These are sent whether any solution moved, and after a restart all of that again. So they must
+# depend on nothing else.
+TrialSteps = Generator[TrialStep, bool, None]
 # A schedule is given the data's shape, and a function that reads its regression targets.
 Schedule = Callable[[DataShape, Callable[[], Doubles]], TrialSteps]
 
 
 class Outcome(NamedTuple):
-    learner: Linear
+    settings: dict[str, float]
     figure: float  # It is the accuracy, the micro F1 or the mean squared error, over all the folds.
     converged: bool
 
 
-def one_trial(learner: Linear, shape: DataShape, targets: Callable[[], Doubles]) -> TrialSteps:
-    yield learner, False
+def one_trial(shape: DataShape, targets: Callable[[], Doubles]) -> TrialSteps:
+    yield TrialStep({}, False)
 
 
 def cost_schedule(
@@ -54,15 +60,15 @@ def cost_schedule(
     for step in reversed(range(steps if spacing else 1)):
         loss = float((np.maximum(sizes - step * spacing, 0) ** 2).sum())
         least = 0.01 * loss / (8 * float(sizes.sum()) ** 2 * longest) if loss else math.inf
-        yield from _doubling(learner.changed(epsilon=step * spacing), first, least)
+        yield from _doubling(learner, first, least, epsilon=step * spacing)
 
 
-def _doubling(learner: Linear, first: float | None, least: float) -> TrialSteps:
+def _doubling(learner: Linear, first: float | None, least: float, **others: float) -> TrialSteps:
     most = MOST_COST[learner.task]
     least = min(max(least, _LEAST_COST), most)
     cost = min(first or 2.0 ** math.floor(math.log2(least)), most)
     still, warm = 0, False
     while cost <= most and still < _STILL_TRIALS:
-        moved = yield learner.changed(C=cost), warm
+        moved = yield TrialStep({"C": cost, **others}, warm)
         still = 0 if moved and warm else still + 1
         cost, warm = 2 * cost, True

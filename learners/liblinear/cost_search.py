@@ -22,6 +22,7 @@ from chares.learners.engine.report import CrossValidation
 from chares.learners.engine.stages import Build
 from chares.learners.liblinear.cost_schedule import Schedule
 from chares.learners.linear.learner import Learner
+from chares.learners.linear.learners import Linear
 from chares.native.arrays import Doubles, Floats
 
 
@@ -68,14 +69,15 @@ def search(
                 await training_loop.discard_outdated(build, [name], [])
                 self.purpose, self.trials = stages.validate.folder.name, []
             steps = schedule(stages.shape, lambda: _targets(stages))
-            learner, is_warm = next(steps)
+            settings, is_warm = next(steps)
             with console.progress("cross-validate", 1) as update:
                 for done in itertools.count():
                     if done == len(self.trials):
+                        learner = cast(Linear, recipe.learner).changed(**settings)
                         stages.recipe = dataclasses.replace(recipe, learner=learner)
                         await self.trial(build, stages, folds, is_warm, update)
                     try:
-                        learner, is_warm = steps.send(self.trials[done].moved)
+                        settings, is_warm = steps.send(self.trials[done].moved)
                     except StopIteration:
                         break
             return self.trials

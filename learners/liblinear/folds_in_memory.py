@@ -49,27 +49,29 @@ class Folds:
 
         return pooled, converged, whole
 
-    def search(self, steps: TrialSteps) -> list[Outcome]:
-        """Each fold keeps its solvers from one trial to the next, which only reprices them."""
+    def search(self, learner: Linear, steps: TrialSteps) -> list[Outcome]:
+        """Each fold keeps its solvers from one trial to the next, which only doubles their C."""
         shard, shape, outcomes = self._data.shard, self._data.shape, list[Outcome]()
-        solvers: list[WholeNewton] = []
-        learner, is_warm = next(steps)
+        solvers, most = list[WholeNewton](), learner.traits.epochs
+        settings, is_warm = next(steps)
         with contextlib.suppress(StopIteration):
             while True:
                 if is_warm:
-                    objectives = learner.objectives(shape) * len(self._subsets)
-                    for solver, objective in zip(solvers, objectives, strict=True):
-                        solver.restart(objective)
+                    for solver in solvers:
+                        solver.double_costs()
                 else:
-                    problems = cast(list[NewtonProblem], learner.problems(shape))
-                    solvers = [WholeNewton(x, shard, y) for y in self._subsets for x in problems]
-                most = learner.traits.epochs
+                    problems = learner.changed(**settings).problems(shape)
+                    solvers = [
+                        WholeNewton(cast(NewtonProblem, problem), shard, rows)
+                        for rows in self._subsets
+                        for problem in problems
+                    ]
                 tasks = [in_memory.solve_by_newton(each, most) for each in solvers]
                 solutions, statuses = zip(*run_in_threads(tasks, self._threads), strict=True)
                 moved = not is_warm or any(each.has_moved for each in solvers)
                 figure = self._figure(learner, list(solutions)) if moved else outcomes[-1].figure
-                outcomes.append(Outcome(learner, figure, all(each.converged for each in statuses)))
-                learner, is_warm = steps.send(moved)
+                outcomes.append(Outcome(settings, figure, all(each.converged for each in statuses)))
+                settings, is_warm = steps.send(moved)
         return outcomes
 
     def _figure(self, learner: Linear, solutions: list[Floats]) -> float:

@@ -261,12 +261,14 @@ class Linear(Learner):
         is_slow = crowding >= _CROWDED and stiffness >= (_STIFF if is_dense else _VERY_STIFF)
         # A few features that dwarf the rest leave, in effect, only a few dimensions.
         is_slow |= crowding >= 1 and sizes.largest**2 >= length and stiffness >= 10 * _VERY_STIFF
-        if not is_slow or most_passes <= PATIENCE:
+        if most_passes <= PATIENCE:
             return self
-        if self.kernel_loss() not in ("hinge", "tube") or self.task == "detection" or shape.start:
-            return self.fallback() or self
+        if self.kernel_loss() in _SMOOTH:
+            return (self.fallback() if is_slow else None) or self
+        is_plain = self.kernel_loss() != "joint_hinge" and self.task != "detection"
         terms = shape.examples * max(len(shape.classes), 1)
-        if shape.features > _MOST_EQUATIONS or terms > _MOST_TERMS:
+        fits = shape.features <= _MOST_EQUATIONS and terms <= _MOST_TERMS and not shape.start
+        if not (is_plain and fits and (is_slow or stiffness >= _VERY_STIFF)):
             return self
         interior = self.changed()
         interior._set("stands_in", True)

@@ -228,10 +228,9 @@ class WholeNewton:
             status.stopped |= status.passes >= most_passes or not math.isfinite(method.c.total)
             yield
 
-    def restart(self, objective: Objective) -> None:
-        """Starts from its solution, on an objective that differs only in its costs and margin."""
-        self._local.examples.reprice(objective.margin, objective.positive, objective.negative)
-        self._method.restart()
+    def double_costs(self) -> None:
+        """Doubles C, and starts again from its solution."""
+        self._method.double_costs(self._whole)
 
     @property
     def has_moved(self) -> bool:

@@ -59,9 +59,6 @@ class Examples:
             },
         )
 
-    def reprice(self, margin: float, positive: list[float], negative: list[float]) -> None:
-        self.c.margin, self.c.positive, self.c.negative = margin, positive, negative
-
     def table(self, table: Floats, rows: int) -> Any:
         """Returns a table's address after checking its shape, which the kernels trust."""
         if table.shape != (rows, self.width):

@@ -18,6 +18,7 @@ static const double SMALL_GAIN = 0.03;
 static const double NOISE = 1e-7;
 /* A gradient that has fallen this far, and stalls, has met the limit of single precision. */
 static const double PRECISION = 1e-4;
+static const double TIGHT = 0.005; /* The default tolerance on the gradient is above this. */
 /* A squared loss has no curvature where it is 0, so a step can run blindly into examples there,
  * time after time. Once one has, an example keeps a fading part of its last curvature. */
 static const float CURVATURE_DECAY = 0.5f;
@@ -69,7 +70,10 @@ static int shortens(Newton *newton, const double *reached) {
     int enough[MAX_WIDTH], is_short = 0;
     EACH_LANE {
         double promised = SUFFICIENT * 2 * newton->fall[k];
-        enough[k] = reached[k] <= newton->objective[k] * (1 + NOISE) - promised;
+        /* A tight tolerance needs steps whose fall rounding can hide, so those are trusted. */
+        const int is_hidden = newton->fall[k] < 10 * NOISE * newton->objective[k];
+        const double allowed = is_hidden && newton->tolerance < TIGHT ? 10 * NOISE : NOISE;
+        enough[k] = reached[k] <= newton->objective[k] * (1 + allowed) - promised;
         is_short |= newton->live[k] && !enough[k];
     }
     if (!is_short || newton->halvings > MOST_HALVINGS) return 0;
@@ -103,8 +107,8 @@ static void check_convergence(Newton *newton, const double *reached, const doubl
         if (newton->has_step) {
             const double before = newton->objective[k];
             live |= !newton->bounds_gap && reached[k] < before * (1 - SMALL_GAIN);
-            /* The gap can need a smaller gradient than the objective's digits can show. */
-            const int is_closing = newton->bounds_gap && gradient[k] < 0.9 * newton->gradient[k];
+            /* The gradient can go on falling once the objective's digits no longer show it. */
+            const int is_closing = gradient[k] < 0.9 * newton->gradient[k];
             live &= newton->live[k] && (is_closing || reached[k] < before * (1 - NOISE / 10));
         } else if (newton->continues) { /* Even a small gradient may have a step worth taking. */
             live |= left > 0;
@@ -176,10 +180,12 @@ int64_t newton_solve(Newton *newton, NewtonShard *shard, int64_t most_passes) {
     return passes;
 }
 
-void newton_restart(Newton *newton) {
-    memset(newton->tables.trial, 0, table_size(newton) * sizeof(float));
-    memset(newton->overshot, 0, sizeof newton->overshot);
-    newton->start = newton->weights;
-    newton->has_gradient = newton->has_step = newton->has_moved = 0;
-    newton->stopped = newton->converged = 0;
+void newton_double_costs(Newton *newton, NewtonShard *shard) {
+    EACH_LANE {
+        shard->examples->positive[k] *= 2, shard->examples->negative[k] *= 2;
+        newton->first_gradient[k] *= 2; /* Doubling is exact, so a pass would find the same. */
+        newton->overshot[k] = 0;
+    }
+    memcpy(newton->tables.trial, newton->weights, table_size(newton) * sizeof(float));
+    newton->has_step = newton->has_moved = newton->stopped = newton->converged = 0;
 }

@@ -114,5 +114,5 @@ class Method:
         passes: int = lib.newton_solve(self.c, shard.c, most_passes)
         return passes
 
-    def restart(self) -> None:
-        lib.newton_restart(self.c)
+    def double_costs(self, shard: WholeShard) -> None:
+        lib.newton_double_costs(self.c, shard.c)

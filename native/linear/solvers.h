@@ -52,7 +52,7 @@ void newton_advance(Newton *newton, const double *sums, const float *tables);
 
 /* Holds what Newton's method keeps of a shard that has all of a problem's examples. */
 typedef struct {
-    const Examples *examples;
+    Examples *examples;
     const int32_t *rows; /* [count]; the rows to train on */
     int32_t *curved;     /* [count]; the first `curved_count` have some curvature */
     int64_t count, curved_count;
@@ -64,8 +64,8 @@ typedef struct {
  * number that it made. */
 int64_t newton_solve(Newton *newton, NewtonShard *shard, int64_t most_passes);
 
-/* Starts again from the accepted weights, as after a change to the costs. */
-void newton_restart(Newton *newton);
+/* Doubles every C, and starts again from the accepted weights. */
+void newton_double_costs(Newton *newton, NewtonShard *shard);
 
 /* Holds passes of dual coordinate descent, with shrinking, over some rows of a problem of width 1.
  * Each field from `round` on starts at 0. */

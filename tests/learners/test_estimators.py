@@ -225,3 +225,14 @@ def test_a_sparse_indicator_gets_sparse_answers_and_keeps_its_empty_columns(tagg
 def test_a_matrix_that_marks_no_labels_is_refused(tagged, factor, message):
     with pytest.raises(ValueError, match=message):
         LinearClassifier().fit(tagged[0], tagged[1] * factor)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(40))
+def test_the_default_tolerance_is_reached_on_small_and_well_scaled_data(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(random.choice([0, 3]), size=(random.choice([20, 100]), 5))
+    scores = X @ random.normal(size=(5, 7)) + random.normal(size=(len(X), 7))
+    labels, cost = np.append([0, 1], scores.argmax(axis=1)[2:]), random.choice([1, 100])
+    for loss in "logistic", "squared_hinge", "hinge":
+        assert LinearClassifier(cost, loss=loss).fit(X, labels).n_iter_ < 10_000

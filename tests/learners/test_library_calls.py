@@ -113,3 +113,11 @@ def test_loading_and_predicting_under_a_launcher_never_start_mpi(shell, write):
     write(serve, "serve.py")
     shell("python train.py")
     assert shell("python serve.py", PALS_RANKID="1", CHARES_RANKS="2").stdout == "N V False\n"
+
+
+def test_a_flag_or_a_launcher_requests_a_job(monkeypatch):
+    assert chares.job_requested()  # The tests set CHARES_DIR.
+    monkeypatch.delenv("CHARES_DIR")
+    assert not chares.job_requested()
+    monkeypatch.setenv("PMI_RANK", "0"), monkeypatch.setenv("PMI_SIZE", "2")
+    assert chares.job_requested()

@@ -27,13 +27,18 @@ INLINE void OWN(prefetch_cells)(const float *table, int64_t stride, Prefetch ahe
 /* A row of a dense matrix has the ids 0, 1, 2 and so on. With one lane, whole vectors of its values
  * can then meet whole vectors of a table. */
 typedef float Eight __attribute__((vector_size(32), aligned(4), may_alias));
+typedef int32_t EightIds __attribute__((vector_size(32), aligned(4), may_alias));
+#define IN_ORDER ((EightIds){0, 1, 2, 3, 4, 5, 6, 7})
 
 INLINE int is_dense(Row row, int64_t stride) {
     if (!row.values || stride != 1 || row.size < 8) return 0;
     if (row.ids[row.size - 1] != row.size - 1) return 0;
-    int32_t strays = 0;
-    for (int32_t at = 0; at < (int32_t)row.size; at++) strays |= row.ids[at] ^ at;
-    return !strays;
+    const int32_t last = (int32_t)row.size - 8; /* The last vector overlaps the one before. */
+    EightIds strays = *(const EightIds *)(row.ids + last) ^ (IN_ORDER + last);
+    for (int32_t at = 0; at < last; at += 8)
+        strays |= *(const EightIds *)(row.ids + at) ^ (IN_ORDER + at);
+    const uint64_t __attribute__((may_alias)) *words = (const void *)&strays;
+    return !(words[0] | words[1] | words[2] | words[3]);
 }
 
 INLINE float dense_dot(const float *table, Row row) {
@@ -48,10 +53,14 @@ INLINE float dense_dot(const float *table, Row row) {
         sums[0] += *(const Eight *)(row.values + at) * *(const Eight *)(table + at);
         at += 8;
     }
-    float rest = 0;
-    for (; at < row.size; at++) rest += row.values[at] * table[at];
+    if (at < row.size) {
+        const int64_t last = row.size - 8;
+        const Eight products = *(const Eight *)(row.values + last) * *(const Eight *)(table + last);
+        sums[1] += (Eight)((EightIds)products & (IN_ORDER >= (int32_t)(at - last)));
+    }
     const Eight s = sums[0] + sums[1];
-    return ((s[0] + s[4]) + (s[2] + s[6])) + ((s[1] + s[5]) + (s[3] + s[7])) + rest;
+    const Floats4 half = (Floats4){s[0], s[1], s[2], s[3]} + (Floats4){s[4], s[5], s[6], s[7]};
+    return (half[0] + half[2]) + (half[1] + half[3]);
 }
 
 /* Adds the row's values, or with `squares` their squares, times a factor. */
@@ -62,7 +71,13 @@ INLINE void dense_add(float *table, Row row, float factor, int squares) {
         if (squares) values *= values;
         *(Eight *)(table + at) += values * factor;
     }
-    for (; at < row.size; at++) {
+    if (at + 4 <= row.size) {
+        Floats4 values = *(const Floats4 *)(row.values + at);
+        if (squares) values *= values;
+        *(Floats4 *)(table + at) += values * factor;
+        at += 4;
+    }
+    for (int left = 0; left < 3 && at < row.size; left++, at++) {
         const float value = row.values[at];
         table[at] += (squares ? value * value : value) * factor;
     }
@@ -75,7 +90,7 @@ INLINE void OWN(dot)(Floats *out, const float *table, int64_t stride, Row row, P
                      int ones) {
 #if WIDTH == 1
     if (is_dense(row, stride)) {
-        for (int64_t at = 0; at < ahead.later.size + 15 && at < 256; at += 16)
+        for (int64_t at = 0; at < ahead.later.size && at < 256; at += 16)
             OWN(prefetch_line)(ahead.later, at, ones);
         *(float *)out = dense_dot(table, row);
         return;
