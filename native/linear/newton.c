@@ -13,7 +13,7 @@ enum { MOST_HALVINGS = 20 };
 /* A step must give this share of the fall that the slope promises. */
 static const double SUFFICIENT = 0.01;
 /* A small gradient can be far from the optimum, so the last step must also gain under this. */
-static const double SMALL_GAIN = 0.03;
+static const double SMALL_GAIN = 0.01;
 /* This is the rounding error of an objective that is summed from floats. */
 static const double NOISE = 1e-7;
 /* A gradient that has fallen this far, and stalls, has met the limit of single precision. */
