@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define LEAST_CHANCE 1e-8f
+#define MOST_OVERREAD 32 /* This is two of the widest vectors. */
 
 typedef struct {
     float chance;
@@ -72,6 +73,7 @@ INLINE void expand_node(float *chances, const Forest *forest, int32_t node, Unit
     const int32_t slot_count = (int32_t)(offsets[1] - offsets[0] - 1);
     const FeatureSlot *slots = forest->slots + offsets[0];
     const float *weights = forest->weights + forest->weight_offsets[node];
+    const int64_t room = forest->weight_offsets[forest->nodes] - forest->weight_offsets[node];
     memset(chances, 0, MOST_CHILDREN * sizeof *chances);
     memcpy(chances, forest->intercepts + first, (size_t)children * sizeof *chances);
 
@@ -91,11 +93,25 @@ INLINE void expand_node(float *chances, const Forest *forest, int32_t node, Unit
             values[found] = row.values ? row.scale * row.values[from + n] : row.scale;
             found += slots[at].feature >= 0;
         }
+        const float *full[BATCH];
+        int32_t full_count = 0;
         for (int32_t n = 0; n < found; n++) {
             const int32_t start = slots[places[n]].start, count = slots[places[n] + 1].start - start;
             const float *restrict own = weights + start, value = values[n];
-            if (count == children) for (int32_t k = 0; k < count; k++) chances[k] += value * own[k];
-            else for (int32_t k = 0; k < count; k++) chances[child_of(own[k])] += value * own[k];
+            if (count != children)
+                for (int32_t k = 0; k < count; k++) chances[child_of(own[k])] += value * own[k];
+            else if ((int64_t)start + count + MOST_OVERREAD > room)
+                for (int32_t k = 0; k < count; k++) chances[k] += value * own[k];
+            else full[full_count] = own, values[full_count++] = value;
+        }
+        /* Full rows are added in registers. What is read past a row's end lands past the children. */
+        for (int32_t k = 0; full_count && k < children; k += 2 * LANES) {
+            Widest low = VECTOR(chances + k), high = VECTOR(chances + k + LANES);
+            for (int32_t n = 0; n < full_count; n++) {
+                low += values[n] * VECTOR(full[n] + k);
+                high += values[n] * VECTOR(full[n] + k + LANES);
+            }
+            VECTOR(chances + k) = low, VECTOR(chances + k + LANES) = high;
         }
     }
 
