@@ -32,8 +32,8 @@ _SHORTEST_STEP, _LONGEST_STEP = 0.05, 2.0
 _FIRST_RATE = 2e8  # Until it is measured, a rank is taken to do this much work in a second.
 _LEAST_GAIN = 0.01  # Balancing must promise to save this many seconds.
 
-# While a runner is at work, this has its data, for the nodes of its rank.
-_open_data: dict[ChareProxy, object] = {}
+# While a runner is at work, this has its data under it and its rank, for the nodes that are there.
+_open_data: dict[tuple[ChareProxy, int], object] = {}
 
 
 class NodeJob(Protocol):
@@ -185,16 +185,18 @@ class NodeRunner(chares.Chare):
         self, nodes: ChareProxy, queue: list[int], seconds: float
     ) -> tuple[float, float, int]:
         """Returns the seconds that it took, the work that it did, and how many nodes are left."""
-        _open_data[self.proxy] = self.data
+        _open_data[self.proxy, chares.rank()] = self.data
         began, done, finished = chares.clock(), 0.0, 0
         try:
             for at in queue:
-                work, is_done = await nodes[at].run(self.proxy, began + seconds)
+                if (outcome := await nodes[at].run(self.proxy, began + seconds)) is None:
+                    continue
+                work, is_done = outcome
                 done, finished = done + work, finished + is_done
                 if not is_done or chares.clock() >= began + seconds:
                     break
         finally:
-            del _open_data[self.proxy]
+            del _open_data[self.proxy, chares.rank()]
         return chares.clock() - began, done, len(queue) - finished
 
 
@@ -204,7 +206,8 @@ class TreeNode(chares.Chare):
     _steps: Iterator[None] | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return {"job": self.job}
+        """Balancing for another tree may move it before it has its job, or after it is done."""
+        return {name: value for name, value in vars(self).items() if name == "job"}
 
     def take(self, job: NodeJob) -> None:
         self.job = job
@@ -214,10 +217,16 @@ class TreeNode(chares.Chare):
         chares.set_load(self, self.job.work / rate)
         return chares.rank(), self.job.work
 
-    def run(self, runner: ChareProxy, deadline: float) -> tuple[float, bool]:
-        """Returns the work that it has done, and whether that was all."""
+    def run(self, runner: ChareProxy, deadline: float) -> tuple[float, bool] | None:
+        """Returns the work that it has done, and whether that was all.
+
+        Balancing for another tree, such as another fold's, may have moved it away from the runner.
+        It then returns None, and waits for the next step.
+        """
+        if (data := _open_data.get((runner, chares.rank()))) is None:
+            return None
         before = self.job.work
-        self._steps = self._steps or self.job.steps(_open_data[runner])
+        self._steps = self._steps or self.job.steps(data)
         for _ in self._steps:
             if chares.clock() >= deadline:
                 return before - self.job.work, False

@@ -168,6 +168,37 @@ def test_ranks_shards_balancing_and_restarts_do_not_change_the_weights(
     assert sum(moved) > 0
 
 
+def test_a_node_that_another_fold_has_moved_waits_for_its_new_rank(tagged, build, monkeypatch):
+    outcomes, run = [], nodes.TreeNode.run
+
+    def noted(self, runner, deadline):
+        outcomes.append(run(self, runner, deadline))
+        return outcomes[-1]
+
+    rows = tagged(150, 20)
+    expected = build(declared(rows, cv=3), ranks=1).cv
+    monkeypatch.setattr(nodes, "_LEAST_GAIN", 0)
+    monkeypatch.setattr(nodes, "_LONGEST_STEP", 0)
+    monkeypatch.setattr(nodes.TreeNode, "run", noted)
+    assert build(declared(rows, cv=3, shards=2), ranks=3).cv.folds == expected.folds
+    assert None in outcomes
+
+
+def test_a_node_can_move_while_it_has_no_job(tagged, build, monkeypatch):
+    moved, destroy = [], chares.destroy
+
+    async def after_moving_all(proxy):
+        rotation = await chares.balance(lambda x: (x.ranks + 1) % len(x.fixed), force=True)
+        moved.append(rotation)
+        await destroy(proxy)
+
+    rows = tagged(150, 20)
+    expected = build(declared(rows, test=rows), ranks=1).test
+    monkeypatch.setattr(chares, "destroy", after_moving_all)
+    assert build(declared(rows, test=rows, shards=2), ranks=2).test == expected
+    assert max(moved) > 0
+
+
 def test_the_balancer_evens_out_the_declared_loads(tagged, build, monkeypatch):
     seen, balanced = [], nodes.TreeSolver._balanced
 
