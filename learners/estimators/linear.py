@@ -25,7 +25,7 @@ Samples: TypeAlias = "ArrayLike | sparse.sparray | sparse.spmatrix"
 
 _NEVER = -1e3  # This score has a probability of 0.
 # scikit-learn solves more closely than LIBLINEAR's programs, whose defaults the learners match.
-_TOLERANCE = 1e-4
+_TOLERANCE, _L1_TOLERANCE = 1e-4, 1e-3
 _TOLERANCES: dict[tuple[str, str | None], float] = {
     ("squared_tube", "primal"): 1e-5,
     ("hinge", "dual"): 1e-3,
@@ -62,9 +62,10 @@ class _Linear(BaseEstimator):  # type: ignore[misc]
         weights: Doubles,
         sets: list[str] | None = None,
     ) -> None:
-        if self.tol is None and learner.penalty == "l2":
+        if self.tol is None:
             tolerance = _TOLERANCES.get((learner.kernel_loss(), learner.solver), _TOLERANCE)
-            learner = learner.changed(tolerance=tolerance)
+            is_l1 = learner.penalty == "l1"
+            learner = learner.changed(tolerance=_L1_TOLERANCE if is_l1 else tolerance)
         options = options_for(self.n_jobs, self.max_iter, self.random_state)
         fitted = train(learner, _rows(X), self.n_features_in_, labels, weights, options, sets)
         self.coef_, self.intercept_, self.n_iter_, found = fitted

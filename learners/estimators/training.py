@@ -52,7 +52,9 @@ def train(
 ) -> Fitted:
     """Trains on targets, or on the numbers of classes. Given `sets`, the labels index those."""
     if learner.class_weights == "balanced":  # The learner counts the rows, so none may be merged.
-        chosen, totals = np.flatnonzero(weights), weights[weights > 0]
+        order = np.lexsort((weights, hash_rows(rows, labels + 0.0)))
+        chosen = order[weights[order] > 0]
+        totals = weights[chosen]
     else:
         chosen, totals = distinct(rows, labels, weights)
     rows, labels = renumbered(rows, None, chosen), labels[chosen]

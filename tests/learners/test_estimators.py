@@ -236,3 +236,21 @@ def test_the_default_tolerance_is_reached_on_small_and_well_scaled_data(seed):
     labels, cost = np.append([0, 1], scores.argmax(axis=1)[2:]), random.choice([1, 100])
     for loss in "logistic", "squared_hinge", "hinge":
         assert LinearClassifier(cost, loss=loss).fit(X, labels).n_iter_ < 10_000
+
+
+def test_the_order_of_the_rows_does_not_change_a_balanced_model_of_several_labels(tagged):
+    (X, Y), weights = tagged, np.arange(120) % 3
+    forwards = LinearClassifier(class_weight="balanced").fit(X, Y, weights)
+    backwards = LinearClassifier(class_weight="balanced").fit(X[::-1], Y[::-1], weights[::-1])
+    assert (forwards.coef_ == backwards.coef_).all()
+
+
+def test_the_default_tolerance_of_the_l1_penalty_reaches_scikit_learns_objective():
+    X, y = datasets.load_digits(return_X_y=True)
+
+    def objective(model):
+        misses = np.maximum(1 - model.fit(X, y % 2).decision_function(X) * (y % 2 * 2 - 1), 0)
+        return np.abs(np.append(model.coef_, model.intercept_)).sum() + (misses**2).sum()
+
+    theirs = objective(svm.LinearSVC(penalty="l1", max_iter=10_000, random_state=0))
+    assert objective(LinearClassifier(penalty="l1")) < 1.002 * theirs
