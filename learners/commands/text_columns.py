@@ -34,6 +34,7 @@ def detect_columns(
     text: str | None,
     encoding: str | None,
     errors: str | None,
+    is_multilabel: bool = False,
 ) -> TextColumns:
     names = column_names(columns) if columns else None
     source = source_for(path, columns=names, encoding=encoding, errors=errors)
@@ -43,10 +44,11 @@ def detect_columns(
     known = {plain_name(each): each for each in fields}
     texts = tuple(map(str.strip, text.split(","))) if text else None
     if len(fields) == 2 and not (label or texts or known.keys() & {"label", "text"}):
-        label, other = sorted(fields, key=lambda each: _variety(rows, each))
-        texts = (other,)
-        is_known = any(str(_cell(row, label)).strip() == label for row in rows)
-        is_data = is_known or len(texts[0].split()) > _LONGEST_NAME or label.lstrip("+-").isdigit()
+        label, other = sorted(fields, key=lambda each: _variety(rows, each, is_multilabel))
+        texts, first = (other,), _parts(label, is_multilabel)
+        later = {x for row in rows for x in _parts(_cell(row, label), is_multilabel)}
+        is_label = any(each in later or each.lstrip("+-").isdigit() for each in first)
+        is_data = is_label or len(texts[0].split()) > _LONGEST_NAME
         if type(source) is Table and not names and is_data:
             names = ("label", "text") if label == fields[0] else ("text", "label")
             labels = [_cell(row, label) for row in rows]
@@ -82,9 +84,17 @@ def _lengths(rows: list[Row], texts: tuple[str, ...]) -> list[int]:
     return [sum(len(str(_cell(row, each) or "")) for each in texts) for row in rows]
 
 
-def _variety(rows: list[Row], name: str) -> tuple[int, int]:
+def _parts(cell: object, is_multilabel: bool) -> list[str]:
+    """Returns the labels that a cell would hold. Whole sets of them may hardly ever repeat."""
+    parts = cell if isinstance(cell, list) else str(cell).split(",") if is_multilabel else [cell]
+    return [str(each).strip() for each in parts]
+
+
+def _variety(rows: list[Row], name: str, is_multilabel: bool) -> tuple[float, int]:
     """Labels repeat more than texts do. Where neither repeats, they are the shorter."""
-    return len({name, *(str(_cell(row, name)) for row in rows)}), sum(_lengths(rows, (name,)))
+    cells = [name, *(_cell(row, name) for row in rows)]
+    parts = [x for cell in cells for x in _parts(cell, is_multilabel)]
+    return len(set(parts)) / len(parts), sum(_lengths(rows, (name,)))
 
 
 def _first_rows(source: Source) -> list[Row]:

@@ -45,7 +45,8 @@ def main(arguments: list[str]) -> None:
         raise chares.InputError(f"{options.data} is a model; name the training data first")
     with copy_of_pipe(options.data, options.model) as copy:
         path, decoding = copy or options.data, (options.encoding, options.errors)
-        found = detect_columns(path, options.columns, options.label, options.text, *decoding)
+        named = options.columns, options.label, options.text
+        found = detect_columns(path, *named, *decoding, options.multilabel)
         paths = {"data": path, "dev": options.dev, "test": options.test}
         sources = {
             role: source_for(each, columns=found.names).encoded(*decoding).beside(Path.cwd())
@@ -89,7 +90,8 @@ def _declare(
     found: TextColumns, sources: dict[str, Source], options: argparse.Namespace
 ) -> Classifier:
     is_multilabel = options.multilabel or any(isinstance(each, list) for each in found.labels)
-    label = multilabel(column(found.label), ",") if is_multilabel else column(found.label)
+    separator = "," if options.multilabel else None  # A list's item may have a comma of its own.
+    label = multilabel(column(found.label), separator) if is_multilabel else column(found.label)
     is_tree = _chooses_tree(found, is_multilabel, options)
     using: list[object] = [tfidf(tokens(each)) if is_tree else each for each in found.texts]
     prune = 1 + sum(sources["data"].size() >= each for each in _PRUNING_BYTES)
@@ -130,7 +132,7 @@ def _chooses_tree(found: TextColumns, is_multilabel: bool, options: argparse.Nam
     names = {
         x.strip()
         for each in map(str, cells)
-        for x in (each.split(",") if is_multilabel else [each])
+        for x in (each.split(",") if options.multilabel else [each])
     }
     return len(names) >= (_MANY_LABELS if is_multilabel else _MANY_CLASSES)
 

@@ -146,6 +146,20 @@ def test_an_example_may_have_several_labels(template, flags, texts, run):
     assert json.loads(run(evaluate, "model rows.txt --json"))["micro_f1"] > 0.9
 
 
+def test_sets_of_labels_that_never_repeat_are_neither_a_header_nor_the_text(write, run):
+    write("a,b\tred plum\nb\tfig\na, c\tred saw\nc\tnail\nb,c\tfig\n", "rows.tsv")
+    report = json.loads(run(text, "train rows.tsv model --multilabel --json"))
+    assert (report["examples"], report["classes"]) == (5, 3)
+    assert load("model")("red plum") == ["a", "b"]
+
+
+def test_an_item_of_a_list_keeps_its_commas(write, run):
+    rows = [{"label": ["Paris, Texas", "town"], "text": "dust"}, {"label": [], "text": "rain"}]
+    write("".join(json.dumps(each) + "\n" for each in rows * 5), "rows.jsonl")
+    run(text, "train rows.jsonl model")
+    assert load("model")("dust") == ["Paris, Texas", "town"]
+
+
 @pytest.mark.parametrize(
     ("labels", "flags", "strategy"),
     [
