@@ -239,14 +239,13 @@ async def _fitted_magnitudes(stages: ClassifierStages, build: Build) -> Magnitud
 
 def _check_classes(source: Source, count: int, recipe: ClassifierSettings) -> None:
     most = _MOST_IN_A_TREE if recipe.is_tree else _MOST_CLASSES
-    if not 0 < count <= most:
-        advice = (
-            "; for more, use LabelTree(), or --tree in chares text"
-            if most < count <= _MOST_IN_A_TREE
-            else ""
-        )
+    if not count:
+        raise chares.InputError(f"no example in {source} has a label")
+    if count > most:
+        advice = "; for more, use LabelTree(), or --tree in chares text"
         raise chares.InputError(
-            f"{source} has {count:,} different labels, and needs from 1 to {most:,}{advice}"
+            f"{source} has {count:,} different labels, and the limit is {most:,}"
+            + (advice if count <= _MOST_IN_A_TREE else "")
         )
 
 

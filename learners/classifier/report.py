@@ -52,7 +52,7 @@ class ClassifierReport(Report):
     dev: AnyScores | None
 
     def training_lines(self) -> list[str]:
-        classes = f", {self.classes:,} classes" if self.classes else ""
+        classes = f", {count(self.classes, 'class')}" if self.classes else ""
         sizes = f"{count(self.examples, 'example')}, {count(self.features, 'feature')}{classes}"
         return [sizes, str(self.training)]
 

@@ -15,13 +15,13 @@ from chares.learners.classifier.models import score_answers
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Labels
 from chares.learners.data.indexed import has_index_keys
-from chares.learners.data.label_sets import members_of_each
+from chares.learners.data.label_sets import as_set, members_of_each
 from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.store import writing
 from chares.learners.linear import sparse_model
 from chares.learners.linear.model import KIND, LinearModel
-from chares.learners.linear.scorer import Scorer
+from chares.learners.linear.scorer import Candidates, Scorer
 from chares.learners.metrics.classification import Scores
 from chares.learners.metrics.scoring import Scoring
 from chares.native.arrays import Doubles
@@ -50,14 +50,20 @@ def predict(flags: argparse.Namespace, source: Libsvm) -> None:
             block = source.block(piece, "sets")
             rows, sets = model.rows_of(block), block.labels
             assert sets is not None
+            # A blank line gets an answer and no score, since training and `chares eval` skip it.
+            has_no_label = np.array([each == as_set([]) for each in sets.values], bool)[sets.codes]
+            is_blank = has_no_label & (np.diff(block.rows.offsets) == 0)
             for start in range(0, len(rows), at_once):
                 chosen = np.arange(start, min(start + at_once, len(rows)))
                 found = model.candidates(rows.take(chosen))
                 answers = model.choose(*found)
                 assert isinstance(answers, Labels)
                 file.write(_lines(answers, model.probabilities(found.scores) if flags.b else None))
-                truth = Labels.of([sets.values[at] for at in sets.codes[chosen]])
-                parts.append(score_answers(model, scoring, truth, answers, None, found))
+                if len(kept := np.flatnonzero(~is_blank[chosen])):
+                    truth = Labels.of([sets.values[at] for at in sets.codes[chosen[kept]]])
+                    answers = Labels(answers.values, answers.codes[kept])
+                    scored = Candidates(found.scores[kept])
+                    parts.append(score_answers(model, scoring, truth, answers, None, scored))
         if not parts:
             raise chares.InputError(f"{source} has no examples")
     scores = scoring.combine(parts)

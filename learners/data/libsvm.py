@@ -25,7 +25,7 @@ _EXACT = 2**53  # A float holds every whole number below this.
 # The files of the Extreme Classification Repository start with their rows, features and labels.
 _COUNTS = re.compile(rb"[ \t]*\d+[ \t]+\d+[ \t]+\d+[ \t]*(\r\n?|\n|\Z)")
 _LONGEST_COUNTS = 200
-_SEVERAL_LABELS = re.compile(rb"(?<![^\r\n])[ \t]*[-+]?[\d.]+,")
+_SEVERAL_LABELS = re.compile(rb"(?<![^\r\n])[ \t]*[-+]?[\d.]+,[^\r\n:]*:")
 _HEAD_BYTES = 1 << 16
 
 
@@ -97,10 +97,16 @@ class Libsvm(TextSource, Indexed[Lines]):
     def check_labels(self, parsed: ParsedLibsvm, piece: Lines, labelling: Labelling) -> None:
         """Refuses a line that has no single label, if one is wanted."""
         if labelling and len(parsed.further):
-            raise InputError(
-                f"{piece.place(int(parsed.further[0, 0]))}: it has several labels; for multi-label "
-                "data, use read.libsvm(path, multilabel=True), or in a command --multilabel"
-            )
+            if not len(parsed.rows.ids):
+                fault = "it looks like CSV, and a LIBSVM line reads `label index:value …`"
+            elif labelling == "numbers":
+                fault = "it has several labels, and a target is one number, with a decimal point"
+            else:
+                fault = (
+                    "it has several labels; for multi-label data, use "
+                    "read.libsvm(path, multilabel=True), or in a command --multilabel"
+                )
+            raise InputError(f"{piece.place(int(parsed.further[0, 0]))}: {fault}")
         if labelling and (missing := np.isnan(parsed.labels)).any():
             where = piece.place(parsed.lines[missing][0])
             raise InputError(f"{where}: the label is missing; start the line with it")

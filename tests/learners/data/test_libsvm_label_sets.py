@@ -32,10 +32,12 @@ def test_large_labels_stay_exact_and_repeats_count_once(write, tmp_path):
     assert labels_in(read.libsvm(path, multilabel=True), tmp_path) == expected
 
 
-@pytest.mark.parametrize("labelling", ["classes", "numbers"])
-def test_several_labels_are_not_taken_for_one(labelling, write, tmp_path):
+@pytest.mark.parametrize(
+    ("labelling", "advice"), [("classes", "multilabel=True"), ("numbers", "decimal point")]
+)
+def test_several_labels_are_not_taken_for_one(labelling, advice, write, tmp_path):
     source = read.libsvm(write("3 2 2\n1 1:1\n\n1,2 2:1\n"))
-    with pytest.raises(InputError, match=r"line 4: it has several labels.*multilabel=True"):
+    with pytest.raises(InputError, match=f"line 4: it has several labels.*{advice}"):
         source.block(source.split(tmp_path)[0], labelling)
 
 

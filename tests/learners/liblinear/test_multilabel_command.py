@@ -83,8 +83,22 @@ def test_what_does_not_fit_is_refused(linear, write):
     write("0 1:1\n1 2:1\n" * 10_000 + "0,1 1:1\n", "late"), write("0 1:1\n1 2:1\n", "plain")
     assert "line 20001: it has several labels" in linear("train late", status=2).err
     assert "needs a classifier" in linear("train -s 11 --multilabel late", status=2).err
+    write("2 2 2\n1:1\n2:1\n", "bare")
+    assert "no example in bare has a label" in linear("train bare", status=2).err
     linear("train plain model")
     assert "train it with --multilabel" in linear("predict late model out", status=2).err
     part = learn(data=read.libsvm("plain"), learner=SVM(), calibrate=False)
     part.train(), part.save("ours")
     assert "apply it with chares predict" in linear("predict plain ours out", status=2).err
+
+
+def test_a_table_of_numbers_is_not_taken_for_lists_of_labels(linear, write):
+    write("1,0.5,0.3\n0,0.2,0.1\n", "table")
+    assert "line 1: it looks like CSV" in linear("train table", status=2).err
+
+
+def test_a_blank_line_gets_an_answer_and_no_score(linear, write):
+    write("0,1 1:1\n2 2:1\n", "data"), write("0,1 1:1\n\n2 2:1\n 3:1\n2 2:1\n", "test")
+    linear("train data model")
+    assert figures(linear("predict test model out").out)["Precision at 1"] == 3 / 4
+    assert Path("out").read_text() == "0,1\n\n2\n\n2\n"
