@@ -84,6 +84,7 @@ lint: .venv/built .venv/extra-lint
 bench: .venv/built .venv/extra-bench .venv/multicore .venv/pecanpy
 	$(BIN)/python benchmarks/actor_speed.py
 	$(BIN)/python benchmarks/actor_scale.py
+	$(BIN)/python benchmarks/executor_speed.py
 	$(BIN)/python benchmarks/trace_cost.py
 	$(BIN)/python benchmarks/network.py
 	$(BIN)/python benchmarks/simulated_stencil.py

@@ -7,12 +7,16 @@ loads neither NumPy nor the scheduler.
 import importlib
 from typing import TYPE_CHECKING
 
+from chares.executor import joblib_hook as _joblib_hook  # noqa: F401
+
 # This connects a supervised rank to its supervisor, before the program can read its input or fail.
 from chares.runtime.job import exit_handling as _ending  # noqa: F401
 
 if TYPE_CHECKING:
     from chares.chare import Chare, create, create_array, create_group, destroy
     from chares.collectives import allreduce
+    from chares.driver.launching import run_on_ranks
+    from chares.executor.interface import Executor
     from chares.job import (
         clock,
         directory,
@@ -30,18 +34,30 @@ if TYPE_CHECKING:
     from chares.metrics import record
     from chares.migration import balance, migrate, set_load
     from chares.patterns.channels import Channel, Endpoint
-    from chares.patterns.tasks import as_completed, map
+    from chares.patterns.completion import as_completed
     from chares.progress_display import milestone, progress
     from chares.proxy import array_of
     from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
-    from chares.running import run
+    from chares.running import exit, run
     from chares.runtime.balancers import Loads, greedy, refine
     from chares.runtime.errors import DeadlockError, InputError, Stopped
     from chares.runtime.run_directory.nfs import refresh, remove_tree
     from chares.runtime.run_directory.temporary import temporary_directory
     from chares.saved_names import saved_alias, saved_as
     from chares.shared import SharedArray, create_shared
-    from chares.waiting import checkpoint, drain, gather, notify, quiescence, sleep, until
+    from chares.tasks import map, submit
+    from chares.values import register
+    from chares.waiting import (
+        checkpoint,
+        drain,
+        gather,
+        notify,
+        quiescence,
+        sleep,
+        to_thread,
+        until,
+        wait_for,
+    )
 
 __version__ = "0.1.0"
 
@@ -56,6 +72,7 @@ __all__ = [
     "Chare",
     "DeadlockError",
     "Endpoint",
+    "Executor",
     "InputError",
     "Loads",
     "SharedArray",
@@ -73,6 +90,7 @@ __all__ = [
     "destroy",
     "directory",
     "drain",
+    "exit",
     "gather",
     "greedy",
     "host",
@@ -91,18 +109,23 @@ __all__ = [
     "reducer",
     "refine",
     "refresh",
+    "register",
     "remove_run",
     "remove_tree",
     "run",
+    "run_on_ranks",
     "saved_alias",
     "saved_as",
     "set_load",
     "sleep",
+    "submit",
     "supervise",
     "temporary_directory",
+    "to_thread",
     "until",
     "usable_cores",
     "usable_memory",
+    "wait_for",
 ]
 
 _NAMES_BY_MODULE = {
@@ -116,17 +139,21 @@ _NAMES_BY_MODULE = {
     "chares.metrics": "record",
     "chares.migration": "balance migrate set_load",
     "chares.patterns.channels": "Channel Endpoint",
-    "chares.patterns.tasks": "as_completed map",
+    "chares.patterns.completion": "as_completed",
+    "chares.tasks": "map submit",
+    "chares.driver.launching": "run_on_ranks",
+    "chares.executor.interface": "Executor",
     "chares.proxy": "array_of",
     "chares.reducers": "ALL ANY MAX MIN PRODUCT SUM reducer",
-    "chares.running": "run",
+    "chares.running": "exit run",
     "chares.runtime.balancers": "Loads greedy refine",
     "chares.runtime.errors": "DeadlockError InputError Stopped",
     "chares.runtime.run_directory.nfs": "refresh remove_tree",
     "chares.runtime.run_directory.temporary": "temporary_directory",
     "chares.saved_names": "saved_alias saved_as",
     "chares.shared": "SharedArray create_shared",
-    "chares.waiting": "checkpoint drain gather notify quiescence sleep until",
+    "chares.values": "register",
+    "chares.waiting": "checkpoint drain gather notify quiescence sleep to_thread until wait_for",
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 

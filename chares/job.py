@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 job_lock = threading.Lock()
 begun = threading.Event()  # It is set once this process has started a job.
+# Outside a job, these are the rank and the rank count. An executor's worker sets its own.
+place_in_pool = 0, 1
 
 
 def launch(
@@ -48,10 +50,7 @@ def launch(
     asked = settings.asks_for_ranks
     if rank_in_environment() is not None or settings.is_simulated or (ranks == 1 and not asked):
         return
-    from chares.runtime.supervisor.hosts import chosen_hosts
-
-    wanted = None if asked else ranks
-    count = settings.ranks or (sum(chosen_hosts(settings).values()) if wanted is None else wanted)
+    count = usual_rank_count() if asked or ranks is None else ranks
     if count != 1 or asked:
         outcome = _supervise(sys.orig_argv[1:], count, directory, resumable)
         if outcome.error and not outcome.reported:
@@ -65,12 +64,14 @@ def supervise(
     *,
     directory: str | os.PathLike[str] | None = None,
     resumable: bool = True,
+    takes_input: bool = True,
 ) -> None:
     """Runs Python with these arguments as a supervised job, and returns when it is done.
 
     Raises `Stopped` if it stopped, `InputError` on bad input, and `RuntimeError` if it failed.
+    Unless it `takes_input`, this process keeps its standard input.
     """
-    outcome = _supervise(list(arguments), ranks, directory, resumable)
+    outcome = _supervise(list(arguments), ranks, directory, resumable, takes_input)
     reason = outcome.error or f"exit status {outcome.status}"
     if outcome.status == Stopped.STATUS:
         raise Stopped(outcome.status)
@@ -109,7 +110,7 @@ def usable_cores() -> int:
     from chares.runtime import cgroups
 
     scheduler = run_scope.latest.scheduler
-    ranks = scheduler.ranks if scheduler else (rank_in_environment() or (0, 1))[1]
+    ranks = scheduler.ranks if scheduler else (rank_in_environment() or place_in_pool)[1]
     return cgroups.usable_cores() if ranks == 1 or is_isolated() else 1
 
 
@@ -123,13 +124,13 @@ def usable_memory() -> int:
 def rank() -> int:
     """Returns the rank that this code is running on, counting from 0."""
     scheduler = run_scope.latest.scheduler
-    return scheduler.rank if scheduler else (rank_in_environment() or (0, 1))[0]
+    return scheduler.rank if scheduler else (rank_in_environment() or place_in_pool)[0]
 
 
 def rank_count() -> int:
     """Returns the number of ranks in the job, which can differ after a restart."""
     scheduler = run_scope.latest.scheduler
-    return scheduler.ranks if scheduler else (rank_and_count() or (0, 1))[1]
+    return scheduler.ranks if scheduler else (rank_and_count() or place_in_pool)[1]
 
 
 def host() -> str:
@@ -180,17 +181,35 @@ def link_directory(link: Path, directory: Path) -> None:
         raise InputError(f"--dir-link: cannot make {link} ({error.strerror})") from None
 
 
+def usual_rank_count() -> int:
+    """Returns the ranks that `-n` asks for, or else one for each slot of the hosts."""
+    from chares.runtime.supervisor.hosts import chosen_hosts
+
+    settings = JobSettings.read()
+    return settings.ranks or sum(chosen_hosts(settings).values())
+
+
+def checked_rank_count(ranks: int) -> int:
+    if isinstance(ranks, bool) or not 1 <= operator.index(ranks) <= MOST_RANKS:
+        raise InputError(f"a job needs at least 1 rank and at most {MOST_RANKS:,}, not {ranks}")
+    return int(ranks)
+
+
 def _supervise(
-    arguments: list[str], ranks: int, directory: str | os.PathLike[str] | None, resumable: bool
+    arguments: list[str],
+    ranks: int,
+    directory: str | os.PathLike[str] | None,
+    resumable: bool,
+    takes_input: bool = True,
 ) -> "JobEnded":
     from chares.runtime.supervisor import recovery
 
-    if isinstance(ranks, bool) or not 1 <= operator.index(ranks) <= MOST_RANKS:
-        raise InputError(f"a job needs at least 1 rank and at most {MOST_RANKS:,}, not {ranks}")
+    ranks, directory = checked_rank_count(ranks), chosen_directory(directory)
     if resumable and (link := JobSettings.read().dir_link):
-        link_directory(link, chosen_directory(directory))
+        link_directory(link, directory)
+    takes_input = takes_input and not is_isolated()
     return recovery.supervise(
-        arguments, int(ranks), chosen_directory(directory), resumable=resumable
+        arguments, ranks, directory, resumable=resumable, takes_input=takes_input
     )
 
 

@@ -1,4 +1,4 @@
-"""The progress display: a bar on a terminal, and plain lines anywhere else."""
+"""The progress display: a bar on a terminal or in a notebook, and plain lines anywhere else."""
 
 import os
 import sys
@@ -9,9 +9,17 @@ from typing import Protocol
 
 from chares.job import clock
 from chares.runtime.job import control_thread, rank
-from chares.runtime.job.console import TERMINAL, duration, is_on_terminal, tell
+from chares.runtime.job.console import (
+    TERMINAL,
+    duration,
+    is_in_notebook,
+    is_on_terminal,
+    redraw,
+    tell,
+)
 
-_SECONDS_BETWEEN_LINES = 5.0
+_SECONDS_BETWEEN_LINES, _SECONDS_BETWEEN_REDRAWS = 5.0, 0.25
+_BAR_COLUMNS = 20
 _TEXT_COLUMNS = 72  # The bar leaves this many columns for text, if it can.
 
 # A display takes the fraction done, or None once the work is over, and the text to show.
@@ -88,6 +96,8 @@ def _last_save(now: float) -> str | None:
 def _display(title: str, quiet: bool) -> AbstractContextManager[Show]:
     if quiet:
         return _nothing(title)
+    if is_in_notebook():
+        return _redrawn_line(title)
     return _bar(title) if is_on_terminal() else _lines(title)
 
 
@@ -106,6 +116,22 @@ def _lines(title: str) -> Iterator[Show]:
             shown_at = time.monotonic()
             state = "done" if fraction is None else f"{fraction:.0%}"
             tell(f"{title}: {_joined(state, text)}")
+
+    yield show
+
+
+@contextmanager
+def _redrawn_line(title: str) -> Iterator[Show]:
+    shown_at = 0.0
+
+    def show(fraction: float | None, text: str) -> None:
+        nonlocal shown_at
+        if fraction is None:
+            tell(f"{title}: {_joined('done', text)}")
+        elif time.monotonic() - shown_at >= _SECONDS_BETWEEN_REDRAWS:
+            shown_at = time.monotonic()
+            bar = ("█" * round(_BAR_COLUMNS * min(fraction, 1))).ljust(_BAR_COLUMNS, "░")
+            redraw(f"{title}: {bar} {_joined(f'{fraction:.0%}', text)}")
 
     yield show
 

@@ -7,18 +7,18 @@ with `_chares_`.
 import inspect
 import itertools
 import operator
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NoReturn
 
-from chares.patterns.slices import Slice
+from chares.patterns.slices import Slice, SliceMethod
 from chares.reducers import Reducer
 from chares.runtime import run_scope, scheduler
 from chares.runtime.chare_base import ChareBase, class_of
 from chares.runtime.class_names import set_saved_name
-from chares.runtime.codec import Handle, Tag
-from chares.runtime.collective_steps import CollectiveChare, in_step, running_step
-from chares.runtime.futures import CallTarget, describe
-from chares.runtime.marshalling import pack_arguments
+from chares.runtime.codec import Handle, Tag, value_types
+from chares.runtime.collective_steps import CollectiveChare, CollectiveStep, in_step, running_step
+from chares.runtime.futures import CallTarget, Future, describe
+from chares.runtime.marshalling import PendingArguments, pack_arguments
 from chares.runtime.placement import SINGLE, ChareCollection
 from chares.runtime.reductions import COLLECT
 
@@ -31,7 +31,7 @@ class ProxyMethod:
     def __init__(self, run: run_scope.RunScope, target: CallTarget) -> None:
         self._run, self._target = run, target
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Future:
         """Sends the call now, and returns a future. Many elements give a list in index order."""
         return (self._run.scheduler or self._refuse()).call(self._target, args, kwargs, COLLECT)
 
@@ -39,7 +39,7 @@ class ProxyMethod:
         """Sends a call that has no reply. If the method raises, the job ends."""
         (self._run.scheduler or self._refuse()).send(self._target, args, kwargs)
 
-    def reduce(self, reducer: Reducer, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
+    def reduce(self, reducer: Reducer, /, *args: Any, **kwargs: Any) -> Future:
         """Calls every element, and combines the results in a fixed tree over the indices."""
         if self._target[1] is not None:
             raise TypeError(
@@ -52,10 +52,22 @@ class ProxyMethod:
             )
         return self._call(args, kwargs, reducer.name)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, ProxyMethod):
+            return NotImplemented
+        return self._run is other._run and self._target == other._target
+
+    def _parts(self) -> list[object]:
+        collection, index, method = self._target
+        return [self._run.proxy_classes[class_of(collection)](collection, index), method]
+
+    def __hash__(self) -> int:
+        return hash(self._target)
+
     def __repr__(self) -> str:
         return f"<method {describe(self._target)}>"
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Future:
         return (self._run.scheduler or self._refuse()).call(self._target, args, kwargs, reducer)
 
     def _refuse(self) -> NoReturn:
@@ -67,15 +79,15 @@ class _CollectiveMethod(ProxyMethod):
 
     __slots__ = ()
 
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[Any]:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Future:
         return self._call(args, kwargs, COLLECT)
 
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Awaitable[Any]:
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Future:
         here = self._run.scheduler or self._refuse()
-        arguments = pack_arguments(self._target, args, kwargs)
+        arguments = pack_arguments(self._target, args, kwargs, may_wait=True)
         step, future = here.steps.begin_call(self._target, here.runner.task, here.runner.chare)
-        token = next(here.replies.tokens)
-        here.send(self._target, in_step(step, arguments, self._target), None, token, reducer)
+        token = future.work = next(here.replies.tokens)
+        self._send_in(step, arguments, token, reducer)
         here.replies.expected[token] = future
         return future
 
@@ -83,10 +95,22 @@ class _CollectiveMethod(ProxyMethod):
         here = self._run.scheduler or self._refuse()
         running = running_step.get()
         if running is not None and running.is_target(self._target):
-            arguments = pack_arguments(self._target, args, kwargs)
-            here.send(self._target, in_step(running.step, arguments, self._target), None)
+            self._send_in(running.step, pack_arguments(self._target, args, kwargs, may_wait=True))
         else:
             here.send(self._target, args, kwargs)
+
+    def _send_in(
+        self,
+        step: CollectiveStep,
+        packed: object,
+        token: int | None = None,
+        reducer: str | None = None,
+    ) -> None:
+        here, arguments = scheduler.current(), in_step(step, packed, self._target)
+        if type(arguments) is PendingArguments:
+            here.deferred.add(self._target, arguments, token, reducer)
+        else:
+            here.send(self._target, arguments, None, token, reducer)
 
 
 class Proxy(Handle, tag=Tag.PROXY):
@@ -173,7 +197,18 @@ class Proxy(Handle, tag=Tag.PROXY):
         return proxy_to(ChareCollection.of(parts[:-1]), parts[-1])
 
 
+def _method_of(proxy: Proxy, name: str) -> ProxyMethod:
+    if name.startswith("_"):
+        raise ValueError(f"{name} is private, so a proxy cannot call it")
+    method: ProxyMethod = getattr(proxy, name)
+    return method
+
+
+value_types.define(
+    "chares:method", ProxyMethod, ProxyMethod._parts, _method_of, Proxy, str, subclasses=True
+)
 set_saved_name(Slice, "chares:Slice")
+set_saved_name(SliceMethod, "chares:SliceMethod")
 # A proxy refuses assignment, so its constructor sets the slots through their descriptors.
 _set_collection = vars(Proxy)["_chares_collection"].__set__
 _set_index = vars(Proxy)["_chares_index"].__set__

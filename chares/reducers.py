@@ -2,23 +2,31 @@
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from chares.runtime.class_names import UnknownClassError
+from chares.runtime.codec import value_types
 from chares.runtime.protocols.reduction import Combine
 from chares.runtime.reductions import plain_reducers, reducers
 
 _NUMPY = np.ndarray, np.generic
 
 
-@dataclass(frozen=True)
 class Reducer:
     """A function that combines two results, and the name by which other ranks find it."""
 
-    name: str
-    combine: Combine
+    def __init__(self, name: str, combine: Combine) -> None:
+        self.name, self.combine = name, combine
+
+    def __repr__(self) -> str:
+        return f"<reducer {self.name}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A reducer that a driver sends to its ranks is registered there too."""
+        is_ours = ":" not in self.name
+        return (_named, (self.name,)) if is_ours else (_register, (self.name, self.combine))
 
     def __call__(self, left: Any, right: Any) -> Any:
         return self.combine(left, right)
@@ -39,7 +47,18 @@ def reducer(combine: Combine, /) -> Reducer:
 def _register(name: str, combine: Combine, for_numbers: Combine | None = None) -> Reducer:
     reducers[name] = combine
     plain_reducers[name] = for_numbers or combine
-    return Reducer(name, combine)
+    _by_name[name] = Reducer(name, combine)
+    return _by_name[name]
+
+
+def _named(name: str) -> Reducer:
+    if name not in _by_name:
+        raise UnknownClassError(name, "reducer")
+    return _by_name[name]
+
+
+_by_name: dict[str, Reducer] = {}
+value_types.define("chares:reducer", Reducer, lambda each: [each.name], _named, str)
 
 
 def _itemwise(operation: Combine) -> Combine:

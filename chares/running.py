@@ -1,24 +1,40 @@
-"""`chares.run`, which runs this process's rank of a job."""
+"""`chares.run`, which runs a job, and `chares.exit`, which ends one early."""
 
 import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from functools import partial
+from typing import Any, NoReturn
 
 # Messages and checkpoints name these modules' classes and reducers, and decoding never imports.
 import chares.patterns.channels
-import chares.patterns.tasks  # noqa: F401
+import chares.tasks  # noqa: F401
 from chares.chare import Chare, check_class
-from chares.job import begun, chosen_directory, job_lock, launch, link_directory, rank, rank_count
+from chares.job import (
+    begun,
+    checked_rank_count,
+    chosen_directory,
+    job_lock,
+    launch,
+    link_directory,
+    rank,
+    usual_rank_count,
+)
+from chares.runtime import scheduler
 from chares.runtime.balancers import Balancer, refine
+from chares.runtime.codec import UnsendableError, encode
 from chares.runtime.errors import InputError
 from chares.runtime.job import exit_handling, supervisor_client
-from chares.runtime.job.bootstrap import FIRST_FOLDER, open_transport, rank_in_environment
+from chares.runtime.job.bootstrap import (
+    FIRST_FOLDER,
+    open_transport,
+    rank_and_count,
+    rank_in_environment,
+)
 from chares.runtime.job.control_thread import listening_for_requests
 from chares.runtime.job.coordinator import ActorProgram
-from chares.runtime.job.rank import Rank
+from chares.runtime.job.rank import JobExit, Rank
 from chares.runtime.job.settings import JobSettings
 from chares.runtime.job.stack_dumper import serving_stack_dumps
 from chares.runtime.run_directory.directory import SIMULATED
@@ -28,6 +44,7 @@ def run(
     main: type[Chare],
     /,
     *args: Any,
+    ranks: int | None = None,
     directory: str | os.PathLike[str] | None = None,
     version: str | None = None,
     balance_every: float | None = None,
@@ -43,8 +60,10 @@ def run(
     `balance_every`, the `balancer` is run about that many seconds apart. A job that is not
     `resumable` saves nothing and takes no lock, and a signal ends it at once.
 
-    If `CHARES_RANKS`, `CHARES_HOSTS` or `CHARES_HOSTFILE` asks for ranks, and no launcher has
-    started any, the script is run again as a supervised job, and this process exits when that does.
+    With `ranks`, this process starts that many, sends them its code, and gets the result. If only
+    `CHARES_RANKS`, `CHARES_HOSTS` or `CHARES_HOSTFILE` asks for ranks, a script is run again as a
+    supervised job, and exits when that does. Ranks that a launcher has started are used as they
+    are.
     """
     check_class(main)
     if not callable(getattr(main, "main", None)):
@@ -54,8 +73,20 @@ def run(
     with _reported_plainly():
         settings = JobSettings.read()
         directory = chosen_directory(directory)
+        if ranks is not None:
+            settings = settings._replace(ranks=settings.ranks or checked_rank_count(ranks))
         if settings.asks_for_ranks and not settings.is_simulated and rank_in_environment() is None:
-            _launch_script(directory, resumable)
+            if ranks is not None or not _is_script():
+                from chares.driver.launching import run_on_ranks
+
+                job = partial(run, main, *args, directory=directory, version=version)
+                job = partial(
+                    job, balance_every=balance_every, balancer=balancer, resumable=resumable
+                )
+                count = settings.ranks or usual_rank_count()
+                return run_on_ranks(job, count, directory=directory, resumable=resumable)
+            os.chdir(FIRST_FOLDER)
+            launch(directory=directory, resumable=resumable)
         if resumable and settings.dir_link and not supervisor_client.config and rank() == 0:
             link_directory(settings.dir_link, directory)
     program = ActorProgram(main, args, directory, version, balance_every, balancer, resumable)
@@ -69,7 +100,7 @@ def run(
             apart = program._replace(directory=program.directory / SIMULATED)
             return simulate_from_settings(apart, settings)
         supervisor_client.report(resumable=resumable)
-        if rank_count() > 1:
+        if (rank_and_count() or (0, 1))[1] > 1:
             exit_handling.install_excepthook()
         here = Rank(open_transport(), program)
         control_thread = (
@@ -99,13 +130,20 @@ def _reported_plainly() -> Iterator[None]:
         raise
 
 
-def _launch_script(directory: Path, resumable: bool) -> None:
+def _is_script() -> bool:
+    """Returns whether running this command again would run the same program."""
     file = getattr(sys.modules["__main__"], "__file__", None)
-    is_script = os.path.isfile(file) if file else sys.argv[:1] == ["-c"]
-    if not is_script or hasattr(sys, "ps1") or sys.flags.inspect:
-        raise InputError(
-            "CHARES_RANKS, CHARES_HOSTS or CHARES_HOSTFILE asks for ranks, which cannot run what "
-            "was typed in a notebook or at a prompt; put the program in a file, or unset it"
-        )
-    os.chdir(FIRST_FOLDER)
-    launch(directory=directory, resumable=resumable)
+    is_repeatable = os.path.isfile(file) if file else sys.argv[:1] == ["-c"]
+    return is_repeatable and not (hasattr(sys, "ps1") or sys.flags.inspect)
+
+
+def exit(value: object = None, /) -> NoReturn:
+    """Ends the job from any method, and has `chares.run` return the value.
+
+    Calls and tasks that have not started are dropped, and suspended methods are cancelled.
+    """
+    scheduler.current()
+    try:
+        raise JobExit(encode(value))
+    except UnsendableError as error:
+        raise error.named("the value", "of chares.exit") from None

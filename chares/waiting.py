@@ -1,9 +1,12 @@
 """The things that a coroutine can wait for, other than a call."""
 
+import functools
 import inspect
 import os
+import sys
 from collections.abc import Awaitable, Callable, Hashable
-from typing import Any
+from contextvars import copy_context
+from typing import TYPE_CHECKING, Any
 
 from chares.proxy import Proxy, address_of
 from chares.runtime import scheduler
@@ -11,28 +14,48 @@ from chares.runtime.chare_base import PING
 from chares.runtime.conditions import Condition
 from chares.runtime.futures import Future
 from chares.runtime.job import rank
+from chares.runtime.marshalling import name_of_function
 from chares.runtime.placement import MAIN_ID
 from chares.runtime.services import TIMEOUT_SECONDS
 
+if TYPE_CHECKING:
+    import concurrent.futures
 
-def gather(*awaitables: Awaitable[Any]) -> Awaitable[list[Any]]:
+    Waitable = Awaitable[Any] | concurrent.futures.Future[Any]
+
+
+def gather(*awaitables: "Waitable") -> Future:
     """Returns the results of calls and coroutines, in order. The first failure raises at once."""
-    here = scheduler.current()
-    assert here.runner.latest is not None
-    parts = []
-    for awaitable in awaitables:
-        if isinstance(awaitable, Future):
-            parts.append(awaitable)
-        elif inspect.isawaitable(awaitable):
-            coroutine = awaitable if inspect.iscoroutine(awaitable) else _awaiting(awaitable)
-            here.steps.prepare_children(here.runner.task)
-            parts.append(here.spawn(coroutine, *here.runner.latest))
-        else:
-            raise TypeError(
-                f"gather takes calls and coroutines, not a {type(awaitable).__name__}; "
-                "to pass a list of them, write gather(*calls)"
-            )
-    return here.gather(parts)
+    hint = "; to pass a list of them, write gather(*calls)"
+    return scheduler.current().gather([_future_of(each, "gather", hint) for each in awaitables])
+
+
+async def wait_for(call: "Waitable", seconds: float | None) -> Any:
+    """Returns the result of a call, a task, a coroutine or a `concurrent.futures.Future`.
+
+    If it has not come within `seconds`, this cancels it and raises `TimeoutError`.
+    """
+    if seconds is not None and not seconds >= 0:
+        raise ValueError(f"cannot wait for {seconds} seconds")
+    here, future = scheduler.current(), _future_of(call, "wait_for", "")
+    if seconds is not None and not future.done:
+        timer = here.sleep(seconds)
+        timer.source = future.awaited()
+        future.watch(lambda _: None if timer.done else timer.finish())
+        try:
+            await timer
+        finally:
+            here.timers.drop(timer)
+            is_late = future.cancel()
+        if is_late:
+            raise TimeoutError(f"{timer.source} did not finish within {seconds:g} s")
+    return await future
+
+
+def to_thread(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future:
+    """Starts blocking work on a thread, so that this rank's other methods can run meanwhile."""
+    work = functools.partial(copy_context().run, function, *args, **kwargs)
+    return scheduler.current().threads.run(work, f"{name_of_function(function)} on a thread")
 
 
 def sleep(seconds: float) -> Awaitable[None]:
@@ -92,6 +115,22 @@ async def checkpoint(every_seconds: float = 0, *, timeout: float = TIMEOUT_SECON
     if here.coordinator is None or not is_main:
         raise RuntimeError("only main can checkpoint, because main is what a restart enters again")
     await here.coordinator.checkpoint(every_seconds, timeout)
+
+
+def _future_of(waitable: Any, taker: str, hint: str) -> Future:
+    here = scheduler.current()
+    if isinstance(waitable, Future):
+        return waitable
+    if (module := sys.modules.get("concurrent.futures")) and isinstance(waitable, module.Future):
+        return here.threads.follow(waitable, "a concurrent.futures.Future")
+    if not inspect.isawaitable(waitable):
+        raise TypeError(
+            f"{taker} takes calls and coroutines, not a {type(waitable).__name__}{hint}"
+        )
+    assert here.runner.latest is not None
+    here.steps.prepare_children(here.runner.task)
+    coroutine = waitable if inspect.iscoroutine(waitable) else _awaiting(waitable)
+    return here.spawn(coroutine, *here.runner.latest)
 
 
 async def _awaiting(awaitable: Awaitable[Any]) -> Any:

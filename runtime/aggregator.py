@@ -1,7 +1,8 @@
 """Batches outgoing records into frames, relays broadcasts, and queues arrivals in sending order.
 
 A signal is a record that bypasses the queue and is not counted as work. Quiescence waves, pauses
-and the end of the job all use signals.
+and the end of the job all use signals. While the rank is listening, the progress thread handles an
+urgent signal even in the middle of a method, and keeps any other frame for later.
 
 A call leaves when it is made, so that its receiver can start while the sender's method goes on.
 Only the later calls of a burst are batched. If the method then turns to long work, the progress
@@ -12,13 +13,13 @@ send, a lock keeps the two threads apart. Appending a record to a batch needs no
 import math
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import msgpack
 
 from chares.runtime.buffers import Buffer
-from chares.runtime.codec import TOO_LARGE, Payload
+from chares.runtime.codec.wire import TOO_LARGE, Payload
 from chares.runtime.failures import Failure, capture_failure
 from chares.runtime.progress_thread import ProgressThread
 from chares.runtime.protocols.broadcast import OrderStamps, ReorderBuffer
@@ -37,7 +38,7 @@ BATCH_SECONDS = 200e-6
 _SINGLES_WHEN_IDLE, _MOST_SINGLES = 8, 32
 _PAUSE_SECONDS, _SECONDS_A_SINGLE = 1e-3, 25e-6
 
-_BATCH, _BROADCAST, _SIGNAL = range(3)
+_BATCH, _BROADCAST, _SIGNAL, _URGENT = range(4)
 _PAYLOAD, _FAILURE, _BIG_INTEGER = range(3)
 
 
@@ -72,6 +73,9 @@ class MessageAggregator:
         self._progress: ProgressThread | None = None
         if transport.allows_threads:
             self._progress = ProgressThread(self._send_more, lambda: self.sent)
+        self.on_urgent = on_signal
+        self.is_listening = False
+        self._kept: list[Frame] = []
         self._stamps = OrderStamps()
         self._arrivals: defaultdict[int, ReorderBuffer[list[Record]]] = defaultdict(ReorderBuffer)
         # These hold the arrays of the frame that is being packed, and of the one being unpacked.
@@ -100,6 +104,15 @@ class MessageAggregator:
         else:
             self.batches[destination] = [record]
             self._wake_progress_thread()
+
+    def send_now(self, destination: int, record: Record) -> None:
+        """Sends a record ahead of any batch. The progress thread may call this too."""
+        with self._lock:
+            self._send_batch(destination, [record])
+
+    def listen(self) -> None:
+        self.is_listening = True
+        self._wake_progress_thread()
 
     def flush(self) -> None:
         with self._lock:
@@ -130,8 +143,10 @@ class MessageAggregator:
             self._singles = _SINGLES_WHEN_IDLE
         if self._is_shared:
             with self._lock:
-                self.transport.wait(until)
-                self._is_shared = bool(self.transport.pending or self.batches)
+                if not self._kept:
+                    self.transport.wait(until)
+                has_work = self.transport.pending or self.batches or self._kept
+                self._is_shared = bool(has_work or self.is_listening)
         else:
             self.transport.wait(until)
 
@@ -148,9 +163,9 @@ class MessageAggregator:
                 stamp = self._stamps.for_broadcast()
                 self._relay(self._rank, self._pack((_BROADCAST, self._rank, stamp, [record])))
 
-    def signal(self, destination: int, record: Record) -> None:
+    def signal(self, destination: int, record: Record, is_urgent: bool = False) -> None:
         with self._lock:
-            frame = self._pack((_SIGNAL, self._rank, None, record))
+            frame = self._pack((_URGENT if is_urgent else _SIGNAL, self._rank, None, record))
             if self._trace:
                 self._trace.frame(SENT, True, destination, frame)
             self.transport.send(destination, frame)
@@ -159,7 +174,8 @@ class MessageAggregator:
         """Queues the records that have arrived, and handles any signals."""
         if self._is_shared:
             with self._lock:
-                frames = self.transport.receive()
+                frames: Sequence[Frame] = [*self._kept, *self.transport.receive()]
+                self._kept.clear()
         else:
             frames = self.transport.receive()
         for frame in frames:
@@ -174,7 +190,7 @@ class MessageAggregator:
             )
             if self._trace:
                 source = self.tree.parent(origin) if kind == _BROADCAST else origin
-                self._trace.frame(RECEIVED, kind == _SIGNAL, source, frame)
+                self._trace.frame(RECEIVED, kind >= _SIGNAL, source, frame)
             if kind == _BATCH:
                 self._due[origin] = 0.0  # An answer to it will leave at once.
                 released = self._arrivals[origin].batch(stamp, records)
@@ -183,7 +199,7 @@ class MessageAggregator:
                     self._relay(origin, frame)
                 released = self._arrivals[origin].broadcast(stamp.get(self._rank, 0), records)
             else:
-                self._on_signal(records)
+                (self._on_signal if kind == _SIGNAL else self.on_urgent)(records)
                 continue
             self.received += 1
             for records in released:
@@ -241,6 +257,8 @@ class MessageAggregator:
                     records = batch[:]
                     del batch[: len(records)]
                     self._send_batch(destination, records)
+                if self.is_listening:
+                    self._answer_urgent_signals()
                 left = math.inf
                 # MPICH advances only one send at each try.
                 while 0 < len(self.transport.pending) < left:
@@ -251,7 +269,17 @@ class MessageAggregator:
                 return False
             finally:
                 self._lock.release()
-        return bool(self.transport.pending) or any(list(self.batches.values()))
+        return self.is_listening or bool(self.transport.pending) or any(list(self.batches.values()))
+
+    def _answer_urgent_signals(self) -> None:
+        for frame in self.transport.receive():
+            if frame[0][1] != _URGENT:  # A frame's kind is its second byte.
+                self._kept.append(frame)
+                continue
+            _, origin, _, signal = msgpack.unpackb(frame[0], use_list=False)
+            if self._trace:
+                self._trace.frame(RECEIVED, True, origin, frame)
+            self.on_urgent(signal)
 
     def _pack(self, contents: Record) -> Frame:
         try:

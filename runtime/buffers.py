@@ -4,6 +4,7 @@ The C library gives a large block back to the kernel when it is freed, and fault
 takes longer than filling it. So the last few blocks are kept for messages of the same size.
 """
 
+import contextlib
 import weakref
 from collections import deque
 
@@ -12,25 +13,38 @@ from numpy.typing import NDArray
 
 Buffer = NDArray[np.uint8]
 
-_KEPT_SIZES = range(1 << 22, (1 << 27) + 1)
-_spares: deque[Buffer] = deque(maxlen=3)
+
+class BufferPool:
+    """Any thread may use one. A size that it does not have makes it drop all that it has."""
+
+    def __init__(self, kept_sizes: range, most_spares: int) -> None:
+        self._kept_sizes = kept_sizes
+        self._spares: deque[Buffer] = deque(maxlen=most_spares)
+
+    def allocate(self, size: int) -> Buffer:
+        if size not in self._kept_sizes:
+            return np.empty(size, np.uint8)
+        block = self._spare_of(size)
+        if block is None:
+            self.drop_spares()
+            block = np.empty(size, np.uint8)
+        # NumPy would make the block the base of every view. With a memoryview between them, each
+        # view keeps the buffer alive instead.
+        buffer = np.frombuffer(block.data, np.uint8)
+        weakref.finalize(buffer, self._spares.append, block).atexit = False
+        return buffer
+
+    def drop_spares(self) -> None:
+        self._spares.clear()
+
+    def _spare_of(self, size: int) -> Buffer | None:
+        with contextlib.suppress(IndexError):
+            for _ in range(len(self._spares)):
+                if len(block := self._spares.pop()) == size:
+                    return block
+                self._spares.appendleft(block)
+        return None
 
 
-def allocate(size: int) -> Buffer:
-    if size not in _KEPT_SIZES:
-        return np.empty(size, np.uint8)
-    while _spares:
-        block = _spares.pop()
-        if len(block) == size:
-            break
-    else:
-        block = np.empty(size, np.uint8)
-    # NumPy would make the block the base of every view. With a memoryview between them, each view
-    # keeps the buffer alive instead.
-    buffer = np.frombuffer(block.data, np.uint8)
-    weakref.finalize(buffer, _spares.append, block).atexit = False
-    return buffer
-
-
-def drop_spares() -> None:
-    _spares.clear()
+_of_this_rank = BufferPool(range(1 << 22, (1 << 27) + 1), 3)
+allocate, drop_spares = _of_this_rank.allocate, _of_this_rank.drop_spares

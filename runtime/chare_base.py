@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from chares.runtime import run_scope
 from chares.runtime.class_names import find_class, name_of, with_present_names
-from chares.runtime.codec import Payload, UnsendableError, are_names
+from chares.runtime.codec.own_code import own_packages
+from chares.runtime.codec.sharing import ExportFuture, encode_state
+from chares.runtime.codec.wire import Payload, UnsendableError, are_names
 from chares.runtime.placement import ChareCollection
-from chares.runtime.state_codec import ExportFuture, encode_state
 
-# Every chare has these two methods. Calls to them queue like any others.
-PING, DESTROY = "_chares_ping", "_chares_destroy"
+# Every chare has these methods. Calls to them queue like any others.
+PING, DESTROY, CANCEL = "_chares_ping", "_chares_destroy", "_chares_cancel"
 # This method delivers a message of an allreduce. A call to it on a destroyed member is dropped.
 ALLREDUCE_MESSAGE = "_chares_allreduce_message"
 
@@ -24,9 +26,14 @@ class ChareBase:
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         name_of(cls)
+        own_packages.add(cls.__module__.partition(".")[0])
 
     def _chares_ping(self) -> None:
         pass
+
+    def _chares_cancel(self, token: int) -> None:
+        assert run_scope.latest.scheduler is not None
+        run_scope.latest.scheduler.cancellation.close_method(self, token)
 
 
 def class_of(collection: ChareCollection) -> type[ChareBase]:

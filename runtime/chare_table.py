@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from chares.runtime.chare_base import ChareBase
 from chares.runtime.marshalling import Arguments
-from chares.runtime.placement import SINGLE, ChareCollection, Placement
+from chares.runtime.placement import SINGLE, TASKS_ID, ChareCollection, Placement
 from chares.runtime.records import Record
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class ChareTable:
         if collection_id in self.early:
             return True
         newest = self._newest.get(collection_id % self._placement.ranks, -1)
-        is_new = collection_id > newest and collection_id >= self.restored_below
+        is_new = newest < collection_id < TASKS_ID and collection_id >= self.restored_below
         return (
             is_new
             and collection_id not in self._placement.moved

@@ -18,9 +18,17 @@ _maybe_unreachable: set[str] = set()
 
 
 class UnknownClassError(LookupError):
-    """A message or a checkpoint names a class that this process has not defined."""
+    """A message or a checkpoint names code that this process has not defined, or registered."""
 
-    name: str
+    def __init__(self, name: str, noun: str = "class", *, is_unregistered: bool = False) -> None:
+        verb, remedy = ("defined", "define or import it")
+        if is_unregistered:
+            verb, remedy = "registered", "call chares.register for it"
+        super().__init__(
+            f"the {noun} {name} is not {verb} on this rank; {remedy} at the top level of the "
+            "program, before chares.run"
+        )
+        self.name, self.noun, self.is_unregistered = name, noun, is_unregistered
 
 
 def set_saved_name(cls: type, name: str) -> None:
@@ -33,11 +41,21 @@ def set_saved_name(cls: type, name: str) -> None:
         _maybe_unreachable.add(name)
 
 
+def has_saved_name(cls: type) -> bool:
+    return cls in _saved_names
+
+
 def add_alias(old_name: str, name: str, attributes: Mapping[str, str]) -> None:
     if old_name != name:
         _aliases[old_name] = name
     if attributes:
         _new_attributes.setdefault(name, {}).update(attributes)
+
+
+def alias_arguments() -> list[tuple[str, str, dict[str, str]]]:
+    """Returns the arguments of the calls of `add_alias` that would give another process ours."""
+    renamed = [(name, name, attributes) for name, attributes in _new_attributes.items()]
+    return [*((old, new, {}) for old, new in _aliases.items()), *renamed]
 
 
 def aliases_of(name: str) -> list[str]:
@@ -60,7 +78,7 @@ def name_of(cls: type) -> str:
     name = _saved_names.get(cls) or _path_of(cls)
     if _named.get(name) is not cls:
         _named[name] = cls
-        if _walk_to(name) is not cls:
+        if walk_to(name) is not cls:
             _maybe_unreachable.add(name)
     return name
 
@@ -75,7 +93,7 @@ def short_name(name: str) -> str:
 def unreachable_names() -> set[str]:
     """Returns the names in use that only this process knows, such as those of local classes."""
     _maybe_unreachable.difference_update(
-        [name for name in _maybe_unreachable if isinstance(_walk_to(name), type)]
+        [name for name in _maybe_unreachable if isinstance(walk_to(name), type)]
     )
     return set(_maybe_unreachable)
 
@@ -83,14 +101,9 @@ def unreachable_names() -> set[str]:
 def find_class(name: str) -> type:
     """Returns the class of that name, if this process has defined it. Nothing is ever imported."""
     name = _aliases.get(name, name)
-    found = _named.get(name) or _walk_to(name)
+    found = _named.get(name) or walk_to(name)
     if not isinstance(found, type):
-        error = UnknownClassError(
-            f"the class {name} is not defined on this rank; "
-            "define or import it at the top level of the program, before chares.run"
-        )
-        error.name = name
-        raise error
+        raise UnknownClassError(name)
     return found
 
 
@@ -98,7 +111,8 @@ def _path_of(cls: type) -> str:
     return f"{cls.__module__}:{cls.__qualname__}"
 
 
-def _walk_to(name: str) -> object:
+def walk_to(name: str) -> object:
+    """Returns whatever `module:qualified name` leads to, or None."""
     module, _, path = name.partition(":")
     found: object = sys.modules.get(module)
     for part in path.split("."):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from chares.runtime.chare_base import ChareBase
 from chares.runtime.codec import Payload, decode
 from chares.runtime.futures import CallTarget, CoroutineTask, Future
-from chares.runtime.marshalling import Arguments
+from chares.runtime.marshalling import Arguments, PendingArguments
 
 # A chare is identified by its class's name, its collection's id and its index.
 ChareIdentity = tuple[str, int, int]
@@ -121,6 +121,9 @@ class _BatchFuture(Future):
         Future.watch(self, self._note_seen)
         Future.watch(self, watcher)
 
+    def waiter_count(self) -> int:
+        return len(self.watchers) // 2
+
     def _note_seen(self, _: Future) -> None:
         self._batch.answered.add(self._method)
 
@@ -197,7 +200,13 @@ def in_step(step: CollectiveStep, arguments: Arguments, target: CallTarget) -> A
     """Returns the arguments of a call that carries its step. No other arguments are a dict."""
     running = running_step.get()
     count = running.count if running is not None and running.is_target(target) else 0
-    return {"step": step, "count": count, "arguments": arguments}
+
+    def wrapped(ready: Arguments) -> dict[str, Any]:
+        return {"step": step, "count": count, "arguments": ready}
+
+    if isinstance(arguments, PendingArguments):
+        return arguments._replace(wrap=wrapped)
+    return wrapped(arguments)
 
 
 def call_in_step(chare: Any, method: str, call: dict[str, Any], shared: bool) -> object:

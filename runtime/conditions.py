@@ -63,6 +63,11 @@ class Conditions:
             waiters.has_pass_queued = True
             self._queue.append((TEST_CONDITIONS, id(chare), key, waiters, True))
 
+    def abandon(self, chare: ChareBase, condition: Condition) -> None:
+        """Has the next pass remove the condition of a coroutine that has been cancelled."""
+        condition.predicate = lambda: True
+        self.note_change(chare, condition.key)
+
     def drop(self, chare: ChareBase) -> None:
         self.by_chare.pop(id(chare), None)
 

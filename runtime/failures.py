@@ -7,8 +7,17 @@ from collections.abc import Iterator
 from types import TracebackType
 
 from chares.runtime.codec import Payload, decode, encode
+from chares.runtime.codec.exceptions import exception_from, message_of, parts_of
 from chares.runtime.errors import RemoteError
-from chares.runtime.exception_codec import exception_from, message_of, parts_of
+
+# A traceback starts after the frames of these modules.
+_PASSING_ON = (
+    "chares.runtime.",
+    "chares.running",
+    "chares.driver.",
+    "chares.executor.",
+    "chares.tasks",
+)
 
 
 class Failure(Payload):
@@ -37,7 +46,7 @@ def capture_failure(error: BaseException, where: str) -> Failure:
     if is_unawaited and not hasattr(error, "__notes__"):
         error.add_note("A call to a chare gives a Future; put `await` before it for its result.")
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("chares.runtime."):
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_PASSING_ON):
         frames = frames.tb_next
     # The runtime is only passing the exception on.
     if frames is None and isinstance(error.__cause__, RemoteError):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextvars import copy_context
 from typing import Any
 
+from chares.runtime import run_scope
 from chares.runtime.chare_base import ChareBase
 from chares.runtime.failures import Failure, rebuild_exception
 from chares.runtime.placement import ChareCollection
@@ -20,7 +21,20 @@ def describe(target: CallTarget) -> str:
 class Future:
     """A value or a failure that is on its way."""
 
-    __slots__ = ("__weakref__", "done", "failure", "on_awaited", "source", "value", "watchers")
+    __slots__ = (
+        "__weakref__",
+        "done",
+        "failure",
+        "on_awaited",
+        "source",
+        "value",
+        "watchers",
+        "work",
+    )
+
+    # This is what a cancellation stops: a call's token, a coroutine, or a function to call. It is
+    # left unset if there is nothing.
+    work: "int | CoroutineTask | Callable[[], object]"
 
     def __init__(self, source: "CallTarget | str | Sequence[Future]") -> None:
         self.source = source
@@ -41,6 +55,13 @@ class Future:
     def __repr__(self) -> str:
         return f"<call to {self.awaited()}; await it for the result>"
 
+    def cancel(self) -> bool:
+        """Gives up the result, and stops the work if it can. Returns False if it has finished."""
+        if self.done or (scheduler := run_scope.latest.scheduler) is None:
+            return False
+        scheduler.cancellation.cancel(self)
+        return True
+
     def finish(self, value: Any = None, failure: Failure | None = None) -> None:
         self.done, self.value, self.failure = True, value, failure
         for watcher in self.watchers:
@@ -53,6 +74,9 @@ class Future:
             watcher(self)
         else:
             self.watchers.append(watcher)
+
+    def waiter_count(self) -> int:
+        return len(self.watchers)
 
     def is_awaited(self) -> bool:
         """Returns whether a failure has reached, or would reach, someone who waits for it."""
@@ -109,6 +133,7 @@ class CoroutineTask:
         "has_caller",
         "is_allreduce",
         "method",
+        "token",
         "waiting",
     )
 
@@ -120,6 +145,7 @@ class CoroutineTask:
         deliver: Callable[[Any], None],
         has_caller: bool = False,
         is_allreduce: bool = False,
+        token: int | None = None,
     ) -> None:
         self.coroutine = coroutine
         self.chare = chare
@@ -127,6 +153,7 @@ class CoroutineTask:
         self.deliver = deliver
         self.has_caller = has_caller  # A caller is waiting for a reply.
         self.is_allreduce = is_allreduce  # The task is one member's part in an allreduce.
+        self.token = token  # This identifies the call that it answers.
         self.waiting: Future | None = None
         # As under asyncio, it starts with a copy of its creator's context variables.
         self.context = copy_context()

@@ -26,7 +26,7 @@ _BRIEF_SECONDS = 0.05
 
 _NOT_ASYNCIO = (
     "a chare can await only calls, coroutines, and chares' own sleep, gather, until and their "
-    "like: its scheduler is not asyncio"
+    "like: its scheduler is not asyncio. Use chares.to_thread for blocking work"
 )
 
 
@@ -37,6 +37,8 @@ class MethodRunner:
         self, aggregator: MessageAggregator, queue: deque[Record], trace: "TraceRecorder | None"
     ) -> None:
         self.tasks: dict[CoroutineTask, None] = {}
+        # By token and the chare's id, this has the coroutines that a caller may cancel.
+        self.answering: dict[tuple[int, int], CoroutineTask] = {}
         self.task: CoroutineTask | None = None
         self.chare: ChareBase | None = None
         self.method = ""
@@ -90,15 +92,16 @@ class MethodRunner:
 
     def add(self, task: CoroutineTask) -> None:
         self.tasks[task] = self._tasks_by_chare.setdefault(id(task.chare), {})[task] = None
+        if task.token is not None:
+            self.answering[task.token, id(task.chare)] = task
 
     def tasks_of(self, chare: ChareBase | None) -> list[CoroutineTask]:
         """Returns a chare's unfinished coroutines, the oldest first."""
         return list(self._tasks_by_chare.get(id(chare), ()))
 
     def cancel(self, task: CoroutineTask) -> None:
-        """Closes a destroyed chare's coroutine. It raises whatever its `finally` blocks raise."""
+        """Closes a coroutine. It raises whatever its `finally` blocks raise."""
         self._remove(task)
-        self.conditions.drop(task.chare)
         task.context.run(task.coroutine.close)
 
     def advance(self, task: CoroutineTask) -> None:
@@ -145,6 +148,8 @@ class MethodRunner:
     def _remove(self, task: CoroutineTask) -> None:
         own = self._tasks_by_chare[id(task.chare)]
         del self.tasks[task], own[task]
+        if task.token is not None:
+            del self.answering[task.token, id(task.chare)]
         if not own:
             del self._tasks_by_chare[id(task.chare)]
 

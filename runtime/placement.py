@@ -12,6 +12,7 @@ SINGLE, ARRAY, GROUP, SHARED = range(4)
 
 # The main chare has this id. The runtime's services have negative ids.
 MAIN_ID = 0
+TASKS_ID = 1 << 60  # This is the group that runs tasks. No job counts up to its id.
 
 MOST_ELEMENTS = 2**31 - 1
 

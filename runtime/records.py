@@ -14,6 +14,7 @@ REPLY = 3  # token, result
 PARTIAL_RESULTS = 4  # reduction, nodes
 RESUME = 5  # task; never leaves the rank
 TEST_CONDITIONS = 6  # chare's id, key, waiters, whether the pass starts here; never leaves the rank
+CALLBACK = 7  # function; never leaves the rank, and any thread may append it
 
 
 def narrowed(broadcast: Record, indices: tuple[int, ...]) -> Record:

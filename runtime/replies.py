@@ -27,7 +27,7 @@ class PendingReplies:
         future = self.expected.pop(token, None)
         if future is None:  # Several ranks may each report that a broadcast failed.
             return
-        if type(packed) in ATOMS:
+        if type(packed) in ATOMS and not future.done:
             future.finish(packed)
             return
         try:
@@ -37,6 +37,8 @@ class PendingReplies:
         self.finish(future, result)
 
     def finish(self, future: Future, result: object) -> None:
+        if future.done:  # It has been cancelled.
+            return
         if type(result) is not Failure:
             future.finish(result)
             return

@@ -1,6 +1,5 @@
 """One rank's queue, and the loop that hands each record in it to the chare that it is for."""
 
-import heapq
 from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
@@ -8,20 +7,23 @@ from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from chares.runtime.aggregator import BATCH_SECONDS, MessageAggregator
-from chares.runtime.chare_base import ALLREDUCE_MESSAGE, ChareBase, allocate_chare, class_of
+from chares.runtime.cancellation import Cancellation
+from chares.runtime.chare_base import ALLREDUCE_MESSAGE, CANCEL, ChareBase, allocate_chare, class_of
 from chares.runtime.chare_table import ChareTable
 from chares.runtime.codec import ATOMS
 from chares.runtime.collective_steps import StepNumbering
+from chares.runtime.deferred_calls import DeferredCalls
 from chares.runtime.errors import destroyed_error
 from chares.runtime.failures import Failure, capture_failure
 from chares.runtime.futures import CallTarget, CoroutineTask, Future, gather_into
-from chares.runtime.marshalling import Arguments, pack_arguments, pack_result
+from chares.runtime.marshalling import Arguments, PendingArguments, pack_arguments, pack_result
 from chares.runtime.method_runner import MethodRunner
 from chares.runtime.placement import GROUP, SINGLE, ChareCollection, Placement
 from chares.runtime.protocols.reduction import ReductionNode
 from chares.runtime.records import (
     BROADCAST,
     CALL,
+    CALLBACK,
     CREATE,
     PARTIAL_RESULTS,
     REPLY,
@@ -32,6 +34,8 @@ from chares.runtime.records import (
 )
 from chares.runtime.reductions import IMMUTABLE, WAIT, Reduction, Reductions
 from chares.runtime.replies import PendingReplies
+from chares.runtime.threads import ThreadWaits
+from chares.runtime.timers import Timers
 from chares.runtime.transport import Transport
 
 if TYPE_CHECKING:
@@ -69,9 +73,11 @@ class Scheduler:
             self.rank, self.placement, self._send_partial_results, self.reply
         )
         self.steps = StepNumbering(self.rank)
-        self.timers: list[tuple[float, int, Future]] = []
-        # These timers only bound a wait, so they do not count as sleeping coroutines.
-        self.timeout_timers: set[Future] = set()
+        self.timers = Timers()
+        self.cancellation = Cancellation(self)
+        self.deferred = DeferredCalls(self)
+        self.threads = ThreadWaits(self)
+        self._deferred_calls = self.deferred.latest
         # In a pause, the records that would run the user's methods wait here. Otherwise it is None.
         self.held: list[Record] | None = None
         self.halted = False
@@ -81,13 +87,14 @@ class Scheduler:
         self.classes_created: set[str] = set()
         self.on_fatal = on_fatal
         self._poll_at = 0.0
-        self._handlers = {
+        self._handlers: dict[int, Callable[[Record], None]] = {
             BROADCAST: self._on_broadcast,
             CREATE: self._on_create,
             REPLY: self.replies.arrive,
             PARTIAL_RESULTS: self._on_partial_results,
             RESUME: self._on_resume,
             TEST_CONDITIONS: self.runner.conditions.test,
+            CALLBACK: lambda record: record[1](),
         }
 
     # A running method can ask for these.
@@ -119,7 +126,11 @@ class Scheduler:
         if len(args) == 1 and not kwargs and type(args[0]) in ATOMS:
             arguments = args[0]
         elif kwargs or (args and kwargs is not None):
-            arguments = pack_arguments(target, args, kwargs)
+            arguments = pack_arguments(target, args, kwargs, True)
+            if type(arguments) is PendingArguments:
+                return self.deferred.add(target, arguments, token, reducer)
+        if self._deferred_calls and self.deferred.earlier_than(target):
+            return self.deferred.add(target, arguments, token, reducer)
         collection, index, method = target
         number = collection.id
         if index is None:
@@ -150,11 +161,12 @@ class Scheduler:
         token = next(self.replies.tokens)
         self.send(target, args, kwargs, token, reducer)
         future = self.replies.expected[token] = Future(target)
+        future.work = token
         return future
 
     def sleep(self, seconds: float) -> Future:
         future = Future(f"chares.sleep({seconds:g})")
-        heapq.heappush(self.timers, (self.clock() + seconds, next(self.replies.tokens), future))
+        self.timers.add(future, self.clock() + seconds)
         return future
 
     def gather(self, parts: list[Future]) -> Future:
@@ -172,6 +184,7 @@ class Scheduler:
         """Runs a coroutine as part of a chare's method. Its result is not copied."""
         future = Future(title or getattr(coroutine, "__qualname__", "a coroutine"))
         task = CoroutineTask(coroutine, chare, method, partial(self.replies.finish, future))
+        future.work = task
         self.runner.add(task)
         self.queue.append((RESUME, task))
         return future
@@ -185,13 +198,13 @@ class Scheduler:
         """Runs what is ready, for a short while. Returns True if the rank is then idle."""
         queue = self.queue
         runner = self.runner
-        timers = self.timers
+        timers = self.timers.heap
         members = self.chare_table.members
         self.aggregator.collect()
         now = runner.now = self.clock()
         until = self._poll_at = now + BATCH_SECONDS
-        while timers and timers[0][0] <= now:
-            heapq.heappop(timers)[2].finish()
+        if timers and timers[0][0] <= now:
+            self.timers.fire(now)
         while queue and not self.halted:
             record = queue.popleft()
             if record[0] == CALL:  # Most records are calls, so those are handled inline.
@@ -284,7 +297,8 @@ class Scheduler:
             elif token is None:
                 self._deliver(chare, method, result, self._discard_result)
             else:
-                self._deliver(chare, method, result, partial(self._contribute, reduction, chare))
+                contribute = partial(self._contribute, reduction, chare)
+                self._deliver(chare, method, result, contribute, token)
             if runner.now >= self._poll_at:
                 self._poll()
                 if self.held is not None and collection_id >= 0 and (rest := tuple(waiting)):
@@ -312,7 +326,7 @@ class Scheduler:
             self.chare_table.early[collection_id].append(record)
         elif self.held is not None:
             self.held.append(record)
-        elif method == ALLREDUCE_MESSAGE:
+        elif method in (ALLREDUCE_MESSAGE, CANCEL):
             pass
         elif record[0] == CALL or not self.chare_table.had_none_of(collection_id):
             label = self.chare_table.label(collection_id, index if record[0] == CALL else None)
@@ -327,10 +341,15 @@ class Scheduler:
     # These pass on a method's result or failure.
 
     def _deliver(
-        self, chare: ChareBase, method: str, result: object, deliver: Callable[[Any], None]
+        self,
+        chare: ChareBase,
+        method: str,
+        result: object,
+        deliver: Callable[[Any], None],
+        token: int | None = None,
     ) -> None:
         if type(result) is CoroutineType:
-            task = CoroutineTask(result, chare, method, deliver, deliver != self._discard_result)
+            task = CoroutineTask(result, chare, method, deliver, token is not None, False, token)
             self.runner.add(task)
             self.runner.advance(task)
         else:
@@ -345,7 +364,8 @@ class Scheduler:
         if type(result) in ATOMS:
             self.aggregator.send(token % self.ranks, (REPLY, token, result))
         else:
-            self._deliver(chare, method, result, partial(self._answer_packed, token, chare, method))
+            answer = partial(self._answer_packed, token, chare, method)
+            self._deliver(chare, method, result, answer, token)
 
     def _answer_packed(self, token: int, chare: ChareBase, method: str, result: object) -> None:
         self.reply(token, self._packed(chare, method, result))

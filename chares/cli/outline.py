@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from chares.runtime import codec
-from chares.runtime.codec import ATOMS, Payload, Tag
+from chares.runtime.codec import ATOMS, Payload, Tag, wire
 
 _MOST_BITS = 1000  # Python refuses to print a number of very many digits.
 
@@ -19,9 +18,9 @@ class Outline(str):
 
 
 def outline(payload: Payload, tag: Tag, parts: Any) -> object:
-    """Decodes one tagged value as `codec.build` does, but gives a description of a complex one."""
+    """Decodes one tagged value as `wire.build` does, but gives a description of a complex one."""
     if tag == Tag.ARRAY:
-        array: Any = codec.build(payload, tag, parts)
+        array: Any = wire.build(payload, tag, parts)
         return Outline(f"{array.dtype} array of shape {array.shape}") if array.ndim else array
     if tag == Tag.READ_ONLY:
         return parts
@@ -29,9 +28,13 @@ def outline(payload: Payload, tag: Tag, parts: Any) -> object:
         fields = parts[1].items() if tag == Tag.RECORD else enumerate(parts[1])
         plain = (f", {name}={each!r:.30}" for name, each in fields if type(each) in ATOMS)
         return Outline(f"{parts[0].rpartition(':')[2]}{''.join(plain)}")
+    if tag in (Tag.VALUE, Tag.INSTANCE, Tag.REGISTERED, Tag.CODE):
+        name = parts if tag == Tag.CODE else parts[0]
+        plain = (f", {x!r:.30}" for x in parts[1:9] if tag == Tag.VALUE and type(x) in ATOMS)
+        return Outline(f"{name.rpartition(':')[2]}{''.join(plain)}")
     if tag in (Tag.PROXY, Tag.SHARED_ARRAY):
         return Outline("a proxy" if tag == Tag.PROXY else "a shared array")
-    value = codec.build(payload, tag, parts)
+    value = wire.build(payload, tag, parts)
     if isinstance(value, int) and value.bit_length() > _MOST_BITS:
         return Outline(f"a number of {value.bit_length():,} bits")
     return value

@@ -50,8 +50,23 @@ class Channel:
             return _take_first(inboxes, key)
         arrival = _PendingReceive(self)
         _table(self.owner, "_receivers").setdefault(key, []).append(arrival)
-        await chares.until(arrival, key=id(arrival))
+        try:
+            await chares.until(arrival, key=id(arrival))
+        except GeneratorExit:  # It has been cancelled, so its value is left for the next receiver.
+            self._give_up(arrival)
+            raise
         return arrival.values[0]
+
+    def _give_up(self, arrival: "_PendingReceive") -> None:
+        key, receivers = (self.peer, self.name), _table(self.owner, "_receivers")
+        if not arrival.values:
+            receivers[key].remove(arrival)
+            if not receivers[key]:
+                del receivers[key]
+        elif key in receivers:
+            self.owner.channel_put(*key, arrival.values[0])
+        else:
+            _table(self.owner, "_inboxes").setdefault(key, []).insert(0, arrival.values[0])
 
 
 def _table(chare: Endpoint, name: str) -> dict[Any, Any]:

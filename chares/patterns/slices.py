@@ -37,11 +37,11 @@ class Slice:
         return f"<slice of {len(self)} chares>"
 
 
+@dataclass(frozen=True)
 class SliceMethod:
     """One method of every element of a slice."""
 
-    def __init__(self, methods: list[Any]) -> None:
-        self._methods = methods
+    _methods: list[Any]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Awaitable[list[Any]]:
         return chares.gather(*[method(*args, **kwargs) for method in self._methods])

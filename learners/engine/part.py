@@ -2,15 +2,18 @@
 
 import copy
 import functools
+import importlib
 import json
 import os
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 
 import chares
+from chares.learners.console import stdout_to_stderr
 from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import check_not_input, remember_inputs
@@ -22,6 +25,9 @@ from chares.learners.engine.run_directory import model_path, report_path
 from chares.learners.features.upstream import model_in_use
 
 MOVE_IT = "move the features and learn(…) into a file of their own"
+
+# While this is set, a part is pickled with its data, to be trained, and not with its model.
+_is_sending_declarations = ContextVar("sending declarations", default=False)
 
 
 class Model(Protocol):
@@ -44,6 +50,7 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
     # By the base class of a family's learners, it has the family's part and recipe.
     families: ClassVar[dict[type, tuple[type["AnyPart"], type[AnyRecipe]]]] = {}
     recipe: Recipe[ModelT]
+    _unrevived: StoredModel | None = None  # A driver has sent it this model, which it had loaded.
 
     def __init_subclass__(
         cls, learner: type | None = None, recipe: type[AnyRecipe] | None = None
@@ -112,11 +119,18 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
         """Hands the model and its features to another process, as `multiprocessing` does."""
         from chares.learners.engine import pickling
 
+        if _is_sending_declarations.get():
+            stored = pickling.plain(self._whole_model()) if self._was_loaded else None
+            return object.__new__, (type(self),), [self.state_without_model(), stored]
         model, contents = self._pickled
         if model is not self.trained():  # A pool pickles its function again for every task.
             contents = pickling.dumps([self, self._whole_model()])
             self._pickled = self.trained(), contents
         return _unpickled, (contents,)
+
+    def __setstate__(self, state: "dict[str, object] | list[Any]") -> None:
+        attributes, stored = state if isinstance(state, list) else (state, None)
+        vars(self).update(attributes, _unrevived=stored)
 
     # The engine and other parts use what follows. The manual promises none of it.
 
@@ -142,7 +156,9 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
         if in_use is not None:
             return in_use
         # Threads that get here together each load an equal model, which is harmless.
-        if self._model is None:
+        if self._model is None and self._unrevived is not None:
+            self._model = self.revive(self._unrevived)
+        elif self._model is None:
             self._model = self._read(built_model(self))
         return self._model
 
@@ -152,7 +168,7 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
     def state_without_model(self) -> dict[str, object]:
         """The module that declared it stays behind too."""
         fresh: dict[str, object] = {"_home": {}, "_model": None, "_pickled": (None, b"")}
-        return vars(self) | fresh | {"_name": self.name}
+        return vars(self) | fresh | {"_name": self.name, "_unrevived": None}
 
     # A family may override these.
 
@@ -175,13 +191,19 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
         return chares.directory(self.recipe.origin.file)
 
     def _delegate(self, ranks: int) -> None:
-        """Has a supervised job import the part's file, find the part, and build it."""
-        origin = self.recipe.origin
-        if origin.file.suffix != ".py" or not origin.file.is_file():
-            raise chares.InputError(
-                f"the ranks cannot import {self.name}, which was declared in a notebook or at a "
-                f"prompt; {MOVE_IT} and import it from there, or call train() without ranks="
-            )
+        """Has a supervised job build the part, which its ranks are sent or else import."""
+        from pickle import PicklingError  # noqa: TID251
+
+        recipes, origin = recipes_of([self]), self.recipe.origin
+        resumable = all(x.can_be_reread() for each in recipes.values() for x in each.inputs())
+        has_file = origin.file.suffix == ".py" and origin.file.is_file()
+        # Importing a script would run its code again. But only then can the ranks read a stream.
+        if not has_file or (self._home.get("__name__") == "__main__" and resumable):
+            try:
+                return self._send_to_ranks(recipes, ranks, resumable)
+            except PicklingError as error:
+                if not has_file:
+                    raise chares.InputError(f"cannot train {self.name}: {error}") from None
         request = {
             "file": str(origin.file),
             "package": origin.package,
@@ -192,9 +214,31 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
             "path": list(map(str, sys.path)),
         }
         command = ["-P", "-m", "chares.learners.commands.train_on_ranks", json.dumps(request)]
-        inputs = (each for recipe in recipes_of([self]).values() for each in recipe.inputs())
-        resumable = all(each.can_be_reread() for each in inputs)
         chares.supervise(command, ranks, directory=self._directory, resumable=resumable)
+
+    def _send_to_ranks(self, recipes: dict[str, AnyRecipe], ranks: int, resumable: bool) -> None:
+        from pickle import PicklingError  # noqa: TID251
+
+        # Declaring a part imports the classes that its messages name, and unpickling it would not.
+        modules = [x for x in list(sys.modules) if re.match(r"chares\.learners\.(?!estimators)", x)]
+        build = functools.partial(_build_sent, modules, recipes, self._directory)
+        token = _is_sending_declarations.set(True)
+        try:
+            chares.run_on_ranks(build, ranks, directory=self._directory, resumable=resumable)
+        except Exception as error:
+            if isinstance(error, PicklingError) or getattr(error, "exit_status", 1) == 2:
+                raise
+            kind = "" if isinstance(error, chares.InputError) else f"{type(error).__name__}: "
+            raise RuntimeError(f"the job failed: {kind}{error}") from error.__cause__
+        finally:
+            _is_sending_declarations.reset(token)
+
+
+def _build_sent(modules: list[str], recipes: dict[str, AnyRecipe], directory: Path) -> None:
+    for name in modules:
+        importlib.import_module(name)
+    with stdout_to_stderr():
+        driver.build(recipes, directory)
 
 
 AnyPart = Part[Any, Any]

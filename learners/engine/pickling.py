@@ -62,14 +62,19 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, Input) and not (is_wrapper or isinstance(value, PathSource)):
             return LeftBehind, (str(value),)
         if isinstance(value, StoredModel):
-            fields = json.loads(json.dumps(value.fields))  # A model expects JSON's types.
-            return StoredModel, (value.kind, fields, dict(value.arrays))
+            value = plain(value)
+            return StoredModel, (value.kind, value.fields, value.arrays)
         if isinstance(value, functools.cached_property):  # It holds a lock before Python 3.12.
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
             options = value.cache_parameters()
             return _cached, (value.__wrapped__, options["maxsize"], options["typed"])
         return super().reducer_override(value)
+
+
+def plain(stored: StoredModel) -> StoredModel:
+    """Returns the model with JSON's types in its fields, as it would be when read from a file."""
+    return StoredModel(stored.kind, json.loads(json.dumps(stored.fields)), dict(stored.arrays))
 
 
 def dumps(value: object) -> bytes:

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 from chares import saved_as
 from chares.learners.console import Shown
 from chares.learners.data.store import Json, from_json
+from chares.learners.engine import html_tables
 from chares.learners.metrics.classification import Scores
 from chares.learners.metrics.regression import RegressionScores
 from chares.learners.metrics.scoring import Metric, supervised_scores_from_json
@@ -117,6 +118,21 @@ class Report(Shown, ABC):
         first, *training = self.training_lines()
         lines = [f"{self.name}: {first}", self.search, *training, self.cv, *self._score_lines()]
         return "\n".join(map(str, [x for x in lines if x is not None] + [f"model: {self.model}"]))
+
+    def _repr_html_(self) -> str:
+        """Makes a notebook show its scores as tables."""
+        first, *training = self.training_lines()
+        notes = [
+            f"{self.name}: {first}",
+            *training,
+            self.cv,
+            *self.warnings,
+            f"model: {self.model}",
+        ]
+        tables: dict[str, list[Mapping[str, object]]] = {}
+        for title, row in self.table_rows():
+            tables.setdefault(title, []).append(row)
+        return html_tables.page([str(each) for each in notes if each is not None], tables)
 
     def table_rows(self) -> Iterator[TableRow]:
         """Yields its scores as rows, which `chares report` shows."""

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from chares.runtime import codec
 from chares.runtime.chare_base import ChareBase, state_of
 from chares.runtime.checkpoints.manifest import expect
 from chares.runtime.checkpoints.state_decoding import decode_state
-from chares.runtime.codec import Payload, Tag, are_names
-from chares.runtime.state_codec import SharedObjects, encode_state, is_mutable
+from chares.runtime.codec import wire
+from chares.runtime.codec.sharing import SharedObjects, encode_state, is_mutable
+from chares.runtime.codec.wire import Payload, Tag, are_names
 
 
 def pack_element(chare: ChareBase, constructed: dict[str, int]) -> tuple[Payload, bool] | None:
@@ -34,13 +34,15 @@ def pack_element(chare: ChareBase, constructed: dict[str, int]) -> tuple[Payload
         has_own_way = type(chare).__getstate__ is not object.__getstate__
         is_empty = type(state) is dict and not state and (has_own_way or not constructed)
         # The constructor will map its files again, which is better than a copy of them.
-        return encode_state([state, originals], copies_files=False), not is_empty
+        payload = encode_state([state, originals], copies_files=False)
+        wire.check_code(payload)
+        return payload, not is_empty
     return None
 
 
 def unpack_element(payload: Payload, references: SharedObjects | None = None) -> Any:
     """Decodes the saved state of a group's element. Call it within `attributing_errors_to`."""
-    return _decoded(payload, codec.build, references)[0]
+    return _decoded(payload, wire.build, references)[0]
 
 
 def unpack_into(chare: ChareBase, payload: Payload) -> Any:
@@ -48,7 +50,7 @@ def unpack_into(chare: ChareBase, payload: Payload) -> Any:
     views: set[int] = set()  # These share a buffer with other arrays, and must go on doing so.
 
     def build(payload: Payload, tag: Tag, parts: Any) -> object:
-        value = codec.build(payload, tag, parts)
+        value = wire.build(payload, tag, parts)
         if isinstance(value, np.ndarray) and tag == Tag.ARRAY and type(parts[3]) is list:
             views.add(id(value))
         return value

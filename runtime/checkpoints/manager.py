@@ -12,7 +12,7 @@ from chares.runtime.checkpoints.store import CheckpointStore
 from chares.runtime.class_names import present_name
 from chares.runtime.errors import InputError
 from chares.runtime.job import supervisor_client
-from chares.runtime.job.console import tell
+from chares.runtime.job.console import is_in_notebook, tell
 from chares.runtime.run_directory import event_log, ownership
 from chares.runtime.run_directory.directory import RunDirectory
 from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
@@ -166,10 +166,18 @@ class CheckpointManager:
             return False
         if changed and not anyway:
             resume = ", or go on anyway with chares --resume" if has_same_main else ""
-            raise InputError(
-                f"{' and '.join(changed)} changed since the checkpoint in {self._directory.path}; "
+            remedy = (
                 f"start again with chares --fresh{resume} "
                 "(under python or mpirun, set CHARES_START to fresh or resume)"
+            )
+            if is_in_notebook():
+                remedy = (
+                    f"to start again, call chares.remove_run({str(self._directory.path)!r}); to go "
+                    "on anyway, run %env CHARES_START=resume"
+                )
+            raise InputError(
+                f"{' and '.join(changed)} changed since the checkpoint in {self._directory.path}; "
+                f"{remedy}"
             )
         return True
 

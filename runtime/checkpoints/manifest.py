@@ -17,6 +17,7 @@ import xxhash
 from chares.runtime.checkpoints.program_identity import ProgramIdentity
 from chares.runtime.checkpoints.store import NAME as NAME
 from chares.runtime.class_names import UnknownClassError
+from chares.runtime.codec.instances import RestoreError
 from chares.runtime.errors import InputError
 from chares.runtime.job.console import printable
 from chares.runtime.placement import (
@@ -104,18 +105,26 @@ def is_count(value: object) -> bool:
 def attributing_errors_to(path: Path) -> Iterator[None]:
     """Reports any error in decoding a file as damage to that file.
 
-    The exceptions are a lack of memory, an unknown class, and a file that cannot be opened.
+    The exceptions are a lack of memory, an unknown class, a missing library, an error in the
+    program's own code, and a file that cannot be opened.
     """
     try:
         yield
     except (InputError, MemoryError):
         raise
     except UnknownClassError as error:
+        fault = (
+            "has not defined; define or import it before chares.run, give a renamed class that "
+            "name with @chares.saved_as"
+        )
+        if error.is_unregistered:
+            fault = "has not registered; if you expect it there, call chares.register for it"
         raise InputError(
-            f"{path} holds the class {_brief(error.name)}, which the program has not defined; "
-            "define or import it before chares.run, give a renamed class that name with "
-            "@chares.saved_as, or start again with chares --fresh"
+            f"{path} holds the {error.noun} {_brief(error.name)}, which the program {fault}, or "
+            "start again with chares --fresh"
         ) from None
+    except (RestoreError, ImportError) as error:
+        raise InputError(f"cannot restore {path}: {_brief(str(error))}") from None
     except OSError as error:
         if error.errno in (errno.EIO, errno.ESTALE):
             raise DamagedCheckpointError(path, str(error.strerror)) from None

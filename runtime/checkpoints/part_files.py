@@ -18,7 +18,7 @@ from chares.runtime.checkpoints.manifest import (
     is_count,
     reading,
 )
-from chares.runtime.codec import Payload, check_structure
+from chares.runtime.codec.wire import Payload, check_structure
 from chares.runtime.placement import ARRAY, SHARED, ChareCollection
 
 T = TypeVar("T")

@@ -1,16 +1,19 @@
 """Tells whether a checkpoint was written by the program that is about to resume it."""
 
-import dataclasses
+import contextlib
+import functools
 import itertools
 import sys
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_hexdigest as _hash
 
 from chares.runtime.class_names import name_of
-from chares.runtime.codec import Handle, encode, fields_of
+from chares.runtime.codec import ATOMS, Handle, encode, functions, wire
+from chares.runtime.codec.value_types import Unshared
 
 # This has digests of each thing that a checkpoint depends on. A thing is unchanged if any one of
 # its digests is.
@@ -20,11 +23,13 @@ ARGUMENTS, VERSION = "the arguments", "the version"
 
 def identify(main: type, arguments: tuple[object, ...]) -> ProgramIdentity:
     """Returns digests of the arguments, and of each imported file under the folder of `main`."""
-    identity = {ARGUMENTS: [_digest([sys.argv[1:], list(arguments)])]}
+    # A notebook's own arguments name a file that differs for each kernel.
+    flags = [] if "ipykernel" in "".join(sys.argv[:1]) else sys.argv[1:]
+    identity = {ARGUMENTS: [_digest([flags, list(arguments)])]}
 
     home = getattr(sys.modules.get(main.__module__), "__file__", None)
     if home is None:
-        return identity
+        return identity | _definitions([main, *arguments])
     import sysconfig
 
     folder = Path(home).absolute().parent
@@ -51,6 +56,40 @@ def differences(saved: ProgramIdentity, now: ProgramIdentity) -> list[str]:
     return [name for name in shared if set(saved[name]).isdisjoint(now[name])]
 
 
+def _definitions(roots: list[Any]) -> ProgramIdentity:
+    """Returns digests of a notebook's code, and of the global variables that this only reads."""
+    variables = vars(sys.modules["__main__"])
+    found: ProgramIdentity = {}
+    read: dict[str, None] = {}
+    written: set[str] = set()
+    seen: set[int] = set()
+    for value in roots:  # The list grows as it is read.
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if isinstance(value, FunctionType) and value.__globals__ is variables:
+            code = value.__code__
+            found.setdefault(code.co_qualname, []).append(functions.digest_of(code))
+            written.update(functions.global_names(code, "STORE"))
+            read |= (names := dict.fromkeys(functions.global_names(code)))
+            roots += [variables[name] for name in names if name in variables]
+        elif isinstance(value, type) and value.__module__ == "__main__":
+            roots += [*value.__bases__, *vars(value).values()]
+            constants = {x: y for x, y in vars(value).items() if type(y) in ATOMS and x[:2] != "__"}
+            found[value.__qualname__] = [_digest(dict(sorted(constants.items())))]
+        elif isinstance(value, staticmethod | classmethod | property):
+            roots.append(value.fget if isinstance(value, property) else value.__func__)
+        if not isinstance(value, type) and callable(value) and hasattr(value, "__wrapped__"):
+            roots.append(value.__wrapped__)
+    for name in read.keys() & variables.keys() - written:
+        value = variables[name]
+        # An empty collection is most likely one that the program fills.
+        if not callable(value) and not (isinstance(value, list | dict | set) and not value):
+            with contextlib.suppress(TypeError, RecursionError):
+                found[name] = [_digest(value)]
+    return {name: [_digest(sorted(digests))] for name, digests in sorted(found.items())}
+
+
 def _digests_of_code(source: bytes) -> list[str]:
     """Returns digests of the bytes and of the syntax tree.
 
@@ -62,27 +101,35 @@ def _digests_of_code(source: bytes) -> list[str]:
     return [_hash(source), _hash(tree)]
 
 
-def _digest(value: Any) -> str:
+def _digest(value: Any, within: tuple[int, ...] = ()) -> str:
     """Returns a digest of a value's contents.
 
     Its encoding would not do, since that may change, and each process orders a set differently.
     """
+    if type(value) is Unshared:
+        value = value.array
+    inner = functools.partial(_digest, within=(*within, id(value)))
     kind, parts = type(value).__name__, []
-    if isinstance(value, np.ndarray | np.generic):
+    is_array = type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic)
+    if id(value) in within:
+        kind, parts = "cycle", [str(within.index(id(value)))]
+    elif is_array and not value.dtype.hasobject:
         kind = "array"
         parts = [value.dtype.str, *map(str, value.shape), _hash(value.tobytes())]
     elif isinstance(value, Handle):
         kind = "handle"
-        parts = [_digest(value.__chares_parts__())]
-    elif dataclasses.is_dataclass(value):
+        parts = [inner(value.__chares_parts__())]
+    elif wire.is_record_class(type(value)):
         kind = name_of(type(value))
-        parts = [_digest(fields_of(value))]
-    elif isinstance(value, dict):
-        parts = list(map(_digest, itertools.chain(*value.items())))
-    elif isinstance(value, set | frozenset):
-        parts = sorted(map(_digest, value))
-    elif isinstance(value, list | tuple):
-        parts = list(map(_digest, value))
+        parts = [inner(wire.fields_of(value))]
+    elif type(value) is dict:
+        parts = list(map(inner, itertools.chain(*value.items())))
+    elif type(value) in (set, frozenset):
+        parts = sorted(map(inner, value))
+    elif type(value) in (list, tuple) or wire.is_named_tuple(type(value)):
+        parts = list(map(inner, value))
+    elif type(value) not in ATOMS and (form := wire.take_apart(value)):
+        parts = [inner(form[1])]
     else:
         parts = [_hash(encode(value).data)]
     return _hash(" ".join([kind, *parts]).encode(errors="surrogatepass"))

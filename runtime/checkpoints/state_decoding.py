@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from chares.runtime import codec
 from chares.runtime.checkpoints.manifest import checked_collection, expect, is_count
-from chares.runtime.codec import ATOMS, Payload, Tag, are_names
+from chares.runtime.codec import wire
+from chares.runtime.codec.sharing import SharedObjects
+from chares.runtime.codec.wire import ATOMS, Payload, Tag, are_names
 from chares.runtime.placement import ARRAY, GROUP, SINGLE
-from chares.runtime.state_codec import SharedObjects
 
 Build = Callable[[Payload, Tag, Any], object]
 
@@ -23,19 +23,22 @@ _PLAIN_DTYPE = re.compile(
 _MOST_AXES = 64
 
 # This has the allowed types of each part, for the tags whose parts are a list of fixed length.
-_LAYOUTS: dict[Tag, tuple[set[type], ...]] = {
+# None allows any type.
+_LAYOUTS: dict[Tag, tuple[set[type] | None, ...]] = {
     Tag.ARRAY: ({str, list}, {list}, {bool}, {bytes, int, list}),
     Tag.RECORD: ({str}, {dict}),
     Tag.NAMED_TUPLE: ({str}, {list}),
     Tag.PROXY: ({int}, {int}, {int}, {str}, {list}, {int, type(None)}),
     Tag.COMPLEX: ({float}, {float}),
+    Tag.INSTANCE: ({str}, {list}, {list, type(None)}, None),
+    Tag.REGISTERED: ({str}, None),
     Tag.SHARED_ARRAY: ({int}, {list}, {str, list}),
 }
 _SAVED_TAGS = {tag.value: tag for tag in Tag if tag != Tag.FUTURE}
 
 
 def decode_state(
-    payload: Payload, build: Build = codec.build, references: SharedObjects | None = None
+    payload: Payload, build: Build = wire.build, references: SharedObjects | None = None
 ) -> Any:
     """Decodes a state, which takes over the payload's buffers.
 
@@ -45,11 +48,11 @@ def decode_state(
     whole = set[int]()
     of_shared = (references or SharedObjects()).builders
 
-    def find_builder(code: int, _: bytes) -> codec.TagBuilder:
+    def find_builder(code: int, _: bytes) -> wire.TagBuilder:
         nonlocal unbuilt
         expect(code in _SAVED_TAGS, "a state has an unknown tag")
         unbuilt += 1
-        return codec.TagBuilder(functools.partial(check_and_build, _SAVED_TAGS[code]))
+        return wire.TagBuilder(functools.partial(check_and_build, _SAVED_TAGS[code]))
 
     def check_and_build(tag: Tag, parts: Any) -> object:
         nonlocal unbuilt
@@ -59,14 +62,14 @@ def decode_state(
             _check_array(payload, whole, *parts)
         return of_shared[tag](parts) if tag in of_shared else build(payload, tag, parts)
 
-    codec.check_structure(payload.data)
-    state = codec.unpack(payload.data, find_builder)
+    wire.check_structure(payload.data)
+    state = wire.unpack(payload.data, find_builder)
     expect(not unbuilt, "a state has a tag out of place")
     return state
 
 
 def decode_arguments(
-    payload: Payload, build: Build = codec.build
+    payload: Payload, build: Build = wire.build
 ) -> tuple[list[Any], dict[str, Any]]:
     """Decodes the arguments and keywords of a group's constructor."""
     both = decode_state(payload, build)
@@ -80,8 +83,10 @@ def _check(tag: Tag, parts: Any) -> None:
         is_sound = type(parts) is np.ndarray and not parts.ndim
     elif tag == Tag.READ_ONLY:
         is_sound = type(parts) not in (*ATOMS, list, dict)
-    elif tag == Tag.BIG_INTEGER:
+    elif tag in (Tag.BIG_INTEGER, Tag.CODE):
         is_sound = type(parts) is str
+    elif tag == Tag.VALUE:
+        is_sound = type(parts) is list and bool(parts) and type(parts[0]) is str
     elif tag == Tag.BYTE_ARRAY:
         is_sound = type(parts) is bytes
     elif tag == Tag.SHELL:
@@ -94,7 +99,7 @@ def _check(tag: Tag, parts: Any) -> None:
         is_sound = type(parts) is list
     if is_sound and (layout := _LAYOUTS.get(tag)):
         is_sound = len(parts) == len(layout) and all(
-            map(set.__contains__, layout, map(type, parts))
+            types is None or type(part) in types for types, part in zip(layout, parts, strict=True)
         )
     if not is_sound:
         expect(False, f"a state has a malformed {tag.name.lower().replace('_', ' ')}")

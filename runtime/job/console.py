@@ -5,6 +5,10 @@ import sys
 
 # The ranks write to pipes. This holds the width of the terminal that those are copied to.
 TERMINAL = "CHARES_TERMINAL"
+# This is set in the ranks if what they write is shown in a notebook.
+NOTEBOOK = "CHARES_NOTEBOOK"
+
+_redrawn_columns = 0  # The line that `redraw` has left unfinished is this wide.
 
 
 def _open_closed_streams() -> None:
@@ -28,9 +32,22 @@ def is_on_terminal() -> bool:
     return (sys.stderr.isatty() or TERMINAL in os.environ) and os.environ.get("TERM") != "dumb"
 
 
+def is_in_notebook() -> bool:
+    return NOTEBOOK in os.environ or type(sys.stderr).__module__.startswith("ipykernel")
+
+
+def redraw(text: str) -> None:
+    """Writes over the last line. A notebook obeys a carriage return, but no other control code."""
+    global _redrawn_columns
+    print(f"\r{text:<{_redrawn_columns}}", end="" if text else "\r", file=sys.stderr, flush=True)
+    _redrawn_columns = len(text)
+
+
 def tell(message: str) -> None:
     """Prints a line over any progress bar. It never fails, since a save may be about to follow."""
     try:
+        if _redrawn_columns:
+            redraw("")
         erase_line = "\r\x1b[K" if is_on_terminal() else ""
         print(erase_line + message, file=sys.stderr, flush=True)
     except OSError:

@@ -93,8 +93,12 @@ class Coordinator:
         result = await self.scheduler.call((self._main, 0, "main"))
         await self._quiescence.wait_for_end()
         await self._diagnostics.call_all("raise_unawaited")
-        self._checkpoints.finish()
+        self.finish()
         return result
+
+    def finish(self) -> None:
+        """Deletes the checkpoints of a job that has its result."""
+        self._checkpoints.finish()
 
     def record_end(self, error: BaseException | None) -> None:
         """Records how the job ended and releases its directory, once the other ranks have left."""

@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Callable
 from types import TracebackType
 from typing import NoReturn
 
@@ -17,6 +18,13 @@ _LONGEST_SUMMARY = 500
 # These are the exception that every rank has raised, and whether this rank is to print it.
 _job_failure: BaseException | None = None
 _must_print = True
+_recipient: Callable[[Exception], None] | None = None
+
+
+def report_to(recipient: Callable[[Exception], None]) -> None:
+    """Has the job's exception given to a function and not printed, as a driver will raise it."""
+    global _recipient
+    _recipient = recipient
 
 
 def note_job_failure(error: BaseException, *, must_print: bool) -> None:
@@ -81,7 +89,9 @@ def handle_uncaught(error: BaseException) -> int:
 
 
 def report(error: BaseException) -> int:
-    if isinstance(error, InputError):
+    if _recipient is not None and isinstance(error, Exception):
+        _recipient(error)
+    elif isinstance(error, InputError):
         tell(f"chares: {error}")
     elif isinstance(error, SystemExit):
         if isinstance(error.code, str):

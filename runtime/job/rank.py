@@ -7,6 +7,7 @@ from typing import Any
 
 from chares.runtime import run_scope, scheduler
 from chares.runtime.buffers import drop_spares
+from chares.runtime.cancellation import WITHDRAW
 from chares.runtime.failures import Failure, capture_failure, rebuild_exception
 from chares.runtime.futures import Future
 from chares.runtime.job import exit_handling, supervisor_client
@@ -27,14 +28,19 @@ from chares.runtime.services.roll_call import RollCallService
 from chares.runtime.services.shared_memory import SharedMemoryService
 from chares.runtime.trace.events import IDLE
 from chares.runtime.transport import Transport
+from chares.runtime.work_stealing import NOTHING_TO_STEAL, Tasks
 
-FAIL, STOP = "fail", "stop"
+EXIT, FAIL, STOP = "exit", "fail", "stop"
 
 # A failed job waits this long for ranks that are busy in a method, before it kills them.
 _GRACE_SECONDS = 2.0
 
 # This is the rank that is running in this process, if one is.
 running: "Rank | None" = None
+
+
+class JobExit(BaseException):
+    """Unwinds the method that has called `chares.exit`. Its argument is the encoded value."""
 
 
 def current() -> "Rank":
@@ -79,6 +85,8 @@ class Rank:
         scheduler.running = run_scope.latest.scheduler = self.scheduler
         try:
             self._step()
+        except JobExit as ending:
+            self._exit(ending.args[0])
         except BaseException as error:
             # This may be Ctrl-C, `sys.exit` in a method, or our own bug.
             self._on_fatal(capture_failure(error, f"rank {self.transport.rank}"))
@@ -110,7 +118,7 @@ class Rank:
         raise error
 
     def clean_up(self) -> None:
-        for task in self.scheduler.runner.tasks:
+        for task in list(self.scheduler.runner.tasks):
             try:
                 task.context.run(task.coroutine.close)
             except Exception:
@@ -129,6 +137,7 @@ class Rank:
         self.load_balancing = LoadBalancingService(
             here, self.quiescence, self.migration, self.event_log
         )
+        self.tasks = Tasks(here)
         saver = CheckpointSaver(here, self.shared_memory)
         restorer = CheckpointRestorer(here, self.shared_memory, self.quiescence)
         roll_call = RollCallService(here)
@@ -153,12 +162,16 @@ class Rank:
         if self._failure is not None:
             self._report_failure(self._failure)
             return
-        queue, timers = self.scheduler.queue, self.scheduler.timers
+        queue, timers = self.scheduler.queue, self.scheduler.timers.heap
         idle = self.scheduler.work()
         tick = self._balance_timer.tick() if self._balance_timer else math.inf
         now = self.scheduler.runner.now
         self.quiescence.check_deadlines(now)
-        if idle and not queue:
+        if self.scheduler.halted and not (self._stopped or self._failure):
+            self.scheduler.aggregator.wait(math.inf)  # It has asked rank 0 to end the job.
+        elif idle and self.scheduler.threads.pending and self.scheduler.held is None:
+            self.scheduler.threads.wait()
+        elif idle and not queue:
             until = self.quiescence.on_idle(now)
             if not queue:
                 if tick < until:
@@ -202,8 +215,23 @@ class Rank:
             self.quiescence.on_signal(signal)
         elif signal[0] == FAIL:
             self._on_fatal(signal[1])
+        elif signal[0] == WITHDRAW:
+            self.scheduler.cancellation.withdraw(signal[1])
+        elif signal[0] == NOTHING_TO_STEAL:
+            self.tasks.on_refusal()
+        elif signal[0] == EXIT:
+            self._exit(signal[1])
         else:
             self._stop(signal[1])
+
+    def _exit(self, value: object) -> None:
+        """Ends the job with a result. Rank 0 takes the first, unless the job has failed."""
+        self.scheduler.halted = True
+        if self.coordinator is None:
+            self.scheduler.aggregator.signal(0, (EXIT, value))
+        elif self._failure is None and not self._stopped:
+            self.coordinator.finish()
+            self._stop(value)
 
     def _stop(self, outcome: object) -> None:
         self._stopped = self.scheduler.halted = True

@@ -20,7 +20,7 @@ from chares.runtime.checkpoints.manifest import (
 from chares.runtime.checkpoints.part_files import indices_in, read_chunk, read_collection
 from chares.runtime.checkpoints.state_decoding import decode_arguments, decode_state
 from chares.runtime.class_names import UnknownClassError
-from chares.runtime.codec import Payload, are_names
+from chares.runtime.codec.wire import Payload, are_names
 from chares.runtime.job.console import count, tell
 from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, ChareCollection
 from chares.runtime.reductions import MERGE

@@ -8,9 +8,10 @@ from chares.runtime.checkpoints.group_states import pack_element
 from chares.runtime.checkpoints.manifest import CheckpointChunk
 from chares.runtime.checkpoints.part_files import write_part
 from chares.runtime.class_names import unreachable_names
-from chares.runtime.codec import Payload, encode
+from chares.runtime.codec import Payload, UnsendableError, encode
+from chares.runtime.codec.wire import check_code
 from chares.runtime.job import supervisor_client
-from chares.runtime.placement import GROUP, SHARED, ChareCollection
+from chares.runtime.placement import GROUP, SHARED, TASKS_ID, ChareCollection
 from chares.runtime.reductions import MERGE
 from chares.runtime.run_directory.nfs import refresh
 from chares.runtime.scheduler import Scheduler
@@ -77,7 +78,7 @@ class CheckpointSaver(Service):
         collections = [
             collection
             for collection in scheduler.chare_table.collections.values()
-            if collection.id >= 0
+            if 0 <= collection.id < TASKS_ID
         ]
         groups = [(x, [(scheduler.rank, packed[x.id])]) for x in collections if x.id in kept_groups]
         collections += [
@@ -92,9 +93,12 @@ class CheckpointSaver(Service):
     def find_unsavable(self, checked: set[str]) -> dict[int, str]:
         for chare in list(self.scheduler.chare_table.live_chares()):
             collection = chare._chares_collection
-            if collection.kind != GROUP and collection.class_name not in checked:
+            if collection.class_name not in checked and collection.id != TASKS_ID:
                 try:
-                    self._pack(chare)
+                    if collection.kind == GROUP:
+                        self._arguments(collection)
+                    else:
+                        self._pack(chare)
                 except Exception:
                     return {self.scheduler.rank: chare_base.label(chare)}
         return {}
@@ -102,6 +106,7 @@ class CheckpointSaver(Service):
     def _pack(self, chare: chare_base.ChareBase) -> Payload:
         """Encodes a chare. Under a supervisor, it refuses a class that a restart could not find."""
         payload = chare_base.pack_state(chare)
+        _check_code(payload, "the state", chare_base.label(chare))
         if not supervisor_client.config:
             return payload
         for name in unreachable_names() - self._defined_at_start:
@@ -120,5 +125,18 @@ class CheckpointSaver(Service):
             for index, chare in chare_table.members[collection.id].items():
                 yield index, _NO_STATE if chare is None else self._pack(chare)
         elif self.scheduler.rank == 0:
-            arguments = chare_table.group_arguments[collection.id]
-            yield 0, arguments if isinstance(arguments, Payload) else encode([list(arguments), {}])
+            yield 0, self._arguments(collection)
+
+    def _arguments(self, group: ChareCollection) -> Payload:
+        arguments = self.scheduler.chare_table.group_arguments[group.id]
+        if not isinstance(arguments, Payload):
+            return encode([list(arguments), {}])
+        _check_code(arguments, "an argument", f"the group {group.label()}")
+        return arguments
+
+
+def _check_code(payload: Payload, part: str, owner: str) -> None:
+    try:
+        check_code(payload)
+    except UnsendableError as error:
+        raise error.named(part, f"of {owner}") from None

@@ -1,6 +1,5 @@
 """Destroys chares, once their methods that owe a reply have returned."""
 
-import heapq
 from collections.abc import Awaitable, Callable, Iterable
 
 from chares.runtime.allreduce_state import AllreduceParticipant, allreduce_state_of
@@ -18,7 +17,6 @@ class DestructionService(Service):
 
     def __init__(self, scheduler: Scheduler) -> None:
         super().__init__(scheduler)
-        self._abandoned: set[Future] = set()  # Any timers among these are still to be dropped.
         self._waits_for_allreduces: set[Future] = set()
 
     def destroy(self, chare: ChareBase, timeout: float) -> Awaitable[None] | None:
@@ -57,10 +55,8 @@ class DestructionService(Service):
         The `purpose` is "destroy" or "migrate".
         """
         runner = self.scheduler.runner
-        timer = self.scheduler.sleep(seconds)
-        deliver = task.deliver
-        timer.source = f"{task.method} to return"
-        self.scheduler.timeout_timers.add(timer)
+        timer, deliver = Future(f"{task.method} to return"), task.deliver
+        self.scheduler.timers.add(timer, self.scheduler.clock() + seconds, is_sleep=False)
 
         def deliver_and_wake(result: object) -> None:
             deliver(result)
@@ -93,13 +89,6 @@ class DestructionService(Service):
             timer.finish(True)
         return bool(timers)
 
-    def drop_timers(self) -> None:
-        timers = self.scheduler.timers
-        timers[:] = [timer for timer in timers if timer[2] not in self._abandoned]
-        heapq.heapify(timers)
-        self.scheduler.timeout_timers -= self._abandoned
-        self._abandoned.clear()
-
     async def _destroy_after(
         self, chare: ChareBase, owing: list[CoroutineTask], deadline: float
     ) -> None:
@@ -124,6 +113,7 @@ class DestructionService(Service):
         runner = self.scheduler.runner
         if task.waiting is not None:
             self._abandon(task.waiting.with_parts())
+        runner.conditions.drop(task.chare)
         try:
             runner.cancel(task)
         except Exception as error:
@@ -142,9 +132,6 @@ class DestructionService(Service):
 
         A failure of one of them then counts as a failure that nobody has awaited.
         """
-        if not self._abandoned:
-            # The call runs later, so one pass over the timers serves many cancellations.
-            self.ask(self.scheduler.rank, "drop_timers")
         for future in futures:
             future.watchers.clear()
-            self._abandoned.add(future)
+            self.scheduler.timers.drop(future)

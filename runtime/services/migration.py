@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from chares.runtime import chare_base
 from chares.runtime.allreduce_state import AllreduceParticipant, allreduce_state_of
-from chares.runtime.codec import Payload
+from chares.runtime.codec import Payload, decode
 from chares.runtime.failures import capture_failure
 from chares.runtime.futures import Future
 from chares.runtime.placement import ChareCollection
@@ -27,7 +27,6 @@ from chares.runtime.services import Service
 from chares.runtime.services.destruction import DestructionService
 from chares.runtime.services.pause import while_paused
 from chares.runtime.services.quiescence import QuiescenceService
-from chares.runtime.state_codec import decode_moved
 from chares.runtime.trace.events import MOVE
 
 # Each row is one move: a collection's id, an index, the present rank and the new rank.
@@ -239,7 +238,7 @@ class MigrationService(Service):
             for index, state, allreduce_parts in states:
                 try:
                     cls = chare_base.class_of(collection)
-                    state = decode_moved(state, import_future)
+                    state = decode(state, import_future=import_future)
                     chare = members[index] = chare_base.from_state(cls, collection, index, state)
                     if isinstance(chare, AllreduceParticipant):
                         allreduce_state_of(chare).load_parts(allreduce_parts)

@@ -132,7 +132,7 @@ class QuiescenceService(Service):
         counts = WaveCounts(
             sent=scheduler.aggregator.sent,
             received=scheduler.aggregator.received,
-            sleeping=len(scheduler.timers) - len(scheduler.timeout_timers),
+            sleeping=scheduler.timers.sleeping,
             suspended=len(self._diagnostics.user_tasks()),
         )
         self._execute(self._detector.on_counted(counts, scheduler.clock()))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer
 from chares.runtime.cgroups import usable_memory
-from chares.runtime.codec import SharedMemory
+from chares.runtime.codec.wire import SharedMemory
 from chares.runtime.memfd import create_memfd
 from chares.runtime.reductions import MERGE
 from chares.runtime.scheduler import Scheduler

@@ -7,7 +7,7 @@ import sys
 import time
 
 from chares.runtime.job import supervisor_client
-from chares.runtime.job.console import TERMINAL
+from chares.runtime.job.console import NOTEBOOK, TERMINAL, is_in_notebook
 from chares.runtime.supervisor import watchdog
 from chares.runtime.supervisor.failure_detector import NO_RANK, FailureDetector, JobEnded, RankLost
 from chares.runtime.supervisor.hosts import Hosts
@@ -47,7 +47,9 @@ class Attempt:
         ]
         command = [sys.executable, "-I", "-S", *watchdog_arguments, sys.executable, *arguments]
         variables = {supervisor_client.VARIABLE: config.encode()}
-        if os.isatty(2):
+        if is_in_notebook():
+            variables[NOTEBOOK] = "1"
+        elif os.isatty(2):
             variables[TERMINAL] = str(os.get_terminal_size(2).columns or 80)
         try:
             self._launch = LauncherProcess(

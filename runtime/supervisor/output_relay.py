@@ -1,14 +1,18 @@
 """Relays what one launch's ranks print to the command's standard output or error."""
 
+import codecs
 import contextlib
 import math
 import os
 import resource
 import selectors
+import sys
 import threading
 import time
 from pathlib import Path
+from typing import TextIO
 
+from chares.runtime.job.console import is_in_notebook
 from chares.runtime.supervisor.line_merger import LineMerger
 
 _CHUNK = 1 << 16
@@ -18,10 +22,12 @@ _SPARE_DESCRIPTORS = 512
 class OutputRelay:
     """Copies the ranks' output to a descriptor. If its reader leaves, no rank gets a SIGPIPE."""
 
-    def __init__(self, target: int, ranks: int, folder: Path) -> None:
+    def __init__(self, target: int | TextIO, ranks: int, folder: Path) -> None:
+        """A notebook shows what is written to its streams, so it gives one as the `target`."""
         self._target = target
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._ranks = ranks
-        self._lines = LineMerger(os.isatty(target))
+        self._lines = LineMerger(isinstance(target, int) and os.isatty(target))
         self._sources = selectors.DefaultSelector()
         self._writers: dict[str, int] = {}
         self._folder = folder
@@ -87,8 +93,11 @@ class OutputRelay:
             return
         self._idle_since = math.inf
         try:
-            while text:
-                text = text[os.write(self._target, text) :]
+            if isinstance(self._target, int):
+                while text:
+                    text = text[os.write(self._target, text) :]
+            else:
+                print(self._decoder.decode(text), end="", file=self._target, flush=True)
         except OSError as error:
             self.error = error
         self._idle_since = time.monotonic()
@@ -96,6 +105,8 @@ class OutputRelay:
 
 def output_relays(ranks: int, folder: Path) -> list[OutputRelay]:
     """Returns a relay each for standard output and error, or just one if they are one file."""
+    if is_in_notebook():
+        return [OutputRelay(sys.stdout, ranks, folder), OutputRelay(sys.stderr, ranks, folder)]
     if os.path.sameopenfile(1, 2):
         return [OutputRelay(1, ranks, folder)]
     return [OutputRelay(1, ranks, folder), OutputRelay(2, ranks, folder)]

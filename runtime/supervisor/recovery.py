@@ -36,11 +36,13 @@ _MOST_LOSSES, _WITHIN_SECONDS = 50, 600
 _PROBE_SECONDS = 5, 30  # A probe's timeout is kept within these bounds.
 
 
-def supervise(arguments: list[str], ranks: int, directory: Path, *, resumable: bool) -> JobEnded:
+def supervise(
+    arguments: list[str], ranks: int, directory: Path, *, resumable: bool, takes_input: bool = True
+) -> JobEnded:
     """Runs Python with these arguments on every rank, until the job is over."""
     with _working_folder(directory, resumable) as folder:
         control_files = ControlFiles(directory) if resumable else None
-        return _Supervisor(arguments, ranks, folder, control_files).run()
+        return _Supervisor(arguments, ranks, folder, control_files, takes_input).run()
 
 
 @contextlib.contextmanager
@@ -65,7 +67,12 @@ class _Supervisor:
     """Launches a job again after each loss or resize, for as long as it makes progress."""
 
     def __init__(
-        self, arguments: list[str], ranks: int, folder: Path, control_files: ControlFiles | None
+        self,
+        arguments: list[str],
+        ranks: int,
+        folder: Path,
+        control_files: ControlFiles | None,
+        takes_input: bool,
     ) -> None:
         settings = JobSettings.read()
         self._arguments = arguments
@@ -75,7 +82,7 @@ class _Supervisor:
         self._timeout = settings.timeout or _TIMEOUT_SECONDS
         self._all_hosts = self._hosts = hosts.chosen_hosts(settings)
         self._deadline = stop_requests.StopDeadline(stop_requests.job_deadline())
-        self._input = StdinRelay(folder, repeats=control_files is not None)
+        self._input = StdinRelay(folder, control_files is not None, takes_input)
         self._signal: int | None = None
         self._signal_count = 0
         self._restarts = 0

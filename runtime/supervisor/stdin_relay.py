@@ -8,16 +8,14 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from chares.runtime.job.isolation import is_isolated
-
 _CHUNK = 1 << 16
 
 
 class StdinRelay:
     """Lets rank 0 of every attempt read the same input, from its start."""
 
-    def __init__(self, folder: Path, repeats: bool) -> None:
-        self._folder, self._repeats = folder, repeats
+    def __init__(self, folder: Path, repeats: bool, is_given: bool = True) -> None:
+        self._folder, self._repeats, self._is_given = folder, repeats, is_given
         self._copy: int | None = None
         self._reading = threading.Lock()
         self.error: OSError | None = None
@@ -27,7 +25,7 @@ class StdinRelay:
         """Yields a path to open on this host and, unless it is a device, an offset in it."""
         mode = os.fstat(0).st_mode
         path = f"/proc/{os.getpid()}/fd/0"
-        if is_isolated():
+        if not self._is_given:
             yield os.devnull
         elif stat.S_ISREG(mode) and os.access(path, os.R_OK):
             # Under `sudo -u`, the file may not be readable by its path.

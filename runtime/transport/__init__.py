@@ -35,6 +35,7 @@ class Transport(Protocol):
     tuning: Tuning
     origin: float  # This is the Unix time at which its clock read 0.
     allows_threads: bool  # It says whether a second thread may send while a method runs.
+    is_simulated: bool
 
     @property
     def pending(self) -> Sequence[object]:

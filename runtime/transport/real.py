@@ -12,6 +12,7 @@ class RealTransport:
     """The base class of the transports that run in real time."""
 
     host = os.uname().nodename
+    is_simulated = False
     tuning = Tuning()
     origin = time.time() - time.perf_counter()
     clock = peek_clock = staticmethod(time.perf_counter)

@@ -6,6 +6,7 @@ class VirtualTransport:
 
     asleep_until = 0.0
     allows_threads = False
+    is_simulated = True
     pending = ()
 
     def speed(self) -> tuple[float, float]:

@@ -32,7 +32,7 @@ class Box(chares.Chare):
         return 0
 
     def lock(self):
-        return [open]
+        return [object()]
 
     async def slowly(self, name, seconds):
         self.log.append(f"{name} starts")
@@ -216,9 +216,13 @@ def test_quiescence_that_never_comes_names_what_is_running(run):
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
-        (lambda b: b[0].put([1, open]), TypeError, r"argument contents\[1\] of Box\[0\].put has"),
-        (lambda b: b.put.send(contents=open), TypeError, "argument contents of Box.put"),
-        (lambda b: chares.create(Box, open), TypeError, "argument contents of Box.__init__"),
+        (
+            lambda b: b[0].put([1, object()]),
+            TypeError,
+            r"argument contents\[1\] of Box\[0\].put has",
+        ),
+        (lambda b: b.put.send(contents=object()), TypeError, "argument contents of Box.put"),
+        (lambda b: chares.create(Box, object()), TypeError, "argument contents of Box.__init__"),
         (lambda b: b[1].lock(), TypeError, r"the result\[0\] of Box\[1\].lock"),
         (lambda b: b.gett(), AttributeError, "Box has no method gett; did you mean get"),
         (lambda b: b[0].contents, AttributeError, "methods, not attributes"),

@@ -65,9 +65,9 @@ class Worker(chares.Endpoint):
         return {}[key]
 
     async def combine(self, reducer, value, among=None):
-        reducer = {"sum": chares.SUM, "bad": lambda left, right: open}[reducer]
+        reducer = {"sum": chares.SUM, "bad": lambda left, right: object()}[reducer]
         return await chares.allreduce(
-            self, reducer, open if value == self.index else 1, among=among
+            self, reducer, object() if value == self.index else 1, among=among
         )
 
     def halt(self):

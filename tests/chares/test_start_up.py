@@ -75,13 +75,13 @@ def test_a_watchdog_loads_almost_nothing():
 
 
 def test_a_rank_knows_the_classes_that_a_message_can_name_without_importing(loaded_by):
-    names = ["chares:Loads", "chares:Slice", "chares.patterns.tasks:_Worker"]
+    names = ["chares:Loads", "chares:Slice", "chares:SliceMethod"]
     loaded_by(
         "from chares import run\n"
         "from chares.runtime import class_names, codec, reductions\n"
         f"[class_names.find_class(each) for each in {names}]\n"
         "assert 'sum' in reductions.reducers\n"
-        "assert {codec.Tag.PROXY, codec.Tag.SHARED_ARRAY} <= set(codec._BUILDERS)"
+        "assert {codec.Tag.PROXY, codec.Tag.SHARED_ARRAY} <= set(codec.wire.BUILDERS)"
     )
 
 

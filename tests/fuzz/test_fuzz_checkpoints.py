@@ -24,7 +24,10 @@ import chares
 from chares.cli import inspect, outline
 from chares.runtime import codec, scheduler
 from chares.runtime.checkpoints import manifest, state_decoding
-from chares.runtime.state_codec import encode_state
+from chares.runtime.codec import own_code
+from chares.runtime.codec.sharing import encode_state
+
+from ..kinds import KINDS
 
 CASES = int(os.environ.get("CHARES_FUZZ_CASES", "60"))
 STATES_A_CASE = 10  # A state alone is much quicker to try than a whole job.
@@ -37,6 +40,7 @@ NUMBERS += [-(2**63), 2**64 - 1]
 WORDS = ["", "|O", "T", "<U999999999", "|V0", "|S0", "<U1", "<M8[0s]", "<M8[s/0]", "<m8", "|b1"]
 WORDS += ["(99999,9999)f8", "f8,O", "<f3", "../manifest", "part-9", "part-0", "\0", "\ud800"]
 WORDS += ["os:system", "builtins:dict", "chares:Slice", "chares:Loads", "chares.chare:Chare"]
+WORDS += ["posix:system", "subprocess:Popen", "builtins:eval", "partial", "pandas:Index", "enum"]
 WORDS += ["__class__", "__dict__", "index", "_chares_collection", "f" * 20_000, "\x1b[2J"]
 ODDITIES = [None, True, False, 0.5, float("nan"), [], [[]], [0] * 70, [2**40] * 3, [2**61, 8]]
 # These are lists, maps, strings, bytes and extensions that claim to be vast, a timestamp, and deep
@@ -67,6 +71,9 @@ def belongings():
         "arrays": [np.ones((30, 10)).T, np.arange(3, dtype="u2"), np.array(["é"]), np.empty(0)],
         "records": np.zeros(2, [("when", "M8[s]"), ("where", [("at", "f4", (2,))])]),
         "scalars": (np.float32(1), np.str_("a"), np.timedelta64(1, "D"), 2**70, 1j, b"", None),
+        "others": [
+            KINDS[x]() for x in ("dates and times", "defaultdict", "own classes", "lambdas")
+        ],
         "keyed": {Note("a", 1.0): {1, (2, 3)}, frozenset("b"): Pair(1, [2])},
     }
 
@@ -114,11 +121,14 @@ def touch(value):
         if id(item := waiting.pop()) in seen:
             continue
         seen.add(id(item))
-        assert not isinstance(item, codec.TagBuilder | msgpack.Timestamp)
+        assert not isinstance(item, codec.wire.TagBuilder | msgpack.Timestamp)
         if isinstance(item, np.ndarray):
-            assert not item.dtype.hasobject
-            if item.nbytes:
+            if item.dtype == object:
+                waiting += item.flat
+            elif item.nbytes:
                 item[ends(item)].tobytes()
+        elif callable(item) and hasattr(item, "__name__"):
+            assert own_code.may_be_saved(getattr(item, "__func__", item))
         elif isinstance(item, dict):
             waiting += [*item, *item.values()]
         elif isinstance(item, list | tuple | set | frozenset):
@@ -173,7 +183,7 @@ def mutated_tree(tree, dice, extras=()):
         elif way < 0.8 and type(old) is str:
             owner[key] = dice.choice(WORDS)
         elif way < 0.8 and type(old) is msgpack.ExtType:
-            owner[key] = msgpack.ExtType(dice.choice([*range(12), 127]), b"")
+            owner[key] = msgpack.ExtType(dice.choice([*range(20), 127]), b"")
         else:
             owner[key] = copy.deepcopy(dice.choice([*ODDITIES, *extras, -1, 2**40, "|O"]))
     return root[0]
@@ -284,12 +294,19 @@ def test_a_damaged_checkpoint_is_passed_over_or_refused_in_plain_words(
     assert outcomes["passed over"] >= CASES // 2
 
 
-def test_a_damaged_state_is_refused_or_stays_within_its_memory():
-    sound, refusals = encode_state(belongings()), 0
-    for number in range(CASES * STATES_A_CASE):
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [None, *KINDS])
+def test_a_damaged_state_is_refused_or_stays_within_its_memory(kind):
+    sound, refusals = encode_state(KINDS[kind]() if kind else belongings()), 0
+    states = CASES if kind else CASES * STATES_A_CASE
+    state_decoding.decode_state(codec.Payload(sound.data, [x.copy() for x in sound.buffers]))
+    for number in range(states):
         data = mutated_msgpack(sound.data, dice := random.Random(number))
         parcel = codec.Payload(data, [buffer.copy() for buffer in sound.buffers])
-        build = dice.choice([codec.build, outline.outline])
+        if parcel.buffers and dice.random() < 0.3:
+            buffer = dice.choice(parcel.buffers)
+            parcel.data, buffer[dice.randrange(len(buffer))] = sound.data, dice.randrange(256)
+        build = dice.choice([codec.wire.build, outline.outline])
         with case(number):
             try:
                 with manifest.attributing_errors_to(Path("part-0")):
@@ -298,5 +315,5 @@ def test_a_damaged_state_is_refused_or_stays_within_its_memory():
                 refusals += 1
             else:
                 touch(state)
-                assert build is codec.build or len(outline.brief(state)) < 10_000
-    assert CASES * STATES_A_CASE // 3 <= refusals < CASES * STATES_A_CASE
+                assert build is codec.wire.build or len(outline.brief(state)) < 10_000
+    assert states // 6 <= refusals < states

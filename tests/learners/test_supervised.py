@@ -68,14 +68,42 @@ def test_a_spec_in_a_package_keeps_its_relative_imports(shell, spec, write):
 
 
 @pytest.mark.parametrize("where", ["prompt", "guard"])
-def test_what_the_ranks_cannot_import_is_to_be_moved_into_a_file(shell, spec, tmp_path, where):
-    spec(after="if __name__ == '__main__':\n    declare(2).train(ranks=2)\n")
-    if where == "prompt":
-        done = shell("python", feed=(tmp_path / "spec.py").read_text(), status=1)
-    else:
-        done = shell("python spec.py", status=1)
-    assert "InputError" in done.stderr
-    assert "into a file" in done.stderr.splitlines()[-1]
+def test_a_part_that_the_ranks_cannot_import_is_sent_to_them(shell, spec, tmp_path, where):
+    once = "print('once', file=open('log', 'a'))\n"
+    spec(after=f"{once}if __name__ == '__main__':\n    print(declare(2).train(ranks=2).classes)\n")
+    feed = (tmp_path / "spec.py").read_text()
+    done = shell("python", feed=feed) if where == "prompt" else shell("python spec.py")
+    assert (done.stdout, (tmp_path / "log").read_text()) == ("2\n", "once\n")
+
+
+def test_a_script_whose_feature_cannot_be_pickled_is_imported(shell, spec, tmp_path):
+    after = "import threading\nlock = threading.Lock()\nprint(spam.train(ranks=2).classes)"
+    spec("lock.locked()", after=after)
+    assert shell("python spec.py").stdout == "2\n"
+    refused = shell("python", feed=(tmp_path / "spec.py").read_text(), status=1)
+    assert "the global variable lock cannot be sent" in refused.stderr
+
+
+def test_a_script_sends_a_part_with_those_below_it_whether_they_are_loaded_or_not(shell, spec):
+    after = """
+from chares.learners import SkipGram, embed
+spam.train()
+spam.save("spam.model")
+loaded = learn(using=words, data=spam.recipe.data, learner=SVM(), name="other").load("spam.model")
+vectors = learn(data=read.text("train.tsv"), learner=SkipGram(8), epochs=1)
+
+@discrete
+def opinion(message):
+    return loaded(message)
+
+top = learn(using=[opinion, embed(words, vectors)], data=spam.recipe.data, learner=SVM())
+print(top.train(ranks=2).classes, top({"text": "y"}))
+top.train()
+"""
+    spec(after=after)
+    done = shell("python spec.py")
+    assert done.stdout == "2 b\n"
+    assert "top is up to date" in done.stderr
 
 
 def test_a_feature_that_raises_fails_the_call(shell, spec):

@@ -35,7 +35,7 @@ def words(line):
 
 def test_a_group_that_merges_its_states(blocks, simulate):
     names = {"chares": chares, "__name__": __name__}
-    exec(blocks("actors.md", "python", "sh", "python", "python")[-1], names)
+    exec(blocks("actors.md", "python", "sh", "python", "python", "python")[-2], names)
 
     class Counter(names["Counter"]):
         def add(self):
@@ -59,7 +59,9 @@ def test_a_group_that_merges_its_states(blocks, simulate):
 
 
 def test_actors(blocks, sh, write, tmp_path, simulate):
-    program, launches, reducer, _ = blocks("actors.md", "python", "sh", "python", "python")
+    program, launches, reducer, _, with_mpi = blocks("actors.md", "python", "sh", *["python"] * 3)
+    write(with_mpi, "solver.py")
+    assert sh("chares -n 2 run solver.py; python solver.py").stdout == "[3, 3]\n[1]\n"
     assert program in (DOCS / "examples" / "cells.py").read_text()
     write(program, "cells.py")
     assert sh(launches).stdout == f"{1000.0 * (sum(range(64)) + 64 * 100)}\n" * 3
@@ -76,6 +78,34 @@ def test_actors(blocks, sh, write, tmp_path, simulate):
             return await chares.create_array(Part, 3).own.reduce(names["union"])
 
     assert simulate(Main) == {0, 1, 2}
+
+
+@pytest.mark.parametrize(
+    ("page", "outputs"),
+    [
+        ("tasks.md", ["([0, 1, 4, 9, 16], 144)"]),
+        ("notebooks.md", ["['rank 0', 'rank 1']"]),
+        ("executor.md", ["332833500", "{'C': 10}"]),
+        ("from-ray-and-dask.md", ["[0, 1, 5, 14]"]),
+    ],
+)
+def test_pages_of_whole_scripts(page, outputs, blocks, shell, write):
+    for script, output in zip(blocks(page, *["python"] * len(outputs)), outputs, strict=True):
+        write(script, "script.py")
+        assert shell("python script.py", CHARES_RANKS="2").stdout == f"{output}\n"
+
+
+def test_values(blocks, shell, write):
+    [registering] = blocks("values.md", "python")
+    use = """
+from sklearn.svm import SVC
+class Main(chares.Chare):
+    async def main(self):
+        return await chares.submit(list, [IPv4Address(1), SVC(C=2)])
+print(chares.run(Main))
+"""
+    write(registering + use, "script.py")
+    assert shell("python script.py").stdout == "[IPv4Address('0.0.0.1'), SVC(C=2)]\n"
 
 
 def test_from_charm4py(blocks, sh, write):

@@ -222,7 +222,7 @@ class Storm(chares.Chare):
             await broken
         assert await agreed == [(2 * len(crowd), len(crowd))] * len(crowd)
         with pytest.raises(TypeError, match="cannot be sent"):
-            crowd.refuse.send(dice)
+            crowd.refuse.send(object())
 
     async def _logs(self):
         logs, collections = [], [self.crowd]
@@ -252,7 +252,7 @@ def storm(simulate, monkeypatch, run_directory):
 
     def run(seed, most_ranks=64):
         dice = random.Random(seed)
-        monkeypatch.setattr(codec, "INLINE_BYTES", dice.choice([1, 2048, 1 << 20]))
+        monkeypatch.setattr(codec.wire, "INLINE_BYTES", dice.choice([1, 2048, 1 << 20]))
         monkeypatch.setattr(part_files, "_CHUNK_BYTES", dice.choice([1, 1 << 20]))
         shutil.rmtree(run_directory, ignore_errors=True)
         witness.crash_at, witness.moves = set(dice.choice([[], [2], [3], [1, 3]])), 0

@@ -219,9 +219,9 @@ def test_map_uses_every_rank_and_any_function_that_has_a_name(run_on):
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ((lambda x: x, [1]), TypeError, "define it with def at the top level"),
+        (("".join, [1]), TypeError, "the function of a task, join, has the type"),
         ((int, ["1", "x", "y"]), ValueError, "'x'"),
-        ((int, [open]), TypeError, "cannot be sent"),
+        ((int, [object()]), TypeError, "cannot be sent"),
     ],
 )
 def test_map_raises_the_first_items_failure(run, arguments, error, message):

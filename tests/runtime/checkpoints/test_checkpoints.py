@@ -234,7 +234,7 @@ def test_the_digest_of_the_arguments_goes_by_their_values_alone(monkeypatch):
     one, other = set(range(0, 24, 8)), set(range(16, -1, -8))
     assert list(one) != list(other)
     usual = digest(Options(one, np.eye(30)))
-    monkeypatch.setattr(codec, "INLINE_BYTES", 1 << 20)
+    monkeypatch.setattr(codec.wire, "INLINE_BYTES", 1 << 20)
     assert digest(Options(other, np.asfortranarray(np.eye(30)))) == usual
     assert digest(Options(one, np.eye(30) * 2)) != usual
     assert len({digest(each)[0] for each in (1, 1.0, True, "1", [1], (1,), {1}, {1: 1})}) == 8

@@ -62,9 +62,9 @@ def test_a_spec_that_trains_itself_does_so_on_the_ranks(shell, write, tmp_path):
 
 
 @pytest.mark.usefixtures("census")
-def test_what_was_typed_at_a_prompt_cannot_have_ranks(shell, tmp_path):
-    done = shell("python", feed=(tmp_path / "census.py").read_text(), status=2, CHARES_RANKS="2")
-    assert "put the program in a file" in done.stderr
+def test_what_was_typed_at_a_prompt_is_sent_to_its_ranks(shell, tmp_path):
+    done = shell("python", feed=(tmp_path / "census.py").read_text(), CHARES_RANKS="2")
+    assert len(done.stdout.split()) == 2
 
 
 @pytest.mark.usefixtures("census")

@@ -136,6 +136,37 @@ def test_a_job_loses_a_host_and_finishes_on_the_other(shell, app, write, cluster
     assert "going on without the host far" in done.stderr
 
 
+def test_an_executor_spans_two_hosts_and_goes_on_when_one_is_lost(shell, write, cluster, tmp_path):
+    program = """
+        import chares, os, time
+
+        def where(number):
+            open(f"on-{chares.host()}", "a").write(f"{os.getpid()} ")
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            return chares.host()
+
+        with chares.Executor() as pool:
+            print(set(pool.map(where, range(6))))
+    """
+    write(program, "app.py")
+    job = shell.start(f"{cluster} python app.py", CHARES_HOSTS="near:1,far:1", CHARES_TIMEOUT="2")
+    while not ((far := tmp_path / "on-far").exists() and far.read_text()):
+        assert job.poll() is None, job.communicate()
+        time.sleep(0.01)
+    write("", "far is down")
+    network = network_of(int(far.read_text()))
+    doomed = [p for p in shell.processes() if network_of(p.pid) == network]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in doomed:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+    write("", "go")
+    done = shell.finish(job)
+    assert done.stdout == "{'near'}\n"
+    assert "going on without the host far" in done.stderr
+
+
 @pytest.mark.slow
 def test_a_job_goes_from_2_to_4_to_1_ranks_over_two_hosts(shell, app, write, cluster):
     app(every=1000, held=True)

@@ -85,10 +85,9 @@ def test_a_large_array_travels_beside_the_envelope_as_a_copy():
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        ({"a": [1, Point(2, len)]}, r"\['a'\]\[1\]\.y has the type builtin_function_or_method"),
-        (np.array([None]), "ndarray of dtype object"),
-        (collections.Counter("ab"), "Counter"),
-        (np.ma.array([1]), "MaskedArray"),
+        ({"a": [1, Point(2, object())]}, r"\['a'\]\[1\]\.y has the type object"),
+        (np.array([None, iter("")]), r"\[1\] has the type str_"),
+        (collections.Counter({"a": object()}), r"\['a'\] has the type object"),
     ],
 )
 def test_other_values_are_refused_with_the_way_to_them(value, message):

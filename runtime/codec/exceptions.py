@@ -6,18 +6,22 @@ None of the class's own constructors is called, since those may take anything.
 import contextlib
 import reprlib
 from collections.abc import Callable, Iterator
-from types import BuiltinFunctionType, MemberDescriptorType
+from types import MemberDescriptorType
 from typing import Any
 
 from chares.runtime.class_names import UnknownClassError, find_class, name_of
 from chares.runtime.codec import Payload, UnsendableError, decode, encode
+from chares.runtime.codec.instances import RestoreError, native_base
 
 # These are the forms in which an argument or an attribute can travel.
-_VALUE, _EXCEPTION, _EXCEPTIONS, _TEXT = range(4)
+# A checkpoint holds all but the first, so their numbers never change.
+_ENCODED, _EXCEPTION, _EXCEPTIONS, _TEXT, _VALUE = range(5)
 # An exception may hold others, and even itself. Past this depth they travel as text.
 _MOST_LEVELS = 8
 # A stand-in class keeps its name here, since `name_of` would give it the real class's place.
 _STANDS_FOR = "_chares_stands_for"
+
+_being_packed: list[int] = []
 
 
 class UnsendableValue(str):
@@ -33,22 +37,33 @@ def message_of(error: BaseException) -> str:
     return _safely(str, error)
 
 
-def parts_of(error: BaseException, level: int = 0) -> list[Any]:
+def value_parts(error: BaseException) -> list[Any]:
+    """Takes apart an exception that is an argument, a result or in a state, and was not raised."""
+    return parts_of(error, is_value=True)
+
+
+def parts_of(error: BaseException, level: int = 0, is_value: bool = False) -> list[Any]:
+    if not level and id(error) in _being_packed:
+        raise ValueError("it holds itself")
     classes = [
         vars(cls).get(_STANDS_FOR) or name_of(cls)
         for cls in type(error).__mro__
         if issubclass(cls, BaseException)
     ]
-    arguments = [_pack(each, level) for each in error.args]
-    attributes = {name: _pack(value, level) for name, value in _attributes(error)}
+    _being_packed.append(id(error))
+    try:
+        arguments = [_pack(each, level, is_value) for each in error.args]
+        attributes = {name: _pack(value, level, is_value) for name, value in _attributes(error)}
+    finally:
+        _being_packed.remove(id(error))
     return [classes, message_of(error), arguments, attributes]
 
 
-def exception_from(parts: list[Any]) -> BaseException:
+def exception_from(parts: list[Any], is_trusted: bool = True) -> BaseException:
     """Rebuilds an exception, with its message and every base class that this rank knows."""
     names, message, packed_arguments, packed_attributes = parts
-    arguments = tuple(map(_unpack, packed_arguments))
-    attributes = {name: _unpack(packed) for name, packed in packed_attributes.items()}
+    arguments = tuple(_unpack(each, is_trusted) for each in packed_arguments)
+    attributes = {name: _unpack(each, is_trusted) for name, each in packed_attributes.items()}
     for cls in _known(names):
         with contextlib.suppress(Exception):
             error = _make(cls, arguments, attributes)
@@ -74,29 +89,34 @@ def _attributes(error: BaseException) -> Iterator[tuple[str, object]]:
     yield from vars(error).items()
 
 
-def _pack(value: object, level: int) -> list[Any]:
+def _pack(value: object, level: int, is_value: bool) -> list[Any]:
     if level < _MOST_LEVELS:
         if isinstance(value, BaseException):
-            return [_EXCEPTION, parts_of(value, level + 1)]
+            return [_EXCEPTION, parts_of(value, level + 1, is_value)]
         is_sequence = isinstance(value, list | tuple) and type(value) in (list, tuple)
         items: Any = value if is_sequence else ()
         if items and all(isinstance(each, BaseException) for each in items):
-            return [_EXCEPTIONS, type(items)(parts_of(each, level + 1) for each in items)]
+            return [_EXCEPTIONS, type(items)(parts_of(each, level + 1, is_value) for each in items)]
     try:
         payload = encode(value, copy=False)
     except UnsendableError:
         return [_TEXT, _safely(str, value), _safely(repr, value)]
+    if is_value:
+        return [_VALUE, value]
     # It is decoded on its own, since the receiver may lack a class that it holds.
-    return [_VALUE, payload.data, payload.buffers, _safely(reprlib.repr, value)]
+    return [_ENCODED, payload.data, payload.buffers, _safely(reprlib.repr, value)]
 
 
-def _unpack(packed: list[Any]) -> object:
-    if packed[0] == _EXCEPTION:
-        return exception_from(packed[1])
-    if packed[0] == _EXCEPTIONS:
-        return type(packed[1])(map(exception_from, packed[1]))
+def _unpack(packed: list[Any], is_trusted: bool) -> object:
     if packed[0] == _VALUE:
-        with contextlib.suppress(UnknownClassError):
+        return packed[1]
+    if packed[0] == _EXCEPTION:
+        return exception_from(packed[1], is_trusted)
+    if packed[0] == _EXCEPTIONS:
+        errors = [exception_from(each, is_trusted) for each in packed[1]]
+        return tuple(errors) if type(packed[1]) is tuple else errors
+    if packed[0] == _ENCODED and is_trusted:
+        with contextlib.suppress(UnknownClassError, RestoreError):
             return decode(Payload(packed[1], packed[2]))
     text = UnsendableValue(packed[1] if packed[0] == _TEXT else packed[-1])
     text.shown = packed[-1]
@@ -112,8 +132,7 @@ def _known(names: list[str]) -> Iterator[type[BaseException]]:
 
 
 def _make(cls: type[BaseException], arguments: Any, attributes: dict[str, Any]) -> BaseException:
-    makers = (vars(base).get("__new__") for base in _layout_bases(cls))
-    make = next(each for each in makers if type(each) is BuiltinFunctionType)
+    make: Any = native_base(cls).__new__
     if issubclass(cls, BaseExceptionGroup):
         error: BaseException = make(cls, attributes["message"], attributes["exceptions"])
     else:
@@ -127,13 +146,6 @@ def _make(cls: type[BaseException], arguments: Any, attributes: dict[str, Any]) 
             with contextlib.suppress(AttributeError, TypeError):  # Some fields are read-only.
                 member.__set__(error, value)
     return error
-
-
-def _layout_bases(cls: type | None) -> Iterator[type]:
-    """Yields the class, and then each base whose memory layout it extends."""
-    while cls is not None:
-        yield cls
-        cls = cls.__base__
 
 
 def _stand_in(base: type[BaseException], name: str, message: str) -> type[BaseException]:

@@ -10,8 +10,8 @@ from hypothesis import given, strategies as st
 
 from chares.cli import outline
 from chares.runtime.checkpoints.state_decoding import decode_state
-from chares.runtime.codec import Payload, UnsendableError
-from chares.runtime.state_codec import decode_moved, encode_state
+from chares.runtime.codec import Payload, UnsendableError, decode
+from chares.runtime.codec.sharing import encode_state
 
 
 @dataclasses.dataclass(eq=False)
@@ -32,8 +32,8 @@ class Pair(NamedTuple):
 
 def copies(state):
     payload = encode_state(state)
-    for decode in (decode_moved, decode_state):
-        yield decode(Payload(payload.data, [each.copy() for each in payload.buffers]))
+    for decoder in (decode, decode_state):
+        yield decoder(Payload(payload.data, [each.copy() for each in payload.buffers]))
 
 
 def shape_of(value, numbers):
@@ -96,7 +96,7 @@ def test_the_culprit_is_found_beyond_a_cycle():
 def test_what_could_not_be_read_back_is_refused_when_it_is_written():
     key = Key("a")
     key.notes[key] = 1
-    with pytest.raises(UnsendableError, match="a key within one of its own fields"):
+    with pytest.raises(UnsendableError, match="a key within one of its own attributes"):
         encode_state(key)
 
 

@@ -1,4 +1,4 @@
-"""Turns values into msgpack and raw arrays, and back. Nothing is pickled.
+"""The encoding of values as msgpack and raw arrays.
 
 A type that msgpack lacks is written as the one-entry map `{extension(code): parts}`. The parts
 are ordinary msgpack, so one packer does the whole value and its nesting limit covers all of it.
@@ -7,9 +7,9 @@ Checkpoints hold this encoding, and docs/checkpoint-format.md describes it.
 
 import dataclasses
 import enum
+import functools
 import mmap
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import msgpack
@@ -17,20 +17,17 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from numpy.typing import NDArray
 
-from chares.runtime.array_overlap import ArrayLayout, layout_of
 from chares.runtime.buffers import Buffer, allocate
-from chares.runtime.class_names import find_class, name_of, with_present_names
+from chares.runtime.class_names import UnknownClassError, find_class, name_of, with_present_names
+from chares.runtime.codec import functions, instances, own_code, value_types
+from chares.runtime.codec.array_overlap import ArrayLayout, layout_of
 
 # These types are immutable and native to msgpack, so they need no copy until they leave the rank.
 ATOMS = frozenset({type(None), bool, int, float, str, bytes})
-
-SENDABLE = (
-    "None, numbers, strings, bytes, lists, tuples, dicts, sets, dataclasses, "
-    "NumPy arrays and scalars, and proxies"
-)
+# These are written without a look at what has been registered.
+BASIC_TYPES = ATOMS | {list, dict, tuple, set, frozenset, complex, bytearray, np.ndarray}
 
 TOO_LARGE = "has over 4 GiB outside its arrays; put large data in NumPy arrays"
-_TOO_DEEP = "contains itself, or is too deeply nested; keep to 150 levels"
 
 # An array smaller than this is cheaper inside the envelope than in a message of its own.
 INLINE_BYTES = 2048
@@ -60,7 +57,11 @@ class Tag(enum.IntEnum):
     DEFINITION = 13
     REFERENCE = 14
     READ_ONLY = 15
-    FUTURE = 127  # It occurs only in a chare that is moving, and never in a file.
+    VALUE = 16
+    INSTANCE = 17
+    REGISTERED = 18
+    CODE = 19
+    FUTURE = 127  # It occurs in a chare that is moving or a call that waits, and never in a file.
 
 
 _KEYS = {tag: msgpack.ExtType(tag.value, b"") for tag in Tag}
@@ -93,7 +94,7 @@ class Handle:
     def __init_subclass__(cls, tag: Tag | None = None) -> None:
         if tag is not None:
             cls._chares_tag = tag
-            _BUILDERS[tag] = TagBuilder(cls.__chares_build__)
+            BUILDERS[tag] = TagBuilder(cls.__chares_build__)
 
     def __chares_parts__(self) -> list[Any]:
         raise NotImplementedError
@@ -120,6 +121,10 @@ class RefusedError(TypeError):
     """A value cannot be sent although its type can. The message says why."""
 
 
+class NeedsSharing(Exception):
+    """A message holds an instance, which may rely on objects that are shared within it."""
+
+
 class UnsendableError(TypeError):
     """A value cannot be sent. `path` leads to the part at fault, and `reason` says why."""
 
@@ -129,46 +134,6 @@ class UnsendableError(TypeError):
 
     def named(self, name: str, of: str) -> TypeError:
         return TypeError(f"{name}{self.path} {of} {self.reason}")
-
-
-def encode(value: object, *, copy: bool = True) -> Payload:
-    """Encodes a value. Without `copy`, the buffers are views that its owner can still change."""
-    return encode_or_explain(value, lambda part: pack(part, copy))
-
-
-def encode_or_explain(value: object, attempt: Callable[[object], Payload]) -> Payload:
-    """Encodes the value by `attempt`, or raises an error that says which part is at fault."""
-    try:
-        return attempt(value)
-    except TypeError as error:
-        path, part = _find_unsendable_part(value, attempt)
-        what = type(part).__qualname__
-        if isinstance(part, np.ndarray):
-            what += f" of dtype {part.dtype}"
-        reason = f"has the type {what}, which cannot be sent or saved; use {SENDABLE}"
-        raise UnsendableError(path, str(error) if type(error) is RefusedError else reason) from None
-    except ValueError as error:
-        reason = f"cannot be sent or saved ({error})"
-        if "too large" in str(error):
-            reason = TOO_LARGE
-        elif isinstance(error, msgpack.StackError) or "recursion" in str(error):
-            reason = _TOO_DEEP
-        raise UnsendableError("", reason) from None
-
-
-def decode(
-    payload: Payload, *, shared: bool = False, builders: Mapping[int, Callable[[Any], object]] = {}
-) -> Any:
-    """Decodes a trusted payload. Unless it is `shared`, the value takes over its buffers."""
-
-    def find_builder(code: int, _: bytes) -> TagBuilder:
-        if code in _BUILDERS:
-            return _BUILDERS[code]
-        return TagBuilder(
-            partial(_build_array, payload, shared) if code == Tag.ARRAY else builders[code]
-        )
-
-    return unpack(payload.data, find_builder)
 
 
 def unpack(data: bytes, find_builder: Callable[[int, bytes], TagBuilder]) -> Any:
@@ -183,8 +148,28 @@ def unpack(data: bytes, find_builder: Callable[[int, bytes], TagBuilder]) -> Any
 
 
 def build(payload: Payload, tag: Tag, parts: Any) -> object:
-    """Builds one tagged value from its parts, as `decode` would."""
-    return _build_array(payload, False, parts) if tag == Tag.ARRAY else _BUILDERS[tag].build(parts)
+    """Builds one tagged value of a checkpoint from its parts."""
+    if tag == Tag.CODE and not own_code.may_be_saved(functions.find(parts)):
+        raise UnknownClassError(parts, "function or class", is_unregistered=True)
+    return build_array(payload, False, parts) if tag == Tag.ARRAY else BUILDERS[tag].build(parts)
+
+
+def check_code(payload: Payload) -> None:
+    """Raises if a payload names a function or a class that `build` would refuse."""
+
+    def check(name: str) -> None:
+        if not own_code.may_be_saved(functions.find(name)):
+            raise UnsendableError(
+                "",
+                f"holds {name.replace(':', '.')}, which is not the program's own code; a "
+                "checkpoint may name it only after chares.register has been called for it",
+            )
+
+    def find_builder(code: int, _: bytes) -> TagBuilder:
+        return TagBuilder(check if code == Tag.CODE else type)
+
+    if msgpack.packb(_KEYS[Tag.CODE]) in payload.data:
+        unpack(payload.data, find_builder)
 
 
 def check_structure(data: bytes) -> None:
@@ -205,12 +190,13 @@ def pack(
     on_array: Callable[[NDArray[Any]], None] | None = None,
     write_other: Callable[[Any], object] | None = None,
     spans: dict[ArrayLayout, Buffer] | None = None,
+    export_future: Callable[[Any], object] | None = None,
 ) -> Payload:
     """Encodes a value, with the hooks that a chare's state needs.
 
     An array whose layout is among the `spans` is written as a view of that buffer. `on_array` is
     called for each array, and with it read-only arrays are marked as such. `write_other` is given
-    any object of an unknown type.
+    any object that is not of a basic type, and `export_future` any that has no encoding at all.
     """
     buffers: list[Buffer] = (
         list({id(span): span for span in spans.values()}.values()) if spans else []
@@ -218,16 +204,14 @@ def pack(
     places = {id(span): place for place, span in enumerate(buffers)} if spans else {}
 
     def write_array(array: Any) -> object:
-        if array.dtype.hasobject:
-            raise TypeError
         if on_array is None:
             return {_KEYS[Tag.ARRAY]: array_parts(array)}
         on_array(array)
         written = {_KEYS[Tag.ARRAY]: array_parts(array)}
         return written if array.flags.writeable else {_KEYS[Tag.READ_ONLY]: written}
 
-    def array_parts(array: NDArray[Any]) -> list[Any]:
-        if spans and (span := spans.get(layout_of(array))) is not None:
+    def array_parts(array: NDArray[Any], may_share: bool = True) -> list[Any]:
+        if spans and may_share and (span := spans.get(layout_of(array))) is not None:
             window = [places[id(span)], array.ctypes.data - span.ctypes.data, list(array.strides)]
             return [dtype_to_descr(array.dtype), list(array.shape), False, window]
         # Keeping Fortran order keeps the order of later sums, and so their bits.
@@ -248,23 +232,25 @@ def pack(
         kind = type(item)
         if kind in _PLAIN_KEYS:
             return {_PLAIN_KEYS[kind]: list(item)}
-        if kind is np.ndarray or kind is np.memmap:
+        if (kind is np.ndarray or kind is np.memmap) and not item.dtype.hasobject:
             return write_array(item)
         if isinstance(item, Handle):
             return {_KEYS[item._chares_tag]: item.__chares_parts__()}
-        if isinstance(item, np.generic):
-            return {_KEYS[Tag.SCALAR]: np.asarray(item)}
-        if dataclasses.is_dataclass(kind):
-            return {_KEYS[Tag.RECORD]: [name_of(kind), fields_of(item)]}
-        if is_named_tuple(kind):
-            return {_KEYS[Tag.NAMED_TUPLE]: [name_of(kind), list(item)]}
         if kind is int:
             return {_KEYS[Tag.BIG_INTEGER]: hex(item)}
         if kind is complex:
             return {_KEYS[Tag.COMPLEX]: [item.real, item.imag]}
-        if write_other is not None:
-            return write_other(item)
-        raise TypeError
+        if kind is value_types.Unshared and not (item := item.array).dtype.hasobject:
+            return {_KEYS[Tag.ARRAY]: array_parts(item, False)}
+        if write_other is not None and (written := write_other(item)) is not None:
+            return written
+        if (found := take_apart(item)) is None:
+            if export_future is None:
+                raise TypeError
+            return {_KEYS[Tag.FUTURE]: export_future(item)}
+        if found[0] == Tag.INSTANCE and not (write_other or instances.is_plain_container(kind)):
+            raise NeedsSharing
+        return {_KEYS[found[0]]: found[1]}
 
     data = msgpack.packb(
         value, default=write, strict_types=True, unicode_errors="surrogatepass", buf_size=1024
@@ -272,6 +258,50 @@ def pack(
     if len(data) > _MOST_BYTES:
         raise ValueError("too large")
     return Payload(data, buffers)
+
+
+def take_apart(value: Any) -> tuple[Tag, Any] | None:
+    """Returns the tag and the parts of a value that is not of a basic type, if it can travel."""
+    try:
+        kind: Any = type(value)
+        return form_of(kind)(value)
+    except Exception as error:  # It may come from the user's `__getstate__` or `encode`.
+        raise RefusedError(
+            f"has the type {type(value).__qualname__}, and cannot be sent or saved ({error})"
+        ) from None
+
+
+@functools.lru_cache(1024)
+def form_of(kind: type) -> Callable[[Any], tuple[Tag, Any] | None]:
+    """Chooses how the values of a type are taken apart. `chares.register` clears this cache."""
+    registration = own_code.registration_of(kind)
+    if registration and (encode := registration.encode):
+        return lambda value: (Tag.REGISTERED, [name_of(registration.target), encode(value)])
+    base = next((each for each in (BaseException, enum.Enum) if issubclass(kind, each)), kind)
+    if is_record_class(kind):
+        return lambda value: (Tag.RECORD, [name_of(kind), fields_of(value)])
+    if is_named_tuple(kind):
+        return lambda value: (Tag.NAMED_TUPLE, [name_of(kind), list(value)])
+    if issubclass(kind, np.generic) and kind is not np.record:
+        return lambda value: (Tag.SCALAR, np.asarray(value))
+    codec = value_types.codec_for(base)
+    is_instance = not issubclass(kind, type) and instances.can_travel(kind)
+
+    def parts_of(value: Any) -> tuple[Tag, Any] | None:
+        if callable(value) and (name := functions.name_of(value)):
+            return Tag.CODE, name
+        if codec:
+            return Tag.VALUE, [codec.name, *codec.encode(value)]
+        return (Tag.INSTANCE, instances.parts_of(value)) if is_instance else None
+
+    return parts_of
+
+
+def is_record_class(kind: type) -> bool:
+    """Returns whether instances travel as a dataclass's fields."""
+    if not dataclasses.is_dataclass(kind) or issubclass(kind, BaseException | enum.Enum):
+        return False
+    return not (instances.has_own_state(kind) and instances.can_travel(kind))
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -288,46 +318,6 @@ def is_named_tuple(kind: type) -> bool:
     return issubclass(kind, tuple) and hasattr(kind, "_fields")
 
 
-def _find_unsendable_part(
-    value: object, attempt: Callable[[object], Payload]
-) -> tuple[str, object]:
-    def is_refused(part: object) -> bool:
-        try:
-            attempt(part)
-        except TypeError:
-            return True
-        return False
-
-    def refused_within(path: str, whole: object) -> Iterator[tuple[str, object]]:
-        parts = ((path + step, part) for step, part in _parts(whole) if id(part) not in seen)
-        return (each for each in parts if is_refused(each[1]))
-
-    # A state may hold itself, so the search can come to parts that only lead back.
-    seen = {id(value)}
-    trail: list[Iterator[tuple[str, object]]] = [iter([("", value)])]
-    while True:
-        if (found := next(trail[-1], None)) is None:
-            trail.pop()
-            continue
-        path, value = found
-        seen.add(id(value))
-        if not any(is_refused(part) for _, part in _parts(value)):
-            return found
-        trail.append(refused_within(path, value))
-
-
-def _parts(value: Any) -> Iterator[tuple[str, object]]:
-    if type(value) is dict:
-        for key, item in value.items():
-            yield from ((f"[{key!r}]", key), (f"[{key!r}]", item))
-    elif type(value) in (list, tuple) or is_named_tuple(type(value)):
-        yield from ((f"[{at}]", item) for at, item in enumerate(value))
-    elif type(value) in (set, frozenset):
-        yield from (("{…}", item) for item in value)
-    elif dataclasses.is_dataclass(type(value)):
-        yield from ((f".{name}", item) for name, item in fields_of(value).items())
-
-
 def _build_if_tagged(entries: dict[Any, Any]) -> object:
     if len(entries) == 1:
         [(key, parts)] = entries.items()
@@ -336,7 +326,7 @@ def _build_if_tagged(entries: dict[Any, Any]) -> object:
     return entries
 
 
-def _build_array(payload: Payload, shared: bool, parts: list[Any]) -> NDArray[Any]:
+def build_array(payload: Payload, shared: bool, parts: list[Any]) -> NDArray[Any]:
     description, shape, transposed, data = parts
     window = []  # An array that shares its buffer has an offset and strides here.
     if isinstance(data, list):
@@ -379,7 +369,7 @@ def _build_named_tuple(parts: list[Any]) -> object:
     return tuple.__new__(kind, parts[1])
 
 
-_BUILDERS: dict[int, TagBuilder] = {
+BUILDERS: dict[int, TagBuilder] = {
     Tag.TUPLE: TagBuilder(tuple),
     Tag.SET: TagBuilder(set),
     Tag.FROZENSET: TagBuilder(frozenset),
@@ -390,4 +380,8 @@ _BUILDERS: dict[int, TagBuilder] = {
     Tag.BYTE_ARRAY: TagBuilder(bytearray),
     Tag.READ_ONLY: TagBuilder(_made_read_only),
     Tag.COMPLEX: TagBuilder(lambda parts: complex(*parts)),
+    Tag.VALUE: TagBuilder(value_types.build),
+    Tag.INSTANCE: TagBuilder(instances.build),
+    Tag.REGISTERED: TagBuilder(instances.build_registered),
+    Tag.CODE: TagBuilder(functions.find),
 }

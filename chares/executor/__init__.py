@@ -1,0 +1,15 @@
+"""`chares.Executor`: a pool of processes on the ranks of a supervised job.
+
+| Module | Runs in | Does |
+|---|---|---|
+| `interface` | The driver | Is the `concurrent.futures.Executor` |
+| `task_queue` | The driver | Decides which tasks go next, and what a death means for them |
+| `pool` | The driver | Starts the job, and talks to each worker over a socket |
+| `nanny` | Each rank | Connects to the driver, and replaces its worker whenever that dies |
+| `worker` | Each rank's child | Runs the tasks |
+| `connection`, `messages` | Both | Carry batches of tasks one way, and results the other |
+| `joblib_backend`, `joblib_hook` | The driver | Offer the pool to joblib |
+
+The ranks never call each other, so a worker's death disturbs no other. If a rank or its host is
+lost, the supervisor starts them all again.
+"""
