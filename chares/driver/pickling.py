@@ -26,6 +26,7 @@ from chares.runtime.placement import rules
 from chares.values import register
 
 _CACHED_FUNCTION = type(functools.cache(len))
+_DISPATCHER_CODE = functools.singledispatch(len).__code__  # type: ignore[attr-defined]
 _FUNCTION_FIELDS = (
     *("__name__", "__qualname__", "__module__", "__doc__", "__dict__"),
     *("__defaults__", "__kwdefaults__", "__annotations__"),
@@ -101,7 +102,7 @@ class Assignment(NamedTuple):
     value: object
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _assign, (self.name, self.value)
+        return assign, (self.name, self.value)
 
 
 class Surroundings:
@@ -129,9 +130,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> object:
         if isinstance(value, functools.cached_property):  # It holds a lock before Python 3.12.
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
-        if (
-            type(value) is CodeType
-        ):  # cloudpickle would drop its file's name, which tracebacks need.
+        # A sentinel must be the same object in each of the pickles that a rank gets.
+        if type(value) is object:
+            return _sentinel, (id(value),)
+        # cloudpickle would drop the name of the code's file, which tracebacks need.
+        if type(value) is CodeType:
             return marshal.loads, (marshal.dumps(value, _MARSHAL_VERSION),)
         if not isinstance(value, type | FunctionType | _CACHED_FUNCTION):
             return NotImplemented
@@ -144,11 +147,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self._function(value)
         if is_of_main and isinstance(value, _CACHED_FUNCTION):
             return _cached, (value.__wrapped__, value.cache_parameters())
+        if is_of_main and getattr(value, "__code__", None) is _DISPATCHER_CODE:
+            cases = dict(value.registry)  # type: ignore[union-attr]
+            return functools.singledispatch, (cases.pop(object),), cases, None, None, _add_cases
         reduced = super().reducer_override(value)
         if not (isinstance(value, type) and type(reduced) is tuple and len(reduced) == 6):
             return reduced
         make, arguments, state, _, _, set_state = reduced
-        name = class_names.name_of(value)
+        name = _name_of(value)
         names = value.__qualname__, name if class_names.has_saved_name(value) else None
         return make, arguments, (set_state, state, *names, rules.get(name)), None, None, _fill_class
 
@@ -180,11 +186,21 @@ def _submodules(names: Iterable[str], code: CodeType) -> Iterable[ModuleType]:
                 yield inner
 
 
+def _name_of(cls: type) -> str:
+    """A redefined class lives on in its instances, but its name must lead to the new one."""
+    name = class_names.name_of(cls)
+    if isinstance(latest := class_names.walk_to(f"{cls.__module__}:{cls.__qualname__}"), type):
+        class_names.name_of(latest)
+    return name
+
+
 # These run on the ranks.
 
 
-def _assign(name: str, value: object) -> None:
+def assign(name: str, value: object) -> None:
     main_variables()[name] = value
+    if isinstance(value, type):
+        _name_of(value)
 
 
 def _take_on(
@@ -225,9 +241,19 @@ def _fill_class(cls: type, state: tuple[Any, ...]) -> None:
     own_code.own_packages.add(cls.__module__.partition(".")[0])
     if saved_name:
         class_names.set_saved_name(cls, saved_name)
-    name = class_names.name_of(cls)
+    name = _name_of(cls)
     if rule:
         rules[name] = rule
+
+
+@functools.cache
+def _sentinel(identity: int) -> object:
+    return object()
+
+
+def _add_cases(dispatcher: Any, cases: dict[type, Callable[..., object]]) -> None:
+    for kind, function in cases.items():
+        dispatcher.register(kind, function)
 
 
 def _cached(function: Callable[..., object], options: dict[str, Any]) -> object:

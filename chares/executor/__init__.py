@@ -9,6 +9,7 @@
 | `worker` | Each rank's child | Runs the tasks |
 | `connection`, `messages` | Both | Carry batches of tasks one way, and results the other |
 | `joblib_backend`, `joblib_hook` | The driver | Offer the pool to joblib |
+| `sklearn_classes` | Both | Lets fitted estimators come back as results |
 
 The ranks never call each other, so a worker's death disturbs no other. If a rank or its host is
 lost, the supervisor starts them all again.

@@ -1,5 +1,6 @@
 """The joblib back end "chares", through which scikit-learn's `n_jobs` reaches an allocation."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -9,20 +10,14 @@ from typing import Any
 from joblib.parallel import AutoBatchingMixin, ParallelBackendBase
 
 from chares.executor.interface import Executor
+from chares.executor.sklearn_classes import register_imported_classes
 from chares.job import usual_rank_count
-from chares.runtime.codec import own_code
-from chares.values import register
-
-# These are the classes of scikit-learn's that its tasks commonly return.
-_RETURNED = {
-    "sklearn.base": "BaseEstimator",
-    "sklearn.tree._tree": "Tree",
-    "sklearn.utils._bunch": "Bunch",
-    "sklearn.calibration": "_CalibratedClassifier",
-}
 
 # A program calls `Parallel` many times, so the last executor is kept for the next call.
 _kept: list[Executor] = []
+# Its ranks started in this folder, with this import path, and have these versions of the modules.
+_places: list[str] = []
+_module_specs: dict[str, object] = {}
 _lock = threading.Lock()
 
 
@@ -41,10 +36,7 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         self.parallel, self._ranks = parallel, self.effective_n_jobs(n_jobs)
         self._unfinished: set[Future[Any]] = set()
         self._executor: Executor | None = None
-        for module, name in _RETURNED.items():
-            cls = getattr(sys.modules.get(module), name, None)
-            if cls is not None and cls not in own_code.registered:
-                register(cls)
+        register_imported_classes()
         return self._ranks
 
     def submit(self, func: Callable[[], Any], callback: Any = None) -> Future[Any]:
@@ -72,7 +64,14 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
 
 def _executor_of(ranks: int) -> Executor:
+    places = [os.getcwd(), *sys.path]
+    # Reloading a module gives it a new spec. An attribute is not asked for, as that may import.
+    modules = [x for x in list(sys.modules.items()) if type(x[1]) is type(sys)]
+    specs = {name: vars(module).get("__spec__") for name, module in modules}
     with _lock:
-        if not (_kept and _kept[0].ranks == ranks and _kept[0].is_open):
-            _kept[:] = [Executor(ranks)]
+        is_reloaded = any(_module_specs.get(name, x) is not x for name, x in specs.items())
+        is_usable = _kept and _kept[0].ranks == ranks and _kept[0].is_open
+        if is_reloaded or places != _places or not is_usable:
+            _kept[:], _places[:] = [Executor(ranks)], places
+        _module_specs.update(specs)
         return _kept[0]

@@ -89,7 +89,11 @@ class BatchPacker:
         changed = [
             [x, *each.pickled] for x, each in variables.items() if known.get(x) != each.digest
         ]
-        message = encode([len(batch), list(variables), changed, list(together), apart], copy=False)
+        deleted = [x for x in known if x != _SURROUNDINGS and x not in pickling.main_variables()]
+        header = [len(batch), list(variables), changed, deleted]
+        message = encode([*header, list(together), apart], copy=False)
+        for name in deleted:
+            del known[name]
         known |= {name: each.digest for name, each in variables.items()}
         return message
 
@@ -144,13 +148,16 @@ _unloaded: dict[str, Pickled] = {}
 
 def unpack_batch(message: list[Any]) -> list[Any]:
     """Runs in a worker. Each task is its function and arguments, or else a `Pickled` of those."""
-    count, names, variables, together, apart = message
+    count, names, variables, deleted, together, apart = message
+    for name in deleted:
+        pickling.main_variables().pop(name, None)
+        _unloaded.pop(name, None)
     _unloaded.update({name: Pickled(data, buffers) for name, data, buffers in variables})
     try:
         for name in filter(_unloaded.__contains__, names):
             value = _unloaded[name].load()
             if name != _SURROUNDINGS:
-                pickling.main_variables()[name] = value
+                pickling.assign(name, value)
             del _unloaded[name]
         own = (Pickled(*each) for each in apart)
         return [call or next(own) for call in Pickled(*together).load()]

@@ -7,6 +7,7 @@ import json
 import os
 import secrets
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, Future
@@ -42,6 +43,8 @@ class Pool:
         self._initializer = functools.partial(initializer, *arguments)
         self._workers: dict[int, _Worker] = {}
         self._attempt, self._process = 0, os.getpid()
+        self._failed_attempts = 0
+        self._this_thread = threading.local()
         self._lock = threading.Lock()
         self._keys = (
             secrets.token_hex(nanny.KEY_BYTES // 2),
@@ -53,6 +56,8 @@ class Pool:
         atexit.register(self._finish_at_exit)
 
     def join(self) -> None:
+        if vars(self._this_thread):
+            raise RuntimeError("a future's callback cannot wait for the executor; pass wait=False")
         try:
             self._supervisor.join()
         except KeyboardInterrupt:
@@ -86,7 +91,7 @@ class Pool:
     def _supervise(self, folder: Path, resources: contextlib.ExitStack) -> None:
         worker = pickling.python_command("chares.executor.worker")
         command = pickling.python_command(nanny.__name__, str(folder), *worker)
-        reason = "its ranks have ended"
+        reason, self._this_thread.is_the_pools = "its ranks have ended", True
         with resources:
             try:
                 chares.supervise(command, self.ranks, directory=folder / "run", takes_input=False)
@@ -100,6 +105,9 @@ class Pool:
 
     def _finish_at_exit(self) -> None:
         if os.getpid() == self._process:
+            # Ctrl-C does not reach the ranks, and it may be what has ended the program.
+            if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+                self.interrupt()
             self.queue.close()
             self.join()
 
@@ -109,12 +117,18 @@ class Pool:
             worker.connection.hang_up()
 
     def _accept(self, listener: socket.socket) -> None:
-        with contextlib.suppress(OSError):
+        try:
             while True:
                 _started(self._serve, listener.accept()[0])
+        except (OSError, RuntimeError) as error:
+            # Either the pool has ended, or this process has no descriptor or thread left.
+            hang_up(listener)
+            if not self.queue.is_over:
+                self._abort(BrokenExecutor(f"the executor cannot serve its ranks: {error}"))
 
     def _serve(self, accepted: socket.socket) -> None:
         worker = _Worker(connection := Connection(accepted))
+        self._this_thread.is_the_pools = True
         try:
             accepted.settimeout(_GREETING_SECONDS)
             if secrets.compare_digest(
@@ -141,16 +155,20 @@ class Pool:
         with self._lock:
             if greeting.attempt < self._attempt:
                 return False
-            if (earlier := self._workers.get(greeting.rank)) and not earlier.is_ready:
-                worker.failed_starts = earlier.failed_starts + 1
             if greeting.attempt > self._attempt:
+                # If a task was running, it may have ended ranks that were merely slow to start.
+                lost = list(self._workers.values())
                 self._replace(list(self._workers), None)
-            elif earlier:
+                is_start = not all(x.is_ready for x in lost) and not any(x.batch for x in lost)
+                self._failed_attempts = self._failed_attempts + 1 if is_start else 0
+            elif earlier := self._workers.get(greeting.rank):
                 self._replace([greeting.rank], greeting.death)
+                worker.failed_starts = 0 if earlier.is_ready else earlier.failed_starts + 1
             self._attempt, self._workers[greeting.rank] = greeting.attempt, worker
         if worker.failed_starts >= _MOST_FAILED_STARTS:
-            cause = greeting.death or "was lost"
-            self._abort(BrokenExecutor(f"rank {greeting.rank} cannot start: it {cause}"))
+            self._abort(BrokenExecutor(f"rank {greeting.rank} cannot start: it {greeting.death}"))
+        elif self._failed_attempts >= _MOST_FAILED_STARTS:
+            self._abort(BrokenExecutor("the ranks cannot start: they were lost each time"))
         return not self.queue.is_over
 
     def _replace(self, ranks: Iterable[int], cause: str | None) -> None:

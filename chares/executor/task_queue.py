@@ -4,7 +4,7 @@ import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from concurrent.futures import BrokenExecutor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Future
 from functools import partial
 from typing import Any
 
@@ -56,7 +56,7 @@ class TaskQueue:
         self._batches_out = self._idle_workers = 0
         self._alone: Task | None = None
         self._seconds: dict[Hashable, float] = {}
-        self.is_closed = False
+        self.is_closed = self._cancels = False
         self.broken: BaseException | None = None
 
     @property
@@ -91,7 +91,7 @@ class TaskQueue:
 
     def close(self, cancels: bool = False) -> None:
         with self._lock:
-            self.is_closed = True
+            self.is_closed, self._cancels = True, self._cancels or cancels
             unstarted = [*self._ready, *self._held] if cancels else []
             self._changed.notify_all()
         for task in unstarted:
@@ -168,6 +168,9 @@ class TaskQueue:
                 if self._batches_out:
                     break
                 self._alone = first
+            # It came back from a batch unstarted, with a running future that `cancel` refuses.
+            if self._cancels and first.is_started and not first.losses:
+                first.error = CancelledError()
             size = 1
             if not (first.losses or first.error) and (seconds := self._seconds.get(first.kind)):
                 share = -(-len(ready) // self._workers)

@@ -259,3 +259,27 @@ def test_a_future_can_be_awaited_in_a_chare_and_under_asyncio(pool):
         return await pool.submit(abs, -2), await loop.run_in_executor(pool, abs, -3)
 
     assert (chares.run(Main), asyncio.run(under_asyncio())) == (1, (2, 3))
+
+
+def test_a_callback_that_would_wait_for_the_executor_is_refused(gate, caplog):
+    with chares.Executor(1) as executor:
+        executor.submit(wait_for_file, gate).add_done_callback(lambda _: executor.shutdown())
+        gate.touch()
+    assert "callback cannot wait for the executor" in caplog.text
+
+
+def test_shutdown_cancels_tasks_that_a_slow_batch_has_given_back(gate):
+    executor = chares.Executor(1)
+    executor._queue.note_seconds(maybe_wait.__code__, 1e-6)
+    blocked(executor, first := gate.with_name("first"), 1)
+    slow, *others = [executor.submit(maybe_wait, x) for x in (str(gate), "", "")]
+    first.touch()
+    deadline = time.monotonic() + 60
+    while not (others[-1].running() and executor._queue._ready):
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+    executor.shutdown(wait=False, cancel_futures=True)
+    gate.touch()
+    executor.shutdown()
+    assert slow.result(0) == "open"
+    assert [type(each.exception(0)) for each in others] == [cf.CancelledError] * 2

@@ -165,3 +165,123 @@ def test_a_grid_search_that_loses_a_rank_gives_the_serial_result(imports, shell,
         "app.py",
     )
     assert shell("python app.py").stdout == "[2, 2]\n"
+
+
+def test_tasks_see_the_programs_definitions_as_they_now_are(shell, write):
+    write(
+        """
+        import chares, functools
+        MISSING, max = object(), 3
+
+        def is_missing(value=MISSING):
+            return value is MISSING
+
+        @functools.singledispatch
+        def kind(value):
+            return "any"
+
+        kind.register(int, lambda value: "int")
+
+        class Row:
+            version = 1
+
+        old = Row()
+
+        class Row:
+            version = 2
+
+        with chares.Executor(1) as pool:
+            ask = lambda *call: pool.submit(*call).result()
+            print(ask(is_missing), ask(is_missing, MISSING), ask(is_missing, object()))
+            print(*pool.map(kind, [1, "a"]), ask(lambda: (Row(), old.version))[0].version)
+            print(ask(lambda: max))
+            del max
+            print(ask(lambda: max(1, 2)))
+        """,
+        "app.py",
+    )
+    assert shell("python app.py").stdout == "True True False\nint any 2\n3\n2\n"
+
+
+def test_a_rank_that_is_slow_to_start_is_not_blamed_for_a_task(shell, write):
+    write(
+        """
+        import chares, os, time
+
+        def start():
+            if chares.rank() == 1:
+                open("starting", "w").close()
+                time.sleep(100)
+
+        def kill_all():
+            while not os.path.exists("starting"):
+                time.sleep(0.01)
+            os.remove("starting"), os.kill(os.getppid(), 9), time.sleep(100)
+
+        pool = chares.Executor(2, initializer=start)
+        print(pool.submit(kill_all).exception(), pool.submit(abs, -1).result())
+        pool.terminate_workers()
+        kill_rank = lambda: (os.kill(os.getppid(), 9), time.sleep(100))
+        print(chares.Executor(1, initializer=kill_rank).submit(int).exception())
+        """,
+        "app.py",
+    )
+    killer, starter = shell("python app.py").stdout.splitlines()
+    assert killer.startswith("the task kill_all killed its rank 3 times")
+    assert killer.endswith(" 1")
+    assert starter == "the ranks cannot start: they were lost each time"
+
+
+def test_a_program_that_ctrl_c_ends_does_not_wait_for_its_tasks(shell, write):
+    write(
+        """
+        import chares, time
+        pool = chares.Executor(1)
+        pool.submit(time.sleep, 1000)
+        raise KeyboardInterrupt
+        """,
+        "app.py",
+    )
+    shell("python app.py", status=-signal.SIGINT)
+
+
+def test_joblib_follows_a_reloaded_module_and_a_new_folder(shell, write):
+    write("def answer():\n    return 1\n", "kit.py")
+    write(
+        """
+        import chares, importlib, joblib, kit, os
+        ask = lambda f: joblib.Parallel(2, backend="chares")([joblib.delayed(f)()])[0]
+        print(ask(kit.answer))
+        open("kit.py", "w").write("def answer(): return 22")
+        print(ask(importlib.reload(kit).answer))
+        os.mkdir("inner"), os.chdir("inner")
+        print(ask(os.getcwd) == os.getcwd())
+        """,
+        "app.py",
+    )
+    assert shell("python app.py").stdout == "1\n22\nTrue\n"
+
+
+def test_fitted_estimators_come_back_from_joblib(shell, write):
+    write(
+        """
+        import chares, joblib
+        from sklearn import ensemble, linear_model, model_selection, neighbors, pipeline
+        from sklearn.datasets import load_iris
+        from sklearn.preprocessing import SplineTransformer
+
+        X, y = load_iris(return_X_y=True)
+        nearest = neighbors.KNeighborsClassifier(algorithm="kd_tree")
+        models = [
+            ensemble.GradientBoostingClassifier(n_estimators=2, random_state=0),
+            ensemble.HistGradientBoostingRegressor(max_iter=2),
+            pipeline.make_pipeline(SplineTransformer(), linear_model.SGDClassifier(random_state=0)),
+            model_selection.GridSearchCV(nearest, {"p": [1, 3]}, scoring="accuracy"),
+        ]
+        fitted = joblib.Parallel(2, backend="chares")(joblib.delayed(x.fit)(X, y) for x in models)
+        for here, there in zip(models, fitted, strict=True):
+            assert here is not there and list(here.fit(X, y).predict(X)) == list(there.predict(X))
+        """,
+        "app.py",
+    )
+    shell("python app.py")
