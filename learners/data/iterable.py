@@ -92,6 +92,12 @@ class Items(Source[ItemPiece]):
     def __str__(self) -> str:
         return f"the {type(self._items).__name__}"
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process reads the items for itself, so none must have been used up."""
+        if id(self._items) in _exhausted:
+            raise TypeError(f"{self} has been read, and cannot be read again")
+        return vars(self) | {"_record": None}
+
     def definition(self) -> str:
         return self.fingerprint(Path()) if isinstance(self._items, Sized) else str(self)
 

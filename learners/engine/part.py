@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, Protocol, Self, TypeVar, cast
 
 import chares
-from chares.learners.console import stdout_to_stderr
+from chares.learners.console import note, stdout_to_stderr
 from chares.learners.data import model_file
 from chares.learners.data.model_file import StoredModel
 from chares.learners.data.outputs import check_not_input, remember_inputs
@@ -23,11 +23,16 @@ from chares.learners.engine.recipe import AnyRecipe, DeclaredPart, Recipe
 from chares.learners.engine.report import Report
 from chares.learners.engine.run_directory import model_path, report_path
 from chares.learners.features.upstream import model_in_use
+from chares.learners.fingerprints.digests import Surroundings
 
 MOVE_IT = "move the features and learn(…) into a file of their own"
 
 # While this is set, a part is pickled with its data, to be trained, and not with its model.
 _is_sending_declarations = ContextVar("sending declarations", default=False)
+
+
+class _OtherImportError(chares.InputError):
+    """The ranks have imported one of the user's modules, and it is not as the driver has it."""
 
 
 class Model(Protocol):
@@ -195,15 +200,19 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
         from pickle import PicklingError  # noqa: TID251
 
         recipes, origin = recipes_of([self]), self.recipe.origin
-        resumable = all(x.can_be_reread() for each in recipes.values() for x in each.inputs())
+        inputs = [x for each in recipes.values() for x in each.inputs()]
+        resumable = all(each.can_be_reread() for each in inputs)
         has_file = origin.file.suffix == ".py" and origin.file.is_file()
-        # Importing a script would run its code again. But only then can the ranks read a stream.
-        if not has_file or (self._home.get("__name__") == "__main__" and resumable):
+        reads_input = any(Path("/dev/stdin") in each.files() for each in inputs)
+        # Importing a script would run its code again. But only then do the ranks get its input.
+        if not has_file or (self._home.get("__name__") == "__main__" and not reads_input):
             try:
                 return self._send_to_ranks(recipes, ranks, resumable)
-            except PicklingError as error:
+            except (PicklingError, _OtherImportError) as error:
                 if not has_file:
                     raise chares.InputError(f"cannot train {self.name}: {error}") from None
+                reason = str(error).rpartition(";")[0]
+                note(f"{self.name}: the ranks run {origin.file.name} again, since {reason}")
         request = {
             "file": str(origin.file),
             "package": origin.package,
@@ -221,7 +230,8 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
 
         # Declaring a part imports the classes that its messages name, and unpickling it would not.
         modules = [x for x in list(sys.modules) if re.match(r"chares\.learners\.(?!estimators)", x)]
-        build = functools.partial(_build_sent, modules, recipes, self._directory)
+        surroundings = Surroundings.of(_code_of(recipes))
+        build = functools.partial(_build_sent, modules, recipes, surroundings, self._directory)
         token = _is_sending_declarations.set(True)
         try:
             chares.run_on_ranks(build, ranks, directory=self._directory, resumable=resumable)
@@ -234,9 +244,20 @@ class Part(DeclaredPart, Generic[ModelT, ReportT]):
             _is_sending_declarations.reset(token)
 
 
-def _build_sent(modules: list[str], recipes: dict[str, AnyRecipe], directory: Path) -> None:
+def _code_of(recipes: dict[str, AnyRecipe]) -> list[object]:
+    return [[each.features_and_constraints(), each.other_code()] for each in recipes.values()]
+
+
+def _build_sent(
+    modules: list[str], recipes: dict[str, AnyRecipe], surroundings: Surroundings, directory: Path
+) -> None:
     for name in modules:
         importlib.import_module(name)
+    if differs := surroundings.take_on(_code_of(recipes)):
+        raise _OtherImportError(
+            f"{differs} is not what a fresh import of its module gives; reload a module that you "
+            "have edited, and set up its variables in the module itself"
+        )
     with stdout_to_stderr():
         driver.build(recipes, directory)
 

@@ -47,8 +47,14 @@ def index(example: Example) -> dict[str, float]:
     return {f"{int(number):0{INDEX_DIGITS}}": value for number, value in pairs.items()}
 
 
+class _Indices(Function):
+    def __reduce__(self) -> str:
+        """It is known by its identity, so it is pickled by its name."""
+        return "INDICES"
+
+
 # This is the default feature of `Indexed` data. `indexed_block` makes its keys without calling it.
-INDICES = Function(index, is_real=True, built_in=True)
+INDICES = _Indices(index, is_real=True, built_in=True)
 
 
 def packed_indices(example: dict[object, Any]) -> tuple[bytes, list[float]] | None:

@@ -115,6 +115,33 @@ def dependencies_of(declared: Iterable[Any]) -> Dependencies:
     return Dependencies(list(walk.parts.values()), list(dict.fromkeys(walk.files)))
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What a process that is sent some code must know, beside what a pickle of that code holds."""
+
+    # By their full names, these are digests of what the code uses of the user's own modules.
+    imported: dict[str, str]
+    caches: list[object]  # These were empty once. They keep their identity within one pickle.
+
+    @classmethod
+    def of(cls, code: object) -> "Surroundings":
+        _ValueHasher(scratch := _MutableState()).digest(code, 0)
+        (whole := _ValueHasher(scratch)).digest(code, 0)
+        (modules := _ValueHasher(scratch)).digest(values := list(whole.imported.values()), 0)
+        theirs = {*modules.caches, *map(id, values)}
+        digests = {
+            name: _ValueHasher(scratch, portable=True).digest({"": value}, 0)
+            for name, value in sorted(whole.imported.items(), key=lambda each: callable(each[1]))
+        }
+        return cls(digests, [_once_empty[each] for each in whole.caches - theirs])
+
+    def take_on(self, code: object) -> str | None:
+        """Runs in the other process. Returns the name of anything imported that differs."""
+        _once_empty.update({id(each): each for each in self.caches})
+        here = self.of(code).imported
+        return next((x for x, y in self.imported.items() if here.get(x, y) != y), None)
+
+
 def names_in(function: object) -> set[str]:
     """Returns the attribute names and strings that a function's own code mentions."""
     codes = list(bytecode.codes_in(function.__code__)) if hasattr(function, "__code__") else []
@@ -127,6 +154,8 @@ class _ValueHasher:
         self._scratch, self._named, self._portable = scratch, named, portable
         self.parts: dict[object, Dependency] = {}
         self.files: list[object] = []
+        self.imported: dict[str, object] = {}
+        self.caches: set[int] = set()
         # Holding each value keeps its id from being used again.
         self._seen: dict[int, tuple[object, str]] = {}
 
@@ -213,6 +242,7 @@ class _ValueHasher:
         for names, space in ((usage.locals_changed, bound), (usage.globals_changed, own)):
             scratch.containers |= {id(space[name]) for name in names if name in space}
         yield code
+        self._note_imported(own, code.co_qualname, function)
         yield from map(self._referred, bound.values())
 
         spaces = [(own, usage.globals_read)]
@@ -220,14 +250,19 @@ class _ValueHasher:
         # The list grows by the user's modules, as in `helpers.stem(word)`.
         for space, read in spaces:
             fixed = [x for x in usage.names if (id(space), x) not in scratch.variables]
-            for value in [space[name] for name in fixed if name in read and name in space]:
+            for name, value in [(x, space[x]) for x in fixed if x in read and x in space]:
                 if not isinstance(value, types.ModuleType):
+                    self._note_imported(space, name, value)
                     yield self._referred(value)
                 elif not is_users(getattr(value, "__file__", None)):
                     yield value
                 elif all(vars(value) is not seen for seen, _ in spaces):
                     self._mark_attributes(vars(value))
                     spaces.append((vars(value), set(usage.names)))
+
+    def _note_imported(self, space: Mapping[str, object], name: str, value: object) -> None:
+        if (module := space.get("__name__", "__main__")) != "__main__" and "<" not in name:
+            self.imported[f"{module}.{name}"] = value
 
     def _class(self, cls: type, depth: int) -> list[str]:
         module = sys.modules.get(cls.__module__)
@@ -253,6 +288,8 @@ class _ValueHasher:
         is_changed = id(value) in self._scratch.containers
         if not value and (is_changed or self._portable):
             _once_empty[id(value)] = value
+        if id(value) in _once_empty:
+            self.caches.add(id(value))
         if self._portable:
             is_constant = type(value) in _CONTAINERS and not is_changed
             return value if is_constant and id(value) not in _once_empty else None

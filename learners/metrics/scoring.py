@@ -6,6 +6,7 @@ import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -144,6 +145,11 @@ class Metric:
     lower_is_better: bool = False
     needs_probabilities: bool = False
     depth: int = 0  # It needs so many of each example's likeliest labels.
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
+        """This module's metrics are known by their identity, so they are pickled by their names."""
+        names = (name for name, value in globals().items() if value is self)
+        return next(names, None) or super().__reduce_ex__(protocol)
 
     def __call__(self, truth: Sequence[Value], predicted: Sequence[Value]) -> float:
         """Scores labels, numbers, sets of labels, or a list of tags for each sentence."""

@@ -2,9 +2,12 @@
 
 import json
 import os
+import pickle  # noqa: TID251
 import threading
 
 import pytest
+
+from chares.learners import span_f1
 
 SPEC = """
 import os, time
@@ -79,9 +82,49 @@ def test_a_part_that_the_ranks_cannot_import_is_sent_to_them(shell, spec, tmp_pa
 def test_a_script_whose_feature_cannot_be_pickled_is_imported(shell, spec, tmp_path):
     after = "import threading\nlock = threading.Lock()\nprint(spam.train(ranks=2).classes)"
     spec("lock.locked()", after=after)
-    assert shell("python spec.py").stdout == "2\n"
+    done = shell("python spec.py")
+    assert done.stdout == "2\n"
+    assert "the ranks run spec.py again, since the global variable lock" in done.stderr
     refused = shell("python", feed=(tmp_path / "spec.py").read_text(), status=1)
     assert "the global variable lock cannot be sent" in refused.stderr
+
+
+def test_a_script_that_sets_up_a_module_is_imported(shell, spec, write, tmp_path):
+    write("SKIPPED = {'y'}", "kit.py")
+    after = "import kit\nkit.SKIPPED.add('x')\nprint(spam.train(ranks=1).features)"
+    spec("if message.text[0] in kit.SKIPPED: yield 'skipped'; return", after=after)
+    assert shell("python spec.py").stdout == "1\n"
+    refused = shell("python", feed=(tmp_path / "spec.py").read_text(), status=1)
+    assert "kit.SKIPPED is not what a fresh import of its module gives" in refused.stderr
+
+
+def test_a_script_trains_on_its_standard_input(shell, spec):
+    spec(data="-", after="print(spam.train(ranks=1).examples)")
+    assert shell("python spec.py", feed=ROWS).stdout == "8000\n"
+
+
+def test_a_part_that_has_been_used_is_sent_as_it_was_declared(shell, write):
+    write("+1 3:1\n-1 4:1\n" * 5, "train.svm")
+    script = """
+from chares.learners import *
+memo = {}
+
+@discrete
+def stem(row):
+    return memo.setdefault(row.text, row.text[:2])
+
+rows = [{"label": x, "text": x * 3} for x in "abab"]
+stems = learn(using=stem, data=rows, learner=SVM())
+stems.train(), stems({"text": "new"}), stems.train(ranks=1)
+print(load(learn(data=read.libsvm("train.svm"), learner=SVM()).train(ranks=1).model)({3: 1}))
+"""
+    done = shell("python", feed=script)
+    assert done.stdout == "1\n"
+    assert "stems is up to date" in done.stderr
+
+
+def test_a_built_in_metric_is_itself_after_pickling():
+    assert pickle.loads(pickle.dumps(span_f1)) is span_f1
 
 
 def test_a_script_sends_a_part_with_those_below_it_whether_they_are_loaded_or_not(shell, spec):
