@@ -39,6 +39,9 @@ class AllreduceMember(Chare, AllreduceParticipant):
 
     __slots__ = ()
 
+    def _chares_fail_in_step(self, failure: Failure) -> None:
+        raise rebuild_exception(failure)
+
 
 async def allreduce(
     element: AllreduceMember, reducer: Any, value: Any, /, *, among: Any = None

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import math
 import os
 import sys
 from collections.abc import Awaitable, Callable, Hashable
@@ -38,16 +39,19 @@ async def wait_for(call: "Waitable", seconds: float | None) -> Any:
     if seconds is not None and not seconds >= 0:
         raise ValueError(f"cannot wait for {seconds} seconds")
     here, future = scheduler.current(), _future_of(call, "wait_for", "")
-    if seconds is not None and not future.done:
+    if seconds is not None and seconds < math.inf and not future.done:
         timer = here.sleep(seconds)
         timer.source = future.awaited()
         future.watch(lambda _: None if timer.done else timer.finish())
         try:
             await timer
+        except GeneratorExit:
+            if scheduler.running is here:  # Otherwise the job is over.
+                here.cancellation.let_go(future)
+            raise
         finally:
             here.timers.drop(timer)
-            is_late = future.cancel()
-        if is_late:
+        if future.cancel():
             raise TimeoutError(f"{timer.source} did not finish within {seconds:g} s")
     return await future
 

@@ -9,10 +9,12 @@ dropped.
 
 import contextlib
 from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
 
 from chares.runtime.chare_base import CANCEL, ChareBase
+from chares.runtime.collective_steps import CollectiveChare, running_step
 from chares.runtime.conditions import Condition
-from chares.runtime.failures import Failure, capture_failure
+from chares.runtime.failures import Failure, capture_failure, rebuild_exception
 from chares.runtime.futures import CallTarget, CoroutineTask, Future
 from chares.runtime.records import CALL, CALLBACK, Record
 
@@ -28,6 +30,8 @@ class Cancellation:
     def __init__(self, scheduler: "Scheduler") -> None:
         self._scheduler = scheduler
         self._withdrawn: set[int] = set()
+        # This counts the waiters that have given up on each future.
+        self._given_up: WeakKeyDictionary[Future, int] = WeakKeyDictionary()
 
     def cancel(self, future: Future) -> None:
         work = getattr(future, "work", None)
@@ -35,13 +39,19 @@ class Cancellation:
         future.finish(failure=self._failure(future.awaited()))
         if isinstance(future.source, list):
             for part in future.source:
-                self._let_go(part)
+                self.let_go(part)
         elif isinstance(work, CoroutineTask):
             self._close(work)
         elif isinstance(work, int) and isinstance(future.source, tuple):
             self._stop_call(future.source, work)
         elif callable(work):
             work()
+
+    def let_go(self, future: Future) -> None:
+        """Notes that one of a future's waiters has given up, and cancels it after the last."""
+        self._given_up[future] = self._given_up.get(future, 0) + 1
+        if not future.done and future.waiter_count() <= self._given_up[future]:
+            self.cancel(future)
 
     def close_method(self, chare: ChareBase, token: int) -> None:
         if task := self._scheduler.runner.answering.get((token, id(chare))):
@@ -55,8 +65,9 @@ class Cancellation:
 
     def _stop_call(self, target: CallTarget, token: int) -> None:
         scheduler, (collection, index, method) = self._scheduler, target
-        del scheduler.replies.expected[token]
-        if collection.id < 0 or method.startswith("_"):
+        failure = scheduler.replies.expected.pop(token).failure
+        is_runtimes = collection.id < 0 or method.startswith("_")
+        if is_runtimes or scheduler.deferred.cancel(token, failure):
             return
         with contextlib.suppress(ReferenceError):
             scheduler.send((collection, index, CANCEL), (token,), None)
@@ -89,16 +100,16 @@ class Cancellation:
         if type(task.waiting) is Condition:
             runner.conditions.abandon(task.chare, task.waiting)
         elif task.waiting is not None:
-            self._let_go(task.waiting)
+            self.let_go(task.waiting)
         try:
             runner.cancel(task)
         except Exception as error:
             self._scheduler.on_fatal(runner.failure(error, task.chare, task.method))
-        task.deliver(self._failure(task.method))
-
-    def _let_go(self, future: Future) -> None:
-        if not future.done and future.waiter_count() <= 1:
-            self.cancel(future)
+        failure, step = self._failure(task.method), task.context.get(running_step)
+        if step and task.token is not None and isinstance(task.chare, CollectiveChare):
+            # The others in its step must not wait for it in an allreduce, as if it had raised.
+            task.chare._chares_on_end(step, rebuild_exception(failure), True)  # type: ignore[arg-type]
+        task.deliver(failure)
 
     def _failure(self, subject: str) -> Failure:
         from concurrent.futures import CancelledError

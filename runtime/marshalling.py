@@ -22,12 +22,10 @@ class PendingArguments(NamedTuple):
     futures: list[Future]
     wrap: Callable[[Payload], Any] = lambda ready: ready
 
-    async def resolved(self) -> Any:
-        """Waits for the futures, and returns the arguments with their results in their places."""
-        for future in self.futures:  # This call takes on any failure, so none is left unawaited.
-            future.watch(lambda _: None)
-        results = [await future for future in self.futures]
-        return self.wrap(encode(decode(self.payload, import_future=results.__getitem__)))
+    def filled(self, results: list[Payload]) -> Any:
+        """Returns the arguments with the futures' encoded results in their places."""
+        values = list(map(decode, results))
+        return self.wrap(encode(decode(self.payload, import_future=values.__getitem__)))
 
 
 class _HasFuture(Exception):

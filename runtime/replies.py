@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from chares.runtime.codec import ATOMS
-from chares.runtime.failures import Failure, capture_failure
+from chares.runtime.failures import Failure, capture_failure, rebuild_exception
 from chares.runtime.futures import Future
 from chares.runtime.marshalling import unpack_result
 from chares.runtime.records import Record
@@ -42,7 +42,7 @@ class PendingReplies:
         if type(result) is not Failure:
             future.finish(result)
             return
-        if not future.watchers:
+        if not (future.watchers or _is_cancellation(result)):
             # The failure may yet be awaited. If the future is dropped first, or the job ends, it is
             # fatal.
             key = next(self.tokens)
@@ -54,3 +54,8 @@ class PendingReplies:
     def _dropped(self, key: int) -> None:
         if key in self.unawaited:
             self._on_fatal(self.unawaited.pop(key))
+
+
+def _is_cancellation(failure: Failure) -> bool:
+    """What depends on a cancelled future is cancelled with it, and nobody need await that."""
+    return type(rebuild_exception(failure)).__name__ == "CancelledError"

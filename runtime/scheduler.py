@@ -147,9 +147,11 @@ class Scheduler:
             if method not in aggregator.methods_called:
                 aggregator.flush_for(method)
         else:
-            raise IndexError(
-                f"{collection.label(index)} is gone: the job now has {self.ranks} ranks"
-            )
+            raise self.gone_error(target)
+
+    def gone_error(self, target: CallTarget) -> IndexError:
+        label = target[0].label(target[1])
+        return IndexError(f"{label} is gone: the job now has {self.ranks} ranks")
 
     def call(
         self,

@@ -17,11 +17,12 @@ from typing import Any
 from chares.runtime.chare_base import CANCEL, ChareBase
 from chares.runtime.class_names import name_of, set_saved_name
 from chares.runtime.codec import Payload
+from chares.runtime.deferred_calls import running_task
 from chares.runtime.failures import Failure, capture_failure
 from chares.runtime.futures import Future
 from chares.runtime.marshalling import PendingArguments
 from chares.runtime.placement import GROUP, TASKS_ID, ChareCollection
-from chares.runtime.records import BROADCAST, CALL, Record
+from chares.runtime.records import BROADCAST, CALL, REPLY, Record
 from chares.runtime.scheduler import Scheduler
 
 NOTHING_TO_STEAL = "nothing to steal"
@@ -71,13 +72,14 @@ class Tasks(ChareBase):
                 self._offered_until = scheduler.clock() + _OFFER_SECONDS
             self._on_new_work()
 
-        async def add_later(pending: PendingArguments) -> None:
-            ready = await pending.resolved()
-            if not future.done:
+        def add_or_fail(ready: Payload) -> None:
+            if type(ready) is Failure:
+                scheduler.replies.arrive((REPLY, token, ready))
+            else:
                 add(ready)
 
         if isinstance(packed, PendingArguments):
-            scheduler.deferred.start(add_later(packed), token)
+            scheduler.deferred.when_ready(packed, token, add_or_fail)
         else:
             add(packed)
         return future
@@ -85,6 +87,7 @@ class Tasks(ChareBase):
     # These are called through the queue.
 
     def run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> object:
+        running_task.set(object())
         result = function(*args, **kwargs)
         return _awaiting(result) if isinstance(result, Future) else result
 
@@ -172,7 +175,9 @@ class Tasks(ChareBase):
         return None
 
     def _cancel(self, token: int, box: Box) -> None:
-        del self._scheduler.replies.expected[token]
+        future = self._scheduler.replies.expected.pop(token)
+        if self._scheduler.deferred.cancel(token, future.failure):
+            return
         try:
             box.pop()
         except IndexError:

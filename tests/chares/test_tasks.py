@@ -54,6 +54,19 @@ class Peer(Log, chares.Endpoint):
         chares.Channel(self, peer).send(value)
 
 
+class Member(chares.Endpoint):
+    async def step(self, value, seconds=0):
+        await chares.sleep(seconds * (self.index == 1))
+        return await chares.allreduce(self, chares.SUM, value)
+
+    async def pass_on_total(self):
+        total = chares.gather(chares.allreduce(self, chares.SUM, 1))
+        return await chares.array_of(self.proxy)[1 - self.index].echo(total)
+
+    def echo(self, value):
+        return value
+
+
 def test_tasks_give_results_and_may_nest(run):
     async def body():
         scale = 3
@@ -207,6 +220,99 @@ def test_the_failure_of_a_pending_argument_is_that_of_the_call(run):
         return await log.add(1), await log.read()
 
     assert run(body) == (1, [1])
+
+
+def test_a_pending_argument_is_copied_before_the_caller_can_change_it(run):
+    async def body():
+        log = chares.create(Log)
+        for _ in range(2):
+            items = chares.submit(list, "a")
+            calls = [log.add(items), chares.submit(list, items)]
+            (await items).append("b")
+            calls.append(log.add(items))
+            (await items).append("c")
+            assert await chares.gather(*calls) == [["a"], ["a"], ["a", "b"]]
+
+    run(body)
+
+
+def test_a_tasks_call_does_not_wait_behind_that_of_another_task(run):
+    async def outer(log):
+        return await log.add(chares.submit(log.add, 1))
+
+    async def body():
+        return await chares.submit(outer, chares.create(Log))
+
+    assert run(body) == 1
+
+
+def test_an_allreduce_does_not_wait_behind_a_call_that_needs_its_result(run):
+    async def body():
+        return await chares.create_array(Member, 2).pass_on_total()
+
+    assert run(body) == [[2], [2]]
+
+
+@pytest.mark.parametrize("kind", [Log, Peer])
+def test_cancelling_neither_waits_behind_a_pending_argument_nor_leaves_a_call_there(kind, run_on):
+    async def body():
+        log, other = chares.create(kind), chares.create(Log)
+        running, never = log.forever(), other.forever()
+        waiting = [log.add(never), log.add("behind"), chares.submit(len, never)]
+        await chares.sleep(1)
+        running.cancel()
+        await chares.quiescence()
+        assert await chares.submit(log.read) == ["began", "ended"]
+        for each in waiting:
+            each.cancel()
+        lines = await log.read()
+        never.cancel()
+        return lines
+
+    assert run_on(3, body) == ["began", "ended"]
+
+
+@pytest.mark.parametrize("how", ["a time limit", "a failed argument", "a cancelled wait"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_member_that_never_joins_an_allreduce_spoils_no_later_one(how, seed, run_on):
+    async def body():
+        members, values = chares.create_array(Member, 3), [1, 1, 1]
+        if how != "a time limit":
+            values[1] = chares.submit(fail, "a") if "failed" in how else chares.sleep(5)
+        calls = [each.step(value, 5) for each, value in zip(members, values, strict=True)]
+        with pytest.raises(KeyError if "failed" in how else TimeoutError):
+            await chares.wait_for(chares.gather(*calls), 1)
+        return await members.step(100)
+
+    assert run_on(3, body, seed) == [300] * 3
+
+
+def test_what_depends_on_a_cancelled_future_need_not_be_awaited(run_on):
+    async def body():
+        log = chares.create(Log)
+        calls = [log.slowly(x, x) for x in (5, 1, 9)]
+        chares.submit(abs, calls[0])
+        async for _, first in chares.as_completed(*calls):
+            for each in calls:
+                each.cancel()
+            return first
+
+    assert run_on(3, body) == 1
+
+
+def test_a_shared_call_is_cancelled_with_the_last_that_awaits_it(run_on):
+    async def body():
+        log = chares.create(Log)
+        shared = log.forever()
+        waiters = [chares.gather(chares.wait_for(shared, x)) for x in (100, None, 100)]
+        seen = []
+        for each in waiters:
+            await chares.sleep(1)
+            each.cancel()
+            seen.append(len(await log.read()))
+        return seen
+
+    assert run_on(3, body) == [1, 1, 2]
 
 
 def test_a_cancelled_call_that_is_still_queued_does_not_run():
