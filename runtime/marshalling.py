@@ -20,7 +20,7 @@ class PendingArguments(NamedTuple):
 
     payload: Payload
     futures: list[Future]
-    wrap: Callable[[Payload], Any] = lambda ready: ready
+    wrap: Callable[[Any], Any] = lambda ready: ready
 
     def filled(self, results: list[Payload]) -> Any:
         """Returns the arguments with the futures' encoded results in their places."""

@@ -13,6 +13,7 @@ import pathlib
 import random
 import re
 import types
+import typing
 import uuid
 import zoneinfo
 from decimal import Decimal
@@ -25,6 +26,8 @@ import pyarrow as pa
 from scipy import sparse
 
 import chares
+
+T = typing.TypeVar("T")
 
 
 class Colour(enum.Enum):
@@ -102,6 +105,55 @@ class Name(str):
     pass
 
 
+class Plain:
+    pass
+
+
+@dataclasses.dataclass(slots=True)
+class Mixed(Plain):
+    """It has both slots and attributes."""
+
+    x: int
+    unset: int = dataclasses.field(init=False, repr=False)
+
+
+@dataclasses.dataclass
+class Box(typing.Generic[T]):
+    item: T
+
+
+class Shelf(Account, typing.Generic[T]):
+    pass
+
+
+@dataclasses.dataclass
+class Batch(list):
+    name: str
+
+
+class Point(typing.NamedTuple):
+    x: int
+    y: int
+
+
+class Corner(Point, enum.Enum):
+    TOP = 0, 1
+
+
+class Place(Point):
+    pass
+
+
+def having(value, **attributes):
+    vars(value).update(attributes)
+    return value
+
+
+def batch():
+    (items := Batch("b")).extend([1, 2])
+    return items
+
+
 class RefusedError(ValueError):
     def __init__(self, *, code):
         super().__init__(f"refused with {code}")
@@ -168,6 +220,7 @@ def torch_kinds():
     import torch
 
     weights = torch.nn.Parameter(torch.ones(2, 3))
+    weights.no_decay = True
     weights.grad = torch.full((2, 3), 0.5)
     network = torch.nn.Sequential(torch.nn.Linear(30, 20), torch.nn.BatchNorm1d(20))
     optimiser = torch.optim.Adam(network.parameters())
@@ -176,6 +229,7 @@ def torch_kinds():
     return [
         *(torch.arange(6.0).reshape(2, 3).T, torch.tensor(3), torch.empty(0, 2), weights),
         *(torch.ones(5, dtype=torch.bfloat16)[::2], torch.eye(3).to_sparse(), torch.ones(2) > 0),
+        torch.arange(24.0).reshape(1, 2, 3, 4).to(memory_format=torch.channels_last),
         *(torch.float16, torch.Size([1, 2]), network.state_dict(), optimiser.state_dict()),
     ]
 
@@ -254,6 +308,10 @@ KINDS = {
         *(Account("a", np.ones(400)), Slotted([1]), Squares(4), Job("a"), Reduced(3)),
         *(Settings("s", a=1), Name("n"), ring()),
     ],
+    "odd records": lambda: [
+        *(having(Mixed(1), note="n"), batch(), Corner.TOP, having(Place(1, 2), name="home")),
+        *(Box[int](1), Shelf[int]("s")),
+    ],
     "registered classes": lambda: [Opaque([1, 2]), forest()],
     "functions": lambda: [
         double,
@@ -327,7 +385,8 @@ def assert_same(found, wanted, seen=None):
         assert (found.dtype, found.requires_grad) == (wanted.dtype, wanted.requires_grad)
         assert found.layout == wanted.layout
         assert found.to_dense().equal(wanted.to_dense())
-        same(found.grad, wanted.grad)
+        same([found.grad, vars(found)], [wanted.grad, vars(wanted)])
+        assert wanted.is_sparse or found.dim_order() == wanted.dim_order()
     elif sparse.issparse(wanted):
         same(found.toarray(), wanted.toarray())
     elif isinstance(wanted, np.ndarray):
@@ -367,7 +426,9 @@ def assert_same(found, wanted, seen=None):
         assert list(found.predict(np.eye(4))) == list(wanted.predict(np.eye(4)))
         assert found.get_params() == wanted.get_params()
     elif isinstance(wanted, Account | Squares | Reduced):
-        same(vars(found), vars(wanted))
+        same(vars(found), {x: y for x, y in vars(wanted).items() if x != "__orig_class__"})
+    elif isinstance(wanted, Mixed):
+        assert (found.x, vars(found), hasattr(found, "unset")) == (wanted.x, vars(wanted), False)
     elif isinstance(wanted, Slotted):
         assert (found.x, hasattr(found, "unset")) == (wanted.x, False)
     else:

@@ -97,6 +97,8 @@ def _check(tag: Tag, parts: Any) -> None:
         is_sound = type(parts) is list and len(parts) == 2 and is_count(parts[0])
     else:
         is_sound = type(parts) is list
+    if is_sound and tag == Tag.NAMED_TUPLE and len(parts) == 3 and are_names(parts[2]):
+        parts = parts[:2]
     if is_sound and (layout := _LAYOUTS.get(tag)):
         is_sound = len(parts) == len(layout) and all(
             types is None or type(part) in types for types, part in zip(layout, parts, strict=True)

@@ -7,6 +7,7 @@ its closure. No code is ever sent or saved.
 
 import functools
 import gc
+import inspect
 import sys
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
@@ -112,7 +113,8 @@ def _digest_of(code: CodeType, name: str) -> str:
         return digest_of(constant) if type(constant) is CodeType else constant
 
     names = name, code.co_names, code.co_varnames, code.co_freevars
-    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount
+    stars = code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS)
+    counts = code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, stars
     steps = code.co_code, code.co_exceptiontable, list(map(shown, code.co_consts))
     return xxh3_64_hexdigest(ascii((names, counts, steps)).encode())
 
@@ -126,7 +128,9 @@ def _note_code_of(module: str) -> None:
     for each in [*gc.get_objects(), *known]:
         if type(each) is FunctionType and each.__globals__.get("__name__") == module:
             for code in nested_code(each.__code__):
-                _found[module, digest_of(code)] = code, each.__globals__
+                # A comprehension's code takes `.0` for an iterator, and crashes on anything else.
+                if code.co_flags & inspect.CO_NEWLOCALS and ".0" not in code.co_varnames:
+                    _found[module, digest_of(code)] = code, each.__globals__
 
 
 def _look_up(name: str) -> object:

@@ -7,10 +7,13 @@ state is what `__getstate__` gives, and no constructor runs unless the class ask
 
 import contextlib
 import copyreg
+import functools
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterator
 from types import BuiltinFunctionType, MemberDescriptorType, SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 from chares.runtime.class_names import UnknownClassError, find_class, name_of, with_present_names
 from chares.runtime.codec.own_code import is_own_module, registration_of
@@ -24,6 +27,18 @@ _PLAIN = {
     "types:SimpleNamespace",
 }
 _NO_REDUCE = {object, SimpleNamespace, *_CONTAINERS, *_IMMUTABLES}
+# A subclass may inherit the `__reduce__` of a class in these, whose constructors take only data.
+_REDUCING_MODULES = {
+    "builtins",
+    "datetime",
+    "decimal",
+    "fractions",
+    "functools",
+    "pathlib",
+    "random",
+}
+# `Box[int]()` gives its instance this attribute, which stays behind.
+TYPE_HINT = "__orig_class__"
 
 
 class RestoreError(RuntimeError):
@@ -51,8 +66,9 @@ _STATE_METHODS = "__getstate__", "__setstate__"
 
 def parts_of(value: Any) -> list[Any]:
     """Returns its class's name, the arguments that make it, its items and its state."""
-    cls = type(value)
-    if _has_own_reduce(cls):
+    cls: Any = type(value)
+    check_class(cls)
+    if _reducer_of(cls):
         return [name_of(cls), *_reduced(value)]
     base: Any = native_base(cls)
     arguments, items = [], None
@@ -62,17 +78,45 @@ def parts_of(value: Any) -> list[Any]:
         items = _items_of(value)
     elif base not in (object, SimpleNamespace) and not hasattr(cls, "__setstate__"):
         raise ValueError(f"it extends {base.__name__}; give chares.register an encode and a decode")
-    return [name_of(cls), arguments, items, value.__getstate__()]
+    if type(state := value.__getstate__()) is dict and TYPE_HINT in state:
+        state = {name: each for name, each in state.items() if name != TYPE_HINT}
+    return [name_of(cls), arguments, items, state]
+
+
+@functools.lru_cache(1024)
+def _reducer_of(cls: type) -> type | None:
+    """Returns the class whose `__reduce__` an instance would use, unless that is a plain one."""
+    bases = (x for x in cls.__mro__ if x not in _NO_REDUCE and not is_plain_container(x))
+    return next((x for x in bases if "__reduce__" in vars(x) or "__reduce_ex__" in vars(x)), None)
+
+
+def check_class(cls: type) -> None:
+    """Refuses a class whose instances must not be made from a state, which may be a file's."""
+    registration, reducer = registration_of(cls), _reducer_of(cls)
+    if not can_travel(cls) or (registration and registration.decode):
+        raise UnknownClassError(name_of(cls), is_unregistered=True)
+    if issubclass(cls, np.ndarray):  # Its constructor would take any bytes for objects' addresses.
+        raise ValueError("it extends ndarray; give chares.register an encode and a decode")
+    if reducer and not registration:
+        module = reducer.__module__
+        if not (is_own_module(module) or module.partition(".")[0] in _REDUCING_MODULES):
+            raise ValueError(f"it extends {reducer.__name__}; call chares.register for it")
+
+
+def is_made_empty(cls: type) -> bool:
+    """Returns whether an instance has nothing but its items and its state."""
+    return not _reducer_of(cls) and native_base(cls) in (object, SimpleNamespace, *_CONTAINERS)
 
 
 def create(name: str, arguments: list[Any]) -> Any:
     """Returns an instance that has no items or state yet."""
     cls: Any = find_class(name)
-    if not can_travel(cls):
-        raise UnknownClassError(name, is_unregistered=True)
-    if not _has_own_reduce(cls):
+    check_class(cls)
+    if not _reducer_of(cls):
         base: Any = native_base(cls)
-        return base.__new__(cls, *arguments[: base in _IMMUTABLES])
+        if list(map(type, arguments)) != [base] * (base in _IMMUTABLES):
+            raise ValueError(f"the arguments of a {name} are malformed")
+        return base.__new__(cls, *arguments)
     calls_constructor, *arguments = arguments
     with restoring(cls):
         return cls(*arguments) if calls_constructor else cls.__new__(cls, *arguments)
@@ -131,13 +175,6 @@ def restoring(cls: type) -> Iterator[None]:
         raise RestoreError(
             f"cannot make a {cls.__name__} again ({type(error).__name__}: {error})"
         ) from error
-
-
-def _has_own_reduce(cls: type) -> bool:
-    bases = (
-        each for each in cls.__mro__ if each not in _NO_REDUCE and not is_plain_container(each)
-    )
-    return any("__reduce__" in vars(each) or "__reduce_ex__" in vars(each) for each in bases)
 
 
 def _reduced(value: Any) -> list[Any]:

@@ -27,6 +27,8 @@ _HARMLESS_BY_MODULE = {
     "decimal": "Decimal",
     "fractions": "Fraction",
     "numpy": "max mean median min prod std sum var",
+    "torch.nn.functional": "relu",  # A transformer's layers hold one of these two.
+    "torch._C._nn": "gelu",
     "chares.proxy": "ProxyMethod.reduce ProxyMethod.send _CollectiveMethod.send",
     "chares.patterns.slices": "SliceMethod.reduce SliceMethod.send",
 }
@@ -72,6 +74,16 @@ def may_be_saved(code: Any) -> bool:
             return True
     is_registered = any(code is each for each in registered)
     return is_registered or (module, getattr(code, "__qualname__", None)) in _HARMLESS
+
+
+def may_be_built(cls: type) -> bool:
+    """Returns whether a checkpoint may hold an instance of this dataclass or named tuple.
+
+    A library's is only data, unless it can be called or acts when it is freed.
+    """
+    if not any("__call__" in vars(each) or "__del__" in vars(each) for each in cls.__mro__):
+        return True
+    return cls.__module__.partition(".")[0] == "chares" or may_be_saved(cls)
 
 
 @functools.cache

@@ -1,6 +1,9 @@
 """Explains why a value cannot be sent, and finds the part of it that is at fault."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MappingView
+from io import IOBase
+from operator import attrgetter, methodcaller
+from types import BuiltinMethodType
 from typing import Any
 
 import msgpack
@@ -46,6 +49,10 @@ def _refusal(value: object) -> str:
         remedy = "a chare travels as self.proxy, and no function that is sent may capture self"
     elif type(value).__name__ == "Future":
         remedy = "await it for its result"
+    elif isinstance(value, BuiltinMethodType | attrgetter | methodcaller):
+        remedy = "wrap it in a lambda"
+    elif isinstance(value, Iterator | MappingView) and not isinstance(value, IOBase):
+        remedy = "make a list of its items"
     return f"has the type {type(value).__qualname__}, which cannot be sent or saved; {remedy}"
 
 

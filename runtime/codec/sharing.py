@@ -5,6 +5,7 @@ is first made empty and filled afterwards, so that it may even hold itself. Arra
 written as views of one buffer.
 """
 
+import dataclasses
 import gc
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer
-from chares.runtime.class_names import with_present_names
+from chares.runtime.class_names import name_of, with_present_names
 from chares.runtime.codec import instances, value_types, wire
 from chares.runtime.codec.array_overlap import ArrayLayout, common_spans, owner_of
 from chares.runtime.codec.refusals import encode_or_explain
@@ -33,6 +34,7 @@ _COLLECTIONS: dict[type, Tag | None] = {
 _VIEW = "has a view that would part from its buffer; keep both as NumPy arrays"
 _BYTES = {bytearray, np.ndarray, np.memmap}
 _LEAVES = {complex, memoryview}
+_HASHING = dict, set, frozenset
 
 
 def encode_state(
@@ -76,7 +78,8 @@ class SharedObjects:
 
     def _add(self, shell: Any) -> int:
         existing: Any = self._existing.get(len(self.objects))
-        if shell is not None and type(existing) is type(shell):
+        # What a constructor or a native base has given the shell could not be put in another.
+        if shell is not None and type(existing) is type(shell) and _is_made_empty(type(shell)):
             shell = existing
             if type(shell) in _COLLECTIONS:
                 shell.clear()
@@ -90,14 +93,17 @@ class SharedObjects:
         shell = self.objects[number]
         if shell is None:
             self.objects[number] = _copied_into(self._existing.get(number), contents)
+        elif type(contents) not in (list, dict):
+            raise ValueError("a shared object's contents are malformed")
         elif type(shell) is list:
             shell += contents
         elif type(shell) in (dict, set):
             shell.update(contents)
-        elif wire.is_record_class(type(shell)):
+        elif type(contents) is dict and dataclasses.is_dataclass(type(shell)):
             for name, value in with_present_names(type(shell), contents).items():
                 object.__setattr__(shell, name, value)
         elif instances.can_travel(type(shell)):
+            instances.check_class(type(shell))
             instances.fill(shell, *contents)
         return self.objects[number]
 
@@ -105,6 +111,10 @@ class SharedObjects:
         if self.objects[number] is None:
             raise ValueError("a value refers to itself")
         return self.objects[number]
+
+
+def _is_made_empty(kind: type) -> bool:
+    return wire.is_record_class(kind) or instances.is_made_empty(kind)
 
 
 def _copied_into(existing: Any, contents: Any) -> object:
@@ -138,6 +148,9 @@ class _ObjectGraph:
         # By id, this has the tag and the parts of each object that is not of a basic type, and the
         # object itself, so that its id stays its own.
         self.forms: dict[int, tuple[Tag, Any, object]] = {}
+        # Dataclasses are many and cheap to take apart, so they get forms only if those are needed.
+        self._records: dict[int, Any] = {}
+        self._record_classes: set[type] = set()
         seen: set[int] = set()
         level = [root]
         while level and (depth := depth - 1) >= 0:
@@ -152,6 +165,9 @@ class _ObjectGraph:
                 if holder is not None:
                     parents.append(holder)
             level = _held_by(parents)
+        if self.repeated or self.byte_arrays:
+            for number, each in self._records.items():
+                self.forms[number] = Tag.RECORD, [name_of(type(each)), wire.fields_of(each)], each
 
     def shell_of(self, value: Any) -> object:
         """Returns the encoding of the object while it is empty, or None if it is made whole."""
@@ -166,28 +182,34 @@ class _ObjectGraph:
 
     def check_cycles(self) -> None:
         """Refuses a cycle that could not be decoded, since a part would be needed before it is."""
+        hashed = {}
         for number, value in self.repeated.items():
             if number in self.forms and self.shell_of(value) is None:
-                if any(each is value for each in self._reached_from(value)):
+                if number in self._reached_from([value]):
                     raise ValueError(f"a {type(value).__name__} in it leads back to itself")
             elif getattr(type(value), "__hash__", None) not in (None, object.__hash__):
-                for each in self._reached_from(value):
-                    if isinstance(each, dict | set | frozenset) and any(x is value for x in each):
-                        raise ValueError("an object is a key within one of its own attributes")
+                hashed[number] = value
+        # One search from all of these finds the only containers that could be at fault.
+        for each in self._reached_from(list(hashed.values())).values():
+            keys = [x for x in each if id(x) in hashed] if isinstance(each, _HASHING) else []
+            if keys and id(each) in self._reached_from(keys):
+                raise ValueError("an object is a key within one of its own attributes")
 
-    def _reached_from(self, root: object) -> list[Any]:
+    def _reached_from(self, level: list[Any]) -> dict[int, Any]:
         found: dict[int, Any] = {}
-        level = [root]
         while level:
             holders = (self._look_at(each)[1] for each in level)
             held = _held_by([each for each in holders if each is not None])
             level = list({id(each): each for each in held if id(each) not in found}.values())
             found |= {id(each): each for each in level}
-        return list(found.values())
+        return found
 
     def _look_at(self, item: Any) -> tuple[bool, object]:
         """Returns whether an object's identity matters, and a collection of what it holds."""
         kind = type(item)
+        if kind in self._record_classes:
+            self._records[id(item)] = item
+            return True, wire.fields_of(item)
         if kind in _COLLECTIONS:
             return kind is not tuple and kind is not frozenset, item
         if kind is bytearray:
@@ -205,6 +227,8 @@ class _ObjectGraph:
         if id(item) not in self.forms and (form := wire.take_apart(item)):
             self.forms[id(item)] = *form, item
         tag, parts, _ = self.forms.get(id(item), (Tag.CODE, [], None))
+        if tag == Tag.RECORD:
+            self._record_classes.add(kind)
         is_simple = tag == Tag.VALUE and all(type(each) in ATOMS for each in parts)
         if tag == Tag.CODE or is_simple:
             return False, None
@@ -236,6 +260,8 @@ class _GraphWriter:
     def write(self, item: Any) -> object:
         """Returns what msgpack is to write for an object, or None if it is not the writer's."""
         value = item.value if type(item) is _Wrapped else item
+        if value is item and id(item) not in self._graph.forms and not self._graph.repeated:
+            return None
         if id(value) in self._numbers:
             return tagged(Tag.REFERENCE, self._numbers[id(value)])
         if id(value) not in self._graph.repeated:

@@ -5,11 +5,13 @@ are ordinary msgpack, so one packer does the whole value and its nesting limit c
 Checkpoints hold this encoding, and docs/checkpoint-format.md describes it.
 """
 
+import contextlib
 import dataclasses
 import enum
 import functools
 import mmap
 from collections.abc import Callable
+from types import MemberDescriptorType
 from typing import Any, ClassVar, Self
 
 import msgpack
@@ -70,6 +72,8 @@ _PLAIN_KEYS: dict[type, Any] = {
     set: _KEYS[Tag.SET],
     frozenset: _KEYS[Tag.FROZENSET],
 }
+# These dataclasses and named tuples have been encoded, and a checkpoint could not build them then.
+_unbuildable: set[type] = set()
 
 
 class Payload:
@@ -151,23 +155,31 @@ def build(payload: Payload, tag: Tag, parts: Any) -> object:
     """Builds one tagged value of a checkpoint from its parts."""
     if tag == Tag.CODE and not own_code.may_be_saved(functions.find(parts)):
         raise UnknownClassError(parts, "function or class", is_unregistered=True)
+    if tag in (Tag.RECORD, Tag.NAMED_TUPLE) and not own_code.may_be_built(find_class(parts[0])):
+        raise UnknownClassError(parts[0], is_unregistered=True)
     return build_array(payload, False, parts) if tag == Tag.ARRAY else BUILDERS[tag].build(parts)
 
 
 def check_code(payload: Payload) -> None:
     """Raises if a payload names a function or a class that `build` would refuse."""
 
+    def refuse(name: str) -> None:
+        raise UnsendableError(
+            "",
+            f"holds {name.replace(':', '.')}, which is not the program's own code; a "
+            "checkpoint may name it only after chares.register has been called for it",
+        )
+
     def check(name: str) -> None:
         if not own_code.may_be_saved(functions.find(name)):
-            raise UnsendableError(
-                "",
-                f"holds {name.replace(':', '.')}, which is not the program's own code; a "
-                "checkpoint may name it only after chares.register has been called for it",
-            )
+            refuse(name)
 
     def find_builder(code: int, _: bytes) -> TagBuilder:
         return TagBuilder(check if code == Tag.CODE else type)
 
+    for kind in list(_unbuildable):
+        if not own_code.may_be_built(kind) and msgpack.packb(name_of(kind)) in payload.data:
+            refuse(name_of(kind))
     if msgpack.packb(_KEYS[Tag.CODE]) in payload.data:
         unpack(payload.data, find_builder)
 
@@ -278,10 +290,12 @@ def form_of(kind: type) -> Callable[[Any], tuple[Tag, Any] | None]:
     if registration and (encode := registration.encode):
         return lambda value: (Tag.REGISTERED, [name_of(registration.target), encode(value)])
     base = next((each for each in (BaseException, enum.Enum) if issubclass(kind, each)), kind)
+    if (is_record_class(kind) or is_named_tuple(kind)) and not own_code.may_be_built(kind):
+        _unbuildable.add(kind)
     if is_record_class(kind):
         return lambda value: (Tag.RECORD, [name_of(kind), fields_of(value)])
     if is_named_tuple(kind):
-        return lambda value: (Tag.NAMED_TUPLE, [name_of(kind), list(value)])
+        return _named_tuple_form
     if issubclass(kind, np.generic) and kind is not np.record:
         return lambda value: (Tag.SCALAR, np.asarray(value))
     codec = value_types.codec_for(base)
@@ -301,13 +315,36 @@ def is_record_class(kind: type) -> bool:
     """Returns whether instances travel as a dataclass's fields."""
     if not dataclasses.is_dataclass(kind) or issubclass(kind, BaseException | enum.Enum):
         return False
+    if instances.native_base(kind) is not object:  # Its fields are not all that it holds.
+        return False
     return not (instances.has_own_state(kind) and instances.can_travel(kind))
 
 
 def fields_of(record: Any) -> dict[str, Any]:
-    if hasattr(record, "__dict__"):
-        return dict(vars(record))
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+    """Returns a dataclass's attributes, and those of its slots that are set."""
+    kind: Any = type(record)
+    fields = dict(getattr(record, "__dict__", ()))
+    for name, slot in _slots_of(kind):
+        with contextlib.suppress(AttributeError):
+            fields[name] = slot.__get__(record)
+    fields.pop(instances.TYPE_HINT, None)
+    return fields
+
+
+@functools.lru_cache(1024)
+def _slots_of(kind: Any) -> list[tuple[str, Any]]:
+    # The fields come first, in their own order, since a job's identity depends on it.
+    fields = [field.name for field in dataclasses.fields(kind)]
+    names = dict.fromkeys([*fields, *(name for base in kind.__mro__ for name in vars(base))])
+    found = ((name, getattr(kind, name, None)) for name in names)
+    return [(name, slot) for name, slot in found if type(slot) is MemberDescriptorType]
+
+
+def _named_tuple_form(value: Any) -> tuple[Tag, Any]:
+    parts: list[Any] = [name_of(type(value)), list(value)]
+    if attributes := getattr(value, "__dict__", None):  # SciPy's results have some.
+        parts.append(dict(attributes))
+    return Tag.NAMED_TUPLE, parts
 
 
 def are_names(attributes: object) -> bool:
@@ -315,7 +352,7 @@ def are_names(attributes: object) -> bool:
 
 
 def is_named_tuple(kind: type) -> bool:
-    return issubclass(kind, tuple) and hasattr(kind, "_fields")
+    return issubclass(kind, tuple) and hasattr(kind, "_fields") and not issubclass(kind, enum.Enum)
 
 
 def _build_if_tagged(entries: dict[Any, Any]) -> object:
@@ -366,7 +403,10 @@ def _build_named_tuple(parts: list[Any]) -> object:
         raise TypeError(f"{parts[0]} is not a named tuple")
     if len(parts[1]) != len(kind._fields):  # type: ignore[attr-defined]
         raise TypeError(f"{parts[0]} does not have {len(parts[1])} fields")
-    return tuple.__new__(kind, parts[1])
+    value: object = tuple.__new__(kind, parts[1])
+    if parts[2:]:
+        vars(value).update(parts[2])
+    return value
 
 
 BUILDERS: dict[int, TagBuilder] = {

@@ -2,7 +2,9 @@
 
 import array
 import collections
+import dataclasses
 import functools
+import multiprocessing.pool
 import os
 import subprocess
 import sys
@@ -14,11 +16,10 @@ import pytest
 
 import chares
 from chares.runtime.checkpoints.state_decoding import decode_state
-from chares.runtime.class_names import UnknownClassError
-from chares.runtime.codec import Payload, Tag, decode, encode, own_code, wire
+from chares.runtime.codec import Payload, Tag, decode, encode, functions, own_code, wire
 from chares.runtime.codec.sharing import encode_state
 
-from ..kinds import KINDS, Account, adder, assert_same, double
+from ..kinds import KINDS, Account, Job, Name, Reduced, adder, assert_same, double
 
 
 @pytest.fixture(autouse=True)
@@ -37,6 +38,25 @@ class Holder(chares.Chare):
 
     def where(self):
         return chares.rank()
+
+
+class Samples(np.ndarray):
+    pass
+
+
+class Pool(multiprocessing.pool.ThreadPool):
+    pass
+
+
+@dataclasses.dataclass
+class Command:
+    """It stands for a library's dataclass."""
+
+    __module__ = "subprocess"
+    line: str
+
+    def __call__(self):
+        raise AssertionError
 
 
 def kept(simulate, make):
@@ -164,7 +184,9 @@ def test_no_library_is_imported_until_the_program_imports_it():
         (lambda: adder(threading.Lock()), r"value's variable amount of Holder"),
         (lambda: collections.deque([1, object()]), r"value\[1\] of Holder.*chares.register"),
         (lambda: threading.Event(), r"type Event, .* call chares.register"),
-        (lambda: (x for x in "ab"), r"type generator"),
+        (lambda: (x for x in "ab"), r"type generator.*make a list"),
+        (lambda: ",".join, r"wrap it in a lambda"),
+        (lambda: np.ones(1).view(Samples), r"extends ndarray; give chares.register an encode"),
     ],
 )
 def test_what_cannot_travel_is_named(make, message, run):
@@ -190,6 +212,80 @@ def test_a_librarys_function_travels_but_is_saved_only_once_registered(simulate)
         kept(simulate, lambda: os.path.join)
     chares.register(os.path.join)
     assert kept(simulate, lambda: os.path.join) == (os.path.join,) * 2
+
+
+def test_a_librarys_callable_dataclass_is_saved_only_once_registered(simulate):
+    with pytest.raises(TypeError, match=r"holds subprocess.Command.*chares.register"):
+        kept(simulate, lambda: Command("a"))
+    chares.register(Command)
+    assert kept(simulate, lambda: Command("a")) == (Command("a"),) * 2
+
+
+def test_a_groups_instances_keep_what_their_constructors_gave_them(simulate):
+    class Counter(chares.Chare):
+        def __init__(self):
+            self.reduced, self.plain = Reduced(0), Account("a")
+            self.name = Name(f"run {len(runs)}")
+
+        def change(self):
+            self.reduced.size += 1
+            self.plain.balance += 1
+            return self.reduced.size, self.plain.balance, self.name
+
+    class Main(chares.Chare):
+        async def main(self):
+            if not runs:
+                self.counters = chares.create_group(Counter)
+                await self.counters.change()
+                await chares.checkpoint()
+                raise SystemExit
+            return await self.counters.change()
+
+    runs = []
+    with pytest.raises(SystemExit):
+        simulate(Main)
+    runs.append(1)
+    assert simulate(Main) == [(2, 2, "run 0")] * 3
+
+
+def test_a_shared_dataclass_that_was_saved_by_its_fields_is_read_although_it_has_a_getstate():
+    shell = wire.tagged(Tag.SHELL, wire.tagged(Tag.RECORD, ["tests.kinds:Job", {}]))
+    state = wire.tagged(Tag.DEFINITION, [shell, {"name": "a", "log": 1}])
+    assert decode_state(encode(state)) == Job("a", 1)
+
+
+def test_a_tree_whose_nodes_have_hashes_is_not_searched_once_for_each_node():
+    class Node:
+        def __init__(self, parent):
+            self.parent, self.children = parent, []
+
+        def __hash__(self):
+            return 0
+
+    root = Node(None)
+    root.children = [Node(root) for _ in range(10_000)]
+    found, children = saved([root, root.children[:]])
+    assert all(each.parent is found for each in children)
+
+
+def test_lambdas_that_differ_only_in_their_stars_stay_apart():
+    by_position, by_name = saved([lambda *given: given, lambda **given: given])
+    assert (by_position(1), by_name(a=1)) == ((1,), {"a": 1})
+
+
+def test_a_network_and_its_optimiser_go_on_training_together():
+    import torch
+
+    chares.register(torch.nn.Module)
+    chares.register(torch.optim.Optimizer)
+    layer = torch.nn.TransformerEncoderLayer(2, 1, 2, dropout=0)
+    pairs = [(layer, torch.optim.Adam(layer.parameters()))]
+    for _ in range(2):
+        for network, optimiser in pairs:
+            network(torch.eye(2)).pow(3).sum().backward()
+            optimiser.step()
+        pairs.append(saved(pairs[0]))
+    assert_same(pairs[1][0].state_dict(), layer.state_dict())
 
 
 def test_a_failure_of_the_programs_own_code_is_not_taken_for_damage(simulate, run_directory):
@@ -225,7 +321,12 @@ def value(*parts):
     return wire.tagged(Tag.VALUE, list(parts))
 
 
+def doubled(items):
+    return (2 * each for each in items)
+
+
 OWN = __name__
+COMPREHENSION = list(functions.nested_code(doubled.__code__))[1]
 UNWANTED = {
     "a function": code("posix:system"),
     "a function by way of the program": code(f"{OWN}:os.system"),
@@ -242,6 +343,17 @@ UNWANTED = {
     "a decoder": wire.tagged(Tag.REGISTERED, ["subprocess:Popen", "true"]),
     "an enum that is none": value("enum", "subprocess:Popen", "true"),
     "a library's closure": value("closure", "os:x", "0" * 16, {}, None, None, {}, "x"),
+    "an array of addresses": wire.tagged(
+        Tag.INSTANCE, [f"{OWN}:Samples", [True, 1, "O", b"12345678"], None, None]
+    ),
+    "a library's constructor": wire.tagged(Tag.INSTANCE, [f"{OWN}:Pool", [True, 1], None, None]),
+    "a class that has a decoder": wire.tagged(Tag.INSTANCE, ["tests.kinds:Opaque", [], None, {}]),
+    "a library's callable": Command("true"),
+    "a comprehension": value(
+        "closure", f"{OWN}:x", functions.digest_of(COMPREHENSION), {}, None, None, {}, "x"
+    ),
+    "a file as a time zone": value("pandas:Timestamp", np.datetime64(0, "s"), "dateutil/UTC"),
+    "a vast list": wire.tagged(Tag.DEFINITION, [wire.tagged(Tag.SHELL, []), range(10**6)]),
     "a module": value("this:x"),
     "an offset that is none": value("pandas:BaseOffset", "__builtins__", {}),
 }
@@ -249,7 +361,7 @@ UNWANTED = {
 
 @pytest.mark.parametrize("what", UNWANTED)
 def test_a_checkpoint_cannot_name_code_of_its_choosing(what):
-    with pytest.raises((UnknownClassError, TypeError, ValueError)):
+    with pytest.raises((LookupError, TypeError, ValueError)):
         decode_state(encode(UNWANTED[what]))
     assert "this" not in sys.modules
     assert decode_state(encode(code("tests.kinds:double"))) is double

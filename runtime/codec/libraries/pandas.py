@@ -2,6 +2,7 @@
 
 import datetime as dt
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -65,6 +66,8 @@ def _zone(zone: Any) -> object:
 
 
 def _in_zone(moments: Any, zone: object) -> Any:
+    if isinstance(zone, str):
+        ZoneInfo(zone)  # pandas would also take the path of any file to read.
     return moments if zone is None else moments.tz_localize("UTC").tz_convert(zone)
 
 

@@ -25,30 +25,38 @@ def _parts(tensor: torch.Tensor) -> list[Any]:
         plain, indices = plain.values(), plain.indices()
     if plain.layout != torch.strided or plain.is_quantized or plain.is_nested:
         raise ValueError("only dense tensors and sparse ones of the COO layout can travel")
+    # Keeping the axes' order in memory keeps the order of later sums, and so their bits.
+    is_in_order = indices is not None or plain.is_contiguous()
+    axes = sorted(range(plain.ndim), key=lambda axis: 0 if is_in_order else -plain.stride(axis))
     # NumPy lacks some of the dtypes, so it is given the bytes.
+    plain = plain.permute(axes)
     flat = plain.resolve_conj().resolve_neg().contiguous().as_strided((plain.numel(),), (1,))
     data = Unshared(flat.view(torch.uint8).numpy())
     gradient = [tensor.requires_grad, tensor.grad] if tensor.is_leaf else [False, None]
-    return [data, tensor.dtype, tensor.shape, indices, tensor.device, *gradient]
+    attributes = dict(vars(tensor))
+    return [data, tensor.dtype, tensor.shape, axes, indices, tensor.device, *gradient, attributes]
 
 
 def _tensor(
     data: Any,
     dtype: torch.dtype,
     shape: torch.Size,
+    axes: list[int],
     indices: torch.Tensor | None,
     device: torch.device,
     requires_grad: bool,
     gradient: torch.Tensor | None,
+    attributes: dict[str, Any],
 ) -> torch.Tensor:
     tensor = torch.from_numpy(data).view(dtype) if data.size else torch.empty(0, dtype=dtype)
     if indices is None:
-        tensor = tensor.reshape(shape)
+        tensor = tensor.reshape([shape[axis] for axis in axes]).permute(np.argsort(axes).tolist())
     else:
         values = tensor.reshape(indices.shape[1], *shape[len(indices) :])
         tensor = torch.sparse_coo_tensor(indices, values, shape, check_invariants=True).coalesce()
     tensor = tensor.to(device).detach().requires_grad_(requires_grad)
     tensor.grad = gradient
+    vars(tensor).update(attributes)
     return tensor
 
 
@@ -56,10 +64,14 @@ def _parameter(*parts: Any) -> torch.nn.Parameter:
     tensor = _tensor(*parts)
     parameter = torch.nn.Parameter(tensor.detach(), tensor.requires_grad)
     parameter.grad = tensor.grad
+    vars(parameter).update(vars(tensor))
     return parameter
 
 
-_LAYOUT = np.ndarray, torch.dtype, torch.Size, _TENSOR_OR_NONE, torch.device, bool, _TENSOR_OR_NONE
+_LAYOUT = (
+    *(np.ndarray, torch.dtype, torch.Size, list, _TENSOR_OR_NONE),
+    *(torch.device, bool, _TENSOR_OR_NONE, dict),
+)
 define("torch:Tensor", torch.Tensor, _parts, _tensor, *_LAYOUT)
 define("torch:Parameter", torch.nn.Parameter, _parts, _parameter, *_LAYOUT)
 define("torch:dtype", torch.dtype, lambda dtype: [str(dtype)], _dtype, str)
