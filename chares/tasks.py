@@ -1,11 +1,11 @@
 """`submit` runs a function on whichever rank is free, and `map` applies one to many items."""
 
 import inspect
-import itertools
 from collections.abc import Awaitable, Callable, Iterable
 from functools import partial
 from typing import Any
 
+from chares.runtime.codec import Payload, UnsendableError, encode
 from chares.runtime.futures import Future
 from chares.runtime.job import rank
 from chares.runtime.marshalling import name_of_function, pack_task
@@ -46,8 +46,8 @@ async def map(
 
     for start in range(0, len(items), size):
         # The items are copied only when their turn comes, as they may be large.
-        arguments = {"function": function, "items": items[start : start + size]}
-        futures.append(here.tasks.submit(partial(pack_task, _apply, (), arguments, False), title))
+        pack = partial(_pack_chunk, function, items[start : start + size], start, title)
+        futures.append(here.tasks.submit(pack, title))
         futures[-1].watch(partial(cancel_from, len(futures)))
     try:
         return [result for future in futures for result in await future]
@@ -55,8 +55,23 @@ async def map(
         cancel_from(0)
 
 
+def _pack_chunk(
+    function: Callable[..., Any], items: list[tuple[Any, ...]], start: int, title: str
+) -> Payload:
+    try:
+        return encode([[_apply, function, items], {}])
+    except UnsendableError:
+        for position, item in enumerate(items, start):
+            try:
+                encode(item[0] if len(item) == 1 else item, copy=False)
+            except UnsendableError as error:
+                raise error.named(f"items[{position}]", f"of {title}") from None
+        raise
+
+
 def _apply(function: Callable[..., Any], items: list[tuple[Any, ...]]) -> object:
-    results = list(itertools.starmap(function, items))
+    # `starmap` would take the function's StopIteration for the end of the items.
+    results = [function(*item) for item in items]
     kinds = {type(each) for each in results}
     return _awaited(results) if any(issubclass(x, Awaitable) for x in kinds) else results
 

@@ -52,23 +52,18 @@ def pack_arguments(
         raise
 
 
-def pack_task(
-    function: Callable[..., Any],
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    may_wait: bool = True,
-) -> Any:
+def pack_task(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if not callable(function):
         raise TypeError(f"a task is a function and then its arguments; found {function!r}")
     try:
-        return _packed([[function, *args], kwargs], may_wait)
+        return _packed([[function, *args], kwargs], may_wait=True)
     except UnsendableError:
         try:
             encode(function, copy=False)
         except UnsendableError as error:
             raise error.named("the function", f"of a task, {name_of_function(function)},") from None
         named = [*zip(_parameter_names(function, len(args)), args, strict=True), *kwargs.items()]
-        _blame(named, name_of_function(function), may_wait)
+        _blame(named, name_of_function(function), may_wait=True)
         raise
 
 

@@ -47,7 +47,7 @@ def _refusal(value: object) -> str:
     remedy = "call chares.register for that class, if a copy of one makes sense"
     if hasattr(type(value), "_chares_collection"):
         remedy = "a chare travels as self.proxy, and no function that is sent may capture self"
-    elif type(value).__name__ == "Future":
+    elif type(value).__name__ in ("Future", "_BatchFuture", "coroutine"):
         remedy = "await it for its result"
     elif isinstance(value, BuiltinMethodType | attrgetter | methodcaller):
         remedy = "wrap it in a lambda"

@@ -251,7 +251,14 @@ class MigrationService(Service):
 
     async def forward_reply(self, key: int) -> Any:
         """Passes a reply on to a chare that has moved since it made the call."""
-        return await self._exported.pop(key)
+        try:
+            return await self._exported[key]
+        finally:
+            del self._exported[key]
+
+    def cancel_forwarded(self, key: int) -> None:
+        if key in self._exported:
+            self._exported[key].cancel()
 
     def _export_future(self, item: object) -> tuple[Any, ...]:
         if not isinstance(item, Future):
@@ -264,6 +271,7 @@ class MigrationService(Service):
         rank, key, awaited, is_awaited = reference
         future = self.ask(rank, "forward_reply", key)
         future.source = awaited
+        future.work = functools.partial(self.ask, rank, "cancel_forwarded", key)
         if is_awaited:  # Its failure was awaited on the old rank, and need not be awaited again.
             future.watch(lambda _: None)
         return future

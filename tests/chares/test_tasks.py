@@ -159,6 +159,36 @@ def test_map_raises_the_earliest_failure_of_an_async_function(chunk, run_on):
         run_on(3, body)
 
 
+def test_map_neither_drops_items_nor_hides_which_cannot_be_sent(run):
+    async def body():
+        with pytest.raises(RuntimeError, match="StopIteration"):
+            await chares.map(lambda x: next(iter(x)), ["a", "", "b"], chunk=3)
+        with pytest.raises(TypeError, match=r"items\[3\]\[0\] of chares.map\(id\) .* type lock"):
+            await chares.map(id, [0, 1, 2, [threading.Lock()]], chunk=2)
+
+    run(body)
+
+
+def test_a_chare_that_has_moved_can_cancel_a_call_that_it_made_before(run_on):
+    class Caller(chares.Chare):
+        def begin(self, log):
+            self.call = log.forever()
+
+        def end(self):
+            return self.call.cancel()
+
+    async def body():
+        caller, log = chares.create(Caller), chares.create(Log)
+        await caller.begin(log)
+        for rank in (0, 1, 2):
+            await chares.migrate(caller, rank)
+        assert await caller.end()
+        await chares.quiescence()
+        return await log.read()
+
+    assert run_on(3, body) == ["began", "ended"]
+
+
 def test_no_item_waits_behind_a_long_one_on_the_callers_rank(shell, write):
     """The caller's first item ends only when every other item has run, so a stall would hang."""
     write(
