@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from chares.runtime import run_scope
-from chares.runtime.errors import InputError, Stopped
+from chares.runtime.errors import INTERRUPTED, InputError, Stopped
 from chares.runtime.job import supervisor_client
 from chares.runtime.job.bootstrap import rank_and_count, rank_in_environment
 from chares.runtime.job.console import tell
@@ -69,12 +69,15 @@ def supervise(
     """Runs Python with these arguments as a supervised job, and returns when it is done.
 
     Raises `Stopped` if it stopped, `InputError` on bad input, and `RuntimeError` if it failed.
-    Unless it `takes_input`, this process keeps its standard input.
+    If Ctrl-C ended it with no checkpoint, that is a `KeyboardInterrupt`. Unless it `takes_input`,
+    this process keeps its standard input.
     """
     outcome = _supervise(list(arguments), ranks, directory, resumable, takes_input)
     reason = outcome.error or f"exit status {outcome.status}"
     if outcome.status == Stopped.STATUS:
         raise Stopped(outcome.status)
+    if outcome.status == INTERRUPTED:
+        raise KeyboardInterrupt
     if outcome.status == InputError.exit_status:
         raise InputError(reason)
     if outcome.status:

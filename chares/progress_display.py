@@ -12,6 +12,7 @@ from chares.runtime.job import control_thread, rank
 from chares.runtime.job.console import (
     TERMINAL,
     duration,
+    erasing_before_output,
     is_in_notebook,
     is_on_terminal,
     redraw,
@@ -133,7 +134,8 @@ def _redrawn_line(title: str) -> Iterator[Show]:
             bar = ("█" * round(_BAR_COLUMNS * min(fraction, 1))).ljust(_BAR_COLUMNS, "░")
             redraw(f"{title}: {bar} {_joined(f'{fraction:.0%}', text)}")
 
-    yield show
+    with erasing_before_output():
+        yield show
 
 
 @contextmanager

@@ -48,7 +48,9 @@ class _ExpiringPool(BufferPool):
         if size in _KEPT_SIZES:
             is_first, self._used_at = self._used_at is None, time.monotonic()
             if is_first:
-                threading.Thread(target=self._expire, name="chares buffers", daemon=True).start()
+                timer = threading.Thread(target=self._expire, name="chares buffers", daemon=True)
+                with contextlib.suppress(RuntimeError):  # Python 3.12 starts no thread at exit.
+                    timer.start()
         return super().allocate(size)
 
     def _expire(self) -> None:

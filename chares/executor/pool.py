@@ -27,6 +27,8 @@ from chares.runtime.run_directory.directory import RunDirectory, create
 from chares.runtime.supervisor.hosts import chosen_hosts, is_here
 
 _MOST_FAILED_STARTS = 3
+# Python 3.12 starts no thread at exit, so a program must not get there before its ranks are served.
+_MUST_START_EARLY = sys.version_info[:2] == (3, 12)
 _GREETING_SECONDS, _EXIT_SECONDS = 30, 5
 
 
@@ -54,6 +56,10 @@ class Pool:
             folder = self._listen(stack, has_other_hosts=not all(map(is_here, hosts)))
             self._supervisor = _started(self._supervise, folder, stack.pop_all())
         atexit.register(self._finish_at_exit)
+        while _MUST_START_EARLY and not (
+            len(self._workers) >= self.ranks or self._attempt or self.queue.is_over
+        ):
+            self._supervisor.join(0.005)
 
     def join(self) -> None:
         if vars(self._this_thread):
@@ -106,7 +112,8 @@ class Pool:
     def _finish_at_exit(self) -> None:
         if os.getpid() == self._process:
             # Ctrl-C does not reach the ranks, and it may be what has ended the program.
-            if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
+            last_error = None if hasattr(sys, "ps1") else getattr(sys, "last_value", None)
+            if isinstance(last_error, KeyboardInterrupt):
                 self.interrupt()
             self.queue.close()
             self.join()

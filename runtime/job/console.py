@@ -1,7 +1,10 @@
 """Prints the runtime's messages to the user."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator
+from typing import Any
 
 # The ranks write to pipes. This holds the width of the terminal that those are copied to.
 TERMINAL = "CHARES_TERMINAL"
@@ -33,14 +36,50 @@ def is_on_terminal() -> bool:
 
 
 def is_in_notebook() -> bool:
-    return NOTEBOOK in os.environ or type(sys.stderr).__module__.startswith("ipykernel")
+    is_kernels = type(sys.stderr).__module__.startswith("ipykernel")
+    return NOTEBOOK in os.environ or is_kernels or isinstance(sys.stderr, _ErasingStream)
 
 
 def redraw(text: str) -> None:
     """Writes over the last line. A notebook obeys a carriage return, but no other control code."""
     global _redrawn_columns
-    print(f"\r{text:<{_redrawn_columns}}", end="" if text else "\r", file=sys.stderr, flush=True)
+    columns, _redrawn_columns = _redrawn_columns, 0
+    print(f"\r{text:<{columns}}", end="" if text else "\r", file=sys.stderr, flush=True)
     _redrawn_columns = len(text)
+
+
+class _ErasingStream:
+    def __init__(self, stream: object) -> None:
+        self.stream: Any = stream
+
+    def write(self, text: str) -> object:
+        if _redrawn_columns:
+            redraw("")
+        return self.stream.write(text)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self.stream, name)
+
+
+@contextlib.contextmanager
+def erasing_before_output() -> Iterator[None]:
+    """Makes what is printed on standard error replace a redrawn line, and not continue it."""
+    if isinstance(stream := sys.stderr, _ErasingStream):
+        yield
+        return
+    with contextlib.ExitStack() as stack:
+        erasing: Any = _ErasingStream(stream)
+        stack.enter_context(contextlib.redirect_stderr(erasing))
+        if sys.stdout is stream:
+            stack.enter_context(contextlib.redirect_stdout(erasing))
+        yield
+
+
+def note_relayed(text: str) -> None:
+    """Takes what the ranks wrote to standard error, so that `tell` can erase a line they redraw."""
+    global _redrawn_columns
+    _, is_redrawn, line = text.rpartition("\n")[2].rpartition("\r")
+    _redrawn_columns = len(line) if is_redrawn else 0
 
 
 def tell(message: str) -> None:

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import TextIO
 
-from chares.runtime.job.console import is_in_notebook
+from chares.runtime.job.console import is_in_notebook, note_relayed
 from chares.runtime.supervisor.line_merger import LineMerger
 
 _CHUNK = 1 << 16
@@ -97,7 +97,10 @@ class OutputRelay:
                 while text:
                     text = text[os.write(self._target, text) :]
             else:
-                print(self._decoder.decode(text), end="", file=self._target, flush=True)
+                decoded = self._decoder.decode(text)
+                if self._target is sys.stderr:
+                    note_relayed(decoded)
+                print(decoded, end="", file=self._target, flush=True)
         except OSError as error:
             self.error = error
         self._idle_since = time.monotonic()

@@ -77,6 +77,9 @@ def test_a_chare_in_a_cell_runs_on_two_ranks_and_an_interrupt_stops_it_at_a_chec
     stopped = cell("chares.run(Main, ranks=2)", interrupt_at="\rrelax: ░")
     assert stopped.out == "began\n"
     assert "Stopped at checkpoint 1" in stopped.err
+    assert "\rStopping at the next checkpoint" in stopped.err  # The bar is erased first.
+    ended = cell("chares.run(Main, ranks=2, resumable=False)", interrupt_at="\rrelax: ░")
+    assert "KeyboardInterrupt" in ended.error
     (tmp_path / "end").touch()
     for old, new, name in [("{WORD} ", "{WORD}: ", "Cell.where"), ('"rank"', '"host"', "WORD")]:
         cell(program.replace(old, new))
@@ -88,6 +91,13 @@ def test_a_chare_in_a_cell_runs_on_two_ranks_and_an_interrupt_stops_it_at_a_chec
     assert (resumed.out, resumed.shown["text/plain"]) == ("resumed\n", "['rank 0', 'rank 1']")
     failed = cell("Cell.where = lambda self: 1 / 0\nchares.run(Main, ranks=2)")
     assert "Cell.where = lambda self: 1 / 0" in failed.error
+    noted = cell("""
+        import sys
+        with chares.progress("count", 2) as update:
+            update(1)
+            print("a note", file=sys.stderr)
+    """)
+    assert re.fullmatch(r"\rcount: \S+ 50%\r +\ra note\ncount: done.*\n", noted.err)
     pool = cell("with chares.Executor(1) as pool: print(*pool.map(lambda x: WORD * x, [1, 2]))")
     assert pool.out == "rank rankrank\n"
 

@@ -283,3 +283,9 @@ def test_shutdown_cancels_tasks_that_a_slow_batch_has_given_back(gate):
     executor.shutdown()
     assert slow.result(0) == "open"
     assert [type(each.exception(0)) for each in others] == [cf.CancelledError] * 2
+
+
+def test_under_python_3_12_the_ranks_are_served_before_the_program_can_exit(monkeypatch):
+    monkeypatch.setattr("chares.executor.pool._MUST_START_EARLY", True)
+    with chares.Executor(2) as executor:
+        assert sorted(executor._pool._workers) == [0, 1]
