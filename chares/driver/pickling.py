@@ -145,6 +145,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 return class_names.walk_to, (f"__main__:{value.__qualname__}",)
         if isinstance(value, FunctionType) and value.__globals__ is main_variables():
             return self._function(value)
+        if isinstance(value, FunctionType) and (home := _home_if_decorated(value)):
+            return (
+                _empty_function,
+                (value.__code__, home),
+                _state_of(value),
+                None,
+                None,
+                _fill_function,
+            )
         if is_of_main and isinstance(value, _CACHED_FUNCTION):
             return _cached, (value.__wrapped__, value.cache_parameters())
         if is_of_main and getattr(value, "__code__", None) is _DISPATCHER_CODE:
@@ -159,19 +168,36 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return make, arguments, (set_state, state, *names, rules.get(name)), None, None, _fill_class
 
     def _function(self, function: FunctionType) -> object:
-        code, cells = function.__code__, {}
+        code = function.__code__
         names = functions.global_names(code)
         self.needed = dict.fromkeys(names, False) | self.needed
         self.needed |= dict.fromkeys(functions.global_names(code, "STORE"), True)
-        for position, cell in enumerate(function.__closure__ or ()):
-            if cell != CellType():
-                cells[position] = cell.cell_contents
-        fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS}
-        # A rank shows a cell's lines in a traceback, though it has no file to read them from.
-        is_cell = not os.path.exists(code.co_filename)
-        lines = linecache.getlines(code.co_filename) if is_cell else []
-        state = fields, cells, list(_submodules(names, code)), lines
+        state = _state_of(function, _submodules(names, code))
         return _empty_function, (code,), state, None, None, _fill_function
+
+
+def _state_of(function: FunctionType, to_import: Iterable[ModuleType] = ()) -> tuple[object, ...]:
+    fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS}
+    closure = enumerate(function.__closure__ or ())
+    cells = {position: cell.cell_contents for position, cell in closure if cell != CellType()}
+    # A rank shows a cell's lines in a traceback, though it has no file to read them from.
+    file = function.__code__.co_filename
+    return fields, cells, list(to_import), [] if os.path.exists(file) else linecache.getlines(file)
+
+
+def _home_if_decorated(function: FunctionType) -> ModuleType | None:
+    """Returns the module of a top-level function whose name a decorator has given to a wrapper.
+
+    cloudpickle would copy the module's variables for it, though a rank can import them.
+    """
+    variables = function.__globals__
+    module = sys.modules.get(variables.get("__name__", ""))
+    is_importable = variables.get("__spec__") and getattr(module, "__dict__", None) is variables
+    is_hidden = variables.get(function.__qualname__, function) is not function
+    if not (module and is_importable and is_hidden) or function.__module__ != module.__name__:
+        return None
+    copied = cloudpickle.list_registry_pickle_by_value()
+    return None if any(f"{module.__name__}.".startswith(f"{x}.") for x in copied) else module
 
 
 def _submodules(names: Iterable[str], code: CodeType) -> Iterable[ModuleType]:
@@ -219,9 +245,9 @@ def _take_on(
             rules[alias[0]] = rules[alias[1]]
 
 
-def _empty_function(code: CodeType) -> FunctionType:
+def _empty_function(code: CodeType, home: ModuleType | None = None) -> FunctionType:
     cells = tuple(CellType() for _ in code.co_freevars)
-    return FunctionType(code, main_variables(), closure=cells or None)
+    return FunctionType(code, vars(home) if home else main_variables(), closure=cells or None)
 
 
 def _fill_function(function: FunctionType, state: tuple[Any, ...]) -> None:

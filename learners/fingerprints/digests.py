@@ -261,7 +261,10 @@ class _ValueHasher:
                     spaces.append((vars(value), set(usage.names)))
 
     def _note_imported(self, space: Mapping[str, object], name: str, value: object) -> None:
-        if (module := space.get("__name__", "__main__")) != "__main__" and "<" not in name:
+        # A function that was pickled by value has a copy of its module's variables.
+        module = str(space.get("__name__"))
+        is_imported = getattr(sys.modules.get(module), "__dict__", None) is space
+        if is_imported and module != "__main__" and "<" not in name:
             self.imported[f"{module}.{name}"] = value
 
     def _class(self, cls: type, depth: int) -> list[str]:

@@ -98,6 +98,12 @@ def test_a_script_that_sets_up_a_module_is_imported(shell, spec, write, tmp_path
     assert "kit.SKIPPED is not what a fresh import of its module gives" in refused.stderr
 
 
+def test_a_feature_of_a_module_uses_that_modules_variables_on_the_ranks(shell, spec):
+    spec("lock.locked()", after="import threading\nlock = threading.Lock()")
+    script = "from spec import *\nprint(learn(using=words, data=spam.recipe.data, learner=SVM())"
+    assert shell("python", feed=f"{script}.train(ranks=1).classes)").stdout == "2\n"
+
+
 def test_a_script_trains_on_its_standard_input(shell, spec):
     spec(data="-", after="print(spam.train(ranks=1).examples)")
     assert shell("python spec.py", feed=ROWS).stdout == "8000\n"
