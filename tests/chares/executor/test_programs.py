@@ -237,6 +237,7 @@ def test_a_program_that_ctrl_c_ends_does_not_wait_for_its_tasks(shell, write):
         """
         import chares, time
         pool = chares.Executor(1)
+        pool.submit(int).result()  # An import in the pool's threads could reset Python's status.
         pool.submit(time.sleep, 1000)
         raise KeyboardInterrupt
         """,
