@@ -5,7 +5,6 @@ The constructor may have handed its objects to others: a module's global, or an 
 saved is later filled in place, and those others see its saved contents too.
 """
 
-import contextlib
 from typing import Any
 
 import numpy as np
@@ -18,26 +17,24 @@ from chares.runtime.codec.sharing import SharedObjects, encode_state, is_mutable
 from chares.runtime.codec.wire import Payload, Tag, are_names
 
 
-def pack_element(chare: ChareBase, constructed: dict[str, int]) -> tuple[Payload, bool] | None:
-    """Returns the encoded state and whether it holds anything, or None if it cannot be saved.
+def pack_element(chare: ChareBase, constructed: dict[str, int]) -> tuple[Payload, bool]:
+    """Returns the encoded state and whether it holds anything. It raises if that cannot be saved.
 
     `constructed` has the id of each attribute's value, as the constructor left it.
     """
-    with contextlib.suppress(Exception):
-        state = state_of(chare)
-        saved = set(map(id, state.values())) if type(state) is dict else {id(state)}
-        originals = {
-            name: value
-            for name, value in vars(chare).items()
-            if id(value) == constructed.get(name) and id(value) in saved and is_mutable(value)
-        }
-        has_own_way = type(chare).__getstate__ is not object.__getstate__
-        is_empty = type(state) is dict and not state and (has_own_way or not constructed)
-        # The constructor will map its files again, which is better than a copy of them.
-        payload = encode_state([state, originals], copies_files=False)
-        wire.check_code(payload)
-        return payload, not is_empty
-    return None
+    state = state_of(chare)
+    saved = set(map(id, state.values())) if type(state) is dict else {id(state)}
+    originals = {
+        name: value
+        for name, value in vars(chare).items()
+        if id(value) == constructed.get(name) and id(value) in saved and is_mutable(value)
+    }
+    has_own_way = type(chare).__getstate__ is not object.__getstate__
+    is_empty = type(state) is dict and not state and (has_own_way or not constructed)
+    # The constructor will map its files again, which is better than a copy of them.
+    payload = encode_state([state, originals], copies_files=False)
+    wire.check_code(payload)
+    return payload, not is_empty
 
 
 def unpack_element(payload: Payload, references: SharedObjects | None = None) -> Any:

@@ -1,11 +1,15 @@
 """Tells whether a checkpoint was written by the program that is about to resume it."""
 
 import contextlib
-import functools
+import gc
+import inspect
 import itertools
+import os
 import sys
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
-from types import FunctionType
+from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -22,17 +26,22 @@ ARGUMENTS, VERSION = "the arguments", "the version"
 
 
 def identify(main: type, arguments: tuple[object, ...]) -> ProgramIdentity:
-    """Returns digests of the arguments, and of each imported file under the folder of `main`."""
+    """Returns digests of the arguments, and of each imported file under the folder of `main`.
+
+    A notebook has no file, so its code is digested instead, with the files under the current
+    folder.
+    """
     # A notebook's own arguments name a file that differs for each kernel.
     flags = [] if "ipykernel" in "".join(sys.argv[:1]) else sys.argv[1:]
     identity = {ARGUMENTS: [_digest([flags, list(arguments)])]}
 
     home = getattr(sys.modules.get(main.__module__), "__file__", None)
+    home = home if home and os.path.isfile(home) else None  # It may be "<stdin>".
     if home is None:
-        return identity | _definitions([main, *arguments])
+        identity |= _definitions([main, *arguments])
     import sysconfig
 
-    folder = Path(home).absolute().parent
+    folder = Path(home).absolute().parent if home else Path().absolute()
     installed = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib"))
     for name, module in list(sys.modules.items()):
         file = getattr(module, "__dict__", {}).get("__file__") or ""
@@ -59,35 +68,44 @@ def differences(saved: ProgramIdentity, now: ProgramIdentity) -> list[str]:
 def _definitions(roots: list[Any]) -> ProgramIdentity:
     """Returns digests of a notebook's code, and of the global variables that this only reads."""
     variables = vars(sys.modules["__main__"])
-    found: ProgramIdentity = {}
-    read: dict[str, None] = {}
+    found: defaultdict[str, list[str]] = defaultdict(list)
+    read: set[str] = set()
     written: set[str] = set()
     seen: set[int] = set()
-    for value in roots:  # The list grows as it is read.
-        if id(value) in seen:
+    for value in roots:  # The list grows as it is read, and keeps each id in use.
+        if type(value) in ATOMS or id(value) in seen:
             continue
         seen.add(id(value))
         if isinstance(value, FunctionType) and value.__globals__ is variables:
-            code = value.__code__
-            found.setdefault(code.co_qualname, []).append(functions.digest_of(code))
+            code, names = value.__code__, functions.global_names(value.__code__)
+            cells = [each.cell_contents for each in value.__closure__ or () if each != CellType()]
+            held = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values(), *cells]
+            found[code.co_qualname].append(_digest([functions.digest_of(code), _of_data(held)]))
+            read.update(names)
             written.update(functions.global_names(code, "STORE"))
-            read |= (names := dict.fromkeys(functions.global_names(code)))
-            roots += [variables[name] for name in names if name in variables]
+            roots += [*held, *(variables[name] for name in names if name in variables)]
         elif isinstance(value, type) and value.__module__ == "__main__":
+            own = sorted(name for name in vars(value) if not name.startswith("__"))
+            found[value.__qualname__].append(_digest(_of_data([vars(value)[x] for x in own])))
             roots += [*value.__bases__, *vars(value).values()]
-            constants = {x: y for x, y in vars(value).items() if type(y) in ATOMS and x[:2] != "__"}
-            found[value.__qualname__] = [_digest(dict(sorted(constants.items())))]
-        elif isinstance(value, staticmethod | classmethod | property):
-            roots.append(value.fget if isinstance(value, property) else value.__func__)
-        if not isinstance(value, type) and callable(value) and hasattr(value, "__wrapped__"):
-            roots.append(value.__wrapped__)
-    for name in read.keys() & variables.keys() - written:
-        value = variables[name]
-        # An empty collection is most likely one that the program fills.
+        elif type(value) in (dict, list, tuple, property, staticmethod, classmethod, partial):
+            roots += gc.get_referents(value)
+        elif not isinstance(value, type | ModuleType):
+            roots += [type(value), inspect.getattr_static(value, "__wrapped__", None)]
+    for name in read & variables.keys() - written:
+        if digests := _of_data([variables[name]]):
+            found[name] += digests
+    return {name: [_digest(sorted(digests))] for name, digests in sorted(found.items())}
+
+
+def _of_data(values: list[Any]) -> list[str]:
+    """Leaves out code, what cannot be sent, and empty collections, which the program may fill."""
+    digests = []
+    for value in values:
         if not callable(value) and not (isinstance(value, list | dict | set) and not value):
             with contextlib.suppress(TypeError, RecursionError):
-                found[name] = [_digest(value)]
-    return {name: [_digest(sorted(digests))] for name, digests in sorted(found.items())}
+                digests.append(_digest(value))
+    return digests
 
 
 def _digests_of_code(source: bytes) -> list[str]:
@@ -108,7 +126,7 @@ def _digest(value: Any, within: tuple[int, ...] = ()) -> str:
     """
     if type(value) is Unshared:
         value = value.array
-    inner = functools.partial(_digest, within=(*within, id(value)))
+    inner = partial(_digest, within=(*within, id(value)))
     kind, parts = type(value).__name__, []
     is_array = type(value) in (np.ndarray, np.memmap) or isinstance(value, np.generic)
     if id(value) in within:

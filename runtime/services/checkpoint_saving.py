@@ -11,6 +11,7 @@ from chares.runtime.class_names import unreachable_names
 from chares.runtime.codec import Payload, UnsendableError, encode
 from chares.runtime.codec.wire import check_code
 from chares.runtime.job import supervisor_client
+from chares.runtime.job.console import tell
 from chares.runtime.placement import GROUP, SHARED, TASKS_ID, ChareCollection
 from chares.runtime.reductions import MERGE
 from chares.runtime.run_directory.nfs import refresh
@@ -30,6 +31,7 @@ class CheckpointSaver(Service):
         super().__init__(scheduler)
         self._shared_memory = shared_memory
         self._packed_groups: dict[int, Payload] = {}  # During a save, it has them by id.
+        self._warned: set[str] = set()
         self._defined_at_start = unreachable_names()
 
     # These run on rank 0.
@@ -40,7 +42,12 @@ class CheckpointSaver(Service):
         """Writes all the parts of a quiet job. Returns the manifest's fields from `next_id` on."""
         kept: set[int] = set()
         if self.scheduler.chare_table.group_arguments:
-            savable, stateful = zip(*await self.ask(None, "pack_groups"), strict=True)
+            savable, stateful, faults = zip(*await self.ask(None, "pack_groups"), strict=True)
+            for group, fault in (each for own in faults for each in own.items()):
+                if group not in self._warned:
+                    self._warned.add(group)
+                    loss = f"the group {group} would start afresh after a restart"
+                    tell(f"chares: warning: {loss}, as {fault}")
             # A group is restored whole or not at all, since its elements may depend on each other.
             kept = set.intersection(*savable) & set.union(*stateful)
         next_id, chunks, group_states = 0, [], []
@@ -56,18 +63,24 @@ class CheckpointSaver(Service):
 
     # These run on every rank.
 
-    def pack_groups(self) -> tuple[set[int], set[int]]:
-        """Returns the groups whose elements here can be saved, and those that hold anything."""
+    def pack_groups(self) -> tuple[set[int], set[int], dict[str, str]]:
+        """Returns the groups whose elements here can be saved, those that hold anything, and why
+        each of the program's other groups cannot be saved."""
         chare_table = self.scheduler.chare_table
-        stateful = set()
+        stateful, faults = set(), {}
         self._packed_groups = {}
         for number, constructed in chare_table.group_attributes.items():
-            chare = chare_table.members[number][self.scheduler.rank]
-            if chare is not None and (packed := pack_element(chare, constructed)):
-                self._packed_groups[number], holds_anything = packed
+            if (chare := chare_table.members[number][self.scheduler.rank]) is None:
+                continue
+            try:
+                self._packed_groups[number], holds_anything = pack_element(chare, constructed)
+            except Exception as error:
+                if not type(chare).__module__.startswith("chares."):
+                    faults[type(chare).__name__] = _fault_of_group(error)
+            else:
                 if holds_anything:
                     stateful.add(number)
-        return set(self._packed_groups), stateful
+        return set(self._packed_groups), stateful, faults
 
     def save(
         self, folder: str, kept_groups: set[int]
@@ -140,3 +153,10 @@ def _check_code(payload: Payload, part: str, owner: str) -> None:
         check_code(payload)
     except UnsendableError as error:
         raise error.named(part, f"of {owner}") from None
+
+
+def _fault_of_group(error: Exception) -> str:
+    if not isinstance(error, UnsendableError):
+        return f"its state cannot be saved ({error})"
+    path = error.path.removeprefix("[0]")  # The state is the first of two things that are saved.
+    return f"its state{path} {error.reason}, or define __getstate__"

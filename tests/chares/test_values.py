@@ -382,3 +382,19 @@ def test_a_saved_exception_cannot_smuggle_in_a_function():
 def test_register_refuses_what_makes_no_sense(arguments):
     with pytest.raises(TypeError, match="register takes"):
         chares.register(*arguments)
+
+
+def test_a_group_that_cannot_be_saved_says_so_once(simulate, capsys):
+    class Trainer(chares.Chare):
+        def __init__(self):
+            self.model = threading.Event()
+
+    class Main(chares.Chare):
+        async def main(self):
+            chares.create_group(Trainer)
+            for _ in range(2):
+                await chares.checkpoint()
+
+    simulate(Main)
+    [warning] = capsys.readouterr().err.splitlines()
+    assert "Trainer would start afresh after a restart, as its state['model'] has the" in warning

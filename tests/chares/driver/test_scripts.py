@@ -159,3 +159,63 @@ def test_ctrl_c_stops_at_a_checkpoint_which_holds_no_code(shell, write, tmp_path
     assert not any(b"a secret" in each.read_bytes() for each in files)
     (tmp_path / "end").touch()
     assert shell("chares -n 1 run app.py").stdout == "(True, 'a secret in the code')\n"
+
+
+TYPED = """
+import chares, dataclasses, functools, helper, os
+LOG = []
+
+def adder(amount):
+    return lambda x: x + amount
+
+def halve(x):
+    return x / 2
+
+@functools.cache
+def cached():
+    return "cached"
+
+@dataclasses.dataclass(slots=True)
+class Options:
+    rate: float = 0.25
+
+STEPS = {"add": adder(10), "halve": halve}
+
+class Main(chares.Chare):
+    SIZES = [11, 12]
+
+    @property
+    def title(self):
+        return "title"
+
+    async def main(self, scale=13, *, shift=14):
+        LOG.append([STEPS, cached(), Options(), helper.WORD])
+        await chares.checkpoint()
+        if not os.path.exists("end"):
+            raise SystemExit(75)
+
+chares.run(Main, ranks=int(os.environ["RANKS"]) or None)
+"""
+EDITS = {
+    "adder(10)": "adder(20)",
+    "x / 2": "x / 3",
+    '"cached"': '"other"',
+    "0.25": "0.5",
+    "[11, 12]": "[11]",
+    '"title"': '"other"',
+    "=13": "=23",
+    "=14": "=24",
+}
+
+
+def test_a_program_with_no_file_resumes_only_if_its_code_is_the_same(shell, write, tmp_path):
+    write("WORD = 1", "helper.py")
+    shell("python", feed=TYPED, status=75, RANKS="0")
+    for old, new in EDITS.items():
+        edited = shell("python", feed=TYPED.replace(old, new), status=2, RANKS="0")
+        assert "changed since the checkpoint" in edited.stderr, old
+    write("WORD = 22", "helper.py")
+    assert "helper.py changed" in shell("python", feed=TYPED, status=2, RANKS="0").stderr
+    write("WORD = 1", "helper.py")
+    (tmp_path / "end").touch()
+    assert "Resuming from checkpoint 1" in shell("python", feed=TYPED, RANKS="2").stderr

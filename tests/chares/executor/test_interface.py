@@ -198,7 +198,7 @@ def test_what_cannot_travel_fails_its_own_future_alone(pool):
     futures = [pool.submit(bool, threading.Lock() if x == 50 else x) for x in range(100)]
     assert type(futures.pop(50).exception()) is pickle.PicklingError
     assert [each.result() for each in futures] == [False] + [True] * 98
-    with pytest.raises(TypeError, match=r"the result of allocate_lock .*chares.register"):
+    with pytest.raises(TypeError, match=r"the result of \w*lock .*chares.register"):
         pool.submit(threading.Lock).result()
 
 
