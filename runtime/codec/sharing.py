@@ -326,6 +326,8 @@ def _refuse_mapped(array: Any, copies_files: bool) -> None:
         )
     while isinstance(array, np.ndarray):
         mode = array.mode if isinstance(array, np.memmap) else None
-        if mode in ("r+", "w+") or (mode and not copies_files):
+        if mode and not copies_files:
+            raise RefusedError("maps a file; keep its path")
+        if mode in ("r+", "w+"):
             raise RefusedError("writes to a mapped file; keep its path, or map it with mode='r'")
         array = array.base

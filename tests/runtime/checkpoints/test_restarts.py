@@ -161,7 +161,8 @@ def test_running_a_groups_constructor_again_does_not_change_its_result(restarted
 def test_a_group_that_cannot_be_saved_is_built_again_whole(restarted, capsys, cls):
     np.save("table.npy", np.ones(3))
     assert restarted(cls, 3) == [(0, True)] * 3
-    assert capsys.readouterr().err.count("\n") == 1  # It says only that it resumes.
+    warning, _ = capsys.readouterr().err.splitlines()
+    assert "would start afresh after a restart" in warning
 
 
 @pytest.mark.parametrize(("ranks", "counts"), [(1, [6]), (2, [4, 2]), (5, [1, 2, 3, 0, 0])])
