@@ -53,7 +53,7 @@ def main(folder: str, *worker_arguments: str) -> None:
         for name, value in environment_without_launcher().items()
         if name == "CHARES_MPI" or not is_setting(name)
     }
-    while connection := _connect(address, Greeting(attempt, rank, death)):
+    while connection := _connect_if_wanted(address, Greeting(attempt, rank, death)):
         # The driver decides when to give up, so to the supervisor every attempt makes progress.
         supervisor_client.report(milestone=f"attempt {attempt}")
         with connection:
@@ -81,8 +81,17 @@ def tune(connection: socket.socket) -> None:
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
+def _connect_if_wanted(address: Address, greeting: Greeting) -> socket.socket | None:
+    """Returns None if the driver needs no more workers. One that is exiting may not answer."""
+    try:
+        return _connect(address, greeting)
+    except ConnectionError:
+        if greeting.death is None:
+            raise
+        return None
+
+
 def _connect(address: Address, greeting: Greeting) -> socket.socket | None:
-    """Returns None if the driver needs no more workers."""
     if os.uname().nodename == address.host:
         (connection := socket.socket(socket.AF_UNIX)).connect(address.name)
     else:

@@ -9,6 +9,7 @@ from chares.values import register
 # By module, these are the classes that travel by their state, with their subclasses.
 _PLAIN = {
     "scipy.interpolate": "BSpline",
+    "scipy.interpolate._bsplines": "_BSpline",
     "sklearn.base": "BaseEstimator",
     "sklearn.calibration": "_CalibratedClassifier",
     "sklearn.cluster._birch": "_CFNode _CFSubcluster",
