@@ -12,7 +12,7 @@ import numpy as np
 import chares
 from chares.learners.classifier.stages import ClassifierStages
 from chares.learners.console import count
-from chares.learners.linear.learners import class_groups
+from chares.learners.linear.base import class_groups
 from chares.learners.linear.scorer import Scorer
 from chares.learners.linear.sparse_model import SparseLinearModel, is_large, nonzero_rows
 from chares.learners.strategies.sharded_problems import DataShape, SolverStatus

@@ -25,8 +25,8 @@ from chares.learners.liblinear import model_text
 from chares.learners.liblinear.cost_schedule import Outcome, Schedule
 from chares.learners.liblinear.solvers import SOLVERS
 from chares.learners.linear import in_memory
+from chares.learners.linear.base import Linear
 from chares.learners.linear.in_memory import Dataset
-from chares.learners.linear.learners import Linear
 from chares.learners.threads import map_in_threads
 from chares.native.arrays import Doubles, Rows, offsets_of
 

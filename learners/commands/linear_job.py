@@ -21,7 +21,7 @@ from chares.learners.engine.report import CrossValidation
 from chares.learners.liblinear import model_text
 from chares.learners.liblinear.cost_schedule import Outcome, Schedule, one_trial
 from chares.learners.liblinear.solvers import SOLVERS
-from chares.learners.linear.learners import Linear
+from chares.learners.linear.base import Linear
 from chares.learners.linear.sparse_model import dense_model
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from chares.learners.data.libsvm import Libsvm
 from chares.learners.data.outputs import check_outputs
 from chares.learners.liblinear.cost_schedule import Outcome, cost_schedule
 from chares.learners.liblinear.solvers import MOST_COST, SOLVERS
+from chares.learners.linear.base import Linear
 from chares.learners.linear.learner import ADVICE
-from chares.learners.linear.learners import Linear
 from chares.learners.strategies.strategy import ProblemKind
 
 if TYPE_CHECKING:

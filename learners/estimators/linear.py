@@ -17,7 +17,8 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from chares.learners.data.blocks import Label, Labels
 from chares.learners.estimators.training import options_for, train
-from chares.learners.linear.learners import SVM, SVR, CrammerSinger, Linear, LogisticRegression
+from chares.learners.linear.base import Linear
+from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression
 from chares.learners.linear.scorer import probabilities
 from chares.native.arrays import Doubles, Rows, offsets_of
 

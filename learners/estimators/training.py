@@ -15,7 +15,7 @@ import chares
 from chares.learners.data import model_file
 from chares.learners.data.blocks import Labels
 from chares.learners.linear import in_memory
-from chares.learners.linear.learners import Linear
+from chares.learners.linear.base import Linear
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.sparse_model import dense_model
 from chares.learners.settings import whole_number

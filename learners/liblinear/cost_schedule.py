@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from chares.learners.liblinear.solvers import MOST_COST
-from chares.learners.linear.learners import Linear
+from chares.learners.linear.base import Linear
 from chares.learners.strategies.sharded_problems import DataShape
 from chares.native.arrays import Doubles
 

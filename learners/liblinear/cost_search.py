@@ -21,8 +21,8 @@ from chares.learners.engine.planner import Planner
 from chares.learners.engine.report import CrossValidation
 from chares.learners.engine.stages import Build
 from chares.learners.liblinear.cost_schedule import Schedule
+from chares.learners.linear.base import Linear
 from chares.learners.linear.learner import Learner
-from chares.learners.linear.learners import Linear
 from chares.native.arrays import Doubles, Floats
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from chares.learners.data.folds import split_into
 from chares.learners.liblinear.cost_schedule import Outcome, TrialSteps
 from chares.learners.linear import in_memory
+from chares.learners.linear.base import Linear
 from chares.learners.linear.in_memory import Dataset
-from chares.learners.linear.learners import Linear
 from chares.learners.linear.newton import NewtonProblem, WholeNewton
 from chares.learners.threads import run_in_threads
 from chares.native import linear

@@ -4,14 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from chares.learners.linear.learners import (
-    SVM,
-    SVR,
-    CrammerSinger,
-    Linear,
-    LogisticRegression,
-    OneClassSVM,
-)
+from chares.learners.linear.base import Linear
+from chares.learners.linear.learners import SVM, SVR, CrammerSinger, LogisticRegression, OneClassSVM
 
 
 class LiblinearSolver(NamedTuple):

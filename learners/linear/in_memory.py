@@ -15,8 +15,8 @@ import numpy as np
 from chares.learners.data.blocks import Label, Labels, magnitudes_of_rows, sorted_labels
 from chares.learners.data.lexicon import places_by_count
 from chares.learners.data.shards import Shard
+from chares.learners.linear.base import Linear
 from chares.learners.linear.learner import PATIENCE, shortfall
-from chares.learners.linear.learners import Linear
 from chares.learners.linear.model import LinearModel
 from chares.learners.linear.newton import NewtonProblem, WholeNewton
 from chares.learners.strategies.serial import solve_by_sums, solve_by_sweeps

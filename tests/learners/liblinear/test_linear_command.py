@@ -16,7 +16,7 @@ import xxhash
 from liblinear import liblinearutil as peer
 
 from chares.learners.classifier.fitting import FitGroup
-from chares.learners.linear.learners import Linear
+from chares.learners.linear.base import Linear
 
 TINY = "-1 1:1 3:0.5\n+1 2:1\n-1 1:2\n1 2:0.5 5:1\n"
 

@@ -105,7 +105,7 @@ def test_polishing_reaches_the_same_optimum_in_fewer_passes(write, monkeypatch):
 def test_classes_reach_the_same_optimum_alone_as_in_lanes(clusters, monkeypatch, learner, parallel):
     given = {"data": read.libsvm(clusters(6)), "learner": learner, "parallel": parallel}
     in_lanes = learn(**given, name="a").train().training
-    monkeypatch.setattr("chares.learners.linear.learners._ROWS_IN_CACHE", 1)
+    monkeypatch.setattr("chares.learners.linear.base._ROWS_IN_CACHE", 1)
     alone = learn(**given, name="b").train().training
     assert alone.objective == pytest.approx(in_lanes.objective, rel=1e-4)
 

@@ -28,7 +28,7 @@ from chares.learners import (
 from chares.learners.classifier.fitting import FitGroup
 from chares.learners.engine import driver
 from chares.learners.engine.registry import working_on
-from chares.learners.linear.learners import class_groups
+from chares.learners.linear.base import class_groups
 from chares.learners.linear.model import LinearModel
 from chares.runtime.services.load_balancing import LoadBalancingService
 

@@ -7,7 +7,7 @@ import pytest
 
 from chares.learners import SVM, Chain, LogisticRegression, Sum, column, learn, multilabel, read
 from chares.learners.classifier.fitting import FitGroup
-from chares.learners.linear import learners
+from chares.learners.linear import base
 from chares.learners.linear.model import LinearModel
 
 from .matrices import noisy_classes
@@ -83,7 +83,7 @@ def test_both_solvers_learn_several_labels_an_example():
 
 
 def test_rows_by_default_give_the_same_bits_on_any_ranks(build, clusters, monkeypatch):
-    monkeypatch.setattr(learners, "_ROWS_IN_CACHE", 1)
+    monkeypatch.setattr(base, "_ROWS_IN_CACHE", 1)
     monkeypatch.setenv("CHARES_START", "fresh")
     part, models = learn(data=read.libsvm(clusters(2)), learner=SVM(penalty="l1")), set()
     for ranks in (1, 3):
@@ -112,7 +112,7 @@ def test_a_run_that_stopped_over_columns_goes_on_over_them(build, clusters, monk
             build(part)
     for path in Path().rglob("columns-*"):
         path.unlink()
-    monkeypatch.setattr(learners, "_ROWS_IN_CACHE", 1)
+    monkeypatch.setattr(base, "_ROWS_IN_CACHE", 1)
     training = build(part).training
     assert (training.strategy, training.converged) == ("Chain", True)
 
