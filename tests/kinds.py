@@ -154,6 +154,10 @@ def batch():
     return items
 
 
+class Metres(np.float64):
+    pass
+
+
 class RefusedError(ValueError):
     def __init__(self, *, code):
         super().__init__(f"refused with {code}")
@@ -311,6 +315,10 @@ KINDS = {
     "odd records": lambda: [
         *(having(Mixed(1), note="n"), batch(), Corner.TOP, having(Place(1, 2), name="home")),
         *(Box[int](1), Shelf[int]("s")),
+    ],
+    "own numbers": lambda: [Metres(1.5)],
+    "frames with flags": lambda: [
+        x.set_flags(allows_duplicate_labels=False) for x in (frame(), frame()[7])
     ],
     "registered classes": lambda: [Opaque([1, 2]), forest()],
     "functions": lambda: [

@@ -222,6 +222,7 @@ class _ObjectGraph:
         if kind is memoryview and type(owner_of(item)) is not bytes:
             self.has_loose_view = True
         is_scalar = isinstance(item, np.generic) and not item.dtype.hasobject
+        is_scalar = is_scalar and kind.__module__ == "numpy"
         if kind in ATOMS or kind in _LEAVES or is_scalar or isinstance(item, Handle):
             return False, None
         if id(item) not in self.forms and (form := wire.take_apart(item)):

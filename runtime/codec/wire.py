@@ -296,7 +296,9 @@ def form_of(kind: type) -> Callable[[Any], tuple[Tag, Any] | None]:
         return lambda value: (Tag.RECORD, [name_of(kind), fields_of(value)])
     if is_named_tuple(kind):
         return _named_tuple_form
-    if issubclass(kind, np.generic) and kind is not np.record:
+    if issubclass(kind, np.number) and instances.can_travel(kind):
+        base = np.number  # It is the program's own subclass, which an array would not keep.
+    elif issubclass(kind, np.generic) and kind is not np.record:
         return lambda value: (Tag.SCALAR, np.asarray(value))
     codec = value_types.codec_for(base)
     is_instance = not issubclass(kind, type) and instances.can_travel(kind)

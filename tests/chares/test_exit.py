@@ -1,6 +1,5 @@
 """`chares.exit`."""
 
-
 import pytest
 
 import chares

@@ -1,6 +1,5 @@
 """Calls and tasks that are given the futures of others."""
 
-
 import pytest
 
 import chares

@@ -334,7 +334,7 @@ UNWANTED = {
     "getattr": code("builtins:getattr"),
     "a class as a factory": code("subprocess:Popen"),
     "the type of functions": code("builtins:type"),
-    "a function of chares": code("chares.job:remove_run"),
+    "a function of chares": code(f"{chares.remove_run.__module__}:remove_run"),
     "a method": value("method", code("pathlib:Path.unlink"), "a"),
     "a partial": value("partial", code("posix:system"), (), {}, {}),
     "an instance": wire.tagged(Tag.INSTANCE, ["subprocess:Popen", [], None, {}]),
@@ -342,7 +342,9 @@ UNWANTED = {
     "a chare": wire.tagged(Tag.INSTANCE, [f"{OWN}:Holder", [], None, {}]),
     "a decoder": wire.tagged(Tag.REGISTERED, ["subprocess:Popen", "true"]),
     "an enum that is none": value("enum", "subprocess:Popen", "true"),
-    "a library's closure": value("closure", "os:x", "0" * 16, {}, None, None, {}, "x"),
+    "a library's closure": value(
+        "closure", "os:x", functions.digest_of(os.makedirs.__code__), {}, None, None, {}, "x"
+    ),
     "an array of addresses": wire.tagged(
         Tag.INSTANCE, [f"{OWN}:Samples", [True, 1, "O", b"12345678"], None, None]
     ),
@@ -361,8 +363,13 @@ UNWANTED = {
 
 @pytest.mark.parametrize("what", UNWANTED)
 def test_a_checkpoint_cannot_name_code_of_its_choosing(what):
-    with pytest.raises((LookupError, TypeError, ValueError)):
-        decode_state(encode(UNWANTED[what]))
+    payload = encode(UNWANTED[what])
+    with pytest.raises((LookupError, TypeError, ValueError)) as refusal:
+        decode_state(payload)
+    # Code that is merely absent would prove nothing. Only closures are refused in those words.
+    assert ("not defined" in str(refusal.value)) == (
+        what in ("a library's closure", "a comprehension")
+    )
     assert "this" not in sys.modules
     assert decode_state(encode(code("tests.kinds:double"))) is double
 

@@ -316,4 +316,4 @@ def test_a_damaged_state_is_refused_or_stays_within_its_memory(kind):
             else:
                 touch(state)
                 assert build is codec.wire.build or len(outline.brief(state)) < 10_000
-    assert states // 6 <= refusals < states
+    assert states // (6 if kind else 3) <= refusals < states

@@ -63,6 +63,17 @@ def _dtype(form: str, parts: list[Any]) -> object:
     raise ValueError("a dtype is malformed")
 
 
+def _number_parts(number: Any) -> list[Any]:
+    return [type(number), np.asarray(number)[()], dict(getattr(number, "__dict__", ()))]
+
+
+def _number(cls: Any, plain: Any, attributes: dict[str, Any]) -> object:
+    number = type(plain).__new__(cls, plain)
+    if attributes:
+        vars(number).update(attributes)
+    return number
+
+
 def _masked_parts(array: Any) -> list[Any]:
     mask = None if np.ma.getmask(array) is np.ma.nomask else array.mask
     return [np.asarray(array.data), mask, array.fill_value, array.hardmask]
@@ -97,6 +108,7 @@ def _random_state(state: Any) -> random.RandomState:
 
 
 define("numpy:objects", np.ndarray, _object_parts, _objects, list, np.dtype, list)
+define("numpy:number", np.number, _number_parts, _number, type, np.number, dict)
 define("numpy:dtype", np.dtype, _dtype_parts, _dtype, str, list, subclasses=True)
 define(
     "numpy:MaskedArray",

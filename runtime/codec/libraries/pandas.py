@@ -29,10 +29,12 @@ def _frame_parts(frame: Any) -> list[Any]:
         columns = Unshared(frame.to_numpy())
     else:
         columns = [_values(column) for _, column in frame.items()]
-    return [columns, frame.index, frame.columns, frame.attrs]
+    return [columns, frame.index, frame.columns, frame.attrs, frame.flags.allows_duplicate_labels]
 
 
-def _frame(columns: Any, index: Any, names: Any, attrs: dict[Any, Any]) -> object:
+def _frame(
+    columns: Any, index: Any, names: Any, attrs: dict[Any, Any], allows_duplicates: bool
+) -> object:
     # The dtypes are given, or pandas would choose others for columns of objects.
     if isinstance(columns, np.ndarray):
         frame = pd.DataFrame(columns, dtype=columns.dtype, copy=False)
@@ -41,12 +43,15 @@ def _frame(columns: Any, index: Any, names: Any, attrs: dict[Any, Any]) -> objec
         rows = pd.RangeIndex(len(columns[0]) if columns else len(index))
         frame = pd.DataFrame(dict(enumerate(series)), rows, copy=len(columns) > _MOST_BLOCKS)
     frame.index, frame.columns, frame.attrs = index, names, attrs
+    frame.flags.allows_duplicate_labels = allows_duplicates
     return frame
 
 
-def _series(values: Any, index: Any, name: object, attrs: dict[Any, Any]) -> object:
+def _series(
+    values: Any, index: Any, name: object, attrs: dict[Any, Any], allows_duplicates: bool
+) -> object:
     series = pd.Series(values, index, values.dtype, name, copy=False)
-    series.attrs = attrs
+    series.attrs, series.flags.allows_duplicate_labels = attrs, allows_duplicates
     return series
 
 
@@ -100,12 +105,18 @@ def _define(cls: Any, *rest: Any, subclasses: bool = False) -> None:
     define(f"pandas:{cls.__name__}", cls, *rest, subclasses=subclasses)
 
 
-_define(pd.DataFrame, _frame_parts, _frame, (np.ndarray, list), pd.Index, pd.Index, dict)
+_define(pd.DataFrame, _frame_parts, _frame, (np.ndarray, list), pd.Index, pd.Index, dict, bool)
 _define(
     pd.Series,
-    lambda each: [_values(each), each.index, each.name, each.attrs],
+    lambda each: [
+        _values(each),
+        each.index,
+        each.name,
+        each.attrs,
+        each.flags.allows_duplicate_labels,
+    ],
     _series,
-    *(_ARRAY, pd.Index, object, dict),
+    *(_ARRAY, pd.Index, object, dict, bool),
 )
 
 _define(pd.Index, _index_parts, _index, _ARRAY, object, (_OFFSET, _NONE), subclasses=True)
