@@ -7,7 +7,7 @@
 | `pool` | The driver | Starts the job, and talks to each worker over a socket |
 | `nanny` | Each rank | Connects to the driver, and replaces its worker whenever that dies |
 | `worker` | Each rank's child | Runs the tasks |
-| `connection`, `messages` | Both | Carry batches of tasks one way, and results the other |
+| `connection`, `zero_copy`, `messages` | Both | Carry the tasks and their results |
 | `joblib_backend`, `joblib_hook` | The driver | Offer the pool to joblib |
 | `sklearn_classes` | Both | Lets fitted estimators come back as results |
 

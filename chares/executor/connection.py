@@ -4,9 +4,11 @@ import contextlib
 import socket
 import threading
 import time
+from functools import partial
 from typing import Any
 
 from chares.driver.payload_files import read_payload, write_payload
+from chares.executor.zero_copy import send_all
 from chares.runtime.buffers import Buffer, BufferPool
 from chares.runtime.codec import Payload, decode
 
@@ -19,7 +21,7 @@ class Connection:
         self.socket, self.file = own, own.makefile("rb")
 
     def send(self, payload: Payload) -> None:
-        write_payload(self.socket.sendall, payload)
+        write_payload(partial(send_all, self.socket), payload)
 
     def receive(self) -> Any:
         """Raises `EOFError` once the other end has gone."""

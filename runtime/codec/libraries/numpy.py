@@ -68,7 +68,7 @@ def _number_parts(number: Any) -> list[Any]:
 
 
 def _number(cls: Any, plain: Any, attributes: dict[str, Any]) -> object:
-    number = type(plain).__new__(cls, plain)
+    number: Any = type(plain).__new__(cls, plain)
     if attributes:
         vars(number).update(attributes)
     return number
