@@ -44,6 +44,7 @@ class Greeting(NamedTuple):
 
 def main(folder: str, *worker_arguments: str) -> None:
     assert supervisor_client.config is not None
+    supervisor_client.report(resizable=False)  # A running task has no checkpoint to move at.
     address = Address(*json.loads(refresh(Path(folder, ADDRESS)).read_bytes()))
     rank, ranks = rank_in_environment() or (0, 1)
     attempt, death = supervisor_client.config.restarts, None

@@ -50,6 +50,7 @@ class ControlThread:
         self._deadline = stop_requests.StopDeadline(ends_at)
         self._planner = stop_requests.TimeLimitPlanner(ends_at, time.time())
         self._request: str | None = None
+        self._is_asked_to_resize = False
         self._signal: int | None = None
         self._steps, self._saved = 0, False
         self._done = threading.Event()
@@ -75,7 +76,7 @@ class ControlThread:
             supervisor_client.report(had_chance=True)
         if self._planner.is_last_chance(time.time()) and self._request != STOP:
             self._request = TIME
-        return self._request
+        return self._pending_request()
 
     def wants_a_save(self) -> bool:
         return self._planner.needs_timed_save(time.time())
@@ -90,8 +91,8 @@ class ControlThread:
 
     def decline_resize(self) -> None:
         self._control_files.take_size()
-        if self._request == RESIZE:
-            self._request = None
+        self._signals.take_size()
+        self._is_asked_to_resize = False
 
     def write_status(self) -> bool:
         progress = {"steps": self._steps, **latest_progress.copy()}
@@ -112,6 +113,9 @@ class ControlThread:
         if not self._directory.is_supervised:
             self.write_status()
 
+    def _pending_request(self) -> str | None:
+        return self._request or (RESIZE if self._is_asked_to_resize else None)
+
     def _serve(self) -> None:
         write_at = 0.0
         while not self._done.wait(_LISTEN_SECONDS) and not supervisor_client.is_superseded():
@@ -128,10 +132,13 @@ class ControlThread:
             if self._control_files.is_asked_to_stop() or self._signals.is_asked_to_stop():
                 if self._request != TIME:
                     self._request = STOP
-            elif self._request is None and self._control_files.asked_size():
-                self._request = RESIZE
+            else:
+                # A supervisor that follows a host file may withdraw its request.
+                self._is_asked_to_resize = bool(
+                    self._control_files.asked_size() or self._signals.asked_size()
+                )
         states = {None: "running", RESIZE: "resizing"}
-        self._state = states.get(self._request, "stopping")
+        self._state = states.get(self._pending_request(), "stopping")
         if self._request == STOP and self._deadline.asked_at == math.inf:
             self._deadline.asked_at = time.time()
             if not self._config:
@@ -158,7 +165,8 @@ def _signal_files(directory: Path) -> ControlFiles:
     """Returns the control files in which a signalled rank leaves its request to stop.
 
     A launcher that has lost a host signals the other ranks. That must not stop the job that
-    recovers, so under a supervisor a rank's request lasts only as long as its attempt.
+    recovers, so under a supervisor a rank's request lasts only as long as its attempt. The
+    supervisor's own request to resize is left there too.
     """
     return ControlFiles(supervisor_client.config.folder if supervisor_client.config else directory)
 

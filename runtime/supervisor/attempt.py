@@ -8,11 +8,15 @@ import time
 
 from chares.runtime.job import supervisor_client
 from chares.runtime.job.console import NOTEBOOK, TERMINAL, is_in_notebook
+from chares.runtime.run_directory.control_files import ControlFiles
 from chares.runtime.supervisor import watchdog
 from chares.runtime.supervisor.failure_detector import NO_RANK, FailureDetector, JobEnded, RankLost
 from chares.runtime.supervisor.hosts import Hosts
 from chares.runtime.supervisor.launcher import LauncherProcess
 from chares.runtime.supervisor.output_relay import output_relays
+
+# Ranks that cannot save, as on a full disk, drop a request to resize. So it is repeated.
+_REPEAT_SECONDS = 30
 
 
 class Attempt:
@@ -26,6 +30,10 @@ class Attempt:
         timeout: float,
     ) -> None:
         self._folder, self._timeout = config.folder, timeout
+        self.counts = counts
+        self._is_restartable = config.directory is not None
+        self._asked_size: int | None = None
+        self._ask_at = 0.0
         self._hosts = [host for host, count in counts.items() for _ in range(count)]
         self.period = max(0.02, len(self._hosts) / 500)
         self._detector = FailureDetector(self._hosts, timeout)
@@ -76,6 +84,24 @@ class Attempt:
         is_restartable = all(record.get("restartable", True) for record in self.records)
         return is_restartable and self.records[0].get("resumable", True)
 
+    def is_resizable(self) -> bool:
+        """Returns False if the job cannot resume, or has said that it keeps its ranks."""
+        is_willing = all(record.get("resizable", True) for record in self.records)
+        return self._is_restartable and self.is_resumable() and is_willing
+
+    def ask_to_resize(self, ranks: int) -> None:
+        """Asks the ranks to save and exit at their next checkpoint. The request ends with them."""
+        self._asked_size, self._ask_at = ranks, self._watch.read() + _REPEAT_SECONDS
+        with contextlib.suppress(OSError):
+            ControlFiles(self._folder).ask_to_resize(ranks)
+
+    def cancel_resize(self) -> bool:
+        """Withdraws the request to resize. Returns False if there was none."""
+        was_asked, self._asked_size = self._asked_size is not None, None
+        with contextlib.suppress(OSError):
+            ControlFiles(self._folder).take_size()
+        return was_asked
+
     def is_printing(self) -> bool:
         return any(each.is_held_up() for each in self._outputs)
 
@@ -87,6 +113,8 @@ class Attempt:
         self._read_records(are_final=has_exited)
         detector = self._detector
         now = self._watch.read()
+        if self._asked_size and now >= self._ask_at:
+            self.ask_to_resize(self._asked_size)
         outcome = detector.check(now)
         if isinstance(outcome, JobEnded) and all(map(watchdog.has_exited_normally, self.records)):
             # The launcher may still have output to pass on.

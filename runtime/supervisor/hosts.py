@@ -11,6 +11,7 @@ from chares.runtime.errors import InputError
 from chares.runtime.job import slurm
 from chares.runtime.job.isolation import is_isolated
 from chares.runtime.job.settings import MOST_RANKS, JobSettings
+from chares.runtime.run_directory.nfs import refresh
 
 Hosts = dict[str, int]
 
@@ -54,13 +55,18 @@ def chosen_hosts(settings: JobSettings) -> Hosts:
         entries = [("--hosts", entry) for entry in settings.hosts.split(",")]
         hosts = _parse(entries, "--hosts", local_slots())
     elif settings.hostfile:
-        hosts = _parse(_lines(settings.hostfile), str(settings.hostfile), local_slots())
+        return read_host_file(settings.hostfile)
     elif keeps_to_this_host(settings):
         hosts = {"localhost": min(local_slots(), slurm.cores_of_lone_task() or MOST_RANKS)}
     else:
         hosts = slurm.allocated_hosts() or _pbs() or _lsf() or _grid_engine()
         hosts = hosts or {"localhost": local_slots()}
-    return dict(sorted(hosts.items(), key=lambda entry: not is_here(entry[0])))
+    return _this_host_first(hosts)
+
+
+def read_host_file(path: Path) -> Hosts:
+    refresh(os.path.realpath(refresh(path)))  # It may be a link to a file in another folder.
+    return _this_host_first(_parse(_lines(path), str(path), local_slots()))
 
 
 def spread(ranks: int, hosts: Hosts) -> Hosts:
@@ -81,6 +87,10 @@ def ranks_left(ranks: int, before: Hosts, after: Hosts) -> int:
     slots = sum(before.values())
     most = math.ceil(max(ranks, slots) * sum(after.values()) / slots)
     return min(ranks, most)
+
+
+def _this_host_first(hosts: Hosts) -> Hosts:
+    return dict(sorted(hosts.items(), key=lambda entry: not is_here(entry[0])))
 
 
 def _pbs() -> Hosts:

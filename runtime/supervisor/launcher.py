@@ -7,7 +7,9 @@ import select
 import signal
 import subprocess
 import sys
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from chares.runtime.job.bootstrap import environment_without_launcher
@@ -127,19 +129,31 @@ class LauncherProcess:
         self.process.wait()
 
 
-def probe(hosts: Hosts, file: Path, timeout: float) -> dict[str, str | None]:
+def probe(
+    hosts: Iterable[str], file: Path, timeout: float, cancelled: threading.Event | None = None
+) -> dict[str, str | None]:
     """Tries to start Python on each host and see the file. Returns the hosts that fail.
 
     Each comes with its error message, or with None if it started but could not see the file.
+    Another thread can end the wait by setting `cancelled`.
     """
+    cancelled = cancelled or threading.Event()
+
+    def wait_for(launch: LauncherProcess) -> None:
+        until = time.monotonic() + timeout
+        while launch.process.poll() is None and time.monotonic() < until and not cancelled.is_set():
+            launch.wait(0.05)
+        launch.end(0)
 
     def ask(*names: str) -> str | None:
+        if cancelled.is_set():
+            return "the probe was cancelled"
         with open(create_memfd("errors"), "rb") as errors:
             reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             with open(reader, "rb", buffering=0) as output, open(writer, "wb"):
                 command = [sys.executable, "-I", "-S", "-c", _PROBE_SCRIPT, str(file)]
                 counts = dict.fromkeys(names, 1)
-                LauncherProcess(command, counts, _FOR_A_PROBE, writer, errors.fileno()).end(timeout)
+                wait_for(LauncherProcess(command, counts, _FOR_A_PROBE, writer, errors.fileno()))
                 words = (output.read() or b"").split()
             errors.seek(0)
             complaints = errors.read().decode(errors="replace").strip("-\n ").splitlines()

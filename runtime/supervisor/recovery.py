@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from chares.runtime.checkpoints.store import CheckpointStore
-from chares.runtime.errors import InputError, Stopped, unshared_directory_error
+from chares.runtime.errors import Stopped
 from chares.runtime.job import exit_handling, stop_requests
 from chares.runtime.job.console import count, tell
 from chares.runtime.job.settings import JobSettings
@@ -22,10 +22,9 @@ from chares.runtime.run_directory.directory import RunDirectory, create
 from chares.runtime.run_directory.event_log import EventLog
 from chares.runtime.run_directory.locks import in_use
 from chares.runtime.run_directory.temporary import temporary_directory
-from chares.runtime.supervisor import hosts
 from chares.runtime.supervisor.attempt import Attempt
 from chares.runtime.supervisor.failure_detector import NO_RANK, JobEnded, RankLost
-from chares.runtime.supervisor.launcher import probe
+from chares.runtime.supervisor.host_monitor import HostMonitor
 from chares.runtime.supervisor.stdin_relay import StdinRelay
 
 _TIMEOUT_SECONDS = 60
@@ -33,7 +32,8 @@ _MOST_WITHOUT_PROGRESS = 5
 # A state that holds a clock or a counter looks like progress at every save, so the rate of losses
 # is bounded too. Only a new milestone, which is sure progress, resets this bound.
 _MOST_LOSSES, _WITHIN_SECONDS = 50, 600
-_PROBE_SECONDS = 5, 30  # A probe's timeout is kept within these bounds.
+# A new host may answer a probe and still be unable to run the job. It is given this many tries.
+_TRIES_OF_NEW_HOSTS = 2
 
 
 def supervise(
@@ -76,11 +76,11 @@ class _Supervisor:
     ) -> None:
         settings = JobSettings.read()
         self._arguments = arguments
-        self._ranks = ranks
         self._folder = folder
         self._control_files = control_files
         self._timeout = settings.timeout or _TIMEOUT_SECONDS
-        self._all_hosts = self._hosts = hosts.chosen_hosts(settings)
+        self._monitor = HostMonitor(settings, ranks, folder, self._timeout)
+        self._membership = self._monitor.membership
         self._deadline = stop_requests.StopDeadline(stop_requests.job_deadline())
         self._input = StdinRelay(folder, control_files is not None, takes_input)
         self._signal: int | None = None
@@ -99,7 +99,7 @@ class _Supervisor:
         try:
             with stop_requests.on_signals(self._on_signal):
                 self._write_status("starting")
-                self._check_hosts()
+                self._monitor.check_at_start()
                 outcome = self._run_until_over()
         except BaseException as error:
             outcome = JobEnded(exit_handling.status_of(error), exit_handling.summary(error))
@@ -107,26 +107,31 @@ class _Supervisor:
                 exit_handling.note_job_failure(error, must_print=True)
             raise
         finally:
+            self._monitor.close()
             self._input.close()
             self._write_status(state_after(outcome.status), outcome.error)
         return outcome
 
     def _run_until_over(self) -> JobEnded:
         while True:
-            outcome = self._attempt()
+            attempt, outcome = self._attempt()
             if isinstance(outcome, RankLost):
-                end = self._recover(outcome.reason)
+                end = self._recover(attempt, outcome.reason)
             elif outcome == JobEnded(Stopped.STATUS, Stopped.TO_RESIZE):
                 self._write_status("resizing")
+                self._monitor.catch_up(attempt)
                 end = self._stop_between()
             else:
                 end = outcome
             if end is not None:
                 return end
             self._restarts += 1
-            self._resize()
+            if isinstance(outcome, RankLost):
+                self._resize(self._membership.ranks, is_recovery=True)
+            else:
+                self._resize(len(attempt.records), is_recovery=False)
 
-    def _attempt(self) -> JobEnded | RankLost:
+    def _attempt(self) -> tuple[Attempt, JobEnded | RankLost]:
         sys.stdout.flush()
         with self._input.offered() as offered:
             config = AttemptConfig(
@@ -138,7 +143,7 @@ class _Supervisor:
                 host=os.uname().nodename,
                 saves_early=self._saves_early,
             )
-            counts = hosts.spread(self._ranks, self._hosts)
+            counts = self._membership.counts()
             with RunDirectory(self._folder.parent).explained():
                 attempt = Attempt(self._arguments, counts, config, self._timeout)
             observed = None
@@ -148,6 +153,7 @@ class _Supervisor:
                     outcome = observed or self._check_for_stop(attempt)
                     if outcome is not None:
                         break
+                    self._monitor.follow(attempt)
                     attempt.wait()
             finally:
                 attempt.end(gracefully=observed is not None)
@@ -160,7 +166,7 @@ class _Supervisor:
         if has_finished and self._control_files:
             CheckpointStore.of(self._control_files.directory).discard_retired()
         self._note_progress(attempt)
-        return self._broken_stream(attempt) or outcome
+        return attempt, self._broken_stream(attempt) or outcome
 
     def _note_progress(self, attempt: Attempt) -> None:
         if (digest := attempt.records[0].get("saved")) and digest not in self._saves:
@@ -207,7 +213,7 @@ class _Supervisor:
             )
         return None
 
-    def _recover(self, reason: str) -> JobEnded | None:
+    def _recover(self, attempt: Attempt, reason: str) -> JobEnded | None:
         """Prepares to launch again after a loss. Returns an ending if the job cannot go on."""
         # If no rank starts once, one may have been killed early. If it happens twice, the launcher
         # is broken.
@@ -229,12 +235,14 @@ class _Supervisor:
         self._losses.append(time.monotonic())
         if stop := self._stop_between():
             return stop
-        remaining = self._usable(self._hosts)
-        if not remaining:
+        self._monitor.catch_up(attempt)
+        has_fewer_hosts = self._monitor.drop_dead_hosts()
+        if not has_fewer_hosts and self._attempts_without_progress >= _TRIES_OF_NEW_HOSTS:
+            has_fewer_hosts = self._monitor.drop_untried_hosts(attempt)
+        if not self._membership.hosts:
             return JobEnded(1, "no host is left to run on", reported=False)
-        if remaining != self._hosts:
-            self._ranks = hosts.ranks_left(self._ranks, self._hosts, remaining)
-            self._hosts, self._attempts_without_progress = remaining, 0
+        if has_fewer_hosts or not self._membership.suits(attempt.counts):
+            self._attempts_without_progress = 0
         if self._attempts_without_progress >= _MOST_WITHOUT_PROGRESS:
             why = f"{_MOST_WITHOUT_PROGRESS} tries in a row saved nothing new"
         elif (
@@ -243,38 +251,22 @@ class _Supervisor:
         ):
             why = f"the job was lost {_MOST_LOSSES} times in {_WITHIN_SECONDS // 60} minutes"
         else:
-            tell(f"Recovering on {count(self._ranks, 'rank')}")
+            tell(f"Recovering on {count(self._membership.ranks, 'rank')}")
             return None
         return JobEnded(1, f"giving up, as {why}; in the last, {reason}", reported=False)
 
-    def _resize(self) -> None:
-        if self._control_files and (size := self._control_files.take_size()):
-            if self._hosts != self._all_hosts:  # A lost host may be back.
-                self._hosts = self._usable(self._all_hosts) or self._hosts
-            tell(f"Resizing from {self._ranks} to {count(size, 'rank')}")
-            self._ranks = size
+    def _resize(self, earlier_ranks: int, is_recovery: bool) -> None:
+        size = self._control_files.take_size() if self._control_files else None
+        if size:
+            self._monitor.retry_lost_hosts()
+            self._membership.resize(size)
+        if size or not is_recovery:
+            tell(f"Resizing from {earlier_ranks} to {count(self._membership.ranks, 'rank')}")
 
     def _stop_between(self) -> JobEnded | None:
         if not self._is_stopping():
             return None
         return JobEnded(Stopped.STATUS, "stopped; run the same command to resume", reported=False)
-
-    def _check_hosts(self) -> None:
-        for host, problem in self._probe(self._hosts, _PROBE_SECONDS[1]).items():
-            if problem is None:
-                raise unshared_directory_error(host, self._folder.parent)
-            raise InputError(f"cannot start {sys.executable} on the host {host}: {problem}")
-
-    def _usable(self, candidates: hosts.Hosts) -> hosts.Hosts:
-        problems = self._probe(candidates, self._timeout)
-        for host, problem in problems.items():
-            why = problem or "it cannot see the run's directory"
-            tell(f"chares: going on without the host {host}: {why}")
-        return {host: slots for host, slots in candidates.items() if host not in problems}
-
-    def _probe(self, candidates: hosts.Hosts, seconds: float) -> dict[str, str | None]:
-        least, most = _PROBE_SECONDS
-        return probe(candidates, self._folder, min(max(seconds, least), most))
 
     def _on_signal(self, number: int) -> None:
         self._signal = number
