@@ -11,6 +11,8 @@ from chares.native.arrays import Floats, Ints, Longs, offsets_of, pick_runs
 # A node copies its rows, to number its own features, if it has so few non-zeros for each feature
 # of the data, and in all. A larger one reads the shards, and has a weight for every feature.
 _NONZEROS_A_FEATURE, _MOST_COPIED = 16, 1 << 24
+_SIZE_QUANTILES = 0.001, 0.25
+_LABEL_ALLOWANCE, _LEAST_LABELS = 1.25, 1e-3  # The usual labels are this much of the mean.
 
 
 class Reached(NamedTuple):
@@ -56,6 +58,16 @@ class TrainingSet:
         compacts = own["size"].sum() <= min(_NONZEROS_A_FEATURE * len(self._numbers), _MOST_COPIED)
         examples = tree.Examples(own, self._numbers, compacts)
         return Reached(examples, self._weights[chosen], offsets, rows.astype(np.int32))
+
+    def profile(self) -> Floats:
+        """Returns the `RowProfile` of native/tree/api.h."""
+        kept = self._weights > 0
+        if not kept.any():
+            return np.ones(3, np.float32)
+        weights = np.cumsum(np.bincount(self._rows["size"][kept], self._weights[kept]))
+        sizes = weights.searchsorted(weights[-1] * np.array(_SIZE_QUANTILES)).clip(1)
+        labels = self._weights[self._examples].sum(dtype=np.float64) / weights[-1]
+        return np.array([*sizes, max(_LABEL_ALLOWANCE * labels, _LEAST_LABELS)], np.float32)
 
     def _pairs(self, labels: Ints, most_each: int) -> tuple[Longs, Longs]:
         if not most_each:

@@ -12,7 +12,7 @@ from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.tree.clustering import EXAMPLES_A_LABEL, LabelClustering
 from chares.learners.tree.examples import TrainingSet
-from chares.learners.tree.links import fit_link
+from chares.learners.tree.links import fit_link, scores_for
 from chares.learners.tree.node_training import NodeSettings, NodeTraining, TrainedNode
 from chares.native.arrays import Doubles, Ints, Longs, offsets_of
 from chares.native.tree import WIDTH
@@ -107,6 +107,9 @@ class ForestGrowth:
         children = [node.children() for node in self.nodes]
         intercepts = np.concatenate([each.intercepts for each in results])
         slots, weights = [each.slots for each in results], [each.weights for each in results]
+        bases = [scores_for(x.shares, links[y]) for x, y in zip(results, levels, strict=True)]
+        profile = results[0].profile
+        assert profile is not None
         results.clear()
         return Forest(
             trees=sum(node.depth == 0 for node in self.nodes),
@@ -118,6 +121,8 @@ class ForestGrowth:
             children=np.concatenate(children),
             intercepts=intercepts,
             links=np.array([links[level] for level in levels], np.float32),
+            base_scores=np.concatenate(bases).astype(np.float32),
+            profile=profile,
         )
 
     def _split(self, node: Branching, clusters: Ints) -> None:

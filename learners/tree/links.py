@@ -13,6 +13,7 @@ _KNOT = -0.5
 # Each bin gets this share of an example that follows a sigmoid of this slope, for small data.
 _PRIOR_EXAMPLES, _PRIOR_SLOPE = 0.1, 3.0
 _LEAST_SLOPE, _STEPS = 0.5, 30
+_LEAST_CHANCE = 1e-7
 
 
 def fit_link(histogram: Doubles) -> list[float]:
@@ -38,3 +39,12 @@ def fit_link(histogram: Doubles) -> list[float]:
         if np.abs(step).max() < 1e-4:
             break
     return [_KNOT, point[0], *np.maximum(point[1:], _LEAST_SLOPE)]
+
+
+def scores_for(chances: Doubles, link: list[float]) -> Doubles:
+    """Returns the scores that a link turns into these probabilities."""
+    knot, at_knot, below, above = link
+    chances = chances.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
+    rises = np.log(chances / (1 - chances)) - at_knot
+    scores: Doubles = knot + rises / np.where(rises < 0, below, above)
+    return scores

@@ -158,7 +158,10 @@ def _checked_arrays(stored: StoredModel, trees: int, labels: int, keys: int) -> 
     arrays |= {
         "weights": weights,
         "intercepts": stored.array("intercepts", np.float32, len(children)),
+        "base_scores": stored.array("base_scores", np.float32, len(children)),
+        "profile": stored.array("profile", np.float32, 3),
     }
+    stored.check((arrays["profile"] > 0).all(), "profile")
     limits = {
         "slot": (slots, 2, 2**31),
         "weight": (weights, 0, 2**31),

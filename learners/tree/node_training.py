@@ -34,6 +34,8 @@ class TrainedNode:
     weights: Floats
     intercepts: Floats
     histogram: Doubles  # It counts the held-out negatives and positives, by their scores.
+    shares: Doubles  # Each child has this share of the examples' weight.
+    profile: Floats | None  # Only a root has it.
 
 
 @saved_as("chares:NodeTraining")
@@ -90,7 +92,10 @@ class NodeTraining:
             yield
         rows, weights, intercepts = map(np.concatenate, zip(*self.groups, strict=True))
         packed = tree.pack_node(reached.examples.features, rows, weights, children)
-        self.trained = TrainedNode(*packed, intercepts, self.histogram / settings.C)
+        shares = _shares(masks, reached.weights, children)
+        profile = data.profile() if self.is_root else None
+        histogram = self.histogram / settings.C
+        self.trained = TrainedNode(*packed, intercepts, histogram, shares, profile)
         self.state, self.histogram, self.groups = None, None, []
 
     def result(self) -> TrainedNode | None:
@@ -104,3 +109,12 @@ def _lane_masks(reached: Reached, branches: Ints, children: int) -> LaneMasks:
     cells = groups.astype(np.int64) * masks.shape[1] + reached.pair_rows
     np.bitwise_or.at(masks.reshape(-1), cells, np.left_shift(1, lanes).astype(np.uint16))
     return masks
+
+
+def _shares(masks: LaneMasks, weights: Floats, children: int) -> Doubles:
+    """Returns each child's share of the weight. Those of 8 lanes follow from 256 sums."""
+    bits = np.arange(256)[:, None] >> np.arange(8) & 1
+    octets = (octet for group in masks for octet in (group & 255, group >> 8))
+    sums = np.array([np.bincount(octet, weights, 256) for octet in octets])
+    shares: Doubles = np.einsum("ij,jk->ik", sums, bits).ravel()[:children]
+    return shares / max(sums[0].sum(), 1e-30)

@@ -43,6 +43,12 @@ typedef struct {
     int32_t start;
 } FeatureSlot;
 
+/* Describes the training examples, so that the search can allow for a row with fewer non-zeros. */
+typedef struct {
+    float short_size, usual_size; /* Of the examples, 0.1% and 25% have fewer non-zeros. */
+    float usual_labels;           /* It is a little more than their mean number of labels. */
+} RowProfile;
+
 /* Holds trained trees. The first nodes are the roots, and each node comes before its children. */
 typedef struct {
     int32_t trees, nodes, labels;
@@ -54,6 +60,9 @@ typedef struct {
     /* [nodes, 4]; a score's log-odds are those at a knot, plus a slope times the distance from it.
      * These are the knot, the log-odds there, and the slopes below and above it. */
     const float *links;
+    /* Each child's link turns this into the share of its parent's examples that are its own. */
+    const float *base_scores;
+    RowProfile profile;
 } Forest;
 
 typedef struct {

@@ -1,10 +1,16 @@
 /* Beam search. A label's probability in one tree is the product of those along its path, and in the
- * forest it is the mean over the trees. */
+ * forest it is the mean over the trees.
+ *
+ * Scaled to length 1, a few features would count for as much as a whole example. So a row that is
+ * shorter than usual has its expected number of labels drawn down towards the usual, which keeps
+ * their order. One that is shorter than nearly all also has its scores drawn towards those of the
+ * labels' frequencies, which are all that an empty row gets. */
 #include <math.h>
 #include <stdlib.h>
 
 #define LEAST_CHANCE 1e-8f
 #define MOST_OVERREAD 32 /* This is two of the widest vectors. */
+#define TEMPERING_ROUNDS 4
 
 typedef struct {
     float chance;
@@ -115,6 +121,11 @@ INLINE void expand_node(float *chances, const Forest *forest, int32_t node, Unit
         }
     }
 
+    if (row.size < forest->profile.short_size) {
+        const float *base = forest->base_scores + first;
+        const float trust = row.size / forest->profile.short_size;
+        for (int32_t k = 0; k < children; k++) chances[k] = base[k] + trust * (chances[k] - base[k]);
+    }
     const float *link = forest->links + 4 * (int64_t)node;
     for (int32_t k = 0; k < children; k += LANES) {
         Widest distance = VECTOR(chances + k) - link[0], zero = {0};
@@ -144,6 +155,38 @@ INLINE void search_tree(LabelSums *sums, const Forest *forest, int32_t root, Uni
     }
 }
 
+/* Returns the sum of the labels' probabilities, once their odds are multiplied by `factor`. */
+INLINE float expected_labels(const LabelSums *sums, float factor) {
+    typedef int32_t Cells __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+    Mask is_chance; /* A vector of candidates has their ids in its odd lanes. */
+    for (int k = 0; k < LANES; k++) is_chance[k] = k % 2 - 1;
+    Widest parts = {0};
+    int64_t n = 0;
+    for (; n + LANES / 2 <= sums->size; n += LANES / 2) {
+        const Widest chances = (Widest)(*(const Cells *)(sums->found + n) & is_chance);
+        parts += chances / (absolute(1 - chances) + factor * chances);
+    }
+    float sum = sum_lanes(parts);
+    for (; n < sums->size; n++) {
+        const float chance = sums->found[n].chance;
+        sum += chance / (fabsf(1 - chance) + factor * chance);
+    }
+    return factor * sum;
+}
+
+/* Returns the factor on a row's odds. Each round comes nearer to the wanted sum from above, and
+ * slowly if the labels are nearly certain, so that those keep most of their probability. */
+INLINE float tempering(const LabelSums *sums, RowProfile profile, int32_t size) {
+    if (size >= profile.usual_size) return 1;
+    const float expected = expected_labels(sums, 1);
+    if (expected <= profile.usual_labels) return 1;
+    float factor = powf(profile.usual_labels / expected, 1 - size / profile.usual_size);
+    const float wanted = factor * expected;
+    for (int round = 1; round < TEMPERING_ROUNDS; round++)
+        factor *= wanted / expected_labels(sums, factor);
+    return factor;
+}
+
 /* Returns the most labels that a search can reach. A tree's leaves lie at one or two depths. */
 INLINE int64_t most_reached(const Forest *forest, int32_t beam, int32_t best) {
     int64_t most = (int64_t)forest->trees * 2 * beam * MOST_CHILDREN + best;
@@ -164,6 +207,7 @@ KERNEL int search_forest(int32_t *labels, float *log_odds, const Forest *forest,
         for (int32_t at = 0; row.values && at < row.size; at++)
             squares += (double)row.values[at] * row.values[at];
         row.scale = squares > 1e-60 ? (float)(1 / sqrt(squares)) : 0;
+        if (!row.scale) row.size = 0;
 
         Candidate *room = sums.found + sums.capacity;
         Likeliest level = {room, 0, beam}, next = {room + beam, 0, beam};
@@ -171,12 +215,13 @@ KERNEL int search_forest(int32_t *labels, float *log_odds, const Forest *forest,
             search_tree(&sums, forest, root, row, level, next);
         for (int32_t label = 0; sums.size < best; label++) add_to_label(&sums, label, 0);
 
+        const float factor = tempering(&sums, forest->profile, row.size);
         Likeliest chosen = {room + 2 * beam, 0, best};
         for (int64_t n = 0; n < sums.size; n++) offer(&chosen, sums.found[n]);
         while (chosen.size--) {
             float chance = fminf(fmaxf(chosen.at[0].chance, LEAST_CHANCE), 1 - 1e-7f);
             labels[r * best + chosen.size] = chosen.at[0].id;
-            log_odds[r * best + chosen.size] = logf(chance / (1 - chance));
+            log_odds[r * best + chosen.size] = logf(factor * chance / (1 - chance));
             sift_down(&chosen, chosen.at[chosen.size]);
         }
         /* The last to enter goes first, so that the others can still be found. */

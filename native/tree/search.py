@@ -23,6 +23,8 @@ class Forest:
     children: Ints
     intercepts: Floats
     links: Floats  # Its shape is [nodes, 4].
+    base_scores: Floats
+    profile: Floats  # It has the three numbers of a `RowProfile`.
 
 
 class BeamSearch:
@@ -33,7 +35,9 @@ class BeamSearch:
         others = forest.weights, forest.children, forest.intercepts, forest.links
         slots = ffi.from_buffer("FeatureSlot[]", forest.slots)
         self._arrays = [*map(pointer, offsets), slots, *map(pointer, others)]
-        self._c = ffi.new("Forest *", [forest.trees, len(forest.links), labels, *self._arrays])
+        self._arrays.append(pointer(forest.base_scores))
+        sizes = forest.trees, len(forest.links), labels
+        self._c = ffi.new("Forest *", [*sizes, *self._arrays, forest.profile.tolist()])
         self._labels, self._beam, self._kernel = labels, beam, kernels().tree.search_forest
 
     def best(self, rows: Rows, count: int) -> tuple[Floats, Ints]:

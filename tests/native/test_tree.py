@@ -92,7 +92,21 @@ def test_clusters_are_even_and_the_keenest_choose_first(count, clusters):
     assert assignment[-1] == 0
 
 
-def random_forest(random, trees, branches, leaf_size):
+def base_scores(children):
+    return np.linspace(-2, -1, children, dtype=np.float32)
+
+
+def tempered(chances, size, usual_size, usual_labels):
+    total = chances.sum()
+    if size >= usual_size or total <= usual_labels:
+        return chances
+    wanted, factor = total * (usual_labels / total) ** (1 - size / usual_size), 1
+    for _ in range(4):
+        factor *= wanted / (factor * chances / (1 - chances + factor * chances)).sum()
+    return factor * chances / (1 - chances + factor * chances)
+
+
+def random_forest(random, trees, branches, leaf_size, profile):
     """Returns trees of two levels, and each node's dense weights, intercepts and children."""
     labels, nodes = branches * leaf_size, []
     children = [trees + branches * x + np.arange(branches) for x in range(trees)]
@@ -117,6 +131,8 @@ def random_forest(random, trees, branches, leaf_size):
         np.concatenate(children).astype(np.int32),
         np.concatenate([intercepts for _, intercepts, _ in nodes]),
         np.tile(np.float32([-0.5, -1, 3, 1.5]), (len(nodes), 1)),
+        np.concatenate([base_scores(len(own)) for own in children]),
+        np.float32(profile),
     )
     return forest, nodes
 
@@ -125,14 +141,17 @@ def random_forest(random, trees, branches, leaf_size):
     ("trees", "branches", "leaf_size", "beam", "count"),
     [(1, 2, 1, 10, 5), (3, 16, 20, 3, 7), (2, 5, 256, 5, 2000), (1, 16, 256, 1, 300)],
 )
+@pytest.mark.parametrize("profile", [(0, 0, 1), (5, 9, 2.5)])
 def test_the_search_averages_the_products_along_the_best_paths(
-    isa, trees, branches, leaf_size, beam, count
+    isa, trees, branches, leaf_size, beam, count, profile
 ):
-    forest, nodes = random_forest(np.random.default_rng(0), trees, branches, leaf_size)
+    forest, nodes = random_forest(np.random.default_rng(0), trees, branches, leaf_size, profile)
     (rows, dense), labels = drawn(140), branches * leaf_size
 
     def chances(node, row):
-        distances = row @ nodes[node][0] + nodes[node][1] + 0.5
+        scores, size = row @ nodes[node][0] + nodes[node][1], np.count_nonzero(row)
+        trust = size / profile[0] if size < profile[0] else 1
+        distances = trust * scores + (1 - trust) * base_scores(len(scores)) + 0.5
         return expit(-1 + distances * np.where(distances < 0, 3, 1.5))
 
     expected = np.zeros((len(dense), labels))
@@ -142,6 +161,7 @@ def test_the_search_averages_the_products_along_the_best_paths(
             for best in np.argsort(-above)[:beam]:
                 leaf = nodes[root][2][best]
                 own[-1 - nodes[leaf][2]] += above[best] * chances(leaf, row) / trees
+        own[:] = tempered(own, np.count_nonzero(row), *profile[1:])
     search = BeamSearch(forest, labels, beam)
     log_odds, found = search.best(rows, count)
     assert expit(log_odds) == pytest.approx(-np.sort(-expected)[:, :count], abs=1e-4)

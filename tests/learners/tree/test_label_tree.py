@@ -70,6 +70,40 @@ def test_its_probabilities_are_as_often_right_as_they_say(tagged):
     assert is_right[chances > 0.9].mean() > 0.9
 
 
+def test_an_empty_example_gets_the_frequencies_of_the_labels(tagged):
+    rows = [row | {"weight": 1 + 4 * ("t3" in row["label"])} for row in tagged(600)]
+    part = declared(rows, LabelTree(leaf_size=18), weight=column("weight"))
+    part.train()
+    total = sum(row["weight"] for row in rows)
+    for text in "", "unheard of":
+        found = dict(part.top(text, 40))
+        shares = {x: sum(row["weight"] for row in rows if x in row["label"]) / total for x in found}
+        assert len(found) == 40
+        assert found == pytest.approx(shares, rel=1e-3)
+
+
+@pytest.mark.parametrize("scale", [1, 0.01])
+def test_a_few_features_do_not_promise_many_labels(write, scale):
+    """Every example has the same common features, which the nodes then use as an intercept."""
+    random = np.random.default_rng(0)
+
+    def example():
+        labels = random.choice(60, 2, replace=False)
+        own = [20 + 10 * x + y for x in labels for y in random.choice(10, 3, replace=False)]
+        return labels, sorted({*range(20), *own, *random.integers(20, 620, 10)})
+
+    def line(labels, ids):
+        return f"{labels[0]},{labels[1]} {' '.join(f'{x}:{scale}' for x in ids)}\n"
+
+    data = read.libsvm(write("".join(line(*example()) for _ in range(1500))), multilabel=True)
+    part = learn(data=data, learner=LabelTree(leaf_size=16))
+    part.train()
+    for size in 1, 2, 8, 100:
+        tests = [dict.fromkeys(random.permutation(example()[1])[:size], scale) for _ in range(100)]
+        expected = np.mean([sum(chance for _, chance in part.top(x, 60)) for x in tests])
+        assert 1.5 < expected < 3
+
+
 def test_the_link_recovers_the_curve_that_made_its_counts():
     distances = BIN_SCORES + 0.5
     chances = expit(-2 + distances * np.where(distances < 0, 6, 2))
