@@ -15,6 +15,7 @@ from chares import InputError
 from chares.learners.data import file_types
 from chares.learners.data.blocks import Block, Label, Labelling, Labels
 from chares.learners.data.indexed import Indexed, as_written, indexed_block
+from chares.learners.data.libsvm_counts import COUNTS, Counts
 from chares.learners.data.row import Row
 from chares.learners.data.source import TextSource, is_pipe, open_binary
 from chares.learners.data.span import Lines, Span
@@ -22,22 +23,21 @@ from chares.native.arrays import Longs
 from chares.native.parse import ParsedLibsvm, ParseError, parse_libsvm
 
 _EXACT = 2**53  # A float holds every whole number below this.
-# The files of the Extreme Classification Repository start with their rows, features and labels.
-_COUNTS = re.compile(rb"[ \t]*\d+[ \t]+\d+[ \t]+\d+[ \t]*(\r\n?|\n|\Z)")
-_LONGEST_COUNTS = 200
 _SEVERAL_LABELS = re.compile(rb"(?<![^\r\n])[ \t]*[-+]?[\d.]+,[^\r\n:]*:")
 _HEAD_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Libsvm(TextSource, Indexed[Lines]):
-    whole_classes: bool = False  # LIBLINEAR's model file needs integer classes.
+    whole_classes: bool = False  # As in LIBLINEAR, classes and labels must be whole numbers.
     keeps_blank: bool = field(default=False, kw_only=True)
     multilabel: bool = field(default=False, kw_only=True)  # If so, every label is a list.
 
     def span_of(self, name: str, path: Path, spool: Path) -> Span:
         span = super().span_of(name, path, spool)
-        return span.after(1) if _COUNTS.match(span.read(_LONGEST_COUNTS)) else span
+        if counts := Counts.of_file(span):
+            counts.check_examples(span := span.after(1))
+        return span
 
     def looks_multilabel(self) -> bool:
         """Says whether its first file starts with counts, or soon has a line of several labels.
@@ -53,7 +53,7 @@ class Libsvm(TextSource, Indexed[Lines]):
                 if len(head := head + chunk) >= _HEAD_BYTES:
                     break
         head = head[:_HEAD_BYTES].removeprefix(BOM_UTF8)
-        return bool(_COUNTS.match(head) or _SEVERAL_LABELS.search(head))
+        return bool(COUNTS.match(head) or _SEVERAL_LABELS.search(head))
 
     def for_prediction(self) -> Self:
         return replace(self, keeps_blank=True)
@@ -83,6 +83,11 @@ class Libsvm(TextSource, Indexed[Lines]):
     def block(self, piece: Lines, labelling: Labelling) -> Block:
         parsed = self.parse(piece)
         if labelling == "sets":
+            if self.whole_classes and (found := parsed.first_label(lambda x: x % 1 > 0)):
+                raise InputError(
+                    f"{piece.place(found[0])}: a label is a whole number, not {found[1]}; "
+                    "a line reads `label,label,… index:value …`"
+                )
             block = indexed_block(parsed.rows, parsed.labels, None, groups=_groups(parsed))
             sets = [
                 str(sorted(set(each))) for each in _label_lists(parsed, piece)
@@ -122,6 +127,9 @@ class Libsvm(TextSource, Indexed[Lines]):
 
     def parse(self, piece: Lines) -> ParsedLibsvm:
         parsed = self._parse(piece)
+        for part in [piece] if isinstance(piece, Span) else piece.parts:
+            if part.start and (counts := Counts.of_file(part)):
+                counts.check_numbers(parsed if part is piece else self._parse(part), part)
         return _with_blank_lines(parsed, piece) if self.keeps_blank else parsed
 
     def _parse(self, piece: Lines) -> ParsedLibsvm:

@@ -1,9 +1,11 @@
 """Parses LIBSVM files, splits words and formats numbers, for which Python would be too slow."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chares.native._kernels import ffi, lib
 from chares.native.arrays import Doubles, Floats, Ints, Longs, Rows, pointer
@@ -38,6 +40,21 @@ class ParsedLibsvm:
     further: Doubles  # Each pair is a line's number, and a label that follows a comma there.
     groups: Longs
     lines: Longs
+
+    def line_of_entry(self, at: int) -> int:
+        """Returns the line that holds `rows.ids[at]`."""
+        return int(self.lines[self.rows.offsets.searchsorted(at, "right") - 1])
+
+    def first_label(
+        self, is_wanted: Callable[[Doubles], NDArray[np.bool_]]
+    ) -> tuple[int, float] | None:
+        """Returns the line and the value of the first label that passes a test, if any does."""
+        pairs = np.vstack([np.column_stack([self.lines, self.labels]), self.further])
+        pairs = pairs[is_wanted(pairs[:, 1])]
+        if not len(pairs):
+            return None
+        line, label = pairs[pairs[:, 0].argmin()]
+        return int(line), float(label)
 
 
 def parse_libsvm(text: bytes) -> ParsedLibsvm:

@@ -45,3 +45,28 @@ def test_several_labels_are_not_taken_for_one(labelling, advice, write, tmp_path
 def test_a_stray_comma_or_count_is_refused(line, write, tmp_path):
     with pytest.raises(InputError, match="line 2"):
         labels_in(read.libsvm(write(f"1 1:1\n{line}\n"), multilabel=True), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("3 2 2\n1 1:1\n# note\n0 2:1", "line 4: the file ends after 2 of the 3 examples"),
+        ("3 2 2\n", "line 1: the file ends after 0 of the 3 examples"),
+        ("1 2 2\n1 1:1\n\n0 2:1\n", "line 4: this is example 2, and line 1 counts only 1"),
+        ("2 2 2\n1 1:1\n0 2:1 3:1\n", "line 3: the index 3 is past the 2 features"),
+        ("2 2 2\n1,3 1:1\n4 2:1\n", "line 2: the label 3 is past the 2 labels"),
+    ],
+)
+@pytest.mark.parametrize("name", ["b.svm", "*.svm"])
+def test_a_file_must_agree_with_its_counts(text, message, name, write, tmp_path):
+    write("1 9 9\n9 9:1\n", "a.svm")
+    source = read.libsvm(write(text, "b.svm").with_name(name), multilabel=True)
+    with pytest.raises(InputError, match=f"b.svm, {message}"):
+        labels_in(source, tmp_path)
+
+
+@pytest.mark.parametrize("examples", [2, 3])
+@pytest.mark.parametrize("end", ["", "\r", "\n\n\n# end\n"])
+def test_a_blank_line_may_be_counted_or_not(examples, end, write, tmp_path):
+    path = write(f"{examples} 2 2\r\n1 1:1\r\n \r\n0,2 2:1{end}")
+    assert labels_in(read.libsvm(path, multilabel=True), tmp_path) == [[1], [0, 2]]

@@ -57,7 +57,7 @@ def test_the_labels_and_scores_are_those_of_each_label_alone(
 @pytest.mark.parametrize(
     ("contents", "flags"),
     [
-        (b"3 2 2\n0 1:1\n1 2:1\n 3:1\n", ""),
+        (b"3 3 2\n0 1:1\n1 2:1\n 3:1\n", ""),
         (gzip.compress(b"0 1:1\n1 2:1\n0,1 3:1\n"), ""),
         (b"\xef\xbb\xbf0,1 3:1\r\n0 1:1\r\n1 2:1\r\n", ""),
         (b"0 1:1\n1 2:1\n", "--multilabel"),
@@ -102,3 +102,45 @@ def test_a_blank_line_gets_an_answer_and_no_score(linear, write):
     linear("train data model")
     assert figures(linear("predict test model out").out)["Precision at 1"] == 3 / 4
     assert Path("out").read_text() == "0,1\n\n2\n\n2\n"
+
+
+@pytest.mark.parametrize("labels", ["0.5", "1,0.5", "0.5,1"])
+def test_a_fractional_label_is_refused(linear, write, labels):
+    write("0,1 1:1\n2.0 2:1\n", "data"), write(f"0,1 1:1\n\n{labels} 2:1\n1.5 1:1\n", "bad")
+    linear("train data model")
+    for command in "train bad other", "predict bad model out":
+        assert "bad, line 3: a label is a whole number, not 0.5" in linear(command, status=2).err
+
+
+def test_a_file_that_was_cut_short_is_refused(linear, write):
+    whole = f"90 20 7\n{TEXT}"
+    write(whole, "data"), write("".join(whole.splitlines(keepends=True)[:61]), "cut")
+    linear("train data model")
+    for command in "train cut other", "predict cut model out":
+        assert "cut, line 61: the file ends after 60 of the 90" in linear(command, status=2).err
+
+
+FROM_0, FROM_1 = "0,1 0:1 1:1\n2 2:1\n", "0,1 1:1 2:1\n2 3:1\n"
+
+
+@pytest.mark.parametrize(
+    ("data", "test", "message"),
+    [
+        (FROM_1, f"2 2:1\n\n{FROM_0}", "test, line 3: the index 0 shows .* add 1"),
+        (FROM_0, FROM_1, "test, line 2: the index 3 is one past .* subtract 1"),
+        (FROM_0, "2 9 3\n0 1:1\n2 9:1\n", "test, line 3: the index 9 is one past"),
+        (FROM_0, "0 1:1\n2 2:1\n", None),
+        (FROM_0, "0 3:1\n2 0:1\n", None),
+        (FROM_0, "0 3:1\n2 7:1\n", None),
+        (FROM_0, "2 9 3\n0 1:1\n2 3:1\n", None),
+        (FROM_1, "0 1:1\n2 4:1\n", None),
+    ],
+)
+def test_indices_that_start_elsewhere_are_told_from_new_features(
+    linear, write, data, test, message
+):
+    write(data, "data"), write(test, "test")
+    linear("train data model")
+    printed = linear("predict test model out", status=2 if message else 0)
+    assert Path("out").exists() == (message is None)
+    assert message is None or re.search(message, printed.err)
