@@ -107,7 +107,7 @@ class Linear(Learner):
             self._set("class_weights", checked)
         if self.penalty == "l1":
             # Every rank may be sent this solver's classes, and decoding a message never imports.
-            importlib.import_module("chares.learners.linear.lasso")
+            importlib.import_module("chares.learners.linear.dense_lasso")
             importlib.import_module("chares.learners.linear.owlqn")
 
     @property
@@ -147,12 +147,12 @@ class Linear(Learner):
                 NewtonProblem(each, self.tolerance, _balance(each, shape), self.stands_in)
                 for each in objectives
             ]
+        from chares.learners.linear.dense_lasso import DenseLassoProblem, most_dense_weights
         from chares.learners.linear.lasso import LassoProblem
 
-        return [
-            LassoProblem(each, self.tolerance, _balance(each, shape), shape.examples)
-            for each in objectives
-        ]
+        tolerance, most = self.tolerance, most_dense_weights(shape)
+        given = [(each, tolerance, _balance(each, shape), shape.examples) for each in objectives]
+        return [DenseLassoProblem(*each, most) if most else LassoProblem(*each) for each in given]
 
     def problems_under(
         self, strategy: ShardedStrategy, shape: DataShape

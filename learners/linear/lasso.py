@@ -12,10 +12,10 @@ import numpy as np
 from chares import saved_as
 from chares.learners.data.shards import Shard
 from chares.learners.linear.objective import Objective, row_work, slices
-from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics
+from chares.learners.strategies.sharded_problems import Pass, PassSettings, PassStatistics, Sweeper
 from chares.native.arrays import Doubles, Floats, Ints, aligned_zeros
 from chares.native.linear import shuffle
-from chares.native.linear.descent import Lasso, PassStats
+from chares.native.linear.descent import Examples, Lasso, PassStats
 
 # The quadratic model is solved until this much of the subgradient is left, or for so many passes.
 _INNER_TOLERANCE, _MOST_INNER_PASSES = 0.2, 20
@@ -40,7 +40,7 @@ class LassoProblem:
     def first_weights(self) -> Floats:
         return aligned_zeros((self.examples, self.objective.width))
 
-    def open(self, shard: Shard, rows: Ints, seed: int, state: "LassoState | None") -> "LassoSweep":
+    def open(self, shard: Shard, rows: Ints, seed: int, state: "LassoState | None") -> Sweeper:
         return LassoSweep(self, shard, rows, seed, state)
 
     def dual_objective(self, weights: Floats, statistics: PassStatistics) -> None:
@@ -72,15 +72,11 @@ class LassoSweep:
         objective, columns = problem.objective, len(shard.rows)
         self.state = state or LassoState(aligned_zeros((columns, objective.width)))
         self._problem, self._shard, self._seed = problem, shard, seed
-        self._columns, self._penalties = np.arange(columns, dtype=np.int32), np.ones(columns, "f4")
-        # The last column is all ones, so its weight is the intercept: the bias times its weight.
-        if shard.number == objective.features % shard.shards:
-            self._penalties[-1] = 1 / (objective.bias or 1) if objective.penalise_bias else 0
-            if not objective.bias:
-                self._columns = self._columns[:-1]
-        costs = np.zeros(shard.total, np.float32)
-        costs[rows] = 1 if shard.costs is None else shard.costs[rows]
-        examples = objective.bind(shard, costs)
+        self._columns = np.arange(columns, dtype=np.int32)
+        if _has_intercept(objective, shard) and not objective.bias:
+            self._columns = self._columns[:-1]
+        self._penalties = column_penalties(objective, shard)
+        examples = bound_examples(objective, shard, rows)
         self._kernel = Lasso(examples, shard.total, self.state.weights, self._penalties)
         self._work, self._outputs = 0, objective.outputs
 
@@ -195,3 +191,22 @@ class LassoSweep:
 
     def _statistics(self, objective: Doubles, gap: Doubles) -> PassStatistics:
         return PassStatistics(objective, gap, self._scale(), np.zeros_like(gap), self._work)
+
+
+def column_penalties(objective: Objective, shard: Shard) -> Floats:
+    penalties = np.ones(len(shard.rows), np.float32)
+    # The last column is all ones, so its weight is the intercept: the bias times its weight.
+    if _has_intercept(objective, shard):
+        penalties[-1] = 1 / (objective.bias or 1) if objective.penalise_bias else 0
+    return penalties
+
+
+def bound_examples(objective: Objective, shard: Shard, rows: Ints) -> Examples:
+    """Binds a shard of columns, in which the examples other than `rows` have no cost."""
+    costs = np.zeros(shard.total, np.float32)
+    costs[rows] = 1 if shard.costs is None else shard.costs[rows]
+    return objective.bind(shard, costs)
+
+
+def _has_intercept(objective: Objective, shard: Shard) -> bool:
+    return shard.number == objective.features % shard.shards

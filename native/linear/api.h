@@ -58,6 +58,20 @@ typedef struct {
     float slack[MAX_WIDTH];
 } Lasso;
 
+/* Holds one class's weights under an L1 penalty. `rows` then holds all the data's columns. */
+typedef struct {
+    double *weights;        /* [columns] */
+    double *reach;          /* [1]; examples about this far past the margin count as curved */
+    const float *penalties; /* [columns] */
+    const float *squares;   /* [columns]; their squared lengths, which are above 0 */
+    int64_t count;          /* It is the number of examples. */
+    int32_t columns, lane;
+    /* A step writes these, of the weights that it starts from: the objective, a bound on the
+     * duality gap, the least subgradient's norm, and whether those two were small enough. */
+    double objective, gap, subgradient;
+    int32_t is_solved;
+} DenseLasso;
+
 /* Holds the tables of conjugate gradients, each [rows, width]. The penalty's Hessian is the
  * identity in the first `penalised` rows, and 0 in any other. */
 typedef struct {
@@ -125,6 +139,10 @@ typedef struct {
     /* Adds each column, times its row of changes[count, width], to the margins. */
     void (*lasso_add_columns)(float *margins, const int32_t *order, int64_t count,
                               const Examples *examples, const float *changes);
+    /* Measures the weights, and takes an exact proximal Newton step unless both the relative gap
+     * and the subgradient are small enough. It returns 0 if there was too little memory. */
+    int (*dense_lasso_step)(DenseLasso *lasso, const Examples *examples, double enough_gap,
+                            double enough_subgradient);
 
     /* Moves the terms `length` along their steps, and then sums the loss at the weights, alpha x
      * target, and each multiplier times its distance. With theta = 1 / (slack / above + excess /

@@ -9,6 +9,8 @@
 
 #include "linear/interior.h"
 
+#include "linear/dense_lasso.h"
+
 const LinearKernels OF_THIS_ISA(linear) = {
     .dual_visit = dual_visit,
     .newton_evaluate = newton_evaluate,
@@ -19,6 +21,7 @@ const LinearKernels OF_THIS_ISA(linear) = {
     .lasso_quadratic = lasso_quadratic,
     .lasso_visit = lasso_visit,
     .lasso_add_columns = lasso_add_columns,
+    .dense_lasso_step = dense_lasso_step,
     .interior_move = interior_move,
     .interior_aim = interior_aim,
     .cholesky = cholesky,

@@ -7,7 +7,7 @@ import pytest
 
 from chares.learners import SVM, Chain, LogisticRegression, Sum, column, learn, multilabel, read
 from chares.learners.classifier.fitting import FitGroup
-from chares.learners.linear import base
+from chares.learners.linear import base, dense_lasso
 from chares.learners.linear.model import LinearModel
 
 from .matrices import noisy_classes
@@ -26,7 +26,7 @@ def loss_gradient(learner, table, x, y, costs):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_rows_reach_the_optimum_with_exact_zeros(fit, seed):
+def test_rows_reach_the_optimum_with_exact_zeros(fit, seed, monkeypatch):
     random = np.random.default_rng(seed)
     x, y = noisy_classes(int(random.choice([2, 3, 7])), 120, 30)
     x *= 10 ** random.uniform(-1, 1, 30).astype(np.float32)
@@ -35,8 +35,10 @@ def test_rows_reach_the_optimum_with_exact_zeros(fit, seed):
     learner = [SVM, LogisticRegression][seed % 2](random.uniform(0.05, 1), penalty="l1", **settings)
     found = fit(learner, x, y, costs=costs, parallel=Sum(), shards=1 + seed % 3)
     assert found.converged
-    by_columns = fit(learner, x, y, costs=costs, parallel=Chain())
-    assert found.objective == pytest.approx(by_columns.objective, rel=1e-4)
+    exact = fit(learner, x, y, costs=costs, parallel=Chain())
+    monkeypatch.setattr(dense_lasso, "most_dense_weights", lambda _: 0)
+    for by_columns in exact, fit(learner, x, y, costs=costs, parallel=Chain()):
+        assert found.objective == pytest.approx(by_columns.objective, rel=1e-4)
 
     weights, gradient = found.table[:-1], loss_gradient(learner, found.table, x, y, costs)[:-1]
     is_zero = weights == 0
