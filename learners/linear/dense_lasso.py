@@ -29,12 +29,14 @@ from chares.learners.strategies.sharded_problems import (
     Sweeper,
 )
 from chares.native.arrays import Doubles, Floats, Ints
+from chares.native.linear import squared_norms
 from chares.native.linear.dense_lasso import DenseLasso, Measurement
 
 # These keep a step to tens of milliseconds. Its work is the examples times the squared weights.
 _MOST_WEIGHTS, _MOST_WORK, _MOST_NONZEROS = 600, 1e9, 2e6
 _WORK_A_NONZERO = 2000  # Coordinate descent is quicker than steps that have more work than this.
 _UNSCALED = 10  # A value over this looks unscaled.
+_COMMON = 0.1  # A measurement is not 0 in at least this share of the examples.
 _FEW_FEATURES, _TINY_TABLE = 100, 200_000  # On so little, exact steps are quicker at any scale.
 
 
@@ -74,11 +76,22 @@ class DenseLassoProblem(LassoProblem):
         self, shard: Shard, rows: Ints, seed: int, state: DenseLassoState | LassoState | None
     ) -> Sweeper:
         descent = functools.partial(LassoSweep, self, shard, rows, seed)
-        if isinstance(state, LassoState) or (state is None and shard.shards > 1):
+        if isinstance(state, LassoState) or (state is None and not self._suits(shard)):
             return descent(state)
         weights = np.zeros((self.objective.outputs, len(shard.rows)))
         state = state or DenseLassoState(weights, np.zeros(len(weights)), [])
         return _WithFallback(DenseLassoSweep(self, shard, rows, state), descent, self.most_weights)
+
+    def _suits(self, shard: Shard) -> bool:
+        """If the steps may have to be given up, the heaviest column must look like a measurement,
+        and not like the count of a rare word."""
+        if shard.shards > 1:
+            return False
+        if self.most_weights >= len(shard.rows):
+            return True
+        heaviest = int(squared_norms(shard.rows).argmax())
+        start, stop = shard.rows.offsets[heaviest : heaviest + 2].tolist()
+        return bool(stop - start >= _COMMON * shard.total)
 
 
 class _WithFallback:

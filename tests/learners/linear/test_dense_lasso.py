@@ -112,6 +112,15 @@ def test_coordinate_descent_takes_over_if_the_weights_are_too_many(monkeypatch):
     assert found[2].statuses[0].objective == pytest.approx(found[0].statuses[0].objective, rel=0.01)
 
 
+def test_large_counts_of_rare_words_go_straight_to_coordinate_descent(monkeypatch):
+    random = np.random.default_rng(0)
+    x = np.float32((random.random((700, 900)) < 0.01) * random.integers(1, 90, (700, 900)))
+    y = x @ random.normal(size=900) > 0
+    default, _ = trained_on(SVM(penalty="l1"), x, y)
+    monkeypatch.setattr(dense_lasso, "most_dense_weights", lambda _: 0)
+    assert default.statuses == trained_on(SVM(penalty="l1"), x, y)[0].statuses
+
+
 @pytest.mark.parametrize("most", [14, 5])
 def test_ranks_and_restarts_do_not_change_the_bits(build, build_by_restarts, monkeypatch, most):
     monkeypatch.setattr("chares.learners.strategies.fit._STEP_WORK", 1)
