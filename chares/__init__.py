@@ -13,7 +13,18 @@ from chares.executor import joblib_hook as _joblib_hook  # noqa: F401
 from chares.runtime.job import exit_handling as _ending  # noqa: F401
 
 if TYPE_CHECKING:
-    from chares.chare import Chare, create, create_array, create_group, destroy
+    from chares.chare import (
+        Chare,
+        create,
+        create_array,
+        create_group,
+        create_host_group,
+        create_on,
+        destroy,
+        insert,
+        keys,
+        local,
+    )
     from chares.collectives import allreduce
     from chares.driver.launching import run_on_ranks
     from chares.executor.interface import Executor
@@ -21,6 +32,7 @@ if TYPE_CHECKING:
         clock,
         directory,
         host,
+        host_index,
         isolated,
         job_requested,
         launch,
@@ -32,11 +44,11 @@ if TYPE_CHECKING:
         usable_memory,
     )
     from chares.metrics import record
-    from chares.migration import balance, migrate, set_load
+    from chares.migration import at_sync, balance, migrate, pin, set_load
     from chares.patterns.channels import Channel, Endpoint
     from chares.patterns.completion import as_completed
     from chares.progress_display import milestone, progress
-    from chares.proxy import array_of
+    from chares.proxy import array_of, section
     from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
     from chares.running import exit, run
     from chares.runtime.balancers import Loads, greedy, refine
@@ -80,12 +92,15 @@ __all__ = [
     "allreduce",
     "array_of",
     "as_completed",
+    "at_sync",
     "balance",
     "checkpoint",
     "clock",
     "create",
     "create_array",
     "create_group",
+    "create_host_group",
+    "create_on",
     "create_shared",
     "destroy",
     "directory",
@@ -94,13 +109,18 @@ __all__ = [
     "gather",
     "greedy",
     "host",
+    "host_index",
+    "insert",
     "isolated",
     "job_requested",
+    "keys",
     "launch",
+    "local",
     "map",
     "migrate",
     "milestone",
     "notify",
+    "pin",
     "progress",
     "quiescence",
     "rank",
@@ -116,6 +136,7 @@ __all__ = [
     "run_on_ranks",
     "saved_alias",
     "saved_as",
+    "section",
     "set_load",
     "sleep",
     "submit",
@@ -129,21 +150,24 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "chares.chare": "Chare create create_array create_group destroy",
+    "chares.chare": (
+        "Chare create create_array create_group create_host_group create_on destroy insert keys "
+        "local"
+    ),
     "chares.collectives": "allreduce",
     "chares.job": (
-        "clock directory host isolated job_requested launch rank rank_count remove_run "
+        "clock directory host host_index isolated job_requested launch rank rank_count remove_run "
         "supervise usable_cores usable_memory"
     ),
     "chares.progress_display": "milestone progress",
     "chares.metrics": "record",
-    "chares.migration": "balance migrate set_load",
+    "chares.migration": "at_sync balance migrate pin set_load",
     "chares.patterns.channels": "Channel Endpoint",
     "chares.patterns.completion": "as_completed",
     "chares.tasks": "map submit",
     "chares.driver.launching": "run_on_ranks",
     "chares.executor.interface": "Executor",
-    "chares.proxy": "array_of",
+    "chares.proxy": "array_of section",
     "chares.reducers": "ALL ANY MAX MIN PRODUCT SUM reducer",
     "chares.running": "exit run",
     "chares.runtime.balancers": "Loads greedy refine",

@@ -28,7 +28,9 @@ from chares.runtime.collective_steps import running_step
 from chares.runtime.conditions import Condition
 from chares.runtime.failures import Failure, rebuild_exception
 from chares.runtime.futures import CoroutineTask, Future
+from chares.runtime.keys import hash_of
 from chares.runtime.marshalling import pack_result, unpack_result
+from chares.runtime.placement import SPARSE
 from chares.runtime.protocols import allreduce as protocol
 from chares.runtime.protocols.allreduce import Contribution, MemberCall, RoundOutcome
 from chares.runtime.records import RESUME
@@ -46,7 +48,7 @@ class AllreduceMember(Chare, AllreduceParticipant):
 async def allreduce(
     element: AllreduceMember, reducer: Any, value: Any, /, *, among: Any = None
 ) -> Any:
-    """Combines one value from each element of an array, group or slice, and returns it to all.
+    """Combines one value from each element of an array, group or section, and returns it to all.
 
     Every element must call it equally often. Calls may overlap: the n-th calls that the elements
     start among the same chares belong together. It uses the same tree as `reduce`, and so gives the
@@ -59,6 +61,8 @@ async def allreduce(
             f"chares.SUM; found {type(element).__name__} and {reducer!r}"
         )
     proxy = element.proxy
+    if among is None and element._chares_collection.kind == SPARSE:
+        raise TypeError("in a sparse array, allreduce needs its members: pass among=array[keys]")
     among = array_of(proxy) if among is None else among
     among = among if isinstance(among, Hashable) else tuple(among)
     members, positions, communicator = _communicator_of(among, len(among))
@@ -220,4 +224,8 @@ def _communicator_of(among: Any, count: int) -> tuple[tuple[Proxy, ...], dict[Pr
     group's size can differ after a restart.
     """
     members = tuple(among)
-    return members, {member: at for at, member in enumerate(members)}, abs(hash(members))
+    addresses = (address_of(member, "allreduce") for member in members)
+    numbers = tuple(
+        (x.id, index if type(index) is int else hash_of(index)) for x, index in addresses
+    )
+    return members, {member: at for at, member in enumerate(members)}, abs(hash(numbers))

@@ -142,6 +142,12 @@ def host() -> str:
     return scheduler.aggregator.transport.host if scheduler else os.uname().nodename
 
 
+def host_index() -> int:
+    """Returns the number of this host, which is the index of its element in a host group."""
+    scheduler = run_scope.latest.scheduler
+    return scheduler.placement.hosts.of_rank[scheduler.rank] if scheduler else 0
+
+
 def clock() -> float:
     """Returns seconds from a fixed moment, for timing on one rank. Simulated time is virtual."""
     scheduler = run_scope.latest.scheduler

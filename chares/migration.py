@@ -1,15 +1,17 @@
-"""Moves chares between ranks: one by name, or many by their measured load."""
+"""Moves chares between ranks: one by name, or many by their measured load or at a sync point."""
 
 import math
 import operator
+import sys
 from collections.abc import Awaitable, Generator
 
 from chares.proxy import Proxy, address_of
 from chares.runtime.balancers import Balancer, refine
-from chares.runtime.chare_base import PING, ChareBase
+from chares.runtime.chare_base import PING, ChareBase, label
 from chares.runtime.job.rank import current
-from chares.runtime.placement import GROUP, MAIN_ID
+from chares.runtime.placement import GROUPS, MAIN_ID
 from chares.runtime.services import TIMEOUT_SECONDS
+from chares.runtime.sync_points import SyncOptions
 
 
 def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> Awaitable[None]:
@@ -20,28 +22,28 @@ def migrate(proxy: Proxy, /, rank: int, *, timeout: float = TIMEOUT_SECONDS) -> 
     """
     here = current()
     collection, index = address_of(proxy, "migrate")
-    label = collection.label(index)
+    name = collection.label(index)
     ranks = here.scheduler.ranks
-    if collection.kind == GROUP or collection.id == MAIN_ID:
-        raise ValueError(f"cannot migrate {label}: the main chare and groups keep their ranks")
+    if collection.kind in GROUPS or collection.id == MAIN_ID:
+        raise ValueError(f"cannot migrate {name}: the main chare and groups keep their ranks")
     if index is None:
         raise TypeError("migrate moves one chare; pick an element, or use chares.balance()")
     if not 0 <= operator.index(rank) < ranks:
-        raise ValueError(f"cannot migrate {label} to rank {rank}: the job has 0 to {ranks - 1}")
+        raise ValueError(f"cannot migrate {name} to rank {rank}: the job has 0 to {ranks - 1}")
     moved = here.migration.ask(
         0, "migrate", collection, index, operator.index(rank), float(timeout)
     )
     assert here.scheduler.runner.latest is not None
     caller = here.scheduler.runner.latest[0]
     if (caller._chares_collection.id, caller._chares_index) == (collection.id, index):
-        return _OwnMigration(label)
+        return _OwnMigration(name)
     # The ping fails if the chare is already destroyed. If it is destroyed later, it needs no move.
     both = here.scheduler.gather([here.scheduler.call((collection, index, PING)), moved])
 
     async def wait() -> None:
         await both
 
-    return here.migration.spawn(wait(), f"chares.migrate({label}, {rank})")
+    return here.migration.spawn(wait(), f"chares.migrate({name}, {rank})")
 
 
 def balance(balancer: Balancer = refine, *, force: bool = False) -> Awaitable[int]:
@@ -65,6 +67,46 @@ def set_load(chare: ChareBase, seconds: float) -> None:
     if not 0 <= seconds < math.inf:
         raise ValueError(f"a load is a finite number of seconds, from 0 up, not {seconds!r}")
     chare._chares_load = float(seconds)
+
+
+def pin(chare: ChareBase, pinned: bool = True) -> None:
+    """Keeps a chare on its rank, or frees it again. A chare calls this on itself."""
+    if not isinstance(chare, ChareBase):
+        raise TypeError(f"pin takes the chare itself, as in pin(self): {chare!r}")
+    addresses = current().scheduler.chare_table.pinned
+    address = chare._chares_collection.id, chare._chares_index
+    if not pinned:
+        addresses.discard(address)
+    elif chare._chares_collection.kind not in GROUPS:
+        addresses.add(address)
+
+
+async def at_sync(
+    chare: ChareBase, /, *, every_seconds: float = 60, timeout: float = TIMEOUT_SECONDS
+) -> None:
+    """Waits until the job is quiet. Meanwhile the chare may be moved, and the job may be saved.
+
+    After a move, the calling method starts again on the new rank. So it must keep its progress in
+    attributes. A checkpoint is due `every_seconds` after the last.
+    """
+    here = current().scheduler
+    task, frame = here.runner.task, sys._getframe(1)
+    if task is None or task.chare is not chare:
+        raise TypeError(f"at_sync takes the chare itself, as in at_sync(self): {chare!r}")
+    if chare._chares_collection.kind in GROUPS or chare._chares_collection.id == MAIN_ID:
+        raise TypeError(
+            f"{label(chare)} cannot use at_sync, as the main chare and groups never move; "
+            "main can await chares.balance() and chares.checkpoint()"
+        )
+    if not (every_seconds >= 0 and timeout >= 0):
+        raise ValueError(f"at_sync cannot use {every_seconds=} and {timeout=}")
+    from chares.loop_check import problem_of
+
+    if problem := problem_of(frame, getattr(type(chare), task.method) if task.call else None):
+        raise TypeError(
+            f"{label(chare)}.{task.method} starts again after at_sync has moved it, so {problem}"
+        )
+    await here.sync_points.wait(SyncOptions(float(every_seconds), float(timeout)))
 
 
 class _OwnMigration:

@@ -7,110 +7,20 @@ with `_chares_`.
 import inspect
 import itertools
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, NoReturn
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar
 
-from chares.patterns.slices import Slice, SliceMethod
-from chares.reducers import Reducer
+from chares.proxy_methods import GeneralMethod, ProxyMethod
 from chares.runtime import run_scope, scheduler
 from chares.runtime.chare_base import ChareBase, class_of
-from chares.runtime.class_names import set_saved_name
 from chares.runtime.codec import Handle, Tag, value_types
-from chares.runtime.collective_steps import CollectiveChare, CollectiveStep, in_step, running_step
-from chares.runtime.futures import CallTarget, Future, describe
-from chares.runtime.marshalling import PendingArguments, pack_arguments
-from chares.runtime.placement import SINGLE, ChareCollection
-from chares.runtime.reductions import COLLECT
+from chares.runtime.collective_steps import CollectiveChare
+from chares.runtime.keys import Index, checked_key
+from chares.runtime.placement import SINGLE, SPARSE, ChareCollection
+from chares.runtime.plain_values import is_immutable
+from chares.sections import Section
 
-
-class ProxyMethod:
-    """A method of one chare, or of every element of an array or group."""
-
-    __slots__ = ("_run", "_target")
-
-    def __init__(self, run: run_scope.RunScope, target: CallTarget) -> None:
-        self._run, self._target = run, target
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Future:
-        """Sends the call now, and returns a future. Many elements give a list in index order."""
-        return (self._run.scheduler or self._refuse()).call(self._target, args, kwargs, COLLECT)
-
-    def send(self, /, *args: Any, **kwargs: Any) -> None:
-        """Sends a call that has no reply. If the method raises, the job ends."""
-        (self._run.scheduler or self._refuse()).send(self._target, args, kwargs)
-
-    def reduce(self, reducer: Reducer, /, *args: Any, **kwargs: Any) -> Future:
-        """Calls every element, and combines the results in a fixed tree over the indices."""
-        if self._target[1] is not None:
-            raise TypeError(
-                f"{describe(self._target)} is on one chare; reduce needs an array or group"
-            )
-        if not isinstance(reducer, Reducer):
-            raise TypeError(
-                "reduce takes a reducer first: chares.SUM or its like, or a function of two values "
-                f"decorated with @chares.reducer; found {reducer!r}"
-            )
-        return self._call(args, kwargs, reducer.name)
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, ProxyMethod):
-            return NotImplemented
-        return self._run is other._run and self._target == other._target
-
-    def _parts(self) -> list[object]:
-        collection, index, method = self._target
-        return [self._run.proxy_classes[class_of(collection)](collection, index), method]
-
-    def __hash__(self) -> int:
-        return hash(self._target)
-
-    def __repr__(self) -> str:
-        return f"<method {describe(self._target)}>"
-
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Future:
-        return (self._run.scheduler or self._refuse()).call(self._target, args, kwargs, reducer)
-
-    def _refuse(self) -> NoReturn:
-        self._run.refuse_call(describe(self._target))
-
-
-class _CollectiveMethod(ProxyMethod):
-    """A method of a chare that can call `allreduce`. Each call carries the step it belongs to."""
-
-    __slots__ = ()
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Future:
-        return self._call(args, kwargs, COLLECT)
-
-    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any], reducer: str) -> Future:
-        here = self._run.scheduler or self._refuse()
-        arguments = pack_arguments(self._target, args, kwargs, may_wait=True)
-        step, future = here.steps.begin_call(self._target, here.runner.task, here.runner.chare)
-        token = future.work = next(here.replies.tokens)
-        self._send_in(step, arguments, token, reducer)
-        here.replies.expected[token] = future
-        return future
-
-    def send(self, /, *args: Any, **kwargs: Any) -> None:
-        here = self._run.scheduler or self._refuse()
-        running = running_step.get()
-        if running is not None and running.is_target(self._target):
-            self._send_in(running.step, pack_arguments(self._target, args, kwargs, may_wait=True))
-        else:
-            here.send(self._target, args, kwargs)
-
-    def _send_in(
-        self,
-        step: CollectiveStep,
-        packed: object,
-        token: int | None = None,
-        reducer: str | None = None,
-    ) -> None:
-        here, arguments = scheduler.current(), in_step(step, packed, self._target)
-        if type(arguments) is PendingArguments:
-            here.deferred.add(self._target, arguments, token, reducer)
-        else:
-            here.send(self._target, arguments, None, token, reducer)
+_MOST_CACHED = 1 << 14
 
 
 class Proxy(Handle, tag=Tag.PROXY):
@@ -118,10 +28,10 @@ class Proxy(Handle, tag=Tag.PROXY):
 
     __slots__ = ("__dict__", "_chares_collection", "_chares_index")
     _chares_collection: ChareCollection
-    _chares_index: int | None
+    _chares_index: Index | None
     _chares_run: ClassVar[run_scope.RunScope]
 
-    def __init__(self, collection: ChareCollection, index: int | None) -> None:
+    def __init__(self, collection: ChareCollection, index: Index | None) -> None:
         _set_collection(self, collection)
         _set_index(self, index)
 
@@ -129,31 +39,29 @@ class Proxy(Handle, tag=Tag.PROXY):
         raise AttributeError(f"cannot set {name}: a proxy reaches methods, not attributes")
 
     def __getitem__(self, key: Any) -> Any:
-        collection = self._chares_collection
-        is_plain = type(key) is int and self._chares_index is None and not collection.shape
-        if is_plain and 0 <= key < collection.size:
-            return type(self)(collection, key)
-        size = len(self)
-        shape = collection.shape or (size,)
-        keys = key if isinstance(key, tuple) else (key,)
-        if len(keys) != len(shape):
-            raise IndexError(
-                f"{self!r} has the shape {shape}, so it takes {len(shape)} "
-                f"{'indices' if shape[1:] else 'index'}, not {key!r}; a colon takes a whole axis"
-            )
-        positions = [0]
-        for part, extent in zip(keys, shape, strict=True):
-            chosen = _along(self, part, extent)
-            positions = [at * extent + step for at in positions for step in chosen]
-        elements = tuple(type(self)(collection, position) for position in positions)
-        return Slice(elements) if any(map(_picks_several, keys)) else elements[0]
+        try:
+            return self._chares_run.elements[self._chares_collection[0], self._chares_index, key]
+        except (KeyError, TypeError):
+            found = _look_up(self, key)
+        cache = self._chares_run.elements
+        if type(found) is type(self) and is_immutable((key,)):
+            if len(cache) >= _MOST_CACHED:
+                cache.clear()
+            cache[self._chares_collection.id, None, key] = found
+        return found
 
     def __len__(self) -> int:
         if self._chares_index is not None:
             raise TypeError(
                 f"{self!r} is one chare, with no elements; chares.array_of(proxy) gives its array"
             )
-        return self._chares_collection.size or scheduler.current().ranks
+        if self._chares_collection.kind == SPARSE:
+            raise TypeError(
+                f"{self!r} is a sparse array, whose keys no one rank knows; "
+                "await chares.keys(array) lists them"
+            )
+        collection = self._chares_collection
+        return collection.size or scheduler.current().placement.size(collection)
 
     def __iter__(self) -> Iterator["Proxy"]:
         return map(type(self), itertools.repeat(self._chares_collection), range(len(self)))
@@ -197,18 +105,23 @@ class Proxy(Handle, tag=Tag.PROXY):
         return proxy_to(ChareCollection.of(parts[:-1]), parts[-1])
 
 
-def _method_of(proxy: Proxy, name: str) -> ProxyMethod:
+def _method_of(proxy: Proxy, name: str, priority: float) -> ProxyMethod:
     if name.startswith("_"):
         raise ValueError(f"{name} is private, so a proxy cannot call it")
     method: ProxyMethod = getattr(proxy, name)
-    return method
+    return method.options(priority=priority) if priority else method
 
 
 value_types.define(
-    "chares:method", ProxyMethod, ProxyMethod._parts, _method_of, Proxy, str, subclasses=True
+    "chares:method",
+    ProxyMethod,
+    ProxyMethod.parts,
+    _method_of,
+    Proxy,
+    str,
+    (int, float),
+    subclasses=True,
 )
-set_saved_name(Slice, "chares:Slice")
-set_saved_name(SliceMethod, "chares:SliceMethod")
 # A proxy refuses assignment, so its constructor sets the slots through their descriptors.
 _set_collection = vars(Proxy)["_chares_collection"].__set__
 _set_index = vars(Proxy)["_chares_index"].__set__
@@ -236,22 +149,59 @@ def array_of(element: Proxy, /) -> Any:
     return proxy_to(collection, None)
 
 
-def address_of(proxy: object, taker: str) -> tuple[ChareCollection, int | None]:
+def section(proxies: Iterable[Any], /) -> Any:
+    """Returns some chares, to be called and reduced as one, with one message for each rank.
+
+    An array, a group or a section among the proxies stands for all its elements.
+    """
+    members: list[Proxy] = []
+    for each in proxies:
+        is_many = isinstance(each, Section) or address_of(each, "section")[1] is None
+        members += each if is_many else [each]
+    return Section(tuple(members))
+
+
+def address_of(proxy: object, taker: str) -> tuple[ChareCollection, Index | None]:
     if not isinstance(proxy, Proxy):
-        hint = "; pass its elements one by one" if isinstance(proxy, Slice) else ""
+        hint = "; pass its elements one by one" if isinstance(proxy, Section) else ""
         raise TypeError(f"{taker} takes a proxy, such as self.proxy, not {proxy!r}{hint}")
     if proxy._chares_run is not run_scope.latest:
         proxy._chares_run.check(proxy._chares_collection.label(proxy._chares_index))
     return proxy._chares_collection, proxy._chares_index
 
 
-def proxy_to(collection: ChareCollection, index: int | None) -> Proxy:
+def proxy_to(collection: ChareCollection, index: Index | None) -> Proxy:
     cls = class_of(collection)
     run = run_scope.of_received(collection.id)
     if cls not in run.proxy_classes:
         run.proxy_classes[cls] = _proxy_class(cls, run)
     proxy: Proxy = run.proxy_classes[cls](collection, index)
     return proxy
+
+
+def _look_up(proxy: Proxy, key: Any) -> Any:
+    """Returns the element, or the section of elements, that an index picks."""
+    collection, cls = proxy._chares_collection, type(proxy)
+    if collection.kind == SPARSE and proxy._chares_index is None:
+        if type(key) is list:
+            return Section(tuple(cls(collection, checked_key(each)) for each in key))
+        return cls(collection, checked_key(key))
+    size = len(proxy)
+    if type(key) is int and not collection.shape and 0 <= key < size:
+        return cls(collection, key)
+    shape = collection.shape or (size,)
+    keys = key if isinstance(key, tuple) else (key,)
+    if len(keys) != len(shape):
+        raise IndexError(
+            f"{proxy!r} has the shape {shape}, so it takes {len(shape)} "
+            f"{'indices' if shape[1:] else 'index'}, not {key!r}; a colon takes a whole axis"
+        )
+    positions = [0]
+    for part, extent in zip(keys, shape, strict=True):
+        chosen = _along(proxy, part, extent)
+        positions = [at * extent + step for at in positions for step in chosen]
+    elements = tuple(cls(collection, position) for position in positions)
+    return Section(elements) if any(map(_picks_several, keys)) else elements[0]
 
 
 def _picks_several(part: object) -> bool:
@@ -278,7 +228,7 @@ def _along(proxy: Proxy, part: Any, extent: int) -> Sequence[int]:
 
 
 def _proxy_class(cls: type[ChareBase], run: run_scope.RunScope) -> type[Proxy]:
-    kind = _CollectiveMethod if issubclass(cls, CollectiveChare) else ProxyMethod
+    kind = GeneralMethod if issubclass(cls, CollectiveChare) else ProxyMethod
     members = inspect.getmembers(cls, callable)
     methods = {
         name: _MethodDescriptor(name, kind) for name, _ in members if not name.startswith("_")

@@ -49,7 +49,7 @@ async def create_shared(
         raise TypeError("an array of Python objects cannot be shared; choose another dtype")
     shape = np.broadcast_to(values, shape).shape
     here = rank.current()
-    number = here.scheduler.new_id()
+    number = here.scheduler.creation.new_id()
     shared_memory = here.shared_memory
     leaders = await shared_memory.create(number, math.prod(shape) * values.itemsize)
     if values.size > 1 or any(values.tobytes()):

@@ -14,13 +14,17 @@ import math
 import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import msgpack
+import numpy as np
+from numpy.typing import NDArray
 
 from chares.runtime.buffers import Buffer
 from chares.runtime.codec.wire import TOO_LARGE, Payload
 from chares.runtime.failures import Failure, capture_failure
+from chares.runtime.plain_values import SMALL_ARRAY, pack_array, unpack_array
+from chares.runtime.priorities import PriorityQueue
 from chares.runtime.progress_thread import ProgressThread
 from chares.runtime.protocols.broadcast import OrderStamps, ReorderBuffer
 from chares.runtime.protocols.tree import SpanningTree
@@ -49,19 +53,25 @@ class MessageAggregator:
         self,
         transport: Transport,
         queue: deque[Record],
+        priorities: PriorityQueue,
         on_signal: Callable[[Record], None],
         on_fatal: Callable[[Failure], None],
         trace: "TraceRecorder | None",
     ) -> None:
         self._on_signal, self._on_fatal, self._trace = on_signal, on_fatal, trace
         self.transport = transport
-        self.tree = SpanningTree(transport.rank, transport.ranks, transport.tuning.tree_width)
+        self.tree = SpanningTree(transport.rank, transport.hosts, transport.tuning.tree_width)
         self.sent = self.received = 0
         self.batches: dict[int, list[Record]] = {}
         # These methods have been called since the last method that might be long began.
         self.methods_called: set[str] = set()
         self._rank = transport.rank
         self._queue = queue
+        # Arrivals are searched for priorities only once this rank, or one that it hears from, has
+        # used any.
+        self._has_priorities = False
+        self._enqueue: Callable[[Sequence[Record]], None] = queue.extend
+        self._priorities = priorities
         self._clock = transport.clock
         self._batch_size = transport.tuning.batch_size
         self._due = [0.0] * transport.ranks
@@ -104,6 +114,9 @@ class MessageAggregator:
         else:
             self.batches[destination] = [record]
             self._wake_progress_thread()
+
+    def expect_priorities(self) -> None:
+        self._has_priorities, self._enqueue = True, self._priorities.extend
 
     def send_now(self, destination: int, record: Record) -> None:
         """Sends a record ahead of any batch. The progress thread may call this too."""
@@ -156,16 +169,16 @@ class MessageAggregator:
             self._progress.stop()
 
     def broadcast(self, record: Record) -> None:
-        self._queue.append(record)
+        self._enqueue([record])
         if self.tree.ranks > 1:
             with self._lock:
                 self.flush()
                 stamp = self._stamps.for_broadcast()
-                self._relay(self._rank, self._pack((_BROADCAST, self._rank, stamp, [record])))
+                self._relay(self._rank, self._pack(_BROADCAST, stamp, [record]))
 
     def signal(self, destination: int, record: Record, is_urgent: bool = False) -> None:
         with self._lock:
-            frame = self._pack((_URGENT if is_urgent else _SIGNAL, self._rank, None, record))
+            frame = self._pack(_URGENT if is_urgent else _SIGNAL, None, record)
             if self._trace:
                 self._trace.frame(SENT, True, destination, frame)
             self.transport.send(destination, frame)
@@ -181,7 +194,7 @@ class MessageAggregator:
         for frame in frames:
             if frame[1]:
                 self._incoming += frame[1]
-            kind, origin, stamp, records = msgpack.unpackb(
+            kind, origin, stamp, has_priorities, records = msgpack.unpackb(
                 frame[0],
                 ext_hook=self._unpack_payload,
                 use_list=False,
@@ -202,8 +215,10 @@ class MessageAggregator:
                 (self._on_signal if kind == _SIGNAL else self.on_urgent)(records)
                 continue
             self.received += 1
+            if has_priorities:
+                self.expect_priorities()
             for records in released:
-                self._queue.extend(records)
+                self._enqueue(records)
 
     def _is_overdue(self, destination: int) -> bool:
         """Returns whether a batch is due. Reading the clock is slow, so every fourth call asks."""
@@ -219,7 +234,7 @@ class MessageAggregator:
     def _send_batch(self, destination: int, records: list[Record]) -> None:
         if not records:  # The progress thread has taken them.
             return
-        frame = self._pack((_BATCH, self._rank, self._stamps.for_batch(destination), records))
+        frame = self._pack(_BATCH, self._stamps.for_batch(destination), records)
         if self._trace:
             self._trace.frame(SENT, False, destination, frame)
         self.transport.send(destination, frame)
@@ -276,14 +291,14 @@ class MessageAggregator:
             if frame[0][1] != _URGENT:  # A frame's kind is its second byte.
                 self._kept.append(frame)
                 continue
-            _, origin, _, signal = msgpack.unpackb(frame[0], use_list=False)
+            _, origin, _, _, signal = msgpack.unpackb(frame[0], use_list=False)
             if self._trace:
                 self._trace.frame(RECEIVED, True, origin, frame)
             self.on_urgent(signal)
 
-    def _pack(self, contents: Record) -> Frame:
+    def _pack(self, kind: int, stamp: object, records: object) -> Frame:
         try:
-            envelope = self._packer.pack(contents)
+            envelope = self._packer.pack((kind, self._rank, stamp, self._has_priorities, records))
         except ValueError:  # A string or bytes is too large, and did not pass through the codec.
             self._outgoing = []
             raise TypeError(f"an argument or a result {TOO_LARGE}") from None
@@ -292,14 +307,18 @@ class MessageAggregator:
         buffers, self._outgoing = self._outgoing, []
         return envelope, buffers
 
-    def _pack_payload(self, item: Payload | int) -> msgpack.ExtType:
+    def _pack_payload(self, item: Payload | int | NDArray[Any]) -> object:
+        if isinstance(item, np.ndarray):
+            return pack_array(item)
         if isinstance(item, int):
             return msgpack.ExtType(_BIG_INTEGER, b"%x" % item)
         self._outgoing += item.buffers
         code = _FAILURE if type(item) is Failure else _PAYLOAD
         return msgpack.ExtType(code, len(item.buffers).to_bytes(4) + item.data)
 
-    def _unpack_payload(self, code: int, data: bytes) -> Payload | int:
+    def _unpack_payload(self, code: int, data: bytes) -> object:
+        if code == SMALL_ARRAY:
+            return unpack_array(data)
         if code == _BIG_INTEGER:
             return int(data, 16)
         buffers = [self._incoming.popleft() for _ in range(int.from_bytes(data[:4]))]

@@ -3,7 +3,7 @@
 import bisect
 import heapq
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,15 +22,18 @@ class Loads:
     """The measurements that a balancer is given. Work is in seconds on a rank of speed 1.
 
     The first four arrays have an entry for each chare that can move, sorted by array and index. The
-    last two have one for each rank.
+    next two have one for each rank, and the last three one for each chare that has called another.
     """
 
     work: Doubles
     ranks: Longs  # This is the rank that each chare is on now.
     arrays: Longs  # The elements of one array share a number here.
-    indices: Longs  # An index is a position in row-major order.
+    indices: Longs  # It is a position in row-major order, an integer key, or another key's rank.
     speeds: Doubles  # The fastest rank has the speed 1.
     fixed: Doubles  # This is the work of the chares that cannot move.
+    senders: Longs = field(default_factory=lambda: np.zeros(0, np.int64))  # A position in `work`.
+    receivers: Longs = field(default_factory=lambda: np.zeros(0, np.int64))
+    bytes: Doubles = field(default_factory=lambda: np.zeros(0))  # It includes the replies.
 
     def seconds(self, ranks: ArrayLike) -> Doubles:
         """Returns how long each rank would take, if the chares were on the given ranks."""

@@ -8,6 +8,7 @@ dropped.
 """
 
 import contextlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -16,6 +17,7 @@ from chares.runtime.collective_steps import CollectiveChare, running_step
 from chares.runtime.conditions import Condition
 from chares.runtime.failures import Failure, capture_failure, rebuild_exception
 from chares.runtime.futures import CallTarget, CoroutineTask, Future
+from chares.runtime.multicast import Member
 from chares.runtime.records import CALL, CALLBACK, Record
 
 if TYPE_CHECKING:
@@ -53,6 +55,11 @@ class Cancellation:
         if not future.done and future.waiter_count() <= self._given_up[future]:
             self.cancel(future)
 
+    def stop_section_call(self, members: Sequence[Member], token: int) -> None:
+        scheduler = self._scheduler
+        if not scheduler.deferred.cancel(token, scheduler.replies.expected.pop(token).failure):
+            scheduler.multicast.send_to_section(members, CANCEL, token, None, None, 0)
+
     def close_method(self, chare: ChareBase, token: int) -> None:
         if task := self._scheduler.runner.answering.get((token, id(chare))):
             self._close(task)
@@ -85,8 +92,10 @@ class Cancellation:
             return record[0] != CALL or record[5] not in tokens or type(record[4]) is dict
 
         tokens, self._withdrawn = self._withdrawn, set()
-        queue, held = self._scheduler.queue, self._scheduler.held or []
-        held[:] = filter(is_wanted, held)
+        scheduler, queue = self._scheduler, self._scheduler.queue
+        scheduler.priorities.remove(lambda record: not is_wanted(record))
+        for waiting in scheduler.held or [], *scheduler.chare_table.before_insertion.values():
+            waiting[:] = filter(is_wanted, waiting)
         for _ in range(len(queue)):  # Another thread may append to it meanwhile.
             if is_wanted(record := queue.popleft()):
                 queue.append(record)

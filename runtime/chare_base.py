@@ -7,10 +7,14 @@ from chares.runtime.class_names import find_class, name_of, with_present_names
 from chares.runtime.codec.own_code import own_packages
 from chares.runtime.codec.sharing import ExportFuture, encode_state
 from chares.runtime.codec.wire import Payload, UnsendableError, are_names
+from chares.runtime.keys import Index
 from chares.runtime.placement import ChareCollection
 
 # Every chare has these methods. Calls to them queue like any others.
 PING, DESTROY, CANCEL = "_chares_ping", "_chares_destroy", "_chares_cancel"
+# A call of this method on an absent element of a sparse array runs the constructor.
+INSERT = "_chares_insert"
+MIGRATED = "__migrated__"  # If a class has this method, it is the first to run after a move.
 # This method delivers a message of an allreduce. A call to it on a destroyed member is dropped.
 ALLREDUCE_MESSAGE = "_chares_allreduce_message"
 
@@ -20,7 +24,7 @@ class ChareBase:
 
     __slots__ = ("__dict__", "__weakref__", "_chares_collection", "_chares_index", "_chares_load")
     _chares_collection: ChareCollection
-    _chares_index: int
+    _chares_index: Index
     _chares_load: float  # It sums the seconds in its methods since the loads were last cleared.
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -30,6 +34,12 @@ class ChareBase:
 
     def _chares_ping(self) -> None:
         pass
+
+    def _chares_insert(self, /, *args: object, **kwargs: object) -> None:
+        raise ValueError(
+            f"cannot insert {label(self)}, as it exists already; to replace an element, "
+            "destroy it first"
+        )
 
     def _chares_cancel(self, token: int) -> None:
         assert run_scope.latest.scheduler is not None
@@ -43,7 +53,7 @@ def class_of(collection: ChareCollection) -> type[ChareBase]:
     return cls
 
 
-def allocate_chare(cls: type[ChareBase], collection: ChareCollection, index: int) -> ChareBase:
+def allocate_chare(cls: type[ChareBase], collection: ChareCollection, index: Index) -> ChareBase:
     """Returns a chare that has its address, but neither its constructor's nor its saved state."""
     chare = object.__new__(cls)
     chare._chares_collection, chare._chares_index, chare._chares_load = collection, index, 0.0
@@ -64,7 +74,7 @@ def pack_state(chare: ChareBase, export_future: ExportFuture | None = None) -> P
 
 
 def from_state(
-    cls: type[ChareBase], collection: ChareCollection, index: int, state: Any
+    cls: type[ChareBase], collection: ChareCollection, index: Index, state: Any
 ) -> ChareBase:
     chare = allocate_chare(cls, collection, index)
     set_state(chare, state)

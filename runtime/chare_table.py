@@ -1,20 +1,21 @@
 """The table of the chares on one rank, and of those that are yet to be created or are gone."""
 
-from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterator
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from chares.runtime.chare_base import ChareBase
+from chares.runtime.keys import Index
 from chares.runtime.marshalling import Arguments
-from chares.runtime.placement import SINGLE, TASKS_ID, ChareCollection, Placement
-from chares.runtime.records import Record
+from chares.runtime.placement import SINGLE, SPARSE, TASKS_ID, Address, ChareCollection, Placement
+from chares.runtime.records import CALL, Record
 
 if TYPE_CHECKING:
     from chares.runtime.allreduce_state import AllreduceState
 
 # A collection's elements are kept in index order. A destroyed element leaves None, because
-# reductions count elements.
-Elements = dict[int, ChareBase | None]
+# reductions count elements. A sparse array has only its living elements, in any order.
+Elements = dict[Index, ChareBase | None]
 
 _MOST_TOMBSTONES = 10_000
 
@@ -22,18 +23,21 @@ _MOST_TOMBSTONES = 10_000
 class ChareTable:
     """Finds a chare by its collection's id and its index, and keeps calls that came too early."""
 
-    def __init__(self, placement: Placement, queue: deque[Record]) -> None:
+    def __init__(self, placement: Placement, put_back: Callable[[Sequence[Record]], None]) -> None:
         self.collections: dict[int, ChareCollection] = {}
         self.members: dict[int, Elements] = {}
         self.early: defaultdict[int, list[Record]] = defaultdict(list)
+        # These calls wait for their element of a sparse array to be inserted.
+        self.before_insertion: defaultdict[Address, list[Record]] = defaultdict(list)
+        self.pinned: set[Address] = set()
+        self._vacated: set[Address] = set()  # These sparse elements moved, and were then destroyed.
         self.group_arguments: dict[int, Arguments] = {}
         # For each group, this has the `id` of each attribute's value as the constructor left it.
         self.group_attributes: dict[int, dict[str, int]] = {}
-        # The key is a collection's id and an index.
-        self.allreduce_states: dict[tuple[int, int], AllreduceState] = {}
+        self.allreduce_states: dict[Address, AllreduceState] = {}
         self.being_destroyed: set[int] = set()  # This rank has begun to destroy these collections.
         self.restored_below = 0  # Every lower id was created before the restart.
-        self._placement, self._queue = placement, queue
+        self._placement, self._put_back = placement, put_back
         self._newest: dict[int, int] = {}  # This has the highest id seen from each creating rank.
         # These are the collections destroyed lately, each with whether it had an element on this
         # rank.
@@ -45,8 +49,21 @@ class ChareTable:
         creator = collection.id % self._placement.ranks
         if collection.id not in self._placement.moved:
             self._newest[creator] = max(collection.id, self._newest.get(creator, -1))
-        self._queue.extendleft(reversed(self.early.pop(collection.id, ())))
+        self._put_back(self.early.pop(collection.id, ()))
         return self.members.setdefault(collection.id, {})
+
+    def insert(self, chare: ChareBase) -> None:
+        """Adds a sparse array's element. The calls that waited for it return to the queue."""
+        address = number, key = chare._chares_collection.id, chare._chares_index
+        self.members[number][key] = chare
+        self._vacated.discard(address)
+        self._put_back(self.before_insertion.pop(address, ()))
+
+    def list_vacated(self, held: list[Record]) -> list[Address]:
+        """Lists the keys that can go back to their first ranks, since no call here is for them."""
+        called = {(each[1], each[2]) for each in held if each[0] == CALL}
+        self._vacated = {x for x in self._vacated if x[1] in self._placement.moved.get(x[0], ())}
+        return list(self._vacated - called - self.before_insertion.keys())
 
     def expect(self, collection_id: int) -> None:
         """Keeps the calls for a collection that will be registered later than its id suggests."""
@@ -68,17 +85,22 @@ class ChareTable:
             and collection_id not in self._tombstones
         )
 
-    def remove(self, collection: ChareCollection, index: int) -> None:
+    def remove(self, collection: ChareCollection, index: Index) -> None:
         """Removes a chare that is moving to another rank."""
         del self.members[collection.id][index]
         self.allreduce_states.pop((collection.id, index), None)
         if collection.kind == SINGLE:
             del self.members[collection.id], self.collections[collection.id]
 
-    def destroy(self, collection: ChareCollection, index: int) -> None:
+    def destroy(self, collection: ChareCollection, index: Index) -> None:
         self.allreduce_states.pop((collection.id, index), None)
+        self.pinned.discard((collection.id, index))
         if collection.kind == SINGLE:
             self.forget(collection)
+        elif collection.kind == SPARSE:
+            del self.members[collection.id][index]
+            if index in self._placement.moved.get(collection.id, ()):
+                self._vacated.add((collection.id, index))
         else:
             self.members[collection.id][index] = None
 
@@ -92,6 +114,9 @@ class ChareTable:
         self.group_arguments.pop(collection.id, None)
         self.group_attributes.pop(collection.id, None)
         self.being_destroyed.discard(collection.id)
+        if collection.kind == SPARSE:
+            for address in [each for each in self.before_insertion if each[0] == collection.id]:
+                self._put_back(self.before_insertion.pop(address))
 
     def had_none_of(self, collection_id: int) -> bool:
         """Returns whether a destroyed array had no element on this rank.
@@ -100,7 +125,7 @@ class ChareTable:
         """
         return collection_id in self._tombstones and not self._tombstones[collection_id][1]
 
-    def label(self, collection_id: int, index: int | None) -> str:
+    def label(self, collection_id: int, index: Index | None) -> str:
         """Returns a chare's name for a message, even if it has lately been destroyed."""
         collection = self.collections.get(collection_id)
         if collection is None and collection_id in self._tombstones:

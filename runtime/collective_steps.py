@@ -1,8 +1,8 @@
 """Says which calls belong to one step, so that a collective can tell whom a failure concerns.
 
-A broadcast is one step. So are the calls of one method that a coroutine makes to different chares,
-by itself or through the coroutines that it gathers, until it has awaited one of their results. A
-chare's calls to itself belong to the step that it is in.
+A broadcast or a call to a section is one step. So are the calls of one method that a coroutine
+makes to different chares, by itself or through the coroutines that it gathers, until it has awaited
+one of their results. A chare's calls to itself belong to the step that it is in.
 """
 
 import itertools
@@ -12,12 +12,12 @@ from types import CoroutineType
 from typing import Any, NamedTuple
 
 from chares.runtime.chare_base import ChareBase
-from chares.runtime.codec import Payload, decode
 from chares.runtime.futures import CallTarget, CoroutineTask, Future
-from chares.runtime.marshalling import Arguments, PendingArguments
+from chares.runtime.keys import Index
+from chares.runtime.marshalling import Arguments, PendingArguments, unpack_arguments
 
 # A chare is identified by its class's name, its collection's id and its index.
-ChareIdentity = tuple[str, int, int]
+ChareIdentity = tuple[str, int, Index]
 
 
 def identity_of(chare: ChareBase | None) -> ChareIdentity:
@@ -197,7 +197,7 @@ def _is_closed(caller: _OpenBatches, target: CallTarget) -> bool:
 
 
 def in_step(step: CollectiveStep, arguments: Arguments, target: CallTarget) -> Any:
-    """Returns the arguments of a call that carries its step. No other arguments are a dict."""
+    """Returns the arguments of a call that carries its step."""
     running = running_step.get()
     count = running.count if running is not None and running.is_target(target) else 0
 
@@ -211,13 +211,10 @@ def in_step(step: CollectiveStep, arguments: Arguments, target: CallTarget) -> A
 
 def call_in_step(chare: Any, method: str, call: dict[str, Any], shared: bool) -> object:
     step = CollectiveStep(*call["step"])
-    args = call["arguments"]
-    kwargs = {}
     running = RunningStep(step, chare, call["count"] or chare._chares_count_call(step))
     token = running_step.set(running)
     try:
-        if type(args) is Payload:
-            args, kwargs = decode(args, shared=shared)
+        args, kwargs = unpack_arguments(call, shared)
         result = getattr(chare, method)(*args, **kwargs)
     except Exception as error:
         chare._chares_on_end(running, error, False)

@@ -7,13 +7,15 @@ is a coroutine of the sender, which therefore cannot move, be saved or be destro
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from chares.runtime.codec import UnsendableError, encode
 from chares.runtime.failures import Failure, capture_failure
 from chares.runtime.futures import CallTarget, CoroutineTask, Future, describe
+from chares.runtime.keys import Index
 from chares.runtime.marshalling import Arguments, PendingArguments
-from chares.runtime.placement import TASKS_ID
-from chares.runtime.records import BROADCAST, CALL, REPLY, RESUME
+from chares.runtime.placement import TASKS_ID, Address
+from chares.runtime.records import REPLY, RESUME
 
 if TYPE_CHECKING:
     from chares.runtime.scheduler import Scheduler
@@ -32,9 +34,22 @@ class DeferredCalls:
     def __init__(self, scheduler: "Scheduler") -> None:
         self._scheduler = scheduler
         # By sender and collection, and then by index, this says when the latest call has left.
-        self.latest: dict[tuple[object, int], dict[int | None, Future]] = {}
+        self.latest: dict[tuple[object, int], dict[Index | None, Future]] = {}
         # By token, this has the futures that a cancellation fails, to end the call's wait.
         self._waits: dict[int | None, list[Future]] = {}
+        # These are the calls that this rank has made to destroy elements of sparse arrays.
+        self.destructions: WeakValueDictionary[Address, Future] = WeakValueDictionary()
+
+    def follow_destruction(self, address: Address) -> None:
+        """Has an insertion that is about to be sent wait until its key's last element is gone.
+
+        The calls that follow it then wait too, so none can reach the old element by its priority.
+        """
+        destruction, sender = self.destructions.get(address), self._scheduler.runner.chare
+        if destruction is None or destruction.done or sender is None:
+            return
+        if address != (sender._chares_collection.id, sender._chares_index):
+            self.latest.setdefault((self._sender(), address[0]), {})[address[1]] = destruction
 
     def earlier_than(self, target: CallTarget) -> list[Future]:
         """Returns the deferred calls that the running chare's next call must follow."""
@@ -47,32 +62,40 @@ class DeferredCalls:
         return [latest[each] for each in indices if each in latest]
 
     def add(
-        self, target: CallTarget, arguments: Arguments, token: int | None, reducer: str | None
+        self,
+        targets: Sequence[CallTarget],
+        arguments: Arguments,
+        token: int | None,
+        send: Callable[[str, Arguments], None],
     ) -> None:
-        scheduler, (collection, index, method) = self._scheduler, target
-        if index is not None and scheduler.placement.rank_of(collection, index) >= scheduler.ranks:
-            raise scheduler.gone_error(target)
-        key, earlier = (self._sender(), collection.id), self.earlier_than(target)
-        left = self.latest.setdefault(key, {})[index] = Future(f"a call to {describe(target)}")
+        """Calls `send` with the method and the arguments, once the call can leave.
 
-        def send(method: str, ready: object) -> None:
-            if index is None:
-                record = BROADCAST, collection.id, None, method, ready, token, reducer
-                scheduler.aggregator.broadcast(record)
-            else:
-                rank = scheduler.placement.rank_of(collection, index)
-                scheduler.aggregator.send(rank, (CALL, collection.id, index, method, ready, token))
+        A call to a section has a target for each member, and any other call has one.
+        """
+        scheduler, sender = self._scheduler, self._sender()
+        for collection, index, method in targets:
+            if (
+                index is not None
+                and scheduler.placement.rank_of(collection, index) >= scheduler.ranks
+            ):
+                raise scheduler.gone_error((collection, index, method))
+        earlier = [each for target in targets for each in self.earlier_than(target)]
+        left = Future(f"a call to {describe(targets[0])}")
+        places = [((sender, collection.id), index) for collection, index, _ in targets]
+        for key, index in places:
+            self.latest.setdefault(key, {})[index] = left
 
         def leave(ready: object) -> None:
             left.finish()
-            if self.latest.get(key, {}).get(index) is left:
-                del self.latest[key][index]
-                if not self.latest[key]:
-                    del self.latest[key]
+            for key, index in places:
+                if self.latest.get(key, {}).get(index) is left:
+                    del self.latest[key][index]
+                    if not self.latest[key]:
+                        del self.latest[key]
             call = arguments.wrap(()) if type(arguments) is PendingArguments else arguments
             if type(ready) is not Failure:
                 send(method, ready)
-            elif type(call) is dict and index is not None:
+            elif type(call) is dict and len(targets) == 1 and targets[0][1] is not None:
                 send(FAIL_IN_STEP, call | {"arguments": (ready,)})
             elif token is None:
                 scheduler.on_fatal(ready)

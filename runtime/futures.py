@@ -7,10 +7,12 @@ from typing import Any
 from chares.runtime import run_scope
 from chares.runtime.chare_base import ChareBase
 from chares.runtime.failures import Failure, rebuild_exception
+from chares.runtime.keys import Index
 from chares.runtime.placement import ChareCollection
+from chares.runtime.records import Record
 
 # A call's target is a collection, an index and a method. The index None means every element.
-CallTarget = tuple[ChareCollection, int | None, str]
+CallTarget = tuple[ChareCollection, Index | None, str]
 
 
 def describe(target: CallTarget) -> str:
@@ -126,6 +128,7 @@ class CoroutineTask:
     """A running `async` method. `deliver` takes its result or its `Failure`."""
 
     __slots__ = (
+        "call",
         "chare",
         "context",
         "coroutine",
@@ -133,6 +136,7 @@ class CoroutineTask:
         "has_caller",
         "is_allreduce",
         "method",
+        "on_sync",
         "token",
         "waiting",
     )
@@ -155,5 +159,7 @@ class CoroutineTask:
         self.is_allreduce = is_allreduce  # The task is one member's part in an allreduce.
         self.token = token  # This identifies the call that it answers.
         self.waiting: Future | None = None
+        self.call: Record = ()  # It stays empty in a coroutine that no call has started.
+        self.on_sync: Callable[[], None] | None = None  # It runs when the task reaches `at_sync`.
         # As under asyncio, it starts with a copy of its creator's context variables.
         self.context = copy_context()

@@ -6,12 +6,19 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any, NamedTuple, NoReturn
 
-from chares.runtime.chare_base import class_of
+from chares.runtime.chare_base import INSERT, class_of
 from chares.runtime.codec import ATOMS, Payload, UnsendableError, decode, encode
 from chares.runtime.futures import CallTarget, Future, describe
+from chares.runtime.plain_values import is_immutable
 
-# A call's only argument goes without a tuple if it is an atom. That halves the garbage collector's
-# work on a long queue.
+# A call's arguments are a tuple of plain values, or a payload. Its only argument goes without a
+# tuple if it is an atom, which halves the garbage collector's work on a long queue. A dict has any
+# of those under "arguments", and more about the call under these keys:
+#
+#   "step", "count"  the step of a collective that the call belongs to
+#   "caller"         the token of the multicast that it is part of, whose members share a payload
+#   "may_skip"       whether it is dropped if its element of a sparse array is gone
+#   "again"          why a method that was waiting in `at_sync` is entered again
 Arguments = tuple[Any, ...] | Payload | Any
 
 
@@ -35,21 +42,43 @@ class _HasFuture(Exception):
 def pack_arguments(
     target: CallTarget, args: tuple[Any, ...], kwargs: dict[str, Any], may_wait: bool = False
 ) -> Arguments:
-    """Encodes a call's arguments, unless they are all atoms, which cannot change."""
-    if not kwargs:
-        for argument in args:
-            if type(argument) not in ATOMS:
-                break
-        else:
-            return args
+    """Encodes a call's arguments, unless they cannot change. Many receivers may share them."""
+    if not kwargs and is_immutable(args):
+        return args
     try:
         return _packed([list(args), kwargs], may_wait)
     except UnsendableError:
         collection, _, method = target
+        method = "__init__" if method == INSERT else method
         bound = MethodType(getattr(class_of(collection), method), collection)
         names = _parameter_names(bound, len(args))
-        _blame([*zip(names, args, strict=True), *kwargs.items()], describe(target), may_wait)
+        _blame(
+            [*zip(names, args, strict=True), *kwargs.items()],
+            describe((*target[:2], method)),
+            may_wait,
+        )
         raise
+
+
+def unpack_arguments(arguments: Arguments, shared: bool) -> tuple[Any, dict[str, Any]]:
+    """Returns the positional arguments and the keywords."""
+    if type(arguments) is dict:
+        arguments = arguments["arguments"]
+    if type(arguments) is Payload:
+        args, kwargs = decode(arguments, shared=shared)
+        return args, kwargs
+    return arguments if type(arguments) is tuple else (arguments,), {}
+
+
+def size_of_packed(packed: Any) -> int:
+    """Estimates the bytes that a call's arguments or a result take in a message."""
+    if isinstance(packed, Payload):
+        return packed.size()
+    if isinstance(packed, tuple):
+        return sum(map(size_of_packed, packed))
+    if type(packed) is dict:
+        return size_of_packed(packed.get("arguments"))
+    return len(packed) if isinstance(packed, str | bytes) else getattr(packed, "nbytes", 8)
 
 
 def pack_task(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict, deque
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from chares.runtime.aggregator import MessageAggregator
@@ -11,9 +12,10 @@ from chares.runtime.collective_steps import call_in_step
 from chares.runtime.conditions import Condition, Conditions
 from chares.runtime.failures import Failure, capture_failure
 from chares.runtime.futures import CoroutineTask, Future
-from chares.runtime.marshalling import Arguments
+from chares.runtime.marshalling import Arguments, unpack_arguments
 from chares.runtime.records import RESUME, Record
-from chares.runtime.trace.events import RUN
+from chares.runtime.sync_points import SyncPoints
+from chares.runtime.trace.events import RUN, index_to_trace
 
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
@@ -34,8 +36,13 @@ class MethodRunner:
     """Calls methods, resumes coroutines, and adds the time that they take to each chare's load."""
 
     def __init__(
-        self, aggregator: MessageAggregator, queue: deque[Record], trace: "TraceRecorder | None"
+        self,
+        aggregator: MessageAggregator,
+        queue: deque[Record],
+        sync_points: SyncPoints,
+        trace: "TraceRecorder | None",
     ) -> None:
+        self._sync_points = sync_points
         self.tasks: dict[CoroutineTask, None] = {}
         # By token and the chare's id, this has the coroutines that a caller may cancel.
         self.answering: dict[tuple[int, int], CoroutineTask] = {}
@@ -77,7 +84,7 @@ class MethodRunner:
             elif type(arguments) is tuple:
                 result = getattr(chare, method)(*arguments)
             elif type(arguments) is dict:
-                result = call_in_step(chare, method, arguments, shared)
+                result = self._call_wrapped(chare, method, arguments, shared)
             else:
                 args, kwargs = decode(arguments, shared=shared)  # type: ignore[arg-type]
                 result = getattr(chare, method)(*args, **kwargs)
@@ -145,11 +152,24 @@ class MethodRunner:
             error, f"{label(chare)}.{method} on rank {self._aggregator.transport.rank}"
         )
 
+    def _call_wrapped(
+        self, chare: ChareBase, method: str, call: dict[str, Any], shared: bool
+    ) -> object:
+        if "again" in call:
+            plain = {key: value for key, value in call.items() if key != "again"}
+            start = partial(self._call_wrapped, chare, method, plain, True)
+            return self._sync_points.enter_again(chare, call["again"], start)
+        shared = shared or "caller" in call
+        if "step" in call:
+            return call_in_step(chare, method, call, shared)
+        args, kwargs = unpack_arguments(call, shared)
+        return getattr(chare, method)(*args, **kwargs)
+
     def _remove(self, task: CoroutineTask) -> None:
         own = self._tasks_by_chare[id(task.chare)]
         del self.tasks[task], own[task]
         if task.token is not None:
-            del self.answering[task.token, id(task.chare)]
+            self.answering.pop((task.token, id(task.chare)), None)
         if not own:
             del self._tasks_by_chare[id(task.chare)]
 
@@ -166,7 +186,7 @@ class MethodRunner:
         if trace := self._trace:
             name = trace.name(chare._chares_collection, method)
             resumes = place is not method
-            trace.span(started, self.now, RUN, name, resumes, chare._chares_index)
+            trace.span(started, self.now, RUN, name, resumes, index_to_trace(chare._chares_index))
             if was_short and seconds < SHORT_SECONDS:
                 return
         for places, most in ((self._short, SHORT_SECONDS), (self._brief, _BRIEF_SECONDS)):

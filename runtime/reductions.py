@@ -14,7 +14,15 @@ from chares.runtime.failures import Failure, capture_failure
 from chares.runtime.futures import CallTarget, describe
 from chares.runtime.marshalling import pack_result, unpack_result
 from chares.runtime.placement import ChareCollection, Placement
-from chares.runtime.protocols.reduction import Combine, ReductionNode, Waiting, climb, subtrees
+from chares.runtime.protocols.reduction import (
+    Combine,
+    ReductionNode,
+    Waiting,
+    climb,
+    end_of_subtree,
+    parent_host,
+    subtrees,
+)
 
 # Results of these types use the quicker `plain_reducers`, in which NumPy's narrow integers would
 # overflow.
@@ -60,6 +68,8 @@ class Reductions:
         self._send = send
         self._reply = reply
         self._waiting: dict[Reduction, Waiting] = {}
+        # On a host's first rank, this counts the elements under the nodes that wait.
+        self._covered: dict[Reduction, int] = {}
 
     def contribute(self, reduction: Reduction, index: int, packed: object) -> None:
         value = _unpacked(reduction, packed)
@@ -83,7 +93,7 @@ class Reductions:
                 nodes += [*subtrees(first, values, plain_reducers.get(reducer, reducers[reducer]))]
             except Exception:
                 nodes += subtrees(
-                    first, values, partial(_combine, (collection, None, method), reducer)
+                    first, values, partial(combine_results, (collection, None, method), reducer)
                 )
         self._add(reduction, nodes)
 
@@ -94,7 +104,7 @@ class Reductions:
 
     def reroute_partial_results(self) -> None:
         """After chares have moved, sends each waiting node to where its sibling now goes."""
-        stranded, self._waiting = self._waiting, {}
+        stranded, self._waiting, self._covered = self._waiting, {}, {}
         for reduction, waiting in stranded.items():
             self._add(reduction, [ReductionNode(*place, value) for place, value in waiting.items()])
 
@@ -106,34 +116,83 @@ class Reductions:
             if failed:
                 stuck = True
                 del self._waiting[reduction]
+                self._covered.pop(reduction, None)
                 self._reply(reduction[3], failed[0])
         return stuck
 
     def _add(self, reduction: Reduction, nodes: list[ReductionNode]) -> None:
         collection, method, reducer, token = reduction
         size = self._placement.size(collection)
-        rank_of = partial(self._placement.rank_of, collection)
-        combine = partial(_combine, (collection, None, method), reducer)
+        goes_by_host = self._goes_by_host(collection)
+        meeting_place = self._meeting_places(collection, goes_by_host)
+        combine = partial(combine_results, (collection, None, method), reducer)
         waiting = self._waiting.pop(reduction, {})
         leaving: defaultdict[int, list[ReductionNode]] = defaultdict(list)
         for node in nodes:
-            outcome = climb(node, waiting, size, lambda at: rank_of(at) == self._rank, combine)
+            outcome = climb(node, waiting, size, meeting_place, combine)
             if outcome is None:
                 continue
-            meeting, (level, number, value) = outcome
-            if meeting is not None:
-                leaving[rank_of(meeting)].append(
-                    ReductionNode(level, number, _packed(reduction, value))
-                )
+            rank, (_, _, value) = outcome
+            if rank is not None:
+                leaving[rank].append(outcome[1])
             elif value is _ABSENT and reducer != WAIT:
                 error = destroyed_error(f"every element of {collection.label()}", method)
                 self._reply(token, capture_failure(error, "the reduction"))
             else:
                 self._reply(token, None if value is _ABSENT else _packed(reduction, value))
+        if goes_by_host:
+            self._pass_to_parent_host(reduction, nodes, waiting, leaving)
         if waiting:
             self._waiting[reduction] = waiting
         for rank, parts in leaving.items():
-            self._send(rank, reduction, parts)
+            packed = [ReductionNode(at, n, _packed(reduction, value)) for at, n, value in parts]
+            self._send(rank, reduction, packed)
+
+    def _goes_by_host(self, collection: ChareCollection) -> bool:
+        hosts = self._placement.hosts
+        return len(hosts) > 1 and hosts.are_contiguous and self._placement.is_in_blocks(collection)
+
+    def _meeting_places(
+        self, collection: ChareCollection, goes_by_host: bool
+    ) -> Callable[[int, int], int | None]:
+        placement, own = self._placement, self._rank
+        host = placement.hosts.of_rank[own]
+        block = self._elements_on(collection, host, host + 1) if goes_by_host else None
+
+        def meeting_place(first: int, end: int) -> int | None:
+            if block is None or (block.start <= first and end <= block.stop):
+                rank = placement.rank_of(collection, first)
+            else:
+                rank = placement.hosts.leaders[host]
+            return None if rank == own else rank
+
+        return meeting_place
+
+    def _pass_to_parent_host(
+        self,
+        reduction: Reduction,
+        arrived: list[ReductionNode],
+        waiting: Waiting,
+        leaving: defaultdict[int, list[ReductionNode]],
+    ) -> None:
+        """On a host's first rank, sends the waiting nodes on once they cover its whole subtree."""
+        collection, hosts = reduction[0], self._placement.hosts
+        host, size = hosts.of_rank[self._rank], self._placement.size(collection)
+        if host == 0 or hosts.leaders[host] != self._rank:
+            return
+        covered = self._covered.pop(reduction, 0) + sum(node.width(size) for node in arrived)
+        if covered < len(self._elements_on(collection, host, end_of_subtree(host, len(hosts)))):
+            self._covered[reduction] = covered
+            return
+        while waiting:
+            place, value = waiting.popitem()
+            leaving[hosts.leaders[parent_host(host)]].append(ReductionNode(*place, value))
+
+    def _elements_on(self, collection: ChareCollection, first_host: int, end_host: int) -> range:
+        placement = self._placement
+        leaders, size = placement.hosts.leaders, placement.size(collection)
+        end = leaders[end_host] if end_host < len(leaders) else placement.ranks
+        return range(placement.first_on(leaders[first_host], size), placement.first_on(end, size))
 
 
 def _consecutive_runs(results: dict[int, Any]) -> Iterator[tuple[int, list[Any]]]:
@@ -165,7 +224,7 @@ def _unpacked(reduction: Reduction, packed: object) -> object:
         )
 
 
-def _combine(target: CallTarget, reducer: str, left: Any, right: Any) -> Any:
+def combine_results(target: CallTarget, reducer: str, left: Any, right: Any) -> Any:
     """Applies a reducer. The failure with the lowest index wins, so errors are repeatable too."""
     if type(left) is Failure or right is _ABSENT:
         return left

@@ -10,22 +10,37 @@ from chares.runtime.failures import Failure, capture_failure, rebuild_exception
 from chares.runtime.futures import Future
 from chares.runtime.marshalling import unpack_result
 from chares.runtime.records import Record
+from chares.runtime.traffic import TrafficMeter
 
 
 class PendingReplies:
     """Matches each reply that arrives with its call's future, by the call's token."""
 
-    def __init__(self, rank: int, ranks: int, on_fatal: Callable[[Failure], None]) -> None:
+    def __init__(
+        self, rank: int, ranks: int, traffic: TrafficMeter, on_fatal: Callable[[Failure], None]
+    ) -> None:
         # Tokens step by the rank count, so each names the rank that waits for it.
         self.tokens = itertools.count(rank, ranks)
         self.expected: dict[int, Future] = {}
         self.unawaited: dict[int, Failure] = {}
+        # These functions take the packed results of a multicast's members, in place of futures.
+        self.collectors: dict[int, Callable[[object], None]] = {}
+        self._traffic, self._sampled = traffic, traffic.unanswered
         self._on_fatal = on_fatal
+
+    def collect(self, take: Callable[[object], None]) -> int:
+        token = next(self.tokens)
+        self.collectors[token] = take
+        return token
 
     def arrive(self, reply: Record) -> None:
         _, token, packed = reply
         future = self.expected.pop(token, None)
-        if future is None:  # Several ranks may each report that a broadcast failed.
+        if self._sampled:
+            self._traffic.note_reply(token, packed)
+        if future is None:  # It may be cancelled, or several ranks may each report a failure.
+            if take := self.collectors.pop(token, None):
+                take(packed)
             return
         if type(packed) in ATOMS and not future.done:
             future.finish(packed)

@@ -15,11 +15,12 @@ _ENDED_BIT = 1 << 61
 class RunScope:
     """Stands for one call of `chares.run`."""
 
-    __slots__ = ("proxy_classes", "scheduler")
+    __slots__ = ("elements", "proxy_classes", "scheduler")
 
     def __init__(self) -> None:
         self.scheduler: Scheduler | None = None  # It is set while a rank of this run is working.
         self.proxy_classes: dict[type, Any] = {}
+        self.elements: dict[tuple[Any, ...], Any] = {}  # This caches the proxies that indices gave.
 
     def __deepcopy__(self, _: object) -> Self:
         return self

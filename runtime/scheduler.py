@@ -3,22 +3,26 @@
 from collections import deque
 from collections.abc import Callable, Coroutine
 from functools import partial
-from types import CoroutineType
 from typing import TYPE_CHECKING, Any
 
 from chares.runtime.aggregator import BATCH_SECONDS, MessageAggregator
 from chares.runtime.cancellation import Cancellation
-from chares.runtime.chare_base import ALLREDUCE_MESSAGE, CANCEL, ChareBase, allocate_chare, class_of
+from chares.runtime.chare_base import ChareBase
 from chares.runtime.chare_table import ChareTable
 from chares.runtime.codec import ATOMS
 from chares.runtime.collective_steps import StepNumbering
+from chares.runtime.creation import Creation
 from chares.runtime.deferred_calls import DeferredCalls
 from chares.runtime.errors import destroyed_error
-from chares.runtime.failures import Failure, capture_failure
+from chares.runtime.failures import Failure
 from chares.runtime.futures import CallTarget, CoroutineTask, Future, gather_into
-from chares.runtime.marshalling import Arguments, PendingArguments, pack_arguments, pack_result
+from chares.runtime.keys import Index
+from chares.runtime.marshalling import Arguments, PendingArguments, pack_arguments
 from chares.runtime.method_runner import MethodRunner
-from chares.runtime.placement import GROUP, SINGLE, ChareCollection, Placement
+from chares.runtime.multicast import Multicast
+from chares.runtime.placement import HOST_GROUP, SPARSE, ChareCollection, Placement
+from chares.runtime.plain_values import plain_copies
+from chares.runtime.priorities import PriorityQueue
 from chares.runtime.protocols.reduction import ReductionNode
 from chares.runtime.records import (
     BROADCAST,
@@ -26,17 +30,26 @@ from chares.runtime.records import (
     CALLBACK,
     CREATE,
     PARTIAL_RESULTS,
+    PRIORITIZED,
+    PROBE,
     REPLY,
     RESUME,
+    SECTION_CALL,
+    SPARSE_BROADCAST,
     TEST_CONDITIONS,
     Record,
     narrowed,
 )
 from chares.runtime.reductions import IMMUTABLE, WAIT, Reduction, Reductions
 from chares.runtime.replies import PendingReplies
+from chares.runtime.results import ResultSender
+from chares.runtime.seed_balancing import SeedBalancer
+from chares.runtime.sync_points import SyncPoints
 from chares.runtime.threads import ThreadWaits
 from chares.runtime.timers import Timers
+from chares.runtime.traffic import TrafficMeter
 from chares.runtime.transport import Transport
+from chares.runtime.undelivered import UndeliveredCalls
 
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
@@ -64,11 +77,21 @@ class Scheduler:
         self.trace = trace
         self.rank, self.ranks, self.clock = transport.rank, transport.ranks, transport.clock
         self.queue: deque[Record] = deque()
-        self.placement = Placement(self.ranks)
-        self.chare_table = ChareTable(self.placement, self.queue)
-        self.aggregator = MessageAggregator(transport, self.queue, on_signal, on_fatal, trace)
-        self.runner = MethodRunner(self.aggregator, self.queue, trace)
-        self.replies = PendingReplies(self.rank, self.ranks, on_fatal)
+        self.priorities = PriorityQueue(self.queue)
+        self.placement = Placement(transport.hosts)
+        self.chare_table = ChareTable(self.placement, self.priorities.put_back)
+        self.aggregator = MessageAggregator(
+            transport, self.queue, self.priorities, on_signal, on_fatal, trace
+        )
+        self.sync_points = SyncPoints(self)
+        self.runner = MethodRunner(self.aggregator, self.queue, self.sync_points, trace)
+        self.traffic = TrafficMeter(self.rank)
+        self.replies = PendingReplies(self.rank, self.ranks, self.traffic, on_fatal)
+        self.results = ResultSender(self)
+        self.creation = Creation(self)
+        self.seeds = SeedBalancer(self)
+        self.multicast = Multicast(self)
+        self.undelivered = UndeliveredCalls(self)
         self.reductions = Reductions(
             self.rank, self.placement, self._send_partial_results, self.reply
         )
@@ -81,17 +104,17 @@ class Scheduler:
         # In a pause, the records that would run the user's methods wait here. Otherwise it is None.
         self.held: list[Record] | None = None
         self.halted = False
-        # Collection ids step by the rank count, so each names the rank that made it.
-        self.next_id = self.ranks + self.rank
-        # This rank has created chares of these classes, wherever they live.
-        self.classes_created: set[str] = set()
         self.on_fatal = on_fatal
-        self._poll_at = 0.0
+        self.polled_at = 0.0
+        self._calls_until_sample = 1 if self.ranks > 1 else 1 << 62  # One rank is never balanced.
         self._handlers: dict[int, Callable[[Record], None]] = {
             BROADCAST: self._on_broadcast,
-            CREATE: self._on_create,
+            SPARSE_BROADCAST: self.multicast.on_sparse_broadcast,
+            SECTION_CALL: self.multicast.on_section_call,
+            CREATE: self.creation.on_create,
             REPLY: self.replies.arrive,
             PARTIAL_RESULTS: self._on_partial_results,
+            PROBE: self.seeds.on_probe,
             RESUME: self._on_resume,
             TEST_CONDITIONS: self.runner.conditions.test,
             CALLBACK: lambda record: record[1](),
@@ -99,59 +122,75 @@ class Scheduler:
 
     # A running method can ask for these.
 
-    def new_id(self) -> int:
-        self.next_id += self.ranks
-        return self.next_id - self.ranks
-
-    def create(
-        self, collection: ChareCollection, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        record = CREATE, collection, pack_arguments((collection, None, "__init__"), args, kwargs)
-        self.classes_created.add(collection.class_name)
-        if collection.kind == SINGLE:
-            self.aggregator.send(self.placement.rank_of(collection, 0), record)
-        else:
-            self.aggregator.broadcast(record)
-
     def send(
         self,
         target: CallTarget,
-        args: tuple[Any, ...],
+        args: Any,
         kwargs: dict[str, Any] | None,
         token: int | None = None,
         reducer: str | None = None,
+        priority: float = 0,
     ) -> None:
-        """Sends a call. If `kwargs` is None, the `args` are the runtime's and are not encoded."""
+        """Sends a call. If `kwargs` is None, the `args` are packed already, or need not be."""
+        collection, index, method = target
+        if index is None or priority or self._deferred_calls:
+            return self._send_in_turn(target, args, kwargs, token, reducer, priority)
+        rank = self.placement.rank_of(collection, index)
         arguments: Arguments = args
-        if len(args) == 1 and not kwargs and type(args[0]) in ATOMS:
+        if not (args or kwargs) or (kwargs is None and type(args) is not PendingArguments):
+            pass
+        elif kwargs is None:
+            return self._send_in_turn(target, args, None, token, reducer, priority)
+        elif len(args) == 1 and not kwargs and type(args[0]) in ATOMS:
             arguments = args[0]
-        elif kwargs or (args and kwargs is not None):
+        elif kwargs or (arguments := plain_copies(args, rank != self.rank)) is None:
             arguments = pack_arguments(target, args, kwargs, True)
             if type(arguments) is PendingArguments:
-                return self.deferred.add(target, arguments, token, reducer)
-        if self._deferred_calls and self.deferred.earlier_than(target):
-            return self.deferred.add(target, arguments, token, reducer)
-        collection, index, method = target
-        number = collection.id
-        if index is None:
-            if number in self.chare_table.being_destroyed:
-                raise destroyed_error(collection.label(), method)
-            self.aggregator.broadcast((BROADCAST, number, None, method, arguments, token, reducer))
-            return
-        rank = self.placement.rank_of(collection, index)
+                return self._send_in_turn(target, arguments, None, token, reducer, priority)
+        if self._calls_until_sample > 1:
+            self._calls_until_sample -= 1
+        else:
+            self.count_call(collection, index, arguments, token)
         if rank == self.rank:
-            self.queue.append((CALL, number, index, method, arguments, token))
+            self.queue.append((CALL, collection.id, index, method, arguments, token))
         elif rank < self.ranks:
             aggregator = self.aggregator
-            aggregator.send(rank, (CALL, number, index, method, arguments, token))
+            aggregator.send(rank, (CALL, collection.id, index, method, arguments, token))
             if method not in aggregator.methods_called:
                 aggregator.flush_for(method)
         else:
             raise self.gone_error(target)
 
+    def note_call(self, target: CallTarget) -> None:
+        """Does nothing, unless the job is traced."""
+
+    def count_call(
+        self, collection: ChareCollection, index: Index, arguments: Arguments, token: int | None
+    ) -> None:
+        self._calls_until_sample -= 1
+        if self._calls_until_sample < 1:
+            sender = self.runner.chare
+            self._calls_until_sample = self.traffic.sample(
+                sender, collection, index, arguments, token
+            )
+
+    def post(self, rank: int | None, record: Record, priority: float) -> None:
+        """Sends a record to one rank or, if that is None, to all."""
+        if priority:
+            self.aggregator.expect_priorities()
+            record = PRIORITIZED, priority, record
+        if rank is None:
+            self.aggregator.broadcast(record)
+        elif rank == self.rank:
+            self.priorities.extend([record])
+        else:
+            self.aggregator.send(rank, record)
+
     def gone_error(self, target: CallTarget) -> IndexError:
         label = target[0].label(target[1])
-        return IndexError(f"{label} is gone: the job now has {self.ranks} ranks")
+        size = self.placement.size(target[0])
+        unit = "hosts" if target[0].kind == HOST_GROUP else "ranks"
+        return IndexError(f"{label} is gone: the job now has {size} {unit}")
 
     def call(
         self,
@@ -159,9 +198,10 @@ class Scheduler:
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
         reducer: str = WAIT,
+        priority: float = 0,
     ) -> Future:
         token = next(self.replies.tokens)
-        self.send(target, args, kwargs, token, reducer)
+        self.send(target, args, kwargs, token, reducer, priority)
         future = self.replies.expected[token] = Future(target)
         future.work = token
         return future
@@ -192,22 +232,62 @@ class Scheduler:
         return future
 
     def reply(self, token: int, packed: object) -> None:
-        self.aggregator.send(token % self.ranks, (REPLY, token, packed))
+        if token in self.replies.collectors:  # In the queue, a multicast's results would pile up.
+            self.replies.collectors.pop(token)(packed)
+        else:
+            self.aggregator.send(token % self.ranks, (REPLY, token, packed))
+
+    def _send_in_turn(
+        self,
+        target: CallTarget,
+        args: Any,
+        kwargs: dict[str, Any] | None,
+        token: int | None,
+        reducer: str | None,
+        priority: float,
+    ) -> None:
+        """Sends any kind of call, once its arguments are ready and the earlier calls have left."""
+        collection, index, method = target
+
+        def leave(method: str, arguments: Arguments) -> None:
+            record: Record = CALL, collection.id, index, method, arguments, token
+            if index is None and collection.kind == SPARSE:
+                self.multicast.send_to_sparse(target, arguments, token, reducer, priority)
+            elif index is None:
+                self.post(None, (BROADCAST, *record[1:], reducer), priority)
+            elif (rank := self.placement.rank_of(collection, index)) < self.ranks:
+                self.post(rank, record, priority)
+                if rank != self.rank and method not in self.aggregator.methods_called:
+                    self.aggregator.flush_for(method)
+            else:
+                raise self.gone_error(target)
+
+        if index is None and collection.id in self.chare_table.being_destroyed:
+            raise destroyed_error(collection.label(), method)
+        arguments = args if kwargs is None else pack_arguments(target, args, kwargs, True)
+        if type(arguments) is PendingArguments or self.deferred.earlier_than(target):
+            self.deferred.add([target], arguments, token, leave)
+            return
+        if index is not None:
+            self.count_call(collection, index, arguments, token)
+        leave(method, arguments)
 
     # These make up the loop.
 
     def work(self) -> bool:
         """Runs what is ready, for a short while. Returns True if the rank is then idle."""
-        queue = self.queue
+        queue, prioritized = self.queue, self.priorities.heap
         runner = self.runner
         timers = self.timers.heap
         members = self.chare_table.members
         self.aggregator.collect()
-        now = runner.now = self.clock()
-        until = self._poll_at = now + BATCH_SECONDS
+        now = runner.now = self.polled_at = self.clock()
+        until = now + BATCH_SECONDS
         if timers and timers[0][0] <= now:
             self.timers.fire(now)
-        while queue and not self.halted:
+        while (queue or prioritized) and not self.halted:
+            if prioritized:
+                self.priorities.promote()
             record = queue.popleft()
             if record[0] == CALL:  # Most records are calls, so those are handled inline.
                 _, collection_id, index, method, arguments, token = record
@@ -216,13 +296,16 @@ class Scheduler:
                 except KeyError:
                     chare = None
                 if chare is None or (self.held is not None and collection_id >= 0):
-                    self._defer_or_refuse(record)
-                    continue
-                result = runner.run(chare, method, arguments, False)
-                if token is not None:
-                    self._answer(token, chare, method, result)
-                elif result is not None:
-                    self._deliver(chare, method, result, self._discard_result)
+                    self.undelivered.add(record)
+                else:
+                    result = runner.run(chare, method, arguments, False)
+                    if token is None:
+                        if result is not None:
+                            self.results.discard(record, chare, result)
+                    elif type(result) in ATOMS:
+                        self.aggregator.send(token % self.ranks, (REPLY, token, result))
+                    else:
+                        self.results.answer(record, chare, result)
             else:
                 chare = None  # The last chare may be destroyed or about to leave, so it is let go.
                 self._handlers[record[0]](record)
@@ -231,61 +314,37 @@ class Scheduler:
                 break
         if self.aggregator.batches:
             self.aggregator.flush()
-        return not (queue or self.halted or (timers and timers[0][0] <= runner.now))
+        is_due = timers and timers[0][0] <= runner.now
+        return not (queue or prioritized or self.halted or is_due)
+
+    def clear_traffic(self) -> None:
+        self.traffic.clear()
+        self._calls_until_sample = 1
 
     def hold(self) -> None:
         if self.held is None:
             self.held = []
 
     def release(self) -> None:
-        self.queue.extendleft(reversed(self.held or ()))
+        self.priorities.put_back(self.held or ())
         self.held = None
 
-    def construct(self, collection: ChareCollection, arguments: Arguments) -> None:
-        members = self.chare_table.register(collection)
-        if collection.kind == GROUP:
-            self.chare_table.group_arguments[collection.id] = arguments
-        cls = class_of(collection)
-        runner = self.runner
-        for index in self.placement.indices_on(collection, self.rank):
-            chare = members[index] = allocate_chare(cls, collection, index)
-            result = runner.run(chare, "__init__", arguments, collection.kind != SINGLE)
-            chare._chares_load = 0.0  # The constructor's time is no guide to its later load.
-            if result is not None:
-                self._discard_result(result)
-            if collection.kind == GROUP:
-                self.chare_table.group_attributes[collection.id] = {
-                    x: id(y) for x, y in vars(chare).items()
-                }
-            if runner.now >= self._poll_at:
-                self._poll()
-            if self.halted:
-                return
-
-    def _poll(self) -> None:
+    def poll_if_due(self) -> bool:
         """Sends and receives between the elements of a long broadcast, to stay responsive."""
-        self.aggregator.flush()
-        self.aggregator.collect()
-        self.runner.now = self.clock()
-        self._poll_at = self.runner.now + BATCH_SECONDS
-
-    def _on_create(self, record: Record) -> None:
-        collection = ChareCollection(*record[1])
-        # An array is made even in a pause, which needs it to exist on all ranks or on none.
-        if self.held is not None and collection.kind == SINGLE:
-            self.chare_table.expect(collection.id)
-            self.held.append(record)
-        else:
-            self.construct(collection, record[2])
+        if is_due := self.runner.now >= self.polled_at + BATCH_SECONDS:
+            self.aggregator.flush()
+            self.aggregator.collect()
+            self.runner.now = self.polled_at = self.clock()
+        return is_due
 
     def _on_broadcast(self, record: Record) -> None:
         _, collection_id, indices, method, arguments, token, reducer = record
         members = self.chare_table.members.get(collection_id)
         if members is None or (self.held is not None and collection_id >= 0):
-            self._defer_or_refuse(record)
+            self.undelivered.add(record)
             return
         reduction = self.chare_table.collections[collection_id], method, reducer, token
-        runner = self.runner
+        runner, poll_at = self.runner, self.polled_at + BATCH_SECONDS
         waiting = iter(indices or members)
         plain = {}  # Immutable results can wait here, to be combined all at once.
         for index in waiting:
@@ -297,12 +356,11 @@ class Scheduler:
             if type(result) in IMMUTABLE:
                 plain[index] = result
             elif token is None:
-                self._deliver(chare, method, result, self._discard_result)
+                self.results.discard(record, chare, result)
             else:
-                contribute = partial(self._contribute, reduction, chare)
-                self._deliver(chare, method, result, contribute, token)
-            if runner.now >= self._poll_at:
-                self._poll()
+                self.results.contribute(record, chare, result, reduction)
+            if runner.now >= poll_at and self.poll_if_due():
+                poll_at = self.polled_at + BATCH_SECONDS
                 if self.held is not None and collection_id >= 0 and (rest := tuple(waiting)):
                     self.queue.appendleft(narrowed(record, rest))
             if self.halted:
@@ -320,69 +378,6 @@ class Scheduler:
             self.held.append(record)
         elif record[1] in self.runner.tasks:  # Otherwise the task was cancelled.
             self.runner.advance(record[1])
-
-    def _defer_or_refuse(self, record: Record) -> None:
-        """Handles a call that came too early, or in a pause, or after its chare was destroyed."""
-        _, collection_id, index, method, _, token, *_ = record
-        if self.chare_table.is_creation_pending(collection_id):
-            self.chare_table.early[collection_id].append(record)
-        elif self.held is not None:
-            self.held.append(record)
-        elif method in (ALLREDUCE_MESSAGE, CANCEL):
-            pass
-        elif record[0] == CALL or not self.chare_table.had_none_of(collection_id):
-            label = self.chare_table.label(collection_id, index if record[0] == CALL else None)
-            failure = capture_failure(
-                destroyed_error(label, method), f"a call to {label} on rank {self.rank}"
-            )
-            if token is None:
-                self.on_fatal(failure)
-            else:
-                self.reply(token, failure)
-
-    # These pass on a method's result or failure.
-
-    def _deliver(
-        self,
-        chare: ChareBase,
-        method: str,
-        result: object,
-        deliver: Callable[[Any], None],
-        token: int | None = None,
-    ) -> None:
-        if type(result) is CoroutineType:
-            task = CoroutineTask(result, chare, method, deliver, token is not None, False, token)
-            self.runner.add(task)
-            self.runner.advance(task)
-        else:
-            deliver(result)
-        self.runner.now = self.clock()
-
-    def _discard_result(self, result: object) -> None:
-        if type(result) is Failure:
-            self.on_fatal(result)
-
-    def _answer(self, token: int, chare: ChareBase, method: str, result: object) -> None:
-        if type(result) in ATOMS:
-            self.aggregator.send(token % self.ranks, (REPLY, token, result))
-        else:
-            answer = partial(self._answer_packed, token, chare, method)
-            self._deliver(chare, method, result, answer, token)
-
-    def _answer_packed(self, token: int, chare: ChareBase, method: str, result: object) -> None:
-        self.reply(token, self._packed(chare, method, result))
-
-    def _contribute(self, reduction: Reduction, chare: ChareBase, result: object) -> None:
-        packed = self._packed(chare, reduction[1], result)
-        self.reductions.contribute(reduction, chare._chares_index, packed)
-
-    def _packed(self, chare: ChareBase, method: str, result: object) -> object:
-        if type(result) is Failure:
-            return result
-        try:
-            return pack_result((chare._chares_collection, chare._chares_index, method), result)
-        except TypeError as error:
-            return self.runner.failure(error, chare, method)
 
     def _send_partial_results(
         self, destination: int, reduction: Reduction, nodes: list[ReductionNode]

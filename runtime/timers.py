@@ -22,6 +22,9 @@ class Timers:
         self._live[future] = is_sleep
         self.sleeping += is_sleep
 
+    def is_sleep(self, future: Future) -> bool:
+        return self._live.get(future, False)
+
     def fire(self, now: float) -> None:
         while self.heap and self.heap[0][0] <= now:
             if (future := heapq.heappop(self.heap)[2]) in self._live:

@@ -17,18 +17,34 @@ from chares.runtime.checkpoints.manifest import (
     entries_of,
     read_manifest,
 )
-from chares.runtime.checkpoints.part_files import read_collection
+from chares.runtime.checkpoints.part_files import read_chunk, read_collection, read_sparse_array
 from chares.runtime.checkpoints.state_decoding import decode_arguments, decode_state
 from chares.runtime.checkpoints.store import CheckpointStore, saved_at
 from chares.runtime.codec import Payload
 from chares.runtime.errors import InputError
 from chares.runtime.job.console import count, printable
-from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, ChareCollection
+from chares.runtime.placement import (
+    ARRAY,
+    GROUP,
+    GROUPS,
+    HOST_GROUP,
+    SHARED,
+    SINGLE,
+    SPARSE,
+    ChareCollection,
+)
 from chares.runtime.run_directory.directory import SIMULATED
 
 Figures = dict[str, Any]
 
-_KINDS = {SINGLE: "single", ARRAY: "array", GROUP: "group", SHARED: "shared array"}
+_KINDS = {
+    SINGLE: "single",
+    ARRAY: "array",
+    SPARSE: "sparse array",
+    GROUP: "group",
+    HOST_GROUP: "host group",
+    SHARED: "shared array",
+}
 
 
 def main(arguments: list[str]) -> None:
@@ -79,6 +95,8 @@ def _checkpoint_in(path: Path) -> Path:
 
 def _of_checkpoint(folder: Path) -> Figures:
     manifest = read_manifest(folder)
+    for chunk in (*manifest.group_states, *manifest.notes):
+        read_chunk(folder, chunk)
     # A program may have millions of single chares, so those are grouped by class.
     alike: dict[object, dict[ChareCollection, list[CheckpointChunk]]] = {}
     for collection, chunks in by_collection(manifest.chunks).items():
@@ -90,7 +108,7 @@ def _of_checkpoint(folder: Path) -> Figures:
         "time": saved_at(folder),
         "main": manifest.main,
         "ranks": len(list(folder.glob("part-*"))),
-        "bytes": sum(chunk.size for chunk in (*manifest.chunks, *manifest.group_states)),
+        "bytes": sum(chunk.size for chunk in manifest.all_chunks()),
         "depends_on": list(manifest.identity),
         "chares": [_of_collections(folder, collections) for collections in alike.values()],
     }
@@ -103,10 +121,10 @@ def _of_collections(
     living = 0
     samples: list[tuple[str, dict[str, str]]] = []
 
-    def take(index: int, payload: Payload) -> None:
+    def take(index: object, payload: Payload) -> None:
         nonlocal living
         living += 1
-        if collection.kind == GROUP:
+        if collection.kind in GROUPS:
             arguments, keywords = decode_arguments(payload, outline)
             state = dict(enumerate(arguments)) | keywords
         else:
@@ -115,16 +133,19 @@ def _of_collections(
             parts = state.items() if isinstance(state, dict) else [("state", state)]
             words = {x if type(x) is str else brief(x): brief(y) for x, y in parts}
             samples.append(
-                ("its arguments" if collection.kind == GROUP else collection.label(index), words)
+                ("its arguments" if collection.kind in GROUPS else collection.label(index), words)
             )
 
     for chunks in collections.values():
-        read_collection(folder, chunks, range(entries_of(collection)), take)
+        if collection.kind == SPARSE:
+            read_sparse_array(folder, chunks, lambda key: True, take)
+        else:
+            read_collection(folder, chunks, range(entries_of(collection)), take)
     sample, state = samples[0] if samples else (None, {})
     return {
         "class": collection.class_name,
         "kind": _KINDS[collection.kind],
-        "count": living if collection.kind in (SINGLE, ARRAY) else None,
+        "count": living if collection.kind in (SINGLE, ARRAY, SPARSE) else None,
         "shape": list(collection.shape),
         "bytes": sum(chunk.size for chunks in collections.values() for chunk in chunks),
         "sample": sample,

@@ -87,8 +87,8 @@ class CheckpointManager:
         try:
             draft = self._checkpoints.begin()
             contents = await self._saver.save_all(draft)
-            program = self._main, self._job, self._finished.total(), self._identity
-            manifest = Manifest(*program, *contents)
+            earlier_jobs = self._finished.total()
+            manifest = Manifest(self._main, self._job, earlier_jobs, self._identity, *contents)
             return self._checkpoints.commit(draft, manifest), manifest.digest()
         except OSError as error:
             self._checkpoints.drop_drafts()

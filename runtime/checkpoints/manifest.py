@@ -22,11 +22,13 @@ from chares.runtime.errors import InputError
 from chares.runtime.job.console import printable
 from chares.runtime.placement import (
     ARRAY,
-    GROUP,
+    GROUPS,
+    HOST_GROUP,
     MAIN_ID,
     MOST_ELEMENTS,
     SHARED,
     SINGLE,
+    SPARSE,
     ChareCollection,
 )
 
@@ -39,6 +41,7 @@ _LEAST_ENTRY_BYTES = 5  # A chare takes at least this many bytes in the head of 
 _MOST_CHARACTERS = 200
 # The file has a key for each field of the manifest and of a chunk. These keys are not the names.
 _STORED_KEYS = {"collection": "family"}
+_LISTS_OF_CHUNKS = "chunks", "group_states", "notes"
 
 
 class CheckpointChunk(NamedTuple):
@@ -72,11 +75,15 @@ class Manifest(NamedTuple):
     next_id: int
     chunks: list[CheckpointChunk]
     ranks: int  # This many ranks wrote the checkpoint. It is 0 if the file does not say.
-    group_states: list[CheckpointChunk]  # Each holds one element, whose index is its rank.
+    group_states: list[CheckpointChunk]  # Each holds one element of a group.
+    notes: list[CheckpointChunk]  # There may be one, which lists the pins and the saved loops.
+
+    def all_chunks(self) -> list[CheckpointChunk]:
+        return [*self.chunks, *self.group_states, *self.notes]
 
     def digest(self) -> str:
         """Returns a digest that is equal for two checkpoints of the same state."""
-        checksums = sorted(chunk.checksum for chunk in (*self.chunks, *self.group_states))
+        checksums = sorted(chunk.checksum for chunk in self.all_chunks())
         return xxhash.xxh3_64_hexdigest("".join(checksums).encode())
 
 
@@ -146,7 +153,7 @@ def reading(path: Path) -> Iterator[io.BufferedReader]:
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
     body = manifest._asdict()
-    for key in ("chunks", "group_states"):
+    for key in _LISTS_OF_CHUNKS:
         body[key] = [
             {_STORED_KEYS.get(name, name): value for name, value in chunk._asdict().items()}
             for chunk in body[key]
@@ -184,16 +191,16 @@ def read_manifest(folder: Path) -> Manifest:
         expect(checksum == f"{digest}\n".encode(), "its checksum does not match")
         values = json.loads(body)
         if version == 1 and type(values) is dict:
-            values |= {"ranks": 0, "group_states": []}
+            values |= {"ranks": 0, "group_states": [], "notes": []}
         values = _fields(Manifest, values)
-        for key in ("chunks", "group_states"):
+        for key in _LISTS_OF_CHUNKS:
             expect(type(values[key]) is list, "its chunks are no list")
             values[key] = list(map(_chunk, values[key]))
         manifest = Manifest(**values)
         _check_identity(manifest.identity)
         _check_collections(manifest)
         _check_group_states(manifest)
-        ends = _ends_of_parts([*manifest.chunks, *manifest.group_states])
+        ends = _ends_of_parts(manifest.all_chunks())
     for part, end in ends.items():
         with reading(folder / part) as file:
             expect(file.seek(0, os.SEEK_END) >= end, "it is cut short")
@@ -216,7 +223,8 @@ def checked_collection(values: Any) -> ChareCollection:
     types = [int, int, int, str, list]
     expect(type(values) is list and list(map(type, values)) == types, "a collection is malformed")
     number, kind, size, _, shape = collection = ChareCollection.of(values)
-    sizes = {SINGLE: (1, 1), ARRAY: (1, MOST_ELEMENTS), GROUP: (0, 0), SHARED: (1, 1 << 62)}
+    sizes = {SINGLE: (1, 1), ARRAY: (1, MOST_ELEMENTS), SHARED: (1, 1 << 62)}
+    sizes |= dict.fromkeys([*GROUPS, SPARSE], (0, 0))
     expect(is_count(number) and kind in sizes, "a collection has no such id or kind")
     expect(sizes[kind][0] <= size <= sizes[kind][1], "a collection cannot have its size")
     if shape:
@@ -273,21 +281,24 @@ def _check_collections(manifest: Manifest) -> None:
         expect(is_inside, "a chunk is outside its collection")
         heads = sum(chunk.head_size for chunk in chunks)
         expect(entries_of(collection) * _LEAST_ENTRY_BYTES <= heads, "an array outgrows its chunks")
-        expect(collection.kind == ARRAY or len(chunks) == 1, "a collection is saved twice")
+        expect(
+            collection.kind in (ARRAY, SPARSE) or len(chunks) == 1, "a collection is saved twice"
+        )
         if collection.kind == SHARED:
             expect(chunks[0].size - heads == collection.size, "a shared array has two sizes")
 
 
 def _check_group_states(manifest: Manifest) -> None:
-    chunks = *manifest.chunks, *manifest.group_states
-    is_known = not manifest.ranks or all(each.rank < manifest.ranks for each in chunks)
+    is_known = not manifest.ranks or all(x.rank < manifest.ranks for x in manifest.all_chunks())
     expect(is_known, "a chunk is in the part of no rank")
-    groups = {chunk.collection for chunk in manifest.chunks if chunk.collection.kind == GROUP}
+    groups = {chunk.collection for chunk in manifest.chunks if chunk.collection.kind in GROUPS}
     for collection, own in by_collection(manifest.group_states).items():
-        is_whole = len(own) == manifest.ranks and all(
-            each.first == each.last == rank for rank, each in enumerate(own)
+        is_whole = (len(own) == manifest.ranks or collection.kind == HOST_GROUP) and all(
+            each.first == each.last == index for index, each in enumerate(own)
         )
         expect(collection in groups and is_whole, "a group does not have one state for each rank")
+    is_sound = all((x.collection.kind, x.first, x.last) == (SINGLE, 0, 0) for x in manifest.notes)
+    expect(is_sound, "its notes are malformed")
 
 
 def _ends_of_parts(chunks: list[CheckpointChunk]) -> dict[str, int]:

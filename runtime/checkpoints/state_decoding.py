@@ -12,7 +12,8 @@ from chares.runtime.checkpoints.manifest import checked_collection, expect, is_c
 from chares.runtime.codec import wire
 from chares.runtime.codec.sharing import SharedObjects
 from chares.runtime.codec.wire import ATOMS, Payload, Tag, are_names
-from chares.runtime.placement import ARRAY, GROUP, SINGLE
+from chares.runtime.keys import checked_key
+from chares.runtime.placement import ARRAY, GROUPS, SINGLE, SPARSE, ChareCollection
 
 Build = Callable[[Payload, Tag, Any], object]
 
@@ -28,7 +29,7 @@ _LAYOUTS: dict[Tag, tuple[set[type] | None, ...]] = {
     Tag.ARRAY: ({str, list}, {list}, {bool}, {bytes, int, list}),
     Tag.RECORD: ({str}, {dict}),
     Tag.NAMED_TUPLE: ({str}, {list}),
-    Tag.PROXY: ({int}, {int}, {int}, {str}, {list}, {int, type(None)}),
+    Tag.PROXY: ({int}, {int}, {int}, {str}, {list}, {int, str, tuple, type(None)}),
     Tag.COMPLEX: ({float}, {float}),
     Tag.INSTANCE: ({str}, {list}, {list, type(None)}, None),
     Tag.REGISTERED: ({str}, None),
@@ -108,19 +109,19 @@ def _check(tag: Tag, parts: Any) -> None:
     if tag == Tag.RECORD:
         expect(are_names(parts[1]), "a dataclass has a field with no name")
     elif tag == Tag.PROXY:
-        collection = checked_collection(parts[:5])
-        index = parts[5]
-        is_whole = index is None and collection.kind in (ARRAY, GROUP)
-        is_element = (
-            is_count(index) and collection.kind in (SINGLE, ARRAY) and index < collection.size
-        )
-        expect(
-            is_whole or is_element or (is_count(index) and collection.kind == GROUP),
-            "a proxy has no such index",
-        )
+        expect(_has_index(checked_collection(parts[:5]), parts[5]), "a proxy has no such index")
     elif tag == Tag.SHARED_ARRAY:
         _check_shape(parts[1])
         _itemsize(parts[2])
+
+
+def _has_index(collection: ChareCollection, index: Any) -> bool:
+    if index is None:
+        return collection.kind in (ARRAY, SPARSE, *GROUPS)
+    if collection.kind == SPARSE:
+        return repr(checked_key(index)) == repr(index)
+    is_fixed = collection.kind in (SINGLE, ARRAY)
+    return is_count(index) and (index < collection.size if is_fixed else collection.kind in GROUPS)
 
 
 def _check_array(

@@ -29,8 +29,8 @@ _HARMLESS_BY_MODULE = {
     "numpy": "max mean median min prod std sum var",
     "torch.nn.functional": "relu",  # A transformer's layers hold one of these two.
     "torch._C._nn": "gelu",
-    "chares.proxy": "ProxyMethod.reduce ProxyMethod.send _CollectiveMethod.send",
-    "chares.patterns.slices": "SliceMethod.reduce SliceMethod.send",
+    "chares.proxy_methods": "ProxyMethod.reduce ProxyMethod.send GeneralMethod.send",
+    "chares.sections": "SectionMethod.reduce SectionMethod.send",
 }
 _HARMLESS = {(x, name) for x, names in _HARMLESS_BY_MODULE.items() for name in names.split()}
 

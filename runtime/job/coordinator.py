@@ -1,6 +1,7 @@
 """Leads a job from rank 0: starts or restores it, runs `main`, saves checkpoints, and ends it."""
 
 import time
+from collections.abc import Awaitable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,6 +76,7 @@ class Coordinator:
         self._saver = saver
         self._saved_at = self._started_at = self.scheduler.clock()
         self._is_disk_full = False
+        self._request: str | None = None  # It says why the next save must also stop the job.
         self._checked: set[str] = set()  # These classes' states have been tried or saved.
         self._checkpoint_calls, self._try_at = 0, 0.0
 
@@ -89,7 +91,7 @@ class Coordinator:
             await self._check_ranks(self.control_thread)
         has_resumed = program.resumable and await self._start()
         if not has_resumed:
-            self.scheduler.create(self._main, program.arguments, {})
+            self.scheduler.creation.create(self._main, program.arguments, {})
         result = await self.scheduler.call((self._main, 0, "main"))
         await self._quiescence.wait_for_end()
         await self._diagnostics.call_all("raise_unawaited")
@@ -115,8 +117,13 @@ class Coordinator:
         self.directory.release()
 
     async def checkpoint(self, every_seconds: float, timeout: float) -> None:
+        if await self.is_save_due(every_seconds):
+            await self.save(self._quiescence.wait_for_quiet(timeout, is_checkpoint=True))
+
+    async def is_save_due(self, every_seconds: float) -> bool:
+        """Notes that the job could save now, and returns whether it should."""
         if not self.program.resumable:
-            return
+            return False
         self.directory.claim()
         self.has_called_checkpoint = True
         control_thread = self.control_thread
@@ -125,21 +132,21 @@ class Coordinator:
         if supervisor_client.config and supervisor_client.config.saves_early:
             # The first save comes at once, and the interval then doubles up to the usual one.
             every_seconds = min(every_seconds, self._saved_at - self._started_at)
-        request = control_thread.on_checkpoint_call() if control_thread else None
+        self._request = control_thread.on_checkpoint_call() if control_thread else None
         is_due = self.scheduler.clock() - self._saved_at >= every_seconds
         is_wanted = control_thread is not None and control_thread.wants_a_save()
         # A state that seems unsavable is saved for real, which gives the error if it is so.
-        if is_due or request or is_wanted or not await self._is_savable():
-            await self._save(request, timeout)
+        return is_due or bool(self._request) or is_wanted or not await self._is_savable()
 
-    async def _save(self, request: str | None, timeout: float) -> None:
+    async def save(self, quiet: Awaitable[None] | None = None) -> None:
         """Saves a checkpoint once the job is quiet, and then stops the job if that is requested."""
-        control_thread = self.control_thread
-        self._checked = set(self.scheduler.classes_created)
+        control_thread, request = self.control_thread, self._request
+        self._checked = set(self.scheduler.creation.classes)
         began = time.time()
         asked_at = self.scheduler.clock()
         digest = None
-        await self._quiescence.wait_for_quiet(timeout, is_checkpoint=True)
+        if quiet is not None:
+            await quiet
         try:
             folder, digest = await self._checkpoints.save()
         except CheckpointDiskFullError as error:
@@ -166,7 +173,7 @@ class Coordinator:
         New classes are tried at once, and all classes now and then until the first save. A state
         may be unsavable only while calls are under way, so a real save has the last word.
         """
-        created = self.scheduler.classes_created
+        created = self.scheduler.creation.classes
         began = self.scheduler.clock()
         self._checkpoint_calls += 1
         is_power_of_two = self._checkpoint_calls.bit_count() == 1

@@ -16,6 +16,7 @@ from chares.runtime.job.coordinator import ActorProgram, Coordinator
 from chares.runtime.job.settings import JobSettings
 from chares.runtime.marshalling import pack_result, unpack_result
 from chares.runtime.records import Record
+from chares.runtime.seed_balancing import PROBE_ANSWERED
 from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
 from chares.runtime.services.checkpoint_saving import CheckpointSaver
 from chares.runtime.services.destruction import DestructionService
@@ -26,6 +27,7 @@ from chares.runtime.services.migration import MigrationService
 from chares.runtime.services.quiescence import SIGNALS, QuiescenceService
 from chares.runtime.services.roll_call import RollCallService
 from chares.runtime.services.shared_memory import SharedMemoryService
+from chares.runtime.services.syncing import SyncService
 from chares.runtime.trace.events import IDLE
 from chares.runtime.transport import Transport
 from chares.runtime.work_stealing import NOTHING_TO_STEAL, Tasks
@@ -152,6 +154,7 @@ class Rank:
                 roll_call,
                 self.event_log,
             )
+        SyncService(self.quiescence, self.diagnostics, self.load_balancing, self.coordinator)
 
     def _step(self) -> None:
         trace = self.scheduler.trace
@@ -219,6 +222,8 @@ class Rank:
             self.scheduler.cancellation.withdraw(signal[1])
         elif signal[0] == NOTHING_TO_STEAL:
             self.tasks.on_refusal()
+        elif signal[0] == PROBE_ANSWERED:
+            self.scheduler.seeds.on_answer(signal[1])
         elif signal[0] == EXIT:
             self._exit(signal[1])
         else:

@@ -25,6 +25,7 @@ from chares.runtime.method_runner import MethodRunner
 from chares.runtime.run_directory.control_files import DUMP_REQUESTS
 from chares.runtime.run_directory.nfs import refresh_names
 from chares.runtime.services.diagnostics import DiagnosticsService
+from chares.runtime.trace.events import index_to_trace
 
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
@@ -115,7 +116,7 @@ def _update_trace(trace: "TraceRecorder", run: _RunningMethod | None) -> None:
         trace.flush()
     else:
         name = trace.name(run.chare._chares_collection, run.method)
-        trace.running(run.started, name, run.resumes, run.chare._chares_index)
+        trace.running(run.started, name, run.resumes, index_to_trace(run.chare._chares_index))
 
 
 def _running_method(innermost: FrameType) -> _RunningMethod | None:

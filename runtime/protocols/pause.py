@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from chares.runtime.keys import Index
 from chares.runtime.records import BROADCAST, CALL, Record, narrowed
 
 
 def split_held_calls(
     held: list[Record],
-    leaving: Mapping[int, Mapping[int, int]],
-    members: Mapping[int, Iterable[int]],
+    leaving: Mapping[int, Mapping[Index, int]],
+    members: Mapping[int, Iterable[Index]],
 ) -> tuple[list[Record], dict[int, list[Record]]]:
     """Returns the records that stay and those to send to each rank, all in their order.
 

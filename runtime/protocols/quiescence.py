@@ -34,6 +34,7 @@ class WaveCounts(NamedTuple):
     received: int = 0
     sleeping: int = 0  # This counts the timers of `chares.sleep`.
     suspended: int = 0  # This counts the user's unfinished coroutines.
+    before_insertion: int = 0  # This counts the calls that wait for an element of a sparse array.
 
     def plus(self, other: "WaveCounts") -> "WaveCounts":
         return WaveCounts(*(own + theirs for own, theirs in zip(self, other, strict=True)))
@@ -54,6 +55,7 @@ class Remedy(enum.IntEnum):
     exception rather than a deadlock.
     """
 
+    REFUSE_BEFORE_INSERTION = -1  # It is tried only if there are such calls, and always helps.
     FAIL_ALLREDUCES = 0
     DESTROY_ALLREDUCE_MEMBERS = 1
     FAIL_REDUCTIONS = 2
@@ -83,6 +85,7 @@ class _QuietRequest(NamedTuple):
     waiter: object
     deadline: float
     is_checkpoint: bool
+    sync_from: float | None = None  # A sync point's request is served from this time on.
 
 
 class QuiescenceDetector(Generic[Waiter]):
@@ -115,6 +118,12 @@ class QuiescenceDetector(Generic[Waiter]):
         self, waiter: Waiter, deadline: float, *, is_checkpoint: bool = False
     ) -> Instructions:
         self._requests.append(_QuietRequest(waiter, deadline, is_checkpoint))
+        self.next_deadline = min(self.next_deadline, deadline)
+        return ()
+
+    def on_sync_requested(self, waiter: Waiter, deadline: float, earliest: float) -> Instructions:
+        """The coroutines at a sync point will go on, so no other request is served before it."""
+        self._requests.append(_QuietRequest(waiter, deadline, False, earliest))
         self.next_deadline = min(self.next_deadline, deadline)
         return ()
 
@@ -152,8 +161,7 @@ class QuiescenceDetector(Generic[Waiter]):
             return ()
         if self._remedy == max(Remedy):
             return [(Action.RAISE_DEADLOCK,)]
-        self._remedy = Remedy(self._remedy + 1)
-        return [(Action.TRY_REMEDY, self._remedy)]
+        return self._try(Remedy(self._remedy + 1))
 
     # These events drive the waves, on every rank.
 
@@ -209,10 +217,20 @@ class QuiescenceDetector(Generic[Waiter]):
         if self._pauses:
             self._is_pause_granted = True
             return [(Action.WAKE, self._pauses[0], Verdict.QUIET)]
+        for request in self._requests:
+            if request.sync_from is None:
+                continue
+            if now < request.sync_from:
+                self.wake_at = request.sync_from
+                return ()
+            self._withdraw([request])
+            return [(Action.WAKE, request.waiter, Verdict.QUIET)]
         # Whoever is woken may start new work, so a checkpoint waits for a quiet moment of its own.
         if ordinary := [request for request in self._requests if not request.is_checkpoint]:
             self._withdraw(ordinary)
             return [(Action.WAKE, request.waiter, Verdict.QUIET) for request in ordinary]
+        if counts.before_insertion and (self._requests or not counts.sleeping):
+            return self._try(Remedy.REFUSE_BEFORE_INSERTION)
         if checkpoints := self._requests:
             self._withdraw(checkpoints)
             verdict = Verdict.UNSAVABLE if counts.suspended > 1 else Verdict.QUIET
@@ -223,8 +241,11 @@ class QuiescenceDetector(Generic[Waiter]):
         if self._end_waiter is not None and not counts.suspended:
             waiter, self._end_waiter = self._end_waiter, None
             return [(Action.WAKE, waiter, Verdict.QUIET)]
-        self._remedy = min(Remedy)
-        return [(Action.TRY_REMEDY, self._remedy)]
+        return self._try(Remedy.FAIL_ALLREDUCES)
+
+    def _try(self, remedy: Remedy) -> Instructions:
+        self._remedy = remedy
+        return [(Action.TRY_REMEDY, remedy)]
 
     def _withdraw(self, served: list[_QuietRequest]) -> None:
         gone = set(map(id, served))

@@ -17,12 +17,28 @@ from chares.runtime.checkpoints.manifest import (
     by_collection,
     expect,
 )
-from chares.runtime.checkpoints.part_files import indices_in, read_chunk, read_collection
+from chares.runtime.checkpoints.notes import Note, apply_notes, read_notes
+from chares.runtime.checkpoints.part_files import (
+    indices_in,
+    read_chunk,
+    read_collection,
+    read_sparse_array,
+)
 from chares.runtime.checkpoints.state_decoding import decode_arguments, decode_state
 from chares.runtime.class_names import UnknownClassError
 from chares.runtime.codec.wire import Payload, are_names
 from chares.runtime.job.console import count, tell
-from chares.runtime.placement import ARRAY, GROUP, SHARED, SINGLE, ChareCollection
+from chares.runtime.keys import Index
+from chares.runtime.placement import (
+    ARRAY,
+    GROUP,
+    GROUPS,
+    SHARED,
+    SINGLE,
+    SPARSE,
+    ChareCollection,
+    Move,
+)
 from chares.runtime.reductions import MERGE
 from chares.runtime.run_directory.nfs import refresh
 from chares.runtime.scheduler import Scheduler
@@ -47,10 +63,11 @@ class CheckpointRestorer(Service):
         super().__init__(scheduler)
         self._shared_memory, self._quiescence = shared_memory, quiescence
         # By index, this has what `_decode_chare` returned, or None for a destroyed element.
-        self._loaded: dict[ChareCollection, dict[int, Any]] = {}
+        self._loaded: dict[ChareCollection, dict[Index, Any]] = {}
         # This has the saved states of each group's elements, by the index that each had.
         self._group_states: dict[ChareCollection, dict[int, Any]] = {}
-        self._is_same_size = False  # It says whether as many ranks wrote the checkpoint.
+        self._resized: set[ChareCollection] = set()  # These groups had another size when saved.
+        self._notes: list[Note] = []
 
     # These run on rank 0.
 
@@ -81,28 +98,31 @@ class CheckpointRestorer(Service):
             # The saved states already show the effects of the calls that the constructors make.
             await self._quiescence.wait_for_quiet(TIMEOUT_SECONDS)
             await self.call_all("restore_groups")
+        if manifest.notes:
+            await self.call_all("restore_notes")
 
     def _warn_of_dropped_states(self, manifest: Manifest) -> None:
-        if self._is_same_size:
-            return
-        for collection in by_collection(manifest.group_states):
-            if not hasattr(chare_base.class_of(collection), _MERGE_STATE):
+        for collection, own in by_collection(manifest.group_states).items():
+            if collection in self._resized and not hasattr(
+                chare_base.class_of(collection), _MERGE_STATE
+            ):
+                size = count(len(own), "rank" if collection.kind == GROUP else "host")
                 tell(
                     f"chares: the group {collection.label()} starts afresh, as it was saved on "
-                    f"{count(manifest.ranks, 'rank')}; define {_MERGE_STATE} to keep its states"
+                    f"{size}; define {_MERGE_STATE} to keep its states"
                 )
 
     # These run on every rank.
 
-    def find_moved(self, folder: str, chunks: list[CheckpointChunk]) -> dict[int, list[list[int]]]:
+    def find_moved(self, folder: str, chunks: list[CheckpointChunk]) -> dict[int, list[Move]]:
         """Lists the chares that this rank saved, and that would otherwise start on another."""
         rank, rank_of = self.scheduler.rank, self.scheduler.placement.rank_of
         refresh(folder)
         moves = [
-            [chunk.collection.id, index, first, rank]
+            (chunk.collection.id, index, first, rank)
             for chunk in chunks
             if chunk.rank == rank
-            and chunk.collection.kind in (SINGLE, ARRAY)
+            and chunk.collection.kind in (SINGLE, ARRAY, SPARSE)
             and chunk.collection.id
             for index in indices_in(Path(folder), chunk)
             if (first := rank_of(chunk.collection, index)) != rank
@@ -113,7 +133,7 @@ class CheckpointRestorer(Service):
         scheduler = self.scheduler
         # Ids begin again at a multiple of the rank count, above every id in the checkpoint.
         scheduler.chare_table.restored_below = next_id + (-next_id) % scheduler.ranks
-        scheduler.next_id = scheduler.chare_table.restored_below + scheduler.rank
+        scheduler.creation.next_id = scheduler.chare_table.restored_below + scheduler.rank
         for collection in {chunk.collection for chunk in chunks}:
             if self._concerns_this_rank(collection):
                 scheduler.chare_table.expect(collection.id)
@@ -123,31 +143,40 @@ class CheckpointRestorer(Service):
             memory = self._shared_memory.bytes_of(chunk.collection.id)
             read_chunk(Path(folder), chunk, allocate=lambda _: memory)
 
-    def load(self, folder: str, manifest: Manifest, moves: list[list[int]]) -> None:
+    def load(self, folder: str, manifest: Manifest, moves: list[Move]) -> None:
         placement, rank = self.scheduler.placement, self.scheduler.rank
         refresh(folder)
         placement.update(moves)
-        self._is_same_size = manifest.ranks == self.scheduler.ranks
+        self._notes = read_notes(Path(folder), manifest.notes)
         for collection, own in by_collection(manifest.chunks).items():
             if not self._concerns_this_rank(collection):
                 continue
             with attributing_errors_to(Path(folder, NAME)):
                 take = partial(_decode_chare, chare_base.class_of(collection), collection)
-            if self._is_same_size and collection.kind == ARRAY:
+            if manifest.ranks == self.scheduler.ranks and collection.kind in (ARRAY, SPARSE):
                 own = [chunk for chunk in own if chunk.rank == rank]
-            mine = [0] if collection.kind == GROUP else placement.indices_on(collection, rank)
+            if collection.kind == SPARSE:
+                is_mine = partial(self._is_placed_here, collection)
+                self._loaded[collection] = read_sparse_array(Path(folder), own, is_mine, take)
+                continue
+            mine = [0] if collection.kind in GROUPS else placement.indices_on(collection, rank)
             self._loaded[collection] = read_collection(Path(folder), own, mine, take)
         for collection, own in by_collection(manifest.group_states).items():
-            cls = chare_base.class_of(collection)
-            if self._is_same_size or hasattr(cls, _MERGE_STATE):
-                own = own[rank :: self.scheduler.ranks]
+            cls, size = chare_base.class_of(collection), placement.size(collection)
+            if len(own) != size:
+                self._resized.add(collection)
+                if not hasattr(cls, _MERGE_STATE):
+                    continue
+            for index in placement.indices_on(collection, rank):
+                mine = range(index, len(own), size)
                 self._group_states[collection] = read_collection(
-                    Path(folder), own, [each.first for each in own], partial(_checked_element, cls)
+                    Path(folder), own[index::size], mine, partial(_checked_element, cls)
                 )
 
     def unload(self, shared: list[int]) -> None:
         self._loaded.clear()
         self._group_states.clear()
+        self._resized.clear()
         self.scheduler.placement.moved.clear()
         for number in shared:
             self._shared_memory.free(number)
@@ -155,8 +184,8 @@ class CheckpointRestorer(Service):
     def revive(self) -> None:
         for collection in list(self._loaded):
             states = self._loaded.pop(collection)
-            if collection.kind == GROUP:
-                self.scheduler.construct(collection, states[0])
+            if collection.kind in GROUPS:
+                self.scheduler.creation.construct(collection, states[0])
                 continue
             members = self.scheduler.chare_table.register(collection)
             members.update(dict.fromkeys(states))
@@ -166,22 +195,27 @@ class CheckpointRestorer(Service):
 
     def restore_groups(self) -> None:
         for collection in list(self._group_states):
-            chare = self.scheduler.chare_table.members[collection.id][self.scheduler.rank]
+            [chare] = self.scheduler.chare_table.members[collection.id].values()
+            is_same_size = collection not in self._resized
             for index, payload in self._group_states.pop(collection).items():
                 assert chare is not None
                 try:
-                    if self._is_same_size:
-                        state = unpack_into(chare, payload)
-                    else:
-                        state = unpack_element(payload)
+                    state = unpack_into(chare, payload) if is_same_size else unpack_element(payload)
                 except UnknownClassError as error:
                     name = collection.label(index)
                     tell(f"chares: {name} starts afresh, as it held a {error.name}")
                     continue
-                if self._is_same_size:
+                if is_same_size:
                     chare_base.set_state(chare, state)
                 else:
                     getattr(chare, _MERGE_STATE)(index, state)
+
+    def restore_notes(self) -> None:
+        apply_notes(self.scheduler, self._notes)
+        self._notes = []
+
+    def _is_placed_here(self, collection: ChareCollection, key: Index) -> bool:
+        return self.scheduler.placement.rank_of(collection, key) == self.scheduler.rank
 
     def _concerns_this_rank(self, collection: ChareCollection) -> bool:
         scheduler = self.scheduler
@@ -191,14 +225,14 @@ class CheckpointRestorer(Service):
 
 
 def _decode_chare(
-    cls: type[chare_base.ChareBase], collection: ChareCollection, index: int, payload: Payload
+    cls: type[chare_base.ChareBase], collection: ChareCollection, index: Index, payload: Payload
 ) -> Payload | chare_base.ChareBase | Callable[[], chare_base.ChareBase]:
     """Decodes a chare, or checks a group's arguments.
 
     If making the chare would run the program's `__setstate__`, it returns a function that makes it
     later.
     """
-    if collection.kind == GROUP:
+    if collection.kind in GROUPS:
         decode_arguments(payload)
         return payload
     state = decode_state(payload)

@@ -1,18 +1,19 @@
 """Writes a checkpoint: each rank writes the chares that it holds to a part file of its own."""
 
-from collections.abc import Iterator
+import itertools
 from pathlib import Path
+from typing import Any
 
 from chares.runtime import chare_base
 from chares.runtime.checkpoints.group_states import pack_element
-from chares.runtime.checkpoints.manifest import CheckpointChunk
-from chares.runtime.checkpoints.part_files import write_part
+from chares.runtime.checkpoints.notes import Note, notes_of
+from chares.runtime.checkpoints.part_files import States, write_part
 from chares.runtime.class_names import unreachable_names
 from chares.runtime.codec import Payload, UnsendableError, encode
 from chares.runtime.codec.wire import check_code
 from chares.runtime.job import supervisor_client
 from chares.runtime.job.console import tell
-from chares.runtime.placement import GROUP, SHARED, TASKS_ID, ChareCollection
+from chares.runtime.placement import GROUPS, MAIN_ID, SHARED, SPARSE, TASKS_ID, ChareCollection
 from chares.runtime.reductions import MERGE
 from chares.runtime.run_directory.nfs import refresh
 from chares.runtime.scheduler import Scheduler
@@ -31,14 +32,13 @@ class CheckpointSaver(Service):
         super().__init__(scheduler)
         self._shared_memory = shared_memory
         self._packed_groups: dict[int, Payload] = {}  # During a save, it has them by id.
+        self._notes: list[Note] = []  # During a save, rank 0 has every rank's.
         self._warned: set[str] = set()
         self._defined_at_start = unreachable_names()
 
     # These run on rank 0.
 
-    async def save_all(
-        self, folder: Path
-    ) -> tuple[int, list[CheckpointChunk], int, list[CheckpointChunk]]:
+    async def save_all(self, folder: Path) -> tuple[Any, ...]:
         """Writes all the parts of a quiet job. Returns the manifest's fields from `next_id` on."""
         kept: set[int] = set()
         if self.scheduler.chare_table.group_arguments:
@@ -50,12 +50,12 @@ class CheckpointSaver(Service):
                     tell(f"chares: warning: {loss}, as {fault}")
             # A group is restored whole or not at all, since its elements may depend on each other.
             kept = set.intersection(*savable) & set.union(*stateful)
-        next_id, chunks, group_states = 0, [], []
-        for own_next_id, own_chunks, own_states in await self.ask(None, "save", str(folder), kept):
-            next_id = max(next_id, own_next_id)
-            chunks += own_chunks
-            group_states += own_states
-        return next_id, chunks, self.scheduler.ranks, group_states
+        unawaited = set(await self.reduce(MERGE, "list_unawaited_methods"))
+        notes = await self.reduce(MERGE, "list_notes", unawaited)
+        self._notes = [note for own in notes.values() for note in own]
+        next_ids, *sections = zip(*await self.ask(None, "save", str(folder), kept), strict=True)
+        chunks, group_states, of_notes = ([*itertools.chain(*each)] for each in sections)
+        return max(next_ids), chunks, self.scheduler.ranks, group_states, of_notes
 
     async def can_save_all(self, checked: set[str]) -> bool:
         """Returns whether all states can be encoded, skipping the `checked` classes."""
@@ -69,8 +69,11 @@ class CheckpointSaver(Service):
         chare_table = self.scheduler.chare_table
         stateful, faults = set(), {}
         self._packed_groups = {}
+        # A rank that has no element of a host group raises no objection to saving that.
+        elsewhere = {x for x in chare_table.group_arguments if not chare_table.members[x]}
         for number, constructed in chare_table.group_attributes.items():
-            if (chare := chare_table.members[number][self.scheduler.rank]) is None:
+            [chare] = chare_table.members[number].values()
+            if chare is None:
                 continue
             try:
                 self._packed_groups[number], holds_anything = pack_element(chare, constructed)
@@ -80,11 +83,18 @@ class CheckpointSaver(Service):
             else:
                 if holds_anything:
                     stateful.add(number)
-        return set(self._packed_groups), stateful, faults
+        return elsewhere | set(self._packed_groups), stateful, faults
 
-    def save(
-        self, folder: str, kept_groups: set[int]
-    ) -> tuple[int, list[CheckpointChunk], list[CheckpointChunk]]:
+    def list_unawaited_methods(self) -> dict[str, None]:
+        futures = self.scheduler.replies.expected.values()
+        return {x.source[2]: None for x in futures if type(x.source) is tuple and not x.watchers}
+
+    def list_notes(self, unawaited_methods: set[str]) -> dict[int, list[Note]]:
+        notes = notes_of(self.scheduler, unawaited_methods)
+        return {self.scheduler.rank: notes} if notes else {}
+
+    def save(self, folder: str, kept_groups: set[int]) -> tuple[Any, ...]:
+        """Returns this rank's next id, and the chunks of chares, of groups' states and of notes."""
         scheduler = self.scheduler
         packed = self._packed_groups
         self._packed_groups = {}
@@ -93,22 +103,31 @@ class CheckpointSaver(Service):
             for collection in scheduler.chare_table.collections.values()
             if 0 <= collection.id < TASKS_ID
         ]
-        groups = [(x, [(scheduler.rank, packed[x.id])]) for x in collections if x.id in kept_groups]
+        groups = [
+            (each, [(index, packed[each.id]) for index in scheduler.chare_table.members[each.id]])
+            for each in collections
+            if each.id in kept_groups
+        ]
+        notes = []
+        if self._notes:
+            payload, self._notes = encode(self._notes), []
+            _check_code(payload, "an argument", "a method that waits in at_sync")
+            notes = [(scheduler.chare_table.collections[MAIN_ID], [(0, payload)])]
         collections += [
             ChareCollection(number, SHARED, len(memory), "")
             for number, memory in self._shared_memory.memory.items()
             if scheduler.rank == 0
         ]
         contents = ((collection, self._states(collection)) for collection in collections)
-        chunks, states = write_part(refresh(folder), scheduler.rank, contents, groups)
-        return scheduler.next_id, chunks, states
+        sections = write_part(refresh(folder), scheduler.rank, contents, groups, notes)
+        return scheduler.creation.next_id, *sections
 
     def find_unsavable(self, checked: set[str]) -> dict[int, str]:
         for chare in list(self.scheduler.chare_table.live_chares()):
             collection = chare._chares_collection
             if collection.class_name not in checked and collection.id != TASKS_ID:
                 try:
-                    if collection.kind == GROUP:
+                    if collection.kind in GROUPS:
                         self._arguments(collection)
                     else:
                         self._pack(chare)
@@ -130,11 +149,13 @@ class CheckpointSaver(Service):
                 )
         return payload
 
-    def _states(self, collection: ChareCollection) -> Iterator[tuple[int, Payload]]:
+    def _states(self, collection: ChareCollection) -> States:
         chare_table = self.scheduler.chare_table
         if collection.kind == SHARED:
             yield 0, Payload(b"", [self._shared_memory.bytes_of(collection.id)])
-        elif collection.kind != GROUP:
+        elif collection.kind not in GROUPS:
+            if collection.kind == SPARSE and self.scheduler.rank == 0:
+                yield None, _NO_STATE
             for index, chare in chare_table.members[collection.id].items():
                 yield index, _NO_STATE if chare is None else self._pack(chare)
         elif self.scheduler.rank == 0:

@@ -52,26 +52,31 @@ class DestructionService(Service):
     ) -> None:
         """Waits for a method to return. If it does in time, `then` runs before anything else.
 
-        The `purpose` is "destroy" or "migrate".
+        The `purpose` is "destroy" or "migrate". For a move, reaching `at_sync` will do as well.
         """
         runner = self.scheduler.runner
         timer, deliver = Future(f"{task.method} to return"), task.deliver
         self.scheduler.timers.add(timer, self.scheduler.clock() + seconds, is_sleep=False)
 
-        def deliver_and_wake(result: object) -> None:
-            deliver(result)
+        def wake(is_at_sync: bool = False) -> None:
             if not timer.done:
                 then()
-                timer.finish()
+                timer.finish(is_at_sync)
+
+        def deliver_and_wake(result: object) -> None:
+            deliver(result)
+            wake()
 
         task.deliver = deliver_and_wake
+        if purpose == "migrate":
+            task.on_sync = lambda: wake(is_at_sync=True)
         # An allreduce that can never end must not keep its member from being destroyed.
         if task.is_allreduce and purpose == "destroy":
             self._waits_for_allreduces.add(timer)
-        is_given_up = await timer
+        is_free = await timer
         self._waits_for_allreduces.discard(timer)
         self._abandon([timer])
-        if task in runner.tasks and not is_given_up:
+        if task in runner.tasks and not is_free:
             methods = dict.fromkeys(
                 f"{label(each.chare)}.{each.method}"
                 for each in runner.tasks_of(task.chare)

@@ -33,7 +33,9 @@ class DiagnosticsService(Service):
 
     def user_calls(self) -> list[Record]:
         """Returns the calls to the user's chares that are waiting for their turn on this rank."""
-        queue = [*self.scheduler.queue, *(self.scheduler.held or ())]
+        scheduler = self.scheduler
+        prioritized = [record for _, _, record in sorted(scheduler.priorities.heap)]
+        queue = [*scheduler.queue, *prioritized, *(scheduler.held or ())]
         return [record for record in queue if record[0] in (CALL, BROADCAST) and record[1] >= 0]
 
     def describe_call(self, call: Record) -> str:
@@ -42,12 +44,8 @@ class DiagnosticsService(Service):
         return f"{chare}.{method}"
 
     def describe_waits(self) -> list[str]:
-        rank = self.scheduler.rank
-        return [
-            f"{label(task.chare)}.{task.method} on rank {rank} waits for {task.waiting.awaited()}"
-            for task in self.user_tasks()
-            if task.waiting is not None
-        ]
+        tasks = [task for task in self.user_tasks() if task.waiting is not None]
+        return [describe_wait(task, self.scheduler.rank) for task in tasks]
 
     def describe_running(self) -> list[str]:
         names = []
@@ -61,6 +59,11 @@ class DiagnosticsService(Service):
         """Raises the first exception from a call that nobody has awaited, if there is one."""
         for failure in self.scheduler.replies.unawaited.values():
             raise rebuild_exception(failure)
+
+
+def describe_wait(task: CoroutineTask, rank: int) -> str:
+    awaited = task.waiting.awaited() if task.waiting else "its turn"
+    return f"{label(task.chare)}.{task.method} on rank {rank} waits for {awaited}"
 
 
 def _indented(lines_by_rank: list[list[str]]) -> str:

@@ -1,5 +1,6 @@
 """Gathers the measured loads, asks a balancer, and moves chares if that pays."""
 
+import itertools
 import math
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from chares.runtime.balancers import Balancer, Doubles, Loads, Longs
 from chares.runtime.job.console import tell
-from chares.runtime.placement import GROUP, MAIN_ID
+from chares.runtime.keys import sorted_keys
+from chares.runtime.placement import GROUPS, MAIN_ID, Address
 from chares.runtime.reductions import MAX_AND_SUM
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
@@ -62,10 +64,10 @@ class LoadBalancingService(Service):
         after = total / self.scheduler.ranks
         cost = _MOVE_SECONDS
         if force or before - after > max(cost, before * _LEAST_GAIN):
-            moves, measured, planned, cost = await self._plan(balancer)
+            moves, vacated, measured, planned, cost = await self._plan(balancer)
             after = planned.max()
             if len(moves) and (force or before - after > max(cost, before * _LEAST_GAIN)):
-                await self._migration.move_packed(moves)
+                await self._migration.move_packed(moves, vacated)
                 await self.call_all("clear")
                 self._event_log.note(
                     "balance",
@@ -80,22 +82,30 @@ class LoadBalancingService(Service):
             await self.call_all("clear")
         return 0
 
-    async def _plan(self, balancer: Balancer) -> tuple[Moves, Doubles, Doubles, float]:
+    async def _plan(
+        self, balancer: Balancer
+    ) -> tuple[Moves, list[Address], Doubles, Doubles, float]:
         """Packs the chares to move. Returns the moves, the times before and after, and the cost."""
         unmovable: list[str] = []
         while True:
-            loads = _combined(await self.ask(None, "measure", unmovable))
+            addresses, loads = _combined(await self.ask(None, "measure", unmovable))
             ranks = _checked(balancer, loads)
-            moves = np.column_stack([loads.arrays, loads.indices, loads.ranks, ranks])
-            moves = moves[ranks != loads.ranks]
-            sizes, problems = await self._migration.pack_all(moves)
+            moving = np.flatnonzero(ranks != loads.ranks)
+            sources, destinations = loads.ranks[moving], ranks[moving]
+            moves = tuple(
+                (*addresses[at], source, destination)
+                for at, source, destination in np.transpose(
+                    [moving, sources, destinations]
+                ).tolist()
+            )
+            sizes, problems, vacated = await self._migration.pack_all(moves)
             if not problems:
-                costs = _CHARE_SECONDS + _BYTE_SECONDS * sizes
-                by_sender = np.bincount(moves[:, 2], costs, minlength=1)
-                by_receiver = np.bincount(moves[:, 3], costs, minlength=1)
+                costs = _CHARE_SECONDS + _BYTE_SECONDS * np.array(sizes)
+                by_sender = np.bincount(sources, costs, minlength=1)
+                by_receiver = np.bincount(destinations, costs, minlength=1)
                 slowest = max(by_sender.max(), by_receiver.max())
                 times = loads.seconds(loads.ranks), loads.seconds(ranks)
-                return moves, *times, _MOVE_SECONDS + slowest
+                return moves, vacated, *times, _MOVE_SECONDS + slowest
             unmovable += problems
             for name in problems.keys() - self._warned:
                 self._warned.add(name)
@@ -112,30 +122,28 @@ class LoadBalancingService(Service):
         if scheduler.clock() > self._speed_until:
             self._speed = scheduler.aggregator.transport.speed()
             self._speed_until = scheduler.clock() + _SPEED_SECONDS
-        busy = {id(task.chare) for task in scheduler.runner.tasks}
-        arrays = []
-        indices = []
+        addresses = []
         seconds = []
         fixed = 0.0
         for chare in scheduler.chare_table.live_chares():
             number, kind, _, class_name, _ = chare._chares_collection
-            if kind == GROUP or number == MAIN_ID or class_name in unmovable or id(chare) in busy:
-                fixed += chare._chares_load
-            else:
-                arrays.append(number)
-                indices.append(chare._chares_index)
+            is_movable = kind not in GROUPS and number != MAIN_ID and class_name not in unmovable
+            if is_movable and self._migration.can_move(chare):
+                addresses.append((number, chare._chares_index))
                 seconds.append(chare._chares_load)
-        addresses = np.array([arrays, indices], np.int64)
+            else:
+                fixed += chare._chares_load
         host = scheduler.aggregator.transport.host
-        return addresses, np.array(seconds), fixed, host, *self._speed
+        return addresses, np.array(seconds), scheduler.traffic.bytes, fixed, host, *self._speed
 
     def clear(self) -> None:
+        self.scheduler.clear_traffic()
         for chare in self.scheduler.chare_table.live_chares():
             chare._chares_load = 0.0
 
 
-def _combined(answers: list[tuple[Any, ...]]) -> Loads:
-    addresses, seconds, fixed, hosts, rates, shares = zip(*answers, strict=True)
+def _combined(answers: list[tuple[Any, ...]]) -> tuple[list[Address], Loads]:
+    addresses_by_rank, seconds, traffic, fixed, hosts, rates, shares = zip(*answers, strict=True)
     # Each host is given its best rate. Its cores differ only for moments, as when a virtual
     # machine's neighbour wakes.
     best = dict(sorted(zip(hosts, rates, strict=True)))
@@ -143,13 +151,27 @@ def _combined(answers: list[tuple[Any, ...]]) -> Loads:
     speeds = speeds / speeds.max()
     speeds = np.where(speeds >= _SAME_SPEED, 1, np.maximum(speeds.round(1), 0.1))
     ranks = np.repeat(np.arange(len(speeds)), [len(each) for each in seconds])
-    arrays, indices = np.concatenate(addresses, axis=1)
-    order = np.lexsort((indices, arrays))
+    unsorted = {address: at for at, address in enumerate(itertools.chain(*addresses_by_rank))}
+    addresses = sorted_keys(unsorted)
+    order = [unsorted[address] for address in addresses]
+    places = {address: at for at, address in enumerate(addresses)}
+    arrays = np.array([number for number, _ in addresses], np.int64)
+    indices = np.arange(len(arrays)) - np.searchsorted(arrays, arrays)
+    is_dense = [type(index) is int for _, index in addresses]
+    indices[is_dense] = [index for _, index in addresses if type(index) is int]
+    pairs = [
+        (places[sender], places[receiver], size)
+        for own in traffic
+        for (sender, receiver), size in own.items()
+        if sender in places and receiver in places
+    ]
+    senders, receivers, sizes = np.array(pairs, np.int64).reshape(-1, 3).T
     work = np.concatenate(seconds) * speeds[ranks]
-    parts = work[order], ranks[order], arrays[order], indices[order], speeds, speeds * fixed
+    parts: list[Any] = [work[order], ranks[order], arrays, indices, speeds, speeds * fixed]
+    parts += [senders, receivers, sizes.astype(float)]
     for part in parts:
         part.flags.writeable = False
-    return Loads(*parts)
+    return addresses, Loads(*parts)
 
 
 def _checked(balancer: Balancer, loads: Loads) -> Longs:

@@ -7,30 +7,38 @@ forwarded.
 
 import functools
 import itertools
+import math
 from collections import defaultdict, deque
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from chares.runtime import chare_base
 from chares.runtime.allreduce_state import AllreduceParticipant, allreduce_state_of
 from chares.runtime.codec import Payload, decode
 from chares.runtime.failures import capture_failure
 from chares.runtime.futures import Future
-from chares.runtime.placement import ChareCollection
+from chares.runtime.keys import Index
+from chares.runtime.placement import ARRAY, Address, ChareCollection, Move
 from chares.runtime.protocols.pause import split_held_calls
-from chares.runtime.records import REPLY, Record
+from chares.runtime.records import CALL, REPLY, Record, prioritized, to_send
 from chares.runtime.reductions import MERGE
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.destruction import DestructionService
 from chares.runtime.services.pause import while_paused
 from chares.runtime.services.quiescence import QuiescenceService
-from chares.runtime.trace.events import MOVE
+from chares.runtime.sync_points import is_at_sync
+from chares.runtime.trace.events import MOVE, index_to_trace
 
-# Each row is one move: a collection's id, an index, the present rank and the new rank.
-Moves = NDArray[np.int64]
+Moves = tuple[Move, ...]
+
+
+class PackedMoves(NamedTuple):
+    """What the ranks have found in packing the chares that are to move."""
+
+    sizes: list[int]  # This has the bytes of each move's chare, or 0 if that cannot move now.
+    problems: dict[str, str]  # This says, by class, why a chare never can.
+    vacated: list[Address]  # The placement can forget these keys of sparse arrays.
 
 
 class MigrationService(Service):
@@ -44,8 +52,9 @@ class MigrationService(Service):
         super().__init__(scheduler)
         self._quiescence, self._destruction = quiescence, destruction
         # This has each chare's unfinished migrations, in order.
-        self._turns: dict[tuple[int, int], deque[Future]] = {}
-        self._packed: dict[tuple[int, int], Payload] = {}
+        self._turns: dict[Address, deque[Future]] = {}
+        self._packed: dict[Address, Payload] = {}
+        self._leaving: list[Move] = []
         self._calls: dict[int, list[Record]] = {}
         self._exportable: dict[int, Future] = {}  # These are the futures in the packed states.
         self._exported: dict[int, Future] = {}
@@ -55,7 +64,7 @@ class MigrationService(Service):
     # These run on rank 0, so that a chare's moves keep their order even if their caller moves.
 
     async def migrate(
-        self, collection: ChareCollection, index: int, rank: int, timeout: float
+        self, collection: ChareCollection, index: Index, rank: int, timeout: float
     ) -> None:
         deadline = self.scheduler.clock() + timeout
         turns = self._turns.setdefault((collection.id, index), deque())
@@ -73,22 +82,21 @@ class MigrationService(Service):
                 del self._turns[collection.id, index]
 
     async def _move_when_free(
-        self, collection: ChareCollection, index: int, rank: int, deadline: float
+        self, collection: ChareCollection, index: Index, rank: int, deadline: float
     ) -> None:
         scheduler = self.scheduler
 
         async def attempt() -> bool:
-            moves = np.array(
-                [[collection.id, index, scheduler.placement.rank_of(collection, index), rank]]
-            )
-            if moves[0, 2] == rank:
+            source = scheduler.placement.rank_of(collection, index)
+            if source == rank:
                 return True
-            sizes, problems = await self.pack_all(moves)
-            for problem in problems.values():
+            moves = ((collection.id, index, source, rank),)
+            packed = await self.pack_all(moves)
+            for problem in packed.problems.values():
                 raise TypeError(problem)
-            if sizes[0]:
-                await self.move_packed(moves)
-            return bool(sizes[0])
+            if packed.sizes[0]:
+                await self.move_packed(moves, packed.vacated)
+            return bool(packed.sizes[0])
 
         while not await while_paused(self._quiescence, attempt):
             # The chare is in an async method, or not constructed yet, or destroyed.
@@ -111,29 +119,35 @@ class MigrationService(Service):
             reroutes = self._reroutes
             await self.call_all("wait_for_held_calls")
 
-    async def pack_all(self, moves: Moves) -> tuple[NDArray[np.int64], dict[str, str]]:
-        """Packs the chares that are to move, and returns their sizes and any problems.
+    async def pack_all(self, moves: Moves) -> PackedMoves:
+        answers = await self.reduce(MERGE, "pack", moves)
+        sizes = {rank: iter(own) for rank, (own, _, _) in answers.items()}
+        return PackedMoves(
+            [next(sizes[source]) for _, _, source, _ in moves],
+            {name: why for _, problems, _ in answers.values() for name, why in problems.items()},
+            [address for _, _, vacated in answers.values() for address in vacated],
+        )
 
-        A size is 0 if the chare cannot move now. The problems say, by class, why one never can.
-        """
-        sizes = np.zeros(len(moves), np.int64)
-        problems = {}
-        for rank, (own_sizes, own_problems) in (await self.reduce(MERGE, "pack", moves)).items():
-            sizes[moves[:, 2] == rank] = own_sizes
-            problems.update(own_problems)
-        return sizes, problems
-
-    async def move_packed(self, moves: Moves) -> None:
-        await self.call_all("reroute", moves)
-        await self.call_all("send_chares", moves)
+    async def move_packed(self, moves: Moves, vacated: Sequence[Address]) -> None:
+        await self.call_all("reroute", moves, tuple(vacated))
+        await self.call_all("send_chares")
 
     # These run on every rank.
 
-    async def hold_when_free(self, collection_id: int, index: int, seconds: float) -> None:
+    def can_move(self, chare: chare_base.ChareBase) -> bool:
+        """Returns whether a chare is neither pinned nor in the middle of a method."""
+        address = chare._chares_collection.id, chare._chares_index
+        is_free = all(map(is_at_sync, self.scheduler.runner.tasks_of(chare)))
+        return is_free and address not in self.scheduler.chare_table.pinned
+
+    async def hold_when_free(self, collection_id: int, index: Index, seconds: float) -> None:
         """Holds this rank as soon as the chare's oldest method returns, so that no other starts."""
         scheduler = self.scheduler
+        if (collection_id, index) in scheduler.chare_table.pinned:
+            label = scheduler.chare_table.label(collection_id, index)
+            raise ValueError(f"cannot migrate {label}, as it is pinned to rank {scheduler.rank}")
         chare = scheduler.chare_table.members.get(collection_id, {}).get(index)
-        if tasks := scheduler.runner.tasks_of(chare):
+        if tasks := [each for each in scheduler.runner.tasks_of(chare) if not is_at_sync(each)]:
             await self._destruction.wait_for_return(
                 tasks[0], seconds, "migrate", then=scheduler.hold
             )
@@ -146,16 +160,20 @@ class MigrationService(Service):
         while True:
             early = [calls for calls in scheduler.chare_table.early.values() if calls]
             waiting_calls = early[0] if early else scheduler.held
-            if waiting_calls is None:
+            if waiting_calls is None and not scheduler.priorities.heap:
                 return
             # This reply to ourselves is delivered once the calls before it have started.
             token = next(replies.tokens)
-            waiting_calls.append((REPLY, token, None))
+            if waiting_calls is None:
+                scheduler.priorities.add_last((REPLY, token, None))
+            else:
+                waiting_calls.append((REPLY, token, None))
             await replies.expected.setdefault(token, Future("the calls that wait"))
+            if waiting_calls is None and scheduler.held is None:
+                return
 
-    def pack(self, moves: Moves) -> dict[int, tuple[list[int], dict[str, str]]]:
+    def pack(self, moves: Moves) -> dict[int, tuple[list[int], dict[str, str], list[Address]]]:
         self.drop_packed()
-        busy = {id(task.chare) for task in self.scheduler.runner.tasks}
         # With the cache, a future that a state holds twice stays one future.
         export_future = functools.cache(self._export_future)
         sizes: list[int] = []
@@ -165,7 +183,7 @@ class MigrationService(Service):
             chare = self.scheduler.chare_table.members.get(collection_id, {}).get(index)
             if (
                 chare is None
-                or id(chare) in busy
+                or not self.can_move(chare)
                 or chare._chares_collection.class_name in problems
             ):
                 continue
@@ -177,31 +195,34 @@ class MigrationService(Service):
                 problems[chare._chares_collection.class_name] = str(error)
             else:
                 sizes[-1] = state.size()
-        return {self.scheduler.rank: (sizes, problems)} if sizes else {}
+        vacated = self.scheduler.chare_table.list_vacated(self.scheduler.held or [])
+        return {self.scheduler.rank: (sizes, problems, vacated)} if sizes or vacated else {}
 
     def drop_packed(self) -> None:
         self._packed, self._exportable = {}, {}
 
-    def reroute(self, moves: Moves) -> None:
+    def reroute(self, moves: Moves, vacated: tuple[Address, ...]) -> None:
         scheduler = self.scheduler
         self._reroutes += 1
-        leaving: dict[int, dict[int, int]] = {}
-        rows = moves.tolist()
-        scheduler.placement.update(rows)
-        for collection_id, index, source, destination in rows:
-            own = leaving.setdefault(collection_id, {})
-            if source == scheduler.rank:
-                own[index] = destination
+        scheduler.placement.update(moves, vacated)
+        self._leaving = self._own(moves)
+        leaving: dict[int, dict[Index, int]] = {number: {} for number, _, _, _ in moves}
+        first_calls = []
+        for number, index, _, destination in self._leaving:
+            leaving[number][index] = destination
+            first_calls += self._calls_on_arrival(number, index)
         assert scheduler.held is not None
         scheduler.held, self._calls = split_held_calls(
-            scheduler.held, leaving, scheduler.chare_table.members
+            first_calls + scheduler.held, leaving, scheduler.chare_table.members
         )
 
-    async def send_chares(self, moves: Moves) -> None:
+    async def send_chares(self) -> None:
         scheduler, chare_table = self.scheduler, self.scheduler.chare_table
-        shipment: defaultdict[int, defaultdict[ChareCollection, list[tuple[int, Payload, object]]]]
+        shipment: defaultdict[
+            int, defaultdict[ChareCollection, list[tuple[Index, Payload, object]]]
+        ]
         shipment = defaultdict(lambda: defaultdict(list))
-        for collection_id, index, _, destination in self._own(moves):
+        for collection_id, index, _, destination in self._leaving:
             collection = chare_table.collections[collection_id]
             chare = chare_table.members[collection_id][index]
             allreduce_parts = None
@@ -210,9 +231,13 @@ class MigrationService(Service):
             shipment[destination][collection].append(
                 (index, self._packed[collection_id, index], allreduce_parts)
             )
+            for task in scheduler.runner.tasks_of(chare):
+                scheduler.runner.cancel(task)
             chare_table.remove(collection, index)
             if trace := scheduler.trace:
-                trace.instant(MOVE, trace.name(collection, "__init__"), destination, index)
+                trace.instant(
+                    MOVE, trace.name(collection, "__init__"), destination, index_to_trace(index)
+                )
         scheduler.runner.chare = None  # This reference could keep the memory of a chare that left.
         self._exported |= self._exportable
         self.drop_packed()
@@ -221,7 +246,7 @@ class MigrationService(Service):
         deliveries = [
             scheduler.call(
                 (self._chares_collection, rank, "receive"),
-                ([*states.items()], self._calls.pop(rank, [])),
+                ([*states.items()], list(map(to_send, self._calls.pop(rank, [])))),
             )
             for rank, states in shipment.items()
         ]
@@ -230,7 +255,7 @@ class MigrationService(Service):
     def receive(self, shipment: Any, calls: tuple[Record, ...]) -> None:
         scheduler = self.scheduler
         assert scheduler.held is not None
-        scheduler.held[:0] = calls
+        scheduler.held[:0] = map(scheduler.priorities.received, calls)
         import_future = functools.cache(self._import_future)
         for fields, states in shipment:
             collection = ChareCollection(*fields)
@@ -245,9 +270,9 @@ class MigrationService(Service):
                 except Exception as error:  # The chare is lost, so the job cannot go on.
                     scheduler.on_fatal(capture_failure(error, f"moving {collection.label(index)}"))
                     return
-            scheduler.chare_table.members[collection.id] = {
-                at: members[at] for at in sorted(members)
-            }
+            if collection.kind == ARRAY:
+                in_order = {at: members[at] for at in sorted(members)}
+                scheduler.chare_table.members[collection.id] = in_order
 
     async def forward_reply(self, key: int) -> Any:
         """Passes a reply on to a chare that has moved since it made the call."""
@@ -259,6 +284,16 @@ class MigrationService(Service):
     def cancel_forwarded(self, key: int) -> None:
         if key in self._exported:
             self._exported[key].cancel()
+
+    def _calls_on_arrival(self, number: int, index: Index) -> list[Record]:
+        """Returns the calls of a chare's hook, and of its methods that wait at a sync point."""
+        scheduler = self.scheduler
+        chare = scheduler.chare_table.members[number][index]
+        calls = list(map(scheduler.sync_points.as_call, scheduler.runner.tasks_of(chare)))
+        if hasattr(chare, chare_base.MIGRATED):
+            hook = CALL, number, index, chare_base.MIGRATED, (), None
+            calls.insert(0, prioritized(hook, (-math.inf,)))
+        return calls
 
     def _export_future(self, item: object) -> tuple[Any, ...]:
         if not isinstance(item, Future):
@@ -276,6 +311,5 @@ class MigrationService(Service):
             future.watch(lambda _: None)
         return future
 
-    def _own(self, moves: Moves) -> list[list[int]]:
-        own: list[list[int]] = moves[moves[:, 2] == self.scheduler.rank].tolist()
-        return own
+    def _own(self, moves: Moves) -> list[Move]:
+        return [move for move in moves if move[2] == self.scheduler.rank]

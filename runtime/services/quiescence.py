@@ -67,8 +67,17 @@ class QuiescenceService(Service):
             waits = await self._diagnostics.list_waits()
             raise RuntimeError(
                 "cannot checkpoint while a coroutine other than main is suspended; "
-                f"run long work as bounded calls that main awaits:{waits}"
+                f"run long work as bounded calls that main awaits, or use chares.at_sync:{waits}"
             )
+
+    async def wait_for_sync(self, deadline: float, delay: float) -> None:
+        """Returns when the job is quiet after the delay. Other waits for quiescence come later."""
+        waiter = Future("chares.at_sync()")
+        earliest = self.scheduler.clock() + delay
+        self._execute(self._detector.on_sync_requested(waiter, deadline, earliest))
+        if await waiter is Verdict.TIMED_OUT:
+            methods = await self._diagnostics.list_running()
+            raise TimeoutError(f"at_sync has timed out, as the job is still not quiet:{methods}")
 
     async def wait_for_end(self) -> None:
         """Returns when the calls and coroutines that outlived `main` have all finished."""
@@ -113,6 +122,9 @@ class QuiescenceService(Service):
 
     def try_remedy(self, remedy: int) -> bool:
         """Returns whether the remedy has ended any wait on this rank."""
+        if remedy == Remedy.REFUSE_BEFORE_INSERTION:
+            self.scheduler.undelivered.refuse_before_insertion()
+            return True
         if remedy == Remedy.FAIL_ALLREDUCES:
             members = self.scheduler.chare_table.allreduce_states.values()
             released = [each.skip_round_at_deadlock() for each in members]
@@ -134,6 +146,7 @@ class QuiescenceService(Service):
             received=scheduler.aggregator.received,
             sleeping=scheduler.timers.sleeping,
             suspended=len(self._diagnostics.user_tasks()),
+            before_insertion=scheduler.undelivered.count_before_insertion(),
         )
         self._execute(self._detector.on_counted(counts, scheduler.clock()))
 

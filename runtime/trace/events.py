@@ -37,6 +37,11 @@ def remove_trace(directory: Path) -> None:
     ownership.remove_own(directory, EXPORT)
 
 
+def index_to_trace(index: object) -> int:
+    """An event has room only for a count, so any other key of a sparse array is left out."""
+    return index if type(index) is int and index >= 0 else -1
+
+
 class MethodName(NamedTuple):
     """A method and its chare's class, as listed in a rank's `.names` file."""
 

@@ -132,7 +132,7 @@ def _describe(track: Track, kind: int, name: int, other: int, amount: int) -> tu
         way, flow = ("to", "flow_out") if kind == SENT else ("from", "flow_in")
         fields = {"name": f"{way} rank {other}", "cat": "signal" if name else "message", flow: True}
     elif kind == MOVE:
-        title = f"{track.names[name].chare(amount)} moves to rank {other}"
+        title = f"{track.names[name].chare(None if amount < 0 else amount)} moves to rank {other}"
         fields = {"name": title, "cat": "migration"}
     else:
         fields = dict.fromkeys(["name", "cat"], "idle" if kind == IDLE else "pause")

@@ -5,10 +5,9 @@ from typing import Any
 
 from chares.runtime.failures import Failure
 from chares.runtime.futures import CallTarget
-from chares.runtime.placement import ChareCollection
 from chares.runtime.records import Record
 from chares.runtime.scheduler import Scheduler
-from chares.runtime.trace.events import CALL, PAUSE
+from chares.runtime.trace.events import CALL, PAUSE, index_to_trace
 from chares.runtime.trace.recorder import TraceRecorder
 from chares.runtime.transport import Transport
 
@@ -27,12 +26,6 @@ class TracedScheduler(Scheduler):
         super().__init__(transport, on_signal, on_fatal, TraceRecorder(transport))
         self._held_at = 0.0
 
-    def create(
-        self, collection: ChareCollection, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        self._note_call((collection, None, "__init__"))
-        super().create(collection, args, kwargs)
-
     def send(
         self,
         target: CallTarget,
@@ -40,9 +33,10 @@ class TracedScheduler(Scheduler):
         kwargs: dict[str, Any] | None,
         token: int | None = None,
         reducer: str | None = None,
+        priority: float = 0,
     ) -> None:
-        self._note_call(target)
-        super().send(target, args, kwargs, token, reducer)
+        self.note_call(target)
+        super().send(target, args, kwargs, token, reducer, priority)
 
     def hold(self) -> None:
         if self.held is None:
@@ -54,11 +48,9 @@ class TracedScheduler(Scheduler):
             self.trace.span(self._held_at, self.trace.clock(), PAUSE)
         super().release()
 
-    def _note_call(self, target: CallTarget) -> None:
+    def note_call(self, target: CallTarget) -> None:
         (collection, index, method), trace, caller = target, self.trace, self.runner.chare
         is_runtimes = self.runner.task and self.runner.task.chare._chares_collection.id < 0
         if collection.id >= 0 and caller is not None and not is_runtimes:
             source = trace.name(caller._chares_collection, self.runner.method)
-            trace.instant(
-                CALL, trace.name(collection, method), source, -1 if index is None else index
-            )
+            trace.instant(CALL, trace.name(collection, method), source, index_to_trace(index))

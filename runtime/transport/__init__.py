@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from chares.runtime.buffers import Buffer
+    from chares.runtime.protocols.tree import Hosts
 
 # A frame is an envelope of msgpack, and the arrays that travel beside it.
 Frame = tuple[bytes, Sequence["Buffer"]]
@@ -32,6 +33,7 @@ class Transport(Protocol):
     rank: int
     ranks: int
     host: str
+    hosts: "Hosts"
     tuning: Tuning
     origin: float  # This is the Unix time at which its clock read 0.
     allows_threads: bool  # It says whether a second thread may send while a method runs.

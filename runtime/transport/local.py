@@ -2,6 +2,7 @@
 
 import time
 
+from chares.runtime.protocols.tree import Hosts
 from chares.runtime.transport import Frame
 from chares.runtime.transport.real import RealTransport
 
@@ -11,6 +12,7 @@ class LocalTransport(RealTransport):
 
     rank = 0
     ranks = 1
+    hosts = Hosts([RealTransport.host])
     allows_threads = False
     pending = ()
 

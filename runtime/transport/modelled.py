@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from chares.runtime.protocols.tree import Hosts
 from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, Tuning, size_of
 from chares.runtime.transport.network_model import NetworkModel
 from chares.runtime.transport.virtual import VirtualTransport
@@ -33,6 +34,7 @@ class ModelledNetwork:
 
     def __init__(self, ranks: int, model: NetworkModel) -> None:
         self.model, self.origin = model, time.time()
+        self.hosts = Hosts(rank // model.host_ranks for rank in range(ranks))
         self.transports = [ModelledTransport(self, rank, ranks) for rank in range(ranks)]
         # This heap has the ranks' turns and the frames that are about to leave, by time. Frames are
         # in it because a rank may run far ahead of the others before it sends.
@@ -131,7 +133,8 @@ class ModelledTransport(VirtualTransport):
         self.rank = rank
         self.ranks = ranks
         self.origin = network.origin
-        self.host = f"host{rank // network.model.host_ranks}"
+        self.hosts = network.hosts
+        self.host = f"host{self.hosts.of_rank[rank]}"
         self.now = 0.0
         self.turn_at = math.inf
         self.inbox: list[tuple[float, int, Frame]] = []

@@ -18,6 +18,7 @@ import numpy as np
 
 from chares.runtime.buffers import Buffer, allocate, drop_spares
 from chares.runtime.errors import InputError
+from chares.runtime.protocols.tree import Hosts
 from chares.runtime.transport import MOST_FRAMES, SMALL_BYTES, Frame, shm_settings
 from chares.runtime.transport.real import RealTransport
 
@@ -57,7 +58,11 @@ class MpiTransport(RealTransport):
         for communicator in (self._small, self._large):
             communicator.Set_errhandler(MPI.ERRORS_ARE_FATAL)
         self.rank, self.ranks = self._small.rank, self._small.size
-        self._small.Barrier()
+        names = np.zeros(self.ranks, "S256")
+        self._small.Allgather(
+            [np.array([os.fsencode(self.host)], names.dtype), MPI.BYTE], [names, MPI.BYTE]
+        )
+        self.hosts = Hosts(names.tolist())
         _unlink_shared_memory(b"mpich_shm")  # Every rank has mapped those files by now.
 
         self._inbox = memoryview(bytearray(SMALL_BYTES))

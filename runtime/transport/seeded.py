@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from chares.runtime.protocols.tree import Hosts
 from chares.runtime.transport import Frame, Tuning
 from chares.runtime.transport.virtual import VirtualTransport
 
@@ -17,6 +18,7 @@ class SeededNetwork:
         self.random = random.Random(seed)
         self.now, self.origin = 0.0, time.time()
         tuning = Tuning(self.random.choice([1, 2, 5, 128]), self.random.choice([1, 2, 4]))
+        self.hosts = Hosts(rank // 4 for rank in range(ranks))
         self.transports = [SeededTransport(self, rank, ranks, tuning) for rank in range(ranks)]
 
     def run(self, steps: Sequence[Callable[[], bool]]) -> None:
@@ -43,7 +45,8 @@ class SeededTransport(VirtualTransport):
         self.rank = rank
         self.ranks = ranks
         self.tuning = tuning
-        self.host = f"host{rank // 4}"
+        self.hosts = network.hosts
+        self.host = f"host{self.hosts.of_rank[rank]}"
         self.origin = network.origin
         self._links: dict[int, deque[tuple[float, Frame]]] = {}
 

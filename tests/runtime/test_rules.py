@@ -41,9 +41,9 @@ def queued_broadcasts_stay_whole(patch):
 
 
 def ranks_resume_before_all_have_landed(patch):
-    async def hasty(self, moves):
-        await self.ask(None, "reroute", moves)
-        self.ask(None, "send_chares", moves)
+    async def hasty(self, moves, vacated):
+        await self.ask(None, "reroute", moves, tuple(vacated))
+        self.ask(None, "send_chares")
 
     patch(migration.MigrationService, "move_packed", hasty)
 

@@ -15,7 +15,7 @@ from chares.runtime.protocols.quiescence import (
     Verdict,
     WaveCounts,
 )
-from chares.runtime.protocols.tree import SpanningTree
+from chares.runtime.protocols.tree import Hosts, SpanningTree
 
 BALANCED = WaveCounts(sent=5, received=5, suspended=1)
 
@@ -23,7 +23,7 @@ BALANCED = WaveCounts(sent=5, received=5, suspended=1)
 @pytest.fixture
 def root():
     """Returns the detector of rank 0, in a job of two ranks."""
-    return QuiescenceDetector(SpanningTree(0, 2, 2), now=0.0)
+    return QuiescenceDetector(SpanningTree(0, Hosts([0] * 2), 2), now=0.0)
 
 
 def wave(root, counts=BALANCED, now=0.0):
@@ -44,7 +44,7 @@ def woken(waiter, verdict=Verdict.QUIET):
 
 
 def test_a_rank_echoes_once_it_is_idle_and_its_children_have_echoed():
-    middle = QuiescenceDetector(SpanningTree(1, 5, 2), now=0.0)
+    middle = QuiescenceDetector(SpanningTree(1, Hosts([0] * 5), 2), now=0.0)
     assert not middle.on_idle(99.0)
     assert middle.wake_at == math.inf
     assert middle.on_wave() == [(Action.SEND_WAVE, 3), (Action.SEND_WAVE, 4)]
@@ -117,6 +117,23 @@ def test_a_checkpoint_is_refused_if_either_wave_saw_another_coroutine(root):
     assert wave(root, WaveCounts(suspended=1)) == [woken("save", Verdict.UNSAVABLE)]
 
 
+def test_a_sync_point_is_served_before_any_other_request_and_not_before_its_time(root):
+    root.on_quiet_requested("waiter", math.inf)
+    root.on_sync_requested("sync", math.inf, earliest=2.0)
+    assert not two_waves(root, now=1.0)
+    assert root.wake_at == 2.0
+    assert two_waves(root, now=2.0) == [woken("sync")]
+    assert two_waves(root, now=2.0) == [woken("waiter")]
+
+
+def test_calls_that_await_an_insertion_are_refused_before_a_save_but_not_before_a_waiter(root):
+    waiting = WaveCounts(before_insertion=1)
+    root.on_quiet_requested("save", math.inf, is_checkpoint=True)
+    root.on_quiet_requested("waiter", math.inf)
+    assert two_waves(root, waiting) == [woken("waiter")]
+    assert two_waves(root, waiting) == [(Action.TRY_REMEDY, Remedy.REFUSE_BEFORE_INSERTION)]
+
+
 def test_a_sleeper_delays_the_end_but_not_a_waiter(root):
     root.on_main_returned("end")
     root.on_quiet_requested("waiter", math.inf)
@@ -130,7 +147,7 @@ def test_a_sleeper_delays_the_end_but_not_a_waiter(root):
 def test_a_deadlock_is_raised_only_when_every_remedy_has_failed(root, has_main_returned):
     if has_main_returned:
         root.on_main_returned("end")
-    first, *others = Remedy
+    first, *others = (each for each in Remedy if each != Remedy.REFUSE_BEFORE_INSERTION)
     assert two_waves(root, now=1.0) == [(Action.TRY_REMEDY, first)]
     assert not root.on_idle(99.0)
     assert not root.on_remedy_tried(True)
@@ -144,7 +161,10 @@ def test_a_deadlock_is_raised_only_when_every_remedy_has_failed(root, has_main_r
 def test_in_any_order_of_events_the_waiter_is_woken_once_all_work_is_done(seed):
     chance = random.Random(seed)
     ranks, width = chance.randint(1, 6), chance.randint(1, 3)
-    detectors = [QuiescenceDetector(SpanningTree(rank, ranks, width), 0.0) for rank in range(ranks)]
+    detectors = [
+        QuiescenceDetector(SpanningTree(rank, Hosts(x // 3 for x in range(ranks)), width), 0.0)
+        for rank in range(ranks)
+    ]
     sent, received, links = [0] * ranks, [0] * ranks, defaultdict(deque)
     verdicts = []
 
