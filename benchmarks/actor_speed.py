@@ -18,6 +18,8 @@ COMMANDS = {
 ROWS = {
     "reply": ("A call with a reply, µs", 1e6),
     "one-way": ("A one-way call, µs", 1e6),
+    "empty": ("A one-way call with no arguments, µs", 1e6),
+    "indexed": ("A one-way call to `grid[i, j]`, with a tuple and a 20 × 3 array, µs", 1e6),
     "local": ("A call on one rank, µs", 1e6),
     "array": ("A 64 MiB array there and back, ms", 1e3),
     "reduce": ("Broadcast and reduce over 1,000 elements, ms", 1e3),
@@ -40,12 +42,18 @@ def main() -> None:
     print("| | Bare MPI | Charm4py | chares | Ratio | Ratio, worst to best |")
     print("|---|---|---|---|---|---|")
     for key, (title, scale) in ROWS.items():
-        bare, peer, ours = (median(run[name][key] for run in runs) * scale for name in COMMANDS)
+        bare, peer, ours = (
+            median(run[name].get(key, 0) for run in runs) * scale for name in COMMANDS
+        )
         ratios = [run["peer"][key] / run["ours"][key] for run in runs]
         print(
-            f"| {title} | {bare:.3g} | {peer:.4g} | {ours:.3g} | {peer / ours:.1f}× "
+            f"| {title} | {f'{bare:.3g}' if bare else ''} | {peer:.4g} | {ours:.3g} | {peer / ours:.1f}× "
             f"| {min(ratios):.1f}× to {max(ratios):.1f}× |"
         )
+    over_bare = median(run["ours"]["reply"] / run["bare"]["reply"] for run in runs)
+    over_empty = median(run["ours"]["indexed"] / run["ours"]["empty"] for run in runs)
+    print(f"\nA call with a reply takes {over_bare:.2f}× the bare loop's time.")
+    print(f"The call with a tuple and an array takes {over_empty:.2f}× an empty one's.")
 
 
 if __name__ == "__main__":

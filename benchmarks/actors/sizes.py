@@ -4,6 +4,7 @@ import numpy as np
 import psutil
 
 ROUND_TRIPS, ONE_WAY_CALLS = 20_000, 200_000
+POSITIONS = np.ones((20, 3))
 UNTIMED_TRIPS = 2  # A virtual machine is slow to give a process memory for the first time.
 ARRAY_TRIPS, ARRAY = 8, np.ones(64 << 20, np.uint8)
 REDUCTIONS, REDUCED = 300, 1000

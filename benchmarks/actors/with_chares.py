@@ -16,6 +16,12 @@ class Echo(chares.Chare):
     def add(self, amount):
         self.count += amount
 
+    def nothing(self):
+        self.count += 1
+
+    def take(self, index, positions):
+        self.count += 1
+
     def total(self):
         return self.count
 
@@ -44,6 +50,19 @@ class Main(chares.Chare):
                 target.add.send(1)
             assert await target.total() == sizes.ONE_WAY_CALLS
             figures[name] = (now() - began) / sizes.ONE_WAY_CALLS
+
+        grid = chares.create_array(Echo, (2, 2))
+        began = now()
+        for _ in range(sizes.ONE_WAY_CALLS):
+            far.nothing.send()
+        await far.total()
+        figures["empty"] = (now() - began) / sizes.ONE_WAY_CALLS
+
+        began = now()
+        for _ in range(sizes.ONE_WAY_CALLS):
+            grid[1, 1].take.send((0, 1), sizes.POSITIONS)
+        assert await grid[1, 1].total() == sizes.ONE_WAY_CALLS
+        figures["indexed"] = (now() - began) / sizes.ONE_WAY_CALLS
 
         for trip in range(-sizes.UNTIMED_TRIPS, sizes.ARRAY_TRIPS):
             began = began if trip else now()

@@ -15,6 +15,12 @@ class Echo(Chare):
     def add(self, amount):
         self.count += amount
 
+    def nothing(self):
+        self.count += 1
+
+    def take(self, index, positions):
+        self.count += 1
+
     def total(self):
         return self.count
 
@@ -51,6 +57,20 @@ def main(_):
             target.add(1)
         assert target.total(ret=True).get() == sizes.ONE_WAY_CALLS
         figures[name] = (now() - began) / sizes.ONE_WAY_CALLS
+
+    grid = Array(Echo, (2, 2))
+    charm.awaitCreation(grid)
+    began = now()
+    for _ in range(sizes.ONE_WAY_CALLS):
+        far.nothing()
+    far.total(ret=True).get()
+    figures["empty"] = (now() - began) / sizes.ONE_WAY_CALLS
+
+    began = now()
+    for _ in range(sizes.ONE_WAY_CALLS):
+        grid[1, 1].take((0, 1), sizes.POSITIONS)
+    assert grid[1, 1].total(ret=True).get() == sizes.ONE_WAY_CALLS
+    figures["indexed"] = (now() - began) / sizes.ONE_WAY_CALLS
 
     for trip in range(-sizes.UNTIMED_TRIPS, sizes.ARRAY_TRIPS):
         began = began if trip else now()
