@@ -46,8 +46,9 @@ def main() -> None:
             median(run[name].get(key, 0) for run in runs) * scale for name in COMMANDS
         )
         ratios = [run["peer"][key] / run["ours"][key] for run in runs]
+        floor = f"{bare:.3g}" if bare else ""
         print(
-            f"| {title} | {f'{bare:.3g}' if bare else ''} | {peer:.4g} | {ours:.3g} | {peer / ours:.1f}× "
+            f"| {title} | {floor} | {peer:.4g} | {ours:.3g} | {peer / ours:.1f}× "
             f"| {min(ratios):.1f}× to {max(ratios):.1f}× |"
         )
     over_bare = median(run["ours"]["reply"] / run["bare"]["reply"] for run in runs)

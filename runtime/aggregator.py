@@ -30,7 +30,7 @@ from chares.runtime.protocols.broadcast import OrderStamps, ReorderBuffer
 from chares.runtime.protocols.tree import SpanningTree
 from chares.runtime.records import Record
 from chares.runtime.trace.events import RECEIVED, SENT
-from chares.runtime.transport import Frame, Transport
+from chares.runtime.transport import SMALL_BYTES, Frame, Transport
 
 if TYPE_CHECKING:
     from chares.runtime.trace.recorder import TraceRecorder
@@ -61,7 +61,7 @@ class MessageAggregator:
         self._on_signal, self._on_fatal, self._trace = on_signal, on_fatal, trace
         self.transport = transport
         self.tree = SpanningTree(transport.rank, transport.hosts, transport.tuning.tree_width)
-        self.sent = self.received = 0
+        self.sent = self.received = self._lingered_after = 0
         self.batches: dict[int, list[Record]] = {}
         # These methods have been called since the last method that might be long began.
         self.methods_called: set[str] = set()
@@ -92,6 +92,13 @@ class MessageAggregator:
         self._outgoing: list[Buffer] = []
         self._incoming: deque[Buffer] = deque()
         self._packer = msgpack.Packer(default=self._pack_payload, unicode_errors="surrogatepass")
+        self._reading: dict[str, Any] = {
+            "ext_hook": self._unpack_payload,
+            "use_list": False,
+            "strict_map_key": False,
+            "unicode_errors": "surrogatepass",
+        }
+        self._unpacker = msgpack.Unpacker(read_size=2 * SMALL_BYTES, **self._reading)
 
     def send(self, destination: int, record: Record) -> None:
         if destination == self._rank:
@@ -105,7 +112,7 @@ class MessageAggregator:
                     self._send_batch(destination, self.batches.pop(destination))
             elif size == 1:  # The progress thread has emptied it, and may have gone to sleep.
                 self._wake_progress_thread()
-        elif self._clock() > self._due[destination] or self._take_single():
+        elif not (due := self._due[destination]) or self._clock() > due or self._take_single():
             if self._is_shared:
                 with self._lock:
                     self._send_batch(destination, [record])
@@ -192,33 +199,49 @@ class MessageAggregator:
         else:
             frames = self.transport.receive()
         for frame in frames:
-            if frame[1]:
-                self._incoming += frame[1]
+            self._accept(frame)
+
+    def linger(self) -> bool:
+        """Waits a moment for an answer to what was just sent, and returns whether any came.
+
+        Going idle and waking again would take longer than a short call's round trip.
+        """
+        if self._is_shared or self.batches or self._lingered_after == self.sent:
+            return False
+        self._lingered_after, received = self.sent, self.received
+        for frame in self.transport.linger():
+            self._accept(frame)
+        return self.received != received
+
+    def _accept(self, frame: Frame) -> None:
+        envelope, buffers = frame
+        if buffers:
+            self._incoming += buffers
+        if len(envelope) <= SMALL_BYTES:  # An unpacker is quicker to start, but copies its input.
+            self._unpacker.feed(envelope)
+            kind, origin, stamp, has_priorities, records = self._unpacker.unpack()
+        else:
             kind, origin, stamp, has_priorities, records = msgpack.unpackb(
-                frame[0],
-                ext_hook=self._unpack_payload,
-                use_list=False,
-                strict_map_key=False,
-                unicode_errors="surrogatepass",
+                envelope, **self._reading
             )
-            if self._trace:
-                source = self.tree.parent(origin) if kind == _BROADCAST else origin
-                self._trace.frame(RECEIVED, kind >= _SIGNAL, source, frame)
-            if kind == _BATCH:
-                self._due[origin] = 0.0  # An answer to it will leave at once.
-                released = self._arrivals[origin].batch(stamp, records)
-            elif kind == _BROADCAST:
-                with self._lock:
-                    self._relay(origin, frame)
-                released = self._arrivals[origin].broadcast(stamp.get(self._rank, 0), records)
-            else:
-                (self._on_signal if kind == _SIGNAL else self.on_urgent)(records)
-                continue
-            self.received += 1
-            if has_priorities:
-                self.expect_priorities()
-            for records in released:
-                self._enqueue(records)
+        if self._trace:
+            source = self.tree.parent(origin) if kind == _BROADCAST else origin
+            self._trace.frame(RECEIVED, kind >= _SIGNAL, source, frame)
+        if kind == _BATCH:
+            self._due[origin] = 0.0  # An answer to it will leave at once.
+            released = self._arrivals[origin].batch(stamp, records)
+        elif kind == _BROADCAST:
+            with self._lock:
+                self._relay(origin, frame)
+            released = self._arrivals[origin].broadcast(stamp.get(self._rank, 0), records)
+        else:
+            (self._on_signal if kind == _SIGNAL else self.on_urgent)(records)
+            return
+        self.received += 1
+        if has_priorities:
+            self.expect_priorities()
+        for records in released:
+            self._enqueue(records)
 
     def _is_overdue(self, destination: int) -> bool:
         """Returns whether a batch is due. Reading the clock is slow, so every fourth call asks."""
@@ -234,10 +257,11 @@ class MessageAggregator:
     def _send_batch(self, destination: int, records: list[Record]) -> None:
         if not records:  # The progress thread has taken them.
             return
-        frame = self._pack(_BATCH, self._stamps.for_batch(destination), records)
+        frame = self._pack(_BATCH, self._stamps.broadcasts, records)
         if self._trace:
             self._trace.frame(SENT, False, destination, frame)
         self.transport.send(destination, frame)
+        self._stamps.note_batch(destination)
         self.sent += 1
         now = self._clock()
         if (pause := now - self._sent_at) > _PAUSE_SECONDS:

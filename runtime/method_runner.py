@@ -145,7 +145,7 @@ class MethodRunner:
         elif type(awaited) is Condition:
             self.conditions.add(task, awaited)
         else:
-            awaited.watch(lambda _: self._queue.append((RESUME, task)))
+            awaited.watch(partial(_wake, self._queue, (RESUME, task)))
 
     def failure(self, error: Exception, chare: ChareBase, method: str) -> Failure:
         return capture_failure(
@@ -194,3 +194,7 @@ class MethodRunner:
                 places[type(chare)].add(place)
             else:
                 places[type(chare)].discard(place)
+
+
+def _wake(queue: deque[Record], resume: Record, _: Future) -> None:
+    queue.append(resume)

@@ -66,7 +66,7 @@ def pack_array(array: NDArray[Any]) -> object:
 def unpack_array(data: bytes) -> NDArray[Any]:
     start = data[0]
     shape, dtype = _layout(data[:start])
-    return _ndarray(shape, dtype, data, start).copy()
+    return _ndarray(shape, dtype, bytearray(data), start)
 
 
 def _header_of(array: NDArray[Any]) -> bytes | None:
@@ -79,12 +79,13 @@ def _header_of(array: NDArray[Any]) -> bytes | None:
 
 
 def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
-    """A header is its own length, in one byte, and then the dtype and the shape."""
-    layout: bytes = msgpack.packb([dtype.str, *shape])
-    return bytes([1 + len(layout)]) + layout
+    """A header is its own length, in one byte, the dtype and the shape. Spaces align its end."""
+    layout = " ".join(map(str, [dtype.str, *shape]))
+    length = (len(layout) + 16) // 16 * 16
+    return bytes([length]) + layout.encode().ljust(length - 1)
 
 
 @functools.lru_cache(_MOST_HEADERS)
 def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    description, *shape = msgpack.unpackb(header[1:])
-    return tuple(shape), np.dtype(description)
+    description, *shape = header[1:].decode().split()
+    return tuple(map(int, shape)), np.dtype(description)

@@ -277,19 +277,26 @@ class Scheduler:
     def work(self) -> bool:
         """Runs what is ready, for a short while. Returns True if the rank is then idle."""
         queue, prioritized = self.queue, self.priorities.heap
-        runner = self.runner
+        runner, aggregator = self.runner, self.aggregator
         timers = self.timers.heap
         members = self.chare_table.members
-        self.aggregator.collect()
+        aggregator.collect()
         now = runner.now = self.polled_at = self.clock()
         until = now + BATCH_SECONDS
         if timers and timers[0][0] <= now:
             self.timers.fire(now)
-        while (queue or prioritized) and not self.halted:
+        while not self.halted:
             if prioritized:
                 self.priorities.promote()
+            elif not queue:
+                if not aggregator.linger():
+                    break
+                runner.now = self.clock()
+                continue
             record = queue.popleft()
-            if record[0] == CALL:  # Most records are calls, so those are handled inline.
+            kind = record[0]
+            # The commonest kinds are handled inline.
+            if kind == CALL:
                 _, collection_id, index, method, arguments, token = record
                 try:
                     chare = members[collection_id][index]
@@ -303,17 +310,22 @@ class Scheduler:
                         if result is not None:
                             self.results.discard(record, chare, result)
                     elif type(result) in ATOMS:
-                        self.aggregator.send(token % self.ranks, (REPLY, token, result))
+                        aggregator.send(token % self.ranks, (REPLY, token, result))
                     else:
                         self.results.answer(record, chare, result)
+            elif kind == REPLY and type(record[2]) in ATOMS:
+                self.replies.arrive(record)
+            elif kind == RESUME and self.held is None:
+                if record[1] in runner.tasks:  # Otherwise the task was cancelled.
+                    runner.advance(record[1])
             else:
                 chare = None  # The last chare may be destroyed or about to leave, so it is let go.
-                self._handlers[record[0]](record)
+                self._handlers[kind](record)
                 runner.now = self.clock()
             if runner.now >= until:
                 break
-        if self.aggregator.batches:
-            self.aggregator.flush()
+        if aggregator.batches:
+            aggregator.flush()
         is_due = timers and timers[0][0] <= runner.now
         return not (queue or prioritized or self.halted or is_due)
 
@@ -374,9 +386,10 @@ class Scheduler:
         self.reductions.add_packed(reduction, [ReductionNode(*node) for node in nodes])
 
     def _on_resume(self, record: Record) -> None:
+        """In a pause, only the services' coroutines go on."""
         if self.held is not None and record[1].chare._chares_collection.id >= 0:
             self.held.append(record)
-        elif record[1] in self.runner.tasks:  # Otherwise the task was cancelled.
+        elif record[1] in self.runner.tasks:
             self.runner.advance(record[1])
 
     def _send_partial_results(

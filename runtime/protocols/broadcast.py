@@ -14,18 +14,17 @@ class OrderStamps:
     """Gives each outgoing batch or broadcast the count of the other kind that went before it."""
 
     def __init__(self) -> None:
-        self._broadcasts = 0
+        self.broadcasts = 0  # This is the stamp of a batch.
         self._batches: defaultdict[int, int] = defaultdict(int)
         self._since_broadcast: dict[int, int] = {}
 
-    def for_batch(self, destination: int) -> int:
+    def note_batch(self, destination: int) -> None:
         count = self._batches[destination] + 1
         self._batches[destination] = self._since_broadcast[destination] = count
-        return self._broadcasts
 
     def for_broadcast(self) -> dict[int, int]:
         """Returns the count of batches for each rank that has had one since the last broadcast."""
-        self._broadcasts += 1
+        self.broadcasts += 1
         stamp = self._since_broadcast
         self._since_broadcast = {}
         return stamp

@@ -58,6 +58,9 @@ class Transport(Protocol):
     def receive(self) -> Sequence[Frame]:
         """Returns frames that have arrived whole, but few enough that a flood starves no method."""
 
+    def linger(self) -> Sequence[Frame]:
+        """Returns frames that arrive within some microseconds, as an answer often does."""
+
     def push(self, waits: bool) -> None:
         """Advances the pending sends before a long method. Unless it `waits`, it tries once."""
 

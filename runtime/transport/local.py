@@ -22,6 +22,9 @@ class LocalTransport(RealTransport):
     def receive(self) -> tuple[()]:
         return ()
 
+    def linger(self) -> tuple[()]:
+        return ()
+
     def push(self, waits: bool) -> None:
         pass
 

@@ -37,6 +37,7 @@ _MOST_PENDING = 1024  # Open MPI stalls with very many sends pending.
 # A yield costs as much as several tests, and delays any message that arrives during it.
 _TESTS_A_YIELD = range(16)
 _ONCE = range(1)
+_LONGEST_LINGERING = range(128)
 _SPIN_SECONDS = 0.002
 _LONGEST_SLEEP = 0.001
 _SPARE_SECONDS = 0.2
@@ -74,6 +75,7 @@ class MpiTransport(RealTransport):
         neighbours.Free()
         # The receive is posted again only after the last message has been handled.
         self._listening = False
+        self._lingering = _LONGEST_LINGERING
         self._arriving: dict[int, deque[_IncomingFrame]] = {}
         self._arrived: list[Frame] = []
         self.pending: list[MPI.Request] = []
@@ -113,6 +115,15 @@ class MpiTransport(RealTransport):
         if not self._arrived:
             while self._progress() and len(self._arrived) < MOST_FRAMES:
                 pass
+        frames, self._arrived = self._arrived, []
+        return frames
+
+    def linger(self) -> list[Frame]:
+        # Where answers are slow, as when ranks share a core, the wait soon becomes very short.
+        if self._arrived or self._listen(self._lingering):
+            self._lingering = _LONGEST_LINGERING
+        else:
+            self._lingering = range(len(self._lingering) // 2 + 1)
         frames, self._arrived = self._arrived, []
         return frames
 

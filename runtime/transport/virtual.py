@@ -12,6 +12,9 @@ class VirtualTransport:
     def speed(self) -> tuple[float, float]:
         return 1.0, 1.0
 
+    def linger(self) -> tuple[()]:
+        return ()
+
     def push(self, waits: bool) -> None:
         pass
 

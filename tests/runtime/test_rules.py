@@ -6,7 +6,7 @@ import chares
 from chares.runtime.chare_table import ChareTable
 from chares.runtime.futures import Future
 from chares.runtime.protocols import quiescence
-from chares.runtime.protocols.broadcast import OrderStamps
+from chares.runtime.protocols.broadcast import OrderStamps, ReorderBuffer
 from chares.runtime.records import CALL
 from chares.runtime.reductions import Reductions
 from chares.runtime.services import migration
@@ -14,8 +14,8 @@ from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
 
 
 def calls_may_overtake_broadcasts(patch):
-    stamp = OrderStamps.for_batch
-    patch(OrderStamps, "for_batch", lambda self, destination: 0 * stamp(self, destination))
+    batch = ReorderBuffer.batch
+    patch(ReorderBuffer, "batch", lambda self, _, contents: batch(self, 0, contents))
 
 
 def broadcasts_may_overtake_calls(patch):
