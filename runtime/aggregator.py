@@ -227,19 +227,21 @@ class MessageAggregator:
         if self._trace:
             source = self.tree.parent(origin) if kind == _BROADCAST else origin
             self._trace.frame(RECEIVED, kind >= _SIGNAL, source, frame)
+        if has_priorities:
+            self.expect_priorities()
         if kind == _BATCH:
+            self.received += 1
             self._due[origin] = 0.0  # An answer to it will leave at once.
-            released = self._arrivals[origin].batch(stamp, records)
+            if (arrivals := self._arrivals[origin]).admits(stamp):
+                return self._enqueue(records)
+            released = arrivals.batch(stamp, records)
         elif kind == _BROADCAST:
+            self.received += 1
             with self._lock:
                 self._relay(origin, frame)
             released = self._arrivals[origin].broadcast(stamp.get(self._rank, 0), records)
         else:
-            (self._on_signal if kind == _SIGNAL else self.on_urgent)(records)
-            return
-        self.received += 1
-        if has_priorities:
-            self.expect_priorities()
+            return (self._on_signal if kind == _SIGNAL else self.on_urgent)(records)
         for records in released:
             self._enqueue(records)
 

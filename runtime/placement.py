@@ -102,9 +102,9 @@ class Placement:
         return len(self.hosts) if collection.kind == HOST_GROUP else collection.size or self.ranks
 
     def rank_of(self, collection: ChareCollection, index: Index) -> int:
-        number, kind, size, class_name, _ = collection
-        if kind == GROUP:
+        if collection.kind == GROUP:
             return index  # type: ignore[no-any-return]
+        number, kind, size, class_name, _ = collection
         if number in self.moved and index in self.moved[number]:
             return self.moved[number][index]
         if kind == HOST_GROUP:

@@ -135,27 +135,26 @@ class Scheduler:
         collection, index, method = target
         if index is None or priority or self._deferred_calls:
             return self._send_in_turn(target, args, kwargs, token, reducer, priority)
+        number = collection[0]
         rank = self.placement.rank_of(collection, index)
         arguments: Arguments = args
-        if not (args or kwargs) or (kwargs is None and type(args) is not PendingArguments):
+        if kwargs is None or not (args or kwargs):
             pass
-        elif kwargs is None:
-            return self._send_in_turn(target, args, None, token, reducer, priority)
         elif len(args) == 1 and not kwargs and type(args[0]) in ATOMS:
             arguments = args[0]
         elif kwargs or (arguments := plain_copies(args, rank != self.rank)) is None:
             arguments = pack_arguments(target, args, kwargs, True)
-            if type(arguments) is PendingArguments:
-                return self._send_in_turn(target, arguments, None, token, reducer, priority)
+        if type(arguments) is PendingArguments:
+            return self._send_in_turn(target, arguments, None, token, reducer, priority)
         if self._calls_until_sample > 1:
             self._calls_until_sample -= 1
         else:
             self.count_call(collection, index, arguments, token)
         if rank == self.rank:
-            self.queue.append((CALL, collection.id, index, method, arguments, token))
+            self.queue.append((CALL, number, index, method, arguments, token))
         elif rank < self.ranks:
             aggregator = self.aggregator
-            aggregator.send(rank, (CALL, collection.id, index, method, arguments, token))
+            aggregator.send(rank, (CALL, number, index, method, arguments, token))
             if method not in aggregator.methods_called:
                 aggregator.flush_for(method)
         else:
@@ -277,7 +276,7 @@ class Scheduler:
     def work(self) -> bool:
         """Runs what is ready, for a short while. Returns True if the rank is then idle."""
         queue, prioritized = self.queue, self.priorities.heap
-        runner, aggregator = self.runner, self.aggregator
+        runner, aggregator, clock = self.runner, self.aggregator, self.clock
         timers = self.timers.heap
         members = self.chare_table.members
         aggregator.collect()
@@ -291,8 +290,9 @@ class Scheduler:
             elif not queue:
                 if not aggregator.linger():
                     break
-                runner.now = self.clock()
-                continue
+                runner.now = clock()
+                if prioritized or not queue:
+                    continue
             record = queue.popleft()
             kind = record[0]
             # The commonest kinds are handled inline.

@@ -38,10 +38,14 @@ class ReorderBuffer(Generic[T]):
         self.batches: deque[tuple[int, T]] = deque()
         self.broadcasts: deque[tuple[int, T]] = deque()
 
+    def admits(self, broadcasts_before: int) -> bool:
+        """Counts a batch and returns True, if it need not wait and releases nothing else."""
+        if broadcasts_before > self.broadcasts_done or self.batches or self.broadcasts:
+            return False
+        self.batches_done += 1
+        return True
+
     def batch(self, broadcasts_before: int, contents: T) -> list[T]:
-        if broadcasts_before <= self.broadcasts_done and not (self.batches or self.broadcasts):
-            self.batches_done += 1
-            return [contents]
         self.batches.append((broadcasts_before, contents))
         return self._release()
 

@@ -37,7 +37,7 @@ _MOST_PENDING = 1024  # Open MPI stalls with very many sends pending.
 # A yield costs as much as several tests, and delays any message that arrives during it.
 _TESTS_A_YIELD = range(16)
 _ONCE = range(1)
-_LONGEST_LINGERING = range(128)
+_TESTS_A_LINGER, _MOST_SLOW_ANSWERS = range(96), 7
 _SPIN_SECONDS = 0.002
 _LONGEST_SLEEP = 0.001
 _SPARE_SECONDS = 0.2
@@ -75,7 +75,7 @@ class MpiTransport(RealTransport):
         neighbours.Free()
         # The receive is posted again only after the last message has been handled.
         self._listening = False
-        self._lingering = _LONGEST_LINGERING
+        self._slow_answers = self._lingers_to_skip = 0
         self._arriving: dict[int, deque[_IncomingFrame]] = {}
         self._arrived: list[Frame] = []
         self.pending: list[MPI.Request] = []
@@ -119,11 +119,14 @@ class MpiTransport(RealTransport):
         return frames
 
     def linger(self) -> list[Frame]:
-        # Where answers are slow, as when ranks share a core, the wait soon becomes very short.
-        if self._arrived or self._listen(self._lingering):
-            self._lingering = _LONGEST_LINGERING
+        # Where answers are slow, as when ranks share a core, it waits only now and then.
+        if self._lingers_to_skip:
+            self._lingers_to_skip -= 1
+        elif self._arrived or self._listen(_TESTS_A_LINGER):
+            self._slow_answers = 0
         else:
-            self._lingering = range(len(self._lingering) // 2 + 1)
+            self._slow_answers = min(self._slow_answers + 1, _MOST_SLOW_ANSWERS)
+            self._lingers_to_skip = (1 << self._slow_answers) // 2 - 1
         frames, self._arrived = self._arrived, []
         return frames
 
@@ -190,14 +193,14 @@ class MpiTransport(RealTransport):
 
     def _await_posted(self, tests: range = _TESTS_A_YIELD) -> bool:
         """Takes one small message, if it comes within so many tests."""
-        listener, status = self._listener, self._status
+        test, status = self._listener.Test, self._status
         if not self._listening:
-            listener.Start()
+            self._listener.Start()
         for _ in tests:
-            if listener.Test(status):
-                message = self._inbox[: status.count].tobytes()
+            if test(status):
+                message = self._inbox[: status.Get_count()].tobytes()
                 self._listening = False
-                if status.tag == _WHOLE and not self._arriving:
+                if status.Get_tag() == _WHOLE and not self._arriving:
                     self._unreceived -= 1
                     self._arrived.append((message, ()))
                 else:
@@ -213,7 +216,7 @@ class MpiTransport(RealTransport):
             if matched := self._small.Improbe(MPI.ANY_SOURCE, MPI.ANY_TAG, status):
                 matched.Recv(self._inbox)
                 self._accept_in_order(
-                    self._inbox[: status.count].tobytes(), status.source, status.tag
+                    self._inbox[: status.Get_count()].tobytes(), status.source, status.tag
                 )
                 return True
         return False

@@ -14,8 +14,8 @@ from chares.runtime.services.checkpoint_restoring import CheckpointRestorer
 
 
 def calls_may_overtake_broadcasts(patch):
-    batch = ReorderBuffer.batch
-    patch(ReorderBuffer, "batch", lambda self, _, contents: batch(self, 0, contents))
+    admits = ReorderBuffer.admits
+    patch(ReorderBuffer, "admits", lambda self, _: admits(self, 0))
 
 
 def broadcasts_may_overtake_calls(patch):
