@@ -51,7 +51,7 @@ if TYPE_CHECKING:
     from chares.proxy import array_of, section
     from chares.reducers import ALL, ANY, MAX, MIN, PRODUCT, SUM, reducer
     from chares.running import exit, run
-    from chares.runtime.balancers import Loads, greedy, refine
+    from chares.runtime.balancers import Loads, greedy, partition, refine
     from chares.runtime.errors import DeadlockError, InputError, Stopped
     from chares.runtime.run_directory.nfs import refresh, remove_tree
     from chares.runtime.run_directory.temporary import temporary_directory
@@ -120,6 +120,7 @@ __all__ = [
     "migrate",
     "milestone",
     "notify",
+    "partition",
     "pin",
     "progress",
     "quiescence",
@@ -170,7 +171,7 @@ _NAMES_BY_MODULE = {
     "chares.proxy": "array_of section",
     "chares.reducers": "ALL ANY MAX MIN PRODUCT SUM reducer",
     "chares.running": "exit run",
-    "chares.runtime.balancers": "Loads greedy refine",
+    "chares.runtime.balancers": "Loads greedy partition refine",
     "chares.runtime.errors": "DeadlockError InputError Stopped",
     "chares.runtime.run_directory.nfs": "refresh remove_tree",
     "chares.runtime.run_directory.temporary": "temporary_directory",

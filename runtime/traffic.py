@@ -25,6 +25,7 @@ class TrafficMeter:
 
     def __init__(self, rank: int) -> None:
         self.bytes: dict[Pair, int] = {}
+        self.collections: dict[int, ChareCollection] = {}  # These are the receivers', by id.
         # By token, this has the pair and the weight of each sampled call that awaits a reply.
         self.unanswered: dict[int, tuple[Pair, int]] = {}
         self._random = random.Random(rank)
@@ -42,6 +43,8 @@ class TrafficMeter:
         if sender is not None and _can_move(sender._chares_collection) and _can_move(collection):
             pair = (sender._chares_collection.id, sender._chares_index), (collection.id, index)
             self._add(pair, self._stride * (_CALL_BYTES + size_of_packed(arguments)))
+            if pair in self.bytes:
+                self.collections[collection.id] = collection
             if token is not None and len(self.unanswered) < _MOST_PAIRS:
                 self.unanswered[token] = pair, self._stride
         self._samples += 1
@@ -57,6 +60,7 @@ class TrafficMeter:
 
     def clear(self) -> None:
         self.bytes.clear()
+        self.collections.clear()
         self.unanswered.clear()
         self._stride, self._samples = 1, 0
 

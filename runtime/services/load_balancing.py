@@ -1,32 +1,39 @@
 """Gathers the measured loads, asks a balancer, and moves chares if that pays."""
 
-import itertools
+import contextlib
 import math
 from typing import Any
 
 import numpy as np
 
-from chares.runtime.balancers import Balancer, Doubles, Loads, Longs
+from chares.runtime.balancers import Balancer, Loads, greedy, partition, refine
+from chares.runtime.balancers.groups import groups_of
+from chares.runtime.balancers.leader import Leader, Plan, moves_of
+from chares.runtime.balancers.loads import Doubles, Longs
+from chares.runtime.balancers.measurements import Measurement, chare_name, combined
+from chares.runtime.balancers.shares import EVERYONE, Messages
 from chares.runtime.job.console import tell
-from chares.runtime.keys import sorted_keys
 from chares.runtime.placement import GROUPS, MAIN_ID, Address
 from chares.runtime.reductions import MAX_AND_SUM
 from chares.runtime.scheduler import Scheduler
 from chares.runtime.services import Service
 from chares.runtime.services.event_logging import EventLogService
-from chares.runtime.services.migration import MigrationService, Moves
+from chares.runtime.services.migration import MigrationService
 from chares.runtime.services.pause import while_paused
 from chares.runtime.services.quiescence import QuiescenceService
 
+# Past this many ranks, `partition` and `refine` are planned by the leaders of groups.
+MOST_CENTRAL_RANKS = 64
 # A smaller gain than this share of the time is taken for noise.
 _LEAST_GAIN = 0.05
 # These estimate the cost of moving: a fixed part, a part for each chare, and one for each byte.
+# A byte that a chare sends to another rank is taken to cost the same.
 _MOVE_SECONDS, _CHARE_SECONDS, _BYTE_SECONDS = 5e-3, 20e-6, 1e-9
 # Loads that cover less time than this go on adding up, even if they look even.
 _SHORTEST_SAMPLE = 0.05
-# Ranks with this share of the fastest's speed count as equal to it. A measured speed is kept for
-# this many seconds.
-_SAME_SPEED, _SPEED_SECONDS = 0.7, 60
+_SPEED_SECONDS = 60  # A measured speed is kept for this long.
+# What a plan has shown of the traffic is trusted for this many times as long as the plan took.
+_PLAN_SPACING = 100
 
 
 class LoadBalancingService(Service):
@@ -46,6 +53,10 @@ class LoadBalancingService(Service):
         self._speed = (1.0, 1.0)
         self._speed_until = -math.inf
         self._warned: set[str] = set()
+        # The last plan of `partition` would leave this share of the bytes between ranks.
+        self._unavoidable, self._unavoidable_until = 0.0, -math.inf
+        self._leader: Leader | None = None
+        self._leaders: list[int] = []
 
     # These run on the rank that asked.
 
@@ -59,57 +70,135 @@ class LoadBalancingService(Service):
 
         If a gain is real but too small, the loads are not cleared. They add up until a move pays.
         """
-        began = self.scheduler.clock()
-        before, total = await self.reduce(MAX_AND_SUM, "busy_seconds")
-        after = total / self.scheduler.ranks
-        cost = _MOVE_SECONDS
-        if force or before - after > max(cost, before * _LEAST_GAIN):
-            moves, vacated, measured, planned, cost = await self._plan(balancer)
-            after = planned.max()
-            if len(moves) and (force or before - after > max(cost, before * _LEAST_GAIN)):
-                await self._migration.move_packed(moves, vacated)
+        clock, ranks = self.scheduler.clock, self.scheduler.ranks
+        began = clock()
+        busiest, total = await self.reduce(MAX_AND_SUM, "busy_seconds")
+        # Traffic counts only for `partition`, and as if every rank had an equal part in it.
+        crossing = sent = byte_seconds = 0.0
+        if balancer is partition:
+            _, (crossing, sent) = await self.reduce(MAX_AND_SUM, "sent_bytes")
+            byte_seconds = _BYTE_SECONDS / ranks
+        unavoidable = sent * self._unavoidable if began < self._unavoidable_until else 0
+        before = busiest + crossing * byte_seconds
+        noise = before * _LEAST_GAIN
+        gain = busiest - total / ranks + max(crossing - unavoidable, 0) * byte_seconds
+
+        if force or gain > max(_MOVE_SECONDS, noise):
+            plan, vacated, cost = await self._plan_and_pack(balancer)
+            gain = busiest - plan.planned.max() + plan.saved_bytes * byte_seconds
+            if sent:
+                self._unavoidable = (crossing - plan.saved_bytes) / sent
+                self._unavoidable_until = began + _PLAN_SPACING * (clock() - began)
+            if plan.moves and (force or gain > max(cost, noise)):
+                await self._migration.move_packed(tuple(plan.moves), vacated)
                 await self.call_all("clear")
                 self._event_log.note(
                     "balance",
-                    seconds=round(self.scheduler.clock() - began, 6),
-                    moved=len(moves),
-                    before=measured.round(6).tolist(),
-                    planned=planned.round(6).tolist(),
+                    seconds=round(clock() - began, 6),
+                    moved=len(plan.moves),
+                    before=plan.measured.round(6).tolist(),
+                    planned=plan.planned.round(6).tolist(),
                 )
-                return len(moves)
+                return len(plan.moves)
             await self._migration.call_all("drop_packed")
-        if before - after <= before * _LEAST_GAIN and before >= _SHORTEST_SAMPLE:
+        if gain <= noise and before >= _SHORTEST_SAMPLE:
             await self.call_all("clear")
         return 0
 
-    async def _plan(
-        self, balancer: Balancer
-    ) -> tuple[Moves, list[Address], Doubles, Doubles, float]:
-        """Packs the chares to move. Returns the moves, the times before and after, and the cost."""
+    async def _plan_and_pack(self, balancer: Balancer) -> tuple[Plan, list[Address], float]:
+        """Packs the chares to move. Returns the plan, the keys that are vacated, and the cost."""
         unmovable: list[str] = []
         while True:
-            addresses, loads = _combined(await self.ask(None, "measure", unmovable))
-            ranks = _checked(balancer, loads)
-            moving = np.flatnonzero(ranks != loads.ranks)
-            sources, destinations = loads.ranks[moving], ranks[moving]
-            moves = tuple(
-                (*addresses[at], source, destination)
-                for at, source, destination in np.transpose(
-                    [moving, sources, destinations]
-                ).tolist()
-            )
-            sizes, problems, vacated = await self._migration.pack_all(moves)
+            plan = await self.plan(balancer, unmovable)
+            sizes, problems, vacated = await self._migration.pack_all(tuple(plan.moves))
             if not problems:
                 costs = _CHARE_SECONDS + _BYTE_SECONDS * np.array(sizes)
-                by_sender = np.bincount(sources, costs, minlength=1)
-                by_receiver = np.bincount(destinations, costs, minlength=1)
-                slowest = max(by_sender.max(), by_receiver.max())
-                times = loads.seconds(loads.ranks), loads.seconds(ranks)
-                return moves, vacated, *times, _MOVE_SECONDS + slowest
+                ends = np.array([move[2:] for move in plan.moves], np.int64).reshape(-1, 2).T
+                slowest = max(np.bincount(ranks, costs, minlength=1).max() for ranks in ends)
+                return plan, vacated, _MOVE_SECONDS + slowest
             unmovable += problems
             for name in problems.keys() - self._warned:
                 self._warned.add(name)
                 tell(f"chares: warning: not moving this class: {problems[name]}")
+
+    async def plan(self, balancer: Balancer, unmovable: list[str]) -> Plan:
+        if self.scheduler.ranks > MOST_CENTRAL_RANKS and balancer in (partition, refine):
+            return await self._plan_in_groups(balancer is partition, unmovable)
+        answers = await self.ask(None, "measure", unmovable, balancer not in (greedy, refine))
+        addresses, loads = combined([Measurement(*each) for each in answers], self._hosts())
+        ranks = _checked(balancer, loads)
+        local_before, local_after = (
+            loads.bytes[each[loads.senders] == each[loads.receivers]].sum()
+            for each in (loads.ranks, ranks)
+        )
+        moves = moves_of(addresses, loads.ranks, ranks)
+        return Plan(
+            moves, loads.seconds(loads.ranks), loads.seconds(ranks), local_after - local_before
+        )
+
+    async def _plan_in_groups(self, partitions: bool, unmovable: list[str]) -> Plan:
+        """Keeps the leaders in lockstep. If one fails, none is left waiting for it."""
+        of_rank = groups_of(self._hosts())
+        leaders = _leaders_of(of_rank)
+
+        async def ask_leaders(method: str, *args: object) -> list[Any]:
+            calls = [self.ask(leader, method, *args) for leader in leaders]
+            try:
+                return list(await self.scheduler.gather(calls))
+            except Exception:
+                for call in calls:
+                    with contextlib.suppress(Exception):
+                        await call
+                raise
+
+        await ask_leaders("lead", partitions, unmovable)
+        announced: Messages = {}
+        while True:
+            answers = await ask_leaders("take_round", announced)
+            if answers[0][0]:
+                break
+            announced = {group: each for group, (_, each) in enumerate(answers) if each is not None}
+        plans = [Plan(*each) for _, each in answers]
+        places = np.argsort(np.argsort(of_rank, kind="stable"))
+        return Plan(
+            tuple([move for plan in plans for move in plan.moves]),
+            np.concatenate([plan.measured for plan in plans])[places],
+            np.concatenate([plan.planned for plan in plans])[places],
+            sum(plan.saved_bytes for plan in plans),
+        )
+
+    def _hosts(self) -> Longs:
+        return np.array(self.scheduler.placement.hosts.of_rank, np.int64)
+
+    # These run on the leaders of groups.
+
+    async def lead(self, partitions: bool, unmovable: list[str]) -> None:
+        hosts = self._hosts()
+        of_rank = groups_of(hosts)
+        self._leaders = _leaders_of(of_rank)
+        number = int(of_rank[self.scheduler.rank])
+        members = np.flatnonzero(of_rank == number)
+        calls = [self.ask(rank, "measure", unmovable, partitions) for rank in members.tolist()]
+        measurements = [Measurement(*each) for each in await self.scheduler.gather(calls)]
+        self._leader = Leader(number, of_rank, hosts[members], measurements, partitions)
+
+    async def take_round(self, announced: Messages) -> tuple[bool, Any]:
+        """Returns True and the group's plan, or else False and any message for everyone."""
+        leader = self._leader
+        assert leader is not None
+        outbox = leader.take_round(announced)
+        if leader.plan is not None:
+            self._leader = None
+            return True, tuple(leader.plan)
+        announcement = outbox.pop(EVERYONE, None)
+        header = leader.rounds_taken, leader.number
+        calls = [self.ask(self._leaders[x], "deliver", *header, outbox[x]) for x in outbox]
+        await self.scheduler.gather(calls)
+        return False, announcement
+
+    def deliver(self, round_number: int, source: int, message: object) -> None:
+        assert self._leader is not None
+        self._leader.receive(round_number, source, message)
 
     # These run on every rank.
 
@@ -117,7 +206,18 @@ class LoadBalancingService(Service):
         seconds = sum([chare._chares_load for chare in self.scheduler.chare_table.live_chares()])
         return seconds, seconds
 
-    def measure(self, unmovable: list[str]) -> tuple[Any, ...]:
+    def sent_bytes(self) -> tuple[float, Doubles]:
+        """Gives the bytes sent to other ranks, and in all, as the summed part of `MAX_AND_SUM`."""
+        members, sums = self.scheduler.chare_table.members, np.zeros(2)
+        sent = self.scheduler.traffic.bytes
+        sums[0] = sum(
+            [sent[pair] for pair in sent if pair[1][1] not in members.get(pair[1][0], ())]
+        )
+        sums[1] = sum(sent.values())
+        return 0.0, sums
+
+    def measure(self, unmovable: list[str], with_traffic: bool) -> tuple[Any, ...]:
+        """Returns the fields of a `Measurement`."""
         scheduler = self.scheduler
         if scheduler.clock() > self._speed_until:
             self._speed = scheduler.aggregator.transport.speed()
@@ -133,8 +233,17 @@ class LoadBalancingService(Service):
                 seconds.append(chare._chares_load)
             else:
                 fixed += chare._chares_load
-        host = scheduler.aggregator.transport.host
-        return addresses, np.array(seconds), scheduler.traffic.bytes, fixed, host, *self._speed
+        names = np.array([chare_name(each) for each in addresses] if with_traffic else [], np.int64)
+        traffic = scheduler.traffic
+        sent = traffic.bytes if with_traffic else {}
+        rank_of = scheduler.placement.rank_of
+        rows = [
+            (chare_name(sender), chare_name(to), rank_of(traffic.collections[to[0]], to[1]))
+            for sender, to in sent
+        ]
+        edges = np.array(rows, np.int64).reshape(-1, 3).T.copy()
+        sizes = np.array(list(sent.values()), np.float64)
+        return tuple(addresses), np.array(seconds), fixed, *self._speed, names, edges, sizes
 
     def clear(self) -> None:
         self.scheduler.clear_traffic()
@@ -142,36 +251,9 @@ class LoadBalancingService(Service):
             chare._chares_load = 0.0
 
 
-def _combined(answers: list[tuple[Any, ...]]) -> tuple[list[Address], Loads]:
-    addresses_by_rank, seconds, traffic, fixed, hosts, rates, shares = zip(*answers, strict=True)
-    # Each host is given its best rate. Its cores differ only for moments, as when a virtual
-    # machine's neighbour wakes.
-    best = dict(sorted(zip(hosts, rates, strict=True)))
-    speeds = np.array([best[host] for host in hosts]) * shares
-    speeds = speeds / speeds.max()
-    speeds = np.where(speeds >= _SAME_SPEED, 1, np.maximum(speeds.round(1), 0.1))
-    ranks = np.repeat(np.arange(len(speeds)), [len(each) for each in seconds])
-    unsorted = {address: at for at, address in enumerate(itertools.chain(*addresses_by_rank))}
-    addresses = sorted_keys(unsorted)
-    order = [unsorted[address] for address in addresses]
-    places = {address: at for at, address in enumerate(addresses)}
-    arrays = np.array([number for number, _ in addresses], np.int64)
-    indices = np.arange(len(arrays)) - np.searchsorted(arrays, arrays)
-    is_dense = [type(index) is int for _, index in addresses]
-    indices[is_dense] = [index for _, index in addresses if type(index) is int]
-    pairs = [
-        (places[sender], places[receiver], size)
-        for own in traffic
-        for (sender, receiver), size in own.items()
-        if sender in places and receiver in places
-    ]
-    senders, receivers, sizes = np.array(pairs, np.int64).reshape(-1, 3).T
-    work = np.concatenate(seconds) * speeds[ranks]
-    parts: list[Any] = [work[order], ranks[order], arrays, indices, speeds, speeds * fixed]
-    parts += [senders, receivers, sizes.astype(float)]
-    for part in parts:
-        part.flags.writeable = False
-    return addresses, Loads(*parts)
+def _leaders_of(groups: Longs) -> list[int]:
+    leaders: list[int] = np.unique(groups, return_index=True)[1].tolist()
+    return leaders
 
 
 def _checked(balancer: Balancer, loads: Loads) -> Longs:

@@ -195,3 +195,16 @@ def test_clusters(blocks, sh, write):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv(*direct[0].split("="))
         assert JobSettings.read().mpi == direct[1]
+
+
+def test_balancing(blocks, sh, write):
+    program, command, own = blocks("balancing.md", "python", "sh", "python")
+    write(program, "ring.py")
+    assert sh(command).stdout == "links between ranks: 2\n"
+
+    with_own = program.replace("class Cell", f"{own}\nclass Cell")
+    with_own = with_own.replace("balance(chares.partition", "balance(spare_rank_0")
+    write(with_own.replace("print(", "print(np.sum(ranks == 0), "), "ring.py")
+    on_rank_0, _, rest = sh(command, CHARES_SIMULATE="0").stdout.partition(" ")
+    assert int(on_rank_0) <= 64 / 10
+    assert rest == "links between ranks: 2\n"
