@@ -5,6 +5,8 @@ and overloads others. So it passes large chares to groups that can make room by 
 and in the next round those small ones fill its gaps.
 """
 
+import itertools
+
 import numpy as np
 
 from chares.runtime.balancers.graph import Graph
@@ -14,14 +16,17 @@ from chares.runtime.balancers.rebalancing import rebalance
 from chares.runtime.balancers.shares import Rounds, Share
 
 _MOST_ROUNDS = 8
+# It gives up after so many rounds in a row with no shorter time and no less surplus.
+_PATIENCE = 3
 _LIKE_SIZE = 1.25
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 def spill(group: Group, share: Share, limit: float) -> Rounds[Share]:
     """Tries to bring every rank under the limit, and returns the best plan that it has seen."""
-    best, least = share, np.inf
-    for rounds_left in reversed(range(_MOST_ROUNDS + 1)):
+    best, least, last_round = share, np.inf, _MOST_ROUNDS
+    least_given = np.inf
+    for number in itertools.count():
         loads = group.loads_of(share)
         graph = Graph.of(len(loads.work), loads.senders, loads.receivers, loads.bytes)
         ranks = rebalance(loads, graph, group.hosts, loads.ranks, limit)
@@ -32,9 +37,12 @@ def spill(group: Group, share: Share, limit: float) -> Rounds[Share]:
         longest, given, sizes = yield from group.tell_all(
             loads.seconds(ranks).max(), work.sum(), work.max(initial=0)
         )
+        if longest.max() < least or given.sum() < least_given:
+            last_round = min(number + _PATIENCE, _MOST_ROUNDS)
+        least_given = min(given.sum(), least_given)
         if longest.max() < least:
             best, least = share, longest.max()
-        if not (given.any() and rounds_left):
+        if not given.any() or number == last_round:
             break
 
         # Each group that has a surplus is offered its part of this group's room.
